@@ -1,0 +1,89 @@
+"""The errors that Orchestrate raises, and the parts their messages are made of."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+
+class Place(NamedTuple):
+    """A position in a file. Lines and columns count from 1; 0 means not known."""
+
+    file: str
+    line: int = 0
+    column: int = 0
+
+    def __str__(self) -> str:
+        return ":".join(str(part) for part in self if part)
+
+
+class Problem(NamedTuple):
+    """An error or a warning: a stable code, and a message with the place, the cause and the fix."""
+
+    code: str
+    message: str
+
+
+class OrchestrateError(Exception):
+    """One or more problems that a user can act on. Never shown with a traceback."""
+
+    code = "error"
+
+    def __init__(self, cause: str | Iterable[Problem], place: object = None, *, code: str = "") -> None:
+        if isinstance(cause, str):
+            cause = [Problem(code or self.code, f"{place}: {cause}" if place else cause)]
+        self.problems = list(cause)
+        super().__init__("\n".join(problem.message for problem in self.problems))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.problems,), self.__dict__
+
+
+class FlowError(OrchestrateError):
+    """The flow or the command is wrong."""
+
+    code = "bad_flow"
+
+
+class InputError(OrchestrateError):
+    """The data is wrong: unreadable, invalid, or not what the flow expects."""
+
+    code = "bad_input"
+
+
+class EvaluationError(InputError):
+    """An expression or a template has no value. For a record, this makes that record invalid."""
+
+    code = "bad_value"
+
+
+class MissingValue(EvaluationError):
+    """A field or a path is absent. `.orElse` gives a default for this error and no other."""
+
+    code = "missing_value"
+
+
+class StepError(OrchestrateError):
+    """A step ran and failed: a refused call, a false assertion, a limit reached."""
+
+    code = "step_failed"
+
+
+class LedgerError(OrchestrateError):
+    """The record of runs cannot be read or written, so nothing more may be sent."""
+
+    code = "ledger"
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence, with a leading blank, that names the nearest known name; empty if none is near."""
+    from difflib import get_close_matches
+
+    by_lower_case = {candidate.lower(): candidate for candidate in known}
+    nearest = get_close_matches(name.lower(), by_lower_case, n=1)
+    return f' Did you mean "{by_lower_case[nearest[0]]}"?' if nearest else ""
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    """ "1 batch", "2,500 records"."""
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
