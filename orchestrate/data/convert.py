@@ -1,0 +1,184 @@
+"""The one way that a value becomes text, a number, JSON or a fragment of markup."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections.abc import Iterable, Mapping
+from datetime import date, time
+from decimal import Decimal
+from enum import Enum
+from typing import Any
+
+import msgspec
+from lxml import etree
+
+from orchestrate.data import limits
+from orchestrate.data.document import Document, Record
+from orchestrate.data.row import Row
+from orchestrate.data.xml_tree import Element, leaf_text, local_name, serialised
+from orchestrate.errors import EvaluationError
+
+_NUMBER = re.compile(r"\s*[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?\s*")
+_NIL = "{http://www.w3.org/2001/XMLSchema-instance}nil"
+
+
+def to_text(value: Any) -> str:
+    if isinstance(value, Enum):
+        return to_text(value.value)
+    if isinstance(value, str):
+        return value
+    if value is None:
+        raise EvaluationError('the value is null, which has no text. Give a default with .orElse("").')
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, Decimal | float | int):
+        return format(to_number(value), "f")
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, Document):
+        return value.tree if value.format == "json" and value.utf8.startswith(b'"') else value.text  # type: ignore[no-any-return]
+    if isinstance(value, bytes):
+        return Document(value, "text").text
+    if isinstance(value, Mapping | list | tuple):
+        return to_json(value).decode()
+    return str(value)
+
+
+def to_number(value: Any) -> Decimal:
+    if isinstance(value, str):
+        if _NUMBER.fullmatch(value):
+            return Decimal(value)
+        if not value.strip():
+            raise EvaluationError(
+                "the value is empty, where a number is needed. Fill it in or filter it out."
+            )
+        fix = "Write it like 1234.56, or parse it with its locale."
+        raise EvaluationError(f'"{value[:40]}" is not a plain number. {fix}')
+    if isinstance(value, Document) and value.format in ("xml", "json"):
+        return to_number(leaf_text(value.tree) if value.format == "xml" else value.tree)
+    if isinstance(value, bool) or not isinstance(value, Decimal | int | float):
+        kind = "null" if value is None else f"a {type(value).__name__}"
+        raise EvaluationError(f"the value is {kind}, where a number is needed.")
+    number = Decimal(repr(float(value)) if isinstance(value, float) else value)
+    if not number.is_finite():
+        raise EvaluationError(f"the value is {number}, where a number is needed.")
+    if abs(number.adjusted()) > limits.MAX_DIGITS:
+        raise EvaluationError(f"the number has more than the limit of {limits.MAX_DIGITS:,} digits.")
+    return number
+
+
+def _members(value: Any) -> Mapping[Any, Any] | None:
+    """The named parts of a record that is not a document."""
+    if isinstance(value, Mapping):
+        return value
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return dict(zip(value._fields, value, strict=True))
+    if hasattr(value, "__dict__") and not isinstance(value, Document | Enum | Iterable):
+        return {name: member for name, member in vars(value).items() if not name.startswith("_")} or None
+    return None
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes | Document)
+
+
+def to_json(value: Any, repeating: Iterable[str] = ()) -> bytes:
+    """JSON is kept as written. In XML, the children named in `repeating` are lists however many occur."""
+    return msgspec.json.encode(_for_json(value, tuple(repeating)))
+
+
+def _for_json(value: Any, repeating: tuple[str, ...]) -> Any:
+    if value is None or isinstance(value, str | bool):
+        return str.__str__(value) if isinstance(value, str) else value
+    if isinstance(value, Decimal | float | int):
+        return msgspec.Raw(to_text(value))
+    if isinstance(value, Document):
+        if value.format == "json":
+            value.tree if not isinstance(value, Record) else None  # noqa: B018 (refuses malformed JSON)
+            return msgspec.Raw(value.utf8.strip())
+        if value.format == "xml":
+            return _element_members(value.tree, repeating)
+        return value.text if value.format in ("text", "binary") else _for_json(value.records(), repeating)
+    if (members := _members(value)) is not None:
+        return {to_text(name): _for_json(member, repeating) for name, member in members.items()}
+    return [_for_json(member, repeating) for member in value] if _is_list(value) else to_text(value)
+
+
+def _element_members(element: Element, repeating: tuple[str, ...], top: bool = True) -> Any:
+    if element.get(_NIL) in ("true", "1"):
+        return None
+    text = leaf_text(element)
+    if text is not None and not element.attrib and not (top and repeating):
+        return text
+    members: dict[str, Any] = {f"@{local_name(name)}": value for name, value in element.items()}
+    children: dict[str, list[Any]] = {name: [] for name in repeating if top}
+    for child in element.iterchildren("*"):
+        children.setdefault(local_name(child.tag), []).append(_element_members(child, repeating, top=False))
+    for name, values in children.items():
+        members[name] = values if name in repeating or len(values) > 1 else values[0]
+    text = (element.text or "") + "".join(child.tail or "" for child in element)
+    return members | {"#text": text} if text.strip() else members
+
+
+def csv_line(cells: Iterable[Any], separator: str = ",") -> str:
+    """One row with no line ending, quoted only where needed. Null is an empty cell."""
+    texts = ["" if cell is None else to_text(cell) for cell in cells]
+    special = re.compile(f'[{re.escape(separator)}"\r\n]').search
+    if texts == [""]:
+        return '""'
+    return separator.join(['"' + text.replace('"', '""') + '"' if special(text) else text for text in texts])
+
+
+def to_markup(value: Any, format: str, separator: str = ",") -> bytes:
+    """A record as a fragment in UTF-8: an XML element, a JSON value, or a line without its ending."""
+    if format in ("json", "jsonl"):
+        return to_json(value)
+    if format == "xml":
+        if isinstance(value, Document) and value.format == "xml":
+            return value.content if isinstance(value, Record) else serialised(value.tree)
+        try:
+            return serialised(_element("Item", value))
+        except ValueError:
+            raise EvaluationError("the value holds a control character, which XML cannot carry.") from None
+    if format == "csv" or isinstance(value, Row):
+        return csv_line(_cells(value), separator).encode()
+    return to_text(value).encode()
+
+
+def fields_of_record(value: Any) -> Mapping[Any, Any] | None:
+    """The named parts of any record, or None for a plain value."""
+    if isinstance(value, Document) and value.format in ("xml", "json"):
+        value = _element_members(value.tree, ()) if value.format == "xml" else value.tree
+    return _members(value)
+
+
+def _cells(value: Any) -> Iterable[Any]:
+    if isinstance(value, Row):
+        return value.cells
+    if (members := fields_of_record(value)) is not None:
+        return [member for _, member in members.items()]
+    if isinstance(value, Document) and value.format == "json":
+        value = value.tree
+    return value if _is_list(value) else [value]
+
+
+def _element(name: str, value: Any) -> Element:
+    element = etree.Element(re.sub(r"^(?![^\W\d])|[^\w.\-]", "_", name))
+    if isinstance(value, Document) and value.format == "json":
+        value = value.tree
+    if value is None:
+        element.set(_NIL, "true")
+    elif isinstance(value, Document) and value.format == "xml":
+        element.append(etree.fromstring(serialised(value.tree)))
+    elif (members := _members(value)) is not None:
+        for key, member in members.items():
+            repeats = member if _is_list(member) and _members(member) is None else [member]
+            element.extend([_element(to_text(key), repeat) for repeat in repeats])
+    elif _is_list(value):
+        element.extend([_element("Item", member) for member in value])
+    else:
+        element.text = to_text(value)
+    return element

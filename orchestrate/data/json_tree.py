@@ -1,0 +1,110 @@
+"""Parsing JSON exactly: no floats, no lost keys, and each part's own bytes."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any, NoReturn
+
+import msgspec
+
+from orchestrate.data import limits
+from orchestrate.data.document import Document, Record
+from orchestrate.errors import EvaluationError, InputError, Place
+
+_CONTAINER = msgspec.json.Decoder(dict[str, msgspec.Raw] | list[msgspec.Raw])
+
+
+class _RepeatedKeys(dict[str, Any]):
+    """An object that has a key twice. Either value could be meant, so reading that key is an error."""
+
+    def __init__(self, pairs: list[tuple[str, Any]]) -> None:
+        super().__init__(pairs)
+        self.repeated = {key for key, count in Counter(key for key, _ in pairs).items() if count > 1}
+
+    def __getitem__(self, key: str) -> Any:
+        if key in self.repeated:
+            raise repeated_key(key)
+        return super().__getitem__(key)
+
+    def items(self) -> NoReturn:
+        raise repeated_key(min(self.repeated))
+
+
+def repeated_key(key: str, place: Place | None = None) -> EvaluationError:
+    return EvaluationError(f'the key "{key}" occurs twice in one object. Remove or rename one.', place)
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    return members if len(members) == len(pairs) else _RepeatedKeys(pairs)
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not a JSON value")
+
+
+_DECODER = json.JSONDecoder(parse_float=Decimal, parse_constant=_refuse_constant, object_pairs_hook=_object)
+
+
+def parse_json(text: str, name: str = "the JSON document", line: int = 1) -> Any:
+    try:
+        value = _DECODER.decode(text)
+        if "\\ud" in text or "\\uD" in text:
+            msgspec.json.decode(text, type=msgspec.Raw)  # refuses half a surrogate pair
+    except json.JSONDecodeError as error:
+        cause = error.msg.removesuffix(" at").removesuffix(" starting")
+        if error.pos >= len(text.rstrip()) or cause.startswith("Unterminated"):
+            cause = "it ends too early. Is the file cut short?"
+        elif cause == "Extra data":
+            cause = "more follows the first value. For one value on each line, use the format jsonl"
+        place = Place(name, line + error.lineno - 1)
+        raise InputError(f"this is not valid JSON: {cause}{'.' * (cause[-1] != '?')}", place) from None
+    except RecursionError:
+        raise InputError(limits.TOO_DEEP, Place(name, line), code="limit") from None
+    except (ValueError, ArithmeticError) as error:
+        raise InputError(f"this is not valid JSON: {error}.", Place(name, line)) from None
+    return value
+
+
+class Parts:
+    """Finds the bytes and the line of any value in a JSON document, splitting each container once."""
+
+    def __init__(self, document: Document) -> None:
+        self._document = document
+        self._split: dict[tuple[str | int, ...], dict[Any, tuple[bytes, int]]] = {}
+
+    def at(self, location: Sequence[str | int]) -> tuple[bytes, int]:
+        if not location:
+            content = self._document.utf8
+            return content.strip(), 1 + content.count(b"\n", 0, len(content) - len(content.lstrip()))
+        parent = tuple(location[:-1])
+        if parent not in self._split:
+            self._split[parent] = self._members(*self.at(parent))
+        return self._split[parent][location[-1]]
+
+    def value(self, value: Any, location: Sequence[str | int]) -> Any:
+        """A scalar as it is; an object or an array as a document."""
+        return Record(self.at(location)[0], "json") if isinstance(value, dict | list) else value
+
+    @staticmethod
+    def _members(container: bytes, line: int) -> dict[Any, tuple[bytes, int]]:
+        members = _CONTAINER.decode(container)
+        keys = members if isinstance(members, dict) else range(len(members))
+        values = list(map(bytes, members.values() if isinstance(members, dict) else members))
+        return dict(zip(keys, zip(values, lines_of(values, container, line), strict=True), strict=True))
+
+
+def lines_of(values: Sequence[bytes], container: bytes, line: int) -> list[int]:
+    """The line on which each value starts, given the container that holds them and its own line."""
+    if b"\n" not in container:
+        return [line] * len(values)
+    lines, counted, end = [], 0, 1
+    for value in values:
+        start = max(container.find(value[:40], end), counted)
+        line += container.count(b"\n", counted, start)
+        lines.append(line)
+        counted, end = start, start + len(value)
+    return lines

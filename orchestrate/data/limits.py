@@ -1,0 +1,22 @@
+"""Every limit on input. Each is far above real use, and passing one is an error that names it."""
+
+from orchestrate.errors import InputError
+
+MAX_RECORD_BYTES = 16 << 20
+MAX_DEPTH = 256  # libxml2's own limit. It also refuses one text of over 10 MB, and runaway entities.
+MAX_DIGITS = 4000
+MAX_EXPANSION = 300  # How many times its own size a gzip or Excel file may unpack to,
+FREE_EXPANSION_BYTES = 64 << 20  # once it has unpacked to this much.
+
+TOO_DEEP = f"the nesting is deeper than the limit of {MAX_DEPTH} levels."
+
+
+def record_too_large(place: object, hint: str = "") -> InputError:
+    cause = f"a record is larger than the limit of {MAX_RECORD_BYTES >> 20} MB.{hint}"
+    return InputError(cause, place, code="limit")
+
+
+def check_expansion(unpacked: int, packed: int, name: str) -> None:
+    if unpacked > max(FREE_EXPANSION_BYTES, packed * MAX_EXPANSION):
+        cause = f"it unpacks to more than the limit of {MAX_EXPANSION} times its size."
+        raise InputError(f"{cause} If you trust it, unpack it first.", name, code="limit")

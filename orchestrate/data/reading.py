@@ -1,0 +1,161 @@
+"""Anything that holds records, as a Source."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+from typing import Any
+
+from orchestrate.data.document import Document, Record
+from orchestrate.data.packing import encode
+from orchestrate.data.row import Header
+from orchestrate.data.source import CHUNK_RECORDS, Chunk, Needs, Source, ValuesChunk
+from orchestrate.data.xml_tree import with_namespaces
+from orchestrate.errors import EvaluationError, FlowError, InputError
+
+
+def read(
+    file: str | os.PathLike[str],
+    items: str | None = None,
+    namespaces: Mapping[str, str] | None = None,
+    format: str | None = None,
+    **options: Any,
+) -> Source:
+    """The records of a file, read lazily. `items` is an XPath or a JSONPath; `options` are ReadOptions."""
+    return Document.from_file(file, format, **options).records(items, namespaces)
+
+
+def records_of(document: Document, path: str | None, namespaces: Mapping[str, str]) -> Source:
+    if document.format == "xml":
+        from orchestrate.data.xml_source import XmlSource
+
+        return XmlSource(document, path, namespaces)
+    if document.format in ("json", "jsonl"):
+        from orchestrate.data.json_source import JsonLinesSource, JsonSource
+
+        return (JsonSource if document.format == "json" else JsonLinesSource)(document, path)
+    if document.format == "binary":
+        fix = "State it, or give the file an extension: xml, json, jsonl, csv, txt, xlsx or parquet."
+        raise InputError(f"its format is not known. {fix}", document.label)
+    if path:
+        cause = f"the items of {document.format} are its rows, so it takes no path. Remove {path}."
+        raise FlowError(cause, document.label)
+    if document.format == "csv":
+        from orchestrate.data.csv_source import CsvSource
+
+        return CsvSource(document)
+    if document.format == "excel":
+        from orchestrate.data.excel_source import ExcelSource
+
+        return ExcelSource(document)
+    if document.format == "parquet":
+        from orchestrate.data.frames import ParquetSource
+
+        return ParquetSource(document)
+    from orchestrate.data.text_source import TextSource
+
+    return TextSource(document)
+
+
+def source_of(value: Any) -> Source:
+    if isinstance(value, Source):
+        return value
+    if isinstance(value, Document):
+        return value.records()
+    if value is None:
+        raise EvaluationError("the items are null. Give a list, or a document's records.")
+    polars = sys.modules.get("polars")
+    if polars and isinstance(value, polars.DataFrame | polars.LazyFrame):
+        from orchestrate.data.frames import FrameSource
+
+        return FrameSource(value)
+    lone = isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable)
+    return ValuesSource([value] if lone else value)
+
+
+class ValuesSource(Source):
+    """A list, a range or any other iterable."""
+
+    def __init__(self, values: Iterable[Any]) -> None:
+        super().__init__()
+        self._values = values
+        self._spent = False
+
+    def chunks(self, needs: Needs) -> Iterator[Chunk]:
+        if self._spent:
+            raise InputError("an iterator can be read only once. Pass a list, or a new iterator.", self.name)
+        self._spent = isinstance(self._values, Iterator)
+        remaining, first = iter(self._values), 1
+        while values := list(islice(remaining, CHUNK_RECORDS)):
+            yield ValuesChunk(values, first, namespaces=needs.namespaces)
+            first += len(values)
+
+    def fingerprint(self) -> str | None:
+        import hashlib
+
+        if not isinstance(self._values, list | tuple | range):
+            return None
+        try:
+            return hashlib.sha256(encode(self._values)).hexdigest()
+        except EvaluationError:
+            return None
+
+
+class Chained(Source):
+    """Sources, one after another. They may differ in namespaces or columns, so records stand alone."""
+
+    def __init__(self, sources: list[Source]) -> None:
+        formats = {source.format for source in sources}
+        name = ", ".join(dict.fromkeys(source.name for source in sources))
+        super().__init__(name, formats.pop() if len(formats) == 1 else "values")
+        self._sources = sources
+
+    def chunks(self, needs: Needs) -> Iterator[Chunk]:
+        first = 1
+        for source in self._sources:
+            for chunk in source.chunks(needs):
+                if first == 1:
+                    self.layout = source.layout
+                fitted = self._fitted(chunk, source, needs)
+                fitted.first = first
+                first += len(fitted)
+                yield fitted
+            self.notes += [note for note in source.notes if note not in self.notes]
+
+    def _fitted(self, chunk: Chunk, source: Source, needs: Needs) -> Chunk:
+        """The chunk, with markup that means the same under the first source's layout."""
+        ours, its = self.layout, source.layout
+        shape = (its.namespaces, its.columns, its.separator, source.format)
+        if shape == (ours.namespaces, ours.columns, ours.separator, self.format):
+            return chunk
+        records = chunk.records()
+        fitted = ValuesChunk(records, 0, chunk.lines, format=self.format, namespaces=needs.namespaces)
+        if self.format == "xml" and "" in ours.namespaces:
+            alone = [Record(with_namespaces(record.content, {"": ""}), "xml") for record in records]
+            fitted = ValuesChunk(alone, 0, chunk.lines, format="xml", namespaces=needs.namespaces)
+        elif self.format == "csv" and needs.markup:
+            return self._in_our_columns(chunk, source)
+        fitted.invalid, fitted.dropped, fitted.columns = chunk.invalid, chunk.dropped, chunk.columns
+        return fitted
+
+    def _in_our_columns(self, chunk: Chunk, source: Source) -> Chunk:
+        from orchestrate.data.tables import RowsChunk
+
+        ours, its = self.layout.columns, source.layout.columns
+        if sorted(ours) != sorted(its):
+            cause = f"its columns are {', '.join(its)}, but the first source has {', '.join(ours)}."
+            raise InputError(f"{cause} Give an item template, so that all rows fit one header.", source.name)
+        rows = [[row.get(name) for name in ours] for row in chunk.records()]
+        fitted = RowsChunk(Header(ours), rows, chunk.lines, self.layout.separator)
+        fitted.invalid, fitted.dropped = chunk.invalid, chunk.dropped
+        return fitted
+
+    def fingerprint(self) -> str | None:
+        prints = [source.fingerprint() for source in self._sources]
+        return None if None in prints else " ".join(map(str, prints))
+
+
+def chained(*sources: Any) -> Source:
+    return Chained([source_of(source) for source in sources])

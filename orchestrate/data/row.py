@@ -1,0 +1,89 @@
+"""A record of a table, and the header that names its cells."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+from orchestrate.errors import EvaluationError, MissingValue, did_you_mean
+
+
+class MissingField(MissingValue, KeyError, AttributeError):
+    """A missing field, in the forms that `in`, `get` and `hasattr` understand too."""
+
+    __str__ = Exception.__str__
+
+
+def missing_field(name: str, known: Iterable[str]) -> MissingField:
+    return MissingField(_missing_message(name, tuple(known)))
+
+
+@lru_cache(maxsize=1024)
+def _missing_message(name: str, known: tuple[str, ...]) -> str:
+    names = list(dict.fromkeys(known))
+    listing = f" The fields are {', '.join(names[:12])}{', ...' * (len(names) > 12)}." if names else ""
+    return f'there is no field "{name}".{did_you_mean(name, names) or listing}'
+
+
+def _loosely(name: str) -> str:
+    return re.sub(r"[\s_]+", "_", unicodedata.normalize("NFC", name).strip().casefold())
+
+
+class Header:
+    """Column names. A name is found exactly or else whatever its case and blanks; so is `column_3`."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self.names = tuple(name.strip() or f"column_{at}" for at, name in enumerate(names, 1))
+        self._found: dict[str, int] = {}
+
+    def position(self, name: str) -> int:
+        if name not in self._found:
+            self._found[name] = self._search(name)
+        return self._found[name]
+
+    def _search(self, name: str) -> int:
+        found = [at for at, known in enumerate(self.names) if known == name]
+        found = found or [at for at, known in enumerate(self.names) if _loosely(known) == _loosely(name)]
+        found = found or [at for at in range(len(self.names)) if name == f"column_{at + 1}"]
+        if not found:
+            raise missing_field(name, self.names)
+        if len(found) > 1:
+            columns = " and ".join(f'column_{at + 1} ("{self.names[at]}")' for at in found)
+            raise EvaluationError(f'"{name}" could be {columns}. Rename one, or read it by that number.')
+        return found[0]
+
+
+class Row(Mapping[str, Any]):
+    """Cells by column name: `row["Last Name"]`, `row.get("Email", "")`, `row.Status`."""
+
+    __slots__ = ("cells", "header")
+
+    def __init__(self, header: Header | Iterable[str], cells: Sequence[Any]) -> None:
+        self.header = header if isinstance(header, Header) else Header(header)
+        self.cells = cells
+
+    def __getitem__(self, name: str) -> Any:
+        position = self.header.position(name)
+        if position >= len(self.cells):
+            raise MissingField(f'the row ends before the column "{name}".')
+        return self.cells[position]
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return self[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.header.names[: len(self.cells)])
+
+    def __len__(self) -> int:
+        return min(len(self.header.names), len(self.cells))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Row, (self.header, self.cells)
+
+    def __repr__(self) -> str:
+        return f"Row({dict(zip(self.header.names, self.cells, strict=False))})"

@@ -1,0 +1,177 @@
+"""Files as blocks of bytes, and bytes as UTF-8."""
+
+from __future__ import annotations
+
+import codecs
+import os
+import re
+import zlib
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO, TypeVar
+
+from orchestrate.data import limits
+from orchestrate.errors import InputError, Place
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    b"<\0?\0": "utf-16-le",
+    b"\0<\0?": "utf-16-be",
+}
+_DECLARED = re.compile(rb"""(\s*<\?xml\s[^>]*?encoding\s*=\s*["'])([\w.-]+)""")
+
+
+def open_file(path: Path) -> IO[bytes]:
+    try:
+        return path.open("rb")
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror}.", path) from None
+
+
+def spooled(stream: IO[bytes]) -> IO[bytes]:
+    """A private file with all that a pipe holds. It is deleted when the last reference goes."""
+    import shutil
+    import tempfile
+
+    spool = tempfile.NamedTemporaryFile(prefix="orchestrate-")  # noqa: SIM115
+    shutil.copyfileobj(stream, spool)
+    spool.flush()
+    return spool
+
+
+def evident_format(path: Path) -> str:
+    """The format of piped data, which has no extension to go by."""
+    start = next(as_utf8(file_blocks(path, 1 << 16, "standard input"), None, "", "standard input"), b"")
+    if re.match(rb"\s*\{[^\n]*\}\s*\n\s*\{", start):
+        return "jsonl"
+    signs = {b"<": "xml", b"{": "json", b"[": "json", b"PK\3\4": "excel", b"PAR1": "parquet"}
+    return next((format for sign, format in signs.items() if start.lstrip().startswith(sign)), "csv")
+
+
+def is_gzip(path: Path) -> bool:
+    with open_file(path) as file:
+        return file.read(3) == b"\x1f\x8b\x08"
+
+
+def file_blocks(path: Path, size: int, name: str) -> Iterator[bytes]:
+    with open_file(path) as file:
+        if not is_gzip(path):
+            yield from iter(lambda: file.read(size), b"")
+            return
+        import gzip
+
+        unpacked, line = gzip.GzipFile(fileobj=file), 1
+        try:
+            while block := unpacked.read(size):
+                limits.check_expansion(unpacked.tell(), file.tell(), name)
+                line += block.count(b"\n")
+                yield block
+        except (EOFError, OSError, zlib.error):
+            cause = "the gzip file is cut short or damaged after this line. Get it again."
+            raise InputError(cause, Place(name, line)) from None
+
+
+def declared_utf8(xml: bytes) -> bytes:
+    """XML that is now in UTF-8, with a declaration that says so."""
+    declared = _DECLARED.match(xml)
+    if not declared:
+        return xml
+    return declared[1].lstrip() + (b"UTF-8" + xml[declared.end() :])
+
+
+def as_utf8(blocks: Iterator[bytes], stated: str | None, format: str, name: str) -> Iterator[bytes]:
+    first = next(blocks, b"")
+    encoding = next((encoding for mark, encoding in _MARKS.items() if first.startswith(mark)), stated)
+    if not encoding and format == "xml" and (declared := _DECLARED.match(first)):
+        encoding = declared[2].decode()
+    blocks = chain([first], blocks)
+    try:
+        if encoding and codecs.lookup(encoding).name != "utf-8" and "a".encode(encoding):
+            blocks = _transcoded(blocks, encoding, name)
+    except LookupError:
+        raise InputError(f'the encoding "{encoding}" is not known.', Place(name, 1)) from None
+    first = next(blocks, b"").removeprefix(codecs.BOM_UTF8)
+    return filter(None, chain([declared_utf8(first) if format == "xml" else first], blocks))
+
+
+def _transcoded(blocks: Iterable[bytes], encoding: str, name: str) -> Iterator[bytes]:
+    decoder, line = codecs.getincrementaldecoder(encoding)(), 1
+    try:
+        for block in blocks:
+            text = decoder.decode(block)
+            line += text.count("\n")
+            yield text.encode()
+        yield decoder.decode(b"", final=True).encode()
+    except UnicodeDecodeError as error:
+        raise _wrong_encoding(error, encoding, name, line) from None
+    except UnicodeError as error:
+        raise InputError(f"this is not {encoding} text: {error}.", Place(name, line)) from None
+
+
+def decoded(utf8: bytes, name: str, line: int = 1) -> str:
+    try:
+        return utf8.decode()
+    except UnicodeDecodeError as error:
+        raise _wrong_encoding(error, "UTF-8", name, line) from None
+
+
+def _wrong_encoding(error: UnicodeDecodeError, encoding: str, name: str, line: int) -> InputError:
+    line += line_breaks(error.object[: error.start].decode(error.encoding, "replace").encode())
+    fix = "State the file's encoding (Excel on Windows saves cp1252), or save it as UTF-8."
+    return InputError(f"this is not {encoding} text. {fix}", Place(name, line), code="bad_encoding")
+
+
+def line_breaks(block: bytes) -> int:
+    breaks = block.count(b"\n")
+    return breaks + block.count(b"\r") - block.count(b"\r\n") if b"\r" in block else breaks
+
+
+def whole_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    """Blocks that end where a line does. A line past the record limit ends them, for the caller to refuse."""
+    rest = b""
+    for block in blocks:
+        end = max(block.rfind(b"\n"), block.rfind(b"\r", 0, -1)) + 1
+        if end:
+            yield b"".join((rest, memoryview(block)[:end]))
+        rest = block[end:] if end else rest + block
+        if len(rest) > limits.MAX_RECORD_BYTES:
+            break
+    if rest:
+        yield rest
+
+
+def check_last_line(block: bytes, name: str, line: int) -> None:
+    """Refuse a block of `whole_lines` whose line is past the limit."""
+    limit = limits.MAX_RECORD_BYTES
+    if len(block) > limit and max(map(len, block.splitlines())) > limit:
+        raise limits.record_too_large(Place(name, line))
+
+
+def on_threads(work: Callable[[T], R], tasks: Iterable[T]) -> Iterator[tuple[T, R]]:
+    """Each task with its result, in order, working a few tasks ahead. A small job starts no thread."""
+    tasks = iter(tasks)
+    for task in islice(tasks, 3):
+        yield task, work(task)
+    following = list(islice(tasks, 1))
+    if not following:
+        return
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+    threads = min(os.cpu_count() or 1, 4)
+    running: deque[tuple[T, Future[R]]] = deque()
+    with ThreadPoolExecutor(threads, "orchestrate-read") as pool:
+        for task in chain(following, tasks):
+            running.append((task, pool.submit(work, task)))
+            if len(running) > 2 * threads:
+                task, future = running.popleft()
+                yield task, future.result()
+        for task, future in running:
+            yield task, future.result()

@@ -1,0 +1,128 @@
+"""Parsing XML safely, and reading elements."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+from lxml import etree
+
+from orchestrate.data import limits, streams
+from orchestrate.data.document import Record
+from orchestrate.data.row import missing_field
+from orchestrate.errors import EvaluationError, InputError, Place
+
+Element: TypeAlias = etree._Element
+SAFE: dict[str, Any] = {
+    "resolve_entities": "internal",
+    "load_dtd": False,
+    "no_network": True,
+    "collect_ids": False,
+}
+_ESCAPES = str.maketrans(
+    {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "\r": "&#13;", "\n": "&#10;", "\t": "&#9;"}
+)
+_START_TAG = re.compile(rb"""(<[^\s/>]+)(?:[^>"']|"[^"]*"|'[^']*')*+""")
+_ATTRIBUTE = re.compile(rb"""([^\s=]+)\s*=\s*(?:"[^"]*"|'[^']*')""")
+
+
+def parse_xml(utf8: bytes, name: str = "the XML document") -> Element:
+    try:
+        return etree.fromstring(utf8, etree.XMLParser(**SAFE))
+    except etree.XMLSyntaxError as error:
+        streams.decoded(utf8, name)
+        raise malformed(error, name) from None
+
+
+def malformed(error: etree.XMLSyntaxError, name: str) -> InputError:
+    cause = re.sub(r",? (use|try|see) (XML_PARSE_HUGE|xmlCtxt).*|\s*, line \d+, column \d+$", "", error.msg)
+    cause = cause.strip().rstrip(".")
+    if "Excessive depth" in cause:
+        cause = limits.TOO_DEEP
+    elif "Premature end" in cause:
+        cause = f"the XML ends too early ({cause}). Is the file cut short?"
+    elif "encoding" in cause:
+        cause = "this is not UTF-8 text. State the file's encoding, or save it as UTF-8."
+    elif "Entity" in cause and "not defined" in cause:
+        cause = f"{cause}. External entities and DTDs are never read; write the character itself."
+    elif "limit" in cause or "amplification" in cause:
+        cause = f"past a limit of the XML parser (10 MB for one text; entities that multiply): {cause}."
+    else:
+        cause = f"this is not well-formed XML: {cause}."
+    return InputError(cause, Place(name, max(error.position[0], 1), error.position[1]))
+
+
+def local_name(tag: Any) -> str:
+    return str(tag).rpartition("}")[2]
+
+
+def written_name(element: Element) -> str:
+    return f"{element.prefix}:{local_name(element.tag)}" if element.prefix else local_name(element.tag)
+
+
+def in_scope(element: Element) -> dict[str, str]:
+    """The namespaces by prefix. The default namespace has the prefix ""."""
+    return {prefix or "": uri for prefix, uri in element.nsmap.items() if uri}
+
+
+def quoted(text: str) -> str:
+    return f'"{text.translate(_ESCAPES)}"'
+
+
+def declarations(namespaces: Mapping[str, str]) -> str:
+    return "".join(f" xmlns{':' * bool(prefix)}{prefix}={quoted(uri)}" for prefix, uri in namespaces.items())
+
+
+def with_namespaces(fragment: bytes, namespaces: Mapping[str, str]) -> bytes:
+    """An element's markup, declaring each of these prefixes that its start tag does not."""
+    tag = _START_TAG.match(fragment)
+    if not tag or not namespaces:
+        return fragment
+    if b"xmlns" in tag[0]:
+        own = [name.decode() for name in _ATTRIBUTE.findall(tag[0], tag.end(1))]
+        namespaces = {p: uri for p, uri in namespaces.items() if f"xmlns:{p}".rstrip(":") not in own}
+    return tag[1] + declarations(namespaces).encode() + fragment[tag.end(1) :]
+
+
+def serialised(element: Element) -> bytes:
+    return etree.tostring(element, encoding="utf-8", with_tail=False)
+
+
+def leaf_text(element: Element) -> str | None:
+    """The text of an element, or None if it has child elements."""
+    if not len(element):
+        return element.text or ""
+    if any(isinstance(child.tag, str) for child in element):
+        return None
+    return (element.text or "") + "".join(comment.tail or "" for comment in element)
+
+
+def element_value(element: Element) -> str | Record:
+    text = leaf_text(element)
+    return Record(serialised(element), "xml") if text is None else text
+
+
+def named_child(element: Element, name: str) -> Element | str:
+    """The one child with this local name, or else the attribute. "@name" is always the attribute."""
+    children = list(element.iterchildren("{*}" + name)) if name != "*" else []
+    if len(children) > 1:
+        fix = "Read one of them with an XPath, or loop over them."
+        raise EvaluationError(f'the field "{name}" occurs {len(children)} times. {fix}')
+    if children:
+        return children[0]
+    for key, value in element.items():
+        if local_name(key) == name.removeprefix("@"):
+            return value
+    tags = [child.tag for child in element.iterchildren("*")]
+    raise missing_field(name, map(local_name, (*tags, *element.keys())))
+
+
+def line_of(element: Element) -> int:
+    """Past line 65,535 libxml2 gives the line on which the nearest text ends, so count back from that."""
+    line = element.sourceline or 0
+    if line < 65535:
+        return line
+    while element.text is None and len(element):
+        element = element[0]
+    return max(65535, line - (element.text or element.tail or "").count("\n"))

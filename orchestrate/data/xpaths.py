@@ -1,0 +1,154 @@
+"""XPath: version 1 by lxml, and later versions by elementpath."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+
+from lxml import etree
+
+from orchestrate.data.document import Document, Record
+from orchestrate.data.xml_tree import Element, element_value, in_scope, serialised
+from orchestrate.errors import EvaluationError, FlowError
+
+WELL_KNOWN = {"wd": "urn:com.workday/bsvc", "env": "http://schemas.xmlsoap.org/soap/envelope/"}
+DEFAULT_PREFIX = "_default"
+NAME = r"[^\W\d][\w.\-]*"
+_TOKEN = re.compile(
+    rf""""[^"]*"|'[^']*'|\d+\.?\d*|\.\d+|(?:{NAME}|\*)(?::(?:{NAME}|\*))?|::|//|\.\.|[!<>]=|\S"""
+)
+_XPATH_1_CALL = re.compile(
+    "last|position|count|local-name|namespace-uri|name|string|concat|starts-with|contains|substring-before|"
+    "substring-after|substring|string-length|normalize-space|translate|boolean|not|true|false|number|sum|"
+    "floor|ceiling|round|text|node|comment|processing-instruction"
+)
+_Bindings = tuple[tuple[str, str], ...]
+
+
+def tokens_of(path: str) -> list[str]:
+    return _TOKEN.findall(path)
+
+
+def bindings(root: Element, namespaces: Mapping[str, str]) -> dict[str, str]:
+    """Prefixes come from the flow, then from the document's root, then from the well-known ones."""
+    return {**WELL_KNOWN, **in_scope(root), **namespaces}
+
+
+def for_lxml(namespaces: Mapping[str, str]) -> dict[str, str]:
+    return {prefix or DEFAULT_PREFIX: uri for prefix, uri in namespaces.items() if uri}
+
+
+@lru_cache(maxsize=1024)
+def as_xpath_1(path: str, has_default: bool) -> str | None:
+    """The path for lxml, with a prefix on the names in the default namespace. None if it is not XPath 1."""
+    tokens = tokens_of(path)
+    written, operand_next = [], True
+    for at, token in enumerate(tokens):
+        following = tokens[at + 1 : at + 2]
+        is_name = operand_next and bool(re.match(rf"{NAME}|\*", token))
+        of_attribute = tokens[at - 1 : at] == ["@"] or tokens[max(at - 2, 0) : at] == ["attribute", "::"]
+        if token == "$" or (is_name and following == ["("] and not _XPATH_1_CALL.fullmatch(token)):
+            return None
+        operand_next = not (is_name or token in (")", "]") or token[0] in "\"'.0123456789")
+        if is_name and token.startswith("*:"):
+            token = f"*[local-name()='{token[2:]}']"
+        elif is_name and has_default and not of_attribute and following not in (["("], ["::"]):
+            token = token if token == "*" or ":" in token else f"{DEFAULT_PREFIX}:{token}"
+        written.append(token)
+    rewritten = re.sub(r"""("[^"]*"|'[^']*')| ?(::|@) ?""", r"\1\2", " ".join(written))
+    try:
+        etree.XPath(rewritten)
+    except (etree.XPathSyntaxError, ValueError):
+        return None
+    return rewritten if tokens.count("(") == tokens.count(")") else None
+
+
+def _prefixes(path: str) -> set[str]:
+    return {found[1] for token in tokens_of(path) if (found := re.match(f"({NAME}):", token))}
+
+
+def check_xpath(path: str) -> None:
+    if as_xpath_1(path, False) is None:
+        unknown = _prefixes(path) - {"xs", "fn", "math", "map", "array", "xml"}
+        _later_version(path, tuple((prefix, f"urn:{prefix}") for prefix in sorted(unknown)))
+
+
+@lru_cache(maxsize=256)
+def _later_version(path: str, namespaces: _Bindings) -> Any:
+    from elementpath import ElementPathError
+    from elementpath.xpath31 import XPath31Parser
+
+    if "/collation/" in path:
+        raise FlowError(f"the XPath {path} names a collation. Sort with sort_by and a locale instead.")
+    parser = XPath31Parser(
+        dict(namespaces), default_collation="http://www.w3.org/2005/xpath-functions/collation/codepoint"
+    )
+    try:
+        return parser.parse(path)
+    except (ElementPathError, RecursionError) as error:
+        raise FlowError(f"{path} is not a valid XPath: {error}.") from None
+
+
+@lru_cache(maxsize=1024)
+def _compiled(path: str, namespaces: _Bindings) -> etree.XPath | None:
+    known = dict(namespaces)
+    rewritten = as_xpath_1(path, bool(known.get("")))
+    if rewritten is None:
+        return None
+    for prefix in sorted(_prefixes(path) - {*known, "xml"}):
+        declared = ", ".join(f"{name or '(default)'} = {uri}" for name, uri in namespaces)
+        fix = f"Add it under namespaces, or with --ns {prefix}=URI. Known here: {declared}."
+        raise EvaluationError(f'the prefix "{prefix}" in {path} is not declared. {fix}')
+    return etree.XPath(rewritten, namespaces=for_lxml(known), smart_strings=False, regexp=False)
+
+
+def select(root: Element, path: str, namespaces: Mapping[str, str]) -> list[Any]:
+    """Elements and plain values. A relative path starts at `root`; `namespaces` is complete."""
+    known = tuple(namespaces.items())
+    compiled = _compiled(path, known)
+    try:
+        found = compiled(root) if compiled else _select_later(root, path, known)
+    except etree.XPathEvalError:  # such as a function of version 1 with the arguments of version 2
+        found = _select_later(root, path, known)
+    if isinstance(found, list) and (not found or etree.iselement(found[0])) and compiled:
+        return [node if isinstance(getattr(node, "tag", ""), str) else node.text for node in found]
+    return [_plain(member) for member in (found if isinstance(found, list) else [found])]
+
+
+def _select_later(root: Element, path: str, namespaces: _Bindings) -> Any:
+    from elementpath import ElementPathError, XPathContext
+
+    try:
+        context = XPathContext(root.getroottree(), dict(namespaces), item=root)
+        return _later_version(path, namespaces).get_results(context)
+    except (ElementPathError, FlowError, RecursionError) as error:
+        raise EvaluationError(f"the XPath {path} failed: {error}") from None
+
+
+def _plain(member: Any) -> Any:
+    if isinstance(member, float):
+        return int(member) if member.is_integer() else Decimal(repr(member))
+    if etree.iselement(member):
+        return member if isinstance(member.tag, str) else member.text
+    if isinstance(member, etree._ElementTree):
+        return member.getroot()
+    return member if isinstance(member, int | Decimal) else str(member)
+
+
+def matches(document: Document, path: str, namespaces: Mapping[str, str] | None) -> list[Any]:
+    if not isinstance(document, Document) or document.format != "xml":
+        raise EvaluationError(f"the XPath {path} needs XML, and this value is not XML.")
+    return select(document.tree, path, bindings(document.tree, namespaces or {}))
+
+
+def xpath(
+    document: Document, path: str, namespaces: Mapping[str, str] | None = None, *, elements: bool = False
+) -> list[Any]:
+    """Every match. A leaf element gives its text, unless `elements` asks for Documents throughout."""
+    value = (lambda element: Record(serialised(element), "xml")) if elements else element_value
+    return [
+        value(found) if etree.iselement(found) else found for found in matches(document, path, namespaces)
+    ]
