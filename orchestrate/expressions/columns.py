@@ -1,0 +1,207 @@
+"""An expression's value for every record of a chunk, a column at a time.
+
+A column holds a value for each record, or the EvaluationError that `evaluate` would have raised.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
+from itertools import compress, repeat
+from typing import Any
+
+from orchestrate.data import Chunk, Field, ValuesChunk
+from orchestrate.errors import EvaluationError, MissingValue
+from orchestrate.expressions.callables import PythonFunction
+from orchestrate.expressions.functions import overloads
+from orchestrate.expressions.functions.paths import LEAF_READERS
+from orchestrate.expressions.members import RECORD_CONVERSIONS
+from orchestrate.expressions.nodes import ABSENT, Bound, Call, Choice, Lenient, Member, Node, Not, Operation
+from orchestrate.expressions.operators import COMPARISONS
+from orchestrate.expressions.parser import text_literal
+from orchestrate.expressions.scope import Scope
+from orchestrate.expressions.values import condition
+
+Column = list[Any]
+
+
+class Reads:
+    """How the nodes of a tree depend on the record of one loop."""
+
+    def __init__(self, loop_name: str) -> None:
+        self.loop_name = loop_name
+        self._roots = (("item",), ("data", loop_name, "item"))
+
+    def is_record(self, node: Node) -> bool:
+        return node.path in self._roots
+
+    def needs_own_scope(self, node: Node) -> bool:
+        """Whether a node may reach the record by a way that cannot be seen in the tree."""
+        if isinstance(node, Call):
+            return node.name in ("data", "isDataDefined")
+        return isinstance(node, PythonFunction) or node.path in (("data",), ("data", self.loop_name))
+
+    def varies(self, node: Node) -> bool:
+        if node.path:
+            return self.needs_own_scope(node) or node.path[:1] in self._roots or node.path[:3] in self._roots
+        is_random = isinstance(node, Call) and node.name.startswith("random.")
+        return is_random or self.needs_own_scope(node) or any(map(self.varies, node.parts))
+
+    def field(self, node: Node) -> Field | None:
+        """The one read from the record that a node starts with, if a source can do it for a chunk."""
+        if isinstance(node, Call) and node.name in LEAF_READERS and self.is_record(node.parts[0]):
+            path = text_literal(node.parts[1])
+            return None if path is None else LEAF_READERS[node.name].field(path)
+        names: list[str] = []
+        while isinstance(node, Member) and not self.is_record(node):
+            names.insert(0, node.name)
+            may_be_function = not node.quoted and (
+                node.name in RECORD_CONVERSIONS if self.is_record(node.parts[0]) else _is_method(node.name)
+            )
+            if may_be_function:
+                return None
+            node = node.parts[0]
+        return Field.named(*names) if names and self.is_record(node) else None
+
+    def needs(self, node: Node) -> Iterator[Field | None]:
+        """The fields that a tree reads, and None if it needs whole records."""
+        if not self.varies(node):
+            return
+        if (field := self.field(node)) is not None:
+            yield field
+            parts = node.parts[2:]
+        elif self.is_record(node) or self.needs_own_scope(node) or isinstance(node, Bound):
+            yield None
+            return
+        else:
+            parts = node.parts
+        for part in parts:
+            yield from self.needs(part)
+
+
+def _is_method(name: str) -> bool:
+    return bool(overloads(f".{name}", 0))
+
+
+def attempt(function: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return function(*arguments)
+    except EvaluationError as error:
+        return error.with_traceback(None)
+
+
+def has_errors(column: Column) -> bool:
+    return any(issubclass(kind, EvaluationError) for kind in set(map(type, column)))
+
+
+def mapped(function: Callable[..., Any], *columns: Column) -> Column:
+    """The function of each row. A row's first error stands for its result."""
+    if not any(map(has_errors, columns)):
+        return list(map(attempt, repeat(function), *columns))
+    rows = zip(*columns, strict=True)
+    return [next((v for v in row if isinstance(v, EvaluationError)), None) or attempt(function, *row) for row in rows]
+
+
+class Columns:
+    def __init__(self, chunk: Chunk, scope: Scope, reads: Reads) -> None:
+        self.chunk, self.scope, self.reads, self.count = chunk, scope, reads, len(chunk)
+
+    def of(self, node: Node) -> Column:
+        """The column of a node. It may be the chunk's own list, so it is never changed in place."""
+        reads = self.reads
+        if not self.count:
+            return []
+        if not reads.varies(node):
+            return [attempt(node.evaluate, self.scope)] * self.count
+        if reads.is_record(node):
+            return self.chunk.records()
+        if isinstance(node, PythonFunction) and self._takes_only_the_record(node):
+            return node.each(self.chunk.records())
+        if reads.needs_own_scope(node) or isinstance(node, Bound):
+            return self.for_each_record(node, node.evaluate)
+        # A caller's own values may be texts or objects, whose members are more than fields.
+        if not isinstance(self.chunk, ValuesChunk) and (field := reads.field(node)) is not None:
+            return self._field(node, self.chunk.column(field))
+        if isinstance(node, Choice):
+            test, *arms = node.parts
+            return self.branch(self.tests(test), [partial(Columns.of, node=arm) for arm in arms])
+        if isinstance(node, Lenient):
+            return self._lenient(node)
+        return self._applied(node, [self.of(part) for part in node.parts])
+
+    def for_each_record(self, node: Node, evaluate: Callable[[Scope], Any]) -> Column:
+        """The slow way, for what has no column form: a scope for each record."""
+        if not self.reads.varies(node):
+            return [attempt(evaluate, self.scope)] * self.count
+        scopes = map(self.scope.with_record, self.chunk.records(), repeat(self.reads.loop_name))
+        return [attempt(evaluate, scope) for scope in scopes]
+
+    def tests(self, node: Node) -> Column:
+        column = self.of(node)
+        return column if set(map(type, column)) == {bool} else mapped(condition, column)
+
+    def branch(self, tests: Column, arms: Sequence[Callable[[Columns], Column]]) -> Column:
+        """The first arm for the records that pass the test, and the second for those that do not."""
+        column = list(tests)
+        for arm, wanted in zip(arms, (True, False), strict=True):
+            self._fill(column, [position for position, found in enumerate(tests) if found is wanted], arm)
+        return column
+
+    def _fill(self, column: Column, positions: list[int], arm: Callable[[Columns], Column]) -> None:
+        if len(positions) == self.count:
+            column[:] = arm(self)
+        elif positions:
+            values = arm(_Taken(self, positions))
+            for position, value in zip(positions, values, strict=True):
+                column[position] = value
+
+    def _takes_only_the_record(self, node: PythonFunction) -> bool:
+        sources = attempt(node.sources, {*self.scope.names, "item", "data"})
+        return node.positional == 1 and isinstance(sources, dict) and list(sources.values()) == ["item"]
+
+    def _field(self, node: Node, found: Column) -> Column:
+        if not isinstance(node, Call):
+            return found
+        reader = LEAF_READERS[node.name]
+        path = text_literal(node.parts[1])
+        defaults = [self.of(default) for default in node.parts[2:]]
+        if reader.keeps_text and all(set(map(type, default)) == {str} for default in defaults):
+            if set(map(type, found)) == {str}:
+                return found
+            rows = zip(found, *defaults, strict=True)
+            finish = partial(attempt, reader.finish, self.scope)
+            return [row[0] if type(row[0]) is str else finish(row[0], path, *row[1:]) for row in rows]
+        boxed = list(zip(found))  # A missing leaf is the reader's business, not yet an error.
+        return mapped(lambda leaf, *default: reader.finish(self.scope, leaf[0], path, *default), boxed, *defaults)
+
+    def _lenient(self, node: Lenient) -> Column:
+        column = list(self.of(node.parts[0]))
+        if node.name != ".orElse":
+            test = node.candidates[0].run
+            return [v if isinstance(v, EvaluationError) and not isinstance(v, MissingValue) else test(v) for v in column]
+        absent = compress(range(self.count), map(isinstance, column, repeat(ABSENT)))
+        self._fill(column, list(absent), partial(Columns.of, node=node.parts[1]))
+        return column
+
+    def _applied(self, node: Node, columns: list[Column]) -> Column:
+        if isinstance(node, Not) and set(map(type, columns[0])) == {bool}:
+            return [not value for value in columns[0]]
+        if isinstance(node, Operation) and node.symbol in COMPARISONS:
+            left, right = columns
+            if {*map(type, left), *map(type, right)} == {str}:
+                return list(map(COMPARISONS[node.symbol], left, right))
+        if not columns:
+            return [attempt(node.apply, self.scope) for _ in range(self.count)]
+        return mapped(partial(node.apply, self.scope), *columns)
+
+
+class _Taken(Columns):
+    """Some records of a chunk, which are only taken from it if an arm reads them."""
+
+    def __init__(self, whole: Columns, positions: list[int]) -> None:
+        self.scope, self.reads, self.count = whole.scope, whole.reads, len(positions)
+        self._whole, self._positions = whole, positions
+
+    @cached_property
+    def chunk(self) -> Chunk:  # type: ignore[override]
+        return self._whole.chunk.take(self._positions)

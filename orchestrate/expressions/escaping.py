@@ -1,0 +1,198 @@
+"""How a value is written in each place where a hole can stand."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from orchestrate.data import Document, Row, to_json
+from orchestrate.errors import EvaluationError
+from orchestrate.expressions.values import JsonEscaped, Raw, UrlEscaped, XmlEscaped, as_text, unwrapped
+
+_CONTROLS = bytes(range(32))
+_XML_CONTROLS = _CONTROLS.translate(None, b"\t\n\r")
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_DECLARATION = re.compile(r"\A\ufeff?(\s*<\?xml\s.*?\?>\s*)?", re.DOTALL)
+
+
+def without_declaration(xml: str) -> str:
+    return _DECLARATION.sub("", xml, count=1)
+
+
+class Spot:
+    """A place in a template. This one is plain text, where nothing needs escaping."""
+
+    placeholder = "x"  # What stands for a value in the skeleton.
+    replacements: Iterable[tuple[str, str]] = ()
+    delicate: bytes | None = b"\0"  # Text with none of these bytes needs only the replacements.
+    escaped: tuple[type, ...] = (Raw,)
+    markup_format = ""  # Documents of this format go in as they are.
+
+    def write(self, value: Any) -> str:
+        if isinstance(value, self.escaped):
+            return str(value)
+        if type(value) is not str and self.is_markup(value):
+            return without_declaration(as_text(value)) if self.markup_format == "xml" else as_text(value)
+        if value is None:
+            raise EvaluationError(
+                'the value is null. Give a default with .orElse(""), or test it with {{#if ... == null}}.'
+            )
+        return self.escape(as_text(value))
+
+    def is_markup(self, value: object) -> bool:
+        value = unwrapped(value)
+        return isinstance(value, Raw) or (isinstance(value, Document) and value.format == self.markup_format)
+
+    def escape(self, text: str) -> str:
+        for old, new in self.replacements:
+            text = text.replace(old, new)
+        return text
+
+    def write_all(self, texts: list[str]) -> list[bytes] | None:
+        """A whole column of plain texts at once, or None if one of them needs care."""
+        if self.delicate is None:
+            return None
+        try:
+            joined = "\0".join(texts).encode()
+        except UnicodeEncodeError:
+            return None
+        if len(joined) - len(joined.translate(None, self.delicate)) != len(texts) - 1:
+            return None
+        for old, new in self.replacements:
+            joined = joined.replace(old.encode(), new.encode())
+        return joined.split(b"\0")
+
+
+class Unescaped(Spot):
+    """Any place in a template whose escaping is off."""
+
+    def __init__(self, format: str) -> None:
+        self.markup_format = format
+
+
+class XmlText(Spot):
+    replacements: Iterable[tuple[str, str]] = (("&", "&amp;"), ("<", "&lt;"), (">", "&gt;"), ("\r", "&#13;"))
+    delicate: bytes | None = _XML_CONTROLS + b"\xef"  # U+FFFE and U+FFFF start with EF.
+    escaped: tuple[type, ...] = (Raw, XmlEscaped)
+    markup_format = "xml"
+
+    def escape(self, text: str) -> str:
+        if found := _NOT_XML.search(text):
+            raise EvaluationError(
+                f"the value holds the character U+{ord(found[0]):04X}, which XML cannot hold. "
+                "Remove it from the data, or with .replace(...)."
+            )
+        return super().escape(text)
+
+
+class XmlAttribute(XmlText):
+    markup_format = ""
+
+    def __init__(self, quotes: str) -> None:
+        entities = {'"': "&quot;", "'": "&apos;", "\n": "&#10;", "\t": "&#9;"}
+        self.replacements = (*XmlText.replacements, *((mark, entities[mark]) for mark in f"{quotes}\n\t"))
+
+
+class XmlCdata(XmlText):
+    delicate = None
+    escaped = (Raw,)
+    markup_format = ""
+
+    def escape(self, text: str) -> str:
+        """Text that could help to end the section steps out of it."""
+        escaped = super().escape(text)
+        risky = "]]" in text or "\r" in text or text.endswith("]") or text.startswith((">", "]>"))
+        return f"]]>{escaped}<![CDATA[" if risky else text
+
+
+class RawOnly(Spot):
+    """Inside a tag or a comment, where no escaping can make a value safe."""
+
+    delicate = None
+
+    def escape(self, text: str) -> str:
+        raise EvaluationError("only .raw() text can stand in a tag or a comment.")
+
+
+class JsonString(Spot):
+    replacements = (("\\", "\\\\"), ('"', '\\"'))
+    delicate = _CONTROLS
+    escaped = (Raw, JsonEscaped)
+
+    def escape(self, text: str) -> str:
+        return to_json(checked(text)).decode()[1:-1]
+
+
+class JsonValue(Spot):
+    placeholder = '""'
+    delicate = None
+    markup_format = "json"
+
+    def write(self, value: Any) -> str:
+        if isinstance(value, str):
+            return str(value) if isinstance(value, Raw) else to_json(checked(as_text(value))).decode()
+        return as_text(value) if self.is_markup(value) else to_json(unwrapped(value)).decode()
+
+
+class CsvQuoted(Spot):
+    replacements = (('"', '""'),)
+
+
+class CsvCell(Spot):
+    """Outside quotes: a whole cell, which can be quoted if need be, or a part of one, which cannot."""
+
+    markup_format = "csv"
+
+    def __init__(self, separator: str, whole: bool) -> None:
+        self.separator, self.whole = separator, whole
+        self.delicate = f'\0"\r\n{separator}'.encode()
+
+    def write(self, value: Any) -> str:
+        if isinstance(value, Row) and self.whole:
+            return self.separator.join(self.escape("" if c is None else as_text(c)) for c in value.values())
+        return super().write(value)
+
+    def escape(self, text: str) -> str:
+        if not any(mark in text for mark in f'"\r\n{self.separator}'):
+            return text
+        if not self.whole:
+            raise EvaluationError(
+                "the value holds a separator, a quote or a line break, and is only a part of its cell. "
+                "Put the whole cell in double quotes in the template."
+            )
+        return '"' + text.replace('"', '""') + '"'
+
+
+class UrlPart(Spot):
+    delicate = None
+    escaped = (Raw, UrlEscaped)
+
+    def __init__(self, in_path: bool) -> None:
+        self.in_path = in_path
+
+    def escape(self, text: str) -> str:
+        from urllib.parse import quote
+
+        if self.in_path and text in (".", ".."):
+            raise EvaluationError(f'"{text}" in the path of a URL would lead to another address.')
+        return quote(checked(text), safe="")
+
+
+class OneLine(Spot):
+    """A header's value, or the base of a URL. Not even .raw() may add a line."""
+
+    delicate = None
+
+    def write(self, value: Any) -> str:
+        text = super().write(value)
+        if re.search("[\x00-\x08\x0a-\x1f\x7f]", text):
+            raise EvaluationError("the value holds a line break or a control character, which cannot be sent.")
+        return text
+
+
+def checked(text: str) -> str:
+    """The text, if UTF-8 can hold it."""
+    if not text.isascii() and re.search("[\ud800-\udfff]", text):
+        raise EvaluationError("the value holds half of a surrogate pair, which is not a character.")
+    return text

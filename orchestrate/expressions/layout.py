@@ -1,0 +1,142 @@
+"""Where each hole of a template stands in a format, found by reading the template's own text."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, NamedTuple
+
+from orchestrate.errors import FlowError, Place
+from orchestrate.expressions import escaping
+from orchestrate.expressions.blocks import Each, Hole, If, Run, Text, With
+from orchestrate.expressions.escaping import Spot
+from orchestrate.expressions.nodes import Call, Member, Node
+
+# For each format and state, the marks that lead to another state. The first state is the start.
+_STATES: dict[str, dict[str, dict[str, str]]] = {
+    "xml": {
+        "text": {"<![CDATA[": "cdata", "<!--": "comment", "<?": "instruction", "</": "tag", "<": "tag"},
+        "tag": {'"': '"', "'": "'", "/>": "text", ">": "text"},
+        '"': {'"': "tag"},
+        "'": {"'": "tag"},
+        "cdata": {"]]>": "text"},
+        "comment": {"-->": "text"},
+        "instruction": {"?>": "text"},
+    },
+    "json": {"value": {'"': "string"}, "string": {"\\\\": "string", '\\"': "string", '"': "value"}},
+    "csv": {"bare": {'"': "quoted"}, "quoted": {'"': "bare"}},
+    "url": {"path": {"?": "query"}, "query": {}},
+}
+_SPOTS: dict[str, Spot] = {
+    "text": escaping.XmlText(),
+    '"': escaping.XmlAttribute('"'),
+    "'": escaping.XmlAttribute("\"'"),
+    "cdata": escaping.XmlCdata(),
+    "value": escaping.JsonValue(),
+    "string": escaping.JsonString(),
+    "quoted": escaping.CsvQuoted(),
+    "path": escaping.UrlPart(in_path=True),
+    "query": escaping.UrlPart(in_path=False),
+    "header": escaping.OneLine(),
+}
+_DEPTH_CHANGE = {"<": 1, "</": -1, "/>": -1}
+
+
+class Placed(NamedTuple):
+    """A node of the template with its spot, if it is a hole, or its placed bodies, if it is a block."""
+
+    node: Node
+    spot: Spot
+    bodies: tuple[list[Placed], ...] = ()
+
+
+class Layout:
+    def __init__(self, tree: Node, format: str, escape: bool, place: Place | None) -> None:
+        self.format, self.escape, self.place = "json" if format == "jsonl" else format, escape, place
+        self.marks = _STATES.get(self.format, {}) if escape else {}
+        self.state = next(iter(self.marks), "header" if format == "header" else "plain")
+        self.is_safe = escape  # Until something is found that could break a well-formed skeleton.
+        self.depth = self.lowest = 0
+        self.before = ""  # The last character of the template's own text; "x" after a hole.
+        own_text = "".join(node.text for node in tree.walk() if isinstance(node, Text))
+        self.separator = max(",;\t|", key=own_text.count)
+        self.parts = self._run(tree, "")
+
+    def _run(self, run: Node, after: str) -> list[Placed]:
+        """Place a Run. `after` is the text that follows it: "" at the very end, "x" if it is not known."""
+        placed = []
+        for node, following in zip(run.parts, [*run.parts[1:], Text(after)], strict=False):
+            ahead = following.text if isinstance(following, Text) else "x"
+            if isinstance(node, Text):
+                self._read(node.text)
+                placed.append(Placed(node, Spot()))
+            elif isinstance(node, Hole):
+                placed.append(Placed(node, self._spot(node, ahead)))
+                self.before = "x"
+            else:
+                placed.append(Placed(node, Spot(), self._bodies(node, ahead)))
+        return placed
+
+    def _read(self, text: str) -> None:
+        self.before, at = text[-1], 0
+        while marks := self.marks.get(self.state):
+            found = re.compile("|".join(map(re.escape, marks))).search(text, at)
+            if not found:
+                break
+            self.state, at = marks[found[0]], found.end()
+            self.depth += _DEPTH_CHANGE.get(found[0], 0)
+            self.lowest = min(self.lowest, self.depth)
+
+    def _bodies(self, block: Node, ahead: str) -> tuple[list[Placed], ...]:
+        if isinstance(block, With):
+            return (self._run(block.parts[-1], ahead),)
+        state, before, depth, lowest = self.state, self.before, self.depth, self.lowest
+        bodies, states, befores = [], set(), set()
+        for body in [*block.parts[1:], *[Run()] * isinstance(block, Each)]:
+            self.state, self.before, self.lowest = state, before, depth
+            bodies.append(self._run(body, "x" if isinstance(block, Each) else ahead))
+            self.is_safe &= state == "text" and self.lowest == self.depth == depth
+            states.add(self.state)
+            befores.add(self.before)
+        self.is_safe &= not bodies[1]  # The skeleton shows only the first.
+        if len(states) > 1 and self.format != "url":
+            raise FlowError(
+                "a block opens a quote or a tag that it does not close, so what follows cannot be escaped. "
+                "Put the whole quoted text or tag inside the block.",
+                self.place,
+            )
+        self.before = befores.pop() if len(befores) == 1 or all(map(self._is_edge, befores)) else "x"
+        self.lowest = min(lowest, self.lowest)
+        return tuple(bodies)
+
+    def _is_edge(self, character: str) -> bool:
+        return character in ("", self.separator, "\n", "\r")
+
+    def _spot(self, hole: Hole, ahead: str) -> Spot:
+        is_raw = any(_is_named(node, "raw") for node in hole.walk())
+        if is_raw or self.state == "cdata" or ahead.startswith((">", "]>")):
+            self.is_safe = False
+        if self.state == "bare":
+            return escaping.CsvCell(self.separator, self._is_edge(self.before) and self._is_edge(ahead[:1]))
+        if self.state == "path" and not self.before and not any("item" in path for path in hole.paths()):
+            return _SPOTS["header"]  # The flow's own base address, slashes and all.
+        if self.state in ("tag", "comment", "instruction"):
+            if not is_raw:
+                raise FlowError(
+                    f"{{{{{hole.source}}}}} stands in an XML {self.state}, where it cannot be escaped. Move it "
+                    "to an element's text or a quoted attribute, or vouch for it with .raw().",
+                    self.place,
+                )
+            return escaping.RawOnly()
+        return _SPOTS.get(self.state) or escaping.Unescaped(self.format)
+
+
+def _is_named(node: Any, name: str) -> bool:
+    return isinstance(node, Call | Member) and node.name.lstrip(".") == name
+
+
+def skeleton(parts: list[Placed]) -> str:
+    """The template's own text, with a harmless value in each hole and each block taken once."""
+    return "".join(
+        node.text if isinstance(node, Text) else skeleton(bodies[0]) if bodies else spot.placeholder
+        for node, spot, bodies in parts
+    )

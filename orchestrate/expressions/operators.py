@@ -1,0 +1,82 @@
+"""What the binary operators mean."""
+
+from __future__ import annotations
+
+import operator
+import re
+from collections.abc import Callable
+from datetime import datetime
+from decimal import Decimal, DecimalException
+from typing import Any
+
+from orchestrate.errors import EvaluationError
+from orchestrate.expressions.numbers import EXACT, divide, out_of_range, remainder
+from orchestrate.expressions.scope import Scope
+from orchestrate.expressions.values import as_flag, as_moment, as_number, described, kinds_of, scalar
+
+COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+ARITHMETIC: dict[str, Callable[[Decimal, Decimal], Decimal]] = {
+    "+": EXACT.add,
+    "-": EXACT.subtract,
+    "*": EXACT.multiply,
+    "/": divide,
+    "%": remainder,
+}
+_LOOKS_LIKE_A_NUMBER = re.compile(r"[-+\d\s.,'()$€£]*")
+
+
+def compare(symbol: str, scope: Scope, left: Any, right: Any) -> bool:
+    """Two texts compare as text. Against a number, a Boolean or a date, text is converted."""
+    if type(left) is not str or type(right) is not str:
+        left, right = _comparable(scalar(left), scalar(right), symbol in ("==", "!="), scope)
+    try:
+        return COMPARISONS[symbol](left, right)
+    except TypeError:
+        raise EvaluationError(f"cannot put {described(left)} and {described(right)} in order.") from None
+
+
+def _comparable(left: Any, right: Any, equality: bool, scope: Scope) -> tuple[Any, Any]:
+    if equality and (left is None or right is None):
+        return left, right
+    kinds = {kinds_of(left)[0], kinds_of(right)[0]}
+    if kinds == {"String"} or (equality and kinds in ({"List"}, {"Map"}, {"Row"})):
+        return left, right
+    if kinds <= {"Number", "String"}:
+        return as_number(left, scope), as_number(right, scope)
+    if kinds <= {"Boolean", "String"}:
+        return as_flag(left), as_flag(right)
+    if kinds <= {"Moment", "String"}:
+        return alike(as_moment(left), as_moment(right))
+    raise EvaluationError(f"cannot compare {described(left)} with {described(right)}.")
+
+
+def alike(left: Any, right: Any) -> tuple[Any, Any]:
+    """Two moments of one kind. Python would call a date and a date-time unequal without a word."""
+    kinds = {(type(m), isinstance(m, datetime) and m.tzinfo is None) for m in (left, right)}
+    if len(kinds) > 1:
+        raise EvaluationError(
+            "cannot compare a date, a time, a local date-time and a zoned date-time with one another. "
+            "Use .toDate() or .atZone(zone) to make them alike."
+        )
+    return left, right
+
+
+def calculate(symbol: str, scope: Scope, left: Any, right: Any) -> Any:
+    if symbol == "+" and isinstance(left, str) and isinstance(right, str):
+        if _LOOKS_LIKE_A_NUMBER.fullmatch(left + right):
+            raise EvaluationError(
+                "+ could add these two texts or join them. "
+                'Write a.toNumber() + b.toNumber() to add, or a + "" + b to join.'
+            )
+        return left + right
+    try:
+        return ARITHMETIC[symbol](as_number(left, scope), as_number(right, scope))
+    except DecimalException:
+        raise out_of_range() from None

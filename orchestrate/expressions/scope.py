@@ -1,0 +1,55 @@
+"""What an expression can see."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from random import Random
+
+
+def _system_time() -> datetime:
+    return datetime.now(UTC)
+
+
+def _system_random() -> Random:
+    from random import SystemRandom
+
+    return SystemRandom()
+
+
+class Scope:
+    """Named values, and the settings under which they are read. Never changed once made."""
+
+    __slots__ = ("escape", "locale", "names", "namespaces", "now", "random")
+
+    def __init__(
+        self,
+        names: Mapping[str, Any] | None = None,
+        locale: str = "en_US",
+        namespaces: Mapping[str, str] | None = None,
+        now: Callable[[], datetime] = _system_time,
+        escape: bool = True,
+        random: Callable[[], Random] = _system_random,
+    ) -> None:
+        self.names: Mapping[str, Any] = {} if names is None else names
+        self.namespaces: Mapping[str, str] = namespaces or {}
+        self.locale, self.now, self.escape, self.random = locale, now, escape, random
+
+    def child(self, /, **names: Any) -> Scope:
+        """This scope with more names, which hide those it already has."""
+        outer: Any = self.names
+        merged = outer | names if type(outer) is dict else ChainMap(names, outer)
+        return Scope(merged, self.locale, self.namespaces, self.now, self.escape, self.random)
+
+    def replace(self, **attributes: Any) -> Scope:
+        return Scope(**{name: getattr(self, name) for name in self.__slots__} | attributes)
+
+    def with_record(self, record: object, loop_name: str) -> Scope:
+        """This scope with a record as `item` and as `data.<loop_name>.item`."""
+        data = self.names.get("data", {})
+        outputs = ChainMap({"item": record}, data.get(loop_name, {}))
+        return self.child(item=record, data=ChainMap({loop_name: outputs}, data))

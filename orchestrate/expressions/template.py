@@ -1,0 +1,153 @@
+"""Templates: text with holes, each escaped for where it stands."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import repeat
+from pathlib import Path
+from typing import Any
+
+from orchestrate.data import Chunk, Document, Source, format_of
+from orchestrate.errors import EvaluationError, FlowError, Place
+from orchestrate.expressions.blocks import Each, Hole, If, Run, TemplateParser, Text, With
+from orchestrate.expressions.callables import PythonFunction
+from orchestrate.expressions.columns import Column, Columns, Reads, attempt, has_errors, mapped
+from orchestrate.expressions.escaping import Spot, checked
+from orchestrate.expressions.expression import Program, all_located, located
+from orchestrate.expressions.layout import Layout, Placed, skeleton
+from orchestrate.expressions.nodes import Node
+from orchestrate.expressions.scope import Scope
+from orchestrate.expressions.values import as_list, condition
+
+
+class Template(Program):
+    """Text in the template language, parsed at once, or a Python function that returns the whole text."""
+
+    def __init__(self, text: str | Callable[..., Any], place: Place | None = None) -> None:
+        self.place = place
+        self.format: str | None = None
+        self._layouts: dict[tuple[str, bool], Layout] = {}
+        self._took_markup = False
+        if callable(text):
+            self.source, self.tree = text, Run(Hole(PythonFunction(text), ""))
+        else:
+            self.source = str.__str__(text).removeprefix("\ufeff")
+            parser = TemplateParser(self.source, place)
+            self.tree, self._added_syntax = parser.whole(), parser.additions
+
+    @classmethod
+    def from_file(cls, path: str | Path) -> Template:
+        """A template in a UTF-8 file, less the file's final line break."""
+        try:
+            text = Path(path).read_bytes().decode()
+        except OSError as error:
+            raise FlowError(f"cannot read this template: {error.strerror}.", path) from None
+        except UnicodeDecodeError:
+            raise FlowError("this template is not UTF-8. Save it as UTF-8.", path) from None
+        template = cls(text.removesuffix("\n").removesuffix("\r"), Place(str(path)))
+        template.format = format_of(Path(path).name)
+        return template
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Template, (self.source, self.place), {"format": self.format}
+
+    def _layout(self, format: str, escape: bool = True) -> Layout:
+        key = format, escape and not callable(self.source)
+        if key not in self._layouts:
+            self._layouts[key] = Layout(self.tree, *key, self.place)
+        return self._layouts[key]
+
+    def skeleton(self, format: str) -> str:
+        """The template's own text with a harmless value in each hole, to check before any record."""
+        return "" if callable(self.source) else skeleton(self._layout(format).parts)
+
+    def is_safe_markup(self, format: str) -> bool:
+        """Whether all that it has rendered so far is well-formed if its skeleton is.
+
+        Ask after rendering: the answer turns false for good once a hole has held a document or raw text.
+        """
+        return self._layout(format).is_safe and not self._took_markup
+
+    def render(self, scope: Scope, format: str) -> str:
+        return self._render(self._layout(format, scope.escape).parts, scope)
+
+    def render_chunk(self, chunk: Chunk, scope: Scope, format: str, loop_name: str) -> list[Any]:
+        """For each record, its text in UTF-8 or its EvaluationError."""
+        return self._columns(self._layout(format, scope.escape).parts, Columns(chunk, scope, Reads(loop_name)))
+
+    def _render(self, parts: list[Placed], scope: Scope) -> str:
+        return "".join([text for part in parts for text in self._pieces(part, scope)])
+
+    def _pieces(self, part: Placed, scope: Scope) -> Iterator[str]:
+        node, spot, bodies = part
+        if isinstance(node, Text):
+            yield node.text
+        elif isinstance(node, Hole):
+            yield self._value(node.parts[0], node.source, scope, partial(self._write, spot))
+        elif isinstance(node, If):
+            holds = self._value(node.parts[0], node.source, scope, condition)
+            yield self._render(bodies[0 if holds else 1], scope)
+        elif isinstance(node, Each):
+            for member in self._value(node.parts[0], "#each", scope, _members):
+                yield self._render(bodies[0], scope.child(**{node.keys[0]: member}))
+        elif isinstance(node, With):
+            yield self._render(bodies[0], node.inner_scope(scope))
+
+    def _value(self, node: Node, source: str, scope: Scope, finish: Callable[[Any], Any]) -> Any:
+        try:
+            return finish(node.evaluate(scope))
+        except EvaluationError as error:
+            raise located(error, source, self.place) from error.__cause__
+
+    def _write(self, spot: Spot, value: Any) -> str:
+        if type(value) is not str and spot.is_markup(value):
+            self._took_markup = True
+        return checked(spot.write(value.decode() if isinstance(value, bytes) else value))
+
+    def _columns(self, parts: list[Placed], columns: Columns) -> Column:
+        pieces: list[Any] = []
+        failed = False
+        for part in parts:
+            if isinstance(part.node, Text):
+                pieces.append(repeat(part.node.text.encode(), columns.count))
+            else:
+                column, has_failed = self._column(part, columns)
+                pieces.append(column)
+                failed |= has_failed
+        if failed:
+            return mapped(lambda *row: b"".join(row), *map(list, pieces))
+        return list(map(b"".join, zip(*pieces, strict=True))) if pieces else [b""] * columns.count
+
+    def _column(self, part: Placed, columns: Columns) -> tuple[Column, bool]:
+        """The bytes that a hole or a block gives for each record, and whether some are errors instead."""
+        node, spot, bodies = part
+        if isinstance(node, Hole):
+            values = columns.of(node.parts[0])
+            if set(map(type, values)) == {str} and (written := spot.write_all(values)) is not None:
+                return written, False
+            column = all_located(self._write_each(spot, values), node.source, self.place)
+        elif isinstance(node, If):
+            tests = all_located(columns.tests(node.parts[0]), node.source, self.place)
+            column = columns.branch(tests, [partial(self._columns, body) for body in bodies])
+        else:
+            column = columns.for_each_record(node, lambda scope: self._render([part], scope).encode())
+        return column, has_errors(column)
+
+    def _write_each(self, spot: Spot, values: Column) -> Column:
+        """The plain texts still go together; each other value goes alone."""
+        together = spot.write_all([value if type(value) is str else "" for value in values])
+
+        def alone(value: Any) -> Any:
+            written = value if isinstance(value, EvaluationError) else attempt(self._write, spot, value)
+            return written.encode() if isinstance(written, str) else written
+
+        if together is None:
+            return list(map(alone, values))
+        return [text if type(v) is str else alone(v) for text, v in zip(together, values, strict=True)]
+
+
+def _members(value: object) -> Any:
+    if isinstance(value, Document) and value.format == "csv":
+        return value.records()
+    return value if isinstance(value, Source) else as_list(value)

@@ -1,0 +1,252 @@
+"""The kinds of value in the language, and how one kind stands in for another."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from datetime import date, datetime, time
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+
+from orchestrate.data import Document, Field, Row, Source, jsonpath, read_field, source_of, to_text
+from orchestrate.errors import EvaluationError, MissingValue
+from orchestrate.expressions.numbers import number_in
+from orchestrate.expressions.scope import Scope
+
+Moment = date | datetime | time
+MAX_MADE = 10_000_000  # Characters or members that a function may make out of a mere number.
+
+
+class Raw(str):
+    """Text that a template inserts as it is."""
+
+
+class XmlEscaped(str):
+    """Text already escaped for XML, which an XML template must not escape again."""
+
+
+class JsonEscaped(str):
+    """Text already escaped for a JSON string."""
+
+
+class UrlEscaped(str):
+    """Text already percent-encoded."""
+
+
+class Documents:
+    """The documents attached to a run. Expressions narrow, sort and open them."""
+
+    def __init__(self, documents: Iterable[Document] = ()) -> None:
+        self.documents = list(documents)
+
+    def __iter__(self) -> Iterator[Document]:
+        return iter(self.documents)
+
+    def __len__(self) -> int:
+        return len(self.documents)
+
+
+# The receivers whose functions a value can call, best fit first.
+_TEXT = ("String", "Text", "Data", "Any", "Number", "Moment", "Xml", "Json")
+_KINDS_BY_TYPE: list[tuple[Any, tuple[str, ...]]] = [
+    (str, _TEXT),
+    (bool, ("Boolean", "Any")),
+    (int | Decimal | float, ("Number", "Any")),
+    (date | time, ("Moment", "Any")),
+    (Row, ("Row", "Map", "Any")),
+    (Mapping, ("Map", "Object", "Any")),
+    (list | tuple | range, ("List", "Any", "Iterator")),
+    (Source, ("Iterator", "Any", "List")),
+    (Documents, ("Documents", "Any")),
+    (type(None), ("Any",)),
+]
+_KINDS_BY_FORMAT = {
+    "xml": ("Xml", "Text", "Data", "Any"),
+    "json": ("Json", "Text", "Data", "Any", "List"),
+    "csv": ("Csv", "Text", "Data", "Any"),
+    "text": ("Text", "Data", "Any", "String", "Xml", "Json", "Csv"),
+}
+_OTHER_DATA = ("Data", "Any", "Text", "Xml", "Json", "Csv")
+OBJECT = ("Object", "Any")
+
+
+@lru_cache(maxsize=512)
+def _kinds_of_type(kind: type) -> tuple[str, ...]:
+    return next((kinds for base, kinds in _KINDS_BY_TYPE if issubclass(kind, base)), OBJECT)
+
+
+def kinds_of(value: object) -> tuple[str, ...]:
+    if isinstance(value, Document):
+        return _KINDS_BY_FORMAT.get(value.format, _OTHER_DATA)
+    kind: type = type(value)
+    return _kinds_of_type(kind)
+
+
+def described(value: object) -> str:
+    """What a message calls a value's kind."""
+    if value is None:
+        return "null"
+    if isinstance(value, Document):
+        return f"a document ({value.format})"
+    kind = kinds_of(value)[0]
+    special = {"String": "text", "Moment": "a date or time", "Documents": "a set of documents"}
+    return special.get(kind, f"{'an' if kind[0] in 'IO' else 'a'} {kind.lower()}")
+
+
+def unexpected(value: object, wanted: str) -> EvaluationError:
+    return EvaluationError(f"expected {wanted}, not {described(value)}.")
+
+
+def answers_fields(value: object) -> bool:
+    """Whether this is an object, such as a batch, that gives its fields through `.field(name)`."""
+    return callable(getattr(type(value), "field", None)) and kinds_of(value) is OBJECT
+
+
+def unwrapped(value: Any) -> Any:
+    """The document that an object such as a batch stands for; any other value as it is."""
+    if kinds_of(value) is OBJECT and isinstance(document := getattr(value, "document", None), Document):
+        return document
+    return value
+
+
+def scalar(value: Any) -> Any:
+    """The one value in a document that holds no more: a text, a JSON scalar, an XML leaf."""
+    if not isinstance(value, Document):
+        return value
+    if value.format == "json":
+        return jsonpath(value, "$")[0]
+    if value.format != "xml":
+        return value.text
+    try:
+        return read_field(value, Field.xpath("/*"), {})
+    except MissingValue:
+        return value
+
+
+def as_text(value: object) -> str:
+    return value if type(value) is str else str.__str__(to_text(unwrapped(value)))
+
+
+def as_number(value: object, scope: Scope) -> Decimal:
+    return value if type(value) is Decimal else number_in(scalar(value), scope.locale)
+
+
+def as_whole(value: object, scope: Scope) -> int:
+    if type(value) is int:
+        return value
+    number = as_number(value, scope)
+    if number.adjusted() > 30 or number != number.to_integral_value():
+        raise EvaluationError(f"expected a whole number of at most 30 digits, not {number}.")
+    return int(number)
+
+
+def as_flag(value: object) -> bool:
+    """A Boolean, or text that spells one as XML Schema does."""
+    if isinstance(value, bool):
+        return value
+    if not isinstance(value, str):
+        raise unexpected(value, "true or false")
+    spelled = value.strip().lower()
+    if spelled not in ("true", "false", "1", "0"):
+        raise EvaluationError(f'expected true or false, not "{value[:40]}".')
+    return spelled in ("true", "1")
+
+
+def condition(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise EvaluationError(
+            f"a condition must be true or false, not {described(value)}. "
+            "Compare it with ==, or use .toBoolean()."
+        )
+    return value
+
+
+def as_moment(value: object) -> Moment:
+    """A date or a time. Without a pattern only ISO 8601 is read, since 01/02/2024 can mean two days."""
+    if isinstance(value, date | time):
+        return value
+    if not isinstance(value, str):
+        raise unexpected(value, "a date or time")
+    text = value.strip()
+    try:
+        if day := re.fullmatch(r"(\d{4}-\d\d-\d\d)(Z|[-+]\d\d:\d\d)?", text):
+            return date.fromisoformat(day[1])
+        if stamp := re.fullmatch(r"(\d{4}-\d\d-\d\d[T ][^\[]+)(?:\[([\w/+-]+)\])?", text):
+            moment = datetime.fromisoformat(stamp[1])
+            return moment.astimezone(zone_named(stamp[2])) if stamp[2] and moment.tzinfo else moment
+        if re.match(r"\d\d:\d\d", text):
+            return time.fromisoformat(text)
+    except ValueError as error:
+        raise EvaluationError(f'"{text[:40]}" is not a valid date or time: {error}.') from None
+    raise EvaluationError(
+        f'"{text[:40]}" is not an ISO date such as 2024-02-01, and no other order is guessed. '
+        'Give its pattern, as in .toDate("dd/MM/yyyy").'
+    )
+
+
+def zone_named(name: str) -> Any:
+    from zoneinfo import ZoneInfo
+
+    try:
+        if offset := re.fullmatch(r"(?:UTC|GMT)?([-+]\d\d(?::?\d\d)?)|Z|UTC|GMT", name):
+            return time.fromisoformat(f"00:00{offset[1] or 'Z'}").tzinfo
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise EvaluationError(f'"{name}" is not a time zone such as Europe/Oslo or +01:00.') from None
+
+
+def as_document(value: object, format: str = "") -> Document:
+    """A document, relabelled if a format is asked for."""
+    value = unwrapped(value)
+    if isinstance(value, Document):
+        return value.relabelled(format=format) if format and value.format != format else value
+    if not isinstance(value, str):
+        raise unexpected(value, "a document")
+    return Document(str.__str__(value), format or "text")
+
+
+def as_list(value: object) -> list[Any]:
+    if isinstance(value, list):
+        return value
+    if isinstance(value, range) and value[MAX_MADE:]:
+        raise EvaluationError(f"a range of more than {MAX_MADE:,} numbers can only be looped over.")
+    if isinstance(value, tuple | range | Source | Documents):
+        return list(value)
+    if isinstance(value, Document) and value.format == "json" and value.content.lstrip().startswith(b"["):
+        return jsonpath(value, "$[*]")
+    raise unexpected(value, "a list")
+
+
+def _as_map(value: object) -> Mapping[str, Any]:
+    if not isinstance(value, Mapping):
+        raise unexpected(value, "a map")
+    return value
+
+
+def _as_strings(value: object) -> list[str]:
+    return [value] if isinstance(value, str) else [as_text(member) for member in as_list(value)]
+
+
+def _as_table(value: object) -> Document:
+    document = as_document(value)
+    return document if document.format in ("excel", "parquet") else as_document(document, "csv")
+
+
+# How a value becomes each type that a function's signature can name.
+CONVERSIONS: dict[str, Callable[[Any, Scope], Any]] = {
+    **dict.fromkeys(("Any", "Row", "Object", "Documents"), lambda value, _: value),
+    **dict.fromkeys(("String", "Text", "XPath", "JsonPath"), lambda value, _: as_text(value)),
+    "Number": as_number,
+    "Whole": as_whole,
+    "Boolean": lambda value, _: as_flag(value),
+    "Moment": lambda value, _: as_moment(value),
+    "List": lambda value, _: as_list(value),
+    "Strings": lambda value, _: _as_strings(value),
+    "Map": lambda value, _: _as_map(value),
+    "Iterator": lambda value, _: source_of(value),
+    "Data": lambda value, _: as_document(value),
+    "Xml": lambda value, _: as_document(value, "xml"),
+    "Json": lambda value, _: as_document(value, "json"),
+    "Csv": lambda value, _: _as_table(value),
+}
