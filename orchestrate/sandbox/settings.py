@@ -1,0 +1,38 @@
+"""What a sandbox accepts, and how badly it behaves."""
+
+from dataclasses import dataclass, fields
+
+from orchestrate.errors import FlowError
+
+
+@dataclass(slots=True)
+class Settings:
+    """Times are in seconds. A write is an import, or a POST under /api/."""
+
+    username: str = "demo@sandbox"
+    password: str = "demo"
+    client_id: str = "sandbox-client"
+    client_secret: str = "sandbox-secret"
+    refresh_token: str = "sandbox-refresh"
+    token_lifetime: int = 3600
+
+    delay: float = 0
+    import_time: float = 0
+    throttle_every: int = 0
+    throttle_share: float = 0
+    retry_after: int = 1
+    drop_every: int = 0
+    drop_share: float = 0
+    seed: int = 0
+
+    workers: int = 250
+    max_request_bytes: int = 256 * 2**20
+    keep_requests: bool = True
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if field.name.endswith("_share") and not 0 <= value <= 1:
+                raise FlowError(f"{field.name} is {value}. Give a share from 0 to 1.", "sandbox")
+            if field.type in (int, float) and not 0 <= value < float("inf"):
+                raise FlowError(f"{field.name} is {value}. Give a number, 0 or more.", "sandbox")

@@ -1,0 +1,161 @@
+"""SOAP 1.1 in Workday's dialect: envelopes, faults, references and pages."""
+
+import re
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import TypeAlias, TypeVar
+
+from lxml import etree
+
+from orchestrate.sandbox.wire import Answer, Refusal
+
+Element: TypeAlias = etree._Element
+T = TypeVar("T")
+
+WORKDAY = "urn:com.workday/bsvc"
+ENVELOPE = "http://schemas.xmlsoap.org/soap/envelope/"
+WD = f"{{{WORKDAY}}}"
+ENV = f"{{{ENVELOPE}}}"
+WSSE = "{http://docs.oasis-open.org/wss/2004/01/oasis-200401-wss-wssecurity-secext-1.0.xsd}"
+XML_TYPE = "text/xml; charset=utf-8"
+DEFAULT_PAGE_SIZE = 100
+
+
+class Envelope:
+    """A request that is well-formed and holds one operation; anything else is a fault."""
+
+    def __init__(self, data: bytes) -> None:
+        parser = etree.XMLParser(resolve_entities=False, remove_comments=True, remove_pis=True)
+        try:
+            self._root = etree.fromstring(data, parser)
+        except etree.XMLSyntaxError as error:
+            raise invalid(f"The request is not well-formed XML: {error.msg}") from None
+        if self._root.getroottree().docinfo.doctype:
+            raise invalid("A SOAP request may not have a DOCTYPE or declare entities.")
+        body = self._root.find(ENV + "Body")
+        if self._root.tag != ENV + "Envelope" or body is None or len(body) != 1:
+            raise invalid("Send a SOAP 1.1 Envelope whose Body holds exactly one element.")
+        self.request = body[0]
+        self.operation = etree.QName(self.request).localname.removesuffix("_Request")
+        self.payload = _bytes_inside(body, data)
+
+    def login(self) -> tuple[str, str] | None:
+        token = self._root.find(f"{ENV}Header/{WSSE}Security/{WSSE}UsernameToken")
+        if token is None:
+            return None
+        return token.findtext(WSSE + "Username", ""), token.findtext(WSSE + "Password", "")
+
+
+def _bytes_inside(body: Element, data: bytes) -> bytes:
+    name = f"{body.prefix}:Body".encode() if body.prefix else b"Body"
+    start = re.search(rb"<%s(\s[^>]*)?>" % re.escape(name), data)
+    # There is no match in UTF-16.
+    return data[start.end() : data.rfind(b"</" + name)] if start else etree.tostring(body[0])
+
+
+def first(parent: Element | None, name: str) -> Element | None:
+    """The first element of this name at any depth."""
+    return None if parent is None else next(parent.iter(WD + name), None)
+
+
+def text(parent: Element | None, name: str) -> str:
+    element = first(parent, name)
+    return "" if element is None else (element.text or "").strip()
+
+
+def is_true(value: str | None) -> bool:
+    return (value or "").strip().lower() in ("1", "true")
+
+
+def identifier(reference: Element | None) -> tuple[str, str]:
+    """The type and the value of a reference's first ID."""
+    found = first(reference, "ID")
+    return ("", "") if found is None else (found.get(WD + "type", ""), (found.text or "").strip())
+
+
+def unknown_id(kind: str, value: str) -> str:
+    return f"Invalid ID value. '{value}' is not a valid ID value for type = '{kind}'"
+
+
+def look_up(request: Element, name: str, find: Callable[[tuple[str, str]], T | None]) -> list[T]:
+    """What the request's references name. One unknown ID faults the whole lookup."""
+    records = []
+    for key in map(identifier, request.iter(WD + name)):
+        if (record := find(key)) is None:
+            raise invalid(unknown_id(*key))
+        records.append(record)
+    return records
+
+
+def wd(name: str, *children: Element | None, **attributes: str) -> Element:
+    element = etree.Element(
+        WD + name, {WD + key: value for key, value in attributes.items()}, {"wd": WORKDAY}
+    )
+    element.extend(child for child in children if child is not None)
+    return element
+
+
+def leaf(name: str, value: str | int | Decimal | None, **attributes: str) -> Element | None:
+    """An element with text, or nothing if there is no value. Booleans are written 1 and 0."""
+    if value is None or value == "":
+        return None
+    element = wd(name, **attributes)
+    element.text = value if isinstance(value, str) else f"{Decimal(value):f}"
+    return element
+
+
+def reference(name: str, ids: dict[str, str]) -> Element:
+    return wd(name, *(leaf("ID", value, type=kind) for kind, value in ids.items()))
+
+
+def timestamp() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+
+def page(request: Element, records: Sequence[T], render: Callable[[T], Element]) -> Element:
+    """The response to a Get request: the page of `records` that its Response_Filter asks for."""
+    wanted = request.find(WD + "Response_Filter")
+    number = int(text(wanted, "Page") or 1)
+    size = int(text(wanted, "Count") or DEFAULT_PAGE_SIZE)
+    shown = records[(number - 1) * size : number * size]
+    results = wd(
+        "Response_Results",
+        leaf("Total_Results", len(records)),
+        leaf("Total_Pages", -(-len(records) // size)),
+        leaf("Page_Results", len(shown)),
+        leaf("Page", number),
+    )
+    name = etree.QName(request).localname.removesuffix("_Request") + "_Response"
+    return wd(name, results, wd("Response_Data", *map(render, shown)) if shown else None)
+
+
+def answer(content: Element, status: int = 200, prefix: str = "env") -> Answer:
+    envelope = etree.Element(ENV + "Envelope", nsmap={prefix: ENVELOPE})
+    etree.SubElement(envelope, ENV + "Body").append(content)
+    return Answer(etree.tostring(envelope, encoding="UTF-8", xml_declaration=True), XML_TYPE, status)
+
+
+def fault(code: str, message: str, detail: Element | None = None, status: int = 500) -> Refusal:
+    element = etree.Element(ENV + "Fault")
+    etree.SubElement(element, "faultcode").text = f"SOAP-ENV:{code}"
+    etree.SubElement(element, "faultstring").text = message
+    if detail is not None:
+        etree.SubElement(element, "detail").append(detail)
+    return Refusal(answer(element, status, prefix="SOAP-ENV"))
+
+
+def validation_fault(errors: Sequence[tuple[str, str | None]], status: int = 500) -> Refusal:
+    """A fault from messages, each with the XPath of its place if it has one."""
+    details = (wd("Validation_Error", leaf("Message", message), leaf("Xpath", at)) for message, at in errors)
+    summary = f"Validation error occurred. {errors[0][0]}"
+    return fault("Client.validationError", summary, wd("Validation_Fault", *details), status)
+
+
+def invalid(message: str, status: int = 500) -> Refusal:
+    return validation_fault([(message, None)], status)
+
+
+def processing_fault(message: str) -> Refusal:
+    detail = wd("Processing_Fault", leaf("Detail_Message", message))
+    return fault("Server.processingError", f"Processing error occurred. {message}", detail)

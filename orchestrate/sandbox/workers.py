@@ -1,0 +1,147 @@
+"""One set of invented workers, served four ways: SOAP, WQL, REST and a custom report."""
+
+import csv
+import io
+import re
+from functools import cached_property, partial
+
+from lxml import etree
+
+from orchestrate.errors import did_you_mean
+from orchestrate.sandbox import invented
+from orchestrate.sandbox.people import personal_data
+from orchestrate.sandbox.soap import (
+    XML_TYPE,
+    Element,
+    first,
+    is_true,
+    leaf,
+    look_up,
+    page,
+    reference,
+    text,
+    wd,
+)
+from orchestrate.sandbox.wire import Answer, Call, json_answer, refusal
+
+Worker = dict[str, str]
+
+FIELDS = tuple(invented.worker(0))
+REPORT_NAMESPACE = "urn:com.workday.report/Workers"
+REPORT_COLUMNS = {
+    "Employee_ID": "employeeID",
+    "First_Name": "firstName",
+    "Last_Name": "lastName",
+    "Email": "email",
+    "Country": "country",
+    "Hire_Date": "hireDate",
+    "Department": "department",
+    "Business_Title": "businessTitle",
+}
+_SELECT = re.compile(
+    r"SELECT (.+) FROM all(?:Active)?(?:Workers|Employees)(?: LIMIT (\d{1,9}))?", re.IGNORECASE
+)
+
+
+class Workers:
+    def __init__(self, count: int) -> None:
+        self._count = count
+
+    @cached_property
+    def _all(self) -> list[Worker]:
+        return [invented.worker(index) for index in range(self._count)]
+
+    @cached_property
+    def _by_id(self) -> dict[tuple[str, str], Worker]:
+        return {key: worker for worker in self._all for key in _ids(worker).items()}
+
+    def get(self, request: Element) -> Element:
+        found = look_up(request, "Worker_Reference", self._by_id.get) or self._all
+        return page(request, found, partial(_render, first(request, "Response_Group")))
+
+    def query(self, call: Call) -> Answer:
+        source = call.json() if call.method == "POST" else call.query
+        query = source.get("query") if isinstance(source, dict) else None
+        select = _SELECT.fullmatch(" ".join(query.split())) if isinstance(query, str) else None
+        if not select:
+            raise refusal(400, "Give a query of the form: SELECT field, field FROM allWorkers [LIMIT n]")
+        fields = [_known_field(name.strip()) for name in select[1].split(",")]
+        found = self._all[: int(select[2])] if select[2] else self._all
+        rows = [{name: worker[name] for name in fields} for worker in found[call.window(1000, 10_000)]]
+        return json_answer({"total": len(found), "data": rows})
+
+    def rest(self, call: Call) -> Answer:
+        rows = [_resource(worker) for worker in self._all[call.window(20, 100)]]
+        return json_answer({"total": len(self._all), "data": rows})
+
+    def report(self, call: Call) -> Answer:
+        rows = [{column: worker[field] for column, field in REPORT_COLUMNS.items()} for worker in self._all]
+        match call.query.get("format", "xml"):
+            case "json":
+                return json_answer({"Report_Entry": rows})
+            case "csv":
+                return _csv_report(rows)
+            case "xml":
+                return _xml_report(rows)
+        raise refusal(400, "format must be csv, json or xml.")
+
+
+def _ids(worker: Worker) -> dict[str, str]:
+    return {"WID": worker["workdayID"], "Employee_ID": worker["employeeID"]}
+
+
+def _known_field(name: str) -> str:
+    if name not in FIELDS:
+        raise refusal(400, f'No field "{name}".{did_you_mean(name, FIELDS)} Fields: {", ".join(FIELDS)}.')
+    return name
+
+
+def _render(sections: Element | None, worker: Worker) -> Element:
+    def wanted(section: str) -> bool:
+        return sections is None or is_true(text(sections, f"Include_{section}_Information"))
+
+    person = personal_data(worker["firstName"], worker["lastName"], worker["country"], worker["email"])
+    employment = wd(
+        "Employment_Data",
+        wd(
+            "Worker_Job_Data",
+            wd("Position_Data", leaf("Business_Title", worker["businessTitle"])),
+            Primary_Job="1",
+        ),
+        wd("Worker_Status_Data", leaf("Active", True), leaf("Hire_Date", worker["hireDate"])),
+    )
+    data = wd(
+        "Worker_Data",
+        leaf("Worker_ID", worker["employeeID"]),
+        person if wanted("Personal") else None,
+        employment if wanted("Employment") else None,
+    )
+    descriptor = leaf("Worker_Descriptor", worker["fullName"])
+    return wd("Worker", reference("Worker_Reference", _ids(worker)), descriptor, data)
+
+
+def _resource(worker: Worker) -> dict[str, str]:
+    return {
+        "id": worker["workdayID"],
+        "descriptor": worker["fullName"],
+        "workerId": worker["employeeID"],
+        "primaryWorkEmail": worker["email"],
+        "businessTitle": worker["businessTitle"],
+    }
+
+
+def _csv_report(rows: list[dict[str, str]]) -> Answer:
+    output = io.StringIO()
+    writer = csv.DictWriter(output, REPORT_COLUMNS)
+    writer.writeheader()
+    writer.writerows(rows)
+    return Answer(output.getvalue().encode(), "text/csv; charset=utf-8")
+
+
+def _xml_report(rows: list[dict[str, str]]) -> Answer:
+    root = etree.Element(f"{{{REPORT_NAMESPACE}}}Report_Data", nsmap={"wd": REPORT_NAMESPACE})
+    for row in rows:
+        entry = etree.SubElement(root, f"{{{REPORT_NAMESPACE}}}Report_Entry")
+        for column, value in row.items():
+            etree.SubElement(entry, f"{{{REPORT_NAMESPACE}}}{column}").text = value
+    return Answer(etree.tostring(root, encoding="UTF-8", xml_declaration=True), XML_TYPE)
