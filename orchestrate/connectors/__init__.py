@@ -1,0 +1,45 @@
+"""HTTP and SOAP. A connector makes one attempt and classifies it; the engine claims, retries and records."""
+
+from orchestrate.connectors.calls import Attempt, Fetch, Reply, Request, Verdict
+from orchestrate.connectors.client import Client
+from orchestrate.connectors.connection import SETTING, Connection, OAuth, Setting
+from orchestrate.connectors.envelopes import Fault, SoapCall
+from orchestrate.connectors.imports import ImportMessage, ImportResult, judge_import, read_import, shape_of
+from orchestrate.connectors.redaction import Redactor, redact_url
+from orchestrate.connectors.retry import Clock, Pacer, Retry
+from orchestrate.connectors.soap import soap_request
+from orchestrate.connectors.urls import with_query
+from orchestrate.connectors.workday import gateway_url, is_read, is_validate_only, receipt_of
+from orchestrate.connectors.wsdl import Wsdl
+
+__all__ = [
+    "SETTING",
+    "Attempt",
+    "Client",
+    "Clock",
+    "Connection",
+    "Fault",
+    "Fetch",
+    "ImportMessage",
+    "ImportResult",
+    "OAuth",
+    "Pacer",
+    "Redactor",
+    "Reply",
+    "Request",
+    "Retry",
+    "Setting",
+    "SoapCall",
+    "Verdict",
+    "Wsdl",
+    "gateway_url",
+    "is_read",
+    "is_validate_only",
+    "judge_import",
+    "read_import",
+    "receipt_of",
+    "redact_url",
+    "shape_of",
+    "soap_request",
+    "with_query",
+]

@@ -1,0 +1,167 @@
+"""SOAP envelopes: put on by bytes, so that a folded payload leaves exactly as it was checked."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field
+from html import escape
+from typing import NamedTuple
+from xml.parsers import expat
+
+from lxml import etree
+
+from orchestrate.errors import InputError
+
+NAMESPACES = {
+    "1.1": "http://schemas.xmlsoap.org/soap/envelope/",
+    "1.2": "http://www.w3.org/2003/05/soap-envelope",
+}
+_VERSIONS = {f"{{{namespace}}}Envelope": version for version, namespace in NAMESPACES.items()}
+_OASIS = "http://docs.oasis-open.org/wss/2004/01/oasis-200401-wss"
+_WSSE = f"{_OASIS}-wssecurity-secext-1.0.xsd"
+_DECLARATION = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s*<\?xml\s[^>]*\?>\s*)?")
+_NOT_UTF_8 = re.compile(rb"""\xff\xfe|\xfe\xff|<\?xml[^>]*encoding\s*=\s*["'](?!utf-8)""", re.IGNORECASE)
+_START_TAG = re.compile(rb"""<([^\s/>]+)(?:[^>"']|"[^"]*"|'[^']*')*?(/?)>""")
+
+
+class SoapCall(NamedTuple):
+    """How to call one operation."""
+
+    version: str = "1.1"
+    action: str = ""
+    element: str = ""  # The payload's root, as {namespace}name.
+    header: bytes = b""  # SOAP header entries.
+    one_way: bool = False  # The WSDL promises no reply.
+
+    def http_headers(self) -> dict[str, str]:
+        if self.version == "1.1":
+            return {"Content-Type": "text/xml; charset=utf-8", "SOAPAction": f'"{self.action}"'}
+        action = f'; action="{self.action}"' if self.action else ""
+        return {"Content-Type": f"application/soap+xml; charset=utf-8{action}"}
+
+
+@dataclass
+class Opening:
+    """What a body's first tags say. Everything is empty if it is not XML."""
+
+    version: str = ""  # Of SOAP, if it is an envelope.
+    element: str = ""  # The payload's root, as {namespace}name.
+    attributes: dict[str, str] = field(default_factory=dict)
+    offsets: dict[str, int] = field(default_factory=dict)  # Of an envelope's Header and Body.
+    has_security: bool = False
+
+
+class _SeenEnough(Exception):
+    pass
+
+
+def opening_of(body: bytes) -> Opening:
+    """Read as far as the payload's start tag. Unlike lxml, expat tells the byte offset of a tag."""
+    opening = Opening()
+    parser = expat.ParserCreate(namespace_separator="}")
+    open_tags: list[str] = []
+
+    def qualified(name: str) -> str:
+        return f"{{{name}" if "}" in name else name
+
+    def start(name: str, attributes: dict[str, str]) -> None:
+        tag = qualified(name)
+        if not open_tags and tag in _VERSIONS:
+            opening.version = _VERSIONS[tag]
+        elif not open_tags or open_tags[1:] == ["Body"]:
+            opening.element = tag
+            opening.attributes = {qualified(key): value for key, value in attributes.items()}
+            raise _SeenEnough
+        elif len(open_tags) == 1:
+            opening.offsets[local_name(tag)] = parser.CurrentByteIndex
+        opening.has_security |= tag == f"{{{_WSSE}}}Security"
+        open_tags.append(local_name(tag))
+
+    parser.StartElementHandler = start
+    parser.EndElementHandler = lambda _: open_tags.pop()
+    with suppress(_SeenEnough, expat.ExpatError, ValueError, LookupError):
+        parser.Parse(body, True)
+    return opening
+
+
+def local_name(tag: object) -> str:
+    return str(tag).rpartition("}")[2]
+
+
+def parse(content: bytes) -> etree._Element:
+    parser = etree.XMLParser(resolve_entities=False, huge_tree=True, remove_comments=True, remove_pis=True)
+    try:
+        return etree.fromstring(content, parser)
+    except etree.XMLSyntaxError as error:
+        raise InputError(f"not well-formed XML: {error.msg}") from None
+
+
+def payload_in(root: etree._Element) -> etree._Element | None:
+    """The first child of an envelope's Body. A bare payload is its own."""
+    return root.find("{*}Body/*") if root.tag in _VERSIONS else root
+
+
+def bare(xml: bytes) -> bytes:
+    """UTF-8 markup that can stand inside an element: no byte order mark and no XML declaration."""
+    if _NOT_UTF_8.match(xml):
+        return etree.tostring(parse(xml), encoding="utf-8")
+    return _DECLARATION.sub(b"", xml, count=1)
+
+
+def username_token(username: str, password: str) -> bytes:
+    def text(value: str) -> str:
+        return escape(value, quote=False).replace("\r", "&#13;")
+
+    return (
+        f'<wsse:Security xmlns:wsse="{_WSSE}"><wsse:UsernameToken>'
+        f"<wsse:Username>{text(username)}</wsse:Username>"
+        f'<wsse:Password Type="{_OASIS}-username-token-profile-1.0#PasswordText">'
+        f"{text(password)}</wsse:Password></wsse:UsernameToken></wsse:Security>"
+    ).encode()
+
+
+def enveloped(body: bytes, call: SoapCall, security: bytes = b"") -> bytes:
+    """A payload in a new envelope, or an envelope with these header entries added."""
+    markup = bare(body)
+    opening = opening_of(markup)
+    entries = (b"" if opening.has_security else security) + call.header
+    namespace = NAMESPACES[opening.version or call.version].encode()
+    if not opening.version:
+        header = b"<env:Header>%b</env:Header>" % entries if entries else b""
+        envelope = b'<env:Envelope xmlns:env="%b">%b<env:Body>%b</env:Body></env:Envelope>'
+        return envelope % (namespace, header, markup)
+    if not entries:
+        return body
+    if "Header" in opening.offsets and (tag := _START_TAG.match(markup, opening.offsets["Header"])):
+        closing = b"</%b>" % tag[1] if tag[2] else b""
+        return b"%b>%b%b%b" % (markup[: tag.start(2)], entries, closing, markup[tag.end() :])
+    if (at := opening.offsets.get("Body")) is None:
+        raise InputError("the SOAP envelope has no Body. Put the payload inside one.")
+    return b'%b<env:Header xmlns:env="%b">%b</env:Header>%b' % (markup[:at], namespace, entries, markup[at:])
+
+
+class Fault(NamedTuple):
+    code: str  # Without prefixes; SOAP 1.2 subcodes follow after dots: "Client.validationError".
+    message: str
+    details: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        more = [detail for detail in self.details if detail not in self.message]
+        return f"{self.code}: {' | '.join([self.message, *more])}"
+
+
+def fault_in(body: bytes) -> Fault | None:
+    if opening_of(body).element not in [f"{{{namespace}}}Fault" for namespace in NAMESPACES.values()]:
+        return None
+    try:
+        fault = payload_in(parse(body))
+    except InputError:
+        return None
+    assert fault is not None
+    codes = fault.findall("{*}faultcode") or fault.findall("{*}Code//{*}Value")
+    message = fault.findtext("{*}faultstring") or fault.findtext("{*}Reason/{*}Text") or ""
+    holders = fault.findall(".//{*}Validation_Error") or [*fault.iterchildren("{*}detail", "{*}Detail")]
+    details = (" ".join(dict.fromkeys(filter(None, map(str.strip, h.itertext())))) for h in holders)
+    code = ".".join((code.text or "").strip().rpartition(":")[2] for code in codes)
+    return Fault(code, message.strip(), tuple(filter(None, details)))

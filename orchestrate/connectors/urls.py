@@ -1,0 +1,64 @@
+"""Checking, comparing and extending URLs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from ipaddress import ip_address
+from urllib.parse import quote, unquote_plus, urlencode, urlsplit
+
+from orchestrate.connectors.redaction import redact_url
+from orchestrate.errors import FlowError
+
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+
+
+def is_absolute(url: str) -> bool:
+    return url.lower().startswith(("http://", "https://"))
+
+
+def origin_of(url: str) -> tuple[str, str, int]:
+    """Scheme, host and port. A URL that cannot be called is a FlowError."""
+    if "@" in url.partition("//")[2].partition("/")[0].partition("?")[0]:
+        raise FlowError(
+            f"the URL {redact_url(url)} holds a user name or a password, which would end up in logs. "
+            "Take them out, and give them as the connection's username and password."
+        )
+    try:
+        parts = urlsplit(url)
+        # Parsers disagree on where a host ends at a backslash, and so on who gets the credentials.
+        if parts.scheme in _DEFAULT_PORTS and parts.hostname and "\\" not in parts.netloc:
+            return parts.scheme, parts.hostname, parts.port or _DEFAULT_PORTS[parts.scheme]
+    except ValueError:
+        pass
+    shown = redact_url(url).rpartition("@")[2]
+    raise FlowError(f'"{shown}" is not a URL that can be called. Write it as https://host/path.')
+
+
+def checked_url(url: str) -> str:
+    origin_of(url := url.strip())
+    return url
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def with_query(url: str, parameters: Mapping[str, object]) -> str:
+    """The URL with these parameters set. The others stay exactly as they were written."""
+    if not parameters:
+        return url
+    parts = urlsplit(url)
+    pairs = [pair for pair in parts.query.split("&") if pair]
+    kept = [pair for pair in pairs if unquote_plus(pair.partition("=")[0]) not in parameters]
+    return parts._replace(query="&".join([*kept, urlencode(parameters, quote_via=quote)])).geturl()
+
+
+def below(base: str, path: str) -> str:
+    """`path` under the path of `base`, with the query parameters of both."""
+    parts = urlsplit(base)
+    path, _, query = path.partition("?")
+    joined = f"{parts.path.rstrip('/')}/{path.lstrip('/')}" if path else parts.path
+    return parts._replace(path=joined, query="&".join(filter(None, [parts.query, query]))).geturl()
