@@ -5,7 +5,10 @@ from orchestrate.connectors.client import Client
 from orchestrate.connectors.connection import SETTING, Connection, OAuth, Setting
 from orchestrate.connectors.envelopes import Fault, SoapCall
 from orchestrate.connectors.imports import ImportMessage, ImportResult, judge_import, read_import, shape_of
+from orchestrate.connectors.lookup import Lookup
+from orchestrate.connectors.paging import Paging
 from orchestrate.connectors.redaction import Redactor, redact_url
+from orchestrate.connectors.results import Results
 from orchestrate.connectors.retry import Clock, Pacer, Retry
 from orchestrate.connectors.soap import soap_request
 from orchestrate.connectors.urls import with_query
@@ -22,11 +25,14 @@ __all__ = [
     "Fetch",
     "ImportMessage",
     "ImportResult",
+    "Lookup",
     "OAuth",
     "Pacer",
+    "Paging",
     "Redactor",
     "Reply",
     "Request",
+    "Results",
     "Retry",
     "Setting",
     "SoapCall",

@@ -11,6 +11,8 @@ from xml.parsers import expat
 
 from lxml import etree
 
+from orchestrate.data import Document, parse_xml
+from orchestrate.data.xml_tree import local_name
 from orchestrate.errors import InputError
 
 NAMESPACES = {
@@ -21,7 +23,6 @@ _VERSIONS = {f"{{{namespace}}}Envelope": version for version, namespace in NAMES
 _OASIS = "http://docs.oasis-open.org/wss/2004/01/oasis-200401-wss"
 _WSSE = f"{_OASIS}-wssecurity-secext-1.0.xsd"
 _DECLARATION = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s*<\?xml\s[^>]*\?>\s*)?")
-_NOT_UTF_8 = re.compile(rb"""\xff\xfe|\xfe\xff|<\?xml[^>]*encoding\s*=\s*["'](?!utf-8)""", re.IGNORECASE)
 _START_TAG = re.compile(rb"""<([^\s/>]+)(?:[^>"']|"[^"]*"|'[^']*')*?(/?)>""")
 
 
@@ -85,16 +86,11 @@ def opening_of(body: bytes) -> Opening:
     return opening
 
 
-def local_name(tag: object) -> str:
-    return str(tag).rpartition("}")[2]
-
-
 def parse(content: bytes) -> etree._Element:
-    parser = etree.XMLParser(resolve_entities=False, huge_tree=True, remove_comments=True, remove_pis=True)
-    try:
-        return etree.fromstring(content, parser)
-    except etree.XMLSyntaxError as error:
-        raise InputError(f"not well-formed XML: {error.msg}") from None
+    """Without comments and processing instructions, so that every child is an element."""
+    root = parse_xml(Document(content, "xml").utf8, "the SOAP message")
+    etree.strip_tags(root, etree.Comment, etree.ProcessingInstruction)
+    return root
 
 
 def payload_in(root: etree._Element) -> etree._Element | None:
@@ -104,9 +100,7 @@ def payload_in(root: etree._Element) -> etree._Element | None:
 
 def bare(xml: bytes) -> bytes:
     """UTF-8 markup that can stand inside an element: no byte order mark and no XML declaration."""
-    if _NOT_UTF_8.match(xml):
-        return etree.tostring(parse(xml), encoding="utf-8")
-    return _DECLARATION.sub(b"", xml, count=1)
+    return _DECLARATION.sub(b"", Document(xml, "xml").utf8, count=1)
 
 
 def username_token(username: str, password: str) -> bytes:

@@ -12,9 +12,10 @@ from lxml import etree
 
 from orchestrate.batching.outcomes import Judgement, Outcome
 from orchestrate.connectors.calls import Fetch
-from orchestrate.connectors.envelopes import local_name, parse, payload_in
+from orchestrate.connectors.envelopes import parse, payload_in
 from orchestrate.connectors.verdicts import refusal, served
 from orchestrate.connectors.workday import LARGEST_PAGE, WD, get_request, reference, text_at
+from orchestrate.data.xml_tree import local_name
 from orchestrate.errors import StepError, counted
 
 FIRST_WAIT = 0.05

@@ -8,8 +8,9 @@ from orchestrate.batching.checks import well_formed
 from orchestrate.connectors import workday
 from orchestrate.connectors.calls import Request
 from orchestrate.connectors.connection import VALIDATE_ONLY, Connection
-from orchestrate.connectors.envelopes import SoapCall, bare, local_name, opening_of
+from orchestrate.connectors.envelopes import SoapCall, bare, opening_of
 from orchestrate.connectors.wsdl import Wsdl
+from orchestrate.data.xml_tree import local_name
 from orchestrate.errors import FlowError, InputError
 
 

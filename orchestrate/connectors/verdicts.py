@@ -86,8 +86,8 @@ def _soap_doubt(request: Request, reply: Reply, call: SoapCall) -> str:
         return "The reply is not a SOAP envelope. Check the URL."
     try:
         payload = payload_in(parse(reply.body))
-    except InputError as error:
-        return f"The reply is {error}."
+    except InputError:
+        return "The reply is not well-formed XML; it may have been cut short."
     is_import = opening_of(request.body).element.startswith(f"{WD}Import_") and not is_validate_only(request)
     if is_import and (payload is None or payload.tag == RECEIPT) and not receipt_of(reply):
         return "The reply names no import process, so the import's result cannot be read."

@@ -16,10 +16,11 @@ from orchestrate.batching.checks import Check, schema_check, well_formed
 from orchestrate.connectors.calls import Request, Verdict
 from orchestrate.connectors.client import Client
 from orchestrate.connectors.connection import Connection
-from orchestrate.connectors.envelopes import SoapCall, local_name, opening_of, parse, payload_in
+from orchestrate.connectors.envelopes import SoapCall, opening_of, parse, payload_in
 from orchestrate.connectors.redaction import redact_url
 from orchestrate.connectors.urls import is_absolute
 from orchestrate.connectors.wsdl_schema import combined_schema
+from orchestrate.data.xml_tree import local_name
 from orchestrate.errors import FlowError, InputError, OrchestrateError, StepError, did_you_mean
 
 _loaded: WeakKeyDictionary[Client, dict[str, Wsdl]] = WeakKeyDictionary()
