@@ -1,0 +1,234 @@
+"""A batch: some records, and the header and footer that make them one body."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+from typing import Any, Self
+
+import msgspec
+
+from orchestrate.batching.rows import (
+    FRAGMENT,
+    GROUP,
+    ITEM,
+    KEY,
+    LINE,
+    NUMBER,
+    ORIGIN,
+    SUM,
+    TOTAL,
+    Rows,
+    exact_sum,
+)
+from orchestrate.data import Document, Record, decode, encode, with_namespaces
+from orchestrate.errors import MissingValue, did_you_mean
+
+BATCH_FIELDS = {
+    "number": "number",
+    "index": "index",
+    "count": "count",
+    "total": "total",
+    "isLast": "is_last",
+    "key": "key",
+    "first": "first",
+    "totals": "totals",
+    "sum": "sum",
+    "items": "items",
+    "bytes": "size",
+}
+_UNKNOWN_WHILE_STREAMING = "is not known until the source has been read. Turn streaming off to read it."
+_WHY_ABSENT = {
+    "total": _UNKNOWN_WHILE_STREAMING,
+    "isLast": _UNKNOWN_WHILE_STREAMING,
+    "sum": "has no value, since the loop has no sum option.",
+}
+
+
+class Frame(msgspec.Struct, frozen=True, array_like=True):
+    """All of a body but its records."""
+
+    format: str = ""
+    header: bytes = b""
+    separator: bytes = b""
+    footer: bytes = b""
+    namespaces: tuple[tuple[str, str], ...] = ()  # What copied XML records inherit in their source.
+    holds_records: bool = False  # The fragments are the XML records themselves, so those need not be kept.
+
+    def around(self, fragments: Iterable[bytes]) -> bytes:
+        return b"".join((self.header, self.separator.join(fragments), self.footer))
+
+
+class Joined(dict[str, Any]):
+    """A joined record: one field for the primary record, and one for each side that matched."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(name)
+        return self[name]
+
+
+class Batch(msgspec.Struct, eq=False):
+    """Records that travel together. Positions count from 0 within the batch."""
+
+    rows: Rows
+    frame: Frame
+    key: list[Any] | None = None
+    key_names: tuple[str | None, ...] = ()
+    primary: str | None = None  # In a join, the field that holds the source's own record.
+    number: int = 1
+    total: int | None = None
+    is_last: bool | None = None
+
+    def __repr__(self) -> str:
+        return f"Batch(number={self.number}, count={self.count}, key={self.key})"
+
+    @property
+    def index(self) -> int:
+        return self.number - 1
+
+    @property
+    def count(self) -> int:
+        return len(self.rows)
+
+    @property
+    def numbers(self) -> list[int]:
+        return self.rows[NUMBER]
+
+    @property
+    def origins(self) -> list[int]:
+        """Each record's number in the source. Records that a join made from one record share it."""
+        return self.rows[ORIGIN if ORIGIN in self.rows else NUMBER]
+
+    @property
+    def lines(self) -> list[int]:
+        return self.rows[LINE]
+
+    @property
+    def keys(self) -> list[str] | None:
+        """Each record's key, if the loop declares one."""
+        return self.rows.columns.get(KEY)
+
+    @property
+    def has_items(self) -> bool:
+        return self.frame.holds_records or ITEM in self.rows
+
+    @property
+    def items(self) -> list[Any]:
+        if self.frame.holds_records:
+            namespaces = dict(self.frame.namespaces)
+            return [Record(with_namespaces(fragment, namespaces), "xml") for fragment in self.fragments]
+        if ITEM not in self.rows:
+            raise MissingValue("this batch's records were not kept, only its body.")
+        return [Joined(item) for item in self.rows[ITEM]] if self.primary else self.rows[ITEM]
+
+    @property
+    def originals(self) -> list[Any]:
+        """The records as the source gave them, before any join: what a reject file holds."""
+        return [item[self.primary] for item in self.items] if self.primary else self.items
+
+    @property
+    def first(self) -> Any:
+        return self.with_rows(self.rows.between(0, 1)).items[0]
+
+    @property
+    def sum(self) -> Decimal | None:
+        return exact_sum(self.rows[SUM]) if SUM in self.rows else None
+
+    @property
+    def totals(self) -> Mapping[str, Decimal]:
+        return {name: exact_sum(amounts) for name, amounts in self.rows.under(TOTAL).items()}
+
+    @property
+    def format(self) -> str:
+        return self.frame.format
+
+    @property
+    def header(self) -> bytes:
+        return self.frame.header
+
+    @property
+    def footer(self) -> bytes:
+        return self.frame.footer
+
+    @property
+    def fragments(self) -> list[bytes]:
+        return self.rows.columns.get(FRAGMENT, [])
+
+    @property
+    def payload(self) -> bytes:
+        return self.frame.separator.join(self.fragments)
+
+    @property
+    def body(self) -> bytes:
+        return self.frame.around(self.fragments)
+
+    @property
+    def size(self) -> int:
+        frame = self.frame
+        separators = len(frame.separator) * (self.count - 1)
+        return len(frame.header) + sum(map(len, self.fragments)) + separators + len(frame.footer)
+
+    @property
+    def document(self) -> Document:
+        return Document(self.body, self.format or "text")
+
+    def fragment(self, position: int) -> bytes:
+        return self.fragments[position]
+
+    def units(self) -> list[list[int]]:
+        """The positions that must stay together."""
+        groups: dict[int, list[int]] = {}
+        for position, group in enumerate(self.rows.columns.get(GROUP, range(self.count))):
+            groups.setdefault(group, []).append(position)
+        return list(groups.values())
+
+    def field(self, name: str) -> Any:
+        """What `batch.NAME` is in an expression."""
+        if self.key is not None and name in self.key_names:
+            return self.key[self.key_names.index(name)]
+        if name not in BATCH_FIELDS:
+            known = [*BATCH_FIELDS, *filter(None, self.key_names)]
+            hint = did_you_mean(name, known) or f" It has: {', '.join(known)}."
+            raise MissingValue(f'a batch has no "{name}".{hint}')
+        value = getattr(self, BATCH_FIELDS[name])
+        if name == "isLast" and value is None and self.total is not None:
+            return self.number == self.total
+        if value is None and name in _WHY_ABSENT:
+            raise MissingValue(f"batch.{name} {_WHY_ABSENT[name]}")
+        return value
+
+    def with_rows(self, rows: Rows) -> Self:
+        """The same batch with other records; its header and footer are not rendered again."""
+        return msgspec.structs.replace(self, rows=rows)
+
+    def pack(self) -> bytes:
+        plain, amounts, others = {}, {}, {}
+        for name, column in self.rows.columns.items():
+            (plain if name in _PLAIN else amounts if name.startswith((SUM, TOTAL)) else others)[name] = column
+        rest = encode([self.key, others]) if self.key or others else b""
+        counters = self.number, self.total, self.is_last
+        return _pack((self.frame, self.key_names, self.primary, *counters, plain, amounts, rest))
+
+    @classmethod
+    def unpack(cls, packed: bytes) -> Self:
+        frame, key_names, primary, number, total, is_last, plain, amounts, rest = _unpack(packed)
+        key, others = decode(rest) if rest else (None, {})
+        return cls(Rows(plain | amounts | others), frame, key, key_names, primary, number, total, is_last)
+
+
+# The ledger stores packed batches, so their shape only ever grows at the end of Frame.
+_PLAIN = frozenset({NUMBER, LINE, ORIGIN, FRAGMENT, KEY, GROUP})
+_Packed = tuple[
+    Frame,
+    tuple[str | None, ...],
+    str | None,
+    int,
+    int | None,
+    bool | None,
+    dict[str, list[Any]],
+    dict[str, list[Decimal]],
+    bytes,
+]
+_pack = msgspec.msgpack.encode
+_unpack = msgspec.msgpack.Decoder(_Packed).decode

@@ -1,0 +1,115 @@
+"""Checking a body, and finding the records at fault."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from threading import Lock
+
+import msgspec
+from lxml import etree
+
+from orchestrate.batching.batch import Batch
+from orchestrate.errors import FlowError
+
+Check = Callable[[bytes], list[str]]
+
+_POSITION = re.compile(r",? \(?(line|column|byte) \d+\)?")
+_VALUE = re.compile(
+    r"(?<=The value )'.*?'(?= (is|has|must) )|(?<=: )'.*'(?= is not a valid value)", re.DOTALL
+)
+
+
+def parsed(body: bytes) -> etree._Element:
+    return etree.fromstring(body, etree.XMLParser(resolve_entities=False, no_network=True, huge_tree=True))
+
+
+def well_formed(body: bytes, format: str) -> list[str]:
+    """Why a body cannot be read in its format; nothing if it can."""
+    try:
+        if format == "xml":
+            parsed(body)
+        elif format in ("json", "jsonl"):
+            for value in body.splitlines() if format == "jsonl" else [body]:
+                msgspec.json.decode(value, type=msgspec.Raw)
+        elif format == "csv":
+            _read_csv(body)
+    except (SyntaxError, ValueError, csv.Error) as error:
+        cause = _POSITION.sub("", str(getattr(error, "msg", error))).removeprefix("JSON is malformed: ")
+        return [f"not well-formed {format.upper()}: {cause.strip()}."]
+    return []
+
+
+def _read_csv(body: bytes) -> None:
+    """Only the quoting can be judged, as a header or a trailer may have any width and any separator."""
+    text = re.sub(r"[;\t|]", ",", body.decode())
+    for _ in csv.reader(io.StringIO(text, newline=""), strict=True):
+        pass
+
+
+def schema_check(xsd: Path | str | etree._Element) -> Check:
+    """A check against an XML Schema. Its messages leave out the values at fault."""
+    try:
+        schema = etree.XMLSchema(file=str(xsd)) if isinstance(xsd, Path | str) else etree.XMLSchema(xsd)
+    except (etree.LxmlError, OSError) as error:
+        place = xsd if isinstance(xsd, Path | str) else None
+        raise FlowError(f"this cannot be read as an XML Schema: {error}", place) from None
+    lock = Lock()  # A schema has one error log.
+
+    def check(body: bytes) -> list[str]:
+        try:
+            root = parsed(body)
+        except SyntaxError:
+            return well_formed(body, "xml")
+        with lock:
+            messages = [] if schema.validate(root) else [entry.message for entry in schema.error_log]
+        return [f"against the schema: {_VALUE.sub('given', message)}" for message in messages]
+
+    return check
+
+
+def blame(request: bytes, batch: Batch, check: Check) -> list[tuple[int | None, str]]:
+    """What `check` finds wrong with a request, each with the position of the record at fault, or None.
+
+    The request is checked again with halves of the batch in place of the whole, down to single
+    records. That works for any check, and on a request of one line.
+    """
+    messages = check(request)
+    if not messages:
+        return []
+    payload = batch.payload
+    start = request.find(batch.body)
+    start = request.find(payload) if start < 0 else start + len(batch.header)
+    if not payload or start < 0:
+        return [(0 if batch.count == 1 else None, message) for message in _distinct(messages)]
+    before, after = request[:start], request[start + len(payload) :]
+    of_frame = set(_distinct(check(before + after)))
+
+    def within(first: int, end: int) -> list[str]:
+        found = check(before + batch.frame.separator.join(batch.fragments[first:end]) + after)
+        return [message for message in _distinct(found) if message not in of_frame]
+
+    def search(first: int, end: int, found: list[str]) -> Iterator[tuple[int | None, str]]:
+        if end - first == 1:
+            yield from ((first, message) for message in found)
+            return
+        middle = (first + end) // 2
+        halves = [(*half, within(*half)) for half in ((first, middle), (middle, end))]
+        if not any(faults for *_, faults in halves):
+            yield from ((None, message) for message in found)
+        for half in halves:
+            if half[2]:
+                yield from search(*half)
+
+    blamed: list[tuple[int | None, str]] = [(None, m) for m in _distinct(messages) if m in of_frame]
+    if of_records := [message for message in _distinct(messages) if message not in of_frame]:
+        blamed += search(0, batch.count, of_records)
+    return list(dict.fromkeys(blamed))
+
+
+def _distinct(messages: list[str]) -> list[str]:
+    """Positions go, as they shift when records are taken out."""
+    return list(dict.fromkeys(_POSITION.sub("", message) for message in messages))

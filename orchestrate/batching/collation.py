@@ -1,0 +1,107 @@
+"""The order of values: text by a locale's rules, numbers and dates by value."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from datetime import date
+from decimal import Decimal
+from functools import cache
+from typing import Any, Protocol
+from unicodedata import normalize
+
+from orchestrate.data import to_number, to_text
+from orchestrate.errors import EvaluationError, FlowError
+
+Comparable = str | int | Decimal | date
+
+
+class Direction(Protocol):
+    descending: bool
+    ignore_case: bool
+
+
+def checked_locale(name: object) -> str:
+    """ICU quietly takes an unknown locale for its root locale, so babel vouches for the name."""
+    spelled = str(name).strip()
+    if spelled not in ("C", "en_US"):
+        from babel import Locale, UnknownLocaleError
+
+        try:
+            Locale.parse(re.split("-u-|@", spelled)[0].replace("-", "_"))
+        except (ValueError, UnknownLocaleError):
+            raise ValueError(
+                f'"{spelled}" is not a known locale. Use a name such as en_US or sv_SE, or C for code points.'
+            ) from None
+    return spelled
+
+
+@cache
+def _text_key(locale: str) -> Callable[[str], Any]:
+    try:
+        checked_locale(locale)
+    except ValueError as error:
+        raise FlowError(str(error)) from None
+    if locale == "C":
+        return str
+    import icu
+
+    named = icu.Locale.forLanguageTag(locale.replace("_", "-")) if "-" in locale else icu.Locale(locale)
+    key: Callable[[str], bytes] = icu.Collator.createInstance(named).getSortKey
+    return key
+
+
+def comparable(value: Any) -> Comparable:
+    """A value as it is grouped and sorted. Text has one Unicode form, and null is the empty key."""
+    if isinstance(value, str):
+        return normalize("NFC", value)
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return to_text(value)
+    if isinstance(value, int | Decimal | date):
+        return value
+    if isinstance(value, float):
+        return to_number(value)
+    raise EvaluationError("a key must be text, a number or a date. Pick one field of this value.")
+
+
+def key_text(value: Any) -> str:
+    """A key as text, so that it is the same key whichever format it came from."""
+    key = comparable(value)
+    return key if isinstance(key, str) else to_text(key)
+
+
+def caseless(key: Comparable) -> Comparable:
+    return normalize("NFC", key.casefold()) if isinstance(key, str) else key
+
+
+def ordered(
+    count: int, columns: Iterable[Sequence[Comparable]], rules: Sequence[Direction], locale: str
+) -> list[int]:
+    """The positions of `count` rows in sorted order. The first rule leads; ties keep their order."""
+    positions = list(range(count))
+    for column, rule in reversed(list(zip(columns, rules, strict=True))):
+        keys = _sort_keys(list(map(caseless, column)) if rule.ignore_case else column, locale)
+        positions.sort(key=keys.__getitem__, reverse=rule.descending)
+    return positions
+
+
+def _sort_keys(values: Sequence[Any], locale: str) -> Sequence[Any]:
+    kinds = set(map(type, values))
+    if kinds <= {int, Decimal}:
+        return values
+    if kinds == {str}:
+        return list(map(_text_key(locale), values))
+    return [_ranked(value, locale) for value in values]
+
+
+def _ranked(value: Any, locale: str) -> tuple[int, Any]:
+    """Among mixed values the empty key comes first, then numbers, dates and text."""
+    if isinstance(value, str):
+        return (4, _text_key(locale)(value)) if value else (0, 0)
+    if not isinstance(value, date):
+        return 1, value
+    if getattr(value, "tzinfo", None):
+        return 3, value
+    return 2, value.isoformat()

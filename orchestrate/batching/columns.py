@@ -1,0 +1,78 @@
+"""Reading a value from every record of a chunk, and noting the records that have none."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from orchestrate.data import Chunk, Needs
+from orchestrate.errors import EvaluationError
+from orchestrate.expressions import Expression, Scope, Template, fields_of
+
+Faults = dict[int, str]
+
+
+def needs_of(
+    readers: Iterable[Expression | Template | None], scope: Scope, name: str, *, markup: bool, records: bool
+) -> Needs:
+    fields, whole_records = fields_of([reader for reader in readers if reader is not None], name)
+    return Needs(tuple(fields), markup, records or whole_records, scope.namespaces)
+
+
+class Sheet:
+    """The records of a chunk that are still in the running, with the first fault of each."""
+
+    def __init__(self, chunk: Chunk, scope: Scope, name: str) -> None:
+        self.chunk, self._scope, self._name = chunk, scope, name
+        self.numbers: Sequence[int] = range(chunk.first, chunk.first + len(chunk))
+        self.lines: Sequence[int] = chunk.lines
+        self.faults: Faults = dict(chunk.invalid)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def read(self, expression: Expression, convert: Callable[[Any], Any], label: str) -> list[Any]:
+        """The converted value for each record; None, and a fault, where there is none."""
+        values = expression.evaluate_chunk(self.chunk, self._scope, self._name)
+        if not _has_errors(values):
+            with suppress(EvaluationError):
+                return list(map(convert, values))
+        return self.checked([_tried(convert, value) for value in values], label)
+
+    def holds(self, condition: Expression, label: str) -> list[bool | None]:
+        values = condition.evaluate_chunk(self.chunk, self._scope, self._name)
+        if set(map(type, values)) == {bool}:
+            return values
+        return self.checked([_tried(_boolean, value) for value in values], label)
+
+    def checked(self, values: list[Any], label: str) -> list[Any]:
+        if not _has_errors(values):
+            return values
+        for at, value in enumerate(values):
+            if isinstance(value, EvaluationError) and at not in self.faults:
+                self.faults[at] = f"{label}: {value}"
+        return [None if isinstance(value, EvaluationError) else value for value in values]
+
+    def keep(self, positions: Sequence[int]) -> None:
+        numbers, lines, faults = self.numbers, self.lines, self.faults
+        self.chunk = self.chunk.take(positions)
+        self.numbers, self.lines = [numbers[at] for at in positions], [lines[at] for at in positions]
+        self.faults = faults and {new: faults[at] for new, at in enumerate(positions) if at in faults}
+
+
+def _has_errors(values: list[Any]) -> bool:
+    return any(issubclass(kind, EvaluationError) for kind in set(map(type, values)))
+
+
+def _tried(convert: Callable[[Any], Any], value: Any) -> Any:
+    try:
+        return value if isinstance(value, EvaluationError) else convert(value)
+    except EvaluationError as error:
+        return error
+
+
+def _boolean(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise EvaluationError('a condition must give true or false. Compare the value, as in `… == "Yes"`.')
+    return value

@@ -1,0 +1,122 @@
+"""Choosing the strategies that a loop's rules call for, and running them over its records."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
+
+from orchestrate.batching.batch import Batch, Frame
+from orchestrate.batching.collation import ordered
+from orchestrate.batching.fold import Folder, frame_reads, refolded
+from orchestrate.batching.frames import varies
+from orchestrate.batching.grouping import Groups, quoted, sorted_whole
+from orchestrate.batching.rows import GROUP, RUN, SORT, Rows
+from orchestrate.batching.rules import Batching, Selecting
+from orchestrate.batching.strategies import UNLIMITED, Room, by_fit, by_run, by_size
+from orchestrate.batching.tally import Account
+from orchestrate.errors import EvaluationError, FlowError, counted
+from orchestrate.expressions import Expression, Scope
+from orchestrate.options import to_whole
+
+# A header that gives batch.total is measured before the total is known, so it gets room for this one.
+_WIDEST_TOTAL = 999_999_999
+
+
+def limit(expression: Expression | None, scope: Scope, name: str) -> int:
+    try:
+        return UNLIMITED if expression is None else to_whole(expression.evaluate(scope))
+    except ValueError as error:
+        raise FlowError(f"{name}: {error}", expression and expression.place) from None
+
+
+def one_by_one(pieces: Iterator[Rows], rules: Selecting, locale: str) -> Iterator[Batch]:
+    """A plain loop: a cut of one, with no fold."""
+    frame, primary = Frame(), rules.join.primary if rules.join else None
+    for rows in by_size(sorted_whole(pieces, rules.sort_by, locale) if rules.sort_by else pieces, 1):
+        yield Batch(rows, frame, primary=primary)
+
+
+class Cutting:
+    """Cuts and sorts. Its batches are drafts: not yet numbered, nor their header and footer rendered."""
+
+    def __init__(
+        self, rules: Batching, scope: Scope, account: Account, folder: Folder, groups: Groups | None
+    ) -> None:
+        self._rules, self._scope, self._account = rules, scope, account
+        self._folder, self._groups = folder, groups
+        self._locale = rules.locale or scope.locale
+        self._size = limit(rules.size, scope, "size")
+        self._max_bytes = limit(rules.max_bytes, scope, "max_bytes")
+        self._key_names = tuple(rule.name for rule in rules.group_by)
+        self._primary = rules.join.primary if rules.join else None
+        self._endings = (False, True) if frame_reads(rules, "isLast") else (False,)
+        self._cut = 0
+
+    def drafts(self, pieces: Iterator[Rows]) -> Iterator[Batch]:
+        rules = self._rules
+        if not (self._groups or rules.break_at or rules.break_after):
+            pieces = map(_as_one_run, pieces)
+        # A run starts only once a record has been read, and by then the folder knows its frame.
+        for run, stretch in by_run(pieces):
+            key = run.key if rules.group_by else None
+            if rules.max_bytes or rules.keep_together:
+                cuts = by_fit(stretch, self._room(key))
+            else:
+                cuts = by_size(stretch, self._size)
+            for rows in cuts:
+                self._cut += 1
+                yield self._draft(rows, key)
+
+    def _draft(self, rows: Rows, key: list[Any] | None) -> Batch:
+        rules = self._rules
+        if rules.sort_by:
+            order = ordered(len(rows), rows.under(SORT).values(), rules.sort_by, self._locale)
+            rows = Rows(rows.columns)
+            rows.discard(SORT)
+            rows = rows.take(order)
+        if rules.group_by and not (rules.whole_groups or rules.keep_together):
+            rows.discard(GROUP)
+        return Batch(rows, self._folder.frame, key, self._key_names, self._primary)
+
+    def _room(self, key: list[Any] | None) -> Room:
+        frame = self._folder.frame
+        measured = varies(self._rules.fold) and self._max_bytes != UNLIMITED
+        return Room(
+            self._size,
+            self._max_bytes,
+            whole_groups=self._rules.keep_together is not None,
+            frame_bytes=0 if measured else len(frame.header) + len(frame.footer),
+            separator_bytes=0 if measured else len(frame.separator),
+            measure=partial(self._measured, key) if measured else None,
+            refuse=partial(self._refuse, key),
+        )
+
+    def _measured(self, key: list[Any] | None, rows: Rows) -> int:
+        draft = replace(self._draft(rows, key), number=self._cut + 1, total=_WIDEST_TOTAL)
+        try:
+            frames = [
+                refolded(replace(draft, is_last=e), self._rules.fold, self._scope) for e in self._endings
+            ]
+        except EvaluationError:
+            return draft.size  # The fold fails again when the batch is finished, and is reported then.
+        return max(replace(draft, frame=frame).size for frame in frames)
+
+    def _refuse(self, key: list[Any] | None, rows: Rows) -> None:
+        if len(rows) > self._size:
+            need = f"has {counted(len(rows), 'record')}, but size is {self._size:,}"
+        else:
+            size = self._measured(key, rows)
+            need = f"needs {size:,} bytes with the header and footer, but max_bytes is {self._max_bytes:,}"
+        if self._groups and self._rules.keep_together:
+            message = f"the group {quoted(self._groups.key(rows[GROUP][0])[-1])}, which starts here, {need}"
+        else:
+            message = f"this record {need}"
+        self._account.tally.invalid += len(rows)
+        self._account.report_record("over_cap", f"{message}. It is never split: raise the limit.", rows, 0)
+
+
+def _as_one_run(rows: Rows) -> Rows:
+    return Rows(rows.columns | {RUN: [0] * len(rows)})

@@ -1,0 +1,211 @@
+"""Turning records into the fragments of a body, and knowing when that body needs no second parse."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+from msgspec.structs import replace
+
+from orchestrate.batching.batch import Batch, Frame
+from orchestrate.batching.checks import well_formed
+from orchestrate.batching.frames import (
+    default_frame,
+    has_lines,
+    markup_format,
+    outlined,
+    rendered,
+    templates_of,
+    varies,
+)
+from orchestrate.batching.namespaces import Bindings, bound_inside, declaring, lacking
+from orchestrate.batching.rules import FOLD_FORMATS, Batching, Fold
+from orchestrate.data import (
+    Chunk,
+    Document,
+    Layout,
+    Source,
+    csv_line,
+    fields_of_record,
+    to_markup,
+    with_namespaces,
+)
+from orchestrate.errors import EvaluationError, FlowError
+from orchestrate.expressions import Expression, Scope, Template
+
+Fragments = list[Any]  # For each record, bytes or the EvaluationError in their place.
+
+_ANY_RECORD = {"xml": b"<a/>", "json": b'{"a":""}', "csv": b'"a,"', "text": b"a"}
+_XML_DECLARATION = re.compile(rb"\A\s*<\?xml\s.*?\?>\s*", re.DOTALL)
+
+
+def fold_format(fold: Fold, source_format: str) -> str:
+    templates = [template for template in (fold.item, fold.header) if template is not None]
+    for format in (fold.format, *(template.format for template in templates)):
+        if format in FOLD_FORMATS:
+            return format
+    for template in templates:
+        if opening := {"<": "xml", "{": "json", "[": "json"}.get(template.skeleton("text").lstrip()[:1]):
+            return opening
+    return source_format if source_format in FOLD_FORMATS else "json"
+
+
+def frame_reads(rules: Batching, *names: str, surely: bool = False) -> bool:
+    """Whether a header, a footer or a check may read one of these fields of a batch."""
+    readers: list[Expression | Template] = [*templates_of(rules.fold), *rules.expect.each_batch]
+    if not surely and any(callable(reader.source) for reader in readers):
+        return True
+    paths = {path[:2] for reader in readers for path in reader.references}
+    return any(("batch", name) in paths for name in names)
+
+
+def refolded(batch: Batch, fold: Fold, scope: Scope) -> Frame:
+    """The frame for the batch's present records, number and total."""
+    return rendered(batch.frame, fold, scope.child(batch=batch))
+
+
+class Folder:
+    """Folds the records of one source."""
+
+    def __init__(self, rules: Batching, scope: Scope, name: str, source: Source) -> None:
+        self._rules, self._fold, self._scope, self._name, self._source = (
+            rules,
+            rules.fold,
+            scope,
+            name,
+            source,
+        )
+        source_format = "values" if rules.join else source.format
+        self.format = fold_format(rules.fold, source_format)
+        self._markup = markup_format(self.format)
+        self._value = None if _is_the_record(rules.fold.value, name) else rules.fold.value
+        self.readers: list[Expression | Template] = [
+            r for r in (rules.fold.item, self._value) if r is not None
+        ]
+        self.copies = not self.readers and source_format == self._markup
+        self.converts = not self.readers and not self.copies
+        holds_records = self.copies and self.format == "xml" and source.layout.format == "xml"
+        self.frame = replace(default_frame(rules.fold, self.format), holds_records=holds_records)
+        self._started = False
+        self._bound: Bindings | None = None
+        self._columns: list[str] = []
+        # A fragment that is well-formed only where every real one is; None if there is no such thing.
+        self._sample = _ANY_RECORD[self._markup] if self.copies else None
+        self._trims = True
+
+    def needs_items(self, asked_for: bool) -> bool:
+        return not self.frame.holds_records and (asked_for or frame_reads(self._rules, "first", "items"))
+
+    def fragments(self, chunk: Chunk) -> Fragments:
+        if not self._started:
+            self._start(chunk, self._source.layout)
+        if self._fold.item is not None:
+            return self._tidied(self._from_template(self._fold.item, chunk))
+        if self._value is not None:
+            values = self._value.evaluate_chunk(chunk, self._scope, self._name)
+            return self._tidied(_each(self._from_value, values))
+        if self.converts:
+            return self._tidied(_each(self._from_value, chunk.records()))
+        if self.format == "xml" and (declared := lacking(self._source.layout.namespaces, self._bound)):
+            return [with_namespaces(fragment, declared) for fragment in chunk.markup()]
+        return self._tidied(chunk.markup())
+
+    def is_proven(self, batch: Batch) -> bool:
+        """Whether the body is well-formed by construction."""
+        return self._sample is not None and _holds(batch.frame, self._sample, min(batch.count, 2))
+
+    def _start(self, chunk: Chunk, layout: Layout) -> None:
+        self._started = True
+        frame = self.frame
+        if self.format == "csv" and not self.readers:
+            self._columns = list(
+                layout.columns if self.copies else fields_of_record(chunk.records()[0]) or ()
+            )
+            if self._columns:
+                row = csv_line(self._columns, layout.separator if self.copies else ",")
+                frame = replace(frame, header=f"{row}\n".encode())
+        elif self.format == "xml" and self.copies:
+            namespaces = tuple(layout.namespaces.items())
+            frame = replace(frame, header=declaring(frame.header, namespaces), namespaces=namespaces)
+        self.frame = frame if varies(self._fold) else rendered(frame, self._fold, self._scope)
+        outline = outlined(frame, self._fold)
+        if self.format == "xml":
+            self._bound = bound_inside(outline)
+        if (item := self._fold.item) and self._scope.escape and item.is_safe_markup(self._markup):
+            self._check_skeleton(item, outline)
+
+    def _check_skeleton(self, item: Template, outline: Frame) -> None:
+        skeleton = item.skeleton(self._markup).encode()
+        sample = self._trimmed(skeleton)
+        self._sample, self._trims = sample.strip() or None, sample != skeleton
+        if _holds(outline, _ANY_RECORD[self._markup], 1):
+            for fault in well_formed(outline.around([sample]), self.format):
+                raise FlowError(f"the item template is {fault} Correct its text.", item.place)
+
+    def _from_template(self, item: Template, chunk: Chunk) -> Fragments:
+        fragments = item.render_chunk(chunk, self._scope, self._markup, self._name)
+        if not item.is_safe_markup(self._markup):
+            self._sample = None
+        return _each(self._trimmed, fragments) if self._trims else fragments
+
+    def _trimmed(self, fragment: bytes) -> bytes:
+        """A template may open with an XML declaration or end its line; a fragment does neither."""
+        if self.format == "xml":
+            return _XML_DECLARATION.sub(b"", fragment)
+        if has_lines(self._fold, self.format):
+            return fragment.removesuffix(b"\n").removesuffix(b"\r")
+        return fragment
+
+    def _from_value(self, value: object) -> bytes:
+        if not self._columns:
+            return fragment_of(value, self._markup, self._bound)
+        cells = fields_of_record(value)
+        if cells is None or set(cells) != set(self._columns):
+            raise EvaluationError("its fields are not those of the first record. Give an item template.")
+        return csv_line(cells[name] for name in self._columns).encode()
+
+    def _tidied(self, fragments: Fragments) -> Fragments:
+        if self.format == "jsonl":
+            fragments = _each(lambda fragment: b"".join(fragment.splitlines()), fragments)
+        if self._sample is None and self.format != "text":
+            fragments = _each(_not_blank, fragments)
+        return fragments
+
+
+def fragment_of(value: object, format: str, bound: Bindings | None) -> bytes:
+    """A value as part of a fold. An XML document does not fall into the default namespace around it."""
+    markup = to_markup(value, format)
+    if format == "xml" and bound and bound[""] and isinstance(value, Document) and value.format == "xml":
+        return with_namespaces(markup, lacking({}, bound))
+    return markup
+
+
+@lru_cache(maxsize=32)
+def _holds(frame: Frame, sample: bytes, copies: int) -> bool:
+    if frame.format == "xml" and bound_inside(frame) is None:
+        return False
+    return not well_formed(frame.around([sample] * copies), frame.format)
+
+
+def _is_the_record(value: Expression | None, name: str) -> bool:
+    return value is not None and str(value.source).strip() in ("item", f"data.{name}.item")
+
+
+def _not_blank(fragment: bytes) -> bytes:
+    if not fragment or fragment.isspace():
+        raise EvaluationError(
+            "it would be missing from the body, as its text is empty. Filter it out instead."
+        )
+    return fragment
+
+
+def _each(convert: Callable[[Any], bytes], values: list[Any]) -> Fragments:
+    fragments: Fragments = []
+    for value in values:
+        try:
+            fragments.append(value if isinstance(value, EvaluationError) else convert(value))
+        except EvaluationError as error:
+            fragments.append(error)
+    return fragments

@@ -1,0 +1,80 @@
+"""The header, separator and footer of a fold, for a batch or for an aggregation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Protocol
+
+from msgspec.structs import replace
+
+from orchestrate.batching.batch import Frame
+from orchestrate.batching.namespaces import declaring
+from orchestrate.expressions import Scope, Template
+
+_DEFAULTS = {
+    "xml": (b"<Batch>", b"", b"</Batch>"),
+    "json": (b"[", b",", b"]"),
+    "jsonl": (b"", b"\n", b"\n"),
+    "csv": (b"", b"\n", b"\n"),
+    "text": (b"", b"\n", b"\n"),
+}
+
+
+class Parts(Protocol):
+    header: Template | None
+    separator: Template | None
+    footer: Template | None
+
+
+def templates_of(parts: Parts) -> list[Template]:
+    return [part for part in (parts.header, parts.separator, parts.footer) if part is not None]
+
+
+def varies(parts: Parts) -> bool:
+    return not all(template.is_constant for template in templates_of(parts))
+
+
+def has_lines(parts: Parts, format: str) -> bool:
+    """Whether each record is a line, and so are the header and the footer."""
+    return format in ("csv", "jsonl", "text") and parts.separator is None
+
+
+def markup_format(format: str) -> str:
+    """The format of one record in a body of this format."""
+    return "json" if format == "jsonl" else format
+
+
+def default_frame(parts: Parts, format: str) -> Frame:
+    header, separator, footer = _DEFAULTS[format]
+    own_wrapper = parts.header is not None and format in ("xml", "json")
+    if own_wrapper or (format == "text" and parts.separator is not None):
+        footer = b""
+    return Frame(format, header, separator, footer)
+
+
+def rendered(frame: Frame, parts: Parts, scope: Scope) -> Frame:
+    """The frame with each part that was given rendered in place of its default."""
+    return _filled(frame, parts, lambda template: template.render(scope, markup_format(frame.format)))
+
+
+def outlined(frame: Frame, parts: Parts) -> Frame:
+    """The frame as far as it can be known without any batch."""
+    return _filled(frame, parts, lambda template: template.skeleton(markup_format(frame.format)))
+
+
+def _filled(frame: Frame, parts: Parts, text_of: Callable[[Template], str]) -> Frame:
+    header, separator, footer = frame.header, frame.separator, frame.footer
+    lines = has_lines(parts, frame.format)
+    if parts.header is not None:
+        header = text_of(parts.header).encode()
+        header = _line(header) if lines else declaring(header, frame.namespaces)
+    if parts.separator is not None:
+        separator = text_of(parts.separator).encode()
+    if parts.footer is not None:
+        footer = text_of(parts.footer).encode()
+        footer = b"\n" + _line(footer.lstrip(b"\r\n")) if lines else footer
+    return replace(frame, header=header, separator=separator, footer=footer)
+
+
+def _line(text: bytes) -> bytes:
+    return text if not text or text.endswith(b"\n") else text + b"\n"

@@ -1,0 +1,75 @@
+"""Records held as columns, which is how they move through the pipeline."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterable, Sequence
+from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal, Inexact
+from functools import reduce
+from itertools import chain
+from typing import Any
+
+from orchestrate.errors import InputError
+
+NUMBER = "number"
+LINE = "line"
+ORIGIN = "origin"  # In a join, the number of the primary record.
+ITEM = "item"
+FRAGMENT = "fragment"  # What stands for the record in a body.
+KEY = "key"
+GROUP = "group"  # The number of the group that the record is all or nothing with.
+RUN = "run"  # A batch never spans two values of this.
+SUM = "sum"
+# These are prefixes: each rule has its own column.
+TOTAL = "total:"
+SORT = "sort:"
+SAME = "same:"
+
+_EXACT = Context(prec=1000, Emax=MAX_EMAX, Emin=MIN_EMIN, traps=[Inexact])
+
+
+def exact_sum(amounts: Iterable[Decimal]) -> Decimal:
+    """Python's own sum rounds at 28 digits."""
+    try:
+        return reduce(_EXACT.add, amounts, Decimal(0))
+    except Inexact:
+        raise InputError(f"a sum needs more than {_EXACT.prec:,} digits. Check the amounts.") from None
+
+
+class Rows:
+    """Lists of equal length, by name."""
+
+    __slots__ = ("columns",)
+
+    def __init__(self, columns: dict[str, list[Any]]) -> None:
+        self.columns = columns
+
+    @classmethod
+    def joined(cls, pieces: Sequence[Rows]) -> Rows:
+        if len(pieces) == 1:
+            return pieces[0]
+        names = pieces[0].columns
+        return cls({name: list(chain.from_iterable(rows[name] for rows in pieces)) for name in names})
+
+    def __len__(self) -> int:
+        return len(self.columns[NUMBER])
+
+    def __getitem__(self, name: str) -> list[Any]:
+        return self.columns[name]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.columns
+
+    def under(self, prefix: str) -> dict[str, list[Any]]:
+        return {name.removeprefix(prefix): c for name, c in self.columns.items() if name.startswith(prefix)}
+
+    def discard(self, prefix: str) -> None:
+        self.columns = {name: c for name, c in self.columns.items() if not name.startswith(prefix)}
+
+    def between(self, start: int, end: int) -> Rows:
+        return Rows({name: column[start:end] for name, column in self.columns.items()})
+
+    def take(self, positions: Sequence[int]) -> Rows:
+        return Rows({name: [column[at] for at in positions] for name, column in self.columns.items()})
+
+    def without(self, positions: Container[int]) -> Rows:
+        return self.take([at for at in range(len(self)) if at not in positions])

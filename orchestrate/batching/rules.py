@@ -1,0 +1,146 @@
+"""The options that say which records a loop takes, and how they are cut, folded and checked."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from orchestrate.batching.batch import BATCH_FIELDS
+from orchestrate.batching.collation import checked_locale
+from orchestrate.batching.join import Join
+from orchestrate.expressions import Expression, Scope
+from orchestrate.options import (
+    EXPRESSION,
+    FLAG,
+    PATH,
+    SHARE,
+    TEMPLATE,
+    TEXT,
+    Kind,
+    Options,
+    choice,
+    many,
+    named,
+    nested,
+    option,
+    to_whole,
+)
+
+LOCALE = Kind("locale", {"type": "string"}, checked_locale)
+FOLD_FORMATS = ("xml", "json", "jsonl", "csv", "text")
+
+
+def _count(value: object) -> Expression:
+    expression = EXPRESSION.convert(value)
+    if expression.is_constant:
+        to_whole(expression.evaluate(Scope({})))
+    return expression
+
+
+COUNT = Kind("whole number or expression", EXPRESSION.schema, _count)
+
+
+class SortRule(Options):
+    """One value to order records by."""
+
+    shorthand = "value"
+
+    value = option(EXPRESSION, "What to order by. Text sorts as text, numbers by value.", per="record")
+    descending = option(FLAG, "Put the greatest first.", False)
+    ignore_case = option(FLAG, "Treat text that differs only in case as equal.", False)
+
+
+class GroupRule(SortRule):
+    """One value to group records by."""
+
+    name = option(TEXT, "The name under which a batch gives this key, as in `batch.department`.", None)
+
+    def mistakes(self) -> Iterator[str]:
+        if self.name in BATCH_FIELDS:
+            yield f'every batch already has a "{self.name}". Choose another name.'
+
+
+class Fold(Options):
+    """How the records of a batch become one body."""
+
+    shorthand = "item"
+
+    header = option(TEMPLATE, "What comes before the records.", None, per="batch")
+    item = option(TEMPLATE, "What each record becomes. Without it, records are copied.", None, per="record")
+    value = option(
+        EXPRESSION, "Instead of `item`: the document that stands for a record.", None, per="record"
+    )
+    separator = option(TEMPLATE, "What comes between two records.", None, per="batch")
+    footer = option(TEMPLATE, "What comes after the records.", None, per="batch")
+    format = option(
+        choice(*FOLD_FORMATS), "The body's format, if not that of the templates or the source.", None
+    )
+
+    def mistakes(self) -> Iterator[str]:
+        yield from self.one_of("item", "value", required=False)
+
+
+class Expect(Options):
+    """What must be true before anything is sent."""
+
+    shorthand = "count"
+
+    count = option(EXPRESSION, "The number of records read.", None)
+    sum = option(EXPRESSION, "The control total: the loop's `sum` over the batched records.", None)
+    at_least = option(EXPRESSION, "The fewest records that may be batched.", None)
+    max_batches = option(COUNT, "The most batches that may be cut.", None)
+    max_filtered = option(SHARE, "The largest share of the records that the filter may leave out.", None)
+    max_invalid = option(SHARE, "The largest share of the records that may be set aside.", None)
+    each_batch = option(many(EXPRESSION), "Conditions that every batch must meet.", [], per="batch")
+    same_in_batch = option(many(EXPRESSION), "Values that a batch's records must share.", [], per="record")
+
+
+class Selecting(Options):
+    """Which records a loop takes, in what order."""
+
+    join = option(nested(Join), "Match each record with records from other sources first.", None)
+    filter = option(EXPRESSION, "Keep only the records for which this is true.", None, per="record")
+    sort_by = option(
+        many(nested(SortRule)), "Order the records: inside each batch, or all of them in a plain loop.", []
+    )
+    locale = option(LOCALE, "Whose rules order text, if not the flow's. `C` means code points.", None)
+    key = option(EXPRESSION, "What identifies a record. No two records may share it.", None, per="record")
+    sum = option(EXPRESSION, "An amount to add up exactly, as a control total.", None, per="record")
+    skip_invalid = option(FLAG, "Set invalid records aside and go on, instead of stopping.", False)
+    expect = option(nested(Expect), "What must be true before anything is sent.", {})
+
+    def mistakes(self) -> Iterator[str]:
+        if self.expect.sum is not None and self.sum is None:
+            yield "give sum, the amount that the expected total adds up."
+
+
+class Batching(Selecting):
+    """How records are cut into batches and folded."""
+
+    size = option(COUNT, "The most records in a batch.", None)
+    max_bytes = option(COUNT, "The most bytes in a body, with its header, separators and footer.", None)
+    keep_together = option(EXPRESSION, "Records that share this value share a batch.", None, per="record")
+    break_at = option(EXPRESSION, "A record for which this is true starts a batch.", None, per="record")
+    break_after = option(EXPRESSION, "A record for which this is true ends a batch.", None, per="record")
+    drop_leading = option(FLAG, "Leave out the records before the first break.", False)
+    group_by = option(many(nested(GroupRule)), "Cut a batch for each distinct key, in key order.", [])
+    distinct_keys = option(FLAG, "Keys that differ only in case or blanks are meant to differ.", False)
+    whole_groups = option(FLAG, "When one record of a group is set aside, so are the others.", True)
+    fold = option(nested(Fold), "How the records of a batch become one body.", {})
+    totals = option(
+        named(EXPRESSION), "Amounts to add up in each batch, as `batch.totals.NAME`.", {}, per="record"
+    )
+    schema = option(PATH, "An XSD file that every body must be valid against.", None)
+
+    def mistakes(self) -> Iterator[str]:
+        yield from super().mistakes()
+        yield from self.one_of("break_at", "break_after", required=False)
+        breaks = self.break_at or self.break_after
+        if breaks and (self.group_by or self.keep_together):
+            yield "a break cuts records where they stand, and a group gathers them. Keep one of the two."
+        if self.drop_leading and not breaks:
+            yield "give break_at or break_after, since drop_leading drops what comes before the first break."
+        if self.keep_together and not (self.size or self.max_bytes):
+            yield "give size or max_bytes for keep_together to pack under, or use group_by."
+        names = [rule.name for rule in self.group_by if rule.name]
+        if len(set(names)) < len(names):
+            yield "two group_by rules have the same name. Rename one."

@@ -1,0 +1,157 @@
+"""From a source to rows: join, filter, and read from each record all that the later stages need."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate, compress
+from operator import not_
+from typing import Any
+
+from orchestrate.batching import rows as column
+from orchestrate.batching.collation import comparable, key_text
+from orchestrate.batching.columns import Sheet, needs_of
+from orchestrate.batching.fold import Folder
+from orchestrate.batching.grouping import Groups
+from orchestrate.batching.join import Joiner
+from orchestrate.batching.rows import Rows
+from orchestrate.batching.rules import Batching, Selecting
+from orchestrate.batching.tally import Account, Cause, Mentions
+from orchestrate.data import Chunk, Source, to_number
+from orchestrate.errors import counted
+from orchestrate.expressions import Expression, Scope
+
+FILTERED = Cause("filtered", "filtered", "by the filter", "Change the filter if they should be included.")
+LEADING = Cause(
+    "dropped", "leading_dropped", "before the first break", "Turn drop_leading off to batch them too."
+)
+
+
+def _readings(rules: Selecting) -> Iterator[tuple[str, Expression | None, Callable[[Any], Any], str]]:
+    """Each column: its name, its expression, its conversion and what messages call it."""
+    yield column.KEY, rules.key, key_text, "key"
+    yield column.SUM, rules.sum, to_number, "sum"
+    for at, rule in enumerate(rules.sort_by):
+        yield f"{column.SORT}{at}", rule.value, comparable, "sort_by"
+    for at, value in enumerate(rules.expect.same_in_batch):
+        yield f"{column.SAME}{at}", value, comparable, "same_in_batch"
+    if isinstance(rules, Batching):
+        for name, amount in rules.totals.items():
+            yield column.TOTAL + name, amount, to_number, f'total "{name}"'
+
+
+class Selector:
+    """Reads one source. Its rows include the invalid records, whose faults come with them."""
+
+    def __init__(
+        self,
+        rules: Selecting,
+        scope: Scope,
+        name: str,
+        account: Account,
+        folder: Folder | None,
+        groups: Groups | None,
+        keep_items: bool,
+    ) -> None:
+        self._rules, self._scope, self._name, self._account = rules, scope, name, account
+        self._folder, self._groups, self._keep_items = folder, groups, keep_items
+        self._joiner = rules.join and Joiner(rules.join, scope, name, account)
+        self._readings = [(name, value, *rest) for name, value, *rest in _readings(rules) if value]
+        batching = rules if isinstance(rules, Batching) else Batching()
+        self._break, self._breaks_after = (
+            batching.break_at or batching.break_after,
+            bool(batching.break_after),
+        )
+        self._in_leading = batching.drop_leading
+        self._breaks_seen = 0
+        self._empty_keys = Mentions()
+
+    def select(self, source: Source) -> Iterator[tuple[Rows, dict[int, str]]]:
+        for chunk in self._chunks(source):
+            self._account.tally.read += len(chunk)
+            sheet = Sheet(chunk, self._scope, self._name)
+            self._drop_unmatched(sheet, chunk)
+            if sheet and self._rules.filter:
+                self._filter(sheet, self._rules.filter)
+            runs = self._runs(sheet, self._break) if sheet and self._break else None
+            if sheet:
+                yield self._rows(sheet, runs), sheet.faults
+        self._account.tally.warnings += source.notes
+        if count := self._empty_keys.count:
+            self._account.warn(
+                "empty_keys",
+                f"the key is empty in {counted(count, 'record')}: {self._empty_keys}. "
+                "Empty keys count as one key. Fill them in, or filter these records out.",
+            )
+
+    def _chunks(self, source: Source) -> Iterator[Chunk]:
+        if self._joiner:
+            return self._joiner.chunks(source)
+        folder = self._folder
+        readers = [self._rules.filter, self._break, *(reading[1] for reading in self._readings)]
+        return source.chunks(
+            needs_of(
+                [
+                    *readers,
+                    *(self._groups.expressions if self._groups else ()),
+                    *(folder.readers if folder else ()),
+                ],
+                self._scope,
+                self._name,
+                markup=bool(folder and folder.copies),
+                records=self._keep_items or bool(folder and folder.converts),
+            )
+        )
+
+    def _drop_unmatched(self, sheet: Sheet, chunk: Chunk) -> None:
+        for text in dict.fromkeys(chunk.dropped.values()):
+            cause = Cause("dropped", "join_dropped", f"having {text}", "The join's rules say to skip these.")
+            positions = [at for at, why in chunk.dropped.items() if why == text]
+            self._account.leave_out(cause, positions, sheet.numbers, sheet.lines)
+        if chunk.dropped:
+            sheet.keep([at for at in range(len(sheet)) if at not in chunk.dropped])
+
+    def _filter(self, sheet: Sheet, condition: Expression) -> None:
+        self._narrow(sheet, sheet.holds(condition, "filter"), FILTERED)
+
+    def _narrow(self, sheet: Sheet, stays: list[Any], cause: Cause) -> Sequence[int]:
+        """Leave records out. One with a fault stays, to be counted as invalid."""
+        if sheet.faults:
+            stays = [stay or at in sheet.faults for at, stay in enumerate(stays)]
+        everyone = range(len(sheet))
+        if all(stays):
+            return everyone
+        self._account.leave_out(cause, list(compress(everyone, map(not_, stays))), sheet.numbers, sheet.lines)
+        kept = list(compress(everyone, stays))
+        sheet.keep(kept)
+        return kept
+
+    def _runs(self, sheet: Sheet, condition: Expression) -> list[int]:
+        """How many breaks come before each record. So a break outlasts the record that marks it."""
+        marks = map(bool, sheet.holds(condition, "break"))
+        counts = list(accumulate(marks, initial=self._breaks_seen))
+        self._breaks_seen = counts[-1]
+        runs = counts[:-1] if self._breaks_after else counts[1:]
+        return [runs[at] for at in self._narrow(sheet, runs, LEADING)] if self._in_leading else runs
+
+    def _rows(self, sheet: Sheet, runs: list[int] | None) -> Rows:
+        columns: dict[str, list[Any]] = {column.NUMBER: list(sheet.numbers), column.LINE: list(sheet.lines)}
+        for name, value, convert, label in self._readings:
+            columns[name] = sheet.read(value, convert, label)
+        keys = [columns[column.KEY]] if column.KEY in columns else []
+        if self._groups:
+            parts = [sheet.read(value, comparable, "group") for value in self._groups.expressions]
+            columns[column.GROUP] = self._groups.number(parts)
+            keys += parts
+        if any("" in key for key in keys):
+            empty = [at for at, key in enumerate(zip(*keys, strict=True)) if "" in key]
+            self._empty_keys.add(empty, sheet.numbers, sheet.lines)
+        if runs:
+            columns[column.RUN] = runs
+        if self._joiner:
+            columns[column.ORIGIN] = [self._joiner.origins[number] for number in sheet.numbers]
+        if self._folder:
+            fragments = self._folder.fragments(sheet.chunk)
+            columns[column.FRAGMENT] = fragments if self._folder.copies else sheet.checked(fragments, "fold")
+        if self._keep_items:
+            columns[column.ITEM] = sheet.chunk.records()
+        return Rows(columns)
