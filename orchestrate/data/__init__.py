@@ -1,5 +1,6 @@
 """Documents, records and their readers."""
 
+from orchestrate.data.candidates import Candidate, survey
 from orchestrate.data.convert import csv_line, fields_of_record, to_json, to_markup, to_number, to_text
 from orchestrate.data.document import Document, ReadOptions, Record
 from orchestrate.data.fields import Field, read_field
@@ -14,6 +15,7 @@ from orchestrate.data.xml_tree import declarations, parse_xml, with_namespaces
 from orchestrate.data.xpaths import check_xpath, xpath
 
 __all__ = [
+    "Candidate",
     "Chunk",
     "Document",
     "Field",
@@ -39,6 +41,7 @@ __all__ = [
     "read",
     "read_field",
     "source_of",
+    "survey",
     "to_json",
     "to_markup",
     "to_number",

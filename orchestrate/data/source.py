@@ -34,7 +34,6 @@ class Layout:
     wrappers: tuple[str, ...] = ()  # XML: the start tags around the records. JSON: the keys.
     columns: tuple[str, ...] = ()
     separator: str = ","
-    quote: str = '"'
     sheet: str | None = None
 
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from typing import Any, TypeAlias
 
 from lxml import etree
@@ -33,6 +34,44 @@ def parse_xml(utf8: bytes, name: str = "the XML document") -> Element:
     except etree.XMLSyntaxError as error:
         streams.decoded(utf8, name)
         raise malformed(error, name) from None
+
+
+def growing_tree(blocks: Iterable[bytes], name: str) -> Iterator[tuple[Element, int, bool]]:
+    """The root after each block, with the bytes parsed so far and whether that is all of them.
+
+    Only the last child at each level may be unfinished. The caller deletes what it is done with.
+    """
+    remaining, head, root_tag = iter(blocks), [], None
+    try:
+        scout = etree.XMLPullParser(events=["start"], **SAFE)
+        for block in remaining:
+            head.append(block)
+            scout.feed(block)
+            if root_tag := next((local_name(root.tag) for _, root in scout.read_events()), None):
+                break
+            if sum(map(len, head)) > limits.MAX_RECORD_BYTES:
+                raise limits.record_too_large(Place(name, 1))
+        if not any(map(bytes.strip, head)):
+            raise InputError("it is empty, where XML was expected.", name)
+        parser = etree.XMLPullParser(events=["start"], tag=f"{{*}}{root_tag}", **SAFE)
+        root, size = None, 0
+        for block in chain(head, remaining):
+            parser.feed(block)
+            size += len(block)
+            started = [element for _, element in parser.read_events()]
+            root = next(iter(started), None) if root is None else root
+            if root is not None:
+                _raise_first_error(parser)
+                yield root, size, False
+        yield parser.close(), size, True
+    except etree.XMLSyntaxError as error:
+        raise malformed(error, name) from None
+
+
+def _raise_first_error(parser: Any) -> None:
+    """lxml parses on past an undeclared prefix or entity, and would complain only at the end."""
+    for entry in parser.feed_error_log.filter_from_errors():
+        raise etree.XMLSyntaxError(entry.message, entry.type, entry.line, entry.column)
 
 
 def malformed(error: etree.XMLSyntaxError, name: str) -> InputError:
@@ -72,6 +111,23 @@ def quoted(text: str) -> str:
 
 def declarations(namespaces: Mapping[str, str]) -> str:
     return "".join(f" xmlns{':' * bool(prefix)}{prefix}={quoted(uri)}" for prefix, uri in namespaces.items())
+
+
+def start_tags(ancestors: list[Element]) -> list[str]:
+    """The start tags of nested elements, outermost first, on one line."""
+    tags, outer = [], {"": ""}
+    for element in ancestors:
+        scope = {"": ""} | in_scope(element)
+        prefixes = {uri: f"{prefix}:" for prefix, uri in scope.items() if prefix}
+        tag = written_name(element) + declarations(
+            {p: uri for p, uri in scope.items() if outer.get(p) != uri}
+        )
+        for name, value in element.items():
+            uri = etree.QName(name).namespace
+            tag += f" {prefixes.get(uri, 'xml:') if uri else ''}{local_name(name)}={quoted(value)}"
+        tags.append(f"<{tag}>")
+        outer = scope
+    return tags
 
 
 def with_namespaces(fragment: bytes, namespaces: Mapping[str, str]) -> bytes:

@@ -66,13 +66,13 @@ def as_xpath_1(path: str, has_default: bool) -> str | None:
     return rewritten if tokens.count("(") == tokens.count(")") else None
 
 
-def _prefixes(path: str) -> set[str]:
+def prefixes_in(path: str) -> set[str]:
     return {found[1] for token in tokens_of(path) if (found := re.match(f"({NAME}):", token))}
 
 
 def check_xpath(path: str) -> None:
     if as_xpath_1(path, False) is None:
-        unknown = _prefixes(path) - {"xs", "fn", "math", "map", "array", "xml"}
+        unknown = prefixes_in(path) - {"xs", "fn", "math", "map", "array", "xml"}
         _later_version(path, tuple((prefix, f"urn:{prefix}") for prefix in sorted(unknown)))
 
 
@@ -98,7 +98,7 @@ def _compiled(path: str, namespaces: _Bindings) -> etree.XPath | None:
     rewritten = as_xpath_1(path, bool(known.get("")))
     if rewritten is None:
         return None
-    for prefix in sorted(_prefixes(path) - {*known, "xml"}):
+    for prefix in sorted(prefixes_in(path) - {*known, "xml"}):
         declared = ", ".join(f"{name or '(default)'} = {uri}" for name, uri in namespaces)
         fix = f"Add it under namespaces, or with --ns {prefix}=URI. Known here: {declared}."
         raise EvaluationError(f'the prefix "{prefix}" in {path} is not declared. {fix}')
@@ -152,3 +152,16 @@ def xpath(
     return [
         value(found) if etree.iselement(found) else found for found in matches(document, path, namespaces)
     ]
+
+
+def value_of(match: Any) -> Any:
+    return element_value(match) if etree.iselement(match) else match
+
+
+def step_for(element: Element, namespaces: Mapping[str, str]) -> str:
+    """The name by which a path finds this element."""
+    name = etree.QName(element)
+    for prefix in ("", element.prefix or "", *namespaces):
+        if namespaces.get(prefix, "") == (name.namespace or "") and (name.namespace or not prefix):
+            return f"{prefix}:{name.localname}".lstrip(":")
+    return f"*:{name.localname}"

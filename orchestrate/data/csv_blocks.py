@@ -1,0 +1,89 @@
+"""Blocks of a large CSV file, read by polars once a pattern has proved that it cannot misread them."""
+
+from __future__ import annotations
+
+import codecs
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import polars as pl
+
+from orchestrate.data.fields import Field
+from orchestrate.data.row import Header, Row
+from orchestrate.data.source import Chunk, Needs, picked
+from orchestrate.data.tables import column_position
+
+
+class BlockReader:
+    def __init__(self, header: Header, separator: str, needs: Needs) -> None:
+        self.header, self._separator = header, separator
+        positions = (column_position(header, field) for field in needs.fields)
+        self._wanted = sorted({0, *(position for position in positions if isinstance(position, int))})
+        self._schema = {str(at): pl.String for at in range(len(header.names))}
+        # Every line is one row of the full width, and every quote opens, closes or is doubled.
+        mark = f"\\x{{{ord(separator):x}}}"
+        cell = f'(?:[^"{mark}\\r\\n]*|"(?:[^"\\r\\n]|"")*")'
+        self._regular = rf"\A(?:{cell}(?:{mark}{cell}){{{len(header.names) - 1}}}\r?\n)+\z"
+
+    def read(self, block: bytes) -> Chunk | None:
+        """None if the block needs the careful reader. The caller sets the lines."""
+        if len(self._schema) < 2 or not self._separator.isascii() or block.startswith(codecs.BOM_UTF8):
+            return None
+        try:
+            if not pl.Series([block]).cast(pl.String).str.contains(self._regular).item():
+                return None
+            frame = self.frame(block, self._wanted)
+        except pl.exceptions.PolarsError:  # It is not UTF-8, or is too wide for the pattern.
+            return None
+        return None if self._may_hold_other_rows(frame) else _BlockChunk(self, block, frame)
+
+    def frame(self, block: bytes, columns: list[int] | None = None) -> pl.DataFrame:
+        frame = pl.scan_csv(block, has_header=False, separator=self._separator, schema=self._schema)
+        return frame.select(pl.nth(columns or range(len(self._schema))).fill_null("")).collect()
+
+    def _may_hold_other_rows(self, frame: pl.DataFrame) -> bool:
+        """Whether some row is blank, or is the header, in every column that was read."""
+        suspects = frame
+        for name in frame.columns:
+            header = self.header.names[int(name)]
+            suspects = suspects.filter(pl.col(name).str.strip_chars().is_in(["", header]))
+            if suspects.is_empty():
+                return False
+        return True
+
+
+class _BlockChunk(Chunk):
+    """A column becomes a Python list only when it is asked for, and only for the rows that were kept."""
+
+    def __init__(self, reader: BlockReader, block: bytes, frame: pl.DataFrame) -> None:
+        super().__init__(0, range(frame.height), "csv")
+        self._reader, self._block, self._frame = reader, block, frame
+        self._taken: tuple[Sequence[int], pl.DataFrame] | None = None
+
+    @cached_property
+    def _rows(self) -> list[Row]:
+        return [
+            Row(self._reader.header, list(cells)) for cells in self._reader.frame(self._block).iter_rows()
+        ]
+
+    def records(self) -> list[Any]:
+        return self._rows
+
+    def markup(self) -> list[bytes]:
+        return self._block.splitlines()
+
+    def read_column(self, field: Field) -> list[Any]:
+        position = column_position(self._reader.header, field)
+        if not isinstance(position, int):
+            return super().read_column(field) if position is None else [position] * len(self)
+        frame = self._frame if str(position) in self._frame else self._reader.frame(self._block, [position])
+        return frame[str(position)].to_list()
+
+    def column_at(self, field: Field, positions: Sequence[int]) -> list[Any]:
+        name = str(column_position(self._reader.header, field))
+        if field in self.columns or name not in self._frame:
+            return picked(self.column(field), positions)
+        if self._taken is None or self._taken[0] is not positions:
+            self._taken = positions, self._frame[pl.Series(positions, dtype=pl.UInt32)]
+        return self._taken[1][name].to_list()

@@ -1,0 +1,115 @@
+"""The rows of a CSV file. Python's csv module defines them; polars reads the blocks that are plainly regular."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterator
+from itertools import chain
+
+from orchestrate.data import limits, streams
+from orchestrate.data.source import Chunk, Needs
+from orchestrate.data.tables import SAMPLE_ROWS, Line, TableSource, filled, usual_width
+from orchestrate.errors import InputError, Place
+
+BLOCK_BYTES = 1 << 20
+POLARS_FROM_BYTES = 8 << 20  # Below this, importing polars takes longer than it saves.
+_SEPARATORS = ",;\t|"
+_SAMPLE_BYTES = 1 << 16
+
+csv.field_size_limit(max(csv.field_size_limit(), 2 * limits.MAX_RECORD_BYTES))
+
+
+class CsvSource(TableSource):
+    def rows(self, needs: Needs) -> Iterator[Chunk]:
+        blocks = streams.whole_lines(self.document.utf8_blocks(BLOCK_BYTES))
+        head = b""
+        while len(head) < _SAMPLE_BYTES and (block := next(blocks, b"")):
+            head += block
+        streams.check_last_line(head, self.name, 1)
+        last_skipped = self._study(head)
+        line, unfinished = 1, b""
+        for block, regular in streams.on_threads(
+            self._fast_reader(needs), filter(None, chain([head], blocks))
+        ):
+            if regular is not None and not unfinished and line > last_skipped:
+                regular.lines = range(line, line + len(regular))
+                line += len(regular)
+                yield regular
+                continue
+            streams.check_last_line(block, self.name, line)
+            found, line, unfinished = self._parse(unfinished + block, line, self.layout.separator)
+            if len(unfinished) > limits.MAX_RECORD_BYTES:
+                raise limits.record_too_large(
+                    Place(self.name, line), " Is a quote on this line never closed?"
+                )
+            yield self.chunk_of([row for row in found if row.number > last_skipped])
+        if unfinished:
+            fix = 'Close it, or write a quote that is text as "" inside quotes.'
+            raise InputError(f"a quote opens in this row and is never closed. {fix}", Place(self.name, line))
+
+    def _fast_reader(self, needs: Needs) -> Callable[[bytes], Chunk | None]:
+        path = self.document.path
+        size = path.stat().st_size if path else self.document.size
+        if size < POLARS_FROM_BYTES or self.is_reject_file or self.options.quote != '"':
+            return lambda block: None
+        from orchestrate.data.csv_blocks import BlockReader
+
+        return BlockReader(self.header, self.layout.separator, needs).read
+
+    def _study(self, head: bytes) -> int:
+        """Find the separator and the header. Returns the line of the last row that is not a record."""
+        if b"\0" in head[:200]:
+            fix = "If it is UTF-16, state the encoding (utf-16-le); if it is a workbook, name it .xlsx."
+            raise InputError(f"this is not UTF-8 text. {fix}", Place(self.name, 1), code="bad_encoding")
+        start = b"".join(head.splitlines(keepends=True)[: 4 * SAMPLE_ROWS + (self.options.skip or 0)])
+        declared = re.match(rb'"?sep=([^\r\n])"?[,;\t]*(\r\n?|\n)', start, re.I)
+        separator = self.options.separator or (declared[1].decode("latin-1") if declared else None)
+        start, line = (start[declared.end() :], 2) if declared else (start, 1)
+        self.layout.separator = separator or self._evident_separator(start, line)
+        sample, line, unfinished = self._parse(start, line, self.layout.separator)
+        if unfinished and not sample:
+            raise InputError("a quote opens in this row and is never closed.", Place(self.name, line))
+        return max(self.find_header(sample), bool(declared))
+
+    def _evident_separator(self, start: bytes, line: int) -> str:
+        """The one that gives most rows the same width as a row near the top that could be their header."""
+        scores = {}
+        for separator in _SEPARATORS:
+            found = self._parse(start, line, separator, lenient=True)[0]
+            rows = [row for row in found if filled(row.cells) and row.number > (self.options.skip or 0)]
+            width = usual_width([row for row in rows if len(row.cells) > 1])
+            fitting = [row for row in rows if len(row.cells) == width]
+            names = [row for row in rows[:20] if len(row.cells) > 1][:1]
+            is_named = any(not re.search(r"(^|[;\t|,])[\d.]+$", ",".join(row.cells[:1])) for row in names)
+            if width and (rows[0] in names or (is_named and 2 * len(fitting) >= len(rows) - 3)):
+                scores[separator] = (len(fitting) + (len(rows[0].cells) > 1), width)
+        best = sorted(scores, key=scores.__getitem__, reverse=True)
+        if len(best) > 1 and scores[best[0]] == scores[best[1]]:
+            cause = f"the separator could be {best[0]!r} or {best[1]!r}. State it with the option separator."
+            raise InputError(cause, Place(self.name, line))
+        return best[0] if best else ","
+
+    def _parse(
+        self, block: bytes, line: int, separator: str, *, lenient: bool = False
+    ) -> tuple[list[Line], int, bytes]:
+        """The rows; the line after them; and the start of a row whose quote is still open."""
+        texts = io.StringIO(streams.decoded(block, self.name, line), newline="").readlines()
+        quote = self.options.quote
+        quoting = csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE
+        reader = csv.reader(
+            texts, delimiter=separator, quotechar=quote or None, quoting=quoting, strict=not lenient
+        )  # type: ignore[arg-type]
+        found, done = [], 0
+        try:
+            for cells in reader:
+                written = "".join(texts[done : reader.line_num]).rstrip("\r\n") if quote == '"' else None
+                found.append(Line(line + done, cells, written))
+                done = reader.line_num
+        except csv.Error as error:
+            if "unexpected end" not in str(error):
+                cause = f"a quote opens in this row, and text follows where it closes (line {line + reader.line_num - 1})."
+                fix = 'Write a quote that is text as "" inside quotes.'
+                raise InputError(f"{cause} {fix}", Place(self.name, line + done)) from None
+        return found, line + done, "".join(texts[done:]).encode()

@@ -1,0 +1,113 @@
+"""The rows of an Excel sheet, as text."""
+
+from __future__ import annotations
+
+import io
+import re
+import warnings
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import closing
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from itertools import chain, islice
+from typing import Any
+
+import openpyxl
+from openpyxl.utils.escape import unescape
+
+from orchestrate.data import limits
+from orchestrate.data.source import CHUNK_RECORDS, Chunk, Needs
+from orchestrate.data.tables import SAMPLE_ROWS, Line, TableSource, filled
+from orchestrate.errors import InputError, did_you_mean
+
+_DAMAGED = (zipfile.BadZipFile, zlib.error, KeyError, ValueError, TypeError, SyntaxError, OSError, IndexError)
+
+warnings.filterwarnings("ignore", module="openpyxl")  # It warns of styles and extensions that it drops.
+
+
+class ExcelSource(TableSource):
+    def rows(self, needs: Needs) -> Iterator[Chunk]:
+        try:
+            with closing(self._open()) as book:
+                yield from self._rows_of(self._choose(book))
+        except _DAMAGED as error:
+            fix = "Save it again as .xlsx, with no password."
+            raise InputError(f"it cannot be read as an Excel workbook ({error}). {fix}", self.name) from None
+
+    def _open(self) -> Any:
+        content = self.document.content
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            limits.check_expansion(
+                sum(part.file_size for part in archive.infolist()), len(content), self.name
+            )
+        return openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True, keep_links=False)
+
+    def _choose(self, book: Any) -> Any:
+        sheets, wanted = {sheet.title: sheet for sheet in book.worksheets}, self.options.sheet
+        if wanted is None:
+            with_data = [title for title, sheet in sheets.items() if next(_lines(sheet), None)]
+            if len(with_data) > 1:
+                cause = f"several sheets hold data: {', '.join(with_data)}. Name one with the option sheet."
+                raise InputError(cause, self.name)
+            wanted = [*with_data, *sheets][0]
+        if wanted not in sheets:
+            hint = did_you_mean(wanted, sheets) or f" Its sheets are {', '.join(sheets)}."
+            raise InputError(f'it has no sheet "{wanted}".{hint}', self.name)
+        self.layout.sheet = wanted
+        return sheets[wanted]
+
+    def _rows_of(self, sheet: Any) -> Iterator[Chunk]:
+        lines = _lines(sheet)
+        sample = list(islice(lines, SAMPLE_ROWS + (self.options.skip or 0)))
+        widest = max((len(line.cells) for line in sample), default=0)
+        last_skipped = self.find_header([_padded(line, widest) for line in sample])
+        width = len(self.header.names) + 2 * self.is_reject_file
+        records = (_padded(line, width) for line in chain(sample, lines) if line.number > last_skipped)
+        while part := list(islice(records, CHUNK_RECORDS)):
+            yield self.chunk_of(part)
+
+
+def _padded(line: Line, width: int) -> Line:
+    """A sheet does not store the empty cells that end a row."""
+    return line._replace(cells=line.cells + [""] * (width - len(line.cells)))
+
+
+def _lines(sheet: Any) -> Iterator[Line]:
+    sheet.reset_dimensions()  # The stated ones are often wrong, and rows past them would be lost.
+    for number, row in enumerate(sheet.iter_rows(), 1):
+        cells = list(map(_shown, row))
+        while cells and not cells[-1]:
+            cells.pop()
+        errors = (
+            f"cell {cell.coordinate} holds the error {cell.value}." for cell in row if cell.data_type == "e"
+        )
+        if filled(cells):
+            yield Line(number, cells, None, next(errors, None))
+
+
+def _shown(cell: Any) -> str:
+    value = cell.value
+    if value is None or isinstance(value, str):
+        return unescape(value or "")
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, datetime) and value.time() == time() and "h" not in cell.number_format.lower():
+        return value.date().isoformat()
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, timedelta):
+        minutes, seconds = divmod(round(value.total_seconds()), 60)
+        return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+    return _number(Decimal(f"{value:.15g}"), cell.number_format)
+
+
+def _number(number: Decimal, number_format: str) -> str:
+    """With the zeros that its format adds (00000, 0.00), but never rounded to it."""
+    digits = re.fullmatch(r"(?:#,##)?(0+)(?:\.(0+))?", number_format)
+    if not digits:
+        return format(number, "f")
+    whole, _, fraction = format(abs(number), "f").partition(".")
+    fraction = fraction.ljust(len(digits[2] or ""), "0")
+    return "-" * (number < 0) + whole.zfill(len(digits[1])) + "." * bool(fraction) + fraction

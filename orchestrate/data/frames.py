@@ -1,0 +1,64 @@
+"""The rows of a polars frame or a Parquet file. Cells keep their types, and floats become decimals."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+from collections.abc import Iterator
+
+import polars as pl
+
+from orchestrate.data.document import Document
+from orchestrate.data.fields import exact
+from orchestrate.data.row import Header
+from orchestrate.data.source import Chunk, DocumentSource, Needs, Source
+from orchestrate.data.streams import is_gzip
+from orchestrate.data.tables import RowsChunk
+from orchestrate.errors import InputError
+
+_ROWS = 10_000
+
+
+def _chunks(frame: pl.LazyFrame, source: Source) -> Iterator[Chunk]:
+    try:
+        schema = frame.collect_schema()
+        header = Header(schema.names())
+        source.layout.columns = header.names
+        # Widening a 32-bit 0.1 directly would give 0.10000000149011612.
+        frame = frame.with_columns(pl.col(pl.Float32).cast(pl.String).cast(pl.Float64))
+        first = 1
+        for part in frame.collect_batches(chunk_size=_ROWS):
+            columns = [map(exact, column) if column.dtype.is_float() else column.to_list() for column in part]
+            chunk = RowsChunk(header, list(map(list, zip(*columns, strict=True))), [0] * part.height, ",")
+            chunk.first, first = first, first + part.height
+            if part.height:
+                yield chunk
+    except (pl.exceptions.PolarsError, OSError) as error:
+        raise InputError(f"it cannot be read: {str(error).splitlines()[0]}", source.name) from None
+
+
+class FrameSource(Source):
+    def __init__(self, frame: pl.DataFrame | pl.LazyFrame) -> None:
+        super().__init__("the frame", "csv")
+        self._frame = frame
+
+    def chunks(self, needs: Needs) -> Iterator[Chunk]:
+        return _chunks(self._frame.lazy(), self)
+
+    def fingerprint(self) -> str | None:
+        if isinstance(self._frame, pl.LazyFrame):
+            return None
+        digest = hashlib.sha256(repr(self._frame.columns).encode())
+        for part in self._frame.iter_slices(_ROWS):
+            digest.update(repr(part.rows()).encode())
+        return digest.hexdigest()
+
+
+class ParquetSource(DocumentSource):
+    def __init__(self, document: Document) -> None:
+        super().__init__(document, "csv")
+
+    def read(self, needs: Needs) -> Iterator[Chunk]:
+        path = self.document.path
+        file = path if path and not is_gzip(path) else io.BytesIO(self.document.content)
+        return _chunks(pl.scan_parquet(file, glob=False), self)

@@ -1,0 +1,206 @@
+"""Walks a JSON document in flat memory. It only finds the cuts: msgspec checks every value between them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from orchestrate.data import limits, streams
+from orchestrate.data.document import Document
+from orchestrate.data.json_tree import lines_of, parse_json
+from orchestrate.errors import InputError, Place
+
+BLOCK_BYTES = 1 << 18
+_STRING = rb'"(?:[^"\\]++|\\.)*+"'
+_NEXT_BRACKET = re.compile(rb'(?:[^"\[\]{}]++|' + _STRING + rb")*+([\[\]{}])", re.S)
+_SCALAR = re.compile(_STRING + rb'|[^\s,:"\[\]{}]++', re.S)
+_BLANKS = re.compile(rb"[ \t\r\n]*+")
+_OPENING = re.compile(rb"\{\s*+" + _STRING + rb"|.", re.S)
+_MEMBERS = msgspec.json.Decoder(list[msgspec.Raw])
+
+
+class Members(NamedTuple):
+    """Some members of an array, as an array of their own that starts on `line`."""
+
+    array: bytes
+    values: list[bytes]
+    line: int
+
+    @classmethod
+    def of(cls, array: bytes, line: int) -> Members | None:
+        try:
+            return cls(array, list(map(bytes, _MEMBERS.decode(array))), line)
+        except (msgspec.DecodeError, RecursionError):
+            return None
+
+    def lines(self) -> list[int]:
+        return lines_of(self.values, self.array, self.line)
+
+
+def check_values(values: list[bytes], name: str, lines: list[int]) -> None:
+    if max(map(len, values), default=0) <= 2 * limits.MAX_DEPTH:
+        return
+    for value, line in zip(values, lines, strict=True):
+        if len(value) > limits.MAX_RECORD_BYTES:
+            raise limits.record_too_large(Place(name, line))
+        if value.count(b"[") + value.count(b"{") > limits.MAX_DEPTH:
+            _container_end(value, 0, Place(name, line))
+
+
+def _container_end(data: bytes, position: int, place: Place) -> int | None:
+    depth = 0
+    while bracket := _NEXT_BRACKET.match(data, position):
+        position = bracket.end()
+        depth += 1 if bracket[1] in b"[{" else -1
+        if depth > limits.MAX_DEPTH:
+            raise InputError(limits.TOO_DEEP, place, code="limit")
+        if depth == 0:
+            return position
+    return None
+
+
+class Scanner:
+    def __init__(self, document: Document) -> None:
+        self._name = document.label
+        self._blocks = document.utf8_blocks(BLOCK_BYTES)
+        self._data, self._at = b"", 0
+        self.line = 1
+
+    def _more(self, blocks: int = 1) -> bool:
+        fresh = [next(self._blocks, b"") for _ in range(blocks)]
+        self._data, self._at = b"".join([memoryview(self._data)[self._at :], *fresh]), 0
+        return bool(fresh[0])
+
+    def _advance(self, end: int) -> None:
+        if self._data.find(b"\n", self._at, end) >= 0:
+            self.line += self._data.count(b"\n", self._at, end)
+        self._at = end
+
+    def peek(self) -> bytes:
+        """The next byte that is not a blank; empty at the end."""
+        while True:
+            self._advance(_BLANKS.match(self._data, self._at).end())  # type: ignore[union-attr]
+            if self._at < len(self._data) or not self._more():
+                return self._data[self._at : self._at + 1]
+
+    def _accept(self, mark: bytes) -> bool:
+        found = self.peek() == mark
+        self._at += found
+        return found
+
+    def _expect(self, *marks: bytes) -> bytes:
+        for mark in marks:
+            if self._accept(mark):
+                return mark
+        raise self._unexpected(" or ".join(mark.decode() for mark in marks))
+
+    def _unexpected(self, wanted: str) -> InputError:
+        cause = f"{wanted} was expected." if self.peek() else "it ends too early. Is the file cut short?"
+        return InputError(f"this is not valid JSON: {cause}", Place(self._name, self.line))
+
+    def finish(self) -> None:
+        if self.peek():
+            cause = "more follows the first JSON value. For one value on each line, use the format jsonl."
+            raise InputError(cause, Place(self._name, self.line))
+
+    def _unchecked_value(self) -> bytes:
+        first = self.peek()
+        if first in b",:]}":
+            raise self._unexpected("a value")
+        place, has_more = Place(self._name, self.line), True
+        while True:
+            if first in b"[{":
+                end = _container_end(self._data, self._at, place)
+            else:
+                scalar = _SCALAR.match(self._data, self._at)
+                end = scalar.end() if scalar and (scalar.end() < len(self._data) or not has_more) else None
+            held = (end or len(self._data)) - self._at
+            if held > limits.MAX_RECORD_BYTES:
+                raise limits.record_too_large(
+                    place, " Is the items path a level too high, or a quote unclosed?"
+                )
+            if end or not has_more:
+                value = self._data[self._at : self._at + held]
+                self._advance(self._at + held)
+                return value
+            has_more = self._more(1 + held // BLOCK_BYTES)
+
+    def _parse(self, value: bytes, line: int) -> object:
+        return parse_json(streams.decoded(value, self._name, line), self._name, line)
+
+    def value(self) -> tuple[bytes, int]:
+        self.peek()
+        line, value = self.line, self._unchecked_value()
+        self._parse(value, line)
+        return value, line
+
+    def keys(self) -> Iterator[str]:
+        """The keys of the object that comes next. The caller reads or skips the value of each."""
+        self._expect(b"{")
+        if self._accept(b"}"):
+            return
+        while True:
+            if self.peek() != b'"':
+                raise self._unexpected("a key in double quotes")
+            key = str(self._parse(self._unchecked_value(), self.line))
+            self._expect(b":")
+            yield key
+            if self._expect(b",", b"}") == b"}":
+                return
+
+    def members(self) -> Iterator[Members]:
+        """The members of the array that comes next, a block at a time."""
+        self._expect(b"[")
+        is_over = self._accept(b"]")
+        while not is_over:
+            self.peek()
+            if len(self._data) - self._at < BLOCK_BYTES // 2:
+                self._more()
+            members = self._guessed_members() or self._stepped_members()
+            if not members.array.isascii():
+                streams.decoded(members.array, self._name, members.line)
+            yield members
+            is_over = self._expect(b",", b"]") == b"]"
+
+    def _guessed_members(self) -> Members | None:
+        """Cut before the last thing that opens as the first member does. If that parses, it was right."""
+        opening = _OPENING.match(self._data, self._at)
+        start = (
+            self._data.rfind(opening[0], self._at) if opening and opening[0][:1] in b"{[" else len(self._data)
+        )
+        end = self._data.rfind(b",", self._at, start)
+        if end < 0:
+            return None
+        members = Members.of(b"".join((b"[", memoryview(self._data)[self._at : end], b"]")), self.line)
+        if members:
+            self._advance(end)
+        return members
+
+    def _stepped_members(self) -> Members:
+        line = self.line
+        parts = [self._unchecked_value()]
+        size, end_line = len(parts[0]), self.line
+        while size < BLOCK_BYTES and self._accept(b","):
+            self.peek()
+            parts.append(b"," + b"\n" * (self.line - end_line) + self._unchecked_value())
+            size, end_line = size + len(parts[-1]), self.line
+        members = Members.of(b"".join([b"[", *parts, b"]"]), line)
+        if members is None:
+            self._parse(b"".join([b"[", *parts, b"]" if self.peek() else b""]), line)
+            raise self._unexpected("a value")
+        return members
+
+    def skip(self, depth: int = 0) -> None:
+        if depth > limits.MAX_DEPTH:
+            raise InputError(limits.TOO_DEEP, Place(self._name, self.line), code="limit")
+        if self.peek() == b"{":
+            for _ in self.keys():
+                self.skip(depth + 1)
+        elif self.peek() == b"[":
+            for _members in self.members():
+                pass
+        else:
+            self.value()

@@ -1,0 +1,233 @@
+"""The records of JSON and JSON Lines.
+
+A record path is a JSONPath, with two allowances. A path that names an array means its members. And a final
+`[*]` on an object that has a plain value among its members means that object: one record, sent without
+the list around it.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from orchestrate.data import json_scanner, limits, streams
+from orchestrate.data.candidates import Candidate, no_match, not_evident
+from orchestrate.data.document import Document, Record
+from orchestrate.data.json_chunk import JsonChunk
+from orchestrate.data.json_scanner import Scanner, check_values
+from orchestrate.data.json_tree import Parts, parse_json, repeated_key
+from orchestrate.data.jsonpaths import Location, check_jsonpath, is_singular, locate, path_of, plain_keys
+from orchestrate.data.source import CHUNK_RECORDS, Chunk, DocumentSource, Needs
+from orchestrate.errors import FlowError, InputError, Place
+
+_RAW = msgspec.json.Decoder(msgspec.Raw)
+
+
+def _select(document: Document, path: str) -> tuple[list[Location], bool]:
+    """Where the records are, and whether the path found a list for them, be it empty."""
+    has_wildcard = path.endswith("[*]") and not path.endswith("..[*]")
+    named = path.removesuffix("[*]").rstrip() if has_wildcard else path
+    if not (has_wildcard or path[-1] not in "]*" or is_singular(path)):
+        return [location for _, location in locate(document, path)], False
+    found = locate(document, named)
+    locations: list[Location] = []
+    for value, location in found:
+        if isinstance(value, list):
+            locations += [(*location, index) for index in range(len(value))]
+        elif has_wildcard and isinstance(value, dict) and all(isinstance(v, dict) for v in value.values()):
+            locations += [(*location, key) for key, _ in value.items()]
+        elif isinstance(value, dict) or not (has_wildcard or value is None):
+            locations.append(location)
+    return locations, bool(found)
+
+
+def _streaming_parts(path: str) -> tuple[tuple[str, ...], str] | None:
+    """The keys that lead to an array, and the rest of the path, if that treats each member on its own."""
+    head, rest = re.fullmatch(r"(.*?)(\[[*?].*)?", path, re.S).groups("")  # type: ignore[union-attr]
+    keys = plain_keys(head)
+    if keys is None or "$" in rest or (not rest.startswith("[*]") and "," in rest):
+        return None
+    return keys, rest
+
+
+def arrays_in(document: Document) -> list[Candidate]:
+    """The arrays that are not inside another."""
+    scanner, found = Scanner(document), []
+
+    def walk(keys: tuple[str, ...]) -> None:
+        if scanner.peek() == b"[":
+            found.append(
+                Candidate(f"{path_of(keys)}[*]", sum(len(part.values) for part in scanner.members()))
+            )
+        elif scanner.peek() == b"{" and len(keys) < limits.MAX_DEPTH:
+            for key in scanner.keys():
+                walk((*keys, key))
+        else:
+            scanner.skip(len(keys) + 1)
+
+    walk(())
+    scanner.finish()
+    return found
+
+
+class _JsonRecords(DocumentSource):
+    def __init__(self, document: Document, path: str | None) -> None:
+        if path and path.startswith("/"):
+            cause = f"{path} is an XPath, but this is JSON. A JSONPath looks like $.workers[*]."
+            raise FlowError(cause, document.label)
+        if path is not None:
+            check_jsonpath(path)
+        super().__init__(document, "json", path)
+        self._found_list = False
+
+    def _selected(
+        self, document: Document, path: str, needs: Needs, line: int = 1, above: Location = ()
+    ) -> Iterator[Chunk]:
+        locations, found_list = _select(document, path)
+        self._found_list |= found_list
+        parts = Parts(document)
+        for start in range(0, len(locations), CHUNK_RECORDS):
+            self._place((*above, *locations[0]))
+            found = [parts.at(location) for location in locations[start : start + CHUNK_RECORDS]]
+            yield self._chunk([value for value, _ in found], [line + at - 1 for _, at in found], needs)
+
+    def _place(self, location: Location) -> None:
+        around = location[:-1] if location and isinstance(location[-1], int) else location
+        self.layout.wrappers = tuple(key if isinstance(key, str) else "[*]" for key in around)
+
+    def _chunk(self, values: list[bytes], lines: list[int], needs: Needs, array: bytes = b"") -> Chunk:
+        check_values(values, self.name, lines)
+        return JsonChunk(values, lines, needs, array)
+
+
+class JsonSource(_JsonRecords):
+    def read(self, needs: Needs) -> Iterator[Chunk]:
+        path = self.layout.items_path = self.layout.items_path or self._evident_path()
+        self._found_list, count, only = False, 0, b""
+        for chunk in self._read(path, needs):
+            count, only = count + len(chunk), chunk.markup()[0]
+            yield chunk
+        if not count and not self._found_list and not isinstance(self.document, Record):
+            self._explain_nothing(path)
+        elif count == 1 and self.path and only.startswith(b"{"):
+            self._hint_at_a_level_down(path, Record(only, "json"))
+
+    def _evident_path(self) -> str:
+        if Scanner(self.document).peek() == b"[":
+            return "$[*]"
+        arrays = arrays_in(self.document)
+        filled = [array for array in arrays if array.matches] or arrays[:1]
+        if len(filled) > 1:
+            raise not_evident(filled, self.name)
+        path = filled[0].path if filled else path_of(_lone_keys(self.document.tree))
+        self.note("path_chosen", f"no items path was given, so the records are {path}.")
+        return path
+
+    def _explain_nothing(self, path: str) -> None:
+        candidates = [array for array in arrays_in(self.document) if array.matches]
+        if not candidates and (keys := _lone_keys(self.document.tree)):
+            candidates = [Candidate(path_of(keys), 1)]
+        if candidates:
+            raise InputError(no_match(path, candidates), self.name, code="no_match")
+
+    def _hint_at_a_level_down(self, path: str, only: Record) -> None:
+        arrays = [array for array in arrays_in(only) if array.matches > 1]
+        if (
+            len(arrays) == 1
+            and plain_keys(named := path.removesuffix("[*]")) is not None
+            and not self._in_list
+        ):
+            [(inner, count)] = arrays
+            has = f"it has {count:,} members in `{inner[1:-3].lstrip('.')}`"
+            self.note("path_too_high", f"`{path}` matched 1 item; {has}: did you mean `{named}{inner[1:]}`?")
+
+    def _read(self, path: str, needs: Needs) -> Iterator[Chunk]:
+        self._in_list = False
+        if streaming := _streaming_parts(path):
+            scanner = Scanner(self.document)
+            yield from self._descend(scanner, *streaming, needs, 0)
+            scanner.finish()
+        if not self._in_list:
+            yield from self._selected(self.document, path, needs)
+
+    def _descend(
+        self, scanner: Scanner, keys: tuple[str, ...], rest: str, needs: Needs, depth: int
+    ) -> Iterator[Chunk]:
+        if depth == len(keys) and scanner.peek() == b"[":
+            yield from self._members(scanner, keys, rest, needs)
+        elif depth < len(keys) and scanner.peek() == b"{":
+            seen = False
+            for key in scanner.keys():
+                if key != keys[depth]:
+                    scanner.skip(depth)
+                    continue
+                if seen:
+                    raise repeated_key(key, Place(self.name, scanner.line))
+                seen = True
+                yield from self._descend(scanner, keys, rest, needs, depth + 1)
+        else:
+            scanner.skip(depth)
+
+    def _members(self, scanner: Scanner, keys: tuple[str, ...], rest: str, needs: Needs) -> Iterator[Chunk]:
+        self._in_list, is_empty = True, True
+        self._place((*keys, 0))
+        for members in scanner.members():
+            is_empty = False
+            if rest in ("", "[*]"):
+                yield self._chunk(members.values, members.lines(), needs, members.array)
+            else:
+                yield from self._selected(
+                    Record(members.array, "json"), f"${rest}", needs, members.line, keys
+                )
+        self._found_list |= is_empty
+
+
+def _lone_keys(value: Any) -> tuple[str, ...]:
+    """The keys down to an object that is wrapped in objects of one member."""
+    if isinstance(value, dict) and len(value) == 1:
+        [(key, member)] = value.items()
+        if isinstance(member, dict):
+            return (key, *_lone_keys(member))
+    return ()
+
+
+class JsonLinesSource(_JsonRecords):
+    """Each line is a record. A path other than `$[*]` is applied to each line."""
+
+    def read(self, needs: Needs) -> Iterator[Chunk]:
+        line, count, sample = 1, 0, b""
+        for block in streams.whole_lines(self.document.utf8_blocks(json_scanner.BLOCK_BYTES)):
+            streams.check_last_line(block, self.name, line)
+            streams.decoded(block, self.name, line)
+            texts = [text.strip() for text in block.splitlines()]
+            lines = [number for number, text in enumerate(texts, line) if text]
+            values = list(filter(None, texts))
+            line += len(texts)
+            self._check(values, lines)
+            sample = sample or b"".join(values[:1])
+            for chunk in self._chunks(values, lines, needs):
+                count += len(chunk)
+                yield chunk
+        if sample and not count and not self._found_list:
+            candidates = [Candidate("$", 1), *arrays_in(Record(sample, "json"))]
+            raise InputError(
+                f"on each line, {no_match(self.path or '$', candidates)}", self.name, code="no_match"
+            )
+
+    def _check(self, values: list[bytes], lines: list[int]) -> None:
+        for value, line in zip(values, lines, strict=True):
+            try:
+                _RAW.decode(value)
+            except (msgspec.DecodeError, RecursionError) as error:
+                parse_json(value.decode(), self.name, line)
+                raise InputError(f"this is not valid JSON: {error}.", Place(self.name, line)) from None
+
+    def _chunks(self, values: list[bytes], lines: list[int], needs: Needs) -> Iterator[Chunk]:
+        if self.path in (None, "$", "$[*]"):
+            yield self._chunk(values, lines, needs)
+            return
+        for value, line in zip(values, lines, strict=True):
+            yield from self._selected(Record(value, "json"), str(self.path), needs, line)

@@ -1,0 +1,192 @@
+"""What CSV and Excel share: finding the header, and telling records from the rows around them."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from orchestrate.data.convert import csv_line
+from orchestrate.data.document import Document
+from orchestrate.data.fields import Field
+from orchestrate.data.row import Header, Row
+from orchestrate.data.source import Chunk, DocumentSource, Needs
+from orchestrate.data.writing import REASON_COLUMNS
+from orchestrate.errors import EvaluationError, InputError, Place, counted
+
+SAMPLE_ROWS = 60
+_TOTAL = re.compile(r"\s*((grand |control )?totals?|trailer)\s*:?\s*", re.I)
+
+
+class Line(NamedTuple):
+    """A row as it was found."""
+
+    number: int
+    cells: list[str]
+    written: str | None = None
+    fault: str | None = None
+
+
+def filled(cells: Sequence[str]) -> int:
+    return sum(1 for cell in cells if cell.strip())
+
+
+def usual_width(lines: Sequence[Line]) -> int:
+    widths = Counter(len(line.cells) for line in lines)
+    return max(widths, key=lambda width: (widths[width], width), default=0)
+
+
+def column_position(header: Header, field: Field) -> int | EvaluationError | None:
+    """None if the field is not simply a column."""
+    if field.kind != "named" or len(field.parts) != 1:
+        return None
+    try:
+        return header.position(field.parts[0])
+    except EvaluationError as error:
+        return error.with_traceback(None)
+
+
+class RowsChunk(Chunk):
+    def __init__(
+        self,
+        header: Header,
+        rows: list[list[Any]],
+        lines: Sequence[int],
+        separator: str,
+        written: Sequence[str | None] | None = None,
+    ) -> None:
+        super().__init__(0, lines, "csv")
+        self._header, self._rows, self._separator = header, rows, separator
+        self._written = written or [None] * len(rows)
+
+    def records(self) -> list[Any]:
+        return [Row(self._header, cells) for cells in self._rows]
+
+    def markup(self) -> list[bytes]:
+        pairs = zip(self._written, self._rows, strict=True)
+        return [(written or csv_line(cells, self._separator)).encode() for written, cells in pairs]
+
+    def read_column(self, field: Field) -> list[Any]:
+        position = column_position(self._header, field)
+        if position is None or self.invalid:
+            return super().read_column(field)
+        return [row[position] for row in self._rows] if isinstance(position, int) else [position] * len(self)
+
+
+class TableSource(DocumentSource):
+    def __init__(self, document: Document) -> None:
+        super().__init__(document, "csv")
+        self.options = document.options
+        self.header = Header(())
+        self.trailer: list[Row] = []
+        self.is_reject_file = False
+        self._header_cells: list[str] | None = None
+
+    def rows(self, needs: Needs) -> Iterator[Chunk]:
+        """The records, and the trailer as if it were records."""
+        raise NotImplementedError
+
+    def read(self, needs: Needs) -> Iterator[Chunk]:
+        held: deque[Chunk] = deque()
+        for chunk in filter(len, self.rows(needs)):
+            held.append(chunk)
+            while sum(map(len, held)) - len(held[0]) >= (self.options.trailer or 1):
+                yield held.popleft()
+        yield from self._without_trailer(list(held))
+
+    def _without_trailer(self, last: list[Chunk]) -> Iterator[Chunk]:
+        wanted = 0 if self.is_reject_file else self.options.trailer
+        if wanted is None and last:
+            self._suspect_a_total(last[-1])
+        if not wanted:
+            yield from last
+            return
+        rows = [row for chunk in last for row in chunk.records()]
+        if len(rows) < wanted:
+            raise InputError(f"it ends before its trailer of {counted(wanted, 'row')}.", self.name)
+        names = self.header.names
+        self.trailer = [
+            Row([*names, *[""] * (len(row.cells) - len(names))], row.cells) for row in rows[-wanted:]
+        ]
+        yield last[0].take(range(len(rows) - wanted))
+
+    def _suspect_a_total(self, chunk: Chunk) -> None:
+        position = len(chunk) - 1
+        label = chunk.column_at(Field.named("column_1"), [position])[0]
+        if isinstance(label, str) and _TOTAL.fullmatch(label):
+            fix = "Set trailer to 1 to keep it out of the records, or to 0 if it is one."
+            chunk.invalid[position] = f'the last row starts with "{label}", like a trailer. {fix}'
+
+    def find_header(self, sample: list[Line]) -> int:
+        """Set the header from the first rows. Returns the line of the last row that is not a record."""
+        sample = [line for line in sample if filled(line.cells)]
+        self.is_reject_file = bool(sample) and tuple(sample[0].cells[:2]) == REASON_COLUMNS
+        skip = 0 if self.is_reject_file else self.options.skip
+        sample = [line for line in sample if line.number > (skip or 0)]
+        if not self.is_reject_file and (self.options.columns or not self.options.header):
+            self._name_columns(self.options.columns or [""] * usual_width(sample))
+            return skip or 0
+        if not sample:
+            raise InputError("it is empty, where a header row was expected.", self.name)
+        at = _titles(sample) if skip is None else 0
+        if at:
+            cause = f"the header is taken from line {sample[at].number}, below {counted(at, 'title row')}."
+            self.note("title_skipped", f"{cause} Set skip to choose another line.")
+        self._header_cells = sample[at].cells
+        self._name_columns(sample[at].cells[2 * self.is_reject_file :])
+        return sample[at].number
+
+    def _name_columns(self, names: Sequence[str]) -> None:
+        self.header = Header(names)
+        self.layout.columns = self.header.names
+
+    def chunk_of(self, lines: Sequence[Line]) -> Chunk:
+        """The rows that are records: not blank, and not the header again."""
+        kept = [line for line in lines if "".join(line.cells).strip() and not self._repeats_header(line)]
+        if self.is_reject_file:
+            kept = [Line(line.number, line.cells[2:], None, line.fault) for line in kept]
+        width = len(self.header.names)
+        numbers, rows, written, faults = map(list, zip(*kept, strict=True)) if kept else ([], [], [], [])
+        chunk = RowsChunk(self.header, rows, numbers, self.layout.separator, written)
+        for position, (cells, fault) in enumerate(zip(rows, faults, strict=True)):
+            if fault or len(cells) != width:
+                chunk.invalid[position] = fault or self._wrong_width(len(cells), width)
+        return chunk
+
+    def _wrong_width(self, found: int, width: int) -> str:
+        fix = (
+            "Quote any cell that holds the separator." if found > width else "Is it cut short, or a trailer?"
+        )
+        return f"the row has {counted(found, 'cell')}, but the header has {width}. {fix}"
+
+    def _repeats_header(self, line: Line) -> bool:
+        if line.cells != self._header_cells or len(line.cells) < 2:
+            return False
+        if all(note.code != "header_repeated" for note in self.notes):
+            self.note("header_repeated", f"line {line.number} repeats the header. Such rows are not records.")
+        return True
+
+
+def _titles(sample: list[Line]) -> int:
+    """How many rows stand above the header: sparse ones, before a full row that holds no number."""
+    fullest = max(filled(line.cells) for line in sample)
+    for at, line in enumerate(sample[:20]):
+        count = filled(line.cells)
+        is_set_apart = any(
+            b.number > a.number + 1 for a, b in zip(sample[at:6], sample[at + 1 :], strict=False)
+        )
+        is_sparse = count == 1 < fullest or 2 * count < fullest or (count == 2 < fullest and is_set_apart)
+        if not is_sparse:
+            has_number = any(re.fullmatch(r"[\d\s.,/:+-]*\d", cell) for cell in line.cells)
+            return 0 if has_number or len(line.cells) < usual_width(sample[at:]) else at
+    return 0
+
+
+def trailer_of(document: Document) -> list[Row]:
+    source = document.records() if document.format in ("csv", "excel") else None
+    if not isinstance(source, TableSource) or not document.options.trailer:
+        fix = "Read a CSV or Excel file with the option trailer: 1."
+        raise EvaluationError(f"it has no trailer. {fix}", Place(document.label))
+    deque(source.chunks(Needs()), maxlen=0)
+    return source.trailer

@@ -1,0 +1,174 @@
+"""A chunk of XML records, whose fields are all fetched in one XSLT pass."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+from lxml import etree
+
+from orchestrate.data import xpaths
+from orchestrate.data.document import Record
+from orchestrate.data.fields import Field, first_leaf, read_element
+from orchestrate.data.source import Chunk
+from orchestrate.data.xml_paths import from_record
+from orchestrate.data.xml_tree import Element, declarations, parse_xml, quoted, serialised, with_namespaces
+from orchestrate.errors import EvaluationError
+
+_SEPARATOR = "\x7f"  # It can be in the data too, which the number of pieces then shows.
+_OWN = "_record"
+
+
+class XmlChunk(Chunk):
+    """Fragments that rely on the `inherited` namespaces being declared around them."""
+
+    def __init__(
+        self,
+        fragments: list[bytes],
+        lines: Sequence[int],
+        inherited: Mapping[str, str],
+        namespaces: Mapping[str, str],
+    ) -> None:
+        super().__init__(0, lines, "xml", namespaces)
+        self._fragments, self._inherited = fragments, inherited
+        self._records: list[Record] | None = None
+
+    def markup(self) -> list[bytes]:
+        return self._fragments
+
+    def records(self) -> list[Any]:
+        if self._records is None:
+            self._records = [
+                Record(with_namespaces(part, self._inherited), "xml") for part in self._fragments
+            ]
+        return self._records
+
+    def fetch(self, fields: Sequence[Field], root: Element | None = None, path: str = "*") -> None:
+        """Read many fields at once, from the records at `path` in `root` if they are parsed already."""
+        if not fields or not self._fragments:
+            return
+        if root is None:
+            opening = f"<_{declarations(self._inherited)}>".encode()
+            root = parse_xml(b"".join([opening, *self._fragments, b"</_>"]))
+        self.columns |= _Fetch(root, path, self.namespaces, self._fragments).columns(fields)
+
+
+def fragments_of(elements: Iterable[Element], inherited: Mapping[str, str]) -> list[bytes]:
+    """Each element's markup, less the declarations that `inherited` makes, and safe from its default."""
+    redundant = [declarations({prefix: uri}).encode() for prefix, uri in inherited.items()]
+    fragments = []
+    for element in elements:
+        tag, end, rest = serialised(element).partition(b">")
+        if "" in inherited and None not in element.nsmap:
+            tag = with_namespaces(tag, {"": ""})
+        for declaration in redundant:
+            tag = tag.replace(declaration, b"", 1)
+        fragments.append(tag + end + rest)
+    return fragments
+
+
+class _Fetch:
+    """XSLT gives the text of each field. Whatever is not plainly one leaf is then read the slow way."""
+
+    def __init__(
+        self, root: Element, path: str, namespaces: Mapping[str, str], fragments: list[bytes]
+    ) -> None:
+        self._root, self._path = root, path
+        self._records: list[Any] = root.xpath(path)  # type: ignore[assignment]
+        first = self._records[0]
+        self._known = xpaths.bindings(first, namespaces)
+        self._own = etree.QName(first).namespace
+        # A record that declares nothing has the same prefixes as its neighbours.
+        self._alike = path != "*" or all(b"xmlns" not in part.partition(b">")[0] for part in fragments)
+
+    def columns(self, fields: Sequence[Field]) -> dict[Field, list[Any]]:
+        paths = {field: path for field in fields if (path := self._path_of(field))}
+        texts, checks = self._transform(tuple(paths.values()))
+        columns = {}
+        for at, field in enumerate(paths):
+            column: list[Any] = texts[at :: len(paths)]
+            found, irregular = checks[2 * at : 2 * at + 2] or ("", "")
+            if irregular != "0" or not self._complete(field, column, int(found)):
+                column = [self._read(record, field) for record in self._records]
+            columns[field] = column
+        return columns
+
+    def _path_of(self, field: Field) -> str | None:
+        if field.kind == "xpath":
+            path = from_record(field.parts[0]) if self._alike else None
+            if path and xpaths.prefixes_in(path) <= self._known.keys():
+                return xpaths.as_xpath_1(path, bool(self._known.get("")))
+        elif field.kind == "named" and all(re.fullmatch(r"[A-Za-z_][\w.\-]*", n, re.A) for n in field.parts):
+            return "/".join(f"{_OWN}:{name}" if self._own else name for name in field.parts) + " "
+        return None
+
+    def _transform(self, paths: tuple[str, ...]) -> tuple[list[str], list[str]]:
+        """The fields of every record in a row; and for each field, its count and its irregularities."""
+        if not paths:
+            return [], []
+        known = xpaths.for_lxml({**self._known, _OWN: self._own or ""})
+        try:
+            transform = _stylesheet(self._path, paths, tuple(known.items()), threading.get_ident())
+            pieces = bytes(transform(self._root)).decode().split(_SEPARATOR)
+        except etree.XSLTError:  # such as a function of XPath 1 with the arguments of XPath 2
+            return [], []
+        size = len(paths) * len(self._records)
+        return (pieces[:size], pieces[size:-1]) if len(pieces) == size + 2 * len(paths) + 1 else ([], [])
+
+    def _complete(self, field: Field, column: list[Any], found: int) -> bool:
+        """Tell empty from missing. False if some record has a named field twice."""
+        empty = column.count("")
+        position, single = -1, len(column) - empty
+        for _ in range(empty):
+            position = column.index("", position + 1)
+            column[position] = self._read(self._records[position], field)
+            if found != single and column[position] == "" and field.kind == "named":
+                single += self._is_element(self._records[position], field)
+        return field.kind == "xpath" or found == single
+
+    @staticmethod
+    def _is_element(record: Element, field: Field) -> bool:
+        return record.find("/".join("{*}" + name for name in field.parts)) is not None
+
+    def _read(self, record: Element, field: Field) -> Any:
+        try:
+            if field.kind == "named":
+                return read_element(record, field.parts)
+            path = field.parts[0]
+            return first_leaf(xpaths.select(record, from_record(path) or path, self._known), path)
+        except EvaluationError as error:
+            return error.with_traceback(None)
+
+
+@lru_cache(maxsize=128)
+def _stylesheet(records: str, paths: tuple[str, ...], known: tuple[tuple[str, str], ...], thread: int) -> Any:
+    """One for each thread. The path of a named field ends in a blank, and is checked more strictly."""
+    own = f"{_OWN}:*" if _OWN in dict(known) else "*[not(namespace-uri())]"
+
+    def output(*values: str) -> str:
+        parts = "".join(f"{value}, '{_SEPARATOR}', " for value in values)
+        return f"<_xsl:value-of select={quoted(f'concat({parts[:-2]})')}/>"
+
+    def variable(name: str, value: str) -> str:
+        return f'<_xsl:variable name="{name}" select={quoted(value)}/>'
+
+    checks = [variable("foreign", f"count($r/*) - count($r/{own})")]
+    for at, path in enumerate(paths):
+        doubts = [f"count($f{at}/*)"]
+        if path.endswith(" "):
+            # A name matches in any namespace, and every step on the way must occur once.
+            parents = [path[: slash.start()] for slash in re.finditer("/", path)]
+            doubts += [
+                "$foreign",
+                *(f"count($r/{p}[2]) + count($r/{p}/*) - count($r/{p}/{own})" for p in parents),
+            ]
+        checks += [variable(f"f{at}", f"$r/{path}"), output(f"count($f{at})", " + ".join(doubts))]
+    sheet = f"""<_xsl:stylesheet version="1.0" xmlns:_xsl="http://www.w3.org/1999/XSL/Transform"
+        {declarations(dict(known))}><_xsl:output method="text" encoding="UTF-8"/>
+        <_xsl:template match="/*">{variable("r", records)}
+        <_xsl:for-each select="$r">{output(*paths)}</_xsl:for-each>{"".join(checks)}
+        </_xsl:template></_xsl:stylesheet>"""
+    return etree.XSLT(parse_xml(sheet.encode()), access_control=etree.XSLTAccessControl.DENY_ALL)

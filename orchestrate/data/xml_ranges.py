@@ -1,0 +1,166 @@
+"""The fast way to read XML: cut the bytes before a record's start tag, and parse the ranges on threads.
+
+Each range is parsed between the tags of the first record's ancestors. If it is well-formed there, the cut
+was outside any comment or element, and the next range starts under those same tags.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from itertools import accumulate, chain, repeat
+from operator import add
+from typing import NamedTuple
+
+from lxml import etree
+
+from orchestrate.data import xpaths
+from orchestrate.data.source import Needs
+from orchestrate.data.streams import on_threads
+from orchestrate.data.xml_chunk import XmlChunk, fragments_of
+from orchestrate.data.xml_paths import Step
+from orchestrate.data.xml_tree import SAFE, Element, in_scope, line_of, start_tags, written_name
+
+RANGE_BYTES = 1 << 18
+_LONGEST_RANGE = 2 << 20
+_MOST_JOINS = 8
+
+
+class CannotCut(Exception):
+    """The rest of this document needs the sequential parser, which also words any error."""
+
+
+class _Range(NamedTuple):
+    data: bytes
+    is_first: bool
+    is_last: bool
+
+
+class _Parsed(NamedTuple):
+    chunk: XmlChunk  # with lines that count from the start of its range
+    line_breaks: int
+
+
+class _NoTree:
+    def close(self) -> None:
+        """A parser target with no other method checks the bytes and builds nothing."""
+
+
+class RangeReader:
+    def __init__(
+        self, sample: Element, steps: list[Step], path: str, known: Mapping[str, str], needs: Needs
+    ) -> None:
+        """`sample` is the first element with the records' name and place, whatever their predicates."""
+        self._ancestors = list(sample.iterancestors())[::-1]
+        self._path, self._known, self._needs = path, known, needs
+        self._inherited = in_scope(self._ancestors[-1])
+        self._context = _context(self._ancestors)
+        names = [written_name(ancestor) for ancestor in self._ancestors]
+        self._opening = "".join(start_tags(self._ancestors)).encode()
+        self._closing = "".join(f"</{name}>" for name in reversed(names)).encode()
+        name = written_name(sample)
+        self._start, self._end = f"<{name}".encode(), f"</{name}>".encode()
+        self._start_tag = re.compile(re.escape(self._start) + rb"[\s/>]")
+        descends = any(step.axis == "//" for step in steps)
+        has_aliases = len({*self._inherited.values()}) < len(self._inherited) or "*" in steps[-1].name
+        hides_matches = name in names or (descends and (has_aliases or path.count("/") > 2))
+        self._may_slice = not (hides_matches or any(step.predicates for step in steps))
+        self._attributes_matter = any(step.predicates for step in steps[:-1])
+        self._attributes = [dict(ancestor.attrib) for ancestor in self._ancestors]
+        self._children = "/*" * (len(names) + 1)
+
+    def chunks(self, blocks: Iterator[bytes]) -> Iterator[XmlChunk]:
+        line, unparsed, joins = 0, None, 0
+        for piece, parsed in on_threads(self._parse, self._ranges(blocks)):
+            if unparsed:
+                piece = _Range(unparsed.data + piece.data, unparsed.is_first, piece.is_last)
+                parsed = self._parse(piece)
+            if parsed is None:
+                unparsed, joins = piece, joins + 1
+                if piece.is_last or joins > _MOST_JOINS:
+                    raise CannotCut
+                continue
+            unparsed, joins = None, 0
+            parsed.chunk.lines = list(map(add, parsed.chunk.lines, repeat(line)))
+            line += parsed.line_breaks
+            yield parsed.chunk
+
+    def _ranges(self, blocks: Iterator[bytes]) -> Iterator[_Range]:
+        rest, is_first = b"", True
+        for block in blocks:
+            if is_first and (tag := self._start_tag.search(block)):
+                yield _Range(rest + block[: tag.start()], True, False)
+                rest, block, is_first = b"", block[tag.start() :], False
+            cut = len(block)
+            while (cut := block.rfind(self._start, 0, cut)) > 0 and not self._start_tag.match(block, cut):
+                pass
+            if cut > 0:
+                yield _Range(b"".join((rest, memoryview(block)[:cut])), False, False)
+            rest = block[cut:] if cut > 0 else rest + block
+            if len(rest) > _LONGEST_RANGE:
+                raise CannotCut
+        yield _Range(rest, is_first, True)
+
+    def _parse(self, piece: _Range) -> _Parsed | None:
+        opening, closing = b"" if piece.is_first else self._opening, b"" if piece.is_last else self._closing
+        xml = b"".join((opening, piece.data, closing))
+        is_inner = not (piece.is_first or piece.is_last)
+        sliced = self._slice(piece.data) if self._may_slice and is_inner else None
+        try:
+            if sliced and not self._needs.fields:
+                checker = etree.XMLParser(target=_NoTree(), **SAFE)
+                etree.fromstring(xml, checker)
+                if not checker.error_log:
+                    return sliced
+            root = etree.fromstring(xml, etree.XMLParser(**SAFE))
+        except etree.XMLSyntaxError:
+            return None
+        if sliced:
+            sliced.chunk.fetch(self._needs.fields, root, self._children)
+            return sliced
+        if not piece.is_last and not self._ends_as_it_began(root):
+            return None
+        elements = xpaths.select(root, self._path, self._known)
+        fragments = fragments_of(elements, self._inherited)
+        chunk = XmlChunk(fragments, list(map(line_of, elements)), self._inherited, self._needs.namespaces)
+        if b"xmlns" in piece.data or elements != root.xpath(self._children):
+            chunk.fetch(self._needs.fields)
+        else:
+            chunk.fetch(self._needs.fields, root, self._children)
+        return _Parsed(chunk, piece.data.count(b"\n"))
+
+    def _ends_as_it_began(self, root: Element) -> bool:
+        """A range may close one wrapper and open another, which could bind other namespaces."""
+        still_open = [root]
+        for _ in self._ancestors[1:]:
+            still_open.append(still_open[-1][-1])
+        if self._attributes_matter and [dict(element.attrib) for element in still_open] != self._attributes:
+            return False
+        return _context(still_open) == self._context
+
+    def _slice(self, data: bytes) -> _Parsed | None:
+        """The records as they are written, if this range, being well-formed, can hold nothing else."""
+        if (b"!" in data and b"<!" in data) or (b"?" in data and b"<?" in data) or b"xmlns" in data:
+            return None
+        end = data.rfind(self._end) + len(self._end)
+        gap = data[end:]
+        if end < len(self._end) or gap.strip():
+            return None
+        # Records are nearly always set apart in one way, so one split finds both tags of each.
+        bodies = data[len(self._start) : end - len(self._end)].split(self._end + gap + self._start)
+        if not self._each_is_one_record(data, bodies):
+            return None
+        fragments = [b"".join((self._start, body, self._end)) for body in bodies]
+        heights = map(add, map(bytes.count, bodies, repeat(b"\n")), repeat(gap.count(b"\n")))
+        *lines, after = accumulate(chain([1], heights))
+        return _Parsed(XmlChunk(fragments, lines, self._inherited, self._needs.namespaces), after - 1)
+
+    def _each_is_one_record(self, data: bytes, bodies: list[bytes]) -> bool:
+        if not {body[:1] for body in bodies} <= {b">", b" ", b"\t", b"\r", b"\n"}:
+            return False
+        # The second count is for when a longer name, such as Worker_ID, begins like the record's.
+        return data.count(self._start) == len(bodies) or len(self._start_tag.findall(data)) == len(bodies)
+
+
+def _context(ancestors: list[Element]) -> list[dict[str, str]]:
+    return [in_scope(ancestor) for ancestor in ancestors]

@@ -1,0 +1,172 @@
+"""The records of an XML document: by ranges where it can be cut, else streamed, else loaded whole."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from itertools import chain, islice
+from typing import Any
+
+from lxml import etree
+
+from orchestrate.data import limits, xml_ranges, xpaths
+from orchestrate.data.document import Document, Record
+from orchestrate.data.source import CHUNK_RECORDS, Chunk, DocumentSource, Needs, ValuesChunk
+from orchestrate.data.xml_chunk import XmlChunk, fragments_of
+from orchestrate.data.xml_paths import Step, streaming_steps, written
+from orchestrate.data.xml_ranges import CannotCut, RangeReader
+from orchestrate.data.xml_survey import Outline, level_too_high
+from orchestrate.data.xml_tree import Element, growing_tree, in_scope, line_of, start_tags
+from orchestrate.errors import EvaluationError, FlowError, InputError, Place, counted
+
+_FEED_BYTES = 1 << 16
+
+
+class XmlSource(DocumentSource):
+    def __init__(self, document: Document, path: str | None, namespaces: Mapping[str, str]) -> None:
+        if path and path.startswith("$"):
+            raise FlowError(
+                f"{path} is a JSONPath, but this is XML. An XPath looks like /a/b.", document.label
+            )
+        if path:
+            xpaths.check_xpath(path)
+        super().__init__(document, "xml", path)
+        self._namespaces = dict(namespaces)
+        self._placed = False
+
+    def read(self, needs: Needs) -> Iterator[Chunk]:
+        needs = needs._replace(namespaces={**needs.namespaces, **self._namespaces})
+        path = self.layout.items_path = self.layout.items_path or self._evident_path(needs)
+        if path is None:
+            return
+        count, last = 0, None
+        for chunk in self._read(path, needs):
+            count, last = count + len(chunk), chunk if len(chunk) else last
+            yield chunk
+        if last is None:
+            self._explain_nothing(path, needs)
+        elif count == 1 and self.path and (hint := level_too_high(path, last.records()[0], needs.namespaces)):
+            self.note("path_too_high", hint)
+
+    def _evident_path(self, needs: Needs) -> str | None:
+        path = Outline(self.document, needs.namespaces, deep=False).evident_path()
+        if path:
+            self.note("path_chosen", f"no items path was given, so the records are {path}.")
+        return path
+
+    def _explain_nothing(self, path: str, needs: Needs) -> None:
+        if isinstance(self.document, Record):  # One worker may well have no phones.
+            return
+        if problem := Outline(self.document, needs.namespaces).why_no_match(path):
+            raise InputError(problem, self.name, code="no_match")
+
+    def _read(self, path: str, needs: Needs) -> Iterator[Chunk]:
+        steps = streaming_steps(path)
+        if steps is None or (not self.document.path and self.document.size < xml_ranges.RANGE_BYTES):
+            yield from self._whole(path, needs)
+            return
+        done = 0
+        try:
+            for chunk in self._by_ranges(path, steps, needs):
+                done += len(chunk)
+                yield chunk
+        except CannotCut:
+            for elements in self._streamed(path, steps, needs):
+                if elements[done:]:
+                    yield self._chunk(elements[done:], needs)
+                done = max(done - len(elements), 0)
+
+    def _select(self, root: Element, path: str, needs: Needs) -> list[Any]:
+        try:
+            return xpaths.select(root, path, xpaths.bindings(root, needs.namespaces))
+        except EvaluationError as error:
+            raise FlowError(str(error), self.name) from None
+
+    def _place(self, record: Element) -> None:
+        if not self._placed:
+            ancestors = list(record.iterancestors())[::-1]
+            self.layout.namespaces = in_scope(ancestors[-1]) if ancestors else {}
+            self.layout.wrappers = tuple(start_tags(ancestors))
+            self._placed = True
+
+    def _chunk(self, elements: list[Element], needs: Needs) -> Chunk:
+        self._place(elements[0])
+        inherited = self.layout.namespaces
+        fragments, lines = fragments_of(elements, inherited), list(map(line_of, elements))
+        chunk = XmlChunk(fragments, lines, inherited, needs.namespaces)
+        if len(elements) > 1:
+            chunk.fetch(needs.fields)
+        return chunk
+
+    def _whole(self, path: str, needs: Needs) -> Iterator[Chunk]:
+        found = self._select(self.document.tree, path, needs)
+        are_elements = all(map(etree.iselement, found))
+        if not are_elements:
+            self.format = self.layout.format = "values"
+            self.layout.items_path = None
+        for start in range(0, len(found), CHUNK_RECORDS):
+            part = found[start : start + CHUNK_RECORDS]
+            if are_elements:
+                yield self._chunk(part, needs)
+            else:
+                yield ValuesChunk([xpaths.value_of(member) for member in part], 0)
+
+    def _by_ranges(self, path: str, steps: list[Step], needs: Needs) -> Iterator[Chunk]:
+        blocks = self.document.utf8_blocks(xml_ranges.RANGE_BYTES)
+        head = list(islice(blocks, max(2, _FEED_BYTES // xml_ranges.RANGE_BYTES)))
+        start = b"".join(head)
+        if len(head) < 2 or b"<!DOCTYPE" in start:
+            raise CannotCut
+        pieces = (start[at : at + 4096] for at in range(0, len(start), 4096))
+        try:
+            trees = growing_tree(pieces, self.name)
+            found = (self._select(root, written(steps, predicates=False), needs) for root, _, _ in trees)
+            sample = next(filter(None, found))[0]
+        except (InputError, StopIteration):
+            raise CannotCut from None
+        if sample.getparent() is None:
+            raise CannotCut
+        self._place(sample)
+        known = xpaths.bindings(sample.getroottree().getroot(), needs.namespaces)
+        yield from RangeReader(sample, steps, path, known, needs).chunks(chain(head, blocks))
+
+    def _streamed(self, path: str, steps: list[Step], needs: Needs) -> Iterator[list[Element]]:
+        """The finished matches after each block. All else that is finished is then forgotten."""
+        anywhere = written([*steps[:-1], steps[-1]._replace(predicates=[])])
+        held, held_since = None, 0
+        for root, size, is_all in growing_tree(self.document.utf8_blocks(_FEED_BYTES), self.name):
+            candidates = self._select(root, anywhere, needs)
+            matches = self._select(root, path, needs) if steps[-1].predicates else candidates
+            if is_all:
+                yield matches
+                return
+            above, unfinished = _last_branch(root, {*candidates})
+            if unfinished is not held:
+                held, held_since = unfinished, size
+            if held is not None and size - held_since > limits.MAX_RECORD_BYTES:
+                raise self._too_large(path, held, needs)
+            while matches and held is not None and held in (matches[-1], *matches[-1].iterancestors()):
+                matches.pop()
+            yield matches
+            del matches, candidates  # lxml frees a subtree at once only if nothing refers to it
+            for element in above:
+                del element[:-1]
+
+    def _too_large(self, path: str, record: Element, needs: Needs) -> InputError:
+        hint = ""
+        if len(record) > 1 and isinstance(record[-1].tag, str):
+            child = xpaths.step_for(record[-1], xpaths.bindings(record, needs.namespaces))
+            hint = (
+                f" It has at least {counted(len(record), 'child', 'children')}: did you mean {path}/{child}?"
+            )
+        return limits.record_too_large(Place(self.name, line_of(record)), hint)
+
+
+def _last_branch(root: Element, candidates: set[Element]) -> tuple[list[Element], Element | None]:
+    """The elements that may still be open, down to the first that could be a record; and that one."""
+    above, element = [], root
+    while element not in candidates:
+        above.append(element)
+        if (last := next(element.iterchildren(reversed=True), None)) is None:
+            return above, None
+        element = last
+    return above, element
