@@ -18,6 +18,7 @@ from orchestrate.batching.rows import (
     ORIGIN,
     SUM,
     TOTAL,
+    Columns,
     Rows,
     exact_sum,
 )
@@ -203,7 +204,9 @@ class Batch(msgspec.Struct, eq=False):
         return msgspec.structs.replace(self, rows=rows)
 
     def pack(self) -> bytes:
-        plain, amounts, others = {}, {}, {}
+        plain: Columns = {}
+        amounts: Columns = {}
+        others: Columns = {}
         for name, column in self.rows.columns.items():
             (plain if name in _PLAIN else amounts if name.startswith((SUM, TOTAL)) else others)[name] = column
         rest = encode([self.key, others]) if self.key or others else b""

@@ -49,7 +49,7 @@ class Cutter:
 
     @property
     def left_out(self) -> dict[Cause, list[int]]:
-        """For each cause, the records filtered or dropped: the first and last number of each range in turn."""
+        """The numbers of the records that were filtered or dropped, by cause."""
         return self._account.left_out()
 
     def set_aside(self) -> Iterator[Aside]:

@@ -131,7 +131,7 @@ class Folder:
             frame = replace(frame, header=declaring(frame.header, namespaces), namespaces=namespaces)
         self.frame = frame if varies(self._fold) else rendered(frame, self._fold, self._scope)
         outline = outlined(frame, self._fold)
-        if self.format == "xml":
+        if self.format == "xml" and not _binds_at_will(self._fold.header):
             self._bound = bound_inside(outline)
         if (item := self._fold.item) and self._scope.escape and item.is_safe_markup(self._markup):
             self._check_skeleton(item, outline)
@@ -177,7 +177,7 @@ class Folder:
 def fragment_of(value: object, format: str, bound: Bindings | None) -> bytes:
     """A value as part of a fold. An XML document does not fall into the default namespace around it."""
     markup = to_markup(value, format)
-    if format == "xml" and bound and bound[""] and isinstance(value, Document) and value.format == "xml":
+    if format == "xml" and isinstance(value, Document) and value.format == "xml":
         return with_namespaces(markup, lacking({}, bound))
     return markup
 
@@ -187,6 +187,13 @@ def _holds(frame: Frame, sample: bytes, copies: int) -> bool:
     if frame.format == "xml" and bound_inside(frame) is None:
         return False
     return not well_formed(frame.around([sample] * copies), frame.format)
+
+
+def _binds_at_will(header: Template | None) -> bool:
+    """Whether a header's namespaces can be known only once it is rendered."""
+    if header is None or header.is_constant:
+        return False
+    return not header.is_safe_markup("xml") or bool(re.search(r"xmlns[^\s>]*\{\{", str(header.source)))
 
 
 def _is_the_record(value: Expression | None, name: str) -> bool:

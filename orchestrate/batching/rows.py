@@ -10,6 +10,8 @@ from typing import Any
 
 from orchestrate.errors import InputError
 
+Columns = dict[str, list[Any]]
+
 NUMBER = "number"
 LINE = "line"
 ORIGIN = "origin"  # In a join, the number of the primary record.
@@ -40,7 +42,7 @@ class Rows:
 
     __slots__ = ("columns",)
 
-    def __init__(self, columns: dict[str, list[Any]]) -> None:
+    def __init__(self, columns: Columns) -> None:
         self.columns = columns
 
     @classmethod
@@ -59,7 +61,7 @@ class Rows:
     def __contains__(self, name: str) -> bool:
         return name in self.columns
 
-    def under(self, prefix: str) -> dict[str, list[Any]]:
+    def under(self, prefix: str) -> Columns:
         return {name.removeprefix(prefix): c for name, c in self.columns.items() if name.startswith(prefix)}
 
     def discard(self, prefix: str) -> None:

@@ -18,7 +18,7 @@ from orchestrate.batching.rules import Batching, Selecting
 from orchestrate.batching.tally import Account, Cause, Mentions
 from orchestrate.data import Chunk, Source, to_number
 from orchestrate.errors import counted
-from orchestrate.expressions import Expression, Scope
+from orchestrate.expressions import Expression, Scope, Template
 
 FILTERED = Cause("filtered", "filtered", "by the filter", "Change the filter if they should be included.")
 LEADING = Cause(
@@ -26,10 +26,12 @@ LEADING = Cause(
 )
 
 
-def _readings(rules: Selecting) -> Iterator[tuple[str, Expression | None, Callable[[Any], Any], str]]:
+def _readings(rules: Selecting) -> Iterator[tuple[str, Expression, Callable[[Any], Any], str]]:
     """Each column: its name, its expression, its conversion and what messages call it."""
-    yield column.KEY, rules.key, key_text, "key"
-    yield column.SUM, rules.sum, to_number, "sum"
+    if rules.key:
+        yield column.KEY, rules.key, key_text, "key"
+    if rules.sum:
+        yield column.SUM, rules.sum, to_number, "sum"
     for at, rule in enumerate(rules.sort_by):
         yield f"{column.SORT}{at}", rule.value, comparable, "sort_by"
     for at, value in enumerate(rules.expect.same_in_batch):
@@ -55,7 +57,7 @@ class Selector:
         self._rules, self._scope, self._name, self._account = rules, scope, name, account
         self._folder, self._groups, self._keep_items = folder, groups, keep_items
         self._joiner = rules.join and Joiner(rules.join, scope, name, account)
-        self._readings = [(name, value, *rest) for name, value, *rest in _readings(rules) if value]
+        self._readings = list(_readings(rules))
         batching = rules if isinstance(rules, Batching) else Batching()
         self._break, self._breaks_after = (
             batching.break_at or batching.break_after,
@@ -71,7 +73,7 @@ class Selector:
             sheet = Sheet(chunk, self._scope, self._name)
             self._drop_unmatched(sheet, chunk)
             if sheet and self._rules.filter:
-                self._filter(sheet, self._rules.filter)
+                self._narrow(sheet, sheet.holds(self._rules.filter, "filter"), FILTERED)
             runs = self._runs(sheet, self._break) if sheet and self._break else None
             if sheet:
                 yield self._rows(sheet, runs), sheet.faults
@@ -87,20 +89,12 @@ class Selector:
         if self._joiner:
             return self._joiner.chunks(source)
         folder = self._folder
-        readers = [self._rules.filter, self._break, *(reading[1] for reading in self._readings)]
-        return source.chunks(
-            needs_of(
-                [
-                    *readers,
-                    *(self._groups.expressions if self._groups else ()),
-                    *(folder.readers if folder else ()),
-                ],
-                self._scope,
-                self._name,
-                markup=bool(folder and folder.copies),
-                records=self._keep_items or bool(folder and folder.converts),
-            )
-        )
+        readers: list[Expression | Template | None] = [self._rules.filter, self._break]
+        readers += [reading[1] for reading in self._readings]
+        readers += self._groups.expressions if self._groups else []
+        readers += folder.readers if folder else []
+        markup, records = bool(folder and folder.copies), self._keep_items or bool(folder and folder.converts)
+        return source.chunks(needs_of(readers, self._scope, self._name, markup=markup, records=records))
 
     def _drop_unmatched(self, sheet: Sheet, chunk: Chunk) -> None:
         for text in dict.fromkeys(chunk.dropped.values()):
@@ -109,9 +103,6 @@ class Selector:
             self._account.leave_out(cause, positions, sheet.numbers, sheet.lines)
         if chunk.dropped:
             sheet.keep([at for at in range(len(sheet)) if at not in chunk.dropped])
-
-    def _filter(self, sheet: Sheet, condition: Expression) -> None:
-        self._narrow(sheet, sheet.holds(condition, "filter"), FILTERED)
 
     def _narrow(self, sheet: Sheet, stays: list[Any], cause: Cause) -> Sequence[int]:
         """Leave records out. One with a fault stays, to be counted as invalid."""

@@ -6,7 +6,6 @@ from array import array
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import msgspec
@@ -152,7 +151,7 @@ class Account:
         return (Aside(*decode(entry)) for entry in self._aside)
 
     def left_out(self) -> dict[Cause, list[int]]:
-        return {cause: list(_range_ends(sorted(numbers))) for cause, (numbers, _) in self._left.items()}
+        return {cause: numbers.tolist() for cause, (numbers, _) in self._left.items()}
 
     def explain(self) -> None:
         """Name each cause of missing records in a warning."""
@@ -160,11 +159,3 @@ class Account:
             if cause.fix:
                 share = f"{mentions.count:,} of {counted(self.tally.read, 'record')}"
                 self.warn(cause.code, f"{share} left out, {cause.text}: {mentions}. {cause.fix}")
-
-
-def _range_ends(numbers: Sequence[int]) -> Iterator[int]:
-    yield numbers[0]
-    for before, after in pairwise(numbers):
-        if after != before + 1:
-            yield from (before, after)
-    yield numbers[-1]

@@ -1,0 +1,88 @@
+import pytest
+
+from orchestrate.batching import Batch, batches
+from orchestrate.errors import FlowError, InputError
+
+
+@pytest.fixture
+def joined(saved):
+    """Worker 3 has one payment, worker 2 none and worker 1 two; nobody has payment d."""
+
+    def join(skip_invalid=False, template=None, **rules):
+        pay = saved("pay.json", '[{"w":1,"p":"a"},{"w":3,"p":"b"},{"w":1,"p":"c"},{"w":9,"p":"d"}]')
+        side = {"items": pay, "key": "item.w", **rules}
+        return batches(
+            saved("workers.csv", "id\n3\n2\n1\n"),
+            join={"primary": "worker", "key": "item.id", "sides": {"pay": side}},
+            template=template or '{{item.worker.id}}{{item.pay.p.orElse("-")}}',
+            format="text",
+            skip_invalid=skip_invalid,
+        )
+
+    return join
+
+
+@pytest.mark.parametrize(
+    ("missing", "multiple", "body", "read", "dropped", "invalid"),
+    [
+        ("error", "error", "3b", 3, 0, 2),
+        ("skip", "skip", "3b", 3, 2, 0),
+        ("keep", "first", "3b 2- 1a", 3, 0, 0),
+        ("skip", "last", "3b 1c", 3, 1, 0),
+        ("keep", "each", "3b 2- 1a 1c", 4, 0, 0),
+    ],
+)
+def test_each_rule_keeps_the_primary_order_and_the_tally(
+    joined, missing, multiple, body, read, dropped, invalid
+):
+    [batch] = cut = joined(skip_invalid=True, missing=missing, multiple=multiple)
+    assert batch.body.decode().split() == body.split()
+    assert (cut.tally.read, cut.tally.dropped, cut.tally.invalid) == (read, dropped, invalid)
+
+
+def test_by_default_a_missing_match_stops_the_run(joined):
+    with pytest.raises(InputError, match=r'workers.csv, record 2 \(line 3\): no match in "pay"'):
+        list(joined())
+
+
+def test_all_matches_can_come_as_a_list(joined):
+    [batch] = joined(missing="keep", multiple="all", template="x")
+    assert [[pay.p for pay in item.pay] for item in batch.items] == [["b"], [], ["a", "c"]]
+
+
+def test_unmatched_records_of_a_side_are_named(joined):
+    [_] = cut = joined(missing="skip", multiple="first")
+    found = dict(cut.tally.warnings)
+    assert '1 record of "pay"' in found["unmatched"]
+    assert "record 4" in found["unmatched"]
+    assert 'no match in "pay": record 2 (line 3)' in found["join_dropped"]
+
+
+def test_reject_files_can_have_the_primary_records_as_they_were(joined):
+    [batch] = cut = joined(skip_invalid=True, multiple="each")
+    stored = Batch.unpack(batch.pack())
+    assert [dict(row) for row in stored.originals] == [{"id": "3"}, {"id": "1"}, {"id": "1"}]
+    assert (stored.origins, stored.lines) == ([1, 3, 3], [2, 4, 4])
+    assert [dict(aside.record) for aside in cut.set_aside()] == [{"id": "2"}]
+
+
+def test_sides_may_differ_in_format_and_key_and_an_empty_key_matches_nothing(saved):
+    sites = saved(
+        "sites.xml",
+        "<s><site><code>A</code><city>Oslo</city></site><site><code/><city>X</city></site></s>",
+        "/s/site",
+    )
+    sides = {
+        "site": {"items": sites, "key": "item.code", "primary_key": "item.site", "missing": "skip"},
+        "pay": {"items": [{"id": 1, "sum": 5}, {"id": 2, "sum": 6}], "key": "item.id"},
+    }
+    records = [{"id": "1", "site": "A"}, {"id": "2", "site": ""}]
+    [batch] = batches(
+        records, join={"sides": sides}, template="{{item.site.city}} {{item.pay.sum}}", format="text"
+    )
+    assert batch.body == b"Oslo 5\n"
+
+
+def test_a_join_needs_a_key():
+    with pytest.raises(FlowError, match="give the key to match on"):
+        batches([], join={"sides": {"pay": {"items": []}}})
