@@ -82,13 +82,13 @@ def opening_of(body: bytes) -> Opening:
     parser.StartElementHandler = start
     parser.EndElementHandler = lambda _: open_tags.pop()
     with suppress(_SeenEnough, expat.ExpatError, ValueError, LookupError):
-        parser.Parse(body, True)
+        parser.Parse(body.lstrip() if re.match(rb"\s+<\?xml", body) else body, True)
     return opening
 
 
 def parse(content: bytes) -> etree._Element:
     """Without comments and processing instructions, so that every child is an element."""
-    root = parse_xml(Document(content, "xml").utf8, "the SOAP message")
+    root = parse_xml(Document(content.lstrip(), "xml").utf8, "the SOAP message")
     etree.strip_tags(root, etree.Comment, etree.ProcessingInstruction)
     return root
 

@@ -86,7 +86,7 @@ def read_import(
     max_interval: float = 30,
     now: Callable[[], float] = time.monotonic,
 ) -> ImportResult:
-    """Poll an import that was posted to `request_url`, for at most `deadline` seconds, and read its result."""
+    """Poll an import that was posted to `request_url` for up to `deadline` seconds; read its result."""
     id_type, _, value = receipt.rpartition("=")
     process = reference("Import_Process_Reference", id_type or "WID", value)
 

@@ -10,7 +10,7 @@ from orchestrate.batching.outcomes import Judgement, Outcome, worst
 from orchestrate.connectors.calls import Reply
 from orchestrate.connectors.selection import REPLY_PATH, Selection
 from orchestrate.data import Document, to_text
-from orchestrate.errors import EvaluationError, InputError, counted
+from orchestrate.errors import EvaluationError, OrchestrateError, counted
 from orchestrate.expressions import Expression, Scope
 from orchestrate.options import EXPRESSION, FLAG, Options, option
 
@@ -51,7 +51,7 @@ class Results(Options):
             yield "give accepted or rejected, or set failures_only."
 
     def judge(self, reply: Reply, count: int, keys: Sequence[str | None] | None, scope: Scope) -> Judgement:
-        """Never raises for a reply that cannot be read: the write has happened, so its records are unknown."""
+        """A reply that cannot be read is no error: the write has happened, so its records are unknown."""
         try:
             if reply.is_web_page:
                 raise _Unclear("the reply is a web page, perhaps for sign-in, where results were expected.")
@@ -65,7 +65,7 @@ class Results(Options):
             self._check_saved(selection, outcomes)
         except _Unclear as error:
             return Judgement(Outcome.UNKNOWN, str(error), BASIS)
-        except InputError as error:
+        except OrchestrateError as error:
             return Judgement(Outcome.UNKNOWN, f"the reply's results cannot be read: {error}", BASIS)
         exceptions = {at: result for at, result in enumerate(outcomes) if result[0] is not Outcome.ACCEPTED}
         again = frozenset(at for at, (outcome, _) in exceptions.items() if outcome is Outcome.NOT_SENT)

@@ -48,8 +48,7 @@ def soap_request(
     call = call._replace(action=call.action if action is None else action, header=bare(soap_header))
     target = connection.url_for(url)
     if is_workday and not service and workday.is_tenant_url(target):
-        if not (service := workday.service_for(opening.element)):
-            raise FlowError(f"give the Workday service of {local_name(opening.element)}, such as Recruiting.")
+        service = workday.service_for(local_name(opening.element))
     if service:
         version = version or opening.attributes.get(f"{workday.WD}version")
         target = workday.service_url(target, service, version)

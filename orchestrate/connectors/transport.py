@@ -67,7 +67,7 @@ _watch: ContextVar[_Watch] = ContextVar("watch")
 
 
 class _Watched(HTTPConnection):
-    def request(self, *args: Any, **kwargs: Any) -> None:  # type: ignore[override]
+    def request(self, *args: Any, **kwargs: Any) -> None:
         if self.sock is None:
             self.connect()
         watch = _watch.get()
@@ -169,7 +169,7 @@ class Transport:
             direct = is_loopback(host) or proxy_bypass(f"{host}:{port}")
             proxy = "" if direct else getproxies().get(scheme, "")
         pool = _through(proxy, tls) if proxy else urllib3.PoolManager(**tls)
-        pool.pool_classes_by_scheme = {"http": _Pool, "https": _TlsPool}  # type: ignore[assignment]
+        pool.pool_classes_by_scheme = {"http": _Pool, "https": _TlsPool}
         return pool
 
     @cached_property

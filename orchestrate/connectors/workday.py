@@ -45,9 +45,12 @@ def is_tenant_url(url: str) -> bool:
     return bool((match := _TENANT.match(url)) and not match["rest"].strip("/"))
 
 
-def service_for(element: str) -> str | None:
-    """The service of the operations that bulk loads use most."""
-    return next((service for word, service in _SERVICES.items() if word in element), None)
+def service_for(request_name: str) -> str:
+    """Known for the operations that bulk loads use most."""
+    for word, service in _SERVICES.items():
+        if word in request_name:
+            return service
+    raise FlowError(f"give the Workday service that takes {request_name}, such as service: Staffing.")
 
 
 def service_url(base_url: str, service: str, version: str | None = None) -> str:

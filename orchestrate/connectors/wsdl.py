@@ -108,7 +108,7 @@ class Wsdl:
         return well_formed(payload, "xml") or self._check(_out_of_envelope(parse(payload)))
 
     def payload(self, operation: str, arguments: Mapping[str, Any]) -> bytes:
-        """A small payload from nested mappings and lists. An element's text beside attributes is `_value_1`."""
+        """A small payload from nested mappings and lists. Text beside attributes is named `_value_1`."""
         from zeep.exceptions import Error
 
         message = self._named(operation, None).message

@@ -32,7 +32,7 @@ def combined_schema(documents: Mapping[str, bytes]) -> etree._Element:
     included = set()
     for location, schema in schemas.values():
         for link in schema.iterchildren(f"{_XSD}include", f"{_XSD}redefine"):
-            target = absolute_location(link.get("schemaLocation", ""), location)
+            target = absolute_location(link.get("schemaLocation", ""), location)  # type: ignore[no-untyped-call]
             link.set("schemaLocation", name := files.get(target, "part:missing"))
             included.add(name)
     by_namespace = defaultdict(list)
