@@ -106,7 +106,9 @@ class TemplateParser(Parser):
         value = self.expression()
         source = self.text[start : self.at]
         self.expect("}}")
-        if any(isinstance(node, With) for part in value.parts for node in part.walk()) and not isinstance(value, With):
+        if any(isinstance(node, With) for part in value.parts for node in part.walk()) and not isinstance(
+            value, With
+        ):
             self.fail("a named template writes text and has no value. Give it {{ }} of its own.", start)
         return value, source
 

@@ -99,7 +99,10 @@ def mapped(function: Callable[..., Any], *columns: Column) -> Column:
     if not any(map(has_errors, columns)):
         return list(map(attempt, repeat(function), *columns))
     rows = zip(*columns, strict=True)
-    return [next((v for v in row if isinstance(v, EvaluationError)), None) or attempt(function, *row) for row in rows]
+    return [
+        next((v for v in row if isinstance(v, EvaluationError)), None) or attempt(function, *row)
+        for row in rows
+    ]
 
 
 class Columns:
@@ -172,13 +175,18 @@ class Columns:
             finish = partial(attempt, reader.finish, self.scope)
             return [row[0] if type(row[0]) is str else finish(row[0], path, *row[1:]) for row in rows]
         boxed = list(zip(found))  # A missing leaf is the reader's business, not yet an error.
-        return mapped(lambda leaf, *default: reader.finish(self.scope, leaf[0], path, *default), boxed, *defaults)
+        return mapped(
+            lambda leaf, *default: reader.finish(self.scope, leaf[0], path, *default), boxed, *defaults
+        )
 
     def _lenient(self, node: Lenient) -> Column:
         column = list(self.of(node.parts[0]))
         if node.name != ".orElse":
             test = node.candidates[0].run
-            return [v if isinstance(v, EvaluationError) and not isinstance(v, MissingValue) else test(v) for v in column]
+            return [
+                v if isinstance(v, EvaluationError) and not isinstance(v, MissingValue) else test(v)
+                for v in column
+            ]
         absent = compress(range(self.count), map(isinstance, column, repeat(ABSENT)))
         self._fill(column, list(absent), partial(Columns.of, node=node.parts[1]))
         return column

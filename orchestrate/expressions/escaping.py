@@ -89,9 +89,12 @@ class XmlText(Spot):
 class XmlAttribute(XmlText):
     markup_format = ""
 
-    def __init__(self, quotes: str) -> None:
+    def __init__(self, quotes: str, line_breaks: bool = True) -> None:
         entities = {'"': "&quot;", "'": "&apos;", "\n": "&#10;", "\t": "&#9;"}
-        self.replacements = (*XmlText.replacements, *((mark, entities[mark]) for mark in f"{quotes}\n\t"))
+        self.replacements = (
+            *XmlText.replacements,
+            *((mark, entities[mark]) for mark in quotes + "\n\t" * line_breaks),
+        )
 
 
 class XmlCdata(XmlText):
@@ -187,7 +190,9 @@ class OneLine(Spot):
     def write(self, value: Any) -> str:
         text = super().write(value)
         if re.search("[\x00-\x08\x0a-\x1f\x7f]", text):
-            raise EvaluationError("the value holds a line break or a control character, which cannot be sent.")
+            raise EvaluationError(
+                "the value holds a line break or a control character, which cannot be sent."
+            )
         return text
 
 

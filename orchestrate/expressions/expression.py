@@ -56,7 +56,9 @@ class Program:
     def calls(self) -> list[FunctionCall]:
         """Each call written with parentheses or a qualifier. A method's name starts with a dot."""
         return [
-            FunctionCall(node.name, tuple(a.value if isinstance(a, Literal) else None for a in node.arguments))
+            FunctionCall(
+                node.name, tuple(a.value if isinstance(a, Literal) else None for a in node.arguments)
+            )
             for node in self.tree.walk()
             if isinstance(node, Call)
         ]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from orchestrate.errors import FlowError, Place
 from orchestrate.expressions import escaping
-from orchestrate.expressions.blocks import Each, Hole, If, Run, Text, With
+from orchestrate.expressions.blocks import Each, Hole, Run, Text, With
 from orchestrate.expressions.escaping import Spot
 from orchestrate.expressions.nodes import Call, Member, Node
 

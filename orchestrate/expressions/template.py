@@ -74,7 +74,9 @@ class Template(Program):
 
     def render_chunk(self, chunk: Chunk, scope: Scope, format: str, loop_name: str) -> list[Any]:
         """For each record, its text in UTF-8 or its EvaluationError."""
-        return self._columns(self._layout(format, scope.escape).parts, Columns(chunk, scope, Reads(loop_name)))
+        return self._columns(
+            self._layout(format, scope.escape).parts, Columns(chunk, scope, Reads(loop_name))
+        )
 
     def _render(self, parts: list[Placed], scope: Scope) -> str:
         return "".join([text for part in parts for text in self._pieces(part, scope)])

@@ -25,7 +25,7 @@ Implementation = TypeVar("Implementation", bound=Callable[..., Any])
 
 FAMILIES = (
     *("general", "strings", "text", "numeric", "dates", "collections", "documents"),
-    *("paths", "xml", "json", "tables", "iterators", "tenant"),
+    *("paths", "xml", "json", "tables", "iterators", "tenant", "references"),
 )
 QUALIFIERS = {
     name: name

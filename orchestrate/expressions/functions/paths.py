@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from datetime import date, datetime
 from decimal import Decimal
-
 from typing import Any, NamedTuple
 
 from orchestrate.data import Document, Field, jsonpath, read_field, to_number, xpath
@@ -123,23 +122,40 @@ _XML_TYPES: dict[str, tuple[Convert, str]] = {
 for _type, (_convert, _noun) in _XML_TYPES.items():
     _doc = f"The first leaf at the path, as {_noun}"
     _leaf(f"Xml.{_type}AtXPath(path: XPath)", f"{_doc}.", _convert)
-    _leaf(f"Xml.{_type}AtXPathWithDefault(path: XPath, default: Any)", f"{_doc}, or the default.", _convert, _same)
+    _leaf(
+        f"Xml.{_type}AtXPathWithDefault(path: XPath, default: Any)",
+        f"{_doc}, or the default.",
+        _convert,
+        _same,
+    )
     if "ate" in _type:
         _name, _doc = _type[0].upper() + _type[1:], f"Whether the first leaf at the path is {_noun}."
         _leaf(f"Xml.is{_name}AtXPath(path: XPath)", _doc, _succeeds(_convert), bool)
     else:
-        define(f"Xml.{_type}sAtXPath(path: XPath)", f"Every leaf at the path, as {_noun}.", _xml_leaves(_convert))
+        define(
+            f"Xml.{_type}sAtXPath(path: XPath)", f"Every leaf at the path, as {_noun}.", _xml_leaves(_convert)
+        )
 
 _leaf("Xml.stringAtXPathOrEmptyString(path: XPath)", 'The first leaf at the path, or "".', as_text, str)
 _leaf("Xml.isValueAtXPath(path: XPath)", "Whether there is a leaf at the path.", lambda _: True, bool)
 _leaf("Xml.xmlString(path: XPath)", "The first leaf at the path, escaped for XML.", _xml_escaped)
-_leaf("Xml.xmlStringWithDefault(path: XPath, default: Any)", "The escaped leaf, or the default.", _xml_escaped, _same)
+_leaf(
+    "Xml.xmlStringWithDefault(path: XPath, default: Any)",
+    "The escaped leaf, or the default.",
+    _xml_escaped,
+    _same,
+)
 define("Xml.xmlStrings(path: XPath)", "Every leaf at the path, escaped for XML.", _xml_leaves(_xml_escaped))
 
 for _type, _kind in {"string": str, "number": int | Decimal, "boolean": bool}.items():
     _convert, _doc = _only(_kind, _type), f"The {_type} at the path"
     _leaf(f"Json.{_type}AtJsonPath(path: JsonPath)", f"{_doc}; another type is an error.", _convert)
-    _leaf(f"Json.{_type}AtJsonPathWithDefault(path: JsonPath, default: Any)", f"{_doc}, or the default.", _convert, _same)
+    _leaf(
+        f"Json.{_type}AtJsonPathWithDefault(path: JsonPath, default: Any)",
+        f"{_doc}, or the default.",
+        _convert,
+        _same,
+    )
     define(f"Json.{_type}sAtJsonPath(path: JsonPath)", f"Every {_type} at the path.", _json_leaves(_convert))
 
 _leaf("Json.bigDecimalAtJsonPath(path: JsonPath)", "The number, quoted or not, at the path.", to_number)

@@ -1,0 +1,165 @@
+"""Java's date patterns, printed and parsed with babel's names for each locale."""
+
+from __future__ import annotations
+
+import re
+from datetime import date, datetime, time
+from functools import lru_cache
+from typing import Any, TypeGuard
+
+from orchestrate.errors import EvaluationError
+from orchestrate.expressions.numbers import locale_named
+from orchestrate.expressions.values import Moment, as_moment, zone_named
+
+_TOKEN = re.compile(r"'((?:[^']|'')*)'|(([A-Za-z])\3*)|(.)", re.DOTALL)
+_NAMED = {
+    "BASIC_ISO_DATE": "yyyyMMdd",
+    "ISO_LOCAL_DATE": "yyyy-MM-dd",
+    "ISO_DATE": "yyyy-MM-dd",
+    "ISO_OFFSET_DATE": "yyyy-MM-ddXXX",
+    "ISO_LOCAL_TIME": "HH:mm:ss",
+    "ISO_TIME": "HH:mm:ss",
+    "ISO_LOCAL_DATE_TIME": "yyyy-MM-dd'T'HH:mm:ss",
+    "ISO_OFFSET_DATE_TIME": "yyyy-MM-dd'T'HH:mm:ssXXX",
+    "RFC_1123_DATE_TIME": "EEE, d MMM yyyy HH:mm:ss z",
+}
+_WHOLE_ISO = ("ISO_DATE_TIME", "ISO_ZONED_DATE_TIME", "ISO_INSTANT")
+_WIDTHS = {4: "wide", 5: "narrow"}
+_DIGITS = "yuMLdDHhKkmsS"
+
+
+@lru_cache(maxsize=256)
+def _tokens(pattern: str) -> list[tuple[str, str]]:
+    """Pairs of (letters, "") and ("", literal text). Square brackets are letters of their own."""
+    return [
+        (letters or other, "")
+        if letters or other in ("[", "]")
+        else ("", other or quoted.replace("''", "'") or "'")
+        for quoted, letters, _, other in _TOKEN.findall(_NAMED.get(pattern, pattern))
+    ]
+
+
+def iso(moment: Moment) -> str:
+    return moment.isoformat().replace("+00:00", "Z")
+
+
+def format_moment(moment: Moment, pattern: str, locale: str) -> str:
+    if pattern in _WHOLE_ISO:
+        return iso(
+            moment.astimezone(zone_named("Z")) if pattern == "ISO_INSTANT" and _is_zoned(moment) else moment
+        )
+    return "".join(literal or _printed(moment, letters, locale) for letters, literal in _tokens(pattern))
+
+
+def _is_zoned(moment: Moment) -> TypeGuard[datetime]:
+    return isinstance(moment, datetime) and moment.tzinfo is not None
+
+
+def _printed(moment: Any, letters: str, locale: str) -> str:
+    from babel.dates import DateTimeFormat
+
+    if letters in "[]":
+        return ""
+    try:
+        if letters[0] in "VXZxzO" and not _is_zoned(moment):
+            raise KeyError(letters)
+        if letters[0] in "Sn":  # babel would round 59.9996 up to a fraction of 1000.
+            return f"{moment.microsecond:06}000"[: len(letters) if letters[0] == "S" else 9]
+        if letters == "VV":
+            return str(moment.tzinfo)
+        if letters in ("z", "zz", "zzz"):
+            return str(moment.tzname())
+        return DateTimeFormat(moment, locale_named(locale))[letters.replace("u", "y")]
+    except (AttributeError, KeyError, AssertionError, TypeError):
+        raise EvaluationError(
+            f'the pattern asks for "{letters}", which {iso(moment)} does not have.'
+        ) from None
+
+
+def _names(letters: str, locale: str) -> dict[str, int] | None:
+    """The words that these letters stand for, with their numbers. None if they stand for no words."""
+    found, width = locale_named(locale), _WIDTHS.get(len(letters), "abbreviated")
+    if letters[0] == "a":
+        periods = found.day_periods["format"]["abbreviated"]
+        return {"am": 0, "pm": 12, periods["am"].lower(): 0, periods["pm"].lower(): 12}
+    if letters[0] == "E" or (letters[0] in "ML" and len(letters) > 2):
+        names = found.days if letters[0] == "E" else found.months
+        return {name.lower(): n for use in ("format", "stand-alone") for n, name in names[use][width].items()}
+    return None
+
+
+@lru_cache(maxsize=256)
+def _reader(pattern: str, locale: str) -> tuple[re.Pattern[str], list[tuple[str, dict[str, int] | None]]]:
+    pieces, fields = [], []
+    for letters, literal in _tokens(pattern):
+        if literal or letters in "[]":
+            pieces.append(re.escape(literal) or {"[": "(?:", "]": ")?"}[letters])
+            continue
+        fields.append((letters, names := _names(letters, locale)))
+        if names:
+            pieces.append(f"({'|'.join(map(re.escape, sorted(names, key=len, reverse=True)))})")
+        elif letters[0] in "VXZxz":
+            pieces.append(r"([-+]\d\d(?::?\d\d)?|[A-Za-z][\w/+-]*)")
+        elif letters[0] in _DIGITS:
+            lone = {"y": "{4}", "u": "{4}", "D": "{1,3}", "S": ""}.get(letters, "{1,2}")
+            pieces.append(f"([0-9]{lone})" if len(letters) == 1 else f"([0-9]{{{len(letters)}}})")
+        else:
+            raise EvaluationError(
+                f'"{letters}" cannot be used to read a date. The year is yyyy and the day dd.'
+            )
+    try:
+        return re.compile("".join(pieces), re.IGNORECASE), fields
+    except re.error:
+        raise EvaluationError(f'the brackets in the pattern "{pattern}" do not pair.') from None
+
+
+def parse_moment(text: str, pattern: str, locale: str) -> Moment:
+    """A date, a time or both, as the pattern has them. A day that does not exist is an error."""
+    if not pattern or pattern in _WHOLE_ISO:
+        return as_moment(text)
+    reader, fields = _reader(pattern, locale)
+    if not (match := reader.fullmatch(text.strip())):
+        raise EvaluationError(f'"{text[:40]}" does not fit the pattern {pattern}.')
+    found: dict[str, Any] = {}
+    for (letters, names), written in zip(fields, match.groups(), strict=True):
+        if written is not None:
+            key = {"u": "y", "L": "M"}.get(letters[0], "z" if letters[0] in "VXZx" else letters[0])
+            found[key] = names[written.lower()] if names else written if key in "zS" else int(written)
+            if letters in ("yy", "uu"):
+                found[key] += 2000
+    try:
+        day, clock = _day(found), _clock(found)
+    except ValueError as error:
+        raise EvaluationError(f'"{text[:40]}" is not a valid {pattern}: {error}.') from None
+    if day is None:
+        if clock is None:
+            raise EvaluationError(f"the pattern {pattern} holds neither a whole date nor a time.")
+        return clock
+    if clock is None:
+        return day
+    return datetime.combine(day, clock, zone_named(found["z"]) if "z" in found else None)
+
+
+def _day(found: dict[str, Any]) -> date | None:
+    if {"y", "M", "d"} <= found.keys():
+        return date(found["y"], found["M"], found["d"])
+    if {"y", "D"} <= found.keys():
+        day = date.fromordinal(date(found["y"], 1, 1).toordinal() + found["D"] - 1)
+        if day.year != found["y"]:
+            raise ValueError("the year has no such day")
+        return day
+    if found.keys() & {"y", "M", "d", "D"}:
+        raise ValueError("it needs a year (yyyy), a month (MM) and a day (dd); mm means minutes")
+    return None
+
+
+def _clock(found: dict[str, Any]) -> time | None:
+    if (half_day_hour := found.get("h", found.get("K"))) is not None:
+        if "a" not in found or half_day_hour > 12:
+            raise ValueError("hh runs to 12 and needs a for AM or PM; HH runs to 23")
+        found["H"] = half_day_hour % 12 + found["a"]
+    if "k" in found:
+        found["H"] = 0 if found["k"] == 24 else found["k"]
+    if "H" not in found:
+        return None
+    return time(found["H"], found.get("m", 0), found.get("s", 0), int(found.get("S", "").ljust(6, "0")[:6]))

@@ -1,0 +1,133 @@
+"""Functions of lists and maps. None changes its receiver."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Mapping
+from decimal import Decimal
+from functools import reduce
+from typing import Any
+
+from orchestrate.data import Document, source_of, to_json
+from orchestrate.errors import MissingValue
+from orchestrate.expressions.functions import define, function
+from orchestrate.expressions.members import at_index, field_of
+from orchestrate.expressions.numbers import EXACT, divide
+from orchestrate.expressions.operators import compare
+from orchestrate.expressions.scope import Scope
+from orchestrate.expressions.values import Moment, as_flag, as_number, as_text
+
+_MEMBER_TYPES = {
+    "string": "String",
+    "number": "Number",
+    "bigDecimal": "Number",
+    "boolean": "Boolean",
+    **dict.fromkeys(("date", "localDateTime", "localTime", "zonedDateTime"), "Moment"),
+}
+
+
+def _map_of(*given: Any) -> dict[str, Any]:
+    if len(given) % 2:
+        raise ValueError("give a value after each key")
+    return dict(zip(map(as_text, given[::2]), given[1::2], strict=True))
+
+
+for _name, _type in _MEMBER_TYPES.items():
+    define(f"list.{_name}List(*members: {_type})", "A list of these members.", lambda *members: list(members))
+    define(f"map.{_name}Map(*keysAndValues: Any)", "A map from key, value, key, value and so on.", _map_of)
+    define(f"map.empty{_name[0].upper()}{_name[1:]}Map()", "A map with no entries.", dict)
+
+for _type, _noun in (("List", "members"), ("Map", "entries")):
+    define(f"{_type}.size()", f"The number of {_noun}.", len)
+    define(f"{_type}.isEmpty()", f"Whether it has no {_noun}.", operator.not_)
+
+define("List.get(index: Whole)", "The member at a position, from 0.", at_index)
+define("List.add(member: Any)", "With one more member at the end.", lambda members, new: [*members, new])
+define("List.prepend(member: Any)", "With one more member in front.", lambda members, new: [new, *members])
+define("List.addAll(more: List)", "The two lists as one.", operator.add)
+define("List.reverse()", "From last to first.", lambda members: members[::-1])
+define("List.iterator()", "An iterator over the members.", source_of)
+define("List.toJsonArray()", "As a JSON array.", lambda members: Document(to_json(members), "json"))
+define("List.and()", "Whether it has members and all are true.", lambda m: bool(m) and all(map(as_flag, m)))
+define("List.or()", "Whether any member is true.", lambda members: any(map(as_flag, members)))
+
+
+@function("List.mkString(separator: String)")
+def make_string(members: list[Any], separator: str) -> str:
+    """The members as one text, with the separator between them."""
+    return separator.join(map(as_text, members))
+
+
+@function("List.contains(value: Any)")
+def contains(scope: Scope, members: list[Any], value: Any) -> bool:
+    """Whether some member == the value."""
+    return any(compare("==", scope, member, value) for member in members)
+
+
+@function("List.distinct()")
+def distinct(members: list[Any]) -> list[Any]:
+    """The first of each set of equal members, in order."""
+    firsts: dict[Any, Any] = {}
+    for member in members:
+        key = to_json(member) if isinstance(member, Mapping | list) else member
+        firsts.setdefault((isinstance(member, bool), key), member)
+    return list(firsts.values())
+
+
+@function("List.sum()")
+def total(scope: Scope, members: list[Any]) -> Decimal:
+    """The exact sum; 0 for no members."""
+    return reduce(EXACT.add, (as_number(member, scope) for member in members), Decimal(0))
+
+
+def _some(members: list[Any]) -> list[Any]:
+    if not members:
+        raise MissingValue("the list is empty. Give a default with .orElse(...).")
+    return members
+
+
+@function("List.average()")
+def average(scope: Scope, members: list[Any]) -> Decimal:
+    """The sum divided by the number of members."""
+    return divide(total(scope, _some(members)), Decimal(len(members)))
+
+
+def _extreme(symbol: str) -> Callable[[Scope, list[Any]], Any]:
+    def pick(scope: Scope, members: list[Any]) -> Any:
+        values = [
+            member if isinstance(member, Moment) else as_number(member, scope) for member in _some(members)
+        ]
+        return reduce(lambda best, other: other if compare(symbol, scope, other, best) else best, values)
+
+    return pick
+
+
+define("List.min()", "The lowest number or the earliest date.", _extreme("<"))
+define("List.max()", "The highest number or the latest date.", _extreme(">"))
+
+define("Map.get(key: String)", "The value of a key.", field_of)
+define("Map.containsKey(key: String)", "Whether it has the key.", operator.contains)
+define(
+    "Map.getOrElse(key: String, default: Any)", "The value of a key, or the default.", lambda m, *k: m.get(*k)
+)
+define("Map.keys()", "The keys, as a list.", list)
+define("Map.values()", "The values, as a list.", lambda entries: list(entries.values()))
+define(
+    "Map.put(key: String, value: Any)",
+    "With this entry.",
+    lambda entries, key, value: {**entries, key: value},
+)
+define(
+    "Map.putAll(more: Map)", "With the other map's entries too.", lambda entries, more: {**entries, **more}
+)
+define(
+    "Map.remove(key: String)", "Without this key.", lambda m, key: {k: v for k, v in m.items() if k != key}
+)
+
+
+@function("Map.canonicalParams()")
+def canonical_parameters(entries: Mapping[str, Any]) -> str:
+    """As a URL's query, percent-encoded and in the order of the keys."""
+    from urllib.parse import quote, urlencode
+
+    return urlencode([(key, as_text(entries[key])) for key in sorted(entries)], quote_via=quote)

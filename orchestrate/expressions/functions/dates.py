@@ -1,0 +1,156 @@
+"""Functions of dates, times and date-times. The default time zone is UTC."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from datetime import UTC, date, datetime, time, timedelta
+from typing import Any
+
+from orchestrate.errors import EvaluationError
+from orchestrate.expressions.date_patterns import format_moment, iso, parse_moment
+from orchestrate.expressions.functions import define, function
+from orchestrate.expressions.operators import alike
+from orchestrate.expressions.scope import Scope
+from orchestrate.expressions.values import Moment, as_text, zone_named
+
+_MONTHS_IN = {"Years": 12, "Months": 1}
+_SECONDS_IN = {"Weeks": 604800, "Days": 86400, "Hours": 3600, "Minutes": 60, "Seconds": 1}
+_WEEKDAYS = ("MONDAY", "TUESDAY", "WEDNESDAY", "THURSDAY", "FRIDAY", "SATURDAY", "SUNDAY")
+
+
+@function("Moment.toDate()")
+def day_of(moment: Moment) -> date:
+    """The date alone. Text must be ISO, such as 2024-02-01."""
+    if isinstance(moment, time):
+        raise EvaluationError(f"{moment} is a time, and has no date.")
+    return moment.date() if isinstance(moment, datetime) else moment
+
+
+@function("Moment.toLocalTime()")
+def clock_of(moment: Moment) -> time:
+    """The time of day alone."""
+    return moment if isinstance(moment, time) else _date_time(moment).time()
+
+
+def _date_time(moment: Moment) -> datetime:
+    if not isinstance(moment, datetime):
+        raise EvaluationError(f"{moment} is not a date with a time of day.")
+    return moment
+
+
+def _local(moment: Moment) -> datetime:
+    return _date_time(moment).replace(tzinfo=None)
+
+
+def _zoned(moment: Moment) -> datetime:
+    if (found := _date_time(moment)).tzinfo is None:
+        raise EvaluationError(
+            f"{iso(moment)} has no time zone. Parse it with datetime, then use .atZone(zone)."
+        )
+    return found
+
+
+def _define_makers(qualifier: str, noun: str, narrowed: Callable[[Moment], Moment]) -> None:
+    def now(scope: Scope, zone: str = "UTC") -> Moment:
+        return narrowed(scope.now().astimezone(zone_named(zone)))
+
+    def parse(scope: Scope, text: str, pattern: str = "") -> Moment:
+        return narrowed(parse_moment(text, pattern, scope.locale))
+
+    define(f"{qualifier}.now(zone?: String)", f"The current {noun}, in UTC unless given a zone.", now)
+    define(
+        f"{qualifier}.parse(text: String, pattern?: String)",
+        f"A {noun} from ISO text, or by a pattern.",
+        parse,
+    )
+
+
+_define_makers("date", "date", day_of)
+_define_makers("datetime", "local date-time", _local)
+_define_makers("zoneddatetime", "zoned date-time", _zoned)
+_define_makers("localtime", "time", clock_of)
+
+
+@function("Any.toDate(pattern: String, locale?: String)", addition=True)
+def to_date(scope: Scope, value: Any, pattern: str, locale: str = "") -> date:
+    """A date from text, by a Java pattern such as dd/MM/yyyy. A date stays as it is."""
+    return day_of(
+        value if isinstance(value, date) else parse_moment(as_text(value), pattern, locale or scope.locale)
+    )
+
+
+@function("Moment.format(pattern?: String)")
+@function("Moment.format(pattern: String, locale: String)", addition=True)
+def format_by(scope: Scope, moment: Moment, pattern: str = "HH:mm:ss", locale: str = "") -> str:
+    """Printed by a Java pattern such as yyyy-MM-dd, in the flow's locale unless given one."""
+    return format_moment(moment, pattern, locale or scope.locale)
+
+
+@function("Moment.atZone(zone: String)")
+def at_zone(moment: Moment, zone: str) -> datetime:
+    """A local date-time placed in a zone, or a zoned one as that zone's clocks show it."""
+    found = _date_time(moment)
+    return found.astimezone(zone_named(zone)) if found.tzinfo else found.replace(tzinfo=zone_named(zone))
+
+
+define("Moment.toXMLDate()", "The date as yyyy-MM-dd.", lambda moment: iso(day_of(moment)))
+define("Moment.toXMLDateTime()", "In ISO 8601, with its offset if it has one.", lambda m: iso(_date_time(m)))
+define("Moment.getDayOfMonth()", "From 1 to 31.", lambda moment: day_of(moment).day)
+define("Moment.getDayOfYear()", "From 1 to 366.", lambda moment: day_of(moment).timetuple().tm_yday)
+define("Moment.getDayOfWeek()", "MONDAY to SUNDAY.", lambda moment: _WEEKDAYS[day_of(moment).weekday()])
+define("Moment.isAfter(other: Moment)", "Whether it is later.", lambda *pair: operator.gt(*alike(*pair)))
+define("Moment.isBefore(other: Moment)", "Whether it is earlier.", lambda *pair: operator.lt(*alike(*pair)))
+define(
+    "Moment.isEqual(other: Moment)",
+    "Whether it is the same moment.",
+    lambda *pair: operator.eq(*alike(*pair)),
+)
+
+
+def _shifted(moment: Any, unit: str, count: int) -> Any:
+    """Days and longer units move the calendar; shorter ones move the instant, across a change of clocks."""
+    from calendar import monthrange
+
+    day = day_of(moment)
+    if unit in _MONTHS_IN:
+        year, month = divmod(day.year * 12 + day.month - 1 + count * _MONTHS_IN[unit], 12)
+        return moment.replace(year=year, month=month + 1, day=min(day.day, monthrange(year, month + 1)[1]))
+    step = timedelta(seconds=count * _SECONDS_IN[unit])
+    if unit in ("Weeks", "Days") or _date_time(moment).tzinfo is None:
+        return moment + step
+    return (moment.astimezone(UTC) + step).astimezone(moment.tzinfo)
+
+
+def _between(start: Any, end: Any, unit: str) -> int:
+    first, last = map(day_of, alike(start, end))
+    if unit in _MONTHS_IN:
+        months = (last.year - first.year) * 12 + last.month - first.month
+        into_first, into_last = start.replace(year=2000, month=1), end.replace(year=2000, month=1)
+        months += (months < 0 and into_last > into_first) - (months > 0 and into_last < into_first)
+        return int(months / _MONTHS_IN[unit])
+    if _SECONDS_IN[unit] < 86400 and getattr(start, "tzinfo", None):
+        start, end = start.astimezone(UTC), end.astimezone(UTC)
+    return int((end - start) / timedelta(seconds=_SECONDS_IN[unit]))
+
+
+def _define_unit(unit: str) -> None:
+    noun = unit.lower()
+    note = " A day that the month lacks becomes its last." * (unit in _MONTHS_IN)
+    define(
+        f"Moment.plus{unit}(count: Whole)", f"So many {noun} later.{note}", lambda m, n: _shifted(m, unit, n)
+    )
+    define(
+        f"Moment.minus{unit}(count: Whole)",
+        f"So many {noun} earlier.{note}",
+        lambda m, n: _shifted(m, unit, -n),
+    )
+    define(
+        f"Moment.diff{unit}(other: Moment)",
+        f"The whole {noun} from this to the other; negative if the other is earlier.",
+        lambda start, end: _between(start, end, unit),
+    )
+
+
+for _unit in (*_MONTHS_IN, *_SECONDS_IN):
+    _define_unit(_unit)

@@ -1,0 +1,180 @@
+"""Functions of any value, Booleans, and the unqualified ones."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Mapping, Sized
+from typing import Any
+
+from orchestrate.data import Document, to_json
+from orchestrate.errors import EvaluationError, MissingValue
+from orchestrate.expressions.functions import define, function
+from orchestrate.expressions.members import field_of
+from orchestrate.expressions.operators import compare
+from orchestrate.expressions.scope import Scope
+from orchestrate.expressions.values import Raw, as_flag, as_text, described, unexpected
+
+define("emptyString()", "Text with no characters.", str)
+define("chars.space()", "A space.", lambda: " ")
+define("chars.newline()", "A line feed.", lambda: "\n")
+define("Boolean.not()", "The opposite.", operator.not_)
+define("Boolean.and(other: Boolean)", "Whether both are true. Unlike &&, it evaluates both.", operator.and_)
+define("Boolean.or(other: Boolean)", "Whether either is true. Unlike ||, it evaluates both.", operator.or_)
+define(
+    "Any.toBoolean()",
+    "True for true or 1 and false for false or 0, in any case.",
+    lambda v: as_flag(v if isinstance(v, bool) else as_text(v)),
+)
+define("Any.equals(other: Any)", "The same as ==.", lambda scope, a, b: compare("==", scope, a, b))
+define("Any.notEquals(other: Any)", "The same as !=.", lambda scope, a, b: compare("!=", scope, a, b))
+
+
+@function("Any.toString()")
+def to_string(value: Any) -> str:
+    """The value as text. Lists and maps print as JSON."""
+    if isinstance(value, Document) and value.format in ("binary", "excel", "parquet"):
+        try:
+            return value.content.decode()
+        except UnicodeDecodeError:
+            return f"{described(value)} of {value.size} bytes"
+    return as_text(value)
+
+
+@function("Any.raw()", addition=True)
+def raw(value: Any) -> Raw:
+    """Text that a template inserts without escaping."""
+    return Raw(as_text(value))
+
+
+@function("Any.orElse(default: Any)", addition=True)
+def or_else(value: Any, default: Any) -> Any:
+    """The value, or the default if it is missing or null. Empty text is kept."""
+    return default if value is None or isinstance(value, MissingValue) else value
+
+
+@function("Any.isMissing()", addition=True)
+def is_missing(value: Any) -> bool:
+    """Whether the field or path is absent. One that holds null is not."""
+    return isinstance(value, MissingValue)
+
+
+@function("Any.exists()", addition=True)
+def exists(value: Any) -> bool:
+    """Whether the field or path is there, even if it is null or empty."""
+    return not isinstance(value, MissingValue)
+
+
+define("Any.isNull()", "The same as == null.", lambda value: value is None, addition=True)
+
+
+@function("Any.toJson(*repeating: String)", addition=True)
+def as_json(value: Any, *repeating: str) -> Document:
+    """The value as JSON. The XML children named are arrays whether they occur never, once or often."""
+    return Document(to_json(value, repeating), "json")
+
+
+@function("empty(value: Any)")
+def empty(value: Any) -> bool:
+    """Whether a text, a list or a map holds nothing."""
+    if isinstance(value, Document):
+        return not (value.tree if value.format == "json" else value.size)
+    if value is None or isinstance(value, Sized):
+        return not value
+    raise unexpected(value, "a text, a list or a map")
+
+
+@function("data(step: String, output: String)")
+def data(scope: Scope, step: str, output: str) -> Any:
+    """An output of an earlier step: the same as data.step.output."""
+    return field_of(scope, field_of(scope, scope.names.get("data", {}), step), output)
+
+
+@function("isDataDefined(step: String, output: String)")
+def is_data_defined(scope: Scope, step: str, output: str) -> bool:
+    """Whether the step has run and has this output."""
+    steps = scope.names.get("data", {})
+    return step in steps and output in steps[step] and steps[step][output] is not None
+
+
+def _field_reader(name: str) -> Callable[[Scope, Any], Any]:
+    return lambda scope, value: field_of(scope, value, name)
+
+
+for _name, _doc in {
+    "message": "An error's type, text and place.",
+    "rawMessage": "An error's text alone.",
+    "locationId": "The name of the step that failed.",
+    "locationPath": "The full path of the step that failed.",
+    "name": "The name of a failed validation.",
+    "summary": "The text of a failed validation.",
+    "severity": "The severity of a failed validation.",
+}.items():
+    define(f"Object.{_name}()", _doc, _field_reader(_name))
+
+
+def _values_named(entries: Mapping[str, Any], name: str, fold: Callable[[str], str]) -> list[str]:
+    found = [value for key, value in entries.items() if fold(key) == fold(name)]
+    return [as_text(one) for value in found for one in (value if isinstance(value, list) else [value])]
+
+
+def _define_lookups(noun: str, word: str, fold: Callable[[str], str]) -> None:
+    def first(entries: Mapping[str, Any], name: str, default: str | None = None) -> str:
+        found = [*_values_named(entries, name, fold), default][0]
+        if found is None:
+            raise MissingValue(f'there is no {noun} "{name}".')
+        return found
+
+    def every(entries: Mapping[str, Any], name: str) -> list[str]:
+        return _values_named(entries, name, fold)
+
+    define(f"Map.get{word}(name: String, default?: String)", f"The first value of a {noun}.", first)
+    define(f"Map.get{word}WithDefault(name: String, default: String)", f"A {noun}, or the default.", first)
+    define(f"Map.get{word}s(name: String)", f"Every value of a {noun}.", every)
+    define(
+        f"Map.has{word}(name: String)", f"Whether the {noun} is there.", lambda *given: bool(every(*given))
+    )
+
+
+_define_lookups("header", "Header", str.lower)
+_define_lookups("query parameter", "Param", str)
+
+
+def _random(scope: Scope, seed: str | None) -> Any:
+    from random import Random
+
+    return scope.random() if seed is None else Random(seed)
+
+
+@function("random.randomIntegerListInRange(count: Whole, origin: Whole, bound: Whole, seed?: String)")
+def random_list(scope: Scope, count: int, origin: int, bound: int, seed: str | None = None) -> list[int]:
+    """Random whole numbers, from the origin up to but excluding the bound."""
+    if count > 1_000_000:
+        raise EvaluationError("the limit is 1,000,000 random numbers at a time.")
+    generator = _random(scope, seed)
+    return [generator.randrange(origin, bound) for _ in range(count)]
+
+
+@function("random.randomIntegerList(count: Whole, seed?: String)")
+def random_integers(scope: Scope, count: int, seed: str | None = None) -> list[int]:
+    """Random 32-bit whole numbers."""
+    return random_list(scope, count, -(2**31), 2**31, seed)
+
+
+@function("random.randomIntegerInRange(origin: Whole, bound: Whole, seed?: String)")
+def random_in_range(scope: Scope, origin: int, bound: int, seed: str | None = None) -> int:
+    """A random whole number, from the origin up to but excluding the bound."""
+    return random_list(scope, 1, origin, bound, seed)[0]
+
+
+@function("random.randomInteger(seed?: String)")
+def random_integer(scope: Scope, seed: str | None = None) -> int:
+    """A random 32-bit whole number."""
+    return random_integers(scope, 1, seed)[0]
+
+
+@function("random.randomUUID()")
+def random_uuid(scope: Scope) -> str:
+    """A random UUID of version 4."""
+    from uuid import UUID
+
+    return str(UUID(int=scope.random().getrandbits(128), version=4))

@@ -1,0 +1,135 @@
+"""Functions of a number. Numbers are exact decimals throughout."""
+
+from __future__ import annotations
+
+import decimal
+import operator
+import re
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any
+
+from orchestrate.errors import EvaluationError
+from orchestrate.expressions.functions import define, function
+from orchestrate.expressions.numbers import (
+    ENDLESS,
+    EXACT,
+    MAX_DIGITS,
+    ROUNDING,
+    divide,
+    locale_named,
+    parse_local,
+    remainder,
+)
+from orchestrate.expressions.scope import Scope
+from orchestrate.expressions.values import as_number, scalar
+
+_MODES = ("UP", "DOWN", "CEILING", "FLOOR", "HALF_UP", "HALF_DOWN", "HALF_EVEN", "UNNECESSARY")
+
+define("math.plus(a: Number, b: Number)", "The same as a + b on numbers.", EXACT.add)
+define("math.minus(a: Number, b: Number)", "The same as a - b.", EXACT.subtract)
+define("math.mult(a: Number, b: Number)", "The same as a * b.", EXACT.multiply)
+define("math.div(a: Number, b: Number)", "The same as a / b: exact, or 34 digits if it never ends.", divide)
+define("math.mod(a: Number, b: Number)", "The same as a % b, with the sign of a.", remainder)
+define("Number.remainder(divisor: Number)", "The same as %.", remainder)
+define("Number.abs()", "Without its sign.", Decimal.copy_abs)
+define("Number.negate()", "With the opposite sign.", EXACT.minus)
+define("Number.precision()", "The number of digits.", lambda number: len(number.as_tuple().digits))
+define("Number.scale()", "The number of decimal places.", lambda number: -number.as_tuple().exponent)
+define("Number.greaterThan(other: Number)", "The same as > on numbers.", operator.gt)
+define("Number.greaterThanOrEquals(other: Number)", "The same as >= on numbers.", operator.ge)
+define("Number.lessThan(other: Number)", "The same as < on numbers.", operator.lt)
+define("Number.lessThanOrEquals(other: Number)", "The same as <= on numbers.", operator.le)
+define("Number.is2xxStatusCode()", "Whether it is from 200 to 299.", lambda n: 200 <= n < 300 and n == int(n))
+for _name in ("toBigDecimal", "toDouble", "toFloat"):
+    define(f"Number.{_name}()", "The same number: no digit is ever lost to binary floating point.", Decimal)
+
+
+@function("Any.toNumber()")
+def to_number(scope: Scope, value: Any) -> Decimal:
+    """An exact decimal. Where the locale has a decimal comma, its spelling is read too."""
+    return as_number(value, scope)
+
+
+@function("Any.toNumber(locale: String)", addition=True)
+def to_number_in(scope: Scope, value: Any, locale: str) -> Decimal:
+    """An exact decimal from text as the locale writes it, such as 1.234,56 in de_DE."""
+    if not isinstance(text := scalar(value), str):
+        return as_number(text, scope)
+    if (number := parse_local(text, locale)) is None:
+        example = format_number(scope, Decimal("1234567.89"), "#,##0.00", locale)
+        raise EvaluationError(f'"{text[:40]}" is not a number as {locale} writes them, like {example}.')
+    return number
+
+
+@function("math.power(base: Number, exponent: Number)", "Number.power(exponent: Number)")
+def power(base: Decimal, exponent: Decimal) -> Decimal:
+    """Raised to a power: exact for a whole exponent from 0, and to 34 digits otherwise."""
+    is_exact = exponent >= 0 and exponent == exponent.to_integral_value()
+    result = (EXACT if is_exact else ENDLESS).power(base, exponent) if exponent else Decimal(1)
+    if not result.is_finite():
+        raise EvaluationError("cannot divide by zero.")
+    return result
+
+
+@function("Number.round(places: Whole, mode?: String)", addition=True)
+def rounded(number: Decimal, places: int, mode: str = "HALF_UP") -> Decimal:
+    """Rounded to so many places. A half goes away from zero unless a mode such as HALF_EVEN is given."""
+    if mode not in _MODES or abs(places) > MAX_DIGITS:
+        raise ValueError(f"give at most {MAX_DIGITS} places and one of the modes {', '.join(_MODES)}")
+    rounding = None if mode == "UNNECESSARY" else f"ROUND_{mode}"
+    result = number.quantize(Decimal((0, (1,), -places)), rounding, ROUNDING)
+    if rounding is None and result != number:
+        raise ValueError(f"{number} needs rounding, which the mode UNNECESSARY forbids")
+    return result if result else result.copy_abs()
+
+
+@function("Number.divide(divisor: Number, places: Whole, mode: String)")
+def divide_rounded(dividend: Decimal, divisor: Decimal, places: int, mode: str) -> Decimal:
+    """The quotient to so many places, by a mode such as HALF_UP, HALF_EVEN, DOWN or UNNECESSARY."""
+    divide(dividend, divisor)  # For its word on a zero divisor.
+    return rounded(ROUNDING.divide(dividend, divisor), places, mode)
+
+
+def _to_whole(mode: str) -> Callable[[Decimal], Decimal]:
+    return lambda number: rounded(number, 0, mode)
+
+
+for _name, _mode, _doc in (
+    ("ceil", "CEILING", "The nearest whole number at or above it."),
+    ("floor", "FLOOR", "The nearest whole number at or below it."),
+    ("roundHalfToEven", "HALF_EVEN", "The nearest whole number; a half goes to the even one."),
+    *((name, "DOWN", "Without its decimals.") for name in ("trunc", "toInt", "toLong")),
+):
+    define(f"Number.{_name}()", _doc, _to_whole(_mode))
+
+
+@function("Number.round()")
+def round_half_up(number: Decimal) -> Decimal:
+    """The nearest whole number; a half goes up, so -2.5 gives -2."""
+    return rounded(number, 0, "HALF_UP" if number >= 0 else "HALF_DOWN")
+
+
+@function("Number.format(pattern: String)")
+@function("Number.format(pattern: String, locale: String)", addition=True)
+def format_number(scope: Scope, number: Decimal, pattern: str, locale: str = "") -> str:
+    """Printed by a Java pattern such as #,##0.00, in the flow's locale unless given one. Halves go to even."""
+    from babel.numbers import format_decimal
+
+    if not re.search("[0#]", pattern):
+        raise ValueError(f'"{pattern}" is not a number pattern such as 0.00')
+    with decimal.localcontext(ROUNDING):
+        return format_decimal(number, pattern, locale_named(locale or scope.locale))
+
+
+@function("Number.currencyFormat(locale: String)")
+def format_money(scope: Scope, number: Decimal, locale: str) -> str:
+    """Printed as money in the currency of the locale's country."""
+    from babel.numbers import format_currency, get_territory_currencies
+
+    found = locale_named(locale)
+    currencies = get_territory_currencies(found.territory or "", scope.now().date())
+    if not currencies:
+        raise ValueError(f"{locale} names no country. Write one such as en_US")
+    with decimal.localcontext(ROUNDING):
+        return format_currency(number, currencies[0], locale=found)

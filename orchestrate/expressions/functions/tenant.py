@@ -1,0 +1,262 @@
+"""What a Workday tenant would supply: launch parameters, attributes, maps and references.
+
+Launch parameters are the flow's inputs. The rest is under the scope's `tenant`:
+
+    attributes    name -> value
+    maps          name -> {key: value}, or {entries: {key: value}, default: value}
+    references    a list of {id type: id}, each naming one thing in several ways
+    context       tenant, appReferenceId, integrationEventWid and the like
+    csv_formats   id -> reading options
+
+A reference is {id type: id}, or a bare id that serves for any type.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from datetime import UTC, date, datetime, time
+from typing import Any
+
+from orchestrate.errors import EvaluationError, MissingValue, did_you_mean
+from orchestrate.expressions.functions import define, function
+from orchestrate.expressions.functions.dates import day_of
+from orchestrate.expressions.scope import Scope
+from orchestrate.expressions.values import as_flag, as_moment, as_number, as_text
+
+Convert = Callable[[Any, Scope], Any]
+
+
+def section(scope: Scope, name: str) -> Any:
+    return (scope.names.get("tenant") or {}).get(name) or {}
+
+
+def entry(entries: Mapping[str, Any], name: str, noun: str, home: str) -> Any:
+    if entries.get(name) is None:
+        raise MissingValue(
+            f'there is no {noun} "{name}". Give it under {home}.{did_you_mean(name, entries.keys() - {name})}'
+        )
+    return entries[name]
+
+
+def _parameter(scope: Scope, label: str) -> Any:
+    return entry(scope.names.get("inputs", {}), label, "launch parameter", "the inputs")
+
+
+def _attribute(scope: Scope, name: str) -> Any:
+    return entry(section(scope, "attributes"), name, "attribute", "the tenant's attributes")
+
+
+def listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [] if value in ("", None) else [value]
+
+
+def ids_of(scope: Scope, references: Any, id_type: str) -> list[str]:
+    """An id of another type is translated if the tenant's references can, and else passed on as it is."""
+    ids = []
+    for reference in listed(references):
+        if isinstance(reference, Mapping):
+            same = (
+                known
+                for known in section(scope, "references")
+                if any(p in known.items() for p in reference.items())
+            )
+            reference = {**next(same, {}), **reference}.get(id_type, next(iter(reference.values()), None))
+        ids += map(as_text, listed(reference))
+    return ids
+
+
+def first_id(scope: Scope, references: Any, id_type: str) -> str:
+    for found in ids_of(scope, references, id_type):
+        return found
+    raise MissingValue(f"there is no reference of the type {id_type}.")
+
+
+def _zoned(value: Any, scope: Scope) -> datetime:
+    moment = as_moment(value)
+    found = moment if isinstance(moment, datetime) else datetime.combine(day_of(moment), time())
+    return found if found.tzinfo else found.replace(tzinfo=UTC)
+
+
+def _day(value: Any, scope: Scope) -> date:
+    return day_of(as_moment(value))
+
+
+_TYPES: dict[str, Convert] = {
+    "string": lambda value, _: as_text(value),
+    "number": as_number,
+    "boolean": lambda value, _: as_flag(value),
+}
+
+
+def _define_launch(name: str, doc: str, run: Callable[..., Any], *more: str) -> None:
+    """Each also takes a provider before the label. Inputs are found by label alone."""
+    parameters = ", ".join(("label: String", *more))
+    define(f"lp.{name}({parameters})", doc, run)
+    define(f"lp.{name}(provider: String, {parameters})", doc, lambda scope, _, *rest: run(scope, *rest))
+
+
+def _define_parameter(name: str, noun: str, convert: Convert) -> None:
+    _define_launch(
+        name,
+        f"The input with this label, as {noun}.",
+        lambda scope, label: convert(_parameter(scope, label), scope),
+    )
+
+
+def _input(scope: Scope, label: str) -> Any:
+    return scope.names.get("inputs", {}).get(label)
+
+
+for _name, _convert in _TYPES.items():
+    _define_parameter(f"{_name}Param", f"a {_name}", _convert)
+_define_parameter("simpleData", "a string", _TYPES["string"])
+_define_parameter("dateParam", "a date", _day)
+_define_parameter("dateTimeParam", "a zoned date-time", _zoned)
+_define_parameter(
+    "date",
+    "an ISO date with an offset",
+    lambda v, scope: f"{_zoned(v, scope):%Y-%m-%d}{_zoned(v, scope).isoformat()[-6:]}",
+)
+_define_parameter("getInstanceReferenceList", "references", lambda value, _: listed(value))
+_define_parameter("wids", "a list of WIDs", lambda value, scope: ids_of(scope, value, "WID"))
+_define_launch(
+    "exists", "Whether the input was given.", lambda scope, label: _input(scope, label) is not None
+)
+_define_launch(
+    "existsAndHasValue",
+    "Whether it is given and not empty.",
+    lambda scope, label: bool(listed(_input(scope, label))),
+)
+_define_launch(
+    "numberParamWithDefault",
+    "The input as a number, or the default.",
+    lambda scope, label, default: as_number([*listed(_input(scope, label)), default][0], scope),
+    "default: Any",
+)
+_define_launch(
+    "referenceData",
+    "The first id in the input.",
+    lambda scope, label, id_type: first_id(scope, _parameter(scope, label), id_type),
+    "idType: String",
+)
+_define_launch(
+    "referenceDataList",
+    "Every id in the input.",
+    lambda scope, label, id_type: ids_of(scope, _parameter(scope, label), id_type),
+    "idType: String",
+)
+
+
+def _define_attribute(name: str, doc: str, run: Callable[..., Any], *more: str) -> None:
+    """Each also takes a service after the name. Attributes are found by name alone."""
+    define(f"intsys.{name}({', '.join(('name: String', *more))})", doc, run)
+    signature = f"intsys.{name}({', '.join(('name: String', 'service: String', *more))})"
+    define(signature, doc, lambda scope, attribute, _, *rest: run(scope, attribute, *rest))
+
+
+def _define_attributes(type_name: str, convert: Convert) -> None:
+    def value(scope: Scope, name: str) -> Any:
+        return convert(_attribute(scope, name), scope)
+
+    def unless(absent: tuple[Any, ...]) -> Callable[[Scope, str, Any], Any]:
+        return lambda scope, name, default: (
+            convert(default, scope)
+            if section(scope, "attributes").get(name) in absent
+            else value(scope, name)
+        )
+
+    name, doc = f"{type_name}AttributeValue", f"An attribute, as a {type_name}"
+    define(f"attrstore.{type_name}Value(name: String)", f"{doc}.", value)
+    _define_attribute(name, f"{doc}.", value)
+    _define_attribute(
+        f"{name}WithDefault", f"{doc}, or the default if it is absent.", unless((None,)), "default: Any"
+    )
+    _define_attribute(
+        f"{name}OrDefault", f"{doc}, or the default if it is empty.", unless((None, "")), "default: Any"
+    )
+
+
+for _name, _convert in _TYPES.items():
+    _define_attributes(_name, _convert)
+
+
+def _attribute_ids(scope: Scope, name: str, id_type: str, default: Any = ()) -> list[str]:
+    return ids_of(scope, _attribute(scope, name), id_type) or list(default)
+
+
+def _attribute_id(scope: Scope, name: str, id_type: str, *default: str) -> str:
+    return first_id(scope, _attribute_ids(scope, name, id_type, default), id_type)
+
+
+_define_attribute("referenceAttributeValue", "The first id in an attribute.", _attribute_id, "idType: String")
+_define_attribute("referenceAttributeValues", "Every id in an attribute.", _attribute_ids, "idType: String")
+_define_attribute(
+    "referenceAttributeValueOrDefault",
+    "Its first id, or the default.",
+    _attribute_id,
+    "idType: String",
+    "default: String",
+)
+_define_attribute(
+    "referenceAttributeValuesOrDefault",
+    "Its ids, or the default.",
+    _attribute_ids,
+    "idType: String",
+    "default: Strings",
+)
+_define_attribute(
+    "attributeExists",
+    "Whether the attribute is there.",
+    lambda scope, name: name in section(scope, "attributes"),
+)
+define(
+    "intsys.attributeNames()",
+    "The names of the attributes.",
+    lambda scope: list(section(scope, "attributes")),
+)
+
+
+def _define_context(signature: str) -> None:
+    name = signature.partition(".")[2]
+    define(
+        f"{signature}()", f'"{name}" in the tenant\'s context.', lambda scope: as_text(_context(scope, name))
+    )
+
+
+def _context(scope: Scope, name: str) -> Any:
+    return entry(section(scope, "context"), name, "value for", "the tenant's context")
+
+
+for _qualifier, _names in {
+    "context": "appReferenceId orchestrateId subject tenant",
+    "system": "apiGatewayEndpoint apiGatewayHost",
+    "lp": "integrationEventWid integrationSystemId integrationSystemWid integrationTemplateName "
+    "integrationTemplateWid parentEventWid sentOn userName userWid",
+}.items():
+    for _name in _names.split():
+        _define_context(f"{_qualifier}.{_name}")
+define(
+    "lp.sentOnAsDateTime()",
+    '"sentOn" as a zoned date-time.',
+    lambda scope: _zoned(_context(scope, "sentOn"), scope),
+)
+
+
+@function("context.subjectWithDefault(default: String)")
+def subject(scope: Scope, default: str) -> str:
+    """The subject in the tenant's context, or the default."""
+    return as_text(section(scope, "context").get("subject", default))
+
+
+@function("resource.csvFormat(id: String)")
+def csv_format(scope: Scope, name: str) -> Any:
+    """The reading options of a CSV format."""
+    return entry(section(scope, "csv_formats"), name, "CSV format", "the tenant's csv_formats")
+
+
+@function("system.namedLogFile(name: String)")
+def log_file(scope: Scope, name: str) -> Any:
+    """What has been written to a named log so far."""
+    if "logs" not in scope.names:
+        raise EvaluationError("logs exist only while a flow runs.")
+    return scope.names["logs"](name)
