@@ -119,10 +119,9 @@ def _get(fetch: Fetch, request_url: str, getter: _Getter, ids: list[str]) -> dic
     reply = fetch(get_request(request_url, getter.service, getter.operation, content))
     if not (fault := reply.fault):
         return _returned(reply, getter, ids)
-    complaints = [words for words in (fault.message, *fault.details) if _NO_SUCH_ID.search(words)]
-    if not (fault.code.endswith("validationError") and complaints):
+    said = " ".join(words for words in (fault.message, *fault.details) if _NO_SUCH_ID.search(words))
+    if not (fault.code.endswith("validationError") and any(id_ in said for id_ in ids)):
         raise refusal(reply, getter.operation)
-    said = " ".join(complaints)
     settled = {id_: False for id_ in ids if f"'{id_}'" in said or len(ids) == 1}
     rest = [id_ for id_ in ids if id_ not in settled]
     for half in (rest[: len(rest) // 2], rest[len(rest) // 2 :]):

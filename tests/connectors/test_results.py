@@ -110,10 +110,11 @@ def test_a_journal_is_looked_up_once_for_all_its_lines(settle):
     assert [request.path for request in server.requests] == ["/ccx/service/acme/Financial_Management/v45.0"]
 
 
-def test_another_fault_does_not_mean_that_a_record_is_absent(settle):
-    fault = soap_fault("Client.validationError", "Invalid version.")
-    with Server(fault) as server, pytest.raises(StepError, match="Invalid version"):
-        settle(server, Lookup("applicants"), KEYS)
+@pytest.mark.parametrize("message", ["Invalid version for APP-1.", "Invalid ID type."])
+def test_another_fault_does_not_mean_that_a_record_is_absent(settle, message):
+    fault = soap_fault("Client.validationError", message)
+    with Server(fault) as server, pytest.raises(StepError, match=message):
+        settle(server, Lookup("applicants"), ["APP-1"])
 
 
 def test_an_id_that_is_neither_faulted_nor_returned_stays_unsettled(settle):
