@@ -30,11 +30,30 @@ class PlacedText(str):
 
 
 class PlacedMapping(dict[str, Any]):
+    place: Place | None
+
+
+class PlacedList(list[Any]):
     place: Place
 
 
+def placed(text: str, place: Place) -> PlacedText:
+    result = PlacedText(text)
+    result.place = place
+    return result
+
+
 def place_of(value: object) -> Place | None:
-    return value.place if isinstance(value, PlacedText | PlacedMapping) else None
+    return value.place if isinstance(value, PlacedText | PlacedMapping | PlacedList) else None
+
+
+def unplaced(value: Any) -> Any:
+    """Plain data, from what a flow file holds."""
+    if isinstance(value, PlacedMapping):
+        return {unplaced(name): unplaced(member) for name, member in value.items()}
+    if isinstance(value, PlacedList):
+        return [unplaced(member) for member in value]
+    return str.__str__(value) if isinstance(value, PlacedText) else value
 
 
 _collected: ContextVar[list[Problem] | None] = ContextVar("collected", default=None)
@@ -51,19 +70,23 @@ def collecting() -> Iterator[list[Problem]]:
         _collected.reset(token)
 
 
+def report(error: OrchestrateError) -> None:
+    """Raise a mistake, unless mistakes are being collected."""
+    problems = _collected.get()
+    if problems is None:
+        raise error from None
+    problems.extend(error.problems)
+
+
 @contextmanager
 def _noting(place: Place | None, label: str) -> Iterator[None]:
     """Turn a mistake into a placed problem. A kind says what is wrong with a plain ValueError."""
     try:
-        try:
-            yield
-        except ValueError as error:
-            raise FlowError(f"{label}: {error}" if label else str(error), place) from None
+        yield
+    except ValueError as error:
+        report(FlowError(f"{label}: {error}" if label else str(error), place))
     except OrchestrateError as error:
-        problems = _collected.get()
-        if problems is None:
-            raise
-        problems.extend(error.problems)
+        report(error)
 
 
 class Kind(Generic[T]):
@@ -150,13 +173,13 @@ class Options:
             wrong_already = len(_collected.get() or []) > before
             for mistake in self.mistakes():
                 if not (wrong_already and mistake.startswith("give ")):
-                    with _noting(self.place, self.title()):
+                    with _noting(self.place, self.called()):
                         raise ValueError(mistake)
 
     def _label(self, name: str) -> str:
-        return f'{self.title()}, "{name}"'
+        return f'{self.called()}, "{name}"'
 
-    def title(self) -> str:
+    def called(self) -> str:
         """What messages call this part."""
         return re.sub(r"(?<!^)(?=[A-Z])", " ", type(self).__name__).lower()
 
@@ -253,7 +276,7 @@ def _expression(value: Any) -> Expression:
         return Expression(value, place_of(value))
     if isinstance(value, PlacedMapping):
         raise ValueError(f"expected an expression, not {_described(value)}.")
-    return Expression.constant(value)
+    return Expression.constant(unplaced(value) if isinstance(value, PlacedList) else value)
 
 
 def _template(value: Any) -> Template:
@@ -277,7 +300,8 @@ DURATION = Kind("duration", {"type": ["string", "number"]}, _seconds)
 PATH = Kind("path", {"type": "string"}, beside_flow)
 EXPRESSION = Kind("expression", {"type": ["string", "number", "boolean", "array"]}, _expression)
 TEMPLATE = Kind("template", {"anyOf": [_SCALAR, _FILE]}, _template)
-ANYTHING: Kind[Any] = Kind("any value", {}, lambda value: value)
+ANYTHING: Kind[Any] = Kind("any value", {}, unplaced)
+AS_WRITTEN: Kind[Any] = Kind("any value", {}, lambda value: value)
 
 
 def whole(minimum: int = 1) -> Kind[int]:

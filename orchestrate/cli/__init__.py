@@ -1,0 +1,50 @@
+"""The command line. Each command imports what it needs when it runs, so that `--help` is quick."""
+
+from __future__ import annotations
+
+import sys
+from typing import NoReturn
+
+import click
+
+from orchestrate.cli import batch, flows, history, recovery, sandbox
+from orchestrate.cli.output import refuse
+from orchestrate.errors import FlowError, OrchestrateError
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="orchestrate-bulk")
+def cli() -> None:
+    """Cut records into batches, send them, and account for every one.
+
+    \b
+    Example:
+      orchestrate batch workers.xml --size 1000 --out batches
+    """
+
+
+for module in (batch, flows, history, recovery, sandbox):
+    for command in vars(module).values():
+        if isinstance(command, click.Command):
+            cli.add_command(command)
+
+
+def main() -> NoReturn:
+    as_json = "--json" in sys.argv
+    try:
+        sys.exit(cli.main(prog_name="orchestrate", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(2)
+    except click.ClickException as error:
+        where = getattr(error, "ctx", None)
+        hint = f" See `{where.command_path} --help`." if where else ""
+        refuse(FlowError(error.format_message() + hint, code="usage"), as_json)
+    except click.Abort:
+        refuse(OrchestrateError("Stopped.", code="interrupted"), as_json, "failed")
+    except OrchestrateError as error:
+        refuse(error, as_json)
+    except OSError as error:
+        refuse(
+            OrchestrateError(f"{error.strerror or error}.", error.filename, code="file"), as_json, "failed"
+        )

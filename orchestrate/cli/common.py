@@ -1,0 +1,56 @@
+"""Options that several commands share, and the setting in which a run goes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from orchestrate.engine.runner import RunOptions
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def together(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
+run_id = click.argument("run", metavar="RUN")
+one_batch = click.option("--batch", metavar="N", help="Only this batch: its number, or LOOP/NUMBER.")
+again = click.option("--again", is_flag=True, help="Send even what an earlier run has delivered.")
+running = together(
+    click.option("--concurrency", type=click.IntRange(min=1), metavar="N", help="Batches to run at once."),
+    click.option(
+        "--log", type=click.Choice(["plain", "json"]), default="plain", help="The form of log lines."
+    ),
+    as_json,
+)
+outputs = together(
+    click.option("--out", metavar="DIR", help="The folder for batches, documents and a plan's requests."),
+    click.option("--overwrite", is_flag=True, help="First remove the batch files that DIR holds."),
+    click.option("--rejects", metavar="FILE", help="Where rejected records go, if not the run's folder."),
+)
+
+
+@contextmanager
+def setting(*, log: str, sandbox: bool = False, **options: Any) -> Iterator[RunOptions]:
+    """A run's options, with its progress shown and, if asked for, a sandbox for as long as it lasts."""
+    from orchestrate.cli.progress import observing
+
+    with ExitStack() as stack:
+        if sandbox:
+            from orchestrate.sandbox import Sandbox
+
+            options["sandbox"] = stack.enter_context(Sandbox(keep_requests=False))
+        options["observer"] = stack.enter_context(observing(log))
+        chosen: Any = options
+        yield chosen

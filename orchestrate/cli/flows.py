@@ -1,0 +1,63 @@
+"""orchestrate plan and run"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from orchestrate.cli import common
+from orchestrate.cli.output import finish
+
+starting = common.together(
+    click.argument("file", metavar="FLOW"),
+    click.option("--input", "inputs", multiple=True, metavar="NAME=VALUE", help="One of the flow's inputs."),
+    click.option("--sandbox", is_flag=True, help="Point every connection at a sandbox started for this run."),
+    common.outputs,
+)
+
+
+def _named(pairs: tuple[str, ...]) -> dict[str, str]:
+    inputs: dict[str, str] = {}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not equals or name in inputs:
+            raise click.BadParameter(f'give "{name}" once, as NAME=VALUE.', param_hint="--input")
+        inputs[name] = value
+    return inputs
+
+
+def _start(file: str, inputs: tuple[str, ...], as_json: bool, plan: bool, **options: Any) -> None:
+    from orchestrate.flows import load
+
+    flow, given = load(file), _named(inputs)
+    with common.setting(**options) as chosen:
+        summary = (flow.plan if plan else flow.run)(given, **chosen)
+    finish(summary, as_json)
+
+
+@click.command("plan", short_help="Run a flow with every write held back.")
+@starting
+@common.running
+def plan(**options: Any) -> None:
+    """Run FLOW with every write held back. Reads still happen. --out gets the exact request bodies.
+
+    \b
+    Example:
+      orchestrate plan flow.yaml --input source=applicants.csv --out requests
+    """
+    _start(plan=True, **options)
+
+
+@click.command("run", short_help="Check a flow's batches, then run it.")
+@starting
+@common.again
+@common.running
+def run(**options: Any) -> None:
+    """Run FLOW. Nothing is sent until the whole source has been read, cut, folded and checked.
+
+    \b
+    Example:
+      orchestrate run flow.yaml --input source=applicants.csv --sandbox
+    """
+    _start(plan=False, **options)

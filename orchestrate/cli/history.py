@@ -1,0 +1,177 @@
+"""The commands that look at stored runs."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from orchestrate.cli import common, output
+from orchestrate.cli.output import say, table
+from orchestrate.errors import FlowError, counted
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from orchestrate.ledger.evidence import RecordEvidence
+    from orchestrate.ledger.history import BatchDetails
+
+OUTCOMES = ("accepted", "rejected", "unknown", "not_sent", "invalid", "filtered", "dropped")
+
+
+def _print_json(value: object) -> None:
+    import msgspec
+
+    click.echo(msgspec.json.encode(value))
+
+
+@click.command("runs", short_help="List the stored runs.")
+@common.as_json
+def runs(as_json: bool) -> None:
+    """List the runs in $ORCHESTRATE_HOME, newest first.
+
+    \b
+    Example:
+      orchestrate runs --json
+    """
+    from orchestrate.ledger import history
+    from orchestrate.ledger.evidence import timestamp
+
+    heading = ("run", "status", "flow", "mode", "user", "started")
+    rows = [(r.id, r.status, r.flow, r.mode, r.user, timestamp(r.started)) for r in history.runs()]
+    if as_json:
+        _print_json([dict(zip(heading, row, strict=True)) for row in rows])
+    elif rows:
+        table(heading, rows)
+    else:
+        say("There are no runs yet.")
+
+
+@click.command("show", short_help="Show a run, one of its batches or one record.")
+@common.run_id
+@common.one_batch
+@click.option("--record", metavar="KEY", help="What happened to this record: its key, else its number.")
+@common.as_json
+def show(run: str, batch: str | None, record: str | None, as_json: bool) -> None:
+    """Show RUN (an id, a child's id, or "last"), one of its batches, or one of its records.
+
+    \b
+    Example:
+      orchestrate show last --record APP-0042
+    """
+    from orchestrate.ledger.history import Run
+
+    stored = Run(run)
+    if record is not None:
+        if not (found := list(stored.records(record=record))):
+            raise FlowError(
+                f'Run {stored.id} has no record "{record}". Give its key, or its number if it has none.'
+            )
+        _print_records(found, as_json)
+    elif batch is not None:
+        details = stored.batch(batch)
+        _print_json(details._asdict()) if as_json else _print_batch(details)
+    else:
+        if not as_json:
+            _print_evidence(stored)
+        output.show(stored.summary(), as_json)
+
+
+def _print_evidence(stored: Any) -> None:
+    from orchestrate.ledger.evidence import timestamp
+
+    run = stored.details
+    say(f"{run.flow} ({run.mode}), started {timestamp(run.started)} by {run.user}")
+    for name, url in run.destinations.items():
+        say(f"  {name}: {url}")
+    for path, digest in (run.files or {}).items():
+        say(f"  {digest[:16]}  {path}")
+    for entry in stored.logs():
+        say(f"  {timestamp(entry.time)} {entry.level.upper()} {entry.address}: {entry.message}")
+
+
+def _print_batch(details: BatchDetails) -> None:
+    from orchestrate.ledger.evidence import timestamp
+
+    say(
+        f"{details.address}: {counted(details.batch.count, 'record')}, {counted(details.batch.bytes, 'byte')}"
+    )
+    sections: dict[tuple[str, ...], list[tuple[object, ...]]] = {
+        ("pass", "records", "because of", "state", "error"): [
+            (
+                p.address,
+                len(p.positions or ()) or details.batch.count,
+                p.reason,
+                p.state,
+                p.errors and p.errors[0].message,
+            )
+            for p in details.parts
+        ],
+        ("write", "destination", "outcome", "other outcomes", "import", "message"): [
+            (
+                w.address,
+                w.destination,
+                w.judgement.outcome,
+                len(w.judgement.exceptions) or "",
+                w.receipt,
+                w.judgement.message,
+            )
+            for w in details.writes
+        ],
+        ("attempt", "time", "result", "message"): [
+            (a.address, timestamp(a.started), a.verdict, a.message) for a in details.attempts
+        ],
+        ("child run", "flow", "status"): [(c.id, c.flow, c.status) for c in details.children],
+        ("log", "level", "message"): [(entry.address, entry.level, entry.message) for entry in details.logs],
+        ("document", "file"): [(document.title, document.path) for document in details.documents],
+    }
+    for heading, rows in sections.items():
+        if rows:
+            say()
+            table(heading, rows, "  ")
+
+
+def _print_records(records: Iterable[RecordEvidence], as_json: bool) -> None:
+    if as_json:
+        _print_json([record._asdict() for record in records])
+    else:
+        shown = ("loop", "record", "key", "line", "batch", "outcome", "known_by", "import_id", "message")
+        table(shown, ([getattr(record, name) for name in shown] for record in records))
+
+
+@click.command("records", short_help="List what happened to each record of a run.")
+@common.run_id
+@click.option("--outcome", type=click.Choice(OUTCOMES), help="Only the records with this outcome.")
+@click.option("--out", metavar="FILE.csv", help="Write them as CSV, or as Excel for FILE.xlsx.")
+@common.as_json
+def records(run: str, outcome: str | None, out: str | None, as_json: bool) -> None:
+    """List each record of RUN with its key, source line, batch and outcome, and how that is known.
+
+    \b
+    Example:
+      orchestrate records last --out evidence.csv
+    """
+    from orchestrate.ledger.history import Run
+
+    if out is None:
+        _print_records(Run(run).records(outcome), as_json)
+    else:
+        click.echo(f"Wrote {Run(run).write_records(out, outcome)}", err=as_json)
+
+
+@click.command("purge", short_help="Delete a run's payloads, and keep its evidence.")
+@common.run_id
+def purge(run: str) -> None:
+    """Delete the batches, replies, documents and reject files that RUN keeps. It cannot be resumed after.
+
+    Outcomes, keys, hashes and messages stay, and so does the guard against sending its batches again.
+
+    \b
+    Example:
+      orchestrate purge 20270102-091500-3f9a1c
+    """
+    from orchestrate.ledger.history import Run
+
+    stored = Run(run)
+    stored.purge()
+    say(f"Purged run {stored.id}. `orchestrate records {stored.id}` still lists its evidence.")

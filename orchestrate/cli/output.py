@@ -1,0 +1,75 @@
+"""Printing a result and leaving with its exit code."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, NoReturn
+
+import click
+
+from orchestrate.errors import OrchestrateError, Problem
+
+if TYPE_CHECKING:
+    from orchestrate.ledger.summary import Summary
+
+_COLOURS = {"succeeded": "green", "paused": "yellow", "running": "yellow", "warning": "yellow"}
+
+
+def printable(text: str) -> str:
+    """Records and replies may hold anything, and a terminal would obey their control characters."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], text)
+
+
+def coloured(word: str) -> str:
+    return word if os.environ.get("NO_COLOR") else click.style(word, fg=_COLOURS.get(word, "red"), bold=True)
+
+
+def say(text: str = "") -> None:
+    click.echo(printable(text))
+
+
+def table(heading: Sequence[str], rows: Iterable[Sequence[object]], indent: str = "") -> None:
+    """Whole numbers stand to the right. A column that is empty throughout is left out."""
+    rows = list(rows)
+    columns = []
+    for name, cells in zip(heading, zip(*rows, strict=True), strict=False):
+        texts = [
+            f"{cell:,}" if isinstance(cell, int) else " ".join(str(cell or "").split()) for cell in cells
+        ]
+        if any(texts):
+            width = max(map(len, [name, *texts]))
+            is_number = all(re.fullmatch(r"[-\d,.…]*", text) for text in texts)
+            columns.append([text.rjust(width) if is_number else text.ljust(width) for text in [name, *texts]])
+    for line in zip(*columns, strict=True):
+        say(indent + "  ".join(line).rstrip())
+
+
+def print_problems(warnings: Iterable[Problem], errors: Iterable[Problem]) -> None:
+    for label, problems in (("warning", warnings), ("error", errors)):
+        for problem in problems:
+            click.echo(f"{coloured(label)}: {printable(problem.message)}", err=True)
+
+
+def show(summary: Summary, as_json: bool) -> None:
+    if as_json:
+        click.echo(summary.to_json())
+    else:
+        from orchestrate.cli.readable import print_summary
+
+        print_summary(summary)
+
+
+def finish(summary: Summary, as_json: bool) -> NoReturn:
+    show(summary, as_json)
+    if as_json:
+        print_problems((), summary.errors)
+    sys.exit(summary.exit_code)
+
+
+def refuse(error: OrchestrateError, as_json: bool, status: str = "invalid") -> NoReturn:
+    from orchestrate.ledger.summary import Summary
+
+    finish(Summary(None, status, errors=error.problems), as_json)

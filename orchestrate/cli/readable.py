@@ -1,0 +1,87 @@
+"""A run's summary, for people."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from orchestrate.cli.output import coloured, print_problems, say, table
+from orchestrate.data import to_json, to_text
+from orchestrate.errors import counted
+from orchestrate.ledger.entries import step_path
+from orchestrate.ledger.summary import BatchSummary, LoopSummary, Summary
+
+_COLUMNS = ("filtered", "dropped", "invalid", "accepted", "rejected", "unknown", "not_sent")
+_BATCHES_SHOWN = 20
+_DOCUMENTS_SHOWN = 5
+
+
+def print_summary(summary: Summary) -> None:
+    executions: dict[str, list[LoopSummary]] = {}
+    for loop in summary.loops if summary.status != "invalid" else ():
+        executions.setdefault(step_path(loop.address), []).append(loop)
+    for loops in executions.values():
+        _print_loop(loops)
+    for name, value in summary.outputs.items():
+        say(f"{name}: {value if isinstance(value, str) else to_json(value).decode()}")
+    _print_files(summary)
+    print_problems(summary.warnings, summary.errors)
+    if summary.run is not None:
+        unsent = summary.status == "invalid" or not summary.requests
+        kind = {"plan": "Plan", "sandbox": "Sandbox run"}.get(summary.mode, "Run")
+        status = coloured(summary.status)
+        click.echo(f"{kind} {summary.run}: {status}.{' Nothing was sent.' if unsent else ''}")
+    if summary.status == "unknown":
+        say(
+            f"`orchestrate records {summary.run} --outcome unknown` lists the records in doubt. Look for "
+            f"them at the destination, say what you find with `orchestrate settle {summary.run}`, and resume."
+        )
+
+
+def _print_loop(loops: Sequence[LoopSummary]) -> None:
+    """A loop that ran many times, inside another, is added up."""
+    first = loops[0]
+    totals = {column: sum(getattr(loop, column) for loop in loops) for column in ("read", *_COLUMNS)}
+    counts = [
+        f"{count:,} {name.replace('_', ' ')}" for name, count in totals.items() if count or name == "read"
+    ]
+    batches = counted(sum(len(loop.batches) for loop in loops), "batch", "batches")
+    times = f" ({len(loops):,} times)" if len(loops) > 1 else ""
+    total = f", sum {to_text(first.sum)}" if first.sum is not None and len(loops) == 1 else ""
+    is_folded = any(batch.bytes for batch in first.batches)
+    say(f"{first.name}{times}: {', '.join(counts)}{f' in {batches}' if is_folded else ''}{total}")
+    if len(loops) == 1 and is_folded:
+        shown = first.batches if len(first.batches) <= _BATCHES_SHOWN else _telling(first.batches)
+        table(("batch", "records", "bytes", "key", "sum", "outcome"), map(_row, shown), "  ")
+        if len(shown) < len(first.batches):
+            say(f"  … and {len(first.batches) - len(shown):,} more; --json lists them all.")
+
+
+def _telling(batches: Sequence[BatchSummary]) -> list[BatchSummary]:
+    """The first, the last, and those that did not fare as the first did."""
+    odd = [batch for batch in batches if batch.outcome != batches[0].outcome][: _BATCHES_SHOWN // 2]
+    return sorted({b.number: b for b in (*batches[:5], *odd, *batches[-2:])}.values(), key=lambda b: b.number)
+
+
+def _row(batch: BatchSummary) -> tuple[object, ...]:
+    key = ", ".join(
+        f'"{part}"' if part != str(part).strip() or not part else str(part)
+        for part in map(str, batch.key or ())
+    )
+    total = "" if batch.sum is None else to_text(batch.sum)
+    return batch.number, batch.count, batch.bytes, key, total, batch.outcome.replace("_", " ")
+
+
+def _print_files(summary: Summary) -> None:
+    if documents := summary.documents:
+        names = sorted(Path(document.path).name for document in documents)
+        listed = ", ".join(names) if len(names) <= _DOCUMENTS_SHOWN else counted(len(names), "file")
+        say(f"Wrote {listed} to {_short(Path(documents[0].path).parent)}")
+    for path in summary.reject_files:
+        say(f"Records to correct and load again: {_short(Path(path))}")
+
+
+def _short(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path

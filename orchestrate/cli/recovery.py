@@ -1,0 +1,161 @@
+"""The commands that go on with a run, or stop it."""
+
+from __future__ import annotations
+
+from typing import Any, NoReturn
+
+import click
+
+from orchestrate.cli import common
+from orchestrate.cli.output import finish, say, show
+from orchestrate.errors import counted
+
+going_on = common.together(common.run_id, common.running)
+
+
+def _go_on(
+    run: str, as_json: bool, retrying: bool = False, batch: str | None = None, **options: Any
+) -> NoReturn:
+    from orchestrate import flows
+    from orchestrate.ledger.history import Run
+
+    with common.setting(sandbox=Run(run).details.mode == "sandbox", **options) as chosen:
+        summary = flows.retry(run, batch=batch, **chosen) if retrying else flows.resume(run, **chosen)
+    finish(summary, as_json)
+
+
+@click.command("resume", short_help="Go on with a run that was cut off.")
+@going_on
+@common.again
+def resume(**options: Any) -> None:
+    """Go on with RUN (an id, or "last"). No finished write is repeated, and no unknown one.
+
+    \b
+    Example:
+      orchestrate resume last
+    """
+    _go_on(**options)
+
+
+@click.command("retry", short_help="Send a run's rejected and unsent records again.")
+@going_on
+@common.one_batch
+@common.again
+def retry(**options: Any) -> None:
+    """Send the rejected and unsent records of RUN again, as they were. Never an accepted or unknown one.
+
+    \b
+    Example:
+      orchestrate retry last --batch 120
+    """
+    _go_on(retrying=True, **options)
+
+
+@click.command("cancel", short_help="Stop a run or one of its batches.")
+@common.run_id
+@common.one_batch
+def cancel(run: str, batch: str | None) -> None:
+    """Stop RUN, or one of its batches. Requests in flight finish. Only `retry` sends what was cancelled.
+
+    \b
+    Example:
+      orchestrate cancel last --batch 7
+    """
+    from orchestrate.ledger.history import Run
+
+    stored = Run(run)
+    stored.cancel(batch)
+    say(f"Cancelled {f'batch {batch} of ' if batch else ''}run {stored.id}. What it has sent stays sent.")
+
+
+@click.command("settle", short_help="Say what became of unknown records.")
+@common.run_id
+@click.option(
+    "--delivered/--resend", default=None, help="They did arrive; or they did not, and are to be sent."
+)
+@common.one_batch
+@click.option(
+    "--record", "records", multiple=True, metavar="KEY", help="Only this record: its key, else its number."
+)
+@common.as_json
+def settle(
+    run: str, delivered: bool | None, batch: str | None, records: tuple[str, ...], as_json: bool
+) -> None:
+    """Settle the unknown records of RUN, once you have looked for them at the destination. Then resume.
+
+    \b
+    Example:
+      orchestrate settle last --batch 120 --delivered
+    """
+    from orchestrate.ledger.history import Run
+
+    if delivered is None:
+        raise click.UsageError("Say which: --delivered or --resend.")
+    stored = Run(run)
+    count = stored.settle(delivered=delivered, batch=batch, records=records)
+    if as_json:
+        show(stored.summary(), as_json)
+    else:
+        how = "delivered" if delivered else "to be resent"
+        say(f"Settled {counted(count, 'record')} as {how}. Go on with `orchestrate resume {stored.id}`.")
+
+
+def _answer(
+    run: str, kind: str, name: str | None, batch: str | None, approved: bool, payload: Any, **options: Any
+) -> None:
+    from orchestrate.ledger.history import Run
+
+    Run(run).answer(kind, name, batch, approved, payload)
+    _go_on(run, **options)
+
+
+def _json(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:
+    from orchestrate.data import Document
+
+    payload = None if text is None else Document(text, "json", "--payload")
+    return payload if payload is None or payload.tree is not None else None
+
+
+which_step = click.option("--step", "name", metavar="NAME", help="The step to answer, where several wait.")
+payload = click.option("--payload", metavar="JSON", callback=_json, help="What the step gives as `payload`.")
+
+
+@click.command("approve", short_help="Approve what a run is waiting for, and go on.")
+@going_on
+@common.together(which_step, common.one_batch, payload)
+def approve(**options: Any) -> None:
+    """Approve the step at which RUN is paused, and go on from there.
+
+    \b
+    Example:
+      orchestrate approve last
+    """
+    _answer(kind="approval", approved=True, **options)
+
+
+@click.command("reject", short_help="Refuse what a run is waiting for, and go on.")
+@going_on
+@common.together(which_step, common.one_batch)
+@click.option("--reason", "payload", metavar="TEXT", help="Why.")
+def reject(**options: Any) -> None:
+    """Refuse the approval at which RUN is paused. That step fails, and the flow decides what follows.
+
+    \b
+    Example:
+      orchestrate reject last --reason "wrong pay period"
+    """
+    _answer(kind="approval", approved=False, **options)
+
+
+@click.command("signal", short_help="Send a paused run its signal, and go on.")
+@going_on
+@click.argument("name")
+@common.together(common.one_batch, payload)
+def signal(**options: Any) -> None:
+    """Send the signal NAME to RUN, and go on from there.
+
+    \b
+    Example:
+      orchestrate signal last Funded --payload '{"amount": 1200.50}'
+    """
+    _answer(kind="signal", approved=True, **options)

@@ -1,0 +1,120 @@
+"""This process's clients for a run's connections, and the secrets that they hold."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections.abc import Mapping
+from hashlib import sha256
+from typing import Any, NamedTuple, Protocol
+from urllib.parse import urlsplit
+
+from orchestrate.connectors import Client, Clock, Connection, Redactor, redact_url
+from orchestrate.data import Document
+from orchestrate.engine.step import everything_in
+from orchestrate.options import Options
+
+# A shorter secret could stand in real data by chance, and data is never to be altered.
+_SHORTEST_MASKED_IN_DATA = 8
+_BY_SESSION: dict[str, Clients] = {}
+
+
+class StandIn(Protocol):
+    """A local server that takes the place of every connection, such as the sandbox."""
+
+    @property
+    def url(self) -> str: ...
+    @property
+    def username(self) -> str: ...
+    @property
+    def password(self) -> str: ...
+
+
+class _Address(NamedTuple):
+    url: str
+    username: str
+    password: str
+
+
+class Lane(NamedTuple):
+    name: str
+    client: Client
+
+
+def clients_for(session: str, clock: Clock, stand_in: StandIn | None) -> Clients:
+    """One for each process and session, so that a worker keeps its tokens from task to task."""
+    return _BY_SESSION.setdefault(session, Clients(session, clock, stand_in))
+
+
+class Clients:
+    def __init__(self, session: str, clock: Clock, stand_in: StandIn | None) -> None:
+        self._session, self._clock = session, clock
+        self._stand_in = stand_in and _Address(stand_in.url, stand_in.username, stand_in.password)
+        self._lock = threading.Lock()
+        self._lanes: dict[str, Lane] = {}
+        self._redactors: dict[tuple[str, ...], Redactor] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return clients_for, (self._session, self._clock, self._stand_in)
+
+    def close(self) -> None:
+        _BY_SESSION.pop(self._session, None)
+        for lane in self._lanes.values():
+            lane.client.close()
+
+    def lane(self, connection: Connection) -> Lane:
+        """Connections declared alike, as in a parent and its child, share a token and a rate limit."""
+        parts = (
+            getattr(p, "text", None) or repr(p)
+            for p in everything_in(connection)
+            if not isinstance(p, Options)
+        )
+        name = sha256("\0".join([*connection.headers, *connection.query, *parts]).encode()).hexdigest()
+        with self._lock:
+            if name not in self._lanes:
+                if self._stand_in is not None:
+                    url = self.routed((connection.url and connection.url.if_set()) or self._stand_in.url)
+                    connection = connection.pointed_at(url, self._stand_in.username, self._stand_in.password)
+                self._lanes[name] = Lane(name, Client(connection, self._clock))
+            return self._lanes[name]
+
+    def routed(self, url: str) -> str:
+        """With a stand-in, the same path on it, and under its tenant. Nothing then goes anywhere else."""
+        if self._stand_in is None:
+            return url
+        ours, theirs = urlsplit(self._stand_in.url), urlsplit(url)
+        path = re.sub(r"^/ccx/service/(?!customreport2/)[^/]+", ours.path, theirs.path)
+        return theirs._replace(scheme=ours.scheme, netloc=ours.netloc, path=path).geturl()
+
+    def destination(self, url: str) -> str:
+        """As the ledger names it. A stand-in's port is not the same when a run is resumed."""
+        return redact_url(urlsplit(url)._replace(netloc="sandbox").geturl() if self._stand_in else url)
+
+    def _redactor(self, shortest: int) -> Redactor | None:
+        lanes = () if self._stand_in else list(self._lanes.values())
+        secrets = tuple(
+            secret for lane in lanes for secret in lane.client.secrets() if len(secret) >= shortest
+        )
+        if secrets and secrets not in self._redactors:
+            self._redactors[secrets] = Redactor(secrets)
+        return self._redactors.get(secrets)
+
+    def redacted(self, message: str) -> str:
+        redactor = self._redactor(1) if message else None
+        return redactor.text(message) if redactor else message
+
+    def holds_secret(self, content: bytes) -> bool:
+        return bool(self.masked(content) != content)
+
+    def masked(self, value: Any) -> Any:
+        """A copy that is fit for the ledger."""
+        redactor = self._redactor(_SHORTEST_MASKED_IN_DATA)
+        if redactor is None:
+            return value
+        if isinstance(value, str | bytes):
+            return redactor.text(value) if isinstance(value, str) else redactor.data(value)
+        if isinstance(value, Document) and self.holds_secret(value.content):
+            return Document(redactor.data(value.content), value.format)
+        if isinstance(value, Mapping) and type(value) is dict:
+            return {name: self.masked(member) for name, member in value.items()}
+        return [self.masked(member) for member in value] if type(value) is list else value

@@ -1,0 +1,71 @@
+"""Reading the result of an import, which settles the write that started it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from orchestrate.connectors import Connection, judge_import, read_import
+from orchestrate.data import decode, encode
+from orchestrate.engine.context import Context
+from orchestrate.engine.sequence import FAILURES
+from orchestrate.engine.web import asking
+from orchestrate.engine.write import with_judgement
+from orchestrate.errors import StepError
+from orchestrate.ledger.entries import WriteEntry
+
+DEADLINE = 3600.0
+LONGEST_INTERVAL = 30.0
+_UNREAD: dict[str, Any] = {"status": "", "messages": [], "header": ""}
+
+
+def await_result(
+    context: Context, write: WriteEntry, deadline: float = DEADLINE, interval: float = LONGEST_INTERVAL
+) -> tuple[WriteEntry, dict[str, Any]]:
+    """The write as the import's result leaves it, and what the import said. Polled for just once."""
+    session, key = context.session, f"{write.address}#import {write.receipt}"
+    if not write.pending:
+        kept = session.journal.kept(key)
+        return write, _UNREAD if kept is None else decode(kept)
+    if context.muted:
+        raise context.hold()
+    connection = _connection_of(context, write)
+    if connection is None:
+        raise StepError(f"import {write.receipt} was sent with no connection, so it cannot be polled.")
+    url = session.clients.routed(write.destination)
+    fetch, now = asking(context, connection), session.clock.time
+    try:
+        result = read_import(
+            fetch, context.sleep, url, write.receipt, deadline, max_interval=interval, now=now
+        )
+    except FAILURES:
+        session.control.set_memo(f"{write.address}#gave up", True)
+        raise
+    keys = session.journal.keys_of(write)
+    write = with_judgement(context, write, judge_import(result, write.import_shape, write.count, keys))
+    write.awaited, write.time, write.session = True, now(), session.number
+    messages = [message._asdict() for message in result.messages]
+    said = {"status": result.status, "messages": messages, "header": result.header}
+    session.journal.keep(key, encode(session.clients.masked(said)))
+    session.journal.conclude(write, keys)
+    return write, said
+
+
+def _connection_of(context: Context, write: WriteEntry) -> Connection | None:
+    """By its place among all the run's connections, as a child may have declared it."""
+    return None if write.connection is None else context.session.flow.every_connection[write.connection]
+
+
+def read_pending_imports(context: Context, within: str | None = None) -> None:
+    """No import is left unread, even where the flow has no step for it or never got there."""
+    for write in context.session.journal.pending_imports(within):
+        connection = _connection_of(context, write)
+        given_up = context.session.control.memo(f"{write.address}#gave up")
+        if (
+            connection is not None
+            and context.session.clients.lane(connection).client.connection.signs_in
+            and not given_up
+        ):
+            try:
+                await_result(context.but(address=write.address, deadline=None), write)
+            except FAILURES as error:
+                context.warn("import_unread", str(error))

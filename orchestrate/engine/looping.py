@@ -1,0 +1,185 @@
+"""The one loop. Each kind of loop step gives it a source and rules for cutting, and nothing else."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence, Set
+from decimal import Decimal
+from functools import cached_property, partial
+from typing import Any
+
+from orchestrate.batching import COUNT, Aggregation, Batch, Selecting
+from orchestrate.connectors import Retry
+from orchestrate.data import Source
+from orchestrate.engine.aggregates import Aggregates
+from orchestrate.engine.context import Context
+from orchestrate.engine.dispatch import Dispatch
+from orchestrate.engine.outputs import NeedsResult, as_far_as_known
+from orchestrate.engine.preflight import preflighted
+from orchestrate.engine.step import STEPS, Handler, Step, everything_in
+from orchestrate.expressions import Expression, Scope, Template
+from orchestrate.options import (
+    DURATION,
+    EXPRESSION,
+    FLAG,
+    SHARE,
+    Kind,
+    Options,
+    choice,
+    named,
+    nested,
+    option,
+    to_whole,
+)
+
+
+def _allowance(value: object) -> int | Decimal:
+    return SHARE.convert(value) if str(value).strip().endswith("%") else to_whole(value, minimum=0)
+
+
+ALLOWANCE = Kind("count or share", {"type": ["integer", "string"]}, _allowance)
+
+
+class Tolerance(Options):
+    """How much may fail before no new batch is started: a count, or a share such as `2%`."""
+
+    shorthand = "records"
+
+    records = option(ALLOWANCE, "Failed records. A share is of all the loop's records.", None)
+    batches = option(ALLOWANCE, "Batches with a failure. A share is of all the loop's batches.", None)
+
+    def mistakes(self) -> Iterator[str]:
+        if self.records is None and self.batches is None:
+            yield "give records or batches."
+
+
+class Looping(Step):
+    """What every loop can do."""
+
+    carries_records = True  # False where a pass is a branch or a turn, not data.
+
+    steps = option(STEPS, "The body, which runs once for each pass.", [], per="pass")
+    aggregate = option(named(nested(Aggregation)), "What to gather from the passes, by output name.", {})
+    result = option(EXPRESSION, "What a pass gives as its `result` in the loop's summary.", None, per="pass")
+    concurrency = option(COUNT, "How many passes may run at once. One at a time, in order, unless set.", None)
+    on_failure = option(choice("stop", "continue"), "Whether a failed pass stops new ones.", "stop")
+    tolerate = option(nested(Tolerance), "Go on until more than this has failed.", None)
+    retry = option(nested(Retry), "Run a failed pass again. Its finished writes are not repeated.", None)
+    on_pass_error = option(nested(Handler), "What to do when one pass fails.", None, per="pass")
+    pass_timeout = option(DURATION, "How long one pass may take.", None)
+    timeout = option(DURATION, "How long all the passes together may take.", None)
+    wait_between = option(DURATION, "How long to wait before each pass but the first.", None)
+    stop_when = option(EXPRESSION, "Start no more passes once this holds after one.", None, per="pass")
+    stream = option(FLAG, "Run passes as the source is read, giving up the checks before sending.", False)
+
+    halve = False
+    skip_delivered = False
+    keeps_pass_data = False
+    fails_fast = False
+
+    def mistakes(self) -> Iterator[str]:
+        yield from super().mistakes()
+        if self.tolerate is not None and self.on_failure == "continue":
+            yield "tolerate limits what may fail, and on_failure: continue does not. Keep one."
+        limit = self.concurrency
+        if (
+            self.must_run_in_order
+            and limit
+            and not (limit.is_constant and str(limit.evaluate(Scope({}))) == "1")
+        ):
+            yield "a reduce, a while or stop_when needs its passes in order. Remove concurrency."
+        shares = self.tolerate and Decimal in map(type, (self.tolerate.records, self.tolerate.batches))
+        if self.stream and shares:
+            yield "a share to tolerate needs the total, which streaming does not know. Give a count."
+
+    @property
+    def must_run_in_order(self) -> bool:
+        return self.stop_when is not None or any(a.reduce is not None for a in self.aggregate.values())
+
+    def source(self, context: Context) -> Source:
+        raise NotImplementedError
+
+    def rules(self) -> Selecting:
+        raise NotImplementedError
+
+    def body(self, batch: Batch) -> Sequence[Step]:
+        return self.steps
+
+    def names(self, batch: Batch) -> dict[str, Any]:
+        """The root names that a pass adds, such as `item`."""
+        return {}
+
+    def pass_outputs(self, batch: Batch) -> dict[str, Any]:
+        """What a pass reads as `data.<loop>.<name>`."""
+        return {}
+
+    def default_concurrency(self, context: Context) -> int:
+        """Passes that change nothing can fill the executor, since their order does not show."""
+        return (
+            1
+            if self.may_write or self.must_run_in_order or self.wait_between
+            else context.session.executor.slots
+        )
+
+    def goes_on(self, context: Context, aggregates: Aggregates) -> bool:
+        """Asked before each pass."""
+        return True
+
+    def finished(self, dispatch: Dispatch) -> None:
+        """Told when the passes have ended without a failure that stops the loop."""
+
+    def pass_name(self, number: int) -> str:
+        return f"batch {number}"
+
+    def pass_result(self, scope: Scope) -> Any:
+        return None if self.result is None else self.result.evaluate(scope)
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.steps or self.aggregate or self.result or self.stop_when or self.wait_between)
+
+    @cached_property
+    def references(self) -> set[tuple[str, ...]] | None:
+        """All that the loop's expressions read; None if a Python function could read anything."""
+        found: set[tuple[str, ...]] = set()
+        for part in everything_in(self):
+            if callable(part) or (isinstance(part, Expression | Template) and part.is_function):
+                return None
+            if isinstance(part, Expression | Template):
+                found |= part.references
+        return found
+
+    @cached_property
+    def body_names(self) -> set[str]:
+        return {step.name for step in self.steps}
+
+    def output_names(self) -> Set[str] | None:
+        return {"summary", "didStopEarly", *self.aggregate}
+
+    def run(self, context: Context) -> Mapping[str, Any]:
+        control, rehearsal = context.session.control, context.rehearsal
+        rehearsed = f"{context.address}#rehearsed"
+        if rehearsal is None:
+            unchecked = self.may_write and not self.stream and not control.memo(rehearsed)
+            return preflighted(context, self.execute) if unchecked else self.execute(context)
+        if self.stream and (self.may_write or context.muted):
+            raise context.hold()
+        missed = rehearsal.missed_writes()
+        outputs = self.execute(context)
+        control.set_memo(rehearsed, rehearsal.missed_writes() == missed)
+        return outputs
+
+    def execute(self, context: Context) -> Mapping[str, Any]:
+        dispatch = Dispatch(self, context)
+        dispatch.run()
+        return as_far_as_known(self.outputs(dispatch))
+
+    def outputs(self, dispatch: Dispatch) -> dict[str, Any]:
+        """Each output's name, with the function that gives it."""
+
+        def summary() -> Mapping[str, Any]:
+            if dispatch.is_provisional:
+                raise NeedsResult
+            return dispatch.summary()
+
+        aggregates = {name: partial(dispatch.aggregates.result, name) for name in self.aggregate}
+        return {"summary": summary, "didStopEarly": lambda: dispatch.stopped_early, **aggregates}

@@ -1,0 +1,333 @@
+"""One batch's passes through the body: the whole batch, then any parts of it that are sent again."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from orchestrate.batching import SKIPPED, Batch
+from orchestrate.batching.outcomes import Judgement, Outcome
+from orchestrate.connectors import Retry
+from orchestrate.engine.context import Context, Gathered, Pass, TimedOut
+from orchestrate.engine.control import Cancelled, Interruption, Paused
+from orchestrate.engine.outputs import NeedsResult, Outputs
+from orchestrate.engine.preflight import report_defects
+from orchestrate.engine.preparation import cutter_for
+from orchestrate.engine.sequence import FAILURES, guarded, placed, run_steps
+from orchestrate.errors import InputError, OrchestrateError, Problem
+from orchestrate.ledger.accounts import BatchAccount, Mark, is_failure
+from orchestrate.ledger.entries import PartEntry, PassState, WriteEntry, is_inside, pass_address
+
+if TYPE_CHECKING:
+    from orchestrate.engine.looping import Looping
+
+Reason = Literal["halving", "try again", "retry"]
+
+
+class BatchResult(msgspec.Struct):
+    number: int
+    count: int
+    gathered: Gathered
+    state: PassState = "succeeded"
+    error: OrchestrateError | None = None
+    failed_records: int = 0
+    known: bool = False  # It had failed just so before this go at the run.
+    taken: list[tuple[str, Any]] = []  # For the aggregations; NeedsResult stands for a value that is held.
+    stop: bool = False
+    result: Any = None
+    data: Mapping[str, Any] | None = None
+    seconds: float = 0
+
+
+class BatchRun:
+    """Runs where the executor puts it, and reaches the run through the session alone."""
+
+    def __init__(self, loop: Looping, context: Context, batch: Batch, source: str, reduced: dict[str, Any]):
+        self.loop, self.context, self.batch = loop, context, batch
+        self.source, self.reduced = source, reduced
+        self.journal = context.session.journal
+        self.address = pass_address(context.address, batch.number)
+        self.owns_writes = loop.carries_records or context.current is None
+        self.parts: list[PartEntry] = []
+        self.errors: dict[int, OrchestrateError] = {}
+        self.outcome = BatchResult(batch.number, batch.count, context.gathered.fresh())
+        self.aggregated = False
+
+    def __call__(self) -> BatchResult:
+        loop, number = self.context.address, self.batch.number
+        replaying = self.context.session.number > 1 or self.loop.may_write or self.context.tries
+        self.parts = self.journal.find(PartEntry, loop=loop, batch=number) if replaying else []
+        self.parts = self.parts or [PartEntry(loop, number)]
+        self._run_family(self.parts[0], covered=False)
+        return self._concluded()
+
+    def _run_family(self, part: PartEntry, covered: bool, generation: int = 1) -> None:
+        """A part, then the parts that follow from it, depth first."""
+        children = [p for p in self.parts if p.number and p.parent == part.number]
+        self._run_part(part, frozen=bool(children), covered=covered)
+        if self.loop.may_write and self.owns_writes and part.state in ("succeeded", "failed"):
+            children += self._follow_ups(part, children, generation)
+        for child in children:
+            again = generation + 1 if child.reason == "try again" else 1
+            if child.reason == "try again" and child.state == "running":
+                self.context.sleep(self._retry.delay(generation, None))
+            self._run_family(child, covered or part.state == "succeeded", again)
+
+    @property
+    def _retry(self) -> Retry:
+        return self.loop.retry or Retry()
+
+    def _run_part(self, part: PartEntry, frozen: bool, covered: bool) -> None:
+        context, clock = self._context_for(part, frozen), self.context.session.clock
+        started = clock.time()
+        state: PassState = "succeeded"
+        errors: list[Problem] = []
+        try:
+            context.session.control.check(context.address)
+            self._gather(self._run_body(context), covered)
+        except FAILURES as failure:
+            error = failure if failure.address else placed(failure, context)
+            state, errors = "timed_out" if isinstance(error, TimedOut) else "failed", error.problems
+            error.known |= (
+                part.state == state and part.errors == errors and part.session < context.session.number
+            )
+            self.errors[part.number] = error
+            self._report_bad_input(context, error)
+        except Interruption as interruption:
+            mine = isinstance(interruption, Cancelled) and interruption.args[0] == self.address
+            state = "cancelled" if mine else "paused" if isinstance(interruption, Paused) else "running"
+            if not mine:
+                raise
+            errors = [Problem("cancelled", f"{self.address} was cancelled.")]
+            context.gathered.unfinished |= self.loop.may_write and not self.journal.under(
+                WriteEntry, part.address
+            )
+        except BaseException:
+            state = "running"
+            raise
+        finally:
+            if (part.state, part.errors) != (state, errors) or not part.ended:
+                part.started, part.ended, part.session = started, clock.time(), context.session.number
+            part.state, part.errors, part.unfinished = state, errors, context.gathered.unfinished
+            if not context.muted:
+                self.journal.put(part)
+            self.outcome.gathered.absorb(context.gathered)
+            self.outcome.gathered.unfinished |= part.unfinished and not self.owns_writes
+
+    def _context_for(self, part: PartEntry, frozen: bool) -> Context:
+        loop, outer, batch = self.loop, self.context, self.batch
+        if part.positions is not None:
+            batch = cutter_for(loop, outer).subset(batch, part.positions)
+            batch.total = self.batch.total
+        context = outer.inside(part.address.rpartition("/")[2], batch.number, part.number)
+        current = outer.current
+        if self.owns_writes:
+            skips = loop.rules().skip_invalid, loop.skip_delivered
+            current = Pass(
+                part, batch, self.source, loop.carries_records, *skips, frozen, self._inherited(part)
+            )
+        context = context.but(current=current, gathered=outer.gathered.fresh()).within(loop.pass_timeout)
+        return context.publishing(
+            loop.name, {**self.reduced, **loop.pass_outputs(batch)}, **loop.names(batch)
+        )
+
+    def _run_body(self, context: Context) -> Context:
+        handler, name = self.loop.on_pass_error, self.loop.name
+        if handler is None:
+            return self._try_body(context)
+        after = context
+
+        def work() -> Mapping[str, Any]:
+            nonlocal after
+            after = self._try_body(context)
+            return {}
+
+        handled = guarded(handler, name, context, work)
+        if isinstance(handled, Outputs):  # It failed, so reading any of its steps gives that failure.
+            lost = dict.fromkeys(self.loop.body_names, Outputs({}, handled.lacking))
+            after = context.seeing(data={**context.data, **lost})
+        return after.publishing(name, {**context.data[name], **handled})
+
+    def _try_body(self, context: Context) -> Context:
+        retry, steps, number = self.loop.retry, self.loop.body(self.batch), 1
+        while True:
+            try:
+                after = run_steps(
+                    steps, context if number == 1 else context.but(tries=f"{context.tries}/{number}")
+                )
+                context.time_left()
+                return after
+            except FAILURES as error:
+                if retry is None or number >= retry.attempts or isinstance(error, TimedOut) or error.known:
+                    raise
+            context.gathered.unfinished = False
+            context.wait(retry.delay(number, None), f"retry {number}")
+            number += 1
+
+    def _report_bad_input(self, context: Context, error: OrchestrateError) -> None:
+        """Going on after a failure is for what a server says. Bad input still stops a run before it sends."""
+        loop = self.loop
+        lenient = loop.on_failure == "continue" or loop.tolerate is not None or loop.rules().skip_invalid
+        if (
+            isinstance(error, InputError)
+            and context.rehearsal
+            and loop.may_write
+            and lenient
+            and not error.known
+        ):
+            position = 0 if self.batch.count == 1 and loop.carries_records else None
+            for code, message in error.problems:
+                report_defects(context, code, [(position, message)], placed=True)
+
+    def _gather(self, after: Context, covered: bool) -> None:
+        """`covered`: these records' batch has been aggregated, so only what the body has just made is new."""
+        loop, outcome = self.loop, self.outcome
+        for name, aggregation in loop.aggregate.items():
+            from_the_body = covered and any(
+                path[:1] == ("data",) and loop.body_names.intersection(path[1:2])
+                for path in aggregation.references
+            )
+            if (covered and not from_the_body) or (self.aggregated and aggregation.count):
+                continue
+            scope = after.scope.child(accumulator=self.reduced[name]) if name in self.reduced else after.scope
+            try:
+                value = aggregation.take(scope)
+            except NeedsResult:
+                value = NeedsResult
+            outcome.taken.append((name, value))
+            if name in self.reduced and value is not SKIPPED and value is not NeedsResult:
+                self.reduced[name] = value
+        self.aggregated = True
+        outcome.data = (
+            {s.name: after.data[s.name] for s in loop.body(self.batch)} if loop.keeps_pass_data else None
+        )
+        try:
+            outcome.result = loop.pass_result(after.scope)
+            outcome.stop = loop.stop_when is not None and loop.stop_when.holds(after.scope)
+        except NeedsResult:
+            outcome.stop = not loop.carries_records  # Passes that no data bounds cannot be planned further.
+
+    def _account(self) -> BatchAccount:
+        writes = self.journal.find(WriteEntry, loop=self.context.address, batch=self.batch.number)
+        return BatchAccount(self.batch.count, self.parts, writes)
+
+    def _inherited(self, part: PartEntry) -> dict[str, WriteEntry]:
+        """The records of a later part share one history, so the first speaks for all."""
+        if part.positions is None:
+            return {}
+        account = self._account()
+        earlier = BatchAccount(account.count, self.parts, [w for w in account.writes if w.part < part.number])
+        return {
+            site: replace(
+                mark.write, judgement=Judgement(mark.outcome, mark.message), count=len(part.positions)
+            )
+            for site, mark in earlier.marks(part.positions[0]).items()
+            if mark.write is not None
+        }
+
+    def _follow_ups(self, part: PartEntry, children: Sequence[PartEntry], generation: int) -> list[PartEntry]:
+        account = self._account()
+        if not any(is_failure(mark) for mark, _ in account.runs()):
+            return []
+        handed_on = {position for child in children for position in child.positions or ()}
+        mine = [at for at in part.positions or range(self.batch.count) if at not in handed_on]
+        wanted = list(self._wanted_again(part, account, mine, generation, frozen=bool(children)))
+        if not wanted:
+            return []
+        if any(write.loop != part.loop for write in self.journal.under(WriteEntry, part.address)):
+            message = f"Part of {self.address} cannot be resent: a loop inside it would repeat its writes."
+            self.context.warn("not_repeated", message)
+            return []
+        if self.context.rehearsal is not None:
+            self.context.rehearsal.mute()
+            return []
+        made = []
+        for reason, positions in wanted:
+            for alike in _by_history(account, positions):
+                made.append(PartEntry(part.loop, part.batch, len(self.parts), part.number, alike, reason))
+                self.parts.append(made[-1])
+                self.journal.put(made[-1])
+        return made
+
+    def _wanted_again(
+        self, part: PartEntry, account: BatchAccount, mine: list[int], generation: int, frozen: bool
+    ) -> Iterator[tuple[Reason, list[int]]]:
+        session = self.context.session
+        if session.only is not None and not is_inside(self.address, session.only):
+            return
+        own = [write for write in account.writes if write.part == part.number]
+        if (
+            self.loop.halve
+            and not frozen
+            and any(write.refused and write.session == session.number for write in own)
+        ):
+            chosen = set(mine)
+            units = [unit for unit in self.batch.units() if unit[0] in chosen]
+            if len(units) > 1:
+                middle = (len(units) + 1) // 2
+                for half in (units[:middle], units[middle:]):
+                    yield "halving", sorted(at for unit in half for at in unit if at in chosen)
+            return
+        marks = {position: account.mark(position) for position in mine}
+        asked = [at for at, mark in marks.items() if _is_asked_for(mark, session.number)]
+        if (
+            asked
+            and generation < self._retry.attempts
+            and len(asked) < len(part.positions or range(account.count))
+        ):
+            yield "try again", asked
+        resent = {Outcome.NOT_SENT, Outcome.REJECTED} if session.retrying else {Outcome.NOT_SENT}
+        stale = [
+            at
+            for at, mark in marks.items()
+            if is_failure(mark)
+            and mark.outcome in resent
+            and (
+                mark.write.session < session.number
+                if mark.write
+                else frozen and part.session < session.number
+            )
+        ]
+        if stale:
+            yield "retry", stale
+
+    def _concluded(self) -> BatchResult:
+        outcome, session = self.outcome, self.context.session
+        outcome.seconds = sum(part.ended - part.started for part in self.parts)
+        if not self.errors and not self.loop.may_write and self.parts[0].state == "succeeded":
+            return outcome
+        account = self._account()
+        failed_parts = [part for part in account.last_parts() if part.state != "succeeded"]
+        failed = {at for part in failed_parts for at in part.positions or range(self.batch.count)}
+        fresh = False
+        for mark, positions in account.runs():
+            if mark.write is not None and is_failure(mark) and not mark.write.pending:
+                fresh |= mark.write.session == session.number
+                failed.update(positions)
+        if failed:
+            errors = [self.errors[part.number] for part in failed_parts if part.number in self.errors]
+            outcome.state = failed_parts[0].state if failed_parts else "failed"
+            outcome.error = errors[0] if errors else None
+            outcome.failed_records = len(failed)
+            outcome.known = not fresh and all(error.known for error in errors)
+        return outcome
+
+
+def _is_asked_for(mark: Mark, session: int) -> bool:
+    return (
+        mark.write is not None and mark.at in mark.write.judgement.try_again and mark.write.session == session
+    )
+
+
+def _by_history(account: BatchAccount, positions: list[int]) -> list[list[int]]:
+    """Split records so that each write of the body is either replayed for all of a part or sent for all."""
+    alike: dict[tuple[tuple[str, Outcome], ...], list[int]] = defaultdict(list)
+    for position in positions:
+        kept = (Outcome.ACCEPTED, Outcome.UNKNOWN)
+        marks = account.marks(position).items()
+        alike[tuple((site, mark.outcome) for site, mark in marks if mark.outcome in kept)].append(position)
+    return list(alike.values())

@@ -1,0 +1,138 @@
+"""One go at a run, from its first step to its summary, however it ends."""
+
+from __future__ import annotations
+
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from orchestrate.data import Document
+from orchestrate.engine.context import Context, Gathered, Session
+from orchestrate.engine.control import Control, Halted, Paused
+from orchestrate.engine.imports import read_pending_imports
+from orchestrate.engine.outputs import Outputs
+from orchestrate.engine.preflight import preflighted
+from orchestrate.engine.sequence import FAILURES, guarded
+from orchestrate.errors import FlowError, InputError, LedgerError, OrchestrateError, Problem
+from orchestrate.expressions import Documents, Scope
+from orchestrate.ledger.entries import WriteEntry
+from orchestrate.ledger.rejects import write_reject_files
+from orchestrate.ledger.summary import Summary, summarise
+
+FLOW_NAME = "_orchestration"  # What a flow's own handler calls the flow, as in Workday.
+
+
+def handled(context: Context, work: Callable[[], Mapping[str, Any]]) -> Mapping[str, Any]:
+    """A flow's work, under its handler."""
+    handler = context.flow.on_error
+    if handler is None:
+        return work()
+    outputs = guarded(handler, FLOW_NAME, context, work)
+    present = outputs.present if isinstance(outputs, Outputs) else outputs
+    declared = {name: value for name, value in present.items() if name in context.flow.outputs}
+    return Outputs(declared, outputs.lacking) if isinstance(outputs, Outputs) else declared
+
+
+def perform(
+    session: Session, inputs: Mapping[str, Any], hashes: Callable[[], dict[str, str]] | None
+) -> Summary:
+    run, control = session.journal.run, session.control
+    outputs: Mapping[str, Any] = {}
+    stopped = Problem("interrupted", f"The run was stopped. Go on with `orchestrate resume {run.id}`.")
+    try:
+        with _stopping_on_signals(control, stopped):
+            outputs = _run_flow(session, inputs)
+        run.ending = "finished"
+    except Paused:
+        run.ending = "paused"
+    except (Halted, KeyboardInterrupt):
+        control.halt(stopped)
+        run.ending, run.errors = "finished", [control.halted_by or stopped]
+    except OrchestrateError as error:
+        control.halt(stopped)
+        untouched = not session.journal.count(WriteEntry)
+        run.ending = "invalid" if untouched and isinstance(error, FlowError | InputError) else "finished"
+        run.errors = [Problem(code, session.clients.redacted(message)) for code, message in error.problems]
+    except BaseException:
+        control.halt(stopped)
+        raise
+    summary = _finish(session, hashes)
+    summary.outputs = dict(outputs.present if isinstance(outputs, Outputs) else outputs)
+    return summary
+
+
+def _run_flow(session: Session, inputs: Mapping[str, Any]) -> Mapping[str, Any]:
+    flow = session.flow
+    documents = Documents(value for value in inputs.values() if isinstance(value, Document))
+    outside = Context(
+        session, flow, Scope({"tenant": {}, "documents": documents}), {}, Gathered(), session.run
+    )
+    context = flow.entered(outside, inputs=inputs)
+    try:
+        outputs = handled(context, lambda: preflighted(context, flow.perform))
+    except FAILURES:
+        read_pending_imports(context)
+        raise
+    read_pending_imports(context)
+    if session.outbox.chosen:
+        session.outbox.make_ready()
+    return outputs
+
+
+@contextmanager
+def _stopping_on_signals(control: Control, stopped: Problem) -> Iterator[None]:
+    """The first Ctrl-C lets requests in flight finish. The second leaves at once, and they stay unknown."""
+
+    def stop(*_: object) -> None:
+        at_once = control.halted_by is stopped or not control.has_written
+        control.halt(stopped)
+        if at_once:
+            raise KeyboardInterrupt
+        control.tell("stopping")
+
+    usual: dict[signal.Signals, Any] = {
+        signal.SIGINT: signal.default_int_handler,
+        signal.SIGTERM: signal.SIG_DFL,
+    }
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    taken = [number for number in usual if in_main_thread and signal.getsignal(number) == usual[number]]
+    for number in taken:
+        signal.signal(number, stop)
+    try:
+        yield
+    finally:
+        for number in taken:
+            signal.signal(number, usual[number])
+
+
+def _finish(session: Session, hashes: Callable[[], dict[str, str]] | None) -> Summary:
+    journal, run = session.journal, session.journal.run
+    run.ended = time.time()
+    if hashes is not None:
+        run.files = hashes()
+    try:
+        journal.commit()
+        summary = summarise(journal)
+        if run.reject_files or any(loop.rejected or loop.invalid for loop in summary.loops):
+            summary.reject_files = run.reject_files = write_reject_files(journal)
+        nothing_to_go_on_with = run.mode == "plan" or run.ending == "invalid"
+        if nothing_to_go_on_with or (summary.status == "succeeded" and not summary.requests):
+            journal.drop_payloads()
+        run.status = summary.status
+        journal.home.save(run)
+    except OrchestrateError as error:
+        run.errors = list(dict.fromkeys([*run.errors, *error.problems]))
+        return _last_words(session)
+    return summary
+
+
+def _last_words(session: Session) -> Summary:
+    """The ledger could not be finished. What it holds may still be readable."""
+    try:
+        return summarise(session.journal)
+    except LedgerError:
+        status = "unknown" if session.control.has_written else "failed"
+        return Summary(session.run, status, errors=session.journal.run.errors)

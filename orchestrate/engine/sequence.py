@@ -1,0 +1,104 @@
+"""Running a list of steps, and handling their failures."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from orchestrate.engine.context import Context
+from orchestrate.engine.control import Interruption
+from orchestrate.engine.outputs import HELD, Held, NeedsResult, Outputs, extended
+from orchestrate.engine.step import Handler, Step
+from orchestrate.errors import InputError, MissingValue, OrchestrateError, Problem, StepError
+
+# A wrong flow or an unwritable ledger ends the run whatever handlers and failure policies say.
+FAILURES = (InputError, StepError)
+
+
+def run_steps(steps: Sequence[Step], context: Context) -> Context:
+    """Returns the context that a further step would see."""
+    for index, step in enumerate(steps):
+        inside = context.inside(step.name, index)
+        try:
+            outputs = _run_step(step, inside)
+        except (OrchestrateError, Interruption):
+            context.gathered.unfinished |= any(later.may_write for later in steps[index + 1 :])
+            raise
+        context = context.publishing(step.name, outputs)
+    return context
+
+
+def last_outputs(steps: Sequence[Step], context: Context) -> Mapping[str, Any]:
+    after = run_steps(steps, context)
+    return after.data[steps[-1].name] if steps else {}
+
+
+def _run_step(step: Step, context: Context) -> Mapping[str, Any]:
+    try:
+        if step.on_error is None:
+            return _perform(step, context)
+        return guarded(step.on_error, step.name, context, lambda: _perform(step, context))
+    except Held:
+        return HELD
+    except NeedsResult:
+        if step.may_write and context.rehearsal is not None:
+            context.rehearsal.miss_a_write()
+        note_unevaluated(context)
+        if context.gathered.documents is not None:
+            context.gathered.documents.append(None)
+        return HELD
+
+
+def note_unevaluated(context: Context) -> None:
+    if context.rehearsal is None:  # So this is a plan: a run gets to the step in the end.
+        context.warn(
+            "not_evaluated", f"Step {context.step_path} was not evaluated: it needs a write's result."
+        )
+
+
+def _perform(step: Step, context: Context) -> Mapping[str, Any]:
+    try:
+        context.time_left()
+        if step.when is not None and not step.when.holds(context.scope):
+            return Outputs({}, MissingValue(f'step "{step.name}" was skipped, so it has no outputs.'))
+        return step.run(context)
+    except OrchestrateError as error:
+        if not error.address:  # It began here, so no write of this step has answered for the records.
+            context.gathered.unfinished |= step.may_write
+            raise placed(error, context) from error.__cause__
+        raise
+
+
+def placed(error: OrchestrateError, context: Context, prefix: bool = True) -> OrchestrateError:
+    """The error, told which step it came from and cleared of secrets."""
+    start = f"Step {context.address}: " if prefix else ""
+    redacted = context.session.clients.redacted
+    located = type(error)([Problem(code, start + redacted(message)) for code, message in error.problems])
+    located.address, located.known = context.address, error.known
+    return located
+
+
+def guarded(
+    handler: Handler, name: str, context: Context, work: Callable[[], Mapping[str, Any]]
+) -> Mapping[str, Any]:
+    try:
+        return extended(work(), isSuccess=True)
+    except FAILURES as error:
+        described = describe(error)
+        failed = Outputs({"isSuccess": False, "processingError": described}, error)
+        seen = {**context.data.get(name, {}), **failed.present}
+        # The handler gets its say even when the time that ran out is the failure.
+        handling = context.inside("on_error", 1 << 30).but(deadline=None)
+        run_steps(handler.steps, handling.publishing(name, Outputs(seen, error), error=described))
+        if handler.then == "fail":
+            raise
+        return failed
+
+
+def describe(error: OrchestrateError) -> dict[str, str]:
+    return {
+        "message": str(error),
+        "code": error.problems[0].code,
+        "locationId": error.address.rpartition("/")[2],
+        "locationPath": error.address,
+    }

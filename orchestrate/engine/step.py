@@ -1,0 +1,140 @@
+"""The seam that every kind of step fills."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Set
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from orchestrate.errors import FlowError, did_you_mean
+from orchestrate.options import (
+    EXPRESSION,
+    TEXT,
+    Kind,
+    Options,
+    PlacedMapping,
+    choice,
+    many,
+    nested,
+    option,
+    place_of,
+    report,
+)
+
+if TYPE_CHECKING:
+    from orchestrate.engine.context import Context
+
+STEP_KINDS: dict[str, type[Step]] = {}
+
+
+def _step(value: Any) -> Step:
+    """A step, a plain function, or a mapping whose first key is the kind of step and gives its name."""
+    if isinstance(value, Step):
+        return value
+    if callable(value):
+        return STEP_KINDS["python"](re.sub(r"\W", "", getattr(value, "__name__", "step")), function=value)
+    if not isinstance(value, Mapping) or not value:
+        raise ValueError(f'a step starts with its kind and its name, as in "- log: Start", not {value!r}.')
+    first = next(iter(value))
+    keyword = next((key for key in value if key in STEP_KINDS), None)
+    if keyword is None:
+        hint = did_you_mean(first, STEP_KINDS) or f" The steps are: {', '.join(sorted(STEP_KINDS))}."
+        raise FlowError(f'there is no step "{first}".{hint}', place_of(first))
+    if "name" in value:
+        raise ValueError(f'a step\'s name follows its kind, as in "- {keyword}: {value["name"]}".')
+    given = PlacedMapping({"name" if key == keyword else key: member for key, member in value.items()})
+    given.place = place_of(value)
+    return STEP_KINDS[keyword].of(given if given.place else dict(given))
+
+
+STEP = Kind("step", {"$ref": "#/$defs/Step"}, _step)
+
+
+def _steps(value: object) -> list[Step]:
+    steps = many(STEP).convert(value)
+    seen: Counter[str] = Counter()
+    for step in steps:
+        seen[step.name] += 1
+        if seen[step.name] == 2 and step.name:
+            report(FlowError(f'two steps here are named "{step.name}". Rename one.', step.place))
+    return steps
+
+
+STEPS = Kind("list of steps", {"type": "array", "items": STEP.schema}, _steps, STEP)
+
+
+def _name(value: object) -> str:
+    name = TEXT.convert(value)
+    if not re.fullmatch(r"[^\W\d]\w*", name):
+        raise ValueError(f'"{name}" cannot be a name. Use letters, digits and _, starting with a letter.')
+    return name
+
+
+NAME = Kind("name", {"type": "string"}, _name)
+
+
+class Handler(Options):
+    """What to do about a failure. Its steps see the failure as `error`."""
+
+    shorthand = "then"
+
+    steps = option(STEPS, "Steps to run when it fails.", [])
+    then = option(
+        choice("fail", "continue"), "Whether the failure then goes on outward or ends here.", "fail"
+    )
+
+
+class Step(Options):
+    """One thing that a flow does. It publishes its outputs as `data.<name>.<output>`."""
+
+    keyword: ClassVar[str]
+    shorthand = "name"
+
+    name = option(NAME, "What later steps call it.")
+    when = option(EXPRESSION, "Skip the step unless this holds.", None)
+    on_error = option(nested(Handler), "What to do if it fails. Adds `isSuccess` to its outputs.", None)
+
+    def __init_subclass__(cls, keyword: str = "") -> None:
+        super().__init_subclass__()
+        if keyword:
+            cls.keyword = keyword
+            STEP_KINDS[keyword] = cls
+
+    def called(self) -> str:
+        name = self.given.get("name")
+        return f'step "{name}"' if isinstance(name, str) else f"{self.keyword} step"
+
+    def run(self, context: Context) -> Mapping[str, Any]:
+        raise NotImplementedError
+
+    def output_names(self) -> Set[str] | None:
+        """What it publishes, for `check`; None if that is known only when it runs."""
+        return set()
+
+    @property
+    def writes(self) -> bool:
+        """Whether it can itself change another system."""
+        return False
+
+    @cached_property
+    def may_write(self) -> bool:
+        return may_write(self)
+
+
+def everything_in(part: Options, seen: set[int] | None = None) -> Iterator[Any]:
+    """A part, and every part and value inside it, child flows included."""
+    seen = set() if seen is None else seen
+    if id(part) not in seen:
+        seen.add(id(part))
+        yield part
+        for _, value in part.parts():
+            if isinstance(value, Options):
+                yield from everything_in(value, seen)
+            else:
+                yield value
+
+
+def may_write(part: Options) -> bool:
+    return any(isinstance(inner, Step) and inner.writes for inner in everything_in(part))

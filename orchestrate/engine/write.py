@@ -1,0 +1,289 @@
+"""The one function through which every write leaves: it replays, holds back, claims, retries and records."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from orchestrate.batching import blame
+from orchestrate.batching.outcomes import Judgement, Outcome
+from orchestrate.connectors import Verdict
+from orchestrate.data import decode, encode
+from orchestrate.engine.calls import Call, Receipt, Tried, attempt, await_turn
+from orchestrate.engine.context import READ_THE_CLOCK, Context
+from orchestrate.engine.control import Halted, Interruption
+from orchestrate.engine.preflight import report_defects
+from orchestrate.errors import InputError, MissingValue, OrchestrateError, StepError
+from orchestrate.ledger.entries import AttemptEntry, NoteEntry, WriteEntry, is_inside
+from orchestrate.ledger.home import repeat_of
+from orchestrate.ledger.journal import key_fingerprints
+from orchestrate.ledger.settling import settled
+from orchestrate.ledger.summary import WRITE_FAILED
+
+_IN_FLIGHT = Judgement(Outcome.UNKNOWN, "the run ended while the request was on its way.", "no reply")
+_PENDING = "import {} was taken in, but its result has not been read."
+
+
+class Written(NamedTuple):
+    entry: WriteEntry
+    value: Any  # None where no answer came, and the outcome was settled another way.
+
+
+def write_failed(context: Context, message: str, known: bool) -> StepError:
+    error = StepError(message, f"Step {context.address}", code=WRITE_FAILED)
+    error.address, error.known = context.address, known
+    return error
+
+
+def lost_reply(context: Context) -> MissingValue:
+    return MissingValue(
+        f"no reply to step {context.address} was recorded: its outcome was settled another way."
+    )
+
+
+def counts_of(entry: WriteEntry) -> dict[str, int]:
+    """A write's records by outcome, as outputs."""
+    judgement = entry.judgement
+    counts = Counter(outcome for outcome, _ in judgement.exceptions.values())
+    counts[judgement.outcome] += entry.count - len(judgement.exceptions)
+    return {
+        "notSent" if outcome is Outcome.NOT_SENT else outcome.value: counts[outcome] for outcome in Outcome
+    }
+
+
+def write(context: Context, call: Call) -> Written:
+    """Send a request unless it has been sent. Raises if none of its records got through."""
+    journal, current = context.session.journal, context.current
+    own = journal.get(WriteEntry, context.address)
+    if own is not None:
+        own = _looked_up(context, call, own)
+        if not _is_due_again(context, call, own):
+            return _replayed(context, call, own)
+    inherited = current.inherited.get(context.address.removeprefix(current.part.address)) if current else None
+    if own is None and inherited and inherited.judgement.outcome in (Outcome.ACCEPTED, Outcome.UNKNOWN):
+        return _replayed(context, call, inherited)
+    if not _is_allowed(context, tried_before=own is not None):
+        context.gathered.unfinished |= own is None
+        raise write_failed(context, "it is not among what was to be sent again.", known=True)
+    entry = _entry(context, call, inherited)
+    _check(context, call, entry)
+    if context.session.mode == "plan" and context.rehearsal is None and call.extension:
+        context.session.outbox.show_request(context.address, call.body, call.extension)
+    if context.session.mode == "plan" or context.rehearsal is not None:
+        raise context.hold()
+    return _concluded(context, call, _send(context, call, entry, own))
+
+
+def _is_due_again(context: Context, call: Call, earlier: WriteEntry) -> bool:
+    session, outcomes = context.session, earlier.judgement.outcomes(earlier.count)
+    if earlier.pending or not _is_allowed(context, tried_before=True):
+        return False
+    if outcomes == {Outcome.NOT_SENT}:
+        return not earlier.validate_only
+    if outcomes == {Outcome.UNKNOWN}:
+        return call.safe_to_repeat
+    unsent = outcomes <= {Outcome.REJECTED, Outcome.NOT_SENT}
+    return unsent and session.retrying and earlier.session < session.number
+
+
+def _is_allowed(context: Context, tried_before: bool) -> bool:
+    only = context.session.only
+    if context.current is not None and context.current.frozen:
+        return False
+    if only is None or is_inside(context.address, only):
+        return True
+    # With one batch chosen, only what comes after its loop may leave for the first time.
+    return not tried_before and not is_inside(context.address, only.partition("/")[0])
+
+
+def _replayed(context: Context, call: Call, earlier: WriteEntry) -> Written:
+    if earlier.address == context.address and earlier.request_hash != call.digest():
+        message = (
+            f"Step {context.step_path} would now send something else. It has sent once, and does not again."
+        )
+        context.warn("not_repeated", message)
+    kept = context.session.journal.kept(earlier.address)
+    return _concluded(context, call, Written(earlier, None if kept is None else decode(kept)))
+
+
+def _concluded(context: Context, call: Call, written: Written) -> Written:
+    entry = written.entry
+    judgement = entry.judgement
+    got_through = entry.receipt or entry.validate_only or Outcome.ACCEPTED in judgement.outcomes(entry.count)
+    if got_through or (call.tolerates_refusal and written.value is not None):
+        return written
+    outcome, message = judgement.of(0)
+    raise write_failed(context, f"{outcome.value}: {message}", known=entry.session < context.session.number)
+
+
+def _keys(context: Context) -> Sequence[str]:
+    return (context.current and context.current.batch.keys) or ()
+
+
+def _entry(context: Context, call: Call, inherited: WriteEntry | None) -> WriteEntry:
+    session, current = context.session, context.current
+    entry = WriteEntry(context.address, call.destination, call.digest(), _IN_FLIGHT, 0, session.number)
+    entry.connection, entry.account = call.connection, call.account
+    if current is not None:
+        part = current.part
+        entry.loop, entry.batch, entry.part, entry.count = (
+            part.loop,
+            part.batch,
+            part.number,
+            current.batch.count,
+        )
+    if session.mode == "sandbox" or call.validate_only:
+        return entry
+    if _keys(context):
+        scope = f"{session.flow.name} {entry.step} {call.destination}"
+        entry.key_scope = sha256(scope.encode()).hexdigest()[:16]
+    if not (call.safe_to_repeat or call.every_run):
+        entry.fingerprints = [entry.request_hash]
+        if current is not None and current.batch.payload and session.control.memo(READ_THE_CLOCK):
+            entry.fingerprints.append(call.digest(current.batch.payload))  # A timestamp makes no new batch.
+        if inherited is not None:  # Sending the whole batch anew would repeat this part of it.
+            entry.fingerprints += inherited.fingerprints
+    return entry
+
+
+def _check(context: Context, call: Call, entry: WriteEntry) -> None:
+    session, current, rehearsal = context.session, context.current, context.rehearsal
+    if not session.control.memo(checked := f"checked {entry.request_hash}"):
+        found: Sequence[tuple[int | None, str]]
+        if current is not None and current.batch.payload and current.batch.count > 1:
+            found = blame(call.body, current.batch, call.check)
+        else:
+            found = [(0 if current and current.carries_records else None, m) for m in call.check(call.body)]
+        report_defects(context, "bad_request", found)
+        session.control.set_memo(checked, not found and rehearsal is not None)
+    if session.again:
+        return
+    if current is not None and current.skip_delivered and entry.key_scope:
+        delivered = _delivered_earlier(context, entry)
+        if delivered and rehearsal is None:
+            raise repeat_of(current.part.address, next(iter(delivered.values())))
+        if delivered and rehearsal is not None:
+            numbers = current.batch.numbers
+            aside = {numbers[at]: ("filtered", f"delivered by run {run}") for at, run in delivered.items()}
+            rehearsal.set_aside(entry.loop, aside)
+            return
+    if rehearsal is not None or session.mode == "plan":
+        for earlier in set(session.journal.claimed_elsewhere(entry.fingerprints).values()):
+            problem = repeat_of(f"Step {context.step_path}", earlier).problems[0]
+            if session.mode == "plan":
+                context.warn(*problem)
+            elif rehearsal is not None:
+                rehearsal.add_defects([problem])
+
+
+def _delivered_earlier(context: Context, entry: WriteEntry) -> Mapping[int, str]:
+    fingerprints = key_fingerprints(entry.key_scope, _keys(context))
+    claimed = context.session.journal.claimed_elsewhere(fingerprints)
+    return {at: claimed[key] for at, key in enumerate(fingerprints) if key in claimed}
+
+
+def _send(context: Context, call: Call, entry: WriteEntry, earlier: WriteEntry | None) -> Written:
+    session, keys = context.session, _keys(context)
+    exclusive = [] if session.again else list(entry.fingerprints)
+    if not session.again and context.current and context.current.skip_delivered:
+        exclusive += key_fingerprints(entry.key_scope, keys)
+    in_doubt = earlier.judgement if earlier and earlier.judgement.outcome is Outcome.UNKNOWN else None
+    number = 1
+    while True:
+        try:
+            await_turn(context, call)
+            timeout = context.time_left()
+            session.control.check(context.address, writing=True)
+        except Interruption:
+            context.gathered.unfinished |= number == 1 and earlier is None
+            raise
+        record = AttemptEntry(context.address, session.clock.time(), number)
+        session.journal.claim(replace(entry, time=record.started), record, keys, exclusive)
+        tried = attempt(context, call, timeout)
+        done = _judged(context, call, replace(entry, time=session.clock.time()), tried)
+        if tried.verdict is Verdict.UNKNOWN:
+            in_doubt = done.judgement
+        elif in_doubt and tried.verdict is not Verdict.DELIVERED:  # The first one may still have landed.
+            done = replace(done, judgement=in_doubt, refused=False)
+        record.ended, record.verdict = done.time, tried.verdict.name.lower()
+        record.status, record.message = tried.status, tried.message
+        session.journal.conclude(done, keys, record, _storable(context, tried.value))
+        if tried.verdict is Verdict.SIGN_IN:
+            raise Halted
+        if tried.verdict is not Verdict.DELIVERED:
+            context.time_left()
+        all_wanted_again = len(done.judgement.try_again) == entry.count
+        may_repeat = tried.verdict is Verdict.UNKNOWN and call.safe_to_repeat
+        if number >= call.retry.attempts or not (
+            tried.verdict is Verdict.TRY_AGAIN or all_wanted_again or may_repeat
+        ):
+            return Written(done, tried.value)
+        context.sleep(call.retry.delay(number, tried.retry_after))
+        number += 1
+
+
+def _judged(context: Context, call: Call, entry: WriteEntry, tried: Tried) -> WriteEntry:
+    if tried.verdict is Verdict.REJECTED:
+        return replace(entry, judgement=Judgement(Outcome.REJECTED, tried.message, "refusal"), refused=True)
+    if tried.verdict is Verdict.UNKNOWN:
+        return replace(entry, judgement=Judgement(Outcome.UNKNOWN, tried.message, "no usable reply"))
+    if tried.verdict is not Verdict.DELIVERED:
+        message = "the sign-in was refused." if tried.verdict is Verdict.SIGN_IN else tried.message
+        return replace(entry, judgement=Judgement(Outcome.NOT_SENT, message, "never taken in"))
+    entry.validate_only = call.validate_only
+    try:
+        verdict = call.judge(tried.value, entry.count, _keys(context) or None)
+    except InputError as error:
+        verdict = Judgement(Outcome.UNKNOWN, f"the reply cannot be read: {error}", "no usable reply")
+    if isinstance(verdict, Receipt):
+        entry.receipt, entry.import_shape = verdict
+        verdict = Judgement(Outcome.UNKNOWN, _PENDING.format(verdict.id), "receipt")
+    return with_judgement(context, entry, verdict)
+
+
+def with_judgement(context: Context, entry: WriteEntry, judgement: Judgement) -> WriteEntry:
+    """The write with this word on its records, cleared of secrets. Validating alone delivers nothing."""
+    redacted = context.session.clients.redacted
+
+    def told(outcome: Outcome, message: str) -> tuple[Outcome, str]:
+        if entry.validate_only and outcome is not Outcome.REJECTED:
+            return Outcome.NOT_SENT, "validated only" if outcome is Outcome.ACCEPTED else redacted(message)
+        return outcome, redacted(message)
+
+    exceptions = {position: told(*word) for position, word in judgement.exceptions.items()}
+    usual = told(judgement.outcome, judgement.message)
+    return replace(entry, judgement=Judgement(*usual, judgement.basis, exceptions, judgement.try_again))
+
+
+def _storable(context: Context, value: Any) -> bytes | None:
+    """The outcome must be recorded even where the answer cannot be."""
+    try:
+        return None if value is None else encode(context.session.clients.masked(value))
+    except OrchestrateError:
+        return None
+
+
+def _looked_up(context: Context, call: Call, earlier: WriteEntry) -> WriteEntry:
+    """Let the flow's lookup settle what an earlier go left unknown, once for each go."""
+    session, keys = context.session, _keys(context)
+    in_doubt = Outcome.UNKNOWN in earlier.judgement.outcomes(earlier.count) and not earlier.pending
+    asked = f"{context.address}#looked up"
+    if not in_doubt or earlier.session == session.number or session.control.memo(asked):
+        return earlier
+    session.control.set_memo(asked, True)
+    try:
+        found = call.look_up(keys, session.clock.time() - earlier.time)
+    except (InputError, StepError) as error:
+        session.journal.put(
+            NoteEntry("lookup_failed", context.step_path, session.clients.redacted(str(error)))
+        )
+        return earlier
+    if not found:
+        return earlier
+    entry = settled(earlier, found, "lookup")
+    session.journal.conclude(entry, keys)
+    return entry

@@ -1,0 +1,59 @@
+"""From a file to a flow, with the flows that it runs."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from orchestrate.engine.step import everything_in
+from orchestrate.errors import FlowError, OrchestrateError, did_you_mean
+from orchestrate.flows.yaml_file import read_yaml
+from orchestrate.options import PlacedMapping, collecting, report
+from orchestrate.steps import Flow
+from orchestrate.steps.child import RunsFlow
+
+
+def load(file: str | Path) -> Flow:
+    """Read a flow file and its children. Raises a FlowError that lists every mistake in them."""
+    with collecting() as problems:
+        flow = _Loader().flow(Path(file))
+    if problems or flow is None:
+        raise FlowError(dict.fromkeys(problems))
+    flow.origin = {"file": str(Path(file).absolute())}
+    return flow
+
+
+class _Loader:
+    def __init__(self) -> None:
+        self._flows: dict[Path, Flow | None] = {}
+
+    def flow(self, path: Path) -> Flow | None:
+        """Each file is read once, so a flow may run itself."""
+        identity = path.resolve()
+        if identity not in self._flows:
+            self._flows[identity] = flow = self._read(path)
+            steps = (
+                [] if flow is None else [part for part in everything_in(flow) if isinstance(part, RunsFlow)]
+            )
+            for step in steps:
+                self._link(step)
+        return self._flows[identity]
+
+    def _read(self, path: Path) -> Flow | None:
+        try:
+            declared = read_yaml(path)
+            if not isinstance(declared, PlacedMapping):
+                raise FlowError("a flow file is a mapping with `name` and `steps`.", path)
+        except OrchestrateError as error:
+            report(error)
+            return None
+        declared.setdefault("name", path.stem)
+        return Flow.of(declared)
+
+    def _link(self, step: RunsFlow) -> None:
+        path = step.flow
+        if isinstance(path, Path) and not path.is_file():
+            hint = did_you_mean(path.name, (sibling.name for sibling in path.parent.glob("*")))
+            place = getattr(step.given["flow"], "place", step.place)
+            report(FlowError(f"{step.called()}: there is no flow file {path}.{hint}", place))
+        elif isinstance(path, Path):
+            step.flow = self.flow(path) or path

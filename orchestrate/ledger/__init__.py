@@ -1,0 +1,1 @@
+"""Runs, attempts and spooled batches on disk."""

@@ -1,0 +1,137 @@
+"""Each record's outcome, derived from the writes that bear on it. No count is ever stored."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from orchestrate.batching.outcomes import PRECEDENCE, Outcome, worst
+from orchestrate.ledger.entries import BatchEntry, LoopEntry, PartEntry, WriteEntry
+from orchestrate.ledger.journal import Journal
+
+
+class Mark(NamedTuple):
+    """What one write, inner loop or unfinished pass says of one record."""
+
+    outcome: Outcome
+    message: str = ""
+    basis: str = ""
+    write: WriteEntry | None = None
+    at: int = 0  # The record's position in that write's request.
+
+
+UNTOUCHED = Mark(Outcome.NOT_SENT, basis="no write")
+_UNFINISHED = Mark(Outcome.NOT_SENT, "its batch stopped before a write", "never left")
+
+
+class BatchAccount:
+    """One batch's parts and writes, and what the loops inside it came to, by part."""
+
+    def __init__(
+        self,
+        count: int,
+        parts: Sequence[PartEntry],
+        writes: Sequence[WriteEntry],
+        inner: Sequence[tuple[int, Outcome]] = (),
+    ) -> None:
+        self.count, self.parts, self.inner = count, parts, inner
+        self.writes = sorted(writes, key=lambda write: write.part)
+        self._narrowed = {
+            part.number: {position: at for at, position in enumerate(part.positions)}
+            for part in parts
+            if part.positions is not None
+        }
+
+    def _at(self, part: int, position: int) -> int | None:
+        return self._narrowed[part].get(position) if part else position
+
+    def marks(self, position: int) -> dict[str, Mark]:
+        """By write of the body. A later part's word replaces an earlier one's."""
+        marks: dict[str, Mark] = {}
+        for write in self.writes:
+            if (at := self._at(write.part, position)) is not None:
+                marks[write.site] = Mark(*write.judgement.of(at), write.judgement.basis, write, at)
+        for index, (part, outcome) in enumerate(self.inner):
+            if self._at(part, position) is not None:
+                marks[f"inner {index}"] = Mark(outcome, basis="inner loop")
+        holding = [part for part in self.parts if self._at(part.number, position) is not None]
+        if holding and holding[-1].unfinished:
+            marks["unfinished"] = _UNFINISHED
+        return marks
+
+    def mark(self, position: int) -> Mark:
+        """The mark that decides this record's outcome."""
+        return min(self.marks(position).values(), key=lambda m: PRECEDENCE[m.outcome], default=UNTOUCHED)
+
+    @property
+    def touched(self) -> bool:
+        return bool(self.writes or self.inner) or any(part.unfinished for part in self.parts)
+
+    def _odd_positions(self) -> set[int]:
+        odd = {position for positions in self._narrowed.values() for position in positions}
+        return odd.union(*(write.judgement.exceptions for write in self.writes if not write.part))
+
+    def runs(self) -> Iterator[tuple[Mark, Sequence[int]]]:
+        """Each deciding mark with the positions it holds for; the usual records are looked at once."""
+        odd = self._odd_positions()
+        usual = [at for at in range(self.count) if at not in odd] if odd else range(self.count)
+        if usual:
+            yield self.mark(usual[0]), usual
+        for position in sorted(odd):
+            yield self.mark(position), [position]
+
+    def counts(self) -> Counter[Outcome]:
+        counts: Counter[Outcome] = Counter()
+        for mark, positions in self.runs():
+            counts[mark.outcome] += len(positions)
+        return counts
+
+    def last_parts(self) -> list[PartEntry]:
+        """The parts that have the last word on at least one record."""
+        handed_on: Counter[int] = Counter()
+        for part in self.parts:
+            handed_on[part.parent] += len(part.positions or ())
+        return [p for p in self.parts if handed_on[p.number] < len(p.positions or range(self.count))]
+
+
+def is_failure(mark: Mark) -> bool:
+    """Not sent is a failure only where a write was due."""
+    if mark.outcome is not Outcome.NOT_SENT:
+        return mark.outcome is not Outcome.ACCEPTED
+    return mark is _UNFINISHED or (mark.write is not None and not mark.write.validate_only)
+
+
+class Accounts:
+    """The accounts of a run's loops: all of them, or one and those inside it."""
+
+    def __init__(self, journal: Journal, within: str | None = None) -> None:
+        self._journal = journal
+        if within is None:
+            loops = journal.find(LoopEntry)
+        else:
+            loops = journal.find(LoopEntry, address=within) + journal.under(LoopEntry, within)
+        self.loops = sorted(loops, key=lambda loop: loop.order)
+        self._inner: dict[tuple[str, int], list[tuple[int, Outcome]]] = defaultdict(list)
+        for loop in reversed(self.loops):  # Inner loops first: their outcome bears on the outer batch.
+            if loop.outer and loop.address != within:
+                outcomes = {o for _, account in self.of(loop) if account.touched for o in account.counts()}
+                if outcomes:
+                    outer, batch, part = loop.outer
+                    self._inner[outer, batch].append((part, worst(outcomes)))
+
+    def of(self, loop: LoopEntry) -> Iterator[tuple[BatchEntry, BatchAccount]]:
+        for page in pages(self._journal, loop.address):
+            parts, writes = self._journal.work_on(loop.address, page[0].number, page[-1].number)
+            for batch in page:
+                inner = self._inner.get((loop.address, batch.number), ())
+                mine = parts.get(batch.number, ()), writes.get(batch.number, ())
+                yield batch, BatchAccount(batch.count, *mine, inner)
+
+
+def pages(journal: Journal, loop: str) -> Iterator[list[BatchEntry]]:
+    """A loop's batches, some thousands at a time."""
+    after = 0
+    while page := journal.batch_entries(loop, after):
+        yield page
+        after = page[-1].number

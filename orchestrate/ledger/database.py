@@ -1,0 +1,193 @@
+"""A SQLite file of typed entries, with a format version."""
+
+from __future__ import annotations
+
+import sqlite3
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
+
+import msgspec
+
+from orchestrate.errors import LedgerError
+
+FORMAT_VERSION = 1
+PAGE = 2000
+
+
+class Entry(msgspec.Struct, omit_defaults=True, gc=False):
+    """A row: its key columns and, as JSON, all of it. A new field with a default needs no migration."""
+
+    table: ClassVar[str]
+    identity: ClassVar[tuple[str, ...]]
+    indexed: ClassVar[tuple[tuple[str, ...], ...]] = ()  # Other ways to look rows up.
+
+
+Row = TypeVar("Row", bound=Entry)
+
+
+@contextmanager
+def storing(path: Path) -> Iterator[None]:
+    """Turn the ways in which a disk fails into one clear error."""
+    try:
+        yield
+    except (sqlite3.Error, OSError, msgspec.DecodeError) as error:
+        raise _explained(error, path) from None
+
+
+def _explained(error: Exception, path: Path) -> LedgerError:
+    if isinstance(error, OSError | sqlite3.OperationalError) and "no such" not in str(error):
+        cause = getattr(error, "strerror", None) or error
+        return LedgerError(
+            f"the ledger cannot be written ({cause}). Free some disk space or mend the folder's "
+            "permissions, then resume. No request leaves unrecorded.",
+            path,
+            code="ledger_unwritable",
+        )
+    return LedgerError(
+        f"the ledger is damaged ({error}). Restore it from a backup. It is the only record of what was sent, "
+        "so check the destination before you send again under another ORCHESTRATE_HOME.",
+        path,
+        code="ledger_damaged",
+    )
+
+
+@cache
+def _columns(kind: type[Entry]) -> tuple[str, ...]:
+    return kind.identity + tuple(column for index in kind.indexed for column in index)
+
+
+def table_of(kind: type[Entry]) -> Iterator[str]:
+    """The statements that make an entry's table."""
+    columns, key = ", ".join(_columns(kind)), ", ".join(kind.identity)
+    yield f"CREATE TABLE {kind.table} ({columns}, entry, PRIMARY KEY ({key}))"
+    for index in kind.indexed:
+        yield f"CREATE INDEX {kind.table}_by_{index[0]} ON {kind.table} ({', '.join(index)})"
+
+
+@cache
+def _insert(kind: type[Entry]) -> str:
+    return f"REPLACE INTO {kind.table} VALUES ({', '.join('?' * (len(_columns(kind)) + 1))})"
+
+
+@cache
+def _decoder(kind: type[Entry]) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(kind)
+
+
+@cache
+def _matching(columns: tuple[str, ...]) -> str:
+    return " AND ".join(f"{column} = ?" for column in columns) or "1"
+
+
+def below(address: str) -> tuple[str, str]:
+    """The bounds of every address inside this one: "0" is the character after "/"."""
+    return f"{address}/", f"{address}0"
+
+
+class Database:
+    """Safe to share between threads. Changes wait in one open transaction until `commit`."""
+
+    def __init__(self, path: Path, schema: Sequence[str]) -> None:
+        self.path = path
+        self.lock = threading.RLock()
+        self._failure: LedgerError | None = None
+        with storing(path):
+            path.touch(0o600)  # SQLite gives its side files the same mode.
+            self._connection = sqlite3.connect(path, timeout=60, check_same_thread=False)
+            self._connection.isolation_level = "IMMEDIATE"
+        try:
+            self._prepare(schema)
+        except BaseException:
+            self._connection.close()
+            raise
+
+    def _prepare(self, schema: Sequence[str]) -> None:
+        self.sql("PRAGMA synchronous = NORMAL")
+        if self._version() == 0:
+            self.sql("PRAGMA journal_mode = WAL")
+            self.sql("BEGIN IMMEDIATE")
+            if self._version() == 0:  # Another process may have got there first.
+                for statement in (*schema, f"PRAGMA user_version = {FORMAT_VERSION}"):
+                    self.sql(statement)
+            self.commit()
+        if (version := self._version()) != FORMAT_VERSION:
+            raise LedgerError(
+                f"this ledger has format {version}, from a newer Orchestrate; this one reads format "
+                f"{FORMAT_VERSION}. Upgrade Orchestrate.",
+                self.path,
+                code="ledger_newer",
+            )
+
+    def _version(self) -> int:
+        return int(self.sql("PRAGMA user_version")[0][0])
+
+    def sql(self, statement: str, values: Sequence[object] = ()) -> list[Any]:
+        with self.lock:
+            try:
+                return self._connection.execute(statement, values).fetchall()
+            except sqlite3.Error as error:
+                self._failure = _explained(error, self.path)
+                raise self._failure from None
+
+    def sql_each(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
+        with self.lock, storing(self.path):
+            self._connection.executemany(statement, rows)
+
+    def put(self, entry: Entry) -> None:
+        kind = type(entry)
+        self.sql(_insert(kind), [*(getattr(entry, c) for c in _columns(kind)), msgspec.json.encode(entry)])
+
+    def select(self, kind: type[Row], where: str, values: Sequence[object]) -> list[Row]:
+        rows = self.sql(f"SELECT entry FROM {kind.table} WHERE {where}", values)
+        if not rows:
+            return []
+        with storing(self.path):
+            decode = _decoder(kind).decode
+            return [decode(entry) for (entry,) in rows]
+
+    def find(self, kind: type[Row], **equal: object) -> list[Row]:
+        """The entries with these values, in key order."""
+        where = f"{_matching(tuple(equal))} ORDER BY {', '.join(kind.identity)}"
+        return self.select(kind, where, list(equal.values()))
+
+    def get(self, kind: type[Row], *key: object) -> Row | None:
+        found = self.select(kind, _matching(kind.identity), key)
+        return found[0] if found else None
+
+    def under(self, kind: type[Row], address: str) -> list[Row]:
+        column = kind.identity[0]
+        return self.select(kind, f"{column} > ? AND {column} < ?", below(address))
+
+    def delete(self, kind: type[Entry], **equal: object) -> None:
+        self.sql(f"DELETE FROM {kind.table} WHERE {_matching(tuple(equal))}", list(equal.values()))
+
+    def commit(self) -> None:
+        """Safe against the death of this process."""
+        with self.lock, storing(self.path):
+            if self._connection.in_transaction:
+                self.sql("COMMIT")
+
+    @contextmanager
+    def durably(self) -> Iterator[None]:
+        """What is changed inside is committed whole or not at all, and survives a power cut."""
+        with self.lock:
+            if self._failure is not None:  # SQLite may have rolled back entries that this would build on.
+                raise self._failure
+            self.commit()
+            self.sql("PRAGMA synchronous = FULL")
+            self.sql("BEGIN IMMEDIATE")
+            try:
+                yield
+                self.commit()
+            finally:
+                with storing(self.path):
+                    self._connection.rollback()
+                self.sql("PRAGMA synchronous = NORMAL")
+
+    def close(self) -> None:
+        with self.lock:
+            self._connection.close()

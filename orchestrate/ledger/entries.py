@@ -1,0 +1,285 @@
+"""What the ledger stores. This is a stored format: later releases must read what it writes.
+
+An address names one execution of a step, such as `Load/3/Send/Import`: step names, with a pass number
+after each loop. `Load/3.2` is a later part of batch 3, holding some of its records.
+"""
+
+from __future__ import annotations
+
+from decimal import Decimal
+from typing import Any, Literal
+
+import msgspec
+
+from orchestrate.batching import Tally
+from orchestrate.batching.outcomes import Judgement
+from orchestrate.errors import Problem
+from orchestrate.ledger.database import Entry
+
+CANCELLED = Problem("cancelled", "The run was cancelled.")
+Mode = Literal["plan", "sandbox", "live"]
+PassState = Literal["running", "succeeded", "failed", "timed_out", "cancelled", "paused"]
+
+
+class RunEntry(Entry):
+    table = "runs"
+    identity = ("id",)
+
+    id: str
+    flow: str
+    mode: Mode
+    user: str
+    started: float
+    seed: str  # Makes random values repeat when the run is replayed.
+    origin: dict[str, Any] = {}  # How to build the flow again.
+    inputs: dict[str, str | None] = {}  # None where the value cannot be stored and must be given again.
+    flow_hash: str = ""
+    destinations: dict[str, str] = {}  # Each connection's URL.
+    files: dict[str, str] | None = None  # Path to SHA-256, of the flow's files and its sources.
+    out: str | None = None
+    rejects: str | None = None
+    again: bool = False
+    session: int = 0  # How often it has been started: 1, then once more for each resume or retry.
+    ended: float | None = None
+    ending: Literal["", "finished", "invalid", "paused"] = ""  # Empty while it runs, and after a crash.
+    status: str = "running"  # The summary's, kept here for listing runs.
+    errors: list[Problem] = []
+    reject_files: list[str] = []
+    settled: bool = False  # Outcomes have been settled since it last ran.
+    purged: bool = False
+
+
+class LoopEntry(Entry):
+    table = "loops"
+    identity = ("address",)
+
+    address: str
+    name: str
+    order: list[int]  # Sorts executions into flow order.
+    source: str
+    outer: tuple[str, int, int] | None = None  # The loop, batch and part that it runs in.
+    listed: bool = True  # False for branches and while passes that work on an outer loop's batch.
+    fingerprint: str | None = None
+    tally: Tally | None = None
+    complete: bool = False  # All its batches are in the spool.
+
+
+class Members(msgspec.Struct):
+    """Which records a batch holds. Outlives `purge`."""
+
+    numbers: list[int]
+    lines: list[int]
+    keys: list[str] | None
+
+
+class BatchEntry(Entry):
+    table = "batches"
+    identity = ("loop", "number")
+
+    loop: str
+    number: int
+    count: int
+    bytes: int
+    spooled: tuple[int, int]  # Offset and length.
+    members: msgspec.Raw
+    key: list[Any] | None = None
+    sum: Decimal | None = None
+
+
+class AsideEntry(Entry):
+    """A record that was set aside as invalid."""
+
+    table = "asides"
+    identity = ("loop", "number")
+
+    loop: str
+    number: int
+    line: int
+    reason: str
+    key: str | None = None
+
+
+class LeftOutEntry(Entry):
+    """The records that a loop filtered or dropped for one cause."""
+
+    table = "left_out"
+    identity = ("loop", "cause")
+
+    loop: str
+    cause: str
+    column: str
+    numbers: list[int]
+
+
+class PartEntry(Entry):
+    """One run of a loop's body. Part 0 is the whole batch; later parts send some of its records again."""
+
+    table = "parts"
+    identity = ("loop", "batch", "number")
+
+    loop: str
+    batch: int
+    number: int = 0
+    parent: int = 0
+    positions: list[int] | None = None
+    reason: Literal["", "halving", "try again", "retry"] = ""
+    state: PassState = "running"
+    unfinished: bool = False  # It ended with a write still to come.
+    errors: list[Problem] = []
+    started: float = 0
+    ended: float = 0
+    session: int = 0
+
+    @property
+    def address(self) -> str:
+        return pass_address(self.loop, self.batch, self.number)
+
+
+def pass_address(loop: str, batch: int, part: int = 0) -> str:
+    return f"{loop}/{batch}.{part}" if part else f"{loop}/{batch}"
+
+
+def is_inside(address: str, batch: str) -> bool:
+    return address == batch or address.startswith((f"{batch}/", f"{batch}."))
+
+
+def step_path(address: str) -> str:
+    """An address without its pass numbers."""
+    return "/".join(name for name in address.split("/") if not name[:1].isdigit())
+
+
+class WriteEntry(Entry):
+    """One request that can change another system. It stands as unknown from before it leaves."""
+
+    table = "writes"
+    identity = ("address",)
+    indexed = (("loop", "batch"), ("receipt",))
+
+    address: str
+    destination: str
+    request_hash: str
+    judgement: Judgement
+    time: float
+    session: int
+    loop: str = ""
+    batch: int = 0
+    part: int = 0
+    count: int = 1
+    refused: bool = False  # The server turned the whole request down, so halving may find out why.
+    validate_only: bool = False  # Not sent is then no failure.
+    receipt: str = ""
+    awaited: bool = False
+    import_shape: str = ""
+    connection: int | None = None  # Its place among the flow's connections.
+    account: str = ""  # The user name it was sent under.
+    fingerprints: list[str] = []
+    key_scope: str = ""
+
+    @property
+    def site(self) -> str:
+        """Which write of the body this is: the same in every part of a batch."""
+        return self.address.removeprefix(pass_address(self.loop, self.batch, self.part))
+
+    @property
+    def step(self) -> str:
+        return self.address.rpartition("/")[2]
+
+    @property
+    def pending(self) -> bool:
+        return bool(self.receipt) and not self.awaited
+
+
+class AttemptEntry(Entry):
+    table = "attempts"
+    identity = ("address", "started", "number")
+
+    address: str
+    started: float
+    number: int
+    ended: float | None = None
+    verdict: str = "sending"
+    status: int | None = None
+    message: str = ""
+
+
+class ChildEntry(Entry):
+    table = "children"
+    identity = ("address",)
+    indexed = (("id",),)
+
+    address: str
+    id: str
+    flow: str
+    status: str
+    started: float
+    ended: float
+    errors: list[Problem] = []
+
+
+class LogEntry(Entry):
+    table = "logs"
+    identity = ("address",)
+    indexed = (("log",),)
+
+    address: str
+    order: list[int]
+    time: float
+    level: str
+    message: str
+    log: str = ""  # The name of the log file it is a row of, if any.
+    heading: str = ""  # That file's first row.
+
+
+class NoteEntry(Entry):
+    """A warning about the run as a whole."""
+
+    table = "notes"
+    identity = ("code", "subject")
+
+    code: str
+    subject: str
+    message: str
+
+
+class DocumentEntry(Entry):
+    table = "documents"
+    identity = ("address",)
+    indexed = (("path",),)
+
+    address: str
+    title: str
+    path: str
+    bytes: int
+    labels: list[str] = []
+
+
+class PauseEntry(Entry):
+    table = "pauses"
+    identity = ("address",)
+
+    address: str
+    kind: Literal["approval", "signal"]
+    name: str
+    message: str
+    since: float
+    deadline: float | None = None
+    answered: float | None = None
+    answered_by: str = ""
+    approved: bool = True
+    payload: str = "null"  # JSON.
+
+
+RUN_TABLES: tuple[type[Entry], ...] = (
+    LoopEntry,
+    BatchEntry,
+    AsideEntry,
+    LeftOutEntry,
+    PartEntry,
+    WriteEntry,
+    AttemptEntry,
+    ChildEntry,
+    LogEntry,
+    NoteEntry,
+    DocumentEntry,
+    PauseEntry,
+)

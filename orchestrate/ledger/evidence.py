@@ -1,0 +1,82 @@
+"""What happened to each record, and how that is known."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from heapq import merge
+from typing import NamedTuple
+
+from orchestrate.ledger.accounts import Accounts
+from orchestrate.ledger.entries import AsideEntry, LeftOutEntry, LoopEntry
+from orchestrate.ledger.journal import Journal, members_of
+
+
+class RecordEvidence(NamedTuple):
+    loop: str
+    record: int
+    key: str | None
+    source: str
+    line: int | None
+    batch: int | None
+    outcome: str
+    import_id: str | None
+    message: str
+    time: str | None
+    known_by: str
+    destination: str | None = None
+    request_hash: str | None = None
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
+
+
+def evidence(journal: Journal) -> Iterator[RecordEvidence]:
+    """Every record that each loop read: those in batches, by batch, then those left out, by number."""
+    accounts = Accounts(journal)
+    for loop in accounts.loops:
+        yield from _batched(accounts, loop)
+        left_out = (_left_out(loop, entry) for entry in journal.find(LeftOutEntry, loop=loop.address))
+        yield from merge(_invalid(journal, loop), *left_out, key=lambda found: found.record)
+
+
+def _batched(accounts: Accounts, loop: LoopEntry) -> Iterator[RecordEvidence]:
+    for batch, account in accounts.of(loop):
+        members = members_of(batch)
+        marks = {position: mark for mark, positions in account.runs() for position in positions}
+        for position, number in enumerate(members.numbers):
+            mark = marks[position]
+            write = mark.write
+            yield RecordEvidence(
+                loop.address,
+                number,
+                members.keys[position] if members.keys else None,
+                loop.source,
+                members.lines[position] or None,
+                batch.number,
+                mark.outcome.value,
+                (write.receipt or None) if write else None,
+                mark.message,
+                timestamp(write.time) if write else None,
+                mark.basis,
+                write.destination if write else None,
+                write.request_hash if write else None,
+            )
+
+
+def _unbatched(
+    loop: LoopEntry, number: int, outcome: str, reason: str, key: str | None = None, line: int = 0
+) -> RecordEvidence:
+    return RecordEvidence(
+        loop.address, number, key, loop.source, line or None, None, outcome, None, reason, None, "never left"
+    )
+
+
+def _invalid(journal: Journal, loop: LoopEntry) -> Iterator[RecordEvidence]:
+    for aside in journal.find(AsideEntry, loop=loop.address):
+        yield _unbatched(loop, aside.number, "invalid", aside.reason, aside.key, aside.line)
+
+
+def _left_out(loop: LoopEntry, entry: LeftOutEntry) -> Iterator[RecordEvidence]:
+    return (_unbatched(loop, number, entry.column, entry.cause) for number in sorted(entry.numbers))

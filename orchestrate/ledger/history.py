@@ -1,0 +1,231 @@
+"""Looking at stored runs, and the changes to one that need no flow."""
+
+from __future__ import annotations
+
+import getpass
+import shutil
+import time
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from msgspec.structs import replace
+
+from orchestrate.data import to_json, write_table
+from orchestrate.errors import FlowError, did_you_mean
+from orchestrate.ledger.database import storing
+from orchestrate.ledger.entries import (
+    CANCELLED,
+    AttemptEntry,
+    BatchEntry,
+    ChildEntry,
+    DocumentEntry,
+    LogEntry,
+    LoopEntry,
+    PartEntry,
+    PauseEntry,
+    RunEntry,
+    WriteEntry,
+    is_inside,
+    pass_address,
+)
+from orchestrate.ledger.evidence import RecordEvidence, evidence
+from orchestrate.ledger.home import Home
+from orchestrate.ledger.journal import Journal
+from orchestrate.ledger.outbox import refuse_overwriting
+from orchestrate.ledger.settling import settle
+from orchestrate.ledger.summary import Summary, summarise
+
+if TYPE_CHECKING:
+    import polars
+
+
+class BatchDetails(NamedTuple):
+    address: str
+    batch: BatchEntry
+    parts: list[PartEntry]
+    writes: list[WriteEntry]
+    attempts: list[AttemptEntry]
+    children: list[ChildEntry]
+    logs: list[LogEntry]
+    documents: list[DocumentEntry]
+
+
+def current_user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container may run under an id that has no name.
+        return "unknown"
+
+
+def runs(home: str | Path | None = None) -> list[RunEntry]:
+    """Newest first, each with its present status."""
+    with Home(home) as opened:
+        entries = opened.runs()
+    return [run if run.ending else replace(run, status=Run(run.id, home).summary().status) for run in entries]
+
+
+def batch_address(journal: Journal, batch: int | str) -> str:
+    """From a number, where the run has one outermost loop, or an address such as `Load/3`."""
+    loop, _, number = str(batch).rpartition("/")
+    outermost = [entry.address for entry in journal.find(LoopEntry) if entry.outer is None]
+    writing = [address for address in outermost if journal.under(WriteEntry, address)]
+    if not loop and len(candidates := writing or outermost) == 1:
+        loop = candidates[0]
+    if not number.isdecimal() or journal.get(BatchEntry, loop, int(number)) is None:
+        loops = ", ".join(outermost) or "none"
+        cause = f'Run {journal.run.id} has no batch "{batch}". Give LOOP/NUMBER; its loops are: {loops}.'
+        raise FlowError(cause, code="unknown_batch")
+    return pass_address(loop, int(number))
+
+
+class Run:
+    """A stored run, by its id or "last". A child's id gives the part of its parent that it ran."""
+
+    def __init__(self, run: str, home: str | Path | None = None) -> None:
+        self._home = home
+        root, _, child = run.partition(".")
+        with Home(home) as opened:
+            self.id = opened.run(root).id
+        self.child: ChildEntry | None = None
+        if child:
+            with self.journal() as journal:
+                self.child = next(iter(journal.find(ChildEntry, id=run)), None)
+            if self.child is None:
+                raise FlowError(f'Run {root} has no child run "{run}".', code="unknown_run")
+
+    @contextmanager
+    def journal(self) -> Iterator[Journal]:
+        """The run's ledger, to read."""
+        with Home(self._home) as home, Journal(home, home.run(self.id)) as journal:
+            yield journal
+
+    @contextmanager
+    def _changing(self) -> Iterator[Journal]:
+        with Home(self._home) as home, home.working_on(self.id), Journal(home, home.run(self.id)) as journal:
+            yield journal
+            journal.commit()
+            journal.run.status = summarise(journal).status
+            home.save(journal.run)
+
+    @property
+    def details(self) -> RunEntry:
+        """Its flow, mode, user, times, destinations, and the hashes of its flow and sources."""
+        with Home(self._home) as home:
+            return home.run(self.id)
+
+    def summary(self) -> Summary:
+        with self.journal() as journal:
+            if self.child is None:
+                return summarise(journal, running=not journal.run.ending and journal.home.is_busy(self.id))
+            summary = summarise(journal, self.child.address)
+        status = (
+            summary.status
+            if self.child.status == "succeeded" or summary.status == "unknown"
+            else self.child.status
+        )
+        errors = summary.errors or self.child.errors
+        return replace(summary, run=self.child.id, flow=self.child.flow, status=status, errors=errors)
+
+    def batch(self, batch: int | str) -> BatchDetails:
+        with self.journal() as journal:
+            loop, _, number = (address := batch_address(journal, batch)).rpartition("/")
+            parts = journal.find(PartEntry, loop=loop, batch=int(number))
+
+            def inside(kind: Any) -> list[Any]:
+                passes = {address, *(part.address for part in parts)}
+                return [entry for each in sorted(passes) for entry in journal.under(kind, each)]
+
+            (entry,) = journal.find(BatchEntry, loop=loop, number=int(number))
+            kinds = (WriteEntry, AttemptEntry, ChildEntry, LogEntry, DocumentEntry)
+            return BatchDetails(address, entry, parts, *map(inside, kinds))
+
+    def logs(self) -> list[LogEntry]:
+        with self.journal() as journal:
+            found = journal.under(LogEntry, self.child.address) if self.child else journal.find(LogEntry)
+        return sorted(found, key=lambda entry: entry.order)
+
+    def records(
+        self, outcome: str | None = None, record: str | int | None = None
+    ) -> Iterator[RecordEvidence]:
+        """What happened to each record, or to those with one outcome, or to one by its key or number."""
+        with self.journal() as journal:
+            for found in evidence(journal):
+                named = record is None or str(record) == (
+                    found.key if isinstance(record, str) and found.key else str(found.record)
+                )
+                if named and outcome in (None, found.outcome):
+                    yield found
+
+    def frame(self) -> polars.DataFrame:
+        """`records` as a polars frame."""
+        import polars
+
+        numbers = ("record", "line", "batch")
+        schema = {name: polars.Int64 if name in numbers else polars.String for name in RecordEvidence._fields}
+        return polars.DataFrame(list(self.records()), schema=schema, orient="row")
+
+    def write_records(self, path: str | Path, outcome: str | None = None) -> Path:
+        """`records` as CSV or, by the extension, Excel."""
+        refuse_overwriting(Path(path), self.details.files or ())
+        return write_table(path, RecordEvidence._fields, self.records(outcome))
+
+    def settle(
+        self, *, delivered: bool, batch: int | str | None = None, records: Collection[str | int] = ()
+    ) -> int:
+        """Say that unknown records did arrive, or that they did not and are to be resent. Gives how many."""
+        with self._changing() as journal:
+            is_step = batch is not None and journal.get(WriteEntry, str(batch)) is not None
+            within = None if batch is None else str(batch) if is_step else batch_address(journal, batch)
+            journal.run.settled = True
+            return settle(journal, delivered, current_user(), within, {str(record) for record in records})
+
+    def cancel(self, batch: int | str | None = None) -> None:
+        """Stop the run or one batch, whether or not it is running. Requests in flight finish."""
+        with self.journal() as journal:
+            journal.cancel("" if batch is None else batch_address(journal, batch))
+            is_waiting = journal.run.ending == "paused" and not journal.home.is_busy(self.id)
+        if batch is None and is_waiting:
+            with self._changing() as journal:
+                journal.run.ending, journal.run.errors = "finished", [CANCELLED]
+
+    def answer(
+        self, kind: str, name: str | None, batch: int | str | None, approved: bool = True, payload: Any = None
+    ) -> None:
+        """Record an approval, a refusal or a signal. The run acts on it when it is resumed."""
+        with self._changing() as journal:
+            waiting = [
+                pause for pause in journal.find(PauseEntry) if pause.answered is None and pause.kind == kind
+            ]
+            within = None if batch is None else batch_address(journal, batch)
+            chosen = [
+                p for p in waiting if name in (None, p.name) and (not within or is_inside(p.address, within))
+            ]
+            if len(chosen) != 1 or journal.run.ending != "paused":
+                raise FlowError(
+                    _not_one_pause(self.id, kind, name, waiting if journal.run.ending == "paused" else []),
+                    code="not_waiting",
+                )
+            answer = {"answered": time.time(), "answered_by": current_user(), "approved": approved}
+            journal.put(replace(chosen[0], payload=to_json(payload).decode(), **answer))
+
+    def purge(self) -> None:
+        """Delete record contents, replies, and the run's own documents and reject files. Keep the evidence."""
+        with self._changing() as journal, storing(journal.folder):
+            for pause in journal.find(PauseEntry):
+                journal.put(replace(pause, payload="null"))
+            journal.drop_payloads(thoroughly=True)
+            shutil.rmtree(journal.folder / "documents", ignore_errors=True)
+            for path in (*journal.folder.glob("rejects-*"), *journal.folder.glob("input-*")):
+                path.unlink()
+            journal.run.reject_files = [path for path in journal.run.reject_files if Path(path).exists()]
+            journal.run.purged = True
+
+
+def _not_one_pause(run: str, kind: str, name: str | None, waiting: list[PauseEntry]) -> str:
+    if not waiting:
+        return f"Run {run} is not waiting for {'an approval' if kind == 'approval' else 'a signal'}."
+    hint = did_you_mean(name, {pause.name for pause in waiting} - {name}) if name else ""
+    listed = ", ".join(f'"{pause.name}" at {pause.address}' for pause in waiting[:10])
+    return f"Run {run} is waiting for {listed}.{hint} Name one, with --batch if need be."

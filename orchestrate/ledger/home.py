@@ -1,0 +1,136 @@
+"""The folder that holds every run, and the index they share: the runs, and what each has sent."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Self
+
+from orchestrate.errors import FlowError, InputError, did_you_mean
+from orchestrate.ledger.database import Database, storing, table_of
+from orchestrate.ledger.entries import RunEntry
+
+# A claim stands for as long as its request, or its keyed record, may be on the server.
+_SCHEMA = (
+    *table_of(RunEntry),
+    "CREATE TABLE claims (fingerprint, run, address, PRIMARY KEY (fingerprint, run, address)) WITHOUT ROWID",
+)
+_KEYS_IN_A_QUERY = 500
+
+
+class Repeated(InputError):
+    """An earlier run delivered this request, or left it unknown."""
+
+    code = "repeat"
+
+
+def default_folder() -> Path:
+    if chosen := os.environ.get("ORCHESTRATE_HOME"):
+        return Path(chosen)
+    import platformdirs
+
+    return platformdirs.user_data_path("orchestrate")
+
+
+class Home:
+    def __init__(self, folder: str | Path | None = None) -> None:
+        self.folder = Path(folder or default_folder()).expanduser().absolute()
+        with storing(self.folder):
+            self.folder.mkdir(0o700, parents=True, exist_ok=True)
+            (self.folder / "runs").mkdir(0o700, exist_ok=True)
+        self._index = Database(self.folder / "ledger.sqlite", _SCHEMA)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._index.close()
+
+    def folder_of(self, run: str) -> Path:
+        return self.folder / "runs" / run
+
+    def save(self, run: RunEntry) -> None:
+        with self._index.lock:
+            self._index.put(run)
+            self._index.commit()
+
+    def runs(self) -> list[RunEntry]:
+        """Newest first."""
+        return sorted(self._index.find(RunEntry), key=lambda run: run.started, reverse=True)
+
+    def run(self, run: str) -> RunEntry:
+        """The run with this id, or the newest for "last"."""
+        if found := self._index.get(RunEntry, run):
+            return found
+        known = self.runs()
+        if run == "last" and known:
+            return known[0]
+        hint = did_you_mean(run, (entry.id for entry in known))
+        raise FlowError(
+            f'There is no run "{run}" in {self.folder}.{hint} `orchestrate runs` lists them.',
+            code="unknown_run",
+        )
+
+    @contextmanager
+    def working_on(self, run: str) -> Iterator[None]:
+        """Keep every other process off this run. The system lifts the lock if this one dies."""
+        path = self.folder_of(run) / "lock"
+        with storing(path):
+            path.parent.mkdir(0o700, exist_ok=True)
+            path.touch(0o600)
+            lock = sqlite3.connect(path, timeout=0.1, isolation_level=None)
+        try:
+            try:
+                lock.execute("PRAGMA journal_mode = OFF")
+                lock.execute("BEGIN EXCLUSIVE")
+            except sqlite3.OperationalError:
+                raise FlowError(
+                    f"Another process is working on run {run}. Wait for it, or stop it with "
+                    f"`orchestrate cancel {run}`.",
+                    code="run_busy",
+                ) from None
+            yield
+        finally:
+            lock.close()
+
+    def is_busy(self, run: str) -> bool:
+        try:
+            with self.working_on(run):
+                return False
+        except FlowError:
+            return True
+
+    def claimed(self, fingerprints: Sequence[str], other_than: str) -> dict[str, str]:
+        """Of these fingerprints, those that another run has claimed, each with that run."""
+        found: dict[str, str] = {}
+        for start in range(0, len(fingerprints), _KEYS_IN_A_QUERY):
+            some = fingerprints[start : start + _KEYS_IN_A_QUERY]
+            marks = ", ".join("?" * len(some))
+            query = f"SELECT fingerprint, run FROM claims WHERE run != ? AND fingerprint IN ({marks})"
+            found.update(self._index.sql(query, [other_than, *some]))
+        return found
+
+    def claim(self, run: str, address: str, fingerprints: Sequence[str], exclusive: Sequence[str]) -> None:
+        """Claim them all, unless another run holds one of `exclusive`: one step, so two runs cannot race."""
+        with self._index.durably():
+            if earlier := self.claimed(exclusive, run):
+                raise repeat_of(address, next(iter(earlier.values())))
+            rows = ((fingerprint, run, address) for fingerprint in fingerprints)
+            self._index.sql_each("REPLACE INTO claims VALUES (?, ?, ?)", rows)
+
+    def release(self, run: str, address: str, fingerprints: Sequence[str]) -> None:
+        with self._index.lock:
+            rows = ((fingerprint, run, address) for fingerprint in fingerprints)
+            self._index.sql_each("DELETE FROM claims WHERE fingerprint = ? AND run = ? AND address = ?", rows)
+            self._index.commit()
+
+
+def repeat_of(what: str, earlier: str) -> Repeated:
+    return Repeated(
+        f"{what} would repeat what run {earlier} delivered to the same destination, or left unknown there. "
+        f"Use `orchestrate resume {earlier}` to finish that run or `orchestrate retry {earlier}` to resend "
+        "its rejected records. To send it all a second time, add --again."
+    )

@@ -1,0 +1,222 @@
+"""One run's ledger: its entries, the values recorded at each address, and its spooled batches."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from typing import Self
+
+import msgspec
+
+from orchestrate.batching import Batch
+from orchestrate.batching.outcomes import Outcome
+from orchestrate.errors import LedgerError
+from orchestrate.ledger.database import PAGE, Database, Entry, Row, below, storing, table_of
+from orchestrate.ledger.entries import (
+    RUN_TABLES,
+    AsideEntry,
+    AttemptEntry,
+    BatchEntry,
+    LeftOutEntry,
+    Members,
+    PartEntry,
+    RunEntry,
+    WriteEntry,
+)
+from orchestrate.ledger.home import Home
+from orchestrate.ledger.spool import Spool, open_private
+
+_SCHEMA = (
+    *(statement for kind in RUN_TABLES for statement in table_of(kind)),
+    "CREATE TABLE payloads (address PRIMARY KEY, value)",
+)
+_COMMIT_EVERY = 1.0  # Seconds of work that a crash may lose. Writes are committed at once.
+_ON_THE_SERVER = {Outcome.ACCEPTED, Outcome.UNKNOWN}
+
+
+class Shared:
+    """Lives in the process that coordinates a run; a worker reaches it through its methods alone."""
+
+
+class Journal(Shared):
+    def __init__(self, home: Home, run: RunEntry, new: bool = False) -> None:
+        self.home, self.run = home, run
+        self.folder = home.folder_of(run.id)
+        path = self.folder / "ledger.sqlite"
+        if not new and not (path.is_file() and path.stat().st_size):
+            raise LedgerError("this run's ledger is missing or empty.", path, code="ledger_damaged")
+        self._database = Database(path, _SCHEMA)
+        self._spool = Spool(self.folder / "spool")
+        self._committed = time.monotonic()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._database.close()
+        self._spool.close()
+
+    def put(self, entry: Entry) -> None:
+        self._database.put(entry)
+        if time.monotonic() - self._committed > _COMMIT_EVERY:
+            self.commit()
+
+    def commit(self) -> None:
+        with self._database.lock:
+            self._spool.flush()
+            self._database.commit()
+            self._committed = time.monotonic()
+
+    def get(self, kind: type[Row], *key: object) -> Row | None:
+        return self._database.get(kind, *key)
+
+    def find(self, kind: type[Row], **equal: object) -> list[Row]:
+        return self._database.find(kind, **equal)
+
+    def under(self, kind: type[Row], address: str) -> list[Row]:
+        """The entries of everything that ran inside this address."""
+        return self._database.under(kind, address)
+
+    def delete(self, kind: type[Entry], **equal: object) -> None:
+        self._database.delete(kind, **equal)
+
+    def count(self, kind: type[Entry]) -> int:
+        return int(self._database.sql(f"SELECT count(*) FROM {kind.table}")[0][0])
+
+    def pending_imports(self, within: str | None) -> list[WriteEntry]:
+        writes = (
+            self._database.select(WriteEntry, "receipt > ''", ())
+            if within is None
+            else self.under(WriteEntry, within)
+        )
+        return [write for write in writes if write.pending]
+
+    def keep(self, address: str, value: bytes) -> None:
+        self._database.sql("REPLACE INTO payloads VALUES (?, ?)", (address, value))
+
+    def kept(self, address: str) -> bytes | None:
+        rows = self._database.sql("SELECT value FROM payloads WHERE address = ?", (address,))
+        return rows[0][0] if rows else None
+
+    def forget_reads(self, address: str) -> None:
+        """So that a failed pass asks again, unless what it read has led to a write that may have landed."""
+        writes = self.under(WriteEntry, address)
+        if not any(write.judgement.outcomes(write.count) & _ON_THE_SERVER for write in writes):
+            query = "DELETE FROM payloads WHERE address > ? AND address < ? AND instr(address, '#read')"
+            self._database.sql(query, below(address))
+
+    def forget_loop(self, loop: str, keep_left_out: bool = False) -> None:
+        """Drop a loop's batches and all that ran inside them. Only for a loop that has written nothing."""
+        left_out: list[type[Entry]] = [] if keep_left_out else [AsideEntry, LeftOutEntry]
+        for kind in [*left_out, BatchEntry, PartEntry]:
+            self._database.delete(kind, loop=loop)
+        tables = {kind.table: kind.identity[0] for kind in RUN_TABLES} | {"payloads": "address"}
+        for table, column in tables.items():
+            if column in ("address", "loop"):
+                self._database.sql(f"DELETE FROM {table} WHERE {column} > ? AND {column} < ?", below(loop))
+
+    def add_batch(self, loop: str, batch: Batch) -> None:
+        members = Members(batch.numbers, batch.lines, batch.keys)
+        spooled = self._spool.append(batch.pack())
+        listed = msgspec.Raw(msgspec.json.encode(members))
+        self.put(
+            BatchEntry(loop, batch.number, batch.count, batch.size, spooled, listed, batch.key, batch.sum)
+        )
+
+    def batch_entries(self, loop: str, after: int = 0) -> list[BatchEntry]:
+        """The next page of a loop's batches."""
+        where = f"loop = ? AND number > ? ORDER BY number LIMIT {PAGE}"
+        return self._database.select(BatchEntry, where, (loop, after))
+
+    def work_on(
+        self, loop: str, first: int, last: int
+    ) -> tuple[dict[int, list[PartEntry]], dict[int, list[WriteEntry]]]:
+        """The parts and the writes of these batches, by batch."""
+        where, values = "loop = ? AND batch BETWEEN ? AND ?", (loop, first, last)
+        parts: dict[int, list[PartEntry]] = {}
+        writes: dict[int, list[WriteEntry]] = {}
+        for part in self._database.select(PartEntry, f"{where} ORDER BY batch, number", values):
+            parts.setdefault(part.batch, []).append(part)
+        for write in self._database.select(WriteEntry, where, values):
+            writes.setdefault(write.batch, []).append(write)
+        return parts, writes
+
+    def load_batch(self, spooled: tuple[int, int]) -> Batch:
+        with storing(self._spool.path):
+            return Batch.unpack(self._spool.read(*spooled))
+
+    def claimed_elsewhere(self, fingerprints: Sequence[str]) -> dict[str, str]:
+        return self.home.claimed(fingerprints, self.run.id)
+
+    def claim(
+        self, write: WriteEntry, attempt: AttemptEntry, keys: Sequence[str], exclusive: Sequence[str]
+    ) -> None:
+        """Record for good that a request is about to leave. If this fails, it must not."""
+        if fingerprints := [*write.fingerprints, *key_fingerprints(write.key_scope, keys)]:
+            self.home.claim(self.run.id, write.address, fingerprints, exclusive)
+        with self._database.lock:
+            self._spool.flush(durably=True)
+            with self._database.durably():
+                self._database.put(write)
+                self._database.put(attempt)
+
+    def conclude(
+        self,
+        write: WriteEntry,
+        keys: Sequence[str],
+        attempt: AttemptEntry | None = None,
+        result: bytes | None = None,
+    ) -> None:
+        """Record what became of a write, and free for later runs whatever is surely not on the server."""
+        with self._database.lock:
+            self._database.put(write)
+            if attempt is not None:
+                self._database.put(attempt)
+            if result is not None:
+                self.keep(write.address, result)
+            self.commit()
+        outcomes = write.judgement.outcomes(write.count)
+        if outcomes - _ON_THE_SERVER:
+            absent = [key for at, key in enumerate(keys) if write.judgement.of(at)[0] not in _ON_THE_SERVER]
+            freed = key_fingerprints(write.key_scope, absent)
+            freed += [] if outcomes & _ON_THE_SERVER else write.fingerprints
+            self.home.release(self.run.id, write.address, freed)
+
+    def keys_of(self, write: WriteEntry) -> list[str]:
+        """The declared keys of the records in a write, in their order there."""
+        batch = self.get(BatchEntry, write.loop, write.batch)
+        keys = members_of(batch).keys if batch else None
+        part = self.get(PartEntry, write.loop, write.batch, write.part) if keys else None
+        return [keys[at] for at in part.positions] if keys and part and part.positions else keys or []
+
+    def cancel(self, address: str) -> None:
+        """A file, not a row: whoever cancels does not hold the ledger. The empty address is the whole run."""
+        with storing(self.folder), open_private(self.folder / "cancelled", "ab") as file:
+            file.write(f"{address}\n".encode())
+
+    def cancelled(self) -> set[str]:
+        path = self.folder / "cancelled"
+        return set(path.read_text("utf-8").splitlines()) if path.exists() else set()
+
+    def uncancel(self, *addresses: str) -> None:
+        kept = self.cancelled() - set(addresses)
+        (self.folder / "cancelled").unlink(missing_ok=True)
+        for address in kept:
+            self.cancel(address)
+
+    def drop_payloads(self, thoroughly: bool = False) -> None:
+        """Delete record contents and replies. Thoroughly: also from the file's freed pages."""
+        self._spool.discard()
+        self._database.sql("DELETE FROM payloads")
+        self.commit()
+        if thoroughly:
+            self._database.sql("VACUUM")
+            self._database.sql("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+def members_of(batch: BatchEntry) -> Members:
+    return msgspec.json.decode(batch.members, type=Members)
+
+
+def key_fingerprints(scope: str, keys: Sequence[str]) -> list[str]:
+    return [f"{scope}:{key}" for key in keys] if scope else []

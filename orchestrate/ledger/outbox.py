@@ -1,0 +1,110 @@
+"""Where stored documents and a plan's requests land: the `--out` folder, or else the run's own."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections.abc import Iterable
+from itertools import count
+from pathlib import Path
+
+from orchestrate.errors import FlowError, StepError
+from orchestrate.ledger.entries import DocumentEntry
+from orchestrate.ledger.journal import Journal, Shared
+
+_BATCH_FILE = re.compile(r"batch-\d{5,}.*")
+_LONGEST_NAME = 200
+
+
+def refuse_overwriting(target: Path, protected: Iterable[str]) -> None:
+    """Links count too."""
+    for path in protected if target.exists() else ():
+        if Path(path).exists() and target.samefile(path):
+            raise FlowError(
+                f"writing here would replace {path}, which the run reads. Choose another place.", target
+            )
+
+
+def batch_files_in(folder: Path, overwrite: bool, protected: Iterable[str]) -> list[Path]:
+    """Those to remove. Left there, an earlier run's last batches would pass for this run's."""
+    if folder.exists() and not folder.is_dir():
+        raise FlowError("this is a file. Give --out a folder.", folder)
+    found = [
+        path for path in folder.glob("batch-*") if _BATCH_FILE.fullmatch(path.name) and not path.is_dir()
+    ]
+    if found and not overwrite:
+        cause = f"this folder already holds batch files, such as {min(found).name}."
+        raise FlowError(
+            f"{cause} Choose another, or add --overwrite to remove them.", folder, code="out_not_empty"
+        )
+    for path in found:
+        refuse_overwriting(path, protected)
+    return found
+
+
+class Outbox(Shared):
+    def __init__(self, journal: Journal, protected: list[str], stale: list[Path]) -> None:
+        self._journal, self._protected, self._stale = journal, protected, stale
+        self.chosen = journal.run.out is not None
+        self._folder = Path(journal.run.out) if journal.run.out else journal.folder / "documents"
+        self._lock = threading.Lock()
+        self._paths = {entry.address: entry.path for entry in journal.find(DocumentEntry)}
+        self._taken = {Path(path).name.casefold() for path in self._paths.values()}
+        self._copies: dict[str, count[int]] = {}
+        self._ready = False
+
+    def make_ready(self) -> None:
+        """Put off until there is something to write, so that a run that fails its checks removes nothing."""
+        if not self._ready:
+            self._folder.mkdir(0o777 if self.chosen else 0o700, parents=True, exist_ok=True)
+            for path in self._stale:
+                path.unlink(missing_ok=True)
+            self._ready = True
+
+    def is_private(self) -> bool:
+        return not self.chosen
+
+    def store(self, address: str, title: str, content: bytes, labels: Iterable[str] = ()) -> str:
+        """Two documents with one title both stay: the second is numbered."""
+        try:
+            with self._lock:
+                self.make_ready()
+                if address not in self._paths:
+                    self._paths[address] = f"{self._folder}/{self._free_name(title)}"
+            self._write(self._paths[address], content)
+        except OSError as error:
+            raise StepError(f'"{title}" cannot be written ({error.strerror}).', self._folder) from None
+        self._journal.put(DocumentEntry(address, title, self._paths[address], len(content), list(labels)))
+        return self._paths[address]
+
+    def show_request(self, address: str, body: bytes, extension: str) -> None:
+        """Named for its batch, and for its step too where a batch makes several."""
+        if self.chosen:
+            *outer, step = address.split("/")
+            numbers = "-".join(name.zfill(5) for name in outer if name[0].isdigit())
+            name = f"batch-{numbers}" if numbers else f"request-{step}"
+            is_taken = f"{name}{extension}".casefold() in self._taken
+            self.store(address, f"{name}-{step}{extension}" if is_taken else f"{name}{extension}", body)
+
+    def _free_name(self, title: str) -> str:
+        name = re.sub(r'[\x00-\x1f/\\:*?"<>|]', "_", title).strip(" .") or "document"
+        stem, dot, extension = name.rpartition(".") if "." in name[-12:] else (name, "", "")
+        stem = stem.encode()[:_LONGEST_NAME].decode(errors="ignore")
+        name = f"{stem}{dot}{extension}"
+        first = name.casefold()
+        while name.casefold() in self._taken:
+            name = f"{stem}-{next(self._copies.setdefault(first, count(2)))}{dot}{extension}"
+        self._taken.add(name.casefold())
+        return name
+
+    def _write(self, path: str, content: bytes) -> None:
+        """Only ever creates a file, so that no link in the folder can lead outside it."""
+        try:
+            with open(path, "xb") as file:
+                file.write(content)
+        except FileExistsError:
+            refuse_overwriting(Path(path), self._protected)
+            Path(path).unlink()
+            self._write(path, content)
+        if not self.chosen:
+            Path(path).chmod(0o600)

@@ -1,0 +1,73 @@
+"""The file in which a run's batches wait."""
+
+from __future__ import annotations
+
+import os
+import threading
+from pathlib import Path
+from typing import BinaryIO
+
+from orchestrate.errors import LedgerError
+from orchestrate.ledger.database import storing
+
+
+def open_private(path: Path, mode: str) -> BinaryIO:
+    """Open a binary file that, if new, only its owner can read."""
+    return open(path, mode, opener=lambda name, flags: os.open(name, flags, 0o600))  # type: ignore[return-value]
+
+
+class Spool:
+    """Append-only, so that what the ledger points at never moves."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._lock = threading.Lock()
+        self._file: BinaryIO | None = None
+        self._end = 0
+        self._appending = False
+        self._synced = True
+
+    def _opened(self) -> BinaryIO:
+        if self._file is None:
+            self._file = open_private(self.path, "a+b")
+            self._end = self._file.seek(0, os.SEEK_END)
+        return self._file
+
+    def append(self, content: bytes) -> tuple[int, int]:
+        with self._lock, storing(self.path):
+            file = self._opened()
+            if not self._appending:
+                file.seek(self._end)
+            file.write(content)
+            self._appending, self._synced = True, False
+            self._end += len(content)
+            return self._end - len(content), len(content)
+
+    def read(self, offset: int, length: int) -> bytes:
+        with self._lock, storing(self.path):
+            file = self._opened()
+            file.seek(offset)
+            self._appending = False
+            content = file.read(length)
+        if len(content) != length:
+            raise LedgerError("the run's batches are gone or cut short.", self.path, code="ledger_damaged")
+        return content
+
+    def flush(self, durably: bool = False) -> None:
+        with self._lock, storing(self.path):
+            if self._file is not None and not self._synced:
+                self._file.flush()
+                if durably:
+                    os.fsync(self._file.fileno())
+                    self._synced = True
+
+    def close(self) -> None:
+        file, self._file = self._file, None
+        if file is not None:
+            with storing(self.path):
+                file.close()
+
+    def discard(self) -> None:
+        self.close()
+        with storing(self.path):
+            self.path.unlink(missing_ok=True)

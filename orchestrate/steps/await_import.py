@@ -1,0 +1,52 @@
+"""The await_import step."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Set
+from typing import Any
+
+from orchestrate.batching.outcomes import Outcome
+from orchestrate.data import to_text
+from orchestrate.engine.context import Context
+from orchestrate.engine.imports import DEADLINE, LONGEST_INTERVAL, await_result
+from orchestrate.engine.step import Step
+from orchestrate.engine.write import counts_of, write_failed
+from orchestrate.errors import InputError
+from orchestrate.ledger.entries import WriteEntry
+from orchestrate.options import DURATION, EXPRESSION, option
+
+
+class AwaitImport(Step, keyword="await_import"):
+    """Poll a Workday import until it ends, and settle its records from its messages.
+
+    Rejected records do not make the step fail; an outcome that stays unknown does. Each of `messages`
+    has a `severity`, a `text`, a `line` and an `identifier`.
+    """
+
+    handle = option(EXPRESSION, "The `handle` output of the step that sent the import.")
+    deadline = option(DURATION, "How long to poll. After that, `resume` polls again.", DEADLINE)
+    interval = option(DURATION, "The longest wait between two polls.", LONGEST_INTERVAL)
+
+    def output_names(self) -> Set[str] | None:
+        return {"status", "messages", "header", "accepted", "rejected", "unknown", "notSent"}
+
+    def run(self, context: Context) -> Mapping[str, Any]:
+        write, said = await_result(context, self._write(context), self.deadline, self.interval)
+        counts = counts_of(write)
+        if counts["unknown"]:
+            message = next(m for o, m in map(write.judgement.of, range(write.count)) if o is Outcome.UNKNOWN)
+            raise write_failed(context, message, known=write.session < context.session.number)
+        return {**said, **counts}
+
+    def _write(self, context: Context) -> WriteEntry:
+        journal, handle = context.session.journal, to_text(self.handle.evaluate(context.scope)).strip()
+        found = (handle and journal.find(WriteEntry, receipt=handle)) or journal.find(
+            WriteEntry, address=handle
+        )
+        if not found:
+            raise InputError(
+                f'"{handle[:80]}" is not the handle of an import that this run sent.', self.handle.place
+            )
+        # Should a server give one receipt twice, this batch's own write is the one meant.
+        mine = context.current.part.address + "/" if context.current else ""
+        return max(found, key=lambda write: (write.address.startswith(mine), write.pending))

@@ -1,0 +1,142 @@
+"""The steps that run another flow: as a child integration, or as a subflow."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Set
+from contextlib import contextmanager
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from orchestrate.data import Document, source_of, to_text
+from orchestrate.engine.context import Context, Gathered
+from orchestrate.engine.control import Interruption, Paused
+from orchestrate.engine.flow import Flow
+from orchestrate.engine.imports import read_pending_imports
+from orchestrate.engine.inputs import bind_inputs
+from orchestrate.engine.outputs import NeedsResult, Outputs, extended
+from orchestrate.engine.performance import handled
+from orchestrate.engine.step import Step
+from orchestrate.errors import FlowError, InputError, OrchestrateError, Problem
+from orchestrate.expressions import Documents
+from orchestrate.ledger.entries import ChildEntry
+from orchestrate.options import (
+    EXPRESSION,
+    FLAG,
+    TEMPLATE,
+    Kind,
+    Options,
+    beside_flow,
+    many,
+    named,
+    nested,
+    option,
+)
+from orchestrate.steps.template import as_document
+
+# A path stands until the loader puts the flow in its place.
+FLOW: Kind[Flow | Path] = Kind(
+    "flow file", {"type": "string"}, lambda value: value if isinstance(value, Flow) else beside_flow(value)
+)
+
+
+class Attachment(Options):
+    """A document for a child, which finds it among its `documents`."""
+
+    shorthand = "document"
+
+    document = option(EXPRESSION, "The document, or a batch.")
+    name = option(TEMPLATE, "Its file name.", None)
+    labels = option(EXPRESSION, "A label, or a list of them.", None)
+
+    def attached(self, context: Context) -> Document:
+        scope = context.scope
+        name = self.name.render(scope, "text") if self.name else None
+        labels = [to_text(label) for label in source_of(self.labels.evaluate(scope))] if self.labels else None
+        return as_document(self.document.evaluate(scope)).relabelled(name=name, labels=labels)
+
+
+class RunsFlow(Step):
+    flow = option(FLOW, "The flow to run.")
+    inputs = option(named(EXPRESSION), "Its inputs.", {})
+
+    def output_names(self) -> Set[str] | None:
+        return self.flow.outputs.keys() if isinstance(self.flow, Flow) else None
+
+    def entering(self, context: Context, **names: Any) -> Context:
+        flow, limit = self.flow, context.session.flow.max_depth
+        if not isinstance(flow, Flow):
+            raise FlowError(f'pass the flow itself, as in flow=orchestrate.load("{flow}").')
+        if context.depth >= limit:
+            cause = f'flows are {limit} deep, which is max_depth. Does "{flow.name}" call itself without end?'
+            raise FlowError(cause, code="max_depth")
+        given = {name: value.evaluate(context.scope) for name, value in self.inputs.items()}
+        try:
+            inputs = bind_inputs(flow.name, flow.inputs, given, from_a_flow=True)
+        except FlowError as error:
+            raise InputError(error.problems) from None
+        return flow.entered(context.but(depth=context.depth + 1), inputs=inputs, **names)
+
+
+def _performed(context: Context) -> Mapping[str, Any]:
+    return handled(context, lambda: context.flow.perform(context))
+
+
+class Call(RunsFlow, keyword="call"):
+    """Run another flow as part of this run. The outputs are that flow's."""
+
+    def run(self, context: Context) -> Mapping[str, Any]:
+        return _performed(self.entering(context))
+
+
+class Trigger(RunsFlow, keyword="trigger"):
+    """Run a child integration, with its own run id, log and documents, and wait for it.
+
+    The outputs are the child's, with its `run`, its `status` and the `documents` that it stored. The child
+    reads the first document as `document`. What it writes counts for the batch that triggered it.
+    """
+
+    document = option(many(nested(Attachment)), "The documents to hand over, such as `batch`.", [])
+    await_imports = option(FLAG, "Also wait for the result of each import that the child started.", False)
+
+    def output_names(self) -> Set[str] | None:
+        declared = super().output_names()
+        return None if declared is None else {*declared, "run", "status", "documents"}
+
+    def run(self, context: Context) -> Mapping[str, Any]:
+        documents = [attachment.attached(context) for attachment in self.document]
+        names = {"documents": Documents(documents)} | ({"document": documents[0]} if documents else {})
+        run_id = f"{context.session.run}.{sha256(context.address.encode()).hexdigest()[:10]}"
+        child = self.entering(context, **names).but(gathered=Gathered([]), run_id=run_id)
+        context.gathered.children.append(run_id)
+        with _recording(child):
+            try:
+                outputs = _performed(child)
+            finally:
+                context.gathered.unfinished |= child.gathered.unfinished
+            if self.await_imports and not context.muted:
+                read_pending_imports(child, context.address)
+        stored = child.gathered.documents or []
+        outputs = extended(outputs, run=run_id, status="succeeded")
+        if None in stored:
+            return Outputs(outputs.present if isinstance(outputs, Outputs) else outputs, NeedsResult())
+        return extended(outputs, documents=Documents(document for document in stored if document is not None))
+
+
+@contextmanager
+def _recording(child: Context) -> Iterator[None]:
+    session = child.session
+    started, status, errors = session.clock.time(), "succeeded", list[Problem]()
+    try:
+        yield
+    except (OrchestrateError, Interruption) as error:
+        status = "paused" if isinstance(error, Paused) else "failed"
+        errors = error.problems if isinstance(error, OrchestrateError) else []
+        raise
+    finally:
+        earlier = session.journal.get(ChildEntry, child.address)
+        if not child.muted and (earlier is None or earlier.status != status):
+            ended = session.clock.time()
+            session.journal.put(
+                ChildEntry(child.address, child.run_id, child.flow.name, status, started, ended, errors)
+            )

@@ -1,0 +1,48 @@
+"""The log step."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from orchestrate.data import csv_line
+from orchestrate.data.writing import _inert as inert
+from orchestrate.engine.context import Context
+from orchestrate.engine.step import Step
+from orchestrate.ledger.entries import LogEntry
+from orchestrate.options import EXPRESSION, FLAG, TEMPLATE, TEXT, choice, named, option
+
+
+class Log(Step, keyword="log"):
+    """Add a message to the run's log, or a row to a log file that `system.namedLogFile(name)` reads."""
+
+    message = option(TEMPLATE, "The message.", None)
+    level = option(
+        choice("debug", "info", "warning", "error"), "An error makes the run end as failed.", "info"
+    )
+    file = option(TEMPLATE, "The name of the log file that `row` is added to.", None)
+    row = option(named(EXPRESSION), "The row's cells, by column.", None)
+    separator = option(TEXT, "What separates the cells.", ",")
+    header = option(FLAG, "Whether the log file starts with the names of the columns.", True)
+
+    def mistakes(self) -> Iterator[str]:
+        yield from self.one_of("message", "row")
+        if (self.row is None) != (self.file is None):
+            yield "give both file and row, or neither."
+
+    def run(self, context: Context) -> Mapping[str, Any]:
+        session, scope = context.session, context.scope
+        entry = LogEntry(context.address, list(context.order), session.clock.time(), self.level, "")
+        if self.row is not None and self.file is not None:
+            entry.log = self.file.render(scope, "text")
+            entry.heading = csv_line(self.row, self.separator) if self.header else ""
+            cells = (inert(cell.evaluate(scope)) for cell in self.row.values())
+            entry.message = session.clients.masked(csv_line(cells, self.separator))
+        elif self.message is not None:
+            entry.message = session.clients.redacted(self.message.render(scope, "text"))
+        earlier = session.journal.get(LogEntry, context.address)
+        if not context.muted and (earlier is None or earlier.message != entry.message):
+            session.journal.put(entry)
+            if not entry.log:
+                session.control.tell("logged", entry)
+        return {}

@@ -1,0 +1,63 @@
+"""The loop and batch_loop steps."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from orchestrate.batching import Batch, Batching, Selecting
+from orchestrate.data import Source, source_of
+from orchestrate.engine.context import Context
+from orchestrate.engine.looping import Looping
+from orchestrate.options import EXPRESSION, FLAG, option
+
+
+class OverRecords(Looping):
+    items = option(EXPRESSION, "The records: an iterator, a document, a list or a range.")
+    skip_delivered = option(
+        FLAG, "Hold back records whose `key` an earlier run of this flow delivered.", False
+    )
+
+    def mistakes(self) -> Iterator[str]:
+        yield from super().mistakes()
+        if self.skip_delivered and "key" not in self.given:
+            yield "give key, by which skip_delivered knows a record."
+        if self.skip_delivered and self.stream:
+            yield "skip_delivered looks before anything is sent, so it cannot stream. Keep one."
+
+    def source(self, context: Context) -> Source:
+        return source_of(self.items.evaluate(context.scope))
+
+
+class Loop(OverRecords, Selecting, keyword="loop"):
+    """Run the body once for each record, which it sees as `item`, numbered by `data.<name>.itemNumber`."""
+
+    def rules(self) -> Selecting:
+        return self
+
+    def names(self, batch: Batch) -> dict[str, Any]:
+        return {"item": batch.first}
+
+    def pass_outputs(self, batch: Batch) -> dict[str, Any]:
+        return {"item": batch.first, "itemNumber": batch.number, "index": batch.index}
+
+    def pass_name(self, number: int) -> str:
+        return f"item {number}"
+
+
+class BatchLoop(OverRecords, Batching, keyword="batch_loop"):
+    """Cut records into batches, fold each into one body, and run the steps once for each, as `batch`."""
+
+    halve = option(
+        FLAG, "When a whole batch is refused, send its halves, until the bad records are found.", False
+    )
+
+    def rules(self) -> Selecting:
+        return self
+
+    def names(self, batch: Batch) -> dict[str, Any]:
+        return {"batch": batch}
+
+    def pass_outputs(self, batch: Batch) -> dict[str, Any]:
+        keys = {name: key for name, key in zip(batch.key_names, batch.key or (), strict=False) if name}
+        return {**keys, "batch": batch}

@@ -1,0 +1,146 @@
+"""The python step."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Callable, Mapping, Set
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from orchestrate.connectors import Retry, Verdict
+from orchestrate.data import encode
+from orchestrate.engine.calls import Call, Tried, read
+from orchestrate.engine.context import Context
+from orchestrate.engine.outputs import Outputs
+from orchestrate.engine.step import Step
+from orchestrate.engine.write import lost_reply, write
+from orchestrate.errors import FlowError, did_you_mean
+from orchestrate.expressions.callables import PythonFunction
+from orchestrate.options import FLAG, PATH, TEXT, Kind, Options, beside_flow, choice, nested, option, place_of
+
+
+class Rejected(Exception):
+    """Raise in a Python step when the other system refused the records and kept none of them."""
+
+
+class TryAgain(Exception):
+    """Raise in a Python step when nothing was applied and a later attempt may work."""
+
+
+class FunctionName(Options):
+    """`file.py:name` or `module:name`. It is imported when the flow runs, never by `check`."""
+
+    file = option(PATH, "The Python file.", None)
+    module = option(TEXT, "The installed module.", None)
+    name = option(TEXT, "The function.")
+
+    def load(self) -> Callable[..., Any]:
+        try:
+            names = _names_in(self.file) if self.file else vars(import_module(self.module or ""))
+        except Exception as error:
+            raise FlowError(f"{self.file or self.module} cannot be imported: {error}", self.place) from None
+        if not callable(function := names.get(self.name)):
+            hint = did_you_mean(self.name, names)
+            raise FlowError(f'{self.file or self.module} has no function "{self.name}".{hint}', self.place)
+        loaded: Callable[..., Any] = function
+        return loaded
+
+
+@cache
+def _names_in(file: Path) -> dict[str, Any]:
+    module = ModuleType(file.stem)
+    module.__file__ = str(file)
+    exec(compile(file.read_bytes(), file, "exec", dont_inherit=True), vars(module))
+    return vars(module)
+
+
+def _function(value: Any) -> Callable[..., Any] | FunctionName:
+    if callable(value):
+        given: Callable[..., Any] = value
+        return given
+    where, colon, name = TEXT.convert(value).rpartition(":")
+    if not colon:
+        raise ValueError(f"expected file.py:function or module:function, not {value!r}.")
+    file = beside_flow(value).parent / Path(where).name if where.endswith(".py") else None
+    if file is not None and not file.is_file():
+        raise ValueError(f"there is no file {file}.")
+    named = FunctionName(name=name, file=file, module=None if file else where)
+    named.place = place_of(value)
+    return named
+
+
+FUNCTION = Kind("function", {"type": "string"}, _function)
+
+
+class Python(Step, keyword="python"):
+    """Call a Python function. Its parameters are filled by name: `item`, `batch`, `inputs`, `data`.
+
+    What it returns is the output `result`; the keys of a returned dict are outputs too. When a write
+    raises `orchestrate.Rejected` its records are rejected, `orchestrate.TryAgain` is retried, and anything
+    else leaves them unknown.
+    """
+
+    function = option(FUNCTION, "The function; in a flow file, `file.py:name` or `module:name`.")
+    effect = option(
+        choice("write", "read", "none"),
+        "Whether it changes another system, only reads one, or just computes. A plan holds back writes.",
+        "write",
+    )
+    safe_to_repeat = option(FLAG, "Calling it twice for the same records does no harm.", False)
+    retry = option(
+        nested(Retry), "How it is tried again. A read that raises is retried only if this is set.", None
+    )
+
+    @property
+    def writes(self) -> bool:
+        return self.effect == "write"
+
+    def output_names(self) -> Set[str] | None:
+        return None
+
+    def run(self, context: Context) -> Mapping[str, Any]:
+        call = _FunctionCall(self, context)
+        if self.writes:
+            value = write(context, call).value
+        else:
+            # Outside a loop, what it computes from may differ after a retry.
+            label = f" {context.session.number}" if self.effect == "none" and context.current is None else ""
+            value = read(context, call, label, pure=self.effect == "none")
+        if value is None:
+            return Outputs({}, lost_reply(context))
+        (result,) = value
+        return {"result": result, **(result if isinstance(result, dict) else {})}
+
+
+class _FunctionCall(Call):
+    def __init__(self, step: Python, context: Context) -> None:
+        function = step.function.load() if isinstance(step.function, FunctionName) else step.function
+        self._step, self._names = step, context.scope.names
+        self._function = PythonFunction(function)
+        self._sources = self._function.sources(self._names)
+        self.destination = f"python:{context.flow.name}/{step.name}"
+        self.retry, self.safe_to_repeat = step.retry or Retry(), step.safe_to_repeat
+        current = context.current if step.writes else None
+        self.every_run = current is None or not current.carries_records
+        self.body = b"" if current is None else current.batch.body or encode(current.batch.items)
+        self.extension = current.batch.document.extension if current and current.batch.body else ""
+
+    def attempt(self, timeout: float | None) -> Tried:
+        function = self._function
+        arguments = {name: self._names[source] for name, source in self._sources.items()}
+        leading = [arguments.pop(name) for name in function.required[: function.positional]]
+        try:
+            return Tried(Verdict.DELIVERED, value=[function.function(*leading, **arguments)])
+        except (Rejected, TryAgain) as error:
+            return Tried(Verdict.REJECTED if isinstance(error, Rejected) else Verdict.TRY_AGAIN, str(error))
+        except Exception as error:
+            line = traceback.extract_tb(error.__traceback__)[-1]
+            message = (
+                f"{function.title} raised {type(error).__name__}: {error} ({line.filename}:{line.lineno})"
+            )
+            return Tried(
+                Verdict.UNKNOWN if self._step.writes or self._step.retry else Verdict.REJECTED, message
+            )

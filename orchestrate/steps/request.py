@@ -1,0 +1,212 @@
+"""What the http and soap steps share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence, Set
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from orchestrate.batching import schema_check, well_formed
+from orchestrate.batching.checks import Check
+from orchestrate.batching.outcomes import Judgement
+from orchestrate.connectors import (
+    Connection,
+    Lookup,
+    Paging,
+    Reply,
+    Request,
+    Results,
+    Retry,
+    is_read,
+    is_validate_only,
+    receipt_of,
+    shape_of,
+)
+from orchestrate.connectors.urls import is_absolute
+from orchestrate.data import Document
+from orchestrate.engine.calls import Receipt, read
+from orchestrate.engine.context import Context
+from orchestrate.engine.outputs import Outputs
+from orchestrate.engine.step import Step
+from orchestrate.engine.web import WebCall, asking, reply_of
+from orchestrate.engine.write import counts_of, lost_reply, write
+from orchestrate.errors import FlowError, did_you_mean
+from orchestrate.options import (
+    DURATION,
+    EXPRESSION,
+    FLAG,
+    PATH,
+    TEMPLATE,
+    TEXT,
+    choice,
+    named,
+    nested,
+    option,
+)
+from orchestrate.steps.template import FORMAT, as_document, rendered
+
+_NO_CONNECTION = Connection()
+
+
+class Prepared(NamedTuple):
+    request: Request
+    format: str  # Of its body.
+    check: Check | None = None
+
+
+class RequestStep(Step):
+    connection = option(TEXT, "The connection to use. Not needed where the flow has just one.", None)
+    url = option(TEMPLATE, "A path under the connection's URL, or a full URL.", None)
+    headers = option(named(TEMPLATE), "HTTP headers. Credentials belong on the connection.", {})
+    body = option(EXPRESSION, "What to send: a batch, a document or a value.", None)
+    text = option(TEMPLATE, "Instead of `body`: a template for it.", None)
+    schema = option(PATH, "An XSD file that the body must be valid against.", None)
+    effect = option(choice("read", "write"), "Whether it changes anything, where that cannot be told.", None)
+    safe_to_repeat = option(FLAG, "Sending it twice does no harm, so an unknown outcome is retried.", False)
+    every_run = option(FLAG, "The same request is meant to go on every run, as a notification is.", False)
+    results = option(nested(Results), "How the reply tells each record's outcome.", None)
+    lookup = option(
+        nested(Lookup), "How `resume` and `retry` can settle unknown records by their `key`.", None
+    )
+    lookup_after = option(
+        DURATION, "How old a write must be before a record that is not found counts as unsent.", "10m"
+    )
+    paging = option(nested(Paging), "Read all the pages. The output is then `iterator`, their records.", None)
+    response_format = option(FORMAT, "The reply's format, if its content type does not tell.", None)
+    fail_on_status = option(
+        FLAG, "Whether a refusal fails the step. Its records count as refused either way.", True
+    )
+    retry = option(nested(Retry), "How it is tried again, if not as its connection says.", None)
+    timeout = option(DURATION, "How long one attempt may take, if not as its connection says.", None)
+
+    def mistakes(self) -> Iterator[str]:
+        yield from self.one_of("body", "text", required=False)
+        if self.paging and self.effect == "write":
+            yield "paging only reads. Remove effect."
+
+    @property
+    def writes(self) -> bool:
+        return self.effect == "write" or not (self.effect or self.paging or self.is_evident_read())
+
+    def is_evident_read(self) -> bool:
+        """Whether its options alone show that it changes nothing. Else the request itself decides."""
+        raise NotImplementedError
+
+    def prepare(self, context: Context, connection: Connection) -> Prepared:
+        raise NotImplementedError
+
+    def response(self, reply: Reply) -> Document:
+        return reply.document
+
+    def output_names(self) -> Set[str] | None:
+        written = {"handle", "accepted", "rejected", "unknown", "notSent"}
+        return {"iterator"} if self.paging else {"response", "status", "headers", "fault", *written}
+
+    def document(self, context: Context, format: str | None) -> Document | None:
+        if self.text is not None:
+            return rendered(self.text, format, context)
+        return None if self.body is None else as_document(self.body.evaluate(context.scope))
+
+    def rendered_headers(self, context: Context) -> dict[str, str]:
+        return {name: value.render(context.scope, "header") for name, value in self.headers.items()}
+
+    def rendered_url(self, context: Context) -> str:
+        return self.url.render(context.scope, "url").strip() if self.url else ""
+
+    def run(self, context: Context) -> Mapping[str, Any]:
+        declared = self._connection(context)
+        prepared = self.prepare(context, context.session.clients.lane(declared).client.connection)
+        call = _StepCall(self, context, declared, prepared)
+        if self.paging is not None:
+            pages = _Pages(self, context, declared)
+            return {"iterator": self.paging.source(call.request, pages, context.scope, self.name)}
+        if self.effect == "read" or (self.effect is None and is_read(call.request)):
+            return self._outputs(reply_of(read(context, call)))
+        entry, value = write(context, call)
+        outcome = {"handle": entry.receipt or entry.address, **counts_of(entry)}
+        return (
+            Outputs(outcome, lost_reply(context))
+            if value is None
+            else outcome | self._outputs(reply_of(value))
+        )
+
+    def _connection(self, context: Context) -> Connection:
+        known = context.connections
+        if self.connection is not None and self.connection not in known:
+            hint = did_you_mean(self.connection, known) or " Declare it under connections."
+            raise FlowError(f'there is no connection "{self.connection}".{hint}', self.place)
+        if self.connection is None and len(known) > 1 and not is_absolute(self.rendered_url(context)):
+            raise FlowError(f"say which connection to use: {', '.join(known)}.", self.place)
+        if self.connection is None:
+            return next(iter(known.values())) if len(known) == 1 else _NO_CONNECTION
+        return known[self.connection]
+
+    def _outputs(self, reply: Reply) -> dict[str, Any]:
+        fault = reply.fault
+        return {
+            "response": self.response(reply).relabelled(self.response_format),
+            "status": reply.status,
+            "headers": reply.headers,
+            "fault": fault and {"code": fault.code, "message": fault.message, "details": list(fault.details)},
+        }
+
+
+class _StepCall(WebCall):
+    def __init__(
+        self, step: RequestStep, context: Context, connection: Connection, prepared: Prepared
+    ) -> None:
+        super().__init__(context, connection, prepared.request)
+        self._step, self._context, self._declared, self._prepared = step, context, connection, prepared
+        self.retry, self.timeout = step.retry or self.retry, step.timeout or self.timeout
+        self.safe_to_repeat, self.every_run = step.safe_to_repeat, step.every_run
+        self.tolerates_refusal = not step.fail_on_status and step.paging is None
+        self.validate_only = is_validate_only(self.request)
+        self.extension = Document(b"", prepared.format).extension if self.body else ""
+        every = context.session.flow.every_connection
+        self.connection = every.index(connection) if connection in every else None
+
+    def check(self, body: bytes) -> list[str]:
+        checks = [self._prepared.check, self._step.schema and _schema_check(self._step.schema)]
+        found = [message for check in checks if check for message in check(body)]
+        return found if any(checks) or not body else well_formed(body, self._prepared.format)
+
+    def judge(self, value: Any, count: int, keys: Sequence[str] | None) -> Judgement | Receipt:
+        reply = reply_of(value)
+        if receipt := receipt_of(reply):
+            return Receipt(receipt, shape_of(self.body, count))
+        if self._step.results is not None:
+            return self._step.results.judge(reply, count, keys, self._context.scope)
+        return super().judge(value, count, keys)
+
+    def look_up(self, keys: Sequence[str], age: float) -> dict[int, bool]:
+        lookup, context = self._step.lookup, self._context
+        if lookup is None:
+            return {}
+        found = lookup.settle(asking(context, self._declared), self.request.url, keys, context.scope)
+        if age < self._step.lookup_after and not all(found.values()):
+            wait = f"{self._step.lookup_after - age:,.0f} s"
+            missing = f"Step {context.step_path}: the server lacks some records, but may still be at work."
+            context.warn("lookup_too_soon", f"{missing} Resume in {wait} to have them sent.")
+            return {position: True for position, is_there in found.items() if is_there}
+        return found
+
+
+@cache
+def _schema_check(file: Path) -> Check:
+    return schema_check(file)
+
+
+class _Pages:
+    """Reads each page once. The recorded pages are the source's snapshot."""
+
+    def __init__(self, step: RequestStep, context: Context, connection: Connection) -> None:
+        self._step, self._context, self._connection = step, context, connection
+        self._first: Request | None = None
+        self._number = 0
+
+    def __call__(self, request: Request) -> Reply:
+        self._first = self._first or request
+        self._number = 1 if request is self._first or request == self._first else self._number + 1
+        call = _StepCall(self._step, self._context, self._connection, Prepared(request, "text"))
+        return reply_of(read(self._context, call, f" page {self._number}"))

@@ -1,0 +1,114 @@
+"""The soap step."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from orchestrate.connectors import Connection, Reply, Wsdl, soap_request
+from orchestrate.connectors.envelopes import opening_of
+from orchestrate.connectors.urls import is_absolute
+from orchestrate.connectors.workday import WD
+from orchestrate.data import Document
+from orchestrate.engine.context import Context
+from orchestrate.options import EXPRESSION, TEMPLATE, TEXT, Kind, beside_flow, choice, named, option
+from orchestrate.steps.request import Prepared, RequestStep
+
+_FROM_THE_SERVICE = "service"
+
+
+def _location(value: Any) -> str | Path:
+    is_remote = isinstance(value, str) and (is_absolute(value) or value == _FROM_THE_SERVICE)
+    location = TEXT.convert(value) if is_remote else beside_flow(value)
+    if isinstance(location, Path) and not location.is_file():
+        raise ValueError(f"there is no file {location}.")
+    return location
+
+
+def _argument(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return named(ARGUMENT).convert(value)
+    return [_argument(member) for member in value] if isinstance(value, list) else EXPRESSION.convert(value)
+
+
+WSDL = Kind("path, URL or `service`", {"type": "string"}, _location)
+ARGUMENT: Kind[Any] = Kind("expressions, nested", {}, _argument)
+
+
+class Soap(RequestStep, keyword="soap"):
+    """Make a SOAP call. The body is the payload; the envelope and the credentials go on as it leaves.
+
+    `response` is the reply's payload. For a Workday import, `handle` is what `await_import` takes.
+    """
+
+    wsdl = option(
+        WSDL, "The WSDL to check requests against; `service` fetches it from the service's own URL.", None
+    )
+    operation = option(TEXT, "The WSDL's operation, if the payload's root does not tell.", None)
+    arguments = option(named(ARGUMENT), "Instead of `body`: build the payload from these and the WSDL.", None)
+    service = option(
+        TEXT, "The Workday service, such as `Recruiting`, that follows the tenant in the URL.", None
+    )
+    version = option(TEXT, "The Workday version, if not the payload's `wd:version`.", None)
+    validate_only = option(EXPRESSION, "If true, Workday checks the import and stores nothing.", None)
+    soap_version = option(choice("1.1", "1.2"), "By default the WSDL's, else 1.1.", None)
+    action = option(TEXT, "The SOAPAction, if not the WSDL's.", None)
+    soap_header = option(TEMPLATE, "Entries for the SOAP header.", None)
+
+    def mistakes(self) -> Iterator[str]:
+        yield from super().mistakes()
+        yield from self.one_of("body" if "text" not in self.given else "text", "arguments")
+        if self.arguments is not None and not (self.wsdl and self.operation):
+            yield "give wsdl and operation, from which arguments become a payload."
+
+    def is_evident_read(self) -> bool:
+        """Not by the operation's name: only Workday's `Get_*` are known to change nothing."""
+        source = self.text.source if self.text else None
+        return isinstance(source, str) and opening_of(source.encode()).element.startswith(f"{WD}Get_")
+
+    def response(self, reply: Reply) -> Document:
+        return reply.payload
+
+    def prepare(self, context: Context, connection: Connection) -> Prepared:
+        scope, document = context.scope, self.document(context, "xml")
+        address = {"url": self.rendered_url(context), "service": self.service, "version": self.version}
+        wsdl = self._wsdl(context, connection, document, address)
+        if wsdl is not None and self.arguments is not None:
+            document = Document(
+                wsdl.payload(self.operation or "", _evaluated(self.arguments, context)), "xml"
+            )
+        request = soap_request(
+            connection,
+            document.utf8 if document is not None else b"",
+            operation=self.operation,
+            wsdl=wsdl,
+            headers=self.rendered_headers(context),
+            validate_only=self.validate_only is not None and self.validate_only.holds(scope),
+            soap_version=self.soap_version,
+            action=self.action,
+            soap_header=self.soap_header.render(scope, "xml").encode() if self.soap_header else b"",
+            **address,
+        )
+        return Prepared(request, "xml", wsdl.check if wsdl else None)
+
+    def _wsdl(
+        self, context: Context, connection: Connection, document: Document | None, address: Any
+    ) -> Wsdl | None:
+        clients, location = context.session.clients, self.wsdl
+        if location == _FROM_THE_SERVICE:
+            payload = document.utf8 if document is not None else b"<_/>"
+            location = f"{soap_request(connection, payload, **address).url}?wsdl"
+        if isinstance(location, str):
+            location = clients.routed(location)
+        return None if location is None else Wsdl.load(location, clients.lane(connection).client)
+
+
+def _evaluated(value: Any, context: Context) -> Any:
+    if isinstance(value, dict):
+        return {name: _evaluated(member, context) for name, member in value.items()}
+    return (
+        [_evaluated(member, context) for member in value]
+        if isinstance(value, list)
+        else value.evaluate(context.scope)
+    )

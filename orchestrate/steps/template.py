@@ -1,0 +1,54 @@
+"""The template step, and how any step makes a document."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Set
+from typing import Any
+
+from orchestrate import expressions
+from orchestrate.batching import Batch
+from orchestrate.data import Document, Source, to_json, to_text
+from orchestrate.engine.context import Context
+from orchestrate.engine.step import Step
+from orchestrate.options import TEMPLATE, choice, option
+
+FORMAT = choice("xml", "json", "csv", "text")
+
+
+def rendered(template: expressions.Template, format: str | None, context: Context) -> Document:
+    """The format decides the escaping, so text that is plainly XML or JSON is treated as such."""
+    format = format or template.format or _evident_format(template.source)
+    return Document(template.render(context.scope, format), format)
+
+
+def _evident_format(source: object) -> str:
+    text = source.lstrip() if isinstance(source, str) else ""
+    return "xml" if text.startswith("<") else "json" if re.match(r'\{\s*["}]|\[\s*[\[{"\]]', text) else "text"
+
+
+def as_document(value: Any) -> Document:
+    """A batch stands for its body, a list or a mapping for its JSON, and anything else for its text."""
+    if isinstance(value, Document):
+        return value
+    if isinstance(value, Batch):
+        return value.document
+    if isinstance(value, bytes):
+        return Document(value, "binary")
+    is_structured = isinstance(value, Mapping | list | tuple | Source)
+    return Document(to_json(value), "json") if is_structured else Document(to_text(value), "text")
+
+
+class Template(Step, keyword="template"):
+    """Fill in a template. The document is the output `message`."""
+
+    text = option(TEMPLATE, "The template.")
+    format = option(
+        FORMAT, "Its format, if not evident from its file's extension or its first character.", None
+    )
+
+    def output_names(self) -> Set[str] | None:
+        return {"message"}
+
+    def run(self, context: Context) -> Mapping[str, Any]:
+        return {"message": rendered(self.text, self.format, context)}

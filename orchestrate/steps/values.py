@@ -1,0 +1,32 @@
+"""The values step."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Set
+from typing import Any
+
+from orchestrate.engine.context import Context
+from orchestrate.engine.outputs import NeedsResult, Outputs
+from orchestrate.engine.sequence import note_unevaluated
+from orchestrate.engine.step import Step
+from orchestrate.options import EXPRESSION, named, option
+
+
+class Values(Step, keyword="values"):
+    """Compute named values. Each is an output, and can read those before it."""
+
+    set = option(named(EXPRESSION), "The values, by name.")
+
+    def output_names(self) -> Set[str] | None:
+        return self.set.keys()
+
+    def run(self, context: Context) -> Mapping[str, Any]:
+        values: dict[str, Any] = {}
+        outputs: Mapping[str, Any] = values
+        for name, expression in self.set.items():
+            try:
+                values[name] = expression.evaluate(context.publishing(self.name, outputs).scope)
+            except NeedsResult as held:
+                note_unevaluated(context)
+                outputs = Outputs(values, held)
+        return outputs
