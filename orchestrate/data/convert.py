@@ -97,7 +97,8 @@ def _for_json(value: Any, repeating: tuple[str, ...]) -> Any:
         return msgspec.Raw(to_text(value))
     if isinstance(value, Document):
         if value.format == "json":
-            value.tree if not isinstance(value, Record) else None  # noqa: B018 (refuses malformed JSON)
+            if not isinstance(value, Record):
+                _ = value.tree  # refuses malformed JSON
             return msgspec.Raw(value.utf8.strip())
         if value.format == "xml":
             return _element_members(value.tree, repeating)

@@ -14,6 +14,8 @@ from orchestrate.data.row import Header, Row
 from orchestrate.data.source import Chunk, Needs, picked
 from orchestrate.data.tables import column_position
 
+_BLANKS = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\ufeff"
+
 
 class BlockReader:
     def __init__(self, header: Header, separator: str, needs: Needs) -> None:
@@ -47,7 +49,7 @@ class BlockReader:
         suspects = frame
         for name in frame.columns:
             header = self.header.names[int(name)]
-            suspects = suspects.filter(pl.col(name).str.strip_chars().is_in(["", header]))
+            suspects = suspects.filter(pl.col(name).str.strip_chars(_BLANKS).is_in(["", header]))
             if suspects.is_empty():
                 return False
         return True

@@ -1,4 +1,4 @@
-"""The rows of a CSV file. Python's csv module defines them; polars reads the blocks that are plainly regular."""
+"""The rows of a CSV file. The csv module defines them; polars reads the blocks that are plainly regular."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from itertools import chain
 
 from orchestrate.data import limits, streams
 from orchestrate.data.source import Chunk, Needs
-from orchestrate.data.tables import SAMPLE_ROWS, Line, TableSource, filled, usual_width
+from orchestrate.data.tables import SAMPLE_ROWS, Line, TableSource, filled, is_header, usual_width
 from orchestrate.errors import InputError, Place
 
 BLOCK_BYTES = 1 << 20
@@ -74,16 +74,16 @@ class CsvSource(TableSource):
         return max(self.find_header(sample), bool(declared))
 
     def _evident_separator(self, start: bytes, line: int) -> str:
-        """The one that gives most rows the same width as a row near the top that could be their header."""
+        """The one that gives most rows the same width, if it also splits a row that could be the header."""
         scores = {}
         for separator in _SEPARATORS:
             found = self._parse(start, line, separator, lenient=True)[0]
             rows = [row for row in found if filled(row.cells) and row.number > (self.options.skip or 0)]
             width = usual_width([row for row in rows if len(row.cells) > 1])
             fitting = [row for row in rows if len(row.cells) == width]
-            names = [row for row in rows[:20] if len(row.cells) > 1][:1]
-            is_named = any(not re.search(r"(^|[;\t|,])[\d.]+$", ",".join(row.cells[:1])) for row in names)
-            if width and (rows[0] in names or (is_named and 2 * len(fitting) >= len(rows) - 3)):
+
+            may_have_title = self.options.skip is None and 2 * len(fitting) >= len(rows) - 3
+            if width and (len(rows[0].cells) > 1 or (may_have_title and is_header(fitting[0].cells))):
                 scores[separator] = (len(fitting) + (len(rows[0].cells) > 1), width)
         best = sorted(scores, key=scores.__getitem__, reverse=True)
         if len(best) > 1 and scores[best[0]] == scores[best[1]]:
@@ -109,7 +109,8 @@ class CsvSource(TableSource):
                 done = reader.line_num
         except csv.Error as error:
             if "unexpected end" not in str(error):
-                cause = f"a quote opens in this row, and text follows where it closes (line {line + reader.line_num - 1})."
+                closes = line + reader.line_num - 1
+                cause = f"a quote opens in this row, and text follows where it closes (line {closes})."
                 fix = 'Write a quote that is text as "" inside quotes.'
                 raise InputError(f"{cause} {fix}", Place(self.name, line + done)) from None
         return found, line + done, "".join(texts[done:]).encode()

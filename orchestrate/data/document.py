@@ -169,10 +169,13 @@ class Document:
             digest.update(block)
         return digest.hexdigest()
 
-    def records(self, path: str | None = None, namespaces: Mapping[str, str] | None = None) -> Source:
+    def records(
+        self, path: str | None = None, namespaces: Mapping[str, str] | None = None, *, exact: bool = False
+    ) -> Source:
+        """With `exact`, a JSONPath gives just the nodes that RFC 9535 says, even none."""
         from orchestrate.data.reading import records_of
 
-        return records_of(self, path, namespaces or {})
+        return records_of(self, path, namespaces or {}, exact)
 
     def trailer_rows(self) -> list[Row]:
         """The last rows of a table, which the `trailer` option keeps out of its records."""

@@ -29,12 +29,13 @@ class JsonChunk(Chunk):
     def __init__(self, values: list[bytes], lines: Sequence[int], needs: Needs, array: bytes = b"") -> None:
         """`array` is the values as one JSON array, if that is at hand."""
         super().__init__(0, lines, "json", needs.namespaces)
-        if values and REASON_KEY in values[0]:
-            values, array = [_REASON.sub(b"", value, count=1) for value in values], b""
+        array = array or b"[" + b",".join(values) + b"]"
+        if REASON_KEY in array:
+            values, array = [_REASON.sub(b"", value) for value in values], _REASON.sub(b"", array)
         self._values = values
         self._records: list[Any] | None = None
         if needs.fields:
-            self._fetch(needs.fields, array or b"[" + b",".join(values) + b"]")
+            self._fetch(needs.fields, array)
 
     def markup(self) -> list[bytes]:
         return self._values

@@ -137,7 +137,7 @@ class Scanner:
         self._parse(value, line)
         return value, line
 
-    def keys(self) -> Iterator[str]:
+    def member_names(self) -> Iterator[str]:
         """The keys of the object that comes next. The caller reads or skips the value of each."""
         self._expect(b"{")
         if self._accept(b"}"):
@@ -197,7 +197,7 @@ class Scanner:
         if depth > limits.MAX_DEPTH:
             raise InputError(limits.TOO_DEEP, Place(self._name, self.line), code="limit")
         if self.peek() == b"{":
-            for _ in self.keys():
+            for _ in self.member_names():
                 self.skip(depth + 1)
         elif self.peek() == b"[":
             for _members in self.members():

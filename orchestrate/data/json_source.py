@@ -26,11 +26,11 @@ from orchestrate.errors import FlowError, InputError, Place
 _RAW = msgspec.json.Decoder(msgspec.Raw)
 
 
-def _select(document: Document, path: str) -> tuple[list[Location], bool]:
+def _select(document: Document, path: str, exact: bool) -> tuple[list[Location], bool]:
     """Where the records are, and whether the path found a list for them, be it empty."""
     has_wildcard = path.endswith("[*]") and not path.endswith("..[*]")
     named = path.removesuffix("[*]").rstrip() if has_wildcard else path
-    if not (has_wildcard or path[-1] not in "]*" or is_singular(path)):
+    if exact or not (has_wildcard or path[-1] not in "]*" or is_singular(path)):
         return [location for _, location in locate(document, path)], False
     found = locate(document, named)
     locations: list[Location] = []
@@ -63,7 +63,7 @@ def arrays_in(document: Document) -> list[Candidate]:
                 Candidate(f"{path_of(keys)}[*]", sum(len(part.values) for part in scanner.members()))
             )
         elif scanner.peek() == b"{" and len(keys) < limits.MAX_DEPTH:
-            for key in scanner.keys():
+            for key in scanner.member_names():
                 walk((*keys, key))
         else:
             scanner.skip(len(keys) + 1)
@@ -74,19 +74,20 @@ def arrays_in(document: Document) -> list[Candidate]:
 
 
 class _JsonRecords(DocumentSource):
-    def __init__(self, document: Document, path: str | None) -> None:
+    def __init__(self, document: Document, path: str | None, exact: bool) -> None:
         if path and path.startswith("/"):
             cause = f"{path} is an XPath, but this is JSON. A JSONPath looks like $.workers[*]."
             raise FlowError(cause, document.label)
         if path is not None:
             check_jsonpath(path)
         super().__init__(document, "json", path)
-        self._found_list = False
+        self._exact = exact
+        self._found_list = self._in_list = False
 
     def _selected(
         self, document: Document, path: str, needs: Needs, line: int = 1, above: Location = ()
     ) -> Iterator[Chunk]:
-        locations, found_list = _select(document, path)
+        locations, found_list = _select(document, path, self._exact)
         self._found_list |= found_list
         parts = Parts(document)
         for start in range(0, len(locations), CHUNK_RECORDS):
@@ -95,7 +96,8 @@ class _JsonRecords(DocumentSource):
             yield self._chunk([value for value, _ in found], [line + at - 1 for _, at in found], needs)
 
     def _place(self, location: Location) -> None:
-        around = location[:-1] if location and isinstance(location[-1], int) else location
+        is_named = location and isinstance(location[-1], str) and not (self.path or "").endswith(".*")
+        around = location if is_named else location[:-1]
         self.layout.wrappers = tuple(key if isinstance(key, str) else "[*]" for key in around)
 
     def _chunk(self, values: list[bytes], lines: list[int], needs: Needs, array: bytes = b"") -> Chunk:
@@ -106,7 +108,7 @@ class _JsonRecords(DocumentSource):
 class JsonSource(_JsonRecords):
     def read(self, needs: Needs) -> Iterator[Chunk]:
         path = self.layout.items_path = self.layout.items_path or self._evident_path()
-        self._found_list, count, only = False, 0, b""
+        self._found_list, count, only = self._exact, 0, b""
         for chunk in self._read(path, needs):
             count, only = count + len(chunk), chunk.markup()[0]
             yield chunk
@@ -146,7 +148,7 @@ class JsonSource(_JsonRecords):
 
     def _read(self, path: str, needs: Needs) -> Iterator[Chunk]:
         self._in_list = False
-        if streaming := _streaming_parts(path):
+        if (streaming := _streaming_parts(path)) and (streaming[1] or not self._exact):
             scanner = Scanner(self.document)
             yield from self._descend(scanner, *streaming, needs, 0)
             scanner.finish()
@@ -160,7 +162,7 @@ class JsonSource(_JsonRecords):
             yield from self._members(scanner, keys, rest, needs)
         elif depth < len(keys) and scanner.peek() == b"{":
             seen = False
-            for key in scanner.keys():
+            for key in scanner.member_names():
                 if key != keys[depth]:
                     scanner.skip(depth)
                     continue

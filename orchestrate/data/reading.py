@@ -27,7 +27,7 @@ def read(
     return Document.from_file(file, format, **options).records(items, namespaces)
 
 
-def records_of(document: Document, path: str | None, namespaces: Mapping[str, str]) -> Source:
+def records_of(document: Document, path: str | None, namespaces: Mapping[str, str], exact: bool) -> Source:
     if document.format == "xml":
         from orchestrate.data.xml_source import XmlSource
 
@@ -35,7 +35,7 @@ def records_of(document: Document, path: str | None, namespaces: Mapping[str, st
     if document.format in ("json", "jsonl"):
         from orchestrate.data.json_source import JsonLinesSource, JsonSource
 
-        return (JsonSource if document.format == "json" else JsonLinesSource)(document, path)
+        return (JsonSource if document.format == "json" else JsonLinesSource)(document, path, exact)
     if document.format == "binary":
         fix = "State it, or give the file an extension: xml, json, jsonl, csv, txt, xlsx or parquet."
         raise InputError(f"its format is not known. {fix}", document.label)

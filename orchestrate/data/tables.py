@@ -81,7 +81,7 @@ class TableSource(DocumentSource):
         self.header = Header(())
         self.trailer: list[Row] = []
         self.is_reject_file = False
-        self._header_cells: list[str] | None = None
+        self._header_cells: list[str] = []
 
     def rows(self, needs: Needs) -> Iterator[Chunk]:
         """The records, and the trailer as if it were records."""
@@ -130,6 +130,11 @@ class TableSource(DocumentSource):
         if not sample:
             raise InputError("it is empty, where a header row was expected.", self.name)
         at = _titles(sample) if skip is None else 0
+        if at and not _is_plainly_a_title(sample, at):
+            fix = f"Set skip to {sample[0].number} if it is a title, or to {sample[0].number - 1} if not."
+            raise InputError(
+                f"this could be a title or the header. {fix}", Place(self.name, sample[0].number)
+            )
         if at:
             cause = f"the header is taken from line {sample[at].number}, below {counted(at, 'title row')}."
             self.note("title_skipped", f"{cause} Set skip to choose another line.")
@@ -161,11 +166,27 @@ class TableSource(DocumentSource):
         return f"the row has {counted(found, 'cell')}, but the header has {width}. {fix}"
 
     def _repeats_header(self, line: Line) -> bool:
-        if line.cells != self._header_cells or len(line.cells) < 2:
+        names = self._header_cells  # Files that were joined also bring their byte order marks.
+        if len(names) < 2 or line.cells[-1] != names[-1] or line.cells[1:] != names[1:]:
+            return False
+        if line.cells[0].strip('\ufeff"') != names[0]:
             return False
         if all(note.code != "header_repeated" for note in self.notes):
             self.note("header_repeated", f"line {line.number} repeats the header. Such rows are not records.")
         return True
+
+
+def is_header(cells: Sequence[str]) -> bool:
+    """Whether these could be names: none is a number or a date."""
+    return not any(re.fullmatch(r"[\d\s.,/:+-]*\d", cell) for cell in cells)
+
+
+def _is_plainly_a_title(sample: list[Line], at: int) -> bool:
+    """Without some sign, it may be the header of one column whose cells hold the separator."""
+    title, header = sample[0], sample[at]
+    is_set_apart = at > 1 or len(title.cells) > 1 or header.number > title.number + 1
+    has_numbers_below = not all(is_header(line.cells) for line in sample[at:])
+    return is_set_apart or has_numbers_below or len(header.cells) > 3
 
 
 def _titles(sample: list[Line]) -> int:
@@ -178,8 +199,7 @@ def _titles(sample: list[Line]) -> int:
         )
         is_sparse = count == 1 < fullest or 2 * count < fullest or (count == 2 < fullest and is_set_apart)
         if not is_sparse:
-            has_number = any(re.fullmatch(r"[\d\s.,/:+-]*\d", cell) for cell in line.cells)
-            return 0 if has_number or len(line.cells) < usual_width(sample[at:]) else at
+            return at if is_header(line.cells) and len(line.cells) >= usual_width(sample[at:]) else 0
     return 0
 
 

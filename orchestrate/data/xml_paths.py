@@ -82,7 +82,7 @@ def streaming_steps(path: str) -> list[Step] | None:
         return None
     for step in steps:
         for test in step.predicates:
-            of_attribute = re.fullmatch(rf"""@ \S+( !?= ("[^"]*"|'[^']*'))?""", " ".join(test))
+            of_attribute = re.fullmatch(r"""@ \S+( !?= ("[^"]*"|'[^']*'))?""", " ".join(test))
             if not (_ignores_position(test) if step is steps[-1] else of_attribute):
                 return None
     return steps

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from os.path import commonprefix
 from typing import Any
 
 from orchestrate.data import xpaths
@@ -87,7 +86,7 @@ class Outline:
             return None
         while len(kind.children) == 1:
             [child] = kind.children.values()
-            named_alike = len(commonprefix([kind.name, child.name])) >= max(3, len(child.name) // 2)
+            named_alike = kind.name.startswith(child.name[: max(3, len(child.name) // 2)])
             is_wrapper = child.name.endswith("s") or any(
                 below.is_structured for below in child.children.values()
             )
@@ -107,7 +106,8 @@ class Outline:
         """None if the document just has no records."""
         names = [step.name.rpartition(":")[2] for step in downward_steps(path) or []]
         kinds = self._root.descendants()
-        if any([kind.name] == names[-2:-1] and not kind.children for kind in (self._root, *kinds)):
+        is_empty = any([kind.name] == names[-2:-1] and not kind.children for kind in (self._root, *kinds))
+        if is_empty and all(kind.name != names[-1] for kind in kinds):
             return None
         alike = [kind for kind in kinds if names and did_you_mean(names[-1], [kind.name])]
         candidates = [*self.candidates(), *(Candidate(kind.path, kind.count) for kind in alike)]

@@ -15,11 +15,11 @@ from orchestrate.data.row import missing_field
 from orchestrate.errors import EvaluationError, InputError, Place
 
 Element: TypeAlias = etree._Element
+# Never add collect_ids=False: it makes libxml2 load an external DTD, whatever load_dtd says.
 SAFE: dict[str, Any] = {
     "resolve_entities": "internal",
     "load_dtd": False,
     "no_network": True,
-    "collect_ids": False,
 }
 _ESCAPES = str.maketrans(
     {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "\r": "&#13;", "\n": "&#10;", "\t": "&#9;"}

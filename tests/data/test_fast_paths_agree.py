@@ -1,0 +1,271 @@
+"""Each fast way of reading gives what the plain way gives. Tiny blocks put the cuts everywhere."""
+
+import csv
+import io
+import json
+from unittest import mock
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from lxml import etree
+
+from orchestrate.data import (
+    Document,
+    Field,
+    Needs,
+    csv_source,
+    json_scanner,
+    read,
+    read_field,
+    with_namespaces,
+    xml_ranges,
+    xml_source,
+)
+from orchestrate.errors import EvaluationError, InputError
+
+seeded = settings(derandomize=True, deadline=None, max_examples=300, suppress_health_check=list(HealthCheck))
+
+
+def outcome(value):
+    if isinstance(value, Document):
+        return meaning(value.tree) if value.format == "xml" else value.content
+    return type(value), str(value) if isinstance(value, Exception) else repr(value)
+
+
+def plainly(record, field):
+    try:
+        return read_field(record, field, {})
+    except EvaluationError as error:
+        return error
+
+
+def checked_chunks(source, fields):
+    chunks = list(source.chunks(Needs(tuple(fields), markup=True)))
+    number = 1
+    for chunk in chunks:
+        assert chunk.first == number
+        number += len(chunk)
+        for part in (chunk.take(range(0, len(chunk), 2)), chunk):
+            for field in fields:
+                expected = [outcome(plainly(record, field)) for record in part.records()]
+                assert list(map(outcome, part.column(field))) == expected
+    return chunks
+
+
+XML_FIELDS = [
+    *(Field.named(*names) for names in (["A"], ["B"], ["id"], ["B", "A"], ["W_ID"])),
+    *map(
+        Field.xpath, ["A", "/W/A", "/*/B/A", "//A", "@id", "A[2]", "p:A", "B[A = '1']/A", "count(A)", "../A"]
+    ),
+]
+USUAL_PARTS = [
+    "<A>1</A>",
+    "<B><A>é &amp; €</A></B>",
+    "<W_ID>7</W_ID>",
+    "\n  ",
+    "<A/>",
+    "<B>x</B>",
+    "<B><A>1</A></B>",
+]
+ODD_PARTS = [
+    "<!-- <W>no</W> -->",
+    "<A><![CDATA[</W><W>]]></A>",
+    "<W><A>inner</A></W>",
+    "<W/>",
+    "<p:A>2</p:A>",
+    "text",
+    "<A>a<!--c-->b</A>",
+    "<?pi <W> ?>",
+    '<A xmlns="urn:other">3</A>',
+    "<A>\x7f</A>",
+    "<A> </A>",
+    "<p:B><A>4</A></p:B>",
+]
+ODD_RECORDS = [
+    "<W/>",
+    '<W id="a>b"/>',
+    "<W></W >",
+    "<!-- <W>\n</W> -->",
+    "<Other><W>deep</W></Other>",
+    "<W_ID>1</W_ID>",
+    "stray",
+    '<q:W xmlns:q="urn:d"><q:A>5</q:A></q:W>',
+    '<W xmlns="urn:other"/>',
+    '<W xmlns:p="urn:q"><p:A>6</p:A></W>',
+    "</G><G>",
+    '</G><G k="2">',
+    '</G><G xmlns:p="urn:changed">',
+    '</G><G xmlns="">',
+    "</G><H><W/></H><G>",
+    "<p:W/>",
+]
+
+
+@st.composite
+def xml_documents(draw):
+    rng = draw(st.randoms(use_true_random=True))
+    oddness = rng.choice([0, 0.02, 0.3])
+    gap = rng.choice(["", "\n", "\r\n  "])
+
+    def record():
+        if rng.random() < oddness:
+            return rng.choice(ODD_RECORDS)
+        parts = [
+            rng.choice(ODD_PARTS if rng.random() < oddness else USUAL_PARTS) for _ in range(rng.randrange(4))
+        ]
+        attribute = rng.choice(["", "", ' id="1"'])
+        return f"<W{attribute}>{''.join(parts)}</W>"
+
+    default = rng.choice(["", ' xmlns="urn:d"'])
+    encoding = rng.choice(["utf-8", "utf-8", "utf-16", "cp1252"])
+    doctype = rng.choice(["", "", "", "<!DOCTYPE R>\n"])
+    records = gap.join(["<W id='1'><A>1</A></W>", *(record() for _ in range(rng.randrange(60)))])
+    body = f'<R{default} xmlns:p="{rng.choice(["urn:p", "urn:d"])}">\n<G k="1">{records}</G>\n</R>\n'
+    return f'<?xml version="1.0" encoding="{encoding}"?>\n{doctype}{body}'.encode(encoding)
+
+
+XML_PATHS = {
+    "/R/G/W": "/d:R/d:G/d:W",
+    "//W": "//d:W",
+    "G/*": "d:G/*",
+    "/R/*/W": "/d:R/*/d:W",
+    "/R/G/W[@id]": "/d:R/d:G/d:W[@id]",
+    "//W[A = '1']": "//d:W[d:A = '1']",
+    "/R/G[@k='1']/W": "/d:R/d:G[@k='1']/d:W",
+    "/R/G/W[last()]": "/d:R/d:G/d:W[last()]",
+    "/R/G/W[1]": "/d:R/d:G/d:W[1]",
+    "/R": "/d:R",
+}
+
+
+def meaning(element):
+    return [
+        (node.tag if isinstance(node.tag, str) else "", dict(node.attrib), node.text)
+        for node in element.iter()
+    ]
+
+
+@seeded
+@given(xml_documents(), st.sampled_from(list(XML_PATHS)), st.integers(64, 400), st.booleans())
+def test_chunked_xml_agrees_with_a_whole_document_parse(saved, xml, path, size, with_fields):
+    root = etree.fromstring(xml)
+    plain_path = XML_PATHS[path] if None in root.nsmap else path
+    expected = root.xpath(plain_path, namespaces={"d": "urn:d"})
+    source = read(saved("a.xml", xml), path)
+    with (
+        mock.patch.object(xml_ranges, "RANGE_BYTES", size * 2),
+        mock.patch.object(xml_source, "_FEED_BYTES", 1024),
+    ):
+        chunks = checked_chunks(source, XML_FIELDS if with_fields else [])
+    fragments = [
+        with_namespaces(part, source.layout.namespaces) for chunk in chunks for part in chunk.markup()
+    ]
+    assert [meaning(etree.fromstring(part)) for part in fragments] == list(map(meaning, expected))
+    assert [line for chunk in chunks for line in chunk.lines] == [element.sourceline for element in expected]
+
+
+@seeded
+@given(xml_documents(), st.floats(0, 1), st.sampled_from([b"", b"<", b"&", b"<u:x/>", b"\xff\xff\xff"]))
+def test_xml_that_is_cut_short_or_damaged_is_refused_wherever_a_whole_parse_refuses_it(
+    saved, xml, where, damage
+):
+    at = int(where * len(xml))
+    damaged = xml[:at] + (damage + xml[at:] if damage else b"")
+    try:
+        etree.fromstring(damaged)
+    except etree.XMLSyntaxError:
+        with mock.patch.object(xml_ranges, "RANGE_BYTES", 128), pytest.raises(InputError, match=r"a\.xml"):
+            list(read(saved("a.xml", damaged), "//W").chunks(Needs(markup=True)))
+
+
+JSON_FIELDS = [Field.named("a"), Field.named("b", "a"), Field.jsonpath("$.a"), Field.jsonpath("$.b[0]")]
+json_scalars = st.sampled_from(
+    ['"x"', '"},{\\"a\\":"', '"é\\\\"', "1.10", "-0.0", "1e5", "1" * 30, "null", "true"]
+)
+
+
+def json_objects(values):
+    pairs = st.lists(st.tuples(st.sampled_from(["a", "b", "c", "a", "b", "\\u0061"]), values), max_size=3)
+    return pairs.map(lambda pairs: "{" + ",".join(f'"{key}": {value}' for key, value in pairs) + "}")
+
+
+json_values = st.recursive(
+    json_scalars,
+    lambda inner: json_objects(inner) | st.lists(inner, max_size=3).map(lambda v: "[" + ",\n".join(v) + "]"),
+    max_leaves=5,
+)
+json_records = st.lists(json_objects(json_values), max_size=12) | st.lists(json_values, max_size=8)
+
+
+@seeded
+@given(json_records, json_values, st.sampled_from([",", ",\n", " \n, "]), st.integers(4, 200))
+def test_streamed_json_gives_each_record_as_written_with_its_line(saved, records, other, comma, size):
+    text, lines = f'{{"before": {other},\n"w": [', []
+    for at, record in enumerate(records):
+        text += comma * bool(at)
+        lines.append(text.count("\n") + 1)
+        text += record
+    with mock.patch.object(json_scanner, "BLOCK_BYTES", size):
+        chunks = checked_chunks(read(saved("a.json", f'{text}], "after": {other}}}'), "$.w[*]"), JSON_FIELDS)
+    assert [part.decode() for chunk in chunks for part in chunk.markup()] == records
+    assert [line for chunk in chunks for line in chunk.lines] == lines
+
+
+@seeded
+@given(
+    json_records, st.floats(0, 1), st.sampled_from(["", ",", '"', "]", "}", "x", " 1"]), st.integers(4, 99)
+)
+def test_damaged_json_is_refused_wherever_a_whole_parse_refuses_it(saved, records, where, damage, size):
+    text = f'{{"x": {{"y": [1]}}, "w": [{",".join(records)}], "z": 1}}'
+    at = int(where * len(text))
+    damaged = text[:at] + (damage + text[at:] if damage else "")
+    try:
+        json.loads(damaged)
+    except ValueError:
+        with (
+            mock.patch.object(json_scanner, "BLOCK_BYTES", size),
+            pytest.raises(InputError, match=r"json:\d"),
+        ):
+            list(read(saved("a.json", damaged), "$.w[*]"))
+
+
+USUAL_CELLS = ["1", "007", "é", '"a,b"', '"say ""hi"""', "", '""', " x ", "NA", "#", "\ufeff", "\x1c"]
+ODD_ROWS = ["", ",,", " , ,", "1,2", "1,2,3,4", '1,3" pipe,x', '1,"two\nlines",x', "a,b,c", '"\n1,2,3\n",2,3']
+
+
+@settings(seeded, max_examples=100)
+@given(st.randoms(use_true_random=True), st.sampled_from(["\n", "\r\n", "\r"]), st.integers(8, 120))
+def test_csv_read_by_polars_agrees_with_the_csv_module(saved, rng, ending, size):
+    rows = [
+        rng.choice(ODD_ROWS) if rng.random() < 0.08 else ",".join(rng.choices(USUAL_CELLS, k=3))
+        for _ in range(40)
+    ]
+    text = ending.join(["a,b,c", *rows]) + rng.choice(["", ending])
+    path, fields = saved("a.csv", text), [Field.named("B"), Field.named("c"), Field.named("d")]
+
+    def everything():
+        chunks = checked_chunks(read(path), fields)
+        return [
+            (list(row.cells), line, markup, chunk.invalid.get(at))
+            for chunk in chunks
+            for at, (row, line, markup) in enumerate(
+                zip(chunk.records(), chunk.lines, chunk.markup(), strict=True)
+            )
+        ]
+
+    plain = everything()
+    with mock.patch.multiple(csv_source, BLOCK_BYTES=size, POLARS_FROM_BYTES=0, _SAMPLE_BYTES=40):
+        assert everything() == plain
+    expected = [row for row in csv.reader(io.StringIO(text, newline="")) if "".join(row).strip()]
+    assert [cells for cells, *_ in plain] == [row for row in expected if row != ["a", "b", "c"]]
+
+
+def test_a_regular_file_takes_the_fast_path(saved):
+    xml = "<R>" + "<W  id = '1'><A>1</A></W>\n" * 40_000 + "</R>"
+    chunks = list(read(saved("a.xml", xml), "/R/W").chunks(Needs(markup=True)))
+    assert chunks[1].markup()[0] == b"<W  id = '1'><A>1</A></W>"  # only a slice keeps the blanks
+
+    with mock.patch.multiple(csv_source, BLOCK_BYTES=1 << 16, POLARS_FROM_BYTES=0):
+        chunks = list(Document("a,b\n" + "1,2\n" * 60_000, "csv").records().chunks(Needs()))
+    assert type(chunks[-1]) is not type(chunks[0])
