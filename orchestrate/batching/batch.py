@@ -9,20 +9,24 @@ from typing import Any, Self
 import msgspec
 
 from orchestrate.batching.rows import (
+    AMOUNTS,
     FRAGMENT,
     GROUP,
     ITEM,
     KEY,
     LINE,
+    MARKUP,
     NUMBER,
     ORIGIN,
+    PLAIN,
     SUM,
     TOTAL,
     Columns,
     Rows,
     exact_sum,
 )
-from orchestrate.data import Document, Record, decode, encode, with_namespaces
+from orchestrate.batching.written import Written
+from orchestrate.data import Document, decode, encode
 from orchestrate.errors import MissingValue, did_you_mean
 
 BATCH_FIELDS = {
@@ -54,7 +58,7 @@ class Frame(msgspec.Struct, frozen=True, array_like=True):
     separator: bytes = b""
     footer: bytes = b""
     namespaces: tuple[tuple[str, str], ...] = ()  # What copied XML records inherit in their source.
-    holds_records: bool = False  # The fragments are the XML records themselves, so those need not be kept.
+    written: Written | None = None  # Set if the records are kept as markup.
 
     def around(self, fragments: Iterable[bytes]) -> bytes:
         return b"".join((self.header, self.separator.join(fragments), self.footer))
@@ -112,13 +116,12 @@ class Batch(msgspec.Struct, eq=False):
 
     @property
     def has_items(self) -> bool:
-        return self.frame.holds_records or ITEM in self.rows
+        return self.frame.written is not None or ITEM in self.rows
 
     @property
     def items(self) -> list[Any]:
-        if self.frame.holds_records:
-            namespaces = dict(self.frame.namespaces)
-            return [Record(with_namespaces(fragment, namespaces), "xml") for fragment in self.fragments]
+        if self.frame.written:
+            return self.frame.written.records(self.rows[MARKUP if MARKUP in self.rows else FRAGMENT])
         if ITEM not in self.rows:
             raise MissingValue("this batch's records were not kept, only its body.")
         return [Joined(item) for item in self.rows[ITEM]] if self.primary else self.rows[ITEM]
@@ -208,7 +211,7 @@ class Batch(msgspec.Struct, eq=False):
         amounts: Columns = {}
         others: Columns = {}
         for name, column in self.rows.columns.items():
-            (plain if name in _PLAIN else amounts if name.startswith((SUM, TOTAL)) else others)[name] = column
+            (plain if name in PLAIN else amounts if name.startswith(AMOUNTS) else others)[name] = column
         rest = encode([self.key, others]) if self.key or others else b""
         counters = self.number, self.total, self.is_last
         return _pack((self.frame, self.key_names, self.primary, *counters, plain, amounts, rest))
@@ -221,7 +224,6 @@ class Batch(msgspec.Struct, eq=False):
 
 
 # The ledger stores packed batches, so their shape only ever grows at the end of Frame.
-_PLAIN = frozenset({NUMBER, LINE, ORIGIN, FRAGMENT, KEY, GROUP})
 _Packed = tuple[
     Frame,
     tuple[str | None, ...],

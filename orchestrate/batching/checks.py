@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import csv
-import io
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -17,6 +15,8 @@ from orchestrate.errors import FlowError
 
 Check = Callable[[bytes], list[str]]
 
+# Only the quoting of CSV can be judged, as a header or a trailer may have any width and any separator.
+_CSV = re.compile(rb'(?:(?:"(?:[^"]++|"")*+"|(?!")[^,;|\t\r\n]*+)(?:[,;|\t\r\n]|\Z))*+')
 _POSITION = re.compile(r",? \(?(line|column|byte) \d+\)?")
 _VALUE = re.compile(
     r"(?<=The value )'.*?'(?= (is|has|must) )|(?<=: )'.*'(?= is not a valid value)", re.DOTALL
@@ -35,19 +35,12 @@ def well_formed(body: bytes, format: str) -> list[str]:
         elif format in ("json", "jsonl"):
             for value in body.splitlines() if format == "jsonl" else [body]:
                 msgspec.json.decode(value, type=msgspec.Raw)
-        elif format == "csv":
-            _read_csv(body)
-    except (SyntaxError, ValueError, csv.Error) as error:
+        elif format == "csv" and not _CSV.fullmatch(body):
+            raise ValueError("a quote is never closed, or text follows where it closes")
+    except (SyntaxError, ValueError) as error:
         cause = _POSITION.sub("", str(getattr(error, "msg", error))).removeprefix("JSON is malformed: ")
         return [f"not well-formed {format.upper()}: {cause.strip()}."]
     return []
-
-
-def _read_csv(body: bytes) -> None:
-    """Only the quoting can be judged, as a header or a trailer may have any width and any separator."""
-    text = re.sub(r"[;\t|]", ",", body.decode())
-    for _ in csv.reader(io.StringIO(text, newline=""), strict=True):
-        pass
 
 
 def schema_check(xsd: Path | str | etree._Element) -> Check:

@@ -60,7 +60,7 @@ class Cutter:
         self._account.source = source.name or self._name
         with self._accounting() as expectations:
             if isinstance(self._rules, Batching):
-                folder = Folder(self._rules, self._scope, self._name, source)
+                folder = Folder(self._rules, self._scope, self._name, source, self._keep_items)
                 drafts = self._drafts(self._rules, source, folder, expectations)
             else:
                 folder, drafts = (
@@ -121,8 +121,7 @@ class Cutter:
         return self._finisher.sifted(drafts, folder) if self._finisher and rules.skip_invalid else drafts
 
     def _valid_rows(self, source: Source, folder: Folder | None, groups: Groups | None) -> Iterator[Rows]:
-        keep_items = folder is None or folder.needs_items(self._keep_items)
-        selector = Selector(self._rules, self._scope, self._name, self._account, folder, groups, keep_items)
+        selector = Selector(self._rules, self._scope, self._name, self._account, folder, groups)
         selected = selector.select(source)
         pieces = (
             self._sieve.less_invalid(self._loose(rows, folder), faults).rows for rows, faults in selected

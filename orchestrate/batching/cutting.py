@@ -61,7 +61,7 @@ class Cutting:
             pieces = map(_as_one_run, pieces)
         # A run starts only once a record has been read, and by then the folder knows its frame.
         for run, stretch in by_run(pieces):
-            key = run.key if rules.group_by else None
+            key = list(run) if rules.group_by else None
             if rules.max_bytes or rules.keep_together:
                 cuts = by_fit(stretch, self._room(key))
             else:

@@ -21,7 +21,9 @@ from orchestrate.batching.frames import (
     varies,
 )
 from orchestrate.batching.namespaces import Bindings, bound_inside, declaring, lacking
+from orchestrate.batching.rows import FRAGMENT, ITEM, MARKUP, Columns
 from orchestrate.batching.rules import FOLD_FORMATS, Batching, Fold
+from orchestrate.batching.written import Written
 from orchestrate.data import (
     Chunk,
     Document,
@@ -69,48 +71,60 @@ def refolded(batch: Batch, fold: Fold, scope: Scope) -> Frame:
 class Folder:
     """Folds the records of one source."""
 
-    def __init__(self, rules: Batching, scope: Scope, name: str, source: Source) -> None:
-        self._rules, self._fold, self._scope, self._name, self._source = (
-            rules,
-            rules.fold,
-            scope,
-            name,
-            source,
-        )
-        source_format = "values" if rules.join else source.format
-        self.format = fold_format(rules.fold, source_format)
-        self._markup = markup_format(self.format)
+    def __init__(self, rules: Batching, scope: Scope, name: str, source: Source, keep_items: bool) -> None:
+        self._fold, self._scope, self._name, self._source = rules.fold, scope, name, source
+        self._is_joined = rules.join is not None
+        self._keep_items = keep_items or frame_reads(rules, "first", "items")
         self._value = None if _is_the_record(rules.fold.value, name) else rules.fold.value
         self.readers: list[Expression | Template] = [
             r for r in (rules.fold.item, self._value) if r is not None
         ]
-        self.copies = not self.readers and source_format == self._markup
-        self.converts = not self.readers and not self.copies
-        holds_records = self.copies and self.format == "xml" and source.layout.format == "xml"
-        self.frame = replace(default_frame(rules.fold, self.format), holds_records=holds_records)
         self._started = False
         self._bound: Bindings | None = None
         self._columns: list[str] = []
-        # A fragment that is well-formed only where every real one is; None if there is no such thing.
-        self._sample = _ANY_RECORD[self._markup] if self.copies else None
         self._trims = True
+        self._plan()
 
-    def needs_items(self, asked_for: bool) -> bool:
-        return not self.frame.holds_records and (asked_for or frame_reads(self._rules, "first", "items"))
+    @property
+    def needs_markup(self) -> bool:
+        return self._copies or self.frame.written is not None
 
-    def fragments(self, chunk: Chunk) -> Fragments:
+    @property
+    def needs_records(self) -> bool:
+        return not (self._copies or self.readers) or (self._keep_items and not self.frame.written)
+
+    def columns(self, chunk: Chunk) -> Columns:
+        """Each record's fragment, or the EvaluationError in its place, and the record if it is kept."""
         if not self._started:
             self._start(chunk, self._source.layout)
+        columns = {FRAGMENT: self._tidied(self._fragments(chunk))}
+        if self.frame.written and (not self._copies or self.format == "jsonl"):
+            columns[MARKUP] = chunk.markup()
+        elif self._keep_items and not self.frame.written:
+            columns[ITEM] = chunk.records()
+        return columns
+
+    def _plan(self) -> None:
+        """Done again at the first chunk, since a source knows its format and layout for sure only then."""
+        source_format = "values" if self._is_joined else self._source.format
+        self.format = fold_format(self._fold, source_format)
+        self._markup = markup_format(self.format)
+        self._copies = not self.readers and source_format == self._markup
+        written = Written.of(self._source) if self._keep_items and not self._is_joined else None
+        self.frame = replace(default_frame(self._fold, self.format), written=written)
+        # A fragment that is well-formed only where every real one is; None if there is no such thing.
+        self._sample = _ANY_RECORD[self._markup] if self._copies else None
+
+    def _fragments(self, chunk: Chunk) -> Fragments:
         if self._fold.item is not None:
-            return self._tidied(self._from_template(self._fold.item, chunk))
+            return self._from_template(self._fold.item, chunk)
         if self._value is not None:
-            values = self._value.evaluate_chunk(chunk, self._scope, self._name)
-            return self._tidied(_each(self._from_value, values))
-        if self.converts:
-            return self._tidied(_each(self._from_value, chunk.records()))
+            return _each(self._from_value, self._value.evaluate_chunk(chunk, self._scope, self._name))
+        if not self._copies:
+            return _each(self._from_value, chunk.records())
         if self.format == "xml" and (declared := lacking(self._source.layout.namespaces, self._bound)):
             return [with_namespaces(fragment, declared) for fragment in chunk.markup()]
-        return self._tidied(chunk.markup())
+        return chunk.markup()
 
     def is_proven(self, batch: Batch) -> bool:
         """Whether the body is well-formed by construction."""
@@ -118,15 +132,16 @@ class Folder:
 
     def _start(self, chunk: Chunk, layout: Layout) -> None:
         self._started = True
+        self._plan()
         frame = self.frame
         if self.format == "csv" and not self.readers:
             self._columns = list(
-                layout.columns if self.copies else fields_of_record(chunk.records()[0]) or ()
+                layout.columns if self._copies else fields_of_record(chunk.records()[0]) or ()
             )
             if self._columns:
-                row = csv_line(self._columns, layout.separator if self.copies else ",")
+                row = csv_line(self._columns, layout.separator if self._copies else ",")
                 frame = replace(frame, header=f"{row}\n".encode())
-        elif self.format == "xml" and self.copies:
+        elif self.format == "xml" and self._copies:
             namespaces = tuple(layout.namespaces.items())
             frame = replace(frame, header=declaring(frame.header, namespaces), namespaces=namespaces)
         self.frame = frame if varies(self._fold) else rendered(frame, self._fold, self._scope)

@@ -23,6 +23,7 @@ class Groups:
         self._rules, self._together, self._locale = rules.group_by, rules.keep_together, locale
         self._distinct = rules.distinct_keys
         self.expressions = [rule.value for rule in self._rules] + [*filter(None, [self._together])]
+        self._spellings: dict[tuple[Comparable, ...], tuple[Comparable, ...]] = {}
         self._numbers: dict[Any, int] = {}
         self._keys: list[Any] = []  # As first spelled. One rule's key is bare: a tuple would double its cost.
 
@@ -66,13 +67,18 @@ class Groups:
             while self._together and end < len(positions) and groups[positions[end]] == last:
                 end += 1
             rows = shelf.take(positions[start:end])
-            runs = {group: self._run(group) for group in set(rows[GROUP])}
+            runs = {group: self._run(group) for group in dict.fromkeys(rows[GROUP])}
             rows.columns[RUN] = [runs[group] for group in rows[GROUP]]
             yield rows
             start = end
 
-    def _run(self, group: int) -> Run:
-        return Run(self.key(group)[: len(self._rules)], self._rules)
+    def _run(self, group: int) -> tuple[Comparable, ...]:
+        """The group_by key. Where its case is ignored, every group under it gets the first spelling."""
+        if not self._together:
+            return self.key(group)
+        key = self.key(group)[:-1]
+        identity = tuple(caseless(k) if r.ignore_case else k for k, r in zip(key, self._rules, strict=True))
+        return self._spellings.setdefault(identity, key)
 
     def _order(self) -> list[int]:
         columns = map(self._column, range(len(self._rules)))
@@ -103,19 +109,6 @@ class Groups:
                         f"the records of {quoted(key)} must be kept together, but group_by puts them in "
                         f"{count} groups. Make their group_by values agree.",
                     )
-
-
-class Run:
-    """A group_by key, which equals another under the rules' view of case."""
-
-    __slots__ = ("_identity", "key")
-
-    def __init__(self, key: tuple[Comparable, ...], rules: Sequence[SortRule]) -> None:
-        self.key = list(key)
-        self._identity = [caseless(k) if rule.ignore_case else k for k, rule in zip(key, rules, strict=True)]
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Run) and self._identity == other._identity
 
 
 def sorted_whole(pieces: Iterable[Rows], rules: Sequence[SortRule], locale: str) -> Iterator[Rows]:

@@ -16,6 +16,7 @@ NUMBER = "number"
 LINE = "line"
 ORIGIN = "origin"  # In a join, the number of the primary record.
 ITEM = "item"
+MARKUP = "markup"  # In place of the item: the record as written, unless the fragment is just that.
 FRAGMENT = "fragment"  # What stands for the record in a body.
 KEY = "key"
 GROUP = "group"  # The number of the group that the record is all or nothing with.
@@ -25,6 +26,9 @@ SUM = "sum"
 TOTAL = "total:"
 SORT = "sort:"
 SAME = "same:"
+
+PLAIN = frozenset({NUMBER, LINE, ORIGIN, MARKUP, FRAGMENT, KEY, GROUP})  # These hold msgpack's own types.
+AMOUNTS = (SUM, TOTAL)
 
 _EXACT = Context(prec=1000, Emax=MAX_EMAX, Emin=MIN_EMIN, traps=[Inexact])
 

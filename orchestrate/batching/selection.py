@@ -52,10 +52,9 @@ class Selector:
         account: Account,
         folder: Folder | None,
         groups: Groups | None,
-        keep_items: bool,
     ) -> None:
         self._rules, self._scope, self._name, self._account = rules, scope, name, account
-        self._folder, self._groups, self._keep_items = folder, groups, keep_items
+        self._folder, self._groups = folder, groups
         self._joiner = rules.join and Joiner(rules.join, scope, name, account)
         self._readings = list(_readings(rules))
         batching = rules if isinstance(rules, Batching) else Batching()
@@ -93,7 +92,7 @@ class Selector:
         readers += [reading[1] for reading in self._readings]
         readers += self._groups.expressions if self._groups else []
         readers += folder.readers if folder else []
-        markup, records = bool(folder and folder.copies), self._keep_items or bool(folder and folder.converts)
+        markup, records = (folder.needs_markup, folder.needs_records) if folder else (False, True)
         return source.chunks(needs_of(readers, self._scope, self._name, markup=markup, records=records))
 
     def _drop_unmatched(self, sheet: Sheet, chunk: Chunk) -> None:
@@ -141,8 +140,8 @@ class Selector:
         if self._joiner:
             columns[column.ORIGIN] = [self._joiner.origins[number] for number in sheet.numbers]
         if self._folder:
-            fragments = self._folder.fragments(sheet.chunk)
-            columns[column.FRAGMENT] = fragments if self._folder.copies else sheet.checked(fragments, "fold")
-        if self._keep_items:
+            columns |= self._folder.columns(sheet.chunk)
+            columns[column.FRAGMENT] = sheet.checked(columns[column.FRAGMENT], "fold")
+        else:
             columns[column.ITEM] = sheet.chunk.records()
         return Rows(columns)

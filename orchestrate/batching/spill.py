@@ -5,10 +5,13 @@ from __future__ import annotations
 import weakref
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
 from itertools import accumulate
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
-from orchestrate.batching.rows import FRAGMENT, Rows
+from msgspec import msgpack
+
+from orchestrate.batching.rows import AMOUNTS, FRAGMENT, MARKUP, PLAIN, Columns, Rows
 from orchestrate.data import decode, encode
 
 if TYPE_CHECKING:
@@ -57,7 +60,7 @@ class Shelf:
     """Rows to be taken back in another order: in memory while they are few, then on disk."""
 
     def __init__(self) -> None:
-        self._held: dict[str, list[object]] = {}
+        self._held: Columns = {}
         self._spool = Spool()
         self._count = self._weight = 0
 
@@ -68,18 +71,29 @@ class Shelf:
 
     def add(self, rows: Rows) -> None:
         self._count += len(rows)
-        self._weight += _ROW_BYTES * len(rows) + sum(map(len, rows.columns.get(FRAGMENT, ())))
+        self._weight += _ROW_BYTES * len(rows)
+        self._weight += sum(sum(map(len, rows[name])) for name in (FRAGMENT, MARKUP) if name in rows)
         for name, column in rows.columns.items():
             self._held.setdefault(name, []).extend(column)
         if self._weight > MEMORY_BYTES:
-            self._spool.extend(list(map(encode, map(list, zip(*self._held.values(), strict=True)))))
+            columns = (c if _is_direct(name) else map(encode, c) for name, c in self._held.items())
+            self._spool.extend(list(map(msgpack.encode, zip(*columns, strict=True))))
             self._held = {name: [] for name in self._held}
 
     def take(self, positions: Sequence[int]) -> Rows:
         if not self._spool:
             return Rows(self._held).take(positions)
-        columns = zip(*map(decode, self._spool.read(positions)), strict=True)
-        return Rows(dict(zip(self._held, map(list, columns), strict=True)))
+        columns = zip(*map(msgpack.decode, self._spool.read(positions)), strict=True)
+        return Rows({name: _restored(name, c) for name, c in zip(self._held, columns, strict=True)})
+
+
+def _is_direct(name: str) -> bool:
+    """Whether msgpack can take a column as it is. It writes an amount as text."""
+    return name in PLAIN or name.startswith(AMOUNTS)
+
+
+def _restored(name: str, column: Iterable[Any]) -> list[Any]:
+    return list(column if name in PLAIN else map(Decimal if name.startswith(AMOUNTS) else decode, column))
 
 
 def scratch_database(table: str) -> sqlite3.Connection:

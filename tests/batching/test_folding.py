@@ -4,7 +4,7 @@ import pytest
 from lxml import etree
 
 from orchestrate.batching import Batch, batches, blame, schema_check
-from orchestrate.data import Document, source_of
+from orchestrate.data import Document, source_of, to_json
 from orchestrate.errors import FlowError, InputError
 
 SCHEMA = """<xs:schema xmlns:xs="http://www.w3.org/2001/XMLSchema"><xs:element name="Batch"><xs:complexType>
@@ -159,3 +159,25 @@ def test_a_subset_has_its_own_header_and_totals(cutter):
     _, second = cutter(**rules).cut(source_of(range(6)))
     part = cutter(**rules).subset(Batch.unpack(second.pack()), [0, 2])
     assert (part.body, part.numbers) == (b'<b n="2" s="8"><r>3</r><r>5</r></b>', [4, 6])
+
+
+@pytest.mark.parametrize("fold", [{}, {"template": "x", "format": "text"}, {"format": "jsonl"}])
+@pytest.mark.parametrize(
+    ("name", "text", "path"),
+    [
+        ("a.csv", 'id;note\n1;"a\r\n""b"";"\n2;3" pipe\n3;\n', None),
+        ("a.json", '[{"a":\n1.10}, "text", 2.50, [1]]', "$[*]"),
+        ("a.xml", '<a xmlns="urn:d" xmlns:p="urn:p"><b p:c="1"><d/></b><b><d/></b></a>', "/a/b"),
+        ("a.xml", "<a><b>1</b><b>2</b></a>", "/a/b/text()"),
+    ],
+)
+def test_a_stored_batch_gives_back_the_records_of_its_source(saved, fold, name, text, path):
+    source = saved(name, text, path)
+    [batch] = batches(saved(name, text, path), **fold)
+    assert [to_json(item) for item in Batch.unpack(batch.pack()).items] == [to_json(item) for item in source]
+
+
+def test_a_csv_body_with_an_open_quote_is_refused():
+    assert bodies(["a", ""], template='{{item.raw()}},"x""y"', format="csv") == ['a,"x""y"\n,"x""y"\n']
+    with pytest.raises(InputError, match="record 2: not well-formed CSV"):
+        bodies(["a", '"b'], template="{{item.raw()}},x", format="csv")
