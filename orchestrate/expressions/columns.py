@@ -10,10 +10,10 @@ from functools import cached_property, partial
 from itertools import compress, repeat
 from typing import Any
 
-from orchestrate.data import Chunk, Field, ValuesChunk
+from orchestrate.data import Chunk, Field
 from orchestrate.errors import EvaluationError, MissingValue
 from orchestrate.expressions.callables import PythonFunction
-from orchestrate.expressions.functions import overloads
+from orchestrate.expressions.functions import is_method
 from orchestrate.expressions.functions.paths import LEAF_READERS
 from orchestrate.expressions.members import RECORD_CONVERSIONS
 from orchestrate.expressions.nodes import ABSENT, Bound, Call, Choice, Lenient, Member, Node, Not, Operation
@@ -56,7 +56,7 @@ class Reads:
         while isinstance(node, Member) and not self.is_record(node):
             names.insert(0, node.name)
             may_be_function = not node.quoted and (
-                node.name in RECORD_CONVERSIONS if self.is_record(node.parts[0]) else _is_method(node.name)
+                node.name in RECORD_CONVERSIONS if self.is_record(node.parts[0]) else is_method(node.name)
             )
             if may_be_function:
                 return None
@@ -77,10 +77,6 @@ class Reads:
             parts = node.parts
         for part in parts:
             yield from self.needs(part)
-
-
-def _is_method(name: str) -> bool:
-    return bool(overloads(f".{name}", 0))
 
 
 def attempt(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -122,9 +118,9 @@ class Columns:
             return node.each(self.chunk.records())
         if reads.needs_own_scope(node) or isinstance(node, Bound):
             return self.for_each_record(node, node.evaluate)
-        # A caller's own values may be texts or objects, whose members are more than fields.
-        if not isinstance(self.chunk, ValuesChunk) and (field := reads.field(node)) is not None:
-            return self._field(node, self.chunk.column(field))
+        if (field := reads.field(node)) is not None:
+            found = self.chunk.column(field)
+            return self._leaves(node, found) if isinstance(node, Call) else self._named(node, field, found)
         if isinstance(node, Choice):
             test, *arms = node.parts
             return self.branch(self.tests(test), [partial(Columns.of, node=arm) for arm in arms])
@@ -162,9 +158,28 @@ class Columns:
         sources = attempt(node.sources, {*self.scope.names, "item", "data"})
         return node.positional == 1 and isinstance(sources, dict) and list(sources.values()) == ["item"]
 
-    def _field(self, node: Node, found: Column) -> Column:
-        if not isinstance(node, Call):
-            return found
+    def _named(self, node: Node, field: Field, found: Column) -> Column:
+        """An item that is a text has no fields, but answers `item.length`."""
+        if has_errors(found) and is_method(field.parts[0]):
+            return self._retried(node, found, lambda error: True)
+        return found
+
+    def _retried(self, node: Node, found: Column, doubted: Callable[[EvaluationError], bool]) -> Column:
+        column = list(found)
+        positions = [
+            at for at, value in enumerate(found) if isinstance(value, EvaluationError) and doubted(value)
+        ]
+        self._fill(column, positions, lambda taken: taken.for_each_record(node, node.evaluate))
+        return column
+
+    def _leaves(self, node: Call, found: Column) -> Column:
+        """An item that is a text cannot be read by its source, but can be parsed here."""
+        column = self._finished(node, found)
+        if has_errors(column):
+            return self._retried(node, column, lambda error: not isinstance(error, MissingValue))
+        return column
+
+    def _finished(self, node: Call, found: Column) -> Column:
         reader = LEAF_READERS[node.name]
         path = text_literal(node.parts[1])
         defaults = [self.of(default) for default in node.parts[2:]]

@@ -122,8 +122,8 @@ class Layout:
         if self.state in ("tag", "comment", "instruction"):
             if not is_raw:
                 raise FlowError(
-                    f"{{{{{hole.source}}}}} stands in an XML {self.state}, where it cannot be escaped. Move it "
-                    "to an element's text or a quoted attribute, or vouch for it with .raw().",
+                    f"{{{{{hole.source}}}}} stands in an XML {self.state}, where it cannot be escaped. "
+                    "Move it to an element's text or a quoted attribute, or vouch for it with .raw().",
                     self.place,
                 )
             return escaping.RawOnly()

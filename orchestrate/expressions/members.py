@@ -31,18 +31,18 @@ def field_of(scope: Scope, value: Any, name: str) -> Any:
     if isinstance(value, Mapping) and not isinstance(value, Row):
         try:
             found = value[name]
+        except EvaluationError:
+            raise
         except KeyError:
             raise MissingValue(f'there is no "{name}".{_nearest(name, value)}') from None
         return read_field(value, _named(name), scope.namespaces) if type(found) is float else found
     if answers_fields(value):
         return value.field(name)
-    if kinds_of(value)[0] in _WITH_FIELDS:
-        return read_field(value, _named(name), scope.namespaces)
-    if value is None or value == "":  # An empty XML element reads as "", and lacks every child.
-        raise MissingValue(f'there is no "{name}" in an empty value.')
     kinds = kinds_of(value)
+    if kinds[0] in (*_WITH_FIELDS, "Moment", "Csv") or (name == "trailer" and isinstance(value, Document)):
+        return read_field(value, _named(name), scope.namespaces)
     hint = did_you_mean(name, [known.name[1:] for known in all_functions() if known.receiver in kinds])
-    raise EvaluationError(f'{described(value)} has no field or function "{name}".{hint}')
+    raise MissingValue(f'{described(value)} has no field or function "{name}".{hint}')
 
 
 def _nearest(name: str, known: Mapping[Any, Any]) -> str:
@@ -61,10 +61,17 @@ def member_of(scope: Scope, value: Any, name: str, of_record: bool) -> Any:
         return field_of(scope, value, name)
     except MissingValue:
         document = unwrapped(value)
-        allowed = name in RECORD_CONVERSIONS or (isinstance(document, Document) and not of_record)
+        allowed = name in RECORD_CONVERSIONS or (
+            isinstance(document, Document) and (scope.as_workday or not of_record)
+        )
         if allowed and (found := method_of(document, f".{name}", 0)):
             return found.call(scope, [document])
         raise
+
+
+def names_in_xml(scope: Scope, document: Document, names: list[str]) -> Any:
+    """Several names in one read, since a leaf that is read alone is text and has lost its attributes."""
+    return read_field(document, _named(*names), scope.namespaces)
 
 
 def at_index(members: list[Any], index: int) -> Any:

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from orchestrate.data import Document
 from orchestrate.errors import EvaluationError, MissingValue, did_you_mean
-from orchestrate.expressions.functions import call_method, overloads
-from orchestrate.expressions.members import field_of, indexed, member_of
+from orchestrate.expressions.functions import call_method, is_method, overloads
+from orchestrate.expressions.members import field_of, indexed, member_of, names_in_xml
 from orchestrate.expressions.operators import COMPARISONS, calculate, compare
 from orchestrate.expressions.scope import Scope
 from orchestrate.expressions.values import as_text, condition
@@ -91,6 +92,28 @@ class Member(Node):
             or (isinstance(target, Member) and target.of_record)
             or target.path[-1:] in (("item",), ("first",), ("this",))
         )
+
+    def evaluate(self, scope: Scope) -> Any:
+        pending: list[Member] = []  # The chain of members, with the next one last.
+        target: Node = self
+        while isinstance(target, Member):
+            pending.append(target)
+            target = target.parts[0]
+        value = target.evaluate(scope)
+        while pending:
+            member = pending.pop()
+            in_xml = pending and isinstance(value, Document) and value.format == "xml"
+            if in_xml and member.is_field() and pending[-1].is_field():
+                names = [member.name]
+                while pending and pending[-1].is_field():
+                    names.append(pending.pop().name)
+                value = names_in_xml(scope, value, names)
+            else:
+                value = member.apply(scope, value)
+        return value
+
+    def is_field(self) -> bool:
+        return self.quoted or not is_method(self.name)
 
     def apply(self, scope: Scope, /, *values: Any) -> Any:
         if self.quoted:

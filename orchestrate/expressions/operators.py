@@ -70,7 +70,7 @@ def alike(left: Any, right: Any) -> tuple[Any, Any]:
 
 def calculate(symbol: str, scope: Scope, left: Any, right: Any) -> Any:
     if symbol == "+" and isinstance(left, str) and isinstance(right, str):
-        if _LOOKS_LIKE_A_NUMBER.fullmatch(left + right):
+        if not scope.as_workday and _LOOKS_LIKE_A_NUMBER.fullmatch(left + right):
             raise EvaluationError(
                 "+ could add these two texts or join them. "
                 'Write a.toNumber() + b.toNumber() to add, or a + "" + b to join.'

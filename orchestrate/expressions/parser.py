@@ -243,7 +243,7 @@ class Parser:
                 self.at = mark.start() + 1
             else:
                 pieces.append(chr(int(token[2:], 16)) if len(token) == 6 else _ESCAPES.get(token[1], token))
-        self.fail(f"this text has no closing {quote}.", opening.start())
+        return self.fail(f"this text has no closing {quote}.", opening.start())
 
     def _joined(self, pieces: list[str]) -> str:
         try:  # Java writes a character beyond U+FFFF as two \u escapes.

@@ -39,6 +39,11 @@ class Scope:
         self.namespaces: Mapping[str, str] = namespaces or {}
         self.locale, self.now, self.escape, self.random = locale, now, escape, random
 
+    @property
+    def as_workday(self) -> bool:
+        """Only an export turns escaping off, and an export keeps Workday's other defaults too."""
+        return not self.escape
+
     def child(self, /, **names: Any) -> Scope:
         """This scope with more names, which hide those it already has."""
         outer: Any = self.names

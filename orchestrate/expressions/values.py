@@ -9,7 +9,7 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
-from orchestrate.data import Document, Field, Row, Source, jsonpath, read_field, source_of, to_text
+from orchestrate.data import Document, Field, Row, Source, jsonpath, read_field, source_of, to_json, to_text
 from orchestrate.errors import EvaluationError, MissingValue
 from orchestrate.expressions.numbers import number_in
 from orchestrate.expressions.scope import Scope
@@ -54,9 +54,9 @@ _KINDS_BY_TYPE: list[tuple[Any, tuple[str, ...]]] = [
     (bool, ("Boolean", "Any")),
     (int | Decimal | float, ("Number", "Any")),
     (date | time, ("Moment", "Any")),
-    (Row, ("Row", "Map", "Any")),
-    (Mapping, ("Map", "Object", "Any")),
-    (list | tuple | range, ("List", "Any", "Iterator")),
+    (Row, ("Row", "Map", "Any", "Json")),
+    (Mapping, ("Map", "Object", "Any", "Json")),
+    (list | tuple | range, ("List", "Any", "Iterator", "Json")),
     (Source, ("Iterator", "Any", "List")),
     (Documents, ("Documents", "Any")),
     (type(None), ("Any",)),
@@ -125,7 +125,11 @@ def scalar(value: Any) -> Any:
 
 
 def as_text(value: object) -> str:
-    return value if type(value) is str else str.__str__(to_text(unwrapped(value)))
+    if type(value) is str:
+        return value
+    if isinstance(value, Source | Documents):
+        raise EvaluationError(f"{described(value)} has no text. Loop over it, or use .mkString(separator).")
+    return str.__str__(to_text(unwrapped(value)))
 
 
 def as_number(value: object, scope: Scope) -> Decimal:
@@ -201,6 +205,8 @@ def as_document(value: object, format: str = "") -> Document:
     value = unwrapped(value)
     if isinstance(value, Document):
         return value.relabelled(format=format) if format and value.format != format else value
+    if format == "json" and isinstance(value, Mapping | list | tuple):
+        return Document(to_json(value), format)
     if not isinstance(value, str):
         raise unexpected(value, "a document")
     return Document(str.__str__(value), format or "text")

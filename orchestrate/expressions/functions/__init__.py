@@ -10,9 +10,9 @@ An implementation whose first parameter is called `scope` is handed the scope.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from decimal import DecimalException
-from functools import cache
+from functools import cache, lru_cache
 from importlib import import_module
 from typing import Any, TypeVar
 
@@ -107,8 +107,14 @@ def overloads(name: str, count: int) -> list[Function]:
     return [candidate for candidate in table().get(name, ()) if candidate.takes(count)]
 
 
-@cache
-def _method_for(kinds: Iterable[str], name: str, count: int) -> Function | None:
+@lru_cache(maxsize=4096)
+def is_method(name: str) -> bool:
+    """Whether `value.name`, with no parentheses, could be a call."""
+    return bool(overloads(f".{name}", 0))
+
+
+@lru_cache(maxsize=4096)
+def _method_for(kinds: tuple[str, ...], name: str, count: int) -> Function | None:
     candidates = overloads(name, count)
     return next((found for kind in kinds for found in candidates if found.receiver == kind), None)
 

@@ -113,7 +113,7 @@ def round_half_up(number: Decimal) -> Decimal:
 @function("Number.format(pattern: String)")
 @function("Number.format(pattern: String, locale: String)", addition=True)
 def format_number(scope: Scope, number: Decimal, pattern: str, locale: str = "") -> str:
-    """Printed by a Java pattern such as #,##0.00, in the flow's locale unless given one. Halves go to even."""
+    """Printed by a Java pattern such as #,##0.00, in this locale or the flow's. Halves go to even."""
     from babel.numbers import format_decimal
 
     if not re.search("[0#]", pattern):

@@ -61,7 +61,8 @@ def reverse_lookup(scope: Scope, name: str, value: str, index: int, id_type: str
 
 @function(
     "intsys.mapReverseLookupWithDefault(map: String, value: String, index: Whole, default: String)",
-    "intsys.mapReverseLookupWithDefault(map: String, value: String, index: Whole, idType: String, default: String)",
+    "intsys.mapReverseLookupWithDefault(map: String, value: String, index: Whole, idType: String, "
+    "default: String)",
 )
 def reverse_with_default(scope: Scope, name: str, value: str, index: int, *rest: str) -> str:
     """A key that has this value, or else this default."""
@@ -124,7 +125,7 @@ define("instanceRef.integrationReference(id: String)", "A reference to an integr
 
 
 @function(
-    "instanceRef.createReferenceList(idTypes: Strings, ids: Strings, parentIds?: Strings, parentTypes?: Strings)"
+    "instanceRef.createReferenceList(idTypes: Strings, ids: Strings, parents?: Strings, parentTypes?: Strings)"
 )
 def reference_list(id_types: list[str], ids: list[str], *_: list[str]) -> list[dict[str, str]]:
     """A reference for each id, all of one type or each of its own. Parents are not kept."""

@@ -52,7 +52,7 @@ def listed(value: Any) -> list[Any]:
 
 def ids_of(scope: Scope, references: Any, id_type: str) -> list[str]:
     """An id of another type is translated if the tenant's references can, and else passed on as it is."""
-    ids = []
+    ids: list[str] = []
     for reference in listed(references):
         if isinstance(reference, Mapping):
             same = (

@@ -45,7 +45,7 @@ def lines(scope: Scope, text: str, *arguments: Any) -> Source:
 
 @function("Text.dropLines(from: Whole, to?: Any, lineEnding?: String)")
 def drop_lines(scope: Scope, text: str, *arguments: Any) -> Document:
-    """Without the lines from `from` up to but excluding `to`; given one number, without so many last lines."""
+    """Without the lines `from` up to but excluding `to`; with no `to`, without that many last lines."""
     bounds, ending = _bounds_and_ending(scope, arguments)
     if len(bounds) == 1:
         return drop_first_and_last(text, 0, bounds[0], ending)

@@ -258,7 +258,8 @@ def gathered(
 
 
 @function(
-    "Xml.distinct(path: XPath, key: XPath, header: String, footer: String, separator: String, declaration: Boolean)"
+    "Xml.distinct(path: XPath, key: XPath, header: String, footer: String, separator: String, "
+    "declaration: Boolean)"
 )
 def distinct(scope: Scope, document: Document, path: str, key: str, *frame: Any) -> Document:
     """The first element at the path for each value of the key, between a header and a footer."""
