@@ -37,7 +37,7 @@ def to_text(value: Any) -> str:
     if isinstance(value, date | time):
         return value.isoformat()
     if isinstance(value, Document):
-        return value.tree if value.format == "json" and value.utf8.startswith(b'"') else value.text  # type: ignore[no-any-return]
+        return str(value.tree) if value.format == "json" and value.utf8.startswith(b'"') else value.text
     if isinstance(value, bytes):
         return Document(value, "text").text
     if isinstance(value, Mapping | list | tuple):

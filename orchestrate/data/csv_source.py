@@ -5,8 +5,10 @@ from __future__ import annotations
 import csv
 import io
 import re
+import sys
 from collections.abc import Callable, Iterator
 from itertools import chain
+from typing import Any
 
 from orchestrate.data import limits, streams
 from orchestrate.data.source import Chunk, Needs
@@ -21,7 +23,18 @@ _SAMPLE_BYTES = 1 << 16
 csv.field_size_limit(max(csv.field_size_limit(), 2 * limits.MAX_RECORD_BYTES))
 
 
+def _address_space_is_capped() -> bool:
+    """polars reserves gigabytes that it never uses, and aborts the process if `ulimit -v` refuses them."""
+    if sys.platform == "win32":
+        return False
+    import resource
+
+    return resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY
+
+
 class CsvSource(TableSource):
+    _is_spaced = False  # whether a blank follows each separator, as in "id, name"
+
     def rows(self, needs: Needs) -> Iterator[Chunk]:
         blocks = streams.whole_lines(self.document.utf8_blocks(BLOCK_BYTES))
         head = b""
@@ -39,7 +52,10 @@ class CsvSource(TableSource):
                 yield regular
                 continue
             streams.check_last_line(block, self.name, line)
-            found, line, unfinished = self._parse(unfinished + block, line, self.layout.separator)
+            if unfinished and self.options.quote.encode() not in block:
+                found, unfinished = list[Line](), unfinished + block
+            else:
+                found, line, unfinished = self._parse(unfinished + block, line, self.layout.separator)
             if len(unfinished) > limits.MAX_RECORD_BYTES:
                 raise limits.record_too_large(
                     Place(self.name, line), " Is a quote on this line never closed?"
@@ -52,7 +68,8 @@ class CsvSource(TableSource):
     def _fast_reader(self, needs: Needs) -> Callable[[bytes], Chunk | None]:
         path = self.document.path
         size = path.stat().st_size if path else self.document.size
-        if size < POLARS_FROM_BYTES or self.is_reject_file or self.options.quote != '"':
+        is_standard = self.options.quote == '"' and not (self.is_reject_file or self._is_spaced)
+        if size < POLARS_FROM_BYTES or not is_standard or _address_space_is_capped():
             return lambda block: None
         from orchestrate.data.csv_blocks import BlockReader
 
@@ -60,18 +77,29 @@ class CsvSource(TableSource):
 
     def _study(self, head: bytes) -> int:
         """Find the separator and the header. Returns the line of the last row that is not a record."""
-        if b"\0" in head[:200]:
+        self._is_spaced = False
+        if b"\0" in b"".join(head[:200].splitlines()[:1]):
             fix = "If it is UTF-16, state the encoding (utf-16-le); if it is a workbook, name it .xlsx."
             raise InputError(f"this is not UTF-8 text. {fix}", Place(self.name, 1), code="bad_encoding")
         start = b"".join(head.splitlines(keepends=True)[: 4 * SAMPLE_ROWS + (self.options.skip or 0)])
         declared = re.match(rb'"?sep=([^\r\n])"?[,;\t]*(\r\n?|\n)', start, re.I)
         separator = self.options.separator or (declared[1].decode("latin-1") if declared else None)
-        start, line = (start[declared.end() :], 2) if declared else (start, 1)
-        self.layout.separator = separator or self._evident_separator(start, line)
-        sample, line, unfinished = self._parse(start, line, self.layout.separator)
+        start, first_line = (start[declared.end() :], 2) if declared else (start, 1)
+        self.layout.separator = separator or self._evident_separator(start, first_line)
+        sample, line, unfinished = self._parse(start, first_line, self.layout.separator)
         if unfinished and not sample:
             raise InputError("a quote opens in this row and is never closed.", Place(self.name, line))
-        return max(self.find_header(sample), bool(declared))
+        last_skipped = self.find_header(sample)
+        names = self.header_cells[1:]
+        if (
+            names
+            and all(re.match(r" +\S(.*\S)?$", name) for name in names)
+            and self.header_cells[0][:1] != " "
+        ):
+            self._is_spaced = True
+            self.note("spaced_cells", "the header has a blank after each separator, so those are not data.")
+            last_skipped = self.find_header(self._parse(start, first_line, self.layout.separator)[0])
+        return max(last_skipped, bool(declared))
 
     def _evident_separator(self, start: bytes, line: int) -> str:
         """The one that gives most rows the same width, if it also splits a row that could be the header."""
@@ -97,14 +125,22 @@ class CsvSource(TableSource):
         """The rows; the line after them; and the start of a row whose quote is still open."""
         texts = io.StringIO(streams.decoded(block, self.name, line), newline="").readlines()
         quote = self.options.quote
-        quoting = csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE
+        quoting: Any = csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE
         reader = csv.reader(
-            texts, delimiter=separator, quotechar=quote or None, quoting=quoting, strict=not lenient
-        )  # type: ignore[arg-type]
-        found, done = [], 0
+            texts,
+            delimiter=separator,
+            quotechar=quote or None,
+            quoting=quoting,
+            skipinitialspace=self._is_spaced,
+            strict=not lenient,
+        )
+        found, done, is_standard = [], 0, quote == '"' and not self._is_spaced
         try:
             for cells in reader:
-                written = "".join(texts[done : reader.line_num]).rstrip("\r\n") if quote == '"' else None
+                if len(cells) > limits.MAX_COLUMNS:
+                    cause = f"the row has more than the limit of {limits.MAX_COLUMNS:,} cells."
+                    raise InputError(cause, Place(self.name, line + done), code="limit")
+                written = "".join(texts[done : reader.line_num]).rstrip("\r\n") if is_standard else None
                 found.append(Line(line + done, cells, written))
                 done = reader.line_num
         except csv.Error as error:

@@ -16,12 +16,14 @@ from msgspec import UNSET
 from orchestrate.data.document import Record
 from orchestrate.data.fields import Field, field_or_error
 from orchestrate.data.jsonpaths import plain_keys
+from orchestrate.data.row import missing_field
 from orchestrate.data.source import Chunk, Needs
 from orchestrate.data.writing import REASON_KEY
 
 _PAIR = REASON_KEY + rb'\s*:\s*"(?:[^"\\]|\\.)*+"'
 _REASON = re.compile(rb"(?<=\{)\s*" + _PAIR + rb"\s*,?|,\s*" + _PAIR)
 _ESCAPED_ASCII = re.compile(rb"\\u00[2-7]")
+_KEYS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _SCALARS = frozenset({str, int, Decimal, bool, type(None)})
 
 
@@ -68,9 +70,15 @@ class JsonChunk(Chunk):
         if {*map(type, column)} <= _SCALARS:
             return column
         return [
-            value if type(value) in _SCALARS else field_or_error(Record(raw, "json"), field, None)
+            value if type(value) in _SCALARS else _slowly(raw, field, value)
             for value, raw in zip(column, self._values, strict=True)
         ]
+
+
+def _slowly(raw: bytes, field: Field, value: Any) -> Any:
+    if value is UNSET and field.kind == "named" and len(field.parts) == 1:
+        return missing_field(field.parts[0], _KEYS.decode(raw))
+    return field_or_error(Record(raw, "json"), field, None)
 
 
 def _record(value: bytes) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import NamedTuple
 
 import msgspec
@@ -15,7 +16,10 @@ from orchestrate.errors import InputError, Place
 
 BLOCK_BYTES = 1 << 18
 _STRING = rb'"(?:[^"\\]++|\\.)*+"'
-_NEXT_BRACKET = re.compile(rb'(?:[^"\[\]{}]++|' + _STRING + rb")*+([\[\]{}])", re.S)
+_STRINGS = re.compile(_STRING, re.S)
+_DEPTH_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+_NOT_BRACKETS = bytes(range(256)).translate(None, b"[{]}")
+_FAULT = re.compile(r"JSON is malformed: (.*) \(byte (\d+)\)")
 _SCALAR = re.compile(_STRING + rb'|[^\s,:"\[\]{}]++', re.S)
 _BLANKS = re.compile(rb"[ \t\r\n]*+")
 _OPENING = re.compile(rb"\{\s*+" + _STRING + rb"|.", re.S)
@@ -47,19 +51,9 @@ def check_values(values: list[bytes], name: str, lines: list[int]) -> None:
         if len(value) > limits.MAX_RECORD_BYTES:
             raise limits.record_too_large(Place(name, line))
         if value.count(b"[") + value.count(b"{") > limits.MAX_DEPTH:
-            _container_end(value, 0, Place(name, line))
-
-
-def _container_end(data: bytes, position: int, place: Place) -> int | None:
-    depth = 0
-    while bracket := _NEXT_BRACKET.match(data, position):
-        position = bracket.end()
-        depth += 1 if bracket[1] in b"[{" else -1
-        if depth > limits.MAX_DEPTH:
-            raise InputError(limits.TOO_DEEP, place, code="limit")
-        if depth == 0:
-            return position
-    return None
+            steps = _STRINGS.sub(b"", value).translate(_DEPTH_STEPS, _NOT_BRACKETS)
+            if max(accumulate(memoryview(steps).cast("b")), default=0) > limits.MAX_DEPTH:
+                raise InputError(limits.TOO_DEEP, Place(name, line), code="limit")
 
 
 class Scanner:
@@ -113,7 +107,7 @@ class Scanner:
         place, has_more = Place(self._name, self.line), True
         while True:
             if first in b"[{":
-                end = _container_end(self._data, self._at, place)
+                end = self._container_end()
             else:
                 scalar = _SCALAR.match(self._data, self._at)
                 end = scalar.end() if scalar and (scalar.end() < len(self._data) or not has_more) else None
@@ -127,6 +121,23 @@ class Scanner:
                 self._advance(self._at + held)
                 return value
             has_more = self._more(1 + held // BLOCK_BYTES)
+
+    def _container_end(self) -> int | None:
+        """None if more is needed to tell. Where msgspec finds trailing characters, the value has ended."""
+        try:
+            msgspec.json.decode(memoryview(self._data)[self._at :], type=msgspec.Raw)
+        except RecursionError:
+            raise InputError(limits.TOO_DEEP, Place(self._name, self.line), code="limit") from None
+        except msgspec.DecodeError as error:
+            fault = _FAULT.match(str(error))
+            end = self._at + int(fault[2]) if fault else len(self._data)
+            if fault and fault[1] == "trailing characters":
+                return self._at + len(self._data[self._at : end - 1].rstrip())
+            if not fault or end > len(self._data) - len(r"\ud83d\ude00"):  # The block may end inside a token.
+                return None
+            self._advance(end)
+            raise InputError(f"this is not valid JSON: {fault[1]}.", Place(self._name, self.line)) from None
+        return len(self._data.rstrip())
 
     def _parse(self, value: bytes, line: int) -> object:
         return parse_json(streams.decoded(value, self._name, line), self._name, line)

@@ -224,6 +224,9 @@ class JsonLinesSource(_JsonRecords):
             try:
                 _RAW.decode(value)
             except (msgspec.DecodeError, RecursionError) as error:
+                if value in (b"[", b"{") and line == 1:
+                    cause = "JSON Lines has a whole value on each line. If this is one value, use the format json."
+                    raise InputError(cause, Place(self.name, line)) from None
                 parse_json(value.decode(), self.name, line)
                 raise InputError(f"this is not valid JSON: {error}.", Place(self.name, line)) from None
 

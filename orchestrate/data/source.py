@@ -182,6 +182,8 @@ class DocumentSource(Source):
                 chunk.first = first
                 first += len(chunk)
                 yield chunk
+        if first == 1 and self.document.path and not self.document.path.stat().st_size:
+            self.note("empty_file", "the file is empty.")
 
     def read(self, needs: Needs) -> Iterator[Chunk]:
         """Chunks, which may be empty and need no number."""

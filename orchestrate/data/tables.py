@@ -16,6 +16,7 @@ from orchestrate.data.writing import REASON_COLUMNS
 from orchestrate.errors import EvaluationError, InputError, Place, counted
 
 SAMPLE_ROWS = 60
+_UNIT = re.compile(r"\s*([$€£¥%#]|\([^\d()]{1,12}\)|\[[^\d\]]{1,12}\])?\s*")
 _TOTAL = re.compile(r"\s*((grand |control )?totals?|trailer)\s*:?\s*", re.I)
 
 
@@ -81,7 +82,8 @@ class TableSource(DocumentSource):
         self.header = Header(())
         self.trailer: list[Row] = []
         self.is_reject_file = False
-        self._header_cells: list[str] = []
+        self.header_cells: list[str] = []
+        self._units_line = 0
 
     def rows(self, needs: Needs) -> Iterator[Chunk]:
         """The records, and the trailer as if it were records."""
@@ -138,8 +140,11 @@ class TableSource(DocumentSource):
         if at:
             cause = f"the header is taken from line {sample[at].number}, below {counted(at, 'title row')}."
             self.note("title_skipped", f"{cause} Set skip to choose another line.")
-        self._header_cells = sample[at].cells
+        self.header_cells = sample[at].cells
         self._name_columns(sample[at].cells[2 * self.is_reject_file :])
+        below = sample[at + 1 : at + 2]
+        if below and skip is None and len(below[0].cells) > 1 and all(map(_UNIT.fullmatch, below[0].cells)):
+            self._units_line = below[0].number
         return sample[at].number
 
     def _name_columns(self, names: Sequence[str]) -> None:
@@ -157,6 +162,10 @@ class TableSource(DocumentSource):
         for position, (cells, fault) in enumerate(zip(rows, faults, strict=True)):
             if fault or len(cells) != width:
                 chunk.invalid[position] = fault or self._wrong_width(len(cells), width)
+        if kept and kept[0].number == self._units_line:
+            chunk.invalid[0] = (
+                "the row holds only units, like a second header. Delete it, or state skip to keep it."
+            )
         return chunk
 
     def _wrong_width(self, found: int, width: int) -> str:
@@ -166,7 +175,7 @@ class TableSource(DocumentSource):
         return f"the row has {counted(found, 'cell')}, but the header has {width}. {fix}"
 
     def _repeats_header(self, line: Line) -> bool:
-        names = self._header_cells  # Files that were joined also bring their byte order marks.
+        names = self.header_cells  # Files that were joined also bring their byte order marks.
         if len(names) < 2 or line.cells[-1] != names[-1] or line.cells[1:] != names[1:]:
             return False
         if line.cells[0].strip('\ufeff"') != names[0]:

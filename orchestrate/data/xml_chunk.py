@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -27,7 +27,7 @@ class XmlChunk(Chunk):
 
     def __init__(
         self,
-        fragments: list[bytes],
+        fragments: list[bytes] | Callable[[], list[bytes]],
         lines: Sequence[int],
         inherited: Mapping[str, str],
         namespaces: Mapping[str, str],
@@ -37,23 +37,25 @@ class XmlChunk(Chunk):
         self._records: list[Record] | None = None
 
     def markup(self) -> list[bytes]:
+        if callable(self._fragments):
+            self._fragments = self._fragments()
         return self._fragments
 
     def records(self) -> list[Any]:
         if self._records is None:
-            self._records = [
-                Record(with_namespaces(part, self._inherited), "xml") for part in self._fragments
-            ]
+            self._records = [Record(with_namespaces(part, self._inherited), "xml") for part in self.markup()]
         return self._records
 
     def fetch(self, fields: Sequence[Field], root: Element | None = None, path: str = "*") -> None:
         """Read many fields at once, from the records at `path` in `root` if they are parsed already."""
-        if not fields or not self._fragments:
+        if not fields or not len(self):
             return
+        # Records that declare nothing have the same prefixes as their neighbours.
+        alike = root is not None or all(b"xmlns" not in part.partition(b">")[0] for part in self.markup())
         if root is None:
             opening = f"<_{declarations(self._inherited)}>".encode()
-            root = parse_xml(b"".join([opening, *self._fragments, b"</_>"]))
-        self.columns |= _Fetch(root, path, self.namespaces, self._fragments).columns(fields)
+            root = parse_xml(b"".join([opening, *self.markup(), b"</_>"]))
+        self.columns |= _Fetch(root, path, self.namespaces, alike).columns(fields)
 
 
 def fragments_of(elements: Iterable[Element], inherited: Mapping[str, str]) -> list[bytes]:
@@ -73,16 +75,13 @@ def fragments_of(elements: Iterable[Element], inherited: Mapping[str, str]) -> l
 class _Fetch:
     """XSLT gives the text of each field. Whatever is not plainly one leaf is then read the slow way."""
 
-    def __init__(
-        self, root: Element, path: str, namespaces: Mapping[str, str], fragments: list[bytes]
-    ) -> None:
+    def __init__(self, root: Element, path: str, namespaces: Mapping[str, str], alike: bool) -> None:
         self._root, self._path = root, path
-        self._records: list[Any] = root.xpath(path)  # type: ignore[assignment]
+        self._records: list[Any] = root.xpath(path)
         first = self._records[0]
         self._known = xpaths.bindings(first, namespaces)
         self._own = etree.QName(first).namespace
-        # A record that declares nothing has the same prefixes as its neighbours.
-        self._alike = path != "*" or all(b"xmlns" not in part.partition(b">")[0] for part in fragments)
+        self._alike = alike
 
     def columns(self, fields: Sequence[Field]) -> dict[Field, list[Any]]:
         paths = {field: path for field in fields if (path := self._path_of(field))}
@@ -102,6 +101,8 @@ class _Fetch:
             if path and xpaths.prefixes_in(path) <= self._known.keys():
                 return xpaths.as_xpath_1(path, bool(self._known.get("")))
         elif field.kind == "named" and all(re.fullmatch(r"[A-Za-z_][\w.\-]*", n, re.A) for n in field.parts):
+            if len(field.parts) == 1 and field.parts[0] in self._records[0].attrib:
+                return f"@{field.parts[0]} "
             return "/".join(f"{_OWN}:{name}" if self._own else name for name in field.parts) + " "
         return None
 
@@ -165,6 +166,8 @@ def _stylesheet(records: str, paths: tuple[str, ...], known: tuple[tuple[str, st
                 "$foreign",
                 *(f"count($r/{p}[2]) + count($r/{p}/*) - count($r/{p}/{own})" for p in parents),
             ]
+        if path.startswith("@") and path.endswith(" "):  # A child of that name comes before an attribute.
+            doubts.append(f"count($r/{_OWN + ':' if _OWN in dict(known) else ''}{path[1:]})")
         checks += [variable(f"f{at}", f"$r/{path}"), output(f"count($f{at})", " + ".join(doubts))]
     sheet = f"""<_xsl:stylesheet version="1.0" xmlns:_xsl="http://www.w3.org/1999/XSL/Transform"
         {declarations(dict(known))}><_xsl:output method="text" encoding="UTF-8"/>

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import partial
 from itertools import accumulate, chain, repeat
 from operator import add
 from typing import NamedTuple
@@ -19,7 +20,16 @@ from orchestrate.data.source import Needs
 from orchestrate.data.streams import on_threads
 from orchestrate.data.xml_chunk import XmlChunk, fragments_of
 from orchestrate.data.xml_paths import Step
-from orchestrate.data.xml_tree import SAFE, Element, in_scope, line_of, start_tags, written_name
+from orchestrate.data.xml_tree import (
+    SAFE,
+    Element,
+    in_scope,
+    last_branch,
+    line_of,
+    parse_xml,
+    start_tags,
+    written_name,
+)
 
 RANGE_BYTES = 1 << 18
 _LONGEST_RANGE = 2 << 20
@@ -101,45 +111,50 @@ class RangeReader:
                 raise CannotCut
         yield _Range(rest, is_first, True)
 
-    def _parse(self, piece: _Range) -> _Parsed | None:
+    def _enclosed(self, piece: _Range) -> bytes:
         opening, closing = b"" if piece.is_first else self._opening, b"" if piece.is_last else self._closing
-        xml = b"".join((opening, piece.data, closing))
-        is_inner = not (piece.is_first or piece.is_last)
-        sliced = self._slice(piece.data) if self._may_slice and is_inner else None
+        return b"".join((opening, piece.data, closing))
+
+    def _parse(self, piece: _Range) -> _Parsed | None:
+        """None if the range is not well-formed alone, or does not end under the tags it began under."""
+        xml = self._enclosed(piece)
         try:
-            if sliced and not self._needs.fields:
-                checker = etree.XMLParser(target=_NoTree(), **SAFE)
-                etree.fromstring(xml, checker)
-                if not checker.error_log:
-                    return sliced
+            if not self._needs.fields and (sliced := self._slice(piece)) and _is_clean(xml):
+                return sliced
             root = etree.fromstring(xml, etree.XMLParser(**SAFE))
         except etree.XMLSyntaxError:
             return None
-        if sliced:
-            sliced.chunk.fetch(self._needs.fields, root, self._children)
-            return sliced
         if not piece.is_last and not self._ends_as_it_began(root):
             return None
         elements = xpaths.select(root, self._path, self._known)
-        fragments = fragments_of(elements, self._inherited)
+        wants_markup = self._needs.markup or self._needs.records
+        fragments = self._fragments(piece, elements) if wants_markup else partial(self._fragments, piece)
         chunk = XmlChunk(fragments, list(map(line_of, elements)), self._inherited, self._needs.namespaces)
-        if b"xmlns" in piece.data or elements != root.xpath(self._children):
+        if piece.is_first or b"xmlns" in piece.data or elements != root.xpath(self._children):
             chunk.fetch(self._needs.fields)
         else:
             chunk.fetch(self._needs.fields, root, self._children)
         return _Parsed(chunk, piece.data.count(b"\n"))
 
+    def _fragments(self, piece: _Range, elements: list[Element] | None = None) -> list[bytes]:
+        if sliced := self._slice(piece):
+            return sliced.chunk.markup()
+        if elements is None:
+            elements = xpaths.select(parse_xml(self._enclosed(piece)), self._path, self._known)
+        return fragments_of(elements, self._inherited)
+
     def _ends_as_it_began(self, root: Element) -> bool:
         """A range may close one wrapper and open another, which could bind other namespaces."""
-        still_open = [root]
-        for _ in self._ancestors[1:]:
-            still_open.append(still_open[-1][-1])
+        still_open = last_branch(root)[: len(self._ancestors)]
         if self._attributes_matter and [dict(element.attrib) for element in still_open] != self._attributes:
             return False
         return _context(still_open) == self._context
 
-    def _slice(self, data: bytes) -> _Parsed | None:
+    def _slice(self, piece: _Range) -> _Parsed | None:
         """The records as they are written, if this range, being well-formed, can hold nothing else."""
+        data = piece.data
+        if not self._may_slice or piece.is_first or piece.is_last or not data.startswith(self._start):
+            return None
         if (b"!" in data and b"<!" in data) or (b"?" in data and b"<?" in data) or b"xmlns" in data:
             return None
         end = data.rfind(self._end) + len(self._end)
@@ -160,6 +175,12 @@ class RangeReader:
             return False
         # The second count is for when a longer name, such as Worker_ID, begins like the record's.
         return data.count(self._start) == len(bodies) or len(self._start_tag.findall(data)) == len(bodies)
+
+
+def _is_clean(xml: bytes) -> bool:
+    checker = etree.XMLParser(target=_NoTree(), **SAFE)  # type: ignore[call-overload]
+    etree.fromstring(xml, checker)
+    return not checker.error_log
 
 
 def _context(ancestors: list[Element]) -> list[dict[str, str]]:

@@ -15,7 +15,7 @@ from orchestrate.data.xml_chunk import XmlChunk, fragments_of
 from orchestrate.data.xml_paths import Step, streaming_steps, written
 from orchestrate.data.xml_ranges import CannotCut, RangeReader
 from orchestrate.data.xml_survey import Outline, level_too_high
-from orchestrate.data.xml_tree import Element, growing_tree, in_scope, line_of, start_tags
+from orchestrate.data.xml_tree import Element, growing_tree, in_scope, last_branch, line_of, start_tags
 from orchestrate.errors import EvaluationError, FlowError, InputError, Place, counted
 
 _FEED_BYTES = 1 << 16
@@ -139,7 +139,9 @@ class XmlSource(DocumentSource):
             if is_all:
                 yield matches
                 return
-            above, unfinished = _last_branch(root, {*candidates})
+            branch = last_branch(root)
+            unfinished = next((element for element in branch if element in candidates), None)
+            above = branch if unfinished is None else branch[: branch.index(unfinished)]
             if unfinished is not held:
                 held, held_since = unfinished, size
             if held is not None and size - held_since > limits.MAX_RECORD_BYTES:
@@ -159,14 +161,3 @@ class XmlSource(DocumentSource):
                 f" It has at least {counted(len(record), 'child', 'children')}: did you mean {path}/{child}?"
             )
         return limits.record_too_large(Place(self.name, line_of(record)), hint)
-
-
-def _last_branch(root: Element, candidates: set[Element]) -> tuple[list[Element], Element | None]:
-    """The elements that may still be open, down to the first that could be a record; and that one."""
-    above, element = [], root
-    while element not in candidates:
-        above.append(element)
-        if (last := next(element.iterchildren(reversed=True), None)) is None:
-            return above, None
-        element = last
-    return above, element

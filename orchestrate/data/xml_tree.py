@@ -30,10 +30,11 @@ _ATTRIBUTE = re.compile(rb"""([^\s=]+)\s*=\s*(?:"[^"]*"|'[^']*')""")
 
 def parse_xml(utf8: bytes, name: str = "the XML document") -> Element:
     try:
-        return etree.fromstring(utf8, etree.XMLParser(**SAFE))
+        root: Element = etree.fromstring(utf8, etree.XMLParser(**SAFE))
     except etree.XMLSyntaxError as error:
         streams.decoded(utf8, name)
         raise malformed(error, name) from None
+    return root
 
 
 def growing_tree(blocks: Iterable[bytes], name: str) -> Iterator[tuple[Element, int, bool]]:
@@ -54,7 +55,7 @@ def growing_tree(blocks: Iterable[bytes], name: str) -> Iterator[tuple[Element, 
         if not any(map(bytes.strip, head)):
             raise InputError("it is empty, where XML was expected.", name)
         parser = etree.XMLPullParser(events=["start"], tag=f"{{*}}{root_tag}", **SAFE)
-        root, size = None, 0
+        root, size, stuck_at, stuck_since = None, 0, None, 0
         for block in chain(head, remaining):
             parser.feed(block)
             size += len(block)
@@ -62,10 +63,22 @@ def growing_tree(blocks: Iterable[bytes], name: str) -> Iterator[tuple[Element, 
             root = next(iter(started), None) if root is None else root
             if root is not None:
                 _raise_first_error(parser)
+                if (newest := last_branch(root)[-1]) is not stuck_at:
+                    stuck_at, stuck_since = newest, size
+                if size - stuck_since > limits.MAX_RECORD_BYTES:
+                    raise limits.record_too_large(Place(name, line_of(newest)), " Is a comment never closed?")
                 yield root, size, False
         yield parser.close(), size, True
     except etree.XMLSyntaxError as error:
         raise malformed(error, name) from None
+
+
+def last_branch(root: Element) -> list[Element]:
+    """The root, its last child, and so on: all that may still be open in a growing tree."""
+    branch = [root]
+    while (last := next(branch[-1].iterchildren(reversed=True), None)) is not None:
+        branch.append(last)
+    return branch
 
 
 def _raise_first_error(parser: Any) -> None:
@@ -167,9 +180,9 @@ def named_child(element: Element, name: str) -> Element | str:
         raise EvaluationError(f'the field "{name}" occurs {len(children)} times. {fix}')
     if children:
         return children[0]
-    for key, value in element.items():
-        if local_name(key) == name.removeprefix("@"):
-            return value
+    attributes = {local_name(key): value for key, value in element.items()} | dict(element.items())
+    if name.removeprefix("@") in attributes:
+        return attributes[name.removeprefix("@")]
     tags = [child.tag for child in element.iterchildren("*")]
     raise missing_field(name, map(local_name, (*tags, *element.keys())))
 

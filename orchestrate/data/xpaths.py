@@ -113,12 +113,12 @@ def select(root: Element, path: str, namespaces: Mapping[str, str]) -> list[Any]
         found = compiled(root) if compiled else _select_later(root, path, known)
     except etree.XPathEvalError:  # such as a function of version 1 with the arguments of version 2
         found = _select_later(root, path, known)
-    if isinstance(found, list) and (not found or etree.iselement(found[0])) and compiled:
-        return [node if isinstance(getattr(node, "tag", ""), str) else node.text for node in found]
+    if isinstance(found, list) and {*map(type, found)} <= {Element, str}:
+        return found
     return [_plain(member) for member in (found if isinstance(found, list) else [found])]
 
 
-def _select_later(root: Element, path: str, namespaces: _Bindings) -> Any:
+def _select_later(root: Any, path: str, namespaces: _Bindings) -> Any:
     from elementpath import ElementPathError, XPathContext
 
     try:

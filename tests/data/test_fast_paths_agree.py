@@ -41,7 +41,7 @@ def plainly(record, field):
 
 
 def checked_chunks(source, fields):
-    chunks = list(source.chunks(Needs(tuple(fields), markup=True)))
+    chunks = list(source.chunks(Needs(tuple(fields), markup=len(fields) % 2 == 1)))
     number = 1
     for chunk in chunks:
         assert chunk.first == number
@@ -77,6 +77,7 @@ ODD_PARTS = [
     "text",
     "<A>a<!--c-->b</A>",
     "<?pi <W> ?>",
+    "<id>9</id>",
     '<A xmlns="urn:other">3</A>',
     "<A>\x7f</A>",
     "<A> </A>",
@@ -86,6 +87,7 @@ ODD_RECORDS = [
     "<W/>",
     '<W id="a>b"/>',
     "<W></W >",
+    '<W p:id="8" id=""/>',
     "<!-- <W>\n</W> -->",
     "<Other><W>deep</W></Other>",
     "<W_ID>1</W_ID>",
@@ -147,8 +149,10 @@ def meaning(element):
 
 
 @seeded
-@given(xml_documents(), st.sampled_from(list(XML_PATHS)), st.integers(64, 400), st.booleans())
-def test_chunked_xml_agrees_with_a_whole_document_parse(saved, xml, path, size, with_fields):
+@given(
+    xml_documents(), st.sampled_from(list(XML_PATHS)), st.integers(64, 400), st.sampled_from([0, 1, 14, 15])
+)
+def test_chunked_xml_agrees_with_a_whole_document_parse(saved, xml, path, size, fields):
     root = etree.fromstring(xml)
     plain_path = XML_PATHS[path] if None in root.nsmap else path
     expected = root.xpath(plain_path, namespaces={"d": "urn:d"})
@@ -157,7 +161,7 @@ def test_chunked_xml_agrees_with_a_whole_document_parse(saved, xml, path, size, 
         mock.patch.object(xml_ranges, "RANGE_BYTES", size * 2),
         mock.patch.object(xml_source, "_FEED_BYTES", 1024),
     ):
-        chunks = checked_chunks(source, XML_FIELDS if with_fields else [])
+        chunks = checked_chunks(source, XML_FIELDS[:fields])
     fragments = [
         with_namespaces(part, source.layout.namespaces) for chunk in chunks for part in chunk.markup()
     ]

@@ -105,7 +105,7 @@ def test_a_path_one_level_too_high_is_noted(saved):
     ("name", "text", "message"),
     [
         ("a.json", '[\n{"a": 1},\n{"a": ', r"a\.json:3: .*cut short"),
-        ("a.json", '[\n{"a": 1},\n{"a": NaN}]', "NaN"),
+        ("a.json", '[\n{"a": 1},\n{"a": NaN}]', r"a\.json:3: .*not valid JSON"),
         ("a.json", '{"a": 1}\n{"a": 2}', r"a\.json:2: .*jsonl"),
         ("a.json", b'[\n{"a": "\xeb"}]', r"a\.json:2: .*encoding"),
         ("a.json", "[" * 100_000, "256 levels"),

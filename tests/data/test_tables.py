@@ -39,6 +39,7 @@ def invalid(source):
         '\ufeff"id",name\n1,Ada\n2,"Zoë, Jr"\n',
         'id,name\r1,Ada\r2,"Zoë, Jr"',
         "id;name\r\n1;Ada\r\n2;Zoë, Jr\r\n",
+        'id, name\n1, Ada\n2, "Zoë, Jr"\n',
         "id\tname\n1\tAda\n2\tZoë, Jr\n",
         "sep=|\nid|name\n1|Ada\n2|Zoë, Jr\n",
         '\nid,name\n\n1,Ada\n,\n  \n2,"Zoë, Jr"\n,,,\n',
@@ -129,6 +130,18 @@ def test_a_total_row_is_not_taken_for_a_record_unasked(saved):
     path = saved("a.csv", "id,amount\n1,1.50\nTotal,1.50\n")
     assert "trailer" in invalid(read(path))[3]
     assert len(list(read(path, trailer=0))) == 2
+
+
+def test_a_row_of_units_is_not_taken_for_a_record(saved):
+    assert "units" in invalid(read(saved("a.csv", "id,amount\n,$\n1,1.50\n")))[2]
+
+
+@pytest.mark.parametrize(
+    ("cell", "limit"), [("," * 100_001, "100,000 cells"), ('"' + "x" * 17_000_000, "16 MB")], ids=range(2)
+)
+def test_a_row_past_the_limits_is_refused(saved, cell, limit):
+    with pytest.raises(InputError, match=limit):
+        list(read(saved("a.csv", f"id,name\n1,{cell}\n")))
 
 
 def test_gzip_is_bounded_and_a_cut_one_is_refused(saved):
