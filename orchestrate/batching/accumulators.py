@@ -11,6 +11,7 @@ from enum import Enum
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any
 
+from orchestrate.batching.batch import Batch
 from orchestrate.batching.checks import well_formed
 from orchestrate.batching.collation import key_text
 from orchestrate.batching.fold import fragment_of
@@ -45,7 +46,8 @@ class Accumulator:
 
     @staticmethod
     def take(rule: Aggregation, scope: Scope) -> Any:
-        return getattr(rule, rule.kind).evaluate(scope)
+        value = getattr(rule, rule.kind).evaluate(scope)
+        return value.document if isinstance(value, Batch) else value
 
     def add(self, value: Any) -> None:
         if value is SKIPPED:
@@ -143,7 +145,10 @@ class _Fold(Accumulator):
         return []
 
     def _add(self, value: Any) -> None:
-        self.current.append(fragment_of(value, self._rule.kind, self._bound))
+        if not (isinstance(value, Document) and value.format == self._rule.kind == "json"):
+            self.current.append(fragment_of(value, self._rule.kind, self._bound))
+        elif members := value.utf8.strip():  # It may be a run of values, so only the whole fold is parsed.
+            self.current.append(members)
 
     def _result(self) -> Document:
         frame, kind, format = self._frame, self._rule.kind, self._rule.format
@@ -213,7 +218,6 @@ class _Archive(_Map):
             raise EvaluationError(
                 f'"{spelled}" is not a path inside an archive. Give a relative one.', rule.place
             )
-        value = getattr(value, "document", value) if not isinstance(value, Document | Mapping) else value
         return [str(path), value.content if isinstance(value, Document) else to_text(value).encode()]
 
     def _result(self) -> Document:

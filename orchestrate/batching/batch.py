@@ -9,7 +9,6 @@ from typing import Any, Self
 import msgspec
 
 from orchestrate.batching.rows import (
-    AMOUNTS,
     FRAGMENT,
     GROUP,
     ITEM,
@@ -175,6 +174,8 @@ class Batch(msgspec.Struct, eq=False):
 
     @property
     def document(self) -> Document:
+        if self.format == "csv" and not self.header:
+            return Document(self.body, "csv", header=False)
         return Document(self.body, self.format or "text")
 
     def fragment(self, position: int) -> bytes:
@@ -211,7 +212,7 @@ class Batch(msgspec.Struct, eq=False):
         amounts: Columns = {}
         others: Columns = {}
         for name, column in self.rows.columns.items():
-            (plain if name in PLAIN else amounts if name.startswith(AMOUNTS) else others)[name] = column
+            (plain if name in PLAIN else amounts if name.startswith((SUM, TOTAL)) else others)[name] = column
         rest = encode([self.key, others]) if self.key or others else b""
         counters = self.number, self.total, self.is_last
         return _pack((self.frame, self.key_names, self.primary, *counters, plain, amounts, rest))

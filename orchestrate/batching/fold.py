@@ -28,12 +28,14 @@ from orchestrate.data import (
     Chunk,
     Document,
     Layout,
+    ReadOptions,
     Source,
     csv_line,
     fields_of_record,
     to_markup,
     with_namespaces,
 )
+from orchestrate.data.source import DocumentSource
 from orchestrate.errors import EvaluationError, FlowError
 from orchestrate.expressions import Expression, Scope, Template
 
@@ -57,8 +59,10 @@ def fold_format(fold: Fold, source_format: str) -> str:
 def frame_reads(rules: Batching, *names: str, surely: bool = False) -> bool:
     """Whether a header, a footer or a check may read one of these fields of a batch."""
     readers: list[Expression | Template] = [*templates_of(rules.fold), *rules.expect.each_batch]
-    if not surely and any(callable(reader.source) for reader in readers):
-        return True
+    for function in filter(callable, (reader.source for reader in readers)):
+        # What a Python function reads cannot be known, but the names in its own code show the plain cases.
+        if not surely or set(names) & set(getattr(getattr(function, "__code__", None), "co_names", ())):
+            return True
     paths = {path[:2] for reader in readers for path in reader.references}
     return any(("batch", name) in paths for name in names)
 
@@ -83,7 +87,7 @@ class Folder:
         self._bound: Bindings | None = None
         self._columns: list[str] = []
         self._trims = True
-        self._plan()
+        self._plan("json")
 
     @property
     def needs_markup(self) -> bool:
@@ -104,10 +108,10 @@ class Folder:
             columns[ITEM] = chunk.records()
         return columns
 
-    def _plan(self) -> None:
+    def _plan(self, values_format: str) -> None:
         """Done again at the first chunk, since a source knows its format and layout for sure only then."""
         source_format = "values" if self._is_joined else self._source.format
-        self.format = fold_format(self._fold, source_format)
+        self.format = fold_format(self._fold, values_format if source_format == "values" else source_format)
         self._markup = markup_format(self.format)
         self._copies = not self.readers and source_format == self._markup
         written = Written.of(self._source) if self._keep_items and not self._is_joined else None
@@ -132,13 +136,13 @@ class Folder:
 
     def _start(self, chunk: Chunk, layout: Layout) -> None:
         self._started = True
-        self._plan()
+        self._plan(chunk.format)
         frame = self.frame
         if self.format == "csv" and not self.readers:
             self._columns = list(
                 layout.columns if self._copies else fields_of_record(chunk.records()[0]) or ()
             )
-            if self._columns:
+            if self._columns and not (self._copies and _has_no_header(self._source)):
                 row = csv_line(self._columns, layout.separator if self._copies else ",")
                 frame = replace(frame, header=f"{row}\n".encode())
         elif self.format == "xml" and self._copies:
@@ -184,9 +188,9 @@ class Folder:
     def _tidied(self, fragments: Fragments) -> Fragments:
         if self.format == "jsonl":
             fragments = _each(lambda fragment: b"".join(fragment.splitlines()), fragments)
-        if self._sample is None and self.format != "text":
-            fragments = _each(_not_blank, fragments)
-        return fragments
+        if self._copies or self.format == "text" or _all_filled(fragments):
+            return fragments
+        return _each(_not_blank, fragments)
 
 
 def fragment_of(value: object, format: str, bound: Bindings | None) -> bytes:
@@ -204,6 +208,11 @@ def _holds(frame: Frame, sample: bytes, copies: int) -> bool:
     return not well_formed(frame.around([sample] * copies), frame.format)
 
 
+def _has_no_header(source: Source) -> bool:
+    options = source.document.options if isinstance(source, DocumentSource) else ReadOptions()
+    return not options.header and not options.columns
+
+
 def _binds_at_will(header: Template | None) -> bool:
     """Whether a header's namespaces can be known only once it is rendered."""
     if header is None or header.is_constant:
@@ -213,6 +222,10 @@ def _binds_at_will(header: Template | None) -> bool:
 
 def _is_the_record(value: Expression | None, name: str) -> bool:
     return value is not None and str(value.source).strip() in ("item", f"data.{name}.item")
+
+
+def _all_filled(fragments: Fragments) -> bool:
+    return set(map(type, fragments)) == {bytes} and all(map(bytes.strip, fragments))
 
 
 def _not_blank(fragment: bytes) -> bytes:

@@ -20,6 +20,13 @@ from orchestrate.expressions import Expression, Scope
 from orchestrate.options import EXPRESSION, TEXT, Options, choice, named, nested, option
 
 _ABSENT = object()
+_MATCHES = "SELECT side.key, number, record FROM json_each(?) CROSS JOIN side ON {} ORDER BY number"
+_EVERY_MATCH = _MATCHES.format("side.key = value")
+# Most rules need only the ends, which spares reading a common key's records again for each chunk.
+_FIRST_AND_LAST = _MATCHES.format(
+    "number IN ((SELECT min(number) FROM side s WHERE s.key = value),"
+    " (SELECT max(number) FROM side s WHERE s.key = value))"
+)
 
 
 class JoinSide(Options):
@@ -100,8 +107,8 @@ class _Index:
         """For each key, the values that this side's field takes: several make several records."""
         wanted = msgspec.json.encode(list(set(filter(None, keys)))).decode()
         found: dict[str | None, list[bytes]] = {}
-        query = "SELECT side.key, number, record FROM json_each(?) CROSS JOIN side ON side.key = value"
-        for key, number, record in self._table.execute(f"{query} ORDER BY number", [wanted]):
+        query = _EVERY_MATCH if self._side.multiple in ("all", "each") else _FIRST_AND_LAST
+        for key, number, record in self._table.execute(query, [wanted]):
             found.setdefault(key, []).append(record)
             self._matched[number - 1] = True
         return (self._chosen(found.get(key, [])) for key in keys)
@@ -119,12 +126,15 @@ class _Index:
         return [values] if multiple == "all" else values or [_ABSENT]
 
     def explain(self, account: Account) -> None:
-        if count := self._matched.count(False):
-            first, number = [], 0
-            for _ in range(min(count, SHOWN_EXAMPLES)):
-                number = self._matched.index(False, number) + 1
-                (line,) = self._table.execute("SELECT line FROM side WHERE number = ?", [number]).fetchone()
-                first.append(record_at(number, line))
+        count = 0
+        first: list[str] = []
+        query = "SELECT min(number), line, count(*) FROM side GROUP BY key ORDER BY 1"
+        for number, line, records in () if all(self._matched) else self._table.execute(query):
+            if not self._matched[number - 1]:
+                count += records
+                if len(first) < SHOWN_EXAMPLES:
+                    first.append(record_at(number, line))
+        if count:
             account.warn(
                 "unmatched",
                 f'{counted(count, "record")} of "{self._name}" ({self._source}) matched nothing here: '
@@ -170,7 +180,9 @@ class Joiner:
                 sides = {name: value for name, value in fields if value is not _ABSENT}
                 items.append(Joined({self._join.primary: record}, **sides))
                 positions.append(at)
-        joined = ValuesChunk(items, self._next, [sheet.lines[at] for at in positions])
+        joined = ValuesChunk(
+            items, self._next, [sheet.lines[at] for at in positions], namespaces=self._scope.namespaces
+        )
         joined.invalid = {at: refusal.cause for at, refusal in refusals.items() if refusal.is_invalid}
         joined.dropped = {at: refusal.cause for at, refusal in refusals.items() if not refusal.is_invalid}
         self.origins = dict(enumerate((sheet.numbers[at] for at in positions), self._next))

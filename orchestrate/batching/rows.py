@@ -28,7 +28,6 @@ SORT = "sort:"
 SAME = "same:"
 
 PLAIN = frozenset({NUMBER, LINE, ORIGIN, MARKUP, FRAGMENT, KEY, GROUP})  # These hold msgpack's own types.
-AMOUNTS = (SUM, TOTAL)
 
 _EXACT = Context(prec=1000, Emax=MAX_EMAX, Emin=MIN_EMIN, traps=[Inexact])
 

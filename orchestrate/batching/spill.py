@@ -7,12 +7,13 @@ from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from itertools import accumulate
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING
 
 from msgspec import msgpack
 
-from orchestrate.batching.rows import AMOUNTS, FRAGMENT, MARKUP, PLAIN, Columns, Rows
+from orchestrate.batching.rows import FRAGMENT, MARKUP, PLAIN, Columns, Rows
 from orchestrate.data import decode, encode
+from orchestrate.errors import OrchestrateError
 
 if TYPE_CHECKING:
     import sqlite3
@@ -36,17 +37,24 @@ class Spool:
         return self.read(range(len(self)))
 
     def extend(self, entries: Sequence[bytes]) -> None:
-        if self._file is None:
-            from tempfile import TemporaryFile
+        end = self._offsets[-1]
+        try:
+            file = self._file or self._opened()
+            file.seek(end)
+            unwritten = memoryview(b"".join(entries))
+            while unwritten:
+                unwritten = unwritten[file.write(unwritten) :]
+        except OSError as error:
+            cause = f"records cannot be kept in a temporary file: {error.strerror}."
+            raise OrchestrateError(f"{cause} Free some space, or set TMPDIR.", code="no_room") from None
+        self._offsets.extend(accumulate(map(len, entries), initial=self._offsets.pop()))
 
-            self._file = TemporaryFile(buffering=0)  # noqa: SIM115 - closed with this object
-            weakref.finalize(self, self._file.close)
-        end = self._offsets.pop()
-        self._offsets.extend(accumulate(map(len, entries), initial=end))
-        self._file.seek(end)
-        unwritten = memoryview(b"".join(entries))
-        while unwritten:
-            unwritten = unwritten[self._file.write(unwritten) :]
+    def _opened(self) -> IO[bytes]:
+        from tempfile import TemporaryFile
+
+        self._file = TemporaryFile(buffering=0)  # noqa: SIM115 - closed with this object
+        weakref.finalize(self, self._file.close)
+        return self._file
 
     def read(self, positions: Iterable[int]) -> Iterator[bytes]:
         file, offsets = self._file, self._offsets
@@ -76,7 +84,7 @@ class Shelf:
         for name, column in rows.columns.items():
             self._held.setdefault(name, []).extend(column)
         if self._weight > MEMORY_BYTES:
-            columns = (c if _is_direct(name) else map(encode, c) for name, c in self._held.items())
+            columns = (c if name in PLAIN else map(_stored, c) for name, c in self._held.items())
             self._spool.extend(list(map(msgpack.encode, zip(*columns, strict=True))))
             self._held = {name: [] for name in self._held}
 
@@ -84,16 +92,17 @@ class Shelf:
         if not self._spool:
             return Rows(self._held).take(positions)
         columns = zip(*map(msgpack.decode, self._spool.read(positions)), strict=True)
-        return Rows({name: _restored(name, c) for name, c in zip(self._held, columns, strict=True)})
+        named = zip(self._held, columns, strict=True)
+        return Rows({name: list(c if name in PLAIN else map(_restored, c)) for name, c in named})
 
 
-def _is_direct(name: str) -> bool:
-    """Whether msgpack can take a column as it is. It writes an amount as text."""
-    return name in PLAIN or name.startswith(AMOUNTS)
+def _stored(value: object) -> str | bytes:
+    """Amounts are the commonest values here, and their text is the quickest exact form."""
+    return str(value) if type(value) is Decimal else encode(value)
 
 
-def _restored(name: str, column: Iterable[Any]) -> list[Any]:
-    return list(column if name in PLAIN else map(Decimal if name.startswith(AMOUNTS) else decode, column))
+def _restored(cell: str | bytes) -> object:
+    return Decimal(cell) if isinstance(cell, str) else decode(cell)
 
 
 def scratch_database(table: str) -> sqlite3.Connection:

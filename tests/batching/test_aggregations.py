@@ -43,6 +43,7 @@ def test_values_are_gathered(options, expected, when_empty):
         ({"xml": "item"}, [Document("<a/>", "xml")] * 2, "<Batch><a/><a/></Batch>"),
         ({"xml": "item", "header": "<x>", "footer": "</x>"}, [], "<x></x>"),
         ({"json": "item"}, [Document('{"a":1.0}', "json"), "b"], '[{"a":1.0},"b"]'),
+        ({"json": "item"}, [Document("1,2", "json"), Document("", "json"), 3], "[1,2,3]"),
         ({"text": "item", "header": "H"}, "ab", "H\na\nb\n"),
         ({"text": "item"}, [], ""),
         ({"text": "item", "separator": ", "}, "ab", "a, b"),

@@ -121,9 +121,10 @@ def test_broken_json_is_caught_too():
     assert [json.loads(batch.body) for batch in cut] == [[{"a": 1}, {"a": 2}]]
 
 
-def test_a_record_that_folds_to_nothing_is_invalid_not_lost():
+@pytest.mark.parametrize("template", [lambda item: "<a/>" * (item == 1), "{{#if item == 1}}<a/>{{/if}} "])
+def test_a_record_that_folds_to_nothing_is_invalid_not_lost(template):
     with pytest.raises(InputError, match=r"record 2: .*missing from the body"):
-        bodies([1, 2], template=lambda item: "<a/>" if item == 1 else "", format="xml")
+        bodies([1, 2], template=template, format="xml")
 
 
 def test_a_schema_fault_names_the_record_but_not_its_value(xsd):
@@ -181,3 +182,17 @@ def test_a_csv_body_with_an_open_quote_is_refused():
     assert bodies(["a", ""], template='{{item.raw()}},"x""y"', format="csv") == ['a,"x""y"\n,"x""y"\n']
     with pytest.raises(InputError, match="record 2: not well-formed CSV"):
         bodies(["a", '"b'], template="{{item.raw()}},x", format="csv")
+
+
+def test_csv_with_no_header_row_gains_none_and_loses_no_record():
+    [batch] = batches(Document("1,a\n2,b\n", "csv", header=False))
+    assert batch.body == b"1,a\n2,b\n"
+    assert len(list(batch.document.records())) == 2
+
+
+def test_a_header_that_is_a_function_knows_the_total():
+    assert bodies("a", header=lambda batch: f"of {batch.total}", format="text") == ["of 1\na\n"]
+
+
+def test_a_list_of_xml_documents_folds_as_xml():
+    assert bodies([Document("<a/>", "xml")] * 2) == ["<Batch><a/><a/></Batch>"]

@@ -86,3 +86,10 @@ def test_sides_may_differ_in_format_and_key_and_an_empty_key_matches_nothing(sav
 def test_a_join_needs_a_key():
     with pytest.raises(FlowError, match="give the key to match on"):
         batches([], join={"sides": {"pay": {"items": []}}})
+
+
+def test_every_record_under_a_matched_key_counts_as_matched():
+    side = {"items": [{"k": k, "n": n} for n, k in enumerate("aaabb")], "multiple": "last"}
+    [batch] = cut = batches([{"k": "a"}], join={"key": "item.k", "sides": {"s": side}})
+    assert batch.first.s["n"] == 2
+    assert '2 records of "s"' in dict(cut.tally.warnings)["unmatched"]
