@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import sys
+from importlib import import_module
+from pkgutil import iter_modules
 from typing import NoReturn
 
 import click
 
-from orchestrate.cli import batch, flows, history, recovery, sandbox
+from orchestrate.cli import commands
 from orchestrate.cli.output import refuse
 from orchestrate.errors import FlowError, OrchestrateError
 
@@ -23,8 +25,8 @@ def cli() -> None:
     """
 
 
-for module in (batch, flows, history, recovery, sandbox):
-    for command in vars(module).values():
+for module in iter_modules(commands.__path__):
+    for command in vars(import_module(f"{commands.__name__}.{module.name}")).values():
         if isinstance(command, click.Command):
             cli.add_command(command)
 

@@ -79,7 +79,7 @@ class OAuth(Options):
     client_secret: Setting = option(SETTING, "The API client's secret.")
     refresh_token: Setting = option(SETTING, "The refresh token.")
 
-    def title(self) -> str:
+    def called(self) -> str:
         return "oauth"
 
 

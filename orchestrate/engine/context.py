@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import msgspec
 
 from orchestrate.batching import Batch
-from orchestrate.connectors import Clock, Connection
+from orchestrate.connectors import Clock, Connection, Retry
 from orchestrate.data import Document, decode, encode
 from orchestrate.engine.clients import Clients
 from orchestrate.engine.control import Control, Executor
@@ -55,7 +55,7 @@ class Session(msgspec.Struct, frozen=True):
     only: str | None = None  # The one batch that may be sent again.
 
 
-class Pass(msgspec.Struct, frozen=True):
+class Pass(msgspec.Struct):
     """The innermost batch, to which writes belong."""
 
     part: PartEntry
@@ -66,6 +66,7 @@ class Pass(msgspec.Struct, frozen=True):
     skip_delivered: bool
     frozen: bool  # Later parts have taken over its failures, so it only replays.
     inherited: Mapping[str, WriteEntry]  # By site: what earlier parts did with these very records.
+    retry: Retry | None = None  # That of a write whose server has asked for some records again.
 
 
 class Gathered(msgspec.Struct):
@@ -108,9 +109,7 @@ class Context(msgspec.Struct, frozen=True):
         inner, scope = self.but(address=address, order=self.order + order), self.scope
         moment = _Moment(inner)
         names = {**scope.names, "logs": moment.log_file}
-        return inner.but(
-            scope=Scope(names, scope.locale, scope.namespaces, moment.now, scope.escape, moment.random)
-        )
+        return inner.but(scope=scope.replace(names=names, now=moment.now, random=moment.random))
 
     def seeing(self, **names: Any) -> Context:
         return self.but(scope=self.scope.child(**names))

@@ -2,30 +2,28 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 import msgspec
-from msgspec.structs import replace
 
 from orchestrate.batching import SKIPPED, Batch
-from orchestrate.batching.outcomes import Judgement, Outcome
 from orchestrate.connectors import Retry
 from orchestrate.engine.context import Context, Gathered, Pass, TimedOut
 from orchestrate.engine.control import Cancelled, Interruption, Paused
 from orchestrate.engine.outputs import NeedsResult, Outputs
+from orchestrate.engine.parts import Parts
 from orchestrate.engine.preflight import report_defects
 from orchestrate.engine.preparation import cutter_for
 from orchestrate.engine.sequence import FAILURES, guarded, placed, run_steps
 from orchestrate.errors import InputError, OrchestrateError, Problem
-from orchestrate.ledger.accounts import BatchAccount, Mark, is_failure
-from orchestrate.ledger.entries import PartEntry, PassState, WriteEntry, is_inside, pass_address
+from orchestrate.ledger.accounts import is_failure
+from orchestrate.ledger.entries import PartEntry, PassState, WriteEntry, pass_address
 
 if TYPE_CHECKING:
     from orchestrate.engine.looping import Looping
 
-Reason = Literal["halving", "try again", "retry"]
+_USUAL_RETRY = Retry()
 
 
 class BatchResult(msgspec.Struct):
@@ -52,34 +50,30 @@ class BatchRun:
         self.journal = context.session.journal
         self.address = pass_address(context.address, batch.number)
         self.owns_writes = loop.carries_records or context.current is None
-        self.parts: list[PartEntry] = []
         self.errors: dict[int, OrchestrateError] = {}
         self.outcome = BatchResult(batch.number, batch.count, context.gathered.fresh())
         self.aggregated = False
+        self._retry = _USUAL_RETRY
 
     def __call__(self) -> BatchResult:
-        loop, number = self.context.address, self.batch.number
-        replaying = self.context.session.number > 1 or self.loop.may_write or self.context.tries
-        self.parts = self.journal.find(PartEntry, loop=loop, batch=number) if replaying else []
-        self.parts = self.parts or [PartEntry(loop, number)]
-        self._run_family(self.parts[0], covered=False)
+        context = self.context
+        self.parts = Parts(
+            context, self.batch, may_have_run=context.session.number > 1 or self.loop.may_write
+        )
+        self._run_family(self.parts.all[0], covered=False)
         return self._concluded()
 
-    def _run_family(self, part: PartEntry, covered: bool, generation: int = 1) -> None:
+    def _run_family(self, part: PartEntry, covered: bool, attempt: int = 1) -> None:
         """A part, then the parts that follow from it, depth first."""
-        children = [p for p in self.parts if p.number and p.parent == part.number]
+        children = self.parts.children_of(part)
         self._run_part(part, frozen=bool(children), covered=covered)
         if self.loop.may_write and self.owns_writes and part.state in ("succeeded", "failed"):
-            children += self._follow_ups(part, children, generation)
+            children += self.parts.follow_up(part, self.loop.halve, try_again=attempt < self._retry.attempts)
         for child in children:
-            again = generation + 1 if child.reason == "try again" else 1
-            if child.reason == "try again" and child.state == "running":
-                self.context.sleep(self._retry.delay(generation, None))
-            self._run_family(child, covered or part.state == "succeeded", again)
-
-    @property
-    def _retry(self) -> Retry:
-        return self.loop.retry or Retry()
+            is_asked_for = child.reason == "try again"
+            if is_asked_for and child.state == "running" and not self.context.muted:
+                self.context.sleep(self._retry.delay(attempt))
+            self._run_family(child, covered or part.state == "succeeded", attempt + 1 if is_asked_for else 1)
 
     def _run_part(self, part: PartEntry, frozen: bool, covered: bool) -> None:
         context, clock = self._context_for(part, frozen), self.context.session.clock
@@ -115,6 +109,7 @@ class BatchRun:
             part.state, part.errors, part.unfinished = state, errors, context.gathered.unfinished
             if not context.muted:
                 self.journal.put(part)
+            self._retry = (context.current and context.current.retry) or self._retry
             self.outcome.gathered.absorb(context.gathered)
             self.outcome.gathered.unfinished |= part.unfinished and not self.owns_writes
 
@@ -128,7 +123,7 @@ class BatchRun:
         if self.owns_writes:
             skips = loop.rules().skip_invalid, loop.skip_delivered
             current = Pass(
-                part, batch, self.source, loop.carries_records, *skips, frozen, self._inherited(part)
+                part, batch, self.source, loop.carries_records, *skips, frozen, self.parts.inherited_by(part)
             )
         context = context.but(current=current, gathered=outer.gathered.fresh()).within(loop.pass_timeout)
         return context.publishing(
@@ -211,98 +206,14 @@ class BatchRun:
         except NeedsResult:
             outcome.stop = not loop.carries_records  # Passes that no data bounds cannot be planned further.
 
-    def _account(self) -> BatchAccount:
-        writes = self.journal.find(WriteEntry, loop=self.context.address, batch=self.batch.number)
-        return BatchAccount(self.batch.count, self.parts, writes)
-
-    def _inherited(self, part: PartEntry) -> dict[str, WriteEntry]:
-        """The records of a later part share one history, so the first speaks for all."""
-        if part.positions is None:
-            return {}
-        account = self._account()
-        earlier = BatchAccount(account.count, self.parts, [w for w in account.writes if w.part < part.number])
-        return {
-            site: replace(
-                mark.write, judgement=Judgement(mark.outcome, mark.message), count=len(part.positions)
-            )
-            for site, mark in earlier.marks(part.positions[0]).items()
-            if mark.write is not None
-        }
-
-    def _follow_ups(self, part: PartEntry, children: Sequence[PartEntry], generation: int) -> list[PartEntry]:
-        account = self._account()
-        if not any(is_failure(mark) for mark, _ in account.runs()):
-            return []
-        handed_on = {position for child in children for position in child.positions or ()}
-        mine = [at for at in part.positions or range(self.batch.count) if at not in handed_on]
-        wanted = list(self._wanted_again(part, account, mine, generation, frozen=bool(children)))
-        if not wanted:
-            return []
-        if any(write.loop != part.loop for write in self.journal.under(WriteEntry, part.address)):
-            message = f"Part of {self.address} cannot be resent: a loop inside it would repeat its writes."
-            self.context.warn("not_repeated", message)
-            return []
-        if self.context.rehearsal is not None:
-            self.context.rehearsal.mute()
-            return []
-        made = []
-        for reason, positions in wanted:
-            for alike in _by_history(account, positions):
-                made.append(PartEntry(part.loop, part.batch, len(self.parts), part.number, alike, reason))
-                self.parts.append(made[-1])
-                self.journal.put(made[-1])
-        return made
-
-    def _wanted_again(
-        self, part: PartEntry, account: BatchAccount, mine: list[int], generation: int, frozen: bool
-    ) -> Iterator[tuple[Reason, list[int]]]:
-        session = self.context.session
-        if session.only is not None and not is_inside(self.address, session.only):
-            return
-        own = [write for write in account.writes if write.part == part.number]
-        if (
-            self.loop.halve
-            and not frozen
-            and any(write.refused and write.session == session.number for write in own)
-        ):
-            chosen = set(mine)
-            units = [unit for unit in self.batch.units() if unit[0] in chosen]
-            if len(units) > 1:
-                middle = (len(units) + 1) // 2
-                for half in (units[:middle], units[middle:]):
-                    yield "halving", sorted(at for unit in half for at in unit if at in chosen)
-            return
-        marks = {position: account.mark(position) for position in mine}
-        asked = [at for at, mark in marks.items() if _is_asked_for(mark, session.number)]
-        if (
-            asked
-            and generation < self._retry.attempts
-            and len(asked) < len(part.positions or range(account.count))
-        ):
-            yield "try again", asked
-        resent = {Outcome.NOT_SENT, Outcome.REJECTED} if session.retrying else {Outcome.NOT_SENT}
-        stale = [
-            at
-            for at, mark in marks.items()
-            if is_failure(mark)
-            and mark.outcome in resent
-            and (
-                mark.write.session < session.number
-                if mark.write
-                else frozen and part.session < session.number
-            )
-        ]
-        if stale:
-            yield "retry", stale
-
     def _concluded(self) -> BatchResult:
         outcome, session = self.outcome, self.context.session
-        outcome.seconds = sum(part.ended - part.started for part in self.parts)
-        if not self.errors and not self.loop.may_write and self.parts[0].state == "succeeded":
+        outcome.seconds = sum(part.ended - part.started for part in self.parts.all)
+        if not self.errors and not self.loop.may_write and self.parts.all[0].state == "succeeded":
             return outcome
-        account = self._account()
+        account = self.parts.account()
         failed_parts = [part for part in account.last_parts() if part.state != "succeeded"]
-        failed = {at for part in failed_parts for at in part.positions or range(self.batch.count)}
+        failed = {at for part in failed_parts for at in self.parts.positions_of(part)}
         fresh = False
         for mark, positions in account.runs():
             if mark.write is not None and is_failure(mark) and not mark.write.pending:
@@ -315,19 +226,3 @@ class BatchRun:
             outcome.failed_records = len(failed)
             outcome.known = not fresh and all(error.known for error in errors)
         return outcome
-
-
-def _is_asked_for(mark: Mark, session: int) -> bool:
-    return (
-        mark.write is not None and mark.at in mark.write.judgement.try_again and mark.write.session == session
-    )
-
-
-def _by_history(account: BatchAccount, positions: list[int]) -> list[list[int]]:
-    """Split records so that each write of the body is either replayed for all of a part or sent for all."""
-    alike: dict[tuple[tuple[str, Outcome], ...], list[int]] = defaultdict(list)
-    for position in positions:
-        kept = (Outcome.ACCEPTED, Outcome.UNKNOWN)
-        marks = account.marks(position).items()
-        alike[tuple((site, mark.outcome) for site, mark in marks if mark.outcome in kept)].append(position)
-    return list(alike.values())

@@ -22,7 +22,7 @@ from orchestrate.ledger.entries import AttemptEntry, NoteEntry, WriteEntry, is_i
 from orchestrate.ledger.home import repeat_of
 from orchestrate.ledger.journal import key_fingerprints
 from orchestrate.ledger.settling import settled
-from orchestrate.ledger.summary import WRITE_FAILED
+from orchestrate.ledger.summary import SIGN_IN_REFUSED, WRITE_FAILED
 
 _IN_FLIGHT = Judgement(Outcome.UNKNOWN, "the run ended while the request was on its way.", "no reply")
 _PENDING = "import {} was taken in, but its result has not been read."
@@ -216,11 +216,14 @@ def _send(context: Context, call: Call, entry: WriteEntry, earlier: WriteEntry |
             raise Halted
         if tried.verdict is not Verdict.DELIVERED:
             context.time_left()
-        all_wanted_again = len(done.judgement.try_again) == entry.count
-        may_repeat = tried.verdict is Verdict.UNKNOWN and call.safe_to_repeat
-        if number >= call.retry.attempts or not (
-            tried.verdict is Verdict.TRY_AGAIN or all_wanted_again or may_repeat
-        ):
+        again = tried.verdict is Verdict.TRY_AGAIN or (
+            tried.verdict is Verdict.UNKNOWN and call.safe_to_repeat
+        )
+        if done.judgement.try_again and context.current is not None:
+            context.current.retry = call.retry  # The loop makes those records a batch of their own.
+        elif done.judgement.try_again:
+            again = True
+        if number >= call.retry.attempts or not again:
             return Written(done, tried.value)
         context.sleep(call.retry.delay(number, tried.retry_after))
         number += 1
@@ -232,8 +235,8 @@ def _judged(context: Context, call: Call, entry: WriteEntry, tried: Tried) -> Wr
     if tried.verdict is Verdict.UNKNOWN:
         return replace(entry, judgement=Judgement(Outcome.UNKNOWN, tried.message, "no usable reply"))
     if tried.verdict is not Verdict.DELIVERED:
-        message = "the sign-in was refused." if tried.verdict is Verdict.SIGN_IN else tried.message
-        return replace(entry, judgement=Judgement(Outcome.NOT_SENT, message, "never taken in"))
+        basis = SIGN_IN_REFUSED if tried.verdict is Verdict.SIGN_IN else "never taken in"
+        return replace(entry, judgement=Judgement(Outcome.NOT_SENT, tried.message, basis))
     entry.validate_only = call.validate_only
     try:
         verdict = call.judge(tried.value, entry.count, _keys(context) or None)

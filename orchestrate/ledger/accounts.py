@@ -35,28 +35,27 @@ class BatchAccount:
         writes: Sequence[WriteEntry],
         inner: Sequence[tuple[int, Outcome]] = (),
     ) -> None:
-        self.count, self.parts, self.inner = count, parts, inner
-        self.writes = sorted(writes, key=lambda write: write.part)
-        self._narrowed = {
-            part.number: {position: at for at, position in enumerate(part.positions)}
-            for part in parts
-            if part.positions is not None
-        }
-
-    def _at(self, part: int, position: int) -> int | None:
-        return self._narrowed[part].get(position) if part else position
+        self.count, self.parts, self.writes, self.inner = count, parts, writes, inner
+        self._unfinished = {part.number for part in parts if part.unfinished}
+        self._writes_of: dict[int, list[WriteEntry]] = defaultdict(list)
+        for write in writes:
+            self._writes_of[write.part].append(write)
+        self._later: dict[int, list[tuple[int, int]]] = {}  # Each later part that holds a record, and where.
+        for part in parts:
+            for at, position in enumerate(part.positions or ()):
+                self._later.setdefault(position, []).append((part.number, at))
 
     def marks(self, position: int) -> dict[str, Mark]:
         """By write of the body. A later part's word replaces an earlier one's."""
         marks: dict[str, Mark] = {}
-        for write in self.writes:
-            if (at := self._at(write.part, position)) is not None:
+        holding = dict([(0, position), *self._later.get(position, ())])
+        for part, at in holding.items():
+            for write in self._writes_of.get(part, ()):
                 marks[write.site] = Mark(*write.judgement.of(at), write.judgement.basis, write, at)
         for index, (part, outcome) in enumerate(self.inner):
-            if self._at(part, position) is not None:
+            if part in holding:
                 marks[f"inner {index}"] = Mark(outcome, basis="inner loop")
-        holding = [part for part in self.parts if self._at(part.number, position) is not None]
-        if holding and holding[-1].unfinished:
+        if max(holding) in self._unfinished:
             marks["unfinished"] = _UNFINISHED
         return marks
 
@@ -66,15 +65,11 @@ class BatchAccount:
 
     @property
     def touched(self) -> bool:
-        return bool(self.writes or self.inner) or any(part.unfinished for part in self.parts)
-
-    def _odd_positions(self) -> set[int]:
-        odd = {position for positions in self._narrowed.values() for position in positions}
-        return odd.union(*(write.judgement.exceptions for write in self.writes if not write.part))
+        return bool(self.writes or self.inner or self._unfinished)
 
     def runs(self) -> Iterator[tuple[Mark, Sequence[int]]]:
         """Each deciding mark with the positions it holds for; the usual records are looked at once."""
-        odd = self._odd_positions()
+        odd = set(self._later).union(*(write.judgement.exceptions for write in self._writes_of.get(0, ())))
         usual = [at for at in range(self.count) if at not in odd] if odd else range(self.count)
         if usual:
             yield self.mark(usual[0]), usual

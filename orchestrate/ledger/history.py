@@ -211,7 +211,7 @@ class Run:
             journal.put(replace(chosen[0], payload=to_json(payload).decode(), **answer))
 
     def purge(self) -> None:
-        """Delete record contents, replies, and the run's own documents and reject files. Keep the evidence."""
+        """Delete record contents, replies, and its own documents and reject files. Keep the evidence."""
         with self._changing() as journal, storing(journal.folder):
             for pause in journal.find(PauseEntry):
                 journal.put(replace(pause, payload="null"))

@@ -29,6 +29,7 @@ from orchestrate.ledger.journal import Journal, members_of
 EXIT_CODES = {"succeeded": 0, "failed": 1, "invalid": 2, "unknown": 3, "paused": 4}
 SHOWN = 20  # Problems of one kind; the rest are counted.
 WRITE_FAILED = "write_failed"  # The summary words these itself, from the ledger, record by record.
+SIGN_IN_REFUSED = "sign-in refused"  # This stops the run, which says so once.
 
 
 class BatchSummary(msgspec.Struct, gc=False):
@@ -202,7 +203,7 @@ class _Summariser:
         for mark, positions in account.runs():
             self.failed |= is_failure(mark)
             self.unknown |= mark.outcome is Outcome.UNKNOWN
-            if mark.write is None or not is_failure(mark):
+            if mark.write is None or not is_failure(mark) or mark.basis == SIGN_IN_REFUSED:
                 continue
             if not self.errors.has_room(mark.outcome):
                 self.errors.count(mark.outcome)
@@ -225,9 +226,9 @@ class _Summariser:
 
     def name_lone_writes(self) -> None:
         for write in self.journal.find(WriteEntry, loop="") if self.within is None else ():
-            mark = Mark(*write.judgement.of(0), write=write)
+            mark = Mark(*write.judgement.of(0), write.judgement.basis, write)
             self.unknown |= mark.outcome is Outcome.UNKNOWN
-            if is_failure(mark):
+            if is_failure(mark) and mark.basis != SIGN_IN_REFUSED:
                 self.errors.add(_failure(f"Step {write.address}", mark))
 
 

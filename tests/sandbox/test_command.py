@@ -5,12 +5,12 @@ import sys
 import requests
 from click.testing import CliRunner
 
-from orchestrate.cli.sandbox import sandbox_command
+from orchestrate.cli.commands.sandbox import sandbox_command
 
 # A test run started in the background ignores Ctrl-C, and its children would too.
 RUN = """
 import signal
-from orchestrate.cli.sandbox import sandbox_command
+from orchestrate.cli.commands.sandbox import sandbox_command
 signal.signal(signal.SIGINT, signal.default_int_handler)
 sandbox_command()
 """

@@ -1,0 +1,1 @@
+"""Every click command in this package is a command of `orchestrate`."""
