@@ -12,7 +12,7 @@ from typing import Any
 from orchestrate.errors import EvaluationError
 from orchestrate.expressions.numbers import EXACT, divide, out_of_range, remainder
 from orchestrate.expressions.scope import Scope
-from orchestrate.expressions.values import as_flag, as_moment, as_number, described, kinds_of, scalar
+from orchestrate.expressions.values import as_flag, as_moment, as_number, as_text, described, kinds_of, scalar
 
 COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     "==": operator.eq,
@@ -69,14 +69,24 @@ def alike(left: Any, right: Any) -> tuple[Any, Any]:
 
 
 def calculate(symbol: str, scope: Scope, left: Any, right: Any) -> Any:
-    if symbol == "+" and isinstance(left, str) and isinstance(right, str):
-        if not scope.as_workday and _LOOKS_LIKE_A_NUMBER.fullmatch(left + right):
-            raise EvaluationError(
-                "+ could add these two texts or join them. "
-                'Write a.toNumber() + b.toNumber() to add, or a + "" + b to join.'
-            )
-        return left + right
+    left, right = scalar(left), scalar(right)
+    if symbol == "+" and _joins(left, right, scope):
+        return as_text(left) + as_text(right)
     try:
         return ARITHMETIC[symbol](as_number(left, scope), as_number(right, scope))
     except DecimalException:
         raise out_of_range() from None
+
+
+def _joins(left: Any, right: Any, scope: Scope) -> bool:
+    """Whether + joins its sides, neither being text in quotes. It never joins what could be amounts."""
+    if scope.as_workday:
+        return isinstance(left, str) or isinstance(right, str)
+    if not (isinstance(left, str) and isinstance(right, str)):
+        return False
+    if _LOOKS_LIKE_A_NUMBER.fullmatch(left + right):
+        raise EvaluationError(
+            "+ could add these two texts or join them. "
+            'Write a.toNumber() + b.toNumber() to add, or a + "" + b to join.'
+        )
+    return True

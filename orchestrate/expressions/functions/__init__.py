@@ -16,7 +16,7 @@ from functools import cache, lru_cache
 from importlib import import_module
 from typing import Any, TypeVar
 
-from orchestrate.errors import EvaluationError, InputError, MissingValue
+from orchestrate.errors import EvaluationError, FlowError, InputError, MissingValue
 from orchestrate.expressions.numbers import out_of_range
 from orchestrate.expressions.scope import Scope
 from orchestrate.expressions.values import CONVERSIONS, described, kinds_of, unwrapped
@@ -70,7 +70,7 @@ class Function:
             raise
         except DecimalException:
             raise out_of_range() from None
-        except (ValueError, OverflowError, InputError) as error:
+        except (ValueError, OverflowError, InputError, FlowError) as error:
             raise EvaluationError(f"{self.name.lstrip('.')}: {str(error).rstrip('.')}.") from None
 
 

@@ -9,7 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from orchestrate.data import Document, Source, format_of, limits, source_of
-from orchestrate.errors import FlowError, InputError, MissingValue, did_you_mean
+from orchestrate.errors import InputError, MissingValue, did_you_mean
 from orchestrate.expressions.functions import define, function
 from orchestrate.expressions.members import at_index
 from orchestrate.expressions.values import Documents, as_document, as_flag
@@ -31,10 +31,7 @@ define("Data.fileName()", "Its file name or title.", lambda document: document.l
 def with_read_options(document: Document, options: Mapping[str, Any]) -> Document:
     typed: dict[str, Callable[[Any], Any]] = {"header": as_flag, "skip": int, "trailer": int}
     converted = {name: typed[name](value) if name in typed else value for name, value in options.items()}
-    try:
-        return document.with_options(**converted)
-    except FlowError as error:
-        raise ValueError(str(error)) from None
+    return document.with_options(**converted)
 
 
 @function("Data.withOption(name: String, value: Any)", addition=True)

@@ -1,0 +1,136 @@
+"""A chunk at a time gives what a record at a time gives."""
+
+import json
+from xml.sax.saxutils import escape
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from orchestrate.data import Document, Field, Needs, csv_line, source_of
+from orchestrate.errors import EvaluationError, MissingValue
+from orchestrate.expressions import Expression, Scope, Template, fields_of
+
+SCOPE = Scope({"inputs": {"limit": 5}, "data": {"Before": {"x": "7"}}})
+CELLS = st.sampled_from(["", "1", "7", "2.50", "x", "a<&\"'b", "a,b", "é\uff01", "\t]]>", "true"])
+RECORDS = st.lists(st.dictionaries(st.sampled_from(["a", "b", "size"]), CELLS), min_size=1, max_size=5)
+LEAVES = st.sampled_from(
+    [
+        *("item.a", "item.b", "item.size", "item['a']", "data.L.item.b", "item.a.length", "item.a.c", "item"),
+        *("item.length", "item.toString", "data('L', 'it' + 'em').a", "data.Before.x", "inputs.limit"),
+        *(
+            "item.stringAtXPath('a')",
+            "item.numberAtXPath('/R/b')",
+            "item.stringAtXPathWithDefault('a', item.b)",
+        ),
+        *("item.stringAtXPathOrEmptyString('b')", "item.isValueAtXPath('b')", "item.stringAtJsonPath('$.a')"),
+        *("'x'", "7", "null", "true", "(item.a == 'x')", "(item.b != '')", "item.a.exists()"),
+    ]
+)
+FORMS = st.sampled_from(
+    [
+        *("({} == {})", "({} < {})", "({} + {})", "({} && {})", "({} || {})", "{}.orElse({})", "[{}, {}][1]"),
+        *("(if ({}) {} else {})", "(!{})", "{}.toNumber()", "{}.append({})", "{}.isMissing()", 's"${{{}}}-"'),
+    ]
+)
+SOURCES = st.recursive(LEAVES, lambda inner: st.builds(str.format, FORMS, inner, inner, inner), max_leaves=9)
+seeded = settings(derandomize=True, max_examples=120, deadline=None)
+KINDS = ["xml", "json", "csv", "mappings", "texts"]
+
+
+def source_as(kind, records):
+    if kind == "xml":
+        rows = ("".join(f"<{name}>{escape(v)}</{name}>" for name, v in record.items()) for record in records)
+        return Document(f"<All>{''.join(f'<R>{row}</R>' for row in rows)}</All>", "xml").records("/All/R")
+    if kind == "json":
+        return Document(json.dumps(records), "json").records("$[*]")
+    if kind == "csv":
+        lines = [csv_line([record.get("a", ""), record.get("b", ""), "end"]) for record in records]
+        return Document("\n".join(["a,b,z", *lines]), "csv", separator=",").records()
+    return source_of(records if kind == "mappings" else [record.get("a", "") for record in records])
+
+
+def outcome(value):
+    if isinstance(value, EvaluationError):
+        return "missing" if isinstance(value, MissingValue) else "invalid"
+    return type(value), value
+
+
+def assert_alike(program, source, by_chunk, by_record):
+    fields, needs_records = fields_of([program], "L")
+    for chunk in source.chunks(Needs(fields, records=needs_records)):
+        expected = []
+        for record in chunk.records():
+            try:
+                expected.append(by_record(SCOPE.with_record(record, "L")))
+            except EvaluationError as error:
+                expected.append(error)
+        assert list(map(outcome, by_chunk(chunk))) == list(map(outcome, expected))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@seeded
+@given(SOURCES, RECORDS)
+def test_an_expression_gives_the_same_by_chunk_as_by_record(kind, text, records):
+    expression = Expression(text)
+
+    assert_alike(
+        expression,
+        source_as(kind, records),
+        lambda chunk: expression.evaluate_chunk(chunk, SCOPE, "L"),
+        expression.evaluate,
+    )
+
+
+@pytest.mark.parametrize(
+    ("format", "text"),
+    [
+        ("xml", "<r k=\"{{A}}\" j='{{item.a}}'>{{item.a}}<![CDATA[{{A}}]]></r>"),
+        ("xml", "{{#if item.a.orElse('') == 'x'}}<x>{{A}}</x>{{else}}{{#each [A]}}{{this}}{{/each}}{{/if}}"),
+        ("json", '{"k": "{{item.a}}", "j": {{A}}}'),
+        ("csv", '{{item.a}},"{{A}}",{{A}}'),
+        ("text", "{{item.a}}{{A}}"),
+    ],
+)
+@seeded
+@given(st.sampled_from(KINDS), LEAVES, RECORDS)
+def test_a_template_gives_the_same_by_chunk_as_by_record(format, text, kind, hole, records):
+    template = Template(text.replace("{{A}}", f"{{{{{hole}}}}}").replace("[A]", f"[{hole}]"))
+
+    assert_alike(
+        template,
+        source_as(kind, records),
+        lambda chunk: template.render_chunk(chunk, SCOPE, format, "L"),
+        lambda scope: template.render(scope, format).encode(),
+    )
+
+
+def test_one_bad_value_spoils_only_its_own_record():
+    [chunk] = source_of(["a&", "b\0c", "\ufffe", "\ud800", "d"]).chunks(Needs())
+
+    first, *bad, last = Template("<a>{{item}}</a>").render_chunk(chunk, SCOPE, "xml", "L")
+
+    assert (first, list(map(outcome, bad)), last) == (b"<a>a&amp;</a>", ["invalid"] * 3, b"<a>d</a>")
+
+
+def test_fields_are_asked_of_the_source_and_whole_records_only_when_needed():
+    template = Template("{{item.a.b.trim}}{{data.L.item.stringAtXPathWithDefault('c', item.d)}}{{inputs.e}}")
+
+    assert fields_of([template], "L") == ((Field.named("a", "b"), Field.xpath("c"), Field.named("d")), False)
+    assert fields_of([Expression(lambda item: 1)], "L") == ((), True)
+
+
+def test_a_python_function_is_called_once_for_each_record():
+    [chunk] = source_of([1, 0, 4]).chunks(Needs())
+    seen = []
+
+    values = Expression(lambda n: seen.append(n) or 1 / n).evaluate_chunk(chunk, SCOPE, "L")
+
+    assert seen == [1, 0, 4]
+    assert list(map(str, values)) == ["1.0", "<lambda> raised ZeroDivisionError: division by zero", "0.25"]
+
+
+def test_each_record_gets_its_own_random_value():
+    [chunk] = source_of(range(20)).chunks(Needs())
+
+    assert len(set(Expression("random.randomUUID()").evaluate_chunk(chunk, SCOPE, "L"))) == 20
