@@ -8,7 +8,7 @@ from itertools import repeat
 from pathlib import Path
 from typing import Any
 
-from orchestrate.data import Chunk, Document, Source, format_of
+from orchestrate.data import Chunk, Document, format_of
 from orchestrate.errors import EvaluationError, FlowError, Place
 from orchestrate.expressions.blocks import Each, Hole, If, Run, TemplateParser, Text, With
 from orchestrate.expressions.callables import PythonFunction
@@ -151,5 +151,5 @@ class Template(Program):
 
 def _members(value: object) -> Any:
     if isinstance(value, Document) and value.format == "csv":
-        return value.records()
-    return value if isinstance(value, Source) else as_list(value)
+        value = value.records()
+    return as_list(value)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import date, datetime, time
 from decimal import Decimal
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 from orchestrate.data import Document, Field, Row, Source, jsonpath, read_field, source_of, to_json, to_text
@@ -15,7 +16,7 @@ from orchestrate.expressions.numbers import number_in
 from orchestrate.expressions.scope import Scope
 
 Moment = date | datetime | time
-MAX_MADE = 10_000_000  # Characters or members that a function may make out of a mere number.
+MAX_MEMBERS = 1_000_000  # Of a list made from an iterator or a count, which may be of any size.
 
 
 class Raw(str):
@@ -215,10 +216,11 @@ def as_document(value: object, format: str = "") -> Document:
 def as_list(value: object) -> list[Any]:
     if isinstance(value, list):
         return value
-    if isinstance(value, range) and value[MAX_MADE:]:
-        raise EvaluationError(f"a range of more than {MAX_MADE:,} numbers can only be looped over.")
     if isinstance(value, tuple | range | Source | Documents):
-        return list(value)
+        members = list(islice(value, MAX_MEMBERS + 1))
+        if len(members) > MAX_MEMBERS:
+            raise EvaluationError(f"the limit for a list is {MAX_MEMBERS:,} members. Loop over it instead.")
+        return members
     if isinstance(value, Document) and value.format == "json" and value.content.lstrip().startswith(b"["):
         return jsonpath(value, "$[*]")
     raise unexpected(value, "a list")

@@ -12,7 +12,7 @@ from orchestrate.expressions.functions import define, function
 from orchestrate.expressions.members import field_of
 from orchestrate.expressions.operators import compare
 from orchestrate.expressions.scope import Scope
-from orchestrate.expressions.values import Raw, as_flag, as_text, described, unexpected
+from orchestrate.expressions.values import MAX_MEMBERS, Raw, as_flag, as_text, described, unexpected
 
 define("emptyString()", "Text with no characters.", str)
 define("chars.space()", "A space.", lambda: " ")
@@ -148,8 +148,8 @@ def _random(scope: Scope, seed: str | None) -> Any:
 @function("random.randomIntegerListInRange(count: Whole, origin: Whole, bound: Whole, seed?: String)")
 def random_list(scope: Scope, count: int, origin: int, bound: int, seed: str | None = None) -> list[int]:
     """Random whole numbers, from the origin up to but excluding the bound."""
-    if count > 1_000_000:
-        raise EvaluationError("the limit is 1,000,000 random numbers at a time.")
+    if count > MAX_MEMBERS:
+        raise EvaluationError(f"the limit is {MAX_MEMBERS:,} random numbers at a time.")
     generator = _random(scope, seed)
     return [generator.randrange(origin, bound) for _ in range(count)]
 

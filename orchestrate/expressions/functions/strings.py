@@ -10,8 +10,9 @@ from orchestrate.errors import EvaluationError
 from orchestrate.expressions.escaping import XmlAttribute
 from orchestrate.expressions.functions import define, function
 from orchestrate.expressions.numbers import locale_named
-from orchestrate.expressions.values import MAX_MADE, UrlEscaped, XmlEscaped, as_text
+from orchestrate.expressions.values import UrlEscaped, XmlEscaped, as_text
 
+_MAX_PADDING = 1_000_000
 _CONTROLS = "".join(map(chr, range(33)))
 _ENTITIES = {"amp": "&", "lt": "<", "gt": ">", "quot": '"', "apos": "'"}
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
@@ -168,8 +169,8 @@ def split_all(text: str, separator: str) -> list[str]:
 
 
 def _padding(count: int, pad: str) -> str:
-    if count * len(pad) > MAX_MADE:
-        raise EvaluationError(f"the padding is longer than the limit of {MAX_MADE:,} characters.")
+    if count * len(pad) > _MAX_PADDING:
+        raise EvaluationError(f"the padding is longer than the limit of {_MAX_PADDING:,} characters.")
     return (pad * count)[: max(count, 0)]
 
 
