@@ -24,6 +24,8 @@ from orchestrate.errors import InputError, did_you_mean
 
 _DAMAGED = (zipfile.BadZipFile, zlib.error, KeyError, ValueError, TypeError, SyntaxError, OSError, IndexError)
 
+_NO_RESULT = re.compile(rb'<c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>')
+
 warnings.filterwarnings("ignore", module="openpyxl")  # It warns of styles and extensions that it drops.
 
 
@@ -59,7 +61,8 @@ class ExcelSource(TableSource):
         return sheets[wanted]
 
     def _rows_of(self, sheet: Any) -> Iterator[Chunk]:
-        lines = _lines(sheet)
+        uncalculated = _uncalculated(sheet)
+        lines = (line._replace(fault=line.fault or uncalculated.get(line.number)) for line in _lines(sheet))
         sample = list(islice(lines, SAMPLE_ROWS + (self.options.skip or 0)))
         widest = max((len(line.cells) for line in sample), default=0)
         last_skipped = self.find_header([_padded(line, widest) for line in sample])
@@ -72,6 +75,18 @@ class ExcelSource(TableSource):
 def _padded(line: Line, width: int) -> Line:
     """A sheet does not store the empty cells that end a row."""
     return line._replace(cells=line.cells + [""] * (width - len(line.cells)))
+
+
+def _uncalculated(sheet: Any) -> dict[int, str]:
+    """By row, the formulas that were saved with no result. openpyxl gives them as empty cells."""
+    faults, overlap = {}, b""
+    with sheet._get_source() as xml:
+        while block := xml.read(1 << 20):
+            for column, row in _NO_RESULT.findall(overlap + block):
+                cause = f"cell {(column + row).decode()} holds a formula that was never calculated."
+                faults[int(row)] = f"{cause} Open the workbook in Excel and save it."
+            overlap = block[-(1 << 14) :]
+    return faults
 
 
 def _lines(sheet: Any) -> Iterator[Line]:

@@ -225,7 +225,7 @@ class JsonLinesSource(_JsonRecords):
                 _RAW.decode(value)
             except (msgspec.DecodeError, RecursionError) as error:
                 if value in (b"[", b"{") and line == 1:
-                    cause = "JSON Lines has a whole value on each line. If this is one value, use the format json."
+                    cause = "JSON Lines has a whole value on each line. For one value, use the format json."
                     raise InputError(cause, Place(self.name, line)) from None
                 parse_json(value.decode(), self.name, line)
                 raise InputError(f"this is not valid JSON: {error}.", Place(self.name, line)) from None

@@ -28,6 +28,10 @@ def read(
 
 
 def records_of(document: Document, path: str | None, namespaces: Mapping[str, str], exact: bool) -> Source:
+    if document.options.trailer and document.format not in ("csv", "excel"):
+        raise FlowError(
+            "the option trailer is for CSV and Excel. State the format, or remove it.", document.label
+        )
     if document.format == "xml":
         from orchestrate.data.xml_source import XmlSource
 

@@ -153,7 +153,13 @@ class TableSource(DocumentSource):
 
     def chunk_of(self, lines: Sequence[Line]) -> Chunk:
         """The rows that are records: not blank, and not the header again."""
-        kept = [line for line in lines if "".join(line.cells).strip() and not self._repeats_header(line)]
+        last_name = self.header_cells[-1:]
+        kept = [
+            line
+            for line in lines
+            if any(map(str.strip, line.cells))
+            and not (line.cells[-1:] == last_name and self._repeats_header(line))
+        ]
         if self.is_reject_file:
             kept = [Line(line.number, line.cells[2:], None, line.fault) for line in kept]
         width = len(self.header.names)
@@ -176,7 +182,7 @@ class TableSource(DocumentSource):
 
     def _repeats_header(self, line: Line) -> bool:
         names = self.header_cells  # Files that were joined also bring their byte order marks.
-        if len(names) < 2 or line.cells[-1] != names[-1] or line.cells[1:] != names[1:]:
+        if len(names) < 2 or line.cells[1:] != names[1:]:
             return False
         if line.cells[0].strip('\ufeff"') != names[0]:
             return False

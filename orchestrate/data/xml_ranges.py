@@ -20,6 +20,7 @@ from orchestrate.data.source import Needs
 from orchestrate.data.streams import on_threads
 from orchestrate.data.xml_chunk import XmlChunk, fragments_of
 from orchestrate.data.xml_paths import Step
+from orchestrate.data.xml_shapes import Shapes
 from orchestrate.data.xml_tree import (
     SAFE,
     Element,
@@ -64,6 +65,7 @@ class RangeReader:
         self._ancestors = list(sample.iterancestors())[::-1]
         self._path, self._known, self._needs = path, known, needs
         self._inherited = in_scope(self._ancestors[-1])
+        self._shapes = Shapes(needs, self._inherited)
         self._context = _context(self._ancestors)
         names = [written_name(ancestor) for ancestor in self._ancestors]
         self._opening = "".join(start_tags(self._ancestors)).encode()
@@ -119,8 +121,11 @@ class RangeReader:
         """None if the range is not well-formed alone, or does not end under the tags it began under."""
         xml = self._enclosed(piece)
         try:
-            if not self._needs.fields and (sliced := self._slice(piece)) and _is_clean(xml):
-                return sliced
+            if self._shapes.apply and (sliced := self._slice(piece)) and _is_clean(xml):
+                columns = self._shapes.columns(sliced.chunk.markup()) if self._needs.fields else {}
+                if columns is not None:
+                    sliced.chunk.columns = columns
+                    return sliced
             root = etree.fromstring(xml, etree.XMLParser(**SAFE))
         except etree.XMLSyntaxError:
             return None

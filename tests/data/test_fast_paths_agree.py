@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from unittest import mock
 
 import pytest
@@ -181,6 +182,33 @@ def test_xml_that_is_cut_short_or_damaged_is_refused_wherever_a_whole_parse_refu
     except etree.XMLSyntaxError:
         with mock.patch.object(xml_ranges, "RANGE_BYTES", 128), pytest.raises(InputError, match=r"a\.xml"):
             list(read(saved("a.xml", damaged), "//W").chunks(Needs(markup=True)))
+
+
+SHAPED_FIELDS = [
+    *map(Field.named, ["A", "id", "k", "Z"]),
+    *map(Field.xpath, ["/W/A", "@id", "B[@k = '1']/A", "B[2]/@p:j", "//A", "B", "B/@k", "B[@k]/A"]),
+]
+TEXTS = ["", "1", " é ", "a&amp;lt;b", "&#13;&#x20AC;&#10;", "x\r\ny\rz\t", "&apos;&gt;&quot;>", "\ue0001"]
+
+
+@seeded
+@given(st.randoms(use_true_random=True), st.integers(1, 40))
+def test_fields_read_from_the_bytes_agree_with_those_read_from_a_tree(saved, rng, variety):
+    parts = [
+        "<A>$</A>",
+        "<A/>",
+        '<B k="1"><A>$</A></B>',
+        "<B k='2' p:j='$'>$<A>$</A></B>",
+        "<p:A>$</p:A>",
+        "$",
+    ]
+    starts = ["<W>", '<W id="$">', "<W  p:id = '$' k='$'>"]
+    shapes = [rng.choice(starts) + "".join(rng.choices(parts, k=rng.randrange(4))) for _ in range(variety)]
+    texts = TEXTS[: rng.choice([-1, -1, None])]
+    records = (re.sub(r"\$", lambda _: rng.choice(texts), rng.choice(shapes)) + "</W>\n" for _ in range(60))
+    source = read(saved("a.xml", f'<R xmlns:p="urn:p">{"".join(records)}</R>'), "/R/W")
+    with mock.patch.object(xml_ranges, "RANGE_BYTES", 512):
+        assert sum(map(len, checked_chunks(source, rng.sample(SHAPED_FIELDS, 4)))) == 60
 
 
 JSON_FIELDS = [Field.named("a"), Field.named("b", "a"), Field.jsonpath("$.a"), Field.jsonpath("$.b[0]")]

@@ -4,6 +4,7 @@ import sys
 from datetime import date, datetime
 from decimal import Decimal
 
+import openpyxl
 import polars
 import pytest
 import xlsxwriter
@@ -186,6 +187,14 @@ def test_excel_cells_come_as_excel_shows_them(tmp_path):
         "2024-02-29T08:30:00", "true",
     ]  # fmt: skip
     assert (chunk.invalid, chunk.lines[0]) == ({10: "cell B14 holds the error #DIV/0!."}, 4)
+
+
+def test_a_formula_with_no_result_is_not_read_as_an_empty_cell(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["id", "pay"], [1, "=2*3"], [2, None]):
+        book.active.append(row)
+    book.save(tmp_path / "a.xlsx")
+    assert [(line, "B2" in why) for line, why in invalid(read(tmp_path / "a.xlsx")).items()] == [(2, True)]
 
 
 def test_the_sheet_must_be_named_when_several_hold_data(tmp_path):

@@ -1,0 +1,136 @@
+"""Fields read straight from the bytes of well-formed records, at a third of the cost of building trees.
+
+The records of an export come in a few shapes: the same tags in the same order, around different texts.
+For each shape `read_field` is asked once, on a copy whose texts are numbered, which text each field is.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from itertools import compress, repeat
+from operator import itemgetter, not_
+from typing import Any, NamedTuple
+
+from orchestrate.data.document import Record
+from orchestrate.data.fields import Field, field_or_error
+from orchestrate.data.source import Needs, picked
+from orchestrate.data.xml_paths import downward_steps
+from orchestrate.data.xml_tree import with_namespaces
+
+_MOST_SHAPES = 24
+_MOST_TAGS = 400
+_MARK = "\ue000"
+_TAG = re.compile(rb"""<(?:[^>"']|"[^"]*"|'[^']*')*+>""")
+_ATTRIBUTE = re.compile(rb"""([^\s=]+)\s*=\s*("[^"]*"|'[^']*')""")
+_PLAIN_TEST = re.compile(r"""\d+|@ (\S+)(?: !?= (?:"[^"]*"|'[^']*'))?""")
+_REFERENCE = re.compile(r"&(?:#x([0-9a-fA-F]+)|#([0-9]+)|(\w+));")
+_ENTITIES = {"amp": "&", "lt": "<", "gt": ">", "quot": '"', "apos": "'"}
+
+
+class _Slot(NamedTuple):
+    group: int
+    is_attribute: bool
+
+
+class _Shape(NamedTuple):
+    pattern: re.Pattern[bytes]
+    answers: list[Any]  # for each field: its slot, or what it is in every record of this shape
+
+
+class Shapes:
+    def __init__(self, needs: Needs, inherited: Mapping[str, str]) -> None:
+        self._needs, self._inherited = needs, inherited
+        self._tested = _tested_attributes(needs.fields)
+        self._known: list[_Shape] = []
+        self.apply = self._tested is not None
+
+    def columns(self, fragments: list[bytes]) -> dict[Field, list[Any]] | None:
+        """For well-formed records with no comment, CDATA or xmlns. None if they need a tree after all."""
+        columns: list[list[Any]] = [[] for _ in self._needs.fields]
+        order: list[int] = []
+        waiting, tried = list(range(len(fragments))), 0
+        while waiting:
+            if tried == len(self._known) and not self._learn(fragments[waiting[0]]):
+                self.apply = False
+                return None
+            shape, tried = self._known[tried], tried + 1
+            matches = list(map(shape.pattern.fullmatch, picked(fragments, waiting)))
+            order += compress(waiting, matches)
+            waiting = list(compress(waiting, map(not_, matches)))
+            if rows := list(map(re.Match.groups, filter(None, matches))):
+                for column, answer in zip(columns, shape.answers, strict=True):
+                    column += _texts(rows, answer) if type(answer) is _Slot else repeat(answer, len(rows))
+        if order != sorted(order):
+            in_place = itemgetter(*sorted(range(len(order)), key=order.__getitem__))
+            columns = [list(in_place(column)) for column in columns]
+        return dict(zip(self._needs.fields, columns, strict=True))
+
+    def _learn(self, fragment: bytes) -> bool:
+        if (
+            len(self._known) >= _MOST_SHAPES
+            or fragment.count(b"<") > _MOST_TAGS
+            or _MARK.encode() in fragment
+        ):
+            return False
+        literals = self._literals(fragment)
+        numbered = b"".join(literal + f"{_MARK}{at}".encode() for at, literal in enumerate(literals[:-1]))
+        sample = Record(with_namespaces(numbered + literals[-1], self._inherited), "xml")
+        found = [field_or_error(sample, field, self._needs.namespaces) for field in self._needs.fields]
+        if any(isinstance(value, Record) for value in found):
+            return False
+        holes = [int(value[1:]) if isinstance(value, str) and value[:1] == _MARK else None for value in found]
+        wanted = sorted({hole for hole in holes if hole is not None})
+        pattern = b""
+        for at, literal in enumerate(literals[:-1]):
+            text = b"[^%s]*+" % literal[-1:].replace(b">", b"<")
+            pattern += re.escape(literal) + (b"(%s)" % text if at in wanted else text)
+        answers = [
+            value if hole is None else _Slot(wanted.index(hole), not literals[hole].endswith(b">"))
+            for value, hole in zip(found, holes, strict=True)
+        ]
+        self._known.append(_Shape(re.compile(pattern + re.escape(literals[-1])), answers))
+        return True
+
+    def _literals(self, fragment: bytes) -> list[bytes]:
+        """The bytes around the holes. A hole is a text, or the value of an attribute that no path tests."""
+        literals = []
+        for tag in _TAG.findall(fragment):
+            start = 0
+            for attribute in _ATTRIBUTE.finditer(tag):
+                prefix, _, name = attribute[1].decode().rpartition(":")
+                if name not in (self._tested or ()) and prefix != "xml":  # The parser checks xml:id.
+                    literals.append(tag[start : attribute.start(2) + 1])
+                    start = attribute.end(2) - 1
+            literals.append(tag[start:])
+        return literals
+
+
+def _tested_attributes(fields: tuple[Field, ...]) -> set[str] | None:
+    """The attributes that predicates look at. None if a field could depend on any other text."""
+    tested = set()
+    for field in fields:
+        steps = [] if field.kind == "named" else downward_steps(field.parts[0])
+        if steps is None or field.kind == "jsonpath":
+            return None
+        for predicate in (predicate for step in steps for predicate in step.predicates):
+            test = _PLAIN_TEST.fullmatch(" ".join(predicate))
+            if not test or "*" in (test[1] or ""):
+                return None
+            tested.add((test[1] or "").rpartition(":")[2])
+    return tested
+
+
+def _texts(rows: list[tuple[Any, ...]], slot: _Slot) -> list[str]:
+    """The texts in one slot, as a parser would give them."""
+    joined = b"\0".join(map(itemgetter(slot.group), rows)).decode()
+    if "\r" in joined:
+        joined = joined.replace("\r\n", "\n").replace("\r", "\n")
+    if slot.is_attribute:
+        joined = joined.replace("\n", " ").replace("\t", " ")
+    return (_REFERENCE.sub(_character, joined) if "&" in joined else joined).split("\0")
+
+
+def _character(reference: re.Match[str]) -> str:
+    in_hex, in_decimal, name = reference.groups()
+    return _ENTITIES[name] if name else chr(int(in_hex, 16) if in_hex else int(in_decimal.lstrip("0")))
