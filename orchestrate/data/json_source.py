@@ -21,7 +21,7 @@ from orchestrate.data.json_scanner import Scanner, check_values
 from orchestrate.data.json_tree import Parts, parse_json, repeated_key
 from orchestrate.data.jsonpaths import Location, check_jsonpath, is_singular, locate, path_of, plain_keys
 from orchestrate.data.source import CHUNK_RECORDS, Chunk, DocumentSource, Needs
-from orchestrate.errors import FlowError, InputError, Place
+from orchestrate.errors import FlowError, InputError, Place, did_you_mean
 
 _RAW = msgspec.json.Decoder(msgspec.Raw)
 
@@ -124,16 +124,28 @@ class JsonSource(_JsonRecords):
         filled = [array for array in arrays if array.matches] or arrays[:1]
         if len(filled) > 1:
             raise not_evident(filled, self.name)
+        if filled and self._is_part_of_one_record(filled[0]):
+            raise not_evident([Candidate("$", 1), *filled], self.name)
         path = filled[0].path if filled else path_of(_lone_keys(self.document.tree))
         self.note("path_chosen", f"no items path was given, so the records are {path}.")
         return path
 
+    def _is_part_of_one_record(self, array: Candidate) -> bool:
+        """Plain values beside other members, like the tags of one worker, are not evidently the records."""
+        if not 0 < array.matches <= CHUNK_RECORDS or self.document.size > json_scanner.BLOCK_BYTES:
+            return False
+        members = locate(self.document, array.path.removesuffix("[*]"))[0][0]
+        return len(self.document.tree) > 1 and not isinstance(members[0], dict | list)
+
     def _explain_nothing(self, path: str) -> None:
         candidates = [array for array in arrays_in(self.document) if array.matches]
-        if not candidates and (keys := _lone_keys(self.document.tree)):
-            candidates = [Candidate(path_of(keys), 1)]
+        if not candidates and isinstance(tree := self.document.tree, dict):
+            objects = [key for key in tree if isinstance(tree.get(key), dict) and tree.get(key)]
+            wanted = path.removesuffix("[*]").rpartition(".")[2]
+            candidates = [Candidate(path_of((key,)), 1) for key in objects if did_you_mean(wanted, [key])]
         if candidates:
             raise InputError(no_match(path, candidates), self.name, code="no_match")
+        self.note_no_records(path)
 
     def _hint_at_a_level_down(self, path: str, only: Record) -> None:
         arrays = [array for array in arrays_in(only) if array.matches > 1]

@@ -64,7 +64,9 @@ def parse_json(text: str, name: str = "the JSON document", line: int = 1) -> Any
         raise InputError(f"this is not valid JSON: {cause}{'.' * (cause[-1] != '?')}", place) from None
     except RecursionError:
         raise InputError(limits.TOO_DEEP, Place(name, line), code="limit") from None
-    except (ValueError, ArithmeticError) as error:
+    except ArithmeticError:
+        raise InputError("a number's exponent is out of range.", Place(name, line), code="limit") from None
+    except ValueError as error:
         raise InputError(f"this is not valid JSON: {error}.", Place(name, line)) from None
     return value
 

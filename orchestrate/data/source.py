@@ -185,6 +185,10 @@ class DocumentSource(Source):
         if first == 1 and self.document.path and not self.document.path.stat().st_size:
             self.note("empty_file", "the file is empty.")
 
+    def note_no_records(self, path: str) -> None:
+        if self.document.path:
+            self.note("no_records", f"`{path}` matches nothing, and nothing else looks like records.")
+
     def read(self, needs: Needs) -> Iterator[Chunk]:
         """Chunks, which may be empty and need no number."""
         raise NotImplementedError

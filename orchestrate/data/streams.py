@@ -81,10 +81,10 @@ def file_blocks(path: Path, size: int, name: str) -> Iterator[bytes]:
 
 def declared_utf8(xml: bytes) -> bytes:
     """XML that is now in UTF-8, with a declaration that says so."""
-    declared = _DECLARED.match(xml)
-    if not declared:
-        return xml
-    return declared[1].lstrip() + (b"UTF-8" + xml[declared.end() :])
+    if declared := _DECLARED.match(xml):
+        xml = declared[1] + b"UTF-8" + xml[declared.end() :]
+    misplaced = re.match(rb"(\s+)(<\?xml\s[^>]*>)", xml)  # Blanks go behind it, which keeps the line numbers.
+    return misplaced[2] + misplaced[1] + xml[misplaced.end() :] if misplaced else xml
 
 
 def as_utf8(blocks: Iterator[bytes], stated: str | None, format: str, name: str) -> Iterator[bytes]:

@@ -58,6 +58,7 @@ class XmlSource(DocumentSource):
             return
         if problem := Outline(self.document, needs.namespaces).why_no_match(path):
             raise InputError(problem, self.name, code="no_match")
+        self.note_no_records(path)
 
     def _read(self, path: str, needs: Needs) -> Iterator[Chunk]:
         steps = streaming_steps(path)

@@ -90,6 +90,16 @@ def test_a_wrong_path_suggests_the_right_one_but_an_empty_list_is_no_error(saved
     assert list(read(saved("b.json", '{"workers": [], "tags": [1]}'), "$.workers[*]")) == []
 
 
+def test_a_misspelt_path_to_a_lone_object_is_an_error(saved):
+    with pytest.raises(InputError, match=r"Did you mean `\$.worker`"):
+        list(read(saved("a.json", '{"worker": {"id": 1}, "total": 1}'), "$.Worker[*]"))
+
+
+def test_the_tags_of_one_record_are_not_taken_for_the_records(saved):
+    with pytest.raises(InputError, match="not evident"):
+        list(read(saved("a.json", '{"id": 1, "tags": ["a", "b"]}')))
+
+
 def test_with_no_evident_array_the_candidates_are_listed(saved):
     with pytest.raises(InputError, match=r"\$.a\[\*\] \(2\), \$.b.c\[\*\] \(1\)"):
         list(read(saved("a.json", '{"a": [{}, {}], "b": {"c": [{}]}}')))

@@ -55,6 +55,10 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(saved, text):
     assert rows(read(saved("a.csv", text))) == CLEAN
 
 
+def test_a_header_with_unnamed_columns_is_not_taken_for_a_title(saved):
+    assert [row.id for row in read(saved("a.csv", "id,name,,,\nx,a,b,c,d\ny,a,b,c,d\n"))] == ["x", "y"]
+
+
 def test_nothing_becomes_a_number_or_a_null(saved):
     source = read(saved("a.csv", 'code\n007\n"007"\n7\n1E5\nNA\n'))
     assert [row.code for row in source] == ["007", "007", "7", "1E5", "NA"]

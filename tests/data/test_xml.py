@@ -153,7 +153,13 @@ def test_lines_are_right_behind_a_large_section_that_is_not_selected(saved):
 
 
 @pytest.mark.parametrize(
-    "content", [b"\xef\xbb\xbf" + HR.encode(), HR.encode("utf-16"), gzip.compress(HR.encode())]
+    "content",
+    [
+        b"\xef\xbb\xbf" + HR.encode(),
+        HR.encode("utf-16"),
+        f"\n <?xml version='1.0'?>{HR}".encode(),
+        gzip.compress(HR.encode()),
+    ],
 )
 def test_marks_and_gzip_change_nothing(saved, content):
     assert list(read(saved("a.xml.gz", content))) == list(read(saved("b.xml", HR)))
