@@ -6,18 +6,21 @@ A column holds a value for each record, or the EvaluationError that `evaluate` w
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from decimal import Decimal
 from functools import cached_property, partial
 from itertools import compress, repeat
+from operator import is_
 from typing import Any
 
 from orchestrate.data import Chunk, Field
 from orchestrate.errors import EvaluationError, MissingValue
 from orchestrate.expressions.callables import PythonFunction
-from orchestrate.expressions.functions import is_method
+from orchestrate.expressions.functions import is_method, method_of
 from orchestrate.expressions.functions.paths import LEAF_READERS
 from orchestrate.expressions.members import RECORD_CONVERSIONS
 from orchestrate.expressions.nodes import ABSENT, Bound, Call, Choice, Lenient, Member, Node, Not, Operation
-from orchestrate.expressions.operators import COMPARISONS
+from orchestrate.expressions.numbers import number_in
+from orchestrate.expressions.operators import ARITHMETIC, COMPARISONS
 from orchestrate.expressions.parser import text_literal
 from orchestrate.expressions.scope import Scope
 from orchestrate.expressions.values import condition
@@ -209,13 +212,39 @@ class Columns:
     def _applied(self, node: Node, columns: list[Column]) -> Column:
         if isinstance(node, Not) and set(map(type, columns[0])) == {bool}:
             return [not value for value in columns[0]]
-        if isinstance(node, Operation) and node.symbol in COMPARISONS:
-            left, right = columns
-            if {*map(type, left), *map(type, right)} == {str}:
-                return list(map(COMPARISONS[node.symbol], left, right))
+        try:
+            if (column := self._all_at_once(node, columns)) is not None:
+                return column
+        except (EvaluationError, ArithmeticError):
+            pass  # Some record is at fault. Going one by one finds which.
         if not columns:
             return [attempt(node.apply, self.scope) for _ in range(self.count)]
         return mapped(partial(node.apply, self.scope), *columns)
+
+    def _all_at_once(self, node: Node, columns: list[Column]) -> Column | None:
+        """Comparisons, arithmetic and methods over columns of one plain type, with no dispatch for each."""
+        kinds = [set(map(type, column)) for column in columns]
+        if not columns or not all(kind == {str} or kind <= {int, Decimal} for kind in kinds):
+            return None
+        if isinstance(node, Operation):
+            if kinds == [{str}, {str}]:
+                return list(map(COMPARISONS[node.symbol], *columns)) if node.symbol in COMPARISONS else None
+            if node.symbol == "+" and self.scope.as_workday:
+                return None
+            return list(map((COMPARISONS | ARITHMETIC)[node.symbol], *map(self._numbers, columns)))
+        if not (isinstance(node, Call) and node.is_method):
+            return None
+        if node.name == ".toNumber" and not node.arguments:
+            return self._numbers(columns[0])
+        method = method_of(columns[0][0], node.name, len(node.arguments))
+        if method is None:
+            return None
+        return list(map(method.call, repeat(self.scope), zip(*columns, strict=True)))
+
+    def _numbers(self, column: Column) -> Column:
+        if all(map(is_, column, repeat(column[0]))):  # A constant.
+            return [number_in(column[0], self.scope.locale)] * len(column)
+        return list(map(number_in, column, repeat(self.scope.locale)))
 
 
 class _Taken(Columns):

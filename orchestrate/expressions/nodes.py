@@ -90,7 +90,7 @@ class Member(Node):
         self.of_record: bool = (
             isinstance(target, Local)
             or (isinstance(target, Member) and target.of_record)
-            or target.path[-1:] in (("item",), ("first",), ("this",))
+            or target.path[-1:] in (("item",), ("batch",), ("this",))
         )
 
     def evaluate(self, scope: Scope) -> Any:

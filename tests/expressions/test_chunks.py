@@ -29,12 +29,22 @@ LEAVES = st.sampled_from(
 )
 FORMS = st.sampled_from(
     [
-        *("({} == {})", "({} < {})", "({} + {})", "({} && {})", "({} || {})", "{}.orElse({})", "[{}, {}][1]"),
+        *(
+            "({} == {})",
+            "({} < {})",
+            "({} + {})",
+            "({} / {})",
+            "{}.abs()",
+            "({} && {})",
+            "({} || {})",
+            "{}.orElse({})",
+            "[{}, {}][1]",
+        ),
         *("(if ({}) {} else {})", "(!{})", "{}.toNumber()", "{}.append({})", "{}.isMissing()", 's"${{{}}}-"'),
     ]
 )
 SOURCES = st.recursive(LEAVES, lambda inner: st.builds(str.format, FORMS, inner, inner, inner), max_leaves=9)
-seeded = settings(derandomize=True, max_examples=120, deadline=None)
+seeded = settings(derandomize=True, max_examples=200, deadline=None)
 KINDS = ["xml", "json", "csv", "mappings", "texts"]
 
 
@@ -103,6 +113,15 @@ def test_a_template_gives_the_same_by_chunk_as_by_record(format, text, kind, hol
         lambda chunk: template.render_chunk(chunk, SCOPE, format, "L"),
         lambda scope: template.render(scope, format).encode(),
     )
+
+
+@pytest.mark.parametrize("text", ["item.a > 2", "10 / item.a + 1", "item.a.toNumber()", "item.a.round(1)"])
+@pytest.mark.parametrize("cells", [["1", "2.55", "10"], ["1", "0", "x", ""]])
+def test_a_column_of_numbers_gives_the_same_by_chunk_as_by_record(text, cells):
+    expression = Expression(text)
+    source = source_as("csv", [{"a": cell} for cell in cells])
+
+    assert_alike(expression, source, lambda c: expression.evaluate_chunk(c, SCOPE, "L"), expression.evaluate)
 
 
 def test_one_bad_value_spoils_only_its_own_record():

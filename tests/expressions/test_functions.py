@@ -1,3 +1,4 @@
+# ruff: noqa: E501 (one line for each result)
 import base64
 import io
 import zipfile
@@ -71,6 +72,7 @@ RESULTS = r"""
 [2.5.round(), (-2.5).round(), 2.5.roundHalfToEven(), (-1.5).trunc(), 1.005.round(2)] => [3,-2,2,-1,1.01]
 [10.divide(3, 2, "UP"), math.div(100, 0.1), math.mod(-7, 3), 2.power(100).precision()] => [3.34,1000,-1,31]
 [204.is2xxStatusCode(), "200.00".greaterThanOrEquals(200), 200.00.equals(200)] => [true,true,true]
+"2024-03-01".format("d.M.yy") + " " + "1.5".format("0.00") => 1.3.24 1.50
 date.now.format("MM") + " " + date.now("Europe/Oslo") => 03 2027-03-02
 zoneddatetime.now().format("uuuu-MM-dd'T'hh:mm:ss.SSS a XXX") => 2027-03-01T11:30:00.000 PM Z
 date.parse("2024-01-31").plusMonths(1).format("d MMMM yyyy", "de_DE") => 29 Februar 2024
@@ -181,7 +183,10 @@ def test_an_export_reads_the_first_row_of_csv_as_a_record():
 
 
 def test_every_function_answers_odd_arguments_with_a_value_or_a_clear_error():
-    values = [Expression(s).evaluate(SCOPE) for s in "xml json csv text documents csv.row(0) inputs".split()]
+    values = [
+        Expression(s).evaluate(SCOPE)
+        for s in ["xml", "json", "csv", "text", "documents", "csv.row(0)", "inputs"]
+    ]
     values += ["", "a", "$", "/*", "2024-01-31", 0, -1, 3, True, None, [], ["a"], datetime(2024, 1, 1)]
     random = Random(7)
     for function in all_functions():

@@ -117,6 +117,18 @@ def test_a_missing_input_never_falls_through_to_a_function():
         value_of("inputs.size", inputs={"sizes": 3})
 
 
+def test_a_batch_has_no_size_that_could_be_taken_for_its_count():
+    class Batch:
+        document = Document("two\nlines", "text")
+
+        def field(self, name):
+            raise MissingValue(f"a batch has no {name}")
+
+    assert value_of("batch.lineCount()", batch=Batch()) == 2
+    with pytest.raises(MissingValue, match="a batch has no size"):
+        value_of("batch.size", batch=Batch())
+
+
 def test_an_attribute_of_an_xml_leaf_is_a_field():
     assert value_of("item.ID.type", item=Document('<a><ID type="WID">1</ID></a>', "xml")) == "WID"
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import re
 from collections.abc import Callable
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
@@ -10,9 +11,10 @@ from typing import Any
 from orchestrate.errors import EvaluationError
 from orchestrate.expressions.date_patterns import format_moment, iso, parse_moment
 from orchestrate.expressions.functions import define, function
+from orchestrate.expressions.functions.numeric import format_number
 from orchestrate.expressions.operators import alike
 from orchestrate.expressions.scope import Scope
-from orchestrate.expressions.values import Moment, as_text, zone_named
+from orchestrate.expressions.values import Moment, as_moment, as_number, as_text, zone_named
 
 _MONTHS_IN = {"Years": 12, "Months": 1}
 _SECONDS_IN = {"Weeks": 604800, "Days": 86400, "Hours": 3600, "Minutes": 60, "Seconds": 1}
@@ -85,6 +87,14 @@ def to_date(scope: Scope, value: Any, pattern: str, locale: str = "") -> date:
 def format_by(scope: Scope, moment: Moment, pattern: str = "HH:mm:ss", locale: str = "") -> str:
     """Printed by a Java pattern such as yyyy-MM-dd, in the flow's locale unless given one."""
     return format_moment(moment, pattern, locale or scope.locale)
+
+
+@function("String.format(pattern: String)", addition=True)
+def format_text(scope: Scope, text: str, pattern: str) -> str:
+    """A field that holds an ISO date or a number, printed by a pattern."""
+    if re.match(r"\s*\d{4}-\d\d-\d\d", text):
+        return format_by(scope, as_moment(text), pattern)
+    return format_number(scope, as_number(text, scope), pattern)
 
 
 @function("Moment.atZone(zone: String)")

@@ -125,7 +125,7 @@ define("instanceRef.integrationReference(id: String)", "A reference to an integr
 
 
 @function(
-    "instanceRef.createReferenceList(idTypes: Strings, ids: Strings, parents?: Strings, parentTypes?: Strings)"
+    "instanceRef.createReferenceList(idTypes: Strings, ids: Strings, parents?: Strings, types?: Strings)"
 )
 def reference_list(id_types: list[str], ids: list[str], *_: list[str]) -> list[dict[str, str]]:
     """A reference for each id, all of one type or each of its own. Parents are not kept."""
