@@ -212,7 +212,8 @@ def _titles(sample: list[Line]) -> int:
         is_set_apart = any(
             b.number > a.number + 1 for a, b in zip(sample[at:6], sample[at + 1 :], strict=False)
         )
-        is_short = 2 * count < fullest and (at > 0 or is_set_apart or len(line.cells) < fullest)
+        has_gaps = filled(line.cells[:count]) < count  # like the labels above groups of columns
+        is_short = 2 * count < fullest and (at > 0 or is_set_apart or has_gaps or len(line.cells) < fullest)
         is_sparse = count == 1 < fullest or is_short or (count == 2 < fullest and is_set_apart)
         if not is_sparse:
             return at if is_header(line.cells) and len(line.cells) >= usual_width(sample[at:]) else 0

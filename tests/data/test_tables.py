@@ -59,6 +59,10 @@ def test_a_header_with_unnamed_columns_is_not_taken_for_a_title(saved):
     assert [row.id for row in read(saved("a.csv", "id,name,,,\nx,a,b,c,d\ny,a,b,c,d\n"))] == ["x", "y"]
 
 
+def test_labels_above_groups_of_columns_are_a_title(saved):
+    assert [row.id for row in read(saved("a.csv", "Who,,Pay,,\nid,name,a,b,c\n1,Ada,2,3,4\n"))] == ["1"]
+
+
 def test_nothing_becomes_a_number_or_a_null(saved):
     source = read(saved("a.csv", 'code\n007\n"007"\n7\n1E5\nNA\n'))
     assert [row.code for row in source] == ["007", "007", "7", "1E5", "NA"]
