@@ -27,6 +27,7 @@ class PlacedText(str):
     """Text that knows where in a flow file it stands."""
 
     place: Place
+    is_bare = False  # Written without quotes, so that `1` and `true` may stand for more than text.
 
 
 class PlacedMapping(dict[str, Any]):
@@ -37,9 +38,9 @@ class PlacedList(list[Any]):
     place: Place
 
 
-def placed(text: str, place: Place) -> PlacedText:
+def placed(text: str, place: Place, is_bare: bool = False) -> PlacedText:
     result = PlacedText(text)
-    result.place = place
+    result.place, result.is_bare = place, is_bare
     return result
 
 

@@ -65,7 +65,8 @@ class _Builder:
                 raise FlowError(f"nothing above has the anchor &{event.anchor}.", place)
             value, size = self._anchors[event.anchor]
         elif _kind(event) == "Scalar":
-            value, size = None if not event.style and event.value in _NULLS else placed(event.value, place), 1
+            is_null = not event.style and event.value in _NULLS
+            value, size = None if is_null else placed(event.value, place, is_bare=not event.style), 1
         elif depth >= MAX_DEPTH:
             raise FlowError(f"it is nested more than {MAX_DEPTH} deep.", place)
         else:

@@ -1,0 +1,80 @@
+"""Keeping a test apart from the world: its own clock, its own environment, and one server."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+from urllib.parse import urlsplit
+
+from orchestrate.connectors import Clock
+
+
+class FakeClock(Clock):
+    """Time passes only when someone sleeps, and that takes none."""
+
+    longest_sleep = float("inf")
+
+    def __init__(self, start: float) -> None:
+        self._now = start
+        self._lock = threading.Lock()
+
+    def time(self) -> float:
+        return self._now
+
+    def sleep(self, seconds: float) -> None:
+        with self._lock:
+            self._now += max(seconds, 1e-6)  # Less would be lost in rounding, and a wait would never end.
+
+
+@contextmanager
+def environment(variables: Mapping[str, str | None]) -> Iterator[None]:
+    """None unsets a variable."""
+    before = {name: os.environ.get(name) for name in variables}
+    try:
+        _set(variables)
+        yield
+    finally:
+        _set(before)
+
+
+def _set(variables: Mapping[str, str | None]) -> None:
+    for name, value in variables.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
+
+
+class _Fence:
+    """Stops what the engine does not route to the stand-in: a redirect, or a Python step's own socket."""
+
+    def __init__(self) -> None:
+        self.allowed: tuple[str | None, int | None] | None = None
+        self.refused: list[str] = []
+        sys.addaudithook(self._audit)
+
+    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if self.allowed and event in ("socket.connect", "socket.sendto", "socket.getaddrinfo"):
+            address = arguments[:2] if event == "socket.getaddrinfo" else arguments[1]
+            if address != self.allowed:
+                self.refused.append(":".join(map(str, address[:2])) if type(address) is tuple else address)
+                raise PermissionError("a test reaches no server but its own")
+
+
+_fence = cache(_Fence)  # An audit hook cannot be removed, so there is one for the process.
+
+
+@contextmanager
+def confined_to(url: str) -> Iterator[list[str]]:
+    """Refuse every other connection from this process. Gives the addresses that were tried."""
+    fence, parts = _fence(), urlsplit(url)
+    fence.allowed, fence.refused = (parts.hostname, parts.port), []
+    try:
+        yield fence.refused
+    finally:
+        fence.allowed = None

@@ -1,0 +1,127 @@
+"""Running tests, each with a server, a ledger and a clock of its own."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from orchestrate.connectors.connection import Setting
+from orchestrate.engine.step import everything_in
+from orchestrate.errors import OrchestrateError, counted
+from orchestrate.flows.loading import load
+from orchestrate.flows.testing.contents import excerpt, typed
+from orchestrate.flows.testing.expectations import Happened, Seen
+from orchestrate.flows.testing.isolation import FakeClock, confined_to, environment
+from orchestrate.flows.testing.stand_in import StandIn
+from orchestrate.flows.testing.suite import Answer, InlineFile, Scenario, Suite, read_suites
+from orchestrate.ledger.history import Run
+from orchestrate.ledger.summary import Summary
+from orchestrate.steps import Flow
+
+if TYPE_CHECKING:
+    from orchestrate.engine.runner import RunOptions
+
+
+class Result(NamedTuple):
+    file: str
+    name: str
+    seconds: float
+    failures: list[str]
+
+
+def run_tests(paths: Iterable[Path], sandbox: Callable[..., Any]) -> Iterator[Result]:
+    """Raises a FlowError, before any test runs, if a test file is wrong. `sandbox` is that class."""
+    for file, suite in read_suites(paths).items():
+        for test in suite.tests:
+            started = time.monotonic()
+            with TemporaryDirectory(prefix="orchestrate-test-") as folder:
+                failures = _Trial(suite, test, Path(folder)).failures(sandbox)
+            yield Result(str(file), test.name, time.monotonic() - started, failures)
+
+
+class _Trial:
+    def __init__(self, suite: Suite, test: Scenario, folder: Path) -> None:
+        self._test, self._folder, self._home = test, folder, folder / "home"
+        self._setting = partial(suite.setting, test)
+        self._replies = test.replies + suite.replies
+        self._clock = FakeClock(self._setting("now") or time.time())
+        self._failures: list[str] = []
+
+    def failures(self, sandbox: Callable[..., Any]) -> list[str]:
+        settings = False if self._test.replies else self._setting("sandbox")
+        chosen = {name: getattr(settings, name) for name in getattr(settings, "given", ())}
+        server = sandbox(**chosen) if settings else StandIn(self._replies)
+        with server, confined_to(server.url) as refused:
+            summary = self._summary(server)
+        self._failures += (f"The flow tried to reach {address}, and was stopped." for address in set(refused))
+        if isinstance(server, StandIn):
+            requests = server.requests
+            self._failures += self._mismatches(server, summary)
+        else:
+            requests = [
+                Seen.of(r.method, r.path, r.query, r.headers, r.operation, r.body) for r in server.requests
+            ]
+        logs = [entry.message for entry in Run(summary.run, self._home).logs()] if summary.run else []
+        return [*self._failures, *self._test.expect.failures(Happened(summary, requests, logs))]
+
+    def _summary(self, server: Any) -> Summary:
+        try:
+            flow = load(self._setting("flow"))
+        except OrchestrateError as error:
+            return Summary.refused(error)
+        options: RunOptions = {"sandbox": server, "home": self._home, "clock": self._clock}
+        inputs = {name: self._input(flow, name, value) for name, value in self._setting("inputs").items()}
+        # What the shell happens to hold must not change a test.
+        unset = {part.variable: None for part in everything_in(flow) if isinstance(part, Setting)}
+        with environment(unset | self._setting("environment")):
+            start = flow.plan if self._setting("mode") == "plan" else flow.run
+            summary = start(inputs, **{**options, "out": self._folder / "out"})
+            for answer in [each for each in self._test.answers for _ in range(each.times)]:
+                if not (summary.run and self._gave(answer, summary)):
+                    break
+                summary = flow.resume(summary.run, inputs, **options)
+        return summary
+
+    def _input(self, flow: Flow, name: str, value: Any) -> Any:
+        if isinstance(value, InlineFile):
+            path = self._folder / f"input-{list(self._setting('inputs')).index(name)}" / Path(value.name).name
+            path.parent.mkdir()
+            path.write_bytes(value.content)
+            return path
+        is_data = isinstance(value, dict | list) and name in flow.inputs and flow.inputs[name].type == "any"
+        return typed(value) if is_data else value
+
+    def _gave(self, answer: Answer, summary: Summary) -> bool:
+        if not (summary.run and summary.pauses):
+            self._failures.append(f"{answer.place}: the run does not wait for this. It is {summary.status}.")
+            return False
+        if answer.wait is not None:
+            self._clock.sleep(answer.wait)
+            return True
+        kind, name = (
+            "signal" if answer.signal else "approval",
+            answer.signal or answer.approve or answer.reject,
+        )
+        try:
+            Run(summary.run, self._home).answer(kind, name, answer.batch, not answer.reject, answer.payload)
+        except OrchestrateError as error:
+            self._failures.append(f"{answer.place}: {error}")
+            return False
+        return True
+
+    def _mismatches(self, server: StandIn, summary: Summary) -> Iterator[str]:
+        if server.unmatched:
+            yield _unmatched(server.unmatched)
+        elif summary.status == self._test.expect.status:
+            for reply in self._test.replies:
+                if not server.uses[reply]:
+                    yield f"{reply.place}: no request got this reply. Correct its `when`, or remove it."
+
+
+def _unmatched(requests: list[Seen]) -> str:
+    first = f"{requests[0]}\n  {excerpt(requests[0].body)}".strip()
+    return f"No reply fits {counted(len(requests), 'request')}. Add one under `replies`. The first: {first}"
