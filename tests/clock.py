@@ -5,6 +5,8 @@ from datetime import UTC, datetime
 class FakeClock:
     """Time passes only when someone sleeps."""
 
+    longest_sleep = 0.2
+
     def __init__(self, start=datetime(2027, 3, 1, 12, tzinfo=UTC)):
         self.start = self.now = start.timestamp()
         self._lock = threading.Lock()

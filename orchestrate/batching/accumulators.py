@@ -20,7 +20,7 @@ from orchestrate.batching.namespaces import bound_inside
 from orchestrate.batching.rows import exact_sum
 from orchestrate.batching.tally import SHOWN_EXAMPLES, examples
 from orchestrate.data import Document, format_of, to_number, to_text
-from orchestrate.data.writing import _inert
+from orchestrate.data.writing import inert
 from orchestrate.errors import EvaluationError, Problem, StepError, counted
 from orchestrate.expressions import Expression, Scope
 
@@ -184,7 +184,7 @@ class _Table(Accumulator):
         """The writer keeps its own line ending, so that it quotes both of those characters in a cell."""
         self._line.seek(0)
         self._line.truncate()
-        self._writer.writerow(cells if self._rule.exact else map(_inert, cells))
+        self._writer.writerow(cells if self._rule.exact else map(inert, cells))
         return self._line.getvalue().removesuffix("\r\n") + "\n"
 
     def _result(self) -> Document:

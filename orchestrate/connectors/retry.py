@@ -16,6 +16,8 @@ from orchestrate.options import DURATION, NUMBER, SHARE, Kind, Options, option, 
 class Clock:
     """The real clock. Tests pass their own."""
 
+    longest_sleep = 0.2  # Seconds between looks, during a wait, at whether to stop.
+
     def time(self) -> float:
         return time.time()
 

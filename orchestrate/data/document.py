@@ -93,6 +93,11 @@ class Document:
         return self._name
 
     @property
+    def is_lasting(self) -> bool:
+        """Whether it is a file that stays when this process ends, as standard input does not."""
+        return self.path is not None and self._spool is None
+
+    @property
     def label(self) -> str:
         """What messages call it."""
         return self._name or f"the {self.format.upper()} document"

@@ -86,7 +86,7 @@ def _json_lines(layout: Layout, entries: Iterable[Entry]) -> Iterator[bytes]:
 def _csv(layout: Layout, entries: Iterable[Entry]) -> Iterator[bytes]:
     yield f"\ufeff{csv_line([*REASON_COLUMNS, *layout.columns], layout.separator)}\r\n".encode()
     for record, line, reason in entries:
-        yield f"{csv_line([line or '', _inert(reason), *record.cells], layout.separator)}\r\n".encode()
+        yield f"{csv_line([line or '', inert(reason), *record.cells], layout.separator)}\r\n".encode()
 
 
 def _text(layout: Layout, entries: Iterable[Entry]) -> Iterator[bytes]:
@@ -98,7 +98,7 @@ def _text(layout: Layout, entries: Iterable[Entry]) -> Iterator[bytes]:
 _WRITERS = {"xml": _xml, "json": _json, "jsonl": _json_lines, "csv": _csv, "text": _text}
 
 
-def _inert(cell: Any) -> Any:
+def inert(cell: Any) -> Any:
     """A cell that a spreadsheet will not run."""
     if not isinstance(cell, str | Document):
         return cell
@@ -115,7 +115,7 @@ def write_table(path: str | Path, header: Sequence[str], rows: Iterable[Sequence
             _write_sheet(file, chain([header], rows), None)
         else:
             file.write("\ufeff".encode())  # Without the mark, Excel does not read CSV as UTF-8.
-            file.writelines(f"{csv_line(map(_inert, row))}\r\n".encode() for row in chain([header], rows))
+            file.writelines(f"{csv_line(map(inert, row))}\r\n".encode() for row in chain([header], rows))
     return path
 
 

@@ -28,7 +28,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 READ_THE_CLOCK = "read the clock"
-_LOOK_UP_EVERY = 0.2  # Seconds between looks, during a wait, at whether to stop.
 
 
 class TimedOut(StepError):
@@ -172,7 +171,7 @@ class Context(msgspec.Struct, frozen=True):
         until = clock.time() + seconds
         while (remaining := until - clock.time()) > 0:
             self.session.control.check(self.address)
-            clock.sleep(min(remaining, _LOOK_UP_EVERY, self.time_left() or remaining))
+            clock.sleep(min(remaining, clock.longest_sleep, self.time_left() or remaining))
 
     def wait(self, seconds: float, what: str = "wait") -> None:
         """A wait that the flow asks for: skipped in a plan, and on a resume only its rest is served."""

@@ -35,13 +35,14 @@ class _Failures:
         self._records = 0
 
     def add(self, result: BatchResult) -> None:
-        self.results.append(result)
-        self._records += result.failed_records
+        if result.error is not None or self._loop.on_failure != "stop_on_error":
+            self.results.append(result)
+            self._records += result.failed_records
 
     def too_many(self, records: int, batches: int) -> bool:
         tolerance = self._loop.tolerate
         if not self.results or tolerance is None:
-            return bool(self.results) and self._loop.on_failure == "stop"
+            return bool(self.results) and self._loop.on_failure != "continue"
         limits = (
             (self._records, tolerance.records, records),
             (len(self.results), tolerance.batches, batches),

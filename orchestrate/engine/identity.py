@@ -13,7 +13,7 @@ from orchestrate.data import Document, Source
 from orchestrate.engine.flow import Flow
 from orchestrate.engine.step import everything_in
 from orchestrate.errors import FlowError, Problem
-from orchestrate.expressions import Expression, Scope, Template
+from orchestrate.expressions import Expression, Template
 from orchestrate.ledger.entries import RunEntry
 from orchestrate.options import Options
 
@@ -43,11 +43,11 @@ def files_of(flow: Flow, inputs: Mapping[str, Any]) -> list[str]:
 def _files_in(part: Any) -> Iterator[Path]:
     if isinstance(part, Options | Expression | Template) and part.place is not None:
         yield Path(part.place.file)
-    if isinstance(part, Expression) and part.is_constant:
-        yield from _files_in(part.evaluate(Scope({})))
+    if isinstance(part, Expression):
+        yield from _files_in(part.source)
     elif isinstance(part, Source):
         yield from _files_in(getattr(part, "document", None))
-    elif isinstance(part, Document) and part.path and not part._spool:
+    elif isinstance(part, Document) and part.path and part.is_lasting:
         yield part.path
     elif isinstance(part, Path):
         yield part

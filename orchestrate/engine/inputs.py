@@ -53,6 +53,7 @@ class Input(Options):
 
     type = option(choice("text", "number", "boolean", "date", "file", "any"), "What it holds.", "text")
     default = option(AS_WRITTEN, "Its value when none is given. A file is relative to the flow.", None)
+    optional = option(FLAG, "Whether it may be left out. It is then missing, for `.orElse` to fill.", False)
     description = option(TEXT, "What it is for.", None)
     read = option(nested(Reading), "For a file: how to read it.", {})
     labels = option(many(TEXT), "For a file: its labels among the run's `documents`.", [])
@@ -91,6 +92,8 @@ def bind_inputs(
         mistakes.append(f'has no input "{name}".{hint}')
     for name, declaration in declared.items():
         value = given.get(name, declaration.default)
+        if value is None and declaration.optional:
+            continue
         try:
             if value is None and name not in given:
                 raise ValueError(

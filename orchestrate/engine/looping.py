@@ -61,7 +61,11 @@ class Looping(Step):
     aggregate = option(named(nested(Aggregation)), "What to gather from the passes, by output name.", {})
     result = option(EXPRESSION, "What a pass gives as its `result` in the loop's summary.", None, per="pass")
     concurrency = option(COUNT, "How many passes may run at once. One at a time, in order, unless set.", None)
-    on_failure = option(choice("stop", "continue"), "Whether a failed pass stops new ones.", "stop")
+    on_failure = option(
+        choice("stop", "continue", "stop_on_error"),
+        "Whether a failed pass stops new ones. `stop_on_error` goes on past refused records, not past errors.",
+        "stop",
+    )
     tolerate = option(nested(Tolerance), "Go on until more than this has failed.", None)
     retry = option(nested(Retry), "Run a failed pass again. Its finished writes are not repeated.", None)
     on_pass_error = option(nested(Handler), "What to do when one pass fails.", None, per="pass")
@@ -78,8 +82,8 @@ class Looping(Step):
 
     def mistakes(self) -> Iterator[str]:
         yield from super().mistakes()
-        if self.tolerate is not None and self.on_failure == "continue":
-            yield "tolerate limits what may fail, and on_failure: continue does not. Keep one."
+        if self.tolerate is not None and self.on_failure != "stop":
+            yield f"tolerate limits what may fail, and on_failure: {self.on_failure} does not. Keep one."
         limit = self.concurrency
         if (
             self.must_run_in_order

@@ -13,6 +13,7 @@ from orchestrate.batching import Batch, Judgement, Outcome
 from orchestrate.engine.context import Context
 from orchestrate.ledger.accounts import BatchAccount, Mark, is_failure
 from orchestrate.ledger.entries import PartEntry, WriteEntry, is_inside
+from orchestrate.ledger.journal import ON_THE_SERVER
 
 Reason = Literal["halving", "try again", "retry"]
 
@@ -130,10 +131,6 @@ def _by_history(history: BatchAccount, positions: list[int]) -> list[list[int]]:
     alike: dict[tuple[tuple[str, Outcome], ...], list[int]] = defaultdict(list)
     for position in positions:
         marks = history.marks(position).items()
-        kept = (
-            (site, mark.outcome)
-            for site, mark in marks
-            if mark.outcome in (Outcome.ACCEPTED, Outcome.UNKNOWN)
-        )
+        kept = ((site, mark.outcome) for site, mark in marks if mark.outcome in ON_THE_SERVER)
         alike[tuple(kept)].append(position)
     return list(alike.values())

@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from orchestrate.data import Document
+from orchestrate.data import Document, Source
 from orchestrate.engine.context import Context, Gathered, Session
 from orchestrate.engine.control import Control, Halted, Paused
 from orchestrate.engine.imports import read_pending_imports
+from orchestrate.engine.loop_summary import LoopSummary
 from orchestrate.engine.outputs import Outputs
 from orchestrate.engine.preflight import preflighted
 from orchestrate.engine.sequence import FAILURES, guarded
@@ -40,7 +41,7 @@ def perform(
     session: Session, inputs: Mapping[str, Any], hashes: Callable[[], dict[str, str]] | None
 ) -> Summary:
     run, control = session.journal.run, session.control
-    outputs: Mapping[str, Any] = {}
+    outputs: dict[str, Any] = {}
     stopped = Problem("interrupted", f"The run was stopped. Go on with `orchestrate resume {run.id}`.")
     try:
         with _stopping_on_signals(control, stopped):
@@ -60,11 +61,11 @@ def perform(
         control.halt(stopped)
         raise
     summary = _finish(session, hashes)
-    summary.outputs = dict(outputs.present if isinstance(outputs, Outputs) else outputs)
+    summary.outputs = outputs
     return summary
 
 
-def _run_flow(session: Session, inputs: Mapping[str, Any]) -> Mapping[str, Any]:
+def _run_flow(session: Session, inputs: Mapping[str, Any]) -> dict[str, Any]:
     flow = session.flow
     documents = Documents(value for value in inputs.values() if isinstance(value, Document))
     outside = Context(
@@ -79,7 +80,18 @@ def _run_flow(session: Session, inputs: Mapping[str, Any]) -> Mapping[str, Any]:
     read_pending_imports(context)
     if session.outbox.chosen:
         session.outbox.make_ready()
-    return outputs
+    return dict(_worked_out(outputs))
+
+
+def _worked_out(value: Any) -> Any:
+    """Some values are read from the ledger or a server on demand, which ends with the run."""
+    if isinstance(value, Outputs):
+        value = value.present
+    if isinstance(value, dict | LoopSummary):
+        return {name: _worked_out(member) for name, member in value.items()}
+    if isinstance(value, list | Source | Documents):
+        return [_worked_out(member) for member in value]
+    return value
 
 
 @contextmanager
@@ -116,8 +128,11 @@ def _finish(session: Session, hashes: Callable[[], dict[str, str]] | None) -> Su
     try:
         journal.commit()
         summary = summarise(journal)
-        if run.reject_files or any(loop.rejected or loop.invalid for loop in summary.loops):
-            summary.reject_files = run.reject_files = write_reject_files(journal)
+        any_to_correct = run.reject_files or any(loop.rejected or loop.invalid for loop in summary.loops)
+        if any_to_correct and run.ending != "invalid":
+            run.reject_files = write_reject_files(journal)
+            journal.commit()
+            summary = summarise(journal)
         nothing_to_go_on_with = run.mode == "plan" or run.ending == "invalid"
         if nothing_to_go_on_with or (summary.status == "succeeded" and not summary.requests):
             journal.drop_payloads()

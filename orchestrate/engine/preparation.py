@@ -105,9 +105,10 @@ class Preparation:
             reason = next(iter(aside.values()))[1]
             raise InputError(f"a record can no longer be set aside, as sending has begun: {reason}")
         spooled = [entry.spooled for page in pages(self.journal, self.address) for entry in page]
-        self.journal.forget_loop(self.address, keep_left_out=True)
-        self.__dict__.pop("_cutter", None)
         self.entry.complete = False
+        self.journal.put(self.entry)
+        self.journal.forget_loop(self.address, keep_left_out=True)
+        self._cutter = cutter_for(self.loop, self.context)
         _exhaust(self._spooling(self._cutter.without(self._loaded(spooled), self.entry.tally, aside)))
 
     def _spooling(self, batches: Iterator[Batch]) -> Generator[Batch, None, None]:

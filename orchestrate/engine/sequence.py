@@ -98,6 +98,7 @@ def guarded(
 def describe(error: OrchestrateError) -> dict[str, str]:
     return {
         "message": str(error),
+        "rawMessage": str(error).removeprefix(f"Step {error.address}: "),
         "code": error.problems[0].code,
         "locationId": error.address.rpartition("/")[2],
         "locationPath": error.address,

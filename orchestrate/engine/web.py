@@ -18,7 +18,6 @@ class WebCall(Call):
     def __init__(self, context: Context, connection: Connection, request: Request) -> None:
         clients = context.session.clients
         self.lane, self._client = clients.lane(connection)
-        self._client.check()
         self.request = replace(request, url=clients.routed(request.url))
         self.destination, self.body = clients.destination(self.request.url), request.body
         self.variant = request.method

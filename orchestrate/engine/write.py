@@ -20,7 +20,7 @@ from orchestrate.engine.preflight import report_defects
 from orchestrate.errors import InputError, MissingValue, OrchestrateError, StepError
 from orchestrate.ledger.entries import AttemptEntry, NoteEntry, WriteEntry, is_inside
 from orchestrate.ledger.home import repeat_of
-from orchestrate.ledger.journal import key_fingerprints
+from orchestrate.ledger.journal import ON_THE_SERVER, key_fingerprints
 from orchestrate.ledger.settling import settled
 from orchestrate.ledger.summary import SIGN_IN_REFUSED, WRITE_FAILED
 
@@ -64,7 +64,7 @@ def write(context: Context, call: Call) -> Written:
         if not _is_due_again(context, call, own):
             return _replayed(context, call, own)
     inherited = current.inherited.get(context.address.removeprefix(current.part.address)) if current else None
-    if own is None and inherited and inherited.judgement.outcome in (Outcome.ACCEPTED, Outcome.UNKNOWN):
+    if own is None and inherited and inherited.judgement.outcome in ON_THE_SERVER:
         return _replayed(context, call, inherited)
     if not _is_allowed(context, tried_before=own is not None):
         context.gathered.unfinished |= own is None

@@ -191,7 +191,13 @@ class Run:
                 journal.run.ending, journal.run.errors = "finished", [CANCELLED]
 
     def answer(
-        self, kind: str, name: str | None, batch: int | str | None, approved: bool = True, payload: Any = None
+        self,
+        kind: str,
+        name: str | None,
+        batch: int | str | None,
+        approved: bool = True,
+        payload: Any = None,
+        at: float | None = None,
     ) -> None:
         """Record an approval, a refusal or a signal. The run acts on it when it is resumed."""
         with self._changing() as journal:
@@ -207,7 +213,7 @@ class Run:
                     _not_one_pause(self.id, kind, name, waiting if journal.run.ending == "paused" else []),
                     code="not_waiting",
                 )
-            answer = {"answered": time.time(), "answered_by": current_user(), "approved": approved}
+            answer = {"answered": at or time.time(), "answered_by": current_user(), "approved": approved}
             journal.put(replace(chosen[0], payload=to_json(payload).decode(), **answer))
 
     def purge(self) -> None:

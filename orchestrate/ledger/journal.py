@@ -31,7 +31,7 @@ _SCHEMA = (
     "CREATE TABLE payloads (address PRIMARY KEY, value)",
 )
 _COMMIT_EVERY = 1.0  # Seconds of work that a crash may lose. Writes are committed at once.
-_ON_THE_SERVER = {Outcome.ACCEPTED, Outcome.UNKNOWN}
+ON_THE_SERVER = {Outcome.ACCEPTED, Outcome.UNKNOWN}
 
 
 class Shared:
@@ -101,14 +101,14 @@ class Journal(Shared):
     def forget_reads(self, address: str) -> None:
         """So that a failed pass asks again, unless what it read has led to a write that may have landed."""
         writes = self.under(WriteEntry, address)
-        if not any(write.judgement.outcomes(write.count) & _ON_THE_SERVER for write in writes):
+        if not any(write.judgement.outcomes(write.count) & ON_THE_SERVER for write in writes):
             query = "DELETE FROM payloads WHERE address > ? AND address < ? AND instr(address, '#read')"
             self._database.sql(query, below(address))
 
     def forget_loop(self, loop: str, keep_left_out: bool = False) -> None:
         """Drop a loop's batches and all that ran inside them. Only for a loop that has written nothing."""
-        left_out: list[type[Entry]] = [] if keep_left_out else [AsideEntry, LeftOutEntry]
-        for kind in [*left_out, BatchEntry, PartEntry]:
+        kinds: list[type[Entry]] = [BatchEntry, PartEntry, AsideEntry, LeftOutEntry]
+        for kind in kinds[:2] if keep_left_out else kinds:
             self._database.delete(kind, loop=loop)
         tables = {kind.table: kind.identity[0] for kind in RUN_TABLES} | {"payloads": "address"}
         for table, column in tables.items():
@@ -176,10 +176,10 @@ class Journal(Shared):
                 self.keep(write.address, result)
             self.commit()
         outcomes = write.judgement.outcomes(write.count)
-        if outcomes - _ON_THE_SERVER:
-            absent = [key for at, key in enumerate(keys) if write.judgement.of(at)[0] not in _ON_THE_SERVER]
+        if outcomes - ON_THE_SERVER:
+            absent = [key for at, key in enumerate(keys) if write.judgement.of(at)[0] not in ON_THE_SERVER]
             freed = key_fingerprints(write.key_scope, absent)
-            freed += [] if outcomes & _ON_THE_SERVER else write.fingerprints
+            freed += [] if outcomes & ON_THE_SERVER else write.fingerprints
             self.home.release(self.run.id, write.address, freed)
 
     def keys_of(self, write: WriteEntry) -> list[str]:

@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from orchestrate.batching.outcomes import Outcome
-from orchestrate.data import Layout, decode, write_records
-from orchestrate.ledger.accounts import Accounts, BatchAccount
+from orchestrate.data import Layout, decode, encode, write_records
+from orchestrate.errors import counted
+from orchestrate.ledger.accounts import Accounts
 from orchestrate.ledger.database import storing
-from orchestrate.ledger.entries import AsideEntry, LoopEntry, step_path
-from orchestrate.ledger.journal import Journal
+from orchestrate.ledger.entries import AsideEntry, LoopEntry, NoteEntry, step_path
+from orchestrate.ledger.journal import ON_THE_SERVER, Journal
 from orchestrate.ledger.outbox import refuse_overwriting
 
 Reject = tuple[int, Any, int, str]  # The record's number, itself, its line and the reason.
@@ -31,12 +32,7 @@ def write_reject_files(journal: Journal) -> list[str]:
     files: dict[tuple[str, bytes], list[Reject]] = {}
     for loop in accounts.loops:
         layout = journal.kept(layout_address(loop.address))
-        if (
-            loop.complete
-            and layout
-            and (rejects := [*_invalid(journal, loop), *_rejected(journal, accounts, loop)])
-        ):
-            rejects.sort(key=lambda reject: reject[0])
+        if layout and (rejects := _rejects_of(journal, accounts, loop)):
             files.setdefault((step_path(loop.address), layout), []).extend(rejects)
     written: list[str] = []
     with storing(journal.folder):
@@ -58,24 +54,44 @@ def write_reject_files(journal: Journal) -> list[str]:
     return written
 
 
+def _rejects_of(journal: Journal, accounts: Accounts, loop: LoopEntry) -> list[Reject]:
+    """In source order, and never one that a server holds any part of: feeding it back would double that."""
+    rejects = list(_invalid(journal, loop))
+    has_failures = rejects or any(Outcome.REJECTED in account.counts() for _, account in accounts.of(loop))
+    joined_and_held: set[bytes] = set()  # A join can make several records of one, which fare differently.
+    withheld, is_join = 0, True  # Until the first batch tells.
+    for entry, account in accounts.of(loop) if has_failures else ():
+        if not is_join and Outcome.REJECTED not in account.counts():
+            continue
+        batch = journal.load_batch(entry.spooled)
+        is_join, records = batch.primary is not None, batch.originals
+        for mark, positions in account.runs() if account.writes else ():
+            found = [(batch.numbers[at], records[at], batch.lines[at], mark.message) for at in positions]
+            is_held = any(each.outcome in ON_THE_SERVER for each in account.marks(positions[0]).values())
+            if is_held and is_join:
+                joined_and_held.update(map(_identity, found))
+            if mark.outcome is Outcome.REJECTED and mark.write is not None:
+                withheld += len(found) * is_held
+                rejects += [] if is_held else found
+    if is_join:
+        distinct = {_identity(reject): reject for reject in reversed(rejects)}
+        withheld += len(distinct.keys() & joined_and_held)
+        rejects = [reject for identity, reject in distinct.items() if identity not in joined_and_held]
+    journal.delete(NoteEntry, code="partly_delivered", subject=loop.address)
+    if withheld:
+        message = (
+            f"{loop.address}: the reject file leaves out {counted(withheld, 'record')} that one write "
+            f"took and another refused. `orchestrate retry {journal.run.id}` sends just what was refused."
+        )
+        journal.put(NoteEntry("partly_delivered", loop.address, message))
+    return sorted(rejects, key=lambda reject: reject[0])
+
+
+def _identity(reject: Reject) -> bytes:
+    return encode(list(reject[1:3]))
+
+
 def _invalid(journal: Journal, loop: LoopEntry) -> Iterator[Reject]:
     for aside in journal.find(AsideEntry, loop=loop.address):
         if (record := journal.kept(aside_address(loop.address, aside.number))) is not None:
             yield aside.number, decode(record), aside.line, aside.reason
-
-
-def _rejected(journal: Journal, accounts: Accounts, loop: LoopEntry) -> Iterator[Reject]:
-    for entry, account in accounts.of(loop):
-        batch = None
-        for mark, positions in account.runs() if account.writes else ():
-            if mark.outcome is Outcome.REJECTED and mark.write is not None:
-                batch = batch or journal.load_batch(entry.spooled)
-                records, reason = batch.originals, _kept_by(account, positions[0]) + mark.message
-                yield from ((batch.numbers[at], records[at], batch.lines[at], reason) for at in positions)
-
-
-def _kept_by(account: BatchAccount, position: int) -> str:
-    """Where the body writes twice, feeding a record back would repeat the write that took it."""
-    marks = account.marks(position).values()
-    steps = [mark.write.step for mark in marks if mark.write and mark.outcome is Outcome.ACCEPTED]
-    return f"(step {', '.join(steps)} accepted it: use retry, or it goes there twice) " if steps else ""

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from orchestrate.data import csv_line
-from orchestrate.data.writing import _inert as inert
+from orchestrate.data.writing import inert
 from orchestrate.engine.context import Context
 from orchestrate.engine.step import Step
 from orchestrate.ledger.entries import LogEntry

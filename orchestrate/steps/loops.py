@@ -29,6 +29,11 @@ class OverRecords(Looping):
         return source_of(self.items.evaluate(context.scope))
 
 
+def _ends(batch: Batch) -> dict[str, bool]:
+    """A loop that streams cannot tell its last item."""
+    return {"isFirst": batch.number == 1} | ({"isLast": batch.number == batch.total} if batch.total else {})
+
+
 class Loop(OverRecords, Selecting, keyword="loop"):
     """Run the body once for each record, which it sees as `item`, numbered by `data.<name>.itemNumber`."""
 
@@ -39,7 +44,7 @@ class Loop(OverRecords, Selecting, keyword="loop"):
         return {"item": batch.first}
 
     def pass_outputs(self, batch: Batch) -> dict[str, Any]:
-        return {"item": batch.first, "itemNumber": batch.number, "index": batch.index}
+        return {"item": batch.first, "itemNumber": batch.number, "index": batch.index, **_ends(batch)}
 
     def pass_name(self, number: int) -> str:
         return f"item {number}"

@@ -47,6 +47,7 @@ from orchestrate.options import (
 from orchestrate.steps.template import FORMAT, as_document, rendered
 
 _NO_CONNECTION = Connection()
+_NEVER_CALLED = "https://unset.invalid/ccx/service/tenant"
 
 
 class Prepared(NamedTuple):
@@ -115,8 +116,8 @@ class RequestStep(Step):
         return self.url.render(context.scope, "url").strip() if self.url else ""
 
     def run(self, context: Context) -> Mapping[str, Any]:
-        declared = self._connection(context)
-        prepared = self.prepare(context, context.session.clients.lane(declared).client.connection)
+        declared = self.declared_connection(context)
+        prepared = self.prepare(context, self._addressed(context, declared))
         call = _StepCall(self, context, declared, prepared)
         if self.paging is not None:
             pages = _Pages(self, context, declared)
@@ -131,7 +132,20 @@ class RequestStep(Step):
             else outcome | self._outputs(reply_of(value))
         )
 
-    def _connection(self, context: Context) -> Connection:
+    def _addressed(self, context: Context, declared: Connection) -> Connection:
+        """The connection to build URLs on. A plan of a write needs neither its address nor its credentials."""
+        client = context.session.clients.lane(declared).client
+        try:
+            client.check()
+        except FlowError as error:
+            if context.session.mode != "plan" or not self.writes:
+                raise
+            context.warn("connection_not_ready", f"A run would stop here: {error}")
+            if declared.url is not None and declared.url.if_set() is None:
+                return Connection(_NEVER_CALLED)
+        return client.connection
+
+    def declared_connection(self, context: Context) -> Connection:
         known = context.connections
         if self.connection is not None and self.connection not in known:
             hint = did_you_mean(self.connection, known) or " Declare it under connections."

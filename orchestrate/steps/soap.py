@@ -101,7 +101,8 @@ class Soap(RequestStep, keyword="soap"):
             location = f"{soap_request(connection, payload, **address).url}?wsdl"
         if isinstance(location, str):
             location = clients.routed(location)
-        return None if location is None else Wsdl.load(location, clients.lane(connection).client)
+        client = clients.lane(self.declared_connection(context)).client
+        return None if location is None else Wsdl.load(location, client)
 
 
 def _evaluated(value: Any, context: Context) -> Any:

@@ -81,7 +81,9 @@ def batch(file: str, plan: bool, as_json: bool, **options: Any) -> None:
     """
     from orchestrate.flows.one_file import batch_flow
 
-    of_the_run = {name: options.pop(name) for name in ("out", "overwrite", "rejects", "again", "log")}
+    of_the_run = {
+        name: options.pop(name) for name in ("out", "overwrite", "rejects", "again", "log", "cluster")
+    }
     planned_requests = plan and options["post"] is not None
     flow = batch_flow({**options, "store": of_the_run["out"] is not None and not planned_requests})
     with common.setting(**of_the_run) as chosen:
