@@ -1,0 +1,5 @@
+"""One self-contained HTML page about a plan or a run."""
+
+from orchestrate.report.writing import write_report
+
+__all__ = ["write_report"]

@@ -1,0 +1,122 @@
+"""What ran inside each batch, and outside them all, as tables."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from orchestrate.errors import Problem
+from orchestrate.ledger.entries import (
+    AttemptEntry,
+    ChildEntry,
+    DocumentEntry,
+    LogEntry,
+    PartEntry,
+    PauseEntry,
+    WriteEntry,
+)
+from orchestrate.ledger.journal import Journal
+from orchestrate.report.markup import words
+
+Row = tuple[str | int | None, ...]  # An address comes first.
+Owner = tuple[str, int] | None  # A loop's address and a batch's number.
+
+HEADINGS = {
+    "Passes": ("Pass", "Started", "Took", "Because of", "State", "Error"),
+    "Writes": ("Step", "Destination", "Account", "Import", "Request hash", "Outcome", "Message"),
+    "Attempts": ("Step", "Attempt", "Started", "Took", "HTTP status", "Result", "Message"),
+    "Child runs": ("Step", "Run", "Flow", "Took", "Status", "Error"),
+    "Log": ("Step", "Time", "Level", "Message"),
+    "Approvals and signals": ("Step", "Name", "Asked", "Answered", "By", "Answer"),
+    "Documents": ("Step", "Title", "Bytes", "File"),
+}
+
+
+class Activity(NamedTuple):
+    tables: dict[Owner, dict[str, list[Row]]]
+    destinations: list[str]  # Where writes went, which a run's connections need not name.
+
+
+def moment(seconds: float, digits: int = 0) -> str:
+    """In UTC, with no digits of a second or with three."""
+    time = datetime.fromtimestamp(seconds, UTC).replace(tzinfo=None)
+    return time.isoformat(" ", "milliseconds" if digits else "seconds")
+
+
+def duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{seconds * 1000:.{1 if 0 < seconds < 0.01 else 0}f} ms"
+    if seconds < 120:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"
+
+
+def owner_of(address: str, loops: Collection[str]) -> Owner:
+    """The innermost batch, of these loops, that an address lies in."""
+    while address:
+        address, _, name = address.rpartition("/")
+        number = name.partition(".")[0]
+        if number.isdecimal() and address in loops:
+            return address, int(number)
+    return None
+
+
+def activity(journal: Journal, loops: Collection[str], contents: bool) -> Activity:
+    writes = sorted(journal.find(WriteEntry), key=lambda write: write.time)
+    every_row: dict[str, Iterable[Row]] = {
+        "Passes": map(_pass, journal.find(PartEntry)),
+        "Writes": map(_write, writes),
+        "Attempts": map(_attempt, sorted(journal.find(AttemptEntry), key=lambda attempt: attempt.started)),
+        "Child runs": map(_child, journal.find(ChildEntry)),
+        "Log": _log(journal, contents),
+        "Approvals and signals": map(_pause, journal.find(PauseEntry)),
+        "Documents": ((d.address, d.title, d.bytes, d.path) for d in journal.find(DocumentEntry)),
+    }
+    tables: dict[Owner, dict[str, list[Row]]] = defaultdict(dict)
+    for title, rows in every_row.items():
+        for row in rows:
+            tables[owner_of(str(row[0]), loops)].setdefault(title, []).append(row)
+    return Activity(tables, list(dict.fromkeys(write.destination for write in writes)))
+
+
+def _messages(problems: list[Problem]) -> str:
+    return "\n".join(problem.message for problem in problems)
+
+
+def _pass(part: PartEntry) -> Row:
+    times = (moment(part.started, 3), duration(part.ended - part.started)) if part.ended else ("", "")
+    return part.address, *times, part.reason, words(part.state), _messages(part.errors)
+
+
+def _write(write: WriteEntry) -> Row:
+    sent = write.address, write.destination, write.account, write.receipt
+    judgement = write.judgement
+    outcomes = ", ".join(sorted(map(words, judgement.outcomes(write.count))))
+    return *sent, write.request_hash, f"{outcomes} ({judgement.basis})", judgement.message
+
+
+def _attempt(attempt: AttemptEntry) -> Row:
+    times = moment(attempt.started, 3), duration(attempt.ended - attempt.started) if attempt.ended else ""
+    return attempt.address, attempt.number, *times, attempt.status, words(attempt.verdict), attempt.message
+
+
+def _child(child: ChildEntry) -> Row:
+    took = duration(child.ended - child.started) if child.ended else ""
+    return child.address, child.id, child.flow, took, child.status, _messages(child.errors)
+
+
+def _log(journal: Journal, contents: bool) -> Iterator[Row]:
+    """The rows of a log file are cells copied from records, so they count as contents."""
+    for entry in sorted(journal.find(LogEntry), key=lambda entry: entry.order):
+        if contents or not entry.log:
+            yield entry.address, moment(entry.time, 3), entry.log or entry.level, entry.message
+
+
+def _pause(pause: PauseEntry) -> Row:
+    asked = pause.address, pause.name, moment(pause.since)
+    if pause.answered is None:
+        return *asked, "", "", "waiting"
+    answer = "signalled" if pause.kind == "signal" else "approved" if pause.approved else "refused"
+    return *asked, moment(pause.answered), pause.answered_by, answer

@@ -1,0 +1,67 @@
+"""HTML in which a string is always text. Only what `tag` made is taken as markup."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from html import escape
+
+# Control characters, and those that turn the direction of the text after them.
+_UNSEEN = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+class Html(str):
+    """Markup that is ready to go into the page."""
+
+
+def html(*contents: object) -> Html:
+    """Text is escaped, whole numbers get separators, iterables are flattened and None is left out."""
+    return Html("".join(map(_markup, contents)))
+
+
+def _markup(content: object) -> str:
+    if isinstance(content, Html):
+        return content
+    if isinstance(content, str):
+        return escape(_UNSEEN.sub(lambda found: f"\\u{ord(found[0]):04x}", content))
+    if isinstance(content, Iterable):
+        return html(*content)
+    return "" if content is None else f"{content:,}"
+
+
+def tag(name: str, *contents: object, **attributes: str | float) -> Html:
+    """`tag("p.note.wide", "text", aria_label="…")`: classes follow the name."""
+    name, *classes = name.split(".")
+    if classes:
+        attributes["class"] = " ".join(classes)
+    written = "".join(
+        f' {key.replace("_", "-")}="{_markup(value) if isinstance(value, str) else round(value, 1)}"'
+        for key, value in attributes.items()
+    )
+    return Html(f"<{name}{written}>{html(*contents)}</{name}>")
+
+
+def words(outcome: str) -> str:
+    return outcome.replace("_", " ")
+
+
+def badge(outcome: str) -> Html:
+    return tag(f"span.badge.{outcome}", words(outcome))
+
+
+def table(heading: Sequence[str], rows: Sequence[Sequence[object]], most: int | None = None) -> Html:
+    """Whole numbers and sums stand to the right. A column that is empty throughout is left out."""
+    shown = rows[:most]
+    columns = {
+        at: ".number" if heading[at] == "Sum" or any(isinstance(row[at], int) for row in shown) else ""
+        for at in range(len(heading))
+        if any(row[at] not in (None, "") for row in shown)
+    }
+    head = tag("tr", (tag(f"th{kind}", heading[at], scope="col") for at, kind in columns.items()))
+    body = (tag("tr", (tag(f"td{kind}", row[at]) for at, kind in columns.items())) for row in shown)
+    rest = tag("p.note", len(shown), " of ", len(rows), " are shown.") if len(shown) < len(rows) else None
+    return html(tag("div.scroll", tag("table", tag("thead", head), tag("tbody", body))), rest)
+
+
+def folded(title: str, *contents: object) -> Html:
+    return tag("details", tag("summary", title), *contents)
