@@ -27,7 +27,7 @@ def _picture(kind: str, width: int, height: float, description: str, *shapes: ob
 
 
 def _label(x: float, y: float, name: str, count: int) -> Html:
-    sign = tag(f"tspan.sign.{name}", _SIGNS[name], " ") if name in _SIGNS else None
+    sign = tag(f"tspan.sign.{name}", _SIGNS[name], " ") if count and name in _SIGNS else None
     kind = "text.label" if count else "text.label.zero"
     return tag(kind, sign, tag("tspan.count", count), " ", words(name), x=x, y=y)
 

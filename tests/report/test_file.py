@@ -140,3 +140,23 @@ def test_another_home_can_be_named(tmp_path):
         write_report(run, tmp_path / "r.html")
     report = write_report(run, tmp_path / "r.html", home=tmp_path / "home")
     assert "3 of 3 records accepted" in text_of(report, "verdict")
+
+
+def test_a_run_that_is_still_going_is_said_to_be(tmp_path):
+    def report_meanwhile(request):
+        write_report("last", tmp_path / "r.html")
+        return 200
+
+    with Server(report_meanwhile) as server:
+        posting(server, 2, 2).run()
+
+    assert "Still running" in text_of(tmp_path / "r.html", "verdict")
+
+
+def test_a_child_runs_id_is_answered_with_its_parents(samples, tmp_path):
+    with o.Sandbox() as sandbox:
+        run = o.load(samples / "import-applicants/flow.yaml").run(sandbox=sandbox).run
+    (child,) = o.Run(run).batch(1).children
+
+    with pytest.raises(o.FlowError, match=f"its parent, {run}, includes it"):
+        write_report(child.id, tmp_path / "r.html")
