@@ -58,17 +58,32 @@ def unplaced(value: Any) -> Any:
 
 
 _collected: ContextVar[list[Problem] | None] = ContextVar("collected", default=None)
+_left_out: ContextVar[list[object]] = ContextVar("left out")
 
 
 @contextmanager
 def collecting() -> Iterator[list[Problem]]:
     """Gather the mistakes in all that is built inside, leaving out each wrong part instead of raising."""
     problems: list[Problem] = []
-    token = _collected.set(problems)
+    token, other_token = _collected.set(problems), _left_out.set([])
     try:
         yield problems
     finally:
         _collected.reset(token)
+        _left_out.reset(other_token)
+
+
+def words_left_out() -> set[str]:
+    """All names and texts in the wrong parts. A reference to one of them is not a further mistake."""
+
+    def words(value: object) -> Iterator[str]:
+        if isinstance(value, str):
+            yield value
+        elif isinstance(value, dict | list | tuple):
+            for member in value.items() if isinstance(value, dict) else value:
+                yield from words(member)
+
+    return set(words(_left_out.get([])))
 
 
 def report(error: OrchestrateError) -> None:
@@ -80,14 +95,14 @@ def report(error: OrchestrateError) -> None:
 
 
 @contextmanager
-def _noting(place: Place | None, label: str) -> Iterator[None]:
+def _noting(place: Place | None, label: str, *written: object) -> Iterator[None]:
     """Turn a mistake into a placed problem. A kind says what is wrong with a plain ValueError."""
     try:
         yield
-    except ValueError as error:
-        report(FlowError(f"{label}: {error}" if label else str(error), place))
-    except OrchestrateError as error:
-        report(error)
+    except (ValueError, OrchestrateError) as error:
+        _left_out.get([]).append(written)
+        worded = FlowError(f"{label}: {error}" if label else str(error), place)
+        report(error if isinstance(error, OrchestrateError) else worded)
 
 
 class Kind(Generic[T]):
@@ -115,7 +130,7 @@ def option(kind: Kind[Any], doc: str, default: object = REQUIRED, *, per: str = 
     """Declare an option. A default is written as a user would write it.
 
     `per` says when its expressions are evaluated, if not once as the step starts, and so which names
-    they see: for each "record", for each "batch", after each "pass", or on a "reply".
+    they see: for each "record", "batch" or "pass", for each "result" in a reply, or for each "key" looked up.
     """
     return Option(kind, doc, default, per)
 
@@ -143,7 +158,9 @@ class Options:
             return value
         if not isinstance(value, Mapping) or (cls.shorthand and set(value) == {"file"} - set(cls.options)):
             if not cls.shorthand:
-                raise ValueError(f"give options such as {', '.join(list(cls.options)[:3])}, not {value!r}.")
+                raise ValueError(
+                    f"give options such as {', '.join(list(cls.options)[:3])}, not {_described(value)}."
+                )
             given: Mapping[str, Any] = {cls.shorthand: value}
         else:
             given = value
@@ -161,13 +178,15 @@ class Options:
             setattr(self, name, None if default in (None, REQUIRED) else declared.kind.convert(default))
         for name, value in self.given.items():
             known = name in self.options
-            with _noting((known and place_of(value)) or place_of(name) or self.place, self._label(name)):
+            place = (known and place_of(value)) or place_of(name) or self.place
+            with _noting(place, self._label(name), value):
                 if not known:
                     hint = did_you_mean(name, self.options) or f" It takes: {', '.join(self.options)}."
                     raise ValueError(f"there is no such option.{hint}")
                 setattr(self, name, self.options[name].kind.convert(value))
         for name, declared in self.options.items():
-            if declared.default is REQUIRED and name not in self.given:
+            lacking = declared.default is REQUIRED and name not in self.given
+            if lacking and not did_you_mean(name, self.given.keys() - self.options.keys()):
                 with _noting(self.place, self._label(name)):
                     raise ValueError(f"this option is missing. {declared.doc}")
         if all(getattr(self, n) is not None for n, o in self.options.items() if o.default is REQUIRED):
@@ -199,14 +218,14 @@ class Options:
     def parts(self) -> Iterator[tuple[Option, Any]]:
         """Each value that these options hold, with lists and mappings opened."""
         for name, declared in self.options.items():
-            for value in _opened(getattr(self, name)):
+            for value in opened(getattr(self, name)):
                 yield declared, value
 
 
-def _opened(value: object) -> Iterator[object]:
+def opened(value: object) -> Iterator[object]:
     if type(value) is dict or type(value) is list:
         for member in value.values() if isinstance(value, dict) else value:
-            yield from _opened(member)
+            yield from opened(member)
     elif value is not None:
         yield value
 
@@ -220,7 +239,7 @@ def _text(value: object) -> str:
 def _described(value: object) -> str:
     if isinstance(value, Mapping):
         return "a mapping (put text that starts with { or holds a colon in quotes)"
-    return "a list" if isinstance(value, list) else repr(value)
+    return "a list" if isinstance(value, list) else "nothing" if value is None else repr(value)
 
 
 def _flag(value: object) -> bool:
@@ -313,7 +332,8 @@ def choice(*words: str) -> Kind[str]:
     def convert(value: object) -> str:
         word = str(value).strip().lower()
         if word not in words:
-            raise ValueError(f"expected one of {', '.join(words)}, not {value!r}.{did_you_mean(word, words)}")
+            hint = did_you_mean(word, words)
+            raise ValueError(f"expected one of {', '.join(words)}, not {_described(value)}.{hint}")
         return word
 
     return Kind(" \\| ".join(words), {"enum": list(words)}, convert)
@@ -329,7 +349,7 @@ def many(kind: Kind[T]) -> Kind[list[T]]:
     def convert(value: object) -> list[T]:
         converted = []
         for member in value if isinstance(value, list | tuple) else [value]:
-            with _noting(place_of(member), ""):
+            with _noting(place_of(member) or place_of(value), "", member):
                 converted.append(kind.convert(member))
         return converted
 
@@ -345,7 +365,7 @@ def named(kind: Kind[T]) -> Kind[dict[str, T]]:
             raise ValueError(f"expected a mapping of names, not {_described(value)}.")
         converted = {}
         for name, member in value.items():
-            with _noting(place_of(member), f'"{name}"'):
+            with _noting(place_of(member) or place_of(name), f'"{name}"', name, member):
                 converted[_text(name)] = kind.convert(member)
         return converted
 

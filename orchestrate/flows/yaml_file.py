@@ -26,7 +26,7 @@ def read_yaml(path: Path) -> Any:
     if len(content) > MAX_BYTES:
         raise FlowError(f"it is over {MAX_BYTES >> 20} MB. Keep data in files of its own.", path)
     try:
-        return _Builder(str(path), yaml.parse(content, yaml.CBaseLoader)).document()
+        return _Builder(str(path), content, yaml.parse(content, yaml.CBaseLoader)).document()
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         place = Place(str(path), mark.line + 1, mark.column + 1) if mark else path
@@ -40,8 +40,8 @@ def read_yaml(path: Path) -> Any:
 class _Builder:
     """Builds from events, since the library's own composer has no limit on depth or on aliases."""
 
-    def __init__(self, file: str, events: Iterator[Any]) -> None:
-        self._file, self._events = file, events
+    def __init__(self, file: str, content: bytes, events: Iterator[Any]) -> None:
+        self._file, self._lines, self._events = file, content.splitlines(), events
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._values = 0
 
@@ -54,8 +54,9 @@ class _Builder:
 
     def _place(self, event: Any) -> Place:
         mark, style = event.start_mark, getattr(event, "style", "")
-        if style in ("|", ">"):
-            return Place(self._file, mark.line + 2)
+        if style in ("|", ">"):  # Its text starts on the next line.
+            line = b"".join(self._lines[mark.line + 1 : mark.line + 2])
+            return Place(self._file, mark.line + 2, len(line) - len(line.lstrip(b" ")) + 1)
         return Place(self._file, mark.line + 1, mark.column + 1 + (style in ("'", '"')))
 
     def _value(self, event: Any, depth: int) -> Any:

@@ -86,7 +86,8 @@ outputs: {said: data.Put.response.Said}
 def test_xml_is_compared_as_xml_and_replies_get_an_envelope(outcome):
     body = '<Put_Request xmlns="urn:a" y="2" x="1"> <Id>7</Id> </Put_Request>'
     test = f"""replies: [{{when: {{operation: Put}}, body: <R><Said>yes</Said></R>}}],
-        expect: {{outputs: {{said: yes}}, requests: [{{body: '{body}', contains: '<Id xmlns="urn:a">7</Id>'}}]}}"""
+        expect: {{outputs: {{said: yes}},
+        requests: [{{body: '{body}', contains: '<Id xmlns="urn:a">7</Id>'}}]}}"""
     outcome(test, SOAP, "flow: flow.yaml\n", exit_code=0)
     assert "+  <{urn:a}Id>7" in outcome(test.replace("> <Id>7", "> <Id>07"), SOAP, "flow: flow.yaml\n")
 
@@ -99,7 +100,7 @@ def test_a_fault_has_the_outcome_of_its_code(outcome, code, status):
 
 PAUSING = """
 steps:
-  - {wait: Rest, duration: 1h}
+  - {wait: Rest, duration: 400d}
   - {approval: Check, deadline: 1d}
   - signal: Funded
   - {log: Say, message: "got {{data.Funded.payload.amount}}"}
@@ -110,6 +111,7 @@ steps:
     "test",
     [
         "expect: paused",
+        "now: 2001-01-01, answers: [{approve: Check}], expect: paused",
         "answers: [{approve: Check}, {signal: Funded, payload: {amount: 1.50}}], expect: {logs: got 1.50}",
         "answers: [{reject: Check, payload: late}], expect: {status: failed, errors: not_approved}",
         "answers: [{wait: 2d}], expect: {status: failed, errors: deadline}",

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from decimal import Decimal
 from difflib import unified_diff
-from itertools import islice
 from typing import Any
 
 import msgspec
@@ -86,7 +85,7 @@ def _lines(content: bytes) -> list[str]:
 def difference(expected: bytes, actual: bytes) -> str:
     """Empty if they say the same. A SOAP envelope stands for its payload."""
     changes = list(unified_diff(_lines(expected), _lines(actual), "expected", "actual", lineterm="", n=2))
-    return "\n".join([*changes[:_LINES_SHOWN], *islice(["…"], len(changes) > _LINES_SHOWN)])
+    return "\n".join(changes if len(changes) <= _LINES_SHOWN else [*changes[:_LINES_SHOWN], "…"])
 
 
 def holds(content: bytes, fragment: bytes) -> bool:
@@ -96,7 +95,7 @@ def holds(content: bytes, fragment: bytes) -> bool:
     with suppress(InputError):
         sought = parse(fragment)
         lines = list(_xml_lines(sought))
-        return any(list(_xml_lines(element)) == lines for element in parse(content).iter(sought.tag))
+        return any(list(_xml_lines(element)) == lines for element in parse(content).iter(str(sought.tag)))
     with suppress(ValueError, RecursionError):
         return _has_members(_json(content), _json(fragment))
     return False

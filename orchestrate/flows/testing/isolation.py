@@ -62,7 +62,8 @@ class _Fence:
         if self.allowed and event in ("socket.connect", "socket.sendto", "socket.getaddrinfo"):
             address = arguments[:2] if event == "socket.getaddrinfo" else arguments[1]
             if address != self.allowed:
-                self.refused.append(":".join(map(str, address[:2])) if type(address) is tuple else address)
+                parts = address[:2] if isinstance(address, tuple) else [address]
+                self.refused.append(":".join(map(str, parts)))
                 raise PermissionError("a test reaches no server but its own")
 
 

@@ -46,6 +46,7 @@ def run_tests(paths: Iterable[Path], sandbox: Callable[..., Any]) -> Iterator[Re
 class _Trial:
     def __init__(self, suite: Suite, test: Scenario, folder: Path) -> None:
         self._test, self._folder, self._home = test, folder, folder / "home"
+        self._out = folder / "out"
         self._setting = partial(suite.setting, test)
         self._replies = test.replies + suite.replies
         self._clock = FakeClock(self._setting("now") or time.time())
@@ -73,13 +74,13 @@ class _Trial:
             flow = load(self._setting("flow"))
         except OrchestrateError as error:
             return Summary.refused(error)
-        options: RunOptions = {"sandbox": server, "home": self._home, "clock": self._clock}
+        options: RunOptions = {"sandbox": server, "home": self._home, "clock": self._clock, "out": self._out}
         inputs = {name: self._input(flow, name, value) for name, value in self._setting("inputs").items()}
         # What the shell happens to hold must not change a test.
         unset = {part.variable: None for part in everything_in(flow) if isinstance(part, Setting)}
         with environment(unset | self._setting("environment")):
             start = flow.plan if self._setting("mode") == "plan" else flow.run
-            summary = start(inputs, **{**options, "out": self._folder / "out"})
+            summary = start(inputs, **options)
             for answer in [each for each in self._test.answers for _ in range(each.times)]:
                 if not (summary.run and self._gave(answer, summary)):
                     break
@@ -107,7 +108,9 @@ class _Trial:
             answer.signal or answer.approve or answer.reject,
         )
         try:
-            Run(summary.run, self._home).answer(kind, name, answer.batch, not answer.reject, answer.payload)
+            Run(summary.run, self._home).answer(
+                kind, name, answer.batch, not answer.reject, answer.payload, self._clock.time()
+            )
         except OrchestrateError as error:
             self._failures.append(f"{answer.place}: {error}")
             return False

@@ -1,0 +1,111 @@
+"""A way to lose records that no tally shows: a body that reads one value from a whole batch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Set
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+
+from orchestrate.batching import Batch, Batching
+from orchestrate.data import Document, jsonpath, xpath
+from orchestrate.engine.context import Context
+from orchestrate.engine.flow import Flow
+from orchestrate.errors import OrchestrateError, Place, counted
+from orchestrate.expressions.expression import Expression, Program
+from orchestrate.expressions.nodes import Call, Member, Node
+from orchestrate.expressions.parser import text_literal
+from orchestrate.options import Options
+
+if TYPE_CHECKING:
+    from orchestrate.engine.looping import Looping
+
+Names = Set[tuple[str, ...]]  # The ways in which the batch is written at some point of a flow.
+_CONVERSIONS = ("asXML", "asJSON")
+_EXAMPLES = 3
+
+
+class _Read(NamedTuple):
+    function: str
+    path: str
+    place: Place | None
+    namespaces: Mapping[str, str] | None  # Those of a child; None in the loop's own flow.
+
+
+def warn_of_one_value(loop: Looping, context: Context, batch: Batch) -> None:
+    """Once for each such read, at the first batch in which it passes over other values."""
+    for read in _reads_of(loop) if batch.count > 1 and not context.muted else ():
+        subject, control = f" {read.place} {read.path}", context.session.control
+        memo = f"one value {context.step_path}{subject}"
+        if control.memo(memo) or len(set(values := _matches(read, batch.document, context))) < 2:
+            continue
+        control.set_memo(memo, True)
+        records = ", ".join(f"{number:,}" for number in batch.origins[:_EXAMPLES])
+        more = f" and {batch.count - _EXAMPLES:,} more" if batch.count > _EXAMPLES else ""
+        cause = (
+            f'{f"{read.place}: " if read.place else ""}{context.step_path}: {read.function}("{read.path}") '
+            f"reads one value from a whole batch. In batch {batch.number:,} (records {records}{more}) "
+            f"it matches {len(values):,} and passes over {counted(len(values) - 1, 'value')}. "
+            "Send the batch itself, or loop over its records. If the first is meant, select it in the path."
+        )
+        context.warn("one_value", cause, subject)
+
+
+def _matches(read: _Read, document: Document, context: Context) -> list[object]:
+    namespaces = context.scope.namespaces if read.namespaces is None else read.namespaces
+    try:
+        return (
+            jsonpath(document, read.path)
+            if "Json" in read.function
+            else xpath(document, read.path, namespaces)
+        )
+    except OrchestrateError:  # The step that makes this read will say why.
+        return []
+
+
+@lru_cache(maxsize=256)
+def _reads_of(loop: Looping) -> list[_Read]:
+    if not isinstance(loop, Batching):
+        return []
+    names = {("batch",), ("data", loop.name, "batch")}
+    body = [*loop.steps, *loop.aggregate.values()]
+    return [read for part in body for read in _reads_in(part, names, None, set())]
+
+
+def _reads_in(
+    part: Options, names: Names, namespaces: Mapping[str, str] | None, entered: Set[Flow]
+) -> Iterator[_Read]:
+    for declared, value in part.parts():
+        is_rebound = isinstance(part, Batching) and (declared.per or isinstance(value, Options))
+        seen = names - {("batch",)} if is_rebound else names
+        if isinstance(value, Flow):
+            if value not in entered and (handed := _handed_over(part, seen)):
+                yield from _reads_in(value, handed, value.namespaces, {*entered, value})
+        elif isinstance(value, Options):
+            yield from _reads_in(value, seen, namespaces, entered)
+        elif isinstance(value, Program):
+            for node in value.tree.walk():
+                if isinstance(node, Call) and _takes_the_first(node) and _is_batch(node.parts[0], seen):
+                    yield _Read(node.name[1:], text_literal(node.arguments[0]) or "", value.place, namespaces)
+
+
+def _handed_over(step: Options, names: Names) -> Names:
+    """What a child calls the batch."""
+    given: dict[tuple[str, ...], Expression] = {
+        ("inputs", name): value for name, value in getattr(step, "inputs", {}).items()
+    }
+    for attachment in getattr(step, "document", [])[:1]:
+        given["document",] = attachment.document
+    return {name for name, value in given.items() if _is_batch(value.tree, names)}
+
+
+def _takes_the_first(call: Call) -> bool:
+    from orchestrate.expressions.functions.paths import LEAF_READERS
+
+    is_read = call.name in LEAF_READERS and not call.name.startswith(".is")
+    return is_read and text_literal(call.arguments[0]) is not None
+
+
+def _is_batch(node: Node, names: Names) -> bool:
+    while isinstance(node, Call | Member) and node.name.lstrip(".") in _CONVERSIONS:
+        node = node.parts[0]
+    return node.path in names

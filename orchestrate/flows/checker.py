@@ -1,0 +1,221 @@
+"""Finding a flow's mistakes without running it: the walk through its steps, and what each can see."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence, Set
+from typing import Any
+
+from orchestrate.batching import Aggregation
+from orchestrate.connectors import Lookup, Paging
+from orchestrate.engine.looping import Looping
+from orchestrate.engine.performance import FLOW_NAME
+from orchestrate.engine.step import STEPS, Handler, Step, everything_in
+from orchestrate.errors import FlowError, Place, Problem, did_you_mean
+from orchestrate.expressions.expression import Program
+from orchestrate.flows.checker_names import Sight, nearest
+from orchestrate.flows.checker_places import place_inside
+from orchestrate.flows.checker_templates import malformed_templates, prefixes_declared
+from orchestrate.options import REQUIRED, Options, opened, place_of, report, words_left_out
+from orchestrate.steps import BatchLoop, Flow, Group, Parallel, Template, Trigger, Values, While
+from orchestrate.steps.child import RunsFlow
+from orchestrate.steps.request import RequestStep
+
+_EVERYWHERE = ("data", "inputs", "documents", "tenant", "logs")
+_OF_A_HANDLER = ("isSuccess", "processingError")
+
+
+def check_flow(flow: Flow) -> None:
+    """Report every wrong reference and template in a flow and its children. It may be partly built."""
+    checker = _Checker(flow)
+    checker.flow(flow, frozenset())
+    if checker.problems:
+        report(FlowError(dict.fromkeys(checker.problems)))
+
+
+class _AnyBatch:
+    """Stands for a batch, so that a loop itself can say which names it gives a pass."""
+
+    def __init__(self, loop: Looping) -> None:
+        self.key = self.key_names = [rule.name for rule in getattr(loop, "group_by", ())]
+
+    def __getattr__(self, name: str) -> int:
+        return 1
+
+
+class _Checker:
+    def __init__(self, root: Flow) -> None:
+        self.problems: list[Problem] = []
+        self._left_out = words_left_out()
+        self._checked: set[tuple[Flow, frozenset[str]]] = set()
+        triggers = (part for part in everything_in(root) if isinstance(part, Trigger))
+        # The root may be a child that is checked alone, and then it lacks what its parent would give it.
+        self._with_document = [root, *(t.flow for t in triggers if t.document or _is_doubtful(t))]
+        reads = (path for part in _own_parts(root) if isinstance(part, Program) for path in part.references)
+        self._knows_connections = bool(root.connections) and all(path[0] != "document" for path in reads)
+
+    def flow(self, flow: Flow, inherited: frozenset[str]) -> None:
+        connections = inherited.union(flow.connections)
+        if (flow, connections) in self._checked:
+            return
+        self._checked.add((flow, connections))
+        names = {*_EVERYWHERE, "document"} if flow in self._with_document else set(_EVERYWHERE)
+        every_step = {part.name for part in _own_parts(flow) if isinstance(part, Step)}
+        sight = Sight(flow, names, connections, every_step, self._left_out)
+        after = self._steps(flow.steps or (), sight)
+        self._values(flow.outputs, "outputs", after)
+        self._handler(flow.on_error, FLOW_NAME, sight)
+
+    def _say(self, cause: str, place: Place | None) -> None:
+        self.problems += FlowError(cause, place).problems
+
+    def _steps(self, steps: Sequence[Step], sight: Sight) -> Sight:
+        """Gives what a further step would see."""
+        for step in steps:
+            self._step(step, sight)
+            if step.name:
+                sight = sight.publishing(step.name, _outputs(step))
+            if isinstance(step, Template):
+                sight = _knowing_prefixes(sight, ("data", step.name, "message"), prefixes_declared(step.text))
+        return sight
+
+    def _handler(self, handler: Handler | None, name: str, sight: Sight) -> None:
+        if handler is not None:
+            self._steps(handler.steps, sight.seeing("error").adding(name, *_OF_A_HANDLER))
+
+    def _step(self, step: Step, sight: Sight) -> None:
+        sights = {"": sight, "result": sight.seeing("item", "reply"), "key": sight.seeing("key")}
+        done = {"on_error"}
+        if isinstance(step, Looping):
+            sights |= self._loop(step, sight)
+            done |= {"steps", "branches", "on_pass_error"}
+        elif isinstance(step, Values):
+            earlier = sight.publishing(step.name, set())
+            for name, expression in (step.set or {}).items():
+                self._values(expression, step.called(), earlier)
+                earlier = earlier.adding(step.name, name)
+            done.add("set")
+        elif isinstance(step, RunsFlow):
+            self._child(step, sight)
+            done.add("flow")
+        elif isinstance(step, RequestStep):
+            self._connection(step, sight)
+        self._options(step, step.called(), sights, done)
+        self._handler(step.on_error, step.name, sight)
+
+    def _loop(self, loop: Looping, outside: Sight) -> dict[str, Sight]:
+        """Checks the body, and gives what the loop's other options see."""
+        probe: Any = _AnyBatch(loop)
+        with_batch = outside.seeing("batch")
+        if isinstance(loop, BatchLoop):
+            prefixes = prefixes_declared(loop.fold.header) if loop.fold.item else None
+            with_batch = _knowing_prefixes(with_batch.but(batch_loop=loop), ("batch",), prefixes)
+        names = loop.names(probe)
+        inside = (with_batch if "batch" in names else outside).seeing(*names)
+        inside = after = inside.publishing(loop.name, {*loop.pass_outputs(probe), *_reduced(loop)})
+        branches = loop.branches or () if isinstance(loop, Parallel) else ()
+        for body in (loop.steps, *(branch.steps or () for branch in branches)):
+            after = after.but(steps={**after.steps, **self._steps(body, inside).steps})
+        self._handler(loop.on_pass_error, loop.name, inside)
+        if "on_pass_error" in loop.given:
+            after = after.adding(loop.name, *_OF_A_HANDLER)
+        record = outside.seeing("item").adding(loop.name, "item")
+        return {"record": record, "batch": with_batch, "pass": after}
+
+    def _options(
+        self, part: Options, label: str, sights: dict[str, Sight], done: Set[str] = frozenset()
+    ) -> None:
+        if sights[""].flow.escape:
+            self.problems += malformed_templates(part)
+        for name, declared in part.options.items():
+            if name in done or not (value := getattr(part, name)):
+                continue
+            sight = _refined(part, name, sights.get(declared.per, sights[""]))
+            if declared.kind is STEPS:
+                self._steps(value, sight)
+                continue
+            self._values(value, f'{label}, "{name}"', sight)
+            for inner in opened(value):
+                if isinstance(inner, Options):
+                    self._options(inner, label, sights)
+
+    def _values(self, value: object, label: str, sight: Sight) -> None:
+        for program in opened(value):
+            if isinstance(program, Program) and isinstance(program.source, str):
+                for at, cause in sight.mistakes(program):
+                    self._say(f"{label}: {cause}", place_inside(program.place, program.source, at))
+
+    def _connection(self, step: RequestStep, sight: Sight) -> None:
+        name, known = step.connection, sight.connections
+        if name is not None and self._knows_connections and sight.lacks(name, known):
+            place = place_of(step.given["connection"]) or step.place
+            self._say(f'{step.called()}: there is no connection "{name}".{nearest(name, known)}', place)
+        is_path = step.url is None or str(step.url.source).startswith("/")
+        if name is None and len(known) > 1 and is_path and not _is_doubtful(step):
+            self._say(
+                f"{step.called()}: say which connection to use: {', '.join(sorted(known))}.", step.place
+            )
+
+    def _child(self, step: RunsFlow, sight: Sight) -> None:
+        if not isinstance(child := step.flow, Flow):
+            return
+        unknown = [
+            name for name in step.given.get("inputs", ()) if name in step.inputs.keys() - child.inputs.keys()
+        ]
+        for name in unknown:
+            if sight.lacks(name, child.inputs):
+                cause = f'flow "{child.name}" has no input "{name}".{nearest(name, child.inputs)}'
+                self._say(f"{step.called()}: {cause}", place_of(name) or step.place)
+        for name, declared in child.inputs.items():
+            is_needed = declared.default is None and not (declared.optional or _is_doubtful(declared))
+            if is_needed and sight.lacks(name, step.inputs) and not did_you_mean(name, unknown):
+                cause = f'flow "{child.name}" needs the input "{name}". Give it under inputs.'
+                self._say(f"{step.called()}: {cause}", step.place)
+        self.flow(child, frozenset(sight.connections))
+
+
+def _refined(part: Options, name: str, sight: Sight) -> Sight:
+    """The few options that see more or less than their `per` says."""
+    if isinstance(part, Aggregation) and "reduce" in part.given and part.options[name].per:
+        return sight.seeing("accumulator")
+    if isinstance(part, Lookup) and name == "found":
+        return sight.seeing("reply")
+    if isinstance(part, Paging):
+        return sight.but(names=sight.names - {"reply"})
+    if isinstance(part, While) and name == "condition":
+        return sight.publishing(part.name, set(_reduced(part)))
+    return sight
+
+
+def _knowing_prefixes(sight: Sight, path: tuple[str, ...], prefixes: Set[str] | None) -> Sight:
+    others = {known: declared for known, declared in sight.prefixes.items() if known != path}
+    return sight.but(prefixes=others if prefixes is None else {**others, path: prefixes})
+
+
+def _reduced(loop: Looping) -> Iterable[str]:
+    return (name for name, rule in loop.aggregate.items() if "reduce" in rule.given or _is_doubtful(rule))
+
+
+def _is_doubtful(part: Options) -> bool:
+    """Whether one of its own options was wrong, so that what it would do is not known."""
+    required = (name for name, declared in part.options.items() if declared.default is REQUIRED)
+    return any(name not in part.options or getattr(part, name) is None for name in (*part.given, *required))
+
+
+def _outputs(step: Step) -> Set[str] | None:
+    if _is_doubtful(step):
+        return None
+    if isinstance(step, Group):
+        is_whole = isinstance(written := step.given["steps"], list) and 0 < len(written) == len(step.steps)
+        names = _outputs(step.steps[-1]) if is_whole else None
+    else:
+        names = step.output_names()
+    return names if names is None or step.on_error is None else {*names, *_OF_A_HANDLER}
+
+
+def _own_parts(part: Options) -> Iterator[Any]:
+    """Like `everything_in`, without the flows that it runs."""
+    for _, value in part.parts():
+        if not isinstance(value, Flow):
+            yield value
+            if isinstance(value, Options):
+                yield from _own_parts(value)

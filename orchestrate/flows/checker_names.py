@@ -1,0 +1,133 @@
+"""What an expression can see where it stands, and the names in it that are not there."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Set
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from orchestrate.batching.batch import BATCH_FIELDS
+from orchestrate.data.xpaths import WELL_KNOWN, as_xpath_1, prefixes_in
+from orchestrate.engine.flow import Flow
+from orchestrate.errors import did_you_mean
+from orchestrate.expressions.expression import Program
+from orchestrate.expressions.functions import is_method
+from orchestrate.expressions.members import RECORD_CONVERSIONS
+from orchestrate.expressions.nodes import Call, Lenient
+from orchestrate.expressions.parser import text_literal
+from orchestrate.steps import BatchLoop
+
+Path = tuple[str, ...]
+
+_WHERE_IT_IS = {
+    "item": "It is a record: in a loop's body, and in options such as filter. A batch has batch.items.",
+    "batch": "It is there in a batch loop's body, header and footer. A child gets it as its document.",
+    "error": "It is there in the steps of on_error and on_pass_error.",
+    "accumulator": "It is there in a reduce.",
+    "document": "It is what a trigger hands over: give `document` on the trigger of this flow.",
+    "reply": "It is there in `results`, and in a lookup's `found`.",
+    "key": "It is there in a lookup. A batch has batch.key.",
+}
+
+
+@dataclass(frozen=True)
+class Sight:
+    flow: Flow
+    names: Set[str]
+    connections: Set[str]
+    every_step: Set[str]  # Of this flow, seen from here or not.
+    left_out: Set[str]  # Names in parts that were reported as wrong.
+    steps: Mapping[str, Set[str] | None] = field(default_factory=dict)  # With their outputs, if known.
+    batch_loop: BatchLoop | None = None
+    prefixes: Mapping[Path, Set[str]] = field(default_factory=dict)  # Of documents that the flow spells out.
+
+    def but(self, **changes: Any) -> Sight:
+        return replace(self, **changes)
+
+    def seeing(self, *names: str) -> Sight:
+        return self.but(names={*self.names, *names})
+
+    def publishing(self, step: str, outputs: Set[str] | None) -> Sight:
+        return self.but(steps={**self.steps, step: outputs})
+
+    def adding(self, step: str, *outputs: str) -> Sight:
+        known = self.steps.get(step, set())
+        return self.publishing(step, None if known is None else {*known, *outputs})
+
+    def lacks(self, name: str, known: Collection[str]) -> bool:
+        return not (name in known or name in self.left_out or name in RECORD_CONVERSIONS)
+
+    def mistakes(self, program: Program) -> Iterator[tuple[int, str]]:
+        """Each with its position in the source."""
+        may_be_absent = _tested(program)
+        for path in dict.fromkeys(program.tree.paths()):
+            if path[0] not in self.names:
+                yield _position(program.source, path[:1]), self._unknown_root(path[0])
+            elif not any(path[: len(tested)] == tested for tested in may_be_absent):
+                for length, cause in self._unknown_members(path):
+                    yield _position(program.source, path[:length]), cause
+        yield from self._undeclared_prefixes(program)
+
+    def _unknown_root(self, name: str) -> str:
+        if name in _WHERE_IT_IS:
+            hint = f" {_WHERE_IT_IS[name]}"
+        elif name in self.flow.inputs or name in self.steps:
+            hint = f" Write {'inputs' if name in self.flow.inputs else 'data'}.{name}."
+        else:
+            as_field = f" A field is written item.{name}." if "item" in self.names else ""
+            hint = did_you_mean(name, self.names) or f'{as_field} Text goes in quotes: "{name}".'
+        return f'there is no "{name}" here.{hint}'
+
+    def _unknown_members(self, path: Path) -> Iterator[tuple[int, str]]:
+        """With the length of the path up to the wrong name."""
+        match path:
+            case ("inputs", name, *_) if self.lacks(name, self.flow.inputs):
+                yield 2, f'there is no input "{name}".{nearest(name, self.flow.inputs)}'
+            case ("data", step, *_) if step in self.every_step and step not in self.steps:
+                fix = "A step sees the steps before it, but not those inside them: use their outputs."
+                yield 2, f'step "{step}" cannot be seen from here. {fix}'
+            case ("data", step, *_) if self.lacks(step, self.steps):
+                yield 2, f'there is no step "{step}".{nearest(step, self.steps)}'
+            case ("data", step, name, *_) if (known := self.steps.get(step)) is not None:
+                if self.lacks(name, known):
+                    yield 3, f'step "{step}" has no output "{name}" here.{nearest(name, known)}'
+            case ("batch", "totals", name, *_) if self.batch_loop and self.lacks(
+                name, self.batch_loop.totals
+            ):
+                yield 3, f'this loop has no total "{name}".{nearest(name, self.batch_loop.totals)}'
+            case ("batch", name, *_) if self.batch_loop:
+                fields = [*BATCH_FIELDS, *(rule.name for rule in self.batch_loop.group_by if rule.name)]
+                if self.lacks(name, fields) and not is_method(name):
+                    yield 2, f'a batch has no "{name}".{nearest(name, fields)}'
+
+    def _undeclared_prefixes(self, program: Program) -> Iterator[tuple[int, str]]:
+        for node in program.tree.walk() if self.prefixes else ():
+            if not (isinstance(node, Call) and node.arguments and node.parts[0].path in self.prefixes):
+                continue
+            path = text_literal(node.arguments[0])
+            if path and "XPath" in node.candidates[0].types[1:2] and as_xpath_1(path, False):
+                known = {*self.prefixes[node.parts[0].path], *self.flow.namespaces, *WELL_KNOWN, "xml"}
+                for prefix in sorted(prefixes_in(path) - known - self.left_out):
+                    fix = f"Add it under namespaces.{did_you_mean(prefix, known)}"
+                    cause = f'the prefix "{prefix}" in {path} is not declared. {fix}'
+                    yield max(program.source.find(f"{prefix}:"), 0), cause
+
+
+def nearest(name: str, known: Collection[str]) -> str:
+    return did_you_mean(name, known) or f" There are: {', '.join(sorted(known)[:20]) or 'none'}."
+
+
+def _tested(program: Program) -> set[Path]:
+    """The paths whose absence it allows for, as with `.orElse`."""
+    guards = (node for node in program.tree.walk() if isinstance(node, Lenient))
+    asked = (("data", *call.arguments) for call in program.calls if call.name == "isDataDefined")
+    return {*(path for guard in guards for path in guard.parts[0].paths()), *asked}
+
+
+def _position(source: str, path: Path) -> int:
+    """Of the path's last name. In a template, only what stands inside {{ }} counts."""
+    *leading, last = map(re.escape, path)
+    pattern = r"(?<![\w.])" + "".join(rf"{name}\W+" for name in leading) + rf"({last})\b"
+    found = re.search(r"\{\{(?:(?!\}\}).)*?" + pattern, source, re.DOTALL) or re.search(pattern, source)
+    return found.start(1) if found else 0

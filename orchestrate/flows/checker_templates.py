@@ -1,0 +1,102 @@
+"""Templates that no values could make well-formed. Where that depends on the values, the run finds out."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Set
+
+from orchestrate import steps
+from orchestrate.batching import well_formed
+from orchestrate.batching.checks import parsed
+from orchestrate.batching.fold import fold_format
+from orchestrate.batching.rules import Fold
+from orchestrate.connectors.calls import header_in
+from orchestrate.connectors.envelopes import bare
+from orchestrate.data import format_of
+from orchestrate.errors import FlowError, Problem
+from orchestrate.expressions import Template
+from orchestrate.flows.checker_places import place_inside
+from orchestrate.options import Options
+from orchestrate.steps.template import _evident_format as evident_format
+
+_PREFIX = r"([^\W\d][\w.-]*)"
+
+
+def malformed_templates(part: Options) -> Iterator[Problem]:
+    try:
+        if isinstance(part, Fold):
+            yield from _of_fold(part)
+        elif isinstance(part, steps.Template) and part.text:
+            yield from _malformed([part.text], part.format or part.text.format, is_fragment=True)
+        elif isinstance(part, steps.Soap) and part.text:
+            yield from _malformed([part.text], "xml")
+        elif isinstance(part, steps.Http) and part.text:
+            yield from _malformed([part.text], _body_format(part, part.text))
+    except FlowError as error:  # A value stands where it cannot be escaped.
+        yield from error.problems
+
+
+def prefixes_declared(template: Template | None) -> Set[str] | None:
+    """All that a document which starts with this template can declare on its root; None if not known."""
+    source = template.source if template else None
+    if not isinstance(source, str) or not re.match(r"\s*<[^\W\d]", source) or "raw" in source:
+        return None
+    return set(re.findall(f"xmlns:{_PREFIX}", source))
+
+
+def _body_format(step: steps.Http, text: Template) -> str | None:
+    if header_in(dict.fromkeys(step.headers, ""), "Content-Type") is not None:
+        return None
+    return format_of(step.content_type) if step.content_type else text.format or evident_format(text.source)
+
+
+def _of_fold(fold: Fold) -> Iterator[Problem]:
+    format = fold_format(fold, "text")
+    if any(getattr(fold, name, None) is None for name in fold.given):
+        return
+    if format == "xml":
+        yield from _malformed([fold.item] if fold.item else [], format, is_fragment=True)
+        if fold.header and fold.footer:
+            yield from _malformed([fold.header, fold.footer], format, is_fragment=True)
+    elif fold.item and fold.header and fold.footer:
+        yield from _malformed([fold.header, fold.item, fold.footer], format)
+    elif fold.item and not (fold.header or fold.footer):
+        yield from _malformed([fold.item], format)
+
+
+def _malformed(templates: list[Template], format: str | None, is_fragment: bool = False) -> Iterator[Problem]:
+    """`is_fragment`: it may stand inside something that declares its prefixes."""
+    if format not in ("xml", "json") or not templates:
+        return
+    if any(template.is_function or not template.is_safe_markup(format) for template in templates):
+        return
+    outline = "".join(template.skeleton(format) for template in templates)
+    body = _in_a_root(outline, is_fragment) if format == "xml" else outline.encode()
+    for fault in well_formed(body, format):
+        first = templates[0]
+        lines = first.source.splitlines(keepends=True)
+        line = (
+            _line_of_fault(body) if format == "xml" and outline.count("\n") == first.source.count("\n") else 1
+        )
+        place = place_inside(first.place, first.source, len("".join(lines[: min(line, len(lines)) - 1])))
+        what = "this template is" if len(templates) == 1 else "this fold is"
+        yield from FlowError(f"{what} {fault} Correct its text.", place).problems
+
+
+def _in_a_root(outline: str, is_fragment: bool) -> bytes:
+    """A hole may hold the root, so the template need not."""
+    markup = bare(outline.encode())
+    prefixes = set(re.findall(rf"[<\s]{_PREFIX}:", outline)) - {"xml", "xmlns"} if is_fragment else ()
+    declarations = "".join(f' xmlns:{prefix}="urn:{number}"' for number, prefix in enumerate(prefixes))
+    if b"<!DOCTYPE" in markup:
+        return markup
+    lost_lines = b"\n" * (outline.count("\n") - markup.count(b"\n"))
+    return b"<template%b>%b%b</template>" % (declarations.encode(), lost_lines, markup)
+
+
+def _line_of_fault(body: bytes) -> int:
+    try:
+        parsed(body)
+    except SyntaxError as error:
+        return error.lineno or 1
+    return 1
