@@ -19,7 +19,7 @@ from orchestrate.connectors.connection import Connection
 from orchestrate.connectors.envelopes import SoapCall, opening_of, parse, payload_in
 from orchestrate.connectors.redaction import redact_url
 from orchestrate.connectors.urls import is_absolute
-from orchestrate.connectors.wsdl_schema import combined_schema
+from orchestrate.connectors.wsdl_schema import combined_schema, schemas_by_namespace
 from orchestrate.data.xml_tree import local_name
 from orchestrate.errors import FlowError, InputError, OrchestrateError, StepError, did_you_mean
 
@@ -32,6 +32,7 @@ class _Operation(NamedTuple):
     call: SoapCall
     message: Any  # zeep's
     has_schema: bool  # The root of an RPC-style payload is in no schema.
+    reply: str
 
 
 class Wsdl:
@@ -54,6 +55,7 @@ class Wsdl:
         except Exception as error:  # zeep has no one type for a WSDL that it cannot make sense of.
             raise FlowError(f"this cannot be read as a WSDL: {error}", self.name) from None
         ports = [port for service in definitions.services.values() for port in service.ports.values()]
+        self.ports = [port.name for port in ports]
         bindings = [port.binding for port in ports] or definitions.bindings.values()
         found = [operation for binding in bindings for operation in _operations_of(binding)]
         self._operations = sorted(found, key=lambda operation: operation.call.version)
@@ -82,6 +84,23 @@ class Wsdl:
     def operation(self, name: str, soap_version: str | None = None) -> SoapCall:
         """Where both are offered, SOAP 1.1 unless 1.2 is asked for."""
         return self._named(name, soap_version).call
+
+    @property
+    def documents(self) -> list[bytes]:
+        """The WSDL as it was read, then whatever it imports."""
+        return list(self._documents.values())
+
+    def schemas(self) -> list[tuple[str, etree._Element]]:
+        """Each schema, after the namespace that it defines."""
+        return schemas_by_namespace(self._documents)
+
+    def request_element(self, operation: str) -> str | None:
+        """The root of its payload, if a schema declares that: in the document/literal style."""
+        found = self._named(operation, None)
+        return found.call.element if found.has_schema and found.call.element else None
+
+    def reply_element(self, operation: str) -> str:
+        return self._named(operation, None).reply
 
     def operation_for(self, payload: bytes, soap_version: str | None = None) -> SoapCall:
         """The one operation that takes this payload's root."""
@@ -127,12 +146,27 @@ class Wsdl:
     def _named(self, name: str, soap_version: str | None) -> _Operation:
         named = [operation for operation in self._operations if operation.name == name]
         if not named:
-            hint = did_you_mean(name, self.operations) or f" It has: {', '.join(self.operations[:10])}."
-            raise FlowError(f'there is no operation "{name}".{hint}', self.name)
+            raise FlowError(f'there is no operation "{name}".{_nearest(name, self.operations)}', self.name)
         for operation in named:
             if soap_version in (None, operation.call.version):
                 return operation
         raise FlowError(f"{name} is offered for SOAP {named[0].call.version} only.", self.name)
+
+
+def _nearest(name: str, operations: list[str]) -> str:
+    from difflib import SequenceMatcher
+
+    ranked = sorted(operations, key=lambda other: -SequenceMatcher(None, name.lower(), other.lower()).ratio())
+    hint = did_you_mean(name, operations)
+    if not hint:
+        return f" {'The nearest are' if ranked[8:] else 'It has'}: {', '.join(ranked[:8])}."
+    others = [other for other in ranked[:5] if f'"{other}"' not in hint]
+    return f"{hint} The next nearest are: {', '.join(others)}." if others else hint
+
+
+def _root_of(message: Any) -> str:
+    body = getattr(message, "body", None)
+    return "" if body is None or message._is_body_wrapped else str(body.qname.text)
 
 
 def _operations_of(binding: Any) -> list[_Operation]:
@@ -142,10 +176,9 @@ def _operations_of(binding: Any) -> list[_Operation]:
         return []
     operations = []
     for name, operation in binding.all().items():
-        body = getattr(operation.input, "body", None)
-        root = "" if body is None or operation.input._is_body_wrapped else body.qname.text
+        root, reply = _root_of(operation.input), _root_of(operation.output)
         call = SoapCall(version, operation.soapaction or "", root, one_way=operation.output is None)
-        operations.append(_Operation(name, call, operation.input, operation.style == "document"))
+        operations.append(_Operation(name, call, operation.input, operation.style == "document", reply))
     return operations
 
 

@@ -25,15 +25,12 @@ class _Parts(etree.Resolver):
 
 def combined_schema(documents: Mapping[str, bytes]) -> etree._Element:
     """libxml2 imports each namespace only once, so every import points at an index of all its schemas."""
-    from zeep.loader import absolute_location
-
     schemas = {f"part:{number}": found for number, found in enumerate(_schemas_in(documents))}
     files = {location: name for name, (location, schema) in schemas.items() if schema.getparent() is None}
     included = set()
     for location, schema in schemas.values():
         for link in schema.iterchildren(f"{_XSD}include", f"{_XSD}redefine"):
-            target = absolute_location(link.get("schemaLocation", ""), location)  # type: ignore[no-untyped-call]
-            link.set("schemaLocation", name := files.get(target, "part:missing"))
+            link.set("schemaLocation", name := files.get(_target(link, location), "part:missing"))
             included.add(name)
     by_namespace = defaultdict(list)
     for name, (_, schema) in schemas.items():
@@ -61,6 +58,23 @@ def combined_schema(documents: Mapping[str, bytes]) -> etree._Element:
     parser = etree.XMLParser(resolve_entities=False, huge_tree=True)
     parser.resolvers.add(_Parts(parts))
     return etree.fromstring(etree.tostring(root), parser)
+
+
+def schemas_by_namespace(documents: Mapping[str, bytes]) -> list[tuple[str, etree._Element]]:
+    """A file with no namespace of its own takes on that of the schema that includes it."""
+    inherited: dict[str, str] = {}
+    found = []
+    for location, schema in _schemas_in(documents):
+        namespace = schema.get("targetNamespace") or inherited.get(location, "")
+        inherited |= {_target(link, location): namespace for link in schema.iterchildren(f"{_XSD}include")}
+        found.append((namespace, schema))
+    return found
+
+
+def _target(link: etree._Element, location: str) -> str:
+    from zeep.loader import absolute_location
+
+    return str(absolute_location(link.get("schemaLocation", ""), location))  # type: ignore[no-untyped-call]
 
 
 def _schemas_in(documents: Mapping[str, bytes]) -> Iterator[tuple[str, etree._Element]]:

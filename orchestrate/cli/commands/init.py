@@ -1,0 +1,127 @@
+"""orchestrate init"""
+
+from __future__ import annotations
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from orchestrate.cli.commands.batch import reading
+from orchestrate.cli.commands.inspect import opened
+from orchestrate.cli.output import print_problems, say, table
+from orchestrate.errors import Problem
+
+if TYPE_CHECKING:
+    from orchestrate.scaffold.draft import Draft
+
+_SHAPES = {
+    "list": "Each record becomes one {record}, and a request holds a batch of them.",
+    "lines": 'Each record becomes one {record}, and a request holds those with the same "{key}".',
+    "single": "Each record becomes one request.",
+}
+
+
+@click.command("init", short_help="Write a first flow from a WSDL and a data file, or copy a sample.")
+@click.argument("folder", metavar="[DIR]", required=False)
+@click.option("--wsdl", metavar="FILE_OR_URL", help="The service's WSDL.")
+@click.option("--operation", metavar="NAME", help="The operation that takes the records.")
+@click.option("--data", metavar="FILE", help="The records to load.")
+@click.option("--items", metavar="PATH", help="The records in FILE, by XPath or JSONPath. Found if evident.")
+@reading
+@click.option("--sample", metavar="NAME", help="Instead: copy a sample, such as import-applicants.")
+def init(folder: str | None, sample: str | None, **options: Any) -> None:
+    """Write a flow, its child flow, its templates and a test into DIR. No file is ever overwritten.
+
+    DIR is named after the operation or the sample, unless given.
+
+    \b
+    Example:
+      orchestrate init --wsdl Recruiting.wsdl --operation Import_Applicant --data applicants.csv
+    """
+    given = [name for name, value in options.items() if value not in (None, False)]
+    lacking = [f"--{name}" for name in ("wsdl", "operation", "data") if name not in given]
+    if sample is not None and given:
+        raise click.UsageError(f"--sample goes alone. Remove --{given[0].replace('_', '-')}.")
+    if sample is not None:
+        _copy_sample(sample, Path(folder or sample))
+    elif lacking:
+        raise click.UsageError(f"give {' and '.join(lacking)}, or else --sample import-applicants.")
+    elif options["data"] == "-" or Path(options["data"]).is_fifo():
+        raise click.UsageError("the flow must read --data again. Save it as a file.")
+    else:
+        _scaffold(folder, **options)
+
+
+def _copy_sample(name: str, folder: Path) -> None:
+    from orchestrate.scaffold.files import FLOW
+    from orchestrate.scaffold.folder import sample_files, write_new
+
+    write_new(folder, files := sample_files(name))
+    say(f"Wrote {', '.join(files)} in {folder}.")
+    if FLOW in files:
+        say(f"\nNext:\n  orchestrate run {shlex.quote(str(folder / FLOW))} --sandbox")
+
+
+def _scaffold(
+    named: str | None, wsdl: str, operation: str, data: str, items: str | None, **options: Any
+) -> None:
+    from orchestrate.connectors import Wsdl
+    from orchestrate.scaffold.draft import Draft
+    from orchestrate.scaffold.files import files_of, flow_name
+    from orchestrate.scaffold.folder import write_new
+
+    draft = Draft(Wsdl.load(wsdl), operation, opened(data, **options), items)
+    folder = Path(named or flow_name(operation))
+    write_new(folder, files := files_of(draft, wsdl, folder))
+    say(f"Wrote {', '.join(files)} in {folder}.")
+    _print_places(draft)
+    _print_next(draft, folder)
+    print_problems(_warnings(draft), ())
+
+
+def _print_places(draft: Draft) -> None:
+    from orchestrate.scaffold.matching import where
+
+    (kind, record, key), markup = draft.shape, draft.markup
+    say(_SHAPES[kind].format(record=record.name, key=key and key.label) + "\n")
+    table(("Column", "Went to", "As"), draft.places())
+    if unplaced := draft.unplaced():
+        say()
+        table(("Not sent", "Because"), unplaced.items())
+    if markup.inputs:
+        say()
+        rows = [
+            (name, where(slot), markup.id_types.get(slot, slot.base)) for name, slot in markup.inputs.items()
+        ]
+        table(("Input to fill in", "Required for", "As"), rows)
+
+
+def _print_next(draft: Draft, folder: Path) -> None:
+    from orchestrate.sandbox.wsdl import services
+    from orchestrate.scaffold.files import FLOW
+
+    flow = shlex.quote(str(folder / FLOW)) + "".join(f" --input {name}=VALUE" for name in draft.markup.inputs)
+    say(f"\nNext:\n  orchestrate test {shlex.quote(str(folder))}")
+    say(f"  orchestrate plan {flow} --sandbox --out requests")
+    if draft.is_workday and any(draft.operation in offered for offered in services().values()):
+        say(f"  orchestrate run {flow} --sandbox")
+    variables = "WORKDAY_URL, WORKDAY_USERNAME and WORKDAY_PASSWORD" if draft.is_workday else "SERVICE_URL"
+    say(f"Then set {variables}, and load for real:\n  orchestrate run {flow}")
+
+
+def _warnings(draft: Draft) -> list[Problem]:
+    found = [Problem("values", f'"{label}" {doubt}') for label, doubt in draft.markup.doubts.items()]
+    if draft.shape.key is None:
+        message = (
+            "no column identifies a record, so a repeated one would be sent twice. Add a key to the loop."
+        )
+        found.append(Problem("no_key", message))
+    if draft.shape.kind == "list" and not draft.is_import:
+        message = (
+            "a reply that is no fault accepts its whole batch. "
+            "If this service answers for each record, add `results` to the soap step."
+        )
+        found.append(Problem("whole_batch", message))
+    return [*draft.profile.warnings, *found]

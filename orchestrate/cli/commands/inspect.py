@@ -1,0 +1,118 @@
+"""orchestrate inspect"""
+
+from __future__ import annotations
+
+import json
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from orchestrate.cli import common
+from orchestrate.cli.commands.batch import reading
+from orchestrate.cli.output import print_problems, say, table
+from orchestrate.errors import counted
+
+if TYPE_CHECKING:
+    from orchestrate.data import Document
+    from orchestrate.scaffold.fields import Column
+    from orchestrate.scaffold.profile import Profile
+
+_EXAMPLES, _EXAMPLE_LENGTH = 3, 24
+
+
+def opened(file: str, no_header: bool, **options: Any) -> Document:
+    """FILE, by the options of `reading`."""
+    from orchestrate.data import Document
+
+    return Document.from_file(file, header=not no_header, **options)
+
+
+@click.command("inspect", short_help="Show a file's records and fields, and how to read them.")
+@click.argument("file")
+@click.option("--items", metavar="PATH", help="The records, by XPath or JSONPath. Found if evident.")
+@reading
+@common.as_json
+def inspect_command(file: str, items: str | None, as_json: bool, **options: Any) -> None:
+    """Show where the records of FILE are, and each field as the expression that reads it.
+
+    \b
+    Example:
+      orchestrate inspect workers.xml --items /Workers/Worker
+    """
+    from orchestrate.scaffold.profile import inspect
+
+    document = opened(file, **options)
+    profile = inspect(document, items)
+    if as_json:
+        click.echo(json.dumps(_as_data(profile)))
+    else:
+        _print(document.label, profile)
+    print_problems(profile.warnings, ())
+
+
+def _examples(column: Column) -> list[str]:
+    return list(dict.fromkeys(column.sample))[:_EXAMPLES]
+
+
+def _as_data(profile: Profile) -> dict[str, Any]:
+    layout = profile.layout
+    return {
+        "format": layout.format,
+        "items": layout.items_path,
+        "records": profile.records,
+        "invalid": profile.invalid,
+        "separator": layout.separator if layout.format == "csv" else None,
+        "sheet": layout.sheet,
+        "sheets": profile.sheets,
+        "namespaces": profile.namespaces,
+        "candidates": [{"path": path, "count": count} for path, count in profile.candidates],
+        "fields": [
+            {
+                "expression": f"item{c.accessor}",
+                "filled": c.filled,
+                "repeats": c.repeats,
+                "examples": _examples(c),
+            }
+            for c in profile.columns
+        ],
+        "warnings": [warning._asdict() for warning in profile.warnings],
+    }
+
+
+def _print(name: str, profile: Profile) -> None:
+    layout, records = profile.layout, profile.records
+    facts = [layout.format]
+    if layout.format == "csv":
+        facts.append(f"separator {json.dumps(layout.separator, ensure_ascii=False)}")
+    if layout.sheet:
+        facts.append(f'sheet "{layout.sheet}"')
+    if records is not None:
+        facts.append(counted(records, "record") + (f" at {layout.items_path}" if layout.items_path else ""))
+    say(f"{name}: {', '.join(facts)}")
+    fields = [
+        (f"item{c.accessor}", _share(c.filled, records or 1), " | ".join(map(_short, _examples(c))))
+        for c in profile.columns
+    ]
+    sections: list[tuple[tuple[str, ...], list[Any]]] = [
+        (("Record path (--items)", "Count"), profile.candidates),
+        (("Field", "Filled", "Examples"), fields),
+        (
+            ("Prefix", "Namespace"),
+            [(prefix or "(default)", uri) for prefix, uri in profile.namespaces.items()],
+        ),
+        (("Sheet (--sheet)",), [(sheet,) for sheet in profile.sheets]),
+    ]
+    for heading, rows in sections:
+        if rows:
+            say()
+            table(heading, rows)
+
+
+def _share(filled: int, records: int) -> str:
+    """100% means every record, and 0% none."""
+    percent = 100 * filled // records
+    return "<1%" if filled and not percent else f"{percent}%"
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= _EXAMPLE_LENGTH else f"{text[: _EXAMPLE_LENGTH - 1]}…"

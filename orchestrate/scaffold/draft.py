@@ -1,0 +1,57 @@
+"""A first flow, worked out from a WSDL's operation and a data file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from orchestrate.connectors import Wsdl
+from orchestrate.connectors.workday import RECEIPT, WD
+from orchestrate.data import Document
+from orchestrate.errors import FlowError, InputError
+from orchestrate.scaffold import workday
+from orchestrate.scaffold.markup import Markup
+from orchestrate.scaffold.matching import Matching, where
+from orchestrate.scaffold.profile import profile_of
+from orchestrate.scaffold.schema import Schema
+from orchestrate.scaffold.shape import shape_of
+
+
+class Draft:
+    def __init__(self, wsdl: Wsdl, operation: str, data: Document, items: str | None) -> None:
+        element = wsdl.request_element(operation)
+        if element is None:
+            cause = f"{operation} does not take one document/literal element, so no schema gives its request."
+            raise FlowError(f"{cause} Write a soap step with `arguments` instead.", wsdl.name)
+        if element.startswith(f"{WD}Get_"):
+            cause = f"{operation} only reads. Name one that loads records: Import_…, Put_… or Submit_…."
+            raise FlowError(cause, wsdl.name)
+        self.wsdl, self.operation, self.data, self.items = wsdl, operation, data, items
+        self.is_workday, self.is_import = element.startswith(WD), wsdl.reply_element(operation) == RECEIPT
+        self.profile = profile = profile_of(data.records(items))
+        if not profile.records:
+            raise InputError("it holds no records to learn from. Give a file with at least one.", data.label)
+        root = Schema(wsdl.schemas(), workday.adjust).root(element)
+        self.matching = Matching(root, profile.columns, profile.records)
+        if not self.matching.placed:
+            raise self._nothing_fits()
+        self.shape = shape_of(root, self.matching, profile.columns)
+        self.markup = Markup(root, self.matching, self.shape, profile.layout.format in ("csv", "excel"))
+
+    def places(self) -> Iterator[tuple[str, str, str]]:
+        """Each column, a place that it went to, and the kind of ID that it is there."""
+        for column in self.profile.columns:
+            for slot, placed in self.markup.columns.items():
+                if placed is column:
+                    yield column.label, where(slot), self.markup.id_types.get(slot, "")
+
+    def unplaced(self) -> dict[str, str]:
+        """Why each column that is not sent found no place."""
+        sent, reasons = {label for label, _, _ in self.places()}, self.matching.unplaced
+        return {c.label: reasons[c.label] for c in self.profile.columns if c.label not in sent}
+
+    def _nothing_fits(self) -> InputError:
+        found = ", ".join(column.label for column in self.profile.columns[:8])
+        names = ", ".join(list(dict.fromkeys(slot.label for slot in self.matching.slots))[:8])
+        fix = f"Check the operation, or name them after its elements, such as {names}."
+        cause = f"none of its fields ({found}) has a place in {self.operation}. {fix}"
+        return InputError(cause, self.data.label, code="no_place")

@@ -1,0 +1,197 @@
+"""A census of the fields in a stream of records, and the expression that reads each."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from orchestrate.data import Document, Header, Row, to_text, xpaths
+from orchestrate.data.jsonpaths import path_of
+from orchestrate.data.xml_tree import Element, in_scope, leaf_text, local_name
+from orchestrate.errors import EvaluationError
+from orchestrate.expressions.members import RECORD_CONVERSIONS
+
+MAX_FIELDS = 2000
+SAMPLED_VALUES = 200
+_SAMPLED_LENGTH = 80
+_XML = "http://www.w3.org/XML/1998/namespace"
+
+
+class Column(NamedTuple):
+    """A field of the records, whatever their format."""
+
+    names: tuple[str, ...]  # From the record down.
+    accessor: str  # What follows `item` to read it.
+    filled: int  # Records in which it is not blank.
+    repeats: bool  # Within one record, so that the accessor gives a list.
+    sample: list[str]  # Its first values that are not blank.
+
+    @property
+    def label(self) -> str:
+        return ".".join(self.names)
+
+
+@dataclass
+class _Seen:
+    name: str = ""
+    step: str = ""  # In an XPath or a JSONPath.
+    needs_path: bool = False  # Its name alone does not find it.
+    is_leaf: bool = False
+    repeats: bool = False
+    filled: int = 0
+    last_filled: int = 0
+    last_parent: int = 0
+    sample: list[str] = field(default_factory=list)
+    children: dict[Any, _Seen] = field(default_factory=dict)
+
+
+class Census:
+    """Memory grows with the number of fields, up to MAX_FIELDS, and not with the records."""
+
+    def __init__(self) -> None:
+        self.records = 0
+        self.namespaces: dict[str, str] = {}
+        self.is_full = False
+        self._root, self._fields, self._parents = _Seen(), 0, 0
+        self._language = ""
+
+    def add(self, record: Any) -> None:
+        self.records += 1
+        if isinstance(record, Row):
+            self._row(record)
+        elif isinstance(record, Document) and record.format == "xml":
+            self._language = "XPath"
+            if self.records == 1:
+                self.namespaces |= in_scope(record.tree)
+            self._element(record.tree, self._root)
+        else:
+            self._language = "JsonPath"
+            self._value(record.tree if isinstance(record, Document) else record, self._root)
+
+    def columns(self) -> list[Column]:
+        return list(self._columns(self._root, ()))
+
+    def _new(self, parent: _Seen, key: Any, name: str, step: str = "", needs_path: bool = False) -> _Seen:
+        seen = _Seen(name, step, needs_path)
+        self.is_full |= self._fields >= MAX_FIELDS
+        if not self.is_full:
+            self._fields += 1
+            parent.children[key] = seen
+        return seen
+
+    def _leaf(self, seen: _Seen, text: str) -> None:
+        seen.is_leaf = True
+        if text and not text.isspace():
+            seen.filled += seen.last_filled != self.records
+            seen.last_filled = self.records
+            if len(seen.sample) < SAMPLED_VALUES:
+                seen.sample.append(text[:_SAMPLED_LENGTH])
+
+    def _row(self, row: Row) -> None:
+        for at, cell in enumerate(row.cells):
+            seen = self._root.children.get(at) or self._new(self._root, at, _column_name(row.header, at))
+            self._leaf(seen, "" if cell is None else to_text(cell))
+
+    def _value(self, value: Any, seen: _Seen) -> None:
+        if isinstance(value, dict):
+            for key, member in dict.items(value):
+                child = seen.children.get(key) or self._new(seen, key, key, path_of((key,))[1:])
+                self._value(member, child)
+        elif isinstance(value, list):
+            members = seen.children.get(None) or self._new(seen, None, "", "[*]")
+            members.repeats = True
+            for member in value:
+                self._value(member, members)
+        elif value is not None or not seen.children:
+            self._leaf(seen, "" if value is None else to_text(value))
+
+    def _element(self, element: Element, seen: _Seen, id_type: str = "") -> None:
+        for name, value in element.items():
+            if name != id_type:
+                self._leaf(seen.children.get(("@", name)) or self._attribute(seen, element, name), value)
+        if (text := leaf_text(element)) is not None:
+            if text or not (seen.children or seen is self._root):
+                self._leaf(seen, text)
+            return
+        self._parents = parent = self._parents + 1
+        for child in element.iterchildren("*"):
+            typed_by = _id_type_attribute(child)
+            key = (child.tag, child.get(typed_by)) if typed_by else child.tag
+            below = seen.children.get(key) or self._child(seen, key, child, typed_by)
+            below.repeats |= below.last_parent == parent
+            below.last_parent = parent
+            self._element(child, below, typed_by)
+
+    def _child(self, parent: _Seen, key: Any, element: Element, typed_by: str) -> _Seen:
+        self.namespaces = in_scope(element) | self.namespaces
+        name, step = local_name(element.tag), xpaths.step_for(element, _prefixes(element))
+        if not typed_by:
+            return self._new(parent, key, name, step)
+        test = f"{_attribute_step(element, typed_by)}='{element.get(typed_by)}'"
+        return self._new(parent, key, element.get(typed_by, ""), f"{step}[{test}]", needs_path=True)
+
+    def _attribute(self, parent: _Seen, element: Element, name: str) -> _Seen:
+        return self._new(parent, ("@", name), local_name(name), _attribute_step(element, name))
+
+    def _columns(self, seen: _Seen, path: tuple[_Seen, ...]) -> Iterator[Column]:
+        if seen.is_leaf and (seen.filled or not seen.children):
+            repeats = any(part.repeats for part in path)
+            names = tuple(part.name for part in path if part.name)
+            yield Column(names or ("item",), self._accessor(path, repeats), seen.filled, repeats, seen.sample)
+        names_here = [child.name for child in seen.children.values()]
+        for child in seen.children.values():
+            child.needs_path |= self._language == "XPath" and (
+                names_here.count(child.name) > 1 or not _is_plain(child.name)
+            )
+            yield from self._columns(child, (*path, child))
+
+    def _accessor(self, path: tuple[_Seen, ...], repeats: bool) -> str:
+        if self._language == "XPath" and not path:
+            return '.stringAtXPath(".")'
+        if not repeats and not any(part.needs_path for part in path):
+            return "".join(f".{p.name}" if _is_plain(p.name) else f"[{_literal(p.name)}]" for p in path)
+        steps = [part.step for part in path]
+        written = "/".join(steps) if self._language == "XPath" else "".join(["$", *steps])
+        return f".string{'s' * repeats}At{self._language}({_literal(written)})"
+
+
+def _is_plain(name: str) -> bool:
+    return bool(re.fullmatch(r"[^\W\d_]\w*", name)) and name not in RECORD_CONVERSIONS
+
+
+def _literal(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
+def _column_name(header: Header, at: int) -> str:
+    """A name that two columns share reads neither."""
+    try:
+        header.position(header.names[at])
+    except EvaluationError:
+        return f"column_{at + 1}"
+    return header.names[at]
+
+
+def _id_type_attribute(element: Element) -> str:
+    """A Workday reference holds several `ID`s, which their `type` tells apart."""
+    tag = str(element.tag)
+    if not tag.endswith("}ID"):
+        return ""
+    name = f"{tag.removesuffix('ID')}type"
+    return name if re.fullmatch(r"[\w.-]+", element.get(name, "")) else ""
+
+
+def _prefixes(element: Element) -> dict[str, str]:
+    """Those that a path in this element's record may use."""
+    return xpaths.bindings(element.getroottree().getroot(), {})
+
+
+def _attribute_step(element: Element, name: str) -> str:
+    if not name.startswith("{"):
+        return f"@{name}"
+    known = {"xml": _XML, **_prefixes(element)}
+    prefix = next((prefix for prefix, uri in known.items() if prefix and name.startswith(f"{{{uri}}}")), "*")
+    return f"@{prefix}:{local_name(name)}"

@@ -1,0 +1,156 @@
+"""The files of a draft: flow, child flow, templates and test."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from orchestrate.connectors.urls import is_absolute
+from orchestrate.data.formats import format_of
+from orchestrate.errors import FlowError
+from orchestrate.scaffold.draft import Draft
+from orchestrate.scaffold.matching import where
+from orchestrate.scaffold.values import example
+from orchestrate.scaffold.words import words
+
+FLOW, TEST = "flow.yaml", "flow.test.yaml"
+_CHILD, _WSDL = "send-batch.yaml", "service.wsdl"
+_USUAL_SIZE = 1000
+
+
+def flow_name(operation: str) -> str:
+    return "-".join(words(operation))
+
+
+def files_of(draft: Draft, wsdl_location: str, folder: Path) -> dict[str, bytes]:
+    """The data and a local WSDL stay where they are. A fetched WSDL is saved, if it is one document."""
+    saved = {}
+    if not is_absolute(wsdl_location):
+        wsdl = _relative(Path(wsdl_location), folder)
+    elif len(draft.wsdl.documents) == 1:
+        wsdl, saved = _WSDL, {_WSDL: draft.wsdl.documents[0]}
+    elif draft.wsdl.name == wsdl_location:
+        wsdl = wsdl_location
+    else:
+        cause = (
+            "this URL holds a secret, which a flow must not. Save the WSDL and its imports; give the file."
+        )
+        raise FlowError(cause, draft.wsdl.name)
+    parts = {"header": draft.markup.header, "item": draft.markup.item, "footer": draft.markup.footer}
+    names = {"header": "header.xml", "item": "record.xml", "footer": "footer.xml"}
+    apart = {part: names[part] for part, text in parts.items() if part == "item" or "\n" in text}
+    fold = {part: f"{{file: {apart[part]}}}" if part in apart else _scalar(t) for part, t in parts.items()}
+    texts = {
+        FLOW: "\n".join(_flow(draft, fold, folder)),
+        _CHILD: "\n".join(_child(draft, wsdl)),
+        **{name: parts[part] for part, name in apart.items()},
+        TEST: "\n".join(_test(draft)),
+    }
+    return {name: f"{text}\n".encode() for name, text in texts.items()} | saved
+
+
+def _scalar(text: object) -> str:
+    written = str(text).lower() if isinstance(text, bool) else str(text)
+    is_plain = re.fullmatch(r"[\w<./][ -~]*(?<![ :])", written) and not re.search(r": | #|^null$", written)
+    return written if is_plain else json.dumps(written, ensure_ascii=False)
+
+
+def _relative(path: Path, folder: Path) -> str:
+    """Absolute where the two have nothing in common."""
+    path, folder = path.absolute().parent.resolve() / path.name, folder.resolve()
+    is_near = path.parts[:2] == folder.parts[:2]
+    return Path(os.path.relpath(path, folder) if is_near else path).as_posix()
+
+
+def _flow(draft: Draft, fold: Mapping[str, str], folder: Path) -> Iterator[str]:
+    yield f"name: {_scalar(flow_name(draft.operation))}"
+    yield f"description: {_scalar(f'Load records through {draft.operation}.')}"
+    yield "\ninputs:"
+    yield from _inputs(draft, folder)
+    yield "\nconnections:"
+    yield from _connection(draft)
+    yield "\nsteps:\n  - batch_loop: Load"
+    path = draft.items and json.dumps(draft.items, ensure_ascii=False)
+    yield f"    items: {_scalar(f'inputs.source.iterator({path})' if path else 'inputs.source.iterator()')}"
+    yield from _cutting(draft)
+    yield "    fold:"
+    yield from (f"      {part}: {value}" for part, value in fold.items())
+    yield "    on_failure: continue  # One bad record should not hold up the other batches."
+    yield f"    steps:\n      - trigger: Send\n        flow: {_CHILD}\n        document: batch"
+    if draft.is_import:
+        yield "      - await_import: Result\n        handle: data.Send.handle"
+
+
+def _inputs(draft: Draft, folder: Path) -> Iterator[str]:
+    data = draft.data
+    assert data.path is not None
+    yield f"  source:\n    type: file\n    default: {_scalar(_relative(data.path, folder))}"
+    defaults = data.options._field_defaults
+    reading = {name: value for name, value in data.options._asdict().items() if value != defaults[name]}
+    if data.format != format_of(data.name):
+        reading["format"] = data.format
+    if reading:
+        yield "    read:"
+        yield from (f"      {name}: {_scalar(value)}" for name, value in reading.items())
+    if draft.shape.kind == "list":
+        most = draft.shape.record.most
+        yield f"  size: {{type: number, default: {min(most, _USUAL_SIZE) if most > 1 else _USUAL_SIZE}}}"
+    if draft.markup.inputs:
+        yield "  # The request needs these, and no column gives them. Add a default, or pass --input."
+    for name, slot in draft.markup.inputs.items():
+        yield f"  {name}:\n    description: {_scalar(where(slot).removeprefix('.../'))}"
+
+
+def _connection(draft: Draft) -> Iterator[str]:
+    name, off = ("workday", "") if draft.is_workday else ("service", "# ")
+    yield f"  {name}:\n    url: {{env: {name.upper()}_URL}}"
+    for setting in ("username", "password"):
+        yield f"    {off}{setting}: {{env: {name.upper()}_{setting.upper()}}}"
+
+
+def _cutting(draft: Draft) -> Iterator[str]:
+    kind, record, key = draft.shape
+    if key:
+        yield f"    {'group_by' if kind == 'lines' else 'key'}: {_scalar(f'item{key.accessor}')}"
+    if kind != "lines":
+        yield f"    size: {'inputs.size' if kind == 'list' else '1  # The operation takes one record.'}"
+        return
+    of_header = [c for slot, c in draft.markup.columns.items() if not record.holds(slot) and c is not key]
+    if of_header:
+        yield "    expect:\n      same_in_batch:  # The header is read from the first line."
+        yield from dict.fromkeys(f"        - {_scalar(f'item{column.accessor}')}" for column in of_header)
+
+
+def _child(draft: Draft, wsdl: str) -> Iterator[str]:
+    yield "name: send-batch\ndescription: Check one batch against the WSDL, and post it."
+    yield f"\nsteps:\n  - soap: Post\n    connection: {'workday' if draft.is_workday else 'service'}"
+    if draft.is_workday and draft.wsdl.ports:
+        yield f"    service: {_scalar(draft.wsdl.ports[0])}"
+    yield f"    wsdl: {_scalar(wsdl)}\n    operation: {_scalar(draft.operation)}\n    body: document"
+    if draft.is_import:
+        yield "\noutputs:\n  handle: data.Post.handle"
+
+
+def _test(draft: Draft) -> Iterator[str]:
+    yield f"flow: {FLOW}"
+    if draft.markup.inputs:
+        yield "inputs:  # Made up, to fit the schema."
+        yield from (f"  {name}: {_scalar(example(slot))}" for name, slot in draft.markup.inputs.items())
+    yield """\
+tests:
+  - name: every record fits the WSDL
+    mode: plan
+    expect:
+      loops:
+        Load: {invalid: 0, dropped: 0, filtered: 0}
+
+  - name: a request that the server refuses fails the run
+    replies:
+      - fault: Invalid ID value
+    expect:
+      status: failed
+      loops:
+        Load: {accepted: 0, unknown: 0, not_sent: 0}"""

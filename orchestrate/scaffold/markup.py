@@ -1,0 +1,140 @@
+"""The templates of a request: what the schema requires and what the columns fill, in schema order."""
+
+from __future__ import annotations
+
+from collections import Counter
+from html import escape
+from itertools import count
+
+from orchestrate.connectors.workday import NAMESPACE
+from orchestrate.data import declarations
+from orchestrate.errors import FlowError
+from orchestrate.scaffold import workday
+from orchestrate.scaffold.matching import Matching, where
+from orchestrate.scaffold.schema import Node
+from orchestrate.scaffold.shape import Shape
+from orchestrate.scaffold.values import conversion
+from orchestrate.scaffold.words import VAGUE, stem, words
+
+_RECORDS = "\0"  # Stands where the header ends and the footer begins.
+_INDENT = "  "
+
+
+class Markup:
+    """A required value that no column gives becomes an input of the flow, so no placeholder can be sent."""
+
+    def __init__(self, root: Node, matching: Matching, shape: Shape, is_all_text: bool) -> None:
+        self.columns = dict(matching.placed)
+        self.inputs: dict[str, Node] = {}
+        self.id_types: dict[Node, str] = {}
+        self.doubts: dict[str, str] = {}
+        self._matching, self._record, self._is_all_text = matching, shape.record, is_all_text
+        self._needed = {node for slot in matching.placed for node in (*slot.ancestors, slot)}
+        self._always = {node for node in matching.trunk if all(map(node.holds, matching.placed))}
+        self._always.update(shape.record.ancestors)
+        self._prefixes: dict[str, str] = {}
+        self._kept: dict[Node, list[Node]] = {}
+        self._keep(root)
+        self._uses = Counter(column.label for column in self.columns.values())
+        self.item = "\n".join(self._element(shape.record, set()))
+        around = _RECORDS if shape.record is root else "\n".join(self._element(root, set()))
+        self.header, self.footer = (part.strip("\n").rstrip() for part in around.split(_RECORDS))
+
+    def _keep(self, node: Node) -> None:
+        """Decide what stands in the request, and where each value comes from."""
+        if node.types and node.name and node.types[0].get("abstract") in ("true", "1"):
+            raise FlowError(
+                f"{where(node)} has an abstract type. Write its template yourself, with xsi:type."
+            )
+        if node.namespace and node.namespace not in self._prefixes:
+            number = len(self._prefixes) + 1
+            self._prefixes[node.namespace] = "wd" if node.namespace == NAMESPACE else f"ns{number}"
+        if node.base is not None and node.fixed is None:
+            self._fill(node)
+        if node.kind == "choice":
+            needed = [child for child in node.children if child in self._needed]
+            kept = needed or sorted(node.children, key=_effort)[:1]
+            kept = [child for child in kept if child.required or child in needed]
+        else:
+            kept = [child for child in node.children if child.required or child in self._needed]
+        self._kept[node] = kept
+        for child in kept:
+            self._keep(child)
+
+    def _fill(self, node: Node) -> None:
+        column = self.columns.get(node) or (self._matching.second_use(node) if node.label else None)
+        if column:
+            self.columns[node] = column
+        elif len(node.values) == 1:
+            node.fixed = node.values[0]
+        else:
+            self.inputs[self._input_name(node)] = node
+        if (attribute := workday.type_attribute(node)) and attribute.fixed is None:
+            name, sample = (column.names[-1], column.sample) if column else ("", [])
+            attribute.fixed = self.id_types[node] = workday.id_type(node, name, sample)
+
+    def _input_name(self, node: Node) -> str:
+        own = words(stem(node.label) if workday.type_attribute(node) else node.label or node.name)
+        if "".join(own) in VAGUE | {"source", "size"}:
+            own = (*words(stem(node.path[-2:][0].name)), *own)
+        name = "_".join(own)
+        return next(free for n in count(1) if (free := f"{name}_{n}" if n > 1 else name) not in self.inputs)
+
+    def _lines(self, node: Node, known: set[str], is_optional: bool) -> list[str]:
+        """`known` holds the tests of which one, at least, is true here."""
+        if node is self._record:
+            return [_RECORDS]
+        tests = self._tests(node) if is_optional and node not in self._always else []
+        if not tests or set(tests) == known:
+            return self._element(node, known)
+        lines, opening = self._element(node, set(tests)), f"{{{{#if {' || '.join(tests)}}}}}"
+        return [f"{opening}{lines[0]}{{{{/if}}}}"] if len(lines) == 1 else [opening, *lines, "{{/if}}"]
+
+    def _element(self, node: Node, known: set[str]) -> list[str]:
+        children = [child for child in self._kept[node] if child.kind != "attribute"]
+        is_either = node.kind == "choice" and len(children) > 1
+        inside = [line for c in children for line in self._lines(c, known, is_either or not c.required)]
+        if not node.name:
+            return inside
+        attributes = "".join(self._attribute(c) for c in self._kept[node] if c.kind == "attribute")
+        if node.parent is None:
+            attributes = declarations({prefix: uri for uri, prefix in self._prefixes.items()}) + attributes
+        opening, closing = f"<{self._name(node)}{attributes}>", f"</{self._name(node)}>"
+        if node.base is not None:
+            return [opening + self._value(node) + closing]
+        if not inside or (len(inside) == 1 and node.name.endswith("_Reference")):
+            return [opening + "".join(inside) + closing]
+        return [opening, *(_INDENT + line for line in inside), closing]
+
+    def _attribute(self, node: Node) -> str:
+        written = f' {self._name(node)}="{self._value(node)}"'
+        tests = [] if node.required else self._tests(node)
+        return f"{{{{#if {tests[0]}}}}}{written}{{{{/if}}}}" if tests else written
+
+    def _name(self, node: Node) -> str:
+        return f"{self._prefixes[node.namespace]}:{node.name}" if node.namespace else node.name
+
+    def _value(self, node: Node) -> str:
+        if node.fixed is not None:
+            return escape(node.fixed).replace("{", "&#123;")
+        if node not in self.columns:
+            return "{{inputs." + next(name for name, slot in self.inputs.items() if slot is node) + "}}"
+        call, doubt = conversion(self.columns[node], node, self.id_types.get(node))
+        if doubt:
+            self.doubts[self.columns[node].label] = doubt
+        return "{{" + self._read(node) + call + "}}"
+
+    def _read(self, slot: Node) -> str:
+        return ("item" if self._record.holds(slot) else "batch.first") + self.columns[slot].accessor
+
+    def _tests(self, node: Node) -> list[str]:
+        """A column that is also used elsewhere is no reason to send an element, if there is another."""
+        slots = [slot for slot in self.columns if node.holds(slot)]
+        own = [slot for slot in slots if self._uses[self.columns[slot].label] == 1]
+        as_text = "" if self._is_all_text else '.orElse("").toString()'
+        return list(dict.fromkeys(f"!{self._read(slot)}{as_text}.isBlank()" for slot in own or slots))
+
+
+def _effort(branch: Node) -> tuple[bool, bool, bool]:
+    """Of a choice that no column settles, the branch to take is the one that asks least."""
+    return branch.required, branch.is_recursive, branch.base is None

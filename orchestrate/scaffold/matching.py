@@ -1,0 +1,186 @@
+"""Finding the place in a request that each column is named for."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from orchestrate.connectors.workday import NAMESPACE
+from orchestrate.scaffold import workday
+from orchestrate.scaffold.fields import Column
+from orchestrate.scaffold.schema import Node
+from orchestrate.scaffold.words import FILLERS, UNUSUAL, VAGUE, spellings, squashed, stem, words
+
+SEARCHED_NODES = 20_000
+SAME_NAME, LIKE_NAME, ID_TYPE = range(3)
+
+
+class _Cost(NamedTuple):
+    """The lowest wins."""
+
+    likeness: int
+    is_unusual: bool
+    opened: int  # Optional elements around it that no other column needs.
+    is_optional: bool
+    depth: int
+
+
+def where(node: Node) -> str:
+    """The end of its path. A reference stands for its ID."""
+    path = node.path[:-1] if workday.type_attribute(node) else node.path
+    names = [f"@{part.name}" if part.kind == "attribute" else part.name for part in path[1:] or path]
+    return "/".join(names if len(names) < 4 else ["...", *names[-3:]])
+
+
+class Matching:
+    """Each column takes at most one place. The least doubtful go first, and draw the others after them."""
+
+    def __init__(self, root: Node, columns: list[Column], records: int) -> None:
+        self.placed: dict[Node, Column] = {}
+        self.unplaced: dict[str, str] = {}  # The reason, by the column's label.
+        self.trunk = list(_trunk(root))
+        self._records, self._used = records, set(self.trunk)
+        self._columns = [column for column in columns if not column.repeats]
+        for column in columns:
+            if column.repeats:
+                self.unplaced[column.label] = "it repeats inside a record, so it needs an {{#each}}"
+        self.slots = [node for node in islice(_shallowest_first(root), SEARCHED_NODES) if _is_slot(node)]
+        fits = [(column, self._fits(column)) for column in self._columns]
+        fits.sort(key=lambda pair: (_is_vague(pair[0]), -len(words(pair[0].label)), len(pair[1])))
+        for column, places in fits:
+            if reason := self._place(column, places):
+                self.unplaced[column.label] = reason
+
+    def second_use(self, node: Node) -> Column | None:
+        """A column for a required place that none has taken, as one country serves a name and an address."""
+        alike = (
+            c for c in self._columns if not _is_vague(c) and _likeness(c, node) in (SAME_NAME, LIKE_NAME)
+        )
+        return next(alike, None)
+
+    def _fits(self, column: Column) -> dict[Node, int]:
+        found = {slot: likeness for slot in self.slots if (likeness := _likeness(column, slot)) is not None}
+        if not _is_vague(column):
+            return found
+        return {s: like for s, like in found.items() if like == SAME_NAME or not _opened(s, set(self.trunk))}
+
+    def _place(self, column: Column, places: dict[Node, int]) -> str | None:
+        """Or else the reason why not."""
+        costs = {slot: self._cost(slot, likeness) for slot, likeness in places.items()}
+        ranked = sorted(costs, key=costs.__getitem__)
+        if not ranked:
+            return "nothing in the request has such a name"
+        free = [slot for slot in ranked if not self._rival(slot, column, costs[slot])]
+        if rival := self._rival(ranked[0], column, costs[ranked[0]]):
+            free = [slot for slot in free if not (costs[slot].opened or costs[slot].is_unusual)]
+            if not free:
+                return f'"{rival.label}" has taken {where(ranked[0])} or its alternative'
+        best = free[0]
+        equals = [s for s in free if costs[s] == costs[best] and _holder(s) is not _holder(best)]
+        if _is_vague(column) and costs[best].opened:
+            return "its name is too general to tell where it belongs"
+        if equals:
+            return f"it could be {' or '.join(map(where, [best, *equals[:2]]))}; name it more fully"
+        if best in self.placed:
+            best = next(member for member in best.path[-2].twin().members if member.name == best.name)
+        self.placed[best] = column
+        self._used.update(best.ancestors)
+        return None
+
+    def _cost(self, slot: Node, likeness: int) -> _Cost:
+        is_unusual = any(not UNUSUAL.isdisjoint(words(node.name)) for node in slot.path)
+        opened = _opened(slot, self._used)
+        return _Cost(likeness, is_unusual, opened, not _subject(slot).required, len(_subject(slot).path))
+
+    def _rival(self, slot: Node, column: Column, cost: _Cost) -> Column | None:
+        """Two columns may take branches of one choice, unless some record must have both filled."""
+        if slot in self.placed and not (cost.likeness == ID_TYPE and _subject(slot).repeats):
+            return self.placed[slot]
+        for other, rival in self.placed.items():
+            shared = [node for node in slot.ancestors if node in other.ancestors][-1]
+            if shared.kind == "choice" and shared.most == 1 and column.filled + rival.filled > self._records:
+                return rival
+        return None
+
+
+def _trunk(node: Node) -> Iterator[Node]:
+    """What every request has: the root, what it requires, and any element that is all there is to send."""
+    yield node
+    blocks = [child for child in node.elements if child.base is None and not _is_reference(child)]
+    is_only = len(blocks) == 1 and (node.parent is None or all(e.base is None for e in node.elements))
+    for block in blocks:
+        is_required = all(n.required and n.kind != "choice" for n in _down_to(block, node))
+        if (is_only or is_required) and not block.is_recursive:
+            yield from _trunk(block)
+
+
+def _down_to(node: Node, top: Node) -> tuple[Node, ...]:
+    return (*node.ancestors[len(top.ancestors) + 1 :], node)
+
+
+def _shallowest_first(root: Node) -> Iterator[Node]:
+    waiting = deque([root])
+    while waiting:
+        yield (node := waiting.popleft())
+        waiting.extend(member for member in node.members if not member.is_recursive)
+
+
+def _is_slot(node: Node) -> bool:
+    return bool(node.label) and node.fixed is None
+
+
+def _is_reference(node: Node) -> bool:
+    return any(map(workday.type_attribute, node.elements))
+
+
+def _subject(slot: Node) -> Node:
+    return slot.path[-2] if workday.type_attribute(slot) else slot
+
+
+def _holder(slot: Node) -> Node:
+    return _subject(slot).path[-2:][0]
+
+
+def _opened(slot: Node, used: set[Node]) -> int:
+    return sum(not node.required and node not in used for node in _subject(slot).path[:-1])
+
+
+def _is_vague(column: Column) -> bool:
+    return len(column.names) == 1 and squashed(column.label) in VAGUE
+
+
+def _likeness(column: Column, slot: Node) -> int | None:
+    name = column.names[-1]
+    if workday.is_for_updates(slot):
+        return SAME_NAME if squashed(slot.label) in map(squashed, column.names) else None
+    is_reference = workday.type_attribute(slot) is not None
+    own = {
+        squashed(slot.label),
+        squashed(stem(slot.label)) if is_reference else "",
+        squashed(slot.label.removesuffix("_Data")),
+    }
+    is_everywhere = slot.namespace == NAMESPACE and slot.label == "ID"
+    if len(column.names) > 1 and _reads_as(column.label, slot):
+        return SAME_NAME
+    if not is_everywhere and not own.isdisjoint(filter(None, map(squashed, spellings(name)))):
+        return SAME_NAME if len(column.names) == 1 else LIKE_NAME
+    if any(_reads_as(spelling, slot) for spelling in spellings(name)):
+        return LIKE_NAME
+    # An optional Referred_by_Worker_Reference takes an Employee_ID too, but is not what that column means.
+    is_open = is_reference and (_subject(slot).required or "worktag" in slot.label.lower())
+    return ID_TYPE if is_open and not _is_vague(column) and workday.id_type_named(slot, name) else None
+
+
+def _reads_as(name: str, slot: Node) -> bool:
+    """Whether the two names differ only in words that the elements around the place already say."""
+    theirs, ours = set(words(name)), set(words(slot.label))
+    if not (shared := theirs & ours):
+        return False
+    around = _subject(slot).path[:-1]
+    context = {word for node in around for word in words(node.name)} - {"request"}
+    if shared <= FILLERS and not theirs <= ours:
+        context = set(words(_holder(slot).name))
+    extra = {"code", "id"} if workday.type_attribute(slot) and not shared <= FILLERS else set()
+    return theirs <= ours | context | extra and ours <= theirs | context | FILLERS

@@ -1,0 +1,201 @@
+"""A request's schema as a tree. It unfolds as it is read, since a type may hold itself."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from orchestrate.data.xml_tree import Element, local_name
+from orchestrate.errors import FlowError
+
+_XSD = "{http://www.w3.org/2001/XMLSchema}"
+_DERIVED = f"{_XSD}*/{_XSD}extension", f"{_XSD}*/{_XSD}restriction", f"{_XSD}restriction"
+_PARTS = ("element", "attribute", "sequence", "choice", "all", "group")
+MAX_NODES = 200_000
+MAX_DEPTH = 100
+
+
+@dataclass(eq=False, repr=False)
+class Node:
+    """An element, an attribute, or a sequence or choice of them, at one place in a request."""
+
+    schema: Schema
+    declaration: Element
+    parent: Node | None
+    kind: str
+    name: str = ""
+    namespace: str = ""
+    required: bool = True
+    most: int = 1
+    fixed: str | None = None
+    label: str = ""  # What a column would be called to go here; empty if none may.
+    types: list[Element] = field(default_factory=list)  # Its type, then the types that this derives from.
+    base: str | None = None  # The built-in type of its text, if it holds text.
+
+    @cached_property
+    def children(self) -> list[Node]:
+        return self.schema.children_of(self)
+
+    @cached_property
+    def ancestors(self) -> tuple[Node, ...]:
+        """From the root down."""
+        return (*self.parent.ancestors, self.parent) if self.parent else ()
+
+    @cached_property
+    def path(self) -> tuple[Node, ...]:
+        """The elements from the root down, and this."""
+        return tuple(node for node in (*self.ancestors, self) if node.name)
+
+    @property
+    def members(self) -> list[Node]:
+        """Its attributes and elements, through any sequences and choices."""
+        return [member for child in self.children for member in ([child] if child.name else child.members)]
+
+    @property
+    def elements(self) -> list[Node]:
+        return [member for member in self.members if member.kind == "element"]
+
+    @property
+    def is_recursive(self) -> bool:
+        return any(
+            above.declaration is self.declaration or (self.types and above.types[:1] == self.types[:1])
+            for above in self.ancestors
+        )
+
+    @property
+    def repeats(self) -> bool:
+        """Of itself, or as the one member of a sequence or choice that does."""
+        group = self.parent
+        return self.most > 1 or bool(group and not group.name and len(group.members) == 1 and group.repeats)
+
+    @cached_property
+    def values(self) -> list[str]:
+        """Those that its type enumerates, in facets or in appinfo."""
+        simple = (type for type in self.types if type.tag == f"{_XSD}simpleType")
+        listed = ([option.get("value", "") for option in type.iter("{*}enumeration")] for type in simple)
+        return next(filter(None, listed), [])
+
+    def holds(self, other: Node) -> bool:
+        return other is self or self in other.ancestors
+
+    def twin(self) -> Node:
+        """Another occurrence of this element, right after it."""
+        assert self.parent is not None
+        twin = self.schema.node(self.declaration, self.parent)
+        twin.required = False
+        self.parent.children.insert(self.parent.children.index(self) + 1, twin)
+        return twin
+
+
+class Schema:
+    """`adjust` may change each node as it is made, to add rules that the schema does not state."""
+
+    def __init__(self, schemas: Iterable[tuple[str, Element]], adjust: Callable[[Node], None]) -> None:
+        self._adjust, self._made = adjust, 0
+        self._namespaces = {schema: namespace for namespace, schema in schemas}
+        self._definitions = {
+            (_symbol_space(definition), namespace, definition.get("name")): definition
+            for schema, namespace in self._namespaces.items()
+            for definition in schema.iterchildren(f"{_XSD}*")
+        }
+
+    def root(self, name: str) -> Node:
+        namespace = name.rpartition("}")[0].removeprefix("{")
+        return self.node(self._definition("element", namespace, local_name(name)), None)
+
+    def node(self, use: Element, parent: Node | None) -> Node:
+        self._made += 1
+        if self._made > MAX_NODES or (parent and len(parent.ancestors) > MAX_DEPTH):
+            limits = f"{MAX_NODES:,} parts or {MAX_DEPTH} levels"
+            raise FlowError(f"the request is past the limit of {limits}. Write its template yourself.")
+        kind, most = local_name(use.tag), use.get("maxOccurs", "1")
+        declaration = self._referred(use, "ref", kind) if use.get("ref") else use
+        if kind == "group":
+            declaration = next(declaration.iterchildren(f"{_XSD}sequence", f"{_XSD}choice", f"{_XSD}all"))
+        node = Node(self, use, parent, local_name(declaration.tag))
+        node.required = use.get("use") == "required" if kind == "attribute" else use.get("minOccurs") != "0"
+        node.most = int(most) if most.isdecimal() else sys.maxsize
+        if kind in ("element", "attribute"):
+            self._declare(node, declaration)
+            node.fixed = use.get("fixed", declaration.get("fixed"))
+        else:
+            node.types = [declaration]
+        self._adjust(node)
+        return node
+
+    def children_of(self, node: Node) -> list[Node]:
+        attributes: dict[str, Element] = {}
+        particles: list[Element] = []
+        for type in reversed(node.types):
+            derivation = _derivation(type)
+            if derivation is not None and derivation.tag == f"{_XSD}restriction":
+                particles = []  # A restriction spells out its elements again.
+            for part in self._parts(type if derivation is None else derivation):
+                if part.tag == f"{_XSD}attribute":
+                    attributes[part.get("name") or part.get("ref", "")] = part
+                else:
+                    particles.append(part)
+        uses = (*attributes.values(), *particles)
+        return [
+            self.node(u, node) for u in uses if u.get("use") != "prohibited" and u.get("maxOccurs") != "0"
+        ]
+
+    def _parts(self, holder: Element) -> Iterator[Element]:
+        for part in holder.iterchildren(f"{_XSD}*"):
+            kind = local_name(part.tag)
+            if kind == "attributeGroup":
+                yield from self._parts(self._referred(part, "ref", kind))
+            elif kind in _PARTS and not part.get("ref", "").startswith("xml:"):
+                yield part
+
+    def _declare(self, node: Node, declaration: Element) -> None:
+        schema = _schema_of(declaration)
+        form = declaration.get("form") or schema.get(f"{node.kind}FormDefault")
+        if form == "qualified" or declaration.getparent() is schema:
+            node.namespace = self._namespaces[schema]
+        node.name = declaration.get("name", "")
+        user: Element | None = declaration
+        attribute, base = "type", "string"
+        while user is not None and len(node.types) < MAX_DEPTH:
+            if not user.get(attribute):
+                type = next(user.iterchildren(f"{_XSD}complexType", f"{_XSD}simpleType"), None)
+            elif (named := self._resolved(user, attribute))[0] == _XSD.strip("{}"):
+                type, base = None, named[1]
+            else:
+                type = self._definition("type", *named)
+            if type is None:
+                break
+            node.types.append(type)
+            user, attribute = _derivation(type), "base"
+        own = node.types[0] if node.types else None
+        if own is None or own.tag == f"{_XSD}simpleType" or own.find(f"{_XSD}simpleContent") is not None:
+            node.base, node.label = base, node.name
+
+    def _resolved(self, element: Element, attribute: str) -> tuple[str, str]:
+        prefix, _, name = element.get(attribute, "").rpartition(":")
+        schema = _schema_of(element)
+        inherited = "" if schema.get("targetNamespace") else self._namespaces[schema]
+        return element.nsmap.get(prefix or None) or inherited, name
+
+    def _referred(self, element: Element, attribute: str, space: str) -> Element:
+        return self._definition(space, *self._resolved(element, attribute))
+
+    def _definition(self, space: str, namespace: str, name: str) -> Element:
+        if (found := self._definitions.get((space, namespace, name))) is None:
+            raise FlowError(f"the WSDL does not define the {space} {name}. Does it lack a schema file?")
+        return found
+
+
+def _symbol_space(definition: Element) -> str:
+    kind = local_name(definition.tag)
+    return "type" if kind.endswith("Type") else kind
+
+
+def _schema_of(element: Element) -> Element:
+    return next(element.iterancestors(f"{_XSD}schema"))
+
+
+def _derivation(type: Element) -> Element | None:
+    return next((found for path in _DERIVED if (found := type.find(path)) is not None), None)

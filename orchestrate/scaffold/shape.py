@@ -1,0 +1,95 @@
+"""How an operation takes records: many to a request, as the lines of one document, or singly."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from orchestrate.connectors.workday import NAMESPACE
+from orchestrate.errors import FlowError
+from orchestrate.scaffold import workday
+from orchestrate.scaffold.fields import Column
+from orchestrate.scaffold.matching import Matching
+from orchestrate.scaffold.schema import Node
+from orchestrate.scaffold.words import IDENTIFIERS, squashed, stem, words
+
+_LINES = ("line", "lines", "replacement")
+_ITEMS = ("item", "items", "row", "rows")  # The lines of a document, or just as well the records of a batch.
+
+
+class Shape(NamedTuple):
+    kind: Literal["list", "lines", "single"]
+    record: Node  # The element that one record becomes.
+    key: Column | None  # What identifies a record or, with lines, their document.
+
+
+def shape_of(root: Node, matching: Matching, columns: list[Column]) -> Shape:
+    holding = Counter(node for slot in matching.placed for node in slot.path[1:] if _is_a_list(node, slot))
+    lists = sorted(holding, key=lambda node: (-holding[node], len(node.path)))
+    everything = [node for node in lists if holding[node] == len(matching.placed)]
+    whole = next((node for node in everything if _is_the_batch(node)), None)
+    for lines in (node for node in lists if node.base is None):
+        key, is_named = _key(lines.path[:-1], matching, columns), _is_named(lines, _LINES + _ITEMS)
+        if key and (
+            is_named or (_is_shared(key) and lines not in everything and lines.namespace != NAMESPACE)
+        ):
+            return Shape("lines", lines, key)
+        if is_named and whole is None:
+            raise _cannot_group(lines)
+    holders = [*matching.trunk, *(whole.path if whole else ())]
+    return Shape("list" if whole else "single", whole or root, _key(holders, matching, columns))
+
+
+def _is_a_list(node: Node, slot: Node) -> bool:
+    return node.repeats and not (workday.type_attribute(slot) and node in slot.path[-2:])
+
+
+def _is_named(node: Node, names: tuple[str, ...]) -> bool:
+    return "address" not in words(node.name) and not set(words(node.name)).isdisjoint(names)
+
+
+def _is_shared(key: Column) -> bool:
+    """By so many rows that they cannot be mistakes."""
+    return 3 * len(set(key.sample)) <= 2 * len(key.sample)
+
+
+def _is_the_batch(node: Node) -> bool:
+    """Whether its occurrences are records in their own right, and not, say, the emails of one person."""
+    root, *wrappers = node.path[:-1]
+    if any(len(wrapper.elements) > 1 for wrapper in wrappers):
+        return False
+    takes_many = root.namespace != NAMESPACE or root.name.startswith("Import_")
+    return len(root.elements) == 1 or (takes_many and not _is_named(node, _LINES))
+
+
+def _key(holders: Sequence[Node], matching: Matching, columns: list[Column]) -> Column | None:
+    """The column that is the ID or number of one of these elements, whether or not it found a place."""
+    subjects = {word for holder in holders for word in words(holder.name)}
+
+    def identifies(name: str) -> bool:
+        return not IDENTIFIERS.isdisjoint(words(name)) and set(words(name)) <= subjects | IDENTIFIERS
+
+    placed = [
+        column
+        for slot, column in matching.placed.items()
+        if slot.path[-2:][0] in holders and identifies(slot.label)
+    ]
+    unplaced = [
+        column
+        for column in columns
+        if column.label in matching.unplaced
+        and not column.repeats
+        and (identifies(column.label) or squashed(column.label) in subjects - {"data", "request"})
+    ]
+    return min(placed or unplaced, key=lambda column: "id" not in words(column.label), default=None)
+
+
+def _cannot_group(lines: Node) -> FlowError:
+    header = next(node for node in reversed(lines.path[:-1]) if len(node.members) > 1 or not node.parent)
+    name = " ".join(word for word in words(stem(header.name)) if word != "request")
+    return FlowError(
+        f"a request holds one {header.name} with its lines ({lines.name}), but no column says which rows "
+        f'belong together. Add a column "{name} id", or give that name to the column that does.',
+        code="no_group",
+    )

@@ -1,0 +1,92 @@
+"""What Workday asks of a request, but says only in annotations."""
+
+from __future__ import annotations
+
+import re
+
+from orchestrate.connectors.workday import DEFAULT_VERSION, NAMESPACE, WD
+from orchestrate.scaffold.schema import Node
+from orchestrate.scaffold.words import squashed, stem
+
+ALPHA_2, ALPHA_3 = "ISO_3166-1_Alpha-2_Code", "ISO_3166-1_Alpha-3_Code"
+
+_CONTACTS = ("Address_Data", "Phone_Data", "Email_Address_Data", "Web_Address_Data")
+_REQUIRED = {
+    *(f"{contact}/Usage_Data" for contact in _CONTACTS),
+    "Address_Data/Country_Reference",
+    "Phone_Data/Country_ISO_Code",
+    "Phone_Data/Phone_Device_Type_Reference",
+}
+_FIXED = {
+    "Usage_Data/Public": "false",
+    "Usage_Data/Type_Data/Primary": "true",
+    "Usage_Data/Type_Data/Type_Reference/ID": "HOME",
+    "Usage_Data/Type_Data/Type_Reference/ID/type": "Communication_Usage_Type_ID",
+    "Address_Line_Data/Type": "ADDRESS_LINE_1",
+    "Ledger_Account_Reference/ID/parent_type": "Account_Set_ID",
+}
+_USUAL_ID_TYPES = ("Company_Reference_ID", "Employee_ID")
+
+
+def adjust(node: Node) -> None:
+    if node.namespace != NAMESPACE or not node.name:
+        return
+    names = [part.name for part in node.path]
+    tails = {"/".join(names[-length:]) for length in range(2, 6)}
+    node.required |= bool(tails & _REQUIRED)
+    for tail in tails & _FIXED.keys():
+        node.required, node.fixed = True, _FIXED[tail]
+    if names[1:] == ["version"]:
+        node.required, node.fixed = True, _version(node)
+    if "Usage_Data" in names or (node.kind == "attribute" and node.name.lower() in ("type", "descriptor")):
+        node.label = ""
+    elif "Ledger_Account_Reference/ID/parent_id" in tails:
+        node.required, node.label = True, "Account_Set"
+    elif node.name.startswith("parent_"):
+        node.label = ""
+    elif node.name == "ID" and names[-2].endswith("Reference"):
+        node.required, node.label = True, names[-2]
+
+
+def _version(attribute: Node) -> str:
+    declared = attribute.declaration.getroottree().iterfind(f".//*[@name='version'][@{WD}fixed]")
+    return next((declaration.get(f"{WD}fixed", "") for declaration in declared), DEFAULT_VERSION)
+
+
+def type_attribute(node: Node) -> Node | None:
+    """If the node is the `ID` of a reference, the attribute that says which kind of ID."""
+    if node.namespace != NAMESPACE or node.name != "ID" or node.label == node.name:
+        return None
+    return next((member for member in node.members if member.name == "type"), None)
+
+
+def is_for_updates(node: Node) -> bool:
+    """An optional Applicant_Reference beside Applicant_Data names a record that exists already."""
+    if not type_attribute(node) or len(node.path) < 3 or node.path[-2].required:
+        return False
+    holder = node.path[-3]
+    names = [holder.name, *(element.name for element in holder.elements)]
+    return any(name in (f"{stem(node.label)}_Data", f"{stem(node.label)}_Address_Data") for name in names)
+
+
+def id_type_named(node: Node, name: str) -> str | None:
+    """The kind of ID that a column's name spells, as "cost center" does Cost_Center_Reference_ID."""
+    attribute, wanted = type_attribute(node), squashed(name)
+    types = attribute.values if attribute else ()
+    return next((type for type in types if wanted in (squashed(type), squashed(stem(type)))), None)
+
+
+def id_type(node: Node, name: str, sample: list[str]) -> str:
+    """The kind of ID that a column or an input is likeliest to hold."""
+    attribute = type_attribute(node)
+    listed = [type for type in attribute.values if type != "WID"] if attribute else []
+    subject = stem(node.label)
+    if sample and all(re.fullmatch(r"[0-9a-f]{32}", value) for value in sample):
+        return "WID"
+    if ALPHA_2 in listed or (not listed and subject.endswith(("Country", "Nationality", "Country_of_Birth"))):
+        return ALPHA_3 if 2 * sum(len(value.strip()) == 3 for value in sample) > len(sample) else ALPHA_2
+    if not listed:
+        return next((type for type in _USUAL_ID_TYPES if stem(type) == subject), f"{subject}_ID")
+    alike = (type for type in listed if subject.endswith(stem(type)))
+    usual = (type for type in _USUAL_ID_TYPES if type in listed)
+    return id_type_named(node, name) or next(alike, None) or next(usual, listed[0])

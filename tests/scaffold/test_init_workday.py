@@ -1,0 +1,182 @@
+import pytest
+
+from orchestrate.sandbox import Sandbox
+from orchestrate.sandbox.wsdl import wsdl
+
+SAVED_BY_EXCEL = (
+    "\ufeffid;first name;last name;email;country\r\n"
+    "A1;Zoë;Müller;zoe@example.com;DE\r\n"
+    "A2;Bo;Li;;CA\r\n"
+    "A3;Al;R&D <x>;al@example.com;US\r\n"
+).encode()
+JOURNALS = """
+    journal;company;currency;date;account;debit;credit
+    J1;ACME;EUR;31.01.2027;1000;1.234,50;
+    J2;ACME;USD;01.02.2027;1000;5;
+    J1;ACME;EUR;31.01.2027;2000;;1.234,50
+    J2;ACME;USD;01.02.2027;2000;;5
+"""
+JOURNAL_INPUTS = ("ledger_type=Actuals", "journal_source=Manual", "account_set=Standard")
+
+
+def test_a_spreadsheet_loads_with_no_editing_and_its_reject_loads_once_corrected(init, cli, tmp_path):
+    done = init("Import_Applicant", SAVED_BY_EXCEL, service="Recruiting")
+    assert "first name  .../Legal_Name_Data/Name_Detail_Data/First_Name" in done.stdout
+    assert "orchestrate run load/flow.yaml --sandbox" in done.stdout
+
+    run = cli("run", "load/flow.yaml", "--sandbox", "--json", "--rejects", "rejects.csv")
+    assert (run.loop["accepted"], run.loop["rejected"]) == (2, 1)
+
+    rejects = tmp_path / "rejects.csv"
+    rejects.write_bytes(rejects.read_bytes().replace(b"Li;;", b"Li;bo@example.com;"))
+    again = cli("run", "load/flow.yaml", "--sandbox", "--json", "--input", "source=rejects.csv")
+    assert (again.returncode, again.loop["accepted"]) == (0, 1)
+
+
+def test_an_empty_cell_leaves_out_its_element_and_what_only_it_needs(init, planned):
+    init("Import_Applicant", "ID,SURNAME,Given_Name,E-mail,Country\nA1,Li,,,can\n", service="Recruiting")
+    assert planned() == [
+        '<wd:Import_Applicant_Request wd:version="v45.0"><wd:Applicant><wd:Applicant_Data>'
+        "<wd:Applicant_ID>A1</wd:Applicant_ID><wd:Personal_Data><wd:Name_Data><wd:Legal_Name_Data>"
+        '<wd:Name_Detail_Data><wd:Country_Reference><wd:ID wd:type="ISO_3166-1_Alpha-3_Code">CAN</wd:ID>'
+        "</wd:Country_Reference><wd:Last_Name>Li</wd:Last_Name></wd:Name_Detail_Data></wd:Legal_Name_Data>"
+        "</wd:Name_Data></wd:Personal_Data></wd:Applicant_Data></wd:Applicant></wd:Import_Applicant_Request>"
+    ]
+
+
+def test_a_preferred_name_does_not_draw_the_legal_name_after_it(init):
+    rows = "id,preferred first name,first name,surname,country,city,status\nA1,Al,Alan,Li,CA,Hull,new\n"
+    lines = [
+        line.split() for line in init("Import_Applicant", rows, service="Recruiting").stdout.splitlines()
+    ]
+    assert ["preferred", "first", "name", ".../Preferred_Name_Data/Name_Detail_Data/First_Name"] in lines
+    assert ["first", "name", ".../Legal_Name_Data/Name_Detail_Data/First_Name"] in lines
+    assert ["surname", ".../Legal_Name_Data/Name_Detail_Data/Last_Name"] in lines
+    assert sum(line[:1] == ["country"] for line in lines) == 3  # Both names, and the address.
+    assert lines[lines.index(["Not", "sent", "Because"]) + 1][0] == "status"
+
+
+def test_a_repeated_id_stops_the_plan(init, cli):
+    init("Import_Applicant", SAVED_BY_EXCEL.replace(b"A3", b"A1"), service="Recruiting")
+    done = cli("plan", "load/flow.yaml", "--json")
+    assert [error["code"] for error in done.json["errors"]] == ["duplicate_key"]
+
+
+def test_the_kinds_of_id_in_appinfo_send_each_worktag_column_to_a_reference_of_its_own(cli, write, planned):
+    kinds = "".join(
+        f'<wd:enumeration value="{kind}"/>' for kind in ("WID", "Project_ID", "Fund_Reference_ID")
+    )
+    types = f"""<xsd:complexType name="Tag"><xsd:sequence><xsd:element name="ID" minOccurs="0"><xsd:complexType>
+        <xsd:simpleContent><xsd:extension base="xsd:string"><xsd:attribute name="type" use="required">
+        <xsd:simpleType><xsd:restriction base="xsd:string"><xsd:annotation><xsd:appinfo>{kinds}</xsd:appinfo>
+        </xsd:annotation></xsd:restriction></xsd:simpleType></xsd:attribute></xsd:extension>
+        </xsd:simpleContent></xsd:complexType></xsd:element></xsd:sequence></xsd:complexType></xsd:schema>"""
+    text = wsdl("Financial_Management", "unused").decode().replace("</xsd:schema>", types)
+    write(
+        "f.wsdl",
+        text.replace('"Worktags_Reference" type="wd:ReferenceType"', '"Worktags_Reference" type="wd:Tag"'),
+    )
+    write("j.csv", "journal id,company,currency,date,debit,project,fund\nJ1,A,EUR,2027-01-31,1,P1,F1\n")
+    cli("init", "--wsdl", "f.wsdl", "--operation", "Import_Accounting_Journal", "--data", "j.csv", "load")
+    [request] = planned(*JOURNAL_INPUTS[:2])
+    assert (
+        '<wd:Worktags_Reference><wd:ID wd:type="Project_ID">P1</wd:ID></wd:Worktags_Reference>'
+        '<wd:Worktags_Reference><wd:ID wd:type="Fund_Reference_ID">F1</wd:ID></wd:Worktags_Reference>'
+    ) in request
+
+
+def test_journal_lines_go_one_journal_to_a_request(init, cli, planned):
+    done = init("Import_Accounting_Journal", JOURNALS, service="Financial_Management")
+    assert "--input ledger_type=VALUE --input journal_source=VALUE --input account_set=VALUE" in done.stdout
+    first, _ = planned(*JOURNAL_INPUTS)
+    assert "<wd:Accounting_Date>2027-01-31</" in first
+    assert "<wd:Debit_Amount>1234.50</" in first
+
+    run = cli("run", "load/flow.yaml", "--sandbox", "--json", *(f"--input={pair}" for pair in JOURNAL_INPUTS))
+    batches = [(batch["key"], batch["count"], batch["outcome"]) for batch in run.loop["batches"]]
+    assert batches == [(["J1"], 2, "accepted"), (["J2"], 2, "accepted")]
+
+
+def test_nothing_runs_until_the_required_values_are_given(init, cli):
+    init("Import_Accounting_Journal", JOURNALS, service="Financial_Management")
+    done = cli("run", "load/flow.yaml", "--sandbox")
+    assert done.returncode == 2
+    assert "--input ledger_type=" in done.stderr
+
+
+def test_lines_that_disagree_on_their_header_stop_the_plan(init, cli):
+    init("Import_Accounting_Journal", JOURNALS.replace("EUR", "GBP", 1), service="Financial_Management")
+    done = cli("plan", "load/flow.yaml", "--json", *(f"--input={pair}" for pair in JOURNAL_INPUTS))
+    assert [error["code"] for error in done.json["errors"]] == ["batch_disagrees"]
+
+
+def test_lines_with_no_column_to_group_them_are_refused(init, tmp_path):
+    done = init("Import_Accounting_Journal", "account,debit\n1000,5\n", service="Financial_Management")
+    assert done.returncode == 2
+    assert 'Add a column "accounting journal id"' in done.stderr
+    assert not (tmp_path / "load").exists()
+
+
+@pytest.mark.parametrize(
+    ("operation", "said"),
+    [
+        ("Import_Aplicants", 'Did you mean "Import_Applicant"? The next nearest are: Get_Applicants.'),
+        ("Get_Applicants", "only reads"),
+    ],
+)
+def test_an_operation_that_cannot_load_is_refused(init, operation, said):
+    done = init(operation, SAVED_BY_EXCEL, service="Recruiting")
+    assert done.returncode == 2
+    assert said in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("operation", "rows", "service"),
+    [
+        ("Import_Applicant", SAVED_BY_EXCEL, "Recruiting"),
+        ("Import_Accounting_Journal", JOURNALS, "Financial_Management"),
+        ("AddCustomer", "id,name\nC1,Acme\n", None),
+    ],
+    ids=["list", "lines", "single"],
+)
+def test_the_flow_test_that_is_written_passes(init, cli, operation, rows, service):
+    init(operation, rows, service=service)
+    done = cli("test", "load")
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "2 tests, 0 failed.")
+
+
+def test_the_flow_test_fails_once_the_template_leaves_the_schema(init, cli, tmp_path):
+    init("Import_Applicant", SAVED_BY_EXCEL, service="Recruiting")
+    template = tmp_path / "load/record.xml"
+    template.write_text(template.read_text().replace("wd:Last_Name", "wd:Surname"))
+    assert cli("test", "load").returncode == 1
+
+
+def test_a_fetched_wsdl_is_kept_so_that_the_flow_outlives_its_server(cli, write):
+    write("a.csv", SAVED_BY_EXCEL)
+    with Sandbox() as sandbox:
+        cli(
+            "init", "--wsdl", f"{sandbox.url}/Recruiting?wsdl", "--operation=Import_Applicant", "--data=a.csv"
+        )
+    assert cli("run", "import-applicant/flow.yaml", "--sandbox", "--json").loop["accepted"] == 2
+
+
+def test_no_file_is_written_if_one_would_be_overwritten(init, write, tmp_path):
+    mine = write("load/record.xml", "mine")
+    done = init("Import_Applicant", SAVED_BY_EXCEL, service="Recruiting")
+    assert done.returncode == 2
+    assert "already holds record.xml" in done.stderr
+    assert (list((tmp_path / "load").iterdir()), mine.read_text()) == ([mine], "mine")
+
+
+def test_a_copied_sample_runs(cli):
+    assert (
+        "orchestrate run import-applicants/flow.yaml" in cli("init", "--sample", "import-applicants").stdout
+    )
+    assert cli("run", "import-applicants/flow.yaml", "--sandbox", "--json").loop["accepted"] == 2500
+
+
+def test_an_unknown_sample_lists_the_samples(cli):
+    done = cli("init", "--sample", "../orchestrate")
+    assert done.returncode == 2
+    assert "import-applicants" in done.stderr
