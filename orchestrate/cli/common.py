@@ -29,6 +29,7 @@ one_batch = click.option("--batch", metavar="N", help="Only this batch: its numb
 again = click.option("--again", is_flag=True, help="Send even what an earlier run has delivered.")
 running = together(
     click.option("--concurrency", type=click.IntRange(min=1), metavar="N", help="Batches to run at once."),
+    click.option("--cluster", metavar="ADDRESS|local", help="Run the batches on Dask workers."),
     click.option(
         "--log", type=click.Choice(["plain", "json"]), default="plain", help="The form of log lines."
     ),

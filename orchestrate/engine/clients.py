@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from hashlib import sha256
 from typing import Any, NamedTuple, Protocol
 from urllib.parse import urlsplit
@@ -16,7 +16,6 @@ from orchestrate.options import Options
 
 # A shorter secret could stand in real data by chance, and data is never to be altered.
 _SHORTEST_MASKED_IN_DATA = 8
-_BY_SESSION: dict[str, Clients] = {}
 
 
 class StandIn(Protocol):
@@ -41,24 +40,24 @@ class Lane(NamedTuple):
     client: Client
 
 
-def clients_for(session: str, clock: Clock, stand_in: StandIn | None) -> Clients:
-    """One for each process and session, so that a worker keeps its tokens from task to task."""
-    return _BY_SESSION.setdefault(session, Clients(session, clock, stand_in))
+def address_of(stand_in: StandIn | None) -> StandIn | None:
+    """Without the server itself, which cannot be pickled."""
+    return stand_in and _Address(stand_in.url, stand_in.username, stand_in.password)
 
 
 class Clients:
-    def __init__(self, session: str, clock: Clock, stand_in: StandIn | None) -> None:
-        self._session, self._clock = session, clock
-        self._stand_in = stand_in and _Address(stand_in.url, stand_in.username, stand_in.password)
+    def __init__(
+        self,
+        clock: Clock,
+        stand_in: StandIn | None,
+        new_client: Callable[[str, Connection, Clock], Client] = lambda _, *given: Client(*given),
+    ) -> None:
+        self._clock, self._stand_in, self._new_client = clock, address_of(stand_in), new_client
         self._lock = threading.Lock()
         self._lanes: dict[str, Lane] = {}
         self._redactors: dict[tuple[str, ...], Redactor] = {}
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return clients_for, (self._session, self._clock, self._stand_in)
-
     def close(self) -> None:
-        _BY_SESSION.pop(self._session, None)
         for lane in self._lanes.values():
             lane.client.close()
 
@@ -75,7 +74,7 @@ class Clients:
                 if self._stand_in is not None:
                     url = self.routed((connection.url and connection.url.if_set()) or self._stand_in.url)
                     connection = connection.pointed_at(url, self._stand_in.username, self._stand_in.password)
-                self._lanes[name] = Lane(name, Client(connection, self._clock))
+                self._lanes[name] = Lane(name, self._new_client(name, connection, self._clock))
             return self._lanes[name]
 
     def routed(self, url: str) -> str:

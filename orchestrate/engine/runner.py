@@ -6,15 +6,17 @@ import os
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from datetime import date
 from decimal import Decimal
 from functools import wraps
 from pathlib import Path
-from typing import Any, ParamSpec, TypedDict
+from typing import TYPE_CHECKING, Any, ParamSpec, TypedDict
 
 from orchestrate.connectors import Clock
 from orchestrate.data import Document, to_text
-from orchestrate.engine.clients import StandIn, clients_for
+from orchestrate.engine.clients import Clients, StandIn
+from orchestrate.engine.cluster import executor_on
 from orchestrate.engine.context import Session
 from orchestrate.engine.control import Control, Executor, LocalExecutor, Observer
 from orchestrate.engine.flow import Flow
@@ -31,6 +33,9 @@ from orchestrate.ledger.outbox import Outbox, batch_files_in, refuse_overwriting
 from orchestrate.ledger.spool import open_private
 from orchestrate.ledger.summary import Summary, summarise
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 Arguments = ParamSpec("Arguments")
 
 
@@ -42,7 +47,7 @@ class RunOptions(TypedDict, total=False):
     concurrency: int | None  # For the outermost loops, in place of the flow's.
     sandbox: StandIn | None  # Point every connection at this.
     home: str | Path | None  # Where runs are kept, if not in ORCHESTRATE_HOME.
-    executor: Executor | None
+    cluster: str | Client | None  # Run loop bodies on Dask: an address, "local" or a client.
     observer: Observer | None
     clock: Clock | None
 
@@ -79,13 +84,19 @@ def start(flow: Flow, given: Mapping[str, Any], options: RunOptions, plan: bool)
     run.again = options.get("again", False)
     run.flow_hash = flow_hash(flow)
     run.destinations = {} if options.get("sandbox") else destinations_of(flow)
-    with Home(options.get("home")) as home, home.working_on(run.id), Journal(home, run, new=True) as journal:
+    with (
+        _executor(flow, options) as executor,
+        Home(options.get("home")) as home,
+        home.working_on(run.id),
+        Journal(home, run, new=True) as journal,
+    ):
         run.inputs = {name: _stored_input(journal, name, given[name], inputs[name], plan) for name in given}
         with ThreadPoolExecutor(1) as background:
             hashes = background.submit(hashes_of, files)
             # Only a run that can write needs the hashes before it ends.
             run.files = hashes.result() if flow.may_write and not plan else None
-            return _go(flow, inputs, journal, Outbox(journal, files, stale), options, hashes=hashes.result)
+            outbox = Outbox(journal, files, stale)
+            return _go(flow, inputs, journal, outbox, executor, options, hashes=hashes.result)
 
 
 @_refusals_as_summaries
@@ -98,7 +109,7 @@ def go_on(
     batch: int | str | None = None,
 ) -> Summary:
     _check_names(options)
-    with Home(options.get("home")) as home:
+    with Home(options.get("home")) as home, ExitStack() as stack:
         run_id = home.run(run_id).id
         with home.working_on(run_id), Journal(home, run := home.run(run_id)) as journal:
             only = None if batch is None else batch_address(journal, batch)
@@ -107,6 +118,7 @@ def go_on(
             if run.status == "succeeded" and not journal.cancelled() and not run.settled:
                 return summarise(journal)
             inputs = bind_inputs(flow.name, flow.inputs, _inputs_again(run, given))
+            executor = stack.enter_context(_executor(flow, options))
             if retrying:
                 journal.uncancel("", only or "")
             for part in journal.find(PartEntry):
@@ -114,7 +126,7 @@ def go_on(
                     journal.forget_reads(part.address)
             run.again |= options.get("again", False)
             outbox = Outbox(journal, list(run.files or ()), [])
-            return _go(flow, inputs, journal, outbox, options, retrying=retrying, only=only)
+            return _go(flow, inputs, journal, outbox, executor, options, retrying=retrying, only=only)
 
 
 def _check_names(options: RunOptions) -> None:
@@ -125,11 +137,20 @@ def _check_names(options: RunOptions) -> None:
         )
 
 
+def _executor(flow: Flow, options: RunOptions) -> AbstractContextManager[Executor]:
+    if (cluster := options.get("cluster")) is None:
+        return nullcontext(LocalExecutor())
+    if options.get("clock"):
+        raise FlowError("Workers keep the real time. Leave out clock or cluster.")
+    return executor_on(cluster, flow, options.get("sandbox"))
+
+
 def _go(
     flow: Flow,
     inputs: Mapping[str, Any],
     journal: Journal,
     outbox: Outbox,
+    executor: Executor,
     options: RunOptions,
     hashes: Callable[[], dict[str, str]] | None = None,
     **resending: Any,
@@ -139,8 +160,7 @@ def _go(
     run.ending, run.status, run.errors, run.ended, run.settled = "", "running", [], None, False
     journal.home.save(run)
     control = Control(journal, clock, flow.max_concurrency, options.get("observer") or Observer())
-    clients = clients_for(f"{run.id} {run.session}", clock, options.get("sandbox"))
-    executor = options.get("executor") or LocalExecutor()
+    clients = Clients(clock, options.get("sandbox"))
     shared = (journal, control, outbox, clients, clock, executor)
     session = Session(
         run.id,
