@@ -1,0 +1,4 @@
+<Shift>
+  <Nurse><Name>Lena Wolff</Name></Nurse>
+  <Nurse><Name>Sami Toure</Name></Nurse>
+</Shift>
