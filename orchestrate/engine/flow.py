@@ -13,7 +13,7 @@ from orchestrate.engine.inputs import Input
 from orchestrate.engine.outputs import as_far_as_known
 from orchestrate.engine.sequence import run_steps
 from orchestrate.engine.step import STEPS, Handler, everything_in, may_write
-from orchestrate.options import ANYTHING, EXPRESSION, FLAG, TEXT, Options, named, nested, option, whole
+from orchestrate.options import ANYTHING, EXPRESSION, TEXT, Options, choice, named, nested, option, whole
 
 if TYPE_CHECKING:
     from orchestrate.engine.runner import RunOptions
@@ -34,7 +34,11 @@ class Flow(Options):
     on_error = option(nested(Handler), "What to do about a failure that nothing else handles.", None)
     locale = option(LOCALE, "Whose rules order text and spell numbers and dates.", "en_US")
     namespaces = option(named(TEXT), "Prefixes for XPaths, with their namespace names.", {})
-    escape = option(FLAG, "Whether templates escape their values. Workday's do not.", True)
+    dialect = option(
+        choice("standard", "workday"),
+        "Whose defaults expressions follow. Workday's templates do not escape, and its CSV has no header.",
+        "standard",
+    )
     tenant = option(named(ANYTHING), "The `attributes` and `maps` that `intsys` reads.", {})
     max_concurrency = option(whole(), "The most passes that may run at once, in all loops and children.", 64)
     max_depth = option(whole(), "How deep flows may call flows.", 16)
@@ -44,6 +48,10 @@ class Flow(Options):
 
     def called(self) -> str:
         return "flow"
+
+    @property
+    def escape(self) -> bool:
+        return self.dialect != "workday"
 
     @property
     def may_write(self) -> bool:
@@ -91,7 +99,7 @@ class Flow(Options):
         """The context of this flow's first step, which sees nothing of its caller's but `names`."""
         shared = {name: context.scope.names[name] for name in ("tenant", "documents")}
         if self.tenant:
-            shared["tenant"] = self.tenant
+            shared["tenant"] = {**shared["tenant"], **self.tenant}
         scope = context.scope.replace(
             names={**shared, "data": {}, **names},
             locale=self.locale,

@@ -2,29 +2,57 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from orchestrate.engine.step import everything_in
 from orchestrate.errors import FlowError, OrchestrateError, did_you_mean
+from orchestrate.flows.checker import check_flow
 from orchestrate.flows.yaml_file import read_yaml
 from orchestrate.options import PlacedMapping, collecting, report
 from orchestrate.steps import Flow
 from orchestrate.steps.child import RunsFlow
 
+if TYPE_CHECKING:
+    from orchestrate.flows.exports.app import App
 
-def load(file: str | Path) -> Flow:
-    """Read a flow file and its children. Raises a FlowError that lists every mistake in them."""
+
+def is_export(path: Path) -> bool:
+    return path.suffix.lower() in (".orchestration", ".suborchestration")
+
+
+def load(file: str | Path, tenant: str | Path | None = None) -> Flow:
+    """Read a YAML flow or a Workday export, and its children. A FlowError lists every mistake in them.
+
+    `tenant` is an export's tenant file, if not the one beside it.
+    """
+    if tenant and not is_export(Path(file)):
+        raise FlowError(
+            "a tenant file is for Workday's exports. Give a YAML flow its values as inputs.", file
+        )
     with collecting() as problems:
-        flow = _Loader().flow(Path(file))
+        flow = _Loader(Path(tenant) if tenant else None).flow(Path(file))
+        if flow is not None:
+            check_flow(flow)
     if problems or flow is None:
         raise FlowError(dict.fromkeys(problems))
-    flow.origin = {"file": str(Path(file).absolute())}
+    flow.origin = {"file": str(Path(file).absolute())} | (
+        {"tenant": str(Path(tenant).absolute())} if tenant else {}
+    )
     return flow
 
 
 class _Loader:
-    def __init__(self) -> None:
+    def __init__(self, tenant: Path | None) -> None:
         self._flows: dict[Path, Flow | None] = {}
+        self._tenant = tenant
+
+    @cached_property
+    def _app(self) -> App:
+        from orchestrate.flows.exports.app import App
+
+        return App(self._tenant)
 
     def flow(self, path: Path) -> Flow | None:
         """Each file is read once, so a flow may run itself."""
@@ -40,6 +68,8 @@ class _Loader:
 
     def _read(self, path: Path) -> Flow | None:
         try:
+            if is_export(path):
+                return self._app.flow(path)
             declared = read_yaml(path)
             if not isinstance(declared, PlacedMapping):
                 raise FlowError("a flow file is a mapping with `name` and `steps`.", path)

@@ -17,7 +17,7 @@ from orchestrate.engine.inputs import bind_inputs
 from orchestrate.engine.outputs import NeedsResult, Outputs, extended
 from orchestrate.engine.performance import handled
 from orchestrate.engine.step import Step
-from orchestrate.errors import FlowError, InputError, OrchestrateError, Problem
+from orchestrate.errors import FlowError, InputError, OrchestrateError, Problem, StepError
 from orchestrate.expressions import Documents
 from orchestrate.ledger.entries import ChildEntry
 from orchestrate.options import (
@@ -32,6 +32,7 @@ from orchestrate.options import (
     nested,
     option,
 )
+from orchestrate.steps.log import entry_for, log_once
 from orchestrate.steps.template import as_document
 
 # A path stands until the loader puts the flow in its place.
@@ -98,6 +99,9 @@ class Trigger(RunsFlow, keyword="trigger"):
 
     document = option(many(nested(Attachment)), "The documents to hand over, such as `batch`.", [])
     await_imports = option(FLAG, "Also wait for the result of each import that the child started.", False)
+    fail_with_child = option(
+        FLAG, "Whether a failed step of the child fails this one. The run ends as failed either way.", True
+    )
 
     def output_names(self) -> Set[str] | None:
         declared = super().output_names()
@@ -109,18 +113,27 @@ class Trigger(RunsFlow, keyword="trigger"):
         run_id = f"{context.session.run}.{sha256(context.address.encode()).hexdigest()[:10]}"
         child = self.entering(context, **names).but(gathered=Gathered([]), run_id=run_id)
         context.gathered.children.append(run_id)
+        try:
+            outputs = extended(self._run_child(child, context), run=run_id, status="succeeded")
+        except StepError as error:
+            if self.fail_with_child:
+                raise
+            log_once(context, entry_for(context, "error", f"its child {run_id} failed: {error}"))
+            outputs = {"run": run_id, "status": "failed"}
+        stored = child.gathered.documents or []
+        if None in stored:
+            return Outputs(outputs.present if isinstance(outputs, Outputs) else outputs, NeedsResult())
+        return extended(outputs, documents=Documents(document for document in stored if document is not None))
+
+    def _run_child(self, child: Context, parent: Context) -> Mapping[str, Any]:
         with _recording(child):
             try:
                 outputs = _performed(child)
             finally:
-                context.gathered.unfinished |= child.gathered.unfinished
-            if self.await_imports and not context.muted:
-                read_pending_imports(child, context.address)
-        stored = child.gathered.documents or []
-        outputs = extended(outputs, run=run_id, status="succeeded")
-        if None in stored:
-            return Outputs(outputs.present if isinstance(outputs, Outputs) else outputs, NeedsResult())
-        return extended(outputs, documents=Documents(document for document in stored if document is not None))
+                parent.gathered.unfinished |= child.gathered.unfinished
+            if self.await_imports and not parent.muted:
+                read_pending_imports(child, parent.address)
+        return outputs
 
 
 @contextmanager

@@ -2,16 +2,80 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from hashlib import sha256
+from typing import Any
 
 from orchestrate.connectors import Connection, Request, gateway_url, with_query
-from orchestrate.connectors.calls import header_in
+from orchestrate.connectors.calls import check_header, header_in
 from orchestrate.data import Document, format_of
 from orchestrate.engine.context import Context
-from orchestrate.options import FLAG, TEMPLATE, TEXT, choice, named, option
+from orchestrate.errors import StepError
+from orchestrate.options import (
+    EXPRESSION,
+    FLAG,
+    TEMPLATE,
+    TEXT,
+    Kind,
+    Options,
+    choice,
+    many,
+    named,
+    nested,
+    option,
+)
 from orchestrate.steps.request import Prepared, RequestStep
+from orchestrate.steps.template import as_document
 
+METHODS = ("get", "head", "post", "put", "patch", "delete", "options")
+LARGEST_TENANT_REPLY = 500_000_000
+NEAR = 0.8  # The share of a tenant's limit from which there is a warning.
 _TEXT_FORMATS = ("xml", "json", "csv", "text")
+
+
+def _statuses(value: object) -> range:
+    if not (found := re.fullmatch(r"(\d{1,3})(?: ?- ?(\d{1,3}))?", str(value).strip())):
+        raise ValueError(f"expected a status such as 404 or a range such as 200-299, not {value!r}.")
+    return range(int(found[1]), int(found[2] or found[1]) + 1)
+
+
+STATUSES = Kind("status or range", {"type": ["integer", "string"]}, _statuses)
+
+
+class FormPart(Options):
+    """One part of a multipart body."""
+
+    body = option(EXPRESSION, "Its content: a batch, a document or a value.")
+    content_type = option(TEXT, "Its content type, if not that of its format.", None)
+    disposition = option(named(TEMPLATE), "Its `name`, and others such as `filename`.", {})
+    headers = option(named(TEMPLATE), "Its further headers.", {})
+
+    def encoded(self, context: Context) -> bytes:
+        from urllib3.fields import format_multipart_header_param
+
+        scope, document = context.scope, as_document(self.body.evaluate(context.scope))
+        parameters = (
+            format_multipart_header_param(name, value.render(scope, "text"))
+            for name, value in self.disposition.items()
+        )
+        headers = {
+            "Content-Disposition": "; ".join(["form-data", *parameters]),
+            "Content-Type": self.content_type or document.media_type,
+            **{name: value.render(scope, "header") for name, value in self.headers.items()},
+        }
+        for name, value in headers.items():
+            check_header(name, value)
+        lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+        return f"{lines}\r\n".encode() + document.content
+
+
+def _multipart(parts: list[bytes]) -> tuple[bytes, str]:
+    """The body and its boundary. That follows from the content, so a repeated request is known as one."""
+    boundary = sha256(b"".join(parts)).hexdigest()[:40]
+    mark = f"--{boundary}".encode()
+    return b"".join(b"%b\r\n%b\r\n" % (mark, part) for part in parts) + mark + b"--\r\n", boundary
 
 
 class Http(RequestStep, keyword="http"):
@@ -21,28 +85,57 @@ class Http(RequestStep, keyword="http"):
     """
 
     method = option(
-        choice("get", "head", "post", "put", "patch", "delete"),
+        choice(*METHODS),
         "POST with a body, else GET, unless set.",
         None,
     )
     query = option(named(TEMPLATE), "Query parameters.", {})
     content_type = option(TEXT, "The body's content type, if not that of its format.", None)
     workday = option(FLAG, "`url` is a path of Workday's API gateway, such as `/wql/v1/data`.", False)
+    multipart = option(many(nested(FormPart)), "Instead of `body`: the parts of a form.", [])
+    statuses = option(many(STATUSES), "Fail on any other status, even without `fail_on_status`.", [])
+
+    def mistakes(self) -> Iterator[str]:
+        yield from super().mistakes()
+        if self.multipart and (self.body or self.text):
+            yield "multipart is the whole body. Remove body and text."
+        if self.statuses and self.paging:
+            yield "paging fails on any page that is refused. Remove statuses."
 
     @property
     def _method(self) -> str:
-        return self.method or ("post" if self.body or self.text else "get")
+        return self.method or ("post" if self.body or self.text or self.multipart else "get")
 
     def is_evident_read(self) -> bool:
         return self._method in ("get", "head")
 
+    def run(self, context: Context) -> Mapping[str, Any]:
+        outputs = super().run(context)
+        if "status" not in outputs:
+            return outputs
+        if self.statuses and not any(outputs["status"] in allowed for allowed in self.statuses):
+            raise StepError(f"the status {outputs['status']} does not count as success.", code="call_failed")
+        if context.scope.as_workday and (size := outputs["response"].size) >= NEAR * LARGEST_TENANT_REPLY:
+            limit = f"A tenant takes at most {LARGEST_TENANT_REPLY // 10**6} MB."
+            context.warn(
+                "tenant_limit", f"The response to {context.step_path} is {size // 10**6} MB. {limit}"
+            )
+        return outputs
+
     def prepare(self, context: Context, connection: Connection) -> Prepared:
         path, headers = self.rendered_url(context), self.rendered_headers(context)
-        url = gateway_url(connection.base_url(), path) if self.workday else connection.url_for(path)
+        # A connection to the gateway itself, as Extend apps need, takes the path as it is.
+        on_a_tenant = self.workday and "/ccx/service" in connection.base_url()
+        url = gateway_url(connection.base_url(), path) if on_a_tenant else connection.url_for(path)
         url = with_query(
             url, {name: value.render(context.scope, "text") for name, value in self.query.items()}
         )
         stated = self.content_type or header_in(headers, "Content-Type")
+        if self.multipart:
+            body, boundary = _multipart([part.encoded(context) for part in self.multipart])
+            headers = {name: value for name, value in headers.items() if name.lower() != "content-type"}
+            headers["Content-Type"] = f"{stated or 'multipart/form-data'}; boundary={boundary}"
+            return Prepared(Request(self._method, url, headers, body), "binary")
         format = format_of(stated or "")
         is_form = (stated or "").startswith("application/x-www-form-urlencoded")
         document: Document | None

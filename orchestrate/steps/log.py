@@ -13,6 +13,20 @@ from orchestrate.ledger.entries import LogEntry
 from orchestrate.options import EXPRESSION, FLAG, TEMPLATE, TEXT, choice, named, option
 
 
+def entry_for(context: Context, level: str, message: str = "") -> LogEntry:
+    return LogEntry(context.address, list(context.order), context.session.clock.time(), level, message)
+
+
+def log_once(context: Context, entry: LogEntry) -> None:
+    """A replay does not repeat what it has logged."""
+    session = context.session
+    earlier = session.journal.get(LogEntry, context.address)
+    if not context.muted and (earlier is None or earlier.message != entry.message):
+        session.journal.put(entry)
+        if not entry.log:
+            session.control.tell("logged", entry)
+
+
 class Log(Step, keyword="log"):
     """Add a message to the run's log, or a row to a log file that `system.namedLogFile(name)` reads."""
 
@@ -32,7 +46,7 @@ class Log(Step, keyword="log"):
 
     def run(self, context: Context) -> Mapping[str, Any]:
         session, scope = context.session, context.scope
-        entry = LogEntry(context.address, list(context.order), session.clock.time(), self.level, "")
+        entry = entry_for(context, self.level)
         if self.row is not None and self.file is not None:
             entry.log = self.file.render(scope, "text")
             entry.heading = csv_line(self.row, self.separator) if self.header else ""
@@ -40,9 +54,5 @@ class Log(Step, keyword="log"):
             entry.message = session.clients.masked(csv_line(cells, self.separator))
         elif self.message is not None:
             entry.message = session.clients.redacted(self.message.render(scope, "text"))
-        earlier = session.journal.get(LogEntry, context.address)
-        if not context.muted and (earlier is None or earlier.message != entry.message):
-            session.journal.put(entry)
-            if not entry.log:
-                session.control.tell("logged", entry)
+        log_once(context, entry)
         return {}

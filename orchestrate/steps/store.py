@@ -21,6 +21,7 @@ class Store(Step, keyword="store"):
         TEMPLATE, "Its file name. By default the step's name, or `batch-00001.xml` for a batch.", None
     )
     labels = option(EXPRESSION, "A label, or a list of them, by which a parent can pick it out.", None)
+    attach = option(EXPRESSION, "Whether a parent sees it at all. It does unless this is false.", None)
 
     def output_names(self) -> Set[str] | None:
         return {"title", "id"}
@@ -37,6 +38,6 @@ class Store(Step, keyword="store"):
                 session.clients.masked(document.content) if session.outbox.is_private() else document.content
             )
             session.outbox.store(context.address, title, content, labels)
-        if context.gathered.documents is not None:
+        if context.gathered.documents is not None and (self.attach is None or self.attach.holds(scope)):
             context.gathered.documents.append(document.relabelled(name=title, labels=labels))
         return {"title": title, "id": f"{session.run}:{context.address}"}

@@ -9,10 +9,14 @@ import click
 from orchestrate.cli import common
 from orchestrate.cli.output import finish
 
+tenant_file = click.option(
+    "--tenant", metavar="FILE", help="An export's tenant file, if not the one beside it."
+)
 starting = common.together(
     click.argument("file", metavar="FLOW"),
     click.option("--input", "inputs", multiple=True, metavar="NAME=VALUE", help="One of the flow's inputs."),
     click.option("--sandbox", is_flag=True, help="Point every connection at a sandbox started for this run."),
+    tenant_file,
     common.outputs,
 )
 
@@ -27,10 +31,12 @@ def _named(pairs: tuple[str, ...]) -> dict[str, str]:
     return inputs
 
 
-def _start(file: str, inputs: tuple[str, ...], as_json: bool, plan: bool, **options: Any) -> None:
+def _start(
+    file: str, tenant: str | None, inputs: tuple[str, ...], as_json: bool, plan: bool, **options: Any
+) -> None:
     from orchestrate.flows import load
 
-    flow, given = load(file), _named(inputs)
+    flow, given = load(file, tenant), _named(inputs)
     with common.setting(**options) as chosen:
         summary = (flow.plan if plan else flow.run)(given, **chosen)
     finish(summary, as_json)

@@ -1,0 +1,1 @@
+"""Workday's exported orchestrations, translated into the plain data that a YAML flow file holds."""

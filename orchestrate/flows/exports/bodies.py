@@ -1,0 +1,120 @@
+"""The bodies of requests and of responses, and the JSON skeletons that some are made from."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Any
+
+from orchestrate.data import format_of
+from orchestrate.flows.exports.envelope import Expr, Part, chosen
+from orchestrate.flows.exports.names import hole
+from orchestrate.flows.exports.translation import Data, Translation, present
+
+_PATH_STEP = re.compile(r"""\.([^.\[]+)|\[(\d+)\]|\.?\[['"](.*?)['"]\]""")
+
+
+class _Written(str):
+    """A part of a JSON template that goes in as it is."""
+
+
+def text_format(media_type: str) -> str:
+    format = format_of(media_type)
+    return format if format in ("xml", "json", "csv") else "text"
+
+
+def json_template(translation: Translation, key: str, mappings: list[Part]) -> str:
+    """The skeleton, with a hole for each mapping."""
+    content = translation.resource("fileLikeResources", key).get("content", str)
+    try:
+        root = {"$": json.loads(content, parse_float=_Written, parse_int=_Written)}
+        for mapping in mappings:
+            as_text = ".toString()" if mapping.get("expr", Expr).type in ("Text", "Data") else ""
+            value = hole(f"({translation.expression(mapping, 'expr')}){as_text}.toJson()")
+            _put(root, mapping.get("path", str), _Written(value))
+        return _written(root["$"], "\n")
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise ValueError(f'its JSON structure "{key}" cannot be read: {error}.') from None
+
+
+def _put(root: Data, path: str, value: _Written) -> None:
+    steps = list(_PATH_STEP.finditer(path))
+    keys = ["$", *(int(step[2]) if step[2] else step[1] or step[3] for step in steps)]
+    holder: Any = root
+    try:
+        if "$" + "".join(step[0] for step in steps) != path:
+            raise KeyError(path)
+        for key in keys[:-1]:
+            holder = holder[key]
+        holder[keys[-1]] = value
+    except (LookupError, TypeError):
+        raise ValueError(f"its JSON structure has no place {path}.") from None
+
+
+def _written(value: Any, line: str) -> str:
+    inner = line + "  "
+    if isinstance(value, dict) and value:
+        members = (
+            f"{_written(str(name), inner)}: {_written(member, inner)}" for name, member in value.items()
+        )
+        return f"{{{inner}{f',{inner}'.join(members)}{line}}}"
+    if isinstance(value, list) and value:
+        return f"[{inner}{f',{inner}'.join(_written(member, inner) for member in value)}{line}]"
+    if isinstance(value, _Written):
+        return value
+    return json.dumps(value, ensure_ascii=False).replace("{{", r"\u007b\u007b")
+
+
+def pairs(translation: Translation, holder: Part, field: str) -> dict[str, str]:
+    """Headers or query parameters, as templates."""
+    found = {}
+    for pair in holder.parts(field):
+        if (name := pair.get("name", str)) in found:
+            raise ValueError(f'"{name}" is in its {field} twice, which is not supported.')
+        found[name] = translation.text(pair, "value")
+    return found
+
+
+def _existing(translation: Translation, body: Part) -> Data:
+    media_type = body.optional("contentType", str)
+    return present(body=translation.expression(body, "dataRef"), content_type=media_type)
+
+
+def _from_text(translation: Translation, body: Part) -> Data:
+    media_type = body.optional("contentType", str)
+    return present(text=translation.template(body, "message"), content_type=media_type)
+
+
+def _from_json(translation: Translation, body: Part) -> Data:
+    text = json_template(translation, body.get("template", str), body.parts("mappings"))
+    return {"text": text, "content_type": "application/json"}
+
+
+def _form_part(translation: Translation, part: Part) -> Data:
+    extra = part.map("additionalDispositionParams")
+    named = {"name": translation.text(part, "nameProp")} if part.optional("nameProp", Expr) else {}
+    return present(
+        body=translation.expression(part, "data"),
+        content_type=part.optional("contentTypeOverride", str),
+        disposition={name: translation.text(extra, name) for name in extra.fields} | named,
+        headers=pairs(translation, part, "additionalHeaders"),
+    )
+
+
+def _from_parts(translation: Translation, body: Part) -> Data:
+    parts = [_form_part(translation, part) for part in body.parts("parts")]
+    return present(multipart=parts, content_type=body.optional("contentTypeOverride", str))
+
+
+_BODIES = {
+    "DataRefBody": _existing,
+    "DataRefXmlBody": _existing,
+    "CreateTextTemplateBody": _from_text,
+    "CreateJsonBody": _from_json,
+    "FormDataBody": _from_parts,
+}
+
+
+def body_options(translation: Translation, body: Part | None) -> Data:
+    """As an http step takes them: `body`, `text` or `multipart`, and `content_type`."""
+    return {} if body is None else chosen(body.tag, _BODIES, "body")(translation, body)

@@ -1,0 +1,122 @@
+"""The nodes that run another export: a child integration or a subflow."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from orchestrate.data import to_text
+from orchestrate.expressions import Expression
+from orchestrate.flows.exports.envelope import Expr, Part
+from orchestrate.flows.exports.names import hole, quoted
+from orchestrate.flows.exports.tenant import Need, needs_in
+from orchestrate.flows.exports.translation import Data, Translation, present, translates
+from orchestrate.options import beside_flow
+
+INTEGRATION_SYSTEM = ".maya.IntegrationFrameworkTrigger"
+SUBFLOW = ".maya.FlowSubflow"
+_OPTIONAL: Data = {"type": "any", "optional": True}
+
+
+@translates("CallSubflow")
+def call(translation: Translation, node: Part) -> Data:
+    inputs = translation.assignments(node, "parameters")
+    path = translation.app.subflow(translation.path.parent, node.get("subflowId", str))
+    callee = translation.app.translate(path, translation)
+    translation.subflows.append(callee)
+    translation.labels |= callee.labels
+    translation.optional |= callee.optional
+    for need, fails_without in list(callee.needs.items()):
+        translation.need(need, fails_without)
+        if need.section == "parameters":  # A subflow shares its caller's launch.
+            inputs.setdefault(need.name, f"inputs[{quoted(need.name)}].orElse(null)")
+    return present(call=node.get("name", str), flow=path, inputs=inputs)
+
+
+def _launch_parameters(translation: Translation, node: Part) -> dict[str, str]:
+    found = {}
+    for mapping in node.parts("integrationLaunchParameterData"):
+        for parameter in mapping.parts("parameters"):
+            value = parameter.get("value", Part)
+            field = next((name for name, given in value.fields.items() if isinstance(given, Expr)), None)
+            if field and parameter.get("shouldSend", bool, True):
+                label = translation.known_value(translation.expression(parameter, "nameProp"))
+                if label is None:
+                    raise ValueError("a launch parameter's name is known only when it runs.")
+                found[to_text(label)] = translation.expression(value, field)
+    return found
+
+
+def _attachment(translation: Translation, document: Part) -> Data:
+    return present(
+        document=translation.expression(document, "document"),
+        name=translation.text(document, "documentName"),
+        labels=translation.optional_expression(document, "documentTags"),
+    )
+
+
+def _candidates(translation: Translation, reference: str) -> dict[str, Path]:
+    """The exports that a trigger can mean, by integration id: one, unless only the run can tell."""
+    tenant, path = translation.tenant, translation.path
+    listed = {name: beside_flow(file) for name, file in tenant.integrations.items() if file is not None}
+    known = translation.known_value(reference)
+    system = (
+        None
+        if known is None
+        else to_text(next(iter(known.values()), "") if isinstance(known, dict) else known)
+    )
+    if system in listed:
+        return {system: listed[system]}
+    if system and (namesake := translation.app.named(path.parent, system)):
+        return {system: namesake}
+    handler = None if listed else translation.app.named(path.parent, f"{path.stem}_Handler")
+    if handler:
+        translation.warn(
+            "assumed_child", f"no tenant file says which flow it triggers, so {handler.name} runs."
+        )
+        for source in (Expression(reference), *translation.sources_behind(reference).values()):
+            for need, _ in needs_in(source.calls):
+                if need.section == "attributes" and not tenant.supplies(need):
+                    tenant.attributes[need.name] = handler.stem
+        return {handler.stem: handler}
+    if system or not listed:
+        translation.need(Need("integrations", system or "INTEGRATION_SYSTEM_ID"), fails_without=True)
+    return {} if system else listed
+
+
+def _refuse_misplaced(translation: Translation) -> None:
+    for caller in translation.app.callers(translation):
+        if "JoinLoop" in caller.enclosing:
+            raise ValueError(
+                "Workday does not allow a trigger inside a join loop. Trigger from a later loop."
+            )
+        if caller.export.get("type", str) not in (INTEGRATION_SYSTEM, SUBFLOW):
+            raise ValueError("Workday allows a trigger only in the Integration System template.")
+
+
+@translates("TriggerIntegration")
+def trigger(translation: Translation, node: Part) -> Data:
+    _refuse_misplaced(translation)
+    translation.infer(
+        "childDocuments leaves out the child's input, and a failed child does not fail its trigger"
+    )
+    name, reference = node.get("name", str), translation.expression(node, "childIntegration")
+    translation.names.outputs[name] = {"childDocuments": "documents"}
+    inputs = _launch_parameters(translation, node)
+    documents = [_attachment(translation, document) for document in node.parts("launchInputDocumentData")]
+    cases = []
+    for system, path in _candidates(translation, reference).items():
+        child = translation.app.translate(path, translation)
+        translation.children.append(child)
+        for label in inputs:
+            child.inputs.setdefault(label, _OPTIONAL)
+        step = present(trigger=name, flow=path, document=documents, inputs=inputs)
+        step |= {"await_imports": True, "fail_with_child": False}
+        cases.append({"when": f"({reference}).getIDValues().contains({quoted(system)})", "steps": [step]})
+    if cases and (translation.known_value(reference) is not None or not translation.tenant.integrations):
+        return step
+    message = f'the tenant file has no flow under integrations for "{hole(reference)}".'
+    return {
+        "branch": name,
+        "cases": cases,
+        "otherwise": [{"assert": name, "that": "false", "message": message}],
+    }

@@ -1,0 +1,110 @@
+"""An export's JSON with its `{"_type", "_value"}` envelopes taken off."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from orchestrate.errors import FlowError, Place, did_you_mean
+from orchestrate.flows.yaml_file import MAX_BYTES
+
+T = TypeVar("T")
+MAX_DEPTH = 200
+_NEEDED: Any = object()
+
+
+class Expr(NamedTuple):
+    source: str
+    type: Any  # A type term, such as "String" or ["List", "String"].
+
+
+class Part:
+    """A record of an export. A field that is absent or of the wrong kind is a ValueError."""
+
+    def __init__(self, tag: str, fields: dict[str, Any]) -> None:
+        self.tag, self.fields = tag, fields
+        self._read: set[str] = set()
+
+    def get(self, name: str, kind: type[T], default: Any = _NEEDED) -> T:
+        self._read.add(name)
+        value = self.fields.get(name)
+        if value is None and default is _NEEDED:
+            raise ValueError(f'{self.tag} has no "{name}". Complete it in Workday and export it again.')
+        if value is not None and not isinstance(value, kind):
+            raise ValueError(f'"{name}" of {self.tag} holds a kind of value that is not known here.')
+        found: T = default if value is None else value
+        return found
+
+    def optional(self, name: str, kind: type[T]) -> T | None:
+        return self.get(name, kind, None)
+
+    def parts(self, name: str) -> list[Part]:
+        members = self.get(name, list, [])
+        if not all(isinstance(member, Part) for member in members):
+            raise ValueError(f'"{name}" of {self.tag} is not a list of records.')
+        return members
+
+    def map(self, name: str) -> Part:
+        """A field that maps keys to values, as a record of its own."""
+        return self.get(name, Part, Part(name, {}))
+
+    def enabled(self, name: str) -> Part | None:
+        part = self.optional(name, Part)
+        return part if part and not part.is_disabled else None
+
+    @property
+    def is_disabled(self) -> bool:
+        return self.get("isDisabled", bool, False)
+
+    def unread(self) -> Iterator[str]:
+        """The fields that hold something and were never asked for."""
+        return (name for name, value in self.fields.items() if value and name not in self._read)
+
+
+def chosen(word: str, meanings: Mapping[str, T], noun: str) -> T:
+    if word not in meanings:
+        hint = did_you_mean(word, meanings) or f" Those that are: {', '.join(meanings)}."
+        raise ValueError(f'the {noun} "{word}" is not known here.{hint}')
+    return meanings[word]
+
+
+def read_export(path: Path) -> Part:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
+            raise ValueError(f"it is over {MAX_BYTES >> 20} MB.")
+        flow = _opened(json.loads(content, parse_float=str), 0)
+    except OSError as error:
+        raise FlowError(f"it cannot be read: {error.strerror}. Check the path.", path) from None
+    except json.JSONDecodeError as error:
+        place = Place(str(path), error.lineno, error.colno)
+        raise FlowError(f"this is not valid JSON: {error.msg}. Export it again.", place) from None
+    except RecursionError:
+        raise FlowError(f"it is nested more than {MAX_DEPTH} deep.", path) from None
+    except ValueError as error:
+        raise FlowError(f"this is not an exported orchestration: {error}", path) from None
+    if not isinstance(flow, Part) or flow.tag != "Flow":
+        raise FlowError('this is not an exported orchestration: its "_type" is not "Flow".', path)
+    return flow
+
+
+def _opened(envelope: Any, depth: int) -> Any:
+    if depth > MAX_DEPTH:
+        raise RecursionError
+    if not isinstance(envelope, dict) or not envelope.get("_type") or "_value" not in envelope:
+        raise ValueError(f'expected "_type" and "_value" in {json.dumps(envelope)[:60]}.')
+    tag, payload = envelope["_type"], envelope["_value"]
+    tag = str(tag[0] if isinstance(tag, list) else tag)
+    if tag == "Type" or not isinstance(payload, dict | list):
+        return payload
+    if tag == "Opt":
+        return _opened(payload, depth + 1)
+    if isinstance(payload, list):
+        return [_opened(member, depth + 1) for member in payload]
+    part = Part(tag, {name: _opened(member, depth + 1) for name, member in payload.items()})
+    if tag == "Expr":
+        return Expr(part.get("source", str), part.fields.get("type"))
+    return part.fields.get("value") if tag == "WithNotes" else part

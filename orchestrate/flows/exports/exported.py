@@ -1,0 +1,112 @@
+"""A flow that came from an export, and so knows what it needs of a tenant and what it has guessed."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
+
+from orchestrate.engine.flow import Flow
+from orchestrate.errors import FlowError, Problem
+from orchestrate.flows.exports.flow import REQUEST
+from orchestrate.flows.exports.tenant import Need
+from orchestrate.flows.exports.translation import Translation
+from orchestrate.ledger.summary import Summary
+from orchestrate.steps.http import NEAR
+
+if TYPE_CHECKING:
+    from orchestrate.engine.runner import RunOptions
+
+TENANT_MEMORY = 200_000_000
+
+
+class Wanted(NamedTuple):
+    need: Need
+    required: bool
+    supplied: bool
+
+
+def family(translation: Translation) -> list[Translation]:
+    """An export, and all those that it runs."""
+    found = [translation]
+    for member in found:
+        found += [other for other in dict.fromkeys(member.children + member.subflows) if other not in found]
+    return found
+
+
+class ExportedFlow(Flow):
+    translation: Translation
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker in another process needs only the flow."""
+        return {name: value for name, value in vars(self).items() if name != "translation"}
+
+    def wanted(self) -> list[Wanted]:
+        """What it and its children read from a tenant. A child's inputs come from its parent."""
+        found: dict[Need, Wanted] = {}
+        own = self.translation
+        for member in family(own):
+            for need, required in member.needs.items():
+                required = (required and need not in member.optional) or (need == REQUEST and self.may_write)
+                if need not in found and (member is own or not need.is_input):
+                    found[need] = Wanted(need, required and member is own, member.tenant.supplies(need))
+        return list(found.values())
+
+    def warnings(self) -> list[Problem]:
+        return [warning for member in family(self.translation) for warning in member.warnings]
+
+    def plan(self, inputs: Mapping[str, Any] | None = None, **options: Unpack[RunOptions]) -> Summary:
+        summary = self._refusal(inputs or {}) or self._explained(
+            super().plan(inputs, **options), inputs or {}
+        )
+        if summary.run is not None:
+            summary.warnings += [*_near_limits(summary), *self._inferences()]
+        return summary
+
+    def run(self, inputs: Mapping[str, Any] | None = None, **options: Unpack[RunOptions]) -> Summary:
+        return self._refusal(inputs or {}) or self._explained(super().run(inputs, **options), inputs or {})
+
+    def _lacking(self, inputs: Mapping[str, Any]) -> list[Wanted]:
+        return [
+            w for w in self.wanted() if not w.supplied and not (w.need.is_input and w.need.name in inputs)
+        ]
+
+    def _how_to_supply(self, needs: list[Need]) -> str:
+        flags = [
+            f"--input {shlex.quote(f'{need.name}=' + ('FILE' if need.section == 'documents' else 'VALUE'))}"
+            for need in needs
+            if need.is_input
+        ]
+        command = f"`orchestrate check {shlex.quote(str(self.translation.path))} --skeleton`"
+        return f"{command} writes a tenant file to fill in." + (
+            f" Or give {' '.join(flags)}." if flags else ""
+        )
+
+    def _refusal(self, inputs: Mapping[str, Any]) -> Summary | None:
+        needs = [wanted.need for wanted in self._lacking(inputs) if wanted.required]
+        if not needs:
+            return None
+        cause = f"it needs {', '.join(map(str, needs))}. {self._how_to_supply(needs)}"
+        return Summary.refused(FlowError(cause, self.translation.path, code="tenant_value"))
+
+    def _explained(self, summary: Summary, inputs: Mapping[str, Any]) -> Summary:
+        summary.warnings = summary.warnings + self.warnings()
+        if needs := [wanted.need for wanted in self._lacking(inputs)]:
+            message = f"Nothing was given for {', '.join(map(str, needs))}. {self._how_to_supply(needs)}"
+            summary.warnings.append(Problem("tenant_value", message))
+        return summary
+
+    def _inferences(self) -> Iterator[Problem]:
+        guesses = dict.fromkeys(guess for member in family(self.translation) for guess in member.inferences)
+        if guesses:
+            yield Problem("inferred", f"Inferred, not confirmed on a tenant: {'; '.join(guesses)}.")
+
+
+def _near_limits(summary: Summary) -> Iterator[Problem]:
+    sizes = {f'The document "{document.title}"': document.bytes for document in summary.documents}
+    for loop in summary.loops:
+        sizes[f"A batch of {loop.address}"] = max((batch.bytes for batch in loop.batches), default=0)
+    for what, size in sizes.items():
+        if size >= NEAR * TENANT_MEMORY:
+            limit = f"A tenant holds at most {TENANT_MEMORY // 10**6} MB of data in memory."
+            yield Problem("tenant_limit", f"{what} is {size // 10**6:,} MB. {limit}")

@@ -1,0 +1,135 @@
+"""An export as a whole: its start, its end and its resources."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from orchestrate.flows.exports import loops, requests, steps  # noqa: F401  They register their nodes.
+from orchestrate.flows.exports.bodies import body_options, text_format
+from orchestrate.flows.exports.children import INTEGRATION_SYSTEM, SUBFLOW
+from orchestrate.flows.exports.envelope import Part, chosen
+from orchestrate.flows.exports.names import ANY_OUTPUT
+from orchestrate.flows.exports.resources import csv_formats
+from orchestrate.flows.exports.tenant import InputDocument, Need
+from orchestrate.flows.exports.translation import Data, Translation, present
+
+REQUEST = Need("documents", "request")
+_TYPES = (
+    *(INTEGRATION_SYSTEM, SUBFLOW, ".maya.FlowSync", ".maya.FlowAsync"),
+    *(".maya.FlowBusinessProcessTriggered", ".Mixed.MixedFlow"),
+)
+_REQUEST_BODY = 'inputs.request.orElse("{}".asJSON())'
+_OF_A_REQUEST = {
+    **dict.fromkeys(("request", "requestBody"), _REQUEST_BODY),
+    **dict.fromkeys(("queryParams", "headers", "requestHeaders"), "inputs"),
+}
+_RELABELLINGS = {"xml": ".asXML()", "json": ".asJSON()", "csv": ".asCSV()", "text": ""}
+
+
+def translate_flow(translation: Translation, is_launched: bool) -> None:
+    """`is_launched`: the tenant file is this flow's own, not that of a flow that runs it."""
+    export = translation.export
+    translation.data |= {"name": translation.path.stem, "dialect": "workday"}
+    body: Data = {"steps": []}
+    with translation.noting():
+        translation.data["name"] = export.get("name", str, translation.path.stem)
+        chosen(export.get("type", str), dict.fromkeys(_TYPES), "flow type")
+        with translation.names.seeing(_start(translation)):
+            body = _body(translation)
+        _declare_inputs(translation, is_launched, body)
+        prefixes = export.map("resources").map("xmlNamespaces")
+        tenant = translation.tenant_values() if is_launched else {}
+        translation.data |= {"inputs": translation.inputs} | present(
+            locale=loops.locale_of(translation, export, "defaultLocale"),
+            namespaces={prefix: prefixes.get(prefix, str) for prefix in prefixes.fields}
+            | translation.namespaces,
+            connections=translation.connections,
+            tenant=present(**tenant, csv_formats=csv_formats(translation)),
+        )
+    translation.data |= body
+
+
+def _start(translation: Translation) -> dict[tuple[str, str], str]:
+    """What stands for each output of `data.start` that is not simply an input."""
+    is_requested = translation.export.get("type", str) not in (SUBFLOW, INTEGRATION_SYSTEM)
+    instead = {("start", name): ours for name, ours in _OF_A_REQUEST.items() if is_requested}
+    for parameter in translation.export.map("start").parts("parameters"):
+        name, default = parameter.get("name", str), translation.optional_expression(parameter, "expr")
+        translation.inputs[name] = present(type="any", optional=bool(default) or None)
+        if default:
+            instead["start", name] = f"inputs.{name}.orElse({default})"
+    return instead
+
+
+def _body(translation: Translation) -> Data:
+    export, end = translation.export, translation.export.map("end")
+    main, handler = translation.steps(export), translation.handler(export)
+    handling = (handler or {}).get("steps", [])
+    main += _response(translation, end, succeeded=True, unseen=handling, taken=main)
+    if handler and "_orchestration" in repr(_sources(end)):
+        handler["steps"] = handling + _response(
+            translation, end, succeeded=False, unseen=main, taken=handling
+        )
+    with translation.names.seeing(_outcome(True, handling)):
+        headers = {
+            header.get("name", str): translation.expression(header, "value")
+            for header in end.parts("headers")
+        }
+        outputs = translation.assignments(end, "exports") | headers
+    return {"steps": main} | present(outputs=outputs, on_error=handler)
+
+
+def _sources(value: object) -> object:
+    """A record as plain data."""
+    if isinstance(value, Part):
+        return [_sources(member) for member in value.fields.values()]
+    return [_sources(member) for member in value] if isinstance(value, list) else value
+
+
+def _step_names(translated: list[Data]) -> list[str]:
+    return [next(iter(step.values())) for step in translated]
+
+
+def _outcome(succeeded: bool, unseen: list[Data]) -> dict[tuple[str, str], str]:
+    """A response may read both the flow's steps and its handler's, of which only one side has run."""
+    hidden = _step_names(unseen) + ["_orchestration"] * succeeded
+    instead = {(name, ANY_OUTPUT): "null" for name in hidden}
+    return instead | {("_orchestration", "isSuccess"): str(succeeded).lower()}
+
+
+def _response(
+    translation: Translation, end: Part, succeeded: bool, unseen: list[Data], taken: list[Data]
+) -> list[Data]:
+    """The steps that store a synchronous flow's response."""
+    with translation.names.seeing(_outcome(succeeded, unseen)):
+        body = body_options(translation, end.optional("body", Part))
+    if "multipart" in body:
+        raise ValueError("a multipart response is not supported.")
+    name, format = "response", text_format(body.get("content_type", ""))
+    while {name, f"{name}Text"}.intersection(_step_names(taken)):
+        name += "_"
+    if "text" in body:
+        made = {"template": f"{name}Text", "format": format, "text": body["text"]}
+        return [made, {"store": name, "document": f"data.{name}Text.message"}]
+    return [{"store": name, "document": f"({body['body']}){_RELABELLINGS[format]}"}] if body else []
+
+
+def _declare_inputs(translation: Translation, is_launched: bool, body: Data) -> None:
+    tenant, inputs = translation.tenant, translation.inputs
+    if "inputs.request.orElse(" in repr(body):
+        translation.need(REQUEST, fails_without=False)
+    for name in translation.names.started:
+        if name not in inputs:
+            translation.need(Need("parameters", name), fails_without=True)
+    given: Mapping[str, Any] = tenant.parameters if is_launched else {}
+    for name in [*(name for section, name in translation.needs if section == "parameters"), *given]:
+        inputs[name] = {"type": "any"} | _default(given.get(name))
+    documents = [name for section, name in translation.needs if section == "documents"]
+    for name in [*documents, *tenant.documents] if is_launched else ():
+        found = tenant.documents.get(name) or InputDocument(labels=list(translation.labels))
+        inputs[name] = present(type="file", labels=found.labels, read=found.read.given) | _default(found.file)
+
+
+def _default(value: object) -> Data:
+    return {"optional": True} if value is None else {"default": value}

@@ -1,0 +1,155 @@
+"""The nodes that call Workday or another server."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from orchestrate.data import to_text
+from orchestrate.flows.exports.bodies import body_options, pairs
+from orchestrate.flows.exports.envelope import Expr, Part, chosen
+from orchestrate.flows.exports.resources import retrying
+from orchestrate.flows.exports.tenant import Need, credential_from_environment
+from orchestrate.flows.exports.translation import Data, Translation, present, translates
+from orchestrate.steps.http import LARGEST_TENANT_REPLY, METHODS
+
+_RESPONSE_FORMATS = {"Xml": "xml", "Json": "json", "Csv": "csv", "Text": "text", "Any": None}
+_OUTPUTS = {"responseStatusCode": "status", "responseHeaders": "headers"}
+_LONG_RUNNING = "6h"
+# No export with these settings could be examined, so a field is known by the words in its name.
+_PAGING_FIELDS = {
+    "flatten": "flatten",
+    "maxpages": "max_pages",
+    "(limit|size)param.*name|(limit|size)param$": "size_parameter",
+    "param": "parameter",
+    "limit|size": "page_size",
+    "offset": "start",
+    "datapath": "items",
+    "tokenpath": "cursor",
+    "ur[il]path": "link",
+    "rel": "relation",
+}
+
+
+def _connection(translation: Translation, node: Part, to_workday: bool) -> str:
+    """The name of the request's connection, which is declared if this is its first use."""
+    auth, tenant = node.fields.get("auth"), translation.tenant
+    key = auth.optional("resourceName", str) if isinstance(auth, Part) else None
+    credential = translation.export.map("resources").map("credentials").optional(key or "", Part)
+    name = credential.get("name", str, key) if credential else key
+    if name in tenant.credentials:
+        settings = tenant.credentials[name]
+    elif to_workday:
+        name, settings = "workday", tenant.connection
+    elif name:
+        settings = credential_from_environment(name)
+    else:
+        name, settings = "web", {}
+    if key and not to_workday:
+        translation.need(Need("credentials", name), fails_without=False)
+    translation.connections[name] = settings | {
+        "max_reply_bytes": settings.get("max_reply_bytes", LARGEST_TENANT_REPLY)
+    }
+    return name
+
+
+def _request(translation: Translation, node: Part, to_workday: bool) -> Data:
+    """What every kind of request has."""
+    for field in ("tlsConfig", "proxyConfig", "pollingConfig", "pollingConfigRef"):
+        if node.optional(field, object):
+            raise ValueError(f"its {field} is not supported.")
+    translation.names.outputs[node.get("name", str)] = dict(_OUTPUTS)
+    retry, statuses = retrying(translation, node)
+    timeout = node.optional("overallTimeoutMs", int)
+    is_long = node.get("longRunningRequest", bool, False)
+    return present(
+        connection=_connection(translation, node, to_workday),
+        headers=pairs(translation, node, "headers"),
+        retry=retry,
+        timeout=_LONG_RUNNING if is_long else None if timeout in (None, 300_000) else f"{timeout}ms",
+        statuses=statuses,
+    )
+
+
+def _http(translation: Translation, node: Part) -> Data:
+    to_workday = "path" in node.fields or node.tag.startswith("SendWorkday")
+    url = translation.text(node, "path" if "path" in node.fields else "url")
+    return present(
+        http=node.get("name", str),
+        method=chosen(node.get("method", str, "GET"), {word.upper(): word for word in METHODS}, "method"),
+        workday=to_workday or None,
+        url=url,
+        query=pairs(translation, node, "queryParams"),
+        **body_options(translation, node.optional("body", Part)),
+        response_format=chosen(node.get("responseType", str, "Any"), _RESPONSE_FORMATS, "response type"),
+        **_request(translation, node, to_workday),
+    )
+
+
+@translates("SendWorkdayApiRequest", "SendHttpRequest", "Http")
+def request(translation: Translation, node: Part) -> Data:
+    return _http(translation, node) | {"fail_on_status": False}
+
+
+@translates("SendWorkdayRaasRequest")
+def report(translation: Translation, node: Part) -> Data:
+    step = request(translation, node)
+    node.optional("contentType", object)  # It only types the output.
+    if not re.match(r"/?(raas|ccx|customreport2)/", step["url"]):
+        step["url"] = f"/raas/{step['url'].lstrip('/')}"
+    return step | {"timeout": "1h"}
+
+
+@translates("SendWwsPaginationApiRequest")
+def paged_soap(translation: Translation, node: Part) -> Data:
+    translation.infer("a paged SOAP call gives the children of Response_Data")
+    version = translation.known_value(translation.expression(node, "wwsVersion"))
+    body = body_options(translation, node.get("request", Part))
+    step = present(
+        soap=node.get("name", str),
+        service=node.get("service", str),
+        version=version and to_text(version),
+        body=body.get("body"),
+        text=body.get("text"),
+        paging="workday_soap",
+        **_request(translation, node, to_workday=True),
+    )
+    step.pop("statuses", None)  # A page that is refused always fails the step.
+    if translation.optional_expression(node, "includeInvalidReferenceResponses") not in (None, "false"):
+        translation.infer("a paged SOAP call leaves out Invalid_Reference_ID_Response")
+    return step
+
+
+def _paging_fields(translation: Translation, part: Part, nested: bool = False) -> Iterator[tuple[str, Any]]:
+    for field, value in part.fields.items():
+        is_its_own = nested or not re.search("Params$|^tls|^proxy", field)
+        option = next(
+            (name for words, name in _PAGING_FIELDS.items() if re.search(words, field.lower())), None
+        )
+        if isinstance(value, Part) and (nested or re.search("pag|strategy", field.lower())):
+            yield from _paging_fields(translation, part.get(field, Part), nested=True)
+        elif option and is_its_own and value is not None:
+            if isinstance(part.get(field, object), Expr):
+                value = translation.known_value(translation.expression(part, field))
+            if value is None:
+                raise ValueError(f'its "{field}" is known only when it runs, which is not supported.')
+            yield option, to_text(value)
+
+
+@translates("SendWorkdayRestApiPaginationRequest", "SendHttpPaginationRequest")
+def paged(translation: Translation, node: Part) -> Data:
+    translation.infer("the paging settings of a REST call are recognised by their names")
+    step, paging = _http(translation, node), dict(_paging_fields(translation, node))
+    step.pop("statuses", None)
+    if paging.pop("flatten", "true") != "true":
+        raise ValueError("a paged call that gives whole pages is not supported. Turn on Flatten Result.")
+    style = "workday_rest" if "workday" in step else "link" if paging.pop("relation", None) else "offset"
+    for pointer in ("cursor", "link"):
+        if pointer in paging:
+            style, paging["next"] = pointer, paging.pop(pointer)
+    for name in paging.keys() & {"parameter", "size_parameter"}:
+        paging[name] = paging[name].removeprefix("$.")
+    if "items" in paging:
+        paging["items"] = paging["items"].removesuffix("[*]")
+    return step | {"paging": {"style": style, **paging}}

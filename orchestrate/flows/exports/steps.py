@@ -1,0 +1,167 @@
+"""The nodes that compute, decide, store and log."""
+
+from __future__ import annotations
+
+from orchestrate.data import format_of
+from orchestrate.flows.exports.bodies import json_template, text_format
+from orchestrate.flows.exports.envelope import Part, chosen
+from orchestrate.flows.exports.names import quoted, verbatim
+from orchestrate.flows.exports.resources import csv_format, row
+from orchestrate.flows.exports.translation import Data, Translation, present, translates
+
+_SEVERITIES = {"DEBUG": "debug", "INFO": "info", "WARNING": "warning", "ERROR": "error", "CRITICAL": "error"}
+
+
+@translates("CreateValues")
+def values(translation: Translation, node: Part) -> Data:
+    name, assigned = node.get("name", str), translation.assignments(node, "values")
+    translation.values |= {(name, output): source for output, source in assigned.items()}
+    return {"values": name, "set": assigned}
+
+
+@translates("CreateTextTemplate")
+def template(translation: Translation, node: Part) -> Data:
+    name, media_type = node.get("name", str), node.get("contentType", str, "text/plain")
+    text = translation.template(node, "message")
+    reference = node.optional("formatRef", object)
+    key = next(iter(reference.fields.values()), None) if isinstance(reference, Part) else reference
+    if isinstance(key, str) and format_of(media_type) == "csv" and not key.startswith("_DEFAULT"):
+        translation.resource("csvFormats", key)
+        translation.names.outputs[name] = {"message": f"message.asCSV({quoted(key)})"}
+    return {"template": name, "format": text_format(media_type), "text": text}
+
+
+@translates("CreateJson")
+def json(translation: Translation, node: Part) -> Data:
+    name = node.get("name", str)
+    translation.names.outputs[name] = {"data": "message"}
+    text = json_template(translation, node.get("structure", str), node.parts("values"))
+    return {"template": name, "format": "json", "text": text}
+
+
+@translates("StoreDocument")
+def store(translation: Translation, node: Part) -> Data:
+    name, tags = node.get("name", str), node.fields.get("tags")
+    translation.names.outputs[name] = {"entryId": "id", "refId": "id"}
+    if isinstance(tags, list):
+        labels = f"[{', '.join(quoted(str(tag)) for tag in node.get('tags', list))}]" if tags else None
+    else:
+        labels = translation.optional_expression(node, "tags")
+    if isinstance(node.fields.get("attachToIntegrationEvent"), bool):
+        attach = None if node.get("attachToIntegrationEvent", bool) else "false"
+    else:
+        attach = translation.condition(node, "attachToIntegrationEvent")
+    return present(
+        store=name,
+        document=translation.expression(node, "document"),
+        title=translation.text(node, "documentTitle"),
+        labels=labels,
+        attach=attach,
+    )
+
+
+@translates("Log")
+def log(translation: Translation, node: Part) -> Data:
+    when = translation.condition(node)
+    return present(log=node.get("name", str), when=when, message=translation.text(node, "message"))
+
+
+@translates("SendIntegrationMessage")
+def integration_message(translation: Translation, node: Part) -> Data:
+    level = chosen(node.get("severity", str, "INFO"), _SEVERITIES, "severity")
+    message = translation.text(node, "summary")
+    if node.optional("detail", object):
+        message += "\n" + translation.text(node, "detail")
+    if level == "error":
+        translation.infer("an ERROR message makes the run end as failed")
+    return present(log=node.get("name", str), when=translation.condition(node), level=level, message=message)
+
+
+@translates("LogToFile")
+def log_to_file(translation: Translation, node: Part) -> Data:
+    format = csv_format(translation, node.get("csvFormatRef", str, "_DEFAULT_CSV_FORMAT"))
+    return present(
+        log=node.get("name", str),
+        when=translation.condition(node),
+        file=translation.text(node, "logname"),
+        row=row(translation, node.map("values"), format),
+        separator=format.separator,
+        header=format.header,
+    )
+
+
+@translates("ContinueOnConditions")
+def assertions(translation: Translation, node: Part) -> Data:
+    name = node.get("name", str)
+    checks = [
+        {
+            "assert": f"{name}_{number}",
+            "that": translation.expression(check, "assertion"),
+            "message": translation.text(check, "message"),
+        }
+        for number, check in enumerate(node.parts("assertions"), 1)
+    ]
+    return checks[0] | {"assert": name} if len(checks) == 1 else {"group": name, "steps": checks}
+
+
+@translates("Validate")
+def validate(translation: Translation, node: Part) -> Data:
+    rules = [
+        {
+            "name": check.get("name", str),
+            "that": translation.expression(check, "expression"),
+            "severity": chosen(check.get("severity", str, "ERROR"), _SEVERITIES, "severity"),
+            "message": translation.text(check, "summary"),
+        }
+        for check in node.parts("validations")
+    ]
+    return {"validate": node.get("name", str), "rules": rules}
+
+
+def _passing_on(translation: Translation, name: str, steps: list[Data]) -> list[Data]:
+    """The last step's outputs become those of `name`, and so do their changed names."""
+    if steps:
+        outputs = translation.names.outputs
+        outputs[name] = outputs.get(name, {}) | outputs.get(next(iter(steps[-1].values())), {})
+    return steps
+
+
+@translates("Group", "ImplicitGroup")
+def group(translation: Translation, node: Part) -> Data:
+    name = node.get("name", str)
+    return {"group": name, "steps": _passing_on(translation, name, translation.steps(node))}
+
+
+def _arm(translation: Translation, branch: str, arm: Part | None) -> list[Data]:
+    if arm is None or arm.is_disabled:
+        return []
+    if arm.enabled("errorHandler"):
+        steps = [group(translation, arm) | {"on_error": translation.handler(arm)}]
+    else:
+        steps = translation.steps(arm)
+    return _passing_on(translation, branch, steps)
+
+
+@translates("BranchOnConditions")
+def branch(translation: Translation, node: Part) -> Data:
+    name = node.get("name", str)
+    cases = [
+        present(
+            when=translation.expression(case, "condition"),
+            steps=_arm(translation, name, case.get("group", Part, case)),
+        )
+        for case in node.parts("ifBranches")
+        if not case.is_disabled
+    ]
+    otherwise = _arm(translation, name, node.optional("elseBranch", Part))
+    if node.get("exceptionIfNoBranchMatched", bool, False):
+        message = verbatim(node.get("exceptionMessage", str, "No branch matched."))
+        otherwise = [{"assert": "NoMatch", "that": "false", "message": message}]
+    if node.get("enableOutputs", bool, False):
+        translation.infer("a branch gives the outputs of the last step that it ran")
+    return {"branch": name, "cases": cases} | present(otherwise=otherwise)
+
+
+@translates("TriggerPdfGeneration")
+def pdf(translation: Translation, node: Part) -> Data:
+    raise ValueError("TriggerPdfGeneration needs Workday's report renderer, so it runs only in a tenant.")

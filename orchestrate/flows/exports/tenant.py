@@ -1,0 +1,148 @@
+"""The tenant file, which holds what Workday would supply, and what a flow needs from it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from orchestrate.engine.inputs import Reading
+from orchestrate.errors import FlowError
+from orchestrate.expressions import FunctionCall
+from orchestrate.flows.yaml_file import read_yaml
+from orchestrate.options import (
+    ANYTHING,
+    AS_WRITTEN,
+    PATH,
+    TEXT,
+    Kind,
+    Options,
+    beside_flow,
+    many,
+    named,
+    nested,
+    option,
+)
+
+DEFAULT_CONNECTION = {
+    setting: {"env": f"WORKDAY_{setting.upper()}"} for setting in ("url", "username", "password")
+}
+SHARED_SECTIONS = ("attributes", "maps", "references", "context")  # These become the flow's `tenant`.
+_FILES_OF_A_CONNECTION = ("ca_bundle", "client_cert", "client_key")
+_NOUNS = {
+    "parameters": "the launch parameter",
+    "documents": "the input document",
+    "attributes": "the attribute",
+    "maps": "the integration map",
+    "context": "the context value",
+    "integrations": "the flow for the integration",
+    "credentials": "the credential",
+}
+
+
+def _connection(value: Any) -> dict[str, Any]:
+    settings = named(AS_WRITTEN).convert(value)
+    return settings | {
+        name: beside_flow(settings[name]) for name in _FILES_OF_A_CONNECTION if name in settings
+    }
+
+
+_CONNECTION = Kind("connection", {"type": "object"}, _connection)
+
+
+class InputDocument(Options):
+    """A file that is attached to the integration event."""
+
+    shorthand = "file"
+
+    file = option(PATH, "The file, unless it is given by --input.", None)
+    labels = option(many(TEXT), "Its document tags.", [])
+    read = option(nested(Reading), "How to read it.", {})
+
+
+class TenantFile(Options):
+    """What a tenant would supply to an export."""
+
+    parameters = option(named(ANYTHING), "Launch parameters, by label.", {})
+    documents = option(named(nested(InputDocument)), "Input documents, by input name.", {})
+    attributes = option(named(ANYTHING), "Integration attributes, by name.", {})
+    maps = option(named(named(ANYTHING)), "Integration maps, by name.", {})
+    references = option(many(named(TEXT)), "For each object, its ids by type.", [])
+    context = option(named(ANYTHING), "Values such as `tenant` and `appReferenceId`.", {})
+    integrations = option(named(AS_WRITTEN), "The export that each integration id means.", {})
+    connection = option(_CONNECTION, "The connection to Workday.", DEFAULT_CONNECTION)
+    credentials = option(named(_CONNECTION), "A connection for each of the export's credentials.", {})
+
+    def supplies(self, need: Need) -> bool:
+        value = getattr(self, need.section).get(need.name)
+        return value is not None and (not isinstance(value, InputDocument) or value.file is not None)
+
+
+def own_tenant_file(export: Path) -> Path:
+    return export.with_suffix(".tenant.yaml")
+
+
+def tenant_file_for(export: Path) -> Path | None:
+    return next(filter(Path.is_file, (own_tenant_file(export), export.with_name("tenant.yaml"))), None)
+
+
+def read_tenant_file(path: Path | None) -> TenantFile:
+    declared = (path and read_yaml(path)) or {}
+    if not isinstance(declared, Mapping):
+        raise FlowError("a tenant file is a mapping with sections such as `parameters`.", path)
+    return TenantFile.of(declared)
+
+
+class Need(NamedTuple):
+    """A value that an export reads, and the section of the tenant file that it belongs in."""
+
+    section: str
+    name: str
+
+    def __str__(self) -> str:
+        return f'{_NOUNS[self.section]} "{self.name}"'
+
+    @property
+    def is_input(self) -> bool:
+        return self.section in ("parameters", "documents")
+
+
+def needs_in(calls: Iterable[FunctionCall]) -> Iterator[tuple[Need, bool]]:
+    """What these calls read, each with whether it fails without it."""
+    for call, arguments in calls:
+        qualifier, _, name = call.partition(".")
+        has_default = bool(re.search(r"(With|Or)Default|[eE]xists", name))
+        if name in ("getParam", "getParams", "getParamWithDefault", "hasParam") and not qualifier:
+            section, key, has_default = "parameters", arguments[0], True
+        elif qualifier == "lp" and arguments:
+            own_arguments = 1 + name.startswith(("referenceData", "numberParamWith"))
+            section, key = "parameters", arguments[-own_arguments]
+        elif qualifier in ("intsys", "attrstore") and arguments:
+            is_map = name.startswith(("map", "stringMap"))
+            section, key = "maps" if is_map else "attributes", arguments[0]
+            has_default = name == "mapExists" if is_map else has_default
+        elif qualifier in ("lp", "context") or call.startswith("system.apiGateway"):
+            section, key = "context", name.removesuffix("WithDefault").removesuffix("AsDateTime")
+        else:
+            continue
+        if isinstance(key, str):
+            yield Need(section, key), not has_default
+
+
+def credential_from_environment(name: str) -> dict[str, Any]:
+    prefix = re.sub(r"\W", "_", name).upper()
+    return {"url": {"env": f"{prefix}_URL"}, "token": {"env": f"{prefix}_TOKEN"}}
+
+
+def skeleton(needs: Iterable[Need], labels: Iterable[str]) -> dict[str, Any]:
+    """A tenant file with an empty place for each need."""
+    sections: dict[str, Any] = {}
+    for section, name in needs:
+        blanks = {
+            "documents": {"file": None, "labels": list(labels)},
+            "maps": {},
+            "credentials": credential_from_environment(name),
+        }
+        sections.setdefault(section, {})[name] = blanks.get(section)
+    return sections | {"connection": DEFAULT_CONNECTION}

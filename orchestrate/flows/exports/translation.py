@@ -1,0 +1,238 @@
+"""One export on its way to becoming a flow: what the translators of its nodes share."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from orchestrate.errors import EvaluationError, FlowError, Place, Problem, did_you_mean
+from orchestrate.expressions import Expression, Scope, Template
+from orchestrate.flows.exports.envelope import Expr, Part, chosen
+from orchestrate.flows.exports.names import Names, as_template
+from orchestrate.flows.exports.tenant import SHARED_SECTIONS, Need, TenantFile, needs_in
+from orchestrate.options import PlacedList, PlacedMapping, placed, report
+
+if TYPE_CHECKING:
+    from orchestrate.flows.exports.app import App
+
+Data = dict[str, Any]
+Translator = Callable[["Translation", Part], Data]
+TRANSLATORS: dict[str, Translator] = {}
+DOCUMENT = "document"  # The input for a flow's one document, where the tenant file names none.
+
+_STRATEGIES = {"PropagateError": "fail", "ConditionalOutputs": "continue", "GlobalErrorHandler": "fail"}
+_LABELS = re.compile(r'\bdocuments\s*\.labels\w*\((?:[Ll]ist\.stringList\()?((?:\s*"[^"\\]*"\s*,?)+)\)')
+# Fields that change nothing outside a tenant.
+_OF_NO_EFFECT = (
+    *("name", "notes", "description", "collection", "storageExpiresIn", "deliverFromDeliveryService"),
+    *("requestConfig", "debugMode", "includeParentReference", "auth", "enableOutputs", "exceptionMessage"),
+    *("connectTimeoutMs", "responseTimeoutMs", "isChunked", "retryDelayMs"),
+)
+
+
+def translates(*tags: str) -> Callable[[Translator], Translator]:
+    """The decorated function gives a node's step, less its handler."""
+
+    def register(translator: Translator) -> Translator:
+        TRANSLATORS.update(dict.fromkeys(tags, translator))
+        return translator
+
+    return register
+
+
+class StepPlace(Place):
+    """An export is one long line, so a place in it is a step."""
+
+    step = ""
+
+    def __str__(self) -> str:
+        return f'{self.file}, step "{self.step}"' if self.step else self.file
+
+
+def _with_place(value: Any, place: Place) -> Any:
+    if hasattr(value, "place"):
+        return value
+    if isinstance(value, dict):
+        mapping = PlacedMapping({name: _with_place(member, place) for name, member in value.items()})
+        mapping.place = place
+        return mapping
+    if isinstance(value, list):
+        members = PlacedList(_with_place(member, place) for member in value)
+        members.place = place
+        return members
+    return placed(value, place) if isinstance(value, str) else value
+
+
+def present(**options: Any) -> Data:
+    """The options that say something."""
+    return {name: value for name, value in options.items() if value not in (None, [], {})}
+
+
+class Translation:
+    def __init__(self, app: App, path: Path, export: Part, tenant: TenantFile) -> None:
+        self.app, self.path, self.export, self.tenant = app, path, export, tenant
+        self.data: Data = {}
+        self.names = Names()
+        self.place = StepPlace(str(path))
+        self.inputs: dict[str, Data] = {}
+        self.connections: Data = {}
+        self.namespaces: dict[str, str] = {}
+        self.needs: dict[Need, bool] = {}  # Each with whether every run fails without it.
+        self.optional: set[Need] = set()  # The export tests for these before it reads them.
+        self.labels: dict[str, None] = {}  # Those by which it picks its input documents.
+        self.values: dict[tuple[str, str], str] = {}  # The expression behind each created value.
+        self.inferences: dict[str, None] = {}
+        self.warnings: list[Problem] = []
+        self.children: list[Translation] = []  # The integrations that it triggers.
+        self.subflows: list[Translation] = []
+        self.enclosing: list[str] = []  # The tags of the nodes around the present one, and its own.
+        self.batch_names: dict[tuple[str, str], str] = {}  # The innermost batch, for when another hides it.
+
+    @contextmanager
+    def noting(self) -> Iterator[None]:
+        """Report a mistake at the present step, and go on."""
+        try:
+            yield
+        except (ValueError, FlowError) as error:
+            report(FlowError(str(error), self.place))
+
+    def placed(self, data: Data) -> Data:
+        result: Data = _with_place(data, self.place)
+        return result
+
+    def infer(self, behaviour: str) -> None:
+        self.inferences[behaviour] = None
+
+    def warn(self, code: str, message: str) -> None:
+        self.warnings.append(Problem(code, f"{self.place}: {message}"))
+
+    def need(self, need: Need, fails_without: bool) -> None:
+        is_reached = not {"BranchOnConditions", "ErrorHandler"}.intersection(self.enclosing)
+        self.needs[need] = self.needs.get(need, False) or (fails_without and is_reached)
+
+    def resource(self, kind: str, key: str) -> Part:
+        found = self.export.map("resources").map(kind).optional(key, Part)
+        if found is None:
+            raise ValueError(f'it refers to "{key}", which is not among the export\'s {kind}.')
+        return found
+
+    def steps(self, holder: Part | None) -> list[Data]:
+        found = []
+        for node in holder.parts("nodes") if holder else ():
+            outer, self.place = self.place, StepPlace(str(self.path))
+            self.place.step = str(node.fields.get("name", node.tag))
+            self.enclosing.append(node.tag)
+            found += self._step(node)
+            self.enclosing.pop()
+            self.place = outer
+        return found
+
+    def _step(self, node: Part) -> list[Data]:
+        with self.noting():
+            if node.is_disabled:
+                self.infer("a disabled step is skipped")
+                return []
+            if node.tag not in TRANSLATORS:
+                raise ValueError(
+                    f"the node {node.tag} is not supported.{did_you_mean(node.tag, TRANSLATORS)}"
+                )
+            step = TRANSLATORS[node.tag](self, node) | present(on_error=self.handler(node))
+            for field in node.unread():
+                if field not in _OF_NO_EFFECT:
+                    self.warn("unknown_field", f'its field "{field}" is not known here, and has no effect.')
+            return [self.placed(step)]
+        # The export will not run. A stand-in spares a further error for each step that reads this one.
+        is_named = self.place.step.isidentifier()
+        return [self.placed({"branch": self.place.step, "cases": []})] if is_named else []
+
+    def handler(self, guarded: Part | None) -> Data | None:
+        handler = guarded.enabled("errorHandler") if guarded else None
+        if handler is None:
+            return None
+        then = chosen(handler.get("strategy", str), _STRATEGIES, "error handler strategy")
+        self.enclosing.append("ErrorHandler")
+        try:
+            return present(steps=self.steps(handler), then=then)
+        finally:
+            self.enclosing.pop()
+
+    def expression(self, part: Part, field: str) -> str:
+        """Ours for Workday's. A wrong one is reported, so that the step's other mistakes are found too."""
+        source = part.get(field, Expr).source
+        with self.noting():
+            self._examine(Expression(source))
+            return self.names.rewritten(source).strip()
+        return "1"
+
+    def optional_expression(self, part: Part, field: str) -> str | None:
+        return self.expression(part, field) if part.optional(field, Expr) else None
+
+    def condition(self, part: Part, field: str = "condition") -> str | None:
+        """None where it always holds."""
+        source = self.optional_expression(part, field)
+        return None if source == "true" else source
+
+    def text(self, part: Part, field: str) -> str:
+        """An expression, as a template."""
+        return as_template(self.expression(part, field))
+
+    def template(self, part: Part, field: str) -> str:
+        source = part.get(field, str, "")
+        with self.noting():
+            template = Template(source)
+            self._examine(template)
+            if not template.is_constant:
+                self.infer("templates insert values unescaped")
+            return self.names.rewritten(source, is_template=True)
+        return ""
+
+    def assignments(self, part: Part, field: str) -> dict[str, str]:
+        return {
+            assignment.get("param", Part).get("name", str): self.expression(assignment, "expr")
+            for assignment in part.parts(field)
+        }
+
+    def _examine(self, program: Expression | Template) -> None:
+        if additions := program.additions:
+            shown = " ".join(program.source.split())[:80]
+            raise ValueError(f"Workday's language does not have {' or '.join(additions)}. (In `{shown}`.)")
+        for call in program.calls:
+            for need, fails_without in needs_in([call]):
+                self.need(need, fails_without)
+                if "xists" in call.name:
+                    self.optional.add(need)
+        if any(path[0] == "documents" for path in program.references):
+            self.labels |= dict.fromkeys(re.findall(r'"(.*?)"', "".join(_LABELS.findall(program.source))))
+            takes_one = any(call.name == ".get" for call in program.calls)
+            for name in self.tenant.documents or [DOCUMENT]:
+                self.need(Need("documents", name), takes_one and not self.tenant.documents)
+
+    def sources_behind(self, source: str) -> dict[tuple[str, ...], Expression]:
+        """The created values that an expression reads, directly or not."""
+        found: dict[tuple[str, ...], Expression] = {}
+        pending = [Expression(source)]
+        while pending:
+            for path in pending.pop().references:
+                if path not in found and path[0] == "data" and path[1:] in self.values:
+                    found[path] = Expression(self.values[path[1], path[2]])
+                    pending.append(found[path])
+        return found
+
+    def known_value(self, source: str) -> Any:
+        """An expression's value, if the export and the tenant file alone decide it; else None."""
+        behind = self.sources_behind(source)
+        data: dict[str, Data] = {}
+        scope = Scope({"data": data, "tenant": self.tenant_values()}, escape=False)
+        for step, name in self.values:
+            with suppress(EvaluationError, KeyError):
+                value = behind["data", step, name].evaluate(scope)
+                data.setdefault(step, {})[name] = value
+        with suppress(EvaluationError):
+            return Expression(source).evaluate(scope)
+        return None
+
+    def tenant_values(self) -> Mapping[str, Any]:
+        return present(**{section: getattr(self.tenant, section) for section in SHARED_SECTIONS})

@@ -1,0 +1,255 @@
+import email
+import json
+
+import pytest
+from exports import builder as b
+from exports.builder import E
+from servers import DROP, Answer, Server
+
+import orchestrate
+
+WD = 'xmlns:wd="urn:com.workday/bsvc"'
+APPLICANT = (
+    f"<wd:Applicant {WD}><wd:Applicant_Data><wd:Personal_Data><wd:Name_Data><wd:Legal_Name_Data>"
+    '<wd:Name_Detail_Data><wd:Country_Reference><wd:ID wd:type="ISO_3166-1_Alpha-2_Code">'
+    '{{if (data.Make.item == 4) "Atlantis" else "NO"}}</wd:ID></wd:Country_Reference>'
+    "<wd:First_Name>Kari</wd:First_Name><wd:Last_Name>No{{data.Make.itemNumber}}</wd:Last_Name>"
+    "</wd:Name_Detail_Data></wd:Legal_Name_Data></wd:Name_Data><wd:Contact_Data><wd:Email_Address_Data>"
+    "<wd:Email_Address>kari@example.com</wd:Email_Address><wd:Usage_Data><wd:Type_Data><wd:Type_Reference>"
+    '<wd:ID wd:type="Communication_Usage_Type_ID">HOME</wd:ID></wd:Type_Reference></wd:Type_Data>'
+    "</wd:Usage_Data></wd:Email_Address_Data></wd:Contact_Data></wd:Personal_Data></wd:Applicant_Data>"
+    "</wd:Applicant>"
+)
+
+
+@pytest.fixture
+def importing(write):
+    payload = 'documents.labels(List.stringList("Load")).get(0).asXML().wrapSoapV11()'
+    send = b.request("Send", '"soap/v45.0/Recruiting"', b.existing(payload), responseType="Xml")
+    write(
+        "Main_Handler.orchestration",
+        b.export("Handler", send, b.store("id.xml", 'data.Send.response.fragmentAtXPath("//wd:ID")')),
+    )
+    make = b.loop(
+        "Make",
+        "range(1, 8)",
+        [b.template("One", APPLICANT)],
+        [b.xml_fold("all", "data.One.message", "<r>", "</r>")],
+    )
+    child = b.trigger("Child", "data.Setup.system", "data.Load.batch", "load.xml", "Load")
+    found = 'data.Child.childDocuments.name("id.xml").get().asXML().stringAtXPath("//wd:ID")'
+    batch = b.xml_fold(
+        "batch", "data.Load.item", f"<wd:Import_Applicant_Request {WD}>", "</wd:Import_Applicant_Request>"
+    )
+    load = b.batch_loop(
+        "Load", 'data.Make.all.iterator("/*/*")', b.by_size(3), [child], [b.text_fold("ids", found)], batch
+    )
+    setup = b.values("Setup", {"system": 'intsys.referenceAttributeValue("Child", "Integration_System_ID")'})
+    return b.export("Main", setup, make, load, b.store("ids.txt", "data.Load.ids"))
+
+
+def test_an_import_through_a_child_accounts_for_every_record(run, importing):
+    ran = run(importing, sandbox=True, status="failed")
+    load = ran.summary.loop("Load")
+    assert (ran.sizes("Load"), load.accepted, load.rejected) == ([3, 3, 1], 6, 1)
+    assert len(set(ran.text("ids.txt").split())) == 3
+    assert "assumed_child" in [warning.code for warning in ran.summary.warnings]
+
+
+def test_the_sandbox_needs_no_tenant_file_and_a_plan_sends_nothing(cli, write, importing):
+    write("Main.orchestration", importing)
+    planned = cli("plan", "Main.orchestration", "--sandbox", "--json")
+    assert (planned.returncode, planned.json["loops"][1]["not_sent"]) == (0, 7)
+    assert cli("run", "Main.orchestration", "--sandbox", "--json").json["loops"][1]["accepted"] == 6
+
+
+def test_a_child_gets_parameters_and_a_document_and_gives_back_those_it_attached(run, write):
+    write("tenant.yaml", "integrations: {UP: Upper.orchestration}\nreferences: [{Employee_ID: 1, WID: w1}]")
+    said = 's"${lp.stringParam("Word")} ${lp.dateTimeParam("When").format("yyyy").length} ${lp.referenceData("Who", "WID")}"'
+    hidden = b.store("hidden.txt", '"x"', attachToIntegrationEvent=E("false"))
+    write(
+        "Upper.orchestration",
+        b.export(
+            "Upper",
+            b.store("a.txt", "documents.get(0).toString().upperCase()"),
+            b.store("b.txt", said),
+            hidden,
+        ),
+    )
+    who = 'instanceRef.createReferenceList("Employee_ID", List.stringList("1"))'
+    parameters = {
+        "Word": b.record("TextLaunchParameterValue", text=b.some(E('"hi"'))),
+        "Unread": b.record("TextLaunchParameterValue", text=b.some(E('"x"'))),
+        "When": b.record("DateTimeLaunchParameterValue", dateTime=b.some(E("zoneddatetime.now()"))),
+        "Who": b.record("InstanceReferenceLaunchParameterValue", references=b.some(E(who))),
+    }
+    child = b.trigger("Child", 'lp.stringParam("System")', '"text"', parameters=parameters)
+    each = b.loop(
+        "Each", "data.Child.childDocuments.iterator()", folds=[b.text_fold("all", "data.Each.item.asTEXT()")]
+    )
+    export = b.export("Main", child, each, b.store("all.txt", "data.Each.all"))
+    assert run(export, {"System": "UP"}).text("all.txt") == "TEXT\nhi 4 w1"
+    assert "DOWN" in run(export, {"System": "DOWN"}, status="failed").summary.errors[0].message
+
+
+def test_a_failed_child_lets_its_parent_go_on_and_fails_the_run(run, write):
+    write("Broken.orchestration", b.export("Broken", b.check("Never", "false")))
+    ran = run(
+        b.export("Main", b.trigger("Child", '"Broken"'), b.store("s.txt", "data.Child.status")),
+        status="failed",
+    )
+    assert ran.text("s.txt") == "failed"
+
+
+def test_a_subflow_is_found_by_its_id_and_shares_the_launch(run, write):
+    write(
+        "Any name.suborchestration",
+        b.subflow("Greet", {"name": None}, {"said": 's"${lp.stringParam("Word")} ${data.start.name}"'}),
+    )
+    ran = run(
+        b.export("Main", b.call("Call", "Greet", name='"Ada"'), b.store("a.txt", "data.Call.said")),
+        {"Word": "Hi"},
+    )
+    assert ran.text("a.txt") == "Hi Ada"
+
+
+def posting(url, **more):
+    send = b.request(
+        "Send", f'"{url}"', b.existing("data.Each.item.toString()"), "SendHttpRequest", retryConfigRef="k"
+    )
+    ranges = [b.record("ResponseCodeRange", begin=200, end=end) for end in more.values()]
+    wait = b.record("BackOff", intervalMs=1, factor=1.0, maxBackOffMs=1)
+    config = b.record("RetryConfig", maxTotalRetries=3, successResponseCodeRanges=ranges, defaultBackOff=wait)
+    loop = b.loop("Each", "range(1, 4)", [send], [b.text_fold("codes", "data.Send.responseStatusCode", ",")])
+    resources = {"retryConfigs": {"k": b.record(["WithNotes", "RetryConfig"], value=config)}}
+    return b.export("Main", loop, b.store("codes.txt", "data.Each.codes"), **resources)
+
+
+def refusing_the_second(answer):
+    return Server(lambda request: answer if request.text == "2" else Answer(200))
+
+
+def test_a_refusal_is_no_error_but_is_never_counted_as_accepted(run):
+    with refusing_the_second(Answer(400)) as server:
+        ran = run(posting(server.url), status="failed")
+    each = ran.summary.loop("Each")
+    assert (ran.text("codes.txt"), each.accepted, each.rejected) == ("200,400,200", 2, 1)
+
+
+def test_a_success_range_makes_other_statuses_errors(run):
+    with refusing_the_second(Answer(400)) as server:
+        ran = run(posting(server.url, last=299), status="failed")
+    assert (ran.documents, ran.summary.loop("Each").not_sent) == ({}, 1)
+
+
+@pytest.mark.parametrize("answer", [DROP, Answer(500)])
+def test_retry_settings_never_resend_an_unknown_write(write, answer):
+    with refusing_the_second(answer) as server:
+        summary = orchestrate.load(write("Main.orchestration", posting(server.url))).run()
+    assert (summary.status, [request.text for request in server.requests].count("2")) == ("unknown", 1)
+
+
+def test_an_export_is_resumed_with_the_tenant_file_that_it_started_with(cli, write):
+    answers = [Answer(200), *[Answer(429)] * 4]
+    with Server(lambda request: answers.pop(0) if answers else Answer(200)) as server:
+        write("Main.orchestration", posting(server.url, last=299))
+        write("other.yaml", "attributes: {a: b}")
+        first = cli("run", "Main.orchestration", "--tenant", "other.yaml", "--json")
+        resumed = cli("resume", first.json["run"], "--json")
+    assert (first.loop["accepted"], resumed.loop["accepted"], resumed.returncode) == (1, 3, 0)
+
+
+def test_a_credential_signs_a_multipart_request(run, write, monkeypatch):
+    part = b.record(
+        "FormDataBodyPart",
+        nameProp=b.some(E('"sheet"')),
+        data=E('"a,b"'),
+        contentTypeOverride="text/csv",
+        additionalDispositionParams={"filename": E('"a\\"\\r\\n.csv"')},
+    )
+    auth = b.some(b.record("ExternalAuthRef", resourceName="k"))
+    query = [b.record("QueryParam", name="q", value=E('"a b"'))]
+    monkeypatch.setenv("SHOP_TOKEN", "a-long-secret")
+    with Server(lambda request: Answer(200)) as server:
+        monkeypatch.setenv("SHOP_URL", server.url)
+        form = b.record("FormDataBody", parts=[part])
+        send = b.request(
+            "Send",
+            f'"{server.url}/in"',
+            form,
+            "Http",
+            auth=auth,
+            queryParams=query,
+            retryConfigRef=None,
+            maxRetries=0,
+        )
+        run(b.export("Main", send, credentials={"k": b.record("OAuthCredential", name="shop")}))
+    sent = server.requests[0]
+    parsed = email.message_from_bytes(
+        f"Content-Type: {sent.headers['Content-Type']}\r\n\r\n".encode() + sent.body
+    )
+    parts = [(p.get_filename(), p.get_content_type(), p.get_payload()) for p in parsed.get_payload()]
+    assert parts == [("a%22%0D%0A.csv", "text/csv", "a,b")]
+    assert (sent.headers["Authorization"], sent.query) == ("Bearer a-long-secret", {"q": "a b"})
+
+
+def counted(step, items):
+    each = b.loop("Each", items, folds=[b.fold("Count", "n")])
+    return b.export("Main", step, each, b.store("n.txt", "data.Each.n"))
+
+
+GET_WORKERS = b.some(
+    b.record("DataRefXmlBody", dataRef=E(json.dumps(f"<wd:Get_Workers_Request {WD}/>") + ".asXML()"))
+)
+QUERY = b.record(
+    "CreateTextTemplateBody",
+    message='{"query": "SELECT employeeID FROM allWorkers LIMIT 7"}',
+    contentType="application/json",
+)
+
+
+@pytest.mark.parametrize(
+    ("step", "items", "count"),
+    [
+        (
+            b.node(
+                "SendWwsPaginationApiRequest",
+                "Get",
+                request=GET_WORKERS,
+                service="Human_Resources",
+                wwsVersion=E("41.0"),
+            ),
+            "data.Get.iterator",
+            250,
+        ),
+        (
+            b.request(
+                "Get", '"/common/v1/workers"', tag="SendWorkdayRestApiPaginationRequest", limit=E("60")
+            ),
+            "data.Get.iterator",
+            250,
+        ),
+        (
+            b.request("Get", '"demo/Workers?format=json"', tag="SendWorkdayRaasRequest"),
+            'data.Get.response.iterator("$.Report_Entry[*]")',
+            250,
+        ),
+        (
+            b.request("Get", '"/wql/v1/data"', QUERY, responseType="Json"),
+            'data.Get.response.iterator("$.data[*]")',
+            7,
+        ),
+    ],
+)
+def test_workday_is_read_by_soap_rest_report_and_query(run, step, items, count):
+    assert run(counted(step, items), sandbox=True).text("n.txt") == str(count)
+
+
+def test_a_paged_http_call_follows_its_cursor(run):
+    pages = {"": {"rows": [1, 2], "next": "b"}, "b": {"rows": [3]}}
+    paging = b.record(
+        "Cursor", nextPageParameterName="$.after", nextPageTokenPath="$.next", dataPath=E('"$.rows"')
+    )
+    with Server(lambda request: pages[request.query.get("after", "")]) as server:
+        step = b.request("Get", f'"{server.url}"', tag="SendHttpPaginationRequest", pagination=paging)
+        assert run(counted(step, "data.Get.iterator")).text("n.txt") == "3"
