@@ -343,6 +343,15 @@ def nested(model: type[Model]) -> Kind[Model]:
     return Kind(model.__name__, {"$ref": f"#/$defs/{model.__name__}"}, model.of, model)
 
 
+def _or_empty(member: object, kind: Kind[Any], place: Place | None) -> object:
+    """A part that is left blank has no options, and its mistakes need a place all the same."""
+    if member is not None or not isinstance(kind.inner, type):
+        return member
+    empty = PlacedMapping()
+    empty.place = place
+    return empty
+
+
 def many(kind: Kind[T]) -> Kind[list[T]]:
     """A list; a lone value is a list of one."""
 
@@ -350,7 +359,7 @@ def many(kind: Kind[T]) -> Kind[list[T]]:
         converted = []
         for member in value if isinstance(value, list | tuple) else [value]:
             with _noting(place_of(member) or place_of(value), "", member):
-                converted.append(kind.convert(member))
+                converted.append(kind.convert(_or_empty(member, kind, place_of(value))))
         return converted
 
     schema = {"anyOf": [{"type": "array", "items": kind.schema}, kind.schema]}
@@ -366,7 +375,7 @@ def named(kind: Kind[T]) -> Kind[dict[str, T]]:
         converted = {}
         for name, member in value.items():
             with _noting(place_of(member) or place_of(name), f'"{name}"', name, member):
-                converted[_text(name)] = kind.convert(member)
+                converted[_text(name)] = kind.convert(_or_empty(member, kind, place_of(name)))
         return converted
 
     schema = {"type": "object", "additionalProperties": kind.schema}

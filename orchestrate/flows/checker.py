@@ -59,7 +59,7 @@ class _Checker:
             return
         self._checked.add((flow, connections))
         names = {*_EVERYWHERE, "document"} if flow in self._with_document else set(_EVERYWHERE)
-        every_step = {part.name for part in _own_parts(flow) if isinstance(part, Step)}
+        every_step = {part.name or "" for part in _own_parts(flow) if isinstance(part, Step)}
         sight = Sight(flow, names, connections, every_step, self._left_out)
         after = self._steps(flow.steps or (), sight)
         self._values(flow.outputs, "outputs", after)
@@ -72,8 +72,7 @@ class _Checker:
         """Gives what a further step would see."""
         for step in steps:
             self._step(step, sight)
-            if step.name:
-                sight = sight.publishing(step.name, _outputs(step))
+            sight = sight.publishing(step.name, _outputs(step))
             if isinstance(step, Template):
                 sight = _knowing_prefixes(sight, ("data", step.name, "message"), prefixes_declared(step.text))
         return sight
@@ -158,13 +157,12 @@ class _Checker:
     def _child(self, step: RunsFlow, sight: Sight) -> None:
         if not isinstance(child := step.flow, Flow):
             return
-        unknown = [
-            name for name in step.given.get("inputs", ()) if name in step.inputs.keys() - child.inputs.keys()
-        ]
+        unknown = [name for name in step.inputs if name not in child.inputs]
         for name in unknown:
             if sight.lacks(name, child.inputs):
                 cause = f'flow "{child.name}" has no input "{name}".{nearest(name, child.inputs)}'
-                self._say(f"{step.called()}: {cause}", place_of(name) or step.place)
+                written = next(key for key in step.given["inputs"] if key == name)
+                self._say(f"{step.called()}: {cause}", place_of(written) or step.place)
         for name, declared in child.inputs.items():
             is_needed = declared.default is None and not (declared.optional or _is_doubtful(declared))
             if is_needed and sight.lacks(name, step.inputs) and not did_you_mean(name, unknown):

@@ -36,7 +36,7 @@ class Sight:
     flow: Flow
     names: Set[str]
     connections: Set[str]
-    every_step: Set[str]  # Of this flow, seen from here or not.
+    every_step: Set[str]  # Of this flow, seen from here or not. "" is one whose name is wrong.
     left_out: Set[str]  # Names in parts that were reported as wrong.
     steps: Mapping[str, Set[str] | None] = field(default_factory=dict)  # With their outputs, if known.
     batch_loop: BatchLoop | None = None
@@ -49,7 +49,7 @@ class Sight:
         return self.but(names={*self.names, *names})
 
     def publishing(self, step: str, outputs: Set[str] | None) -> Sight:
-        return self.but(steps={**self.steps, step: outputs})
+        return self.but(steps={**self.steps, step: outputs}) if step else self  # A wrong name is None.
 
     def adding(self, step: str, *outputs: str) -> Sight:
         known = self.steps.get(step, set())
@@ -87,7 +87,7 @@ class Sight:
             case ("data", step, *_) if step in self.every_step and step not in self.steps:
                 fix = "A step sees the steps before it, but not those inside them: use their outputs."
                 yield 2, f'step "{step}" cannot be seen from here. {fix}'
-            case ("data", step, *_) if self.lacks(step, self.steps):
+            case ("data", step, *_) if self.lacks(step, self.steps) and "" not in self.every_step:
                 yield 2, f'there is no step "{step}".{nearest(step, self.steps)}'
             case ("data", step, name, *_) if (known := self.steps.get(step)) is not None:
                 if self.lacks(name, known):

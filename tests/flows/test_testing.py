@@ -1,12 +1,13 @@
 import re
 from pathlib import Path
+from textwrap import indent
 
 import pytest
 from lxml import etree
 from servers import Server
 
 MANUAL = (Path(__file__).parents[2] / "docs/testing.md").read_text()
-FLOW, TESTS = re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)[:2]
+FLOW, TESTS, *PARTS = re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)
 SETUP = TESTS.partition("tests:")[0]
 
 
@@ -28,9 +29,16 @@ def test_the_manuals_example_prints_what_it_shows_and_leaves_no_run(cli, write, 
     write("flow.yaml", FLOW)
     write("flow.test.yaml", TESTS)
     done = cli("test")
-    assert f"$ orchestrate test\n{done.stdout}```" in MANUAL
+    assert f"$ orchestrate test flow.test.yaml\n{done.stdout}```" in MANUAL
     assert done.returncode == 0
     assert not list(home.iterdir())
+
+
+def test_the_manuals_other_examples_are_valid(outcome, write):
+    write("page-2.json", "[]")
+    write("expected.csv", "a")
+    write("parts.test.yaml", f"{SETUP}tests:\n  - name: parts\n{indent(''.join(PARTS), '    ')}")
+    assert "2 tests, 1 failed." in outcome("replies: [200]")
 
 
 def test_every_unmet_expectation_shows_its_line_and_both_sides(outcome):

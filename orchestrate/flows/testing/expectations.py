@@ -226,7 +226,8 @@ class Expect(Expected):
         for expected in self.some_requests:
             differences = [list(expected.failures(request, str(request))) for request in seen]
             if all(differences):
-                nearest = "\n".join(min(differences, key=len) if differences else [])
+                differences.sort(key=len)
+                nearest = "\n".join(differences[0]) if differences else ""
                 yield expected.failure("", "some_requests", _below("none fits. The nearest:", nearest))
 
     def _documents(self, summary: Summary) -> Iterator[str]:

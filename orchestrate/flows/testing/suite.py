@@ -81,7 +81,7 @@ def _moment(value: Any) -> float:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
-INPUT = Kind("value, path or InlineFile", AS_WRITTEN.schema, _input, InlineFile)
+INPUT = Kind("value, path or InlineFile", AS_WRITTEN.schema, _input, nested(InlineFile))
 SANDBOX = Kind(
     "true or SandboxSettings",
     {"anyOf": [FLAG.schema, nested(SandboxSettings).schema]},
