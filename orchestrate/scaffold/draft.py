@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from orchestrate.connectors import Wsdl
 from orchestrate.connectors.workday import RECEIPT, WD
 from orchestrate.data import Document
-from orchestrate.errors import FlowError, InputError
+from orchestrate.errors import FlowError, InputError, Problem
 from orchestrate.scaffold import workday
 from orchestrate.scaffold.markup import Markup
 from orchestrate.scaffold.matching import Matching, where
@@ -48,6 +48,22 @@ class Draft:
         """Why each column that is not sent found no place."""
         sent, reasons = {label for label, _, _ in self.places()}, self.matching.unplaced
         return {c.label: reasons[c.label] for c in self.profile.columns if c.label not in sent}
+
+    def warnings(self) -> Iterator[Problem]:
+        kind, _, key = self.shape
+        yield from self.profile.warnings
+        yield from (Problem("values", f'"{label}" {doubt}') for label, doubt in self.markup.doubts.items())
+        if key is None:
+            cause = "no column identifies a record, so one that is there twice would be sent twice."
+            yield Problem("no_key", f"{cause} Give the loop a `key`.")
+        elif kind == "lines" and len(set(key.sample)) == len(key.sample) > 1:
+            cause = f'each of the first rows has its own "{key.label}", and so a request to itself.'
+            yield Problem("lone_lines", f"{cause} Check the loop's `group_by`.")
+        if kind == "list" and not self.is_import:
+            cause = "a reply that is no fault accepts its whole batch."
+            yield Problem(
+                "whole_batch", f"{cause} If it answers for each record, add `results` to the soap step."
+            )
 
     def _nothing_fits(self) -> InputError:
         found = ", ".join(column.label for column in self.profile.columns[:8])

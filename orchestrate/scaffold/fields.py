@@ -93,7 +93,7 @@ class Census:
     def _row(self, row: Row) -> None:
         for at, cell in enumerate(row.cells):
             seen = self._root.children.get(at) or self._new(self._root, at, _column_name(row.header, at))
-            self._leaf(seen, "" if cell is None else to_text(cell))
+            self._leaf(seen, _text(cell))
 
     def _value(self, value: Any, seen: _Seen) -> None:
         if isinstance(value, dict):
@@ -106,7 +106,7 @@ class Census:
             for member in value:
                 self._value(member, members)
         elif value is not None or not seen.children:
-            self._leaf(seen, "" if value is None else to_text(value))
+            self._leaf(seen, _text(value))
 
     def _element(self, element: Element, seen: _Seen, id_type: str = "") -> None:
         for name, value in element.items():
@@ -156,6 +156,10 @@ class Census:
         steps = [part.step for part in path]
         written = "/".join(steps) if self._language == "XPath" else "".join(["$", *steps])
         return f".string{'s' * repeats}At{self._language}({_literal(written)})"
+
+
+def _text(value: Any) -> str:
+    return "" if value is None else value.hex() if isinstance(value, bytes) else to_text(value)
 
 
 def _is_plain(name: str) -> bool:

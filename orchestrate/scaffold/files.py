@@ -116,11 +116,10 @@ def _cutting(draft: Draft) -> Iterator[str]:
     if key:
         yield f"    {'group_by' if kind == 'lines' else 'key'}: {_scalar(f'item{key.accessor}')}"
     if kind != "lines":
-        yield f"    size: {'inputs.size' if kind == 'list' else '1  # The operation takes one record.'}"
-        return
-    of_header = [c for slot, c in draft.markup.columns.items() if not record.holds(slot) and c is not key]
-    if of_header:
-        yield "    expect:\n      same_in_batch:  # The header is read from the first line."
+        yield f"    size: {'inputs.size' if kind == 'list' else '1'}"
+    outside = (column for slot, column in draft.markup.columns.items() if not record.holds(slot))
+    if of_header := [column for column in outside if kind != "lines" or column is not key]:
+        yield "    expect:\n      same_in_batch:  # The header is read from the first record."
         yield from dict.fromkeys(f"        - {_scalar(f'item{column.accessor}')}" for column in of_header)
 
 

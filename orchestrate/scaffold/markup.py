@@ -71,12 +71,14 @@ class Markup:
             self.inputs[self._input_name(node)] = node
         if (attribute := workday.type_attribute(node)) and attribute.fixed is None:
             name, sample = (column.names[-1], column.sample) if column else ("", [])
-            attribute.fixed = self.id_types[node] = workday.id_type(node, name, sample)
+            if id_type := workday.id_type(node, name, sample):
+                attribute.fixed = self.id_types[node] = id_type
 
     def _input_name(self, node: Node) -> str:
         own = words(stem(node.label) if workday.type_attribute(node) else node.label or node.name)
         if "".join(own) in VAGUE | {"source", "size"}:
-            own = (*words(stem(node.path[-2:][0].name)), *own)
+            holder = node.path[-2:][0]
+            own = (*words(holder.label or stem(holder.name)), *own)
         name = "_".join(own)
         return next(free for n in count(1) if (free := f"{name}_{n}" if n > 1 else name) not in self.inputs)
 

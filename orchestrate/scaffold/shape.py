@@ -46,7 +46,9 @@ def _is_a_list(node: Node, slot: Node) -> bool:
 
 
 def _is_named(node: Node, names: tuple[str, ...]) -> bool:
-    return "address" not in words(node.name) and not set(words(node.name)).isdisjoint(names)
+    """Workday's lines stand right in the document's data. Deeper lists are details of one record."""
+    is_a_detail = "address" in words(node.name) or (node.namespace == NAMESPACE and len(node.path) > 3)
+    return not is_a_detail and not set(words(node.name)).isdisjoint(names)
 
 
 def _is_shared(key: Column) -> bool:

@@ -25,7 +25,7 @@ _FIXED = {
     "Address_Line_Data/Type": "ADDRESS_LINE_1",
     "Ledger_Account_Reference/ID/parent_type": "Account_Set_ID",
 }
-_USUAL_ID_TYPES = ("Company_Reference_ID", "Employee_ID")
+_USUAL_ID_TYPES = {"Company": "Company_Reference_ID", "Worker": "Employee_ID"}
 
 
 def adjust(node: Node) -> None:
@@ -76,17 +76,19 @@ def id_type_named(node: Node, name: str) -> str | None:
     return next((type for type in types if wanted in (squashed(type), squashed(stem(type)))), None)
 
 
-def id_type(node: Node, name: str, sample: list[str]) -> str:
-    """The kind of ID that a column or an input is likeliest to hold."""
+def id_type(node: Node, name: str, sample: list[str]) -> str | None:
+    """The kind of ID that a column or an input holds; None if it could as well be another."""
     attribute = type_attribute(node)
     listed = [type for type in attribute.values if type != "WID"] if attribute else []
     subject = stem(node.label)
     if sample and all(re.fullmatch(r"[0-9a-f]{32}", value) for value in sample):
         return "WID"
-    if ALPHA_2 in listed or (not listed and subject.endswith(("Country", "Nationality", "Country_of_Birth"))):
+    if re.search("Country|Nationalit", subject) and (
+        ALPHA_2 in listed or not (listed or "Region" in subject)
+    ):
         return ALPHA_3 if 2 * sum(len(value.strip()) == 3 for value in sample) > len(sample) else ALPHA_2
-    if not listed:
-        return next((type for type in _USUAL_ID_TYPES if stem(type) == subject), f"{subject}_ID")
-    alike = (type for type in listed if subject.endswith(stem(type)))
-    usual = (type for type in _USUAL_ID_TYPES if type in listed)
-    return id_type_named(node, name) or next(alike, None) or next(usual, listed[0])
+    usual = [type for word, type in _USUAL_ID_TYPES.items() if word in subject]
+    if not listed:  # The sandbox's WSDLs list none.
+        return "WID" if attribute and attribute.values else [*usual, f"{subject}_ID"][0]
+    alike = [type for type in listed if subject.endswith(stem(type)) or type in usual or len(listed) == 1]
+    return id_type_named(node, name) or next(iter(alike), None)

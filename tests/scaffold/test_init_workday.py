@@ -64,12 +64,15 @@ def test_a_repeated_id_stops_the_plan(init, cli):
 
 def test_the_kinds_of_id_in_appinfo_send_each_worktag_column_to_a_reference_of_its_own(cli, write, planned):
     kinds = "".join(
-        f'<wd:enumeration value="{kind}"/>' for kind in ("WID", "Project_ID", "Fund_Reference_ID")
+        f'<wd:enumeration value="{kind}"/>'
+        for kind in ("WID", "ISO_3166-1_Alpha-2_Code", "Project_ID", "Fund_Reference_ID")
     )
-    types = f"""<xsd:complexType name="Tag"><xsd:sequence><xsd:element name="ID" minOccurs="0"><xsd:complexType>
+    types = f"""<xsd:complexType name="Tag"><xsd:sequence>
+        <xsd:element name="ID" minOccurs="0"><xsd:complexType>
         <xsd:simpleContent><xsd:extension base="xsd:string"><xsd:attribute name="type" use="required">
         <xsd:simpleType><xsd:restriction base="xsd:string"><xsd:annotation><xsd:appinfo>{kinds}</xsd:appinfo>
-        </xsd:annotation></xsd:restriction></xsd:simpleType></xsd:attribute></xsd:extension>
+        </xsd:annotation></xsd:restriction></xsd:simpleType>
+        </xsd:attribute></xsd:extension>
         </xsd:simpleContent></xsd:complexType></xsd:element></xsd:sequence></xsd:complexType></xsd:schema>"""
     text = wsdl("Financial_Management", "unused").decode().replace("</xsd:schema>", types)
     write(
@@ -108,6 +111,11 @@ def test_lines_that_disagree_on_their_header_stop_the_plan(init, cli):
     init("Import_Accounting_Journal", JOURNALS.replace("EUR", "GBP", 1), service="Financial_Management")
     done = cli("plan", "load/flow.yaml", "--json", *(f"--input={pair}" for pair in JOURNAL_INPUTS))
     assert [error["code"] for error in done.json["errors"]] == ["batch_disagrees"]
+
+
+def test_a_group_column_that_no_two_lines_share_is_pointed_out(init):
+    done = init("Import_Accounting_Journal", "id,debit\n1,5\n2,6\n", service="Financial_Management")
+    assert 'each of the first rows has its own "id"' in done.stderr
 
 
 def test_lines_with_no_column_to_group_them_are_refused(init, tmp_path):

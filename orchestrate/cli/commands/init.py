@@ -11,7 +11,6 @@ import click
 from orchestrate.cli.commands.batch import reading
 from orchestrate.cli.commands.inspect import opened
 from orchestrate.cli.output import print_problems, say, table
-from orchestrate.errors import Problem
 
 if TYPE_CHECKING:
     from orchestrate.scaffold.draft import Draft
@@ -78,7 +77,7 @@ def _scaffold(
     say(f"Wrote {', '.join(files)} in {folder}.")
     _print_places(draft)
     _print_next(draft, folder)
-    print_problems(_warnings(draft), ())
+    print_problems(draft.warnings(), ())
 
 
 def _print_places(draft: Draft) -> None:
@@ -109,19 +108,3 @@ def _print_next(draft: Draft, folder: Path) -> None:
         say(f"  orchestrate run {flow} --sandbox")
     variables = "WORKDAY_URL, WORKDAY_USERNAME and WORKDAY_PASSWORD" if draft.is_workday else "SERVICE_URL"
     say(f"Then set {variables}, and load for real:\n  orchestrate run {flow}")
-
-
-def _warnings(draft: Draft) -> list[Problem]:
-    found = [Problem("values", f'"{label}" {doubt}') for label, doubt in draft.markup.doubts.items()]
-    if draft.shape.key is None:
-        message = (
-            "no column identifies a record, so a repeated one would be sent twice. Add a key to the loop."
-        )
-        found.append(Problem("no_key", message))
-    if draft.shape.kind == "list" and not draft.is_import:
-        message = (
-            "a reply that is no fault accepts its whole batch. "
-            "If this service answers for each record, add `results` to the soap step."
-        )
-        found.append(Problem("whole_batch", message))
-    return [*draft.profile.warnings, *found]
