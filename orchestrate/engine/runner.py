@@ -85,7 +85,7 @@ def start(flow: Flow, given: Mapping[str, Any], options: RunOptions, plan: bool)
     run.flow_hash = flow_hash(flow)
     run.destinations = {} if options.get("sandbox") else destinations_of(flow)
     with (
-        _executor(flow, options) as executor,
+        _executor(flow, options, plan) as executor,
         Home(options.get("home")) as home,
         home.working_on(run.id),
         Journal(home, run, new=True) as journal,
@@ -118,7 +118,7 @@ def go_on(
             if run.status == "succeeded" and not journal.cancelled() and not run.settled:
                 return summarise(journal)
             inputs = bind_inputs(flow.name, flow.inputs, _inputs_again(run, given))
-            executor = stack.enter_context(_executor(flow, options))
+            executor = stack.enter_context(_executor(flow, options, plan=False))
             if retrying:
                 journal.uncancel("", only or "")
             for part in journal.find(PartEntry):
@@ -137,12 +137,12 @@ def _check_names(options: RunOptions) -> None:
         )
 
 
-def _executor(flow: Flow, options: RunOptions) -> AbstractContextManager[Executor]:
+def _executor(flow: Flow, options: RunOptions, plan: bool) -> AbstractContextManager[Executor]:
     if (cluster := options.get("cluster")) is None:
         return nullcontext(LocalExecutor())
     if options.get("clock"):
         raise FlowError("Workers keep the real time. Leave out clock or cluster.")
-    return executor_on(cluster, flow, options.get("sandbox"))
+    return executor_on(cluster, flow, options.get("sandbox"), plan)
 
 
 def _go(

@@ -37,8 +37,8 @@ def executor(request, monkeypatch):
         os.environ.clear()
         os.environ.update(variables)
 
-    def on_the_cluster(flow, options):
+    def on_the_cluster(flow, options, plan):
         client.run(set_environment, dict(os.environ))
-        return usual(flow, {"cluster": client, **options})
+        return usual(flow, {"cluster": client, **options}, plan)
 
     monkeypatch.setattr(runner, "_executor", on_the_cluster)

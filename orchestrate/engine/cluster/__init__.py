@@ -34,7 +34,9 @@ class ClusterError(OrchestrateError):
 
 
 @contextmanager
-def executor_on(cluster: str | Client, flow: Flow, stand_in: StandIn | None) -> Iterator[Executor]:
+def executor_on(
+    cluster: str | Client, flow: Flow, stand_in: StandIn | None, plan: bool
+) -> Iterator[Executor]:
     """Every worker has been checked, and holds the flow, by the time this is entered."""
     if not all(map(find_spec, ("distributed", "cryptography"))):
         raise ClusterError("A cluster needs the cluster extra: pip install 'orchestrate-bulk[cluster]'.")
@@ -42,6 +44,6 @@ def executor_on(cluster: str | Client, flow: Flow, stand_in: StandIn | None) -> 
     from orchestrate.engine.cluster.connecting import connected
     from orchestrate.engine.cluster.coordinator import ClusterExecutor
 
-    cargo = Cargo(flow, stand_in)
+    cargo = Cargo(flow, stand_in, plan)
     with connected(cluster) as client, ClusterExecutor(client, cargo) as executor:
         yield executor

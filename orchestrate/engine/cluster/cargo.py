@@ -40,7 +40,7 @@ class Manifest(NamedTuple):
 
 
 class Cargo:
-    def __init__(self, flow: Flow, stand_in: StandIn | None) -> None:
+    def __init__(self, flow: Flow, stand_in: StandIn | None, plan: bool) -> None:
         self._stand_in = stand_in
         loops = [part for part in everything_in(flow) if isinstance(part, Looping)]
         inside = {
@@ -61,8 +61,8 @@ class Cargo:
             for name, _ in _written_secrets(connection):
                 cause = f"the connection's {name} is written in the flow, and no secret is sent to a cluster."
                 raise ClusterError(f"{cause} Give it as {{env: NAME}}, set on each worker.", connection.place)
-        # Each with where it leads here, which is where it must lead on a worker.
-        self.destinations = [(each, destination_of(each)) for each in used]
+        # Each with where it leads here, which is where it must lead on a worker. A plan may lack both.
+        self.destinations = [] if plan else [(each, destination_of(each)) for each in used]
 
     def _used_connections(self) -> Iterator[Connection]:
         named = {vars(part)["connection"] for part in self.parts if "connection" in part.options}

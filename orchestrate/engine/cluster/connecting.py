@@ -5,11 +5,12 @@ from __future__ import annotations
 import logging
 import os
 import platform
+import re
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -44,30 +45,33 @@ def connected(cluster: str | Client) -> Iterator[Client]:
 
 
 def _client_of(address: str) -> Client:
-    host, _, port = address.rpartition("://")[2].rpartition(":")
-    if not host or not port.isdigit():
+    if not re.fullmatch(r"((tcp|tls)://)?[^/]+:\d+", address):
         raise ClusterError(f'"{address}" is not a cluster. Give tls://HOST:PORT, tcp://HOST:PORT or local.')
+    client = Client.__new__(Client)  # One that fails to start must still be closed, or it delays the exit.
     try:
-        return Client(address, timeout=_CONNECT_WITHIN, set_as_default=False)
-    except (OSError, RuntimeError, TypeError, ValueError) as error:
+        Client.__init__(client, address, timeout=_CONNECT_WITHIN, set_as_default=False)
+    except (OSError, OverflowError, RuntimeError, TypeError, ValueError) as error:
+        with suppress(AttributeError):  # It failed before it had anything to close.
+            client.close()
         raise ClusterError(
-            f"no Dask scheduler can be reached here ({error.__cause__ or error}). "
-            "Check the address, that `dask scheduler` is running, and its TLS settings.",
+            f"no Dask scheduler can be reached here ({error}). Check the address, that `dask scheduler` is "
+            "running and, for TLS, DASK_DISTRIBUTED__COMM__TLS__CA_FILE and __CLIENT__CERT.",
             address,
         ) from None
+    return client
 
 
 def _check_members(client: Client) -> None:
     """Asks by the standard library's functions, which work whatever else is installed there."""
+    address = client.scheduler_info()["address"]
     if not client.nthreads():
-        address = client.scheduler.address
         raise ClusterError(f"this scheduler has no workers. Start one with `dask worker {address}`.", address)
     for package in _PACKAGES:
         found = client.run(version, package, on_error="return")
         try:
-            found[client.scheduler.address] = client.run_on_scheduler(version, package)
+            found[address] = client.run_on_scheduler(version, package)
         except ImportError as error:
-            found[client.scheduler.address] = error
+            found[address] = error
         for member, theirs in found.items():
             require_same(package, version(package), theirs if isinstance(theirs, str) else "", member)
 

@@ -75,7 +75,7 @@ class _RunDesk(_Desk):
         return self.holdings.pack(self.holdings[number])
 
     def on_name(self, number: int) -> str:
-        return os.path.abspath(self.holdings[number])
+        return os.path.abspath(str(self.holdings[number]))
 
     def on_block(self, number: int, offset: int) -> bytes:
         return self.holdings.block(number, offset)

@@ -18,7 +18,7 @@ class _Line:
         self.client = client
         self.calls: asyncio.Queue[tuple[bytes | str, asyncio.Future[bytes] | None]] = asyncio.Queue()
         self.caller: asyncio.Future[bytes] | None = None
-        self.closed: asyncio.Future[None] = asyncio.Future()
+        self.closed: asyncio.Future[Any] = asyncio.Future()
 
 
 class Switchboard(SchedulerPlugin):
@@ -39,7 +39,7 @@ class Switchboard(SchedulerPlugin):
         """The coordinator's reply. None if it has gone, or the worker has been given up for lost."""
         if line not in self._lines or worker not in self._scheduler.workers:
             return None
-        reply: asyncio.Future[bytes] = asyncio.Future()
+        reply: asyncio.Future[Any] = asyncio.Future()
         self._lines[line].calls.put_nowait((message, reply))
         await asyncio.wait([reply, self._lines[line].closed], return_when=asyncio.FIRST_COMPLETED)
         return reply.result() if reply.done() else None

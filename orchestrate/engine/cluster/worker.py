@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from distributed import Worker, get_worker
+from distributed.utils import sync
 
 from orchestrate.connectors import Clock, Connection
 from orchestrate.engine.clients import Clients
@@ -86,7 +87,7 @@ class _Outpost:
                 return
             if self._folder is None:
                 self._folder = Path(tempfile.mkdtemp(prefix="orchestrate-", dir=self.worker.local_directory))
-                asyncio.run_coroutine_threadsafe(self._leave_at_the_end(), self.worker.loop.asyncio_loop)
+                self.worker.loop.add_callback(self._leave_at_the_end)
             manifest, sign_ins = self.line.ask("manifest")
             self._check_machine(manifest)
             for name, content in manifest.files.items():
@@ -104,7 +105,8 @@ class _Outpost:
 
     async def _leave_at_the_end(self) -> None:
         try:
-            await self.worker.scheduler.orchestrate_watch(line=self.line.name)
+            with suppress(OSError):
+                await self.worker.scheduler.orchestrate_watch(line=self.line.name)
         finally:
             _outposts.pop((self.worker.address, self.line.name), None)
             self.clients.close()
@@ -163,9 +165,9 @@ class _Line:
                 "A pass would hand back a value that holds a credential, and no secret leaves a worker. "
                 "Gather or store only the fields that are needed, or run without a cluster."
             )
-        call = worker.scheduler.orchestrate_call(line=self.name, worker=worker.address, message=message)
+        call = worker.scheduler.orchestrate_call
         try:
-            reply = asyncio.run_coroutine_threadsafe(call, worker.loop.asyncio_loop).result()
+            reply = sync(worker.loop, call, line=self.name, worker=worker.address, message=message)
         except Exception:  # Whatever went wrong, the call may have been heard, so it is never made again.
             raise Halted from None
         if reply is None:
@@ -190,6 +192,7 @@ class _Proxy:
 
     def __init__(self, line: _Line, reference: Reference) -> None:
         self._line, self.reference = line, reference
+        self._muted = False
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if name.startswith("_"):
@@ -200,6 +203,16 @@ class _Proxy:
         # The engine has cleared of secrets what is bound for the ledger, and records are never altered.
         cleared = name != "store"
         return self._line.ask("method", self, name, arguments, keywords, cleared=cleared)
+
+    def is_muted(self) -> bool:
+        """Asked at every step. A rehearsal that is muted stays so."""
+        self._muted = self._muted or self._call("is_muted")
+        return self._muted
+
+    def mute(self) -> None:
+        if not self._muted:
+            self._call("mute")
+        self._muted = True
 
     def memo(self, key: str) -> Any:
         return self._line.outpost.secret_memos.get(key) or self._call("memo", key)
