@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from orchestrate.flows import load, resume, retry
     from orchestrate.ledger.history import Run, runs
     from orchestrate.ledger.summary import Summary
+    from orchestrate.report import write_report
     from orchestrate.sandbox import Sandbox
     from orchestrate.steps import (
         Approval,
@@ -79,6 +80,7 @@ __all__ = [
     "resume",
     "retry",
     "runs",
+    "write_report",
 ]
 
 # Imported on first use, so that the command line starts quickly. The steps are all the rest.
@@ -90,6 +92,7 @@ _HOMES = {
     "flows": ("load", "resume", "retry"),
     "ledger.history": ("Run", "runs"),
     "ledger.summary": ("Summary",),
+    "report": ("write_report",),
     "sandbox": ("Sandbox",),
 }
 

@@ -18,6 +18,9 @@ def spooled(batches: Iterable[Batch]) -> tuple[int, Iterator[Batch]]:
     return len(spool), map(Batch.unpack, spool)
 
 
+_HELD_BACK = "That is what skip_delivered asks for."
+
+
 class Sieve:
     def __init__(self, account: Account, *, whole_groups: bool) -> None:
         self._account, self._whole_groups = account, whole_groups
@@ -47,7 +50,9 @@ class Sieve:
             if column == "invalid":
                 invalid[at] = reason
             else:
-                self._account.leave_out(Cause(column, "", reason), [at], batch.numbers, batch.lines)
+                self._account.leave_out(
+                    Cause(column, "held_back", reason, _HELD_BACK), [at], batch.numbers, batch.lines
+                )
         self.less_invalid(batch, invalid)
         return batch.with_rows(batch.rows.without(found)) if found else batch
 

@@ -44,6 +44,7 @@ def _print_loop(loops: Sequence[LoopSummary]) -> None:
     """A loop that ran many times, inside another, is added up."""
     first = loops[0]
     totals = {column: sum(getattr(loop, column) for loop in loops) for column in ("read", *_COLUMNS)}
+    totals["not_sent"] *= first.may_write  # Nothing is due from a loop that cannot write.
     counts = [
         f"{count:,} {name.replace('_', ' ')}" for name, count in totals.items() if count or name == "read"
     ]
@@ -54,7 +55,8 @@ def _print_loop(loops: Sequence[LoopSummary]) -> None:
     say(f"{first.name}{times}: {', '.join(counts)}{f' in {batches}' if is_folded else ''}{total}")
     if len(loops) == 1 and is_folded:
         shown = first.batches if len(first.batches) <= _BATCHES_SHOWN else _telling(first.batches)
-        table(("batch", "records", "bytes", "key", "sum", "outcome"), map(_row, shown), "  ")
+        heading = ("batch", "records", "bytes", "key", "sum", "outcome")
+        table(heading if first.may_write else heading[:-1], map(_row, shown), "  ")
         if len(shown) < len(first.batches):
             say(f"  … and {len(first.batches) - len(shown):,} more; --json lists them all.")
 

@@ -50,7 +50,7 @@ class ImportMessage(NamedTuple):
 
     def __str__(self) -> str:
         where = self.line if self.line is not None else self.identifier
-        return self.text if where == "" else f"line {where}: {self.text}"
+        return self.text if where == "" else f"the request's line {where}: {self.text}"
 
 
 class ImportResult(NamedTuple):

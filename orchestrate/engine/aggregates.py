@@ -16,7 +16,6 @@ class Aggregates:
     def __init__(self, loop: Looping, context: Context) -> None:
         self._loop, self._context = loop, context
         self._accumulators = {name: rule.start(context.scope) for name, rule in loop.aggregate.items()}
-        self._reducing = [name for name, rule in loop.aggregate.items() if rule.reduce is not None]
         self._held: set[str] = set()
 
     @property
@@ -24,8 +23,10 @@ class Aggregates:
         return bool(self._held)
 
     def reduced(self) -> dict[str, Any]:
-        """Where each reduce stands."""
-        return {name: self._accumulators[name].current for name in self._reducing}
+        """Where each reduce stands, but for those that wait for a held write."""
+        return {
+            name: self._accumulators[name].current for name in self._loop.reducing if name not in self._held
+        }
 
     def add(self, taken: Iterable[tuple[str, Any]]) -> None:
         for name, value in taken:

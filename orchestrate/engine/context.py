@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
 from random import Random
@@ -24,6 +24,7 @@ from orchestrate.ledger.outbox import Outbox
 
 if TYPE_CHECKING:
     from orchestrate.engine.flow import Flow
+    from orchestrate.engine.looping import Looping
     from orchestrate.engine.preflight import Rehearsal
 
 T = TypeVar("T")
@@ -60,9 +61,7 @@ class Pass(msgspec.Struct):
     part: PartEntry
     batch: Batch
     source: str
-    carries_records: bool
-    skip_invalid: bool
-    skip_delivered: bool
+    loop: Looping
     frozen: bool  # Later parts have taken over its failures, so it only replays.
     inherited: Mapping[str, WriteEntry]  # By site: what earlier parts did with these very records.
     retry: Retry | None = None  # That of a write whose server has asked for some records again.
@@ -97,6 +96,8 @@ class Context(msgspec.Struct, frozen=True):
     rehearsal: Rehearsal | None = None
     deadline: float | None = None
     depth: int = 0
+    write_follows: bool = False  # A later step of the same pass may write.
+    salvaged: dict[str, Any] | None = None  # Outputs that this step gives even if it fails.
     tries: str = ""  # Tells apart the reads of a pass that is being tried again.
 
     def but(self, **changes: Any) -> Context:
@@ -105,7 +106,7 @@ class Context(msgspec.Struct, frozen=True):
     def inside(self, name: str, *order: int) -> Context:
         """One level down, with a clock and a source of randomness of its own."""
         address = f"{self.address}/{name}" if self.address else name
-        inner, scope = self.but(address=address, order=self.order + order), self.scope
+        inner, scope = self.but(address=address, order=self.order + order, salvaged=None), self.scope
         moment = _Moment(inner)
         names = {**scope.names, "logs": moment.log_file}
         return inner.but(scope=scope.replace(names=names, now=moment.now, random=moment.random))
@@ -120,6 +121,11 @@ class Context(msgspec.Struct, frozen=True):
 
     def publishing(self, name: str, outputs: Mapping[str, Any], **names: Any) -> Context:
         return self.seeing(data={**self.data, name: outputs}, **names)
+
+    @property
+    def keys(self) -> Sequence[str]:
+        """The declared keys of the innermost batch's records, if it has any."""
+        return (self.current and self.current.batch.keys) or ()
 
     @property
     def step_path(self) -> str:

@@ -13,7 +13,7 @@ from orchestrate.data import Source
 from orchestrate.engine.aggregates import Aggregates
 from orchestrate.engine.context import Context
 from orchestrate.engine.dispatch import Dispatch
-from orchestrate.engine.outputs import NeedsResult, as_far_as_known
+from orchestrate.engine.outputs import HELD, NeedsResult, as_far_as_known
 from orchestrate.engine.preflight import preflighted
 from orchestrate.engine.step import STEPS, Handler, Step, everything_in
 from orchestrate.expressions import Expression, Scope, Template
@@ -63,7 +63,7 @@ class Looping(Step):
     concurrency = option(COUNT, "How many passes may run at once. One at a time, in order, unless set.", None)
     on_failure = option(
         choice("stop", "continue", "stop_on_error"),
-        "Whether a failed pass stops new ones. `stop_on_error` goes on past refused records, not past errors.",
+        "Whether a failed pass stops new ones. `stop_on_error` goes on past refusals, not past errors.",
         "stop",
     )
     tolerate = option(nested(Tolerance), "Go on until more than this has failed.", None)
@@ -76,7 +76,7 @@ class Looping(Step):
     stream = option(FLAG, "Run passes as the source is read, giving up the checks before sending.", False)
 
     halve = False
-    skip_delivered = False
+    skip_delivered = resend_delivered = False
     keeps_pass_data = False
     fails_fast = False
 
@@ -97,7 +97,15 @@ class Looping(Step):
 
     @property
     def must_run_in_order(self) -> bool:
-        return self.stop_when is not None or any(a.reduce is not None for a in self.aggregate.values())
+        return self.stop_when is not None or bool(self.reducing)
+
+    @cached_property
+    def reducing(self) -> list[str]:
+        return [name for name, aggregation in self.aggregate.items() if aggregation.reduce is not None]
+
+    @property
+    def outlasts_failures(self) -> bool:
+        return self.on_failure == "continue" or self.tolerate is not None
 
     def source(self, context: Context) -> Source:
         raise NotImplementedError
@@ -174,7 +182,11 @@ class Looping(Step):
 
     def execute(self, context: Context) -> Mapping[str, Any]:
         dispatch = Dispatch(self, context)
+        if context.salvaged is not None:
+            context.salvaged["summary"] = dispatch.summary()
         dispatch.run()
+        if context.muted and self.may_write and (self.outlasts_failures or self.on_pass_error):
+            return HELD  # What it gives depends on which of its writes will succeed.
         return as_far_as_known(self.outputs(dispatch))
 
     def outputs(self, dispatch: Dispatch) -> dict[str, Any]:

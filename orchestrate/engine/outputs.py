@@ -40,6 +40,10 @@ class Outputs(Mapping[str, Any]):
 HELD: Mapping[str, Any] = Outputs({}, NeedsResult())
 
 
+def present_in(outputs: Mapping[str, Any]) -> Mapping[str, Any]:
+    return outputs.present if isinstance(outputs, Outputs) else outputs
+
+
 def extended(outputs: Mapping[str, Any], **more: Any) -> Mapping[str, Any]:
     """The outputs, with more where they have none of that name."""
     if isinstance(outputs, Outputs):

@@ -33,6 +33,9 @@ class Parts:
     def positions_of(self, part: PartEntry) -> list[int] | range:
         return part.positions or range(self._batch.count)
 
+    def has_written(self, part: PartEntry) -> bool:
+        return bool(self._journal.under(WriteEntry, part.address))
+
     def account(self) -> BatchAccount:
         writes = self._journal.find(WriteEntry, loop=self._context.address, batch=self._batch.number)
         return BatchAccount(self._batch.count, self.all, writes)

@@ -11,14 +11,15 @@ from orchestrate.batching import SKIPPED, Batch
 from orchestrate.connectors import Retry
 from orchestrate.engine.context import Context, Gathered, Pass, TimedOut
 from orchestrate.engine.control import Cancelled, Interruption, Paused
-from orchestrate.engine.outputs import NeedsResult, Outputs
+from orchestrate.engine.one_value import warn_of_one_value
+from orchestrate.engine.outputs import NeedsResult, Outputs, extended
 from orchestrate.engine.parts import Parts
 from orchestrate.engine.preflight import report_defects
 from orchestrate.engine.preparation import cutter_for
 from orchestrate.engine.sequence import FAILURES, guarded, placed, run_steps
 from orchestrate.errors import InputError, OrchestrateError, Problem
 from orchestrate.ledger.accounts import is_failure
-from orchestrate.ledger.entries import PartEntry, PassState, WriteEntry, pass_address
+from orchestrate.ledger.entries import PartEntry, PassState, pass_address
 
 if TYPE_CHECKING:
     from orchestrate.engine.looping import Looping
@@ -60,6 +61,7 @@ class BatchRun:
         self.parts = Parts(
             context, self.batch, may_have_run=context.session.number > 1 or self.loop.may_write
         )
+        warn_of_one_value(self.loop, context, self.batch)
         self._run_family(self.parts.all[0], covered=False)
         return self._concluded()
 
@@ -76,42 +78,53 @@ class BatchRun:
             self._run_family(child, covered or part.state == "succeeded", attempt + 1 if is_asked_for else 1)
 
     def _run_part(self, part: PartEntry, frozen: bool, covered: bool) -> None:
-        context, clock = self._context_for(part, frozen), self.context.session.clock
-        started = clock.time()
-        state: PassState = "succeeded"
-        errors: list[Problem] = []
+        context = self._context_for(part, frozen)
+        session, started = context.session, context.session.clock.time()
         try:
-            context.session.control.check(context.address)
+            if part.state != "succeeded":
+                session.control.check(context.address)
             self._gather(self._run_body(context), covered)
         except FAILURES as failure:
-            error = failure if failure.address else placed(failure, context)
-            state, errors = "timed_out" if isinstance(error, TimedOut) else "failed", error.problems
-            error.known |= (
-                part.state == state and part.errors == errors and part.session < context.session.number
-            )
-            self.errors[part.number] = error
+            error = self.errors[part.number] = failure if failure.address else placed(failure, context)
+            state: PassState = "timed_out" if isinstance(error, TimedOut) else "failed"
+            error.known |= (part.state, part.errors) == (
+                state,
+                error.problems,
+            ) and part.session < session.number
             self._report_bad_input(context, error)
+            self._record(part, context, started, state, error.problems)
         except Interruption as interruption:
-            mine = isinstance(interruption, Cancelled) and interruption.args[0] == self.address
-            state = "cancelled" if mine else "paused" if isinstance(interruption, Paused) else "running"
-            if not mine:
-                raise
-            errors = [Problem("cancelled", f"{self.address} was cancelled.")]
-            context.gathered.unfinished |= self.loop.may_write and not self.journal.under(
-                WriteEntry, part.address
-            )
-        except BaseException:
-            state = "running"
+            if isinstance(interruption, Cancelled) and interruption.args[0] == self.address:
+                context.gathered.unfinished |= self.loop.may_write and not self.parts.has_written(part)
+                self._record(
+                    part,
+                    context,
+                    started,
+                    "cancelled",
+                    [Problem("cancelled", f"{self.address} was cancelled.")],
+                )
+                return
+            if part.state != "succeeded":  # Cutting a replay short takes nothing away from what was done.
+                context.gathered.unfinished |= part.unfinished
+                self._record(
+                    part, context, started, "paused" if isinstance(interruption, Paused) else "running", []
+                )
             raise
-        finally:
-            if (part.state, part.errors) != (state, errors) or not part.ended:
-                part.started, part.ended, part.session = started, clock.time(), context.session.number
-            part.state, part.errors, part.unfinished = state, errors, context.gathered.unfinished
-            if not context.muted:
-                self.journal.put(part)
-            self._retry = (context.current and context.current.retry) or self._retry
-            self.outcome.gathered.absorb(context.gathered)
-            self.outcome.gathered.unfinished |= part.unfinished and not self.owns_writes
+        else:
+            self._record(part, context, started, "succeeded", [])
+
+    def _record(
+        self, part: PartEntry, context: Context, started: float, state: PassState, errors: list[Problem]
+    ) -> None:
+        session = context.session
+        if (part.state, part.errors) != (state, errors) or not part.ended:  # A replay keeps the first times.
+            part.started, part.ended, part.session = started, session.clock.time(), session.number
+        part.state, part.errors, part.unfinished = state, errors, context.gathered.unfinished
+        if not context.muted:
+            self.journal.put(part)
+        self._retry = (context.current and context.current.retry) or self._retry
+        self.outcome.gathered.absorb(context.gathered)
+        self.outcome.gathered.unfinished |= part.unfinished and not self.owns_writes
 
     def _context_for(self, part: PartEntry, frozen: bool) -> Context:
         loop, outer, batch = self.loop, self.context, self.batch
@@ -119,33 +132,32 @@ class BatchRun:
             batch = cutter_for(loop, outer).subset(batch, part.positions)
             batch.total = self.batch.total
         context = outer.inside(part.address.rpartition("/")[2], batch.number, part.number)
-        current = outer.current
+        context = context.but(gathered=outer.gathered.fresh()).within(loop.pass_timeout)
         if self.owns_writes:
-            skips = loop.rules().skip_invalid, loop.skip_delivered
-            current = Pass(
-                part, batch, self.source, loop.carries_records, *skips, frozen, self.parts.inherited_by(part)
-            )
-        context = context.but(current=current, gathered=outer.gathered.fresh()).within(loop.pass_timeout)
-        return context.publishing(
-            loop.name, {**self.reduced, **loop.pass_outputs(batch)}, **loop.names(batch)
-        )
+            current = Pass(part, batch, self.source, loop, frozen, self.parts.inherited_by(part))
+            context = context.but(current=current, write_follows=False)
+        outputs: Mapping[str, Any] = {**self.reduced, **loop.pass_outputs(batch)}
+        if len(self.reduced) < len(loop.reducing):
+            outputs = Outputs(outputs, NeedsResult())
+        return context.publishing(loop.name, outputs, **loop.names(batch))
 
     def _run_body(self, context: Context) -> Context:
         handler, name = self.loop.on_pass_error, self.loop.name
         if handler is None:
             return self._try_body(context)
-        after = context
+        after = None
 
         def work() -> Mapping[str, Any]:
             nonlocal after
             after = self._try_body(context)
-            return {}
+            return context.data[name]
 
-        handled = guarded(handler, name, context, work)
-        if isinstance(handled, Outputs):  # It failed, so reading any of its steps gives that failure.
+        handled = guarded(handler, name, context, work, self.loop.may_write)
+        if after is None and isinstance(handled, Outputs):  # Reading any of its steps gives the failure.
             lost = dict.fromkeys(self.loop.body_names, Outputs({}, handled.lacking))
             after = context.seeing(data={**context.data, **lost})
-        return after.publishing(name, {**context.data[name], **handled})
+            handled = extended(context.data[name], **handled.present)
+        return (after or context).publishing(name, handled)
 
     def _try_body(self, context: Context) -> Context:
         retry, steps, number = self.loop.retry, self.loop.body(self.batch), 1
@@ -166,7 +178,7 @@ class BatchRun:
     def _report_bad_input(self, context: Context, error: OrchestrateError) -> None:
         """Going on after a failure is for what a server says. Bad input still stops a run before it sends."""
         loop = self.loop
-        lenient = loop.on_failure == "continue" or loop.tolerate is not None or loop.rules().skip_invalid
+        lenient = loop.outlasts_failures or loop.rules().skip_invalid
         if (
             isinstance(error, InputError)
             and context.rehearsal
@@ -190,7 +202,11 @@ class BatchRun:
                 continue
             scope = after.scope.child(accumulator=self.reduced[name]) if name in self.reduced else after.scope
             try:
-                value = aggregation.take(scope)
+                value = (
+                    NeedsResult
+                    if aggregation.reduce and name not in self.reduced
+                    else aggregation.take(scope)
+                )
             except NeedsResult:
                 value = NeedsResult
             outcome.taken.append((name, value))

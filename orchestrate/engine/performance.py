@@ -14,7 +14,7 @@ from orchestrate.engine.context import Context, Gathered, Session
 from orchestrate.engine.control import Control, Halted, Paused
 from orchestrate.engine.imports import read_pending_imports
 from orchestrate.engine.loop_summary import LoopSummary
-from orchestrate.engine.outputs import Outputs
+from orchestrate.engine.outputs import Outputs, present_in
 from orchestrate.engine.preflight import preflighted
 from orchestrate.engine.sequence import FAILURES, guarded
 from orchestrate.errors import FlowError, InputError, LedgerError, OrchestrateError, Problem
@@ -32,8 +32,7 @@ def handled(context: Context, work: Callable[[], Mapping[str, Any]]) -> Mapping[
     if handler is None:
         return work()
     outputs = guarded(handler, FLOW_NAME, context, work)
-    present = outputs.present if isinstance(outputs, Outputs) else outputs
-    declared = {name: value for name, value in present.items() if name in context.flow.outputs}
+    declared = {name: value for name, value in present_in(outputs).items() if name in context.flow.outputs}
     return Outputs(declared, outputs.lacking) if isinstance(outputs, Outputs) else declared
 
 

@@ -71,10 +71,14 @@ def report_defects(
     for position, message in found:
         if current is None or position is None:
             problems.append(Problem(code, message if placed else f"Step {context.address}: {message}"))
-        elif rehearsal is not None and current.skip_invalid:
+        elif rehearsal is not None and current.loop.rules().skip_invalid:
             aside[current.batch.numbers[position]] = ("invalid", message)
         else:
-            fix = "" if current.skip_invalid else " Correct it, or set such records aside with skip_invalid."
+            fix = (
+                ""
+                if current.loop.rules().skip_invalid
+                else " Correct it, or set such records aside with skip_invalid."
+            )
             problems.append(Problem(code, f"{_place(current, position)}: {message}{fix}"))
     if rehearsal is None and problems:
         error = InputError(capped(problems))
@@ -125,4 +129,6 @@ def preflighted(context: Context, work: Callable[[Context], T]) -> T:
         if not rehearsal.aside:
             return work(context)
         for loop, records in rehearsal.aside.items():
-            context.session.control.set_memo(aside_memo(loop), records)
+            # Cutting an outer loop anew renumbers those inside it. The next rehearsal finds theirs again.
+            if not any(loop.startswith(f"{outer}/") for outer in rehearsal.aside):
+                context.session.control.set_memo(aside_memo(loop), records)

@@ -73,7 +73,7 @@ class Preparation:
             None if current is None else (current.part.loop, current.part.batch, current.part.number)
         )
         entry.listed = self.loop.carries_records or current is None
-        entry.fingerprint = fingerprint
+        entry.fingerprint, entry.may_write = fingerprint, self.loop.may_write
         self.journal.put(entry)
         return entry
 

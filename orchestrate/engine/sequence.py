@@ -7,7 +7,7 @@ from typing import Any
 
 from orchestrate.engine.context import Context
 from orchestrate.engine.control import Interruption
-from orchestrate.engine.outputs import HELD, Held, NeedsResult, Outputs, extended
+from orchestrate.engine.outputs import HELD, Held, NeedsResult, Outputs, extended, present_in
 from orchestrate.engine.step import Handler, Step
 from orchestrate.errors import InputError, MissingValue, OrchestrateError, Problem, StepError
 
@@ -19,10 +19,11 @@ def run_steps(steps: Sequence[Step], context: Context) -> Context:
     """Returns the context that a further step would see."""
     for index, step in enumerate(steps):
         inside = context.inside(step.name, index)
+        write_follows = any(later.may_write for later in steps[index + 1 :])
         try:
-            outputs = _run_step(step, inside)
+            outputs = _run_step(step, inside.but(write_follows=True) if write_follows else inside)
         except (OrchestrateError, Interruption):
-            context.gathered.unfinished |= any(later.may_write for later in steps[index + 1 :])
+            context.gathered.unfinished |= write_follows
             raise
         context = context.publishing(step.name, outputs)
     return context
@@ -37,7 +38,8 @@ def _run_step(step: Step, context: Context) -> Mapping[str, Any]:
     try:
         if step.on_error is None:
             return _perform(step, context)
-        return guarded(step.on_error, step.name, context, lambda: _perform(step, context))
+        context = context.but(salvaged={})
+        return guarded(step.on_error, step.name, context, lambda: _perform(step, context), step.may_write)
     except Held:
         return HELD
     except NeedsResult:
@@ -79,14 +81,23 @@ def placed(error: OrchestrateError, context: Context, prefix: bool = True) -> Or
 
 
 def guarded(
-    handler: Handler, name: str, context: Context, work: Callable[[], Mapping[str, Any]]
+    handler: Handler,
+    name: str,
+    context: Context,
+    work: Callable[[], Mapping[str, Any]],
+    may_write: bool = False,
 ) -> Mapping[str, Any]:
     try:
-        return extended(work(), isSuccess=True)
+        outputs = work()
+        if may_write and context.muted:  # Whether it will succeed is not known yet.
+            return Outputs(present_in(outputs), NeedsResult())
+        return extended(outputs, isSuccess=True)
     except FAILURES as error:
         described = describe(error)
-        failed = Outputs({"isSuccess": False, "processingError": described}, error)
-        seen = {**context.data.get(name, {}), **failed.present}
+        failed = Outputs(
+            {**(context.salvaged or {}), "isSuccess": False, "processingError": described}, error
+        )
+        seen = {**present_in(context.data.get(name, {})), **failed.present}
         # The handler gets its say even when the time that ran out is the failure.
         handling = context.inside("on_error", 1 << 30).but(deadline=None)
         run_steps(handler.steps, handling.publishing(name, Outputs(seen, error), error=described))

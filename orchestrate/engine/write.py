@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from hashlib import sha256
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -14,13 +13,13 @@ from orchestrate.batching.outcomes import Judgement, Outcome
 from orchestrate.connectors import Verdict
 from orchestrate.data import decode, encode
 from orchestrate.engine.calls import Call, Receipt, Tried, attempt, await_turn
-from orchestrate.engine.context import READ_THE_CLOCK, Context
+from orchestrate.engine.context import Context
 from orchestrate.engine.control import Halted, Interruption
 from orchestrate.engine.preflight import report_defects
+from orchestrate.engine.repeats import exclusive_claims, look_for_repeats, mark_for_later_runs
 from orchestrate.errors import InputError, MissingValue, OrchestrateError, StepError
 from orchestrate.ledger.entries import AttemptEntry, NoteEntry, WriteEntry, is_inside
-from orchestrate.ledger.home import repeat_of
-from orchestrate.ledger.journal import ON_THE_SERVER, key_fingerprints
+from orchestrate.ledger.journal import ON_THE_SERVER
 from orchestrate.ledger.settling import settled
 from orchestrate.ledger.summary import SIGN_IN_REFUSED, WRITE_FAILED
 
@@ -70,7 +69,8 @@ def write(context: Context, call: Call) -> Written:
         context.gathered.unfinished |= own is None
         raise write_failed(context, "it is not among what was to be sent again.", known=True)
     entry = _entry(context, call, inherited)
-    _check(context, call, entry)
+    _check_body(context, call, entry.request_hash)
+    look_for_repeats(context, call, entry)
     if context.session.mode == "plan" and context.rehearsal is None and call.extension:
         context.session.outbox.show_request(context.address, call.body, call.extension)
     if context.session.mode == "plan" or context.rehearsal is not None:
@@ -120,10 +120,6 @@ def _concluded(context: Context, call: Call, written: Written) -> Written:
     raise write_failed(context, f"{outcome.value}: {message}", known=entry.session < context.session.number)
 
 
-def _keys(context: Context) -> Sequence[str]:
-    return (context.current and context.current.batch.keys) or ()
-
-
 def _entry(context: Context, call: Call, inherited: WriteEntry | None) -> WriteEntry:
     session, current = context.session, context.current
     entry = WriteEntry(context.address, call.destination, call.digest(), _IN_FLIGHT, 0, session.number)
@@ -136,62 +132,33 @@ def _entry(context: Context, call: Call, inherited: WriteEntry | None) -> WriteE
             part.number,
             current.batch.count,
         )
-    if session.mode == "sandbox" or call.validate_only:
-        return entry
-    if _keys(context):
-        scope = f"{session.flow.name} {entry.step} {call.destination}"
-        entry.key_scope = sha256(scope.encode()).hexdigest()[:16]
-    if not (call.safe_to_repeat or call.every_run):
-        entry.fingerprints = [entry.request_hash]
-        if current is not None and current.batch.payload and session.control.memo(READ_THE_CLOCK):
-            entry.fingerprints.append(call.digest(current.batch.payload))  # A timestamp makes no new batch.
-        if inherited is not None:  # Sending the whole batch anew would repeat this part of it.
-            entry.fingerprints += inherited.fingerprints
+    mark_for_later_runs(context, call, entry, inherited)
     return entry
 
 
-def _check(context: Context, call: Call, entry: WriteEntry) -> None:
-    session, current, rehearsal = context.session, context.current, context.rehearsal
-    if not session.control.memo(checked := f"checked {entry.request_hash}"):
-        found: Sequence[tuple[int | None, str]]
-        if current is not None and current.batch.payload and current.batch.count > 1:
-            found = blame(call.body, current.batch, call.check)
-        else:
-            found = [(0 if current and current.carries_records else None, m) for m in call.check(call.body)]
-        report_defects(context, "bad_request", found)
-        session.control.set_memo(checked, not found and rehearsal is not None)
-    if session.again:
+def _check_body(context: Context, call: Call, request_hash: str) -> None:
+    """Once for each request: what a rehearsal has passed is not checked again as it leaves."""
+    control, current = context.session.control, context.current
+    if control.memo(checked := f"checked {request_hash}"):
         return
-    if current is not None and current.skip_delivered and entry.key_scope:
-        delivered = _delivered_earlier(context, entry)
-        if delivered and rehearsal is None:
-            raise repeat_of(current.part.address, next(iter(delivered.values())))
-        if delivered and rehearsal is not None:
-            numbers = current.batch.numbers
-            aside = {numbers[at]: ("filtered", f"delivered by run {run}") for at, run in delivered.items()}
-            rehearsal.set_aside(entry.loop, aside)
-            return
-    if rehearsal is not None or session.mode == "plan":
-        for earlier in set(session.journal.claimed_elsewhere(entry.fingerprints).values()):
-            problem = repeat_of(f"Step {context.step_path}", earlier).problems[0]
-            if session.mode == "plan":
-                context.warn(*problem)
-            elif rehearsal is not None:
-                rehearsal.add_defects([problem])
-
-
-def _delivered_earlier(context: Context, entry: WriteEntry) -> Mapping[int, str]:
-    fingerprints = key_fingerprints(entry.key_scope, _keys(context))
-    claimed = context.session.journal.claimed_elsewhere(fingerprints)
-    return {at: claimed[key] for at, key in enumerate(fingerprints) if key in claimed}
+    found: Sequence[tuple[int | None, str]]
+    if current is not None and current.batch.count > 1:
+        found = blame(call.body, current.batch, call.check)
+    else:
+        position = 0 if current and current.loop.carries_records else None
+        found = [(position, message) for message in call.check(call.body)]
+    report_defects(context, "bad_request", found)
+    if context.rehearsal is not None and not found:
+        control.set_memo(checked, True)
 
 
 def _send(context: Context, call: Call, entry: WriteEntry, earlier: WriteEntry | None) -> Written:
-    session, keys = context.session, _keys(context)
-    exclusive = [] if session.again else list(entry.fingerprints)
-    if not session.again and context.current and context.current.skip_delivered:
-        exclusive += key_fingerprints(entry.key_scope, keys)
+    session, keys = context.session, context.keys
+    exclusive = exclusive_claims(context, call, entry)
     in_doubt = earlier.judgement if earlier and earlier.judgement.outcome is Outcome.UNKNOWN else None
+    if context.current is not None and not context.current.part.ended:
+        # So that after a crash between two writes, the first does not pass for the whole body.
+        session.journal.put(replace(context.current.part, unfinished=context.write_follows))
     number = 1
     while True:
         try:
@@ -239,7 +206,7 @@ def _judged(context: Context, call: Call, entry: WriteEntry, tried: Tried) -> Wr
         return replace(entry, judgement=Judgement(Outcome.NOT_SENT, tried.message, basis))
     entry.validate_only = call.validate_only
     try:
-        verdict = call.judge(tried.value, entry.count, _keys(context) or None)
+        verdict = call.judge(tried.value, entry.count, context.keys or None)
     except InputError as error:
         verdict = Judgement(Outcome.UNKNOWN, f"the reply cannot be read: {error}", "no usable reply")
     if isinstance(verdict, Receipt):
@@ -272,7 +239,7 @@ def _storable(context: Context, value: Any) -> bytes | None:
 
 def _looked_up(context: Context, call: Call, earlier: WriteEntry) -> WriteEntry:
     """Let the flow's lookup settle what an earlier go left unknown, once for each go."""
-    session, keys = context.session, _keys(context)
+    session, keys = context.session, context.keys
     in_doubt = Outcome.UNKNOWN in earlier.judgement.outcomes(earlier.count) and not earlier.pending
     asked = f"{context.address}#looked up"
     if not in_doubt or earlier.session == session.number or session.control.memo(asked):

@@ -16,7 +16,17 @@ POST_URL = "ORCHESTRATE_POST_URL"
 _PATHS = ("template", "schema", "wsdl")
 _LOOP_OPTIONS = (
     *("filter", "size", "max_bytes", "keep_together", "break_at", "break_after", "drop_leading", "locale"),
-    *("sum", "key", "skip_invalid", "skip_delivered", "distinct_keys", "schema", "halve", "concurrency"),
+    *(
+        "sum",
+        "key",
+        "skip_invalid",
+        "skip_delivered",
+        "resend_delivered",
+        "distinct_keys",
+        "schema",
+        "halve",
+        "concurrency",
+    ),
 )
 
 

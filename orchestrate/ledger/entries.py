@@ -58,6 +58,7 @@ class LoopEntry(Entry):
     order: list[int]  # Sorts executions into flow order.
     source: str
     outer: tuple[str, int, int] | None = None  # The loop, batch and part that it runs in.
+    may_write: bool = False
     listed: bool = True  # False for branches and while passes that work on an outer loop's batch.
     fingerprint: str | None = None
     tally: Tally | None = None

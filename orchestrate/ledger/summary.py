@@ -11,7 +11,7 @@ import msgspec
 from orchestrate.batching import Tally
 from orchestrate.batching.outcomes import Outcome
 from orchestrate.data import to_json, to_text
-from orchestrate.errors import LedgerError, OrchestrateError, Problem, counted
+from orchestrate.errors import LedgerError, OrchestrateError, Problem
 from orchestrate.ledger.accounts import Accounts, BatchAccount, Mark, is_failure
 from orchestrate.ledger.entries import (
     AsideEntry,
@@ -55,6 +55,7 @@ class LoopSummary(msgspec.Struct):
     not_sent: int
     sum: Decimal | None
     batches: list[BatchSummary]
+    may_write: bool = False
 
 
 class Summary(msgspec.Struct):
@@ -100,10 +101,16 @@ class Summary(msgspec.Struct):
             "warnings": [problem._asdict() for problem in self.warnings],
             "errors": [problem._asdict() for problem in self.errors],
             "loops": [
-                {name: _plain(getattr(loop, name)) for name in loop.__struct_fields__ if name != "address"}
+                {
+                    name: _plain(getattr(loop, name))
+                    for name in loop.__struct_fields__
+                    if name not in ("address", "may_write")
+                }
                 for loop in self.loops
             ],
         }
+        if self.reject_files:
+            document["reject_files"] = self.reject_files
         if self.outputs:
             document["outputs"] = msgspec.Raw(to_json(self.outputs))
         return msgspec.json.encode(document)
@@ -177,21 +184,13 @@ class _Summariser:
         if tally.invalid:
             self.failed = True
             self.name_invalid_records(loop)
-        accepted, rejected, unknown = (
-            totals[o] for o in (Outcome.ACCEPTED, Outcome.REJECTED, Outcome.UNKNOWN)
-        )
-        return LoopSummary(
-            *(
-                loop.name,
-                loop.address,
-                tally.read,
-                tally.filtered,
-                tally.dropped,
-                tally.invalid,
-                tally.batched,
-            ),
-            *(accepted, rejected, unknown, tally.batched - accepted - rejected - unknown, tally.sum, batches),
-        )
+        reached = {outcome.value: totals[outcome] for outcome in Outcome if outcome is not Outcome.NOT_SENT}
+        columns = {
+            name: getattr(tally, name)
+            for name in ("read", "filtered", "dropped", "invalid", "batched", "sum")
+        }
+        columns |= reached | {"not_sent": tally.batched - sum(reached.values())}
+        return LoopSummary(loop.name, loop.address, batches=batches, may_write=loop.may_write, **columns)
 
     def name_invalid_records(self, loop: LoopEntry) -> None:
         for aside in self.journal.find(AsideEntry, loop=loop.address) if loop.complete else ():
@@ -209,13 +208,12 @@ class _Summariser:
                 self.errors.count(mark.outcome)
                 continue
             members = members or members_of(batch)
-            first, last = positions[0], positions[-1]
-            if len(positions) == 1:
-                key = members.keys[first] if members.keys else None
-                where = record_place(loop.source, members.numbers[first], members.lines[first], key)
-            else:
-                span = f"{members.numbers[first]:,} to {members.numbers[last]:,}"
-                where = f"{loop.address}: {counted(len(positions), 'record')} of {loop.source} ({span})"
+            first = positions[0]
+            key = members.keys[first] if members.keys else None
+            where = record_place(loop.source, members.numbers[first], members.lines[first], key)
+            if len(positions) > 1:
+                group = f" ({', '.join(map(str, batch.key))})" if batch.key else ""
+                where = f"{where} and {len(positions) - 1:,} more of batch {batch.number}{group}"
             self.errors.add(_failure(where, mark))
 
     def name_failed_passes(self, loop: LoopEntry, account: BatchAccount) -> None:

@@ -18,8 +18,13 @@ class OverRecords(Looping):
         FLAG, "Hold back records whose `key` an earlier run of this flow delivered.", False
     )
 
+    resend_delivered = option(
+        FLAG, "Send such records again, as for updates. With neither, they stop the run.", False
+    )
+
     def mistakes(self) -> Iterator[str]:
         yield from super().mistakes()
+        yield from self.one_of("skip_delivered", "resend_delivered", required=False)
         if self.skip_delivered and "key" not in self.given:
             yield "give key, by which skip_delivered knows a record."
         if self.skip_delivered and self.stream:

@@ -124,7 +124,7 @@ class _FunctionCall(Call):
         self.destination = f"python:{context.flow.name}/{step.name}"
         self.retry, self.safe_to_repeat = step.retry or Retry(), step.safe_to_repeat
         current = context.current if step.writes else None
-        self.every_run = current is None or not current.carries_records
+        self.every_run = current is None or not current.loop.carries_records
         self.body = b"" if current is None else current.batch.body or encode(current.batch.items)
         self.extension = current.batch.document.extension if current and current.batch.body else ""
 

@@ -133,7 +133,7 @@ class RequestStep(Step):
         )
 
     def _addressed(self, context: Context, declared: Connection) -> Connection:
-        """The connection to build URLs on. A plan of a write needs neither its address nor its credentials."""
+        """The connection to build URLs on. A plan of a write needs no address and no credentials."""
         client = context.session.clients.lane(declared).client
         try:
             client.check()

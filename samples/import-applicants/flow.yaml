@@ -15,6 +15,7 @@ steps:
   - batch_loop: Load
     items: inputs.source.iterator()
     key: item.id
+    resend_delivered: true  # Workday itself refuses an Applicant_ID that is in use.
     size: inputs.size
     fold:
       header: <wd:Import_Applicant_Request xmlns:wd="urn:com.workday/bsvc" wd:version="v45.0">

@@ -45,9 +45,9 @@ class Gate:
 def test_a_kill_between_batches_resumes_at_the_next_and_only_with_the_same_file(cli, write):
     source = write("in.csv", CSV)
     with Server(200, Answer(429, headers={"Retry-After": "60"}), 200) as server:
-        with started("batch", source, "--size", 3, "--post", server.url):
+        with started("batch", source, "--size", 3, "--post", server.url) as process:
             while "try_again" not in cli("show", "last", "--batch", 2, "--json").stdout:
-                pass
+                assert process.poll() is None
         assert cli("runs", "--json").json[0]["status"] == "failed"
         write("in.csv", CSV + "8,h\n")
         refused = cli("resume", "last")
@@ -120,6 +120,7 @@ def test_a_kill_inside_a_branch_inside_a_batch_inside_a_child_repeats_no_finishe
         with started("run", write("flow.yaml", "steps: [{trigger: Child, flow: child.yaml}]")):
             gate.reached.wait(30)
         gate.open.set()
+        assert cli("show", "last", "--json").loop["accepted"] == 1
         done = cli("resume", "last", "--json")
     posted = [request.path for request in server.requests if request.method == "POST"]
     assert posted == [f"/{name}/{n}" for n in (1, 2, 3) for name in ("left", "first", "second")]

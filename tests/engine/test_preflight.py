@@ -129,3 +129,35 @@ def test_a_log_line_is_heard_once_though_the_flow_is_rehearsed():
             observer=Listener()
         )
     assert heard == ["batch 1", "batch 2"]
+
+
+def test_nothing_is_folded_on_the_hope_that_a_write_will_succeed():
+    with Server(400, 200) as server:
+        post = o.Http("Post", url=server.url, body="batch")
+        load = o.BatchLoop(
+            "Load",
+            items=records(1, 2),
+            size=1,
+            on_failure="continue",
+            steps=[post],
+            aggregate={"sent": "count"},
+        )
+        fold = {"header": '{"sent": {{data.Load.sent}}, "rows": [', "footer": "]}"}
+        o.Flow("load", steps=[load, o.BatchLoop("Control", items=records(9), fold=fold, steps=[post])]).run()
+    assert server.requests[-1].json["sent"] == 1
+
+
+def test_a_body_that_reads_a_reduce_over_replies_gets_the_real_one():
+    with Server({"token": "a"}, {"token": "b"}, {"token": "c"}) as server:
+        post = o.Http("Post", url=server.url, body="batch")
+        fold = {"header": '{"after": "{{data.Each.token}}", "rows": [', "footer": "]}"}
+        inner = o.BatchLoop(
+            "Send",
+            items="[item]",
+            fold=fold,
+            steps=[post],
+            aggregate={"tokens": {"list": "data.Post.response.token"}},
+        )
+        chained = {"token": {"reduce": "data.Send.tokens.get(0)", "initial": '"start"'}}
+        o.Flow("load", steps=[o.Loop("Each", items=records(1, 2, 3), steps=[inner], aggregate=chained)]).run()
+    assert [request.json["after"] for request in server.requests] == ["start", "a", "b"]

@@ -165,6 +165,16 @@ def test_records_that_an_earlier_run_delivered_are_held_back_by_key():
         summary = posting(server, 6, 2, {"results": RESULTS}, **options).run()
     assert sent(server)[2:] == [[2], [5, 6]]
     assert (summary.status, tally(summary)) == ("succeeded", {"filtered": 3, "accepted": 3})
+    assert [warning.code for warning in summary.warnings] == ["held_back"]
+
+
+def test_a_keyed_record_is_not_sent_again_in_another_batch_unless_that_is_meant():
+    with Server() as server:
+        posting(server, 3, 3, key="item.id").run()
+        refused = posting(server, 4, 4, key="item.id").run()
+        assert (refused.status, "skip_delivered" in messages(refused)) == ("invalid", True)
+        posting(server, 4, 4, key="item.id", resend_delivered=True).run()
+    assert sent(server) == [[1, 2, 3], [1, 2, 3, 4]]
 
 
 def test_a_changed_flow_is_not_resumed():

@@ -68,6 +68,7 @@ reading = common.together(
 @option("--safe-to-repeat", is_flag=True, help="Sending a batch twice does no harm.")
 @option("--halve", is_flag=True, help="Halve a refused batch to find its bad records.")
 @option("--skip-delivered", is_flag=True, help="Hold back records whose --key was delivered before.")
+@option("--resend-delivered", is_flag=True, help="Send those again, as updates. Else they stop the run.")
 @option("--continue-on-failure", is_flag=True, help="Go on after a failed batch.")
 @option("--plan", is_flag=True, help="Check everything, and send nothing.")
 @common.again
