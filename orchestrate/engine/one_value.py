@@ -10,6 +10,7 @@ from orchestrate.batching import Batch, Batching
 from orchestrate.data import Document, jsonpath, xpath
 from orchestrate.engine.context import Context
 from orchestrate.engine.flow import Flow
+from orchestrate.engine.step import Step
 from orchestrate.errors import OrchestrateError, Place, counted
 from orchestrate.expressions.expression import Expression, Program
 from orchestrate.expressions.nodes import Call, Member, Node
@@ -19,8 +20,9 @@ from orchestrate.options import Options
 if TYPE_CHECKING:
     from orchestrate.engine.looping import Looping
 
-Names = Set[tuple[str, ...]]  # The ways in which the batch is written at some point of a flow.
+Names = set[tuple[str, ...]]  # The ways in which the batch is written at some point of a flow.
 _CONVERSIONS = ("asXML", "asJSON")
+_PICKING = ("labels", "name", "get")  # From a child's `documents`.
 _EXAMPLES = 3
 
 
@@ -66,7 +68,7 @@ def _matches(read: _Read, document: Document, context: Context) -> list[object]:
 def _reads_of(loop: Looping) -> list[_Read]:
     if not isinstance(loop, Batching):
         return []
-    names = {("batch",), ("data", loop.name, "batch")}
+    names: Names = {("batch",), ("data", loop.name, "batch")}
     body = [*loop.steps, *loop.aggregate.values()]
     return [read for part in body for read in _reads_in(part, names, None, set())]
 
@@ -74,6 +76,10 @@ def _reads_of(loop: Looping) -> list[_Read]:
 def _reads_in(
     part: Options, names: Names, namespaces: Mapping[str, str] | None, entered: Set[Flow]
 ) -> Iterator[_Read]:
+    """Adds to `names` those under which a values step keeps the batch."""
+    if isinstance(part, Step):
+        kept = getattr(part, "set", {}).items()
+        names.update(("data", part.name, name) for name, value in kept if _is_batch(value.tree, names))
     for declared, value in part.parts():
         is_rebound = isinstance(part, Batching) and (declared.per or isinstance(value, Options))
         seen = names - {("batch",)} if is_rebound else names
@@ -93,8 +99,10 @@ def _handed_over(step: Options, names: Names) -> Names:
     given: dict[tuple[str, ...], Expression] = {
         ("inputs", name): value for name, value in getattr(step, "inputs", {}).items()
     }
-    for attachment in getattr(step, "document", [])[:1]:
-        given["document",] = attachment.document
+    if attachments := getattr(step, "document", []):
+        given["document",] = attachments[0].document
+    if len(attachments) == 1:
+        given["documents",] = attachments[0].document
     return {name for name, value in given.items() if _is_batch(value.tree, names)}
 
 
@@ -108,4 +116,7 @@ def _takes_the_first(call: Call) -> bool:
 def _is_batch(node: Node, names: Names) -> bool:
     while isinstance(node, Call | Member) and node.name.lstrip(".") in _CONVERSIONS:
         node = node.parts[0]
-    return node.path in names
+    picked = node
+    while isinstance(picked, Call | Member) and picked.name.lstrip(".") in _PICKING:
+        picked = picked.parts[0]
+    return node.path in names or (picked.path == ("documents",) and picked.path in names)

@@ -17,6 +17,7 @@ from orchestrate.expressions import nodes
 from orchestrate.expressions.functions import QUALIFIERS, table
 from orchestrate.expressions.nodes import Call, Choice, Joined, Literal, Member, Name, Node, Not
 from orchestrate.expressions.numbers import MAX_DIGITS
+from orchestrate.expressions.places import place_inside
 from orchestrate.expressions.unsupported import is_unsupported
 
 MAX_DEPTH = 100
@@ -52,7 +53,7 @@ class Parser:
         line, column = self.text.count("\n", 0, at) + 1, at - self.text.rfind("\n", 0, at)
         where = f"line {line}, column {column}" if "\n" in self.text else f"column {column}"
         excerpt = self.text[max(at - column + 1, at - 60) : at + 40].partition("\n")[0].strip()
-        raise FlowError(f"{cause} (At {where} of `{excerpt}`.)", self.place)
+        raise FlowError(f"{cause} (At {where} of `{excerpt}`.)", place_inside(self.place, self.text, at))
 
     def whole(self) -> Node:
         node = self.expression()

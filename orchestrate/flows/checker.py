@@ -12,8 +12,8 @@ from orchestrate.engine.performance import FLOW_NAME
 from orchestrate.engine.step import STEPS, Handler, Step, everything_in
 from orchestrate.errors import FlowError, Place, Problem, did_you_mean
 from orchestrate.expressions.expression import Program
+from orchestrate.expressions.places import place_inside
 from orchestrate.flows.checker_names import Sight, nearest
-from orchestrate.flows.checker_places import place_inside
 from orchestrate.flows.checker_templates import malformed_templates, prefixes_declared
 from orchestrate.options import REQUIRED, Options, opened, place_of, report, words_left_out
 from orchestrate.steps import BatchLoop, Flow, Group, Parallel, Template, Trigger, Values, While

@@ -15,9 +15,9 @@ from orchestrate.connectors.envelopes import bare
 from orchestrate.data import format_of
 from orchestrate.errors import FlowError, Problem
 from orchestrate.expressions import Template
-from orchestrate.flows.checker_places import place_inside
+from orchestrate.expressions.places import place_inside
 from orchestrate.options import Options
-from orchestrate.steps.template import _evident_format as evident_format
+from orchestrate.steps.template import evident_format
 
 _PREFIX = r"([^\W\d][\w.-]*)"
 
@@ -71,6 +71,8 @@ def _malformed(templates: list[Template], format: str | None, is_fragment: bool 
     if any(template.is_function or not template.is_safe_markup(format) for template in templates):
         return
     outline = "".join(template.skeleton(format) for template in templates)
+    if format == "json" and re.search(r'[-.\d]""|""[.\d"]', outline):  # A value is part of a number.
+        return
     body = _in_a_root(outline, is_fragment) if format == "xml" else outline.encode()
     for fault in well_formed(body, format):
         first = templates[0]

@@ -70,6 +70,8 @@ LOOP = "- batch_loop: L\n  items: '[1]'\n  "
         ("- {trigger: T, flow: child.yaml, document: 1, inputs: {§cod: 1}}", 'Did you mean "code"?'),
         ("- §{trigger: T, flow: child.yaml, document: 1}", 'needs the input "code"'),
         ("- log: A\n  message: |\n    inputs.sise\n\n      é {{inputs.§sise}}", '"sise"'),
+        ("- log: A\n  message: |\n    a\n      {{inputs.size.§trm()}}", 'no function "trm"'),
+        ("- {assert: A, that: inputs.size §= 1}", "Write ==."),
         ("- assert: A\n  that: >-\n    1 <\n    2 && §x", '"x"'),
         ('- assert: A\n  that: "\\"a\\" == §x"', '"x"'),
         ("- soap: A\n  text: |\n    <a>\n      §<b>{{inputs.size}}</c>\n    </a>", "not well-formed XML"),
@@ -135,6 +137,7 @@ def test_all_that_can_be_seen_is_let_through(mistakes):
 - {group: G, steps: [{http: Get, on_error: continue}]}
 - {template: Part, format: xml, text: "<x:a/>{{#each data.V.b}}<b>{{this}}</b>{{/each}}"}
 - {soap: Whole, text: "{{data.Part.message}}", lookup: {url: "/{{key}}", found: reply.id == key}}
+- {http: Cents, text: '{"amount": -{{inputs.size}}.00}'}
 - {while: W, max_passes: 2, condition: data.W.n < 2, aggregate: {n: {reduce: accumulator + 1, initial: 0}}}
 - {parallel: P, branches: [{name: a, steps: [http: A]}, {name: b, steps: [http: B]}], result: data.B.status}
 - loop: Outer

@@ -77,8 +77,10 @@ def test_one_value_read_from_a_whole_batch_is_named(warned, command):
     )
 
 
-def test_one_value_that_a_child_reads_from_its_batch_is_named(warned, write):
-    write("child.yaml", logging('document.asJSON.numberAtJsonPath("$[*].id")'))
+@pytest.mark.parametrize("batch", ["document.asJSON", "documents.get(0).asJSON()", "data.Keep.it"])
+def test_one_value_that_a_child_reads_from_its_batch_is_named(warned, write, batch):
+    steps = logging(f'{batch}.numberAtJsonPath("$[*].id")')
+    write("child.yaml", steps.replace("[", "[{values: Keep, set: {it: document}}, ", 1))
     options = "size: 2, steps: [{trigger: Send, flow: child.yaml, document: batch}]"
     message = warned(options, items='"$[*]"', source="workers.json")["one_value"]
     assert message.startswith("child.yaml:1:")

@@ -3,6 +3,7 @@ from pathlib import Path
 from textwrap import indent
 
 import pytest
+from exports import builder as b
 from lxml import etree
 from servers import Server
 
@@ -137,6 +138,13 @@ def test_the_sandbox_can_stand_in(outcome):
     flow = FLOW.replace("url: /contacts", "url: https://crm.invalid/api/orders")
     test = "sandbox: {throttle_every: 2}, expect: {request_count: 3, some_requests: /api/orders}"
     outcome(test, flow, exit_code=0)
+
+
+def test_an_export_is_tested_with_the_tenant_file_that_the_test_names(outcome, write):
+    write("Main.orchestration", b.export("Main", b.store("a.txt", 'lp.stringParam("Company")')))
+    write("other.yaml", "parameters: {Company: Acme}")
+    setup = "flow: Main.orchestration\ntenant: other.yaml\n"
+    outcome("expect: {documents: {a.txt: Acme}}", setup=setup, exit_code=0)
 
 
 def test_no_connection_redirect_or_python_step_reaches_another_server(outcome, write, monkeypatch):

@@ -71,7 +71,7 @@ class _Trial:
 
     def _summary(self, server: Any) -> Summary:
         try:
-            flow = load(self._setting("flow"))
+            flow = load(self._setting("flow"), self._setting("tenant"))
         except OrchestrateError as error:
             return Summary.refused(error)
         options: RunOptions = {"sandbox": server, "home": self._home, "clock": self._clock, "out": self._out}

@@ -94,6 +94,7 @@ class Setup(Options):
     """What a test can say for itself, or a file for all its tests."""
 
     flow = option(PATH, "The flow file or Workday export.", None)
+    tenant = option(PATH, "An export's tenant file, if not the one beside it.", None)
     inputs = option(named(INPUT), "The flow's inputs. A file is relative to the test.", {})
     environment = option(named(TEXT), "Environment variables.", {})
     replies = option(many(nested(Reply)), "What the stand-in server answers.", [])

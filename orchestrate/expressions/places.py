@@ -12,13 +12,13 @@ def place_inside(start: Place | None, text: str, at: int) -> Place | None:
 
     A file may indent, fold and escape the text, but all its other characters are there, in order.
     """
-    if start is None:
-        return None
+    if start is None or not text.strip():
+        return start
     try:
         written = Path(start.file).read_text("utf-8-sig")
     except (OSError, ValueError):
         return start
-    if not (start.line or written.startswith(text.partition("\n")[0].rstrip())):
+    if not start.line and written.split() != text.split():  # Only a template's own file starts with it.
         return start
     lines_before = written.split("\n")[: max(start.line - 1, 0)]
     found = sum(len(line) + 1 for line in lines_before) + max(start.column - 1, 0) - 1
