@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Sequence
 from typing import Self
@@ -47,6 +48,7 @@ class Journal(Shared):
             raise LedgerError("this run's ledger is missing or empty.", path, code="ledger_damaged")
         self._database = Database(path, _SCHEMA)
         self._spool = Spool(self.folder / "spool")
+        self._cancellations = self.folder / "cancelled"
         self._committed = time.monotonic()
 
     def __enter__(self) -> Self:
@@ -191,16 +193,16 @@ class Journal(Shared):
 
     def cancel(self, address: str) -> None:
         """A file, not a row: whoever cancels does not hold the ledger. The empty address is the whole run."""
-        with storing(self.folder), open_private(self.folder / "cancelled", "ab") as file:
+        with storing(self.folder), open_private(self._cancellations, "ab") as file:
             file.write(f"{address}\n".encode())
 
     def cancelled(self) -> set[str]:
-        path = self.folder / "cancelled"
-        return set(path.read_text("utf-8").splitlines()) if path.exists() else set()
+        path = self._cancellations
+        return set(path.read_text("utf-8").splitlines()) if os.access(path, os.F_OK) else set()
 
     def uncancel(self, *addresses: str) -> None:
         kept = self.cancelled() - set(addresses)
-        (self.folder / "cancelled").unlink(missing_ok=True)
+        self._cancellations.unlink(missing_ok=True)
         for address in kept:
             self.cancel(address)
 
