@@ -19,10 +19,10 @@ from orchestrate.batching.frames import default_frame, rendered
 from orchestrate.batching.namespaces import bound_inside
 from orchestrate.batching.rows import exact_sum
 from orchestrate.batching.tally import SHOWN_EXAMPLES, examples
-from orchestrate.data import Document, format_of, to_number, to_text
+from orchestrate.data import Document, format_of, to_text
 from orchestrate.data.writing import inert
 from orchestrate.errors import EvaluationError, Problem, StepError, counted
-from orchestrate.expressions import Expression, Scope
+from orchestrate.expressions import Expression, Scope, number_in
 
 if TYPE_CHECKING:
     from orchestrate.batching.aggregation import Aggregation
@@ -91,7 +91,7 @@ class Accumulator:
 class _Sum(Accumulator):
     @staticmethod
     def take(rule: Aggregation, scope: Scope) -> Decimal:
-        return to_number(Accumulator.take(rule, scope))
+        return number_in(Accumulator.take(rule, scope), scope.locale)
 
     def _initial(self) -> Decimal:
         return Decimal(0)
@@ -116,7 +116,7 @@ class _Extreme(Accumulator):
     @staticmethod
     def take(rule: Aggregation, scope: Scope) -> Decimal | date:
         value = Accumulator.take(rule, scope)
-        return value if isinstance(value, date) else to_number(value)
+        return value if isinstance(value, date) else number_in(value, scope.locale)
 
     def _initial(self) -> None:
         return None

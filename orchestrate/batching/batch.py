@@ -17,10 +17,8 @@ from orchestrate.batching.rows import (
     MARKUP,
     NUMBER,
     ORIGIN,
-    PLAIN,
     SUM,
     TOTAL,
-    Columns,
     Rows,
     exact_sum,
 )
@@ -208,11 +206,7 @@ class Batch(msgspec.Struct, eq=False):
         return msgspec.structs.replace(self, rows=rows)
 
     def pack(self) -> bytes:
-        plain: Columns = {}
-        amounts: Columns = {}
-        others: Columns = {}
-        for name, column in self.rows.columns.items():
-            (plain if name in PLAIN else amounts if name.startswith((SUM, TOTAL)) else others)[name] = column
+        plain, amounts, others = self.rows.sorted_out()
         rest = encode([self.key, others]) if self.key or others else b""
         counters = self.number, self.total, self.is_last
         return _pack((self.frame, self.key_names, self.primary, *counters, plain, amounts, rest))

@@ -8,7 +8,7 @@ from datetime import date
 from decimal import Decimal
 from functools import cache
 from typing import Any, Protocol
-from unicodedata import normalize
+from unicodedata import is_normalized, normalize
 
 from orchestrate.data import to_number, to_text
 from orchestrate.errors import EvaluationError, FlowError
@@ -64,6 +64,17 @@ def comparable(value: Any) -> Comparable:
     if isinstance(value, float):
         return to_number(value)
     raise EvaluationError("a key must be text, a number or a date. Pick one field of this value.")
+
+
+def comparables(values: list[Any]) -> list[Any]:
+    kinds = set(map(type, values))
+    if kinds == {str} and is_normalized("NFC", "\0".join(values)):
+        return values
+    return values if kinds <= {int, Decimal} else list(map(comparable, values))
+
+
+def key_texts(values: list[Any]) -> list[Any]:
+    return comparables(values) if set(map(type, values)) == {str} else list(map(key_text, values))
 
 
 def key_text(value: Any) -> str:

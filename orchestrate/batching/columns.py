@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from orchestrate.data import Chunk, Needs
+from orchestrate.data import Chunk, Needs, picked
 from orchestrate.errors import EvaluationError
 from orchestrate.expressions import Expression, Scope, Template, fields_of
 
 Faults = dict[int, str]
+Convert = Callable[[list[Any]], list[Any]]  # A whole column at once. It raises if any value is wrong.
 
 
 def needs_of(
@@ -25,20 +26,25 @@ class Sheet:
 
     def __init__(self, chunk: Chunk, scope: Scope, name: str) -> None:
         self.chunk, self._scope, self._name = chunk, scope, name
-        self.numbers: Sequence[int] = range(chunk.first, chunk.first + len(chunk))
+        self.numbers = list(range(chunk.first, chunk.first + len(chunk)))
         self.lines: Sequence[int] = chunk.lines
         self.faults: Faults = dict(chunk.invalid)
+        self._values: dict[Any, list[Any]] = {}
 
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def read(self, expression: Expression, convert: Callable[[Any], Any], label: str) -> list[Any]:
+    def read(self, expression: Expression, convert: Convert, label: str) -> list[Any]:
         """The converted value for each record; None, and a fault, where there is none."""
-        values = expression.evaluate_chunk(self.chunk, self._scope, self._name)
+        # An amount is often sorted by and added up too.
+        source = expression.source if isinstance(expression.source, str) else id(expression.source)
+        if source not in self._values:
+            self._values[source] = expression.evaluate_chunk(self.chunk, self._scope, self._name)
+        values = self._values[source]
         if not _has_errors(values):
             with suppress(EvaluationError):
-                return list(map(convert, values))
-        return self.checked([_tried(convert, value) for value in values], label)
+                return convert(values)
+        return self.checked([_tried(lambda one: convert([one])[0], value) for value in values], label)
 
     def holds(self, condition: Expression, label: str) -> list[bool | None]:
         values = condition.evaluate_chunk(self.chunk, self._scope, self._name)
@@ -55,9 +61,9 @@ class Sheet:
         return [None if isinstance(value, EvaluationError) else value for value in values]
 
     def keep(self, positions: Sequence[int]) -> None:
-        numbers, lines, faults = self.numbers, self.lines, self.faults
+        faults, self._values = self.faults, {}
         self.chunk = self.chunk.take(positions)
-        self.numbers, self.lines = [numbers[at] for at in positions], [lines[at] for at in positions]
+        self.numbers, self.lines = picked(self.numbers, positions), self.chunk.lines
         self.faults = faults and {new: faults[at] for new, at in enumerate(positions) if at in faults}
 
 

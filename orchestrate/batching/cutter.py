@@ -99,7 +99,7 @@ class Cutter:
         account = self._account
         account.tally.sum = None if self._rules.sum is None else exact_sum([])
         try:
-            yield Expectations(self._rules.expect, self._scope, account)
+            yield Expectations(self._rules.expect, self._scope, account, self._locale)
             account.tally.check()
         finally:
             # After an error or an early stop, the records that were still on their way count as unread.

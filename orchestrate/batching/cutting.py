@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from msgspec.structs import replace
@@ -13,7 +14,7 @@ from orchestrate.batching.collation import ordered
 from orchestrate.batching.fold import Folder, frame_reads, refolded
 from orchestrate.batching.frames import varies
 from orchestrate.batching.grouping import Groups, quoted, sorted_whole
-from orchestrate.batching.rows import GROUP, RUN, SORT, Rows
+from orchestrate.batching.rows import GROUP, SORT, Rows
 from orchestrate.batching.rules import Batching, Selecting
 from orchestrate.batching.strategies import UNLIMITED, Room, by_fit, by_run, by_size
 from orchestrate.batching.tally import Account
@@ -57,10 +58,9 @@ class Cutting:
 
     def drafts(self, pieces: Iterator[Rows]) -> Iterator[Batch]:
         rules = self._rules
-        if not (self._groups or rules.break_at or rules.break_after):
-            pieces = map(_as_one_run, pieces)
+        has_runs = self._groups or rules.break_at or rules.break_after
         # A run starts only once a record has been read, and by then the folder knows its frame.
-        for run, stretch in by_run(pieces):
+        for run, stretch in by_run(pieces) if has_runs else _as_one_run(pieces):
             key = list(run) if rules.group_by else None
             if rules.max_bytes or rules.keep_together:
                 cuts = by_fit(stretch, self._room(key))
@@ -118,5 +118,6 @@ class Cutting:
         self._account.report_record("over_cap", f"{message}. It is never split: raise the limit.", rows, 0)
 
 
-def _as_one_run(rows: Rows) -> Rows:
-    return Rows(rows.columns | {RUN: [0] * len(rows)})
+def _as_one_run(pieces: Iterator[Rows]) -> Iterator[tuple[Any, Iterator[Rows]]]:
+    for first in filter(None, pieces):
+        yield None, chain([first], filter(None, pieces))

@@ -12,9 +12,8 @@ from orchestrate.batching.rows import KEY, LINE, NUMBER, SAME, Rows
 from orchestrate.batching.rules import Expect
 from orchestrate.batching.spill import scratch_database
 from orchestrate.batching.tally import Account, record_at
-from orchestrate.data import to_number
 from orchestrate.errors import EvaluationError, counted
-from orchestrate.expressions import Expression, Scope
+from orchestrate.expressions import Expression, Scope, number_in
 
 
 def described(batch: Batch) -> str:
@@ -42,8 +41,8 @@ def with_unique_keys(pieces: Iterable[Rows], account: Account) -> Iterator[Rows]
 
 
 class Expectations:
-    def __init__(self, expect: Expect, scope: Scope, account: Account) -> None:
-        self._expect, self._scope, self._account = expect, scope, account
+    def __init__(self, expect: Expect, scope: Scope, account: Account, locale: str) -> None:
+        self._expect, self._scope, self._account, self._locale = expect, scope, account, locale
         self._max_batches = self._number(expect.max_batches)
 
     def agreeing(self, batch: Batch) -> Batch:
@@ -107,7 +106,7 @@ class Expectations:
             )
 
     def _number(self, expression: Expression | None) -> Decimal | None:
-        return None if expression is None else to_number(expression.evaluate(self._scope))
+        return None if expression is None else number_in(expression.evaluate(self._scope), self._locale)
 
 
 def _spelled(expression: Expression) -> str:

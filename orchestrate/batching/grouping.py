@@ -13,6 +13,7 @@ from orchestrate.batching.rows import GROUP, RUN, SORT, Rows
 from orchestrate.batching.rules import Batching, SortRule
 from orchestrate.batching.spill import Shelf
 from orchestrate.batching.tally import SHOWN_EXAMPLES, Account, examples
+from orchestrate.data import picked
 from orchestrate.errors import counted
 
 
@@ -35,6 +36,9 @@ class Groups:
                 folded[at] = [part and caseless(part) for part in columns[at]]
         identities, keys = _keys(folded), _keys(columns)
         numbers = self._numbers
+        found = list(map(numbers.get, identities))
+        if None not in found:
+            return found
         for identity, key in zip(identities, keys, strict=True):
             if identity not in numbers and key is not None:
                 numbers[identity] = len(numbers)
@@ -47,9 +51,9 @@ class Groups:
 
     def gather(self, pieces: Iterable[Rows], account: Account, *, will_write: bool) -> Iterator[Rows]:
         """The same rows with each group together: group_by's in key order, the others as first seen."""
-        shelf, groups = Shelf(), array("L")
+        shelf, groups = Shelf(self._order_of), array("L")
         for rows in pieces:
-            groups.extend(rows[GROUP])
+            groups.fromlist(rows[GROUP])
             shelf.add(rows)
         self._numbers.clear()
         self._report_torn(account)
@@ -59,7 +63,7 @@ class Groups:
                 f"keys that differ only in case or blanks make separate groups, in {alike}. Correct them, "
                 "or use ignore_case or .trim(); if they are meant to differ, set distinct_keys.",
             )
-        positions = _arranged(groups, self._order())
+        positions = _arranged(groups, self._order(self._keys))
         start = 0
         while start < len(positions):
             end = min(start + shelf.piece_size, len(positions))
@@ -68,7 +72,7 @@ class Groups:
                 end += 1
             rows = shelf.take(positions[start:end])
             runs = {group: self._run(group) for group in dict.fromkeys(rows[GROUP])}
-            rows.columns[RUN] = [runs[group] for group in rows[GROUP]]
+            rows.columns[RUN] = list(map(runs.__getitem__, rows[GROUP]))
             yield rows
             start = end
 
@@ -80,18 +84,24 @@ class Groups:
         identity = tuple(caseless(k) if r.ignore_case else k for k, r in zip(key, self._rules, strict=True))
         return self._spellings.setdefault(identity, key)
 
-    def _order(self) -> list[int]:
-        columns = map(self._column, range(len(self._rules)))
-        return ordered(len(self._keys), columns, self._rules, self._locale)
+    def _order(self, keys: list[Any]) -> list[int]:
+        columns = (self._column(keys, at) for at in range(len(self._rules)))
+        return ordered(len(keys), columns, self._rules, self._locale)
 
-    def _column(self, at: int) -> list[Comparable]:
-        return self._keys if len(self.expressions) == 1 else [key[at] for key in self._keys]
+    def _order_of(self, rows: Rows) -> list[int]:
+        """Groups that are yet to be seen cannot change the order of these among themselves."""
+        groups = sorted(set(rows[GROUP]))
+        ranks = {groups[at]: rank for rank, at in enumerate(self._order(picked(self._keys, groups)))}
+        return sorted(range(len(rows)), key=[ranks[group] for group in rows[GROUP]].__getitem__)
+
+    def _column(self, keys: list[Any], at: int) -> list[Comparable]:
+        return keys if len(self.expressions) == 1 else [key[at] for key in keys]
 
     def _look_alikes(self) -> str:
         """The keys that differ only in case or blanks, in words; empty if there are none."""
         sets: list[list[str]] = []
         for at in range(len(self.expressions)):
-            keys = self._column(at)
+            keys = self._column(self._keys, at)
             if len(self.expressions) > 1:
                 ignores_case = at < len(self._rules) and self._rules[at].ignore_case
                 keys = list({caseless(key) if ignores_case else key: key for key in keys}.values())
@@ -102,7 +112,7 @@ class Groups:
     def _report_torn(self, account: Account) -> None:
         """Records that must share a batch cannot, if group_by parts them."""
         if self._rules and self._together:
-            for key, count in Counter(self._column(-1)).items():
+            for key, count in Counter(self._column(self._keys, -1)).items():
                 if count > 1:
                     account.report(
                         "torn_group",
@@ -113,16 +123,17 @@ class Groups:
 
 def sorted_whole(pieces: Iterable[Rows], rules: Sequence[SortRule], locale: str) -> Iterator[Rows]:
     """All the rows in order, with only what they are sorted by held in memory."""
-    shelf = Shelf()
+    shelf = Shelf(lambda rows: ordered(len(rows), rows.under(SORT).values(), rules, locale))
     columns: list[list[Comparable]] = [[] for _ in rules]
     for rows in pieces:
         for column, values in zip(columns, rows.under(SORT).values(), strict=True):
             column += values
-        rows.discard(SORT)
         shelf.add(rows)
     positions = ordered(len(columns[0]), columns, rules, locale)
     for start in range(0, len(positions), shelf.piece_size):
-        yield shelf.take(positions[start : start + shelf.piece_size])
+        rows = shelf.take(positions[start : start + shelf.piece_size])
+        rows.discard(SORT)
+        yield rows
 
 
 def quoted(*key: Comparable) -> str:

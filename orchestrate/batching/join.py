@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from orchestrate.batching.batch import Joined
-from orchestrate.batching.collation import key_text
+from orchestrate.batching.collation import key_texts
 from orchestrate.batching.columns import Sheet, needs_of
 from orchestrate.batching.spill import scratch_database
 from orchestrate.batching.tally import SHOWN_EXAMPLES, Account, examples, record_at
@@ -93,7 +93,7 @@ class _Index:
         self._source = source.name or self._name
         for chunk in source.chunks(needs_of([self._key], scope, loop, markup=False, records=True)):
             sheet = Sheet(chunk, scope, loop)
-            keys = sheet.read(self._key, key_text, "the join's key")
+            keys = sheet.read(self._key, key_texts, "the join's key")
             for at, fault in sorted(sheet.faults.items()):
                 place = f"{self._source}, {record_at(sheet.numbers[at], sheet.lines[at])}"
                 account.report("invalid_join_record", fault, place)
@@ -162,7 +162,7 @@ class Joiner:
 
     def _joined(self, chunk: Chunk, indexes: list[_Index]) -> Chunk:
         sheet = Sheet(chunk, self._scope, self._name)
-        keys = [sheet.read(index.primary_key, key_text, "the join's key") for index in indexes]
+        keys = [sheet.read(index.primary_key, key_texts, "the join's key") for index in indexes]
         matches = zip(*map(_Index.matches, indexes, keys), strict=True)
         items: list[Joined] = []
         positions: list[int] = []

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterable, Sequence
-from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal, Inexact
+from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal, Inexact, localcontext
 from functools import reduce
-from itertools import chain
+from operator import iadd
 from typing import Any
 
+from msgspec import msgpack
+
+from orchestrate.data import decode, encode, picked
 from orchestrate.errors import InputError
 
 Columns = dict[str, list[Any]]
@@ -29,13 +32,15 @@ SAME = "same:"
 
 PLAIN = frozenset({NUMBER, LINE, ORIGIN, MARKUP, FRAGMENT, KEY, GROUP})  # These hold msgpack's own types.
 
+_unpack = msgpack.Decoder(tuple[list[str], Columns, dict[str, list[Decimal]], bytes]).decode
 _EXACT = Context(prec=1000, Emax=MAX_EMAX, Emin=MIN_EMIN, traps=[Inexact])
 
 
 def exact_sum(amounts: Iterable[Decimal]) -> Decimal:
     """Python's own sum rounds at 28 digits."""
     try:
-        return reduce(_EXACT.add, amounts, Decimal(0))
+        with localcontext(_EXACT):
+            return sum(amounts, Decimal(0))
     except Inexact:
         raise InputError(f"a sum needs more than {_EXACT.prec:,} digits. Check the amounts.") from None
 
@@ -53,7 +58,27 @@ class Rows:
         if len(pieces) == 1:
             return pieces[0]
         names = pieces[0].columns
-        return cls({name: list(chain.from_iterable(rows[name] for rows in pieces)) for name in names})
+        return cls({name: reduce(iadd, [rows.columns[name] for rows in pieces], []) for name in names})
+
+    def sorted_out(self) -> tuple[Columns, Columns, Columns]:
+        """The columns of msgpack's own types, those of decimals, and the others."""
+        plain: Columns = {}
+        amounts: Columns = {}
+        others: Columns = {}
+        for name, column in self.columns.items():
+            kinds = set() if name in PLAIN else set(map(type, column))
+            (plain if kinds <= {str} else amounts if kinds == {Decimal} else others)[name] = column
+        return plain, amounts, others
+
+    def pack(self) -> bytes:
+        plain, amounts, others = self.sorted_out()
+        return msgpack.encode((list(self.columns), plain, amounts, encode(others)))
+
+    @classmethod
+    def unpack(cls, packed: bytes) -> Rows:
+        names, plain, amounts, others = _unpack(packed)
+        columns = plain | amounts | decode(others)
+        return cls({name: columns[name] for name in names})
 
     def __len__(self) -> int:
         return len(self.columns[NUMBER])
@@ -74,7 +99,7 @@ class Rows:
         return Rows({name: column[start:end] for name, column in self.columns.items()})
 
     def take(self, positions: Sequence[int]) -> Rows:
-        return Rows({name: [column[at] for at in positions] for name, column in self.columns.items()})
+        return Rows({name: picked(column, positions) for name, column in self.columns.items()})
 
     def without(self, positions: Container[int]) -> Rows:
         return self.take([at for at in range(len(self)) if at not in positions])

@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import accumulate, compress
 from operator import not_
 from typing import Any
 
 from orchestrate.batching import rows as column
-from orchestrate.batching.collation import comparable, key_text
-from orchestrate.batching.columns import Sheet, needs_of
+from orchestrate.batching.collation import comparables, key_texts
+from orchestrate.batching.columns import Convert, Sheet, needs_of
 from orchestrate.batching.fold import Folder
 from orchestrate.batching.grouping import Groups
 from orchestrate.batching.join import Joiner
 from orchestrate.batching.rows import Rows
 from orchestrate.batching.rules import Batching, Selecting
 from orchestrate.batching.tally import Account, Cause, Mentions
-from orchestrate.data import Chunk, Source, to_number
+from orchestrate.data import Chunk, Source
 from orchestrate.errors import counted
-from orchestrate.expressions import Expression, Scope, Template
+from orchestrate.expressions import Expression, Scope, Template, numbers_in
 
 FILTERED = Cause("filtered", "filtered", "by the filter", "Change the filter if they should be included.")
 LEADING = Cause(
@@ -26,19 +27,20 @@ LEADING = Cause(
 )
 
 
-def _readings(rules: Selecting) -> Iterator[tuple[str, Expression, Callable[[Any], Any], str]]:
+def _readings(rules: Selecting, locale: str) -> Iterator[tuple[str, Expression, Convert, str]]:
     """Each column: its name, its expression, its conversion and what messages call it."""
+    amounts = partial(numbers_in, locale=locale)
     if rules.key:
-        yield column.KEY, rules.key, key_text, "key"
+        yield column.KEY, rules.key, key_texts, "key"
     if rules.sum:
-        yield column.SUM, rules.sum, to_number, "sum"
+        yield column.SUM, rules.sum, amounts, "sum"
     for at, rule in enumerate(rules.sort_by):
-        yield f"{column.SORT}{at}", rule.value, comparable, "sort_by"
+        yield f"{column.SORT}{at}", rule.value, comparables, "sort_by"
     for at, value in enumerate(rules.expect.same_in_batch):
-        yield f"{column.SAME}{at}", value, comparable, "same_in_batch"
+        yield f"{column.SAME}{at}", value, comparables, "same_in_batch"
     if isinstance(rules, Batching):
         for name, amount in rules.totals.items():
-            yield column.TOTAL + name, amount, to_number, f'total "{name}"'
+            yield column.TOTAL + name, amount, amounts, f'total "{name}"'
 
 
 class Selector:
@@ -56,7 +58,7 @@ class Selector:
         self._rules, self._scope, self._name, self._account = rules, scope, name, account
         self._folder, self._groups = folder, groups
         self._joiner = rules.join and Joiner(rules.join, scope, name, account)
-        self._readings = list(_readings(rules))
+        self._readings = list(_readings(rules, rules.locale or scope.locale))
         batching = rules if isinstance(rules, Batching) else Batching()
         self._break, self._breaks_after = (
             batching.break_at or batching.break_after,
@@ -107,7 +109,7 @@ class Selector:
         """Leave records out. One with a fault stays, to be counted as invalid."""
         if sheet.faults:
             stays = [stay or at in sheet.faults for at, stay in enumerate(stays)]
-        everyone = range(len(sheet))
+        everyone = list(range(len(sheet)))
         if all(stays):
             return everyone
         self._account.leave_out(cause, list(compress(everyone, map(not_, stays))), sheet.numbers, sheet.lines)
@@ -124,15 +126,15 @@ class Selector:
         return [runs[at] for at in self._narrow(sheet, runs, LEADING)] if self._in_leading else runs
 
     def _rows(self, sheet: Sheet, runs: list[int] | None) -> Rows:
-        columns: dict[str, list[Any]] = {column.NUMBER: list(sheet.numbers), column.LINE: list(sheet.lines)}
+        columns: dict[str, list[Any]] = {column.NUMBER: sheet.numbers, column.LINE: list(sheet.lines)}
         for name, value, convert, label in self._readings:
             columns[name] = sheet.read(value, convert, label)
         keys = [columns[column.KEY]] if column.KEY in columns else []
         if self._groups:
-            parts = [sheet.read(value, comparable, "group") for value in self._groups.expressions]
+            parts = [sheet.read(value, comparables, "group") for value in self._groups.expressions]
             columns[column.GROUP] = self._groups.number(parts)
             keys += parts
-        if any("" in key for key in keys):
+        if any(not all(key) and "" in key for key in keys):
             empty = [at for at, key in enumerate(zip(*keys, strict=True)) if "" in key]
             self._empty_keys.add(empty, sheet.numbers, sheet.lines)
         if runs:

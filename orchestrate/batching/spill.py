@@ -4,22 +4,21 @@ from __future__ import annotations
 
 import weakref
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
-from decimal import Decimal
-from itertools import accumulate
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import accumulate, repeat
 from typing import IO, TYPE_CHECKING
 
-from msgspec import msgpack
-
-from orchestrate.batching.rows import FRAGMENT, MARKUP, PLAIN, Columns, Rows
-from orchestrate.data import decode, encode
+from orchestrate.batching.rows import FRAGMENT, MARKUP, NUMBER, Rows
 from orchestrate.errors import OrchestrateError
 
 if TYPE_CHECKING:
     import sqlite3
 
-MEMORY_BYTES = 16_000_000
-_PIECE_BYTES = 1_000_000
+MEMORY_BYTES = 48_000_000
+_PIECE_BYTES = 2_000_000
+_BLOCKS_IN_A_PIECE = 8
 _ROW_BYTES = 300  # A rough cost of a row in memory, apart from its fragment.
 
 
@@ -65,12 +64,15 @@ class Spool:
 
 
 class Shelf:
-    """Rows to be taken back in another order: in memory while they are few, then on disk."""
+    """Rows to be taken back in another order: an external sort, in runs that each fit in memory."""
 
-    def __init__(self) -> None:
-        self._held: Columns = {}
-        self._spool = Spool()
-        self._count = self._weight = 0
+    def __init__(self, order: Callable[[Rows], Sequence[int]]) -> None:
+        """`order` must put any stretch of the rows in the order in which they will be taken."""
+        self._order, self._spool = order, Spool()
+        self._held: list[Rows] = []
+        self._runs: list[_Run] = []
+        self._ends: list[int] = []  # Of each run: the position after its last row.
+        self._count = self._weight = self._shelved = 0
 
     @property
     def piece_size(self) -> int:
@@ -81,28 +83,46 @@ class Shelf:
         self._count += len(rows)
         self._weight += _ROW_BYTES * len(rows)
         self._weight += sum(sum(map(len, rows[name])) for name in (FRAGMENT, MARKUP) if name in rows)
-        for name, column in rows.columns.items():
-            self._held.setdefault(name, []).extend(column)
-        if self._weight > MEMORY_BYTES:
-            columns = (c if name in PLAIN else map(_stored, c) for name, c in self._held.items())
-            self._spool.extend(list(map(msgpack.encode, zip(*columns, strict=True))))
-            self._held = {name: [] for name in self._held}
+        self._held.append(rows)
+        if self._weight - self._shelved > MEMORY_BYTES:
+            self._shelve()
+
+    def _shelve(self) -> None:
+        rows, first = Rows.joined(self._held), len(self._spool)
+        self._held, self._shelved = [], self._weight
+        order, size = self._order(rows), 1 + self.piece_size // _BLOCKS_IN_A_PIECE
+        for start in range(0, len(rows), size):
+            self._spool.extend([rows.take(order[start : start + size]).pack()])
+        self._runs.append(_Run(map(Rows.unpack, self._spool.read(range(first, len(self._spool))))))
+        self._ends.append(self._count)
 
     def take(self, positions: Sequence[int]) -> Rows:
-        if not self._spool:
-            return Rows(self._held).take(positions)
-        columns = zip(*map(msgpack.decode, self._spool.read(positions)), strict=True)
-        named = zip(self._held, columns, strict=True)
-        return Rows({name: list(c if name in PLAIN else map(_restored, c)) for name, c in named})
+        """The next rows, by the positions at which they were added."""
+        if not self._runs:
+            self._held = [Rows.joined(self._held)]
+            return self._held[0].take(positions)
+        if self._held:
+            self._shelve()
+        runs = list(map(bisect_right, repeat(self._ends), positions))
+        counts = sorted(Counter(runs).items())
+        rows = Rows.joined([piece for run, count in counts for piece in self._runs[run].next(count)])
+        by_run = sorted(range(len(runs)), key=runs.__getitem__)
+        return rows.take(sorted(range(len(runs)), key=by_run.__getitem__))
 
 
-def _stored(value: object) -> str | bytes:
-    """Amounts are the commonest values here, and their text is the quickest exact form."""
-    return str(value) if type(value) is Decimal else encode(value)
+class _Run:
+    """Rows that wait on disk in order, read back a block at a time."""
 
+    def __init__(self, blocks: Iterator[Rows]) -> None:
+        self._blocks, self._block, self._at = blocks, Rows({NUMBER: []}), 0
 
-def _restored(cell: str | bytes) -> object:
-    return Decimal(cell) if isinstance(cell, str) else decode(cell)
+    def next(self, count: int) -> Iterator[Rows]:
+        while count:
+            if self._at == len(self._block):
+                self._block, self._at = next(self._blocks), 0
+            piece = self._block.between(self._at, self._at + count)
+            self._at, count = self._at + len(piece), count - len(piece)
+            yield piece
 
 
 def scratch_database(table: str) -> sqlite3.Connection:

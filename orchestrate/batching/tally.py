@@ -13,7 +13,7 @@ import msgspec
 from orchestrate.batching.batch import Batch
 from orchestrate.batching.rows import LINE, NUMBER, Rows
 from orchestrate.batching.spill import Spool
-from orchestrate.data import decode, encode
+from orchestrate.data import decode, encode, picked
 from orchestrate.errors import InputError, OrchestrateError, Problem, counted
 
 SHOWN_PROBLEMS = 20
@@ -131,7 +131,7 @@ class Account:
         if cause not in self._left:
             self._left[cause] = array("Q"), Mentions()
         left, mentions = self._left[cause]
-        left.extend([numbers[at] for at in positions])
+        left.fromlist(picked(numbers, positions))
         mentions.add(positions, numbers, lines)
         setattr(self.tally, cause.column, getattr(self.tally, cause.column) + len(positions))
 

@@ -1,7 +1,15 @@
 """Documents, records and their readers."""
 
 from orchestrate.data.candidates import Candidate, survey
-from orchestrate.data.convert import csv_line, fields_of_record, to_json, to_markup, to_number, to_text
+from orchestrate.data.convert import (
+    csv_line,
+    fields_of_record,
+    to_json,
+    to_markup,
+    to_number,
+    to_numbers,
+    to_text,
+)
 from orchestrate.data.document import Document, ReadOptions, Record
 from orchestrate.data.fields import Field, read_field
 from orchestrate.data.formats import format_of
@@ -9,7 +17,7 @@ from orchestrate.data.jsonpaths import check_jsonpath, jsonpath
 from orchestrate.data.packing import decode, encode
 from orchestrate.data.reading import chained, read, source_of
 from orchestrate.data.row import Header, Row
-from orchestrate.data.source import Chunk, Layout, Needs, Source, ValuesChunk
+from orchestrate.data.source import Chunk, Layout, Needs, Source, ValuesChunk, picked
 from orchestrate.data.writing import write_records, write_table
 from orchestrate.data.xml_tree import declarations, parse_xml, with_namespaces
 from orchestrate.data.xpaths import check_xpath, xpath
@@ -38,6 +46,7 @@ __all__ = [
     "format_of",
     "jsonpath",
     "parse_xml",
+    "picked",
     "read",
     "read_field",
     "source_of",
@@ -45,6 +54,7 @@ __all__ = [
     "to_json",
     "to_markup",
     "to_number",
+    "to_numbers",
     "to_text",
     "with_namespaces",
     "write_records",

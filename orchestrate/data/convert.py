@@ -5,8 +5,9 @@ from __future__ import annotations
 import dataclasses
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from datetime import date, time
-from decimal import Decimal
+from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal, InvalidOperation
 from enum import Enum
 from typing import Any
 
@@ -20,6 +21,7 @@ from orchestrate.data.xml_tree import Element, leaf_text, local_name, serialised
 from orchestrate.errors import EvaluationError
 
 _NUMBER = re.compile(r"\s*[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?\s*")
+_AS_WRITTEN = Context(MAX_PREC, Emin=MIN_EMIN, Emax=MAX_EMAX, traps=[InvalidOperation])
 _NIL = "{http://www.w3.org/2001/XMLSchema-instance}nil"
 
 
@@ -66,6 +68,18 @@ def to_number(value: Any) -> Decimal:
     if abs(number.adjusted()) > limits.MAX_DIGITS:
         raise EvaluationError(f"the number has more than the limit of {limits.MAX_DIGITS:,} digits.")
     return number
+
+
+def to_numbers(values: list[Any]) -> list[Decimal]:
+    """`to_number` of each, with one test for them all where they are plain texts or plain decimals."""
+    kinds = set(map(type, values))
+    if kinds == {str} and not "".join(values).encode("ascii", "replace").translate(None, b"+-.0123456789"):
+        with suppress(InvalidOperation):
+            return list(map(_AS_WRITTEN.create_decimal, values))
+    are_finite = kinds == {Decimal} and all(map(Decimal.is_finite, values))
+    if are_finite and max(map(abs, map(Decimal.adjusted, values))) <= limits.MAX_DIGITS:
+        return values
+    return list(map(to_number, values))
 
 
 def _members(value: Any) -> Mapping[Any, Any] | None:

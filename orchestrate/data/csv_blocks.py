@@ -86,6 +86,17 @@ class _BlockChunk(Chunk):
         name = str(column_position(self._reader.header, field))
         if field in self.columns or name not in self._frame:
             return picked(self.column(field), positions)
+        return self._at(positions)[name].to_list()
+
+    def joined(self, field: Field, positions: Sequence[int] | None = None) -> bytes | None:
+        name = str(column_position(self._reader.header, field))
+        if name not in self._frame:
+            return None
+        frame = self._frame if positions is None else self._at(positions)
+        joined: bytes = frame[name].str.join("\0").cast(pl.Binary).item()
+        return joined
+
+    def _at(self, positions: Sequence[int]) -> pl.DataFrame:
         if self._taken is None or self._taken[0] is not positions:
             self._taken = positions, self._frame[pl.Series(positions, dtype=pl.UInt32)]
-        return self._taken[1][name].to_list()
+        return self._taken[1]

@@ -31,6 +31,7 @@ class ReadOptions(NamedTuple):
     sheet: str | None = None
     skip: int | None = None  # Lines above the header. Titles are recognised unless this is stated.
     trailer: int | None = None  # Rows at the end that are not records.
+    ragged: bool = False  # Rows may differ in length. Read their cells by position.
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> ReadOptions:

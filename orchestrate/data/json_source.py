@@ -16,7 +16,7 @@ import msgspec
 from orchestrate.data import json_scanner, limits, streams
 from orchestrate.data.candidates import Candidate, no_match, not_evident
 from orchestrate.data.document import Document, Record
-from orchestrate.data.json_chunk import JsonChunk
+from orchestrate.data.json_chunk import FieldReader, JsonChunk
 from orchestrate.data.json_scanner import Scanner, check_values
 from orchestrate.data.json_tree import Parts, parse_json, repeated_key
 from orchestrate.data.jsonpaths import Location, check_jsonpath, is_singular, locate, path_of, plain_keys
@@ -82,6 +82,7 @@ class _JsonRecords(DocumentSource):
             check_jsonpath(path)
         super().__init__(document, "json", path)
         self._exact = exact
+        self._reader = FieldReader(Needs())
         self._found_list = self._in_list = False
 
     def _selected(
@@ -102,7 +103,9 @@ class _JsonRecords(DocumentSource):
 
     def _chunk(self, values: list[bytes], lines: list[int], needs: Needs, array: bytes = b"") -> Chunk:
         check_values(values, self.name, lines)
-        return JsonChunk(values, lines, needs, array)
+        if self._reader.needs is not needs:
+            self._reader = FieldReader(needs)
+        return JsonChunk(values, lines, self._reader, array)
 
 
 class JsonSource(_JsonRecords):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 
 from orchestrate.data.convert import to_markup
@@ -38,7 +39,9 @@ class Layout:
 
 
 def picked(values: Sequence[T], positions: Sequence[int]) -> list[T]:
-    return [values[position] for position in positions]
+    if len(positions) < 2:  # itemgetter is twice as fast as a loop, but gives no tuple for these.
+        return [values[position] for position in positions]
+    return list(itemgetter(*positions)(list(values) if type(values) is range else values))
 
 
 class Chunk:
@@ -80,6 +83,10 @@ class Chunk:
     def column_at(self, field: Field, positions: Sequence[int]) -> list[Any]:
         return picked(self.column(field), positions)
 
+    def joined(self, field: Field, positions: Sequence[int] | None = None) -> bytes | None:
+        """A column of texts in UTF-8 with a NUL between two, if that is cheaper than the list of them."""
+        return None
+
 
 class Taken(Chunk):
     """Some records of another chunk."""
@@ -109,6 +116,9 @@ class Taken(Chunk):
 
     def column_at(self, field: Field, positions: Sequence[int]) -> list[Any]:
         return self._whole.column_at(field, picked(self._positions, positions))
+
+    def joined(self, field: Field, positions: Sequence[int] | None = None) -> bytes | None:
+        return self._whole.joined(field, self._positions) if positions is None else None
 
 
 class ValuesChunk(Chunk):

@@ -70,7 +70,7 @@ class RowsChunk(Chunk):
 
     def read_column(self, field: Field) -> list[Any]:
         position = column_position(self._header, field)
-        if position is None or self.invalid:
+        if position is None or self.invalid or len({*map(len, self._rows), len(self._header.names)}) > 1:
             return super().read_column(field)
         return [row[position] for row in self._rows] if isinstance(position, int) else [position] * len(self)
 
@@ -166,7 +166,7 @@ class TableSource(DocumentSource):
         numbers, rows, written, faults = map(list, zip(*kept, strict=True)) if kept else ([], [], [], [])
         chunk = RowsChunk(self.header, rows, numbers, self.layout.separator, written)
         for position, (cells, fault) in enumerate(zip(rows, faults, strict=True)):
-            if fault or len(cells) != width:
+            if fault or (len(cells) != width and not self.options.ragged):
                 chunk.invalid[position] = fault or self._wrong_width(len(cells), width)
         if kept and kept[0].number == self._units_line:
             chunk.invalid[0] = (

@@ -9,8 +9,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from functools import partial
-from itertools import accumulate, chain, repeat
-from operator import add
+from itertools import accumulate, compress, repeat
+from operator import add, itemgetter, not_
 from typing import NamedTuple
 
 from lxml import etree
@@ -35,6 +35,9 @@ from orchestrate.data.xml_tree import (
 RANGE_BYTES = 1 << 18
 _LONGEST_RANGE = 2 << 20
 _MOST_JOINS = 8
+_AFTER_A_NAME = frozenset(b"/> \t\r\n")
+_SELF_CLOSING = re.compile(rb"""(?:[^>"'/]++|"[^"]*+"|'[^']*+')*+/>""")
+_ASIDE = re.compile(rb"<(?:!--.*?-->|!\[CDATA\[.*?\]\]>|\?.*?\?>)", re.DOTALL)
 
 
 class CannotCut(Exception):
@@ -71,9 +74,10 @@ class RangeReader:
         self._opening = "".join(start_tags(self._ancestors)).encode()
         self._closing = "".join(f"</{name}>" for name in reversed(names)).encode()
         name = written_name(sample)
+        self._name = name.encode()
         self._start, self._end = f"<{name}".encode(), f"</{name}>".encode()
-        self._start_tag = re.compile(re.escape(self._start) + rb"[\s/>]")
-        descends = any(step.axis == "//" for step in steps)
+        self._start_tag = re.compile(re.escape(self._start) + rb"(?=[\s/>])")
+        self._descends = descends = any(step.axis == "//" for step in steps)
         has_aliases = len({*self._inherited.values()}) < len(self._inherited) or "*" in steps[-1].name
         hides_matches = name in names or (descends and (has_aliases or path.count("/") > 2))
         self._may_slice = not (hides_matches or any(step.predicates for step in steps))
@@ -122,10 +126,9 @@ class RangeReader:
         xml = self._enclosed(piece)
         try:
             if self._shapes.apply and (sliced := self._slice(piece)) and _is_clean(xml):
-                columns = self._shapes.columns(sliced.chunk.markup()) if self._needs.fields else {}
-                if columns is not None:
-                    sliced.chunk.columns = columns
-                    return sliced
+                if self._needs.fields:
+                    sliced.chunk.columns = self._shapes.columns(sliced.chunk.markup())
+                return sliced
             root = etree.fromstring(xml, etree.XMLParser(**SAFE))
         except etree.XMLSyntaxError:
             return None
@@ -160,26 +163,31 @@ class RangeReader:
         data = piece.data
         if not self._may_slice or piece.is_first or piece.is_last or not data.startswith(self._start):
             return None
-        if (b"!" in data and b"<!" in data) or (b"?" in data and b"<?" in data) or b"xmlns" in data:
+        has_asides = (b"!" in data and b"<!" in data) or (b"?" in data and b"<?" in data)
+        if has_asides and self._name in b"".join(_ASIDE.findall(data)):
             return None
-        end = data.rfind(self._end) + len(self._end)
-        gap = data[end:]
-        if end < len(self._end) or gap.strip():
+        # There are no more end tags than start tags, so if each start is followed by an end, none is nested.
+        rests = self._split(data)
+        bodies = list(map(bytes.rstrip, rests))
+        unended = compress(bodies, map(not_, map(bytes.endswith, bodies, repeat(self._end))))
+        if not all(map(_SELF_CLOSING.fullmatch, unended)) or self._may_be_renamed(data, bodies):
             return None
-        # Records are nearly always set apart in one way, so one split finds both tags of each.
-        bodies = data[len(self._start) : end - len(self._end)].split(self._end + gap + self._start)
-        if not self._each_is_one_record(data, bodies):
-            return None
-        fragments = [b"".join((self._start, body, self._end)) for body in bodies]
-        heights = map(add, map(bytes.count, bodies, repeat(b"\n")), repeat(gap.count(b"\n")))
-        *lines, after = accumulate(chain([1], heights))
+        heights = map(bytes.count, rests, repeat(b"\n")) if b"\n" in data else [0] * len(rests)
+        *lines, after = accumulate(heights, initial=1)
+        fragments = list(map(add, repeat(self._start), bodies))
         return _Parsed(XmlChunk(fragments, lines, self._inherited, self._needs.namespaces), after - 1)
 
-    def _each_is_one_record(self, data: bytes, bodies: list[bytes]) -> bool:
-        if not {body[:1] for body in bodies} <= {b">", b" ", b"\t", b"\r", b"\n"}:
-            return False
-        # The second count is for when a longer name, such as Worker_ID, begins like the record's.
-        return data.count(self._start) == len(bodies) or len(self._start_tag.findall(data)) == len(bodies)
+    def _split(self, data: bytes) -> list[bytes]:
+        """What follows the name in each of the records' start tags, up to the next."""
+        rests = data.split(self._start)[1:]
+        if all(rests) and _AFTER_A_NAME.issuperset(map(itemgetter(0), rests)):
+            return rests
+        return self._start_tag.split(data)[1:]  # A longer name, such as Worker_ID, begins like the record's.
+
+    def _may_be_renamed(self, data: bytes, bodies: list[bytes]) -> bool:
+        """Whether an xmlns could take a record out of the path's namespace, or bring an element into it."""
+        is_bare = not self._descends and all(map(bytes.startswith, bodies, repeat(b">")))
+        return not is_bare and b"xmlns" in data
 
 
 def _is_clean(xml: bytes) -> bool:

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from orchestrate.data.document import Record
 from orchestrate.data.fields import Field, field_or_error
 from orchestrate.data.source import Needs, picked
+from orchestrate.data.xml_chunk import XmlChunk
 from orchestrate.data.xml_paths import downward_steps
 from orchestrate.data.xml_tree import with_namespaces
 
@@ -25,7 +26,7 @@ _TAG = re.compile(rb"""<(?:[^>"']|"[^"]*"|'[^']*')*+>""")
 _ATTRIBUTE = re.compile(rb"""([^\s=]+)\s*=\s*("[^"]*"|'[^']*')""")
 _PLAIN_TEST = re.compile(r"""\d+|@ (\S+)(?: !?= (?:"[^"]*"|'[^']*'))?""")
 _REFERENCE = re.compile(r"&(?:#x([0-9a-fA-F]+)|#([0-9]+)|(\w+));")
-_ENTITIES = {"amp": "&", "lt": "<", "gt": ">", "quot": '"', "apos": "'"}
+_ENTITIES = {"lt": "<", "gt": ">", "quot": '"', "apos": "'", "amp": "&"}  # In an order to replace them in.
 
 
 class _Slot(NamedTuple):
@@ -45,15 +46,12 @@ class Shapes:
         self._known: list[_Shape] = []
         self.apply = self._tested is not None
 
-    def columns(self, fragments: list[bytes]) -> dict[Field, list[Any]] | None:
-        """For well-formed records with no comment, CDATA or xmlns. None if they need a tree after all."""
+    def columns(self, fragments: list[bytes]) -> dict[Field, list[Any]]:
+        """For well-formed records. Once most of them need a tree after all, `apply` turns false."""
         columns: list[list[Any]] = [[] for _ in self._needs.fields]
         order: list[int] = []
         waiting, tried = list(range(len(fragments))), 0
-        while waiting:
-            if tried == len(self._known) and not self._learn(fragments[waiting[0]]):
-                self.apply = False
-                return None
+        while waiting and (tried < len(self._known) or any(self._learn(fragments[at]) for at in waiting)):
             shape, tried = self._known[tried], tried + 1
             matches = list(map(shape.pattern.fullmatch, picked(fragments, waiting)))
             order += compress(waiting, matches)
@@ -61,17 +59,21 @@ class Shapes:
             if rows := list(map(re.Match.groups, filter(None, matches))):
                 for column, answer in zip(columns, shape.answers, strict=True):
                     column += _texts(rows, answer) if type(answer) is _Slot else repeat(answer, len(rows))
+        if waiting:
+            self.apply = 2 * len(waiting) < len(fragments)
+            odd = XmlChunk(picked(fragments, waiting), waiting, self._inherited, self._needs.namespaces)
+            odd.fetch(self._needs.fields)
+            order += waiting
+            for column, field in zip(columns, self._needs.fields, strict=True):
+                column += odd.column(field)
         if order != sorted(order):
-            in_place = itemgetter(*sorted(range(len(order)), key=order.__getitem__))
-            columns = [list(in_place(column)) for column in columns]
+            places = sorted(range(len(order)), key=order.__getitem__)
+            columns = [picked(column, places) for column in columns]
         return dict(zip(self._needs.fields, columns, strict=True))
 
     def _learn(self, fragment: bytes) -> bool:
-        if (
-            len(self._known) >= _MOST_SHAPES
-            or fragment.count(b"<") > _MOST_TAGS
-            or _MARK.encode() in fragment
-        ):
+        is_odd = any(sign in fragment for sign in (b"<!", b"<?", b"xmlns", _MARK.encode()))
+        if is_odd or len(self._known) >= _MOST_SHAPES or fragment.count(b"<") > _MOST_TAGS:
             return False
         literals = self._literals(fragment)
         numbered = b"".join(literal + f"{_MARK}{at}".encode() for at, literal in enumerate(literals[:-1]))
@@ -128,7 +130,12 @@ def _texts(rows: list[tuple[Any, ...]], slot: _Slot) -> list[str]:
         joined = joined.replace("\r\n", "\n").replace("\r", "\n")
     if slot.is_attribute:
         joined = joined.replace("\n", " ").replace("\t", " ")
-    return (_REFERENCE.sub(_character, joined) if "&" in joined else joined).split("\0")
+    if "&#" in joined:
+        joined = _REFERENCE.sub(_character, joined)
+    elif "&" in joined:
+        for name, character in _ENTITIES.items():
+            joined = joined.replace(f"&{name};", character)
+    return joined.split("\0")
 
 
 def _character(reference: re.Match[str]) -> str:

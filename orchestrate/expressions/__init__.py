@@ -3,7 +3,7 @@
 from orchestrate.expressions.callables import call_with_scope
 from orchestrate.expressions.expression import Expression, FunctionCall, fields_of
 from orchestrate.expressions.functions import Function, all_functions
-from orchestrate.expressions.numbers import number_in
+from orchestrate.expressions.numbers import number_in, numbers_in
 from orchestrate.expressions.scope import Scope
 from orchestrate.expressions.template import Template
 from orchestrate.expressions.values import Documents, as_flag
@@ -20,4 +20,5 @@ __all__ = [
     "call_with_scope",
     "fields_of",
     "number_in",
+    "numbers_in",
 ]

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 from functools import cached_property, partial
 from itertools import compress, repeat
-from operator import is_
+from operator import is_, is_not
 from typing import Any
 
 from orchestrate.data import Chunk, Field
@@ -19,7 +19,7 @@ from orchestrate.expressions.functions import is_method, method_of
 from orchestrate.expressions.functions.paths import LEAF_READERS
 from orchestrate.expressions.members import RECORD_CONVERSIONS
 from orchestrate.expressions.nodes import ABSENT, Bound, Call, Choice, Lenient, Member, Node, Not, Operation
-from orchestrate.expressions.numbers import number_in
+from orchestrate.expressions.numbers import number_in, numbers_in
 from orchestrate.expressions.operators import ARITHMETIC, COMPARISONS
 from orchestrate.expressions.parser import text_literal
 from orchestrate.expressions.scope import Scope
@@ -131,6 +131,13 @@ class Columns:
             return self._lenient(node)
         return self._applied(node, [self.of(part) for part in node.parts])
 
+    def joined(self, node: Node) -> bytes | None:
+        """A field's column as `Chunk.joined` gives it. Then no record lacks it, so a default is moot."""
+        if isinstance(node, Lenient) and node.name == ".orElse":
+            node = node.parts[0]
+        field = None if isinstance(node, Call) else self.reads.field(node)
+        return self.chunk.joined(field) if field and self.count else None
+
     def for_each_record(self, node: Node, evaluate: Callable[[Scope], Any]) -> Column:
         """The slow way, for what has no column form: a scope for each record."""
         if not self.reads.varies(node):
@@ -205,8 +212,9 @@ class Columns:
                 v if isinstance(v, EvaluationError) and not isinstance(v, MissingValue) else test(v)
                 for v in column
             ]
-        absent = compress(range(self.count), map(isinstance, column, repeat(ABSENT)))
-        self._fill(column, list(absent), partial(Columns.of, node=node.parts[1]))
+        absent = compress(range(self.count), map(is_not, map(type, column), repeat(str)))
+        positions = [at for at in absent if isinstance(column[at], ABSENT)]
+        self._fill(column, positions, partial(Columns.of, node=node.parts[1]))
         return column
 
     def _applied(self, node: Node, columns: list[Column]) -> Column:
@@ -244,7 +252,7 @@ class Columns:
     def _numbers(self, column: Column) -> Column:
         if all(map(is_, column, repeat(column[0]))):  # A constant.
             return [number_in(column[0], self.scope.locale)] * len(column)
-        return list(map(number_in, column, repeat(self.scope.locale)))
+        return numbers_in(column, self.scope.locale)
 
 
 class _Taken(Columns):

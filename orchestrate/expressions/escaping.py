@@ -51,17 +51,19 @@ class Spot:
 
     def write_all(self, texts: list[str]) -> list[bytes] | None:
         """A whole column of plain texts at once, or None if one of them needs care."""
-        if self.delicate is None:
-            return None
         try:
-            joined = "\0".join(texts).encode()
+            return self.write_joined("\0".join(texts).encode(), len(texts))
         except UnicodeEncodeError:
             return None
-        if len(joined) - len(joined.translate(None, self.delicate)) != len(texts) - 1:
+
+    def write_joined(self, joined: bytes, count: int) -> list[bytes] | None:
+        """The same for texts that are in UTF-8 already, with a NUL between two."""
+        if self.delicate is None or any(map(joined.__contains__, self.delicate.replace(b"\0", b""))):
             return None
         for old, new in self.replacements:
             joined = joined.replace(old.encode(), new.encode())
-        return joined.split(b"\0")
+        written = joined.split(b"\0")
+        return written if len(written) == count else None
 
 
 class Unescaped(Spot):

@@ -6,9 +6,9 @@ import decimal
 import re
 from decimal import Decimal
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from orchestrate.data import to_number
+from orchestrate.data import to_number, to_numbers
 from orchestrate.errors import EvaluationError
 
 if TYPE_CHECKING:
@@ -75,9 +75,17 @@ def parse_local(text: str, locale: str) -> Decimal | None:
     return Decimal(".".join(re.sub(r"[^-\d]", "", part) for part in text.replace("−", "-").split(point)))
 
 
+def _has_decimal_point(locale: str) -> bool:
+    return locale in ("en_US", "C") or _spelling(locale)[1] == "."
+
+
+def numbers_in(values: list[Any], locale: str) -> list[Decimal]:
+    return to_numbers(values) if _has_decimal_point(locale) else [number_in(v, locale) for v in values]
+
+
 def number_in(value: object, locale: str) -> Decimal:
     """A value as a number. Where the locale has a decimal comma, text may be written its way too."""
-    if locale in ("en_US", "C") or not isinstance(value, str) or _spelling(locale)[1] == ".":
+    if not isinstance(value, str) or _has_decimal_point(locale):
         return to_number(value)
     local = parse_local(value, locale)
     if local is None:

@@ -125,6 +125,9 @@ class Template(Program):
         """The bytes that a hole or a block gives for each record, and whether some are errors instead."""
         node, spot, bodies = part
         if isinstance(node, Hole):
+            joined = columns.joined(node.parts[0])
+            if joined is not None and (written := spot.write_joined(joined, columns.count)) is not None:
+                return written, False
             values = columns.of(node.parts[0])
             if set(map(type, values)) == {str} and (written := spot.write_all(values)) is not None:
                 return written, False
