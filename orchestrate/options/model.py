@@ -1,0 +1,138 @@
+"""How a part of a flow declares its options."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar, overload
+
+from orchestrate.errors import Place, did_you_mean
+from orchestrate.options.mistakes import described, mistakes_so_far, noting
+from orchestrate.options.places import place_of
+
+T = TypeVar("T")
+REQUIRED: Any = object()
+
+
+class Kind(Generic[T]):
+    """What an option takes: its name in the manual, its JSON Schema and its conversion."""
+
+    def __init__(
+        self, label: str, schema: Mapping[str, Any], convert: Callable[[Any], T], inner: object = None
+    ) -> None:
+        self.label, self.schema, self.convert = label, schema, convert
+        self.inner = inner  # The Kind inside a list or a mapping, or the Options class of a nested part.
+
+
+class Option(NamedTuple):
+    kind: Kind[Any]
+    doc: str
+    default: Any
+    per: str
+
+
+@overload
+def option(kind: Kind[T], doc: str, default: None, *, per: str = "") -> T | None: ...
+@overload
+def option(kind: Kind[T], doc: str, default: object = REQUIRED, *, per: str = "") -> T: ...
+def option(kind: Kind[Any], doc: str, default: object = REQUIRED, *, per: str = "") -> Any:
+    """Declare an option. A default is written as a user would write it.
+
+    `per` says when its expressions are evaluated, if not once as the step starts, and so which names
+    they see: for each "record", "batch" or "pass", for each "result" in a reply, or for each "key" looked up.
+    """
+    return Option(kind, doc, default, per)
+
+
+class Options:
+    """A part of a flow. Subclasses declare their options with `option`."""
+
+    options: ClassVar[dict[str, Option]] = {}
+    shorthand: ClassVar[str] = ""  # The option that a bare value stands for.
+    place: Place | None = None
+
+    def __init_subclass__(cls) -> None:
+        declared = {name: value for name, value in vars(cls).items() if isinstance(value, Option)}
+        for base in cls.__bases__:
+            declared |= {n: o for n, o in getattr(base, "options", {}).items() if n not in declared}
+        cls.options = declared
+
+    def __init__(self, value: object = None, /, **given: Any) -> None:
+        self._take(given if value is None else {self.shorthand or "value": value, **given})
+
+    @classmethod
+    def of(cls, value: object) -> Self:
+        """Build from a mapping of options or the shorthand; pass a finished part through."""
+        if isinstance(value, cls):
+            return value
+        if not isinstance(value, Mapping) or (cls.shorthand and set(value) == {"file"} - set(cls.options)):
+            if not cls.shorthand:
+                raise ValueError(
+                    f"give options such as {', '.join(list(cls.options)[:3])}, not {described(value)}."
+                )
+            given: Mapping[str, Any] = {cls.shorthand: value}
+        else:
+            given = value
+        part = cls.__new__(cls)
+        part.place = place_of(value)
+        part._take(given)
+        return part
+
+    def _take(self, given: Mapping[str, Any]) -> None:
+        self.given = {name: value for name, value in given.items() if value is not None}
+        before = mistakes_so_far()
+        for name, declared in self.options.items():
+            default = declared.default
+            setattr(self, name, None if default in (None, REQUIRED) else declared.kind.convert(default))
+        for name, value in self.given.items():
+            known = name in self.options
+            place = (known and place_of(value)) or place_of(name) or self.place
+            with noting(place, self._label(name), value):
+                if not known:
+                    hint = did_you_mean(name, self.options) or f" It takes: {', '.join(self.options)}."
+                    raise ValueError(f"there is no such option.{hint}")
+                setattr(self, name, self.options[name].kind.convert(value))
+        for name, declared in self.options.items():
+            lacking = declared.default is REQUIRED and name not in self.given
+            if lacking and not did_you_mean(name, self.given.keys() - self.options.keys()):
+                with noting(self.place, self._label(name)):
+                    raise ValueError(f"this option is missing. {declared.doc}")
+        if all(getattr(self, n) is not None for n, o in self.options.items() if o.default is REQUIRED):
+            wrong_already = mistakes_so_far() > before
+            for mistake in self.mistakes():
+                if not (wrong_already and mistake.startswith("give ")):
+                    with noting(self.place, self.called()):
+                        raise ValueError(mistake)
+
+    def _label(self, name: str) -> str:
+        return f'{self.called()}, "{name}"'
+
+    def called(self) -> str:
+        """What messages call this part."""
+        return re.sub(r"(?<!^)(?=[A-Z])", " ", type(self).__name__).lower()
+
+    def mistakes(self) -> Iterator[str]:
+        """What is wrong with these options taken together. Start with "give " where one is lacking."""
+        return iter(())
+
+    def one_of(self, *names: str, required: bool = True) -> Iterator[str]:
+        """The mistake, if more than one of these options is given, or none where one is required."""
+        chosen = [name for name in names if name in self.given]
+        if len(chosen) > 1:
+            yield f"{' and '.join(chosen)} exclude each other. Keep one."
+        elif required and not chosen:
+            yield f"give one of {', '.join(names)}."
+
+    def parts(self) -> Iterator[tuple[Option, Any]]:
+        """Each value that these options hold, with lists and mappings opened."""
+        for name, declared in self.options.items():
+            for value in opened(getattr(self, name)):
+                yield declared, value
+
+
+def opened(value: object) -> Iterator[object]:
+    if type(value) is dict or type(value) is list:
+        for member in value.values() if isinstance(value, dict) else value:
+            yield from opened(member)
+    elif value is not None:
+        yield value
