@@ -49,6 +49,7 @@ class Call:
     safe_to_repeat = False
     every_run = False
     validate_only = False
+    has_lookup = False
     tolerates_refusal = False  # An answer of any kind is an output, not a failure of the step.
 
     def attempt(self, timeout: float | None) -> Tried:

@@ -123,7 +123,7 @@ def _concluded(context: Context, call: Call, written: Written) -> Written:
 def _entry(context: Context, call: Call, inherited: WriteEntry | None) -> WriteEntry:
     session, current = context.session, context.current
     entry = WriteEntry(context.address, call.destination, call.digest(), _IN_FLIGHT, 0, session.number)
-    entry.connection, entry.account = call.connection, call.account
+    entry.connection, entry.account, entry.has_lookup = call.connection, call.account, call.has_lookup
     if current is not None:
         part = current.part
         entry.loop, entry.batch, entry.part, entry.count = (

@@ -168,6 +168,7 @@ class WriteEntry(Entry):
     count: int = 1
     refused: bool = False  # The server turned the whole request down, so halving may find out why.
     validate_only: bool = False  # Not sent is then no failure.
+    has_lookup: bool = False
     receipt: str = ""
     awaited: bool = False
     import_shape: str = ""

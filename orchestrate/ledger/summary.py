@@ -193,7 +193,10 @@ class _Summariser:
         return LoopSummary(loop.name, loop.address, batches=batches, may_write=loop.may_write, **columns)
 
     def name_invalid_records(self, loop: LoopEntry) -> None:
-        for aside in self.journal.find(AsideEntry, loop=loop.address) if loop.complete else ():
+        stopped_on_them = any(problem.code == "invalid_record" for problem in self.journal.run.errors)
+        for aside in (
+            self.journal.find(AsideEntry, loop=loop.address) if loop.complete or not stopped_on_them else ()
+        ):
             where = record_place(loop.source, aside.number, aside.line, aside.key)
             self.errors.add(Problem("invalid_record", f"{where} was set aside: {aside.reason}"))
 
@@ -236,7 +239,9 @@ def record_place(source: str, number: int, line: int, key: str | None) -> str:
 
 def _failure(where: str, mark: Mark) -> Problem:
     wording = {Outcome.REJECTED: "rejected", Outcome.UNKNOWN: "outcome unknown", Outcome.NOT_SENT: "not sent"}
-    return Problem(mark.outcome.value, f"{where}: {wording[mark.outcome]}: {mark.message}")
+    can_ask = mark.outcome is Outcome.UNKNOWN and mark.write and (mark.write.pending or mark.write.has_lookup)
+    fix = " `orchestrate resume` asks the server." if can_ask else ""
+    return Problem(mark.outcome.value, f"{where}: {wording[mark.outcome]}: {mark.message}{fix}")
 
 
 def _awaited(run: str, pause: PauseEntry) -> str:

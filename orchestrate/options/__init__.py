@@ -23,7 +23,7 @@ from orchestrate.options.kinds import (
     whole,
 )
 from orchestrate.options.mistakes import collecting, report, words_left_out
-from orchestrate.options.model import REQUIRED, Kind, Option, Options, option
+from orchestrate.options.model import REQUIRED, Kind, Option, Options, opened, option
 from orchestrate.options.places import PlacedList, PlacedMapping, PlacedText, place_of, placed, unplaced
 
 __all__ = [
@@ -50,6 +50,7 @@ __all__ = [
     "many",
     "named",
     "nested",
+    "opened",
     "option",
     "place_of",
     "placed",

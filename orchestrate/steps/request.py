@@ -138,10 +138,12 @@ class RequestStep(Step):
         try:
             client.check()
         except FlowError as error:
+            has_no_url = declared.url is not None and declared.url.if_set() is None
             if context.session.mode != "plan" or not self.writes:
-                raise
+                hint = " To try the flow without a server, add --sandbox." if has_no_url else ""
+                raise FlowError(f"{error}{hint}") from None
             context.warn("connection_not_ready", f"A run would stop here: {error}")
-            if declared.url is not None and declared.url.if_set() is None:
+            if has_no_url:
                 return Connection(_NEVER_CALLED)
         return client.connection
 
@@ -175,6 +177,7 @@ class _StepCall(WebCall):
         self.retry, self.timeout = step.retry or self.retry, step.timeout or self.timeout
         self.safe_to_repeat, self.every_run = step.safe_to_repeat, step.every_run
         self.tolerates_refusal = not step.fail_on_status and step.paging is None
+        self.has_lookup = step.lookup is not None
         self.validate_only = is_validate_only(self.request)
         self.extension = Document(b"", prepared.format).extension if self.body else ""
         every = context.session.flow.every_connection
