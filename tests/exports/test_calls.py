@@ -65,7 +65,10 @@ def test_the_sandbox_needs_no_tenant_file_and_a_plan_sends_nothing(cli, write, i
 
 def test_a_child_gets_parameters_and_a_document_and_gives_back_those_it_attached(run, write):
     write("tenant.yaml", "integrations: {UP: Upper.orchestration}\nreferences: [{Employee_ID: 1, WID: w1}]")
-    said = 's"${lp.stringParam("Word")} ${lp.dateTimeParam("When").format("yyyy").length} ${lp.referenceData("Who", "WID")}"'
+    said = (
+        's"${lp.stringParam("Word")} ${lp.dateTimeParam("When").format("yyyy").length} '
+        '${lp.referenceData("Who", "WID")}"'
+    )
     hidden = b.store("hidden.txt", '"x"', attachToIntegrationEvent=E("false"))
     write(
         "Upper.orchestration",
@@ -253,3 +256,11 @@ def test_a_paged_http_call_follows_its_cursor(run):
     with Server(lambda request: pages[request.query.get("after", "")]) as server:
         step = b.request("Get", f'"{server.url}"', tag="SendHttpPaginationRequest", pagination=paging)
         assert run(counted(step, "data.Get.iterator")).text("n.txt") == "3"
+
+
+def test_a_handler_is_assumed_for_one_integration_only(write):
+    write("Main_Handler.orchestration", b.export("Handler"))
+    export = b.export("Main", b.trigger("First", '"PAY"'), b.trigger("Second", '"BANK"'))
+    summary = orchestrate.load(write("Main.orchestration", export)).run()
+    assert summary.status == "invalid"
+    assert 'the integration "BANK"' in summary.errors[0].message

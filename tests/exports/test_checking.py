@@ -135,7 +135,7 @@ def test_check_takes_yaml_and_exports_together_and_runs_neither(cli, write, home
 
 def test_a_plan_names_its_inferences_unknown_fields_and_nearby_limits(write, monkeypatch):
     monkeypatch.setattr(exported, "TENANT_MEMORY", 10)
-    steps = b.template("T", "{{100 * 1000 * 1000}}", sparkle=True), b.store("a.xml", "data.T.message")
+    steps = b.template("T", "{{math.mult(100000, 1000)}}", sparkle=True), b.store("a.xml", "data.T.message")
     warnings = dict(orchestrate.load(write("Main.orchestration", b.export("Main", *steps))).plan().warnings)
     assert "unescaped" in warnings["inferred"]
     assert "sparkle" in warnings["unknown_field"]
@@ -159,3 +159,16 @@ def test_convert_writes_readable_files_and_replaces_none_unasked(cli, write, tmp
         in (tmp_path / "yaml/Main.yaml").read_text()
     )
     assert "--overwrite" in cli("convert", "Main.orchestration", "--out", "yaml").stderr
+
+
+def test_labels_that_come_from_other_values_are_followed(run, write):
+    write("tenant.yaml", "attributes: {Tags: 'In,New'}")
+    found = {
+        "tags": 'intsys.stringAttributeValue("Tags").split(",")',
+        "label": '"Word"',
+        "text": "documents.labels(data.V.tags).get()",
+    }
+    export = b.export(
+        "Main", b.values("V", found), b.store("a.txt", 's"${lp.stringParam(data.V.label)} ${data.V.text}"')
+    )
+    assert run(export, {"document": write("in.txt", "text"), "Word": "some"}).text("a.txt") == "some text"

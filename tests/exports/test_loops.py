@@ -92,14 +92,13 @@ def test_an_inner_batch_loop_still_reads_the_outer_batch(run):
 
 
 def test_rows_of_unequal_length_batch_as_csv(run):
+    said = 's"${data.Tabs.batch.row(0).toStringList().get(1)}${data.Tabs.batch.row(1).toString}"'
     rows = b.template("Rows", 'TAB,first,1\na,"b,c"\nTAB,second,2\nd,e,f,g\nh', "text/csv")
     loop = b.batch_loop(
         "Tabs",
         "data.Rows.message.iterator()",
         b.by_condition('data.Tabs.item.columnValueAtIndex(0).equals("TAB")', "AT", True),
-        folds=[
-            b.text_fold("t", 's"${data.Tabs.batch.row(0).toStringList().get(1)}${data.Tabs.batch.row(1)}"')
-        ],
+        folds=[b.text_fold("t", said)],
         batch=b.fold("Csv", "batch", 'data("Tabs", "item").toStringList()'),
     )
     ran = run(b.export("Main", rows, loop, b.store("t.txt", "data.Tabs.t")))
@@ -130,8 +129,9 @@ def test_every_kind_of_fold_gathers_its_passes(run):
     ]
     format = b.record("CsvFormat", hasHeader=True, columns=columns, separator=";", quoteChar='"')
     said = (
-        '{{data.Load.light}} {{data.Load.total}} {{data.Load.numbers.mkString("")}} {{data.Load.towns.get(0)}} '
-        '{{data.Load.json}} {{data.Load.map.get("4")}} {{data.Load.csv.countRows()}} {{data.Load.picked}}'
+        '{{data.Load.light}} {{data.Load.total}} {{data.Load.numbers.mkString("")}} '
+        "{{data.Load.towns.get(0)}} {{data.Load.json}} "
+        '{{data.Load.map.get("4")}} {{data.Load.csv.countRows()}} {{data.Load.picked}}'
     )
     stores = [b.store(f"{name}.bin", f"data.Load.{name}") for name in ("csv", "table", "zip")]
     steps = [DEPOT, b.loop("Load", ITEMS, folds=folds), b.template("Said", said, "text/plain"), *stores]

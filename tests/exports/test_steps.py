@@ -9,7 +9,10 @@ from exports.builder import E
 
 
 def test_templates_do_not_escape_and_quoted_names_are_not_rewritten(run):
-    text = '<a>{{data.V.x}} data.start.x {{"data.start.y"}}{{#each range(1, 3)}}{{#if this > 1}}{{this}}{{/if}}{{/each}}</a>'
+    text = (
+        '<a>{{data.V.x}} data.start.x {{"data.start.y"}}{{#each range(1, 3)}}'
+        "{{#if this > 1}}{{this}}{{/if}}{{/each}}</a>"
+    )
     steps = b.values("V", {"x": '"<b/>"'}), b.template("T", text), b.store("a.xml", "data.T.message")
     assert run(b.export("Main", *steps)).text("a.xml") == "<a><b/> data.start.x data.start.y2</a>"
 
@@ -64,7 +67,10 @@ def test_validations_report_without_failing(run):
         b.record("ValidationCheck", name=name, severity="WARNING", expression=E(that), summary=E('"No."'))
         for name, that in {"good": "true", "bad": "false"}.items()
     ]
-    said = "{{data.V.allValid}} {{#each data.V.failedValidations}}{{this.name()}} {{this.severity}} {{this.summary}}{{/each}}"
+    said = (
+        "{{data.V.allValid}} {{#each data.V.failedValidations}}{{this.name()}} "
+        "{{this.severity}} {{this.summary}}{{/each}}"
+    )
     steps = b.node("Validate", "V", validations=rules), b.template("T", said, "text/plain")
     assert (
         run(b.export("Main", *steps, b.store("a.txt", "data.T.message"))).text("a.txt")
@@ -103,7 +109,10 @@ def test_a_named_log_is_shared_with_subflows(run, write):
 
 
 def test_a_synchronous_flow_reads_its_request_and_stores_its_response(run, write):
-    source = 's"${data("start","request").asJSON().stringAtJsonPath("$.a")}${data.start.queryParams.getParam("n", "0")}"'
+    source = (
+        's"${data("start","request").asJSON().stringAtJsonPath("$.a")}'
+        '${data.start.queryParams.getParam("n", "0")}"'
+    )
     ran = run(b.synchronous("Main", b.existing(source)), {"request": write("r.json", '{"a": "x"}'), "n": "7"})
     assert ran.documents == {"response.txt": b"x7"}
 
@@ -142,30 +151,40 @@ def zipped():
 X, J = "data.X.message", "data.J.message"
 FUNCTIONS = {
     's"[${emptyString}${chars.space()}${chars.newline()}]"': "[ \n]",
-    f'iterator.combineXMLIterators({X}.iterator("//n"), {X}.iterator("//t")).mkString("")': "<n>1</n><n>2.5</n><t>2031-02-03T04:05:06Z</t>",
-    'math.plus(1, math.minus(5, 2)).format("#0.00")': "4.00",
+    f'iterator.combineXMLIterators({X}.iterator("//n"), {X}.iterator("//t")).size()': "3",
+    'math.div(math.plus(1, math.minus(9, 2)), 2).format("#0.00")': "4.00",
     'date.now.format("yyyy").length() + datetime.now().format("MM").length()': "6",
     "zoneddatetime.now().plusDays(1).isAfter(zoneddatetime.now())": "true",
-    's"${lp.stringParam("Word")}${lp.booleanParam("Flag").not()}${lp.dateTimeParam("When").format("d")}"': "hifalse3",
-    's"${lp.referenceData("Who", "WID")} ${lp.referenceDataList("Who", "Employee_ID").mkString("+")}"': "w1 1+2",
-    's"${intsys.stringAttributeValue("Colour")}${intsys.booleanAttributeValueWithDefault("Absent", true)}"': "redtrue",
-    's"${intsys.referenceAttributeValue("Tags", "ID")}${intsys.referenceAttributeValues("Tags", "ID").size()}"': "a2",
-    's"${intsys.mapLookupWithDefault("Codes", "z", "?")}${intsys.mapReverseLookupWithIntMapDefault("Codes", "1", 0, "ID")}"': "?a",
-    's"${attrstore.stringValue("Colour")}${context.appReferenceId()}"': "redapp",
+    's"${lp.stringParam("Word")} ${lp.booleanParam("Flag").not()}"': "hi false",
+    'lp.dateTimeParam("When").format("d")': "3",
+    'lp.referenceData("Who", "WID")': "w1",
+    'lp.referenceDataList("Who", "Employee_ID").mkString("+")': "1+2",
+    'lp.userName().substringBefore("@").replace("a", "A")': "AdA",
+    'intsys.stringAttributeValue("Colour")': "red",
+    'intsys.booleanAttributeValueWithDefault("Absent", true)': "true",
+    'intsys.referenceAttributeValue("Tags", "ID")': "a",
+    'intsys.referenceAttributeValues("Tags", "ID").size()': "2",
+    'intsys.mapLookupWithDefault("Codes", "z", "?")': "?",
+    'intsys.mapReverseLookupWithIntMapDefault("Codes", "1", 0, "ID")': "a",
+    's"${attrstore.stringValue("Colour")} ${context.appReferenceId()}"': "red app",
     'documents.labels(List.stringList("In")).name("in.txt").get().asTEXT().lineCount()': "2",
-    's"${documents.getFileNames().get(0)}${documents.getDocumentCount()}${documents.get(0).asTEXT.lines().size()}"': "in.txt12",
+    's"${documents.getFileNames().get(0)} ${documents.getDocumentCount()}"': "in.txt 1",
+    "documents.get(0).asTEXT.lines().size()": "2",
     f'{zipped()}.listFilesInZipArchive().contains("a.txt")': "true",
     f'{zipped()}.fetchFileFromZipArchive("a.txt")': "one\ntwo",
+    '"".createMD5().base64encode().toString()': "1B2M2Y8AsgTpgAmY7PhCfg==",
     f'{X}.stringAtXPathWithDefault("/r/z", "d").append({X}.stringAtXPathOrEmptyString("/r/z"))': "d",
     f'{X}.stringsAtXPath("//n").addAll(List.stringList("1")).distinct().mkString(",")': "1,2.5",
-    f'{X}.isValueAtXPath("//n") && {X}.isZonedDateTimeAtXPath("//t")': "true",
+    f'{X}.isValueAtXPath("//n") && {X}.isZonedDateTimeAtXPath("//t") && !{X}.isSoapFault()': "true",
     f'{X}.zonedDateTimeAtXPath("//t").format("HH")': "04",
     f'{X}.wrapSoapV11().unwrapSoap().beautifyXML(2).fragmentAtXPath("//n").numberAtXPath("/n")': "1",
-    f'{J}.numberAtJsonPath("$.n") + {J}.numberAtJsonPathWithDefault("$.z", 1) + {J}.iterator("$.l[*]", 2).size()': "7",
+    f'{J}.numberAtJsonPath("$.n") + {J}.numberAtJsonPathWithDefault("$.z", 1)': "5",
+    f'{J}.iterator("$.l[*]", 2).size()': "2",
     f'{J}.stringAtJsonPathWithDefault("$.z", "d").upperCase().lowerCase().equalsIgnoreCase("D")': "true",
     f'{J}.booleanAtJsonPathWithDefault("$.z", true) && {J}.isValueAtJsonPath("$.n")': "true",
     '"a{b}".substring("a{b}".indexOf("{", 0) + 1, "a{b}".lastIndexOf("}", 0))': "b",
-    '"1,,2".split(",").get(1).toNumber().greaterThan(1) && 2.greaterThanOrEquals(2) && "ab".contains("b")': "true",
+    '"1,,2".split(",").get(1).toNumber().greaterThan(1)': "true",
+    '2.greaterThanOrEquals(2) && "ab".contains("b") && 204.is2xxStatusCode()': "true",
     '"A&b".replaceIgnoreCase("a", "c").append("true".toBoolean().toString())': "c&btrue",
     '"a,b\\nc,d".asCSV().rows(1).size()': "1",
 }
@@ -175,7 +194,7 @@ TENANT = """
     attributes: {Colour: red, Tags: [a, b]}
     maps: {Codes: {a: 1}}
     references: [{Employee_ID: 1, WID: w1}]
-    context: {appReferenceId: app}
+    context: {appReferenceId: app, userName: ada@example}
 """
 
 

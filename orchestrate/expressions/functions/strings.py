@@ -241,10 +241,13 @@ def country_code(locale: str) -> str:
     return locale_named(locale).territory or ""
 
 
+ANYWHERE_IN_XML = XmlAttribute("\"'", line_breaks=False)
+
+
 @function("Text.escapeXml()")
 def escape_xml(text: str) -> str:
     """Escaped for XML. A template does this unasked, and does not do it twice."""
-    return XmlEscaped(XmlAttribute("\"'", line_breaks=False).escape(text))
+    return XmlEscaped(ANYWHERE_IN_XML.escape(text))
 
 
 @function("Text.unescapeXml()")

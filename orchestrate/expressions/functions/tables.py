@@ -17,13 +17,11 @@ from orchestrate.expressions.values import CONVERSIONS, as_document, as_text, as
 
 
 def as_table(scope: Scope, document: Document) -> Document:
-    """Workday's default format has no header row, so an export's first row is a record."""
-    if (
-        scope.as_workday
-        and document.format == "csv"
-        and document.options == ReadOptions(document.options.encoding)
-    ):
-        return document.with_options(header=False)
+    """Workday's default format has no header row, so its rows are all records, of any length."""
+    options = document.options
+    is_unstated = options in (ReadOptions(options.encoding), ReadOptions(options.encoding, header=False))
+    if scope.as_workday and document.format == "csv" and is_unstated:
+        return document.with_options(header=False, separator=",", trailer=0, ragged=True)
     return document
 
 

@@ -29,12 +29,21 @@ def json_template(translation: Translation, key: str, mappings: list[Part]) -> s
     try:
         root = {"$": json.loads(content, parse_float=_Written, parse_int=_Written)}
         for mapping in mappings:
-            as_text = ".toString()" if mapping.get("expr", Expr).type in ("Text", "Data") else ""
-            value = hole(f"({translation.expression(mapping, 'expr')}){as_text}.toJson()")
+            source = f"({translation.expression(mapping, 'expr')})"
+            if _is_json(mapping.get("expr", Expr).type):
+                value = hole(f"{source}.toJson()")
+            else:
+                value = '"' + hole(f"{source}.toString().escapeToJsonString()") + '"'
             _put(root, mapping.get("path", str), _Written(value))
         return _written(root["$"], "\n")
     except (json.JSONDecodeError, RecursionError) as error:
         raise ValueError(f'its JSON structure "{key}" cannot be read: {error}.') from None
+
+
+def _is_json(type: Any) -> bool:
+    """Whether a value of this type goes into JSON as other than a string."""
+    name = type[0] if isinstance(type, list) and type else type
+    return name in ("Number", "BigDecimal", "Boolean", "Json", "List", "Map", "Iterator")
 
 
 def _put(root: Data, path: str, value: _Written) -> None:

@@ -68,8 +68,10 @@ def _candidates(translation: Translation, reference: str) -> dict[str, Path]:
         return {system: listed[system]}
     if system and (namesake := translation.app.named(path.parent, system)):
         return {system: namesake}
-    handler = None if listed else translation.app.named(path.parent, f"{path.stem}_Handler")
-    if handler:
+    # One handler can stand for only one integration.
+    may_assume = not listed and translation.assumed in (None, reference)
+    if may_assume and (handler := translation.app.named(path.parent, f"{path.stem}_Handler")):
+        translation.assumed = reference
         translation.warn(
             "assumed_child", f"no tenant file says which flow it triggers, so {handler.name} runs."
         )

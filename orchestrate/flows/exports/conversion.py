@@ -27,8 +27,9 @@ class _Dumper(yaml.SafeDumper):
 
     def represent_text(self, text: str) -> yaml.Node:
         is_plain = text in ("true", "false") or (text.isascii() and text.isdigit())
-        tag = self.resolve(yaml.ScalarNode, text, (True, False)) if is_plain else "tag:yaml.org,2002:str"  # type: ignore[no-untyped-call]
-        return self.represent_scalar(tag, text, "|" if "\n" in text else None)
+        tag = self.resolve(yaml.ScalarNode, text, (True, False)) if is_plain else "tag:yaml.org,2002:str"
+        has_odd_breaks = any(mark in text for mark in "\x85\u2028\u2029")
+        return self.represent_scalar(tag, text, '"' if has_odd_breaks else "|" if "\n" in text else None)
 
 
 _Dumper.add_representer(str, _Dumper.represent_text)

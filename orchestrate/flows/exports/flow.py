@@ -24,7 +24,7 @@ _OF_A_REQUEST = {
     **dict.fromkeys(("request", "requestBody"), _REQUEST_BODY),
     **dict.fromkeys(("queryParams", "headers", "requestHeaders"), "inputs"),
 }
-_RELABELLINGS = {"xml": ".asXML()", "json": ".asJSON()", "csv": ".asCSV()", "text": ""}
+_RELABELLINGS = {"xml": ".asXML()", "json": ".asJSON()", "csv": ".asCSV()"}
 
 
 def translate_flow(translation: Translation, is_launched: bool) -> None:
@@ -39,7 +39,7 @@ def translate_flow(translation: Translation, is_launched: bool) -> None:
             body = _body(translation)
         _declare_inputs(translation, is_launched, body)
         prefixes = export.map("resources").map("xmlNamespaces")
-        tenant = translation.tenant_values() if is_launched else {}
+        tenant = translation.tenant.shared() if is_launched else {}
         translation.data |= {"inputs": translation.inputs} | present(
             locale=loops.locale_of(translation, export, "defaultLocale"),
             namespaces={prefix: prefixes.get(prefix, str) for prefix in prefixes.fields}
@@ -112,7 +112,10 @@ def _response(
     if "text" in body:
         made = {"template": f"{name}Text", "format": format, "text": body["text"]}
         return [made, {"store": name, "document": f"data.{name}Text.message"}]
-    return [{"store": name, "document": f"({body['body']}){_RELABELLINGS[format]}"}] if body else []
+    if not body:
+        return []
+    document = f"({body['body']}){_RELABELLINGS[format]}" if format in _RELABELLINGS else body["body"]
+    return [{"store": name, "document": document}]
 
 
 def _declare_inputs(translation: Translation, is_launched: bool, body: Data) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from orchestrate.data import format_of
-from orchestrate.flows.exports.envelope import Expr, Part, chosen
+from orchestrate.flows.exports.envelope import Part, chosen
 from orchestrate.flows.exports.names import as_template, hole, is_interpolation, quoted, verbatim
 from orchestrate.flows.exports.resources import csv_format, row
 from orchestrate.flows.exports.translation import Data, Translation, present
@@ -157,6 +157,6 @@ _BATCH_FOLDS: dict[str, Fold] = {
 
 
 def batch_fold(translation: Translation, part: Part) -> Data:
-    if part.optional("condition", Expr) and translation.condition(part):
+    if translation.condition(part):
         raise ValueError("a condition on a batch's own fold is not supported. Use the loop's filter.")
     return chosen(part.tag, _BATCH_FOLDS, "batch fold")(translation, part)

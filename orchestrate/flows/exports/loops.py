@@ -33,6 +33,8 @@ def _ordering(translation: Translation, rule: Part) -> Data:
 
 
 def _selection(translation: Translation, node: Part) -> Data:
+    if node.parts("sorts"):
+        translation.infer("a sort is stable, and orders text by the flow's locale")
     return present(
         filter=translation.condition(node, "filter"),
         sort_by=[_ordering(translation, rule) for rule in node.parts("sorts")],
@@ -71,6 +73,7 @@ def _passes(translation: Translation, node: Part) -> Data:
 @translates("Loop")
 def loop(translation: Translation, node: Part) -> Data:
     name, items = node.get("name", str), translation.expression(node, "inputData")
+    translation.infer("a loop aggregates its passes in input order, and itemNumber starts at 1")
     with translation.names.seeing({(name, "item"): "item"}):
         selection = _selection(translation, node)
     return {"loop": name, "items": items, **selection, **_passes(translation, node)}
@@ -107,7 +110,8 @@ _STRATEGIES = {
 @translates("BatchLoop")
 def batch_loop(translation: Translation, node: Part) -> Data:
     name, fold = node.get("name", str), node.get("foldValue", Part)
-    step = {"batch_loop": name, "items": translation.expression(node, "inputData")}
+    translation.infer("a batch loop filters, cuts, sorts and folds in that order, and makes no empty batch")
+    step: Data = {"batch_loop": name, "items": translation.expression(node, "inputData")}
     strategy, names, outer = node.optional("batchStrategy", Part), translation.names, translation.batch_names
     with names.seeing({**outer, (name, "item"): "item"}):
         step |= _selection(translation, node)

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from orchestrate.expressions.blocks import TemplateParser
-from orchestrate.expressions.nodes import Joined, Node
+from orchestrate.expressions.nodes import Call, Joined, Node
 from orchestrate.expressions.parser import Parser, text_literal
 
 ANY_OUTPUT = "*"
@@ -119,6 +119,14 @@ def as_template(source: str) -> str:
         else:
             return hole(source)
     return "".join(pieces)
+
+
+def calls_in(text: str, is_template: bool) -> Iterator[tuple[str, list[str]]]:
+    """Each function that is called, with the source of its arguments."""
+    parser = (_TemplateSpans if is_template else _Spans)(text, None)
+    for node in parser.scanned().walk():
+        if isinstance(node, Call):
+            yield node.name, [parser.sources.get(argument, "null") for argument in node.arguments]
 
 
 def is_interpolation(source: str) -> bool:

@@ -61,6 +61,8 @@ def _request(translation: Translation, node: Part, to_workday: bool) -> Data:
             raise ValueError(f"its {field} is not supported.")
     translation.names.outputs[node.get("name", str)] = dict(_OUTPUTS)
     retry, statuses = retrying(translation, node)
+    if not retry:
+        translation.infer("the default retry settings make five attempts")
     timeout = node.optional("overallTimeoutMs", int)
     is_long = node.get("longRunningRequest", bool, False)
     return present(

@@ -14,8 +14,10 @@ _SEVERITIES = {"DEBUG": "debug", "INFO": "info", "WARNING": "warning", "ERROR": 
 
 @translates("CreateValues")
 def values(translation: Translation, node: Part) -> Data:
-    name, assigned = node.get("name", str), translation.assignments(node, "values")
-    translation.values |= {(name, output): source for output, source in assigned.items()}
+    name, assigned = node.get("name", str), {}
+    for assignment in node.parts("values"):
+        output = assignment.get("param", Part).get("name", str)
+        assigned[output] = translation.values[name, output] = translation.expression(assignment, "expr")
     return {"values": name, "set": assigned}
 
 

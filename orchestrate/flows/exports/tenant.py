@@ -28,7 +28,6 @@ from orchestrate.options import (
 DEFAULT_CONNECTION = {
     setting: {"env": f"WORKDAY_{setting.upper()}"} for setting in ("url", "username", "password")
 }
-SHARED_SECTIONS = ("attributes", "maps", "references", "context")  # These become the flow's `tenant`.
 _FILES_OF_A_CONNECTION = ("ca_bundle", "client_cert", "client_key")
 _NOUNS = {
     "parameters": "the launch parameter",
@@ -67,12 +66,25 @@ class TenantFile(Options):
     parameters = option(named(ANYTHING), "Launch parameters, by label.", {})
     documents = option(named(nested(InputDocument)), "Input documents, by input name.", {})
     attributes = option(named(ANYTHING), "Integration attributes, by name.", {})
-    maps = option(named(named(ANYTHING)), "Integration maps, by name.", {})
+    maps = option(named(ANYTHING), "Integration maps, by name.", {})
     references = option(many(named(TEXT)), "For each object, its ids by type.", [])
     context = option(named(ANYTHING), "Values such as `tenant` and `appReferenceId`.", {})
     integrations = option(named(AS_WRITTEN), "The export that each integration id means.", {})
     connection = option(_CONNECTION, "The connection to Workday.", DEFAULT_CONNECTION)
     credentials = option(named(_CONNECTION), "A connection for each of the export's credentials.", {})
+
+    def mistakes(self) -> Iterator[str]:
+        for name, entries in self.maps.items():
+            if not isinstance(entries, Mapping | None):
+                yield f'the map "{name}" must be a mapping of keys to values.'
+
+    def shared(self) -> dict[str, Any]:
+        """What becomes the flow's `tenant`, less the blanks of a skeleton."""
+        sections: dict[str, Any] = {"references": self.references}
+        for section in ("attributes", "maps", "context"):
+            entries = getattr(self, section).items()
+            sections[section] = {name: value for name, value in entries if value is not None}
+        return {section: entries for section, entries in sections.items() if entries}
 
     def supplies(self, need: Need) -> bool:
         value = getattr(self, need.section).get(need.name)
@@ -141,7 +153,6 @@ def skeleton(needs: Iterable[Need], labels: Iterable[str]) -> dict[str, Any]:
     for section, name in needs:
         blanks = {
             "documents": {"file": None, "labels": list(labels)},
-            "maps": {},
             "credentials": credential_from_environment(name),
         }
         sections.setdefault(section, {})[name] = blanks.get(section)

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from orchestrate.errors import EvaluationError, FlowError, Place, Problem, did_you_mean
-from orchestrate.expressions import Expression, Scope, Template
+from orchestrate.data import to_text
+from orchestrate.errors import FlowError, OrchestrateError, Place, Problem, did_you_mean
+from orchestrate.expressions import Expression, FunctionCall, Scope, Template
+from orchestrate.expressions.functions.tenant import listed
 from orchestrate.flows.exports.envelope import Expr, Part, chosen
-from orchestrate.flows.exports.names import Names, as_template
-from orchestrate.flows.exports.tenant import SHARED_SECTIONS, Need, TenantFile, needs_in
+from orchestrate.flows.exports.names import Names, as_template, calls_in
+from orchestrate.flows.exports.tenant import Need, TenantFile, needs_in
 from orchestrate.options import PlacedList, PlacedMapping, placed, report
 
 if TYPE_CHECKING:
@@ -24,7 +26,7 @@ TRANSLATORS: dict[str, Translator] = {}
 DOCUMENT = "document"  # The input for a flow's one document, where the tenant file names none.
 
 _STRATEGIES = {"PropagateError": "fail", "ConditionalOutputs": "continue", "GlobalErrorHandler": "fail"}
-_LABELS = re.compile(r'\bdocuments\s*\.labels\w*\((?:[Ll]ist\.stringList\()?((?:\s*"[^"\\]*"\s*,?)+)\)')
+_READS_THE_TENANT = re.compile(r"(lp|intsys|attrstore|context|system)\.|\.(get|has)Param")
 # Fields that change nothing outside a tenant.
 _OF_NO_EFFECT = (
     *("name", "notes", "description", "collection", "storageExpiresIn", "deliverFromDeliveryService"),
@@ -87,6 +89,7 @@ class Translation:
         self.inferences: dict[str, None] = {}
         self.warnings: list[Problem] = []
         self.children: list[Translation] = []  # The integrations that it triggers.
+        self.assumed: str | None = None  # The reference that is taken to mean its `_Handler`.
         self.subflows: list[Translation] = []
         self.enclosing: list[str] = []  # The tags of the nodes around the present one, and its own.
         self.batch_names: dict[tuple[str, str], str] = {}  # The innermost batch, for when another hides it.
@@ -199,13 +202,17 @@ class Translation:
         if additions := program.additions:
             shown = " ".join(program.source.split())[:80]
             raise ValueError(f"Workday's language does not have {' or '.join(additions)}. (In `{shown}`.)")
-        for call in program.calls:
-            for need, fails_without in needs_in([call]):
-                self.need(need, fails_without)
-                if "xists" in call.name:
-                    self.optional.add(need)
-        if any(path[0] == "documents" for path in program.references):
-            self.labels |= dict.fromkeys(re.findall(r'"(.*?)"', "".join(_LABELS.findall(program.source))))
+        reads_documents = any(path[0] == "documents" for path in program.references)
+        for name, arguments in calls_in(program.source, isinstance(program, Template)):
+            if _READS_THE_TENANT.match(name):
+                for need, fails_without in needs_in(
+                    [FunctionCall(name, tuple(map(self.known_value, arguments)))]
+                ):
+                    self.need(need, fails_without)
+                    self.optional |= {need} if "xists" in name else set()
+            elif reads_documents and name.startswith(".labels"):
+                self.labels |= dict.fromkeys(map(to_text, listed(self.known_value(arguments[0]))))
+        if reads_documents:
             takes_one = any(call.name == ".get" for call in program.calls)
             for name in self.tenant.documents or [DOCUMENT]:
                 self.need(Need("documents", name), takes_one and not self.tenant.documents)
@@ -223,16 +230,12 @@ class Translation:
 
     def known_value(self, source: str) -> Any:
         """An expression's value, if the export and the tenant file alone decide it; else None."""
-        behind = self.sources_behind(source)
         data: dict[str, Data] = {}
-        scope = Scope({"data": data, "tenant": self.tenant_values()}, escape=False)
-        for step, name in self.values:
-            with suppress(EvaluationError, KeyError):
-                value = behind["data", step, name].evaluate(scope)
-                data.setdefault(step, {})[name] = value
-        with suppress(EvaluationError):
+        scope = Scope({"data": data, "tenant": self.tenant.shared()}, escape=False)
+        with suppress(OrchestrateError):
+            behind = self.sources_behind(source)
+            for step, name in self.values:
+                if expression := behind.get(("data", step, name)):
+                    data.setdefault(step, {})[name] = expression.evaluate(scope)
             return Expression(source).evaluate(scope)
         return None
-
-    def tenant_values(self) -> Mapping[str, Any]:
-        return present(**{section: getattr(self.tenant, section) for section in SHARED_SECTIONS})
