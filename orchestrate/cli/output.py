@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING, NoReturn
 
 import click
@@ -48,9 +50,12 @@ def table(heading: Sequence[str], rows: Iterable[Sequence[object]], indent: str 
 
 
 def print_problems(warnings: Iterable[Problem], errors: Iterable[Problem]) -> None:
+    # From the arguments themselves, since these may be what is wrong.
+    logs_as_json = "--log=json" in sys.argv or ("--log", "json") in pairwise(sys.argv)
     for label, problems in (("warning", warnings), ("error", errors)):
         for problem in problems:
-            click.echo(f"{coloured(label)}: {printable(problem.message)}", err=True)
+            plain = f"{coloured(label)}: {printable(problem.message)}"
+            click.echo(json.dumps({"level": label, **problem._asdict()}) if logs_as_json else plain, err=True)
 
 
 def show(summary: Summary, as_json: bool) -> None:

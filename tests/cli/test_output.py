@@ -1,0 +1,48 @@
+"""What the commands print, and for whom."""
+
+import json
+import os
+
+import pytest
+
+from orchestrate.cli import cli as commands
+
+FLOW = """
+    steps:
+      - {log: Say, message: "hello \\e[31m"}
+      - {assert: Check, that: false}
+"""
+
+
+def test_json_log_lines_leave_nothing_else_on_standard_error(cli, write):
+    lines = [
+        json.loads(line) for line in cli("run", write("flow.yaml", FLOW), "--log", "json").stderr.splitlines()
+    ]
+    assert [line["level"] for line in lines] == ["info", "error"]
+
+
+def test_a_records_control_characters_never_reach_the_terminal(cli, write):
+    assert "hello \\x1b[31m" in cli("run", write("flow.yaml", FLOW)).stderr
+
+
+@pytest.mark.parametrize("name", sorted(commands.commands))
+def test_every_command_has_an_example_in_its_help(name):
+    assert f"orchestrate {name}" in commands.commands[name].help
+
+
+def test_a_documents_title_cannot_lead_out_of_the_folder(cli, write, tmp_path):
+    outside = write("outside.txt", "untouched")
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out" / "link.txt").symlink_to(outside)
+    titles = ["../outside.txt", str(outside), "link.txt", "same.txt", "same.txt"]
+    flow = {
+        "steps": [
+            {
+                "loop": "Each",
+                "items": titles,
+                "steps": [{"store": "Keep", "document": "item", "title": "{{item}}"}],
+            }
+        ]
+    }
+    assert cli("run", write("flow.yaml", json.dumps(flow)), "--out", "out").returncode == 0
+    assert (outside.read_text(), len(os.listdir(tmp_path / "out"))) == ("untouched", 5)
