@@ -60,5 +60,5 @@ class ParquetSource(DocumentSource):
 
     def read(self, needs: Needs) -> Iterator[Chunk]:
         path = self.document.path
-        file = path if path and not is_gzip(path) else io.BytesIO(self.document.content)
+        file = str(path) if path and not is_gzip(path) else io.BytesIO(self.document.content)
         return _chunks(pl.scan_parquet(file, glob=False), self)

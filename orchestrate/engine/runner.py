@@ -90,7 +90,12 @@ def start(flow: Flow, given: Mapping[str, Any], options: RunOptions, plan: bool)
         home.working_on(run.id),
         Journal(home, run, new=True) as journal,
     ):
-        run.inputs = {name: _stored_input(journal, name, given[name], inputs[name], plan) for name in given}
+        run.inputs = {
+            name: _stored_input(journal, given[name], inputs.get(name), plan)
+            for name in given
+            # An optional input given as None is as good as left out, unless that would bring its default in.
+            if name in inputs or flow.inputs[name].default is not None
+        }
         with ThreadPoolExecutor(1) as background:
             hashes = background.submit(hashes_of, files)
             # Only a run that can write needs the hashes before it ends.
@@ -199,10 +204,10 @@ def _refuse_unless_resumable(journal: Journal, options: RunOptions, retrying: bo
             raise FlowError(f"Run {run.id} {reason}", code="not_resumable")
 
 
-def _stored_input(journal: Journal, name: str, given: Any, value: Any, plan: bool) -> str | None:
+def _stored_input(journal: Journal, given: Any, value: Any, plan: bool) -> str | None:
     """As text that gives the same value again, where there is such text."""
     if isinstance(value, Document) and isinstance(given, str | Path):
-        if not value._spool:
+        if value.is_lasting:
             return str(value.path)
         copy = journal.folder / f"input-{len(list(journal.folder.glob('input-*')))}{value.extension}"
         with storing(copy), open_private(copy, "wb") as file:  # Standard input will not come a second time.

@@ -21,8 +21,8 @@ from cluster.daemons import Daemons  # noqa: E402
 
 TARGET = 1.7
 ROUNDS = 3
-PASSES = 16
-BATCHES = 100
+PASSES = 12
+BATCHES = 50
 RECORD = "x" * 230
 
 

@@ -1,5 +1,6 @@
 """Whatever dies, no record is sent twice and none goes unaccounted for."""
 
+import json
 import os
 import signal
 import subprocess
@@ -7,11 +8,15 @@ import sys
 import threading
 from collections import Counter
 
+import psutil
+import pytest
 from cluster.daemons import Daemons, until
-from loads import ids, messages, records, sent, tally
-from servers import STALL, Server
+from distributed import get_worker
+from loads import ids, records, sent, tally
+from servers import STALL, Answer, Server
 
 import orchestrate as o
+from orchestrate.engine.cluster.worker import run_pass
 
 
 def signed_by_the_worker(server, count, **loop):
@@ -22,7 +27,7 @@ def signed_by_the_worker(server, count, **loop):
 
 
 def test_killing_a_worker_and_then_the_coordinator_doubles_and_loses_nothing(write, cli):
-    source = write("people.json", str([{"id": n} for n in range(1, 41)]).replace("'", '"'))
+    source = write("people.json", json.dumps(records(*range(1, 41))))
     hold = threading.Event()
 
     def answer(request):
@@ -55,7 +60,7 @@ def test_killing_a_worker_and_then_the_coordinator_doubles_and_loses_nothing(wri
     assert [each.record for each in o.Run("last").records("unknown")] == [9, 10, 11, 12, 23, 24]
 
 
-def test_a_rerun_finds_the_write_unknown_and_the_first_try_is_heard_no_more():
+def test_the_rerun_of_a_silent_workers_task_finds_its_write_unknown():
     def give_up_on_the_sender(request):
         """It lives on, and gets its reply once the rerun is over."""
         address = next(a for a, pid in pids.items() if pid == int(request.headers["Pid"]))
@@ -76,42 +81,70 @@ def test_a_rerun_finds_the_write_unknown_and_the_first_try_is_heard_no_more():
     assert (summary.status, tally(summary)) == ("unknown", {"accepted": 4, "unknown": 2})
 
 
-def test_a_first_try_that_is_still_connected_cannot_claim_once_a_rerun_has_begun(daemons, tmp_path):
-    def rerun_meanwhile(batch):
-        """Starts this task a second time, as Dask would, and goes on when that one has sent."""
-        from distributed import get_worker
-
-        from orchestrate.engine.cluster.worker import run_pass
-
+@pytest.mark.parametrize(("effect", "counts"), [("write", {"unknown": 2}), ("read", {"not_sent": 2})])
+def test_a_first_try_can_neither_conclude_nor_claim_once_a_rerun_has_begun(daemons, tmp_path, effect, counts):
+    def rerun_meanwhile():
+        """Starts this task a second time, as Dask would, and then succeeds. The second fails here."""
+        if (tmp_path / "begun").exists():
+            raise o.Rejected("the rerun")
+        (tmp_path / "begun").touch()
         worker = get_worker()
-        if not (tmp_path / "begun").exists():
-            (tmp_path / "begun").touch()
-            task = worker.state.tasks[worker.get_current_task()]
-            run_pass(*task.run_spec.args)
-            (tmp_path / "zombie went on").touch()
+        run_pass(*worker.state.tasks[worker.get_current_task()].run_spec.args)
+        (tmp_path / "went on").touch()
 
     with Server() as server:
         steps = [
             o.Http("Stage", url=f"{server.url}/stage", body="batch"),
-            o.Python("Slow", function=rerun_meanwhile, effect="read"),
-            o.Http("Commit", url=f"{server.url}/commit", body="batch", safe_to_repeat=True),
+            o.Python("Slow", function=rerun_meanwhile, effect=effect),
+            o.Http("Commit", url=f"{server.url}/commit", body="batch"),
         ]
         flow = o.Flow("load", steps=[o.BatchLoop("Load", items=records(1, 2), steps=steps)])
         summary = flow.run(cluster=daemons.client)
-    assert (tmp_path / "zombie went on").exists()
-    assert [request.path for request in server.requests] == ["/stage", "/commit"]
-    assert (summary.status, tally(summary)) == ("succeeded", {"accepted": 2})
+    assert (tmp_path / "went on").exists()
+    assert ([request.path for request in server.requests], tally(summary)) == (["/stage"], counts)
 
 
-def test_losing_the_scheduler_stops_the_run_and_it_can_go_on_without_a_cluster():
+def test_ctrl_c_lets_a_local_workers_request_finish(write):
+    def interrupt(request):
+        os.killpg(coordinator.pid, signal.SIGINT)
+        return Answer(200, delay=1)
+
+    with Server(interrupt, 200) as server:
+        options = ["--size", "1", "--post", server.url, "--cluster", "local", "--json"]
+        command = [
+            sys.executable,
+            "-m",
+            "orchestrate",
+            "batch",
+            write("a.json", '[{"a":1},{"a":2}]'),
+            *options,
+        ]
+        coordinator = subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True)
+        (loop,) = json.loads(coordinator.communicate()[0])["loops"]
+    assert (len(server.requests), loop["accepted"], loop["not_sent"]) == (1, 1, 1)
+
+
+def test_local_workers_do_not_outlive_a_killed_coordinator(write):
+    with Server(STALL) as server:
+        options = ["--post", server.url, "--cluster", "local"]
+        command = [sys.executable, "-m", "orchestrate", "batch", write("a.json", '[{"a":1}]'), *options]
+        with subprocess.Popen(command) as coordinator:
+            until(lambda: server.requests)
+            workers = psutil.Process(coordinator.pid).children()
+            coordinator.kill()
+    until(lambda: all(not each.is_running() or each.status() == psutil.STATUS_ZOMBIE for each in workers))
+    assert workers
+
+
+def test_losing_the_scheduler_stops_the_run_and_it_can_go_on_without_a_cluster(cli, write):
     def kill_the_scheduler(request):
         daemons.scheduler.kill()
         daemons.scheduler.wait()
         return 200
 
     with Daemons(workers=1) as daemons, Server(200, kill_the_scheduler, 200) as server:
-        flow = signed_by_the_worker(server, 6)
-        first = flow.run(cluster=daemons.address)
-        resumed = flow.resume(first.run)
-    assert "The cluster was lost" in messages(first)
+        source = write("a.json", json.dumps(records(*range(1, 7))))
+        first = cli("batch", source, "--size", "2", "--post", server.url, "--cluster", daemons.address)
+        resumed = o.resume("last")
+    assert (first.returncode, "The cluster was lost" in first.stderr) == (3, True)
     assert (sent(server), tally(resumed)) == ([[1, 2], [3, 4], [5, 6]], {"accepted": 4, "unknown": 2})

@@ -82,6 +82,15 @@ def test_a_result_that_holds_the_password_stays_on_its_worker(daemons, traffic):
     assert PASSWORD.encode() not in traffic()
 
 
+def test_a_reply_that_holds_the_password_stays_on_the_coordinator(daemons, traffic, monkeypatch):
+    monkeypatch.setenv("LOAD_PASSWORD", PASSWORD)
+    with Server({"echo": PASSWORD}) as server:
+        flow = o.Flow("load", steps=[o.Http("Look"), *posting(server, 1, 1).steps])
+        summary = with_connection(server, flow, **SIGNED_IN).run(cluster=daemons.client)
+    assert ("no secret is sent to a cluster" in messages(summary), len(server.requests)) == (True, 1)
+    assert PASSWORD.encode() not in traffic()
+
+
 def test_a_wrong_password_is_tried_once_by_all_the_workers_together(daemons):
     with Server(Answer(401, delay=0.5)) as server:
         flow = with_connection(server, posting(server, 8, 1, concurrency=8), **SIGNED_IN)

@@ -18,6 +18,7 @@ from tempfile import TemporaryDirectory
 import dask.config
 from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster, Security
+from distributed.utils import silence_logging_cmgr
 
 from orchestrate.engine.cluster import ClusterError
 
@@ -35,6 +36,9 @@ def connected(cluster: str | Client) -> Iterator[Client]:
         if cluster == "local":
             client = stack.enter_context(_local())
         elif isinstance(cluster, str):
+            stack.enter_context(
+                silence_logging_cmgr(logging.CRITICAL)
+            )  # Dask logs a lost scheduler at length.
             client = stack.enter_context(_client_of(cluster))
         elif isinstance(cluster, Client) and cluster.status == "running" and not cluster.asynchronous:
             client = cluster

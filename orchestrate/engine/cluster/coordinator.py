@@ -72,7 +72,7 @@ class _RunDesk(_Desk):
         return self.holdings.flow
 
     def on_scope(self, number: int) -> bytes:
-        return self.holdings.pack(self.holdings[number])
+        return self.holdings.scope(number)
 
     def on_name(self, number: int) -> str:
         return os.path.abspath(str(self.holdings[number]))

@@ -53,6 +53,15 @@ class Holdings:
     def unpack(self, packed: bytes) -> Any:
         return unpack(packed, lambda reference: self._held[reference.number])
 
+    def scope(self, number: int) -> bytes:
+        packed = self.pack(self._held[number])
+        if any(isinstance(held, Clients) and held.holds_secret(packed) for held in self._held):
+            raise ClusterError(
+                "An input, or the output of a step before the loop, holds a credential, and no secret is "
+                "sent to a cluster. Move that step into a flow that gives only what is needed."
+            )
+        return packed
+
     def block(self, number: int, offset: int) -> bytes:
         document: Document = self._held[number]
         try:
