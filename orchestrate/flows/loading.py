@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from orchestrate.engine.step import everything_in
 from orchestrate.errors import FlowError, OrchestrateError, did_you_mean
-from orchestrate.flows.checker import check_flow
+from orchestrate.flows.checking import check_flow
 from orchestrate.flows.yaml_file import read_yaml
 from orchestrate.options import PlacedMapping, collecting, report
 from orchestrate.steps import Flow

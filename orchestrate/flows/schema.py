@@ -51,9 +51,9 @@ def json_schema(root: type[Options] = Flow) -> dict[str, Any]:
 
 
 def _step(model: type[Step]) -> dict[str, Any]:
-    return _mapping(
-        model, {model.keyword if name == "name" else name: o for name, o in model.options.items()}
-    )
+    """A step's name stands under its keyword."""
+    options = {model.keyword if name == "name" else name: option for name, option in model.options.items()}
+    return _mapping(model, options)
 
 
 def _part(model: type[Options]) -> dict[str, Any]:
@@ -80,7 +80,5 @@ def _mapping(model: type[Options], options: Mapping[str, Option]) -> dict[str, A
 
 
 def _option(declared: Option) -> dict[str, Any]:
-    has_default = isinstance(declared.default, str | int)
-    return {"description": declared.doc, **declared.kind.schema} | (
-        {"default": declared.default} if has_default else {}
-    )
+    default = {"default": declared.default} if isinstance(declared.default, str | int) else {}
+    return {"description": declared.doc, **declared.kind.schema, **default}

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 import orchestrate as o
-from orchestrate.flows.checker import check_flow
+from orchestrate.flows.checking import check_flow
 from orchestrate.flows.testing.suite import read_suites
 
 CHILD = """

@@ -12,7 +12,7 @@ from orchestrate.batching.fold import fold_format
 from orchestrate.batching.rules import Fold
 from orchestrate.connectors.calls import header_in
 from orchestrate.connectors.envelopes import bare
-from orchestrate.data import format_of
+from orchestrate.data import declarations, format_of
 from orchestrate.errors import FlowError, Problem
 from orchestrate.expressions import Template
 from orchestrate.expressions.places import place_inside
@@ -77,10 +77,9 @@ def _malformed(templates: list[Template], format: str | None, is_fragment: bool 
     for fault in well_formed(body, format):
         first = templates[0]
         lines = first.source.splitlines(keepends=True)
-        line = (
-            _line_of_fault(body) if format == "xml" and outline.count("\n") == first.source.count("\n") else 1
-        )
-        place = place_inside(first.place, first.source, len("".join(lines[: min(line, len(lines)) - 1])))
+        lines_correspond = format == "xml" and outline.count("\n") == first.source.count("\n")
+        line = min(_line_of_fault(body) if lines_correspond else 1, len(lines))
+        place = place_inside(first.place, first.source, len("".join(lines[: line - 1])))
         what = "this template is" if len(templates) == 1 else "this fold is"
         yield from FlowError(f"{what} {fault} Correct its text.", place).problems
 
@@ -88,12 +87,12 @@ def _malformed(templates: list[Template], format: str | None, is_fragment: bool 
 def _in_a_root(outline: str, is_fragment: bool) -> bytes:
     """A hole may hold the root, so the template need not."""
     markup = bare(outline.encode())
-    prefixes = set(re.findall(rf"[<\s]{_PREFIX}:", outline)) - {"xml", "xmlns"} if is_fragment else ()
-    declarations = "".join(f' xmlns:{prefix}="urn:{number}"' for number, prefix in enumerate(prefixes))
     if b"<!DOCTYPE" in markup:
         return markup
+    prefixes = set(re.findall(rf"[<\s]{_PREFIX}:", outline)) - {"xml", "xmlns"} if is_fragment else ()
+    declared = declarations({prefix: f"urn:{number}" for number, prefix in enumerate(prefixes)})
     lost_lines = b"\n" * (outline.count("\n") - markup.count(b"\n"))
-    return b"<template%b>%b%b</template>" % (declarations.encode(), lost_lines, markup)
+    return b"<template%b>%b%b</template>" % (declared.encode(), lost_lines, markup)
 
 
 def _line_of_fault(body: bytes) -> int:

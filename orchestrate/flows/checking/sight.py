@@ -92,10 +92,9 @@ class Sight:
             case ("data", step, name, *_) if (known := self.steps.get(step)) is not None:
                 if self.lacks(name, known):
                     yield 3, f'step "{step}" has no output "{name}" here.{nearest(name, known)}'
-            case ("batch", "totals", name, *_) if self.batch_loop and self.lacks(
-                name, self.batch_loop.totals
-            ):
-                yield 3, f'this loop has no total "{name}".{nearest(name, self.batch_loop.totals)}'
+            case ("batch", "totals", name, *_) if self.batch_loop:
+                if self.lacks(name, totals := self.batch_loop.totals):
+                    yield 3, f'this loop has no total "{name}".{nearest(name, totals)}'
             case ("batch", name, *_) if self.batch_loop:
                 fields = [*BATCH_FIELDS, *(rule.name for rule in self.batch_loop.group_by if rule.name)]
                 if self.lacks(name, fields) and not is_method(name):
@@ -115,6 +114,7 @@ class Sight:
 
 
 def nearest(name: str, known: Collection[str]) -> str:
+    """A sentence, with a leading blank, that names the nearest known name or else lists them."""
     return did_you_mean(name, known) or f" There are: {', '.join(sorted(known)[:20]) or 'none'}."
 
 

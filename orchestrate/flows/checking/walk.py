@@ -1,4 +1,4 @@
-"""Finding a flow's mistakes without running it: the walk through its steps, and what each can see."""
+"""The walk through a flow's steps and children, which works out what each option can see."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from orchestrate.engine.step import STEPS, Handler, Step, everything_in
 from orchestrate.errors import FlowError, Place, Problem, did_you_mean
 from orchestrate.expressions.expression import Program
 from orchestrate.expressions.places import place_inside
-from orchestrate.flows.checker_names import Sight, nearest
-from orchestrate.flows.checker_templates import malformed_templates, prefixes_declared
+from orchestrate.flows.checking.sight import Sight, nearest
+from orchestrate.flows.checking.templates import malformed_templates, prefixes_declared
 from orchestrate.options import REQUIRED, Options, opened, place_of, report, words_left_out
 from orchestrate.steps import BatchLoop, Flow, Group, Parallel, Template, Trigger, Values, While
 from orchestrate.steps.child import RunsFlow
@@ -48,8 +48,9 @@ class _Checker:
         self._left_out = words_left_out()
         self._checked: set[tuple[Flow, frozenset[str]]] = set()
         triggers = (part for part in everything_in(root) if isinstance(part, Trigger))
+        children = (trigger.flow for trigger in triggers if trigger.document or _is_doubtful(trigger))
         # The root may be a child that is checked alone, and then it lacks what its parent would give it.
-        self._with_document = [root, *(t.flow for t in triggers if t.document or _is_doubtful(t))]
+        self._with_document = [root, *children]
         reads = (path for part in _own_parts(root) if isinstance(part, Program) for path in part.references)
         self._knows_connections = bool(root.connections) and all(path[0] != "document" for path in reads)
 
@@ -150,9 +151,8 @@ class _Checker:
             self._say(f'{step.called()}: there is no connection "{name}".{nearest(name, known)}', place)
         is_path = step.url is None or str(step.url.source).startswith("/")
         if name is None and len(known) > 1 and is_path and not _is_doubtful(step):
-            self._say(
-                f"{step.called()}: say which connection to use: {', '.join(sorted(known))}.", step.place
-            )
+            cause = f"say which connection to use: {', '.join(sorted(known))}."
+            self._say(f"{step.called()}: {cause}", step.place)
 
     def _child(self, step: RunsFlow, sight: Sight) -> None:
         if not isinstance(child := step.flow, Flow):
@@ -203,8 +203,9 @@ def _outputs(step: Step) -> Set[str] | None:
     if _is_doubtful(step):
         return None
     if isinstance(step, Group):
-        is_whole = isinstance(written := step.given["steps"], list) and 0 < len(written) == len(step.steps)
-        names = _outputs(step.steps[-1]) if is_whole else None
+        written = step.given["steps"]
+        none_left_out = isinstance(written, list) and len(written) == len(step.steps)
+        names = _outputs(step.steps[-1]) if none_left_out and step.steps else None
     else:
         names = step.output_names()
     return names if names is None or step.on_error is None else {*names, *_OF_A_HANDLER}
