@@ -264,3 +264,11 @@ def test_a_handler_is_assumed_for_one_integration_only(write):
     summary = orchestrate.load(write("Main.orchestration", export)).run()
     assert summary.status == "invalid"
     assert 'the integration "BANK"' in summary.errors[0].message
+
+
+def test_a_response_near_the_tenants_limit_is_named(write, monkeypatch):
+    monkeypatch.setattr("orchestrate.steps.http.LARGEST_TENANT_REPLY", 10)
+    with Server(Answer(200, "nine byte")) as server:
+        export = b.export("Main", b.request("Get", f'"{server.url}"', tag="SendHttpRequest"))
+        summary = orchestrate.load(write("Main.orchestration", export)).plan()
+    assert "Get" in dict(summary.warnings)["tenant_limit"]

@@ -172,3 +172,16 @@ def test_labels_that_come_from_other_values_are_followed(run, write):
         "Main", b.values("V", found), b.store("a.txt", 's"${lp.stringParam(data.V.label)} ${data.V.text}"')
     )
     assert run(export, {"document": write("in.txt", "text"), "Word": "some"}).text("a.txt") == "some text"
+
+
+def test_a_flow_test_takes_an_export(cli, write):
+    loop = b.batch_loop("Load", "range(1, 6)", b.by_size(2), folds=[b.fold("Count", "n")])
+    write("Main.orchestration", b.export("Main", loop, b.store("n.txt", "data.Load.n")))
+    test = "{flow: Main.orchestration, tests: [{name: cuts, expect: {documents: {n.txt: '%d'}}}]}"
+    for batches, code in ((3, 0), (4, 1)):
+        assert cli("test", write("Main.test.yaml", test % batches)).returncode == code
+
+
+def test_convert_says_which_tenant_values_it_had_to_leave_out(cli, write):
+    done = cli("convert", write("Main.orchestration", NEEDY))
+    assert (done.returncode, '"Bank"' in done.stderr, "Pay Group" in done.stderr) == (0, True, False)

@@ -110,6 +110,8 @@ def test_every_kind_of_fold_gathers_its_passes(run):
     folds = [
         b.fold("Count", "light", when=f"{KG} < 5"),
         b.fold("Sum", "total", KG),
+        b.fold("Max", "most", KG),
+        b.fold("Boolean", "heavy", f"{KG} > 9"),
         b.fold("Number", "numbers", number),
         b.fold("String", "towns", to, when="data.Load.isFirst"),
         b.fold("Json", "json", f's"${{{number}}},0".asJSON()', when=f"{number} < 3"),
@@ -130,13 +132,13 @@ def test_every_kind_of_fold_gathers_its_passes(run):
     format = b.record("CsvFormat", hasHeader=True, columns=columns, separator=";", quoteChar='"')
     said = (
         '{{data.Load.light}} {{data.Load.total}} {{data.Load.numbers.mkString("")}} '
-        "{{data.Load.towns.get(0)}} {{data.Load.json}} "
+        "{{data.Load.towns.get(0)}} {{data.Load.json}} {{data.Load.most}} {{data.Load.heavy.or()}} "
         '{{data.Load.map.get("4")}} {{data.Load.csv.countRows()}} {{data.Load.picked}}'
     )
     stores = [b.store(f"{name}.bin", f"data.Load.{name}") for name in ("csv", "table", "zip")]
     steps = [DEPOT, b.loop("Load", ITEMS, folds=folds), b.template("Said", said, "text/plain"), *stores]
     ran = run(b.export("Main", *steps, b.store("said.txt", "data.Said.message"), csvFormats={"k": format}))
-    assert ran.text("said.txt") == "3 29.50 123456 north [1,0,2,0] east 6 <T><To>north</To></T>"
+    assert ran.text("said.txt") == "3 29.50 123456 north [1,0,2,0] 9.50 true east 6 <T><To>north</To></T>"
     assert ran.text("csv.bin").startswith("north,=1\nsouth,=1\n")
     assert ran.text("table.bin").startswith("To;Kg;No\nnorth;4;\n")
     assert b"east" in zipfile.ZipFile(io.BytesIO(ran.documents["zip.bin"])).read("p/4.xml")
@@ -223,3 +225,52 @@ def test_alternate_processing_tests_for_a_match(run):
     )
     ran = run(joined([fold], missing="ALTERNATE_PROCESSING", joined_values=[kg]))
     assert json.loads(ran.text("t.txt")) == [0, 9.5, 7]
+
+
+def test_a_subflow_takes_a_batch_of_rows_apart_for_an_archive(run, write):
+    cell = b.template("Cell", "<c>{{data.Cells.item}}</c>")
+    cells = b.loop(
+        "Cells",
+        "data.Rows.item.toStringList().iterator()",
+        [cell],
+        [b.xml_fold("row", "data.Cell.message", "<r>", "</r>")],
+    )
+    header = '<Tab name="{{data.start.rows.row(0).columnValueAtIndex(1)}}"><s xmlns="urn:s">'
+    rows = b.loop(
+        "Rows",
+        "data.start.rows.rows(1)",
+        [cells],
+        [b.xml_fold("tab", "data.Cells.row", header, "</s></Tab>")],
+    )
+    write("Tab.suborchestration", b.subflow("Tab", {"rows": None}, {"tab": "data.Rows.tab"}, rows))
+    entry = b.fold(
+        "ZipArchive",
+        "zip",
+        'data.One.tab.fragmentAtXPath("/*/*")',
+        path=E('data.One.tab.stringAtXPath("/*/@name")'),
+    )
+    tabs = b.batch_loop(
+        "Tabs",
+        "data.All.message.iterator()",
+        b.by_condition('data.Tabs.item.columnValueAtIndex(0) == "TAB"', "AT", True),
+        [b.call("One", "Tab", rows="data.Tabs.batch")],
+        [entry],
+        b.fold("Csv", "batch", "data.Tabs.item.toStringList()"),
+    )
+    source = b.template("All", 'TAB,a,1,2\nx,"y""z"\nTAB,b,1,2\nTotal\n', "text/csv")
+    ran = run(b.export("Main", source, tabs, b.store("all.zip", "data.Tabs.zip")))
+    archive = zipfile.ZipFile(io.BytesIO(ran.documents["all.zip"]))
+    assert archive.read("a") == b'<s xmlns="urn:s"><r><c>x</c><c>y"z</c></r></s>'
+    assert archive.read("b") == b'<s xmlns="urn:s"><r><c>Total</c></r></s>'
+
+
+def test_failed_validations_can_be_looped_over(run):
+    rule = b.record(
+        "ValidationCheck", name="Paid", severity="ERROR", expression=E("false"), summary=E('"No."')
+    )
+    said = b.text_fold("t", 's"${data.Each.item.name} ${data.Each.item.summary()}"')
+    each = b.loop("Each", 'data("V", "failedValidations")', folds=[said])
+    ran = run(
+        b.export("Main", b.node("Validate", "V", validations=[rule]), each, b.store("t.txt", "data.Each.t"))
+    )
+    assert ran.text("t.txt") == "Paid No."

@@ -160,6 +160,7 @@ FUNCTIONS = {
     'lp.referenceData("Who", "WID")': "w1",
     'lp.referenceDataList("Who", "Employee_ID").mkString("+")': "1+2",
     'lp.userName().substringBefore("@").replace("a", "A")': "AdA",
+    'bp.eventTarget().getIDValues("WID").get(0)': "w2",
     'intsys.stringAttributeValue("Colour")': "red",
     'intsys.booleanAttributeValueWithDefault("Absent", true)': "true",
     'intsys.referenceAttributeValue("Tags", "ID")': "a",
@@ -194,7 +195,7 @@ TENANT = """
     attributes: {Colour: red, Tags: [a, b]}
     maps: {Codes: {a: 1}}
     references: [{Employee_ID: 1, WID: w1}]
-    context: {appReferenceId: app, userName: ada@example}
+    context: {appReferenceId: app, userName: ada@example, eventTarget: {WID: w2}}
 """
 
 

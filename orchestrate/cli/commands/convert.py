@@ -8,7 +8,7 @@ import click
 
 from orchestrate.cli.commands.flows import tenant_file
 from orchestrate.cli.output import print_problems, say
-from orchestrate.errors import FlowError
+from orchestrate.errors import FlowError, Problem
 
 
 @click.command("convert", short_help="Turn a Workday export into a YAML flow.")
@@ -34,4 +34,6 @@ def convert(file: str, out: str, overwrite: bool, tenant: str | None) -> None:
         raise FlowError("this is a YAML flow already. Give an .orchestration file.", file)
     for path in write_conversion(flow.translation, Path(out), overwrite):
         say(f"Wrote {path}")
-    print_problems(flow.warnings(), ())
+    lacking = [str(w.need) for w in flow.wanted() if w.required and not (w.supplied or w.need.is_input)]
+    cause = f"The flow lacks {', '.join(lacking)}. Add that to the tenant file, and convert again."
+    print_problems(flow.warnings() + ([Problem("tenant_value", cause)] if lacking else []), ())

@@ -228,6 +228,7 @@ def _context(scope: Scope, name: str) -> Any:
 
 
 for _qualifier, _names in {
+    "bp": "actionEvent",
     "context": "appReferenceId orchestrateId subject tenant",
     "system": "apiGatewayEndpoint apiGatewayHost",
     "lp": "integrationEventWid integrationSystemId integrationSystemWid integrationTemplateName "
@@ -240,6 +241,17 @@ define(
     '"sentOn" as a zoned date-time.',
     lambda scope: _zoned(_context(scope, "sentOn"), scope),
 )
+define(
+    "bp.eventInitiationDateTime()",
+    '"eventInitiationDateTime" in the tenant\'s context, as a zoned date-time.',
+    lambda scope: _zoned(_context(scope, "eventInitiationDateTime"), scope),
+)
+for _name in ("eventTarget", "initiatingPerson", "aboutPerson"):
+    define(
+        f"bp.{_name}()",
+        f'"{_name}" in the tenant\'s context, as a reference.',
+        lambda scope, name=_name: _context(scope, name),
+    )
 
 
 @function("context.subjectWithDefault(default: String)")

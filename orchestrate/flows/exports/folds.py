@@ -89,7 +89,7 @@ def _formatted_csv(translation: Translation, part: Part) -> Data:
     }
 
 
-_LISTED = ("String", "Number", "Boolean", "BigDecimal", "Date", "LocalDateTime", "ZonedDateTime")
+_LISTED = ("String", "Number", "Boolean", "BigDecimal", "Date", "LocalTime", "LocalDateTime", "ZonedDateTime")
 _AGGREGATIONS: dict[str, Fold] = {
     "XmlFoldValue": _xml,
     "TextFoldValue": _text,
@@ -98,8 +98,8 @@ _AGGREGATIONS: dict[str, Fold] = {
     "FormattedCsvFoldValue": _formatted_csv,
     "CountFoldValue": lambda *_: {"count": True},
     "SumFoldValue": _plain("sum"),
-    "MinFoldValue": _plain("min"),
-    "MaxFoldValue": _plain("max"),
+    **dict.fromkeys(("MinFoldValue", "MinimumFoldValue"), _plain("min")),
+    **dict.fromkeys(("MaxFoldValue", "MaximumFoldValue"), _plain("max")),
     "ZipArchiveFoldValue": _plain("zip", "path"),
     **{f"{kind}FoldValue": _plain("list") for kind in _LISTED},
     **{f"{kind}MapFoldValue": _plain("map", "key") for kind in _LISTED},
@@ -114,6 +114,7 @@ def aggregations(translation: Translation, loop: str, aggregate: Part) -> Data:
         with translation.noting():
             rule = chosen(part.tag, _AGGREGATIONS, "fold")(translation, part)
             found[name] = rule | present(when=translation.condition(part))
+            translation.warn_of_unread(part)
             if rule.get("header_row") is False:
                 outputs = translation.names.outputs.setdefault(loop, {})
                 outputs[name] = f'{name}.withOption("header", false)'

@@ -130,9 +130,12 @@ def batch_loop(translation: Translation, node: Part) -> Data:
         translation.batch_names = outer
 
 
-def _match_rule(node: Part, field: str, meanings: dict[str, str]) -> str:
+def _match_rule(translation: Translation, node: Part, field: str, meanings: dict[str, str]) -> str:
     rule = node.get(field, object)
-    word = rule.get("matchType", str, rule.tag) if isinstance(rule, Part) else str(rule)
+    word = str(rule)
+    if isinstance(rule, Part):
+        word = rule.get("matchType", str, rule.tag)
+        translation.warn_of_unread(rule)
     return chosen(word.upper().replace("_", ""), meanings, f"rule for {field}")
 
 
@@ -140,8 +143,8 @@ def _match_rule(node: Part, field: str, meanings: dict[str, str]) -> str:
 def join_loop(translation: Translation, node: Part) -> Data:
     name, primary, names = node.get("name", str), node.get("outputName", str), translation.names
     rules = {
-        "missing": _match_rule(node, "missingMatch", _MISSING),
-        "multiple": _match_rule(node, "multipleMatches", _MULTIPLE),
+        "missing": _match_rule(translation, node, "missingMatch", _MISSING),
+        "multiple": _match_rule(translation, node, "multipleMatches", _MULTIPLE),
     }
     if rules["multiple"] == "each":
         translation.infer("Use All makes one pass for each match")

@@ -134,7 +134,7 @@ def needs_in(calls: Iterable[FunctionCall]) -> Iterator[tuple[Need, bool]]:
             is_map = name.startswith(("map", "stringMap"))
             section, key = "maps" if is_map else "attributes", arguments[0]
             has_default = name == "mapExists" if is_map else has_default
-        elif qualifier in ("lp", "context") or call.startswith("system.apiGateway"):
+        elif qualifier in ("lp", "context", "bp") or call.startswith("system.apiGateway"):
             section, key = "context", name.removesuffix("WithDefault").removesuffix("AsDateTime")
         else:
             continue

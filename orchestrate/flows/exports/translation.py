@@ -26,12 +26,12 @@ TRANSLATORS: dict[str, Translator] = {}
 DOCUMENT = "document"  # The input for a flow's one document, where the tenant file names none.
 
 _STRATEGIES = {"PropagateError": "fail", "ConditionalOutputs": "continue", "GlobalErrorHandler": "fail"}
-_READS_THE_TENANT = re.compile(r"(lp|intsys|attrstore|context|system)\.|\.(get|has)Param")
+_READS_THE_TENANT = re.compile(r"(lp|bp|intsys|attrstore|context|system)\.|\.(get|has)Param")
 # Fields that change nothing outside a tenant.
 _OF_NO_EFFECT = (
     *("name", "notes", "description", "collection", "storageExpiresIn", "deliverFromDeliveryService"),
     *("requestConfig", "debugMode", "includeParentReference", "auth", "enableOutputs", "exceptionMessage"),
-    *("connectTimeoutMs", "responseTimeoutMs", "isChunked", "retryDelayMs"),
+    *("connectTimeoutMs", "responseTimeoutMs", "isChunked", "retryDelayMs", "namespaces"),
 )
 
 
@@ -112,6 +112,11 @@ class Translation:
     def warn(self, code: str, message: str) -> None:
         self.warnings.append(Problem(code, f"{self.place}: {message}"))
 
+    def warn_of_unread(self, part: Part) -> None:
+        for field in part.unread():
+            if field not in _OF_NO_EFFECT:
+                self.warn("unknown_field", f'"{field}" of {part.tag} is not known here, and has no effect.')
+
     def need(self, need: Need, fails_without: bool) -> None:
         is_reached = not {"BranchOnConditions", "ErrorHandler"}.intersection(self.enclosing)
         self.needs[need] = self.needs.get(need, False) or (fails_without and is_reached)
@@ -143,9 +148,7 @@ class Translation:
                     f"the node {node.tag} is not supported.{did_you_mean(node.tag, TRANSLATORS)}"
                 )
             step = TRANSLATORS[node.tag](self, node) | present(on_error=self.handler(node))
-            for field in node.unread():
-                if field not in _OF_NO_EFFECT:
-                    self.warn("unknown_field", f'its field "{field}" is not known here, and has no effect.')
+            self.warn_of_unread(node)
             return [self.placed(step)]
         # The export will not run. A stand-in spares a further error for each step that reads this one.
         is_named = self.place.step.isidentifier()
