@@ -32,6 +32,7 @@ class Request:
     headers: Mapping[str, str] = field(default_factory=dict)
     body: bytes = field(default=b"", repr=False)
     soap: SoapCall | None = None
+    follows_redirects: bool = True  # Not for a GET that writes: it may have been applied before the redirect.
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "method", self.method.upper())

@@ -190,7 +190,7 @@ class Client:
 
     def _require_privacy(self, url: str) -> None:
         scheme, host, _ = origin_of(url)
-        exposed = self.connection.signs_in and scheme == "http" and not is_loopback(host)
+        exposed = self.connection.sends_credentials and scheme == "http" and not is_loopback(host)
         if exposed and not self.connection.allow_plain_http:
             raise FlowError(
                 f"credentials for {host} would cross the network unencrypted. "
@@ -206,7 +206,8 @@ def _merged(defaults: dict[str, str], headers: dict[str, str]) -> dict[str, str]
 def _redirected(request: Request, attempt: Attempt) -> Request | None:
     """The request to make next: only for GET and HEAD, and never from https down to http."""
     reply = attempt.reply
-    if request.method not in ("GET", "HEAD") or not reply or reply.status not in (301, 302, 303, 307, 308):
+    may_follow = request.follows_redirects and request.method in ("GET", "HEAD")
+    if not (may_follow and reply and reply.status in (301, 302, 303, 307, 308)):
         return None
     try:
         url = urljoin(request.url, reply.header("Location") or "")

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import parse_qsl, unquote
 
 from orchestrate.connectors.redaction import names_a_secret
 from orchestrate.connectors.retry import RATE, Retry
@@ -29,6 +30,7 @@ from orchestrate.options import (
 )
 
 VALIDATE_ONLY = "X-Validate-Only"
+_PASSWORD_IN_URL = re.compile(r"(?:\w+://)?+[^:]*:(.*)@")
 
 
 @dataclass(frozen=True)
@@ -140,6 +142,10 @@ class Connection(Options):
     def signs_in(self) -> bool:
         return bool(self.password or self.token or self.oauth)
 
+    @property
+    def sends_credentials(self) -> bool:
+        return self.signs_in or any(map(names_a_secret, [*self.headers, *self.query]))
+
     def base_url(self) -> str:
         if self.url is None:
             raise FlowError("the connection has no url. Give it one, or call a full URL.", self.place)
@@ -168,6 +174,6 @@ class Connection(Options):
         if self.url:
             query = (self.url.if_set() or "").partition("?")[2]
             found += [value for name, value in parse_qsl(query) if names_a_secret(name)]
-        if self.proxy:
-            found.append(unquote(urlsplit(self.proxy.if_set() or "").password or ""))
+        if self.proxy and (login := _PASSWORD_IN_URL.match(self.proxy.if_set() or "")):
+            found.append(unquote(login[1]))
         return [secret for secret in found if secret]

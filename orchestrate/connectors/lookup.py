@@ -120,13 +120,18 @@ def _get(fetch: Fetch, request_url: str, getter: _Getter, ids: list[str]) -> dic
     if not (fault := reply.fault):
         return _returned(reply, getter, ids)
     said = " ".join(words for words in (fault.message, *fault.details) if _NO_SUCH_ID.search(words))
-    if not (fault.code.endswith("validationError") and any(id_ in said for id_ in ids)):
+    if not (fault.code.endswith("validationError") and any(_names(said, id_) for id_ in ids)):
         raise refusal(reply, getter.operation)
     settled = {id_: False for id_ in ids if f"'{id_}'" in said or len(ids) == 1}
     rest = [id_ for id_ in ids if id_ not in settled]
     for half in (rest[: len(rest) // 2], rest[len(rest) // 2 :]):
         settled |= _get(fetch, request_url, getter, half)
     return settled
+
+
+def _names(message: str, id_: str) -> bool:
+    """Whether it names this id, and not merely a longer one that holds it."""
+    return id_ in message and bool(re.search(rf"(?<![\w.-]){re.escape(id_)}(?![\w-]|\.\w)", message))
 
 
 def _returned(reply: Reply, getter: _Getter, ids: list[str]) -> dict[str, bool]:

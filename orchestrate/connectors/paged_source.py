@@ -109,7 +109,7 @@ class PagedSource(_RemoteSource):
     def _check_empty(self, page: Selection, audit: _Audit, absent: bool) -> None:
         """An empty page ends the read, so it must not be an error message or a wrong path in disguise."""
         items = self.paging.items
-        if absent and not self.paging.items_optional and page.payload.tree:
+        if absent and self.format == "json" and not self.paging.items_optional and page.payload.tree:
             fix = "Check the path. If the server leaves it out of an empty page, set items_optional."
             raise audit.incomplete(f"the reply has nothing at {items}. {fix}")
         if items and self.format == "xml" and not audit.read and page.reply.body.strip():

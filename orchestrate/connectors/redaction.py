@@ -29,13 +29,14 @@ def redact_url(url: str) -> str:
 
 def _spellings(secret: str) -> set[str]:
     """A server that echoes a secret may have escaped it for XML, HTML, JSON or a URL."""
-    in_xml = html.escape(secret, quote=False)
+    in_xml, in_json = html.escape(secret, quote=False), json.dumps(secret)[1:-1]
     return {
         secret,
         in_xml,
         in_xml.replace('"', "&quot;").replace("'", "&apos;"),
         html.escape(secret),
-        json.dumps(secret)[1:-1],
+        in_json,
+        in_json.replace("/", r"\/"),
         json.dumps(secret, ensure_ascii=False)[1:-1],
         quote(secret, safe=""),
         quote_plus(secret),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +12,7 @@ from orchestrate.errors import InputError
 from orchestrate.options import TEXT, Kind, to_whole
 
 HEADER = "header:"
+_ROOT_STEP = re.compile(r"/[^\W\d][\w.:-]*(?=/[^|]*$)")
 
 
 def _reply_path(value: object) -> str:
@@ -34,16 +36,18 @@ class Selection:
         self.reply, self._namespaces = reply, namespaces
         self.payload = reply.payload
 
-    def document_for(self, path: str) -> Document:
+    def _document_for(self, path: str) -> Document:
         if self.payload.format != format_for(path):
             self.payload = self.payload.relabelled(format=format_for(path))
         return self.payload
 
     def records(self, path: str) -> list[Any] | None:
-        """None if a JSON reply has no such place. One object where a list was expected is one record."""
-        document = self.document_for(path)
+        """None if the reply has no such place. One object where a list was expected is one record."""
+        document = self._document_for(path)
         if document.format == "xml":
-            return xpath(document, path, self._namespaces, elements=True)
+            root = _ROOT_STEP.match(path)
+            is_other_document = root and not xpath(document, root[0], self._namespaces, elements=True)
+            return None if is_other_document else xpath(document, path, self._namespaces, elements=True)
         # RFC 9535 would take `[*]` on a lone object as each of its values.
         holder = path if path.endswith("..[*]") else path.removesuffix("[*]")
         if not (found := jsonpath(document, holder)):
@@ -54,7 +58,7 @@ class Selection:
         """The first match, or a header's value. None if there is no such place; a null is empty."""
         if path.startswith(HEADER):
             return self.reply.header(path.removeprefix(HEADER).strip())
-        document = self.document_for(path)
+        document = self._document_for(path)
         is_json = document.format == "json"
         found = jsonpath(document, path) if is_json else xpath(document, path, self._namespaces)
         return None if not found else "" if found[0] is None else to_text(found[0]).strip()

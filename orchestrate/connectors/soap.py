@@ -40,14 +40,13 @@ def soap_request(
         raise InputError(f"a SOAP payload must be XML. This is {cause[0]}")
     if soap_header and (problems := well_formed(b"<Header>%b</Header>" % bare(soap_header), "xml")):
         raise InputError(f"the SOAP header is {problems[0]}")
-    is_workday = opening.element.startswith(workday.WD)
-    if validate_only and not (is_workday and local_name(opening.element).startswith("Import_")):
+    if validate_only and not workday.is_import(opening.element):
         raise FlowError("validate_only is for Workday imports. Another operation may store what it is sent.")
 
     call = _call_for(payload, opening.element, wsdl, operation, opening.version or soap_version)
     call = call._replace(action=call.action if action is None else action, header=bare(soap_header))
     target = connection.url_for(url)
-    if is_workday and not service and workday.is_tenant_url(target):
+    if opening.element.startswith(workday.WD) and not service and workday.is_tenant_url(target):
         service = workday.service_for(local_name(opening.element))
     if service:
         version = version or opening.attributes.get(f"{workday.WD}version")

@@ -20,7 +20,7 @@ def origin_of(url: str) -> tuple[str, str, int]:
     """Scheme, host and port. A URL that cannot be called is a FlowError."""
     if "@" in url.partition("//")[2].partition("/")[0].partition("?")[0]:
         raise FlowError(
-            f"the URL {redact_url(url)} holds a user name or a password, which would end up in logs. "
+            f"the URL {_shown(url)} holds a user name or a password, which would end up in logs. "
             "Take them out, and give them as the connection's username and password."
         )
     try:
@@ -30,8 +30,12 @@ def origin_of(url: str) -> tuple[str, str, int]:
             return parts.scheme, parts.hostname, parts.port or _DEFAULT_PORTS[parts.scheme]
     except ValueError:
         pass
-    shown = redact_url(url).rpartition("@")[2]
-    raise FlowError(f'"{shown}" is not a URL that can be called. Write it as https://host/path.')
+    raise FlowError(f'"{_shown(url)}" is not a URL that can be called. Write it as https://host/path.')
+
+
+def _shown(url: str) -> str:
+    """A password that holds / or # does not look like one, so all that precedes an @ goes."""
+    return redact_url(url).rpartition("@")[2]
 
 
 def checked_url(url: str) -> str:

@@ -5,10 +5,12 @@ from __future__ import annotations
 import re
 
 from orchestrate.connectors.calls import Attempt, Fetch, Reply, Request, Verdict, header_in
+from orchestrate.connectors.connection import VALIDATE_ONLY
 from orchestrate.connectors.envelopes import Fault, SoapCall, opening_of, parse, payload_in
 from orchestrate.connectors.redaction import Redactor, redact_url, shortened
 from orchestrate.connectors.retry import seconds_asked
-from orchestrate.connectors.workday import RECEIPT, WD, is_validate_only, receipt_of
+from orchestrate.connectors.workday import RECEIPT, WD, asks_to_validate, is_import, is_read, receipt_of
+from orchestrate.data.xml_tree import Element
 from orchestrate.errors import InputError, StepError
 
 _SIGN_IN_FAULT = re.compile(r"authentication|InvalidSecurity|SecurityToken", re.IGNORECASE)
@@ -88,8 +90,15 @@ def _soap_doubt(request: Request, reply: Reply, call: SoapCall) -> str:
         payload = payload_in(parse(reply.body))
     except InputError:
         return "The reply is not well-formed XML; it may have been cut short."
-    is_import = opening_of(request.body).element.startswith(f"{WD}Import_") and not is_validate_only(request)
-    if is_import and (payload is None or payload.tag == RECEIPT) and not receipt_of(reply):
+    return _workday_doubt(request, reply, payload)
+
+
+def _workday_doubt(request: Request, reply: Reply, payload: Element | None) -> str:
+    element = opening_of(request.body).element
+    if asks_to_validate(request):
+        if element.startswith(WD) and not (is_import(element) or is_read(request)):
+            return f"Only imports are known to honour {VALIDATE_ONLY}, so this request may have been stored."
+    elif is_import(element) and (payload is None or payload.tag == RECEIPT) and not receipt_of(reply):
         return "The reply names no import process, so the import's result cannot be read."
     return ""
 

@@ -106,10 +106,17 @@ def is_read(request: Request) -> bool:
     return bool(is_query) or opening_of(request.body).element.startswith(f"{WD}Get_")
 
 
+def is_import(element: str) -> bool:
+    return element.startswith(f"{WD}Import_")
+
+
+def asks_to_validate(request: Request) -> bool:
+    return (header_in(request.headers, VALIDATE_ONLY) or "").strip() == "1"
+
+
 def is_validate_only(request: Request) -> bool:
-    """Other servers ignore the header and store the records, so it counts on Workday payloads only."""
-    asked = (header_in(request.headers, VALIDATE_ONLY) or "").strip() == "1"
-    return asked and opening_of(request.body).element.startswith(WD)
+    """Only Workday's imports are known to honour the header. Anything else may store the records."""
+    return asks_to_validate(request) and is_import(opening_of(request.body).element)
 
 
 def receipt_of(reply: Reply) -> str | None:

@@ -1,23 +1,12 @@
 import pytest
+from clock import FakeClock
 
 from orchestrate.connectors import Client, Connection, Verdict
 
 
-class FakeClock:
-    """Starts at 12:00:00 GMT on 1 March 2027."""
-
-    def __init__(self):
-        self.now = 1803902400.0
-
-    def time(self):
-        return self.now
-
-    def sleep(self, seconds):
-        self.now += seconds
-
-
 @pytest.fixture
 def clock():
+    """Starts at 12:00:00 GMT on 1 March 2027."""
     return FakeClock()
 
 

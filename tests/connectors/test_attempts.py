@@ -160,6 +160,28 @@ def test_a_get_follows_redirects_but_not_to_a_sign_in_page():
         assert client.attempt(request).verdict is Verdict.UNKNOWN
 
 
+@pytest.mark.parametrize("afterwards", [404, 429])
+def test_a_redirected_get_that_writes_is_unknown(afterwards):
+    with Server(Answer(302, headers={"Location": "/done"}), afterwards) as server:
+        attempt = Client(Connection(server.url)).attempt(Request("GET", server.url, follows_redirects=False))
+    assert (attempt.verdict, len(server.requests)) == (Verdict.UNKNOWN, 1)
+
+
+@pytest.mark.parametrize(
+    ("operation", "verdict"),
+    [
+        ("Import_Applicant", Verdict.DELIVERED),
+        ("Get_Workers", Verdict.DELIVERED),
+        ("Put_Fund", Verdict.UNKNOWN),
+    ],
+)
+def test_a_write_that_may_ignore_the_validate_only_header_is_unknown(operation, verdict):
+    body = f"<wd:{operation}_Request {WD}/>".encode()
+    with Server(soap("<Done/>")) as server:
+        request = Request("POST", server.url, {"X-Validate-Only": "1"}, body, SoapCall())
+        assert Client(Connection(server.url)).attempt(request).verdict is verdict
+
+
 @pytest.fixture
 def authority(tmp_path):
     authority = trustme.CA()

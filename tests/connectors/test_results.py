@@ -49,6 +49,9 @@ def results(ids, bad=""):
         ({**FAILURES, "items": "$.results[?@.ok == false]"}, results("ACDE"), "aaaa"),
         ({**FAILURES, "saved": "$.saved"}, {"results": [{"id": "C"}], "saved": 2}, "uuuu"),
         ({"items": "$", "index": "item.at", "failures_only": True}, [{"at": 3}], "aaar"),
+        ({**FAILURES, "items": "/R/r"}, "<R><r><id>C</id></r></R>", "araa"),
+        ({**FAILURES, "items": "/R/r"}, "<R/>", "aaaa"),
+        ({**FAILURES, "items": "/R/r"}, "<Error>try later</Error>", "uuuu"),
         ({"saved": "$.saved"}, {"saved": 4}, "aaaa"),
         ({"saved": "$.saved"}, {"success": True, "saved": 3}, "uuuu"),
         ({"saved": "$.saved"}, {"success": True}, "uuuu"),
@@ -110,7 +113,9 @@ def test_a_journal_is_looked_up_once_for_all_its_lines(settle):
     assert [request.path for request in server.requests] == ["/ccx/service/acme/Financial_Management/v45.0"]
 
 
-@pytest.mark.parametrize("message", ["Invalid version for APP-1.", "Invalid ID type."])
+@pytest.mark.parametrize(
+    "message", ["Invalid version for APP-1.", "Invalid ID type.", "APP-10 is not a valid ID."]
+)
 def test_another_fault_does_not_mean_that_a_record_is_absent(settle, message):
     fault = soap_fault("Client.validationError", message)
     with Server(fault) as server, pytest.raises(StepError, match=message):
@@ -136,6 +141,14 @@ def test_a_search_is_judged_by_what_it_finds(settle, how):
         with pytest.raises(StepError, match="HTTP 404"):
             settle(server, lookup, ["c"])
     assert server.requests[0].json == {"id": 'a"'}
+
+
+def test_a_search_that_answers_with_another_document_does_not_show_a_record_absent(settle):
+    lookup = Lookup(url="/orders?id={{ key }}", items="/Orders/Order")
+    with Server("<Orders/>", "<Error>try later</Error>") as server:
+        assert settle(server, lookup, ["a"]) == {0: False}
+        with pytest.raises(FlowError, match="has nothing at /Orders/Order"):
+            settle(server, lookup, ["a"])
 
 
 def test_a_search_must_say_what_counts_as_found(settle):

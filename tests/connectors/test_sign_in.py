@@ -180,6 +180,15 @@ def test_a_redactor_knows_the_escaped_spellings():
     assert redact_url("https://u:p@h.example/a?page=2&api_key=k") == "https://h.example/a?page=2&api_key=***"
 
 
+def test_a_redactor_knows_json_that_escapes_slashes():
+    assert Redactor(["ab/cd=="]).text(r'{"token": "ab\/cd=="}') == '{"token": "***"}'
+
+
+@pytest.mark.parametrize("proxy", ["http://ada:hu[sh@h.example:3128", "ada:hu%5Bsh@h.example:3128"])
+def test_a_proxys_password_is_a_secret_however_it_is_written(proxy):
+    assert Connection(proxy=proxy).secrets() == ["hu[sh"]
+
+
 def test_a_setting_is_read_where_it_is_used_and_does_not_travel(monkeypatch):
     connection = Connection(url={"env": "SOME_URL", "default": unused_url()}, token={"env": "SOME_TOKEN"})
     monkeypatch.delenv("SOME_TOKEN", raising=False)
@@ -202,12 +211,15 @@ def test_pointing_a_connection_elsewhere_leaves_its_credentials_behind():
     ("options", "message"),
     [
         ({"url": "https://ada:hush@h.example"}, "give them as the connection's username and password"),
+        ({"url": "https://ada:hush#1@h.example"}, "give them as the connection's username and password"),
         ({"url": "ada:hush@h.example/api"}, "Write it as https://host/path"),
         ({"url": "https://h.example", "username": "ada"}, "give both"),
         ({"url": "https://h.example", "token": "hush", "oauth": OAUTH}, "exclude each other"),
         ({"token": "hush"}, "give url"),
         ({"url": "https://h.example", "headers": {"x-validate-only": "1"}}, "Set validate_only on the step"),
         ({"url": "http://h.example", "token": "hush"}, "unencrypted"),
+        ({"url": "http://h.example", "headers": {"Authorization": "Bearer hush"}}, "unencrypted"),
+        ({"url": "http://h.example", "query": {"api_key": "hush"}}, "unencrypted"),
     ],
 )
 def test_an_unsafe_connection_is_refused_with_the_fix(options, message):

@@ -194,7 +194,8 @@ def test_validate_only_counts_only_where_the_server_honours_it():
     assert not is_validate_only(
         Request("POST", TENANT, {"X-Validate-Only": "0"}, workday("Import_Applicant"))
     )
-    assert not is_validate_only(Request("POST", TENANT, {"X-Validate-Only": "1"}, order()))
+    for payload in (order(), workday("Put_Location")):
+        assert not is_validate_only(Request("POST", TENANT, {"X-Validate-Only": "1"}, payload))
     with pytest.raises(FlowError, match="may store what it is sent"):
         soap_request(WORKDAY, order(), validate_only=True)
 
