@@ -68,6 +68,10 @@ class _Loader:
 
     def _read(self, path: Path) -> Flow | None:
         try:
+            if path.is_dir():
+                raise FlowError(f"this is a folder. Name a flow file, such as {path / 'flow.yaml'}.", path)
+            if path.name.endswith(".test.yaml"):
+                raise FlowError("this is a flow test. Run it with `orchestrate test`.", path)
             if is_export(path):
                 return self._app.flow(path)
             declared = read_yaml(path)

@@ -101,7 +101,7 @@ def message(name, summary, severity="INFO", **more):
 
 def check(name, *conditions, **more):
     assertions = [
-        record("Assertion", assertion=E(that), message=E('"It does not hold."')) for that in conditions
+        record("Assertion", assertion=E(that), message=E(json.dumps(f"Not {that}."))) for that in conditions
     ]
     return node("ContinueOnConditions", name, assertions=assertions, **more)
 

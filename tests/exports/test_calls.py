@@ -142,7 +142,8 @@ def test_a_refusal_is_no_error_but_is_never_counted_as_accepted(run):
 def test_a_success_range_makes_other_statuses_errors(run):
     with refusing_the_second(Answer(400)) as server:
         ran = run(posting(server.url, last=299), status="failed")
-    assert (ran.documents, ran.summary.loop("Each").not_sent) == ({}, 1)
+    each = ran.summary.loop("Each")
+    assert (ran.documents, each.accepted, each.rejected, each.not_sent) == ({}, 1, 1, 1)
 
 
 @pytest.mark.parametrize("answer", [DROP, Answer(500)])
@@ -272,3 +273,34 @@ def test_a_response_near_the_tenants_limit_is_named(write, monkeypatch):
         export = b.export("Main", b.request("Get", f'"{server.url}"', tag="SendHttpRequest"))
         summary = orchestrate.load(write("Main.orchestration", export)).plan()
     assert "Get" in dict(summary.warnings)["tenant_limit"]
+
+
+@pytest.mark.parametrize(("dry", "accepted"), [("0", 2), ("1", 0)])
+def test_a_loop_reads_checks_and_imports_each_record_and_goes_on_past_one_that_fails(run, dry, accepted):
+    asked = [b.record("QueryParam", name="query", value=E('"SELECT firstName from allWorkers limit 1"'))]
+    headers = [b.record("Header", name="X-Validate-Only", value=E(f'"{dry}"'))]
+    payload = f"<wd:Import_Applicant_Request {WD}>{APPLICANT}</wd:Import_Applicant_Request>"
+    body = [
+        b.request("Ask", '"/wql/v1/data"', queryParams=asked),
+        b.check("Wanted", "data.Ask.responseStatusCode.is2xxStatusCode()", "data.Make.item != 2"),
+        b.template("One", payload),
+        b.request(
+            "Send",
+            '"soap/v42.0/Recruiting"',
+            b.existing("data.One.message.wrapSoapV11()", "text/xml"),
+            headers=headers,
+        ),
+    ]
+    where = b.store("where.txt", "data._group_Make.processingError.locationId()")
+    on_pass = b.handler(
+        "ConditionalOutputs", where, b.message("Say", 's"${data._group_Make.processingError}"', "ERROR")
+    )
+    sent = b.fold("Count", "sent", when="data._group_Make.isSuccess")
+    export = b.export(
+        "Main", b.loop("Make", "range(1, 4)", body, [sent], on_pass), b.store("n.txt", "data.Make.sent")
+    )
+    ran = run(export, sandbox=True, status="failed")
+    assert (ran.documents, ran.summary.loop("Make").accepted) == (
+        {"where.txt": b"Wanted", "n.txt": b"2"},
+        accepted,
+    )

@@ -185,3 +185,10 @@ def test_a_flow_test_takes_an_export(cli, write):
 def test_convert_says_which_tenant_values_it_had_to_leave_out(cli, write):
     done = cli("convert", write("Main.orchestration", NEEDY))
     assert (done.returncode, '"Bank"' in done.stderr, "Pay Group" in done.stderr) == (0, True, False)
+
+
+@pytest.mark.parametrize(("name", "said"), [(".", "flow.yaml"), ("flow.test.yaml", "orchestrate test")])
+def test_a_folder_or_a_flow_test_is_told_from_a_flow(cli, write, name, said):
+    write("flow.test.yaml", "tests: []")
+    done = cli("check", name)
+    assert (done.returncode, said in done.stderr) == (2, True)

@@ -83,10 +83,10 @@ def test_an_error_goes_through_a_local_handler_to_the_global_one(run):
     last = b.handler(
         "GlobalErrorHandler", b.message("Say", "data._orchestration.processingError.locationPath()", "ERROR")
     )
-    steps = b.check("Both", "true", "false", errorHandler=local), b.store("never.txt", '"x"')
+    steps = b.check("Both", "true", "1 > 2", "false", errorHandler=local), b.store("never.txt", '"x"')
     ran = run(b.export("Main", *steps, handler=last), status="failed")
     assert list(ran.documents) == ["local.txt"]
-    assert "It does not hold." in ran.text("local.txt")
+    assert ran.text("local.txt") == "Step Both: Not 1 > 2."
     assert any(error.code == "logged" and "Both" in error.message for error in ran.summary.errors)
 
 

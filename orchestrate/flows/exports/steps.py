@@ -5,7 +5,7 @@ from __future__ import annotations
 from orchestrate.data import format_of
 from orchestrate.flows.exports.bodies import json_template, text_format
 from orchestrate.flows.exports.envelope import Part, chosen
-from orchestrate.flows.exports.names import quoted, verbatim
+from orchestrate.flows.exports.names import hole, quoted, verbatim
 from orchestrate.flows.exports.resources import csv_format, row
 from orchestrate.flows.exports.translation import Data, Translation, present, translates
 
@@ -94,16 +94,16 @@ def log_to_file(translation: Translation, node: Part) -> Data:
 
 @translates("ContinueOnConditions")
 def assertions(translation: Translation, node: Part) -> Data:
-    name = node.get("name", str)
+    """One step however many there are, since a handler may compare its name with an error's locationId."""
     checks = [
-        {
-            "assert": f"{name}_{number}",
-            "that": translation.expression(check, "assertion"),
-            "message": translation.text(check, "message"),
-        }
-        for number, check in enumerate(node.parts("assertions"), 1)
+        (translation.expression(check, "assertion"), translation.text(check, "message"))
+        for check in node.parts("assertions")
     ]
-    return checks[0] | {"assert": name} if len(checks) == 1 else {"group": name, "steps": checks}
+    that, message = checks.pop() if checks else ("true", "")
+    for earlier, its_message in reversed(checks):
+        that = f"({earlier}) && ({that})"
+        message = hole(f"#if {earlier}") + message + hole("else") + its_message + hole("/if")
+    return {"assert": node.get("name", str), "that": that, "message": message}
 
 
 @translates("Validate")
