@@ -7,9 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
-from lxml import etree
-
-from orchestrate.connectors.envelopes import Fault, SoapCall, fault_in, opening_of, parse, payload_in
+from orchestrate.connectors.envelopes import Fault, SoapCall, fault_in, opening_of, unwrapped
 from orchestrate.connectors.urls import origin_of
 from orchestrate.data import Document, format_of
 from orchestrate.errors import InputError
@@ -89,9 +87,8 @@ class Reply:
     @property
     def payload(self) -> Document:
         """The document, out of its envelope if it has one."""
-        if opening_of(self.body).version and (element := payload_in(parse(self.body))) is not None:
-            return Document(etree.tostring(element, encoding="utf-8", with_tail=False), "xml", "reply")
-        return self.document
+        payload = unwrapped(self.body)
+        return Document(payload, "xml", "reply") if payload else self.document
 
 
 class Verdict(StrEnum):

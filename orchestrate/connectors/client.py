@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import threading
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Self
 from urllib.parse import urljoin
 
 from orchestrate.connectors.calls import Attempt, Request, Verdict, check_header, header_in
 from orchestrate.connectors.connection import Connection
 from orchestrate.connectors.envelopes import enveloped, username_token
+from orchestrate.connectors.pacing import Clock
 from orchestrate.connectors.redaction import Redactor, shortened
-from orchestrate.connectors.retry import Clock
 from orchestrate.connectors.tokens import Token, Tokens, basic
 from orchestrate.connectors.urls import checked_url, is_loopback, origin_of, with_query
 from orchestrate.connectors.verdicts import judge_reply, refuses_credentials
@@ -60,22 +60,16 @@ class Client:
         connection = self.connection
         if connection.url:
             self._require_privacy(connection.base_url())
-        for setting in (
-            connection.username,
-            connection.password,
-            connection.proxy,
-            *connection.query.values(),
-        ):
-            if setting:
-                setting.value()
+        settings = [connection.username, connection.password, connection.proxy, *connection.query.values()]
+        for setting in filter(None, settings):
+            setting.value()
         self._own_headers()
         with self._starting:
             if (oauth := connection.oauth) and not self._tokens:
                 url = oauth.token_url.value() if oauth.token_url else token_url(connection.base_url())
                 self._require_privacy(url := checked_url(url))
-                self._tokens = Tokens(
-                    oauth, url, lambda r: self._exchange(r, connection.timeout), self._clock
-                )
+                send = partial(self._exchange, timeout=connection.timeout)
+                self._tokens = Tokens(oauth, url, send, self._clock)
 
     def attempt(self, request: Request, timeout: float | None = None) -> Attempt:
         """Never raises for network trouble. An OrchestrateError means that nothing has left."""

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote
 
+from orchestrate.connectors.pacing import RATE
 from orchestrate.connectors.redaction import names_a_secret
-from orchestrate.connectors.retry import RATE, Retry
+from orchestrate.connectors.retry import Retry
 from orchestrate.connectors.urls import below, checked_url, is_absolute
 from orchestrate.errors import FlowError, Place
 from orchestrate.options import (

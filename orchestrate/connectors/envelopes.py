@@ -5,15 +5,15 @@ from __future__ import annotations
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
-from html import escape
 from typing import NamedTuple
 from xml.parsers import expat
 
 from lxml import etree
 
 from orchestrate.data import Document, parse_xml
-from orchestrate.data.xml_tree import local_name
+from orchestrate.data.xml_tree import Element, local_name, serialised
 from orchestrate.errors import InputError
+from orchestrate.expressions.escaping import XmlText
 
 NAMESPACES = {
     "1.1": "http://schemas.xmlsoap.org/soap/envelope/",
@@ -22,7 +22,7 @@ NAMESPACES = {
 _VERSIONS = {f"{{{namespace}}}Envelope": version for version, namespace in NAMESPACES.items()}
 _OASIS = "http://docs.oasis-open.org/wss/2004/01/oasis-200401-wss"
 _WSSE = f"{_OASIS}-wssecurity-secext-1.0.xsd"
-_DECLARATION = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s*<\?xml\s[^>]*\?>\s*)?")
+_DECLARATION = re.compile(rb"\A\s*<\?xml\s[^>]*\?>\s*")
 _START_TAG = re.compile(rb"""<([^\s/>]+)(?:[^>"']|"[^"]*"|'[^']*')*?(/?)>""")
 
 
@@ -86,16 +86,26 @@ def opening_of(body: bytes) -> Opening:
     return opening
 
 
-def parse(content: bytes) -> etree._Element:
+def parse(content: bytes) -> Element:
     """Without comments and processing instructions, so that every child is an element."""
     root = parse_xml(Document(content.lstrip(), "xml").utf8, "the SOAP message")
     etree.strip_tags(root, etree.Comment, etree.ProcessingInstruction)
     return root
 
 
-def payload_in(root: etree._Element) -> etree._Element | None:
+def payload_in(root: Element) -> Element | None:
     """The first child of an envelope's Body. A bare payload is its own."""
     return root.find("{*}Body/*") if root.tag in _VERSIONS else root
+
+
+def payload_of(message: bytes) -> Element | None:
+    return payload_in(parse(message))
+
+
+def unwrapped(message: bytes) -> bytes | None:
+    """The markup of an envelope's payload; None if it is no envelope, or an empty one."""
+    payload = payload_of(message) if opening_of(message).version else None
+    return None if payload is None else serialised(payload)
 
 
 def bare(xml: bytes) -> bytes:
@@ -103,15 +113,16 @@ def bare(xml: bytes) -> bytes:
     return _DECLARATION.sub(b"", Document(xml, "xml").utf8, count=1)
 
 
-def username_token(username: str, password: str) -> bytes:
-    def text(value: str) -> str:
-        return escape(value, quote=False).replace("\r", "&#13;")
+def escaped(text: str) -> str:
+    return XmlText().escape(text)
 
+
+def username_token(username: str, password: str) -> bytes:
     return (
         f'<wsse:Security xmlns:wsse="{_WSSE}"><wsse:UsernameToken>'
-        f"<wsse:Username>{text(username)}</wsse:Username>"
+        f"<wsse:Username>{escaped(username)}</wsse:Username>"
         f'<wsse:Password Type="{_OASIS}-username-token-profile-1.0#PasswordText">'
-        f"{text(password)}</wsse:Password></wsse:UsernameToken></wsse:Security>"
+        f"{escaped(password)}</wsse:Password></wsse:UsernameToken></wsse:Security>"
     ).encode()
 
 
@@ -149,13 +160,18 @@ def fault_in(body: bytes) -> Fault | None:
     if opening_of(body).element not in [f"{{{namespace}}}Fault" for namespace in NAMESPACES.values()]:
         return None
     try:
-        fault = payload_in(parse(body))
+        fault = payload_of(body)
     except InputError:
         return None
     assert fault is not None
     codes = fault.findall("{*}faultcode") or fault.findall("{*}Code//{*}Value")
     message = fault.findtext("{*}faultstring") or fault.findtext("{*}Reason/{*}Text") or ""
     holders = fault.findall(".//{*}Validation_Error") or [*fault.iterchildren("{*}detail", "{*}Detail")]
-    details = (" ".join(dict.fromkeys(filter(None, map(str.strip, h.itertext())))) for h in holders)
     code = ".".join((code.text or "").strip().rpartition(":")[2] for code in codes)
-    return Fault(code, message.strip(), tuple(filter(None, details)))
+    return Fault(code, message.strip(), tuple(filter(None, map(_words_in, holders))))
+
+
+def _words_in(element: Element) -> str:
+    """Its texts, each once."""
+    texts = (text.strip() for text in element.itertext())
+    return " ".join(dict.fromkeys(filter(None, texts)))

@@ -8,10 +8,9 @@ from typing import NamedTuple
 from urllib.parse import unquote, urljoin, urlsplit
 
 from orchestrate.connectors.calls import Fetch, Reply, Request
-from orchestrate.connectors.envelopes import parse, payload_in
+from orchestrate.connectors.reads import refusal, served, workday_response
 from orchestrate.connectors.selection import REPLY_PATH, Selection
-from orchestrate.connectors.verdicts import refusal
-from orchestrate.connectors.workday import LARGEST_PAGE, WD, get_request, reference
+from orchestrate.connectors.workday import LARGEST_PAGE, WD, get_request, reference, response_filter
 from orchestrate.data import Document, to_text
 from orchestrate.errors import FlowError
 from orchestrate.expressions import Expression, Scope, Template
@@ -72,39 +71,38 @@ class Lookup(Options):
         if self.workday:
             present: dict[str, bool] = {}
             for start in range(0, len(wanted), LARGEST_PAGE):
-                present |= _get(
-                    fetch, request_url, _GETTERS[self.workday], wanted[start : start + LARGEST_PAGE]
-                )
+                page = wanted[start : start + LARGEST_PAGE]
+                present |= _get(fetch, request_url, _GETTERS[self.workday], page)
         else:
             present = {id_: self._ask(fetch, request_url, id_, scope.child(key=id_)) for id_ in wanted}
         return {position: present[id_] for position, id_ in ids.items() if id_ in present}
 
-    def _ask(self, fetch: Fetch, request_url: str, id_: str, scope: Scope) -> bool:
+    def _request(self, request_url: str, scope: Scope) -> Request:
         assert self.url
-        request = Request("GET", urljoin(request_url, self.url.render(scope, "url")))
-        if self.body:
-            format = self.body.format or (
-                "xml" if self.body.render(scope, "text").lstrip()[:1] == "<" else "json"
-            )
-            body = Document(self.body.render(scope, format), format)
-            headers = {"Content-Type": "text/xml; charset=utf-8" if format == "xml" else body.media_type}
-            request = Request("POST", request.url, headers, body.content)
+        url = urljoin(request_url, self.url.render(scope, "url"))
+        if not self.body:
+            return Request("GET", url)
+        starts_with_tag = self.body.render(scope, "text").lstrip().startswith("<")
+        format = self.body.format or ("xml" if starts_with_tag else "json")
+        body = Document(self.body.render(scope, format), format)
+        content_type = "text/xml; charset=utf-8" if format == "xml" else body.media_type
+        return Request("POST", url, {"Content-Type": content_type}, body.content)
+
+    def _ask(self, fetch: Fetch, request_url: str, id_: str, scope: Scope) -> bool:
+        request = self._request(request_url, scope)
         # A search answers 200 when it finds nothing, and its 404 means that the URL is wrong.
         addresses_record = id_ in map(unquote, urlsplit(request.url).path.split("/"))
         if not (addresses_record or self.items or self.found):
-            raise FlowError(
-                "the key is not a part of the lookup's URL path, so give items or found.", self.place
-            )
+            cause = "the key is not a part of the lookup's URL path, so give items or found."
+            raise FlowError(cause, self.place)
         reply = fetch(request)
         if addresses_record and reply.status == 404:
             return False
-        if reply.status >= 300 or reply.fault or reply.is_web_page:
-            raise refusal(reply, f'looking up "{id_}"')
+        served(reply, f'looking up "{id_}"')
         if self.items:
             if (records := Selection(reply, scope.namespaces).records(self.items)) is None:
-                raise FlowError(
-                    f"the lookup's reply has nothing at {self.items}. Check the path.", self.place
-                )
+                cause = f"the lookup's reply has nothing at {self.items}. Check the path."
+                raise FlowError(cause, self.place)
             return bool(records)
         return self.found.holds(scope.child(reply=reply.payload)) if self.found else True
 
@@ -114,8 +112,7 @@ def _get(fetch: Fetch, request_url: str, getter: _Getter, ids: list[str]) -> dic
     if not ids:
         return {}
     references = "".join(reference(getter.reference, getter.id_type, id_) for id_ in ids)
-    window = f"<wd:Response_Filter><wd:Count>{LARGEST_PAGE}</wd:Count></wd:Response_Filter>"
-    content = f"<wd:Request_References>{references}</wd:Request_References>{window}"
+    content = f"<wd:Request_References>{references}</wd:Request_References>{response_filter()}"
     reply = fetch(get_request(request_url, getter.service, getter.operation, content))
     if not (fault := reply.fault):
         return _returned(reply, getter, ids)
@@ -136,9 +133,7 @@ def _names(message: str, id_: str) -> bool:
 
 def _returned(reply: Reply, getter: _Getter, ids: list[str]) -> dict[str, bool]:
     """An id that is neither faulted nor returned stays unsettled: this user may just not see its record."""
-    response = None if reply.status >= 300 or reply.is_web_page else payload_in(parse(reply.body))
-    if response is None or response.tag != f"{WD}{getter.operation}_Response":
-        raise refusal(reply, getter.operation)
+    response = workday_response(reply, getter.operation, getter.operation)
     records = response.findall(f"{WD}Response_Data/*")
     named = {
         (element.text or "").strip()
@@ -146,4 +141,5 @@ def _returned(reply: Reply, getter: _Getter, ids: list[str]) -> dict[str, bool]:
         for element in record.iter(f"{WD}ID", f"{WD}{getter.id_type}")
         if element.get(f"{WD}type", getter.id_type) == getter.id_type
     }
-    return {id_: True for id_ in ids if id_ in named or (not named and len(records) == len(ids))}
+    all_came_unnamed = not named and len(records) == len(ids)
+    return {id_: True for id_ in ids if id_ in named or all_came_unnamed}

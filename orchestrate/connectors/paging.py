@@ -16,6 +16,7 @@ from orchestrate.connectors.selection import REPLY_PATH
 from orchestrate.connectors.urls import with_query
 from orchestrate.connectors.workday import LARGEST_PAGE, WD
 from orchestrate.data import Source
+from orchestrate.data.xml_tree import serialised
 from orchestrate.errors import FlowError
 from orchestrate.expressions import Expression, Scope
 from orchestrate.options import EXPRESSION, FLAG, TEXT, Options, choice, option, whole
@@ -100,9 +101,11 @@ class Paging(Options):
             "Count": str(self.page_size),
         }
         values |= {name: text for name in _FILTER_ORDER if (text := window.findtext(WD + name))}
-        values |= {"Page": str(page)} | ({"Count": str(self.page_size)} if "page_size" in self.given else {})
+        values["Page"] = str(page)
+        if "page_size" in self.given:
+            values["Count"] = str(self.page_size)
         del window[:]
         for name in _FILTER_ORDER:
             if name in values:
                 etree.SubElement(window, WD + name).text = values[name]
-        return replace(request, body=etree.tostring(root, encoding="utf-8"))
+        return replace(request, body=serialised(root))

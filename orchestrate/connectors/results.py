@@ -16,6 +16,8 @@ from orchestrate.options import EXPRESSION, FLAG, Options, option
 
 BASIS = "per-record results"
 _Result = tuple[Outcome, str]  # NOT_SENT: the server wants the record again.
+_STORED = Outcome.ACCEPTED, ""
+_NO_RESULT = Outcome.UNKNOWN, "the reply has no result for it."
 
 
 class _Unclear(Exception):
@@ -57,11 +59,8 @@ class Results(Options):
                 raise _Unclear("the reply is a web page, perhaps for sign-in, where results were expected.")
             selection = Selection(reply, scope.namespaces)
             results = self._read(selection, count, keys, scope) if self.items else {}
-            listed_all = self.items and not self.failures_only
-            rest = (
-                (Outcome.UNKNOWN, "the reply has no result for it.") if listed_all else (Outcome.ACCEPTED, "")
-            )
-            outcomes = [results.get(position, rest) for position in range(count)]
+            unlisted = _NO_RESULT if self.items and not self.failures_only else _STORED
+            outcomes = [results.get(position, unlisted) for position in range(count)]
             self._check_saved(selection, outcomes)
         except _Unclear as error:
             return Judgement(Outcome.UNKNOWN, str(error), BASIS)
@@ -110,7 +109,7 @@ class Results(Options):
             which = "both accepted and rejected" if accepted else "neither accepted nor rejected"
             return Outcome.UNKNOWN, f"its result is {which}: {self._reason(entry)}"
         if accepted or rejected is False:
-            return Outcome.ACCEPTED, ""
+            return _STORED
         return Outcome.REJECTED, self._reason(entry)
 
     def _reason(self, entry: Scope) -> str:

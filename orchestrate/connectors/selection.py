@@ -61,7 +61,9 @@ class Selection:
         document = self._document_for(path)
         is_json = document.format == "json"
         found = jsonpath(document, path) if is_json else xpath(document, path, self._namespaces)
-        return None if not found else "" if found[0] is None else to_text(found[0]).strip()
+        if not found:
+            return None
+        return "" if found[0] is None else to_text(found[0]).strip()
 
     def count(self, path: str) -> int | None:
         if not (text := self.text(path)):

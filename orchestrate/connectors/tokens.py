@@ -12,7 +12,7 @@ from urllib.parse import urlencode
 
 from orchestrate.connectors.calls import Attempt, Request, Verdict
 from orchestrate.connectors.connection import OAuth
-from orchestrate.connectors.retry import Clock
+from orchestrate.connectors.pacing import Clock
 
 
 def basic(username: str, password: str) -> str:

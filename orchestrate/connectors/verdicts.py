@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 
-from orchestrate.connectors.calls import Attempt, Fetch, Reply, Request, Verdict, header_in
+from orchestrate.connectors.calls import Attempt, Reply, Request, Verdict, header_in
 from orchestrate.connectors.connection import VALIDATE_ONLY
-from orchestrate.connectors.envelopes import Fault, SoapCall, opening_of, parse, payload_in
+from orchestrate.connectors.envelopes import Fault, SoapCall, opening_of, payload_of
 from orchestrate.connectors.redaction import Redactor, redact_url, shortened
 from orchestrate.connectors.retry import seconds_asked
 from orchestrate.connectors.workday import RECEIPT, WD, asks_to_validate, is_import, is_read, receipt_of
 from orchestrate.data.xml_tree import Element
-from orchestrate.errors import InputError, StepError
+from orchestrate.errors import InputError
 
 _SIGN_IN_FAULT = re.compile(r"authentication|InvalidSecurity|SecurityToken", re.IGNORECASE)
 _CLIENT_FAULT = re.compile(r"(Client|Sender|VersionMismatch|MustUnderstand|DataEncodingUnknown)\b", re.I)
@@ -87,7 +87,7 @@ def _soap_doubt(request: Request, reply: Reply, call: SoapCall) -> str:
     if "Body" not in opening_of(reply.body).offsets:
         return "The reply is not a SOAP envelope. Check the URL."
     try:
-        payload = payload_in(parse(reply.body))
+        payload = payload_of(reply.body)
     except InputError:
         return "The reply is not well-formed XML; it may have been cut short."
     return _workday_doubt(request, reply, payload)
@@ -101,26 +101,6 @@ def _workday_doubt(request: Request, reply: Reply, payload: Element | None) -> s
     elif is_import(element) and (payload is None or payload.tag == RECEIPT) and not receipt_of(reply):
         return "The reply names no import process, so the import's result cannot be read."
     return ""
-
-
-def served(fetch: Fetch, request: Request, doing: str) -> Reply:
-    """The reply to a read that has to succeed."""
-    reply = fetch(request)
-    if reply.status >= 300 or reply.fault or reply.is_web_page:
-        raise refusal(reply, doing)
-    return reply
-
-
-def refusal(reply: Reply, doing: str) -> StepError:
-    """The secrets are not known here, so the server's words stay uncut for the engine to redact."""
-    if reply.is_web_page:
-        said = f"HTTP {reply.status} and a web page, perhaps for sign-in or maintenance. Check the URL."
-    elif fault := reply.fault:
-        said = f"SOAP fault {fault}"
-    else:
-        words = reply.body.decode(errors="replace").strip() if len(reply.body) < 1000 else ""
-        said = ": ".join(filter(None, [f"HTTP {reply.status}", words]))
-    return StepError(f"{doing}: the server answered with {said}", code="call_failed")
 
 
 def _words_of(reply: Reply, redactor: Redactor) -> str:

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import re
-from html import escape
 from urllib.parse import urlsplit
-
-from lxml import etree
 
 from orchestrate.connectors.calls import Reply, Request, header_in
 from orchestrate.connectors.connection import VALIDATE_ONLY
-from orchestrate.connectors.envelopes import SoapCall, opening_of, parse
+from orchestrate.connectors.envelopes import SoapCall, escaped, opening_of, parse
 from orchestrate.connectors.redaction import redact_url
 from orchestrate.connectors.urls import below, is_absolute
+from orchestrate.data.xml_tree import Element, quoted
 from orchestrate.errors import FlowError
 
 NAMESPACE = "urn:com.workday/bsvc"
@@ -129,7 +127,7 @@ def receipt_of(reply: Reply) -> str | None:
 
 
 def reference(name: str, id_type: str, value: str) -> str:
-    return f'<wd:{name}><wd:ID wd:type="{escape(id_type)}">{escape(value, quote=False)}</wd:ID></wd:{name}>'
+    return f"<wd:{name}><wd:ID wd:type={quoted(id_type)}>{escaped(value)}</wd:ID></wd:{name}>"
 
 
 def get_request(beside_url: str, service: str, name: str, content: str) -> Request:
@@ -142,6 +140,12 @@ def get_request(beside_url: str, service: str, name: str, content: str) -> Reque
     return Request("POST", service_url(beside_url, service, version), {}, payload.encode(), call)
 
 
-def text_at(element: etree._Element, path: str) -> str:
+def text_at(element: Element, path: str) -> str:
     """The text at a path of Workday element names; empty if there is none."""
     return (element.findtext(path, namespaces={"": NAMESPACE}) or "").strip()
+
+
+def response_filter(page: int | None = None) -> str:
+    """Asks for the largest page."""
+    number = f"<wd:Page>{page}</wd:Page>" if page else ""
+    return f"<wd:Response_Filter>{number}<wd:Count>{LARGEST_PAGE}</wd:Count></wd:Response_Filter>"

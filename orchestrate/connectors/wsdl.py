@@ -10,17 +10,15 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary, proxy
 
-from lxml import etree
-
 from orchestrate.batching.checks import Check, schema_check, well_formed
 from orchestrate.connectors.calls import Request, Verdict
 from orchestrate.connectors.client import Client
 from orchestrate.connectors.connection import Connection
-from orchestrate.connectors.envelopes import SoapCall, opening_of, parse, payload_in
+from orchestrate.connectors.envelopes import SoapCall, opening_of, payload_in, unwrapped
 from orchestrate.connectors.redaction import redact_url
 from orchestrate.connectors.urls import is_absolute
 from orchestrate.connectors.wsdl_schema import combined_schema, schemas_by_namespace
-from orchestrate.data.xml_tree import local_name
+from orchestrate.data.xml_tree import Element, local_name, serialised
 from orchestrate.errors import FlowError, InputError, OrchestrateError, StepError, did_you_mean
 
 _loaded: WeakKeyDictionary[Client, dict[str, Wsdl]] = WeakKeyDictionary()
@@ -90,7 +88,7 @@ class Wsdl:
         """The WSDL as it was read, then whatever it imports."""
         return list(self._documents.values())
 
-    def schemas(self) -> list[tuple[str, etree._Element]]:
+    def schemas(self) -> list[tuple[str, Element]]:
         """Each schema, after the namespace that it defines."""
         return schemas_by_namespace(self._documents)
 
@@ -111,10 +109,10 @@ class Wsdl:
         if names:
             raise FlowError(f"{' and '.join(names)} both take {root}. Name the operation.", self.name)
         roots = {local_name(op.call.element): op.call.element for op in self._operations}
-        near = roots.get(local_name(root))
-        hint = (
-            f" Its namespace is wrong: it must be {near}." if near else did_you_mean(local_name(root), roots)
-        )
+        if namesake := roots.get(local_name(root)):
+            hint = f" Its namespace is wrong: it must be {namesake}."
+        else:
+            hint = did_you_mean(local_name(root), roots)
         raise FlowError(f"no operation takes the element {root or '(none)'}.{hint}", self.name)
 
     def check(self, payload: bytes) -> list[str]:
@@ -124,7 +122,7 @@ class Wsdl:
             return well_formed(payload, "xml")
         if not opening.version:
             return self._check(payload)
-        return well_formed(payload, "xml") or self._check(_out_of_envelope(parse(payload)))
+        return well_formed(payload, "xml") or self._check(unwrapped(payload) or b"")
 
     def payload(self, operation: str, arguments: Mapping[str, Any]) -> bytes:
         """A small payload from nested mappings and lists. Text beside attributes is named `_value_1`."""
@@ -132,9 +130,10 @@ class Wsdl:
 
         message = self._named(operation, None).message
         try:
-            return _out_of_envelope(message.serialize(**arguments).content)
+            payload = payload_in(message.serialize(**arguments).content)
         except (Error, TypeError, ValueError, AttributeError, ArithmeticError) as error:
             raise InputError(f"these arguments do not fit {operation}: {error}") from None
+        return b"" if payload is None else serialised(payload)
 
     @cached_property
     def _check(self) -> Check:
@@ -180,11 +179,6 @@ def _operations_of(binding: Any) -> list[_Operation]:
         call = SoapCall(version, operation.soapaction or "", root, one_way=operation.output is None)
         operations.append(_Operation(name, call, operation.input, operation.style == "document", reply))
     return operations
-
-
-def _out_of_envelope(envelope: etree._Element) -> bytes:
-    payload = payload_in(envelope)
-    return b"" if payload is None else etree.tostring(payload, encoding="utf-8", with_tail=False)
 
 
 def _read(client: Client, is_remote: bool, address: str) -> bytes:
