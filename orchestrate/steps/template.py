@@ -18,11 +18,11 @@ FORMAT = choice("xml", "json", "csv", "text")
 
 def rendered(template: expressions.Template, format: str | None, context: Context) -> Document:
     """The format decides the escaping, so text that is plainly XML or JSON is treated as such."""
-    format = format or template.format or _evident_format(template.source)
+    format = format or template.format or evident_format(template.source)
     return Document(template.render(context.scope, format), format)
 
 
-def _evident_format(source: object) -> str:
+def evident_format(source: object) -> str:
     text = source.lstrip() if isinstance(source, str) else ""
     return "xml" if text.startswith("<") else "json" if re.match(r'\{\s*["}]|\[\s*[\[{"\]]', text) else "text"
 
