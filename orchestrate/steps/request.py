@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence, Set
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -173,6 +174,7 @@ class _StepCall(WebCall):
         self, step: RequestStep, context: Context, connection: Connection, prepared: Prepared
     ) -> None:
         super().__init__(context, connection, prepared.request)
+        self.request = replace(self.request, follows_redirects=step.effect != "write")
         self._step, self._context, self._declared, self._prepared = step, context, connection, prepared
         self.retry, self.timeout = step.retry or self.retry, step.timeout or self.timeout
         self.safe_to_repeat, self.every_run = step.safe_to_repeat, step.every_run

@@ -139,7 +139,12 @@ def test_the_clock_reads_the_same_after_a_pause():
 
 def test_a_loop_that_failed_still_gives_its_summary_to_the_steps_after_its_handler():
     loop = o.Loop(
-        "Each", items=[1, 2], timeout="1s", steps=[o.Wait("Nap", duration="1m")], on_error="continue"
+        "Each",
+        items=[1, 2],
+        concurrency=1,
+        timeout="1s",
+        steps=[o.Wait("Nap", duration="1m")],
+        on_error="continue",
     )
     outputs = {name: f"data.Each.summary.{name}" for name in ("timedOut", "notDispatched")}
     assert o.Flow("test", steps=[loop], outputs=outputs).run().outputs == {"timedOut": 1, "notDispatched": 1}

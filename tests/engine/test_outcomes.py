@@ -218,3 +218,9 @@ def test_a_python_write_says_its_outcome_by_what_it_raises(raised, column):
     step = o.Python("Send", function=send, retry={"backoff": "1ms"})
     summary = o.Flow("load", steps=[o.BatchLoop("Load", items=records(1, 2), steps=[step])]).run()
     assert tally(summary) == {column: 2}
+
+
+def test_a_get_that_writes_follows_no_redirect():
+    with Server(Answer(302, headers={"Location": "/done"}), 429) as server:
+        summary = o.Flow("pay", steps=[o.Http("Pay", method="get", url=server.url, effect="write")]).run()
+    assert (summary.status, len(server.requests)) == ("unknown", 1)
