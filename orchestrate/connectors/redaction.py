@@ -62,4 +62,8 @@ class Redactor:
 def shortened(words: str, limit: int = 600) -> str:
     """One printable line. Redact first: a secret that has been cut in two is no longer recognised."""
     line = " ".join("".join(c if c.isprintable() else " " for c in words[: limit * 20]).split())
-    return line if len(line) <= limit else f"{line[: limit - 1]}…"
+    return clipped(line, limit)
+
+
+def clipped(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[: limit - 1]}…"

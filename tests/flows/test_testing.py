@@ -107,6 +107,10 @@ def test_a_fault_has_the_outcome_of_its_code(outcome, code, status):
     outcome(test, SOAP, "flow: flow.yaml\n", exit_code=0)
 
 
+def test_a_fault_that_xml_cannot_hold_is_a_mistake_in_the_test(outcome):
+    assert "XML cannot hold" in outcome('replies: [{fault: "\\e"}]', SOAP, "flow: flow.yaml\n", exit_code=2)
+
+
 PAUSING = """
 steps:
   - {wait: Rest, duration: 400d}

@@ -11,9 +11,10 @@ from difflib import unified_diff
 from typing import Any
 
 import msgspec
-from lxml import etree
 
 from orchestrate.connectors.envelopes import parse, payload_in
+from orchestrate.connectors.redaction import clipped
+from orchestrate.data.xml_tree import Element
 from orchestrate.errors import InputError
 from orchestrate.options import Kind, PlacedText, beside_flow
 
@@ -57,7 +58,7 @@ def _json_lines(value: Any) -> list[str]:
     return msgspec.json.format(_JSON.encode(value)).decode().split("\n")
 
 
-def _xml_lines(element: etree._Element, indent: str = "") -> Iterator[str]:
+def _xml_lines(element: Element, indent: str = "") -> Iterator[str]:
     """Without what XML does not count: prefixes, the order of attributes, blanks between elements."""
     attributes = "".join(f" {name!s}={value!r}" for name, value in sorted(element.attrib.items()))
     text = element.text or ""
@@ -111,5 +112,4 @@ def _has_members(value: Any, sought: Any) -> bool:
 
 
 def excerpt(content: bytes) -> str:
-    text = _text(content).strip()
-    return text if len(text) <= _CHARACTERS_SHOWN else f"{text[:_CHARACTERS_SHOWN]}…"
+    return clipped(_text(content).strip(), _CHARACTERS_SHOWN)

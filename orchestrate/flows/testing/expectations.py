@@ -2,122 +2,27 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-from textwrap import indent
 from typing import Any, NamedTuple
 
 from orchestrate.data import to_text
-from orchestrate.errors import Problem, counted, did_you_mean
-from orchestrate.flows.testing.contents import CONTENT, difference, excerpt, holds
+from orchestrate.errors import Problem, counted
+from orchestrate.flows.checking.sight import nearest
+from orchestrate.flows.testing.comparing import Content, Expected, below, shown
+from orchestrate.flows.testing.contents import CONTENT, difference
+from orchestrate.flows.testing.traffic import Request, Seen
 from orchestrate.ledger.summary import EXIT_CODES, LoopSummary, Summary
-from orchestrate.options import NUMBER, TEXT, Options, choice, many, named, nested, option, place_of, whole
+from orchestrate.options import NUMBER, TEXT, Options, choice, many, named, nested, option, whole
 from orchestrate.steps.template import as_document
 
-TENANT_PATH = "/ccx/service/sandbox"
 _COUNTS = ("read", "filtered", "dropped", "invalid", "batched", "accepted", "rejected", "unknown", "not_sent")
-
-
-class Seen(NamedTuple):
-    """A request as the server got it. Its path leaves out the tenant, and its body any envelope."""
-
-    method: str
-    path: str
-    query: Mapping[str, str]
-    headers: Mapping[str, str]
-    operation: str
-    body: bytes
-
-    @classmethod
-    def of(
-        cls,
-        method: str,
-        path: str,
-        query: Mapping[str, str],
-        headers: Mapping[str, str],
-        operation: str | None,
-        body: bytes,
-    ) -> Seen:
-        lowered = {name.lower(): value for name, value in headers.items()}
-        name = (operation or "").removesuffix("_Request")
-        return cls(method, path.removeprefix(TENANT_PATH) or "/", query, lowered, name, body)
-
-    def __str__(self) -> str:
-        query = "&".join(f"{name}={value}" for name, value in self.query.items())
-        return f"{self.method} {self.path}{query and '?'}{query} {self.operation}".strip()
 
 
 class Happened(NamedTuple):
     summary: Summary
     requests: Sequence[Seen]
     logs: Sequence[str]
-
-
-class Expected(Options):
-    def failure(self, name: str, what: str, detail: str) -> str:
-        place = place_of(self.given.get(name)) or self.place
-        return f"{f'{place}: ' if place else ''}{what}: {detail}"
-
-    def compare(self, name: str, actual: object, what: str = "") -> Iterator[str]:
-        """Nothing, if the option is left out or agrees."""
-        if (expected := getattr(self, name)) is not None and expected != actual:
-            detail = f"expected {_shown(expected)}, got {_shown(actual)}."
-            yield self.failure(name, f"{what}, {name}" if what else name, detail)
-
-
-def _shown(value: object) -> str:
-    if isinstance(value, list):
-        return f"[{', '.join(map(_shown, value))}]"
-    return "none" if value is None else f'"{value}"' if isinstance(value, str) else to_text(value)
-
-
-def _below(heading: str, text: str) -> str:
-    return f"{heading}\n{indent(text or '(nothing)', '  ')}"
-
-
-class Content(Expected):
-    """What a body or a document must be or hold. XML and JSON are compared as such."""
-
-    shorthand = "body"
-
-    body = option(CONTENT, "All of it.", None)
-    contains = option(many(CONTENT), "Texts, XML elements or JSON members that it holds.", [])
-    lacks = option(many(CONTENT), "Texts, XML elements or JSON members that it does not hold.", [])
-
-    def content_failures(self, content: bytes, what: str) -> Iterator[str]:
-        if self.body is not None and (changes := difference(self.body, content)):
-            yield self.failure("body", what, _below("it differs.", changes))
-        for name, wanted, verb in (("contains", True, "to hold"), ("lacks", False, "not to hold")):
-            for fragment in getattr(self, name):
-                if holds(content, fragment) != wanted:
-                    heading = f"expected it {verb} {excerpt(fragment)}, got:"
-                    yield self.failure(name, what, _below(heading, excerpt(content)))
-
-
-class Request(Content):
-    """A request, as a reply waits for it or a test expects it. What is left out may be anything."""
-
-    shorthand = "path"
-
-    method = option(choice("get", "head", "post", "put", "patch", "delete"), "Its method.", None)
-    path = option(TEXT, "Its path, without `/ccx/service/TENANT`. A `*` stands for any text.", None)
-    query = option(named(TEXT), "Query parameters that it has.", {})
-    headers = option(named(TEXT), "Headers that it has.", {})
-    operation = option(TEXT, "Its SOAP payload's root, with or without `_Request`.", None)
-
-    def failures(self, seen: Seen, what: str = "") -> Iterator[str]:
-        yield from self.compare("method", seen.method.lower(), what)
-        if self.path and not re.fullmatch(".*".join(map(re.escape, self.path.split("*"))), seen.path):
-            yield from self.compare("path", seen.path, what)
-        if self.operation != f"{seen.operation}_Request":
-            yield from self.compare("operation", seen.operation, what)
-        for option_name, actual in (("query", seen.query), ("headers", seen.headers)):
-            for name, value in getattr(self, option_name).items():
-                if (found := actual.get(name.lower() if option_name == "headers" else name)) != value:
-                    detail = f"expected {_shown(value)}, got {_shown(found)}."
-                    yield self.failure(option_name, f"{what}, {name}", detail)
-        yield from self.content_failures(seen.body, f"{what}, body")
 
 
 class Counts(Expected):
@@ -185,7 +90,8 @@ class Expect(Expected):
     def failures(self, happened: Happened) -> Iterator[str]:
         summary = happened.summary
         for failure in self.compare("status", summary.status):
-            yield _below(failure, _listed(summary.errors or summary.warnings)).removesuffix("\n  (nothing)")
+            reasons = summary.errors or summary.warnings
+            yield below(failure, _listed(reasons)) if reasons else failure
             if summary.status == "invalid":  # Nothing ran, so all else would differ too.
                 return
         yield from self._loops(summary.loops)
@@ -196,15 +102,14 @@ class Expect(Expected):
         yield from self._problems("warnings", summary.warnings)
         yield from self._problems("errors", summary.errors)
 
-    def _absent(self, option_name: str, name: str, known: Sequence[str]) -> str:
-        hint = did_you_mean(name, known) or f" There are: {', '.join(known[:20]) or 'none'}."
-        return self.failure(option_name, option_name, f'there is no "{name}".{hint}')
+    def _absent(self, option_name: str, name: str, known: Collection[str]) -> str:
+        return self.failure(option_name, option_name, f'there is no "{name}".{nearest(name, known)}')
 
     def _loops(self, loops: Sequence[LoopSummary]) -> Iterator[str]:
         for name, expected in self.loops.items():
             actual = [loop for loop in loops if name in (loop.name, loop.address)]
             if expected and not actual:
-                yield self._absent("loops", name, list(dict.fromkeys(loop.name for loop in loops)))
+                yield self._absent("loops", name, {loop.name for loop in loops})
             elif len(actual) != len(expected):
                 detail = f"expected {counted(len(expected), 'execution')}, got {len(actual):,}."
                 fix = f"List each, or name one by its address, such as {actual[0].address}."
@@ -216,10 +121,10 @@ class Expect(Expected):
     def _requests(self, seen: Sequence[Seen]) -> Iterator[str]:
         arrived = "\n".join(map(str, seen[:20]))
         for failure in self.compare("request_count", len(seen)):
-            yield _below(failure, arrived)
+            yield below(failure, arrived)
         if self.requests is not None and len(self.requests) != len(seen):
             heading = f"expected {len(self.requests):,}, got {len(seen):,}."
-            yield self.failure("requests", "requests", _below(heading, arrived))
+            yield self.failure("requests", "requests", below(heading, arrived))
         elif self.requests is not None:
             for number, (expected, request) in enumerate(zip(self.requests, seen, strict=True), 1):
                 yield from expected.failures(request, f"request {number}")
@@ -227,17 +132,17 @@ class Expect(Expected):
             differences = [list(expected.failures(request, str(request))) for request in seen]
             if all(differences):
                 differences.sort(key=len)
-                nearest = "\n".join(differences[0]) if differences else ""
-                yield expected.failure("", "some_requests", _below("none fits. The nearest:", nearest))
+                fewest = "\n".join(differences[0]) if differences else ""
+                yield expected.failure("", "some_requests", below("none fits. The nearest:", fewest))
 
     def _documents(self, summary: Summary) -> Iterator[str]:
-        stored = {Path(document.path).name: document.path for document in summary.documents}
-        stored = {document.title: document.path for document in summary.documents} | stored
+        stored = {document.title: document.path for document in summary.documents}
+        stored |= {Path(document.path).name: document.path for document in summary.documents}
         for title, expected in self.documents.items():
             if title in stored:
                 yield from expected.content_failures(Path(stored[title]).read_bytes(), f"document {title}")
             else:
-                yield self._absent("documents", title, list(stored))
+                yield self._absent("documents", title, stored)
         if self.rejects is not None:
             rejects = b"".join(Path(path).read_bytes() for path in summary.reject_files)
             yield from self.rejects.content_failures(rejects, "rejects")
@@ -245,16 +150,16 @@ class Expect(Expected):
     def _outputs(self, outputs: Mapping[str, Any]) -> Iterator[str]:
         for name, expected in self.outputs.items():
             if name not in outputs:
-                yield self._absent("outputs", name, list(outputs))
+                yield self._absent("outputs", name, outputs)
             elif changes := difference(expected, _content_of(outputs[name])):
-                yield self.failure("outputs", f"output {name}", _below("it differs.", changes))
+                yield self.failure("outputs", f"output {name}", below("it differs.", changes))
 
     def _logs(self, lines: Sequence[str]) -> Iterator[str]:
         remaining = iter(lines)
         for text in self.logs:
             if not any(text in line for line in remaining):
                 heading = f'expected a further line with "{text}", got:'
-                yield self.failure("logs", "logs", _below(heading, "\n".join(lines[:20])))
+                yield self.failure("logs", "logs", below(heading, "\n".join(lines[:20])))
                 return
 
     def _problems(self, name: str, actual: Sequence[Problem]) -> Iterator[str]:
@@ -263,8 +168,8 @@ class Expect(Expected):
             return
         codes_agree = {message.code for message in expected} == {problem.code for problem in actual}
         if not (codes_agree and all(any(map(message.fits, actual)) for message in expected)):
-            wanted = ", ".join(f"{m.code} {m.contains and _shown(m.contains)}".strip() for m in expected)
-            yield self.failure(name, name, _below(f"expected {wanted or 'none'}, got:", _listed(actual)))
+            wanted = ", ".join(f"{m.code} {m.contains and shown(m.contains)}".strip() for m in expected)
+            yield self.failure(name, name, below(f"expected {wanted or 'none'}, got:", _listed(actual)))
 
 
 def _content_of(output: Any) -> bytes:

@@ -14,10 +14,11 @@ from orchestrate.engine.step import everything_in
 from orchestrate.errors import OrchestrateError, counted
 from orchestrate.flows.loading import load
 from orchestrate.flows.testing.contents import excerpt, typed
-from orchestrate.flows.testing.expectations import Happened, Seen
+from orchestrate.flows.testing.expectations import Happened
 from orchestrate.flows.testing.isolation import FakeClock, confined_to, environment
 from orchestrate.flows.testing.stand_in import StandIn
 from orchestrate.flows.testing.suite import Answer, InlineFile, Scenario, Suite, read_suites
+from orchestrate.flows.testing.traffic import Seen
 from orchestrate.ledger.history import Run
 from orchestrate.ledger.summary import Summary
 from orchestrate.steps import Flow
@@ -34,7 +35,10 @@ class Result(NamedTuple):
 
 
 def run_tests(paths: Iterable[Path], sandbox: Callable[..., Any]) -> Iterator[Result]:
-    """Raises a FlowError, before any test runs, if a test file is wrong. `sandbox` is that class."""
+    """Raises a FlowError, before any test runs, if a test file is wrong.
+
+    `sandbox` is the class `Sandbox`, which this package may not import.
+    """
     for file, suite in read_suites(paths).items():
         for test in suite.tests:
             started = time.monotonic()
@@ -53,9 +57,7 @@ class _Trial:
         self._failures: list[str] = []
 
     def failures(self, sandbox: Callable[..., Any]) -> list[str]:
-        settings = False if self._test.replies else self._setting("sandbox")
-        chosen = {name: getattr(settings, name) for name in getattr(settings, "given", ())}
-        server = sandbox(**chosen) if settings else StandIn(self._replies)
+        server = self._server(sandbox)
         with server, confined_to(server.url) as refused:
             summary = self._summary(server)
         self._failures += (f"The flow tried to reach {address}, and was stopped." for address in set(refused))
@@ -68,6 +70,14 @@ class _Trial:
             ]
         logs = [entry.message for entry in Run(summary.run, self._home).logs()] if summary.run else []
         return [*self._failures, *self._test.expect.failures(Happened(summary, requests, logs))]
+
+    def _server(self, sandbox: Callable[..., Any]) -> Any:
+        settings = self._setting("sandbox")
+        if self._test.replies or not settings:
+            return StandIn(self._replies)
+        if settings is True:
+            return sandbox()
+        return sandbox(**{name: getattr(settings, name) for name in settings.given})
 
     def _summary(self, server: Any) -> Summary:
         try:
@@ -103,10 +113,8 @@ class _Trial:
         if answer.wait is not None:
             self._clock.sleep(answer.wait)
             return True
-        kind, name = (
-            "signal" if answer.signal else "approval",
-            answer.signal or answer.approve or answer.reject,
-        )
+        kind = "signal" if answer.signal else "approval"
+        name = answer.signal or answer.approve or answer.reject
         try:
             Run(summary.run, self._home).answer(
                 kind, name, answer.batch, not answer.reject, answer.payload, self._clock.time()

@@ -6,19 +6,16 @@ import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from html import escape
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from lxml import etree
-
 from orchestrate.connectors.calls import check_header, header_in
-from orchestrate.connectors.envelopes import SoapCall, enveloped, opening_of, parse, payload_in
+from orchestrate.connectors.envelopes import SoapCall, enveloped, escaped, opening_of, unwrapped
 from orchestrate.data.xml_tree import local_name
 from orchestrate.errors import InputError
 from orchestrate.flows.testing.contents import CONTENT
-from orchestrate.flows.testing.expectations import TENANT_PATH, Request, Seen
+from orchestrate.flows.testing.traffic import TENANT_PATH, Request, Seen
 from orchestrate.options import FLAG, TEXT, Options, named, nested, option, unplaced, whole
 
 _MEDIA_TYPES = {b"<": "text/xml; charset=utf-8", b"{": "application/json", b"[": "application/json"}
@@ -34,10 +31,15 @@ class Fault(Options):
     detail = option(CONTENT, "The markup of its detail.", "")
 
     def payload(self) -> bytes:
-        said = (
-            f"<faultcode>env:{escape(self.code)}</faultcode><faultstring>{escape(self.message)}</faultstring>"
-        )
+        code, message = escaped(self.code), escaped(self.message)
+        said = f"<faultcode>env:{code}</faultcode><faultstring>{message}</faultstring>"
         return b"<env:Fault>%b<detail>%b</detail></env:Fault>" % (said.encode(), self.detail)
+
+    def mistakes(self) -> Iterator[str]:
+        try:
+            self.payload()
+        except InputError as error:
+            yield str(error)
 
 
 class Reply(Options):
@@ -64,19 +66,18 @@ class Reply(Options):
     def content(self, soap_version: str) -> bytes:
         if self.fault:
             return enveloped(self.fault.payload(), SoapCall())
-        is_payload = soap_version and opening_of(self.body or b"").element
-        return enveloped(self.body or b"", SoapCall(soap_version)) if is_payload else self.body or b""
+        body = self.body or b""
+        is_payload = soap_version and opening_of(body).element
+        return enveloped(body, SoapCall(soap_version)) if is_payload else body
 
 
 def _seen(method: str, target: str, headers: Mapping[str, str], body: bytes) -> Seen:
     parts, opening = urlsplit(target), opening_of(body)
     with suppress(InputError):
-        if opening.version and (payload := payload_in(parse(body))) is not None:
-            body = etree.tostring(payload, encoding="utf-8", with_tail=False)
+        body = unwrapped(body) or body
     query = dict(parse_qsl(parts.query, keep_blank_values=True))
-    return Seen.of(
-        method, unquote(parts.path), query, headers, opening.version and local_name(opening.element), body
-    )
+    operation = local_name(opening.element) if opening.version else None
+    return Seen.of(method, unquote(parts.path), query, headers, operation, body)
 
 
 class StandIn(ThreadingHTTPServer):

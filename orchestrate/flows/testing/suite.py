@@ -136,7 +136,9 @@ class Suite(Setup):
     def setting(self, test: Scenario, name: str) -> Any:
         """The test's own, else the file's. Inputs and variables are merged."""
         own, shared = getattr(test, name), getattr(self, name)
-        return shared | own if isinstance(own, dict) else shared if own is None else own
+        if isinstance(own, dict):
+            return shared | own
+        return shared if own is None else own
 
 
 def read_suites(paths: Iterable[Path]) -> dict[Path, Suite]:
