@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 from orchestrate.errors import Problem
@@ -18,7 +17,7 @@ from orchestrate.ledger.entries import (
     WriteEntry,
 )
 from orchestrate.ledger.journal import Journal
-from orchestrate.report.markup import words
+from orchestrate.report.wording import duration, moment, words
 
 Row = tuple[str | int | None, ...]  # An address comes first.
 Owner = tuple[str, int] | None  # A loop's address and a batch's number.
@@ -37,20 +36,6 @@ HEADINGS = {
 class Activity(NamedTuple):
     tables: dict[Owner, dict[str, list[Row]]]
     destinations: list[str]  # Where writes went, which a run's connections need not name.
-
-
-def moment(seconds: float, digits: int = 0) -> str:
-    """In UTC, with no digits of a second or with three."""
-    time = datetime.fromtimestamp(seconds, UTC).replace(tzinfo=None)
-    return time.isoformat(" ", "milliseconds" if digits else "seconds")
-
-
-def duration(seconds: float) -> str:
-    if seconds < 1:
-        return f"{seconds * 1000:.{1 if 0 < seconds < 0.01 else 0}f} ms"
-    if seconds < 120:
-        return f"{seconds:.1f} s"
-    return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"
 
 
 def owner_of(address: str, loops: Collection[str]) -> Owner:
@@ -85,9 +70,13 @@ def _messages(problems: list[Problem]) -> str:
     return "\n".join(problem.message for problem in problems)
 
 
+def _took(entry: PartEntry | AttemptEntry | ChildEntry) -> str:
+    return duration(entry.ended - entry.started) if entry.ended else ""
+
+
 def _pass(part: PartEntry) -> Row:
-    times = (moment(part.started, 3), duration(part.ended - part.started)) if part.ended else ("", "")
-    return part.address, *times, part.reason, words(part.state), _messages(part.errors)
+    started = moment(part.started, "milliseconds") if part.ended else ""
+    return part.address, started, _took(part), part.reason, words(part.state), _messages(part.errors)
 
 
 def _write(write: WriteEntry) -> Row:
@@ -98,25 +87,25 @@ def _write(write: WriteEntry) -> Row:
 
 
 def _attempt(attempt: AttemptEntry) -> Row:
-    times = moment(attempt.started, 3), duration(attempt.ended - attempt.started) if attempt.ended else ""
+    times = moment(attempt.started, "milliseconds"), _took(attempt)
     return attempt.address, attempt.number, *times, attempt.status, words(attempt.verdict), attempt.message
 
 
 def _child(child: ChildEntry) -> Row:
-    took = duration(child.ended - child.started) if child.ended else ""
-    return child.address, child.id, child.flow, took, child.status, _messages(child.errors)
+    return child.address, child.id, child.flow, _took(child), child.status, _messages(child.errors)
 
 
 def _log(journal: Journal, contents: bool) -> Iterator[Row]:
     """The rows of a log file are cells copied from records, so they count as contents."""
     for entry in sorted(journal.find(LogEntry), key=lambda entry: entry.order):
         if contents or not entry.log:
-            yield entry.address, moment(entry.time, 3), entry.log or entry.level, entry.message
+            yield entry.address, moment(entry.time, "milliseconds"), entry.log or entry.level, entry.message
 
 
 def _pause(pause: PauseEntry) -> Row:
     asked = pause.address, pause.name, moment(pause.since)
     if pause.answered is None:
         return *asked, "", "", "waiting"
-    answer = "signalled" if pause.kind == "signal" else "approved" if pause.approved else "refused"
+    decision = "approved" if pause.approved else "refused"
+    answer = "signalled" if pause.kind == "signal" else decision
     return *asked, moment(pause.answered), pause.answered_by, answer

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from orchestrate.report.activity import duration
 from orchestrate.report.facts import LEFT_OUT, OUTCOMES, BatchFacts, LoopFacts
-from orchestrate.report.markup import Html, html, tag, words
+from orchestrate.report.markup import Html, html, tag
+from orchestrate.report.wording import duration, words
 
 _SIGNS = {"accepted": "✓", "rejected": "✕", "unknown": "?", "not_sent": "○"}
 MOST_COLUMNS = 50

@@ -50,7 +50,7 @@ class LoopFacts:
     executions: list[LoopSummary] = field(default_factory=list)
     sources: dict[str, None] = field(default_factory=dict)
     batches: list[BatchFacts] = field(default_factory=list)
-    asides: list[tuple[str, int, int | None, str | None, str, str]] = field(default_factory=list)
+    asides: list[Row] = field(default_factory=list)
     causes: Counter[tuple[str, str]] = field(default_factory=Counter)  # Of filtering and dropping.
     complete: bool = True
     writes: bool = False
@@ -90,13 +90,21 @@ def gather(stored: Run, contents: bool) -> Facts:
     summary = stored.summary()
     with stored.journal() as journal:
         gone = why_contents_are_gone(journal)
-        found = _Gatherer(journal, summary, contents and not gone)
+        gatherer = _Gatherer(journal, summary, contents and not gone)
         loops: dict[str, LoopFacts] = {}
         for execution in summary.loops:
             path = step_path(execution.address)
-            found.add_execution(loops.setdefault(path, LoopFacts(path)), execution)
-    work = found.activity.tables[None], found.activity.destinations, found.parcels.sealed()
-    return Facts(journal.run, summary, list(loops.values()), *work, contents, gone)
+            gatherer.add_execution(loops.setdefault(path, LoopFacts(path)), execution)
+    return Facts(
+        journal.run,
+        summary,
+        list(loops.values()),
+        outside=gatherer.activity.tables[None],
+        destinations=gatherer.activity.destinations,
+        parcels=gatherer.parcels.sealed(),
+        contents_asked=contents,
+        contents_gone=gone,
+    )
 
 
 class _Gatherer:
@@ -147,7 +155,10 @@ class _Gatherer:
         }
         ran = [part for part in account.parts if part.ended]
         return BatchFacts(
-            *(batch.loop, batch.number, batch.count, batch.bytes),
+            loop=batch.loop,
+            number=batch.number,
+            count=batch.count,
+            bytes=batch.bytes,
             key=", ".join(_as_text(part) or '""' for part in batch.key or ()),
             sum="" if batch.sum is None else to_text(batch.sum),
             outcome=outcome,

@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterable, Sequence
 from html import escape
 
+from orchestrate.report.wording import words
+
 # Control characters, and those that turn the direction of the text after them.
 _UNSEEN = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -39,10 +41,6 @@ def tag(name: str, *contents: object, **attributes: str | float) -> Html:
         for key, value in attributes.items()
     )
     return Html(f"<{name}{written}>{html(*contents)}</{name}>")
-
-
-def words(outcome: str) -> str:
-    return outcome.replace("_", " ")
 
 
 def badge(outcome: str) -> Html:

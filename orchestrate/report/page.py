@@ -11,11 +11,12 @@ from string import Template
 import msgspec
 
 from orchestrate.report import sections
-from orchestrate.report.activity import HEADINGS, moment
+from orchestrate.report.activity import HEADINGS
 from orchestrate.report.facts import Facts
 from orchestrate.report.markup import Html, html, tag
 from orchestrate.report.packing import packed
 from orchestrate.report.verdict import verdict
+from orchestrate.report.wording import moment
 
 
 def page(facts: Facts) -> str:

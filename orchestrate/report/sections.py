@@ -9,10 +9,11 @@ from orchestrate.batching.rows import exact_sum
 from orchestrate.data import to_text
 from orchestrate.errors import Problem, counted
 from orchestrate.report import charts
-from orchestrate.report.activity import HEADINGS, duration, moment
+from orchestrate.report.activity import HEADINGS
 from orchestrate.report.facts import LEFT_OUT, OUTCOMES, BatchFacts, Facts, LoopFacts
-from orchestrate.report.markup import Html, badge, folded, html, table, tag, words
+from orchestrate.report.markup import Html, badge, folded, html, table, tag
 from orchestrate.report.verdict import KINDS
+from orchestrate.report.wording import duration, moment, words
 
 MOST_ROWS = 100
 ASIDE_HEADING = ("Loop", "Record", "Line", "Key", "Reason", "Contents")
@@ -26,26 +27,28 @@ def records(facts: Facts) -> Html:
 
 def _loop_heading(loop: LoopFacts) -> Html:
     first, *others = loop.sources
-    about = [f"from {first}{f' and {len(others):,} more' if others else ''}"]
+    about = [f"from {first} and {len(others):,} more" if others else f"from {first}"]
     if len(loop.executions) > 1:
         about.append(f"ran {len(loop.executions):,} times, added up here")
     return tag("h3", loop.name, " ", tag("span.note", " · ".join(about)))
 
 
 def _loop_records(loop: LoopFacts) -> Html:
-    amounts = [execution.sum for execution in loop.executions if execution.sum is not None]
     return tag(
         "article.card",
         _loop_heading(loop),
         tag("div.scroll", charts.record_flow(loop)),
         tag("div.sums", _sum(loop, "read", (*LEFT_OUT, "batched")), _sum(loop, "batched", OUTCOMES)),
-        tag("p", "The batched records sum to ", tag("b", to_text(exact_sum(amounts))), ".")
-        if amounts
-        else None,
+        _control_total(loop),
         None if loop.complete else tag("p.note", "The source was not read and cut to its end."),
         _left_out(loop),
         _executions(loop) if len(loop.executions) > 1 else None,
     )
+
+
+def _control_total(loop: LoopFacts) -> Iterator[Html]:
+    if amounts := [execution.sum for execution in loop.executions if execution.sum is not None]:
+        yield tag("p", "The batched records sum to ", tag("b", to_text(exact_sum(amounts))), ".")
 
 
 def _sum(loop: LoopFacts, whole: str, parts: Sequence[str]) -> Html:
@@ -75,8 +78,12 @@ def _executions(loop: LoopFacts) -> Html:
     columns = ("read", *LEFT_OUT, "batched", *OUTCOMES)
     troubled_first = sorted(loop.executions, key=lambda e: (not e.unknown, not (e.rejected or e.invalid)))
     rows = [(each.address, *(getattr(each, column) for column in columns)) for each in troubled_first]
-    heading = ("Execution", *(words(column).capitalize() for column in columns))
+    heading = ("Execution", *_headings(columns))
     return folded("Each execution, failures first", table(heading, rows, MOST_ROWS))
+
+
+def _headings(columns: Sequence[str]) -> list[str]:
+    return [words(column).capitalize() for column in columns]
 
 
 def problems(facts: Facts) -> Html:
@@ -182,29 +189,11 @@ def batches(facts: Facts) -> Html:
     if len(every) > MOST_ROWS:
         rest = tag("p.note", MOST_ROWS, " of ", len(every), " batches are shown, failures first.")
         every.sort(key=lambda batch: [outcome not in batch.counts for outcome in ("unknown", "rejected")])
-    heading = (
-        "Batch",
-        "Outcome",
-        "Key",
-        "Records",
-        "Accepted",
-        "Rejected",
-        "Unknown",
-        "Not sent",
-        "Bytes",
-        "Sum",
-    )
+    heading = ("Batch", "Outcome", "Key", "Records", *_headings(OUTCOMES), "Bytes", "Sum")
     return html(table(heading, [_batch_row(batch) for batch in every[:MOST_ROWS]]), rest)
 
 
 def _batch_row(batch: BatchFacts) -> tuple[object, ...]:
     counts = (batch.counts.get(outcome) for outcome in OUTCOMES)
-    return (
-        batch.address,
-        badge(batch.outcome),
-        batch.key,
-        batch.count,
-        *counts,
-        batch.bytes or None,
-        batch.sum,
-    )
+    size = batch.bytes or None
+    return batch.address, badge(batch.outcome), batch.key, batch.count, *counts, size, batch.sum

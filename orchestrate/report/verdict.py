@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from orchestrate.errors import counted
 from orchestrate.report.facts import LEFT_OUT, OUTCOMES, Facts, LoopFacts
-from orchestrate.report.markup import Html, badge, tag, words
+from orchestrate.report.markup import Html, badge, tag
+from orchestrate.report.wording import words
 
 KINDS = {"plan": "Plan", "sandbox": "Sandbox run", "live": "Live run"}
 _UNFINISHED = {
@@ -40,17 +41,7 @@ def _headline(facts: Facts, loops: list[LoopFacts]) -> str:
     if summary.status in _UNFINISHED:
         return _UNFINISHED[summary.status]
     if summary.status != "succeeded":
-        failures = [
-            f"{counted(count, 'record')} {wording}"
-            for column, wording in _FAILURES.items()
-            if len(loops) == 1
-            and (count := loops[0].total(column))
-            and (column != "not_sent" or loops[0].writes)
-        ]
-        unknown = summary.status == "unknown"
-        if failures and not (unknown and not loops[0].total("unknown")):
-            return ", ".join(failures)
-        return "Some outcomes are unknown" if unknown else "Something failed"
+        return _what_went_wrong(summary.status == "unknown", loops)
     if facts.run.mode == "plan":
         return "The plan passed its checks"
     if len(loops) == 1 and (accepted := loops[0].total("accepted")):
@@ -59,10 +50,25 @@ def _headline(facts: Facts, loops: list[LoopFacts]) -> str:
     return "The run succeeded"
 
 
+def _what_went_wrong(is_unknown: bool, loops: list[LoopFacts]) -> str:
+    """In figures, if one loop's figures tell it."""
+    in_general = "Some outcomes are unknown" if is_unknown else "Something failed"
+    if len(loops) != 1 or (is_unknown and not loops[0].total("unknown")):
+        return in_general
+    [loop] = loops
+    failures = [
+        f"{counted(loop.total(column), 'record')} {wording}"
+        for column, wording in _FAILURES.items()
+        if loop.total(column) and (column != "not_sent" or loop.writes)
+    ]
+    return ", ".join(failures) or in_general
+
+
 def _account(loop: LoopFacts, named: bool) -> str:
     counts = [f"{count:,} {words(name)}" for name in (*OUTCOMES, *LEFT_OUT) if (count := loop.total(name))]
     read = f"{counted(loop.total('read'), 'record')} read, {counted(len(loop.batches), 'batch', 'batches')}"
-    return f"{f'{loop.name}: ' if named else ''}{read}{'. ' if counts else ''}{', '.join(counts)}."
+    account = f"{read}. {', '.join(counts)}." if counts else f"{read}."
+    return f"{loop.name}: {account}" if named else account
 
 
 def _caveats(facts: Facts) -> Iterator[str]:

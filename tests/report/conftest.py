@@ -2,6 +2,8 @@ import shutil
 
 import pytest
 
+from orchestrate.report import write_report
+
 FLAGS = [
     "--disable-gpu",
     "--disable-quic",
@@ -25,8 +27,6 @@ def chromium():
 @pytest.fixture
 def open_report(chromium, tmp_path):
     """Writes a run's report and opens it. A request, a console message or a dialog fails the test."""
-    from orchestrate.report import write_report
-
     pages, unwanted = [], []
 
     def open_report(summary, contents=False, **options):
