@@ -65,9 +65,8 @@ class Applicants(Register[Applicant]):
         if (old := self.find(identifier(named))) is None:
             raise BadApplicant(unknown_id(*identifier(named)))
         new_name = (old.first_name, old.last_name, old.country) if name is None else _name(name)
-        return Applicant(
-            given_id or old.id, *new_name, old.email if contact is None else _email(contact), old.wid
-        )
+        new_email = old.email if contact is None else _email(contact)
+        return Applicant(given_id or old.id, *new_name, new_email, old.wid)
 
     def get(self, request: Element) -> Element:
         found = look_up(request, "Applicant_Reference", self.find) or list(self.by_wid.values())

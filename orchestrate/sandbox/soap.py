@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
+from math import ceil
 from typing import TypeAlias, TypeVar
 
 from lxml import etree
@@ -37,7 +38,7 @@ class Envelope:
         if self._root.tag != ENV + "Envelope" or body is None or len(body) != 1:
             raise invalid("Send a SOAP 1.1 Envelope whose Body holds exactly one element.")
         self.request = body[0]
-        self.operation = etree.QName(self.request).localname.removesuffix("_Request")
+        self.operation = _operation_of(self.request)
         self.payload = _bytes_inside(body, data)
 
     def login(self) -> tuple[str, str] | None:
@@ -45,6 +46,10 @@ class Envelope:
         if token is None:
             return None
         return token.findtext(WSSE + "Username", ""), token.findtext(WSSE + "Password", "")
+
+
+def _operation_of(request: Element) -> str:
+    return etree.QName(request).localname.removesuffix("_Request")
 
 
 def _bytes_inside(body: Element, data: bytes) -> bytes:
@@ -122,11 +127,11 @@ def page(request: Element, records: Sequence[T], render: Callable[[T], Element])
     results = wd(
         "Response_Results",
         leaf("Total_Results", len(records)),
-        leaf("Total_Pages", -(-len(records) // size)),
+        leaf("Total_Pages", ceil(len(records) / size)),
         leaf("Page_Results", len(shown)),
         leaf("Page", number),
     )
-    name = etree.QName(request).localname.removesuffix("_Request") + "_Response"
+    name = f"{_operation_of(request)}_Response"
     return wd(name, results, wd("Response_Data", *map(render, shown)) if shown else None)
 
 

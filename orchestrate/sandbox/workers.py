@@ -101,15 +101,9 @@ def _render(sections: Element | None, worker: Worker) -> Element:
         return sections is None or is_true(text(sections, f"Include_{section}_Information"))
 
     person = personal_data(worker["firstName"], worker["lastName"], worker["country"], worker["email"])
-    employment = wd(
-        "Employment_Data",
-        wd(
-            "Worker_Job_Data",
-            wd("Position_Data", leaf("Business_Title", worker["businessTitle"])),
-            Primary_Job="1",
-        ),
-        wd("Worker_Status_Data", leaf("Active", True), leaf("Hire_Date", worker["hireDate"])),
-    )
+    position = wd("Position_Data", leaf("Business_Title", worker["businessTitle"]))
+    status = wd("Worker_Status_Data", leaf("Active", True), leaf("Hire_Date", worker["hireDate"]))
+    employment = wd("Employment_Data", wd("Worker_Job_Data", position, Primary_Job="1"), status)
     data = wd(
         "Worker_Data",
         leaf("Worker_ID", worker["employeeID"]),

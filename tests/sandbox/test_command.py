@@ -3,9 +3,6 @@ import subprocess
 import sys
 
 import requests
-from click.testing import CliRunner
-
-from orchestrate.cli.commands.sandbox import sandbox_command
 
 # A test run started in the background ignores Ctrl-C, and its children would too.
 RUN = """
@@ -34,8 +31,8 @@ def test_the_command_prints_its_url_at_once_obeys_its_options_and_stops_on_ctrl_
     assert "hush-hush" not in rest
 
 
-def test_a_port_in_use_is_a_clear_error(sandbox):
-    result = CliRunner().invoke(sandbox_command, ["--port", str(sandbox.port)])
+def test_a_port_in_use_is_a_clear_error(cli, sandbox):
+    done = cli("sandbox", "--port", sandbox.port)
 
-    assert result.exit_code == 2
-    assert f"cannot listen on port {sandbox.port}" in result.output
+    assert done.returncode == 2
+    assert f"cannot listen on port {sandbox.port}" in done.stderr

@@ -6,8 +6,6 @@ from typing import Any
 
 import click
 
-from orchestrate.errors import OrchestrateError
-
 SECONDS: dict[str, Any] = {"type": click.FloatRange(min=0), "metavar": "SECONDS"}
 WHOLE_SECONDS: dict[str, Any] = {"type": click.IntRange(min=0), "metavar": "SECONDS"}
 EVERY: dict[str, Any] = {"type": click.IntRange(min=1), "metavar": "N"}
@@ -57,11 +55,8 @@ def sandbox_command(port: int, **options: Any) -> None:
     from orchestrate.sandbox import Sandbox
 
     given = {name: value for name, value in options.items() if value is not None}
-    try:
-        with suppress(KeyboardInterrupt), Sandbox(port, keep_requests=False, **given) as sandbox:
-            password = "..." if "password" in given else sandbox.password
-            click.echo(WELCOME.format(sandbox=sandbox, password=password))
-            while True:
-                time.sleep(3600)
-    except OrchestrateError as error:
-        raise click.UsageError(str(error)) from None
+    with suppress(KeyboardInterrupt), Sandbox(port, keep_requests=False, **given) as sandbox:
+        password = "..." if "password" in given else sandbox.password
+        click.echo(WELCOME.format(sandbox=sandbox, password=password))
+        while True:
+            time.sleep(3600)
