@@ -27,7 +27,7 @@ RECORD = "x" * 230
 
 
 def crunch(item):
-    return sum(n * n % 7 for n in range(item, item + 6_000_000))
+    return sum(n * n % 7 for n in range(item, item + 15_000_000))
 
 
 def deliver(batch):
