@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any
+from unicodedata import normalize
 
 from orchestrate.batching.collation import Comparable, caseless, key_text, ordered
 from orchestrate.batching.rows import GROUP, RUN, SORT, Rows
@@ -163,7 +164,7 @@ def _arranged(groups: array[int], order: list[int]) -> array[int]:
 
 def _alike_among(keys: Sequence[Comparable]) -> list[list[str]]:
     def outline(key: Comparable) -> str:
-        return " ".join((key if isinstance(key, str) else key_text(key)).casefold().split())
+        return " ".join(normalize("NFKC", key if isinstance(key, str) else key_text(key)).casefold().split())
 
     # Hashes first, so that a million keys need no second million strings.
     hashes = array("q", map(hash, map(outline, keys)))

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from orchestrate.batching.batch import BATCH_FIELDS
 from orchestrate.batching.collation import checked_locale
 from orchestrate.batching.join import Join
+from orchestrate.data import format_of
 from orchestrate.expressions import Expression, Scope
 from orchestrate.options import (
     EXPRESSION,
@@ -77,6 +79,9 @@ class Fold(Options):
 
     def mistakes(self) -> Iterator[str]:
         yield from self.one_of("item", "value", required=False)
+        written = self.given.get("item")
+        if isinstance(written, str) and re.fullmatch(r"[\w ./-]+\.\w+", written) and format_of(written):
+            yield f"every record would become the text {written}. For that file, write {{file: {written}}}."
 
 
 class Expect(Options):

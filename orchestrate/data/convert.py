@@ -55,7 +55,7 @@ def to_number(value: Any) -> Decimal:
             raise EvaluationError(
                 "the value is empty, where a number is needed. Fill it in or filter it out."
             )
-        fix = "Write it like 1234.56, or parse it with its locale."
+        fix = 'Write it like 1234.56, or parse it with its locale, as in .toNumber("de_DE").'
         raise EvaluationError(f'"{value[:40]}" is not a plain number. {fix}')
     if isinstance(value, Document) and value.format in ("xml", "json"):
         return to_number(leaf_text(value.tree) if value.format == "xml" else value.tree)

@@ -14,7 +14,7 @@ from orchestrate.data.row import Header, Row
 from orchestrate.data.source import Chunk, Needs, picked
 from orchestrate.data.tables import column_position
 
-_BLANKS = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\ufeff"
+_BLANKS = r"[\s\x1c-\x1f\x{feff}]*"  # All that Python strips, and the byte order mark.
 
 
 class BlockReader:
@@ -42,16 +42,17 @@ class BlockReader:
 
     def frame(self, block: bytes, columns: list[int] | None = None) -> pl.DataFrame:
         frame = pl.scan_csv(block, has_header=False, separator=self._separator, schema=self._schema)
-        return frame.select(pl.nth(columns or range(len(self._schema))).fill_null("")).collect()
+        return frame.select(pl.nth(columns or range(len(self._schema))).fill_null("")).collect().rechunk()
 
     def _may_hold_other_rows(self, frame: pl.DataFrame) -> bool:
         """Whether some row is blank, or is the header, in every column that was read."""
         suspects = frame
         for name in frame.columns:
-            header = self.header.names[int(name)]
-            suspects = suspects.filter(pl.col(name).str.strip_chars(_BLANKS).is_in(["", header]))
-            if suspects.is_empty():
+            header = pl.escape_regex(self.header.names[int(name)])
+            is_suspect = suspects[name].str.contains(rf"\A{_BLANKS}(?:{header})?{_BLANKS}\z")
+            if not is_suspect.any():
                 return False
+            suspects = suspects.filter(is_suspect)
         return True
 
 

@@ -13,7 +13,7 @@ from typing import Any
 from orchestrate.data import limits, streams
 from orchestrate.data.source import Chunk, Needs
 from orchestrate.data.tables import SAMPLE_ROWS, Line, TableSource, filled, is_header, usual_width
-from orchestrate.errors import InputError, Place
+from orchestrate.errors import InputError, Place, reading_option
 
 BLOCK_BYTES = 1 << 20
 POLARS_FROM_BYTES = 8 << 20  # Below this, importing polars takes longer than it saves.
@@ -115,8 +115,10 @@ class CsvSource(TableSource):
                 scores[separator] = (len(fitting) + (len(rows[0].cells) > 1), width)
         best = sorted(scores, key=scores.__getitem__, reverse=True)
         if len(best) > 1 and scores[best[0]] == scores[best[1]]:
-            cause = f"the separator could be {best[0]!r} or {best[1]!r}. State it with the option separator."
-            raise InputError(cause, Place(self.name, line))
+            cause = f"the separator could be {best[0]!r} or {best[1]!r}."
+            raise InputError(
+                f"{cause} State it: {reading_option('separator', 'CHAR')}.", Place(self.name, line)
+            )
         return best[0] if best else ","
 
     def _parse(

@@ -20,7 +20,7 @@ from openpyxl.utils.escape import unescape
 from orchestrate.data import limits
 from orchestrate.data.source import CHUNK_RECORDS, Chunk, Needs
 from orchestrate.data.tables import SAMPLE_ROWS, Line, TableSource, filled
-from orchestrate.errors import InputError, did_you_mean
+from orchestrate.errors import InputError, did_you_mean, reading_option
 
 _DAMAGED = (zipfile.BadZipFile, zlib.error, KeyError, ValueError, TypeError, SyntaxError, OSError, IndexError)
 
@@ -51,7 +51,8 @@ class ExcelSource(TableSource):
         if wanted is None:
             with_data = [title for title, sheet in sheets.items() if next(_lines(sheet), None)]
             if len(with_data) > 1:
-                cause = f"several sheets hold data: {', '.join(with_data)}. Name one with the option sheet."
+                cause = f"several sheets hold data: {', '.join(with_data)}. "
+                cause += f"Name one: {reading_option('sheet', 'NAME')}."
                 raise InputError(cause, self.name)
             wanted = [*with_data, *sheets][0]
         if wanted not in sheets:

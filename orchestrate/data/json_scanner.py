@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cached_property
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -26,34 +27,58 @@ _OPENING = re.compile(rb"\{\s*+" + _STRING + rb"|.", re.S)
 _MEMBERS = msgspec.json.Decoder(list[msgspec.Raw])
 
 
-class Members(NamedTuple):
+Decode = Callable[[bytes], list[Any] | None]  # Gives an array's members only if all of it is well-formed.
+
+
+class Members:
     """Some members of an array, as an array of their own that starts on `line`."""
 
-    array: bytes
-    values: list[bytes]
-    line: int
+    def __init__(self, array: bytes, line: int, decode: Decode | None) -> None:
+        self.array, self.line = array, line
+        self.decoded = decode(array) if decode else None
 
     @classmethod
-    def of(cls, array: bytes, line: int) -> Members | None:
+    def of(cls, array: bytes, line: int, decode: Decode | None) -> Members | None:
+        """None if the array is malformed or empty."""
         try:
-            return cls(array, list(map(bytes, _MEMBERS.decode(array))), line)
+            return cls(array, line, decode) or None
         except (msgspec.DecodeError, RecursionError):
             return None
 
+    @classmethod
+    def joining(cls, values: list[bytes], decode: Decode) -> Members:
+        members = cls(b"[" + b",".join(values) + b"]", 1, decode)
+        members.values = values
+        return members
+
+    def __len__(self) -> int:
+        return len(self.decoded or self.values)
+
+    @cached_property
+    def values(self) -> list[bytes]:
+        return list(map(bytes, _MEMBERS.decode(self.array)))
+
     def lines(self) -> list[int]:
-        return lines_of(self.values, self.array, self.line)
+        return (
+            lines_of(self.values, self.array, self.line) if b"\n" in self.array else [self.line] * len(self)
+        )
 
+    def check_limits(self, name: str, lines: list[int]) -> None:
+        if self._are_small_flat_objects() or max(map(len, self.values), default=0) <= 2 * limits.MAX_DEPTH:
+            return
+        for value, line in zip(self.values, lines, strict=True):
+            if len(value) > limits.MAX_RECORD_BYTES:
+                raise limits.record_too_large(Place(name, line))
+            if value.count(b"[") + value.count(b"{") > limits.MAX_DEPTH:
+                steps = _STRINGS.sub(b"", value).translate(_DEPTH_STEPS, _NOT_BRACKETS)
+                if max(accumulate(memoryview(steps).cast("b")), default=0) > limits.MAX_DEPTH:
+                    raise InputError(limits.TOO_DEEP, Place(name, line), code="limit")
 
-def check_values(values: list[bytes], name: str, lines: list[int]) -> None:
-    if max(map(len, values), default=0) <= 2 * limits.MAX_DEPTH:
-        return
-    for value, line in zip(values, lines, strict=True):
-        if len(value) > limits.MAX_RECORD_BYTES:
-            raise limits.record_too_large(Place(name, line))
-        if value.count(b"[") + value.count(b"{") > limits.MAX_DEPTH:
-            steps = _STRINGS.sub(b"", value).translate(_DEPTH_STEPS, _NOT_BRACKETS)
-            if max(accumulate(memoryview(steps).cast("b")), default=0) > limits.MAX_DEPTH:
-                raise InputError(limits.TOO_DEEP, Place(name, line), code="limit")
+    def _are_small_flat_objects(self) -> bool:
+        array = self.array
+        if not self.decoded or len(array) > limits.MAX_RECORD_BYTES or array.find(b"[", 1) > 0:
+            return False
+        return streams.count_of(b"{", array) - len(self) < limits.MAX_DEPTH
 
 
 class Scanner:
@@ -162,7 +187,7 @@ class Scanner:
             if self._expect(b",", b"}") == b"}":
                 return
 
-    def members(self) -> Iterator[Members]:
+    def members(self, decode: Decode | None = None) -> Iterator[Members]:
         """The members of the array that comes next, a block at a time."""
         self._expect(b"[")
         is_over = self._accept(b"]")
@@ -170,13 +195,13 @@ class Scanner:
             self.peek()
             if len(self._data) - self._at < BLOCK_BYTES // 2:
                 self._more()
-            members = self._guessed_members() or self._stepped_members()
+            members = self._guessed_members(decode) or self._stepped_members(decode)
             if not members.array.isascii():
                 streams.decoded(members.array, self._name, members.line)
             yield members
             is_over = self._expect(b",", b"]") == b"]"
 
-    def _guessed_members(self) -> Members | None:
+    def _guessed_members(self, decode: Decode | None) -> Members | None:
         """Cut before the last thing that opens as the first member does. If that parses, it was right."""
         opening = _OPENING.match(self._data, self._at)
         start = (
@@ -185,12 +210,14 @@ class Scanner:
         end = self._data.rfind(b",", self._at, start)
         if end < 0:
             return None
-        members = Members.of(b"".join((b"[", memoryview(self._data)[self._at : end], b"]")), self.line)
+        members = Members.of(
+            b"".join((b"[", memoryview(self._data)[self._at : end], b"]")), self.line, decode
+        )
         if members:
             self._advance(end)
         return members
 
-    def _stepped_members(self) -> Members:
+    def _stepped_members(self, decode: Decode | None) -> Members:
         line = self.line
         parts = [self._unchecked_value()]
         size, end_line = len(parts[0]), self.line
@@ -198,7 +225,7 @@ class Scanner:
             self.peek()
             parts.append(b"," + b"\n" * (self.line - end_line) + self._unchecked_value())
             size, end_line = size + len(parts[-1]), self.line
-        members = Members.of(b"".join([b"[", *parts, b"]"]), line)
+        members = Members.of(b"".join([b"[", *parts, b"]"]), line, decode)
         if members is None:
             self._parse(b"".join([b"[", *parts, b"]" if self.peek() else b""]), line)
             raise self._unexpected("a value")

@@ -16,8 +16,9 @@ import msgspec
 from orchestrate.data import json_scanner, limits, streams
 from orchestrate.data.candidates import Candidate, no_match, not_evident
 from orchestrate.data.document import Document, Record
-from orchestrate.data.json_chunk import FieldReader, JsonChunk
-from orchestrate.data.json_scanner import Scanner, check_values
+from orchestrate.data.json_chunk import JsonChunk
+from orchestrate.data.json_fields import FieldReader
+from orchestrate.data.json_scanner import Members, Scanner
 from orchestrate.data.json_tree import Parts, parse_json, repeated_key
 from orchestrate.data.jsonpaths import Location, check_jsonpath, is_singular, locate, path_of, plain_keys
 from orchestrate.data.source import CHUNK_RECORDS, Chunk, DocumentSource, Needs
@@ -101,11 +102,17 @@ class _JsonRecords(DocumentSource):
         around = location if is_named else location[:-1]
         self.layout.wrappers = tuple(key if isinstance(key, str) else "[*]" for key in around)
 
-    def _chunk(self, values: list[bytes], lines: list[int], needs: Needs, array: bytes = b"") -> Chunk:
-        check_values(values, self.name, lines)
+    def _fields(self, needs: Needs) -> FieldReader:
         if self._reader.needs is not needs:
             self._reader = FieldReader(needs)
-        return JsonChunk(values, lines, self._reader, array)
+        return self._reader
+
+    def _chunk(self, values: list[bytes], lines: list[int], needs: Needs) -> Chunk:
+        return self._checked(Members.joining(values, self._fields(needs).structs), lines, needs)
+
+    def _checked(self, members: Members, lines: list[int], needs: Needs) -> Chunk:
+        members.check_limits(self.name, lines)
+        return JsonChunk(members, lines, self._fields(needs))
 
 
 class JsonSource(_JsonRecords):
@@ -113,7 +120,8 @@ class JsonSource(_JsonRecords):
         path = self.layout.items_path = self.layout.items_path or self._evident_path()
         self._found_list, count, only = self._exact, 0, b""
         for chunk in self._read(path, needs):
-            count, only = count + len(chunk), chunk.markup()[0]
+            count += len(chunk)
+            only = chunk.markup()[0] if count == 1 else b""
             yield chunk
         if not count and not self._found_list and not isinstance(self.document, Record):
             self._explain_nothing(path)
@@ -191,10 +199,11 @@ class JsonSource(_JsonRecords):
     def _members(self, scanner: Scanner, keys: tuple[str, ...], rest: str, needs: Needs) -> Iterator[Chunk]:
         self._in_list, is_empty = True, True
         self._place((*keys, 0))
-        for members in scanner.members():
+        are_records = rest in ("", "[*]")
+        for members in scanner.members(self._fields(needs).structs if are_records else None):
             is_empty = False
-            if rest in ("", "[*]"):
-                yield self._chunk(members.values, members.lines(), needs, members.array)
+            if are_records:
+                yield self._checked(members, members.lines(), needs)
             else:
                 yield from self._selected(
                     Record(members.array, "json"), f"${rest}", needs, members.line, keys

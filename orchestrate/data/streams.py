@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO, TypeVar
 
 from orchestrate.data import limits
-from orchestrate.errors import InputError, Place
+from orchestrate.errors import InputError, Place, reading_option
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -27,6 +27,10 @@ _MARKS = {
     b"\0<\0?": "utf-16-be",
 }
 _DECLARED = re.compile(rb"""(\s*<\?xml\s[^>]*?encoding\s*=\s*["'])([\w.-]+)""")
+
+# Once glibc has freed one block this large, it keeps smaller ones for reuse, instead of handing each back
+# and faulting the next in afresh. That is a tenth of the time to read JSON. These pages are never touched.
+bytes(16 << 20)
 
 
 def open_file(path: Path) -> IO[bytes]:
@@ -125,8 +129,13 @@ def decoded(utf8: bytes, name: str, line: int = 1) -> str:
 
 def _wrong_encoding(error: UnicodeDecodeError, encoding: str, name: str, line: int) -> InputError:
     line += line_breaks(error.object[: error.start].decode(error.encoding, "replace").encode())
-    fix = "State the file's encoding (Excel on Windows saves cp1252), or save it as UTF-8."
+    fix = f"Save it as UTF-8, or state its encoding. Excel's is {reading_option('encoding', 'cp1252')}."
     return InputError(f"this is not {encoding} text. {fix}", Place(name, line), code="bad_encoding")
+
+
+def count_of(rare: bytes, block: bytes) -> int:
+    """`count` looks at every byte, where `replace` leaps from one to the next with memchr."""
+    return len(block) - len(block.replace(rare, b""))
 
 
 def line_breaks(block: bytes) -> int:

@@ -13,7 +13,7 @@ from orchestrate.data.fields import Field
 from orchestrate.data.row import Header, Row
 from orchestrate.data.source import Chunk, DocumentSource, Needs
 from orchestrate.data.writing import REASON_COLUMNS
-from orchestrate.errors import EvaluationError, InputError, Place, counted
+from orchestrate.errors import EvaluationError, InputError, Place, counted, reading_option
 
 SAMPLE_ROWS = 60
 _UNIT = re.compile(r"\s*([$€£¥%#]|\([^\d()]{1,12}\)|\[[^\d\]]{1,12}\])?\s*")
@@ -31,6 +31,14 @@ class Line(NamedTuple):
 
 def filled(cells: Sequence[str]) -> int:
     return sum(1 for cell in cells if cell.strip())
+
+
+def _unpadded(cells: list[str], least: int) -> list[str]:
+    """A spreadsheet saves a separator for each empty column that was ever touched."""
+    end = len(cells)
+    while end > least and not cells[end - 1].strip():
+        end -= 1
+    return cells[:end]
 
 
 def usual_width(lines: Sequence[Line]) -> int:
@@ -84,6 +92,7 @@ class TableSource(DocumentSource):
         self.is_reject_file = False
         self.header_cells: list[str] = []
         self._units_line = 0
+        self._is_padded = False  # whether rows end in empty cells that belong to no column
 
     def rows(self, needs: Needs) -> Iterator[Chunk]:
         """The records, and the trailer as if it were records."""
@@ -95,6 +104,8 @@ class TableSource(DocumentSource):
             held.append(chunk)
             while sum(map(len, held)) - len(held[0]) >= (self.options.trailer or 1):
                 yield held.popleft()
+        if not held and self.header_cells and self.document.path:
+            self.note("no_records", "it has a header, and no rows below it.")
         yield from self._without_trailer(list(held))
 
     def _without_trailer(self, last: list[Chunk]) -> Iterator[Chunk]:
@@ -117,7 +128,9 @@ class TableSource(DocumentSource):
         position = len(chunk) - 1
         label = chunk.column_at(Field.named("column_1"), [position])[0]
         if isinstance(label, str) and _TOTAL.fullmatch(label):
-            fix = "Set trailer to 1 to keep it out of the records, or to 0 if it is one."
+            fix = (
+                f"Set trailer to 1 to keep it out, or to 0 if it is a record: {reading_option('trailer', 1)}."
+            )
             chunk.invalid[position] = f'the last row starts with "{label}", like a trailer. {fix}'
 
     def find_header(self, sample: list[Line]) -> int:
@@ -128,12 +141,14 @@ class TableSource(DocumentSource):
         sample = [line for line in sample if line.number > (skip or 0)]
         if not self.is_reject_file and (self.options.columns or not self.options.header):
             self._name_columns(self.options.columns or [""] * usual_width(sample))
+            self._is_padded = usual_width(sample) > len(self.header.names)
             return skip or 0
         if not sample:
             raise InputError("it is empty, where a header row was expected.", self.name)
         at = _titles(sample) if skip is None else 0
         if at and not _is_plainly_a_title(sample, at):
-            fix = f"Set skip to {sample[0].number} if it is a title, or to {sample[0].number - 1} if not."
+            fix = f"Set skip to {sample[0].number} if it is a title, or to {sample[0].number - 1} if not: "
+            fix += f"{reading_option('skip', 'N')}."
             raise InputError(
                 f"this could be a title or the header. {fix}", Place(self.name, sample[0].number)
             )
@@ -141,7 +156,9 @@ class TableSource(DocumentSource):
             cause = f"the header is taken from line {sample[at].number}, below {counted(at, 'title row')}."
             self.note("title_skipped", f"{cause} Set skip to choose another line.")
         self.header_cells = sample[at].cells
-        self._name_columns(sample[at].cells[2 * self.is_reject_file :])
+        width = max(len(_unpadded(line.cells, 1)) for line in sample[at:])
+        self._is_padded = width < len(self.header_cells)
+        self._name_columns(self.header_cells[2 * self.is_reject_file : width])
         below = sample[at + 1 : at + 2]
         if below and skip is None and len(below[0].cells) > 1 and all(map(_UNIT.fullmatch, below[0].cells)):
             self._units_line = below[0].number
@@ -163,6 +180,8 @@ class TableSource(DocumentSource):
         if self.is_reject_file:
             kept = [Line(line.number, line.cells[2:], None, line.fault) for line in kept]
         width = len(self.header.names)
+        if self._is_padded:
+            kept = [Line(line.number, _unpadded(line.cells, width), None, line.fault) for line in kept]
         numbers, rows, written, faults = map(list, zip(*kept, strict=True)) if kept else ([], [], [], [])
         chunk = RowsChunk(self.header, rows, numbers, self.layout.separator, written)
         for position, (cells, fault) in enumerate(zip(rows, faults, strict=True)):

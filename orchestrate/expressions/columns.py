@@ -6,13 +6,14 @@ A column holds a value for each record, or the EvaluationError that `evaluate` w
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property, partial
 from itertools import compress, repeat
 from operator import is_, is_not
 from typing import Any
 
-from orchestrate.data import Chunk, Field
+from orchestrate.data import Chunk, Field, to_number, to_numbers
 from orchestrate.errors import EvaluationError, MissingValue
 from orchestrate.expressions.callables import PythonFunction
 from orchestrate.expressions.functions import is_method, method_of
@@ -138,6 +139,15 @@ class Columns:
         field = None if isinstance(node, Call) else self.reads.field(node)
         return self.chunk.joined(field) if field and self.count else None
 
+    def before_xml_escaping(self, node: Node) -> list[str] | None:
+        """The texts that `xmlString` escapes, if the node is that and every record has one."""
+        if not (isinstance(node, Call) and node.name.startswith(".xmlString") and self.count):
+            return None
+        found = self.chunk.column(field) if (field := self.reads.field(node)) else [None]
+        if [*map(text_literal, node.parts[2:])] == [""]:
+            found = ["" if isinstance(value, MissingValue) else value for value in found]
+        return found if set(map(type, found)) == {str} else None
+
     def for_each_record(self, node: Node, evaluate: Callable[[Scope], Any]) -> Column:
         """The slow way, for what has no column form: a scope for each record."""
         if not self.reads.varies(node):
@@ -199,6 +209,9 @@ class Columns:
             rows = zip(found, *defaults, strict=True)
             finish = partial(attempt, reader.finish, self.scope)
             return [row[0] if type(row[0]) is str else finish(row[0], path, *row[1:]) for row in rows]
+        if reader.convert is to_number and not defaults and set(map(type, found)) == {str}:
+            with suppress(EvaluationError):
+                return to_numbers(found)
         boxed = list(zip(found))  # A missing leaf is the reader's business, not yet an error.
         return mapped(
             lambda leaf, *default: reader.finish(self.scope, leaf[0], path, *default), boxed, *defaults

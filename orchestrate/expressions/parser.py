@@ -58,7 +58,7 @@ class Parser:
     def whole(self) -> Node:
         node = self.expression()
         if self.skip_blanks() < len(self.text):
-            self.expected("an operator or the end")
+            self.expected('an operator or the end (a field with a blank in it is written item["Last Name"])')
         return node
 
     def skip_blanks(self) -> int:

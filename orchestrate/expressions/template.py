@@ -13,7 +13,7 @@ from orchestrate.errors import EvaluationError, FlowError, Place
 from orchestrate.expressions.blocks import Each, Hole, If, Run, TemplateParser, Text, With
 from orchestrate.expressions.callables import PythonFunction
 from orchestrate.expressions.columns import Column, Columns, Reads, attempt, has_errors, mapped
-from orchestrate.expressions.escaping import Spot, checked
+from orchestrate.expressions.escaping import Spot, Unescaped, XmlAttribute, checked
 from orchestrate.expressions.expression import Program, all_located, located
 from orchestrate.expressions.layout import Layout, Placed, skeleton
 from orchestrate.expressions.nodes import Node
@@ -125,8 +125,7 @@ class Template(Program):
         """The bytes that a hole or a block gives for each record, and whether some are errors instead."""
         node, spot, bodies = part
         if isinstance(node, Hole):
-            joined = columns.joined(node.parts[0])
-            if joined is not None and (written := spot.write_joined(joined, columns.count)) is not None:
+            if (written := _straight_from_the_source(node.parts[0], spot, columns)) is not None:
                 return written, False
             values = columns.of(node.parts[0])
             if set(map(type, values)) == {str} and (written := spot.write_all(values)) is not None:
@@ -150,6 +149,15 @@ class Template(Program):
         if together is None:
             return list(map(alone, values))
         return [text if type(v) is str else alone(v) for text, v in zip(together, values, strict=True)]
+
+
+def _straight_from_the_source(value: Node, spot: Spot, columns: Columns) -> list[bytes] | None:
+    """A hole that is one field needs no value for each record."""
+    if (joined := columns.joined(value)) is not None:
+        return spot.write_joined(joined, columns.count)
+    if isinstance(spot, Unescaped) and (texts := columns.before_xml_escaping(value)) is not None:
+        return XmlAttribute("\"'").write_all(texts)
+    return None
 
 
 def _members(value: object) -> Any:

@@ -1,0 +1,64 @@
+"""in_python.py JOB WAY INPUT OUT: a job through the Python API. Prints what `--json` would."""
+
+import json
+import sys
+from decimal import Decimal
+from pathlib import Path
+
+from jobs import COST_CENTER, JOBS, applicant
+
+import orchestrate
+
+
+def escaped(text):
+    if "&" in text or "<" in text or ">" in text or "\r" in text:
+        return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;").replace("\r", "&#13;")
+    return text
+
+
+def rendered(item, center):
+    title = escaped(item["Job_Title"]).replace('"', "&quot;").replace("\n", "&#10;").replace("\t", "&#9;")
+    first, last, email = escaped(item["First_Name"]), escaped(item["Last_Name"]), item.get("Email", "")
+    return applicant(title, escaped(item["Employee_ID"]), first, last, escaped(email), escaped(center))
+
+
+def from_xml(item):
+    from orchestrate.data import xpath
+
+    return rendered(item, xpath(item, COST_CENTER)[0])
+
+
+def from_flat(item):
+    return rendered(item, item["Cost_Center_ID"])
+
+
+def amount(item):
+    return Decimal(item["Amount"])
+
+
+def with_functions(name, loop):
+    if name == "C":
+        return loop | {"group_by": lambda item: item["Department"], "sort_by": amount, "sum": amount}
+    fold = loop["fold"] | {"item": from_xml if name == "B" else from_flat}
+    return loop | {"filter": lambda item: item["Status"] == "Active", "fold": fold}
+
+
+def run(source, loop, out):
+    steps = [orchestrate.Store("Save", document="batch")]
+    flow = orchestrate.Flow("job", steps=[orchestrate.BatchLoop("Load", items=source, steps=steps, **loop)])
+    print(flow.run(out=out).raise_for_status().to_json().decode())
+
+
+def lazily(source, loop, out):
+    cut, listed = orchestrate.batches(source, **loop), []
+    for batch in cut:
+        Path(out, f"batch-{batch.number:05}.xml").write_bytes(batch.body)
+        listed.append({"key": batch.key, "count": batch.count, "sum": str(batch.sum)})
+    print(json.dumps({"loops": [{"batched": cut.tally.batched, "batches": listed}]}))
+
+
+if __name__ == "__main__":
+    name, way, file, out = sys.argv[1:]
+    job = JOBS[name]
+    loop = with_functions(name, job.loop) if way == "functions" else job.loop
+    (lazily if way == "batches" else run)(orchestrate.read(file, job.items), loop, out)

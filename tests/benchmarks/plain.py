@@ -1,0 +1,191 @@
+"""plain.py CASE INPUT OUT: the streaming script that one would write for each wide case."""
+
+import csv
+import json
+import sys
+from collections import defaultdict
+from decimal import Decimal
+from itertools import islice
+from pathlib import Path
+
+
+def escape(text):
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def sale(number, buyer, amount):
+    return (
+        f"<sale><no>{escape(number)}</no><to>{escape(buyer)}</to><sum>{escape(amount)}</sum></sale>".encode()
+    )
+
+
+def in_sizes(records, size=1000):
+    return iter(lambda: list(islice(records, size)), [])
+
+
+def write(batches):
+    for number, batch in enumerate(batches, 1):
+        (out / f"batch-{number:05}.xml").write_bytes(b"<Batch>" + b"".join(batch) + b"</Batch>")
+
+
+def elements(tag="order"):
+    from lxml import etree
+
+    for _, element in etree.iterparse(source, tag=tag):
+        yield element
+        element.clear()
+        while element.getprevious() is not None:
+            del element.getparent()[0]
+
+
+def copies():
+    from lxml.etree import tostring
+
+    return (tostring(order, encoding="utf-8", with_tail=False) for order in elements())
+
+
+def rows(path=None):
+    with open(path or source, encoding="utf-8", newline="") as file:
+        yield from csv.DictReader(file)
+
+
+def map_xml(namespace=""):
+    state, *fields = (namespace + name for name in ("state", "id", "buyer", "amount"))
+    wanted = (order for order in elements(f"{namespace}order") if order.findtext(state) == "open")
+    write(in_sizes(sale(*map(order.findtext, fields)) for order in wanted))
+
+
+def map_mappings(orders, buyer=lambda order: order.get("buyer")):
+    write(in_sizes(sale(o.get("id"), buyer(o), o.get("amount")) for o in orders if o.get("state") == "open"))
+
+
+def map_json():
+    import ijson
+
+    with open(source, "rb") as file:
+        map_mappings(ijson.items(file, "data.orders.item"), lambda order: order["buyer"]["name"])
+
+
+def map_csv():
+    with open(source, encoding="utf-8", newline="") as file:
+        table = csv.reader(file)
+        state, number, buyer, amount = map(next(table).index, ("state", "id", "buyer", "amount"))
+        write(in_sizes(sale(row[number], row[buyer], row[amount]) for row in table if row[state] == "open"))
+
+
+def sort_in_swedish():
+    import icu
+
+    key = icu.Collator.createInstance(icu.Locale("sv_SE")).getSortKey
+    batches = (sorted(batch, key=lambda row: key(row["buyer"])) for batch in in_sizes(rows()))
+    write([sale(row["id"], row["buyer"], row["amount"]) for row in batch] for batch in batches)
+
+
+def total_groups():
+    groups = defaultdict(list)
+    for row in rows():
+        groups[row["id"]].append(row)
+    with open(out / "totals.csv", "w", encoding="utf-8", newline="") as file:
+        totals = csv.writer(file, lineterminator="\n")
+        for key in sorted(groups):
+            totals.writerow([key, len(groups[key]), sum(Decimal(row["amount"]) for row in groups[key])])
+
+
+def capped(records):
+    room = 200_000 - len("<Batch></Batch>")
+    batch, size = [], 0
+    for record in records:
+        if size + len(record) > room:
+            yield batch
+            batch, size = [], 0
+        batch.append(record)
+        size += len(record)
+    yield batch
+
+
+def broken():
+    from lxml.etree import tostring
+
+    batch = []
+    for order in elements():
+        if batch and order.findtext("buyer").endswith(" 7"):
+            yield batch
+            batch = []
+        batch.append(tostring(order, encoding="utf-8", with_tail=False))
+    yield batch
+
+
+def validated():
+    from lxml import etree
+
+    schema = etree.XMLSchema(file=str(Path(source).with_name("orders.xsd")))
+    for batch in in_sizes(copies()):
+        schema.assertValid(etree.fromstring(b"<Batch>" + b"".join(batch) + b"</Batch>"))
+        yield batch
+
+
+def join():
+    banks = {row["id"]: row for row in rows(Path(source).with_name("payments.csv"))}
+    write(in_sizes(sale(row["id"], banks[row["id"]]["bank"], row["amount"]) for row in rows()))
+
+
+def result(text):
+    (out / "result.txt").write_text(str(text), "utf-8")
+
+
+def amounts():
+    return (Decimal(row["amount"]) for row in rows())
+
+
+def compact(value):
+    return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+
+
+def table():
+    with open(out / "result.txt", "w", encoding="utf-8", newline="") as file:
+        lines = csv.writer(file, lineterminator="\n")
+        lines.writerow(["no", "sum"])
+        lines.writerows((row["id"], row["amount"]) for row in rows())
+
+
+def archive():
+    from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
+
+    with ZipFile(out / "result.txt", "w") as file:
+        for row in rows():
+            file.writestr(ZipInfo(row["id"]), row["note"], ZIP_DEFLATED)
+
+
+SCRIPTS = {
+    **dict.fromkeys(("names", "wrappers", "comments", "one-line", "utf-16"), map_xml),
+    "default-namespace": lambda: map_xml("{urn:shop}"),
+    "attributes": lambda: map_mappings(elements()),
+    "tiny-records": lambda: write(in_sizes(copies())),
+    "huge-records": lambda: write(in_sizes(copies(), 10)),
+    "nested-json": map_json,
+    "wide-csv": map_csv,
+    "multiline-csv": map_csv,
+    "locale-sort": sort_in_swedish,
+    "groups": total_groups,
+    "byte-cap": lambda: write(capped(copies())),
+    "breaks": lambda: write(broken()),
+    "schema": lambda: write(validated()),
+    "join": join,
+    "size-1": lambda: write(in_sizes(copies(), 1)),
+    "count": lambda: result(sum(1 for _ in rows())),
+    "sum": lambda: result(sum(amounts())),
+    "min": lambda: result(min(amounts())),
+    "max": lambda: result(max(amounts())),
+    "reduce": lambda: result(sum(amounts())),
+    "list": lambda: result(compact([row["id"] for row in rows()])),
+    "json": lambda: result(compact([row["id"] for row in rows()])),
+    "map": lambda: result(compact({row["id"]: row["amount"] for row in rows()})),
+    "text": lambda: result("".join(f"{row['id']}\n" for row in rows())),
+    "xml": lambda: result((b"<Batch>" + b"".join(copies()) + b"</Batch>").decode()),
+    "csv": table,
+    "zip": archive,
+}
+
+if __name__ == "__main__":
+    source, out = sys.argv[2], Path(sys.argv[3])
+    SCRIPTS[sys.argv[1]]()

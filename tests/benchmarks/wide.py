@@ -1,0 +1,135 @@
+"""Other layouts and other kinds of loop, each against its script in plain.py, at two sizes."""
+
+import csv
+import sys
+from collections.abc import Callable
+from typing import NamedTuple
+
+import wide_data as data
+from interfaces import flow_command, write_flow
+from timing import HERE, OUT, Contender, figures, row, table
+
+SMALLER = 4  # How many times fewer records the second size has.
+
+
+class Case(NamedTuple):
+    text: Callable
+    extension: str
+    records: int
+    steps: list
+    encoding: str = "utf-8"
+    finish: Callable | None = None
+
+
+def sale(number="item.id", buyer="item.buyer", amount="item.amount"):
+    return f"<sale><no>{{{{{number}}}}}</no><to>{{{{{buyer}}}}}</to><sum>{{{{{amount}}}}}</sum></sale>"
+
+
+def batch_loop(path="", **options):
+    save = [{"store": "Save", "document": "batch"}]
+    items = f'inputs.source.iterator("{path}")' if path else "inputs.source.iterator()"
+    return [{"batch_loop": "Load", "items": items, "steps": save, **options}]
+
+
+def mapping(path="", **holes):
+    return batch_loop(path, filter='item.state == "open"', size=1000, fold=sale(**holes))
+
+
+def aggregating(source=data.csv, records=200_000, **aggregation):
+    loop = {"loop": "Each", "items": "inputs.source.iterator()", "aggregate": {"result": aggregation}}
+    save = {"store": "Save", "document": "data.Each.result", "title": "result.txt"}
+    return Case(source, "xml" if source is data.xml else "csv", records, [loop, save])
+
+
+def write_totals(out, result):
+    with open(out / "totals.csv", "w", encoding="utf-8", newline="") as file:
+        rows = ([*batch["key"], batch["count"], batch["sum"]] for batch in result["loops"][0]["batches"])
+        csv.writer(file, lineterminator="\n").writerows(rows)
+
+
+ORDERS = "/orders/order"
+PAYMENTS = {"key": "item.id", "sides": {"paid": {"items": "inputs.payments.iterator()"}}}
+JOINED = sale("item.primary.id", "item.paid.bank", "item.primary.amount")
+GROUPS = batch_loop(group_by="item.id", sum="item.amount", locale="C", steps=[])
+CASES = {
+    "names": Case(data.xml, "xml", 400_000, mapping(ORDERS)),
+    "default-namespace": Case(data.default_namespace, "xml", 400_000, mapping(ORDERS)),
+    "attributes": Case(data.attributes, "xml", 400_000, mapping(ORDERS)),
+    "wrappers": Case(data.wrapped, "xml", 400_000, mapping("/orders/region/day/order")),
+    "comments": Case(data.commented, "xml", 400_000, mapping(ORDERS)),
+    "one-line": Case(data.one_line, "xml", 400_000, mapping(ORDERS)),
+    "utf-16": Case(data.xml, "xml", 400_000, mapping(ORDERS), "utf-16"),
+    "tiny-records": Case(data.tiny, "xml", 600_000, batch_loop(ORDERS, size=1000)),
+    "huge-records": Case(data.huge, "xml", 100, batch_loop(ORDERS, size=10)),
+    "nested-json": Case(
+        data.nested_json, "json", 300_000, mapping("$.data.orders[*]", buyer="item.buyer.name")
+    ),
+    "wide-csv": Case(data.wide_csv, "csv", 100_000, mapping()),
+    "multiline-csv": Case(data.multiline_csv, "csv", 1_000_000, mapping()),
+    "locale-sort": Case(
+        data.csv, "csv", 600_000, batch_loop(size=1000, sort_by="item.buyer", locale="sv_SE", fold=sale())
+    ),
+    "groups": Case(data.csv, "csv", 1_000_000, GROUPS, finish=write_totals),
+    "byte-cap": Case(data.xml, "xml", 400_000, batch_loop(ORDERS, max_bytes=200_000)),
+    "breaks": Case(data.xml, "xml", 400_000, batch_loop(ORDERS, break_at='item.buyer.endsWith(" 7")')),
+    "schema": Case(data.xml, "xml", 400_000, batch_loop(ORDERS, size=1000, schema="orders.xsd")),
+    "join": Case(data.csv, "csv", 1_000_000, batch_loop(join=PAYMENTS, size=1000, fold=JOINED)),
+    "size-1": Case(data.xml, "xml", 20_000, batch_loop(ORDERS, size=1)),
+    "count": aggregating(count=True),
+    "sum": aggregating(sum="item.amount"),
+    "min": aggregating(min="item.amount"),
+    "max": aggregating(max="item.amount"),
+    "reduce": aggregating(reduce="accumulator + item.amount.toNumber()", initial=0),
+    "list": aggregating(list="item.id"),
+    "json": aggregating(json="item.id"),
+    "map": aggregating(map="item.amount", key="item.id"),
+    "text": aggregating(text="item.id"),
+    "xml": aggregating(data.xml, xml="item"),
+    "csv": aggregating(csv={"no": "item.id", "sum": "item.amount"}),
+    "zip": aggregating(records=50_000, zip="item.note", path="item.id"),
+}
+
+
+def run(bench, names):
+    columns = (
+        "Records",
+        "Script s",
+        "Wall s",
+        "CPU s",
+        "Peak MB",
+        "Against the script",
+        f"Growth over 1/{SMALLER}",
+    )
+    table("Wide", "Case", *columns)
+    (bench.folder / "orders.xsd").write_text(data.SCHEMA)
+    for name in names or CASES:
+        records = bench.scaled(CASES[name].records)
+        _, small = _race(bench, name, records // SMALLER)
+        script, ours = _race(bench, name, records)
+        times = f"{script.wall:.2f}", *figures(ours)
+        row(name, f"{records:,}", *times, f"{script.wall / ours.wall:.2f}", f"{ours.wall / small.wall:.1f}")
+
+
+def prepare(folder, name, records):
+    """Write a case's files, and give its source and our command."""
+    case, inputs = CASES[name], ["source"]
+    source = _saved(folder / f"orders.{case.extension}", case.text(records), case.encoding)
+    if name == "join":
+        inputs.append("payments")
+        _saved(folder / "payments.csv", data.payments(records))
+    command = flow_command(write_flow(folder, case.steps, inputs), source)
+    return source, [*command, *(f"--input={other}={folder / other}.csv" for other in inputs[1:])]
+
+
+def _race(bench, name, records):
+    source, command = prepare(bench.folder, name, records)
+    script = Contender("The script", [sys.executable, HERE / "plain.py", name, source, OUT], is_peer=True)
+    costs = [each.cost for each in bench.race([script, Contender(name, command, CASES[name].finish)])]
+    source.unlink()
+    return costs
+
+
+def _saved(path, pieces, encoding="utf-8"):
+    with open(path, "w", encoding=encoding, newline="") as file:
+        file.writelines(pieces)
+    return path

@@ -1,0 +1,104 @@
+"""Orders in many layouts. Each function gives a file's text, piece by piece, for a number of records."""
+
+import json
+from random import Random
+
+NAMES = ("Åsa", "Zoë", "apple", "Öberg", "O'Neil", "Ash &amp; Oak", "李", "Müller", "zebra", "Äpfel")
+SCHEMA = """<schema xmlns="http://www.w3.org/2001/XMLSchema"><element name="Batch"><complexType><sequence>
+<element name="order" maxOccurs="unbounded"><complexType><sequence>
+<element name="id" type="integer"/><element name="state" type="token"/><element name="buyer" type="string"/>
+<element name="amount" type="decimal"/><element name="note" type="string"/>
+</sequence></complexType></element></sequence></complexType></element></schema>"""
+
+
+def orders(count, note=120):
+    rng = Random(7)
+    for number in range(count):
+        yield {
+            "id": str(number),
+            "state": rng.choice(("open", "open", "paid")),
+            "buyer": f"{rng.choice(NAMES)} {rng.randrange(1000)}",
+            "amount": f"{rng.randrange(10**6) / 100:.2f}",
+            "note": "n" * rng.randrange(note // 2, note + 1),
+        }
+
+
+def _element(order, gap="\n  ", inside=""):
+    fields = "".join(f"{gap}<{name}>{value}</{name}>" for name, value in order.items())
+    return f"<order>{inside}{fields}{gap}</order>{gap[:1]}"
+
+
+def _document(records, root="<orders>"):
+    yield root
+    yield from records
+    yield "</orders>"
+
+
+def xml(count):
+    return _document(map(_element, orders(count)))
+
+
+def default_namespace(count):
+    return _document(map(_element, orders(count)), '<orders xmlns="urn:shop">')
+
+
+def attributes(count):
+    pairs = (" ".join(f'{name}="{value}"' for name, value in order.items()) for order in orders(count))
+    return _document(f"<order {pair}/>\n" for pair in pairs)
+
+
+def wrapped(count):
+    yield "<orders><region><day>"
+    for at, order in enumerate(orders(count)):
+        yield f"</day><day date='{at}'>" * (at % 50 == 49) + _element(order)
+    yield "</day></region></orders>"
+
+
+def commented(count):
+    marked = (order | {"buyer": f"<![CDATA[{order['buyer']}]]>"} for order in orders(count))
+    return _document(_element(order, inside=f"<!-- checked {order['id']} -->") for order in marked)
+
+
+def one_line(count):
+    return _document(_element(order, gap="") for order in orders(count))
+
+
+def tiny(count):
+    return _document(_element({**order, "note": ""}, gap="") for order in orders(count))
+
+
+def huge(count):
+    lines = "<line><sku>A-1</sku><qty>2</qty></line>" * 26_000
+    return _document(_element(order, inside=f"<lines>{lines}</lines>") for order in orders(count))
+
+
+def nested_json(count):
+    yield '{"data": {"orders": ['
+    for at, order in enumerate(orders(count)):
+        nested = order | {"buyer": {"name": order["buyer"], "tags": ["a", "b"]}, "lines": [{"qty": 2}] * 3}
+        yield ",\n" * bool(at) + json.dumps(nested, indent=1)
+    yield "]}}"
+
+
+def _table(rows):
+    for at, row in enumerate(rows):
+        yield (",".join(row) + "\n") * (at == 0) + ",".join(row.values()) + "\n"
+
+
+def csv(count):
+    return _table(orders(count, note=20))
+
+
+def wide_csv(count):
+    more = {f"c{column}": str(column) for column in range(300)}
+    return _table(more | order for order in orders(count))
+
+
+def multiline_csv(count):
+    return _table(order | {"note": f'"{order["note"]}\nand more"'} for order in orders(count))
+
+
+def payments(count):
+    """One for each order, in another order."""
+    numbers = Random(8).sample(range(count), count)
+    return _table({"id": str(number), "bank": f"B{number % 97}"} for number in numbers)
