@@ -86,6 +86,11 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     return f' Did you mean "{by_lower_case[nearest[0]]}"?' if nearest else ""
 
 
+def reading_option(name: str, value: object) -> str:
+    """How to state one, in both places where a user may be."""
+    return f"--{name} {value}, or `read: {{{name}: {value}}}` on a flow's input"
+
+
 def counted(number: int, noun: str, plural: str = "") -> str:
     """ "1 batch", "2,500 records"."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

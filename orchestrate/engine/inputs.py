@@ -67,6 +67,8 @@ class Input(Options):
             )
         if self.type == "date" and not isinstance(given, date):
             return _date(given)
+        if self.type == "text" and isinstance(given, list | Mapping):
+            raise ValueError("expected text, not a list or a mapping. For those, declare its type as any.")
         kind = _KINDS.get(self.type)
         return (
             unplaced(given)

@@ -74,6 +74,7 @@ def look_for_repeats(context: Context, call: Call, entry: WriteEntry) -> None:
 def _delivered_by_key(context: Context, run: str) -> Problem:
     return Problem(
         "repeat",
-        f"Step {context.step_path} would send records whose keys run {run} delivered, or left unknown. Set "
-        "skip_delivered to send only the others, or resend_delivered if they are meant to go again.",
+        f"Step {context.step_path} would send records whose keys run {run} delivered, or left unknown. Give "
+        "the loop `skip_delivered: true` (for batch, --skip-delivered) to send only the others, or "
+        "`resend_delivered: true` if they are meant to go again.",
     )

@@ -135,6 +135,8 @@ def go_on(
 
 
 def _check_names(options: RunOptions) -> None:
+    if options.get("sandbox") and not hasattr(options.get("sandbox"), "url"):
+        raise FlowError("sandbox takes a running one: with orchestrate.Sandbox() as s: flow.run(sandbox=s)")
     for name in options.keys() - RunOptions.__optional_keys__:
         known = ", ".join(sorted(RunOptions.__optional_keys__))
         raise FlowError(

@@ -30,7 +30,9 @@ def read_yaml(path: Path) -> Any:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         place = Place(str(path), mark.line + 1, mark.column + 1) if mark else path
-        fix = "Indent with spaces. Put text that holds a colon, or starts with { or a quote, in quotes."
+        fix = (
+            "Indent with spaces. Put text that holds a colon or brackets, or starts with a quote, in quotes."
+        )
         raise FlowError(f"this is not valid YAML: {error.problem}. {fix}", place) from None
     except yaml.reader.ReaderError as error:
         place = Place(str(path), content.count(b"\n", 0, error.position) + 1)

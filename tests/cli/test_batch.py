@@ -192,3 +192,18 @@ def test_a_terminal_gets_a_progress_bar(workers):
             command, stderr=theirs, stdout=subprocess.DEVNULL, env=os.environ | {"TERM": "xterm"}, check=True
         )
     assert b"of 4 batches" in os.read(ours, 1 << 16)
+
+
+def test_separators_that_pad_every_line_make_no_column(cli, write, tmp_path):
+    cli("batch", write("in.csv", "id;note;;\n1;;;\n2;b;;\n"), "--out", "out")
+    assert (tmp_path / "out" / "batch-00001.csv").read_text().split() == ["id;note", "1;", "2;b"]
+
+
+def test_a_value_past_the_padding_is_not_lost(cli, write):
+    done = cli("batch", write("in.csv", "id,note,\n" + "1,a,\n" * 300 + "2,b,stray\n"), "--json")
+    assert (done.returncode, done.loop["invalid"]) == (2, 1)
+
+
+def test_a_header_with_no_rows_is_pointed_out(cli, write):
+    done = cli("batch", write("in.csv", "id,note\n"), "--json")
+    assert (done.returncode, [warning["code"] for warning in done.json["warnings"]]) == (0, ["no_records"])

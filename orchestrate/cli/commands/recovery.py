@@ -83,6 +83,8 @@ def settle(
 ) -> None:
     """Settle the unknown records of RUN, once you have looked for them at the destination. Then resume.
 
+    An import can load part of a batch. Settle with --delivered only the records that you have found.
+
     \b
     Example:
       orchestrate settle last --batch 120 --delivered

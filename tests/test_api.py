@@ -1,0 +1,29 @@
+"""The public API, and the slips that it is most open to."""
+
+import pytest
+
+import orchestrate as o
+
+
+@pytest.mark.parametrize("name", o.__all__)
+def test_every_public_name_is_documented(name):
+    assert getattr(o, name).__doc__
+
+
+def test_a_files_name_is_not_taken_for_a_record(write):
+    with pytest.raises(o.FlowError, match=r"orchestrate\.read"):
+        o.batches(write("in.csv", "id\n1\n"))
+
+
+def test_a_files_name_is_not_taken_for_a_template():
+    with pytest.raises(o.FlowError, match=r"\{file: row\.xml\}"):
+        o.batches([1], template="row.xml")
+
+
+def test_a_list_is_not_taken_for_a_text_input():
+    assert o.Flow("test", inputs={"name": "text"}, steps=[]).run({"name": ["a"]}).status == "invalid"
+
+
+def test_sandbox_true_is_told_what_to_pass():
+    (error,) = o.Flow("test", steps=[]).run(sandbox=True).errors
+    assert "orchestrate.Sandbox()" in error.message
