@@ -14,6 +14,9 @@ from orchestrate.scaffold.matching import Matching, where
 from orchestrate.scaffold.profile import profile_of
 from orchestrate.scaffold.schema import Schema
 from orchestrate.scaffold.shape import shape_of
+from orchestrate.scaffold.words import words
+
+_CREATING = ("add", "create", "insert")
 
 
 class Draft:
@@ -48,6 +51,13 @@ class Draft:
         """Why each column that is not sent found no place."""
         sent, reasons = {label for label, _, _ in self.places()}, self.matching.unplaced
         return {c.label: reasons[c.label] for c in self.profile.columns if c.label not in sent}
+
+    @property
+    def only_creates(self) -> bool:
+        """Whether a record whose key has gone before could only be refused or doubled, and never updated."""
+        creates = self.operation == "Import_Applicant" or words(self.operation)[0] in _CREATING
+        slots = self.markup.columns
+        return creates and self.shape.key in slots.values() and not any(map(workday.is_for_updates, slots))
 
     def warnings(self) -> Iterator[Problem]:
         kind, _, key = self.shape

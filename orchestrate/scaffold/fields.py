@@ -17,7 +17,12 @@ from orchestrate.expressions.members import RECORD_CONVERSIONS
 MAX_FIELDS = 2000
 SAMPLED_VALUES = 200
 _SAMPLED_LENGTH = 80
+_MOST_SKELETONS = 1000
 _XML = "http://www.w3.org/XML/1998/namespace"
+
+_NOT_BLANK = rb"[^<\"\s&\xc2\xe1-\xe3]"  # Those left out can begin a blank, or a reference to one.
+_FILLED_TEXT = re.compile(rb">\s*+%b[^<]*+" % _NOT_BLANK)
+_FILLED_ATTRIBUTE = re.compile(rb'="(?<!type=")%b[^<":]*+"' % _NOT_BLANK)  # Not a kind of ID, nor a URI.
 
 
 class Column(NamedTuple):
@@ -34,7 +39,7 @@ class Column(NamedTuple):
         return ".".join(self.names)
 
 
-@dataclass
+@dataclass(eq=False)
 class _Seen:
     name: str = ""
     step: str = ""  # In an XPath or a JSONPath.
@@ -42,7 +47,6 @@ class _Seen:
     is_leaf: bool = False
     repeats: bool = False
     filled: int = 0
-    last_filled: int = 0
     last_parent: int = 0
     sample: list[str] = field(default_factory=list)
     children: dict[Any, _Seen] = field(default_factory=dict)
@@ -57,19 +61,22 @@ class Census:
         self.is_full = False
         self._root, self._fields, self._parents = _Seen(), 0, 0
         self._language = ""
+        self._filled: set[_Seen] = set()  # By the record in hand.
+        self._filled_by_skeleton: dict[bytes | None, set[_Seen]] = {}
 
     def add(self, record: Any) -> None:
         self.records += 1
+        self._filled = set()
         if isinstance(record, Row):
             self._row(record)
         elif isinstance(record, Document) and record.format == "xml":
             self._language = "XPath"
-            if self.records == 1:
-                self.namespaces |= in_scope(record.tree)
-            self._element(record.tree, self._root)
+            self._xml(record)
         else:
             self._language = "JsonPath"
             self._value(record.tree if isinstance(record, Document) else record, self._root)
+        for seen in self._filled:
+            seen.filled += 1
 
     def columns(self) -> list[Column]:
         return list(self._columns(self._root, ()))
@@ -85,8 +92,7 @@ class Census:
     def _leaf(self, seen: _Seen, text: str) -> None:
         seen.is_leaf = True
         if text and not text.isspace():
-            seen.filled += seen.last_filled != self.records
-            seen.last_filled = self.records
+            self._filled.add(seen)
             if len(seen.sample) < SAMPLED_VALUES:
                 seen.sample.append(text[:_SAMPLED_LENGTH])
 
@@ -107,6 +113,19 @@ class Census:
                 self._value(member, members)
         elif value is not None or not seen.children:
             self._leaf(seen, _text(value))
+
+    def _xml(self, record: Document) -> None:
+        """Once its fields have their samples, a record like an earlier one is counted without parsing it."""
+        skeleton = _skeleton(record.content)
+        if skeleton in self._filled_by_skeleton:
+            self._filled = self._filled_by_skeleton[skeleton]
+            return
+        if self.records == 1:
+            self.namespaces |= in_scope(record.tree)
+        self._element(record.tree, self._root)
+        is_sampled = all(len(seen.sample) == SAMPLED_VALUES for seen in self._filled)
+        if skeleton and is_sampled and len(self._filled_by_skeleton) < _MOST_SKELETONS:
+            self._filled_by_skeleton[skeleton] = self._filled
 
     def _element(self, element: Element, seen: _Seen, id_type: str = "") -> None:
         for name, value in element.items():
@@ -152,21 +171,31 @@ class Census:
         if self._language == "XPath" and not path:
             return '.stringAtXPath(".")'
         if not repeats and not any(part.needs_path for part in path):
-            return "".join(f".{p.name}" if _is_plain(p.name) else f"[{_literal(p.name)}]" for p in path)
+            return "".join(f".{p.name}" if _is_plain(p.name) else f"[{literal(p.name)}]" for p in path)
         steps = [part.step for part in path]
         written = "/".join(steps) if self._language == "XPath" else "".join(["$", *steps])
-        return f".string{'s' * repeats}At{self._language}({_literal(written)})"
+        method = "stringsAt" if repeats else "stringAt"
+        return f".{method}{self._language}({literal(written)})"
+
+
+def _skeleton(xml: bytes) -> bytes | None:
+    """The markup with an x for each value that is surely not blank. None unless < and > only mark tags."""
+    if b"<!" in xml or xml.count(b"<") != xml.count(b">"):
+        return None
+    return _FILLED_ATTRIBUTE.sub(b'="x"', _FILLED_TEXT.sub(b">x", xml))
 
 
 def _text(value: Any) -> str:
-    return "" if value is None else value.hex() if isinstance(value, bytes) else to_text(value)
+    if isinstance(value, bytes):
+        return value.hex()
+    return "" if value is None else to_text(value)
 
 
 def _is_plain(name: str) -> bool:
     return bool(re.fullmatch(r"[^\W\d_]\w*", name)) and name not in RECORD_CONVERSIONS
 
 
-def _literal(text: str) -> str:
+def literal(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -12,12 +11,14 @@ from orchestrate.connectors.urls import is_absolute
 from orchestrate.data.formats import format_of
 from orchestrate.errors import FlowError
 from orchestrate.scaffold.draft import Draft
+from orchestrate.scaffold.fields import literal
 from orchestrate.scaffold.matching import where
 from orchestrate.scaffold.values import example
 from orchestrate.scaffold.words import words
 
 FLOW, TEST = "flow.yaml", "flow.test.yaml"
 _CHILD, _WSDL = "send-batch.yaml", "service.wsdl"
+_TEMPLATES = {"header": "header.xml", "item": "record.xml", "footer": "footer.xml"}
 _USUAL_SIZE = 1000
 
 
@@ -40,13 +41,16 @@ def files_of(draft: Draft, wsdl_location: str, folder: Path) -> dict[str, bytes]
         )
         raise FlowError(cause, draft.wsdl.name)
     parts = {"header": draft.markup.header, "item": draft.markup.item, "footer": draft.markup.footer}
-    names = {"header": "header.xml", "item": "record.xml", "footer": "footer.xml"}
-    apart = {part: names[part] for part, text in parts.items() if part == "item" or "\n" in text}
-    fold = {part: f"{{file: {apart[part]}}}" if part in apart else _scalar(t) for part, t in parts.items()}
+    fold, templates = {}, {}
+    for part, text in parts.items():
+        if part == "item" or "\n" in text:
+            fold[part], templates[_TEMPLATES[part]] = f"{{file: {_TEMPLATES[part]}}}", text
+        else:
+            fold[part] = _scalar(text)
     texts = {
         FLOW: "\n".join(_flow(draft, fold, folder)),
         _CHILD: "\n".join(_child(draft, wsdl)),
-        **{name: parts[part] for part, name in apart.items()},
+        **templates,
         TEST: "\n".join(_test(draft)),
     }
     return {name: f"{text}\n".encode() for name, text in texts.items()} | saved
@@ -55,7 +59,7 @@ def files_of(draft: Draft, wsdl_location: str, folder: Path) -> dict[str, bytes]
 def _scalar(text: object) -> str:
     written = str(text).lower() if isinstance(text, bool) else str(text)
     is_plain = re.fullmatch(r"[\w<./][ -~]*(?<![ :])", written) and not re.search(r": | #|^null$", written)
-    return written if is_plain else json.dumps(written, ensure_ascii=False)
+    return written if is_plain else literal(written)
 
 
 def _relative(path: Path, folder: Path) -> str:
@@ -73,8 +77,8 @@ def _flow(draft: Draft, fold: Mapping[str, str], folder: Path) -> Iterator[str]:
     yield "\nconnections:"
     yield from _connection(draft)
     yield "\nsteps:\n  - batch_loop: Load"
-    path = draft.items and json.dumps(draft.items, ensure_ascii=False)
-    yield f"    items: {_scalar(f'inputs.source.iterator({path})' if path else 'inputs.source.iterator()')}"
+    path = literal(draft.items) if draft.items else ""
+    yield f"    items: {_scalar(f'inputs.source.iterator({path})')}"
     yield from _cutting(draft)
     yield "    fold:"
     yield from (f"      {part}: {value}" for part, value in fold.items())
@@ -104,8 +108,12 @@ def _inputs(draft: Draft, folder: Path) -> Iterator[str]:
         yield f"  {name}:\n    description: {_scalar(where(slot).removeprefix('.../'))}"
 
 
+def _connection_name(draft: Draft) -> str:
+    return "workday" if draft.is_workday else "service"
+
+
 def _connection(draft: Draft) -> Iterator[str]:
-    name, off = ("workday", "") if draft.is_workday else ("service", "# ")
+    name, off = _connection_name(draft), "" if draft.is_workday else "# "
     yield f"  {name}:\n    url: {{env: {name.upper()}_URL}}"
     for setting in ("username", "password"):
         yield f"    {off}{setting}: {{env: {name.upper()}_{setting.upper()}}}"
@@ -115,6 +123,8 @@ def _cutting(draft: Draft) -> Iterator[str]:
     kind, record, key = draft.shape
     if key:
         yield f"    {'group_by' if kind == 'lines' else 'key'}: {_scalar(f'item{key.accessor}')}"
+    if key and kind != "lines":
+        yield from _on_delivered_keys(draft)
     if kind != "lines":
         yield f"    size: {'inputs.size' if kind == 'list' else '1'}"
     outside = (column for slot, column in draft.markup.columns.items() if not record.holds(slot))
@@ -123,9 +133,19 @@ def _cutting(draft: Draft) -> Iterator[str]:
         yield from dict.fromkeys(f"        - {_scalar(f'item{column.accessor}')}" for column in of_header)
 
 
+def _on_delivered_keys(draft: Draft) -> Iterator[str]:
+    """Where the operation may update, to skip could lose a change and to resend could double a record."""
+    if draft.only_creates:
+        yield "    skip_delivered: true  # A later run sends only the keys that no earlier run has delivered."
+        return
+    yield "    # A key that an earlier run has delivered stops the run, unless you choose one of these:"
+    yield "    # skip_delivered: true    # Send only the other records."
+    yield "    # resend_delivered: true  # Send it again, as an update."
+
+
 def _child(draft: Draft, wsdl: str) -> Iterator[str]:
     yield "name: send-batch\ndescription: Check one batch against the WSDL, and post it."
-    yield f"\nsteps:\n  - soap: Post\n    connection: {'workday' if draft.is_workday else 'service'}"
+    yield f"\nsteps:\n  - soap: Post\n    connection: {_connection_name(draft)}"
     if draft.is_workday and draft.wsdl.ports:
         yield f"    service: {_scalar(draft.wsdl.ports[0])}"
     yield f"    wsdl: {_scalar(wsdl)}\n    operation: {_scalar(draft.operation)}\n    body: document"

@@ -30,7 +30,6 @@ def sample_files(name: str) -> dict[str, bytes]:
     if name not in names:
         hint = f"{did_you_mean(name, names)} The samples are: {', '.join(names)}."
         raise FlowError(f'there is no sample "{name}".{hint}')
-    paths = sorted(path for path in (samples / name).rglob("*") if "__pycache__" not in path.parts)
-    return {
-        path.relative_to(samples / name).as_posix(): path.read_bytes() for path in paths if path.is_file()
-    }
+    sample = samples / name
+    files = sorted(path for path in sample.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
+    return {file.relative_to(sample).as_posix(): file.read_bytes() for file in files}

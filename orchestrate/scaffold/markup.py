@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from html import escape
-from itertools import count
+from itertools import chain, count
 
 from orchestrate.connectors.workday import NAMESPACE
 from orchestrate.data import declarations
+from orchestrate.data.xml_tree import quoted
 from orchestrate.errors import FlowError
 from orchestrate.scaffold import workday
 from orchestrate.scaffold.matching import Matching, where
@@ -56,10 +56,13 @@ class Markup:
             kept = needed or sorted(node.children, key=_effort)[:1]
             kept = [child for child in kept if child.required or child in needed]
         else:
-            kept = [child for child in node.children if child.required or child in self._needed]
+            kept = [child for child in node.children if self._is_required(child) or child in self._needed]
         self._kept[node] = kept
         for child in kept:
             self._keep(child)
+
+    def _is_required(self, node: Node) -> bool:
+        return node.required and not any(workday.stands_in_for(slot, node) for slot in self._matching.placed)
 
     def _fill(self, node: Node) -> None:
         column = self.columns.get(node) or (self._matching.second_use(node) if node.label else None)
@@ -77,10 +80,10 @@ class Markup:
     def _input_name(self, node: Node) -> str:
         own = words(stem(node.label) if workday.type_attribute(node) else node.label or node.name)
         if "".join(own) in VAGUE | {"source", "size"}:
-            holder = node.path[-2:][0]
-            own = (*words(holder.label or stem(holder.name)), *own)
+            own = (*words(node.holder.label or stem(node.holder.name)), *own)
         name = "_".join(own)
-        return next(free for n in count(1) if (free := f"{name}_{n}" if n > 1 else name) not in self.inputs)
+        choices = chain([name], (f"{name}_{number}" for number in count(2)))
+        return next(choice for choice in choices if choice not in self.inputs)
 
     def _lines(self, node: Node, known: set[str], is_optional: bool) -> list[str]:
         """`known` holds the tests of which one, at least, is true here."""
@@ -89,8 +92,8 @@ class Markup:
         tests = self._tests(node) if is_optional and node not in self._always else []
         if not tests or set(tests) == known:
             return self._element(node, known)
-        lines, opening = self._element(node, set(tests)), f"{{{{#if {' || '.join(tests)}}}}}"
-        return [f"{opening}{lines[0]}{{{{/if}}}}"] if len(lines) == 1 else [opening, *lines, "{{/if}}"]
+        block = _only_if(tests, self._element(node, set(tests)))
+        return ["".join(block)] if len(block) == 3 else block
 
     def _element(self, node: Node, known: set[str]) -> list[str]:
         children = [child for child in self._kept[node] if child.kind != "attribute"]
@@ -111,14 +114,14 @@ class Markup:
     def _attribute(self, node: Node) -> str:
         written = f' {self._name(node)}="{self._value(node)}"'
         tests = [] if node.required else self._tests(node)
-        return f"{{{{#if {tests[0]}}}}}{written}{{{{/if}}}}" if tests else written
+        return "".join(_only_if(tests[:1], [written])) if tests else written
 
     def _name(self, node: Node) -> str:
         return f"{self._prefixes[node.namespace]}:{node.name}" if node.namespace else node.name
 
     def _value(self, node: Node) -> str:
         if node.fixed is not None:
-            return escape(node.fixed).replace("{", "&#123;")
+            return quoted(node.fixed)[1:-1].replace("{", "&#123;")
         if node not in self.columns:
             return "{{inputs." + next(name for name, slot in self.inputs.items() if slot is node) + "}}"
         call, doubt = conversion(self.columns[node], node, self.id_types.get(node))
@@ -135,6 +138,10 @@ class Markup:
         own = [slot for slot in slots if self._uses[self.columns[slot].label] == 1]
         as_text = "" if self._is_all_text else '.orElse("").toString()'
         return list(dict.fromkeys(f"!{self._read(slot)}{as_text}.isBlank()" for slot in own or slots))
+
+
+def _only_if(tests: list[str], lines: list[str]) -> list[str]:
+    return ["{{#if " + " || ".join(tests) + "}}", *lines, "{{/if}}"]
 
 
 def _effort(branch: Node) -> tuple[bool, bool, bool]:

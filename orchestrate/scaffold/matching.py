@@ -48,17 +48,14 @@ class Matching:
                 self.unplaced[column.label] = "it repeats inside a record, so it needs an {{#each}}"
         self.slots = [node for node in islice(_shallowest_first(root), SEARCHED_NODES) if _is_slot(node)]
         fits = [(column, self._fits(column)) for column in self._columns]
-        fits.sort(key=lambda pair: (_is_vague(pair[0]), -len(words(pair[0].label)), len(pair[1])))
-        for column, places in fits:
+        for column, places in sorted(fits, key=lambda fit: _doubtfulness(*fit)):
             if reason := self._place(column, places):
                 self.unplaced[column.label] = reason
 
     def second_use(self, node: Node) -> Column | None:
         """A column for a required place that none has taken, as one country serves a name and an address."""
-        alike = (
-            c for c in self._columns if not _is_vague(c) and _likeness(c, node) in (SAME_NAME, LIKE_NAME)
-        )
-        return next(alike, None)
+        specific = (column for column in self._columns if not _is_vague(column))
+        return next((c for c in specific if _likeness(c, node) in (SAME_NAME, LIKE_NAME)), None)
 
     def _fits(self, column: Column) -> dict[Node, int]:
         found = {slot: likeness for slot in self.slots if (likeness := _likeness(column, slot)) is not None}
@@ -84,7 +81,7 @@ class Matching:
         if equals:
             return f"it could be {' or '.join(map(where, [best, *equals[:2]]))}; name it more fully"
         if best in self.placed:
-            best = next(member for member in best.path[-2].twin().members if member.name == best.name)
+            best = next(member for member in best.holder.twin().members if member.name == best.name)
         self.placed[best] = column
         self._used.update(best.ancestors)
         return None
@@ -136,15 +133,19 @@ def _is_reference(node: Node) -> bool:
 
 
 def _subject(slot: Node) -> Node:
-    return slot.path[-2] if workday.type_attribute(slot) else slot
+    return slot.holder if workday.type_attribute(slot) else slot
 
 
 def _holder(slot: Node) -> Node:
-    return _subject(slot).path[-2:][0]
+    return _subject(slot).holder
 
 
 def _opened(slot: Node, used: set[Node]) -> int:
     return sum(not node.required and node not in used for node in _subject(slot).path[:-1])
+
+
+def _doubtfulness(column: Column, places: dict[Node, int]) -> tuple[bool, int, int]:
+    return _is_vague(column), -len(words(column.label)), len(places)
 
 
 def _is_vague(column: Column) -> bool:

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from orchestrate.connectors.wsdl_schema import XSD
 from orchestrate.data.xml_tree import Element, local_name
 from orchestrate.errors import FlowError
 
-_XSD = "{http://www.w3.org/2001/XMLSchema}"
-_DERIVED = f"{_XSD}*/{_XSD}extension", f"{_XSD}*/{_XSD}restriction", f"{_XSD}restriction"
+_DERIVED = f"{XSD}*/{XSD}extension", f"{XSD}*/{XSD}restriction", f"{XSD}restriction"
 _PARTS = ("element", "attribute", "sequence", "choice", "all", "group")
 MAX_NODES = 200_000
 MAX_DEPTH = 100
@@ -49,6 +49,11 @@ class Node:
         return tuple(node for node in (*self.ancestors, self) if node.name)
 
     @property
+    def holder(self) -> Node:
+        """The element that it stands in. The root stands for its own."""
+        return self.path[-2] if len(self.path) > 1 else self
+
+    @property
     def members(self) -> list[Node]:
         """Its attributes and elements, through any sequences and choices."""
         return [member for child in self.children for member in ([child] if child.name else child.members)]
@@ -73,7 +78,7 @@ class Node:
     @cached_property
     def values(self) -> list[str]:
         """Those that its type enumerates, in facets or in appinfo."""
-        simple = (type for type in self.types if type.tag == f"{_XSD}simpleType")
+        simple = (type for type in self.types if type.tag == f"{XSD}simpleType")
         listed = ([option.get("value", "") for option in type.iter("{*}enumeration")] for type in simple)
         return next(filter(None, listed), [])
 
@@ -98,7 +103,7 @@ class Schema:
         self._definitions = {
             (_symbol_space(definition), namespace, definition.get("name")): definition
             for schema, namespace in self._namespaces.items()
-            for definition in schema.iterchildren(f"{_XSD}*")
+            for definition in schema.iterchildren(f"{XSD}*")
         }
 
     def root(self, name: str) -> Node:
@@ -113,7 +118,7 @@ class Schema:
         kind, most = local_name(use.tag), use.get("maxOccurs", "1")
         declaration = self._referred(use, "ref", kind) if use.get("ref") else use
         if kind == "group":
-            declaration = next(declaration.iterchildren(f"{_XSD}sequence", f"{_XSD}choice", f"{_XSD}all"))
+            declaration = next(declaration.iterchildren(f"{XSD}sequence", f"{XSD}choice", f"{XSD}all"))
         node = Node(self, use, parent, local_name(declaration.tag))
         node.required = use.get("use") == "required" if kind == "attribute" else use.get("minOccurs") != "0"
         node.most = int(most) if most.isdecimal() else sys.maxsize
@@ -130,20 +135,17 @@ class Schema:
         particles: list[Element] = []
         for type in reversed(node.types):
             derivation = _derivation(type)
-            if derivation is not None and derivation.tag == f"{_XSD}restriction":
+            if derivation is not None and derivation.tag == f"{XSD}restriction":
                 particles = []  # A restriction spells out its elements again.
             for part in self._parts(type if derivation is None else derivation):
-                if part.tag == f"{_XSD}attribute":
+                if part.tag == f"{XSD}attribute":
                     attributes[part.get("name") or part.get("ref", "")] = part
                 else:
                     particles.append(part)
-        uses = (*attributes.values(), *particles)
-        return [
-            self.node(u, node) for u in uses if u.get("use") != "prohibited" and u.get("maxOccurs") != "0"
-        ]
+        return [self.node(use, node) for use in (*attributes.values(), *particles) if _may_occur(use)]
 
     def _parts(self, holder: Element) -> Iterator[Element]:
-        for part in holder.iterchildren(f"{_XSD}*"):
+        for part in holder.iterchildren(f"{XSD}*"):
             kind = local_name(part.tag)
             if kind == "attributeGroup":
                 yield from self._parts(self._referred(part, "ref", kind))
@@ -160,8 +162,8 @@ class Schema:
         attribute, base = "type", "string"
         while user is not None and len(node.types) < MAX_DEPTH:
             if not user.get(attribute):
-                type = next(user.iterchildren(f"{_XSD}complexType", f"{_XSD}simpleType"), None)
-            elif (named := self._resolved(user, attribute))[0] == _XSD.strip("{}"):
+                type = next(user.iterchildren(f"{XSD}complexType", f"{XSD}simpleType"), None)
+            elif (named := self._resolved(user, attribute))[0] == XSD.strip("{}"):
                 type, base = None, named[1]
             else:
                 type = self._definition("type", *named)
@@ -170,7 +172,7 @@ class Schema:
             node.types.append(type)
             user, attribute = _derivation(type), "base"
         own = node.types[0] if node.types else None
-        if own is None or own.tag == f"{_XSD}simpleType" or own.find(f"{_XSD}simpleContent") is not None:
+        if own is None or own.tag == f"{XSD}simpleType" or own.find(f"{XSD}simpleContent") is not None:
             node.base, node.label = base, node.name
 
     def _resolved(self, element: Element, attribute: str) -> tuple[str, str]:
@@ -188,13 +190,17 @@ class Schema:
         return found
 
 
+def _may_occur(use: Element) -> bool:
+    return use.get("use") != "prohibited" and use.get("maxOccurs") != "0"
+
+
 def _symbol_space(definition: Element) -> str:
     kind = local_name(definition.tag)
     return "type" if kind.endswith("Type") else kind
 
 
 def _schema_of(element: Element) -> Element:
-    return next(element.iterancestors(f"{_XSD}schema"))
+    return next(element.iterancestors(f"{XSD}schema"))
 
 
 def _derivation(type: Element) -> Element | None:

@@ -31,9 +31,8 @@ def shape_of(root: Node, matching: Matching, columns: list[Column]) -> Shape:
     whole = next((node for node in everything if _is_the_batch(node)), None)
     for lines in (node for node in lists if node.base is None):
         key, is_named = _key(lines.path[:-1], matching, columns), _is_named(lines, _LINES + _ITEMS)
-        if key and (
-            is_named or (_is_shared(key) and lines not in everything and lines.namespace != NAMESPACE)
-        ):
+        may_be_lines = lines not in everything and lines.namespace != NAMESPACE
+        if key and (is_named or (may_be_lines and _is_shared(key))):
             return Shape("lines", lines, key)
         if is_named and whole is None:
             raise _cannot_group(lines)
@@ -75,7 +74,7 @@ def _key(holders: Sequence[Node], matching: Matching, columns: list[Column]) -> 
     placed = [
         column
         for slot, column in matching.placed.items()
-        if slot.path[-2:][0] in holders and identifies(slot.label)
+        if slot.holder in holders and identifies(slot.label)
     ]
     unplaced = [
         column

@@ -36,10 +36,9 @@ def conversion(column: Column, slot: Node, id_type: str | None) -> Conversion:
     if (id_type or "").startswith("ISO_3166-1_Alpha") or slot.name == "Country_ISO_Code":
         if 2 * sum(len(value) > 3 for value in sample) > len(sample):
             return Conversion(doubt="does not hold ISO country codes, such as DE or DEU.")
-        return Conversion(".upperCase()" * any(value.islower() for value in sample))
-    if slot.base == "boolean" and any(
-        value.lower() in ("true", "false") and not value.islower() for value in sample
-    ):
+        return Conversion(".upperCase()" if any(value.islower() for value in sample) else "")
+    capitalised = (value.lower() for value in sample if not value.islower())
+    if slot.base == "boolean" and not {"true", "false"}.isdisjoint(capitalised):
         return Conversion(".toBoolean()")
     if slot.base == "date" and not all(re.match(r"\d{4}-", value) for value in sample):
         fitting = [java for java, python in _DAY_PATTERNS.items() if all(_is_day(v, python) for v in sample)]

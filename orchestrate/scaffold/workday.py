@@ -10,17 +10,18 @@ from orchestrate.scaffold.words import squashed, stem
 
 ALPHA_2, ALPHA_3 = "ISO_3166-1_Alpha-2_Code", "ISO_3166-1_Alpha-3_Code"
 
-_CONTACTS = ("Address_Data", "Phone_Data", "Email_Address_Data", "Web_Address_Data")
+_CONTACTS = ("Address_Data", "Phone_Data", "Email_Address_Data", "Instant_Messenger_Data", "Web_Address_Data")
 _REQUIRED = {
     *(f"{contact}/Usage_Data" for contact in _CONTACTS),
     "Address_Data/Country_Reference",
+    "Email_Address_Data/Email_Address",
     "Phone_Data/Country_ISO_Code",
+    "Phone_Data/Phone_Number",
     "Phone_Data/Phone_Device_Type_Reference",
 }
 _FIXED = {
     "Usage_Data/Public": "false",
     "Usage_Data/Type_Data/Primary": "true",
-    "Usage_Data/Type_Data/Type_Reference/ID": "HOME",
     "Usage_Data/Type_Data/Type_Reference/ID/type": "Communication_Usage_Type_ID",
     "Address_Line_Data/Type": "ADDRESS_LINE_1",
     "Ledger_Account_Reference/ID/parent_type": "Account_Set_ID",
@@ -38,7 +39,10 @@ def adjust(node: Node) -> None:
         node.required, node.fixed = True, _FIXED[tail]
     if names[1:] == ["version"]:
         node.required, node.fixed = True, _version(node)
-    if "Usage_Data" in names or (node.kind == "attribute" and node.name.lower() in ("type", "descriptor")):
+    if "Usage_Data/Type_Data/Type_Reference/ID" in tails:  # A supplier or a site has no home.
+        node.required = True
+        node.label, node.fixed = ("", "HOME") if "Personal_Data" in names else ("Usage_Type", None)
+    elif "Usage_Data" in names or _takes_no_data(node):
         node.label = ""
     elif "Ledger_Account_Reference/ID/parent_id" in tails:
         node.required, node.label = True, "Account_Set"
@@ -46,6 +50,19 @@ def adjust(node: Node) -> None:
         node.label = ""
     elif node.name == "ID" and names[-2].endswith("Reference"):
         node.required, node.label = True, names[-2]
+
+
+def _takes_no_data(node: Node) -> bool:
+    if node.kind != "attribute":
+        return False
+    said = "".join(node.declaration.itertext())
+    return node.name.lower() in ("type", "descriptor") or "not used in inbound requests" in said
+
+
+def stands_in_for(given: Node, required: Node) -> bool:
+    """A phone needs its country's ISO code or its dialling code, and not both."""
+    is_pair = (given.name, required.name) == ("International_Phone_Code", "Country_ISO_Code")
+    return is_pair and given.holder is required.holder
 
 
 def _version(attribute: Node) -> str:
@@ -62,9 +79,9 @@ def type_attribute(node: Node) -> Node | None:
 
 def is_for_updates(node: Node) -> bool:
     """An optional Applicant_Reference beside Applicant_Data names a record that exists already."""
-    if not type_attribute(node) or len(node.path) < 3 or node.path[-2].required:
+    if not type_attribute(node) or len(node.path) < 3 or node.holder.required:
         return False
-    holder = node.path[-3]
+    holder = node.holder.holder
     names = [holder.name, *(element.name for element in holder.elements)]
     return any(name in (f"{stem(node.label)}_Data", f"{stem(node.label)}_Address_Data") for name in names)
 
@@ -83,9 +100,8 @@ def id_type(node: Node, name: str, sample: list[str]) -> str | None:
     subject = stem(node.label)
     if sample and all(re.fullmatch(r"[0-9a-f]{32}", value) for value in sample):
         return "WID"
-    if re.search("Country|Nationalit", subject) and (
-        ALPHA_2 in listed or not (listed or "Region" in subject)
-    ):
+    takes_iso_codes = ALPHA_2 in listed if listed else "Region" not in subject
+    if re.search("Country|Nationalit", subject) and takes_iso_codes:
         return ALPHA_3 if 2 * sum(len(value.strip()) == 3 for value in sample) > len(sample) else ALPHA_2
     usual = [type for word, type in _USUAL_ID_TYPES.items() if word in subject]
     if not listed:  # The sandbox's WSDLs list none.

@@ -56,6 +56,60 @@ def test_a_preferred_name_does_not_draw_the_legal_name_after_it(init):
     assert lines[lines.index(["Not", "sent", "Because"]) + 1][0] == "status"
 
 
+def test_a_second_run_on_a_longer_file_sends_only_the_new_applicants(init, cli, write, monkeypatch):
+    rows = "id,first name,last name,email,country\nA1,Al,Li,al@example.com,US\n"
+    init("Import_Applicant", rows, service="Recruiting")
+    with Sandbox() as sandbox:
+        for name in ("url", "username", "password"):
+            monkeypatch.setenv(f"WORKDAY_{name.upper()}", getattr(sandbox, name))
+        cli("run", "load/flow.yaml")
+        write("data.csv", f"{rows}A2,Bo,Li,bo@example.com,US\n")
+        again = cli("run", "load/flow.yaml", "--json")
+    assert (again.returncode, again.loop["filtered"], again.loop["accepted"]) == (0, 1, 1)
+    assert ([applicant.id for applicant in sandbox.applicants], sandbox.repeated_ids) == (["A1", "A2"], [])
+
+
+def test_a_flow_that_may_update_leaves_delivered_keys_to_its_user(init, tmp_path):
+    init("Import_Applicant", "id,applicant reference,surname,country\nA2,A1,Li,US\n", service="Recruiting")
+    flow = (tmp_path / "load/flow.yaml").read_text()
+    assert "    # skip_delivered: true" in flow
+    assert "    # resend_delivered: true" in flow
+
+
+@pytest.mark.parametrize(
+    ("column", "cell", "start"),
+    [
+        ("note", "", "<wd:Country_ISO_Code>US<"),
+        ("international phone code", "44", "<wd:International_Phone_Code>44<"),
+    ],
+)
+def test_a_phone_gets_its_dialling_code_or_else_the_country(init, planned, column, cell, start):
+    init(
+        "Import_Applicant", f"id,surname,country,phone,{column}\nA1,Li,US,555,{cell}\n", service="Recruiting"
+    )
+    [request] = planned("phone_device_type=Mobile")
+    assert f"<wd:Phone_Data>{start}" in request
+    assert ">HOME<" in request
+
+
+def test_a_contact_that_is_not_a_persons_has_its_usage_asked_for(cli, write, planned):
+    write("r.wsdl", wsdl("Recruiting", "unused").replace(b"Personal_Data", b"Entity_Data"))
+    write("a.csv", "id,email\nA1,al@example.com\n")
+    cli("init", "--wsdl", "r.wsdl", "--operation", "Import_Applicant", "--data", "a.csv", "load")
+    [request] = planned("usage_type=BUSINESS")
+    assert '<wd:ID wd:type="Communication_Usage_Type_ID">BUSINESS<' in request
+
+
+def test_an_attribute_that_workday_ignores_takes_no_column(cli, write):
+    said = "<xsd:annotation><xsd:documentation>This data is not used in inbound requests.</xsd:documentation>"
+    plain = '<xsd:attribute name="Area_Code" type="xsd:string" use="optional"/>'
+    annotated = f"{plain.removesuffix('/>')}>{said}</xsd:annotation></xsd:attribute>"
+    write("r.wsdl", wsdl("Recruiting", "unused").decode().replace(plain, annotated))
+    write("a.csv", "id,area code\nA1,415\n")
+    done = cli("init", "--wsdl", "r.wsdl", "--operation", "Import_Applicant", "--data", "a.csv")
+    assert "area code  nothing in the request has such a name" in done.stdout
+
+
 def test_a_repeated_id_stops_the_plan(init, cli):
     init("Import_Applicant", SAVED_BY_EXCEL.replace(b"A3", b"A1"), service="Recruiting")
     done = cli("plan", "load/flow.yaml", "--json")

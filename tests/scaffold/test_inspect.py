@@ -114,3 +114,12 @@ def test_keys_without_end_stop_at_a_stated_limit(cli, write):
 def test_standard_input_is_read_and_control_characters_stay_text(cli):
     done = cli("inspect", "-", "--format", "csv", input="a,b\n\x1b[2J,1\n")
     assert "\\x1b[2J" in done.stdout
+
+
+def test_the_late_records_of_a_long_file_are_counted_as_exactly_as_the_first(cli, write):
+    record = '<a k="{}"><b>{}</b><ID xmlns="urn:w" xmlns:w="urn:w" w:type="{}">1</ID></a>'
+    usual = [record.format(n, n, "Old") for n in range(300)]
+    blank = [record.format(text, text, "Old") for text in ("", " ", "&#32;", "\xa0", "\u3000")]
+    odd = [record.format(1, 1, "New"), record.format("1>2", 1, "Old"), record.format("1>2", "", "Old")]
+    done = cli("inspect", write("a.xml", f"<r>{''.join(usual + blank + odd)}</r>"), "--json")
+    assert [field["filled"] for field in done.json["fields"]] == [303, 302, 307, 1]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from orchestrate.cli.commands.batch import reading
-from orchestrate.cli.commands.inspect import opened
+from orchestrate.cli.commands.inspect import document_from
 from orchestrate.cli.output import print_problems, say, table
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ def _scaffold(
     from orchestrate.scaffold.files import files_of, flow_name
     from orchestrate.scaffold.folder import write_new
 
-    draft = Draft(Wsdl.load(wsdl), operation, opened(data, **options), items)
+    draft = Draft(Wsdl.load(wsdl), operation, document_from(data, **options), items)
     folder = Path(named or flow_name(operation))
     write_new(folder, files := files_of(draft, wsdl, folder))
     say(f"Wrote {', '.join(files)} in {folder}.")

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _EXAMPLES, _EXAMPLE_LENGTH = 3, 24
 
 
-def opened(file: str, no_header: bool, **options: Any) -> Document:
+def document_from(file: str, no_header: bool, **options: Any) -> Document:
     """FILE, by the options of `reading`."""
     from orchestrate.data import Document
 
@@ -41,7 +41,7 @@ def inspect_command(file: str, items: str | None, as_json: bool, **options: Any)
     """
     from orchestrate.scaffold.profile import inspect
 
-    document = opened(file, **options)
+    document = document_from(file, **options)
     profile = inspect(document, items)
     if as_json:
         click.echo(json.dumps(_as_data(profile)))
@@ -89,17 +89,12 @@ def _print(name: str, profile: Profile) -> None:
     if records is not None:
         facts.append(counted(records, "record") + (f" at {layout.items_path}" if layout.items_path else ""))
     say(f"{name}: {', '.join(facts)}")
-    fields = [
-        (f"item{c.accessor}", _share(c.filled, records or 1), " | ".join(map(_short, _examples(c))))
-        for c in profile.columns
-    ]
+    fields = [_field_row(column, records or 1) for column in profile.columns]
+    namespaces = [(prefix or "(default)", uri) for prefix, uri in profile.namespaces.items()]
     sections: list[tuple[tuple[str, ...], list[Any]]] = [
         (("Record path (--items)", "Count"), profile.candidates),
         (("Field", "Filled", "Examples"), fields),
-        (
-            ("Prefix", "Namespace"),
-            [(prefix or "(default)", uri) for prefix, uri in profile.namespaces.items()],
-        ),
+        (("Prefix", "Namespace"), namespaces),
         (("Sheet (--sheet)",), [(sheet,) for sheet in profile.sheets]),
     ]
     for heading, rows in sections:
@@ -108,11 +103,14 @@ def _print(name: str, profile: Profile) -> None:
             table(heading, rows)
 
 
+def _field_row(column: Column, records: int) -> tuple[str, str, str]:
+    from orchestrate.connectors.redaction import clipped
+
+    examples = (clipped(example, _EXAMPLE_LENGTH) for example in _examples(column))
+    return f"item{column.accessor}", _share(column.filled, records), " | ".join(examples)
+
+
 def _share(filled: int, records: int) -> str:
     """100% means every record, and 0% none."""
     percent = 100 * filled // records
     return "<1%" if filled and not percent else f"{percent}%"
-
-
-def _short(text: str) -> str:
-    return text if len(text) <= _EXAMPLE_LENGTH else f"{text[: _EXAMPLE_LENGTH - 1]}…"
