@@ -11,6 +11,7 @@ import msgspec
 from lxml import etree
 
 from orchestrate.batching.batch import Batch
+from orchestrate.data.xml_tree import is_well_formed
 from orchestrate.errors import FlowError
 
 Check = Callable[[bytes], list[str]]
@@ -30,7 +31,7 @@ def parsed(body: bytes) -> etree._Element:
 def well_formed(body: bytes, format: str) -> list[str]:
     """Why a body cannot be read in its format; nothing if it can."""
     try:
-        if format == "xml":
+        if format == "xml" and not is_well_formed(body):
             parsed(body)
         elif format in ("json", "jsonl"):
             for value in body.splitlines() if format == "jsonl" else [body]:

@@ -110,7 +110,8 @@ def _sort_keys(values: Sequence[Any], locale: str) -> Sequence[Any]:
 def _ranked(value: Any, locale: str) -> tuple[int, Any]:
     """Among mixed values the empty key comes first, then numbers, dates and text."""
     if isinstance(value, str):
-        return (4, _text_key(locale)(value)) if value else (0, 0)
+        key = _text_key(locale)
+        return (0, 0) if key(value) == key("") else (4, key(value))
     if not isinstance(value, date):
         return 1, value
     if getattr(value, "tzinfo", None):

@@ -18,7 +18,9 @@ def needs_of(
     readers: Iterable[Expression | Template | None], scope: Scope, name: str, *, markup: bool, records: bool
 ) -> Needs:
     fields, whole_records = fields_of([reader for reader in readers if reader is not None], name)
-    return Needs(tuple(fields), markup, records or whole_records, scope.namespaces)
+    return Needs(
+        tuple(fields), markup, records or whole_records, scope.namespaces, [] if whole_records else None
+    )
 
 
 class Sheet:

@@ -4,23 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
-from itertools import product
+from itertools import islice, product
 from typing import Any
 
 import msgspec
 
-from orchestrate.batching.batch import Joined
 from orchestrate.batching.collation import key_texts
 from orchestrate.batching.columns import Sheet, needs_of
+from orchestrate.batching.joined_chunk import JoinedChunk, Matches, needs_under
 from orchestrate.batching.spill import scratch_database
 from orchestrate.batching.tally import SHOWN_EXAMPLES, Account, examples, record_at
-from orchestrate.data import Chunk, Source, ValuesChunk, decode, encode, source_of
+from orchestrate.batching.written import Written
+from orchestrate.data import Chunk, Needs, Source, ValuesChunk, decode, encode, picked, source_of
 from orchestrate.errors import counted
 from orchestrate.expressions import Expression, Scope
 from orchestrate.options import EXPRESSION, TEXT, Options, choice, named, nested, option
 
-_ABSENT = object()
 _MATCHES = "SELECT side.key, number, record FROM json_each(?) CROSS JOIN side ON {} ORDER BY number"
+_ONLY_MATCH = "SELECT side.key, number, record FROM json_each(?) CROSS JOIN side ON side.key = value"
 _EVERY_MATCH = _MATCHES.format("side.key = value")
 # Most rules need only the ends, which spares reading a common key's records again for each chunk.
 _FIRST_AND_LAST = _MATCHES.format(
@@ -79,6 +80,8 @@ class _Index:
 
     def __init__(self, name: str, side: JoinSide, join: Join) -> None:
         self._name, self._side = name, side
+        self._written: Written | None = None
+        self._has_unique_keys = False
         self._key: Expression = next(filter(None, (side.key, join.key)))
         self.primary_key: Expression = side.primary_key or join.key or self._key
         self._table = scratch_database("side (number INTEGER PRIMARY KEY, line, key TEXT, record BLOB)")
@@ -91,27 +94,41 @@ class _Index:
     def load(self, scope: Scope, loop: str, account: Account) -> None:
         source = source_of(self._side.items.evaluate(scope))
         self._source = source.name or self._name
-        for chunk in source.chunks(needs_of([self._key], scope, loop, markup=False, records=True)):
+        for chunk in source.chunks(needs_of([self._key], scope, loop, markup=True, records=False)):
+            self._written = Written.of(source)
             sheet = Sheet(chunk, scope, loop)
             keys = sheet.read(self._key, key_texts, "the join's key")
             for at, fault in sorted(sheet.faults.items()):
                 place = f"{self._source}, {record_at(sheet.numbers[at], sheet.lines[at])}"
                 account.report("invalid_join_record", fault, place)
-            rows = zip(sheet.numbers, sheet.lines, keys, map(encode, chunk.records()), strict=True)
+            stored = chunk.markup() if self._written else map(encode, chunk.records())
+            rows = zip(sheet.numbers, sheet.lines, keys, stored, strict=True)
             self._table.executemany("INSERT INTO side VALUES (?, ?, ?, ?)", rows)
             self._matched += bytes(len(chunk))
         self._table.execute("CREATE INDEX by_key ON side (key)")
+        [(keys,)] = self._table.execute("SELECT count(DISTINCT key) FROM side")
+        self._has_unique_keys = keys == len(self._matched)
         account.tally.warnings += source.notes
 
-    def matches(self, keys: Sequence[str | None]) -> Iterator[list[Any] | _Refusal]:
-        """For each key, the values that this side's field takes: several make several records."""
+    def matches(self, keys: Sequence[str | None]) -> list[Any]:
+        """For each key: its one stored record, a refusal, or the values that the field takes in turn."""
         wanted = msgspec.json.encode(list(set(filter(None, keys)))).decode()
-        found: dict[str | None, list[bytes]] = {}
         query = _EVERY_MATCH if self._side.multiple in ("all", "each") else _FIRST_AND_LAST
-        for key, number, record in self._table.execute(query, [wanted]):
-            found.setdefault(key, []).append(record)
+        rows = self._table.execute(_ONLY_MATCH if self._has_unique_keys else query, [wanted]).fetchall()
+        for _, number, _ in rows:
             self._matched[number - 1] = True
-        return (self._chosen(found.get(key, [])) for key in keys)
+        only = {key: record for key, _, record in rows}
+        if len(only) == len(rows) and self._side.multiple != "all":
+            return [only.get(key) or self._chosen([]) for key in keys]
+        found: dict[str | None, list[bytes]] = {}
+        for key, _, record in rows:
+            found.setdefault(key, []).append(record)
+        return [self._chosen(found.get(key, [])) for key in keys]
+
+    def chunk_of(self, stored: list[bytes], needs: Needs) -> Chunk:
+        if self._written:
+            return self._written.chunk(stored, needs)
+        return ValuesChunk(list(map(decode, stored)), 0, namespaces=needs.namespaces)
 
     def _chosen(self, records: list[bytes]) -> list[Any] | _Refusal:
         missing, multiple = self._side.missing, self._side.multiple
@@ -122,8 +139,7 @@ class _Index:
             fix = ". Remove the extra ones, or say which to use with multiple." if multiple == "error" else ""
             return _Refusal(multiple == "error", f'several matches in "{self._name}"{fix}')
         chosen = records[:1] if multiple == "first" else records[-1:] if multiple == "last" else records
-        values = list(map(decode, chosen))
-        return [values] if multiple == "all" else values or [_ABSENT]
+        return [chosen] if multiple == "all" else chosen or [None]
 
     def explain(self, account: Account) -> None:
         count = 0
@@ -148,43 +164,52 @@ class Joiner:
         self._next = 1
         self.origins: dict[int, int] = {}  # For the latest chunk: each record's number in the source.
 
-    def chunks(self, source: Source) -> Iterator[Chunk]:
+    def chunks(self, source: Source, needs: Needs) -> Iterator[Chunk]:
         with ExitStack() as stack:
             sides = self._join.sides.items()
             indexes = [stack.enter_context(closing(_Index(name, side, self._join))) for name, side in sides]
             for index in indexes:
                 index.load(self._scope, self._name, self._account)
             keys = [index.primary_key for index in indexes]
-            for chunk in source.chunks(needs_of(keys, self._scope, self._name, markup=False, records=True)):
-                yield self._joined(chunk, indexes)
+            own = needs_of(keys, self._scope, self._name, markup=False, records=needs.records)
+            fields = dict.fromkeys(own.fields + needs_under(self._join.primary, needs).fields)
+            for chunk in source.chunks(own._replace(fields=tuple(fields))):
+                yield self._joined(chunk, indexes, needs)
             for index in indexes:
                 index.explain(self._account)
 
-    def _joined(self, chunk: Chunk, indexes: list[_Index]) -> Chunk:
+    def _joined(self, chunk: Chunk, indexes: list[_Index], needs: Needs) -> Chunk:
         sheet = Sheet(chunk, self._scope, self._name)
-        keys = [sheet.read(index.primary_key, key_texts, "the join's key") for index in indexes]
-        matches = zip(*map(_Index.matches, indexes, keys), strict=True)
-        items: list[Joined] = []
-        positions: list[int] = []
+        matches = [i.matches(sheet.read(i.primary_key, key_texts, "the join's key")) for i in indexes]
+        origins = sheet.numbers
         refusals: dict[int, _Refusal] = {}
-        for at, (record, found) in enumerate(zip(chunk.records(), matches, strict=True)):
-            refused = [match for match in found if isinstance(match, _Refusal)]
-            if at in sheet.faults:
-                refused = [_Refusal(True, sheet.faults[at])]
-            if refused:
-                refusals[len(items)] = max(refused, key=lambda refusal: refusal.is_invalid)
-            # A refused record keeps what did match, so that its key and group can still be read.
-            choices = [[_ABSENT] if isinstance(m, _Refusal) else m[:1] if refused else m for m in found]
-            for values in product(*choices):
-                fields = zip(self._join.sides, values, strict=True)
-                sides = {name: value for name, value in fields if value is not _ABSENT}
-                items.append(Joined({self._join.primary: record}, **sides))
-                positions.append(at)
-        joined = ValuesChunk(
-            items, self._next, [sheet.lines[at] for at in positions], namespaces=self._scope.namespaces
-        )
+        if sheet.faults or any(set(map(type, side)) != {bytes} for side in matches):
+            positions, matches, refusals = _combined(matches, sheet.faults)
+            chunk, origins = chunk.take(positions), picked(origins, positions)
+        sides = zip(self._join.sides, matches, indexes, strict=True)
+        parts = {name: Matches(stored, index.chunk_of) for name, stored, index in sides}
+        joined = JoinedChunk(self._next, self._join.primary, chunk, parts, needs)
         joined.invalid = {at: refusal.cause for at, refusal in refusals.items() if refusal.is_invalid}
         joined.dropped = {at: refusal.cause for at, refusal in refusals.items() if not refusal.is_invalid}
-        self.origins = dict(enumerate((sheet.numbers[at] for at in positions), self._next))
-        self._next += len(items)
+        self.origins = dict(enumerate(origins, self._next))
+        self._next += len(origins)
         return joined
+
+
+def _combined(
+    matches: list[list[Any]], faults: dict[int, str]
+) -> tuple[list[int], list[list[Any]], dict[int, _Refusal]]:
+    """For each joined record: the position of its primary record, its match on each side, and any refusal."""
+    positions: list[int] = []
+    combinations: list[tuple[Any, ...]] = []
+    refusals: dict[int, _Refusal] = {}
+    for at, found in enumerate(zip(*matches, strict=True)):
+        refused = [_Refusal(True, faults[at])] if at in faults else [m for m in found if type(m) is _Refusal]
+        if refused:
+            refusals[len(positions)] = max(refused, key=lambda refusal: refusal.is_invalid)
+        choices = [m if type(m) is list else [m if type(m) is bytes else None] for m in found]
+        # A refused record keeps what did match, so that its key and group can still be read.
+        for combination in islice(product(*choices), 1 if refused else None):
+            positions.append(at)
+            combinations.append(combination)
+    return positions, list(map(list, zip(*combinations, strict=True))), refusals

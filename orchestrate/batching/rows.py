@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterable, Sequence
-from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal, Inexact, localcontext
+from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal, Inexact
 from functools import reduce
 from operator import iadd
 from typing import Any
@@ -33,14 +33,14 @@ SAME = "same:"
 PLAIN = frozenset({NUMBER, LINE, ORIGIN, MARKUP, FRAGMENT, KEY, GROUP})  # These hold msgpack's own types.
 
 _unpack = msgpack.Decoder(tuple[list[str], Columns, dict[str, list[Decimal]], bytes]).decode
+_ZERO = Decimal(0)
 _EXACT = Context(prec=1000, Emax=MAX_EMAX, Emin=MIN_EMIN, traps=[Inexact])
 
 
 def exact_sum(amounts: Iterable[Decimal]) -> Decimal:
     """Python's own sum rounds at 28 digits."""
     try:
-        with localcontext(_EXACT):
-            return sum(amounts, Decimal(0))
+        return reduce(_EXACT.add, amounts, _ZERO)
     except Inexact:
         raise InputError(f"a sum needs more than {_EXACT.prec:,} digits. Check the amounts.") from None
 

@@ -87,15 +87,14 @@ class Selector:
             )
 
     def _chunks(self, source: Source) -> Iterator[Chunk]:
-        if self._joiner:
-            return self._joiner.chunks(source)
         folder = self._folder
         readers: list[Expression | Template | None] = [self._rules.filter, self._break]
         readers += [reading[1] for reading in self._readings]
         readers += self._groups.expressions if self._groups else []
         readers += folder.readers if folder else []
         markup, records = (folder.needs_markup, folder.needs_records) if folder else (False, True)
-        return source.chunks(needs_of(readers, self._scope, self._name, markup=markup, records=records))
+        needs = needs_of(readers, self._scope, self._name, markup=markup, records=records)
+        return self._joiner.chunks(source, needs) if self._joiner else source.chunks(needs)
 
     def _drop_unmatched(self, sheet: Sheet, chunk: Chunk) -> None:
         for text in dict.fromkeys(chunk.dropped.values()):

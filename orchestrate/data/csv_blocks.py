@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import codecs
+import csv
+import re
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import accumulate, repeat
+from operator import add
 from typing import Any
 
 import polars as pl
@@ -12,36 +16,48 @@ import polars as pl
 from orchestrate.data.fields import Field
 from orchestrate.data.row import Header, Row
 from orchestrate.data.source import Chunk, Needs, picked
-from orchestrate.data.tables import column_position
+from orchestrate.data.tables import Regular, column_position
 
+_ROW = re.compile(rb'(?:[^"\r\n]++|"[^"]*+")++')
 _BLANKS = r"[\s\x1c-\x1f\x{feff}]*"  # All that Python strips, and the byte order mark.
 
 
 class BlockReader:
     def __init__(self, header: Header, separator: str, needs: Needs) -> None:
-        self.header, self._separator = header, separator
+        self.header, self.separator = header, separator
         positions = (column_position(header, field) for field in needs.fields)
         self._wanted = sorted({0, *(position for position in positions if isinstance(position, int))})
         self._schema = {str(at): pl.String for at in range(len(header.names))}
-        # Every line is one row of the full width, and every quote opens, closes or is doubled.
-        mark = f"\\x{{{ord(separator):x}}}"
-        cell = f'(?:[^"{mark}\\r\\n]*|"(?:[^"\\r\\n]|"")*")'
-        self._regular = rf"\A(?:{cell}(?:{mark}{cell}){{{len(header.names) - 1}}}\r?\n)+\z"
+        self._one_line_rows, self._taller_rows = self._pattern(r'[^"\r\n]'), self._pattern(r'[^"\r]|\r\n')
 
-    def read(self, block: bytes) -> Chunk | None:
-        """None if the block needs the careful reader. The caller sets the lines."""
-        if len(self._schema) < 2 or not self._separator.isascii() or block.startswith(codecs.BOM_UTF8):
+    def _pattern(self, quoted: str) -> str:
+        """Every row has the full width, and every quote opens, closes or is doubled."""
+        mark = f"\\x{{{ord(self.separator):x}}}"
+        cell = f'(?:[^"{mark}\\r\\n]*|"(?:{quoted}|"")*")'
+        return rf"\A(?:{cell}(?:{mark}{cell}){{{len(self.header.names) - 1}}}\r?\n)+\z"
+
+    def read(self, block: bytes) -> Regular | None:
+        """None if the block needs the careful reader."""
+        if len(self._schema) < 2 or not self.separator.isascii() or block.startswith(codecs.BOM_UTF8):
             return None
         try:
-            if not pl.Series([block]).cast(pl.String).str.contains(self._regular).item():
+            text = pl.Series([block]).cast(pl.String).str
+            is_tall = not text.contains(self._one_line_rows).item()
+            if is_tall and not text.contains(self._taller_rows).item():
                 return None
             frame = self.frame(block, self._wanted)
         except pl.exceptions.PolarsError:  # It is not UTF-8, or is too wide for the pattern.
             return None
-        return None if self._may_hold_other_rows(frame) else _BlockChunk(self, block, frame)
+        if self._may_hold_other_rows(frame):
+            return None
+        chunk, height = _BlockChunk(self, block, frame, is_tall), frame.height
+        if is_tall:
+            breaks = map(bytes.count, chunk.markup(), repeat(b"\n"))
+            *chunk.lines, height = accumulate(map(add, breaks, repeat(1)), initial=0)
+        return chunk, height
 
     def frame(self, block: bytes, columns: list[int] | None = None) -> pl.DataFrame:
-        frame = pl.scan_csv(block, has_header=False, separator=self._separator, schema=self._schema)
+        frame = pl.scan_csv(block, has_header=False, separator=self.separator, schema=self._schema)
         return frame.select(pl.nth(columns or range(len(self._schema))).fill_null("")).collect().rechunk()
 
     def _may_hold_other_rows(self, frame: pl.DataFrame) -> bool:
@@ -59,22 +75,21 @@ class BlockReader:
 class _BlockChunk(Chunk):
     """A column becomes a Python list only when it is asked for, and only for the rows that were kept."""
 
-    def __init__(self, reader: BlockReader, block: bytes, frame: pl.DataFrame) -> None:
+    def __init__(self, reader: BlockReader, block: bytes, frame: pl.DataFrame, is_tall: bool) -> None:
         super().__init__(0, range(frame.height), "csv")
-        self._reader, self._block, self._frame = reader, block, frame
+        self._reader, self._block, self._frame, self._is_tall = reader, block, frame, is_tall
         self._taken: tuple[Sequence[int], pl.DataFrame] | None = None
 
     @cached_property
     def _rows(self) -> list[Row]:
-        return [
-            Row(self._reader.header, list(cells)) for cells in self._reader.frame(self._block).iter_rows()
-        ]
+        table = csv.reader(map(bytes.decode, self.markup()), delimiter=self._reader.separator)
+        return list(map(Row, repeat(self._reader.header), table))
 
     def records(self) -> list[Any]:
         return self._rows
 
     def markup(self) -> list[bytes]:
-        return self._block.splitlines()
+        return _ROW.findall(self._block) if self._is_tall else self._block.splitlines()
 
     def read_column(self, field: Field) -> list[Any]:
         position = column_position(self._reader.header, field)

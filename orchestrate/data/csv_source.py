@@ -6,13 +6,23 @@ import csv
 import io
 import re
 import sys
-from collections.abc import Callable, Iterator
-from itertools import chain
+from collections.abc import Iterator, Sequence
+from itertools import chain, repeat
+from operator import add
 from typing import Any
 
 from orchestrate.data import limits, streams
 from orchestrate.data.source import Chunk, Needs
-from orchestrate.data.tables import SAMPLE_ROWS, Line, TableSource, filled, is_header, usual_width
+from orchestrate.data.tables import (
+    SAMPLE_ROWS,
+    Line,
+    Regular,
+    RowsChunk,
+    TableSource,
+    filled,
+    is_header,
+    usual_width,
+)
 from orchestrate.errors import InputError, Place, reading_option
 
 BLOCK_BYTES = 1 << 20
@@ -32,24 +42,43 @@ def _address_space_is_capped() -> bool:
     return resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY
 
 
+def _whole_rows(head: bytes, blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """Blocks that are likely to end outside quotes. The first goes to the careful reader, so it is short."""
+    cut, rest = head.find(b"\n", _SAMPLE_BYTES) + 1, b""
+    for fresh in chain([head[:cut], head[cut:]], blocks):
+        block = rest + fresh
+        end = len(block)
+        if streams.count_of(b'"', block) % 2:
+            end = block.rfind(b"\n", 0, block.rfind(b'"')) + 1 or end
+        rest = block[end:]
+        if end:
+            yield block[:end]
+    if rest:
+        yield rest
+
+
+def _shifted(lines: Sequence[int], by: int) -> Sequence[int]:
+    return range(by, by + len(lines)) if isinstance(lines, range) else list(map(add, lines, repeat(by)))
+
+
 class CsvSource(TableSource):
     _is_spaced = False  # whether a blank follows each separator, as in "id, name"
 
     def rows(self, needs: Needs) -> Iterator[Chunk]:
-        blocks = streams.whole_lines(self.document.utf8_blocks(BLOCK_BYTES))
+        is_large = self._is_large()
+        blocks = streams.whole_lines(self.document.utf8_blocks(BLOCK_BYTES if is_large else _SAMPLE_BYTES))
         head = b""
         while len(head) < _SAMPLE_BYTES and (block := next(blocks, b"")):
             head += block
         streams.check_last_line(head, self.name, 1)
         last_skipped = self._study(head)
         line, unfinished = 1, b""
-        for block, regular in streams.on_threads(
-            self._fast_reader(needs), filter(None, chain([head], blocks))
-        ):
+        for block, regular in self._read_quickly(_whole_rows(head, blocks), needs, is_large):
             if regular is not None and not unfinished and line > last_skipped:
-                regular.lines = range(line, line + len(regular))
-                line += len(regular)
-                yield regular
+                chunk, height = regular
+                chunk.lines = _shifted(chunk.lines, line)
+                line += height
+                yield chunk
                 continue
             streams.check_last_line(block, self.name, line)
             if unfinished and self.options.quote.encode() not in block:
@@ -65,15 +94,33 @@ class CsvSource(TableSource):
             fix = 'Close it, or write a quote that is text as "" inside quotes.'
             raise InputError(f"a quote opens in this row and is never closed. {fix}", Place(self.name, line))
 
-    def _fast_reader(self, needs: Needs) -> Callable[[bytes], Chunk | None]:
+    def _is_large(self) -> bool:
         path = self.document.path
         size = path.stat().st_size if path else self.document.size
-        is_standard = self.options.quote == '"' and not (self.is_reject_file or self._is_spaced)
-        if size < POLARS_FROM_BYTES or not is_standard or _address_space_is_capped():
-            return lambda block: None
+        return size >= POLARS_FROM_BYTES and not _address_space_is_capped()
+
+    def _read_quickly(
+        self, blocks: Iterator[bytes], needs: Needs, is_large: bool
+    ) -> Iterator[tuple[bytes, Regular | None]]:
+        """Each block with its rows, or with None if it needs the careful reader."""
+        if self.options.quote != '"' or self.is_reject_file or self._is_spaced:
+            return zip(blocks, repeat(None))
+        if not is_large:
+            return ((block, self._one_line_rows(block)) for block in blocks)
         from orchestrate.data.csv_blocks import BlockReader
 
-        return BlockReader(self.header, self.layout.separator, needs).read
+        return streams.on_threads(BlockReader(self.header, self.layout.separator, needs).read, blocks)
+
+    def _one_line_rows(self, block: bytes) -> Regular | None:
+        lines, separator = block.splitlines(), self.layout.separator
+        try:
+            rows = list(csv.reader(map(bytes.decode, lines), delimiter=separator, strict=True))
+        except (csv.Error, UnicodeDecodeError):
+            return None
+        are_whole = len(rows) == len(lines) and set(map(len, rows)) == {len(self.header.names)}
+        if not are_whole or len(block) > limits.MAX_RECORD_BYTES or not self.are_all_records(rows):
+            return None
+        return RowsChunk(self.header, rows, range(len(rows)), separator, lines), len(rows)
 
     def _study(self, head: bytes) -> int:
         """Find the separator and the header. Returns the line of the last row that is not a record."""
@@ -142,8 +189,8 @@ class CsvSource(TableSource):
                 if len(cells) > limits.MAX_COLUMNS:
                     cause = f"the row has more than the limit of {limits.MAX_COLUMNS:,} cells."
                     raise InputError(cause, Place(self.name, line + done), code="limit")
-                written = "".join(texts[done : reader.line_num]).rstrip("\r\n") if is_standard else None
-                found.append(Line(line + done, cells, written))
+                written = "".join(texts[done : reader.line_num]).rstrip("\r\n")
+                found.append(Line(line + done, cells, written.encode() if is_standard else None))
                 done = reader.line_num
         except csv.Error as error:
             if "unexpected end" not in str(error):

@@ -220,19 +220,41 @@ class Document:
         return hash((self.format, self.content))
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in vars(self).items() if name not in ("tree", "_spool")}
+        state = {
+            name: value
+            for name, value in vars(self).items()
+            if name not in ("tree", "_spool", "_known", "_at")
+        }
         return state | {"path": None, "_content": self.content} if self._spool else state
 
     def __repr__(self) -> str:
         return f"Document({self.path or self._content[:60]!r}, {self.format!r})"
 
 
+class Known(NamedTuple):
+    """Fields that were read for a whole chunk, and where to note the names of others that are wanted."""
+
+    columns: Mapping[str, list[Any]]
+    asked: list[str] | None
+
+
 class Record(Document):
     """One XML element or JSON value out of a larger document, in UTF-8."""
+
+    _known, _at = Known({}, None), 0
 
     def __init__(self, content: bytes, format: str) -> None:
         self._content = content
         self.format = format
+
+    def __getitem__(self, name: str) -> Any:
+        columns, asked = self._known
+        if name in columns and type(value := columns[name][self._at]) is str:
+            return value
+        value = super().__getitem__(name)
+        if asked is not None and type(value) is str and name not in asked and len(asked) < _MOST_ASKED:
+            asked.append(name)
+        return value
 
     @property
     def name(self) -> Any:
@@ -240,6 +262,7 @@ class Record(Document):
         return self.get("name", "")
 
 
+_MOST_ASKED = 100
 _NOT_PLAIN = (
     codecs.BOM_UTF8,
     codecs.BOM_UTF16_LE,

@@ -97,7 +97,8 @@ def _read_document(document: Document, name: str) -> Any:
         members = document.tree if isinstance(document.tree, dict) else {}
         if name not in members:
             raise missing_field(name, members)
-        return Parts(document).value(members[name], (name,))
+        value = members[name]
+        return Parts(document).value(value, (name,)) if isinstance(value, dict | list) else value
     if name == "trailer":
         rows = document.trailer_rows()
         return rows[0] if len(rows) == 1 else rows

@@ -38,7 +38,9 @@ class JsonChunk(Chunk):
 
     def records(self) -> list[Any]:
         if self._records is None:
-            self._records = list(map(_record, self.markup()))
+            records = list(map(_record, self.markup()))
+            needs = self._reader.needs
+            self._records = self.primed(records, needs if self._structs else needs._replace(fields=()))
         return self._records
 
     def read_column(self, field: Field) -> list[Any]:

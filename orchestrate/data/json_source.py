@@ -103,16 +103,16 @@ class _JsonRecords(DocumentSource):
         self.layout.wrappers = tuple(key if isinstance(key, str) else "[*]" for key in around)
 
     def _fields(self, needs: Needs) -> FieldReader:
-        if self._reader.needs is not needs:
-            self._reader = FieldReader(needs)
+        if self._reader.needs != (wanted := needs.so_far()) or self._reader.needs.asked is not needs.asked:
+            self._reader = FieldReader(wanted)
         return self._reader
 
     def _chunk(self, values: list[bytes], lines: list[int], needs: Needs) -> Chunk:
-        return self._checked(Members.joining(values, self._fields(needs).structs), lines, needs)
+        return self._checked(Members.joining(values, self._fields(needs).structs), lines)
 
-    def _checked(self, members: Members, lines: list[int], needs: Needs) -> Chunk:
+    def _checked(self, members: Members, lines: list[int]) -> Chunk:
         members.check_limits(self.name, lines)
-        return JsonChunk(members, lines, self._fields(needs))
+        return JsonChunk(members, lines, self._reader)
 
 
 class JsonSource(_JsonRecords):
@@ -200,10 +200,12 @@ class JsonSource(_JsonRecords):
         self._in_list, is_empty = True, True
         self._place((*keys, 0))
         are_records = rest in ("", "[*]")
-        for members in scanner.members(self._fields(needs).structs if are_records else None):
+        for members in scanner.members(
+            lambda array: self._fields(needs).structs(array) if are_records else None
+        ):
             is_empty = False
             if are_records:
-                yield self._checked(members, members.lines(), needs)
+                yield self._checked(members, members.lines())
             else:
                 yield from self._selected(
                     Record(members.array, "json"), f"${rest}", needs, members.line, keys

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import json
+import re
 from collections import Counter
 from collections.abc import Sequence
 from decimal import Decimal
+from itertools import accumulate, repeat
+from operator import add
 from typing import Any, NoReturn
 
 import msgspec
@@ -14,6 +17,7 @@ from orchestrate.data import limits
 from orchestrate.data.document import Document, Record
 from orchestrate.errors import EvaluationError, InputError, Place
 
+_GAP = re.compile(rb"\s*,\s*")
 _CONTAINER = msgspec.json.Decoder(dict[str, msgspec.Raw] | list[msgspec.Raw])
 
 
@@ -103,6 +107,11 @@ def lines_of(values: Sequence[bytes], container: bytes, line: int) -> list[int]:
     """The line on which each value starts, given the container that holds them and its own line."""
     if b"\n" not in container:
         return [line] * len(values)
+    start = container.find(values[0]) if values and container.startswith(b"[") else 0
+    gap = start and _GAP.match(container, start + len(values[0]))
+    if gap and container.startswith(gap[0].join(values), start):  # They are all set apart in one way.
+        heights = map(add, map(bytes.count, values[:-1], repeat(b"\n")), repeat(gap[0].count(b"\n")))
+        return list(accumulate(heights, initial=line + container.count(b"\n", 0, start)))
     lines, counted, end = [], 0, 1
     for value in values:
         start = max(container.find(value[:40], end), counted)

@@ -37,12 +37,21 @@ class Header:
 
     def __init__(self, names: Iterable[str]) -> None:
         self.names = tuple(name.strip() or f"column_{at}" for at, name in enumerate(names, 1))
-        self._found: dict[str, int] = {}
+        self.positions = _Positions(self.names)
 
     def position(self, name: str) -> int:
-        if name not in self._found:
-            self._found[name] = self._search(name)
-        return self._found[name]
+        return self.positions[name]
+
+
+class _Positions(dict[str, int]):
+    """Each name is searched for once."""
+
+    def __init__(self, names: tuple[str, ...]) -> None:
+        self.names = names
+
+    def __missing__(self, name: str) -> int:
+        self[name] = position = self._search(name)
+        return position
 
     def _search(self, name: str) -> int:
         found = [at for at, known in enumerate(self.names) if known == name]
@@ -66,10 +75,10 @@ class Row(Mapping[str, Any]):
         self.cells = cells
 
     def __getitem__(self, name: str) -> Any:
-        position = self.header.position(name)
-        if position >= len(self.cells):
-            raise MissingField(f'the row ends before the column "{name}".')
-        return self.cells[position]
+        try:
+            return self.cells[self.header.positions[name]]
+        except IndexError:
+            raise MissingField(f'the row ends before the column "{name}".') from None
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):

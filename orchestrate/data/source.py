@@ -8,7 +8,7 @@ from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 
 from orchestrate.data.convert import to_markup
-from orchestrate.data.document import Document
+from orchestrate.data.document import Document, Known, Record
 from orchestrate.data.fields import Field, field_or_error
 from orchestrate.errors import InputError, Place, Problem
 
@@ -23,6 +23,12 @@ class Needs(NamedTuple):
     markup: bool = False
     records: bool = False
     namespaces: Mapping[str, str] = {}
+    asked: list[str] | None = None  # Grows with the names that Python code reads from the records.
+
+    def so_far(self) -> Needs:
+        """With the names that have been asked for among the fields, so that later chunks have them ready."""
+        learnt = map(Field.named, tuple(self.asked or ()))
+        return self._replace(fields=tuple(dict.fromkeys((*self.fields, *learnt))))
 
 
 @dataclass
@@ -66,6 +72,16 @@ class Chunk:
 
     def markup(self) -> list[bytes]:
         return [to_markup(record, self.format) for record in self.records()]
+
+    def primed(self, records: list[Any], needs: Needs) -> list[Any]:
+        """The records, able to answer for the fields in `needs` without being parsed."""
+        if needs.asked is not None:
+            names = (name for name in needs.asked if Field.named(name) in needs.fields)
+            known = Known({name: self.column(Field.named(name)) for name in names}, needs.asked)
+            for at, record in enumerate(records):
+                if type(record) is Record:
+                    record._known, record._at = known, at
+        return records
 
     def column(self, field: Field) -> list[Any]:
         """`read_field` for each record, or the EvaluationError in its place. Shared: do not change it."""

@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from orchestrate.data.convert import csv_line
 from orchestrate.data.document import Document
 from orchestrate.data.fields import Field
+from orchestrate.data.limits import MAX_COLUMNS
 from orchestrate.data.row import Header, Row
 from orchestrate.data.source import Chunk, DocumentSource, Needs
 from orchestrate.data.writing import REASON_COLUMNS
@@ -20,12 +22,15 @@ _UNIT = re.compile(r"\s*([$€£¥%#]|\([^\d()]{1,12}\)|\[[^\d\]]{1,12}\])?\s*")
 _TOTAL = re.compile(r"\s*((grand |control )?totals?|trailer)\s*:?\s*", re.I)
 
 
+Regular = tuple[Chunk, int]  # Rows whose lines count from 0, and the number of lines that they take.
+
+
 class Line(NamedTuple):
     """A row as it was found."""
 
     number: int
     cells: list[str]
-    written: str | None = None
+    written: bytes | None = None
     fault: str | None = None
 
 
@@ -63,7 +68,7 @@ class RowsChunk(Chunk):
         rows: list[list[Any]],
         lines: Sequence[int],
         separator: str,
-        written: Sequence[str | None] | None = None,
+        written: Sequence[bytes | None] | None = None,
     ) -> None:
         super().__init__(0, lines, "csv")
         self._header, self._rows, self._separator = header, rows, separator
@@ -74,13 +79,17 @@ class RowsChunk(Chunk):
 
     def markup(self) -> list[bytes]:
         pairs = zip(self._written, self._rows, strict=True)
-        return [(written or csv_line(cells, self._separator)).encode() for written, cells in pairs]
+        return [written or csv_line(cells, self._separator).encode() for written, cells in pairs]
 
     def read_column(self, field: Field) -> list[Any]:
         position = column_position(self._header, field)
         if position is None or self.invalid or len({*map(len, self._rows), len(self._header.names)}) > 1:
             return super().read_column(field)
-        return [row[position] for row in self._rows] if isinstance(position, int) else [position] * len(self)
+        return (
+            list(map(itemgetter(position), self._rows))
+            if isinstance(position, int)
+            else [position] * len(self)
+        )
 
 
 class TableSource(DocumentSource):
@@ -167,6 +176,12 @@ class TableSource(DocumentSource):
     def _name_columns(self, names: Sequence[str]) -> None:
         self.header = Header(names)
         self.layout.columns = self.header.names
+
+    def are_all_records(self, rows: list[list[str]]) -> bool:
+        """Whether `chunk_of` would keep all of these, which are below the header and as wide as it."""
+        may_hold_the_header = self.header_cells and self.header_cells[-1] in map(itemgetter(-1), rows)
+        is_filled = all(map(str.strip, map("".join, rows)))
+        return is_filled and not may_hold_the_header and not self._units_line and len(rows[0]) <= MAX_COLUMNS
 
     def chunk_of(self, lines: Sequence[Line]) -> Chunk:
         """The rows that are records: not blank, and not the header again."""

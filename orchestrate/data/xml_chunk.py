@@ -13,7 +13,7 @@ from lxml import etree
 from orchestrate.data import xpaths
 from orchestrate.data.document import Record
 from orchestrate.data.fields import Field, first_leaf, read_element
-from orchestrate.data.source import Chunk
+from orchestrate.data.source import Chunk, Needs
 from orchestrate.data.xml_paths import from_record
 from orchestrate.data.xml_tree import Element, declarations, parse_xml, quoted, serialised, with_namespaces
 from orchestrate.errors import EvaluationError
@@ -35,6 +35,7 @@ class XmlChunk(Chunk):
         super().__init__(0, lines, "xml", namespaces)
         self._fragments, self._inherited = fragments, inherited
         self._records: list[Record] | None = None
+        self.prepared = Needs()  # What its columns were read for.
 
     def markup(self) -> list[bytes]:
         if callable(self._fragments):
@@ -43,7 +44,8 @@ class XmlChunk(Chunk):
 
     def records(self) -> list[Any]:
         if self._records is None:
-            self._records = [Record(with_namespaces(part, self._inherited), "xml") for part in self.markup()]
+            records = [Record(with_namespaces(part, self._inherited), "xml") for part in self.markup()]
+            self._records = self.primed(records, self.prepared)
         return self._records
 
     def fetch(self, fields: Sequence[Field], root: Element | None = None, path: str = "*") -> None:

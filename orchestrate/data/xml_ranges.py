@@ -17,7 +17,7 @@ from lxml import etree
 
 from orchestrate.data import xpaths
 from orchestrate.data.source import Needs
-from orchestrate.data.streams import on_threads
+from orchestrate.data.streams import count_of, on_threads
 from orchestrate.data.xml_chunk import XmlChunk, fragments_of
 from orchestrate.data.xml_paths import Step
 from orchestrate.data.xml_shapes import Shapes
@@ -25,6 +25,7 @@ from orchestrate.data.xml_tree import (
     SAFE,
     Element,
     in_scope,
+    is_well_formed,
     last_branch,
     line_of,
     parse_xml,
@@ -36,7 +37,6 @@ RANGE_BYTES = 1 << 18
 _LONGEST_RANGE = 2 << 20
 _MOST_JOINS = 8
 _AFTER_A_NAME = frozenset(b"/> \t\r\n")
-_SELF_CLOSING = re.compile(rb"""(?:[^>"'/]++|"[^"]*+"|'[^']*+')*+/>""")
 _ASIDE = re.compile(rb"<(?:!--.*?-->|!\[CDATA\[.*?\]\]>|\?.*?\?>)", re.DOTALL)
 
 
@@ -53,11 +53,6 @@ class _Range(NamedTuple):
 class _Parsed(NamedTuple):
     chunk: XmlChunk  # with lines that count from the start of its range
     line_breaks: int
-
-
-class _NoTree:
-    def close(self) -> None:
-        """A parser target with no other method checks the bytes and builds nothing."""
 
 
 class RangeReader:
@@ -123,11 +118,13 @@ class RangeReader:
 
     def _parse(self, piece: _Range) -> _Parsed | None:
         """None if the range is not well-formed alone, or does not end under the tags it began under."""
-        xml = self._enclosed(piece)
+        xml, needs, shapes = self._enclosed(piece), self._needs.so_far(), self._shapes
+        if shapes.needs.fields != needs.fields:
+            shapes = self._shapes = Shapes(needs, self._inherited)
         try:
-            if self._shapes.apply and (sliced := self._slice(piece)) and _is_clean(xml):
-                if self._needs.fields:
-                    sliced.chunk.columns = self._shapes.columns(sliced.chunk.markup())
+            if shapes.apply and (sliced := self._slice(piece)) and is_well_formed(xml):
+                sliced.chunk.columns = shapes.columns(sliced.chunk.markup()) if needs.fields else {}
+                sliced.chunk.prepared = needs
                 return sliced
             root = etree.fromstring(xml, etree.XMLParser(**SAFE))
         except etree.XMLSyntaxError:
@@ -169,8 +166,8 @@ class RangeReader:
         # There are no more end tags than start tags, so if each start is followed by an end, none is nested.
         rests = self._split(data)
         bodies = list(map(bytes.rstrip, rests))
-        unended = compress(bodies, map(not_, map(bytes.endswith, bodies, repeat(self._end))))
-        if not all(map(_SELF_CLOSING.fullmatch, unended)) or self._may_be_renamed(data, bodies):
+        unended = list(compress(bodies, map(not_, map(bytes.endswith, bodies, repeat(self._end)))))
+        if not _close_themselves(unended) or self._may_be_renamed(data, bodies):
             return None
         heights = map(bytes.count, rests, repeat(b"\n")) if b"\n" in data else [0] * len(rests)
         *lines, after = accumulate(heights, initial=1)
@@ -190,10 +187,8 @@ class RangeReader:
         return not is_bare and b"xmlns" in data
 
 
-def _is_clean(xml: bytes) -> bool:
-    checker = etree.XMLParser(target=_NoTree(), **SAFE)  # type: ignore[call-overload]
-    etree.fromstring(xml, checker)
-    return not checker.error_log
+def _close_themselves(tags: list[bytes]) -> bool:
+    return all(map(bytes.endswith, tags, repeat(b"/>"))) and count_of(b">", b"".join(tags)) == len(tags)
 
 
 def _context(ancestors: list[Element]) -> list[dict[str, str]]:

@@ -41,14 +41,14 @@ class _Shape(NamedTuple):
 
 class Shapes:
     def __init__(self, needs: Needs, inherited: Mapping[str, str]) -> None:
-        self._needs, self._inherited = needs, inherited
+        self.needs, self._inherited = needs, inherited
         self._tested = _tested_attributes(needs.fields)
         self._known: list[_Shape] = []
         self.apply = self._tested is not None
 
     def columns(self, fragments: list[bytes]) -> dict[Field, list[Any]]:
         """For well-formed records. Once most of them need a tree after all, `apply` turns false."""
-        columns: list[list[Any]] = [[] for _ in self._needs.fields]
+        columns: list[list[Any]] = [[] for _ in self.needs.fields]
         order: list[int] = []
         waiting, tried = list(range(len(fragments))), 0
         while waiting and (tried < len(self._known) or any(self._learn(fragments[at]) for at in waiting)):
@@ -61,15 +61,15 @@ class Shapes:
                     column += _texts(rows, answer) if type(answer) is _Slot else repeat(answer, len(rows))
         if waiting:
             self.apply = 2 * len(waiting) < len(fragments)
-            odd = XmlChunk(picked(fragments, waiting), waiting, self._inherited, self._needs.namespaces)
-            odd.fetch(self._needs.fields)
+            odd = XmlChunk(picked(fragments, waiting), waiting, self._inherited, self.needs.namespaces)
+            odd.fetch(self.needs.fields)
             order += waiting
-            for column, field in zip(columns, self._needs.fields, strict=True):
+            for column, field in zip(columns, self.needs.fields, strict=True):
                 column += odd.column(field)
         if order != sorted(order):
             places = sorted(range(len(order)), key=order.__getitem__)
             columns = [picked(column, places) for column in columns]
-        return dict(zip(self._needs.fields, columns, strict=True))
+        return dict(zip(self.needs.fields, columns, strict=True))
 
     def _learn(self, fragment: bytes) -> bool:
         is_odd = any(sign in fragment for sign in (b"<!", b"<?", b"xmlns", _MARK.encode()))
@@ -78,7 +78,7 @@ class Shapes:
         literals = self._literals(fragment)
         numbered = b"".join(literal + f"{_MARK}{at}".encode() for at, literal in enumerate(literals[:-1]))
         sample = Record(with_namespaces(numbered + literals[-1], self._inherited), "xml")
-        found = [field_or_error(sample, field, self._needs.namespaces) for field in self._needs.fields]
+        found = [field_or_error(sample, field, self.needs.namespaces) for field in self.needs.fields]
         if any(isinstance(value, Record) for value in found):
             return False
         holes = [int(value[1:]) if isinstance(value, str) and value[:1] == _MARK else None for value in found]

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+import threading
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from itertools import chain
 from typing import Any, TypeAlias
 
@@ -28,9 +30,34 @@ _START_TAG = re.compile(rb"""(<[^\s/>]+)(?:[^>"']|"[^"]*"|'[^']*')*+""")
 _ATTRIBUTE = re.compile(rb"""([^\s=]+)\s*=\s*(?:"[^"]*"|'[^']*')""")
 
 
+class _Parsers(threading.local):
+    """Making a parser costs a third of parsing one record, and no two threads can share one."""
+
+    def __init__(self) -> None:
+        self.building = etree.XMLParser(**SAFE)
+
+
+class _NoTree:
+    def close(self) -> None:
+        """A parser target with no other method checks the bytes and builds nothing."""
+
+
+_PARSERS = _Parsers()
+
+
+def is_well_formed(utf8: bytes) -> bool:
+    """In half the time of building a tree. A mere warning counts against it."""
+    checker = etree.XMLParser(target=_NoTree(), **SAFE)  # type: ignore[call-overload]
+    try:
+        etree.fromstring(utf8, checker)
+    except etree.XMLSyntaxError:
+        return False
+    return not checker.error_log
+
+
 def parse_xml(utf8: bytes, name: str = "the XML document") -> Element:
     try:
-        root: Element = etree.fromstring(utf8, etree.XMLParser(**SAFE))
+        root: Element = etree.fromstring(utf8, _PARSERS.building)
     except etree.XMLSyntaxError as error:
         streams.decoded(utf8, name)
         raise malformed(error, name) from None
@@ -151,7 +178,12 @@ def with_namespaces(fragment: bytes, namespaces: Mapping[str, str]) -> bytes:
     if b"xmlns" in tag[0]:
         own = [name.decode() for name in _ATTRIBUTE.findall(tag[0], tag.end(1))]
         namespaces = {p: uri for p, uri in namespaces.items() if f"xmlns:{p}".rstrip(":") not in own}
-    return tag[1] + declarations(namespaces).encode() + fragment[tag.end(1) :]
+    return tag[1] + _declared(*namespaces.items()) + fragment[tag.end(1) :]
+
+
+@lru_cache(maxsize=64)
+def _declared(*bindings: tuple[str, str]) -> bytes:
+    return declarations(dict(bindings)).encode()
 
 
 def serialised(element: Element) -> bytes:

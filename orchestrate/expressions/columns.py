@@ -59,8 +59,10 @@ class Reads:
         names: list[str] = []
         while isinstance(node, Member) and not self.is_record(node):
             names.insert(0, node.name)
+            # `name` is a field far more often than a document's name, and `_named` covers the other case.
+            is_function = is_method(node.name) and node.name != "name"
             may_be_function = not node.quoted and (
-                node.name in RECORD_CONVERSIONS if self.is_record(node.parts[0]) else is_method(node.name)
+                node.name in RECORD_CONVERSIONS if self.is_record(node.parts[0]) else is_function
             )
             if may_be_function:
                 return None
@@ -143,7 +145,7 @@ class Columns:
         """The texts that `xmlString` escapes, if the node is that and every record has one."""
         if not (isinstance(node, Call) and node.name.startswith(".xmlString") and self.count):
             return None
-        found = self.chunk.column(field) if (field := self.reads.field(node)) else [None]
+        found: Column = self.chunk.column(field) if (field := self.reads.field(node)) else [None]
         if [*map(text_literal, node.parts[2:])] == [""]:
             found = ["" if isinstance(value, MissingValue) else value for value in found]
         return found if set(map(type, found)) == {str} else None
@@ -180,7 +182,7 @@ class Columns:
 
     def _named(self, node: Node, field: Field, found: Column) -> Column:
         """An item that is a text has no fields, but answers `item.length`."""
-        if has_errors(found) and is_method(field.parts[0]):
+        if any(map(is_method, field.parts)) and has_errors(found):
             return self._retried(node, found, lambda error: True)
         return found
 
@@ -244,7 +246,10 @@ class Columns:
 
     def _all_at_once(self, node: Node, columns: list[Column]) -> Column | None:
         """Comparisons, arithmetic and methods over columns of one plain type, with no dispatch for each."""
-        kinds = [set(map(type, column)) for column in columns]
+        kinds = [
+            set(map(type, column if self.reads.varies(part) else column[:1]))
+            for part, column in zip(node.parts, columns, strict=True)
+        ]
         if not columns or not all(kind == {str} or kind <= {int, Decimal} for kind in kinds):
             return None
         if isinstance(node, Operation):

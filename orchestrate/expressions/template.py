@@ -16,7 +16,7 @@ from orchestrate.expressions.columns import Column, Columns, Reads, attempt, has
 from orchestrate.expressions.escaping import Spot, Unescaped, XmlAttribute, checked
 from orchestrate.expressions.expression import Program, all_located, located
 from orchestrate.expressions.layout import Layout, Placed, skeleton
-from orchestrate.expressions.nodes import Node
+from orchestrate.expressions.nodes import Call, Node
 from orchestrate.expressions.scope import Scope
 from orchestrate.expressions.values import as_list, condition
 
@@ -157,6 +157,10 @@ def _straight_from_the_source(value: Node, spot: Spot, columns: Columns) -> list
         return spot.write_joined(joined, columns.count)
     if isinstance(spot, Unescaped) and (texts := columns.before_xml_escaping(value)) is not None:
         return XmlAttribute("\"'").write_all(texts)
+    if isinstance(spot, Unescaped) and isinstance(value, Call) and value.name == ".escapeXml":
+        values = columns.of(value.parts[0])
+        if set(map(type, values)) == {str}:
+            return XmlAttribute("\"'", line_breaks=False).write_all(values)
     return None
 
 

@@ -263,7 +263,18 @@ def test_damaged_json_is_refused_wherever_a_whole_parse_refuses_it(saved, record
 
 
 USUAL_CELLS = ["1", "007", "é", '"a,b"', '"say ""hi"""', "", '""', " x ", "NA", "#", "\ufeff", "\x1c"]
-ODD_ROWS = ["", ",,", " , ,", "1,2", "1,2,3,4", '1,3" pipe,x', '1,"two\nlines",x', "a,b,c", '"\n1,2,3\n",2,3']
+ODD_ROWS = [
+    "",
+    ",,",
+    " , ,",
+    "1,2",
+    "1,2,3,4",
+    '1,3" pipe,x',
+    '1,"two\nlines",x',
+    '1,"two\r\n""lines""\n",x',
+    "a,b,c",
+    '"\n1,2,3\n",2,3',
+]
 
 
 @settings(seeded, max_examples=100)
@@ -286,7 +297,10 @@ def test_csv_read_by_polars_agrees_with_the_csv_module(saved, rng, ending, size)
             )
         ]
 
-    plain = everything()
+    with mock.patch.object(csv_source.CsvSource, "_one_line_rows", return_value=None):
+        plain = everything()
+    with mock.patch.object(csv_source, "_SAMPLE_BYTES", 40):
+        assert everything() == plain
     with mock.patch.multiple(csv_source, BLOCK_BYTES=size, POLARS_FROM_BYTES=0, _SAMPLE_BYTES=40):
         assert everything() == plain
     expected = [row for row in csv.reader(io.StringIO(text, newline="")) if "".join(row).strip()]
