@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 import sys
 from importlib import import_module
 from pkgutil import iter_modules
@@ -34,6 +36,11 @@ for module in iter_modules(commands.__path__):
 def main() -> NoReturn:
     as_json = "--json" in sys.argv
     try:
+        for argument in sys.argv[1:]:
+            if re.search("[\udc80-\udcff]", argument):
+                raise FlowError(
+                    f"The argument {argument!a} is not UTF-8. Retype it, or rename the file.", code="usage"
+                )
         sys.exit(cli.main(prog_name="orchestrate", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
@@ -50,3 +57,11 @@ def main() -> NoReturn:
         refuse(
             OrchestrateError(f"{error.strerror or error}.", error.filename, code="file"), as_json, "failed"
         )
+    except Exception as error:
+        if os.environ.get("ORCHESTRATE_DEBUG"):
+            raise
+        cause = (
+            f"Orchestrate failed unexpectedly: {error!a:.300}. `orchestrate show last` tells what was sent. "
+            "Please report this; ORCHESTRATE_DEBUG=1 shows where it happened."
+        )
+        refuse(OrchestrateError(cause, code="internal"), as_json, "failed")

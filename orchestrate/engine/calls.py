@@ -86,7 +86,8 @@ def attempt(context: Context, call: Call, timeout: float | None) -> Tried:
     if tried.retry_after and call.lane:
         context.session.control.hold(call.lane, call.rate_limit, tried.retry_after)
     if tried.verdict is Verdict.SIGN_IN:
-        context.session.control.halt(Problem("sign_in", context.session.clients.redacted(tried.message)))
+        code = "retry_after" if tried.status in (429, 503) else "sign_in"
+        context.session.control.halt(Problem(code, context.session.clients.redacted(tried.message)))
     return tried._replace(message=context.session.clients.redacted(tried.message))
 
 
@@ -138,11 +139,13 @@ def read(context: Context, call: Call, label: str = "", pure: bool = False) -> A
     memo = session.control.memo(key)
     if isinstance(memo, StepError):
         raise memo
+    if context.muted and not pure:
+        raise NeedsResult
+    if context.forgiven and (failure := session.journal.kept(f"{key} failed")):
+        raise StepError(failure.decode(), code="call_failed")
     kept = memo or session.journal.kept(key)
     if kept and kept.startswith(digest):
         return decode(kept[len(digest) :])
-    if context.muted and not pure:
-        raise NeedsResult
     try:
         value = fetch(context, call)
     except TimedOut:
@@ -150,6 +153,8 @@ def read(context: Context, call: Call, label: str = "", pure: bool = False) -> A
     except StepError as error:
         if context.rehearsal is not None:  # So that the replay fails alike, without asking again.
             session.control.set_memo(key, error)
+        if context.forgiven:
+            session.journal.keep(f"{key} failed", str(error).encode())
         raise
     recorded = digest + encode(value)
     if session.clients.holds_secret(recorded):

@@ -60,11 +60,13 @@ class Pass(msgspec.Struct):
 
     part: PartEntry
     batch: Batch
+    whole: Batch  # Of which `batch` may be a part.
     source: str
     loop: Looping
     frozen: bool  # Later parts have taken over its failures, so it only replays.
     inherited: Mapping[str, WriteEntry]  # By site: what earlier parts did with these very records.
     retry: Retry | None = None  # That of a write whose server has asked for some records again.
+    delivered_before: list[bool] | None = None  # For each record, as the body's first write found it.
 
 
 class Gathered(msgspec.Struct):
@@ -98,6 +100,7 @@ class Context(msgspec.Struct, frozen=True):
     depth: int = 0
     write_follows: bool = False  # A later step of the same pass may write.
     salvaged: dict[str, Any] | None = None  # Outputs that this step gives even if it fails.
+    forgiven: bool = False  # The flow goes on if a read fails here, so a replay must fail alike.
     tries: str = ""  # Tells apart the reads of a pass that is being tried again.
 
     def but(self, **changes: Any) -> Context:

@@ -83,6 +83,11 @@ class Control(Shared):
         with self._lock:
             self._abandoned = self._abandoned | {batch}
 
+    def reinstate(self, loop: str) -> None:
+        """The loop has ended. Should the pass around it be tried again, its batches may run."""
+        with self._lock:
+            self._abandoned = {batch for batch in self._abandoned if batch.rpartition("/")[0] != loop}
+
     def check(self, address: str, writing: bool = False) -> None:
         """Raise if work at this address is to stop."""
         cancelled = self._journal.cancelled()

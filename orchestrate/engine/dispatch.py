@@ -64,7 +64,7 @@ class Dispatch:
         self._preparation = Preparation(loop, context)
         self._failures = _Failures(loop)
         self._began = context.session.clock.time()
-        self._stopping = False
+        self._stopping = self._timed_out = False
         self._started = 0
         self._running: set[int] = set()
         self._slots = 0
@@ -98,7 +98,7 @@ class Dispatch:
         return self.context.muted or (self.context.session.mode == "plan" and self.loop.may_write)
 
     def summary(self) -> Mapping[str, Any]:
-        return LoopSummary(self.context, self.lines, self.loop.has_work)
+        return LoopSummary(self.context, self.lines, self.loop.has_work, self._timed_out)
 
     def seconds(self) -> Decimal:
         """How long the passes took together, as first measured."""
@@ -118,7 +118,9 @@ class Dispatch:
                 self._raised.append(error)
             while self._running:
                 self._collect()
+        self.control.reinstate(self.context.address)
         if self._raised:
+            self.context.gathered.unfinished |= self.loop.may_write
             raise min(self._raised, key=lambda error: isinstance(error, Paused))
         self._conclude(context)
 
@@ -186,7 +188,8 @@ class Dispatch:
 
     def _note_failure(self, result: BatchResult) -> None:
         self._failures.add(result)
-        if result.known or not self._failures.too_many(*self._totals):
+        goes_past = result.known and not self.loop.must_run_in_order  # Else later passes build on this one.
+        if goes_past or not self._failures.too_many(*self._totals):
             return
         # A rehearsal goes through bad input to the end, so as to name all of it at once.
         self._stopping |= not (self.context.muted and isinstance(result.error, InputError))
@@ -208,6 +211,7 @@ class Dispatch:
         cut_off = [line.number for line in self.lines if line.state == "timed_out"]
         out_of_time = context.deadline is not None and context.session.clock.time() >= context.deadline
         if out_of_time and (cut_off or (unstarted != 0 and not self.stopped_early)):
+            self._timed_out = True
             names = ", ".join(self._describe(number) for number in cut_off) or "none"
             problem = Problem("timeout", f"Step {address}: the time ran out. Still running then: {names}.")
             raise self._failed(TimedOut([problem, *self._not_started(unstarted)]), unstarted, known=False)
@@ -215,6 +219,7 @@ class Dispatch:
             raise self._failed(
                 self._too_many_failed(unstarted), unstarted, all(r.known for r in failures.results)
             )
+        self._hold_back_later_steps()
         if self.stopped_early and unstarted and self.loop.carries_records:
             context.warn(
                 "stopped_early",
@@ -222,6 +227,15 @@ class Dispatch:
             )
         self.loop.finished(self)
         self.aggregates.finish()
+
+    def _hold_back_later_steps(self) -> None:
+        """A step after the loop, a commit say, must not take batches that were left out for done."""
+        cancelled = not self.loop.outlasts_failures and any(line.state == "cancelled" for line in self.lines)
+        only = self.context.session.only
+        left_by_choice = only and only.rpartition("/")[0] == self.context.address and self._failures.results
+        if self.loop.may_write and (cancelled or left_by_choice):
+            cause = f"{self.context.address} has batches left to send, so the steps after it have not run."
+            raise self._failed(StepError(cause, code="stopped"), 0, known=True)
 
     def _describe(self, number: int) -> str:
         child = self.lines[number - 1].child

@@ -39,10 +39,10 @@ class PassLine(NamedTuple):
 class LoopSummary(Mapping[str, Any]):
     """Worked out when first read, as most flows never read it."""
 
-    def __init__(self, context: Context, lines: Sequence[PassLine], has_body: bool) -> None:
+    def __init__(self, context: Context, lines: Sequence[PassLine], has_body: bool, timed_out: bool) -> None:
         self._journal: Journal = context.session.journal
         self._id, self._address = f"{context.session.run}:{context.address}", context.address
-        self._lines, self._has_body = lines, has_body
+        self._lines, self._has_body, self._timed_out = lines, has_body, timed_out
 
     def __getitem__(self, name: str) -> Any:
         return self._values[name]
@@ -70,6 +70,8 @@ class LoopSummary(Mapping[str, Any]):
             "succeeded": states["succeeded"],
             "failed": states["failed"] + states["timed_out"],
             "timedOut": states["timed_out"],
+            "waitTimedOut": self._timed_out,
+            "stillRunning": states["timed_out"] if self._timed_out else 0,
             "cancelled": states["cancelled"],
             "notDispatched": states["not_dispatched"],
             "allSucceeded": states["succeeded"] == len(passes),

@@ -7,6 +7,8 @@ from decimal import Decimal
 from functools import cached_property, partial
 from typing import Any
 
+from msgspec.structs import replace
+
 from orchestrate.batching import COUNT, Aggregation, Batch, Selecting
 from orchestrate.connectors import Retry
 from orchestrate.data import Source
@@ -16,6 +18,7 @@ from orchestrate.engine.dispatch import Dispatch
 from orchestrate.engine.outputs import HELD, NeedsResult, as_far_as_known
 from orchestrate.engine.preflight import preflighted
 from orchestrate.engine.step import STEPS, Handler, Step, everything_in
+from orchestrate.engine.write import write_failed
 from orchestrate.expressions import Expression, Scope, Template
 from orchestrate.options import (
     DURATION,
@@ -170,6 +173,12 @@ class Looping(Step):
     def run(self, context: Context) -> Mapping[str, Any]:
         control, rehearsal = context.session.control, context.rehearsal
         rehearsed = f"{context.address}#rehearsed"
+        if (current := context.current) is not None and self.may_write:
+            if current.frozen and self.carries_records:
+                context.gathered.unfinished = True
+                raise write_failed(context, "later parts of its batch send these records.", known=True)
+            if rehearsal is None and not current.part.ended:  # In case of a crash inside this loop.
+                context.session.journal.put(replace(current.part, unfinished=True))
         if rehearsal is None:
             unchecked = self.may_write and not self.stream and not control.memo(rehearsed)
             return preflighted(context, self.execute) if unchecked else self.execute(context)
@@ -182,9 +191,11 @@ class Looping(Step):
 
     def execute(self, context: Context) -> Mapping[str, Any]:
         dispatch = Dispatch(self, context)
-        if context.salvaged is not None:
-            context.salvaged["summary"] = dispatch.summary()
-        dispatch.run()
+        try:
+            dispatch.run()
+        finally:
+            if context.salvaged is not None:
+                context.salvaged["summary"] = dispatch.summary()
         if context.muted and self.may_write and (self.outlasts_failures or self.on_pass_error):
             return HELD  # What it gives depends on which of its writes will succeed.
         return as_far_as_known(self.outputs(dispatch))

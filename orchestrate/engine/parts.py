@@ -26,6 +26,7 @@ class Parts:
             self._journal.find(PartEntry, loop=context.address, batch=batch.number) if may_have_run else []
         )
         self.all = recorded or [PartEntry(context.address, batch.number)]
+        self._recorded = len(self.all)  # Those after these were made in this go at the run.
 
     def children_of(self, part: PartEntry) -> list[PartEntry]:
         return [later for later in self.all[part.number + 1 :] if later.parent == part.number]
@@ -40,21 +41,27 @@ class Parts:
         writes = self._journal.find(WriteEntry, loop=self._context.address, batch=self._batch.number)
         return BatchAccount(self._batch.count, self.all, writes)
 
-    def _history(self, part: PartEntry) -> BatchAccount:
-        """The account as this part and those that it came from leave it."""
+    def _history(self, part: PartEntry, positions: list[int] | None) -> BatchAccount:
+        """The account of these records, as this part and those that it came from leave it."""
         lineage = [part]
         while lineage[0].number:
             lineage.insert(0, self.all[lineage[0].parent])
         writes = [write for each in lineage for write in self._journal.under(WriteEntry, each.address)]
-        return BatchAccount(
-            self._batch.count, lineage, [write for write in writes if write.loop == part.loop]
-        )
+        own = [write for write in writes if write.loop == part.loop]
+        return BatchAccount(self._batch.count, lineage, own, only=positions)
 
     def inherited_by(self, part: PartEntry) -> dict[str, WriteEntry]:
-        """By write of the body. A later part's records share one history, so the first speaks for all."""
+        """By write of the body. Settling can set a part's records apart: then what the server has decides."""
         if part.positions is None:
             return {}
-        marks = self._history(self.all[part.parent]).marks(part.positions[0])
+        history = self._history(self.all[part.parent], part.positions)
+        marks: dict[str, Mark] = {}
+        for position in part.positions:
+            for site, mark in history.marks(position).items():
+                if site not in marks or (
+                    mark.outcome in ON_THE_SERVER and marks[site].outcome not in ON_THE_SERVER
+                ):
+                    marks[site] = mark
         return {
             site: replace(
                 mark.write, judgement=Judgement(mark.outcome, mark.message), count=len(part.positions)
@@ -65,11 +72,11 @@ class Parts:
 
     def follow_up(self, part: PartEntry, halve: bool, try_again: bool) -> list[PartEntry]:
         """New parts for the records of this one that are to be sent again."""
-        context, history = self._context, self._history(part)
+        context, history = self._context, self._history(part, part.positions)
         only = context.session.only
-        if not any(is_failure(mark) for mark, _ in history.runs()) or (
-            only and not is_inside(part.address, only)
-        ):
+        if only and not is_inside(part.address, only):
+            return []
+        if part.positions is None and not any(is_failure(mark) for mark, _ in history.runs()):
             return []
         children = self.children_of(part)
         handed_on = {position for child in children for position in self.positions_of(child)}
@@ -84,6 +91,7 @@ class Parts:
             wanted = list(self._singled_out(part, marks, try_again, frozen=bool(children)))
         if wanted and any(write.loop != part.loop for write in self._journal.under(WriteEntry, part.address)):
             message = f"Part of {part.address} cannot be resent: a loop inside it would repeat its writes."
+            message += " `orchestrate records` lists those records; send them by another flow."
             context.warn("not_repeated", message)
             return []
         if wanted and context.rehearsal is not None:
@@ -100,7 +108,11 @@ class Parts:
         return part
 
     def _halves(self, marks: Mapping[int, Mark]) -> Iterator[tuple[Reason, list[int]]]:
-        units = [kept for unit in self._batch.units() if (kept := [at for at in unit if at in marks])]
+        positions = list(marks)
+        units = [
+            [positions[at] for at in unit]
+            for unit in self._batch.with_rows(self._batch.rows.take(positions)).units()
+        ]
         if len(units) > 1:
             before = [0, *accumulate(map(len, units))]
             middle = min(range(1, len(units)), key=lambda cut: abs(2 * before[cut] - len(marks)))
@@ -120,10 +132,11 @@ class Parts:
             if (
                 mark.write is None
             ):  # A write that was never reached. Unless frozen, the part itself gets there.
-                if frozen and part.session < session.number:
+                if frozen:
                     wanted["retry"].append(position)
             elif mark.write.session < session.number:
-                wanted["retry"].append(position)
+                if part.number < self._recorded:  # A new part has just had its chance.
+                    wanted["retry"].append(position)
             elif try_again and mark.at in mark.write.judgement.try_again:
                 wanted["try again"].append(position)
         return iter(wanted.items())

@@ -134,8 +134,10 @@ class BatchRun:
         context = outer.inside(part.address.rpartition("/")[2], batch.number, part.number)
         context = context.but(gathered=outer.gathered.fresh()).within(loop.pass_timeout)
         if self.owns_writes:
-            current = Pass(part, batch, self.source, loop, frozen, self.parts.inherited_by(part))
+            current = Pass(part, batch, self.batch, self.source, loop, frozen, self.parts.inherited_by(part))
             context = context.but(current=current, write_follows=False)
+        elif loop.may_write:  # Another branch or turn may write for the same records.
+            context = context.but(write_follows=True)
         outputs: Mapping[str, Any] = {**self.reduced, **loop.pass_outputs(batch)}
         if len(self.reduced) < len(loop.reducing):
             outputs = Outputs(outputs, NeedsResult())

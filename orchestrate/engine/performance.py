@@ -17,7 +17,7 @@ from orchestrate.engine.loop_summary import LoopSummary
 from orchestrate.engine.outputs import Outputs, present_in
 from orchestrate.engine.preflight import preflighted
 from orchestrate.engine.sequence import FAILURES, guarded
-from orchestrate.errors import FlowError, InputError, LedgerError, OrchestrateError, Problem
+from orchestrate.errors import FlowError, InputError, LedgerError, OrchestrateError, Problem, StepError
 from orchestrate.expressions import Documents, Scope
 from orchestrate.ledger.entries import WriteEntry
 from orchestrate.ledger.rejects import write_reject_files
@@ -77,9 +77,11 @@ def _run_flow(session: Session, inputs: Mapping[str, Any]) -> dict[str, Any]:
         read_pending_imports(context)
         raise
     read_pending_imports(context)
+    if context.gathered.unfinished:
+        raise StepError("A handler went on past a failure that left writes unmade.", code="writes_left")
     if session.outbox.chosen:
         session.outbox.make_ready()
-    return dict(_worked_out(outputs))
+    return dict(session.clients.masked(_worked_out(outputs)))
 
 
 def _worked_out(value: Any) -> Any:

@@ -111,6 +111,7 @@ def preflighted(context: Context, work: Callable[[Context], T]) -> T:
             result = work(context.but(rehearsal=rehearsal, gathered=(gathered := context.gathered.fresh())))
             if not rehearsal.is_muted():
                 context.gathered.absorb(gathered)
+                context.gathered.unfinished |= gathered.unfinished
                 return result
         except Paused:
             if not rehearsal.is_muted():
@@ -121,6 +122,11 @@ def preflighted(context: Context, work: Callable[[Context], T]) -> T:
                 raise
             if rehearsal.defects and not error.known:
                 rehearsal.defects += error.problems
+        if context.current is not None:  # Its loop is under way, so it cannot be cut anew.
+            too_late = rehearsal.aside.pop(context.current.part.loop, {}).values()
+            rehearsal.defects += [
+                Problem("bad_request", f"Step {context.address}: {why}") for _, why in too_late
+            ]
         if rehearsal.defects:
             context.gathered.unfinished = True
             failure = InputError(capped(rehearsal.defects))

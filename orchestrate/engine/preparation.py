@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Iterable, Iterator
+from contextlib import suppress
+from copy import copy
+from decimal import Decimal
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from orchestrate.batching import Batch, Cutter
-from orchestrate.data import Source, encode
+from orchestrate.data import Source, encode, source_of
 from orchestrate.engine.context import Context
 from orchestrate.engine.preflight import SetAside, aside_memo
 from orchestrate.engine.sequence import placed
@@ -53,6 +56,8 @@ class Preparation:
 
     def _opened(self, source: Source) -> LoopEntry:
         fingerprint = source.fingerprint()
+        if self.context.current is None and (seen := self._seen_by_the_filter()):
+            fingerprint = f"{fingerprint} {seen}"
         earlier = self.journal.get(LoopEntry, self.address)
         if earlier is not None and earlier.fingerprint != fingerprint:
             if self._has_written():
@@ -76,6 +81,19 @@ class Preparation:
         entry.fingerprint, entry.may_write = fingerprint, self.loop.may_write
         self.journal.put(entry)
         return entry
+
+    def _seen_by_the_filter(self) -> str:
+        """A retry can change what earlier steps gave, and with that which records belong."""
+        condition, data = self.loop.rules().filter, self.context.data
+        paths = sorted(path for path in condition.references if path[:1] == ("data",)) if condition else []
+        values = []
+        for path in paths:
+            with suppress(
+                LookupError, OrchestrateError
+            ):  # A held value is not caught: the loop waits for it.
+                values.append(data[path[1]][path[2]])
+        plain = [value for value in values if isinstance(value, list | dict | str | Decimal | int)]
+        return (plain and source_of(plain).fingerprint()) or ""
 
     def _has_written(self) -> bool:
         return bool(self.journal.under(WriteEntry, self.address))
@@ -137,12 +155,21 @@ class Preparation:
             )
             raise InputError(cause, self.entry.source, code="source_changed")
         if self.loop.stream:
-            self.entry.tally = self._cutter.tally
+            self._note_tally()
             self.journal.put(self.entry)
+
+    def _note_tally(self) -> None:
+        """An earlier go may have streamed further than this one has."""
+        earlier, tally = self.entry.tally, self._cutter.tally
+        if self.loop.stream and not self.entry.complete:  # Records that were read ahead are in no column yet.
+            tally = copy(tally)
+            tally.read = tally.accounted
+        if not (self.loop.stream and earlier and earlier.batched > tally.batched):
+            self.entry.tally = tally
 
     def _record_tally(self) -> None:
         cutter, journal = self._cutter, self.journal
-        self.entry.tally = cutter.tally
+        self._note_tally()
         for aside in cutter.set_aside():
             journal.put(AsideEntry(self.address, aside.number, aside.line, aside.reason, aside.key))
             if aside.record is not None:

@@ -52,6 +52,11 @@ def look_for_repeats(context: Context, call: Call, entry: WriteEntry) -> None:
         return
     keys = _guarded_keys(context, call, entry)
     delivered = session.journal.claimed_elsewhere(keys)
+    if keys and current is not None and rehearsal is not None and current.loop.skip_delivered:
+        found = [key in delivered for key in keys]
+        current.delivered_before = current.delivered_before or found
+        if found != current.delivered_before:
+            rehearsal.add_defects([_delivered_in_part(context)])
     if delivered and current is not None and rehearsal is not None and current.loop.skip_delivered:
         numbered = zip(current.batch.numbers, keys, strict=True)
         aside = {
@@ -69,6 +74,14 @@ def look_for_repeats(context: Context, call: Call, entry: WriteEntry) -> None:
             context.warn(*problem)
     elif problems and rehearsal is not None:
         rehearsal.add_defects(problems)
+
+
+def _delivered_in_part(context: Context) -> Problem:
+    return Problem(
+        "repeat",
+        f"Step {context.step_path}: an earlier run delivered some records through one write of this body and "
+        "not through another, so they can be neither skipped nor sent. Finish it with `retry`.",
+    )
 
 
 def _delivered_by_key(context: Context, run: str) -> Problem:

@@ -13,6 +13,8 @@ from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec, TypedDict
 
+from msgspec.structs import replace
+
 from orchestrate.connectors import Clock
 from orchestrate.data import Document, to_text
 from orchestrate.engine.clients import Clients, StandIn
@@ -25,7 +27,7 @@ from orchestrate.engine.inputs import bind_inputs
 from orchestrate.engine.performance import perform
 from orchestrate.errors import FlowError, OrchestrateError
 from orchestrate.ledger.database import storing
-from orchestrate.ledger.entries import Mode, PartEntry, RunEntry
+from orchestrate.ledger.entries import LogEntry, Mode, PartEntry, RunEntry
 from orchestrate.ledger.history import batch_address, current_user
 from orchestrate.ledger.home import Home
 from orchestrate.ledger.journal import Journal
@@ -126,6 +128,10 @@ def go_on(
             executor = stack.enter_context(_executor(flow, options, plan=False))
             if retrying:
                 journal.uncancel("", only or "")
+            for log in journal.find(LogEntry):
+                if log.level == "error":  # The replay raises it again, if it still holds.
+                    journal.put(replace(log, level="warning"))
+            journal.forget_last_reads()
             for part in journal.find(PartEntry):
                 if part.state in ("failed", "timed_out"):
                     journal.forget_reads(part.address)

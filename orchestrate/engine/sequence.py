@@ -10,6 +10,7 @@ from orchestrate.engine.control import Interruption
 from orchestrate.engine.outputs import HELD, Held, NeedsResult, Outputs, extended, present_in
 from orchestrate.engine.step import Handler, Step
 from orchestrate.errors import InputError, MissingValue, OrchestrateError, Problem, StepError
+from orchestrate.expressions import Scope
 
 # A wrong flow or an unwritable ledger ends the run whatever handlers and failure policies say.
 FAILURES = (InputError, StepError)
@@ -22,8 +23,10 @@ def run_steps(steps: Sequence[Step], context: Context) -> Context:
         write_follows = any(later.may_write for later in steps[index + 1 :])
         try:
             outputs = _run_step(step, inside.but(write_follows=True) if write_follows else inside)
-        except (OrchestrateError, Interruption):
-            context.gathered.unfinished |= write_follows
+        except (OrchestrateError, Interruption) as error:
+            context.gathered.unfinished |= write_follows or (
+                step.may_write and not step.writes and isinstance(error, Interruption)
+            )
             raise
         context = context.publishing(step.name, outputs)
     return context
@@ -38,7 +41,8 @@ def _run_step(step: Step, context: Context) -> Mapping[str, Any]:
     try:
         if step.on_error is None:
             return _perform(step, context)
-        context = context.but(salvaged={})
+        forgiven = context.forgiven or (step.on_error.then == "continue" and not step.may_write)
+        context = context.but(salvaged={}, forgiven=forgiven)
         return guarded(step.on_error, step.name, context, lambda: _perform(step, context), step.may_write)
     except Held:
         return HELD
@@ -61,7 +65,7 @@ def note_unevaluated(context: Context) -> None:
 def _perform(step: Step, context: Context) -> Mapping[str, Any]:
     try:
         context.time_left()
-        if step.when is not None and not step.when.holds(context.scope):
+        if step.when is not None and not step.when.holds(_deciding(step, context)):
             return Outputs({}, MissingValue(f'step "{step.name}" was skipped, so it has no outputs.'))
         return step.run(context)
     except OrchestrateError as error:
@@ -69,6 +73,13 @@ def _perform(step: Step, context: Context) -> Mapping[str, Any]:
             context.gathered.unfinished |= step.may_write
             raise placed(error, context) from error.__cause__
         raise
+
+
+def _deciding(step: Step, context: Context) -> Scope:
+    """Which writes a batch makes is decided on all of it, or a part could go where the rest has not."""
+    current = context.current
+    is_part = step.may_write and current is not None and current.batch is not current.whole
+    return context.scope.child(batch=current.whole) if current and is_part else context.scope
 
 
 def placed(error: OrchestrateError, context: Context, prefix: bool = True) -> OrchestrateError:

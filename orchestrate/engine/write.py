@@ -20,7 +20,7 @@ from orchestrate.engine.repeats import exclusive_claims, look_for_repeats, mark_
 from orchestrate.errors import InputError, MissingValue, OrchestrateError, StepError
 from orchestrate.ledger.entries import AttemptEntry, NoteEntry, WriteEntry, is_inside
 from orchestrate.ledger.journal import ON_THE_SERVER
-from orchestrate.ledger.settling import settled
+from orchestrate.ledger.settling import forget_unusable_reply, settled
 from orchestrate.ledger.summary import SIGN_IN_REFUSED, WRITE_FAILED
 
 _IN_FLIGHT = Judgement(Outcome.UNKNOWN, "the run ended while the request was on its way.", "no reply")
@@ -69,6 +69,7 @@ def write(context: Context, call: Call) -> Written:
         context.gathered.unfinished |= own is None
         raise write_failed(context, "it is not among what was to be sent again.", known=True)
     entry = _entry(context, call, inherited)
+    _refuse_the_whole_again(context, call, entry, inherited)
     _check_body(context, call, entry.request_hash)
     look_for_repeats(context, call, entry)
     if context.session.mode == "plan" and context.rehearsal is None and call.extension:
@@ -134,6 +135,19 @@ def _entry(context: Context, call: Call, inherited: WriteEntry | None) -> WriteE
         )
     mark_for_later_runs(context, call, entry, inherited)
     return entry
+
+
+def _refuse_the_whole_again(
+    context: Context, call: Call, entry: WriteEntry, inherited: WriteEntry | None
+) -> None:
+    """Fewer records must make another request, or each part would send them all."""
+    whole = inherited and context.session.journal.get(WriteEntry, inherited.address)
+    is_unchanged = whole and whole.count > entry.count and whole.request_hash == entry.request_hash
+    if is_unchanged and not (call.safe_to_repeat or call.every_run):
+        raise StepError(
+            "it cannot send part of a batch, as its request is that of the whole. Build it from `batch`.",
+            code="not_repeated",
+        )
 
 
 def _check_body(context: Context, call: Call, request_hash: str) -> None:
@@ -254,6 +268,7 @@ def _looked_up(context: Context, call: Call, earlier: WriteEntry) -> WriteEntry:
         return earlier
     if not found:
         return earlier
+    forget_unusable_reply(session.journal, earlier)
     entry = settled(earlier, found, "lookup")
     session.journal.conclude(entry, keys)
     return entry

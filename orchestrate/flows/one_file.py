@@ -9,25 +9,14 @@ from typing import Any
 from orchestrate.connectors import redact_url
 from orchestrate.engine.inputs import Reading
 from orchestrate.errors import FlowError, Place
+from orchestrate.flows.checking import check_flow
 from orchestrate.options import collecting, placed
-from orchestrate.steps import Flow
+from orchestrate.steps import BatchLoop, Flow
 
 POST_URL = "ORCHESTRATE_POST_URL"
 _PATHS = ("template", "schema", "wsdl")
-_LOOP_OPTIONS = (
-    *("filter", "size", "max_bytes", "keep_together", "break_at", "break_after", "drop_leading", "locale"),
-    *(
-        "sum",
-        "key",
-        "skip_invalid",
-        "skip_delivered",
-        "resend_delivered",
-        "distinct_keys",
-        "schema",
-        "halve",
-        "concurrency",
-    ),
-)
+# Options of the command that share a name with one of the loop's, but do not go to it as they are.
+_SPELLED_OTHERWISE = {"items", "group_by", "sort_by", "expect", "locale", "timeout"}
 
 
 def batch_flow(options: Mapping[str, Any]) -> Flow:
@@ -35,13 +24,13 @@ def batch_flow(options: Mapping[str, Any]) -> Flow:
     given = {
         name: _from_the_command(name, value)
         for name, value in options.items()
-        if value not in (None, False, ())
+        if value is not None and value is not False
     }
     path = given.get("items")
     loop = {
         "batch_loop": "Load",
         "items": "inputs.source.iterator(inputs.items)" if path else "inputs.source.iterator()",
-        **{name: given[name] for name in _LOOP_OPTIONS if name in given},
+        **{name: given[name] for name in BatchLoop.options if name in given.keys() - _SPELLED_OTHERWISE},
         "group_by": [_rule(rule) for rule in given.get("group_by", ())],
         "sort_by": [_rule(rule) for rule in given.get("sort_by", ())],
         "expect": {"count": given.get("expect"), "sum": given.get("expect_sum")},
@@ -65,6 +54,7 @@ def batch_flow(options: Mapping[str, Any]) -> Flow:
             max_concurrency=given.get("concurrency"),
             steps=[loop],
         )
+        check_flow(flow)
     if problems:
         raise FlowError(dict.fromkeys(problems))
     flow.origin = {"batch": _storable(options)}

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from orchestrate.batching.outcomes import PRECEDENCE, Outcome, worst
 from orchestrate.ledger.entries import BatchEntry, LoopEntry, PartEntry, WriteEntry
-from orchestrate.ledger.journal import Journal
+from orchestrate.ledger.journal import ON_THE_SERVER, Journal
 
 
 class Mark(NamedTuple):
@@ -34,16 +35,21 @@ class BatchAccount:
         parts: Sequence[PartEntry],
         writes: Sequence[WriteEntry],
         inner: Sequence[tuple[int, Outcome]] = (),
+        only: Sequence[int] | None = None,
     ) -> None:
+        """`only`: all that will be asked about, which every one of these parts holds."""
         self.count, self.parts, self.writes, self.inner = count, parts, writes, inner
         self._unfinished = {part.number for part in parts if part.unfinished}
+        self._whole = {part.number for part in parts if part.state == "succeeded" and not part.unfinished}
         self._writes_of: dict[int, list[WriteEntry]] = defaultdict(list)
         for write in writes:
             self._writes_of[write.part].append(write)
         self._later: dict[int, list[tuple[int, int]]] = {}  # Each later part that holds a record, and where.
         for part in parts:
-            for at, position in enumerate(part.positions or ()):
-                self._later.setdefault(position, []).append((part.number, at))
+            for position in (only or part.positions) if part.positions else ():
+                self._later.setdefault(position, []).append(
+                    (part.number, bisect_left(part.positions or (), position))
+                )
 
     def marks(self, position: int) -> dict[str, Mark]:
         """By write of the body. A later part's word replaces an earlier one's."""
@@ -52,12 +58,27 @@ class BatchAccount:
         for part, at in holding.items():
             for write in self._writes_of.get(part, ()):
                 marks[write.site] = Mark(*write.judgement.of(at), write.judgement.basis, write, at)
+        if (last := max(holding)) and last in self._whole:  # A failed write that it went without is not due.
+            marks = {
+                site: mark
+                for site, mark in marks.items()
+                if mark.outcome in ON_THE_SERVER or self._is_due(mark, last)
+            } or marks
         for index, (part, outcome) in enumerate(self.inner):
             if part in holding:
                 marks[f"inner {index}"] = Mark(outcome, basis="inner loop")
-        if max(holding) in self._unfinished:
+        if last in self._unfinished:
             marks["unfinished"] = _UNFINISHED
         return marks
+
+    def _is_due(self, mark: Mark, last: int) -> bool:
+        """Whether the last part made this write, or replayed it for records that were settled otherwise."""
+        write = mark.write
+        if write is None or write.part == last or not write.awaited:
+            return write is not None and write.part == last
+        positions = next(part.positions or [] for part in self.parts if part.number == last)
+        places = (dict([(0, each), *self._later[each]])[write.part] for each in positions)
+        return any(write.judgement.of(at)[0] in ON_THE_SERVER for at in places)
 
     def mark(self, position: int) -> Mark:
         """The mark that decides this record's outcome."""
@@ -106,7 +127,10 @@ class Accounts:
             loops = journal.find(LoopEntry)
         else:
             loops = journal.find(LoopEntry, address=within) + journal.under(LoopEntry, within)
-        self.loops = sorted(loops, key=lambda loop: loop.order)
+        self.loops = sorted(
+            (loop for loop in loops if loop.address == within or not _is_superseded(journal, loop)),
+            key=lambda loop: loop.order,
+        )
         self._inner: dict[tuple[str, int], list[tuple[int, Outcome]]] = defaultdict(list)
         for loop in reversed(self.loops):  # Inner loops first: their outcome bears on the outer batch.
             if loop.outer and loop.address != within:
@@ -122,6 +146,17 @@ class Accounts:
                 inner = self._inner.get((loop.address, batch.number), ())
                 mine = parts.get(batch.number, ()), writes.get(batch.number, ())
                 yield batch, BatchAccount(batch.count, *mine, inner)
+
+
+def _is_superseded(journal: Journal, loop: LoopEntry) -> bool:
+    """Whether it is in a part that has handed records on. Later parts then make its writes."""
+    inner: LoopEntry | None = loop
+    while loop.may_write and inner and inner.outer:
+        outer, batch, number = inner.outer
+        if any(p.number and p.parent == number for p in journal.find(PartEntry, loop=outer, batch=batch)):
+            return True
+        inner = journal.get(LoopEntry, outer)
+    return False
 
 
 def pages(journal: Journal, loop: str) -> Iterator[list[BatchEntry]]:

@@ -6,6 +6,7 @@ import sqlite3
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from decimal import Decimal
 from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
@@ -16,6 +17,7 @@ from orchestrate.errors import LedgerError
 
 FORMAT_VERSION = 1
 PAGE = 2000
+_ENCODER = msgspec.json.Encoder(decimal_format="number")
 
 
 class Entry(msgspec.Struct, omit_defaults=True, gc=False):
@@ -75,7 +77,7 @@ def _insert(kind: type[Entry]) -> str:
 
 @cache
 def _decoder(kind: type[Entry]) -> msgspec.json.Decoder[Any]:
-    return msgspec.json.Decoder(kind)
+    return msgspec.json.Decoder(kind, float_hook=Decimal)
 
 
 @cache
@@ -139,7 +141,7 @@ class Database:
 
     def put(self, entry: Entry) -> None:
         kind = type(entry)
-        self.sql(_insert(kind), [*(getattr(entry, c) for c in _columns(kind)), msgspec.json.encode(entry)])
+        self.sql(_insert(kind), [*(getattr(entry, c) for c in _columns(kind)), _ENCODER.encode(entry)])
 
     def select(self, kind: type[Row], where: str, values: Sequence[object]) -> list[Row]:
         rows = self.sql(f"SELECT entry FROM {kind.table} WHERE {where}", values)

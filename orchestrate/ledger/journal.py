@@ -100,6 +100,20 @@ class Journal(Shared):
         rows = self._database.sql("SELECT value FROM payloads WHERE address = ?", (address,))
         return rows[0][0] if rows else None
 
+    def forget(self, address: str) -> None:
+        self._database.sql("DELETE FROM payloads WHERE address = ?", (address,))
+
+    def rely_on_reads(self) -> None:
+        """A write or a pause may rest on what has been read so far."""
+        self.keep("#relied on", b"")
+
+    def forget_last_reads(self) -> None:
+        """Nothing rests on these, and what is sent next may change their answers. Pages are a snapshot."""
+        self._database.sql(
+            "DELETE FROM payloads WHERE instr(address, '#read') AND NOT instr(address, '#read page') "
+            "AND rowid > (SELECT rowid FROM payloads WHERE address = '#relied on')"
+        )
+
     def forget_reads(self, address: str) -> None:
         """So that a failed pass asks again, unless what it read has led to a write that may have landed."""
         writes = self.under(WriteEntry, address)
@@ -161,6 +175,8 @@ class Journal(Shared):
             with self._database.durably():
                 self._database.put(write)
                 self._database.put(attempt)
+                self.forget(write.address)
+                self.rely_on_reads()
 
     def conclude(
         self,

@@ -27,8 +27,8 @@ def refuse_overwriting(target: Path, protected: Iterable[str]) -> None:
 
 def batch_files_in(folder: Path, overwrite: bool, protected: Iterable[str]) -> list[Path]:
     """Those to remove. Left there, an earlier run's last batches would pass for this run's."""
-    if folder.exists() and not folder.is_dir():
-        raise FlowError("this is a file. Give --out a folder.", folder)
+    if not (nearest := next(path for path in (folder, *folder.parents) if path.exists())).is_dir():
+        raise FlowError("this is a file. Give --out a folder.", nearest)
     found = [
         path for path in folder.glob("batch-*") if _BATCH_FILE.fullmatch(path.name) and not path.is_dir()
     ]

@@ -67,7 +67,8 @@ def _rejects_of(journal: Journal, accounts: Accounts, loop: LoopEntry) -> list[R
         is_join, records = batch.primary is not None, batch.originals
         for mark, positions in account.runs() if account.writes else ():
             found = [(batch.numbers[at], records[at], batch.lines[at], mark.message) for at in positions]
-            is_held = any(each.outcome in ON_THE_SERVER for each in account.marks(positions[0]).values())
+            marks = account.marks(positions[0]).items()  # A handler's write, an alert say, is not the load.
+            is_held = any(each.outcome in ON_THE_SERVER and "/on_error/" not in site for site, each in marks)
             if is_held and is_join:
                 joined_and_held.update(map(_identity, found))
             if mark.outcome is Outcome.REJECTED and mark.write is not None:

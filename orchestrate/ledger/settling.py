@@ -25,26 +25,48 @@ def settled(write: WriteEntry, delivered: Mapping[int, bool], basis: str) -> Wri
     return replace(write, judgement=Judgement(*words[0], basis, exceptions), receipt=receipt, awaited=True)
 
 
+def forget_unusable_reply(journal: Journal, write: WriteEntry) -> None:
+    """A gateway's error page must not pass for the answer to a write that is settled as delivered."""
+    if write.judgement.basis == "no usable reply":
+        journal.forget(write.address)
+
+
 def settle(journal: Journal, delivered: bool, user: str, within: str | None, records: Collection[str]) -> int:
     """Settle the unknown records in a batch or step, or those named by key or number. Gives how many."""
-    count, unmatched = 0, set(records)
+    chosen: list[tuple[WriteEntry, list[int]]] = []
+    loops: dict[str, set[str]] = {name: set() for name in records}
     for write in journal.find(WriteEntry):
-        if within is not None and not is_inside(write.address, within):
-            continue
-        chosen = {}
-        for position, name in enumerate(_names(journal, write)):
-            if write.judgement.of(position)[0] is Outcome.UNKNOWN and (not records or name in records):
-                chosen[position] = delivered
-                unmatched.discard(name)
-        if chosen:
-            journal.conclude(settled(write, chosen, f"settled by {user}"), journal.keys_of(write))
-            count += len(chosen)
-    if unmatched or not count:
-        which = f" for {', '.join(sorted(unmatched))}" if unmatched else " there"
-        done = f" {count:,} others were settled." if count else ""
-        hint = f"`orchestrate records {journal.run.id} --outcome unknown` lists them."
-        raise FlowError(f"No outcome is unknown{which}.{done} {hint}", code="nothing_to_settle")
-    return count
+        is_meant = is_inside(write.address, within) if within else bool(records) or not write.pending
+        names = (
+            _names(journal, write)
+            if is_meant and Outcome.UNKNOWN in write.judgement.outcomes(write.count)
+            else []
+        )
+        unknown = (at for at in range(len(names)) if write.judgement.of(at)[0] is Outcome.UNKNOWN)
+        if positions := [at for at in unknown if not records or names[at] in loops]:
+            chosen.append((write, positions))
+            for at in positions if records else ():
+                loops[names[at]].add(write.loop)
+    _refuse_unless_clear(journal.run.id, loops, any_chosen=bool(chosen))
+    for write, positions in chosen:
+        forget_unusable_reply(journal, write)
+        entry = settled(write, dict.fromkeys(positions, delivered), f"settled by {user}")
+        journal.conclude(entry, journal.keys_of(write))
+    return sum(len(positions) for _, positions in chosen)
+
+
+def _refuse_unless_clear(run: str, loops: Mapping[str, set[str]], any_chosen: bool) -> None:
+    """`loops` holds, for each record that was named, the loops in which its outcome is unknown."""
+    hint = f"`orchestrate records {run} --outcome unknown` lists them."
+    for name, found in loops.items():
+        if len(found) != 1:
+            where = f"in {', '.join(sorted(found))}. Say which with --batch." if found else "in no loop."
+            raise FlowError(
+                f'The outcome of a record "{name}" is unknown {where} {hint}', code="nothing_to_settle"
+            )
+    if not any_chosen:
+        cause = "There is nothing to settle there. An import that has a receipt is settled by `resume`."
+        raise FlowError(cause, code="nothing_to_settle")
 
 
 def _names(journal: Journal, write: WriteEntry) -> list[str]:

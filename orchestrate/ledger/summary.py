@@ -7,6 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 import msgspec
+from msgspec.structs import asdict, replace
 
 from orchestrate.batching import Tally
 from orchestrate.batching.outcomes import Outcome
@@ -100,14 +101,7 @@ class Summary(msgspec.Struct):
             "status": self.status,
             "warnings": [problem._asdict() for problem in self.warnings],
             "errors": [problem._asdict() for problem in self.errors],
-            "loops": [
-                {
-                    name: _plain(getattr(loop, name))
-                    for name in loop.__struct_fields__
-                    if name not in ("address", "may_write")
-                }
-                for loop in self.loops
-            ],
+            "loops": list(map(_printed, self.loops)),
         }
         if self.reject_files:
             document["reject_files"] = self.reject_files
@@ -116,8 +110,13 @@ class Summary(msgspec.Struct):
         return msgspec.json.encode(document)
 
 
-def _plain(value: object) -> object:
-    return to_text(value) if isinstance(value, Decimal) else value
+def _printed(loop: LoopSummary) -> dict[str, Any]:
+    """Sums are text, so that no reader takes them for floats. A key that is a number stays one."""
+    fields = {name: value for name, value in asdict(loop).items() if name not in ("address", "may_write")}
+    batches = [
+        replace(batch, key=msgspec.Raw(to_json(batch.key))) if batch.key else batch for batch in loop.batches
+    ]
+    return fields | {"sum": None if loop.sum is None else to_text(loop.sum), "batches": batches}
 
 
 class _Problems:

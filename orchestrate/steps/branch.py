@@ -8,6 +8,8 @@ from typing import Any
 from orchestrate.engine.context import Context
 from orchestrate.engine.sequence import last_outputs
 from orchestrate.engine.step import STEPS, Step
+from orchestrate.ledger.entries import WriteEntry, is_inside
+from orchestrate.ledger.journal import ON_THE_SERVER
 from orchestrate.options import EXPRESSION, Options, many, nested, option
 
 
@@ -28,10 +30,23 @@ class Branch(Step, keyword="branch"):
         return None
 
     def run(self, context: Context) -> Mapping[str, Any]:
-        for number, case in enumerate(self.cases, 1):
-            if case.when.holds(context.scope):
-                return last_outputs(case.steps, context.inside(f"case{number}"))
-        return last_outputs(self.otherwise, context.inside("otherwise"))
+        cases = {f"case{number}": case for number, case in enumerate(self.cases, 1)}
+        way = (self.may_write and _way_taken(context)) or next(
+            (name for name, case in cases.items() if case.when.holds(context.scope)), "otherwise"
+        )
+        return last_outputs(cases[way].steps if way in cases else self.otherwise, context.inside(way))
+
+
+def _way_taken(context: Context) -> str | None:
+    """The case in which these records have reached a server already. Another would send them twice."""
+    current = context.current
+    writes = {write.address: write for write in context.session.journal.under(WriteEntry, context.address)}
+    if current is not None:
+        writes = {current.part.address + site: write for site, write in current.inherited.items()} | writes
+    for address, write in writes.items():
+        if is_inside(address, context.address) and write.judgement.outcomes(write.count) & ON_THE_SERVER:
+            return address.removeprefix(f"{context.address}/").partition("/")[0]
+    return None
 
 
 class Group(Step, keyword="group"):

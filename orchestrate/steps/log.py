@@ -21,7 +21,9 @@ def log_once(context: Context, entry: LogEntry) -> None:
     """A replay does not repeat what it has logged."""
     session = context.session
     earlier = session.journal.get(LogEntry, context.address)
-    if not context.muted and (earlier is None or earlier.message != entry.message):
+    if not context.muted and (
+        earlier is None or (earlier.level, earlier.message) != (entry.level, entry.message)
+    ):
         session.journal.put(entry)
         if not entry.log:
             session.control.tell("logged", entry)

@@ -45,6 +45,7 @@ class Pause(Step):
             )
             deadline = None if self.deadline is None else now + self.deadline
             pause = PauseEntry(context.address, self.kind, self.name, message, now, deadline)
+            session.journal.rely_on_reads()
             session.journal.put(pause)
         if pause.deadline is not None and (pause.answered or now) > pause.deadline:
             pause.answered = pause.answered or now

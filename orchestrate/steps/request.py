@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from functools import cache
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from orchestrate.batching import schema_check, well_formed
 from orchestrate.batching.checks import Check
-from orchestrate.batching.outcomes import Judgement
+from orchestrate.batching.outcomes import Judgement, Outcome
 from orchestrate.connectors import (
     Connection,
     Lookup,
@@ -196,6 +198,8 @@ class _StepCall(WebCall):
             return Receipt(receipt, shape_of(self.body, count))
         if self._step.results is not None:
             return self._step.results.judge(reply, count, keys, self._context.scope)
+        if doubt := _doubt(reply):
+            return Judgement(Outcome.UNKNOWN, doubt, "no usable reply")
         return super().judge(value, count, keys)
 
     def look_up(self, keys: Sequence[str], age: float) -> dict[int, bool]:
@@ -209,6 +213,19 @@ class _StepCall(WebCall):
             context.warn("lookup_too_soon", f"{missing} Resume in {wait} to have them sent.")
             return {position: True for position, is_there in found.items() if is_there}
         return found
+
+
+def _doubt(reply: Reply) -> str:
+    """Why a good status does not show that every record was stored."""
+    if reply.status == HTTPStatus.MULTI_STATUS:
+        return "status 207 gives each record its own result. Have a flow read them with the option results."
+    format = reply.document.format
+    faults = (
+        well_formed(reply.body.removeprefix(BOM_UTF8), format)
+        if reply.body.strip() and format in ("json", "xml")
+        else []
+    )
+    return f"the reply is {faults[0]}" if faults else ""
 
 
 @cache

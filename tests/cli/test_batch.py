@@ -147,6 +147,10 @@ def test_the_expected_count_and_total_can_come_from_the_files_own_trailer(cli, w
         ("a.csv", "id\n1\n", ["--sise", "1"], "--size"),
         ("a.csv", "id\n1\n", ["--filter", "item.id =="], "--filter"),
         ("a.csv", "id\n1\n", ["--filter", "item.idd == 1"], '"id"'),
+        ("a.csv", "id\n1\n", ["--filter", "itme.id == 1", "--skip-invalid"], '"item"'),
+        ("a.csv", "id\n1\n", ["--locale", "xx_YY"], "--locale"),
+        ("a.csv", "id\n1\n", ["--header", "\udcff"], "not UTF-8"),
+        ("a.csv", "id\n1\n", ["--out", "a.csv/below"], "a folder"),
         ("a.csv", "id\n1\n", ["--expect", "0"], "expect"),
         ("a.csv", "id\n1\n", ["--header", "<a>&", "--footer", "</a>"], "well-formed"),
     ],
@@ -207,3 +211,25 @@ def test_a_value_past_the_padding_is_not_lost(cli, write):
 def test_a_header_with_no_rows_is_pointed_out(cli, write):
     done = cli("batch", write("in.csv", "id,note\n"), "--json")
     assert (done.returncode, [warning["code"] for warning in done.json["warnings"]]) == (0, ["no_records"])
+
+
+def test_a_trailer_of_zero_keeps_a_last_row_that_looks_like_one(cli, write):
+    assert (
+        cli("batch", write("in.csv", "name,n\nNet,1\nTotal,2\n"), "--trailer", 0, "--json").loop["batched"]
+        == 2
+    )
+
+
+def test_keys_that_are_numbers_stay_numbers(cli, write):
+    done = cli(
+        "batch", write("in.json", '[{"n": 2.5}, {"n": 1}, {"n": 1e2}]'), "--group-by", "item.n", "--json"
+    )
+    assert [batch["key"] for batch in done.loop["batches"]] == [[1], [2.5], [100]]
+
+
+def test_a_run_that_is_refused_leaves_no_batch_file(cli, workers, tmp_path):
+    with Server() as server:
+        codes = [
+            cli("batch", workers, "--size", 6, "--post", server.url, "--out", out).returncode for out in "ab"
+        ]
+    assert (codes, len(list(tmp_path.glob("a/*"))), list(tmp_path.glob("b/*"))) == ([0, 2], 2, [])

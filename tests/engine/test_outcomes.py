@@ -224,3 +224,11 @@ def test_a_get_that_writes_follows_no_redirect():
     with Server(Answer(302, headers={"Location": "/done"}), 429) as server:
         summary = o.Flow("pay", steps=[o.Http("Pay", method="get", url=server.url, effect="write")]).run()
     assert (summary.status, len(server.requests)) == ("unknown", 1)
+
+
+@pytest.mark.parametrize(
+    "reply", [Answer(200, '{"oops', {"Content-Type": "application/json"}), Answer(207, [{"status": 400}])]
+)
+def test_a_good_status_with_a_reply_that_may_say_otherwise_is_unknown(reply):
+    with Server(reply) as server:
+        assert tally(posting(server, 2, 2).run()) == {"unknown": 2}
