@@ -25,8 +25,10 @@ def is_export(path: Path) -> bool:
 def load(file: str | Path, tenant: str | Path | None = None) -> Flow:
     """Read a YAML flow or a Workday export, and its children. A FlowError lists every mistake in them.
 
-    `tenant` is an export's tenant file, if not the one beside it.
+    A folder means its flow.yaml. `tenant` is an export's tenant file, if not the one beside it.
     """
+    if Path(file).is_dir():
+        file = _flow_in(Path(file))
     if tenant and not is_export(Path(file)):
         raise FlowError(
             "a tenant file is for Workday's exports. Give a YAML flow its values as inputs.", file
@@ -41,6 +43,12 @@ def load(file: str | Path, tenant: str | Path | None = None) -> Flow:
         {"tenant": str(Path(tenant).absolute())} if tenant else {}
     )
     return flow
+
+
+def _flow_in(folder: Path) -> Path:
+    if not (path := folder / "flow.yaml").is_file():
+        raise FlowError("this folder has no flow.yaml. Name a flow file or an export in it.", folder)
+    return path
 
 
 class _Loader:
@@ -68,10 +76,8 @@ class _Loader:
 
     def _read(self, path: Path) -> Flow | None:
         try:
-            if path.is_dir():
-                raise FlowError(f"this is a folder. Name a flow file, such as {path / 'flow.yaml'}.", path)
             if path.name.endswith(".test.yaml"):
-                raise FlowError("this is a flow test. Run it with `orchestrate test`.", path)
+                raise FlowError(f"this is a flow test. Run it with `orchestrate test {path}`.", path)
             if is_export(path):
                 return self._app.flow(path)
             declared = read_yaml(path)

@@ -102,12 +102,16 @@ class Trigger(RunsFlow, keyword="trigger"):
     fail_with_child = option(
         FLAG, "Whether a failed step of the child fails this one. The run ends as failed either way.", True
     )
+    assumed = option(FLAG, "The flow is a guess, so a live run refuses to start it.", False)
 
     def output_names(self) -> Set[str] | None:
         declared = super().output_names()
         return None if declared is None else {*declared, "run", "status", "documents"}
 
     def run(self, context: Context) -> Mapping[str, Any]:
+        if self.assumed and context.session.mode == "live":
+            fix = "Name it in the export's tenant file or, in a converted flow, remove `assumed`."
+            raise FlowError(f"which flow it triggers is a guess. {fix}", code="assumed_child")
         documents = [attachment.attached(context) for attachment in self.document]
         names = {"documents": Documents(documents)} | ({"document": documents[0]} if documents else {})
         run_id = f"{context.session.run}.{sha256(context.address.encode()).hexdigest()[:10]}"

@@ -7,12 +7,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from hashlib import sha256
 from typing import Any
+from urllib.parse import urljoin
 
 from orchestrate.connectors import Connection, Request, gateway_url, with_query
 from orchestrate.connectors.calls import check_header, header_in
 from orchestrate.data import Document, format_of
 from orchestrate.engine.context import Context
-from orchestrate.errors import StepError
+from orchestrate.errors import FlowError, StepError
 from orchestrate.options import (
     EXPRESSION,
     FLAG,
@@ -122,11 +123,23 @@ class Http(RequestStep, keyword="http"):
             )
         return outputs
 
-    def prepare(self, context: Context, connection: Connection) -> Prepared:
-        path, headers = self.rendered_url(context), self.rendered_headers(context)
+    def _address(self, context: Context, connection: Connection) -> str:
+        path = self.rendered_url(context)
         # A connection to the gateway itself, as Extend apps need, takes the path as it is.
-        on_a_tenant = self.workday and "/ccx/service" in connection.base_url()
-        url = gateway_url(connection.base_url(), path) if on_a_tenant else connection.url_for(path)
+        if not self.workday or "/ccx/service" not in connection.base_url():
+            return connection.url_for(path)
+        try:
+            return gateway_url(connection.base_url(), path)
+        except FlowError as error:
+            cause = f"{error} For any other, such as an app's, give the connection the API gateway's URL."
+            if context.session.mode == "live" or not context.scope.as_workday:
+                raise FlowError(cause) from None
+            if context.session.mode == "plan":
+                context.warn("connection_not_ready", f"A run on a tenant's own URL would stop here: {cause}")
+            return urljoin(connection.base_url(), f"/{path.lstrip('/')}")
+
+    def prepare(self, context: Context, connection: Connection) -> Prepared:
+        url, headers = self._address(context, connection), self.rendered_headers(context)
         url = with_query(
             url, {name: value.render(context.scope, "text") for name, value in self.query.items()}
         )

@@ -262,7 +262,7 @@ def test_a_paged_http_call_follows_its_cursor(run):
 def test_a_handler_is_assumed_for_one_integration_only(write):
     write("Main_Handler.orchestration", b.export("Handler"))
     export = b.export("Main", b.trigger("First", '"PAY"'), b.trigger("Second", '"BANK"'))
-    summary = orchestrate.load(write("Main.orchestration", export)).run()
+    summary = orchestrate.load(write("Main.orchestration", export)).plan()
     assert summary.status == "invalid"
     assert 'the integration "BANK"' in summary.errors[0].message
 
@@ -303,4 +303,38 @@ def test_a_loop_reads_checks_and_imports_each_record_and_goes_on_past_one_that_f
     assert (ran.documents, ran.summary.loop("Make").accepted) == (
         {"where.txt": b"Wanted", "n.txt": b"2"},
         accepted,
+    )
+
+
+def test_a_live_run_never_guesses_which_flow_is_triggered(cli, write):
+    with Server(Answer(200)) as server:
+        send = b.request("Send", f'"{server.url}"', b.existing('"x"'), "SendHttpRequest")
+        write("Main_Handler.orchestration", b.export("Handler", send))
+        write("Main.orchestration", b.export("Main", b.trigger("T", 'intsys.stringAttributeValue("Child")')))
+        assert "guessed" in cli("check", "Main.orchestration").stdout
+        assert cli("plan", "Main.orchestration").returncode == 0
+        assert cli("convert", "Main.orchestration").returncode == 0
+        for flow, said in (("Main.orchestration", 'the attribute "Child"'), ("Main.yaml", "`assumed`")):
+            done = cli("run", flow)
+            assert (done.returncode, said in done.stderr, server.requests) == (2, True, [])
+        write("tenant.yaml", "{attributes: {Child: PAY}, integrations: {PAY: Main_Handler.orchestration}}")
+        assert (cli("run", "Main.orchestration").returncode, len(server.requests)) == (0, 1)
+
+
+def logging(text):
+    return b.node("LogToFile", "Note", logname=E('"Audit"'), values={"Message": b.some(E(text))})
+
+
+@pytest.mark.parametrize(
+    ("holds", "status", "documents"),
+    [
+        ("true", "succeeded", {}),
+        ("false", "failed", {"Audit.csv": b"Timestamp,Severity,Message,Details\n,,begun,\n"}),
+    ],
+)
+def test_a_failure_attaches_the_named_logs_of_subflows_too(run, write, holds, status, documents):
+    write("Sub.suborchestration", b.subflow("Sub", {}, {}, logging('"begun"')))
+    assert (
+        run(b.export("Main", b.call("C", "Sub"), b.check("Check", holds)), status=status).documents
+        == documents
     )

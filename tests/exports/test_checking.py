@@ -192,3 +192,8 @@ def test_a_folder_or_a_flow_test_is_told_from_a_flow(cli, write, name, said):
     write("flow.test.yaml", "tests: []")
     done = cli("check", name)
     assert (done.returncode, said in done.stderr) == (2, True)
+
+
+def test_a_folder_means_its_flow_yaml(cli, write, tmp_path):
+    write("flow.yaml", "steps: [{store: S, document: '1', title: a.txt}]")
+    assert (cli("run", ".", "--out", "out").returncode, (tmp_path / "out/a.txt").read_text()) == (0, "1")

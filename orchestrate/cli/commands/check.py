@@ -43,7 +43,10 @@ def _checked(file: str, tenant: str | None, skeleton: bool, warnings: list[Probl
             raise FlowError("--skeleton is for Workday's exports. A YAML flow declares its inputs.", file)
         return {"file": file, "needs": []}
     warnings += flow.warnings()
-    needs = [{**w.need._asdict(), "required": w.required, "supplied": w.supplied} for w in flow.wanted()]
+    needs = [
+        {**need._asdict(), "required": required, "supplied": supplied, "guessed": guessed}
+        for need, required, supplied, guessed in flow.wanted()
+    ]
     if skeleton:
         target = Path(tenant) if tenant else tenant_file_for(Path(file)) or own_tenant_file(Path(file))
         _write_skeleton(flow, target)
@@ -52,6 +55,8 @@ def _checked(file: str, tenant: str | None, skeleton: bool, warnings: list[Probl
 
 
 def _state(need: dict[str, Any]) -> str:
+    if need["guessed"]:
+        return "guessed"
     return "given" if need["supplied"] else "missing" if need["required"] else "not given"
 
 

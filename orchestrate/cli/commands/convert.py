@@ -34,6 +34,10 @@ def convert(file: str, out: str, overwrite: bool, tenant: str | None) -> None:
         raise FlowError("this is a YAML flow already. Give an .orchestration file.", file)
     for path in write_conversion(flow.translation, Path(out), overwrite):
         say(f"Wrote {path}")
-    lacking = [str(w.need) for w in flow.wanted() if w.required and not (w.supplied or w.need.is_input)]
+    lacking = [
+        str(wanted.need)
+        for wanted in flow.wanted()
+        if (wanted.required or wanted.guessed) and not (wanted.supplied or wanted.need.is_input)
+    ]
     cause = f"The flow lacks {', '.join(lacking)}. Add that to the tenant file, and convert again."
     print_problems(flow.warnings() + ([Problem("tenant_value", cause)] if lacking else []), ())

@@ -16,7 +16,9 @@ from functools import cache, lru_cache
 from importlib import import_module
 from typing import Any, TypeVar
 
+from orchestrate.data import Document
 from orchestrate.errors import EvaluationError, FlowError, InputError, MissingValue
+from orchestrate.expressions.functions.unprefixed import as_workday_reads
 from orchestrate.expressions.numbers import out_of_range
 from orchestrate.expressions.scope import Scope
 from orchestrate.expressions.values import CONVERSIONS, described, kinds_of, unwrapped
@@ -53,6 +55,7 @@ class Function:
         self.fewest = sum(name[0] != "*" and name[-1] != "?" for name, _ in parameters)
         self.most = None if "*" in listed else len(parameters)
         self._conversions = [CONVERSIONS[kind] for kind in self.types]
+        self._selects_xml = self.types[:2] == ["Xml", "XPath"]
         self._takes_scope = hasattr(run, "__code__") and run.__code__.co_varnames[:1] == ("scope",)
 
     def takes(self, count: int) -> bool:
@@ -65,6 +68,8 @@ class Function:
             conversions = conversions + conversions[-1:] * len(values)
         try:
             converted = [convert(value, scope) for convert, value in zip(conversions, values, strict=False)]
+            if self._selects_xml and scope.as_workday:
+                converted[1] = as_workday_reads(*converted[:2])
             return self.run(scope, *converted) if self._takes_scope else self.run(*converted)
         except EvaluationError:
             raise
@@ -123,10 +128,18 @@ def method_of(value: object, name: str, count: int) -> Function | None:
     return _method_for(kinds_of(value), name, count)
 
 
+@lru_cache(maxsize=1)
+def _parsed_once(xml: bytes) -> Document:
+    """A batch makes its document anew for each call, and a pass often makes several."""
+    return Document(xml, "xml")
+
+
 def call_method(scope: Scope, name: str, values: Sequence[Any]) -> Any:
     receiver, count = values[0], len(values) - 1
     document = unwrapped(receiver)
     if document is not receiver and (found := method_of(document, name, count)):
+        if document.format == "xml":
+            document = _parsed_once(document.content)
         return found.call(scope, [document, *values[1:]])
     if found := method_of(receiver, name, count):
         return found.call(scope, values)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from orchestrate.data import to_text
 from orchestrate.expressions import Expression
-from orchestrate.flows.exports.envelope import Expr, Part
+from orchestrate.flows.exports.envelope import Part
 from orchestrate.flows.exports.names import hole, quoted
 from orchestrate.flows.exports.tenant import Need, needs_in
 from orchestrate.flows.exports.translation import Data, Translation, present, translates
@@ -24,6 +24,7 @@ def call(translation: Translation, node: Part) -> Data:
     callee = translation.app.translate(path, translation)
     translation.subflows.append(callee)
     translation.labels |= callee.labels
+    translation.writes_logs |= callee.writes_logs
     translation.optional |= callee.optional
     for need, fails_without in list(callee.needs.items()):
         translation.need(need, fails_without)
@@ -37,8 +38,7 @@ def _launch_parameters(translation: Translation, node: Part) -> dict[str, str]:
     for mapping in node.parts("integrationLaunchParameterData"):
         for parameter in mapping.parts("parameters"):
             value = parameter.get("value", Part)
-            field = next((name for name, given in value.fields.items() if isinstance(given, Expr)), None)
-            if field and parameter.get("shouldSend", bool, True):
+            if (field := value.expression_field()) and parameter.get("shouldSend", bool, True):
                 label = translation.known_value(translation.expression(parameter, "nameProp"))
                 if label is None:
                     raise ValueError("a launch parameter's name is known only when it runs.")
@@ -54,35 +54,44 @@ def _attachment(translation: Translation, document: Part) -> Data:
     )
 
 
+def _system_id(translation: Translation, reference: str) -> str | None:
+    known = translation.known_value(reference)
+    if isinstance(known, dict):
+        known = next(iter(known.values()), None)
+    return None if known is None else to_text(known)
+
+
+def _assume(translation: Translation, reference: str, handler: Path, integration: Need) -> None:
+    """Take it that the reference means this handler, and make up the attributes that it is read from."""
+    translation.assumed = reference
+    translation.guessed.add(integration)
+    translation.warn(
+        "assumed_child",
+        f"no tenant file says which flow it triggers. Plans, tests and sandbox runs take {handler.name}.",
+    )
+    for source in (Expression(reference), *translation.sources_behind(reference).values()):
+        for need, _ in needs_in(source.calls):
+            if need.section == "attributes" and not translation.tenant.supplies(need):
+                translation.tenant.attributes[need.name] = handler.stem
+                translation.guessed.add(need)
+
+
 def _candidates(translation: Translation, reference: str) -> dict[str, Path]:
     """The exports that a trigger can mean, by integration id: one, unless only the run can tell."""
-    tenant, path = translation.tenant, translation.path
-    listed = {name: beside_flow(file) for name, file in tenant.integrations.items() if file is not None}
-    known = translation.known_value(reference)
-    system = (
-        None
-        if known is None
-        else to_text(next(iter(known.values()), "") if isinstance(known, dict) else known)
-    )
-    if system in listed:
-        return {system: listed[system]}
-    if system and (namesake := translation.app.named(path.parent, system)):
-        return {system: namesake}
+    integrations, path = translation.tenant.integrations, translation.path
+    listed = {name: beside_flow(file) for name, file in integrations.items() if file is not None}
+    system = _system_id(translation, reference)
+    if system and (found := listed.get(system) or translation.app.named(path.parent, system)):
+        return {system: found}
+    if listed and not system:
+        return listed
+    translation.need(integration := Need("integrations", system or "INTEGRATION_SYSTEM_ID"), True)
     # One handler can stand for only one integration.
     may_assume = not listed and translation.assumed in (None, reference)
     if may_assume and (handler := translation.app.named(path.parent, f"{path.stem}_Handler")):
-        translation.assumed = reference
-        translation.warn(
-            "assumed_child", f"no tenant file says which flow it triggers, so {handler.name} runs."
-        )
-        for source in (Expression(reference), *translation.sources_behind(reference).values()):
-            for need, _ in needs_in(source.calls):
-                if need.section == "attributes" and not tenant.supplies(need):
-                    tenant.attributes[need.name] = handler.stem
+        _assume(translation, reference, handler, integration)
         return {handler.stem: handler}
-    if system or not listed:
-        translation.need(Need("integrations", system or "INTEGRATION_SYSTEM_ID"), fails_without=True)
-    return {} if system else listed
+    return {}
 
 
 def _refuse_misplaced(translation: Translation) -> None:
@@ -113,8 +122,10 @@ def trigger(translation: Translation, node: Part) -> Data:
             child.inputs.setdefault(label, _OPTIONAL)
         step = present(trigger=name, flow=path, document=documents, inputs=inputs)
         step |= {"await_imports": True, "fail_with_child": False}
+        if translation.assumed and path.stem == f"{translation.path.stem}_Handler":
+            step["assumed"] = True
         cases.append({"when": f"({reference}).getIDValues().contains({quoted(system)})", "steps": [step]})
-    if cases and (translation.known_value(reference) is not None or not translation.tenant.integrations):
+    if cases and (_system_id(translation, reference) or "assumed" in step):
         return step
     message = f'the tenant file has no flow under integrations for "{hole(reference)}".'
     return {

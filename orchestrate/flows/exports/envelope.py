@@ -58,6 +58,19 @@ class Part:
     def is_disabled(self) -> bool:
         return self.get("isDisabled", bool, False)
 
+    def texts(self) -> Iterator[str]:
+        """Every text and expression in it, however deep."""
+        for value in self.fields.values():
+            for member in value if isinstance(value, list) else [value]:
+                if isinstance(member, Part):
+                    yield from member.texts()
+                elif isinstance(member, Expr | str):
+                    yield member.source if isinstance(member, Expr) else member
+
+    def expression_field(self) -> str | None:
+        """The field that holds its one expression, for records whose field names vary."""
+        return next((name for name, value in self.fields.items() if isinstance(value, Expr)), None)
+
     def unread(self) -> Iterator[str]:
         """The fields that hold something and were never asked for."""
         return (name for name, value in self.fields.items() if value and name not in self._read)
@@ -94,9 +107,9 @@ def read_export(path: Path) -> Part:
 def _opened(envelope: Any, depth: int) -> Any:
     if depth > MAX_DEPTH:
         raise RecursionError
-    if not isinstance(envelope, dict) or not envelope.get("_type") or "_value" not in envelope:
-        raise ValueError(f'expected "_type" and "_value" in {json.dumps(envelope)[:60]}.')
-    tag, payload = envelope["_type"], envelope["_value"]
+    if not isinstance(envelope, dict) or not envelope.get("_type"):
+        return envelope  # It matters only if something reads it, and is reported then.
+    tag, payload = envelope["_type"], envelope.get("_value")
     tag = str(tag[0] if isinstance(tag, list) else tag)
     if tag == "Type" or not isinstance(payload, dict | list):
         return payload
@@ -106,5 +119,6 @@ def _opened(envelope: Any, depth: int) -> Any:
         return [_opened(member, depth + 1) for member in payload]
     part = Part(tag, {name: _opened(member, depth + 1) for name, member in payload.items()})
     if tag == "Expr":
-        return Expr(part.get("source", str), part.fields.get("type"))
+        source = part.get("source", str, "")
+        return Expr(source, part.fields.get("type")) if source.strip() else None
     return part.fields.get("value") if tag == "WithNotes" else part

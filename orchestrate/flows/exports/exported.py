@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 from orchestrate.engine.flow import Flow
@@ -24,6 +24,7 @@ class Wanted(NamedTuple):
     need: Need
     required: bool
     supplied: bool
+    guessed: bool  # It is not supplied, but only a live run needs it.
 
 
 def family(translation: Translation) -> list[Translation]:
@@ -43,33 +44,55 @@ class ExportedFlow(Flow):
 
     def wanted(self) -> list[Wanted]:
         """What it and its children read from a tenant. A child's inputs come from its parent."""
-        found: dict[Need, Wanted] = {}
-        own = self.translation
-        for member in family(own):
-            for need, required in member.needs.items():
-                required = (required and need not in member.optional) or (need == REQUEST and self.may_write)
-                if need not in found and (member is own or not need.is_input):
-                    found[need] = Wanted(need, required and member is own, member.tenant.supplies(need))
+        own, found = self.translation, dict[Need, Wanted]()
+        members = family(own)
+        guessed = {need for member in members for need in member.guessed}
+        for member in members:
+            for need, fails_without in member.needs.items():
+                required = (
+                    self.may_write if need == REQUEST else fails_without and need not in member.optional
+                )
+                supplied = member.tenant.supplies(need) and need not in guessed
+                if member is own or not need.is_input:
+                    found.setdefault(
+                        need, Wanted(need, required and member is own, supplied, need in guessed)
+                    )
         return list(found.values())
 
     def warnings(self) -> list[Problem]:
         return [warning for member in family(self.translation) for warning in member.warnings]
 
     def plan(self, inputs: Mapping[str, Any] | None = None, **options: Unpack[RunOptions]) -> Summary:
-        summary = self._refusal(inputs or {}) or self._explained(
-            super().plan(inputs, **options), inputs or {}
-        )
+        summary = self._supplied(super().plan, inputs or {}, options, may_guess=True)
         if summary.run is not None:
             summary.warnings += [*_near_limits(summary), *self._inferences()]
         return summary
 
     def run(self, inputs: Mapping[str, Any] | None = None, **options: Unpack[RunOptions]) -> Summary:
-        return self._refusal(inputs or {}) or self._explained(super().run(inputs, **options), inputs or {})
+        return self._supplied(super().run, inputs or {}, options, may_guess=bool(options.get("sandbox")))
 
-    def _lacking(self, inputs: Mapping[str, Any]) -> list[Wanted]:
-        return [
-            w for w in self.wanted() if not w.supplied and not (w.need.is_input and w.need.name in inputs)
+    def _supplied(
+        self, start: Callable[..., Summary], inputs: Mapping[str, Any], options: RunOptions, may_guess: bool
+    ) -> Summary:
+        """Start it, unless it lacks a value that it cannot do without."""
+        lacking = [
+            wanted
+            for wanted in self.wanted()
+            if not (wanted.supplied or (wanted.guessed and may_guess))
+            and not (wanted.need.is_input and wanted.need.name in inputs)
         ]
+        if needs := [wanted.need for wanted in lacking if wanted.required or wanted.guessed]:
+            cause = f"it needs {self._how_to_supply(needs)}"
+            if any(wanted.guessed for wanted in lacking):
+                cause += " Only a plan, a test or --sandbox guesses which flow is triggered."
+            return Summary.refused(FlowError(cause, self.translation.path, code="tenant_value"))
+        summary = start(inputs, **options)
+        summary.warnings = summary.warnings + self.warnings()
+        if needs := [wanted.need for wanted in lacking]:
+            summary.warnings.append(
+                Problem("tenant_value", f"Nothing was given for {self._how_to_supply(needs)}")
+            )
+        return summary
 
     def _how_to_supply(self, needs: list[Need]) -> str:
         flags = [
@@ -78,23 +101,8 @@ class ExportedFlow(Flow):
             if need.is_input
         ]
         command = f"`orchestrate check {shlex.quote(str(self.translation.path))} --skeleton`"
-        return f"{command} writes a tenant file to fill in." + (
-            f" Or give {' '.join(flags)}." if flags else ""
-        )
-
-    def _refusal(self, inputs: Mapping[str, Any]) -> Summary | None:
-        needs = [wanted.need for wanted in self._lacking(inputs) if wanted.required]
-        if not needs:
-            return None
-        cause = f"it needs {', '.join(map(str, needs))}. {self._how_to_supply(needs)}"
-        return Summary.refused(FlowError(cause, self.translation.path, code="tenant_value"))
-
-    def _explained(self, summary: Summary, inputs: Mapping[str, Any]) -> Summary:
-        summary.warnings = summary.warnings + self.warnings()
-        if needs := [wanted.need for wanted in self._lacking(inputs)]:
-            message = f"Nothing was given for {', '.join(map(str, needs))}. {self._how_to_supply(needs)}"
-            summary.warnings.append(Problem("tenant_value", message))
-        return summary
+        otherwise = f" Or give {' '.join(flags)}." if flags else ""
+        return f"{', '.join(map(str, needs))}. {command} writes a tenant file to fill in.{otherwise}"
 
     def _inferences(self) -> Iterator[Problem]:
         guesses = dict.fromkeys(guess for member in family(self.translation) for guess in member.inferences)

@@ -67,10 +67,15 @@ def _body(translation: Translation) -> Data:
     main, handler = translation.steps(export), translation.handler(export)
     handling = (handler or {}).get("steps", [])
     main += _response(translation, end, succeeded=True, unseen=handling, taken=main)
-    if handler and "_orchestration" in repr(_sources(end)):
+    if handler and any("_orchestration" in text for text in end.texts()):
         handler["steps"] = handling + _response(
             translation, end, succeeded=False, unseen=main, taken=handling
         )
+    if translation.writes_logs and export.get("type", str) != SUBFLOW:
+        translation.infer("a failure attaches the named logs, after the global handler has run")
+        handler = handler or {"then": "fail"}
+        earlier = handler.get("steps", [])
+        handler["steps"] = [*earlier, {"store": _free_name("logs", earlier), "logs": True}]
     with translation.names.seeing(_outcome(True, handling)):
         headers = {
             header.get("name", str): translation.expression(header, "value")
@@ -80,15 +85,14 @@ def _body(translation: Translation) -> Data:
     return {"steps": main} | present(outputs=outputs, on_error=handler)
 
 
-def _sources(value: object) -> object:
-    """A record as plain data."""
-    if isinstance(value, Part):
-        return [_sources(member) for member in value.fields.values()]
-    return [_sources(member) for member in value] if isinstance(value, list) else value
-
-
 def _step_names(translated: list[Data]) -> list[str]:
     return [next(iter(step.values())) for step in translated]
+
+
+def _free_name(name: str, taken: list[Data]) -> str:
+    while name in _step_names(taken):
+        name += "_"
+    return name
 
 
 def _outcome(succeeded: bool, unseen: list[Data]) -> dict[tuple[str, str], str]:
@@ -106,12 +110,10 @@ def _response(
         body = body_options(translation, end.optional("body", Part))
     if "multipart" in body:
         raise ValueError("a multipart response is not supported.")
-    name, format = "response", text_format(body.get("content_type", ""))
-    while {name, f"{name}Text"}.intersection(_step_names(taken)):
-        name += "_"
+    name, format = _free_name("response", taken), text_format(body.get("content_type", ""))
     if "text" in body:
-        made = {"template": f"{name}Text", "format": format, "text": body["text"]}
-        return [made, {"store": name, "document": f"data.{name}Text.message"}]
+        made = {"template": _free_name("responseText", taken), "format": format, "text": body["text"]}
+        return [made, {"store": name, "document": f"data.{made['template']}.message"}]
     if not body:
         return []
     document = f"({body['body']}){_RELABELLINGS[format]}" if format in _RELABELLINGS else body["body"]

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
+
 from orchestrate.batching.batch import BATCH_FIELDS
-from orchestrate.flows.exports.envelope import Expr, Part, chosen
+from orchestrate.flows.exports.envelope import Part, chosen
 from orchestrate.flows.exports.folds import aggregations, batch_fold
 from orchestrate.flows.exports.names import Barred
 from orchestrate.flows.exports.translation import Data, Translation, present, translates
@@ -12,6 +14,7 @@ _BREAKS = {"BATCH_FORMATION_MODE_AT": "break_at", "BATCH_FORMATION_MODE_AFTER": 
 _REFUSALS = {"SKIPRECORD": "skip", "ERROR": "error", "COMPLETEWITHERROR": "error"}
 _MISSING = {**_REFUSALS, "ALTERNATEPROCESSING": "keep"}
 _MULTIPLE = {**_REFUSALS, "USEFIRST": "first", "USELAST": "last", "USEALL": "each"}
+_ABOUT_ORDER = re.compile("scending|direction|order|revers", re.IGNORECASE)
 _NO_ITEM = Barred("does not exist once the items are in batches. Read the batch instead.")
 _NO_SIDE = Barred("cannot be part of this key: a key that reads another data set is not supported.")
 
@@ -26,10 +29,14 @@ def locale_of(translation: Translation, holder: Part, field: str) -> str | None:
 
 
 def _ordering(translation: Translation, rule: Part) -> Data:
-    for field in rule.fields.keys() - {"value", "descending", "nameProp", "notes"}:
-        raise ValueError(f'{rule.tag} has a field "{field}" that is not known here.')
-    descending = rule.get("descending", bool, False)
-    return present(value=translation.expression(rule, "value"), descending=descending or None)
+    descending = rule.get("descending", bool, not rule.get("ascending", bool, True))
+    ordering = present(value=translation.expression(rule, "value"), descending=descending or None)
+    for field in filter(_ABOUT_ORDER.search, rule.unread()):
+        raise ValueError(
+            f'{rule.tag} has a field "{field}" that is not known here, and may change the order.'
+        )
+    translation.warn_of_unread(rule)
+    return ordering
 
 
 def _selection(translation: Translation, node: Part) -> Data:
@@ -47,8 +54,7 @@ def _stop_condition(translation: Translation, node: Part) -> str | None:
     if stop is None:
         return None
     translation.infer("an early stop is tested after the body, and that pass is kept")
-    field = next((name for name, value in stop.fields.items() if isinstance(value, Expr)), "condition")
-    return translation.expression(stop, field)
+    return translation.expression(stop, stop.expression_field() or "condition")
 
 
 def _passes(translation: Translation, node: Part) -> Data:

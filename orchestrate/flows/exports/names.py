@@ -17,6 +17,7 @@ _REFERENCE = re.compile(
     r"""data\s*\.\s*(\w+)\s*\.\s*(\w+)(?:\(\s*\))? | \w+\s*\(\s*"+(\w+)"+\s*,\s*"+([\w.]+)"+\s*\)""",
     re.VERBOSE,
 )
+_PRINTED = re.compile(r"\s*(\}|\.\s*toString)")  # What follows a value that becomes text.
 
 
 class Barred(NamedTuple):
@@ -28,10 +29,9 @@ class Barred(NamedTuple):
 class _Spans(Parser):
     """Notes where references and whole expressions stand, so that quoted text is never rewritten."""
 
-    def scanned(self) -> Node:
-        self.references: list[re.Match[str]] = []
-        self.sources: dict[Node, str] = {}
-        return self.whole()
+    references: list[re.Match[str]]
+    sources: dict[Node, str]
+    tree: Node
 
     def named(self, name: str, start: int) -> Node:
         if name in ("data", "isDataDefined") and (found := _REFERENCE.match(self.text, start)):
@@ -47,6 +47,13 @@ class _Spans(Parser):
 
 class _TemplateSpans(_Spans, TemplateParser):
     pass
+
+
+def _scanned(text: str, is_template: bool = False) -> _Spans:
+    spans = (_TemplateSpans if is_template else _Spans)(text, None)
+    spans.references, spans.sources = [], {}
+    spans.tree = spans.whole()
+    return spans
 
 
 class Names:
@@ -78,14 +85,14 @@ class Names:
         return f"data.{step}.{self.outputs.get(step, {}).get(output, output)}"
 
     def rewritten(self, text: str, is_template: bool = False) -> str:
-        parser = (_TemplateSpans if is_template else _Spans)(text, None)
-        parser.scanned()
         pieces, at = [], 0
-        for found in parser.references:
+        for found in _scanned(text, is_template).references:
             step, output = filter(None, found.groups())
             ours = self.output(step, output)
             if found[0].startswith("isDataDefined"):
                 ours = f"{ours}.exists()"
+            elif output == "processingError" and _PRINTED.match(text, found.end()):
+                ours = f"{ours}.message"
             pieces += [text[at : found.start()], ours]
             at = found.end()
         return "".join([*pieces, text[at:]])
@@ -107,10 +114,8 @@ def hole(source: str) -> str:
 
 def as_template(source: str) -> str:
     """The template that writes this expression's text: s"${"a"}${b}" becomes a{{b}}."""
-    parser = _Spans(source, None)
-    tree = parser.scanned()
-    pieces = []
-    for part in tree.parts if isinstance(tree, Joined) else [tree]:
+    parser, pieces = _scanned(source), []
+    for part in parser.tree.parts if isinstance(parser.tree, Joined) else [parser.tree]:
         if (text := text_literal(part)) is not None:
             pieces.append(verbatim(text))
         elif part in parser.sources:
@@ -123,11 +128,11 @@ def as_template(source: str) -> str:
 
 def calls_in(text: str, is_template: bool) -> Iterator[tuple[str, list[str]]]:
     """Each function that is called, with the source of its arguments."""
-    parser = (_TemplateSpans if is_template else _Spans)(text, None)
-    for node in parser.scanned().walk():
+    parser = _scanned(text, is_template)
+    for node in parser.tree.walk():
         if isinstance(node, Call):
             yield node.name, [parser.sources.get(argument, "null") for argument in node.arguments]
 
 
 def is_interpolation(source: str) -> bool:
-    return isinstance(Parser(source, None).whole(), Joined)
+    return isinstance(_scanned(source).tree, Joined)

@@ -82,6 +82,7 @@ def integration_message(translation: Translation, node: Part) -> Data:
 @translates("LogToFile")
 def log_to_file(translation: Translation, node: Part) -> Data:
     format = csv_format(translation, node.get("csvFormatRef", str, "_DEFAULT_CSV_FORMAT"))
+    translation.writes_logs = True
     return present(
         log=node.get("name", str),
         when=translation.condition(node),
@@ -144,6 +145,13 @@ def _arm(translation: Translation, branch: str, arm: Part | None) -> list[Data]:
     return _passing_on(translation, branch, steps)
 
 
+def _align(renamed: dict[str, str], arms: list[list[Data]]) -> None:
+    """Where one arm's output has changed its name, a value of that name in another arm takes it too."""
+    for last in (arm[-1] for arm in arms if arm and "values" in arm[-1]):
+        for theirs in last["set"].keys() & renamed:
+            last["set"].setdefault(renamed[theirs].partition(".")[0], f"data.{last['values']}.{theirs}")
+
+
 @translates("BranchOnConditions")
 def branch(translation: Translation, node: Part) -> Data:
     name = node.get("name", str)
@@ -160,6 +168,9 @@ def branch(translation: Translation, node: Part) -> Data:
         message = verbatim(node.get("exceptionMessage", str, "No branch matched."))
         otherwise = [{"assert": "NoMatch", "that": "false", "message": message}]
     if node.get("enableOutputs", bool, False):
+        _align(
+            translation.names.outputs.get(name, {}), [otherwise, *(case.get("steps", []) for case in cases)]
+        )
         translation.infer("a branch gives the outputs of the last step that it ran")
     return {"branch": name, "cases": cases} | present(otherwise=otherwise)
 

@@ -29,7 +29,15 @@ _STRATEGIES = {"PropagateError": "fail", "ConditionalOutputs": "continue", "Glob
 _READS_THE_TENANT = re.compile(r"(lp|bp|intsys|attrstore|context|system)\.|\.(get|has)Param")
 # Fields that change nothing outside a tenant.
 _OF_NO_EFFECT = (
-    *("name", "notes", "description", "collection", "storageExpiresIn", "deliverFromDeliveryService"),
+    *(
+        "name",
+        "nameProp",
+        "notes",
+        "description",
+        "collection",
+        "storageExpiresIn",
+        "deliverFromDeliveryService",
+    ),
     *("requestConfig", "debugMode", "includeParentReference", "auth", "enableOutputs", "exceptionMessage"),
     *("connectTimeoutMs", "responseTimeoutMs", "isChunked", "retryDelayMs", "namespaces"),
 )
@@ -90,6 +98,8 @@ class Translation:
         self.warnings: list[Problem] = []
         self.children: list[Translation] = []  # The integrations that it triggers.
         self.assumed: str | None = None  # The reference that is taken to mean its `_Handler`.
+        self.guessed: set[Need] = set()  # What that assumption stands in for.
+        self.writes_logs = False
         self.subflows: list[Translation] = []
         self.enclosing: list[str] = []  # The tags of the nodes around the present one, and its own.
         self.batch_names: dict[tuple[str, str], str] = {}  # The innermost batch, for when another hides it.
@@ -158,7 +168,7 @@ class Translation:
         handler = guarded.enabled("errorHandler") if guarded else None
         if handler is None:
             return None
-        then = chosen(handler.get("strategy", str), _STRATEGIES, "error handler strategy")
+        then = chosen(handler.get("strategy", str, "PropagateError"), _STRATEGIES, "error handler strategy")
         self.enclosing.append("ErrorHandler")
         try:
             return present(steps=self.steps(handler), then=then)
@@ -208,17 +218,23 @@ class Translation:
         reads_documents = any(path[0] == "documents" for path in program.references)
         for name, arguments in calls_in(program.source, isinstance(program, Template)):
             if _READS_THE_TENANT.match(name):
-                for need, fails_without in needs_in(
-                    [FunctionCall(name, tuple(map(self.known_value, arguments)))]
-                ):
-                    self.need(need, fails_without)
-                    self.optional |= {need} if "xists" in name else set()
+                self._need_for(FunctionCall(name, tuple(map(self.known_value, arguments))))
             elif reads_documents and name.startswith(".labels"):
                 self.labels |= dict.fromkeys(map(to_text, listed(self.known_value(arguments[0]))))
         if reads_documents:
-            takes_one = any(call.name == ".get" for call in program.calls)
-            for name in self.tenant.documents or [DOCUMENT]:
-                self.need(Need("documents", name), takes_one and not self.tenant.documents)
+            self._need_documents({call.name for call in program.calls})
+
+    def _need_for(self, call: FunctionCall) -> None:
+        for need, fails_without in needs_in([call]):
+            self.need(need, fails_without)
+            if "exists" in call.name.lower():
+                self.optional.add(need)
+
+    def _need_documents(self, functions: set[str]) -> None:
+        for name in self.tenant.documents or [DOCUMENT]:
+            self.need(need := Need("documents", name), ".get" in functions and not self.tenant.documents)
+            if functions & {".getFileNames", ".getDocumentCount"}:
+                self.optional.add(need)
 
     def sources_behind(self, source: str) -> dict[tuple[str, ...], Expression]:
         """The created values that an expression reads, directly or not."""

@@ -1,0 +1,81 @@
+"""Shapes that real exports have, and that must not stop one from loading or running."""
+
+import json
+
+import pytest
+from exports import builder as b
+from exports.builder import E
+from servers import Answer, Server
+
+import orchestrate
+
+PARTS = '<all><part xmlns="a"><n>1</n></part><x:part xmlns:x="x"/><part xmlns="b"><n>2</n></part></all>'
+
+
+@pytest.mark.parametrize(
+    ("read", "expected"),
+    [
+        ('fragmentAtXPath("/*/part")', '<part xmlns="a"><n>1</n></part>'),
+        ('stringAtXPath("/all/part[2]/n")', "2"),
+        ('countItemsAtXPath("//part").toString()', "2"),
+        ('iterator("/all/part/n").mkString("")', '<n xmlns="a">1</n><n xmlns="b">2</n>'),
+    ],
+)
+def test_a_plain_name_finds_an_element_with_a_default_namespace_of_its_own(run, read, expected):
+    export = b.export("Main", b.template("T", PARTS), b.store("a.txt", f"data.T.message.{read}"))
+    assert run(export).text("a.txt") == expected
+
+
+def test_odd_fields_that_change_nothing_stop_no_load(run):
+    rule = b.record("SortedBy", value=E("data.L.item"), ascending=False, colour="red", locale=None)
+    loop = b.loop(
+        "L", "range(1, 4)", folds=[b.text_fold("all", "data.L.item")], sorts=[rule], filter=b.some(E(" "))
+    )
+    export = json.loads(b.export("Main", loop, b.store("a.txt", "data.L.all")))
+    export["_value"] |= {
+        "layout": {"_type": "Canvas", "_value": {"x": [1]}},
+        "owner": {"_type": ["Opt", "A"]},
+    }
+    ran = run(json.dumps(export))
+    assert ran.text("a.txt") == "3\n2\n1"
+    assert [warning.code for warning in ran.summary.warnings if "colour" in warning.message] == [
+        "unknown_field"
+    ]
+
+
+def test_an_unknown_field_that_may_change_an_order_is_refused(mistakes):
+    rule = b.record("SortedBy", value=E("data.L.item"), direction="DOWN")
+    assert '"direction"' in mistakes(b.export("Main", b.loop("L", "range(1, 4)", sorts=[rule])))[0]
+
+
+def test_an_error_prints_as_its_message(run):
+    error = 'data("Check", "processingError")'
+    said = b.template(
+        "T", f"{{{{{error}}}}}|{{{{{error}.toString()}}}}|{{{{{error}.message}}}}", "text/plain"
+    )
+    handler = b.handler("ConditionalOutputs", said, b.store("a.txt", "data.T.message"))
+    ran = run(b.export("Main", b.check("Check", "false", errorHandler=handler)))
+    assert ran.text("a.txt").split("|") == ["Step Check: Not false."] * 3
+
+
+def test_a_value_in_one_arm_stands_for_a_request_in_another(run):
+    called, made_up = b.request("Get", '"/wql/v1/data"'), b.values("V", {"responseStatusCode": "204"})
+    steps = b.branch("B", {"false": [called]}, [made_up]), b.store("a.txt", "data.B.responseStatusCode")
+    assert run(b.export("Main", *steps)).text("a.txt") == "204"
+
+
+def test_a_flow_that_counts_its_documents_runs_with_none(run):
+    names = b.loop("L", "documents.getFileNames().iterator()", [b.store("a.txt", "documents.get()")])
+    assert run(b.export("Main", names)).documents == {}
+
+
+def test_an_app_path_reaches_a_stand_in_but_is_not_guessed_on_a_tenant(write, monkeypatch):
+    flow = orchestrate.load(write("Main.orchestration", b.export("Main", b.request("Get", '"apps/a/v1/b"'))))
+    with Server(Answer(200)) as server:
+        tenant = f"{server.url}/ccx/service/acme"
+        for name, value in {"URL": tenant, "USERNAME": "user", "PASSWORD": "password"}.items():
+            monkeypatch.setenv(f"WORKDAY_{name}", value)
+        assert "API gateway" in flow.run().errors[0].message
+        stand_in = type("StandIn", (), {"url": tenant, "username": "user", "password": "password"})
+        assert flow.run(sandbox=stand_in).status == "succeeded"
+    assert [request.path for request in server.requests] == ["/apps/a/v1/b"]
