@@ -94,7 +94,9 @@ class Reply:
 class Verdict(StrEnum):
     DELIVERED = "delivered"
     TRY_AGAIN = "try_again"  # Nothing was applied.
-    SIGN_IN = "sign_in"  # Nothing was applied, and the run must stop: credentials, rights, TLS, a long wait.
+    # Nothing was applied, and the run must stop. Not only for refused credentials or rights: also for a
+    # TLS failure, and for a Retry-After longer than the connection's max_retry_after.
+    SIGN_IN = "sign_in"
     REJECTED = "rejected"
     UNKNOWN = "unknown"
 

@@ -32,6 +32,7 @@ from orchestrate.options import (
 
 VALIDATE_ONLY = "X-Validate-Only"
 _PASSWORD_IN_URL = re.compile(r"(?:\w+://)?+[^:]*:(.*)@")
+_SHELL_VARIABLE = re.compile(r"\$\{(?:env[:.])?([A-Za-z_]\w*)(?::?-[^}]*)?\}")
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,8 @@ def _setting(value: Any) -> Setting:
     if isinstance(value, Setting):
         return value
     if isinstance(value, str):
+        if found := _SHELL_VARIABLE.search(value):
+            raise ValueError(f"${{…}} is not filled in here. For the whole value, write {{env: {found[1]}}}.")
         return Setting(TEXT.convert(value))
     if not isinstance(value, Mapping) or "env" not in value or set(value) - {"env", "default"}:
         raise ValueError("expected text, or {env: NAME} with an optional default.")

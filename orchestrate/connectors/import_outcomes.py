@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from orchestrate.batching.outcomes import Judgement, Outcome
 from orchestrate.connectors.envelopes import payload_of
-from orchestrate.connectors.imports import TRUE, ImportMessage, ImportResult
+from orchestrate.connectors.imports import FLAGS, ImportMessage, ImportResult
 from orchestrate.connectors.workday import WD
 from orchestrate.data.xml_tree import local_name
 from orchestrate.errors import counted
@@ -19,7 +19,7 @@ BASIS = "import result"
 def shape_of(payload: bytes, record_count: int) -> str:
     """ "records": a child for each record. "document": a header and lines, which fail whole. Else "other"."""
     request = payload_of(payload)
-    if request is None or request.get(f"{WD}Create_Journal_with_Errors") in TRUE:
+    if request is None or FLAGS.get(request.get(f"{WD}Create_Journal_with_Errors", "")):
         return "other"
     data = [child for child in request if local_name(child.tag).endswith("_Data")]
     names = [local_name(part.tag) for part in data[0]] if len(data) == 1 else []

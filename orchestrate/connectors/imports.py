@@ -14,7 +14,7 @@ from orchestrate.data.xml_tree import Element
 from orchestrate.errors import StepError
 
 FIRST_WAIT = 0.05
-TRUE = ("1", "true")
+FLAGS = {"1": True, "true": True, "0": False, "false": False}
 
 _COMPLETED = ("completed", "completedwithwarnings", "completedwitherrors")
 _STOPPED = ("failed", "aborted", "canceled", "cancelled")
@@ -54,7 +54,7 @@ class ImportResult(NamedTuple):
     messages: Sequence[ImportMessage] = ()
     completed: str = ""
     header: str = ""  # The id of the document that a header-and-lines import made.
-    validate_only: bool = False
+    validate_only: bool | None = None  # None: the server does not say.
     all_read: bool = True  # False: the server spoke of more messages than it gave.
 
     @property
@@ -98,11 +98,11 @@ def read_import(
             )
         sleep(min(wait, left))
         slept, wait = slept + min(wait, left), min(wait * 1.5, max_interval)
-    has_messages = text_at(response, ".//Has_Messages")
-    if _plain(result.status) == "completed" and has_messages in ("0", "false"):
+    has_messages = FLAGS.get(text_at(response, ".//Has_Messages"))
+    if _plain(result.status) == "completed" and has_messages is False:
         return result
     messages, all_read = _read_messages(ask, process)
-    withheld = has_messages in TRUE and not messages
+    withheld = has_messages and not messages
     return result._replace(messages=messages, all_read=all_read and not withheld)
 
 
@@ -111,7 +111,7 @@ def _result_in(response: Element) -> ImportResult:
         status=_status_in(response),
         completed=text_at(response, ".//Process_Completed_DateTime"),
         header=text_at(response, ".//Import_Header_Reference/ID"),
-        validate_only=text_at(response, ".//Validate_Only") in TRUE,
+        validate_only=FLAGS.get(text_at(response, ".//Validate_Only")),
     )
 
 

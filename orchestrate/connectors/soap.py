@@ -9,6 +9,7 @@ from orchestrate.connectors import workday
 from orchestrate.connectors.calls import Request
 from orchestrate.connectors.connection import VALIDATE_ONLY, Connection
 from orchestrate.connectors.envelopes import SoapCall, bare, opening_of
+from orchestrate.connectors.urls import without_wsdl
 from orchestrate.connectors.wsdl import Wsdl
 from orchestrate.data.xml_tree import local_name
 from orchestrate.errors import FlowError, InputError
@@ -45,7 +46,7 @@ def soap_request(
 
     call = _call_for(payload, opening.element, wsdl, operation, opening.version or soap_version)
     call = call._replace(action=call.action if action is None else action, header=bare(soap_header))
-    target = connection.url_for(url)
+    target = without_wsdl(connection.url_for(url))
     if opening.element.startswith(workday.WD) and not service and workday.is_tenant_url(target):
         service = workday.service_for(local_name(opening.element))
     if service:

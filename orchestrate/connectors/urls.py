@@ -60,6 +60,13 @@ def with_query(url: str, parameters: Mapping[str, object]) -> str:
     return parts._replace(query="&".join([*kept, urlencode(parameters, quote_via=quote)])).geturl()
 
 
+def without_wsdl(url: str) -> str:
+    """A service's address, from that of its WSDL. Else the repeat guard takes them for two destinations."""
+    address, mark, query = url.partition("?")
+    kept = [pair for pair in query.split("&") if pair.partition("=")[0].lower() not in ("wsdl", "singlewsdl")]
+    return f"{address}{mark}{'&'.join(kept)}" if kept else address
+
+
 def below(base: str, path: str) -> str:
     """`path` under the path of `base`, with the query parameters of both."""
     parts = urlsplit(base)

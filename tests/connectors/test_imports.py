@@ -138,6 +138,15 @@ def test_each_record_is_accepted_rejected_or_unknown(status, said, shape, outcom
     assert "".join(judgement.of(position)[0][0] for position in range(3)) == outcomes
 
 
+@pytest.mark.parametrize(
+    ("said", "flag"),
+    [("<Validate_Only>1</Validate_Only>", True), ("<Validate_Only>0</Validate_Only>", False), ("", None)],
+)
+def test_an_import_that_denies_being_a_validation_differs_from_one_that_does_not_say(read, said, flag):
+    with Server(process("Completed", f"<Has_Messages>0</Has_Messages>{said}")) as server:
+        assert read(server).validate_only is flag
+
+
 def test_a_validation_run_accepts_nothing():
     judgement = judge_import(ImportResult("Completed", [error(1)], validate_only=True), "records", 2, None)
     assert (judgement.of(0), judgement.of(1)[0]) == (("rejected", "Bad email."), "not_sent")

@@ -221,3 +221,14 @@ def test_a_server_written_by_others_takes_our_calls(wsdl, version):
     assert (placed.verdict, placed.reply.payload["Names"]) == (Verdict.DELIVERED, "Zoë & Co")
     assert (refused.verdict, refused.fault.message) == (Verdict.REJECTED, "No such part")
     assert stranger.verdict is Verdict.SIGN_IN
+
+
+@pytest.mark.parametrize(
+    ("query", "kept"),
+    [("?wsdl", ""), ("?WSDL", ""), ("?singleWsdl", ""), ("?a=%20&wsdl=1", "?a=%20"), ("?a=wsdl", "?a=wsdl")],
+)
+def test_the_address_of_a_wsdl_is_the_same_destination_as_its_service(query, kept):
+    service = f"{TENANT}/Recruiting/v45.0"
+    payload = workday("Import_Applicant")
+    assert soap_request(Connection(service + query), payload).url == service + kept
+    assert soap_request(WORKDAY, payload, url=service + query, service="Recruiting").url == service + kept
