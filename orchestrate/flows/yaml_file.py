@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import re
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from orchestrate.errors import FlowError, Place
-from orchestrate.options import PlacedList, PlacedMapping, placed, report
+from orchestrate.options import PlacedList, PlacedMapping, PlacedText, placed, report
 
 MAX_BYTES = 16 * 2**20
 MAX_DEPTH = 100
 MAX_VALUES = 1_000_000  # With aliases spelled out.
 _NULLS = ("", "~", "null")
+# What looks like a space, or like nothing, where YAML needs a space: in indentation, or after a key.
+_FALSE_SPACE = re.compile(r"[ -]*(?:[\w.-]+: *)?([^\S\0-\x7f]|\u200b)")
 
 
 def read_yaml(path: Path) -> Any:
@@ -29,6 +33,8 @@ def read_yaml(path: Path) -> Any:
         return _Builder(str(path), content, yaml.parse(content, yaml.CBaseLoader)).document()
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
+        if mark:
+            _refuse_pasted_characters(str(path), content, mark.line)
         place = Place(str(path), mark.line + 1, mark.column + 1) if mark else path
         fix = (
             "Indent with spaces. Put text that holds a colon or brackets, or starts with a quote, in quotes."
@@ -37,6 +43,24 @@ def read_yaml(path: Path) -> Any:
     except yaml.reader.ReaderError as error:
         place = Place(str(path), content.count(b"\n", 0, error.position) + 1)
         raise FlowError(f"this is not UTF-8 text: {error.reason}. Save it as UTF-8.", place) from None
+
+
+def _refuse_pasted_characters(file: str, content: bytes, failed_line: int) -> None:
+    """The parser may notice one only at the next line that says anything."""
+    lines = [line.decode("utf-8-sig", "replace") for line in content.splitlines()[: failed_line + 1]]
+    said = [(number, line) for number, line in enumerate(lines, 1) if line.strip(" ")[:1] not in ("", "#")]
+    for number, line in said[-2:]:
+        if line.startswith(("```", "~~~")):
+            cause = f"{line[:3]} is a Markdown code fence, not YAML. Remove this line, and its twin."
+            raise FlowError(cause, Place(file, number, 1)) from None
+        _refuse_false_space(line, Place(file, number, 1))
+
+
+def _refuse_false_space(text: str, start: Place) -> None:
+    if found := _FALSE_SPACE.match(text):
+        name = f"U+{ord(found[1]):04X} {unicodedata.name(found[1], '').lower()}".strip()
+        cause = f"this is the character {name}, as in text pasted from a web page. Type a plain space."
+        raise FlowError(cause, Place(start.file, start.line, start.column + found.start(1))) from None
 
 
 class _Builder:
@@ -97,6 +121,10 @@ def _mapping(members: list[Any], place: Place) -> PlacedMapping:
     for name, value in zip(members[::2], members[1::2], strict=True):
         if not isinstance(name, str):
             raise FlowError("text that starts with { must be in quotes, as in '{{item.id}}'.", place)
+        if (
+            isinstance(name, PlacedText) and name.is_bare
+        ):  # Indenting with one is valid YAML, but never meant.
+            _refuse_false_space(name, name.place)
         if name in mapping:
             report(FlowError(f'"{name}" is given twice. Keep one.', getattr(name, "place", place)))
         if name == "<<" and isinstance(value, dict):
