@@ -23,7 +23,7 @@ tests:
       request_count: 1
       loops:
         Pay: {accepted: 3, not_sent: 4}
-      errors: [{code: not_approved, contains: PAY-4 is disputed}, stopped]
+      errors: {code: not_approved, contains: PAY-4 is disputed}
 
   - name: an approval lapses after two days
     answers:
@@ -31,4 +31,4 @@ tests:
     expect:
       status: failed
       request_count: 0
-      errors: [deadline, stopped]
+      errors: deadline

@@ -66,3 +66,18 @@ tests:
       status: unknown
       loops:
         Load: {outcomes: [accepted, accepted, unknown]}
+
+  - name: resuming finds that journal by its id, and does not send it again
+    sandbox: {drop_every: 3}
+    answers:
+      - resume: true
+    expect:
+      loops:
+        Load: {accepted: 8}
+      requests:
+        - operation: Import_Accounting_Journal
+        - operation: Get_Import_Processes
+        - operation: Import_Accounting_Journal
+        - operation: Get_Import_Processes
+        - {operation: Import_Accounting_Journal, contains: JE-103}
+        - {operation: Get_Journals, contains: JE-103}

@@ -138,6 +138,53 @@ def test_an_answer_that_nothing_waits_for_fails_the_test(outcome):
     assert "does not wait for this" in outcome("replies: [200], answers: [{approve: Check}]")
 
 
+LOST = "replies: [{drop: true}, 200]"
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        f"{LOST}, answers: [{{resume: true}}], expect: {{status: unknown, request_count: 2}}",
+        f"{LOST}, answers: [{{settle: delivered}}], expect: {{request_count: 2}}",
+        f"{LOST}, answers: [{{settle: resend, batch: 1}}], expect: {{request_count: 3}}",
+        f"{LOST}, answers: [{{settle: delivered, records: 2}}], "
+        "expect: {status: unknown, loops: {Load: {unknown: 1}}}",
+        "replies: [400, 200], answers: [{retry: true}], expect: {request_count: 3}",
+        "replies: [400, 200], answers: [{retry: true, batch: 1}], expect: {status: failed, request_count: 2}",
+    ],
+)
+def test_a_stopped_run_can_be_resumed_settled_and_retried(outcome, test):
+    outcome(test, exit_code=0)
+
+
+@pytest.mark.parametrize(("wait", "status"), [("1m", "unknown"), ("10m", "succeeded")])
+def test_a_lookup_has_missing_records_resent_only_once_time_has_passed(outcome, wait, status):
+    flow = (
+        FLOW.replace("size: 2", "size: 3\n    key: item.id") + "        lookup: {url: 'contacts/{{key}}'}\n"
+    )
+    setup = f"{SETUP}replies: [{{when: /contacts/*, status: 404}}, {{drop: true}}, 200]\n"
+    outcome(f"answers: [{{wait: {wait}, resume: true}}], expect: {status}", flow, setup, exit_code=0)
+
+
+def test_settling_what_is_not_unknown_fails_the_test(outcome):
+    assert "nothing to settle" in outcome("replies: [200], answers: [{settle: resend}]")
+
+
+def test_the_error_that_a_loop_stopped_need_not_be_named(outcome):
+    test = "replies: [400], expect: {status: failed, errors: %s}"
+    outcome(test % "rejected", exit_code=0)
+    outcome(test % "[rejected, stopped]", exit_code=0)
+    assert "errors: expected stopped" in outcome(test % "stopped")
+
+
+@pytest.mark.parametrize("check", ["contains: <a:Sum>399.3</a:Sum>", "lacks: '399.30'"])
+def test_a_long_body_is_shown_where_it_matters(outcome, check):
+    padding = "<a:Id>7</a:Id>" * 200
+    flow = SOAP.replace("<a:Id>7</a:Id>", f"{padding}<a:Sum>399.30</a:Sum>{padding}")
+    test = f"replies: [{{body: <R><Said/></R>}}], expect: {{requests: [{{{check}}}]}}"
+    assert "<a:Sum>399.30</a:Sum>" in outcome(test, flow, "flow: flow.yaml\n")
+
+
 def test_the_sandbox_can_stand_in(outcome):
     flow = FLOW.replace("url: /contacts", "url: https://crm.invalid/api/orders")
     test = "sandbox: {throttle_every: 2}, expect: {request_count: 3, some_requests: /api/orders}"

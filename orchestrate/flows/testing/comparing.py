@@ -50,4 +50,4 @@ class Content(Expected):
             for fragment in getattr(self, name):
                 if holds(content, fragment) != wanted:
                     heading = f"expected it {verb} {excerpt(fragment)}, got:"
-                    yield self.failure(name, what, below(heading, excerpt(content)))
+                    yield self.failure(name, what, below(heading, excerpt(content, around=fragment)))

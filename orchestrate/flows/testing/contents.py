@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from decimal import Decimal
@@ -111,5 +112,15 @@ def _has_members(value: Any, sought: Any) -> bool:
     return _JSON.encode(shared) == _JSON.encode(sought) or any(_has_members(m, sought) for m in members)
 
 
-def excerpt(content: bytes) -> str:
-    return clipped(_text(content).strip(), _CHARACTERS_SHOWN)
+def excerpt(content: bytes, around: bytes = b"") -> str:
+    """Its start; or, of a long one, the place that is most like `around`."""
+    text = _text(content).strip()
+    start = min(_nearest(text, _text(around)) - _CHARACTERS_SHOWN // 3, len(text) - _CHARACTERS_SHOWN + 1)
+    return clipped(f"…{text[start:]}" if start > 1 else text, _CHARACTERS_SHOWN)
+
+
+def _nearest(text: str, fragment: str) -> int:
+    """Where the fragment's longest beginning stands, from its first name on."""
+    sought = re.sub(r"^\W*", "", fragment)
+    length = bisect_left(range(1, len(sought) + 1), True, key=lambda end: sought[:end] not in text)
+    return text.find(sought[:length])

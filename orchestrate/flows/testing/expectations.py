@@ -17,6 +17,7 @@ from orchestrate.options import NUMBER, TEXT, Options, choice, many, named, nest
 from orchestrate.steps.template import as_document
 
 _COUNTS = ("read", "filtered", "dropped", "invalid", "batched", "accepted", "rejected", "unknown", "not_sent")
+_FOLLOW_ON = "stopped"  # Implied by any other error: that one left batches unstarted.
 
 
 class Happened(NamedTuple):
@@ -85,7 +86,7 @@ class Expect(Expected):
     outputs = option(named(CONTENT), "The flow's outputs.", {})
     logs = option(many(TEXT), "Texts that the log's lines hold, in this order.", [])
     warnings = option(many(nested(Message)), "The warnings. One with another code fails the test.", None)
-    errors = option(many(nested(Message)), "The errors. One with another code fails the test.", None)
+    errors = option(many(nested(Message)), "The errors. Any other but `stopped` fails the test.", None)
 
     def failures(self, happened: Happened) -> Iterator[str]:
         summary = happened.summary
@@ -166,8 +167,11 @@ class Expect(Expected):
         expected: list[Message] | None = getattr(self, name)
         if expected is None:
             return
-        codes_agree = {message.code for message in expected} == {problem.code for problem in actual}
-        if not (codes_agree and all(any(map(message.fits, actual)) for message in expected)):
+        codes = {code for message in expected for code in (message.code, _FOLLOW_ON)}
+        if not (
+            all(problem.code in codes for problem in actual)
+            and all(any(map(message.fits, actual)) for message in expected)
+        ):
             wanted = ", ".join(f"{m.code} {m.contains and shown(m.contains)}".strip() for m in expected)
             yield self.failure(name, name, below(f"expected {wanted or 'none'}, got:", _listed(actual)))
 

@@ -94,7 +94,8 @@ class _Trial:
             for answer in [each for each in self._test.answers for _ in range(each.times)]:
                 if not (summary.run and self._gave(answer, summary)):
                     break
-                summary = flow.resume(summary.run, inputs, **options)
+                go_on = partial(flow.retry, batch=answer.batch) if answer.retry else flow.resume
+                summary = go_on(summary.run, inputs, **options)
         return summary
 
     def _input(self, flow: Flow, name: str, value: Any) -> Any:
@@ -107,18 +108,17 @@ class _Trial:
         return typed(value) if is_data else value
 
     def _gave(self, answer: Answer, summary: Summary) -> bool:
-        if not (summary.run and summary.pauses):
+        if answer.is_for_a_pause and not summary.pauses:
             self._failures.append(f"{answer.place}: the run does not wait for this. It is {summary.status}.")
             return False
-        if answer.wait is not None:
-            self._clock.sleep(answer.wait)
-            return True
-        kind = "signal" if answer.signal else "approval"
-        name = answer.signal or answer.approve or answer.reject
+        self._clock.sleep(answer.wait or 0)
+        run = Run(str(summary.run), self._home)
         try:
-            Run(summary.run, self._home).answer(
-                kind, name, answer.batch, not answer.reject, answer.payload, self._clock.time()
-            )
+            if answer.settle:
+                run.settle(delivered=answer.settle == "delivered", batch=answer.batch, records=answer.records)
+            elif name := answer.signal or answer.approve or answer.reject:
+                kind = "signal" if answer.signal else "approval"
+                run.answer(kind, name, answer.batch, not answer.reject, answer.payload, self._clock.time())
         except OrchestrateError as error:
             self._failures.append(f"{answer.place}: {error}")
             return False

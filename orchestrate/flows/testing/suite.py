@@ -51,18 +51,32 @@ class SandboxSettings(Options):
 
 
 class Answer(Options):
-    """What happens while the run is paused. The run is then resumed."""
+    """What is done once the run has paused or stopped. The run then goes on."""
 
     approve = option(TEXT, "Approve this step.", None)
     reject = option(TEXT, "Reject this step.", None)
     signal = option(TEXT, "Send this step its signal.", None)
-    wait = option(DURATION, "Give no answer, and let this much time pass.", None)
+    resume = option(FLAG, "Resume the run, which lets its lookups settle what is unknown.", False)
+    retry = option(FLAG, "Send the rejected and unsent records again.", False)
+    settle = option(choice("delivered", "resend"), "Say this of the unknown records, and resume.", None)
+    wait = option(DURATION, "First let this much time pass. Alone, it leaves a pause unanswered.", None)
     payload = option(Kind("any value", {}, typed), "The step's `payload`, or the reason for rejecting.", None)
-    batch = option(TEXT, "The batch to answer, where several wait.", None)
+    batch = option(TEXT, "The one batch to answer, retry or settle.", None)
+    records = option(many(TEXT), "The only records to settle: their keys, else their numbers.", [])
     times = option(whole(), "Give this answer so many times.", 1)
 
     def mistakes(self) -> Iterator[str]:
-        return self.one_of("approve", "reject", "signal", "wait")
+        actions = ("approve", "reject", "signal", "resume", "retry", "settle")
+        yield from self.one_of(*actions, required=self.wait is None)
+        for name in ("resume", "retry"):
+            if name in self.given and not getattr(self, name):
+                yield f"write {name}: true, or remove this answer."
+        if self.records and not self.settle:
+            yield "records goes with settle."
+
+    @property
+    def is_for_a_pause(self) -> bool:
+        return not (self.resume or self.retry or self.settle)
 
 
 def _input(value: Any) -> Any:
@@ -111,7 +125,7 @@ class Scenario(Setup):
     """One test."""
 
     name = option(TEXT, "What it shows.")
-    answers = option(many(nested(Answer)), "Answers to approvals and signals, in order.", [])
+    answers = option(many(nested(Answer)), "What is done each time the run pauses or stops, in order.", [])
     expect = option(nested(Expect), "What must come of it.", {})
 
     def called(self) -> str:
