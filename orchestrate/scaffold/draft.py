@@ -9,14 +9,20 @@ from orchestrate.connectors.workday import RECEIPT, WD
 from orchestrate.data import Document
 from orchestrate.errors import FlowError, InputError, Problem
 from orchestrate.scaffold import workday
+from orchestrate.scaffold.fields import Column
 from orchestrate.scaffold.markup import Markup
 from orchestrate.scaffold.matching import Matching, where
 from orchestrate.scaffold.profile import profile_of
 from orchestrate.scaffold.schema import Schema
 from orchestrate.scaffold.shape import shape_of
-from orchestrate.scaffold.words import words
+from orchestrate.scaffold.words import IDENTIFIERS, words
 
 _CREATING = ("add", "create", "insert")
+_LOOKUPS = {
+    ("Import_Applicant", "Applicant_ID"): "applicants",
+    ("Import_Accounting_Journal", "Accounting_Journal_ID"): "journals",
+}
+_LINE_WORDS = IDENTIFIERS | {"journal", "line", "order"}
 
 
 class Draft:
@@ -59,9 +65,35 @@ class Draft:
         slots = self.markup.columns
         return creates and self.shape.key in slots.values() and not any(map(workday.is_for_updates, slots))
 
+    @property
+    def lookup(self) -> str | None:
+        """What Workday can be asked for by the key. To find a record does not show that an update arrived."""
+        slots = self.markup.columns
+        if not self.is_workday or any(map(workday.is_for_updates, slots)):
+            return None
+        keyed = ((self.operation, slot.name) for slot, column in slots.items() if column is self.shape.key)
+        return next(filter(None, map(_LOOKUPS.get, keyed)), None)
+
+    @property
+    def line_number(self) -> Column | None:
+        """The column that tells a document's lines apart, which a lookup needs for their keys."""
+        named = ((column, set(words(column.label))) for column in self.profile.columns)
+        return next((column for column, name in named if {"line"} <= name <= _LINE_WORDS), None)
+
+    @property
+    def is_mostly_unplaced(self) -> bool:
+        return 2 * len(self.unplaced()) > len(self.profile.columns)
+
     def warnings(self) -> Iterator[Problem]:
         kind, _, key = self.shape
         yield from self.profile.warnings
+        if self.is_mostly_unplaced:
+            yield Problem(
+                "unplaced",
+                f"{len(self.unplaced())} of {len(self.profile.columns)} columns found no place, so this flow "
+                "is not ready to load. Columns are matched by the WSDL's names and their English synonyms. "
+                "Rename the columns and run init into a new folder, or add them to record.xml.",
+            )
         yield from (Problem("values", f'"{label}" {doubt}') for label, doubt in self.markup.doubts.items())
         if key is None:
             cause = "no column identifies a record, so one that is there twice would be sent twice."

@@ -125,6 +125,9 @@ def _cutting(draft: Draft) -> Iterator[str]:
         yield f"    {'group_by' if kind == 'lines' else 'key'}: {_scalar(f'item{key.accessor}')}"
     if key and kind != "lines":
         yield from _on_delivered_keys(draft)
+    elif key and draft.lookup and (line := draft.line_number):
+        both = f's"${{item{key.accessor}}}/${{item{line.accessor}}}"'
+        yield f"    key: {_scalar(both)}"
     if kind != "lines":
         yield f"    size: {'inputs.size' if kind == 'list' else '1'}"
     outside = (column for slot, column in draft.markup.columns.items() if not record.holds(slot))
@@ -149,8 +152,22 @@ def _child(draft: Draft, wsdl: str) -> Iterator[str]:
     if draft.is_workday and draft.wsdl.ports:
         yield f"    service: {_scalar(draft.wsdl.ports[0])}"
     yield f"    wsdl: {_scalar(wsdl)}\n    operation: {_scalar(draft.operation)}\n    body: document"
+    if draft.lookup:
+        yield from _lookup(draft)
     if draft.is_import:
         yield "\noutputs:\n  handle: data.Post.handle"
+
+
+def _lookup(draft: Draft) -> Iterator[str]:
+    yield "    # If a reply is lost, `orchestrate resume` can ask Workday what it has."
+    by_document = f'lookup: {{workday: {draft.lookup}, id: key.substringBeforeLast("/")}}'
+    if draft.shape.kind != "lines":
+        yield f"    lookup: {draft.lookup}"
+    elif draft.line_number:
+        yield f"    {by_document}"
+    else:
+        yield '    # For that, give the loop a key such as s"${item.journal}/${item.line}", and add:'
+        yield f"    # {by_document}"
 
 
 def _test(draft: Draft) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from itertools import chain, count
 
@@ -36,9 +37,11 @@ class Markup:
         self._kept: dict[Node, list[Node]] = {}
         self._keep(root)
         self._uses = Counter(column.label for column in self.columns.values())
-        self.item = "\n".join(self._element(shape.record, set()))
+        self.item = _without_blank_lines("\n".join(self._element(shape.record, set())))
         around = _RECORDS if shape.record is root else "\n".join(self._element(root, set()))
-        self.header, self.footer = (part.strip("\n").rstrip() for part in around.split(_RECORDS))
+        self.header, self.footer = (
+            _without_blank_lines(part.strip("\n").rstrip()) for part in around.split(_RECORDS)
+        )
 
     def _keep(self, node: Node) -> None:
         """Decide what stands in the request, and where each value comes from."""
@@ -92,8 +95,7 @@ class Markup:
         tests = self._tests(node) if is_optional and node not in self._always else []
         if not tests or set(tests) == known:
             return self._element(node, known)
-        block = _only_if(tests, self._element(node, set(tests)))
-        return ["".join(block)] if len(block) == 3 else block
+        return _only_if(tests, self._element(node, set(tests)))
 
     def _element(self, node: Node, known: set[str]) -> list[str]:
         children = [child for child in self._kept[node] if child.kind != "attribute"]
@@ -142,6 +144,11 @@ class Markup:
 
 def _only_if(tests: list[str], lines: list[str]) -> list[str]:
     return ["{{#if " + " || ".join(tests) + "}}", *lines, "{{/if}}"]
+
+
+def _without_blank_lines(template: str) -> str:
+    """Two backslashes join a block's tag to the line above, so that it leaves no line in the request."""
+    return re.sub(r"(?=\n *\{\{[#/]if)", r"\\\\", template)
 
 
 def _effort(branch: Node) -> tuple[bool, bool, bool]:

@@ -154,6 +154,57 @@ def test_journal_lines_go_one_journal_to_a_request(init, cli, planned):
     assert batches == [(["J1"], 2, "accepted"), (["J2"], 2, "accepted")]
 
 
+@pytest.mark.parametrize(
+    ("operation", "rows", "service"),
+    [
+        (
+            "Import_Applicant",
+            "id,first name,surname,email,country\nA1,Al,Li,al@example.com,US\n",
+            "Recruiting",
+        ),
+        (
+            "Import_Accounting_Journal",
+            "journal id,Line No,company,currency,date,account,debit,credit\n"
+            "J/1,1,ACME,EUR,2027-01-31,1000,5,\nJ/1,2,ACME,EUR,2027-01-31,2000,,5\n",
+            "Financial_Management",
+        ),
+    ],
+    ids=["applicants", "journals"],
+)
+def test_resuming_looks_up_what_a_lost_reply_left_unknown(init, cli, tmp_path, operation, rows, service):
+    init(operation, rows, service=service)
+    test = tmp_path / "load/flow.test.yaml"
+    lost = "{name: lost, sandbox: {drop_every: 1}, answers: [resume: true], expect: {request_count: 2}}"
+    test.write_text(f"{test.read_text().partition('tests:')[0]}tests: [{lost}]")
+    done = cli("test", "load")
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(
+    ("operation", "rows", "service"),
+    [
+        ("Import_Applicant", "id,applicant reference,surname,country\nA2,A1,Li,US\n", "Recruiting"),
+        ("Import_Accounting_Journal", JOURNALS, "Financial_Management"),
+    ],
+    ids=["an update", "lines with no number"],
+)
+def test_no_lookup_is_set_where_it_could_not_tell(init, tmp_path, operation, rows, service):
+    init(operation, rows, service=service)
+    assert "\n    lookup:" not in (tmp_path / "load/send-batch.yaml").read_text()
+
+
+def test_a_file_whose_columns_mostly_find_no_place_is_called_not_ready(init):
+    done = init("Import_Applicant", "id,Vorname,Nachname,Land\nA1,Al,Li,DE\n", service="Recruiting")
+    assert "3 of 4 columns found no place, so this flow is not ready to load" in done.stderr
+
+
+def test_a_request_has_no_blank_lines(init, planned, tmp_path):
+    init("Import_Applicant", SAVED_BY_EXCEL, service="Recruiting")
+    planned()
+    (request,) = (tmp_path / "requests").rglob("*.xml")
+    assert all(map(str.strip, request.read_text("utf-8").splitlines()))
+
+
 def test_nothing_runs_until_the_required_values_are_given(init, cli):
     init("Import_Accounting_Journal", JOURNALS, service="Financial_Management")
     done = cli("run", "load/flow.yaml", "--sandbox")
