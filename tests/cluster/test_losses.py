@@ -12,10 +12,12 @@ import psutil
 import pytest
 from cluster.daemons import Daemons, until
 from distributed import get_worker
-from loads import ids, records, sent, tally
+from loads import ids, messages, posting, records, sent, tally
 from servers import STALL, Answer, Server
 
 import orchestrate as o
+from orchestrate.engine.cluster import coordinator as coordinating
+from orchestrate.engine.cluster.sign_in import SignIns
 from orchestrate.engine.cluster.worker import run_pass
 
 
@@ -148,3 +150,51 @@ def test_losing_the_scheduler_stops_the_run_and_it_can_go_on_without_a_cluster(c
         resumed = o.resume("last")
     assert (first.returncode, "The cluster was lost" in first.stderr) == (3, True)
     assert (sent(server), tally(resumed)) == ([[1, 2], [3, 4], [5, 6]], {"accepted": 4, "unknown": 2})
+
+
+def test_with_no_worker_left_the_run_stops_and_a_new_worker_sends_only_the_rest(monkeypatch):
+    def kill_the_worker(request):
+        daemons.workers[0].kill()
+        daemons.workers[0].wait()
+        return 200
+
+    monkeypatch.setattr(coordinating, "_WITHOUT_WORKERS", 1)
+    with Daemons(workers=1) as daemons, Server(200, kill_the_worker, 200) as server:
+        flow = posting(server, 6, 2, on_failure="continue")
+        first = flow.run(cluster=daemons.client)
+        daemons.add_workers()
+        resumed = flow.resume(first.run, cluster=daemons.client)
+    assert "Load/2 cannot finish: the cluster has had no workers" in messages(first)
+    assert tally(first) == {"accepted": 2, "unknown": 2, "not_sent": 2}
+    assert (sent(server), tally(resumed)) == ([[1, 2], [3, 4], [5, 6]], {"accepted": 4, "unknown": 2})
+
+
+def test_a_batch_that_kills_each_worker_is_named_and_its_write_leaves_once(monkeypatch):
+    def die_after_the_second(data):
+        if data["Post"]["status"] == 202 and os.getpid() != here:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    here = os.getpid()
+    monkeypatch.setenv("DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES", "1")
+    with Daemons(workers=2) as daemons, Server(200, 202, 200) as server:
+        steps = [
+            o.Http("Post", url=server.url, body="batch"),
+            o.Python("Die", function=die_after_the_second, effect="none"),
+        ]
+        load = o.BatchLoop("Load", items=records(*range(1, 7)), size=2, on_failure="continue", steps=steps)
+        flow = o.Flow("load", steps=[load])
+        first = flow.run(cluster=daemons.client)
+        assert not daemons.client.nthreads()
+        resumed = flow.resume(first.run)
+    assert "Load/2 was running each time that a worker died" in messages(first)
+    assert (first.status, tally(first)) == ("failed", {"accepted": 4, "not_sent": 2})
+    assert (sent(server), tally(resumed)) == ([[1, 2], [3, 4], [5, 6]], {"accepted": 6})
+
+
+def test_nobody_waits_for_ever_on_a_try_of_the_password_that_is_never_reported():
+    living = {"a", "b"}
+    sign_ins = SignIns(lambda: living)
+    assert [sign_ins.ask("hr", "a", 0), sign_ins.ask("hr", "b", 60)] == ["try", "try"]
+    assert sign_ins.ask("hr", "a", 60) == "wait"
+    living.remove("b")
+    assert sign_ins.ask("hr", "a", 60) == "try"

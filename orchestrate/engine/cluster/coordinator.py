@@ -27,6 +27,10 @@ _WITHOUT_WORKERS = 20.0  # Seconds in which a lost worker may be replaced.
 _GO_ON = "`orchestrate resume` goes on with the run."
 
 
+class _NoWorkers(Exception):
+    pass
+
+
 class _Desk:
     """Answers the calls on one line, one at a time. A call names a method that starts with `on_`."""
 
@@ -92,7 +96,9 @@ class _PassDesk(_Desk):
         self.outcome: Outcome | None = None
 
     def admit(self, caller: str, request: str) -> None:
-        if request == "begin" and self.outcome is None:
+        if self.outcome is not None:
+            raise Halted
+        if request == "begin":
             self._latest = caller
             self.free_slots()
         elif caller != self._latest:
@@ -144,18 +150,18 @@ class ClusterExecutor:
 
     def run(self, work: Callable[[], T]) -> T:
         desk = _PassDesk(self._holdings, work)
-        with self._explained():
+        with self._explained(getattr(work, "address", "A pass")):
             line = self._open("pass")
             task = self._client.submit(worker.run_pass, self._run_line, line, key=line, retries=0)
             try:
-                self._serve(line, desk, self._need_of_workers())
-                self._open_lines.discard(line)
+                self._serve(line, desk, needs_workers=True)
                 if desk.outcome is None:
                     task.result()
                     raise ClusterError(f"A worker lost touch with the coordinator. {_GO_ON}")
             finally:
                 desk.free_slots()
-                task.release()
+                task.release()  # Which closes its line.
+                self._open_lines.discard(line)
         result: T = desk.outcome.get()
         return result
 
@@ -176,37 +182,32 @@ class ClusterExecutor:
             raise ConnectionError("the connection is closed")
         return self._client.sync(getattr(scheduler, f"orchestrate_{request}"), **arguments)
 
-    def _serve(self, line: str, desk: _Desk, on_silence: Callable[[], None]) -> None:
-        reply = None
+    def _serve(self, line: str, desk: _Desk, needs_workers: bool) -> None:
+        """Until the line is closed."""
+        reply, worker_seen = None, time.monotonic()
         while (call := self._switchboard("answer", line=line, said=reply, wait=_LOOK_UP_EVERY)) != ENDED:
             reply = call and desk.reply_to(call)
-            if call is None:
-                on_silence()
+            if call or not needs_workers or self._client.nthreads():
+                worker_seen = time.monotonic()
+            elif time.monotonic() - worker_seen > _WITHOUT_WORKERS:
+                raise _NoWorkers
 
     def _serve_run(self, desk: _RunDesk) -> None:
         try:
             with suppress(OSError, CancelledError):  # The passes meet the same trouble, and report it.
-                self._serve(self._run_line, desk, lambda: None)
+                self._serve(self._run_line, desk, needs_workers=False)
         finally:
             self._hang_up_all()
 
-    def _need_of_workers(self) -> Callable[[], None]:
-        looks = 0
-
-        def look() -> None:
-            nonlocal looks
-            looks = 0 if self._client.nthreads() else looks + 1
-            if looks * _LOOK_UP_EVERY >= _WITHOUT_WORKERS:
-                raise ClusterError(f"The cluster has had no workers for {_WITHOUT_WORKERS:.0f} s. {_GO_ON}")
-
-        return look
-
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _explained(self, work: str = "The run") -> Iterator[None]:
         try:
             yield
         except KilledWorker:
-            cause = "One batch was running each time that a worker died. It may need more memory."
+            cause = f"{work} was running each time that a worker died. It may need more memory."
             raise ClusterError(f"{cause} {_GO_ON}") from None
+        except _NoWorkers:
+            cause = f"{work} cannot finish: the cluster has had no workers for {_WITHOUT_WORKERS:.0f} s."
+            raise ClusterError(f"{cause} If they died, it may need more memory. {_GO_ON}") from None
         except (OSError, CancelledError) as error:
             raise ClusterError(f"The cluster was lost ({error}). {_GO_ON}") from None

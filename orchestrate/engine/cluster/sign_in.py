@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable, Container
 from typing import Literal
@@ -16,16 +17,20 @@ _ASK_EVERY = 0.05  # Seconds.
 class SignIns(Shared):
     def __init__(self, living_workers: Callable[[], Container[str]]) -> None:
         self._living_workers = living_workers
-        self._trying: dict[str, str] = {}
+        self._trying: dict[str, tuple[str, float]] = {}  # By whom, and until when.
         self._known: dict[str, Literal["proven"] | Attempt] = {}
 
-    def ask(self, credentials: str, worker: str) -> Literal["proven", "try", "wait"] | Attempt:
+    def ask(
+        self, credentials: str, worker: str, timeout: float
+    ) -> Literal["proven", "try", "wait"] | Attempt:
         """An attempt is the refusal that another worker got."""
         if credentials in self._known:
             return self._known[credentials]
-        if credentials in self._trying and self._trying[credentials] in self._living_workers():
+        # A try lapses, since its report may be lost, or its worker replaced by one at the same address.
+        trier, until = self._trying.get(credentials, ("", -math.inf))
+        if time.monotonic() < until and trier in self._living_workers():
             return "wait"
-        self._trying[credentials] = worker
+        self._trying[credentials] = worker, time.monotonic() + timeout
         return "try"
 
     def report(self, credentials: str, verdict: Verdict, message: str) -> None:
@@ -46,7 +51,7 @@ class WorkerClient(Client):
         if scheme in self._cleared or not (scheme or self.connection.oauth):
             return super()._signed(request, timeout, scheme)
         credentials = f"{self._lane} {scheme}"
-        while (word := self._sign_ins.ask(credentials, self._worker)) == "wait":
+        while (word := self._sign_ins.ask(credentials, self._worker, timeout)) == "wait":
             time.sleep(_ASK_EVERY)
         if isinstance(word, Attempt):
             return word

@@ -1,6 +1,7 @@
 """Carrying workers' calls to the coordinator, which opens no port. This runs on the scheduler.
 
-A line is open from `open` until `close`, or until the client that opened it is gone. Nothing is kept.
+A line is open until `hang_up`, the end of the task that it is named for, or the loss of the client that
+opened it. Nothing is kept.
 """
 
 from __future__ import annotations

@@ -6,7 +6,6 @@ import asyncio
 import os
 import shutil
 import socket
-import tempfile
 import threading
 import time
 from collections.abc import Callable
@@ -78,15 +77,15 @@ class _Outpost:
         self.references: dict[int, Reference] = {}  # By id, so that what came by name goes back by name.
         self._objects: dict[int, Any] = {}
         self._lock = threading.RLock()
-        self._folder: Path | None = None
+        self._folder = Path(worker.local_directory, run_line)
         self._settled = False
 
     def settle(self) -> None:
         with self._lock:
             if self._settled:
                 return
-            if self._folder is None:
-                self._folder = Path(tempfile.mkdtemp(prefix="orchestrate-", dir=self.worker.local_directory))
+            if not self._folder.exists():
+                self._folder.mkdir(mode=0o700)
                 self.worker.loop.add_callback(self._leave_at_the_end)
             manifest, sign_ins = self.line.ask("manifest")
             self._check_machine(manifest)
@@ -110,7 +109,7 @@ class _Outpost:
         finally:
             _outposts.pop((self.worker.address, self.line.name), None)
             self.clients.close()
-            shutil.rmtree(str(self._folder), ignore_errors=True)
+            shutil.rmtree(self._folder, ignore_errors=True)
 
     def _check_machine(self, manifest: Manifest) -> None:
         for package, version in versions().items():
@@ -129,7 +128,7 @@ class _Outpost:
 
     def _copy_of(self, name: str) -> Path:
         """Folders are mirrored, so that a schema finds those that it imports."""
-        return Path(str(self._folder), "files", *Path(name).parts[1:])
+        return self._folder.joinpath("files", *Path(name).parts[1:])
 
     def _keep(self, reference: Reference, value: Any) -> None:
         self._objects[reference.number], self.references[id(value)] = value, reference
@@ -142,7 +141,7 @@ class _Outpost:
             "executor": LocalExecutor,
             "scope": lambda: unpack(self.line.ask("scope", number), self.line.resolve),
             "file": lambda: self._copy_of(self.line.ask("name", number)),
-            "document": lambda: _FetchedPath(self.line, number, Path(str(self._folder), str(number))),
+            "document": lambda: _FetchedPath(self.line, number, self._folder / str(number)),
         }
         with self._lock:
             if number not in self._objects:
