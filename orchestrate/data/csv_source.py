@@ -25,7 +25,7 @@ from orchestrate.data.tables import (
 )
 from orchestrate.errors import InputError, Place, reading_option
 
-BLOCK_BYTES = 1 << 20
+BLOCK_BYTES = 1 << 21
 POLARS_FROM_BYTES = 8 << 20  # Below this, importing polars takes longer than it saves.
 _SEPARATORS = ",;\t|"
 _SAMPLE_BYTES = 1 << 16

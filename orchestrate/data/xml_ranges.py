@@ -33,8 +33,8 @@ from orchestrate.data.xml_tree import (
     written_name,
 )
 
-RANGE_BYTES = 1 << 18
-_LONGEST_RANGE = 2 << 20
+RANGE_BYTES = 1 << 19
+_LONGEST_RANGE = 4 << 20
 _MOST_JOINS = 8
 _AFTER_A_NAME = frozenset(b"/> \t\r\n")
 _ASIDE = re.compile(rb"<(?:!--.*?-->|!\[CDATA\[.*?\]\]>|\?.*?\?>)", re.DOTALL)

@@ -32,12 +32,13 @@ def write_export(name, job, folder):
     items = f'documents.get(0).iterator("{job.items}")'
     frame = job.loop["fold"]["header"], job.loop["fold"]["footer"]
     fold = b.xml_fold("batch", _applicant() if name == "B" else ITEM, *frame)
-    strategy, more, after = b.by_size(1000), {}, []
+    strategy, more, body, after = b.by_size(1000), {}, [], []
     if name == "B":
         more["filter"] = b.some(b.E(f'{_read("stringAtXPath", "wd:Status")} == "Active"'))
     if name == "C":  # Its loop has no sum, so the totals are read from each batch.
         strategy = b.by_group(department=_read("stringAtXPath", "wd:Department"))
-        amounts = f'{BATCH}.numbersAtXPath("/Batch/wd:Report_Entry/wd:Amount")'
+        body = [b.values("Read", {"amounts": f'{BATCH}.numbersAtXPath("/Batch/wd:Report_Entry/wd:Amount")'})]
+        amounts = "data.Read.amounts"
         cells = (
             f"List.stringList(data.Load.department, {amounts}.size().toString(), {amounts}.sum().toString())"
         )
@@ -49,7 +50,7 @@ def write_export(name, job, folder):
         heading = '"Department,Count,Total\\n"'
         after = [b.store("totals.csv", f's"${{{heading}}}${{data.Load.totals.toString()}}"')]
     save = b.store("part.xml", BATCH)
-    loop = b.batch_loop("Load", items, strategy, [save], batch=fold, **more)
+    loop = b.batch_loop("Load", items, strategy, [*body, save], batch=fold, **more)
     path = folder / "job.orchestration"
     path.write_text(b.export("job", loop, *after), "utf-8")
     return path

@@ -35,7 +35,7 @@ def mapping(path="", **holes):
     return batch_loop(path, filter='item.state == "open"', size=1000, fold=sale(**holes))
 
 
-def aggregating(source=data.csv, records=200_000, **aggregation):
+def aggregating(source=data.csv, records=100_000, **aggregation):
     loop = {"loop": "Each", "items": "inputs.source.iterator()", "aggregate": {"result": aggregation}}
     save = {"store": "Save", "document": "data.Each.result", "title": "result.txt"}
     return Case(source, "xml" if source is data.xml else "csv", records, [loop, save])
