@@ -196,6 +196,7 @@ def test_no_lookup_is_set_where_it_could_not_tell(init, tmp_path, operation, row
 def test_a_file_whose_columns_mostly_find_no_place_is_called_not_ready(init):
     done = init("Import_Applicant", "id,Vorname,Nachname,Land\nA1,Al,Li,DE\n", service="Recruiting")
     assert "3 of 4 columns found no place, so this flow is not ready to load" in done.stderr
+    assert "Then set" not in done.stdout
 
 
 def test_a_request_has_no_blank_lines(init, planned, tmp_path):

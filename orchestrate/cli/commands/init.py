@@ -106,5 +106,8 @@ def _print_next(draft: Draft, folder: Path) -> None:
     say(f"  orchestrate plan {flow} --sandbox --out requests")
     if draft.is_workday and any(draft.operation in offered for offered in services().values()):
         say(f"  orchestrate run {flow} --sandbox")
+    if draft.is_mostly_unplaced:
+        say("Do not load for real yet: most of the columns would be left out.")
+        return
     variables = "WORKDAY_URL, WORKDAY_USERNAME and WORKDAY_PASSWORD" if draft.is_workday else "SERVICE_URL"
     say(f"Then set {variables}, and load for real:\n  orchestrate run {flow}")
