@@ -207,12 +207,9 @@ class _Moment:
         context = self._context
         if context.muted:
             raise NeedsResult
-        rows = [
-            row
-            for row in context.session.journal.find(LogEntry, log=name)
-            if tuple(row.order) < context.order
-        ]
-        rows.sort(key=lambda row: row.order)
+        logged = context.session.journal.find(LogEntry, log=name)
+        own = (row for row in logged if row.run in ("", context.run_id))
+        rows = sorted((row for row in own if tuple(row.order) < context.order), key=lambda row: row.order)
         lines = [*filter(None, (row.heading for row in rows[:1])), *(row.message for row in rows)]
         return Document("".join(f"{line}\n" for line in lines), "csv", name)
 

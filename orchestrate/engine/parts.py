@@ -11,9 +11,8 @@ from msgspec.structs import replace
 
 from orchestrate.batching import Batch, Judgement, Outcome
 from orchestrate.engine.context import Context
-from orchestrate.ledger.accounts import BatchAccount, Mark, is_failure
-from orchestrate.ledger.entries import PartEntry, WriteEntry, is_inside
-from orchestrate.ledger.journal import ON_THE_SERVER
+from orchestrate.ledger.accounts import BatchAccount, Mark
+from orchestrate.ledger.entries import ON_THE_SERVER, PartEntry, WriteEntry, is_inside
 
 Reason = Literal["halving", "try again", "retry"]
 
@@ -76,7 +75,7 @@ class Parts:
         only = context.session.only
         if only and not is_inside(part.address, only):
             return []
-        if part.positions is None and not any(is_failure(mark) for mark, _ in history.runs()):
+        if part.positions is None and not any(mark.is_failure for mark, _ in history.runs()):
             return []
         children = self.children_of(part)
         handed_on = {position for child in children for position in self.positions_of(child)}
@@ -127,7 +126,7 @@ class Parts:
         resent = {Outcome.NOT_SENT, Outcome.REJECTED} if session.retrying else {Outcome.NOT_SENT}
         wanted: dict[Reason, list[int]] = defaultdict(list)
         for position, mark in marks.items():
-            if not is_failure(mark) or mark.outcome not in resent:
+            if not mark.is_failure or mark.outcome not in resent:
                 continue
             if (
                 mark.write is None

@@ -18,7 +18,6 @@ from orchestrate.engine.preflight import report_defects
 from orchestrate.engine.preparation import cutter_for
 from orchestrate.engine.sequence import FAILURES, guarded, placed, run_steps
 from orchestrate.errors import InputError, OrchestrateError, Problem
-from orchestrate.ledger.accounts import is_failure
 from orchestrate.ledger.entries import PartEntry, PassState, pass_address
 
 if TYPE_CHECKING:
@@ -234,7 +233,7 @@ class BatchRun:
         failed = {at for part in failed_parts for at in self.parts.positions_of(part)}
         fresh = False
         for mark, positions in account.runs():
-            if mark.write is not None and is_failure(mark) and not mark.write.pending:
+            if mark.write is not None and mark.is_failure and not mark.write.pending:
                 fresh |= mark.write.session == session.number
                 failed.update(positions)
         if failed:

@@ -20,7 +20,7 @@ from orchestrate.engine.sequence import FAILURES, guarded
 from orchestrate.errors import FlowError, InputError, LedgerError, OrchestrateError, Problem, StepError
 from orchestrate.expressions import Documents, Scope
 from orchestrate.ledger.entries import WriteEntry
-from orchestrate.ledger.rejects import write_reject_files
+from orchestrate.ledger.rejects import PARTLY_DELIVERED, write_reject_files
 from orchestrate.ledger.summary import Summary, summarise
 
 FLOW_NAME = "_orchestration"  # What a flow's own handler calls the flow, as in Workday.
@@ -56,6 +56,8 @@ def perform(
         untouched = not session.journal.count(WriteEntry)
         run.ending = "invalid" if untouched and isinstance(error, FlowError | InputError) else "finished"
         run.errors = [Problem(code, session.clients.redacted(message)) for code, message in error.problems]
+        if run.ending == "invalid":  # It cannot be resumed, so that advice would mislead.
+            run.errors = [problem for problem in run.errors if problem.code != "stopped"]
     except BaseException:
         control.halt(stopped)
         raise
@@ -129,8 +131,7 @@ def _finish(session: Session, hashes: Callable[[], dict[str, str]] | None) -> Su
     try:
         journal.commit()
         summary = summarise(journal)
-        any_to_correct = run.reject_files or any(loop.rejected or loop.invalid for loop in summary.loops)
-        if any_to_correct and run.ending != "invalid":
+        if _has_rejects_to_report(summary) and run.ending != "invalid":
             run.reject_files = write_reject_files(journal)
             journal.commit()
             summary = summarise(journal)
@@ -143,6 +144,12 @@ def _finish(session: Session, hashes: Callable[[], dict[str, str]] | None) -> Su
         run.errors = list(dict.fromkeys([*run.errors, *error.problems]))
         return _last_words(session)
     return summary
+
+
+def _has_rejects_to_report(summary: Summary) -> bool:
+    """Now, or from an earlier go, whose files and warning may no longer hold."""
+    earlier = summary.reject_files or any(warning.code == PARTLY_DELIVERED for warning in summary.warnings)
+    return bool(earlier) or any(loop.rejected or loop.invalid for loop in summary.loops)
 
 
 def _last_words(session: Session) -> Summary:

@@ -18,8 +18,7 @@ from orchestrate.engine.control import Halted, Interruption
 from orchestrate.engine.preflight import report_defects
 from orchestrate.engine.repeats import exclusive_claims, look_for_repeats, mark_for_later_runs
 from orchestrate.errors import InputError, MissingValue, OrchestrateError, StepError
-from orchestrate.ledger.entries import AttemptEntry, NoteEntry, WriteEntry, is_inside
-from orchestrate.ledger.journal import ON_THE_SERVER
+from orchestrate.ledger.entries import ON_THE_SERVER, AttemptEntry, NoteEntry, WriteEntry, is_inside
 from orchestrate.ledger.settling import forget_unusable_reply, settled
 from orchestrate.ledger.summary import SIGN_IN_REFUSED, WRITE_FAILED
 

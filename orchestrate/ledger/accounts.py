@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from orchestrate.batching.outcomes import PRECEDENCE, Outcome, worst
-from orchestrate.ledger.entries import BatchEntry, LoopEntry, PartEntry, WriteEntry
-from orchestrate.ledger.journal import ON_THE_SERVER, Journal
+from orchestrate.ledger.entries import (
+    ON_THE_SERVER,
+    BatchEntry,
+    LoopEntry,
+    PartEntry,
+    WriteEntry,
+    are_alternatives,
+)
+from orchestrate.ledger.journal import Journal
 
 
 class Mark(NamedTuple):
@@ -20,6 +26,21 @@ class Mark(NamedTuple):
     basis: str = ""
     write: WriteEntry | None = None
     at: int = 0  # The record's position in that write's request.
+
+    @property
+    def is_on_the_server(self) -> bool:
+        return self.outcome in ON_THE_SERVER
+
+    @property
+    def is_failure(self) -> bool:
+        """Not sent is a failure only where a write was due."""
+        if self.outcome is not Outcome.NOT_SENT:
+            return self.outcome is not Outcome.ACCEPTED
+        return self is _UNFINISHED or (self.write is not None and not self.write.validate_only)
+
+
+def mark_of(write: WriteEntry, at: int) -> Mark:
+    return Mark(*write.judgement.of(at), write.judgement.basis, write, at)
 
 
 UNTOUCHED = Mark(Outcome.NOT_SENT, basis="no write")
@@ -40,45 +61,60 @@ class BatchAccount:
         """`only`: all that will be asked about, which every one of these parts holds."""
         self.count, self.parts, self.writes, self.inner = count, parts, writes, inner
         self._unfinished = {part.number for part in parts if part.unfinished}
-        self._whole = {part.number for part in parts if part.state == "succeeded" and not part.unfinished}
-        self._writes_of: dict[int, list[WriteEntry]] = defaultdict(list)
+        self._writes_of: dict[int, list[WriteEntry]] = {}
         for write in writes:
-            self._writes_of[write.part].append(write)
-        self._later: dict[int, list[tuple[int, int]]] = {}  # Each later part that holds a record, and where.
+            self._writes_of.setdefault(write.part, []).append(write)
+        self._later: dict[int, list[PartEntry]] = {}  # By position: the later parts that hold the record.
         for part in parts:
-            for position in (only or part.positions) if part.positions else ():
-                self._later.setdefault(position, []).append(
-                    (part.number, bisect_left(part.positions or (), position))
-                )
+            if part.positions:
+                for position in only or part.positions:
+                    self._later.setdefault(position, []).append(part)
 
     def marks(self, position: int) -> dict[str, Mark]:
         """By write of the body. A later part's word replaces an earlier one's."""
-        marks: dict[str, Mark] = {}
-        holding = dict([(0, position), *self._later.get(position, ())])
-        for part, at in holding.items():
-            for write in self._writes_of.get(part, ()):
-                marks[write.site] = Mark(*write.judgement.of(at), write.judgement.basis, write, at)
-        if (last := max(holding)) and last in self._whole:  # A failed write that it went without is not due.
-            marks = {
-                site: mark
-                for site, mark in marks.items()
-                if mark.outcome in ON_THE_SERVER or self._is_due(mark, last)
-            } or marks
+        marks = {write.site: mark_of(write, position) for write in self._writes_of.get(0, ())}
+        holding = [0]
+        if later := self._later.get(position):
+            holding += [part.number for part in later]
+            marks = self._revised(marks, later, position)
         for index, (part, outcome) in enumerate(self.inner):
             if part in holding:
                 marks[f"inner {index}"] = Mark(outcome, basis="inner loop")
-        if last in self._unfinished:
+        if holding[-1] in self._unfinished:
             marks["unfinished"] = _UNFINISHED
         return marks
 
-    def _is_due(self, mark: Mark, last: int) -> bool:
-        """Whether the last part made this write, or replayed it for records that were settled otherwise."""
+    def _revised(self, marks: dict[str, Mark], later: list[PartEntry], position: int) -> dict[str, Mark]:
+        """A record's marks from the whole batch, as the later parts that hold it leave them."""
+        for part in later:
+            for write in self._writes_of.get(part.number, ()):
+                marks = {
+                    site: mark
+                    for site, mark in marks.items()
+                    if mark.is_on_the_server or not are_alternatives(site, write.site)
+                }
+                marks[write.site] = mark_of(write, part.index_of(position))
+        last = later[-1]
+        if last.state != "succeeded" or last.unfinished:
+            return marks
+        # The last part got to the end of the body, so a failed write that it went without is no longer due.
+        due = {site: mark for site, mark in marks.items() if mark.is_on_the_server or self._met(last, mark)}
+        return due or marks
+
+    def _met(self, part: PartEntry, mark: Mark) -> bool:
+        """Whether the part came to this mark's write: it made it, or it replayed it.
+
+        A part replays an earlier write if the server has any of its records from that. Those records
+        fare alike, unless a settling or an import's result has set them apart since.
+        """
         write = mark.write
-        if write is None or write.part == last or not write.awaited:
-            return write is not None and write.part == last
-        positions = next(part.positions or [] for part in self.parts if part.number == last)
-        places = (dict([(0, each), *self._later[each]])[write.part] for each in positions)
-        return any(write.judgement.of(at)[0] in ON_THE_SERVER for at in places)
+        if write is None or write.part == part.number:
+            return write is not None
+        if not write.awaited:
+            return False
+        sender = next((each for each in self.parts if each.number == write.part), None)
+        places = part.positions or []
+        return any(write.outcome_of(sender.index_of(at) if sender else at) in ON_THE_SERVER for at in places)
 
     def mark(self, position: int) -> Mark:
         """The mark that decides this record's outcome."""
@@ -108,14 +144,10 @@ class BatchAccount:
         handed_on: Counter[int] = Counter()
         for part in self.parts:
             handed_on[part.parent] += len(part.positions or ())
-        return [p for p in self.parts if handed_on[p.number] < len(p.positions or range(self.count))]
+        return [part for part in self.parts if handed_on[part.number] < len(self.positions_of(part))]
 
-
-def is_failure(mark: Mark) -> bool:
-    """Not sent is a failure only where a write was due."""
-    if mark.outcome is not Outcome.NOT_SENT:
-        return mark.outcome is not Outcome.ACCEPTED
-    return mark is _UNFINISHED or (mark.write is not None and not mark.write.validate_only)
+    def positions_of(self, part: PartEntry) -> Sequence[int]:
+        return part.positions or range(self.count)
 
 
 class Accounts:
@@ -133,19 +165,20 @@ class Accounts:
         )
         self._inner: dict[tuple[str, int], list[tuple[int, Outcome]]] = defaultdict(list)
         for loop in reversed(self.loops):  # Inner loops first: their outcome bears on the outer batch.
-            if loop.outer and loop.address != within:
-                outcomes = {o for _, account in self.of(loop) if account.touched for o in account.counts()}
-                if outcomes:
-                    outer, batch, part = loop.outer
-                    self._inner[outer, batch].append((part, worst(outcomes)))
+            if loop.outer and loop.address != within and (outcomes := self._outcomes_in(loop)):
+                outer, batch, part = loop.outer
+                self._inner[outer, batch].append((part, worst(outcomes)))
+
+    def _outcomes_in(self, loop: LoopEntry) -> set[Outcome]:
+        return {outcome for _, account in self.of(loop) if account.touched for outcome in account.counts()}
 
     def of(self, loop: LoopEntry) -> Iterator[tuple[BatchEntry, BatchAccount]]:
         for page in pages(self._journal, loop.address):
             parts, writes = self._journal.work_on(loop.address, page[0].number, page[-1].number)
             for batch in page:
                 inner = self._inner.get((loop.address, batch.number), ())
-                mine = parts.get(batch.number, ()), writes.get(batch.number, ())
-                yield batch, BatchAccount(batch.count, *mine, inner)
+                own_parts, own_writes = parts.get(batch.number, ()), writes.get(batch.number, ())
+                yield batch, BatchAccount(batch.count, own_parts, own_writes, inner)
 
 
 def _is_superseded(journal: Journal, loop: LoopEntry) -> bool:
@@ -153,7 +186,8 @@ def _is_superseded(journal: Journal, loop: LoopEntry) -> bool:
     inner: LoopEntry | None = loop
     while loop.may_write and inner and inner.outer:
         outer, batch, number = inner.outer
-        if any(p.number and p.parent == number for p in journal.find(PartEntry, loop=outer, batch=batch)):
+        parts = journal.find(PartEntry, loop=outer, batch=batch)
+        if any(part.number and part.parent == number for part in parts):
             return True
         inner = journal.get(LoopEntry, outer)
     return False

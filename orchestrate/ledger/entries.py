@@ -6,17 +6,21 @@ after each loop. `Load/3.2` is a later part of batch 3, holding some of its reco
 
 from __future__ import annotations
 
+import re
+from bisect import bisect_left
 from decimal import Decimal
 from typing import Any, Literal
 
 import msgspec
 
 from orchestrate.batching import Tally
-from orchestrate.batching.outcomes import Judgement
+from orchestrate.batching.outcomes import Judgement, Outcome
 from orchestrate.errors import Problem
 from orchestrate.ledger.database import Entry
 
 CANCELLED = Problem("cancelled", "The run was cancelled.")
+ON_THE_SERVER = {Outcome.ACCEPTED, Outcome.UNKNOWN}
+_CASE = re.compile(r"case\d+|otherwise")  # What an address calls the way that a branch went.
 Mode = Literal["plan", "sandbox", "live"]
 PassState = Literal["running", "succeeded", "failed", "timed_out", "cancelled", "paused"]
 
@@ -135,6 +139,10 @@ class PartEntry(Entry):
     def address(self) -> str:
         return pass_address(self.loop, self.batch, self.number)
 
+    def index_of(self, position: int) -> int:
+        """Where in this part the record stands that has this position in the batch."""
+        return position if self.positions is None else bisect_left(self.positions, position)
+
 
 def pass_address(loop: str, batch: int, part: int = 0) -> str:
     return f"{loop}/{batch}.{part}" if part else f"{loop}/{batch}"
@@ -142,6 +150,14 @@ def pass_address(loop: str, batch: int, part: int = 0) -> str:
 
 def is_inside(address: str, batch: str) -> bool:
     return address == batch or address.startswith((f"{batch}/", f"{batch}."))
+
+
+def are_alternatives(address: str, other: str) -> bool:
+    """Whether they are in different cases of one branch, so that a record takes only one of them."""
+    for mine, theirs in zip(address.split("/"), other.split("/"), strict=False):
+        if mine != theirs:
+            return bool(_CASE.fullmatch(mine) and _CASE.fullmatch(theirs))
+    return False
 
 
 def step_path(address: str) -> str:
@@ -190,6 +206,18 @@ class WriteEntry(Entry):
     def pending(self) -> bool:
         return bool(self.receipt) and not self.awaited
 
+    @property
+    def outcomes(self) -> set[Outcome]:
+        return self.judgement.outcomes(self.count)
+
+    @property
+    def may_have_landed(self) -> bool:
+        """Whether the server may hold any of its records."""
+        return not self.outcomes.isdisjoint(ON_THE_SERVER)
+
+    def outcome_of(self, at: int) -> Outcome:
+        return self.judgement.of(at)[0]
+
 
 class AttemptEntry(Entry):
     table = "attempts"
@@ -230,6 +258,7 @@ class LogEntry(Entry):
     message: str
     log: str = ""  # The name of the log file it is a row of, if any.
     heading: str = ""  # That file's first row.
+    run: str = ""  # The run or the child that has that file.
 
 
 class NoteEntry(Entry):

@@ -10,10 +10,10 @@ from typing import Self
 import msgspec
 
 from orchestrate.batching import Batch
-from orchestrate.batching.outcomes import Outcome
 from orchestrate.errors import LedgerError
 from orchestrate.ledger.database import PAGE, Database, Entry, Row, below, storing, table_of
 from orchestrate.ledger.entries import (
+    ON_THE_SERVER,
     RUN_TABLES,
     AsideEntry,
     AttemptEntry,
@@ -32,7 +32,6 @@ _SCHEMA = (
     "CREATE TABLE payloads (address PRIMARY KEY, value)",
 )
 _COMMIT_EVERY = 1.0  # Seconds of work that a crash may lose. Writes are committed at once.
-ON_THE_SERVER = {Outcome.ACCEPTED, Outcome.UNKNOWN}
 
 
 class Shared:

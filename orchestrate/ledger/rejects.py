@@ -11,10 +11,11 @@ from orchestrate.data import Layout, decode, encode, write_records
 from orchestrate.errors import counted
 from orchestrate.ledger.accounts import Accounts
 from orchestrate.ledger.database import storing
-from orchestrate.ledger.entries import AsideEntry, LoopEntry, NoteEntry, step_path
-from orchestrate.ledger.journal import ON_THE_SERVER, Journal
+from orchestrate.ledger.entries import ON_THE_SERVER, AsideEntry, LoopEntry, NoteEntry, step_path
+from orchestrate.ledger.journal import Journal
 from orchestrate.ledger.outbox import refuse_overwriting
 
+PARTLY_DELIVERED = "partly_delivered"
 Reject = tuple[int, Any, int, str]  # The record's number, itself, its line and the reason.
 
 
@@ -78,13 +79,13 @@ def _rejects_of(journal: Journal, accounts: Accounts, loop: LoopEntry) -> list[R
         distinct = {_identity(reject): reject for reject in reversed(rejects)}
         withheld += len(distinct.keys() & joined_and_held)
         rejects = [reject for identity, reject in distinct.items() if identity not in joined_and_held]
-    journal.delete(NoteEntry, code="partly_delivered", subject=loop.address)
+    journal.delete(NoteEntry, code=PARTLY_DELIVERED, subject=loop.address)
     if withheld:
         message = (
             f"{loop.address}: the reject file leaves out {counted(withheld, 'record')} that one write "
             f"took and another refused. `orchestrate retry {journal.run.id}` sends just what was refused."
         )
-        journal.put(NoteEntry("partly_delivered", loop.address, message))
+        journal.put(NoteEntry(PARTLY_DELIVERED, loop.address, message))
     return sorted(rejects, key=lambda reject: reject[0])
 
 

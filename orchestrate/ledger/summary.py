@@ -13,7 +13,7 @@ from orchestrate.batching import Tally
 from orchestrate.batching.outcomes import Outcome
 from orchestrate.data import to_json, to_text
 from orchestrate.errors import LedgerError, OrchestrateError, Problem
-from orchestrate.ledger.accounts import Accounts, BatchAccount, Mark, is_failure
+from orchestrate.ledger.accounts import Accounts, BatchAccount, Mark
 from orchestrate.ledger.entries import (
     AsideEntry,
     AttemptEntry,
@@ -202,9 +202,9 @@ class _Summariser:
     def name_failed_records(self, loop: LoopEntry, batch: BatchEntry, account: BatchAccount) -> None:
         members = None
         for mark, positions in account.runs():
-            self.failed |= is_failure(mark)
+            self.failed |= mark.is_failure
             self.unknown |= mark.outcome is Outcome.UNKNOWN
-            if mark.write is None or not is_failure(mark) or mark.basis == SIGN_IN_REFUSED:
+            if mark.write is None or not mark.is_failure or mark.basis == SIGN_IN_REFUSED:
                 continue
             if not self.errors.has_room(mark.outcome):
                 self.errors.count(mark.outcome)
@@ -228,7 +228,7 @@ class _Summariser:
         for write in self.journal.find(WriteEntry, loop="") if self.within is None else ():
             mark = Mark(*write.judgement.of(0), write.judgement.basis, write)
             self.unknown |= mark.outcome is Outcome.UNKNOWN
-            if is_failure(mark) and mark.basis != SIGN_IN_REFUSED:
+            if mark.is_failure and mark.basis != SIGN_IN_REFUSED:
                 self.errors.add(_failure(f"Step {write.address}", mark))
 
 

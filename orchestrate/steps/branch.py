@@ -8,8 +8,7 @@ from typing import Any
 from orchestrate.engine.context import Context
 from orchestrate.engine.sequence import last_outputs
 from orchestrate.engine.step import STEPS, Step
-from orchestrate.ledger.entries import WriteEntry, is_inside
-from orchestrate.ledger.journal import ON_THE_SERVER
+from orchestrate.ledger.entries import ON_THE_SERVER, WriteEntry, is_inside
 from orchestrate.options import EXPRESSION, Options, many, nested, option
 
 

@@ -137,6 +137,19 @@ def importing(sandbox, sample, *steps, send=None, **loop):
     return o.Flow("import", connections={"workday": connection}, steps=[load, *steps])
 
 
+def test_an_import_that_is_still_running_is_not_settled_with_the_rest(sandbox, flow):
+    sandbox.settings.import_time = 1.0
+    built = importing(
+        sandbox, flow, o.AwaitImport("Result", handle="data.Load.handles.get(0)", deadline="50ms")
+    )
+    first = built.run()
+    with pytest.raises(o.FlowError, match="settled by `resume`"):
+        o.Run(first.run).settle(delivered=False)
+    resumed = built.resume(first.run)
+    assert (first.status, resumed.loops[0].accepted, resumed.loops[0].rejected) == ("unknown", 2, 1)
+    assert (len(imports(sandbox)), sandbox.repeated_ids) == (2, [])
+
+
 def test_imports_can_be_awaited_in_a_later_loop_and_retried(sandbox, flow):
     awaiting = o.Loop("Results", items="data.Load.handles", steps=[o.AwaitImport("Result", handle="item")])
     built = importing(sandbox, flow, awaiting)

@@ -224,3 +224,21 @@ def test_a_cancelled_run_lets_the_request_in_flight_finish():
         assert (first.status, tally(first)) == ("failed", {"accepted": 2, "not_sent": 4})
         assert flow.resume(first.run).status == "invalid"
         assert tally(flow.retry(first.run)) == {"accepted": 6}
+
+
+def test_the_evidence_comes_as_a_frame():
+    with Server(200, 400) as server:
+        frame = o.Run(posting(server, 3, 2, key="item.id").run().run).frame()
+    assert frame.select("record", "key", "batch", "outcome").rows() == [
+        (1, "1", 1, "accepted"),
+        (2, "2", 1, "accepted"),
+        (3, "3", 2, "rejected"),
+    ]
+
+
+def test_the_reject_file_never_replaces_the_source(write):
+    source = write("people.csv", "id\n1\n")
+    with Server(400) as server:
+        load = o.BatchLoop("Load", items=o.read(source), steps=[o.Http("Post", url=server.url, body="batch")])
+        summary = o.Flow("load", steps=[load]).run(rejects=source)
+    assert (summary.status, server.requests, source.read_text()) == ("invalid", [], "id\n1\n")
