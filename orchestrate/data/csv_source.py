@@ -65,7 +65,7 @@ class CsvSource(TableSource):
     _is_spaced = False  # whether a blank follows each separator, as in "id, name"
 
     def rows(self, needs: Needs) -> Iterator[Chunk]:
-        is_large = self._is_large()
+        is_large = self._is_large() and not needs.records  # Whole rows come from the csv module anyway.
         blocks = streams.whole_lines(self.document.utf8_blocks(BLOCK_BYTES if is_large else _SAMPLE_BYTES))
         head = b""
         while len(head) < _SAMPLE_BYTES and (block := next(blocks, b"")):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
+from itertools import repeat
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -73,9 +74,12 @@ class RowsChunk(Chunk):
         super().__init__(0, lines, "csv")
         self._header, self._rows, self._separator = header, rows, separator
         self._written = written or [None] * len(rows)
+        self._records: list[Row] = []
 
     def records(self) -> list[Any]:
-        return [Row(self._header, cells) for cells in self._rows]
+        if not self._records:
+            self._records = list(map(Row, repeat(self._header), self._rows))
+        return self._records
 
     def markup(self) -> list[bytes]:
         pairs = zip(self._written, self._rows, strict=True)
