@@ -13,6 +13,7 @@ from orchestrate.connectors import Retry, Verdict
 from orchestrate.data import decode, encode
 from orchestrate.engine.context import Context, TimedOut
 from orchestrate.engine.control import Halted
+from orchestrate.engine.memos import Memo
 from orchestrate.engine.outputs import NeedsResult
 from orchestrate.errors import Problem, StepError
 
@@ -52,6 +53,11 @@ class Call:
     has_lookup = False
     tolerates_refusal = False  # An answer of any kind is an output, not a failure of the step.
 
+    @property
+    def may_repeat(self) -> bool:
+        """Whether another run may send this very request again."""
+        return self.safe_to_repeat or self.every_run
+
     def attempt(self, timeout: float | None) -> Tried:
         raise NotImplementedError
 
@@ -83,12 +89,12 @@ def await_turn(context: Context, call: Call) -> None:
 def attempt(context: Context, call: Call, timeout: float | None) -> Tried:
     """One attempt, cut off at the timeout. A Retry-After holds back the whole connection."""
     tried = call.attempt(None) if timeout is None else _cut_off(call, timeout)
+    control, message = context.session.control, context.session.clients.redacted(tried.message)
     if tried.retry_after and call.lane:
-        context.session.control.hold(call.lane, call.rate_limit, tried.retry_after)
+        control.hold(call.lane, call.rate_limit, tried.retry_after)
     if tried.verdict is Verdict.SIGN_IN:
-        code = "retry_after" if tried.status in (429, 503) else "sign_in"
-        context.session.control.halt(Problem(code, context.session.clients.redacted(tried.message)))
-    return tried._replace(message=context.session.clients.redacted(tried.message))
+        control.halt(Problem("retry_after" if tried.status in (429, 503) else "sign_in", message))
+    return tried._replace(message=message)
 
 
 def _cut_off(call: Call, timeout: float) -> Tried:
@@ -116,13 +122,12 @@ def fetch(context: Context, call: Call) -> Any:
         tried = attempt(context, call, context.time_left())
         if tried.verdict is Verdict.DELIVERED:
             return tried.value
-        last = tried.verdict is Verdict.REJECTED or number >= call.retry.attempts
         if tried.verdict is Verdict.SIGN_IN:
             raise Halted
         context.time_left()
-        if last and call.tolerates_refusal and tried.value is not None:
-            return tried.value
-        if last:
+        if tried.verdict is Verdict.REJECTED or number >= call.retry.attempts:
+            if call.tolerates_refusal and tried.value is not None:
+                return tried.value
             tries = f" (tried {number} times)" if number > 1 else ""
             raise StepError(f"{call.destination}: {tried.message}{tries}", code="call_failed")
         context.sleep(call.retry.delay(number, tried.retry_after))
@@ -136,29 +141,36 @@ def read(context: Context, call: Call, label: str = "", pure: bool = False) -> A
     """
     session = context.session
     key, digest = f"{context.address}#read{label}{context.tries}", call.digest().encode()
-    memo = session.control.memo(key)
+    memo = context.memo(Memo.ANSWER, key)
     if isinstance(memo, StepError):
         raise memo
     if context.muted and not pure:
         raise NeedsResult
-    if context.forgiven and (failure := session.journal.kept(f"{key} failed")):
+    if context.survives_failed_reads and (failure := session.journal.kept(f"{key} failed")):
         raise StepError(failure.decode(), code="call_failed")
     kept = memo or session.journal.kept(key)
     if kept and kept.startswith(digest):
-        return decode(kept[len(digest) :])
+        return decode(kept.removeprefix(digest))
     try:
         value = fetch(context, call)
-    except TimedOut:
-        raise
     except StepError as error:
-        if context.rehearsal is not None:  # So that the replay fails alike, without asking again.
-            session.control.set_memo(key, error)
-        if context.forgiven:
-            session.journal.keep(f"{key} failed", str(error).encode())
+        if not isinstance(error, TimedOut):
+            _record_failure(context, key, error)
         raise
-    recorded = digest + encode(value)
-    if session.clients.holds_secret(recorded):
-        session.control.set_memo(key, recorded)
-    else:
-        session.journal.keep(key, recorded)
+    _record_answer(context, key, digest + encode(value))
     return value
+
+
+def _record_answer(context: Context, key: str, answer: bytes) -> None:
+    if context.session.clients.holds_secret(answer):
+        context.set_memo(Memo.ANSWER, key, answer)
+    else:
+        context.session.journal.keep(key, answer)
+
+
+def _record_failure(context: Context, key: str, error: StepError) -> None:
+    """So that a replay fails alike, without asking again."""
+    if context.rehearsal is not None:
+        context.set_memo(Memo.ANSWER, key, error)
+    if context.survives_failed_reads:
+        context.session.journal.keep(f"{key} failed", str(error).encode())

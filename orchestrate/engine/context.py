@@ -15,6 +15,7 @@ from orchestrate.connectors import Clock, Connection, Retry
 from orchestrate.data import Document, decode, encode
 from orchestrate.engine.clients import Clients
 from orchestrate.engine.control import Control, Executor
+from orchestrate.engine.memos import Memo
 from orchestrate.engine.outputs import Held, NeedsResult
 from orchestrate.errors import StepError
 from orchestrate.expressions import Scope
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
     from orchestrate.engine.preflight import Rehearsal
 
 T = TypeVar("T")
-READ_THE_CLOCK = "read the clock"
 
 
 class TimedOut(StepError):
@@ -74,7 +74,7 @@ class Gathered(msgspec.Struct):
 
     documents: list[Document | None] | None = None  # Kept inside a child only; None for one that is held.
     children: list[str] = []
-    unfinished: bool = False
+    unfinished: bool = False  # It ended with a write still to come, so its records are not yet delivered.
 
     def fresh(self) -> Gathered:
         return Gathered(None if self.documents is None else [])
@@ -100,7 +100,7 @@ class Context(msgspec.Struct, frozen=True):
     depth: int = 0
     write_follows: bool = False  # A later step of the same pass may write.
     salvaged: dict[str, Any] | None = None  # Outputs that this step gives even if it fails.
-    forgiven: bool = False  # The flow goes on if a read fails here, so a replay must fail alike.
+    survives_failed_reads: bool = False  # A handler goes on past them, so a replay must fail alike.
     tries: str = ""  # Tells apart the reads of a pass that is being tried again.
 
     def but(self, **changes: Any) -> Context:
@@ -150,6 +150,16 @@ class Context(msgspec.Struct, frozen=True):
             note = NoteEntry(code, self.step_path + subject, self.session.clients.redacted(message))
             self.session.journal.put(note)
 
+    def leave_unfinished(self, if_so: bool = True) -> None:
+        """Note that the work here ends before a write that its records are due."""
+        self.gathered.unfinished |= if_so
+
+    def memo(self, memo: Memo, subject: str) -> Any:
+        return self.session.control.memo(f"{memo} {subject}")
+
+    def set_memo(self, memo: Memo, subject: str, value: Any = True) -> None:
+        self.session.control.set_memo(f"{memo} {subject}", value)
+
     def remember(self, what: str, make: Callable[[], T]) -> T:
         """The value that this address gave before, else a new one, recorded."""
         journal, key = self.session.journal, f"{self.address}#{what}"
@@ -166,6 +176,10 @@ class Context(msgspec.Struct, frozen=True):
             return self
         deadline = self.session.clock.time() + seconds
         return self.but(deadline=min(deadline, self.deadline or deadline))
+
+    @property
+    def is_out_of_time(self) -> bool:
+        return self.deadline is not None and self.session.clock.time() >= self.deadline
 
     def time_left(self) -> float | None:
         """Raises once there is none."""
@@ -215,11 +229,12 @@ class _Moment:
 
     @cached_property
     def _now(self) -> datetime:
-        session = self._context.session
-        session.control.set_memo(READ_THE_CLOCK, True)
-        return self._context.remember("now", lambda: datetime.fromtimestamp(session.clock.time(), UTC))
+        context = self._context
+        context.set_memo(Memo.READ_THE_CLOCK, context.session.run)
+        return context.remember("now", lambda: datetime.fromtimestamp(context.session.clock.time(), UTC))
 
     @cached_property
     def _random(self) -> Random:
-        self._context.session.control.set_memo(READ_THE_CLOCK, True)
-        return Random(f"{self._context.session.seed} {self._context.address}")
+        context = self._context
+        context.set_memo(Memo.READ_THE_CLOCK, context.session.run)
+        return Random(f"{context.session.seed} {context.address}")

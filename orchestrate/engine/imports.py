@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from orchestrate.connectors import Connection, judge_import, read_import
+from orchestrate.connectors import Connection, ImportResult, judge_import, read_import
 from orchestrate.data import decode, encode
 from orchestrate.engine.context import Context
+from orchestrate.engine.memos import Memo
+from orchestrate.engine.sending import with_judgement
 from orchestrate.engine.sequence import FAILURES
 from orchestrate.engine.web import asking
-from orchestrate.engine.write import with_judgement
 from orchestrate.errors import StepError
 from orchestrate.ledger.entries import WriteEntry
 
@@ -28,26 +29,28 @@ def await_result(
         return write, _UNREAD if kept is None else decode(kept)
     if context.muted:
         raise context.hold()
-    connection = _connection_of(context, write)
-    if connection is None:
-        raise StepError(f"import {write.receipt} was sent with no connection, so it cannot be polled.")
-    url = session.clients.routed(write.destination)
-    fetch, now = asking(context, connection), session.clock.time
-    try:
-        result = read_import(
-            fetch, context.sleep, url, write.receipt, deadline, max_interval=interval, now=now
-        )
-    except FAILURES:
-        session.control.set_memo(f"{write.address}#gave up", True)
-        raise
+    result = _polled(context, write, deadline, interval)
     keys = session.journal.keys_of(write)
     write = with_judgement(context, write, judge_import(result, write.import_shape, write.count, keys))
-    write.awaited, write.time, write.session = True, now(), session.number
+    write.awaited, write.time, write.session = True, session.clock.time(), session.number
     messages = [message._asdict() for message in result.messages]
     said = {"status": result.status, "messages": messages, "header": result.header}
     session.journal.keep(key, encode(session.clients.masked(said)))
     session.journal.conclude(write, keys)
     return write, said
+
+
+def _polled(context: Context, write: WriteEntry, deadline: float, interval: float) -> ImportResult:
+    connection = _connection_of(context, write)
+    if connection is None:
+        raise StepError(f"import {write.receipt} was sent with no connection, so it cannot be polled.")
+    url, now = context.session.clients.routed(write.destination), context.session.clock.time
+    fetch, sleep = asking(context, connection), context.sleep
+    try:
+        return read_import(fetch, sleep, url, write.receipt, deadline, max_interval=interval, now=now)
+    except FAILURES:
+        context.set_memo(Memo.GAVE_UP, write.address)
+        raise
 
 
 def _connection_of(context: Context, write: WriteEntry) -> Connection | None:
@@ -58,14 +61,13 @@ def _connection_of(context: Context, write: WriteEntry) -> Connection | None:
 def read_pending_imports(context: Context, within: str | None = None) -> None:
     """No import is left unread, even where the flow has no step for it or never got there."""
     for write in context.session.journal.pending_imports(within):
-        connection = _connection_of(context, write)
-        given_up = context.session.control.memo(f"{write.address}#gave up")
-        if (
-            connection is not None
-            and context.session.clients.lane(connection).client.connection.signs_in
-            and not given_up
-        ):
+        if _can_poll(context, write) and not context.memo(Memo.GAVE_UP, write.address):
             try:
                 await_result(context.but(address=write.address, deadline=None), write)
             except FAILURES as error:
                 context.warn("import_unread", str(error))
+
+
+def _can_poll(context: Context, write: WriteEntry) -> bool:
+    connection = _connection_of(context, write)
+    return connection is not None and context.session.clients.lane(connection).client.connection.signs_in

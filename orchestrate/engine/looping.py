@@ -13,8 +13,9 @@ from orchestrate.batching import COUNT, Aggregation, Batch, Selecting
 from orchestrate.connectors import Retry
 from orchestrate.data import Source
 from orchestrate.engine.aggregates import Aggregates
-from orchestrate.engine.context import Context
+from orchestrate.engine.context import Context, Pass
 from orchestrate.engine.dispatch import Dispatch
+from orchestrate.engine.memos import Memo
 from orchestrate.engine.outputs import HELD, NeedsResult, as_far_as_known
 from orchestrate.engine.preflight import preflighted
 from orchestrate.engine.step import STEPS, Handler, Step, everything_in
@@ -42,6 +43,10 @@ def _allowance(value: object) -> int | Decimal:
 ALLOWANCE = Kind("count or share", {"type": ["integer", "string"]}, _allowance)
 
 
+def _is_one(count: Expression) -> bool:
+    return count.is_constant and str(count.evaluate(Scope({}))) == "1"
+
+
 class Tolerance(Options):
     """How much may fail before no new batch is started: a count, or a share such as `2%`."""
 
@@ -53,6 +58,10 @@ class Tolerance(Options):
     def mistakes(self) -> Iterator[str]:
         if self.records is None and self.batches is None:
             yield "give records or batches."
+
+    @property
+    def has_a_share(self) -> bool:
+        return isinstance(self.records, Decimal) or isinstance(self.batches, Decimal)
 
 
 class Looping(Step):
@@ -87,15 +96,9 @@ class Looping(Step):
         yield from super().mistakes()
         if self.tolerate is not None and self.on_failure != "stop":
             yield f"tolerate limits what may fail, and on_failure: {self.on_failure} does not. Keep one."
-        limit = self.concurrency
-        if (
-            self.must_run_in_order
-            and limit
-            and not (limit.is_constant and str(limit.evaluate(Scope({}))) == "1")
-        ):
+        if self.must_run_in_order and self.concurrency and not _is_one(self.concurrency):
             yield "a reduce, a while or stop_when needs its passes in order. Remove concurrency."
-        shares = self.tolerate and Decimal in map(type, (self.tolerate.records, self.tolerate.batches))
-        if self.stream and shares:
+        if self.stream and self.tolerate and self.tolerate.has_a_share:
             yield "a share to tolerate needs the total, which streaming does not know. Give a count."
 
     @property
@@ -129,11 +132,8 @@ class Looping(Step):
 
     def default_concurrency(self, context: Context) -> int:
         """Passes that change nothing can fill the executor, since their order does not show."""
-        return (
-            1
-            if self.may_write or self.must_run_in_order or self.wait_between
-            else context.session.executor.slots
-        )
+        order_shows = self.may_write or self.must_run_in_order or self.wait_between
+        return 1 if order_shows else context.session.executor.slots
 
     def goes_on(self, context: Context, aggregates: Aggregates) -> bool:
         """Asked before each pass."""
@@ -171,23 +171,27 @@ class Looping(Step):
         return {"summary", "didStopEarly", *self.aggregate}
 
     def run(self, context: Context) -> Mapping[str, Any]:
-        control, rehearsal = context.session.control, context.rehearsal
-        rehearsed = f"{context.address}#rehearsed"
-        if (current := context.current) is not None and self.may_write:
-            if current.frozen and self.carries_records:
-                context.gathered.unfinished = True
-                raise write_failed(context, "later parts of its batch send these records.", known=True)
-            if rehearsal is None and not current.part.ended:  # In case of a crash inside this loop.
-                context.session.journal.put(replace(current.part, unfinished=True))
-        if rehearsal is None:
-            unchecked = self.may_write and not self.stream and not control.memo(rehearsed)
-            return preflighted(context, self.execute) if unchecked else self.execute(context)
+        if context.current is not None and self.may_write:
+            self._enter_batch(context, context.current)
+        if (rehearsal := context.rehearsal) is None:
+            checks_first = self.may_write and not self.stream
+            if checks_first and not context.memo(Memo.REHEARSED, context.address):
+                return preflighted(context, self.execute)
+            return self.execute(context)
         if self.stream and (self.may_write or context.muted):
             raise context.hold()
         missed = rehearsal.missed_writes()
         outputs = self.execute(context)
-        control.set_memo(rehearsed, rehearsal.missed_writes() == missed)
+        context.set_memo(Memo.REHEARSED, context.address, rehearsal.missed_writes() == missed)
         return outputs
+
+    def _enter_batch(self, context: Context, outer: Pass) -> None:
+        """This loop is about to write for the records of an outer one."""
+        if outer.frozen and self.carries_records:
+            context.leave_unfinished()
+            raise write_failed(context, "later parts of its batch send these records.", known=True)
+        if context.rehearsal is None and not outer.part.ended:  # In case of a crash inside this loop.
+            context.session.journal.put(replace(outer.part, unfinished=True))
 
     def execute(self, context: Context) -> Mapping[str, Any]:
         dispatch = Dispatch(self, context)

@@ -10,6 +10,7 @@ from orchestrate.batching import Batch, Batching
 from orchestrate.data import Document, jsonpath, xpath
 from orchestrate.engine.context import Context
 from orchestrate.engine.flow import Flow
+from orchestrate.engine.memos import Memo
 from orchestrate.engine.step import Step
 from orchestrate.errors import OrchestrateError, Place, counted
 from orchestrate.expressions.expression import Expression, Program
@@ -35,31 +36,36 @@ class _Read(NamedTuple):
 
 def warn_of_one_value(loop: Looping, context: Context, batch: Batch) -> None:
     """Once for each such read, at the first batch in which it passes over other values."""
-    for read in _reads_of(loop) if batch.count > 1 and not context.muted else ():
-        subject, control = f" {read.place} {read.path}", context.session.control
-        memo = f"one value {context.step_path}{subject}"
-        if control.memo(memo) or len(set(values := _matches(read, batch.document, context))) < 2:
+    if batch.count == 1 or context.muted:
+        return
+    for read in _reads_of(loop):
+        subject = f" {read.place} {read.path}"
+        if context.memo(Memo.WARNED_OF_ONE_VALUE, context.step_path + subject):
             continue
-        control.set_memo(memo, True)
-        records = ", ".join(f"{number:,}" for number in batch.origins[:_EXAMPLES])
-        more = f" and {batch.count - _EXAMPLES:,} more" if batch.count > _EXAMPLES else ""
-        cause = (
-            f'{f"{read.place}: " if read.place else ""}{context.step_path}: {read.function}("{read.path}") '
-            f"reads one value from a whole batch. In batch {batch.number:,} (records {records}{more}) "
-            f"it matches {len(values):,} and passes over {counted(len(values) - 1, 'value')}. "
-            "Send the batch itself, or loop over its records. If the first is meant, select it in the path."
-        )
-        context.warn("one_value", cause, subject)
+        values = _matches(read, batch.document, context)
+        if len(set(values)) > 1:
+            context.set_memo(Memo.WARNED_OF_ONE_VALUE, context.step_path + subject)
+            context.warn("one_value", _warning(read, context, batch, len(values)), subject)
+
+
+def _warning(read: _Read, context: Context, batch: Batch, matches: int) -> str:
+    place = f"{read.place}: " if read.place else ""
+    records = ", ".join(f"{number:,}" for number in batch.origins[:_EXAMPLES])
+    more = f" and {batch.count - _EXAMPLES:,} more" if batch.count > _EXAMPLES else ""
+    return (
+        f'{place}{context.step_path}: {read.function}("{read.path}") '
+        f"reads one value from a whole batch. In batch {batch.number:,} (records {records}{more}) "
+        f"it matches {matches:,} and passes over {counted(matches - 1, 'value')}. "
+        "Send the batch itself, or loop over its records. If the first is meant, select it in the path."
+    )
 
 
 def _matches(read: _Read, document: Document, context: Context) -> list[object]:
     namespaces = context.scope.namespaces if read.namespaces is None else read.namespaces
     try:
-        return (
-            jsonpath(document, read.path)
-            if "Json" in read.function
-            else xpath(document, read.path, namespaces)
-        )
+        if "Json" in read.function:
+            return jsonpath(document, read.path)
+        return xpath(document, read.path, namespaces)
     except OrchestrateError:  # The step that makes this read will say why.
         return []
 

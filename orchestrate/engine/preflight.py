@@ -13,8 +13,9 @@ from typing import TypeVar
 
 from orchestrate.engine.context import Context, Pass
 from orchestrate.engine.control import Paused
+from orchestrate.engine.memos import Memo
 from orchestrate.engine.sequence import FAILURES
-from orchestrate.errors import InputError, Problem
+from orchestrate.errors import InputError, OrchestrateError, Problem
 from orchestrate.ledger.journal import Shared
 from orchestrate.ledger.summary import SHOWN, record_place
 
@@ -55,10 +56,6 @@ class Rehearsal(Shared):
             self.aside.setdefault(loop, {}).update(records)
 
 
-def aside_memo(loop: str) -> str:
-    return f"{loop}#aside"
-
-
 def report_defects(
     context: Context, code: str, found: Iterable[tuple[int | None, str]], placed: bool = False
 ) -> None:
@@ -67,28 +64,27 @@ def report_defects(
     A rehearsal gathers them, or sets their records aside where the loop says so. Otherwise they are raised.
     """
     current, rehearsal = context.current, context.rehearsal
-    problems, aside = [], SetAside()
+    skips_invalid = current is not None and current.loop.rules().skip_invalid
+    problems = []
     for position, message in found:
         if current is None or position is None:
             problems.append(Problem(code, message if placed else f"Step {context.address}: {message}"))
-        elif rehearsal is not None and current.loop.rules().skip_invalid:
-            aside[current.batch.numbers[position]] = ("invalid", message)
+        elif rehearsal is not None and skips_invalid:
+            rehearsal.set_aside(current.part.loop, {current.batch.numbers[position]: ("invalid", message)})
         else:
-            fix = (
-                ""
-                if current.loop.rules().skip_invalid
-                else " Correct it, or set such records aside with skip_invalid."
-            )
+            fix = "" if skips_invalid else " Correct it, or set such records aside with skip_invalid."
             problems.append(Problem(code, f"{_place(current, position)}: {message}{fix}"))
-    if rehearsal is None and problems:
-        error = InputError(capped(problems))
-        error.address = context.address
-        context.gathered.unfinished = True
-        raise error
-    if rehearsal is not None and problems:
+    if problems and rehearsal is None:
+        raise _refusal(context, problems, context.address)
+    if problems and rehearsal is not None:
         rehearsal.add_defects(problems)
-    if rehearsal is not None and current is not None and aside:
-        rehearsal.set_aside(current.part.loop, aside)
+
+
+def _refusal(context: Context, problems: list[Problem], address: str) -> InputError:
+    context.leave_unfinished()
+    error = InputError(capped(problems))
+    error.address = address
+    return error
 
 
 def _place(current: Pass, position: int) -> str:
@@ -105,36 +101,45 @@ def capped(problems: list[Problem]) -> list[Problem]:
 
 
 def preflighted(context: Context, work: Callable[[Context], T]) -> T:
+    """Rehearse the work, again for as long as that sets records aside, and then do it."""
     while True:
-        rehearsal = Rehearsal()
+        rehearsal, gathered = Rehearsal(), context.gathered.fresh()
         try:
-            result = work(context.but(rehearsal=rehearsal, gathered=(gathered := context.gathered.fresh())))
-            if not rehearsal.is_muted():
+            result = work(context.but(rehearsal=rehearsal, gathered=gathered))
+            if not rehearsal.is_muted():  # It met no write, so that was the real thing.
                 context.gathered.absorb(gathered)
-                context.gathered.unfinished |= gathered.unfinished
+                context.leave_unfinished(gathered.unfinished)
                 return result
         except Paused:
             if not rehearsal.is_muted():
                 raise
         except FAILURES as error:
-            context.gathered.unfinished |= not error.known
-            if not rehearsal.is_muted() or not (error.known or rehearsal.defects or rehearsal.aside):
+            context.leave_unfinished(not error.known)
+            if not _outlives(rehearsal, error):
                 raise
             if rehearsal.defects and not error.known:
                 rehearsal.defects += error.problems
-        if context.current is not None:  # Its loop is under way, so it cannot be cut anew.
-            too_late = rehearsal.aside.pop(context.current.part.loop, {}).values()
-            rehearsal.defects += [
-                Problem("bad_request", f"Step {context.address}: {why}") for _, why in too_late
-            ]
-        if rehearsal.defects:
-            context.gathered.unfinished = True
-            failure = InputError(capped(rehearsal.defects))
-            failure.address = context.address or "/"
-            raise failure
+        _refuse_defects(context, rehearsal)
         if not rehearsal.aside:
             return work(context)
-        for loop, records in rehearsal.aside.items():
-            # Cutting an outer loop anew renumbers those inside it. The next rehearsal finds theirs again.
-            if not any(loop.startswith(f"{outer}/") for outer in rehearsal.aside):
-                context.session.control.set_memo(aside_memo(loop), records)
+        _have_cut_anew(context, rehearsal.aside)
+
+
+def _outlives(rehearsal: Rehearsal, error: OrchestrateError) -> bool:
+    """Whether the failure is an earlier go's, or may only follow from what the rehearsal has found."""
+    return rehearsal.is_muted() and bool(error.known or rehearsal.defects or rehearsal.aside)
+
+
+def _refuse_defects(context: Context, rehearsal: Rehearsal) -> None:
+    if context.current is not None:  # Its loop is under way, so it is too late to set records aside.
+        for _, reason in rehearsal.aside.pop(context.current.part.loop, {}).values():
+            rehearsal.defects.append(Problem("bad_request", f"Step {context.address}: {reason}"))
+    if rehearsal.defects:
+        raise _refusal(context, rehearsal.defects, context.address or "/")
+
+
+def _have_cut_anew(context: Context, aside: dict[str, SetAside]) -> None:
+    """Cutting an outer loop anew renumbers those inside it. The next rehearsal finds theirs again."""
+    for loop, records in aside.items():
+        if not any(loop.startswith(f"{outer}/") for outer in aside):
+            context.set_memo(Memo.SET_ASIDE, loop, records)

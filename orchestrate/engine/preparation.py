@@ -7,14 +7,16 @@ from contextlib import suppress
 from copy import copy
 from decimal import Decimal
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from orchestrate.batching import Batch, Cutter
-from orchestrate.data import Source, encode, source_of
+from orchestrate.batching import Batch, Batching, Cutter
+from orchestrate.data import encode, source_of
 from orchestrate.engine.context import Context
-from orchestrate.engine.preflight import SetAside, aside_memo
+from orchestrate.engine.memos import Memo
+from orchestrate.engine.preflight import SetAside
 from orchestrate.engine.sequence import placed
 from orchestrate.errors import InputError, OrchestrateError
+from orchestrate.expressions import Expression
 from orchestrate.ledger.accounts import pages
 from orchestrate.ledger.entries import AsideEntry, BatchEntry, LeftOutEntry, LoopEntry, WriteEntry
 from orchestrate.ledger.rejects import aside_address, layout_address
@@ -22,7 +24,7 @@ from orchestrate.ledger.rejects import aside_address, layout_address
 if TYPE_CHECKING:
     from orchestrate.engine.looping import Looping
 
-_READ_FROM_THE_SPOOL = {"first", "items"}
+_NAMES_OF_RECORDS = {"first", "items"}
 
 
 def cutter_for(loop: Looping, context: Context) -> Cutter:
@@ -35,11 +37,22 @@ def cutter_for(loop: Looping, context: Context) -> Cutter:
 
 
 def _reads_items(loop: Looping) -> bool:
-    if not hasattr(loop, "fold") or loop.references is None:
+    """Whether a pass needs its batch's records, and not only the body that they were folded into."""
+    if not isinstance(loop, Batching) or loop.references is None:
         return loop.has_work
-    return any(_READ_FROM_THE_SPOOL.intersection(path) for path in loop.references) or any(
-        path[:3] == ("data", loop.name, "batch") for path in loop.references if loop.steps
-    )
+    names_them = any(_NAMES_OF_RECORDS.intersection(path) for path in loop.references)
+    hands_the_batch_on = any(path[:3] == ("data", loop.name, "batch") for path in loop.references)
+    return names_them or (hands_the_batch_on and bool(loop.steps))
+
+
+def _outputs_read_by(condition: Expression, context: Context) -> Iterator[Any]:
+    """The plain values that it reads from earlier steps. A held one raises, so the loop waits for it."""
+    for path in sorted(condition.references):
+        if path[:1] == ("data",) and len(path) > 2:
+            step, output = path[1:3]
+            with suppress(LookupError, OrchestrateError):
+                if isinstance(value := context.data[step][output], list | dict | str | Decimal | int):
+                    yield value
 
 
 class Preparation:
@@ -48,52 +61,54 @@ class Preparation:
         self.journal = context.session.journal
         self.address = context.address
         self._source = loop.source(context)
-        self.entry = self._opened(self._source)
+        self.entry = self._opened()
 
     @cached_property
     def _cutter(self) -> Cutter:
         return cutter_for(self.loop, self.context)
 
-    def _opened(self, source: Source) -> LoopEntry:
-        fingerprint = source.fingerprint()
-        if self.context.current is None and (seen := self._seen_by_the_filter()):
-            fingerprint = f"{fingerprint} {seen}"
-        earlier = self.journal.get(LoopEntry, self.address)
-        if earlier is not None and earlier.fingerprint != fingerprint:
-            if self._has_written():
+    def _opened(self) -> LoopEntry:
+        """The entry of an earlier go, if its batches still hold, else a new one."""
+        fingerprint = self._fingerprint()
+        if (earlier := self.journal.get(LoopEntry, self.address)) is not None:
+            has_changed = earlier.fingerprint != fingerprint
+            if not has_changed and (earlier.complete or self.loop.stream):
+                return earlier
+            if has_changed and self._has_written():
                 raise InputError(
                     "its items have changed since it sent some of them, so it cannot tell which are new. "
                     "What it sent stands. Load the others in a new run.",
                     code="source_changed",
                 )
-        elif earlier is not None and (earlier.complete or self.loop.stream):
-            return earlier
-        if earlier is not None:
             self.journal.forget_loop(self.address)
-        current = self.context.current
-        entry = LoopEntry(
-            self.address, self.loop.name, list(self.context.order), source.name or self.loop.name
-        )
-        entry.outer = (
-            None if current is None else (current.part.loop, current.part.batch, current.part.number)
-        )
-        entry.listed = self.loop.carries_records or current is None
-        entry.fingerprint, entry.may_write = fingerprint, self.loop.may_write
+        entry = self._new_entry(fingerprint)
         self.journal.put(entry)
         return entry
 
-    def _seen_by_the_filter(self) -> str:
-        """A retry can change what earlier steps gave, and with that which records belong."""
-        condition, data = self.loop.rules().filter, self.context.data
-        paths = sorted(path for path in condition.references if path[:1] == ("data",)) if condition else []
-        values = []
-        for path in paths:
-            with suppress(
-                LookupError, OrchestrateError
-            ):  # A held value is not caught: the loop waits for it.
-                values.append(data[path[1]][path[2]])
-        plain = [value for value in values if isinstance(value, list | dict | str | Decimal | int)]
-        return (plain and source_of(plain).fingerprint()) or ""
+    def _fingerprint(self) -> str | None:
+        """Of what decides which records belong: the source, and the outputs that the filter reads.
+
+        A retry can change those outputs, by mending the steps that give them.
+        """
+        fingerprint, condition = self._source.fingerprint(), self.loop.rules().filter
+        if condition is None or self.context.current is not None:
+            return fingerprint
+        outputs = list(_outputs_read_by(condition, self.context))
+        of_outputs = source_of(outputs).fingerprint() if outputs else None
+        return f"{fingerprint} {of_outputs}" if of_outputs else fingerprint
+
+    def _new_entry(self, fingerprint: str | None) -> LoopEntry:
+        loop, outer = self.loop, self.context.current
+        return LoopEntry(
+            self.address,
+            loop.name,
+            list(self.context.order),
+            source=self._source.name or loop.name,
+            outer=(outer.part.loop, outer.part.batch, outer.part.number) if outer else None,
+            may_write=loop.may_write,
+            listed=loop.carries_records or outer is None,
+            fingerprint=fingerprint,
+        )
 
     def _has_written(self) -> bool:
         return bool(self.journal.under(WriteEntry, self.address))
@@ -105,10 +120,13 @@ class Preparation:
             if self.loop.stream:
                 return cut
             _exhaust(cut)
-        if aside := self.context.session.control.memo(aside_memo(self.address)):
-            self.context.session.control.set_memo(aside_memo(self.address), None)
+        if aside := self.context.memo(Memo.SET_ASIDE, self.address):
+            self.context.set_memo(Memo.SET_ASIDE, self.address, None)
             self._set_aside(aside)
-        return self._loaded(entry.spooled for page in pages(self.journal, self.address) for entry in page)
+        return self._loaded(self._spooled())
+
+    def _spooled(self) -> Iterator[tuple[int, int]]:
+        return (entry.spooled for page in pages(self.journal, self.address) for entry in page)
 
     def _loaded(self, spooled: Iterable[tuple[int, int]]) -> Generator[Batch, None, None]:
         total = self.entry.tally.batches if self.entry.tally else None
@@ -122,7 +140,7 @@ class Preparation:
         if self._has_written() or self.entry.tally is None:
             reason = next(iter(aside.values()))[1]
             raise InputError(f"a record can no longer be set aside, as sending has begun: {reason}")
-        spooled = [entry.spooled for page in pages(self.journal, self.address) for entry in page]
+        spooled = list(self._spooled())
         self.entry.complete = False
         self.journal.put(self.entry)
         self.journal.forget_loop(self.address, keep_left_out=True)
@@ -140,7 +158,7 @@ class Preparation:
                 yield batch
             self.entry.complete = True
         except OrchestrateError as error:
-            self.context.gathered.unfinished |= self.loop.may_write
+            self.context.leave_unfinished(self.loop.may_write)
             raise placed(error, self.context, prefix=not outermost) from None
         finally:
             self._record_tally()
@@ -150,10 +168,8 @@ class Preparation:
         if earlier is None:
             self.journal.add_batch(self.address, batch)
         elif self.journal.load_batch(earlier.spooled).pack() != batch.pack():
-            cause = (
-                f"batch {batch.number} is not what it was before, so the source has changed. Start a new run."
-            )
-            raise InputError(cause, self.entry.source, code="source_changed")
+            cause = f"batch {batch.number} is not what it was before, so the source has changed."
+            raise InputError(f"{cause} Start a new run.", self.entry.source, code="source_changed")
         if self.loop.stream:
             self._note_tally()
             self.journal.put(self.entry)

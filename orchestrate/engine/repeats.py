@@ -5,7 +5,9 @@ from __future__ import annotations
 from hashlib import sha256
 
 from orchestrate.engine.calls import Call
-from orchestrate.engine.context import READ_THE_CLOCK, Context
+from orchestrate.engine.context import Context, Pass
+from orchestrate.engine.memos import Memo
+from orchestrate.engine.preflight import Rehearsal
 from orchestrate.errors import Problem
 from orchestrate.ledger.entries import WriteEntry
 from orchestrate.ledger.home import repeat_of
@@ -22,22 +24,21 @@ def mark_for_later_runs(
     if context.keys:
         scope = f"{session.flow.name} {entry.step} {call.destination}"
         entry.key_scope = sha256(scope.encode()).hexdigest()[:16]
-    if not (call.safe_to_repeat or call.every_run):
+    if not call.may_repeat:
         entry.fingerprints = [entry.request_hash]
-        if current is not None and session.control.memo(READ_THE_CLOCK) and current.batch.payload:
+        if current is not None and context.memo(Memo.READ_THE_CLOCK, session.run) and current.batch.payload:
             entry.fingerprints.append(call.digest(current.batch.payload))  # A timestamp makes no new batch.
         if inherited is not None:  # Sending the whole batch anew would repeat this part of it.
             entry.fingerprints += inherited.fingerprints
 
 
 def _guarded_keys(context: Context, call: Call, entry: WriteEntry) -> list[str]:
-    loop = context.current and context.current.loop
-    may_go_again = not loop or loop.resend_delivered or call.safe_to_repeat or call.every_run
-    return (
-        []
-        if may_go_again and not (loop and loop.skip_delivered)
-        else key_fingerprints(entry.key_scope, context.keys)
-    )
+    """The fingerprints of the records' keys, unless the flow lets delivered keys go again."""
+    if context.current is None:
+        return []
+    loop = context.current.loop
+    is_guarded = loop.skip_delivered or not (loop.resend_delivered or call.may_repeat)
+    return key_fingerprints(entry.key_scope, context.keys) if is_guarded else []
 
 
 def exclusive_claims(context: Context, call: Call, entry: WriteEntry) -> list[str]:
@@ -53,27 +54,37 @@ def look_for_repeats(context: Context, call: Call, entry: WriteEntry) -> None:
     keys = _guarded_keys(context, call, entry)
     delivered = session.journal.claimed_elsewhere(keys)
     if keys and current is not None and rehearsal is not None and current.loop.skip_delivered:
-        found = [key in delivered for key in keys]
-        current.delivered_before = current.delivered_before or found
-        if found != current.delivered_before:
-            rehearsal.add_defects([_delivered_in_part(context)])
-    if delivered and current is not None and rehearsal is not None and current.loop.skip_delivered:
-        numbered = zip(current.batch.numbers, keys, strict=True)
-        aside = {
-            n: ("filtered", f"delivered, or left unknown, by run {delivered[key]}")
-            for n, key in numbered
-            if key in delivered
-        }
-        rehearsal.set_aside(entry.loop, aside)
-        return
-    runs = set(session.journal.claimed_elsewhere(entry.fingerprints).values())
-    problems = [repeat_of(f"Step {context.step_path}", run).problems[0] for run in sorted(runs)]
-    problems += [_delivered_by_key(context, run) for run in sorted(set(delivered.values()) - runs)]
+        _hold_back(context, current, rehearsal, [delivered.get(key) for key in keys])
+        if delivered:
+            return
+    problems = _repeats(context, entry, by_key=set(delivered.values()))
     if session.mode == "plan":
         for problem in problems:
             context.warn(*problem)
     elif problems and rehearsal is not None:
         rehearsal.add_defects(problems)
+
+
+def _hold_back(context: Context, current: Pass, rehearsal: Rehearsal, runs: list[str | None]) -> None:
+    """`runs` holds, for each record of the batch, the run that delivered it, if any did."""
+    delivered = [run is not None for run in runs]
+    current.delivered_before = current.delivered_before or delivered
+    if delivered != current.delivered_before:
+        rehearsal.add_defects([_delivered_in_part(context)])
+    aside = {
+        number: ("filtered", f"delivered, or left unknown, by run {run}")
+        for number, run in zip(current.batch.numbers, runs, strict=True)
+        if run is not None
+    }
+    if aside:
+        rehearsal.set_aside(current.part.loop, aside)
+
+
+def _repeats(context: Context, entry: WriteEntry, by_key: set[str]) -> list[Problem]:
+    """One for each run that sent this request, then one for each other run that sent one of its keys."""
+    by_request = set(context.session.journal.claimed_elsewhere(entry.fingerprints).values())
+    same_request = [repeat_of(f"Step {context.step_path}", run).problems[0] for run in sorted(by_request)]
+    return same_request + [_delivered_by_key(context, run) for run in sorted(by_key - by_request)]
 
 
 def _delivered_in_part(context: Context) -> Problem:

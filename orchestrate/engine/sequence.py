@@ -14,6 +14,7 @@ from orchestrate.expressions import Scope
 
 # A wrong flow or an unwritable ledger ends the run whatever handlers and failure policies say.
 FAILURES = (InputError, StepError)
+_AFTER_EVERY_STEP = 1 << 30  # A handler's place in flow order.
 
 
 def run_steps(steps: Sequence[Step], context: Context) -> Context:
@@ -24,9 +25,8 @@ def run_steps(steps: Sequence[Step], context: Context) -> Context:
         try:
             outputs = _run_step(step, inside.but(write_follows=True) if write_follows else inside)
         except (OrchestrateError, Interruption) as error:
-            context.gathered.unfinished |= write_follows or (
-                step.may_write and not step.writes and isinstance(error, Interruption)
-            )
+            is_cut_off_inside = isinstance(error, Interruption) and step.may_write and not step.writes
+            context.leave_unfinished(write_follows or is_cut_off_inside)
             raise
         context = context.publishing(step.name, outputs)
     return context
@@ -41,8 +41,8 @@ def _run_step(step: Step, context: Context) -> Mapping[str, Any]:
     try:
         if step.on_error is None:
             return _perform(step, context)
-        forgiven = context.forgiven or (step.on_error.then == "continue" and not step.may_write)
-        context = context.but(salvaged={}, forgiven=forgiven)
+        survives = context.survives_failed_reads or (step.on_error.then == "continue" and not step.may_write)
+        context = context.but(salvaged={}, survives_failed_reads=survives)
         return guarded(step.on_error, step.name, context, lambda: _perform(step, context), step.may_write)
     except Held:
         return HELD
@@ -57,9 +57,8 @@ def _run_step(step: Step, context: Context) -> Mapping[str, Any]:
 
 def note_unevaluated(context: Context) -> None:
     if context.rehearsal is None:  # So this is a plan: a run gets to the step in the end.
-        context.warn(
-            "not_evaluated", f"Step {context.step_path} was not evaluated: it needs a write's result."
-        )
+        message = f"Step {context.step_path} was not evaluated: it needs a write's result."
+        context.warn("not_evaluated", message)
 
 
 def _perform(step: Step, context: Context) -> Mapping[str, Any]:
@@ -70,7 +69,7 @@ def _perform(step: Step, context: Context) -> Mapping[str, Any]:
         return step.run(context)
     except OrchestrateError as error:
         if not error.address:  # It began here, so no write of this step has answered for the records.
-            context.gathered.unfinished |= step.may_write
+            context.leave_unfinished(step.may_write)
             raise placed(error, context) from error.__cause__
         raise
 
@@ -78,8 +77,9 @@ def _perform(step: Step, context: Context) -> Mapping[str, Any]:
 def _deciding(step: Step, context: Context) -> Scope:
     """Which writes a batch makes is decided on all of it, or a part could go where the rest has not."""
     current = context.current
-    is_part = step.may_write and current is not None and current.batch is not current.whole
-    return context.scope.child(batch=current.whole) if current and is_part else context.scope
+    if step.may_write and current is not None and current.batch is not current.whole:
+        return context.scope.child(batch=current.whole)
+    return context.scope
 
 
 def placed(error: OrchestrateError, context: Context, prefix: bool = True) -> OrchestrateError:
@@ -98,23 +98,28 @@ def guarded(
     work: Callable[[], Mapping[str, Any]],
     may_write: bool = False,
 ) -> Mapping[str, Any]:
+    """The outputs of the work, with `isSuccess`, or what the handler makes of its failure."""
     try:
         outputs = work()
-        if may_write and context.muted:  # Whether it will succeed is not known yet.
-            return Outputs(present_in(outputs), NeedsResult())
-        return extended(outputs, isSuccess=True)
     except FAILURES as error:
-        described = describe(error)
-        failed = Outputs(
-            {**(context.salvaged or {}), "isSuccess": False, "processingError": described}, error
-        )
-        seen = {**present_in(context.data.get(name, {})), **failed.present}
-        # The handler gets its say even when the time that ran out is the failure.
-        handling = context.inside("on_error", 1 << 30).but(deadline=None)
-        run_steps(handler.steps, handling.publishing(name, Outputs(seen, error), error=described))
+        failed = _handle(handler, name, context, error)
         if handler.then == "fail":
             raise
         return failed
+    if may_write and context.muted:  # Whether it will succeed is not known yet.
+        return Outputs(present_in(outputs), NeedsResult())
+    return extended(outputs, isSuccess=True)
+
+
+def _handle(handler: Handler, name: str, context: Context, error: OrchestrateError) -> Outputs:
+    """Run the handler's steps, and give the outputs of the step that failed."""
+    described = describe(error)
+    outputs = {**(context.salvaged or {}), "isSuccess": False, "processingError": described}
+    seen = Outputs({**present_in(context.data.get(name, {})), **outputs}, error)
+    # The handler gets its say even when the time that ran out is the failure.
+    handling = context.inside("on_error", _AFTER_EVERY_STEP).but(deadline=None)
+    run_steps(handler.steps, handling.publishing(name, seen, error=described))
+    return Outputs(outputs, error)
 
 
 def describe(error: OrchestrateError) -> dict[str, str]:

@@ -20,6 +20,9 @@ from orchestrate.ledger.database import Entry
 
 CANCELLED = Problem("cancelled", "The run was cancelled.")
 ON_THE_SERVER = {Outcome.ACCEPTED, Outcome.UNKNOWN}
+# Two bases of a judgement that the ledger acts on.
+NO_USABLE_REPLY = "no usable reply"
+SIGN_IN_REFUSED = "sign-in refused"  # This stops the run, which says so once.
 _CASE = re.compile(r"case\d+|otherwise")  # What an address calls the way that a branch went.
 Mode = Literal["plan", "sandbox", "live"]
 PassState = Literal["running", "succeeded", "failed", "timed_out", "cancelled", "paused"]
@@ -214,6 +217,10 @@ class WriteEntry(Entry):
     def may_have_landed(self) -> bool:
         """Whether the server may hold any of its records."""
         return not self.outcomes.isdisjoint(ON_THE_SERVER)
+
+    @property
+    def is_in_doubt(self) -> bool:
+        return Outcome.UNKNOWN in self.outcomes
 
     def outcome_of(self, at: int) -> Outcome:
         return self.judgement.of(at)[0]

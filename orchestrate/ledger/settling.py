@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from orchestrate.batching.outcomes import Judgement, Outcome
 from orchestrate.errors import FlowError
-from orchestrate.ledger.entries import BatchEntry, PartEntry, WriteEntry, is_inside
+from orchestrate.ledger.entries import NO_USABLE_REPLY, BatchEntry, PartEntry, WriteEntry, is_inside
 from orchestrate.ledger.journal import Journal, members_of
 
 
@@ -27,7 +27,7 @@ def settled(write: WriteEntry, delivered: Mapping[int, bool], basis: str) -> Wri
 
 def forget_unusable_reply(journal: Journal, write: WriteEntry) -> None:
     """A gateway's error page must not pass for the answer to a write that is settled as delivered."""
-    if write.judgement.basis == "no usable reply":
+    if write.judgement.basis == NO_USABLE_REPLY:
         journal.forget(write.address)
 
 

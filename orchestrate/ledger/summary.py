@@ -15,6 +15,7 @@ from orchestrate.data import to_json, to_text
 from orchestrate.errors import LedgerError, OrchestrateError, Problem
 from orchestrate.ledger.accounts import Accounts, BatchAccount, Mark
 from orchestrate.ledger.entries import (
+    SIGN_IN_REFUSED,
     AsideEntry,
     AttemptEntry,
     BatchEntry,
@@ -30,7 +31,6 @@ from orchestrate.ledger.journal import Journal, members_of
 EXIT_CODES = {"succeeded": 0, "failed": 1, "invalid": 2, "unknown": 3, "paused": 4}
 SHOWN = 20  # Problems of one kind; the rest are counted.
 WRITE_FAILED = "write_failed"  # The summary words these itself, from the ledger, record by record.
-SIGN_IN_REFUSED = "sign-in refused"  # This stops the run, which says so once.
 
 
 class BatchSummary(msgspec.Struct, gc=False):

@@ -35,6 +35,7 @@ from orchestrate.engine.step import Step
 from orchestrate.engine.web import WebCall, asking, reply_of
 from orchestrate.engine.write import counts_of, lost_reply, write
 from orchestrate.errors import FlowError, did_you_mean
+from orchestrate.ledger.entries import NO_USABLE_REPLY
 from orchestrate.options import (
     DURATION,
     EXPRESSION,
@@ -199,7 +200,7 @@ class _StepCall(WebCall):
         if self._step.results is not None:
             return self._step.results.judge(reply, count, keys, self._context.scope)
         if doubt := _doubt(reply):
-            return Judgement(Outcome.UNKNOWN, doubt, "no usable reply")
+            return Judgement(Outcome.UNKNOWN, doubt, NO_USABLE_REPLY)
         return super().judge(value, count, keys)
 
     def look_up(self, keys: Sequence[str], age: float) -> dict[int, bool]:
