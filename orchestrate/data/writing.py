@@ -25,15 +25,16 @@ Entry = tuple[Any, int, str]
 _EXCEL_ROWS, _EXCEL_CELL = 1_048_576, 32_767
 
 
-def _private(path: Path) -> IO[bytes]:
-    return open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600))
+def open_private(path: Path, mode: str = "wb") -> IO[bytes]:
+    """Open a binary file that, if new, only its owner can read."""
+    return open(path, mode, opener=lambda name, flags: os.open(name, flags, 0o600))
 
 
 def write_records(path_without_extension: str | Path, layout: Layout, entries: Iterable[Entry]) -> Path:
     """Write (record, line, reason) entries in their source's format, with their exact values."""
     format = {"parquet": "csv", "values": "json"}.get(layout.format, layout.format)
     path = Path(f"{path_without_extension}{EXTENSIONS[format][0]}")
-    with _private(path) as file:
+    with open_private(path) as file:
         if format == "excel":
             rows = ([line, reason, *record.cells] for record, line, reason in entries)
             _write_sheet(file, chain([[*REASON_COLUMNS, *layout.columns]], rows), layout.sheet)
@@ -110,7 +111,7 @@ def inert(cell: Any) -> Any:
 def write_table(path: str | Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> Path:
     """Write CSV or, by its extension, an Excel workbook. Text never becomes a formula."""
     path = Path(path)
-    with _private(path) as file:
+    with open_private(path) as file:
         if path.suffix.lower() == ".xlsx":
             _write_sheet(file, chain([header], rows), None)
         else:

@@ -13,7 +13,7 @@ from orchestrate.ledger.accounts import Accounts
 from orchestrate.ledger.journal import Journal
 
 if TYPE_CHECKING:
-    from orchestrate.engine.passes import BatchResult
+    from orchestrate.engine.pass_results import BatchResult
 
 
 class PassLine(NamedTuple):

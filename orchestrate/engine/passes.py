@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import msgspec
-
-from orchestrate.batching import SKIPPED, Batch
+from orchestrate.batching import Batch
 from orchestrate.connectors import Retry
-from orchestrate.engine.context import Context, Gathered, Pass, TimedOut
+from orchestrate.engine.context import Context, Pass, TimedOut
 from orchestrate.engine.control import Cancelled, Interruption, Paused
 from orchestrate.engine.one_value import warn_of_one_value
 from orchestrate.engine.outputs import NeedsResult, Outputs, extended
 from orchestrate.engine.parts import Parts
+from orchestrate.engine.pass_results import BatchResult, Harvest
 from orchestrate.engine.preflight import report_defects
 from orchestrate.engine.preparation import cutter_for
 from orchestrate.engine.sequence import FAILURES, guarded, placed, run_steps
@@ -26,19 +25,9 @@ if TYPE_CHECKING:
 _USUAL_RETRY = Retry()
 
 
-class BatchResult(msgspec.Struct):
-    number: int
-    count: int
-    gathered: Gathered
-    state: PassState = "succeeded"
-    error: OrchestrateError | None = None
-    failed_records: int = 0
-    known: bool = False  # It had failed just so before this go at the run.
-    taken: list[tuple[str, Any]] = []  # For the aggregations; NeedsResult stands for a value that is held.
-    stop: bool = False
-    result: Any = None
-    data: Mapping[str, Any] | None = None
-    seconds: float = 0
+class _Ending(NamedTuple):
+    state: PassState
+    errors: list[Problem]
 
 
 class BatchRun:
@@ -46,26 +35,28 @@ class BatchRun:
 
     def __init__(self, loop: Looping, context: Context, batch: Batch, source: str, reduced: dict[str, Any]):
         self.loop, self.context, self.batch = loop, context, batch
-        self.source, self.reduced = source, reduced
-        self.journal = context.session.journal
+        self.source = source
         self.address = pass_address(context.address, batch.number)
+        # A branch or a turn inside a batch works on that batch's records, so its writes count there.
         self.owns_writes = loop.carries_records or context.current is None
-        self.errors: dict[int, OrchestrateError] = {}
-        self.outcome = BatchResult(batch.number, batch.count, context.gathered.fresh())
-        self.aggregated = False
+        self.errors: dict[int, OrchestrateError] = {}  # By part.
+        self.result = BatchResult(batch.number, context.gathered.fresh())
+        self.harvest = Harvest(loop, batch, self.result, reduced)
         self._retry = _USUAL_RETRY
 
     def __call__(self) -> BatchResult:
-        context = self.context
-        self.parts = Parts(
-            context, self.batch, may_have_run=context.session.number > 1 or self.loop.may_write
-        )
-        warn_of_one_value(self.loop, context, self.batch)
-        self._run_family(self.parts.all[0], covered=False)
-        return self._concluded()
+        loop, go = self.loop, self.context.session.number
+        self.parts = Parts(self.context, self.batch, may_have_run=go > 1 or loop.may_write)
+        whole = self.parts.all[0]
+        warn_of_one_value(loop, self.context, self.batch)
+        self._run_family(whole, covered=False)
+        self.result.seconds = sum(part.ended - part.started for part in self.parts.all)
+        if self.errors or loop.may_write or whole.state != "succeeded":
+            self.result.note_failures(self.parts.account(), self.errors, go)
+        return self.result
 
     def _run_family(self, part: PartEntry, covered: bool, attempt: int = 1) -> None:
-        """A part, then the parts that follow from it, depth first."""
+        """A part, then the parts that follow from it, depth first. `covered`: one before it succeeded."""
         children = self.parts.children_of(part)
         self._run_part(part, frozen=bool(children), covered=covered)
         if self.loop.may_write and self.owns_writes and part.state in ("succeeded", "failed"):
@@ -78,52 +69,51 @@ class BatchRun:
 
     def _run_part(self, part: PartEntry, frozen: bool, covered: bool) -> None:
         context = self._context_for(part, frozen)
-        session, started = context.session, context.session.clock.time()
+        started = context.session.clock.time()
         try:
             if part.state != "succeeded":
-                session.control.check(context.address)
-            self._gather(self._run_body(context), covered)
-        except FAILURES as failure:
-            error = self.errors[part.number] = failure if failure.address else placed(failure, context)
-            state: PassState = "timed_out" if isinstance(error, TimedOut) else "failed"
-            error.known |= (part.state, part.errors) == (
-                state,
-                error.problems,
-            ) and part.session < session.number
-            self._report_bad_input(context, error)
-            self._record(part, context, started, state, error.problems)
+                context.session.control.check(context.address)
+            self.harvest.take(self._run_body(context), covered)
+        except FAILURES as error:
+            ending = self._failed(part, context, error)
         except Interruption as interruption:
-            if isinstance(interruption, Cancelled) and interruption.args[0] == self.address:
-                context.gathered.unfinished |= self.loop.may_write and not self.parts.has_written(part)
-                self._record(
-                    part,
-                    context,
-                    started,
-                    "cancelled",
-                    [Problem("cancelled", f"{self.address} was cancelled.")],
-                )
-                return
-            if part.state != "succeeded":  # Cutting a replay short takes nothing away from what was done.
-                context.gathered.unfinished |= part.unfinished
-                self._record(
-                    part, context, started, "paused" if isinstance(interruption, Paused) else "running", []
-                )
-            raise
+            if not isinstance(interruption, Cancelled) or interruption.args[0] != self.address:
+                self._record_interruption(part, context, started, interruption)
+                raise
+            context.leave_unfinished(self.loop.may_write and not self.parts.has_written(part))
+            ending = _Ending("cancelled", [Problem("cancelled", f"{self.address} was cancelled.")])
         else:
-            self._record(part, context, started, "succeeded", [])
+            ending = _Ending("succeeded", [])
+        self._record(part, context, started, ending)
 
-    def _record(
-        self, part: PartEntry, context: Context, started: float, state: PassState, errors: list[Problem]
+    def _failed(self, part: PartEntry, context: Context, failure: OrchestrateError) -> _Ending:
+        error = self.errors[part.number] = failure if failure.address else placed(failure, context)
+        ending = _Ending("timed_out" if isinstance(error, TimedOut) else "failed", error.problems)
+        error.known |= (part.state, part.errors) == ending and part.session < context.session.number
+        self._report_bad_input(context, error)
+        return ending
+
+    def _record_interruption(
+        self, part: PartEntry, context: Context, started: float, by: Interruption
     ) -> None:
+        if part.state != "succeeded":  # Cutting a replay short takes nothing away from what was done.
+            context.leave_unfinished(part.unfinished)
+            self._record(
+                part, context, started, _Ending("paused" if isinstance(by, Paused) else "running", [])
+            )
+
+    def _record(self, part: PartEntry, context: Context, started: float, ending: _Ending) -> None:
         session = context.session
-        if (part.state, part.errors) != (state, errors) or not part.ended:  # A replay keeps the first times.
+        if (part.state, part.errors) != ending or not part.ended:  # A replay keeps the first times.
             part.started, part.ended, part.session = started, session.clock.time(), session.number
-        part.state, part.errors, part.unfinished = state, errors, context.gathered.unfinished
+        part.state, part.errors = ending
+        part.unfinished = context.gathered.unfinished
         if not context.muted:
-            self.journal.put(part)
-        self._retry = (context.current and context.current.retry) or self._retry
-        self.outcome.gathered.absorb(context.gathered)
-        self.outcome.gathered.unfinished |= part.unfinished and not self.owns_writes
+            session.journal.put(part)
+        if context.current and context.current.retry:
+            self._retry = context.current.retry
+        self.result.gathered.absorb(context.gathered)
+        self.result.gathered.unfinished |= part.unfinished and not self.owns_writes
 
     def _context_for(self, part: PartEntry, frozen: bool) -> Context:
         loop, outer, batch = self.loop, self.context, self.batch
@@ -137,8 +127,8 @@ class BatchRun:
             context = context.but(current=current, write_follows=False)
         elif loop.may_write:  # Another branch or turn may write for the same records.
             context = context.but(write_follows=True)
-        outputs: Mapping[str, Any] = {**self.reduced, **loop.pass_outputs(batch)}
-        if len(self.reduced) < len(loop.reducing):
+        outputs: Mapping[str, Any] = {**self.harvest.reduced, **loop.pass_outputs(batch)}
+        if len(self.harvest.reduced) < len(loop.reducing):  # One of them waits for a held write.
             outputs = Outputs(outputs, NeedsResult())
         return context.publishing(loop.name, outputs, **loop.names(batch))
 
@@ -162,11 +152,10 @@ class BatchRun:
 
     def _try_body(self, context: Context) -> Context:
         retry, steps, number = self.loop.retry, self.loop.body(self.batch), 1
+        this_try = context
         while True:
             try:
-                after = run_steps(
-                    steps, context if number == 1 else context.but(tries=f"{context.tries}/{number}")
-                )
+                after = run_steps(steps, this_try)
                 context.time_left()
                 return after
             except FAILURES as error:
@@ -175,71 +164,14 @@ class BatchRun:
             context.gathered.unfinished = False
             context.wait(retry.delay(number, None), f"retry {number}")
             number += 1
+            this_try = context.but(tries=f"{context.tries}/{number}")
 
     def _report_bad_input(self, context: Context, error: OrchestrateError) -> None:
         """Going on after a failure is for what a server says. Bad input still stops a run before it sends."""
         loop = self.loop
-        lenient = loop.outlasts_failures or loop.rules().skip_invalid
-        if (
-            isinstance(error, InputError)
-            and context.rehearsal
-            and loop.may_write
-            and lenient
-            and not error.known
-        ):
+        is_new_bad_input = isinstance(error, InputError) and not error.known
+        would_go_on = loop.outlasts_failures or loop.rules().skip_invalid
+        if is_new_bad_input and would_go_on and loop.may_write and context.rehearsal is not None:
             position = 0 if self.batch.count == 1 and loop.carries_records else None
             for code, message in error.problems:
                 report_defects(context, code, [(position, message)], placed=True)
-
-    def _gather(self, after: Context, covered: bool) -> None:
-        """`covered`: these records' batch has been aggregated, so only what the body has just made is new."""
-        loop, outcome = self.loop, self.outcome
-        for name, aggregation in loop.aggregate.items():
-            from_the_body = covered and any(
-                path[:1] == ("data",) and loop.body_names.intersection(path[1:2])
-                for path in aggregation.references
-            )
-            if (covered and not from_the_body) or (self.aggregated and aggregation.count):
-                continue
-            scope = after.scope.child(accumulator=self.reduced[name]) if name in self.reduced else after.scope
-            try:
-                value = (
-                    NeedsResult
-                    if aggregation.reduce and name not in self.reduced
-                    else aggregation.take(scope)
-                )
-            except NeedsResult:
-                value = NeedsResult
-            outcome.taken.append((name, value))
-            if name in self.reduced and value is not SKIPPED and value is not NeedsResult:
-                self.reduced[name] = value
-        self.aggregated = True
-        outcome.data = (
-            {s.name: after.data[s.name] for s in loop.body(self.batch)} if loop.keeps_pass_data else None
-        )
-        try:
-            outcome.result = loop.pass_result(after.scope)
-            outcome.stop = loop.stop_when is not None and loop.stop_when.holds(after.scope)
-        except NeedsResult:
-            outcome.stop = not loop.carries_records  # Passes that no data bounds cannot be planned further.
-
-    def _concluded(self) -> BatchResult:
-        outcome, session = self.outcome, self.context.session
-        outcome.seconds = sum(part.ended - part.started for part in self.parts.all)
-        if not self.errors and not self.loop.may_write and self.parts.all[0].state == "succeeded":
-            return outcome
-        account = self.parts.account()
-        failed_parts = [part for part in account.last_parts() if part.state != "succeeded"]
-        failed = {at for part in failed_parts for at in self.parts.positions_of(part)}
-        fresh = False
-        for mark, positions in account.runs():
-            if mark.write is not None and mark.is_failure and not mark.write.pending:
-                fresh |= mark.write.session == session.number
-                failed.update(positions)
-        if failed:
-            errors = [self.errors[part.number] for part in failed_parts if part.number in self.errors]
-            outcome.state = failed_parts[0].state if failed_parts else "failed"
-            outcome.error = errors[0] if errors else None
-            outcome.failed_records = len(failed)
-            outcome.known = not fresh and all(error.known for error in errors)
-        return outcome

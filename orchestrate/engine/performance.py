@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-import signal
-import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import closing
 from typing import Any
 
 from orchestrate.data import Document, Source
 from orchestrate.engine.context import Context, Gathered, Session
-from orchestrate.engine.control import Control, Halted, Paused
+from orchestrate.engine.control import Halted, Paused
+from orchestrate.engine.dispatch import STOPPED
 from orchestrate.engine.imports import read_pending_imports
 from orchestrate.engine.loop_summary import LoopSummary
 from orchestrate.engine.outputs import Outputs, present_in
 from orchestrate.engine.preflight import preflighted
 from orchestrate.engine.sequence import FAILURES, guarded
+from orchestrate.engine.signals import stopping_on_signals
 from orchestrate.errors import FlowError, InputError, LedgerError, OrchestrateError, Problem, StepError
 from orchestrate.expressions import Documents, Scope
 from orchestrate.ledger.entries import WriteEntry
@@ -24,6 +24,7 @@ from orchestrate.ledger.rejects import PARTLY_DELIVERED, write_reject_files
 from orchestrate.ledger.summary import Summary, summarise
 
 FLOW_NAME = "_orchestration"  # What a flow's own handler calls the flow, as in Workday.
+Hashes = Callable[[], dict[str, str]]
 
 
 def handled(context: Context, work: Callable[[], Mapping[str, Any]]) -> Mapping[str, Any]:
@@ -36,16 +37,25 @@ def handled(context: Context, work: Callable[[], Mapping[str, Any]]) -> Mapping[
     return Outputs(declared, outputs.lacking) if isinstance(outputs, Outputs) else declared
 
 
-def perform(
-    session: Session, inputs: Mapping[str, Any], hashes: Callable[[], dict[str, str]] | None
-) -> Summary:
+def perform(session: Session, inputs: Mapping[str, Any], hashes: Hashes | None = None) -> Summary:
+    """`hashes` gives those of the run's files, which are worked out meanwhile."""
+    with closing(session.clients):
+        session.control.tell("started", session.run)
+        outputs = _run_to_an_ending(session, inputs)
+        summary = _finish(session, hashes)
+    summary.outputs = outputs
+    return summary
+
+
+def _run_to_an_ending(session: Session, inputs: Mapping[str, Any]) -> dict[str, Any]:
+    """Gives the flow's outputs, and notes on the run how it ended. A halt stops what is still in flight."""
     run, control = session.journal.run, session.control
-    outputs: dict[str, Any] = {}
     stopped = Problem("interrupted", f"The run was stopped. Go on with `orchestrate resume {run.id}`.")
     try:
-        with _stopping_on_signals(control, stopped):
+        with stopping_on_signals(control, stopped):
             outputs = _run_flow(session, inputs)
         run.ending = "finished"
+        return outputs
     except Paused:
         run.ending = "paused"
     except (Halted, KeyboardInterrupt):
@@ -53,25 +63,27 @@ def perform(
         run.ending, run.errors = "finished", [control.halted_by or stopped]
     except OrchestrateError as error:
         control.halt(stopped)
-        untouched = not session.journal.count(WriteEntry)
-        run.ending = "invalid" if untouched and isinstance(error, FlowError | InputError) else "finished"
-        run.errors = [Problem(code, session.clients.redacted(message)) for code, message in error.problems]
-        if run.ending == "invalid":  # It cannot be resumed, so that advice would mislead.
-            run.errors = [problem for problem in run.errors if problem.code != "stopped"]
+        _end_on(session, error)
     except BaseException:
         control.halt(stopped)
         raise
-    summary = _finish(session, hashes)
-    summary.outputs = outputs
-    return summary
+    return {}
+
+
+def _end_on(session: Session, error: OrchestrateError) -> None:
+    run = session.journal.run
+    is_invalid = isinstance(error, FlowError | InputError) and not session.journal.count(WriteEntry)
+    run.ending = "invalid" if is_invalid else "finished"
+    run.errors = [Problem(code, session.clients.redacted(message)) for code, message in error.problems]
+    if is_invalid:  # It cannot be resumed, so that advice would mislead.
+        run.errors = [problem for problem in run.errors if problem.code != STOPPED]
 
 
 def _run_flow(session: Session, inputs: Mapping[str, Any]) -> dict[str, Any]:
     flow = session.flow
     documents = Documents(value for value in inputs.values() if isinstance(value, Document))
-    outside = Context(
-        session, flow, Scope({"tenant": {}, "documents": documents}), {}, Gathered(), session.run
-    )
+    scope = Scope({"tenant": {}, "documents": documents})
+    outside = Context(session, flow, scope, connections={}, gathered=Gathered(), run_id=session.run)
     context = flow.entered(outside, inputs=inputs)
     try:
         outputs = handled(context, lambda: preflighted(context, flow.perform))
@@ -97,33 +109,7 @@ def _worked_out(value: Any) -> Any:
     return value
 
 
-@contextmanager
-def _stopping_on_signals(control: Control, stopped: Problem) -> Iterator[None]:
-    """The first Ctrl-C lets requests in flight finish. The second leaves at once, and they stay unknown."""
-
-    def stop(*_: object) -> None:
-        at_once = control.halted_by is stopped or not control.has_written
-        control.halt(stopped)
-        if at_once:
-            raise KeyboardInterrupt
-        control.tell("stopping")
-
-    usual: dict[signal.Signals, Any] = {
-        signal.SIGINT: signal.default_int_handler,
-        signal.SIGTERM: signal.SIG_DFL,
-    }
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    taken = [number for number in usual if in_main_thread and signal.getsignal(number) == usual[number]]
-    for number in taken:
-        signal.signal(number, stop)
-    try:
-        yield
-    finally:
-        for number in taken:
-            signal.signal(number, usual[number])
-
-
-def _finish(session: Session, hashes: Callable[[], dict[str, str]] | None) -> Summary:
+def _finish(session: Session, hashes: Hashes | None) -> Summary:
     journal, run = session.journal, session.journal.run
     run.ended = time.time()
     if hashes is not None:

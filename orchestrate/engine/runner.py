@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, nullcontext
-from datetime import date
-from decimal import Decimal
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec, TypedDict
@@ -16,7 +14,6 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypedDict
 from msgspec.structs import replace
 
 from orchestrate.connectors import Clock
-from orchestrate.data import Document, to_text
 from orchestrate.engine.clients import Clients, StandIn
 from orchestrate.engine.cluster import executor_on
 from orchestrate.engine.context import Session
@@ -25,14 +22,13 @@ from orchestrate.engine.flow import Flow
 from orchestrate.engine.identity import destinations_of, files_of, flow_hash, hashes_of, refuse_changes
 from orchestrate.engine.inputs import bind_inputs
 from orchestrate.engine.performance import perform
+from orchestrate.engine.resuming import clear_the_way, inputs_again, refuse_unless_resumable, store_inputs
 from orchestrate.errors import FlowError, OrchestrateError
-from orchestrate.ledger.database import storing
-from orchestrate.ledger.entries import LogEntry, Mode, PartEntry, RunEntry
+from orchestrate.ledger.entries import RunEntry
 from orchestrate.ledger.history import batch_address, current_user
 from orchestrate.ledger.home import Home
 from orchestrate.ledger.journal import Journal
 from orchestrate.ledger.outbox import Outbox, batch_files_in, refuse_overwriting
-from orchestrate.ledger.spool import open_private
 from orchestrate.ledger.summary import Summary, summarise
 
 if TYPE_CHECKING:
@@ -70,40 +66,52 @@ def start(flow: Flow, given: Mapping[str, Any], options: RunOptions, plan: bool)
     _check_names(options)
     inputs = bind_inputs(flow.name, flow.inputs, given)
     files = files_of(flow, inputs)
-    out, rejects = (
-        Path(path).absolute() if path else None for path in (options.get("out"), options.get("rejects"))
-    )
-    stale = batch_files_in(out, options.get("overwrite", False), files) if out else []
-    for namesake in rejects.parent.glob(f"{rejects.stem}*") if rejects else ():
-        if rejects and namesake.stem == rejects.stem:  # The source's format decides the extension.
-            refuse_overwriting(namesake, files)
-    mode: Mode = "plan" if plan else "sandbox" if options.get("sandbox") else "live"
-    run_id = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(3).hex()}"
-    run = RunEntry(
-        run_id, flow.name, mode, current_user(), time.time(), os.urandom(16).hex(), dict(flow.origin)
-    )
-    run.out, run.rejects = (str(path) if path else None for path in (out, rejects))
-    run.again = options.get("again", False)
-    run.flow_hash = flow_hash(flow)
-    run.destinations = {} if options.get("sandbox") else destinations_of(flow)
+    run = _new_run(flow, options, plan)
+    stale = batch_files_in(Path(run.out), options.get("overwrite", False), files) if run.out else []
+    if run.rejects:
+        _refuse_as_reject_file(Path(run.rejects), files)
     with (
         _executor(flow, options, plan) as executor,
         Home(options.get("home")) as home,
         home.working_on(run.id),
         Journal(home, run, new=True) as journal,
     ):
-        run.inputs = {
-            name: _stored_input(journal, given[name], inputs.get(name), plan)
-            for name in given
-            # An optional input given as None is as good as left out, unless that would bring its default in.
-            if name in inputs or flow.inputs[name].default is not None
-        }
+        store_inputs(journal, flow, given, inputs)
         with ThreadPoolExecutor(1) as background:
             hashes = background.submit(hashes_of, files)
             # Only a run that can write needs the hashes before it ends.
             run.files = hashes.result() if flow.may_write and not plan else None
-            outbox = Outbox(journal, files, stale)
-            return _go(flow, inputs, journal, outbox, executor, options, hashes=hashes.result)
+            session = _session(flow, journal, Outbox(journal, files, stale), executor, options)
+            return perform(session, inputs, hashes.result)
+
+
+def _new_run(flow: Flow, options: RunOptions, plan: bool) -> RunEntry:
+    in_a_sandbox = bool(options.get("sandbox"))
+    return RunEntry(
+        id=f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(3).hex()}",
+        flow=flow.name,
+        mode="plan" if plan else "sandbox" if in_a_sandbox else "live",
+        user=current_user(),
+        started=time.time(),
+        seed=os.urandom(16).hex(),
+        origin=dict(flow.origin),
+        flow_hash=flow_hash(flow),
+        destinations={} if in_a_sandbox else destinations_of(flow),
+        out=_absolute(options.get("out")),
+        rejects=_absolute(options.get("rejects")),
+        again=options.get("again", False),
+    )
+
+
+def _absolute(path: str | Path | None) -> str | None:
+    return str(Path(path).absolute()) if path else None
+
+
+def _refuse_as_reject_file(rejects: Path, protected: list[str]) -> None:
+    """The source's format decides the extension, so any file of that stem may be replaced."""
+    for namesake in rejects.parent.glob(f"{rejects.stem}*"):
+        if namesake.stem == rejects.stem:
+            refuse_overwriting(namesake, protected)
 
 
 @_refusals_as_summaries
@@ -116,28 +124,32 @@ def go_on(
     batch: int | str | None = None,
 ) -> Summary:
     _check_names(options)
-    with Home(options.get("home")) as home, ExitStack() as stack:
-        run_id = home.run(run_id).id
-        with home.working_on(run_id), Journal(home, run := home.run(run_id)) as journal:
-            only = None if batch is None else batch_address(journal, batch)
-            _refuse_unless_resumable(journal, options, retrying)
-            refuse_changes(run, flow)
-            if run.status == "succeeded" and not journal.cancelled() and not run.settled:
-                return summarise(journal)
-            inputs = bind_inputs(flow.name, flow.inputs, _inputs_again(run, given))
-            executor = stack.enter_context(_executor(flow, options, plan=False))
+    with _reopened(run_id, options) as journal:
+        run = journal.run
+        only = None if batch is None else batch_address(journal, batch)
+        refuse_unless_resumable(journal, bool(options.get("sandbox")), retrying)
+        refuse_changes(run, flow)
+        if run.status == "succeeded" and not journal.cancelled() and not run.settled:
+            return summarise(journal)
+        inputs = bind_inputs(flow.name, flow.inputs, inputs_again(run, given))
+        with _executor(flow, options, plan=False) as executor:
             if retrying:
                 journal.uncancel("", only or "")
-            for log in journal.find(LogEntry):
-                if log.level == "error":  # The replay raises it again, if it still holds.
-                    journal.put(replace(log, level="warning"))
-            journal.forget_last_reads()
-            for part in journal.find(PartEntry):
-                if part.state in ("failed", "timed_out"):
-                    journal.forget_reads(part.address)
+            clear_the_way(journal)
             run.again |= options.get("again", False)
-            outbox = Outbox(journal, list(run.files or ()), [])
-            return _go(flow, inputs, journal, outbox, executor, options, retrying=retrying, only=only)
+            session = _session(flow, journal, Outbox(journal, list(run.files or ()), []), executor, options)
+            return perform(replace(session, retrying=retrying, only=only), inputs)
+
+
+@contextmanager
+def _reopened(run_id: str, options: RunOptions) -> Iterator[Journal]:
+    with Home(options.get("home")) as home:
+        run_id = home.run(run_id).id
+        with (
+            home.working_on(run_id),
+            Journal(home, home.run(run_id)) as journal,
+        ):  # Read anew, under the lock.
+            yield journal
 
 
 def _check_names(options: RunOptions) -> None:
@@ -145,9 +157,8 @@ def _check_names(options: RunOptions) -> None:
         raise FlowError("sandbox takes a running one: with orchestrate.Sandbox() as s: flow.run(sandbox=s)")
     for name in options.keys() - RunOptions.__optional_keys__:
         known = ", ".join(sorted(RunOptions.__optional_keys__))
-        raise FlowError(
-            f'"{name}" is not an option of a run. Inputs go in one mapping; the options are {known}.'
-        )
+        fix = f"Inputs go in one mapping; the options are {known}."
+        raise FlowError(f'"{name}" is not an option of a run. {fix}')
 
 
 def _executor(flow: Flow, options: RunOptions, plan: bool) -> AbstractContextManager[Executor]:
@@ -158,77 +169,26 @@ def _executor(flow: Flow, options: RunOptions, plan: bool) -> AbstractContextMan
     return executor_on(cluster, flow, options.get("sandbox"), plan)
 
 
-def _go(
-    flow: Flow,
-    inputs: Mapping[str, Any],
-    journal: Journal,
-    outbox: Outbox,
-    executor: Executor,
-    options: RunOptions,
-    hashes: Callable[[], dict[str, str]] | None = None,
-    **resending: Any,
-) -> Summary:
+def _session(
+    flow: Flow, journal: Journal, outbox: Outbox, executor: Executor, options: RunOptions
+) -> Session:
+    """Begin a go at the run, and record that."""
     run, clock = journal.run, options.get("clock") or Clock()
     run.session += 1
     run.ending, run.status, run.errors, run.ended, run.settled = "", "running", [], None, False
     journal.home.save(run)
-    control = Control(journal, clock, flow.max_concurrency, options.get("observer") or Observer())
-    clients = Clients(clock, options.get("sandbox"))
-    shared = (journal, control, outbox, clients, clock, executor)
-    session = Session(
-        run.id,
-        run.session,
-        run.mode,
-        flow,
-        run.seed,
-        *shared,
-        options.get("concurrency"),
-        run.again,
-        **resending,
+    return Session(
+        run=run.id,
+        number=run.session,
+        mode=run.mode,
+        flow=flow,
+        seed=run.seed,
+        journal=journal,
+        control=Control(journal, clock, flow.max_concurrency, options.get("observer") or Observer()),
+        outbox=outbox,
+        clients=Clients(clock, options.get("sandbox")),
+        clock=clock,
+        executor=executor,
+        concurrency=options.get("concurrency"),
+        again=run.again,
     )
-    try:
-        control.tell("started", run.id)
-        return perform(session, inputs, hashes)
-    finally:
-        clients.close()
-
-
-def _refuse_unless_resumable(journal: Journal, options: RunOptions, retrying: bool) -> None:
-    run = journal.run
-    reasons = {
-        "is a plan, which sends nothing. Use `orchestrate run`.": run.mode == "plan",
-        "has been purged, so its records are gone.": run.purged,
-        "stopped before it sent anything. Correct what it named, and start a new run.": (
-            run.ending == "invalid" or run.files is None
-        ),
-        f"was cancelled. `orchestrate retry {run.id}` sends what it left.": "" in journal.cancelled()
-        and not retrying,
-        "ran against a sandbox, and must go on against one.": run.mode == "sandbox"
-        and not options.get("sandbox"),
-        "is live, and cannot go on against a sandbox.": run.mode == "live" and options.get("sandbox"),
-    }
-    for reason, holds in reasons.items():
-        if holds:
-            raise FlowError(f"Run {run.id} {reason}", code="not_resumable")
-
-
-def _stored_input(journal: Journal, given: Any, value: Any, plan: bool) -> str | None:
-    """As text that gives the same value again, where there is such text."""
-    if isinstance(value, Document) and isinstance(given, str | Path):
-        if value.is_lasting:
-            return str(value.path)
-        copy = journal.folder / f"input-{len(list(journal.folder.glob('input-*')))}{value.extension}"
-        with storing(copy), open_private(copy, "wb") as file:  # Standard input will not come a second time.
-            file.writelines(() if plan else value.blocks())
-        return str(copy)
-    is_text = isinstance(value, str) or (type(value) in (Decimal, bool, date) and isinstance(given, str))
-    declared_number = isinstance(value, Decimal) and not isinstance(given, Decimal)
-    return to_text(value) if is_text or declared_number else None
-
-
-def _inputs_again(run: RunEntry, given: Mapping[str, Any]) -> dict[str, Any]:
-    lacking = [name for name, stored in run.inputs.items() if stored is None and name not in given]
-    if lacking:
-        raise FlowError(f"Run {run.id} could not store its input {', '.join(lacking)}. Pass it again.")
-    # A stored input wins, and one left to its default stays so: a run never changes its inputs.
-    return {name: given[name] if stored is None else stored for name, stored in run.inputs.items()}

@@ -10,6 +10,7 @@ from typing import Self
 import msgspec
 
 from orchestrate.batching import Batch
+from orchestrate.data.writing import open_private
 from orchestrate.errors import LedgerError
 from orchestrate.ledger.database import PAGE, Database, Entry, Row, below, storing, table_of
 from orchestrate.ledger.entries import (
@@ -25,7 +26,7 @@ from orchestrate.ledger.entries import (
     WriteEntry,
 )
 from orchestrate.ledger.home import Home
-from orchestrate.ledger.spool import Spool, open_private
+from orchestrate.ledger.spool import Spool
 
 _SCHEMA = (
     *(statement for kind in RUN_TABLES for statement in table_of(kind)),

@@ -5,15 +5,11 @@ from __future__ import annotations
 import os
 import threading
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 
+from orchestrate.data.writing import open_private
 from orchestrate.errors import LedgerError
 from orchestrate.ledger.database import storing
-
-
-def open_private(path: Path, mode: str) -> BinaryIO:
-    """Open a binary file that, if new, only its owner can read."""
-    return open(path, mode, opener=lambda name, flags: os.open(name, flags, 0o600))  # type: ignore[return-value]
 
 
 class Spool:
@@ -22,12 +18,12 @@ class Spool:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._lock = threading.Lock()
-        self._file: BinaryIO | None = None
+        self._file: IO[bytes] | None = None
         self._end = 0
         self._appending = False
         self._synced = True
 
-    def _opened(self) -> BinaryIO:
+    def _opened(self) -> IO[bytes]:
         if self._file is None:
             self._file = open_private(self.path, "a+b")
             self._end = self._file.seek(0, os.SEEK_END)

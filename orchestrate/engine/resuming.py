@@ -1,0 +1,84 @@
+"""What it takes to go on with a run: its inputs kept, its state checked, and its ledger made ready."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from datetime import date
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from orchestrate.data import Document, to_text
+from orchestrate.data.writing import open_private
+from orchestrate.engine.flow import Flow
+from orchestrate.errors import FlowError
+from orchestrate.ledger.database import storing
+from orchestrate.ledger.entries import LogEntry, PartEntry, RunEntry
+from orchestrate.ledger.journal import Journal
+
+
+def store_inputs(journal: Journal, flow: Flow, given: Mapping[str, Any], values: Mapping[str, Any]) -> None:
+    # An optional input given as None is as good as left out, unless that would bring its default in.
+    names = [name for name in given if name in values or flow.inputs[name].default is not None]
+    journal.run.inputs = {name: _stored_input(journal, given[name], values.get(name)) for name in names}
+
+
+def _stored_input(journal: Journal, given: Any, value: Any) -> str | None:
+    """As text that gives the same value again, where there is such text."""
+    if isinstance(value, Document) and isinstance(given, str | Path):
+        return str(value.path if value.is_lasting else _copy_of(value, journal))
+    is_text = isinstance(value, str) or (type(value) in (Decimal, bool, date) and isinstance(given, str))
+    declared_number = isinstance(value, Decimal) and not isinstance(given, Decimal)
+    return to_text(value) if is_text or declared_number else None
+
+
+def _copy_of(document: Document, journal: Journal) -> Path:
+    """Standard input will not come a second time. A plan never asks for it again."""
+    number = len(list(journal.folder.glob("input-*")))
+    copy = journal.folder / f"input-{number}{document.extension}"
+    with storing(copy), open_private(copy) as file:
+        file.writelines(() if journal.run.mode == "plan" else document.blocks())
+    return copy
+
+
+def inputs_again(run: RunEntry, given: Mapping[str, Any]) -> dict[str, Any]:
+    lacking = [name for name, stored in run.inputs.items() if stored is None and name not in given]
+    if lacking:
+        raise FlowError(f"Run {run.id} could not store its input {', '.join(lacking)}. Pass it again.")
+    # A stored input wins, and one left to its default stays so: a run never changes its inputs.
+    return {name: given[name] if stored is None else stored for name, stored in run.inputs.items()}
+
+
+def refuse_unless_resumable(journal: Journal, in_a_sandbox: bool, retrying: bool) -> None:
+    if reason := _obstacle(journal, in_a_sandbox, retrying):
+        raise FlowError(f"Run {journal.run.id} {reason}", code="not_resumable")
+
+
+def _obstacle(journal: Journal, in_a_sandbox: bool, retrying: bool) -> str | None:
+    run = journal.run
+    if run.mode == "plan":
+        return "is a plan, which sends nothing. Use `orchestrate run`."
+    if run.purged:
+        return "has been purged, so its records are gone."
+    if run.ending == "invalid" or run.files is None:
+        return "stopped before it sent anything. Correct what it named, and start a new run."
+    if "" in journal.cancelled() and not retrying:
+        return f"was cancelled. `orchestrate retry {run.id}` sends what it left."
+    if run.mode == "sandbox" and not in_a_sandbox:
+        return "ran against a sandbox, and must go on against one."
+    if run.mode == "live" and in_a_sandbox:
+        return "is live, and cannot go on against a sandbox."
+    return None
+
+
+def clear_the_way(journal: Journal) -> None:
+    """Drop what the last go left that a replay must find out anew."""
+    for log in journal.find(LogEntry):
+        if log.level == "error":  # The replay raises it again, if it still holds.
+            journal.put(replace(log, level="warning"))
+    journal.forget_last_reads()
+    for part in journal.find(PartEntry):
+        if part.state in ("failed", "timed_out"):
+            journal.forget_reads(part.address)
