@@ -50,7 +50,7 @@ class Log(Step, keyword="log"):
         session, scope = context.session, context.scope
         entry = entry_for(context, self.level)
         if self.row is not None and self.file is not None:
-            entry.log = self.file.render(scope, "text")
+            entry.log, entry.run = self.file.render(scope, "text"), context.run_id
             entry.heading = csv_line(self.row, self.separator) if self.header else ""
             cells = (inert(cell.evaluate(scope)) for cell in self.row.values())
             entry.message = session.clients.masked(csv_line(cells, self.separator))

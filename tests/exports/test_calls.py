@@ -338,3 +338,10 @@ def test_a_failure_attaches_the_named_logs_of_subflows_too(run, write, holds, st
         run(b.export("Main", b.call("C", "Sub"), b.check("Check", holds)), status=status).documents
         == documents
     )
+
+
+def test_a_child_has_named_logs_of_its_own(run, write):
+    stored = b.store("log.csv", 'system.namedLogFile("Audit")')
+    write("Child.orchestration", b.export("Child", logging('"child"'), stored))
+    ran = run(b.export("Main", logging('"parent"'), b.trigger("T", '"Child"')))
+    assert ran.text("log.csv").splitlines()[1:] == [",,child,"]
