@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from datetime import UTC
 from decimal import Decimal
 
-from orchestrate.options import DURATION, NUMBER, SHARE, Options, option, whole
+from orchestrate.options import DURATION, NUMBER, SHARE, Options, many, option, whole
 
 
 class Retry(Options):
@@ -21,6 +21,7 @@ class Retry(Options):
     factor: Decimal = option(NUMBER, "Each wait is this many times the one before.", 2)
     max_backoff: float = option(DURATION, "The wait grows no further than this.", "1m")
     jitter: Decimal = option(SHARE, "Each wait is shortened at random by up to this share.", "25%")
+    statuses: list[int] = option(many(whole(100)), "Refusals that are tried again too, such as 409.", [])
 
     def mistakes(self) -> Iterator[str]:
         if self.factor < 1:
