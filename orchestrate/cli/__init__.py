@@ -33,14 +33,18 @@ for module in iter_modules(commands.__path__):
             cli.add_command(command)
 
 
+def _refuse_undecodable(arguments: list[str]) -> None:
+    """Python keeps the bytes that it cannot decode as lone surrogates."""
+    for argument in arguments:
+        if re.search("[\udc80-\udcff]", argument):
+            cause = f"The argument {argument!a} is not UTF-8."
+            raise FlowError(f"{cause} Retype it, or rename the file.", code="usage")
+
+
 def main() -> NoReturn:
     as_json = "--json" in sys.argv
     try:
-        for argument in sys.argv[1:]:
-            if re.search("[\udc80-\udcff]", argument):
-                raise FlowError(
-                    f"The argument {argument!a} is not UTF-8. Retype it, or rename the file.", code="usage"
-                )
+        _refuse_undecodable(sys.argv[1:])
         sys.exit(cli.main(prog_name="orchestrate", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
@@ -54,9 +58,8 @@ def main() -> NoReturn:
     except OrchestrateError as error:
         refuse(error, as_json)
     except OSError as error:
-        refuse(
-            OrchestrateError(f"{error.strerror or error}.", error.filename, code="file"), as_json, "failed"
-        )
+        cause = f"{error.strerror or error}."
+        refuse(OrchestrateError(cause, error.filename, code="file"), as_json, "failed")
     except Exception as error:
         if os.environ.get("ORCHESTRATE_DEBUG"):
             raise

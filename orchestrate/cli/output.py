@@ -35,18 +35,19 @@ def say(text: str = "") -> None:
 
 def table(heading: Sequence[str], rows: Iterable[Sequence[object]], indent: str = "") -> None:
     """Whole numbers stand to the right. A column that is empty throughout is left out."""
-    rows = list(rows)
-    columns = []
-    for name, cells in zip(heading, zip(*rows, strict=True), strict=False):
-        texts = [
-            f"{cell:,}" if isinstance(cell, int) else " ".join(str(cell or "").split()) for cell in cells
-        ]
-        if any(texts):
-            width = max(map(len, [name, *texts]))
-            is_number = all(re.fullmatch(r"[-\d,.…]*", text) for text in texts)
-            columns.append([text.rjust(width) if is_number else text.ljust(width) for text in [name, *texts]])
-    for line in zip(*columns, strict=True):
+    cells = zip(*rows, strict=True)
+    columns = [_column(name, column) for name, column in zip(heading, cells, strict=False)]
+    for line in zip(*filter(None, columns), strict=True):
         say(indent + "  ".join(line).rstrip())
+
+
+def _column(name: str, cells: Sequence[object]) -> list[str]:
+    texts = [f"{cell:,}" if isinstance(cell, int) else " ".join(str(cell or "").split()) for cell in cells]
+    if not any(texts):
+        return []
+    width = max(map(len, [name, *texts]))
+    is_number = all(re.fullmatch(r"[-\d,.…]*", text) for text in texts)
+    return [text.rjust(width) if is_number else text.ljust(width) for text in [name, *texts]]
 
 
 def print_problems(warnings: Iterable[Problem], errors: Iterable[Problem]) -> None:

@@ -34,32 +34,31 @@ class Lines(Observer):
     def working(self, loop: str, done: int, total: int | None) -> None:
         if time.monotonic() - self._last_progress >= _LINE_EVERY:
             self._last_progress = time.monotonic()
-            self._line(
-                "info", loop, f"{done:,} of {total:,} batches done" if total else f"{done:,} batches done"
-            )
+            self._line("info", loop, f"{_batches(done, total)} done")
 
     def stopping(self) -> None:
-        self._line(
-            "warning", "", "Stopping once the requests in flight finish. Ctrl-C again leaves them unknown."
-        )
+        message = "Stopping once the requests in flight finish. Ctrl-C again leaves them unknown."
+        self._line("warning", "", message)
 
     def logged(self, entry: LogEntry) -> None:
         if entry.level != "debug":
             self._line(entry.level, entry.address, entry.message)
 
     def _line(self, level: str, step: str, message: str) -> None:
-        fields = {
-            "time": timestamp(time.time()),
-            "level": level,
-            "run": self._run,
-            "step": step,
-            "message": message,
-        }
-        text = " ".join(
-            filter(None, [fields["time"], level.upper(), step and f"{step}:", *message.splitlines()])
-        )
+        now = timestamp(time.time())
+        if self._as_json:
+            line = json.dumps(
+                {"time": now, "level": level, "run": self._run, "step": step, "message": message}
+            )
+        else:
+            words = [now, level.upper(), step and f"{step}:", *message.splitlines()]
+            line = printable(" ".join(filter(None, words)))
         with self._lock:
-            print(json.dumps(fields) if self._as_json else printable(text), file=sys.stderr, flush=True)
+            print(line, file=sys.stderr, flush=True)
+
+
+def _batches(done: int, total: int | None) -> str:
+    return f"{done:,} of {total:,} batches" if total else f"{done:,} batches"
 
 
 class Bar(Lines):
@@ -71,16 +70,15 @@ class Bar(Lines):
         self._show(f"{loop}: {records:,} records read", 0, None)
 
     def working(self, loop: str, done: int, total: int | None) -> None:
-        self._show(f"{loop}: {done:,}{f' of {total:,}' if total else ''} batches", done, total)
+        self._show(f"{loop}: {_batches(done, total)}", done, total)
 
     def _show(self, description: str, done: int, total: int | None) -> None:
         with self._lock:
             if self.progress is None and time.monotonic() - self._began > _QUIET_AT_FIRST:
                 self.progress = _started_bar()
             if self.progress is not None:
-                self.progress.update(
-                    self.progress.task_ids[0], description=description, completed=done, total=total
-                )
+                (task,) = self.progress.task_ids
+                self.progress.update(task, description=description, completed=done, total=total)
 
 
 def _started_bar() -> Progress:

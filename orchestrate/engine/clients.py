@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from hashlib import sha256
 from typing import Any, NamedTuple, Protocol
 from urllib.parse import urlsplit
@@ -45,6 +45,12 @@ def address_of(stand_in: StandIn | None) -> StandIn | None:
     return stand_in and _Address(stand_in.url, stand_in.username, stand_in.password)
 
 
+def _lane_name(connection: Connection) -> str:
+    values = (part for part in everything_in(connection) if not isinstance(part, Options))
+    spelled = (getattr(value, "text", None) or repr(value) for value in values)
+    return sha256("\0".join([*connection.headers, *connection.query, *spelled]).encode()).hexdigest()
+
+
 class Clients:
     def __init__(
         self,
@@ -63,19 +69,17 @@ class Clients:
 
     def lane(self, connection: Connection) -> Lane:
         """Connections declared alike, as in a parent and its child, share a token and a rate limit."""
-        parts = (
-            getattr(p, "text", None) or repr(p)
-            for p in everything_in(connection)
-            if not isinstance(p, Options)
-        )
-        name = sha256("\0".join([*connection.headers, *connection.query, *parts]).encode()).hexdigest()
+        name = _lane_name(connection)
         with self._lock:
             if name not in self._lanes:
-                if self._stand_in is not None:
-                    url = self.routed((connection.url and connection.url.if_set()) or self._stand_in.url)
-                    connection = connection.pointed_at(url, self._stand_in.username, self._stand_in.password)
-                self._lanes[name] = Lane(name, self._new_client(name, connection, self._clock))
+                self._lanes[name] = Lane(name, self._new_client(name, self._pointed(connection), self._clock))
             return self._lanes[name]
+
+    def _pointed(self, connection: Connection) -> Connection:
+        if self._stand_in is None:
+            return connection
+        url = self.routed((connection.url and connection.url.if_set()) or self._stand_in.url)
+        return connection.pointed_at(url, self._stand_in.username, self._stand_in.password)
 
     def routed(self, url: str) -> str:
         """With a stand-in, the same path on it, and under its tenant. Nothing then goes anywhere else."""
@@ -91,9 +95,8 @@ class Clients:
 
     def _redactor(self, shortest: int) -> Redactor | None:
         lanes = () if self._stand_in else list(self._lanes.values())
-        secrets = tuple(
-            secret for lane in lanes for secret in lane.client.secrets() if len(secret) >= shortest
-        )
+        every_secret = (secret for lane in lanes for secret in lane.client.secrets())
+        secrets = tuple(secret for secret in every_secret if len(secret) >= shortest)
         if secrets and secrets not in self._redactors:
             self._redactors[secrets] = Redactor(secrets)
         return self._redactors.get(secrets)
@@ -114,6 +117,6 @@ class Clients:
             return redactor.text(value) if isinstance(value, str) else redactor.data(value)
         if isinstance(value, Document) and self.holds_secret(value.content):
             return Document(redactor.data(value.content), value.format)
-        if isinstance(value, Mapping) and type(value) is dict:
+        if type(value) is dict:
             return {name: self.masked(member) for name, member in value.items()}
         return [self.masked(member) for member in value] if type(value) is list else value

@@ -74,23 +74,27 @@ def destinations_of(flow: Flow) -> dict[str, str]:
 
 
 def refuse_changes(run: RunEntry, flow: Flow) -> None:
-    files = run.files or {}
-    now = hashes_of([path for path in files if Path(path).is_file()])
-    changes = [
-        f"{path} {'has changed' if path in now else 'is gone'}"
-        for path in files
-        if now.get(path) != files[path]
-    ]
+    changes = _changed_files(run)
     if not changes and flow_hash(flow) != run.flow_hash:
         changes.append("the flow has changed")
     if run.mode == "live":
-        changes += [
-            f'the connection "{name}" now leads to {url}, not {run.destinations[name]},'
-            for name, url in destinations_of(flow).items()
-            if run.destinations.get(name, url) != url
-        ]
+        changes += _changed_destinations(run, flow)
     if changes:
         fix = "Put it back as it was to go on. To load corrected records, start a new run on just those."
-        raise FlowError(
-            Problem("changed", f"{change} since run {run.id} started. {fix}") for change in changes
-        )
+        since = f"since run {run.id} started"
+        raise FlowError(Problem("changed", f"{change} {since}. {fix}") for change in changes)
+
+
+def _changed_files(run: RunEntry) -> list[str]:
+    before = run.files or {}
+    now = hashes_of([path for path in before if Path(path).is_file()])
+    changed = (path for path in before if now.get(path) != before[path])
+    return [f"{path} has changed" if path in now else f"{path} is gone" for path in changed]
+
+
+def _changed_destinations(run: RunEntry, flow: Flow) -> list[str]:
+    return [
+        f'the connection "{name}" now leads to {url}, not {run.destinations[name]},'
+        for name, url in destinations_of(flow).items()
+        if run.destinations.get(name, url) != url
+    ]

@@ -62,19 +62,15 @@ class Input(Options):
         if self.type == "file" and isinstance(given, str | Path):
             if from_a_flow:  # Text from the data must never open a file.
                 raise ValueError("a flow passes a document, not the name of a file.")
-            return self.read.open(given if given == "-" else beside_flow(given)).relabelled(
-                labels=self.labels
-            )
+            path = given if given == "-" else beside_flow(given)
+            return self.read.open(path).relabelled(labels=self.labels)
         if self.type == "date" and not isinstance(given, date):
             return _date(given)
         if self.type == "text" and isinstance(given, list | Mapping):
             raise ValueError("expected text, not a list or a mapping. For those, declare its type as any.")
         kind = _KINDS.get(self.type)
-        return (
-            unplaced(given)
-            if kind is None or (kind is TEXT and not isinstance(given, str))
-            else kind.convert(given)
-        )
+        is_taken_as_it_is = kind is TEXT and not isinstance(given, str)
+        return unplaced(given) if kind is None or is_taken_as_it_is else kind.convert(given)
 
 
 def _date(given: object) -> date:
@@ -98,9 +94,8 @@ def bind_inputs(
             continue
         try:
             if value is None and name not in given:
-                raise ValueError(
-                    f"it has no default. Give it {'in inputs.' if from_a_flow else f'as --input {name}=…'}"
-                )
+                how = "in inputs." if from_a_flow else f"as --input {name}=…"
+                raise ValueError(f"it has no default. Give it {how}")
             values[name] = declaration.value_of(value, from_a_flow and name in given)
         except ValueError as error:
             mistakes.append(f'input "{name}": {error}')

@@ -19,11 +19,11 @@ if TYPE_CHECKING:
 class PassLine(NamedTuple):
     number: int
     state: str
-    child: str | None
-    error: str | None
-    seconds: float
-    result: Any
-    data: Mapping[str, Any] | None
+    child: str | None = None
+    error: str | None = None
+    seconds: float = 0
+    result: Any = None
+    data: Mapping[str, Any] | None = None
 
     @classmethod
     def of(cls, done: BatchResult) -> PassLine:
@@ -83,9 +83,7 @@ class LoopSummary(Mapping[str, Any]):
         }
 
     def _pass(self, number: int, count: int) -> dict[str, Any]:
-        unrun = PassLine(
-            number, "not_dispatched" if self._has_body else "succeeded", None, None, 0, None, None
-        )
+        unrun = PassLine(number, "not_dispatched" if self._has_body else "succeeded")
         line = self._lines[number - 1] if number <= len(self._lines) else unrun
         return {
             "number": number,

@@ -15,6 +15,7 @@ from orchestrate.steps import BatchLoop, Flow
 
 POST_URL = "ORCHESTRATE_POST_URL"
 _PATHS = ("template", "schema", "wsdl")
+_FOLD_OPTIONS = {"header": "header", "footer": "footer", "item": "template", "separator": "between"}
 # Options of the command that share a name with one of the loop's, but do not go to it as they are.
 _SPELLED_OTHERWISE = {"items", "group_by", "sort_by", "expect", "locale", "timeout"}
 
@@ -26,39 +27,42 @@ def batch_flow(options: Mapping[str, Any]) -> Flow:
         for name, value in options.items()
         if value is not None and value is not False
     }
-    path = given.get("items")
-    loop = {
-        "batch_loop": "Load",
-        "items": "inputs.source.iterator(inputs.items)" if path else "inputs.source.iterator()",
-        **{name: given[name] for name in BatchLoop.options if name in given.keys() - _SPELLED_OTHERWISE},
-        "group_by": [_rule(rule) for rule in given.get("group_by", ())],
-        "sort_by": [_rule(rule) for rule in given.get("sort_by", ())],
-        "expect": {"count": given.get("expect"), "sum": given.get("expect_sum")},
-        "fold": {part: given.get(part) for part in ("header", "footer")}
-        | {"item": given.get("template"), "separator": given.get("between")},
-        "on_failure": "continue" if "continue_on_failure" in given else "stop",
-        "steps": [*([{"store": "Save", "document": "batch"}] if "store" in given else []), *_sending(given)],
-    }
-    source: dict[str, Any] = {
-        "type": "file",
-        "read": {name: given[name] for name in Reading.options if name in given and name != "header"},
-    }
-    source["read"]["header"] = False if "no_header" in given else None
     with collecting() as problems:
         flow = Flow(
             "batch",
-            inputs={"source": source, "items": {"default": path or ""}},
+            inputs={"source": _source(given), "items": {"default": given.get("items", "")}},
             namespaces=dict(map(_namespace, given.get("ns", ()))),
             connections={"server": _connection(given)} if "post" in given else {},
             locale=given.get("locale"),
             max_concurrency=given.get("concurrency"),
-            steps=[loop],
+            steps=[_loop(given)],
         )
         check_flow(flow)
     if problems:
         raise FlowError(dict.fromkeys(problems))
     flow.origin = {"batch": _storable(options)}
     return flow
+
+
+def _source(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The command's --header is the fold's, not the table's."""
+    reading = {name: given[name] for name in Reading.options if name in given and name != "header"}
+    return {"type": "file", "read": reading | {"header": False if "no_header" in given else None}}
+
+
+def _loop(given: Mapping[str, Any]) -> dict[str, Any]:
+    storing = [{"store": "Save", "document": "batch"}] if "store" in given else []
+    return {
+        "batch_loop": "Load",
+        "items": "inputs.source.iterator(inputs.items)" if given.get("items") else "inputs.source.iterator()",
+        **{name: given[name] for name in BatchLoop.options if name in given.keys() - _SPELLED_OTHERWISE},
+        "group_by": [_rule(rule) for rule in given.get("group_by", ())],
+        "sort_by": [_rule(rule) for rule in given.get("sort_by", ())],
+        "expect": {"count": given.get("expect"), "sum": given.get("expect_sum")},
+        "fold": {part: given.get(option) for part, option in _FOLD_OPTIONS.items()},
+        "on_failure": "continue" if "continue_on_failure" in given else "stop",
+        "steps": storing + _sending(given),
+    }
 
 
 def _from_the_command(name: str, value: Any) -> Any:

@@ -65,18 +65,21 @@ class Options:
         """Build from a mapping of options or the shorthand; pass a finished part through."""
         if isinstance(value, cls):
             return value
-        if not isinstance(value, Mapping) or (cls.shorthand and set(value) == {"file"} - set(cls.options)):
-            if not cls.shorthand:
-                raise ValueError(
-                    f"give options such as {', '.join(list(cls.options)[:3])}, not {described(value)}."
-                )
-            given: Mapping[str, Any] = {cls.shorthand: value}
-        else:
-            given = value
+        given = cls._as_options(value)
         part = cls.__new__(cls)
         part.place = place_of(value)
         part._take(given)
         return part
+
+    @classmethod
+    def _as_options(cls, value: object) -> Mapping[str, Any]:
+        if isinstance(value, Mapping):
+            is_a_template_file = set(value) == {"file"} - set(cls.options)
+            return {cls.shorthand: value} if cls.shorthand and is_a_template_file else value
+        if not cls.shorthand:
+            examples = ", ".join(list(cls.options)[:3])
+            raise ValueError(f"give options such as {examples}, not {described(value)}.")
+        return {cls.shorthand: value}
 
     def _take(self, given: Mapping[str, Any]) -> None:
         self.given = {name: value for name, value in given.items() if value is not None}
@@ -85,24 +88,34 @@ class Options:
             default = declared.default
             setattr(self, name, None if default in (None, REQUIRED) else declared.kind.convert(default))
         for name, value in self.given.items():
-            known = name in self.options
-            place = (known and place_of(value)) or place_of(name) or self.place
-            with noting(place, self._label(name), value):
-                if not known:
-                    hint = did_you_mean(name, self.options) or f" It takes: {', '.join(self.options)}."
-                    raise ValueError(f"there is no such option.{hint}")
-                setattr(self, name, self.options[name].kind.convert(value))
-        for name, declared in self.options.items():
-            lacking = declared.default is REQUIRED and name not in self.given
-            if lacking and not did_you_mean(name, self.given.keys() - self.options.keys()):
+            self._convert(name, value)
+        required = [name for name, declared in self.options.items() if declared.default is REQUIRED]
+        self._note_missing(required)
+        if all(getattr(self, name) is not None for name in required):
+            self._note_mistakes(wrong_already=mistakes_so_far() > before)
+
+    def _convert(self, name: str, value: object) -> None:
+        is_known = name in self.options
+        place = (is_known and place_of(value)) or place_of(name) or self.place
+        with noting(place, self._label(name), value):
+            if not is_known:
+                hint = did_you_mean(name, self.options) or f" It takes: {', '.join(self.options)}."
+                raise ValueError(f"there is no such option.{hint}")
+            setattr(self, name, self.options[name].kind.convert(value))
+
+    def _note_missing(self, required: list[str]) -> None:
+        """But for one that was misspelt, which has been noted as that."""
+        for name in required:
+            if name not in self.given and not did_you_mean(name, self.given.keys() - self.options.keys()):
                 with noting(self.place, self._label(name)):
-                    raise ValueError(f"this option is missing. {declared.doc}")
-        if all(getattr(self, n) is not None for n, o in self.options.items() if o.default is REQUIRED):
-            wrong_already = mistakes_so_far() > before
-            for mistake in self.mistakes():
-                if not (wrong_already and mistake.startswith("give ")):
-                    with noting(self.place, self.called()):
-                        raise ValueError(mistake)
+                    raise ValueError(f"this option is missing. {self.options[name].doc}")
+
+    def _note_mistakes(self, wrong_already: bool) -> None:
+        """An option that was wrong has been left out, so it may only seem to be lacking."""
+        for mistake in self.mistakes():
+            if not (wrong_already and mistake.startswith("give ")):
+                with noting(self.place, self.called()):
+                    raise ValueError(mistake)
 
     def _label(self, name: str) -> str:
         return f'{self.called()}, "{name}"'

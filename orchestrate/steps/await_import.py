@@ -34,19 +34,17 @@ class AwaitImport(Step, keyword="await_import"):
         write, said = await_result(context, self._write(context), self.deadline, self.interval)
         counts = counts_of(write)
         if counts["unknown"]:
-            message = next(m for o, m in map(write.judgement.of, range(write.count)) if o is Outcome.UNKNOWN)
+            words = map(write.judgement.of, range(write.count))
+            message = next(message for outcome, message in words if outcome is Outcome.UNKNOWN)
             raise write_failed(context, message, known=write.session < context.session.number)
         return {**said, **counts}
 
     def _write(self, context: Context) -> WriteEntry:
         journal, handle = context.session.journal, to_text(self.handle.evaluate(context.scope)).strip()
-        found = (handle and journal.find(WriteEntry, receipt=handle)) or journal.find(
-            WriteEntry, address=handle
-        )
-        if not found:
-            raise InputError(
-                f'"{handle[:80]}" is not the handle of an import that this run sent.', self.handle.place
-            )
+        by_receipt = journal.find(WriteEntry, receipt=handle) if handle else []
+        if not (found := by_receipt or journal.find(WriteEntry, address=handle)):
+            cause = f'"{handle[:80]}" is not the handle of an import that this run sent.'
+            raise InputError(cause, self.handle.place)
         # Should a server give one receipt twice, this batch's own write is the one meant.
         mine = context.current.part.address + "/" if context.current else ""
         return max(found, key=lambda write: (write.address.startswith(mine), write.pending))

@@ -8,7 +8,7 @@ from typing import Any
 from orchestrate.engine.context import Context
 from orchestrate.engine.sequence import last_outputs
 from orchestrate.engine.step import STEPS, Step
-from orchestrate.ledger.entries import ON_THE_SERVER, WriteEntry, is_inside
+from orchestrate.ledger.entries import WriteEntry, is_inside
 from orchestrate.options import EXPRESSION, Options, many, nested, option
 
 
@@ -30,9 +30,8 @@ class Branch(Step, keyword="branch"):
 
     def run(self, context: Context) -> Mapping[str, Any]:
         cases = {f"case{number}": case for number, case in enumerate(self.cases, 1)}
-        way = (self.may_write and _way_taken(context)) or next(
-            (name for name, case in cases.items() if case.when.holds(context.scope)), "otherwise"
-        )
+        holding = (name for name, case in cases.items() if case.when.holds(context.scope))
+        way = (self.may_write and _way_taken(context)) or next(holding, "otherwise")
         return last_outputs(cases[way].steps if way in cases else self.otherwise, context.inside(way))
 
 
@@ -43,7 +42,7 @@ def _way_taken(context: Context) -> str | None:
     if current is not None:
         writes = {current.part.address + site: write for site, write in current.inherited.items()} | writes
     for address, write in writes.items():
-        if is_inside(address, context.address) and write.judgement.outcomes(write.count) & ON_THE_SERVER:
+        if is_inside(address, context.address) and write.may_have_landed:
             return address.removeprefix(f"{context.address}/").partition("/")[0]
     return None
 

@@ -17,7 +17,6 @@ class OverRecords(Looping):
     skip_delivered = option(
         FLAG, "Hold back records whose `key` an earlier run of this flow delivered.", False
     )
-
     resend_delivered = option(
         FLAG, "Send such records again, as for updates. With neither, they stop the run.", False
     )

@@ -67,16 +67,9 @@ class Parallel(Looping, keyword="parallel"):
         if self.for_each is None:
             return source_of([branch.name for branch in self.branches or ()])
         items = self.for_each.evaluate(context.scope)
-        if isinstance(items, Document):
-            is_list = items.format == "csv" or (
-                items.format == "json" and items.utf8.lstrip().startswith(b"[")
-            )
-        else:
-            is_list = isinstance(items, Iterable) and not isinstance(items, str | bytes | Mapping)
-        if not is_list:
-            raise InputError(
-                "for_each needs a list or an iterator, and this is a single value.", self.for_each.place
-            )
+        if not _is_a_list(items):
+            cause = "for_each needs a list or an iterator, and this is a single value."
+            raise InputError(cause, self.for_each.place)
         return source_of(items)
 
     def rules(self) -> Selecting:
@@ -119,6 +112,12 @@ class Parallel(Looping, keyword="parallel"):
 
         more = {"results": results, "failed": failed, "allSucceeded": lambda: not failed()}
         return {**more, "seconds": dispatch.seconds, **super().outputs(dispatch)}
+
+
+def _is_a_list(items: object) -> bool:
+    if isinstance(items, Document):
+        return items.format == "csv" or (items.format == "json" and items.utf8.lstrip().startswith(b"["))
+    return isinstance(items, Iterable) and not isinstance(items, str | bytes | Mapping)
 
 
 def _result(line: PassLine) -> dict[str, Any]:

@@ -39,29 +39,32 @@ class Pause(Step):
         pause, now = session.journal.get(PauseEntry, context.address), session.clock.time()
         if session.mode == "plan" or (context.muted and not (pause and pause.answered)):
             raise context.hold()
-        if pause is None:
-            message = (
-                session.clients.redacted(self.message.render(context.scope, "text")) if self.message else ""
-            )
-            deadline = None if self.deadline is None else now + self.deadline
-            pause = PauseEntry(context.address, self.kind, self.name, message, now, deadline)
-            session.journal.rely_on_reads()
-            session.journal.put(pause)
+        pause = pause or self._begin(context, now)
         if pause.deadline is not None and (pause.answered or now) > pause.deadline:
             pause.answered = pause.answered or now
             session.journal.put(pause)
-            raise StepError(
-                f"no {self.kind} came by its deadline, {timestamp(pause.deadline)}.", code="deadline"
-            )
+            cause = f"no {self.kind} came by its deadline, {timestamp(pause.deadline)}."
+            raise StepError(cause, code="deadline")
         if pause.answered is None:
             raise Paused
-        payload = read_field(Document(f'{{"it":{pause.payload}}}', "json"), Field.named("it"), {})
-        if not pause.approved:
-            raise StepError(
-                f"{pause.answered_by} rejected it{f': {to_text(payload)}' if payload else '.'}",
-                code="not_approved",
-            )
-        return {"by": pause.answered_by, "payload": payload}
+        return _answer_to(pause)
+
+    def _begin(self, context: Context, now: float) -> PauseEntry:
+        session = context.session
+        message = session.clients.redacted(self.message.render(context.scope, "text")) if self.message else ""
+        deadline = None if self.deadline is None else now + self.deadline
+        pause = PauseEntry(context.address, self.kind, self.name, message, now, deadline)
+        session.journal.rely_on_reads()
+        session.journal.put(pause)
+        return pause
+
+
+def _answer_to(pause: PauseEntry) -> dict[str, Any]:
+    payload = read_field(Document(f'{{"it":{pause.payload}}}', "json"), Field.named("it"), {})
+    if not pause.approved:
+        reason = f": {to_text(payload)}" if payload else "."
+        raise StepError(f"{pause.answered_by} rejected it{reason}", code="not_approved")
+    return {"by": pause.answered_by, "payload": payload}
 
 
 class Approval(Pause, keyword="approval"):

@@ -134,13 +134,12 @@ class _FunctionCall(Call):
         leading = [arguments.pop(name) for name in function.required[: function.positional]]
         try:
             return Tried(Verdict.DELIVERED, value=[function.function(*leading, **arguments)])
-        except (Rejected, TryAgain) as error:
-            return Tried(Verdict.REJECTED if isinstance(error, Rejected) else Verdict.TRY_AGAIN, str(error))
+        except Rejected as error:
+            return Tried(Verdict.REJECTED, str(error))
+        except TryAgain as error:
+            return Tried(Verdict.TRY_AGAIN, str(error))
         except Exception as error:
             line = traceback.extract_tb(error.__traceback__)[-1]
-            message = (
-                f"{function.title} raised {type(error).__name__}: {error} ({line.filename}:{line.lineno})"
-            )
-            return Tried(
-                Verdict.UNKNOWN if self._step.writes or self._step.retry else Verdict.REJECTED, message
-            )
+            raised = f"{function.title} raised {type(error).__name__}: {error}"
+            verdict = Verdict.UNKNOWN if self._step.writes or self._step.retry else Verdict.REJECTED
+            return Tried(verdict, f"{raised} ({line.filename}:{line.lineno})")

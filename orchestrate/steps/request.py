@@ -130,11 +130,9 @@ class RequestStep(Step):
             return self._outputs(reply_of(read(context, call)))
         entry, value = write(context, call)
         outcome = {"handle": entry.receipt or entry.address, **counts_of(entry)}
-        return (
-            Outputs(outcome, lost_reply(context))
-            if value is None
-            else outcome | self._outputs(reply_of(value))
-        )
+        if value is None:
+            return Outputs(outcome, lost_reply(context))
+        return outcome | self._outputs(reply_of(value))
 
     def _addressed(self, context: Context, declared: Connection) -> Connection:
         """The connection to build URLs on. A plan of a write needs no address and no credentials."""
@@ -221,11 +219,9 @@ def _doubt(reply: Reply) -> str:
     if reply.status == HTTPStatus.MULTI_STATUS:
         return "status 207 gives each record its own result. Have a flow read them with the option results."
     format = reply.document.format
-    faults = (
-        well_formed(reply.body.removeprefix(BOM_UTF8), format)
-        if reply.body.strip() and format in ("json", "xml")
-        else []
-    )
+    if not reply.body.strip() or format not in ("json", "xml"):
+        return ""
+    faults = well_formed(reply.body.removeprefix(BOM_UTF8), format)
     return f"the reply is {faults[0]}" if faults else ""
 
 

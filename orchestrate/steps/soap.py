@@ -75,9 +75,8 @@ class Soap(RequestStep, keyword="soap"):
         address = {"url": self.rendered_url(context), "service": self.service, "version": self.version}
         wsdl = self._wsdl(context, connection, document, address)
         if wsdl is not None and self.arguments is not None:
-            document = Document(
-                wsdl.payload(self.operation or "", _evaluated(self.arguments, context)), "xml"
-            )
+            payload = wsdl.payload(self.operation or "", _evaluated(self.arguments, context))
+            document = Document(payload, "xml")
         request = soap_request(
             connection,
             document.utf8 if document is not None else b"",
@@ -108,8 +107,6 @@ class Soap(RequestStep, keyword="soap"):
 def _evaluated(value: Any, context: Context) -> Any:
     if isinstance(value, dict):
         return {name: _evaluated(member, context) for name, member in value.items()}
-    return (
-        [_evaluated(member, context) for member in value]
-        if isinstance(value, list)
-        else value.evaluate(context.scope)
-    )
+    if isinstance(value, list):
+        return [_evaluated(member, context) for member in value]
+    return value.evaluate(context.scope)

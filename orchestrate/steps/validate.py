@@ -19,9 +19,8 @@ class Rule(Options):
     message = option(TEMPLATE, "What to say if it does not hold.", None)
 
     def failure(self, context: Context) -> dict[str, str]:
-        summary = (
-            self.message.render(context.scope, "text") if self.message else f"`{self.that.source}` is false."
-        )
+        usual = f"`{self.that.source}` is false."
+        summary = self.message.render(context.scope, "text") if self.message else usual
         return {"name": self.name, "severity": self.severity.upper(), "summary": summary}
 
 

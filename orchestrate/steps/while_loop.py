@@ -70,9 +70,9 @@ class While(Looping, keyword="while"):
     def goes_on(self, context: Context, aggregates: Aggregates) -> bool:
         if self.condition is None:
             return True
-        return not aggregates.is_held and self.condition.holds(
-            context.publishing(self.name, aggregates.reduced()).scope
-        )
+        if aggregates.is_held:
+            return False
+        return self.condition.holds(context.publishing(self.name, aggregates.reduced()).scope)
 
     def pass_result(self, scope: Scope) -> Any:
         """Unless the flow says otherwise, what `until` looked at, for the message if the cap is reached."""
@@ -82,8 +82,9 @@ class While(Looping, keyword="while"):
 
     def finished(self, dispatch: Dispatch) -> None:
         if not dispatch.stopped_early:
+            reduced = dispatch.aggregates.reduced().items()
             last = dispatch.lines[-1].result or ", ".join(
-                f"{n} was {to_text(v)}" for n, v in dispatch.aggregates.reduced().items()
+                f"{name} was {to_text(value)}" for name, value in reduced
             )
             seen = f" Last seen: {to_text(last)}." if last else ""
             cap = counted(self.max_passes, "pass", "passes")
