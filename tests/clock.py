@@ -1,23 +1,19 @@
-import threading
 from datetime import UTC, datetime
 
+from orchestrate.connectors import Clock
+from orchestrate.flows.testing import isolation
 
-class FakeClock:
-    """Time passes only when someone sleeps."""
+START = datetime(2027, 3, 1, 12, tzinfo=UTC).timestamp()
 
-    longest_sleep = 0.2
 
-    def __init__(self, start=datetime(2027, 3, 1, 12, tzinfo=UTC)):
-        self.start = self.now = start.timestamp()
-        self._lock = threading.Lock()
+class FakeClock(isolation.FakeClock):
+    """It sleeps in the real clock's short steps, so that threads that wait side by side do not add up."""
+
+    longest_sleep = Clock.longest_sleep
+
+    def __init__(self):
+        super().__init__(START)
 
     @property
     def elapsed(self):
-        return self.now - self.start
-
-    def time(self):
-        return self.now
-
-    def sleep(self, seconds):
-        with self._lock:
-            self.now += max(seconds, 1e-6)
+        return self.time() - START

@@ -3,6 +3,7 @@
 from servers import Server
 
 import orchestrate as o
+from orchestrate.ledger.columns import LEFT_OUT, OUTCOMES
 
 QUICK = {"backoff": "1ms"}
 TWICE = {"attempts": 2, **QUICK}
@@ -36,8 +37,7 @@ def sent(server):
 def tally(summary, index=0):
     """The columns of a loop's tally that are not zero."""
     loop = summary.loops[index]
-    columns = ("filtered", "dropped", "invalid", "accepted", "rejected", "unknown", "not_sent")
-    return {column: getattr(loop, column) for column in columns if getattr(loop, column)}
+    return {column: getattr(loop, column) for column in (*LEFT_OUT, *OUTCOMES) if getattr(loop, column)}
 
 
 def messages(summary):

@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 
 import pytest
 import requests
-from loads import ids, records
+from loads import TWICE, ids, records
 from servers import DROP, Server
 
 import orchestrate as o
@@ -24,7 +24,6 @@ from orchestrate.ledger.entries import WriteEntry
 
 WANTED = os.environ.get("SEEDS", "30")
 SEEDS = [int(seed) for seed in WANTED.split(",") if seed] if "," in WANTED else range(int(WANTED))
-TWICE = {"attempts": 2, "backoff": "1ms"}
 RESULTS = {"items": "$[*]", "accepted": 'item.is == "stored"', "rejected": 'item.is == "bad"'}
 RESULTS["try_again"] = 'item.is == "busy"'
 

@@ -10,10 +10,10 @@ import click
 from orchestrate.cli.output import coloured, print_problems, say, table
 from orchestrate.data import to_json, to_text
 from orchestrate.errors import counted
+from orchestrate.ledger.columns import LEFT_OUT, OUTCOMES
 from orchestrate.ledger.entries import step_path
 from orchestrate.ledger.summary import BatchSummary, LoopSummary, Summary
 
-_COLUMNS = ("filtered", "dropped", "invalid", "accepted", "rejected", "unknown", "not_sent")
 _BATCHES_SHOWN = 20
 _DOCUMENTS_SHOWN = 5
 
@@ -43,37 +43,47 @@ def print_summary(summary: Summary) -> None:
 def _print_loop(loops: Sequence[LoopSummary]) -> None:
     """A loop that ran many times, inside another, is added up."""
     first = loops[0]
-    totals = {column: sum(getattr(loop, column) for loop in loops) for column in ("read", *_COLUMNS)}
-    totals["not_sent"] *= first.may_write  # Nothing is due from a loop that cannot write.
-    counts = [
-        f"{count:,} {name.replace('_', ' ')}" for name, count in totals.items() if count or name == "read"
-    ]
     batches = counted(sum(len(loop.batches) for loop in loops), "batch", "batches")
     times = f" ({len(loops):,} times)" if len(loops) > 1 else ""
     total = f", sum {to_text(first.sum)}" if first.sum is not None and len(loops) == 1 else ""
     is_folded = any(batch.bytes for batch in first.batches)
-    say(f"{first.name}{times}: {', '.join(counts)}{f' in {batches}' if is_folded else ''}{total}")
+    say(f"{first.name}{times}: {_counts(loops)}{f' in {batches}' if is_folded else ''}{total}")
     if len(loops) == 1 and is_folded:
-        shown = first.batches if len(first.batches) <= _BATCHES_SHOWN else _telling(first.batches)
-        heading = ("batch", "records", "bytes", "key", "sum", "outcome")
-        table(heading if first.may_write else heading[:-1], map(_row, shown), "  ")
-        if len(shown) < len(first.batches):
-            say(f"  … and {len(first.batches) - len(shown):,} more; --json lists them all.")
+        _print_batches(first)
+
+
+def _counts(loops: Sequence[LoopSummary]) -> str:
+    totals = {name: sum(getattr(loop, name) for loop in loops) for name in ("read", *LEFT_OUT, *OUTCOMES)}
+    if not loops[0].may_write:  # Nothing is due from it.
+        del totals["not_sent"]
+    shown = {name.replace("_", " "): count for name, count in totals.items() if count or name == "read"}
+    return ", ".join(f"{count:,} {name}" for name, count in shown.items())
+
+
+def _print_batches(loop: LoopSummary) -> None:
+    shown = loop.batches if len(loop.batches) <= _BATCHES_SHOWN else _telling(loop.batches)
+    heading = ("batch", "records", "bytes", "key", "sum", "outcome")
+    table(heading if loop.may_write else heading[:-1], map(_row, shown), "  ")
+    if len(shown) < len(loop.batches):
+        say(f"  … and {len(loop.batches) - len(shown):,} more; --json lists them all.")
 
 
 def _telling(batches: Sequence[BatchSummary]) -> list[BatchSummary]:
     """The first, the last, and those that did not fare as the first did."""
     odd = [batch for batch in batches if batch.outcome != batches[0].outcome][: _BATCHES_SHOWN // 2]
-    return sorted({b.number: b for b in (*batches[:5], *odd, *batches[-2:])}.values(), key=lambda b: b.number)
+    numbers = {batch.number for batch in (*batches[:5], *odd, *batches[-2:])}
+    return [batch for batch in batches if batch.number in numbers]
 
 
 def _row(batch: BatchSummary) -> tuple[object, ...]:
-    key = ", ".join(
-        f'"{part}"' if part != str(part).strip() or not part else str(part)
-        for part in map(str, batch.key or ())
-    )
+    key = ", ".join(_visible(str(part)) for part in batch.key or ())
     total = "" if batch.sum is None else to_text(batch.sum)
     return batch.number, batch.count, batch.bytes, key, total, batch.outcome.replace("_", " ")
+
+
+def _visible(key: str) -> str:
+    """In quotes if it is empty, or has blanks around it."""
+    return key if key and key == key.strip() else f'"{key}"'
 
 
 def _print_files(summary: Summary) -> None:

@@ -21,7 +21,8 @@ from orchestrate.errors import FlowError, InputError, LedgerError, OrchestrateEr
 from orchestrate.expressions import Documents, Scope
 from orchestrate.ledger.entries import WriteEntry
 from orchestrate.ledger.rejects import PARTLY_DELIVERED, write_reject_files
-from orchestrate.ledger.summary import Summary, summarise
+from orchestrate.ledger.summarising import summarise
+from orchestrate.ledger.summary import Summary
 
 FLOW_NAME = "_orchestration"  # What a flow's own handler calls the flow, as in Workday.
 Hashes = Callable[[], dict[str, str]]

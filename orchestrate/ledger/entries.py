@@ -79,6 +79,10 @@ class Members(msgspec.Struct):
     lines: list[int]
     keys: list[str] | None
 
+    def at(self, positions: list[int]) -> Members:
+        keys = self.keys and [self.keys[at] for at in positions]
+        return Members([self.numbers[at] for at in positions], [self.lines[at] for at in positions], keys)
+
 
 class BatchEntry(Entry):
     table = "batches"

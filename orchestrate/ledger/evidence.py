@@ -27,6 +27,10 @@ class RecordEvidence(NamedTuple):
     destination: str | None = None
     request_hash: str | None = None
 
+    def is_called(self, name: str | int) -> bool:
+        """Text names a record by its key if it has one, and anything else by its number."""
+        return str(name) == (self.key if isinstance(name, str) and self.key else str(self.record))
+
 
 def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")

@@ -35,7 +35,8 @@ from orchestrate.ledger.home import Home
 from orchestrate.ledger.journal import Journal
 from orchestrate.ledger.outbox import refuse_overwriting
 from orchestrate.ledger.settling import settle
-from orchestrate.ledger.summary import Summary, summarise
+from orchestrate.ledger.summarising import summarise
+from orchestrate.ledger.summary import Summary
 
 if TYPE_CHECKING:
     import polars
@@ -80,6 +81,10 @@ def batch_address(journal: Journal, batch: int | str) -> str:
     return pass_address(loop, int(number))
 
 
+def _write_or_batch(journal: Journal, name: int | str) -> str:
+    return str(name) if journal.get(WriteEntry, str(name)) else batch_address(journal, name)
+
+
 class Run:
     """A stored run, by its id or "last". A child's id gives the part of its parent that it ran."""
 
@@ -120,11 +125,8 @@ class Run:
             if self.child is None:
                 return summarise(journal, running=not journal.run.ending and journal.home.is_busy(self.id))
             summary = summarise(journal, self.child.address)
-        status = (
-            summary.status
-            if self.child.status == "succeeded" or summary.status == "unknown"
-            else self.child.status
-        )
+        ledger_decides = self.child.status == "succeeded" or summary.status == "unknown"
+        status = summary.status if ledger_decides else self.child.status
         errors = summary.errors or self.child.errors
         return replace(summary, run=self.child.id, flow=self.child.flow, status=status, errors=errors)
 
@@ -152,10 +154,7 @@ class Run:
         """What happened to each record, or to those with one outcome, or to one by its key or number."""
         with self.journal() as journal:
             for found in evidence(journal):
-                named = record is None or str(record) == (
-                    found.key if isinstance(record, str) and found.key else str(found.record)
-                )
-                if named and outcome in (None, found.outcome):
+                if outcome in (None, found.outcome) and (record is None or found.is_called(record)):
                     yield found
 
     def frame(self) -> polars.DataFrame:
@@ -176,8 +175,7 @@ class Run:
     ) -> int:
         """Say that unknown records did arrive, or that they did not and are to be resent. Gives how many."""
         with self._changing() as journal:
-            is_step = batch is not None and journal.get(WriteEntry, str(batch)) is not None
-            within = None if batch is None else str(batch) if is_step else batch_address(journal, batch)
+            within = None if batch is None else _write_or_batch(journal, batch)
             journal.run.settled = True
             return settle(journal, delivered, current_user(), within, {str(record) for record in records})
 
@@ -201,20 +199,10 @@ class Run:
     ) -> None:
         """Record an approval, a refusal or a signal. The run acts on it when it is resumed."""
         with self._changing() as journal:
-            waiting = [
-                pause for pause in journal.find(PauseEntry) if pause.answered is None and pause.kind == kind
-            ]
-            within = None if batch is None else batch_address(journal, batch)
-            chosen = [
-                p for p in waiting if name in (None, p.name) and (not within or is_inside(p.address, within))
-            ]
-            if len(chosen) != 1 or journal.run.ending != "paused":
-                raise FlowError(
-                    _not_one_pause(self.id, kind, name, waiting if journal.run.ending == "paused" else []),
-                    code="not_waiting",
-                )
-            answer = {"answered": at or time.time(), "answered_by": current_user(), "approved": approved}
-            journal.put(replace(chosen[0], payload=to_json(payload).decode(), **answer))
+            pause = _pause_to_answer(journal, kind, name, batch)
+            pause.answered, pause.answered_by = at or time.time(), current_user()
+            pause.approved, pause.payload = approved, to_json(payload).decode()
+            journal.put(pause)
 
     def purge(self) -> None:
         """Delete record contents, replies, and its own documents and reject files. Keep the evidence."""
@@ -227,6 +215,17 @@ class Run:
                 path.unlink()
             journal.run.reject_files = [path for path in journal.run.reject_files if Path(path).exists()]
             journal.run.purged = True
+
+
+def _pause_to_answer(journal: Journal, kind: str, name: str | None, batch: int | str | None) -> PauseEntry:
+    within = None if batch is None else batch_address(journal, batch)
+    pauses = journal.find(PauseEntry) if journal.run.ending == "paused" else []
+    waiting = [pause for pause in pauses if pause.answered is None and pause.kind == kind]
+    named = [pause for pause in waiting if name in (None, pause.name)]
+    chosen = [pause for pause in named if within is None or is_inside(pause.address, within)]
+    if len(chosen) != 1:
+        raise FlowError(_not_one_pause(journal.run.id, kind, name, waiting), code="not_waiting")
+    return chosen[0]
 
 
 def _not_one_pause(run: str, kind: str, name: str | None, waiting: list[PauseEntry]) -> str:

@@ -86,11 +86,10 @@ class Journal(Shared):
         return int(self._database.sql(f"SELECT count(*) FROM {kind.table}")[0][0])
 
     def pending_imports(self, within: str | None) -> list[WriteEntry]:
-        writes = (
-            self._database.select(WriteEntry, "receipt > ''", ())
-            if within is None
-            else self.under(WriteEntry, within)
-        )
+        if within is None:
+            writes = self._database.select(WriteEntry, "receipt > ''", ())
+        else:
+            writes = self.under(WriteEntry, within)
         return [write for write in writes if write.pending]
 
     def keep(self, address: str, value: bytes) -> None:
@@ -116,15 +115,16 @@ class Journal(Shared):
 
     def forget_reads(self, address: str) -> None:
         """So that a failed pass asks again, unless what it read has led to a write that may have landed."""
-        writes = self.under(WriteEntry, address)
-        if not any(write.judgement.outcomes(write.count) & ON_THE_SERVER for write in writes):
+        if not any(write.may_have_landed for write in self.under(WriteEntry, address)):
             query = "DELETE FROM payloads WHERE address > ? AND address < ? AND instr(address, '#read')"
             self._database.sql(query, below(address))
 
     def forget_loop(self, loop: str, keep_left_out: bool = False) -> None:
         """Drop a loop's batches and all that ran inside them. Only for a loop that has written nothing."""
-        kinds: list[type[Entry]] = [BatchEntry, PartEntry, AsideEntry, LeftOutEntry]
-        for kind in kinds[:2] if keep_left_out else kinds:
+        kinds: list[type[Entry]] = [BatchEntry, PartEntry]
+        if not keep_left_out:
+            kinds += [AsideEntry, LeftOutEntry]
+        for kind in kinds:
             self._database.delete(kind, loop=loop)
         tables = {kind.table: kind.identity[0] for kind in RUN_TABLES} | {"payloads": "address"}
         for table, column in tables.items():
@@ -132,11 +132,10 @@ class Journal(Shared):
                 self._database.sql(f"DELETE FROM {table} WHERE {column} > ? AND {column} < ?", below(loop))
 
     def add_batch(self, loop: str, batch: Batch) -> None:
-        members = Members(batch.numbers, batch.lines, batch.keys)
-        spooled = self._spool.append(batch.pack())
-        listed = msgspec.Raw(msgspec.json.encode(members))
+        members = msgspec.Raw(msgspec.json.encode(Members(batch.numbers, batch.lines, batch.keys)))
+        where = self._spool.append(batch.pack())
         self.put(
-            BatchEntry(loop, batch.number, batch.count, batch.size, spooled, listed, batch.key, batch.sum)
+            BatchEntry(loop, batch.number, batch.count, batch.size, where, members, batch.key, batch.sum)
         )
 
     def batch_entries(self, loop: str, after: int = 0) -> list[BatchEntry]:
@@ -193,19 +192,22 @@ class Journal(Shared):
             if result is not None:
                 self.keep(write.address, result)
             self.commit()
-        outcomes = write.judgement.outcomes(write.count)
-        if outcomes - ON_THE_SERVER:
-            absent = [key for at, key in enumerate(keys) if write.judgement.of(at)[0] not in ON_THE_SERVER]
-            freed = key_fingerprints(write.key_scope, absent)
-            freed += [] if outcomes & ON_THE_SERVER else write.fingerprints
-            self.home.release(self.run.id, write.address, freed)
+        if not write.outcomes <= ON_THE_SERVER:
+            absent = [key for at, key in enumerate(keys) if write.outcome_of(at) not in ON_THE_SERVER]
+            request = [] if write.may_have_landed else write.fingerprints
+            self.home.release(self.run.id, write.address, key_fingerprints(write.key_scope, absent) + request)
+
+    def members_in(self, write: WriteEntry) -> Members | None:
+        """The records in a write, in their order there; None for a write outside any loop."""
+        if (batch := self.get(BatchEntry, write.loop, write.batch)) is None:
+            return None
+        part = self.get(PartEntry, write.loop, write.batch, write.part)
+        return members_of(batch).at(part.positions) if part and part.positions else members_of(batch)
 
     def keys_of(self, write: WriteEntry) -> list[str]:
         """The declared keys of the records in a write, in their order there."""
-        batch = self.get(BatchEntry, write.loop, write.batch)
-        keys = members_of(batch).keys if batch else None
-        part = self.get(PartEntry, write.loop, write.batch, write.part) if keys else None
-        return [keys[at] for at in part.positions] if keys and part and part.positions else keys or []
+        members = self.members_in(write)
+        return members.keys or [] if members else []
 
     def cancel(self, address: str) -> None:
         """A file, not a row: whoever cancels does not hold the ledger. The empty address is the whole run."""

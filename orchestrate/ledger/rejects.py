@@ -4,19 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from orchestrate.batching import Batch
 from orchestrate.batching.outcomes import Outcome
 from orchestrate.data import Layout, decode, encode, write_records
 from orchestrate.errors import counted
-from orchestrate.ledger.accounts import Accounts
+from orchestrate.ledger.accounts import Accounts, BatchAccount
 from orchestrate.ledger.database import storing
-from orchestrate.ledger.entries import ON_THE_SERVER, AsideEntry, LoopEntry, NoteEntry, step_path
+from orchestrate.ledger.entries import AsideEntry, LoopEntry, NoteEntry, step_path
 from orchestrate.ledger.journal import Journal
 from orchestrate.ledger.outbox import refuse_overwriting
 
 PARTLY_DELIVERED = "partly_delivered"
-Reject = tuple[int, Any, int, str]  # The record's number, itself, its line and the reason.
+
+
+class Reject(NamedTuple):
+    number: int
+    record: Any
+    line: int
+    reason: str
+
+    @property
+    def identity(self) -> bytes:
+        """The same for all that a join makes of one source record."""
+        return encode([self.record, self.line])
 
 
 def aside_address(loop: str, number: int) -> str:
@@ -29,56 +41,91 @@ def layout_address(loop: str) -> str:
 
 def write_reject_files(journal: Journal) -> list[str]:
     """One for each loop step and layout. They replace those of an earlier go, whose rejects may be mended."""
-    accounts, run = Accounts(journal), journal.run
+    files, written = _rejects_by_file(journal), list[str]()
+    with storing(journal.folder):
+        for earlier in map(Path, journal.run.reject_files):
+            if earlier.is_relative_to(journal.folder):
+                earlier.unlink(missing_ok=True)
+        for (step, layout), rejects in files.items():
+            entries = ((reject.record, reject.line, reject.reason) for reject in rejects)
+            path = write_records(_free_stem(journal, step, written), Layout(**decode(layout)), entries)
+            written.append(str(path))
+    return written
+
+
+def _rejects_by_file(journal: Journal) -> dict[tuple[str, bytes], list[Reject]]:
+    accounts = Accounts(journal)
     files: dict[tuple[str, bytes], list[Reject]] = {}
     for loop in accounts.loops:
         layout = journal.kept(layout_address(loop.address))
         if layout and (rejects := _rejects_of(journal, accounts, loop)):
             files.setdefault((step_path(loop.address), layout), []).extend(rejects)
-    written: list[str] = []
-    with storing(journal.folder):
-        for path in run.reject_files:
-            if Path(path).is_relative_to(journal.folder):
-                Path(path).unlink(missing_ok=True)
-        for (path, layout), rejects in files.items():
-            stem = (
-                Path(run.rejects).with_suffix("")
-                if run.rejects
-                else journal.folder / f"rejects-{path.rpartition('/')[2]}"
-            )
-            if any(Path(taken).stem == stem.name for taken in written):
-                stem = stem.with_name(f"{stem.name}-{len(written) + 1}")
-            for namesake in stem.parent.glob(f"{stem.name}.*"):
-                refuse_overwriting(namesake, run.files or ())
-            stem.parent.mkdir(parents=True, exist_ok=True)
-            written.append(str(write_records(stem, Layout(**decode(layout)), (r[1:] for r in rejects))))
-    return written
+    return files
+
+
+def _free_stem(journal: Journal, step: str, written: list[str]) -> Path:
+    """Where the next file goes, less the extension that its format gives it."""
+    run = journal.run
+    usual = journal.folder / f"rejects-{step.rpartition('/')[2]}"
+    stem = Path(run.rejects).with_suffix("") if run.rejects else usual
+    if any(Path(taken).stem == stem.name for taken in written):
+        stem = stem.with_name(f"{stem.name}-{len(written) + 1}")
+    for namesake in stem.parent.glob(f"{stem.name}.*"):
+        refuse_overwriting(namesake, run.files or ())
+    stem.parent.mkdir(parents=True, exist_ok=True)
+    return stem
 
 
 def _rejects_of(journal: Journal, accounts: Accounts, loop: LoopEntry) -> list[Reject]:
     """In source order, and never one that a server holds any part of: feeding it back would double that."""
-    rejects = list(_invalid(journal, loop))
-    has_failures = rejects or any(Outcome.REJECTED in account.counts() for _, account in accounts.of(loop))
-    joined_and_held: set[bytes] = set()  # A join can make several records of one, which fare differently.
-    withheld, is_join = 0, True  # Until the first batch tells.
-    for entry, account in accounts.of(loop) if has_failures else ():
-        if not is_join and Outcome.REJECTED not in account.counts():
-            continue
-        batch = journal.load_batch(entry.spooled)
-        is_join, records = batch.primary is not None, batch.originals
+    sieve = _Sieve(list(_invalid(journal, loop)))
+    if sieve.rejects or any(Outcome.REJECTED in account.counts() for _, account in accounts.of(loop)):
+        for entry, account in accounts.of(loop):
+            if sieve.is_join or Outcome.REJECTED in account.counts():
+                sieve.sift(journal.load_batch(entry.spooled), account)
+        sieve.undo_the_join()
+    _warn_of_withheld(journal, loop, sieve.withheld)
+    return sorted(sieve.rejects, key=lambda reject: reject.number)
+
+
+class _Sieve:
+    """Parts a loop's rejected records into those to correct, and those of which a server holds some part."""
+
+    def __init__(self, invalid: list[Reject]) -> None:
+        self.rejects, self.withheld = invalid, 0
+        self.is_join = True  # Until the first batch tells.
+        self._held: set[bytes] = set()  # A join can make several records of one, which fare differently.
+
+    def sift(self, batch: Batch, account: BatchAccount) -> None:
+        self.is_join, records = batch.primary is not None, batch.originals
         for mark, positions in account.runs() if account.writes else ():
-            found = [(batch.numbers[at], records[at], batch.lines[at], mark.message) for at in positions]
-            marks = account.marks(positions[0]).items()  # A handler's write, an alert say, is not the load.
-            is_held = any(each.outcome in ON_THE_SERVER and "/on_error/" not in site for site, each in marks)
-            if is_held and is_join:
-                joined_and_held.update(map(_identity, found))
+            found = [
+                Reject(batch.numbers[at], records[at], batch.lines[at], mark.message) for at in positions
+            ]
+            is_held = _is_held(account, positions[0])
+            if is_held and self.is_join:
+                self._held.update(reject.identity for reject in found)
             if mark.outcome is Outcome.REJECTED and mark.write is not None:
-                withheld += len(found) * is_held
-                rejects += [] if is_held else found
-    if is_join:
-        distinct = {_identity(reject): reject for reject in reversed(rejects)}
-        withheld += len(distinct.keys() & joined_and_held)
-        rejects = [reject for identity, reject in distinct.items() if identity not in joined_and_held]
+                if is_held:
+                    self.withheld += len(found)
+                else:
+                    self.rejects += found
+
+    def undo_the_join(self) -> None:
+        """Keep one reject for each source record, unless a server holds anything that was made of it."""
+        if self.is_join:
+            distinct = {reject.identity: reject for reject in reversed(self.rejects)}
+            self.withheld += len(distinct.keys() & self._held)
+            self.rejects = [reject for identity, reject in distinct.items() if identity not in self._held]
+
+
+def _is_held(account: BatchAccount, position: int) -> bool:
+    """A handler's write, an alert say, is not the load."""
+    marks = account.marks(position).items()
+    return any(mark.is_on_the_server and "/on_error/" not in site for site, mark in marks)
+
+
+def _warn_of_withheld(journal: Journal, loop: LoopEntry, withheld: int) -> None:
     journal.delete(NoteEntry, code=PARTLY_DELIVERED, subject=loop.address)
     if withheld:
         message = (
@@ -86,14 +133,9 @@ def _rejects_of(journal: Journal, accounts: Accounts, loop: LoopEntry) -> list[R
             f"took and another refused. `orchestrate retry {journal.run.id}` sends just what was refused."
         )
         journal.put(NoteEntry(PARTLY_DELIVERED, loop.address, message))
-    return sorted(rejects, key=lambda reject: reject[0])
-
-
-def _identity(reject: Reject) -> bytes:
-    return encode(list(reject[1:3]))
 
 
 def _invalid(journal: Journal, loop: LoopEntry) -> Iterator[Reject]:
     for aside in journal.find(AsideEntry, loop=loop.address):
         if (record := journal.kept(aside_address(loop.address, aside.number))) is not None:
-            yield aside.number, decode(record), aside.line, aside.reason
+            yield Reject(aside.number, decode(record), aside.line, aside.reason)

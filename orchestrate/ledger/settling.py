@@ -8,8 +8,11 @@ from msgspec.structs import replace
 
 from orchestrate.batching.outcomes import Judgement, Outcome
 from orchestrate.errors import FlowError
-from orchestrate.ledger.entries import NO_USABLE_REPLY, BatchEntry, PartEntry, WriteEntry, is_inside
-from orchestrate.ledger.journal import Journal, members_of
+from orchestrate.ledger.entries import NO_USABLE_REPLY, WriteEntry, is_inside
+from orchestrate.ledger.journal import Journal
+
+_FOUND = (Outcome.ACCEPTED, "")
+_NOT_FOUND = (Outcome.NOT_SENT, "it is to be resent.")
 
 
 def settled(write: WriteEntry, delivered: Mapping[int, bool], basis: str) -> WriteEntry:
@@ -17,9 +20,7 @@ def settled(write: WriteEntry, delivered: Mapping[int, bool], basis: str) -> Wri
     words = [write.judgement.of(position) for position in range(write.count)]
     for position, is_there in delivered.items():
         if words[position][0] is Outcome.UNKNOWN:
-            words[position] = (
-                (Outcome.ACCEPTED, "") if is_there else (Outcome.NOT_SENT, "it is to be resent.")
-            )
+            words[position] = _FOUND if is_there else _NOT_FOUND
     exceptions = {position: word for position, word in enumerate(words) if word != words[0]}
     receipt = write.receipt if any(outcome is not Outcome.NOT_SENT for outcome, _ in words) else ""
     return replace(write, judgement=Judgement(*words[0], basis, exceptions), receipt=receipt, awaited=True)
@@ -36,17 +37,15 @@ def settle(journal: Journal, delivered: bool, user: str, within: str | None, rec
     chosen: list[tuple[WriteEntry, list[int]]] = []
     loops: dict[str, set[str]] = {name: set() for name in records}
     for write in journal.find(WriteEntry):
+        # An import that can still be polled is settled only where the user points at it.
         is_meant = is_inside(write.address, within) if within else bool(records) or not write.pending
-        names = (
-            _names(journal, write)
-            if is_meant and Outcome.UNKNOWN in write.judgement.outcomes(write.count)
-            else []
-        )
-        unknown = (at for at in range(len(names)) if write.judgement.of(at)[0] is Outcome.UNKNOWN)
-        if positions := [at for at in unknown if not records or names[at] in loops]:
-            chosen.append((write, positions))
-            for at in positions if records else ():
-                loops[names[at]].add(write.loop)
+        unknown = _unknown_records(journal, write) if is_meant else {}
+        if records:
+            unknown = {at: name for at, name in unknown.items() if name in loops}
+            for name in unknown.values():
+                loops[name].add(write.loop)
+        if unknown:
+            chosen.append((write, list(unknown)))
     _refuse_unless_clear(journal.run.id, loops, any_chosen=bool(chosen))
     for write, positions in chosen:
         forget_unusable_reply(journal, write)
@@ -61,20 +60,17 @@ def _refuse_unless_clear(run: str, loops: Mapping[str, set[str]], any_chosen: bo
     for name, found in loops.items():
         if len(found) != 1:
             where = f"in {', '.join(sorted(found))}. Say which with --batch." if found else "in no loop."
-            raise FlowError(
-                f'The outcome of a record "{name}" is unknown {where} {hint}', code="nothing_to_settle"
-            )
+            cause = f'The outcome of a record "{name}" is unknown {where}'
+            raise FlowError(f"{cause} {hint}", code="nothing_to_settle")
     if not any_chosen:
         cause = "There is nothing to settle there. An import that has a receipt is settled by `resume`."
         raise FlowError(cause, code="nothing_to_settle")
 
 
-def _names(journal: Journal, write: WriteEntry) -> list[str]:
-    """What a user calls each record of a write: its key if the loop declares one, else its number."""
-    batch = journal.get(BatchEntry, write.loop, write.batch)
-    if batch is None:
-        return [write.address]
-    members = members_of(batch)
-    names = members.keys or [str(number) for number in members.numbers]
-    part = journal.get(PartEntry, write.loop, write.batch, write.part)
-    return [names[at] for at in part.positions] if part and part.positions else names
+def _unknown_records(journal: Journal, write: WriteEntry) -> dict[int, str]:
+    """By position in the write, what a user calls each: its key if the loop declares one, else its number."""
+    if not write.is_in_doubt:
+        return {}
+    members = journal.members_in(write)
+    names = [write.address] if members is None else members.keys or list(map(str, members.numbers))
+    return {at: name for at, name in enumerate(names) if write.outcome_of(at) is Outcome.UNKNOWN}

@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from orchestrate.report.facts import LEFT_OUT, OUTCOMES, BatchFacts, LoopFacts
+from orchestrate.ledger.columns import LEFT_OUT, OUTCOMES
+from orchestrate.report.facts import BatchFacts, LoopFacts
 from orchestrate.report.markup import Html, html, tag
 from orchestrate.report.wording import duration, words
 

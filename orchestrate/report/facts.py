@@ -18,9 +18,6 @@ from orchestrate.ledger.summary import LoopSummary, Summary
 from orchestrate.report.activity import Owner, Row, activity, owner_of
 from orchestrate.report.packing import Parcels
 
-LEFT_OUT = ("filtered", "dropped", "invalid")
-OUTCOMES = ("accepted", "rejected", "unknown", "not_sent")
-
 
 class BatchFacts(msgspec.Struct, gc=False):
     """A row of the batch browser. The script reads these fields by name."""

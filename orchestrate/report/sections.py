@@ -8,9 +8,10 @@ from statistics import median_low
 from orchestrate.batching.rows import exact_sum
 from orchestrate.data import to_text
 from orchestrate.errors import Problem, counted
+from orchestrate.ledger.columns import COLUMNS, LEFT_OUT, OUTCOMES
 from orchestrate.report import charts
 from orchestrate.report.activity import HEADINGS
-from orchestrate.report.facts import LEFT_OUT, OUTCOMES, BatchFacts, Facts, LoopFacts
+from orchestrate.report.facts import BatchFacts, Facts, LoopFacts
 from orchestrate.report.markup import Html, badge, folded, html, table, tag
 from orchestrate.report.verdict import KINDS
 from orchestrate.report.wording import duration, moment, words
@@ -75,10 +76,9 @@ def _left_out(loop: LoopFacts) -> Iterator[Html]:
 
 
 def _executions(loop: LoopFacts) -> Html:
-    columns = ("read", *LEFT_OUT, "batched", *OUTCOMES)
     troubled_first = sorted(loop.executions, key=lambda e: (not e.unknown, not (e.rejected or e.invalid)))
-    rows = [(each.address, *(getattr(each, column) for column in columns)) for each in troubled_first]
-    heading = ("Execution", *_headings(columns))
+    rows = [(each.address, *(getattr(each, column) for column in COLUMNS)) for each in troubled_first]
+    heading = ("Execution", *_headings(COLUMNS))
     return folded("Each execution, failures first", table(heading, rows, MOST_ROWS))
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from orchestrate.errors import counted
-from orchestrate.report.facts import LEFT_OUT, OUTCOMES, Facts, LoopFacts
+from orchestrate.ledger.columns import LEFT_OUT, OUTCOMES
+from orchestrate.report.facts import Facts, LoopFacts
 from orchestrate.report.markup import Html, badge, tag
 from orchestrate.report.wording import words
 

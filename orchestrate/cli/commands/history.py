@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
 from orchestrate.cli import common, output
 from orchestrate.cli.output import say, table
 from orchestrate.errors import FlowError, counted
+from orchestrate.ledger.columns import LEFT_OUT, OUTCOMES
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Iterable, Sequence
 
+    from orchestrate.ledger.entries import PartEntry, WriteEntry
     from orchestrate.ledger.evidence import RecordEvidence
-    from orchestrate.ledger.history import BatchDetails
+    from orchestrate.ledger.history import BatchDetails, Run
 
-OUTCOMES = ("accepted", "rejected", "unknown", "not_sent", "invalid", "filtered", "dropped")
+FATES = (*OUTCOMES, *sorted(LEFT_OUT, reverse=True))
+_WRITE_HEADING = ("write", "destination", "outcome", "other outcomes", "import", "message")
 
 
 def _print_json(value: object) -> None:
@@ -64,20 +67,22 @@ def show(run: str, batch: str | None, record: str | None, as_json: bool) -> None
     stored = Run(run)
     if record is not None:
         if not (found := list(stored.records(record=record))):
-            raise FlowError(
-                f'Run {stored.id} has no record "{record}". Give its key, or its number if it has none.'
-            )
+            fix = "Give its key, or its number if it has none."
+            raise FlowError(f'Run {stored.id} has no record "{record}". {fix}')
         _print_records(found, as_json)
     elif batch is not None:
         details = stored.batch(batch)
-        _print_json(details._asdict()) if as_json else _print_batch(details)
+        if as_json:
+            _print_json(details._asdict())
+        else:
+            _print_batch(details)
     else:
         if not as_json:
             _print_evidence(stored)
         output.show(stored.summary(), as_json)
 
 
-def _print_evidence(stored: Any) -> None:
+def _print_evidence(stored: Run) -> None:
     from orchestrate.ledger.evidence import timestamp
 
     run = stored.details
@@ -93,42 +98,35 @@ def _print_evidence(stored: Any) -> None:
 def _print_batch(details: BatchDetails) -> None:
     from orchestrate.ledger.evidence import timestamp
 
-    say(
-        f"{details.address}: {counted(details.batch.count, 'record')}, {counted(details.batch.bytes, 'byte')}"
-    )
-    sections: dict[tuple[str, ...], list[tuple[object, ...]]] = {
-        ("pass", "records", "because of", "state", "error"): [
-            (
-                p.address,
-                len(p.positions or ()) or details.batch.count,
-                p.reason,
-                p.state,
-                p.errors and p.errors[0].message,
-            )
-            for p in details.parts
-        ],
-        ("write", "destination", "outcome", "other outcomes", "import", "message"): [
-            (
-                w.address,
-                w.destination,
-                w.judgement.outcome,
-                len(w.judgement.exceptions) or "",
-                w.receipt,
-                w.judgement.message,
-            )
-            for w in details.writes
-        ],
-        ("attempt", "time", "result", "message"): [
-            (a.address, timestamp(a.started), a.verdict, a.message) for a in details.attempts
-        ],
-        ("child run", "flow", "status"): [(c.id, c.flow, c.status) for c in details.children],
-        ("log", "level", "message"): [(entry.address, entry.level, entry.message) for entry in details.logs],
-        ("document", "file"): [(document.title, document.path) for document in details.documents],
-    }
-    for heading, rows in sections.items():
-        if rows:
-            say()
-            table(heading, rows, "  ")
+    batch = details.batch
+    say(f"{details.address}: {counted(batch.count, 'record')}, {counted(batch.bytes, 'byte')}")
+    passes = [_pass_row(part, batch.count) for part in details.parts]
+    attempts = [
+        (each.address, timestamp(each.started), each.verdict, each.message) for each in details.attempts
+    ]
+    _section(("pass", "records", "because of", "state", "error"), passes)
+    _section(_WRITE_HEADING, [_write_row(write) for write in details.writes])
+    _section(("attempt", "time", "result", "message"), attempts)
+    _section(("child run", "flow", "status"), [(run.id, run.flow, run.status) for run in details.children])
+    _section(("log", "level", "message"), [(log.address, log.level, log.message) for log in details.logs])
+    _section(("document", "file"), [(document.title, document.path) for document in details.documents])
+
+
+def _section(heading: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    if rows:
+        say()
+        table(heading, rows, "  ")
+
+
+def _pass_row(part: PartEntry, count: int) -> tuple[object, ...]:
+    error = part.errors[0].message if part.errors else ""
+    return part.address, len(part.positions or ()) or count, part.reason, part.state, error
+
+
+def _write_row(write: WriteEntry) -> tuple[object, ...]:
+    judgement = write.judgement
+    others = len(judgement.exceptions) or ""
+    return write.address, write.destination, judgement.outcome, others, write.receipt, judgement.message
 
 
 def _print_records(records: Iterable[RecordEvidence], as_json: bool) -> None:
@@ -141,7 +139,7 @@ def _print_records(records: Iterable[RecordEvidence], as_json: bool) -> None:
 
 @click.command("records", short_help="List what happened to each record of a run.")
 @common.run_id
-@click.option("--outcome", type=click.Choice(OUTCOMES), help="Only the records with this outcome.")
+@click.option("--outcome", type=click.Choice(FATES), help="Only the records with this outcome.")
 @click.option("--out", metavar="FILE.csv", help="Write them as CSV, or as Excel for FILE.xlsx.")
 @common.as_json
 def records(run: str, outcome: str | None, out: str | None, as_json: bool) -> None:

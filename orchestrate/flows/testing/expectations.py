@@ -12,11 +12,11 @@ from orchestrate.flows.checking.sight import nearest
 from orchestrate.flows.testing.comparing import Content, Expected, below, shown
 from orchestrate.flows.testing.contents import CONTENT, difference
 from orchestrate.flows.testing.traffic import Request, Seen
+from orchestrate.ledger.columns import COLUMNS
 from orchestrate.ledger.summary import EXIT_CODES, LoopSummary, Summary
 from orchestrate.options import NUMBER, TEXT, Options, choice, many, named, nested, option, whole
 from orchestrate.steps.template import as_document
 
-_COUNTS = ("read", "filtered", "dropped", "invalid", "batched", "accepted", "rejected", "unknown", "not_sent")
 _FOLLOW_ON = "stopped"  # Implied by any other error: that one left batches unstarted.
 
 
@@ -48,7 +48,7 @@ class Counts(Expected):
     )
 
     def failures(self, loop: LoopSummary) -> Iterator[str]:
-        actual = {name: getattr(loop, name) for name in (*_COUNTS, "sum")} | {
+        actual = {name: getattr(loop, name) for name in (*COLUMNS, "sum")} | {
             "batches": len(loop.batches),
             "sizes": [batch.count for batch in loop.batches],
             "keys": [[to_text(key) for key in batch.key or ()] for batch in loop.batches],
