@@ -73,6 +73,9 @@ class Call:
         """For each position that can be settled by asking: whether the server has that record."""
         return {}
 
+    def is_refused_for_good(self, tried: Tried) -> bool:
+        return tried.verdict is Verdict.REJECTED and tried.status not in self.retry.statuses
+
     def digest(self, body: bytes | None = None) -> str:
         digest = sha256(f"{self.destination} {self.variant}\n".encode())
         digest.update(self.body if body is None else body)
@@ -125,7 +128,7 @@ def fetch(context: Context, call: Call) -> Any:
         if tried.verdict is Verdict.SIGN_IN:
             raise Halted
         context.time_left()
-        if tried.verdict is Verdict.REJECTED or number >= call.retry.attempts:
+        if call.is_refused_for_good(tried) or number >= call.retry.attempts:
             if call.tolerates_refusal and tried.value is not None:
                 return tried.value
             tries = f" (tried {number} times)" if number > 1 else ""

@@ -84,7 +84,7 @@ def _goes_again(context: Context, call: Call, done: WriteEntry, tried: Tried) ->
         context.current.retry = call.retry  # The loop makes those records a part of their own.
     if tried.verdict is Verdict.UNKNOWN:
         return call.safe_to_repeat
-    return tried.verdict is Verdict.TRY_AGAIN
+    return tried.verdict is not Verdict.DELIVERED and not call.is_refused_for_good(tried)
 
 
 def _judged(context: Context, call: Call, entry: WriteEntry, tried: Tried) -> WriteEntry:

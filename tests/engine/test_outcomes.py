@@ -232,3 +232,14 @@ def test_a_get_that_writes_follows_no_redirect():
 def test_a_good_status_with_a_reply_that_may_say_otherwise_is_unknown(reply):
     with Server(reply) as server:
         assert tally(posting(server, 2, 2).run()) == {"unknown": 2}
+
+
+@pytest.mark.parametrize(
+    ("answers", "requests", "outcome"),
+    [([409, 409, 200], 3, "accepted"), ([409], 3, "rejected"), ([400], 1, "rejected"), ([500], 1, "unknown")],
+)
+def test_a_refusal_with_a_listed_status_is_tried_again_but_never_a_doubt(answers, requests, outcome):
+    retry = {"attempts": 3, "backoff": "1ms", "statuses": [409, 500]}
+    with Server(*answers) as server:
+        summary = posting(server, 2, 2, {"retry": retry}).run()
+    assert (len(server.requests), tally(summary)) == (requests, {outcome: 2})
