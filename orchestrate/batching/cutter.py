@@ -48,7 +48,7 @@ class Cutter:
         return self._account.tally
 
     @property
-    def left_out(self) -> dict[Cause, list[int]]:
+    def left_out(self) -> dict[Cause, Sequence[int]]:
         """The numbers of the records that were filtered or dropped, by cause."""
         return self._account.left_out()
 

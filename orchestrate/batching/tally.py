@@ -150,8 +150,8 @@ class Account:
     def asides(self) -> Iterator[Aside]:
         return (Aside(*decode(entry)) for entry in self._aside)
 
-    def left_out(self) -> dict[Cause, list[int]]:
-        return {cause: numbers.tolist() for cause, (numbers, _) in self._left.items()}
+    def left_out(self) -> dict[Cause, Sequence[int]]:
+        return {cause: numbers for cause, (numbers, _) in self._left.items()}
 
     def explain(self) -> None:
         """Name each cause of missing records in a warning."""

@@ -24,6 +24,7 @@ from orchestrate.ledger.rejects import aside_address, layout_address
 if TYPE_CHECKING:
     from orchestrate.engine.looping import Looping
 
+_NUMBERS_IN_AN_ENTRY = 100_000
 _NAMES_OF_RECORDS = {"first", "items"}
 
 
@@ -191,7 +192,9 @@ class Preparation:
             if aside.record is not None:
                 journal.keep(aside_address(self.address, aside.number), encode(aside.record))
         for cause, numbers in cutter.left_out.items():
-            journal.put(LeftOutEntry(self.address, cause.text, cause.column, numbers))
+            for start in range(0, len(numbers), _NUMBERS_IN_AN_ENTRY):
+                some = list(numbers[start : start + _NUMBERS_IN_AN_ENTRY])
+                journal.put(LeftOutEntry(self.address, cause.text, cause.column, some, start))
         if cutter.tally.read and journal.kept(layout_address(self.address)) is None:
             journal.keep(layout_address(self.address), encode(vars(self._source.layout)))
         journal.put(self.entry)

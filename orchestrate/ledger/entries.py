@@ -115,12 +115,13 @@ class LeftOutEntry(Entry):
     """The records that a loop filtered or dropped for one cause."""
 
     table = "left_out"
-    identity = ("loop", "cause")
+    identity = ("loop", "cause", "start")
 
     loop: str
     cause: str
     column: str
     numbers: list[int]
+    start: int = 0  # Millions of records take several entries. This many are in the earlier ones.
 
 
 class PartEntry(Entry):

@@ -238,3 +238,10 @@ def test_a_child_can_be_triggered_inside_a_join():
         summary = o.Flow("load", steps=[loop]).run()
     assert [request.json["amount"] for request in server.requests] == [10, 20]
     assert tally(summary) == {"dropped": 1, "accepted": 2}
+
+
+@pytest.mark.in_process
+def test_every_filtered_record_of_a_large_source_has_its_evidence():
+    load = o.BatchLoop("Load", items="range(0, 100003)", filter="item < 2")
+    stored = o.Run(o.Flow("load", steps=[load]).run().run)
+    assert [record.record for record in stored.records("filtered")] == list(range(3, 100_004))
