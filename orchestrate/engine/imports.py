@@ -8,9 +8,11 @@ from orchestrate.connectors import Connection, ImportResult, judge_import, read_
 from orchestrate.data import decode, encode
 from orchestrate.engine.context import Context
 from orchestrate.engine.memos import Memo
+from orchestrate.engine.repeats import key_scope_of
 from orchestrate.engine.sending import with_judgement
 from orchestrate.engine.sequence import FAILURES
 from orchestrate.engine.web import asking
+from orchestrate.engine.write import STORED_ANYWAY
 from orchestrate.errors import StepError
 from orchestrate.ledger.entries import WriteEntry
 
@@ -31,6 +33,8 @@ def await_result(
         raise context.hold()
     result = _polled(context, write, deadline, interval)
     keys = session.journal.keys_of(write)
+    if write.validate_only and result.validate_only is False:
+        _own_up(context, write, keys)
     write = with_judgement(context, write, judge_import(result, write.import_shape, write.count, keys))
     write.awaited, write.time, write.session = True, session.clock.time(), session.number
     messages = [message._asdict() for message in result.messages]
@@ -51,6 +55,20 @@ def _polled(context: Context, write: WriteEntry, deadline: float, interval: floa
     except FAILURES:
         context.set_memo(Memo.GAVE_UP, write.address)
         raise
+
+
+def _own_up(context: Context, write: WriteEntry, keys: list[str]) -> None:
+    """The server stored what it was only to validate, so that counts as a load, for later runs too."""
+    write.validate_only = False
+    if context.session.mode != "sandbox":
+        write.fingerprints = [write.request_hash]
+        write.key_scope = key_scope_of(context, write) if keys else ""
+        context.session.journal.guard(write, keys)
+    context.warn(
+        STORED_ANYWAY,
+        "An import was to be validated only, but the server says that it was not: what it accepted is "
+        "stored. Do not load those records again. A gateway may have removed the X-Validate-Only header.",
+    )
 
 
 def _connection_of(context: Context, write: WriteEntry) -> Connection | None:

@@ -22,14 +22,19 @@ def mark_for_later_runs(
     if session.mode == "sandbox" or call.validate_only:
         return
     if context.keys:
-        scope = f"{session.flow.name} {entry.step} {call.destination}"
-        entry.key_scope = sha256(scope.encode()).hexdigest()[:16]
+        entry.key_scope = key_scope_of(context, entry)
     if not call.may_repeat:
         entry.fingerprints = [entry.request_hash]
         if current is not None and context.memo(Memo.READ_THE_CLOCK, session.run) and current.batch.payload:
             entry.fingerprints.append(call.digest(current.batch.payload))  # A timestamp makes no new batch.
         if inherited is not None:  # Sending the whole batch anew would repeat this part of it.
             entry.fingerprints += inherited.fingerprints
+
+
+def key_scope_of(context: Context, entry: WriteEntry) -> str:
+    """A key names the same record only to a flow and a step of the same names, at one destination."""
+    scope = f"{context.session.flow.name} {entry.step} {entry.destination}"
+    return sha256(scope.encode()).hexdigest()[:16]
 
 
 def _guarded_keys(context: Context, call: Call, entry: WriteEntry) -> list[str]:

@@ -19,6 +19,7 @@ from orchestrate.ledger.entries import NoteEntry, WriteEntry, is_inside
 from orchestrate.ledger.settling import forget_unusable_reply, settled
 from orchestrate.ledger.summary import WRITE_FAILED
 
+STORED_ANYWAY = "stored_anyway"
 _IN_FLIGHT = Judgement(Outcome.UNKNOWN, "the run ended while the request was on its way.", "no reply")
 
 
@@ -56,6 +57,7 @@ def write(context: Context, call: Call) -> Written:
         raise write_failed(context, "it is not among what was to be sent again.", known=True)
     entry = _entry(context, call, inherited)
     _refuse_the_whole_again(context, call, entry, inherited)
+    _refuse_a_false_validation(context, call)
     _check_body(context, call, entry.request_hash)
     look_for_repeats(context, call, entry)
     _hold_unless_live(context, call)
@@ -139,6 +141,12 @@ def _refuse_the_whole_again(
             "it cannot send part of a batch, as its request is that of the whole. Build it from `batch`.",
             code="not_repeated",
         )
+
+
+def _refuse_a_false_validation(context: Context, call: Call) -> None:
+    if call.validate_only and context.session.journal.find(NoteEntry, code=STORED_ANYWAY):
+        cause = "the server has stored what it was only to validate, so no more is sent to be validated."
+        raise StepError(cause, code=STORED_ANYWAY)
 
 
 def _check_body(context: Context, call: Call, request_hash: str) -> None:

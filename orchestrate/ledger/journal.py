@@ -163,12 +163,16 @@ class Journal(Shared):
     def claimed_elsewhere(self, fingerprints: Sequence[str]) -> dict[str, str]:
         return self.home.claimed(fingerprints, self.run.id)
 
+    def guard(self, write: WriteEntry, keys: Sequence[str], exclusive: Sequence[str] = ()) -> None:
+        """Keep later runs from repeating this write. Raises if another run holds one of `exclusive`."""
+        if fingerprints := [*write.fingerprints, *key_fingerprints(write.key_scope, keys)]:
+            self.home.claim(self.run.id, write.address, fingerprints, exclusive)
+
     def claim(
         self, write: WriteEntry, attempt: AttemptEntry, keys: Sequence[str], exclusive: Sequence[str]
     ) -> None:
         """Record for good that a request is about to leave. If this fails, it must not."""
-        if fingerprints := [*write.fingerprints, *key_fingerprints(write.key_scope, keys)]:
-            self.home.claim(self.run.id, write.address, fingerprints, exclusive)
+        self.guard(write, keys, exclusive)
         with self._database.lock:
             self._spool.flush(durably=True)
             with self._database.durably():

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import orchestrate as o
+from orchestrate.connectors.transport import Transport
 
 
 @pytest.fixture
@@ -180,6 +181,32 @@ def test_validating_only_stores_nothing_and_is_no_failure_for_good_records(sandb
         importing(sandbox, flow, send={"validate_only": True}, filter='item.email != "bad"').run().status
         == "succeeded"
     )
+
+
+@pytest.fixture
+def gateway(monkeypatch):
+    """Drops the header that asks Workday only to validate."""
+
+    def without_the_header(self, method, url, headers, *rest, usual=Transport.exchange):
+        return usual(self, method, url, {n: v for n, v in headers.items() if n != "X-Validate-Only"}, *rest)
+
+    monkeypatch.setattr(Transport, "exchange", without_the_header)
+
+
+@pytest.mark.parametrize("key", [None, "item.id"])
+def test_a_validation_that_the_server_stored_is_accounted_as_stored(sandbox, flow, gateway, key):
+    summary = importing(sandbox, flow, send={"validate_only": True}, key=key).run()
+    assert (summary.loops[0].accepted, len(sandbox.applicants)) == (2, 2)
+    assert "stored_anyway" in [warning.code for warning in summary.warnings]
+    load = importing(sandbox, flow, key=key).run()
+    assert (load.status, len(imports(sandbox))) == ("invalid", 2)
+
+
+def test_no_more_is_validated_once_the_server_has_stored_some(sandbox, flow, gateway):
+    built = importing(sandbox, flow, send={"validate_only": True}, on_failure="continue")
+    built.steps[0].steps.append(o.AwaitImport("Result", handle="data.Send.handle"))
+    summary = built.run()
+    assert (summary.status, summary.loops[0].not_sent, len(imports(sandbox))) == ("failed", 1, 1)
 
 
 def test_the_services_own_wsdl_can_check_the_requests(sandbox, flow):
