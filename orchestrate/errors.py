@@ -29,7 +29,7 @@ class OrchestrateError(Exception):
 
     code = "error"
     address = ""  # Of the innermost step that it came from.
-    known = False  # An earlier go at this run ended on it, and the user has asked to go on.
+    seen_before = False  # An earlier go at this run ended on it, and the user has asked to go on.
 
     def __init__(self, cause: str | Iterable[Problem], place: object = None, *, code: str = "") -> None:
         if isinstance(cause, str):

@@ -140,7 +140,8 @@ class Dispatch:
 
     def _note_failure(self, result: BatchResult) -> None:
         self._failures.add(result)
-        goes_past = result.known and not self.loop.must_run_in_order  # Else later passes build on this one.
+        # The user has asked to go on past an earlier go's failure, which is safe unless passes build on it.
+        goes_past = result.seen_before and not self.loop.must_run_in_order
         if goes_past or not self._failures.are_too_many(self._tally):
             return
         # A rehearsal goes through bad input to the end, so as to name all of it at once.
@@ -184,7 +185,7 @@ class Dispatch:
         if self.loop.may_write and (cancelled or left_by_choice):
             cause = f"{address} has batches left to send, so the steps after it have not run."
             error = StepError(cause, code=STOPPED)
-            error.address, error.known = address, True
+            error.address, error.seen_before = address, True
             raise error
 
     def _time_ran_out(self, cut_off: list[PassLine]) -> Problem:

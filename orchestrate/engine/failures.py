@@ -45,7 +45,7 @@ class Failures:
         problems = capped(self._problems(errors, first=results[0].number)) + advice
         failure = InputError(problems) if is_bad_input else StepError(problems)
         failure.address = errors[0].address if errors else ""
-        failure.known = all(result.known for result in results)
+        failure.seen_before = all(result.seen_before for result in results)
         return failure
 
     def _problems(self, errors: list[OrchestrateError], first: int) -> list[Problem]:

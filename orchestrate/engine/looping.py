@@ -189,7 +189,7 @@ class Looping(Step):
         """This loop is about to write for the records of an outer one."""
         if outer.frozen and self.carries_records:
             context.leave_unfinished()
-            raise write_failed(context, "later parts of its batch send these records.", known=True)
+            raise write_failed(context, "later parts of its batch send these records.", seen_before=True)
         if context.rehearsal is None and not outer.part.ended:  # In case of a crash inside this loop.
             context.session.journal.put(replace(outer.part, unfinished=True))
 

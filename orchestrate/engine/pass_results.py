@@ -25,7 +25,7 @@ class BatchResult(msgspec.Struct):
     state: PassState = "succeeded"
     error: OrchestrateError | None = None
     failed_records: int = 0
-    known: bool = False  # It had failed just so before this go at the run.
+    seen_before: bool = False  # It had failed just so before this go at the run.
     taken: list[tuple[str, Any]] = []  # For the aggregations; NeedsResult stands for a value that is held.
     stop: bool = False
     result: Any = None
@@ -45,7 +45,7 @@ class BatchResult(msgspec.Struct):
             raised = [errors[part.number] for part in failed_parts if part.number in errors]
             self.state = failed_parts[0].state if failed_parts else "failed"
             self.error, self.failed_records = next(iter(raised), None), len(failed)
-            self.known = not failed_in_this_go and all(error.known for error in raised)
+            self.seen_before = not failed_in_this_go and all(error.seen_before for error in raised)
 
 
 class Harvest:

@@ -89,7 +89,8 @@ class BatchRun:
     def _failed(self, part: PartEntry, context: Context, failure: OrchestrateError) -> _Ending:
         error = self.errors[part.number] = failure if failure.address else placed(failure, context)
         ending = _Ending("timed_out" if isinstance(error, TimedOut) else "failed", error.problems)
-        error.known |= (part.state, part.errors) == ending and part.session < context.session.number
+        ended_so_before = (part.state, part.errors) == ending and part.session < context.session.number
+        error.seen_before |= ended_so_before
         self._report_bad_input(context, error)
         return ending
 
@@ -159,7 +160,8 @@ class BatchRun:
                 context.time_left()
                 return after
             except FAILURES as error:
-                if retry is None or number >= retry.attempts or isinstance(error, TimedOut) or error.known:
+                is_final = isinstance(error, TimedOut) or error.seen_before
+                if is_final or retry is None or number >= retry.attempts:
                     raise
             context.gathered.unfinished = False
             context.wait(retry.delay(number, None), f"retry {number}")
@@ -169,7 +171,7 @@ class BatchRun:
     def _report_bad_input(self, context: Context, error: OrchestrateError) -> None:
         """Going on after a failure is for what a server says. Bad input still stops a run before it sends."""
         loop = self.loop
-        is_new_bad_input = isinstance(error, InputError) and not error.known
+        is_new_bad_input = isinstance(error, InputError) and not error.seen_before
         would_go_on = loop.outlasts_failures or loop.rules().skip_invalid
         if is_new_bad_input and would_go_on and loop.may_write and context.rehearsal is not None:
             position = 0 if self.batch.count == 1 and loop.carries_records else None

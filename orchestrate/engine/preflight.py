@@ -114,10 +114,10 @@ def preflighted(context: Context, work: Callable[[Context], T]) -> T:
             if not rehearsal.is_muted():
                 raise
         except FAILURES as error:
-            context.leave_unfinished(not error.known)
+            context.leave_unfinished(not error.seen_before)
             if not _outlives(rehearsal, error):
                 raise
-            if rehearsal.defects and not error.known:
+            if rehearsal.defects and not error.seen_before:
                 rehearsal.defects += error.problems
         _refuse_defects(context, rehearsal)
         if not rehearsal.aside:
@@ -127,7 +127,7 @@ def preflighted(context: Context, work: Callable[[Context], T]) -> T:
 
 def _outlives(rehearsal: Rehearsal, error: OrchestrateError) -> bool:
     """Whether the failure is an earlier go's, or may only follow from what the rehearsal has found."""
-    return rehearsal.is_muted() and bool(error.known or rehearsal.defects or rehearsal.aside)
+    return rehearsal.is_muted() and bool(error.seen_before or rehearsal.defects or rehearsal.aside)
 
 
 def _refuse_defects(context: Context, rehearsal: Rehearsal) -> None:

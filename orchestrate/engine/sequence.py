@@ -87,7 +87,7 @@ def placed(error: OrchestrateError, context: Context, prefix: bool = True) -> Or
     start = f"Step {context.address}: " if prefix else ""
     redacted = context.session.clients.redacted
     located = type(error)([Problem(code, start + redacted(message)) for code, message in error.problems])
-    located.address, located.known = context.address, error.known
+    located.address, located.seen_before = context.address, error.seen_before
     return located
 
 

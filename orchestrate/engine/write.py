@@ -23,9 +23,9 @@ STORED_ANYWAY = "stored_anyway"
 _IN_FLIGHT = Judgement(Outcome.UNKNOWN, "the run ended while the request was on its way.", "no reply")
 
 
-def write_failed(context: Context, message: str, known: bool) -> StepError:
+def write_failed(context: Context, message: str, seen_before: bool) -> StepError:
     error = StepError(message, f"Step {context.address}", code=WRITE_FAILED)
-    error.address, error.known = context.address, known
+    error.address, error.seen_before = context.address, seen_before
     return error
 
 
@@ -54,7 +54,7 @@ def write(context: Context, call: Call) -> Written:
         return _replayed(context, call, inherited)
     if not _is_allowed(context, tried_before=own is not None):
         context.leave_unfinished(own is None)
-        raise write_failed(context, "it is not among what was to be sent again.", known=True)
+        raise write_failed(context, "it is not among what was to be sent again.", seen_before=True)
     entry = _entry(context, call, inherited)
     _refuse_the_whole_again(context, call, entry, inherited)
     _refuse_a_false_validation(context, call)
@@ -115,7 +115,8 @@ def _concluded(context: Context, call: Call, written: Written) -> Written:
     if got_through or (call.tolerates_refusal and written.value is not None):
         return written
     outcome, message = entry.judgement.of(0)
-    raise write_failed(context, f"{outcome.value}: {message}", known=entry.session < context.session.number)
+    seen_before = entry.session < context.session.number
+    raise write_failed(context, f"{outcome.value}: {message}", seen_before)
 
 
 def _entry(context: Context, call: Call, inherited: WriteEntry | None) -> WriteEntry:

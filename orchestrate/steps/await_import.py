@@ -36,7 +36,7 @@ class AwaitImport(Step, keyword="await_import"):
         if counts["unknown"]:
             words = map(write.judgement.of, range(write.count))
             message = next(message for outcome, message in words if outcome is Outcome.UNKNOWN)
-            raise write_failed(context, message, known=write.session < context.session.number)
+            raise write_failed(context, message, seen_before=write.session < context.session.number)
         return {**said, **counts}
 
     def _write(self, context: Context) -> WriteEntry:
