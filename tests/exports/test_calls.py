@@ -122,7 +122,9 @@ def posting(url, **more):
     )
     ranges = [b.record("ResponseCodeRange", begin=200, end=end) for end in more.values()]
     wait = b.record("BackOff", intervalMs=1, factor=1.0, maxBackOffMs=1)
-    config = b.record("RetryConfig", maxTotalRetries=3, successResponseCodeRanges=ranges, defaultBackOff=wait)
+    policy = b.record("RetryPolicy", conditions=[b.record("StatusCodeCondition", codes=[409, 500])])
+    settings = {"successResponseCodeRanges": ranges, "defaultBackOff": wait, "retryPolicies": [policy]}
+    config = b.record("RetryConfig", maxTotalRetries=3, **settings)
     loop = b.loop("Each", "range(1, 4)", [send], [b.text_fold("codes", "data.Send.responseStatusCode", ",")])
     resources = {"retryConfigs": {"k": b.record(["WithNotes", "RetryConfig"], value=config)}}
     return b.export("Main", loop, b.store("codes.txt", "data.Each.codes"), **resources)
@@ -151,6 +153,15 @@ def test_retry_settings_never_resend_an_unknown_write(write, answer):
     with refusing_the_second(answer) as server:
         summary = orchestrate.load(write("Main.orchestration", posting(server.url))).run()
     assert (summary.status, [request.text for request in server.requests].count("2")) == ("unknown", 1)
+
+
+@pytest.mark.parametrize(("refusals", "sent", "accepted"), [(2, 3, 3), (9, 4, 2)])
+def test_a_refusal_that_a_policy_lists_is_tried_again(write, refusals, sent, accepted):
+    answers = [Answer(409)] * refusals
+    with Server(lambda request: answers.pop() if answers and request.text == "2" else Answer(200)) as server:
+        each = orchestrate.load(write("Main.orchestration", posting(server.url))).run().loop("Each")
+    assert [request.text for request in server.requests].count("2") == sent
+    assert (each.accepted, each.rejected) == (accepted, 3 - accepted)
 
 
 def test_an_export_is_resumed_with_the_tenant_file_that_it_started_with(cli, write):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from orchestrate.flows.exports.envelope import Part
@@ -57,6 +58,14 @@ def row(translation: Translation, cells: Part, format: CsvFormat) -> dict[str, s
     return {column: cell(column) or '""' for column in format.columns}
 
 
+def _retried_statuses(config: Part) -> Iterator[int]:
+    """Those that a policy lists with no further condition. Retry-After is obeyed in any case."""
+    for policy in config.parts("retryPolicies"):
+        conditions = policy.parts("conditions")
+        if len(conditions) == 1 and policy.optional("maxRetries", int) != 0:
+            yield from map(int, map(str, conditions[0].get("codes", list, [])))
+
+
 def retrying(translation: Translation, request: Part) -> tuple[Data | None, list[str]]:
     """A request's `retry`, and the statuses that count as success. With none, every status does."""
     key = request.optional("retryConfigRef", str)
@@ -75,7 +84,7 @@ def retrying(translation: Translation, request: Part) -> tuple[Data | None, list
             "backoff": f"{wait.get('intervalMs', int, 1000)}ms",
             "factor": wait.get("factor", object, 1),
             "max_backoff": f"{wait.get('maxBackOffMs', int, 300_000)}ms",
-        }
+        } | present(statuses=sorted(set(_retried_statuses(config))))
     if retry and retry["attempts"] == 1:
         retry = {"attempts": 1}
     return retry, [f"{span.get('begin', int)}-{span.get('end', int)}" for span in ranges]
