@@ -2,6 +2,7 @@
 
 from orchestrate.data.candidates import Candidate, survey
 from orchestrate.data.convert import (
+    checked_text,
     csv_line,
     fields_of_record,
     to_json,
@@ -38,6 +39,7 @@ __all__ = [
     "chained",
     "check_jsonpath",
     "check_xpath",
+    "checked_text",
     "csv_line",
     "declarations",
     "decode",

@@ -22,6 +22,7 @@ from orchestrate.errors import EvaluationError
 
 _NUMBER = re.compile(r"\s*[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?\s*")
 _AS_WRITTEN = Context(MAX_PREC, Emin=MIN_EMIN, Emax=MAX_EMAX, traps=[InvalidOperation])
+HALF_A_PAIR = "the value holds half of a surrogate pair, which is not a character."
 _NIL = "{http://www.w3.org/2001/XMLSchema-instance}nil"
 
 
@@ -47,6 +48,13 @@ def to_text(value: Any) -> str:
     return str(value)
 
 
+def checked_text(text: str) -> str:
+    """The text, if UTF-8 can hold it."""
+    if not text.isascii() and re.search("[\ud800-\udfff]", text):
+        raise EvaluationError(HALF_A_PAIR)
+    return text
+
+
 def to_number(value: Any) -> Decimal:
     if isinstance(value, str):
         if _NUMBER.fullmatch(value):
@@ -56,9 +64,18 @@ def to_number(value: Any) -> Decimal:
                 "the value is empty, where a number is needed. Fill it in or filter it out."
             )
         fix = 'Write it like 1234.56, or parse it with its locale, as in .toNumber("de_DE").'
-        raise EvaluationError(f'"{value[:40]}" is not a plain number. {fix}')
-    if isinstance(value, Document) and value.format in ("xml", "json"):
-        return to_number(leaf_text(value.tree) if value.format == "xml" else value.tree)
+        raise EvaluationError(f'"{checked_text(value[:40])}" is not a plain number. {fix}')
+    if isinstance(value, Document) and value.format == "xml":
+        if (text := leaf_text(value.tree)) is None:
+            child = local_name(next(value.tree.iterchildren("*")).tag)
+            raise EvaluationError(
+                f"the value has child elements, where a number is needed. Name one of them, such as {child}."
+            )
+        return to_number(text)
+    if isinstance(value, Document) and value.format == "json":
+        return to_number(value.tree)
+    if isinstance(value, Mapping):
+        raise EvaluationError("the value has fields of its own, where a number is needed. Name one of them.")
     if isinstance(value, bool) or not isinstance(value, Decimal | int | float):
         kind = "null" if value is None else f"a {type(value).__name__}"
         raise EvaluationError(f"the value is {kind}, where a number is needed.")
@@ -101,7 +118,10 @@ def _is_list(value: Any) -> bool:
 
 def to_json(value: Any, repeating: Iterable[str] = ()) -> bytes:
     """JSON is kept as written. In XML, the children named in `repeating` are lists however many occur."""
-    return msgspec.json.encode(_for_json(value, tuple(repeating)))
+    try:
+        return msgspec.json.encode(_for_json(value, tuple(repeating)))
+    except UnicodeEncodeError:
+        raise EvaluationError(HALF_A_PAIR) from None
 
 
 def _for_json(value: Any, repeating: tuple[str, ...]) -> Any:
@@ -156,11 +176,12 @@ def to_markup(value: Any, format: str, separator: str = ",") -> bytes:
             return value.content if isinstance(value, Record) else serialised(value.tree)
         try:
             return serialised(_element("Item", value))
+        except UnicodeEncodeError:
+            raise EvaluationError(HALF_A_PAIR) from None
         except ValueError:
             raise EvaluationError("the value holds a control character, which XML cannot carry.") from None
-    if format == "csv" or isinstance(value, Row):
-        return csv_line(_cells(value), separator).encode()
-    return to_text(value).encode()
+    is_row = format == "csv" or isinstance(value, Row)
+    return checked_text(csv_line(_cells(value), separator) if is_row else to_text(value)).encode()
 
 
 def fields_of_record(value: Any) -> Mapping[Any, Any] | None:

@@ -13,16 +13,8 @@ from typing import Any
 
 from orchestrate.data import limits, streams
 from orchestrate.data.source import Chunk, Needs
-from orchestrate.data.tables import (
-    SAMPLE_ROWS,
-    Line,
-    Regular,
-    RowsChunk,
-    TableSource,
-    filled,
-    is_header,
-    usual_width,
-)
+from orchestrate.data.table_heads import Line, filled, is_header, usual_width
+from orchestrate.data.tables import SAMPLE_ROWS, Regular, RowsChunk, TableSource
 from orchestrate.errors import InputError, Place, reading_option
 
 BLOCK_BYTES = 1 << 21

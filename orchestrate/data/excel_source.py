@@ -11,20 +11,24 @@ from collections.abc import Iterator
 from contextlib import closing
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from itertools import chain, islice
-from typing import Any
+from functools import lru_cache
+from itertools import chain, islice, takewhile
+from operator import not_
+from typing import Any, NamedTuple
 
 import openpyxl
 from openpyxl.utils.escape import unescape
 
 from orchestrate.data import limits
 from orchestrate.data.source import CHUNK_RECORDS, Chunk, Needs
-from orchestrate.data.tables import SAMPLE_ROWS, Line, TableSource, filled
+from orchestrate.data.table_heads import Line, filled
+from orchestrate.data.tables import SAMPLE_ROWS, TableSource
 from orchestrate.errors import InputError, did_you_mean, reading_option
 
 _DAMAGED = (zipfile.BadZipFile, zlib.error, KeyError, ValueError, TypeError, SyntaxError, OSError, IndexError)
 
 _NO_RESULT = re.compile(rb'<c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>')
+_FORMAT_PART = re.compile(r'"[^"]*"|\[[^\]]*\]|[\\_*].|.')
 
 warnings.filterwarnings("ignore", module="openpyxl")  # It warns of styles and extensions that it drops.
 
@@ -65,12 +69,24 @@ class ExcelSource(TableSource):
         uncalculated = _uncalculated(sheet)
         lines = (line._replace(fault=line.fault or uncalculated.get(line.number)) for line in _lines(sheet))
         sample = list(islice(lines, SAMPLE_ROWS + (self.options.skip or 0)))
+        if self.options.header and not self.options.columns and (margin := _margin(sample)):
+            sample, lines = [_inside(line, margin) for line in sample], (_inside(x, margin) for x in lines)
         widest = max((len(line.cells) for line in sample), default=0)
         last_skipped = self.find_header([_padded(line, widest) for line in sample])
         width = len(self.header.names) + 2 * self.is_reject_file
         records = (_padded(line, width) for line in chain(sample, lines) if line.number > last_skipped)
         while part := list(islice(records, CHUNK_RECORDS)):
             yield self.chunk_of(part)
+
+
+def _margin(sample: list[Line]) -> int:
+    """How many empty columns stand to the left of the table."""
+    return min((len(list(takewhile(not_, line.cells))) for line in sample), default=0)
+
+
+def _inside(line: Line, margin: int) -> Line:
+    stray = "the row has a cell to the left of the table. Move it, or give its column a name."
+    return line._replace(cells=line.cells[margin:], fault=stray if any(line.cells[:margin]) else line.fault)
 
 
 def _padded(line: Line, width: int) -> Line:
@@ -120,10 +136,39 @@ def _shown(cell: Any) -> str:
 
 
 def _number(number: Decimal, number_format: str) -> str:
-    """With the zeros that its format adds (00000, 0.00), but never rounded to it."""
-    digits = re.fullmatch(r"(?:#,##)?(0+)(?:\.(0+))?", number_format)
-    if not digits:
-        return format(number, "f")
+    """With the zeros that its format adds (00000, 0.00, 000-00-0000), but never rounded to it."""
+    mask = _mask(number_format)
+    if mask.most is not None and number > mask.most:
+        mask = _mask(number_format.partition(";")[2])
     whole, _, fraction = format(abs(number), "f").partition(".")
-    fraction = fraction.ljust(len(digits[2] or ""), "0")
-    return "-" * (number < 0) + whole.zfill(len(digits[1])) + "." * bool(fraction) + fraction
+    whole, fraction = whole.zfill(mask.whole), fraction.ljust(mask.decimals, "0")
+    if mask.code and number >= 0 and not fraction:
+        extra = len(whole) - mask.whole + 1
+        return mask.code.format(whole[:extra], *whole[extra:])
+    return "-" * (number < 0) + whole + "." * bool(fraction) + fraction
+
+
+class _Mask(NamedTuple):
+    """The first section of a number format."""
+
+    whole: int = 0  # The fewest digits before the point,
+    decimals: int = 0  # and after it.
+    code: str = ""  # For an identifier: its text, with {} for each digit.
+    most: int | None = None  # Larger numbers take the next section, as in [<=99999]00000;00000-0000.
+
+
+@lru_cache(maxsize=256)
+def _mask(number_format: str) -> _Mask:
+    parts = list(takewhile(";".__ne__, _FORMAT_PART.findall(number_format)))
+    parts = [part for part in parts if part[0] not in "[_*"]  # Colours, conditions and padding.
+    marks = "".join(part for part in parts if len(part) == 1)
+    if re.search(r"[%/]|[eE][-+]|[0#],+(?![0#,])", marks):  # These show another number than the cell holds.
+        return _Mask()
+    whole, _, fraction = marks.partition(".")
+    is_code = whole.count("0") > 2 and not re.search("[#?,.$€£¥]", marks)
+    texts = (part.strip('"').removeprefix("\\").replace("{", "{{").replace("}", "}}") for part in parts)
+    code = "".join("{}" if part == "0" else text for part, text in zip(parts, texts, strict=True))
+    most = re.match(r"\[<=(\d+)\][^;]*;", number_format)
+    return _Mask(
+        whole.count("0"), fraction.count("0"), code.strip() * is_code, int(most[1]) if most else None
+    )

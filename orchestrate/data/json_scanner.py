@@ -12,7 +12,7 @@ import msgspec
 
 from orchestrate.data import limits, streams
 from orchestrate.data.document import Document
-from orchestrate.data.json_tree import lines_of, parse_json
+from orchestrate.data.json_tree import CUT_SHORT, HALF_AN_ESCAPE, MORE_FOLLOWS, lines_of, not_json, parse_json
 from orchestrate.errors import InputError, Place
 
 BLOCK_BYTES = 1 << 18
@@ -117,13 +117,17 @@ class Scanner:
         raise self._unexpected(" or ".join(mark.decode() for mark in marks))
 
     def _unexpected(self, wanted: str) -> InputError:
-        cause = f"{wanted} was expected." if self.peek() else "it ends too early. Is the file cut short?"
-        return InputError(f"this is not valid JSON: {cause}", Place(self._name, self.line))
+        if (wanted, self.peek()) in (("a value", b"]"), ("a key in double quotes", b"}")):
+            return self._not_json("a comma stands before the closing bracket. Remove it.")
+        return self._not_json(f"{wanted} was expected." if self.peek() else CUT_SHORT)
+
+    def _not_json(self, cause: str) -> InputError:
+        found = self._data[self._at : self._at + 20].decode(errors="replace")
+        return not_json(cause, found, Place(self._name, self.line))
 
     def finish(self) -> None:
         if self.peek():
-            cause = "more follows the first JSON value. For one value on each line, use the format jsonl."
-            raise InputError(cause, Place(self._name, self.line))
+            raise self._not_json(MORE_FOLLOWS)
 
     def _unchecked_value(self) -> bytes:
         first = self.peek()
@@ -161,7 +165,8 @@ class Scanner:
             if not fault or end > len(self._data) - len(r"\ud83d\ude00"):  # The block may end inside a token.
                 return None
             self._advance(end)
-            raise InputError(f"this is not valid JSON: {fault[1]}.", Place(self._name, self.line)) from None
+            is_half_a_pair = re.search("surrogate|end of hex escape", fault[1])
+            raise self._not_json(HALF_AN_ESCAPE if is_half_a_pair else fault[1]) from None
         return len(self._data.rstrip())
 
     def _parse(self, value: bytes, line: int) -> object:

@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 
 from orchestrate.data import json_scanner, limits, streams
-from orchestrate.data.candidates import Candidate, no_match, not_evident
+from orchestrate.data.candidates import Candidate, chosen, is_remark, no_match, no_place, not_evident
 from orchestrate.data.document import Document, Record
 from orchestrate.data.json_chunk import JsonChunk
 from orchestrate.data.json_fields import FieldReader
@@ -135,10 +135,12 @@ class JsonSource(_JsonRecords):
         filled = [array for array in arrays if array.matches] or arrays[:1]
         if len(filled) > 1:
             raise not_evident(filled, self.name)
+        if filled and _may_stand_in_for_empty_records(filled[0], arrays):
+            raise not_evident(arrays, self.name)
         if filled and self._is_part_of_one_record(filled[0]):
             raise not_evident([Candidate("$", 1), *filled], self.name)
         path = filled[0].path if filled else path_of(_lone_keys(self.document.tree))
-        self.note("path_chosen", f"no items path was given, so the records are {path}.")
+        self.note("path_chosen", chosen(path))
         return path
 
     def _is_part_of_one_record(self, array: Candidate) -> bool:
@@ -149,14 +151,25 @@ class JsonSource(_JsonRecords):
         return len(self.document.tree) > 1 and not isinstance(members[0], dict | list)
 
     def _explain_nothing(self, path: str) -> None:
-        candidates = [array for array in arrays_in(self.document) if array.matches]
+        arrays = arrays_in(self.document)
+        candidates = [array for array in arrays if array.matches]
         if not candidates and isinstance(tree := self.document.tree, dict):
             objects = [key for key in tree if isinstance(tree.get(key), dict) and tree.get(key)]
             wanted = path.removesuffix("[*]").rpartition(".")[2]
             candidates = [Candidate(path_of((key,)), 1) for key in objects if did_you_mean(wanted, [key])]
         if candidates:
             raise InputError(no_match(path, candidates), self.name, code="no_match")
+        if self.document.path and not self._has_a_place_for(path, arrays):
+            tree = self.document.tree
+            keys = ", ".join(list(tree)[:8]) if isinstance(tree, dict) else ""
+            found = f"whose keys are {keys}" if keys else "which has no keys"
+            raise InputError(no_place(path, found), self.name, code="no_match")
         self.note_no_records(path)
+
+    def _has_a_place_for(self, path: str, arrays: list[Candidate]) -> bool:
+        """Whether the keys that the path starts with are there."""
+        keys = plain_keys(re.split(r"\.[.*]|\[[^'\"]", path)[0])
+        return bool(locate(self.document, path_of(keys)) if keys else arrays or self.document.tree == {})
 
     def _hint_at_a_level_down(self, path: str, only: Record) -> None:
         arrays = [array for array in arrays_in(only) if array.matches > 1]
@@ -211,6 +224,12 @@ class JsonSource(_JsonRecords):
                     Record(members.array, "json"), f"${rest}", needs, members.line, keys
                 )
         self._found_list |= is_empty
+
+
+def _may_stand_in_for_empty_records(filled: Candidate, arrays: list[Candidate]) -> bool:
+    """The other arrays are empty. The records tend to come first, and are not called errors."""
+    rivals = arrays if is_remark(filled.path) else arrays[: arrays.index(filled)]
+    return filled.matches > 0 and not all(is_remark(rival.path) for rival in rivals)
 
 
 def _lone_keys(value: Any) -> tuple[str, ...]:

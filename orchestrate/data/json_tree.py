@@ -18,6 +18,18 @@ from orchestrate.data.document import Document, Record
 from orchestrate.errors import EvaluationError, InputError, Place
 
 _GAP = re.compile(rb"\s*,\s*")
+_ESCAPE = re.compile(r"\\(?:ud[89ab]..\\ud[c-f]..|(?P<half>ud[89a-f]..)|.)", re.I)
+CUT_SHORT = "it ends too early. Is the file cut short?"
+MORE_FOLLOWS = "more follows the first value. For one value on each line, use the format jsonl."
+HALF_AN_ESCAPE = "a \\u escape is half of a surrogate pair, which is not a character."
+_NOT_JSON = {
+    r"/[/*]|#": "it holds a comment. Remove it.",
+    r"-?(NaN|Infinity)": "NaN and Infinity are not numbers there. Write null, or put them in quotes.",
+    r"```": "it holds a code fence (```). Remove those lines.",
+    r"['“”]": 'text must stand in straight double quotes (").',
+    r"<": "it holds markup. Is it XML, or an error page?",
+    r"\\u[dD][89a-fA-F]": HALF_AN_ESCAPE,
+}
 _CONTAINER = msgspec.json.Decoder(dict[str, msgspec.Raw] | list[msgspec.Raw])
 
 
@@ -47,32 +59,45 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _refuse_constant(name: str) -> NoReturn:
-    raise ValueError(f"{name} is not a JSON value")
+    raise ValueError(name)
 
 
 _DECODER = json.JSONDecoder(parse_float=Decimal, parse_constant=_refuse_constant, object_pairs_hook=_object)
+
+
+def not_json(cause: str, found: str, place: Place) -> InputError:
+    """`found` is the text at the fault. What people often put there is named in place of `cause`."""
+    cause = next((named for start, named in _NOT_JSON.items() if re.match(start, found)), cause)
+    return InputError(f"this is not valid JSON: {cause}{'.' * (cause[-1] not in '.?')}", place)
 
 
 def parse_json(text: str, name: str = "the JSON document", line: int = 1) -> Any:
     try:
         value = _DECODER.decode(text)
         if "\\ud" in text or "\\uD" in text:
-            msgspec.json.decode(text, type=msgspec.Raw)  # refuses half a surrogate pair
+            _refuse_half_a_pair(text)
     except json.JSONDecodeError as error:
         cause = error.msg.removesuffix(" at").removesuffix(" starting")
         if error.pos >= len(text.rstrip()) or cause.startswith("Unterminated"):
-            cause = "it ends too early. Is the file cut short?"
+            cause = CUT_SHORT
         elif cause == "Extra data":
-            cause = "more follows the first value. For one value on each line, use the format jsonl"
-        place = Place(name, line + error.lineno - 1)
-        raise InputError(f"this is not valid JSON: {cause}{'.' * (cause[-1] != '?')}", place) from None
+            cause = MORE_FOLLOWS if error.lineno > 1 else "more follows the first value on this line"
+        raise not_json(
+            cause, text[error.pos : error.pos + 20], Place(name, line + error.lineno - 1)
+        ) from None
     except RecursionError:
         raise InputError(limits.TOO_DEEP, Place(name, line), code="limit") from None
     except ArithmeticError:
         raise InputError("a number's exponent is out of range.", Place(name, line), code="limit") from None
     except ValueError as error:
-        raise InputError(f"this is not valid JSON: {error}.", Place(name, line)) from None
+        raise not_json(str(error), str(error), Place(name, line)) from None
     return value
+
+
+def _refuse_half_a_pair(text: str) -> None:
+    for escape in _ESCAPE.finditer(text):
+        if escape["half"]:
+            raise json.JSONDecodeError("half a pair", text, escape.start())
 
 
 class Parts:

@@ -21,7 +21,10 @@ _NATIVE = frozenset({str, bytes, bool, float, type(None)})
 
 
 def encode(value: Any) -> bytes:
-    return msgpack.encode(_packable(value))
+    try:
+        return msgpack.encode(_packable(value))
+    except UnicodeEncodeError:  # A record with half of a surrogate pair is invalid, but is kept.
+        return msgpack.encode(msgpack.Ext(PICKLED, encode(pickle.dumps(value))))
 
 
 def decode(packed: bytes) -> Any:

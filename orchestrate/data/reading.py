@@ -89,7 +89,7 @@ class ValuesSource(Source):
 
     def chunks(self, needs: Needs) -> Iterator[Chunk]:
         if self._spent:
-            raise InputError("an iterator can be read only once. Pass a list, or a new iterator.", self.name)
+            raise InputError("an iterator can be read only once. Pass a list, or a new iterator.")
         self._spent = isinstance(self._values, Iterator)
         remaining, first = iter(self._values), 1
         while values := list(islice(remaining, CHUNK_RECORDS)):
@@ -112,7 +112,7 @@ class Chained(Source):
 
     def __init__(self, sources: list[Source]) -> None:
         formats = {source.format for source in sources}
-        name = ", ".join(dict.fromkeys(source.name for source in sources))
+        name = ", ".join(dict.fromkeys(source.name for source in sources if source.name))
         super().__init__(name, formats.pop() if len(formats) == 1 else "values")
         self._sources = sources
 

@@ -162,7 +162,7 @@ class ValuesChunk(Chunk):
 class Source:
     """Records in order. `layout` is valid once the first chunk is out, and `notes` after the last."""
 
-    def __init__(self, name: str = "the items", format: str = "values") -> None:
+    def __init__(self, name: str = "", format: str = "values") -> None:
         self.name = name
         self.format = format
         self.layout = Layout(format)

@@ -70,17 +70,31 @@ def file_blocks(path: Path, size: int, name: str) -> Iterator[bytes]:
         if not is_gzip(path):
             yield from iter(lambda: file.read(size), b"")
             return
-        import gzip
+        # A bomb shows in its first bytes. Unpack those before any time and memory go to its records.
+        for _ in _unpacked(file, 1 << 18, name):
+            if file.tell() > 2 * limits.FREE_EXPANSION_BYTES // limits.MAX_EXPANSION:
+                break
+        file.seek(0)
+        yield from _unpacked(file, size, name)
 
-        unpacked, line = gzip.GzipFile(fileobj=file), 1
-        try:
-            while block := unpacked.read(size):
-                limits.check_expansion(unpacked.tell(), file.tell(), name)
-                line += block.count(b"\n")
-                yield block
-        except (EOFError, OSError, zlib.error):
-            cause = "the gzip file is cut short or damaged after this line. Get it again."
-            raise InputError(cause, Place(name, line)) from None
+
+def _unpacked(file: IO[bytes], size: int, name: str) -> Iterator[bytes]:
+    import gzip
+
+    unpacked, line = gzip.GzipFile(fileobj=file), 1
+    try:
+        while block := unpacked.read(size):
+            limits.check_expansion(unpacked.tell(), file.tell(), name)
+            line += block.count(b"\n")
+            yield block
+    except (EOFError, OSError, zlib.error):
+        cause = "the gzip file is cut short or damaged after this line. Get it again."
+        raise InputError(cause, Place(name, line)) from None
+
+
+def declared_encoding(xml: bytes) -> str | None:
+    declared = _DECLARED.match(xml)
+    return declared[2].decode() if declared else None
 
 
 def declared_utf8(xml: bytes) -> bytes:
@@ -94,8 +108,8 @@ def declared_utf8(xml: bytes) -> bytes:
 def as_utf8(blocks: Iterator[bytes], stated: str | None, format: str, name: str) -> Iterator[bytes]:
     first = next(blocks, b"")
     encoding = next((encoding for mark, encoding in _MARKS.items() if first.startswith(mark)), stated)
-    if not encoding and format == "xml" and (declared := _DECLARED.match(first)):
-        encoding = declared[2].decode()
+    if not encoding and format == "xml":
+        encoding = declared_encoding(first)
     blocks = chain([first], blocks)
     try:
         if encoding and codecs.lookup(encoding).name != "utf-8" and "a".encode(encoding):
@@ -160,8 +174,9 @@ def whole_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
 def check_last_line(block: bytes, name: str, line: int) -> None:
     """Refuse a block of `whole_lines` whose line is past the limit."""
     limit = limits.MAX_RECORD_BYTES
-    if len(block) > limit and max(map(len, block.splitlines())) > limit:
-        raise limits.record_too_large(Place(name, line))
+    for number, text in enumerate(block.splitlines() if len(block) > limit else (), line):
+        if len(text) > limit:
+            raise limits.record_too_large(Place(name, number))
 
 
 def on_threads(work: Callable[[T], R], tasks: Iterable[T]) -> Iterator[tuple[T, R]]:

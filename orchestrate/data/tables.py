@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import repeat
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 from orchestrate.data.convert import csv_line
 from orchestrate.data.document import Document
@@ -15,28 +15,16 @@ from orchestrate.data.fields import Field
 from orchestrate.data.limits import MAX_COLUMNS
 from orchestrate.data.row import Header, Row
 from orchestrate.data.source import Chunk, DocumentSource, Needs
+from orchestrate.data.table_heads import Line, filled, is_like_a_record, titles, usual_width
+from orchestrate.data.table_totals import adds_up, amounts_in, may_start_a_total, total_label
 from orchestrate.data.writing import REASON_COLUMNS
 from orchestrate.errors import EvaluationError, InputError, Place, counted, reading_option
 
 SAMPLE_ROWS = 60
-_UNIT = re.compile(r"\s*([$€£¥%#]|\([^\d()]{1,12}\)|\[[^\d\]]{1,12}\])?\s*")
-_TOTAL = re.compile(r"\s*((grand |control )?totals?|trailer)\s*:?\s*", re.I)
+_UNIT = re.compile(r"\s*([-–$€£¥%#]|\([^\d()]{1,12}\)|\[[^\d\]]{1,12}\])?\s*")
 
 
 Regular = tuple[Chunk, int]  # Rows whose lines count from 0, and the number of lines that they take.
-
-
-class Line(NamedTuple):
-    """A row as it was found."""
-
-    number: int
-    cells: list[str]
-    written: bytes | None = None
-    fault: str | None = None
-
-
-def filled(cells: Sequence[str]) -> int:
-    return sum(1 for cell in cells if cell.strip())
 
 
 def _unpadded(cells: list[str], least: int) -> list[str]:
@@ -45,11 +33,6 @@ def _unpadded(cells: list[str], least: int) -> list[str]:
     while end > least and not cells[end - 1].strip():
         end -= 1
     return cells[:end]
-
-
-def usual_width(lines: Sequence[Line]) -> int:
-    widths = Counter(len(line.cells) for line in lines)
-    return max(widths, key=lambda width: (widths[width], width), default=0)
 
 
 def column_position(header: Header, field: Field) -> int | EvaluationError | None:
@@ -105,7 +88,7 @@ class TableSource(DocumentSource):
         self.is_reject_file = False
         self.header_cells: list[str] = []
         self._units_line = 0
-        self._is_padded = False  # whether rows end in empty cells that belong to no column
+        self._padded_width = 0  # of the rows, with any empty cells at their end that belong to no column
 
     def rows(self, needs: Needs) -> Iterator[Chunk]:
         """The records, and the trailer as if it were records."""
@@ -139,43 +122,79 @@ class TableSource(DocumentSource):
 
     def _suspect_a_total(self, chunk: Chunk) -> None:
         position = len(chunk) - 1
-        label = chunk.column_at(Field.named("column_1"), [position])[0]
-        if isinstance(label, str) and _TOTAL.fullmatch(label):
+        first = chunk.column_at(Field.named("column_1"), [position])[0]
+        if not isinstance(first, str) or not may_start_a_total(first):
+            return
+        cells = chunk.take([position]).records()[0].cells
+        label = total_label(cells)
+        stands_out = position == 0 or first != chunk.column_at(Field.named("column_1"), [position - 1])[0]
+        if label or (self.document.path and stands_out and self._adds_up_the_rest(cells)):
+            sign = f'starts with "{label}"' if label else "adds up the rows above it"
             fix = (
                 f"Set trailer to 1 to keep it out, or to 0 if it is a record: {reading_option('trailer', 1)}."
             )
-            chunk.invalid[position] = f'the last row starts with "{label}", like a trailer. {fix}'
+            chunk.invalid[position] = f"the last row {sign}, like a trailer. {fix}"
+
+    def _adds_up_the_rest(self, cells: Sequence[str]) -> bool:
+        """This reads the file again, which only a last row of bare amounts calls for."""
+        for at in amounts_in(cells)[-3:]:
+            field = Field.named(f"column_{at + 1}")
+            chunks = self.document.with_options(trailer=0).records().chunks(Needs((field,)))
+            if adds_up(cells[at], (c for chunk in chunks for c in chunk.column(field) if isinstance(c, str))):
+                return True
+        return False
 
     def find_header(self, sample: list[Line]) -> int:
         """Set the header from the first rows. Returns the line of the last row that is not a record."""
         sample = [line for line in sample if filled(line.cells)]
         self.is_reject_file = bool(sample) and tuple(sample[0].cells[:2]) == REASON_COLUMNS
         skip = 0 if self.is_reject_file else self.options.skip
+        if skip and sample and sample[-1].number <= skip and self.options.header and not self.options.columns:
+            cause = f"skip is {skip}, but its last row is on line {sample[-1].number}. No header is left."
+            raise InputError(f"{cause} Skip only the lines above the header.", self.name)
         sample = [line for line in sample if line.number > (skip or 0)]
         if not self.is_reject_file and (self.options.columns or not self.options.header):
             self._name_columns(self.options.columns or [""] * usual_width(sample))
-            self._is_padded = usual_width(sample) > len(self.header.names)
+            self._padded_width = usual_width(sample)
             return skip or 0
         if not sample:
             raise InputError("it is empty, where a header row was expected.", self.name)
-        at = _titles(sample) if skip is None else 0
-        if at and not _is_plainly_a_title(sample, at):
-            fix = f"Set skip to {sample[0].number} if it is a title, or to {sample[0].number - 1} if not: "
-            fix += f"{reading_option('skip', 'N')}."
-            raise InputError(
-                f"this could be a title or the header. {fix}", Place(self.name, sample[0].number)
-            )
-        if at:
-            cause = f"the header is taken from line {sample[at].number}, below {counted(at, 'title row')}."
-            self.note("title_skipped", f"{cause} Set skip to choose another line.")
+        at = self._header_among(sample) if skip is None else 0
         self.header_cells = sample[at].cells
-        width = max(len(_unpadded(line.cells, 1)) for line in sample[at:])
-        self._is_padded = width < len(self.header_cells)
-        self._name_columns(self.header_cells[2 * self.is_reject_file : width])
+        self._find_columns(sample[at + 1 :])
         below = sample[at + 1 : at + 2]
         if below and skip is None and len(below[0].cells) > 1 and all(map(_UNIT.fullmatch, below[0].cells)):
             self._units_line = below[0].number
         return sample[at].number
+
+    def _header_among(self, sample: list[Line]) -> int:
+        at, is_plain = titles(sample)
+        first = sample[0].number
+        if not is_plain:
+            fix = f"Set skip to {first} if it is a title, or to {first - 1} if not: "
+            fix += f"{reading_option('skip', 'N')}."
+            raise InputError(f"this could be a title or the header. {fix}", Place(self.name, first))
+        if at:
+            cause = f"the header is taken from line {sample[at].number}, below {counted(at, 'title row')}."
+            self.note("title_skipped", f"{cause} Set skip to choose another line.")
+        elif self.document.path and is_like_a_record(sample[0], sample[1:]):
+            raise InputError(
+                "this looks like a record, where a header was expected. If the file has none, give "
+                "--no-header, or `read: {header: false}` on a flow's input. "
+                f"If this is the header, give {reading_option('skip', first - 1)}.",
+                Place(self.name, first),
+            )
+        return at
+
+    def _find_columns(self, rows: list[Line]) -> None:
+        """The header's cells, less those that only pad it."""
+        names = self.header_cells
+        width = max(len(_unpadded(cells, 1)) for cells in (names, *(row.cells for row in rows)))
+        self._name_columns(names[2 * self.is_reject_file : width])
+        self._padded_width = len(names) - 2 * self.is_reject_file
+        if width <= len(names) and {len(row.cells) for row in rows} == {len(names) + 1}:
+            self._padded_width += 1
+            self.note("padded_rows", "each row ends in one separator more than the header. It is ignored.")
 
     def _name_columns(self, names: Sequence[str]) -> None:
         self.header = Header(names)
@@ -193,14 +212,19 @@ class TableSource(DocumentSource):
         kept = [
             line
             for line in lines
-            if any(map(str.strip, line.cells))
+            if (any(map(str.strip, line.cells)) or line.fault)
             and not (line.cells[-1:] == last_name and self._repeats_header(line))
         ]
         if self.is_reject_file:
             kept = [Line(line.number, line.cells[2:], None, line.fault) for line in kept]
         width = len(self.header.names)
-        if self._is_padded:
-            kept = [Line(line.number, _unpadded(line.cells, width), None, line.fault) for line in kept]
+        if width < self._padded_width:
+            kept = [
+                Line(line.number, _unpadded(line.cells, width), None, line.fault)
+                if len(line.cells) <= self._padded_width
+                else line
+                for line in kept
+            ]
         numbers, rows, written, faults = map(list, zip(*kept, strict=True)) if kept else ([], [], [], [])
         chunk = RowsChunk(self.header, rows, numbers, self.layout.separator, written)
         for position, (cells, fault) in enumerate(zip(rows, faults, strict=True)):
@@ -227,35 +251,6 @@ class TableSource(DocumentSource):
         if all(note.code != "header_repeated" for note in self.notes):
             self.note("header_repeated", f"line {line.number} repeats the header. Such rows are not records.")
         return True
-
-
-def is_header(cells: Sequence[str]) -> bool:
-    """Whether these could be names: none is a number or a date."""
-    return not any(re.fullmatch(r"[\d\s.,/:+-]*\d", cell) for cell in cells)
-
-
-def _is_plainly_a_title(sample: list[Line], at: int) -> bool:
-    """Without some sign, it may be the header of one column whose cells hold the separator."""
-    title, header = sample[0], sample[at]
-    is_set_apart = at > 1 or len(title.cells) > 1 or header.number > title.number + 1
-    has_numbers_below = not all(is_header(line.cells) for line in sample[at:])
-    return is_set_apart or has_numbers_below or len(header.cells) > 3
-
-
-def _titles(sample: list[Line]) -> int:
-    """How many rows stand above the header: sparse ones, before a full row that holds no number."""
-    fullest = max(filled(line.cells) for line in sample)
-    for at, line in enumerate(sample[:20]):
-        count = filled(line.cells)
-        is_set_apart = any(
-            b.number > a.number + 1 for a, b in zip(sample[at:6], sample[at + 1 :], strict=False)
-        )
-        has_gaps = filled(line.cells[:count]) < count  # like the labels above groups of columns
-        is_short = 2 * count < fullest and (at > 0 or is_set_apart or has_gaps or len(line.cells) < fullest)
-        is_sparse = count == 1 < fullest or is_short or (count == 2 < fullest and is_set_apart)
-        if not is_sparse:
-            return at if is_header(line.cells) and len(line.cells) >= usual_width(sample[at:]) else 0
-    return 0
 
 
 def trailer_of(document: Document) -> list[Row]:

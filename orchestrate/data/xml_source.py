@@ -9,6 +9,7 @@ from typing import Any
 from lxml import etree
 
 from orchestrate.data import limits, xml_ranges, xpaths
+from orchestrate.data.candidates import chosen
 from orchestrate.data.document import Document, Record
 from orchestrate.data.source import CHUNK_RECORDS, Chunk, DocumentSource, Needs, ValuesChunk
 from orchestrate.data.xml_chunk import XmlChunk, fragments_of
@@ -48,15 +49,16 @@ class XmlSource(DocumentSource):
             self.note("path_too_high", hint)
 
     def _evident_path(self, needs: Needs) -> str | None:
-        path = Outline(self.document, needs.namespaces, deep=False).evident_path()
-        if path:
-            self.note("path_chosen", f"no items path was given, so the records are {path}.")
+        outline = Outline(self.document, needs.namespaces, deep=False)
+        if path := outline.evident_path():
+            self.note("path_chosen", chosen(path, outline.beside(path)))
         return path
 
     def _explain_nothing(self, path: str, needs: Needs) -> None:
         if isinstance(self.document, Record):  # One worker may well have no phones.
             return
-        if problem := Outline(self.document, needs.namespaces).why_no_match(path):
+        outline = Outline(self.document, needs.namespaces)
+        if problem := outline.why_no_match(path) or (self.document.path and outline.why_no_place(path)):
             raise InputError(problem, self.name, code="no_match")
         self.note_no_records(path)
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from orchestrate.data import xpaths
-from orchestrate.data.candidates import Candidate, no_match, not_evident
+from orchestrate.data.candidates import Candidate, is_remark, no_match, no_place, not_evident
 from orchestrate.data.document import Document
 from orchestrate.data.xml_paths import downward_steps
-from orchestrate.data.xml_tree import Element, growing_tree, local_name
-from orchestrate.errors import did_you_mean
+from orchestrate.data.xml_tree import Element, growing_tree, last_branch, local_name
+from orchestrate.errors import InputError, did_you_mean
 
 _SAMPLED = 20
 
@@ -65,10 +65,22 @@ class Outline:
             )
         kind.count += finished
         if self._deep or kind.count < _SAMPLED:
-            for child in element:
+            for child in element[-1:] if self._counted_at_once(element, kind) else element:
                 self._count(child, kind, finished=finished or child.getnext() is not None)
-        if not finished:
-            del element[:-1]
+        for unfinished in () if finished else last_branch(element):
+            del unfinished[:-1]
+
+    def _counted_at_once(self, element: Element, kind: _Kind) -> bool:
+        """Let libxml2 count all children but the last, if they are many and of kinds that were sampled."""
+        if self._deep or len(kind.children) > _SAMPLED or len(element) < 10 * _SAMPLED:
+            return False
+        sampled = [tag for tag, child in kind.children.items() if child.count >= _SAMPLED]
+        counts = {tag: _count_children(element, tag) - (element[-1].tag == tag) for tag in sampled}
+        if sum(counts.values()) < len(element) - 1:
+            return False
+        for tag, count in counts.items():
+            kind.children[tag].count += count
+        return True
 
     def candidates(self) -> list[Candidate]:
         found, parents = [], [self._root]
@@ -81,6 +93,40 @@ class Outline:
 
     def evident_path(self) -> str | None:
         """None if the root is empty."""
+        if self._is_a_page:
+            raise InputError(
+                "it is a web page. Is it an error reply, saved in place of the export?", self._name
+            )
+        path = self._likeliest_path()
+        if path and is_remark(path):  # It may stand in for the records of an empty <Workers/>.
+            lists = [other for other in self.beside(path) if other.path.endswith("s")]
+            if not all(is_remark(other.path) or other.path.lower().endswith("status") for other in lists):
+                raise not_evident([*lists, *self.candidates()], self._name)
+        return path
+
+    def beside(self, path: str) -> list[Candidate]:
+        """The elements that are neither at a path, nor around it or inside it."""
+        around = [
+            kind for kind in (self._root, *self._root.descendants()) if path.startswith(f"{kind.path}/")
+        ]
+        children = (child for kind in around for child in kind.children.values())
+        return [Candidate(c.path, c.count) for c in children if not f"{path}/".startswith(f"{c.path}/")]
+
+    @property
+    def _is_a_page(self) -> bool:
+        return self._root.name.lower() == "html"
+
+    def why_no_place(self, path: str) -> str | None:
+        """None if the root and the records' container, as far as the path names them, are there."""
+        steps = downward_steps(path) or []
+        names = [step.name.rpartition(":")[2] for step in steps]
+        has_root = not steps or steps[0].axis != "/" or names[0] in ("*", self._root.name)
+        known = {"*", self._root.name, *(kind.name for kind in self._root.descendants())}
+        if has_root and known.issuperset(names[-2:-1]) and not self._is_a_page:
+            return None
+        return no_place(path, f"whose root is <{self._root.name}>")
+
+    def _likeliest_path(self) -> str | None:
         kind = self._root
         if not kind.children:
             return None
@@ -112,6 +158,12 @@ class Outline:
         alike = [kind for kind in kinds if names and did_you_mean(names[-1], [kind.name])]
         candidates = [*self.candidates(), *(Candidate(kind.path, kind.count) for kind in alike)]
         return no_match(path, list(dict.fromkeys(candidates))) if candidates else None
+
+
+def _count_children(element: Element, tag: str) -> int:
+    uri, name = tag.lstrip("{").rpartition("}")[::2]
+    count: Any = element.xpath(f"count({'n:' * bool(uri)}{name})", namespaces={"n": uri} if uri else None)
+    return int(count)
 
 
 def level_too_high(path: str, only: Any, namespaces: Mapping[str, str]) -> str | None:

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
-from decimal import Decimal
-from functools import lru_cache
+from collections.abc import Callable, Mapping
+from decimal import MAX_PREC, Context, Decimal
+from functools import lru_cache, partial, reduce
+from itertools import islice
 from typing import Any
 
 from lxml import etree
 
+from orchestrate.data.convert import to_number
 from orchestrate.data.document import Document, Record
 from orchestrate.data.xml_tree import Element, element_value, in_scope, serialised
+from orchestrate.data.xpath_numbers import INEXACT, calculates, from_float, whole_call
 from orchestrate.errors import EvaluationError, FlowError
 
 WELL_KNOWN = {"wd": "urn:com.workday/bsvc", "env": "http://schemas.xmlsoap.org/soap/envelope/"}
@@ -26,6 +29,7 @@ _XPATH_1_CALL = re.compile(
     "floor|ceiling|round|text|node|comment|processing-instruction"
 )
 _Bindings = tuple[tuple[str, str], ...]
+_EXACT = Context(MAX_PREC)
 
 
 def tokens_of(path: str) -> list[str]:
@@ -74,6 +78,13 @@ def check_xpath(path: str) -> None:
     if as_xpath_1(path, False) is None:
         unknown = prefixes_in(path) - {"xs", "fn", "math", "map", "array", "xml"}
         _later_version(path, tuple((prefix, f"urn:{prefix}") for prefix in sorted(unknown)))
+    if _is_inexact(path):
+        raise FlowError(f"the XPath {path} {INEXACT}")
+
+
+def _is_inexact(path: str) -> bool:
+    tokens = tokens_of(path)
+    return calculates(tokens[2:-1] if whole_call(tokens) else tokens)
 
 
 @lru_cache(maxsize=256)
@@ -93,8 +104,12 @@ def _later_version(path: str, namespaces: _Bindings) -> Any:
 
 
 @lru_cache(maxsize=1024)
-def _compiled(path: str, namespaces: _Bindings) -> etree.XPath | None:
+def _compiled(path: str, namespaces: _Bindings) -> Callable[[Element], Any] | None:
     known = dict(namespaces)
+    if _is_inexact(path):
+        raise EvaluationError(f"the XPath {path} {INEXACT}")
+    if call := whole_call(tokens_of(path)):
+        return partial(_exactly, call, path[path.index("(") + 1 : path.rindex(")")], known)
     rewritten = as_xpath_1(path, bool(known.get("")))
     if rewritten is None:
         return None
@@ -103,6 +118,12 @@ def _compiled(path: str, namespaces: _Bindings) -> etree.XPath | None:
         fix = f"Add it under namespaces, or with --ns {prefix}=URI. Known here: {declared}."
         raise EvaluationError(f'the prefix "{prefix}" in {path} is not declared. {fix}')
     return etree.XPath(rewritten, namespaces=for_lxml(known), smart_strings=False, regexp=False)
+
+
+def _exactly(call: str, path: str, namespaces: Mapping[str, str], root: Element) -> Decimal | list[Decimal]:
+    """sum() and number() over decimals."""
+    numbers = map(to_number, map(value_of, select(root, path, namespaces)))
+    return reduce(_EXACT.add, numbers, Decimal(0)) if call == "sum" else list(islice(numbers, 1))
 
 
 def select(root: Element, path: str, namespaces: Mapping[str, str]) -> list[Any]:
@@ -115,7 +136,7 @@ def select(root: Element, path: str, namespaces: Mapping[str, str]) -> list[Any]
         found = _select_later(root, path, known)
     if isinstance(found, list) and {*map(type, found)} <= {Element, str}:
         return found
-    return [_plain(member) for member in (found if isinstance(found, list) else [found])]
+    return [_plain(member, path) for member in (found if isinstance(found, list) else [found])]
 
 
 def _select_later(root: Any, path: str, namespaces: _Bindings) -> Any:
@@ -128,9 +149,9 @@ def _select_later(root: Any, path: str, namespaces: _Bindings) -> Any:
         raise EvaluationError(f"the XPath {path} failed: {error}") from None
 
 
-def _plain(member: Any) -> Any:
+def _plain(member: Any, path: str) -> Any:
     if isinstance(member, float):
-        return int(member) if member.is_integer() else Decimal(repr(member))
+        return from_float(member, path)
     if etree.iselement(member):
         return member if isinstance(member.tag, str) else member.text
     if isinstance(member, etree._ElementTree):

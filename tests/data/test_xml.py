@@ -60,7 +60,7 @@ def test_a_path_one_level_too_high_is_noted(saved):
 def test_with_no_path_the_evident_one_is_used_and_named(saved, xml, path):
     source = read(saved("a.xml", xml))
     assert list(source)
-    assert source.notes[0].message.endswith(f"the records are {path}.")
+    assert f"the records are {path}." in source.notes[0].message
 
 
 def test_with_no_evident_path_the_candidates_are_listed(saved):

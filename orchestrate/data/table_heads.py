@@ -1,0 +1,116 @@
+"""Telling a table's header from the titles above it, and from a first record."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+_KINDS = {
+    "date": r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}([T ][\d:.]+Z?)?",
+    "number": r"[-+(]?[$€£]?\s?\d[\d\s.,']*[$€£%)]?",
+    "address": r"[^\s@]+@[^\s@]+\.\w+",
+}
+
+
+class Line(NamedTuple):
+    """A row as it was found."""
+
+    number: int
+    cells: list[str]
+    written: bytes | None = None
+    fault: str | None = None
+
+
+def filled(cells: Sequence[str]) -> int:
+    return sum(1 for cell in cells if cell.strip())
+
+
+def usual_width(lines: Sequence[Line]) -> int:
+    widths = Counter(len(line.cells) for line in lines)
+    return max(widths, key=lambda width: (widths[width], width), default=0)
+
+
+def is_header(cells: Sequence[str]) -> bool:
+    """Whether these could be names: none is a number or a date."""
+    return not any(re.fullmatch(r"[\d\s.,/:+-]*\d", cell) for cell in cells)
+
+
+def _kind(cell: str) -> str:
+    """One of _KINDS, the pattern of a code such as E-1001, or "" for plain text."""
+    cell = cell.strip()[:100]
+    named = next((kind for kind, pattern in _KINDS.items() if re.fullmatch(pattern, cell)), None)
+    return named or (re.sub(r"\d+", "0", cell) if re.search(r"\d\d", cell) else "")
+
+
+def _columns(first: Line, below: Sequence[Line]) -> list[tuple[str, set[str]]]:
+    """Each filled cell of a row, with the kinds of the cells under it."""
+    rows = [line.cells for line in below if line.cells != first.cells]
+    return [
+        (cell.strip(), {_kind(row[at]) for row in rows if at < len(row) and row[at].strip()})
+        for at, cell in enumerate(first.cells[:200])
+        if cell.strip()
+    ]
+
+
+def _names_a_column(first: Line, below: Sequence[Line]) -> bool:
+    """Whether it has plain text over a column of numbers, dates or codes of one pattern."""
+    under_text = (kinds for cell, kinds in _columns(first, below) if not _kind(cell))
+    return any(kinds and "" not in kinds and (len(kinds) == 1 or kinds <= {*_KINDS}) for kinds in under_text)
+
+
+def is_like_a_record(first: Line, below: Sequence[Line]) -> bool:
+    """Whether it has a number, date or code where the rows below do, and no sign of being their header."""
+    columns = _columns(first, below)
+    alike = [cell for cell, kinds in columns if _kind(cell) and _kind(cell) in (kinds if below else _KINDS)]
+    return bool(alike) and not _are_periods(alike) and not _names_a_column(first, below)
+
+
+def _are_periods(cells: list[str]) -> bool:
+    """Such as 2025 and 2026, or 1 to 12: columns may well be called that."""
+    numbers = [int(cell) for cell in cells if re.fullmatch(r"[0-9]{1,6}", cell)]
+    if len(numbers) < max(len(cells), 2):
+        return False
+    steps = {later - earlier for earlier, later in pairwise(numbers)}
+    return all(1900 < number < 2100 for number in numbers) or (len(numbers) > 2 and steps == {1})
+
+
+def titles(sample: list[Line]) -> tuple[int, bool]:
+    """How many rows seem to stand above the header, and whether that is beyond doubt."""
+    if at := _sparse_titles(sample):
+        return at, _is_plainly_a_title(sample, at)
+    if len(sample) < 3 or not is_header(sample[1].cells):
+        return 0, True
+    title, header, *below = sample
+    is_sparser, heads = filled(title.cells) < filled(header.cells), _names_a_column(header, below)
+    is_narrower = len(title.cells) < len(header.cells) == usual_width(below)
+    if is_sparser and (is_narrower or not is_header(title.cells)):
+        return 1, heads and bool(title.cells[0].strip())
+    is_dated = "date" in map(_kind, title.cells)
+    return (1, False) if heads and (is_sparser or is_dated) else (0, True)
+
+
+def _is_plainly_a_title(sample: list[Line], at: int) -> bool:
+    """Without some sign, it may be the header of one column whose cells hold the separator."""
+    title, header = sample[0], sample[at]
+    is_set_apart = at > 1 or len(title.cells) > 1 or header.number > title.number + 1
+    has_numbers_below = not all(is_header(line.cells) for line in sample[at:])
+    return is_set_apart or has_numbers_below or len(header.cells) > 3
+
+
+def _sparse_titles(sample: list[Line]) -> int:
+    """How many rows stand above the header: sparse ones, before a full row that holds no number."""
+    fullest = max(filled(line.cells) for line in sample)
+    for at, line in enumerate(sample[:20]):
+        count = filled(line.cells)
+        is_set_apart = any(
+            b.number > a.number + 1 for a, b in zip(sample[at:6], sample[at + 1 :], strict=False)
+        )
+        has_gaps = filled(line.cells[:count]) < count  # like the labels above groups of columns
+        is_short = 2 * count < fullest and (at > 0 or is_set_apart or has_gaps or len(line.cells) < fullest)
+        is_sparse = count == 1 < fullest or is_short or (count == 2 < fullest and is_set_apart)
+        if not is_sparse:
+            return at if is_header(line.cells) and len(line.cells) >= usual_width(sample[at:]) else 0
+    return 0
