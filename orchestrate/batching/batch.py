@@ -190,6 +190,8 @@ class Batch(msgspec.Struct, eq=False):
         """What `batch.NAME` is in an expression."""
         if self.key is not None and name in self.key_names:
             return self.key[self.key_names.index(name)]
+        if name == "key" and self.key is not None and len(self.key) == 1:
+            return self.key[0]
         if name not in BATCH_FIELDS:
             known = [*BATCH_FIELDS, *filter(None, self.key_names)]
             hint = did_you_mean(name, known) or f" It has: {', '.join(known)}."

@@ -16,6 +16,8 @@ from orchestrate.errors import FlowError
 
 Check = Callable[[bytes], list[str]]
 
+ANY_RECORD = {"xml": b"<a/>", "json": b'{"a":""}', "csv": b'"a,"', "text": b"a"}
+
 # Only the quoting of CSV can be judged, as a header or a trailer may have any width and any separator.
 _CSV = re.compile(rb'(?:(?:"(?:[^"]++|"")*+"|(?!")[^,;|\t\r\n]*+)(?:[,;|\t\r\n]|\Z))*+')
 _POSITION = re.compile(r",? \(?(line|column|byte) \d+\)?")
@@ -74,6 +76,8 @@ def blame(request: bytes, batch: Batch, check: Check) -> list[tuple[int | None, 
     messages = check(request)
     if not messages:
         return []
+    if _frame_holds_nothing(batch):
+        return [(None, message) for message in _distinct(messages)]
     payload = batch.payload
     start = request.find(batch.body)
     start = request.find(payload) if start < 0 else start + len(batch.header)
@@ -102,6 +106,12 @@ def blame(request: bytes, batch: Batch, check: Check) -> list[tuple[int | None, 
     if of_records := [message for message in _distinct(messages) if message not in of_frame]:
         blamed += search(0, batch.count, of_records)
     return list(dict.fromkeys(blamed))
+
+
+def _frame_holds_nothing(batch: Batch) -> bool:
+    """A parser words the fault of a frame by what comes before it, so it can look like each record's own."""
+    contents = (b"", ANY_RECORD.get(batch.format, b"{}"), *batch.fragments[:1], *batch.fragments[-1:])
+    return all(well_formed(batch.frame.around([content]), batch.format) for content in contents)
 
 
 def _distinct(messages: list[str]) -> list[str]:

@@ -10,7 +10,7 @@ from functools import cache
 from typing import Any, Protocol
 from unicodedata import is_normalized, normalize
 
-from orchestrate.data import to_number, to_text
+from orchestrate.data import checked_text, to_number, to_text
 from orchestrate.errors import EvaluationError, FlowError
 
 Comparable = str | int | Decimal | date
@@ -23,7 +23,8 @@ class Direction(Protocol):
 
 def checked_locale(name: object) -> str:
     """ICU quietly takes an unknown locale for its root locale, so babel vouches for the name."""
-    spelled = str(name).strip()
+    spelled = re.sub(r"\.[\w-]+", "", str(name).strip())  # As LANG has it: en_US.UTF-8.
+    spelled = "C" if spelled == "POSIX" else spelled
     if spelled not in ("C", "en_US"):
         from babel import Locale, UnknownLocaleError
 
@@ -39,22 +40,25 @@ def checked_locale(name: object) -> str:
 @cache
 def _text_key(locale: str) -> Callable[[str], Any]:
     try:
-        checked_locale(locale)
+        locale = checked_locale(locale)
     except ValueError as error:
         raise FlowError(str(error)) from None
     if locale == "C":
         return str
     import icu
 
-    named = icu.Locale.forLanguageTag(locale.replace("_", "-")) if "-" in locale else icu.Locale(locale)
-    key: Callable[[str], bytes] = icu.Collator.createInstance(named).getSortKey
+    try:
+        named = icu.Locale.forLanguageTag(locale.replace("_", "-")) if "-" in locale else icu.Locale(locale)
+        key: Callable[[str], bytes] = icu.Collator.createInstance(named).getSortKey
+    except icu.ICUError:
+        raise FlowError(f'"{locale}" names no order of text. Use a locale such as en_US or sv_SE.') from None
     return key
 
 
 def comparable(value: Any) -> Comparable:
     """A value as it is grouped and sorted. Text has one Unicode form, and null is the empty key."""
     if isinstance(value, str):
-        return normalize("NFC", value)
+        return normalize("NFC", checked_text(value))
     if value is None:
         return ""
     if isinstance(value, bool):
@@ -68,7 +72,7 @@ def comparable(value: Any) -> Comparable:
 
 def comparables(values: list[Any]) -> list[Any]:
     kinds = set(map(type, values))
-    if kinds == {str} and is_normalized("NFC", "\0".join(values)):
+    if kinds == {str} and is_normalized("NFC", checked_text("\0".join(values))):
         return values
     return values if kinds <= {int, Decimal} else list(map(comparable, values))
 
@@ -85,6 +89,11 @@ def key_text(value: Any) -> str:
 
 def caseless(key: Comparable) -> Comparable:
     return normalize("NFC", key.casefold()) if isinstance(key, str) else key
+
+
+def loosely(key: Comparable) -> str:
+    """What keys have in common that differ only in case or blanks."""
+    return " ".join(normalize("NFKC", key if isinstance(key, str) else to_text(key)).casefold().split())
 
 
 def ordered(

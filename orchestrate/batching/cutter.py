@@ -39,6 +39,7 @@ class Cutter:
         self._rules, self._scope, self._name = rules, scope, name
         self._keep_items, self._will_write, self._lazy = keep_items, will_write, lazy
         self._locale = rules.locale or scope.locale
+        self._reads_total = isinstance(rules, Batching) and frame_reads(rules, "total", surely=lazy)
         self._account = Account(name, skip_invalid=rules.skip_invalid, lazy=lazy)
         whole_groups = isinstance(rules, Batching) and rules.whole_groups and rules.skip_invalid
         self._sieve = Sieve(self._account, whole_groups=whole_groups)
@@ -115,7 +116,8 @@ class Cutter:
         if groups:
             gathered = groups.gather(pieces, self._account, will_write=self._will_write)
             pieces = (self._sieve.less_broken_groups(self._loose(rows, folder)).rows for rows in gathered)
-        drafts = Cutting(rules, self._scope, self._account, folder, groups).drafts(pieces)
+        cutting = Cutting(rules, self._scope, self._account, folder, groups)
+        drafts = cutting.drafts(pieces, reads_total=self._reads_total)
         if rules.expect.same_in_batch:
             drafts = map(expect.agreeing, drafts)
         return self._finisher.sifted(drafts, folder) if self._finisher and rules.skip_invalid else drafts
@@ -137,7 +139,7 @@ class Cutter:
         self, drafts: Iterator[Batch], folder: Folder | None, expect: Expectations
     ) -> Iterator[Batch]:
         tally, finisher, total = self.tally, self._finisher, None
-        if isinstance(self._rules, Batching) and frame_reads(self._rules, "total", surely=self._lazy):
+        if self._reads_total:
             total, drafts = spooled(drafts)
         # The source of a streaming plain loop may depend on the pass before, so it is never read ahead.
         for batch in _with_last_marked(drafts) if finisher or not self._lazy else drafts:

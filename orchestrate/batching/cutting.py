@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -14,16 +14,16 @@ from orchestrate.batching.collation import ordered
 from orchestrate.batching.fold import Folder, frame_reads, refolded
 from orchestrate.batching.frames import varies
 from orchestrate.batching.grouping import Groups, quoted, sorted_whole
-from orchestrate.batching.rows import GROUP, SORT, Rows
+from orchestrate.batching.rows import FRAGMENT, GROUP, SORT, Rows
 from orchestrate.batching.rules import Batching, Selecting
+from orchestrate.batching.spill import Spool
 from orchestrate.batching.strategies import UNLIMITED, Room, by_fit, by_run, by_size
 from orchestrate.batching.tally import Account
 from orchestrate.errors import EvaluationError, FlowError, counted
 from orchestrate.expressions import Expression, Scope
 from orchestrate.options import to_whole
 
-# A header that gives batch.total is measured before the total is known, so it gets room for this one.
-_WIDEST_TOTAL = 999_999_999
+Key = list[Any] | None
 
 
 def limit(expression: Expression | None, scope: Scope, name: str) -> int:
@@ -55,22 +55,43 @@ class Cutting:
         self._primary = rules.join.primary if rules.join else None
         self._endings = (False, True) if frame_reads(rules, "isLast") else (False,)
         self._cut = 0
+        self._widest_total = 9
 
-    def drafts(self, pieces: Iterator[Rows]) -> Iterator[Batch]:
-        rules = self._rules
+    def drafts(self, pieces: Iterator[Rows], *, reads_total: bool) -> Iterator[Batch]:
+        if reads_total and self._rules.max_bytes:
+            pieces = self._with_room_for_the_total(pieces)
+        for key, rows in self._cuts(pieces, self._refuse):
+            yield self._draft(rows, key)
+
+    def _with_room_for_the_total(self, pieces: Iterator[Rows]) -> Iterator[Rows]:
+        """The digits of batch.total take room, which can make more batches. Trial cuts find how many."""
+        spool, weight = Spool(), 0
+        for rows in pieces:
+            spool.extend([rows.pack()])
+            weight += sum(map(len, rows[FRAGMENT]))
+        total, self._widest_total = max(weight // self._max_bytes, 1), 0
+        while total > self._widest_total:
+            self._widest_total = 10 ** len(str(total)) - 1
+            total = sum(1 for _ in self._cuts(map(Rows.unpack, spool), lambda key, rows: None))
+        return map(Rows.unpack, spool)
+
+    def _cuts(
+        self, pieces: Iterator[Rows], refuse: Callable[[Key, Rows], None]
+    ) -> Iterator[tuple[Key, Rows]]:
+        rules, self._cut = self._rules, 0
         has_runs = self._groups or rules.break_at or rules.break_after
         # A run starts only once a record has been read, and by then the folder knows its frame.
         for run, stretch in by_run(pieces) if has_runs else _as_one_run(pieces):
             key = list(run) if rules.group_by else None
             if rules.max_bytes or rules.keep_together:
-                cuts = by_fit(stretch, self._room(key))
+                cuts = by_fit(stretch, self._room(key, partial(refuse, key)))
             else:
                 cuts = by_size(stretch, self._size)
             for rows in cuts:
                 self._cut += 1
-                yield self._draft(rows, key)
+                yield key, rows
 
-    def _draft(self, rows: Rows, key: list[Any] | None) -> Batch:
+    def _draft(self, rows: Rows, key: Key) -> Batch:
         rules = self._rules
         if rules.sort_by:
             order = ordered(len(rows), rows.under(SORT).values(), rules.sort_by, self._locale)
@@ -81,7 +102,7 @@ class Cutting:
             rows.discard(GROUP)
         return Batch(rows, self._folder.frame, key, self._key_names, self._primary)
 
-    def _room(self, key: list[Any] | None) -> Room:
+    def _room(self, key: Key, refuse: Callable[[Rows], None]) -> Room:
         frame = self._folder.frame
         measured = varies(self._rules.fold) and self._max_bytes != UNLIMITED
         return Room(
@@ -91,11 +112,11 @@ class Cutting:
             frame_bytes=0 if measured else len(frame.header) + len(frame.footer),
             separator_bytes=0 if measured else len(frame.separator),
             measure=partial(self._measured, key) if measured else None,
-            refuse=partial(self._refuse, key),
+            refuse=refuse,
         )
 
-    def _measured(self, key: list[Any] | None, rows: Rows) -> int:
-        draft = replace(self._draft(rows, key), number=self._cut + 1, total=_WIDEST_TOTAL)
+    def _measured(self, key: Key, rows: Rows) -> int:
+        draft = replace(self._draft(rows, key), number=self._cut + 1, total=self._widest_total)
         try:
             frames = [
                 refolded(replace(draft, is_last=e), self._rules.fold, self._scope) for e in self._endings
@@ -104,7 +125,7 @@ class Cutting:
             return draft.size  # The fold fails again when the batch is finished, and is reported then.
         return max(replace(draft, frame=frame).size for frame in frames)
 
-    def _refuse(self, key: list[Any] | None, rows: Rows) -> None:
+    def _refuse(self, key: Key, rows: Rows) -> None:
         if len(rows) > self._size:
             need = f"has {counted(len(rows), 'record')}, but size is {self._size:,}"
         else:

@@ -7,6 +7,7 @@ from contextlib import closing
 from decimal import Decimal
 
 from orchestrate.batching.batch import Batch
+from orchestrate.batching.collation import loosely
 from orchestrate.batching.grouping import quoted
 from orchestrate.batching.rows import KEY, LINE, NUMBER, SAME, Rows
 from orchestrate.batching.rules import Expect
@@ -50,9 +51,11 @@ class Expectations:
         for value, values in zip(self._expect.same_in_batch, rows.under(SAME).values(), strict=True):
             at = next((at for at, other in enumerate(values) if other != values[0]), None)
             if at is not None:
+                only = " only in case or blanks" * (loosely(values[at]) == loosely(values[0]))
                 message = (
-                    f"{_spelled(value)} differs from that of {record_at(batch.numbers[0], batch.lines[0])}, "
-                    "which is in the same batch. Make them agree."
+                    f"{_spelled(value)} differs{only} from that of "
+                    f"{record_at(batch.numbers[0], batch.lines[0])}, which is in the same batch. "
+                    "Make them agree."
                 )
                 self._account.report_record("batch_disagrees", message, rows, at)
         rows.discard(SAME)

@@ -36,7 +36,8 @@ class Finisher:
         """The drafts less the records that spoil their bodies. This comes first, as a batch may vanish."""
         rules = self._rules
         kept = (batch for at, draft in enumerate(drafts, 1) if (batch := self._sift(draft, at, folder)).count)
-        groups_span_batches = rules.group_by and not rules.keep_together and (rules.size or rules.max_bytes)
+        may_split = (rules.group_by and not rules.keep_together) or rules.break_at or rules.break_after
+        groups_span_batches = may_split and (rules.size or rules.max_bytes)
         yield from self._sieve.with_whole_groups(kept) if groups_span_batches and rules.whole_groups else kept
 
     def finish(self, batch: Batch, folder: Folder | None) -> bool:
@@ -68,6 +69,7 @@ class Finisher:
         return batch
 
     def _sift(self, draft: Batch, number: int, folder: Folder) -> Batch:
+        draft = self._sieve.less_broken_groups(draft)
         while draft.count:
             trial = replace(draft, number=number, total=number, is_last=False)
             try:

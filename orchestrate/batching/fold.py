@@ -10,7 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from orchestrate.batching.batch import Batch, Frame
-from orchestrate.batching.checks import well_formed
+from orchestrate.batching.checks import ANY_RECORD, well_formed
 from orchestrate.batching.frames import (
     default_frame,
     has_lines,
@@ -41,7 +41,6 @@ from orchestrate.expressions import Expression, Scope, Template
 
 Fragments = list[Any]  # For each record, bytes or the EvaluationError in their place.
 
-_ANY_RECORD = {"xml": b"<a/>", "json": b'{"a":""}', "csv": b'"a,"', "text": b"a"}
 _XML_DECLARATION = re.compile(rb"\A\s*<\?xml\s.*?\?>\s*", re.DOTALL)
 
 
@@ -117,7 +116,7 @@ class Folder:
         written = Written.of(self._source) if self._keep_items and not self._is_joined else None
         self.frame = replace(default_frame(self._fold, self.format), written=written)
         # A fragment that is well-formed only where every real one is; None if there is no such thing.
-        self._sample = _ANY_RECORD[self._markup] if self._copies else None
+        self._sample = ANY_RECORD[self._markup] if self._copies else None
 
     def _fragments(self, chunk: Chunk) -> Fragments:
         if self._fold.item is not None:
@@ -159,7 +158,7 @@ class Folder:
         skeleton = item.skeleton(self._markup).encode()
         sample = self._trimmed(skeleton)
         self._sample, self._trims = sample.strip() or None, sample != skeleton
-        if _holds(outline, _ANY_RECORD[self._markup], 1):
+        if _holds(outline, ANY_RECORD[self._markup], 1):
             for fault in well_formed(outline.around([sample]), self.format):
                 raise FlowError(f"the item template is {fault} Correct its text.", item.place)
 
@@ -183,7 +182,7 @@ class Folder:
         cells = fields_of_record(value)
         if cells is None or set(cells) != set(self._columns):
             raise EvaluationError("its fields are not those of the first record. Give an item template.")
-        return csv_line(cells[name] for name in self._columns).encode()
+        return to_markup([cells[name] for name in self._columns], "csv")
 
     def _tidied(self, fragments: Fragments) -> Fragments:
         if self.format == "jsonl":

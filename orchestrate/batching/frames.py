@@ -9,6 +9,8 @@ from msgspec.structs import replace
 
 from orchestrate.batching.batch import Frame
 from orchestrate.batching.namespaces import declaring
+from orchestrate.data.streams import declared_encoding
+from orchestrate.errors import FlowError
 from orchestrate.expressions import Scope, Template
 
 _DEFAULTS = {
@@ -54,7 +56,12 @@ def default_frame(parts: Parts, format: str) -> Frame:
 
 def rendered(frame: Frame, parts: Parts, scope: Scope) -> Frame:
     """The frame with each part that was given rendered in place of its default."""
-    return _filled(frame, parts, lambda template: template.render(scope, markup_format(frame.format)))
+    frame = _filled(frame, parts, lambda template: template.render(scope, markup_format(frame.format)))
+    encoding = declared_encoding(frame.header) or "UTF-8"
+    if parts.header is not None and encoding.upper() not in ("UTF-8", "UTF8"):
+        cause = f'the header declares {encoding}, but a body is always UTF-8. Write encoding="UTF-8".'
+        raise FlowError(cause, parts.header.place)
+    return frame
 
 
 def outlined(frame: Frame, parts: Parts) -> Frame:

@@ -7,9 +7,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any
-from unicodedata import normalize
 
-from orchestrate.batching.collation import Comparable, caseless, key_text, ordered
+from orchestrate.batching.collation import Comparable, caseless, key_text, loosely, ordered
 from orchestrate.batching.rows import GROUP, RUN, SORT, Rows
 from orchestrate.batching.rules import Batching, SortRule
 from orchestrate.batching.spill import Shelf
@@ -163,14 +162,11 @@ def _arranged(groups: array[int], order: list[int]) -> array[int]:
 
 
 def _alike_among(keys: Sequence[Comparable]) -> list[list[str]]:
-    def outline(key: Comparable) -> str:
-        return " ".join(normalize("NFKC", key if isinstance(key, str) else key_text(key)).casefold().split())
-
     # Hashes first, so that a million keys need no second million strings.
-    hashes = array("q", map(hash, map(outline, keys)))
+    hashes = array("q", map(hash, map(loosely, keys)))
     repeated = {value for value, count in Counter(hashes).items() if count > 1}
     sets: dict[str, list[str]] = {}
     for key, value in zip(keys, hashes, strict=True) if repeated else ():
         if value in repeated:
-            sets.setdefault(outline(key), []).append(quoted(key))
+            sets.setdefault(loosely(key), []).append(quoted(key))
     return [alike for alike in sets.values() if len(alike) > 1]

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from orchestrate.batching.collation import key_texts
+from orchestrate.batching.collation import key_texts, loosely
 from orchestrate.batching.columns import Sheet, needs_of
 from orchestrate.batching.joined_chunk import JoinedChunk, Matches, needs_under
 from orchestrate.batching.spill import scratch_database
@@ -20,6 +20,7 @@ from orchestrate.errors import counted
 from orchestrate.expressions import Expression, Scope
 from orchestrate.options import EXPRESSION, TEXT, Options, choice, named, nested, option
 
+_MOST_MISSED = 1000
 _MATCHES = "SELECT side.key, number, record FROM json_each(?) CROSS JOIN side ON {} ORDER BY number"
 _ONLY_MATCH = "SELECT side.key, number, record FROM json_each(?) CROSS JOIN side ON side.key = value"
 _EVERY_MATCH = _MATCHES.format("side.key = value")
@@ -86,6 +87,7 @@ class _Index:
         self.primary_key: Expression = side.primary_key or join.key or self._key
         self._table = scratch_database("side (number INTEGER PRIMARY KEY, line, key TEXT, record BLOB)")
         self._matched = bytearray()
+        self._missed: dict[str, str] = {}  # Some of the loop's keys that found no match, by their loose form.
         self._source = name
 
     def close(self) -> None:
@@ -112,12 +114,15 @@ class _Index:
 
     def matches(self, keys: Sequence[str | None]) -> list[Any]:
         """For each key: its one stored record, a refusal, or the values that the field takes in turn."""
-        wanted = msgspec.json.encode(list(set(filter(None, keys)))).decode()
+        distinct = set(filter(None, keys))
+        wanted = msgspec.json.encode(list(distinct)).decode()
         query = _EVERY_MATCH if self._side.multiple in ("all", "each") else _FIRST_AND_LAST
         rows = self._table.execute(_ONLY_MATCH if self._has_unique_keys else query, [wanted]).fetchall()
         for _, number, _ in rows:
             self._matched[number - 1] = True
         only = {key: record for key, _, record in rows}
+        if len(only) < len(distinct) and len(self._missed) < _MOST_MISSED:
+            self._missed |= {loosely(key): key for key in sorted(distinct - only.keys())}
         if len(only) == len(rows) and self._side.multiple != "all":
             return [only.get(key) or self._chosen([]) for key in keys]
         found: dict[str | None, list[bytes]] = {}
@@ -144,17 +149,23 @@ class _Index:
     def explain(self, account: Account) -> None:
         count = 0
         first: list[str] = []
-        query = "SELECT min(number), line, count(*) FROM side GROUP BY key ORDER BY 1"
-        for number, line, records in () if all(self._matched) else self._table.execute(query):
+        alike: list[str] = []
+        query = "SELECT min(number), line, count(*), key FROM side GROUP BY key ORDER BY 1"
+        for number, line, records, key in () if all(self._matched) else self._table.execute(query):
             if not self._matched[number - 1]:
                 count += records
                 if len(first) < SHOWN_EXAMPLES:
                     first.append(record_at(number, line))
+                if key and self._missed and len(alike) < SHOWN_EXAMPLES and loosely(key) in self._missed:
+                    alike.append(f'"{self._missed[loosely(key)]}" / "{key}"')
         if count:
+            hint = f" These differ only in that: {', '.join(alike)}. Use .trim() or .upperCase()." * bool(
+                alike
+            )
             account.warn(
                 "unmatched",
                 f'{counted(count, "record")} of "{self._name}" ({self._source}) matched nothing here: '
-                f"{examples(first, count)}. Keys must be equal as text, case and blanks included.",
+                f"{examples(first, count)}. Keys must be equal as text, case and blanks included.{hint}",
             )
 
 

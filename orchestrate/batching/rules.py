@@ -129,7 +129,7 @@ class Batching(Selecting):
     drop_leading = option(FLAG, "Leave out the records before the first break.", False)
     group_by = option(many(nested(GroupRule)), "Cut a batch for each distinct key, in key order.", [])
     distinct_keys = option(FLAG, "Keys that differ only in case or blanks are meant to differ.", False)
-    whole_groups = option(FLAG, "When one record of a group is set aside, so are the others.", True)
+    whole_groups = option(FLAG, "A group, or a stretch between breaks, is set aside whole.", True)
     fold = option(nested(Fold), "How the records of a batch become one body.", {})
     totals = option(
         named(EXPRESSION), "Amounts to add up in each batch, as `batch.totals.NAME`.", {}, per="record"

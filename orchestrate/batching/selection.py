@@ -64,7 +64,7 @@ class Selector:
             batching.break_at or batching.break_after,
             bool(batching.break_after),
         )
-        self._in_leading = batching.drop_leading
+        self._in_leading, self._runs_are_groups = batching.drop_leading, batching.whole_groups
         self._breaks_seen = 0
         self._empty_keys = Mentions()
 
@@ -138,6 +138,8 @@ class Selector:
             self._empty_keys.add(empty, sheet.numbers, sheet.lines)
         if runs:
             columns[column.RUN] = runs
+            if self._runs_are_groups:
+                columns[column.GROUP] = runs
         if self._joiner:
             columns[column.ORIGIN] = [self._joiner.origins[number] for number in sheet.numbers]
         if self._folder:

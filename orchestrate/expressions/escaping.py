@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from orchestrate.data import Document, Row, to_json
+from orchestrate.data import Document, Row, checked_text, to_json
 from orchestrate.errors import EvaluationError
 from orchestrate.expressions.values import JsonEscaped, Raw, UrlEscaped, XmlEscaped, as_text, unwrapped
 
@@ -126,7 +126,7 @@ class JsonString(Spot):
     escaped = (Raw, JsonEscaped)
 
     def escape(self, text: str) -> str:
-        return to_json(checked(text)).decode()[1:-1]
+        return to_json(checked_text(text)).decode()[1:-1]
 
 
 class JsonValue(Spot):
@@ -136,7 +136,7 @@ class JsonValue(Spot):
 
     def write(self, value: Any) -> str:
         if isinstance(value, str):
-            return str(value) if isinstance(value, Raw) else to_json(checked(as_text(value))).decode()
+            return str(value) if isinstance(value, Raw) else to_json(checked_text(as_text(value))).decode()
         return as_text(value) if self.is_markup(value) else to_json(unwrapped(value)).decode()
 
 
@@ -181,7 +181,7 @@ class UrlPart(Spot):
 
         if self.in_path and text in (".", ".."):
             raise EvaluationError(f'"{text}" in the path of a URL would lead to another address.')
-        return quote(checked(text), safe="")
+        return quote(checked_text(text), safe="")
 
 
 class OneLine(Spot):
@@ -196,10 +196,3 @@ class OneLine(Spot):
                 "the value holds a line break or a control character, which cannot be sent."
             )
         return text
-
-
-def checked(text: str) -> str:
-    """The text, if UTF-8 can hold it."""
-    if not text.isascii() and re.search("[\ud800-\udfff]", text):
-        raise EvaluationError("the value holds half of a surrogate pair, which is not a character.")
-    return text

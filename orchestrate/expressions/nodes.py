@@ -123,7 +123,12 @@ class Member(Node):
 
 class Index(Node):
     def apply(self, scope: Scope, /, *values: Any) -> Any:
-        return indexed(scope, *values)
+        target, position = values
+        path = self.parts[0].path
+        is_key = path[2 * (path[:1] == ("data",)) :] == ("batch", "key")
+        if is_key and target is not None and not isinstance(target, list):
+            target = [target]  # The key of one rule is its value, and is also the first of one.
+        return indexed(scope, target, position)
 
 
 class ListOf(Node):

@@ -8,12 +8,12 @@ from itertools import repeat
 from pathlib import Path
 from typing import Any
 
-from orchestrate.data import Chunk, Document, format_of
+from orchestrate.data import Chunk, Document, checked_text, format_of
 from orchestrate.errors import EvaluationError, FlowError, Place
 from orchestrate.expressions.blocks import Each, Hole, If, Run, TemplateParser, Text, With
 from orchestrate.expressions.callables import PythonFunction
 from orchestrate.expressions.columns import Column, Columns, Reads, attempt, has_errors, mapped
-from orchestrate.expressions.escaping import Spot, Unescaped, XmlAttribute, checked
+from orchestrate.expressions.escaping import Spot, Unescaped, XmlAttribute
 from orchestrate.expressions.expression import Program, all_located, located
 from orchestrate.expressions.layout import Layout, Placed, skeleton
 from orchestrate.expressions.nodes import Call, Node
@@ -105,7 +105,7 @@ class Template(Program):
     def _write(self, spot: Spot, value: Any) -> str:
         if type(value) is not str and spot.is_markup(value):
             self._took_markup = True
-        return checked(spot.write(value.decode() if isinstance(value, bytes) else value))
+        return checked_text(spot.write(value.decode() if isinstance(value, bytes) else value))
 
     def _columns(self, parts: list[Placed], columns: Columns) -> Column:
         pieces: list[Any] = []

@@ -55,7 +55,8 @@ def test_breaks_cut_at_or_after_a_match(options, expected):
 
 def test_a_break_outlasts_the_invalid_record_that_marks_it():
     records = [{"h": False, "v": 1}, {"h": True}, {"h": False, "v": 3}]
-    cut = batches(records, break_at="item.h", template="{{item.v}}", format="text", skip_invalid=True)
+    rules = {"break_at": "item.h", "skip_invalid": True, "whole_groups": False}
+    cut = batches(records, template="{{item.v}}", format="text", **rules)
     assert [batch.body for batch in cut] == [b"1\n", b"3\n"]
 
 
