@@ -27,7 +27,7 @@ _SCALARS = frozenset({str, int, Decimal, bool, type(None)})
 class JsonChunk(Chunk):
     def __init__(self, members: Members, lines: Sequence[int], reader: FieldReader) -> None:
         super().__init__(0, lines, "json", reader.needs.namespaces)
-        if REASON_KEY in members.array:
+        if REASON_KEY[1:-1] in members.array:  # With its quotes, which JSON is full of, the search is slow.
             members = Members.joining([_REASON.sub(b"", value) for value in members.values], reader.structs)
         self._members, self._reader, self._structs = members, reader, members.decoded or []
         self._records: list[Any] | None = None

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, nullcontext
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -70,12 +71,18 @@ class Dispatch:
         return self.context.remember("seconds", lambda: elapsed)
 
     def run(self) -> None:
+        with nullcontext() if self._preparation.is_spooled else self.context.session.outbox.drafting():
+            self._run()
+
+    def _run(self) -> None:
         with closing(self._preparation.batches()) as batches:
             if not self.loop.has_work and not self.loop.stream:
                 return
             context = self.context.within(self.loop.timeout)
             try:
                 self._start_each(batches, context)
+                if not self._preparation.is_spooled:  # After a stop too, the rest is counted and checked.
+                    deque(batches, maxlen=0)
             except KeyboardInterrupt:
                 raise
             except BaseException as error:  # It waits, as the passes in flight must end first.

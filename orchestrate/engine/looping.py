@@ -152,6 +152,12 @@ class Looping(Step):
     def has_work(self) -> bool:
         return bool(self.steps or self.aggregate or self.result or self.stop_when or self.wait_between)
 
+    @property
+    def has_quiet_passes(self) -> bool:
+        """Whether its passes only compute and store, so that running them early shows nowhere."""
+        waits_or_handles = self.wait_between or self.timeout or self.on_pass_error or self.retry
+        return not waits_or_handles and all(step.is_quiet and step.on_error is None for step in self.steps)
+
     @cached_property
     def references(self) -> set[tuple[str, ...]] | None:
         """All that the loop's expressions read; None if a Python function could read anything."""

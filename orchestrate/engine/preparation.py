@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import suppress
 from copy import copy
@@ -10,13 +11,15 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from orchestrate.batching import Batch, Batching, Cutter
-from orchestrate.data import encode, source_of
+from orchestrate.data import Source, encode, source_of
+from orchestrate.data.source import DocumentSource
 from orchestrate.engine.context import Context
 from orchestrate.engine.memos import Memo
 from orchestrate.engine.preflight import SetAside
 from orchestrate.engine.sequence import placed
+from orchestrate.engine.step import everything_in
 from orchestrate.errors import InputError, OrchestrateError
-from orchestrate.expressions import Expression
+from orchestrate.expressions import Expression, Template
 from orchestrate.ledger.accounts import pages
 from orchestrate.ledger.entries import AsideEntry, BatchEntry, LeftOutEntry, LoopEntry, WriteEntry
 from orchestrate.ledger.rejects import aside_address, layout_address
@@ -41,7 +44,7 @@ def _reads_items(loop: Looping) -> bool:
     """Whether a pass needs its batch's records, and not only the body that they were folded into."""
     if not isinstance(loop, Batching) or loop.references is None:
         return loop.has_work
-    names_them = any(_NAMES_OF_RECORDS.intersection(path) for path in loop.references)
+    names_them = any(_NAMES_OF_RECORDS.intersection(path) for path in loop.references if path[0] != "inputs")
     hands_the_batch_on = any(path[:3] == ("data", loop.name, "batch") for path in loop.references)
     return names_them or (hands_the_batch_on and bool(loop.steps))
 
@@ -56,12 +59,36 @@ def _outputs_read_by(condition: Expression, context: Context) -> Iterator[Any]:
                     yield value
 
 
+def _needs_a_spool(loop: Looping, source: Source, context: Context) -> bool:
+    """Not where a run that sends nothing only counts, gathers or stores the batches of a document.
+
+    Each is then handled as it is cut, and not written to disk twice. The outbox keeps what is stored
+    out of sight until the last has passed its checks.
+    """
+    if (
+        context.session.flow.may_write
+        or context.current is not None
+        or not isinstance(source, DocumentSource)
+    ):
+        return True
+    return loop.stream or loop.rules().skip_invalid or not loop.has_quiet_passes or _may_read_the_total(loop)
+
+
+def _may_read_the_total(loop: Looping) -> bool:
+    """By the words of what a pass evaluates, which errs on the safe side."""
+    of_a_pass = [*loop.steps, *loop.aggregate.values()]
+    parts = [loop.result, loop.stop_when, *(part for each in of_a_pass for part in everything_in(each))]
+    programs = (part for part in parts if isinstance(part, Expression | Template))
+    return any(each.is_function or re.search(r"\b(total|isLast)\b", str(each.source)) for each in programs)
+
+
 class Preparation:
     def __init__(self, loop: Looping, context: Context) -> None:
         self.loop, self.context = loop, context
         self.journal = context.session.journal
         self.address = context.address
         self._source = loop.source(context)
+        self.is_spooled = _needs_a_spool(loop, self._source, context)
         self.entry = self._opened()
 
     @cached_property
@@ -73,7 +100,7 @@ class Preparation:
         fingerprint = self._fingerprint()
         if (earlier := self.journal.get(LoopEntry, self.address)) is not None:
             has_changed = earlier.fingerprint != fingerprint
-            if not has_changed and (earlier.complete or self.loop.stream):
+            if self.is_spooled and not has_changed and (earlier.complete or self.loop.stream):
                 return earlier
             if has_changed and self._has_written():
                 raise InputError(
@@ -115,10 +142,10 @@ class Preparation:
         return bool(self.journal.under(WriteEntry, self.address))
 
     def batches(self) -> Generator[Batch, None, None]:
-        """Unless the loop streams, everything is cut and checked before this returns."""
+        """Unless the loop streams or needs no spool, everything is cut and checked before this returns."""
         if not self.entry.complete:
             cut = self._spooling(self._cutter.cut(self._source))
-            if self.loop.stream:
+            if self.loop.stream or (self.loop.has_work and not self.is_spooled):
                 return cut
             _exhaust(cut)
         if aside := self.context.memo(Memo.SET_ASIDE, self.address):
@@ -127,7 +154,9 @@ class Preparation:
         return self._loaded(self._spooled())
 
     def _spooled(self) -> Iterator[tuple[int, int]]:
-        return (entry.spooled for page in pages(self.journal, self.address) for entry in page)
+        return (
+            entry.spooled for page in pages(self.journal, self.address) for entry in page if entry.spooled
+        )
 
     def _loaded(self, spooled: Iterable[tuple[int, int]]) -> Generator[Batch, None, None]:
         total = self.entry.tally.batches if self.entry.tally else None
@@ -167,8 +196,8 @@ class Preparation:
     def _spool(self, batch: Batch) -> None:
         earlier = self.journal.get(BatchEntry, self.address, batch.number) if self.loop.stream else None
         if earlier is None:
-            self.journal.add_batch(self.address, batch)
-        elif self.journal.load_batch(earlier.spooled).pack() != batch.pack():
+            self.journal.add_batch(self.address, batch, self.is_spooled)
+        elif earlier.spooled and self.journal.load_batch(earlier.spooled).pack() != batch.pack():
             cause = f"batch {batch.number} is not what it was before, so the source has changed."
             raise InputError(f"{cause} Start a new run.", self.entry.source, code="source_changed")
         if self.loop.stream:

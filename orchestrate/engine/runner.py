@@ -77,6 +77,8 @@ def start(flow: Flow, given: Mapping[str, Any], options: RunOptions, plan: bool)
         home.working_on(run.id),
         Journal(home, run, new=True) as journal,
     ):
+        if plan or not flow.may_write:
+            journal.never_sync()
         store_inputs(journal, flow, given, inputs)
         with ThreadPoolExecutor(1) as background:
             hashes = background.submit(hashes_of, files)

@@ -91,6 +91,7 @@ class Step(Options):
 
     keyword: ClassVar[str]
     shorthand = "name"
+    is_quiet: ClassVar[bool] = False  # Whether it does no more than compute, or store a document.
 
     name = option(NAME, "What later steps call it.")
     when = option(EXPRESSION, "Skip the step unless this holds.", None)

@@ -92,7 +92,7 @@ class BatchEntry(Entry):
     number: int
     count: int
     bytes: int
-    spooled: tuple[int, int]  # Offset and length.
+    spooled: tuple[int, int] | None  # Offset and length.
     members: msgspec.Raw
     key: list[Any] | None = None
     sum: Decimal | None = None

@@ -210,7 +210,8 @@ class Run:
             for pause in journal.find(PauseEntry):
                 journal.put(replace(pause, payload="null"))
             journal.drop_payloads(thoroughly=True)
-            shutil.rmtree(journal.folder / "documents", ignore_errors=True)
+            for folder in ("documents", "drafts"):
+                shutil.rmtree(journal.folder / folder, ignore_errors=True)
             for path in (*journal.folder.glob("rejects-*"), *journal.folder.glob("input-*")):
                 path.unlink()
             journal.run.reject_files = [path for path in journal.run.reject_files if Path(path).exists()]

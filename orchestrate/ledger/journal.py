@@ -63,6 +63,10 @@ class Journal(Shared):
         if time.monotonic() - self._committed > _COMMIT_EVERY:
             self.commit()
 
+    def never_sync(self) -> None:
+        """For a run that sends nothing, whose record is not worth waiting for the disk."""
+        self._database.sql("PRAGMA synchronous = OFF")
+
     def commit(self) -> None:
         with self._database.lock:
             self._spool.flush()
@@ -131,9 +135,9 @@ class Journal(Shared):
             if column in ("address", "loop"):
                 self._database.sql(f"DELETE FROM {table} WHERE {column} > ? AND {column} < ?", below(loop))
 
-    def add_batch(self, loop: str, batch: Batch) -> None:
+    def add_batch(self, loop: str, batch: Batch, spool: bool) -> None:
         members = msgspec.Raw(msgspec.json.encode(Members(batch.numbers, batch.lines, batch.keys)))
-        where = self._spool.append(batch.pack())
+        where = self._spool.append(batch.pack()) if spool else None
         self.put(
             BatchEntry(loop, batch.number, batch.count, batch.size, where, members, batch.key, batch.sum)
         )

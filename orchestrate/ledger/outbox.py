@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import re
+import shutil
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
@@ -52,6 +55,8 @@ class Outbox(Shared):
         self._taken = {Path(path).name.casefold() for path in self._paths.values()}
         self._copies: dict[str, count[int]] = {}
         self._ready = False
+        self._drafts: list[DocumentEntry] | None = None
+        self._drafts_folder = journal.folder / "drafts"
 
     def make_ready(self) -> None:
         """Put off until there is something to write, so that a run that fails its checks removes nothing."""
@@ -64,18 +69,59 @@ class Outbox(Shared):
     def is_private(self) -> bool:
         return not self.chosen
 
-    def store(self, address: str, title: str, content: bytes, labels: Iterable[str] = ()) -> str:
-        """Two documents with one title both stay: the second is numbered."""
+    @contextmanager
+    def drafting(self) -> Iterator[None]:
+        """What is stored inside waits in the run's folder, and is moved into place only if all goes well."""
+        self._drafts = []
+        shutil.rmtree(self._drafts_folder, ignore_errors=True)  # Those of a go that was killed.
         try:
-            with self._lock:
-                self.make_ready()
-                if address not in self._paths:
-                    self._paths[address] = f"{self._folder}/{self._free_name(title)}"
-            self._write(self._paths[address], content)
+            yield
+            for number, entry in enumerate(self._drafts):
+                with self._writing(entry.title):
+                    self._clear(entry.path)
+                    shutil.move(f"{self._drafts_folder}/{number}", entry.path)
+                self._record(entry)
+        finally:
+            self._drafts = None
+            shutil.rmtree(self._drafts_folder, ignore_errors=True)
+
+    def store(self, address: str, title: str, content: bytes, labels: Iterable[str] = ()) -> None:
+        """Two documents with one title both stay: the second is numbered."""
+        with self._lock, self._writing(title):
+            if address not in self._paths:
+                self._paths[address] = f"{self._folder}/{self._free_name(title)}"
+            entry = DocumentEntry(address, title, self._paths[address], len(content), list(labels))
+            path = self._clear(entry.path) if self._drafts is None else self._next_draft(self._drafts, entry)
+            with open(path, "xb") as file:
+                file.write(content)
+        if path == entry.path:
+            self._record(entry)
+
+    def _next_draft(self, drafts: list[DocumentEntry], entry: DocumentEntry) -> str:
+        if not drafts:
+            self._drafts_folder.mkdir(0o700)
+        drafts.append(entry)
+        return f"{self._drafts_folder}/{len(drafts) - 1}"
+
+    def _clear(self, path: str) -> str:
+        """Files are only ever made anew, so that no link in the folder can lead outside it."""
+        self.make_ready()
+        if os.path.lexists(path):
+            refuse_overwriting(Path(path), self._protected)
+            os.unlink(path)
+        return path
+
+    def _record(self, entry: DocumentEntry) -> None:
+        if not self.chosen:
+            os.chmod(entry.path, 0o600)
+        self._journal.put(entry)
+
+    @contextmanager
+    def _writing(self, title: str) -> Iterator[None]:
+        try:
+            yield
         except OSError as error:
             raise StepError(f'"{title}" cannot be written ({error.strerror}).', self._folder) from None
-        self._journal.put(DocumentEntry(address, title, self._paths[address], len(content), list(labels)))
-        return self._paths[address]
 
     def show_request(self, address: str, body: bytes, extension: str) -> None:
         """Named for its batch, and for its step too where a batch makes several."""
@@ -96,15 +142,3 @@ class Outbox(Shared):
             name = f"{stem}-{next(self._copies.setdefault(first, count(2)))}{dot}{extension}"
         self._taken.add(name.casefold())
         return name
-
-    def _write(self, path: str, content: bytes) -> None:
-        """Only ever creates a file, so that no link in the folder can lead outside it."""
-        try:
-            with open(path, "xb") as file:
-                file.write(content)
-        except FileExistsError:
-            refuse_overwriting(Path(path), self._protected)
-            Path(path).unlink()
-            self._write(path, content)
-        if not self.chosen:
-            Path(path).chmod(0o600)

@@ -81,7 +81,7 @@ def _rejects_of(journal: Journal, accounts: Accounts, loop: LoopEntry) -> list[R
     sieve = _Sieve(list(_invalid(journal, loop)))
     if sieve.rejects or any(Outcome.REJECTED in account.counts() for _, account in accounts.of(loop)):
         for entry, account in accounts.of(loop):
-            if sieve.is_join or Outcome.REJECTED in account.counts():
+            if entry.spooled and (sieve.is_join or Outcome.REJECTED in account.counts()):
                 sieve.sift(journal.load_batch(entry.spooled), account)
         sieve.undo_the_join()
     _warn_of_withheld(journal, loop, sieve.withheld)

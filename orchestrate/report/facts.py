@@ -166,6 +166,8 @@ class _Gatherer:
         )
 
     def _body(self, entry: BatchEntry) -> str:
+        if entry.spooled is None:
+            return ""
         batch = self._journal.load_batch(entry.spooled)
         if batch.fragments or not batch.has_items:
             return batch.body.decode(errors="replace")

@@ -17,6 +17,8 @@ from orchestrate.steps.template import as_document
 class Store(Step, keyword="store"):
     """Keep a document with the run, or in `--out`. A parent sees it among its child's `documents`."""
 
+    is_quiet = True
+
     document = option(EXPRESSION, "What to store.", None)
     logs = option(FLAG, "Instead of `document`: each log file written so far, under its own name.", False)
     title = option(
@@ -49,6 +51,8 @@ class Store(Step, keyword="store"):
     def _keep(self, context: Context, address: str, title: str, document: Document) -> None:
         session, scope = context.session, context.scope
         labels = [to_text(label) for label in source_of(self.labels.evaluate(scope))] if self.labels else []
+        if context.write_follows and context.rehearsal is not None:
+            context.rehearsal.mute()  # The checks of that write may yet refuse the run.
         if not context.muted:
             content = (
                 session.clients.masked(document.content) if session.outbox.is_private() else document.content

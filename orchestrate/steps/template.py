@@ -42,6 +42,8 @@ def as_document(value: Any) -> Document:
 class Template(Step, keyword="template"):
     """Fill in a template. The document is the output `message`."""
 
+    is_quiet = True
+
     text = option(TEMPLATE, "The template.")
     format = option(
         FORMAT, "Its format, if not evident from its file's extension or its first character.", None

@@ -15,6 +15,8 @@ from orchestrate.options import EXPRESSION, named, option
 class Values(Step, keyword="values"):
     """Compute named values. Each is an output, and can read those before it."""
 
+    is_quiet = True
+
     set = option(named(EXPRESSION), "The values, by name.")
 
     def output_names(self) -> Set[str] | None:

@@ -233,3 +233,28 @@ def test_a_run_that_is_refused_leaves_no_batch_file(cli, workers, tmp_path):
             cli("batch", workers, "--size", 6, "--post", server.url, "--out", out).returncode for out in "ab"
         ]
     assert (codes, len(list(tmp_path.glob("a/*"))), list(tmp_path.glob("b/*"))) == ([0, 2], 2, [])
+
+
+def test_a_broken_last_record_leaves_no_batch_file_anywhere(cli, write, tmp_path, home):
+    source = write("in.csv", "id,n\n" + "1,2\n" * 50_000 + "1,x\n")
+    done = cli("batch", source, "--size", 1000, "--sum", "item.n", "--out", "out", "--json")
+    assert (done.returncode, done.loop["read"], done.loop["invalid"]) == (2, 50_001, 1)
+    assert not (tmp_path / "out").exists()
+    assert list(home.rglob("drafts")) == []
+
+
+def test_a_stored_batch_can_be_named_for_the_total(cli, workers, write, tmp_path):
+    flow = write(
+        "flow.yaml",
+        """
+        inputs: {source: {type: file, default: workers.xml}}
+        steps:
+          - batch_loop: Load
+            items: inputs.source.iterator()
+            size: 6
+            steps:
+              - {store: Save, document: batch, title: "{{batch.number}}-of-{{data.Load.batch.total}}.xml"}
+        """,
+    )
+    cli("run", flow, "--out", "out")
+    assert sorted(os.listdir(tmp_path / "out")) == ["1-of-2.xml", "2-of-2.xml"]
