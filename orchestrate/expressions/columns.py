@@ -5,7 +5,7 @@ A column holds a value for each record, or the EvaluationError that `evaluate` w
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property, partial
@@ -18,71 +18,15 @@ from orchestrate.errors import EvaluationError, MissingValue
 from orchestrate.expressions.callables import PythonFunction
 from orchestrate.expressions.functions import is_method, method_of
 from orchestrate.expressions.functions.paths import LEAF_READERS
-from orchestrate.expressions.members import RECORD_CONVERSIONS
-from orchestrate.expressions.nodes import ABSENT, Bound, Call, Choice, Lenient, Member, Node, Not, Operation
+from orchestrate.expressions.nodes import ABSENT, Bound, Call, Choice, Lenient, Node, Not, Operation
 from orchestrate.expressions.numbers import number_in, numbers_in
 from orchestrate.expressions.operators import ARITHMETIC, COMPARISONS
 from orchestrate.expressions.parser import text_literal
+from orchestrate.expressions.reads import Reads
 from orchestrate.expressions.scope import Scope
 from orchestrate.expressions.values import condition
 
 Column = list[Any]
-
-
-class Reads:
-    """How the nodes of a tree depend on the record of one loop."""
-
-    def __init__(self, loop_name: str) -> None:
-        self.loop_name = loop_name
-        self._roots = (("item",), ("data", loop_name, "item"))
-
-    def is_record(self, node: Node) -> bool:
-        return node.path in self._roots
-
-    def needs_own_scope(self, node: Node) -> bool:
-        """Whether a node may reach the record by a way that cannot be seen in the tree."""
-        if isinstance(node, Call):
-            return node.name in ("data", "isDataDefined")
-        return isinstance(node, PythonFunction) or node.path in (("data",), ("data", self.loop_name))
-
-    def varies(self, node: Node) -> bool:
-        if node.path:
-            return self.needs_own_scope(node) or node.path[:1] in self._roots or node.path[:3] in self._roots
-        is_random = isinstance(node, Call) and node.name.startswith("random.")
-        return is_random or self.needs_own_scope(node) or any(map(self.varies, node.parts))
-
-    def field(self, node: Node) -> Field | None:
-        """The one read from the record that a node starts with, if a source can do it for a chunk."""
-        if isinstance(node, Call) and node.name in LEAF_READERS and self.is_record(node.parts[0]):
-            path = text_literal(node.parts[1])
-            return None if path is None else LEAF_READERS[node.name].field(path)
-        names: list[str] = []
-        while isinstance(node, Member) and not self.is_record(node):
-            names.insert(0, node.name)
-            # `name` is a field far more often than a document's name, and `_named` covers the other case.
-            is_function = is_method(node.name) and node.name != "name"
-            may_be_function = not node.quoted and (
-                node.name in RECORD_CONVERSIONS if self.is_record(node.parts[0]) else is_function
-            )
-            if may_be_function:
-                return None
-            node = node.parts[0]
-        return Field.named(*names) if names and self.is_record(node) else None
-
-    def needs(self, node: Node) -> Iterator[Field | None]:
-        """The fields that a tree reads, and None if it needs whole records."""
-        if not self.varies(node):
-            return
-        if (field := self.field(node)) is not None:
-            yield field
-            parts = node.parts[2:]
-        elif self.is_record(node) or self.needs_own_scope(node) or isinstance(node, Bound):
-            yield None
-            return
-        else:
-            parts = node.parts
-        for part in parts:
-            yield from self.needs(part)
 
 
 def attempt(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -146,7 +90,8 @@ class Columns:
         if not (isinstance(node, Call) and node.name.startswith(".xmlString") and self.count):
             return None
         found: Column = self.chunk.column(field) if (field := self.reads.field(node)) else [None]
-        if [*map(text_literal, node.parts[2:])] == [""]:
+        defaults_to_empty = [*map(text_literal, node.parts[2:])] == [""]
+        if defaults_to_empty:
             found = ["" if isinstance(value, MissingValue) else value for value in found]
         return found if set(map(type, found)) == {str} else None
 
@@ -188,9 +133,7 @@ class Columns:
 
     def _retried(self, node: Node, found: Column, doubted: Callable[[EvaluationError], bool]) -> Column:
         column = list(found)
-        positions = [
-            at for at, value in enumerate(found) if isinstance(value, EvaluationError) and doubted(value)
-        ]
+        positions = [at for at, v in enumerate(found) if isinstance(v, EvaluationError) and doubted(v)]
         self._fill(column, positions, lambda taken: taken.for_each_record(node, node.evaluate))
         return column
 
@@ -215,9 +158,8 @@ class Columns:
             with suppress(EvaluationError):
                 return to_numbers(found)
         boxed = list(zip(found))  # A missing leaf is the reader's business, not yet an error.
-        return mapped(
-            lambda leaf, *default: reader.finish(self.scope, leaf[0], path, *default), boxed, *defaults
-        )
+        finish_leaf = partial(reader.finish, self.scope)
+        return mapped(lambda leaf, *default: finish_leaf(leaf[0], path, *default), boxed, *defaults)
 
     def _lenient(self, node: Lenient) -> Column:
         column = list(self.of(node.parts[0]))
@@ -235,11 +177,9 @@ class Columns:
     def _applied(self, node: Node, columns: list[Column]) -> Column:
         if isinstance(node, Not) and set(map(type, columns[0])) == {bool}:
             return [not value for value in columns[0]]
-        try:
+        with suppress(EvaluationError, ArithmeticError):  # Going one by one then finds the record at fault.
             if (column := self._all_at_once(node, columns)) is not None:
                 return column
-        except (EvaluationError, ArithmeticError):
-            pass  # Some record is at fault. Going one by one finds which.
         if not columns:
             return [attempt(node.apply, self.scope) for _ in range(self.count)]
         return mapped(partial(node.apply, self.scope), *columns)

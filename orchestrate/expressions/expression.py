@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 from orchestrate.data import Chunk, Field, to_number
 from orchestrate.errors import EvaluationError, MissingValue, Place
 from orchestrate.expressions.callables import PythonFunction
-from orchestrate.expressions.columns import Column, Columns, Reads, has_errors
+from orchestrate.expressions.columns import Column, Columns, has_errors
 from orchestrate.expressions.functions import overloads
 from orchestrate.expressions.nodes import Call, Literal, Member, Node
 from orchestrate.expressions.parser import Parser
+from orchestrate.expressions.reads import Reads
 from orchestrate.expressions.scope import Scope
 from orchestrate.expressions.values import condition
 
@@ -55,13 +56,8 @@ class Program:
     @property
     def calls(self) -> list[FunctionCall]:
         """Each call written with parentheses or a qualifier. A method's name starts with a dot."""
-        return [
-            FunctionCall(
-                node.name, tuple(a.value if isinstance(a, Literal) else None for a in node.arguments)
-            )
-            for node in self.tree.walk()
-            if isinstance(node, Call)
-        ]
+        calls = (node for node in self.tree.walk() if isinstance(node, Call))
+        return [FunctionCall(call.name, tuple(map(_literal_value, call.arguments))) for call in calls]
 
     @property
     def additions(self) -> list[str]:
@@ -73,10 +69,18 @@ class Program:
         for node in self.tree.walk():
             if isinstance(node, Call) and all(candidate.addition for candidate in node.candidates):
                 yield f"the function {node.name.lstrip('.')}"
-            elif isinstance(node, Member) and not (node.path[:1] == ("data",) and len(node.path) <= 3):
+            elif isinstance(node, Member) and not _names_a_step_or_output(node):
                 candidates = overloads(f".{node.name}", 0)
                 if all(candidate.addition for candidate in candidates):
                     yield f"the {'function' if candidates else 'field'} {node.name}"
+
+
+def _literal_value(node: Node) -> Any:
+    return node.value if isinstance(node, Literal) else None
+
+
+def _names_a_step_or_output(node: Node) -> bool:
+    return node.path[:1] == ("data",) and len(node.path) <= 3
 
 
 def located(error: EvaluationError, source: object, place: Place | None) -> EvaluationError:

@@ -12,11 +12,12 @@ from orchestrate.data import Chunk, Document, checked_text, format_of
 from orchestrate.errors import EvaluationError, FlowError, Place
 from orchestrate.expressions.blocks import Each, Hole, If, Run, TemplateParser, Text, With
 from orchestrate.expressions.callables import PythonFunction
-from orchestrate.expressions.columns import Column, Columns, Reads, attempt, has_errors, mapped
+from orchestrate.expressions.columns import Column, Columns, attempt, has_errors, mapped
 from orchestrate.expressions.escaping import Spot, Unescaped, XmlAttribute
 from orchestrate.expressions.expression import Program, all_located, located
 from orchestrate.expressions.layout import Layout, Placed, skeleton
 from orchestrate.expressions.nodes import Call, Node
+from orchestrate.expressions.reads import Reads
 from orchestrate.expressions.scope import Scope
 from orchestrate.expressions.values import as_list, condition
 
@@ -74,9 +75,8 @@ class Template(Program):
 
     def render_chunk(self, chunk: Chunk, scope: Scope, format: str, loop_name: str) -> list[Any]:
         """For each record, its text in UTF-8 or its EvaluationError."""
-        return self._columns(
-            self._layout(format, scope.escape).parts, Columns(chunk, scope, Reads(loop_name))
-        )
+        parts = self._layout(format, scope.escape).parts
+        return self._columns(parts, Columns(chunk, scope, Reads(loop_name)))
 
     def _render(self, parts: list[Placed], scope: Scope) -> str:
         return "".join([text for part in parts for text in self._pieces(part, scope)])
