@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from orchestrate.data import to_number
@@ -22,7 +22,7 @@ class PythonFunction(Node):
         self.title = getattr(function, "__name__", type(function).__name__)
         self.required, self.optional, self.positional = _parameters(function)
 
-    def paths(self) -> Any:
+    def paths(self) -> Iterator[tuple[str, ...]]:
         return iter((name,) for name in self.required + self.optional if name in _WELL_KNOWN)
 
     def sources(self, available: Any) -> dict[str, str]:
@@ -30,7 +30,8 @@ class PythonFunction(Node):
         sources = {name: name for name in self.required + self.optional if name in available}
         lacking = [name for name in self.required if name not in sources]
         subject = next((name for name in ("item", "batch") if name in available), None)
-        if subject and lacking == self.required and len(lacking) == 1 and lacking[0] not in _WELL_KNOWN:
+        is_sole_stranger = len(lacking) == len(self.required) == 1 and lacking[0] not in _WELL_KNOWN
+        if subject and is_sole_stranger:
             return {lacking[0]: subject} | sources
         if lacking:
             raise EvaluationError(
@@ -79,11 +80,7 @@ def _parameters(function: Callable[..., Any]) -> tuple[list[str], list[str], int
     named = [p for p in parameters if p.kind not in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)]
     required = [p for p in named if p.default is Parameter.empty]
     optional = [p.name for p in named if p not in required and p.kind is not Parameter.POSITIONAL_ONLY]
-    if not required and parameters and parameters[0].kind < Parameter.KEYWORD_ONLY and not optional:
+    takes_a_position = parameters and parameters[0].kind < Parameter.KEYWORD_ONLY
+    if takes_a_position and not (required or optional):
         return ["value"], [], 1
     return [p.name for p in required], optional, sum(p.kind < Parameter.KEYWORD_ONLY for p in required)
-
-
-def call_with_scope(function: Callable[..., Any], scope: Scope) -> Any:
-    """Call a user's function with the values that its parameters name."""
-    return PythonFunction(function).evaluate(scope)

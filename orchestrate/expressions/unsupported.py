@@ -3,7 +3,7 @@
 import re
 
 _UNSUPPORTED = r"""
-    bp\.\w+ | resource\.(fixedWidthFormat|pgpCredential) | resourceData
+    resource\.(fixedWidthFormat|pgpCredential) | resourceData
   | intsys\.(attachment\w+ | report\w+ | attributeType | mapLookupType | integrationServiceExists)
   | lp\.(descriptor | sequencedValue)
   | \.(pgp\w+ | SHA256withRSA(Sign|Verify) | convertCharsetEncoding | overrideCharset

@@ -7,7 +7,7 @@ import pytest
 
 from orchestrate.data import Document, Row
 from orchestrate.errors import EvaluationError, FlowError, MissingValue, Place, StepError
-from orchestrate.expressions import Expression, Scope, call_with_scope
+from orchestrate.expressions import Expression, Scope
 
 ROW = Row(["Last Name", "Amount", "Tax", "length", "Email"], ["Lovelace", "200.00", "5", "12", ""])
 
@@ -194,7 +194,7 @@ def test_additions_are_told_apart_from_workdays_own_language():
 def test_a_python_function_gets_its_arguments_by_name():
     scope = Scope({"item": ROW, "inputs": {"rate": 2}})
 
-    assert call_with_scope(lambda inputs, item: item.Tax * inputs["rate"], scope) == "55"
+    assert Expression(lambda inputs, item: item.Tax * inputs["rate"]).evaluate(scope) == "55"
     assert Expression(lambda worker: float(worker.Tax) / 50).evaluate(scope) == Decimal("0.1")
     with pytest.raises(EvaluationError, match="ZeroDivisionError"):
         Expression(lambda: 1 / 0).evaluate(scope)
