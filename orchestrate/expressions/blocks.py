@@ -106,9 +106,8 @@ class TemplateParser(Parser):
         value = self.expression()
         source = self.text[start : self.at]
         self.expect("}}")
-        if any(isinstance(node, With) for part in value.parts for node in part.walk()) and not isinstance(
-            value, With
-        ):
+        holds_a_template = any(isinstance(node, With) for node in value.walk())
+        if holds_a_template and not isinstance(value, With):
             self.fail("a named template writes text and has no value. Give it {{ }} of its own.", start)
         return value, source
 
@@ -122,8 +121,12 @@ class TemplateParser(Parser):
         if block not in _BLOCKS:
             self.fail(f"there is no block #{block}.{did_you_mean(block, _BLOCKS)}", start)
         outer_locals = dict(self.locals)
-        node = self._if() if block == "if" else self._over(block) if block in ("each", "with") else None
-        if node is None:
+        node: Node | None = None
+        if block == "if":
+            node = self._if()
+        elif block in ("each", "with"):
+            node = self._over(block)
+        else:
             self._definition(block)
         self._close(block)
         self.locals = outer_locals

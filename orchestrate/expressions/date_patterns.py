@@ -31,12 +31,13 @@ _DIGITS = "yuMLdDHhKkmsS"
 @lru_cache(maxsize=256)
 def _tokens(pattern: str) -> list[tuple[str, str]]:
     """Pairs of (letters, "") and ("", literal text). Square brackets are letters of their own."""
-    return [
-        (letters or other, "")
-        if letters or other in ("[", "]")
-        else ("", other or quoted.replace("''", "'") or "'")
-        for quoted, letters, _, other in _TOKEN.findall(_NAMED.get(pattern, pattern))
-    ]
+    tokens = []
+    for quoted, letters, _, other in _TOKEN.findall(_NAMED.get(pattern, pattern)):
+        if letters or other in ("[", "]"):
+            tokens.append((letters or other, ""))
+        else:
+            tokens.append(("", other or quoted.replace("''", "'") or "'"))
+    return tokens
 
 
 def iso(moment: Moment) -> str:
@@ -44,10 +45,10 @@ def iso(moment: Moment) -> str:
 
 
 def format_moment(moment: Moment, pattern: str, locale: str) -> str:
+    if pattern == "ISO_INSTANT" and _is_zoned(moment):
+        return iso(moment.astimezone(zone_named("Z")))
     if pattern in _WHOLE_ISO:
-        return iso(
-            moment.astimezone(zone_named("Z")) if pattern == "ISO_INSTANT" and _is_zoned(moment) else moment
-        )
+        return iso(moment)
     return "".join(literal or _printed(moment, letters, locale) for letters, literal in _tokens(pattern))
 
 

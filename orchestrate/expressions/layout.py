@@ -91,9 +91,10 @@ class Layout:
             return (self._run(block.parts[-1], ahead),)
         state, before, depth, lowest = self.state, self.before, self.depth, self.lowest
         bodies, states, befores = [], set(), set()
-        for body in [*block.parts[1:], *[Run()] * isinstance(block, Each)]:
+        repeats = isinstance(block, Each)
+        for body in (block.parts[1], Run()) if repeats else block.parts[1:]:  # A repeat may run no times.
             self.state, self.before, self.lowest = state, before, depth
-            bodies.append(self._run(body, "x" if isinstance(block, Each) else ahead))
+            bodies.append(self._run(body, "x" if repeats else ahead))
             self.is_safe &= state == "text" and self.lowest == self.depth == depth
             states.add(self.state)
             befores.add(self.before)

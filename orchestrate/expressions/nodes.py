@@ -125,7 +125,7 @@ class Index(Node):
     def apply(self, scope: Scope, /, *values: Any) -> Any:
         target, position = values
         path = self.parts[0].path
-        is_key = path[2 * (path[:1] == ("data",)) :] == ("batch", "key")
+        is_key = (path[2:] if path[:1] == ("data",) else path) == ("batch", "key")
         if is_key and target is not None and not isinstance(target, list):
             target = [target]  # The key of one rule is its value, and is also the first of one.
         return indexed(scope, target, position)

@@ -159,7 +159,8 @@ class Parser:
 
     def named(self, name: str, start: int) -> Node:
         if name in _WORDS:
-            self.additions.update(["null"] if name == "null" else [])
+            if name == "null":
+                self.additions.add("null")
             return Literal(_WORDS[name])
         if (name,) in self.locals:
             return Name(name)
@@ -222,7 +223,8 @@ class Parser:
     def _string(self, opening: re.Match[str]) -> Node:
         """Triple quotes keep backslashes as they are; `s` before the quote turns on ${ }."""
         interpolated, quote = opening.groups()
-        self.additions.update(["single quotes"] if quote == "'" else [])
+        if quote == "'":
+            self.additions.add("single quotes")
         parts: list[Node] = []
         pieces: list[str] = []
         self.at = opening.end()
