@@ -7,7 +7,6 @@ from collections.abc import Iterator
 
 from orchestrate.batching.batch import BATCH_FIELDS
 from orchestrate.batching.collation import checked_locale
-from orchestrate.batching.join import Join
 from orchestrate.data import format_of
 from orchestrate.expressions import Expression, Scope
 from orchestrate.options import (
@@ -29,6 +28,7 @@ from orchestrate.options import (
 
 LOCALE = Kind("locale", {"type": "string"}, checked_locale)
 FOLD_FORMATS = ("xml", "json", "jsonl", "csv", "text")
+_FILE_NAME = re.compile(r"[\w ./-]+\.\w+")
 
 
 def _count(value: object) -> Expression:
@@ -80,7 +80,7 @@ class Fold(Options):
     def mistakes(self) -> Iterator[str]:
         yield from self.one_of("item", "value", required=False)
         written = self.given.get("item")
-        if isinstance(written, str) and re.fullmatch(r"[\w ./-]+\.\w+", written) and format_of(written):
+        if isinstance(written, str) and _FILE_NAME.fullmatch(written) and format_of(written):
             yield f"every record would become the text {written}. For that file, write {{file: {written}}}."
 
 
@@ -97,6 +97,44 @@ class Expect(Options):
     max_invalid = option(SHARE, "The largest share of the records that may be set aside.", None)
     each_batch = option(many(EXPRESSION), "Conditions that every batch must meet.", [], per="batch")
     same_in_batch = option(many(EXPRESSION), "Values that a batch's records must share.", [], per="record")
+
+
+class JoinSide(Options):
+    """A source whose records are matched to the loop's own by a key. An empty key matches nothing."""
+
+    items = option(EXPRESSION, "The records of this side.")
+    key = option(EXPRESSION, "The key of a record of this side, if not the join's.", None, per="record")
+    primary_key = option(
+        EXPRESSION, "The key of the loop's record for this side, if not the join's.", None, per="record"
+    )
+    missing = option(
+        choice("error", "skip", "keep"),
+        "With no match, the loop's record is invalid, is dropped, or goes on without this side.",
+        "error",
+    )
+    multiple = option(
+        choice("error", "skip", "first", "last", "all", "each"),
+        "With several matches, the loop's record is invalid, is dropped, takes the first, the last or "
+        "a list of all, or becomes one record for each.",
+        "error",
+    )
+
+
+class Join(Options):
+    """Makes each item a record with a field for the loop's own record and one for each side."""
+
+    sides = option(named(nested(JoinSide)), "The other sources, by the field that holds their match.")
+    key = option(EXPRESSION, "The key to match on, where a side gives none.", None, per="record")
+    primary = option(TEXT, "The field that holds the loop's own record.", "primary")
+
+    def mistakes(self) -> Iterator[str]:
+        if not self.sides:
+            yield "give at least one side."
+        if self.primary in self.sides:
+            yield f'"{self.primary}" names both the primary record and a side. Rename one.'
+        for name, side in self.sides.items():
+            if not (self.key or side.key):
+                yield f'give the key to match on, for the join or for the side "{name}".'
 
 
 class Selecting(Options):
