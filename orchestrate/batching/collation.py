@@ -12,6 +12,7 @@ from unicodedata import is_normalized, normalize
 
 from orchestrate.data import checked_text, to_number, to_text
 from orchestrate.errors import EvaluationError, FlowError
+from orchestrate.expressions.numbers import locale_named
 
 Comparable = str | int | Decimal | date
 
@@ -26,11 +27,9 @@ def checked_locale(name: object) -> str:
     spelled = re.sub(r"\.[\w-]+", "", str(name).strip())  # As LANG has it: en_US.UTF-8.
     spelled = "C" if spelled == "POSIX" else spelled
     if spelled not in ("C", "en_US"):
-        from babel import Locale, UnknownLocaleError
-
         try:
-            Locale.parse(re.split("-u-|@", spelled)[0].replace("-", "_"))
-        except (ValueError, UnknownLocaleError):
+            locale_named(spelled)
+        except EvaluationError:
             raise ValueError(
                 f'"{spelled}" is not a known locale. Use a name such as en_US or sv_SE, or C for code points.'
             ) from None

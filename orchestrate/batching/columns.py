@@ -9,6 +9,7 @@ from typing import Any
 from orchestrate.data import Chunk, Needs, picked
 from orchestrate.errors import EvaluationError
 from orchestrate.expressions import Expression, Scope, Template, fields_of
+from orchestrate.expressions.columns import has_errors
 
 Faults = dict[int, str]
 Convert = Callable[[list[Any]], list[Any]]  # A whole column at once. It raises if any value is wrong.
@@ -18,9 +19,8 @@ def needs_of(
     readers: Iterable[Expression | Template | None], scope: Scope, name: str, *, markup: bool, records: bool
 ) -> Needs:
     fields, whole_records = fields_of([reader for reader in readers if reader is not None], name)
-    return Needs(
-        tuple(fields), markup, records or whole_records, scope.namespaces, [] if whole_records else None
-    )
+    needs_records = records or whole_records
+    return Needs(tuple(fields), markup, needs_records, scope.namespaces, [] if whole_records else None)
 
 
 class Sheet:
@@ -43,19 +43,19 @@ class Sheet:
         if source not in self._values:
             self._values[source] = expression.evaluate_chunk(self.chunk, self._scope, self._name)
         values = self._values[source]
-        if not _has_errors(values):
+        if not has_errors(values):
             with suppress(EvaluationError):
                 return convert(values)
-        return self.checked([_tried(lambda one: convert([one])[0], value) for value in values], label)
+        return self.checked(converted(lambda one: convert([one])[0], values), label)
 
     def holds(self, condition: Expression, label: str) -> list[bool | None]:
         values = condition.evaluate_chunk(self.chunk, self._scope, self._name)
         if set(map(type, values)) == {bool}:
             return values
-        return self.checked([_tried(_boolean, value) for value in values], label)
+        return self.checked(converted(_boolean, values), label)
 
     def checked(self, values: list[Any], label: str) -> list[Any]:
-        if not _has_errors(values):
+        if not has_errors(values):
             return values
         for at, value in enumerate(values):
             if isinstance(value, EvaluationError) and at not in self.faults:
@@ -69,15 +69,15 @@ class Sheet:
         self.faults = faults and {new: faults[at] for new, at in enumerate(positions) if at in faults}
 
 
-def _has_errors(values: list[Any]) -> bool:
-    return any(issubclass(kind, EvaluationError) for kind in set(map(type, values)))
-
-
-def _tried(convert: Callable[[Any], Any], value: Any) -> Any:
-    try:
-        return value if isinstance(value, EvaluationError) else convert(value)
-    except EvaluationError as error:
-        return error
+def converted(convert: Callable[[Any], Any], values: list[Any]) -> list[Any]:
+    """Each value converted, or the EvaluationError that it was or that it raises."""
+    results: list[Any] = []
+    for value in values:
+        try:
+            results.append(value if isinstance(value, EvaluationError) else convert(value))
+        except EvaluationError as error:
+            results.append(error)
+    return results
 
 
 def _boolean(value: object) -> bool:

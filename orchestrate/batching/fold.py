@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -11,6 +10,7 @@ from msgspec.structs import replace
 
 from orchestrate.batching.batch import Batch, Frame
 from orchestrate.batching.checks import ANY_RECORD, well_formed
+from orchestrate.batching.columns import converted
 from orchestrate.batching.frames import (
     default_frame,
     has_lines,
@@ -38,10 +38,9 @@ from orchestrate.data import (
 from orchestrate.data.source import DocumentSource
 from orchestrate.errors import EvaluationError, FlowError
 from orchestrate.expressions import Expression, Scope, Template
+from orchestrate.expressions.escaping import XML_DECLARATION
 
 Fragments = list[Any]  # For each record, bytes or the EvaluationError in their place.
-
-_XML_DECLARATION = re.compile(rb"\A\s*<\?xml\s.*?\?>\s*", re.DOTALL)
 
 
 def fold_format(fold: Fold, source_format: str) -> str:
@@ -60,7 +59,8 @@ def frame_reads(rules: Batching, *names: str, surely: bool = False) -> bool:
     readers: list[Expression | Template] = [*templates_of(rules.fold), *rules.expect.each_batch]
     for function in filter(callable, (reader.source for reader in readers)):
         # What a Python function reads cannot be known, but the names in its own code show the plain cases.
-        if not surely or set(names) & set(getattr(getattr(function, "__code__", None), "co_names", ())):
+        code_names = getattr(getattr(function, "__code__", None), "co_names", ())
+        if not surely or any(name in code_names for name in names):
             return True
     paths = {path[:2] for reader in readers for path in reader.references}
     return any(("batch", name) in paths for name in names)
@@ -79,9 +79,8 @@ class Folder:
         self._is_joined = rules.join is not None
         self._keep_items = keep_items or frame_reads(rules, "first", "items")
         self._value = None if _is_the_record(rules.fold.value, name) else rules.fold.value
-        self.readers: list[Expression | Template] = [
-            r for r in (rules.fold.item, self._value) if r is not None
-        ]
+        readers = rules.fold.item, self._value
+        self.readers: list[Expression | Template] = [reader for reader in readers if reader is not None]
         self._started = False
         self._bound: Bindings | None = None
         self._columns: list[str] = []
@@ -122,9 +121,9 @@ class Folder:
         if self._fold.item is not None:
             return self._from_template(self._fold.item, chunk)
         if self._value is not None:
-            return _each(self._from_value, self._value.evaluate_chunk(chunk, self._scope, self._name))
+            return converted(self._from_value, self._value.evaluate_chunk(chunk, self._scope, self._name))
         if not self._copies:
-            return _each(self._from_value, chunk.records())
+            return converted(self._from_value, chunk.records())
         if self.format == "xml" and (declared := lacking(self._source.layout.namespaces, self._bound)):
             return [with_namespaces(fragment, declared) for fragment in chunk.markup()]
         return chunk.markup()
@@ -138,9 +137,8 @@ class Folder:
         self._plan(chunk.format)
         frame = self.frame
         if self.format == "csv" and not self.readers:
-            self._columns = list(
-                layout.columns if self._copies else fields_of_record(chunk.records()[0]) or ()
-            )
+            names = layout.columns if self._copies else fields_of_record(chunk.records()[0])
+            self._columns = list(names or ())
             if self._columns and not (self._copies and _has_no_header(self._source)):
                 row = csv_line(self._columns, layout.separator if self._copies else ",")
                 frame = replace(frame, header=f"{row}\n".encode())
@@ -166,12 +164,12 @@ class Folder:
         fragments = item.render_chunk(chunk, self._scope, self._markup, self._name)
         if not item.is_safe_markup(self._markup):
             self._sample = None
-        return _each(self._trimmed, fragments) if self._trims else fragments
+        return converted(self._trimmed, fragments) if self._trims else fragments
 
     def _trimmed(self, fragment: bytes) -> bytes:
         """A template may open with an XML declaration or end its line; a fragment does neither."""
         if self.format == "xml":
-            return _XML_DECLARATION.sub(b"", fragment)
+            return XML_DECLARATION.sub(b"", fragment)
         if has_lines(self._fold, self.format):
             return fragment.removesuffix(b"\n").removesuffix(b"\r")
         return fragment
@@ -186,10 +184,10 @@ class Folder:
 
     def _tidied(self, fragments: Fragments) -> Fragments:
         if self.format == "jsonl":
-            fragments = _each(lambda fragment: b"".join(fragment.splitlines()), fragments)
+            fragments = converted(lambda fragment: b"".join(fragment.splitlines()), fragments)
         if self._copies or self.format == "text" or _all_filled(fragments):
             return fragments
-        return _each(_not_blank, fragments)
+        return converted(_not_blank, fragments)
 
 
 def fragment_of(value: object, format: str, bound: Bindings | None) -> bytes:
@@ -233,13 +231,3 @@ def _not_blank(fragment: bytes) -> bytes:
             "it would be missing from the body, as its text is empty. Filter it out instead."
         )
     return fragment
-
-
-def _each(convert: Callable[[Any], bytes], values: list[Any]) -> Fragments:
-    fragments: Fragments = []
-    for value in values:
-        try:
-            fragments.append(value if isinstance(value, EvaluationError) else convert(value))
-        except EvaluationError as error:
-            fragments.append(error)
-    return fragments

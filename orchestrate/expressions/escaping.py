@@ -13,11 +13,12 @@ from orchestrate.expressions.values import JsonEscaped, Raw, UrlEscaped, XmlEsca
 _CONTROLS = bytes(range(32))
 _XML_CONTROLS = _CONTROLS.translate(None, b"\t\n\r")
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
-_DECLARATION = re.compile(r"\A\ufeff?(\s*<\?xml\s.*?\?>\s*)?", re.DOTALL)
+_DECLARATION = re.compile(r"\A\s*<\?xml\s.*?\?>\s*", re.DOTALL)
+XML_DECLARATION = re.compile(_DECLARATION.pattern.encode(), re.DOTALL)  # The same, for bytes.
 
 
 def without_declaration(xml: str) -> str:
-    return _DECLARATION.sub("", xml, count=1)
+    return _DECLARATION.sub("", xml.removeprefix("\ufeff"), count=1)
 
 
 class Spot:
