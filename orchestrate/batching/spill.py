@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     import sqlite3
 
 MEMORY_BYTES = 48_000_000
+CACHE_KIB = 48_000  # Of a scratch database.
 _PIECE_BYTES = 2_000_000
 _BLOCKS_IN_A_PIECE = 8
 _ROW_BYTES = 300  # A rough cost of a row in memory, apart from its fragment.
@@ -130,5 +131,6 @@ def scratch_database(table: str) -> sqlite3.Connection:
     import sqlite3
 
     database = sqlite3.connect("", check_same_thread=False)
-    database.executescript(f"PRAGMA journal_mode = OFF; PRAGMA cache_size = -48000; CREATE TABLE {table}")
+    database.executescript(f"PRAGMA journal_mode = OFF; PRAGMA cache_size = -{CACHE_KIB}")
+    database.execute(f"CREATE TABLE {table}")
     return database

@@ -1,6 +1,6 @@
 import pytest
 
-from orchestrate.batching import Batch, batches
+from orchestrate.batching import Batch, batches, spill
 from orchestrate.errors import FlowError, InputError
 
 
@@ -93,3 +93,19 @@ def test_every_record_under_a_matched_key_counts_as_matched():
     [batch] = cut = batches([{"k": "a"}], join={"key": "item.k", "sides": {"s": side}})
     assert batch.first.s["n"] == 2
     assert '2 records of "s"' in dict(cut.tally.warnings)["unmatched"]
+
+
+@pytest.mark.parametrize(("multiple", "chosen"), [("first", [0]), ("last", [1000]), ("each", [0, 1000])])
+def test_a_side_larger_than_its_cache_gives_the_same_matches(saved, monkeypatch, multiple, chosen):
+    monkeypatch.setattr(spill, "CACHE_KIB", 16)  # The side is about 1 MB.
+    pay = saved("pay.csv", "id,n,note\n" + "".join(f"{n % 1000},{n},{'x' * 500}\n" for n in range(2000)))
+    ids = [n * 7 % 1000 for n in range(1000)]
+
+    [batch] = batches(
+        [{"id": id} for id in ids],
+        join={"key": "item.id", "sides": {"pay": {"items": pay, "multiple": multiple}}},
+        template="{{item.primary.id}}:{{item.pay.n}}",
+        format="text",
+    )
+
+    assert batch.body.decode().split() == [f"{id}:{id + offset}" for id in ids for offset in chosen]
