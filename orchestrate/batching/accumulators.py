@@ -157,7 +157,8 @@ class _Fold(Accumulator):
             body = frame.header + frame.footer.removeprefix(b"\n")
         for fault in well_formed(body, kind):
             raise EvaluationError(f"the fold is {fault} Check its header and footer.", self._rule.place)
-        return Document(body, (format and (format_of(format) or format_of(f"a.{format}"))) or kind)
+        named = format and (format_of(format) or format_of(f"a.{format}"))  # A media type, or an extension.
+        return Document(body, named or kind)
 
 
 class _Table(Accumulator):

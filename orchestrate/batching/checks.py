@@ -27,6 +27,7 @@ _VALUE = re.compile(
 
 
 def parsed(body: bytes) -> etree._Element:
+    """Unlike an input, a body is held to no limit of size or depth, and a fault is lxml's own SyntaxError."""
     return etree.fromstring(body, etree.XMLParser(resolve_entities=False, no_network=True, huge_tree=True))
 
 
@@ -73,16 +74,16 @@ def blame(request: bytes, batch: Batch, check: Check) -> list[tuple[int | None, 
     The request is checked again with halves of the batch in place of the whole, down to single
     records. That works for any check, and on a request of one line.
     """
-    messages = check(request)
+    messages = _distinct(check(request))
     if not messages:
         return []
     if _frame_holds_nothing(batch):
-        return [(None, message) for message in _distinct(messages)]
+        return [(None, message) for message in messages]
     payload = batch.payload
     start = request.find(batch.body)
     start = request.find(payload) if start < 0 else start + len(batch.header)
     if not payload or start < 0:
-        return [(0 if batch.count == 1 else None, message) for message in _distinct(messages)]
+        return [(0 if batch.count == 1 else None, message) for message in messages]
     before, after = request[:start], request[start + len(payload) :]
     of_frame = set(_distinct(check(before + after)))
 
@@ -98,12 +99,12 @@ def blame(request: bytes, batch: Batch, check: Check) -> list[tuple[int | None, 
         halves = [(*half, within(*half)) for half in ((first, middle), (middle, end))]
         if not any(faults for *_, faults in halves):
             yield from ((None, message) for message in found)
-        for half in halves:
-            if half[2]:
-                yield from search(*half)
+        for low, high, faults in halves:
+            if faults:
+                yield from search(low, high, faults)
 
-    blamed: list[tuple[int | None, str]] = [(None, m) for m in _distinct(messages) if m in of_frame]
-    if of_records := [message for message in _distinct(messages) if message not in of_frame]:
+    blamed: list[tuple[int | None, str]] = [(None, m) for m in messages if m in of_frame]
+    if of_records := [message for message in messages if message not in of_frame]:
         blamed += search(0, batch.count, of_records)
     return list(dict.fromkeys(blamed))
 

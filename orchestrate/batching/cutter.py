@@ -64,10 +64,8 @@ class Cutter:
                 folder = Folder(self._rules, self._scope, self._name, source, self._keep_items)
                 drafts = self._drafts(self._rules, source, folder, expectations)
             else:
-                folder, drafts = (
-                    None,
-                    one_by_one(self._valid_rows(source, None, None), self._rules, self._locale),
-                )
+                folder = None
+                drafts = one_by_one(self._valid_rows(source, None, None), self._rules, self._locale)
             yield from self._finished(drafts, folder, expectations)
             expectations.check_totals()
 
@@ -82,18 +80,15 @@ class Cutter:
         """The same batches less some records, given by number with a column of the tally and a reason."""
         self._account.tally = replace(tally, batched=0, batches=0, warnings=list(tally.warnings))
         with self._accounting() as expectations:
-            drafts = self._sieve.with_whole_groups(
-                self._sieve.less_numbered(batch, aside) for batch in batches
-            )
-            yield from self._finished(drafts, None, expectations)
+            lessened = (self._sieve.less_numbered(batch, aside) for batch in batches)
+            yield from self._finished(self._sieve.with_whole_groups(lessened), None, expectations)
             expectations.check_invalid_share()
 
     @cached_property
     def _finisher(self) -> Finisher | None:
-        rules = self._rules
-        return (
-            Finisher(rules, self._scope, self._account, self._sieve) if isinstance(rules, Batching) else None
-        )
+        if not isinstance(self._rules, Batching):
+            return None
+        return Finisher(self._rules, self._scope, self._account, self._sieve)
 
     @contextmanager
     def _accounting(self) -> Iterator[Expectations]:
@@ -124,10 +119,8 @@ class Cutter:
 
     def _valid_rows(self, source: Source, folder: Folder | None, groups: Groups | None) -> Iterator[Rows]:
         selector = Selector(self._rules, self._scope, self._name, self._account, folder, groups)
-        selected = selector.select(source)
-        pieces = (
-            self._sieve.less_invalid(self._loose(rows, folder), faults).rows for rows, faults in selected
-        )
+        less_invalid, selected = self._sieve.less_invalid, selector.select(source)
+        pieces = (less_invalid(self._loose(rows, folder), faults).rows for rows, faults in selected)
         return with_unique_keys(pieces, self._account) if self._rules.key else pieces
 
     def _loose(self, rows: Rows, folder: Folder | None) -> Batch:

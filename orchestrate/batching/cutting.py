@@ -117,10 +117,9 @@ class Cutting:
 
     def _measured(self, key: Key, rows: Rows) -> int:
         draft = replace(self._draft(rows, key), number=self._cut + 1, total=self._widest_total)
+        endings = (replace(draft, is_last=is_last) for is_last in self._endings)
         try:
-            frames = [
-                refolded(replace(draft, is_last=e), self._rules.fold, self._scope) for e in self._endings
-            ]
+            frames = [refolded(ending, self._rules.fold, self._scope) for ending in endings]
         except EvaluationError:
             return draft.size  # The fold fails again when the batch is finished, and is reported then.
         return max(replace(draft, frame=frame).size for frame in frames)

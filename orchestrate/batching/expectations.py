@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from decimal import Decimal
+from typing import TYPE_CHECKING
 
 from orchestrate.batching.batch import Batch
 from orchestrate.batching.collation import loosely
@@ -15,6 +16,9 @@ from orchestrate.batching.spill import scratch_database
 from orchestrate.batching.tally import Account, record_at
 from orchestrate.errors import EvaluationError, counted
 from orchestrate.expressions import Expression, Scope, number_in
+
+if TYPE_CHECKING:
+    from sqlite3 import Connection
 
 
 def described(batch: Batch) -> str:
@@ -28,17 +32,19 @@ def with_unique_keys(pieces: Iterable[Rows], account: Account) -> Iterator[Rows]
         for rows in pieces:
             entries = zip(rows[KEY], rows[NUMBER], rows[LINE], strict=True)
             if seen.executemany("INSERT OR IGNORE INTO seen VALUES (?, ?, ?)", entries).rowcount < len(rows):
-                for at, key in enumerate(rows[KEY]):
-                    number, line = seen.execute(
-                        "SELECT number, line FROM seen WHERE key = ?", [key]
-                    ).fetchone()
-                    if number != rows[NUMBER][at]:
-                        message = (
-                            f"the key {quoted(key)} is also that of {record_at(number, line)}. "
-                            "Remove one of the two, or choose a key that tells them apart."
-                        )
-                        account.report_record("duplicate_key", message, rows, at)
+                _report_repeated_keys(rows, seen, account)
             yield rows
+
+
+def _report_repeated_keys(rows: Rows, seen: Connection, account: Account) -> None:
+    for at, key in enumerate(rows[KEY]):
+        number, line = seen.execute("SELECT number, line FROM seen WHERE key = ?", [key]).fetchone()
+        if number != rows[NUMBER][at]:
+            message = (
+                f"the key {quoted(key)} is also that of {record_at(number, line)}. "
+                "Remove one of the two, or choose a key that tells them apart."
+            )
+            account.report_record("duplicate_key", message, rows, at)
 
 
 class Expectations:
@@ -51,7 +57,7 @@ class Expectations:
         for value, values in zip(self._expect.same_in_batch, rows.under(SAME).values(), strict=True):
             at = next((at for at, other in enumerate(values) if other != values[0]), None)
             if at is not None:
-                only = " only in case or blanks" * (loosely(values[at]) == loosely(values[0]))
+                only = " only in case or blanks" if loosely(values[at]) == loosely(values[0]) else ""
                 message = (
                     f"{_spelled(value)} differs{only} from that of "
                     f"{record_at(batch.numbers[0], batch.lines[0])}, which is in the same batch. "
@@ -83,13 +89,11 @@ class Expectations:
             found = counted(tally.read, "record")
             report("wrong_count", f"read {found}, but expected {count:,}. Check the file and the items path.")
         if (total := self._number(expect.sum)) not in (None, tally.sum):
-            left = tally.read - tally.batched
-            hint = (
-                f"The sum leaves out {counted(left, 'record')} not batched." if left else "Check the amounts."
-            )
-            report(
-                "wrong_sum", f"the batched records add up to {tally.sum:f}, but expected {total:f}. {hint}"
-            )
+            hint = "Check the amounts."
+            if left := tally.read - tally.batched:
+                hint = f"The sum leaves out {counted(left, 'record')} not batched."
+            message = f"the batched records add up to {tally.sum:f}, but expected {total:f}. {hint}"
+            report("wrong_sum", message)
         if (least := self._number(expect.at_least)) is not None and tally.batched < least:
             found = counted(tally.batched, "record")
             report("too_few", f"batched {found} of {tally.read:,} read, but expected at least {least:,}.")

@@ -31,9 +31,8 @@ class Judgement:
     message: str = ""
     basis: str = ""  # How the outcome is known, for an auditor: "reply", "import result", ...
     exceptions: Mapping[int, tuple[Outcome, str]] = field(default_factory=dict)
-    try_again: frozenset[int] = (
-        frozenset()
-    )  # Among the exceptions: not sent, and the server wants them again.
+    # Among the exceptions: not sent, and the server wants them again.
+    try_again: frozenset[int] = frozenset()
 
     def of(self, position: int) -> tuple[Outcome, str]:
         return self.exceptions.get(position, (self.outcome, self.message))

@@ -60,10 +60,8 @@ class Selector:
         self._joiner = rules.join and Joiner(rules.join, scope, name, account)
         self._readings = list(_readings(rules, rules.locale or scope.locale))
         batching = rules if isinstance(rules, Batching) else Batching()
-        self._break, self._breaks_after = (
-            batching.break_at or batching.break_after,
-            bool(batching.break_after),
-        )
+        self._break = batching.break_at or batching.break_after
+        self._breaks_after = bool(batching.break_after)
         self._in_leading, self._runs_are_groups = batching.drop_leading, batching.whole_groups
         self._breaks_seen = 0
         self._empty_keys = Mentions()

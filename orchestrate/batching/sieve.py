@@ -9,6 +9,8 @@ from orchestrate.batching.rows import GROUP
 from orchestrate.batching.spill import Spool
 from orchestrate.batching.tally import Account, Cause, record_at
 
+_HELD_BACK = "That is what skip_delivered asks for."
+
 
 def spooled(batches: Iterable[Batch]) -> tuple[int, Iterator[Batch]]:
     """Read all the batches to disk, and give their number and a second pass over them."""
@@ -16,9 +18,6 @@ def spooled(batches: Iterable[Batch]) -> tuple[int, Iterator[Batch]]:
     for batch in batches:
         spool.extend([batch.pack()])
     return len(spool), map(Batch.unpack, spool)
-
-
-_HELD_BACK = "That is what skip_delivered asks for."
 
 
 class Sieve:
@@ -50,9 +49,8 @@ class Sieve:
             if column == "invalid":
                 invalid[at] = reason
             else:
-                self._account.leave_out(
-                    Cause(column, "held_back", reason, _HELD_BACK), [at], batch.numbers, batch.lines
-                )
+                cause = Cause(column, "held_back", reason, _HELD_BACK)
+                self._account.leave_out(cause, [at], batch.numbers, batch.lines)
         self.less_invalid(batch, invalid)
         return batch.with_rows(batch.rows.without(found)) if found else batch
 

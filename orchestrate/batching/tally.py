@@ -109,9 +109,8 @@ class Account:
             self.raise_problems()
 
     def report_record(self, code: str, message: str, rows: Rows, position: int) -> None:
-        self.report(
-            code, message, f"{self.source}, {record_at(rows[NUMBER][position], rows[LINE][position])}"
-        )
+        record = record_at(rows[NUMBER][position], rows[LINE][position])
+        self.report(code, message, f"{self.source}, {record}")
 
     def raise_problems(self) -> None:
         unshown = [
@@ -144,8 +143,9 @@ class Account:
         records = invalid.originals if invalid.has_items else absent
         entries = zip(invalid.numbers, invalid.lines, invalid.keys or absent, records, positions, strict=True)
         self._aside.extend([encode([*entry, "invalid", reasons[at]]) for *entry, at in entries])
-        for at in () if self._skip_invalid else positions:
-            self.report_record("invalid_record", reasons[at], batch.rows, at)
+        if not self._skip_invalid:
+            for at in positions:
+                self.report_record("invalid_record", reasons[at], batch.rows, at)
 
     def asides(self) -> Iterator[Aside]:
         return (Aside(*decode(entry)) for entry in self._aside)
