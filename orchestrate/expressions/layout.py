@@ -9,7 +9,7 @@ from orchestrate.errors import FlowError, Place
 from orchestrate.expressions import escaping
 from orchestrate.expressions.blocks import Each, Hole, Run, Text, With
 from orchestrate.expressions.escaping import Spot
-from orchestrate.expressions.nodes import Call, Member, Node
+from orchestrate.expressions.nodes import Call, Local, Member, Node
 
 # For each format and state, the marks that lead to another state. The first state is the start.
 _STATES: dict[str, dict[str, dict[str, str]]] = {
@@ -57,6 +57,7 @@ class Layout:
         self.is_safe = escape  # Until something is found that could break a well-formed skeleton.
         self.depth = self.lowest = 0
         self.before = ""  # The last character of the template's own text; "x" after a hole.
+        self._record_locals: set[str] = set()  # The names that blocks have bound to what records hold.
         own_text = "".join(node.text for node in tree.walk() if isinstance(node, Text))
         self.separator = max(",;\t|", key=own_text.count)
         self.parts = self._run(tree, "")
@@ -87,6 +88,9 @@ class Layout:
             self.lowest = min(self.lowest, self.depth)
 
     def _bodies(self, block: Node, ahead: str) -> tuple[list[Placed], ...]:
+        if isinstance(block, With | Each):
+            bound = zip(block.keys, block.parts, strict=False)
+            self._record_locals.update([key for key, value in bound if self._reads_records(value)])
         if isinstance(block, With):
             return (self._run(block.parts[-1], ahead),)
         state, before, depth, lowest = self.state, self.before, self.depth, self.lowest
@@ -109,6 +113,11 @@ class Layout:
         self.lowest = min(lowest, self.lowest)
         return tuple(bodies)
 
+    def _reads_records(self, value: Node) -> bool:
+        if any(isinstance(node, Local) and node.key in self._record_locals for node in value.walk()):
+            return True
+        return any("item" in path or _starts_at_a_batch(path) for path in value.paths())
+
     def _is_edge(self, character: str) -> bool:
         return character in ("", self.separator, "\n", "\r")
 
@@ -118,7 +127,7 @@ class Layout:
             self.is_safe = False
         if self.state == "bare":
             return escaping.CsvCell(self.separator, self._is_edge(self.before) and self._is_edge(ahead[:1]))
-        if self.state == "path" and not self.before and not any("item" in path for path in hole.paths()):
+        if self.state == "path" and not self.before and not self._reads_records(hole):
             return _SPOTS["header"]  # The flow's own base address, slashes and all.
         if self.state in ("tag", "comment", "instruction"):
             if not is_raw:
@@ -129,6 +138,10 @@ class Layout:
                 )
             return escaping.RawOnly()
         return _SPOTS.get(self.state) or escaping.Unescaped(self.format)
+
+
+def _starts_at_a_batch(path: tuple[str, ...]) -> bool:
+    return (path[2:3] if path[0] == "data" else path[:1]) == ("batch",)
 
 
 def _is_named(node: Any, name: str) -> bool:

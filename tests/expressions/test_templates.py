@@ -92,8 +92,28 @@ def test_a_value_that_cannot_stand_there_is_an_error(text, format, value, words)
         rendered(text, format, item=value)
 
 
-def test_a_record_cannot_choose_the_host():
-    assert rendered("{{item}}/x", "url", item="http://other") == "http%3A%2F%2Fother/x"
+@pytest.mark.parametrize(
+    "start",
+    [
+        "{{item}}",
+        "{{batch.key}}",
+        "{{data.Load.batch.key}}",
+        "{{#with item as id}}{{id}}{{/with}}",
+        "{{#with [item] as ids}}{{#each ids}}{{this}}{{/each}}{{/with}}",
+        "{{#alias id}}{{item}}{{/alias}}{{alias.id}}",
+    ],
+)
+def test_a_record_cannot_choose_the_host(start):
+    batch = {"key": "http://other"}
+    names = {"item": "http://other", "batch": batch, "data": {"Load": {"batch": batch}}}
+
+    assert rendered(f"{start}/x", "url", **names) == "http%3A%2F%2Fother/x"
+
+
+def test_a_flow_may_give_its_base_address_a_local_name():
+    text = "{{#with inputs.base as base}}{{base}}/{{item}}{{/with}}"
+
+    assert rendered(text, "url", inputs={"base": "http://h/x"}, item="a/b") == "http://h/x/a%2Fb"
 
 
 @pytest.mark.parametrize(
