@@ -53,10 +53,10 @@ def no_place(path: str, found: str) -> str:
 def no_match(path: str, candidates: Sequence[Candidate]) -> str:
     from difflib import SequenceMatcher
 
-    nearest = max(
-        candidates, key=lambda other: SequenceMatcher(None, path.lower(), other.path.lower()).ratio()
-    )
+    def likeness(candidate: Candidate) -> float:
+        return SequenceMatcher(None, path.lower(), candidate.path.lower()).ratio()
+
+    nearest = max(candidates, key=likeness)
+    hint = f"Did you mean `{nearest.path}`, which matches {nearest.matches:,}?"
     others = f" The document has {_listed(candidates)}." if len(candidates) > 1 else ""
-    return (
-        f"`{path}` matches nothing. Did you mean `{nearest.path}`, which matches {nearest.matches:,}?{others}"
-    )
+    return f"`{path}` matches nothing. {hint}{others}"

@@ -60,17 +60,15 @@ def to_number(value: Any) -> Decimal:
         if _NUMBER.fullmatch(value):
             return Decimal(value)
         if not value.strip():
-            raise EvaluationError(
-                "the value is empty, where a number is needed. Fill it in or filter it out."
-            )
+            fix = "Fill it in or filter it out."
+            raise EvaluationError(f"the value is empty, where a number is needed. {fix}")
         fix = 'Write it like 1234.56, or parse it with its locale, as in .toNumber("de_DE").'
         raise EvaluationError(f'"{checked_text(value[:40])}" is not a plain number. {fix}')
     if isinstance(value, Document) and value.format == "xml":
         if (text := leaf_text(value.tree)) is None:
             child = local_name(next(value.tree.iterchildren("*")).tag)
-            raise EvaluationError(
-                f"the value has child elements, where a number is needed. Name one of them, such as {child}."
-            )
+            fix = f"Name one of them, such as {child}."
+            raise EvaluationError(f"the value has child elements, where a number is needed. {fix}")
         return to_number(text)
     if isinstance(value, Document) and value.format == "json":
         return to_number(value.tree)

@@ -15,6 +15,7 @@ from orchestrate.data import limits, streams
 from orchestrate.data.source import Chunk, Needs
 from orchestrate.data.table_heads import Line, filled, is_header, usual_width
 from orchestrate.data.tables import SAMPLE_ROWS, Regular, RowsChunk, TableSource
+from orchestrate.data.threads import on_threads
 from orchestrate.errors import InputError, Place, reading_option
 
 BLOCK_BYTES = 1 << 21
@@ -53,6 +54,12 @@ def _shifted(lines: Sequence[int], by: int) -> Sequence[int]:
     return range(by, by + len(lines)) if isinstance(lines, range) else list(map(add, lines, repeat(by)))
 
 
+def _has_a_blank_after_each_separator(header: list[str]) -> bool:
+    if len(header) < 2 or header[0].startswith(" "):
+        return False
+    return all(re.match(r" +\S(.*\S)?$", name) for name in header[1:])
+
+
 class CsvSource(TableSource):
     _is_spaced = False  # whether a blank follows each separator, as in "id, name"
 
@@ -78,9 +85,8 @@ class CsvSource(TableSource):
             else:
                 found, line, unfinished = self._parse(unfinished + block, line, self.layout.separator)
             if len(unfinished) > limits.MAX_RECORD_BYTES:
-                raise limits.record_too_large(
-                    Place(self.name, line), " Is a quote on this line never closed?"
-                )
+                hint = " Is a quote on this line never closed?"
+                raise limits.record_too_large(Place(self.name, line), hint)
             yield self.chunk_of([row for row in found if row.number > last_skipped])
         if unfinished:
             fix = 'Close it, or write a quote that is text as "" inside quotes.'
@@ -101,7 +107,7 @@ class CsvSource(TableSource):
             return ((block, self._one_line_rows(block)) for block in blocks)
         from orchestrate.data.csv_blocks import BlockReader
 
-        return streams.on_threads(BlockReader(self.header, self.layout.separator, needs).read, blocks)
+        return on_threads(BlockReader(self.header, self.layout.separator, needs).read, blocks)
 
     def _one_line_rows(self, block: bytes) -> Regular | None:
         lines, separator = block.splitlines(), self.layout.separator
@@ -129,12 +135,7 @@ class CsvSource(TableSource):
         if unfinished and not sample:
             raise InputError("a quote opens in this row and is never closed.", Place(self.name, line))
         last_skipped = self.find_header(sample)
-        names = self.header_cells[1:]
-        if (
-            names
-            and all(re.match(r" +\S(.*\S)?$", name) for name in names)
-            and self.header_cells[0][:1] != " "
-        ):
+        if _has_a_blank_after_each_separator(self.header_cells):
             self._is_spaced = True
             self.note("spaced_cells", "the header has a blank after each separator, so those are not data.")
             last_skipped = self.find_header(self._parse(start, first_line, self.layout.separator)[0])
@@ -155,9 +156,8 @@ class CsvSource(TableSource):
         best = sorted(scores, key=scores.__getitem__, reverse=True)
         if len(best) > 1 and scores[best[0]] == scores[best[1]]:
             cause = f"the separator could be {best[0]!r} or {best[1]!r}."
-            raise InputError(
-                f"{cause} State it: {reading_option('separator', 'CHAR')}.", Place(self.name, line)
-            )
+            fix = f"State it: {reading_option('separator', 'CHAR')}."
+            raise InputError(f"{cause} {fix}", Place(self.name, line))
         return best[0] if best else ","
 
     def _parse(

@@ -19,6 +19,12 @@ if TYPE_CHECKING:
     from orchestrate.data.row import Row
     from orchestrate.data.source import Source
 
+_MOST_ASKED = 100
+_NOT_PICKLED = ("tree", "_spool", "_known", "_at")
+_BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+# Content that starts like this may be in another encoding, or have an XML declaration that names one.
+_NOT_PLAIN = (*_BYTE_ORDER_MARKS, b"\0", b"<\0", b"<?", b" ", b"\r", b"\n")
+
 
 class ReadOptions(NamedTuple):
     """How to read a file, where it cannot say so itself."""
@@ -156,7 +162,8 @@ class Document:
     def relabelled(
         self, format: str | None = None, name: str | None = None, labels: Iterable[str] | None = None
     ) -> Document:
-        name, labels = self._name if name is None else name, self.labels if labels is None else labels
+        name = self._name if name is None else name
+        labels = self.labels if labels is None else labels
         twin = Document(self._content, format or self.format, name, labels)
         twin.path, twin.options, twin._spool = self.path, self.options, self._spool
         return twin
@@ -220,11 +227,7 @@ class Document:
         return hash((self.format, self.content))
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {
-            name: value
-            for name, value in vars(self).items()
-            if name not in ("tree", "_spool", "_known", "_at")
-        }
+        state = {name: value for name, value in vars(self).items() if name not in _NOT_PICKLED}
         return state | {"path": None, "_content": self.content} if self._spool else state
 
     def __repr__(self) -> str:
@@ -260,17 +263,3 @@ class Record(Document):
     def name(self) -> Any:
         """A record has no file name, so `item.name` is its field, like any other."""
         return self.get("name", "")
-
-
-_MOST_ASKED = 100
-_NOT_PLAIN = (
-    codecs.BOM_UTF8,
-    codecs.BOM_UTF16_LE,
-    codecs.BOM_UTF16_BE,
-    b"\0",
-    b"<\0",
-    b"<?",
-    b" ",
-    b"\r",
-    b"\n",
-)

@@ -47,9 +47,9 @@ class JsonChunk(Chunk):
         return self._from_structs(field, None) if self._has(field) else super().read_column(field)
 
     def column_at(self, field: Field, positions: Sequence[int]) -> list[Any]:
-        return (
-            self._from_structs(field, positions) if self._has(field) else super().column_at(field, positions)
-        )
+        if self._has(field):
+            return self._from_structs(field, positions)
+        return super().column_at(field, positions)
 
     def joined(self, field: Field, positions: Sequence[int] | None = None) -> bytes | None:
         try:

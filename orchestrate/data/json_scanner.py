@@ -59,9 +59,9 @@ class Members:
         return list(map(bytes, _MEMBERS.decode(self.array)))
 
     def lines(self) -> list[int]:
-        return (
-            lines_of(self.values, self.array, self.line) if b"\n" in self.array else [self.line] * len(self)
-        )
+        if b"\n" not in self.array:  # Then the values need not be split out.
+            return [self.line] * len(self)
+        return lines_of(self.values, self.array, self.line)
 
     def check_limits(self, name: str, lines: list[int]) -> None:
         if self._are_small_flat_objects() or max(map(len, self.values), default=0) <= 2 * limits.MAX_DEPTH:
@@ -142,9 +142,8 @@ class Scanner:
                 end = scalar.end() if scalar and (scalar.end() < len(self._data) or not has_more) else None
             held = (end or len(self._data)) - self._at
             if held > limits.MAX_RECORD_BYTES:
-                raise limits.record_too_large(
-                    place, " Is the items path a level too high, or a quote unclosed?"
-                )
+                hint = " Is the items path a level too high, or a quote unclosed?"
+                raise limits.record_too_large(place, hint)
             if end or not has_more:
                 value = self._data[self._at : self._at + held]
                 self._advance(self._at + held)
@@ -209,15 +208,14 @@ class Scanner:
     def _guessed_members(self, decode: Decode | None) -> Members | None:
         """Cut before the last thing that opens as the first member does. If that parses, it was right."""
         opening = _OPENING.match(self._data, self._at)
-        start = (
-            self._data.rfind(opening[0], self._at) if opening and opening[0][:1] in b"{[" else len(self._data)
-        )
+        start = len(self._data)
+        if opening and opening[0][:1] in b"{[":
+            start = self._data.rfind(opening[0], self._at)
         end = self._data.rfind(b",", self._at, start)
         if end < 0:
             return None
-        members = Members.of(
-            b"".join((b"[", memoryview(self._data)[self._at : end], b"]")), self.line, decode
-        )
+        array = b"".join((b"[", memoryview(self._data)[self._at : end], b"]"))
+        members = Members.of(array, self.line, decode)
         if members:
             self._advance(end)
         return members

@@ -60,9 +60,8 @@ def arrays_in(document: Document) -> list[Candidate]:
 
     def walk(keys: tuple[str, ...]) -> None:
         if scanner.peek() == b"[":
-            found.append(
-                Candidate(f"{path_of(keys)}[*]", sum(len(part.values) for part in scanner.members()))
-            )
+            count = sum(len(part.values) for part in scanner.members())
+            found.append(Candidate(f"{path_of(keys)}[*]", count))
         elif scanner.peek() == b"{" and len(keys) < limits.MAX_DEPTH:
             for key in scanner.member_names():
                 walk((*keys, key))
@@ -173,11 +172,8 @@ class JsonSource(_JsonRecords):
 
     def _hint_at_a_level_down(self, path: str, only: Record) -> None:
         arrays = [array for array in arrays_in(only) if array.matches > 1]
-        if (
-            len(arrays) == 1
-            and plain_keys(named := path.removesuffix("[*]")) is not None
-            and not self._in_list
-        ):
+        named = path.removesuffix("[*]")
+        if len(arrays) == 1 and plain_keys(named) is not None and not self._in_list:
             [(inner, count)] = arrays
             has = f"it has {count:,} members in `{inner[1:-3].lstrip('.')}`"
             self.note("path_too_high", f"`{path}` matched 1 item; {has}: did you mean `{named}{inner[1:]}`?")
@@ -213,16 +209,15 @@ class JsonSource(_JsonRecords):
         self._in_list, is_empty = True, True
         self._place((*keys, 0))
         are_records = rest in ("", "[*]")
-        for members in scanner.members(
-            lambda array: self._fields(needs).structs(array) if are_records else None
-        ):
+        # Later blocks may be asked for more fields, so the reader is looked up for each.
+        decode = (lambda array: self._fields(needs).structs(array)) if are_records else None
+        for members in scanner.members(decode):
             is_empty = False
             if are_records:
                 yield self._checked(members, members.lines())
             else:
-                yield from self._selected(
-                    Record(members.array, "json"), f"${rest}", needs, members.line, keys
-                )
+                part = Record(members.array, "json")
+                yield from self._selected(part, f"${rest}", needs, members.line, keys)
         self._found_list |= is_empty
 
 
@@ -245,14 +240,12 @@ class JsonLinesSource(_JsonRecords):
     """Each line is a record. A path other than `$[*]` is applied to each line."""
 
     def read(self, needs: Needs) -> Iterator[Chunk]:
-        line, count, sample = 1, 0, b""
-        for block in streams.whole_lines(self.document.utf8_blocks(json_scanner.BLOCK_BYTES)):
-            streams.check_last_line(block, self.name, line)
-            streams.decoded(block, self.name, line)
-            texts = [text.strip() for text in block.splitlines()]
+        count, sample = 0, b""
+        blocks = self.document.utf8_blocks(json_scanner.BLOCK_BYTES)
+        for line, written in streams.numbered_lines(blocks, self.name):
+            texts = [text.strip() for text in written]
             lines = [number for number, text in enumerate(texts, line) if text]
             values = list(filter(None, texts))
-            line += len(texts)
             self._check(values, lines)
             sample = sample or b"".join(values[:1])
             for chunk in self._chunks(values, lines, needs):
@@ -260,9 +253,8 @@ class JsonLinesSource(_JsonRecords):
                 yield chunk
         if sample and not count and not self._found_list:
             candidates = [Candidate("$", 1), *arrays_in(Record(sample, "json"))]
-            raise InputError(
-                f"on each line, {no_match(self.path or '$', candidates)}", self.name, code="no_match"
-            )
+            cause = no_match(self.path or "$", candidates)
+            raise InputError(f"on each line, {cause}", self.name, code="no_match")
 
     def _check(self, values: list[bytes], lines: list[int]) -> None:
         for value, line in zip(values, lines, strict=True):

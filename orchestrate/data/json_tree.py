@@ -82,9 +82,8 @@ def parse_json(text: str, name: str = "the JSON document", line: int = 1) -> Any
             cause = CUT_SHORT
         elif cause == "Extra data":
             cause = MORE_FOLLOWS if error.lineno > 1 else "more follows the first value on this line"
-        raise not_json(
-            cause, text[error.pos : error.pos + 20], Place(name, line + error.lineno - 1)
-        ) from None
+        place = Place(name, line + error.lineno - 1)
+        raise not_json(cause, text[error.pos : error.pos + 20], place) from None
     except RecursionError:
         raise InputError(limits.TOO_DEEP, Place(name, line), code="limit") from None
     except ArithmeticError:

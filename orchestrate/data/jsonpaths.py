@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from decimal import Decimal
 from functools import cache, lru_cache
@@ -12,7 +13,8 @@ from orchestrate.data.document import Document
 from orchestrate.data.json_tree import Parts
 from orchestrate.errors import EvaluationError, FlowError
 
-_KEY = r"""\.([A-Za-z_][A-Za-z0-9_]*)|\['([^'\\\0-\x1f]*)'\]|\["([^"\\\0-\x1f]*)"\]"""
+_NAME = "[A-Za-z_][A-Za-z0-9_]*"
+_KEY = rf"""\.({_NAME})|\['([^'\\\0-\x1f]*)'\]|\["([^"\\\0-\x1f]*)"\]"""
 Location = tuple[str | int, ...]
 
 
@@ -25,13 +27,11 @@ def plain_keys(path: str) -> tuple[str, ...] | None:
 
 
 def path_of(keys: tuple[str, ...]) -> str:
-    import json
+    return "$" + "".join(map(_step_to, keys))
 
-    plain = re.compile("[A-Za-z_][A-Za-z0-9_]*")
-    steps = (
-        f".{key}" if plain.fullmatch(key) else f"[{json.dumps(key, ensure_ascii=False)}]" for key in keys
-    )
-    return "$" + "".join(steps)
+
+def _step_to(key: str) -> str:
+    return f".{key}" if re.fullmatch(_NAME, key) else f"[{json.dumps(key, ensure_ascii=False)}]"
 
 
 @cache

@@ -29,9 +29,8 @@ def read(
 
 def records_of(document: Document, path: str | None, namespaces: Mapping[str, str], exact: bool) -> Source:
     if document.options.trailer and document.format not in ("csv", "excel"):
-        raise FlowError(
-            "the option trailer is for CSV and Excel. State the format, or remove it.", document.label
-        )
+        cause = "the option trailer is for CSV and Excel. State the format, or remove it."
+        raise FlowError(cause, document.label)
     if document.format == "xml":
         from orchestrate.data.xml_source import XmlSource
 
@@ -134,13 +133,12 @@ class Chained(Source):
         shape = (its.namespaces, its.columns, its.separator, source.format)
         if shape == (ours.namespaces, ours.columns, ours.separator, self.format):
             return chunk
-        records = chunk.records()
-        fitted = ValuesChunk(records, 0, chunk.lines, format=self.format, namespaces=needs.namespaces)
-        if self.format == "xml" and "" in ours.namespaces:
-            alone = [Record(with_namespaces(record.content, {"": ""}), "xml") for record in records]
-            fitted = ValuesChunk(alone, 0, chunk.lines, format="xml", namespaces=needs.namespaces)
-        elif self.format == "csv" and needs.markup:
+        if self.format == "csv" and needs.markup:
             return self._in_our_columns(chunk, source)
+        records = chunk.records()
+        if self.format == "xml" and "" in ours.namespaces:
+            records = [Record(with_namespaces(record.content, {"": ""}), "xml") for record in records]
+        fitted = ValuesChunk(records, 0, chunk.lines, format=self.format, namespaces=needs.namespaces)
         fitted.invalid, fitted.dropped, fitted.columns = chunk.invalid, chunk.dropped, chunk.columns
         return fitted
 

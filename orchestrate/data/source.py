@@ -113,11 +113,9 @@ class Taken(Chunk):
         self.invalid, self.dropped = self._renumbered(whole.invalid), self._renumbered(whole.dropped)
 
     def _renumbered(self, reasons: dict[int, str]) -> dict[int, str]:
-        return (
-            {new: reasons[old] for new, old in enumerate(self._positions) if old in reasons}
-            if reasons
-            else {}
-        )
+        if not reasons:
+            return {}
+        return {new: reasons[old] for new, old in enumerate(self._positions) if old in reasons}
 
     def records(self) -> list[Any]:
         return picked(self._whole.records(), self._positions)

@@ -3,20 +3,15 @@
 from __future__ import annotations
 
 import codecs
-import os
 import re
 import zlib
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, islice
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import IO
 
 from orchestrate.data import limits
 from orchestrate.errors import InputError, Place, reading_option
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
@@ -179,23 +174,12 @@ def check_last_line(block: bytes, name: str, line: int) -> None:
             raise limits.record_too_large(Place(name, number))
 
 
-def on_threads(work: Callable[[T], R], tasks: Iterable[T]) -> Iterator[tuple[T, R]]:
-    """Each task with its result, in order, working a few tasks ahead. A small job starts no thread."""
-    tasks = iter(tasks)
-    for task in islice(tasks, 3):
-        yield task, work(task)
-    following = list(islice(tasks, 1))
-    if not following:
-        return
-    from concurrent.futures import Future, ThreadPoolExecutor
-
-    threads = min(os.cpu_count() or 1, 4)
-    running: deque[tuple[T, Future[R]]] = deque()
-    with ThreadPoolExecutor(threads, "orchestrate-read") as pool:
-        for task in chain(following, tasks):
-            running.append((task, pool.submit(work, task)))
-            if len(running) > 2 * threads:
-                task, future = running.popleft()
-                yield task, future.result()
-        for task, future in running:
-            yield task, future.result()
+def numbered_lines(blocks: Iterable[bytes], name: str) -> Iterator[tuple[int, list[bytes]]]:
+    """Lines of checked UTF-8, a block at a time, each block with the number of its first line."""
+    first = 1
+    for block in whole_lines(blocks):
+        check_last_line(block, name, first)
+        decoded(block, name, first)
+        lines = block.splitlines()
+        yield first, lines
+        first += len(lines)

@@ -105,9 +105,7 @@ def _sparse_titles(sample: list[Line]) -> int:
     fullest = max(filled(line.cells) for line in sample)
     for at, line in enumerate(sample[:20]):
         count = filled(line.cells)
-        is_set_apart = any(
-            b.number > a.number + 1 for a, b in zip(sample[at:6], sample[at + 1 :], strict=False)
-        )
+        is_set_apart = any(below.number > above.number + 1 for above, below in pairwise(sample[at:7]))
         has_gaps = filled(line.cells[:count]) < count  # like the labels above groups of columns
         is_short = 2 * count < fullest and (at > 0 or is_set_apart or has_gaps or len(line.cells) < fullest)
         is_sparse = count == 1 < fullest or is_short or (count == 2 < fullest and is_set_apart)

@@ -72,11 +72,9 @@ class RowsChunk(Chunk):
         position = column_position(self._header, field)
         if position is None or self.invalid or len({*map(len, self._rows), len(self._header.names)}) > 1:
             return super().read_column(field)
-        return (
-            list(map(itemgetter(position), self._rows))
-            if isinstance(position, int)
-            else [position] * len(self)
-        )
+        if isinstance(position, EvaluationError):
+            return [position] * len(self)
+        return list(map(itemgetter(position), self._rows))
 
 
 class TableSource(DocumentSource):
@@ -130,9 +128,8 @@ class TableSource(DocumentSource):
         stands_out = position == 0 or first != chunk.column_at(Field.named("column_1"), [position - 1])[0]
         if label or (self.document.path and stands_out and self._adds_up_the_rest(cells)):
             sign = f'starts with "{label}"' if label else "adds up the rows above it"
-            fix = (
-                f"Set trailer to 1 to keep it out, or to 0 if it is a record: {reading_option('trailer', 1)}."
-            )
+            option = reading_option("trailer", 1)
+            fix = f"Set trailer to 1 to keep it out, or to 0 if it is a record: {option}."
             chunk.invalid[position] = f"the last row {sign}, like a trailer. {fix}"
 
     def _adds_up_the_rest(self, cells: Sequence[str]) -> bool:
@@ -149,11 +146,12 @@ class TableSource(DocumentSource):
         sample = [line for line in sample if filled(line.cells)]
         self.is_reject_file = bool(sample) and tuple(sample[0].cells[:2]) == REASON_COLUMNS
         skip = 0 if self.is_reject_file else self.options.skip
-        if skip and sample and sample[-1].number <= skip and self.options.header and not self.options.columns:
+        has_header = self.options.header and not self.options.columns
+        if has_header and skip and sample and sample[-1].number <= skip:
             cause = f"skip is {skip}, but its last row is on line {sample[-1].number}. No header is left."
             raise InputError(f"{cause} Skip only the lines above the header.", self.name)
         sample = [line for line in sample if line.number > (skip or 0)]
-        if not self.is_reject_file and (self.options.columns or not self.options.header):
+        if not has_header and not self.is_reject_file:
             self._name_columns(self.options.columns or [""] * usual_width(sample))
             self._padded_width = usual_width(sample)
             return skip or 0
@@ -231,15 +229,13 @@ class TableSource(DocumentSource):
             if fault or (len(cells) != width and not self.options.ragged):
                 chunk.invalid[position] = fault or self._wrong_width(len(cells), width)
         if kept and kept[0].number == self._units_line:
-            chunk.invalid[0] = (
-                "the row holds only units, like a second header. Delete it, or state skip to keep it."
-            )
+            fix = "Delete it, or state skip to keep it."
+            chunk.invalid[0] = f"the row holds only units, like a second header. {fix}"
         return chunk
 
     def _wrong_width(self, found: int, width: int) -> str:
-        fix = (
-            "Quote any cell that holds the separator." if found > width else "Is it cut short, or a trailer?"
-        )
+        is_wider = found > width
+        fix = "Quote any cell that holds the separator." if is_wider else "Is it cut short, or a trailer?"
         return f"the row has {counted(found, 'cell')}, but the header has {width}. {fix}"
 
     def _repeats_header(self, line: Line) -> bool:

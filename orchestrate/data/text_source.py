@@ -17,15 +17,11 @@ class TextSource(DocumentSource):
         super().__init__(document, "text")
 
     def read(self, needs: Needs) -> Iterator[Chunk]:
-        line, skip, reason = 1, self.document.options.skip or 0, f"# {REASON_COLUMNS[1]}: ".encode()
-        for block in streams.whole_lines(self.document.utf8_blocks()):
-            streams.check_last_line(block, self.name, line)
-            streams.decoded(block, self.name, line)
-            texts = block.splitlines()
+        skip, reason = self.document.options.skip or 0, f"# {REASON_COLUMNS[1]}: ".encode()
+        for line, texts in streams.numbered_lines(self.document.utf8_blocks(), self.name):
             kept = {
                 number: text.decode()
                 for number, text in enumerate(texts, line)
                 if number > skip and text.strip() and not text.startswith(reason)
             }
-            line += len(texts)
             yield ValuesChunk(list(kept.values()), 0, list(kept), format="text")

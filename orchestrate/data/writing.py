@@ -77,11 +77,10 @@ def _json(layout: Layout, entries: Iterable[Entry]) -> Iterator[bytes]:
 
 def _json_lines(layout: Layout, entries: Iterable[Entry]) -> Iterator[bytes]:
     for entry in entries:
-        yield (
-            b" ".join(b"".join(_json(layout, [entry])).split(b"\n")) + b"\n"
-            if layout.wrappers
-            else (_explained(*entry) + b"\n")
-        )
+        if layout.wrappers:
+            yield b"".join(_json(layout, [entry])).replace(b"\n", b" ") + b"\n"
+        else:
+            yield _explained(*entry) + b"\n"
 
 
 def _csv(layout: Layout, entries: Iterable[Entry]) -> Iterator[bytes]:
@@ -131,9 +130,8 @@ def _write_sheet(file: IO[bytes], rows: Iterable[Sequence[Any]], name: str | Non
                 text = "" if cell is None else to_text(cell)
                 if down >= _EXCEL_ROWS or len(text) > _EXCEL_CELL:
                     limit = f"{_EXCEL_ROWS:,} rows and {_EXCEL_CELL:,} characters in a cell"
-                    raise InputError(
-                        f"row {down + 1:,} is past Excel's limits of {limit}. Write CSV instead."
-                    )
+                    cause = f"row {down + 1:,} is past Excel's limits of {limit}."
+                    raise InputError(f"{cause} Write CSV instead.")
                 if type(cell) in (int, Decimal) and len(text) <= 15:
                     sheet.write_number(down, across, cell)
                 elif text:

@@ -17,6 +17,10 @@ class Step(NamedTuple):
     name: str
     predicates: list[list[str]]
 
+    @property
+    def local_name(self) -> str:
+        return self.name.rpartition(":")[2]
+
 
 def downward_steps(path: str) -> list[Step] | None:
     """The steps of a path that only goes down by names and sees nothing outside what it passes."""

@@ -17,7 +17,8 @@ from lxml import etree
 
 from orchestrate.data import xpaths
 from orchestrate.data.source import Needs
-from orchestrate.data.streams import count_of, on_threads
+from orchestrate.data.streams import count_of
+from orchestrate.data.threads import on_threads
 from orchestrate.data.xml_chunk import XmlChunk, fragments_of
 from orchestrate.data.xml_paths import Step
 from orchestrate.data.xml_shapes import Shapes

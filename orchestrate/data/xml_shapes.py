@@ -17,13 +17,12 @@ from orchestrate.data.fields import Field, field_or_error
 from orchestrate.data.source import Needs, picked
 from orchestrate.data.xml_chunk import XmlChunk
 from orchestrate.data.xml_paths import downward_steps
-from orchestrate.data.xml_tree import with_namespaces
+from orchestrate.data.xml_tree import ATTRIBUTE, with_namespaces
 
 _MOST_SHAPES = 24
 _MOST_TAGS = 400
 _MARK = "\ue000"
 _TAG = re.compile(rb"""<(?:[^>"']|"[^"]*"|'[^']*')*+>""")
-_ATTRIBUTE = re.compile(rb"""([^\s=]+)\s*=\s*("[^"]*"|'[^']*')""")
 _PLAIN_TEST = re.compile(r"""\d+|@ (\S+)(?: !?= (?:"[^"]*"|'[^']*'))?""")
 _REFERENCE = re.compile(r"&(?:#x([0-9a-fA-F]+)|#([0-9]+)|(\w+));")
 _ENTITIES = {"lt": "<", "gt": ">", "quot": '"', "apos": "'", "amp": "&"}  # In an order to replace them in.
@@ -99,7 +98,7 @@ class Shapes:
         literals = []
         for tag in _TAG.findall(fragment):
             start = 0
-            for attribute in _ATTRIBUTE.finditer(tag):
+            for attribute in ATTRIBUTE.finditer(tag):
                 prefix, _, name = attribute[1].decode().rpartition(":")
                 if name not in (self._tested or ()) and prefix != "xml":  # The parser checks xml:id.
                     literals.append(tag[start : attribute.start(2) + 1])

@@ -25,9 +25,8 @@ _FEED_BYTES = 1 << 16
 class XmlSource(DocumentSource):
     def __init__(self, document: Document, path: str | None, namespaces: Mapping[str, str]) -> None:
         if path and path.startswith("$"):
-            raise FlowError(
-                f"{path} is a JSONPath, but this is XML. An XPath looks like /a/b.", document.label
-            )
+            cause = f"{path} is a JSONPath, but this is XML. An XPath looks like /a/b."
+            raise FlowError(cause, document.label)
         if path:
             xpaths.check_xpath(path)
         super().__init__(document, "xml", path)
@@ -160,7 +159,6 @@ class XmlSource(DocumentSource):
         hint = ""
         if len(record) > 1 and isinstance(record[-1].tag, str):
             child = xpaths.step_for(record[-1], xpaths.bindings(record, needs.namespaces))
-            hint = (
-                f" It has at least {counted(len(record), 'child', 'children')}: did you mean {path}/{child}?"
-            )
+            children = counted(len(record), "child", "children")
+            hint = f" It has at least {children}: did you mean {path}/{child}?"
         return limits.record_too_large(Place(self.name, line_of(record)), hint)

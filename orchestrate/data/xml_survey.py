@@ -60,9 +60,8 @@ class Outline:
         kind = parent.children.get(element.tag)
         if kind is None:
             path = f"{parent.path}/{xpaths.step_for(element, self._known)}"
-            kind = parent.children[element.tag] = _Kind(
-                path, local_name(element.tag), 0, bool(element.attrib)
-            )
+            kind = _Kind(path, local_name(element.tag), has_attributes=bool(element.attrib))
+            parent.children[element.tag] = kind
         kind.count += finished
         if self._deep or kind.count < _SAMPLED:
             for child in element[-1:] if self._counted_at_once(element, kind) else element:
@@ -94,9 +93,8 @@ class Outline:
     def evident_path(self) -> str | None:
         """None if the root is empty."""
         if self._is_a_page:
-            raise InputError(
-                "it is a web page. Is it an error reply, saved in place of the export?", self._name
-            )
+            cause = "it is a web page. Is it an error reply, saved in place of the export?"
+            raise InputError(cause, self._name)
         path = self._likeliest_path()
         if path and is_remark(path):  # It may stand in for the records of an empty <Workers/>.
             lists = [other for other in self.beside(path) if other.path.endswith("s")]
@@ -106,9 +104,8 @@ class Outline:
 
     def beside(self, path: str) -> list[Candidate]:
         """The elements that are neither at a path, nor around it or inside it."""
-        around = [
-            kind for kind in (self._root, *self._root.descendants()) if path.startswith(f"{kind.path}/")
-        ]
+        kinds = (self._root, *self._root.descendants())
+        around = [kind for kind in kinds if path.startswith(f"{kind.path}/")]
         children = (child for kind in around for child in kind.children.values())
         return [Candidate(c.path, c.count) for c in children if not f"{path}/".startswith(f"{c.path}/")]
 
@@ -119,7 +116,7 @@ class Outline:
     def why_no_place(self, path: str) -> str | None:
         """None if the root and the records' container, as far as the path names them, are there."""
         steps = downward_steps(path) or []
-        names = [step.name.rpartition(":")[2] for step in steps]
+        names = [step.local_name for step in steps]
         has_root = not steps or steps[0].axis != "/" or names[0] in ("*", self._root.name)
         known = {"*", self._root.name, *(kind.name for kind in self._root.descendants())}
         if has_root and known.issuperset(names[-2:-1]) and not self._is_a_page:
@@ -133,12 +130,10 @@ class Outline:
         while len(kind.children) == 1:
             [child] = kind.children.values()
             named_alike = kind.name.startswith(child.name[: max(3, len(child.name) // 2)])
-            is_wrapper = child.name.endswith("s") or any(
-                below.is_structured for below in child.children.values()
-            )
-            if child.count > 1 or not child.children or (named_alike and len(child.children) > 1):
-                return child.path
-            if not is_wrapper:
+            holds_structures = any(below.is_structured for below in child.children.values())
+            is_wrapper = child.name.endswith("s") or holds_structures
+            is_record = child.count > 1 or not child.children or (named_alike and len(child.children) > 1)
+            if is_record or not is_wrapper:
                 return child.path
             kind = child
         repeating = kind.outermost_repeating()
@@ -150,7 +145,7 @@ class Outline:
 
     def why_no_match(self, path: str) -> str | None:
         """None if the document just has no records."""
-        names = [step.name.rpartition(":")[2] for step in downward_steps(path) or []]
+        names = [step.local_name for step in downward_steps(path) or []]
         kinds = self._root.descendants()
         is_empty = any([kind.name] == names[-2:-1] and not kind.children for kind in (self._root, *kinds))
         if is_empty and all(kind.name != names[-1] for kind in kinds):
@@ -174,7 +169,6 @@ def level_too_high(path: str, only: Any, namespaces: Mapping[str, str]) -> str |
     for tag, count in Counter(child.tag for child in children).most_common(1):
         if count > 1 and 2 * count > len(children):
             step = xpaths.step_for(only.tree.find(tag), xpaths.bindings(only.tree, namespaces))
-            return (
-                f"`{path}` matched 1 item; it has {count:,} `{step}` children: did you mean `{path}/{step}`?"
-            )
+            has = f"it has {count:,} `{step}` children"
+            return f"`{path}` matched 1 item; {has}: did you mean `{path}/{step}`?"
     return None

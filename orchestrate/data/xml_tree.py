@@ -27,7 +27,7 @@ _ESCAPES = str.maketrans(
     {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "\r": "&#13;", "\n": "&#10;", "\t": "&#9;"}
 )
 _START_TAG = re.compile(rb"""(<[^\s/>]+)(?:[^>"']|"[^"]*"|'[^']*')*+""")
-_ATTRIBUTE = re.compile(rb"""([^\s=]+)\s*=\s*(?:"[^"]*"|'[^']*')""")
+ATTRIBUTE = re.compile(rb"""([^\s=]+)\s*=\s*("[^"]*"|'[^']*')""")
 
 
 class _Parsers(threading.local):
@@ -159,9 +159,8 @@ def start_tags(ancestors: list[Element]) -> list[str]:
     for element in ancestors:
         scope = {"": ""} | in_scope(element)
         prefixes = {uri: f"{prefix}:" for prefix, uri in scope.items() if prefix}
-        tag = written_name(element) + declarations(
-            {p: uri for p, uri in scope.items() if outer.get(p) != uri}
-        )
+        declared_here = {prefix: uri for prefix, uri in scope.items() if outer.get(prefix) != uri}
+        tag = written_name(element) + declarations(declared_here)
         for name, value in element.items():
             uri = etree.QName(name).namespace
             tag += f" {prefixes.get(uri, 'xml:') if uri else ''}{local_name(name)}={quoted(value)}"
@@ -176,7 +175,7 @@ def with_namespaces(fragment: bytes, namespaces: Mapping[str, str]) -> bytes:
     if not tag or not namespaces:
         return fragment
     if b"xmlns" in tag[0]:
-        own = [name.decode() for name in _ATTRIBUTE.findall(tag[0], tag.end(1))]
+        own = [name.decode() for name, _ in ATTRIBUTE.findall(tag[0], tag.end(1))]
         namespaces = {p: uri for p, uri in namespaces.items() if f"xmlns:{p}".rstrip(":") not in own}
     return tag[1] + _declared(*namespaces.items()) + fragment[tag.end(1) :]
 
@@ -199,9 +198,13 @@ def leaf_text(element: Element) -> str | None:
     return (element.text or "") + "".join(comment.tail or "" for comment in element)
 
 
+def element_record(element: Element) -> Record:
+    return Record(serialised(element), "xml")
+
+
 def element_value(element: Element) -> str | Record:
     text = leaf_text(element)
-    return Record(serialised(element), "xml") if text is None else text
+    return element_record(element) if text is None else text
 
 
 def named_child(element: Element, name: str) -> Element | str:

@@ -12,8 +12,8 @@ from typing import Any
 from lxml import etree
 
 from orchestrate.data.convert import to_number
-from orchestrate.data.document import Document, Record
-from orchestrate.data.xml_tree import Element, element_value, in_scope, serialised
+from orchestrate.data.document import Document
+from orchestrate.data.xml_tree import Element, element_record, element_value, in_scope
 from orchestrate.data.xpath_numbers import INEXACT, calculates, from_float, whole_call
 from orchestrate.errors import EvaluationError, FlowError
 
@@ -169,10 +169,9 @@ def xpath(
     document: Document, path: str, namespaces: Mapping[str, str] | None = None, *, elements: bool = False
 ) -> list[Any]:
     """Every match. A leaf element gives its text, unless `elements` asks for Documents throughout."""
-    value = (lambda element: Record(serialised(element), "xml")) if elements else element_value
-    return [
-        value(found) if etree.iselement(found) else found for found in matches(document, path, namespaces)
-    ]
+    value = element_record if elements else element_value
+    found = matches(document, path, namespaces)
+    return [value(match) if etree.iselement(match) else match for match in found]
 
 
 def value_of(match: Any) -> Any:
