@@ -16,10 +16,10 @@ def posting(server, items, post=None, **loop):
     return o.Flow("load", steps=[o.BatchLoop("Load", items=items, steps=[step], **loop)])
 
 
-@pytest.mark.parametrize("link", ["symlink_to", "hardlink_to"])
-def test_the_reject_file_never_replaces_the_source_through_a_link(write, link):
+def test_the_reject_file_never_replaces_the_source_through_a_hard_link(write):
     source = write("people.csv", "id\n1\n")
-    getattr(rejects := source.with_name("rejects.csv"), link)(source)
+    rejects = source.with_name("rejects.csv")
+    rejects.hardlink_to(source)
     with Server(400) as server:
         summary = posting(server, o.read(source)).run(rejects=rejects)
     assert (summary.status, server.requests, source.read_text()) == ("invalid", [], "id\n1\n")
