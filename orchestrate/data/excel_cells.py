@@ -9,15 +9,17 @@ from functools import lru_cache
 from itertools import takewhile
 from typing import Any, NamedTuple
 
-from openpyxl.utils.escape import unescape
-
+# An escape such as _x000D_ is a unit of UTF-16, so an emoji takes two. Half of a pair stays as it is written.
+_ESCAPE = re.compile(
+    r"_x[Dd][89ABab][0-9A-Fa-f]{2}__x[Dd][C-Fc-f][0-9A-Fa-f]{2}_|_x(?![Dd][89A-Fa-f])[0-9A-Fa-f]{4}_"
+)
 _FORMAT_PART = re.compile(r'"[^"]*"|\[[^\]]*\]|[\\_*].|.')
 
 
 def shown(cell: Any) -> str:
     value = cell.value
     if value is None or isinstance(value, str):
-        return unescape(value or "")
+        return _ESCAPE.sub(_character, value or "")
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, datetime) and value.time() == time() and "h" not in cell.number_format.lower():
@@ -28,6 +30,10 @@ def shown(cell: Any) -> str:
         minutes, seconds = divmod(round(value.total_seconds()), 60)
         return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
     return _number(Decimal(f"{value:.15g}"), cell.number_format)
+
+
+def _character(escape: re.Match[str]) -> str:
+    return bytes.fromhex(escape[0].replace("_x", "").replace("_", "")).decode("utf-16-be")
 
 
 def _number(number: Decimal, number_format: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,12 +11,12 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
-from orchestrate.data.convert import csv_line, to_json, to_markup, to_text
+from orchestrate.data.convert import csv_line, fields_of_record, to_json, to_markup, to_text
 from orchestrate.data.document import Document
 from orchestrate.data.formats import EXTENSIONS
 from orchestrate.data.source import Layout
 from orchestrate.data.xml_tree import with_namespaces
-from orchestrate.errors import InputError
+from orchestrate.errors import EvaluationError, InputError
 
 # The readers take these out again, so that they are never sent.
 REASON_COLUMNS = ("orchestrate_line", "orchestrate_reason")
@@ -60,8 +61,29 @@ def _xml(layout: Layout, entries: Iterable[Entry]) -> Iterator[bytes]:
     yield "".join(f"</{re.split('[ >]', tag[1:])[0]}>" for tag in reversed(wrappers)).encode() + b"\n"
 
 
+def _any_json(value: Any) -> bytes:
+    """A record may be rejected for the very value that JSON cannot hold. That one becomes an escaped text."""
+    try:
+        return to_json(value)
+    except EvaluationError:
+        if (members := fields_of_record(value)) is not None:
+            pairs = (_any_json(str(name)) + b":" + _any_json(member) for name, member in members.items())
+            return b"{" + b",".join(pairs) + b"}"
+        if isinstance(value, list | tuple):
+            return b"[" + b",".join(map(_any_json, value)) + b"]"
+        return json.dumps(str(value)).encode()
+
+
+def _any_text(cell: Any) -> str:
+    """Even of NaN, which has no text elsewhere."""
+    try:
+        return "" if cell is None else to_text(cell)
+    except EvaluationError:
+        return str(cell)
+
+
 def _explained(record: Any, line: int, reason: str) -> bytes:
-    markup = to_json(record)
+    markup = _any_json(record)
     if not markup.startswith(b"{"):
         return markup
     comma = b"" if markup[1:].strip() == b"}" else b","
@@ -86,7 +108,8 @@ def _json_lines(layout: Layout, entries: Iterable[Entry]) -> Iterator[bytes]:
 def _csv(layout: Layout, entries: Iterable[Entry]) -> Iterator[bytes]:
     yield f"\ufeff{csv_line([*REASON_COLUMNS, *layout.columns], layout.separator)}\r\n".encode()
     for record, line, reason in entries:
-        yield f"{csv_line([line or '', inert(reason), *record.cells], layout.separator)}\r\n".encode()
+        cells = [line or "", inert(reason), *map(_any_text, record.cells)]
+        yield f"{csv_line(cells, layout.separator)}\r\n".encode()
 
 
 def _text(layout: Layout, entries: Iterable[Entry]) -> Iterator[bytes]:

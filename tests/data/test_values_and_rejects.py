@@ -1,3 +1,4 @@
+import json
 import pickle
 import stat
 from dataclasses import dataclass
@@ -6,11 +7,13 @@ from decimal import Decimal
 from zoneinfo import ZoneInfo
 
 import openpyxl
+import polars as pl
 import pytest
 
 from orchestrate.data import (
     Document,
     Field,
+    Layout,
     Needs,
     Row,
     chained,
@@ -144,6 +147,34 @@ def test_the_rejects_of_a_workbook_are_a_workbook(tmp_path):
     source = read(write_table(tmp_path / "a.xlsx", ["id", "note"], [["007", "=1+1"], ["2", "a\rb _x0041_"]]))
     rejects = write_records(tmp_path / "rejected", source.layout, [(row, 2, "bad") for row in source])
     assert [list(row.values()) for row in read(rejects)] == [["007", "=1+1"], ["2", "a\rb _x0041_"]]
+
+
+def test_a_reject_file_holds_the_values_that_json_cannot(tmp_path):
+    record = {"pay": Decimal("1.50"), "notes": ["é", "a\ud800"], "\udc00": Worker(float("nan"))}
+    rejects = write_records(tmp_path / "rejected", Layout(), [(record, 0, "bad")])
+    assert json.loads(rejects.read_bytes(), parse_float=str) == [
+        {
+            "orchestrate_reason": "bad",
+            "pay": "1.50",
+            "notes": ["é", "a\ud800"],
+            "\udc00": {"rate": "nan", "_secret": "s"},
+        }
+    ]
+
+
+def test_a_reject_file_holds_a_cell_that_is_not_a_number(tmp_path):
+    source = source_of(pl.DataFrame({"id": ["a"], "pay": [float("nan")]}))
+    entries = [(row, 0, "bad") for row in source]
+    rejects = write_records(tmp_path / "rejected", source.layout, entries)
+    assert [dict(row) for row in read(rejects)] == [{"id": "a", "pay": "NaN"}]
+
+
+def test_an_emoji_that_a_workbook_escapes_is_one_character(tmp_path):
+    book = openpyxl.Workbook()
+    for cell in ("note", "_xD83D__xde00_", "half _xD800_", "a_x000D_b"):
+        book.active.append([cell])
+    book.save(tmp_path / "a.xlsx")
+    assert [row.note for row in read(tmp_path / "a.xlsx")] == ["😀", "half _xD800_", "a\rb"]
 
 
 def test_text_in_a_table_for_people_never_becomes_a_formula(tmp_path):
