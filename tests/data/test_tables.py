@@ -81,7 +81,7 @@ def test_a_single_column_is_not_split_at_its_own_punctuation(saved):
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
 @pytest.mark.parametrize("size", [4, 5, 7, 1000])
 def test_utf_16_is_decoded_before_it_is_cut_into_lines(saved, monkeypatch, encoding, size):
-    monkeypatch.setattr(csv_source, "BLOCK_BYTES", size)
+    monkeypatch.setattr(csv_source, "_SAMPLE_BYTES", size)  # The size of a block in a small file.
     path = saved("a.csv", "\ufeffid,name\r\n1,Zoë €\r\n2,Ċ\r\n".encode(encoding))
     assert [row["name"] for row in read(path)] == ["Zoë €", "Ċ"]
 
