@@ -126,7 +126,10 @@ class Folder:
             return converted(self._from_value, chunk.records())
         if self.format == "xml" and (declared := lacking(self._source.layout.namespaces, self._bound)):
             return [with_namespaces(fragment, declared) for fragment in chunk.markup()]
-        return chunk.markup()
+        try:
+            return chunk.markup()
+        except EvaluationError:  # A value that the format cannot hold, such as NaN: find its records.
+            return converted(lambda record: to_markup(record, chunk.format), chunk.records())
 
     def is_proven(self, batch: Batch) -> bool:
         """Whether the body is well-formed by construction."""

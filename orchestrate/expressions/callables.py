@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import Any
 
-from orchestrate.data import to_number
+from orchestrate.data import Record, Row, to_number
 from orchestrate.errors import EvaluationError
 from orchestrate.expressions.nodes import Node
 from orchestrate.expressions.scope import Scope
 
 _WELL_KNOWN = ("item", "batch", "inputs", "data", "documents", "reply", "error", "accumulator")
+# After a dot, these are the record's own attributes, which hide any field of the same name.
+_OWN_ATTRIBUTES: dict[str, type[Record | Row]] = {
+    **dict.fromkeys(("text", "size", "format", "path", "content", "tree"), Record),
+    **dict.fromkeys(("label", "labels", "options", "extension", "media_type"), Record),
+    **dict.fromkeys(("header", "cells"), Row),
+}
 
 
 class PythonFunction(Node):
@@ -21,6 +28,7 @@ class PythonFunction(Node):
         self.function = function
         self.title = getattr(function, "__name__", type(function).__name__)
         self.required, self.optional, self.positional = _parameters(function)
+        self._hiding = _own_attributes_read(function, self.required + self.optional)
 
     def paths(self) -> Iterator[tuple[str, ...]]:
         return iter((name,) for name in self.required + self.optional if name in _WELL_KNOWN)
@@ -40,8 +48,19 @@ class PythonFunction(Node):
             )
         return sources
 
+    def refuse_hidden_fields(self, arguments: dict[str, Any]) -> None:
+        """`item.size` would quietly give the record's bytes, where its field "size" is likely meant."""
+        for parameter, name in self._hiding:
+            record = arguments.get(parameter)
+            if isinstance(record, _OWN_ATTRIBUTES[name]) and name in record:
+                raise EvaluationError(
+                    f"{self.title} reads {parameter}.{name}, which is an attribute of the record itself and "
+                    f'hides its field "{name}". Write {parameter}["{name}"].'
+                )
+
     def evaluate(self, scope: Scope) -> Any:
         arguments = {name: scope.names[source] for name, source in self.sources(scope.names).items()}
+        self.refuse_hidden_fields(arguments)
         leading = [arguments.pop(name) for name in self.required[: self.positional]]
         try:
             value = self.function(*leading, **arguments)
@@ -55,6 +74,8 @@ class PythonFunction(Node):
         values: list[Any] = []
         for record in records:
             try:
+                if self._hiding:
+                    self.refuse_hidden_fields({(self.required + self.optional)[0]: record})
                 value = function(record)
                 values.append(to_number(value) if type(value) is float else value)
             except Exception as error:
@@ -67,6 +88,23 @@ class PythonFunction(Node):
         if type(error).__module__.startswith("orchestrate."):  # A held write or a failed step, say.
             raise error
         return EvaluationError(f"{self.title} raised {type(error).__name__}: {error}")
+
+
+def _own_attributes_read(function: Callable[..., Any], parameters: list[str]) -> list[tuple[str, str]]:
+    """Each `parameter.attribute` in the function's own code that could hide a field."""
+    from dis import get_instructions
+
+    code = getattr(function, "__code__", None)
+    if code is None or _OWN_ATTRIBUTES.keys().isdisjoint(code.co_names):
+        return []
+    reads = [
+        (load.argval[-1] if isinstance(load.argval, tuple) else load.argval, then.argval)
+        for load, then in pairwise(get_instructions(code))
+        if ("LOAD_FAST" in load.opname or load.opname == "LOAD_DEREF") and then.opname == "LOAD_ATTR"
+    ]
+    return [
+        (variable, name) for variable, name in reads if variable in parameters and name in _OWN_ATTRIBUTES
+    ]
 
 
 def _parameters(function: Callable[..., Any]) -> tuple[list[str], list[str], int]:

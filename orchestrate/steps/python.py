@@ -121,6 +121,7 @@ class _FunctionCall(Call):
         self._step, self._names = step, context.scope.names
         self._function = PythonFunction(function)
         self._sources = self._function.sources(self._names)
+        self._function.refuse_hidden_fields({name: self._names[at] for name, at in self._sources.items()})
         self.destination = f"python:{context.flow.name}/{step.name}"
         self.retry, self.safe_to_repeat = step.retry or Retry(), step.safe_to_repeat
         current = context.current if step.writes else None

@@ -1,5 +1,6 @@
 import json
 
+import polars as pl
 import pytest
 from lxml import etree
 
@@ -196,3 +197,26 @@ def test_a_header_that_is_a_function_knows_the_total():
 
 def test_a_list_of_xml_documents_folds_as_xml():
     assert bodies([Document("<a/>", "xml")] * 2) == ["<Batch><a/><a/></Batch>"]
+
+
+@pytest.mark.parametrize(
+    ("text", "format"),
+    [('[{"size": "L"}]', "json"), ("<all><one><size>L</size></one><one><size>L</size></one></all>", "xml")],
+)
+def test_a_function_never_gets_a_records_own_attribute_for_its_field(text, format):
+    def cut(item):
+        return bodies(Document(text, format).records(), size=1, fold={"format": "text", "item": item})[0]
+
+    with pytest.raises(InputError, match=r'hides its field "size". Write item\["size"\]'):
+        cut(lambda item: f"{item.size}")
+    assert cut(lambda item: item["size"]).strip() == "L"
+    assert cut(lambda item: item.format).strip() == format
+
+
+def test_a_copied_value_that_the_format_cannot_hold_makes_only_its_record_invalid():
+    frame = pl.DataFrame({"id": ["a", "b", "c"], "pay": [1.5, float("nan"), 2.5]})
+    with pytest.raises(InputError, match=r"record 2.*NaN"):
+        bodies(frame, size=5)
+    cut = batches(frame, size=5, skip_invalid=True)
+    assert [[item["id"] for item in batch.items] for batch in cut] == [["a", "c"]]
+    assert cut.tally.invalid == 1
