@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from itertools import pairwise
 from typing import Any
 
@@ -48,7 +48,7 @@ class PythonFunction(Node):
             )
         return sources
 
-    def refuse_hidden_fields(self, arguments: dict[str, Any]) -> None:
+    def _refuse_hidden_fields(self, arguments: dict[str, Any]) -> None:
         """`item.size` would quietly give the record's bytes, where its field "size" is likely meant."""
         for parameter, name in self._hiding:
             record = arguments.get(parameter)
@@ -58,12 +58,20 @@ class PythonFunction(Node):
                     f'hides its field "{name}". Write {parameter}["{name}"].'
                 )
 
+    def arguments(self, available: Mapping[str, Any]) -> dict[str, Any]:
+        arguments = {name: available[source] for name, source in self.sources(available).items()}
+        self._refuse_hidden_fields(arguments)
+        return arguments
+
+    def call(self, arguments: Mapping[str, Any]) -> Any:
+        named = dict(arguments)
+        leading = [named.pop(name) for name in self.required[: self.positional]]
+        return self.function(*leading, **named)
+
     def evaluate(self, scope: Scope) -> Any:
-        arguments = {name: scope.names[source] for name, source in self.sources(scope.names).items()}
-        self.refuse_hidden_fields(arguments)
-        leading = [arguments.pop(name) for name in self.required[: self.positional]]
+        arguments = self.arguments(scope.names)
         try:
-            value = self.function(*leading, **arguments)
+            value = self.call(arguments)
         except Exception as error:
             raise self.failure(error) from error
         return to_number(value) if type(value) is float else value
@@ -75,7 +83,7 @@ class PythonFunction(Node):
         for record in records:
             try:
                 if self._hiding:
-                    self.refuse_hidden_fields({(self.required + self.optional)[0]: record})
+                    self._refuse_hidden_fields({(self.required + self.optional)[0]: record})
                 value = function(record)
                 values.append(to_number(value) if type(value) is float else value)
             except Exception as error:

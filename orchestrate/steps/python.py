@@ -118,10 +118,9 @@ class Python(Step, keyword="python"):
 class _FunctionCall(Call):
     def __init__(self, step: Python, context: Context) -> None:
         function = step.function.load() if isinstance(step.function, FunctionName) else step.function
-        self._step, self._names = step, context.scope.names
+        self._step, names = step, context.scope.names
         self._function = PythonFunction(function)
-        self._sources = self._function.sources(self._names)
-        self._function.refuse_hidden_fields({name: self._names[at] for name, at in self._sources.items()})
+        self._arguments = self._function.arguments(names)
         self.destination = f"python:{context.flow.name}/{step.name}"
         self.retry, self.safe_to_repeat = step.retry or Retry(), step.safe_to_repeat
         current = context.current if step.writes else None
@@ -131,10 +130,8 @@ class _FunctionCall(Call):
 
     def attempt(self, timeout: float | None) -> Tried:
         function = self._function
-        arguments = {name: self._names[source] for name, source in self._sources.items()}
-        leading = [arguments.pop(name) for name in function.required[: function.positional]]
         try:
-            return Tried(Verdict.DELIVERED, value=[function.function(*leading, **arguments)])
+            return Tried(Verdict.DELIVERED, value=[function.call(self._arguments)])
         except Rejected as error:
             return Tried(Verdict.REJECTED, str(error))
         except TryAgain as error:
