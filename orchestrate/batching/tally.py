@@ -16,7 +16,7 @@ from orchestrate.batching.spill import Spool
 from orchestrate.data import decode, encode, picked
 from orchestrate.errors import InputError, OrchestrateError, Problem, counted
 
-SHOWN_PROBLEMS = 20
+SHOWN_PROBLEMS = 20  # Of one kind; the rest are counted.
 SHOWN_EXAMPLES = 3
 
 

@@ -11,13 +11,14 @@ import threading
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
+from orchestrate.batching.tally import SHOWN_PROBLEMS
 from orchestrate.engine.context import Context, Pass
 from orchestrate.engine.control import Paused
 from orchestrate.engine.memos import Memo
 from orchestrate.engine.sequence import FAILURES
 from orchestrate.errors import InputError, OrchestrateError, Problem
 from orchestrate.ledger.journal import Shared
-from orchestrate.ledger.summary import SHOWN, record_place
+from orchestrate.ledger.summary import record_place
 
 T = TypeVar("T")
 SetAside = dict[int, tuple[str, str]]  # Record number to its tally column and the reason.
@@ -95,9 +96,12 @@ def _place(current: Pass, position: int) -> str:
 
 def capped(problems: list[Problem]) -> list[Problem]:
     distinct = list(dict.fromkeys(problems))
-    if len(distinct) <= SHOWN:
+    if len(distinct) <= SHOWN_PROBLEMS:
         return distinct
-    return [*distinct[:SHOWN], Problem(distinct[SHOWN].code, f"… and {len(distinct) - SHOWN:,} more.")]
+    return [
+        *distinct[:SHOWN_PROBLEMS],
+        Problem(distinct[SHOWN_PROBLEMS].code, f"… and {len(distinct) - SHOWN_PROBLEMS:,} more."),
+    ]
 
 
 def preflighted(context: Context, work: Callable[[Context], T]) -> T:

@@ -15,6 +15,7 @@ _XML_CONTROLS = _CONTROLS.translate(None, b"\t\n\r")
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _DECLARATION = re.compile(r"\A\s*<\?xml\s.*?\?>\s*", re.DOTALL)
 XML_DECLARATION = re.compile(_DECLARATION.pattern.encode(), re.DOTALL)  # The same, for bytes.
+UTF8_DECLARATION = '<?xml version="1.0" encoding="UTF-8"?>'
 
 
 def without_declaration(xml: str) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from orchestrate.batching import Tally
 from orchestrate.batching.outcomes import Outcome
+from orchestrate.batching.tally import SHOWN_PROBLEMS
 from orchestrate.errors import LedgerError, Problem
 from orchestrate.ledger.accounts import Accounts, BatchAccount, Mark, mark_of
 from orchestrate.ledger.columns import LEFT_OUT, OUTCOMES
@@ -25,7 +26,7 @@ from orchestrate.ledger.entries import (
     WriteEntry,
 )
 from orchestrate.ledger.journal import Journal, members_of
-from orchestrate.ledger.summary import SHOWN, WRITE_FAILED, BatchSummary, LoopSummary, Summary, record_place
+from orchestrate.ledger.summary import WRITE_FAILED, BatchSummary, LoopSummary, Summary, record_place
 
 _WORDING = {Outcome.REJECTED: "rejected", Outcome.UNKNOWN: "outcome unknown", Outcome.NOT_SENT: "not sent"}
 
@@ -43,7 +44,7 @@ class _Problems:
         self._seen: Counter[str] = Counter()
 
     def has_room(self, code: str) -> bool:
-        return self._seen[code] < SHOWN
+        return self._seen[code] < SHOWN_PROBLEMS
 
     def add(self, *problems: Problem) -> None:
         for problem in problems:
@@ -57,9 +58,9 @@ class _Problems:
 
     def listed(self, where_to_look: str) -> list[Problem]:
         more = [
-            Problem(code, f"… and {seen - SHOWN:,} more like that. {where_to_look}")
+            Problem(code, f"… and {seen - SHOWN_PROBLEMS:,} more like that. {where_to_look}")
             for code, seen in self._seen.items()
-            if seen > SHOWN
+            if seen > SHOWN_PROBLEMS
         ]
         return [*self._kept, *more]
 

@@ -16,7 +16,6 @@ from orchestrate.ledger.entries import (
 )
 
 EXIT_CODES = {"succeeded": 0, "failed": 1, "invalid": 2, "unknown": 3, "paused": 4}
-SHOWN = 20  # Problems of one kind; the rest are counted.
 WRITE_FAILED = "write_failed"  # The summary words these itself, from the ledger, record by record.
 
 

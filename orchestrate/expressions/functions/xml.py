@@ -14,13 +14,12 @@ from orchestrate.data import Document, Field, read_field, xpath
 from orchestrate.data.xml_tree import local_name, serialised
 from orchestrate.data.xpaths import WELL_KNOWN, bindings, select
 from orchestrate.errors import InputError, MissingValue
-from orchestrate.expressions.escaping import without_declaration
+from orchestrate.expressions.escaping import UTF8_DECLARATION, without_declaration
 from orchestrate.expressions.functions import define, function
 from orchestrate.expressions.scope import Scope
 from orchestrate.expressions.values import as_document
 
 _ENVELOPES = {"11": WELL_KNOWN["env"], "12": "http://www.w3.org/2003/05/soap-envelope"}
-_DECLARATION = '<?xml version="1.0" encoding="UTF-8"?>'
 
 
 def _document(root: Any) -> Document:
@@ -254,7 +253,7 @@ def gathered(
     found: Iterable[Document], header: str, footer: str, separator: str = "", declared: bool = False
 ) -> Document:
     body = separator.join(fragment.text for fragment in found)
-    return Document(_DECLARATION * declared + header + body + footer, "xml")
+    return Document(UTF8_DECLARATION * declared + header + body + footer, "xml")
 
 
 @function(

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from orchestrate.data import format_of
+from orchestrate.expressions.escaping import UTF8_DECLARATION
 from orchestrate.flows.exports.envelope import Part, chosen
 from orchestrate.flows.exports.names import as_template, hole, is_interpolation, quoted, verbatim
 from orchestrate.flows.exports.resources import csv_format, row
 from orchestrate.flows.exports.translation import Data, Translation, present
 
 Fold = Callable[[Translation, Part], Data]
-_DECLARATION = '<?xml version="1.0" encoding="UTF-8"?>'
 
 
 def _plain(kind: str, *more: str) -> Fold:
@@ -23,7 +23,7 @@ def _plain(kind: str, *more: str) -> Fold:
 
 
 def _xml_frame(translation: Translation, part: Part) -> Data:
-    declaration = _DECLARATION if part.get("includeXmlDeclaration", bool, False) else ""
+    declaration = UTF8_DECLARATION if part.get("includeXmlDeclaration", bool, False) else ""
     return present(
         header=declaration + translation.template(part, "headerText"),
         separator=verbatim(part.get("separator", str, "")) or None,
