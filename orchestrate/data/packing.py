@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import io
 import pickle
+import sys
 from collections.abc import Callable, Mapping
 from datetime import date, datetime
 from decimal import Decimal
 from functools import lru_cache
+from pkgutil import resolve_name
 from typing import Any
 
 from msgspec import msgpack
@@ -19,12 +22,34 @@ from orchestrate.errors import EvaluationError
 DECIMAL, INTEGER, DATE, DATETIME, DOCUMENT, RECORD, ROW, TUPLE, PICKLED = range(1, 10)
 _NATIVE = frozenset({str, bytes, bool, float, type(None)})
 
+# Our classes that a value may hold: what a pickle calls each, which never changes, and where it is now.
+PICKLED_CLASSES = {
+    "orchestrate.data.document:Document": "orchestrate.data.document:Document",
+    "orchestrate.data.document:Known": "orchestrate.data.document:Known",
+    "orchestrate.data.document:ReadOptions": "orchestrate.data.document:ReadOptions",
+    "orchestrate.data.document:Record": "orchestrate.data.document:Record",
+    "orchestrate.data.row:Header": "orchestrate.data.row:Header",
+    "orchestrate.data.row:Row": "orchestrate.data.row:Row",
+    "orchestrate.data.row:_Positions": "orchestrate.data.row:_Positions",
+    "orchestrate.batching.batch:Batch": "orchestrate.batching.batch:Batch",
+    "orchestrate.batching.batch:Frame": "orchestrate.batching.batch:Frame",
+    "orchestrate.batching.batch:Joined": "orchestrate.batching.batch:Joined",
+    "orchestrate.batching.rows:Rows": "orchestrate.batching.rows:Rows",
+    "orchestrate.batching.written:Written": "orchestrate.batching.written:Written",
+    "orchestrate.engine.loop_summary:PassLine": "orchestrate.engine.loop_summary:PassLine",
+    "orchestrate.expressions.values:JsonEscaped": "orchestrate.expressions.values:JsonEscaped",
+    "orchestrate.expressions.values:Raw": "orchestrate.expressions.values:Raw",
+    "orchestrate.expressions.values:UrlEscaped": "orchestrate.expressions.values:UrlEscaped",
+    "orchestrate.expressions.values:XmlEscaped": "orchestrate.expressions.values:XmlEscaped",
+}
+_STORED_PATHS = {now: stored for stored, now in PICKLED_CLASSES.items() if now != stored}
+
 
 def encode(value: Any) -> bytes:
     try:
         return msgpack.encode(_packable(value))
     except UnicodeEncodeError:  # A record with half of a surrogate pair is invalid, but is kept.
-        return msgpack.encode(msgpack.Ext(PICKLED, encode(pickle.dumps(value))))
+        return msgpack.encode(msgpack.Ext(PICKLED, encode(_pickled(value))))
 
 
 def decode(packed: bytes) -> Any:
@@ -64,10 +89,39 @@ def _extension(value: Any) -> tuple[int, Any]:
     if kind is tuple:
         return TUPLE, list(value)
     try:
-        return PICKLED, pickle.dumps(value)
+        return PICKLED, _pickled(value)
     except (pickle.PicklingError, TypeError, AttributeError) as error:
         fix = "Use plain values, or a class defined at the top of a module."
         raise EvaluationError(f"a {kind.__name__} cannot be stored ({error}). {fix}") from None
+
+
+def _pickled(value: Any) -> bytes:
+    pickled = pickle.dumps(value)
+    if not any(now.partition(":")[0].encode() in pickled for now in _STORED_PATHS):
+        return pickled
+    _Pickler(file := io.BytesIO()).dump(value)
+    return file.getvalue()
+
+
+class _Pickler(pickle._Pickler):
+    """Writes a class under its stored path. The faster pickler has no hook for that."""
+
+    def save_global(self, obj: Any, name: str | None = None) -> None:
+        pickler: Any = self
+        stored = isinstance(obj, type) and _STORED_PATHS.get(f"{obj.__module__}:{obj.__qualname__}")
+        if not stored:
+            super().save_global(obj, name)  # type: ignore[misc]
+            return
+        for text in stored.split(":"):
+            pickler.save(sys.intern(text))
+        pickler.write(pickle.STACK_GLOBAL)
+        pickler.memoize(obj)
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        now = PICKLED_CLASSES.get(f"{module}:{name}")
+        return resolve_name(now) if now else super().find_class(module, name)
 
 
 def _moment(written: str, zone: str | None) -> datetime:
@@ -92,6 +146,6 @@ _BUILDERS: dict[int, Callable[[Any], Any]] = {
     RECORD: lambda parts: Record(*parts),
     ROW: lambda parts: Row(_header(parts[0]), parts[1]),
     TUPLE: tuple,
-    PICKLED: pickle.loads,
+    PICKLED: lambda pickled: _Unpickler(io.BytesIO(pickled)).load(),
 }
 _DECODER = msgpack.Decoder(ext_hook=lambda code, packed: _BUILDERS[code](decode(bytes(packed))))

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import hashlib
+import json
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
+from functools import cache
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -16,22 +19,55 @@ from orchestrate.errors import FlowError, Problem
 from orchestrate.expressions import Expression, Template
 from orchestrate.ledger.entries import RunEntry
 from orchestrate.options import Options
+from orchestrate.options.model import REQUIRED, Option, opened
 
 
 def flow_hash(flow: Flow) -> str:
-    """Of the flow's structure and wording. Credentials and the records of in-memory sources are left out."""
-    return hashlib.sha256("\0".join(map(_described, everything_in(flow))).encode()).hexdigest()
+    """Hash the flow's structure and wording, less credentials and the records of in-memory sources."""
+    return hashlib.sha256("\0".join(_words(flow, set())).encode()).hexdigest()
 
 
-def _described(part: Any) -> str:
-    if isinstance(part, Options):
-        return f"{type(part).__name__}({', '.join(part.given)})"
+def stored_name(kind: type) -> str:
+    """What the hash calls a class. One that is renamed keeps its first name in `stored_as`."""
+    return str(vars(kind).get("stored_as", kind.__name__))
+
+
+@cache
+def _first_options() -> dict[str, dict[str, list[str]]]:
+    """The options that each part had in ledger format 1, in order, each with the words of its default."""
+    return dict(json.loads((resources.files("orchestrate.ledger") / "format1_options.json").read_bytes()))
+
+
+def _words(part: Any, seen: set[int]) -> Iterator[str]:
     if isinstance(part, Expression | Template):
-        return _described(part.source)
-    if code := getattr(part, "__code__", None):
+        part = part.source
+    if isinstance(part, Options):
+        if id(part) not in seen:
+            seen.add(id(part))
+            yield f"{stored_name(type(part))}({', '.join(part.given)})"
+            yield from _option_words(part, seen)
+    elif code := getattr(part, "__code__", None):
         constants = [constant for constant in code.co_consts if isinstance(constant, str | int | float)]
-        return f"{code.co_qualname} {code.co_code.hex()} {code.co_names} {constants}"
-    return str(part) if isinstance(part, str | int | float | Decimal) else type(part).__name__
+        yield f"{code.co_qualname} {code.co_code.hex()} {code.co_names} {constants}"
+    else:
+        yield str(part) if isinstance(part, str | int | float | Decimal) else stored_name(type(part))
+
+
+def _option_words(part: Options, seen: set[int]) -> Iterator[str]:
+    """A later option counts only where it is given, and a default counts as what it first was."""
+    ours = [kind for kind in type(part).__mro__ if kind.__module__.startswith("orchestrate.")]
+    first = next(filter(None, (_first_options().get(stored_name(kind)) for kind in ours)), {})
+    declared = getattr(ours[0], "options", {})
+    added_outside = [name for name, option in part.options.items() if option is not declared.get(name)]
+    for name in dict.fromkeys([*added_outside, *first, *part.given]):
+        words = [word for member in opened(getattr(part, name)) for word in _words(member, seen)]
+        is_set = name in part.given or name in added_outside or words != _default_words(part.options[name])
+        yield from words if is_set else first[name]
+
+
+def _default_words(option: Option) -> list[str]:
+    default = None if option.default in (None, REQUIRED) else option.kind.convert(option.default)
+    return [word for member in opened(default) for word in _words(member, set())]
 
 
 def files_of(flow: Flow, inputs: Mapping[str, Any]) -> list[str]:
