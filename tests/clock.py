@@ -1,7 +1,7 @@
 from datetime import UTC, datetime
 
 from orchestrate.connectors import Clock
-from orchestrate.flows.testing import isolation
+from orchestrate.testing import isolation
 
 START = datetime(2027, 3, 1, 12, tzinfo=UTC).timestamp()
 

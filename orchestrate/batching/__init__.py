@@ -5,8 +5,6 @@ from orchestrate.batching.aggregation import Aggregation
 from orchestrate.batching.batch import BATCH_FIELDS, Batch
 from orchestrate.batching.checks import blame, schema_check, well_formed
 from orchestrate.batching.cutter import Cutter
-from orchestrate.batching.lazy import Batches, batches
-from orchestrate.batching.outcomes import Judgement, Outcome, worst
 from orchestrate.batching.rules import (
     COUNT,
     LOCALE,
@@ -19,7 +17,9 @@ from orchestrate.batching.rules import (
     Selecting,
     SortRule,
 )
+from orchestrate.batching.standalone import Batches, batches
 from orchestrate.batching.tally import Cause, Tally
+from orchestrate.outcomes import Judgement, Outcome, worst
 
 __all__ = [
     "BATCH_FIELDS",

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 if TYPE_CHECKING:
-    from orchestrate.engine.runner import RunOptions
+    from orchestrate.engine.run.runner import RunOptions
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 

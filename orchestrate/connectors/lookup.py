@@ -7,10 +7,16 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 from urllib.parse import unquote, urljoin, urlsplit
 
-from orchestrate.connectors.calls import Fetch, Reply, Request
+from orchestrate.connectors.messages import Fetch, Reply, Request
 from orchestrate.connectors.reads import refusal, served, workday_response
 from orchestrate.connectors.selection import REPLY_PATH, Selection
-from orchestrate.connectors.workday import LARGEST_PAGE, WD, get_request, reference, response_filter
+from orchestrate.connectors.workday.conventions import (
+    LARGEST_PAGE,
+    WD,
+    get_request,
+    reference,
+    response_filter,
+)
 from orchestrate.data import Document, to_text
 from orchestrate.errors import FlowError
 from orchestrate.expressions import Expression, Scope, Template

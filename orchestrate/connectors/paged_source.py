@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import urljoin
 
-from orchestrate.connectors.calls import Fetch, Request
+from orchestrate.connectors.messages import Fetch, Request
 from orchestrate.connectors.page_audit import Audit
 from orchestrate.connectors.paging import Paging
 from orchestrate.connectors.reads import served

@@ -10,11 +10,11 @@ from typing import Any
 import msgspec
 from lxml import etree
 
-from orchestrate.connectors.calls import Fetch, Request
-from orchestrate.connectors.envelopes import parse, payload_in
+from orchestrate.connectors.messages import Fetch, Request
 from orchestrate.connectors.selection import REPLY_PATH
+from orchestrate.connectors.soap.envelopes import parse, payload_in
 from orchestrate.connectors.urls import with_query
-from orchestrate.connectors.workday import LARGEST_PAGE, WD
+from orchestrate.connectors.workday.conventions import LARGEST_PAGE, WD
 from orchestrate.data import Source
 from orchestrate.data.xml_tree import serialised
 from orchestrate.errors import FlowError

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from orchestrate.connectors.calls import Reply
-from orchestrate.connectors.envelopes import payload_of
-from orchestrate.connectors.workday import WD
+from orchestrate.connectors.messages import Reply
+from orchestrate.connectors.soap.envelopes import payload_of
+from orchestrate.connectors.workday.conventions import WD
 from orchestrate.data.xml_tree import Element
 from orchestrate.errors import StepError
 

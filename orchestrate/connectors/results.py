@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from unicodedata import normalize
 
-from orchestrate.batching.outcomes import Judgement, Outcome, worst
-from orchestrate.connectors.calls import Reply
+from orchestrate.connectors.messages import Reply
 from orchestrate.connectors.selection import REPLY_PATH, Selection
 from orchestrate.data import Document, to_text
 from orchestrate.errors import EvaluationError, OrchestrateError, counted
 from orchestrate.expressions import Expression, Scope
 from orchestrate.options import EXPRESSION, FLAG, Options, option
+from orchestrate.outcomes import Judgement, Outcome, worst
 
 BASIS = "per-record results"
 _Result = tuple[Outcome, str]  # NOT_SENT: the server wants the record again.

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from orchestrate.connectors.calls import Reply
+from orchestrate.connectors.messages import Reply
 from orchestrate.data import Document, check_jsonpath, check_xpath, jsonpath, to_text, xpath
 from orchestrate.errors import InputError
 from orchestrate.options import TEXT, Kind, to_whole

@@ -10,8 +10,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from urllib.parse import urlencode
 
-from orchestrate.connectors.calls import Attempt, Request, Verdict
 from orchestrate.connectors.connection import OAuth
+from orchestrate.connectors.messages import Attempt, Request, Verdict
 from orchestrate.connectors.pacing import Clock
 
 

@@ -25,7 +25,7 @@ from orchestrate.ledger.outbox import Outbox
 
 if TYPE_CHECKING:
     from orchestrate.engine.flow import Flow
-    from orchestrate.engine.looping import Looping
+    from orchestrate.engine.loop.looping import Looping
     from orchestrate.engine.preflight import Rehearsal
 
 T = TypeVar("T")

@@ -16,7 +16,7 @@ from orchestrate.engine.step import STEPS, Handler, everything_in, may_write
 from orchestrate.options import ANYTHING, EXPRESSION, TEXT, Options, choice, named, nested, option, whole
 
 if TYPE_CHECKING:
-    from orchestrate.engine.runner import RunOptions
+    from orchestrate.engine.run.runner import RunOptions
     from orchestrate.ledger.summary import Summary
 
 
@@ -64,13 +64,13 @@ class Flow(Options):
 
     def plan(self, inputs: Mapping[str, Any] | None = None, **options: Unpack[RunOptions]) -> Summary:
         """Run it with every write held back."""
-        from orchestrate.engine.runner import start
+        from orchestrate.engine.run.runner import start
 
         return start(self, inputs or {}, options, plan=True)
 
     def run(self, inputs: Mapping[str, Any] | None = None, **options: Unpack[RunOptions]) -> Summary:
         """Check everything, then run it. Failures are in the summary; they are not raised."""
-        from orchestrate.engine.runner import start
+        from orchestrate.engine.run.runner import start
 
         return start(self, inputs or {}, options, plan=False)
 
@@ -78,7 +78,7 @@ class Flow(Options):
         self, run: str, inputs: Mapping[str, Any] | None = None, **options: Unpack[RunOptions]
     ) -> Summary:
         """Go on with a run that was cut off or paused, repeating no finished write."""
-        from orchestrate.engine.runner import go_on
+        from orchestrate.engine.run.runner import go_on
 
         return go_on(self, run, inputs or {}, options)
 
@@ -91,7 +91,7 @@ class Flow(Options):
         **options: Unpack[RunOptions],
     ) -> Summary:
         """Send a run's rejected and unsent records again, or those of one batch."""
-        from orchestrate.engine.runner import go_on
+        from orchestrate.engine.run.runner import go_on
 
         return go_on(self, run, inputs or {}, options, retrying=True, batch=batch)
 

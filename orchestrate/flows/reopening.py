@@ -12,7 +12,7 @@ from orchestrate.ledger.history import Run
 from orchestrate.steps import Flow
 
 if TYPE_CHECKING:
-    from orchestrate.engine.runner import RunOptions
+    from orchestrate.engine.run.runner import RunOptions
     from orchestrate.ledger.summary import Summary
 
 

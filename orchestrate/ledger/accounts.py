@@ -6,7 +6,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from orchestrate.batching.outcomes import PRECEDENCE, Outcome, worst
 from orchestrate.ledger.entries import (
     ON_THE_SERVER,
     BatchEntry,
@@ -16,6 +15,7 @@ from orchestrate.ledger.entries import (
     are_alternatives,
 )
 from orchestrate.ledger.journal import Journal
+from orchestrate.outcomes import PRECEDENCE, Outcome, worst
 
 
 class Mark(NamedTuple):

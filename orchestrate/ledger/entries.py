@@ -14,9 +14,9 @@ from typing import Any, Literal
 import msgspec
 
 from orchestrate.batching import Tally
-from orchestrate.batching.outcomes import Judgement, Outcome
 from orchestrate.errors import Problem
 from orchestrate.ledger.database import Entry
+from orchestrate.outcomes import Judgement, Outcome
 
 CANCELLED = Problem("cancelled", "The run was cancelled.")
 ON_THE_SERVER = {Outcome.ACCEPTED, Outcome.UNKNOWN}

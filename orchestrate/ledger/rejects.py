@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from orchestrate.batching import Batch
-from orchestrate.batching.outcomes import Outcome
 from orchestrate.data import Layout, decode, encode, write_records
 from orchestrate.errors import counted
 from orchestrate.ledger.accounts import Accounts, BatchAccount
@@ -15,6 +14,7 @@ from orchestrate.ledger.database import storing
 from orchestrate.ledger.entries import AsideEntry, LoopEntry, NoteEntry, step_path
 from orchestrate.ledger.journal import Journal
 from orchestrate.ledger.outbox import refuse_overwriting
+from orchestrate.outcomes import Outcome
 
 PARTLY_DELIVERED = "partly_delivered"
 

@@ -6,10 +6,10 @@ from collections.abc import Collection, Mapping
 
 from msgspec.structs import replace
 
-from orchestrate.batching.outcomes import Judgement, Outcome
 from orchestrate.errors import FlowError
 from orchestrate.ledger.entries import NO_USABLE_REPLY, WriteEntry, is_inside
 from orchestrate.ledger.journal import Journal
+from orchestrate.outcomes import Judgement, Outcome
 
 _FOUND = (Outcome.ACCEPTED, "")
 _NOT_FOUND = (Outcome.NOT_SENT, "it is to be resent.")

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Sequence
 
 from orchestrate.batching import Tally
-from orchestrate.batching.outcomes import Outcome
 from orchestrate.batching.tally import SHOWN_PROBLEMS
 from orchestrate.errors import LedgerError, Problem
 from orchestrate.ledger.accounts import Accounts, BatchAccount, Mark, mark_of
@@ -27,6 +26,7 @@ from orchestrate.ledger.entries import (
 )
 from orchestrate.ledger.journal import Journal, members_of
 from orchestrate.ledger.summary import WRITE_FAILED, BatchSummary, LoopSummary, Summary, record_place
+from orchestrate.outcomes import Outcome
 
 _WORDING = {Outcome.REJECTED: "rejected", Outcome.UNKNOWN: "outcome unknown", Outcome.NOT_SENT: "not sent"}
 

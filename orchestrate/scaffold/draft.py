@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from orchestrate.connectors import Wsdl
-from orchestrate.connectors.workday import RECEIPT, WD
+from orchestrate.connectors.workday.conventions import RECEIPT, WD
 from orchestrate.data import Document
 from orchestrate.errors import FlowError, InputError, Problem
 from orchestrate.scaffold import workday

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from itertools import chain, count
 
-from orchestrate.connectors.workday import NAMESPACE
+from orchestrate.connectors.workday.conventions import NAMESPACE
 from orchestrate.data import declarations
 from orchestrate.data.xml_tree import quoted
 from orchestrate.errors import FlowError

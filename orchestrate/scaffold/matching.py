@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from orchestrate.connectors.workday import NAMESPACE
+from orchestrate.connectors.workday.conventions import NAMESPACE
 from orchestrate.scaffold import workday
 from orchestrate.scaffold.fields import Column
 from orchestrate.scaffold.schema import Node

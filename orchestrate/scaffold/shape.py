@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from orchestrate.connectors.workday import NAMESPACE
+from orchestrate.connectors.workday.conventions import NAMESPACE
 from orchestrate.errors import FlowError
 from orchestrate.scaffold import workday
 from orchestrate.scaffold.fields import Column

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from orchestrate.connectors.workday import DEFAULT_VERSION, NAMESPACE, WD
+from orchestrate.connectors.workday.conventions import DEFAULT_VERSION, NAMESPACE, WD
 from orchestrate.scaffold.schema import Node
 from orchestrate.scaffold.words import squashed, stem
 

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping, Set
 from typing import Any
 
-from orchestrate.batching.outcomes import Outcome
 from orchestrate.data import to_text
+from orchestrate.engine.calls.jobs import DEADLINE, LONGEST_INTERVAL, await_result
+from orchestrate.engine.calls.write import counts_of, write_failed
 from orchestrate.engine.context import Context
-from orchestrate.engine.imports import DEADLINE, LONGEST_INTERVAL, await_result
 from orchestrate.engine.step import Step
-from orchestrate.engine.write import counts_of, write_failed
 from orchestrate.errors import InputError
 from orchestrate.ledger.entries import WriteEntry
 from orchestrate.options import DURATION, EXPRESSION, option
+from orchestrate.outcomes import Outcome
 
 
 class AwaitImport(Step, keyword="await_import"):

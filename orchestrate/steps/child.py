@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from orchestrate.data import Document, source_of, to_text
+from orchestrate.engine.calls.jobs import read_pending_imports
 from orchestrate.engine.context import Context, Gathered
 from orchestrate.engine.control import Interruption, Paused
 from orchestrate.engine.flow import Flow
-from orchestrate.engine.imports import read_pending_imports
 from orchestrate.engine.inputs import bind_inputs
 from orchestrate.engine.outputs import NeedsResult, Outputs, extended
-from orchestrate.engine.performance import handled
+from orchestrate.engine.run.execution import handled
 from orchestrate.engine.step import Step
 from orchestrate.errors import FlowError, InputError, OrchestrateError, Problem, StepError
 from orchestrate.expressions import Documents

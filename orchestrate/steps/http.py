@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import urljoin
 
 from orchestrate.connectors import Connection, Request, gateway_url, with_query
-from orchestrate.connectors.calls import check_header, header_in
+from orchestrate.connectors.messages import check_header, header_in
 from orchestrate.data import Document, format_of
 from orchestrate.engine.context import Context
 from orchestrate.errors import FlowError, StepError

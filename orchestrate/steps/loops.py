@@ -8,7 +8,7 @@ from typing import Any
 from orchestrate.batching import Batch, Batching, Selecting
 from orchestrate.data import Source, source_of
 from orchestrate.engine.context import Context
-from orchestrate.engine.looping import Looping
+from orchestrate.engine.loop.looping import Looping
 from orchestrate.options import EXPRESSION, FLAG, option
 
 

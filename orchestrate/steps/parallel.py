@@ -8,9 +8,9 @@ from typing import Any
 from orchestrate.batching import Batch, Selecting
 from orchestrate.data import Document, Source, source_of
 from orchestrate.engine.context import Context
-from orchestrate.engine.dispatch import Dispatch
-from orchestrate.engine.loop_summary import PassLine
-from orchestrate.engine.looping import Looping
+from orchestrate.engine.loop.dispatch import Dispatch
+from orchestrate.engine.loop.looping import Looping
+from orchestrate.engine.loop.summary import PassLine
 from orchestrate.engine.outputs import NeedsResult
 from orchestrate.engine.step import NAME, STEPS, Step
 from orchestrate.errors import InputError

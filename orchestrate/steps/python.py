@@ -12,11 +12,11 @@ from typing import Any
 
 from orchestrate.connectors import Retry, Verdict
 from orchestrate.data import encode
-from orchestrate.engine.calls import Call, Tried, read
+from orchestrate.engine.calls.call import Call, Tried, read
+from orchestrate.engine.calls.write import lost_reply, write
 from orchestrate.engine.context import Context
 from orchestrate.engine.outputs import Outputs
 from orchestrate.engine.step import Step
-from orchestrate.engine.write import lost_reply, write
 from orchestrate.errors import FlowError, did_you_mean
 from orchestrate.expressions.callables import PythonFunction
 from orchestrate.options import FLAG, PATH, TEXT, Kind, Options, beside_flow, choice, nested, option, place_of

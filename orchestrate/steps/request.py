@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 from orchestrate.batching import schema_check, well_formed
 from orchestrate.batching.checks import Check
-from orchestrate.batching.outcomes import Judgement, Outcome
 from orchestrate.connectors import (
     Connection,
     Lookup,
@@ -28,12 +27,12 @@ from orchestrate.connectors import (
 )
 from orchestrate.connectors.urls import is_absolute
 from orchestrate.data import Document
-from orchestrate.engine.calls import Receipt, read
+from orchestrate.engine.calls.call import Receipt, read
+from orchestrate.engine.calls.web import WebCall, asking, reply_of
+from orchestrate.engine.calls.write import counts_of, lost_reply, write
 from orchestrate.engine.context import Context
 from orchestrate.engine.outputs import Outputs
 from orchestrate.engine.step import Step
-from orchestrate.engine.web import WebCall, asking, reply_of
-from orchestrate.engine.write import counts_of, lost_reply, write
 from orchestrate.errors import FlowError, did_you_mean
 from orchestrate.ledger.entries import NO_USABLE_REPLY
 from orchestrate.options import (
@@ -48,6 +47,7 @@ from orchestrate.options import (
     nested,
     option,
 )
+from orchestrate.outcomes import Judgement, Outcome
 from orchestrate.steps.template import FORMAT, as_document, rendered
 
 _NO_CONNECTION = Connection()

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from orchestrate.connectors import Connection, Reply, Wsdl, soap_request
-from orchestrate.connectors.envelopes import opening_of
+from orchestrate.connectors.soap.envelopes import opening_of
 from orchestrate.connectors.urls import is_absolute
-from orchestrate.connectors.workday import WD
+from orchestrate.connectors.workday.conventions import WD
 from orchestrate.data import Document
 from orchestrate.engine.context import Context
 from orchestrate.options import EXPRESSION, TEMPLATE, TEXT, Kind, beside_flow, choice, named, option

@@ -7,10 +7,10 @@ from typing import Any
 
 from orchestrate.batching import Batch, Selecting
 from orchestrate.data import Chunk, Needs, Source, ValuesChunk, to_text
-from orchestrate.engine.aggregates import Aggregates
 from orchestrate.engine.context import Context
-from orchestrate.engine.dispatch import Dispatch
-from orchestrate.engine.looping import Looping
+from orchestrate.engine.loop.aggregates import Aggregates
+from orchestrate.engine.loop.dispatch import Dispatch
+from orchestrate.engine.loop.looping import Looping
 from orchestrate.errors import EvaluationError, StepError, counted
 from orchestrate.expressions import Expression, Scope
 from orchestrate.options import EXPRESSION, option, whole

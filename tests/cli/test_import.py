@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import orchestrate as o
-from orchestrate.connectors.transport import Transport
+from orchestrate.connectors.http.transport import Transport
 
 
 @pytest.fixture

@@ -16,9 +16,9 @@ from loads import ids, messages, posting, records, sent, tally
 from servers import STALL, Answer, Server
 
 import orchestrate as o
-from orchestrate.engine.cluster import coordinator as coordinating
-from orchestrate.engine.cluster.sign_in import SignIns
-from orchestrate.engine.cluster.worker import run_pass
+from orchestrate.cluster import coordinator as coordinating
+from orchestrate.cluster.sign_in import SignIns
+from orchestrate.cluster.worker import run_pass
 
 
 def signed_by_the_worker(server, count, **loop):

@@ -9,15 +9,15 @@ import click
 
 import orchestrate
 from orchestrate.cli import cli
-from orchestrate.engine.looping import Looping
-from orchestrate.engine.runner import RunOptions
+from orchestrate.engine.loop.looping import Looping
+from orchestrate.engine.run.runner import RunOptions
 from orchestrate.engine.step import Step
 from orchestrate.expressions import all_functions
 from orchestrate.flows.schema import models_in
-from orchestrate.flows.testing.suite import Setup, Suite
 from orchestrate.options import DURATION, REQUIRED, Options
 from orchestrate.steps.child import RunsFlow
 from orchestrate.steps.request import RequestStep
+from orchestrate.testing.suite import Setup, Suite
 
 FOLDER = Path(__file__).parents[2] / "docs/reference"
 SHARED = {Step: "Every step", Looping: "Every loop", RequestStep: "Every request", Setup: "Setup"}

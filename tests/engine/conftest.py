@@ -6,7 +6,7 @@ import cloudpickle
 import pytest
 from cluster.daemons import Daemons
 
-from orchestrate.engine import runner
+from orchestrate.engine.run import runner
 
 
 def pytest_configure(config):

@@ -6,7 +6,7 @@ import pytest
 
 import orchestrate as o
 from orchestrate.flows.checking import check_flow
-from orchestrate.flows.testing.suite import read_suites
+from orchestrate.testing.suite import read_suites
 
 CHILD = """
 inputs: {code: text, extra: {default: x}}

@@ -3,7 +3,7 @@ import yaml
 from jsonschema import Draft202012Validator
 
 from orchestrate.flows.schema import json_schema
-from orchestrate.flows.testing.suite import Suite
+from orchestrate.testing.suite import Suite
 
 FLOWS, TESTS = Draft202012Validator(json_schema()), Draft202012Validator(json_schema(Suite))
 

@@ -7,7 +7,7 @@ from importlib import import_module, resources
 import pytest
 
 from orchestrate.data.packing import PICKLED_CLASSES
-from orchestrate.engine.identity import stored_name
+from orchestrate.engine.run.identity import stored_name
 from orchestrate.options import Options
 
 

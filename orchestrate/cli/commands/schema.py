@@ -15,6 +15,6 @@ def schema(tests: bool) -> None:
       orchestrate schema > flow.schema.json
     """
     from orchestrate.flows.schema import json_schema
-    from orchestrate.flows.testing.suite import Suite
+    from orchestrate.testing.suite import Suite
 
     click.echo(json.dumps(json_schema(Suite) if tests else json_schema(), indent=2))

@@ -25,9 +25,9 @@ def test(paths: tuple[Path, ...], junit: Path | None, as_json: bool) -> None:
     Example:
       orchestrate test flows --junit results.xml
     """
-    from orchestrate.flows.testing import run_tests
-    from orchestrate.flows.testing.junit import junit_xml
     from orchestrate.sandbox import Sandbox
+    from orchestrate.testing import run_tests
+    from orchestrate.testing.junit import junit_xml
 
     results = []
     for result in run_tests(paths or [Path()], Sandbox):

@@ -10,8 +10,8 @@ from orchestrate.batching import well_formed
 from orchestrate.batching.checks import parsed
 from orchestrate.batching.fold import fold_format
 from orchestrate.batching.rules import Fold
-from orchestrate.connectors.calls import header_in
-from orchestrate.connectors.envelopes import bare
+from orchestrate.connectors.messages import header_in
+from orchestrate.connectors.soap.envelopes import bare
 from orchestrate.data import declarations, format_of
 from orchestrate.errors import FlowError, Problem
 from orchestrate.expressions import Template

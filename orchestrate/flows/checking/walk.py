@@ -7,8 +7,8 @@ from typing import Any
 
 from orchestrate.batching import Aggregation
 from orchestrate.connectors import Lookup, Paging
-from orchestrate.engine.looping import Looping
-from orchestrate.engine.performance import FLOW_NAME
+from orchestrate.engine.loop.looping import Looping
+from orchestrate.engine.run.execution import FLOW_NAME
 from orchestrate.engine.step import STEPS, Handler, Step, everything_in
 from orchestrate.errors import FlowError, Place, Problem, did_you_mean
 from orchestrate.expressions.expression import Program

@@ -15,7 +15,7 @@ from orchestrate.ledger.summary import Summary
 from orchestrate.steps.http import NEAR
 
 if TYPE_CHECKING:
-    from orchestrate.engine.runner import RunOptions
+    from orchestrate.engine.run.runner import RunOptions
 
 TENANT_MEMORY = 200_000_000
 

@@ -1,0 +1,1 @@
+"""One HTTP attempt, and what its reply means."""

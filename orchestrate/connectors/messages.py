@@ -1,0 +1,116 @@
+"""A request, its reply, and what one attempt came to."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+
+from orchestrate.connectors.soap.envelopes import Fault, SoapCall, fault_in, opening_of, unwrapped
+from orchestrate.connectors.urls import origin_of
+from orchestrate.data import Document, format_of
+from orchestrate.errors import InputError
+
+_WEB_PAGE = re.compile(
+    rb"(?:\xef\xbb\xbf)?\s*(?:<\?xml[^>]*>\s*|<!--[^>]*>\s*)*<(?:!doctype\s+html|html)[\s>]", re.IGNORECASE
+)
+
+
+def header_in(headers: Mapping[str, str], name: str) -> str | None:
+    return next((value for key, value in headers.items() if key.lower() == name.lower()), None)
+
+
+@dataclass(frozen=True)
+class Request:
+    """It holds no credentials, so it can be stored. For SOAP, the envelope goes on when it is sent."""
+
+    method: str
+    url: str
+    headers: Mapping[str, str] = field(default_factory=dict)
+    body: bytes = field(default=b"", repr=False)
+    soap: SoapCall | None = None
+    follows_redirects: bool = True  # Not for a GET that writes: it may have been applied before the redirect.
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "method", self.method.upper())
+        if not self.method.isalpha():
+            raise InputError(f'"{self.method}" is not an HTTP method. Use one such as GET, POST or PUT.')
+        origin_of(self.url)
+        for name, value in self.headers.items():
+            check_header(name, value)
+
+    def sent_to(self, url: str) -> Request:
+        """This request for an address that a server gave. Its headers do not follow to another origin."""
+        at_home = origin_of(url) == origin_of(self.url)
+        kept = {name: value for name, value in self.headers.items() if at_home or name.lower() == "accept"}
+        return replace(self, url=url, headers=kept)
+
+    def soap_call(self) -> SoapCall | None:
+        """As declared, or as it follows from a body that is an envelope."""
+        if self.soap or not (opening := opening_of(self.body)).version:
+            return self.soap
+        return SoapCall(opening.version, element=opening.element)
+
+
+def check_header(name: str, value: str) -> None:
+    if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
+        raise InputError(f"{name!r} cannot be a header's name. Use letters, digits and hyphens.")
+    if re.search(r"[\x00-\x08\x0a-\x1f\x7f]", value):
+        raise InputError(f"the header {name} holds a line break or a control character. Remove it.")
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    headers: Mapping[str, str] = field(default_factory=dict)
+    body: bytes = field(default=b"", repr=False)
+
+    def header(self, name: str) -> str | None:
+        return header_in(self.headers, name)
+
+    @property
+    def is_web_page(self) -> bool:
+        return bool(_WEB_PAGE.match(self.body[:2000]))
+
+    @property
+    def fault(self) -> Fault | None:
+        return fault_in(self.body)
+
+    @property
+    def document(self) -> Document:
+        content_type = self.header("Content-Type") or ""
+        charset = re.search(r"charset=\"?(?!utf-8)([\w-]+)", content_type, re.IGNORECASE)
+        options = {"encoding": charset[1]} if charset else {}
+        return Document(self.body, format_of(content_type) or "text", "reply", (), **options)
+
+    @property
+    def payload(self) -> Document:
+        """The document, out of its envelope if it has one."""
+        payload = unwrapped(self.body)
+        return Document(payload, "xml", "reply") if payload else self.document
+
+
+class Verdict(StrEnum):
+    DELIVERED = "delivered"
+    TRY_AGAIN = "try_again"  # Nothing was applied.
+    # Nothing was applied, and the run must stop. Not only for refused credentials or rights: also for a
+    # TLS failure, and for a Retry-After longer than the connection's max_retry_after.
+    SIGN_IN = "sign_in"
+    REJECTED = "rejected"
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """The message and the fault hold no secrets. The reply is as it came."""
+
+    verdict: Verdict
+    message: str = ""
+    reply: Reply | None = None
+    retry_after: float | None = None
+    fault: Fault | None = None
+
+
+Fetch = Callable[[Request], Reply]
+"""Makes a read, with retries. A refusal (a 4xx or a client fault) comes back as its reply."""

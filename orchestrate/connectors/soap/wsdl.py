@@ -1,0 +1,197 @@
+"""A WSDL: its operations, its schema, and payloads built from arguments. Its addresses are never called."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary, proxy
+
+from orchestrate.batching.checks import Check, schema_check, well_formed
+from orchestrate.connectors.connection import Connection
+from orchestrate.connectors.http.client import Client
+from orchestrate.connectors.messages import Request, Verdict
+from orchestrate.connectors.redaction import redact_url
+from orchestrate.connectors.soap.envelopes import SoapCall, opening_of, payload_in, unwrapped
+from orchestrate.connectors.soap.wsdl_schema import combined_schema, schemas_by_namespace
+from orchestrate.connectors.urls import is_absolute
+from orchestrate.data.xml_tree import Element, local_name, serialised
+from orchestrate.errors import FlowError, InputError, OrchestrateError, StepError, did_you_mean
+
+_loaded: WeakKeyDictionary[Client, dict[str, Wsdl]] = WeakKeyDictionary()
+_loading = threading.Lock()
+
+
+class _Operation(NamedTuple):
+    name: str
+    call: SoapCall
+    message: Any  # zeep's
+    has_schema: bool  # The root of an RPC-style payload is in no schema.
+    reply: str
+
+
+class Wsdl:
+    def __init__(self, location: str, read: Callable[[str], bytes]) -> None:
+        import zeep
+
+        self._location, self.name = location, redact_url(location)
+        self._documents: dict[str, bytes] = {}
+
+        def load(address: str) -> bytes:
+            if address not in self._documents:
+                self._documents[address] = read(address)
+            return self._documents[address]
+
+        transport: Any = SimpleNamespace(load=load)
+        try:
+            definitions = zeep.wsdl.Document(location, transport)
+        except OrchestrateError:
+            raise
+        except Exception as error:  # zeep has no one type for a WSDL that it cannot make sense of.
+            raise FlowError(f"this cannot be read as a WSDL: {error}", self.name) from None
+        ports = [port for service in definitions.services.values() for port in service.ports.values()]
+        self.ports = [port.name for port in ports]
+        bindings = [port.binding for port in ports] or definitions.bindings.values()
+        found = [operation for binding in bindings for operation in _operations_of(binding)]
+        self._operations = sorted(found, key=lambda operation: operation.call.version)
+        if not found:
+            raise FlowError("this holds no SOAP operations. Give the service's WSDL.", self.name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Wsdl, (self._location, self._documents.__getitem__)
+
+    @staticmethod
+    def load(location: str | Path, client: Client | None = None) -> Wsdl:
+        """From a file or a URL, once for each client."""
+        client = client or Client(Connection())
+        address = str(location if is_absolute(str(location)) else Path(location).absolute())
+        with _loading:
+            known = _loaded.setdefault(client, {})
+            if address not in known:
+                # A weak reference, or the cache would keep its own key alive.
+                known[address] = Wsdl(address, partial(_read, proxy(client), is_absolute(address)))
+            return known[address]
+
+    @property
+    def operations(self) -> list[str]:
+        return list(dict.fromkeys(operation.name for operation in self._operations))
+
+    def operation(self, name: str, soap_version: str | None = None) -> SoapCall:
+        """Where both are offered, SOAP 1.1 unless 1.2 is asked for."""
+        return self._named(name, soap_version).call
+
+    @property
+    def documents(self) -> list[bytes]:
+        """The WSDL as it was read, then whatever it imports."""
+        return list(self._documents.values())
+
+    def schemas(self) -> list[tuple[str, Element]]:
+        """Each schema, after the namespace that it defines."""
+        return schemas_by_namespace(self._documents)
+
+    def request_element(self, operation: str) -> str | None:
+        """The root of its payload, if a schema declares that: in the document/literal style."""
+        found = self._named(operation, None)
+        return found.call.element if found.has_schema and found.call.element else None
+
+    def reply_element(self, operation: str) -> str:
+        return self._named(operation, None).reply
+
+    def operation_for(self, payload: bytes, soap_version: str | None = None) -> SoapCall:
+        """The one operation that takes this payload's root."""
+        root = opening_of(payload).element
+        names = list(dict.fromkeys(op.name for op in self._operations if op.call.element == root))
+        if len(names) == 1:
+            return self.operation(names[0], soap_version)
+        if names:
+            raise FlowError(f"{' and '.join(names)} both take {root}. Name the operation.", self.name)
+        roots = {local_name(op.call.element): op.call.element for op in self._operations}
+        if namesake := roots.get(local_name(root)):
+            hint = f" Its namespace is wrong: it must be {namesake}."
+        else:
+            hint = did_you_mean(local_name(root), roots)
+        raise FlowError(f"no operation takes the element {root or '(none)'}.{hint}", self.name)
+
+    def check(self, payload: bytes) -> list[str]:
+        """What is wrong with a payload, bare or in an envelope, by this WSDL's schema."""
+        opening = opening_of(payload)
+        if any(op.call.element == opening.element and not op.has_schema for op in self._operations):
+            return well_formed(payload, "xml")
+        if not opening.version:
+            return self._check(payload)
+        return well_formed(payload, "xml") or self._check(unwrapped(payload) or b"")
+
+    def payload(self, operation: str, arguments: Mapping[str, Any]) -> bytes:
+        """A small payload from nested mappings and lists. Text beside attributes is named `_value_1`."""
+        from zeep.exceptions import Error
+
+        message = self._named(operation, None).message
+        try:
+            payload = payload_in(message.serialize(**arguments).content)
+        except (Error, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+            raise InputError(f"these arguments do not fit {operation}: {error}") from None
+        return b"" if payload is None else serialised(payload)
+
+    @cached_property
+    def _check(self) -> Check:
+        try:
+            return schema_check(combined_schema(self._documents))
+        except FlowError as error:
+            raise FlowError(str(error), self.name) from None
+
+    def _named(self, name: str, soap_version: str | None) -> _Operation:
+        named = [operation for operation in self._operations if operation.name == name]
+        if not named:
+            raise FlowError(f'there is no operation "{name}".{_nearest(name, self.operations)}', self.name)
+        for operation in named:
+            if soap_version in (None, operation.call.version):
+                return operation
+        raise FlowError(f"{name} is offered for SOAP {named[0].call.version} only.", self.name)
+
+
+def _nearest(name: str, operations: list[str]) -> str:
+    from difflib import SequenceMatcher
+
+    ranked = sorted(operations, key=lambda other: -SequenceMatcher(None, name.lower(), other.lower()).ratio())
+    hint = did_you_mean(name, operations)
+    if not hint:
+        return f" {'The nearest are' if ranked[8:] else 'It has'}: {', '.join(ranked[:8])}."
+    others = [other for other in ranked[:5] if f'"{other}"' not in hint]
+    return f"{hint} The next nearest are: {', '.join(others)}." if others else hint
+
+
+def _root_of(message: Any) -> str:
+    body = getattr(message, "body", None)
+    return "" if body is None or message._is_body_wrapped else str(body.qname.text)
+
+
+def _operations_of(binding: Any) -> list[_Operation]:
+    from zeep.wsdl.bindings import Soap11Binding, Soap12Binding
+
+    if not (version := {Soap11Binding: "1.1", Soap12Binding: "1.2"}.get(type(binding))):
+        return []
+    operations = []
+    for name, operation in binding.all().items():
+        root, reply = _root_of(operation.input), _root_of(operation.output)
+        call = SoapCall(version, operation.soapaction or "", root, one_way=operation.output is None)
+        operations.append(_Operation(name, call, operation.input, operation.style == "document", reply))
+    return operations
+
+
+def _read(client: Client, is_remote: bool, address: str) -> bytes:
+    if is_absolute(address):
+        attempt = client.attempt(Request("GET", address))
+        if attempt.verdict is not Verdict.DELIVERED or attempt.reply is None:
+            raise StepError(
+                f"the WSDL cannot be fetched. {attempt.message}", redact_url(address), code="wsdl"
+            )
+        return attempt.reply.body
+    if is_remote:
+        raise FlowError(f"a WSDL from a server may not import the local file {address}.")
+    try:
+        return Path(address).read_bytes()
+    except OSError as error:
+        raise FlowError(f"the WSDL cannot be read: {error.strerror}. Check the path.", address) from None

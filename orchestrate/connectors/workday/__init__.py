@@ -1,0 +1,1 @@
+"""Workday's addresses, markup and imports."""

@@ -1,0 +1,151 @@
+"""Workday's addresses and markup, and which of its calls change nothing."""
+
+from __future__ import annotations
+
+import re
+from urllib.parse import urlsplit
+
+from orchestrate.connectors.connection import VALIDATE_ONLY
+from orchestrate.connectors.messages import Reply, Request, header_in
+from orchestrate.connectors.redaction import redact_url
+from orchestrate.connectors.soap.envelopes import SoapCall, escaped, opening_of, parse
+from orchestrate.connectors.urls import below, is_absolute
+from orchestrate.data.xml_tree import Element, quoted
+from orchestrate.errors import FlowError
+
+NAMESPACE = "urn:com.workday/bsvc"
+WD = f"{{{NAMESPACE}}}"
+RECEIPT = f"{WD}Put_Import_Process_Response"
+DEFAULT_VERSION = "v45.0"
+LARGEST_PAGE = 999
+
+_TENANT = re.compile(r"(?P<host>.+?)/ccx/service/(?P<tenant>[^/?#]+)(?P<rest>[^?#]*)")
+_VERSION = r"v\d+(?:\.\d+)?"
+_SERVICES = {
+    "Applicant": "Recruiting",
+    "Import_Process": "Integrations",
+    "Integration_Event": "Integrations",
+    "Journal": "Financial_Management",
+    "Supplier_Invoice": "Resource_Management",
+    "Get_Workers": "Human_Resources",
+}
+_GATEWAY_PATHS = {
+    r"/(ccx/.*)": r"/\1",
+    rf"/soap/({_VERSION})/(\w+)/?": r"/ccx/service/{tenant}/\2/\1",
+    r"/(?:raas|customreport2)/(.+)": r"/ccx/service/customreport2/{tenant}/\1",
+    rf"(?:/common)?/({_VERSION})(/.*)": r"/ccx/api/\1/{tenant}\2",
+    rf"/(\w+)/({_VERSION})(/.*)": r"/ccx/api/\1/\2/{tenant}\3",
+}
+
+
+def is_tenant_url(url: str) -> bool:
+    """Whether it ends at the tenant, so that a service and a version must follow."""
+    return bool((match := _TENANT.match(url)) and not match["rest"].strip("/"))
+
+
+def service_for(request_name: str) -> str:
+    """Known for the operations that bulk loads use most."""
+    for word, service in _SERVICES.items():
+        if word in request_name:
+            return service
+    raise FlowError(f"give the Workday service that takes {request_name}, such as service: Staffing.")
+
+
+def service_url(base_url: str, service: str, version: str | None = None) -> str:
+    """A SOAP service's address, from a URL up to the tenant or from that of another of its services."""
+    version = (version or DEFAULT_VERSION).strip().lower()
+    if not re.fullmatch(r"v?\d+(\.\d+)?", version):
+        raise FlowError(f'"{version}" is not a Workday version. Write it as {DEFAULT_VERSION}.')
+    if not re.fullmatch(r"\w+", service):
+        raise FlowError(f'"{service}" is not the name of a Workday service. Write it as Human_Resources.')
+    version = f"v{version.removeprefix('v')}{'' if '.' in version else '.0'}"
+    parts = urlsplit(base_url)
+    if gateway := re.fullmatch(rf"(.*/soap)/{_VERSION}/\w+/?", parts.path):
+        return parts._replace(path=f"{gateway[1]}/{version}/{service}").geturl()
+    tenant = re.match(r".*?/ccx/service/[^/]+", parts.path)
+    path = tenant[0] if tenant else re.sub(rf"/\w+/{_VERSION}/?$", "", parts.path)
+    return below(parts._replace(path=path).geturl(), f"{service}/{version}")
+
+
+def _host_and_tenant(tenant_url: str) -> tuple[str, str]:
+    if not (match := _TENANT.match(tenant_url)):
+        raise FlowError(
+            f"{redact_url(tenant_url)} does not name a Workday tenant. "
+            "Write the connection's url as https://HOST/ccx/service/TENANT."
+        )
+    return match["host"], match["tenant"]
+
+
+def gateway_url(tenant_url: str, path: str) -> str:
+    """Where a path of Workday's API gateway (SOAP, WQL, REST or a report) is on a tenant."""
+    if is_absolute(path):
+        return path
+    host, tenant = _host_and_tenant(tenant_url)
+    route, mark, query = path.strip().partition("?")
+    for pattern, target in _GATEWAY_PATHS.items():
+        if match := re.fullmatch(pattern, f"/{route.lstrip('/')}"):
+            return host + match.expand(target.format(tenant=tenant)) + mark + query
+    raise FlowError(
+        f'"{route}" is not a Workday API path. Write it as /soap/v45.0/Recruiting, /wql/v1/data, '
+        "/staffing/v6/workers or /raas/OWNER/REPORT."
+    )
+
+
+def token_url(tenant_url: str) -> str:
+    host, tenant = _host_and_tenant(tenant_url)
+    return f"{host}/ccx/oauth2/{tenant}/token"
+
+
+def is_read(request: Request) -> bool:
+    """Whether the request is known to change nothing."""
+    if request.method != "POST":
+        return request.method in ("GET", "HEAD")
+    is_query = re.search(rf"/wql/{_VERSION}(/[^/]+)?/data/?$", urlsplit(request.url).path)
+    return bool(is_query) or opening_of(request.body).element.startswith(f"{WD}Get_")
+
+
+def is_import(element: str) -> bool:
+    return element.startswith(f"{WD}Import_")
+
+
+def asks_to_validate(request: Request) -> bool:
+    return (header_in(request.headers, VALIDATE_ONLY) or "").strip() == "1"
+
+
+def is_validate_only(request: Request) -> bool:
+    """Only Workday's imports are known to honour the header. Anything else may store the records."""
+    return asks_to_validate(request) and is_import(opening_of(request.body).element)
+
+
+def receipt_of(reply: Reply) -> str | None:
+    """The WID of the import that a reply acknowledges; with no WID, another of its ids as "type=id"."""
+    if opening_of(reply.body).element != RECEIPT:
+        return None
+    found = parse(reply.body).iterfind(f".//{WD}Import_Process_Reference/{WD}ID")
+    ids = {id_.get(f"{WD}type", "WID"): value for id_ in found if (value := (id_.text or "").strip())}
+    return ids.get("WID") or next((f"{id_type}={value}" for id_type, value in ids.items()), None)
+
+
+def reference(name: str, id_type: str, value: str) -> str:
+    return f"<wd:{name}><wd:ID wd:type={quoted(id_type)}>{escaped(value)}</wd:ID></wd:{name}>"
+
+
+def get_request(beside_url: str, service: str, name: str, content: str) -> Request:
+    """A `Get_*` call on the same tenant, and in the same version, as a call made to `beside_url`."""
+    found = re.findall(r"/(v\d+\.\d+)(?=/|$)", urlsplit(beside_url).path)
+    version = found[-1] if found else DEFAULT_VERSION
+    root = f"wd:{name}_Request"
+    payload = f'<{root} xmlns:wd="{NAMESPACE}" wd:version="{version}">{content}</{root}>'
+    call = SoapCall(element=f"{WD}{name}_Request")
+    return Request("POST", service_url(beside_url, service, version), {}, payload.encode(), call)
+
+
+def text_at(element: Element, path: str) -> str:
+    """The text at a path of Workday element names; empty if there is none."""
+    return (element.findtext(path, namespaces={"": NAMESPACE}) or "").strip()
+
+
+def response_filter(page: int | None = None) -> str:
+    """Asks for the largest page."""
+    number = f"<wd:Page>{page}</wd:Page>" if page else ""
+    return f"<wd:Response_Filter>{number}<wd:Count>{LARGEST_PAGE}</wd:Count></wd:Response_Filter>"

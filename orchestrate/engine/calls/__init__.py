@@ -1,0 +1,1 @@
+"""The functions through which every read and write goes."""

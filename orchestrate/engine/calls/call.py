@@ -1,0 +1,179 @@
+"""Calls to the outside: their seam, one paced attempt, and the function that every read goes through."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from concurrent.futures import Future
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+from orchestrate.connectors import Retry, Verdict
+from orchestrate.data import decode, encode
+from orchestrate.engine.context import Context, TimedOut
+from orchestrate.engine.control import Halted
+from orchestrate.engine.memos import Memo
+from orchestrate.engine.outputs import NeedsResult
+from orchestrate.errors import Problem, StepError
+from orchestrate.outcomes import Judgement, Outcome
+
+
+class Tried(NamedTuple):
+    """One attempt. `value` is what the step makes its outputs from, if anything came back."""
+
+    verdict: Verdict
+    message: str = ""
+    value: Any = None
+    retry_after: float | None = None
+    status: int | None = None
+
+
+class Receipt(NamedTuple):
+    """An import was taken in. What becomes of its records is read later."""
+
+    id: str
+    shape: str
+
+
+class Call:
+    """A request ready to leave. A subclass makes one attempt and classifies it; the engine does the rest."""
+
+    destination: str  # Free of secrets.
+    body: bytes
+    retry: Retry
+    variant: str = ""  # What else makes it this request: the method, the whole address.
+    extension: str = ""  # Of the body, for a plan's files; empty if there is nothing to show.
+    connection: int | None = None  # Its place among the run's connections.
+    account: str = ""
+    lane: str = ""  # Calls in one lane share a rate limit and each other's Retry-After.
+    rate_limit: Any = None
+    safe_to_repeat = False
+    every_run = False
+    validate_only = False
+    has_lookup = False
+    tolerates_refusal = False  # An answer of any kind is an output, not a failure of the step.
+
+    @property
+    def may_repeat(self) -> bool:
+        """Whether another run may send this very request again."""
+        return self.safe_to_repeat or self.every_run
+
+    def attempt(self, timeout: float | None) -> Tried:
+        raise NotImplementedError
+
+    def check(self, body: bytes) -> list[str]:
+        """What is wrong with this body, as far as can be told without sending it."""
+        return []
+
+    def judge(self, value: Any, count: int, keys: Sequence[str] | None) -> Judgement | Receipt:
+        """What a delivered request's answer says of its records."""
+        return Judgement(Outcome.ACCEPTED, basis="reply")
+
+    def look_up(self, keys: Sequence[str], age: float) -> dict[int, bool]:
+        """For each position that can be settled by asking: whether the server has that record."""
+        return {}
+
+    def is_refused_for_good(self, tried: Tried) -> bool:
+        return tried.verdict is Verdict.REJECTED and tried.status not in self.retry.statuses
+
+    def digest(self, body: bytes | None = None) -> str:
+        digest = sha256(f"{self.destination} {self.variant}\n".encode())
+        digest.update(self.body if body is None else body)
+        return digest.hexdigest()
+
+
+def await_turn(context: Context, call: Call) -> None:
+    control = context.session.control
+    while call.lane and (seconds := control.turn(call.lane, call.rate_limit)) > 0:
+        context.sleep(seconds)
+    control.check(context.address)
+
+
+def attempt(context: Context, call: Call, timeout: float | None) -> Tried:
+    """One attempt, cut off at the timeout. A Retry-After holds back the whole connection."""
+    tried = call.attempt(None) if timeout is None else _cut_off(call, timeout)
+    control, message = context.session.control, context.session.clients.redacted(tried.message)
+    if tried.retry_after and call.lane:
+        control.hold(call.lane, call.rate_limit, tried.retry_after)
+    if tried.verdict is Verdict.SIGN_IN:
+        control.halt(Problem("retry_after" if tried.status in (429, 503) else "sign_in", message))
+    return tried._replace(message=message)
+
+
+def _cut_off(call: Call, timeout: float) -> Tried:
+    """A thread cannot be killed, so one that overstays is left behind."""
+    answer: Future[Tried] = Future()
+
+    def run() -> None:
+        try:
+            answer.set_result(call.attempt(timeout))
+        except BaseException as error:
+            answer.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    try:
+        return answer.result(timeout)
+    except TimeoutError:
+        return Tried(Verdict.UNKNOWN, "it was still running when the time ran out.")
+
+
+def fetch(context: Context, call: Call) -> Any:
+    """Make a call that changes nothing, with retries. Not recorded: for what must be asked afresh."""
+    number = 1
+    while True:
+        await_turn(context, call)
+        tried = attempt(context, call, context.time_left())
+        if tried.verdict is Verdict.DELIVERED:
+            return tried.value
+        if tried.verdict is Verdict.SIGN_IN:
+            raise Halted
+        context.time_left()
+        if call.is_refused_for_good(tried) or number >= call.retry.attempts:
+            if call.tolerates_refusal and tried.value is not None:
+                return tried.value
+            tries = f" (tried {number} times)" if number > 1 else ""
+            raise StepError(f"{call.destination}: {tried.message}{tries}", code="call_failed")
+        context.sleep(call.retry.delay(number, tried.retry_after))
+        number += 1
+
+
+def read(context: Context, call: Call, label: str = "", pure: bool = False) -> Any:
+    """Make a call that changes nothing, once: a replay gets the recorded answer.
+
+    After a held write it is held too, as its answer may depend on that write, unless it is `pure`.
+    """
+    session = context.session
+    key, digest = f"{context.address}#read{label}{context.tries}", call.digest().encode()
+    memo = context.memo(Memo.ANSWER, key)
+    if isinstance(memo, StepError):
+        raise memo
+    if context.muted and not pure:
+        raise NeedsResult
+    if context.survives_failed_reads and (failure := session.journal.kept(f"{key} failed")):
+        raise StepError(failure.decode(), code="call_failed")
+    kept = memo or session.journal.kept(key)
+    if kept and kept.startswith(digest):
+        return decode(kept.removeprefix(digest))
+    try:
+        value = fetch(context, call)
+    except StepError as error:
+        if not isinstance(error, TimedOut):
+            _record_failure(context, key, error)
+        raise
+    _record_answer(context, key, digest + encode(value))
+    return value
+
+
+def _record_answer(context: Context, key: str, answer: bytes) -> None:
+    if context.session.clients.holds_secret(answer):
+        context.set_memo(Memo.ANSWER, key, answer)
+    else:
+        context.session.journal.keep(key, answer)
+
+
+def _record_failure(context: Context, key: str, error: StepError) -> None:
+    """So that a replay fails alike, without asking again."""
+    if context.rehearsal is not None:
+        context.set_memo(Memo.ANSWER, key, error)
+    if context.survives_failed_reads:
+        context.session.journal.keep(f"{key} failed", str(error).encode())

@@ -1,0 +1,133 @@
+"""A write's attempts: each is claimed in the ledger, made, judged and recorded."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from orchestrate.connectors import Verdict
+from orchestrate.data import encode
+from orchestrate.engine.calls.call import Call, Receipt, Tried, attempt, await_turn
+from orchestrate.engine.calls.guard import exclusive_claims
+from orchestrate.engine.context import Context
+from orchestrate.engine.control import Halted, Interruption
+from orchestrate.errors import InputError, OrchestrateError
+from orchestrate.ledger.entries import NO_USABLE_REPLY, SIGN_IN_REFUSED, AttemptEntry, WriteEntry
+from orchestrate.outcomes import Judgement, Outcome
+
+_PENDING = "import {} was taken in, but its result has not been read."
+
+
+class Written(NamedTuple):
+    entry: WriteEntry
+    value: Any  # None where no answer came, and the outcome was settled another way.
+
+
+def send(context: Context, call: Call, entry: WriteEntry, earlier: WriteEntry | None) -> Written:
+    """Try until the request is taken in or may not go again. `earlier` is this address's last write."""
+    journal, clock = context.session.journal, context.session.clock
+    exclusive = exclusive_claims(context, call, entry)
+    doubt = earlier.judgement if earlier and earlier.judgement.outcome is Outcome.UNKNOWN else None
+    _record_the_pass(context)
+    number = 1
+    while True:
+        timeout = _await_departure(context, call, is_recorded=number > 1 or earlier is not None)
+        record = AttemptEntry(context.address, clock.time(), number)
+        journal.claim(replace(entry, time=record.started), record, context.keys, exclusive)
+        tried = attempt(context, call, timeout)
+        done = _judged(context, call, replace(entry, time=clock.time()), tried)
+        if tried.verdict is Verdict.UNKNOWN:
+            doubt = done.judgement
+        elif doubt and tried.verdict is not Verdict.DELIVERED:  # The first one may still have landed.
+            done = replace(done, judgement=doubt, refused=False)
+        _record_the_attempt(context, done, record, tried)
+        if not _goes_again(context, call, done, tried) or number >= call.retry.attempts:
+            return Written(done, tried.value)
+        context.sleep(call.retry.delay(number, tried.retry_after))
+        number += 1
+
+
+def _record_the_pass(context: Context) -> None:
+    """So that after a crash between two writes, the first does not pass for the whole body."""
+    if context.current is not None and not context.current.part.ended:
+        context.session.journal.put(replace(context.current.part, unfinished=context.write_follows))
+
+
+def _await_departure(context: Context, call: Call, is_recorded: bool) -> float | None:
+    """The last point at which a stop keeps the request from leaving. Gives the time that it may take."""
+    try:
+        await_turn(context, call)
+        timeout = context.time_left()
+        context.session.control.check(context.address, writing=True)
+    except Interruption:
+        context.leave_unfinished(not is_recorded)
+        raise
+    return timeout
+
+
+def _record_the_attempt(context: Context, done: WriteEntry, record: AttemptEntry, tried: Tried) -> None:
+    record.ended, record.verdict = done.time, tried.verdict.name.lower()
+    record.status, record.message = tried.status, tried.message
+    context.session.journal.conclude(done, context.keys, record, _storable(context, tried.value))
+
+
+def _goes_again(context: Context, call: Call, done: WriteEntry, tried: Tried) -> bool:
+    """Raises if the run is to stop, or the time has run out."""
+    if tried.verdict is Verdict.SIGN_IN:
+        raise Halted
+    if tried.verdict is not Verdict.DELIVERED:
+        context.time_left()
+    if done.judgement.try_again:
+        if context.current is None:
+            return True
+        context.current.retry = call.retry  # The loop makes those records a part of their own.
+    if tried.verdict is Verdict.UNKNOWN:
+        return call.safe_to_repeat
+    return tried.verdict is not Verdict.DELIVERED and not call.is_refused_for_good(tried)
+
+
+def _judged(context: Context, call: Call, entry: WriteEntry, tried: Tried) -> WriteEntry:
+    """The write as this attempt leaves it."""
+    if tried.verdict is Verdict.REJECTED:
+        return replace(entry, judgement=Judgement(Outcome.REJECTED, tried.message, "refusal"), refused=True)
+    if tried.verdict is Verdict.UNKNOWN:
+        return replace(entry, judgement=Judgement(Outcome.UNKNOWN, tried.message, NO_USABLE_REPLY))
+    if tried.verdict is not Verdict.DELIVERED:
+        basis = SIGN_IN_REFUSED if tried.verdict is Verdict.SIGN_IN else "never taken in"
+        return replace(entry, judgement=Judgement(Outcome.NOT_SENT, tried.message, basis))
+    return _judged_by_reply(context, call, entry, tried.value)
+
+
+def _judged_by_reply(context: Context, call: Call, entry: WriteEntry, reply: Any) -> WriteEntry:
+    entry.validate_only = call.validate_only
+    try:
+        verdict = call.judge(reply, entry.count, context.keys or None)
+    except InputError as error:
+        verdict = Judgement(Outcome.UNKNOWN, f"the reply cannot be read: {error}", NO_USABLE_REPLY)
+    if isinstance(verdict, Receipt):
+        entry.receipt, entry.import_shape = verdict
+        verdict = Judgement(Outcome.UNKNOWN, _PENDING.format(verdict.id), "receipt")
+    return with_judgement(context, entry, verdict)
+
+
+def with_judgement(context: Context, entry: WriteEntry, judgement: Judgement) -> WriteEntry:
+    """The write with this word on its records, cleared of secrets. Validating alone delivers nothing."""
+    redacted = context.session.clients.redacted
+
+    def told(outcome: Outcome, message: str) -> tuple[Outcome, str]:
+        if entry.validate_only and outcome is not Outcome.REJECTED:
+            return Outcome.NOT_SENT, "validated only" if outcome is Outcome.ACCEPTED else redacted(message)
+        return outcome, redacted(message)
+
+    exceptions = {position: told(*word) for position, word in judgement.exceptions.items()}
+    usual = told(judgement.outcome, judgement.message)
+    return replace(entry, judgement=Judgement(*usual, judgement.basis, exceptions, judgement.try_again))
+
+
+def _storable(context: Context, value: Any) -> bytes | None:
+    """The outcome must be recorded even where the answer cannot be."""
+    try:
+        return None if value is None else encode(context.session.clients.masked(value))
+    except OrchestrateError:
+        return None

@@ -1,0 +1,52 @@
+"""An HTTP or SOAP request as a call that the engine can make."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from orchestrate.connectors import Connection, Fetch, Reply, Request
+from orchestrate.engine.calls.call import Call, Tried, fetch
+from orchestrate.engine.context import Context
+
+_NEVER_KEPT = ("set-cookie", "authorization", "www-authenticate")
+
+
+class WebCall(Call):
+    def __init__(self, context: Context, connection: Connection, request: Request) -> None:
+        clients = context.session.clients
+        self.lane, self._client = clients.lane(connection)
+        self.request = replace(request, url=clients.routed(request.url))
+        self.destination, self.body = clients.destination(self.request.url), request.body
+        self.variant = request.method
+        self.retry, self.rate_limit = connection.retry, connection.rate_limit
+        self.timeout = connection.timeout
+        self.account = (self._client.connection.username and self._client.connection.username.if_set()) or ""
+
+    def attempt(self, timeout: float | None) -> Tried:
+        made = self._client.attempt(self.request, min(self.timeout, timeout or self.timeout))
+        reply = made.reply
+        if reply is None:
+            return Tried(made.verdict, made.message, None, made.retry_after)
+        headers = {
+            name.lower(): text for name, text in reply.headers.items() if name.lower() not in _NEVER_KEPT
+        }
+        value = {"status": reply.status, "headers": headers, "body": reply.body}
+        return Tried(made.verdict, made.message, value, made.retry_after, reply.status)
+
+
+def reply_of(value: Mapping[str, Any]) -> Reply:
+    return Reply(value["status"], value["headers"], value["body"])
+
+
+def asking(context: Context, connection: Connection) -> Fetch:
+    """For polls and lookups: always asked afresh, and a refusal is the caller's to read."""
+    return partial(_ask, context, connection)
+
+
+def _ask(context: Context, connection: Connection, request: Request) -> Reply:
+    call = WebCall(context, connection, request)
+    call.tolerates_refusal = True
+    return reply_of(fetch(context, call))

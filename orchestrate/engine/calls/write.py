@@ -1,0 +1,187 @@
+"""The one function through which every write leaves: it replays it, holds it back, or checks and sends it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from orchestrate.batching import blame
+from orchestrate.data import decode
+from orchestrate.engine.calls.call import Call
+from orchestrate.engine.calls.guard import look_for_repeats, mark_for_later_runs
+from orchestrate.engine.calls.sending import Written, send
+from orchestrate.engine.context import Context
+from orchestrate.engine.memos import Memo
+from orchestrate.engine.preflight import report_defects
+from orchestrate.errors import InputError, MissingValue, StepError
+from orchestrate.ledger.entries import NoteEntry, WriteEntry, is_inside
+from orchestrate.ledger.settling import forget_unusable_reply, settled
+from orchestrate.ledger.summary import WRITE_FAILED
+from orchestrate.outcomes import Judgement, Outcome
+
+STORED_ANYWAY = "stored_anyway"
+_IN_FLIGHT = Judgement(Outcome.UNKNOWN, "the run ended while the request was on its way.", "no reply")
+
+
+def write_failed(context: Context, message: str, seen_before: bool) -> StepError:
+    error = StepError(message, f"Step {context.address}", code=WRITE_FAILED)
+    error.address, error.seen_before = context.address, seen_before
+    return error
+
+
+def lost_reply(context: Context) -> MissingValue:
+    cause = "its outcome was settled another way"
+    return MissingValue(f"no reply to step {context.address} was recorded: {cause}.")
+
+
+def counts_of(entry: WriteEntry) -> dict[str, int]:
+    """A write's records by outcome, as outputs."""
+    judgement = entry.judgement
+    counts = Counter(outcome for outcome, _ in judgement.exceptions.values())
+    counts[judgement.outcome] += entry.count - len(judgement.exceptions)
+    names = {outcome: outcome.value for outcome in Outcome} | {Outcome.NOT_SENT: "notSent"}
+    return {name: counts[outcome] for outcome, name in names.items()}
+
+
+def write(context: Context, call: Call) -> Written:
+    """Send a request unless it has been sent. Raises if none of its records got through."""
+    own, inherited = context.session.journal.get(WriteEntry, context.address), _inherited(context)
+    if own is not None:
+        own = _looked_up(context, call, own)
+        if not _is_due_again(context, call, own):
+            return _replayed(context, call, own)
+    elif inherited is not None and inherited.may_have_landed:
+        return _replayed(context, call, inherited)
+    if not _is_allowed(context, tried_before=own is not None):
+        context.leave_unfinished(own is None)
+        raise write_failed(context, "it is not among what was to be sent again.", seen_before=True)
+    entry = _entry(context, call, inherited)
+    _refuse_the_whole_again(context, call, entry, inherited)
+    _refuse_a_false_validation(context, call)
+    _check_body(context, call, entry.request_hash)
+    look_for_repeats(context, call, entry)
+    _hold_unless_live(context, call)
+    return _concluded(context, call, send(context, call, entry, own))
+
+
+def _inherited(context: Context) -> WriteEntry | None:
+    """What this write of the body did with these records in an earlier part of their batch."""
+    current = context.current
+    return current.inherited.get(context.address.removeprefix(current.part.address)) if current else None
+
+
+def _hold_unless_live(context: Context, call: Call) -> None:
+    if context.rehearsal is not None:
+        raise context.hold()
+    if context.session.mode == "plan":
+        if call.extension:
+            context.session.outbox.show_request(context.address, call.body, call.extension)
+        raise context.hold()
+
+
+def _is_due_again(context: Context, call: Call, earlier: WriteEntry) -> bool:
+    """Whether the whole request is to leave again. Some of its records go as a part of their own."""
+    session, outcomes = context.session, earlier.outcomes
+    if earlier.pending or not _is_allowed(context, tried_before=True):
+        return False
+    if outcomes == {Outcome.NOT_SENT}:
+        return not earlier.validate_only
+    if outcomes == {Outcome.UNKNOWN}:
+        return call.safe_to_repeat
+    return session.retrying and earlier.session < session.number and not earlier.may_have_landed
+
+
+def _is_allowed(context: Context, tried_before: bool) -> bool:
+    only = context.session.only
+    if context.current is not None and context.current.frozen:
+        return False
+    if only is None or is_inside(context.address, only):
+        return True
+    # With one batch chosen, only what comes after its loop may leave for the first time.
+    return not tried_before and not is_inside(context.address, only.partition("/")[0])
+
+
+def _replayed(context: Context, call: Call, earlier: WriteEntry) -> Written:
+    if earlier.address == context.address and earlier.request_hash != call.digest():
+        change = f"Step {context.step_path} would now send something else."
+        context.warn("not_repeated", f"{change} It has sent once, and does not again.")
+    kept = context.session.journal.kept(earlier.address)
+    return _concluded(context, call, Written(earlier, None if kept is None else decode(kept)))
+
+
+def _concluded(context: Context, call: Call, written: Written) -> Written:
+    entry = written.entry
+    got_through = entry.receipt or entry.validate_only or Outcome.ACCEPTED in entry.outcomes
+    if got_through or (call.tolerates_refusal and written.value is not None):
+        return written
+    outcome, message = entry.judgement.of(0)
+    seen_before = entry.session < context.session.number
+    raise write_failed(context, f"{outcome.value}: {message}", seen_before)
+
+
+def _entry(context: Context, call: Call, inherited: WriteEntry | None) -> WriteEntry:
+    session, current = context.session, context.current
+    entry = WriteEntry(context.address, call.destination, call.digest(), _IN_FLIGHT, 0, session.number)
+    entry.connection, entry.account, entry.has_lookup = call.connection, call.account, call.has_lookup
+    if current is not None:
+        part = current.part
+        entry.loop, entry.batch, entry.part = part.loop, part.batch, part.number
+        entry.count = current.batch.count
+    mark_for_later_runs(context, call, entry, inherited)
+    return entry
+
+
+def _refuse_the_whole_again(
+    context: Context, call: Call, entry: WriteEntry, inherited: WriteEntry | None
+) -> None:
+    """Fewer records must make another request, or each part would send them all."""
+    whole = inherited and context.session.journal.get(WriteEntry, inherited.address)
+    is_unchanged = whole and whole.count > entry.count and whole.request_hash == entry.request_hash
+    if is_unchanged and not call.may_repeat:
+        raise StepError(
+            "it cannot send part of a batch, as its request is that of the whole. Build it from `batch`.",
+            code="not_repeated",
+        )
+
+
+def _refuse_a_false_validation(context: Context, call: Call) -> None:
+    if call.validate_only and context.session.journal.find(NoteEntry, code=STORED_ANYWAY):
+        cause = "the server has stored what it was only to validate, so no more is sent to be validated."
+        raise StepError(cause, code=STORED_ANYWAY)
+
+
+def _check_body(context: Context, call: Call, request_hash: str) -> None:
+    """Once for each request: what a rehearsal has passed is not checked again as it leaves."""
+    if context.memo(Memo.CHECKED, request_hash):
+        return
+    current = context.current
+    found: Sequence[tuple[int | None, str]]
+    if current is not None and current.batch.count > 1:
+        found = blame(call.body, current.batch, call.check)
+    else:
+        position = 0 if current and current.loop.carries_records else None
+        found = [(position, message) for message in call.check(call.body)]
+    report_defects(context, "bad_request", found)
+    if context.rehearsal is not None and not found:
+        context.set_memo(Memo.CHECKED, request_hash)
+
+
+def _looked_up(context: Context, call: Call, earlier: WriteEntry) -> WriteEntry:
+    """Let the flow's lookup settle what an earlier go left unknown, once for each go."""
+    session, keys = context.session, context.keys
+    was_left_in_doubt = earlier.is_in_doubt and not earlier.pending and earlier.session < session.number
+    if not was_left_in_doubt or context.memo(Memo.LOOKED_UP, context.address):
+        return earlier
+    context.set_memo(Memo.LOOKED_UP, context.address)
+    try:
+        found = call.look_up(keys, session.clock.time() - earlier.time)
+    except (InputError, StepError) as error:
+        message = session.clients.redacted(str(error))
+        session.journal.put(NoteEntry("lookup_failed", context.step_path, message))
+        return earlier
+    if not found:
+        return earlier
+    forget_unusable_reply(session.journal, earlier)
+    entry = settled(earlier, found, "lookup")
+    session.journal.conclude(entry, keys)
+    return entry

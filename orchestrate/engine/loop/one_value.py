@@ -1,0 +1,128 @@
+"""A way to lose records that no tally shows: a body that reads one value from a whole batch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Set
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+
+from orchestrate.batching import Batch, Batching
+from orchestrate.data import Document, jsonpath, xpath
+from orchestrate.engine.context import Context
+from orchestrate.engine.flow import Flow
+from orchestrate.engine.memos import Memo
+from orchestrate.engine.step import Step
+from orchestrate.errors import OrchestrateError, Place, counted
+from orchestrate.expressions.expression import Expression, Program
+from orchestrate.expressions.nodes import Call, Member, Node
+from orchestrate.expressions.parser import text_literal
+from orchestrate.options import Options
+
+if TYPE_CHECKING:
+    from orchestrate.engine.loop.looping import Looping
+
+Names = set[tuple[str, ...]]  # The ways in which the batch is written at some point of a flow.
+_CONVERSIONS = ("asXML", "asJSON")
+_PICKING = ("labels", "name", "get")  # From a child's `documents`.
+_EXAMPLES = 3
+
+
+class _Read(NamedTuple):
+    function: str
+    path: str
+    place: Place | None
+    namespaces: Mapping[str, str] | None  # Those of a child; None in the loop's own flow.
+
+
+def warn_of_one_value(loop: Looping, context: Context, batch: Batch) -> None:
+    """Once for each such read, at the first batch in which it passes over other values."""
+    if batch.count == 1 or context.muted:
+        return
+    for read in _reads_of(loop):
+        subject = f" {read.place} {read.path}"
+        if context.memo(Memo.WARNED_OF_ONE_VALUE, context.step_path + subject):
+            continue
+        values = _matches(read, batch.document, context)
+        if len(set(values)) > 1:
+            context.set_memo(Memo.WARNED_OF_ONE_VALUE, context.step_path + subject)
+            context.warn("one_value", _warning(read, context, batch, len(values)), subject)
+
+
+def _warning(read: _Read, context: Context, batch: Batch, matches: int) -> str:
+    place = f"{read.place}: " if read.place else ""
+    records = ", ".join(f"{number:,}" for number in batch.origins[:_EXAMPLES])
+    more = f" and {batch.count - _EXAMPLES:,} more" if batch.count > _EXAMPLES else ""
+    return (
+        f'{place}{context.step_path}: {read.function}("{read.path}") '
+        f"reads one value from a whole batch. In batch {batch.number:,} (records {records}{more}) "
+        f"it matches {matches:,} and passes over {counted(matches - 1, 'value')}. "
+        "Send the batch itself, or loop over its records. If the first is meant, select it in the path."
+    )
+
+
+def _matches(read: _Read, document: Document, context: Context) -> list[object]:
+    namespaces = context.scope.namespaces if read.namespaces is None else read.namespaces
+    try:
+        if "Json" in read.function:
+            return jsonpath(document, read.path)
+        return xpath(document, read.path, namespaces)
+    except OrchestrateError:  # The step that makes this read will say why.
+        return []
+
+
+@lru_cache(maxsize=256)
+def _reads_of(loop: Looping) -> list[_Read]:
+    if not isinstance(loop, Batching):
+        return []
+    names: Names = {("batch",), ("data", loop.name, "batch")}
+    body = [*loop.steps, *loop.aggregate.values()]
+    return [read for part in body for read in _reads_in(part, names, None, set())]
+
+
+def _reads_in(
+    part: Options, names: Names, namespaces: Mapping[str, str] | None, entered: Set[Flow]
+) -> Iterator[_Read]:
+    """Adds to `names` those under which a values step keeps the batch."""
+    if isinstance(part, Step):
+        kept = getattr(part, "set", {}).items()
+        names.update(("data", part.name, name) for name, value in kept if _is_batch(value.tree, names))
+    for declared, value in part.parts():
+        is_rebound = isinstance(part, Batching) and (declared.per or isinstance(value, Options))
+        seen = names - {("batch",)} if is_rebound else names
+        if isinstance(value, Flow):
+            if value not in entered and (handed := _handed_over(part, seen)):
+                yield from _reads_in(value, handed, value.namespaces, {*entered, value})
+        elif isinstance(value, Options):
+            yield from _reads_in(value, seen, namespaces, entered)
+        elif isinstance(value, Program):
+            for node in value.tree.walk():
+                if isinstance(node, Call) and _takes_the_first(node) and _is_batch(node.parts[0], seen):
+                    yield _Read(node.name[1:], text_literal(node.arguments[0]) or "", value.place, namespaces)
+
+
+def _handed_over(step: Options, names: Names) -> Names:
+    """What a child calls the batch."""
+    given: dict[tuple[str, ...], Expression] = {
+        ("inputs", name): value for name, value in getattr(step, "inputs", {}).items()
+    }
+    if attachments := getattr(step, "document", []):
+        given["document",] = attachments[0].document
+    if len(attachments) == 1:
+        given["documents",] = attachments[0].document
+    return {name for name, value in given.items() if _is_batch(value.tree, names)}
+
+
+def _takes_the_first(call: Call) -> bool:
+    from orchestrate.expressions.functions.paths import LEAF_READERS
+
+    is_read = call.name in LEAF_READERS and not call.name.startswith(".is")
+    return is_read and text_literal(call.arguments[0]) is not None
+
+
+def _is_batch(node: Node, names: Names) -> bool:
+    while isinstance(node, Call | Member) and node.name.lstrip(".") in _CONVERSIONS:
+        node = node.parts[0]
+    picked = node
+    while isinstance(picked, Call | Member) and picked.name.lstrip(".") in _PICKING:
+        picked = picked.parts[0]
+    return node.path in names or (picked.path == ("documents",) and picked.path in names)

@@ -1,0 +1,234 @@
+"""Getting a loop's batches: cut and spooled the first time, and taken from the spool ever after."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import suppress
+from copy import copy
+from decimal import Decimal
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from orchestrate.batching import Batch, Batching, Cutter
+from orchestrate.data import Source, encode, source_of
+from orchestrate.data.source import DocumentSource
+from orchestrate.engine.context import Context
+from orchestrate.engine.memos import Memo
+from orchestrate.engine.preflight import SetAside
+from orchestrate.engine.sequence import placed
+from orchestrate.engine.step import everything_in
+from orchestrate.errors import InputError, OrchestrateError
+from orchestrate.expressions import Expression, Template
+from orchestrate.ledger.accounts import pages
+from orchestrate.ledger.entries import AsideEntry, BatchEntry, LeftOutEntry, LoopEntry, WriteEntry
+from orchestrate.ledger.rejects import aside_address, layout_address
+
+if TYPE_CHECKING:
+    from orchestrate.engine.loop.looping import Looping
+
+_NUMBERS_IN_AN_ENTRY = 100_000
+_NAMES_OF_RECORDS = {"first", "items"}
+
+
+def cutter_for(loop: Looping, context: Context) -> Cutter:
+    rules = loop.rules()
+    keep_items = loop.may_write or rules.skip_invalid or _reads_items(loop)
+    will_write = loop.may_write and context.session.mode != "plan"
+    return Cutter(
+        rules, context.scope, loop.name, keep_items=keep_items, will_write=will_write, lazy=loop.stream
+    )
+
+
+def _reads_items(loop: Looping) -> bool:
+    """Whether a pass needs its batch's records, and not only the body that they were folded into."""
+    if not isinstance(loop, Batching) or loop.references is None:
+        return loop.has_work
+    names_them = any(_NAMES_OF_RECORDS.intersection(path) for path in loop.references if path[0] != "inputs")
+    hands_the_batch_on = any(path[:3] == ("data", loop.name, "batch") for path in loop.references)
+    return names_them or (hands_the_batch_on and bool(loop.steps))
+
+
+def _outputs_read_by(condition: Expression, context: Context) -> Iterator[Any]:
+    """The plain values that it reads from earlier steps. A held one raises, so the loop waits for it."""
+    for path in sorted(condition.references):
+        if path[:1] == ("data",) and len(path) > 2:
+            step, output = path[1:3]
+            with suppress(LookupError, OrchestrateError):
+                if isinstance(value := context.data[step][output], list | dict | str | Decimal | int):
+                    yield value
+
+
+def _needs_a_spool(loop: Looping, source: Source, context: Context) -> bool:
+    """Not where a run that sends nothing only counts, gathers or stores the batches of a document.
+
+    Each is then handled as it is cut, and not written to disk twice. The outbox keeps what is stored
+    out of sight until the last has passed its checks.
+    """
+    if (
+        context.session.flow.may_write
+        or context.current is not None
+        or not isinstance(source, DocumentSource)
+    ):
+        return True
+    return loop.stream or loop.rules().skip_invalid or not loop.has_quiet_passes or _may_read_the_total(loop)
+
+
+def _may_read_the_total(loop: Looping) -> bool:
+    """By the words of what a pass evaluates, which errs on the safe side."""
+    of_a_pass = [*loop.steps, *loop.aggregate.values()]
+    parts = [loop.result, loop.stop_when, *(part for each in of_a_pass for part in everything_in(each))]
+    programs = (part for part in parts if isinstance(part, Expression | Template))
+    return any(each.is_function or re.search(r"\b(total|isLast)\b", str(each.source)) for each in programs)
+
+
+class Preparation:
+    def __init__(self, loop: Looping, context: Context) -> None:
+        self.loop, self.context = loop, context
+        self.journal = context.session.journal
+        self.address = context.address
+        self._source = loop.source(context)
+        self.is_spooled = _needs_a_spool(loop, self._source, context)
+        self.entry = self._opened()
+
+    @cached_property
+    def _cutter(self) -> Cutter:
+        return cutter_for(self.loop, self.context)
+
+    def _opened(self) -> LoopEntry:
+        """The entry of an earlier go, if its batches still hold, else a new one."""
+        fingerprint = self._fingerprint()
+        if (earlier := self.journal.get(LoopEntry, self.address)) is not None:
+            has_changed = earlier.fingerprint != fingerprint
+            if self.is_spooled and not has_changed and (earlier.complete or self.loop.stream):
+                return earlier
+            if has_changed and self._has_written():
+                raise InputError(
+                    "its items have changed since it sent some of them, so it cannot tell which are new. "
+                    "What it sent stands. Load the others in a new run.",
+                    code="source_changed",
+                )
+            self.journal.forget_loop(self.address)
+        entry = self._new_entry(fingerprint)
+        self.journal.put(entry)
+        return entry
+
+    def _fingerprint(self) -> str | None:
+        """Of what decides which records belong: the source, and the outputs that the filter reads.
+
+        A retry can change those outputs, by mending the steps that give them.
+        """
+        fingerprint, condition = self._source.fingerprint(), self.loop.rules().filter
+        if condition is None or self.context.current is not None:
+            return fingerprint
+        outputs = list(_outputs_read_by(condition, self.context))
+        of_outputs = source_of(outputs).fingerprint() if outputs else None
+        return f"{fingerprint} {of_outputs}" if of_outputs else fingerprint
+
+    def _new_entry(self, fingerprint: str | None) -> LoopEntry:
+        loop, outer = self.loop, self.context.current
+        return LoopEntry(
+            self.address,
+            loop.name,
+            list(self.context.order),
+            source=self._source.name or loop.name,
+            outer=(outer.part.loop, outer.part.batch, outer.part.number) if outer else None,
+            may_write=loop.may_write,
+            listed=loop.carries_records or outer is None,
+            fingerprint=fingerprint,
+        )
+
+    def _has_written(self) -> bool:
+        return bool(self.journal.under(WriteEntry, self.address))
+
+    def batches(self) -> Generator[Batch, None, None]:
+        """Unless the loop streams or needs no spool, everything is cut and checked before this returns."""
+        if not self.entry.complete:
+            cut = self._spooling(self._cutter.cut(self._source))
+            if self.loop.stream or (self.loop.has_work and not self.is_spooled):
+                return cut
+            _exhaust(cut)
+        if aside := self.context.memo(Memo.SET_ASIDE, self.address):
+            self.context.set_memo(Memo.SET_ASIDE, self.address, None)
+            self._set_aside(aside)
+        return self._loaded(self._spooled())
+
+    def _spooled(self) -> Iterator[tuple[int, int]]:
+        return (
+            entry.spooled for page in pages(self.journal, self.address) for entry in page if entry.spooled
+        )
+
+    def _loaded(self, spooled: Iterable[tuple[int, int]]) -> Generator[Batch, None, None]:
+        total = self.entry.tally.batches if self.entry.tally else None
+        for where in spooled:
+            batch = self.journal.load_batch(where)
+            batch.total = total
+            yield batch
+
+    def _set_aside(self, aside: SetAside) -> None:
+        """Take out the records that a rehearsal found wanting."""
+        if self._has_written() or self.entry.tally is None:
+            reason = next(iter(aside.values()))[1]
+            raise InputError(f"a record can no longer be set aside, as sending has begun: {reason}")
+        spooled = list(self._spooled())
+        self.entry.complete = False
+        self.journal.put(self.entry)
+        self.journal.forget_loop(self.address, keep_left_out=True)
+        self._cutter = cutter_for(self.loop, self.context)
+        _exhaust(self._spooling(self._cutter.without(self._loaded(spooled), self.entry.tally, aside)))
+
+    def _spooling(self, batches: Iterator[Batch]) -> Generator[Batch, None, None]:
+        control, outermost = self.context.session.control, self.context.current is None
+        try:
+            for batch in batches:
+                self._spool(batch)
+                if outermost and not self.loop.stream and (batch.count > 100 or batch.number % 100 == 0):
+                    control.check(self.address)
+                    control.tell("reading", self.loop.name, self._cutter.tally.read)
+                yield batch
+            self.entry.complete = True
+        except OrchestrateError as error:
+            self.context.leave_unfinished(self.loop.may_write)
+            raise placed(error, self.context, prefix=not outermost) from None
+        finally:
+            self._record_tally()
+
+    def _spool(self, batch: Batch) -> None:
+        earlier = self.journal.get(BatchEntry, self.address, batch.number) if self.loop.stream else None
+        if earlier is None:
+            self.journal.add_batch(self.address, batch, self.is_spooled)
+        elif earlier.spooled and self.journal.load_batch(earlier.spooled).pack() != batch.pack():
+            cause = f"batch {batch.number} is not what it was before, so the source has changed."
+            raise InputError(f"{cause} Start a new run.", self.entry.source, code="source_changed")
+        if self.loop.stream:
+            self._note_tally()
+            self.journal.put(self.entry)
+
+    def _note_tally(self) -> None:
+        """An earlier go may have streamed further than this one has."""
+        earlier, tally = self.entry.tally, self._cutter.tally
+        if self.loop.stream and not self.entry.complete:  # Records that were read ahead are in no column yet.
+            tally = copy(tally)
+            tally.read = tally.accounted
+        if not (self.loop.stream and earlier and earlier.batched > tally.batched):
+            self.entry.tally = tally
+
+    def _record_tally(self) -> None:
+        cutter, journal = self._cutter, self.journal
+        self._note_tally()
+        for aside in cutter.set_aside():
+            journal.put(AsideEntry(self.address, aside.number, aside.line, aside.reason, aside.key))
+            if aside.record is not None:
+                journal.keep(aside_address(self.address, aside.number), encode(aside.record))
+        for cause, numbers in cutter.left_out.items():
+            for start in range(0, len(numbers), _NUMBERS_IN_AN_ENTRY):
+                some = list(numbers[start : start + _NUMBERS_IN_AN_ENTRY])
+                journal.put(LeftOutEntry(self.address, cause.text, cause.column, some, start))
+        if cutter.tally.read and journal.kept(layout_address(self.address)) is None:
+            journal.keep(layout_address(self.address), encode(vars(self._source.layout)))
+        journal.put(self.entry)
+
+
+def _exhaust(batches: Iterator[Batch]) -> None:
+    for _ in batches:
+        pass
