@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 
@@ -24,12 +25,42 @@ class Problem(NamedTuple):
     message: str
 
 
+class Problems:
+    """A list that keeps the first few problems of each code, and counts the rest."""
+
+    SHOWN = 20
+
+    def __init__(self, problems: Iterable[Problem] = ()) -> None:
+        self._kept: dict[Problem, None] = {}
+        self._seen: Counter[str] = Counter()
+        self.add(*problems)
+
+    def has_room(self, code: str) -> bool:
+        return self._seen[code] < self.SHOWN
+
+    def add(self, *problems: Problem) -> None:
+        for problem in problems:
+            if problem not in self._kept:
+                if self.has_room(problem.code):
+                    self._kept[problem] = None
+                self.count(problem.code)
+
+    def count(self, code: str) -> None:
+        """Count a problem for which there is no room, without wording it."""
+        self._seen[code] += 1
+
+    def listed(self, worded: Callable[[int], str]) -> list[Problem]:
+        """The problems kept, then one for each code that had more. `worded` is given how many more."""
+        more = ((code, seen - self.SHOWN) for code, seen in self._seen.items())
+        return [*self._kept, *(Problem(code, worded(count)) for code, count in more if count > 0)]
+
+
 class OrchestrateError(Exception):
     """One or more problems that a user can act on. Never shown with a traceback."""
 
     code = "error"
     address = ""  # Of the innermost step that it came from.
-    seen_before = False  # An earlier go at this run ended on it, and the user has asked to go on.
+    seen_before = False  # An earlier start of this run ended on it, and the user has asked to go on.
 
     def __init__(self, cause: str | Iterable[Problem], place: object = None, *, code: str = "") -> None:
         if isinstance(cause, str):

@@ -1,10 +1,11 @@
 """Cutting, folding, checking and counting records. Nothing here touches the network or the ledger."""
 
-from orchestrate.batching.accumulators import SKIPPED
-from orchestrate.batching.aggregation import Aggregation
+from orchestrate.batching.aggregate import SKIPPED, Aggregation
 from orchestrate.batching.batch import BATCH_FIELDS, Batch
-from orchestrate.batching.checks import blame, schema_check, well_formed
-from orchestrate.batching.cutter import Cutter
+from orchestrate.batching.checks import Check, blame, parsed, schema_check, well_formed
+from orchestrate.batching.fold import fold_format
+from orchestrate.batching.pipeline import Batches, Cutter, batches
+from orchestrate.batching.rows import exact_sum
 from orchestrate.batching.rules import (
     COUNT,
     LOCALE,
@@ -17,7 +18,6 @@ from orchestrate.batching.rules import (
     Selecting,
     SortRule,
 )
-from orchestrate.batching.standalone import Batches, batches
 from orchestrate.batching.tally import Cause, Tally
 from orchestrate.outcomes import Judgement, Outcome, worst
 
@@ -31,6 +31,7 @@ __all__ = [
     "Batches",
     "Batching",
     "Cause",
+    "Check",
     "Cutter",
     "Expect",
     "Fold",
@@ -44,6 +45,9 @@ __all__ = [
     "Tally",
     "batches",
     "blame",
+    "exact_sum",
+    "fold_format",
+    "parsed",
     "schema_check",
     "well_formed",
     "worst",

@@ -61,7 +61,7 @@ class Frame(msgspec.Struct, frozen=True, array_like=True):
         return b"".join((self.header, self.separator.join(fragments), self.footer))
 
 
-class Joined(dict[str, Any]):
+class JoinedRecord(dict[str, Any]):
     """A joined record: one field for the primary record, and one for each side that matched."""
 
     def __getattr__(self, name: str) -> Any:
@@ -121,7 +121,7 @@ class Batch(msgspec.Struct, eq=False):
             return self.frame.written.records(self.rows[MARKUP if MARKUP in self.rows else FRAGMENT])
         if ITEM not in self.rows:
             raise MissingValue("this batch's records were not kept, only its body.")
-        return [Joined(item) for item in self.rows[ITEM]] if self.primary else self.rows[ITEM]
+        return [JoinedRecord(item) for item in self.rows[ITEM]] if self.primary else self.rows[ITEM]
 
     @property
     def originals(self) -> list[Any]:
@@ -208,7 +208,7 @@ class Batch(msgspec.Struct, eq=False):
         return msgspec.structs.replace(self, rows=rows)
 
     def pack(self) -> bytes:
-        plain, amounts, others = self.rows.sorted_out()
+        plain, amounts, others = self.rows.by_type()
         rest = encode([self.key, others]) if self.key or others else b""
         counters = self.number, self.total, self.is_last
         return _pack((self.frame, self.key_names, self.primary, *counters, plain, amounts, rest))

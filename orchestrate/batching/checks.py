@@ -27,7 +27,7 @@ _VALUE = re.compile(
 
 
 def parsed(body: bytes) -> etree._Element:
-    """Unlike an input, a body is held to no limit of size or depth, and a fault is lxml's own SyntaxError."""
+    """Parse a body, with no limit of size or depth. A fault is lxml's own SyntaxError."""
     return etree.fromstring(body, etree.XMLParser(resolve_entities=False, no_network=True, huge_tree=True))
 
 
@@ -110,11 +110,11 @@ def blame(request: bytes, batch: Batch, check: Check) -> list[tuple[int | None, 
 
 
 def _frame_holds_nothing(batch: Batch) -> bool:
-    """A parser words the fault of a frame by what comes before it, so it can look like each record's own."""
+    """Whether the header and footer spoil any body. A parser's message could blame each record for that."""
     contents = (b"", ANY_RECORD.get(batch.format, b"{}"), *batch.fragments[:1], *batch.fragments[-1:])
     return all(well_formed(batch.frame.around([content]), batch.format) for content in contents)
 
 
 def _distinct(messages: list[str]) -> list[str]:
-    """Positions go, as they shift when records are taken out."""
+    """Drop the positions from messages, as they shift when records are taken out."""
     return list(dict.fromkeys(_POSITION.sub("", message) for message in messages))

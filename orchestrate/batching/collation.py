@@ -23,7 +23,7 @@ class Direction(Protocol):
 
 
 def checked_locale(name: object) -> str:
-    """ICU quietly takes an unknown locale for its root locale, so babel vouches for the name."""
+    """Check a locale's name with babel, since ICU takes any unknown name for its root locale."""
     spelled = re.sub(r"\.[\w-]+", "", str(name).strip())  # As LANG has it: en_US.UTF-8.
     spelled = "C" if spelled == "POSIX" else spelled
     if spelled not in ("C", "en_US"):
@@ -86,12 +86,16 @@ def key_text(value: Any) -> str:
     return key if isinstance(key, str) else to_text(key)
 
 
+def quoted(*key: Comparable) -> str:
+    return ", ".join(f'"{part}"' if isinstance(part, str) else key_text(part) for part in key)
+
+
 def caseless(key: Comparable) -> Comparable:
     return normalize("NFC", key.casefold()) if isinstance(key, str) else key
 
 
 def loosely(key: Comparable) -> str:
-    """What keys have in common that differ only in case or blanks."""
+    """A key with its case and blanks evened out, to find keys that look alike."""
     return " ".join(normalize("NFKC", key if isinstance(key, str) else to_text(key)).casefold().split())
 
 

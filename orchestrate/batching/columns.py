@@ -23,8 +23,8 @@ def needs_of(
     return Needs(tuple(fields), markup, needs_records, scope.namespaces, [] if whole_records else None)
 
 
-class Sheet:
-    """The records of a chunk that are still in the running, with the first fault of each."""
+class Selection:
+    """The records of a chunk that have not been left out, with the first fault of each."""
 
     def __init__(self, chunk: Chunk, scope: Scope, name: str) -> None:
         self.chunk, self._scope, self._name = chunk, scope, name

@@ -12,15 +12,18 @@ from orchestrate.batching.batch import Batch, Frame
 from orchestrate.batching.checks import ANY_RECORD, well_formed
 from orchestrate.batching.columns import converted
 from orchestrate.batching.frames import (
+    Bindings,
+    bound_inside,
+    declaring,
     default_frame,
     has_lines,
+    lacking,
     markup_format,
     outlined,
     rendered,
     templates_of,
     varies,
 )
-from orchestrate.batching.namespaces import Bindings, bound_inside, declaring, lacking
 from orchestrate.batching.rows import FRAGMENT, ITEM, MARKUP, Columns
 from orchestrate.batching.rules import FOLD_FORMATS, Batching, Fold
 from orchestrate.batching.written import Written
@@ -71,7 +74,7 @@ def refolded(batch: Batch, fold: Fold, scope: Scope) -> Frame:
     return rendered(batch.frame, fold, scope.child(batch=batch))
 
 
-class Folder:
+class Folding:
     """Folds the records of one source."""
 
     def __init__(self, rules: Batching, scope: Scope, name: str, source: Source, keep_items: bool) -> None:
@@ -107,7 +110,7 @@ class Folder:
         return columns
 
     def _plan(self, values_format: str) -> None:
-        """Done again at the first chunk, since a source knows its format and layout for sure only then."""
+        """Choose the format and the frame. The first chunk repeats this, as only then is the source known."""
         source_format = "values" if self._is_joined else self._source.format
         self.format = fold_format(self._fold, values_format if source_format == "values" else source_format)
         self._markup = markup_format(self.format)
@@ -132,7 +135,7 @@ class Folder:
             return converted(lambda record: to_markup(record, chunk.format), chunk.records())
 
     def is_proven(self, batch: Batch) -> bool:
-        """Whether the body is well-formed by construction."""
+        """Whether the body is sure to be well-formed, and so needs no parse."""
         return self._sample is not None and _holds(batch.frame, self._sample, min(batch.count, 2))
 
     def _start(self, chunk: Chunk, layout: Layout) -> None:

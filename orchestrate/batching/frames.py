@@ -1,14 +1,16 @@
-"""The header, separator and footer of a fold, for a batch or for an aggregation."""
+"""The header, separator and footer of a fold, and the XML namespaces that they put records in."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
 from typing import Protocol
 
 from msgspec.structs import replace
 
 from orchestrate.batching.batch import Frame
-from orchestrate.batching.namespaces import declaring
+from orchestrate.batching.checks import parsed
+from orchestrate.data import with_namespaces
 from orchestrate.data.streams import declared_encoding
 from orchestrate.errors import FlowError
 from orchestrate.expressions import Scope, Template
@@ -22,21 +24,21 @@ _DEFAULTS = {
 }
 
 
-class Parts(Protocol):
+class FrameTemplates(Protocol):
     header: Template | None
     separator: Template | None
     footer: Template | None
 
 
-def templates_of(parts: Parts) -> list[Template]:
+def templates_of(parts: FrameTemplates) -> list[Template]:
     return [part for part in (parts.header, parts.separator, parts.footer) if part is not None]
 
 
-def varies(parts: Parts) -> bool:
+def varies(parts: FrameTemplates) -> bool:
     return not all(template.is_constant for template in templates_of(parts))
 
 
-def has_lines(parts: Parts, format: str) -> bool:
+def has_lines(parts: FrameTemplates, format: str) -> bool:
     """Whether each record is a line, and so are the header and the footer."""
     return format in ("csv", "jsonl", "text") and parts.separator is None
 
@@ -46,7 +48,7 @@ def markup_format(format: str) -> str:
     return "json" if format == "jsonl" else format
 
 
-def default_frame(parts: Parts, format: str) -> Frame:
+def default_frame(parts: FrameTemplates, format: str) -> Frame:
     header, separator, footer = _DEFAULTS[format]
     own_wrapper = parts.header is not None and format in ("xml", "json")
     if own_wrapper or (format == "text" and parts.separator is not None):
@@ -54,7 +56,7 @@ def default_frame(parts: Parts, format: str) -> Frame:
     return Frame(format, header, separator, footer)
 
 
-def rendered(frame: Frame, parts: Parts, scope: Scope) -> Frame:
+def rendered(frame: Frame, parts: FrameTemplates, scope: Scope) -> Frame:
     """The frame with each part that was given rendered in place of its default."""
     frame = _filled(frame, parts, lambda template: template.render(scope, markup_format(frame.format)))
     encoding = declared_encoding(frame.header) or "UTF-8"
@@ -64,12 +66,12 @@ def rendered(frame: Frame, parts: Parts, scope: Scope) -> Frame:
     return frame
 
 
-def outlined(frame: Frame, parts: Parts) -> Frame:
+def outlined(frame: Frame, parts: FrameTemplates) -> Frame:
     """The frame as far as it can be known without any batch."""
     return _filled(frame, parts, lambda template: template.skeleton(markup_format(frame.format)))
 
 
-def _filled(frame: Frame, parts: Parts, text_of: Callable[[Template], str]) -> Frame:
+def _filled(frame: Frame, parts: FrameTemplates, text_of: Callable[[Template], str]) -> Frame:
     header, separator, footer = frame.header, frame.separator, frame.footer
     lines = has_lines(parts, frame.format)
     if parts.header is not None:
@@ -85,3 +87,31 @@ def _filled(frame: Frame, parts: Parts, text_of: Callable[[Template], str]) -> F
 
 def _line(text: bytes) -> bytes:
     return text if not text or text.endswith(b"\n") else text + b"\n"
+
+
+Bindings = dict[str, str]  # By prefix. The default namespace has the empty prefix.
+
+_PROBE = "orchestrate-probe"
+_PROLOG = re.compile(rb"(?:\s|<!--.*?-->|<\?.*?\?>)*+", re.DOTALL)
+
+
+def declaring(header: bytes, namespaces: tuple[tuple[str, str], ...]) -> bytes:
+    """A header that declares the records' prefixes. Their default namespace would rename its elements."""
+    if not namespaces:
+        return header
+    start = prolog.end() if (prolog := _PROLOG.match(header)) else 0
+    return header[:start] + with_namespaces(header[start:], {p: uri for p, uri in namespaces if p})
+
+
+def bound_inside(frame: Frame) -> Bindings | None:
+    """The namespaces in force where the records go; None if records would not be elements there."""
+    try:
+        probe = next(parsed(frame.around([f"<{_PROBE}/>".encode()])).iter(f"{{*}}{_PROBE}"), None)
+    except SyntaxError:
+        return None
+    return None if probe is None else {"": ""} | {prefix or "": uri for prefix, uri in probe.nsmap.items()}
+
+
+def lacking(inherited: Mapping[str, str], bound: Bindings | None) -> Bindings:
+    """What a record must declare for itself under a parent that binds `bound`."""
+    return {prefix: uri for prefix, uri in {"": "", **inherited}.items() if (bound or {}).get(prefix) != uri}

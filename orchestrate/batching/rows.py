@@ -23,7 +23,7 @@ MARKUP = "markup"  # In place of the item: the record as written, unless the fra
 FRAGMENT = "fragment"  # What stands for the record in a body.
 KEY = "key"
 GROUP = "group"  # The number of the group that the record is all or nothing with.
-RUN = "run"  # A batch never spans two values of this.
+STRETCH = "stretch"  # Its group_by key, or the breaks before it. A batch never spans two stretches.
 SUM = "sum"
 # These are prefixes: each rule has its own column.
 TOTAL = "total:"
@@ -60,7 +60,7 @@ class Rows:
         names = pieces[0].columns
         return cls({name: reduce(iadd, [rows.columns[name] for rows in pieces], []) for name in names})
 
-    def sorted_out(self) -> tuple[Columns, Columns, Columns]:
+    def by_type(self) -> tuple[Columns, Columns, Columns]:
         """The columns of msgpack's own types, those of decimals, and the others."""
         plain: Columns = {}
         amounts: Columns = {}
@@ -71,7 +71,7 @@ class Rows:
         return plain, amounts, others
 
     def pack(self) -> bytes:
-        plain, amounts, others = self.sorted_out()
+        plain, amounts, others = self.by_type()
         return msgpack.encode((list(self.columns), plain, amounts, encode(others)))
 
     @classmethod

@@ -151,6 +151,11 @@ class Selecting(Options):
     skip_invalid = option(FLAG, "Set invalid records aside and go on, instead of stopping.", False)
     expect = option(nested(Expect), "What must be true before anything is sent.", {})
 
+    @property
+    def primary(self) -> str | None:
+        """In a join, the field that holds the loop's own record."""
+        return self.join.primary if self.join else None
+
     def mistakes(self) -> Iterator[str]:
         if self.expect.sum is not None and self.sum is None:
             yield "give sum, the amount that the expected total adds up."

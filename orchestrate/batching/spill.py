@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate, repeat
 from typing import IO, TYPE_CHECKING
 
+from orchestrate.batching.batch import Batch
 from orchestrate.batching.rows import FRAGMENT, MARKUP, NUMBER, Rows
 from orchestrate.errors import OrchestrateError
 
@@ -23,7 +24,7 @@ _BLOCKS_IN_A_PIECE = 8
 _ROW_BYTES = 300  # A rough cost of a row in memory, apart from its fragment.
 
 
-class Spool:
+class SpillFile:
     """A list of byte strings in a temporary file. Add them all, then read them in any order."""
 
     def __init__(self) -> None:
@@ -64,16 +65,24 @@ class Spool:
                 yield file.read(offsets[at + 1] - offsets[at])
 
 
-class Shelf:
-    """Rows to be taken back in another order: an external sort, in runs that each fit in memory."""
+def spilled(batches: Iterable[Batch]) -> tuple[int, Iterator[Batch]]:
+    """Write all the batches to disk, and give their number and an iterator that reads them back."""
+    file = SpillFile()
+    for batch in batches:
+        file.extend([batch.pack()])
+    return len(file), map(Batch.unpack, file)
+
+
+class ExternalSort:
+    """Rows to be taken back in another order: sorted in portions that each fit in memory."""
 
     def __init__(self, order: Callable[[Rows], Sequence[int]]) -> None:
-        """`order` must put any stretch of the rows in the order in which they will be taken."""
-        self._order, self._spool = order, Spool()
+        """`order` must put any portion of the rows in the order in which they will be taken."""
+        self._order, self._file = order, SpillFile()
         self._held: list[Rows] = []
-        self._runs: list[_Run] = []
-        self._ends: list[int] = []  # Of each run: the position after its last row.
-        self._count = self._weight = self._shelved = 0
+        self._portions: list[_SortedRows] = []
+        self._ends: list[int] = []  # Of each portion: the position after its last row.
+        self._count = self._weight = self._spilled = 0
 
     @property
     def piece_size(self) -> int:
@@ -85,33 +94,33 @@ class Shelf:
         self._weight += _ROW_BYTES * len(rows)
         self._weight += sum(sum(map(len, rows[name])) for name in (FRAGMENT, MARKUP) if name in rows)
         self._held.append(rows)
-        if self._weight - self._shelved > MEMORY_BYTES:
-            self._shelve()
+        if self._weight - self._spilled > MEMORY_BYTES:
+            self._spill()
 
-    def _shelve(self) -> None:
-        rows, first = Rows.joined(self._held), len(self._spool)
-        self._held, self._shelved = [], self._weight
+    def _spill(self) -> None:
+        rows, first = Rows.joined(self._held), len(self._file)
+        self._held, self._spilled = [], self._weight
         order, size = self._order(rows), 1 + self.piece_size // _BLOCKS_IN_A_PIECE
         for start in range(0, len(rows), size):
-            self._spool.extend([rows.take(order[start : start + size]).pack()])
-        self._runs.append(_Run(map(Rows.unpack, self._spool.read(range(first, len(self._spool))))))
+            self._file.extend([rows.take(order[start : start + size]).pack()])
+        self._portions.append(_SortedRows(map(Rows.unpack, self._file.read(range(first, len(self._file))))))
         self._ends.append(self._count)
 
     def take(self, positions: Sequence[int]) -> Rows:
         """The next rows, by the positions at which they were added."""
-        if not self._runs:
+        if not self._portions:
             self._held = [Rows.joined(self._held)]
             return self._held[0].take(positions)
         if self._held:
-            self._shelve()
-        runs = list(map(bisect_right, repeat(self._ends), positions))
-        counts = sorted(Counter(runs).items())
-        rows = Rows.joined([piece for run, count in counts for piece in self._runs[run].next(count)])
-        by_run = sorted(range(len(runs)), key=runs.__getitem__)
-        return rows.take(sorted(range(len(runs)), key=by_run.__getitem__))
+            self._spill()
+        portions = list(map(bisect_right, repeat(self._ends), positions))
+        counts = sorted(Counter(portions).items())
+        rows = Rows.joined([piece for at, count in counts for piece in self._portions[at].next(count)])
+        by_portion = sorted(range(len(portions)), key=portions.__getitem__)
+        return rows.take(sorted(range(len(portions)), key=by_portion.__getitem__))
 
 
-class _Run:
+class _SortedRows:
     """Rows that wait on disk in order, read back a block at a time."""
 
     def __init__(self, blocks: Iterator[Rows]) -> None:

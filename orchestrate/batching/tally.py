@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 from array import array
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
 import msgspec
 
 from orchestrate.batching.batch import Batch
-from orchestrate.batching.rows import LINE, NUMBER, Rows
-from orchestrate.batching.spill import Spool
+from orchestrate.batching.rows import GROUP, LINE, NUMBER, Rows
+from orchestrate.batching.spill import SpillFile, spilled
 from orchestrate.data import decode, encode, picked
-from orchestrate.errors import InputError, OrchestrateError, Problem, counted
+from orchestrate.errors import InputError, OrchestrateError, Problem, Problems, counted
 
-SHOWN_PROBLEMS = 20  # Of one kind; the rest are counted.
+SHOWN_PROBLEMS = Problems.SHOWN
 SHOWN_EXAMPLES = 3
 
 
@@ -89,22 +88,20 @@ class Mentions:
 
 
 class Account:
-    """Keeps the tally, the records that were left out or set aside, and the problems found so far."""
+    """Takes records out of batches, and keeps their tally and the problems found so far."""
 
-    def __init__(self, source: str, *, skip_invalid: bool, lazy: bool) -> None:
+    def __init__(self, source: str, *, skip_invalid: bool, whole_groups: bool, lazy: bool) -> None:
         self.source = source
         self.tally = Tally()
-        self._skip_invalid, self._lazy = skip_invalid, lazy
-        self._problems: list[Problem] = []
-        self._found: Counter[str] = Counter()
+        self._skip_invalid, self._whole_groups, self._lazy = skip_invalid, whole_groups, lazy
+        self._problems = Problems()
+        self._broken: dict[int, str] = {}  # For each group, the place of its first invalid record.
         self._left: dict[Cause, tuple[array[int], Mentions]] = {}
-        self._aside = Spool()
+        self._aside = SpillFile()
 
     def report(self, code: str, message: str, place: str = "") -> None:
         """Note a problem that stops the run: at once when streaming, else with all the others."""
-        self._found[code] += 1
-        if self._found[code] <= SHOWN_PROBLEMS:
-            self._problems.append(Problem(code, f"{place or self.source}: {message}"))
+        self._problems.add(Problem(code, f"{place or self.source}: {message}"))
         if self._lazy:
             self.raise_problems()
 
@@ -113,13 +110,9 @@ class Account:
         self.report(code, message, f"{self.source}, {record}")
 
     def raise_problems(self) -> None:
-        unshown = [
-            Problem(code, f"{self.source}: {count - SHOWN_PROBLEMS:,} more like these, {count:,} in all.")
-            for code, count in self._found.items()
-            if count > SHOWN_PROBLEMS
-        ]
-        if self._problems:
-            raise InputError(self._problems + unshown)
+        more = "{}: {:,} more like these, {:,} in all.".format
+        if problems := self._problems.listed(lambda count: more(self.source, count, count + Problems.SHOWN)):
+            raise InputError(problems)
 
     def warn(self, code: str, message: str) -> None:
         self.tally.warnings.append(Problem(code, f"{self.source}: {message}"))
@@ -134,8 +127,10 @@ class Account:
         mentions.add(positions, numbers, lines)
         setattr(self.tally, cause.column, getattr(self.tally, cause.column) + len(positions))
 
-    def set_aside(self, batch: Batch, reasons: Mapping[int, str]) -> None:
-        """Count the records at these positions as invalid."""
+    def less_invalid(self, batch: Batch, reasons: Mapping[int, str]) -> Batch:
+        """Set aside the records at these positions, and return the batch without them."""
+        if not reasons:
+            return batch
         self.tally.invalid += len(reasons)
         positions = sorted(reasons)
         invalid = batch.with_rows(batch.rows.take(positions))
@@ -146,6 +141,32 @@ class Account:
         if not self._skip_invalid:
             for at in positions:
                 self.report_record("invalid_record", reasons[at], batch.rows, at)
+        elif self._whole_groups and GROUP in batch.rows:
+            for at in positions:
+                self._broken.setdefault(batch.rows[GROUP][at], record_at(batch.numbers[at], batch.lines[at]))
+        return batch.with_rows(batch.rows.without(reasons))
+
+    def less_broken_groups(self, batch: Batch) -> Batch:
+        """Set aside the records whose group has an invalid record."""
+        broken = self._broken
+        groups = enumerate(batch.rows.columns.get(GROUP, ()) if broken else ())
+        reason = "its group is set aside whole, since {} is invalid."
+        return self.less_invalid(batch, {at: reason.format(broken[g]) for at, g in groups if g in broken})
+
+    def less_numbered(self, batch: Batch, aside: Mapping[int, tuple[str, str]]) -> Batch:
+        """Take out records given by number, each with its column of the tally and its reason."""
+        found = {at: aside[number] for at, number in enumerate(batch.numbers) if number in aside}
+        for at, (column, reason) in found.items():
+            if column != "invalid":
+                cause = Cause(column, "held_back", reason, "That is what skip_delivered asks for.")
+                self.leave_out(cause, [at], batch.numbers, batch.lines)
+        self.less_invalid(batch, {at: why for at, (column, why) in found.items() if column == "invalid"})
+        return batch.with_rows(batch.rows.without(found)) if found else batch
+
+    def with_whole_groups(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        """Apply `less_broken_groups` once every batch has been seen, since a group may span batches."""
+        _, again = spilled(batches)
+        return (batch for batch in map(self.less_broken_groups, again) if batch.count)
 
     def asides(self) -> Iterator[Aside]:
         return (Aside(*decode(entry)) for entry in self._aside)

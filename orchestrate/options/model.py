@@ -104,14 +104,14 @@ class Options:
             setattr(self, name, self.options[name].kind.convert(value))
 
     def _note_missing(self, required: list[str]) -> None:
-        """But for one that was misspelt, which has been noted as that."""
+        """Note each required option that is missing, unless it was already noted as misspelt."""
         for name in required:
             if name not in self.given and not did_you_mean(name, self.given.keys() - self.options.keys()):
                 with noting(self.place, self._label(name)):
                     raise ValueError(f"this option is missing. {self.options[name].doc}")
 
     def _note_mistakes(self, wrong_already: bool) -> None:
-        """An option that was wrong has been left out, so it may only seem to be lacking."""
+        """Note what `mistakes` finds. A wrong option was left out, so do not also call it lacking."""
         for mistake in self.mistakes():
             if not (wrong_already and mistake.startswith("give ")):
                 with noting(self.place, self.called()):

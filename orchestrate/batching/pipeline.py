@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from typing import Any
 
 from msgspec.structs import replace
 
 from orchestrate.batching.batch import Batch, Frame
-from orchestrate.batching.cutting import Cutting, one_by_one
-from orchestrate.batching.expectations import Expectations, with_unique_keys
-from orchestrate.batching.finishing import Finisher
-from orchestrate.batching.fold import Folder, frame_reads
-from orchestrate.batching.grouping import Groups
+from orchestrate.batching.check import Expectations, Finisher, with_unique_keys
+from orchestrate.batching.cut import Cutting, one_by_one
+from orchestrate.batching.fold import Folding, frame_reads
+from orchestrate.batching.group import Groups
 from orchestrate.batching.rows import SUM, Rows, exact_sum
 from orchestrate.batching.rules import Batching, Selecting
-from orchestrate.batching.selection import Selector
-from orchestrate.batching.sieve import Sieve, spooled
+from orchestrate.batching.select import Selector
+from orchestrate.batching.spill import spilled
 from orchestrate.batching.tally import Account, Aside, Cause, Tally
-from orchestrate.data import Source
+from orchestrate.data import Source, source_of
+from orchestrate.errors import FlowError
 from orchestrate.expressions import Scope
+
+_FOLD_KEYWORDS = {"template": "item", **{name: name for name in ("header", "separator", "footer", "format")}}
 
 
 class Cutter:
@@ -40,9 +44,8 @@ class Cutter:
         self._keep_items, self._will_write, self._lazy = keep_items, will_write, lazy
         self._locale = rules.locale or scope.locale
         self._reads_total = isinstance(rules, Batching) and frame_reads(rules, "total", surely=lazy)
-        self._account = Account(name, skip_invalid=rules.skip_invalid, lazy=lazy)
-        whole_groups = isinstance(rules, Batching) and rules.whole_groups and rules.skip_invalid
-        self._sieve = Sieve(self._account, whole_groups=whole_groups)
+        whole_groups = isinstance(rules, Batching) and rules.whole_groups
+        self._account = Account(name, skip_invalid=rules.skip_invalid, whole_groups=whole_groups, lazy=lazy)
 
     @property
     def tally(self) -> Tally:
@@ -61,12 +64,12 @@ class Cutter:
         self._account.source = source.name or self._name
         with self._accounting() as expectations:
             if isinstance(self._rules, Batching):
-                folder = Folder(self._rules, self._scope, self._name, source, self._keep_items)
-                drafts = self._drafts(self._rules, source, folder, expectations)
+                folding = Folding(self._rules, self._scope, self._name, source, self._keep_items)
+                drafts = self._drafts(self._rules, source, folding, expectations)
             else:
-                folder = None
+                folding = None
                 drafts = one_by_one(self._valid_rows(source, None, None), self._rules, self._locale)
-            yield from self._finished(drafts, folder, expectations)
+            yield from self._finished(drafts, folding, expectations)
             expectations.check_totals()
 
     def subset(self, batch: Batch, positions: Sequence[int]) -> Batch:
@@ -80,15 +83,15 @@ class Cutter:
         """The same batches less some records, given by number with a column of the tally and a reason."""
         self._account.tally = replace(tally, batched=0, batches=0, warnings=list(tally.warnings))
         with self._accounting() as expectations:
-            lessened = (self._sieve.less_numbered(batch, aside) for batch in batches)
-            yield from self._finished(self._sieve.with_whole_groups(lessened), None, expectations)
+            lessened = (self._account.less_numbered(batch, aside) for batch in batches)
+            yield from self._finished(self._account.with_whole_groups(lessened), None, expectations)
             expectations.check_invalid_share()
 
     @cached_property
     def _finisher(self) -> Finisher | None:
         if not isinstance(self._rules, Batching):
             return None
-        return Finisher(self._rules, self._scope, self._account, self._sieve)
+        return Finisher(self._rules, self._scope, self._account)
 
     @contextmanager
     def _accounting(self) -> Iterator[Expectations]:
@@ -104,40 +107,41 @@ class Cutter:
         account.raise_problems()
 
     def _drafts(
-        self, rules: Batching, source: Source, folder: Folder, expect: Expectations
+        self, rules: Batching, source: Source, folding: Folding, expect: Expectations
     ) -> Iterator[Batch]:
         groups = Groups(rules, self._locale) if rules.group_by or rules.keep_together else None
-        pieces = self._valid_rows(source, folder, groups)
+        pieces = self._valid_rows(source, folding, groups)
         if groups:
             gathered = groups.gather(pieces, self._account, will_write=self._will_write)
-            pieces = (self._sieve.less_broken_groups(self._loose(rows, folder)).rows for rows in gathered)
-        cutting = Cutting(rules, self._scope, self._account, folder, groups)
+            pieces = (self._account.less_broken_groups(self._uncut(rows, folding)).rows for rows in gathered)
+        cutting = Cutting(rules, self._scope, self._account, folding, groups)
         drafts = cutting.drafts(pieces, reads_total=self._reads_total)
         if rules.expect.same_in_batch:
             drafts = map(expect.agreeing, drafts)
-        return self._finisher.sifted(drafts, folder) if self._finisher and rules.skip_invalid else drafts
+        if self._finisher and rules.skip_invalid:
+            return self._finisher.less_spoiling_records(drafts, folding)
+        return drafts
 
-    def _valid_rows(self, source: Source, folder: Folder | None, groups: Groups | None) -> Iterator[Rows]:
-        selector = Selector(self._rules, self._scope, self._name, self._account, folder, groups)
-        less_invalid, selected = self._sieve.less_invalid, selector.select(source)
-        pieces = (less_invalid(self._loose(rows, folder), faults).rows for rows, faults in selected)
+    def _valid_rows(self, source: Source, folding: Folding | None, groups: Groups | None) -> Iterator[Rows]:
+        selector = Selector(self._rules, self._scope, self._name, self._account, folding, groups)
+        less_invalid, selected = self._account.less_invalid, selector.select(source)
+        pieces = (less_invalid(self._uncut(rows, folding), faults).rows for rows, faults in selected)
         return with_unique_keys(pieces, self._account) if self._rules.key else pieces
 
-    def _loose(self, rows: Rows, folder: Folder | None) -> Batch:
-        """Rows that are not cut yet, in the form from which records can be set aside."""
-        join = self._rules.join
-        return Batch(rows, folder.frame if folder else Frame(), primary=join.primary if join else None)
+    def _uncut(self, rows: Rows, folding: Folding | None) -> Batch:
+        """Wrap rows that are not cut yet as a batch, so that records can be set aside from them."""
+        return Batch(rows, folding.frame if folding else Frame(), primary=self._rules.primary)
 
     def _finished(
-        self, drafts: Iterator[Batch], folder: Folder | None, expect: Expectations
+        self, drafts: Iterator[Batch], folding: Folding | None, expect: Expectations
     ) -> Iterator[Batch]:
         tally, finisher, total = self.tally, self._finisher, None
         if self._reads_total:
-            total, drafts = spooled(drafts)
+            total, drafts = spilled(drafts)
         # The source of a streaming plain loop may depend on the pass before, so it is never read ahead.
         for batch in _with_last_marked(drafts) if finisher or not self._lazy else drafts:
             batch.number, batch.total = tally.batches + 1, total
-            is_sound = finisher is None or finisher.finish(batch, folder)
+            is_sound = finisher is None or finisher.finish(batch, folding)
             expect.check_batch(batch)
             tally.batches += 1
             tally.batched += batch.count
@@ -154,3 +158,46 @@ def _with_last_marked(batches: Iterator[Batch]) -> Iterator[Batch]:
         current.is_last = following is None
         yield current
         current = following
+
+
+class Batches(Iterator[Batch]):
+    """Batches as they are cut. The tally and its warnings are complete after the last."""
+
+    def __init__(self, cutter: Cutter, source: Source) -> None:
+        self._cutter, self._batches = cutter, cutter.cut(source)
+
+    def __next__(self) -> Batch:
+        return next(self._batches)
+
+    @property
+    def tally(self) -> Tally:
+        return self._cutter.tally
+
+    def set_aside(self) -> Iterator[Aside]:
+        """The records that `skip_invalid` has left out, each with its reason."""
+        return self._cutter.set_aside()
+
+
+def batches(
+    source: object,
+    *,
+    inputs: Mapping[str, Any] | None = None,
+    namespaces: Mapping[str, str] | None = None,
+    **options: Any,
+) -> Batches:
+    """Cut any source, iterable or frame lazily, with the options of a batch loop.
+
+    `header`, `template`, `separator`, `footer` and `format` stand for the fold's. A wrong option raises
+    FlowError at once; bad data raises InputError when it is reached.
+    """
+    fold = {part: options.pop(keyword) for keyword, part in _FOLD_KEYWORDS.items() if keyword in options}
+    if fold and "fold" in options:
+        raise FlowError("give the fold's parts either in fold or as keywords, not both.")
+    if isinstance(source, str | os.PathLike) and os.path.isfile(source):
+        raise FlowError(
+            f"that is a file's name. For its records, pass orchestrate.read({os.fspath(source)!r})."
+        )
+    rules = Batching(**{"fold": fold, **options})
+    scope = Scope({"inputs": inputs or {}}, namespaces=namespaces or {})
+    cutter = Cutter(rules, scope, "batches", keep_items=True, will_write=False, lazy=True)
+    return Batches(cutter, source_of(source))

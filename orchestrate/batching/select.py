@@ -10,9 +10,9 @@ from typing import Any
 
 from orchestrate.batching import rows as column
 from orchestrate.batching.collation import comparables, key_texts
-from orchestrate.batching.columns import Convert, Sheet, needs_of
-from orchestrate.batching.fold import Folder
-from orchestrate.batching.grouping import Groups
+from orchestrate.batching.columns import Convert, Selection, needs_of
+from orchestrate.batching.fold import Folding
+from orchestrate.batching.group import Groups
 from orchestrate.batching.join import Joiner
 from orchestrate.batching.rows import Rows
 from orchestrate.batching.rules import Batching, Selecting
@@ -44,7 +44,7 @@ def _readings(rules: Selecting, locale: str) -> Iterator[tuple[str, Expression, 
 
 
 class Selector:
-    """Reads one source. Its rows include the invalid records, whose faults come with them."""
+    """Reads one source into rows. Invalid records are among them, each with its fault."""
 
     def __init__(
         self,
@@ -52,30 +52,30 @@ class Selector:
         scope: Scope,
         name: str,
         account: Account,
-        folder: Folder | None,
+        folding: Folding | None,
         groups: Groups | None,
     ) -> None:
         self._rules, self._scope, self._name, self._account = rules, scope, name, account
-        self._folder, self._groups = folder, groups
+        self._folding, self._groups = folding, groups
         self._joiner = rules.join and Joiner(rules.join, scope, name, account)
         self._readings = list(_readings(rules, rules.locale or scope.locale))
         batching = rules if isinstance(rules, Batching) else Batching()
         self._break = batching.break_at or batching.break_after
         self._breaks_after = bool(batching.break_after)
-        self._in_leading, self._runs_are_groups = batching.drop_leading, batching.whole_groups
+        self._in_leading, self._whole_groups = batching.drop_leading, batching.whole_groups
         self._breaks_seen = 0
         self._empty_keys = Mentions()
 
     def select(self, source: Source) -> Iterator[tuple[Rows, dict[int, str]]]:
         for chunk in self._chunks(source):
             self._account.tally.read += len(chunk)
-            sheet = Sheet(chunk, self._scope, self._name)
-            self._drop_unmatched(sheet, chunk)
-            if sheet and self._rules.filter:
-                self._narrow(sheet, sheet.holds(self._rules.filter, "filter"), FILTERED)
-            runs = self._runs(sheet, self._break) if sheet and self._break else None
-            if sheet:
-                yield self._rows(sheet, runs), sheet.faults
+            selection = Selection(chunk, self._scope, self._name)
+            self._drop_unmatched(selection, chunk)
+            if selection and self._rules.filter:
+                self._narrow(selection, selection.holds(self._rules.filter, "filter"), FILTERED)
+            stretches = self._stretches(selection, self._break) if selection and self._break else None
+            if selection:
+                yield self._rows(selection, stretches), selection.faults
         self._account.tally.warnings += source.notes
         if count := self._empty_keys.count:
             self._account.warn(
@@ -85,64 +85,67 @@ class Selector:
             )
 
     def _chunks(self, source: Source) -> Iterator[Chunk]:
-        folder = self._folder
+        folding = self._folding
         readers: list[Expression | Template | None] = [self._rules.filter, self._break]
         readers += [reading[1] for reading in self._readings]
         readers += self._groups.expressions if self._groups else []
-        readers += folder.readers if folder else []
-        markup, records = (folder.needs_markup, folder.needs_records) if folder else (False, True)
+        readers += folding.readers if folding else []
+        markup, records = (folding.needs_markup, folding.needs_records) if folding else (False, True)
         needs = needs_of(readers, self._scope, self._name, markup=markup, records=records)
         return self._joiner.chunks(source, needs) if self._joiner else source.chunks(needs)
 
-    def _drop_unmatched(self, sheet: Sheet, chunk: Chunk) -> None:
+    def _drop_unmatched(self, selection: Selection, chunk: Chunk) -> None:
         for text in dict.fromkeys(chunk.dropped.values()):
             cause = Cause("dropped", "join_dropped", f"having {text}", "The join's rules say to skip these.")
             positions = [at for at, why in chunk.dropped.items() if why == text]
-            self._account.leave_out(cause, positions, sheet.numbers, sheet.lines)
+            self._account.leave_out(cause, positions, selection.numbers, selection.lines)
         if chunk.dropped:
-            sheet.keep([at for at in range(len(sheet)) if at not in chunk.dropped])
+            selection.keep([at for at in range(len(selection)) if at not in chunk.dropped])
 
-    def _narrow(self, sheet: Sheet, stays: list[Any], cause: Cause) -> Sequence[int]:
+    def _narrow(self, selection: Selection, stays: list[Any], cause: Cause) -> Sequence[int]:
         """Leave records out. One with a fault stays, to be counted as invalid."""
-        if sheet.faults:
-            stays = [stay or at in sheet.faults for at, stay in enumerate(stays)]
-        everyone = list(range(len(sheet)))
+        if selection.faults:
+            stays = [stay or at in selection.faults for at, stay in enumerate(stays)]
+        everyone = list(range(len(selection)))
         if all(stays):
             return everyone
-        self._account.leave_out(cause, list(compress(everyone, map(not_, stays))), sheet.numbers, sheet.lines)
+        leaving = list(compress(everyone, map(not_, stays)))
+        self._account.leave_out(cause, leaving, selection.numbers, selection.lines)
         kept = list(compress(everyone, stays))
-        sheet.keep(kept)
+        selection.keep(kept)
         return kept
 
-    def _runs(self, sheet: Sheet, condition: Expression) -> list[int]:
-        """How many breaks come before each record. So a break outlasts the record that marks it."""
-        marks = map(bool, sheet.holds(condition, "break"))
+    def _stretches(self, selection: Selection, condition: Expression) -> list[int]:
+        """Count the breaks before each record, so that a break holds even if its record is set aside."""
+        marks = map(bool, selection.holds(condition, "break"))
         counts = list(accumulate(marks, initial=self._breaks_seen))
         self._breaks_seen = counts[-1]
-        runs = counts[:-1] if self._breaks_after else counts[1:]
-        return [runs[at] for at in self._narrow(sheet, runs, LEADING)] if self._in_leading else runs
+        stretches = counts[:-1] if self._breaks_after else counts[1:]
+        if self._in_leading:
+            return [stretches[at] for at in self._narrow(selection, stretches, LEADING)]
+        return stretches
 
-    def _rows(self, sheet: Sheet, runs: list[int] | None) -> Rows:
-        columns: dict[str, list[Any]] = {column.NUMBER: sheet.numbers, column.LINE: list(sheet.lines)}
+    def _rows(self, selection: Selection, stretches: list[int] | None) -> Rows:
+        columns: dict[str, list[Any]] = {column.NUMBER: selection.numbers, column.LINE: list(selection.lines)}
         for name, value, convert, label in self._readings:
-            columns[name] = sheet.read(value, convert, label)
+            columns[name] = selection.read(value, convert, label)
         keys = [columns[column.KEY]] if column.KEY in columns else []
         if self._groups:
-            parts = [sheet.read(value, comparables, "group") for value in self._groups.expressions]
+            parts = [selection.read(value, comparables, "group") for value in self._groups.expressions]
             columns[column.GROUP] = self._groups.number(parts)
             keys += parts
         if any(not all(key) and "" in key for key in keys):
             empty = [at for at, key in enumerate(zip(*keys, strict=True)) if "" in key]
-            self._empty_keys.add(empty, sheet.numbers, sheet.lines)
-        if runs:
-            columns[column.RUN] = runs
-            if self._runs_are_groups:
-                columns[column.GROUP] = runs
+            self._empty_keys.add(empty, selection.numbers, selection.lines)
+        if stretches:
+            columns[column.STRETCH] = stretches
+            if self._whole_groups:
+                columns[column.GROUP] = stretches
         if self._joiner:
-            columns[column.ORIGIN] = [self._joiner.origins[number] for number in sheet.numbers]
-        if self._folder:
-            columns |= self._folder.columns(sheet.chunk)
-            columns[column.FRAGMENT] = sheet.checked(columns[column.FRAGMENT], "fold")
+            columns[column.ORIGIN] = [self._joiner.origins[number] for number in selection.numbers]
+        if self._folding:
+            columns |= self._folding.columns(selection.chunk)
+            columns[column.FRAGMENT] = selection.checked(columns[column.FRAGMENT], "fold")
         else:
-            columns[column.ITEM] = sheet.chunk.records()
+            columns[column.ITEM] = selection.chunk.records()
         return Rows(columns)

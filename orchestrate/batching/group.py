@@ -1,4 +1,4 @@
-"""Gathering the records that share a key. Keys stay in memory; records wait on a shelf."""
+"""Gathering the records that share a key. Keys stay in memory; records may wait on disk."""
 
 from __future__ import annotations
 
@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any
 
-from orchestrate.batching.collation import Comparable, caseless, key_text, loosely, ordered
-from orchestrate.batching.rows import GROUP, RUN, SORT, Rows
+from orchestrate.batching.collation import Comparable, caseless, loosely, ordered, quoted
+from orchestrate.batching.rows import GROUP, SORT, STRETCH, Rows
 from orchestrate.batching.rules import Batching, SortRule
-from orchestrate.batching.spill import Shelf
+from orchestrate.batching.spill import ExternalSort
 from orchestrate.batching.tally import SHOWN_EXAMPLES, Account, examples
 from orchestrate.data import picked
 from orchestrate.errors import counted
@@ -51,10 +51,10 @@ class Groups:
 
     def gather(self, pieces: Iterable[Rows], account: Account, *, will_write: bool) -> Iterator[Rows]:
         """The same rows with each group together: group_by's in key order, the others as first seen."""
-        shelf, groups = Shelf(self._order_of), array("L")
+        sorter, groups = ExternalSort(self._order_of), array("L")
         for rows in pieces:
             groups.fromlist(rows[GROUP])
-            shelf.add(rows)
+            sorter.add(rows)
         self._numbers.clear()
         self._report_torn(account)
         if not self._distinct and (alike := self._look_alikes()):
@@ -66,17 +66,17 @@ class Groups:
         positions = _arranged(groups, self._order(self._keys))
         start = 0
         while start < len(positions):
-            end = min(start + shelf.piece_size, len(positions))
+            end = min(start + sorter.piece_size, len(positions))
             last = groups[positions[end - 1]]
             while self._together and end < len(positions) and groups[positions[end]] == last:
                 end += 1
-            rows = shelf.take(positions[start:end])
-            runs = {group: self._run(group) for group in dict.fromkeys(rows[GROUP])}
-            rows.columns[RUN] = list(map(runs.__getitem__, rows[GROUP]))
+            rows = sorter.take(positions[start:end])
+            stretches = {group: self._stretch(group) for group in dict.fromkeys(rows[GROUP])}
+            rows.columns[STRETCH] = list(map(stretches.__getitem__, rows[GROUP]))
             yield rows
             start = end
 
-    def _run(self, group: int) -> tuple[Comparable, ...]:
+    def _stretch(self, group: int) -> tuple[Comparable, ...]:
         """The group_by key. Where its case is ignored, every group under it gets the first spelling."""
         if not self._together:
             return self.key(group)
@@ -89,7 +89,7 @@ class Groups:
         return ordered(len(keys), columns, self._rules, self._locale)
 
     def _order_of(self, rows: Rows) -> list[int]:
-        """Groups that are yet to be seen cannot change the order of these among themselves."""
+        """Order these rows by group. Groups that are seen later cannot change that order."""
         groups = sorted(set(rows[GROUP]))
         ranks = {groups[at]: rank for rank, at in enumerate(self._order(picked(self._keys, groups)))}
         return sorted(range(len(rows)), key=[ranks[group] for group in rows[GROUP]].__getitem__)
@@ -110,7 +110,7 @@ class Groups:
         return f"{counted(len(sets), 'set')}: {examples(shown, len(sets))}" if sets else ""
 
     def _report_torn(self, account: Account) -> None:
-        """Records that must share a batch cannot, if group_by parts them."""
+        """Report each keep_together key whose records group_by puts in several groups."""
         if self._rules and self._together:
             for key, count in Counter(self._column(self._keys, -1)).items():
                 if count > 1:
@@ -123,21 +123,17 @@ class Groups:
 
 def sorted_whole(pieces: Iterable[Rows], rules: Sequence[SortRule], locale: str) -> Iterator[Rows]:
     """All the rows in order, with only what they are sorted by held in memory."""
-    shelf = Shelf(lambda rows: ordered(len(rows), rows.under(SORT).values(), rules, locale))
+    sorter = ExternalSort(lambda rows: ordered(len(rows), rows.under(SORT).values(), rules, locale))
     columns: list[list[Comparable]] = [[] for _ in rules]
     for rows in pieces:
         for column, values in zip(columns, rows.under(SORT).values(), strict=True):
             column += values
-        shelf.add(rows)
+        sorter.add(rows)
     positions = ordered(len(columns[0]), columns, rules, locale)
-    for start in range(0, len(positions), shelf.piece_size):
-        rows = shelf.take(positions[start : start + shelf.piece_size])
+    for start in range(0, len(positions), sorter.piece_size):
+        rows = sorter.take(positions[start : start + sorter.piece_size])
         rows.discard(SORT)
         yield rows
-
-
-def quoted(*key: Comparable) -> str:
-    return ", ".join(f'"{part}"' if isinstance(part, str) else key_text(part) for part in key)
 
 
 def _keys(columns: Sequence[list[Any]]) -> list[Any]:

@@ -1,0 +1,201 @@
+"""Checking records and batches: unique keys, each finished body, and what the flow expects."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from decimal import Decimal
+from functools import cached_property, partial
+
+from msgspec.structs import replace
+
+from orchestrate.batching.batch import Batch
+from orchestrate.batching.checks import Check, blame, schema_check, well_formed
+from orchestrate.batching.collation import loosely, quoted
+from orchestrate.batching.cut import limit
+from orchestrate.batching.fold import Folding, refolded
+from orchestrate.batching.frames import varies
+from orchestrate.batching.rows import KEY, LINE, NUMBER, SAME, Rows
+from orchestrate.batching.rules import Batching, Expect
+from orchestrate.batching.spill import scratch_database
+from orchestrate.batching.tally import Account, record_at
+from orchestrate.errors import EvaluationError, FlowError, InputError, counted
+from orchestrate.expressions import Expression, Scope, number_in
+
+
+class Finisher:
+    """Gives each batch its own header and footer, and checks the body that results."""
+
+    def __init__(self, rules: Batching, scope: Scope, account: Account) -> None:
+        self._rules, self._scope, self._account = rules, scope, account
+        self._varies = varies(rules.fold)
+        self._max_bytes = limit(rules.max_bytes, scope, "max_bytes")
+        self._reported: set[str] = set()
+        self._passed: list[bytes] = []  # The latest bodies found sound, to spare a second check.
+
+    @cached_property
+    def _schema(self) -> Check | None:
+        return schema_check(self._rules.schema) if self._rules.schema else None
+
+    def less_spoiling_records(self, drafts: Iterator[Batch], folding: Folding) -> Iterator[Batch]:
+        """Set aside the records that spoil a body. Call it before numbering, as a batch may vanish."""
+        rules = self._rules
+        sound = (self._sound(draft, number, folding) for number, draft in enumerate(drafts, 1))
+        kept = (batch for batch in sound if batch.count)
+        may_split = (rules.group_by and not rules.keep_together) or rules.break_at or rules.break_after
+        spans_batches = may_split and (rules.size or rules.max_bytes)
+        yield from self._account.with_whole_groups(kept) if spans_batches and rules.whole_groups else kept
+
+    def finish(self, batch: Batch, folding: Folding | None) -> bool:
+        """Fold a numbered batch, report what is wrong with it, and say whether it is sound."""
+        try:
+            if self._varies:
+                self.refolded_within_cap(batch)
+        except InputError as error:
+            self._account.report(error.problems[0].code, f"{_described(batch)}: {error}")
+            return False
+        faults = self._faults(batch, folding)
+        for position, message in faults:
+            if position is not None:
+                self._account.report_record("invalid_record", message, batch.rows, position)
+            elif message not in self._reported:
+                self._reported.add(message)
+                fix = "No single record is the cause: check the header, the separator and the footer."
+                self._account.report("bad_body", f"{_described(batch)}: {message} {fix}")
+        return not faults
+
+    def refolded_within_cap(self, batch: Batch) -> Batch:
+        batch.frame = refolded(batch, self._rules.fold, self._scope)
+        if self._rules.max_bytes and batch.size > self._max_bytes:
+            raise InputError(
+                f"with its own header and footer the body needs {batch.size:,} bytes, "
+                f"but max_bytes is {self._max_bytes:,}. Raise the limit.",
+                code="over_cap",
+            )
+        return batch
+
+    def _sound(self, draft: Batch, number: int, folding: Folding) -> Batch:
+        draft = self._account.less_broken_groups(draft)
+        while draft.count:
+            trial = replace(draft, number=number, total=number, is_last=False)
+            try:
+                if self._varies:
+                    trial.frame = refolded(trial, self._rules.fold, self._scope)
+            except EvaluationError:
+                break  # It fails again when the batch is finished, and is reported then.
+            reasons: dict[int, str] = {}
+            for position, message in self._faults(trial, folding):
+                if position is not None:
+                    reasons[position] = f"{reasons.get(position, '')} {message}".lstrip()
+            if not reasons:
+                break
+            draft = self._account.less_broken_groups(self._account.less_invalid(draft, reasons))
+        return draft
+
+    def _faults(self, batch: Batch, folding: Folding | None) -> list[tuple[int | None, str]]:
+        if self._schema is None and folding and folding.is_proven(batch):
+            return []
+        if self._schema and batch.format != "xml":
+            raise FlowError(f"a schema checks XML, but these batches are {batch.format}.", self._rules.place)
+        if (body := batch.body) in self._passed:
+            return []
+        faults = blame(body, batch, self._schema or partial(well_formed, format=batch.format))
+        if not faults and self._rules.skip_invalid:
+            self._passed = [*self._passed[-1:], body]
+        return faults
+
+
+def _described(batch: Batch) -> str:
+    key = f" for {quoted(*batch.key)}" if batch.key else ""
+    return f"batch {batch.number:,}{key}, from {record_at(batch.numbers[0], batch.lines[0])}"
+
+
+def with_unique_keys(pieces: Iterable[Rows], account: Account) -> Iterator[Rows]:
+    """Pass rows on, reporting each key that an earlier record has."""
+    with closing(scratch_database("seen (key TEXT PRIMARY KEY, number, line) WITHOUT ROWID")) as seen:
+        for rows in pieces:
+            entries = zip(rows[KEY], rows[NUMBER], rows[LINE], strict=True)
+            if seen.executemany("INSERT OR IGNORE INTO seen VALUES (?, ?, ?)", entries).rowcount < len(rows):
+                for at, key in enumerate(rows[KEY]):
+                    [first] = seen.execute("SELECT number, line FROM seen WHERE key = ?", [key])
+                    if first[0] != rows[NUMBER][at]:
+                        cause = f"the key {quoted(key)} is also that of {record_at(*first)}."
+                        fix = "Remove one of the two, or choose a key that tells them apart."
+                        account.report_record("duplicate_key", f"{cause} {fix}", rows, at)
+            yield rows
+
+
+class Expectations:
+    """Holds the batches and the tally to a loop's `expect`."""
+
+    def __init__(self, expect: Expect, scope: Scope, account: Account, locale: str) -> None:
+        self._expect, self._scope, self._account, self._locale = expect, scope, account, locale
+        self._max_batches = self._number(expect.max_batches)
+
+    def agreeing(self, batch: Batch) -> Batch:
+        rows = batch.rows
+        for value, values in zip(self._expect.same_in_batch, rows.under(SAME).values(), strict=True):
+            at = next((at for at, other in enumerate(values) if other != values[0]), None)
+            if at is not None:
+                only = " only in case or blanks" if loosely(values[at]) == loosely(values[0]) else ""
+                message = (
+                    f"{_spelled(value)} differs{only} from that of "
+                    f"{record_at(batch.numbers[0], batch.lines[0])}, which is in the same batch. "
+                    "Make them agree."
+                )
+                self._account.report_record("batch_disagrees", message, rows, at)
+        rows.discard(SAME)
+        return batch
+
+    def check_batch(self, batch: Batch) -> None:
+        if self._max_batches is not None and batch.number == self._max_batches + 1:
+            self._account.report(
+                "too_many_batches",
+                f"there are more batches than the {self._max_batches:,} that max_batches allows. "
+                "Raise it, or make the batches larger.",
+            )
+        for condition in self._expect.each_batch:
+            try:
+                if not condition.holds(self._scope.child(batch=batch)):
+                    totals = ", ".join(f"{name} {total:f}" for name, total in batch.totals.items())
+                    message = f"{_spelled(condition)} is false" + (f", with {totals}." if totals else ".")
+                    self._account.report("batch_check", f"{_described(batch)}: {message}")
+            except EvaluationError as error:
+                self._account.report("batch_check", f"{_described(batch)}: {error}")
+
+    def check_totals(self) -> None:
+        expect, tally, report = self._expect, self._account.tally, self._account.report
+        if (count := self._number(expect.count)) not in (None, tally.read):
+            found = counted(tally.read, "record")
+            report("wrong_count", f"read {found}, but expected {count:,}. Check the file and the items path.")
+        if (total := self._number(expect.sum)) not in (None, tally.sum):
+            hint = "Check the amounts."
+            if left := tally.read - tally.batched:
+                hint = f"The sum leaves out {counted(left, 'record')} not batched."
+            message = f"the batched records add up to {tally.sum:f}, but expected {total:f}. {hint}"
+            report("wrong_sum", message)
+        if (least := self._number(expect.at_least)) is not None and tally.batched < least:
+            found = counted(tally.batched, "record")
+            report("too_few", f"batched {found} of {tally.read:,} read, but expected at least {least:,}.")
+        self._check_share("filtered", tally.filtered, expect.max_filtered)
+        self.check_invalid_share()
+
+    def check_invalid_share(self) -> None:
+        self._check_share("invalid", self._account.tally.invalid, self._expect.max_invalid)
+
+    def _check_share(self, column: str, count: int, most: Decimal | None) -> None:
+        read = self._account.tally.read
+        if most is not None and count > most * read:
+            self._account.report(
+                f"too_many_{column}",
+                f"{count:,} of {counted(read, 'record')} {column}, over the {(most * 100).normalize():f}% "
+                f"that max_{column} allows. Check the source, or raise the limit.",
+            )
+
+    def _number(self, expression: Expression | None) -> Decimal | None:
+        return None if expression is None else number_in(expression.evaluate(self._scope), self._locale)
+
+
+def _spelled(expression: Expression) -> str:
+    source = expression.source
+    return f"`{source if isinstance(source, str) else getattr(source, '__name__', source)}`"

@@ -1,0 +1,236 @@
+"""Cutting rows into batches: by size, by bytes, at breaks and between groups."""
+
+from __future__ import annotations
+
+import sys
+from bisect import bisect_right
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate, chain, groupby
+from operator import itemgetter
+from typing import Any
+
+from msgspec.structs import replace
+
+from orchestrate.batching.batch import Batch, Frame
+from orchestrate.batching.collation import ordered, quoted
+from orchestrate.batching.fold import Folding, frame_reads, refolded
+from orchestrate.batching.frames import varies
+from orchestrate.batching.group import Groups, sorted_whole
+from orchestrate.batching.rows import FRAGMENT, GROUP, SORT, STRETCH, Rows
+from orchestrate.batching.rules import Batching, Selecting
+from orchestrate.batching.spill import SpillFile
+from orchestrate.batching.tally import Account
+from orchestrate.errors import EvaluationError, FlowError, counted
+from orchestrate.expressions import Expression, Scope
+from orchestrate.options import to_whole
+
+UNLIMITED = sys.maxsize
+Key = list[Any] | None
+
+
+def _by_stretch(pieces: Iterable[Rows]) -> Iterator[tuple[Any, Iterator[Rows]]]:
+    """Each stretch of records between two breaks or under one key, as its own stream."""
+
+    def stretches() -> Iterator[tuple[Any, Rows]]:
+        for rows in pieces:
+            end = 0
+            for stretch, members in groupby(rows.columns.pop(STRETCH)):
+                start, end = end, end + len(list(members))
+                yield stretch, rows.between(start, end)
+
+    for stretch, members in groupby(stretches(), itemgetter(0)):
+        yield stretch, map(itemgetter(1), members)
+
+
+def _by_size(pieces: Iterable[Rows], size: int) -> Iterator[Rows]:
+    """Batches of `size` records, each as soon as it is full; the last may be shorter."""
+    held: list[Rows] = []
+    room = size
+    for rows in pieces:
+        start, count = 0, len(rows)
+        while count - start >= room:
+            yield Rows.joined([*held, rows.between(start, start + room)])
+            start, room, held = start + room, size, []
+        if start < count:
+            held.append(rows.between(start, count) if start else rows)
+            room -= count - start
+    if held:
+        yield Rows.joined(held)
+
+
+@dataclass(frozen=True)
+class _Room:
+    """What fits in a batch."""
+
+    size: int
+    max_bytes: int
+    whole_groups: bool
+    frame_bytes: int  # These two are the least that a header and footer, and a separator, can take.
+    separator_bytes: int
+    measure: Callable[[Rows], int] | None  # The real size, where the frame depends on the records.
+    refuse: Callable[[Rows], None]  # Told of a record or group that does not fit alone.
+
+
+def _by_fit(pieces: Iterable[Rows], room: _Room) -> Iterator[Rows]:
+    """Batches as full as the room allows. With whole groups, no group may span two pieces."""
+    held: list[Rows] = []
+    count = weight = 0
+    for rows in pieces:
+        held.append(rows)
+        count, weight = count + len(rows), weight + _weight(rows, room)
+        if count > room.size or weight > room.max_bytes:
+            rest = yield from _fill(Rows.joined(held), room, more=True)
+            held, count, weight = [rest], len(rest), _weight(rest, room)
+    if count:
+        yield from _fill(Rows.joined(held), room, more=False)
+
+
+def _weight(rows: Rows, room: _Room) -> int:
+    return sum(map(len, rows[FRAGMENT])) + room.separator_bytes * len(rows)
+
+
+def _fill(rows: Rows, room: _Room, *, more: bool) -> Generator[Rows, None, Rows]:
+    """Yield full batches, and return the records that may yet share a batch with those to come."""
+    start, count = 0, len(rows)
+    offsets = list(accumulate((len(f) + room.separator_bytes for f in rows[FRAGMENT]), initial=0))
+    ends = _group_ends(rows) if room.whole_groups else range(1, count + 1)
+    budget = room.max_bytes - room.frame_bytes + room.separator_bytes
+    while start < count:
+        limit = min(start + room.size, bisect_right(offsets, offsets[start] + budget) - 1)
+        if more and limit == count:
+            break
+        first, last = bisect_right(ends, start), bisect_right(ends, limit)
+        if room.measure:
+            last = bisect_right(ends, room.max_bytes, first, last, key=_from(start, rows, room.measure))
+        if last > first:
+            yield rows.between(start, ends[last - 1])
+        else:
+            room.refuse(rows.between(start, ends[first]))
+        start = ends[max(first, last - 1)]
+    return rows.between(start, count)
+
+
+def _from(start: int, rows: Rows, measure: Callable[[Rows], int]) -> Callable[[int], int]:
+    return lambda end: measure(rows.between(start, end))
+
+
+def _group_ends(rows: Rows) -> Sequence[int]:
+    return list(accumulate(len(list(members)) for _, members in groupby(rows[GROUP])))
+
+
+def limit(expression: Expression | None, scope: Scope, name: str) -> int:
+    try:
+        return UNLIMITED if expression is None else to_whole(expression.evaluate(scope))
+    except ValueError as error:
+        raise FlowError(f"{name}: {error}", expression and expression.place) from None
+
+
+def one_by_one(pieces: Iterator[Rows], rules: Selecting, locale: str) -> Iterator[Batch]:
+    """Cut batches of one record, with no fold, for a plain loop."""
+    frame, primary = Frame(), rules.primary
+    for rows in _by_size(sorted_whole(pieces, rules.sort_by, locale) if rules.sort_by else pieces, 1):
+        yield Batch(rows, frame, primary=primary)
+
+
+class Cutting:
+    """Cuts and sorts. Its batches are drafts: not yet numbered, nor their header and footer rendered."""
+
+    def __init__(
+        self, rules: Batching, scope: Scope, account: Account, folding: Folding, groups: Groups | None
+    ) -> None:
+        self._rules, self._scope, self._account = rules, scope, account
+        self._folding, self._groups = folding, groups
+        self._locale = rules.locale or scope.locale
+        self._size = limit(rules.size, scope, "size")
+        self._max_bytes = limit(rules.max_bytes, scope, "max_bytes")
+        self._key_names = tuple(rule.name for rule in rules.group_by)
+        self._endings = (False, True) if frame_reads(rules, "isLast") else (False,)
+        self._cut = 0
+        self._widest_total = 9
+
+    def drafts(self, pieces: Iterator[Rows], *, reads_total: bool) -> Iterator[Batch]:
+        if reads_total and self._rules.max_bytes:
+            pieces = self._with_room_for_the_total(pieces)
+        for key, rows in self._cuts(pieces, self._refuse):
+            yield self._draft(rows, key)
+
+    def _with_room_for_the_total(self, pieces: Iterator[Rows]) -> Iterator[Rows]:
+        """The digits of batch.total take room, which can make more batches. Trial cuts find how many."""
+        spilled, weight = SpillFile(), 0
+        for rows in pieces:
+            spilled.extend([rows.pack()])
+            weight += sum(map(len, rows[FRAGMENT]))
+        total, self._widest_total = max(weight // self._max_bytes, 1), 0
+        while total > self._widest_total:
+            self._widest_total = 10 ** len(str(total)) - 1
+            total = sum(1 for _ in self._cuts(map(Rows.unpack, spilled), lambda key, rows: None))
+        return map(Rows.unpack, spilled)
+
+    def _cuts(
+        self, pieces: Iterator[Rows], refuse: Callable[[Key, Rows], None]
+    ) -> Iterator[tuple[Key, Rows]]:
+        rules, self._cut = self._rules, 0
+        has_stretches = self._groups or rules.break_at or rules.break_after
+        # A stretch starts only once a record has been read, and by then the frame is known.
+        for value, stretch in _by_stretch(pieces) if has_stretches else _as_one_stretch(pieces):
+            key = list(value) if rules.group_by else None
+            if rules.max_bytes or rules.keep_together:
+                cuts = _by_fit(stretch, self._room(key, partial(refuse, key)))
+            else:
+                cuts = _by_size(stretch, self._size)
+            for rows in cuts:
+                self._cut += 1
+                yield key, rows
+
+    def _draft(self, rows: Rows, key: Key) -> Batch:
+        rules = self._rules
+        if rules.sort_by:
+            order = ordered(len(rows), rows.under(SORT).values(), rules.sort_by, self._locale)
+            rows = Rows(rows.columns)
+            rows.discard(SORT)
+            rows = rows.take(order)
+        if rules.group_by and not (rules.whole_groups or rules.keep_together):
+            rows.discard(GROUP)
+        return Batch(rows, self._folding.frame, key, self._key_names, rules.primary)
+
+    def _room(self, key: Key, refuse: Callable[[Rows], None]) -> _Room:
+        frame = self._folding.frame
+        measured = varies(self._rules.fold) and self._max_bytes != UNLIMITED
+        return _Room(
+            self._size,
+            self._max_bytes,
+            whole_groups=self._rules.keep_together is not None,
+            frame_bytes=0 if measured else len(frame.header) + len(frame.footer),
+            separator_bytes=0 if measured else len(frame.separator),
+            measure=partial(self._measured, key) if measured else None,
+            refuse=refuse,
+        )
+
+    def _measured(self, key: Key, rows: Rows) -> int:
+        draft = replace(self._draft(rows, key), number=self._cut + 1, total=self._widest_total)
+        endings = (replace(draft, is_last=is_last) for is_last in self._endings)
+        try:
+            frames = [refolded(ending, self._rules.fold, self._scope) for ending in endings]
+        except EvaluationError:
+            return draft.size  # The fold fails again when the batch is finished, and is reported then.
+        return max(replace(draft, frame=frame).size for frame in frames)
+
+    def _refuse(self, key: Key, rows: Rows) -> None:
+        if len(rows) > self._size:
+            need = f"has {counted(len(rows), 'record')}, but size is {self._size:,}"
+        else:
+            size = self._measured(key, rows)
+            need = f"needs {size:,} bytes with the header and footer, but max_bytes is {self._max_bytes:,}"
+        if self._groups and self._rules.keep_together:
+            message = f"the group {quoted(self._groups.key(rows[GROUP][0])[-1])}, which starts here, {need}"
+        else:
+            message = f"this record {need}"
+        self._account.tally.invalid += len(rows)
+        self._account.report_record("over_cap", f"{message}. It is never split: raise the limit.", rows, 0)
+
+
+def _as_one_stretch(pieces: Iterator[Rows]) -> Iterator[tuple[Any, Iterator[Rows]]]:
+    for first in filter(None, pieces):
+        yield None, chain([first], filter(None, pieces))
