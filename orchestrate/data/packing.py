@@ -33,7 +33,7 @@ PICKLED_CLASSES = {
     "orchestrate.data.row:_Positions": "orchestrate.data.row:_Positions",
     "orchestrate.batching.batch:Batch": "orchestrate.batching.batch:Batch",
     "orchestrate.batching.batch:Frame": "orchestrate.batching.batch:Frame",
-    "orchestrate.batching.batch:Joined": "orchestrate.batching.batch:Joined",
+    "orchestrate.batching.batch:Joined": "orchestrate.batching.batch:JoinedRecord",
     "orchestrate.batching.rows:Rows": "orchestrate.batching.rows:Rows",
     "orchestrate.batching.written:Written": "orchestrate.batching.written:Written",
     "orchestrate.engine.loop_summary:PassLine": "orchestrate.engine.loop.summary:PassLine",
