@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from itertools import pairwise
 from typing import Any
 
 from orchestrate.data import Record, Row, to_number
 from orchestrate.errors import EvaluationError
-from orchestrate.expressions.nodes import Node
+from orchestrate.expressions.evaluation import Term
 from orchestrate.expressions.scope import Scope
 
 _WELL_KNOWN = ("item", "batch", "inputs", "data", "documents", "reply", "error", "accumulator")
@@ -20,7 +20,7 @@ _OWN_ATTRIBUTES: dict[str, type[Record | Row]] = {
 }
 
 
-class PythonFunction(Node):
+class PythonFunction(Term):
     """A function that gets its arguments by name. A sole parameter of another name gets the item."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -30,8 +30,9 @@ class PythonFunction(Node):
         self.required, self.optional, self.positional = _parameters(function)
         self._hiding = _own_attributes_read(function, self.required + self.optional)
 
-    def paths(self) -> Iterator[tuple[str, ...]]:
-        return iter((name,) for name in self.required + self.optional if name in _WELL_KNOWN)
+    @property
+    def names_read(self) -> list[str]:
+        return [name for name in self.required + self.optional if name in _WELL_KNOWN]
 
     def sources(self, available: Any) -> dict[str, str]:
         """The name in the scope that each parameter is filled from."""

@@ -16,14 +16,23 @@ from typing import Any
 from orchestrate.data import Chunk, Field, to_number, to_numbers
 from orchestrate.errors import EvaluationError, MissingValue
 from orchestrate.expressions.callables import PythonFunction
+from orchestrate.expressions.evaluation import (
+    ABSENT,
+    Binary,
+    Bound,
+    Choice,
+    Invocation,
+    Lenient,
+    Not,
+    Term,
+    text_literal,
+)
 from orchestrate.expressions.functions import is_method, method_of
 from orchestrate.expressions.functions.paths import LEAF_READERS
-from orchestrate.expressions.nodes import ABSENT, Bound, Call, Choice, Lenient, Node, Not, Operation
 from orchestrate.expressions.numbers import number_in, numbers_in
 from orchestrate.expressions.operators import ARITHMETIC, COMPARISONS
-from orchestrate.expressions.parser import text_literal
-from orchestrate.expressions.reads import Reads
 from orchestrate.expressions.scope import Scope
+from orchestrate.expressions.usage import RecordUsage
 from orchestrate.expressions.values import condition
 
 Column = list[Any]
@@ -52,10 +61,10 @@ def mapped(function: Callable[..., Any], *columns: Column) -> Column:
 
 
 class Columns:
-    def __init__(self, chunk: Chunk, scope: Scope, reads: Reads) -> None:
+    def __init__(self, chunk: Chunk, scope: Scope, reads: RecordUsage) -> None:
         self.chunk, self.scope, self.reads, self.count = chunk, scope, reads, len(chunk)
 
-    def of(self, node: Node) -> Column:
+    def of(self, node: Term) -> Column:
         """The column of a node. It may be the chunk's own list, so it is never changed in place."""
         reads = self.reads
         if not self.count:
@@ -70,7 +79,9 @@ class Columns:
             return self.for_each_record(node, node.evaluate)
         if (field := reads.field(node)) is not None:
             found = self.chunk.column(field)
-            return self._leaves(node, found) if isinstance(node, Call) else self._named(node, field, found)
+            return (
+                self._leaves(node, found) if isinstance(node, Invocation) else self._named(node, field, found)
+            )
         if isinstance(node, Choice):
             test, *arms = node.parts
             return self.branch(self.tests(test), [partial(Columns.of, node=arm) for arm in arms])
@@ -78,16 +89,16 @@ class Columns:
             return self._lenient(node)
         return self._applied(node, [self.of(part) for part in node.parts])
 
-    def joined(self, node: Node) -> bytes | None:
-        """A field's column as `Chunk.joined` gives it. Then no record lacks it, so a default is moot."""
+    def joined(self, node: Term) -> bytes | None:
+        """A field's column as `Chunk.joined` gives it. No record lacks it then, so it needs no default."""
         if isinstance(node, Lenient) and node.name == ".orElse":
             node = node.parts[0]
-        field = None if isinstance(node, Call) else self.reads.field(node)
+        field = None if isinstance(node, Invocation) else self.reads.field(node)
         return self.chunk.joined(field) if field and self.count else None
 
-    def before_xml_escaping(self, node: Node) -> list[str] | None:
+    def before_xml_escaping(self, node: Term) -> list[str] | None:
         """The texts that `xmlString` escapes, if the node is that and every record has one."""
-        if not (isinstance(node, Call) and node.name.startswith(".xmlString") and self.count):
+        if not (isinstance(node, Invocation) and node.name.startswith(".xmlString") and self.count):
             return None
         found: Column = self.chunk.column(field) if (field := self.reads.field(node)) else [None]
         defaults_to_empty = [*map(text_literal, node.parts[2:])] == [""]
@@ -95,14 +106,14 @@ class Columns:
             found = ["" if isinstance(value, MissingValue) else value for value in found]
         return found if set(map(type, found)) == {str} else None
 
-    def for_each_record(self, node: Node, evaluate: Callable[[Scope], Any]) -> Column:
+    def for_each_record(self, node: Term, evaluate: Callable[[Scope], Any]) -> Column:
         """The slow way, for what has no column form: a scope for each record."""
         if not self.reads.varies(node):
             return [attempt(evaluate, self.scope)] * self.count
         scopes = map(self.scope.with_record, self.chunk.records(), repeat(self.reads.loop_name))
         return [attempt(evaluate, scope) for scope in scopes]
 
-    def tests(self, node: Node) -> Column:
+    def tests(self, node: Term) -> Column:
         column = self.of(node)
         return column if set(map(type, column)) == {bool} else mapped(condition, column)
 
@@ -117,7 +128,7 @@ class Columns:
         if len(positions) == self.count:
             column[:] = arm(self)
         elif positions:
-            values = arm(_Taken(self, positions))
+            values = arm(_SomeRecords(self, positions))
             for position, value in zip(positions, values, strict=True):
                 column[position] = value
 
@@ -125,26 +136,28 @@ class Columns:
         sources = attempt(node.sources, {*self.scope.names, "item", "data"})
         return node.positional == 1 and isinstance(sources, dict) and list(sources.values()) == ["item"]
 
-    def _named(self, node: Node, field: Field, found: Column) -> Column:
-        """An item that is a text has no fields, but answers `item.length`."""
+    def _named(self, node: Term, field: Field, found: Column) -> Column:
+        """Read again where a field is missing, since `item.length` on a text is a function."""
         if any(map(is_method, field.parts)) and has_errors(found):
-            return self._retried(node, found, lambda error: True)
+            return self._evaluated_again(node, found, lambda error: True)
         return found
 
-    def _retried(self, node: Node, found: Column, doubted: Callable[[EvaluationError], bool]) -> Column:
+    def _evaluated_again(
+        self, node: Term, found: Column, is_doubtful: Callable[[EvaluationError], bool]
+    ) -> Column:
         column = list(found)
-        positions = [at for at, v in enumerate(found) if isinstance(v, EvaluationError) and doubted(v)]
+        positions = [at for at, v in enumerate(found) if isinstance(v, EvaluationError) and is_doubtful(v)]
         self._fill(column, positions, lambda taken: taken.for_each_record(node, node.evaluate))
         return column
 
-    def _leaves(self, node: Call, found: Column) -> Column:
-        """An item that is a text cannot be read by its source, but can be parsed here."""
+    def _leaves(self, node: Invocation, found: Column) -> Column:
+        """Finish a typed read. Where the record is a text, the source fails, so it is parsed here."""
         column = self._finished(node, found)
         if has_errors(column):
-            return self._retried(node, column, lambda error: not isinstance(error, MissingValue))
+            return self._evaluated_again(node, column, lambda error: not isinstance(error, MissingValue))
         return column
 
-    def _finished(self, node: Call, found: Column) -> Column:
+    def _finished(self, node: Invocation, found: Column) -> Column:
         reader = LEAF_READERS[node.name]
         path = text_literal(node.parts[1])
         defaults = [self.of(default) for default in node.parts[2:]]
@@ -174,7 +187,7 @@ class Columns:
         self._fill(column, positions, partial(Columns.of, node=node.parts[1]))
         return column
 
-    def _applied(self, node: Node, columns: list[Column]) -> Column:
+    def _applied(self, node: Term, columns: list[Column]) -> Column:
         if isinstance(node, Not) and set(map(type, columns[0])) == {bool}:
             return [not value for value in columns[0]]
         with suppress(EvaluationError, ArithmeticError):  # Going one by one then finds the record at fault.
@@ -184,7 +197,7 @@ class Columns:
             return [attempt(node.apply, self.scope) for _ in range(self.count)]
         return mapped(partial(node.apply, self.scope), *columns)
 
-    def _all_at_once(self, node: Node, columns: list[Column]) -> Column | None:
+    def _all_at_once(self, node: Term, columns: list[Column]) -> Column | None:
         """Comparisons, arithmetic and methods over columns of one plain type, with no dispatch for each."""
         kinds = [
             set(map(type, column if self.reads.varies(part) else column[:1]))
@@ -192,13 +205,13 @@ class Columns:
         ]
         if not columns or not all(kind == {str} or kind <= {int, Decimal} for kind in kinds):
             return None
-        if isinstance(node, Operation):
+        if isinstance(node, Binary):
             if kinds == [{str}, {str}]:
                 return list(map(COMPARISONS[node.symbol], *columns)) if node.symbol in COMPARISONS else None
-            if node.symbol == "+" and self.scope.as_workday:
+            if node.symbol == "+" and self.scope.dialect.joins(columns[0][0], columns[1][0]):
                 return None
             return list(map((COMPARISONS | ARITHMETIC)[node.symbol], *map(self._numbers, columns)))
-        if not (isinstance(node, Call) and node.is_method):
+        if not (isinstance(node, Invocation) and node.is_method):
             return None
         if node.name == ".toNumber" and not node.arguments:
             return self._numbers(columns[0])
@@ -213,7 +226,7 @@ class Columns:
         return numbers_in(column, self.scope.locale)
 
 
-class _Taken(Columns):
+class _SomeRecords(Columns):
     """Some records of a chunk, which are only taken from it if an arm reads them."""
 
     def __init__(self, whole: Columns, positions: list[int]) -> None:

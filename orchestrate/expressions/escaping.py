@@ -22,8 +22,8 @@ def without_declaration(xml: str) -> str:
     return _DECLARATION.sub("", xml.removeprefix("\ufeff"), count=1)
 
 
-class Spot:
-    """A place in a template. This one is plain text, where nothing needs escaping."""
+class Escaper:
+    """Writes values at one kind of place in a template. This one is for plain text, and escapes nothing."""
 
     placeholder = "x"  # What stands for a value in the skeleton.
     replacements: Iterable[tuple[str, str]] = ()
@@ -68,14 +68,14 @@ class Spot:
         return written if len(written) == count else None
 
 
-class Unescaped(Spot):
+class Unescaped(Escaper):
     """Any place in a template whose escaping is off."""
 
     def __init__(self, format: str) -> None:
         self.markup_format = format
 
 
-class XmlText(Spot):
+class XmlText(Escaper):
     replacements: Iterable[tuple[str, str]] = (("&", "&amp;"), ("<", "&lt;"), (">", "&gt;"), ("\r", "&#13;"))
     delicate: bytes | None = _XML_CONTROLS + b"\xef"  # U+FFFE and U+FFFF start with EF.
     escaped: tuple[type, ...] = (Raw, XmlEscaped)
@@ -113,7 +113,7 @@ class XmlCdata(XmlText):
         return f"]]>{escaped}<![CDATA[" if risky else text
 
 
-class RawOnly(Spot):
+class RawOnly(Escaper):
     """Inside a tag or a comment, where no escaping can make a value safe."""
 
     delicate = None
@@ -122,7 +122,7 @@ class RawOnly(Spot):
         raise EvaluationError("only .raw() text can stand in a tag or a comment.")
 
 
-class JsonString(Spot):
+class JsonString(Escaper):
     replacements = (("\\", "\\\\"), ('"', '\\"'))
     delicate = _CONTROLS
     escaped = (Raw, JsonEscaped)
@@ -131,7 +131,7 @@ class JsonString(Spot):
         return to_json(checked_text(text)).decode()[1:-1]
 
 
-class JsonValue(Spot):
+class JsonValue(Escaper):
     placeholder = '""'
     delicate = None
     markup_format = "json"
@@ -142,11 +142,11 @@ class JsonValue(Spot):
         return as_text(value) if self.is_markup(value) else to_json(unwrapped(value)).decode()
 
 
-class CsvQuoted(Spot):
+class CsvQuoted(Escaper):
     replacements = (('"', '""'),)
 
 
-class CsvCell(Spot):
+class CsvCell(Escaper):
     """Outside quotes: a whole cell, which can be quoted if need be, or a part of one, which cannot."""
 
     markup_format = "csv"
@@ -171,7 +171,7 @@ class CsvCell(Spot):
         return '"' + text.replace('"', '""') + '"'
 
 
-class UrlPart(Spot):
+class UrlPart(Escaper):
     delicate = None
     escaped = (Raw, UrlEscaped)
 
@@ -186,7 +186,7 @@ class UrlPart(Spot):
         return quote(checked_text(text), safe="")
 
 
-class OneLine(Spot):
+class OneLine(Escaper):
     """A header's value, or the base of a URL. Not even .raw() may add a line."""
 
     delicate = None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import re
 from collections.abc import Callable
 from datetime import datetime
 from decimal import Decimal, DecimalException
@@ -29,7 +28,6 @@ ARITHMETIC: dict[str, Callable[[Decimal, Decimal], Decimal]] = {
     "/": divide,
     "%": remainder,
 }
-_LOOKS_LIKE_A_NUMBER = re.compile(r"[-+\d\s.,'()$€£]*")
 
 
 def compare(symbol: str, scope: Scope, left: Any, right: Any) -> bool:
@@ -70,23 +68,9 @@ def alike(left: Any, right: Any) -> tuple[Any, Any]:
 
 def calculate(symbol: str, scope: Scope, left: Any, right: Any) -> Any:
     left, right = scalar(left), scalar(right)
-    if symbol == "+" and _joins(left, right, scope):
+    if symbol == "+" and scope.dialect.joins(left, right):
         return as_text(left) + as_text(right)
     try:
         return ARITHMETIC[symbol](as_number(left, scope), as_number(right, scope))
     except DecimalException:
         raise out_of_range() from None
-
-
-def _joins(left: Any, right: Any, scope: Scope) -> bool:
-    """Whether + joins its sides, neither being text in quotes. It never joins what could be amounts."""
-    if scope.as_workday:
-        return isinstance(left, str) or isinstance(right, str)
-    if not (isinstance(left, str) and isinstance(right, str)):
-        return False
-    if _LOOKS_LIKE_A_NUMBER.fullmatch(left + right):
-        raise EvaluationError(
-            "+ could add these two texts or join them. "
-            'Write a.toNumber() + b.toNumber() to add, or a + "" + b to join.'
-        )
-    return True

@@ -9,17 +9,31 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from decimal import Decimal
+from pathlib import Path
 from typing import NoReturn
 
 from orchestrate.data import check_jsonpath, check_xpath
 from orchestrate.errors import FlowError, Place, counted, did_you_mean
-from orchestrate.expressions import nodes
+from orchestrate.expressions.evaluation import (
+    Binary,
+    Choice,
+    Concatenation,
+    Index,
+    Invocation,
+    Lenient,
+    ListOf,
+    Literal,
+    Local,
+    Member,
+    Name,
+    Not,
+    Term,
+    text_literal,
+)
 from orchestrate.expressions.functions import QUALIFIERS, table
-from orchestrate.expressions.nodes import Call, Choice, Joined, Literal, Member, Name, Node, Not
 from orchestrate.expressions.numbers import MAX_DIGITS
-from orchestrate.expressions.places import place_inside
-from orchestrate.expressions.unsupported import is_unsupported
 
+__all__ = ["BATCH_FIELDS", "Parser", "place_inside", "text_literal"]
 MAX_DEPTH = 100
 MAX_PARTS = 100_000
 MAX_LENGTH = 5_000_000
@@ -35,9 +49,32 @@ _LEVELS = ("||", "&&", "== !=", "< <= > >=", "+ -", "* / %")
 _PRECEDENCE = {symbol: level for level, symbols in enumerate(_LEVELS) for symbol in symbols.split()}
 _WORDS = {"true": True, "false": False, "null": None}
 _LENIENT = (".orElse", ".exists", ".isMissing")
-_BATCH_FIELDS = ("number", "index", "count", "total", "isLast", "key", "first", "totals", "sum", "items")
+BATCH_FIELDS = (
+    "number",
+    "index",
+    "count",
+    "total",
+    "isLast",
+    "key",
+    "first",
+    "totals",
+    "sum",
+    "items",
+    "bytes",
+)
 _PATH_CHECKS = {"XPath": check_xpath, "JsonPath": check_jsonpath}
 _MEANT = {"=": "==", "and": "&&", "&": "&&", "or": "||", "|": "||", "in": "[a, b].contains(x)"}
+# Functions that Workday documents and the table lacks, so that a message can tell them from typos.
+_UNSUPPORTED = r"""
+    resource\.(fixedWidthFormat|pgpCredential) | resourceData
+  | intsys\.(attachment\w+ | report\w+ | attributeType | mapLookupType | integrationServiceExists)
+  | lp\.(descriptor | sequencedValue)
+  | \.(pgp\w+ | SHA256withRSA(Sign|Verify) | convertCharsetEncoding | overrideCharset
+      | dispositionParam\w* | hasDispositionParam | filename | filePath | fromLine
+      | documentIds? | getDocumentIds? | getLabelWids | labelWids\w* | isWorkdayInvalidReference
+      | \w+JoinedWith | \w+SkippedRecords | missingMatches | multipleMatches | noJoinOnRecords
+      | unused\w+Keys | outputName)
+"""
 
 
 class Parser:
@@ -55,7 +92,7 @@ class Parser:
         excerpt = self.text[max(at - column + 1, at - 60) : at + 40].partition("\n")[0].strip()
         raise FlowError(f"{cause} (At {where} of `{excerpt}`.)", place_inside(self.place, self.text, at))
 
-    def whole(self) -> Node:
+    def whole(self) -> Term:
         node = self.expression()
         if self.skip_blanks() < len(self.text):
             self.expected('an operator or the end (a field with a blank in it is written item["Last Name"])')
@@ -93,17 +130,17 @@ class Parser:
         self.at += len(name)
         return name
 
-    def within_limits(self, node: Node | None = None) -> None:
+    def within_limits(self, node: Term | None = None) -> None:
         if max(self.nesting, node.depth if node else 0) > MAX_DEPTH:
             self.fail(f"this nests deeper than the limit of {MAX_DEPTH} levels. Split it into steps.")
         if node and node.weight > MAX_PARTS:
             self.fail(f"this has more than the limit of {MAX_PARTS:,} parts. Split it into steps.")
 
-    def expression(self, lowest: int = 0) -> Node:
+    def expression(self, lowest: int = 0) -> Term:
         """An expression whose operators all bind at least as tightly as the level `lowest`."""
         self.nesting += 1
         self.within_limits()
-        node = self._operand()
+        start, node = self.at, self._operand()
         while True:
             self.within_limits(node)
             self.skip_blanks()
@@ -113,14 +150,15 @@ class Parser:
             self.at += len(symbol)
             node = _operation(symbol, node, self.expression(_PRECEDENCE[symbol] + 1))
         self.nesting -= 1
+        node.source = self.text[start : self.at].strip()
         return node
 
-    def _operand(self) -> Node:
+    def _operand(self) -> Term:
         if self.accept("!"):
             return Not(self.expression(len(_LEVELS)))
         for sign in "-+":
             if self.accept(sign):
-                return nodes.Operation(sign, Literal(0), self.expression(len(_LEVELS)))
+                return Binary(sign, Literal(0), self.expression(len(_LEVELS)))
         if self.accept("if"):
             self.expect("(")
             test = self.expression()
@@ -130,7 +168,7 @@ class Parser:
             return Choice(test, when_true, self.expression())
         node = self._primary()
         while True:
-            node = nodes.Local(self.locals[node.path]) if node.path in self.locals else node
+            node = Local(self.locals[node.path]) if node.path in self.locals else node
             self.within_limits(node)
             if self.accept("."):
                 node = self._member(node)
@@ -139,7 +177,7 @@ class Parser:
             else:
                 return node
 
-    def _primary(self) -> Node:
+    def _primary(self) -> Term:
         start = self.skip_blanks()
         if quote := _QUOTE.match(self.text, self.at):
             return self._string(quote)
@@ -154,54 +192,55 @@ class Parser:
             return node
         if self.accept("["):
             self.additions.add("list literals")
-            return nodes.ListOf(*self.listed("]"))
+            return ListOf(*self.listed("]"))
         return self.named(self.name(), start) if self.ahead(_NAME) else self.expected("a value")
 
-    def named(self, name: str, start: int) -> Node:
+    def named(self, name: str, start: int) -> Term:
         if name in _WORDS:
             if name == "null":
                 self.additions.add("null")
             return Literal(_WORDS[name])
         if (name,) in self.locals:
-            return Name(name)
+            return Name(name, start)
         if name in QUALIFIERS and self.accept("."):
             name = f"{QUALIFIERS[name]}.{self.name()}"
         called = self.accept("(")
         if not called and "." not in name and name != "emptyString":
-            return Name(name)
+            return Name(name, start)
         call = self._call(name, self.listed(")") if called else [], start)
         step, output = (*map(text_literal, call.parts), None, None)[:2]
         if name == "data" and step and output:
-            return Member(Member(Name("data"), step, quoted=True), output, quoted=True)
+            of_step = Member(Name("data", start), step, call.parts[0].at, quoted=True)
+            return Member(of_step, output, call.parts[1].at, quoted=True)
         return call
 
-    def _member(self, target: Node) -> Node:
+    def _member(self, target: Term) -> Term:
         start = self.skip_blanks()
         name = self.name()
         if not self.accept("("):
-            return Member(target, name)
+            return Member(target, name, start)
         arguments = self.listed(")")
-        if target.path[-1:] == ("batch",) and not arguments and name in _BATCH_FIELDS:
-            return Member(target, name, quoted=True)
+        if target.path[-1:] == ("batch",) and not arguments and name in BATCH_FIELDS:
+            return Member(target, name, start, quoted=True)
         return self._call(f".{name}", [target, *arguments], start)
 
-    def _index(self, target: Node) -> Node:
+    def _index(self, target: Term) -> Term:
         self.additions.add("indexing")
         key = self.expression()
         self.expect("]")
         name = text_literal(key)
-        return nodes.Index(target, key) if name is None else Member(target, name, quoted=True)
+        return Index(target, key) if name is None else Member(target, name, key.at, quoted=True)
 
-    def listed(self, closing: str) -> list[Node]:
-        members: list[Node] = []
+    def listed(self, closing: str) -> list[Term]:
+        members: list[Term] = []
         while not self.accept(closing):
             if members and not self.accept(","):
                 self.expected(f'"," or "{closing}"')
             members.append(self.expression())
         return members
 
-    def _call(self, name: str, parts: Sequence[Node], start: int) -> Call:
-        call = Call(name, *parts)
+    def _call(self, name: str, parts: Sequence[Term], start: int) -> Invocation:
+        call = Invocation(name, *parts)
         if not call.candidates:
             self.fail(_why_not(name, len(call.arguments)), start)
         for position, part in enumerate(parts):
@@ -211,7 +250,7 @@ class Parser:
         if name == ".iterator" and len(parts) > 1 and (path := text_literal(parts[1])):
             self._check_path("JsonPath" if path.startswith("$") else "XPath", path, start)
         lenient = name in _LENIENT and call.candidates[0].receiver == "Any"
-        return nodes.Lenient(name, *parts) if lenient else call
+        return Lenient(name, *parts) if lenient else call
 
     def _check_path(self, kind: str, path: str, start: int) -> None:
         try:
@@ -220,12 +259,12 @@ class Parser:
         except FlowError as error:
             self.fail(str(error), start)
 
-    def _string(self, opening: re.Match[str]) -> Node:
+    def _string(self, opening: re.Match[str]) -> Term:
         """Triple quotes keep backslashes as they are; `s` before the quote turns on ${ }."""
         interpolated, quote = opening.groups()
         if quote == "'":
             self.additions.add("single quotes")
-        parts: list[Node] = []
+        parts: list[Term] = []
         pieces: list[str] = []
         self.at = opening.end()
         while mark := _IN_STRING.search(self.text, self.at):
@@ -233,8 +272,8 @@ class Parser:
             token, self.at = mark[0], mark.end()
             if token.startswith(quote):
                 self.at = mark.start() + len(quote)
-                last = Literal(self._joined(pieces))
-                return Joined(*parts, last) if parts else last
+                last = Literal(self._joined(pieces), opening.end())
+                return Concatenation(*parts, last) if parts else last
             if token == "${" and interpolated:
                 parts += [Literal(self._joined(pieces)), self.expression()]
                 pieces = []
@@ -255,18 +294,16 @@ class Parser:
             self.fail("this text holds half of a surrogate pair.")
 
 
-def text_literal(node: Node) -> str | None:
-    return node.value if isinstance(node, Literal) and isinstance(node.value, str) else None
-
-
-def _operation(symbol: str, left: Node, right: Node) -> Node:
+def _operation(symbol: str, left: Term, right: Term) -> Term:
     if symbol in ("&&", "||"):
         checked = Not(Not(right))  # The right side must be a Boolean too.
         arms = (checked, Literal(False)) if symbol == "&&" else (Literal(True), checked)
         return Choice(left, *arms)
-    if symbol == "+" and any(isinstance(n, Joined) or text_literal(n) is not None for n in (left, right)):
-        return Joined(*(left.parts if isinstance(left, Joined) else [left]), right)
-    return nodes.Operation(symbol, left, right)
+    if symbol == "+" and any(
+        isinstance(n, Concatenation) or text_literal(n) is not None for n in (left, right)
+    ):
+        return Concatenation(*(left.parts if isinstance(left, Concatenation) else [left]), right)
+    return Binary(symbol, left, right)
 
 
 def _why_not(name: str, count: int) -> str:
@@ -274,7 +311,28 @@ def _why_not(name: str, count: int) -> str:
     if known := table().get(name):
         signatures = " or ".join(candidate.signature for candidate in known)
         return f"{shown} does not take {counted(count, 'argument')}. Write {signatures}."
-    if is_unsupported(name):
+    if re.fullmatch(_UNSUPPORTED, name, re.VERBOSE):
         return f"{shown} is a function of Workday's language that is not supported here."
     similar = [other.lstrip(".") for other in table() if other.startswith(".") == name.startswith(".")]
     return f'there is no function "{shown}".{did_you_mean(shown, similar)}'
+
+
+def place_inside(start: Place | None, text: str, at: int) -> Place | None:
+    """Where `text[at]` stands, for a text that begins at `start`; failing that, `start`.
+
+    A file may indent, fold and escape the text, but all its other characters are there, in order.
+    """
+    if start is None or not text.strip():
+        return start
+    try:
+        written = Path(start.file).read_text("utf-8-sig")
+    except (OSError, ValueError):
+        return start
+    if not start.line and written.split() != text.split():  # Only a template's own file starts with it.
+        return start
+    lines_before = written.split("\n")[: max(start.line - 1, 0)]
+    found = sum(len(line) + 1 for line in lines_before) + max(start.column - 1, 0) - 1
+    for character in "".join(text[:at].split()) + text[at:].lstrip()[:1]:
+        if (found := written.find(character, found + 1)) < 0:
+            return start
+    return Place(start.file, written.count("\n", 0, found) + 1, found - written.rfind("\n", 0, found))

@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
+from orchestrate.expressions.dialect import DIALECTS, Dialect
+
 if TYPE_CHECKING:
     from random import Random
 
@@ -24,7 +26,7 @@ def _system_random() -> Random:
 class Scope:
     """Named values, and the settings under which they are read. Never changed once made."""
 
-    __slots__ = ("escape", "locale", "names", "namespaces", "now", "random")
+    __slots__ = ("dialect", "locale", "names", "namespaces", "now", "random")
 
     def __init__(
         self,
@@ -32,25 +34,30 @@ class Scope:
         locale: str = "en_US",
         namespaces: Mapping[str, str] | None = None,
         now: Callable[[], datetime] = _system_time,
-        escape: bool = True,
+        dialect: Dialect = DIALECTS["standard"],
         random: Callable[[], Random] = _system_random,
     ) -> None:
         self.names: Mapping[str, Any] = {} if names is None else names
         self.namespaces: Mapping[str, str] = namespaces or {}
-        self.locale, self.now, self.escape, self.random = locale, now, escape, random
+        self.locale, self.now, self.dialect, self.random = locale, now, dialect, random
+
+    @property
+    def escape(self) -> bool:
+        return self.dialect.escapes
 
     @property
     def as_workday(self) -> bool:
-        """Only an export turns escaping off, and an export keeps Workday's other defaults too."""
-        return not self.escape
+        return self.dialect.is_hosted
 
     def child(self, /, **names: Any) -> Scope:
         """This scope with more names, which hide those it already has."""
         outer: Any = self.names
         merged = outer | names if type(outer) is dict else ChainMap(names, outer)
-        return Scope(merged, self.locale, self.namespaces, self.now, self.escape, self.random)
+        return Scope(merged, self.locale, self.namespaces, self.now, self.dialect, self.random)
 
     def replace(self, **attributes: Any) -> Scope:
+        if "escape" in attributes:
+            attributes["dialect"] = DIALECTS["standard" if attributes.pop("escape") else "workday"]
         return Scope(**{name: getattr(self, name) for name in self.__slots__} | attributes)
 
     def with_record(self, record: object, loop_name: str) -> Scope:

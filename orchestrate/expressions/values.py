@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from datetime import date, datetime, time
+from datetime import date, time
 from decimal import Decimal
 from functools import lru_cache
 from itertools import islice
 from typing import Any
 
 from orchestrate.data import Document, Field, Row, Source, jsonpath, read_field, source_of, to_json, to_text
-from orchestrate.errors import EvaluationError, MissingValue
+from orchestrate.errors import EvaluationError, MissingValue, counted, did_you_mean
+from orchestrate.expressions.dates import Moment, parse_iso
 from orchestrate.expressions.numbers import number_in
 from orchestrate.expressions.scope import Scope
 
-Moment = date | datetime | time
 MAX_MEMBERS = 1_000_000  # Of a list made from an iterator or a count, which may be of any size.
 
 
@@ -70,6 +69,8 @@ _KINDS_BY_FORMAT = {
 }
 _OTHER_DATA = ("Data", "Any", "Text", "Xml", "Json", "Csv")
 OBJECT = ("Object", "Any")
+WITH_FIELDS = ("Row", "Map", "Object", "Xml", "Json")
+field_named = lru_cache(maxsize=4096)(Field.named)
 
 
 @lru_cache(maxsize=512)
@@ -168,37 +169,11 @@ def condition(value: object) -> bool:
 
 
 def as_moment(value: object) -> Moment:
-    """A date or a time. Without a pattern only ISO 8601 is read, since 01/02/2024 can mean two days."""
     if isinstance(value, date | time):
         return value
     if not isinstance(value, str):
         raise unexpected(value, "a date or time")
-    text = value.strip()
-    try:
-        if day := re.fullmatch(r"(\d{4}-\d\d-\d\d)(Z|[-+]\d\d:\d\d)?", text):
-            return date.fromisoformat(day[1])
-        if stamp := re.fullmatch(r"(\d{4}-\d\d-\d\d[T ][^\[]+)(?:\[([\w/+-]+)\])?", text):
-            moment = datetime.fromisoformat(stamp[1])
-            return moment.astimezone(zone_named(stamp[2])) if stamp[2] and moment.tzinfo else moment
-        if re.match(r"\d\d:\d\d", text):
-            return time.fromisoformat(text)
-    except ValueError as error:
-        raise EvaluationError(f'"{text[:40]}" is not a valid date or time: {error}.') from None
-    raise EvaluationError(
-        f'"{text[:40]}" is not an ISO date such as 2024-02-01, and no other order is guessed. '
-        'Give its pattern, as in .toDate("dd/MM/yyyy").'
-    )
-
-
-def zone_named(name: str) -> Any:
-    from zoneinfo import ZoneInfo
-
-    try:
-        if offset := re.fullmatch(r"(?:UTC|GMT)?([-+]\d\d(?::?\d\d)?)|Z|UTC|GMT", name):
-            return time.fromisoformat(f"00:00{offset[1] or 'Z'}").tzinfo
-        return ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        raise EvaluationError(f'"{name}" is not a time zone such as Europe/Oslo or +01:00.') from None
+    return parse_iso(value)
 
 
 def as_document(value: object, format: str = "") -> Document:
@@ -258,3 +233,32 @@ CONVERSIONS: dict[str, Callable[[Any, Scope], Any]] = {
     "Json": lambda value, _: as_document(value, "json"),
     "Csv": lambda value, _: _as_table(value),
 }
+
+
+def field_of(scope: Scope, value: Any, name: str) -> Any:
+    """A field of a record, an output of a step, an entry of a map. Never a function's result."""
+    if isinstance(value, Mapping) and not isinstance(value, Row):
+        try:
+            found = value[name]
+        except EvaluationError:
+            raise
+        except KeyError:
+            raise MissingValue(f'there is no "{name}".{_nearest(name, value)}') from None
+        return read_field(value, field_named(name), scope.namespaces) if type(found) is float else found
+    if answers_fields(value):
+        return value.field(name)
+    kinds = kinds_of(value)
+    if kinds[0] in (*WITH_FIELDS, "Moment", "Csv") or (name == "trailer" and isinstance(value, Document)):
+        return read_field(value, field_named(name), scope.namespaces)
+    raise MissingValue(f'{described(value)} has no field or function "{name}".')
+
+
+def _nearest(name: str, known: Mapping[Any, Any]) -> str:
+    names = [key for key in known if isinstance(key, str)]
+    return did_you_mean(name, names) or (f" There is: {', '.join(names[:12])}." if names else "")
+
+
+def at_index(members: list[Any], index: int) -> Any:
+    if not 0 <= index < len(members):
+        raise MissingValue(f"there is no position {index} among {counted(len(members), 'member')} (from 0).")
+    return members[index]

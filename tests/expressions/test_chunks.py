@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from orchestrate.data import Document, Field, Needs, csv_line, source_of
 from orchestrate.errors import EvaluationError, MissingValue
-from orchestrate.expressions import Expression, Scope, Template, fields_of
+from orchestrate.expressions import Expression, Scope, TextTemplate, usage_of
 
 SCOPE = Scope({"inputs": {"limit": 5}, "data": {"Before": {"x": "7"}}})
 CELLS = st.sampled_from(["", "1", "7", "2.50", "x", "a<&\"'b", "a,b", "é\uff01", "\t]]>", "true"])
@@ -67,7 +67,7 @@ def outcome(value):
 
 
 def assert_alike(program, source, by_chunk, by_record):
-    fields, needs_records = fields_of([program], "L")
+    fields, needs_records = usage_of([program]).fields("L")
     for chunk in source.chunks(Needs(fields, records=needs_records)):
         expected = []
         for record in chunk.records():
@@ -105,7 +105,7 @@ def test_an_expression_gives_the_same_by_chunk_as_by_record(kind, text, records)
 @seeded
 @given(st.sampled_from(KINDS), LEAVES, RECORDS)
 def test_a_template_gives_the_same_by_chunk_as_by_record(format, text, kind, hole, records):
-    template = Template(text.replace("{{A}}", f"{{{{{hole}}}}}").replace("[A]", f"[{hole}]"))
+    template = TextTemplate(text.replace("{{A}}", f"{{{{{hole}}}}}").replace("[A]", f"[{hole}]"))
 
     assert_alike(
         template,
@@ -127,16 +127,21 @@ def test_a_column_of_numbers_gives_the_same_by_chunk_as_by_record(text, cells):
 def test_one_bad_value_spoils_only_its_own_record():
     [chunk] = source_of(["a&", "b\0c", "\ufffe", "\ud800", "d"]).chunks(Needs())
 
-    first, *bad, last = Template("<a>{{item}}</a>").render_chunk(chunk, SCOPE, "xml", "L")
+    first, *bad, last = TextTemplate("<a>{{item}}</a>").render_chunk(chunk, SCOPE, "xml", "L")
 
     assert (first, list(map(outcome, bad)), last) == (b"<a>a&amp;</a>", ["invalid"] * 3, b"<a>d</a>")
 
 
 def test_fields_are_asked_of_the_source_and_whole_records_only_when_needed():
-    template = Template("{{item.a.b.trim}}{{data.L.item.stringAtXPathWithDefault('c', item.d)}}{{inputs.e}}")
+    template = TextTemplate(
+        "{{item.a.b.trim}}{{data.L.item.stringAtXPathWithDefault('c', item.d)}}{{inputs.e}}"
+    )
 
-    assert fields_of([template], "L") == ((Field.named("a", "b"), Field.xpath("c"), Field.named("d")), False)
-    assert fields_of([Expression(lambda item: 1)], "L") == ((), True)
+    assert usage_of([template]).fields("L") == (
+        (Field.named("a", "b"), Field.xpath("c"), Field.named("d")),
+        False,
+    )
+    assert usage_of([Expression(lambda item: 1)]).fields("L") == ((), True)
 
 
 def test_a_python_function_is_called_once_for_each_record():

@@ -9,7 +9,7 @@ import pytest
 
 from orchestrate.data import Document, to_text
 from orchestrate.errors import EvaluationError
-from orchestrate.expressions import Documents, Expression, Scope, all_functions
+from orchestrate.expressions import DIALECTS, Documents, Expression, Scope, all_functions
 
 
 def zipped():
@@ -173,13 +173,13 @@ def test_a_locale_with_a_decimal_comma_reads_both_spellings_unless_they_disagree
 
 
 def test_an_export_joins_texts_as_the_tenant_would():
-    assert Expression("a + b + 3").evaluate(Scope({"a": "1", "b": "2"}, escape=False)) == "123"
+    assert Expression("a + b + 3").evaluate(Scope({"a": "1", "b": "2"}, dialect=DIALECTS["workday"])) == "123"
 
 
 def test_an_export_reads_the_first_row_of_csv_as_a_record():
     rows = Expression("csv.iterator()")
 
-    assert [len(list(rows.evaluate(SCOPE.replace(escape=escape)))) for escape in (True, False)] == [2, 3]
+    assert [len(list(rows.evaluate(SCOPE.replace(dialect=each)))) for each in DIALECTS.values()] == [2, 3]
 
 
 def test_every_function_answers_odd_arguments_with_a_value_or_a_clear_error():

@@ -168,11 +168,11 @@ def test_what_a_step_raises_passes_through_a_default():
 def test_an_expression_tells_what_it_reads_and_calls():
     expression = Expression('data("Send", "handle").trim + lp.referenceData("Company", batch.total)')
 
-    assert expression.references == {("data", "Send", "handle"), ("batch", "total")}
-    assert expression.calls == [("lp.referenceData", ("Company", None))]
-    assert not expression.is_constant
-    assert Expression("1 + 2").is_constant
-    assert not Expression("date.now").is_constant
+    assert expression.usage.paths.keys() == {("data", "Send", "handle", "trim"), ("batch", "total")}
+    assert [call.name for call in expression.usage.calls] == ["lp.referenceData"]
+    assert not expression.usage.is_constant
+    assert Expression("1 + 2").usage.is_constant
+    assert not Expression("date.now").usage.is_constant
 
 
 def test_additions_are_told_apart_from_workdays_own_language():
@@ -212,4 +212,4 @@ def test_expressions_and_scopes_travel_by_pickle():
     copies, scope = pickle.loads(cloudpickle.dumps((expressions, Scope({"item": ROW}))))
 
     assert [copy.evaluate(scope) for copy in copies] == [5, 5, "a b"]
-    assert Expression.constant(date(2024, 1, 1)).is_constant
+    assert Expression.constant(date(2024, 1, 1)).usage.is_constant

@@ -10,14 +10,14 @@ from lxml import etree
 
 from orchestrate.data import Document
 from orchestrate.errors import EvaluationError, FlowError
-from orchestrate.expressions import Scope, Template
+from orchestrate.expressions import DIALECTS, Scope, TextTemplate
 
 AWKWARD = st.text("a<>&\"']\\,;\r\n\t é€{}", max_size=8)
 seeded = settings(derandomize=True, max_examples=150, deadline=None)
 
 
 def rendered(text, format="text", **names):
-    return Template(text).render(Scope(names), format)
+    return TextTemplate(text).render(Scope(names), format)
 
 
 @seeded
@@ -135,7 +135,7 @@ def test_a_flow_may_give_its_base_address_a_local_name():
 )
 def test_a_mistake_is_found_before_any_record(text, words):
     with pytest.raises(FlowError, match=words):
-        Template(text).skeleton("xml")
+        TextTemplate(text).skeleton("xml")
 
 
 def test_missing_null_and_empty_can_each_be_sent():
@@ -148,11 +148,11 @@ def test_missing_null_and_empty_can_each_be_sent():
 
 
 def test_an_export_inserts_values_as_they_are():
-    assert Template("<{{v}}>").render(Scope({"v": "a&"}, escape=False), "xml") == "<a&>"
+    assert TextTemplate("<{{v}}>").render(Scope({"v": "a&"}, dialect=DIALECTS["workday"]), "xml") == "<a&>"
 
 
 def test_the_skeleton_shows_a_bare_ampersand_in_the_templates_own_text():
-    assert Template("<a b='{{x}}'>R&D{{#if y}}<c/>{{/if}}</a>").skeleton("xml") == "<a b='x'>R&D<c/></a>"
+    assert TextTemplate("<a b='{{x}}'>R&D{{#if y}}<c/>{{/if}}</a>").skeleton("xml") == "<a b='x'>R&D<c/></a>"
 
 
 @pytest.mark.parametrize(
@@ -168,11 +168,11 @@ def test_the_skeleton_shows_a_bare_ampersand_in_the_templates_own_text():
     ],
 )
 def test_only_a_template_that_its_skeleton_vouches_for_is_safe(text, safe):
-    assert Template(text).is_safe_markup("xml") is safe
+    assert TextTemplate(text).is_safe_markup("xml") is safe
 
 
 def test_a_hole_that_held_a_document_is_noticed():
-    template = Template("<a>{{v}}</a>")
+    template = TextTemplate("<a>{{v}}</a>")
     template.render(Scope({"v": Document("<b>", "xml")}), "xml")
 
     assert not template.is_safe_markup("xml")
@@ -181,13 +181,13 @@ def test_a_hole_that_held_a_document_is_noticed():
 def test_a_file_gives_its_format_and_loses_its_mark_and_last_line_break(tmp_path):
     (tmp_path / "item.xml").write_bytes(b"\xef\xbb\xbf<a>\r\n{{1}}</a>\r\n")
 
-    template = pickle.loads(pickle.dumps(Template.from_file(tmp_path / "item.xml")))
+    template = pickle.loads(pickle.dumps(TextTemplate.from_file(tmp_path / "item.xml")))
 
     assert (template.format, template.render(Scope(), "xml")) == ("xml", "<a>\r\n1</a>")
 
 
 def test_a_template_tells_what_it_reads_and_adds():
-    template = Template("{{#each data.A.rows}}{{#if this.isEmpty()}}{{else}}{{data.B.c}}{{/if}}{{/each}}")
+    template = TextTemplate("{{#each data.A.rows}}{{#if this.isEmpty()}}{{else}}{{data.B.c}}{{/if}}{{/each}}")
 
-    assert template.references == {("data", "A", "rows"), ("data", "B", "c")}
+    assert template.usage.paths.keys() == {("data", "A", "rows"), ("data", "B", "c")}
     assert template.additions == ["{{else}}"]

@@ -10,12 +10,12 @@ from typing import Any
 
 from orchestrate.data import Document, source_of, to_json
 from orchestrate.errors import MissingValue
-from orchestrate.expressions.functions import define, function
-from orchestrate.expressions.members import at_index, field_of
+from orchestrate.expressions.dates import Moment
+from orchestrate.expressions.functions.signatures import define, function
 from orchestrate.expressions.numbers import EXACT, divide
 from orchestrate.expressions.operators import compare
 from orchestrate.expressions.scope import Scope
-from orchestrate.expressions.values import Moment, as_flag, as_number, as_text
+from orchestrate.expressions.values import as_flag, as_number, as_text, at_index, field_of
 
 _MEMBER_TYPES = {
     "string": "String",

@@ -9,12 +9,12 @@ from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
 from orchestrate.errors import EvaluationError
-from orchestrate.expressions.date_patterns import format_moment, iso, parse_moment
-from orchestrate.expressions.functions import define, function
+from orchestrate.expressions.dates import Moment, format_moment, iso, parse_moment, zone_named
 from orchestrate.expressions.functions.numeric import format_number
+from orchestrate.expressions.functions.signatures import define, function
 from orchestrate.expressions.operators import alike
 from orchestrate.expressions.scope import Scope
-from orchestrate.expressions.values import Moment, as_moment, as_number, as_text, zone_named
+from orchestrate.expressions.values import as_moment, as_number, as_text
 
 _MONTHS_IN = {"Years": 12, "Months": 1}
 _SECONDS_IN = {"Weeks": 604800, "Days": 86400, "Hours": 3600, "Minutes": 60, "Seconds": 1}

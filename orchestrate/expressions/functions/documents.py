@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from orchestrate.data import Document, Source, format_of, limits, source_of
 from orchestrate.errors import InputError, MissingValue, did_you_mean
-from orchestrate.expressions.functions import define, function
-from orchestrate.expressions.members import at_index
-from orchestrate.expressions.values import Documents, as_document, as_flag
+from orchestrate.expressions.functions.signatures import define, function
+from orchestrate.expressions.values import Documents, as_document, as_flag, at_index
 
 if TYPE_CHECKING:
     from zipfile import ZipFile

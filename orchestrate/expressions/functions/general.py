@@ -8,11 +8,10 @@ from typing import Any
 
 from orchestrate.data import Document, to_json
 from orchestrate.errors import EvaluationError, MissingValue
-from orchestrate.expressions.functions import define, function
-from orchestrate.expressions.members import field_of
+from orchestrate.expressions.functions.signatures import define, function
 from orchestrate.expressions.operators import compare
 from orchestrate.expressions.scope import Scope
-from orchestrate.expressions.values import MAX_MEMBERS, Raw, as_flag, as_text, described, unexpected
+from orchestrate.expressions.values import MAX_MEMBERS, Raw, as_flag, as_text, described, field_of, unexpected
 
 define("emptyString()", "Text with no characters.", str)
 define("chars.space()", "A space.", lambda: " ")

@@ -8,11 +8,9 @@ from itertools import islice
 from typing import Any
 
 from orchestrate.data import Document, Source, chained, source_of
-from orchestrate.expressions.functions import define, function
 from orchestrate.expressions.functions.json import document_of
-from orchestrate.expressions.functions.tables import as_table
+from orchestrate.expressions.functions.signatures import define, function
 from orchestrate.expressions.functions.text import lines_of
-from orchestrate.expressions.functions.unprefixed import as_workday_reads
 from orchestrate.expressions.functions.xml import gathered
 from orchestrate.expressions.scope import Scope
 from orchestrate.expressions.values import as_document, as_text
@@ -29,9 +27,9 @@ def iterator(scope: Scope, document: Document, path: str | None = None) -> Sourc
     """An iterator over the matches of an XPath or a JSONPath; with none, over its rows or evident records."""
     if path and document.format in ("text", "binary"):
         document = as_document(document, "json" if path.startswith("$") else "xml")
-    if path and document.format == "xml" and scope.as_workday:
-        path = as_workday_reads(document, path)
-    return as_table(scope, document).records(path, scope.namespaces)
+    if path and document.format == "xml":
+        path = scope.dialect.xpath(document, path)
+    return scope.dialect.table(document).records(path, scope.namespaces)
 
 
 define("Iterator.iterator()", "The iterator itself.", source_of)

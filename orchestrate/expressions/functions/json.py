@@ -15,10 +15,9 @@ from orchestrate.data import Document, Field, Source, jsonpath, read_field, sour
 from orchestrate.data.jsonpaths import locate
 from orchestrate.data.xml_tree import local_name, serialised
 from orchestrate.errors import EvaluationError, MissingValue
-from orchestrate.expressions.functions import define, function
-from orchestrate.expressions.members import field_of
+from orchestrate.expressions.functions.signatures import define, function
 from orchestrate.expressions.scope import Scope
-from orchestrate.expressions.values import as_text, unexpected
+from orchestrate.expressions.values import as_text, field_of, unexpected
 
 
 def document_of(value: Any) -> Document:

@@ -10,7 +10,7 @@ from decimal import Decimal
 from typing import Any
 
 from orchestrate.errors import EvaluationError
-from orchestrate.expressions.functions import define, function
+from orchestrate.expressions.functions.signatures import define, function
 from orchestrate.expressions.numbers import (
     ENDLESS,
     EXACT,

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from orchestrate.data import Document, Field, jsonpath, read_field, to_number, xpath
 from orchestrate.errors import EvaluationError, MissingValue
 from orchestrate.expressions.escaping import XmlAttribute
-from orchestrate.expressions.functions import define
+from orchestrate.expressions.functions.signatures import define
 from orchestrate.expressions.scope import Scope
 from orchestrate.expressions.values import XmlEscaped, as_flag, as_moment, as_text, unexpected
 

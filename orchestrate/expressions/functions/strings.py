@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from orchestrate.errors import EvaluationError
 from orchestrate.expressions.escaping import XmlAttribute
-from orchestrate.expressions.functions import define, function
+from orchestrate.expressions.functions.signatures import define, function
 from orchestrate.expressions.numbers import locale_named
 from orchestrate.expressions.values import UrlEscaped, XmlEscaped, as_text
 

@@ -6,23 +6,13 @@ from collections.abc import Callable, Iterable, Mapping
 from itertools import islice
 from typing import Any
 
-from orchestrate.data import Document, ReadOptions, Row, Source, csv_line, source_of, to_json
+from orchestrate.data import Document, Row, Source, csv_line, source_of, to_json
 from orchestrate.errors import MissingValue
-from orchestrate.expressions.functions import define, function
 from orchestrate.expressions.functions.documents import with_read_options
+from orchestrate.expressions.functions.signatures import define, function
 from orchestrate.expressions.functions.tenant import csv_format
-from orchestrate.expressions.members import at_index
 from orchestrate.expressions.scope import Scope
-from orchestrate.expressions.values import CONVERSIONS, as_document, as_text, as_whole
-
-
-def as_table(scope: Scope, document: Document) -> Document:
-    """Workday's default format has no header row, so its rows are all records, of any length."""
-    options = document.options
-    is_unstated = options in (ReadOptions(options.encoding), ReadOptions(options.encoding, header=False))
-    if scope.as_workday and document.format == "csv" and is_unstated:
-        return document.with_options(header=False, separator=",", trailer=0, ragged=True)
-    return document
+from orchestrate.expressions.values import CONVERSIONS, as_document, as_text, as_whole, at_index
 
 
 @function("Data.asCSV(format?: Any)")
@@ -30,7 +20,7 @@ def as_csv(scope: Scope, document: Document, format: Any = None) -> Document:
     """The same content, taken as CSV. A format is a map of reading options, or the name of one."""
     table = as_document(document, "csv")
     if format is None:
-        return as_table(scope, table)
+        return scope.dialect.table(table)
     options = format if isinstance(format, Mapping) else csv_format(scope, as_text(format))
     return with_read_options(table, {"skip": 0, **options})
 
@@ -38,7 +28,7 @@ def as_csv(scope: Scope, document: Document, format: Any = None) -> Document:
 @function("Csv.rows(from?: Whole, to?: Whole)")
 def rows(scope: Scope, document: Document, start: int = 0, end: int | None = None) -> Source:
     """An iterator over the rows below the header, from `from` up to but excluding `to`."""
-    every = as_table(scope, document).records()
+    every = scope.dialect.table(document).records()
     return every if (start, end) == (0, None) else source_of(list(islice(every, start, end)))
 
 
@@ -67,7 +57,7 @@ define("Csv.countColumns()", "The number of columns.", lambda scope, table: len(
 @function("Csv.headerRow()")
 def header_row(scope: Scope, document: Document) -> Row:
     """The names of the columns, as a row."""
-    if not as_table(scope, document).options.header:
+    if not scope.dialect.table(document).options.header:
         raise MissingValue("this table has no header row.")
     return Row(names := _columns(rows(scope, document)), names)
 

@@ -8,10 +8,10 @@ from itertools import pairwise
 from typing import Any
 
 from orchestrate.data import Document, Source, source_of, to_json
-from orchestrate.expressions.functions import define, function
-from orchestrate.expressions.members import at_index
+from orchestrate.expressions.functions import json, tables, xml
+from orchestrate.expressions.functions.signatures import define, function
 from orchestrate.expressions.scope import Scope
-from orchestrate.expressions.values import JsonEscaped, as_document, as_text, as_whole
+from orchestrate.expressions.values import JsonEscaped, as_document, as_text, as_whole, at_index
 
 _LINE_BREAK = re.compile(r"\r\n|\n|\r")
 _BLOCK_TAG = re.compile(r"</?(?:p|div|br|li|h[1-6])\b[^<>]*>", re.IGNORECASE)
@@ -139,7 +139,6 @@ def html_to_text(html: str) -> str:
 
 def _changed_characters(value: Any, change: Callable[[str], str]) -> Any:
     """Each character changed, in a string or in the values of a document, whose structure is kept."""
-    from orchestrate.expressions.functions import json, tables, xml
 
     def in_text(text: str) -> str:
         return "".join(map(change, text))

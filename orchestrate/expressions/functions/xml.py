@@ -15,7 +15,7 @@ from orchestrate.data.xml_tree import local_name, serialised
 from orchestrate.data.xpaths import WELL_KNOWN, bindings, select
 from orchestrate.errors import InputError, MissingValue
 from orchestrate.expressions.escaping import UTF8_DECLARATION, without_declaration
-from orchestrate.expressions.functions import define, function
+from orchestrate.expressions.functions.signatures import define, function
 from orchestrate.expressions.scope import Scope
 from orchestrate.expressions.values import as_document
 

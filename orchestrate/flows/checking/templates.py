@@ -14,8 +14,8 @@ from orchestrate.connectors.messages import header_in
 from orchestrate.connectors.soap.envelopes import bare
 from orchestrate.data import declarations, format_of
 from orchestrate.errors import FlowError, Problem
-from orchestrate.expressions import Template
-from orchestrate.expressions.places import place_inside
+from orchestrate.expressions import TextTemplate
+from orchestrate.expressions.parser import place_inside
 from orchestrate.options import Options
 from orchestrate.steps.template import evident_format
 
@@ -36,15 +36,16 @@ def malformed_templates(part: Options) -> Iterator[Problem]:
         yield from error.problems
 
 
-def prefixes_declared(template: Template | None) -> Set[str] | None:
+def prefixes_declared(template: TextTemplate | None) -> Set[str] | None:
     """All that a document which starts with this template can declare on its root; None if not known."""
-    source = template.source if template else None
-    if not isinstance(source, str) or not re.match(r"\s*<[^\W\d]", source) or "raw" in source:
+    if template is None or not isinstance(source := template.source, str):
+        return None
+    if not re.match(r"\s*<[^\W\d]", source) or template.usage.uses("raw"):
         return None
     return set(re.findall(f"xmlns:{_PREFIX}", source))
 
 
-def _body_format(step: steps.Http, text: Template) -> str | None:
+def _body_format(step: steps.Http, text: TextTemplate) -> str | None:
     if header_in(dict.fromkeys(step.headers, ""), "Content-Type") is not None:
         return None
     return format_of(step.content_type) if step.content_type else text.format or evident_format(text.source)
@@ -64,11 +65,13 @@ def _of_fold(fold: Fold) -> Iterator[Problem]:
         yield from _malformed([fold.item], format)
 
 
-def _malformed(templates: list[Template], format: str | None, is_fragment: bool = False) -> Iterator[Problem]:
-    """`is_fragment`: it may stand inside something that declares its prefixes."""
+def _malformed(
+    templates: list[TextTemplate], format: str | None, is_fragment: bool = False
+) -> Iterator[Problem]:
+    """Why the templates, joined, are not well-formed. A fragment may use prefixes declared around it."""
     if format not in ("xml", "json") or not templates:
         return
-    if any(template.is_function or not template.is_safe_markup(format) for template in templates):
+    if any(template.usage.functions or not template.is_safe_markup(format) for template in templates):
         return
     outline = "".join(template.skeleton(format) for template in templates)
     if format == "json" and re.search(r'[-.\d]""|""[.\d"]', outline):  # A value is part of a number.
@@ -85,7 +88,7 @@ def _malformed(templates: list[Template], format: str | None, is_fragment: bool 
 
 
 def _in_a_root(outline: str, is_fragment: bool) -> bytes:
-    """A hole may hold the root, so the template need not."""
+    """Wrap the outline in a root element, since the real root may come from a hole."""
     markup = bare(outline.encode())
     if b"<!DOCTYPE" in markup:
         return markup

@@ -1,20 +1,20 @@
-"""The bodies of requests and of responses, and the JSON skeletons that some are made from."""
+"""The documents that an export makes: request and response bodies, JSON structures and CSV rows."""
 
 from __future__ import annotations
 
 import json
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 from orchestrate.data import format_of
 from orchestrate.flows.exports.envelope import Expr, Part, chosen
 from orchestrate.flows.exports.names import hole
-from orchestrate.flows.exports.translation import Data, Translation, present
+from orchestrate.flows.exports.translation import BUILT_IN, Data, Translation, present
 
 _PATH_STEP = re.compile(r"""\.([^.\[]+)|\[(\d+)\]|\.?\[['"](.*?)['"]\]""")
 
 
-class _Written(str):
+class _Verbatim(str):
     """A part of a JSON template that goes in as it is."""
 
 
@@ -27,14 +27,14 @@ def json_template(translation: Translation, key: str, mappings: list[Part]) -> s
     """The skeleton, with a hole for each mapping."""
     content = translation.resource("fileLikeResources", key).get("content", str)
     try:
-        root = {"$": json.loads(content, parse_float=_Written, parse_int=_Written)}
+        root = {"$": json.loads(content, parse_float=_Verbatim, parse_int=_Verbatim)}
         for mapping in mappings:
             source = f"({translation.expression(mapping, 'expr')})"
             if _is_json(mapping.get("expr", Expr).type):
                 value = hole(f"{source}.toJson()")
             else:
                 value = '"' + hole(f"{source}.toString().escapeToJsonString()") + '"'
-            _put(root, mapping.get("path", str), _Written(value))
+            _put(root, mapping.get("path", str), _Verbatim(value))
         return _written(root["$"], "\n")
     except (json.JSONDecodeError, RecursionError) as error:
         raise ValueError(f'its JSON structure "{key}" cannot be read: {error}.') from None
@@ -46,7 +46,7 @@ def _is_json(type: Any) -> bool:
     return name in ("Number", "BigDecimal", "Boolean", "Json", "List", "Map", "Iterator")
 
 
-def _put(root: Data, path: str, value: _Written) -> None:
+def _put(root: Data, path: str, value: _Verbatim) -> None:
     steps = list(_PATH_STEP.finditer(path))
     keys = ["$", *(int(step[2]) if step[2] else step[1] or step[3] for step in steps)]
     holder: Any = root
@@ -69,7 +69,7 @@ def _written(value: Any, line: str) -> str:
         return f"{{{inner}{f',{inner}'.join(members)}{line}}}"
     if isinstance(value, list) and value:
         return f"[{inner}{f',{inner}'.join(_written(member, inner) for member in value)}{line}]"
-    if isinstance(value, _Written):
+    if isinstance(value, _Verbatim):
         return value
     return json.dumps(value, ensure_ascii=False).replace("{{", r"\u007b\u007b")
 
@@ -127,3 +127,50 @@ _BODIES = {
 def body_options(translation: Translation, body: Part | None) -> Data:
     """As an http step takes them: `body`, `text` or `multipart`, and `content_type`."""
     return {} if body is None else chosen(body.tag, _BODIES, "body")(translation, body)
+
+
+class CsvFormat(NamedTuple):
+    columns: list[str]
+    header: bool = True
+    separator: str = ","
+    quote: str = '"'
+
+    @classmethod
+    def of(cls, format: Part) -> CsvFormat:
+        columns = sorted(format.parts("columns"), key=lambda column: column.get("index", int, 0))
+        return cls(
+            [column.get("columnName", str) for column in columns],
+            format.get("hasHeader", bool, False),
+            format.get("separator", str, ","),
+            format.get("quoteChar", str, '"'),
+        )
+
+    def reading_options(self) -> Data:
+        columns = None if self.header else self.columns
+        return present(header=self.header, separator=self.separator, quote=self.quote, columns=columns)
+
+
+def csv_format(translation: Translation, key: str) -> CsvFormat:
+    translation.infer("CSV lines end in a line feed, and a quote in a cell is doubled")
+    if key.startswith(BUILT_IN):
+        return CsvFormat(["Timestamp", "Severity", "Message", "Details"])
+    return CsvFormat.of(translation.resource("csvFormats", key))
+
+
+def csv_formats(translation: Translation) -> Data:
+    formats = translation.export.map("resources").map("csvFormats")
+    return {key: CsvFormat.of(formats.get(key, Part)).reading_options() for key in formats.fields}
+
+
+def row(translation: Translation, cells: Part, format: CsvFormat) -> dict[str, str]:
+    """An expression for each column, in the format's order."""
+
+    def cell(column: str) -> str | None:
+        if isinstance(older := cells.fields.get(column), Part):
+            return translation.optional_expression(older, "message")
+        return translation.optional_expression(cells, column)
+
+    for column, value in cells.fields.items():
+        if value and column not in format.columns:
+            raise ValueError(f'its CSV format has no column "{column}".')
+    return {column: cell(column) or '""' for column in format.columns}

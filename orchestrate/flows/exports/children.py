@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from pathlib import Path
 
 from orchestrate.data import to_text
-from orchestrate.expressions import Expression
-from orchestrate.flows.exports.envelope import Part
+from orchestrate.errors import FlowError
+from orchestrate.expressions import Expression, usage_of
+from orchestrate.expressions.evaluation import text_literal
+from orchestrate.flows.exports.envelope import Part, read_export
 from orchestrate.flows.exports.names import hole, quoted
-from orchestrate.flows.exports.tenant import Need, needs_in
+from orchestrate.flows.exports.tenant import Need, need_of
 from orchestrate.flows.exports.translation import Data, Translation, present, translates
 from orchestrate.options import beside_flow
 
@@ -17,11 +20,23 @@ SUBFLOW = ".maya.FlowSubflow"
 _OPTIONAL: Data = {"type": "any", "optional": True}
 
 
+def _subflow(folder: Path, flow_id: str) -> Path:
+    for path in sorted(folder.glob("*.suborchestration")):
+        with suppress(FlowError):  # A broken neighbour is no concern of this flow.
+            if flow_id in map(read_export(path).fields.get, ("id", "name")):
+                return path
+    raise ValueError(f'no readable .suborchestration in {folder} has the id "{flow_id}". Put it there.')
+
+
+def _named(folder: Path, name: str) -> Path | None:
+    return next((path for path in folder.glob("*.orchestration") if path.stem == name), None)
+
+
 @translates("CallSubflow")
 def call(translation: Translation, node: Part) -> Data:
     inputs = translation.assignments(node, "parameters")
-    path = translation.app.subflow(translation.path.parent, node.get("subflowId", str))
-    callee = translation.app.translate(path, translation)
+    path = _subflow(translation.path.parent, node.get("subflowId", str))
+    callee = translation.translate(path, translation)
     translation.subflows.append(callee)
     translation.labels |= callee.labels
     translation.writes_logs |= callee.writes_logs
@@ -69,11 +84,11 @@ def _assume(translation: Translation, reference: str, handler: Path, integration
         "assumed_child",
         f"no tenant file says which flow it triggers. Plans, tests and sandbox runs take {handler.name}.",
     )
-    for source in (Expression(reference), *translation.sources_behind(reference).values()):
-        for need, _ in needs_in(source.calls):
-            if need.section == "attributes" and not translation.tenant.supplies(need):
-                translation.tenant.attributes[need.name] = handler.stem
-                translation.guessed.add(need)
+    for call in usage_of([Expression(reference), *translation.sources_behind(reference).values()]).calls:
+        found = need_of(call.name, list(map(text_literal, call.arguments)))
+        if found and found[0].section == "attributes" and not translation.tenant.supplies(found[0]):
+            translation.tenant.attributes[found[0].name] = handler.stem
+            translation.guessed.add(found[0])
 
 
 def _candidates(translation: Translation, reference: str) -> dict[str, Path]:
@@ -81,27 +96,29 @@ def _candidates(translation: Translation, reference: str) -> dict[str, Path]:
     integrations, path = translation.tenant.integrations, translation.path
     listed = {name: beside_flow(file) for name, file in integrations.items() if file is not None}
     system = _system_id(translation, reference)
-    if system and (found := listed.get(system) or translation.app.named(path.parent, system)):
+    if system and (found := listed.get(system) or _named(path.parent, system)):
         return {system: found}
     if listed and not system:
         return listed
     translation.need(integration := Need("integrations", system or "INTEGRATION_SYSTEM_ID"), True)
     # One handler can stand for only one integration.
     may_assume = not listed and translation.assumed in (None, reference)
-    if may_assume and (handler := translation.app.named(path.parent, f"{path.stem}_Handler")):
+    if may_assume and (handler := _named(path.parent, f"{path.stem}_Handler")):
         _assume(translation, reference, handler, integration)
         return {handler.stem: handler}
     return {}
 
 
 def _refuse_misplaced(translation: Translation) -> None:
-    for caller in translation.app.callers(translation):
+    for caller in (translation, *translation.callers):
         if "JoinLoop" in caller.enclosing:
             raise ValueError(
                 "Workday does not allow a trigger inside a join loop. Trigger from a later loop."
             )
         if caller.export.get("type", str) not in (INTEGRATION_SYSTEM, SUBFLOW):
             raise ValueError("Workday allows a trigger only in the Integration System template.")
+        if caller.export.get("type", str) != SUBFLOW:  # Only a subflow runs as part of its caller.
+            break
 
 
 @translates("TriggerIntegration")
@@ -116,7 +133,7 @@ def trigger(translation: Translation, node: Part) -> Data:
     documents = [_attachment(translation, document) for document in node.parts("launchInputDocumentData")]
     cases = []
     for system, path in _candidates(translation, reference).items():
-        child = translation.app.translate(path, translation)
+        child = translation.translate(path, translation)
         translation.children.append(child)
         for label in inputs:
             child.inputs.setdefault(label, _OPTIONAL)

@@ -10,7 +10,7 @@ import yaml
 
 from orchestrate.data.formats import EXTENSIONS
 from orchestrate.errors import FlowError
-from orchestrate.flows.exports.exported import family
+from orchestrate.flows.exports.exported import with_children
 from orchestrate.flows.exports.translation import Translation
 
 _LONGEST_INLINE = 12  # Lines of a template.
@@ -40,11 +40,11 @@ def as_yaml(data: Any) -> str:
     return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1000)
 
 
-class _Conversion:
+class _YamlFiles:
     def __init__(self, root: Translation, folder: Path) -> None:
         self.files: dict[Path, str] = {}
         self._folder = folder
-        members = family(root)
+        members = with_children(root)
         self._targets = {member.path.resolve(): self._claim(member.path.stem, ".yaml") for member in members}
         for member in members:
             target = self._targets[member.path.resolve()]
@@ -76,7 +76,7 @@ class _Conversion:
 
 def write_conversion(root: Translation, folder: Path, overwrite: bool) -> list[Path]:
     """The files that were written, with the flow's own first."""
-    files = _Conversion(root, folder).files
+    files = _YamlFiles(root, folder).files
     for path in files:
         if path.exists() and not overwrite:
             raise FlowError("this file exists. Choose another folder, or add --overwrite.", path)

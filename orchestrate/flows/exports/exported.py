@@ -1,15 +1,18 @@
-"""A flow that came from an export, and so knows what it needs of a tenant and what it has guessed."""
+"""Loading an export as a flow that knows what it needs of a tenant and what it has guessed."""
 
 from __future__ import annotations
 
 import shlex
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 from orchestrate.engine.flow import Flow
 from orchestrate.errors import FlowError, Problem
-from orchestrate.flows.exports.flow import REQUEST
-from orchestrate.flows.exports.tenant import Need
+from orchestrate.flows.exports.children import SUBFLOW
+from orchestrate.flows.exports.envelope import read_export
+from orchestrate.flows.exports.flow import REQUEST, translate_flow
+from orchestrate.flows.exports.tenant import Need, own_tenant_file, read_tenant_file, tenant_file_for
 from orchestrate.flows.exports.translation import Translation
 from orchestrate.ledger.summary import Summary
 from orchestrate.steps.http import NEAR
@@ -17,6 +20,7 @@ from orchestrate.steps.http import NEAR
 if TYPE_CHECKING:
     from orchestrate.engine.run.runner import RunOptions
 
+MAX_CHAIN = 16
 TENANT_MEMORY = 200_000_000
 
 
@@ -27,7 +31,7 @@ class Wanted(NamedTuple):
     guessed: bool  # It is not supplied, but only a live run needs it.
 
 
-def family(translation: Translation) -> list[Translation]:
+def with_children(translation: Translation) -> list[Translation]:
     """An export, and all those that it runs."""
     found = [translation]
     for member in found:
@@ -45,7 +49,7 @@ class ExportedFlow(Flow):
     def wanted(self) -> list[Wanted]:
         """What it and its children read from a tenant. A child's inputs come from its parent."""
         own, found = self.translation, dict[Need, Wanted]()
-        members = family(own)
+        members = with_children(own)
         guessed = {need for member in members for need in member.guessed}
         for member in members:
             for need, fails_without in member.needs.items():
@@ -60,7 +64,7 @@ class ExportedFlow(Flow):
         return list(found.values())
 
     def warnings(self) -> list[Problem]:
-        return [warning for member in family(self.translation) for warning in member.warnings]
+        return [warning for member in with_children(self.translation) for warning in member.warnings]
 
     def plan(self, inputs: Mapping[str, Any] | None = None, **options: Unpack[RunOptions]) -> Summary:
         summary = self._supplied(super().plan, inputs or {}, options, may_guess=True)
@@ -105,7 +109,9 @@ class ExportedFlow(Flow):
         return f"{', '.join(map(str, needs))}. {command} writes a tenant file to fill in.{otherwise}"
 
     def _inferences(self) -> Iterator[Problem]:
-        guesses = dict.fromkeys(guess for member in family(self.translation) for guess in member.inferences)
+        guesses = dict.fromkeys(
+            guess for member in with_children(self.translation) for guess in member.inferences
+        )
         if guesses:
             yield Problem("inferred", f"Inferred, not confirmed on a tenant: {'; '.join(guesses)}.")
 
@@ -118,3 +124,36 @@ def _near_limits(summary: Summary) -> Iterator[Problem]:
         if size >= NEAR * TENANT_MEMORY:
             limit = f"A tenant holds at most {TENANT_MEMORY // 10**6} MB of data in memory."
             yield Problem("tenant_limit", f"{what} is {size // 10**6:,} MB. {limit}")
+
+
+class App:
+    """Exports that run one another. `tenant_file` is for the first, in place of the one beside it."""
+
+    def __init__(self, tenant_file: Path | None = None) -> None:
+        self._tenant_file = tenant_file
+        self._translations: dict[Path, Translation] = {}
+
+    def flow(self, path: Path) -> ExportedFlow:
+        translation = self.translate(path)
+        flow = ExportedFlow.of(translation.placed(translation.data))
+        flow.translation = translation
+        return flow
+
+    def translate(self, path: Path, caller: Translation | None = None) -> Translation:
+        """Each file is translated once, so a flow may run itself."""
+        if (identity := path.resolve()) in self._translations:
+            return self._translations[identity]
+        callers = [caller, *caller.callers] if caller else []
+        if len(callers) > MAX_CHAIN:
+            raise FlowError(f"exports run one another more than {MAX_CHAIN} deep.", path)
+        export, own = read_export(path), own_tenant_file(path)
+        if caller is None:
+            tenant = read_tenant_file(self._tenant_file or tenant_file_for(path))
+        elif own.is_file() and export.fields.get("type") != SUBFLOW:
+            tenant = read_tenant_file(own)
+        else:
+            tenant = caller.tenant
+        self._translations[identity] = translation = Translation(path, export, tenant, callers)
+        translation.translate = self.translate
+        translate_flow(translation, is_launched=caller is None or tenant is not caller.tenant)
+        return translation

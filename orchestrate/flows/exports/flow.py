@@ -6,11 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from orchestrate.flows.exports import loops, requests, steps  # noqa: F401  They register their nodes.
-from orchestrate.flows.exports.bodies import body_options, text_format
+from orchestrate.flows.exports.bodies import body_options, csv_formats, text_format
 from orchestrate.flows.exports.children import INTEGRATION_SYSTEM, SUBFLOW
 from orchestrate.flows.exports.envelope import Part, chosen
 from orchestrate.flows.exports.names import ANY_OUTPUT
-from orchestrate.flows.exports.resources import csv_formats
 from orchestrate.flows.exports.tenant import InputDocument, Need
 from orchestrate.flows.exports.translation import Data, Translation, present
 
@@ -28,7 +27,7 @@ _RELABELLINGS = {"xml": ".asXML()", "json": ".asJSON()", "csv": ".asCSV()"}
 
 
 def translate_flow(translation: Translation, is_launched: bool) -> None:
-    """`is_launched`: the tenant file is this flow's own, not that of a flow that runs it."""
+    """Fill in `translation.data`. A launched flow has its own tenant file, not that of its caller."""
     export = translation.export
     translation.data |= {"name": translation.path.stem, "dialect": "workday"}
     body: Data = {"steps": []}

@@ -8,9 +8,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from orchestrate.expressions.blocks import TemplateParser
-from orchestrate.expressions.nodes import Call, Joined, Node
-from orchestrate.expressions.parser import Parser, text_literal
+from orchestrate.expressions import Expression
+from orchestrate.expressions.evaluation import Concatenation, Term, text_literal
+from orchestrate.expressions.parser import Parser
+from orchestrate.expressions.templates.parser import TemplateParser
 
 ANY_OUTPUT = "*"
 _REFERENCE = re.compile(
@@ -26,34 +27,22 @@ class Barred(NamedTuple):
     reason: str
 
 
-class _Spans(Parser):
-    """Notes where references and whole expressions stand, so that quoted text is never rewritten."""
+class _References(Parser):
+    """Notes where each reference to an output stands, so that quoted text is never rewritten."""
 
-    references: list[re.Match[str]]
-    sources: dict[Node, str]
-    tree: Node
+    def __init__(self, text: str) -> None:
+        super().__init__(text, None)
+        self.found: list[re.Match[str]] = []
+        self.whole()
 
-    def named(self, name: str, start: int) -> Node:
+    def named(self, name: str, start: int) -> Term:
         if name in ("data", "isDataDefined") and (found := _REFERENCE.match(self.text, start)):
-            self.references.append(found)
+            self.found.append(found)
         return super().named(name, start)
 
-    def expression(self, lowest: int = 0) -> Node:
-        start = self.at
-        node = super().expression(lowest)
-        self.sources[node] = self.text[start : self.at].strip()
-        return node
 
-
-class _TemplateSpans(_Spans, TemplateParser):
+class _TemplateReferences(_References, TemplateParser):
     pass
-
-
-def _scanned(text: str, is_template: bool = False) -> _Spans:
-    spans = (_TemplateSpans if is_template else _Spans)(text, None)
-    spans.references, spans.sources = [], {}
-    spans.tree = spans.whole()
-    return spans
 
 
 class Names:
@@ -86,7 +75,7 @@ class Names:
 
     def rewritten(self, text: str, is_template: bool = False) -> str:
         pieces, at = [], 0
-        for found in _scanned(text, is_template).references:
+        for found in (_TemplateReferences if is_template else _References)(text).found:
             step, output = filter(None, found.groups())
             ours = self.output(step, output)
             if found[0].startswith("isDataDefined"):
@@ -114,25 +103,16 @@ def hole(source: str) -> str:
 
 def as_template(source: str) -> str:
     """The template that writes this expression's text: s"${"a"}${b}" becomes a{{b}}."""
-    parser, pieces = _scanned(source), []
-    for part in parser.tree.parts if isinstance(parser.tree, Joined) else [parser.tree]:
+    tree, pieces = Expression(source).tree, []
+    for part in tree.parts if isinstance(tree, Concatenation) else [tree]:
         if (text := text_literal(part)) is not None:
             pieces.append(verbatim(text))
-        elif part in parser.sources:
-            inner = parser.sources[part]
+        elif inner := part.source:
             pieces.append(hole(f"({inner})" if inner.startswith("!") else inner))
         else:
             return hole(source)
     return "".join(pieces)
 
 
-def calls_in(text: str, is_template: bool) -> Iterator[tuple[str, list[str]]]:
-    """Each function that is called, with the source of its arguments."""
-    parser = _scanned(text, is_template)
-    for node in parser.tree.walk():
-        if isinstance(node, Call):
-            yield node.name, [parser.sources.get(argument, "null") for argument in node.arguments]
-
-
 def is_interpolation(source: str) -> bool:
-    return isinstance(_scanned(source).tree, Joined)
+    return isinstance(Expression(source).tree, Concatenation)

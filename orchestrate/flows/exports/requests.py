@@ -9,9 +9,8 @@ from typing import Any
 from orchestrate.data import to_text
 from orchestrate.flows.exports.bodies import body_options, pairs
 from orchestrate.flows.exports.envelope import Expr, Part, chosen
-from orchestrate.flows.exports.resources import retrying
 from orchestrate.flows.exports.tenant import Need, credential_from_environment
-from orchestrate.flows.exports.translation import Data, Translation, present, translates
+from orchestrate.flows.exports.translation import BUILT_IN, Data, Translation, present, translates
 from orchestrate.steps.http import LARGEST_TENANT_REPLY, METHODS
 
 _RESPONSE_FORMATS = {"Xml": "xml", "Json": "json", "Csv": "csv", "Text": "text", "Any": None}
@@ -60,7 +59,7 @@ def _request(translation: Translation, node: Part, to_workday: bool) -> Data:
         if node.optional(field, object):
             raise ValueError(f"its {field} is not supported.")
     translation.names.outputs[node.get("name", str)] = dict(_OUTPUTS)
-    retry, statuses = retrying(translation, node)
+    retry, statuses = _retrying(translation, node)
     if not retry:
         translation.infer("the default retry settings make five attempts")
     timeout = node.optional("overallTimeoutMs", int)
@@ -155,3 +154,35 @@ def paged(translation: Translation, node: Part) -> Data:
     if "items" in paging:
         paging["items"] = paging["items"].removesuffix("[*]")
     return step | {"paging": {"style": style, **paging}}
+
+
+def _retried_statuses(config: Part) -> Iterator[int]:
+    """Those that a policy lists with no further condition. Retry-After is obeyed in any case."""
+    for policy in config.parts("retryPolicies"):
+        conditions = policy.parts("conditions")
+        if len(conditions) == 1 and policy.optional("maxRetries", int) != 0:
+            yield from map(int, map(str, conditions[0].get("codes", list, [])))
+
+
+def _retrying(translation: Translation, request: Part) -> tuple[Data | None, list[str]]:
+    """A request's `retry`, and the statuses that count as success. With none, every status does."""
+    key = request.optional("retryConfigRef", str)
+    retry = None
+    if key is None:
+        ranges = list(filter(None, [request.optional("responseCodeRange", Part)]))
+        if (retries := request.optional("maxRetries", int)) is not None:
+            retry = {"attempts": retries + 1, "backoff": f"{request.get('retryDelayMs', int, 1000)}ms"}
+    elif key.startswith(BUILT_IN):
+        ranges = []
+    else:
+        config = translation.resource("retryConfigs", key)
+        ranges, wait = config.parts("successResponseCodeRanges"), config.map("defaultBackOff")
+        retry = {
+            "attempts": config.get("maxTotalRetries", int, 0) + 1,
+            "backoff": f"{wait.get('intervalMs', int, 1000)}ms",
+            "factor": wait.get("factor", object, 1),
+            "max_backoff": f"{wait.get('maxBackOffMs', int, 300_000)}ms",
+        } | present(statuses=sorted(set(_retried_statuses(config))))
+    if retry and retry["attempts"] == 1:
+        retry = {"attempts": 1}
+    return retry, [f"{span.get('begin', int)}-{span.get('end', int)}" for span in ranges]

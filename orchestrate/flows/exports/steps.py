@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from orchestrate.data import format_of
-from orchestrate.flows.exports.bodies import json_template, text_format
+from orchestrate.flows.exports.bodies import csv_format, json_template, row, text_format
 from orchestrate.flows.exports.envelope import Part, chosen
 from orchestrate.flows.exports.names import hole, quoted, verbatim
-from orchestrate.flows.exports.resources import csv_format, row
 from orchestrate.flows.exports.translation import Data, Translation, present, translates
 
 _SEVERITIES = {"DEBUG": "debug", "INFO": "info", "WARNING": "warning", "ERROR": "error", "CRITICAL": "error"}

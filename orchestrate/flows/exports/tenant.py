@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 from orchestrate.engine.inputs import Reading
 from orchestrate.errors import FlowError
-from orchestrate.expressions import FunctionCall
 from orchestrate.flows.yaml_file import read_yaml
 from orchestrate.options import (
     ANYTHING,
@@ -120,26 +119,24 @@ class Need(NamedTuple):
         return self.section in ("parameters", "documents")
 
 
-def needs_in(calls: Iterable[FunctionCall]) -> Iterator[tuple[Need, bool]]:
-    """What these calls read, each with whether it fails without it."""
-    for call, arguments in calls:
-        qualifier, _, name = call.partition(".")
-        has_default = bool(re.search(r"(With|Or)Default|[eE]xists", name))
-        if name in ("getParam", "getParams", "getParamWithDefault", "hasParam") and not qualifier:
-            section, key, has_default = "parameters", arguments[0], True
-        elif qualifier == "lp" and arguments:
-            own_arguments = 1 + name.startswith(("referenceData", "numberParamWith"))
-            section, key = "parameters", arguments[-own_arguments]
-        elif qualifier in ("intsys", "attrstore") and arguments:
-            is_map = name.startswith(("map", "stringMap"))
-            section, key = "maps" if is_map else "attributes", arguments[0]
-            has_default = name == "mapExists" if is_map else has_default
-        elif qualifier in ("lp", "context", "bp") or call.startswith("system.apiGateway"):
-            section, key = "context", name.removesuffix("WithDefault").removesuffix("AsDateTime")
-        else:
-            continue
-        if isinstance(key, str):
-            yield Need(section, key), not has_default
+def need_of(call: str, arguments: list[Any]) -> tuple[Need, bool] | None:
+    """What a call of this function reads from the tenant, and whether it fails without it."""
+    qualifier, _, name = call.partition(".")
+    has_default = bool(re.search(r"(With|Or)Default|[eE]xists", name))
+    if name in ("getParam", "getParams", "getParamWithDefault", "hasParam") and not qualifier:
+        section, key, has_default = "parameters", arguments[0], True
+    elif qualifier == "lp" and arguments:
+        own_arguments = 1 + name.startswith(("referenceData", "numberParamWith"))
+        section, key = "parameters", arguments[-own_arguments]
+    elif qualifier in ("intsys", "attrstore") and arguments:
+        is_map = name.startswith(("map", "stringMap"))
+        section, key = "maps" if is_map else "attributes", arguments[0]
+        has_default = name == "mapExists" if is_map else has_default
+    elif qualifier in ("lp", "context", "bp") or call.startswith("system.apiGateway"):
+        section, key = "context", name.removesuffix("WithDefault").removesuffix("AsDateTime")
+    else:
+        return None
+    return (Need(section, key), not has_default) if isinstance(key, str) else None
 
 
 def credential_from_environment(name: str) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""One export on its way to becoming a flow: what the translators of its nodes share."""
+"""The state of one export's translation, which the translators of its nodes share."""
 
 from __future__ import annotations
 
@@ -6,45 +6,35 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from orchestrate.data import to_text
 from orchestrate.errors import FlowError, OrchestrateError, Place, Problem, did_you_mean
-from orchestrate.expressions import Expression, FunctionCall, Scope, Template
+from orchestrate.expressions import DIALECTS, Expression, Scope, TextTemplate
 from orchestrate.expressions.functions.tenant import listed
 from orchestrate.flows.exports.envelope import Expr, Part, chosen
-from orchestrate.flows.exports.names import Names, as_template, calls_in
-from orchestrate.flows.exports.tenant import Need, TenantFile, needs_in
+from orchestrate.flows.exports.names import Names, as_template
+from orchestrate.flows.exports.tenant import Need, TenantFile, need_of
 from orchestrate.options import PlacedList, PlacedMapping, placed, report
-
-if TYPE_CHECKING:
-    from orchestrate.flows.exports.app import App
 
 Data = dict[str, Any]
 Translator = Callable[["Translation", Part], Data]
 TRANSLATORS: dict[str, Translator] = {}
+BUILT_IN = "_DEFAULT_"  # How the ids of Workday's own resources start.
 DOCUMENT = "document"  # The input for a flow's one document, where the tenant file names none.
 
 _STRATEGIES = {"PropagateError": "fail", "ConditionalOutputs": "continue", "GlobalErrorHandler": "fail"}
 _READS_THE_TENANT = re.compile(r"(lp|bp|intsys|attrstore|context|system)\.|\.(get|has)Param")
 # Fields that change nothing outside a tenant.
 _OF_NO_EFFECT = (
-    *(
-        "name",
-        "nameProp",
-        "notes",
-        "description",
-        "collection",
-        "storageExpiresIn",
-        "deliverFromDeliveryService",
-    ),
+    *("name", "nameProp", "notes", "description", "collection", "storageExpiresIn", "namespaces"),
     *("requestConfig", "debugMode", "includeParentReference", "auth", "enableOutputs", "exceptionMessage"),
-    *("connectTimeoutMs", "responseTimeoutMs", "isChunked", "retryDelayMs", "namespaces"),
+    *("connectTimeoutMs", "responseTimeoutMs", "isChunked", "retryDelayMs", "deliverFromDeliveryService"),
 )
 
 
 def translates(*tags: str) -> Callable[[Translator], Translator]:
-    """The decorated function gives a node's step, less its handler."""
+    """Register the decorated function as what turns these nodes into a step, less its handler."""
 
     def register(translator: Translator) -> Translator:
         TRANSLATORS.update(dict.fromkeys(tags, translator))
@@ -77,13 +67,18 @@ def _with_place(value: Any, place: Place) -> Any:
 
 
 def present(**options: Any) -> Data:
-    """The options that say something."""
+    """The options that are not null or empty."""
     return {name: value for name, value in options.items() if value not in (None, [], {})}
 
 
 class Translation:
-    def __init__(self, app: App, path: Path, export: Part, tenant: TenantFile) -> None:
-        self.app, self.path, self.export, self.tenant = app, path, export, tenant
+    """One export's translation so far, and what it has been found to need."""
+
+    translate: Callable[[Path, Translation], Translation]  # Gives that of an export which this one runs.
+
+    def __init__(self, path: Path, export: Part, tenant: TenantFile, callers: list[Translation]) -> None:
+        self.path, self.export, self.tenant = path, export, tenant
+        self.callers = callers  # The exports that led to this one, nearest first.
         self.data: Data = {}
         self.names = Names()
         self.place = StepPlace(str(path))
@@ -93,7 +88,7 @@ class Translation:
         self.needs: dict[Need, bool] = {}  # Each with whether every run fails without it.
         self.optional: set[Need] = set()  # The export tests for these before it reads them.
         self.labels: dict[str, None] = {}  # Those by which it picks its input documents.
-        self.values: dict[tuple[str, str], str] = {}  # The expression behind each created value.
+        self.values: dict[tuple[str, ...], str] = {}  # The expression behind each created value.
         self.inferences: dict[str, None] = {}
         self.warnings: list[Problem] = []
         self.children: list[Translation] = []  # The integrations that it triggers.
@@ -176,7 +171,7 @@ class Translation:
             self.enclosing.pop()
 
     def expression(self, part: Part, field: str) -> str:
-        """Ours for Workday's. A wrong one is reported, so that the step's other mistakes are found too."""
+        """Translate an expression. A wrong one is reported, so that further mistakes are found too."""
         source = part.get(field, Expr).source
         with self.noting():
             self._examine(Expression(source))
@@ -187,20 +182,20 @@ class Translation:
         return self.expression(part, field) if part.optional(field, Expr) else None
 
     def condition(self, part: Part, field: str = "condition") -> str | None:
-        """None where it always holds."""
+        """Translate a condition, or give None if it always holds."""
         source = self.optional_expression(part, field)
         return None if source == "true" else source
 
     def text(self, part: Part, field: str) -> str:
-        """An expression, as a template."""
+        """Translate an expression into the template that writes its value."""
         return as_template(self.expression(part, field))
 
     def template(self, part: Part, field: str) -> str:
         source = part.get(field, str, "")
         with self.noting():
-            template = Template(source)
+            template = TextTemplate(source)
             self._examine(template)
-            if not template.is_constant:
+            if not template.usage.is_constant:
                 self.infer("templates insert values unescaped")
             return self.names.rewritten(source, is_template=True)
         return ""
@@ -211,24 +206,21 @@ class Translation:
             for assignment in part.parts(field)
         }
 
-    def _examine(self, program: Expression | Template) -> None:
+    def _examine(self, program: Expression | TextTemplate) -> None:
         if additions := program.additions:
             shown = " ".join(program.source.split())[:80]
             raise ValueError(f"Workday's language does not have {' or '.join(additions)}. (In `{shown}`.)")
-        reads_documents = any(path[0] == "documents" for path in program.references)
-        for name, arguments in calls_in(program.source, isinstance(program, Template)):
-            if _READS_THE_TENANT.match(name):
-                self._need_for(FunctionCall(name, tuple(map(self.known_value, arguments))))
-            elif reads_documents and name.startswith(".labels"):
-                self.labels |= dict.fromkeys(map(to_text, listed(self.known_value(arguments[0]))))
+        reads_documents = program.usage.reads("documents")
+        for call in program.usage.calls:
+            arguments = (self.known_value(argument.source) for argument in call.arguments)
+            if _READS_THE_TENANT.match(call.name) and (found := need_of(call.name, list(arguments))):
+                self.need(*found)
+                if "exists" in call.name.lower():
+                    self.optional.add(found[0])
+            elif reads_documents and call.name.startswith(".labels"):
+                self.labels |= dict.fromkeys(map(to_text, listed(next(arguments))))
         if reads_documents:
-            self._need_documents({call.name for call in program.calls})
-
-    def _need_for(self, call: FunctionCall) -> None:
-        for need, fails_without in needs_in([call]):
-            self.need(need, fails_without)
-            if "exists" in call.name.lower():
-                self.optional.add(need)
+            self._need_documents({call.name for call in program.usage.calls})
 
     def _need_documents(self, functions: set[str]) -> None:
         for name in self.tenant.documents or [DOCUMENT]:
@@ -241,20 +233,20 @@ class Translation:
         found: dict[tuple[str, ...], Expression] = {}
         pending = [Expression(source)]
         while pending:
-            for path in pending.pop().references:
-                if path not in found and path[0] == "data" and path[1:] in self.values:
-                    found[path] = Expression(self.values[path[1], path[2]])
-                    pending.append(found[path])
+            for output in pending.pop().usage.outputs:
+                if output not in found and output in self.values:
+                    found[output] = Expression(self.values[output])
+                    pending.append(found[output])
         return found
 
     def known_value(self, source: str) -> Any:
         """An expression's value, if the export and the tenant file alone decide it; else None."""
         data: dict[str, Data] = {}
-        scope = Scope({"data": data, "tenant": self.tenant.shared()}, escape=False)
+        scope = Scope({"data": data, "tenant": self.tenant.shared()}, dialect=DIALECTS["workday"])
         with suppress(OrchestrateError):
             behind = self.sources_behind(source)
             for step, name in self.values:
-                if expression := behind.get(("data", step, name)):
+                if expression := behind.get((step, name)):
                     data.setdefault(step, {})[name] = expression.evaluate(scope)
             return Expression(source).evaluate(scope)
         return None

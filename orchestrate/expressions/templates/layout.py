@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from orchestrate.errors import FlowError, Place
 from orchestrate.expressions import escaping
-from orchestrate.expressions.blocks import Each, Hole, Run, Text, With
-from orchestrate.expressions.escaping import Spot
-from orchestrate.expressions.nodes import Call, Local, Member, Node
+from orchestrate.expressions.escaping import Escaper
+from orchestrate.expressions.evaluation import Local, Term
+from orchestrate.expressions.templates.parser import Each, Hole, Pieces, Text, With
+from orchestrate.expressions.usage import Usage
 
 # For each format and state, the marks that lead to another state. The first state is the start.
 _STATES: dict[str, dict[str, dict[str, str]]] = {
@@ -26,7 +27,7 @@ _STATES: dict[str, dict[str, dict[str, str]]] = {
     "csv": {"bare": {'"': "quoted"}, "quoted": {'"': "bare"}},
     "url": {"path": {"?": "query"}, "query": {}},
 }
-_SPOTS: dict[str, Spot] = {
+_ESCAPERS: dict[str, Escaper] = {
     "text": escaping.XmlText(),
     '"': escaping.XmlAttribute('"'),
     "'": escaping.XmlAttribute("\"'"),
@@ -42,15 +43,15 @@ _DEPTH_CHANGE = {"<": 1, "</": -1, "/>": -1}
 
 
 class Placed(NamedTuple):
-    """A node of the template with its spot, if it is a hole, or its placed bodies, if it is a block."""
+    """A node of the template with its escaper, if it is a hole, or its placed bodies, if it is a block."""
 
-    node: Node
-    spot: Spot
+    node: Term
+    escaper: Escaper
     bodies: tuple[list[Placed], ...] = ()
 
 
-class Layout:
-    def __init__(self, tree: Node, format: str, escape: bool, place: Place | None) -> None:
+class HoleLayout:
+    def __init__(self, tree: Term, format: str, escape: bool, place: Place | None) -> None:
         self.format, self.escape, self.place = "json" if format == "jsonl" else format, escape, place
         self.marks = _STATES.get(self.format, {}) if escape else {}
         self.state = next(iter(self.marks), "header" if format == "header" else "plain")
@@ -62,19 +63,19 @@ class Layout:
         self.separator = max(",;\t|", key=own_text.count)
         self.parts = self._run(tree, "")
 
-    def _run(self, run: Node, after: str) -> list[Placed]:
-        """Place a Run. `after` is the text that follows it: "" at the very end, "x" if it is not known."""
+    def _run(self, run: Term, after: str) -> list[Placed]:
+        """Place a body. `after` is the text that follows it: "" at the very end, "x" if it is not known."""
         placed = []
         for node, following in zip(run.parts, [*run.parts[1:], Text(after)], strict=False):
             ahead = following.text if isinstance(following, Text) else "x"
             if isinstance(node, Text):
                 self._read(node.text)
-                placed.append(Placed(node, Spot()))
+                placed.append(Placed(node, Escaper()))
             elif isinstance(node, Hole):
-                placed.append(Placed(node, self._spot(node, ahead)))
+                placed.append(Placed(node, self._escaper(node, ahead)))
                 self.before = "x"
             else:
-                placed.append(Placed(node, Spot(), self._bodies(node, ahead)))
+                placed.append(Placed(node, Escaper(), self._bodies(node, ahead)))
         return placed
 
     def _read(self, text: str) -> None:
@@ -87,7 +88,7 @@ class Layout:
             self.depth += _DEPTH_CHANGE.get(found[0], 0)
             self.lowest = min(self.lowest, self.depth)
 
-    def _bodies(self, block: Node, ahead: str) -> tuple[list[Placed], ...]:
+    def _bodies(self, block: Term, ahead: str) -> tuple[list[Placed], ...]:
         if isinstance(block, With | Each):
             bound = zip(block.keys, block.parts, strict=False)
             self._record_locals.update([key for key, value in bound if self._reads_records(value)])
@@ -96,7 +97,7 @@ class Layout:
         state, before, depth, lowest = self.state, self.before, self.depth, self.lowest
         bodies, states, befores = [], set(), set()
         repeats = isinstance(block, Each)
-        for body in (block.parts[1], Run()) if repeats else block.parts[1:]:  # A repeat may run no times.
+        for body in (block.parts[1], Pieces()) if repeats else block.parts[1:]:  # A repeat may run no times.
             self.state, self.before, self.lowest = state, before, depth
             bodies.append(self._run(body, "x" if repeats else ahead))
             self.is_safe &= state == "text" and self.lowest == self.depth == depth
@@ -113,44 +114,41 @@ class Layout:
         self.lowest = min(lowest, self.lowest)
         return tuple(bodies)
 
-    def _reads_records(self, value: Node) -> bool:
+    def _reads_records(self, value: Term) -> bool:
         if any(isinstance(node, Local) and node.key in self._record_locals for node in value.walk()):
             return True
-        return any("item" in path or _starts_at_a_batch(path) for path in value.paths())
+        return any("item" in path or _starts_at_a_batch(path) for path in Usage(value).paths)
 
     def _is_edge(self, character: str) -> bool:
         return character in ("", self.separator, "\n", "\r")
 
-    def _spot(self, hole: Hole, ahead: str) -> Spot:
-        is_raw = any(_is_named(node, "raw") for node in hole.walk())
+    def _escaper(self, hole: Hole, ahead: str) -> Escaper:
+        is_raw = Usage(hole).uses("raw")
         if is_raw or self.state == "cdata" or ahead.startswith((">", "]>")):
             self.is_safe = False
         if self.state == "bare":
             return escaping.CsvCell(self.separator, self._is_edge(self.before) and self._is_edge(ahead[:1]))
         if self.state == "path" and not self.before and not self._reads_records(hole):
-            return _SPOTS["header"]  # The flow's own base address, slashes and all.
+            return _ESCAPERS["header"]  # The flow's own base address, slashes and all.
         if self.state in ("tag", "comment", "instruction"):
             if not is_raw:
                 raise FlowError(
-                    f"{{{{{hole.source}}}}} stands in an XML {self.state}, where it cannot be escaped. "
+                    f"{{{{{hole.parts[0].source}}}}} stands in an XML {self.state}, "
+                    "where it cannot be escaped. "
                     "Move it to an element's text or a quoted attribute, or vouch for it with .raw().",
                     self.place,
                 )
             return escaping.RawOnly()
-        return _SPOTS.get(self.state) or escaping.Unescaped(self.format)
+        return _ESCAPERS.get(self.state) or escaping.Unescaped(self.format)
 
 
 def _starts_at_a_batch(path: tuple[str, ...]) -> bool:
     return (path[2:3] if path[0] == "data" else path[:1]) == ("batch",)
 
 
-def _is_named(node: Any, name: str) -> bool:
-    return isinstance(node, Call | Member) and node.name.lstrip(".") == name
-
-
 def skeleton(parts: list[Placed]) -> str:
     """The template's own text, with a harmless value in each hole and each block taken once."""
     return "".join(
-        node.text if isinstance(node, Text) else skeleton(bodies[0]) if bodies else spot.placeholder
-        for node, spot, bodies in parts
+        node.text if isinstance(node, Text) else skeleton(bodies[0]) if bodies else escaper.placeholder
+        for node, escaper, bodies in parts
     )

@@ -1,4 +1,4 @@
-"""Java's date patterns, printed and parsed with babel's names for each locale."""
+"""Reading and printing dates: ISO 8601, and Java's patterns with babel's names for each locale."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from typing import Any, TypeGuard
 
 from orchestrate.errors import EvaluationError
 from orchestrate.expressions.numbers import locale_named
-from orchestrate.expressions.values import Moment, as_moment, zone_named
+
+Moment = date | datetime | time
 
 _TOKEN = re.compile(r"'((?:[^']|'')*)'|(([A-Za-z])\3*)|(.)", re.DOTALL)
 _NAMED = {
@@ -38,6 +39,36 @@ def _tokens(pattern: str) -> list[tuple[str, str]]:
         else:
             tokens.append(("", other or quoted.replace("''", "'") or "'"))
     return tokens
+
+
+def parse_iso(text: str) -> Moment:
+    """Without a pattern only ISO 8601 is read, since 01/02/2024 can mean two days."""
+    text = text.strip()
+    try:
+        if day := re.fullmatch(r"(\d{4}-\d\d-\d\d)(Z|[-+]\d\d:\d\d)?", text):
+            return date.fromisoformat(day[1])
+        if stamp := re.fullmatch(r"(\d{4}-\d\d-\d\d[T ][^\[]+)(?:\[([\w/+-]+)\])?", text):
+            moment = datetime.fromisoformat(stamp[1])
+            return moment.astimezone(zone_named(stamp[2])) if stamp[2] and moment.tzinfo else moment
+        if re.match(r"\d\d:\d\d", text):
+            return time.fromisoformat(text)
+    except ValueError as error:
+        raise EvaluationError(f'"{text[:40]}" is not a valid date or time: {error}.') from None
+    raise EvaluationError(
+        f'"{text[:40]}" is not an ISO date such as 2024-02-01, and no other order is guessed. '
+        'Give its pattern, as in .toDate("dd/MM/yyyy").'
+    )
+
+
+def zone_named(name: str) -> Any:
+    from zoneinfo import ZoneInfo
+
+    try:
+        if offset := re.fullmatch(r"(?:UTC|GMT)?([-+]\d\d(?::?\d\d)?)|Z|UTC|GMT", name):
+            return time.fromisoformat(f"00:00{offset[1] or 'Z'}").tzinfo
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise EvaluationError(f'"{name}" is not a time zone such as Europe/Oslo or +01:00.') from None
 
 
 def iso(moment: Moment) -> str:
@@ -117,7 +148,7 @@ def _reader(pattern: str, locale: str) -> tuple[re.Pattern[str], list[tuple[str,
 def parse_moment(text: str, pattern: str, locale: str) -> Moment:
     """A date, a time or both, as the pattern has them. A day that does not exist is an error."""
     if not pattern or pattern in _WHOLE_ISO:
-        return as_moment(text)
+        return parse_iso(text)
     reader, fields = _reader(pattern, locale)
     if not (match := reader.fullmatch(text.strip())):
         raise EvaluationError(f'"{text[:40]}" does not fit the pattern {pattern}.')

@@ -10,35 +10,35 @@ from typing import Any
 
 from orchestrate.data import Chunk, Document, checked_text, format_of
 from orchestrate.errors import EvaluationError, FlowError, Place
-from orchestrate.expressions.blocks import Each, Hole, If, Run, TemplateParser, Text, With
 from orchestrate.expressions.callables import PythonFunction
 from orchestrate.expressions.columns import Column, Columns, attempt, has_errors, mapped
-from orchestrate.expressions.escaping import Spot, Unescaped, XmlAttribute
+from orchestrate.expressions.escaping import Escaper, Unescaped, XmlAttribute
+from orchestrate.expressions.evaluation import Invocation, Term
 from orchestrate.expressions.expression import Program, all_located, located
-from orchestrate.expressions.layout import Layout, Placed, skeleton
-from orchestrate.expressions.nodes import Call, Node
-from orchestrate.expressions.reads import Reads
 from orchestrate.expressions.scope import Scope
+from orchestrate.expressions.templates.layout import HoleLayout, Placed, skeleton
+from orchestrate.expressions.templates.parser import Each, Hole, If, Pieces, TemplateParser, Text, With
+from orchestrate.expressions.usage import RecordUsage
 from orchestrate.expressions.values import as_list, condition
 
 
-class Template(Program):
+class TextTemplate(Program):
     """Text in the template language, parsed at once, or a Python function that returns the whole text."""
 
     def __init__(self, text: str | Callable[..., Any], place: Place | None = None) -> None:
         self.place = place
         self.format: str | None = None
-        self._layouts: dict[tuple[str, bool], Layout] = {}
+        self._layouts: dict[tuple[str, bool], HoleLayout] = {}
         self._took_markup = False
         if callable(text):
-            self.source, self.tree = text, Run(Hole(PythonFunction(text), ""))
+            self.source, self.tree = text, Pieces(Hole(PythonFunction(text)))
         else:
             self.source = str.__str__(text).removeprefix("\ufeff")
             parser = TemplateParser(self.source, place)
             self.tree, self._added_syntax = parser.whole(), parser.additions
 
     @classmethod
-    def from_file(cls, path: str | Path) -> Template:
+    def from_file(cls, path: str | Path) -> TextTemplate:
         """A template in a UTF-8 file, less the file's final line break."""
         try:
             text = Path(path).read_bytes().decode()
@@ -51,12 +51,12 @@ class Template(Program):
         return template
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Template, (self.source, self.place), {"format": self.format}
+        return TextTemplate, (self.source, self.place), {"format": self.format}
 
-    def _layout(self, format: str, escape: bool = True) -> Layout:
+    def _layout(self, format: str, escape: bool = True) -> HoleLayout:
         key = format, escape and not callable(self.source)
         if key not in self._layouts:
-            self._layouts[key] = Layout(self.tree, *key, self.place)
+            self._layouts[key] = HoleLayout(self.tree, *key, self.place)
         return self._layouts[key]
 
     def skeleton(self, format: str) -> str:
@@ -71,24 +71,24 @@ class Template(Program):
         return self._layout(format).is_safe and not self._took_markup
 
     def render(self, scope: Scope, format: str) -> str:
-        return self._render(self._layout(format, scope.escape).parts, scope)
+        return self._render(self._layout(format, scope.dialect.escapes).parts, scope)
 
     def render_chunk(self, chunk: Chunk, scope: Scope, format: str, loop_name: str) -> list[Any]:
         """For each record, its text in UTF-8 or its EvaluationError."""
-        parts = self._layout(format, scope.escape).parts
-        return self._columns(parts, Columns(chunk, scope, Reads(loop_name)))
+        parts = self._layout(format, scope.dialect.escapes).parts
+        return self._columns(parts, Columns(chunk, scope, RecordUsage(loop_name)))
 
     def _render(self, parts: list[Placed], scope: Scope) -> str:
         return "".join([text for part in parts for text in self._pieces(part, scope)])
 
     def _pieces(self, part: Placed, scope: Scope) -> Iterator[str]:
-        node, spot, bodies = part
+        node, escaper, bodies = part
         if isinstance(node, Text):
             yield node.text
         elif isinstance(node, Hole):
-            yield self._value(node.parts[0], node.source, scope, partial(self._write, spot))
+            yield self._value(node.parts[0], node.parts[0].source, scope, partial(self._write, escaper))
         elif isinstance(node, If):
-            holds = self._value(node.parts[0], node.source, scope, condition)
+            holds = self._value(node.parts[0], node.parts[0].source, scope, condition)
             yield self._render(bodies[0 if holds else 1], scope)
         elif isinstance(node, Each):
             for member in self._value(node.parts[0], "#each", scope, _members):
@@ -96,16 +96,16 @@ class Template(Program):
         elif isinstance(node, With):
             yield self._render(bodies[0], node.inner_scope(scope))
 
-    def _value(self, node: Node, source: str, scope: Scope, finish: Callable[[Any], Any]) -> Any:
+    def _value(self, node: Term, source: str, scope: Scope, finish: Callable[[Any], Any]) -> Any:
         try:
             return finish(node.evaluate(scope))
         except EvaluationError as error:
             raise located(error, source, self.place) from error.__cause__
 
-    def _write(self, spot: Spot, value: Any) -> str:
-        if type(value) is not str and spot.is_markup(value):
+    def _write(self, escaper: Escaper, value: Any) -> str:
+        if type(value) is not str and escaper.is_markup(value):
             self._took_markup = True
-        return checked_text(spot.write(value.decode() if isinstance(value, bytes) else value))
+        return checked_text(escaper.write(value.decode() if isinstance(value, bytes) else value))
 
     def _columns(self, parts: list[Placed], columns: Columns) -> Column:
         pieces: list[Any] = []
@@ -123,27 +123,27 @@ class Template(Program):
 
     def _column(self, part: Placed, columns: Columns) -> tuple[Column, bool]:
         """The bytes that a hole or a block gives for each record, and whether some are errors instead."""
-        node, spot, bodies = part
+        node, escaper, bodies = part
         if isinstance(node, Hole):
-            if (written := _straight_from_the_source(node.parts[0], spot, columns)) is not None:
+            if (written := _written_from_source_bytes(node.parts[0], escaper, columns)) is not None:
                 return written, False
             values = columns.of(node.parts[0])
-            if set(map(type, values)) == {str} and (written := spot.write_all(values)) is not None:
+            if set(map(type, values)) == {str} and (written := escaper.write_all(values)) is not None:
                 return written, False
-            column = all_located(self._write_each(spot, values), node.source, self.place)
+            column = all_located(self._write_each(escaper, values), node.parts[0].source, self.place)
         elif isinstance(node, If):
-            tests = all_located(columns.tests(node.parts[0]), node.source, self.place)
+            tests = all_located(columns.tests(node.parts[0]), node.parts[0].source, self.place)
             column = columns.branch(tests, [partial(self._columns, body) for body in bodies])
         else:
             column = columns.for_each_record(node, lambda scope: self._render([part], scope).encode())
         return column, has_errors(column)
 
-    def _write_each(self, spot: Spot, values: Column) -> Column:
+    def _write_each(self, escaper: Escaper, values: Column) -> Column:
         """The plain texts still go together; each other value goes alone."""
-        together = spot.write_all([value if type(value) is str else "" for value in values])
+        together = escaper.write_all([value if type(value) is str else "" for value in values])
 
         def alone(value: Any) -> Any:
-            written = value if isinstance(value, EvaluationError) else attempt(self._write, spot, value)
+            written = value if isinstance(value, EvaluationError) else attempt(self._write, escaper, value)
             return written.encode() if isinstance(written, str) else written
 
         if together is None:
@@ -151,13 +151,13 @@ class Template(Program):
         return [text if type(v) is str else alone(v) for text, v in zip(together, values, strict=True)]
 
 
-def _straight_from_the_source(value: Node, spot: Spot, columns: Columns) -> list[bytes] | None:
-    """A hole that is one field needs no value for each record."""
+def _written_from_source_bytes(value: Term, escaper: Escaper, columns: Columns) -> list[bytes] | None:
+    """Write a hole that is one field from the source's bytes, with no Python value for each record."""
     if (joined := columns.joined(value)) is not None:
-        return spot.write_joined(joined, columns.count)
-    if isinstance(spot, Unescaped) and (texts := columns.before_xml_escaping(value)) is not None:
+        return escaper.write_joined(joined, columns.count)
+    if isinstance(escaper, Unescaped) and (texts := columns.before_xml_escaping(value)) is not None:
         return XmlAttribute("\"'").write_all(texts)
-    if isinstance(spot, Unescaped) and isinstance(value, Call) and value.name == ".escapeXml":
+    if isinstance(escaper, Unescaped) and isinstance(value, Invocation) and value.name == ".escapeXml":
         values = columns.of(value.parts[0])
         if set(map(type, values)) == {str}:
             return XmlAttribute("\"'", line_breaks=False).write_all(values)

@@ -1,0 +1,79 @@
+"""Where our language and Workday's give one expression different meanings."""
+
+from __future__ import annotations
+
+import re
+from typing import Protocol
+
+from orchestrate.data import Document, ReadOptions
+from orchestrate.errors import EvaluationError
+
+_LOOKS_LIKE_A_NUMBER = re.compile(r"[-+\d\s.,'()$€£]*")
+_ROOT_TAG = re.compile(rb"<[^?!][^<>]*>")
+
+
+class Dialect(Protocol):
+    """How values escape, add and resolve."""
+
+    escapes: bool  # Whether a template escapes each value for where it stands.
+    calls_without_parentheses: bool  # Whether `item.name` may be a function, if there is no such field.
+    is_hosted: bool  # Whether its flows are meant to run in a tenant, under that tenant's limits.
+
+    def joins(self, left: object, right: object) -> bool:
+        """Whether `+` joins these values as text, rather than adding them."""
+
+    def xpath(self, document: Document, path: str) -> str:
+        """The standard XPath that selects what this path means in the document."""
+
+    def table(self, document: Document) -> Document:
+        """The document with the default reading options for CSV, if it states none."""
+
+
+class StandardDialect:
+    escapes, calls_without_parentheses, is_hosted = True, False, False
+
+    def joins(self, left: object, right: object) -> bool:
+        if not (isinstance(left, str) and isinstance(right, str)):
+            return False
+        if _LOOKS_LIKE_A_NUMBER.fullmatch(left + right):
+            raise EvaluationError(
+                "+ could add these two texts or join them. "
+                'Write a.toNumber() + b.toNumber() to add, or a + "" + b to join.'
+            )
+        return True
+
+    def xpath(self, document: Document, path: str) -> str:
+        return path
+
+    def table(self, document: Document) -> Document:
+        return document
+
+
+class WorkdayDialect:
+    escapes, calls_without_parentheses, is_hosted = False, True, True
+
+    def joins(self, left: object, right: object) -> bool:
+        return isinstance(left, str) or isinstance(right, str)
+
+    def xpath(self, document: Document, path: str) -> str:
+        """A name without a prefix also finds an element that has a default namespace of its own.
+
+        A file is left to stream, so there only the root's default namespace counts.
+        """
+        root = None if document.path else _ROOT_TAG.search(document.content)
+        if root is None or document.content.find(b"xmlns=", root.end()) < 0:
+            return path
+        from orchestrate.data.xpaths import DEFAULT_PREFIX, NAME, as_xpath_1
+
+        return re.sub(f"{DEFAULT_PREFIX}:({NAME})", r"*[name()='\1']", as_xpath_1(path, True) or path)
+
+    def table(self, document: Document) -> Document:
+        """There is no header row, so all rows are records, of any length."""
+        options = document.options
+        is_unstated = options in (ReadOptions(options.encoding), ReadOptions(options.encoding, header=False))
+        if document.format == "csv" and is_unstated:
+            return document.with_options(header=False, separator=",", trailer=0, ragged=True)
+        return document
+
+
+DIALECTS: dict[str, Dialect] = {"standard": StandardDialect(), "workday": WorkdayDialect()}

@@ -1,0 +1,79 @@
+"""Adding a function to the table, with `function` or `define`.
+
+A signature is the one source of a function's name, receiver, arity and conversions:
+
+    String.leftPad(size: Whole, pad?: String)      a method; `?` marks an optional argument
+    list.stringList(*members: String)              a qualified function; `*` takes any number
+
+An implementation whose first parameter is called `scope` is handed the scope.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from decimal import DecimalException
+from typing import Any, TypeVar
+
+from orchestrate.errors import EvaluationError, FlowError, InputError
+from orchestrate.expressions.numbers import out_of_range
+from orchestrate.expressions.scope import Scope
+from orchestrate.expressions.values import CONVERSIONS
+
+Implementation = TypeVar("Implementation", bound=Callable[..., Any])
+
+DEFINED: dict[str, list[Function]] = {}
+
+
+class Function:
+    """One signature of a function. A method's name starts with a dot: ".trim", but "math.plus"."""
+
+    def __init__(self, signature: str, doc: str, run: Callable[..., Any], addition: bool) -> None:
+        self.signature, self.doc, self.run, self.addition = signature, doc, run, addition
+        head, _, listed = signature.removesuffix(")").partition("(")
+        owner, _, name = head.rpartition(".")
+        self.receiver = owner if owner in CONVERSIONS else ""
+        self.name = f".{name}" if self.receiver else head
+        parameters = [parameter.split(": ") for parameter in listed.split(", ") if parameter]
+        self.types = [self.receiver] * bool(self.receiver) + [kind for _, kind in parameters]
+        self.fewest = sum(name[0] != "*" and name[-1] != "?" for name, _ in parameters)
+        self.most = None if "*" in listed else len(parameters)
+        self._conversions = [CONVERSIONS[kind] for kind in self.types]
+        self._selects_xml = self.types[:2] == ["Xml", "XPath"]
+        self._takes_scope = hasattr(run, "__code__") and run.__code__.co_varnames[:1] == ("scope",)
+
+    def takes(self, count: int) -> bool:
+        return self.fewest <= count and (self.most is None or count <= self.most)
+
+    def call(self, scope: Scope, values: Sequence[Any]) -> Any:
+        """Run on the receiver, if there is one, and the arguments."""
+        conversions = self._conversions
+        if len(values) > len(conversions):
+            conversions = conversions + conversions[-1:] * len(values)
+        try:
+            converted = [convert(value, scope) for convert, value in zip(conversions, values, strict=False)]
+            if self._selects_xml:
+                converted[1] = scope.dialect.xpath(*converted[:2])
+            return self.run(scope, *converted) if self._takes_scope else self.run(*converted)
+        except EvaluationError:
+            raise
+        except DecimalException:
+            raise out_of_range() from None
+        except (ValueError, OverflowError, InputError, FlowError) as error:
+            raise EvaluationError(f"{self.name.lstrip('.')}: {str(error).rstrip('.')}.") from None
+
+
+def define(signature: str, doc: str, run: Callable[..., Any], *, addition: bool = False) -> None:
+    """Add a function to the table. `addition` marks one that Workday's language does not have."""
+    defined = Function(signature, doc, run, addition)
+    DEFINED.setdefault(defined.name, []).append(defined)
+
+
+def function(*signatures: str, addition: bool = False) -> Callable[[Implementation], Implementation]:
+    """Add the decorated function under each signature, with its docstring as the manual's line."""
+
+    def register(run: Implementation) -> Implementation:
+        for signature in signatures:
+            define(signature, (run.__doc__ or "").partition("\n")[0], run, addition=addition)
+        return run
+
+    return register

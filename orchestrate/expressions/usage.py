@@ -1,0 +1,165 @@
+"""What expressions and templates read, found without running them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from orchestrate.data import Field
+from orchestrate.expressions.callables import PythonFunction
+from orchestrate.expressions.evaluation import (
+    RECORD_CONVERSIONS,
+    Bound,
+    Index,
+    Invocation,
+    Lenient,
+    Member,
+    Term,
+    text_literal,
+)
+from orchestrate.expressions.functions import is_method, overloads
+from orchestrate.expressions.functions.paths import LEAF_READERS
+
+Names = tuple[str, ...]  # A chain of names, such as ("data", "Send", "handle").
+
+
+class Usage:
+    """The names, fields and functions that some trees use."""
+
+    def __init__(self, *trees: Term) -> None:
+        self._trees = trees
+        self._nodes = [node for tree in trees for node in tree.walk()]
+        self.calls = [node for node in self._nodes if isinstance(node, Invocation)]
+        self.functions = [node.function for node in self._nodes if isinstance(node, PythonFunction)]
+
+    @cached_property
+    def paths(self) -> dict[Names, Term]:
+        """Each longest chain of names, with the node at which it is first read."""
+        found: dict[Names, Term] = {}
+        pending = list(reversed(self._trees))
+        while pending:
+            node = pending.pop()
+            if isinstance(node, PythonFunction):
+                found |= {(name,): node for name in node.names_read}
+            elif node.path:
+                found.setdefault(node.path, node)
+            else:
+                pending += reversed(node.parts)
+        return found
+
+    @cached_property
+    def is_constant(self) -> bool:
+        """Whether the value is the same in every scope."""
+        return not (self.functions or self.paths) and all(call.is_method for call in self.calls)
+
+    @cached_property
+    def outputs(self) -> list[Names]:
+        """The (step, output) of each `data.step.output`, sorted. Where all of a step is read, (step,)."""
+        return sorted({path[1:3] for path in self.paths if path[0] == "data" and path[1:]})
+
+    def reads(self, *start: str) -> bool:
+        """Whether some chain of names starts with these."""
+        return any(path[: len(start)] == start for path in self.paths)
+
+    def uses(self, *names: str) -> bool:
+        """Whether a field or a method of one of these names is taken from any value but `inputs`."""
+        return any(
+            node.name.lstrip(".") in names and node.path[:-1] != ("inputs",)
+            for node in self._nodes
+            if isinstance(node, Invocation | Member)
+        )
+
+    def may_use(self, *names: str) -> bool:
+        """Like `uses`, but also true if a Python function or a computed key hides what is read."""
+        keys = (text_literal(node) for node in self._nodes)
+        is_indexed = any(isinstance(node, Index) for node in self._nodes)
+        return bool(self.functions) or self.uses(*names) or (is_indexed and any(key in names for key in keys))
+
+    def allows_absence(self, path: Names) -> bool:
+        """Whether a chain is tested for, as with `.orElse` or `isDataDefined`."""
+        guarded = Usage(*(call.parts[0] for call in self.calls if isinstance(call, Lenient))).paths
+        asked = (("data", *map(text_literal, c.parts)) for c in self.calls if c.name == "isDataDefined")
+        return any(path[: len(tested)] == tested for tested in (*guarded, *asked))
+
+    def first_value_reads(self) -> Iterator[tuple[Invocation, str]]:
+        """Each call that takes the first value at a literal path, with that path."""
+        for call in self.calls:
+            is_read = call.name in LEAF_READERS and not call.name.startswith(".is")
+            if is_read and (path := text_literal(call.arguments[0])) is not None:
+                yield call, path
+
+    def fields(self, loop_name: str) -> tuple[tuple[Field, ...], bool]:
+        """The fields that a loop's source must give for a chunk, and whether it must give whole records."""
+        record = RecordUsage(loop_name)
+        needs = dict.fromkeys(need for tree in self._trees for need in record.needs(tree))
+        return tuple(need for need in needs if need is not None), None in needs
+
+    def additions(self) -> Iterator[str]:
+        """The names, fields and functions that Workday's own language lacks."""
+        yield from (f'the name "{root}"' for root in ("item", "batch", "inputs") if self.reads(root))
+        for node in self._nodes:
+            if isinstance(node, Invocation) and all(candidate.addition for candidate in node.candidates):
+                yield f"the function {node.name.lstrip('.')}"
+            elif isinstance(node, Member) and not (node.path[:1] == ("data",) and len(node.path) <= 3):
+                candidates = overloads(f".{node.name}", 0)
+                if all(candidate.addition for candidate in candidates):
+                    yield f"the {'function' if candidates else 'field'} {node.name}"
+
+
+class RecordUsage:
+    """How the nodes of a tree depend on the record of one loop."""
+
+    def __init__(self, loop_name: str) -> None:
+        self.loop_name = loop_name
+        self._roots = (("item",), ("data", loop_name, "item"))
+
+    def is_record(self, node: Term) -> bool:
+        return node.path in self._roots
+
+    def needs_own_scope(self, node: Term) -> bool:
+        """Whether a node may reach the record by a way that cannot be seen in the tree."""
+        if isinstance(node, Invocation):
+            return node.name in ("data", "isDataDefined")
+        return isinstance(node, PythonFunction) or node.path in (("data",), ("data", self.loop_name))
+
+    def varies(self, node: Term) -> bool:
+        if node.path:
+            return self.needs_own_scope(node) or node.path[:1] in self._roots or node.path[:3] in self._roots
+        is_random = isinstance(node, Invocation) and node.name.startswith("random.")
+        return is_random or self.needs_own_scope(node) or any(map(self.varies, node.parts))
+
+    def field(self, node: Term) -> Field | None:
+        """The one read from the record that a node starts with, if a source can do it for a chunk."""
+        if isinstance(node, Invocation) and node.name in LEAF_READERS and self.is_record(node.parts[0]):
+            path = text_literal(node.parts[1])
+            return None if path is None else LEAF_READERS[node.name].field(path)
+        names: list[str] = []
+        while isinstance(node, Member) and not self.is_record(node):
+            names.insert(0, node.name)
+            if self._may_be_function(node):
+                return None
+            node = node.parts[0]
+        return Field.named(*names) if names and self.is_record(node) else None
+
+    def _may_be_function(self, member: Member) -> bool:
+        if member.quoted:
+            return False
+        if self.is_record(member.parts[0]):
+            return member.name in RECORD_CONVERSIONS
+        # `name` is a field far more often than a document's name. Where it is not, `Columns` tries again.
+        return is_method(member.name) and member.name != "name"
+
+    def needs(self, node: Term) -> Iterator[Field | None]:
+        """The fields that a tree reads, and None if it needs whole records."""
+        if not self.varies(node):
+            return
+        if (field := self.field(node)) is not None:
+            yield field
+            parts = node.parts[2:]
+        elif self.is_record(node) or self.needs_own_scope(node) or isinstance(node, Bound):
+            yield None
+            return
+        else:
+            parts = node.parts
+        for part in parts:
+            yield from self.needs(part)
