@@ -48,7 +48,7 @@ _UNFINISHED = Mark(Outcome.NOT_SENT, "its batch stopped before a write", "never 
 
 
 class BatchAccount:
-    """One batch's parts and writes, and what the loops inside it came to, by part."""
+    """The outcomes of one batch's records, from its parts, its writes and the loops inside it."""
 
     def __init__(
         self,
@@ -58,7 +58,7 @@ class BatchAccount:
         inner: Sequence[tuple[int, Outcome]] = (),
         only: Sequence[int] | None = None,
     ) -> None:
-        """`only`: all that will be asked about, which every one of these parts holds."""
+        """`only` limits the account to these positions. Each of the parts must hold them all."""
         self.count, self.parts, self.writes, self.inner = count, parts, writes, inner
         self._unfinished = {part.number for part in parts if part.unfinished}
         self._writes_of: dict[int, list[WriteEntry]] = {}
@@ -71,7 +71,7 @@ class BatchAccount:
                     self._later.setdefault(position, []).append(part)
 
     def marks(self, position: int) -> dict[str, Mark]:
-        """By write of the body. A later part's word replaces an earlier one's."""
+        """Give what each write of the body says of one record. A later part's mark replaces an earlier one."""
         marks = {write.site: mark_of(write, position) for write in self._writes_of.get(0, ())}
         holding = [0]
         if later := self._later.get(position):
@@ -85,7 +85,7 @@ class BatchAccount:
         return marks
 
     def _revised(self, marks: dict[str, Mark], later: list[PartEntry], position: int) -> dict[str, Mark]:
-        """A record's marks from the whole batch, as the later parts that hold it leave them."""
+        """Apply the writes of the later parts that hold a record to its marks from the whole batch."""
         for part in later:
             for write in self._writes_of.get(part.number, ()):
                 marks = {
@@ -125,7 +125,7 @@ class BatchAccount:
         return bool(self.writes or self.inner or self._unfinished)
 
     def runs(self) -> Iterator[tuple[Mark, Sequence[int]]]:
-        """Each deciding mark with the positions it holds for; the usual records are looked at once."""
+        """Give each deciding mark with its positions. Records that no write singles out share one mark."""
         odd = set(self._later).union(*(write.judgement.exceptions for write in self._writes_of.get(0, ())))
         usual = [at for at in range(self.count) if at not in odd] if odd else range(self.count)
         if usual:
@@ -140,7 +140,7 @@ class BatchAccount:
         return counts
 
     def last_parts(self) -> list[PartEntry]:
-        """The parts that have the last word on at least one record."""
+        """The parts that hold at least one record which no later part took over."""
         handed_on: Counter[int] = Counter()
         for part in self.parts:
             handed_on[part.parent] += len(part.positions or ())
@@ -182,7 +182,7 @@ class Accounts:
 
 
 def _is_superseded(journal: Journal, loop: LoopEntry) -> bool:
-    """Whether it is in a part that has handed records on. Later parts then make its writes."""
+    """Whether the loop ran in a part whose records later parts took over, along with its writes."""
     inner: LoopEntry | None = loop
     while loop.may_write and inner and inner.outer:
         outer, batch, number = inner.outer

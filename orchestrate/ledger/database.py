@@ -127,17 +127,15 @@ class Database:
     def _version(self) -> int:
         return int(self.sql("PRAGMA user_version")[0][0])
 
-    def sql(self, statement: str, values: Sequence[object] = ()) -> list[Any]:
+    def sql(self, statement: str, values: Iterable[Any] = (), each: bool = False) -> list[Any]:
+        """Run a statement, or with `each`, run it for each row of `values`."""
+        execute: Any = self._connection.executemany if each else self._connection.execute
         with self.lock:
             try:
-                return self._connection.execute(statement, values).fetchall()
+                return list(execute(statement, values))
             except sqlite3.Error as error:
                 self._failure = _explained(error, self.path)
                 raise self._failure from None
-
-    def sql_each(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
-        with self.lock, storing(self.path):
-            self._connection.executemany(statement, rows)
 
     def put(self, entry: Entry) -> None:
         kind = type(entry)
@@ -168,7 +166,7 @@ class Database:
         self.sql(f"DELETE FROM {kind.table} WHERE {_matching(tuple(equal))}", list(equal.values()))
 
     def commit(self) -> None:
-        """Safe against the death of this process."""
+        """Commit, safely against the death of this process but not against a power cut."""
         with self.lock, storing(self.path):
             if self._connection.in_transaction:
                 self.sql("COMMIT")

@@ -42,7 +42,11 @@ def evidence(journal: Journal) -> Iterator[RecordEvidence]:
     for loop in accounts.loops:
         yield from _batched(accounts, loop)
         left_out = (_left_out(loop, entry) for entry in journal.find(LeftOutEntry, loop=loop.address))
-        yield from merge(_invalid(journal, loop), *left_out, key=lambda found: found.record)
+        invalid = (
+            _unbatched(loop, aside.number, "invalid", aside.reason, aside.key, aside.line)
+            for aside in journal.find(AsideEntry, loop=loop.address)
+        )
+        yield from merge(invalid, *left_out, key=lambda found: found.record)
 
 
 def _batched(accounts: Accounts, loop: LoopEntry) -> Iterator[RecordEvidence]:
@@ -75,11 +79,6 @@ def _unbatched(
     return RecordEvidence(
         loop.address, number, key, loop.source, line or None, None, outcome, None, reason, None, "never left"
     )
-
-
-def _invalid(journal: Journal, loop: LoopEntry) -> Iterator[RecordEvidence]:
-    for aside in journal.find(AsideEntry, loop=loop.address):
-        yield _unbatched(loop, aside.number, "invalid", aside.reason, aside.key, aside.line)
 
 
 def _left_out(loop: LoopEntry, entry: LeftOutEntry) -> Iterator[RecordEvidence]:

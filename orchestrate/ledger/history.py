@@ -61,14 +61,14 @@ def current_user() -> str:
 
 
 def runs(home: str | Path | None = None) -> list[RunEntry]:
-    """Newest first, each with its present status."""
+    """List the stored runs, newest first, each with its present status."""
     with Home(home) as opened:
         entries = opened.runs()
     return [run if run.ending else replace(run, status=Run(run.id, home).summary().status) for run in entries]
 
 
 def batch_address(journal: Journal, batch: int | str) -> str:
-    """From a number, where the run has one outermost loop, or an address such as `Load/3`."""
+    """Find a batch by an address such as `Load/3`, or by its number if the run has one outermost loop."""
     loop, _, number = str(batch).rpartition("/")
     outermost = [entry.address for entry in journal.find(LoopEntry) if entry.outer is None]
     writing = [address for address in outermost if journal.under(WriteEntry, address)]
@@ -79,10 +79,6 @@ def batch_address(journal: Journal, batch: int | str) -> str:
         cause = f'Run {journal.run.id} has no batch "{batch}". Give LOOP/NUMBER; its loops are: {loops}.'
         raise FlowError(cause, code="unknown_batch")
     return pass_address(loop, int(number))
-
-
-def _write_or_batch(journal: Journal, name: int | str) -> str:
-    return str(name) if journal.get(WriteEntry, str(name)) else batch_address(journal, name)
 
 
 class Run:
@@ -175,7 +171,9 @@ class Run:
     ) -> int:
         """Say that unknown records did arrive, or that they did not and are to be resent. Gives how many."""
         with self._changing() as journal:
-            within = None if batch is None else _write_or_batch(journal, batch)
+            within = None if batch is None else str(batch)
+            if within and not journal.get(WriteEntry, within):
+                within = batch_address(journal, within)
             journal.run.settled = True
             return settle(journal, delivered, current_user(), within, {str(record) for record in records})
 

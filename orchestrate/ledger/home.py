@@ -27,17 +27,13 @@ class Repeated(InputError):
     code = "repeat"
 
 
-def default_folder() -> Path:
-    if chosen := os.environ.get("ORCHESTRATE_HOME"):
-        return Path(chosen)
-    import platformdirs
-
-    return platformdirs.user_data_path("orchestrate")
-
-
 class Home:
     def __init__(self, folder: str | Path | None = None) -> None:
-        self.folder = Path(folder or default_folder()).expanduser().absolute()
+        if not (folder := folder or os.environ.get("ORCHESTRATE_HOME")):
+            import platformdirs
+
+            folder = platformdirs.user_data_path("orchestrate")
+        self.folder = Path(folder).expanduser().absolute()
         with storing(self.folder):
             self.folder.mkdir(0o700, parents=True, exist_ok=True)
             (self.folder / "runs").mkdir(0o700, exist_ok=True)
@@ -119,12 +115,14 @@ class Home:
             if earlier := self.claimed(exclusive, run):
                 raise repeat_of(address, next(iter(earlier.values())))
             rows = ((fingerprint, run, address) for fingerprint in fingerprints)
-            self._index.sql_each("REPLACE INTO claims VALUES (?, ?, ?)", rows)
+            self._index.sql("REPLACE INTO claims VALUES (?, ?, ?)", rows, each=True)
 
     def release(self, run: str, address: str, fingerprints: Sequence[str]) -> None:
         with self._index.lock:
             rows = ((fingerprint, run, address) for fingerprint in fingerprints)
-            self._index.sql_each("DELETE FROM claims WHERE fingerprint = ? AND run = ? AND address = ?", rows)
+            self._index.sql(
+                "DELETE FROM claims WHERE (fingerprint, run, address) = (?, ?, ?)", rows, each=True
+            )
             self._index.commit()
 
 

@@ -20,7 +20,7 @@ _LONGEST_NAME = 200
 
 
 def refuse_overwriting(target: Path, protected: Iterable[str]) -> None:
-    """Links count too."""
+    """Raise if the target is a file that the run reads, or a link to one."""
     for path in protected if target.exists() else ():
         if Path(path).exists() and target.samefile(path):
             raise FlowError(
@@ -29,7 +29,7 @@ def refuse_overwriting(target: Path, protected: Iterable[str]) -> None:
 
 
 def batch_files_in(folder: Path, overwrite: bool, protected: Iterable[str]) -> list[Path]:
-    """Those to remove. Left there, an earlier run's last batches would pass for this run's."""
+    """Give the batch files to remove first, which would otherwise pass for this run's."""
     if not (nearest := next(path for path in (folder, *folder.parents) if path.exists())).is_dir():
         raise FlowError("this is a file. Give --out a folder.", nearest)
     found = [
@@ -59,7 +59,7 @@ class Outbox(Shared):
         self._drafts_folder = journal.folder / "drafts"
 
     def make_ready(self) -> None:
-        """Put off until there is something to write, so that a run that fails its checks removes nothing."""
+        """Make and clear the folder. It is done late, so that a run that fails its checks removes nothing."""
         if not self._ready:
             self._folder.mkdir(0o777 if self.chosen else 0o700, parents=True, exist_ok=True)
             for path in self._stale:
@@ -73,7 +73,7 @@ class Outbox(Shared):
     def drafting(self) -> Iterator[None]:
         """What is stored inside waits in the run's folder, and is moved into place only if all goes well."""
         self._drafts = []
-        shutil.rmtree(self._drafts_folder, ignore_errors=True)  # Those of a go that was killed.
+        shutil.rmtree(self._drafts_folder, ignore_errors=True)  # Left by a process that was killed.
         try:
             yield
             for number, entry in enumerate(self._drafts):
@@ -86,7 +86,7 @@ class Outbox(Shared):
             shutil.rmtree(self._drafts_folder, ignore_errors=True)
 
     def store(self, address: str, title: str, content: bytes, labels: Iterable[str] = ()) -> None:
-        """Two documents with one title both stay: the second is numbered."""
+        """Write a document. A second one with the same title is numbered."""
         with self._lock, self._writing(title):
             if address not in self._paths:
                 self._paths[address] = f"{self._folder}/{self._free_name(title)}"
@@ -104,7 +104,7 @@ class Outbox(Shared):
         return f"{self._drafts_folder}/{len(drafts) - 1}"
 
     def _clear(self, path: str) -> str:
-        """Files are only ever made anew, so that no link in the folder can lead outside it."""
+        """Remove what is at the path, so that no link in the folder can lead a write outside it."""
         self.make_ready()
         if os.path.lexists(path):
             refuse_overwriting(Path(path), self._protected)
@@ -124,7 +124,7 @@ class Outbox(Shared):
             raise StepError(f'"{title}" cannot be written ({error.strerror}).', self._folder) from None
 
     def show_request(self, address: str, body: bytes, extension: str) -> None:
-        """Named for its batch, and for its step too where a batch makes several."""
+        """Write a plan's request, named for its batch, and for its step too where a batch makes several."""
         if self.chosen:
             *outer, step = address.split("/")
             numbers = "-".join(name.zfill(5) for name in outer if name[0].isdigit())

@@ -27,7 +27,7 @@ class Reject(NamedTuple):
 
     @property
     def identity(self) -> bytes:
-        """The same for all that a join makes of one source record."""
+        """Equal for all the records that a join made from one source record."""
         return encode([self.record, self.line])
 
 
@@ -40,7 +40,7 @@ def layout_address(loop: str) -> str:
 
 
 def write_reject_files(journal: Journal) -> list[str]:
-    """One for each loop step and layout. They replace those of an earlier go, whose rejects may be mended."""
+    """Write one file for each loop step and layout, in place of those from before a resume or retry."""
     files, written = _rejects_by_file(journal), list[str]()
     with storing(journal.folder):
         for earlier in map(Path, journal.run.reject_files):
@@ -78,49 +78,35 @@ def _free_stem(journal: Journal, step: str, written: list[str]) -> Path:
 
 def _rejects_of(journal: Journal, accounts: Accounts, loop: LoopEntry) -> list[Reject]:
     """In source order, and never one that a server holds any part of: feeding it back would double that."""
-    sieve = _Sieve(list(_invalid(journal, loop)))
-    if sieve.rejects or any(Outcome.REJECTED in account.counts() for _, account in accounts.of(loop)):
+    rejects, withheld = list(_invalid(journal, loop)), 0
+    is_join, held = True, set[bytes]()  # A join can make several records of one, which fare differently.
+    if rejects or any(Outcome.REJECTED in account.counts() for _, account in accounts.of(loop)):
         for entry, account in accounts.of(loop):
-            if entry.spooled and (sieve.is_join or Outcome.REJECTED in account.counts()):
-                sieve.sift(journal.load_batch(entry.spooled), account)
-        sieve.undo_the_join()
-    _warn_of_withheld(journal, loop, sieve.withheld)
-    return sorted(sieve.rejects, key=lambda reject: reject.number)
+            if entry.spooled and (is_join or Outcome.REJECTED in account.counts()):
+                batch = journal.load_batch(entry.spooled)
+                is_join = batch.primary is not None
+                for found, is_rejected, is_held in _records_by_outcome(batch, account):
+                    held.update(reject.identity for reject in found if is_held and is_join)
+                    withheld += len(found) if is_rejected and is_held else 0
+                    rejects += found if is_rejected and not is_held else []
+        if is_join:
+            distinct = {reject.identity: reject for reject in reversed(rejects)}
+            withheld += len(distinct.keys() & held)
+            rejects = [reject for identity, reject in distinct.items() if identity not in held]
+    _warn_of_withheld(journal, loop, withheld)
+    return sorted(rejects, key=lambda reject: reject.number)
 
 
-class _Sieve:
-    """Parts a loop's rejected records into those to correct, and those of which a server holds some part."""
-
-    def __init__(self, invalid: list[Reject]) -> None:
-        self.rejects, self.withheld = invalid, 0
-        self.is_join = True  # Until the first batch tells.
-        self._held: set[bytes] = set()  # A join can make several records of one, which fare differently.
-
-    def sift(self, batch: Batch, account: BatchAccount) -> None:
-        self.is_join, records = batch.primary is not None, batch.originals
-        for mark, positions in account.runs() if account.writes else ():
-            found = [
-                Reject(batch.numbers[at], records[at], batch.lines[at], mark.message) for at in positions
-            ]
-            is_held = _is_held(account, positions[0])
-            if is_held and self.is_join:
-                self._held.update(reject.identity for reject in found)
-            if mark.outcome is Outcome.REJECTED and mark.write is not None:
-                if is_held:
-                    self.withheld += len(found)
-                else:
-                    self.rejects += found
-
-    def undo_the_join(self) -> None:
-        """Keep one reject for each source record, unless a server holds anything that was made of it."""
-        if self.is_join:
-            distinct = {reject.identity: reject for reject in reversed(self.rejects)}
-            self.withheld += len(distinct.keys() & self._held)
-            self.rejects = [reject for identity, reject in distinct.items() if identity not in self._held]
+def _records_by_outcome(batch: Batch, account: BatchAccount) -> Iterator[tuple[list[Reject], bool, bool]]:
+    """Give records that fared alike, whether a write refused them, and whether a server holds them."""
+    records = batch.originals
+    for mark, positions in account.runs() if account.writes else ():
+        found = [Reject(batch.numbers[at], records[at], batch.lines[at], mark.message) for at in positions]
+        yield found, mark.outcome is Outcome.REJECTED and bool(mark.write), _is_held(account, positions[0])
 
 
 def _is_held(account: BatchAccount, position: int) -> bool:
-    """A handler's write, an alert say, is not the load."""
+    """Whether a server may hold the record. A handler's write, such as an alert, does not count."""
     marks = account.marks(position).items()
     return any(mark.is_on_the_server and "/on_error/" not in site for site, mark in marks)
 

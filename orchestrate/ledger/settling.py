@@ -17,17 +17,17 @@ _NOT_FOUND = (Outcome.NOT_SENT, "it is to be resent.")
 
 def settled(write: WriteEntry, delivered: Mapping[int, bool], basis: str) -> WriteEntry:
     """The write with these positions settled. What is already known stays as it is."""
-    words = [write.judgement.of(position) for position in range(write.count)]
+    outcomes = [write.judgement.of(position) for position in range(write.count)]
     for position, is_there in delivered.items():
-        if words[position][0] is Outcome.UNKNOWN:
-            words[position] = _FOUND if is_there else _NOT_FOUND
-    exceptions = {position: word for position, word in enumerate(words) if word != words[0]}
-    receipt = write.receipt if any(outcome is not Outcome.NOT_SENT for outcome, _ in words) else ""
-    return replace(write, judgement=Judgement(*words[0], basis, exceptions), receipt=receipt, awaited=True)
+        if outcomes[position][0] is Outcome.UNKNOWN:
+            outcomes[position] = _FOUND if is_there else _NOT_FOUND
+    exceptions = {at: outcome for at, outcome in enumerate(outcomes) if outcome != outcomes[0]}
+    receipt = write.receipt if any(outcome is not Outcome.NOT_SENT for outcome, _ in outcomes) else ""
+    return replace(write, judgement=Judgement(*outcomes[0], basis, exceptions), receipt=receipt, awaited=True)
 
 
 def forget_unusable_reply(journal: Journal, write: WriteEntry) -> None:
-    """A gateway's error page must not pass for the answer to a write that is settled as delivered."""
+    """Drop a reply such as a gateway's error page, which must not pass for a settled write's answer."""
     if write.judgement.basis == NO_USABLE_REPLY:
         journal.forget(write.address)
 

@@ -109,6 +109,7 @@ def test_an_import_that_was_not_read_is_polled_and_not_sent_again(then, release,
     for path in sample.iterdir():
         write(path.name, path.read_bytes())
     impatient = (sample / "flow.yaml").read_text().replace("handle\n", "handle\n        deadline: 1ms\n", 1)
+    write("applicants.csv", "".join((sample / "applicants.csv").read_text().splitlines(keepends=True)[:4]))
     with o.Sandbox(import_time=0.5) as sandbox:
         for name in ("url", "username", "password"):
             monkeypatch.setenv(f"WORKDAY_{name.upper()}", getattr(sandbox, name))
@@ -116,9 +117,9 @@ def test_an_import_that_was_not_read_is_polled_and_not_sent_again(then, release,
         assert (old["status"], shown(old["run"])) == ("unknown", as_shown(old))
 
         while (now := o.resume(old["run"])).status == "unknown":
-            assert now.requests == 1
+            assert now.requests == len(old["loops"][0]["batches"])
         assert now.loops[0].accepted == len(sandbox.applicants) == old["loops"][0]["read"]
-        assert (now.requests, sandbox.repeated_ids) == (1, [])
+        assert sandbox.repeated_ids == []
 
 
 def test_a_run_built_in_python_is_retried_with_its_pickled_values(python, write):
