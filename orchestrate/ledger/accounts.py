@@ -71,7 +71,7 @@ class BatchAccount:
                     self._later.setdefault(position, []).append(part)
 
     def marks(self, position: int) -> dict[str, Mark]:
-        """Give what each write of the body says of one record. A later part's mark replaces an earlier one."""
+        """Give what each write of the body says of one record. Later parts replace earlier marks."""
         marks = {write.site: mark_of(write, position) for write in self._writes_of.get(0, ())}
         holding = [0]
         if later := self._later.get(position):
