@@ -195,11 +195,12 @@ class WriteEntry(Entry):
     has_lookup: bool = False
     receipt: str = ""
     awaited: bool = False
-    import_shape: str = ""
+    import_shape: str = ""  # The receipt's details.
     connection: int | None = None  # Its place among the flow's connections.
     account: str = ""  # The user name it was sent under.
     fingerprints: list[str] = []
     key_scope: str = ""
+    job: str = "import"  # The kind of job that the receipt is for.
 
     @property
     def site(self) -> str:
@@ -209,6 +210,10 @@ class WriteEntry(Entry):
     @property
     def step(self) -> str:
         return self.address.rpartition("/")[2]
+
+    @property
+    def job_name(self) -> str:
+        return f"{'import' if self.job == 'import' else 'job'} {self.receipt}"
 
     @property
     def pending(self) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from orchestrate.connectors.soap.wsdl_schema import XSD
+from orchestrate.connectors.soap.wsdl import XSD
 from orchestrate.data.xml_tree import Element, local_name
 from orchestrate.errors import FlowError
 

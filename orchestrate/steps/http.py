@@ -9,8 +9,9 @@ from hashlib import sha256
 from typing import Any
 from urllib.parse import urljoin
 
-from orchestrate.connectors import Connection, Request, gateway_url, with_query
+from orchestrate.connectors import Connection, Request, with_query
 from orchestrate.connectors.messages import check_header, header_in
+from orchestrate.connectors.workday.conventions import gateway_url
 from orchestrate.data import Document, format_of
 from orchestrate.engine.context import Context
 from orchestrate.errors import FlowError, StepError

@@ -12,22 +12,14 @@ from typing import Any, NamedTuple
 
 from orchestrate.batching import schema_check, well_formed
 from orchestrate.batching.checks import Check
-from orchestrate.connectors import (
-    Connection,
-    Lookup,
-    Paging,
-    Reply,
-    Request,
-    Results,
-    Retry,
-    is_read,
-    is_validate_only,
-    receipt_of,
-    shape_of,
-)
+from orchestrate.connectors import Connection, Paging, Reply, Request, Results, Retry
+from orchestrate.connectors.jobs import JOB, automatic_jobs
 from orchestrate.connectors.urls import is_absolute
+from orchestrate.connectors.workday.conventions import is_read, is_validate_only
+from orchestrate.connectors.workday.lookup import Lookup
 from orchestrate.data import Document
-from orchestrate.engine.calls.call import Receipt, read
+from orchestrate.engine.calls.call import read
+from orchestrate.engine.calls.jobs import await_job
 from orchestrate.engine.calls.web import WebCall, asking, reply_of
 from orchestrate.engine.calls.write import counts_of, lost_reply, write
 from orchestrate.engine.context import Context
@@ -71,6 +63,7 @@ class RequestStep(Step):
     safe_to_repeat = option(FLAG, "Sending it twice does no harm, so an unknown outcome is retried.", False)
     every_run = option(FLAG, "The same request is meant to go on every run, as a notification is.", False)
     results = option(nested(Results), "How the reply tells each record's outcome.", None)
+    job = option(JOB, "The reply is a receipt: poll until the job ends, and settle each record.", None)
     lookup = option(
         nested(Lookup), "How `resume` and `retry` can settle unknown records by their `key`.", None
     )
@@ -105,7 +98,7 @@ class RequestStep(Step):
         return reply.document
 
     def output_names(self) -> Set[str] | None:
-        written = {"handle", "accepted", "rejected", "unknown", "notSent"}
+        written = {"handle", "accepted", "rejected", "unknown", "notSent"} | ({"job"} if self.job else set())
         return {"iterator"} if self.paging else {"response", "status", "headers", "fault", *written}
 
     def document(self, context: Context, format: str | None) -> Document | None:
@@ -129,7 +122,10 @@ class RequestStep(Step):
         if self.effect == "read" or (self.effect is None and is_read(call.request)):
             return self._outputs(reply_of(read(context, call)))
         entry, value = write(context, call)
-        outcome = {"handle": entry.receipt or entry.address, **counts_of(entry)}
+        outcome: dict[str, Any] = {"handle": entry.receipt or entry.address, **counts_of(entry)}
+        if self.job is not None:
+            outcome["job"], counts = await_job(context, entry, self.job, declared)
+            outcome |= counts
         if value is None:
             return Outputs(outcome, lost_reply(context))
         return outcome | self._outputs(reply_of(value))
@@ -191,10 +187,11 @@ class _StepCall(WebCall):
         found = [message for check in checks if check for message in check(body)]
         return found if any(checks) or not body else well_formed(body, self._prepared.format)
 
-    def judge(self, value: Any, count: int, keys: Sequence[str] | None) -> Judgement | Receipt:
+    def judge(self, value: Any, count: int, keys: Sequence[str] | None) -> Any:
         reply = reply_of(value)
-        if receipt := receipt_of(reply):
-            return Receipt(receipt, shape_of(self.body, count))
+        for job in [self._step.job] if self._step.job else automatic_jobs().values():
+            if receipt := job.receipt(self.request, reply, count, self._context.scope):
+                return job.kind, receipt
         if self._step.results is not None:
             return self._step.results.judge(reply, count, keys, self._context.scope)
         if doubt := _doubt(reply):

@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary, proxy
 
-from orchestrate.connectors import Connection, Reply, Wsdl, soap_request
-from orchestrate.connectors.soap.envelopes import opening_of
-from orchestrate.connectors.urls import is_absolute
-from orchestrate.connectors.workday.conventions import WD
+from orchestrate.batching import well_formed
+from orchestrate.connectors import Client, Connection, Reply, Request, SoapCall, Verdict, Wsdl, redact_url
+from orchestrate.connectors.soap.envelopes import bare, opening_of
+from orchestrate.connectors.urls import is_absolute, without_wsdl
+from orchestrate.connectors.workday.conventions import VALIDATE_ONLY, WD, address_for, is_import
 from orchestrate.data import Document
 from orchestrate.engine.context import Context
+from orchestrate.errors import FlowError, InputError, StepError
 from orchestrate.options import EXPRESSION, TEMPLATE, TEXT, Kind, beside_flow, choice, named, option
 from orchestrate.steps.request import Prepared, RequestStep
 
 _FROM_THE_SERVICE = "service"
+_wsdls: WeakKeyDictionary[Client, dict[str | Path, Wsdl]] = WeakKeyDictionary()
+_loading = threading.Lock()
 
 
 def _location(value: Any) -> str | Path:
@@ -101,7 +108,7 @@ class Soap(RequestStep, keyword="soap"):
         if isinstance(location, str):
             location = clients.routed(location)
         client = clients.lane(self.declared_connection(context)).client
-        return None if location is None else Wsdl.load(location, client)
+        return None if location is None else load_wsdl(location, client)
 
 
 def _evaluated(value: Any, context: Context) -> Any:
@@ -110,3 +117,57 @@ def _evaluated(value: Any, context: Context) -> Any:
     if isinstance(value, list):
         return [_evaluated(member, context) for member in value]
     return value.evaluate(context.scope)
+
+
+def soap_request(
+    connection: Connection,
+    payload: bytes,
+    *,
+    url: str | None = None,
+    service: str | None = None,
+    version: str | None = None,
+    operation: str | None = None,
+    wsdl: Wsdl | None = None,
+    headers: Mapping[str, str] | None = None,
+    validate_only: bool = False,
+    soap_version: str | None = None,
+    action: str | None = None,
+    soap_header: bytes = b"",
+) -> Request:
+    """Build the request for a payload, bare or in an envelope. Only the payload's first tags are read."""
+    payload = bare(payload)
+    opening = opening_of(payload)
+    if not (opening.element or opening.version):
+        cause = well_formed(payload, "xml") or ["it cannot be read."]
+        raise InputError(f"a SOAP payload must be XML. This is {cause[0]}")
+    if soap_header and (problems := well_formed(b"<Header>%b</Header>" % bare(soap_header), "xml")):
+        raise InputError(f"the SOAP header is {problems[0]}")
+    if validate_only and not is_import(opening.element):
+        raise FlowError("validate_only is for Workday imports. Another operation may store what it is sent.")
+    soap_version = opening.version or soap_version
+    if wsdl is None:
+        call = SoapCall(soap_version or "1.1", element=opening.element)
+    else:
+        call = wsdl.call_for(opening.element, operation, soap_version)
+    call = call._replace(action=call.action if action is None else action, header=bare(soap_header))
+    target = address_for(payload, without_wsdl(connection.url_for(url)), service, version)
+    asked = {VALIDATE_ONLY: "1"} if validate_only else {}
+    return Request("POST", target, {**(headers or {}), **asked}, payload, call)
+
+
+def load_wsdl(location: str | Path, client: Client | None = None) -> Wsdl:
+    """Read a WSDL from a file or a URL, once for each client."""
+    client = client or Client(Connection())
+    with _loading:
+        known = _wsdls.setdefault(client, {})
+        if location not in known:
+            # A weak reference, or the cache would keep its own key alive.
+            known[location] = Wsdl.load(location, partial(_download, proxy(client)))
+        return known[location]
+
+
+def _download(client: Client, url: str) -> bytes:
+    attempt = client.attempt(Request("GET", url))
+    if attempt.verdict is not Verdict.DELIVERED or attempt.reply is None:
+        raise StepError(f"the WSDL cannot be fetched. {attempt.message}", redact_url(url), code="wsdl")
+    return attempt.reply.body

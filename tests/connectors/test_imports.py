@@ -5,16 +5,10 @@ import re
 import pytest
 from servers import Server, soap, soap_fault
 
-from orchestrate.connectors import (
-    ImportMessage,
-    ImportResult,
-    Reply,
-    judge_import,
-    read_import,
-    receipt_of,
-    shape_of,
-)
-from orchestrate.errors import StepError
+from orchestrate import AwaitImport, BatchLoop, Flow, Run, Soap
+from orchestrate.connectors import Reply
+from orchestrate.connectors.workday.conventions import receipt_of
+from orchestrate.connectors.workday.imports import ImportMessage, ImportResult, judge_import, shape_of
 
 WD = 'xmlns="urn:com.workday/bsvc" xmlns:wd="urn:com.workday/bsvc"'
 SERVICE = "/ccx/service/acme/Recruiting/v44.1"
@@ -35,43 +29,62 @@ def messages(lines, total, pages=1):
     return soap(f"<Get_Import_Process_Messages_Response {WD}>{parts}</Get_Import_Process_Messages_Response>")
 
 
-@pytest.fixture
-def read(fetch_from):
-    def read(server, waits=None, receipt="abc", **options):
-        sleep = ([] if waits is None else waits).append
-        return read_import(fetch_from(server.url), sleep, server.url + SERVICE, receipt, **options)
+def receipt(id_type="WID"):
+    reference = f'<Import_Process_Reference><ID wd:type="{id_type}">abc</ID></Import_Process_Reference>'
+    return soap(f"<Put_Import_Process_Response {WD}>{reference}</Put_Import_Process_Response>")
 
-    return read
+
+@pytest.fixture
+def waits():
+    return []
+
+
+@pytest.fixture
+def load(clock, waits):
+    sleep, clock.longest_sleep = clock.sleep, 3600
+    clock.sleep = lambda seconds: (waits.append(seconds), sleep(seconds))
+
+    def load(server, count=3, **options):
+        request = f"<Import_Applicant_Request {WD}>{'<Applicant/>' * count}</Import_Applicant_Request>"
+        steps = [Soap("Send", text=request), AwaitImport("Result", handle="data.Send.handle", **options)]
+        connection = {"url": server.url + SERVICE, "username": "ada@acme", "password": "s3cret-s3cret"}
+        loop = BatchLoop("Load", items=[{"n": n} for n in range(count)], size=count, steps=steps)
+        return Flow("Import", connections={"tenant": connection}, steps=[loop]).run(clock=clock)
+
+    return load
+
+
+def outcomes(run):
+    return "".join(record.outcome[0] for record in Run(run.run).records())
 
 
 def error(line=None, identifier="", severity="Error"):
     return ImportMessage(severity, "Bad email.", line, identifier)
 
 
-def test_an_import_is_polled_ever_more_slowly_and_all_its_messages_are_read(read):
+def test_an_import_is_polled_ever_more_slowly_and_all_its_messages_are_read(load, waits):
     running = process("Processing", "<Percent_Complete>1</Percent_Complete>")
     done = process("Completed", "<Has_Messages>1</Has_Messages>")
-    waits = []
-    with Server(*[running] * 4, done, messages([1, 2], 3, 2), messages([7], 3, 2)) as server:
-        result = read(server, waits, max_interval=0.1)
+    with Server(receipt(), *[running] * 4, done, messages([1, 2], 3, 2), messages([7], 3, 2)) as server:
+        run = load(server, count=8, interval="100ms")
     assert waits == pytest.approx([0.05, 0.075, 0.1, 0.1])
-    assert ([message.line for message in result.messages], result.all_read) == ([1, 2, 7], True)
-    assert {request.path for request in server.requests} == {"/ccx/service/acme/Integrations/v44.1"}
-    assert [re.search(r"Page>(\d+)", request.text)[1] for request in server.requests[5:]] == ["1", "2"]
+    assert outcomes(run) == "rraaaara"
+    assert {request.path for request in server.requests[1:]} == {"/ccx/service/acme/Integrations/v44.1"}
+    assert [re.search(r"Page>(\d+)", request.text)[1] for request in server.requests[6:]] == ["1", "2"]
 
 
-def test_polling_ends_at_its_deadline_with_the_last_status(read):
-    waits = []
-    with Server(process("Thinking")) as server, pytest.raises(StepError, match=r'"Thinking" .* of 60 s'):
-        read(server, waits, deadline=60, now=lambda: 0)
-    assert sum(waits) == pytest.approx(60)
+def test_polling_ends_at_its_deadline_with_the_last_status(load, waits):
+    with Server(receipt(), process("Thinking")) as server:
+        run = load(server, deadline=60)
+    assert re.search(r'"Thinking" .* of 60 s', str(run))
+    assert (outcomes(run), sum(waits)) == ("uuu", pytest.approx(60))
 
 
-def test_an_unfamiliar_status_is_finished_once_it_has_a_completion_time(read):
+def test_an_unfamiliar_status_is_finished_once_it_has_a_completion_time(load):
     ended = process("Halted", "<Process_Completed_DateTime>2027-03-01T09:00:00Z</Process_Completed_DateTime>")
-    with Server(process("Halted"), ended, messages([], 0, 0)) as server:
-        assert judge_import(read(server), "records", 2, None).outcome == "unknown"
-    assert len(server.requests) == 3
+    with Server(receipt(), process("Halted"), ended, messages([], 0, 0)) as server:
+        assert outcomes(load(server)) == "uuu"
+    assert len(server.requests) == 4
 
 
 @pytest.mark.parametrize(
@@ -83,25 +96,22 @@ def test_an_unfamiliar_status_is_finished_once_it_has_a_completion_time(read):
         [messages([1], 2, 2)],
     ],
 )
-def test_messages_that_were_promised_and_not_given_leave_the_batch_unknown(read, pages):
-    with Server(process("Completed", "<Has_Messages>1</Has_Messages>"), *pages) as server:
-        assert judge_import(read(server), "records", 3, None).outcomes(3) == {"unknown"}
+def test_messages_that_were_promised_and_not_given_leave_the_batch_unknown(load, pages):
+    with Server(receipt(), process("Completed", "<Has_Messages>1</Has_Messages>"), *pages) as server:
+        assert outcomes(load(server)) == "uuu"
 
 
-def test_a_refused_poll_is_an_error_in_the_servers_words(read):
-    fault = soap_fault("Client.validationError", "No such import.")
-    with Server(fault) as server, pytest.raises(StepError, match=r"import abc: .* No such import"):
-        read(server)
+def test_a_refused_poll_is_an_error_in_the_servers_words(load):
+    with Server(receipt(), soap_fault("Client.validationError", "No such import.")) as server:
+        assert re.search(r"import abc: .* No such import", str(load(server)))
 
 
 @pytest.mark.parametrize("id_type", ["WID", "Background_Process_Instance_ID"])
-def test_an_import_is_polled_by_the_id_on_its_receipt(read, id_type):
-    reference = f'<Import_Process_Reference><ID wd:type="{id_type}">p1</ID></Import_Process_Reference>'
-    body = soap(f"<Put_Import_Process_Response {WD}>{reference}</Put_Import_Process_Response>").body
-    with Server(process("Completed", "<Has_Messages>0</Has_Messages>")) as server:
-        read(server, receipt=receipt_of(Reply(200, {}, body.encode())))
-    (request,) = server.requests
-    assert f'<wd:ID wd:type="{id_type}">p1</wd:ID>' in request.text
+def test_an_import_is_polled_by_the_id_on_its_receipt(load, id_type):
+    with Server(receipt(id_type), process("Completed", "<Has_Messages>0</Has_Messages>")) as server:
+        assert outcomes(load(server)) == "aaa"
+    _, poll = server.requests
+    assert f'<wd:ID wd:type="{id_type}">abc</wd:ID>' in poll.text
 
 
 def test_other_replies_are_no_receipts():
@@ -139,12 +149,12 @@ def test_each_record_is_accepted_rejected_or_unknown(status, said, shape, outcom
 
 
 @pytest.mark.parametrize(
-    ("said", "flag"),
-    [("<Validate_Only>1</Validate_Only>", True), ("<Validate_Only>0</Validate_Only>", False), ("", None)],
+    ("said", "outcome"),
+    [("<Validate_Only>1</Validate_Only>", "n"), ("<Validate_Only>0</Validate_Only>", "a"), ("", "a")],
 )
-def test_an_import_that_denies_being_a_validation_differs_from_one_that_does_not_say(read, said, flag):
-    with Server(process("Completed", f"<Has_Messages>0</Has_Messages>{said}")) as server:
-        assert read(server).validate_only is flag
+def test_an_import_that_says_it_only_validated_has_stored_nothing(load, said, outcome):
+    with Server(receipt(), process("Completed", f"<Has_Messages>0</Has_Messages>{said}")) as server:
+        assert outcomes(load(server, count=1)) == outcome
 
 
 def test_a_validation_run_accepts_nothing():

@@ -6,7 +6,8 @@ import re
 import pytest
 from servers import Answer, Server, soap, soap_fault
 
-from orchestrate.connectors import Lookup, Reply, Results
+from orchestrate.connectors import Reply, Results
+from orchestrate.connectors.workday.lookup import Lookup
 from orchestrate.errors import FlowError, StepError
 from orchestrate.expressions import Scope
 

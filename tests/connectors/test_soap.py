@@ -10,18 +10,10 @@ import pytest
 from lxml import etree
 from servers import SOAP_11, Server, soap
 
-from orchestrate.connectors import (
-    Client,
-    Connection,
-    Request,
-    Verdict,
-    Wsdl,
-    gateway_url,
-    is_read,
-    is_validate_only,
-    soap_request,
-)
+from orchestrate.connectors import Client, Connection, Request, Verdict
+from orchestrate.connectors.workday.conventions import gateway_url, is_read, is_validate_only
 from orchestrate.errors import FlowError, InputError, StepError
+from orchestrate.steps.soap import load_wsdl, soap_request
 
 HERE = Path(__file__).parent
 TENANT = "https://h.example/ccx/service/acme"
@@ -46,7 +38,7 @@ def in_envelope(payload):
 
 @pytest.fixture(scope="module")
 def wsdl():
-    return Wsdl.load(HERE / "orders.wsdl")
+    return load_wsdl(HERE / "orders.wsdl")
 
 
 @pytest.mark.parametrize(
@@ -90,8 +82,8 @@ def test_a_payload_is_checked_against_imported_schemas(wsdl, wrap):
 def test_a_wsdl_and_its_imports_are_fetched_once_with_credentials_and_travel_whole():
     with Server(lambda request: (HERE / request.path[1:]).read_bytes()) as server:
         client = Client(Connection(server.url, token="abc"))
-        wsdl = Wsdl.load(f"{server.url}/orders.wsdl", client)
-        assert Wsdl.load(f"{server.url}/orders.wsdl", client) is wsdl
+        wsdl = load_wsdl(f"{server.url}/orders.wsdl", client)
+        assert load_wsdl(f"{server.url}/orders.wsdl", client) is wsdl
     assert [(r.path, r.headers["Authorization"]) for r in server.requests] == [
         ("/orders.wsdl", "Bearer abc"),
         ("/parts.xsd", "Bearer abc"),
@@ -102,17 +94,17 @@ def test_a_wsdl_and_its_imports_are_fetched_once_with_credentials_and_travel_who
 def test_a_wsdl_from_a_server_cannot_read_local_files():
     text = (HERE / "orders.wsdl").read_text().replace("parts.xsd", (HERE / "parts.xsd").as_uri())
     with Server(text) as server, pytest.raises(FlowError, match="may not import the local file"):
-        Wsdl.load(server.url)
+        load_wsdl(server.url)
 
 
 def test_a_wsdl_that_cannot_be_had_is_a_clear_error(tmp_path):
     (tmp_path / "page.wsdl").write_text("<html><p></html>")
     with pytest.raises(FlowError, match=r"page\.wsdl: this cannot be read as a WSDL"):
-        Wsdl.load(tmp_path / "page.wsdl")
+        load_wsdl(tmp_path / "page.wsdl")
     with pytest.raises(FlowError, match=r"none\.wsdl: the WSDL cannot be read"):
-        Wsdl.load(tmp_path / "none.wsdl")
+        load_wsdl(tmp_path / "none.wsdl")
     with Server(404) as server, pytest.raises(StepError, match="HTTP 404"):
-        Wsdl.load(server.url)
+        load_wsdl(server.url)
 
 
 @pytest.mark.parametrize(

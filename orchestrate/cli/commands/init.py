@@ -66,12 +66,12 @@ def _copy_sample(name: str, folder: Path) -> None:
 def _scaffold(
     named: str | None, wsdl: str, operation: str, data: str, items: str | None, **options: Any
 ) -> None:
-    from orchestrate.connectors import Wsdl
     from orchestrate.scaffold.draft import Draft
     from orchestrate.scaffold.files import files_of, flow_name
     from orchestrate.scaffold.folder import write_new
+    from orchestrate.steps.soap import load_wsdl
 
-    draft = Draft(Wsdl.load(wsdl), operation, document_from(data, **options), items)
+    draft = Draft(load_wsdl(wsdl), operation, document_from(data, **options), items)
     folder = Path(named or flow_name(operation))
     write_new(folder, files := files_of(draft, wsdl, folder))
     say(f"Wrote {', '.join(files)} in {folder}.")

@@ -166,12 +166,14 @@ def fault_in(body: bytes) -> Fault | None:
     assert fault is not None
     codes = fault.findall("{*}faultcode") or fault.findall("{*}Code//{*}Value")
     message = fault.findtext("{*}faultstring") or fault.findtext("{*}Reason/{*}Text") or ""
-    holders = fault.findall(".//{*}Validation_Error") or [*fault.iterchildren("{*}detail", "{*}Detail")]
+    details = [*fault.iterchildren("{*}detail", "{*}Detail")]
+    listed = [error for detail in details for error in detail.iterfind("*/*")]
+    holders = listed if len({error.tag for error in listed}) == 1 and len(listed[0]) else details
     code = ".".join((code.text or "").strip().rpartition(":")[2] for code in codes)
     return Fault(code, message.strip(), tuple(filter(None, map(_words_in, holders))))
 
 
 def _words_in(element: Element) -> str:
-    """Its texts, each once."""
+    """Join the element's texts, each once."""
     texts = (text.strip() for text in element.itertext())
     return " ".join(dict.fromkeys(filter(None, texts)))

@@ -2,27 +2,23 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary, proxy
+
+from lxml import etree
 
 from orchestrate.batching.checks import Check, schema_check, well_formed
-from orchestrate.connectors.connection import Connection
-from orchestrate.connectors.http.client import Client
-from orchestrate.connectors.messages import Request, Verdict
 from orchestrate.connectors.redaction import redact_url
-from orchestrate.connectors.soap.envelopes import SoapCall, opening_of, payload_in, unwrapped
-from orchestrate.connectors.soap.wsdl_schema import combined_schema, schemas_by_namespace
+from orchestrate.connectors.soap.envelopes import SoapCall, opening_of, parse, payload_in, unwrapped
 from orchestrate.connectors.urls import is_absolute
 from orchestrate.data.xml_tree import Element, local_name, serialised
-from orchestrate.errors import FlowError, InputError, OrchestrateError, StepError, did_you_mean
+from orchestrate.errors import FlowError, InputError, OrchestrateError, did_you_mean
 
-_loaded: WeakKeyDictionary[Client, dict[str, Wsdl]] = WeakKeyDictionary()
-_loading = threading.Lock()
+XSD = "{http://www.w3.org/2001/XMLSchema}"
 
 
 class _Operation(NamedTuple):
@@ -64,24 +60,14 @@ class Wsdl:
         return Wsdl, (self._location, self._documents.__getitem__)
 
     @staticmethod
-    def load(location: str | Path, client: Client | None = None) -> Wsdl:
-        """From a file or a URL, once for each client."""
-        client = client or Client(Connection())
+    def load(location: str | Path, download: Callable[[str], bytes]) -> Wsdl:
+        """Read a WSDL and all that it imports, from files or with `download`."""
         address = str(location if is_absolute(str(location)) else Path(location).absolute())
-        with _loading:
-            known = _loaded.setdefault(client, {})
-            if address not in known:
-                # A weak reference, or the cache would keep its own key alive.
-                known[address] = Wsdl(address, partial(_read, proxy(client), is_absolute(address)))
-            return known[address]
+        return Wsdl(address, partial(_read, download, is_absolute(address)))
 
     @property
     def operations(self) -> list[str]:
         return list(dict.fromkeys(operation.name for operation in self._operations))
-
-    def operation(self, name: str, soap_version: str | None = None) -> SoapCall:
-        """Where both are offered, SOAP 1.1 unless 1.2 is asked for."""
-        return self._named(name, soap_version).call
 
     @property
     def documents(self) -> list[bytes]:
@@ -89,8 +75,14 @@ class Wsdl:
         return list(self._documents.values())
 
     def schemas(self) -> list[tuple[str, Element]]:
-        """Each schema, after the namespace that it defines."""
-        return schemas_by_namespace(self._documents)
+        """Give each schema with its namespace, or else that of the schema that includes it."""
+        inherited: dict[str, str] = {}
+        found = []
+        for location, schema in _schemas_in(self._documents):
+            namespace = schema.get("targetNamespace") or inherited.get(location, "")
+            inherited |= {_target(link, location): namespace for link in schema.iterchildren(f"{XSD}include")}
+            found.append((namespace, schema))
+        return found
 
     def request_element(self, operation: str) -> str | None:
         """The root of its payload, if a schema declares that: in the document/literal style."""
@@ -100,12 +92,18 @@ class Wsdl:
     def reply_element(self, operation: str) -> str:
         return self._named(operation, None).reply
 
-    def operation_for(self, payload: bytes, soap_version: str | None = None) -> SoapCall:
-        """The one operation that takes this payload's root."""
-        root = opening_of(payload).element
+    def call_for(self, root: str, operation: str | None, soap_version: str | None) -> SoapCall:
+        """Tell how to send a payload with this root. SOAP 1.1 is preferred where both are offered."""
+        call = self._named(operation or self._taking(root), soap_version).call
+        if call.element not in ("", root):
+            raise FlowError(f"{operation} takes {call.element}, but the payload's root is {root}.", self.name)
+        return call
+
+    def _taking(self, root: str) -> str:
+        """Name the one operation that takes this root."""
         names = list(dict.fromkeys(op.name for op in self._operations if op.call.element == root))
         if len(names) == 1:
-            return self.operation(names[0], soap_version)
+            return names[0]
         if names:
             raise FlowError(f"{' and '.join(names)} both take {root}. Name the operation.", self.name)
         roots = {local_name(op.call.element): op.call.element for op in self._operations}
@@ -138,7 +136,7 @@ class Wsdl:
     @cached_property
     def _check(self) -> Check:
         try:
-            return schema_check(combined_schema(self._documents))
+            return schema_check(_combined_schema(self._documents))
         except FlowError as error:
             raise FlowError(str(error), self.name) from None
 
@@ -181,17 +179,74 @@ def _operations_of(binding: Any) -> list[_Operation]:
     return operations
 
 
-def _read(client: Client, is_remote: bool, address: str) -> bytes:
+def _read(download: Callable[[str], bytes], is_remote: bool, address: str) -> bytes:
     if is_absolute(address):
-        attempt = client.attempt(Request("GET", address))
-        if attempt.verdict is not Verdict.DELIVERED or attempt.reply is None:
-            raise StepError(
-                f"the WSDL cannot be fetched. {attempt.message}", redact_url(address), code="wsdl"
-            )
-        return attempt.reply.body
+        return download(address)
     if is_remote:
         raise FlowError(f"a WSDL from a server may not import the local file {address}.")
     try:
         return Path(address).read_bytes()
     except OSError as error:
         raise FlowError(f"the WSDL cannot be read: {error.strerror}. Check the path.", address) from None
+
+
+class _SchemaResolver(etree.Resolver):
+    """Serves lxml the schemas that are in memory. Any other address is empty, and so never fetched."""
+
+    def __init__(self, parts: Mapping[str, bytes]) -> None:
+        self._parts = parts
+
+    def resolve(self, url: Any, public_id: Any, context: Any, /) -> Any:
+        return self.resolve_string(self._parts.get(url, b"<none/>"), context, base_url=url)
+
+
+def _combined_schema(documents: Mapping[str, bytes]) -> Element:
+    """Make one schema of all that a WSDL holds, imports and includes."""
+    # libxml2 imports each namespace only once, so every import points at an index of all its schemas.
+    schemas = {f"part:{number}": found for number, found in enumerate(_schemas_in(documents))}
+    files = {location: name for name, (location, schema) in schemas.items() if schema.getparent() is None}
+    included = set()
+    for location, schema in schemas.values():
+        for link in schema.iterchildren(f"{XSD}include", f"{XSD}redefine"):
+            link.set("schemaLocation", name := files.get(_target(link, location), "part:missing"))
+            included.add(name)
+    by_namespace = defaultdict(list)
+    for name, (_, schema) in schemas.items():
+        if schema.get("targetNamespace") or name not in included:  # Else it takes on its includer's.
+            by_namespace[schema.get("targetNamespace", "")].append(name)
+    indexes = {namespace: f"index:{number}" for number, namespace in enumerate(by_namespace)}
+
+    parts = {}
+    for name, (_, schema) in schemas.items():
+        for link in schema.iterchildren(f"{XSD}import"):
+            link.attrib.pop("schemaLocation", "")
+            if index := indexes.get(link.get("namespace", "")):
+                link.set("schemaLocation", index)
+        parts[name] = etree.tostring(schema, with_tail=False)
+    root = _schema("urn:orchestrate:wsdl")
+    for namespace, index in indexes.items():
+        listing = _schema(namespace)
+        for name in by_namespace[namespace]:
+            etree.SubElement(listing, f"{XSD}include", schemaLocation=name)
+        parts[index] = etree.tostring(listing)
+        named = {"namespace": namespace} if namespace else {}
+        etree.SubElement(root, f"{XSD}import", named, schemaLocation=index)
+    parser = etree.XMLParser(resolve_entities=False, huge_tree=True)
+    parser.resolvers.add(_SchemaResolver(parts))
+    return etree.fromstring(etree.tostring(root), parser)
+
+
+def _target(link: Element, location: str) -> str:
+    from zeep.loader import absolute_location
+
+    return str(absolute_location(link.get("schemaLocation", ""), location))  # type: ignore[no-untyped-call]
+
+
+def _schemas_in(documents: Mapping[str, bytes]) -> Iterator[tuple[str, Element]]:
+    for location, content in documents.items():
+        for schema in parse(content).iter(f"{XSD}schema"):
+            yield location, schema
+
+
+def _schema(namespace: str) -> Element:
+    return etree.Element(f"{XSD}schema", {"targetNamespace": namespace} if namespace else {})

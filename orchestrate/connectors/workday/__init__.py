@@ -1,1 +1,1 @@
-"""Workday's addresses, markup and imports."""
+"""Workday's addresses, imports and lookups."""

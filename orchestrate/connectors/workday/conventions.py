@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from urllib.parse import urlsplit
 
-from orchestrate.connectors.connection import VALIDATE_ONLY
 from orchestrate.connectors.messages import Reply, Request, header_in
 from orchestrate.connectors.redaction import redact_url
 from orchestrate.connectors.soap.envelopes import SoapCall, escaped, opening_of, parse
@@ -18,6 +17,7 @@ WD = f"{{{NAMESPACE}}}"
 RECEIPT = f"{WD}Put_Import_Process_Response"
 DEFAULT_VERSION = "v45.0"
 LARGEST_PAGE = 999
+VALIDATE_ONLY = "X-Validate-Only"
 
 _TENANT = re.compile(r"(?P<host>.+?)/ccx/service/(?P<tenant>[^/?#]+)(?P<rest>[^?#]*)")
 _VERSION = r"v\d+(?:\.\d+)?"
@@ -38,17 +38,14 @@ _GATEWAY_PATHS = {
 }
 
 
-def is_tenant_url(url: str) -> bool:
-    """Whether it ends at the tenant, so that a service and a version must follow."""
-    return bool((match := _TENANT.match(url)) and not match["rest"].strip("/"))
-
-
-def service_for(request_name: str) -> str:
-    """Known for the operations that bulk loads use most."""
-    for word, service in _SERVICES.items():
-        if word in request_name:
-            return service
-    raise FlowError(f"give the Workday service that takes {request_name}, such as service: Staffing.")
+def address_for(payload: bytes, url: str, service: str | None, version: str | None) -> str:
+    """Complete a tenant's URL with the service and version that a payload is for. Leave any other."""
+    opening, tenant = opening_of(payload), _TENANT.match(url)
+    if not service and opening.element.startswith(WD) and tenant and not tenant["rest"].strip("/"):
+        name = opening.element.removeprefix(WD)
+        if not (service := next((found for word, found in _SERVICES.items() if word in name), None)):
+            raise FlowError(f"give the Workday service that takes {name}, such as service: Staffing.")
+    return service_url(url, service, version or opening.attributes.get(f"{WD}version")) if service else url
 
 
 def service_url(base_url: str, service: str, version: str | None = None) -> str:
@@ -146,6 +143,6 @@ def text_at(element: Element, path: str) -> str:
 
 
 def response_filter(page: int | None = None) -> str:
-    """Asks for the largest page."""
+    """Give the filter that asks for the largest page."""
     number = f"<wd:Page>{page}</wd:Page>" if page else ""
     return f"<wd:Response_Filter>{number}<wd:Count>{LARGEST_PAGE}</wd:Count></wd:Response_Filter>"

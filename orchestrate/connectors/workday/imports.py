@@ -1,26 +1,31 @@
-"""Workday imports: waiting for one to finish, and reading its messages."""
+"""Workday's imports as a job: the receipt, the poll, and what the messages mean for each record."""
 
 from __future__ import annotations
 
 import re
-import time
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from orchestrate.connectors.messages import Fetch
-from orchestrate.connectors.reads import workday_response
+from orchestrate.connectors.jobs import JobOptions, JobResult, PendingJob, Receipt
+from orchestrate.connectors.messages import Reply, Request
+from orchestrate.connectors.reads import refusal, served
+from orchestrate.connectors.soap.envelopes import payload_of
 from orchestrate.connectors.workday.conventions import (
     LARGEST_PAGE,
     WD,
     get_request,
+    receipt_of,
     reference,
     response_filter,
     text_at,
 )
-from orchestrate.data.xml_tree import Element
-from orchestrate.errors import StepError
+from orchestrate.data.xml_tree import Element, local_name
+from orchestrate.errors import counted
+from orchestrate.expressions import Scope
+from orchestrate.outcomes import Judgement, Outcome
 
-FIRST_WAIT = 0.05
+BASIS = "import result"
 FLAGS = {"1": True, "true": True, "0": False, "false": False}
 
 _COMPLETED = ("completed", "completedwithwarnings", "completedwitherrors")
@@ -55,71 +60,56 @@ class ImportMessage(NamedTuple):
 
 
 class ImportResult(NamedTuple):
-    """A finished import."""
-
     status: str
     messages: Sequence[ImportMessage] = ()
-    completed: str = ""
-    header: str = ""  # The id of the document that a header-and-lines import made.
     validate_only: bool | None = None  # None: the server does not say.
     all_read: bool = True  # False: the server spoke of more messages than it gave.
 
-    @property
-    def ran_to_its_end(self) -> bool:
-        return _plain(self.status) in _COMPLETED
 
-    @property
-    def admits_errors(self) -> bool:
-        return _plain(self.status) == "completedwitherrors"
+class WorkdayImport(JobOptions, kind="import"):
+    """A Workday import. Its receipt's details are the shape of the request."""
 
+    is_automatic = True
 
-def read_import(
-    fetch: Fetch,
-    sleep: Callable[[float], object],
-    request_url: str,
-    receipt: str,
-    deadline: float = 3600,
-    *,
-    max_interval: float = 30,
-    now: Callable[[], float] = time.monotonic,
-) -> ImportResult:
-    """Poll an import that was posted to `request_url` for up to `deadline` seconds; read its result."""
-    id_type, _, value = receipt.rpartition("=")
-    process = reference("Import_Process_Reference", id_type or "WID", value)
+    def receipt(self, request: Request, reply: Reply, record_count: int, scope: Scope) -> Receipt | None:
+        process = receipt_of(reply)
+        return Receipt(process, shape_of(request.body, record_count)) if process else None
 
-    def ask(operation: str, content: str) -> Element:
-        reply = fetch(get_request(request_url, "Integrations", operation, content))
-        return workday_response(reply, operation, f"reading import {receipt}")
+    def poll(self, job: PendingJob) -> JobResult | str:
+        id_type, _, value = job.receipt.id.rpartition("=")
+        process = reference("Import_Process_Reference", id_type or "WID", value)
 
-    started, slept, wait = now(), 0.0, min(FIRST_WAIT, max_interval)
-    while True:
+        def ask(operation: str, content: str) -> Element:
+            reply = job.fetch(get_request(job.url, "Integrations", operation, content))
+            return response_in(reply, operation, f"reading import {job.receipt.id}")
+
         response = ask("Get_Import_Processes", f"<wd:Request_References>{process}</wd:Request_References>")
-        result = _result_in(response)
-        if _is_finished(result):
-            break
-        if (left := deadline - max(slept, now() - started)) <= 0:
-            raise StepError(
-                f'import {receipt} was still "{result.status or "without a status"}" at its deadline of '
-                f"{deadline:g} s. It may yet finish: resume the run to read its result.",
-                code="import_deadline",
+        status = _status_in(response)
+        has_ended = _plain(status) not in _RUNNING and text_at(response, ".//Process_Completed_DateTime")
+        if not (has_ended or _plain(status) in _COMPLETED + _STOPPED):
+            return status
+        result = ImportResult(status, validate_only=FLAGS.get(text_at(response, ".//Validate_Only")))
+        has_messages = FLAGS.get(text_at(response, ".//Has_Messages"))
+        if _plain(status) != "completed" or has_messages is not False:
+            messages, all_read = _read_messages(ask, process)
+            result = result._replace(
+                messages=messages, all_read=all_read and bool(messages or not has_messages)
             )
-        sleep(min(wait, left))
-        slept, wait = slept + min(wait, left), min(wait * 1.5, max_interval)
-    has_messages = FLAGS.get(text_at(response, ".//Has_Messages"))
-    if _plain(result.status) == "completed" and has_messages is False:
-        return result
-    messages, all_read = _read_messages(ask, process)
-    withheld = has_messages and not messages
-    return result._replace(messages=messages, all_read=all_read and not withheld)
+        outputs = {
+            "status": status,
+            "messages": [message._asdict() for message in result.messages],
+            "header": text_at(response, ".//Import_Header_Reference/ID"),
+        }
+        judgement = judge_import(result, job.receipt.details, job.record_count, job.keys)
+        return JobResult(judgement, outputs, result.validate_only)
 
 
-def _result_in(response: Element) -> ImportResult:
-    return ImportResult(
-        status=_status_in(response),
-        completed=text_at(response, ".//Process_Completed_DateTime"),
-        header=text_at(response, ".//Import_Header_Reference/ID"),
-        validate_only=FLAGS.get(text_at(response, ".//Validate_Only")),
-    )
+def response_in(reply: Reply, operation: str, doing: str) -> Element:
+    """Give the operation's response. Any other reply is an error in the server's words."""
+    response = payload_of(served(reply, doing).body)
+    if response is None or response.tag != f"{WD}{operation}_Response":
+        raise refusal(reply, doing)
+    return response
 
 
 def _status_in(response: Element) -> str:
@@ -127,11 +117,6 @@ def _status_in(response: Element) -> str:
         return ""
     names = (id_.text or "" for id_ in status.iterchildren(f"{WD}ID") if id_.get(f"{WD}type") != "WID")
     return next(names, status.get(f"{WD}Descriptor", "")).strip()
-
-
-def _is_finished(result: ImportResult) -> bool:
-    status = _plain(result.status)
-    return status in _COMPLETED + _STOPPED or (status not in _RUNNING and bool(result.completed))
 
 
 def _read_messages(ask: Callable[[str, str], Element], process: str) -> tuple[list[ImportMessage], bool]:
@@ -170,3 +155,70 @@ def _message_in(element: Element) -> ImportMessage:
 def _whole_at(element: Element, path: str) -> int | None:
     match = re.fullmatch(r"(\d{1,18})(\.0*)?", text_at(element, path))
     return int(match[1]) if match else None
+
+
+def shape_of(payload: bytes, record_count: int) -> str:
+    """Give "records" for a child per record, "document" for a header and its lines, or else "other"."""
+    request = payload_of(payload)
+    if request is None or FLAGS.get(request.get(f"{WD}Create_Journal_with_Errors", "")):
+        return "other"
+    data = [child for child in request if local_name(child.tag).endswith("_Data")]
+    names = [local_name(part.tag) for part in data[0]] if len(data) == 1 else []
+    if any(re.search(r"(?<!Address)_Lines?(_Replacement)?_Data$", name) for name in names):
+        return "document"
+    are_alike = len({child.tag for child in request}) == 1
+    return "records" if are_alike and len(request) == record_count else "other"
+
+
+def judge_import(
+    result: ImportResult, shape: str, count: int, keys: Sequence[str | None] | None = None
+) -> Judgement:
+    """A record is accepted only if the import ran to its end and nothing could be about that record."""
+    ended = f'the import ended as "{result.status}"'
+    troubles = [message for message in result.messages if not message.is_harmless]
+    errors = [message for message in troubles if message.is_error]
+    if shape == "document" and errors:
+        return Judgement(Outcome.REJECTED, _listed(errors), BASIS)
+    if not result.all_read:
+        return Judgement(Outcome.UNKNOWN, f"{ended}, but not all of its messages could be read.", BASIS)
+    by_position, strays = _by_position(troubles, shape, count, keys or ())
+    if strays:
+        message = f"{ended} with messages that fit no record: {_listed(strays)}"
+        return Judgement(Outcome.UNKNOWN, message, BASIS)
+    exceptions = {position: _outcome_of(said) for position, said in by_position.items()}
+    status = _plain(result.status)
+    if status not in _COMPLETED or (status == "completedwitherrors" and not troubles):
+        return Judgement(Outcome.UNKNOWN, f"{ended}, and does not say what it kept.", BASIS, exceptions)
+    if result.validate_only:
+        return Judgement(Outcome.NOT_SENT, "validated only: nothing was stored.", BASIS, exceptions)
+    return Judgement(Outcome.ACCEPTED, "", BASIS, exceptions)
+
+
+def _by_position(
+    messages: list[ImportMessage], shape: str, count: int, keys: Sequence[str | None]
+) -> tuple[dict[int, list[ImportMessage]], list[ImportMessage]]:
+    """The messages by the position of their record, and those that fit no record."""
+    uses = Counter(key.strip() for key in keys if key)
+    positions = {key.strip(): at for at, key in enumerate(keys) if key and uses[key.strip()] == 1}
+    found, strays = defaultdict(list), []
+    for message in messages:
+        position = positions.get(message.identifier) if message.identifier and shape != "document" else None
+        if position is None and shape == "records" and message.line and message.line <= count:
+            position = message.line - 1
+        if position is None:
+            strays.append(message)
+        else:
+            found[position].append(message)
+    return found, strays
+
+
+def _outcome_of(messages: list[ImportMessage]) -> tuple[Outcome, str]:
+    text = " | ".join(dict.fromkeys(message.text for message in messages))
+    if any(message.is_error for message in messages):
+        return Outcome.REJECTED, text
+    return Outcome.UNKNOWN, f'a message of severity "{messages[0].severity}" may or may not refuse it: {text}'
+
+
+def _listed(messages: list[ImportMessage], most: int = 10) -> str:
+    more = [f"and {counted(len(messages) - most, 'more message')}"] if len(messages) > most else []
+    return " | ".join([*map(str, messages[:most]), *more])

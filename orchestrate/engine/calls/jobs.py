@@ -1,64 +1,85 @@
-"""Reading the result of an import, which settles the write that started it."""
+"""Waiting for a job and reading its result, which settles the write that started it."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
-from orchestrate.connectors import Connection, ImportResult, judge_import, read_import
+from orchestrate.connectors import Connection
+from orchestrate.connectors.jobs import Job, JobResult, PendingJob, Receipt, automatic_jobs
 from orchestrate.data import decode, encode
 from orchestrate.engine.calls.guard import key_scope_of
 from orchestrate.engine.calls.sending import with_judgement
 from orchestrate.engine.calls.web import asking
-from orchestrate.engine.calls.write import STORED_ANYWAY
+from orchestrate.engine.calls.write import STORED_ANYWAY, counts_of, write_failed
 from orchestrate.engine.context import Context
 from orchestrate.engine.memos import Memo
 from orchestrate.engine.sequence import FAILURES
 from orchestrate.errors import StepError
 from orchestrate.ledger.entries import WriteEntry
+from orchestrate.outcomes import Outcome
 
-DEADLINE = 3600.0
-LONGEST_INTERVAL = 30.0
-_UNREAD: dict[str, Any] = {"status": "", "messages": [], "header": ""}
+_FIRST_WAIT = 0.05
 
 
-def await_result(
-    context: Context, write: WriteEntry, deadline: float = DEADLINE, interval: float = LONGEST_INTERVAL
-) -> tuple[WriteEntry, dict[str, Any]]:
-    """The write as the import's result leaves it, and what the import said. Polled for just once."""
+def await_job(
+    context: Context, write: WriteEntry, job: Job, connection: Connection | None = None
+) -> tuple[Mapping[str, Any], dict[str, int]]:
+    """Give the job's outputs and the count of each outcome. Fail if an outcome stays unknown."""
+    write, outputs = _read(context, write, job, connection or _connection_of(context, write))
+    for outcome, message in map(write.judgement.of, range(write.count if write.is_in_doubt else 0)):
+        if outcome is Outcome.UNKNOWN:
+            raise write_failed(context, message, seen_before=write.session < context.session.number)
+    return outputs, counts_of(write)
+
+
+def _read(
+    context: Context, write: WriteEntry, job: Job, connection: Connection | None
+) -> tuple[WriteEntry, Mapping[str, Any]]:
+    """Settle the write from its job's result, unless that has been done."""
     session, key = context.session, f"{write.address}#import {write.receipt}"
     if not write.pending:
         kept = session.journal.kept(key)
-        return write, _UNREAD if kept is None else decode(kept)
+        return write, {} if kept is None else decode(kept)
     if context.muted:
         raise context.hold()
-    result = _polled(context, write, deadline, interval)
-    keys = session.journal.keys_of(write)
-    if write.validate_only and result.validate_only is False:
-        _own_up(context, write, keys)
-    write = with_judgement(context, write, judge_import(result, write.import_shape, write.count, keys))
-    write.awaited, write.time, write.session = True, session.clock.time(), session.number
-    messages = [message._asdict() for message in result.messages]
-    said = {"status": result.status, "messages": messages, "header": result.header}
-    session.journal.keep(key, encode(session.clients.masked(said)))
-    session.journal.conclude(write, keys)
-    return write, said
-
-
-def _polled(context: Context, write: WriteEntry, deadline: float, interval: float) -> ImportResult:
-    connection = _connection_of(context, write)
     if connection is None:
-        raise StepError(f"import {write.receipt} was sent with no connection, so it cannot be polled.")
-    url, now = context.session.clients.routed(write.destination), context.session.clock.time
-    fetch, sleep = asking(context, connection), context.sleep
+        raise StepError(f"{write.job_name} was sent with no connection, so it cannot be polled.")
+    keys, url = session.journal.keys_of(write), session.clients.routed(write.destination)
+    receipt = Receipt(write.receipt, write.import_shape)
+    pending = PendingJob(receipt, url, write.count, keys, asking(context, connection), context.scope)
     try:
-        return read_import(fetch, sleep, url, write.receipt, deadline, max_interval=interval, now=now)
+        result = _poll(context, job, pending, write.job_name)
     except FAILURES:
         context.set_memo(Memo.GAVE_UP, write.address)
         raise
+    if write.validate_only and result.validate_only is False:
+        _count_as_stored(context, write, keys)
+    write = with_judgement(context, write, result.judgement)
+    write.awaited, write.time, write.session = True, session.clock.time(), session.number
+    session.journal.keep(key, encode(session.clients.masked(dict(result.outputs))))
+    session.journal.conclude(write, keys)
+    return write, result.outputs
 
 
-def _own_up(context: Context, write: WriteEntry, keys: list[str]) -> None:
-    """The server stored what it was only to validate, so that counts as a load, for later runs too."""
+def _poll(context: Context, job: Job, pending: PendingJob, name: str) -> JobResult:
+    """Ask ever more slowly until the job ends or its deadline passes."""
+    now = context.session.clock.time
+    started, slept, wait = now(), 0.0, min(_FIRST_WAIT, job.interval)
+    while isinstance(result := job.poll(pending), str):
+        if (left := job.deadline - max(slept, now() - started)) <= 0:
+            raise StepError(
+                f'{name} was still "{result or "without a status"}" at its deadline of {job.deadline:g} s. '
+                "It may yet finish: resume the run to read its result.",
+                code="import_deadline",
+            )
+        context.sleep(min(wait, left))
+        slept, wait = slept + min(wait, left), min(wait * 1.5, job.interval)
+    return result
+
+
+def _count_as_stored(context: Context, write: WriteEntry, keys: list[str]) -> None:
+    """Count as a load, for later runs too, what the server stored though it was only to validate it."""
     write.validate_only = False
     if context.session.mode != "sandbox":
         write.fingerprints = [write.request_hash]
@@ -72,20 +93,18 @@ def _own_up(context: Context, write: WriteEntry, keys: list[str]) -> None:
 
 
 def _connection_of(context: Context, write: WriteEntry) -> Connection | None:
-    """By its place among all the run's connections, as a child may have declared it."""
+    """Find the write's connection among all the run's, as a child may have declared it."""
     return None if write.connection is None else context.session.flow.every_connection[write.connection]
 
 
 def read_pending_imports(context: Context, within: str | None = None) -> None:
-    """No import is left unread, even where the flow has no step for it or never got there."""
+    """Read each automatic job that is still pending: the flow may have no step for it, or never got there."""
+    jobs, clients = automatic_jobs(), context.session.clients
     for write in context.session.journal.pending_imports(within):
-        if _can_poll(context, write) and not context.memo(Memo.GAVE_UP, write.address):
+        connection = _connection_of(context, write)
+        signs_in = connection is not None and clients.lane(connection).client.connection.signs_in
+        if write.job in jobs and signs_in and not context.memo(Memo.GAVE_UP, write.address):
             try:
-                await_result(context.but(address=write.address, deadline=None), write)
+                _read(context.but(address=write.address, deadline=None), write, jobs[write.job], connection)
             except FAILURES as error:
                 context.warn("import_unread", str(error))
-
-
-def _can_poll(context: Context, write: WriteEntry) -> bool:
-    connection = _connection_of(context, write)
-    return connection is not None and context.session.clients.lane(connection).client.connection.signs_in

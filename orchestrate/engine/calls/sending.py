@@ -8,15 +8,13 @@ from msgspec.structs import replace
 
 from orchestrate.connectors import Verdict
 from orchestrate.data import encode
-from orchestrate.engine.calls.call import Call, Receipt, Tried, attempt, await_turn
+from orchestrate.engine.calls.call import Call, Tried, attempt, await_turn
 from orchestrate.engine.calls.guard import exclusive_claims
 from orchestrate.engine.context import Context
 from orchestrate.engine.control import Halted, Interruption
 from orchestrate.errors import InputError, OrchestrateError
 from orchestrate.ledger.entries import NO_USABLE_REPLY, SIGN_IN_REFUSED, AttemptEntry, WriteEntry
 from orchestrate.outcomes import Judgement, Outcome
-
-_PENDING = "import {} was taken in, but its result has not been read."
 
 
 class Written(NamedTuple):
@@ -102,12 +100,13 @@ def _judged(context: Context, call: Call, entry: WriteEntry, tried: Tried) -> Wr
 def _judged_by_reply(context: Context, call: Call, entry: WriteEntry, reply: Any) -> WriteEntry:
     entry.validate_only = call.validate_only
     try:
-        verdict = call.judge(reply, entry.count, context.keys or None)
+        verdict: Any = call.judge(reply, entry.count, context.keys or None)
     except InputError as error:
         verdict = Judgement(Outcome.UNKNOWN, f"the reply cannot be read: {error}", NO_USABLE_REPLY)
-    if isinstance(verdict, Receipt):
-        entry.receipt, entry.import_shape = verdict
-        verdict = Judgement(Outcome.UNKNOWN, _PENDING.format(verdict.id), "receipt")
+    if not isinstance(verdict, Judgement):
+        entry.job, (entry.receipt, entry.import_shape) = verdict
+        unread = f"{entry.job_name} was taken in, but its result has not been read."
+        verdict = Judgement(Outcome.UNKNOWN, unread, "receipt")
     return with_judgement(context, entry, verdict)
 
 

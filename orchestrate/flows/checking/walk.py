@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence, Set
 from typing import Any
 
 from orchestrate.batching import Aggregation
-from orchestrate.connectors import Lookup, Paging
+from orchestrate.connectors import Paging
+from orchestrate.connectors.workday.lookup import Lookup
 from orchestrate.engine.loop.looping import Looping
 from orchestrate.engine.run.execution import FLOW_NAME
 from orchestrate.engine.step import STEPS, Handler, Step, everything_in

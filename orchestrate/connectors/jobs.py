@@ -1,0 +1,92 @@
+"""The seam for jobs: writes that a server takes in at once and carries out later."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from copy import copy
+from typing import Any, ClassVar, NamedTuple, Protocol, cast
+
+from orchestrate.connectors.messages import Fetch, Reply, Request
+from orchestrate.errors import did_you_mean
+from orchestrate.expressions import Scope
+from orchestrate.options import DURATION, TEXT, Kind, Options, option
+from orchestrate.outcomes import Judgement
+
+
+class Receipt(NamedTuple):
+    """The server's word that it has taken a job in. The ledger keeps it, so it must hold no secret."""
+
+    id: str
+    details: str = ""  # Whatever else `poll` will need, perhaps in another process.
+
+
+class PendingJob(NamedTuple):
+    """A job whose result is still to be read."""
+
+    receipt: Receipt
+    url: str  # Where the write went.
+    record_count: int
+    keys: Sequence[str]  # Empty if the loop declares no key.
+    fetch: Fetch  # Signs in, paces and retries as the write's connection does.
+    scope: Scope
+
+
+class JobResult(NamedTuple):
+    judgement: Judgement
+    outputs: Mapping[str, Any] = {}  # Plain values, for later steps.
+    validate_only: bool | None = None  # Whether the server only checked the records, if it says.
+
+
+class Job(Protocol):
+    """Tells whether a reply is a receipt, and what became of each record. The engine waits and records."""
+
+    kind: ClassVar[str]
+    deadline: float
+    interval: float
+
+    def receipt(self, request: Request, reply: Reply, record_count: int, scope: Scope) -> Receipt | None:
+        """Give None for any other reply. Raise InputError to leave the records unknown."""
+
+    def poll(self, job: PendingJob) -> JobResult | str:
+        """Ask once. Give the result if the job has ended, or else its status."""
+
+
+JOBS: dict[str, type[JobOptions]] = {}
+
+
+class JobOptions(Options):
+    """The base of a `Job` that flows can name: `class Queue(JobOptions, kind="queue")`."""
+
+    kind: ClassVar[str]
+    is_automatic: ClassVar[bool] = False  # Its receipts are known on any write, with no `job` option.
+
+    deadline = option(DURATION, "How long to poll. After that, `resume` polls again.", "1h")
+    interval = option(DURATION, "The longest wait between two polls.", "30s")
+
+    def __init_subclass__(cls, kind: str = "") -> None:
+        super().__init_subclass__()
+        if kind:
+            cls.kind = kind
+            JOBS[kind] = cls
+
+    def called(self) -> str:
+        return "job"
+
+
+def automatic_jobs() -> dict[str, Job]:
+    return {kind: cast(Job, job()) for kind, job in JOBS.items() if job.is_automatic}
+
+
+def _job(value: Any) -> Job:
+    """Build a job from its kind, or from a mapping of `kind` and that kind's options."""
+    if isinstance(value, JobOptions):
+        return cast(Job, value)
+    given = copy(value) if isinstance(value, dict) else {"kind": value}
+    kind = TEXT.convert(given.pop("kind", ""))
+    if kind not in JOBS:
+        hint = did_you_mean(kind, JOBS) or f" Give kind as one of: {', '.join(JOBS)}."
+        raise ValueError(f'there is no kind of job "{kind}".{hint}')
+    return cast(Job, JOBS[kind].of(given))
+
+
+JOB = Kind("a job's `kind` and options", {"type": ["string", "object"]}, _job)

@@ -1,0 +1,98 @@
+"""Asking Workday whether it has the records, by their ids."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from orchestrate.connectors.lookup import UrlLookup
+from orchestrate.connectors.messages import Fetch, Reply
+from orchestrate.connectors.reads import refusal
+from orchestrate.connectors.workday.conventions import (
+    LARGEST_PAGE,
+    WD,
+    get_request,
+    reference,
+    response_filter,
+)
+from orchestrate.connectors.workday.imports import response_in
+from orchestrate.expressions import Scope
+from orchestrate.options import choice, option
+
+_NO_SUCH_ID = re.compile(r"not a valid ID|invalid ID|no such|not found|does not exist", re.IGNORECASE)
+
+
+class _Getter(NamedTuple):
+    service: str
+    operation: str
+    reference: str
+    id_type: str
+
+
+_GETTERS = {
+    "applicants": _Getter("Recruiting", "Get_Applicants", "Applicant_Reference", "Applicant_ID"),
+    "journals": _Getter(
+        "Financial_Management", "Get_Journals", "JournalEntryReference", "Accounting_Journal_ID"
+    ),
+}
+
+
+class Lookup(UrlLookup):
+    """How to ask whether the server has a record. Expressions and templates see the record's `key`."""
+
+    shorthand = "workday"
+
+    workday: str | None = option(choice(*_GETTERS), "Look up these Workday objects by id.", None)
+
+    def mistakes(self) -> Iterator[str]:
+        yield from self.one_of("workday", "url")
+        yield from super().mistakes()
+        if self.workday and (self.body or self.items or self.found):
+            yield "body, items and found belong to a lookup by url. Leave them out."
+
+    def find(self, fetch: Fetch, request_url: str, ids: list[str], scope: Scope) -> dict[str, bool]:
+        if not self.workday:
+            return super().find(fetch, request_url, ids, scope)
+        present: dict[str, bool] = {}
+        for start in range(0, len(ids), LARGEST_PAGE):
+            present |= _get(fetch, request_url, _GETTERS[self.workday], ids[start : start + LARGEST_PAGE])
+        return present
+
+
+def _get(fetch: Fetch, request_url: str, getter: _Getter, ids: list[str]) -> dict[str, bool]:
+    """One unknown id faults the whole call, so a fault is narrowed down to the ids that it is about."""
+    if not ids:
+        return {}
+    references = "".join(reference(getter.reference, getter.id_type, id_) for id_ in ids)
+    content = f"<wd:Request_References>{references}</wd:Request_References>{response_filter()}"
+    reply = fetch(get_request(request_url, getter.service, getter.operation, content))
+    if not (fault := reply.fault):
+        return _returned(reply, getter, ids)
+    said = " ".join(words for words in (fault.message, *fault.details) if _NO_SUCH_ID.search(words))
+    if not (fault.code.endswith("validationError") and any(_names(said, id_) for id_ in ids)):
+        raise refusal(reply, getter.operation)
+    settled = {id_: False for id_ in ids if f"'{id_}'" in said or len(ids) == 1}
+    rest = [id_ for id_ in ids if id_ not in settled]
+    for half in (rest[: len(rest) // 2], rest[len(rest) // 2 :]):
+        settled |= _get(fetch, request_url, getter, half)
+    return settled
+
+
+def _names(message: str, id_: str) -> bool:
+    """Whether it names this id, and not merely a longer one that holds it."""
+    return id_ in message and bool(re.search(rf"(?<![\w.-]){re.escape(id_)}(?![\w-]|\.\w)", message))
+
+
+def _returned(reply: Reply, getter: _Getter, ids: list[str]) -> dict[str, bool]:
+    """An id that is neither faulted nor returned stays unsettled: this user may just not see its record."""
+    response = response_in(reply, getter.operation, getter.operation)
+    records = response.findall(f"{WD}Response_Data/*")
+    named = {
+        (element.text or "").strip()
+        for record in records
+        for element in record.iter(f"{WD}ID", f"{WD}{getter.id_type}")
+        if element.get(f"{WD}type", getter.id_type) == getter.id_type
+    }
+    all_came_unnamed = not named and len(records) == len(ids)
+    return {id_: True for id_ in ids if id_ in named or all_came_unnamed}
