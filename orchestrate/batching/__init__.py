@@ -1,7 +1,7 @@
 """Cutting, folding, checking and counting records. Nothing here touches the network or the ledger."""
 
 from orchestrate.batching.aggregate import SKIPPED, Aggregation
-from orchestrate.batching.batch import BATCH_FIELDS, Batch
+from orchestrate.batching.batch import Batch
 from orchestrate.batching.checks import Check, blame, parsed, schema_check, well_formed
 from orchestrate.batching.fold import fold_format
 from orchestrate.batching.pipeline import Batches, Cutter, batches
@@ -22,7 +22,6 @@ from orchestrate.batching.tally import Cause, Tally
 from orchestrate.outcomes import Judgement, Outcome, worst
 
 __all__ = [
-    "BATCH_FIELDS",
     "COUNT",
     "LOCALE",
     "SKIPPED",

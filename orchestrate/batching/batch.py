@@ -25,20 +25,9 @@ from orchestrate.batching.rows import (
 from orchestrate.batching.written import Written
 from orchestrate.data import Document, decode, encode
 from orchestrate.errors import MissingValue, did_you_mean
+from orchestrate.expressions import BATCH_FIELDS
 
-BATCH_FIELDS = {
-    "number": "number",
-    "index": "index",
-    "count": "count",
-    "total": "total",
-    "isLast": "is_last",
-    "key": "key",
-    "first": "first",
-    "totals": "totals",
-    "sum": "sum",
-    "items": "items",
-    "bytes": "size",
-}
+_ATTRIBUTES = {"isLast": "is_last", "bytes": "size"}  # Of the fields that Python spells otherwise.
 _UNKNOWN_WHILE_STREAMING = "is not known until the source has been read. Turn streaming off to read it."
 _WHY_ABSENT = {
     "total": _UNKNOWN_WHILE_STREAMING,
@@ -196,7 +185,7 @@ class Batch(msgspec.Struct, eq=False):
             known = [*BATCH_FIELDS, *filter(None, self.key_names)]
             hint = did_you_mean(name, known) or f" It has: {', '.join(known)}."
             raise MissingValue(f'a batch has no "{name}".{hint}')
-        value = getattr(self, BATCH_FIELDS[name])
+        value = getattr(self, _ATTRIBUTES.get(name, name))
         if name == "isLast" and value is None and self.total is not None:
             return self.number == self.total
         if value is None and name in _WHY_ABSENT:

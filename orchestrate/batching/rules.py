@@ -5,10 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from orchestrate.batching.batch import BATCH_FIELDS
 from orchestrate.batching.collation import checked_locale
 from orchestrate.data import format_of
-from orchestrate.expressions import Expression, Scope
+from orchestrate.expressions import BATCH_FIELDS, Expression, Scope
 from orchestrate.options import (
     EXPRESSION,
     FLAG,

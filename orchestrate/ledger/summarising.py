@@ -6,8 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from orchestrate.batching import Tally
-from orchestrate.batching.tally import SHOWN_PROBLEMS
-from orchestrate.errors import LedgerError, Problem
+from orchestrate.errors import LedgerError, Problem, Problems
 from orchestrate.ledger.accounts import Accounts, BatchAccount, Mark, mark_of
 from orchestrate.ledger.columns import LEFT_OUT, OUTCOMES
 from orchestrate.ledger.database import Row
@@ -28,6 +27,7 @@ from orchestrate.ledger.journal import Journal, members_of
 from orchestrate.ledger.summary import WRITE_FAILED, BatchSummary, LoopSummary, Summary, record_place
 from orchestrate.outcomes import Outcome
 
+_MORE = "… and {:,} more like that.".format
 _WORDING = {Outcome.REJECTED: "rejected", Outcome.UNKNOWN: "outcome unknown", Outcome.NOT_SENT: "not sent"}
 
 
@@ -36,39 +36,10 @@ def summarise(journal: Journal, within: str | None = None, running: bool = False
     return _Summariser(journal, within, running).summary()
 
 
-class _Problems:
-    """Keeps the first few of each code, and counts the rest."""
-
-    def __init__(self) -> None:
-        self._kept: dict[Problem, None] = {}
-        self._seen: Counter[str] = Counter()
-
-    def has_room(self, code: str) -> bool:
-        return self._seen[code] < SHOWN_PROBLEMS
-
-    def add(self, *problems: Problem) -> None:
-        for problem in problems:
-            if problem not in self._kept and problem.code != WRITE_FAILED:
-                if self.has_room(problem.code):
-                    self._kept[problem] = None
-                self.count(problem.code)
-
-    def count(self, code: str) -> None:
-        self._seen[code] += 1
-
-    def listed(self, where_to_look: str) -> list[Problem]:
-        more = [
-            Problem(code, f"… and {seen - SHOWN_PROBLEMS:,} more like that. {where_to_look}")
-            for code, seen in self._seen.items()
-            if seen > SHOWN_PROBLEMS
-        ]
-        return [*self._kept, *more]
-
-
 class _Summariser:
     def __init__(self, journal: Journal, within: str | None, running: bool) -> None:
         self.journal, self.run, self.within, self.running = journal, journal.run, within, running
-        self.errors, self.warnings = _Problems(), _Problems()
+        self.errors, self.warnings = Problems(), Problems()
         self.unknown = self.failed = False
 
     def summary(self) -> Summary:
@@ -79,12 +50,14 @@ class _Summariser:
             self.name_lone_writes()
             self.name_warnings(pauses)
         self.name_logged_errors()
-        named = self.errors.listed(f"`orchestrate records {run.id}` lists every record.")
+        named = self.errors.listed(
+            lambda more: f"{_MORE(more)} `orchestrate records {run.id}` lists every record."
+        )
         errors = list(dict.fromkeys([*self.ending_errors(), *named])) if is_whole else named
         return Summary(
             run.id,
             self.status(errors),
-            self.warnings.listed(""),
+            self.warnings.listed(_MORE),
             errors,
             loops,
             run.flow,
@@ -174,7 +147,7 @@ class _Summariser:
         for part in account.last_parts():
             if part.state in ("failed", "timed_out", "cancelled"):
                 self.failed = True
-                self.errors.add(*part.errors)
+                self.errors.add(*(error for error in part.errors if error.code != WRITE_FAILED))
 
     def name_lone_writes(self) -> None:
         for write in self.journal.find(WriteEntry, loop=""):

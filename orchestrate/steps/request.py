@@ -10,8 +10,7 @@ from http import HTTPStatus
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from orchestrate.batching import schema_check, well_formed
-from orchestrate.batching.checks import Check
+from orchestrate.batching import Check, schema_check, well_formed
 from orchestrate.connectors import Connection, Paging, Reply, Request, Results, Retry
 from orchestrate.connectors.jobs import JOB, automatic_jobs
 from orchestrate.connectors.urls import is_absolute

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from lxml import etree
 
-from orchestrate.batching.checks import Check, schema_check, well_formed
+from orchestrate.batching import Check, schema_check, well_formed
 from orchestrate.connectors.redaction import redact_url
 from orchestrate.connectors.soap.envelopes import SoapCall, opening_of, parse, payload_in, unwrapped
 from orchestrate.connectors.urls import is_absolute

@@ -6,10 +6,7 @@ import re
 from collections.abc import Iterator, Set
 
 from orchestrate import steps
-from orchestrate.batching import well_formed
-from orchestrate.batching.checks import parsed
-from orchestrate.batching.fold import fold_format
-from orchestrate.batching.rules import Fold
+from orchestrate.batching import Fold, fold_format, parsed, well_formed
 from orchestrate.connectors.messages import header_in
 from orchestrate.connectors.soap.envelopes import bare
 from orchestrate.data import declarations, format_of

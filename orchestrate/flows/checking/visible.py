@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterator, Mapping, Set
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from orchestrate.batching.batch import BATCH_FIELDS
 from orchestrate.data.xpaths import WELL_KNOWN, as_xpath_1, prefixes_in
 from orchestrate.engine.flow import Flow
 from orchestrate.errors import did_you_mean
+from orchestrate.expressions import BATCH_FIELDS
 from orchestrate.expressions.evaluation import RECORD_CONVERSIONS, Term, text_literal
 from orchestrate.expressions.expression import Program
 from orchestrate.expressions.functions import is_method

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
-from orchestrate.batching.batch import BATCH_FIELDS
 from orchestrate.data import format_of
+from orchestrate.expressions import BATCH_FIELDS
 from orchestrate.expressions.escaping import UTF8_DECLARATION
 from orchestrate.flows.exports.bodies import csv_format, row
 from orchestrate.flows.exports.envelope import Part, chosen
