@@ -13,12 +13,14 @@ from typing import Any, Self, TypeVar
 from distributed import Client, KilledWorker
 
 from orchestrate.cluster import ClusterError, worker
-from orchestrate.cluster.cargo import Cargo
-from orchestrate.cluster.holdings import Holdings
-from orchestrate.cluster.shipping import Outcome
+from orchestrate.cluster.connecting import connected
+from orchestrate.cluster.pickling import Returned
+from orchestrate.cluster.relay import ENDED, Relay
 from orchestrate.cluster.sign_in import SignIns
-from orchestrate.cluster.switchboard import ENDED, Switchboard
+from orchestrate.cluster.supplies import Supplies, WorkerFlow
+from orchestrate.engine.clients import StandIn
 from orchestrate.engine.control import Control, Halted, Interruption
+from orchestrate.engine.flow import FlowModel
 from orchestrate.ledger.journal import Shared
 
 T = TypeVar("T")
@@ -27,23 +29,33 @@ _WITHOUT_WORKERS = 20.0  # Seconds in which a lost worker may be replaced.
 _GO_ON = "`orchestrate resume` goes on with the run."
 
 
+@contextmanager
+def executor_on(
+    cluster: str | Client, flow: FlowModel, stand_in: StandIn | None, plan: bool
+) -> Iterator[ClusterExecutor]:
+    """Every worker has been checked, and holds the flow, by the time this is entered."""
+    for_workers = WorkerFlow(flow, stand_in, plan)
+    with connected(cluster) as client, ClusterExecutor(client, for_workers) as executor:
+        yield executor
+
+
 class _NoWorkers(Exception):
     pass
 
 
-class _Desk:
+class _Responder:
     """Answers the calls on one line, one at a time. A call names a method that starts with `on_`."""
 
-    def __init__(self, holdings: Holdings) -> None:
-        self.holdings = holdings
+    def __init__(self, supplies: Supplies) -> None:
+        self.supplies = supplies
 
     def reply_to(self, message: bytes) -> bytes:
         try:
-            caller, request, arguments = self.holdings.unpack(message)
+            caller, request, arguments = self.supplies.unpack(message)
             self.admit(caller, request)
-            return self.holdings.pack(Outcome(getattr(self, f"on_{request}")(*arguments)))
+            return self.supplies.pack(Returned(getattr(self, f"on_{request}")(*arguments)))
         except (Exception, Interruption) as error:
-            return self.holdings.pack(Outcome(error=error))
+            return self.supplies.pack(Returned(error=error))
 
     def admit(self, caller: str, request: str) -> None:
         """Raise to refuse a call."""
@@ -54,11 +66,11 @@ class _Desk:
         return getattr(target, name)(*arguments, **keywords)
 
 
-class _RunDesk(_Desk):
-    """For what a worker keeps from pass to pass. No write goes through here, as nothing here is fenced."""
+class _RunResponder(_Responder):
+    """Serves what a worker keeps between passes. It refuses writes, as it cannot tell a lost try."""
 
-    def __init__(self, holdings: Holdings, sign_ins: SignIns) -> None:
-        super().__init__(holdings)
+    def __init__(self, supplies: Supplies, sign_ins: SignIns) -> None:
+        super().__init__(supplies)
         self._sign_ins = sign_ins
 
     def on_method(self, target: Shared, name: str, arguments: Any, keywords: Any) -> Any:
@@ -67,36 +79,36 @@ class _RunDesk(_Desk):
         return super().on_method(target, name, arguments, keywords)
 
     def on_manifest(self) -> Any:
-        return self.holdings.manifest, self._sign_ins
+        return self.supplies.manifest, self._sign_ins
 
     def on_time(self) -> float:
         return time.time()
 
     def on_flow(self) -> bytes:
-        return self.holdings.flow
+        return self.supplies.flow
 
     def on_scope(self, number: int) -> bytes:
-        return self.holdings.scope(number)
+        return self.supplies.scope(number)
 
     def on_name(self, number: int) -> str:
-        return os.path.abspath(str(self.holdings[number]))
+        return os.path.abspath(str(self.supplies[number]))
 
     def on_block(self, number: int, offset: int) -> bytes:
-        return self.holdings.block(number, offset)
+        return self.supplies.block(number, offset)
 
 
-class _PassDesk(_Desk):
+class _PassResponder(_Responder):
     """Dask silently starts a task again when its worker is lost. Only the latest try is then heard."""
 
-    def __init__(self, holdings: Holdings, work: Callable[[], Any]) -> None:
-        super().__init__(holdings)
+    def __init__(self, supplies: Supplies, work: Callable[[], Any]) -> None:
+        super().__init__(supplies)
         self._work = work
         self._latest = ""
         self._slots: list[Control] = []
-        self.outcome: Outcome | None = None
+        self.returned: Returned | None = None
 
     def admit(self, caller: str, request: str) -> None:
-        if self.outcome is not None:
+        if self.returned is not None:
             raise Halted
         if request == "begin":
             self._latest = caller
@@ -105,7 +117,7 @@ class _PassDesk(_Desk):
             raise Halted
 
     def on_begin(self) -> bytes:
-        return self.holdings.pack_pass(self._work)
+        return self.supplies.pack_pass(self._work)
 
     def on_method(self, target: Shared, name: str, arguments: Any, keywords: Any) -> Any:
         value = super().on_method(target, name, arguments, keywords)
@@ -115,30 +127,30 @@ class _PassDesk(_Desk):
             self._slots.pop()
         return value
 
-    def on_end(self, outcome: Outcome) -> None:
-        self.outcome = outcome
+    def on_end(self, returned: Returned) -> None:
+        self.returned = returned
 
     def free_slots(self) -> None:
-        """Those that the inner loops of a lost try took from the run's budget."""
+        """Return the slots that the inner loops of a lost try took from the run's budget."""
         while self._slots:
             self._slots.pop().return_slot()
 
 
 class ClusterExecutor:
-    def __init__(self, client: Client, cargo: Cargo) -> None:
+    def __init__(self, client: Client, for_workers: WorkerFlow) -> None:
         self._client = client
-        self._holdings = Holdings(cargo, self)
+        self._supplies = Supplies(for_workers, self)
         self._stack = ExitStack()
         self._open_lines: set[str] = set()
         self.slots = sum(client.nthreads().values())
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
-            self._client.register_plugin(Switchboard())
+            self._client.register_plugin(Relay())
             stack.callback(self._hang_up_all)
             self._run_line = self._open("run")
-            desk = _RunDesk(self._holdings, SignIns(self._client.nthreads))
-            threading.Thread(target=self._serve_run, args=(desk,), daemon=True).start()
+            responder = _RunResponder(self._supplies, SignIns(self._client.nthreads))
+            threading.Thread(target=self._serve_run, args=(responder,), daemon=True).start()
             with self._explained():
                 for refusal in filter(None, self._client.run(worker.check, self._run_line).values()):
                     raise refusal
@@ -149,53 +161,53 @@ class ClusterExecutor:
         self._stack.close()
 
     def run(self, work: Callable[[], T]) -> T:
-        desk = _PassDesk(self._holdings, work)
+        responder = _PassResponder(self._supplies, work)
         with self._explained(getattr(work, "address", "A pass")):
             line = self._open("pass")
             task = self._client.submit(worker.run_pass, self._run_line, line, key=line, retries=0)
             try:
-                self._serve(line, desk, needs_workers=True)
-                if desk.outcome is None:
+                self._serve(line, responder, needs_workers=True)
+                if responder.returned is None:
                     task.result()
                     raise ClusterError(f"A worker lost touch with the coordinator. {_GO_ON}")
             finally:
-                desk.free_slots()
+                responder.free_slots()
                 task.release()  # Which closes its line.
                 self._open_lines.discard(line)
-        result: T = desk.outcome.get()
+        result: T = responder.returned.get()
         return result
 
     def _open(self, kind: str) -> str:
         line = f"orchestrate-{kind}-{os.urandom(16).hex()}"
         self._open_lines.add(line)
-        self._switchboard("open", line=line, client=self._client.id)
+        self._relay("open", line=line, client=self._client.id)
         return line
 
     def _hang_up_all(self) -> None:
         with suppress(OSError, CancelledError):
             for line in list(self._open_lines):
-                self._switchboard("hang_up", line=line)
+                self._relay("hang_up", line=line)
 
-    def _switchboard(self, request: str, **arguments: Any) -> Any:
+    def _relay(self, request: str, **arguments: Any) -> Any:
         scheduler = self._client.scheduler
         if scheduler is None or self._client.status != "running":
             raise ConnectionError("the connection is closed")
         return self._client.sync(getattr(scheduler, f"orchestrate_{request}"), **arguments)
 
-    def _serve(self, line: str, desk: _Desk, needs_workers: bool) -> None:
-        """Until the line is closed."""
+    def _serve(self, line: str, responder: _Responder, needs_workers: bool) -> None:
+        """Answer calls until the line is closed."""
         reply, worker_seen = None, time.monotonic()
-        while (call := self._switchboard("answer", line=line, said=reply, wait=_LOOK_UP_EVERY)) != ENDED:
-            reply = call and desk.reply_to(call)
+        while (call := self._relay("answer", line=line, said=reply, wait=_LOOK_UP_EVERY)) != ENDED:
+            reply = call and responder.reply_to(call)
             if call or not needs_workers or self._client.nthreads():
                 worker_seen = time.monotonic()
             elif time.monotonic() - worker_seen > _WITHOUT_WORKERS:
                 raise _NoWorkers
 
-    def _serve_run(self, desk: _RunDesk) -> None:
+    def _serve_run(self, responder: _RunResponder) -> None:
         try:
             with suppress(OSError, CancelledError):  # The passes meet the same trouble, and report it.
-                self._serve(self._run_line, desk, needs_workers=False)
+                self._serve(self._run_line, responder, needs_workers=False)
         finally:
             self._hang_up_all()
 

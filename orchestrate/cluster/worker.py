@@ -18,23 +18,23 @@ from distributed import Worker, get_worker
 from distributed.utils import sync
 
 from orchestrate.cluster import ClusterError
-from orchestrate.cluster.cargo import Manifest, destination_of
 from orchestrate.cluster.connecting import require_same, versions
-from orchestrate.cluster.shipping import Outcome, Reference, pack, unpack
+from orchestrate.cluster.pickling import Reference, Returned, pack, unpack
 from orchestrate.cluster.sign_in import WorkerClient
+from orchestrate.cluster.supplies import Manifest, destination_of
 from orchestrate.connectors import Clock, Connection
 from orchestrate.engine.clients import Clients
 from orchestrate.engine.control import Halted, LocalExecutor
-from orchestrate.engine.preflight import Rehearsal
+from orchestrate.engine.effects import Rehearsal
 from orchestrate.errors import OrchestrateError, Problem
 
-_outposts: dict[tuple[str, str], _Outpost] = {}
+_runs: dict[tuple[str, str], _WorkerRun] = {}
 
 
 async def check(run_line: str, dask_worker: Worker) -> OrchestrateError | None:
     """Why this worker cannot take part in the run, if it cannot."""
     try:
-        await asyncio.to_thread(_outpost, dask_worker, run_line)
+        await asyncio.to_thread(_joined, dask_worker, run_line)
     except OrchestrateError as error:
         return error
     except Halted:
@@ -44,45 +44,45 @@ async def check(run_line: str, dask_worker: Worker) -> OrchestrateError | None:
 
 def run_pass(run_line: str, pass_line: str) -> None:
     with suppress(Halted):  # Nobody is listening: the coordinator has gone, or a later try has taken over.
-        outpost = _outpost(get_worker(), run_line)
-        line = _Line(outpost, pass_line)
+        run = _joined(get_worker(), run_line)
+        line = _Caller(run, pass_line)
         try:
-            outcome = Outcome(unpack(line.ask("begin"), line.resolve)())
+            returned = Returned(unpack(line.ask("begin"), line.resolve)())
         except BaseException as error:
-            outcome = Outcome(error=error)
+            returned = Returned(error=error)
         try:
-            line.ask("end", outcome)
+            line.ask("end", returned)
         except ClusterError as error:
-            line.ask("end", Outcome(error=error))
+            line.ask("end", Returned(error=error))
 
 
-def _outpost(worker: Worker, run_line: str) -> _Outpost:
-    outpost = _outposts.setdefault((worker.address, run_line), _Outpost(worker, run_line))
+def _joined(worker: Worker, run_line: str) -> _WorkerRun:
+    run = _runs.setdefault((worker.address, run_line), _WorkerRun(worker, run_line))
     try:
-        outpost.settle()
+        run.prepare()
     except OrchestrateError as error:
         problems = [Problem(code, f"Worker {worker.address}: {text}") for code, text in error.problems]
         raise ClusterError(problems) from None
-    return outpost
+    return run
 
 
-class _Outpost:
+class _WorkerRun:
     """What a worker keeps of one run, from pass to pass."""
 
     def __init__(self, worker: Worker, run_line: str) -> None:
         self.worker = worker
-        self.line = _Line(self, run_line)
+        self.line = _Caller(self, run_line)
         self.clients = Clients(Clock(), None)
-        self.secret_memos: dict[str, bytes] = {}
+        self.secret_cache: dict[str, bytes] = {}
         self.references: dict[int, Reference] = {}  # By id, so that what came by name goes back by name.
         self._objects: dict[int, Any] = {}
         self._lock = threading.RLock()
         self._folder = Path(worker.local_directory, run_line)
-        self._settled = False
+        self._prepared = False
 
-    def settle(self) -> None:
+    def prepare(self) -> None:
         with self._lock:
-            if self._settled:
+            if self._prepared:
                 return
             if not self._folder.exists():
                 self._folder.mkdir(mode=0o700)
@@ -100,14 +100,14 @@ class _Outpost:
                 self._keep(Reference("part", number), part)
             for connection, destination in destinations:
                 self._check_connection(connection, destination)
-            self._settled = True
+            self._prepared = True
 
     async def _leave_at_the_end(self) -> None:
         try:
             with suppress(OSError):
                 await self.worker.scheduler.orchestrate_watch(line=self.line.name)
         finally:
-            _outposts.pop((self.worker.address, self.line.name), None)
+            _runs.pop((self.worker.address, self.line.name), None)
             self.clients.close()
             shutil.rmtree(self._folder, ignore_errors=True)
 
@@ -149,17 +149,17 @@ class _Outpost:
             return self._objects[number]
 
 
-class _Line:
+class _Caller:
     """Calls to the coordinator. Each raises Halted if nobody is listening, so then no write is claimed."""
 
-    def __init__(self, outpost: _Outpost, name: str) -> None:
-        self.outpost, self.name = outpost, name
+    def __init__(self, run: _WorkerRun, name: str) -> None:
+        self.run, self.name = run, name
         self._caller = os.urandom(16).hex()
 
     def ask(self, request: str, *arguments: Any, cleared: bool = False) -> Any:
-        worker = self.outpost.worker
+        worker = self.run.worker
         message = pack((self._caller, request, arguments), self._substitute)
-        if not cleared and self.outpost.clients.holds_secret(message):
+        if not cleared and self.run.clients.holds_secret(message):
             raise ClusterError(
                 "A pass would hand back a value that holds a credential, and no secret leaves a worker. "
                 "Gather or store only the fields that are needed, or run without a cluster."
@@ -174,24 +174,24 @@ class _Line:
         return unpack(reply, self.resolve).get()
 
     def resolve(self, reference: Reference) -> Any:
-        return _Proxy(self, reference) if reference.kind == "shared" else self.outpost.object_for(reference)
+        return _Proxy(self, reference) if reference.kind == "shared" else self.run.object_for(reference)
 
     def _substitute(self, value: Any) -> tuple[Any, ...] | None:
         if isinstance(value, _Proxy):
             return value.reference
         if isinstance(value, _FetchedPath):
-            return getattr, (self.outpost.references[id(value)], "path")
+            return getattr, (self.run.references[id(value)], "path")
         if isinstance(value, Rehearsal):  # One that began and ended here, which a paged source remembers.
-            return Rehearsal, (), {"_muted": value.is_muted()}
-        return self.outpost.references.get(id(value))
+            return Rehearsal, (), {"_holding": value.is_holding()}
+        return self.run.references.get(id(value))
 
 
 class _Proxy:
     """Stands for one of the run's Shared objects."""
 
-    def __init__(self, line: _Line, reference: Reference) -> None:
+    def __init__(self, line: _Caller, reference: Reference) -> None:
         self._line, self.reference = line, reference
-        self._muted = False
+        self._holding = False
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if name.startswith("_"):
@@ -203,30 +203,30 @@ class _Proxy:
         cleared = name != "store"
         return self._line.ask("method", self, name, arguments, keywords, cleared=cleared)
 
-    def is_muted(self) -> bool:
-        """Asked at every step. A rehearsal that is muted stays so."""
-        self._muted = self._muted or self._call("is_muted")
-        return self._muted
+    def is_holding(self) -> bool:
+        """Asked at every step. A rehearsal that holds effects back goes on doing so."""
+        self._holding = self._holding or self._call("is_holding")
+        return self._holding
 
-    def mute(self) -> None:
-        if not self._muted:
-            self._call("mute")
-        self._muted = True
+    def start_holding(self) -> None:
+        if not self._holding:
+            self._call("start_holding")
+        self._holding = True
 
-    def memo(self, key: str) -> Any:
-        return self._line.outpost.secret_memos.get(key) or self._call("memo", key)
+    def cached(self, key: str) -> Any:
+        return self._line.run.secret_cache.get(key) or self._call("cached", key)
 
-    def set_memo(self, key: str, value: Any) -> None:
-        if isinstance(value, bytes) and self._line.outpost.clients.holds_secret(value):
-            self._line.outpost.secret_memos[key] = value
+    def cache(self, key: str, value: Any) -> None:
+        if isinstance(value, bytes) and self._line.run.clients.holds_secret(value):
+            self._line.run.secret_cache[key] = value
         else:
-            self._call("set_memo", key, value)
+            self._call("cache", key, value)
 
 
 class _FetchedPath:
     """The path of a document on the coordinator's disk. The first use of it makes a copy here."""
 
-    def __init__(self, line: _Line, number: int, copy: Path) -> None:
+    def __init__(self, line: _Caller, number: int, copy: Path) -> None:
         self._line, self._number, self._copy = line, number, copy
         self._lock = threading.Lock()
 

@@ -36,7 +36,7 @@ PICKLED_CLASSES = {
     "orchestrate.batching.batch:Joined": "orchestrate.batching.batch:JoinedRecord",
     "orchestrate.batching.rows:Rows": "orchestrate.batching.rows:Rows",
     "orchestrate.batching.written:Written": "orchestrate.batching.written:Written",
-    "orchestrate.engine.loop_summary:PassLine": "orchestrate.engine.loop.summary:PassLine",
+    "orchestrate.engine.loop_summary:PassLine": "orchestrate.engine.loop.results:PassLine",
     "orchestrate.expressions.values:JsonEscaped": "orchestrate.expressions.values:JsonEscaped",
     "orchestrate.expressions.values:Raw": "orchestrate.expressions.values:Raw",
     "orchestrate.expressions.values:UrlEscaped": "orchestrate.expressions.values:UrlEscaped",

@@ -11,8 +11,7 @@ from urllib.parse import urlsplit
 
 from orchestrate.connectors import Client, Clock, Connection, Redactor, redact_url
 from orchestrate.data import Document
-from orchestrate.engine.step import everything_in
-from orchestrate.options import Options
+from orchestrate.options import Options, everything_in
 
 # A shorter secret could stand in real data by chance, and data is never to be altered.
 _SHORTEST_MASKED_IN_DATA = 8

@@ -6,27 +6,18 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
 from random import Random
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import msgspec
 
-from orchestrate.batching import Batch
-from orchestrate.connectors import Clock, Connection, Retry
-from orchestrate.data import Document, decode, encode
-from orchestrate.engine.clients import Clients
-from orchestrate.engine.control import Control, Executor
-from orchestrate.engine.memos import Memo
-from orchestrate.engine.outputs import Held, NeedsResult
+from orchestrate.batching import Batch, Selecting
+from orchestrate.connectors import Connection, Retry
+from orchestrate.data import Document
+from orchestrate.engine.control import Cached, FlowOutline, Session
+from orchestrate.engine.effects import Effects
 from orchestrate.errors import StepError
 from orchestrate.expressions import Scope
-from orchestrate.ledger.entries import LogEntry, Mode, NoteEntry, PartEntry, WriteEntry, step_path
-from orchestrate.ledger.journal import Journal
-from orchestrate.ledger.outbox import Outbox
-
-if TYPE_CHECKING:
-    from orchestrate.engine.flow import Flow
-    from orchestrate.engine.loop.looping import Looping
-    from orchestrate.engine.preflight import Rehearsal
+from orchestrate.ledger.entries import PartEntry, WriteEntry, step_path
 
 T = TypeVar("T")
 
@@ -35,24 +26,14 @@ class TimedOut(StepError):
     code = "timeout"
 
 
-class Session(msgspec.Struct, frozen=True):
-    """One go at a run: its start, or a resume or retry."""
+class LoopRules(Protocol):
+    """What a write may ask about the loop that it is in."""
 
-    run: str
-    number: int
-    mode: Mode
-    flow: Flow
-    seed: str
-    journal: Journal
-    control: Control
-    outbox: Outbox
-    clients: Clients
-    clock: Clock
-    executor: Executor
-    concurrency: int | None = None  # For outermost loops, in place of the flow's.
-    again: bool = False
-    retrying: bool = False  # Rejected records are sent again.
-    only: str | None = None  # The one batch that may be sent again.
+    carries_records: bool
+    skip_delivered: bool
+    resend_delivered: bool
+
+    def rules(self) -> Selecting: ...
 
 
 class Pass(msgspec.Struct):
@@ -62,8 +43,8 @@ class Pass(msgspec.Struct):
     batch: Batch
     whole: Batch  # Of which `batch` may be a part.
     source: str
-    loop: Looping
-    frozen: bool  # Later parts have taken over its failures, so it only replays.
+    loop: LoopRules
+    replay_only: bool  # Later parts have taken over its failures.
     inherited: Mapping[str, WriteEntry]  # By site: what earlier parts did with these very records.
     retry: Retry | None = None  # That of a write whose server has asked for some records again.
     delivered_before: list[bool] | None = None  # For each record, as the body's first write found it.
@@ -74,7 +55,7 @@ class Gathered(msgspec.Struct):
 
     documents: list[Document | None] | None = None  # Kept inside a child only; None for one that is held.
     children: list[str] = []
-    unfinished: bool = False  # It ended with a write still to come, so its records are not yet delivered.
+    due: set[str] = set()  # The addresses of the steps whose writes are still to come.
 
     def fresh(self) -> Gathered:
         return Gathered(None if self.documents is None else [])
@@ -87,7 +68,8 @@ class Gathered(msgspec.Struct):
 
 class Context(msgspec.Struct, frozen=True):
     session: Session
-    flow: Flow
+    effects: Effects
+    flow: FlowOutline
     scope: Scope
     connections: Mapping[str, Connection]
     gathered: Gathered
@@ -95,7 +77,6 @@ class Context(msgspec.Struct, frozen=True):
     address: str = ""
     order: tuple[int, ...] = ()
     current: Pass | None = None
-    rehearsal: Rehearsal | None = None
     deadline: float | None = None
     depth: int = 0
     write_follows: bool = False  # A later step of the same pass may write.
@@ -106,11 +87,13 @@ class Context(msgspec.Struct, frozen=True):
     def but(self, **changes: Any) -> Context:
         return msgspec.structs.replace(self, **changes)
 
+    def address_of(self, step: str) -> str:
+        return f"{self.address}/{step}" if self.address else step
+
     def inside(self, name: str, *order: int) -> Context:
         """One level down, with a clock and a source of randomness of its own."""
-        address = f"{self.address}/{name}" if self.address else name
-        inner, scope = self.but(address=address, order=self.order + order, salvaged=None), self.scope
-        moment = _Moment(inner)
+        inner = self.but(address=self.address_of(name), order=self.order + order, salvaged=None)
+        scope, moment = self.scope, _Moment(inner)
         names = {**scope.names, "logs": moment.log_file}
         return inner.but(scope=scope.replace(names=names, now=moment.now, random=moment.random))
 
@@ -135,41 +118,29 @@ class Context(msgspec.Struct, frozen=True):
         return step_path(self.address)
 
     @property
-    def muted(self) -> bool:
-        """In a rehearsal that has held a write back, so that nothing it does from here on may count."""
-        return self.rehearsal is not None and self.rehearsal.is_muted()
+    def inherited_write(self) -> WriteEntry | None:
+        """What this step did with these records in an earlier part of their batch."""
+        current = self.current
+        return current.inherited.get(self.address.removeprefix(current.part.address)) if current else None
 
-    def hold(self) -> Held:
-        if self.rehearsal is not None:
-            self.rehearsal.mute()
-        return Held()
+    def record_pass_so_far(self) -> None:
+        """Record a pass that is about to write, so that after a crash it does not count as whole."""
+        if self.current is not None and not self.current.part.ended and self.effects.rehearsal is None:
+            self.effects.record(msgspec.structs.replace(self.current.part, unfinished=self.write_follows))
 
     def warn(self, code: str, message: str, subject: str = "") -> None:
-        """Once for each step, however often it runs."""
-        if not self.muted:
-            note = NoteEntry(code, self.step_path + subject, self.session.clients.redacted(message))
-            self.session.journal.put(note)
+        """Warn once for each step, however often it runs."""
+        self.effects.warn(code, self.step_path + subject, message)
 
-    def leave_unfinished(self, if_so: bool = True) -> None:
-        """Note that the work here ends before a write that its records are due."""
-        self.gathered.unfinished |= if_so
+    def cached(self, what: Cached, subject: str) -> Any:
+        return self.session.control.cached(f"{what} {subject}")
 
-    def memo(self, memo: Memo, subject: str) -> Any:
-        return self.session.control.memo(f"{memo} {subject}")
-
-    def set_memo(self, memo: Memo, subject: str, value: Any = True) -> None:
-        self.session.control.set_memo(f"{memo} {subject}", value)
+    def cache(self, what: Cached, subject: str, value: Any = True) -> None:
+        self.session.control.cache(f"{what} {subject}", value)
 
     def remember(self, what: str, make: Callable[[], T]) -> T:
         """The value that this address gave before, else a new one, recorded."""
-        journal, key = self.session.journal, f"{self.address}#{what}"
-        if (kept := journal.kept(key)) is not None:
-            recorded: T = decode(kept)
-            return recorded
-        value = make()
-        if not self.muted:
-            journal.keep(key, encode(value))
-        return value
+        return self.effects.remember(f"{self.address}#{what}", make)
 
     def within(self, seconds: float | None) -> Context:
         if seconds is None:
@@ -182,7 +153,7 @@ class Context(msgspec.Struct, frozen=True):
         return self.deadline is not None and self.session.clock.time() >= self.deadline
 
     def time_left(self) -> float | None:
-        """Raises once there is none."""
+        """The seconds until the deadline, if there is one. Raises once it has passed."""
         if self.deadline is None:
             return None
         if (left := self.deadline - self.session.clock.time()) <= 0:
@@ -197,11 +168,7 @@ class Context(msgspec.Struct, frozen=True):
             clock.sleep(min(remaining, clock.longest_sleep, self.time_left() or remaining))
 
     def wait(self, seconds: float, what: str = "wait") -> None:
-        """A wait that the flow asks for: skipped in a plan, and on a resume only its rest is served."""
-        if self.session.mode != "plan" and not self.muted:
-            clock = self.session.clock
-            until = self.remember(what + self.tries, lambda: str(clock.time() + seconds))
-            self.sleep(float(until) - clock.time())
+        self.effects.wait(f"{self.address}#{what}{self.tries}", seconds, self.sleep)
 
 
 class _Moment:
@@ -219,10 +186,7 @@ class _Moment:
     def log_file(self, name: str) -> Document:
         """The rows that were logged under this name before this step."""
         context = self._context
-        if context.muted:
-            raise NeedsResult
-        logged = context.session.journal.find(LogEntry, log=name)
-        own = (row for row in logged if row.run in ("", context.run_id))
+        own = (row for row in context.effects.logged(name) if row.run in ("", context.run_id))
         rows = sorted((row for row in own if tuple(row.order) < context.order), key=lambda row: row.order)
         lines = [*filter(None, (row.heading for row in rows[:1])), *(row.message for row in rows)]
         return Document("".join(f"{line}\n" for line in lines), "csv", name)
@@ -230,11 +194,11 @@ class _Moment:
     @cached_property
     def _now(self) -> datetime:
         context = self._context
-        context.set_memo(Memo.READ_THE_CLOCK, context.session.run)
+        context.cache(Cached.READ_THE_CLOCK, context.session.run)
         return context.remember("now", lambda: datetime.fromtimestamp(context.session.clock.time(), UTC))
 
     @cached_property
     def _random(self) -> Random:
         context = self._context
-        context.set_memo(Memo.READ_THE_CLOCK, context.session.run)
+        context.cache(Cached.READ_THE_CLOCK, context.session.run)
         return Random(f"{context.session.seed} {context.address}")

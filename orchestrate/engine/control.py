@@ -1,15 +1,20 @@
-"""What all the threads and workers of a run share: stopping, the concurrency budget and pacing."""
+"""What all the threads and workers of a run share: stopping, the concurrency budget, pacing and a cache."""
 
 from __future__ import annotations
 
 import threading
 from collections.abc import Callable
+from enum import StrEnum, auto
 from typing import Any, Protocol, TypeVar
 
-from orchestrate.connectors import Clock, Pacer
+import msgspec
+
+from orchestrate.connectors import Clock, Connection, Pacer
+from orchestrate.engine.clients import Clients
 from orchestrate.errors import Problem
-from orchestrate.ledger.entries import CANCELLED, LogEntry, is_inside
+from orchestrate.ledger.entries import CANCELLED, LogEntry, Mode, is_inside
 from orchestrate.ledger.journal import Journal, Shared
+from orchestrate.ledger.outbox import Outbox
 
 T = TypeVar("T")
 
@@ -64,6 +69,19 @@ class Observer:
         """A log step ran."""
 
 
+class Cached(StrEnum):
+    """What a session keeps in memory and never stores. Each is about a step's address, unless it says."""
+
+    ANSWER = auto()  # To a read: one that holds a secret, or its failure in a rehearsal.
+    CHECKED = auto()  # The request with this hash passed its checks in a rehearsal.
+    GAVE_UP = auto()  # This write's job was polled in vain.
+    LOOKED_UP = auto()  # The lookup was asked about this write.
+    READ_THE_CLOCK = auto()  # Of the run: a step read the time or a random number.
+    REHEARSED = auto()  # A rehearsal built and checked every request of this loop.
+    SET_ASIDE = auto()  # The records that a rehearsal wants taken out of this loop.
+    WARNED_OF_ONE_VALUE = auto()  # About this read of a batch.
+
+
 class Control(Shared):
     def __init__(self, journal: Journal, clock: Clock, budget: int, observer: Observer) -> None:
         self._journal, self._clock, self._observer = journal, clock, observer
@@ -71,7 +89,7 @@ class Control(Shared):
         self._slots = threading.Semaphore(budget - 1)  # The run's own thread is the first.
         self._pacers: dict[str, Pacer] = {}
         self._abandoned: set[str] = set()
-        self._memos: dict[str, Any] = {}
+        self._cache: dict[str, Any] = {}
         self.halted_by: Problem | None = None
         self.has_written = False
 
@@ -79,7 +97,7 @@ class Control(Shared):
         self.halted_by = self.halted_by or problem
 
     def abandon(self, batch: str) -> None:
-        """Stop a batch at its next call or wait, for this go at the run only."""
+        """Stop a batch at its next call or wait, in this session only."""
         with self._lock:
             self._abandoned = self._abandoned | {batch}
 
@@ -120,12 +138,43 @@ class Control(Shared):
     def hold(self, lane: str, rate_limit: Any, seconds: float) -> None:
         self._pacer(lane, rate_limit).hold(seconds)
 
-    def memo(self, key: str) -> Any:
-        """Memos last for this go at the run and never reach the disk."""
-        return self._memos.get(key)
+    def cached(self, key: str) -> Any:
+        return self._cache.get(key)
 
-    def set_memo(self, key: str, value: Any) -> None:
-        self._memos[key] = value
+    def cache(self, key: str, value: Any) -> None:
+        self._cache[key] = value
 
     def tell(self, event: str, *details: Any) -> None:
         getattr(self._observer, event)(*details)
+
+
+class FlowOutline(Protocol):
+    """What a step may ask about the flow that it is in."""
+
+    name: str
+    max_depth: int
+
+    @property
+    def may_write(self) -> bool: ...
+    @property
+    def every_connection(self) -> list[Connection]: ...
+
+
+class Session(msgspec.Struct, frozen=True):
+    """One process's work on a run: its start, a resume or a retry."""
+
+    run: str
+    number: int
+    mode: Mode
+    flow: FlowOutline
+    seed: str
+    journal: Journal
+    control: Control
+    outbox: Outbox
+    clients: Clients
+    clock: Clock
+    executor: Executor
+    concurrency: int | None = None  # For outermost loops, in place of the flow's.
+    again: bool = False
+    retrying: bool = False  # Rejected records are sent again.
+    only: str | None = None  # The one batch that may be sent again.

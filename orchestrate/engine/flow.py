@@ -2,26 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any
 
 from orchestrate.batching import LOCALE
 from orchestrate.connectors import Connection
 from orchestrate.engine.context import Context
 from orchestrate.engine.inputs import Input
-from orchestrate.engine.outputs import as_far_as_known
-from orchestrate.engine.sequence import run_steps
-from orchestrate.engine.step import STEPS, Handler, everything_in, may_write
-from orchestrate.options import ANYTHING, EXPRESSION, TEXT, Options, choice, named, nested, option, whole
+from orchestrate.engine.outputs import Outputs, as_far_as_known, present_in
+from orchestrate.engine.sequence import guarded, run_steps
+from orchestrate.engine.step import STEPS, Handler, may_write
+from orchestrate.options import (
+    ANYTHING,
+    EXPRESSION,
+    TEXT,
+    Options,
+    choice,
+    everything_in,
+    named,
+    nested,
+    option,
+    whole,
+)
 
-if TYPE_CHECKING:
-    from orchestrate.engine.run.runner import RunOptions
-    from orchestrate.ledger.summary import Summary
+FLOW_NAME = "_orchestration"  # What a flow's own handler calls the flow, as in Workday.
 
 
-class Flow(Options):
-    """An integration: steps that run in order."""
+class FlowModel(Options):
+    """A flow's options and steps. `orchestrate.Flow` adds the methods that start a run."""
 
     shorthand = "name"
 
@@ -62,39 +71,6 @@ class Flow(Options):
         """Its own, and those of the flows that it runs."""
         return [part for part in everything_in(self) if isinstance(part, Connection)]
 
-    def plan(self, inputs: Mapping[str, Any] | None = None, **options: Unpack[RunOptions]) -> Summary:
-        """Run it with every write held back."""
-        from orchestrate.engine.run.runner import start
-
-        return start(self, inputs or {}, options, plan=True)
-
-    def run(self, inputs: Mapping[str, Any] | None = None, **options: Unpack[RunOptions]) -> Summary:
-        """Check everything, then run it. Failures are in the summary; they are not raised."""
-        from orchestrate.engine.run.runner import start
-
-        return start(self, inputs or {}, options, plan=False)
-
-    def resume(
-        self, run: str, inputs: Mapping[str, Any] | None = None, **options: Unpack[RunOptions]
-    ) -> Summary:
-        """Go on with a run that was cut off or paused, repeating no finished write."""
-        from orchestrate.engine.run.runner import go_on
-
-        return go_on(self, run, inputs or {}, options)
-
-    def retry(
-        self,
-        run: str,
-        inputs: Mapping[str, Any] | None = None,
-        *,
-        batch: int | str | None = None,
-        **options: Unpack[RunOptions],
-    ) -> Summary:
-        """Send a run's rejected and unsent records again, or those of one batch."""
-        from orchestrate.engine.run.runner import go_on
-
-        return go_on(self, run, inputs or {}, options, retrying=True, batch=batch)
-
     def entered(self, context: Context, **names: Any) -> Context:
         """The context of this flow's first step, which sees nothing of its caller's but `names`."""
         shared = {name: context.scope.names[name] for name in ("tenant", "documents")}
@@ -112,3 +88,14 @@ class Flow(Options):
         """Run the steps, and give the outputs."""
         scope = run_steps(self.steps, context).scope
         return as_far_as_known({name: partial(value.evaluate, scope) for name, value in self.outputs.items()})
+
+    def handled(self, context: Context, work: Callable[[Context], Mapping[str, Any]]) -> Mapping[str, Any]:
+        """Do the flow's work under its handler."""
+        if self.on_error is None:
+            return work(context)
+        outputs = guarded(self.on_error, FLOW_NAME, context, partial(work, context))
+        declared = {name: value for name, value in present_in(outputs).items() if name in self.outputs}
+        return Outputs(declared, outputs.lacking) if isinstance(outputs, Outputs) else declared
+
+
+Flow = FlowModel

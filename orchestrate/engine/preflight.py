@@ -7,64 +7,28 @@ and this time the writes leave. Work that never meets a write runs just once.
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from orchestrate.batching.tally import SHOWN_PROBLEMS
 from orchestrate.engine.context import Context, Pass
-from orchestrate.engine.control import Paused
-from orchestrate.engine.memos import Memo
+from orchestrate.engine.control import Cached, Paused
+from orchestrate.engine.effects import Rehearsal, Rehearsed, SetAside
 from orchestrate.engine.sequence import FAILURES
 from orchestrate.errors import InputError, OrchestrateError, Problem
-from orchestrate.ledger.journal import Shared
 from orchestrate.ledger.summary import record_place
 
 T = TypeVar("T")
-SetAside = dict[int, tuple[str, str]]  # Record number to its tally column and the reason.
-
-
-class Rehearsal(Shared):
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._muted = False
-        self._missed = 0
-        self.defects: list[Problem] = []
-        self.aside: dict[str, SetAside] = {}
-
-    def mute(self) -> None:
-        self._muted = True
-
-    def is_muted(self) -> bool:
-        return self._muted
-
-    def miss_a_write(self) -> None:
-        """A request could not be built yet, so its loop is to be rehearsed again as it starts."""
-        with self._lock:
-            self._muted = True
-            self._missed += 1
-
-    def missed_writes(self) -> int:
-        return self._missed
-
-    def add_defects(self, problems: list[Problem]) -> None:
-        self._muted = True
-        self.defects += problems
-
-    def set_aside(self, loop: str, records: SetAside) -> None:
-        with self._lock:
-            self._muted = True
-            self.aside.setdefault(loop, {}).update(records)
 
 
 def report_defects(
     context: Context, code: str, found: Iterable[tuple[int | None, str]], placed: bool = False
 ) -> None:
-    """Mistakes in a request, each with the position in the batch of the record at fault, if known.
+    """Report mistakes in a request, each with the position in the batch of the record at fault, if known.
 
     A rehearsal gathers them, or sets their records aside where the loop says so. Otherwise they are raised.
     """
-    current, rehearsal = context.current, context.rehearsal
+    current, rehearsal = context.current, context.effects.rehearsal
     skips_invalid = current is not None and current.loop.rules().skip_invalid
     problems = []
     for position, message in found:
@@ -76,13 +40,12 @@ def report_defects(
             fix = "" if skips_invalid else " Correct it, or set such records aside with skip_invalid."
             problems.append(Problem(code, f"{_place(current, position)}: {message}{fix}"))
     if problems and rehearsal is None:
-        raise _refusal(context, problems, context.address)
+        raise _refusal(problems, context.address)
     if problems and rehearsal is not None:
         rehearsal.add_defects(problems)
 
 
-def _refusal(context: Context, problems: list[Problem], address: str) -> InputError:
-    context.leave_unfinished()
+def _refusal(problems: list[Problem], address: str) -> InputError:
     error = InputError(capped(problems))
     error.address = address
     return error
@@ -107,31 +70,44 @@ def capped(problems: list[Problem]) -> list[Problem]:
 def preflighted(context: Context, work: Callable[[Context], T]) -> T:
     """Rehearse the work, again for as long as that sets records aside, and then do it."""
     while True:
-        rehearsal, gathered = Rehearsal(), context.gathered.fresh()
+        effects = Rehearsed(context.session)
+        rehearsal = effects.rehearsal
         try:
-            result = work(context.but(rehearsal=rehearsal, gathered=gathered))
-            if not rehearsal.is_muted():  # It met no write, so that was the real thing.
-                context.gathered.absorb(gathered)
-                context.leave_unfinished(gathered.unfinished)
+            result = _rehearsed(context, effects, work)
+            if not effects.are_held:  # It met no write, so that was the real thing.
                 return result
         except Paused:
-            if not rehearsal.is_muted():
+            if not effects.are_held:
                 raise
         except FAILURES as error:
-            context.leave_unfinished(not error.seen_before)
-            if not _outlives(rehearsal, error):
+            if not _can_go_past(rehearsal, error):
                 raise
             if rehearsal.defects and not error.seen_before:
                 rehearsal.defects += error.problems
         _refuse_defects(context, rehearsal)
         if not rehearsal.aside:
             return work(context)
-        _have_cut_anew(context, rehearsal.aside)
+        _ask_to_cut_again(context, rehearsal.aside)
 
 
-def _outlives(rehearsal: Rehearsal, error: OrchestrateError) -> bool:
-    """Whether the failure is an earlier go's, or may only follow from what the rehearsal has found."""
-    return rehearsal.is_muted() and bool(error.seen_before or rehearsal.defects or rehearsal.aside)
+def _rehearsed(context: Context, effects: Rehearsed, work: Callable[[Context], T]) -> T:
+    """Do the work with these effects. What it gathers counts only if none was held."""
+    gathered, due = context.gathered.fresh(), context.gathered.due
+    gathered.due |= due
+    try:
+        result = work(context.but(effects=effects, gathered=gathered))
+    finally:
+        if not effects.are_held:
+            due.clear()
+            due |= gathered.due
+    if not effects.are_held:
+        context.gathered.absorb(gathered)
+    return result
+
+
+def _can_go_past(rehearsal: Rehearsal, error: OrchestrateError) -> bool:
+    """Whether the failure is an earlier session's, or may only follow from what the rehearsal has found."""
+    return rehearsal.is_holding() and bool(error.seen_before or rehearsal.defects or rehearsal.aside)
 
 
 def _refuse_defects(context: Context, rehearsal: Rehearsal) -> None:
@@ -139,11 +115,11 @@ def _refuse_defects(context: Context, rehearsal: Rehearsal) -> None:
         for _, reason in rehearsal.aside.pop(context.current.part.loop, {}).values():
             rehearsal.defects.append(Problem("bad_request", f"Step {context.address}: {reason}"))
     if rehearsal.defects:
-        raise _refusal(context, rehearsal.defects, context.address or "/")
+        raise _refusal(rehearsal.defects, context.address or "/")
 
 
-def _have_cut_anew(context: Context, aside: dict[str, SetAside]) -> None:
-    """Cutting an outer loop anew renumbers those inside it. The next rehearsal finds theirs again."""
+def _ask_to_cut_again(context: Context, aside: dict[str, SetAside]) -> None:
+    """Only the outermost loops: cutting one renumbers those inside it, so they are rehearsed again."""
     for loop, records in aside.items():
         if not any(loop.startswith(f"{outer}/") for outer in aside):
-            context.set_memo(Memo.SET_ASIDE, loop, records)
+            context.cache(Cached.SET_ASIDE, loop, records)

@@ -11,6 +11,7 @@ from orchestrate.engine.outputs import HELD, Held, NeedsResult, Outputs, extende
 from orchestrate.engine.step import Handler, Step
 from orchestrate.errors import InputError, MissingValue, OrchestrateError, Problem, StepError
 from orchestrate.expressions import Scope
+from orchestrate.ledger.entries import WriteEntry
 
 # A wrong flow or an unwritable ledger ends the run whatever handlers and failure policies say.
 FAILURES = (InputError, StepError)
@@ -18,18 +19,19 @@ _AFTER_EVERY_STEP = 1 << 30  # A handler's place in flow order.
 
 
 def run_steps(steps: Sequence[Step], context: Context) -> Context:
-    """Returns the context that a further step would see."""
+    """Run steps in order, and give the context that a further step would see."""
+    expect_writes(steps, context)
     for index, step in enumerate(steps):
         inside = context.inside(step.name, index)
         write_follows = any(later.may_write for later in steps[index + 1 :])
-        try:
-            outputs = _run_step(step, inside.but(write_follows=True) if write_follows else inside)
-        except (OrchestrateError, Interruption) as error:
-            is_cut_off_inside = isinstance(error, Interruption) and step.may_write and not step.writes
-            context.leave_unfinished(write_follows or is_cut_off_inside)
-            raise
+        outputs = _run_step(step, inside.but(write_follows=True) if write_follows else inside)
         context = context.publishing(step.name, outputs)
     return context
+
+
+def expect_writes(steps: Sequence[Step], context: Context) -> None:
+    """A step that may write is due until `_perform` has seen it through."""
+    context.gathered.due.update(context.address_of(step.name) for step in steps if step.may_write)
 
 
 def last_outputs(steps: Sequence[Step], context: Context) -> Mapping[str, Any]:
@@ -47,35 +49,42 @@ def _run_step(step: Step, context: Context) -> Mapping[str, Any]:
     except Held:
         return HELD
     except NeedsResult:
-        if step.may_write and context.rehearsal is not None:
-            context.rehearsal.miss_a_write()
-        note_unevaluated(context)
+        context.effects.unevaluated(context.step_path, step.may_write)
         if context.gathered.documents is not None:
             context.gathered.documents.append(None)
         return HELD
 
 
-def note_unevaluated(context: Context) -> None:
-    if context.rehearsal is None:  # So this is a plan: a run gets to the step in the end.
-        message = f"Step {context.step_path} was not evaluated: it needs a write's result."
-        context.warn("not_evaluated", message)
-
-
 def _perform(step: Step, context: Context) -> Mapping[str, Any]:
+    is_due = False
     try:
         context.time_left()
         if step.when is not None and not step.when.holds(_deciding(step, context)):
             return Outputs({}, MissingValue(f'step "{step.name}" was skipped, so it has no outputs.'))
         return step.run(context)
-    except OrchestrateError as error:
-        if not error.address:  # It began here, so no write of this step has answered for the records.
-            context.leave_unfinished(step.may_write)
+    except (OrchestrateError, Interruption) as error:
+        is_due = step.may_write and _leaves_a_write(step, context, error)
+        if isinstance(error, OrchestrateError) and not error.address:
             raise placed(error, context) from error.__cause__
         raise
+    finally:
+        if not is_due:
+            context.gathered.due.discard(context.address)
+
+
+def _leaves_a_write(step: Step, context: Context, error: OrchestrateError | Interruption) -> bool:
+    """Whether a step that ended in this error has a write still to make."""
+    if isinstance(error, OrchestrateError) and not error.address:  # It is no write's outcome.
+        return True
+    if not step.writes:  # The steps inside it answer for themselves, as does a loop for its passes.
+        return step.repeats or isinstance(error, Interruption)
+    inherited = context.inherited_write
+    has_landed = inherited is not None and inherited.may_have_landed
+    return not has_landed and context.session.journal.get(WriteEntry, context.address) is None
 
 
 def _deciding(step: Step, context: Context) -> Scope:
-    """Which writes a batch makes is decided on all of it, or a part could go where the rest has not."""
+    """The scope of `when`. A writing step sees the whole batch, so that all its parts go the same way."""
     current = context.current
     if step.may_write and current is not None and current.batch is not current.whole:
         return context.scope.child(batch=current.whole)
@@ -83,7 +92,7 @@ def _deciding(step: Step, context: Context) -> Scope:
 
 
 def placed(error: OrchestrateError, context: Context, prefix: bool = True) -> OrchestrateError:
-    """The error, told which step it came from and cleared of secrets."""
+    """Give the error the address of this step, and clear it of secrets."""
     start = f"Step {context.address}: " if prefix else ""
     redacted = context.session.clients.redacted
     located = type(error)([Problem(code, start + redacted(message)) for code, message in error.problems])
@@ -106,7 +115,7 @@ def guarded(
         if handler.then == "fail":
             raise
         return failed
-    if may_write and context.muted:  # Whether it will succeed is not known yet.
+    if may_write and context.effects.are_held:  # Whether it will succeed is not known yet.
         return Outputs(present_in(outputs), NeedsResult())
     return extended(outputs, isSuccess=True)
 

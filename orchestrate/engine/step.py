@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Mapping, Set
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
+from orchestrate.engine.context import Context
 from orchestrate.errors import FlowError, did_you_mean
 from orchestrate.options import (
     EXPRESSION,
@@ -22,9 +23,7 @@ from orchestrate.options import (
     place_of,
     report,
 )
-
-if TYPE_CHECKING:
-    from orchestrate.engine.context import Context
+from orchestrate.options import everything_in as everything_in
 
 STEP_KINDS: dict[str, type[Step]] = {}
 
@@ -91,6 +90,7 @@ class Step(Options):
 
     keyword: ClassVar[str]
     shorthand = "name"
+    repeats: ClassVar[bool] = False  # Whether it is a loop.
     is_quiet: ClassVar[bool] = False  # Whether it does no more than compute, or store a document.
 
     name = option(NAME, "What later steps call it.")
@@ -122,19 +122,6 @@ class Step(Options):
     @cached_property
     def may_write(self) -> bool:
         return may_write(self)
-
-
-def everything_in(part: Options, seen: set[int] | None = None) -> Iterator[Any]:
-    """A part, and every part and value inside it, child flows included."""
-    seen = set() if seen is None else seen
-    if id(part) not in seen:
-        seen.add(id(part))
-        yield part
-        for _, value in part.parts():
-            if isinstance(value, Options):
-                yield from everything_in(value, seen)
-            else:
-                yield value
 
 
 def may_write(part: Options) -> bool:

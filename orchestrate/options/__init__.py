@@ -23,7 +23,7 @@ from orchestrate.options.kinds import (
     whole,
 )
 from orchestrate.options.mistakes import collecting, report, words_left_out
-from orchestrate.options.model import REQUIRED, Kind, Option, Options, opened, option
+from orchestrate.options.model import REQUIRED, Kind, Option, Options, everything_in, opened, option
 from orchestrate.options.places import PlacedList, PlacedMapping, PlacedText, place_of, placed, unplaced
 
 __all__ = [
@@ -47,6 +47,7 @@ __all__ = [
     "beside_flow",
     "choice",
     "collecting",
+    "everything_in",
     "many",
     "named",
     "nested",

@@ -149,3 +149,16 @@ def opened(value: object) -> Iterator[object]:
             yield from opened(member)
     elif value is not None:
         yield value
+
+
+def everything_in(part: Options, seen: set[int] | None = None) -> Iterator[Any]:
+    """A part, and every part and value inside it, child flows included."""
+    seen = set() if seen is None else seen
+    if id(part) not in seen:
+        seen.add(id(part))
+        yield part
+        for _, value in part.parts():
+            if isinstance(value, Options):
+                yield from everything_in(value, seen)
+            else:
+                yield value

@@ -1,10 +1,9 @@
 """Every kind of step. Importing a kind's file is what lets flow files name it."""
 
-from orchestrate.engine.flow import Flow
-from orchestrate.steps.assertion import Assert
 from orchestrate.steps.await_import import AwaitImport
 from orchestrate.steps.branch import Branch, Group
 from orchestrate.steps.child import Call, Trigger
+from orchestrate.steps.flow import Flow
 from orchestrate.steps.http import Http
 from orchestrate.steps.log import Log
 from orchestrate.steps.loops import BatchLoop, Loop
@@ -14,7 +13,7 @@ from orchestrate.steps.python import Python, Rejected, TryAgain
 from orchestrate.steps.soap import Soap
 from orchestrate.steps.store import Store
 from orchestrate.steps.template import Template
-from orchestrate.steps.validate import Validate
+from orchestrate.steps.validate import Assert, Validate
 from orchestrate.steps.values import Values
 from orchestrate.steps.while_loop import While
 

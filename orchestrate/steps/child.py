@@ -12,10 +12,8 @@ from orchestrate.data import Document, source_of, to_text
 from orchestrate.engine.calls.jobs import read_pending_imports
 from orchestrate.engine.context import Context, Gathered
 from orchestrate.engine.control import Interruption, Paused
-from orchestrate.engine.flow import Flow
 from orchestrate.engine.inputs import bind_inputs
-from orchestrate.engine.outputs import NeedsResult, Outputs, extended
-from orchestrate.engine.run.execution import handled
+from orchestrate.engine.outputs import NeedsResult, Outputs, extended, present_in
 from orchestrate.engine.step import Step
 from orchestrate.errors import FlowError, InputError, OrchestrateError, Problem, StepError
 from orchestrate.expressions import Documents
@@ -32,7 +30,8 @@ from orchestrate.options import (
     nested,
     option,
 )
-from orchestrate.steps.log import entry_for, log_once
+from orchestrate.steps.flow import Flow
+from orchestrate.steps.log import entry_for
 from orchestrate.steps.template import as_document
 
 # A path stands until the loader puts the flow in its place.
@@ -64,10 +63,14 @@ class RunsFlow(Step):
     def output_names(self) -> Set[str] | None:
         return self.flow.outputs.keys() if isinstance(self.flow, Flow) else None
 
+    @property
+    def loaded(self) -> Flow:
+        if not isinstance(self.flow, Flow):
+            raise FlowError(f'pass the flow itself, as in flow=orchestrate.load("{self.flow}").')
+        return self.flow
+
     def entering(self, context: Context, **names: Any) -> Context:
-        flow, limit = self.flow, context.session.flow.max_depth
-        if not isinstance(flow, Flow):
-            raise FlowError(f'pass the flow itself, as in flow=orchestrate.load("{flow}").')
+        flow, limit = self.loaded, context.session.flow.max_depth
         if context.depth >= limit:
             cause = f'flows are {limit} deep, which is max_depth. Does "{flow.name}" call itself without end?'
             raise FlowError(cause, code="max_depth")
@@ -79,15 +82,11 @@ class RunsFlow(Step):
         return flow.entered(context.but(depth=context.depth + 1), inputs=inputs, **names)
 
 
-def _performed(context: Context) -> Mapping[str, Any]:
-    return handled(context, lambda: context.flow.perform(context))
-
-
 class Call(RunsFlow, keyword="call"):
     """Run another flow as part of this run. The outputs are that flow's."""
 
     def run(self, context: Context) -> Mapping[str, Any]:
-        return _performed(self.entering(context))
+        return self.loaded.handled(self.entering(context), self.loaded.perform)
 
 
 class Trigger(RunsFlow, keyword="trigger"):
@@ -115,29 +114,24 @@ class Trigger(RunsFlow, keyword="trigger"):
         documents = [attachment.attached(context) for attachment in self.document]
         names = {"documents": Documents(documents)} | ({"document": documents[0]} if documents else {})
         run_id = f"{context.session.run}.{sha256(context.address.encode()).hexdigest()[:10]}"
-        child = self.entering(context, **names).but(gathered=Gathered([]), run_id=run_id)
+        gathered = Gathered([], due=context.gathered.due)
+        child = self.entering(context, **names).but(gathered=gathered, run_id=run_id)
         context.gathered.children.append(run_id)
         try:
-            outputs = extended(self._run_child(child, context), run=run_id, status="succeeded")
+            with _recording(child):
+                outputs = self.loaded.handled(child, self.loaded.perform)
+                if self.await_imports:
+                    read_pending_imports(child, context.address)
+            outputs = extended(outputs, run=run_id, status="succeeded")
         except StepError as error:
             if self.fail_with_child:
                 raise
-            log_once(context, entry_for(context, "error", f"its child {run_id} failed: {error}"))
+            context.effects.log(entry_for(context, "error", f"its child {run_id} failed: {error}"))
             outputs = {"run": run_id, "status": "failed"}
         stored = child.gathered.documents or []
         if None in stored:
-            return Outputs(outputs.present if isinstance(outputs, Outputs) else outputs, NeedsResult())
+            return Outputs(present_in(outputs), NeedsResult())
         return extended(outputs, documents=Documents(document for document in stored if document is not None))
-
-    def _run_child(self, child: Context, parent: Context) -> Mapping[str, Any]:
-        with _recording(child):
-            try:
-                outputs = _performed(child)
-            finally:
-                parent.gathered.unfinished |= child.gathered.unfinished
-            if self.await_imports and not parent.muted:
-                read_pending_imports(child, parent.address)
-        return outputs
 
 
 @contextmanager
@@ -152,8 +146,8 @@ def _recording(child: Context) -> Iterator[None]:
         raise
     finally:
         earlier = session.journal.get(ChildEntry, child.address)
-        if not child.muted and (earlier is None or earlier.status != status):
+        if earlier is None or earlier.status != status:
             ended = session.clock.time()
-            session.journal.put(
+            child.effects.record(
                 ChildEntry(child.address, child.run_id, child.flow.name, status, started, ended, errors)
             )

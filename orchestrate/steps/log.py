@@ -17,18 +17,6 @@ def entry_for(context: Context, level: str, message: str = "") -> LogEntry:
     return LogEntry(context.address, list(context.order), context.session.clock.time(), level, message)
 
 
-def log_once(context: Context, entry: LogEntry) -> None:
-    """A replay does not repeat what it has logged."""
-    session = context.session
-    earlier = session.journal.get(LogEntry, context.address)
-    if not context.muted and (
-        earlier is None or (earlier.level, earlier.message) != (entry.level, entry.message)
-    ):
-        session.journal.put(entry)
-        if not entry.log:
-            session.control.tell("logged", entry)
-
-
 class Log(Step, keyword="log"):
     """Add a message to the run's log, or a row to a log file that `system.namedLogFile(name)` reads."""
 
@@ -56,5 +44,5 @@ class Log(Step, keyword="log"):
             entry.message = session.clients.masked(csv_line(cells, self.separator))
         elif self.message is not None:
             entry.message = session.clients.redacted(self.message.render(scope, "text"))
-        log_once(context, entry)
+        context.effects.log(entry)
         return {}

@@ -10,7 +10,7 @@ from orchestrate.data import Document, Source, source_of
 from orchestrate.engine.context import Context
 from orchestrate.engine.loop.dispatch import Dispatch
 from orchestrate.engine.loop.looping import Looping
-from orchestrate.engine.loop.summary import PassLine
+from orchestrate.engine.loop.results import PassLine
 from orchestrate.engine.outputs import NeedsResult
 from orchestrate.engine.step import NAME, STEPS, Step
 from orchestrate.errors import InputError

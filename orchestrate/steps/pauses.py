@@ -35,28 +35,22 @@ class Pause(Step):
         return {"by", "payload"}
 
     def run(self, context: Context) -> Mapping[str, Any]:
-        session = context.session
-        pause, now = session.journal.get(PauseEntry, context.address), session.clock.time()
-        if session.mode == "plan" or (context.muted and not (pause and pause.answered)):
-            raise context.hold()
-        pause = pause or self._begin(context, now)
+        now = context.session.clock.time()
+        pause = context.effects.pause(context.address, lambda: self._begun(context, now))
         if pause.deadline is not None and (pause.answered or now) > pause.deadline:
             pause.answered = pause.answered or now
-            session.journal.put(pause)
+            context.effects.record(pause)
             cause = f"no {self.kind} came by its deadline, {timestamp(pause.deadline)}."
             raise StepError(cause, code="deadline")
         if pause.answered is None:
             raise Paused
         return _answer_to(pause)
 
-    def _begin(self, context: Context, now: float) -> PauseEntry:
+    def _begun(self, context: Context, now: float) -> PauseEntry:
         session = context.session
         message = session.clients.redacted(self.message.render(context.scope, "text")) if self.message else ""
         deadline = None if self.deadline is None else now + self.deadline
-        pause = PauseEntry(context.address, self.kind, self.name, message, now, deadline)
-        session.journal.rely_on_reads()
-        session.journal.put(pause)
-        return pause
+        return PauseEntry(context.address, self.kind, self.name, message, now, deadline)
 
 
 def _answer_to(pause: PauseEntry) -> dict[str, Any]:

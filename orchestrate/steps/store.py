@@ -49,15 +49,9 @@ class Store(Step, keyword="store"):
         return {"title": title, "id": f"{context.session.run}:{context.address}"}
 
     def _keep(self, context: Context, address: str, title: str, document: Document) -> None:
-        session, scope = context.session, context.scope
+        scope = context.scope
         labels = [to_text(label) for label in source_of(self.labels.evaluate(scope))] if self.labels else []
-        if context.write_follows and context.rehearsal is not None:
-            context.rehearsal.mute()  # The checks of that write may yet refuse the run.
-        if not context.muted:
-            content = (
-                session.clients.masked(document.content) if session.outbox.is_private() else document.content
-            )
-            session.outbox.store(address, title, content, labels)
+        context.effects.store(address, title, document.content, labels, context.write_follows)
         if context.gathered.documents is not None and (self.attach is None or self.attach.holds(scope)):
             context.gathered.documents.append(document.relabelled(name=title, labels=labels))
 

@@ -1,4 +1,4 @@
-"""The validate step."""
+"""The validate and assert steps."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any
 
 from orchestrate.engine.context import Context
 from orchestrate.engine.step import Step
+from orchestrate.errors import StepError
 from orchestrate.options import EXPRESSION, TEMPLATE, TEXT, Options, choice, many, nested, option
 
 
@@ -19,9 +20,7 @@ class Rule(Options):
     message = option(TEMPLATE, "What to say if it does not hold.", None)
 
     def failure(self, context: Context) -> dict[str, str]:
-        usual = f"`{self.that.source}` is false."
-        summary = self.message.render(context.scope, "text") if self.message else usual
-        return {"name": self.name, "severity": self.severity.upper(), "summary": summary}
+        return {"name": self.name, "severity": self.severity.upper(), "summary": _complaint(self, context)}
 
 
 class Validate(Step, keyword="validate"):
@@ -44,3 +43,19 @@ class Validate(Step, keyword="validate"):
             "anyWarning": "warning" in severities,
             "failedValidations": [rule.failure(context) for rule in failed],
         }
+
+
+class Assert(Step, keyword="assert"):
+    """Fail unless something holds."""
+
+    that = option(EXPRESSION, "What must hold.")
+    message = option(TEMPLATE, "What to say if it does not.", None)
+
+    def run(self, context: Context) -> Mapping[str, Any]:
+        if not self.that.holds(context.scope):
+            raise StepError(_complaint(self, context), code="assertion")
+        return {}
+
+
+def _complaint(rule: Rule | Assert, context: Context) -> str:
+    return rule.message.render(context.scope, "text") if rule.message else f"`{rule.that.source}` is false."

@@ -7,7 +7,6 @@ from typing import Any
 
 from orchestrate.engine.context import Context
 from orchestrate.engine.outputs import NeedsResult, Outputs
-from orchestrate.engine.sequence import note_unevaluated
 from orchestrate.engine.step import Step
 from orchestrate.options import EXPRESSION, named, option
 
@@ -29,6 +28,6 @@ class Values(Step, keyword="values"):
             try:
                 values[name] = expression.evaluate(context.publishing(self.name, outputs).scope)
             except NeedsResult as held:
-                note_unevaluated(context)
+                context.effects.unevaluated(context.step_path)
                 outputs = Outputs(values, held)
         return outputs

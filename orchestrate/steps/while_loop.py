@@ -8,7 +8,6 @@ from typing import Any
 from orchestrate.batching import Batch, Selecting
 from orchestrate.data import Chunk, Needs, Source, ValuesChunk, to_text
 from orchestrate.engine.context import Context
-from orchestrate.engine.loop.aggregates import Aggregates
 from orchestrate.engine.loop.dispatch import Dispatch
 from orchestrate.engine.loop.looping import Looping
 from orchestrate.errors import EvaluationError, StepError, counted
@@ -67,12 +66,10 @@ class While(Looping, keyword="while"):
     def pass_name(self, number: int) -> str:
         return f"pass {number}"
 
-    def goes_on(self, context: Context, aggregates: Aggregates) -> bool:
+    def goes_on(self, context: Context, reduced: Mapping[str, Any] | None) -> bool:
         if self.condition is None:
             return True
-        if aggregates.is_held:
-            return False
-        return self.condition.holds(context.publishing(self.name, aggregates.reduced()).scope)
+        return reduced is not None and self.condition.holds(context.publishing(self.name, reduced).scope)
 
     def pass_result(self, scope: Scope) -> Any:
         """Unless the flow says otherwise, what `until` looked at, for the message if the cap is reached."""

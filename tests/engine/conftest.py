@@ -6,7 +6,7 @@ import cloudpickle
 import pytest
 from cluster.daemons import Daemons
 
-from orchestrate.engine.run import runner
+from orchestrate.steps import flow as running
 
 
 def pytest_configure(config):
@@ -31,7 +31,7 @@ def executor(request, monkeypatch):
         return
     client = request.getfixturevalue("daemons").client
     cloudpickle.register_pickle_by_value(request.module)  # Workers cannot import a test file.
-    usual = runner._executor
+    usual = running._executor
 
     def set_environment(variables):
         os.environ.clear()
@@ -41,4 +41,4 @@ def executor(request, monkeypatch):
         client.run(set_environment, dict(os.environ))
         return usual(flow, {"cluster": client, **options}, plan)
 
-    monkeypatch.setattr(runner, "_executor", on_the_cluster)
+    monkeypatch.setattr(running, "_executor", on_the_cluster)

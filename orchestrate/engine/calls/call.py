@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 from orchestrate.connectors import Retry, Verdict
 from orchestrate.data import decode, encode
 from orchestrate.engine.context import Context, TimedOut
-from orchestrate.engine.control import Halted
-from orchestrate.engine.memos import Memo
+from orchestrate.engine.control import Cached, Halted
 from orchestrate.engine.outputs import NeedsResult
 from orchestrate.errors import Problem, StepError
 from orchestrate.outcomes import Judgement, Outcome
@@ -144,14 +143,14 @@ def read(context: Context, call: Call, label: str = "", pure: bool = False) -> A
     """
     session = context.session
     key, digest = f"{context.address}#read{label}{context.tries}", call.digest().encode()
-    memo = context.memo(Memo.ANSWER, key)
-    if isinstance(memo, StepError):
-        raise memo
-    if context.muted and not pure:
+    cached = context.cached(Cached.ANSWER, key)
+    if isinstance(cached, StepError):
+        raise cached
+    if context.effects.are_held and not pure:
         raise NeedsResult
     if context.survives_failed_reads and (failure := session.journal.kept(f"{key} failed")):
         raise StepError(failure.decode(), code="call_failed")
-    kept = memo or session.journal.kept(key)
+    kept = cached or session.journal.kept(key)
     if kept and kept.startswith(digest):
         return decode(kept.removeprefix(digest))
     try:
@@ -166,14 +165,14 @@ def read(context: Context, call: Call, label: str = "", pure: bool = False) -> A
 
 def _record_answer(context: Context, key: str, answer: bytes) -> None:
     if context.session.clients.holds_secret(answer):
-        context.set_memo(Memo.ANSWER, key, answer)
+        context.cache(Cached.ANSWER, key, answer)
     else:
         context.session.journal.keep(key, answer)
 
 
 def _record_failure(context: Context, key: str, error: StepError) -> None:
     """So that a replay fails alike, without asking again."""
-    if context.rehearsal is not None:
-        context.set_memo(Memo.ANSWER, key, error)
+    if context.effects.rehearsal is not None:
+        context.cache(Cached.ANSWER, key, error)
     if context.survives_failed_reads:
         context.session.journal.keep(f"{key} failed", str(error).encode())

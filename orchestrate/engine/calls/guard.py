@@ -6,8 +6,8 @@ from hashlib import sha256
 
 from orchestrate.engine.calls.call import Call
 from orchestrate.engine.context import Context, Pass
-from orchestrate.engine.memos import Memo
-from orchestrate.engine.preflight import Rehearsal
+from orchestrate.engine.control import Cached
+from orchestrate.engine.effects import Rehearsal
 from orchestrate.errors import Problem
 from orchestrate.ledger.entries import WriteEntry
 from orchestrate.ledger.home import repeat_of
@@ -25,7 +25,11 @@ def mark_for_later_runs(
         entry.key_scope = key_scope_of(context, entry)
     if not call.may_repeat:
         entry.fingerprints = [entry.request_hash]
-        if current is not None and context.memo(Memo.READ_THE_CLOCK, session.run) and current.batch.payload:
+        if (
+            current is not None
+            and context.cached(Cached.READ_THE_CLOCK, session.run)
+            and current.batch.payload
+        ):
             entry.fingerprints.append(call.digest(current.batch.payload))  # A timestamp makes no new batch.
         if inherited is not None:  # Sending the whole batch anew would repeat this part of it.
             entry.fingerprints += inherited.fingerprints
@@ -53,7 +57,7 @@ def exclusive_claims(context: Context, call: Call, entry: WriteEntry) -> list[st
 
 def look_for_repeats(context: Context, call: Call, entry: WriteEntry) -> None:
     """Ahead of sending, where a repeat can still stop the whole run, or its records be held back."""
-    session, current, rehearsal = context.session, context.current, context.rehearsal
+    session, current, rehearsal = context.session, context.current, context.effects.rehearsal
     if session.again or (rehearsal is None and session.mode != "plan"):
         return
     keys = _guarded_keys(context, call, entry)

@@ -13,7 +13,7 @@ from orchestrate.engine.calls.sending import with_judgement
 from orchestrate.engine.calls.web import asking
 from orchestrate.engine.calls.write import STORED_ANYWAY, counts_of, write_failed
 from orchestrate.engine.context import Context
-from orchestrate.engine.memos import Memo
+from orchestrate.engine.control import Cached
 from orchestrate.engine.sequence import FAILURES
 from orchestrate.errors import StepError
 from orchestrate.ledger.entries import WriteEntry
@@ -41,8 +41,8 @@ def _read(
     if not write.pending:
         kept = session.journal.kept(key)
         return write, {} if kept is None else decode(kept)
-    if context.muted:
-        raise context.hold()
+    if context.effects.are_held:
+        raise context.effects.hold()
     if connection is None:
         raise StepError(f"{write.job_name} was sent with no connection, so it cannot be polled.")
     keys, url = session.journal.keys_of(write), session.clients.routed(write.destination)
@@ -51,7 +51,7 @@ def _read(
     try:
         result = _poll(context, job, pending, write.job_name)
     except FAILURES:
-        context.set_memo(Memo.GAVE_UP, write.address)
+        context.cache(Cached.GAVE_UP, write.address)
         raise
     if write.validate_only and result.validate_only is False:
         _count_as_stored(context, write, keys)
@@ -99,11 +99,13 @@ def _connection_of(context: Context, write: WriteEntry) -> Connection | None:
 
 def read_pending_imports(context: Context, within: str | None = None) -> None:
     """Read each automatic job that is still pending: the flow may have no step for it, or never got there."""
+    if context.effects.are_held:
+        return
     jobs, clients = automatic_jobs(), context.session.clients
     for write in context.session.journal.pending_imports(within):
         connection = _connection_of(context, write)
         signs_in = connection is not None and clients.lane(connection).client.connection.signs_in
-        if write.job in jobs and signs_in and not context.memo(Memo.GAVE_UP, write.address):
+        if write.job in jobs and signs_in and not context.cached(Cached.GAVE_UP, write.address):
             try:
                 _read(context.but(address=write.address, deadline=None), write, jobs[write.job], connection)
             except FAILURES as error:

@@ -11,7 +11,7 @@ from orchestrate.data import encode
 from orchestrate.engine.calls.call import Call, Tried, attempt, await_turn
 from orchestrate.engine.calls.guard import exclusive_claims
 from orchestrate.engine.context import Context
-from orchestrate.engine.control import Halted, Interruption
+from orchestrate.engine.control import Halted
 from orchestrate.errors import InputError, OrchestrateError
 from orchestrate.ledger.entries import NO_USABLE_REPLY, SIGN_IN_REFUSED, AttemptEntry, WriteEntry
 from orchestrate.outcomes import Judgement, Outcome
@@ -27,10 +27,10 @@ def send(context: Context, call: Call, entry: WriteEntry, earlier: WriteEntry | 
     journal, clock = context.session.journal, context.session.clock
     exclusive = exclusive_claims(context, call, entry)
     doubt = earlier.judgement if earlier and earlier.judgement.outcome is Outcome.UNKNOWN else None
-    _record_the_pass(context)
+    context.record_pass_so_far()
     number = 1
     while True:
-        timeout = _await_departure(context, call, is_recorded=number > 1 or earlier is not None)
+        timeout = _await_departure(context, call)
         record = AttemptEntry(context.address, clock.time(), number)
         journal.claim(replace(entry, time=record.started), record, context.keys, exclusive)
         tried = attempt(context, call, timeout)
@@ -46,21 +46,11 @@ def send(context: Context, call: Call, entry: WriteEntry, earlier: WriteEntry | 
         number += 1
 
 
-def _record_the_pass(context: Context) -> None:
-    """So that after a crash between two writes, the first does not pass for the whole body."""
-    if context.current is not None and not context.current.part.ended:
-        context.session.journal.put(replace(context.current.part, unfinished=context.write_follows))
-
-
-def _await_departure(context: Context, call: Call, is_recorded: bool) -> float | None:
+def _await_departure(context: Context, call: Call) -> float | None:
     """The last point at which a stop keeps the request from leaving. Gives the time that it may take."""
-    try:
-        await_turn(context, call)
-        timeout = context.time_left()
-        context.session.control.check(context.address, writing=True)
-    except Interruption:
-        context.leave_unfinished(not is_recorded)
-        raise
+    await_turn(context, call)
+    timeout = context.time_left()
+    context.session.control.check(context.address, writing=True)
     return timeout
 
 

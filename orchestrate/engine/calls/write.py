@@ -11,7 +11,7 @@ from orchestrate.engine.calls.call import Call
 from orchestrate.engine.calls.guard import look_for_repeats, mark_for_later_runs
 from orchestrate.engine.calls.sending import Written, send
 from orchestrate.engine.context import Context
-from orchestrate.engine.memos import Memo
+from orchestrate.engine.control import Cached
 from orchestrate.engine.preflight import report_defects
 from orchestrate.errors import InputError, MissingValue, StepError
 from orchestrate.ledger.entries import NoteEntry, WriteEntry, is_inside
@@ -45,7 +45,7 @@ def counts_of(entry: WriteEntry) -> dict[str, int]:
 
 def write(context: Context, call: Call) -> Written:
     """Send a request unless it has been sent. Raises if none of its records got through."""
-    own, inherited = context.session.journal.get(WriteEntry, context.address), _inherited(context)
+    own, inherited = context.session.journal.get(WriteEntry, context.address), context.inherited_write
     if own is not None:
         own = _looked_up(context, call, own)
         if not _is_due_again(context, call, own):
@@ -53,30 +53,14 @@ def write(context: Context, call: Call) -> Written:
     elif inherited is not None and inherited.may_have_landed:
         return _replayed(context, call, inherited)
     if not _is_allowed(context, tried_before=own is not None):
-        context.leave_unfinished(own is None)
         raise write_failed(context, "it is not among what was to be sent again.", seen_before=True)
     entry = _entry(context, call, inherited)
     _refuse_the_whole_again(context, call, entry, inherited)
     _refuse_a_false_validation(context, call)
     _check_body(context, call, entry.request_hash)
     look_for_repeats(context, call, entry)
-    _hold_unless_live(context, call)
+    context.effects.before_write(context.address, call.body, call.extension)
     return _concluded(context, call, send(context, call, entry, own))
-
-
-def _inherited(context: Context) -> WriteEntry | None:
-    """What this write of the body did with these records in an earlier part of their batch."""
-    current = context.current
-    return current.inherited.get(context.address.removeprefix(current.part.address)) if current else None
-
-
-def _hold_unless_live(context: Context, call: Call) -> None:
-    if context.rehearsal is not None:
-        raise context.hold()
-    if context.session.mode == "plan":
-        if call.extension:
-            context.session.outbox.show_request(context.address, call.body, call.extension)
-        raise context.hold()
 
 
 def _is_due_again(context: Context, call: Call, earlier: WriteEntry) -> bool:
@@ -93,7 +77,7 @@ def _is_due_again(context: Context, call: Call, earlier: WriteEntry) -> bool:
 
 def _is_allowed(context: Context, tried_before: bool) -> bool:
     only = context.session.only
-    if context.current is not None and context.current.frozen:
+    if context.current is not None and context.current.replay_only:
         return False
     if only is None or is_inside(context.address, only):
         return True
@@ -152,7 +136,7 @@ def _refuse_a_false_validation(context: Context, call: Call) -> None:
 
 def _check_body(context: Context, call: Call, request_hash: str) -> None:
     """Once for each request: what a rehearsal has passed is not checked again as it leaves."""
-    if context.memo(Memo.CHECKED, request_hash):
+    if context.cached(Cached.CHECKED, request_hash):
         return
     current = context.current
     found: Sequence[tuple[int | None, str]]
@@ -162,17 +146,17 @@ def _check_body(context: Context, call: Call, request_hash: str) -> None:
         position = 0 if current and current.loop.carries_records else None
         found = [(position, message) for message in call.check(call.body)]
     report_defects(context, "bad_request", found)
-    if context.rehearsal is not None and not found:
-        context.set_memo(Memo.CHECKED, request_hash)
+    if context.effects.rehearsal is not None and not found:
+        context.cache(Cached.CHECKED, request_hash)
 
 
 def _looked_up(context: Context, call: Call, earlier: WriteEntry) -> WriteEntry:
-    """Let the flow's lookup settle what an earlier go left unknown, once for each go."""
+    """Let the flow's lookup settle what an earlier session left unknown, once in each session."""
     session, keys = context.session, context.keys
     was_left_in_doubt = earlier.is_in_doubt and not earlier.pending and earlier.session < session.number
-    if not was_left_in_doubt or context.memo(Memo.LOOKED_UP, context.address):
+    if not was_left_in_doubt or context.cached(Cached.LOOKED_UP, context.address):
         return earlier
-    context.set_memo(Memo.LOOKED_UP, context.address)
+    context.cache(Cached.LOOKED_UP, context.address)
     try:
         found = call.look_up(keys, session.clock.time() - earlier.time)
     except (InputError, StepError) as error:

@@ -2,33 +2,31 @@
 
 from __future__ import annotations
 
+import threading
 from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import closing, nullcontext
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any, NoReturn
+from queue import SimpleQueue
+from typing import Any, NoReturn
 
 from orchestrate.batching import Batch, Tally
 from orchestrate.engine.context import Context, TimedOut
-from orchestrate.engine.control import Paused
-from orchestrate.engine.loop.aggregates import Aggregates
-from orchestrate.engine.loop.failures import Failures
-from orchestrate.engine.loop.in_flight import InFlight
-from orchestrate.engine.loop.pass_results import BatchResult
+from orchestrate.engine.control import Paused, Session
+from orchestrate.engine.loop.model import LoopModel
 from orchestrate.engine.loop.passes import BatchRun
 from orchestrate.engine.loop.preparation import Preparation
-from orchestrate.engine.loop.summary import LoopSummary, PassLine
+from orchestrate.engine.loop.results import Aggregates, BatchResult, LoopTotals, PassLine
+from orchestrate.engine.preflight import capped
 from orchestrate.errors import InputError, OrchestrateError, Problem, StepError, counted
 from orchestrate.ledger.entries import pass_address
+from orchestrate.ledger.summary import WRITE_FAILED
 from orchestrate.options import to_whole
-
-if TYPE_CHECKING:
-    from orchestrate.engine.loop.looping import Looping
 
 STOPPED = "stopped"  # The code of a problem that says what a loop has left to do.
 
 
-def _concurrency(loop: Looping, context: Context) -> int:
+def _concurrency(loop: LoopModel, context: Context) -> int:
     if loop.must_run_in_order:
         return 1
     if context.session.concurrency and context.current is None:
@@ -42,16 +40,16 @@ def _concurrency(loop: Looping, context: Context) -> int:
 
 
 class Dispatch:
-    def __init__(self, loop: Looping, context: Context) -> None:
+    def __init__(self, loop: LoopModel, context: Context) -> None:
         self.loop, self.context = loop, context
         self.aggregates = Aggregates(loop, context)
         self.lines: list[PassLine] = []
         self.stopped_early = False  # By the loop's own condition, which is no failure.
         self._control = context.session.control
         self._preparation = Preparation(loop, context)
-        self._failures = Failures(loop, context.address)
+        self._failures = _Failures(loop, context.address)
         self._began = context.session.clock.time()
-        self._in_flight = InFlight(context.session, _concurrency(loop, context))
+        self._in_flight = _InFlight(context.session, _concurrency(loop, context))
         self._started = 0
         self._stopping = self._timed_out = False
         self._out_of_order: dict[int, BatchResult] = {}
@@ -60,10 +58,10 @@ class Dispatch:
     @property
     def is_provisional(self) -> bool:
         """Whether the passes may have been held back, so that their states mean nothing yet."""
-        return self.context.muted or (self.context.session.mode == "plan" and self.loop.may_write)
+        return self.context.effects.are_held or (self.context.session.mode == "plan" and self.loop.may_write)
 
     def summary(self) -> Mapping[str, Any]:
-        return LoopSummary(self.context, self.lines, self.loop.has_work, self._timed_out)
+        return LoopTotals(self.context, self.lines, self.loop.has_work, self._timed_out)
 
     def seconds(self) -> Decimal:
         """How long the passes took together, as first measured."""
@@ -91,7 +89,6 @@ class Dispatch:
                 self._collect()
         self._control.reinstate(context.address)
         if self._raised:
-            context.leave_unfinished(self.loop.may_write)
             raise min(self._raised, key=lambda error: isinstance(error, Paused))  # Anything before a pause.
         self._conclude(context)
 
@@ -126,7 +123,8 @@ class Dispatch:
         return not self._stopping and not context.is_out_of_time
 
     def _goes_on(self, context: Context) -> bool:
-        self.stopped_early |= not self.loop.goes_on(context, self.aggregates)
+        reduced = None if self.aggregates.is_held else self.aggregates.reduced()
+        self.stopped_early |= not self.loop.goes_on(context, reduced)
         return not self.stopped_early
 
     def _collect(self) -> None:
@@ -141,26 +139,26 @@ class Dispatch:
         self._out_of_order[result.number] = result
         while (following := self._out_of_order.pop(len(self.lines) + 1, None)) is not None:
             self._take(following)
-        if self.context.current is None and not self.context.muted:
+        if self.context.current is None:
             done = self._started - len(self._in_flight.numbers)
-            self._control.tell("working", self.loop.name, done, self._total)
+            self.context.effects.tell("working", self.loop.name, done, self._total)
 
     def _note_failure(self, result: BatchResult) -> None:
         self._failures.add(result)
-        # The user has asked to go on past an earlier go's failure, which is safe unless passes build on it.
+        # Resuming asks to go on past an earlier failure, which is safe unless passes build on it.
         goes_past = result.seen_before and not self.loop.must_run_in_order
         if goes_past or not self._failures.are_too_many(self._tally):
             return
         # A rehearsal goes through bad input to the end, so as to name all of it at once.
-        self._stopping |= not (self.context.muted and isinstance(result.error, InputError))
-        if self.loop.fails_fast and not self.context.muted:
+        self._stopping |= not (self.context.effects.are_held and isinstance(result.error, InputError))
+        if self.loop.fails_fast and not self.context.effects.are_held:
             for number in self._in_flight.numbers:
                 self._control.abandon(pass_address(self.context.address, number))
 
     def _take(self, result: BatchResult) -> None:
         self.lines.append(PassLine.of(result))
         self.context.gathered.absorb(result.gathered)
-        self.context.leave_unfinished(result.gathered.unfinished)
+        self.context.gathered.due.update(result.gathered.due)
         self.aggregates.add(result.taken)
         self.stopped_early |= result.stop
 
@@ -171,29 +169,28 @@ class Dispatch:
             self._timed_out = True
             self._fail(TimedOut([self._time_ran_out(cut_off), *self._how_to_go_on()]))
         if self._failures.are_too_many(self._tally):
-            self._fail(self._failures.as_error([] if context.muted else self._how_to_go_on()))
+            self._fail(self._failures.as_error([] if context.effects.are_held else self._how_to_go_on()))
         self._hold_back_later_steps()
         if self.stopped_early and self._unstarted and self.loop.carries_records:
             skipped = f"its last {self._unstarted:,} of {self._total:,} passes"
             context.warn("stopped_early", f"{context.address} stopped early, before {skipped}.")
-        self.loop.finished(self)
-        self.aggregates.finish()
 
     def _fail(self, error: OrchestrateError) -> NoReturn:
         error.address = error.address or self.context.address
-        self.context.leave_unfinished(self.loop.may_write and self._unstarted != 0)
+        if self._unstarted == 0:  # Each pass has answered for its own writes.
+            self.context.gathered.due.discard(self.context.address)
         raise error
 
     def _hold_back_later_steps(self) -> None:
-        """A step after the loop, a commit say, must not take batches that were left out for done."""
+        """Fail if batches were left out, so that a later step, a commit say, does not take them for sent."""
         address, only = self.context.address, self.context.session.only
         cancelled = not self.loop.outlasts_failures and any(line.state == "cancelled" for line in self.lines)
         left_by_choice = only and only.rpartition("/")[0] == address and self._failures
         if self.loop.may_write and (cancelled or left_by_choice):
             cause = f"{address} has batches left to send, so the steps after it have not run."
             error = StepError(cause, code=STOPPED)
-            error.address, error.seen_before = address, True
-            raise error
+            error.seen_before = True
+            self._fail(error)
 
     def _time_ran_out(self, cut_off: list[PassLine]) -> Problem:
         names = [
@@ -212,3 +209,102 @@ class Dispatch:
             rest = f"{counted(self._unstarted, 'batch', 'batches')} not started"
         advice = f"`orchestrate resume {self.context.session.run}` goes on."
         return [Problem(STOPPED, f"{self.context.address} stopped with {rest}. {advice}")]
+
+
+class _InFlight:
+    """The passes that are running. The first takes no slot, as the loop's own thread is then idle."""
+
+    def __init__(self, session: Session, limit: int) -> None:
+        self.numbers: set[int] = set()
+        self.limit = limit
+        self._control, self._executor = session.control, session.executor
+        self._in_threads = limit > 1
+        self._slots = 0
+        self._finished: SimpleQueue[tuple[int, BatchResult | BaseException]] = SimpleQueue()
+
+    def make_room(self) -> bool:
+        """Take a slot for one more pass, unless there is none, or a result should be looked at first."""
+        if not self._finished.empty() or len(self.numbers) >= self.limit or not self._control.take_slot():
+            return False
+        self._slots += 1
+        return True
+
+    def start(self, number: int, work: BatchRun) -> None:
+        self.numbers.add(number)
+        if self._in_threads:
+            threading.Thread(target=self._run, args=(number, work), daemon=True).start()
+        else:
+            self._run(number, work)
+
+    def _run(self, number: int, work: BatchRun) -> None:
+        try:
+            self._finished.put((number, self._executor.run(work)))
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            self._finished.put((number, error))
+
+    def next_finished(self) -> BatchResult | BaseException:
+        """Wait for a pass to end, and give its result or what it raised."""
+        number, result = self._finished.get()
+        self.numbers.discard(number)
+        while self._slots > max(len(self.numbers) - 1, 0):
+            self._slots -= 1
+            self._control.return_slot()
+        return result
+
+
+class _Failures:
+    """A loop's failed passes, held against what it tolerates."""
+
+    def __init__(self, loop: LoopModel, address: str) -> None:
+        self._loop, self._address = loop, address
+        self._results: list[BatchResult] = []
+        self._records = 0
+
+    def __bool__(self) -> bool:
+        return bool(self._results)
+
+    def add(self, result: BatchResult) -> None:
+        if result.error is not None or self._loop.on_failure != "stop_on_error":
+            self._results.append(result)
+            self._records += result.failed_records
+
+    def are_too_many(self, tally: Tally) -> bool:
+        if not self._results:
+            return False
+        if (tolerance := self._loop.tolerate) is None:
+            return self._loop.on_failure != "continue"
+        in_records = _exceeds(self._records, tolerance.records, tally.batched)
+        return in_records or _exceeds(len(self._results), tolerance.batches, tally.batches)
+
+    def as_error(self, advice: list[Problem]) -> OrchestrateError:
+        """The loop's own failure. It is one of bad input only if each of the passes' is."""
+        results = sorted(self._results, key=lambda result: result.number)
+        errors = [result.error for result in results if result.error is not None]
+        is_bad_input = bool(errors) and all(isinstance(error, InputError) for error in errors)
+        problems = capped(self._problems(errors, first=results[0].number)) + advice
+        failure = InputError(problems) if is_bad_input else StepError(problems)
+        failure.address = errors[0].address if errors else ""
+        failure.seen_before = all(result.seen_before for result in results)
+        return failure
+
+    def _problems(self, errors: list[OrchestrateError], first: int) -> list[Problem]:
+        if self._loop.tolerate is not None:
+            records, batches = (
+                counted(self._records, "record"),
+                counted(len(self._results), "batch", "batches"),
+            )
+            cause = f"{records} in {batches} failed, which is more than `tolerate` allows."
+            return [Problem("too_many_failures", f"Step {self._address}: {cause}")]
+        if problems := [problem for error in errors for problem in error.problems]:
+            return problems
+        cause = f"not all the records of {self._loop.pass_name(first)} were accepted."
+        return [Problem(WRITE_FAILED, f"Step {self._address}: {cause}")]
+
+
+def _exceeds(failed: int, allowance: int | Decimal | None, whole: int) -> bool:
+    """A decimal allowance is a share of the whole."""
+    if allowance is None:
+        return False
+    return failed > (allowance * whole if isinstance(allowance, Decimal) else allowance)

@@ -1,214 +1,53 @@
-"""The one loop. Each kind of loop step gives it a source and rules for cutting, and nothing else."""
+"""The one loop, as a step: rehearsed if it may write, then dispatched."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence, Set
-from decimal import Decimal
-from functools import cached_property, partial
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
-from msgspec.structs import replace
-
-from orchestrate.batching import COUNT, Aggregation, Batch, Selecting
-from orchestrate.connectors import Retry
-from orchestrate.data import Source
 from orchestrate.engine.calls.write import write_failed
-from orchestrate.engine.context import Context, Pass
-from orchestrate.engine.loop.aggregates import Aggregates
+from orchestrate.engine.context import Context
+from orchestrate.engine.control import Cached
 from orchestrate.engine.loop.dispatch import Dispatch
-from orchestrate.engine.memos import Memo
+from orchestrate.engine.loop.model import LoopModel
 from orchestrate.engine.outputs import HELD, NeedsResult, as_far_as_known
 from orchestrate.engine.preflight import preflighted
-from orchestrate.engine.step import STEPS, Handler, Step, everything_in
-from orchestrate.expressions import Expression, Scope, Template
-from orchestrate.options import (
-    DURATION,
-    EXPRESSION,
-    FLAG,
-    SHARE,
-    Kind,
-    Options,
-    choice,
-    named,
-    nested,
-    option,
-    to_whole,
-)
 
 
-def _allowance(value: object) -> int | Decimal:
-    return SHARE.convert(value) if str(value).strip().endswith("%") else to_whole(value, minimum=0)
-
-
-ALLOWANCE = Kind("count or share", {"type": ["integer", "string"]}, _allowance)
-
-
-def _is_one(count: Expression) -> bool:
-    return count.is_constant and str(count.evaluate(Scope({}))) == "1"
-
-
-class Tolerance(Options):
-    """How much may fail before no new batch is started: a count, or a share such as `2%`."""
-
-    shorthand = "records"
-
-    records = option(ALLOWANCE, "Failed records. A share is of all the loop's records.", None)
-    batches = option(ALLOWANCE, "Batches with a failure. A share is of all the loop's batches.", None)
-
-    def mistakes(self) -> Iterator[str]:
-        if self.records is None and self.batches is None:
-            yield "give records or batches."
-
-    @property
-    def has_a_share(self) -> bool:
-        return isinstance(self.records, Decimal) or isinstance(self.batches, Decimal)
-
-
-class Looping(Step):
-    """What every loop can do."""
-
-    carries_records = True  # False where a pass is a branch or a turn, not data.
-
-    steps = option(STEPS, "The body, which runs once for each pass.", [], per="pass")
-    aggregate = option(named(nested(Aggregation)), "What to gather from the passes, by output name.", {})
-    result = option(EXPRESSION, "What a pass gives as its `result` in the loop's summary.", None, per="pass")
-    concurrency = option(COUNT, "How many passes may run at once. One at a time, in order, unless set.", None)
-    on_failure = option(
-        choice("stop", "continue", "stop_on_error"),
-        "Whether a failed pass stops new ones. `stop_on_error` goes on past refusals, not past errors.",
-        "stop",
-    )
-    tolerate = option(nested(Tolerance), "Go on until more than this has failed.", None)
-    retry = option(nested(Retry), "Run a failed pass again. Its finished writes are not repeated.", None)
-    on_pass_error = option(nested(Handler), "What to do when one pass fails.", None, per="pass")
-    pass_timeout = option(DURATION, "How long one pass may take.", None)
-    timeout = option(DURATION, "How long all the passes together may take.", None)
-    wait_between = option(DURATION, "How long to wait before each pass but the first.", None)
-    stop_when = option(EXPRESSION, "Start no more passes once this holds after one.", None, per="pass")
-    stream = option(FLAG, "Run passes as the source is read, giving up the checks before sending.", False)
-
-    halve = False
-    skip_delivered = resend_delivered = False
-    keeps_pass_data = False
-    fails_fast = False
-
-    def mistakes(self) -> Iterator[str]:
-        yield from super().mistakes()
-        if self.tolerate is not None and self.on_failure != "stop":
-            yield f"tolerate limits what may fail, and on_failure: {self.on_failure} does not. Keep one."
-        if self.must_run_in_order and self.concurrency and not _is_one(self.concurrency):
-            yield "a reduce, a while or stop_when needs its passes in order. Remove concurrency."
-        if self.stream and self.tolerate and self.tolerate.has_a_share:
-            yield "a share to tolerate needs the total, which streaming does not know. Give a count."
-
-    @property
-    def must_run_in_order(self) -> bool:
-        return self.stop_when is not None or bool(self.reducing)
-
-    @cached_property
-    def reducing(self) -> list[str]:
-        return [name for name, aggregation in self.aggregate.items() if aggregation.reduce is not None]
-
-    @property
-    def outlasts_failures(self) -> bool:
-        return self.on_failure == "continue" or self.tolerate is not None
-
-    def source(self, context: Context) -> Source:
-        raise NotImplementedError
-
-    def rules(self) -> Selecting:
-        raise NotImplementedError
-
-    def body(self, batch: Batch) -> Sequence[Step]:
-        return self.steps
-
-    def names(self, batch: Batch) -> dict[str, Any]:
-        """The root names that a pass adds, such as `item`."""
-        return {}
-
-    def pass_outputs(self, batch: Batch) -> dict[str, Any]:
-        """What a pass reads as `data.<loop>.<name>`."""
-        return {}
-
-    def default_concurrency(self, context: Context) -> int:
-        """Passes that change nothing can fill the executor, since their order does not show."""
-        order_shows = self.may_write or self.must_run_in_order or self.wait_between
-        return 1 if order_shows else context.session.executor.slots
-
-    def goes_on(self, context: Context, aggregates: Aggregates) -> bool:
-        """Asked before each pass."""
-        return True
-
-    def finished(self, dispatch: Dispatch) -> None:
-        """Told when the passes have ended without a failure that stops the loop."""
-
-    def pass_name(self, number: int) -> str:
-        return f"batch {number}"
-
-    def pass_result(self, scope: Scope) -> Any:
-        return None if self.result is None else self.result.evaluate(scope)
-
-    @property
-    def has_work(self) -> bool:
-        return bool(self.steps or self.aggregate or self.result or self.stop_when or self.wait_between)
-
-    @property
-    def has_quiet_passes(self) -> bool:
-        """Whether its passes only compute and store, so that running them early shows nowhere."""
-        waits_or_handles = self.wait_between or self.timeout or self.on_pass_error or self.retry
-        return not waits_or_handles and all(step.is_quiet and step.on_error is None for step in self.steps)
-
-    @cached_property
-    def references(self) -> set[tuple[str, ...]] | None:
-        """All that the loop's expressions read; None if a Python function could read anything."""
-        found: set[tuple[str, ...]] = set()
-        for part in everything_in(self):
-            if callable(part) or (isinstance(part, Expression | Template) and part.is_function):
-                return None
-            if isinstance(part, Expression | Template):
-                found |= part.references
-        return found
-
-    @cached_property
-    def body_names(self) -> set[str]:
-        return {step.name for step in self.steps}
-
-    def output_names(self) -> Set[str] | None:
-        return {"summary", "didStopEarly", *self.aggregate}
-
+class Looping(LoopModel):
     def run(self, context: Context) -> Mapping[str, Any]:
         if context.current is not None and self.may_write:
-            self._enter_batch(context, context.current)
-        if (rehearsal := context.rehearsal) is None:
+            if context.current.replay_only and self.carries_records:
+                raise write_failed(context, "later parts of its batch send these records.", seen_before=True)
+            context.but(write_follows=True).record_pass_so_far()
+        if (rehearsal := context.effects.rehearsal) is None:
             checks_first = self.may_write and not self.stream
-            if checks_first and not context.memo(Memo.REHEARSED, context.address):
+            if checks_first and not context.cached(Cached.REHEARSED, context.address):
                 return preflighted(context, self.execute)
             return self.execute(context)
-        if self.stream and (self.may_write or context.muted):
-            raise context.hold()
+        if self.stream and (self.may_write or context.effects.are_held):
+            raise context.effects.hold()
         missed = rehearsal.missed_writes()
         outputs = self.execute(context)
-        context.set_memo(Memo.REHEARSED, context.address, rehearsal.missed_writes() == missed)
+        context.cache(Cached.REHEARSED, context.address, rehearsal.missed_writes() == missed)
         return outputs
-
-    def _enter_batch(self, context: Context, outer: Pass) -> None:
-        """This loop is about to write for the records of an outer one."""
-        if outer.frozen and self.carries_records:
-            context.leave_unfinished()
-            raise write_failed(context, "later parts of its batch send these records.", seen_before=True)
-        if context.rehearsal is None and not outer.part.ended:  # In case of a crash inside this loop.
-            context.session.journal.put(replace(outer.part, unfinished=True))
 
     def execute(self, context: Context) -> Mapping[str, Any]:
         dispatch = Dispatch(self, context)
         try:
             dispatch.run()
+            self.finished(dispatch)
+            dispatch.aggregates.finish()
         finally:
             if context.salvaged is not None:
                 context.salvaged["summary"] = dispatch.summary()
-        if context.muted and self.may_write and (self.outlasts_failures or self.on_pass_error):
+        if context.effects.are_held and self.may_write and (self.outlasts_failures or self.on_pass_error):
             return HELD  # What it gives depends on which of its writes will succeed.
         return as_far_as_known(self.outputs(dispatch))
+
+    def finished(self, dispatch: Dispatch) -> None:
+        """Called when the passes have ended without a failure that stops the loop."""
 
     def outputs(self, dispatch: Dispatch) -> dict[str, Any]:
         """Each output's name, with the function that gives it."""

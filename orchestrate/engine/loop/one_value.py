@@ -4,22 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Set
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from orchestrate.batching import Batch, Batching
 from orchestrate.data import Document, jsonpath, xpath
 from orchestrate.engine.context import Context
-from orchestrate.engine.flow import Flow
-from orchestrate.engine.memos import Memo
+from orchestrate.engine.control import Cached
+from orchestrate.engine.flow import FlowModel
+from orchestrate.engine.loop.model import LoopModel
 from orchestrate.engine.step import Step
 from orchestrate.errors import OrchestrateError, Place, counted
 from orchestrate.expressions.expression import Expression, Program
 from orchestrate.expressions.nodes import Call, Member, Node
 from orchestrate.expressions.parser import text_literal
 from orchestrate.options import Options
-
-if TYPE_CHECKING:
-    from orchestrate.engine.loop.looping import Looping
 
 Names = set[tuple[str, ...]]  # The ways in which the batch is written at some point of a flow.
 _CONVERSIONS = ("asXML", "asJSON")
@@ -34,17 +32,17 @@ class _Read(NamedTuple):
     namespaces: Mapping[str, str] | None  # Those of a child; None in the loop's own flow.
 
 
-def warn_of_one_value(loop: Looping, context: Context, batch: Batch) -> None:
+def warn_of_one_value(loop: LoopModel, context: Context, batch: Batch) -> None:
     """Once for each such read, at the first batch in which it passes over other values."""
-    if batch.count == 1 or context.muted:
+    if batch.count == 1 or context.effects.are_held:
         return
     for read in _reads_of(loop):
         subject = f" {read.place} {read.path}"
-        if context.memo(Memo.WARNED_OF_ONE_VALUE, context.step_path + subject):
+        if context.cached(Cached.WARNED_OF_ONE_VALUE, context.step_path + subject):
             continue
         values = _matches(read, batch.document, context)
         if len(set(values)) > 1:
-            context.set_memo(Memo.WARNED_OF_ONE_VALUE, context.step_path + subject)
+            context.cache(Cached.WARNED_OF_ONE_VALUE, context.step_path + subject)
             context.warn("one_value", _warning(read, context, batch, len(values)), subject)
 
 
@@ -71,7 +69,7 @@ def _matches(read: _Read, document: Document, context: Context) -> list[object]:
 
 
 @lru_cache(maxsize=256)
-def _reads_of(loop: Looping) -> list[_Read]:
+def _reads_of(loop: LoopModel) -> list[_Read]:
     if not isinstance(loop, Batching):
         return []
     names: Names = {("batch",), ("data", loop.name, "batch")}
@@ -80,7 +78,7 @@ def _reads_of(loop: Looping) -> list[_Read]:
 
 
 def _reads_in(
-    part: Options, names: Names, namespaces: Mapping[str, str] | None, entered: Set[Flow]
+    part: Options, names: Names, namespaces: Mapping[str, str] | None, entered: Set[FlowModel]
 ) -> Iterator[_Read]:
     """Adds to `names` those under which a values step keeps the batch."""
     if isinstance(part, Step):
@@ -89,7 +87,7 @@ def _reads_in(
     for declared, value in part.parts():
         is_rebound = isinstance(part, Batching) and (declared.per or isinstance(value, Options))
         seen = names - {("batch",)} if is_rebound else names
-        if isinstance(value, Flow):
+        if isinstance(value, FlowModel):
             if value not in entered and (handed := _handed_over(part, seen)):
                 yield from _reads_in(value, handed, value.namespaces, {*entered, value})
         elif isinstance(value, Options):

@@ -18,7 +18,7 @@ Reason = Literal["halving", "try again", "retry"]
 Wanted = list[tuple[Reason, list[int]]]  # Records to send again, by their positions in the batch.
 
 
-class Parts:
+class BatchParts:
     def __init__(self, context: Context, batch: Batch, may_have_run: bool) -> None:
         self._context, self._batch = context, batch
         self._journal = context.session.journal
@@ -26,7 +26,7 @@ class Parts:
         if may_have_run:
             recorded = self._journal.find(PartEntry, loop=context.address, batch=batch.number)
         self.all = recorded or [PartEntry(context.address, batch.number)]
-        self._recorded = len(self.all)  # Those after these were made in this go at the run.
+        self._recorded = len(self.all)  # Those after these were made in this session.
 
     def children_of(self, part: PartEntry) -> list[PartEntry]:
         return [later for later in self.all[part.number + 1 :] if later.parent == part.number]
@@ -48,7 +48,7 @@ class Parts:
         return BatchAccount(self._batch.count, lineage, own, only=positions)
 
     def inherited_by(self, part: PartEntry) -> dict[str, WriteEntry]:
-        """By write of the body. Settling can set a part's records apart: then what the server has decides."""
+        """What each write of the body has done with a part's records. Where they differ, delivery wins."""
         if part.positions is None:
             return {}
         history = self._history(self.all[part.parent], part.positions)
@@ -77,8 +77,7 @@ class Parts:
             fix = "`orchestrate records` lists those records; send them by another flow."
             context.warn("not_repeated", f"{cause} {fix}")
             return []
-        if context.rehearsal is not None:
-            context.rehearsal.mute()
+        if context.effects.defer():
             return []
         return [
             self._add(part, alike, reason) for reason, some in wanted for alike in _by_history(history, some)
@@ -99,14 +98,16 @@ class Parts:
                 wanted[reason].append(position)
         return list(wanted.items())
 
-    def _reason_to_resend(self, part: PartEntry, mark: Mark, try_again: bool, frozen: bool) -> Reason | None:
-        """An earlier go at the run left the record, or the server has just asked for it again."""
+    def _reason_to_resend(
+        self, part: PartEntry, mark: Mark, try_again: bool, replay_only: bool
+    ) -> Reason | None:
+        """Why a record goes again, if it does: an earlier session left it, or the server asks for it."""
         session = self._context.session
         may_go = mark.outcome is Outcome.NOT_SENT or (mark.outcome is Outcome.REJECTED and session.retrying)
         if not (mark.is_failure and may_go):
             return None
-        if mark.write is None:  # A write that was never reached. Unless frozen, the part itself gets there.
-            return "retry" if frozen else None
+        if mark.write is None:  # Never reached. A part that does more than replay gets there itself.
+            return "retry" if replay_only else None
         if mark.write.session < session.number:
             return "retry" if part.number < self._recorded else None  # A new part has just had its chance.
         return "try again" if try_again and mark.at in mark.write.judgement.try_again else None
@@ -118,7 +119,7 @@ class Parts:
         return part
 
     def _halves(self, positions: list[int]) -> Iterator[list[int]]:
-        """As even as they can be without parting a group; none if these records are all one group."""
+        """Halve the records as evenly as can be without parting a group. One group has no halves."""
         records = self._batch.with_rows(self._batch.rows.take(positions))
         units = [[positions[at] for at in unit] for unit in records.units()]
         if len(units) > 1:

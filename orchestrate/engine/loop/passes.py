@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from orchestrate.batching import Batch
 from orchestrate.connectors import Retry
 from orchestrate.engine.context import Context, Pass, TimedOut
 from orchestrate.engine.control import Cancelled, Interruption, Paused
+from orchestrate.engine.loop.model import LoopModel
 from orchestrate.engine.loop.one_value import warn_of_one_value
-from orchestrate.engine.loop.parts import Parts
-from orchestrate.engine.loop.pass_results import BatchResult, Harvest
+from orchestrate.engine.loop.parts import BatchParts
 from orchestrate.engine.loop.preparation import cutter_for
+from orchestrate.engine.loop.results import BatchResult, PassValues
 from orchestrate.engine.outputs import NeedsResult, Outputs, extended
 from orchestrate.engine.preflight import report_defects
 from orchestrate.engine.sequence import FAILURES, guarded, placed, run_steps
 from orchestrate.errors import InputError, OrchestrateError, Problem
 from orchestrate.ledger.entries import PartEntry, PassState, pass_address
-
-if TYPE_CHECKING:
-    from orchestrate.engine.loop.looping import Looping
 
 _USUAL_RETRY = Retry()
 
@@ -31,9 +29,9 @@ class _Ending(NamedTuple):
 
 
 class BatchRun:
-    """Runs where the executor puts it, and reaches the run through the session alone."""
+    """The work for one batch. It runs where the executor puts it, and reaches the run through the session."""
 
-    def __init__(self, loop: Looping, context: Context, batch: Batch, source: str, reduced: dict[str, Any]):
+    def __init__(self, loop: LoopModel, context: Context, batch: Batch, source: str, reduced: dict[str, Any]):
         self.loop, self.context, self.batch = loop, context, batch
         self.source = source
         self.address = pass_address(context.address, batch.number)
@@ -41,46 +39,49 @@ class BatchRun:
         self.owns_writes = loop.carries_records or context.current is None
         self.errors: dict[int, OrchestrateError] = {}  # By part.
         self.result = BatchResult(batch.number, context.gathered.fresh())
-        self.harvest = Harvest(loop, batch, self.result, reduced)
+        self.values = PassValues(loop, batch, self.result, reduced)
         self._retry = _USUAL_RETRY
 
     def __call__(self) -> BatchResult:
-        loop, go = self.loop, self.context.session.number
-        self.parts = Parts(self.context, self.batch, may_have_run=go > 1 or loop.may_write)
+        loop, session = self.loop, self.context.session.number
+        self.parts = BatchParts(self.context, self.batch, may_have_run=session > 1 or loop.may_write)
         whole = self.parts.all[0]
         warn_of_one_value(loop, self.context, self.batch)
-        self._run_family(whole, covered=False)
+        self._run_with_resends(whole, aggregated=False)
         self.result.seconds = sum(part.ended - part.started for part in self.parts.all)
         if self.errors or loop.may_write or whole.state != "succeeded":
-            self.result.note_failures(self.parts.account(), self.errors, go)
+            self.result.note_failures(self.parts.account(), self.errors, session)
         return self.result
 
-    def _run_family(self, part: PartEntry, covered: bool, attempt: int = 1) -> None:
-        """A part, then the parts that follow from it, depth first. `covered`: one before it succeeded."""
+    def _run_with_resends(self, part: PartEntry, aggregated: bool, attempt: int = 1) -> None:
+        """Run a part, then those that resend its records. `aggregated` once an earlier one has succeeded."""
         children = self.parts.children_of(part)
-        self._run_part(part, frozen=bool(children), covered=covered)
+        self._run_part(part, replay_only=bool(children), aggregated=aggregated)
         if self.loop.may_write and self.owns_writes and part.state in ("succeeded", "failed"):
             children += self.parts.follow_up(part, self.loop.halve, try_again=attempt < self._retry.attempts)
         for child in children:
             is_asked_for = child.reason == "try again"
-            if is_asked_for and child.state == "running" and not self.context.muted:
+            if is_asked_for and child.state == "running" and not self.context.effects.are_held:
                 self.context.sleep(self._retry.delay(attempt))
-            self._run_family(child, covered or part.state == "succeeded", attempt + 1 if is_asked_for else 1)
+            self._run_with_resends(
+                child, aggregated or part.state == "succeeded", attempt + 1 if is_asked_for else 1
+            )
 
-    def _run_part(self, part: PartEntry, frozen: bool, covered: bool) -> None:
-        context = self._context_for(part, frozen)
+    def _run_part(self, part: PartEntry, replay_only: bool, aggregated: bool) -> None:
+        context = self._context_for(part, replay_only)
         started = context.session.clock.time()
         try:
             if part.state != "succeeded":
                 context.session.control.check(context.address)
-            self.harvest.take(self._run_body(context), covered)
+            self.values.take(self._run_body(context), aggregated)
         except FAILURES as error:
             ending = self._failed(part, context, error)
         except Interruption as interruption:
             if not isinstance(interruption, Cancelled) or interruption.args[0] != self.address:
-                self._record_interruption(part, context, started, interruption)
+                if part.state != "succeeded":  # Cutting a replay short takes nothing from what was done.
+                    state: PassState = "paused" if isinstance(interruption, Paused) else "running"
+                    self._record(part, context, started, _Ending(state, []))
                 raise
-            context.leave_unfinished(self.loop.may_write and not self.parts.has_written(part))
             ending = _Ending("cancelled", [Problem("cancelled", f"{self.address} was cancelled.")])
         else:
             ending = _Ending("succeeded", [])
@@ -94,29 +95,28 @@ class BatchRun:
         self._report_bad_input(context, error)
         return ending
 
-    def _record_interruption(
-        self, part: PartEntry, context: Context, started: float, by: Interruption
-    ) -> None:
-        if part.state != "succeeded":  # Cutting a replay short takes nothing away from what was done.
-            context.leave_unfinished(part.unfinished)
-            self._record(
-                part, context, started, _Ending("paused" if isinstance(by, Paused) else "running", [])
-            )
-
     def _record(self, part: PartEntry, context: Context, started: float, ending: _Ending) -> None:
         session = context.session
         if (part.state, part.errors) != ending or not part.ended:  # A replay keeps the first times.
             part.started, part.ended, part.session = started, session.clock.time(), session.number
         part.state, part.errors = ending
-        part.unfinished = context.gathered.unfinished
-        if not context.muted:
-            session.journal.put(part)
+        part.unfinished = self._leaves_writes(part, context)
+        context.effects.record(part)
         if context.current and context.current.retry:
             self._retry = context.current.retry
         self.result.gathered.absorb(context.gathered)
-        self.result.gathered.unfinished |= part.unfinished and not self.owns_writes
+        if part.unfinished and not self.owns_writes:
+            self.result.gathered.due.add(part.address)
 
-    def _context_for(self, part: PartEntry, frozen: bool) -> Context:
+    def _leaves_writes(self, part: PartEntry, context: Context) -> bool:
+        """Whether the pass ended with a write still to come, so that its records count as not sent."""
+        if context.gathered.due:
+            return True
+        if part.state == "cancelled":  # Perhaps before its first step.
+            return self.loop.may_write and not self.parts.has_written(part)
+        return part.unfinished and part.state in ("paused", "running")  # A replay that was cut short.
+
+    def _context_for(self, part: PartEntry, replay_only: bool) -> Context:
         loop, outer, batch = self.loop, self.context, self.batch
         if part.positions is not None:
             batch = cutter_for(loop, outer).subset(batch, part.positions)
@@ -124,12 +124,14 @@ class BatchRun:
         context = outer.inside(part.address.rpartition("/")[2], batch.number, part.number)
         context = context.but(gathered=outer.gathered.fresh()).within(loop.pass_timeout)
         if self.owns_writes:
-            current = Pass(part, batch, self.batch, self.source, loop, frozen, self.parts.inherited_by(part))
+            current = Pass(
+                part, batch, self.batch, self.source, loop, replay_only, self.parts.inherited_by(part)
+            )
             context = context.but(current=current, write_follows=False)
         elif loop.may_write:  # Another branch or turn may write for the same records.
             context = context.but(write_follows=True)
-        outputs: Mapping[str, Any] = {**self.harvest.reduced, **loop.pass_outputs(batch)}
-        if len(self.harvest.reduced) < len(loop.reducing):  # One of them waits for a held write.
+        outputs: Mapping[str, Any] = {**self.values.reduced, **loop.pass_outputs(batch)}
+        if len(self.values.reduced) < len(loop.reducing):  # One of them waits for a held write.
             outputs = Outputs(outputs, NeedsResult())
         return context.publishing(loop.name, outputs, **loop.names(batch))
 
@@ -163,17 +165,17 @@ class BatchRun:
                 is_final = isinstance(error, TimedOut) or error.seen_before
                 if is_final or retry is None or number >= retry.attempts:
                     raise
-            context.gathered.unfinished = False
+            context.gathered.due.clear()
             context.wait(retry.delay(number, None), f"retry {number}")
             number += 1
             this_try = context.but(tries=f"{context.tries}/{number}")
 
     def _report_bad_input(self, context: Context, error: OrchestrateError) -> None:
-        """Going on after a failure is for what a server says. Bad input still stops a run before it sends."""
+        """Bad input stops a run before it sends, even where the loop would go on past a server's refusal."""
         loop = self.loop
         is_new_bad_input = isinstance(error, InputError) and not error.seen_before
         would_go_on = loop.outlasts_failures or loop.rules().skip_invalid
-        if is_new_bad_input and would_go_on and loop.may_write and context.rehearsal is not None:
+        if is_new_bad_input and would_go_on and loop.may_write and context.effects.rehearsal is not None:
             position = 0 if self.batch.count == 1 and loop.carries_records else None
             for code, message in error.problems:
                 report_defects(context, code, [(position, message)], placed=True)

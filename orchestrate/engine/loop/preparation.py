@@ -3,35 +3,34 @@
 from __future__ import annotations
 
 import re
+from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import suppress
 from copy import copy
 from decimal import Decimal
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from orchestrate.batching import Batch, Batching, Cutter
 from orchestrate.data import Source, encode, source_of
 from orchestrate.data.source import DocumentSource
 from orchestrate.engine.context import Context
-from orchestrate.engine.memos import Memo
-from orchestrate.engine.preflight import SetAside
+from orchestrate.engine.control import Cached
+from orchestrate.engine.effects import SetAside
+from orchestrate.engine.loop.model import LoopModel
 from orchestrate.engine.sequence import placed
-from orchestrate.engine.step import everything_in
 from orchestrate.errors import InputError, OrchestrateError
 from orchestrate.expressions import Expression, Template
 from orchestrate.ledger.accounts import pages
 from orchestrate.ledger.entries import AsideEntry, BatchEntry, LeftOutEntry, LoopEntry, WriteEntry
 from orchestrate.ledger.rejects import aside_address, layout_address
-
-if TYPE_CHECKING:
-    from orchestrate.engine.loop.looping import Looping
+from orchestrate.options import everything_in
 
 _NUMBERS_IN_AN_ENTRY = 100_000
 _NAMES_OF_RECORDS = {"first", "items"}
 
 
-def cutter_for(loop: Looping, context: Context) -> Cutter:
+def cutter_for(loop: LoopModel, context: Context) -> Cutter:
     rules = loop.rules()
     keep_items = loop.may_write or rules.skip_invalid or _reads_items(loop)
     will_write = loop.may_write and context.session.mode != "plan"
@@ -40,7 +39,7 @@ def cutter_for(loop: Looping, context: Context) -> Cutter:
     )
 
 
-def _reads_items(loop: Looping) -> bool:
+def _reads_items(loop: LoopModel) -> bool:
     """Whether a pass needs its batch's records, and not only the body that they were folded into."""
     if not isinstance(loop, Batching) or loop.references is None:
         return loop.has_work
@@ -59,8 +58,8 @@ def _outputs_read_by(condition: Expression, context: Context) -> Iterator[Any]:
                     yield value
 
 
-def _needs_a_spool(loop: Looping, source: Source, context: Context) -> bool:
-    """Not where a run that sends nothing only counts, gathers or stores the batches of a document.
+def _needs_a_spool(loop: LoopModel, source: Source, context: Context) -> bool:
+    """Batches are spooled, unless a run that sends nothing only counts, gathers or stores a document's.
 
     Each is then handled as it is cut, and not written to disk twice. The outbox keeps what is stored
     out of sight until the last has passed its checks.
@@ -74,7 +73,7 @@ def _needs_a_spool(loop: Looping, source: Source, context: Context) -> bool:
     return loop.stream or loop.rules().skip_invalid or not loop.has_quiet_passes or _may_read_the_total(loop)
 
 
-def _may_read_the_total(loop: Looping) -> bool:
+def _may_read_the_total(loop: LoopModel) -> bool:
     """By the words of what a pass evaluates, which errs on the safe side."""
     of_a_pass = [*loop.steps, *loop.aggregate.values()]
     parts = [loop.result, loop.stop_when, *(part for each in of_a_pass for part in everything_in(each))]
@@ -83,7 +82,7 @@ def _may_read_the_total(loop: Looping) -> bool:
 
 
 class Preparation:
-    def __init__(self, loop: Looping, context: Context) -> None:
+    def __init__(self, loop: LoopModel, context: Context) -> None:
         self.loop, self.context = loop, context
         self.journal = context.session.journal
         self.address = context.address
@@ -96,7 +95,7 @@ class Preparation:
         return cutter_for(self.loop, self.context)
 
     def _opened(self) -> LoopEntry:
-        """The entry of an earlier go, if its batches still hold, else a new one."""
+        """The entry of an earlier session, if its batches still hold, else a new one."""
         fingerprint = self._fingerprint()
         if (earlier := self.journal.get(LoopEntry, self.address)) is not None:
             has_changed = earlier.fingerprint != fingerprint
@@ -114,7 +113,7 @@ class Preparation:
         return entry
 
     def _fingerprint(self) -> str | None:
-        """Of what decides which records belong: the source, and the outputs that the filter reads.
+        """Hash what decides which records belong: the source, and the outputs that the filter reads.
 
         A retry can change those outputs, by mending the steps that give them.
         """
@@ -147,9 +146,9 @@ class Preparation:
             cut = self._spooling(self._cutter.cut(self._source))
             if self.loop.stream or (self.loop.has_work and not self.is_spooled):
                 return cut
-            _exhaust(cut)
-        if aside := self.context.memo(Memo.SET_ASIDE, self.address):
-            self.context.set_memo(Memo.SET_ASIDE, self.address, None)
+            deque(cut, maxlen=0)
+        if aside := self.context.cached(Cached.SET_ASIDE, self.address):
+            self.context.cache(Cached.SET_ASIDE, self.address, None)
             self._set_aside(aside)
         return self._loaded(self._spooled())
 
@@ -175,7 +174,7 @@ class Preparation:
         self.journal.put(self.entry)
         self.journal.forget_loop(self.address, keep_left_out=True)
         self._cutter = cutter_for(self.loop, self.context)
-        _exhaust(self._spooling(self._cutter.without(self._loaded(spooled), self.entry.tally, aside)))
+        deque(self._spooling(self._cutter.without(self._loaded(spooled), self.entry.tally, aside)), maxlen=0)
 
     def _spooling(self, batches: Iterator[Batch]) -> Generator[Batch, None, None]:
         control, outermost = self.context.session.control, self.context.current is None
@@ -188,7 +187,6 @@ class Preparation:
                 yield batch
             self.entry.complete = True
         except OrchestrateError as error:
-            self.context.leave_unfinished(self.loop.may_write)
             raise placed(error, self.context, prefix=not outermost) from None
         finally:
             self._record_tally()
@@ -205,7 +203,7 @@ class Preparation:
             self.journal.put(self.entry)
 
     def _note_tally(self) -> None:
-        """An earlier go may have streamed further than this one has."""
+        """An earlier session may have streamed further than this one has."""
         earlier, tally = self.entry.tally, self._cutter.tally
         if self.loop.stream and not self.entry.complete:  # Records that were read ahead are in no column yet.
             tally = copy(tally)
@@ -227,8 +225,3 @@ class Preparation:
         if cutter.tally.read and journal.kept(layout_address(self.address)) is None:
             journal.keep(layout_address(self.address), encode(vars(self._source.layout)))
         journal.put(self.entry)
-
-
-def _exhaust(batches: Iterator[Batch]) -> None:
-    for _ in batches:
-        pass

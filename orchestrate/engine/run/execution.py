@@ -1,22 +1,25 @@
-"""One go at a run, from its first step to its summary, however it ends."""
+"""One session of a run, from its first step to its summary, however it ends."""
 
 from __future__ import annotations
 
+import signal
+import threading
 import time
-from collections.abc import Callable, Mapping
-from contextlib import closing
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from typing import Any
 
 from orchestrate.data import Document, Source
 from orchestrate.engine.calls.jobs import read_pending_imports
-from orchestrate.engine.context import Context, Gathered, Session
-from orchestrate.engine.control import Halted, Paused
+from orchestrate.engine.context import Context, Gathered
+from orchestrate.engine.control import Control, Halted, Paused, Session
+from orchestrate.engine.effects import Effects
+from orchestrate.engine.flow import FlowModel
 from orchestrate.engine.loop.dispatch import STOPPED
-from orchestrate.engine.loop.summary import LoopSummary
-from orchestrate.engine.outputs import Outputs, present_in
+from orchestrate.engine.loop.results import LoopTotals
+from orchestrate.engine.outputs import Outputs
 from orchestrate.engine.preflight import preflighted
-from orchestrate.engine.run.signals import stopping_on_signals
-from orchestrate.engine.sequence import FAILURES, guarded
+from orchestrate.engine.sequence import FAILURES, expect_writes
 from orchestrate.errors import FlowError, InputError, LedgerError, OrchestrateError, Problem, StepError
 from orchestrate.expressions import Documents, Scope
 from orchestrate.ledger.entries import WriteEntry
@@ -24,37 +27,28 @@ from orchestrate.ledger.rejects import PARTLY_DELIVERED, write_reject_files
 from orchestrate.ledger.summarising import summarise
 from orchestrate.ledger.summary import Summary
 
-FLOW_NAME = "_orchestration"  # What a flow's own handler calls the flow, as in Workday.
 Hashes = Callable[[], dict[str, str]]
 
 
-def handled(context: Context, work: Callable[[], Mapping[str, Any]]) -> Mapping[str, Any]:
-    """A flow's work, under its handler."""
-    handler = context.flow.on_error
-    if handler is None:
-        return work()
-    outputs = guarded(handler, FLOW_NAME, context, work)
-    declared = {name: value for name, value in present_in(outputs).items() if name in context.flow.outputs}
-    return Outputs(declared, outputs.lacking) if isinstance(outputs, Outputs) else declared
-
-
-def perform(session: Session, inputs: Mapping[str, Any], hashes: Hashes | None = None) -> Summary:
-    """`hashes` gives those of the run's files, which are worked out meanwhile."""
+def execute(
+    flow: FlowModel, session: Session, inputs: Mapping[str, Any], hashes: Hashes | None = None
+) -> Summary:
+    """Run the flow and sum it up. `hashes` gives those of its files, which are worked out meanwhile."""
     with closing(session.clients):
         session.control.tell("started", session.run)
-        outputs = _run_to_an_ending(session, inputs)
+        outputs = _run_to_an_ending(flow, session, inputs)
         summary = _finish(session, hashes)
     summary.outputs = outputs
     return summary
 
 
-def _run_to_an_ending(session: Session, inputs: Mapping[str, Any]) -> dict[str, Any]:
-    """Gives the flow's outputs, and notes on the run how it ended. A halt stops what is still in flight."""
+def _run_to_an_ending(flow: FlowModel, session: Session, inputs: Mapping[str, Any]) -> dict[str, Any]:
+    """Run the flow, note how it ended and stop what is still in flight. Gives its outputs."""
     run, control = session.journal.run, session.control
     stopped = Problem("interrupted", f"The run was stopped. Go on with `orchestrate resume {run.id}`.")
     try:
-        with stopping_on_signals(control, stopped):
-            outputs = _run_flow(session, inputs)
+        with _stopping_on_signals(control, stopped):
+            outputs = _run_flow(flow, session, inputs)
         run.ending = "finished"
         return outputs
     except Paused:
@@ -80,19 +74,21 @@ def _end_on(session: Session, error: OrchestrateError) -> None:
         run.errors = [problem for problem in run.errors if problem.code != STOPPED]
 
 
-def _run_flow(session: Session, inputs: Mapping[str, Any]) -> dict[str, Any]:
-    flow = session.flow
+def _run_flow(flow: FlowModel, session: Session, inputs: Mapping[str, Any]) -> dict[str, Any]:
     documents = Documents(value for value in inputs.values() if isinstance(value, Document))
     scope = Scope({"tenant": {}, "documents": documents})
-    outside = Context(session, flow, scope, connections={}, gathered=Gathered(), run_id=session.run)
+    outside = Context(
+        session, Effects(session), flow, scope, connections={}, gathered=Gathered(), run_id=session.run
+    )
     context = flow.entered(outside, inputs=inputs)
+    expect_writes(flow.steps, context)
     try:
-        outputs = handled(context, lambda: preflighted(context, flow.perform))
+        outputs = flow.handled(context, lambda context: preflighted(context, flow.perform))
     except FAILURES:
         read_pending_imports(context)
         raise
     read_pending_imports(context)
-    if context.gathered.unfinished:
+    if context.gathered.due:
         raise StepError("A handler went on past a failure that left writes unmade.", code="writes_left")
     if session.outbox.chosen:
         session.outbox.make_ready()
@@ -100,10 +96,10 @@ def _run_flow(session: Session, inputs: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _worked_out(value: Any) -> Any:
-    """Some values are read from the ledger or a server on demand, which ends with the run."""
+    """Read every lazy value now, since the ledger and the connections close with the run."""
     if isinstance(value, Outputs):
         value = value.present
-    if isinstance(value, dict | LoopSummary):
+    if isinstance(value, dict | LoopTotals):
         return {name: _worked_out(member) for name, member in value.items()}
     if isinstance(value, list | Source | Documents):
         return [_worked_out(member) for member in value]
@@ -129,20 +125,46 @@ def _finish(session: Session, hashes: Hashes | None) -> Summary:
         journal.home.save(run)
     except OrchestrateError as error:
         run.errors = list(dict.fromkeys([*run.errors, *error.problems]))
-        return _last_words(session)
+        return _summary_despite_the_ledger(session)
     return summary
 
 
 def _has_rejects_to_report(summary: Summary) -> bool:
-    """Now, or from an earlier go, whose files and warning may no longer hold."""
+    """Whether there are rejects now, or an earlier session's files and warning need revising."""
     earlier = summary.reject_files or any(warning.code == PARTLY_DELIVERED for warning in summary.warnings)
     return bool(earlier) or any(loop.rejected or loop.invalid for loop in summary.loops)
 
 
-def _last_words(session: Session) -> Summary:
+def _summary_despite_the_ledger(session: Session) -> Summary:
     """The ledger could not be finished. What it holds may still be readable."""
     try:
         return summarise(session.journal)
     except LedgerError:
         status = "unknown" if session.control.has_written else "failed"
         return Summary(session.run, status, errors=session.journal.run.errors)
+
+
+@contextmanager
+def _stopping_on_signals(control: Control, stopped: Problem) -> Iterator[None]:
+    """The first Ctrl-C lets requests in flight finish. The second leaves at once, and they stay unknown."""
+
+    def stop(*_: object) -> None:
+        at_once = control.halted_by is stopped or not control.has_written
+        control.halt(stopped)
+        if at_once:
+            raise KeyboardInterrupt
+        control.tell("stopping")
+
+    usual: dict[signal.Signals, Any] = {
+        signal.SIGINT: signal.default_int_handler,
+        signal.SIGTERM: signal.SIG_DFL,
+    }
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    taken = [number for number in usual if in_main_thread and signal.getsignal(number) == usual[number]]
+    for number in taken:
+        signal.signal(number, stop)
+    try:
+        yield
+    finally:
+        for number in taken:
+            signal.signal(number, usual[number])

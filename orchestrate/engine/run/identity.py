@@ -13,16 +13,15 @@ from typing import Any
 
 from orchestrate.connectors import redact_url
 from orchestrate.data import Document, Source
-from orchestrate.engine.flow import Flow
-from orchestrate.engine.step import everything_in
+from orchestrate.engine.flow import FlowModel
 from orchestrate.errors import FlowError, Problem
 from orchestrate.expressions import Expression, Template
 from orchestrate.ledger.entries import RunEntry
-from orchestrate.options import Options
+from orchestrate.options import Options, everything_in
 from orchestrate.options.model import REQUIRED, Option, opened
 
 
-def flow_hash(flow: Flow) -> str:
+def flow_hash(flow: FlowModel) -> str:
     """Hash the flow's structure and wording, less credentials and the records of in-memory sources."""
     return hashlib.sha256("\0".join(_words(flow, set())).encode()).hexdigest()
 
@@ -70,7 +69,7 @@ def _default_words(option: Option) -> list[str]:
     return [word for member in opened(default) for word in _words(member, set())]
 
 
-def files_of(flow: Flow, inputs: Mapping[str, Any]) -> list[str]:
+def files_of(flow: FlowModel, inputs: Mapping[str, Any]) -> list[str]:
     """The flow's own files, and the local sources that can be told before it runs."""
     found = (path for part in (*inputs.values(), *everything_in(flow)) for path in _files_in(part))
     return [str(path.absolute()) for path in dict.fromkeys(found) if path.is_file()]
@@ -99,17 +98,17 @@ def hashes_of(files: list[str]) -> dict[str, str]:
     return hashes
 
 
-def destinations_of(flow: Flow) -> dict[str, str]:
+def destinations_of(flow: FlowModel) -> dict[str, str]:
     return {
         f"{part.name}: {name}": redact_url(url)
         for part in everything_in(flow)
-        if isinstance(part, Flow)
+        if isinstance(part, FlowModel)
         for name, connection in part.connections.items()
         if connection.url and (url := connection.url.if_set())
     }
 
 
-def refuse_changes(run: RunEntry, flow: Flow) -> None:
+def refuse_changes(run: RunEntry, flow: FlowModel) -> None:
     changes = _changed_files(run)
     if not changes and flow_hash(flow) != run.flow_hash:
         changes.append("the flow has changed")
@@ -128,7 +127,7 @@ def _changed_files(run: RunEntry) -> list[str]:
     return [f"{path} has changed" if path in now else f"{path} is gone" for path in changed]
 
 
-def _changed_destinations(run: RunEntry, flow: Flow) -> list[str]:
+def _changed_destinations(run: RunEntry, flow: FlowModel) -> list[str]:
     return [
         f'the connection "{name}" now leads to {url}, not {run.destinations[name]},'
         for name, url in destinations_of(flow).items()

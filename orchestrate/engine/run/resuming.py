@@ -12,14 +12,16 @@ from msgspec.structs import replace
 
 from orchestrate.data import Document, to_text
 from orchestrate.data.writing import open_private
-from orchestrate.engine.flow import Flow
+from orchestrate.engine.flow import FlowModel
 from orchestrate.errors import FlowError
 from orchestrate.ledger.database import storing
 from orchestrate.ledger.entries import LogEntry, PartEntry, RunEntry
 from orchestrate.ledger.journal import Journal
 
 
-def store_inputs(journal: Journal, flow: Flow, given: Mapping[str, Any], values: Mapping[str, Any]) -> None:
+def store_inputs(
+    journal: Journal, flow: FlowModel, given: Mapping[str, Any], values: Mapping[str, Any]
+) -> None:
     # An optional input given as None is as good as left out, unless that would bring its default in.
     names = [name for name in given if name in values or flow.inputs[name].default is not None]
     journal.run.inputs = {name: _stored_input(journal, given[name], values.get(name)) for name in names}
@@ -74,7 +76,7 @@ def _obstacle(journal: Journal, in_a_sandbox: bool, retrying: bool) -> str | Non
 
 
 def clear_the_way(journal: Journal) -> None:
-    """Drop what the last go left that a replay must find out anew."""
+    """Drop what the last session left that a replay must find out again."""
     for log in journal.find(LogEntry):
         if log.level == "error":  # The replay raises it again, if it still holds.
             journal.put(replace(log, level="warning"))

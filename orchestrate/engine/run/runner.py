@@ -6,21 +6,19 @@ import os
 import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec, TypedDict
 
 from msgspec.structs import replace
 
-from orchestrate.cluster import executor_on
 from orchestrate.connectors import Clock
 from orchestrate.engine.clients import Clients, StandIn
-from orchestrate.engine.context import Session
-from orchestrate.engine.control import Control, Executor, LocalExecutor, Observer
-from orchestrate.engine.flow import Flow
+from orchestrate.engine.control import Control, Executor, Observer, Session
+from orchestrate.engine.flow import FlowModel
 from orchestrate.engine.inputs import bind_inputs
-from orchestrate.engine.run.execution import perform
+from orchestrate.engine.run.execution import execute
 from orchestrate.engine.run.identity import destinations_of, files_of, flow_hash, hashes_of, refuse_changes
 from orchestrate.engine.run.resuming import clear_the_way, inputs_again, refuse_unless_resumable, store_inputs
 from orchestrate.errors import FlowError, OrchestrateError
@@ -63,7 +61,13 @@ def _refusals_as_summaries(function: Callable[Arguments, Summary]) -> Callable[A
 
 
 @_refusals_as_summaries
-def start(flow: Flow, given: Mapping[str, Any], options: RunOptions, plan: bool) -> Summary:
+def start(
+    flow: FlowModel,
+    given: Mapping[str, Any],
+    options: RunOptions,
+    executing: AbstractContextManager[Executor],
+    plan: bool,
+) -> Summary:
     _check_names(options)
     inputs = bind_inputs(flow.name, flow.inputs, given)
     files = files_of(flow, inputs)
@@ -72,7 +76,7 @@ def start(flow: Flow, given: Mapping[str, Any], options: RunOptions, plan: bool)
     if run.rejects:
         _refuse_as_reject_file(Path(run.rejects), files)
     with (
-        _executor(flow, options, plan) as executor,
+        executing as executor,
         Home(options.get("home")) as home,
         home.working_on(run.id),
         Journal(home, run, new=True) as journal,
@@ -85,10 +89,10 @@ def start(flow: Flow, given: Mapping[str, Any], options: RunOptions, plan: bool)
             # Only a run that can write needs the hashes before it ends.
             run.files = hashes.result() if flow.may_write and not plan else None
             session = _session(flow, journal, Outbox(journal, files, stale), executor, options)
-            return perform(session, inputs, hashes.result)
+            return execute(flow, session, inputs, hashes.result)
 
 
-def _new_run(flow: Flow, options: RunOptions, plan: bool) -> RunEntry:
+def _new_run(flow: FlowModel, options: RunOptions, plan: bool) -> RunEntry:
     in_a_sandbox = bool(options.get("sandbox"))
     return RunEntry(
         id=f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(3).hex()}",
@@ -119,10 +123,11 @@ def _refuse_as_reject_file(rejects: Path, protected: list[str]) -> None:
 
 @_refusals_as_summaries
 def go_on(
-    flow: Flow,
+    flow: FlowModel,
     run_id: str,
     given: Mapping[str, Any],
     options: RunOptions,
+    executing: AbstractContextManager[Executor],
     retrying: bool = False,
     batch: int | str | None = None,
 ) -> Summary:
@@ -135,13 +140,13 @@ def go_on(
         if run.status == "succeeded" and not journal.cancelled() and not run.settled:
             return summarise(journal)
         inputs = bind_inputs(flow.name, flow.inputs, inputs_again(run, given))
-        with _executor(flow, options, plan=False) as executor:
+        with executing as executor:
             if retrying:
                 journal.uncancel("", only or "")
             clear_the_way(journal)
             run.again |= options.get("again", False)
             session = _session(flow, journal, Outbox(journal, list(run.files or ()), []), executor, options)
-            return perform(replace(session, retrying=retrying, only=only), inputs)
+            return execute(flow, replace(session, retrying=retrying, only=only), inputs)
 
 
 @contextmanager
@@ -164,18 +169,10 @@ def _check_names(options: RunOptions) -> None:
         raise FlowError(f'"{name}" is not an option of a run. {fix}')
 
 
-def _executor(flow: Flow, options: RunOptions, plan: bool) -> AbstractContextManager[Executor]:
-    if (cluster := options.get("cluster")) is None:
-        return nullcontext(LocalExecutor())
-    if options.get("clock"):
-        raise FlowError("Workers keep the real time. Leave out clock or cluster.")
-    return executor_on(cluster, flow, options.get("sandbox"), plan)
-
-
 def _session(
-    flow: Flow, journal: Journal, outbox: Outbox, executor: Executor, options: RunOptions
+    flow: FlowModel, journal: Journal, outbox: Outbox, executor: Executor, options: RunOptions
 ) -> Session:
-    """Begin a go at the run, and record that."""
+    """Begin a session, and record that."""
     run, clock = journal.run, options.get("clock") or Clock()
     run.session += 1
     run.ending, run.status, run.errors, run.ended, run.settled = "", "running", [], None, False

@@ -8,15 +8,15 @@ from typing import Any
 from orchestrate.batching import Aggregation
 from orchestrate.connectors import Paging
 from orchestrate.connectors.workday.lookup import Lookup
+from orchestrate.engine.flow import FLOW_NAME
 from orchestrate.engine.loop.looping import Looping
-from orchestrate.engine.run.execution import FLOW_NAME
-from orchestrate.engine.step import STEPS, Handler, Step, everything_in
+from orchestrate.engine.step import STEPS, Handler, Step
 from orchestrate.errors import FlowError, Place, Problem, did_you_mean
 from orchestrate.expressions.expression import Program
 from orchestrate.expressions.places import place_inside
 from orchestrate.flows.checking.sight import Sight, nearest
 from orchestrate.flows.checking.templates import malformed_templates, prefixes_declared
-from orchestrate.options import REQUIRED, Options, opened, place_of, report, words_left_out
+from orchestrate.options import REQUIRED, Options, everything_in, opened, place_of, report, words_left_out
 from orchestrate.steps import BatchLoop, Flow, Group, Parallel, Template, Trigger, Values, While
 from orchestrate.steps.child import RunsFlow
 from orchestrate.steps.request import RequestStep

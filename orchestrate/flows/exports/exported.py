@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
-from orchestrate.engine.flow import Flow
 from orchestrate.errors import FlowError, Problem
 from orchestrate.flows.exports.children import SUBFLOW
 from orchestrate.flows.exports.envelope import read_export
@@ -15,6 +14,7 @@ from orchestrate.flows.exports.flow import REQUEST, translate_flow
 from orchestrate.flows.exports.tenant import Need, own_tenant_file, read_tenant_file, tenant_file_for
 from orchestrate.flows.exports.translation import Translation
 from orchestrate.ledger.summary import Summary
+from orchestrate.steps import Flow
 from orchestrate.steps.http import NEAR
 
 if TYPE_CHECKING:

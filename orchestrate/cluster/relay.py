@@ -14,7 +14,7 @@ from distributed import Scheduler, SchedulerPlugin
 ENDED = "ended"  # In place of a call: the task that the line is named for is over.
 
 
-class _Line:
+class _OpenLine:
     def __init__(self, client: str) -> None:
         self.client = client
         self.calls: asyncio.Queue[tuple[bytes | str, asyncio.Future[bytes] | None]] = asyncio.Queue()
@@ -22,19 +22,19 @@ class _Line:
         self.closed: asyncio.Future[Any] = asyncio.Future()
 
 
-class Switchboard(SchedulerPlugin):
+class Relay(SchedulerPlugin):
     name = "orchestrate"
     idempotent = True
 
     async def start(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
-        self._lines: dict[object, _Line] = {}
+        self._lines: dict[object, _OpenLine] = {}
         for handler in (self.open, self.call, self.answer, self.watch, self.hang_up):
             scheduler.handlers[f"orchestrate_{handler.__name__}"] = handler
 
     def open(self, line: str, client: str) -> None:
         if client in self._scheduler.clients:
-            self._lines[line] = _Line(client)
+            self._lines[line] = _OpenLine(client)
 
     async def call(self, line: str, worker: str, message: bytes) -> bytes | None:
         """The coordinator's reply. None if it has gone, or the worker has been given up for lost."""

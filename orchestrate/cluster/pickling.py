@@ -74,7 +74,7 @@ def with_state(value: Any, state: dict[str, Any]) -> tuple[Any, ...]:
     return object.__new__, (type(value),), state
 
 
-class Outcome(NamedTuple):
+class Returned(NamedTuple):
     """How a call or a pass ended."""
 
     value: Any = None

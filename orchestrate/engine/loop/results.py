@@ -1,0 +1,215 @@
+"""What passes come to: each batch's result, the loop's aggregates and its summary."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from decimal import Decimal
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import msgspec
+
+from orchestrate.batching import SKIPPED, Aggregation, Batch
+from orchestrate.engine.context import Context, Gathered
+from orchestrate.engine.loop.model import LoopModel
+from orchestrate.engine.outputs import NeedsResult
+from orchestrate.errors import OrchestrateError
+from orchestrate.expressions import Scope
+from orchestrate.ledger.accounts import Accounts, BatchAccount
+from orchestrate.ledger.entries import PassState
+from orchestrate.ledger.journal import Journal
+
+
+class BatchResult(msgspec.Struct):
+    number: int
+    gathered: Gathered
+    state: PassState = "succeeded"
+    error: OrchestrateError | None = None
+    failed_records: int = 0
+    seen_before: bool = False  # It had failed just so before this session.
+    taken: list[tuple[str, Any]] = []  # For the aggregations; NeedsResult stands for a value that is held.
+    stop: bool = False
+    result: Any = None
+    data: Mapping[str, Any] | None = None
+    seconds: float = 0
+
+    def note_failures(
+        self, account: BatchAccount, errors: Mapping[int, OrchestrateError], session: int
+    ) -> None:
+        """Fail the batch if a part failed or a record did not get through. `errors` is by part."""
+        failed_parts = [part for part in account.last_parts() if part.state != "succeeded"]
+        failed = {position for part in failed_parts for position in account.positions_of(part)}
+        failed_just_now = False
+        for mark, positions in account.runs():
+            if mark.write is not None and mark.is_failure and not mark.write.pending:
+                failed_just_now |= mark.write.session == session
+                failed.update(positions)
+        if failed:
+            raised = [errors[part.number] for part in failed_parts if part.number in errors]
+            self.state = failed_parts[0].state if failed_parts else "failed"
+            self.error, self.failed_records = next(iter(raised), None), len(failed)
+            self.seen_before = not failed_just_now and all(error.seen_before for error in raised)
+
+
+class PassValues:
+    """Takes what the loop asks of a pass from each part of a batch that gets to the end of the body."""
+
+    def __init__(self, loop: LoopModel, batch: Batch, result: BatchResult, reduced: dict[str, Any]) -> None:
+        self._loop, self._batch, self._result = loop, batch, result
+        self.reduced = reduced  # Where each reduce stands, but for those that wait for a held write.
+        self._is_counted = False
+
+    def take(self, after: Context, aggregated: bool) -> None:
+        """Take one pass's values. If its batch is `aggregated` already, only the body's outputs are new."""
+        loop, result = self._loop, self._result
+        for name, aggregation in loop.aggregate.items():
+            if self._is_new(aggregation, aggregated):
+                result.taken.append((name, self._value_for(name, aggregation, after.scope)))
+        self._is_counted = True
+        if loop.keeps_pass_data:
+            result.data = {step.name: after.data[step.name] for step in loop.body(self._batch)}
+        try:
+            result.result = loop.pass_result(after.scope)
+            result.stop = loop.stop_when is not None and loop.stop_when.holds(after.scope)
+        except NeedsResult:
+            result.stop = not loop.carries_records  # Passes that no data bounds cannot be planned further.
+
+    def _is_new(self, aggregation: Aggregation, aggregated: bool) -> bool:
+        if aggregation.count and self._is_counted:
+            return False
+        return not aggregated or any(
+            path[:1] == ("data",) and self._loop.body_names.intersection(path[1:2])
+            for path in aggregation.references
+        )
+
+    def _value_for(self, name: str, aggregation: Aggregation, scope: Scope) -> Any:
+        try:
+            if not aggregation.reduce:
+                return aggregation.take(scope)
+            if name not in self.reduced:
+                return NeedsResult
+            value = aggregation.take(scope.child(accumulator=self.reduced[name]))
+        except NeedsResult:
+            return NeedsResult
+        if value is not SKIPPED:
+            self.reduced[name] = value
+        return value
+
+
+class Aggregates:
+    """A loop's aggregations while it runs."""
+
+    def __init__(self, loop: LoopModel, context: Context) -> None:
+        self._loop, self._context = loop, context
+        self._accumulators = {name: rule.start(context.scope) for name, rule in loop.aggregate.items()}
+        self._held: set[str] = set()
+
+    @property
+    def is_held(self) -> bool:
+        return bool(self._held)
+
+    def reduced(self) -> dict[str, Any]:
+        """Where each reduce stands, but for those that wait for a held write."""
+        return {
+            name: self._accumulators[name].current for name in self._loop.reducing if name not in self._held
+        }
+
+    def add(self, taken: Iterable[tuple[str, Any]]) -> None:
+        for name, value in taken:
+            if value is NeedsResult:
+                self._held.add(name)
+            elif name not in self._held:
+                self._accumulators[name].add(value)
+
+    def finish(self) -> None:
+        for name, accumulator in self._accumulators.items():
+            if name not in self._held:
+                for code, message in accumulator.warnings(name):
+                    self._context.warn(code, f"{self._context.step_path}: {message}", subject=name)
+
+    def result(self, name: str) -> Any:
+        if name in self._held:
+            raise NeedsResult
+        return self._accumulators[name].result()
+
+
+class PassLine(NamedTuple):
+    number: int
+    state: str
+    child: str | None = None
+    error: str | None = None
+    seconds: float = 0
+    result: Any = None
+    data: Mapping[str, Any] | None = None
+
+    @classmethod
+    def of(cls, done: BatchResult) -> PassLine:
+        child = next(iter(done.gathered.children), None)
+        error = None if done.state == "succeeded" else str(done.error or f"it ended as {done.state}")
+        return cls(done.number, done.state, child, error, done.seconds, done.result, done.data)
+
+    @property
+    def duration(self) -> Decimal:
+        return Decimal(f"{self.seconds:.3f}")
+
+
+class LoopTotals(Mapping[str, Any]):
+    """What later steps read as `data.<loop>.summary`. It is worked out when first read."""
+
+    def __init__(self, context: Context, lines: Sequence[PassLine], has_body: bool, timed_out: bool) -> None:
+        self._journal: Journal = context.session.journal
+        self._id, self._address = f"{context.session.run}:{context.address}", context.address
+        self._lines, self._has_body, self._timed_out = lines, has_body, timed_out
+
+    def __getitem__(self, name: str) -> Any:
+        return self._values[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    @cached_property
+    def _values(self) -> dict[str, Any]:
+        accounts = Accounts(self._journal, self._address)
+        records: Counter[str] = Counter()
+        passes = []
+        for batch, account in accounts.of(accounts.loops[0]):
+            records.update(account.counts())
+            passes.append(self._pass(batch.number, batch.count))
+        states = Counter(line["outcome"] for line in passes)
+        return {
+            "id": self._id,
+            "total": records.total(),
+            "size": max((line["count"] for line in passes), default=0),
+            "batches": len(passes),
+            "succeeded": states["succeeded"],
+            "failed": states["failed"] + states["timed_out"],
+            "timedOut": states["timed_out"],
+            "waitTimedOut": self._timed_out,
+            "stillRunning": states["timed_out"] if self._timed_out else 0,
+            "cancelled": states["cancelled"],
+            "notDispatched": states["not_dispatched"],
+            "allSucceeded": states["succeeded"] == len(passes),
+            "accepted": records["accepted"],
+            "rejected": records["rejected"],
+            "unknown": records["unknown"],
+            "notSent": records["not_sent"],
+            "passes": passes,
+        }
+
+    def _pass(self, number: int, count: int) -> dict[str, Any]:
+        unrun = PassLine(number, "not_dispatched" if self._has_body else "succeeded")
+        line = self._lines[number - 1] if number <= len(self._lines) else unrun
+        return {
+            "number": number,
+            "index": number - 1,
+            "count": count,
+            "outcome": line.state,
+            "run": line.child,
+            "result": line.result,
+            "error": line.error,
+            "seconds": line.duration,
+        }
