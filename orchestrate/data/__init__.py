@@ -1,8 +1,8 @@
-"""Documents, records and their readers."""
+"""Documents, records and their readers. Other packages import from here."""
 
-from orchestrate.data.candidates import Candidate, survey
 from orchestrate.data.convert import (
     checked_text,
+    csv_cell,
     csv_line,
     fields_of_record,
     to_json,
@@ -11,47 +11,114 @@ from orchestrate.data.convert import (
     to_numbers,
     to_text,
 )
-from orchestrate.data.document import Document, ReadOptions, Record
-from orchestrate.data.fields import Field, read_field
-from orchestrate.data.formats import format_of
-from orchestrate.data.jsonpaths import check_jsonpath, jsonpath
+from orchestrate.data.document import (
+    FORMATS,
+    Document,
+    Format,
+    ItemsPath,
+    Record,
+    add_format,
+    evident_format,
+    format_of,
+)
+from orchestrate.data.fields import field_or_error, read_field
+from orchestrate.data.formats import survey, write_records
+from orchestrate.data.jsonpaths import check_jsonpath, jsonpath, locate, path_of
+from orchestrate.data.options import ReadOptions
 from orchestrate.data.packing import decode, encode
-from orchestrate.data.reading import chained, read, source_of
+from orchestrate.data.reading import chained, read, restored_chunk, source_of
+from orchestrate.data.records import DocumentSource, RecordsChunk, ValuesChunk
 from orchestrate.data.row import Header, Row
-from orchestrate.data.source import Chunk, Layout, Needs, Source, ValuesChunk, picked
-from orchestrate.data.writing import write_records, write_table
-from orchestrate.data.xml_tree import declarations, parse_xml, with_namespaces
-from orchestrate.data.xpaths import check_xpath, xpath
+from orchestrate.data.source import Candidate, Chunk, Field, Layout, Needs, Rejected, Source, picked
+from orchestrate.data.streams import declared_encoding, open_private
+from orchestrate.data.tables.writing import inert, write_table
+from orchestrate.data.xml_tree import (
+    Element,
+    declarations,
+    growing_tree,
+    in_scope,
+    is_well_formed,
+    leaf_text,
+    local_name,
+    parse_xml,
+    quoted,
+    serialised,
+    with_namespaces,
+)
+from orchestrate.data.xpaths import (
+    DEFAULT_PREFIX,
+    NAME,
+    WELL_KNOWN,
+    as_xpath_1,
+    bindings,
+    check_xpath,
+    prefixes_in,
+    select,
+    step_for,
+    xpath,
+)
 
 __all__ = [
+    "DEFAULT_PREFIX",
+    "FORMATS",
+    "NAME",
+    "WELL_KNOWN",
     "Candidate",
     "Chunk",
     "Document",
+    "DocumentSource",
+    "Element",
     "Field",
+    "Format",
     "Header",
+    "ItemsPath",
     "Layout",
     "Needs",
     "ReadOptions",
     "Record",
+    "RecordsChunk",
+    "Rejected",
     "Row",
     "Source",
     "ValuesChunk",
+    "add_format",
+    "as_xpath_1",
+    "bindings",
     "chained",
     "check_jsonpath",
     "check_xpath",
     "checked_text",
+    "csv_cell",
     "csv_line",
     "declarations",
+    "declared_encoding",
     "decode",
     "encode",
+    "evident_format",
+    "field_or_error",
     "fields_of_record",
     "format_of",
+    "growing_tree",
+    "in_scope",
+    "inert",
+    "is_well_formed",
     "jsonpath",
+    "leaf_text",
+    "local_name",
+    "locate",
+    "open_private",
     "parse_xml",
+    "path_of",
     "picked",
+    "prefixes_in",
+    "quoted",
     "read",
     "read_field",
+    "restored_chunk",
+    "select",
+    "serialised",
     "source_of",
+    "step_for",
     "survey",
     "to_json",
     "to_markup",

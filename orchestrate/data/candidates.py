@@ -1,33 +1,18 @@
-"""Where the records of a document might be."""
+"""The messages about where the records of an XML or JSON document might be."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
-from orchestrate.data.document import Document
+from orchestrate.data.source import Candidate
 from orchestrate.errors import InputError
 
 _REMARK = re.compile(r"(error|(?<!de)fault|warning|message|link)s?\W*$", re.I)
 
 
-class Candidate(NamedTuple):
-    path: str
-    matches: int
-
-
-def survey(document: Document, namespaces: Mapping[str, str] | None = None) -> list[Candidate]:
-    """The paths that could be the records, outermost first. A table or a text has none."""
-    from orchestrate.data import json_source, xml_survey
-
-    if document.format == "xml":
-        return xml_survey.Outline(document, namespaces or {}).candidates()
-    return json_source.arrays_in(document) if document.format == "json" else []
-
-
 def is_remark(path: str) -> bool:
-    """Whether it is named like what a service says beside its records, or in their place."""
+    """Whether it is named like errors, warnings or links, which a service sends beside its records."""
     return bool(_REMARK.search(path))
 
 

@@ -156,13 +156,17 @@ def _element_members(element: Element, repeating: tuple[str, ...], top: bool = T
     return members | {"#text": text} if text.strip() else members
 
 
-def csv_line(cells: Iterable[Any], separator: str = ",") -> str:
-    """One row with no line ending, quoted only where needed. Null is an empty cell."""
-    texts = ["" if cell is None else to_text(cell) for cell in cells]
-    special = re.compile(f'[{re.escape(separator)}"\r\n]').search
-    if texts == [""]:
-        return '""'
-    return separator.join(['"' + text.replace('"', '""') + '"' if special(text) else text for text in texts])
+def csv_cell(text: str, separator: str = ",", quote: str = '"') -> str:
+    """The text, quoted if it holds the separator, the quote or a line break."""
+    if separator in text or quote in text or "\n" in text or "\r" in text:
+        return quote + text.replace(quote, 2 * quote) + quote
+    return text
+
+
+def csv_line(cells: Iterable[Any], separator: str = ",", quote: str = '"') -> str:
+    """One row with no line ending. Null is an empty cell."""
+    texts = [csv_cell("" if cell is None else to_text(cell), separator, quote) for cell in cells]
+    return 2 * quote if texts == [""] else separator.join(texts)
 
 
 def to_markup(value: Any, format: str, separator: str = ",") -> bytes:

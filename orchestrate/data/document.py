@@ -1,23 +1,25 @@
-"""A document: bytes in a known format, in memory or in a file."""
+"""A document: bytes in a known format, in memory or in a file. And the table of those formats."""
 
 from __future__ import annotations
 
 import codecs
 import io
 import os
+import re
 import sys
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, NamedTuple
+from typing import IO, Any, NamedTuple, Protocol
 
 from orchestrate.data import streams
-from orchestrate.data.formats import EXTENSIONS, MEDIA_TYPES, format_of
-from orchestrate.errors import FlowError, InputError, MissingValue, did_you_mean
-
-if TYPE_CHECKING:
-    from orchestrate.data.row import Row
-    from orchestrate.data.source import Source
+from orchestrate.data.json_tree import JsonText, parse_json
+from orchestrate.data.options import ReadOptions
+from orchestrate.data.row import Row, missing_field
+from orchestrate.data.source import Layout, Needs, Rejected, Source
+from orchestrate.data.xml_tree import Element, leaf_text, named_child, parse_xml, serialised
+from orchestrate.errors import EvaluationError, FlowError, InputError, MissingValue, Place
 
 _MOST_ASKED = 100
 _NOT_PICKLED = ("tree", "_spool", "_known", "_at")
@@ -26,35 +28,74 @@ _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _NOT_PLAIN = (*_BYTE_ORDER_MARKS, b"\0", b"<\0", b"<?", b" ", b"\r", b"\n")
 
 
-class ReadOptions(NamedTuple):
-    """How to read a file, where it cannot say so itself."""
+class ItemsPath(NamedTuple):
+    """Which parts of a document are its records."""
 
-    encoding: str | None = None  # UTF-8 unless stated. A byte order mark wins.
-    separator: str | None = None  # Found from the first rows unless stated.
-    quote: str = '"'  # Empty: quotes are plain text.
-    header: bool = True  # False: the first row is a record.
-    columns: Sequence[str] | None = None  # Names for a file that has no header row.
-    sheet: str | None = None
-    skip: int | None = None  # Lines above the header. Titles are recognised unless this is stated.
-    trailer: int | None = None  # Rows at the end that are not records.
-    ragged: bool = False  # Rows may differ in length. Read their cells by position.
+    path: str | None
+    namespaces: Mapping[str, str]
+    exact: bool
 
-    @classmethod
-    def of(cls, given: Mapping[str, Any]) -> ReadOptions:
-        for name in given.keys() - cls._fields:
-            raise FlowError(f'"{name}" is not an option for reading.{did_you_mean(name, cls._fields)}')
-        options = cls(**{name: value for name, value in given.items() if value is not None})
-        if options.separator in ("tab", "\\t"):
-            options = options._replace(separator="\t")
-        if len(options.separator or "") > 1 or len(options.quote) > 1 or options.separator == options.quote:
-            raise FlowError("separator and quote must be one character each, and differ.")
-        if not all(isinstance(rows, int) and rows >= 0 for rows in (options.skip or 0, options.trailer or 0)):
-            raise FlowError("skip and trailer must be whole numbers, 0 or more.")
-        try:
-            "".encode(options.encoding or "utf-8")
-        except LookupError:
-            raise FlowError(f'"{options.encoding}" is not an encoding. Try utf-8 or cp1252.') from None
-        return options
+
+class Format(Protocol):
+    """How one kind of file is read, and how its rejects are written. `add_format` makes it known."""
+
+    name: str
+    extensions: Sequence[str]  # Each with its dot. The first of these, and of the media types, is written.
+    media_types: Sequence[str]
+    is_text: bool = True
+
+    def read(self, document: Document, items: ItemsPath) -> Source:
+        """The document's records. Nothing is read until the source is asked for them."""
+
+    def write_rejects(self, layout: Layout, rejects: Iterable[Rejected]) -> Document:
+        """A file that reads back as the same records, with each one's reason beside it."""
+
+
+FORMATS: dict[str, Format] = {}
+
+
+def add_format(format: Format) -> None:
+    """Make a format's name, file endings and media types work wherever ours do."""
+    if type(FORMATS.get(format.name, format)) is not type(format):
+        raise FlowError(f'there is already a format "{format.name}". Give the new one another name.')
+    if not format.media_types or not format.extensions or any(e[:1] != "." for e in format.extensions):
+        raise FlowError(f'the format "{format.name}" needs a media type, and an extension such as ".abc".')
+    FORMATS[format.name] = format
+
+
+def format_named(name: str) -> Format:
+    if name not in FORMATS:
+        raise FlowError(f'"{name}" is not a format. Use one of {", ".join(FORMATS)}.')
+    return FORMATS[name]
+
+
+def format_of(media_type_or_file_name: str) -> str | None:
+    """The format that has this media type, or else the longest ending of this name."""
+    label = media_type_or_file_name.lower()
+    media_type, best, longest = label.partition(";")[0].strip(), None, 0
+    for name, format in FORMATS.items():
+        if media_type in map(str.lower, format.media_types):
+            return name
+        for ending in (*format.extensions, f"+{name}"):
+            ends = media_type if ending[0] == "+" else label.removesuffix(".gz")
+            if len(ending) > longest and ends.endswith(ending.lower()):
+                best, longest = name, len(ending)
+    return best
+
+
+def evident_format(start: str | bytes, *, is_template: bool = False) -> str | None:
+    """XML or JSON, if the text starts like it. A template may start with `{{` or `[INFO]` and be neither."""
+    text = start.lstrip()[:1].decode("latin-1") if isinstance(start, bytes) else start.lstrip()
+    is_json = re.match(r'\{\s*["}]|\[\s*[\[{"\]]' if is_template else r"[{\[]", text)
+    return "xml" if text.startswith("<") else "json" if is_json else None
+
+
+def _piped_format(path: Path, name: str) -> str:
+    """Piped data has no extension to go by."""
+    start = next(streams.as_utf8(streams.file_blocks(path, 1 << 16, name), None, False, name), b"")
+    if re.match(rb"\s*\{[^\n]*\}\s*\n\s*\{", start):
+        return "jsonl"
+    return evident_format(start) or {b"PK\3\4": "excel", b"PAR1": "parquet"}.get(start[:4], "csv")
 
 
 class Document:
@@ -69,8 +110,7 @@ class Document:
     def __init__(
         self, content: bytes | str, format: str, name: str = "", labels: Iterable[str] = (), **options: Any
     ) -> None:
-        if format not in MEDIA_TYPES:
-            raise FlowError(f'"{format}" is not a format. Use one of {", ".join(MEDIA_TYPES)}.')
+        format_named(format)
         if isinstance(content, str):
             content = streams.declared_utf8(content.encode()) if format == "xml" else content.encode()
             options.pop("encoding", None)
@@ -90,7 +130,7 @@ class Document:
             spool = streams.spooled(sys.stdin.buffer if path == "-" else streams.open_file(file))
             file = Path(spool.name)
         streams.open_file(file).close()
-        format = format or format_of(name) or (streams.evident_format(file) if spool else "binary")
+        format = format or format_of(name) or (_piped_format(file, name) if spool else "binary")
         document = Document(b"", format, name, **options)
         document.path, document._spool = file.absolute(), spool
         return document
@@ -118,7 +158,8 @@ class Document:
 
     def utf8_blocks(self, size: int = 1 << 18) -> Iterator[bytes]:
         """The content as UTF-8 with no byte order mark. Bytes that were UTF-8 already are not checked."""
-        return streams.as_utf8(self.blocks(max(size, 4)), self.options.encoding, self.format, self.label)
+        blocks = self.blocks(max(size, 4))
+        return streams.as_utf8(blocks, self.options.encoding, self.format == "xml", self.label)
 
     @property
     def content(self) -> bytes:
@@ -141,22 +182,20 @@ class Document:
 
     @property
     def media_type(self) -> str:
-        return MEDIA_TYPES[self.format][0]
+        return FORMATS[self.format].media_types[0]
 
     @property
     def extension(self) -> str:
         """With its dot."""
-        return EXTENSIONS[self.format][0]
+        return FORMATS[self.format].extensions[0]
 
     @cached_property
     def tree(self) -> Any:
         """The root element of XML, or the plain values of JSON. It is shared: do not change it."""
-        from orchestrate.data import json_tree, xml_tree
-
         if self.format == "xml":
-            return xml_tree.parse_xml(self.utf8, self.label)
+            return parse_xml(self.utf8, self.label)
         if self.format == "json":
-            return json_tree.parse_json(self.text, self.label)
+            return parse_json(self.text, self.label)
         raise InputError(f"this is {self.format}, where XML or JSON is needed.", self.label)
 
     def relabelled(
@@ -186,20 +225,34 @@ class Document:
         self, path: str | None = None, namespaces: Mapping[str, str] | None = None, *, exact: bool = False
     ) -> Source:
         """With `exact`, a JSONPath gives just the nodes that RFC 9535 says, even none."""
-        from orchestrate.data.reading import records_of
-
-        return records_of(self, path, namespaces or {}, exact)
+        source = FORMATS[self.format].read(self, ItemsPath(path, namespaces or {}, exact))
+        if path and source.layout.items_path is None:
+            cause = f"the items of {self.format} are its rows, so it takes no path. Remove {path}."
+            raise FlowError(cause, self.label)
+        return source
 
     def trailer_rows(self) -> list[Row]:
         """The last rows of a table, which the `trailer` option keeps out of its records."""
-        from orchestrate.data.tables import trailer_of
-
-        return trailer_of(self)
+        if not self.options.trailer:
+            fix = "Read a CSV or Excel file with the option trailer: 1."
+            raise EvaluationError(f"it has no trailer. {fix}", Place(self.label))
+        source = self.records()
+        deque(source.chunks(Needs()), maxlen=0)
+        return source.trailer
 
     def __getitem__(self, name: str) -> Any:
-        from orchestrate.data.fields import read_name
-
-        return read_name(self, name)
+        if self.format == "xml":
+            return element_field(self.tree, (name,))
+        if self.format == "json":
+            members = self.tree if isinstance(self.tree, dict) else {}
+            if name not in members:
+                raise missing_field(name, members)
+            is_nested = isinstance(value := members[name], dict | list)
+            return Record(JsonText(self.utf8).at((name,))[0], "json") if is_nested else value
+        if name == "trailer":
+            rows = self.trailer_rows()
+            return rows[0] if len(rows) == 1 else rows
+        raise EvaluationError(f'{self.label} has no field "{name}" of its own. Loop over its records.')
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -235,7 +288,7 @@ class Document:
 
 
 class Known(NamedTuple):
-    """Fields that were read for a whole chunk, and where to note the names of others that are wanted."""
+    """Fields that were read for a whole chunk. A record adds to `asked` the names that it lacked."""
 
     columns: Mapping[str, list[Any]]
     asked: list[str] | None
@@ -263,3 +316,22 @@ class Record(Document):
     def name(self) -> Any:
         """A record has no file name, so `item.name` is its field, like any other."""
         return self.get("name", "")
+
+
+def element_record(element: Element) -> Record:
+    return Record(serialised(element), "xml")
+
+
+def element_value(element: Element) -> str | Record:
+    """The text of a leaf, or else the element as a record."""
+    text = leaf_text(element)
+    return element_record(element) if text is None else text
+
+
+def element_field(element: Element, names: tuple[str, ...]) -> Any:
+    found: Element | str = element
+    for name in names:
+        if isinstance(found, str):
+            raise missing_field(name, ())
+        found = named_child(found, name)
+    return found if isinstance(found, str) else element_value(found)

@@ -14,7 +14,6 @@ from typing import Any, NoReturn
 import msgspec
 
 from orchestrate.data import limits
-from orchestrate.data.document import Document, Record
 from orchestrate.errors import EvaluationError, InputError, Place
 
 _GAP = re.compile(rb"\s*,\s*")
@@ -99,25 +98,21 @@ def _refuse_half_a_pair(text: str) -> None:
             raise json.JSONDecodeError("half a pair", text, escape.start())
 
 
-class Parts:
+class JsonText:
     """Finds the bytes and the line of any value in a JSON document, splitting each container once."""
 
-    def __init__(self, document: Document) -> None:
-        self._document = document
+    def __init__(self, utf8: bytes) -> None:
+        self._utf8 = utf8
         self._split: dict[tuple[str | int, ...], dict[Any, tuple[bytes, int]]] = {}
 
     def at(self, location: Sequence[str | int]) -> tuple[bytes, int]:
         if not location:
-            content = self._document.utf8
+            content = self._utf8
             return content.strip(), 1 + content.count(b"\n", 0, len(content) - len(content.lstrip()))
         parent = tuple(location[:-1])
         if parent not in self._split:
             self._split[parent] = self._members(*self.at(parent))
         return self._split[parent][location[-1]]
-
-    def value(self, value: Any, location: Sequence[str | int]) -> Any:
-        """A scalar as it is; an object or an array as a document."""
-        return Record(self.at(location)[0], "json") if isinstance(value, dict | list) else value
 
     @staticmethod
     def _members(container: bytes, line: int) -> dict[Any, tuple[bytes, int]]:

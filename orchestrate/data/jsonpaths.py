@@ -9,8 +9,8 @@ from functools import cache, lru_cache
 from typing import Any
 
 from orchestrate.data import limits
-from orchestrate.data.document import Document
-from orchestrate.data.json_tree import Parts
+from orchestrate.data.document import Document, Record
+from orchestrate.data.json_tree import JsonText
 from orchestrate.errors import EvaluationError, FlowError
 
 _NAME = "[A-Za-z_][A-Za-z0-9_]*"
@@ -101,5 +101,10 @@ def locate(document: Document, path: str) -> list[tuple[Any, Location]]:
 
 def jsonpath(document: Document, path: str) -> list[Any]:
     """Every match, exactly as the RFC has it. Objects and arrays come as Documents."""
-    found, parts = locate(document, path), Parts(document)
-    return [parts.value(value, location) for value, location in found]
+    found = locate(document, path)
+    if not any(isinstance(value, dict | list) for value, _ in found):
+        return [value for value, _ in found]
+    text = JsonText(document.utf8)
+    return [
+        Record(text.at(at)[0], "json") if isinstance(value, dict | list) else value for value, at in found
+    ]

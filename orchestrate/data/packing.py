@@ -14,7 +14,8 @@ from typing import Any
 
 from msgspec import msgpack
 
-from orchestrate.data.document import Document, ReadOptions, Record
+from orchestrate.data.document import Document, Record
+from orchestrate.data.options import ReadOptions
 from orchestrate.data.row import Header, Row
 from orchestrate.data.source import Source
 from orchestrate.errors import EvaluationError
@@ -26,7 +27,7 @@ _NATIVE = frozenset({str, bytes, bool, float, type(None)})
 PICKLED_CLASSES = {
     "orchestrate.data.document:Document": "orchestrate.data.document:Document",
     "orchestrate.data.document:Known": "orchestrate.data.document:Known",
-    "orchestrate.data.document:ReadOptions": "orchestrate.data.document:ReadOptions",
+    "orchestrate.data.document:ReadOptions": "orchestrate.data.options:ReadOptions",
     "orchestrate.data.document:Record": "orchestrate.data.document:Record",
     "orchestrate.data.row:Header": "orchestrate.data.row:Header",
     "orchestrate.data.row:Row": "orchestrate.data.row:Row",

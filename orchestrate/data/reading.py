@@ -10,10 +10,12 @@ from typing import Any
 
 from orchestrate.data.document import Document, Record
 from orchestrate.data.packing import encode
+from orchestrate.data.records import ValuesChunk
 from orchestrate.data.row import Header
-from orchestrate.data.source import CHUNK_RECORDS, Chunk, Needs, Source, ValuesChunk
+from orchestrate.data.source import CHUNK_RECORDS, Chunk, Layout, Needs, Source
+from orchestrate.data.tables.source import RowsChunk
 from orchestrate.data.xml_tree import with_namespaces
-from orchestrate.errors import EvaluationError, FlowError, InputError
+from orchestrate.errors import EvaluationError, InputError
 
 
 def read(
@@ -27,41 +29,6 @@ def read(
     return Document.from_file(file, format, **options).records(items, namespaces)
 
 
-def records_of(document: Document, path: str | None, namespaces: Mapping[str, str], exact: bool) -> Source:
-    if document.options.trailer and document.format not in ("csv", "excel"):
-        cause = "the option trailer is for CSV and Excel. State the format, or remove it."
-        raise FlowError(cause, document.label)
-    if document.format == "xml":
-        from orchestrate.data.xml_source import XmlSource
-
-        return XmlSource(document, path, namespaces)
-    if document.format in ("json", "jsonl"):
-        from orchestrate.data.json_source import JsonLinesSource, JsonSource
-
-        return (JsonSource if document.format == "json" else JsonLinesSource)(document, path, exact)
-    if document.format == "binary":
-        fix = "State it, or give the file an extension: xml, json, jsonl, csv, txt, xlsx or parquet."
-        raise InputError(f"its format is not known. {fix}", document.label)
-    if path:
-        cause = f"the items of {document.format} are its rows, so it takes no path. Remove {path}."
-        raise FlowError(cause, document.label)
-    if document.format == "csv":
-        from orchestrate.data.csv_source import CsvSource
-
-        return CsvSource(document)
-    if document.format == "excel":
-        from orchestrate.data.excel_source import ExcelSource
-
-        return ExcelSource(document)
-    if document.format == "parquet":
-        from orchestrate.data.frames import ParquetSource
-
-        return ParquetSource(document)
-    from orchestrate.data.text_source import TextSource
-
-    return TextSource(document)
-
-
 def source_of(value: Any) -> Source:
     if isinstance(value, Source):
         return value
@@ -71,7 +38,7 @@ def source_of(value: Any) -> Source:
         raise EvaluationError("the items are null. Give a list, or a document's records.")
     polars = sys.modules.get("polars")
     if polars and isinstance(value, polars.DataFrame | polars.LazyFrame):
-        from orchestrate.data.frames import FrameSource
+        from orchestrate.data.tables.frames import FrameSource
 
         return FrameSource(value)
     lone = isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable)
@@ -143,8 +110,6 @@ class Chained(Source):
         return fitted
 
     def _in_our_columns(self, chunk: Chunk, source: Source) -> Chunk:
-        from orchestrate.data.tables import RowsChunk
-
         ours, its = self.layout.columns, source.layout.columns
         if sorted(ours) != sorted(its):
             cause = f"its columns are {', '.join(its)}, but the first source has {', '.join(ours)}."
@@ -161,3 +126,21 @@ class Chained(Source):
 
 def chained(*sources: Any) -> Source:
     return Chained([source_of(source) for source in sources])
+
+
+def restored_chunk(markup: list[bytes], layout: Layout, needs: Needs) -> Chunk:
+    """Records made again from their markup, for a source that `has_exact_markup`."""
+    lines = [0] * len(markup)
+    if layout.format == "xml":
+        from orchestrate.data.xml.chunk import XmlChunk
+
+        chunk = XmlChunk(markup, lines, layout.namespaces, needs.namespaces)
+        chunk.fetch(needs.fields)
+        return chunk
+    if layout.format == "json":
+        from orchestrate.data.json.chunk import JsonChunk
+
+        return JsonChunk.of(markup, needs)
+    from orchestrate.data.tables.csv_source import chunk_of_lines
+
+    return chunk_of_lines(markup, layout)

@@ -1,19 +1,44 @@
-"""Sources of records, and the chunks that they deliver them in."""
+"""What every reader gives: a source of records, which delivers them in chunks."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from importlib import import_module
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 
-from orchestrate.data.convert import to_markup
-from orchestrate.data.document import Document, Known, Record
-from orchestrate.data.fields import Field, field_or_error
+from orchestrate.data.row import Row
 from orchestrate.errors import InputError, Place, Problem
 
 T = TypeVar("T")
 CHUNK_RECORDS = 1000
+# A reject file holds these beside each record. The readers take them out again, so that they are never sent.
+LINE_FIELD, REASON_FIELD = "orchestrate_line", "orchestrate_reason"
+Rejected = tuple[Any, int, str]  # A record, its line, and the reason.
+
+
+class Field(NamedTuple):
+    """One read from a record: a chain of names, or the first leaf at a path."""
+
+    kind: str
+    parts: tuple[str, ...]
+
+    @classmethod
+    def named(cls, *names: str) -> Field:
+        return cls("named", names)
+
+    @classmethod
+    def xpath(cls, path: str) -> Field:
+        return cls("xpath", (path,))
+
+    @classmethod
+    def jsonpath(cls, path: str) -> Field:
+        return cls("jsonpath", (path,))
+
+    def __str__(self) -> str:
+        return ".".join(self.parts)
 
 
 class Needs(NamedTuple):
@@ -44,14 +69,21 @@ class Layout:
     sheet: str | None = None
 
 
+class Candidate(NamedTuple):
+    """A path that could be the records."""
+
+    path: str
+    matches: int
+
+
 def picked(values: Sequence[T], positions: Sequence[int]) -> list[T]:
     if len(positions) < 2:  # itemgetter is twice as fast as a loop, but gives no tuple for these.
         return [values[position] for position in positions]
     return list(itemgetter(*positions)(list(values) if type(values) is range else values))
 
 
-class Chunk:
-    """Consecutive records. A subclass gives `records`, and overrides whatever it can do faster."""
+class Chunk(ABC):
+    """Consecutive records, with their lines. `invalid` and `dropped` hold a reason by position."""
 
     def __init__(
         self, first: int, lines: Sequence[int], format: str, namespaces: Mapping[str, str] | None = None
@@ -67,21 +99,14 @@ class Chunk:
     def __len__(self) -> int:
         return len(self.lines)
 
-    def records(self) -> list[Any]:
-        raise NotImplementedError
+    @abstractmethod
+    def records(self) -> list[Any]: ...
 
     def markup(self) -> list[bytes]:
-        return [to_markup(record, self.format) for record in self.records()]
+        return list(__getattr__("RecordsChunk").markup(self))
 
-    def primed(self, records: list[Any], needs: Needs) -> list[Any]:
-        """The records, able to answer for the fields in `needs` without being parsed."""
-        if needs.asked is not None:
-            names = (name for name in needs.asked if Field.named(name) in needs.fields)
-            known = Known({name: self.column(Field.named(name)) for name in names}, needs.asked)
-            for at, record in enumerate(records):
-                if type(record) is Record:
-                    record._known, record._at = known, at
-        return records
+    def read_column(self, field: Field) -> list[Any]:
+        return list(__getattr__("RecordsChunk").read_column(self, field))
 
     def column(self, field: Field) -> list[Any]:
         """`read_field` for each record, or the EvaluationError in its place. Shared: do not change it."""
@@ -89,22 +114,24 @@ class Chunk:
             self.columns[field] = self.read_column(field)
         return self.columns[field]
 
-    def read_column(self, field: Field) -> list[Any]:
-        return [field_or_error(record, field, self.namespaces) for record in self.records()]
-
     def take(self, positions: Sequence[int]) -> Chunk:
         """The records at these positions. `first` stays this chunk's."""
-        return Taken(self, positions)
+        return _Subset(self, positions)
 
     def column_at(self, field: Field, positions: Sequence[int]) -> list[Any]:
         return picked(self.column(field), positions)
+
+    def markup_at(self, positions: Sequence[int]) -> list[bytes]:
+        if type(self).markup is Chunk.markup:
+            return list(__getattr__("RecordsChunk").markup(self.take(positions)))
+        return picked(self.markup(), positions)
 
     def joined(self, field: Field, positions: Sequence[int] | None = None) -> bytes | None:
         """A column of texts in UTF-8 with a NUL between two, if that is cheaper than the list of them."""
         return None
 
 
-class Taken(Chunk):
+class _Subset(Chunk):
     """Some records of another chunk."""
 
     def __init__(self, whole: Chunk, positions: Sequence[int]) -> None:
@@ -121,9 +148,7 @@ class Taken(Chunk):
         return picked(self._whole.records(), self._positions)
 
     def markup(self) -> list[bytes]:
-        if type(self._whole).markup is Chunk.markup:  # a record that was left out may have no markup
-            return super().markup()
-        return picked(self._whole.markup(), self._positions)
+        return self._whole.markup_at(self._positions)
 
     def read_column(self, field: Field) -> list[Any]:
         return self._whole.column_at(field, self._positions)
@@ -135,36 +160,17 @@ class Taken(Chunk):
         return self._whole.joined(field, self._positions) if positions is None else None
 
 
-class ValuesChunk(Chunk):
-    """Records that are already values."""
-
-    def __init__(
-        self,
-        values: Sequence[Any],
-        first: int,
-        lines: Sequence[int] | None = None,
-        *,
-        format: str = "values",
-        namespaces: Mapping[str, str] | None = None,
-    ) -> None:
-        self._values = list(values)
-        if format == "values":
-            is_xml = values and isinstance(values[0], Document) and values[0].format == "xml"
-            format = "xml" if is_xml else "json"
-        super().__init__(first, [0] * len(values) if lines is None else lines, format, namespaces)
-
-    def records(self) -> list[Any]:
-        return self._values
-
-
 class Source:
     """Records in order. `layout` is valid once the first chunk is out, and `notes` after the last."""
+
+    has_exact_markup = False  # Whether `restored_chunk` can make its records again from their markup.
 
     def __init__(self, name: str = "", format: str = "values") -> None:
         self.name = name
         self.format = format
         self.layout = Layout(format)
         self.notes: list[Problem] = []
+        self.trailer: list[Row] = []
 
     def chunks(self, needs: Needs) -> Iterator[Chunk]:
         raise NotImplementedError
@@ -172,6 +178,10 @@ class Source:
     def fingerprint(self) -> str | None:
         """A hash of records that are held in memory. None for files, iterators and remote sources."""
         return None
+
+    def candidates(self) -> list[Candidate]:
+        """The paths that could be the records, outermost first. A table or a text has none."""
+        return []
 
     def note(self, code: str, message: str) -> None:
         problem = Problem(code, f"{self.name}: {message}")
@@ -187,32 +197,9 @@ class Source:
                     yield record
 
 
-class DocumentSource(Source):
-    """The records of a document."""
-
-    def __init__(self, document: Document, format: str, path: str | None = None) -> None:
-        super().__init__(document.label, format)
-        self.document = document
-        self.path = path
-        self.layout = Layout(document.format, path)
-
-    def fingerprint(self) -> str | None:
-        return None if self.document.path else f"{self.document.digest()} {self.path or ''}".strip()
-
-    def chunks(self, needs: Needs) -> Iterator[Chunk]:
-        first = 1
-        for chunk in self.read(needs):
-            if len(chunk):
-                chunk.first = first
-                first += len(chunk)
-                yield chunk
-        if first == 1 and self.document.path and not self.document.path.stat().st_size:
-            self.note("empty_file", "the file is empty.")
-
-    def note_no_records(self, path: str) -> None:
-        if self.document.path:
-            self.note("no_records", f"`{path}` matches nothing, and nothing else looks like records.")
-
-    def read(self, needs: Needs) -> Iterator[Chunk]:
-        """Chunks, which may be empty and need no number."""
-        raise NotImplementedError
+def __getattr__(name: str) -> Any:
+    return (
+        getattr(import_module("orchestrate.data.records"), name)
+        if name[0].isupper()
+        else object().__getattribute__(name)
+    )

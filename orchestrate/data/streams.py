@@ -1,18 +1,22 @@
-"""Files as blocks of bytes, and bytes as UTF-8."""
+"""Files as blocks of bytes: unpacked, turned into UTF-8, cut at lines and read ahead on threads."""
 
 from __future__ import annotations
 
 import codecs
+import os
 import re
 import zlib
-from collections.abc import Iterable, Iterator
-from itertools import chain
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 
 from orchestrate.data import limits
 from orchestrate.errors import InputError, Place, reading_option
 
+T = TypeVar("T")
+R = TypeVar("R")
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF8: "utf-8",
@@ -35,6 +39,11 @@ def open_file(path: Path) -> IO[bytes]:
         raise InputError(f"cannot be read: {error.strerror}.", path) from None
 
 
+def open_private(path: Path, mode: str = "wb") -> IO[bytes]:
+    """Open a binary file that, if new, only its owner can read."""
+    return open(path, mode, opener=lambda name, flags: os.open(name, flags, 0o600))
+
+
 def spooled(stream: IO[bytes]) -> IO[bytes]:
     """A private file with all that a pipe holds. It is deleted when the last reference goes."""
     import shutil
@@ -44,15 +53,6 @@ def spooled(stream: IO[bytes]) -> IO[bytes]:
     shutil.copyfileobj(stream, spool)
     spool.flush()
     return spool
-
-
-def evident_format(path: Path) -> str:
-    """The format of piped data, which has no extension to go by."""
-    start = next(as_utf8(file_blocks(path, 1 << 16, "standard input"), None, "", "standard input"), b"")
-    if re.match(rb"\s*\{[^\n]*\}\s*\n\s*\{", start):
-        return "jsonl"
-    signs = {b"<": "xml", b"{": "json", b"[": "json", b"PK\3\4": "excel", b"PAR1": "parquet"}
-    return next((format for sign, format in signs.items() if start.lstrip().startswith(sign)), "csv")
 
 
 def is_gzip(path: Path) -> bool:
@@ -100,10 +100,10 @@ def declared_utf8(xml: bytes) -> bytes:
     return misplaced[2] + misplaced[1] + xml[misplaced.end() :] if misplaced else xml
 
 
-def as_utf8(blocks: Iterator[bytes], stated: str | None, format: str, name: str) -> Iterator[bytes]:
+def as_utf8(blocks: Iterator[bytes], stated: str | None, is_xml: bool, name: str) -> Iterator[bytes]:
     first = next(blocks, b"")
     encoding = next((encoding for mark, encoding in _MARKS.items() if first.startswith(mark)), stated)
-    if not encoding and format == "xml":
+    if not encoding and is_xml:
         encoding = declared_encoding(first)
     blocks = chain([first], blocks)
     try:
@@ -112,7 +112,7 @@ def as_utf8(blocks: Iterator[bytes], stated: str | None, format: str, name: str)
     except LookupError:
         raise InputError(f'the encoding "{encoding}" is not known.', Place(name, 1)) from None
     first = next(blocks, b"").removeprefix(codecs.BOM_UTF8)
-    return filter(None, chain([declared_utf8(first) if format == "xml" else first], blocks))
+    return filter(None, chain([declared_utf8(first) if is_xml else first], blocks))
 
 
 def _transcoded(blocks: Iterable[bytes], encoding: str, name: str) -> Iterator[bytes]:
@@ -183,3 +183,25 @@ def numbered_lines(blocks: Iterable[bytes], name: str) -> Iterator[tuple[int, li
         lines = block.splitlines()
         yield first, lines
         first += len(lines)
+
+
+def on_threads(work: Callable[[T], R], tasks: Iterable[T]) -> Iterator[tuple[T, R]]:
+    """Each task with its result, in order, working a few tasks ahead. A small job starts no thread."""
+    tasks = iter(tasks)
+    for task in islice(tasks, 3):
+        yield task, work(task)
+    following = list(islice(tasks, 1))
+    if not following:
+        return
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+    threads = min(os.cpu_count() or 1, 4)
+    running: deque[tuple[T, Future[R]]] = deque()
+    with ThreadPoolExecutor(threads, "orchestrate-read") as pool:
+        for task in chain(following, tasks):
+            running.append((task, pool.submit(work, task)))
+            if len(running) > 2 * threads:
+                task, future = running.popleft()
+                yield task, future.result()
+        for task, future in running:
+            yield task, future.result()

@@ -12,7 +12,6 @@ from typing import Any, TypeAlias
 from lxml import etree
 
 from orchestrate.data import limits, streams
-from orchestrate.data.document import Record
 from orchestrate.data.row import missing_field
 from orchestrate.errors import EvaluationError, InputError, Place
 
@@ -196,15 +195,6 @@ def leaf_text(element: Element) -> str | None:
     if any(isinstance(child.tag, str) for child in element):
         return None
     return (element.text or "") + "".join(comment.tail or "" for comment in element)
-
-
-def element_record(element: Element) -> Record:
-    return Record(serialised(element), "xml")
-
-
-def element_value(element: Element) -> str | Record:
-    text = leaf_text(element)
-    return element_record(element) if text is None else text
 
 
 def named_child(element: Element, name: str) -> Element | str:

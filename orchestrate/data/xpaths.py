@@ -1,4 +1,4 @@
-"""XPath: version 1 by lxml, and later versions by elementpath."""
+"""XPath: version 1 by lxml, and later versions by elementpath. No amount passes through floating point."""
 
 from __future__ import annotations
 
@@ -12,9 +12,8 @@ from typing import Any
 from lxml import etree
 
 from orchestrate.data.convert import to_number
-from orchestrate.data.document import Document
-from orchestrate.data.xml_tree import Element, element_record, element_value, in_scope
-from orchestrate.data.xpath_numbers import INEXACT, calculates, from_float, whole_call
+from orchestrate.data.document import Document, element_record, element_value
+from orchestrate.data.xml_tree import Element, in_scope
 from orchestrate.errors import EvaluationError, FlowError
 
 WELL_KNOWN = {"wd": "urn:com.workday/bsvc", "env": "http://schemas.xmlsoap.org/soap/envelope/"}
@@ -27,6 +26,15 @@ _XPATH_1_CALL = re.compile(
     "last|position|count|local-name|namespace-uri|name|string|concat|starts-with|contains|substring-before|"
     "substring-after|substring|string-length|normalize-space|translate|boolean|not|true|false|number|sum|"
     "floor|ceiling|round|text|node|comment|processing-instruction"
+)
+_INEXACT = (
+    "calculates in floating point, which changes digits. "
+    "Calculate outside the path, as in numbersAtXPath(..).sum() or numberAtXPath(..) * 2."
+)
+_OPERATORS = ("+", "-", "*", "div", "idiv", "mod")
+_KEYWORDS = ("and", "or", "in", "return", "then", "else", "to", "satisfies")
+_GIVES_A_VALUE_ON = re.compile(
+    "number|string|concat|substring.*|normalize-space|translate|floor|ceiling|round|abs|min|max|data"
 )
 _Bindings = tuple[tuple[str, str], ...]
 _EXACT = Context(MAX_PREC)
@@ -79,12 +87,12 @@ def check_xpath(path: str) -> None:
         unknown = prefixes_in(path) - {"xs", "fn", "math", "map", "array", "xml"}
         _later_version(path, tuple((prefix, f"urn:{prefix}") for prefix in sorted(unknown)))
     if _is_inexact(path):
-        raise FlowError(f"the XPath {path} {INEXACT}")
+        raise FlowError(f"the XPath {path} {_INEXACT}")
 
 
 def _is_inexact(path: str) -> bool:
     tokens = tokens_of(path)
-    return calculates(tokens[2:-1] if whole_call(tokens) else tokens)
+    return _calculates(tokens[2:-1] if _whole_call(tokens) else tokens)
 
 
 @lru_cache(maxsize=256)
@@ -107,8 +115,8 @@ def _later_version(path: str, namespaces: _Bindings) -> Any:
 def _compiled(path: str, namespaces: _Bindings) -> Callable[[Element], Any] | None:
     known = dict(namespaces)
     if _is_inexact(path):
-        raise EvaluationError(f"the XPath {path} {INEXACT}")
-    if call := whole_call(tokens_of(path)):
+        raise EvaluationError(f"the XPath {path} {_INEXACT}")
+    if call := _whole_call(tokens_of(path)):
         return partial(_exactly, call, path[path.index("(") + 1 : path.rindex(")")], known)
     rewritten = as_xpath_1(path, bool(known.get("")))
     if rewritten is None:
@@ -151,7 +159,7 @@ def _select_later(root: Any, path: str, namespaces: _Bindings) -> Any:
 
 def _plain(member: Any, path: str) -> Any:
     if isinstance(member, float):
-        return from_float(member, path)
+        return _from_float(member, path)
     if etree.iselement(member):
         return member if isinstance(member.tag, str) else member.text
     if isinstance(member, etree._ElementTree):
@@ -185,3 +193,55 @@ def step_for(element: Element, namespaces: Mapping[str, str]) -> str:
         if namespaces.get(prefix, "") == (name.namespace or "") and (name.namespace or not prefix):
             return f"{prefix}:{name.localname}".lstrip(":")
     return f"*:{name.localname}"
+
+
+def _whole_call(tokens: list[str]) -> str | None:
+    """The function's name, if the path is one call of sum or number with one argument."""
+    if len(tokens) < 4 or tokens[0] not in ("sum", "number") or tokens[1] != "(":
+        return None
+    depth = 0
+    for token in tokens[1:-1]:
+        depth += (token in ("(", "[")) - (token in (")", "]"))
+        if not depth or (depth, token) == (1, ","):
+            return None
+    return tokens[0]
+
+
+def _calculates(tokens: list[str]) -> bool:
+    """Whether the document's own values meet arithmetic. Counts are exact, and a predicate gives no value."""
+    shape = _shape(tokens)
+    while (shorter := re.sub(r"\[[^\[\]]*\]", "", shape)) != shape:
+        shape = shorter
+    while not re.search(r"v\+|\+v|s\(v+[,)]", shape):
+        innermost = re.search(r"([fs]?)\(([^()]*)\)", shape)
+        if not innermost:
+            return False
+        result = "v" if "v" in innermost[2] and not innermost[1] else "0"
+        shape = shape[: innermost.start()] + result + shape[innermost.end() :]
+    return True
+
+
+def _shape(tokens: list[str]) -> str:
+    """A letter for each token: v for a value, + for arithmetic, s for a sum and f for another function."""
+    shape, after_operand = "", False
+    for before, token, following in zip(["", *tokens], tokens, [*tokens[1:], ""], strict=False):
+        is_name = token[0].isalpha() or token[0] in "_*" or token in (".", "..")
+        if after_operand and token in (*_OPERATORS, *_KEYWORDS):
+            letter = "+" if token in _OPERATORS else ","
+        elif is_name and following == "(" and token != "text":
+            letter = "s" if token in ("sum", "avg") else "" if _GIVES_A_VALUE_ON.fullmatch(token) else "f"
+        elif is_name:
+            letter = "0" if before == "$" else "v"
+        elif token in ("/", "//", "@", "::"):
+            letter = ""
+        else:
+            letter = token if token in ("(", ")", "[", "]") else "0" if token[0] in "\"'.0123456789" else ","
+        shape, after_operand = shape + letter, letter in ("v", "0", ")", "]")
+    return shape.replace("v()", "v")
+
+
+def _from_float(number: float, path: str) -> int | Decimal:
+    """A double holds 15 digits for sure. One with more has been rounded."""
+    if float(f"{number:.15g}") != number or abs(number) >= 1e15:
+        raise EvaluationError(f"the XPath {path} gives {number}: it {_INEXACT}")
+    return int(number) if number.is_integer() else Decimal(repr(number))

@@ -7,8 +7,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from orchestrate.data import Document
-from orchestrate.data.formats import MEDIA_TYPES
+from orchestrate.data import FORMATS, Document
 from orchestrate.errors import FlowError, Problem, did_you_mean
 from orchestrate.options import (
     AS_WRITTEN,
@@ -32,7 +31,7 @@ _KINDS: dict[str, Kind[Any]] = {"text": TEXT, "number": NUMBER, "boolean": FLAG}
 class Reading(Options):
     """How to read a file, where it cannot say so itself."""
 
-    format = option(choice(*MEDIA_TYPES), "Its format, if its extension does not tell.", None)
+    format = option(choice(*FORMATS), "Its format, if its extension does not tell.", None)
     encoding = option(TEXT, "Its encoding, if it is not UTF-8 and has no mark or declaration.", None)
     separator = option(TEXT, "The CSV separator, if it cannot be told from the first rows.", None)
     quote = option(TEXT, "The CSV quote; empty if quotes are plain text.", None)

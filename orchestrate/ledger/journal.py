@@ -10,7 +10,7 @@ from typing import Self
 import msgspec
 
 from orchestrate.batching import Batch
-from orchestrate.data.writing import open_private
+from orchestrate.data import open_private
 from orchestrate.errors import LedgerError
 from orchestrate.ledger.database import PAGE, Database, Entry, Row, below, storing, table_of
 from orchestrate.ledger.entries import (

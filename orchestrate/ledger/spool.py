@@ -7,7 +7,7 @@ import threading
 from pathlib import Path
 from typing import IO
 
-from orchestrate.data.writing import open_private
+from orchestrate.data import open_private
 from orchestrate.errors import LedgerError
 from orchestrate.ledger.database import storing
 

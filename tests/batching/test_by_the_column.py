@@ -12,7 +12,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from orchestrate.batching import batches, spill
-from orchestrate.data import Document, csv_source, json_scanner, to_number, to_numbers, xml_ranges, xml_source
+from orchestrate.data import Document, to_number, to_numbers
+from orchestrate.data.json import scanner as json_scanner
+from orchestrate.data.tables import csv_source
+from orchestrate.data.xml import ranges as xml_ranges
+from orchestrate.data.xml import source as xml_source
 from orchestrate.errors import EvaluationError, InputError
 from orchestrate.expressions import Scope, Template
 

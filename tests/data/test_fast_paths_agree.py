@@ -15,14 +15,14 @@ from orchestrate.data import (
     Document,
     Field,
     Needs,
-    csv_source,
-    json_scanner,
     read,
     read_field,
     with_namespaces,
-    xml_ranges,
-    xml_source,
 )
+from orchestrate.data.json import scanner as json_scanner
+from orchestrate.data.tables import csv_source
+from orchestrate.data.xml import ranges as xml_ranges
+from orchestrate.data.xml import source as xml_source
 from orchestrate.errors import EvaluationError, InputError
 
 seeded = settings(derandomize=True, deadline=None, max_examples=300, suppress_health_check=list(HealthCheck))

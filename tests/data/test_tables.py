@@ -13,13 +13,13 @@ from orchestrate.data import (
     Document,
     Field,
     Needs,
-    csv_source,
     read,
     read_field,
     source_of,
     to_json,
     to_markup,
 )
+from orchestrate.data.tables import csv_source
 from orchestrate.errors import EvaluationError, FlowError, InputError
 
 CLEAN = [{"id": "1", "name": "Ada"}, {"id": "2", "name": "Zoë, Jr"}]

@@ -2,7 +2,7 @@ import gzip
 
 import pytest
 
-from orchestrate.data import Document, Field, Needs, check_xpath, read, read_field, survey, to_json, xpath
+from orchestrate.data import Document, Field, Needs, check_xpath, read, read_field, to_json, xpath
 from orchestrate.errors import EvaluationError, FlowError, InputError, MissingValue
 
 HR = '<Workers xmlns="urn:example:hr"><Worker>1</Worker><Worker>2</Worker></Workers>'
@@ -36,7 +36,7 @@ def test_a_path_that_matches_nothing_suggests_the_right_one(saved, path):
 
 def test_a_suggested_path_works_where_a_namespace_starts_below_the_root(saved):
     path = saved("a.xml", f"<Reply>{HR}</Reply>")
-    assert survey(Document.from_file(path))[-1] == ("/Reply/*:Workers/*:Worker", 2)
+    assert read(path).candidates()[-1] == ("/Reply/*:Workers/*:Worker", 2)
     assert len(list(read(path, "/Reply/*:Workers/*:Worker"))) == 2
 
 

@@ -12,7 +12,7 @@ _COMPARISONS = {"=", "!=", "<", ">", "<=", ">=", "and", "or"}
 _BOOLEAN_CALLS = {"not", "contains", "starts-with", "boolean"}
 
 
-class Step(NamedTuple):
+class PathStep(NamedTuple):
     axis: str  # "/" or "//", or "" for the first step of a relative path
     name: str
     predicates: list[list[str]]
@@ -22,20 +22,20 @@ class Step(NamedTuple):
         return self.name.rpartition(":")[2]
 
 
-def downward_steps(path: str) -> list[Step] | None:
+def downward_steps(path: str) -> list[PathStep] | None:
     """The steps of a path that only goes down by names and sees nothing outside what it passes."""
     if as_xpath_1(path, False) is None:
         return None
     tokens = tokens_of(path)
     tokens = tokens[2:] if tokens[:2] == [".", "/"] else tokens
-    steps: list[Step] = []
+    steps: list[PathStep] = []
     while tokens:
         axis = tokens.pop(0) if tokens[0] in ("/", "//") else ""
         name = "".join(tokens[: 2 if tokens[:1] == ["@"] else 1])
         if not _NAME_TEST.fullmatch(name.removeprefix("@")) or (steps and not axis):
             return None
         del tokens[: 1 + name.startswith("@")]
-        steps.append(Step(axis, name, []))
+        steps.append(PathStep(axis, name, []))
         while tokens[:1] == ["["]:
             steps[-1].predicates.append(_take_predicate(tokens))
     is_local = all(_is_local(predicate) for step in steps for predicate in step.predicates)
@@ -72,14 +72,14 @@ def _ignores_position(predicate: list[str]) -> bool:
     return downward_steps("".join(predicate)) is not None
 
 
-def written(steps: list[Step], *, predicates: bool = True) -> str:
+def written(steps: list[PathStep], *, predicates: bool = True) -> str:
     return "".join(
         step.axis + step.name + "".join(f"[{' '.join(test)}]" for test in step.predicates if predicates)
         for step in steps
     )
 
 
-def streaming_steps(path: str) -> list[Step] | None:
+def streaming_steps(path: str) -> list[PathStep] | None:
     """The steps of a record path whose every match can be told from the record and its ancestors' tags."""
     steps = downward_steps(path)
     if steps is None or steps[-1].name.startswith("@"):

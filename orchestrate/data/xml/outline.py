@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from orchestrate.data import xpaths
-from orchestrate.data.candidates import Candidate, is_remark, no_match, no_place, not_evident
+from orchestrate.data.candidates import is_remark, no_match, no_place, not_evident
 from orchestrate.data.document import Document
-from orchestrate.data.xml_paths import downward_steps
+from orchestrate.data.source import Candidate
+from orchestrate.data.xml.steps import downward_steps
 from orchestrate.data.xml_tree import Element, growing_tree, last_branch, local_name
 from orchestrate.errors import InputError, did_you_mean
 
@@ -18,23 +19,23 @@ _SAMPLED = 20
 
 
 @dataclass
-class _Kind:
+class _Elements:
     """All the elements at one path."""
 
     path: str
     name: str
     count: int = 0
     has_attributes: bool = False
-    children: dict[Any, _Kind] = field(default_factory=dict)
+    children: dict[Any, _Elements] = field(default_factory=dict)
 
     @property
     def is_structured(self) -> bool:
         return bool(self.children) or self.has_attributes
 
-    def descendants(self) -> list[_Kind]:
+    def descendants(self) -> list[_Elements]:
         return [kind for child in self.children.values() for kind in (child, *child.descendants())]
 
-    def outermost_repeating(self) -> list[_Kind]:
+    def outermost_repeating(self) -> list[_Elements]:
         children = self.children.values()
         return [
             kind
@@ -48,19 +49,19 @@ class Outline:
 
     def __init__(self, document: Document, namespaces: Mapping[str, str], *, deep: bool = True) -> None:
         self._name, self._deep = document.label, deep
-        self._top = _Kind("", "")
+        self._top = _Elements("", "")
         for root, _, is_all in growing_tree(document.utf8_blocks(1 << 16), document.label):
             self._known = xpaths.bindings(root, namespaces)
             self._count(root, self._top, finished=is_all)
         [self._root] = self._top.children.values()
 
-    def _count(self, element: Element, parent: _Kind, *, finished: bool) -> None:
+    def _count(self, element: Element, parent: _Elements, *, finished: bool) -> None:
         if not isinstance(element.tag, str):
             return
         kind = parent.children.get(element.tag)
         if kind is None:
             path = f"{parent.path}/{xpaths.step_for(element, self._known)}"
-            kind = _Kind(path, local_name(element.tag), has_attributes=bool(element.attrib))
+            kind = _Elements(path, local_name(element.tag), has_attributes=bool(element.attrib))
             parent.children[element.tag] = kind
         kind.count += finished
         if self._deep or kind.count < _SAMPLED:
@@ -69,7 +70,7 @@ class Outline:
         for unfinished in () if finished else last_branch(element):
             del unfinished[:-1]
 
-    def _counted_at_once(self, element: Element, kind: _Kind) -> bool:
+    def _counted_at_once(self, element: Element, kind: _Elements) -> bool:
         """Let libxml2 count all children but the last, if they are many and of kinds that were sampled."""
         if self._deep or len(kind.children) > _SAMPLED or len(element) < 10 * _SAMPLED:
             return False

@@ -30,7 +30,7 @@ _MEMBERS = msgspec.json.Decoder(list[msgspec.Raw])
 Decode = Callable[[bytes], list[Any] | None]  # Gives an array's members only if all of it is well-formed.
 
 
-class Members:
+class ArrayPart:
     """Some members of an array, as an array of their own that starts on `line`."""
 
     def __init__(self, array: bytes, line: int, decode: Decode | None) -> None:
@@ -38,7 +38,7 @@ class Members:
         self.decoded = decode(array) if decode else None
 
     @classmethod
-    def of(cls, array: bytes, line: int, decode: Decode | None) -> Members | None:
+    def of(cls, array: bytes, line: int, decode: Decode | None) -> ArrayPart | None:
         """None if the array is malformed or empty."""
         try:
             return cls(array, line, decode) or None
@@ -46,7 +46,7 @@ class Members:
             return None
 
     @classmethod
-    def joining(cls, values: list[bytes], decode: Decode) -> Members:
+    def joining(cls, values: list[bytes], decode: Decode) -> ArrayPart:
         members = cls(b"[" + b",".join(values) + b"]", 1, decode)
         members.values = values
         return members
@@ -191,7 +191,7 @@ class Scanner:
             if self._expect(b",", b"}") == b"}":
                 return
 
-    def members(self, decode: Decode | None = None) -> Iterator[Members]:
+    def members(self, decode: Decode | None = None) -> Iterator[ArrayPart]:
         """The members of the array that comes next, a block at a time."""
         self._expect(b"[")
         is_over = self._accept(b"]")
@@ -205,7 +205,7 @@ class Scanner:
             yield members
             is_over = self._expect(b",", b"]") == b"]"
 
-    def _guessed_members(self, decode: Decode | None) -> Members | None:
+    def _guessed_members(self, decode: Decode | None) -> ArrayPart | None:
         """Cut before the last thing that opens as the first member does. If that parses, it was right."""
         opening = _OPENING.match(self._data, self._at)
         start = len(self._data)
@@ -215,12 +215,12 @@ class Scanner:
         if end < 0:
             return None
         array = b"".join((b"[", memoryview(self._data)[self._at : end], b"]"))
-        members = Members.of(array, self.line, decode)
+        members = ArrayPart.of(array, self.line, decode)
         if members:
             self._advance(end)
         return members
 
-    def _stepped_members(self, decode: Decode | None) -> Members:
+    def _stepped_members(self, decode: Decode | None) -> ArrayPart:
         line = self.line
         parts = [self._unchecked_value()]
         size, end_line = len(parts[0]), self.line
@@ -228,7 +228,7 @@ class Scanner:
             self.peek()
             parts.append(b"," + b"\n" * (self.line - end_line) + self._unchecked_value())
             size, end_line = size + len(parts[-1]), self.line
-        members = Members.of(b"".join([b"[", *parts, b"]"]), line, decode)
+        members = ArrayPart.of(b"".join([b"[", *parts, b"]"]), line, decode)
         if members is None:
             self._parse(b"".join([b"[", *parts, b"]" if self.peek() else b""]), line)
             raise self._unexpected("a value")

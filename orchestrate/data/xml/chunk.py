@@ -11,10 +11,11 @@ from typing import Any
 from lxml import etree
 
 from orchestrate.data import xpaths
-from orchestrate.data.document import Record
-from orchestrate.data.fields import Field, first_leaf, read_element
-from orchestrate.data.source import Chunk, Needs
-from orchestrate.data.xml_paths import from_record
+from orchestrate.data.document import Record, element_field
+from orchestrate.data.fields import first_leaf
+from orchestrate.data.records import RecordsChunk
+from orchestrate.data.source import Field, Needs
+from orchestrate.data.xml.steps import from_record
 from orchestrate.data.xml_tree import Element, declarations, parse_xml, quoted, serialised, with_namespaces
 from orchestrate.errors import EvaluationError
 
@@ -22,7 +23,7 @@ _SEPARATOR = "\x7f"  # It can be in the data too, which the number of pieces the
 _OWN = "_record"
 
 
-class XmlChunk(Chunk):
+class XmlChunk(RecordsChunk):
     """Fragments that rely on the `inherited` namespaces being declared around them."""
 
     def __init__(
@@ -45,7 +46,7 @@ class XmlChunk(Chunk):
     def records(self) -> list[Any]:
         if self._records is None:
             records = [Record(with_namespaces(part, self._inherited), "xml") for part in self.markup()]
-            self._records = self.primed(records, self.prepared)
+            self._records = self.prefetched(records, self.prepared)
         return self._records
 
     def fetch(self, fields: Sequence[Field], root: Element | None = None, path: str = "*") -> None:
@@ -139,7 +140,7 @@ class _Fetch:
     def _read(self, record: Element, field: Field) -> Any:
         try:
             if field.kind == "named":
-                return read_element(record, field.parts)
+                return element_field(record, field.parts)
             path = field.parts[0]
             return first_leaf(xpaths.select(record, from_record(path) or path, self._known), path)
         except EvaluationError as error:

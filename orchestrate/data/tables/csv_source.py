@@ -7,21 +7,24 @@ import io
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import chain, repeat
 from operator import add
 from typing import Any
 
 from orchestrate.data import limits, streams
-from orchestrate.data.source import Chunk, Needs
-from orchestrate.data.table_heads import Line, filled, is_header, usual_width
-from orchestrate.data.tables import SAMPLE_ROWS, Regular, RowsChunk, TableSource
-from orchestrate.data.threads import on_threads
+from orchestrate.data.row import Header
+from orchestrate.data.source import Chunk, Layout, Needs
+from orchestrate.data.streams import on_threads
+from orchestrate.data.tables.margins import FoundRow, filled, is_header, usual_width
+from orchestrate.data.tables.source import SAMPLE_ROWS, BlockRows, RowsChunk, TableSource
 from orchestrate.errors import InputError, Place, reading_option
 
 BLOCK_BYTES = 1 << 21
 POLARS_FROM_BYTES = 8 << 20  # Below this, importing polars takes longer than it saves.
 _SEPARATORS = ",;\t|"
 _SAMPLE_BYTES = 1 << 16
+_header = lru_cache(maxsize=16)(Header)
 
 csv.field_size_limit(max(csv.field_size_limit(), 2 * limits.MAX_RECORD_BYTES))
 
@@ -60,7 +63,13 @@ def _has_a_blank_after_each_separator(header: list[str]) -> bool:
     return all(re.match(r" +\S(.*\S)?$", name) for name in header[1:])
 
 
+def chunk_of_lines(lines: list[bytes], layout: Layout) -> Chunk:
+    rows = list(csv.reader(map(bytes.decode, lines), delimiter=layout.separator))
+    return RowsChunk(_header(layout.columns), rows, [0] * len(rows), layout.separator)
+
+
 class CsvSource(TableSource):
+    has_exact_markup = True
     _is_spaced = False  # whether a blank follows each separator, as in "id, name"
 
     def rows(self, needs: Needs) -> Iterator[Chunk]:
@@ -81,7 +90,7 @@ class CsvSource(TableSource):
                 continue
             streams.check_last_line(block, self.name, line)
             if unfinished and self.options.quote.encode() not in block:
-                found, unfinished = list[Line](), unfinished + block
+                found, unfinished = list[FoundRow](), unfinished + block
             else:
                 found, line, unfinished = self._parse(unfinished + block, line, self.layout.separator)
             if len(unfinished) > limits.MAX_RECORD_BYTES:
@@ -99,17 +108,17 @@ class CsvSource(TableSource):
 
     def _read_quickly(
         self, blocks: Iterator[bytes], needs: Needs, is_large: bool
-    ) -> Iterator[tuple[bytes, Regular | None]]:
+    ) -> Iterator[tuple[bytes, BlockRows | None]]:
         """Each block with its rows, or with None if it needs the careful reader."""
         if self.options.quote != '"' or self.is_reject_file or self._is_spaced:
             return zip(blocks, repeat(None))
         if not is_large:
             return ((block, self._one_line_rows(block)) for block in blocks)
-        from orchestrate.data.csv_blocks import BlockReader
+        from orchestrate.data.tables.csv_blocks import BlockReader
 
         return on_threads(BlockReader(self.header, self.layout.separator, needs).read, blocks)
 
-    def _one_line_rows(self, block: bytes) -> Regular | None:
+    def _one_line_rows(self, block: bytes) -> BlockRows | None:
         lines, separator = block.splitlines(), self.layout.separator
         try:
             rows = list(csv.reader(map(bytes.decode, lines), delimiter=separator, strict=True))
@@ -162,7 +171,7 @@ class CsvSource(TableSource):
 
     def _parse(
         self, block: bytes, line: int, separator: str, *, lenient: bool = False
-    ) -> tuple[list[Line], int, bytes]:
+    ) -> tuple[list[FoundRow], int, bytes]:
         """The rows; the line after them; and the start of a row whose quote is still open."""
         texts = io.StringIO(streams.decoded(block, self.name, line), newline="").readlines()
         quote = self.options.quote
@@ -182,7 +191,7 @@ class CsvSource(TableSource):
                     cause = f"the row has more than the limit of {limits.MAX_COLUMNS:,} cells."
                     raise InputError(cause, Place(self.name, line + done), code="limit")
                 written = "".join(texts[done : reader.line_num]).rstrip("\r\n")
-                found.append(Line(line + done, cells, written.encode() if is_standard else None))
+                found.append(FoundRow(line + done, cells, written.encode() if is_standard else None))
                 done = reader.line_num
         except csv.Error as error:
             if "unexpected end" not in str(error):

@@ -13,15 +13,16 @@ from typing import Any
 
 import msgspec
 
-from orchestrate.data import json_scanner, limits, streams
-from orchestrate.data.candidates import Candidate, chosen, is_remark, no_match, no_place, not_evident
+from orchestrate.data import limits, streams
+from orchestrate.data.candidates import chosen, is_remark, no_match, no_place, not_evident
 from orchestrate.data.document import Document, Record
-from orchestrate.data.json_chunk import JsonChunk
-from orchestrate.data.json_fields import FieldReader
-from orchestrate.data.json_scanner import Members, Scanner
-from orchestrate.data.json_tree import Parts, parse_json, repeated_key
+from orchestrate.data.json import scanner as scanning
+from orchestrate.data.json.chunk import FieldReader, JsonChunk
+from orchestrate.data.json.scanner import ArrayPart, Scanner
+from orchestrate.data.json_tree import JsonText, parse_json, repeated_key
 from orchestrate.data.jsonpaths import Location, check_jsonpath, is_singular, locate, path_of, plain_keys
-from orchestrate.data.source import CHUNK_RECORDS, Chunk, DocumentSource, Needs
+from orchestrate.data.records import DocumentSource
+from orchestrate.data.source import CHUNK_RECORDS, Candidate, Chunk, Needs
 from orchestrate.errors import FlowError, InputError, Place, did_you_mean
 
 _RAW = msgspec.json.Decoder(msgspec.Raw)
@@ -54,7 +55,7 @@ def _streaming_parts(path: str) -> tuple[tuple[str, ...], str] | None:
     return keys, rest
 
 
-def arrays_in(document: Document) -> list[Candidate]:
+def _arrays_in(document: Document) -> list[Candidate]:
     """The arrays that are not inside another."""
     scanner, found = Scanner(document), []
 
@@ -74,6 +75,8 @@ def arrays_in(document: Document) -> list[Candidate]:
 
 
 class _JsonRecords(DocumentSource):
+    has_exact_markup = True
+
     def __init__(self, document: Document, path: str | None, exact: bool) -> None:
         if path and path.startswith("/"):
             cause = f"{path} is an XPath, but this is JSON. A JSONPath looks like $.workers[*]."
@@ -90,10 +93,10 @@ class _JsonRecords(DocumentSource):
     ) -> Iterator[Chunk]:
         locations, found_list = _select(document, path, self._exact)
         self._found_list |= found_list
-        parts = Parts(document)
+        text = JsonText(document.utf8)
         for start in range(0, len(locations), CHUNK_RECORDS):
             self._place((*above, *locations[0]))
-            found = [parts.at(location) for location in locations[start : start + CHUNK_RECORDS]]
+            found = [text.at(location) for location in locations[start : start + CHUNK_RECORDS]]
             yield self._chunk([value for value, _ in found], [line + at - 1 for _, at in found], needs)
 
     def _place(self, location: Location) -> None:
@@ -107,9 +110,9 @@ class _JsonRecords(DocumentSource):
         return self._reader
 
     def _chunk(self, values: list[bytes], lines: list[int], needs: Needs) -> Chunk:
-        return self._checked(Members.joining(values, self._fields(needs).structs), lines)
+        return self._checked(ArrayPart.joining(values, self._fields(needs).structs), lines)
 
-    def _checked(self, members: Members, lines: list[int]) -> Chunk:
+    def _checked(self, members: ArrayPart, lines: list[int]) -> Chunk:
         members.check_limits(self.name, lines)
         return JsonChunk(members, lines, self._reader)
 
@@ -127,10 +130,13 @@ class JsonSource(_JsonRecords):
         elif count == 1 and self.path and only.startswith(b"{"):
             self._hint_at_a_level_down(path, Record(only, "json"))
 
+    def candidates(self) -> list[Candidate]:
+        return _arrays_in(self.document)
+
     def _evident_path(self) -> str:
         if Scanner(self.document).peek() == b"[":
             return "$[*]"
-        arrays = arrays_in(self.document)
+        arrays = _arrays_in(self.document)
         filled = [array for array in arrays if array.matches] or arrays[:1]
         if len(filled) > 1:
             raise not_evident(filled, self.name)
@@ -144,13 +150,13 @@ class JsonSource(_JsonRecords):
 
     def _is_part_of_one_record(self, array: Candidate) -> bool:
         """Plain values beside other members, like the tags of one worker, are not evidently the records."""
-        if not 0 < array.matches <= CHUNK_RECORDS or self.document.size > json_scanner.BLOCK_BYTES:
+        if not 0 < array.matches <= CHUNK_RECORDS or self.document.size > scanning.BLOCK_BYTES:
             return False
         members = locate(self.document, array.path.removesuffix("[*]"))[0][0]
         return len(self.document.tree) > 1 and not isinstance(members[0], dict | list)
 
     def _explain_nothing(self, path: str) -> None:
-        arrays = arrays_in(self.document)
+        arrays = _arrays_in(self.document)
         candidates = [array for array in arrays if array.matches]
         if not candidates and isinstance(tree := self.document.tree, dict):
             objects = [key for key in tree if isinstance(tree.get(key), dict) and tree.get(key)]
@@ -171,7 +177,7 @@ class JsonSource(_JsonRecords):
         return bool(locate(self.document, path_of(keys)) if keys else arrays or self.document.tree == {})
 
     def _hint_at_a_level_down(self, path: str, only: Record) -> None:
-        arrays = [array for array in arrays_in(only) if array.matches > 1]
+        arrays = [array for array in _arrays_in(only) if array.matches > 1]
         named = path.removesuffix("[*]")
         if len(arrays) == 1 and plain_keys(named) is not None and not self._in_list:
             [(inner, count)] = arrays
@@ -241,7 +247,7 @@ class JsonLinesSource(_JsonRecords):
 
     def read(self, needs: Needs) -> Iterator[Chunk]:
         count, sample = 0, b""
-        blocks = self.document.utf8_blocks(json_scanner.BLOCK_BYTES)
+        blocks = self.document.utf8_blocks(scanning.BLOCK_BYTES)
         for line, written in streams.numbered_lines(blocks, self.name):
             texts = [text.strip() for text in written]
             lines = [number for number, text in enumerate(texts, line) if text]
@@ -252,7 +258,7 @@ class JsonLinesSource(_JsonRecords):
                 count += len(chunk)
                 yield chunk
         if sample and not count and not self._found_list:
-            candidates = [Candidate("$", 1), *arrays_in(Record(sample, "json"))]
+            candidates = [Candidate("$", 1), *_arrays_in(Record(sample, "json"))]
             cause = no_match(self.path or "$", candidates)
             raise InputError(f"on each line, {cause}", self.name, code="no_match")
 

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from orchestrate.data.document import Document
 from orchestrate.data.fields import exact
+from orchestrate.data.records import DocumentSource
 from orchestrate.data.row import Header
-from orchestrate.data.source import Chunk, DocumentSource, Needs, Source
+from orchestrate.data.source import Chunk, Needs, Source
 from orchestrate.data.streams import is_gzip
-from orchestrate.data.tables import RowsChunk
+from orchestrate.data.tables.source import RowsChunk
 from orchestrate.errors import InputError
 
 _ROWS = 10_000
@@ -55,9 +55,6 @@ class FrameSource(Source):
 
 
 class ParquetSource(DocumentSource):
-    def __init__(self, document: Document) -> None:
-        super().__init__(document, "csv")
-
     def read(self, needs: Needs) -> Iterator[Chunk]:
         path = self.document.path
         file = str(path) if path and not is_gzip(path) else io.BytesIO(self.document.content)

@@ -11,20 +11,28 @@ from typing import Any
 
 from orchestrate.data.convert import csv_line
 from orchestrate.data.document import Document
-from orchestrate.data.fields import Field
 from orchestrate.data.limits import MAX_COLUMNS
+from orchestrate.data.records import DocumentSource, RecordsChunk
 from orchestrate.data.row import Header, Row
-from orchestrate.data.source import Chunk, DocumentSource, Needs
-from orchestrate.data.table_heads import Line, filled, is_like_a_record, titles, usual_width
-from orchestrate.data.table_totals import adds_up, amounts_in, may_start_a_total, total_label
-from orchestrate.data.writing import REASON_COLUMNS
+from orchestrate.data.source import LINE_FIELD, REASON_FIELD, Chunk, Field, Needs
+from orchestrate.data.tables.margins import (
+    FoundRow,
+    adds_up,
+    amounts_in,
+    filled,
+    is_like_a_record,
+    may_start_a_total,
+    titles,
+    total_label,
+    usual_width,
+)
 from orchestrate.errors import EvaluationError, InputError, Place, counted, reading_option
 
 SAMPLE_ROWS = 60
 _UNIT = re.compile(r"\s*([-–$€£¥%#]|\([^\d()]{1,12}\)|\[[^\d\]]{1,12}\])?\s*")
 
 
-Regular = tuple[Chunk, int]  # Rows whose lines count from 0, and the number of lines that they take.
+BlockRows = tuple[Chunk, int]  # Rows whose lines count from 0, and the number of lines that they take.
 
 
 def _unpadded(cells: list[str], least: int) -> list[str]:
@@ -45,7 +53,7 @@ def column_position(header: Header, field: Field) -> int | EvaluationError | Non
         return error.with_traceback(None)
 
 
-class RowsChunk(Chunk):
+class RowsChunk(RecordsChunk):
     def __init__(
         self,
         header: Header,
@@ -78,11 +86,12 @@ class RowsChunk(Chunk):
 
 
 class TableSource(DocumentSource):
+    takes_a_trailer = True
+
     def __init__(self, document: Document) -> None:
         super().__init__(document, "csv")
         self.options = document.options
         self.header = Header(())
-        self.trailer: list[Row] = []
         self.is_reject_file = False
         self.header_cells: list[str] = []
         self._units_line = 0
@@ -141,10 +150,10 @@ class TableSource(DocumentSource):
                 return True
         return False
 
-    def find_header(self, sample: list[Line]) -> int:
+    def find_header(self, sample: list[FoundRow]) -> int:
         """Set the header from the first rows. Returns the line of the last row that is not a record."""
         sample = [line for line in sample if filled(line.cells)]
-        self.is_reject_file = bool(sample) and tuple(sample[0].cells[:2]) == REASON_COLUMNS
+        self.is_reject_file = bool(sample) and tuple(sample[0].cells[:2]) == (LINE_FIELD, REASON_FIELD)
         skip = 0 if self.is_reject_file else self.options.skip
         has_header = self.options.header and not self.options.columns
         if has_header and skip and sample and sample[-1].number <= skip:
@@ -165,7 +174,7 @@ class TableSource(DocumentSource):
             self._units_line = below[0].number
         return sample[at].number
 
-    def _header_among(self, sample: list[Line]) -> int:
+    def _header_among(self, sample: list[FoundRow]) -> int:
         at, is_plain = titles(sample)
         first = sample[0].number
         if not is_plain:
@@ -184,7 +193,7 @@ class TableSource(DocumentSource):
             )
         return at
 
-    def _find_columns(self, rows: list[Line]) -> None:
+    def _find_columns(self, rows: list[FoundRow]) -> None:
         """The header's cells, less those that only pad it."""
         names = self.header_cells
         width = max(len(_unpadded(cells, 1)) for cells in (names, *(row.cells for row in rows)))
@@ -204,7 +213,7 @@ class TableSource(DocumentSource):
         is_filled = all(map(str.strip, map("".join, rows)))
         return is_filled and not may_hold_the_header and not self._units_line and len(rows[0]) <= MAX_COLUMNS
 
-    def chunk_of(self, lines: Sequence[Line]) -> Chunk:
+    def chunk_of(self, lines: Sequence[FoundRow]) -> Chunk:
         """The rows that are records: not blank, and not the header again."""
         last_name = self.header_cells[-1:]
         kept = [
@@ -214,11 +223,11 @@ class TableSource(DocumentSource):
             and not (line.cells[-1:] == last_name and self._repeats_header(line))
         ]
         if self.is_reject_file:
-            kept = [Line(line.number, line.cells[2:], None, line.fault) for line in kept]
+            kept = [FoundRow(line.number, line.cells[2:], None, line.fault) for line in kept]
         width = len(self.header.names)
         if width < self._padded_width:
             kept = [
-                Line(line.number, _unpadded(line.cells, width), None, line.fault)
+                FoundRow(line.number, _unpadded(line.cells, width), None, line.fault)
                 if len(line.cells) <= self._padded_width
                 else line
                 for line in kept
@@ -238,7 +247,7 @@ class TableSource(DocumentSource):
         fix = "Quote any cell that holds the separator." if is_wider else "Is it cut short, or a trailer?"
         return f"the row has {counted(found, 'cell')}, but the header has {width}. {fix}"
 
-    def _repeats_header(self, line: Line) -> bool:
+    def _repeats_header(self, line: FoundRow) -> bool:
         names = self.header_cells  # Files that were joined also bring their byte order marks.
         if len(names) < 2 or line.cells[1:] != names[1:]:
             return False
@@ -247,12 +256,3 @@ class TableSource(DocumentSource):
         if all(note.code != "header_repeated" for note in self.notes):
             self.note("header_repeated", f"line {line.number} repeats the header. Such rows are not records.")
         return True
-
-
-def trailer_of(document: Document) -> list[Row]:
-    source = document.records() if document.format in ("csv", "excel") else None
-    if not isinstance(source, TableSource) or not document.options.trailer:
-        fix = "Read a CSV or Excel file with the option trailer: 1."
-        raise EvaluationError(f"it has no trailer. {fix}", Place(document.label))
-    deque(source.chunks(Needs()), maxlen=0)
-    return source.trailer

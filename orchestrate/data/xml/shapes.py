@@ -13,10 +13,10 @@ from operator import itemgetter, not_
 from typing import Any, NamedTuple
 
 from orchestrate.data.document import Record
-from orchestrate.data.fields import Field, field_or_error
-from orchestrate.data.source import Needs, picked
-from orchestrate.data.xml_chunk import XmlChunk
-from orchestrate.data.xml_paths import downward_steps
+from orchestrate.data.fields import field_or_error
+from orchestrate.data.source import Field, Needs, picked
+from orchestrate.data.xml.chunk import XmlChunk
+from orchestrate.data.xml.steps import downward_steps
 from orchestrate.data.xml_tree import ATTRIBUTE, with_namespaces
 
 _MOST_SHAPES = 24
@@ -33,7 +33,7 @@ class _Slot(NamedTuple):
     is_attribute: bool
 
 
-class _Shape(NamedTuple):
+class _KnownShape(NamedTuple):
     pattern: re.Pattern[bytes]
     answers: list[Any]  # for each field: its slot, or what it is in every record of this shape
 
@@ -42,7 +42,7 @@ class Shapes:
     def __init__(self, needs: Needs, inherited: Mapping[str, str]) -> None:
         self.needs, self._inherited = needs, inherited
         self._tested = _tested_attributes(needs.fields)
-        self._known: list[_Shape] = []
+        self._known: list[_KnownShape] = []
         self.apply = self._tested is not None
 
     def columns(self, fragments: list[bytes]) -> dict[Field, list[Any]]:
@@ -90,7 +90,7 @@ class Shapes:
             value if hole is None else _Slot(wanted.index(hole), not literals[hole].endswith(b">"))
             for value, hole in zip(found, holes, strict=True)
         ]
-        self._known.append(_Shape(re.compile(pattern + re.escape(literals[-1])), answers))
+        self._known.append(_KnownShape(re.compile(pattern + re.escape(literals[-1])), answers))
         return True
 
     def _literals(self, fragment: bytes) -> list[bytes]:

@@ -13,10 +13,10 @@ from typing import Any
 
 import polars as pl
 
-from orchestrate.data.fields import Field
+from orchestrate.data.records import RecordsChunk
 from orchestrate.data.row import Header, Row
-from orchestrate.data.source import Chunk, Needs, picked
-from orchestrate.data.tables import Regular, column_position
+from orchestrate.data.source import Field, Needs, picked
+from orchestrate.data.tables.source import BlockRows, column_position
 
 _ROW = re.compile(rb'(?:[^"\r\n]++|"[^"]*+")++')
 _BLANKS = r"[\s\x1c-\x1f\x{feff}]*"  # All that Python strips, and the byte order mark.
@@ -36,7 +36,7 @@ class BlockReader:
         cell = f'(?:[^"{mark}\\r\\n]*|"(?:{quoted}|"")*")'
         return rf"\A(?:{cell}(?:{mark}{cell}){{{len(self.header.names) - 1}}}\r?\n)+\z"
 
-    def read(self, block: bytes) -> Regular | None:
+    def read(self, block: bytes) -> BlockRows | None:
         """None if the block needs the careful reader."""
         if len(self._schema) < 2 or not self.separator.isascii() or block.startswith(codecs.BOM_UTF8):
             return None
@@ -72,7 +72,7 @@ class BlockReader:
         return True
 
 
-class _BlockChunk(Chunk):
+class _BlockChunk(RecordsChunk):
     """A column becomes a Python list only when it is asked for, and only for the rows that were kept."""
 
     def __init__(self, reader: BlockReader, block: bytes, frame: pl.DataFrame, is_tall: bool) -> None:

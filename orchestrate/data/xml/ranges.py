@@ -17,11 +17,10 @@ from lxml import etree
 
 from orchestrate.data import xpaths
 from orchestrate.data.source import Needs
-from orchestrate.data.streams import count_of
-from orchestrate.data.threads import on_threads
-from orchestrate.data.xml_chunk import XmlChunk, fragments_of
-from orchestrate.data.xml_paths import Step
-from orchestrate.data.xml_shapes import Shapes
+from orchestrate.data.streams import count_of, on_threads
+from orchestrate.data.xml.chunk import XmlChunk, fragments_of
+from orchestrate.data.xml.shapes import Shapes
+from orchestrate.data.xml.steps import PathStep
 from orchestrate.data.xml_tree import (
     SAFE,
     Element,
@@ -58,7 +57,7 @@ class _Parsed(NamedTuple):
 
 class RangeReader:
     def __init__(
-        self, sample: Element, steps: list[Step], path: str, known: Mapping[str, str], needs: Needs
+        self, sample: Element, steps: list[PathStep], path: str, known: Mapping[str, str], needs: Needs
     ) -> None:
         """`sample` is the first element with the records' name and place, whatever their predicates."""
         self._ancestors = list(sample.iterancestors())[::-1]

@@ -1,10 +1,11 @@
-"""Telling a table's header from the titles above it, and from a first record."""
+"""Telling a table's records from the rows around them: titles, the header and a total."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -13,9 +14,16 @@ _KINDS = {
     "number": r"[-+(]?[$€£]?\s?\d[\d\s.,']*[$€£%)]?",
     "address": r"[^\s@]+@[^\s@]+\.\w+",
 }
+_TOTAL = re.compile(
+    r"(grand |control |sub-?)?totals?|trailer|total g[eé]n[eé]ral|total geral|totale|totaal|totalt|"
+    r"(gesamt|end)?summe|gesamt(ergebnis)?|razem|celkem|yhteensä|i alt|итого|всего|合計|合计|总计|總計|합계",
+    re.I,
+)
+_MAYBE_A_TOTAL = re.compile(r"sum|suma|summa|somme|soma|toplam|(grand )?totals?\W.*|.*\Wtotals?", re.I)
+_AMOUNT = re.compile(r"[-+]?[$€£]?\s?-?\d[\d\s.,']*[$€£]?")
 
 
-class Line(NamedTuple):
+class FoundRow(NamedTuple):
     """A row as it was found."""
 
     number: int
@@ -28,7 +36,7 @@ def filled(cells: Sequence[str]) -> int:
     return sum(1 for cell in cells if cell.strip())
 
 
-def usual_width(lines: Sequence[Line]) -> int:
+def usual_width(lines: Sequence[FoundRow]) -> int:
     widths = Counter(len(line.cells) for line in lines)
     return max(widths, key=lambda width: (widths[width], width), default=0)
 
@@ -45,7 +53,7 @@ def _kind(cell: str) -> str:
     return named or (re.sub(r"\d+", "0", cell) if re.search(r"\d\d", cell) else "")
 
 
-def _columns(first: Line, below: Sequence[Line]) -> list[tuple[str, set[str]]]:
+def _columns(first: FoundRow, below: Sequence[FoundRow]) -> list[tuple[str, set[str]]]:
     """Each filled cell of a row, with the kinds of the cells under it."""
     rows = [line.cells for line in below if line.cells != first.cells]
     return [
@@ -55,13 +63,13 @@ def _columns(first: Line, below: Sequence[Line]) -> list[tuple[str, set[str]]]:
     ]
 
 
-def _names_a_column(first: Line, below: Sequence[Line]) -> bool:
+def _names_a_column(first: FoundRow, below: Sequence[FoundRow]) -> bool:
     """Whether it has plain text over a column of numbers, dates or codes of one pattern."""
     under_text = (kinds for cell, kinds in _columns(first, below) if not _kind(cell))
     return any(kinds and "" not in kinds and (len(kinds) == 1 or kinds <= {*_KINDS}) for kinds in under_text)
 
 
-def is_like_a_record(first: Line, below: Sequence[Line]) -> bool:
+def is_like_a_record(first: FoundRow, below: Sequence[FoundRow]) -> bool:
     """Whether it has a number, date or code where the rows below do, and no sign of being their header."""
     columns = _columns(first, below)
     alike = [cell for cell, kinds in columns if _kind(cell) and _kind(cell) in (kinds if below else _KINDS)]
@@ -77,7 +85,7 @@ def _are_periods(cells: list[str]) -> bool:
     return all(1900 < number < 2100 for number in numbers) or (len(numbers) > 2 and steps == {1})
 
 
-def titles(sample: list[Line]) -> tuple[int, bool]:
+def titles(sample: list[FoundRow]) -> tuple[int, bool]:
     """How many rows seem to stand above the header, and whether that is beyond doubt."""
     if at := _sparse_titles(sample):
         return at, _is_plainly_a_title(sample, at)
@@ -92,7 +100,7 @@ def titles(sample: list[Line]) -> tuple[int, bool]:
     return (1, False) if heads and (is_sparser or is_dated) else (0, True)
 
 
-def _is_plainly_a_title(sample: list[Line], at: int) -> bool:
+def _is_plainly_a_title(sample: list[FoundRow], at: int) -> bool:
     """Without some sign, it may be the header of one column whose cells hold the separator."""
     title, header = sample[0], sample[at]
     is_set_apart = at > 1 or len(title.cells) > 1 or header.number > title.number + 1
@@ -100,7 +108,7 @@ def _is_plainly_a_title(sample: list[Line], at: int) -> bool:
     return is_set_apart or has_numbers_below or len(header.cells) > 3
 
 
-def _sparse_titles(sample: list[Line]) -> int:
+def _sparse_titles(sample: list[FoundRow]) -> int:
     """How many rows stand above the header: sparse ones, before a full row that holds no number."""
     fullest = max(filled(line.cells) for line in sample)
     for at, line in enumerate(sample[:20]):
@@ -112,3 +120,38 @@ def _sparse_titles(sample: list[Line]) -> int:
         if not is_sparse:
             return at if is_header(line.cells) and len(line.cells) >= usual_width(sample[at:]) else 0
     return 0
+
+
+def _label(cells: Sequence[str]) -> str:
+    return next(filter(None, (cell.strip(" \t*:") for cell in cells)), "")
+
+
+def may_start_a_total(cell: str) -> bool:
+    label = _label([cell])
+    return bool(not label or _TOTAL.fullmatch(label) or _MAYBE_A_TOTAL.fullmatch(label))
+
+
+def total_label(cells: Sequence[str]) -> str | None:
+    """The first filled cell, if it can mean nothing but a total."""
+    return label if _TOTAL.fullmatch(label := _label(cells)) else None
+
+
+def amounts_in(cells: Sequence[str]) -> list[int]:
+    """The positions of the amounts, if the row has nothing else but a label that could mean a total."""
+    filled = [at for at, cell in enumerate(cells) if cell.strip()]
+    amounts = filled[bool(_MAYBE_A_TOTAL.fullmatch(_label(cells))) :]
+    return amounts if all(_AMOUNT.fullmatch(cells[at].strip()) for at in amounts) else []
+
+
+def adds_up(total: str, column: Iterable[str]) -> bool:
+    """Whether a column, which ends with `total`, comes to twice that, with a decimal point or comma."""
+    sums = dict.fromkeys(".,", Decimal(0))
+    for cell in column:
+        for point in sums:
+            sums[point] += _amount(cell, point)
+    return any(found and found == 2 * _amount(total, point) for point, found in sums.items())
+
+
+def _amount(cell: str, point: str) -> Decimal:
+    digits = re.sub(rf"[^-0-9{point}]", "", cell[:100]).replace(",", ".")
+    return Decimal(digits) if re.fullmatch(r"-?\d+\.?\d*", digits) else Decimal(0)

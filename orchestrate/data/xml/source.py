@@ -8,14 +8,16 @@ from typing import Any
 
 from lxml import etree
 
-from orchestrate.data import limits, xml_ranges, xpaths
+from orchestrate.data import limits, xpaths
 from orchestrate.data.candidates import chosen
 from orchestrate.data.document import Document, Record
-from orchestrate.data.source import CHUNK_RECORDS, Chunk, DocumentSource, Needs, ValuesChunk
-from orchestrate.data.xml_chunk import XmlChunk, fragments_of
-from orchestrate.data.xml_paths import Step, streaming_steps, written
-from orchestrate.data.xml_ranges import CannotCut, RangeReader
-from orchestrate.data.xml_survey import Outline, level_too_high
+from orchestrate.data.records import DocumentSource, ValuesChunk
+from orchestrate.data.source import CHUNK_RECORDS, Candidate, Chunk, Needs
+from orchestrate.data.xml import ranges
+from orchestrate.data.xml.chunk import XmlChunk, fragments_of
+from orchestrate.data.xml.outline import Outline, level_too_high
+from orchestrate.data.xml.ranges import CannotCut, RangeReader
+from orchestrate.data.xml.steps import PathStep, streaming_steps, written
 from orchestrate.data.xml_tree import Element, growing_tree, in_scope, last_branch, line_of, start_tags
 from orchestrate.errors import EvaluationError, FlowError, InputError, Place, counted
 
@@ -23,6 +25,8 @@ _FEED_BYTES = 1 << 16
 
 
 class XmlSource(DocumentSource):
+    has_exact_markup = True
+
     def __init__(self, document: Document, path: str | None, namespaces: Mapping[str, str]) -> None:
         if path and path.startswith("$"):
             cause = f"{path} is a JSONPath, but this is XML. An XPath looks like /a/b."
@@ -47,6 +51,9 @@ class XmlSource(DocumentSource):
         elif count == 1 and self.path and (hint := level_too_high(path, last.records()[0], needs.namespaces)):
             self.note("path_too_high", hint)
 
+    def candidates(self) -> list[Candidate]:
+        return Outline(self.document, self._namespaces).candidates()
+
     def _evident_path(self, needs: Needs) -> str | None:
         outline = Outline(self.document, needs.namespaces, deep=False)
         if path := outline.evident_path():
@@ -63,7 +70,7 @@ class XmlSource(DocumentSource):
 
     def _read(self, path: str, needs: Needs) -> Iterator[Chunk]:
         steps = streaming_steps(path)
-        if steps is None or (not self.document.path and self.document.size < xml_ranges.RANGE_BYTES):
+        if steps is None or (not self.document.path and self.document.size < ranges.RANGE_BYTES):
             yield from self._whole(path, needs)
             return
         done = 0
@@ -104,7 +111,7 @@ class XmlSource(DocumentSource):
         are_elements = all(map(etree.iselement, found))
         if not are_elements:
             self.format = self.layout.format = "values"
-            self.layout.items_path = None
+            self.layout.items_path, self.has_exact_markup = None, False
         for start in range(0, len(found), CHUNK_RECORDS):
             part = found[start : start + CHUNK_RECORDS]
             if are_elements:
@@ -112,9 +119,9 @@ class XmlSource(DocumentSource):
             else:
                 yield ValuesChunk([xpaths.value_of(member) for member in part], 0)
 
-    def _by_ranges(self, path: str, steps: list[Step], needs: Needs) -> Iterator[Chunk]:
-        blocks = self.document.utf8_blocks(xml_ranges.RANGE_BYTES)
-        head = list(islice(blocks, max(2, _FEED_BYTES // xml_ranges.RANGE_BYTES)))
+    def _by_ranges(self, path: str, steps: list[PathStep], needs: Needs) -> Iterator[Chunk]:
+        blocks = self.document.utf8_blocks(ranges.RANGE_BYTES)
+        head = list(islice(blocks, max(2, _FEED_BYTES // ranges.RANGE_BYTES)))
         start = b"".join(head)
         if len(head) < 2 or b"<!DOCTYPE" in start:
             raise CannotCut
@@ -131,7 +138,7 @@ class XmlSource(DocumentSource):
         known = xpaths.bindings(sample.getroottree().getroot(), needs.namespaces)
         yield from RangeReader(sample, steps, path, known, needs).chunks(chain(head, blocks))
 
-    def _streamed(self, path: str, steps: list[Step], needs: Needs) -> Iterator[list[Element]]:
+    def _streamed(self, path: str, steps: list[PathStep], needs: Needs) -> Iterator[list[Element]]:
         """The finished matches after each block. All else that is finished is then forgotten."""
         anywhere = written([*steps[:-1], steps[-1]._replace(predicates=[])])
         held, held_since = None, 0

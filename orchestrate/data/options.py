@@ -1,0 +1,41 @@
+"""The options for reading a file. A flow's `read:` and the command line's flags are derived from these."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, NamedTuple
+
+from orchestrate.errors import FlowError, did_you_mean
+
+
+class ReadOptions(NamedTuple):
+    """How to read a file, where it cannot say so itself. Users are offered the fields that have help."""
+
+    encoding: Annotated[str | None, "Its encoding, if it is not UTF-8 and has no mark or declaration."] = None
+    separator: Annotated[str | None, "The CSV separator, if it cannot be told from the first rows."] = None
+    quote: Annotated[str, "The CSV quote; empty if quotes are plain text."] = '"'
+    header: Annotated[bool, "Whether a table has a header row."] = True
+    columns: Annotated[Sequence[str] | None, "The names of the columns, for a table with no header row."] = (
+        None
+    )
+    sheet: Annotated[str | None, "The Excel sheet, where several hold data."] = None
+    skip: Annotated[int | None, "How many lines stand above the header."] = None
+    trailer: Annotated[int | None, "How many rows at the end are not records."] = None
+    ragged: bool = False  # Rows may differ in length, as in Workday's CSV functions.
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> ReadOptions:
+        for name in given.keys() - cls._fields:
+            raise FlowError(f'"{name}" is not an option for reading.{did_you_mean(name, cls._fields)}')
+        options = cls(**{name: value for name, value in given.items() if value is not None})
+        if options.separator in ("tab", "\\t"):
+            options = options._replace(separator="\t")
+        if len(options.separator or "") > 1 or len(options.quote) > 1 or options.separator == options.quote:
+            raise FlowError("separator and quote must be one character each, and differ.")
+        if not all(isinstance(rows, int) and rows >= 0 for rows in (options.skip or 0, options.trailer or 0)):
+            raise FlowError("skip and trailer must be whole numbers, 0 or more.")
+        try:
+            "".encode(options.encoding or "utf-8")
+        except LookupError:
+            raise FlowError(f'"{options.encoding}" is not an encoding. Try utf-8 or cp1252.') from None
+        return options

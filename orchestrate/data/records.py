@@ -1,0 +1,111 @@
+"""What readers are built from: chunks that read their records one by one, and the source of a document."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any
+
+from orchestrate.data.convert import to_markup
+from orchestrate.data.document import Document, Known, Record
+from orchestrate.data.fields import field_or_error
+from orchestrate.data.source import CHUNK_RECORDS, Chunk, Field, Layout, Needs, Source, picked
+from orchestrate.errors import FlowError
+
+
+class RecordsChunk(Chunk):
+    """A subclass gives `records`, and overrides whatever it can do faster than record by record."""
+
+    def markup(self) -> list[bytes]:
+        return [to_markup(record, self.format) for record in self.records()]
+
+    def markup_at(self, positions: Sequence[int]) -> list[bytes]:
+        if type(self).markup is not RecordsChunk.markup:
+            return super().markup_at(positions)
+        # A record that was left out may have no markup.
+        return [to_markup(record, self.format) for record in picked(self.records(), positions)]
+
+    def read_column(self, field: Field) -> list[Any]:
+        return [field_or_error(record, field, self.namespaces) for record in self.records()]
+
+    def prefetched(self, records: list[Any], needs: Needs) -> list[Any]:
+        """The records, able to answer for the fields in `needs` without being parsed."""
+        if needs.asked is not None:
+            names = (name for name in needs.asked if Field.named(name) in needs.fields)
+            known = Known({name: self.column(Field.named(name)) for name in names}, needs.asked)
+            for at, record in enumerate(records):
+                if type(record) is Record:
+                    record._known, record._at = known, at
+        return records
+
+
+class ValuesChunk(RecordsChunk):
+    """Records that are already values."""
+
+    def __init__(
+        self,
+        values: Sequence[Any],
+        first: int,
+        lines: Sequence[int] | None = None,
+        *,
+        format: str = "values",
+        namespaces: Mapping[str, str] | None = None,
+    ) -> None:
+        self._values = list(values)
+        if format == "values":
+            is_xml = values and isinstance(values[0], Document) and values[0].format == "xml"
+            format = "xml" if is_xml else "json"
+        super().__init__(first, [0] * len(values) if lines is None else lines, format, namespaces)
+
+    def records(self) -> list[Any]:
+        return self._values
+
+
+class DocumentSource(Source):
+    """The records of a document. A subclass gives `numbered_records`, or `read` for whole chunks."""
+
+    takes_a_trailer = False
+
+    def __init__(self, document: Document, format: str = "values", path: str | None = None) -> None:
+        if document.options.trailer and not self.takes_a_trailer:
+            cause = "the option trailer is for CSV and Excel. State the format, or remove it."
+            raise FlowError(cause, document.label)
+        super().__init__(document.label, format)
+        self.document = document
+        self.path = path
+        self.layout = Layout(document.format, path)
+
+    def fingerprint(self) -> str | None:
+        return None if self.document.path else f"{self.document.digest()} {self.path or ''}".strip()
+
+    def chunks(self, needs: Needs) -> Iterator[Chunk]:
+        first = 1
+        for chunk in self.read(needs):
+            if len(chunk):
+                chunk.first = first
+                first += len(chunk)
+                yield chunk
+        if first == 1 and self.document.path and not self.document.path.stat().st_size:
+            self.note("empty_file", "the file is empty.")
+
+    def note_no_records(self, path: str) -> None:
+        if self.document.path:
+            self.note("no_records", f"`{path}` matches nothing, and nothing else looks like records.")
+
+    def read(self, needs: Needs) -> Iterator[Chunk]:
+        """Chunks, which may be empty and need no number."""
+        remaining = iter(self.numbered_records())
+        while part := list(islice(remaining, CHUNK_RECORDS)):
+            lines, values = map(list, zip(*part, strict=True))
+            yield ValuesChunk(values, 0, lines, format=self.format, namespaces=needs.namespaces)
+
+    def numbered_records(self) -> Iterable[tuple[int, Any]]:
+        """Each record, after the number of its line."""
+        raise NotImplementedError
+
+
+def explained(line: int, reason: str) -> str:
+    """A reject's line and reason, as one line of text."""
+    reason = re.sub("[\0-\x1f\ud800-\udfff\ufffe\uffff]+", " ", reason)
+    return f"line {line}: {reason}" if line else reason
