@@ -12,7 +12,7 @@ from typing import NoReturn
 import click
 
 from orchestrate.cli import commands
-from orchestrate.cli.output import refuse
+from orchestrate.cli.summary import refuse
 from orchestrate.errors import FlowError, OrchestrateError
 
 
@@ -34,7 +34,7 @@ for module in iter_modules(commands.__path__):
 
 
 def _refuse_undecodable(arguments: list[str]) -> None:
-    """Python keeps the bytes that it cannot decode as lone surrogates."""
+    """Refuse an argument that is not UTF-8, whose bytes Python keeps as lone surrogates."""
     for argument in arguments:
         if re.search("[\udc80-\udcff]", argument):
             cause = f"The argument {argument!a} is not UTF-8."

@@ -1,4 +1,4 @@
-"""Options that several commands share, and the setting in which a run goes."""
+"""Options that several commands share."""
 
 from __future__ import annotations
 
@@ -40,11 +40,30 @@ outputs = together(
     click.option("--overwrite", is_flag=True, help="First remove the batch files that DIR holds."),
     click.option("--rejects", metavar="FILE", help="Where rejected records go, if not the run's folder."),
 )
+reading = together(
+    click.option(
+        "--format",
+        metavar="NAME",
+        help="xml, json, jsonl, csv, text, excel or parquet, if FILE's name does not tell.",
+    ),
+    click.option("--encoding", metavar="NAME", help="FILE's encoding, if it is not UTF-8 and does not say."),
+    click.option("--separator", metavar="CHAR", help="The CSV separator, if it cannot be told."),
+    click.option("--sheet", metavar="NAME", help="The Excel sheet."),
+    click.option("--skip", type=click.IntRange(min=0), metavar="N", help="Lines above the header."),
+    click.option(
+        "--trailer", type=click.IntRange(min=0), metavar="N", help="Rows at the end that are not records."
+    ),
+    click.option("--no-header", is_flag=True, help="The first row is a record."),
+)
+tenant_file = click.option(
+    "--tenant", metavar="FILE", help="An export's tenant file, if not the one beside it."
+)
+items = click.option("--items", metavar="PATH", help="The records, by XPath or JSONPath. Found if evident.")
 
 
 @contextmanager
-def setting(*, log: str, sandbox: bool = False, **options: Any) -> Iterator[RunOptions]:
-    """A run's options, with its progress shown and, if asked for, a sandbox for as long as it lasts."""
+def run_options(*, log: str, sandbox: bool = False, **options: Any) -> Iterator[RunOptions]:
+    """Give a run's options, with a progress display and any sandbox, which last as long as the block."""
     from orchestrate.cli.progress import observing
 
     with ExitStack() as stack:

@@ -1,4 +1,4 @@
-"""Printing a result and leaving with its exit code."""
+"""Printing text, tables and problems safely to a terminal."""
 
 from __future__ import annotations
 
@@ -8,20 +8,16 @@ import re
 import sys
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING, NoReturn
 
 import click
 
-from orchestrate.errors import OrchestrateError, Problem
-
-if TYPE_CHECKING:
-    from orchestrate.ledger.summary import Summary
+from orchestrate.errors import Problem
 
 _COLOURS = {"succeeded": "green", "paused": "yellow", "running": "yellow", "warning": "yellow"}
 
 
 def printable(text: str) -> str:
-    """Records and replies may hold anything, and a terminal would obey their control characters."""
+    """Escape control characters, which a terminal would obey."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], text)
 
 
@@ -34,7 +30,7 @@ def say(text: str = "") -> None:
 
 
 def table(heading: Sequence[str], rows: Iterable[Sequence[object]], indent: str = "") -> None:
-    """Whole numbers stand to the right. A column that is empty throughout is left out."""
+    """Print a table, with numbers to the right and empty columns left out."""
     cells = zip(*rows, strict=True)
     columns = [_column(name, column) for name, column in zip(heading, cells, strict=False)]
     for line in zip(*filter(None, columns), strict=True):
@@ -57,25 +53,3 @@ def print_problems(warnings: Iterable[Problem], errors: Iterable[Problem]) -> No
         for problem in problems:
             plain = f"{coloured(label)}: {printable(problem.message)}"
             click.echo(json.dumps({"level": label, **problem._asdict()}) if logs_as_json else plain, err=True)
-
-
-def show(summary: Summary, as_json: bool) -> None:
-    if as_json:
-        click.echo(summary.to_json())
-    else:
-        from orchestrate.cli.readable import print_summary
-
-        print_summary(summary)
-
-
-def finish(summary: Summary, as_json: bool) -> NoReturn:
-    show(summary, as_json)
-    if as_json:
-        print_problems((), summary.errors)
-    sys.exit(summary.exit_code)
-
-
-def refuse(error: OrchestrateError, as_json: bool, status: str = "invalid") -> NoReturn:
-    from orchestrate.ledger.summary import Summary
-
-    finish(Summary(None, status, errors=error.problems), as_json)

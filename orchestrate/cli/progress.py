@@ -22,7 +22,7 @@ _QUIET_AT_FIRST = 0.3  # Seconds. A run that is over by then needs no bar, nor t
 _LINE_EVERY = 10.0
 
 
-class Lines(Observer):
+class LogLines(Observer):
     def __init__(self, as_json: bool) -> None:
         self._as_json, self._run = as_json, ""
         self._lock = threading.RLock()
@@ -61,7 +61,7 @@ def _batches(done: int, total: int | None) -> str:
     return f"{done:,} of {total:,} batches" if total else f"{done:,} batches"
 
 
-class Bar(Lines):
+class ProgressBar(LogLines):
     def __init__(self) -> None:
         super().__init__(as_json=False)
         self.progress: Progress | None = None
@@ -94,9 +94,9 @@ def _started_bar() -> Progress:
 
 @contextmanager
 def observing(log: str) -> Iterator[Observer]:
-    observer = Bar() if sys.stderr.isatty() and log == "plain" else Lines(as_json=log == "json")
+    observer = ProgressBar() if sys.stderr.isatty() and log == "plain" else LogLines(as_json=log == "json")
     try:
         yield observer
     finally:
-        if isinstance(observer, Bar) and observer.progress is not None:
+        if isinstance(observer, ProgressBar) and observer.progress is not None:
             observer.progress.stop()

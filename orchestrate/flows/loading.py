@@ -1,21 +1,25 @@
-"""From a file to a flow, with the flows that it runs."""
+"""Building a flow from its file, or again for a stored run."""
 
 from __future__ import annotations
 
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Unpack
 
 from orchestrate.engine.step import everything_in
 from orchestrate.errors import FlowError, OrchestrateError, did_you_mean
 from orchestrate.flows.checking import check_flow
+from orchestrate.flows.one_file import batch_flow
 from orchestrate.flows.yaml_file import read_yaml
+from orchestrate.ledger.history import Run
 from orchestrate.options import PlacedMapping, collecting, report
 from orchestrate.steps import Flow
 from orchestrate.steps.child import RunsFlow
 
 if TYPE_CHECKING:
+    from orchestrate.engine.run.runner import RunOptions
     from orchestrate.flows.exports.app import App
+    from orchestrate.ledger.summary import Summary
 
 
 def is_export(path: Path) -> bool:
@@ -63,7 +67,7 @@ class _Loader:
         return App(self._tenant)
 
     def flow(self, path: Path) -> Flow | None:
-        """Each file is read once, so a flow may run itself."""
+        """Give the flow in a file. Each file is read once, so a flow may run itself."""
         identity = path.resolve()
         if identity not in self._flows:
             self._flows[identity] = flow = self._read(path)
@@ -97,3 +101,29 @@ class _Loader:
             report(FlowError(f"{step.called()}: there is no flow file {path}.{hint}", place))
         elif isinstance(path, Path):
             step.flow = self.flow(path) or path
+
+
+def flow_of(run: str, home: str | Path | None) -> Flow:
+    """Build a stored run's flow again, from its file or its command."""
+    stored = Run(run, home)
+    if stored.child is not None:
+        raise FlowError(f"{run} is a child. Go on with its parent, {stored.id}.", code="not_resumable")
+    origin = stored.details.origin
+    if "batch" in origin:
+        return batch_flow(origin["batch"])
+    if not origin:
+        cause = (
+            f'Run {stored.id} was built in Python. Build its flow again, and call flow.resume("{stored.id}").'
+        )
+        raise FlowError(cause, code="not_resumable")
+    return load(**origin)
+
+
+def resume(run: str, **options: Unpack[RunOptions]) -> Summary:
+    """Go on with a run that came from a flow file or from `orchestrate batch`."""
+    return flow_of(run, options.get("home")).resume(run, **options)
+
+
+def retry(run: str, *, batch: int | str | None = None, **options: Unpack[RunOptions]) -> Summary:
+    """Send such a run's rejected and unsent records again, or those of one batch."""
+    return flow_of(run, options.get("home")).retry(run, batch=batch, **options)

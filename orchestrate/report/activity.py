@@ -17,7 +17,7 @@ from orchestrate.ledger.entries import (
     WriteEntry,
 )
 from orchestrate.ledger.journal import Journal
-from orchestrate.report.wording import duration, moment, words
+from orchestrate.report.markup import duration, moment, words
 
 Row = tuple[str | int | None, ...]  # An address comes first.
 Owner = tuple[str, int] | None  # A loop's address and a batch's number.
@@ -39,7 +39,7 @@ class Activity(NamedTuple):
 
 
 def owner_of(address: str, loops: Collection[str]) -> Owner:
-    """The innermost batch, of these loops, that an address lies in."""
+    """Find the innermost batch of these loops that an address lies in."""
     while address:
         address, _, name = address.rpartition("/")
         number = name.partition(".")[0]
@@ -96,7 +96,7 @@ def _child(child: ChildEntry) -> Row:
 
 
 def _log(journal: Journal, contents: bool) -> Iterator[Row]:
-    """The rows of a log file are cells copied from records, so they count as contents."""
+    """Give the log's rows. Those of a log file copy records, so they need `contents`."""
     for entry in sorted(journal.find(LogEntry), key=lambda entry: entry.order):
         if contents or not entry.log:
             yield entry.address, moment(entry.time, "milliseconds"), entry.log or entry.level, entry.message

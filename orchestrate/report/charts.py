@@ -8,12 +8,11 @@ from itertools import pairwise
 
 from orchestrate.ledger.columns import LEFT_OUT, OUTCOMES
 from orchestrate.report.facts import BatchFacts, LoopFacts
-from orchestrate.report.markup import Html, html, tag
-from orchestrate.report.wording import duration, words
+from orchestrate.report.markup import Html, duration, html, tag, words
 
 _SIGNS = {"accepted": "✓", "rejected": "✕", "unknown": "?", "not_sent": "○"}
 MOST_COLUMNS = 50
-_MOST_LANES = 10
+_MOST_ROWS = 10
 
 _THINNEST = 3  # One record in a million must still be seen.
 _READ_X, _CUT_X, _OUTCOME_X, _NODE_WIDTH = 0, 370, 780, 14
@@ -34,7 +33,7 @@ def _label(x: float, y: float, name: str, count: int) -> Html:
 
 
 def record_flow(loop: LoopFacts) -> Html:
-    """Read, into batched and left out; batched, into the four outcomes."""
+    """Draw how the records read divide into those left out and the four outcomes."""
     counts = {name: loop.total(name) for name in ("read", "batched", *LEFT_OUT, *OUTCOMES)}
     scale = _FLOW_HEIGHT / max(counts["read"], 1)
     heights = {name: max(count * scale, _THINNEST) if count else 0 for name, count in counts.items()}
@@ -73,7 +72,7 @@ def _ribbon(name: str, x1: float, y1: float, h1: float, x2: float, y2: float, h2
 
 
 def _groups(batches: Sequence[BatchFacts], most: int) -> Iterator[tuple[str, Sequence[BatchFacts]]]:
-    """Neighbours, in at most so many groups, each named for the places of its batches."""
+    """Divide the batches into at most `most` groups of neighbours, each with its label."""
     count = min(most, len(batches))
     for start, end in pairwise(len(batches) * at // count for at in range(count + 1)):
         yield f"{end:,}" if end - start == 1 else f"{start + 1:,}–{end:,}", batches[start:end]
@@ -87,7 +86,7 @@ def _outcomes(batches: Sequence[BatchFacts]) -> dict[str, int]:
 
 
 def _shares(outcomes: dict[str, int], length: float) -> Iterator[tuple[str, float, float]]:
-    """Each outcome's start and length along a bar."""
+    """Give each outcome's start and length along a bar."""
     least = min(_THINNEST, length / len(outcomes))
     scale, start = (length - least * len(outcomes)) / sum(outcomes.values()), 0.0
     for outcome, count in outcomes.items():
@@ -105,7 +104,7 @@ def _trouble(outcomes: dict[str, int], x: float, y: float) -> Html | None:
 
 
 def batch_sizes(batches: Sequence[BatchFacts]) -> Html:
-    """A column for each batch, or for the mean of some neighbours."""
+    """Draw a column for each batch, or for the mean of each group of neighbours."""
     groups = list(_groups(batches, MOST_COLUMNS))
     largest, left = max(batch.count for batch in batches), 50
     step = (_WIDTH - left) / len(groups)
@@ -142,8 +141,8 @@ def span_of(batches: Sequence[BatchFacts]) -> tuple[float, float] | None:
 
 
 def timeline(batches: Sequence[BatchFacts], began: float, ended: float) -> Html:
-    """A lane for each batch, or for some neighbours, from the first start to the last end."""
-    groups = list(_groups(batches, _MOST_LANES))
+    """Draw a row for each batch or group of neighbours, showing when it ran."""
+    groups = list(_groups(batches, _MOST_ROWS))
     scale, step = (_RIGHT - _LEFT) / max(ended - began, 1e-6), (_BOTTOM - 6) / len(groups)
     height = min(step * 0.7, 22)
     shapes = []

@@ -1,7 +1,9 @@
-"""All that a report says, gathered from the ledger."""
+"""All that a report says, read from the ledger and packed for the page."""
 
 from __future__ import annotations
 
+import base64
+import gzip
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,7 +18,8 @@ from orchestrate.ledger.journal import Journal, members_of
 from orchestrate.ledger.rejects import aside_address
 from orchestrate.ledger.summary import LoopSummary, Summary
 from orchestrate.report.activity import Owner, Row, activity, owner_of
-from orchestrate.report.packing import Parcels
+
+_PARCEL_BYTES = 500_000
 
 
 class BatchFacts(msgspec.Struct, gc=False):
@@ -73,7 +76,7 @@ class Facts:
 
 
 def why_contents_are_gone(journal: Journal) -> str:
-    """A sentence, or nothing if the run still keeps its records."""
+    """Say why the run's records are no longer kept; empty if they are."""
     if journal.run.mode == "plan":
         return "A plan does not keep its records."
     if journal.run.purged:
@@ -83,28 +86,28 @@ def why_contents_are_gone(journal: Journal) -> str:
     return ""
 
 
-def gather(stored: Run, contents: bool) -> Facts:
+def read_facts(stored: Run, contents: bool) -> Facts:
     summary = stored.summary()
     with stored.journal() as journal:
         gone = why_contents_are_gone(journal)
-        gatherer = _Gatherer(journal, summary, contents and not gone)
+        reader = _FactReader(journal, summary, contents and not gone)
         loops: dict[str, LoopFacts] = {}
         for execution in summary.loops:
             path = step_path(execution.address)
-            gatherer.add_execution(loops.setdefault(path, LoopFacts(path)), execution)
+            reader.add_execution(loops.setdefault(path, LoopFacts(path)), execution)
     return Facts(
         journal.run,
         summary,
         list(loops.values()),
-        outside=gatherer.activity.tables[None],
-        destinations=gatherer.activity.destinations,
-        parcels=gatherer.parcels.sealed(),
+        outside=reader.activity.tables[None],
+        destinations=reader.activity.destinations,
+        parcels=reader.parcels.sealed(),
         contents_asked=contents,
         contents_gone=gone,
     )
 
 
-class _Gatherer:
+class _FactReader:
     def __init__(self, journal: Journal, summary: Summary, contents: bool) -> None:
         self._journal, self._contents = journal, contents
         self._accounts = Accounts(journal)
@@ -176,3 +179,34 @@ class _Gatherer:
 
 def _as_text(value: Any) -> str:
     return "null" if value is None else to_text(value)
+
+
+def packed(json: bytes) -> str:
+    """Compress JSON into Base64, which has no character that could end its element."""
+    return base64.b64encode(gzip.compress(json, compresslevel=5, mtime=0)).decode()
+
+
+class Parcels:
+    """The details of batches in compressed parcels, so that a browser unpacks only what is opened."""
+
+    def __init__(self) -> None:
+        self._sealed: list[str] = []
+        self._open: list[bytes] = []
+        self._bytes = 0
+
+    def add(self, value: object) -> tuple[int, int]:
+        """Add a value, and give its parcel's number and its place there."""
+        if self._bytes > _PARCEL_BYTES:
+            self._seal()
+        self._open.append(msgspec.json.encode(value))
+        self._bytes += len(self._open[-1])
+        return len(self._sealed), len(self._open) - 1
+
+    def sealed(self) -> list[str]:
+        if self._open:
+            self._seal()
+        return self._sealed
+
+    def _seal(self) -> None:
+        self._sealed.append(packed(b"[%s]" % b",".join(self._open)))
+        self._open, self._bytes = [], 0

@@ -1,12 +1,11 @@
-"""HTML in which a string is always text. Only what `tag` made is taken as markup."""
+"""Building HTML in which a string is always text, and wording times and outcomes."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
 from html import escape
-
-from orchestrate.report.wording import words
 
 # Control characters, and those that turn the direction of the text after them.
 _UNSEEN = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -17,7 +16,7 @@ class Html(str):
 
 
 def html(*contents: object) -> Html:
-    """Text is escaped, whole numbers get separators, iterables are flattened and None is left out."""
+    """Join contents: text is escaped, numbers get separators, iterables are flattened, None is left out."""
     return Html("".join(map(_markup, contents)))
 
 
@@ -32,7 +31,7 @@ def _markup(content: object) -> str:
 
 
 def tag(name: str, *contents: object, **attributes: str | float) -> Html:
-    """`tag("p.note.wide", "text", aria_label="…")`: classes follow the name."""
+    """Make an element. Its classes follow its name, as in `tag("p.note.wide", "text")`."""
     name, *classes = name.split(".")
     if classes:
         attributes["class"] = " ".join(classes)
@@ -48,7 +47,7 @@ def badge(outcome: str) -> Html:
 
 
 def table(heading: Sequence[str], rows: Sequence[Sequence[object]], most: int | None = None) -> Html:
-    """Whole numbers and sums stand to the right. A column that is empty throughout is left out."""
+    """Make a table, with numbers to the right and empty columns left out."""
     shown = rows[:most]
     columns = {
         at: ".number" if heading[at] == "Sum" or any(isinstance(row[at], int) for row in shown) else ""
@@ -63,3 +62,22 @@ def table(heading: Sequence[str], rows: Sequence[Sequence[object]], most: int | 
 
 def folded(title: str, *contents: object) -> Html:
     return tag("details", tag("summary", title), *contents)
+
+
+def moment(seconds: float, precision: str = "seconds") -> str:
+    """Write a time in UTC."""
+    return datetime.fromtimestamp(seconds, UTC).replace(tzinfo=None).isoformat(" ", precision)
+
+
+def duration(seconds: float) -> str:
+    if 0 < seconds < 0.01:
+        return f"{seconds * 1000:.1f} ms"
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
+    if seconds < 120:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"
+
+
+def words(outcome: str) -> str:
+    return outcome.replace("_", " ")

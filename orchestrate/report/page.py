@@ -1,22 +1,67 @@
-"""The whole page: the sections, the styles, the script and its data, in page.html."""
+"""Filling page.html with a report's sections, styles, script and data, and writing it to disk."""
 
 from __future__ import annotations
 
 import base64
 import hashlib
+import os
+import tempfile
 import time
 from importlib.resources import files
+from pathlib import Path
 from string import Template
 
 import msgspec
 
+from orchestrate.errors import FlowError
+from orchestrate.ledger.history import Run
+from orchestrate.ledger.outbox import refuse_overwriting
 from orchestrate.report import sections
 from orchestrate.report.activity import HEADINGS
-from orchestrate.report.facts import Facts
-from orchestrate.report.markup import Html, html, tag
-from orchestrate.report.packing import packed
+from orchestrate.report.facts import Facts, packed, read_facts
+from orchestrate.report.markup import Html, html, moment, tag
 from orchestrate.report.verdict import verdict
-from orchestrate.report.wording import moment
+
+
+def write_report(
+    run: str, out: str | Path, *, contents: bool = False, home: str | Path | None = None
+) -> Path:
+    """Write the report of a run (its id, or "last") to a file that only its owner can read.
+
+    With `contents`, it also holds the records themselves, if the run still keeps them.
+    """
+    stored, target = Run(run, home), Path(out)
+    if stored.child is not None:
+        raise FlowError(f'"{run}" is a child run. The report of its parent, {stored.id}, includes it.')
+    details = stored.details
+    try:
+        _refuse_replacing(target, [*(details.files or ()), *filter(None, details.inputs.values())])
+        _write_privately(target, page(read_facts(stored, contents)))
+    except OSError as error:
+        cause = f"the report cannot be written ({error.strerror}). Choose another place."
+        raise FlowError(cause, target) from None
+    return target
+
+
+def _refuse_replacing(target: Path, read: list[str]) -> None:
+    refuse_overwriting(target, filter(os.path.isfile, read))
+    if target.is_dir():
+        raise FlowError(f"this is a folder. Name a file, such as {target / 'report.html'}.", target)
+    # The ledger does not list a file whose name a step worked out, so data files are never replaced.
+    if target.exists() and target.suffix.lower() not in (".html", ".htm"):
+        raise FlowError("this file exists, and a report replaces only .html files. Choose another.", target)
+
+
+def _write_privately(target: Path, text: str) -> None:
+    """Write through a new file, so that the report is whole and inherits no old permissions."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    descriptor, draft = tempfile.mkstemp(dir=target.parent, prefix=".report-")
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(text.encode())
+        os.replace(draft, target)
+    finally:
+        Path(draft).unlink(missing_ok=True)
 
 
 def page(facts: Facts) -> str:
@@ -44,7 +89,7 @@ def _asset(name: str) -> str:
 
 
 def _hash(source: str) -> str:
-    """The page's policy allows this one style and this one script, and nothing else."""
+    """Give the hash by which the page's policy allows its one style or script."""
     return "sha256-" + base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()
 
 

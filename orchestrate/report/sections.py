@@ -12,9 +12,8 @@ from orchestrate.ledger.columns import COLUMNS, LEFT_OUT, OUTCOMES
 from orchestrate.report import charts
 from orchestrate.report.activity import HEADINGS
 from orchestrate.report.facts import BatchFacts, Facts, LoopFacts
-from orchestrate.report.markup import Html, badge, folded, html, table, tag
+from orchestrate.report.markup import Html, badge, duration, folded, html, moment, table, tag, words
 from orchestrate.report.verdict import KINDS
-from orchestrate.report.wording import duration, moment, words
 
 MOST_ROWS = 100
 ASIDE_HEADING = ("Loop", "Record", "Line", "Key", "Reason", "Contents")
@@ -181,7 +180,7 @@ def _times(loop: LoopFacts) -> Html:
 
 
 def batches(facts: Facts) -> Html:
-    """What stands for the browser in print, and without the script."""
+    """Make the table of batches that shows in print and without the script."""
     every = [batch for loop in facts.loops for batch in loop.batches]
     if not every:
         return _NO_BATCHES

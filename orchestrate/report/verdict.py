@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from orchestrate.errors import counted
 from orchestrate.ledger.columns import LEFT_OUT, OUTCOMES
 from orchestrate.report.facts import Facts, LoopFacts
-from orchestrate.report.markup import Html, badge, tag
-from orchestrate.report.wording import words
+from orchestrate.report.markup import Html, badge, tag, words
 
 KINDS = {"plan": "Plan", "sandbox": "Sandbox run", "live": "Live run"}
 _UNFINISHED = {
@@ -20,7 +19,7 @@ _FAILURES = {"unknown": "in doubt", "rejected": "rejected", "invalid": "set asid
 
 
 def verdict(facts: Facts) -> Html:
-    status, loops = facts.summary.status, _telling_loops(facts.loops)
+    status, loops = facts.summary.status, _main_loops(facts.loops)
     return tag(
         f"section.verdict.{status}",
         tag("p.kind", badge(status), KINDS[facts.run.mode], " of ", tag("b", facts.run.flow)),
@@ -31,8 +30,8 @@ def verdict(facts: Facts) -> Html:
     )
 
 
-def _telling_loops(loops: list[LoopFacts]) -> list[LoopFacts]:
-    """Those that carry the load. An outer loop's items would count the same records again."""
+def _main_loops(loops: list[LoopFacts]) -> list[LoopFacts]:
+    """Pick the loops that carry the load, since an outer loop would count their records again."""
     folding = [loop for loop in loops if any(batch.bytes for batch in loop.batches)]
     return [loop for loop in loops if loop.writes] or folding or loops
 
@@ -52,7 +51,7 @@ def _headline(facts: Facts, loops: list[LoopFacts]) -> str:
 
 
 def _what_went_wrong(is_unknown: bool, loops: list[LoopFacts]) -> str:
-    """In figures, if one loop's figures tell it."""
+    """Word a failure, in figures if one loop accounts for it."""
     in_general = "Some outcomes are unknown" if is_unknown else "Something failed"
     if len(loops) != 1 or (is_unknown and not loops[0].total("unknown")):
         return in_general

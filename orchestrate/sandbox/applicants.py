@@ -2,9 +2,8 @@
 
 from typing import NamedTuple
 
-from orchestrate.sandbox.imports import Message, Result
+from orchestrate.sandbox.imports import ProcessMessage, ProcessResult
 from orchestrate.sandbox.people import EMAIL, countries, personal_data
-from orchestrate.sandbox.register import Register
 from orchestrate.sandbox.soap import (
     WD,
     Element,
@@ -18,6 +17,7 @@ from orchestrate.sandbox.soap import (
     unknown_id,
     wd,
 )
+from orchestrate.sandbox.store import RecordStore
 
 
 class Applicant(NamedTuple):
@@ -30,29 +30,29 @@ class Applicant(NamedTuple):
 
 
 class BadApplicant(Exception):
-    """Its text is the message for the applicant's line."""
+    """An applicant is refused, with the message for its line."""
 
 
-class Applicants(Register[Applicant]):
+class Applicants(RecordStore[Applicant]):
     def __init__(self) -> None:
         super().__init__("Applicant_ID", "APPLICANT")
 
-    def load(self, request: Element, validate_only: bool) -> Result:
+    def load(self, request: Element, validate_only: bool) -> ProcessResult:
         messages = []
-        rehearsed: set[str] = set()
+        validated: set[str] = set()
         for line, element in enumerate(request, 1):
             try:
                 applicant = self._read(element)
-                if self.is_taken(applicant) or applicant.id in rehearsed:
+                if self.is_taken(applicant) or applicant.id in validated:
                     raise BadApplicant(self.refuse_repeat(applicant))
             except BadApplicant as error:
-                messages.append(Message(str(error), line, text(element, "Applicant_ID")))
+                messages.append(ProcessMessage(str(error), line, text(element, "Applicant_ID")))
                 continue
             if validate_only:
-                rehearsed.add(applicant.id)
+                validated.add(applicant.id)
             else:
                 self.put(applicant)
-        return Result("CompletedWithErrors" if messages else "Completed", messages)
+        return ProcessResult("CompletedWithErrors" if messages else "Completed", messages)
 
     def _read(self, element: Element) -> Applicant:
         named = first(element, "Applicant_Reference")
@@ -92,7 +92,7 @@ def _name(legal_name: Element | None) -> tuple[str, str, str]:
 
 
 def _email(contact: Element | None) -> str:
-    """The first email address, once all are checked; empty if a phone or a postal address stands in."""
+    """Check every email address, and give the first; empty if a phone or an address stands in."""
     emails = [] if contact is None else [_checked(data) for data in contact.iter(WD + "Email_Address_Data")]
     if not (emails or text(contact, "Phone_Number") or first(contact, "Address_Data") is not None):
         raise BadApplicant("An applicant needs an email address, a phone number or an address.")

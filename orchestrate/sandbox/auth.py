@@ -6,15 +6,15 @@ from urllib.parse import parse_qsl
 from uuid import uuid4
 
 from orchestrate.sandbox.settings import Settings
-from orchestrate.sandbox.wire import Answer, Call, json_answer, refusal
+from orchestrate.sandbox.wire import Incoming, Outgoing, json_answer, refusal
 
 
-class Gate:
+class Authenticator:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.token_deadlines: dict[str, float] = {}
 
-    def admits(self, call: Call, login: tuple[str, str] | None = None) -> bool:
+    def admits(self, call: Incoming, login: tuple[str, str] | None = None) -> bool:
         """Whether the credentials are right. A stale token is refused with 401, so that it gets renewed."""
         token = _authorization(call, "bearer")
         if login or token is None:
@@ -24,11 +24,11 @@ class Gate:
             raise refusal(401, "The access token is unknown or has expired.", challenge)
         return True
 
-    def require(self, call: Call) -> None:
+    def require(self, call: Incoming) -> None:
         if not self.admits(call):
             raise refusal(401, "Invalid username or password.", {"WWW-Authenticate": 'Basic realm="sandbox"'})
 
-    def issue_token(self, call: Call) -> Answer:
+    def issue_token(self, call: Incoming) -> Outgoing:
         settings = self._settings
         form = dict(parse_qsl(call.body.decode(errors="replace")))
         client = _basic(call) or (form.get("client_id"), form.get("client_secret"))
@@ -45,12 +45,12 @@ class Gate:
         )
 
 
-def _authorization(call: Call, scheme: str) -> str | None:
+def _authorization(call: Incoming, scheme: str) -> str | None:
     given, _, credentials = call.headers.get("Authorization", "").partition(" ")
     return credentials.strip() if given.lower() == scheme else None
 
 
-def _basic(call: Call) -> tuple[str, str] | None:
+def _basic(call: Incoming) -> tuple[str, str] | None:
     try:
         name, password = b64decode(_authorization(call, "basic") or "").decode().split(":", 1)
     except ValueError:

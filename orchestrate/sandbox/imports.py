@@ -11,15 +11,15 @@ from uuid import uuid4
 from orchestrate.sandbox.soap import Element, leaf, look_up, page, reference, timestamp, wd
 
 
-class Message(NamedTuple):
+class ProcessMessage(NamedTuple):
     summary: str
     line: int | None = None
     line_id: str = ""
 
 
-class Result(NamedTuple):
+class ProcessResult(NamedTuple):
     status: str
-    messages: list[Message]
+    messages: list[ProcessMessage]
     header_wid: str = ""
 
 
@@ -29,7 +29,7 @@ class Process:
     description: str
     validate_only: bool
     due: float
-    result: Result | None = None
+    result: ProcessResult | None = None
     completed: str = ""
 
 
@@ -38,10 +38,10 @@ class Imports:
 
     def __init__(self) -> None:
         self._processes: dict[tuple[str, str], Process] = {}
-        self._waiting: deque[tuple[Process, Callable[[], Result]]] = deque()
+        self._waiting: deque[tuple[Process, Callable[[], ProcessResult]]] = deque()
 
     def start(
-        self, operation: str, load: Callable[[], Result], validate_only: bool, seconds: float
+        self, operation: str, load: Callable[[], ProcessResult], validate_only: bool, seconds: float
     ) -> Element:
         process = Process(uuid4().hex, operation.replace("_", " "), validate_only, time.monotonic() + seconds)
         self._processes["WID", process.wid] = process
@@ -68,7 +68,7 @@ class Imports:
 
 
 def _render_process(process: Process) -> Element:
-    result = process.result or Result("Processing", [])
+    result = process.result or ProcessResult("Processing", [])
     data = wd(
         "Import_Process_Data",
         leaf("Process_Description", process.description),
@@ -82,7 +82,7 @@ def _render_process(process: Process) -> Element:
     return wd("Import_Process", reference("Import_Process_Reference", {"WID": process.wid}), data)
 
 
-def _render_message(written: str, message: Message) -> Element:
+def _render_message(written: str, message: ProcessMessage) -> Element:
     data = wd(
         "Import_Process_Message_Data",
         leaf("Timestamp", written),

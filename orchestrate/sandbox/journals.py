@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from decimal import MAX_PREC, Decimal, localcontext
 from typing import NamedTuple
 
-from orchestrate.sandbox.imports import Message, Result
-from orchestrate.sandbox.register import Register
+from orchestrate.sandbox.imports import ProcessMessage, ProcessResult
 from orchestrate.sandbox.soap import (
     WD,
     Element,
@@ -20,6 +19,7 @@ from orchestrate.sandbox.soap import (
     unknown_id,
     wd,
 )
+from orchestrate.sandbox.store import RecordStore
 
 
 class JournalLine(NamedTuple):
@@ -30,7 +30,7 @@ class JournalLine(NamedTuple):
     memo: str
 
 
-class Journal(NamedTuple):
+class AccountingJournal(NamedTuple):
     id: str
     company: str
     currency: str
@@ -46,33 +46,33 @@ class Journal(NamedTuple):
             return debits, sum((line.credit for line in self.lines if line.credit), Decimal())
 
 
-class Journals(Register[Journal]):
+class Journals(RecordStore[AccountingJournal]):
     def __init__(self) -> None:
         super().__init__("Accounting_Journal_ID", "JOURNAL")
 
-    def load(self, request: Element, validate_only: bool) -> Result:
+    def load(self, request: Element, validate_only: bool) -> ProcessResult:
         named = first(request, "Accounting_Journal_Reference")
         old = self.find(identifier(named))
         if named is not None and old is None:
-            return Result("Failed", [Message(unknown_id(*identifier(named)))])
+            return ProcessResult("Failed", [ProcessMessage(unknown_id(*identifier(named)))])
         if old and is_true(request.get(WD + "Add_Only")):
-            return Result("Failed", [Message(self.refuse_repeat(old))])
+            return ProcessResult("Failed", [ProcessMessage(self.refuse_repeat(old))])
         journal = self._read(request, old)
         messages = [
             *_line_errors(journal),
             *_header_errors(journal, _amount(request, "Control_Total_Amount")),
         ]
         if self.is_taken(journal):
-            messages.append(Message(self.refuse_repeat(journal)))
+            messages.append(ProcessMessage(self.refuse_repeat(journal)))
         if messages:
-            return Result("Failed", messages)
+            return ProcessResult("Failed", messages)
         if validate_only:
-            return Result("Completed", [])
+            return ProcessResult("Completed", [])
         self.put(journal)
-        return Result("Completed", [], journal.wid)
+        return ProcessResult("Completed", [], journal.wid)
 
-    def _read(self, request: Element, old: Journal | None) -> Journal:
-        return Journal(
+    def _read(self, request: Element, old: AccountingJournal | None) -> AccountingJournal:
+        return AccountingJournal(
             id=text(request, "Accounting_Journal_ID") or (old.id if old else self.new_id()),
             company=text(first(request, "Company_Reference"), "ID"),
             currency=text(first(request, "Currency_Reference"), "ID"),
@@ -86,7 +86,7 @@ class Journals(Register[Journal]):
         found = look_up(request, "JournalEntryReference", self.find) or list(self.by_wid.values())
         return page(request, found, self._render)
 
-    def _render(self, journal: Journal) -> Element:
+    def _render(self, journal: AccountingJournal) -> Element:
         debits, credits = journal.totals()
         data = wd(
             "Journal_Entry_Data",
@@ -127,21 +127,23 @@ def _render_line(line: JournalLine) -> Element:
     )
 
 
-def _line_errors(journal: Journal) -> Iterator[Message]:
+def _line_errors(journal: AccountingJournal) -> Iterator[ProcessMessage]:
     for number, line in enumerate(journal.lines, 1):
         if not line.account:
-            yield Message("A journal line needs a ledger account.", number, line.order)
+            yield ProcessMessage("A journal line needs a ledger account.", number, line.order)
         if line.debit and line.credit:
-            yield Message("A journal line cannot have both a debit and a credit.", number, line.order)
+            yield ProcessMessage("A journal line cannot have both a debit and a credit.", number, line.order)
         if line.debit is None and line.credit is None:
-            yield Message("A journal line needs a debit or a credit.", number, line.order)
+            yield ProcessMessage("A journal line needs a debit or a credit.", number, line.order)
 
 
-def _header_errors(journal: Journal, control_total: Decimal | None) -> Iterator[Message]:
+def _header_errors(journal: AccountingJournal, control_total: Decimal | None) -> Iterator[ProcessMessage]:
     debits, credits = journal.totals()
     if not (journal.company and journal.currency and journal.lines):
-        yield Message("A journal needs a company, a currency and at least one line.")
+        yield ProcessMessage("A journal needs a company, a currency and at least one line.")
     if debits != credits:
-        yield Message(f"The journal is not balanced: debits are {debits:f} and credits are {credits:f}.")
+        yield ProcessMessage(
+            f"The journal is not balanced: debits are {debits:f} and credits are {credits:f}."
+        )
     if control_total and control_total != debits:
-        yield Message(f"The control total is {control_total:f}, but the debits are {debits:f}.")
+        yield ProcessMessage(f"The control total is {control_total:f}, but the debits are {debits:f}.")

@@ -1,18 +1,15 @@
 """The sandbox as Python sees it: start it, point a flow at it, look at what arrived."""
 
-import threading
 from typing import Any, Self
 
 from orchestrate.errors import FlowError
 from orchestrate.sandbox.applicants import Applicant
-from orchestrate.sandbox.handler import HOST, Listener
-from orchestrate.sandbox.journals import Journal
+from orchestrate.sandbox.journals import AccountingJournal
+from orchestrate.sandbox.listener import HOST, Listener
 from orchestrate.sandbox.settings import Settings
 from orchestrate.sandbox.soap import processing_fault
 from orchestrate.sandbox.tenant import Tenant
-from orchestrate.sandbox.wire import TENANT_PATH, Answer, Call, Received, Refusal
-
-STOP_CHECK_SECONDS = 0.02
+from orchestrate.sandbox.wire import TENANT_PATH, ErrorReply, Incoming, Outgoing, Received
 
 
 class Sandbox:
@@ -29,16 +26,15 @@ class Sandbox:
 
     def __enter__(self) -> Self:
         try:
-            self._listener = Listener(self.port, self.settings, self._answer)
+            self._listener = Listener(self.port, self.settings, self._answer).__enter__()
         except (OSError, OverflowError) as error:
             cause = f"cannot listen on port {self.port} ({error}). Choose another, or 0 for any free port."
             raise FlowError(cause, "sandbox") from None
         self.port = self._listener.port
-        threading.Thread(target=self._listener.serve_forever, args=[STOP_CHECK_SECONDS], daemon=True).start()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._listener.stop()
+        self._listener.__exit__()
 
     @property
     def origin(self) -> str:
@@ -67,7 +63,7 @@ class Sandbox:
             return list(self._tenant.applicants.by_wid.values())
 
     @property
-    def journals(self) -> list[Journal]:
+    def journals(self) -> list[AccountingJournal]:
         with self._tenant.up_to_date():
             return list(self._tenant.journals.by_wid.values())
 
@@ -83,12 +79,12 @@ class Sandbox:
         return self._tenant.api.collections
 
     def expire_tokens(self) -> None:
-        self._tenant.gate.token_deadlines.clear()
+        self._tenant.authenticator.token_deadlines.clear()
 
-    def _answer(self, call: Call) -> Answer:
+    def _answer(self, call: Incoming) -> Outgoing:
         try:
             answer = self._tenant.answer(call)
-        except Refusal as refusal:
+        except ErrorReply as refusal:
             answer = refusal.answer
         except Exception as error:  # Our own bug: the client is told, and the server goes on.
             answer = processing_fault(f"The sandbox failed with {error!a}.").answer

@@ -1,8 +1,12 @@
-"""What a sandbox accepts, and how badly it behaves."""
+"""What a sandbox accepts, and which writes it throttles or leaves unanswered."""
 
+import threading
+from collections import Counter
 from dataclasses import dataclass, fields
+from random import Random
 
 from orchestrate.errors import FlowError
+from orchestrate.sandbox.wire import Incoming, refusal
 
 
 @dataclass(slots=True)
@@ -36,3 +40,22 @@ class Settings:
                 raise FlowError(f"{field.name} is {value}. Give a share from 0 to 1.", "sandbox")
             if field.type in (int, float) and not 0 <= value < float("inf"):
                 raise FlowError(f"{field.name} is {value}. Give a number, 0 or more.", "sandbox")
+
+
+class Trouble:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._random = Random(settings.seed)
+        self._chances = Counter[str]()
+        self._lock = threading.Lock()
+
+    def before_write(self, call: Incoming) -> None:
+        settings = self._settings
+        if self._strikes("throttle", settings.throttle_every, settings.throttle_share):
+            raise refusal(429, "Too many requests.", {"Retry-After": str(settings.retry_after)})
+        call.drop_reply = self._strikes("drop", settings.drop_every, settings.drop_share)
+
+    def _strikes(self, kind: str, every: int, share: float) -> bool:
+        with self._lock:
+            self._chances[kind] += 1
+            return self._random.random() < share or (every > 0 and self._chances[kind] % every == 0)

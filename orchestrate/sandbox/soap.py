@@ -9,7 +9,7 @@ from typing import TypeAlias, TypeVar
 
 from lxml import etree
 
-from orchestrate.sandbox.wire import Answer, Refusal
+from orchestrate.sandbox.wire import ErrorReply, Outgoing
 
 Element: TypeAlias = etree._Element
 T = TypeVar("T")
@@ -84,7 +84,7 @@ def unknown_id(kind: str, value: str) -> str:
 
 
 def look_up(request: Element, name: str, find: Callable[[tuple[str, str]], T | None]) -> list[T]:
-    """What the request's references name. One unknown ID faults the whole lookup."""
+    """Give the records that the request's references name. One unknown ID faults the lookup."""
     records = []
     for key in map(identifier, request.iter(WD + name)):
         if (record := find(key)) is None:
@@ -135,32 +135,32 @@ def page(request: Element, records: Sequence[T], render: Callable[[T], Element])
     return wd(name, results, wd("Response_Data", *map(render, shown)) if shown else None)
 
 
-def answer(content: Element, status: int = 200, prefix: str = "env") -> Answer:
+def answer(content: Element, status: int = 200, prefix: str = "env") -> Outgoing:
     envelope = etree.Element(ENV + "Envelope", nsmap={prefix: ENVELOPE})
     etree.SubElement(envelope, ENV + "Body").append(content)
-    return Answer(etree.tostring(envelope, encoding="UTF-8", xml_declaration=True), XML_TYPE, status)
+    return Outgoing(etree.tostring(envelope, encoding="UTF-8", xml_declaration=True), XML_TYPE, status)
 
 
-def fault(code: str, message: str, detail: Element | None = None, status: int = 500) -> Refusal:
+def fault(code: str, message: str, detail: Element | None = None, status: int = 500) -> ErrorReply:
     element = etree.Element(ENV + "Fault")
     etree.SubElement(element, "faultcode").text = f"SOAP-ENV:{code}"
     etree.SubElement(element, "faultstring").text = message
     if detail is not None:
         etree.SubElement(element, "detail").append(detail)
-    return Refusal(answer(element, status, prefix="SOAP-ENV"))
+    return ErrorReply(answer(element, status, prefix="SOAP-ENV"))
 
 
-def validation_fault(errors: Sequence[tuple[str, str | None]], status: int = 500) -> Refusal:
+def validation_fault(errors: Sequence[tuple[str, str | None]], status: int = 500) -> ErrorReply:
     """A fault from messages, each with the XPath of its place if it has one."""
     details = (wd("Validation_Error", leaf("Message", message), leaf("Xpath", at)) for message, at in errors)
     summary = f"Validation error occurred. {errors[0][0]}"
     return fault("Client.validationError", summary, wd("Validation_Fault", *details), status)
 
 
-def invalid(message: str, status: int = 500) -> Refusal:
+def invalid(message: str, status: int = 500) -> ErrorReply:
     return validation_fault([(message, None)], status)
 
 
-def processing_fault(message: str) -> Refusal:
+def processing_fault(message: str) -> ErrorReply:
     detail = wd("Processing_Fault", leaf("Detail_Message", message))
     return fault("Server.processingError", f"Processing error occurred. {message}", detail)

@@ -10,21 +10,20 @@ from urllib.parse import unquote
 from orchestrate.sandbox import soap, wsdl
 from orchestrate.sandbox.api import Api, posted_records
 from orchestrate.sandbox.applicants import Applicants
-from orchestrate.sandbox.auth import Gate
+from orchestrate.sandbox.auth import Authenticator
 from orchestrate.sandbox.imports import Imports
 from orchestrate.sandbox.journals import Journals
-from orchestrate.sandbox.settings import Settings
-from orchestrate.sandbox.trouble import Trouble
-from orchestrate.sandbox.wire import TENANT_PATH, Answer, Call, refusal
+from orchestrate.sandbox.settings import Settings, Trouble
+from orchestrate.sandbox.wire import TENANT_PATH, Incoming, Outgoing, refusal
 from orchestrate.sandbox.workers import Workers
 
-Handler = Callable[..., Answer]
+Handler = Callable[..., Outgoing]
 VERSION = r"v\d+(?:\.\d+)?"
 
 
 class Tenant:
     def __init__(self, settings: Settings) -> None:
-        self.gate = Gate(settings)
+        self.authenticator = Authenticator(settings)
         self.applicants = Applicants()
         self.journals = Journals()
         self.api = Api()
@@ -47,7 +46,7 @@ class Tenant:
         service: dict[str, Handler] = {"GET": self._describe, "POST": self._soap}
         wql = self._signed_in(workers.query)
         self._routes: dict[str, dict[str, Handler]] = {
-            "/ccx/oauth2/sandbox/token": {"POST": self.gate.issue_token},
+            "/ccx/oauth2/sandbox/token": {"POST": self.authenticator.issue_token},
             "/ccx/api/wql/v1/sandbox/data|/wql/v1/data": {"GET": wql, "POST": wql},
             "/ccx/api/v1/sandbox/workers": {"GET": self._signed_in(workers.rest)},
             "/ccx/service/customreport2/sandbox/[^/]+/Workers": {"GET": self._signed_in(workers.report)},
@@ -59,12 +58,12 @@ class Tenant:
 
     @contextmanager
     def up_to_date(self) -> Iterator[None]:
-        """Holds the data still, with every import that is due finished."""
+        """Lock the data, with every import that is due finished."""
         with self._lock:
             self._imports.catch_up()
             yield
 
-    def answer(self, call: Call) -> Answer:
+    def answer(self, call: Incoming) -> Outgoing:
         for pattern, handlers in self._routes.items():
             # Every path is served below the tenant's URL too, so that one base URL reaches them all.
             if found := re.fullmatch(f"(?:{TENANT_PATH})?(?:{pattern})/?", call.path):
@@ -75,30 +74,30 @@ class Tenant:
             404, f"Nothing is served at {call.path}. Try {TENANT_PATH}/Recruiting?wsdl or /api/orders."
         )
 
-    def _signed_in(self, handler: Callable[[Call], Answer]) -> Handler:
-        def guarded(call: Call) -> Answer:
-            self.gate.require(call)
+    def _signed_in(self, handler: Callable[[Incoming], Outgoing]) -> Handler:
+        def guarded(call: Incoming) -> Outgoing:
+            self.authenticator.require(call)
             return handler(call)
 
         return guarded
 
-    def _post(self, call: Call, name: str) -> Answer:
+    def _post(self, call: Incoming, name: str) -> Outgoing:
         records = posted_records(call.json())
         self._trouble.before_write(call)
         with self._lock:
             return self.api.store(name, records)
 
-    def _describe(self, call: Call, service: str) -> Answer:
+    def _describe(self, call: Incoming, service: str) -> Outgoing:
         _operations(service)
         if "wsdl" not in map(str.lower, call.query):
             raise refusal(405, "POST a SOAP request, or add ?wsdl.", {"Allow": "POST"})
-        return Answer(wsdl.wsdl(service, f"{call.origin}{TENANT_PATH}/{service}/v45.0"), soap.XML_TYPE)
+        return Outgoing(wsdl.wsdl(service, f"{call.origin}{TENANT_PATH}/{service}/v45.0"), soap.XML_TYPE)
 
-    def _soap(self, call: Call, service: str) -> Answer:
+    def _soap(self, call: Incoming, service: str) -> Outgoing:
         operations = _operations(service)
         envelope = soap.Envelope(call.body)
         call.operation, call.payload = envelope.operation, envelope.payload
-        if not self.gate.admits(call, envelope.login()):
+        if not self.authenticator.admits(call, envelope.login()):
             raise soap.fault("Client.authenticationError", "invalid username or password")
         if envelope.operation not in operations:
             raise soap.invalid(f"{service} has no {envelope.operation}. It has {', '.join(operations)}.")
@@ -108,7 +107,7 @@ class Tenant:
         with self.up_to_date():
             return soap.answer(self._readers[envelope.operation](envelope.request))
 
-    def _import(self, call: Call, envelope: soap.Envelope) -> soap.Element:
+    def _import(self, call: Incoming, envelope: soap.Envelope) -> soap.Element:
         self._trouble.before_write(call)
         validate_only = soap.is_true(call.headers.get("X-Validate-Only"))
         load = partial(self._loaders[envelope.operation], envelope.request, validate_only)

@@ -27,7 +27,7 @@ class Received(NamedTuple):
 
 
 @dataclass
-class Call:
+class Incoming:
     """A request being answered. Its handler fills in the fields that have defaults."""
 
     method: str
@@ -72,25 +72,25 @@ def _is_credential(name: str) -> bool:
 
 
 @dataclass
-class Answer:
+class Outgoing:
     body: bytes
     content_type: str
     status: int = 200
     headers: Mapping[str, str] = field(default_factory=dict)
 
 
-class Refusal(Exception):
-    """Ends the handling of a request with this answer."""
+class ErrorReply(Exception):
+    """Ends the handling of a request with this reply."""
 
-    def __init__(self, answer: Answer) -> None:
+    def __init__(self, answer: Outgoing) -> None:
         self.answer = answer
 
 
-def json_answer(value: object, status: int = 200) -> Answer:
-    return Answer(_encoder.encode(value), "application/json", status)
+def json_answer(value: object, status: int = 200) -> Outgoing:
+    return Outgoing(_encoder.encode(value), "application/json", status)
 
 
-def refusal(status: int, message: str, headers: Mapping[str, str] | None = None) -> Refusal:
+def refusal(status: int, message: str, headers: Mapping[str, str] | None = None) -> ErrorReply:
     answer = json_answer({"error": message}, status)
     answer.headers = headers or {}
-    return Refusal(answer)
+    return ErrorReply(answer)

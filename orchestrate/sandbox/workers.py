@@ -8,8 +8,7 @@ from functools import cached_property, partial
 from lxml import etree
 
 from orchestrate.errors import did_you_mean
-from orchestrate.sandbox import invented
-from orchestrate.sandbox.people import personal_data
+from orchestrate.sandbox.people import invented_worker, personal_data
 from orchestrate.sandbox.soap import (
     XML_TYPE,
     Element,
@@ -22,11 +21,11 @@ from orchestrate.sandbox.soap import (
     text,
     wd,
 )
-from orchestrate.sandbox.wire import Answer, Call, json_answer, refusal
+from orchestrate.sandbox.wire import Incoming, Outgoing, json_answer, refusal
 
 Worker = dict[str, str]
 
-FIELDS = tuple(invented.worker(0))
+FIELDS = tuple(invented_worker(0))
 REPORT_NAMESPACE = "urn:com.workday.report/Workers"
 REPORT_COLUMNS = {
     "Employee_ID": "employeeID",
@@ -49,7 +48,7 @@ class Workers:
 
     @cached_property
     def _all(self) -> list[Worker]:
-        return [invented.worker(index) for index in range(self._count)]
+        return [invented_worker(index) for index in range(self._count)]
 
     @cached_property
     def _by_id(self) -> dict[tuple[str, str], Worker]:
@@ -59,7 +58,7 @@ class Workers:
         found = look_up(request, "Worker_Reference", self._by_id.get) or self._all
         return page(request, found, partial(_render, first(request, "Response_Group")))
 
-    def query(self, call: Call) -> Answer:
+    def query(self, call: Incoming) -> Outgoing:
         source = call.json() if call.method == "POST" else call.query
         query = source.get("query") if isinstance(source, dict) else None
         select = _SELECT.fullmatch(" ".join(query.split())) if isinstance(query, str) else None
@@ -70,11 +69,11 @@ class Workers:
         rows = [{name: worker[name] for name in fields} for worker in found[call.window(1000, 10_000)]]
         return json_answer({"total": len(found), "data": rows})
 
-    def rest(self, call: Call) -> Answer:
+    def rest(self, call: Incoming) -> Outgoing:
         rows = [_resource(worker) for worker in self._all[call.window(20, 100)]]
         return json_answer({"total": len(self._all), "data": rows})
 
-    def report(self, call: Call) -> Answer:
+    def report(self, call: Incoming) -> Outgoing:
         rows = [{column: worker[field] for column, field in REPORT_COLUMNS.items()} for worker in self._all]
         match call.query.get("format", "xml"):
             case "json":
@@ -124,18 +123,18 @@ def _resource(worker: Worker) -> dict[str, str]:
     }
 
 
-def _csv_report(rows: list[dict[str, str]]) -> Answer:
+def _csv_report(rows: list[dict[str, str]]) -> Outgoing:
     output = io.StringIO()
     writer = csv.DictWriter(output, REPORT_COLUMNS)
     writer.writeheader()
     writer.writerows(rows)
-    return Answer(output.getvalue().encode(), "text/csv; charset=utf-8")
+    return Outgoing(output.getvalue().encode(), "text/csv; charset=utf-8")
 
 
-def _xml_report(rows: list[dict[str, str]]) -> Answer:
+def _xml_report(rows: list[dict[str, str]]) -> Outgoing:
     root = etree.Element(f"{{{REPORT_NAMESPACE}}}Report_Data", nsmap={"wd": REPORT_NAMESPACE})
     for row in rows:
         entry = etree.SubElement(root, f"{{{REPORT_NAMESPACE}}}Report_Entry")
         for column, value in row.items():
             etree.SubElement(entry, f"{{{REPORT_NAMESPACE}}}{column}").text = value
-    return Answer(etree.tostring(root, encoding="UTF-8", xml_declaration=True), XML_TYPE)
+    return Outgoing(etree.tostring(root, encoding="UTF-8", xml_declaration=True), XML_TYPE)

@@ -9,10 +9,9 @@ from orchestrate.connectors.workday.conventions import RECEIPT, WD
 from orchestrate.data import Document
 from orchestrate.errors import FlowError, InputError, Problem
 from orchestrate.scaffold import workday
-from orchestrate.scaffold.fields import Column
 from orchestrate.scaffold.markup import Markup
 from orchestrate.scaffold.matching import Matching, where
-from orchestrate.scaffold.profile import profile_of
+from orchestrate.scaffold.profile import Column, profile_of
 from orchestrate.scaffold.schema import Schema
 from orchestrate.scaffold.shape import shape_of
 from orchestrate.scaffold.words import IDENTIFIERS, words
@@ -47,27 +46,27 @@ class Draft:
         self.markup = Markup(root, self.matching, self.shape, profile.layout.format in ("csv", "excel"))
 
     def places(self) -> Iterator[tuple[str, str, str]]:
-        """Each column, a place that it went to, and the kind of ID that it is there."""
+        """Give each column, a place that it went to, and the kind of ID that it is there."""
         for column in self.profile.columns:
             for slot, placed in self.markup.columns.items():
                 if placed is column:
                     yield column.label, where(slot), self.markup.id_types.get(slot, "")
 
     def unplaced(self) -> dict[str, str]:
-        """Why each column that is not sent found no place."""
+        """Give the reason for each column that is not sent."""
         sent, reasons = {label for label, _, _ in self.places()}, self.matching.unplaced
         return {c.label: reasons[c.label] for c in self.profile.columns if c.label not in sent}
 
     @property
     def only_creates(self) -> bool:
-        """Whether a record whose key has gone before could only be refused or doubled, and never updated."""
+        """Whether the operation never updates, so that a repeated key is refused or doubled."""
         creates = self.operation == "Import_Applicant" or words(self.operation)[0] in _CREATING
         slots = self.markup.columns
         return creates and self.shape.key in slots.values() and not any(map(workday.is_for_updates, slots))
 
     @property
     def lookup(self) -> str | None:
-        """What Workday can be asked for by the key. To find a record does not show that an update arrived."""
+        """The lookup that can settle a lost reply. An update has none: its record exists either way."""
         slots = self.markup.columns
         if not self.is_workday or any(map(workday.is_for_updates, slots)):
             return None

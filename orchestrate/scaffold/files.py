@@ -1,4 +1,4 @@
-"""The files of a draft: flow, child flow, templates and test."""
+"""The files that `init` writes: a draft's flows, templates and test, or a sample."""
 
 from __future__ import annotations
 
@@ -9,17 +9,26 @@ from pathlib import Path
 
 from orchestrate.connectors.urls import is_absolute
 from orchestrate.data.formats import format_of
-from orchestrate.errors import FlowError
+from orchestrate.errors import FlowError, did_you_mean
 from orchestrate.scaffold.draft import Draft
-from orchestrate.scaffold.fields import literal
 from orchestrate.scaffold.matching import where
-from orchestrate.scaffold.values import example
+from orchestrate.scaffold.profile import literal
+from orchestrate.scaffold.schema import SchemaNode
 from orchestrate.scaffold.words import words
 
 FLOW, TEST = "flow.yaml", "flow.test.yaml"
 _CHILD, _WSDL = "send-batch.yaml", "service.wsdl"
 _TEMPLATES = {"header": "header.xml", "item": "record.xml", "footer": "footer.xml"}
 _USUAL_SIZE = 1000
+_EXAMPLES = {
+    "boolean": "false",
+    "date": "2027-01-31",
+    "dateTime": "2027-01-31T00:00:00Z",
+    "time": "00:00:00",
+    "base64Binary": "AA==",
+}
+_PACKAGE = Path(__file__).parent.parent
+_SAMPLES = (_PACKAGE / "samples", _PACKAGE.parent / "samples")  # In a wheel, and in a checkout.
 
 
 def flow_name(operation: str) -> str:
@@ -27,7 +36,7 @@ def flow_name(operation: str) -> str:
 
 
 def files_of(draft: Draft, wsdl_location: str, folder: Path) -> dict[str, bytes]:
-    """The data and a local WSDL stay where they are. A fetched WSDL is saved, if it is one document."""
+    """Give the files of a draft. A fetched WSDL is among them if it is one document."""
     saved = {}
     if not is_absolute(wsdl_location):
         wsdl = _relative(Path(wsdl_location), folder)
@@ -63,7 +72,7 @@ def _scalar(text: object) -> str:
 
 
 def _relative(path: Path, folder: Path) -> str:
-    """Absolute where the two have nothing in common."""
+    """Give the path from the folder, or the absolute path if they share no parent."""
     path, folder = path.absolute().parent.resolve() / path.name, folder.resolve()
     is_near = path.parts[:2] == folder.parts[:2]
     return Path(os.path.relpath(path, folder) if is_near else path).as_posix()
@@ -137,7 +146,7 @@ def _cutting(draft: Draft) -> Iterator[str]:
 
 
 def _on_delivered_keys(draft: Draft) -> Iterator[str]:
-    """Where the operation may update, to skip could lose a change and to resend could double a record."""
+    """Set `skip_delivered` if the operation only creates. Otherwise the user must choose."""
     if draft.only_creates:
         yield "    skip_delivered: true  # A later run sends only the keys that no earlier run has delivered."
         return
@@ -190,3 +199,32 @@ tests:
       status: failed
       loops:
         Load: {accepted: 0, unknown: 0, not_sent: 0}"""
+
+
+def example(slot: SchemaNode) -> str:
+    """Make up a value of the slot's type, for the flow's test."""
+    return slot.values[0] if slot.values else _EXAMPLES.get(slot.base or "", "1")
+
+
+def write_new(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Write the files into the folder, unless any of them exists."""
+    if taken := [name for name in files if (folder / name).exists() or (folder / name).is_symlink()]:
+        cause = f"it already holds {', '.join(taken)}. Name another folder: nothing is overwritten."
+        raise FlowError(cause, folder, code="exists")
+    if folder.exists() and not folder.is_dir():
+        raise FlowError("this is a file. Name a folder.", folder, code="exists")
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        with (folder / name).open("xb") as file:
+            file.write(content)
+
+
+def sample_files(name: str) -> dict[str, bytes]:
+    samples = next(folder for folder in _SAMPLES if folder.is_dir())
+    names = sorted(folder.name for folder in samples.iterdir() if folder.is_dir())
+    if name not in names:
+        hint = f"{did_you_mean(name, names)} The samples are: {', '.join(names)}."
+        raise FlowError(f'there is no sample "{name}".{hint}')
+    sample = samples / name
+    files = sorted(path for path in sample.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
+    return {file.relative_to(sample).as_posix(): file.read_bytes() for file in files}

@@ -12,8 +12,8 @@ from orchestrate.data.xml_tree import quoted
 from orchestrate.errors import FlowError
 from orchestrate.scaffold import workday
 from orchestrate.scaffold.matching import Matching, where
-from orchestrate.scaffold.schema import Node
-from orchestrate.scaffold.shape import Shape
+from orchestrate.scaffold.schema import SchemaNode
+from orchestrate.scaffold.shape import RequestShape
 from orchestrate.scaffold.values import conversion
 from orchestrate.scaffold.words import VAGUE, stem, words
 
@@ -22,19 +22,19 @@ _INDENT = "  "
 
 
 class Markup:
-    """A required value that no column gives becomes an input of the flow, so no placeholder can be sent."""
+    """The header, item and footer templates. A required value that no column gives becomes an input."""
 
-    def __init__(self, root: Node, matching: Matching, shape: Shape, is_all_text: bool) -> None:
+    def __init__(self, root: SchemaNode, matching: Matching, shape: RequestShape, is_all_text: bool) -> None:
         self.columns = dict(matching.placed)
-        self.inputs: dict[str, Node] = {}
-        self.id_types: dict[Node, str] = {}
+        self.inputs: dict[str, SchemaNode] = {}
+        self.id_types: dict[SchemaNode, str] = {}
         self.doubts: dict[str, str] = {}
         self._matching, self._record, self._is_all_text = matching, shape.record, is_all_text
         self._needed = {node for slot in matching.placed for node in (*slot.ancestors, slot)}
-        self._always = {node for node in matching.trunk if all(map(node.holds, matching.placed))}
+        self._always = {node for node in matching.essential if all(map(node.holds, matching.placed))}
         self._always.update(shape.record.ancestors)
         self._prefixes: dict[str, str] = {}
-        self._kept: dict[Node, list[Node]] = {}
+        self._kept: dict[SchemaNode, list[SchemaNode]] = {}
         self._keep(root)
         self._uses = Counter(column.label for column in self.columns.values())
         self.item = _without_blank_lines("\n".join(self._element(shape.record, set())))
@@ -43,7 +43,7 @@ class Markup:
             _without_blank_lines(part.strip("\n").rstrip()) for part in around.split(_RECORDS)
         )
 
-    def _keep(self, node: Node) -> None:
+    def _keep(self, node: SchemaNode) -> None:
         """Decide what stands in the request, and where each value comes from."""
         if node.types and node.name and node.types[0].get("abstract") in ("true", "1"):
             raise FlowError(
@@ -64,10 +64,10 @@ class Markup:
         for child in kept:
             self._keep(child)
 
-    def _is_required(self, node: Node) -> bool:
+    def _is_required(self, node: SchemaNode) -> bool:
         return node.required and not any(workday.stands_in_for(slot, node) for slot in self._matching.placed)
 
-    def _fill(self, node: Node) -> None:
+    def _fill(self, node: SchemaNode) -> None:
         column = self.columns.get(node) or (self._matching.second_use(node) if node.label else None)
         if column:
             self.columns[node] = column
@@ -80,7 +80,7 @@ class Markup:
             if id_type := workday.id_type(node, name, sample):
                 attribute.fixed = self.id_types[node] = id_type
 
-    def _input_name(self, node: Node) -> str:
+    def _input_name(self, node: SchemaNode) -> str:
         own = words(stem(node.label) if workday.type_attribute(node) else node.label or node.name)
         if "".join(own) in VAGUE | {"source", "size"}:
             own = (*words(node.holder.label or stem(node.holder.name)), *own)
@@ -88,8 +88,8 @@ class Markup:
         choices = chain([name], (f"{name}_{number}" for number in count(2)))
         return next(choice for choice in choices if choice not in self.inputs)
 
-    def _lines(self, node: Node, known: set[str], is_optional: bool) -> list[str]:
-        """`known` holds the tests of which one, at least, is true here."""
+    def _lines(self, node: SchemaNode, known: set[str], is_optional: bool) -> list[str]:
+        """Give a node's lines, in an `#if` where it is optional. One of the tests in `known` holds here."""
         if node is self._record:
             return [_RECORDS]
         tests = self._tests(node) if is_optional and node not in self._always else []
@@ -97,7 +97,7 @@ class Markup:
             return self._element(node, known)
         return _only_if(tests, self._element(node, set(tests)))
 
-    def _element(self, node: Node, known: set[str]) -> list[str]:
+    def _element(self, node: SchemaNode, known: set[str]) -> list[str]:
         children = [child for child in self._kept[node] if child.kind != "attribute"]
         is_either = node.kind == "choice" and len(children) > 1
         inside = [line for c in children for line in self._lines(c, known, is_either or not c.required)]
@@ -113,15 +113,15 @@ class Markup:
             return [opening + "".join(inside) + closing]
         return [opening, *(_INDENT + line for line in inside), closing]
 
-    def _attribute(self, node: Node) -> str:
+    def _attribute(self, node: SchemaNode) -> str:
         written = f' {self._name(node)}="{self._value(node)}"'
         tests = [] if node.required else self._tests(node)
         return "".join(_only_if(tests[:1], [written])) if tests else written
 
-    def _name(self, node: Node) -> str:
+    def _name(self, node: SchemaNode) -> str:
         return f"{self._prefixes[node.namespace]}:{node.name}" if node.namespace else node.name
 
-    def _value(self, node: Node) -> str:
+    def _value(self, node: SchemaNode) -> str:
         if node.fixed is not None:
             return quoted(node.fixed)[1:-1].replace("{", "&#123;")
         if node not in self.columns:
@@ -131,11 +131,11 @@ class Markup:
             self.doubts[self.columns[node].label] = doubt
         return "{{" + self._read(node) + call + "}}"
 
-    def _read(self, slot: Node) -> str:
+    def _read(self, slot: SchemaNode) -> str:
         return ("item" if self._record.holds(slot) else "batch.first") + self.columns[slot].accessor
 
-    def _tests(self, node: Node) -> list[str]:
-        """A column that is also used elsewhere is no reason to send an element, if there is another."""
+    def _tests(self, node: SchemaNode) -> list[str]:
+        """Give the tests for sending an element, preferring columns that are used nowhere else."""
         slots = [slot for slot in self.columns if node.holds(slot)]
         own = [slot for slot in slots if self._uses[self.columns[slot].label] == 1]
         as_text = "" if self._is_all_text else '.orElse("").toString()'
@@ -147,10 +147,10 @@ def _only_if(tests: list[str], lines: list[str]) -> list[str]:
 
 
 def _without_blank_lines(template: str) -> str:
-    """Two backslashes join a block's tag to the line above, so that it leaves no line in the request."""
+    """Join each block's tag to the line above, so that it leaves no blank line in the request."""
     return re.sub(r"(?=\n *\{\{[#/]if)", r"\\\\", template)
 
 
-def _effort(branch: Node) -> tuple[bool, bool, bool]:
-    """Of a choice that no column settles, the branch to take is the one that asks least."""
+def _effort(branch: SchemaNode) -> tuple[bool, bool, bool]:
+    """Rank a branch of a choice by how much it asks for."""
     return branch.required, branch.is_recursive, branch.base is None

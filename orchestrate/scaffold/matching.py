@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from orchestrate.connectors.workday.conventions import NAMESPACE
 from orchestrate.scaffold import workday
-from orchestrate.scaffold.fields import Column
-from orchestrate.scaffold.schema import Node
+from orchestrate.scaffold.profile import Column
+from orchestrate.scaffold.schema import SchemaNode
 from orchestrate.scaffold.words import FILLERS, UNUSUAL, VAGUE, spellings, squashed, stem, words
 
 SEARCHED_NODES = 20_000
@@ -18,7 +18,7 @@ SAME_NAME, LIKE_NAME, ID_TYPE = range(3)
 
 
 class _Cost(NamedTuple):
-    """The lowest wins."""
+    """How poorly a column fits a place. The lowest wins."""
 
     likeness: int
     is_unusual: bool
@@ -27,21 +27,21 @@ class _Cost(NamedTuple):
     depth: int
 
 
-def where(node: Node) -> str:
-    """The end of its path. A reference stands for its ID."""
+def where(node: SchemaNode) -> str:
+    """Name a node by the end of its path. A reference stands for its ID."""
     path = node.path[:-1] if workday.type_attribute(node) else node.path
     names = [f"@{part.name}" if part.kind == "attribute" else part.name for part in path[1:] or path]
     return "/".join(names if len(names) < 4 else ["...", *names[-3:]])
 
 
 class Matching:
-    """Each column takes at most one place. The least doubtful go first, and draw the others after them."""
+    """Gives each column at most one place, starting with the least doubtful."""
 
-    def __init__(self, root: Node, columns: list[Column], records: int) -> None:
-        self.placed: dict[Node, Column] = {}
+    def __init__(self, root: SchemaNode, columns: list[Column], records: int) -> None:
+        self.placed: dict[SchemaNode, Column] = {}
         self.unplaced: dict[str, str] = {}  # The reason, by the column's label.
-        self.trunk = list(_trunk(root))
-        self._records, self._used = records, set(self.trunk)
+        self.essential = list(_essential(root))
+        self._records, self._used = records, set(self.essential)
         self._columns = [column for column in columns if not column.repeats]
         for column in columns:
             if column.repeats:
@@ -52,19 +52,21 @@ class Matching:
             if reason := self._place(column, places):
                 self.unplaced[column.label] = reason
 
-    def second_use(self, node: Node) -> Column | None:
-        """A column for a required place that none has taken, as one country serves a name and an address."""
+    def second_use(self, node: SchemaNode) -> Column | None:
+        """Find a column to use again for a required place, as one country serves a name and an address."""
         specific = (column for column in self._columns if not _is_vague(column))
         return next((c for c in specific if _likeness(c, node) in (SAME_NAME, LIKE_NAME)), None)
 
-    def _fits(self, column: Column) -> dict[Node, int]:
+    def _fits(self, column: Column) -> dict[SchemaNode, int]:
         found = {slot: likeness for slot in self.slots if (likeness := _likeness(column, slot)) is not None}
         if not _is_vague(column):
             return found
-        return {s: like for s, like in found.items() if like == SAME_NAME or not _opened(s, set(self.trunk))}
+        return {
+            s: like for s, like in found.items() if like == SAME_NAME or not _opened(s, set(self.essential))
+        }
 
-    def _place(self, column: Column, places: dict[Node, int]) -> str | None:
-        """Or else the reason why not."""
+    def _place(self, column: Column, places: dict[SchemaNode, int]) -> str | None:
+        """Place a column, or give the reason why it has no place."""
         costs = {slot: self._cost(slot, likeness) for slot, likeness in places.items()}
         ranked = sorted(costs, key=costs.__getitem__)
         if not ranked:
@@ -86,13 +88,13 @@ class Matching:
         self._used.update(best.ancestors)
         return None
 
-    def _cost(self, slot: Node, likeness: int) -> _Cost:
+    def _cost(self, slot: SchemaNode, likeness: int) -> _Cost:
         is_unusual = any(not UNUSUAL.isdisjoint(words(node.name)) for node in slot.path)
         opened = _opened(slot, self._used)
         return _Cost(likeness, is_unusual, opened, not _subject(slot).required, len(_subject(slot).path))
 
-    def _rival(self, slot: Node, column: Column, cost: _Cost) -> Column | None:
-        """Two columns may take branches of one choice, unless some record must have both filled."""
+    def _rival(self, slot: SchemaNode, column: Column, cost: _Cost) -> Column | None:
+        """Find the column that has taken this place, or a branch of the same choice that excludes it."""
         if slot in self.placed and not (cost.likeness == ID_TYPE and _subject(slot).repeats):
             return self.placed[slot]
         for other, rival in self.placed.items():
@@ -102,49 +104,49 @@ class Matching:
         return None
 
 
-def _trunk(node: Node) -> Iterator[Node]:
-    """What every request has: the root, what it requires, and any element that is all there is to send."""
+def _essential(node: SchemaNode) -> Iterator[SchemaNode]:
+    """Give the elements that every request has."""
     yield node
     blocks = [child for child in node.elements if child.base is None and not _is_reference(child)]
     is_only = len(blocks) == 1 and (node.parent is None or all(e.base is None for e in node.elements))
     for block in blocks:
         is_required = all(n.required and n.kind != "choice" for n in _down_to(block, node))
         if (is_only or is_required) and not block.is_recursive:
-            yield from _trunk(block)
+            yield from _essential(block)
 
 
-def _down_to(node: Node, top: Node) -> tuple[Node, ...]:
+def _down_to(node: SchemaNode, top: SchemaNode) -> tuple[SchemaNode, ...]:
     return (*node.ancestors[len(top.ancestors) + 1 :], node)
 
 
-def _shallowest_first(root: Node) -> Iterator[Node]:
+def _shallowest_first(root: SchemaNode) -> Iterator[SchemaNode]:
     waiting = deque([root])
     while waiting:
         yield (node := waiting.popleft())
         waiting.extend(member for member in node.members if not member.is_recursive)
 
 
-def _is_slot(node: Node) -> bool:
+def _is_slot(node: SchemaNode) -> bool:
     return bool(node.label) and node.fixed is None
 
 
-def _is_reference(node: Node) -> bool:
+def _is_reference(node: SchemaNode) -> bool:
     return any(map(workday.type_attribute, node.elements))
 
 
-def _subject(slot: Node) -> Node:
+def _subject(slot: SchemaNode) -> SchemaNode:
     return slot.holder if workday.type_attribute(slot) else slot
 
 
-def _holder(slot: Node) -> Node:
+def _holder(slot: SchemaNode) -> SchemaNode:
     return _subject(slot).holder
 
 
-def _opened(slot: Node, used: set[Node]) -> int:
+def _opened(slot: SchemaNode, used: set[SchemaNode]) -> int:
     return sum(not node.required and node not in used for node in _subject(slot).path[:-1])
 
 
-def _doubtfulness(column: Column, places: dict[Node, int]) -> tuple[bool, int, int]:
+def _doubtfulness(column: Column, places: dict[SchemaNode, int]) -> tuple[bool, int, int]:
     return _is_vague(column), -len(words(column.label)), len(places)
 
 
@@ -152,7 +154,7 @@ def _is_vague(column: Column) -> bool:
     return len(column.names) == 1 and squashed(column.label) in VAGUE
 
 
-def _likeness(column: Column, slot: Node) -> int | None:
+def _likeness(column: Column, slot: SchemaNode) -> int | None:
     name = column.names[-1]
     if workday.is_for_updates(slot):
         return SAME_NAME if squashed(slot.label) in map(squashed, column.names) else None
@@ -174,7 +176,7 @@ def _likeness(column: Column, slot: Node) -> int | None:
     return ID_TYPE if is_open and not _is_vague(column) and workday.id_type_named(slot, name) else None
 
 
-def _reads_as(name: str, slot: Node) -> bool:
+def _reads_as(name: str, slot: SchemaNode) -> bool:
     """Whether the two names differ only in words that the elements around the place already say."""
     theirs, ours = set(words(name)), set(words(slot.label))
     if not (shared := theirs & ours):

@@ -1,15 +1,237 @@
-"""What a data file holds."""
+"""What a data file holds: its records, their fields, and the expression that reads each."""
 
 from __future__ import annotations
 
 import io
+import json
+import re
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-from orchestrate.data import Candidate, Document, Layout, Needs, Source, survey
-from orchestrate.data.xml_tree import growing_tree, in_scope
-from orchestrate.errors import InputError, Place, Problem, counted
-from orchestrate.scaffold.fields import MAX_FIELDS, Census, Column
+from orchestrate.data import Candidate, Document, Header, Layout, Needs, Row, Source, survey, to_text, xpaths
+from orchestrate.data.jsonpaths import path_of
+from orchestrate.data.xml_tree import Element, growing_tree, in_scope, leaf_text, local_name
+from orchestrate.errors import EvaluationError, InputError, Place, Problem, counted
+from orchestrate.expressions.members import RECORD_CONVERSIONS
+
+MAX_FIELDS = 2000
+SAMPLED_VALUES = 200
+_SAMPLED_LENGTH = 80
+_MOST_SKELETONS = 1000
+_XML = "http://www.w3.org/XML/1998/namespace"
+
+_NOT_BLANK = rb"[^<\"\s&\xc2\xe1-\xe3]"  # Those left out can begin a blank, or a reference to one.
+_FILLED_TEXT = re.compile(rb">\s*+%b[^<]*+" % _NOT_BLANK)
+_FILLED_ATTRIBUTE = re.compile(rb'="(?<!type=")%b[^<":]*+"' % _NOT_BLANK)  # Not a kind of ID, nor a URI.
+
+
+class Column(NamedTuple):
+    """A field of the records, whatever their format."""
+
+    names: tuple[str, ...]  # From the record down.
+    accessor: str  # What follows `item` to read it.
+    filled: int  # Records in which it is not blank.
+    repeats: bool  # Within one record, so that the accessor gives a list.
+    sample: list[str]  # Its first values that are not blank.
+
+    @property
+    def label(self) -> str:
+        return ".".join(self.names)
+
+
+@dataclass(eq=False)
+class _FoundField:
+    name: str = ""
+    step: str = ""  # In an XPath or a JSONPath.
+    needs_path: bool = False  # Its name alone does not find it.
+    is_leaf: bool = False
+    repeats: bool = False
+    filled: int = 0
+    last_parent: int = 0
+    sample: list[str] = field(default_factory=list)
+    children: dict[Any, _FoundField] = field(default_factory=dict)
+
+
+class FieldCounter:
+    """Finds the fields of records and counts them. Memory grows with the fields, not the records."""
+
+    def __init__(self) -> None:
+        self.records = 0
+        self.namespaces: dict[str, str] = {}
+        self.is_full = False
+        self._root, self._fields, self._parents = _FoundField(), 0, 0
+        self._language = ""
+        self._filled: set[_FoundField] = set()  # By the record in hand.
+        self._filled_by_skeleton: dict[bytes | None, set[_FoundField]] = {}
+
+    def add(self, record: Any) -> None:
+        self.records += 1
+        self._filled = set()
+        if isinstance(record, Row):
+            self._row(record)
+        elif isinstance(record, Document) and record.format == "xml":
+            self._language = "XPath"
+            self._xml(record)
+        else:
+            self._language = "JsonPath"
+            self._value(record.tree if isinstance(record, Document) else record, self._root)
+        for seen in self._filled:
+            seen.filled += 1
+
+    def columns(self) -> list[Column]:
+        return list(self._columns(self._root, ()))
+
+    def _new(
+        self, parent: _FoundField, key: Any, name: str, step: str = "", needs_path: bool = False
+    ) -> _FoundField:
+        seen = _FoundField(name, step, needs_path)
+        self.is_full |= self._fields >= MAX_FIELDS
+        if not self.is_full:
+            self._fields += 1
+            parent.children[key] = seen
+        return seen
+
+    def _leaf(self, seen: _FoundField, text: str) -> None:
+        seen.is_leaf = True
+        if text and not text.isspace():
+            self._filled.add(seen)
+            if len(seen.sample) < SAMPLED_VALUES:
+                seen.sample.append(text[:_SAMPLED_LENGTH])
+
+    def _row(self, row: Row) -> None:
+        for at, cell in enumerate(row.cells):
+            seen = self._root.children.get(at) or self._new(self._root, at, _column_name(row.header, at))
+            self._leaf(seen, _text(cell))
+
+    def _value(self, value: Any, seen: _FoundField) -> None:
+        if isinstance(value, dict):
+            for key, member in dict.items(value):
+                child = seen.children.get(key) or self._new(seen, key, key, path_of((key,))[1:])
+                self._value(member, child)
+        elif isinstance(value, list):
+            members = seen.children.get(None) or self._new(seen, None, "", "[*]")
+            members.repeats = True
+            for member in value:
+                self._value(member, members)
+        elif value is not None or not seen.children:
+            self._leaf(seen, _text(value))
+
+    def _xml(self, record: Document) -> None:
+        """Count an XML record, without parsing it if one of the same shape has been counted."""
+        skeleton = _skeleton(record.content)
+        if skeleton in self._filled_by_skeleton:
+            self._filled = self._filled_by_skeleton[skeleton]
+            return
+        if self.records == 1:
+            self.namespaces |= in_scope(record.tree)
+        self._element(record.tree, self._root)
+        is_sampled = all(len(seen.sample) == SAMPLED_VALUES for seen in self._filled)
+        if skeleton and is_sampled and len(self._filled_by_skeleton) < _MOST_SKELETONS:
+            self._filled_by_skeleton[skeleton] = self._filled
+
+    def _element(self, element: Element, seen: _FoundField, id_type: str = "") -> None:
+        for name, value in element.items():
+            if name != id_type:
+                self._leaf(seen.children.get(("@", name)) or self._attribute(seen, element, name), value)
+        if (text := leaf_text(element)) is not None:
+            if text or not (seen.children or seen is self._root):
+                self._leaf(seen, text)
+            return
+        self._parents = parent = self._parents + 1
+        for child in element.iterchildren("*"):
+            typed_by = _id_type_attribute(child)
+            key = (child.tag, child.get(typed_by)) if typed_by else child.tag
+            below = seen.children.get(key) or self._child(seen, key, child, typed_by)
+            below.repeats |= below.last_parent == parent
+            below.last_parent = parent
+            self._element(child, below, typed_by)
+
+    def _child(self, parent: _FoundField, key: Any, element: Element, typed_by: str) -> _FoundField:
+        self.namespaces = in_scope(element) | self.namespaces
+        name, step = local_name(element.tag), xpaths.step_for(element, _prefixes(element))
+        if not typed_by:
+            return self._new(parent, key, name, step)
+        test = f"{_attribute_step(element, typed_by)}='{element.get(typed_by)}'"
+        return self._new(parent, key, element.get(typed_by, ""), f"{step}[{test}]", needs_path=True)
+
+    def _attribute(self, parent: _FoundField, element: Element, name: str) -> _FoundField:
+        return self._new(parent, ("@", name), local_name(name), _attribute_step(element, name))
+
+    def _columns(self, seen: _FoundField, path: tuple[_FoundField, ...]) -> Iterator[Column]:
+        if seen.is_leaf and (seen.filled or not seen.children):
+            repeats = any(part.repeats for part in path)
+            names = tuple(part.name for part in path if part.name)
+            yield Column(names or ("item",), self._accessor(path, repeats), seen.filled, repeats, seen.sample)
+        names_here = [child.name for child in seen.children.values()]
+        for child in seen.children.values():
+            child.needs_path |= self._language == "XPath" and (
+                names_here.count(child.name) > 1 or not _is_plain(child.name)
+            )
+            yield from self._columns(child, (*path, child))
+
+    def _accessor(self, path: tuple[_FoundField, ...], repeats: bool) -> str:
+        if self._language == "XPath" and not path:
+            return '.stringAtXPath(".")'
+        if not repeats and not any(part.needs_path for part in path):
+            return "".join(f".{p.name}" if _is_plain(p.name) else f"[{literal(p.name)}]" for p in path)
+        steps = [part.step for part in path]
+        written = "/".join(steps) if self._language == "XPath" else "".join(["$", *steps])
+        method = "stringsAt" if repeats else "stringAt"
+        return f".{method}{self._language}({literal(written)})"
+
+
+def _skeleton(xml: bytes) -> bytes | None:
+    """Give the markup with an x for each filled value, or None if that needs a parser."""
+    if b"<!" in xml or xml.count(b"<") != xml.count(b">"):
+        return None
+    return _FILLED_ATTRIBUTE.sub(b'="x"', _FILLED_TEXT.sub(b">x", xml))
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, bytes):
+        return value.hex()
+    return "" if value is None else to_text(value)
+
+
+def _is_plain(name: str) -> bool:
+    return bool(re.fullmatch(r"[^\W\d_]\w*", name)) and name not in RECORD_CONVERSIONS
+
+
+def literal(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
+def _column_name(header: Header, at: int) -> str:
+    """Name a column by its header, or by its number if two share that header."""
+    try:
+        header.position(header.names[at])
+    except EvaluationError:
+        return f"column_{at + 1}"
+    return header.names[at]
+
+
+def _id_type_attribute(element: Element) -> str:
+    """Name the attribute that tells the `ID`s of a Workday reference apart, if this is one."""
+    tag = str(element.tag)
+    if not tag.endswith("}ID"):
+        return ""
+    name = f"{tag.removesuffix('ID')}type"
+    return name if re.fullmatch(r"[\w.-]+", element.get(name, "")) else ""
+
+
+def _prefixes(element: Element) -> dict[str, str]:
+    """Give the prefixes that a path in this element's record may use."""
+    return xpaths.bindings(element.getroottree().getroot(), {})
+
+
+def _attribute_step(element: Element, name: str) -> str:
+    if not name.startswith("{"):
+        return f"@{name}"
+    known = {"xml": _XML, **_prefixes(element)}
+    prefix = next((prefix for prefix, uri in known.items() if prefix and name.startswith(f"{{{uri}}}")), "*")
+    return f"@{prefix}:{local_name(name)}"
 
 
 @dataclass
@@ -25,8 +247,8 @@ class Profile:
 
 
 def profile_of(source: Source) -> Profile:
-    """Reads every record once. Invalid ones are counted, and the first is named."""
-    census, invalid, first_invalid = Census(), 0, ""
+    """Read every record once. Invalid ones are counted, and the first is named."""
+    counter, invalid, first_invalid = FieldCounter(), 0, ""
     for chunk in source.chunks(Needs(records=True)):
         for position, record in enumerate(chunk.records()):
             if position in chunk.invalid:
@@ -34,19 +256,19 @@ def profile_of(source: Source) -> Profile:
                 place = Place(source.name, chunk.lines[position])
                 first_invalid = first_invalid or f"{place}: {chunk.invalid[position]}"
             elif position not in chunk.dropped:
-                census.add(record)
+                counter.add(record)
     warnings = [note for note in source.notes if note.code != "path_chosen"]
     if invalid:
         message = f"{counted(invalid, 'record')} cannot be read. The first is {first_invalid}"
         warnings.append(Problem("invalid_records", message))
-    if census.is_full:
+    if counter.is_full:
         message = f"{source.name}: fields past the limit of {MAX_FIELDS:,} are left out."
         warnings.append(Problem("limit", message))
-    return Profile(source.layout, census.records, invalid, census.columns(), census.namespaces, warnings)
+    return Profile(source.layout, counter.records, invalid, counter.columns(), counter.namespaces, warnings)
 
 
 def inspect(document: Document, items: str | None) -> Profile:
-    """The profile, with the other places where records might be."""
+    """Give the profile, with the other places where records might be."""
     try:
         profile = profile_of(document.records(items))
     except InputError as error:

@@ -18,12 +18,12 @@ MAX_DEPTH = 100
 
 
 @dataclass(eq=False, repr=False)
-class Node:
+class SchemaNode:
     """An element, an attribute, or a sequence or choice of them, at one place in a request."""
 
     schema: Schema
     declaration: Element
-    parent: Node | None
+    parent: SchemaNode | None
     kind: str
     name: str = ""
     namespace: str = ""
@@ -35,31 +35,31 @@ class Node:
     base: str | None = None  # The built-in type of its text, if it holds text.
 
     @cached_property
-    def children(self) -> list[Node]:
+    def children(self) -> list[SchemaNode]:
         return self.schema.children_of(self)
 
     @cached_property
-    def ancestors(self) -> tuple[Node, ...]:
+    def ancestors(self) -> tuple[SchemaNode, ...]:
         """From the root down."""
         return (*self.parent.ancestors, self.parent) if self.parent else ()
 
     @cached_property
-    def path(self) -> tuple[Node, ...]:
+    def path(self) -> tuple[SchemaNode, ...]:
         """The elements from the root down, and this."""
         return tuple(node for node in (*self.ancestors, self) if node.name)
 
     @property
-    def holder(self) -> Node:
+    def holder(self) -> SchemaNode:
         """The element that it stands in. The root stands for its own."""
         return self.path[-2] if len(self.path) > 1 else self
 
     @property
-    def members(self) -> list[Node]:
+    def members(self) -> list[SchemaNode]:
         """Its attributes and elements, through any sequences and choices."""
         return [member for child in self.children for member in ([child] if child.name else child.members)]
 
     @property
-    def elements(self) -> list[Node]:
+    def elements(self) -> list[SchemaNode]:
         return [member for member in self.members if member.kind == "element"]
 
     @property
@@ -71,22 +71,22 @@ class Node:
 
     @property
     def repeats(self) -> bool:
-        """Of itself, or as the one member of a sequence or choice that does."""
+        """Whether it can repeat, by itself or as the only member of a repeating group."""
         group = self.parent
         return self.most > 1 or bool(group and not group.name and len(group.members) == 1 and group.repeats)
 
     @cached_property
     def values(self) -> list[str]:
-        """Those that its type enumerates, in facets or in appinfo."""
+        """The values that its type enumerates, in facets or in appinfo."""
         simple = (type for type in self.types if type.tag == f"{XSD}simpleType")
         listed = ([option.get("value", "") for option in type.iter("{*}enumeration")] for type in simple)
         return next(filter(None, listed), [])
 
-    def holds(self, other: Node) -> bool:
+    def holds(self, other: SchemaNode) -> bool:
         return other is self or self in other.ancestors
 
-    def twin(self) -> Node:
-        """Another occurrence of this element, right after it."""
+    def twin(self) -> SchemaNode:
+        """Add another occurrence of this element, right after it."""
         assert self.parent is not None
         twin = self.schema.node(self.declaration, self.parent)
         twin.required = False
@@ -95,9 +95,9 @@ class Node:
 
 
 class Schema:
-    """`adjust` may change each node as it is made, to add rules that the schema does not state."""
+    """Makes the nodes of a WSDL's schemas. `adjust` may add rules that they do not state."""
 
-    def __init__(self, schemas: Iterable[tuple[str, Element]], adjust: Callable[[Node], None]) -> None:
+    def __init__(self, schemas: Iterable[tuple[str, Element]], adjust: Callable[[SchemaNode], None]) -> None:
         self._adjust, self._made = adjust, 0
         self._namespaces = {schema: namespace for namespace, schema in schemas}
         self._definitions = {
@@ -106,11 +106,11 @@ class Schema:
             for definition in schema.iterchildren(f"{XSD}*")
         }
 
-    def root(self, name: str) -> Node:
+    def root(self, name: str) -> SchemaNode:
         namespace = name.rpartition("}")[0].removeprefix("{")
         return self.node(self._definition("element", namespace, local_name(name)), None)
 
-    def node(self, use: Element, parent: Node | None) -> Node:
+    def node(self, use: Element, parent: SchemaNode | None) -> SchemaNode:
         self._made += 1
         if self._made > MAX_NODES or (parent and len(parent.ancestors) > MAX_DEPTH):
             limits = f"{MAX_NODES:,} parts or {MAX_DEPTH} levels"
@@ -119,7 +119,7 @@ class Schema:
         declaration = self._referred(use, "ref", kind) if use.get("ref") else use
         if kind == "group":
             declaration = next(declaration.iterchildren(f"{XSD}sequence", f"{XSD}choice", f"{XSD}all"))
-        node = Node(self, use, parent, local_name(declaration.tag))
+        node = SchemaNode(self, use, parent, local_name(declaration.tag))
         node.required = use.get("use") == "required" if kind == "attribute" else use.get("minOccurs") != "0"
         node.most = int(most) if most.isdecimal() else sys.maxsize
         if kind in ("element", "attribute"):
@@ -130,7 +130,7 @@ class Schema:
         self._adjust(node)
         return node
 
-    def children_of(self, node: Node) -> list[Node]:
+    def children_of(self, node: SchemaNode) -> list[SchemaNode]:
         attributes: dict[str, Element] = {}
         particles: list[Element] = []
         for type in reversed(node.types):
@@ -152,7 +152,7 @@ class Schema:
             elif kind in _PARTS and not part.get("ref", "").startswith("xml:"):
                 yield part
 
-    def _declare(self, node: Node, declaration: Element) -> None:
+    def _declare(self, node: SchemaNode, declaration: Element) -> None:
         schema = _schema_of(declaration)
         form = declaration.get("form") or schema.get(f"{node.kind}FormDefault")
         if form == "qualified" or declaration.getparent() is schema:

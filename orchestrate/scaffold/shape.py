@@ -9,22 +9,22 @@ from typing import Literal, NamedTuple
 from orchestrate.connectors.workday.conventions import NAMESPACE
 from orchestrate.errors import FlowError
 from orchestrate.scaffold import workday
-from orchestrate.scaffold.fields import Column
 from orchestrate.scaffold.matching import Matching
-from orchestrate.scaffold.schema import Node
+from orchestrate.scaffold.profile import Column
+from orchestrate.scaffold.schema import SchemaNode
 from orchestrate.scaffold.words import IDENTIFIERS, squashed, stem, words
 
 _LINES = ("line", "lines", "replacement")
 _ITEMS = ("item", "items", "row", "rows")  # The lines of a document, or just as well the records of a batch.
 
 
-class Shape(NamedTuple):
+class RequestShape(NamedTuple):
     kind: Literal["list", "lines", "single"]
-    record: Node  # The element that one record becomes.
+    record: SchemaNode  # The element that one record becomes.
     key: Column | None  # What identifies a record or, with lines, their document.
 
 
-def shape_of(root: Node, matching: Matching, columns: list[Column]) -> Shape:
+def shape_of(root: SchemaNode, matching: Matching, columns: list[Column]) -> RequestShape:
     holding = Counter(node for slot in matching.placed for node in slot.path[1:] if _is_a_list(node, slot))
     lists = sorted(holding, key=lambda node: (-holding[node], len(node.path)))
     everything = [node for node in lists if holding[node] == len(matching.placed)]
@@ -33,29 +33,29 @@ def shape_of(root: Node, matching: Matching, columns: list[Column]) -> Shape:
         key, is_named = _key(lines.path[:-1], matching, columns), _is_named(lines, _LINES + _ITEMS)
         may_be_lines = lines not in everything and lines.namespace != NAMESPACE
         if key and (is_named or (may_be_lines and _is_shared(key))):
-            return Shape("lines", lines, key)
+            return RequestShape("lines", lines, key)
         if is_named and whole is None:
             raise _cannot_group(lines)
-    holders = [*matching.trunk, *(whole.path if whole else ())]
-    return Shape("list" if whole else "single", whole or root, _key(holders, matching, columns))
+    holders = [*matching.essential, *(whole.path if whole else ())]
+    return RequestShape("list" if whole else "single", whole or root, _key(holders, matching, columns))
 
 
-def _is_a_list(node: Node, slot: Node) -> bool:
+def _is_a_list(node: SchemaNode, slot: SchemaNode) -> bool:
     return node.repeats and not (workday.type_attribute(slot) and node in slot.path[-2:])
 
 
-def _is_named(node: Node, names: tuple[str, ...]) -> bool:
-    """Workday's lines stand right in the document's data. Deeper lists are details of one record."""
+def _is_named(node: SchemaNode, names: tuple[str, ...]) -> bool:
+    """Whether a list has one of these names, and is not merely a detail deep in a record."""
     is_a_detail = "address" in words(node.name) or (node.namespace == NAMESPACE and len(node.path) > 3)
     return not is_a_detail and not set(words(node.name)).isdisjoint(names)
 
 
 def _is_shared(key: Column) -> bool:
-    """By so many rows that they cannot be mistakes."""
+    """Whether so many rows share a key that they cannot be mistakes."""
     return 3 * len(set(key.sample)) <= 2 * len(key.sample)
 
 
-def _is_the_batch(node: Node) -> bool:
+def _is_the_batch(node: SchemaNode) -> bool:
     """Whether its occurrences are records in their own right, and not, say, the emails of one person."""
     root, *wrappers = node.path[:-1]
     if any(len(wrapper.elements) > 1 for wrapper in wrappers):
@@ -64,7 +64,7 @@ def _is_the_batch(node: Node) -> bool:
     return len(root.elements) == 1 or (takes_many and not _is_named(node, _LINES))
 
 
-def _key(holders: Sequence[Node], matching: Matching, columns: list[Column]) -> Column | None:
+def _key(holders: Sequence[SchemaNode], matching: Matching, columns: list[Column]) -> Column | None:
     """The column that is the ID or number of one of these elements, whether or not it found a place."""
     subjects = {word for holder in holders for word in words(holder.name)}
 
@@ -86,7 +86,7 @@ def _key(holders: Sequence[Node], matching: Matching, columns: list[Column]) -> 
     return min(placed or unplaced, key=lambda column: "id" not in words(column.label), default=None)
 
 
-def _cannot_group(lines: Node) -> FlowError:
+def _cannot_group(lines: SchemaNode) -> FlowError:
     header = next(node for node in reversed(lines.path[:-1]) if len(node.members) > 1 or not node.parent)
     name = " ".join(word for word in words(stem(header.name)) if word != "request")
     return FlowError(

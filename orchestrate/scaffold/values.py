@@ -6,8 +6,8 @@ import re
 from datetime import datetime
 from typing import NamedTuple
 
-from orchestrate.scaffold.fields import Column
-from orchestrate.scaffold.schema import Node
+from orchestrate.scaffold.profile import Column
+from orchestrate.scaffold.schema import SchemaNode
 
 _DAY_PATTERNS = {
     "d.M.yyyy": "%d.%m.%Y",
@@ -16,30 +16,23 @@ _DAY_PATTERNS = {
     "yyyy/M/d": "%Y/%m/%d",
 }
 _NUMBER_SPELLINGS = {"de_DE": r"-?\d+(\.\d{3})*(,\d+)?", "en_US": r"-?\d+(,\d{3})*(\.\d+)?"}
-_EXAMPLES = {
-    "boolean": "false",
-    "date": "2027-01-31",
-    "dateTime": "2027-01-31T00:00:00Z",
-    "time": "00:00:00",
-    "base64Binary": "AA==",
-}
 
 
-class Conversion(NamedTuple):
+class CellConversion(NamedTuple):
     call: str = ""
     doubt: str = ""
 
 
-def conversion(column: Column, slot: Node, id_type: str | None) -> Conversion:
-    """Only where the sample can be read in just one way. Otherwise the schema check refuses the cells."""
+def conversion(column: Column, slot: SchemaNode, id_type: str | None) -> CellConversion:
+    """Choose how to convert a column, where its sample can be read in just one way."""
     sample = [value.strip() for value in column.sample]
     if (id_type or "").startswith("ISO_3166-1_Alpha") or slot.name == "Country_ISO_Code":
         if 2 * sum(len(value) > 3 for value in sample) > len(sample):
-            return Conversion(doubt="does not hold ISO country codes, such as DE or DEU.")
-        return Conversion(".upperCase()" if any(value.islower() for value in sample) else "")
+            return CellConversion(doubt="does not hold ISO country codes, such as DE or DEU.")
+        return CellConversion(".upperCase()" if any(value.islower() for value in sample) else "")
     capitalised = (value.lower() for value in sample if not value.islower())
     if slot.base == "boolean" and not {"true", "false"}.isdisjoint(capitalised):
-        return Conversion(".toBoolean()")
+        return CellConversion(".toBoolean()")
     if slot.base == "date" and not all(re.match(r"\d{4}-", value) for value in sample):
         fitting = [java for java, python in _DAY_PATTERNS.items() if all(_is_day(v, python) for v in sample)]
         return _one_of([f'.toDate("{pattern}")' for pattern in fitting], "dates such as 2027-01-31")
@@ -47,14 +40,14 @@ def conversion(column: Column, slot: Node, id_type: str | None) -> Conversion:
         spellings = _NUMBER_SPELLINGS.items()
         fitting = [locale for locale, form in spellings if all(re.fullmatch(form, v) for v in sample)]
         return _one_of([f'.toNumber("{locale}")' for locale in fitting], "numbers such as 1234.5")
-    return Conversion()
+    return CellConversion()
 
 
-def _one_of(calls: list[str], wanted: str) -> Conversion:
+def _one_of(calls: list[str], wanted: str) -> CellConversion:
     if len(calls) == 1:
-        return Conversion(calls[0])
+        return CellConversion(calls[0])
     fix = f"Add {' or '.join(calls)} to it in the template." if calls else "Correct its cells."
-    return Conversion(doubt=f"must give {wanted}. {fix}")
+    return CellConversion(doubt=f"must give {wanted}. {fix}")
 
 
 def _is_day(text: str, pattern: str) -> bool:
@@ -63,8 +56,3 @@ def _is_day(text: str, pattern: str) -> bool:
     except ValueError:
         return False
     return True
-
-
-def example(slot: Node) -> str:
-    """A value of its type, for the flow's test."""
-    return slot.values[0] if slot.values else _EXAMPLES.get(slot.base or "", "1")

@@ -34,7 +34,7 @@ _ALIKE = {name.replace(" ", ""): names.split(", ") for names in _SYNONYMS for na
 
 @lru_cache(maxsize=8192)
 def words(name: str) -> tuple[str, ...]:
-    """Of First_Name, firstName and "first name" alike."""
+    """Split First_Name, firstName or "first name" into lower-case words."""
     spaced = re.sub(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name)
     return tuple(re.findall(r"[^\W_]+", spaced.casefold()))
 
@@ -44,10 +44,10 @@ def squashed(name: str) -> str:
 
 
 def spellings(name: str) -> list[str]:
-    """The name, then its synonyms."""
+    """Give the name, then its synonyms."""
     return [name, *_ALIKE.get(squashed(name), ())]
 
 
 def stem(name: str) -> str:
-    """Company, of Company_Reference and of Company_Reference_ID."""
+    """Strip the endings of a name: Company_Reference_ID gives Company."""
     return re.sub(r"(_Reference)?(_ID)?$", "", name.removesuffix("_Data"))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from orchestrate.connectors.workday.conventions import DEFAULT_VERSION, NAMESPACE, WD
-from orchestrate.scaffold.schema import Node
+from orchestrate.scaffold.schema import SchemaNode
 from orchestrate.scaffold.words import squashed, stem
 
 ALPHA_2, ALPHA_3 = "ISO_3166-1_Alpha-2_Code", "ISO_3166-1_Alpha-3_Code"
@@ -29,7 +29,7 @@ _FIXED = {
 _USUAL_ID_TYPES = {"Company": "Company_Reference_ID", "Worker": "Employee_ID"}
 
 
-def adjust(node: Node) -> None:
+def adjust(node: SchemaNode) -> None:
     if node.namespace != NAMESPACE or not node.name:
         return
     names = [part.name for part in node.path]
@@ -52,33 +52,33 @@ def adjust(node: Node) -> None:
         node.required, node.label = True, names[-2]
 
 
-def _takes_no_data(node: Node) -> bool:
+def _takes_no_data(node: SchemaNode) -> bool:
     if node.kind != "attribute":
         return False
     said = "".join(node.declaration.itertext())
     return node.name.lower() in ("type", "descriptor") or "not used in inbound requests" in said
 
 
-def stands_in_for(given: Node, required: Node) -> bool:
-    """A phone needs its country's ISO code or its dialling code, and not both."""
+def stands_in_for(given: SchemaNode, required: SchemaNode) -> bool:
+    """Whether one element makes another needless, as a dialling code does a phone's country."""
     is_pair = (given.name, required.name) == ("International_Phone_Code", "Country_ISO_Code")
     return is_pair and given.holder is required.holder
 
 
-def _version(attribute: Node) -> str:
+def _version(attribute: SchemaNode) -> str:
     declared = attribute.declaration.getroottree().iterfind(f".//*[@name='version'][@{WD}fixed]")
     return next((declaration.get(f"{WD}fixed", "") for declaration in declared), DEFAULT_VERSION)
 
 
-def type_attribute(node: Node) -> Node | None:
+def type_attribute(node: SchemaNode) -> SchemaNode | None:
     """If the node is the `ID` of a reference, the attribute that says which kind of ID."""
     if node.namespace != NAMESPACE or node.name != "ID" or node.label == node.name:
         return None
     return next((member for member in node.members if member.name == "type"), None)
 
 
-def is_for_updates(node: Node) -> bool:
-    """An optional Applicant_Reference beside Applicant_Data names a record that exists already."""
+def is_for_updates(node: SchemaNode) -> bool:
+    """Whether it names an existing record, as Applicant_Reference does beside Applicant_Data."""
     if not type_attribute(node) or len(node.path) < 3 or node.holder.required:
         return False
     holder = node.holder.holder
@@ -86,14 +86,14 @@ def is_for_updates(node: Node) -> bool:
     return any(name in (f"{stem(node.label)}_Data", f"{stem(node.label)}_Address_Data") for name in names)
 
 
-def id_type_named(node: Node, name: str) -> str | None:
+def id_type_named(node: SchemaNode, name: str) -> str | None:
     """The kind of ID that a column's name spells, as "cost center" does Cost_Center_Reference_ID."""
     attribute, wanted = type_attribute(node), squashed(name)
     types = attribute.values if attribute else ()
     return next((type for type in types if wanted in (squashed(type), squashed(stem(type)))), None)
 
 
-def id_type(node: Node, name: str, sample: list[str]) -> str | None:
+def id_type(node: SchemaNode, name: str, sample: list[str]) -> str | None:
     """The kind of ID that a column or an input holds; None if it could as well be another."""
     attribute = type_attribute(node)
     listed = [type for type in attribute.values if type != "WID"] if attribute else []

@@ -1,5 +1,5 @@
 """Tests of flows, written in YAML and run against a stand-in server."""
 
-from orchestrate.testing.running import Result, run_tests
+from orchestrate.testing.running import ScenarioResult, run_tests
 
-__all__ = ["Result", "run_tests"]
+__all__ = ["ScenarioResult", "run_tests"]

@@ -1,4 +1,4 @@
-"""What a test expects, and how what happened differs from it."""
+"""What a test expects, and how what observed differs from it."""
 
 from __future__ import annotations
 
@@ -13,21 +13,20 @@ from orchestrate.ledger.columns import COLUMNS
 from orchestrate.ledger.summary import EXIT_CODES, LoopSummary, Summary
 from orchestrate.options import NUMBER, TEXT, Options, choice, many, named, nested, option, whole
 from orchestrate.steps.template import as_document
-from orchestrate.testing.comparing import Content, Expected, below, shown
-from orchestrate.testing.contents import CONTENT, difference
-from orchestrate.testing.traffic import Request, Seen
+from orchestrate.testing.comparing import CONTENT, Content, Expected, below, difference, shown
+from orchestrate.testing.server import RequestPattern, SeenRequest
 
 _FOLLOW_ON = "stopped"  # Implied by any other error: that one left batches unstarted.
 
 
-class Happened(NamedTuple):
+class Observed(NamedTuple):
     summary: Summary
-    requests: Sequence[Seen]
+    requests: Sequence[SeenRequest]
     logs: Sequence[str]
 
 
 class Counts(Expected):
-    """One execution of a loop."""
+    """The counts expected of one execution of a loop."""
 
     read = option(whole(0), "Records read.", None)
     filtered = option(whole(0), "Records that the filter left out.", None)
@@ -59,8 +58,8 @@ class Counts(Expected):
             yield from self.compare(name, value, f"loop {loop.address}")
 
 
-class Message(Options):
-    """A warning or an error."""
+class ExpectedProblem(Options):
+    """A warning or an error that a test expects."""
 
     shorthand = "code"
 
@@ -71,7 +70,7 @@ class Message(Options):
         return problem.code == self.code and self.contains in problem.message
 
 
-class Expect(Expected):
+class Expectations(Expected):
     """What a test must come to. What is left out is not checked, except the status."""
 
     shorthand = "status"
@@ -79,27 +78,36 @@ class Expect(Expected):
     status = option(choice(*EXIT_CODES), "How the run ends.", "succeeded")
     loops = option(named(many(nested(Counts))), "By name or address; a list for one that runs again.", {})
     request_count = option(whole(0), "How many requests arrive, reads and retries included.", None)
-    requests = option(many(nested(Request)), "Every request, in the order of arrival.", None)
-    some_requests = option(many(nested(Request)), "Requests that arrive, in any order, among others.", [])
+    requests = option(many(nested(RequestPattern)), "Every request, in the order of arrival.", None)
+    some_requests = option(
+        many(nested(RequestPattern)), "Requests that arrive, in any order, among others.", []
+    )
     documents = option(named(nested(Content)), "Stored documents, and a plan's requests, by title.", {})
     rejects = option(nested(Content), "The reject file.", None)
     outputs = option(named(CONTENT), "The flow's outputs.", {})
     logs = option(many(TEXT), "Texts that the log's lines hold, in this order.", [])
-    warnings = option(many(nested(Message)), "The warnings. One with another code fails the test.", None)
-    errors = option(many(nested(Message)), "The errors. Any other but `stopped` fails the test.", None)
+    warnings = option(
+        many(nested(ExpectedProblem)), "The warnings. One with another code fails the test.", None
+    )
+    errors = option(
+        many(nested(ExpectedProblem)), "The errors. Any other but `stopped` fails the test.", None
+    )
 
-    def failures(self, happened: Happened) -> Iterator[str]:
-        summary = happened.summary
+    def called(self) -> str:
+        return "expect"
+
+    def failures(self, observed: Observed) -> Iterator[str]:
+        summary = observed.summary
         for failure in self.compare("status", summary.status):
             reasons = summary.errors or summary.warnings
             yield below(failure, _listed(reasons)) if reasons else failure
             if summary.status == "invalid":  # Nothing ran, so all else would differ too.
                 return
         yield from self._loops(summary.loops)
-        yield from self._requests(happened.requests)
+        yield from self._requests(observed.requests)
         yield from self._documents(summary)
         yield from self._outputs(summary.outputs)
-        yield from self._logs(happened.logs)
+        yield from self._logs(observed.logs)
         yield from self._problems("warnings", summary.warnings)
         yield from self._problems("errors", summary.errors)
 
@@ -119,7 +127,7 @@ class Expect(Expected):
                 for counts, loop in zip(expected, actual, strict=True):
                     yield from counts.failures(loop)
 
-    def _requests(self, seen: Sequence[Seen]) -> Iterator[str]:
+    def _requests(self, seen: Sequence[SeenRequest]) -> Iterator[str]:
         arrived = "\n".join(map(str, seen[:20]))
         for failure in self.compare("request_count", len(seen)):
             yield below(failure, arrived)
@@ -164,7 +172,7 @@ class Expect(Expected):
                 return
 
     def _problems(self, name: str, actual: Sequence[Problem]) -> Iterator[str]:
-        expected: list[Message] | None = getattr(self, name)
+        expected: list[ExpectedProblem] | None = getattr(self, name)
         if expected is None:
             return
         codes = {code for message in expected for code in (message.code, _FOLLOW_ON)}

@@ -15,7 +15,7 @@ from orchestrate.connectors import Clock
 
 
 class FakeClock(Clock):
-    """Time passes only when someone sleeps, and that takes none."""
+    """A clock on which sleeping is instant, and is the only way that time passes."""
 
     longest_sleep = float("inf")
 
@@ -33,7 +33,7 @@ class FakeClock(Clock):
 
 @contextmanager
 def environment(variables: Mapping[str, str | None]) -> Iterator[None]:
-    """None unsets a variable."""
+    """Set environment variables for the length of a block. None unsets one."""
     before = {name: os.environ.get(name) for name in variables}
     try:
         _set(variables)
@@ -50,7 +50,7 @@ def _set(variables: Mapping[str, str | None]) -> None:
             os.environ[name] = value
 
 
-class _Fence:
+class _SocketGuard:
     """Stops what the engine does not route to the stand-in: a redirect, or a Python step's own socket."""
 
     def __init__(self) -> None:
@@ -67,15 +67,15 @@ class _Fence:
                 raise PermissionError("a test reaches no server but its own")
 
 
-_fence = cache(_Fence)  # An audit hook cannot be removed, so there is one for the process.
+_guard = cache(_SocketGuard)  # An audit hook cannot be removed, so there is one for the process.
 
 
 @contextmanager
 def confined_to(url: str) -> Iterator[list[str]]:
     """Refuse every other connection from this process. Gives the addresses that were tried."""
-    fence, parts = _fence(), urlsplit(url)
-    fence.allowed, fence.refused = (parts.hostname, parts.port), []
+    guard, parts = _guard(), urlsplit(url)
+    guard.allowed, guard.refused = (parts.hostname, parts.port), []
     try:
-        yield fence.refused
+        yield guard.refused
     finally:
-        fence.allowed = None
+        guard.allowed = None

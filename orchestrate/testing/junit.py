@@ -8,12 +8,12 @@ from itertools import groupby
 
 from lxml import etree
 
-from orchestrate.testing.running import Result
+from orchestrate.testing.running import ScenarioResult
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-def junit_xml(results: Sequence[Result]) -> bytes:
+def junit_xml(results: Sequence[ScenarioResult]) -> bytes:
     root = etree.Element("testsuites", _totals(results))
     for file, grouped in groupby(results, key=lambda result: _legal(result.file)):
         tests = list(grouped)
@@ -26,7 +26,7 @@ def junit_xml(results: Sequence[Result]) -> bytes:
     return etree.tostring(root, encoding="utf-8", xml_declaration=True, pretty_print=True)
 
 
-def _totals(results: Sequence[Result]) -> dict[str, str]:
+def _totals(results: Sequence[ScenarioResult]) -> dict[str, str]:
     return {
         "tests": str(len(results)),
         "failures": str(sum(bool(result.failures) for result in results)),

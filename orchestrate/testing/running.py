@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,39 +15,36 @@ from orchestrate.errors import OrchestrateError, counted
 from orchestrate.flows.loading import load
 from orchestrate.ledger.history import Run
 from orchestrate.ledger.summary import Summary
+from orchestrate.sandbox import Sandbox
 from orchestrate.steps import Flow
-from orchestrate.testing.contents import excerpt, typed
-from orchestrate.testing.expectations import Happened
+from orchestrate.testing.comparing import excerpt, typed
+from orchestrate.testing.expectations import Observed
 from orchestrate.testing.isolation import FakeClock, confined_to, environment
-from orchestrate.testing.stand_in import StandIn
+from orchestrate.testing.server import ReplyServer, SeenRequest
 from orchestrate.testing.suite import Answer, InlineFile, Scenario, Suite, read_suites
-from orchestrate.testing.traffic import Seen
 
 if TYPE_CHECKING:
     from orchestrate.engine.run.runner import RunOptions
 
 
-class Result(NamedTuple):
+class ScenarioResult(NamedTuple):
     file: str
     name: str
     seconds: float
     failures: list[str]
 
 
-def run_tests(paths: Iterable[Path], sandbox: Callable[..., Any]) -> Iterator[Result]:
-    """Raises a FlowError, before any test runs, if a test file is wrong.
-
-    `sandbox` is the class `Sandbox`, which this package may not import.
-    """
+def run_tests(paths: Iterable[Path]) -> Iterator[ScenarioResult]:
+    """Run the tests in these files and folders. A wrong file raises a FlowError before any test runs."""
     for file, suite in read_suites(paths).items():
         for test in suite.tests:
             started = time.monotonic()
             with TemporaryDirectory(prefix="orchestrate-test-") as folder:
-                failures = _Trial(suite, test, Path(folder)).failures(sandbox)
-            yield Result(str(file), test.name, time.monotonic() - started, failures)
+                failures = _ScenarioRun(suite, test, Path(folder)).failures()
+            yield ScenarioResult(str(file), test.name, time.monotonic() - started, failures)
 
 
-class _Trial:
+class _ScenarioRun:
     def __init__(self, suite: Suite, test: Scenario, folder: Path) -> None:
         self._test, self._folder, self._home = test, folder, folder / "home"
         self._out = folder / "out"
@@ -56,30 +53,28 @@ class _Trial:
         self._clock = FakeClock(self._setting("now") or time.time())
         self._failures: list[str] = []
 
-    def failures(self, sandbox: Callable[..., Any]) -> list[str]:
-        server = self._server(sandbox)
+    def failures(self) -> list[str]:
+        server = self._server()
         with server, confined_to(server.url) as refused:
             summary = self._summary(server)
         self._failures += (f"The flow tried to reach {address}, and was stopped." for address in set(refused))
-        if isinstance(server, StandIn):
+        if isinstance(server, ReplyServer):
             requests = server.requests
             self._failures += self._mismatches(server, summary)
         else:
-            requests = [
-                Seen.of(r.method, r.path, r.query, r.headers, r.operation, r.body) for r in server.requests
-            ]
+            requests = list(map(SeenRequest.of, server.requests))
         logs = [entry.message for entry in Run(summary.run, self._home).logs()] if summary.run else []
-        return [*self._failures, *self._test.expect.failures(Happened(summary, requests, logs))]
+        return [*self._failures, *self._test.expect.failures(Observed(summary, requests, logs))]
 
-    def _server(self, sandbox: Callable[..., Any]) -> Any:
+    def _server(self) -> ReplyServer | Sandbox:
         settings = self._setting("sandbox")
         if self._test.replies or not settings:
-            return StandIn(self._replies)
+            return ReplyServer(self._replies)
         if settings is True:
-            return sandbox()
-        return sandbox(**{name: getattr(settings, name) for name in settings.given})
+            return Sandbox()
+        return Sandbox(**{name: getattr(settings, name) for name in settings.given})
 
-    def _summary(self, server: Any) -> Summary:
+    def _summary(self, server: ReplyServer | Sandbox) -> Summary:
         try:
             flow = load(self._setting("flow"), self._setting("tenant"))
         except OrchestrateError as error:
@@ -92,10 +87,10 @@ class _Trial:
             start = flow.plan if self._setting("mode") == "plan" else flow.run
             summary = start(inputs, **options)
             for answer in [each for each in self._test.answers for _ in range(each.times)]:
-                if not (summary.run and self._gave(answer, summary)):
+                if not (summary.run and self._give(answer, summary)):
                     break
-                go_on = partial(flow.retry, batch=answer.batch) if answer.retry else flow.resume
-                summary = go_on(summary.run, inputs, **options)
+                proceed = partial(flow.retry, batch=answer.batch) if answer.retry else flow.resume
+                summary = proceed(summary.run, inputs, **options)
         return summary
 
     def _input(self, flow: Flow, name: str, value: Any) -> Any:
@@ -107,7 +102,7 @@ class _Trial:
         is_data = isinstance(value, dict | list) and name in flow.inputs and flow.inputs[name].type == "any"
         return typed(value) if is_data else value
 
-    def _gave(self, answer: Answer, summary: Summary) -> bool:
+    def _give(self, answer: Answer, summary: Summary) -> bool:
         if answer.is_for_a_pause and not summary.pauses:
             self._failures.append(f"{answer.place}: the run does not wait for this. It is {summary.status}.")
             return False
@@ -124,7 +119,7 @@ class _Trial:
             return False
         return True
 
-    def _mismatches(self, server: StandIn, summary: Summary) -> Iterator[str]:
+    def _mismatches(self, server: ReplyServer, summary: Summary) -> Iterator[str]:
         if server.unmatched:
             yield _unmatched(server.unmatched)
         elif summary.status == self._test.expect.status:
@@ -133,6 +128,6 @@ class _Trial:
                     yield f"{reply.place}: no request got this reply. Correct its `when`, or remove it."
 
 
-def _unmatched(requests: list[Seen]) -> str:
+def _unmatched(requests: list[SeenRequest]) -> str:
     first = f"{requests[0]}\n  {excerpt(requests[0].body)}".strip()
     return f"No reply fits {counted(len(requests), 'request')}. Add one under `replies`. The first: {first}"

@@ -28,9 +28,9 @@ from orchestrate.options import (
     report,
     whole,
 )
-from orchestrate.testing.contents import CONTENT, typed
-from orchestrate.testing.expectations import Expect
-from orchestrate.testing.stand_in import Reply
+from orchestrate.testing.comparing import CONTENT, typed
+from orchestrate.testing.expectations import Expectations
+from orchestrate.testing.server import CannedReply
 
 ENDINGS = (".test.yaml", ".test.yml")
 
@@ -111,7 +111,7 @@ class Setup(Options):
     tenant = option(PATH, "An export's tenant file, if not the one beside it.", None)
     inputs = option(named(INPUT), "The flow's inputs. A file is relative to the test.", {})
     environment = option(named(TEXT), "Environment variables.", {})
-    replies = option(many(nested(Reply)), "What the stand-in server answers.", [])
+    replies = option(many(nested(CannedReply)), "What the stand-in server answers.", [])
     sandbox = option(SANDBOX, "Use the sandbox instead of `replies`.", None)
     mode = option(choice("run", "plan"), "Whether to run the flow, as by default, or only plan it.", None)
     now = option(Kind("date and time", {"type": "string"}, _moment), "When the clock starts.", None)
@@ -126,7 +126,7 @@ class Scenario(Setup):
 
     name = option(TEXT, "What it shows.")
     answers = option(many(nested(Answer)), "What is done each time the run pauses or stops, in order.", [])
-    expect = option(nested(Expect), "What must come of it.", {})
+    expect = option(nested(Expectations), "What must come of it.", {})
 
     def called(self) -> str:
         return "test"
@@ -148,7 +148,7 @@ class Suite(Setup):
             yield "give flow, for the whole file or in each test."
 
     def setting(self, test: Scenario, name: str) -> Any:
-        """The test's own, else the file's. Inputs and variables are merged."""
+        """Give the test's own setting, else the file's. Inputs and variables are merged."""
         own, shared = getattr(test, name), getattr(self, name)
         if isinstance(own, dict):
             return shared | own
@@ -156,7 +156,7 @@ class Suite(Setup):
 
 
 def read_suites(paths: Iterable[Path]) -> dict[Path, Suite]:
-    """Raises a FlowError that lists every mistake in every file."""
+    """Read the test files, or raise a FlowError that lists every mistake in them."""
     suites = {}
     with collecting() as problems:
         for file in dict.fromkeys(file for path in paths for file in _test_files(path)):

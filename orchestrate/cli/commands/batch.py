@@ -8,31 +8,16 @@ import click
 from click import option
 
 from orchestrate.cli import common
-from orchestrate.cli.output import finish
+from orchestrate.cli.summary import finish
 
 POSITIVE = click.IntRange(min=1)
-NATURAL = click.IntRange(min=0)
-
-reading = common.together(
-    option(
-        "--format",
-        metavar="NAME",
-        help="xml, json, jsonl, csv, text, excel or parquet, if FILE's name does not tell.",
-    ),
-    option("--encoding", metavar="NAME", help="FILE's encoding, if it is not UTF-8 and does not say."),
-    option("--separator", metavar="CHAR", help="The CSV separator, if it cannot be told."),
-    option("--sheet", metavar="NAME", help="The Excel sheet."),
-    option("--skip", type=NATURAL, metavar="N", help="Lines above the header."),
-    option("--trailer", type=NATURAL, metavar="N", help="Rows at the end that are not records."),
-    option("--no-header", is_flag=True, help="The first row is a record."),
-)
 
 
 @click.command("batch", short_help="Cut one file into batches; count, write or post them.")
 @click.argument("file")
-@option("--items", metavar="PATH", help="The records, by XPath or JSONPath. Found if evident.")
+@common.items
 @option("--ns", multiple=True, metavar="PREFIX=URI", help="A namespace prefix for paths.")
-@reading
+@common.reading
 @option("--filter", metavar="EXPR", help="Keep only the records for which this holds.")
 @option("--size", type=POSITIVE, metavar="N", help="The most records in a batch.")
 @option("--max-bytes", type=POSITIVE, metavar="N", help="The most bytes in a batch.")
@@ -87,6 +72,6 @@ def batch(file: str, plan: bool, as_json: bool, **options: Any) -> None:
     }
     planned_requests = plan and options["post"] is not None
     flow = batch_flow({**options, "store": of_the_run["out"] is not None and not planned_requests})
-    with common.setting(**of_the_run) as chosen:
+    with common.run_options(**of_the_run) as chosen:
         summary = (flow.plan if plan else flow.run)({"source": file}, **chosen)
     finish(summary, as_json)

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from orchestrate.cli import common, output
-from orchestrate.cli.output import say, table
-from orchestrate.errors import FlowError, counted
+from orchestrate.cli import common, summary
+from orchestrate.cli.output import print_problems, say, table
+from orchestrate.errors import FlowError, Problem, counted
 from orchestrate.ledger.columns import LEFT_OUT, OUTCOMES
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from orchestrate.ledger.evidence import RecordEvidence
     from orchestrate.ledger.history import BatchDetails, Run
 
-FATES = (*OUTCOMES, *sorted(LEFT_OUT, reverse=True))
+_OUTCOMES = (*OUTCOMES, *sorted(LEFT_OUT, reverse=True))
 _WRITE_HEADING = ("write", "destination", "outcome", "other outcomes", "import", "message")
 
 
@@ -79,7 +79,7 @@ def show(run: str, batch: str | None, record: str | None, as_json: bool) -> None
     else:
         if not as_json:
             _print_evidence(stored)
-        output.show(stored.summary(), as_json)
+        summary.show(stored.summary(), as_json)
 
 
 def _print_evidence(stored: Run) -> None:
@@ -139,7 +139,7 @@ def _print_records(records: Iterable[RecordEvidence], as_json: bool) -> None:
 
 @click.command("records", short_help="List what happened to each record of a run.")
 @common.run_id
-@click.option("--outcome", type=click.Choice(FATES), help="Only the records with this outcome.")
+@click.option("--outcome", type=click.Choice(_OUTCOMES), help="Only the records with this outcome.")
 @click.option("--out", metavar="FILE.csv", help="Write them as CSV, or as Excel for FILE.xlsx.")
 @common.as_json
 def records(run: str, outcome: str | None, out: str | None, as_json: bool) -> None:
@@ -173,3 +173,27 @@ def purge(run: str) -> None:
     stored = Run(run)
     stored.purge()
     say(f"Purged run {stored.id}. `orchestrate records {stored.id}` still lists its evidence.")
+
+
+@click.command("report", short_help="Write a plan's or a run's report, as one HTML file.")
+@common.run_id
+@click.option("--out", metavar="FILE.html", required=True, help="The file to write.")
+@click.option("--contents", is_flag=True, help="Include the records themselves.")
+def report(run: str, out: str, contents: bool) -> None:
+    """Write the report of RUN (an id, or "last"): its verdict, where every record went, and the evidence.
+
+    The file stands alone, makes no network request, and is readable by its owner only.
+
+    \b
+    Example:
+      orchestrate report last --out report.html
+    """
+    from orchestrate.ledger.history import Run
+    from orchestrate.report import write_report
+    from orchestrate.report.facts import why_contents_are_gone
+
+    written = write_report(run, out, contents=contents)
+    with Run(run).journal() as journal:
+        if contents and (gone := why_contents_are_gone(journal)):
+            print_problems([Problem("contents_gone", f"{gone} The report is without them.")], ())
+    say(f"Wrote {written}")

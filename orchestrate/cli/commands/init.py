@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from orchestrate.cli.commands.batch import reading
+from orchestrate.cli import common
 from orchestrate.cli.commands.inspect import document_from
 from orchestrate.cli.output import print_problems, say, table
 
@@ -28,7 +28,7 @@ _SHAPES = {
 @click.option("--operation", metavar="NAME", help="The operation that takes the records.")
 @click.option("--data", metavar="FILE", help="The records to load.")
 @click.option("--items", metavar="PATH", help="The records in FILE, by XPath or JSONPath. Found if evident.")
-@reading
+@common.reading
 @click.option("--sample", metavar="NAME", help="Instead: copy a sample, such as import-applicants.")
 def init(folder: str | None, sample: str | None, **options: Any) -> None:
     """Write a flow, its child flow, its templates and a test into DIR. No file is ever overwritten.
@@ -54,8 +54,7 @@ def init(folder: str | None, sample: str | None, **options: Any) -> None:
 
 
 def _copy_sample(name: str, folder: Path) -> None:
-    from orchestrate.scaffold.files import FLOW
-    from orchestrate.scaffold.folder import sample_files, write_new
+    from orchestrate.scaffold.files import FLOW, sample_files, write_new
 
     write_new(folder, files := sample_files(name))
     say(f"Wrote {', '.join(files)} in {folder}.")
@@ -67,8 +66,7 @@ def _scaffold(
     named: str | None, wsdl: str, operation: str, data: str, items: str | None, **options: Any
 ) -> None:
     from orchestrate.scaffold.draft import Draft
-    from orchestrate.scaffold.files import files_of, flow_name
-    from orchestrate.scaffold.folder import write_new
+    from orchestrate.scaffold.files import files_of, flow_name, write_new
     from orchestrate.steps.soap import load_wsdl
 
     draft = Draft(load_wsdl(wsdl), operation, document_from(data, **options), items)

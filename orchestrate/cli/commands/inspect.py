@@ -8,20 +8,18 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from orchestrate.cli import common
-from orchestrate.cli.commands.batch import reading
 from orchestrate.cli.output import print_problems, say, table
 from orchestrate.errors import counted
 
 if TYPE_CHECKING:
     from orchestrate.data import Document
-    from orchestrate.scaffold.fields import Column
-    from orchestrate.scaffold.profile import Profile
+    from orchestrate.scaffold.profile import Column, Profile
 
 _EXAMPLES, _EXAMPLE_LENGTH = 3, 24
 
 
 def document_from(file: str, no_header: bool, **options: Any) -> Document:
-    """FILE, by the options of `reading`."""
+    """Open a file with the reading options of the command."""
     from orchestrate.data import Document
 
     return Document.from_file(file, header=not no_header, **options)
@@ -29,8 +27,8 @@ def document_from(file: str, no_header: bool, **options: Any) -> Document:
 
 @click.command("inspect", short_help="Show a file's records and fields, and how to read them.")
 @click.argument("file")
-@click.option("--items", metavar="PATH", help="The records, by XPath or JSONPath. Found if evident.")
-@reading
+@common.items
+@common.reading
 @common.as_json
 def inspect_command(file: str, items: str | None, as_json: bool, **options: Any) -> None:
     """Show where the records of FILE are, and each field as the expression that reads it.
@@ -111,6 +109,6 @@ def _field_row(column: Column, records: int) -> tuple[str, str, str]:
 
 
 def _share(filled: int, records: int) -> str:
-    """100% means every record, and 0% none."""
+    """Give a percentage in which 100% means every record, and 0% none."""
     percent = 100 * filled // records
     return "<1%" if filled and not percent else f"{percent}%"

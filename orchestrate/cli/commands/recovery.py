@@ -1,4 +1,4 @@
-"""The commands that go on with a run, or stop it."""
+"""The commands that resume, answer or stop a run."""
 
 from __future__ import annotations
 
@@ -7,25 +7,26 @@ from typing import Any, NoReturn
 import click
 
 from orchestrate.cli import common
-from orchestrate.cli.output import finish, say, show
+from orchestrate.cli.output import say
+from orchestrate.cli.summary import finish, show
 from orchestrate.errors import counted
 
-going_on = common.together(common.run_id, common.running)
+resuming = common.together(common.run_id, common.running)
 
 
-def _go_on(
+def _resume(
     run: str, as_json: bool, retrying: bool = False, batch: str | None = None, **options: Any
 ) -> NoReturn:
     from orchestrate import flows
     from orchestrate.ledger.history import Run
 
-    with common.setting(sandbox=Run(run).details.mode == "sandbox", **options) as chosen:
+    with common.run_options(sandbox=Run(run).details.mode == "sandbox", **options) as chosen:
         summary = flows.retry(run, batch=batch, **chosen) if retrying else flows.resume(run, **chosen)
     finish(summary, as_json)
 
 
 @click.command("resume", short_help="Go on with a run that was cut off.")
-@going_on
+@resuming
 @common.again
 def resume(**options: Any) -> None:
     """Go on with RUN (an id, or "last"). No finished write is repeated, and no unknown one.
@@ -34,11 +35,11 @@ def resume(**options: Any) -> None:
     Example:
       orchestrate resume last
     """
-    _go_on(**options)
+    _resume(**options)
 
 
 @click.command("retry", short_help="Send a run's rejected and unsent records again.")
-@going_on
+@resuming
 @common.one_batch
 @common.again
 def retry(**options: Any) -> None:
@@ -48,7 +49,7 @@ def retry(**options: Any) -> None:
     Example:
       orchestrate retry last --batch 120
     """
-    _go_on(retrying=True, **options)
+    _resume(retrying=True, **options)
 
 
 @click.command("cancel", short_help="Stop a run or one of its batches.")
@@ -108,7 +109,7 @@ def _answer(
     from orchestrate.ledger.history import Run
 
     Run(run).answer(kind, name, batch, approved, payload)
-    _go_on(run, **options)
+    _resume(run, **options)
 
 
 def _json(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:
@@ -123,7 +124,7 @@ payload = click.option("--payload", metavar="JSON", callback=_json, help="What t
 
 
 @click.command("approve", short_help="Approve what a run is waiting for, and go on.")
-@going_on
+@resuming
 @common.together(which_step, common.one_batch, payload)
 def approve(**options: Any) -> None:
     """Approve the step at which RUN is paused, and go on from there.
@@ -136,7 +137,7 @@ def approve(**options: Any) -> None:
 
 
 @click.command("reject", short_help="Refuse what a run is waiting for, and go on.")
-@going_on
+@resuming
 @common.together(which_step, common.one_batch)
 @click.option("--reason", "payload", metavar="TEXT", help="Why.")
 def reject(**options: Any) -> None:
@@ -150,7 +151,7 @@ def reject(**options: Any) -> None:
 
 
 @click.command("signal", short_help="Send a paused run its signal, and go on.")
-@going_on
+@resuming
 @click.argument("name")
 @common.together(common.one_batch, payload)
 def signal(**options: Any) -> None:

@@ -25,12 +25,11 @@ def test(paths: tuple[Path, ...], junit: Path | None, as_json: bool) -> None:
     Example:
       orchestrate test flows --junit results.xml
     """
-    from orchestrate.sandbox import Sandbox
     from orchestrate.testing import run_tests
     from orchestrate.testing.junit import junit_xml
 
     results = []
-    for result in run_tests(paths or [Path()], Sandbox):
+    for result in run_tests(paths or [Path()]):
         results.append(result)
         verdict = coloured("failed") if result.failures else "passed"
         details = "".join(f"\n{indent(failure, '    ')}" for failure in result.failures)

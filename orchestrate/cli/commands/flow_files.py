@@ -1,4 +1,4 @@
-"""orchestrate check"""
+"""The commands that work on flow files without running them: check, convert and schema."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from orchestrate.cli import common
-from orchestrate.cli.commands.flows import tenant_file
 from orchestrate.cli.output import print_problems, say, table
 from orchestrate.errors import FlowError, OrchestrateError, Problem
 
@@ -70,7 +69,7 @@ def _print(checked: dict[str, Any]) -> None:
 
 @click.command("check", short_help="Find the mistakes in flows, without running them.")
 @click.argument("files", metavar="FLOW...", nargs=-1, required=True)
-@tenant_file
+@common.tenant_file
 @click.option("--skeleton", is_flag=True, help="Write an export's tenant file, with a blank for each need.")
 @common.as_json
 def check(files: tuple[str, ...], tenant: str | None, skeleton: bool, as_json: bool) -> None:
@@ -98,3 +97,50 @@ def check(files: tuple[str, ...], tenant: str | None, skeleton: bool, as_json: b
         _print(checked)
     print_problems(warnings, errors)
     sys.exit(2 if errors else 0)
+
+
+@click.command("convert", short_help="Turn a Workday export into a YAML flow.")
+@click.argument("file", metavar="EXPORT")
+@click.option("--out", metavar="DIR", default=".", help="The folder for the files, if not the current one.")
+@click.option("--overwrite", is_flag=True, help="Replace files of the same names.")
+@common.tenant_file
+def convert(file: str, out: str, overwrite: bool, tenant: str | None) -> None:
+    """Write EXPORT as a YAML flow that gives the same results.
+
+    Its children, subflows and long templates become files beside it. The tenant file's values go into it.
+
+    \b
+    Example:
+      orchestrate convert Import.orchestration --out import
+    """
+    from orchestrate.flows import load
+    from orchestrate.flows.exports.conversion import write_conversion
+    from orchestrate.flows.exports.exported import ExportedFlow
+
+    flow = load(file, tenant)
+    if not isinstance(flow, ExportedFlow):
+        raise FlowError("this is a YAML flow already. Give an .orchestration file.", file)
+    for path in write_conversion(flow.translation, Path(out), overwrite):
+        say(f"Wrote {path}")
+    lacking = [
+        str(wanted.need)
+        for wanted in flow.wanted()
+        if (wanted.required or wanted.guessed) and not (wanted.supplied or wanted.need.is_input)
+    ]
+    cause = f"The flow lacks {', '.join(lacking)}. Add that to the tenant file, and convert again."
+    print_problems(flow.warnings() + ([Problem("tenant_value", cause)] if lacking else []), ())
+
+
+@click.command("schema", short_help="Print the JSON Schema of flow files.")
+@click.option("--tests", is_flag=True, help="That of test files instead.")
+def schema(tests: bool) -> None:
+    """Print the JSON Schema of flow files, with which an editor completes and checks them.
+
+    \b
+    Example:
+      orchestrate schema > flow.schema.json
+    """
+    from orchestrate.flows.schema import json_schema
+    from orchestrate.testing.suite import Suite
+
+    click.echo(json.dumps(json_schema(Suite) if tests else json_schema(), indent=2))

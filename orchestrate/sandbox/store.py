@@ -15,7 +15,7 @@ class Identified(Protocol):
 R = TypeVar("R", bound=Identified)
 
 
-class Register(Generic[R]):
+class RecordStore(Generic[R]):
     def __init__(self, id_type: str, prefix: str) -> None:
         self.id_type = id_type
         self.by_wid: dict[str, R] = {}

@@ -2,34 +2,43 @@
 
 import re
 import socket
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
+from typing import Self
 from urllib.parse import parse_qsl
 
 from orchestrate.sandbox import soap
 from orchestrate.sandbox.settings import Settings
-from orchestrate.sandbox.wire import Answer, Call, Refusal
+from orchestrate.sandbox.wire import ErrorReply, Incoming, Outgoing
 
 HOST = "127.0.0.1"
 DRAIN_SECONDS = 5
+_STOP_CHECK_SECONDS = 0.01
 
 
 class Listener(ThreadingTCPServer):
+    """Serves on 127.0.0.1 for the length of a `with` block."""
+
     allow_reuse_address = True
     daemon_threads = True
     request_queue_size = 512
 
-    def __init__(self, port: int, settings: Settings, answer: Callable[[Call], Answer]) -> None:
-        super().__init__((HOST, port), Connection)
+    def __init__(self, port: int, settings: Settings, answer: Callable[[Incoming], Outgoing]) -> None:
+        super().__init__((HOST, port), _SocketHandler)
         self.settings = settings
         self.answer = answer
         self.port = self.server_address[1]
         self.connections: set[socket.socket] = set()
 
-    def stop(self) -> None:
+    def __enter__(self) -> Self:
+        threading.Thread(target=self.serve_forever, args=[_STOP_CHECK_SECONDS], daemon=True).start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
         self.shutdown()
         self.server_close()
         for connection in self.connections.copy():
@@ -37,7 +46,7 @@ class Listener(ThreadingTCPServer):
                 connection.shutdown(socket.SHUT_RDWR)
 
 
-class Connection(BaseHTTPRequestHandler):
+class _SocketHandler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
     server: Listener
@@ -54,7 +63,7 @@ class Connection(BaseHTTPRequestHandler):
     def _exchange(self) -> None:
         try:
             call = self._read()
-        except Refusal as refusal:
+        except ErrorReply as refusal:
             self._refuse_unread(refusal.answer)
             return
         due = time.monotonic() + self.server.settings.delay
@@ -66,9 +75,9 @@ class Connection(BaseHTTPRequestHandler):
         else:
             self._write(answer)
 
-    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = _exchange  # noqa: N815
+    do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = _exchange  # noqa: N815
 
-    def _read(self) -> Call:
+    def _read(self) -> Incoming:
         if self.headers.get("Transfer-Encoding", "").lower() == "chunked":
             body = self._read_chunks()
         else:
@@ -77,7 +86,9 @@ class Connection(BaseHTTPRequestHandler):
         # Links keep the name that the client used, so that they stay on its origin.
         host = "localhost" if self.headers.get("Host", "").startswith("localhost:") else HOST
         parameters = dict(parse_qsl(query, keep_blank_values=True))
-        return Call(self.command, f"http://{host}:{self.server.port}", path, parameters, self.headers, body)
+        return Incoming(
+            self.command, f"http://{host}:{self.server.port}", path, parameters, self.headers, body
+        )
 
     def _read_chunks(self) -> bytes:
         body = bytearray()
@@ -102,8 +113,8 @@ class Connection(BaseHTTPRequestHandler):
             raise ConnectionAbortedError
         return data
 
-    def _refuse_unread(self, answer: Answer) -> None:
-        """Closing on unread bytes would reset the connection, and the client would never see the answer."""
+    def _refuse_unread(self, answer: Outgoing) -> None:
+        """Answer, then drain the request: closing on unread bytes would reset the connection."""
         answer.headers = {"Connection": "close"}
         self._write(answer)
         self.connection.shutdown(socket.SHUT_WR)
@@ -111,11 +122,11 @@ class Connection(BaseHTTPRequestHandler):
         while self.connection.recv(2**16):
             pass
 
-    def _write(self, answer: Answer) -> None:
+    def _write(self, answer: Outgoing) -> None:
         self.send_response_only(answer.status)
-        self.send_header("Content-Type", answer.content_type)
-        self.send_header("Content-Length", str(len(answer.body)))
-        for name, value in answer.headers.items():
-            self.send_header(name, value)
+        is_typed = "content-type" in map(str.lower, answer.headers)
+        headers = {} if is_typed else {"Content-Type": answer.content_type}
+        for name, value in {**headers, **answer.headers, "Content-Length": str(len(answer.body))}.items():
+            self.send_header(name, value.encode().decode("latin-1"))
         self.end_headers()
-        self.wfile.write(answer.body)
+        self.wfile.write(b"" if self.command == "HEAD" else answer.body)

@@ -1,4 +1,4 @@
-"""orchestrate plan and run"""
+"""The commands that start a flow: plan and run."""
 
 from __future__ import annotations
 
@@ -7,16 +7,13 @@ from typing import Any
 import click
 
 from orchestrate.cli import common
-from orchestrate.cli.output import finish
+from orchestrate.cli.summary import finish
 
-tenant_file = click.option(
-    "--tenant", metavar="FILE", help="An export's tenant file, if not the one beside it."
-)
 starting = common.together(
     click.argument("file", metavar="FLOW"),
     click.option("--input", "inputs", multiple=True, metavar="NAME=VALUE", help="One of the flow's inputs."),
     click.option("--sandbox", is_flag=True, help="Point every connection at a sandbox started for this run."),
-    tenant_file,
+    common.tenant_file,
     common.outputs,
 )
 
@@ -37,7 +34,7 @@ def _start(
     from orchestrate.flows import load
 
     flow, given = load(file, tenant), _named(inputs)
-    with common.setting(**options) as chosen:
+    with common.run_options(**options) as chosen:
         summary = (flow.plan if plan else flow.run)(given, **chosen)
     finish(summary, as_json)
 

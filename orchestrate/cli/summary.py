@@ -1,24 +1,29 @@
-"""A run's summary, for people."""
+"""Printing a run's summary, and leaving with its exit code."""
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
 
 import click
 
 from orchestrate.cli.output import coloured, print_problems, say, table
-from orchestrate.data import to_json, to_text
-from orchestrate.errors import counted
+from orchestrate.errors import OrchestrateError, counted
 from orchestrate.ledger.columns import LEFT_OUT, OUTCOMES
-from orchestrate.ledger.entries import step_path
-from orchestrate.ledger.summary import BatchSummary, LoopSummary, Summary
+
+if TYPE_CHECKING:
+    from orchestrate.ledger.summary import BatchSummary, LoopSummary, Summary
 
 _BATCHES_SHOWN = 20
 _DOCUMENTS_SHOWN = 5
 
 
 def print_summary(summary: Summary) -> None:
+    from orchestrate.data import to_json
+    from orchestrate.ledger.entries import step_path
+
     executions: dict[str, list[LoopSummary]] = {}
     for loop in summary.loops if summary.status != "invalid" else ():
         executions.setdefault(step_path(loop.address), []).append(loop)
@@ -41,11 +46,11 @@ def print_summary(summary: Summary) -> None:
 
 
 def _print_loop(loops: Sequence[LoopSummary]) -> None:
-    """A loop that ran many times, inside another, is added up."""
+    """Print a loop's counts, added up over all the times that it ran."""
     first = loops[0]
     batches = counted(sum(len(loop.batches) for loop in loops), "batch", "batches")
     times = f" ({len(loops):,} times)" if len(loops) > 1 else ""
-    total = f", sum {to_text(first.sum)}" if first.sum is not None and len(loops) == 1 else ""
+    total = f", sum {first.sum:f}" if first.sum is not None and len(loops) == 1 else ""
     is_folded = any(batch.bytes for batch in first.batches)
     say(f"{first.name}{times}: {_counts(loops)}{f' in {batches}' if is_folded else ''}{total}")
     if len(loops) == 1 and is_folded:
@@ -61,28 +66,28 @@ def _counts(loops: Sequence[LoopSummary]) -> str:
 
 
 def _print_batches(loop: LoopSummary) -> None:
-    shown = loop.batches if len(loop.batches) <= _BATCHES_SHOWN else _telling(loop.batches)
+    shown = loop.batches if len(loop.batches) <= _BATCHES_SHOWN else _notable(loop.batches)
     heading = ("batch", "records", "bytes", "key", "sum", "outcome")
     table(heading if loop.may_write else heading[:-1], map(_row, shown), "  ")
     if len(shown) < len(loop.batches):
         say(f"  … and {len(loop.batches) - len(shown):,} more; --json lists them all.")
 
 
-def _telling(batches: Sequence[BatchSummary]) -> list[BatchSummary]:
-    """The first, the last, and those that did not fare as the first did."""
+def _notable(batches: Sequence[BatchSummary]) -> list[BatchSummary]:
+    """Pick the first and last batches, and those whose outcome differs from the first one's."""
     odd = [batch for batch in batches if batch.outcome != batches[0].outcome][: _BATCHES_SHOWN // 2]
     numbers = {batch.number for batch in (*batches[:5], *odd, *batches[-2:])}
     return [batch for batch in batches if batch.number in numbers]
 
 
 def _row(batch: BatchSummary) -> tuple[object, ...]:
-    key = ", ".join(_visible(str(part)) for part in batch.key or ())
-    total = "" if batch.sum is None else to_text(batch.sum)
+    key = ", ".join(_quoted(str(part)) for part in batch.key or ())
+    total = "" if batch.sum is None else f"{batch.sum:f}"
     return batch.number, batch.count, batch.bytes, key, total, batch.outcome.replace("_", " ")
 
 
-def _visible(key: str) -> str:
-    """In quotes if it is empty, or has blanks around it."""
+def _quoted(key: str) -> str:
+    """Put a key in quotes if it is empty or has blanks around it."""
     return key if key and key == key.strip() else f'"{key}"'
 
 
@@ -97,3 +102,23 @@ def _print_files(summary: Summary) -> None:
 
 def _short(path: Path) -> Path:
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+def show(summary: Summary, as_json: bool) -> None:
+    if as_json:
+        click.echo(summary.to_json())
+    else:
+        print_summary(summary)
+
+
+def finish(summary: Summary, as_json: bool) -> NoReturn:
+    show(summary, as_json)
+    if as_json:
+        print_problems((), summary.errors)
+    sys.exit(summary.exit_code)
+
+
+def refuse(error: OrchestrateError, as_json: bool, status: str = "invalid") -> NoReturn:
+    from orchestrate.ledger.summary import Summary
+
+    finish(Summary(None, status, errors=error.problems), as_json)
