@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import io
 from collections.abc import Iterator, Mapping
 from datetime import date
@@ -18,8 +17,7 @@ from orchestrate.batching.fold import fragment_of
 from orchestrate.batching.frames import bound_inside, default_frame, rendered, templates_of
 from orchestrate.batching.rows import exact_sum
 from orchestrate.batching.tally import SHOWN_EXAMPLES, examples
-from orchestrate.data import Document, format_of, to_text
-from orchestrate.data.writing import inert
+from orchestrate.data import Document, csv_line, format_of, inert, to_text
 from orchestrate.errors import EvaluationError, Problem, StepError, counted
 from orchestrate.expressions import Expression, Scope, number_in
 from orchestrate.options import EXPRESSION, FLAG, TEMPLATE, TEXT, Kind, Options, many, named, option
@@ -268,9 +266,7 @@ class _Table(Accumulator):
 
     def _initial(self) -> list[str]:
         rule = self._rule
-        self._line = io.StringIO()
-        separator = rule.separator.render(self._scope, "text") if rule.separator else ","
-        self._writer = csv.writer(self._line, delimiter=separator, quotechar=rule.quote)
+        self._separator = rule.separator.render(self._scope, "text") if rule.separator else ","
         names = list(rule.csv) if isinstance(rule.csv, Mapping) else rule.columns
         return [self._written(names)] if names and rule.header_row else []
 
@@ -278,15 +274,11 @@ class _Table(Accumulator):
         self.current.append(self._written(value))
 
     def _written(self, cells: list[str]) -> str:
-        """The writer keeps its own line ending, so that it quotes both of those characters in a cell."""
-        self._line.seek(0)
-        self._line.truncate()
-        self._writer.writerow(cells if self._rule.exact else map(inert, cells))
-        return self._line.getvalue().removesuffix("\r\n") + "\n"
+        safe = cells if self._rule.exact else map(inert, cells)
+        return csv_line(safe, self._separator, self._rule.quote) + "\n"
 
     def _result(self) -> Document:
-        dialect = self._writer.dialect
-        return Document("".join(self.current), "csv", separator=dialect.delimiter, quote=self._rule.quote)
+        return Document("".join(self.current), "csv", separator=self._separator, quote=self._rule.quote)
 
 
 class _Map(Accumulator):

@@ -11,7 +11,7 @@ import msgspec
 from lxml import etree
 
 from orchestrate.batching.batch import Batch
-from orchestrate.data.xml_tree import is_well_formed
+from orchestrate.data import is_well_formed
 from orchestrate.errors import FlowError
 
 Check = Callable[[bytes], list[str]]

@@ -30,15 +30,16 @@ from orchestrate.batching.written import Written
 from orchestrate.data import (
     Chunk,
     Document,
+    DocumentSource,
     Layout,
     ReadOptions,
     Source,
     csv_line,
+    evident_format,
     fields_of_record,
     to_markup,
     with_namespaces,
 )
-from orchestrate.data.source import DocumentSource
 from orchestrate.errors import EvaluationError, FlowError
 from orchestrate.expressions import Expression, Scope, Template
 from orchestrate.expressions.escaping import XML_DECLARATION
@@ -52,7 +53,7 @@ def fold_format(fold: Fold, source_format: str) -> str:
         if format in FOLD_FORMATS:
             return format
     for template in templates:
-        if opening := {"<": "xml", "{": "json", "[": "json"}.get(template.skeleton("text").lstrip()[:1]):
+        if opening := evident_format(template.skeleton("text")):
             return opening
     return source_format if source_format in FOLD_FORMATS else "json"
 

@@ -10,8 +10,7 @@ from msgspec.structs import replace
 
 from orchestrate.batching.batch import Frame
 from orchestrate.batching.checks import parsed
-from orchestrate.data import with_namespaces
-from orchestrate.data.streams import declared_encoding
+from orchestrate.data import declared_encoding, with_namespaces
 from orchestrate.errors import FlowError
 from orchestrate.expressions import Scope, Template
 

@@ -17,8 +17,18 @@ from orchestrate.batching.rules import Join, JoinSide
 from orchestrate.batching.spill import scratch_database
 from orchestrate.batching.tally import SHOWN_EXAMPLES, Account, examples, record_at
 from orchestrate.batching.written import Written
-from orchestrate.data import Chunk, Field, Needs, Source, ValuesChunk, decode, encode, picked, source_of
-from orchestrate.data.fields import field_or_error
+from orchestrate.data import (
+    Chunk,
+    Field,
+    Needs,
+    Source,
+    ValuesChunk,
+    decode,
+    encode,
+    field_or_error,
+    picked,
+    source_of,
+)
 from orchestrate.errors import counted
 from orchestrate.expressions import Expression, Scope
 

@@ -165,7 +165,9 @@ def csv_cell(text: str, separator: str = ",", quote: str = '"') -> str:
 
 def csv_line(cells: Iterable[Any], separator: str = ",", quote: str = '"') -> str:
     """One row with no line ending. Null is an empty cell."""
-    texts = [csv_cell("" if cell is None else to_text(cell), separator, quote) for cell in cells]
+    texts = [cell if type(cell) is str else "" if cell is None else to_text(cell) for cell in cells]
+    if csv_cell(whole := "".join(texts), separator, quote) is not whole:  # Most rows need no quote at all.
+        texts = [csv_cell(text, separator, quote) for text in texts]
     return 2 * quote if texts == [""] else separator.join(texts)
 
 

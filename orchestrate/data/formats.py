@@ -77,9 +77,5 @@ def write_records(path_without_extension: str | Path, layout: Layout, rejects: I
     return path
 
 
-EXTENSIONS = {name: format.extensions for name, format in FORMATS.items()}
-MEDIA_TYPES = FORMATS
-
-
 def survey(document: Document) -> list[Candidate]:
     return document.records().candidates()

@@ -5,7 +5,6 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from importlib import import_module
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 
@@ -102,11 +101,12 @@ class Chunk(ABC):
     @abstractmethod
     def records(self) -> list[Any]: ...
 
+    @abstractmethod
     def markup(self) -> list[bytes]:
-        return list(__getattr__("RecordsChunk").markup(self))
+        """Each record as a fragment in the chunk's format."""
 
-    def read_column(self, field: Field) -> list[Any]:
-        return list(__getattr__("RecordsChunk").read_column(self, field))
+    @abstractmethod
+    def read_column(self, field: Field) -> list[Any]: ...
 
     def column(self, field: Field) -> list[Any]:
         """`read_field` for each record, or the EvaluationError in its place. Shared: do not change it."""
@@ -122,8 +122,6 @@ class Chunk(ABC):
         return picked(self.column(field), positions)
 
     def markup_at(self, positions: Sequence[int]) -> list[bytes]:
-        if type(self).markup is Chunk.markup:
-            return list(__getattr__("RecordsChunk").markup(self.take(positions)))
         return picked(self.markup(), positions)
 
     def joined(self, field: Field, positions: Sequence[int] | None = None) -> bytes | None:
@@ -195,11 +193,3 @@ class Source:
                     raise InputError(chunk.invalid[position], Place(self.name, chunk.lines[position]))
                 if position not in chunk.dropped:
                     yield record
-
-
-def __getattr__(name: str) -> Any:
-    return (
-        getattr(import_module("orchestrate.data.records"), name)
-        if name[0].isupper()
-        else object().__getattribute__(name)
-    )

@@ -63,7 +63,7 @@ class WorkdayDialect:
         root = None if document.path else _ROOT_TAG.search(document.content)
         if root is None or document.content.find(b"xmlns=", root.end()) < 0:
             return path
-        from orchestrate.data.xpaths import DEFAULT_PREFIX, NAME, as_xpath_1
+        from orchestrate.data import DEFAULT_PREFIX, NAME, as_xpath_1
 
         return re.sub(f"{DEFAULT_PREFIX}:({NAME})", r"*[name()='\1']", as_xpath_1(path, True) or path)
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from orchestrate.data import Document, Row, checked_text, to_json
+from orchestrate.data import Document, Row, checked_text, csv_cell, to_json
 from orchestrate.errors import EvaluationError
 from orchestrate.expressions.values import JsonEscaped, Raw, UrlEscaped, XmlEscaped, as_text, unwrapped
 
@@ -161,14 +161,13 @@ class CsvCell(Escaper):
         return super().write(value)
 
     def escape(self, text: str) -> str:
-        if not any(mark in text for mark in f'"\r\n{self.separator}'):
-            return text
-        if not self.whole:
+        cell = csv_cell(text, self.separator)
+        if cell != text and not self.whole:
             raise EvaluationError(
                 "the value holds a separator, a quote or a line break, and is only a part of its cell. "
                 "Put the whole cell in double quotes in the template."
             )
-        return '"' + text.replace('"', '""') + '"'
+        return cell
 
 
 class UrlPart(Escaper):

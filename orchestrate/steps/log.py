@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from orchestrate.data import csv_line
-from orchestrate.data.writing import inert
+from orchestrate.data import csv_line, inert
 from orchestrate.engine.context import Context
 from orchestrate.engine.step import Step
 from orchestrate.ledger.entries import LogEntry

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Set
 from typing import Any
 
 from orchestrate import expressions
 from orchestrate.batching import Batch
-from orchestrate.data import Document, Source, to_json, to_text
+from orchestrate.data import Document, Source, evident_format, to_json, to_text
 from orchestrate.engine.context import Context
 from orchestrate.engine.step import Step
 from orchestrate.options import TEMPLATE, choice, option
@@ -18,13 +17,12 @@ FORMAT = choice("xml", "json", "csv", "text")
 
 def rendered(template: expressions.Template, format: str | None, context: Context) -> Document:
     """The format decides the escaping, so text that is plainly XML or JSON is treated as such."""
-    format = format or template.format or evident_format(template.source)
+    format = format or template.format or template_format(template.source)
     return Document(template.render(context.scope, format), format)
 
 
-def evident_format(source: object) -> str:
-    text = source.lstrip() if isinstance(source, str) else ""
-    return "xml" if text.startswith("<") else "json" if re.match(r'\{\s*["}]|\[\s*[\[{"\]]', text) else "text"
+def template_format(source: object) -> str:
+    return (isinstance(source, str) and evident_format(source, is_template=True)) or "text"
 
 
 def as_document(value: Any) -> Document:

@@ -10,8 +10,7 @@ from xml.parsers import expat
 
 from lxml import etree
 
-from orchestrate.data import Document, parse_xml
-from orchestrate.data.xml_tree import Element, local_name, serialised
+from orchestrate.data import Document, Element, local_name, parse_xml, serialised
 from orchestrate.errors import InputError
 from orchestrate.expressions.escaping import XmlText
 

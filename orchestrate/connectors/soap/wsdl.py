@@ -15,7 +15,7 @@ from orchestrate.batching import Check, schema_check, well_formed
 from orchestrate.connectors.redaction import redact_url
 from orchestrate.connectors.soap.envelopes import SoapCall, opening_of, parse, payload_in, unwrapped
 from orchestrate.connectors.urls import is_absolute
-from orchestrate.data.xml_tree import Element, local_name, serialised
+from orchestrate.data import Element, local_name, serialised
 from orchestrate.errors import FlowError, InputError, OrchestrateError, did_you_mean
 
 XSD = "{http://www.w3.org/2001/XMLSchema}"

@@ -12,8 +12,7 @@ from functools import cached_property
 from typing import Any
 
 from orchestrate.batching import Batch, Batching, Cutter
-from orchestrate.data import Source, encode, source_of
-from orchestrate.data.source import DocumentSource
+from orchestrate.data import DocumentSource, Source, encode, source_of
 from orchestrate.engine.context import Context
 from orchestrate.engine.control import Cached
 from orchestrate.engine.effects import SetAside

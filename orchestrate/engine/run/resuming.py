@@ -10,8 +10,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from orchestrate.data import Document, to_text
-from orchestrate.data.writing import open_private
+from orchestrate.data import Document, open_private, to_text
 from orchestrate.engine.flow import FlowModel
 from orchestrate.errors import FlowError
 from orchestrate.ledger.database import storing

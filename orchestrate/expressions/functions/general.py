@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable, Mapping, Sized
 from typing import Any
 
-from orchestrate.data import Document, to_json
+from orchestrate.data import FORMATS, Document, to_json
 from orchestrate.errors import EvaluationError, MissingValue
 from orchestrate.expressions.functions.signatures import define, function
 from orchestrate.expressions.operators import compare
@@ -31,7 +31,7 @@ define("Any.notEquals(other: Any)", "The same as !=.", lambda scope, a, b: compa
 @function("Any.toString()")
 def to_string(value: Any) -> str:
     """The value as text. Lists and maps print as JSON."""
-    if isinstance(value, Document) and value.format in ("binary", "excel", "parquet"):
+    if isinstance(value, Document) and not FORMATS[value.format].is_text:
         try:
             return value.content.decode()
         except UnicodeDecodeError:

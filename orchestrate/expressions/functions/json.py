@@ -11,9 +11,18 @@ from typing import Any
 
 from lxml import etree
 
-from orchestrate.data import Document, Field, Source, jsonpath, read_field, source_of, to_json
-from orchestrate.data.jsonpaths import locate
-from orchestrate.data.xml_tree import local_name, serialised
+from orchestrate.data import (
+    Document,
+    Field,
+    Source,
+    jsonpath,
+    local_name,
+    locate,
+    read_field,
+    serialised,
+    source_of,
+    to_json,
+)
 from orchestrate.errors import EvaluationError, MissingValue
 from orchestrate.expressions.functions.signatures import define, function
 from orchestrate.expressions.scope import Scope

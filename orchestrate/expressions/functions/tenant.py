@@ -19,8 +19,7 @@ from typing import Any
 
 from lxml import etree
 
-from orchestrate.data import Document
-from orchestrate.data.xpaths import WELL_KNOWN
+from orchestrate.data import WELL_KNOWN, Document
 from orchestrate.errors import EvaluationError, MissingValue, did_you_mean
 from orchestrate.expressions.functions.dates import day_of
 from orchestrate.expressions.functions.signatures import define, function

@@ -10,9 +10,17 @@ from typing import Any
 
 from lxml import etree
 
-from orchestrate.data import Document, Field, read_field, xpath
-from orchestrate.data.xml_tree import local_name, serialised
-from orchestrate.data.xpaths import WELL_KNOWN, bindings, select
+from orchestrate.data import (
+    WELL_KNOWN,
+    Document,
+    Field,
+    bindings,
+    local_name,
+    read_field,
+    select,
+    serialised,
+    xpath,
+)
 from orchestrate.errors import InputError, MissingValue
 from orchestrate.expressions.escaping import UTF8_DECLARATION, without_declaration
 from orchestrate.expressions.functions.signatures import define, function

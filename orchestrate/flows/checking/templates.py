@@ -14,7 +14,7 @@ from orchestrate.errors import FlowError, Problem
 from orchestrate.expressions import TextTemplate
 from orchestrate.expressions.parser import place_inside
 from orchestrate.options import Options
-from orchestrate.steps.template import evident_format
+from orchestrate.steps.template import template_format
 
 _PREFIX = r"([^\W\d][\w.-]*)"
 
@@ -45,7 +45,7 @@ def prefixes_declared(template: TextTemplate | None) -> Set[str] | None:
 def _body_format(step: steps.Http, text: TextTemplate) -> str | None:
     if header_in(dict.fromkeys(step.headers, ""), "Content-Type") is not None:
         return None
-    return format_of(step.content_type) if step.content_type else text.format or evident_format(text.source)
+    return format_of(step.content_type) if step.content_type else text.format or template_format(text.source)
 
 
 def _of_fold(fold: Fold) -> Iterator[Problem]:

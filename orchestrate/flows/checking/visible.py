@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Set
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from orchestrate.data.xpaths import WELL_KNOWN, as_xpath_1, prefixes_in
+from orchestrate.data import WELL_KNOWN, as_xpath_1, prefixes_in
 from orchestrate.engine.flow import Flow
 from orchestrate.errors import did_you_mean
 from orchestrate.expressions import BATCH_FIELDS

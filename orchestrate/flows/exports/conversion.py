@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from orchestrate.data.formats import EXTENSIONS
+from orchestrate.data import FORMATS
 from orchestrate.errors import FlowError
 from orchestrate.flows.exports.exported import with_children
 from orchestrate.flows.exports.translation import Translation
@@ -66,9 +66,9 @@ class _YamlFiles:
         if not isinstance(value, dict):
             return str.__str__(value) if isinstance(value, str) else value
         mapping = {str.__str__(name): self._plain(member, flow) for name, member in value.items()}
-        is_template = list(mapping)[:3] == ["template", "format", "text"] and mapping["format"] in EXTENSIONS
+        is_template = list(mapping)[:3] == ["template", "format", "text"] and mapping["format"] in FORMATS
         if is_template and ((text := mapping["text"]).count("\n") >= _LONGEST_INLINE or "\r" in text):
-            path = self._claim(f"{flow}.{mapping['template']}", EXTENSIONS[mapping["format"]][0])
+            path = self._claim(f"{flow}.{mapping['template']}", FORMATS[mapping["format"]].extensions[0])
             self.files[path] = text + ("\r\n" if "\r" in text else "\n")  # Reading takes one line break off.
             mapping["text"] = {"file": path.name}
         return mapping
