@@ -21,6 +21,7 @@ from orchestrate.data import (
     Chunk,
     Field,
     Needs,
+    RecordsChunk,
     Source,
     ValuesChunk,
     decode,
@@ -218,7 +219,7 @@ def _needs_under(name: str, needs: Needs) -> Needs:
     return needs._replace(fields=tuple(Field.named(*rest) for part, *rest in chains if part == name))
 
 
-class _JoinedChunk(Chunk):
+class _JoinedChunk(RecordsChunk):
     """Joined records, whose fields are read by the column from the chunks that they are made of."""
 
     def __init__(
