@@ -1,10 +1,14 @@
-"""What became of the records in one write."""
+"""What becomes of records: their outcomes in one write, and the columns of a loop's tally."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+
+LEFT_OUT = ("filtered", "dropped", "invalid")
+OUTCOMES = ("accepted", "rejected", "unknown", "not_sent")
+COLUMNS = ("read", *LEFT_OUT, "batched", *OUTCOMES)
 
 
 class Outcome(StrEnum):

@@ -3,7 +3,7 @@
 from servers import Server
 
 import orchestrate as o
-from orchestrate.ledger.columns import LEFT_OUT, OUTCOMES
+from orchestrate.outcomes import LEFT_OUT, OUTCOMES
 
 QUICK = {"backoff": "1ms"}
 TWICE = {"attempts": 2, **QUICK}

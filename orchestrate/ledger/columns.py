@@ -1,5 +1,3 @@
-"""The columns of a loop's tally. Each record read is left out or batched, and then has one outcome."""
+from orchestrate.outcomes import COLUMNS, LEFT_OUT, OUTCOMES
 
-LEFT_OUT = ("filtered", "dropped", "invalid")
-OUTCOMES = ("accepted", "rejected", "unknown", "not_sent")
-COLUMNS = ("read", *LEFT_OUT, "batched", *OUTCOMES)
+__all__ = ["COLUMNS", "LEFT_OUT", "OUTCOMES"]

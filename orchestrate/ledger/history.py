@@ -35,8 +35,7 @@ from orchestrate.ledger.home import Home
 from orchestrate.ledger.journal import Journal
 from orchestrate.ledger.outbox import refuse_overwriting
 from orchestrate.ledger.settling import settle
-from orchestrate.ledger.summarising import summarise
-from orchestrate.ledger.summary import Summary
+from orchestrate.ledger.summary import Summary, summarise
 
 if TYPE_CHECKING:
     import polars

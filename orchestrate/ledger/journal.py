@@ -64,7 +64,7 @@ class Journal(Shared):
             self.commit()
 
     def never_sync(self) -> None:
-        """For a run that sends nothing, whose record is not worth waiting for the disk."""
+        """Stop waiting for the disk. Only for a run that sends nothing."""
         self._database.sql("PRAGMA synchronous = OFF")
 
     def commit(self) -> None:
@@ -107,28 +107,26 @@ class Journal(Shared):
         self._database.sql("DELETE FROM payloads WHERE address = ?", (address,))
 
     def rely_on_reads(self) -> None:
-        """A write or a pause may rest on what has been read so far."""
+        """Note that a write or a pause may depend on what has been read so far."""
         self.keep("#relied on", b"")
 
     def forget_last_reads(self) -> None:
-        """Nothing rests on these, and what is sent next may change their answers. Pages are a snapshot."""
+        """Drop the reads that nothing depends on, so that they are made again. Pages are kept."""
         self._database.sql(
             "DELETE FROM payloads WHERE instr(address, '#read') AND NOT instr(address, '#read page') "
             "AND rowid > (SELECT rowid FROM payloads WHERE address = '#relied on')"
         )
 
     def forget_reads(self, address: str) -> None:
-        """So that a failed pass asks again, unless what it read has led to a write that may have landed."""
+        """Drop a failed pass's reads, unless they led to a write that may have landed."""
         if not any(write.may_have_landed for write in self.under(WriteEntry, address)):
             query = "DELETE FROM payloads WHERE address > ? AND address < ? AND instr(address, '#read')"
             self._database.sql(query, below(address))
 
     def forget_loop(self, loop: str, keep_left_out: bool = False) -> None:
         """Drop a loop's batches and all that ran inside them. Only for a loop that has written nothing."""
-        kinds: list[type[Entry]] = [BatchEntry, PartEntry]
-        if not keep_left_out:
-            kinds += [AsideEntry, LeftOutEntry]
-        for kind in kinds:
+        kinds: list[type[Entry]] = [BatchEntry, PartEntry, AsideEntry, LeftOutEntry]
+        for kind in kinds[:2] if keep_left_out else kinds:
             self._database.delete(kind, loop=loop)
         tables = {kind.table: kind.identity[0] for kind in RUN_TABLES} | {"payloads": "address"}
         for table, column in tables.items():
@@ -218,7 +216,7 @@ class Journal(Shared):
         return members.keys or [] if members else []
 
     def cancel(self, address: str) -> None:
-        """A file, not a row: whoever cancels does not hold the ledger. The empty address is the whole run."""
+        """Ask a batch to stop, or with "" the run. It is a file, as another process holds the ledger."""
         with storing(self.folder), open_private(self._cancellations, "ab") as file:
             file.write(f"{address}\n".encode())
 

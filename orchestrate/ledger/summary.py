@@ -1,22 +1,40 @@
-"""A run's status, tallies and problems, as the command line prints them and the API returns them."""
+"""A run's status, tallies and problems, worked out from its ledger whenever they are shown."""
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
 import msgspec
 from msgspec.structs import asdict, replace
 
+from orchestrate.batching import Tally
 from orchestrate.data import to_json, to_text
-from orchestrate.errors import OrchestrateError, Problem
+from orchestrate.errors import LedgerError, OrchestrateError, Problem, Problems
+from orchestrate.ledger.accounts import Accounts, BatchAccount, Mark, mark_of
+from orchestrate.ledger.database import Row
 from orchestrate.ledger.entries import (
+    SIGN_IN_REFUSED,
+    AsideEntry,
+    AttemptEntry,
+    BatchEntry,
     DocumentEntry,
+    LogEntry,
+    LoopEntry,
+    Members,
+    NoteEntry,
     PauseEntry,
+    WriteEntry,
 )
+from orchestrate.ledger.journal import Journal, members_of
+from orchestrate.outcomes import LEFT_OUT, OUTCOMES, Outcome
 
 EXIT_CODES = {"succeeded": 0, "failed": 1, "invalid": 2, "unknown": 3, "paused": 4}
 WRITE_FAILED = "write_failed"  # The summary words these itself, from the ledger, record by record.
+_WORDING = {Outcome.REJECTED: "rejected", Outcome.UNKNOWN: "outcome unknown", Outcome.NOT_SENT: "not sent"}
+_MORE = "… and {:,} more like that.".format
 
 
 class BatchSummary(msgspec.Struct, gc=False):
@@ -108,3 +126,173 @@ def _printed(loop: LoopSummary) -> dict[str, Any]:
 def record_place(source: str, number: int, line: int, key: str | None) -> str:
     place = f"{source}:{line}" if line else source
     return f"{place}: record {number:,} ({key})" if key else f"{place}: record {number:,}"
+
+
+def summarise(journal: Journal, within: str | None = None, running: bool = False) -> Summary:
+    """The whole run, or what ran inside one address."""
+    return _Summariser(journal, within, running).summary()
+
+
+class _Summariser:
+    def __init__(self, journal: Journal, within: str | None, running: bool) -> None:
+        self.journal, self.run, self.within, self.running = journal, journal.run, within, running
+        self.errors, self.warnings = Problems(), Problems()
+        self.unknown = self.failed = False
+
+    def summary(self) -> Summary:
+        run, is_whole = self.run, self.within is None
+        loops = self.loops()
+        pauses = [pause for pause in self.entries(PauseEntry) if pause.answered is None]
+        if is_whole:
+            self.name_lone_writes()
+            self.name_warnings(pauses)
+        self.name_logged_errors()
+        named = self.errors.listed(
+            lambda more: f"{_MORE(more)} `orchestrate records {run.id}` lists every record."
+        )
+        errors = list(dict.fromkeys([*self.ending_errors(), *named])) if is_whole else named
+        return Summary(
+            run.id,
+            self.status(errors),
+            self.warnings.listed(_MORE),
+            errors,
+            loops,
+            run.flow,
+            run.mode,
+            requests=self.journal.count(AttemptEntry) if is_whole else len(self.entries(AttemptEntry)),
+            documents=self.entries(DocumentEntry),
+            reject_files=run.reject_files,
+            pauses=pauses if run.ending == "paused" else [],
+        )
+
+    def status(self, errors: list[Problem]) -> str:
+        if self.running:
+            return "running"
+        if self.unknown:
+            return "unknown"
+        if self.within is None and self.run.ending in ("paused", "invalid"):
+            return self.run.ending
+        has_raised = self.within is None and self.run.errors
+        return "failed" if self.failed or errors or has_raised else "succeeded"
+
+    def entries(self, kind: type[Row]) -> list[Row]:
+        return self.journal.find(kind) if self.within is None else self.journal.under(kind, self.within)
+
+    def loops(self) -> list[LoopSummary]:
+        """A loop that is not listed still has its failures named."""
+        accounts = Accounts(self.journal, self.within)
+        every_loop = [(loop, self.loop(accounts, loop)) for loop in accounts.loops]
+        return [summary for loop, summary in every_loop if loop.listed]
+
+    def loop(self, accounts: Accounts, loop: LoopEntry) -> LoopSummary:
+        totals: Counter[Outcome] = Counter()
+        batches = [self.batch(loop, batch, account, totals) for batch, account in accounts.of(loop)]
+        tally = self.checked_tally(loop, spooled=sum(batch.count for batch in batches))
+        self.warnings.add(*tally.warnings)
+        if tally.invalid:
+            self.failed = True
+            self.name_invalid_records(loop)
+        totals[Outcome.NOT_SENT] += tally.batched - totals.total()  # Those of batches that no write touched.
+        columns = {name: getattr(tally, name) for name in ("read", *LEFT_OUT, "batched", "sum")}
+        columns |= {name: totals[Outcome(name)] for name in OUTCOMES}
+        return LoopSummary(loop.name, loop.address, batches=batches, may_write=loop.may_write, **columns)
+
+    def batch(
+        self, loop: LoopEntry, batch: BatchEntry, account: BatchAccount, totals: Counter[Outcome]
+    ) -> BatchSummary:
+        """Adds its records to `totals`."""
+        outcome: str = Outcome.NOT_SENT.value
+        if account.touched:
+            counts = account.counts()
+            totals += counts
+            outcome = next(iter(counts)).value if len(counts) == 1 else "partial"
+            self.name_failed_records(loop, batch, account)
+        if len(account.parts) > 1 or (account.parts and account.parts[0].state != "succeeded"):
+            self.name_failed_passes(account)
+        return BatchSummary(batch.number, batch.count, batch.bytes, batch.key, batch.sum, outcome)
+
+    def checked_tally(self, loop: LoopEntry, spooled: int) -> Tally:
+        tally = loop.tally or Tally(read=spooled, batched=spooled)
+        if loop.complete:
+            tally.check()
+            if spooled != tally.batched:
+                cause = f"loop {loop.address} batched {tally.batched:,} records but holds {spooled:,}."
+                raise LedgerError(cause, self.journal.folder, code="ledger_damaged")
+        return tally
+
+    def name_invalid_records(self, loop: LoopEntry) -> None:
+        if not loop.complete and any(problem.code == "invalid_record" for problem in self.run.errors):
+            return  # The run stopped on them, so its own errors name them.
+        for aside in self.journal.find(AsideEntry, loop=loop.address):
+            where = record_place(loop.source, aside.number, aside.line, aside.key)
+            self.errors.add(Problem("invalid_record", f"{where} was set aside: {aside.reason}"))
+
+    def name_failed_records(self, loop: LoopEntry, batch: BatchEntry, account: BatchAccount) -> None:
+        members = None
+        for mark, positions in account.runs():
+            self.failed |= mark.is_failure
+            self.unknown |= mark.outcome is Outcome.UNKNOWN
+            if not _is_worth_naming(mark):
+                continue
+            if self.errors.has_room(mark.outcome):
+                members = members or members_of(batch)
+                self.errors.add(_failure(_place_of(loop, batch, members, positions), mark))
+            else:
+                self.errors.count(mark.outcome)
+
+    def name_failed_passes(self, account: BatchAccount) -> None:
+        for part in account.last_parts():
+            if part.state in ("failed", "timed_out", "cancelled"):
+                self.failed = True
+                self.errors.add(*(error for error in part.errors if error.code != WRITE_FAILED))
+
+    def name_lone_writes(self) -> None:
+        for write in self.journal.find(WriteEntry, loop=""):
+            mark = mark_of(write, 0)
+            self.unknown |= mark.outcome is Outcome.UNKNOWN
+            if _is_worth_naming(mark):
+                self.errors.add(_failure(f"Step {write.address}", mark))
+
+    def name_logged_errors(self) -> None:
+        for log in self.entries(LogEntry):
+            if log.level == "error":
+                self.errors.add(Problem("logged", f"{log.address}: {log.message}"))
+
+    def name_warnings(self, pauses: list[PauseEntry]) -> None:
+        self.warnings.add(*(Problem(note.code, note.message) for note in self.journal.find(NoteEntry)))
+        if self.run.ending == "paused":
+            self.warnings.add(*(Problem("paused", _awaited(self.run.id, pause)) for pause in pauses))
+
+    def ending_errors(self) -> list[Problem]:
+        errors = [problem for problem in self.run.errors if problem.code != WRITE_FAILED]
+        if not self.run.ending and not self.running:
+            fix = f"Go on with `orchestrate resume {self.run.id}`."
+            errors.append(Problem("interrupted", f"The run was cut off. {fix}"))
+        return errors
+
+
+def _is_worth_naming(mark: Mark) -> bool:
+    return mark.write is not None and mark.is_failure and mark.basis != SIGN_IN_REFUSED
+
+
+def _place_of(loop: LoopEntry, batch: BatchEntry, members: Members, positions: Sequence[int]) -> str:
+    first = positions[0]
+    key = members.keys[first] if members.keys else None
+    place = record_place(loop.source, members.numbers[first], members.lines[first], key)
+    if len(positions) == 1:
+        return place
+    group = f" ({', '.join(map(str, batch.key))})" if batch.key else ""
+    return f"{place} and {len(positions) - 1:,} more of batch {batch.number}{group}"
+
+
+def _failure(where: str, mark: Mark) -> Problem:
+    can_ask = mark.outcome is Outcome.UNKNOWN and mark.write and (mark.write.pending or mark.write.has_lookup)
+    fix = " `orchestrate resume` asks the server." if can_ask else ""
+    return Problem(mark.outcome.value, f"{where}: {_WORDING[mark.outcome]}: {mark.message}{fix}")
+
+
+def _awaited(run: str, pause: PauseEntry) -> str:
+    asked = f"{pause.address} is waiting{f': {pause.message}' if pause.message else '.'}"
+    if pause.kind == "approval":
+        return f"{asked} Answer with `orchestrate approve {run}` or `orchestrate reject {run}`."
+    return f"{asked} Go on with `orchestrate signal {run} {pause.name}`."

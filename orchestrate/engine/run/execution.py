@@ -24,8 +24,7 @@ from orchestrate.errors import FlowError, InputError, LedgerError, OrchestrateEr
 from orchestrate.expressions import Documents, Scope
 from orchestrate.ledger.entries import WriteEntry
 from orchestrate.ledger.rejects import PARTLY_DELIVERED, write_reject_files
-from orchestrate.ledger.summarising import summarise
-from orchestrate.ledger.summary import Summary
+from orchestrate.ledger.summary import Summary, summarise
 
 Hashes = Callable[[], dict[str, str]]
 

@@ -27,8 +27,7 @@ from orchestrate.ledger.history import batch_address, current_user
 from orchestrate.ledger.home import Home
 from orchestrate.ledger.journal import Journal
 from orchestrate.ledger.outbox import Outbox, batch_files_in, refuse_overwriting
-from orchestrate.ledger.summarising import summarise
-from orchestrate.ledger.summary import Summary
+from orchestrate.ledger.summary import Summary, summarise
 
 if TYPE_CHECKING:
     from distributed import Client
