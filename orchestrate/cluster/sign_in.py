@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable, Container
 from typing import Literal
 
-from orchestrate.connectors import Client, Clock, Connection, Request, Verdict
-from orchestrate.connectors.messages import Attempt
+from orchestrate.connectors import Attempt, Auth, Client, Clock, Connection, Request, Verdict
+from orchestrate.connectors.auth import Bearer
 from orchestrate.ledger.journal import Shared
 
 _ASK_EVERY = 0.05  # Seconds.
@@ -42,25 +42,25 @@ class SignIns(Shared):
 
 
 class WorkerClient(Client):
-    def __init__(self, lane: str, connection: Connection, clock: Clock, sign_ins: SignIns, worker: str):
-        super().__init__(connection, clock)
-        self._lane, self._sign_ins, self._worker = lane, sign_ins, worker
+    def __init__(self, connection: Connection, clock: Clock, name: str, sign_ins: SignIns, worker: str):
+        super().__init__(connection, clock, name)
+        self._sign_ins, self._worker = sign_ins, worker
         self._cleared: set[str] = set()
 
-    def _signed(self, request: Request, timeout: float, scheme: str) -> Attempt:
-        if scheme in self._cleared or not (scheme or self.connection.oauth):
-            return super()._signed(request, timeout, scheme)
-        credentials = f"{self._lane} {scheme}"
+    def _signed(self, request: Request, timeout: float, auth: Auth | None) -> Attempt:
+        credentials = f"{self.name} {type(auth).__name__}"
+        if credentials in self._cleared or auth is None or isinstance(auth, Bearer):
+            return super()._signed(request, timeout, auth)
         while (word := self._sign_ins.ask(credentials, self._worker, timeout)) == "wait":
             time.sleep(_ASK_EVERY)
         if isinstance(word, Attempt):
             return word
         if word == "proven":
-            self._cleared.add(scheme)
-            return super()._signed(request, timeout, scheme)
+            self._cleared.add(credentials)
+            return super()._signed(request, timeout, auth)
         attempt = Attempt(Verdict.UNKNOWN, "")
         try:
-            attempt = super()._signed(request, timeout, scheme)
+            attempt = super()._signed(request, timeout, auth)
         finally:
             self._sign_ins.report(credentials, attempt.verdict, attempt.message)
         return attempt

@@ -18,9 +18,7 @@ from orchestrate.batching.checks import parsed
 from orchestrate.cluster import ClusterError
 from orchestrate.cluster.connecting import versions
 from orchestrate.cluster.pickling import Reference, pack, unpack, with_state
-from orchestrate.connectors import Clock, Connection, redact_url
-from orchestrate.connectors.connection import Setting
-from orchestrate.connectors.redaction import names_a_secret
+from orchestrate.connectors import Clock, Connection, Setting, redact_url
 from orchestrate.data import Document
 from orchestrate.engine.clients import Clients, StandIn, address_of
 from orchestrate.engine.context import Gathered
@@ -118,15 +116,11 @@ def destination_of(connection: Connection) -> str:
 
 def _written_secrets(connection: Connection) -> Iterator[tuple[str, Setting]]:
     """The secrets that are written in the flow itself, even as a variable's default."""
-    credentials = {"password": connection.password, "token": connection.token}
-    if oauth := connection.oauth:
-        credentials |= {"client_secret": oauth.client_secret, "refresh_token": oauth.refresh_token}
-    for extras in (connection.headers, connection.query):
-        credentials |= {name: setting for name, setting in extras.items() if names_a_secret(name)}
+    credentials = list(connection.credentials())
     for name, address in (("url", connection.url), ("proxy", connection.proxy)):
         if address and address.text and redact_url(address.text) != address.text:
-            credentials[name] = address
-    return ((name, setting) for name, setting in credentials.items() if setting and setting.text)
+            credentials.append((name, address))
+    return ((name, setting) for name, setting in credentials if setting.text)
 
 
 def _gather(path: Path, files: dict[str, bytes]) -> None:

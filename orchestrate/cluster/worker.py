@@ -118,7 +118,7 @@ class _WorkerRun:
             raise ClusterError("the sandbox cannot be reached from another machine. Use --cluster local.")
 
     def _check_connection(self, connection: Connection, destination: str) -> None:
-        self.clients.lane(connection).client.check()
+        self.clients.of(connection).check()
         if (here := destination_of(connection)) != destination:
             cause = f"a connection leads to {here} here, and to {destination} on the coordinator."
             raise ClusterError(f"{cause} Set its URL alike on both.")

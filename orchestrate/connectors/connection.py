@@ -2,91 +2,22 @@
 
 from __future__ import annotations
 
-import os
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 from urllib.parse import parse_qsl, unquote
 
-from orchestrate.connectors.pacing import RATE
+from orchestrate.connectors.auth import AUTH, AUTHS, Auth, Bearer, OAuth
+from orchestrate.connectors.pacing import RATE, Retry
 from orchestrate.connectors.redaction import names_a_secret
-from orchestrate.connectors.retry import Retry
+from orchestrate.connectors.settings import SECRET, SETTING
+from orchestrate.connectors.settings import Setting as Setting
 from orchestrate.connectors.urls import below, checked_url, is_absolute
-from orchestrate.errors import FlowError, Place
-from orchestrate.options import (
-    DURATION,
-    FLAG,
-    PATH,
-    TEXT,
-    Kind,
-    Options,
-    choice,
-    named,
-    nested,
-    option,
-    place_of,
-    whole,
-)
+from orchestrate.connectors.vendors import VENDORS
+from orchestrate.errors import FlowError
+from orchestrate.options import DURATION, FLAG, PATH, Options, named, nested, option, whole
 
-VALIDATE_ONLY = "X-Validate-Only"
 _PASSWORD_IN_URL = re.compile(r"(?:\w+://)?+[^:]*:(.*)@")
-_SHELL_VARIABLE = re.compile(r"\$\{(?:env[:.])?([A-Za-z_]\w*)(?::?-[^}]*)?\}")
-
-
-@dataclass(frozen=True)
-class Setting:
-    """Text, or an environment variable that is read where and when it is used."""
-
-    text: str | None = field(repr=False)  # With a variable, its default.
-    variable: str = ""
-    place: Place | None = field(default=None, compare=False, repr=False)
-
-    def if_set(self) -> str | None:
-        return (self.variable and os.environ.get(self.variable)) or self.text
-
-    def value(self) -> str:
-        if (value := self.if_set()) is None:
-            cause = f"the environment variable {self.variable} is not set, or is empty. Set it and run again."
-            raise FlowError(cause, self.place)
-        return value
-
-
-def _setting(value: Any) -> Setting:
-    if isinstance(value, Setting):
-        return value
-    if isinstance(value, str):
-        if found := _SHELL_VARIABLE.search(value):
-            raise ValueError(f"${{…}} is not filled in here. For the whole value, write {{env: {found[1]}}}.")
-        return Setting(TEXT.convert(value))
-    if not isinstance(value, Mapping) or "env" not in value or set(value) - {"env", "default"}:
-        raise ValueError("expected text, or {env: NAME} with an optional default.")
-    default = TEXT.convert(value["default"]) if "default" in value else None
-    return Setting(default, TEXT.convert(value["env"]), place_of(value))
-
-
-_FROM_ENVIRONMENT = {
-    "type": "object",
-    "properties": {"env": {"type": "string"}, "default": TEXT.schema},
-    "required": ["env"],
-    "additionalProperties": False,
-}
-SETTING = Kind("text or {env: NAME}", {"anyOf": [TEXT.schema, _FROM_ENVIRONMENT]}, _setting)
-
-
-class OAuth(Options):
-    """Sign-in by an OAuth refresh token."""
-
-    token_url: Setting | None = option(
-        SETTING, "The token endpoint. For a Workday tenant it follows from the connection's URL.", None
-    )
-    client_id: Setting = option(SETTING, "The API client's id.")
-    client_secret: Setting = option(SETTING, "The API client's secret.")
-    refresh_token: Setting = option(SETTING, "The refresh token.")
-
-    def called(self) -> str:
-        return "oauth"
 
 
 class Connection(Options):
@@ -96,13 +27,14 @@ class Connection(Options):
 
     url: Setting | None = option(SETTING, "The base URL. For Workday, up to and including the tenant.", None)
     username: Setting | None = option(SETTING, "The user. For Workday, `user@tenant`.", None)
-    password: Setting | None = option(SETTING, "The user's password.", None)
-    auth: str | None = option(
-        choice("basic", "ws_security"),
-        "How the password is sent. By default, WS-Security on SOAP calls and Basic on the others.",
+    password: Setting | None = option(SECRET, "The user's password.", None)
+    auth: str | Auth | None = option(
+        AUTH,
+        "How the password is sent: by default, WS-Security on SOAP calls and Basic on the others. "
+        "Or any sign-in, as its `kind` with its own options.",
         None,
     )
-    token: Setting | None = option(SETTING, "A bearer token.", None)
+    token: Setting | None = option(SECRET, "A bearer token.", None)
     oauth: OAuth | None = option(nested(OAuth), "Sign-in by a refresh token.", None)
     headers: dict[str, Setting] = option(named(SETTING), "Headers for every call, such as an API key.", {})
     query: dict[str, Setting] = option(named(SETTING), "Query parameters for every call.", {})
@@ -126,7 +58,10 @@ class Connection(Options):
         yield from self.one_of("password", "token", "oauth", required=False)
         if (self.username is None) != (self.password is None):
             yield "give both username and password."
-        if self.auth and not self.password:
+        if isinstance(self.auth, Options):
+            for other in ("password", "token", "oauth"):
+                yield from self.one_of("auth", other, required=False)
+        elif self.auth and not self.password:
             yield "give username and password, or leave out auth."
         if self.client_key and not self.client_cert:
             yield "give the client_cert that client_key belongs to."
@@ -134,8 +69,8 @@ class Connection(Options):
             yield "give url: credentials, headers and query parameters are sent only there."
         if not (self.timeout and self.connect_timeout):
             yield "a timeout must be above zero."
-        if VALIDATE_ONLY.lower() in map(str.lower, self.headers):
-            yield f"{VALIDATE_ONLY} here would hide that nothing is stored. Set validate_only on the step."
+        for vendor in VENDORS:
+            yield from vendor.header_mistakes(self.headers)
         if self.url and not self.url.variable:
             try:
                 self.base_url()
@@ -144,7 +79,16 @@ class Connection(Options):
 
     @property
     def signs_in(self) -> bool:
-        return bool(self.password or self.token or self.oauth)
+        return bool(self.password or self.token or self.oauth or self.auth)
+
+    def auths(self) -> tuple[Auth | None, Auth | None]:
+        """The sign-in for plain HTTP calls, and the one for SOAP calls."""
+        if self.password:
+            user = {"username": self.username, "password": self.password}
+            plain, soap = (AUTHS[str(self.auth or name)].of(user) for name in ("basic", "ws_security"))
+            return plain, plain if self.auth else soap
+        auth = Bearer(token=self.token) if self.token else self.oauth or self.auth
+        return (None, None) if isinstance(auth, str) else (auth, auth)
 
     @property
     def sends_credentials(self) -> bool:
@@ -166,14 +110,21 @@ class Connection(Options):
         kept = {name: value for name, value in self.given.items() if name in limits}
         return Connection(url=url, username=username, password=password, **kept)
 
+    def credentials(self) -> Iterator[tuple[str, Setting]]:
+        """Each setting that holds a secret, with its name."""
+        for part in (self, self.oauth, self.auth):
+            for name, declared in part.options.items() if isinstance(part, Options) else ():
+                if declared.kind is SECRET and (setting := getattr(part, name)):
+                    yield name, setting
+        yield from (pair for pair in (*self.headers.items(), *self.query.items()) if names_a_secret(pair[0]))
+
     def secrets(self) -> list[str]:
-        """The credentials that are set here and now."""
-        settings = [self.password, self.token]
-        if self.oauth:
-            settings += [self.oauth.client_secret, self.oauth.refresh_token]
-        extras = [*self.headers.items(), *self.query.items()]
-        settings += [setting for name, setting in extras if setting.variable or names_a_secret(name)]
-        found = [(setting.if_set() or "").strip() for setting in settings if setting]
+        """The values of the credentials that are set, and of headers and parameters from the environment."""
+        settings = [setting for _, setting in self.credentials()]
+        settings += [
+            setting for setting in (*self.headers.values(), *self.query.values()) if setting.variable
+        ]
+        found = [(setting.if_set() or "").strip() for setting in settings]
         found += [value.partition(" ")[2] for value in found if value.startswith(("Bearer ", "Basic "))]
         if self.url:
             query = (self.url.if_set() or "").partition("?")[2]

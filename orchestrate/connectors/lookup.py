@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from urllib.parse import unquote, urljoin, urlsplit
 
-from orchestrate.connectors.messages import Fetch, Request
-from orchestrate.connectors.reads import served
+from orchestrate.connectors.messages import Fetch, Request, served
 from orchestrate.connectors.selection import REPLY_PATH, Selection
-from orchestrate.data import Document, to_text
+from orchestrate.data import Document, evident_format, to_text
 from orchestrate.errors import FlowError
 from orchestrate.expressions import Expression, Scope, Template
 from orchestrate.options import EXPRESSION, TEMPLATE, Options, option
@@ -52,7 +51,7 @@ class UrlLookup(Options):
         url = urljoin(request_url, self.url.render(scope, "url"))
         if not self.body:
             return Request("GET", url)
-        starts_with_tag = self.body.render(scope, "text").lstrip().startswith("<")
+        starts_with_tag = evident_format(self.body.render(scope, "text")) == "xml"
         format = self.body.format or ("xml" if starts_with_tag else "json")
         body = Document(self.body.render(scope, format), format)
         content_type = "text/xml; charset=utf-8" if format == "xml" else body.media_type

@@ -6,11 +6,12 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from typing import Any, NamedTuple
 
-from orchestrate.connectors.soap.envelopes import Fault, SoapCall, fault_in, opening_of, unwrapped
+from orchestrate.connectors.soap.envelopes import Fault, SoapCall, enveloped, fault_in, opening_of, unwrapped
 from orchestrate.connectors.urls import origin_of
 from orchestrate.data import Document, format_of
-from orchestrate.errors import InputError
+from orchestrate.errors import InputError, StepError
 
 _WEB_PAGE = re.compile(
     rb"(?:\xef\xbb\xbf)?\s*(?:<\?xml[^>]*>\s*|<!--[^>]*>\s*)*<(?:!doctype\s+html|html)[\s>]", re.IGNORECASE
@@ -46,8 +47,20 @@ class Request:
         kept = {name: value for name, value in self.headers.items() if at_home or name.lower() == "accept"}
         return replace(self, url=url, headers=kept)
 
+    def with_headers(self, headers: Mapping[str, str]) -> Request:
+        """This request with these headers, in place of any of the same name."""
+        kept = {name: value for name, value in self.headers.items() if header_in(headers, name) is None}
+        return replace(self, headers={**kept, **headers})
+
+    def in_envelope(self) -> Request:
+        """A SOAP request as it leaves, with its envelope and its HTTP headers. Any other is unchanged."""
+        if not (call := self.soap_call()):
+            return self
+        whole = Request(self.method, self.url, call.http_headers(), enveloped(self.body, call))
+        return replace(whole.with_headers(self.headers), soap=call._replace(header=b""))
+
     def soap_call(self) -> SoapCall | None:
-        """As declared, or as it follows from a body that is an envelope."""
+        """The SOAP call that was declared, or that a body in an envelope implies."""
         if self.soap or not (opening := opening_of(self.body)).version:
             return self.soap
         return SoapCall(opening.version, element=opening.element)
@@ -101,16 +114,39 @@ class Verdict(StrEnum):
     UNKNOWN = "unknown"
 
 
-@dataclass(frozen=True)
-class Attempt:
-    """The message and the fault hold no secrets. The reply is as it came."""
+class Attempt(NamedTuple):
+    """What one attempt at a call came to. The message holds no secrets; the reply is as it came."""
 
     verdict: Verdict
     message: str = ""
     reply: Reply | None = None
     retry_after: float | None = None
     fault: Fault | None = None
+    value: Any = None  # What the step makes its outputs from, if anything came back.
+
+    @property
+    def status(self) -> int | None:
+        return self.reply.status if self.reply else None
 
 
 Fetch = Callable[[Request], Reply]
 """Makes a read, with retries. A refusal (a 4xx or a client fault) comes back as its reply."""
+
+
+def served(reply: Reply, doing: str) -> Reply:
+    """The reply to a read that has to succeed. Any other becomes an error in the server's words."""
+    if reply.status >= 300 or reply.fault or reply.is_web_page:
+        raise refusal(reply, doing)
+    return reply
+
+
+def refusal(reply: Reply, doing: str) -> StepError:
+    """The secrets are not known here, so the server's words stay uncut for the engine to redact."""
+    if reply.is_web_page:
+        said = f"HTTP {reply.status} and a web page, perhaps for sign-in or maintenance. Check the URL."
+    elif fault := reply.fault:
+        said = f"SOAP fault {fault}"
+    else:
+        words = reply.body.decode(errors="replace").strip() if len(reply.body) < 1000 else ""
+        said = ": ".join(filter(None, [f"HTTP {reply.status}", words]))
+    return StepError(f"{doing}: the server answered with {said}", code="call_failed")

@@ -1,46 +1,92 @@
-"""The options of a paged read, and the request for each page."""
+"""Reading a remote list to its end: the `Pager` seam, the usual styles, and the check that it is whole."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from datetime import datetime
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property
+from hashlib import sha256
+from typing import Any, ClassVar, Protocol
+from urllib.parse import urljoin
 
 import msgspec
-from lxml import etree
 
-from orchestrate.connectors.messages import Fetch, Request
-from orchestrate.connectors.selection import REPLY_PATH
-from orchestrate.connectors.soap.envelopes import parse, payload_in
+from orchestrate.connectors.messages import Fetch, Request, served
+from orchestrate.connectors.redaction import redact_url
+from orchestrate.connectors.selection import REPLY_PATH, Selection, format_for
 from orchestrate.connectors.urls import with_query
-from orchestrate.connectors.workday.conventions import LARGEST_PAGE, WD
-from orchestrate.data import Source
-from orchestrate.data.xml_tree import serialised
-from orchestrate.errors import FlowError
+from orchestrate.data import Chunk, Document, Needs, Source, ValuesChunk, to_text
+from orchestrate.errors import FlowError, InputError, counted
 from orchestrate.expressions import Expression, Scope
-from orchestrate.options import EXPRESSION, FLAG, TEXT, Options, choice, option, whole
+from orchestrate.options import EXPRESSION, FLAG, TEXT, Options, option, whole
+from orchestrate.options.kinds import LiveChoice
 
-# What each style does unless the flow says otherwise.
-_PRESETS: dict[str, dict[str, Any]] = {
-    "offset": {"parameter": "offset"},
-    "page": {"parameter": "page"},
-    "cursor": {"parameter": "cursor"},
-    "link": {},
-    "workday_soap": {"items": "wd:Response_Data/*", "page_size": 100},
-    "workday_rest": {"items": "$.data", "total": "$.total", "parameter": "offset", "page_size": 100},
-    "wql": {"items": "$.data", "total": "$.total", "parameter": "offset", "page_size": 1000},
-    "report": {},
-}
-_FILTER_ORDER = ("As_Of_Effective_Date", "As_Of_Entry_DateTime", "Page", "Count")
+_NEXT_IN_LINK_HEADER = re.compile(r'<([^>]*)>[^<]*?;\s*rel\s*=\s*"?(?:[^"<,;]*\s)?next(?![\w-])', re.I)
+_CHANGED = "The data may have changed during the read. Run again, in an order that edits do not change."
+
+
+class Pager(Protocol):
+    """A paging style. It is an `Options` class too, and its own options stand beside `style`."""
+
+    defaults: ClassVar[Mapping[str, Any]] = {}  # For the options that all styles share.
+
+    def first(self, source: PagedSource) -> Request:
+        """The request for the first page. `source.request` is the step's own."""
+        return source.request
+
+    def after(self, page: Page) -> Request | None:
+        """The request for the next page, or None after the last."""
+        raise NotImplementedError
+
+    def check(self, paging: Paging) -> Iterator[str]:
+        """What is wrong with the shared options, for this style."""
+        if paging.next:
+            yield f"next belongs to the styles cursor and link, not to {paging.style}."
+
+    def source_type(self) -> type[PagedSource]:
+        """A subclass can read the pages in another way."""
+        return PagedSource
+
+
+PAGERS: dict[str, Any] = {}
+"""The class of each style, by its name."""
+
+
+@dataclass
+class Page:
+    """One page that has been read."""
+
+    source: PagedSource
+    number: int  # From 1.
+    request: Request
+    selection: Selection  # Its `reply`, and what a path finds in that.
+    records: list[Any]
+    read: int  # Records so far, these included.
+    has_more: bool  # Going by the stated pages or total, and else by whether it holds any record.
+    pointer: str = ""  # The next cursor or link, once `find_pointer` has looked.
+
+    def find_pointer(self) -> str:
+        """The cursor or link at `next`, or in the Link header. Empty on the last page."""
+        paging, reply = self.source.paging, self.selection.reply
+        if paging.next:
+            found = self.selection.text(paging.next) if reply.body.strip() else ""
+        else:
+            found = link[1] if (link := _NEXT_IN_LINK_HEADER.search(reply.header("Link") or "")) else None
+        if found is None and self.number == 1 and not paging.total:
+            where = paging.next or "the Link header"
+            self.source.note("one_page", f"only one page was read, as it names no next one in {where}.")
+        self.pointer = found or ""
+        return self.pointer
 
 
 class Paging(Options):
     """Reads every page of a remote list as one source. A path may also be `header:NAME`."""
 
     shorthand = "style"
+    pager: Any = None
 
-    style: str = option(choice(*_PRESETS), "How the next page is asked for. A report is one unpaged call.")
+    style: str = option(LiveChoice(PAGERS), "How the next page is asked for. A report is one unpaged call.")
     items: str | None = option(REPLY_PATH, "Where a page's records are, unless it is a JSON array.", None)
     items_optional: bool = option(FLAG, "The server leaves `items` out of an empty last page.", False)
     total: str | None = option(REPLY_PATH, "Where the number of records is stated. It is checked.", None)
@@ -55,25 +101,23 @@ class Paging(Options):
     max_pages: int = option(whole(), "A read with more pages than this is an error.", 100_000)
 
     def _take(self, given: Mapping[str, Any]) -> None:
+        kind = PAGERS.get(str(given.get("style")).strip().lower(), OffsetPager)
+        self.pager = kind.__new__(kind)
+        if kind.options:
+            vars(self)["options"] = Paging.options | kind.options
         super()._take(given)
-        for name, value in _PRESETS.get(self.style, {}).items():
+        vars(self.pager).update({name: getattr(self, name) for name in kind.options})
+        for name, value in kind.defaults.items():
             if getattr(self, name) is None:
                 setattr(self, name, value)
 
     def mistakes(self) -> Iterator[str]:
-        if self.style == "cursor" and not self.next:
-            yield "give next, the path of the next cursor."
-        if self.next and self.style not in ("cursor", "link"):
-            yield f"next belongs to the styles cursor and link, not to {self.style}."
-        if self.style == "workday_soap" and (self.page_size or 0) > LARGEST_PAGE:
-            yield f"Workday's largest page_size is {LARGEST_PAGE}."
+        yield from self.pager.check(self)
 
-    def source(self, first_request: Request, fetch: Fetch, scope: Scope, name: str) -> Source:
-        """Lazy: each page is fetched when its records are wanted."""
-        from orchestrate.connectors.paged_source import PagedSource, ReportSource
-
-        kind = ReportSource if self.style == "report" else PagedSource
-        return kind(self, first_request, fetch, scope, name)
+    def source(self, request: Request, fetch: Fetch, scope: Scope, name: str) -> Source:
+        """The records. Each page is fetched when its records are wanted."""
+        pager: Pager = self.pager
+        return pager.source_type()(self, request, fetch, scope, name)
 
     def with_position(self, request: Request, position: int | str | None) -> Request:
         """The request for the page at this offset, number or cursor."""
@@ -87,25 +131,186 @@ class Paging(Options):
             raise FlowError("in_body needs a request whose body is a JSON object.", self.place) from None
         return replace(request, body=msgspec.json.encode(members | parameters))
 
-    def with_response_filter(self, request: Request, page: int, as_of: datetime) -> Request:
-        """The request for a page of a Workday `Get_*`. The payload's own moment and count are kept."""
-        root = parse(request.body)
-        if (payload := payload_in(root)) is None or not str(payload.tag).startswith(WD):
-            raise FlowError("workday_soap pages a Workday request such as Get_Workers_Request.", self.place)
-        if (window := payload.find(f"{WD}Response_Filter")) is None:
-            window = etree.SubElement(payload, f"{WD}Response_Filter")
-            if (group := payload.find(f"{WD}Response_Group")) is not None:
-                group.addprevious(window)
-        values = {
-            "As_Of_Entry_DateTime": as_of.isoformat(timespec="milliseconds"),
-            "Count": str(self.page_size),
-        }
-        values |= {name: text for name in _FILTER_ORDER if (text := window.findtext(WD + name))}
-        values["Page"] = str(page)
-        if "page_size" in self.given:
-            values["Count"] = str(self.page_size)
-        del window[:]
-        for name in _FILTER_ORDER:
-            if name in values:
-                etree.SubElement(window, WD + name).text = values[name]
-        return replace(request, body=serialised(root))
+
+class OffsetPager(Options, Pager):
+    defaults: ClassVar[Mapping[str, Any]] = {"parameter": "offset"}
+
+    def position(self, start: int | None, pages: int, records: int) -> int:
+        return (start or 0) + records
+
+    def first(self, source: PagedSource) -> Request:
+        return source.paging.with_position(source.request, self.position(source.paging.start, 0, 0))
+
+    def after(self, page: Page) -> Request | None:
+        paging = page.source.paging
+        position = self.position(paging.start, page.number, page.read)
+        return paging.with_position(page.source.request, position) if page.has_more else None
+
+
+class NumberPager(OffsetPager):
+    defaults: ClassVar[Mapping[str, Any]] = {"parameter": "page"}
+
+    def position(self, start: int | None, pages: int, records: int) -> int:
+        return (1 if start is None else start) + pages
+
+
+class LinkPager(Options, Pager):
+    def first(self, source: PagedSource) -> Request:
+        return source.paging.with_position(source.request, None)
+
+    def after(self, page: Page) -> Request | None:
+        return page.request.sent_to(urljoin(page.request.url, page.pointer)) if page.find_pointer() else None
+
+    def check(self, paging: Paging) -> Iterator[str]:
+        return iter(())
+
+
+class CursorPager(LinkPager):
+    defaults: ClassVar[Mapping[str, Any]] = {"parameter": "cursor"}
+
+    def after(self, page: Page) -> Request | None:
+        source = page.source
+        return source.paging.with_position(source.request, page.pointer) if page.find_pointer() else None
+
+    def check(self, paging: Paging) -> Iterator[str]:
+        if not paging.next:
+            yield "give next, the path of the next cursor."
+
+
+PAGERS.update(offset=OffsetPager, page=NumberPager, cursor=CursorPager, link=LinkPager)
+
+
+class PagedSource(Source):
+    """The records of all the pages, checked against what the server states."""
+
+    def __init__(self, paging: Paging, request: Request, fetch: Fetch, scope: Scope, name: str) -> None:
+        super().__init__(name, format_for(paging.items or "$"))
+        self.paging, self.request, self.fetch, self.scope = paging, request, fetch, scope
+
+    @cached_property
+    def _first(self) -> Request:
+        first: Request = self.paging.pager.first(self)
+        return first
+
+    def selection(self, request: Request, name: str) -> Selection:
+        return Selection(served(self.fetch(request), name), self.scope.namespaces)
+
+    def chunks(self, needs: Needs) -> Iterator[Chunk]:
+        paging, audit = self.paging, Audit(self)
+        request: Request | None = self._first
+        pointer, number = "", 0
+        while request:
+            if (number := number + 1) > paging.max_pages:
+                raise audit.incomplete(
+                    f"there are more pages than max_pages ({paging.max_pages:,}). Raise it."
+                )
+            selection = self.selection(request, f"{self.name}, page {number}")
+            found = self.records_in(selection)
+            records, first = found or [], audit.read + 1
+            pages = self.note_counts(selection, audit)
+            audit.note_page(selection, records, number, pointer)
+            audit.admit(len(records), records)
+            has_more = number < pages if pages is not None else bool(records) and not audit.is_complete
+            page = Page(self, number, request, selection, records, audit.read, has_more)
+            request, pointer = paging.pager.after(page), page.pointer
+            if not (records or request or audit.is_complete):
+                self.check_empty(selection, audit, absent=found is None)
+            if records:
+                yield ValuesChunk(records, first, format=self.format, namespaces=needs.namespaces)
+        audit.close()
+
+    def note_counts(self, page: Selection, audit: Audit) -> int | None:
+        """Note the stated total, and give the stated number of pages."""
+        audit.note_total(page, self.paging.total)
+        return page.count(self.paging.pages) if self.paging.pages else None
+
+    def records_in(self, page: Selection) -> list[Any] | None:
+        if not page.reply.body.strip() and page.reply.status == 204:
+            return []
+        if not self.paging.items and not page.payload.utf8.lstrip().startswith(b"["):
+            raise InputError(
+                "the reply is not a JSON array. Give the path of its records as items.", self.name
+            )
+        return page.records(self.paging.items or "$")
+
+    def check_empty(self, page: Selection, audit: Audit, absent: bool) -> None:
+        """An empty page ends the read, so it must not be an error message or a wrong path in disguise."""
+        items = self.paging.items
+        if absent and self.format == "json" and not self.paging.items_optional and page.payload.tree:
+            fix = "Check the path. If the server leaves it out of an empty page, set items_optional."
+            raise audit.incomplete(f"the reply has nothing at {items}. {fix}")
+        if items and self.format == "xml" and not audit.read and page.reply.body.strip():
+            list(page.payload.relabelled(name=self.name).records(items, self.scope.namespaces))
+
+
+class Audit:
+    """Holds a read to what the server has stated, and stops it before a record is passed on twice."""
+
+    def __init__(self, source: PagedSource) -> None:
+        self._paging, self._scope, self._name = source.paging, source.scope, source.name
+        self.read = 0
+        self._total: int | None = None
+        self._root: str | None = None
+        self._pages: dict[bytes, int] = {}
+        self._keys: set[str] = set()
+
+    @property
+    def is_complete(self) -> bool:
+        return self._total is not None and self.read >= self._total
+
+    def incomplete(self, cause: str) -> InputError:
+        message = f"the read is incomplete after {counted(self.read, 'record')}: {cause}"
+        return InputError(message, self._name, code="incomplete_read")
+
+    def note_total(self, page: Selection, path: str | None, required: bool = True) -> None:
+        total = page.count(path) if path and page.reply.body.strip() else None
+        if path and required and total is None and self._total is None:
+            raise self.incomplete(f"the reply has no total at {path}. Check the path.")
+        if total is not None and self._total not in (None, total):
+            raise self.incomplete(f"the stated total went from {self._total:,} to {total:,}. {_CHANGED}")
+        self._total = self._total if total is None else total
+
+    def note_page(self, page: Selection, records: list[Any], number: int, pointer: str) -> None:
+        """A cursor may be used again, so a repeat is known by its records; an empty page, by its pointer."""
+        if page.payload.format == "xml" and page.reply.body.strip():
+            root = str(page.payload.tree.tag)
+            if self._root not in (None, root):
+                raise self.incomplete(f"page {number} is a {root}, where the first was a {self._root}.")
+            self._root = root
+        if not (records or pointer):
+            return
+        contents = (r.content if isinstance(r, Document) else repr(r).encode() for r in records)
+        digest = sha256(b"\0".join(contents) if records else f"via {pointer}".encode()).digest()
+        if (earlier := self._pages.setdefault(digest, number)) == number:
+            return
+        paging = self._paging
+        if pointer:
+            raise self.incomplete(f"the next {paging.style} {redact_url(pointer)} repeats page {earlier}.")
+        parameter = paging.parameter or "Page"
+        raise self.incomplete(
+            f'page {number} repeats page {earlier}. Check that the server takes "{parameter}".'
+        )
+
+    def admit(self, count: int, records: list[Any]) -> None:
+        if key := self._paging.key:
+            self._note_keys([to_text(key.evaluate(self._scope.child(item=record))) for record in records])
+        if self._total is not None and self.read + count > self._total:
+            raise self.incomplete(f"the server states {self._total:,} records, but gives more. {_CHANGED}")
+        self.read += count
+
+    def _note_keys(self, keys: list[str]) -> None:
+        repeated = []
+        for key in keys:
+            if key in self._keys:
+                repeated.append(key)
+            self._keys.add(key)
+        if repeated:
+            distinct, total = len(self._keys), self._total or 0
+            cause = f'{distinct:,} distinct, key "{repeated[0]}" seen twice'
+            if total > distinct:
+                cause += f", {total - distinct:,} missing of the stated {total:,}"
+            raise self.incomplete(f"{cause}. {_CHANGED}")
+
+    def close(self) -> None:
+        if self._total is not None and not self.is_complete:
+            raise self.incomplete(f"the server states {self._total:,} records, but has no more pages.")

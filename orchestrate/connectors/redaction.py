@@ -5,10 +5,16 @@ from __future__ import annotations
 import html
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from typing import Any
 from urllib.parse import quote, quote_plus
 
+from orchestrate.data import Document
+
 MASK = "***"
+# A shorter secret could stand in real data by chance, and data is never to be altered.
+_SHORTEST_MASKED_IN_DATA = 8
 _SECRET_NAME = re.compile(r"token|secret|passw|pwd|credential|auth|cookie|key$|^sig|^code$", re.IGNORECASE)
 
 
@@ -43,20 +49,46 @@ def _spellings(secret: str) -> set[str]:
     }
 
 
+@lru_cache(64)
+def _spellings_of_all(secrets: tuple[str, ...]) -> list[str]:
+    """Longest first, as one secret may contain another."""
+    return sorted({spelling for secret in secrets for spelling in _spellings(secret)}, key=len, reverse=True)
+
+
 class Redactor:
-    def __init__(self, secrets: Iterable[str]) -> None:
-        spellings = {spelling for secret in secrets if secret for spelling in _spellings(secret)}
-        self._spellings = sorted(spellings, key=len, reverse=True)  # One secret may contain another.
+    """Masks secrets. It asks for them each time, since a sign-in brings new ones."""
 
-    def text(self, message: str) -> str:
-        for spelling in self._spellings:
-            message = message.replace(spelling, MASK)
-        return message
+    def __init__(self, secrets: Callable[[], Iterable[str]]) -> None:
+        self._secrets = secrets
 
-    def data(self, content: bytes) -> bytes:
-        for spelling in self._spellings:
-            content = content.replace(spelling.encode(), MASK.encode())
-        return content
+    def redacted(self, message: str) -> str:
+        """A message without any secret, however short."""
+        return str(_masked(message, self._spellings(1))) if message else message
+
+    def masked(self, value: Any) -> Any:
+        """A copy of some data that is fit for the ledger."""
+        spellings = self._spellings(_SHORTEST_MASKED_IN_DATA)
+        return _masked(value, spellings) if spellings else value
+
+    def holds_secret(self, content: bytes) -> bool:
+        return bool(self.masked(content) != content)
+
+    def _spellings(self, shortest: int) -> list[str]:
+        return _spellings_of_all(tuple(secret for secret in self._secrets() if len(secret) >= shortest))
+
+
+def _masked(value: Any, spellings: list[str]) -> Any:
+    if isinstance(value, str | bytes):
+        for one in spellings:
+            if isinstance(value, str):
+                value = value.replace(one, MASK)
+            else:
+                value = value.replace(one.encode(), MASK.encode())
+    elif isinstance(value, Document) and (content := _masked(value.content, spellings)) != value.content:
+        return Document(content, value.format)
+    elif type(value) is dict:
+        return {name: _masked(member, spellings) for name, member in value.items()}
+    return [_masked(member, spellings) for member in value] if type(value) is list else value
 
 
 def shortened(words: str, limit: int = 600) -> str:

@@ -122,6 +122,18 @@ def choice(*words: str) -> Kind[str]:
     return Kind(" \\| ".join(words), {"enum": list(words)}, convert)
 
 
+class LiveChoice(Kind[str]):
+    """One of the names in a table, which a plug-in may add to later."""
+
+    def __init__(self, table: Mapping[str, object]) -> None:
+        self._table = table
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(choice(*self._table), name)
+
+
 def nested(model: type[Model]) -> Kind[Model]:
     return Kind(model.__name__, {"$ref": f"#/$defs/{model.__name__}"}, model.of, model)
 

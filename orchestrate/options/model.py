@@ -52,6 +52,7 @@ class Options:
     place: Place | None = None
 
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()  # A class may be a Protocol's implementation too.
         declared = {name: value for name, value in vars(cls).items() if isinstance(value, Option)}
         for base in cls.__bases__:
             declared |= {n: o for n, o in getattr(base, "options", {}).items() if n not in declared}

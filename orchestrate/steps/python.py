@@ -10,9 +10,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from orchestrate.connectors import Retry, Verdict
+from orchestrate.connectors import Attempt, Retry, Verdict
 from orchestrate.data import encode
-from orchestrate.engine.calls.call import Call, Tried, read
+from orchestrate.engine.calls.call import OutgoingCall, read
 from orchestrate.engine.calls.write import lost_reply, write
 from orchestrate.engine.context import Context
 from orchestrate.engine.outputs import Outputs
@@ -115,7 +115,7 @@ class Python(Step, keyword="python"):
         return {"result": result, **(result if isinstance(result, dict) else {})}
 
 
-class _FunctionCall(Call):
+class _FunctionCall(OutgoingCall):
     def __init__(self, step: Python, context: Context) -> None:
         function = step.function.load() if isinstance(step.function, FunctionName) else step.function
         self._step, names = step, context.scope.names
@@ -128,16 +128,16 @@ class _FunctionCall(Call):
         self.body = b"" if current is None else current.batch.body or encode(current.batch.items)
         self.extension = current.batch.document.extension if current and current.batch.body else ""
 
-    def attempt(self, timeout: float | None) -> Tried:
+    def attempt(self, timeout: float | None) -> Attempt:
         function = self._function
         try:
-            return Tried(Verdict.DELIVERED, value=[function.call(self._arguments)])
+            return Attempt(Verdict.DELIVERED, value=[function.call(self._arguments)])
         except Rejected as error:
-            return Tried(Verdict.REJECTED, str(error))
+            return Attempt(Verdict.REJECTED, str(error))
         except TryAgain as error:
-            return Tried(Verdict.TRY_AGAIN, str(error))
+            return Attempt(Verdict.TRY_AGAIN, str(error))
         except Exception as error:
             line = traceback.extract_tb(error.__traceback__)[-1]
             raised = f"{function.title} raised {type(error).__name__}: {error}"
             verdict = Verdict.UNKNOWN if self._step.writes or self._step.retry else Verdict.REJECTED
-            return Tried(verdict, f"{raised} ({line.filename}:{line.lineno})")
+            return Attempt(verdict, f"{raised} ({line.filename}:{line.lineno})")

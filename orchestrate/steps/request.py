@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from orchestrate.batching import Check, schema_check, well_formed
 from orchestrate.connectors import Connection, Paging, Reply, Request, Results, Retry
-from orchestrate.connectors.jobs import JOB, automatic_jobs
+from orchestrate.connectors.jobs import JOB, Receipt, automatic_jobs
 from orchestrate.connectors.urls import is_absolute
 from orchestrate.connectors.workday.conventions import is_read, is_validate_only
 from orchestrate.connectors.workday.lookup import Lookup
@@ -131,7 +131,7 @@ class RequestStep(Step):
 
     def _addressed(self, context: Context, declared: Connection) -> Connection:
         """The connection to build URLs on. A plan of a write needs no address and no credentials."""
-        client = context.session.clients.lane(declared).client
+        client = context.session.clients.of(declared)
         try:
             client.check()
         except FlowError as error:
@@ -186,7 +186,7 @@ class _StepCall(WebCall):
         found = [message for check in checks if check for message in check(body)]
         return found if any(checks) or not body else well_formed(body, self._prepared.format)
 
-    def judge(self, value: Any, count: int, keys: Sequence[str] | None) -> Any:
+    def judge(self, value: Any, count: int, keys: Sequence[str] | None) -> Judgement | tuple[str, Receipt]:
         reply = reply_of(value)
         for job in [self._step.job] if self._step.job else automatic_jobs().values():
             if receipt := job.receipt(self.request, reply, count, self._context.scope):

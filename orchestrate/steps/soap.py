@@ -107,7 +107,7 @@ class Soap(RequestStep, keyword="soap"):
             location = f"{soap_request(connection, payload, **address).url}?wsdl"
         if isinstance(location, str):
             location = clients.routed(location)
-        client = clients.lane(self.declared_connection(context)).client
+        client = clients.of(self.declared_connection(context))
         return None if location is None else load_wsdl(location, client)
 
 

@@ -1,6 +1,7 @@
 import pytest
 from clock import FakeClock
 
+import orchestrate.connectors.workday  # noqa: F401 (it plugs itself in)
 from orchestrate.connectors import Client, Connection, Verdict
 
 

@@ -174,14 +174,14 @@ def test_a_server_that_echoes_the_password_does_not_get_it_into_a_message():
 
 
 def test_a_redactor_knows_the_escaped_spellings():
-    redactor = Redactor(["a&b c", ""])
-    assert redactor.text("a&b c, a&amp;b c, a%26b%20c, a%26b+c") == "***, ***, ***, ***"
-    assert redactor.data(b"<p>a&amp;b c</p>") == b"<p>***</p>"
+    redactor = Redactor(lambda: ["a&b c", "long&secret", ""])
+    assert redactor.redacted("a&b c, a&amp;b c, a%26b%20c, a%26b+c") == "***, ***, ***, ***"
+    assert redactor.masked(b"<p>long&amp;secret, a&b c</p>") == b"<p>***, a&b c</p>"
     assert redact_url("https://u:p@h.example/a?page=2&api_key=k") == "https://h.example/a?page=2&api_key=***"
 
 
 def test_a_redactor_knows_json_that_escapes_slashes():
-    assert Redactor(["ab/cd=="]).text(r'{"token": "ab\/cd=="}') == '{"token": "***"}'
+    assert Redactor(lambda: ["ab/cd=="]).redacted(r'{"token": "ab\/cd=="}') == '{"token": "***"}'
 
 
 @pytest.mark.parametrize("proxy", ["http://ada:hu[sh@h.example:3128", "ada:hu%5Bsh@h.example:3128"])

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Self
 from urllib.parse import urljoin
 
+from orchestrate.connectors.auth import AccessToken, Auth, Login, Password, WsSecurity
 from orchestrate.connectors.connection import Connection
 from orchestrate.connectors.http.verdicts import judge_reply, refuses_credentials
-from orchestrate.connectors.messages import Attempt, Request, Verdict, check_header, header_in
+from orchestrate.connectors.messages import Attempt, Request, Verdict
 from orchestrate.connectors.pacing import Clock
 from orchestrate.connectors.redaction import Redactor, shortened
-from orchestrate.connectors.soap.envelopes import enveloped, username_token
-from orchestrate.connectors.tokens import Token, Tokens, basic
-from orchestrate.connectors.urls import checked_url, is_loopback, origin_of, with_query
-from orchestrate.connectors.workday.conventions import token_url
+from orchestrate.connectors.settings import Setting
+from orchestrate.connectors.urls import is_loopback, origin_of, with_query
 from orchestrate.errors import FlowError
+from orchestrate.options import Options
 
 if TYPE_CHECKING:
     from orchestrate.connectors.http.transport import Transport
@@ -25,15 +26,69 @@ if TYPE_CHECKING:
 MAX_REDIRECTS = 5
 
 
+class _Tokens:
+    """The token that a login gave, renewed once for all the threads that need it."""
+
+    def __init__(self, login: Login, url: str, send: Callable[[Request], Attempt], clock: Clock) -> None:
+        self.login, self._url, self._send, self._clock = login, url, send, clock
+        self.seen: list[str] = []
+        self._token: AccessToken | None = None
+        self._good_until = float("-inf")
+        self._on_trial = False  # The token replaces a refused one, and the server has not yet taken it.
+        self._was_refused = False
+        self._refusal: Attempt | None = None
+        self._lock = threading.Lock()
+
+    def current(self) -> AccessToken | Attempt:
+        """A token that has not run out, or the reason why there is none."""
+        with self._lock:
+            if self._token and not self._was_refused and self._clock.time() < self._good_until:
+                return self._token
+            return self._refusal or self._renewed()
+
+    def may_renew(self, token: AccessToken, refused: bool) -> bool:
+        """Note whether the server took a token, and say whether a new one is worth trying."""
+        with self._lock:
+            if token is not self._token:
+                return refused
+            self._on_trial &= refused
+            self._was_refused |= refused and not self._on_trial
+            return refused and not self._on_trial
+
+    def _renewed(self) -> AccessToken | Attempt:
+        request, asked_at = self.login.login(self._url, self._token), self._clock.time()
+        self.seen += request.headers.get("Authorization", "").split()[1:]
+        attempt = self._send(request.in_envelope())
+        if attempt.verdict is not Verdict.DELIVERED or attempt.reply is None:
+            return self._failed(attempt)
+        try:
+            self._token = token = self.login.token_in(attempt.reply, self._token)
+        except ValueError as error:
+            return self._failed(Attempt(Verdict.SIGN_IN, str(error)))
+        self.seen += [token.value, token.renewal]
+        self._good_until = asked_at + token.seconds - min(token.seconds / 10, 30)
+        self._on_trial, self._was_refused = self._was_refused, False
+        return token
+
+    def _failed(self, attempt: Attempt) -> Attempt:
+        """Whatever became of the login, the call that needed the token has not left."""
+        message = f"No access token: {attempt.message}"
+        if attempt.verdict in (Verdict.TRY_AGAIN, Verdict.UNKNOWN):
+            return Attempt(Verdict.TRY_AGAIN, message, None, attempt.retry_after)
+        self._refusal = Attempt(Verdict.SIGN_IN, f"{message.rstrip('.')}. {self.login.fix}")
+        return self._refusal
+
+
 class Client:
     """Thread-safe. Share one among all workers of a connection: it remembers a refused sign-in."""
 
-    def __init__(self, connection: Connection, clock: Clock | None = None) -> None:
-        self.connection = connection
+    def __init__(self, connection: Connection, clock: Clock | None = None, name: str = "") -> None:
+        self.connection, self.name = connection, name
         self._clock = clock or Clock()
-        self._tokens: Tokens | None = None
+        self._auths = connection.auths()
+        self._tokens: _Tokens | None = None
         self._refusal: Attempt | None = None
-        self._proven: set[str] = set()  # The ways of sending the password that have worked.
+        self._proven: list[Auth | None] = []  # The sign-ins that have worked.
         self._proving = threading.Lock()
         self._starting = threading.Lock()
 
@@ -49,27 +104,25 @@ class Client:
 
     def secrets(self) -> list[str]:
         """The connection's credentials, and the tokens seen so far."""
-        username, password = self.connection.username, self.connection.password
-        found = self.connection.secrets() + (self._tokens.seen if self._tokens else [])
-        if username and password:
-            found.append(basic(username.if_set() or "", password.if_set() or ""))
-        return found
+        encoded = [auth.encoded() for auth in self._auths if isinstance(auth, Password)]
+        return self.connection.secrets() + encoded + (self._tokens.seen if self._tokens else [])
 
     def check(self) -> None:
         """Raise now, and send nothing, if a setting is missing or unsafe. `attempt` would raise the same."""
-        connection = self.connection
+        connection, auth = self.connection, self._auths[0]
+        own: list[object] = [value for _, value in auth.parts()] if isinstance(auth, Options) else []
         if connection.url:
             self._require_privacy(connection.base_url())
-        settings = [connection.username, connection.password, connection.proxy, *connection.query.values()]
-        for setting in filter(None, settings):
-            setting.value()
-        self._own_headers()
+        for setting in (*own, connection.proxy):
+            if isinstance(setting, Setting):
+                setting.value()
+        if connection.url:
+            self._with_extras(Request("GET", connection.base_url()))
         with self._starting:
-            if (oauth := connection.oauth) and not self._tokens:
-                url = oauth.token_url.value() if oauth.token_url else token_url(connection.base_url())
-                self._require_privacy(url := checked_url(url))
+            if isinstance(auth, Login) and not self._tokens:
+                self._require_privacy(auth.login(url := connection.base_url(), None).url)
                 send = partial(self._exchange, timeout=connection.timeout)
-                self._tokens = Tokens(oauth, url, send, self._clock)
+                self._tokens = _Tokens(auth, url, send, self._clock)
 
     def attempt(self, request: Request, timeout: float | None = None) -> Attempt:
         """Never raises for network trouble. An OrchestrateError means that nothing has left."""
@@ -85,73 +138,66 @@ class Client:
         return attempt
 
     def _attempt(self, request: Request, timeout: float) -> Attempt:
-        connection = self.connection
         if not self._is_own(request.url):
             return self._elsewhere(request, timeout)
         self.check()
-        if not connection.password:
-            return self._signed(request, timeout, "")
-        scheme = connection.auth or ("ws_security" if request.soap_call() else "basic")
-        if scheme == "ws_security" and not request.soap_call():
-            return self._signed(request, timeout, "")
+        is_soap = request.soap_call() is not None
+        auth = self._auths[is_soap]
+        if isinstance(auth, WsSecurity) and not is_soap:
+            auth = None
         # A wrong password sent by many workers at once can lock the account.
-        with self._proving:
-            if scheme not in self._proven:
-                return self._signed(request, timeout, scheme)
-        return self._signed(request, timeout, scheme)
+        if isinstance(auth, Password):
+            with self._proving:
+                if auth not in self._proven:
+                    return self._signed(request, timeout, auth)
+        return self._signed(request, timeout, auth)
 
     def _elsewhere(self, request: Request, timeout: float) -> Attempt:
-        attempt = self._exchange(request, timeout)
+        attempt = self._exchange(request.in_envelope(), timeout)
         if self.connection.url and attempt.reply and refuses_credentials(attempt.reply, attempt.fault):
             note = "They were not sent, because this URL is not on the connection's own origin."
-            return replace(attempt, message=f"{attempt.message} {note}")
+            return attempt._replace(message=f"{attempt.message} {note}")
         return attempt
 
-    def _signed(self, request: Request, timeout: float, scheme: str) -> Attempt:
+    def _signed(self, request: Request, timeout: float, auth: Auth | None) -> Attempt:
         if self._refusal:
             return self._refusal
         token = self._tokens.current() if self._tokens else None
         if isinstance(token, Attempt):
             return token
-        connection, headers, security = self.connection, self._own_headers(), b""
-        if token:
-            headers["Authorization"] = f"Bearer {token.value}"
-        elif connection.username and connection.password:
-            user = connection.username.value(), connection.password.value()
-            if scheme == "basic":
-                headers["Authorization"] = f"Basic {basic(*user)}"
-            elif scheme == "ws_security":
-                security = username_token(*user)
-        url = with_query(request.url, {name: value.value() for name, value in connection.query.items()})
-        signed = replace(request, url=url, headers=_merged(headers, dict(request.headers)))
-        return self._learn(self._exchange(signed, timeout, security), scheme, token)
+        leaving = self._with_extras(request.in_envelope()).with_headers(request.headers)
+        if auth:  # A header that the step sets itself wins.
+            leaving = auth.sign(leaving, token).with_headers(request.headers)
+        return self._learn(self._exchange(leaving, timeout), auth, token)
 
-    def _learn(self, attempt: Attempt, scheme: str, token: Token | None) -> Attempt:
+    def _with_extras(self, request: Request) -> Request:
+        """The request with the connection's headers and query parameters."""
+        url = with_query(request.url, {name: value.value() for name, value in self.connection.query.items()})
+        headers = {name: value.value().strip() for name, value in self.connection.headers.items()}
+        return replace(request, url=url).with_headers(headers)
+
+    def _learn(self, attempt: Attempt, auth: Auth | None, token: AccessToken | None) -> Attempt:
         """Note what the reply shows about the credentials."""
         if not (reply := attempt.reply):
             return attempt
         refused = attempt.verdict is Verdict.SIGN_IN and refuses_credentials(reply, attempt.fault)
-        if token and not refused:
-            token.on_trial = False
-        elif token and not token.on_trial:
-            token.refused = True
-            return Attempt(Verdict.TRY_AGAIN, "The access token has expired.", reply, 0.0, attempt.fault)
+        if token and self._tokens:
+            refused = refused or self._tokens.login.is_expired(reply)
+            if self._tokens.may_renew(token, refused):
+                return Attempt(Verdict.TRY_AGAIN, "The access token has expired.", reply, 0.0, attempt.fault)
         # Some servers answer a wrong password with 403.
-        if refused or (reply.status == 403 and scheme and scheme not in self._proven):
+        if refused or (reply.status == 403 and isinstance(auth, Password) and auth not in self._proven):
             self._refusal = Attempt(Verdict.SIGN_IN, attempt.message, fault=attempt.fault)
-        elif attempt.verdict is Verdict.DELIVERED:
-            self._proven.add(scheme)
+            return attempt._replace(verdict=Verdict.SIGN_IN)
+        if attempt.verdict is Verdict.DELIVERED and auth not in self._proven:
+            self._proven.append(auth)
         return attempt
 
-    def _exchange(self, request: Request, timeout: float, security: bytes = b"") -> Attempt:
-        headers, body = dict(request.headers), request.body
-        if call := request.soap_call():
-            headers, body = _merged(call.http_headers(), headers), enveloped(body, call, security)
-        transport = self._transports[self._is_own(request.url)]
-        result = transport.exchange(request.method, request.url, headers, body, timeout)
-        redactor = Redactor(self.secrets())
+    def _exchange(self, request: Request, timeout: float) -> Attempt:
+        result = self._transports[self._is_own(request.url)].exchange(request, timeout)
+        redactor = Redactor(self.secrets)
         if isinstance(result, Attempt):
-            return replace(result, message=shortened(redactor.text(result.message)))
+            return result._replace(message=shortened(redactor.redacted(result.message)))
         return self._within_patience(judge_reply(request, result, self._clock.time(), redactor))
 
     def _within_patience(self, attempt: Attempt) -> Attempt:
@@ -163,7 +209,7 @@ class Client:
             "Retry the run later, or raise that limit on the connection."
         )
         verdict = Verdict.SIGN_IN if attempt.verdict is Verdict.TRY_AGAIN else attempt.verdict
-        return replace(attempt, verdict=verdict, message=message, retry_after=None)
+        return attempt._replace(verdict=verdict, message=message, retry_after=None)
 
     @cached_property
     def _transports(self) -> dict[bool, Transport]:
@@ -174,14 +220,6 @@ class Client:
     def _is_own(self, url: str) -> bool:
         return bool(self.connection.url) and origin_of(url) == origin_of(self.connection.base_url())
 
-    def _own_headers(self) -> dict[str, str]:
-        headers = {name: setting.value().strip() for name, setting in self.connection.headers.items()}
-        if self.connection.token:
-            headers["Authorization"] = f"Bearer {self.connection.token.value().strip()}"
-        for name, value in headers.items():
-            check_header(name, value)
-        return headers
-
     def _require_privacy(self, url: str) -> None:
         scheme, host, _ = origin_of(url)
         exposed = self.connection.sends_credentials and scheme == "http" and not is_loopback(host)
@@ -191,10 +229,6 @@ class Client:
                 "Use https://, or set allow_plain_http on the connection.",
                 self.connection.place,
             )
-
-
-def _merged(defaults: dict[str, str], headers: dict[str, str]) -> dict[str, str]:
-    return {name: value for name, value in defaults.items() if header_in(headers, name) is None} | headers
 
 
 def _redirected(request: Request, attempt: Attempt) -> Request | None:

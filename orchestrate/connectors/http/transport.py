@@ -11,7 +11,7 @@ import ssl
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import cached_property
@@ -25,7 +25,7 @@ from urllib3.connection import HTTPConnection, HTTPSConnection
 from urllib3.exceptions import HTTPError, LocationValueError
 
 from orchestrate.connectors.connection import Connection
-from orchestrate.connectors.messages import Attempt, Reply, Verdict
+from orchestrate.connectors.messages import Attempt, Reply, Request, Verdict
 from orchestrate.connectors.urls import is_loopback, origin_of
 from orchestrate.errors import FlowError
 
@@ -100,15 +100,13 @@ class Transport:
         self._identified = identified  # Whether the client certificate may be shown.
         self._idle: dict[tuple[str, str, int], deque[tuple[urllib3.PoolManager, float]]] = {}
 
-    def exchange(
-        self, method: str, url: str, headers: Mapping[str, str], body: bytes, timeout: float
-    ) -> Reply | Attempt:
+    def exchange(self, request: Request, timeout: float) -> Reply | Attempt:
         """The whole reply, or what it means that there is none."""
-        origin = origin_of(url)
+        origin = origin_of(request.url)
         pool, watch = self._pool_for(origin), _Watch(timeout)
         _watch.set(watch)
         try:
-            reply = self._send(pool, method, url, headers, body, timeout)
+            reply = self._send(pool, request, timeout)
             if watch.expired:  # A reply of no stated length ends without an error when it is cut.
                 raise TimeoutError
         except (HTTPError, HTTPException, OSError, _TooLarge) as error:
@@ -123,23 +121,15 @@ class Transport:
         for idle in list(self._idle.values()):
             idle.clear()  # A pool closes its sockets when it is dropped.
 
-    def _send(
-        self,
-        pool: urllib3.PoolManager,
-        method: str,
-        url: str,
-        headers: Mapping[str, str],
-        body: bytes,
-        timeout: float,
-    ) -> Reply:
+    def _send(self, pool: urllib3.PoolManager, request: Request, timeout: float) -> Reply:
         fields = urllib3.HTTPHeaderDict(_DEFAULT_HEADERS)
-        for name, value in headers.items():
+        for name, value in request.headers.items():
             if name.lower() not in ("content-length", "transfer-encoding"):
                 fields[name] = value.strip().encode().decode("latin-1")  # UTF-8 on the wire.
         response = pool.urlopen(
-            method,
-            url,
-            body=body or None,
+            request.method,
+            request.url,
+            body=request.body or None,
             headers=fields,
             timeout=urllib3.Timeout(connect=min(self._connection.connect_timeout, timeout), read=timeout),
             redirect=False,

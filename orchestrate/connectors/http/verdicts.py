@@ -4,20 +4,11 @@ from __future__ import annotations
 
 import re
 
-from orchestrate.connectors.connection import VALIDATE_ONLY
 from orchestrate.connectors.messages import Attempt, Reply, Request, Verdict, header_in
+from orchestrate.connectors.pacing import seconds_asked
 from orchestrate.connectors.redaction import Redactor, redact_url, shortened
-from orchestrate.connectors.retry import seconds_asked
 from orchestrate.connectors.soap.envelopes import Fault, SoapCall, opening_of, payload_of
-from orchestrate.connectors.workday.conventions import (
-    RECEIPT,
-    WD,
-    asks_to_validate,
-    is_import,
-    is_read,
-    receipt_of,
-)
-from orchestrate.data.xml_tree import Element
+from orchestrate.connectors.vendors import VENDORS
 from orchestrate.errors import InputError
 
 _SIGN_IN_FAULT = re.compile(r"authentication|InvalidSecurity|SecurityToken", re.IGNORECASE)
@@ -35,19 +26,13 @@ def refuses_credentials(reply: Reply, fault: Fault | None) -> bool:
     return reply.status == 401 or bool(fault and _SIGN_IN_FAULT.search(fault.code))
 
 
-def _refuses_permission(reply: Reply, fault: Fault | None) -> bool:
-    # Only this code: a validation message may well say that a worker is "not authorized".
-    processing = fault and fault.code.endswith("processingError")
-    return reply.status == 403 or bool(processing and "not authorized" in str(fault).lower())
-
-
 def judge_reply(request: Request, reply: Reply, now: float, redactor: Redactor) -> Attempt:
     fault = reply.fault
     verdict, fix = _verdict(request, reply, fault, redactor)
     if verdict is Verdict.DELIVERED:
         return Attempt(verdict, f"HTTP {reply.status}", reply)
     if fault:
-        code, message, *details = map(redactor.text, (fault.code, fault.message, *fault.details))
+        code, message, *details = map(redactor.redacted, (fault.code, fault.message, *fault.details))
         fault = Fault(code, message, tuple(details))
         said = f"SOAP fault {shortened(str(fault), 2000)}"
     else:
@@ -62,14 +47,14 @@ def _verdict(request: Request, reply: Reply, fault: Fault | None, redactor: Reda
         return Verdict.TRY_AGAIN, "The server is busy. If this persists, lower concurrency or set rate_limit."
     if refuses_credentials(reply, fault):
         return Verdict.SIGN_IN, "The sign-in was refused. Check the connection's credentials."
-    if _refuses_permission(reply, fault):
+    if status == 403 or (fault and any(vendor.refuses_permission(fault) for vendor in VENDORS)):
         return Verdict.SIGN_IN, "Permission was refused. Check this user's rights to the operation."
     if status == 407:
         return Verdict.SIGN_IN, _FIXES[status]
     if 400 <= status < 500 or (fault and _CLIENT_FAULT.match(fault.code)):
         return Verdict.REJECTED, _FIXES.get(status, "")
     if 300 <= status < 400:
-        target = shortened(redactor.text(redact_url(reply.header("Location") or "no address")), 200)
+        target = shortened(redactor.redacted(redact_url(reply.header("Location") or "no address")), 200)
         return Verdict.UNKNOWN, f"The redirect to {target} was not followed. Check the URL."
     if fault or not 200 <= status < 300:
         return Verdict.UNKNOWN, "The server failed, and may have applied the request."
@@ -94,25 +79,15 @@ def _soap_doubt(request: Request, reply: Reply, call: SoapCall) -> str:
     if "Body" not in opening_of(reply.body).offsets:
         return "The reply is not a SOAP envelope. Check the URL."
     try:
-        payload = payload_of(reply.body)
+        payload_of(reply.body)
     except InputError:
         return "The reply is not well-formed XML; it may have been cut short."
-    return _workday_doubt(request, reply, payload)
-
-
-def _workday_doubt(request: Request, reply: Reply, payload: Element | None) -> str:
-    element = opening_of(request.body).element
-    if asks_to_validate(request):
-        if element.startswith(WD) and not (is_import(element) or is_read(request)):
-            return f"Only imports are known to honour {VALIDATE_ONLY}, so this request may have been stored."
-    elif is_import(element) and (payload is None or payload.tag == RECEIPT) and not receipt_of(reply):
-        return "The reply names no import process, so the import's result cannot be read."
-    return ""
+    return " ".join(filter(None, (vendor.doubt(request, reply) for vendor in VENDORS)))
 
 
 def _words_of(reply: Reply, redactor: Redactor) -> str:
     """The server's own words, short and without secrets. Of a web page, its title."""
-    text = redactor.data(reply.body[:100_000]).decode(errors="replace")
+    text = redactor.redacted(reply.body[:100_000].decode(errors="replace"))
     if reply.is_web_page:
         title = re.search(r"<(?:title|h1)>([^<]*)", text, re.IGNORECASE)
         text = title[1] if title else ""

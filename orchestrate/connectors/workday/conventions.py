@@ -9,7 +9,7 @@ from orchestrate.connectors.messages import Reply, Request, header_in
 from orchestrate.connectors.redaction import redact_url
 from orchestrate.connectors.soap.envelopes import SoapCall, escaped, opening_of, parse
 from orchestrate.connectors.urls import below, is_absolute
-from orchestrate.data.xml_tree import Element, quoted
+from orchestrate.data import Element, quoted
 from orchestrate.errors import FlowError
 
 NAMESPACE = "urn:com.workday/bsvc"

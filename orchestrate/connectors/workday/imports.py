@@ -8,8 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from orchestrate.connectors.jobs import JobOptions, JobResult, PendingJob, Receipt
-from orchestrate.connectors.messages import Reply, Request
-from orchestrate.connectors.reads import refusal, served
+from orchestrate.connectors.messages import Reply, Request, refusal, served
 from orchestrate.connectors.soap.envelopes import payload_of
 from orchestrate.connectors.workday.conventions import (
     LARGEST_PAGE,
@@ -20,7 +19,7 @@ from orchestrate.connectors.workday.conventions import (
     response_filter,
     text_at,
 )
-from orchestrate.data.xml_tree import Element, local_name
+from orchestrate.data import Element, local_name
 from orchestrate.errors import counted
 from orchestrate.expressions import Scope
 from orchestrate.outcomes import Judgement, Outcome

@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from orchestrate.connectors.lookup import UrlLookup
-from orchestrate.connectors.messages import Fetch, Reply
-from orchestrate.connectors.reads import refusal
+from orchestrate.connectors.messages import Fetch, Reply, refusal
 from orchestrate.connectors.workday.conventions import (
     LARGEST_PAGE,
     WD,

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import Any
 
-from orchestrate.connectors import Retry, Verdict
+from orchestrate.connectors import Attempt, Retry, Verdict
+from orchestrate.connectors.jobs import Receipt
 from orchestrate.data import decode, encode
 from orchestrate.engine.context import Context, TimedOut
 from orchestrate.engine.control import Cached, Halted
@@ -17,24 +18,7 @@ from orchestrate.errors import Problem, StepError
 from orchestrate.outcomes import Judgement, Outcome
 
 
-class Tried(NamedTuple):
-    """One attempt. `value` is what the step makes its outputs from, if anything came back."""
-
-    verdict: Verdict
-    message: str = ""
-    value: Any = None
-    retry_after: float | None = None
-    status: int | None = None
-
-
-class Receipt(NamedTuple):
-    """An import was taken in. What becomes of its records is read later."""
-
-    id: str
-    shape: str
-
-
-class Call:
+class OutgoingCall:
     """A request ready to leave. A subclass makes one attempt and classifies it; the engine does the rest."""
 
     destination: str  # Free of secrets.
@@ -44,7 +28,7 @@ class Call:
     extension: str = ""  # Of the body, for a plan's files; empty if there is nothing to show.
     connection: int | None = None  # Its place among the run's connections.
     account: str = ""
-    lane: str = ""  # Calls in one lane share a rate limit and each other's Retry-After.
+    client: str = ""  # Calls by one client share a rate limit and each other's Retry-After.
     rate_limit: Any = None
     safe_to_repeat = False
     every_run = False
@@ -57,23 +41,20 @@ class Call:
         """Whether another run may send this very request again."""
         return self.safe_to_repeat or self.every_run
 
-    def attempt(self, timeout: float | None) -> Tried:
+    def attempt(self, timeout: float | None) -> Attempt:
         raise NotImplementedError
 
     def check(self, body: bytes) -> list[str]:
         """What is wrong with this body, as far as can be told without sending it."""
         return []
 
-    def judge(self, value: Any, count: int, keys: Sequence[str] | None) -> Judgement | Receipt:
-        """What a delivered request's answer says of its records."""
+    def judge(self, value: Any, count: int, keys: Sequence[str] | None) -> Judgement | tuple[str, Receipt]:
+        """What the answer says of the records, or the kind of job that it starts and its receipt."""
         return Judgement(Outcome.ACCEPTED, basis="reply")
 
     def look_up(self, keys: Sequence[str], age: float) -> dict[int, bool]:
         """For each position that can be settled by asking: whether the server has that record."""
         return {}
-
-    def is_refused_for_good(self, tried: Tried) -> bool:
-        return tried.verdict is Verdict.REJECTED and tried.status not in self.retry.statuses
 
     def digest(self, body: bytes | None = None) -> str:
         digest = sha256(f"{self.destination} {self.variant}\n".encode())
@@ -81,27 +62,27 @@ class Call:
         return digest.hexdigest()
 
 
-def await_turn(context: Context, call: Call) -> None:
+def await_turn(context: Context, call: OutgoingCall) -> None:
     control = context.session.control
-    while call.lane and (seconds := control.turn(call.lane, call.rate_limit)) > 0:
+    while call.client and (seconds := control.turn(call.client, call.rate_limit)) > 0:
         context.sleep(seconds)
     control.check(context.address)
 
 
-def attempt(context: Context, call: Call, timeout: float | None) -> Tried:
+def attempt(context: Context, call: OutgoingCall, timeout: float | None) -> Attempt:
     """One attempt, cut off at the timeout. A Retry-After holds back the whole connection."""
     tried = call.attempt(None) if timeout is None else _cut_off(call, timeout)
     control, message = context.session.control, context.session.clients.redacted(tried.message)
-    if tried.retry_after and call.lane:
-        control.hold(call.lane, call.rate_limit, tried.retry_after)
+    if tried.retry_after and call.client:
+        control.hold(call.client, call.rate_limit, tried.retry_after)
     if tried.verdict is Verdict.SIGN_IN:
         control.halt(Problem("retry_after" if tried.status in (429, 503) else "sign_in", message))
     return tried._replace(message=message)
 
 
-def _cut_off(call: Call, timeout: float) -> Tried:
+def _cut_off(call: OutgoingCall, timeout: float) -> Attempt:
     """A thread cannot be killed, so one that overstays is left behind."""
-    answer: Future[Tried] = Future()
+    answer: Future[Attempt] = Future()
 
     def run() -> None:
         try:
@@ -113,30 +94,45 @@ def _cut_off(call: Call, timeout: float) -> Tried:
     try:
         return answer.result(timeout)
     except TimeoutError:
-        return Tried(Verdict.UNKNOWN, "it was still running when the time ran out.")
+        return Attempt(Verdict.UNKNOWN, "it was still running when the time ran out.")
 
 
-def fetch(context: Context, call: Call) -> Any:
-    """Make a call that changes nothing, with retries. Not recorded: for what must be asked afresh."""
+def with_retries(
+    context: Context, call: OutgoingCall, make: Callable[[int], Attempt], repeatable: bool
+) -> tuple[Attempt, int]:
+    """Make attempts, numbered from 1, until one is final. Give that one and its number.
+
+    An attempt that may have been applied is final unless the call is `repeatable`.
+    """
     number = 1
-    while True:
-        await_turn(context, call)
-        tried = attempt(context, call, context.time_left())
-        if tried.verdict is Verdict.DELIVERED:
-            return tried.value
+    while (tried := make(number)).verdict is not Verdict.DELIVERED:
         if tried.verdict is Verdict.SIGN_IN:
             raise Halted
         context.time_left()
-        if call.is_refused_for_good(tried) or number >= call.retry.attempts:
-            if call.tolerates_refusal and tried.value is not None:
-                return tried.value
-            tries = f" (tried {number} times)" if number > 1 else ""
-            raise StepError(f"{call.destination}: {tried.message}{tries}", code="call_failed")
+        is_refused = tried.verdict is Verdict.REJECTED and tried.status not in call.retry.statuses
+        may_have_landed = tried.verdict is Verdict.UNKNOWN and not repeatable
+        if is_refused or may_have_landed or number >= call.retry.attempts:
+            break
         context.sleep(call.retry.delay(number, tried.retry_after))
         number += 1
+    return tried, number
 
 
-def read(context: Context, call: Call, label: str = "", pure: bool = False) -> Any:
+def fetch(context: Context, call: OutgoingCall) -> Any:
+    """Make a call that changes nothing, with retries. It is not recorded, so it is always asked afresh."""
+
+    def make(_: int) -> Attempt:
+        await_turn(context, call)
+        return attempt(context, call, context.time_left())
+
+    tried, number = with_retries(context, call, make, repeatable=True)
+    if tried.verdict is Verdict.DELIVERED or (call.tolerates_refusal and tried.value is not None):
+        return tried.value
+    tries = f" (tried {number} times)" if number > 1 else ""
+    raise StepError(f"{call.destination}: {tried.message}{tries}", code="call_failed")
+
+
+def read(context: Context, call: OutgoingCall, label: str = "", pure: bool = False) -> Any:
     """Make a call that changes nothing, once: a replay gets the recorded answer.
 
     After a held write it is held too, as its answer may depend on that write, unless it is `pure`.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from hashlib import sha256
 
-from orchestrate.engine.calls.call import Call
+from orchestrate.engine.calls.call import OutgoingCall
 from orchestrate.engine.context import Context, Pass
 from orchestrate.engine.control import Cached
 from orchestrate.engine.effects import Rehearsal
@@ -15,7 +15,7 @@ from orchestrate.ledger.journal import key_fingerprints
 
 
 def mark_for_later_runs(
-    context: Context, call: Call, entry: WriteEntry, inherited: WriteEntry | None
+    context: Context, call: OutgoingCall, entry: WriteEntry, inherited: WriteEntry | None
 ) -> None:
     """Give the write the fingerprints by which another run will know it."""
     session, current = context.session, context.current
@@ -41,7 +41,7 @@ def key_scope_of(context: Context, entry: WriteEntry) -> str:
     return sha256(scope.encode()).hexdigest()[:16]
 
 
-def _guarded_keys(context: Context, call: Call, entry: WriteEntry) -> list[str]:
+def _guarded_keys(context: Context, call: OutgoingCall, entry: WriteEntry) -> list[str]:
     """The fingerprints of the records' keys, unless the flow lets delivered keys go again."""
     if context.current is None:
         return []
@@ -50,12 +50,12 @@ def _guarded_keys(context: Context, call: Call, entry: WriteEntry) -> list[str]:
     return key_fingerprints(entry.key_scope, context.keys) if is_guarded else []
 
 
-def exclusive_claims(context: Context, call: Call, entry: WriteEntry) -> list[str]:
+def exclusive_claims(context: Context, call: OutgoingCall, entry: WriteEntry) -> list[str]:
     """What no other run may hold when this request leaves."""
     return [] if context.session.again else [*entry.fingerprints, *_guarded_keys(context, call, entry)]
 
 
-def look_for_repeats(context: Context, call: Call, entry: WriteEntry) -> None:
+def look_for_repeats(context: Context, call: OutgoingCall, entry: WriteEntry) -> None:
     """Ahead of sending, where a repeat can still stop the whole run, or its records be held back."""
     session, current, rehearsal = context.session, context.current, context.effects.rehearsal
     if session.again or (rehearsal is None and session.mode != "plan"):

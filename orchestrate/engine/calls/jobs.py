@@ -104,7 +104,7 @@ def read_pending_imports(context: Context, within: str | None = None) -> None:
     jobs, clients = automatic_jobs(), context.session.clients
     for write in context.session.journal.pending_imports(within):
         connection = _connection_of(context, write)
-        signs_in = connection is not None and clients.lane(connection).client.connection.signs_in
+        signs_in = connection is not None and clients.of(connection).connection.signs_in
         if write.job in jobs and signs_in and not context.cached(Cached.GAVE_UP, write.address):
             try:
                 _read(context.but(address=write.address, deadline=None), write, jobs[write.job], connection)

@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from orchestrate.connectors import Verdict
+from orchestrate.connectors import Attempt, Verdict
 from orchestrate.data import encode
-from orchestrate.engine.calls.call import Call, Tried, attempt, await_turn
+from orchestrate.engine.calls.call import OutgoingCall, attempt, await_turn, with_retries
 from orchestrate.engine.calls.guard import exclusive_claims
 from orchestrate.engine.context import Context
-from orchestrate.engine.control import Halted
 from orchestrate.errors import InputError, OrchestrateError
 from orchestrate.ledger.entries import NO_USABLE_REPLY, SIGN_IN_REFUSED, AttemptEntry, WriteEntry
 from orchestrate.outcomes import Judgement, Outcome
@@ -22,14 +21,16 @@ class Written(NamedTuple):
     value: Any  # None where no answer came, and the outcome was settled another way.
 
 
-def send(context: Context, call: Call, entry: WriteEntry, earlier: WriteEntry | None) -> Written:
+def send(context: Context, call: OutgoingCall, entry: WriteEntry, earlier: WriteEntry | None) -> Written:
     """Try until the request is taken in or may not go again. `earlier` is this address's last write."""
     journal, clock = context.session.journal, context.session.clock
     exclusive = exclusive_claims(context, call, entry)
     doubt = earlier.judgement if earlier and earlier.judgement.outcome is Outcome.UNKNOWN else None
     context.record_pass_so_far()
-    number = 1
-    while True:
+    done = entry
+
+    def make(number: int) -> Attempt:
+        nonlocal done, doubt
         timeout = _await_departure(context, call)
         record = AttemptEntry(context.address, clock.time(), number)
         journal.claim(replace(entry, time=record.started), record, context.keys, exclusive)
@@ -40,13 +41,17 @@ def send(context: Context, call: Call, entry: WriteEntry, earlier: WriteEntry | 
         elif doubt and tried.verdict is not Verdict.DELIVERED:  # The first one may still have landed.
             done = replace(done, judgement=doubt, refused=False)
         _record_the_attempt(context, done, record, tried)
-        if not _goes_again(context, call, done, tried) or number >= call.retry.attempts:
-            return Written(done, tried.value)
-        context.sleep(call.retry.delay(number, tried.retry_after))
-        number += 1
+        if done.judgement.try_again and tried.verdict is Verdict.DELIVERED:
+            if context.current is None:
+                return tried._replace(verdict=Verdict.TRY_AGAIN)
+            context.current.retry = call.retry  # The loop sends those records again on their own.
+        return tried
+
+    last, _ = with_retries(context, call, make, repeatable=call.safe_to_repeat)
+    return Written(done, last.value)
 
 
-def _await_departure(context: Context, call: Call) -> float | None:
+def _await_departure(context: Context, call: OutgoingCall) -> float | None:
     """The last point at which a stop keeps the request from leaving. Gives the time that it may take."""
     await_turn(context, call)
     timeout = context.time_left()
@@ -54,28 +59,13 @@ def _await_departure(context: Context, call: Call) -> float | None:
     return timeout
 
 
-def _record_the_attempt(context: Context, done: WriteEntry, record: AttemptEntry, tried: Tried) -> None:
+def _record_the_attempt(context: Context, done: WriteEntry, record: AttemptEntry, tried: Attempt) -> None:
     record.ended, record.verdict = done.time, tried.verdict.name.lower()
     record.status, record.message = tried.status, tried.message
     context.session.journal.conclude(done, context.keys, record, _storable(context, tried.value))
 
 
-def _goes_again(context: Context, call: Call, done: WriteEntry, tried: Tried) -> bool:
-    """Raises if the run is to stop, or the time has run out."""
-    if tried.verdict is Verdict.SIGN_IN:
-        raise Halted
-    if tried.verdict is not Verdict.DELIVERED:
-        context.time_left()
-    if done.judgement.try_again:
-        if context.current is None:
-            return True
-        context.current.retry = call.retry  # The loop makes those records a part of their own.
-    if tried.verdict is Verdict.UNKNOWN:
-        return call.safe_to_repeat
-    return tried.verdict is not Verdict.DELIVERED and not call.is_refused_for_good(tried)
-
-
-def _judged(context: Context, call: Call, entry: WriteEntry, tried: Tried) -> WriteEntry:
+def _judged(context: Context, call: OutgoingCall, entry: WriteEntry, tried: Attempt) -> WriteEntry:
     """The write as this attempt leaves it."""
     if tried.verdict is Verdict.REJECTED:
         return replace(entry, judgement=Judgement(Outcome.REJECTED, tried.message, "refusal"), refused=True)
@@ -87,10 +77,10 @@ def _judged(context: Context, call: Call, entry: WriteEntry, tried: Tried) -> Wr
     return _judged_by_reply(context, call, entry, tried.value)
 
 
-def _judged_by_reply(context: Context, call: Call, entry: WriteEntry, reply: Any) -> WriteEntry:
+def _judged_by_reply(context: Context, call: OutgoingCall, entry: WriteEntry, reply: Any) -> WriteEntry:
     entry.validate_only = call.validate_only
     try:
-        verdict: Any = call.judge(reply, entry.count, context.keys or None)
+        verdict = call.judge(reply, entry.count, context.keys or None)
     except InputError as error:
         verdict = Judgement(Outcome.UNKNOWN, f"the reply cannot be read: {error}", NO_USABLE_REPLY)
     if not isinstance(verdict, Judgement):

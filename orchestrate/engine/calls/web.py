@@ -7,17 +7,18 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from orchestrate.connectors import Connection, Fetch, Reply, Request
-from orchestrate.engine.calls.call import Call, Tried, fetch
+from orchestrate.connectors import Attempt, Connection, Fetch, Reply, Request
+from orchestrate.engine.calls.call import OutgoingCall, fetch
 from orchestrate.engine.context import Context
 
 _NEVER_KEPT = ("set-cookie", "authorization", "www-authenticate")
 
 
-class WebCall(Call):
+class WebCall(OutgoingCall):
     def __init__(self, context: Context, connection: Connection, request: Request) -> None:
         clients = context.session.clients
-        self.lane, self._client = clients.lane(connection)
+        self._client = clients.of(connection)
+        self.client = self._client.name
         self.request = replace(request, url=clients.routed(request.url))
         self.destination, self.body = clients.destination(self.request.url), request.body
         self.variant = request.method
@@ -25,16 +26,14 @@ class WebCall(Call):
         self.timeout = connection.timeout
         self.account = (self._client.connection.username and self._client.connection.username.if_set()) or ""
 
-    def attempt(self, timeout: float | None) -> Tried:
+    def attempt(self, timeout: float | None) -> Attempt:
         made = self._client.attempt(self.request, min(self.timeout, timeout or self.timeout))
-        reply = made.reply
-        if reply is None:
-            return Tried(made.verdict, made.message, None, made.retry_after)
+        if (reply := made.reply) is None:
+            return made
         headers = {
             name.lower(): text for name, text in reply.headers.items() if name.lower() not in _NEVER_KEPT
         }
-        value = {"status": reply.status, "headers": headers, "body": reply.body}
-        return Tried(made.verdict, made.message, value, made.retry_after, reply.status)
+        return made._replace(value={"status": reply.status, "headers": headers, "body": reply.body})
 
 
 def reply_of(value: Mapping[str, Any]) -> Reply:

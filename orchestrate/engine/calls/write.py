@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from orchestrate.batching import blame
 from orchestrate.data import decode
-from orchestrate.engine.calls.call import Call
+from orchestrate.engine.calls.call import OutgoingCall
 from orchestrate.engine.calls.guard import look_for_repeats, mark_for_later_runs
 from orchestrate.engine.calls.sending import Written, send
 from orchestrate.engine.context import Context
@@ -43,7 +43,7 @@ def counts_of(entry: WriteEntry) -> dict[str, int]:
     return {name: counts[outcome] for outcome, name in names.items()}
 
 
-def write(context: Context, call: Call) -> Written:
+def write(context: Context, call: OutgoingCall) -> Written:
     """Send a request unless it has been sent. Raises if none of its records got through."""
     own, inherited = context.session.journal.get(WriteEntry, context.address), context.inherited_write
     if own is not None:
@@ -63,7 +63,7 @@ def write(context: Context, call: Call) -> Written:
     return _concluded(context, call, send(context, call, entry, own))
 
 
-def _is_due_again(context: Context, call: Call, earlier: WriteEntry) -> bool:
+def _is_due_again(context: Context, call: OutgoingCall, earlier: WriteEntry) -> bool:
     """Whether the whole request is to leave again. Some of its records go as a part of their own."""
     session, outcomes = context.session, earlier.outcomes
     if earlier.pending or not _is_allowed(context, tried_before=True):
@@ -85,7 +85,7 @@ def _is_allowed(context: Context, tried_before: bool) -> bool:
     return not tried_before and not is_inside(context.address, only.partition("/")[0])
 
 
-def _replayed(context: Context, call: Call, earlier: WriteEntry) -> Written:
+def _replayed(context: Context, call: OutgoingCall, earlier: WriteEntry) -> Written:
     if earlier.address == context.address and earlier.request_hash != call.digest():
         change = f"Step {context.step_path} would now send something else."
         context.warn("not_repeated", f"{change} It has sent once, and does not again.")
@@ -93,7 +93,7 @@ def _replayed(context: Context, call: Call, earlier: WriteEntry) -> Written:
     return _concluded(context, call, Written(earlier, None if kept is None else decode(kept)))
 
 
-def _concluded(context: Context, call: Call, written: Written) -> Written:
+def _concluded(context: Context, call: OutgoingCall, written: Written) -> Written:
     entry = written.entry
     got_through = entry.receipt or entry.validate_only or Outcome.ACCEPTED in entry.outcomes
     if got_through or (call.tolerates_refusal and written.value is not None):
@@ -103,7 +103,7 @@ def _concluded(context: Context, call: Call, written: Written) -> Written:
     raise write_failed(context, f"{outcome.value}: {message}", seen_before)
 
 
-def _entry(context: Context, call: Call, inherited: WriteEntry | None) -> WriteEntry:
+def _entry(context: Context, call: OutgoingCall, inherited: WriteEntry | None) -> WriteEntry:
     session, current = context.session, context.current
     entry = WriteEntry(context.address, call.destination, call.digest(), _IN_FLIGHT, 0, session.number)
     entry.connection, entry.account, entry.has_lookup = call.connection, call.account, call.has_lookup
@@ -116,7 +116,7 @@ def _entry(context: Context, call: Call, inherited: WriteEntry | None) -> WriteE
 
 
 def _refuse_the_whole_again(
-    context: Context, call: Call, entry: WriteEntry, inherited: WriteEntry | None
+    context: Context, call: OutgoingCall, entry: WriteEntry, inherited: WriteEntry | None
 ) -> None:
     """Fewer records must make another request, or each part would send them all."""
     whole = inherited and context.session.journal.get(WriteEntry, inherited.address)
@@ -128,13 +128,13 @@ def _refuse_the_whole_again(
         )
 
 
-def _refuse_a_false_validation(context: Context, call: Call) -> None:
+def _refuse_a_false_validation(context: Context, call: OutgoingCall) -> None:
     if call.validate_only and context.session.journal.find(NoteEntry, code=STORED_ANYWAY):
         cause = "the server has stored what it was only to validate, so no more is sent to be validated."
         raise StepError(cause, code=STORED_ANYWAY)
 
 
-def _check_body(context: Context, call: Call, request_hash: str) -> None:
+def _check_body(context: Context, call: OutgoingCall, request_hash: str) -> None:
     """Once for each request: what a rehearsal has passed is not checked again as it leaves."""
     if context.cached(Cached.CHECKED, request_hash):
         return
@@ -150,7 +150,7 @@ def _check_body(context: Context, call: Call, request_hash: str) -> None:
         context.cache(Cached.CHECKED, request_hash)
 
 
-def _looked_up(context: Context, call: Call, earlier: WriteEntry) -> WriteEntry:
+def _looked_up(context: Context, call: OutgoingCall, earlier: WriteEntry) -> WriteEntry:
     """Let the flow's lookup settle what an earlier session left unknown, once in each session."""
     session, keys = context.session, context.keys
     was_left_in_doubt = earlier.is_in_doubt and not earlier.pending and earlier.session < session.number

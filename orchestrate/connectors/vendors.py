@@ -1,0 +1,29 @@
+"""Where knowledge of one maker's API plugs in to the code that knows only HTTP and SOAP."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Protocol
+
+from orchestrate.connectors.messages import Reply, Request
+from orchestrate.connectors.soap.envelopes import Fault
+
+
+class Vendor(Protocol):
+    def refuses_permission(self, fault: Fault) -> bool:
+        """Whether a fault says that this user may not call the operation."""
+
+    def doubt(self, request: Request, reply: Reply) -> str:
+        """Why a well-formed SOAP reply with a good status does not show what became of the request."""
+
+    def token_url(self, url: str) -> str | None:
+        """The OAuth token endpoint that belongs to a connection's URL, if it is one of this maker's."""
+
+    def header_mistakes(self, names: Iterable[str]) -> Iterator[str]:
+        """What is wrong with sending these headers on every call."""
+
+    def path_on_stand_in(self, path: str, stand_in_path: str) -> str:
+        """Where a path of the real server is on the sandbox."""
+
+
+VENDORS: list[Vendor] = []

@@ -1,0 +1,127 @@
+"""Workday's paging styles: `Get_*` calls, REST and WQL lists, and reports."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from datetime import datetime
+from typing import Any, ClassVar
+
+from lxml import etree
+
+from orchestrate.connectors.messages import Fetch, Request
+from orchestrate.connectors.paging import PAGERS, Audit, OffsetPager, Page, PagedSource, Pager, Paging
+from orchestrate.connectors.selection import Selection
+from orchestrate.connectors.soap.envelopes import parse, payload_in
+from orchestrate.connectors.workday.conventions import LARGEST_PAGE, WD
+from orchestrate.data import Chunk, Needs, serialised
+from orchestrate.errors import FlowError
+from orchestrate.expressions import Scope
+from orchestrate.options import Options
+
+_FILTER_ORDER = ("As_Of_Effective_Date", "As_Of_Entry_DateTime", "Page", "Count")
+
+
+class GetPager(Options, Pager):
+    defaults: ClassVar[Mapping[str, Any]] = {"items": "wd:Response_Data/*", "page_size": 100}
+
+    def first(self, source: PagedSource) -> Request:
+        return _with_filter(source.paging, source.request, 1, source.scope.now())
+
+    def after(self, page: Page) -> Request | None:
+        return _with_filter(page.source.paging, page.request, page.number + 1) if page.has_more else None
+
+    def check(self, paging: Paging) -> Iterator[str]:
+        yield from super().check(paging)
+        if (paging.page_size or 0) > LARGEST_PAGE:
+            yield f"Workday's largest page_size is {LARGEST_PAGE}."
+
+    def source_type(self) -> type[PagedSource]:
+        return _GetSource
+
+
+def _with_filter(paging: Paging, request: Request, page: int, as_of: datetime | None = None) -> Request:
+    """The request for a page of a `Get_*`. The payload's own moment and count are kept."""
+    root = parse(request.body)
+    if (payload := payload_in(root)) is None or not str(payload.tag).startswith(WD):
+        raise FlowError("workday_soap pages a Workday request such as Get_Workers_Request.", paging.place)
+    if (window := payload.find(f"{WD}Response_Filter")) is None:
+        window = etree.SubElement(payload, f"{WD}Response_Filter")
+        if (group := payload.find(f"{WD}Response_Group")) is not None:
+            group.addprevious(window)
+    values = {
+        "As_Of_Entry_DateTime": as_of.isoformat(timespec="milliseconds") if as_of else "",
+        "Count": str(paging.page_size),
+    }
+    values |= {name: text for name in _FILTER_ORDER if (text := window.findtext(WD + name))}
+    values["Page"] = str(page)
+    if "page_size" in paging.given:
+        values["Count"] = str(paging.page_size)
+    del window[:]
+    for name in _FILTER_ORDER:
+        if name in values:
+            etree.SubElement(window, WD + name).text = values[name]
+    return replace(request, body=serialised(root))
+
+
+class _GetSource(PagedSource):
+    def note_counts(self, page: Selection, audit: Audit) -> int | None:
+        audit.note_total(page, "wd:Response_Results/wd:Total_Results", required=False)
+        return page.count("wd:Response_Results/wd:Total_Pages")
+
+    def check_empty(self, page: Selection, audit: Audit, absent: bool) -> None:
+        """Workday leaves Response_Data out when there are no records."""
+
+
+class RestPager(OffsetPager):
+    defaults: ClassVar[Mapping[str, Any]] = {
+        "items": "$.data",
+        "total": "$.total",
+        "parameter": "offset",
+        "page_size": 100,
+    }
+
+
+class WqlPager(OffsetPager):
+    defaults: ClassVar[Mapping[str, Any]] = {**RestPager.defaults, "page_size": 1000}
+
+
+class ReportPager(Options, Pager):
+    def after(self, page: Page) -> None:
+        return None
+
+    def source_type(self) -> type[PagedSource]:
+        return ReportSource
+
+
+class ReportSource(PagedSource):
+    """One unpaged reply, read like a file."""
+
+    def __init__(self, paging: Paging, request: Request, fetch: Fetch, scope: Scope, name: str) -> None:
+        super().__init__(paging, request, fetch, scope, name)
+        if not paging.items:  # Workday's reports are XML unless the URL asks for another format.
+            asked = re.search(r"[?&]format=(csv|json)\b", request.url)
+            self.format = asked[1] if asked else "xml"
+
+    def chunks(self, needs: Needs) -> Iterator[Chunk]:
+        page = self.selection(self.request, self.name)
+        document, items = page.payload, self.paging.items
+        if items or document.format in ("text", "binary"):
+            document = document.relabelled(format=self.format)
+        if not items and document.format == "json" and b'"Report_Entry"' in document.content[:100]:
+            items = "$.Report_Entry"
+        elif not items and document.format == "xml" and b"Report_Data" in document.content[:300]:
+            items = "/*/*[local-name()='Report_Entry']"
+        records = document.relabelled(name=self.name).records(items, self.scope.namespaces)
+        audit = Audit(self)
+        audit.note_total(page, self.paging.total)
+        for chunk in records.chunks(needs):
+            self.format, self.layout = records.format, records.layout
+            audit.admit(len(chunk), chunk.records() if self.paging.key else [])
+            yield chunk
+        self.notes = records.notes
+        audit.close()
+
+
+PAGERS.update(workday_soap=GetPager, workday_rest=RestPager, wql=WqlPager, report=ReportPager)
