@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from orchestrate.connectors.urls import is_absolute
-from orchestrate.data.formats import format_of
+from orchestrate.data import format_of
 from orchestrate.errors import FlowError, did_you_mean
 from orchestrate.scaffold.draft import Draft
 from orchestrate.scaffold.matching import where

@@ -7,8 +7,7 @@ from collections import Counter
 from itertools import chain, count
 
 from orchestrate.connectors.workday.conventions import NAMESPACE
-from orchestrate.data import declarations
-from orchestrate.data.xml_tree import quoted
+from orchestrate.data import declarations, quoted
 from orchestrate.errors import FlowError
 from orchestrate.scaffold import workday
 from orchestrate.scaffold.matching import Matching, where

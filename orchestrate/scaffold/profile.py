@@ -10,9 +10,24 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from orchestrate.data import Candidate, Document, Header, Layout, Needs, Row, Source, survey, to_text, xpaths
-from orchestrate.data.jsonpaths import path_of
-from orchestrate.data.xml_tree import Element, growing_tree, in_scope, leaf_text, local_name
+from orchestrate.data import (
+    Candidate,
+    Document,
+    Element,
+    Header,
+    Layout,
+    Needs,
+    Row,
+    Source,
+    bindings,
+    growing_tree,
+    in_scope,
+    leaf_text,
+    local_name,
+    path_of,
+    step_for,
+    to_text,
+)
 from orchestrate.errors import EvaluationError, InputError, Place, Problem, counted
 from orchestrate.expressions.members import RECORD_CONVERSIONS
 
@@ -150,7 +165,7 @@ class FieldCounter:
 
     def _child(self, parent: _FoundField, key: Any, element: Element, typed_by: str) -> _FoundField:
         self.namespaces = in_scope(element) | self.namespaces
-        name, step = local_name(element.tag), xpaths.step_for(element, _prefixes(element))
+        name, step = local_name(element.tag), step_for(element, _prefixes(element))
         if not typed_by:
             return self._new(parent, key, name, step)
         test = f"{_attribute_step(element, typed_by)}='{element.get(typed_by)}'"
@@ -223,7 +238,7 @@ def _id_type_attribute(element: Element) -> str:
 
 def _prefixes(element: Element) -> dict[str, str]:
     """Give the prefixes that a path in this element's record may use."""
-    return xpaths.bindings(element.getroottree().getroot(), {})
+    return bindings(element.getroottree().getroot(), {})
 
 
 def _attribute_step(element: Element, name: str) -> str:
@@ -275,7 +290,7 @@ def inspect(document: Document, items: str | None) -> Profile:
         if error.problems[0].code != "no_items_path":
             raise
         profile = Profile(Layout(document.format), warnings=error.problems)
-    profile.candidates = survey(document)
+    profile.candidates = document.records().candidates()
     if document.format == "xml":
         root, _, _ = next(growing_tree(document.utf8_blocks(), document.label))
         profile.namespaces = in_scope(root) | profile.namespaces

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from orchestrate.connectors.soap.wsdl import XSD
-from orchestrate.data.xml_tree import Element, local_name
+from orchestrate.data import Element, local_name
 from orchestrate.errors import FlowError
 
 _DERIVED = f"{XSD}*/{XSD}extension", f"{XSD}*/{XSD}restriction", f"{XSD}restriction"

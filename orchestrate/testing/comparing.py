@@ -16,8 +16,7 @@ import msgspec
 
 from orchestrate.connectors.redaction import clipped
 from orchestrate.connectors.soap.envelopes import parse, payload_in
-from orchestrate.data import to_text
-from orchestrate.data.xml_tree import Element
+from orchestrate.data import Element, evident_format, to_text
 from orchestrate.errors import InputError
 from orchestrate.options import Kind, Options, PlacedText, beside_flow, many, option, place_of
 
@@ -77,7 +76,7 @@ def _text(content: bytes) -> str:
 
 
 def _lines(content: bytes) -> list[str]:
-    if _text(content).lstrip().startswith("<"):
+    if evident_format(_text(content)) == "xml":
         with suppress(InputError):
             payload = payload_in(root := parse(content))
             return list(_xml_lines(root if payload is None else payload))

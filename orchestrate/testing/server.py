@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 from orchestrate.connectors.messages import check_header
 from orchestrate.connectors.soap.envelopes import SoapCall, enveloped, escaped, opening_of, unwrapped
-from orchestrate.data.xml_tree import local_name
+from orchestrate.data import evident_format, local_name
 from orchestrate.errors import InputError
 from orchestrate.options import FLAG, TEXT, Options, choice, named, nested, option, unplaced, whole
 from orchestrate.sandbox.listener import Listener
@@ -20,7 +20,11 @@ from orchestrate.sandbox.settings import Settings
 from orchestrate.sandbox.wire import TENANT_PATH, Incoming, Outgoing, Received
 from orchestrate.testing.comparing import CONTENT, Content, shown
 
-_MEDIA_TYPES = {b"<": "text/xml; charset=utf-8", b"{": "application/json", b"[": "application/json"}
+_MEDIA_TYPES = {
+    "xml": "text/xml; charset=utf-8",
+    "json": "application/json",
+    None: "text/plain; charset=utf-8",
+}
 
 
 class SeenRequest(NamedTuple):
@@ -147,7 +151,7 @@ class ReplyServer(Listener):
         reply = self._reply_to(SeenRequest.of(got))
         call.drop_reply = reply.drop
         content = reply.content(opening.version)
-        media_type = _MEDIA_TYPES.get(content.lstrip()[:1], "text/plain; charset=utf-8")
+        media_type = _MEDIA_TYPES[evident_format(content)]
         return Outgoing(content, media_type, reply.status or (500 if reply.fault else 200), reply.headers)
 
     def _reply_to(self, request: SeenRequest) -> CannedReply:
