@@ -167,7 +167,7 @@ def fault_in(body: bytes) -> Fault | None:
     message = fault.findtext("{*}faultstring") or fault.findtext("{*}Reason/{*}Text") or ""
     details = [*fault.iterchildren("{*}detail", "{*}Detail")]
     listed = [error for detail in details for error in detail.iterfind("*/*")]
-    holders = listed if len({error.tag for error in listed}) == 1 and len(listed[0]) else details
+    holders = listed if len({error.tag for error in listed}) == 1 else details  # A list of errors, or one.
     code = ".".join((code.text or "").strip().rpartition(":")[2] for code in codes)
     return Fault(code, message.strip(), tuple(filter(None, map(_words_in, holders))))
 

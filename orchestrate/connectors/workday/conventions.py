@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from urllib.parse import urlsplit
 
-from orchestrate.connectors.messages import Reply, Request, header_in
+from orchestrate.connectors.messages import Reply, Request, header_in, refusal, served
 from orchestrate.connectors.redaction import redact_url
-from orchestrate.connectors.soap.envelopes import SoapCall, escaped, opening_of, parse
+from orchestrate.connectors.soap.envelopes import SoapCall, escaped, opening_of, parse, payload_of
 from orchestrate.connectors.urls import below, is_absolute
 from orchestrate.data import Element, quoted
 from orchestrate.errors import FlowError
@@ -49,7 +49,7 @@ def address_for(payload: bytes, url: str, service: str | None, version: str | No
 
 
 def service_url(base_url: str, service: str, version: str | None = None) -> str:
-    """A SOAP service's address, from a URL up to the tenant or from that of another of its services."""
+    """Give a SOAP service's address, from a tenant's URL or from that of another of its services."""
     version = (version or DEFAULT_VERSION).strip().lower()
     if not re.fullmatch(r"v?\d+(\.\d+)?", version):
         raise FlowError(f'"{version}" is not a Workday version. Write it as {DEFAULT_VERSION}.')
@@ -110,12 +110,12 @@ def asks_to_validate(request: Request) -> bool:
 
 
 def is_validate_only(request: Request) -> bool:
-    """Only Workday's imports are known to honour the header. Anything else may store the records."""
+    """Whether it is an import that asks only to be validated. Other operations may ignore the header."""
     return asks_to_validate(request) and is_import(opening_of(request.body).element)
 
 
 def receipt_of(reply: Reply) -> str | None:
-    """The WID of the import that a reply acknowledges; with no WID, another of its ids as "type=id"."""
+    """Give the WID of the import that a reply acknowledges, or else another of its ids as "type=id"."""
     if opening_of(reply.body).element != RECEIPT:
         return None
     found = parse(reply.body).iterfind(f".//{WD}Import_Process_Reference/{WD}ID")
@@ -128,13 +128,21 @@ def reference(name: str, id_type: str, value: str) -> str:
 
 
 def get_request(beside_url: str, service: str, name: str, content: str) -> Request:
-    """A `Get_*` call on the same tenant, and in the same version, as a call made to `beside_url`."""
+    """Build a `Get_*` call on the same tenant, and in the same version, as a call made to `beside_url`."""
     found = re.findall(r"/(v\d+\.\d+)(?=/|$)", urlsplit(beside_url).path)
     version = found[-1] if found else DEFAULT_VERSION
     root = f"wd:{name}_Request"
     payload = f'<{root} xmlns:wd="{NAMESPACE}" wd:version="{version}">{content}</{root}>'
     call = SoapCall(element=f"{WD}{name}_Request")
     return Request("POST", service_url(beside_url, service, version), {}, payload.encode(), call)
+
+
+def response_in(reply: Reply, operation: str, doing: str) -> Element:
+    """Give the operation's response. Any other reply is an error in the server's words."""
+    response = payload_of(served(reply, doing).body)
+    if response is None or response.tag != f"{WD}{operation}_Response":
+        raise refusal(reply, doing)
+    return response
 
 
 def text_at(element: Element, path: str) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from orchestrate.connectors.jobs import JobOptions, JobResult, PendingJob, Receipt
-from orchestrate.connectors.messages import Reply, Request, refusal, served
+from orchestrate.connectors.messages import Reply, Request
 from orchestrate.connectors.soap.envelopes import payload_of
 from orchestrate.connectors.workday.conventions import (
     LARGEST_PAGE,
@@ -17,6 +17,7 @@ from orchestrate.connectors.workday.conventions import (
     receipt_of,
     reference,
     response_filter,
+    response_in,
     text_at,
 )
 from orchestrate.data import Element, local_name
@@ -101,14 +102,6 @@ class WorkdayImport(JobOptions, kind="import"):
         }
         judgement = judge_import(result, job.receipt.details, job.record_count, job.keys)
         return JobResult(judgement, outputs, result.validate_only)
-
-
-def response_in(reply: Reply, operation: str, doing: str) -> Element:
-    """Give the operation's response. Any other reply is an error in the server's words."""
-    response = payload_of(served(reply, doing).body)
-    if response is None or response.tag != f"{WD}{operation}_Response":
-        raise refusal(reply, doing)
-    return response
 
 
 def _status_in(response: Element) -> str:

@@ -14,8 +14,8 @@ from orchestrate.connectors.workday.conventions import (
     get_request,
     reference,
     response_filter,
+    response_in,
 )
-from orchestrate.connectors.workday.imports import response_in
 from orchestrate.expressions import Scope
 from orchestrate.options import choice, option
 

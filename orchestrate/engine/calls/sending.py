@@ -52,7 +52,7 @@ def send(context: Context, call: OutgoingCall, entry: WriteEntry, earlier: Write
 
 
 def _await_departure(context: Context, call: OutgoingCall) -> float | None:
-    """The last point at which a stop keeps the request from leaving. Gives the time that it may take."""
+    """Wait for the rate limit, and give the time left. After this, no stop keeps the request back."""
     await_turn(context, call)
     timeout = context.time_left()
     context.session.control.check(context.address, writing=True)
@@ -66,7 +66,7 @@ def _record_the_attempt(context: Context, done: WriteEntry, record: AttemptEntry
 
 
 def _judged(context: Context, call: OutgoingCall, entry: WriteEntry, tried: Attempt) -> WriteEntry:
-    """The write as this attempt leaves it."""
+    """Give the write with the outcomes that this attempt shows."""
     if tried.verdict is Verdict.REJECTED:
         return replace(entry, judgement=Judgement(Outcome.REJECTED, tried.message, "refusal"), refused=True)
     if tried.verdict is Verdict.UNKNOWN:
@@ -91,7 +91,7 @@ def _judged_by_reply(context: Context, call: OutgoingCall, entry: WriteEntry, re
 
 
 def with_judgement(context: Context, entry: WriteEntry, judgement: Judgement) -> WriteEntry:
-    """The write with this word on its records, cleared of secrets. Validating alone delivers nothing."""
+    """Give the write with this judgement, less secrets. What was only validated counts as not sent."""
     redacted = context.session.clients.redacted
 
     def told(outcome: Outcome, message: str) -> tuple[Outcome, str]:
@@ -99,13 +99,13 @@ def with_judgement(context: Context, entry: WriteEntry, judgement: Judgement) ->
             return Outcome.NOT_SENT, "validated only" if outcome is Outcome.ACCEPTED else redacted(message)
         return outcome, redacted(message)
 
-    exceptions = {position: told(*word) for position, word in judgement.exceptions.items()}
+    exceptions = {position: told(*result) for position, result in judgement.exceptions.items()}
     usual = told(judgement.outcome, judgement.message)
     return replace(entry, judgement=Judgement(*usual, judgement.basis, exceptions, judgement.try_again))
 
 
 def _storable(context: Context, value: Any) -> bytes | None:
-    """The outcome must be recorded even where the answer cannot be."""
+    """Encode the reply if that can be done: the outcome must be recorded either way."""
     try:
         return None if value is None else encode(context.session.clients.masked(value))
     except OrchestrateError:

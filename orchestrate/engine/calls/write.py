@@ -35,7 +35,7 @@ def lost_reply(context: Context) -> MissingValue:
 
 
 def counts_of(entry: WriteEntry) -> dict[str, int]:
-    """A write's records by outcome, as outputs."""
+    """Count a write's records by outcome, under the names of a step's outputs."""
     judgement = entry.judgement
     counts = Counter(outcome for outcome, _ in judgement.exceptions.values())
     counts[judgement.outcome] += entry.count - len(judgement.exceptions)
@@ -64,7 +64,7 @@ def write(context: Context, call: OutgoingCall) -> Written:
 
 
 def _is_due_again(context: Context, call: OutgoingCall, earlier: WriteEntry) -> bool:
-    """Whether the whole request is to leave again. Some of its records go as a part of their own."""
+    """Whether the whole request is to leave again. The loop resends single records, not this."""
     session, outcomes = context.session, earlier.outcomes
     if earlier.pending or not _is_allowed(context, tried_before=True):
         return False
@@ -118,7 +118,7 @@ def _entry(context: Context, call: OutgoingCall, inherited: WriteEntry | None) -
 def _refuse_the_whole_again(
     context: Context, call: OutgoingCall, entry: WriteEntry, inherited: WriteEntry | None
 ) -> None:
-    """Fewer records must make another request, or each part would send them all."""
+    """Refuse to resend some records of a batch with the very request that held them all."""
     whole = inherited and context.session.journal.get(WriteEntry, inherited.address)
     is_unchanged = whole and whole.count > entry.count and whole.request_hash == entry.request_hash
     if is_unchanged and not call.may_repeat:
@@ -135,7 +135,7 @@ def _refuse_a_false_validation(context: Context, call: OutgoingCall) -> None:
 
 
 def _check_body(context: Context, call: OutgoingCall, request_hash: str) -> None:
-    """Once for each request: what a rehearsal has passed is not checked again as it leaves."""
+    """Check the request, unless a rehearsal has passed it already."""
     if context.cached(Cached.CHECKED, request_hash):
         return
     current = context.current
