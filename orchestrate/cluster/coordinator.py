@@ -19,7 +19,7 @@ from orchestrate.cluster.relay import ENDED, Relay
 from orchestrate.cluster.sign_in import SignIns
 from orchestrate.cluster.supplies import Supplies, WorkerFlow
 from orchestrate.engine.clients import StandIn
-from orchestrate.engine.control import Control, Halted, Interruption
+from orchestrate.engine.control import Control, Executor, Halted, Interruption
 from orchestrate.engine.flow import FlowModel
 from orchestrate.ledger.journal import Shared
 
@@ -136,7 +136,7 @@ class _PassResponder(_Responder):
             self._slots.pop().return_slot()
 
 
-class ClusterExecutor:
+class ClusterExecutor(Executor):
     def __init__(self, client: Client, for_workers: WorkerFlow) -> None:
         self._client = client
         self._supplies = Supplies(for_workers, self)

@@ -24,7 +24,7 @@ from orchestrate.cluster.sign_in import WorkerClient
 from orchestrate.cluster.supplies import Manifest, destination_of
 from orchestrate.connectors import Clock, Connection
 from orchestrate.engine.clients import Clients
-from orchestrate.engine.control import Halted, LocalExecutor
+from orchestrate.engine.control import Executor, Halted
 from orchestrate.engine.effects import Rehearsal
 from orchestrate.errors import OrchestrateError, Problem
 
@@ -138,7 +138,7 @@ class _WorkerRun:
         makers: dict[str, Callable[[], Any]] = {
             "clients": lambda: self.clients,
             "clock": lambda: self._clock,
-            "executor": LocalExecutor,
+            "executor": Executor,
             "scope": lambda: unpack(self.line.ask("scope", number), self.line.resolve),
             "file": lambda: self._copy_of(self.line.ask("name", number)),
             "document": lambda: _FetchedPath(self.line, number, self._folder / str(number)),

@@ -35,16 +35,10 @@ class Cancelled(Interruption):
     """The batch at `args[0]` is to go no further."""
 
 
-class Executor(Protocol):
-    """Where loop bodies run. The engine calls it from one thread for each pass in flight."""
+class Executor:
+    """Where loop bodies run: here, unless a subclass says. It is called from a thread for each pass."""
 
-    slots: int  # How many passes it can usefully run at once.
-
-    def run(self, work: Callable[[], T]) -> T: ...
-
-
-class LocalExecutor:
-    slots = 1
+    slots = 1  # How many passes it can usefully run at once.
 
     def run(self, work: Callable[[], T]) -> T:
         return work()

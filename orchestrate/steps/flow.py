@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any, Unpack
 
 from orchestrate.cluster import ClusterError
-from orchestrate.engine.control import Executor, LocalExecutor
+from orchestrate.engine.control import Executor
 from orchestrate.engine.flow import FlowModel
-from orchestrate.engine.run.runner import RunOptions, go_on, start
-from orchestrate.errors import FlowError
+from orchestrate.engine.run.runner import Runner, RunOptions
+from orchestrate.errors import FlowError, OrchestrateError
 from orchestrate.ledger.summary import Summary
 
 
@@ -20,17 +20,17 @@ class Flow(FlowModel):
 
     def plan(self, inputs: Mapping[str, Any] | None = None, **options: Unpack[RunOptions]) -> Summary:
         """Run it with every write held back."""
-        return start(self, inputs or {}, options, _executor(self, options, True), plan=True)
+        return self._through(lambda runner: runner.start(inputs or {}, plan=True), options, plan=True)
 
     def run(self, inputs: Mapping[str, Any] | None = None, **options: Unpack[RunOptions]) -> Summary:
         """Check everything, then run it. Failures are in the summary; they are not raised."""
-        return start(self, inputs or {}, options, _executor(self, options, False), plan=False)
+        return self._through(lambda runner: runner.start(inputs or {}, plan=False), options)
 
     def resume(
         self, run: str, inputs: Mapping[str, Any] | None = None, **options: Unpack[RunOptions]
     ) -> Summary:
         """Go on with a run that was cut off or paused, repeating no finished write."""
-        return go_on(self, run, inputs or {}, options, _executor(self, options, False))
+        return self._through(lambda runner: runner.go_on(run, inputs or {}, False, None), options)
 
     def retry(
         self,
@@ -41,15 +41,21 @@ class Flow(FlowModel):
         **options: Unpack[RunOptions],
     ) -> Summary:
         """Send a run's rejected and unsent records again, or those of one batch."""
-        return go_on(
-            self, run, inputs or {}, options, _executor(self, options, False), retrying=True, batch=batch
-        )
+        return self._through(lambda runner: runner.go_on(run, inputs or {}, True, batch), options)
+
+    def _through(
+        self, begin: Callable[[Runner], Summary], options: RunOptions, plan: bool = False
+    ) -> Summary:
+        try:
+            return begin(Runner(self, options, _executor(self, options, plan)))
+        except OrchestrateError as error:
+            return Summary.refused(error)
 
 
 @contextmanager
 def _executor(flow: Flow, options: RunOptions, plan: bool) -> Iterator[Executor]:
     if (cluster := options.get("cluster")) is None:
-        yield LocalExecutor()
+        yield Executor()
         return
     if options.get("clock"):
         raise FlowError("Workers keep the real time. Leave out clock or cluster.")

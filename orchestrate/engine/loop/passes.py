@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from orchestrate.batching import Batch
 from orchestrate.connectors import Retry
@@ -21,11 +21,7 @@ from orchestrate.errors import InputError, OrchestrateError, Problem
 from orchestrate.ledger.entries import PartEntry, PassState, pass_address
 
 _USUAL_RETRY = Retry()
-
-
-class _Ending(NamedTuple):
-    state: PassState
-    errors: list[Problem]
+_Ending = tuple[PassState, list[Problem]]
 
 
 class BatchRun:
@@ -80,16 +76,16 @@ class BatchRun:
             if not isinstance(interruption, Cancelled) or interruption.args[0] != self.address:
                 if part.state != "succeeded":  # Cutting a replay short takes nothing from what was done.
                     state: PassState = "paused" if isinstance(interruption, Paused) else "running"
-                    self._record(part, context, started, _Ending(state, []))
+                    self._record(part, context, started, (state, []))
                 raise
-            ending = _Ending("cancelled", [Problem("cancelled", f"{self.address} was cancelled.")])
+            ending = ("cancelled", [Problem("cancelled", f"{self.address} was cancelled.")])
         else:
-            ending = _Ending("succeeded", [])
+            ending = ("succeeded", [])
         self._record(part, context, started, ending)
 
     def _failed(self, part: PartEntry, context: Context, failure: OrchestrateError) -> _Ending:
         error = self.errors[part.number] = failure if failure.address else placed(failure, context)
-        ending = _Ending("timed_out" if isinstance(error, TimedOut) else "failed", error.problems)
+        ending: _Ending = ("timed_out" if isinstance(error, TimedOut) else "failed", error.problems)
         ended_so_before = (part.state, part.errors) == ending and part.session < context.session.number
         error.seen_before |= ended_so_before
         self._report_bad_input(context, error)

@@ -6,7 +6,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from orchestrate.data import Document, Source
@@ -124,7 +124,9 @@ def _finish(session: Session, hashes: Hashes | None) -> Summary:
         journal.home.save(run)
     except OrchestrateError as error:
         run.errors = list(dict.fromkeys([*run.errors, *error.problems]))
-        return _summary_despite_the_ledger(session)
+        with suppress(LedgerError):  # It could not be finished, but may still be readable.
+            return summarise(journal)
+        return Summary(run.id, "unknown" if session.control.has_written else "failed", errors=run.errors)
     return summary
 
 
@@ -132,15 +134,6 @@ def _has_rejects_to_report(summary: Summary) -> bool:
     """Whether there are rejects now, or an earlier session's files and warning need revising."""
     earlier = summary.reject_files or any(warning.code == PARTLY_DELIVERED for warning in summary.warnings)
     return bool(earlier) or any(loop.rejected or loop.invalid for loop in summary.loops)
-
-
-def _summary_despite_the_ledger(session: Session) -> Summary:
-    """The ledger could not be finished. What it holds may still be readable."""
-    try:
-        return summarise(session.journal)
-    except LedgerError:
-        status = "unknown" if session.control.has_written else "failed"
-        return Summary(session.run, status, errors=session.journal.run.errors)
 
 
 @contextmanager

@@ -7,14 +7,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from orchestrate.data import WELL_KNOWN, as_xpath_1, prefixes_in
-from orchestrate.engine.flow import Flow
 from orchestrate.errors import did_you_mean
 from orchestrate.expressions import BATCH_FIELDS
 from orchestrate.expressions.evaluation import RECORD_CONVERSIONS, Term, text_literal
 from orchestrate.expressions.expression import Program
 from orchestrate.expressions.functions import is_method
 from orchestrate.expressions.usage import Names
-from orchestrate.steps import BatchLoop
+from orchestrate.steps import BatchLoop, Flow
 
 _WHERE_IT_IS = {
     "item": "It is a record: in a loop's body, and in options such as filter. A batch has batch.items.",
