@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from datetime import date
 from decimal import Decimal
 from enum import Enum
+from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -19,7 +20,7 @@ from orchestrate.batching.rows import exact_sum
 from orchestrate.batching.tally import SHOWN_EXAMPLES, examples
 from orchestrate.data import Document, csv_line, format_of, inert, to_text
 from orchestrate.errors import EvaluationError, Problem, StepError, counted
-from orchestrate.expressions import Expression, Scope, number_in
+from orchestrate.expressions import Expression, Scope, Usage, number_in, usage_of
 from orchestrate.options import EXPRESSION, FLAG, TEMPLATE, TEXT, Kind, Options, many, named, option
 
 Cells = dict[str, Expression] | list[Expression] | Expression
@@ -93,11 +94,10 @@ class Aggregation(Options):
     def kind(self) -> str:
         return next(kind for kind in KINDS if kind in self.given)
 
-    @property
-    def references(self) -> set[tuple[str, ...]]:
+    @cached_property
+    def usage(self) -> Usage:
         """All that is read after a pass."""
-        readers = (value for declared, value in self.parts() if declared.per == "pass")
-        return {path for reader in readers for path in reader.references}
+        return usage_of(value for declared, value in self.parts() if declared.per == "pass")
 
     def mistakes(self) -> Iterator[str]:
         yield from self.one_of(*KINDS)

@@ -8,7 +8,7 @@ from typing import Any
 
 from orchestrate.data import Chunk, Needs, picked
 from orchestrate.errors import EvaluationError
-from orchestrate.expressions import Expression, Scope, Template, fields_of
+from orchestrate.expressions import Expression, Scope, TextTemplate, usage_of
 from orchestrate.expressions.columns import has_errors
 
 Faults = dict[int, str]
@@ -16,9 +16,14 @@ Convert = Callable[[list[Any]], list[Any]]  # A whole column at once. It raises 
 
 
 def needs_of(
-    readers: Iterable[Expression | Template | None], scope: Scope, name: str, *, markup: bool, records: bool
+    readers: Iterable[Expression | TextTemplate | None],
+    scope: Scope,
+    name: str,
+    *,
+    markup: bool,
+    records: bool,
 ) -> Needs:
-    fields, whole_records = fields_of([reader for reader in readers if reader is not None], name)
+    fields, whole_records = usage_of(readers).fields(name)
     needs_records = records or whole_records
     return Needs(tuple(fields), markup, needs_records, scope.namespaces, [] if whole_records else None)
 

@@ -41,7 +41,7 @@ from orchestrate.data import (
     with_namespaces,
 )
 from orchestrate.errors import EvaluationError, FlowError
-from orchestrate.expressions import Expression, Scope, Template
+from orchestrate.expressions import Expression, RecordUsage, Scope, TextTemplate, usage_of
 from orchestrate.expressions.escaping import XML_DECLARATION
 
 Fragments = list[Any]  # For each record, bytes or the EvaluationError in their place.
@@ -60,14 +60,7 @@ def fold_format(fold: Fold, source_format: str) -> str:
 
 def frame_reads(rules: Batching, *names: str, surely: bool = False) -> bool:
     """Whether a header, a footer or a check may read one of these fields of a batch."""
-    readers: list[Expression | Template] = [*templates_of(rules.fold), *rules.expect.each_batch]
-    for function in filter(callable, (reader.source for reader in readers)):
-        # What a Python function reads cannot be known, but the names in its own code show the plain cases.
-        code_names = getattr(getattr(function, "__code__", None), "co_names", ())
-        if not surely or any(name in code_names for name in names):
-            return True
-    paths = {path[:2] for reader in readers for path in reader.references}
-    return any(("batch", name) in paths for name in names)
+    return usage_of([*templates_of(rules.fold), *rules.expect.each_batch]).reads_of_batch(names, surely)
 
 
 def refolded(batch: Batch, fold: Fold, scope: Scope) -> Frame:
@@ -84,7 +77,7 @@ class Folding:
         self._keep_items = keep_items or frame_reads(rules, "first", "items")
         self._value = None if _is_the_record(rules.fold.value, name) else rules.fold.value
         readers = rules.fold.item, self._value
-        self.readers: list[Expression | Template] = [reader for reader in readers if reader is not None]
+        self.readers: list[Expression | TextTemplate] = [reader for reader in readers if reader is not None]
         self._started = False
         self._bound: Bindings | None = None
         self._columns: list[str] = []
@@ -156,10 +149,10 @@ class Folding:
         outline = outlined(frame, self._fold)
         if self.format == "xml" and not _binds_at_will(self._fold.header):
             self._bound = bound_inside(outline)
-        if (item := self._fold.item) and self._scope.escape and item.is_safe_markup(self._markup):
+        if (item := self._fold.item) and self._scope.dialect.escapes and item.is_safe_markup(self._markup):
             self._check_skeleton(item, outline)
 
-    def _check_skeleton(self, item: Template, outline: Frame) -> None:
+    def _check_skeleton(self, item: TextTemplate, outline: Frame) -> None:
         skeleton = item.skeleton(self._markup).encode()
         sample = self._trimmed(skeleton)
         self._sample, self._trims = sample.strip() or None, sample != skeleton
@@ -167,7 +160,7 @@ class Folding:
             for fault in well_formed(outline.around([sample]), self.format):
                 raise FlowError(f"the item template is {fault} Correct its text.", item.place)
 
-    def _from_template(self, item: Template, chunk: Chunk) -> Fragments:
+    def _from_template(self, item: TextTemplate, chunk: Chunk) -> Fragments:
         fragments = item.render_chunk(chunk, self._scope, self._markup, self._name)
         if not item.is_safe_markup(self._markup):
             self._sample = None
@@ -217,15 +210,15 @@ def _has_no_header(source: Source) -> bool:
     return not options.header and not options.columns
 
 
-def _binds_at_will(header: Template | None) -> bool:
+def _binds_at_will(header: TextTemplate | None) -> bool:
     """Whether a header's namespaces can be known only once it is rendered."""
-    if header is None or header.is_constant:
+    if header is None or header.usage.is_constant:
         return False
     return not header.is_safe_markup("xml") or bool(re.search(r"xmlns[^\s>]*\{\{", str(header.source)))
 
 
 def _is_the_record(value: Expression | None, name: str) -> bool:
-    return value is not None and str(value.source).strip() in ("item", f"data.{name}.item")
+    return value is not None and RecordUsage(name).is_record(value.tree)
 
 
 def _all_filled(fragments: Fragments) -> bool:

@@ -12,7 +12,7 @@ from orchestrate.batching.batch import Frame
 from orchestrate.batching.checks import parsed
 from orchestrate.data import declared_encoding, with_namespaces
 from orchestrate.errors import FlowError
-from orchestrate.expressions import Scope, Template
+from orchestrate.expressions import Scope, TextTemplate
 
 _DEFAULTS = {
     "xml": (b"<Batch>", b"", b"</Batch>"),
@@ -24,17 +24,17 @@ _DEFAULTS = {
 
 
 class FrameTemplates(Protocol):
-    header: Template | None
-    separator: Template | None
-    footer: Template | None
+    header: TextTemplate | None
+    separator: TextTemplate | None
+    footer: TextTemplate | None
 
 
-def templates_of(parts: FrameTemplates) -> list[Template]:
+def templates_of(parts: FrameTemplates) -> list[TextTemplate]:
     return [part for part in (parts.header, parts.separator, parts.footer) if part is not None]
 
 
 def varies(parts: FrameTemplates) -> bool:
-    return not all(template.is_constant for template in templates_of(parts))
+    return not all(template.usage.is_constant for template in templates_of(parts))
 
 
 def has_lines(parts: FrameTemplates, format: str) -> bool:
@@ -70,7 +70,7 @@ def outlined(frame: Frame, parts: FrameTemplates) -> Frame:
     return _filled(frame, parts, lambda template: template.skeleton(markup_format(frame.format)))
 
 
-def _filled(frame: Frame, parts: FrameTemplates, text_of: Callable[[Template], str]) -> Frame:
+def _filled(frame: Frame, parts: FrameTemplates, text_of: Callable[[TextTemplate], str]) -> Frame:
     header, separator, footer = frame.header, frame.separator, frame.footer
     lines = has_lines(parts, frame.format)
     if parts.header is not None:

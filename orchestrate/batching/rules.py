@@ -32,7 +32,7 @@ _FILE_NAME = re.compile(r"[\w ./-]+\.\w+")
 
 def _count(value: object) -> Expression:
     expression = EXPRESSION.convert(value)
-    if expression.is_constant:
+    if expression.usage.is_constant:
         to_whole(expression.evaluate(Scope({})))
     return expression
 

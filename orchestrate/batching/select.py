@@ -19,7 +19,7 @@ from orchestrate.batching.rules import Batching, Selecting
 from orchestrate.batching.tally import Account, Cause, Mentions
 from orchestrate.data import Chunk, Source
 from orchestrate.errors import counted
-from orchestrate.expressions import Expression, Scope, Template, numbers_in
+from orchestrate.expressions import Expression, Scope, TextTemplate, numbers_in
 
 FILTERED = Cause("filtered", "filtered", "by the filter", "Change the filter if they should be included.")
 LEADING = Cause(
@@ -86,7 +86,7 @@ class Selector:
 
     def _chunks(self, source: Source) -> Iterator[Chunk]:
         folding = self._folding
-        readers: list[Expression | Template | None] = [self._rules.filter, self._break]
+        readers: list[Expression | TextTemplate | None] = [self._rules.filter, self._break]
         readers += [reading[1] for reading in self._readings]
         readers += self._groups.expressions if self._groups else []
         readers += folding.readers if folding else []

@@ -103,7 +103,7 @@ class WorkerFlow:
             return bare | {"origin": {}, "every_connection": part.every_connection}
         if isinstance(part, Looping) and not is_inside:  # Only the coordinator reads its records.
             sources = {name: vars(part).get(name) for name in _SOURCES}
-            return {n: Expression.constant(None) for n, s in sources.items() if s and s.is_constant}
+            return {n: Expression.constant(None) for n, s in sources.items() if s and s.usage.is_constant}
         if isinstance(part, Input) and part.type == "file" and part.default is not None:
             with suppress(InputError):  # A default that is never used need not exist.
                 return {"default": part.value_of(part.default, from_a_flow=False)}

@@ -9,7 +9,7 @@ from orchestrate.connectors.messages import Fetch, Request, served
 from orchestrate.connectors.selection import REPLY_PATH, Selection
 from orchestrate.data import Document, evident_format, to_text
 from orchestrate.errors import FlowError
-from orchestrate.expressions import Expression, Scope, Template
+from orchestrate.expressions import Expression, Scope, TextTemplate
 from orchestrate.options import EXPRESSION, TEMPLATE, Options, option
 
 
@@ -22,8 +22,8 @@ class UrlLookup(Options):
         None,
         per="key",
     )
-    url: Template | None = option(TEMPLATE, "Or ask here; relative to the write's URL.", None, per="key")
-    body: Template | None = option(
+    url: TextTemplate | None = option(TEMPLATE, "Or ask here; relative to the write's URL.", None, per="key")
+    body: TextTemplate | None = option(
         TEMPLATE, "A JSON or XML body, which makes the call a POST.", None, per="key"
     )
     items: str | None = option(REPLY_PATH, "The server has the record if this path matches any.", None)

@@ -13,6 +13,7 @@ from orchestrate.engine.inputs import Input
 from orchestrate.engine.outputs import Outputs, as_far_as_known, present_in
 from orchestrate.engine.sequence import guarded, run_steps
 from orchestrate.engine.step import STEPS, Handler, may_write
+from orchestrate.expressions import DIALECTS
 from orchestrate.options import (
     ANYTHING,
     EXPRESSION,
@@ -44,7 +45,7 @@ class FlowModel(Options):
     locale = option(LOCALE, "Whose rules order text and spell numbers and dates.", "en_US")
     namespaces = option(named(TEXT), "Prefixes for XPaths, with their namespace names.", {})
     dialect = option(
-        choice("standard", "workday"),
+        choice(*DIALECTS),
         "Whose defaults expressions follow. Workday's templates do not escape, and its CSV has no header.",
         "standard",
     )
@@ -57,10 +58,6 @@ class FlowModel(Options):
 
     def called(self) -> str:
         return "flow"
-
-    @property
-    def escape(self) -> bool:
-        return self.dialect != "workday"
 
     @property
     def may_write(self) -> bool:
@@ -80,7 +77,7 @@ class FlowModel(Options):
             names={**shared, "data": {}, **names},
             locale=self.locale,
             namespaces=self.namespaces,
-            escape=self.escape,
+            dialect=DIALECTS[self.dialect],
         )
         return context.but(flow=self, scope=scope, connections={**context.connections, **self.connections})
 

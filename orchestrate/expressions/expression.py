@@ -33,18 +33,6 @@ class Program:
         return Usage(self.tree)
 
     @property
-    def references(self) -> frozenset[tuple[str, ...]]:
-        return frozenset(path[:3] for path in self.usage.paths)
-
-    @property
-    def is_constant(self) -> bool:
-        return self.usage.is_constant
-
-    @property
-    def is_function(self) -> bool:
-        return bool(self.usage.functions)
-
-    @property
     def additions(self) -> list[str]:
         """What it uses that Workday's own language lacks."""
         return sorted({*self._added_syntax, *self.usage.additions()})
@@ -111,14 +99,5 @@ class Expression(Program):
 
 def usage_of(values: Iterable[object]) -> Usage:
     """What the expressions, templates and Python functions among these values read together."""
-    return Usage(
-        *(
-            value.tree if isinstance(value, Program) else PythonFunction(value)
-            for value in values
-            if isinstance(value, Program) or callable(value)
-        )
-    )
-
-
-def fields_of(programs: Iterable[Program], loop_name: str) -> tuple[tuple[Any, ...], bool]:
-    return usage_of(programs).fields(loop_name)
+    found = list(values)
+    return Usage(*(value.tree for value in found if isinstance(value, Program)), functions=found)

@@ -33,7 +33,6 @@ from orchestrate.expressions.evaluation import (
 from orchestrate.expressions.functions import QUALIFIERS, table
 from orchestrate.expressions.numbers import MAX_DIGITS
 
-__all__ = ["BATCH_FIELDS", "Parser", "place_inside", "text_literal"]
 MAX_DEPTH = 100
 MAX_PARTS = 100_000
 MAX_LENGTH = 5_000_000

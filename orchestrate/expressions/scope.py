@@ -41,14 +41,6 @@ class Scope:
         self.namespaces: Mapping[str, str] = namespaces or {}
         self.locale, self.now, self.dialect, self.random = locale, now, dialect, random
 
-    @property
-    def escape(self) -> bool:
-        return self.dialect.escapes
-
-    @property
-    def as_workday(self) -> bool:
-        return self.dialect.is_hosted
-
     def child(self, /, **names: Any) -> Scope:
         """This scope with more names, which hide those it already has."""
         outer: Any = self.names
@@ -56,8 +48,6 @@ class Scope:
         return Scope(merged, self.locale, self.namespaces, self.now, self.dialect, self.random)
 
     def replace(self, **attributes: Any) -> Scope:
-        if "escape" in attributes:
-            attributes["dialect"] = DIALECTS["standard" if attributes.pop("escape") else "workday"]
         return Scope(**{name: getattr(self, name) for name in self.__slots__} | attributes)
 
     def with_record(self, record: object, loop_name: str) -> Scope:

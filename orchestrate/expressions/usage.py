@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 
 from orchestrate.data import Field
@@ -26,11 +26,12 @@ Names = tuple[str, ...]  # A chain of names, such as ("data", "Send", "handle").
 class Usage:
     """The names, fields and functions that some trees use."""
 
-    def __init__(self, *trees: Term) -> None:
+    def __init__(self, *trees: Term, functions: Iterable[object] = ()) -> None:
         self._trees = trees
         self._nodes = [node for tree in trees for node in tree.walk()]
         self.calls = [node for node in self._nodes if isinstance(node, Invocation)]
         self.functions = [node.function for node in self._nodes if isinstance(node, PythonFunction)]
+        self.functions += filter(callable, functions)
 
     @cached_property
     def paths(self) -> dict[Names, Term]:
@@ -75,6 +76,15 @@ class Usage:
         is_indexed = any(isinstance(node, Index) for node in self._nodes)
         return bool(self.functions) or self.uses(*names) or (is_indexed and any(key in names for key in keys))
 
+    def reads_of_batch(self, names: Collection[str], surely: bool) -> bool:
+        """Whether one of these fields of `batch` is read. Unless `surely`, a Python function may read any."""
+        in_code = (
+            getattr(getattr(function, "__code__", None), "co_names", ()) for function in self.functions
+        )
+        if any(not surely or {*names} & {*found} for found in in_code):
+            return True
+        return any(self.reads("batch", name) for name in names)
+
     def allows_absence(self, path: Names) -> bool:
         """Whether a chain is tested for, as with `.orElse` or `isDataDefined`."""
         guarded = Usage(*(call.parts[0] for call in self.calls if isinstance(call, Lenient))).paths
@@ -104,6 +114,19 @@ class Usage:
                 candidates = overloads(f".{node.name}", 0)
                 if all(candidate.addition for candidate in candidates):
                     yield f"the {'function' if candidates else 'field'} {node.name}"
+
+
+def stands_for(node: Term, chains: Collection[Names]) -> bool:
+    """Whether a node is one of these chains, perhaps taken as XML or JSON, or picked from `documents`."""
+    node = _without(node, "asXML", "asJSON")
+    picked = _without(node, "labels", "name", "get")
+    return node.path in chains or (picked.path == ("documents",) and picked.path in chains)
+
+
+def _without(node: Term, *methods: str) -> Term:
+    while isinstance(node, Invocation | Member) and node.name.lstrip(".") in methods:
+        node = node.parts[0]
+    return node
 
 
 class RecordUsage:

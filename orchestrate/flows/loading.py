@@ -18,7 +18,7 @@ from orchestrate.steps.child import RunsFlow
 
 if TYPE_CHECKING:
     from orchestrate.engine.run.runner import RunOptions
-    from orchestrate.flows.exports.app import App
+    from orchestrate.flows.exports.exported import App
     from orchestrate.ledger.summary import Summary
 
 
@@ -62,7 +62,7 @@ class _Loader:
 
     @cached_property
     def _app(self) -> App:
-        from orchestrate.flows.exports.app import App
+        from orchestrate.flows.exports.exported import App
 
         return App(self._tenant)
 

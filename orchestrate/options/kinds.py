@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from orchestrate.errors import Place, did_you_mean
-from orchestrate.expressions import Expression, Template
+from orchestrate.expressions import Expression, TextTemplate
 from orchestrate.options.mistakes import described, noting
 from orchestrate.options.model import Kind, Options
 from orchestrate.options.places import PlacedList, PlacedMapping, place_of, unplaced
@@ -82,14 +82,14 @@ def _expression(value: Any) -> Expression:
     return Expression.constant(unplaced(value) if isinstance(value, PlacedList) else value)
 
 
-def _template(value: Any) -> Template:
-    if isinstance(value, Template):
+def _template(value: Any) -> TextTemplate:
+    if isinstance(value, TextTemplate):
         return value
     if isinstance(value, Mapping) and set(value) == {"file"}:
         value = beside_flow(value["file"])
     if isinstance(value, Path):
-        return Template.from_file(value)
-    return Template(value if callable(value) else _text(value), place_of(value))
+        return TextTemplate.from_file(value)
+    return TextTemplate(value if callable(value) else _text(value), place_of(value))
 
 
 _SCALAR = {"type": ["string", "number", "boolean"]}

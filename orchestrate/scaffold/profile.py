@@ -29,7 +29,7 @@ from orchestrate.data import (
     to_text,
 )
 from orchestrate.errors import EvaluationError, InputError, Place, Problem, counted
-from orchestrate.expressions.members import RECORD_CONVERSIONS
+from orchestrate.expressions.evaluation import RECORD_CONVERSIONS
 
 MAX_FIELDS = 2000
 SAMPLED_VALUES = 200

@@ -117,7 +117,10 @@ class Http(RequestStep, keyword="http"):
             return outputs
         if self.statuses and not any(outputs["status"] in allowed for allowed in self.statuses):
             raise StepError(f"the status {outputs['status']} does not count as success.", code="call_failed")
-        if context.scope.as_workday and (size := outputs["response"].size) >= NEAR * LARGEST_TENANT_REPLY:
+        if (
+            context.scope.dialect.is_hosted
+            and (size := outputs["response"].size) >= NEAR * LARGEST_TENANT_REPLY
+        ):
             limit = f"A tenant takes at most {LARGEST_TENANT_REPLY // 10**6} MB."
             context.warn(
                 "tenant_limit", f"The response to {context.step_path} is {size // 10**6} MB. {limit}"
@@ -133,7 +136,7 @@ class Http(RequestStep, keyword="http"):
             return gateway_url(connection.base_url(), path)
         except FlowError as error:
             cause = f"{error} For any other, such as an app's, give the connection the API gateway's URL."
-            if context.session.mode == "live" or not context.scope.as_workday:
+            if context.session.mode == "live" or not context.scope.dialect.is_hosted:
                 raise FlowError(cause) from None
             if context.session.mode == "plan":
                 context.warn("connection_not_ready", f"A run on a tenant's own URL would stop here: {cause}")

@@ -15,7 +15,7 @@ from orchestrate.options import TEMPLATE, choice, option
 FORMAT = choice("xml", "json", "csv", "text")
 
 
-def rendered(template: expressions.Template, format: str | None, context: Context) -> Document:
+def rendered(template: expressions.TextTemplate, format: str | None, context: Context) -> Document:
     """The format decides the escaping, so text that is plainly XML or JSON is treated as such."""
     format = format or template.format or template_format(template.source)
     return Document(template.render(context.scope, format), format)

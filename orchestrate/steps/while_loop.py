@@ -75,7 +75,8 @@ class While(Looping, keyword="while"):
         """Unless the flow says otherwise, what `until` looked at, for the message if the cap is reached."""
         if self.result is not None or self.stop_when is None:
             return super().pass_result(scope)
-        return ", ".join(filter(None, (_shown(path, scope) for path in sorted(self.stop_when.references))))
+        paths = sorted({path[:3] for path in self.stop_when.usage.paths})
+        return ", ".join(filter(None, (_shown(path, scope) for path in paths)))
 
     def finished(self, dispatch: Dispatch) -> None:
         if not dispatch.stopped_early:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from orchestrate.data import to_text
 from orchestrate.errors import Problem, counted
-from orchestrate.flows.checking.sight import nearest
+from orchestrate.flows.checking.visible import nearest
 from orchestrate.ledger.columns import COLUMNS
 from orchestrate.ledger.summary import EXIT_CODES, LoopSummary, Summary
 from orchestrate.options import NUMBER, TEXT, Options, choice, many, named, nested, option, whole

@@ -18,7 +18,7 @@ from orchestrate.data.tables import csv_source
 from orchestrate.data.xml import ranges as xml_ranges
 from orchestrate.data.xml import source as xml_source
 from orchestrate.errors import EvaluationError, InputError
-from orchestrate.expressions import Scope, Template
+from orchestrate.expressions import Scope, TextTemplate
 
 seeded = settings(derandomize=True, deadline=None, max_examples=40)
 TEXTS = ["", "a", "é", "R&D <1>", 'say "hi"', "it's", "a,b", "two\nlines", "\t", "\\", "\ufffd"]
@@ -68,7 +68,7 @@ def test_a_template_escapes_a_column_as_it_escapes_each_value(rng, format, writt
     expected = []
     for record in (record for record in records if record["keep"] == "y"):
         try:
-            expected.append(Template(text).render(Scope({"item": record}), output).encode())
+            expected.append(TextTemplate(text).render(Scope({"item": record}), output).encode())
         except EvaluationError:
             continue
     cut = batches(

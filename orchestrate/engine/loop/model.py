@@ -12,7 +12,7 @@ from orchestrate.connectors import Retry
 from orchestrate.data import Source
 from orchestrate.engine.context import Context
 from orchestrate.engine.step import STEPS, Handler, Step
-from orchestrate.expressions import Expression, Scope, Template
+from orchestrate.expressions import Expression, Scope, Usage, usage_of
 from orchestrate.options import (
     DURATION,
     EXPRESSION,
@@ -37,7 +37,7 @@ ALLOWANCE = Kind("count or share", {"type": ["integer", "string"]}, _allowance)
 
 
 def _is_one(count: Expression) -> bool:
-    return count.is_constant and str(count.evaluate(Scope({}))) == "1"
+    return count.usage.is_constant and str(count.evaluate(Scope({}))) == "1"
 
 
 class Tolerance(Options):
@@ -150,15 +150,9 @@ class LoopModel(Step):
         return not waits_or_handles and all(step.is_quiet and step.on_error is None for step in self.steps)
 
     @cached_property
-    def references(self) -> set[tuple[str, ...]] | None:
-        """All that the loop's expressions read; None if a Python function could read anything."""
-        found: set[tuple[str, ...]] = set()
-        for part in everything_in(self):
-            if callable(part) or (isinstance(part, Expression | Template) and part.is_function):
-                return None
-            if isinstance(part, Expression | Template):
-                found |= part.references
-        return found
+    def usage(self) -> Usage:
+        """All that the loop reads, in its body and its children too."""
+        return usage_of(everything_in(self))
 
     @cached_property
     def body_names(self) -> set[str]:

@@ -15,13 +15,10 @@ from orchestrate.engine.loop.model import LoopModel
 from orchestrate.engine.step import Step
 from orchestrate.errors import OrchestrateError, Place, counted
 from orchestrate.expressions.expression import Expression, Program
-from orchestrate.expressions.nodes import Call, Member, Node
-from orchestrate.expressions.parser import text_literal
+from orchestrate.expressions.usage import stands_for
 from orchestrate.options import Options
 
 Names = set[tuple[str, ...]]  # The ways in which the batch is written at some point of a flow.
-_CONVERSIONS = ("asXML", "asJSON")
-_PICKING = ("labels", "name", "get")  # From a child's `documents`.
 _EXAMPLES = 3
 
 
@@ -83,7 +80,7 @@ def _reads_in(
     """Adds to `names` those under which a values step keeps the batch."""
     if isinstance(part, Step):
         kept = getattr(part, "set", {}).items()
-        names.update(("data", part.name, name) for name, value in kept if _is_batch(value.tree, names))
+        names.update(("data", part.name, name) for name, value in kept if stands_for(value.tree, names))
     for declared, value in part.parts():
         is_rebound = isinstance(part, Batching) and (declared.per or isinstance(value, Options))
         seen = names - {("batch",)} if is_rebound else names
@@ -93,9 +90,9 @@ def _reads_in(
         elif isinstance(value, Options):
             yield from _reads_in(value, seen, namespaces, entered)
         elif isinstance(value, Program):
-            for node in value.tree.walk():
-                if isinstance(node, Call) and _takes_the_first(node) and _is_batch(node.parts[0], seen):
-                    yield _Read(node.name[1:], text_literal(node.arguments[0]) or "", value.place, namespaces)
+            for call, path in value.usage.first_value_reads():
+                if stands_for(call.parts[0], seen):
+                    yield _Read(call.name[1:], path, value.place, namespaces)
 
 
 def _handed_over(step: Options, names: Names) -> Names:
@@ -107,20 +104,4 @@ def _handed_over(step: Options, names: Names) -> Names:
         given["document",] = attachments[0].document
     if len(attachments) == 1:
         given["documents",] = attachments[0].document
-    return {name for name, value in given.items() if _is_batch(value.tree, names)}
-
-
-def _takes_the_first(call: Call) -> bool:
-    from orchestrate.expressions.functions.paths import LEAF_READERS
-
-    is_read = call.name in LEAF_READERS and not call.name.startswith(".is")
-    return is_read and text_literal(call.arguments[0]) is not None
-
-
-def _is_batch(node: Node, names: Names) -> bool:
-    while isinstance(node, Call | Member) and node.name.lstrip(".") in _CONVERSIONS:
-        node = node.parts[0]
-    picked = node
-    while isinstance(picked, Call | Member) and picked.name.lstrip(".") in _PICKING:
-        picked = picked.parts[0]
-    return node.path in names or (picked.path == ("documents",) and picked.path in names)
+    return {name for name, value in given.items() if stands_for(value.tree, names)}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import suppress
@@ -19,14 +18,13 @@ from orchestrate.engine.effects import SetAside
 from orchestrate.engine.loop.model import LoopModel
 from orchestrate.engine.sequence import placed
 from orchestrate.errors import InputError, OrchestrateError
-from orchestrate.expressions import Expression, Template
+from orchestrate.expressions import Expression, usage_of
 from orchestrate.ledger.accounts import pages
 from orchestrate.ledger.entries import AsideEntry, BatchEntry, LeftOutEntry, LoopEntry, WriteEntry
 from orchestrate.ledger.rejects import aside_address, layout_address
 from orchestrate.options import everything_in
 
 _NUMBERS_IN_AN_ENTRY = 100_000
-_NAMES_OF_RECORDS = {"first", "items"}
 
 
 def cutter_for(loop: LoopModel, context: Context) -> Cutter:
@@ -40,21 +38,18 @@ def cutter_for(loop: LoopModel, context: Context) -> Cutter:
 
 def _reads_items(loop: LoopModel) -> bool:
     """Whether a pass needs its batch's records, and not only the body that they were folded into."""
-    if not isinstance(loop, Batching) or loop.references is None:
+    if not isinstance(loop, Batching) or loop.usage.functions:
         return loop.has_work
-    names_them = any(_NAMES_OF_RECORDS.intersection(path) for path in loop.references if path[0] != "inputs")
-    hands_the_batch_on = any(path[:3] == ("data", loop.name, "batch") for path in loop.references)
-    return names_them or (hands_the_batch_on and bool(loop.steps))
+    hands_the_batch_on = loop.usage.reads("data", loop.name, "batch") and bool(loop.steps)
+    return hands_the_batch_on or loop.usage.may_use("first", "items")
 
 
 def _outputs_read_by(condition: Expression, context: Context) -> Iterator[Any]:
     """The plain values that it reads from earlier steps. A held one raises, so the loop waits for it."""
-    for path in sorted(condition.references):
-        if path[:1] == ("data",) and len(path) > 2:
-            step, output = path[1:3]
-            with suppress(LookupError, OrchestrateError):
-                if isinstance(value := context.data[step][output], list | dict | str | Decimal | int):
-                    yield value
+    for step, *output in condition.usage.outputs:
+        with suppress(LookupError, OrchestrateError):
+            if isinstance(value := context.data[step][output[0]], list | dict | str | Decimal | int):
+                yield value
 
 
 def _needs_a_spool(loop: LoopModel, source: Source, context: Context) -> bool:
@@ -73,11 +68,9 @@ def _needs_a_spool(loop: LoopModel, source: Source, context: Context) -> bool:
 
 
 def _may_read_the_total(loop: LoopModel) -> bool:
-    """By the words of what a pass evaluates, which errs on the safe side."""
     of_a_pass = [*loop.steps, *loop.aggregate.values()]
     parts = [loop.result, loop.stop_when, *(part for each in of_a_pass for part in everything_in(each))]
-    programs = (part for part in parts if isinstance(part, Expression | Template))
-    return any(each.is_function or re.search(r"\b(total|isLast)\b", str(each.source)) for each in programs)
+    return usage_of(parts).may_use("total", "isLast")
 
 
 class Preparation:

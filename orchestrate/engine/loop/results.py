@@ -78,10 +78,7 @@ class PassValues:
     def _is_new(self, aggregation: Aggregation, aggregated: bool) -> bool:
         if aggregation.count and self._is_counted:
             return False
-        return not aggregated or any(
-            path[:1] == ("data",) and self._loop.body_names.intersection(path[1:2])
-            for path in aggregation.references
-        )
+        return not aggregated or any(step in self._loop.body_names for step, *_ in aggregation.usage.outputs)
 
     def _value_for(self, name: str, aggregation: Aggregation, scope: Scope) -> Any:
         try:

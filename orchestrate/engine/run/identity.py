@@ -15,7 +15,7 @@ from orchestrate.connectors import redact_url
 from orchestrate.data import Document, Source
 from orchestrate.engine.flow import FlowModel
 from orchestrate.errors import FlowError, Problem
-from orchestrate.expressions import Expression, Template
+from orchestrate.expressions import Expression, TextTemplate
 from orchestrate.ledger.entries import RunEntry
 from orchestrate.options import Options, everything_in
 from orchestrate.options.model import REQUIRED, Option, opened
@@ -38,7 +38,7 @@ def _first_options() -> dict[str, dict[str, list[str]]]:
 
 
 def _words(part: Any, seen: set[int]) -> Iterator[str]:
-    if isinstance(part, Expression | Template):
+    if isinstance(part, Expression | TextTemplate):
         part = part.source
     if isinstance(part, Options):
         if id(part) not in seen:
@@ -76,7 +76,7 @@ def files_of(flow: FlowModel, inputs: Mapping[str, Any]) -> list[str]:
 
 
 def _files_in(part: Any) -> Iterator[Path]:
-    if isinstance(part, Options | Expression | Template) and part.place is not None:
+    if isinstance(part, Options | Expression | TextTemplate) and part.place is not None:
         yield Path(part.place.file)
     if isinstance(part, Expression):
         yield from _files_in(part.source)

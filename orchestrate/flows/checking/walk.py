@@ -12,10 +12,11 @@ from orchestrate.engine.flow import FLOW_NAME
 from orchestrate.engine.loop.looping import Looping
 from orchestrate.engine.step import STEPS, Handler, Step
 from orchestrate.errors import FlowError, Place, Problem, did_you_mean
+from orchestrate.expressions import DIALECTS, usage_of
 from orchestrate.expressions.expression import Program
-from orchestrate.expressions.places import place_inside
-from orchestrate.flows.checking.sight import Sight, nearest
+from orchestrate.expressions.parser import place_inside
 from orchestrate.flows.checking.templates import malformed_templates, prefixes_declared
+from orchestrate.flows.checking.visible import Visible, nearest
 from orchestrate.options import REQUIRED, Options, everything_in, opened, place_of, report, words_left_out
 from orchestrate.steps import BatchLoop, Flow, Group, Parallel, Template, Trigger, Values, While
 from orchestrate.steps.child import RunsFlow
@@ -52,8 +53,8 @@ class _Checker:
         children = (trigger.flow for trigger in triggers if trigger.document or _is_doubtful(trigger))
         # The root may be a child that is checked alone, and then it lacks what its parent would give it.
         self._with_document = [root, *children]
-        reads = (path for part in _own_parts(root) if isinstance(part, Program) for path in part.references)
-        self._knows_connections = bool(root.connections) and all(path[0] != "document" for path in reads)
+        usage = usage_of(part for part in _own_parts(root) if isinstance(part, Program))
+        self._knows_connections = bool(root.connections) and not usage.reads("document")
 
     def flow(self, flow: Flow, inherited: frozenset[str]) -> None:
         connections = inherited.union(flow.connections)
@@ -62,49 +63,51 @@ class _Checker:
         self._checked.add((flow, connections))
         names = {*_EVERYWHERE, "document"} if flow in self._with_document else set(_EVERYWHERE)
         every_step = {part.name or "" for part in _own_parts(flow) if isinstance(part, Step)}
-        sight = Sight(flow, names, connections, every_step, self._left_out)
-        after = self._steps(flow.steps or (), sight)
+        visible = Visible(flow, names, connections, every_step, self._left_out)
+        after = self._steps(flow.steps or (), visible)
         self._values(flow.outputs, "outputs", after)
-        self._handler(flow.on_error, FLOW_NAME, sight)
+        self._handler(flow.on_error, FLOW_NAME, visible)
 
     def _say(self, cause: str, place: Place | None) -> None:
         self.problems += FlowError(cause, place).problems
 
-    def _steps(self, steps: Sequence[Step], sight: Sight) -> Sight:
-        """Gives what a further step would see."""
+    def _steps(self, steps: Sequence[Step], visible: Visible) -> Visible:
+        """Check the steps, and give what a further step would see."""
         for step in steps:
-            self._step(step, sight)
-            sight = sight.publishing(step.name, _outputs(step))
+            self._step(step, visible)
+            visible = visible.publishing(step.name, _outputs(step))
             if isinstance(step, Template):
-                sight = _knowing_prefixes(sight, ("data", step.name, "message"), prefixes_declared(step.text))
-        return sight
+                visible = _knowing_prefixes(
+                    visible, ("data", step.name, "message"), prefixes_declared(step.text)
+                )
+        return visible
 
-    def _handler(self, handler: Handler | None, name: str, sight: Sight) -> None:
+    def _handler(self, handler: Handler | None, name: str, visible: Visible) -> None:
         if handler is not None:
-            self._steps(handler.steps, sight.seeing("error").adding(name, *_OF_A_HANDLER))
+            self._steps(handler.steps, visible.seeing("error").adding(name, *_OF_A_HANDLER))
 
-    def _step(self, step: Step, sight: Sight) -> None:
-        sights = {"": sight, "result": sight.seeing("item", "reply"), "key": sight.seeing("key")}
+    def _step(self, step: Step, visible: Visible) -> None:
+        per = {"": visible, "result": visible.seeing("item", "reply"), "key": visible.seeing("key")}
         done = {"on_error"}
         if isinstance(step, Looping):
-            sights |= self._loop(step, sight)
+            per |= self._loop(step, visible)
             done |= {"steps", "branches", "on_pass_error"}
         elif isinstance(step, Values):
-            earlier = sight.publishing(step.name, set())
+            earlier = visible.publishing(step.name, set())
             for name, expression in (step.set or {}).items():
                 self._values(expression, step.called(), earlier)
                 earlier = earlier.adding(step.name, name)
             done.add("set")
         elif isinstance(step, RunsFlow):
-            self._child(step, sight)
+            self._child(step, visible)
             done.add("flow")
         elif isinstance(step, RequestStep):
-            self._connection(step, sight)
-        self._options(step, step.called(), sights, done)
-        self._handler(step.on_error, step.name, sight)
+            self._connection(step, visible)
+        self._options(step, step.called(), per, done)
+        self._handler(step.on_error, step.name, visible)
 
-    def _loop(self, loop: Looping, outside: Sight) -> dict[str, Sight]:
-        """Checks the body, and gives what the loop's other options see."""
+    def _loop(self, loop: Looping, outside: Visible) -> dict[str, Visible]:
+        """Check the body, and give what the loop's other options see."""
         probe: Any = _AnyBatch(loop)
         with_batch = outside.seeing("batch")
         if isinstance(loop, BatchLoop):
@@ -123,31 +126,31 @@ class _Checker:
         return {"record": record, "batch": with_batch, "pass": after}
 
     def _options(
-        self, part: Options, label: str, sights: dict[str, Sight], done: Set[str] = frozenset()
+        self, part: Options, label: str, per: dict[str, Visible], done: Set[str] = frozenset()
     ) -> None:
-        if sights[""].flow.escape:
+        if DIALECTS[per[""].flow.dialect or "standard"].escapes:
             self.problems += malformed_templates(part)
         for name, declared in part.options.items():
             if name in done or not (value := getattr(part, name)):
                 continue
-            sight = _refined(part, name, sights.get(declared.per, sights[""]))
+            visible = _refined(part, name, per.get(declared.per, per[""]))
             if declared.kind is STEPS:
-                self._steps(value, sight)
+                self._steps(value, visible)
                 continue
-            self._values(value, f'{label}, "{name}"', sight)
+            self._values(value, f'{label}, "{name}"', visible)
             for inner in opened(value):
                 if isinstance(inner, Options):
-                    self._options(inner, label, sights)
+                    self._options(inner, label, per)
 
-    def _values(self, value: object, label: str, sight: Sight) -> None:
+    def _values(self, value: object, label: str, visible: Visible) -> None:
         for program in opened(value):
             if isinstance(program, Program) and isinstance(program.source, str):
-                for at, cause in sight.mistakes(program):
+                for at, cause in visible.mistakes(program):
                     self._say(f"{label}: {cause}", place_inside(program.place, program.source, at))
 
-    def _connection(self, step: RequestStep, sight: Sight) -> None:
-        name, known = step.connection, sight.connections
-        if name is not None and self._knows_connections and sight.lacks(name, known):
+    def _connection(self, step: RequestStep, visible: Visible) -> None:
+        name, known = step.connection, visible.connections
+        if name is not None and self._knows_connections and visible.lacks(name, known):
             place = place_of(step.given["connection"]) or step.place
             self._say(f'{step.called()}: there is no connection "{name}".{nearest(name, known)}', place)
         is_path = step.url is None or str(step.url.source).startswith("/")
@@ -155,39 +158,39 @@ class _Checker:
             cause = f"say which connection to use: {', '.join(sorted(known))}."
             self._say(f"{step.called()}: {cause}", step.place)
 
-    def _child(self, step: RunsFlow, sight: Sight) -> None:
+    def _child(self, step: RunsFlow, visible: Visible) -> None:
         if not isinstance(child := step.flow, Flow):
             return
         unknown = [name for name in step.inputs if name not in child.inputs]
         for name in unknown:
-            if sight.lacks(name, child.inputs):
+            if visible.lacks(name, child.inputs):
                 cause = f'flow "{child.name}" has no input "{name}".{nearest(name, child.inputs)}'
                 written = next(key for key in step.given["inputs"] if key == name)
                 self._say(f"{step.called()}: {cause}", place_of(written) or step.place)
         for name, declared in child.inputs.items():
             is_needed = declared.default is None and not (declared.optional or _is_doubtful(declared))
-            if is_needed and sight.lacks(name, step.inputs) and not did_you_mean(name, unknown):
+            if is_needed and visible.lacks(name, step.inputs) and not did_you_mean(name, unknown):
                 cause = f'flow "{child.name}" needs the input "{name}". Give it under inputs.'
                 self._say(f"{step.called()}: {cause}", step.place)
-        self.flow(child, frozenset(sight.connections))
+        self.flow(child, frozenset(visible.connections))
 
 
-def _refined(part: Options, name: str, sight: Sight) -> Sight:
+def _refined(part: Options, name: str, visible: Visible) -> Visible:
     """The few options that see more or less than their `per` says."""
     if isinstance(part, Aggregation) and "reduce" in part.given and part.options[name].per:
-        return sight.seeing("accumulator")
+        return visible.seeing("accumulator")
     if isinstance(part, Lookup) and name == "found":
-        return sight.seeing("reply")
+        return visible.seeing("reply")
     if isinstance(part, Paging):
-        return sight.but(names=sight.names - {"reply"})
+        return visible.but(names=visible.names - {"reply"})
     if isinstance(part, While) and name == "condition":
-        return sight.publishing(part.name, set(_reduced(part)))
-    return sight
+        return visible.publishing(part.name, set(_reduced(part)))
+    return visible
 
 
-def _knowing_prefixes(sight: Sight, path: tuple[str, ...], prefixes: Set[str] | None) -> Sight:
-    others = {known: declared for known, declared in sight.prefixes.items() if known != path}
-    return sight.but(prefixes=others if prefixes is None else {**others, path: prefixes})
+def _knowing_prefixes(visible: Visible, path: tuple[str, ...], prefixes: Set[str] | None) -> Visible:
+    others = {known: declared for known, declared in visible.prefixes.items() if known != path}
+    return visible.but(prefixes=others if prefixes is None else {**others, path: prefixes})
 
 
 def _reduced(loop: Looping) -> Iterable[str]:

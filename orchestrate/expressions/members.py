@@ -1,3 +1,0 @@
-from orchestrate.expressions.evaluation import RECORD_CONVERSIONS
-
-__all__ = ["RECORD_CONVERSIONS"]

@@ -1,3 +1,0 @@
-from orchestrate.expressions.parser import place_inside
-
-__all__ = ["place_inside"]

@@ -1,3 +1,0 @@
-from orchestrate.flows.exports.exported import App
-
-__all__ = ["App"]
