@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from urllib.parse import unquote, urljoin, urlsplit
 
 from orchestrate.connectors.messages import Fetch, Request, served
-from orchestrate.connectors.selection import REPLY_PATH, Selection
+from orchestrate.connectors.selection import REPLY_PATH, ReplyReader
 from orchestrate.data import Document, evident_format, to_text
 from orchestrate.errors import FlowError
 from orchestrate.expressions import Expression, Scope, TextTemplate
@@ -69,7 +69,7 @@ class UrlLookup(Options):
             return False
         served(reply, f'looking up "{id_}"')
         if self.items:
-            if (records := Selection(reply, scope.namespaces).records(self.items)) is None:
+            if (records := ReplyReader(reply, scope.namespaces).records(self.items)) is None:
                 cause = f"the lookup's reply has nothing at {self.items}. Check the path."
                 raise FlowError(cause, self.place)
             return bool(records)

@@ -14,7 +14,7 @@ import msgspec
 
 from orchestrate.connectors.messages import Fetch, Request, served
 from orchestrate.connectors.redaction import redact_url
-from orchestrate.connectors.selection import REPLY_PATH, Selection, format_for
+from orchestrate.connectors.selection import REPLY_PATH, ReplyReader, format_for
 from orchestrate.connectors.urls import with_query
 from orchestrate.data import Chunk, Document, Needs, Source, ValuesChunk, to_text
 from orchestrate.errors import FlowError, InputError, counted
@@ -60,7 +60,7 @@ class Page:
     source: PagedSource
     number: int  # From 1.
     request: Request
-    selection: Selection  # Its `reply`, and what a path finds in that.
+    selection: ReplyReader  # Its `reply`, and what a path finds in that.
     records: list[Any]
     read: int  # Records so far, these included.
     has_more: bool  # Going by the stated pages or total, and else by whether it holds any record.
@@ -192,8 +192,8 @@ class PagedSource(Source):
         first: Request = self.paging.pager.first(self)
         return first
 
-    def selection(self, request: Request, name: str) -> Selection:
-        return Selection(served(self.fetch(request), name), self.scope.namespaces)
+    def selection(self, request: Request, name: str) -> ReplyReader:
+        return ReplyReader(served(self.fetch(request), name), self.scope.namespaces)
 
     def chunks(self, needs: Needs) -> Iterator[Chunk]:
         paging, audit = self.paging, Audit(self)
@@ -219,12 +219,12 @@ class PagedSource(Source):
                 yield ValuesChunk(records, first, format=self.format, namespaces=needs.namespaces)
         audit.close()
 
-    def note_counts(self, page: Selection, audit: Audit) -> int | None:
+    def note_counts(self, page: ReplyReader, audit: Audit) -> int | None:
         """Note the stated total, and give the stated number of pages."""
         audit.note_total(page, self.paging.total)
         return page.count(self.paging.pages) if self.paging.pages else None
 
-    def records_in(self, page: Selection) -> list[Any] | None:
+    def records_in(self, page: ReplyReader) -> list[Any] | None:
         if not page.reply.body.strip() and page.reply.status == 204:
             return []
         if not self.paging.items and not page.payload.utf8.lstrip().startswith(b"["):
@@ -233,7 +233,7 @@ class PagedSource(Source):
             )
         return page.records(self.paging.items or "$")
 
-    def check_empty(self, page: Selection, audit: Audit, absent: bool) -> None:
+    def check_empty(self, page: ReplyReader, audit: Audit, absent: bool) -> None:
         """An empty page ends the read, so it must not be an error message or a wrong path in disguise."""
         items = self.paging.items
         if absent and self.format == "json" and not self.paging.items_optional and page.payload.tree:
@@ -262,7 +262,7 @@ class Audit:
         message = f"the read is incomplete after {counted(self.read, 'record')}: {cause}"
         return InputError(message, self._name, code="incomplete_read")
 
-    def note_total(self, page: Selection, path: str | None, required: bool = True) -> None:
+    def note_total(self, page: ReplyReader, path: str | None, required: bool = True) -> None:
         total = page.count(path) if path and page.reply.body.strip() else None
         if path and required and total is None and self._total is None:
             raise self.incomplete(f"the reply has no total at {path}. Check the path.")
@@ -270,7 +270,7 @@ class Audit:
             raise self.incomplete(f"the stated total went from {self._total:,} to {total:,}. {_CHANGED}")
         self._total = self._total if total is None else total
 
-    def note_page(self, page: Selection, records: list[Any], number: int, pointer: str) -> None:
+    def note_page(self, page: ReplyReader, records: list[Any], number: int, pointer: str) -> None:
         """A cursor may be used again, so a repeat is known by its records; an empty page, by its pointer."""
         if page.payload.format == "xml" and page.reply.body.strip():
             root = str(page.payload.tree.tag)

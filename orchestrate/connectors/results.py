@@ -7,7 +7,7 @@ from contextlib import suppress
 from unicodedata import normalize
 
 from orchestrate.connectors.messages import Reply
-from orchestrate.connectors.selection import REPLY_PATH, Selection
+from orchestrate.connectors.selection import REPLY_PATH, ReplyReader
 from orchestrate.data import Document, to_text
 from orchestrate.errors import EvaluationError, OrchestrateError, counted
 from orchestrate.expressions import Expression, Scope
@@ -57,7 +57,7 @@ class Results(Options):
         try:
             if reply.is_web_page:
                 raise _Unclear("the reply is a web page, perhaps for sign-in, where results were expected.")
-            selection = Selection(reply, scope.namespaces)
+            selection = ReplyReader(reply, scope.namespaces)
             results = self._read(selection, count, keys, scope) if self.items else {}
             unlisted = _NO_RESULT if self.items and not self.failures_only else _STORED
             outcomes = [results.get(position, unlisted) for position in range(count)]
@@ -71,7 +71,7 @@ class Results(Options):
         return Judgement(Outcome.ACCEPTED, "", BASIS, exceptions, again)
 
     def _read(
-        self, selection: Selection, count: int, keys: Sequence[str | None] | None, scope: Scope
+        self, selection: ReplyReader, count: int, keys: Sequence[str | None] | None, scope: Scope
     ) -> dict[int, _Result]:
         entries = selection.records(self.items or "")
         if entries is None and not self.saved:  # A count would show whether no list means no failures.
@@ -119,7 +119,7 @@ class Results(Options):
         result = entry.names["item"]
         return result.text if isinstance(result, Document) else str(result)
 
-    def _check_saved(self, selection: Selection, outcomes: list[_Result]) -> None:
+    def _check_saved(self, selection: ReplyReader, outcomes: list[_Result]) -> None:
         if not self.saved:
             return
         if (saved := selection.count(self.saved)) is None:

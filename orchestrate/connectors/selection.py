@@ -29,7 +29,7 @@ def format_for(path: str) -> str:
     return "json" if path.startswith("$") else "xml"
 
 
-class Selection:
+class ReplyReader:
     """One reply, parsed once. The path decides the format, since servers often mislabel it."""
 
     def __init__(self, reply: Reply, namespaces: Mapping[str, str]) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from orchestrate.connectors.connection import Setting
+from orchestrate.connectors import Setting
 from orchestrate.engine.step import everything_in
 from orchestrate.errors import OrchestrateError, counted
 from orchestrate.flows.loading import load

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 from urllib.parse import urljoin
 
 from orchestrate.connectors.auth import AccessToken, Auth, Login, Password, WsSecurity
@@ -18,7 +18,7 @@ from orchestrate.connectors.redaction import Redactor, shortened
 from orchestrate.connectors.settings import Setting
 from orchestrate.connectors.urls import is_loopback, origin_of, with_query
 from orchestrate.errors import FlowError
-from orchestrate.options import Options
+from orchestrate.options import everything_in
 
 if TYPE_CHECKING:
     from orchestrate.connectors.http.transport import Transport
@@ -86,17 +86,12 @@ class Client:
         self.connection, self.name = connection, name
         self._clock = clock or Clock()
         self._auths = connection.auths()
+        self._settings = [part for part in everything_in(connection) if isinstance(part, Setting)]
         self._tokens: _Tokens | None = None
         self._refusal: Attempt | None = None
         self._proven: list[Auth | None] = []  # The sign-ins that have worked.
         self._proving = threading.Lock()
         self._starting = threading.Lock()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def close(self) -> None:
         for transport in vars(self).get("_transports", {}).values():
@@ -110,17 +105,14 @@ class Client:
     def check(self) -> None:
         """Raise now, and send nothing, if a setting is missing or unsafe. `attempt` would raise the same."""
         connection, auth = self.connection, self._auths[0]
-        own: list[object] = [value for _, value in auth.parts()] if isinstance(auth, Options) else []
+        for setting in self._settings:
+            setting.value()
         if connection.url:
-            self._require_privacy(connection.base_url())
-        for setting in (*own, connection.proxy):
-            if isinstance(setting, Setting):
-                setting.value()
-        if connection.url:
-            self._with_extras(Request("GET", connection.base_url()))
+            self._require_privacy(url := connection.base_url())
+            self._with_extras(Request("GET", url))
         with self._starting:
-            if isinstance(auth, Login) and not self._tokens:
-                self._require_privacy(auth.login(url := connection.base_url(), None).url)
+            if not self._tokens and isinstance(auth, Login):
+                self._require_privacy(auth.login(url, None).url)
                 send = partial(self._exchange, timeout=connection.timeout)
                 self._tokens = _Tokens(auth, url, send, self._clock)
 

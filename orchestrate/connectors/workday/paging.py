@@ -12,7 +12,7 @@ from lxml import etree
 
 from orchestrate.connectors.messages import Fetch, Request
 from orchestrate.connectors.paging import PAGERS, Audit, OffsetPager, Page, PagedSource, Pager, Paging
-from orchestrate.connectors.selection import Selection
+from orchestrate.connectors.selection import ReplyReader
 from orchestrate.connectors.soap.envelopes import parse, payload_in
 from orchestrate.connectors.workday.conventions import LARGEST_PAGE, WD
 from orchestrate.data import Chunk, Needs, serialised
@@ -66,11 +66,11 @@ def _with_filter(paging: Paging, request: Request, page: int, as_of: datetime | 
 
 
 class _GetSource(PagedSource):
-    def note_counts(self, page: Selection, audit: Audit) -> int | None:
+    def note_counts(self, page: ReplyReader, audit: Audit) -> int | None:
         audit.note_total(page, "wd:Response_Results/wd:Total_Results", required=False)
         return page.count("wd:Response_Results/wd:Total_Pages")
 
-    def check_empty(self, page: Selection, audit: Audit, absent: bool) -> None:
+    def check_empty(self, page: ReplyReader, audit: Audit, absent: bool) -> None:
         """Workday leaves Response_Data out when there are no records."""
 
 
