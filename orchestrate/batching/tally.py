@@ -15,7 +15,6 @@ from orchestrate.batching.spill import SpillFile, spilled
 from orchestrate.data import decode, encode, picked
 from orchestrate.errors import InputError, OrchestrateError, Problem, Problems, counted
 
-SHOWN_PROBLEMS = Problems.SHOWN
 SHOWN_EXAMPLES = 3
 
 

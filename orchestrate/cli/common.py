@@ -40,21 +40,6 @@ outputs = together(
     click.option("--overwrite", is_flag=True, help="First remove the batch files that DIR holds."),
     click.option("--rejects", metavar="FILE", help="Where rejected records go, if not the run's folder."),
 )
-reading = together(
-    click.option(
-        "--format",
-        metavar="NAME",
-        help="xml, json, jsonl, csv, text, excel or parquet, if FILE's name does not tell.",
-    ),
-    click.option("--encoding", metavar="NAME", help="FILE's encoding, if it is not UTF-8 and does not say."),
-    click.option("--separator", metavar="CHAR", help="The CSV separator, if it cannot be told."),
-    click.option("--sheet", metavar="NAME", help="The Excel sheet."),
-    click.option("--skip", type=click.IntRange(min=0), metavar="N", help="Lines above the header."),
-    click.option(
-        "--trailer", type=click.IntRange(min=0), metavar="N", help="Rows at the end that are not records."
-    ),
-    click.option("--no-header", is_flag=True, help="The first row is a record."),
-)
 tenant_file = click.option(
     "--tenant", metavar="FILE", help="An export's tenant file, if not the one beside it."
 )

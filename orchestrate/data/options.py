@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, NamedTuple
+from types import UnionType
+from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
 
 from orchestrate.errors import FlowError, did_you_mean
 
@@ -22,6 +23,20 @@ class ReadOptions(NamedTuple):
     skip: Annotated[int | None, "How many lines stand above the header."] = None
     trailer: Annotated[int | None, "How many rows at the end are not records."] = None
     ragged: bool = False  # Rows may differ in length, as in Workday's CSV functions.
+
+    @classmethod
+    def offered(cls) -> dict[str, tuple[Any, str]]:
+        """Each option for users: its type, or the words that it takes, and its help."""
+        offered = {}
+        for name, hint in get_type_hints(cls, include_extras=True).items():
+            if get_origin(hint) is Annotated:
+                kind, help = get_args(hint)
+                kind = get_args(kind)[0] if get_origin(kind) in (Union, UnionType) else kind
+                offered[name] = (
+                    get_args(kind) if get_origin(kind) is Literal else get_origin(kind) or kind,
+                    help,
+                )
+        return offered
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> ReadOptions:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import date
 from pathlib import Path
 from typing import Any
 
-from orchestrate.data import FORMATS, Document
+from orchestrate.data import FORMATS, Document, ReadOptions
 from orchestrate.errors import FlowError, Problem, did_you_mean
 from orchestrate.options import (
     AS_WRITTEN,
@@ -15,6 +15,7 @@ from orchestrate.options import (
     NUMBER,
     TEXT,
     Kind,
+    Option,
     Options,
     beside_flow,
     choice,
@@ -28,21 +29,31 @@ from orchestrate.options import (
 _KINDS: dict[str, Kind[Any]] = {"text": TEXT, "number": NUMBER, "boolean": FLAG}
 
 
+_READING_KINDS: dict[Any, Kind[Any]] = {str: TEXT, bool: FLAG, int: whole(0), Sequence: many(TEXT)}
+# Plug-ins add formats, so a name is looked up only when a flow gives it.
+_FORMAT = Kind(choice(*FORMATS).label, {"type": "string"}, lambda name: choice(*FORMATS).convert(name))
+
+
 class Reading(Options):
     """How to read a file, where it cannot say so itself."""
 
-    format = option(choice(*FORMATS), "Its format, if its extension does not tell.", None)
-    encoding = option(TEXT, "Its encoding, if it is not UTF-8 and has no mark or declaration.", None)
-    separator = option(TEXT, "The CSV separator, if it cannot be told from the first rows.", None)
-    quote = option(TEXT, "The CSV quote; empty if quotes are plain text.", None)
-    header = option(FLAG, "Whether a table has a header row.", None)
-    columns = option(many(TEXT), "The names of the columns, for a table with no header row.", None)
-    sheet = option(TEXT, "The Excel sheet, where several hold data.", None)
-    skip = option(whole(0), "How many lines stand above the header.", None)
-    trailer = option(whole(0), "How many rows at the end are not records.", None)
+    format = option(_FORMAT, "Its format, if its extension does not tell.", None)
+
+    @classmethod
+    def among(cls, flags: Mapping[str, Any]) -> dict[str, Any]:
+        """The reading options among a command's flags. One that is on by default has the flag `no_NAME`."""
+        turned_off = [name for name in cls.options if getattr(ReadOptions(), name, None) is True]
+        plain = {name: flags.get(name) for name in cls.options if name not in turned_off}
+        return plain | {name: False for name in turned_off if flags.get(f"no_{name}")}
 
     def open(self, path: str | Path) -> Document:
         return Document.from_file(path, **{name: getattr(self, name) for name in self.given})
+
+
+Reading.options |= {
+    name: Option(_READING_KINDS.get(kind) or choice(*kind), help, None, "")
+    for name, (kind, help) in ReadOptions.offered().items()
+}
 
 
 class Input(Options):

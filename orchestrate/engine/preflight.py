@@ -10,12 +10,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from orchestrate.batching.tally import SHOWN_PROBLEMS
 from orchestrate.engine.context import Context, Pass
 from orchestrate.engine.control import Cached, Paused
 from orchestrate.engine.effects import Rehearsal, Rehearsed, SetAside
 from orchestrate.engine.sequence import FAILURES
-from orchestrate.errors import InputError, OrchestrateError, Problem
+from orchestrate.errors import InputError, OrchestrateError, Problem, Problems
 from orchestrate.ledger.summary import record_place
 
 T = TypeVar("T")
@@ -58,13 +57,7 @@ def _place(current: Pass, position: int) -> str:
 
 
 def capped(problems: list[Problem]) -> list[Problem]:
-    distinct = list(dict.fromkeys(problems))
-    if len(distinct) <= SHOWN_PROBLEMS:
-        return distinct
-    return [
-        *distinct[:SHOWN_PROBLEMS],
-        Problem(distinct[SHOWN_PROBLEMS].code, f"… and {len(distinct) - SHOWN_PROBLEMS:,} more."),
-    ]
+    return Problems(dict.fromkeys(problems)).listed("… and {:,} more.".format)
 
 
 def preflighted(context: Context, work: Callable[[Context], T]) -> T:

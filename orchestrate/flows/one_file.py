@@ -30,7 +30,10 @@ def batch_flow(options: Mapping[str, Any]) -> Flow:
     with collecting() as problems:
         flow = Flow(
             "batch",
-            inputs={"source": _source(given), "items": {"default": given.get("items", "")}},
+            inputs={
+                "source": {"type": "file", "read": Reading.among(given)},
+                "items": {"default": given.get("items", "")},
+            },
             namespaces=dict(map(_namespace, given.get("ns", ()))),
             connections={"server": _connection(given)} if "post" in given else {},
             locale=given.get("locale"),
@@ -42,12 +45,6 @@ def batch_flow(options: Mapping[str, Any]) -> Flow:
         raise FlowError(dict.fromkeys(problems))
     flow.origin = {"batch": _storable(options)}
     return flow
-
-
-def _source(given: Mapping[str, Any]) -> dict[str, Any]:
-    """The command's --header is the fold's, not the table's."""
-    reading = {name: given[name] for name in Reading.options if name in given and name != "header"}
-    return {"type": "file", "read": reading | {"header": False if "no_header" in given else None}}
 
 
 def _loop(given: Mapping[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from statistics import median_low
 
-from orchestrate.batching.rows import exact_sum
+from orchestrate.batching import exact_sum
 from orchestrate.data import to_text
 from orchestrate.errors import Problem, counted
 from orchestrate.ledger.columns import COLUMNS, LEFT_OUT, OUTCOMES

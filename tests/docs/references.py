@@ -132,7 +132,7 @@ def commands():
     for name, command in sorted(cli.commands.items()):
         context = click.Context(command)
         purpose, _, example = inspect.cleandoc(command.help).partition("\b")
-        records = [p.get_help_record(context) for p in command.params if isinstance(p, click.Option)]
+        records = [p.get_help_record(context) for p in command.get_params(context) if p.name != "help"]
         yield f"## {name}"
         yield f"`orchestrate {' '.join([name, *command.collect_usage_pieces(context)])}`"
         yield purpose.strip()

@@ -8,16 +8,16 @@ import click
 from click import option
 
 from orchestrate.cli import common
+from orchestrate.cli.reading import ReadsAFile
 from orchestrate.cli.summary import finish
 
 POSITIVE = click.IntRange(min=1)
 
 
-@click.command("batch", short_help="Cut one file into batches; count, write or post them.")
+@click.command("batch", cls=ReadsAFile, short_help="Cut one file into batches; count, write or post them.")
 @click.argument("file")
 @common.items
 @option("--ns", multiple=True, metavar="PREFIX=URI", help="A namespace prefix for paths.")
-@common.reading
 @option("--filter", metavar="EXPR", help="Keep only the records for which this holds.")
 @option("--size", type=POSITIVE, metavar="N", help="The most records in a batch.")
 @option("--max-bytes", type=POSITIVE, metavar="N", help="The most bytes in a batch.")

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from orchestrate.cli import common
-from orchestrate.cli.commands.inspect import document_from
 from orchestrate.cli.output import print_problems, say, table
+from orchestrate.cli.reading import ReadsAFile, document_from
 
 if TYPE_CHECKING:
     from orchestrate.scaffold.draft import Draft
@@ -22,13 +21,14 @@ _SHAPES = {
 }
 
 
-@click.command("init", short_help="Write a first flow from a WSDL and a data file, or copy a sample.")
+@click.command(
+    "init", cls=ReadsAFile, short_help="Write a first flow from a WSDL and a data file, or copy a sample."
+)
 @click.argument("folder", metavar="[DIR]", required=False)
 @click.option("--wsdl", metavar="FILE_OR_URL", help="The service's WSDL.")
 @click.option("--operation", metavar="NAME", help="The operation that takes the records.")
 @click.option("--data", metavar="FILE", help="The records to load.")
 @click.option("--items", metavar="PATH", help="The records in FILE, by XPath or JSONPath. Found if evident.")
-@common.reading
 @click.option("--sample", metavar="NAME", help="Instead: copy a sample, such as import-applicants.")
 def init(folder: str | None, sample: str | None, **options: Any) -> None:
     """Write a flow, its child flow, its templates and a test into DIR. No file is ever overwritten.

@@ -9,26 +9,20 @@ import click
 
 from orchestrate.cli import common
 from orchestrate.cli.output import print_problems, say, table
+from orchestrate.cli.reading import ReadsAFile, document_from
 from orchestrate.errors import counted
 
 if TYPE_CHECKING:
-    from orchestrate.data import Document
     from orchestrate.scaffold.profile import Column, Profile
 
 _EXAMPLES, _EXAMPLE_LENGTH = 3, 24
 
 
-def document_from(file: str, no_header: bool, **options: Any) -> Document:
-    """Open a file with the reading options of the command."""
-    from orchestrate.data import Document
-
-    return Document.from_file(file, header=not no_header, **options)
-
-
-@click.command("inspect", short_help="Show a file's records and fields, and how to read them.")
+@click.command(
+    "inspect", cls=ReadsAFile, short_help="Show a file's records and fields, and how to read them."
+)
 @click.argument("file")
 @common.items
-@common.reading
 @common.as_json
 def inspect_command(file: str, items: str | None, as_json: bool, **options: Any) -> None:
     """Show where the records of FILE are, and each field as the expression that reads it.
