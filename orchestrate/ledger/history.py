@@ -221,14 +221,11 @@ def _pause_to_answer(journal: Journal, kind: str, name: str | None, batch: int |
     waiting = [pause for pause in pauses if pause.answered is None and pause.kind == kind]
     named = [pause for pause in waiting if name in (None, pause.name)]
     chosen = [pause for pause in named if within is None or is_inside(pause.address, within)]
-    if len(chosen) != 1:
-        raise FlowError(_not_one_pause(journal.run.id, kind, name, waiting), code="not_waiting")
-    return chosen[0]
-
-
-def _not_one_pause(run: str, kind: str, name: str | None, waiting: list[PauseEntry]) -> str:
-    if not waiting:
-        return f"Run {run} is not waiting for {'an approval' if kind == 'approval' else 'a signal'}."
-    hint = did_you_mean(name, {pause.name for pause in waiting} - {name}) if name else ""
-    listed = ", ".join(f'"{pause.name}" at {pause.address}' for pause in waiting[:10])
-    return f"Run {run} is waiting for {listed}.{hint} Name one, with --batch if need be."
+    if len(chosen) == 1:
+        return chosen[0]
+    cause = f"is not waiting for {'an approval' if kind == 'approval' else 'a signal'}."
+    if waiting:
+        hint = did_you_mean(name, {pause.name for pause in waiting} - {name}) if name else ""
+        listed = ", ".join(f'"{pause.name}" at {pause.address}' for pause in waiting[:10])
+        cause = f"is waiting for {listed}.{hint} Name one, with --batch if need be."
+    raise FlowError(f"Run {journal.run.id} {cause}", code="not_waiting")

@@ -21,10 +21,13 @@ _SCHEMA = (
 _KEYS_IN_A_QUERY = 500
 
 
-class Repeated(InputError):
-    """An earlier run delivered this request, or left it unknown."""
-
-    code = "repeat"
+def repeat_of(what: str, earlier: str) -> InputError:
+    return InputError(
+        f"{what} would repeat what run {earlier} delivered to the same destination, or left unknown there. "
+        f"Use `orchestrate resume {earlier}` to finish that run or `orchestrate retry {earlier}` to resend "
+        "its rejected records. To send it all a second time, add --again.",
+        code="repeat",
+    )
 
 
 class Home:
@@ -126,9 +129,3 @@ class Home:
             self._index.commit()
 
 
-def repeat_of(what: str, earlier: str) -> Repeated:
-    return Repeated(
-        f"{what} would repeat what run {earlier} delivered to the same destination, or left unknown there. "
-        f"Use `orchestrate resume {earlier}` to finish that run or `orchestrate retry {earlier}` to resend "
-        "its rejected records. To send it all a second time, add --again."
-    )

@@ -11,6 +11,7 @@ from orchestrate.ledger.entries import NO_USABLE_REPLY, WriteEntry, is_inside
 from orchestrate.ledger.journal import Journal
 from orchestrate.outcomes import Judgement, Outcome
 
+_NOTHING = "nothing_to_settle"
 _FOUND = (Outcome.ACCEPTED, "")
 _NOT_FOUND = (Outcome.NOT_SENT, "it is to be resent.")
 
@@ -35,7 +36,7 @@ def forget_unusable_reply(journal: Journal, write: WriteEntry) -> None:
 def settle(journal: Journal, delivered: bool, user: str, within: str | None, records: Collection[str]) -> int:
     """Settle the unknown records in a batch or step, or those named by key or number. Gives how many."""
     chosen: list[tuple[WriteEntry, list[int]]] = []
-    loops: dict[str, set[str]] = {name: set() for name in records}
+    loops: dict[str, set[str]] = {name: set() for name in records}  # Where each is unknown.
     for write in journal.find(WriteEntry):
         # An import that can still be polled is settled only where the user points at it.
         is_meant = is_inside(write.address, within) if within else bool(records) or not write.pending
@@ -46,25 +47,19 @@ def settle(journal: Journal, delivered: bool, user: str, within: str | None, rec
                 loops[name].add(write.loop)
         if unknown:
             chosen.append((write, list(unknown)))
-    _refuse_unless_clear(journal.run.id, loops, any_chosen=bool(chosen))
+    for name, found in loops.items():
+        if len(found) != 1:
+            where = f"in {', '.join(sorted(found))}. Say which with --batch." if found else "in no loop."
+            hint = f"`orchestrate records {journal.run.id} --outcome unknown` lists them."
+            raise FlowError(f'The outcome of a record "{name}" is unknown {where} {hint}', code=_NOTHING)
+    if not chosen:
+        cause = "There is nothing to settle there. An import that has a receipt is settled by `resume`."
+        raise FlowError(cause, code=_NOTHING)
     for write, positions in chosen:
         forget_unusable_reply(journal, write)
         entry = settled(write, dict.fromkeys(positions, delivered), f"settled by {user}")
         journal.conclude(entry, journal.keys_of(write))
     return sum(len(positions) for _, positions in chosen)
-
-
-def _refuse_unless_clear(run: str, loops: Mapping[str, set[str]], any_chosen: bool) -> None:
-    """`loops` holds, for each record that was named, the loops in which its outcome is unknown."""
-    hint = f"`orchestrate records {run} --outcome unknown` lists them."
-    for name, found in loops.items():
-        if len(found) != 1:
-            where = f"in {', '.join(sorted(found))}. Say which with --batch." if found else "in no loop."
-            cause = f'The outcome of a record "{name}" is unknown {where}'
-            raise FlowError(f"{cause} {hint}", code="nothing_to_settle")
-    if not any_chosen:
-        cause = "There is nothing to settle there. An import that has a receipt is settled by `resume`."
-        raise FlowError(cause, code="nothing_to_settle")
 
 
 def _unknown_records(journal: Journal, write: WriteEntry) -> dict[int, str]:

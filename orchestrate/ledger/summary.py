@@ -141,12 +141,15 @@ class _Summariser:
 
     def summary(self) -> Summary:
         run, is_whole = self.run, self.within is None
-        loops = self.loops()
+        accounts = Accounts(self.journal, self.within)
+        loops = [(loop, self.loop(accounts, loop)) for loop in accounts.loops]
         pauses = [pause for pause in self.entries(PauseEntry) if pause.answered is None]
         if is_whole:
             self.name_lone_writes()
             self.name_warnings(pauses)
-        self.name_logged_errors()
+        for log in self.entries(LogEntry):
+            if log.level == "error":
+                self.errors.add(Problem("logged", f"{log.address}: {log.message}"))
         named = self.errors.listed(
             lambda more: f"{_MORE(more)} `orchestrate records {run.id}` lists every record."
         )
@@ -156,7 +159,7 @@ class _Summariser:
             self.status(errors),
             self.warnings.listed(_MORE),
             errors,
-            loops,
+            [summary for loop, summary in loops if loop.listed],
             run.flow,
             run.mode,
             requests=self.journal.count(AttemptEntry) if is_whole else len(self.entries(AttemptEntry)),
@@ -177,12 +180,6 @@ class _Summariser:
 
     def entries(self, kind: type[Row]) -> list[Row]:
         return self.journal.find(kind) if self.within is None else self.journal.under(kind, self.within)
-
-    def loops(self) -> list[LoopSummary]:
-        """A loop that is not listed still has its failures named."""
-        accounts = Accounts(self.journal, self.within)
-        every_loop = [(loop, self.loop(accounts, loop)) for loop in accounts.loops]
-        return [summary for loop, summary in every_loop if loop.listed]
 
     def loop(self, accounts: Accounts, loop: LoopEntry) -> LoopSummary:
         totals: Counter[Outcome] = Counter()
@@ -208,7 +205,10 @@ class _Summariser:
             outcome = next(iter(counts)).value if len(counts) == 1 else "partial"
             self.name_failed_records(loop, batch, account)
         if len(account.parts) > 1 or (account.parts and account.parts[0].state != "succeeded"):
-            self.name_failed_passes(account)
+            for part in account.last_parts():
+                if part.state in ("failed", "timed_out", "cancelled"):
+                    self.failed = True
+                    self.errors.add(*(error for error in part.errors if error.code != WRITE_FAILED))
         return BatchSummary(batch.number, batch.count, batch.bytes, batch.key, batch.sum, outcome)
 
     def checked_tally(self, loop: LoopEntry, spooled: int) -> Tally:
@@ -240,23 +240,12 @@ class _Summariser:
             else:
                 self.errors.count(mark.outcome)
 
-    def name_failed_passes(self, account: BatchAccount) -> None:
-        for part in account.last_parts():
-            if part.state in ("failed", "timed_out", "cancelled"):
-                self.failed = True
-                self.errors.add(*(error for error in part.errors if error.code != WRITE_FAILED))
-
     def name_lone_writes(self) -> None:
         for write in self.journal.find(WriteEntry, loop=""):
             mark = mark_of(write, 0)
             self.unknown |= mark.outcome is Outcome.UNKNOWN
             if _is_worth_naming(mark):
                 self.errors.add(_failure(f"Step {write.address}", mark))
-
-    def name_logged_errors(self) -> None:
-        for log in self.entries(LogEntry):
-            if log.level == "error":
-                self.errors.add(Problem("logged", f"{log.address}: {log.message}"))
 
     def name_warnings(self, pauses: list[PauseEntry]) -> None:
         self.warnings.add(*(Problem(note.code, note.message) for note in self.journal.find(NoteEntry)))
