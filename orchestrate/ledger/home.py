@@ -127,5 +127,3 @@ class Home:
                 "DELETE FROM claims WHERE (fingerprint, run, address) = (?, ?, ?)", rows, each=True
             )
             self._index.commit()
-
-

@@ -109,27 +109,17 @@ def destinations_of(flow: FlowModel) -> dict[str, str]:
 
 
 def refuse_changes(run: RunEntry, flow: FlowModel) -> None:
-    changes = _changed_files(run)
+    """Raise if a file, the flow or a connection's URL is not what the run started with."""
+    before = run.files or {}
+    now = hashes_of([path for path in before if Path(path).is_file()])
+    changed = (path for path in before if now.get(path) != before[path])
+    changes = [f"{path} has changed" if path in now else f"{path} is gone" for path in changed]
     if not changes and flow_hash(flow) != run.flow_hash:
         changes.append("the flow has changed")
-    if run.mode == "live":
-        changes += _changed_destinations(run, flow)
+    for name, url in destinations_of(flow).items():
+        if run.mode == "live" and run.destinations.get(name, url) != url:
+            changes.append(f'the connection "{name}" now leads to {url}, not {run.destinations[name]},')
     if changes:
         fix = "Put it back as it was to go on. To load corrected records, start a new run on just those."
         since = f"since run {run.id} started"
         raise FlowError(Problem("changed", f"{change} {since}. {fix}") for change in changes)
-
-
-def _changed_files(run: RunEntry) -> list[str]:
-    before = run.files or {}
-    now = hashes_of([path for path in before if Path(path).is_file()])
-    changed = (path for path in before if now.get(path) != before[path])
-    return [f"{path} has changed" if path in now else f"{path} is gone" for path in changed]
-
-
-def _changed_destinations(run: RunEntry, flow: FlowModel) -> list[str]:
-    return [
-        f'the connection "{name}" now leads to {url}, not {run.destinations[name]},'
-        for name, url in destinations_of(flow).items()
-        if run.destinations.get(name, url) != url
-    ]
