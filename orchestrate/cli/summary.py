@@ -11,7 +11,7 @@ import click
 
 from orchestrate.cli.output import coloured, print_problems, say, table
 from orchestrate.errors import OrchestrateError, counted
-from orchestrate.ledger.columns import LEFT_OUT, OUTCOMES
+from orchestrate.outcomes import LEFT_OUT, OUTCOMES
 
 if TYPE_CHECKING:
     from orchestrate.ledger.summary import BatchSummary, LoopSummary, Summary

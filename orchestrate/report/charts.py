@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from orchestrate.ledger.columns import LEFT_OUT, OUTCOMES
+from orchestrate.outcomes import LEFT_OUT, OUTCOMES
 from orchestrate.report.facts import BatchFacts, LoopFacts
 from orchestrate.report.markup import Html, duration, html, tag, words
 

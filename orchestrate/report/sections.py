@@ -8,7 +8,7 @@ from statistics import median_low
 from orchestrate.batching import exact_sum
 from orchestrate.data import to_text
 from orchestrate.errors import Problem, counted
-from orchestrate.ledger.columns import COLUMNS, LEFT_OUT, OUTCOMES
+from orchestrate.outcomes import COLUMNS, LEFT_OUT, OUTCOMES
 from orchestrate.report import charts
 from orchestrate.report.activity import HEADINGS
 from orchestrate.report.facts import BatchFacts, Facts, LoopFacts

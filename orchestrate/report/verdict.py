@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from orchestrate.errors import counted
-from orchestrate.ledger.columns import LEFT_OUT, OUTCOMES
+from orchestrate.outcomes import LEFT_OUT, OUTCOMES
 from orchestrate.report.facts import Facts, LoopFacts
 from orchestrate.report.markup import Html, badge, tag, words
 

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from orchestrate.data import to_text
 from orchestrate.errors import Problem, counted
 from orchestrate.flows.checking.visible import nearest
-from orchestrate.ledger.columns import COLUMNS
 from orchestrate.ledger.summary import EXIT_CODES, LoopSummary, Summary
 from orchestrate.options import NUMBER, TEXT, Options, choice, many, named, nested, option, whole
+from orchestrate.outcomes import COLUMNS
 from orchestrate.steps.template import as_document
 from orchestrate.testing.comparing import CONTENT, Content, Expected, below, difference, shown
 from orchestrate.testing.server import RequestPattern, SeenRequest

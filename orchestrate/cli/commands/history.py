@@ -9,7 +9,7 @@ import click
 from orchestrate.cli import common, summary
 from orchestrate.cli.output import print_problems, say, table
 from orchestrate.errors import FlowError, Problem, counted
-from orchestrate.ledger.columns import LEFT_OUT, OUTCOMES
+from orchestrate.outcomes import LEFT_OUT, OUTCOMES
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence

@@ -1,3 +1,0 @@
-from orchestrate.outcomes import COLUMNS, LEFT_OUT, OUTCOMES
-
-__all__ = ["COLUMNS", "LEFT_OUT", "OUTCOMES"]
