@@ -4,6 +4,7 @@ import gzip
 import ssl
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 import trustme
@@ -117,7 +118,7 @@ def test_the_timeout_bounds_the_whole_reply(answer):
 
 
 def test_a_drop_on_a_reused_connection_is_unknown_and_not_resent():
-    with Server(200, DROP, 200) as server, Client(Connection(server.url)) as client:
+    with Server(200, DROP, 200) as server, closing(Client(Connection(server.url))) as client:
         verdicts = [client.attempt(Request("PUT", server.url, {}, b"1")).verdict for _ in range(2)]
     assert verdicts == [Verdict.DELIVERED, Verdict.UNKNOWN]
     first, second = server.requests
