@@ -12,7 +12,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from orchestrate.batching.batch import Batch
-from orchestrate.batching.checks import well_formed
+from orchestrate.batching.bodies import well_formed
 from orchestrate.batching.collation import key_text
 from orchestrate.batching.fold import fragment_of
 from orchestrate.batching.frames import bound_inside, default_frame, rendered, templates_of

@@ -10,7 +10,7 @@ from functools import cached_property, partial
 from msgspec.structs import replace
 
 from orchestrate.batching.batch import Batch
-from orchestrate.batching.checks import Check, blame, schema_check, well_formed
+from orchestrate.batching.bodies import Check, blame, schema_check, well_formed
 from orchestrate.batching.collation import loosely, quoted
 from orchestrate.batching.cut import limit
 from orchestrate.batching.fold import Folding, refolded

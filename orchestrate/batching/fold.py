@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from orchestrate.batching.batch import Batch, Frame
-from orchestrate.batching.checks import ANY_RECORD, well_formed
+from orchestrate.batching.bodies import ANY_RECORD, well_formed
 from orchestrate.batching.columns import converted
 from orchestrate.batching.frames import (
     Bindings,

@@ -9,7 +9,7 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from orchestrate.batching.batch import Frame
-from orchestrate.batching.checks import parsed
+from orchestrate.batching.bodies import parsed
 from orchestrate.data import declared_encoding, with_namespaces
 from orchestrate.errors import FlowError
 from orchestrate.expressions import Scope, TextTemplate

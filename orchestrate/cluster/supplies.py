@@ -14,7 +14,7 @@ from urllib.parse import unquote
 
 from lxml import etree
 
-from orchestrate.batching.checks import parsed
+from orchestrate.batching import parsed
 from orchestrate.cluster import ClusterError
 from orchestrate.cluster.connecting import versions
 from orchestrate.cluster.pickling import Reference, pack, unpack, with_state
