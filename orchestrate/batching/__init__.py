@@ -19,7 +19,6 @@ from orchestrate.batching.rules import (
     SortRule,
 )
 from orchestrate.batching.tally import Cause, Tally
-from orchestrate.outcomes import Judgement, Outcome, worst
 
 __all__ = [
     "COUNT",
@@ -37,8 +36,6 @@ __all__ = [
     "GroupRule",
     "Join",
     "JoinSide",
-    "Judgement",
-    "Outcome",
     "Selecting",
     "SortRule",
     "Tally",
@@ -49,5 +46,4 @@ __all__ = [
     "parsed",
     "schema_check",
     "well_formed",
-    "worst",
 ]

@@ -125,7 +125,7 @@ def with_unique_keys(pieces: Iterable[Rows], account: Account) -> Iterator[Rows]
             yield rows
 
 
-class Expectations:
+class ExpectChecker:
     """Holds the batches and the tally to a loop's `expect`."""
 
     def __init__(self, expect: Expect, scope: Scope, account: Account, locale: str) -> None:

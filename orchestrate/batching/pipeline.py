@@ -11,7 +11,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from orchestrate.batching.batch import Batch, Frame
-from orchestrate.batching.check import Expectations, Finisher, with_unique_keys
+from orchestrate.batching.check import ExpectChecker, Finisher, with_unique_keys
 from orchestrate.batching.cut import Cutting, one_by_one
 from orchestrate.batching.fold import Folding, frame_reads
 from orchestrate.batching.group import Groups
@@ -94,11 +94,11 @@ class Cutter:
         return Finisher(self._rules, self._scope, self._account)
 
     @contextmanager
-    def _accounting(self) -> Iterator[Expectations]:
+    def _accounting(self) -> Iterator[ExpectChecker]:
         account = self._account
         account.tally.sum = None if self._rules.sum is None else exact_sum([])
         try:
-            yield Expectations(self._rules.expect, self._scope, account, self._locale)
+            yield ExpectChecker(self._rules.expect, self._scope, account, self._locale)
             account.tally.check()
         finally:
             # After an error or an early stop, the records that were still on their way count as unread.
@@ -107,7 +107,7 @@ class Cutter:
         account.raise_problems()
 
     def _drafts(
-        self, rules: Batching, source: Source, folding: Folding, expect: Expectations
+        self, rules: Batching, source: Source, folding: Folding, expect: ExpectChecker
     ) -> Iterator[Batch]:
         groups = Groups(rules, self._locale) if rules.group_by or rules.keep_together else None
         pieces = self._valid_rows(source, folding, groups)
@@ -133,7 +133,7 @@ class Cutter:
         return Batch(rows, folding.frame if folding else Frame(), primary=self._rules.primary)
 
     def _finished(
-        self, drafts: Iterator[Batch], folding: Folding | None, expect: Expectations
+        self, drafts: Iterator[Batch], folding: Folding | None, expect: ExpectChecker
     ) -> Iterator[Batch]:
         tally, finisher, total = self.tally, self._finisher, None
         if self._reads_total:

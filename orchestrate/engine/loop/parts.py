@@ -9,10 +9,11 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from orchestrate.batching import Batch, Judgement, Outcome
+from orchestrate.batching import Batch
 from orchestrate.engine.context import Context
 from orchestrate.ledger.accounts import BatchAccount, Mark
 from orchestrate.ledger.entries import PartEntry, WriteEntry, is_inside
+from orchestrate.outcomes import Judgement, Outcome
 
 Reason = Literal["halving", "try again", "retry"]
 Wanted = list[tuple[Reason, list[int]]]  # Records to send again, by their positions in the batch.
