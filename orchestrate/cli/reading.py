@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from orchestrate.plugins import load_plugins
+
 if TYPE_CHECKING:
     from orchestrate.data import Document
 
@@ -48,4 +50,5 @@ def document_from(file: str, **flags: Any) -> Document:
     """Open a file as the flags for reading say."""
     from orchestrate.engine.inputs import Reading
 
+    load_plugins()
     return Reading(**Reading.among(flags)).open(file)

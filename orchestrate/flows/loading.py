@@ -13,6 +13,7 @@ from orchestrate.flows.one_file import batch_flow
 from orchestrate.flows.yaml_file import read_yaml
 from orchestrate.ledger.history import Run
 from orchestrate.options import PlacedMapping, collecting, report
+from orchestrate.plugins import load_plugins
 from orchestrate.steps import Flow
 from orchestrate.steps.child import RunsFlow
 
@@ -31,6 +32,7 @@ def load(file: str | Path, tenant: str | Path | None = None) -> Flow:
 
     A folder means its flow.yaml. `tenant` is an export's tenant file, if not the one beside it.
     """
+    load_plugins()
     if Path(file).is_dir():
         file = _flow_in(Path(file))
     if tenant and not is_export(Path(file)):
@@ -110,6 +112,7 @@ def flow_of(run: str, home: str | Path | None) -> Flow:
         raise FlowError(f"{run} is a child. Go on with its parent, {stored.id}.", code="not_resumable")
     origin = stored.details.origin
     if "batch" in origin:
+        load_plugins()
         return batch_flow(origin["batch"])
     if not origin:
         cause = (

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from inspect import getdoc
 from typing import Any
 
+from orchestrate.connectors import PAGERS, Paging
 from orchestrate.engine.step import STEP, STEP_KINDS, Step
 from orchestrate.options import REQUIRED, Kind, Option, Options
 from orchestrate.steps import Flow
@@ -58,6 +59,9 @@ def _step(model: type[Step]) -> dict[str, Any]:
 
 def _part(model: type[Options]) -> dict[str, Any]:
     mapping = _mapping(model, model.options)
+    if model is Paging:  # A style's own options stand beside the shared ones.
+        for pager in PAGERS.values():
+            mapping["properties"] |= _mapping(pager, pager.options)["properties"]
     if not model.shorthand:
         return mapping
     takes_a_file = "file" not in model.options

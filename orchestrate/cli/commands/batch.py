@@ -10,6 +10,7 @@ from click import option
 from orchestrate.cli import common
 from orchestrate.cli.reading import ReadsAFile
 from orchestrate.cli.summary import finish
+from orchestrate.plugins import load_plugins
 
 POSITIVE = click.IntRange(min=1)
 
@@ -67,6 +68,7 @@ def batch(file: str, plan: bool, as_json: bool, **options: Any) -> None:
     """
     from orchestrate.flows.one_file import batch_flow
 
+    load_plugins()
     of_the_run = {
         name: options.pop(name) for name in ("out", "overwrite", "rejects", "again", "log", "cluster")
     }

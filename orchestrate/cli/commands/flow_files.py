@@ -12,6 +12,7 @@ import click
 from orchestrate.cli import common
 from orchestrate.cli.output import print_problems, say, table
 from orchestrate.errors import FlowError, OrchestrateError, Problem
+from orchestrate.plugins import load_plugins
 
 if TYPE_CHECKING:
     from orchestrate.flows.exports.exported import ExportedFlow
@@ -143,4 +144,5 @@ def schema(tests: bool) -> None:
     from orchestrate.flows.schema import json_schema
     from orchestrate.testing.suite import Suite
 
+    load_plugins()
     click.echo(json.dumps(json_schema(Suite) if tests else json_schema(), indent=2))
