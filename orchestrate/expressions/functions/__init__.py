@@ -15,10 +15,7 @@ from orchestrate.expressions.values import described, kinds_of, unwrapped
 
 __all__ = ["Function", "define", "function"]
 
-_MODULES = (
-    *("general", "strings", "text", "numeric", "dates", "collections", "documents"),
-    *("paths", "xml", "json", "tables", "iterators", "tenant"),
-)
+_MODULES = "general text numeric dates collections documents paths xml json tables tenant"
 QUALIFIERS = {
     name: name
     for name in (
@@ -32,7 +29,7 @@ QUALIFIERS = {
 @cache
 def table() -> dict[str, list[Function]]:
     """Loaded on the first call, so that an expression which only compares fields never pays for it."""
-    for module in _MODULES:
+    for module in _MODULES.split():
         import_module(f"{__name__}.{module}")
     return DEFINED
 

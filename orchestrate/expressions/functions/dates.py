@@ -6,6 +6,7 @@ import operator
 import re
 from collections.abc import Callable
 from datetime import UTC, date, datetime, time, timedelta
+from functools import partial
 from typing import Any
 
 from orchestrate.errors import EvaluationError
@@ -109,20 +110,19 @@ define("Moment.toXMLDateTime()", "In ISO 8601, with its offset if it has one.", 
 define("Moment.getDayOfMonth()", "From 1 to 31.", lambda moment: day_of(moment).day)
 define("Moment.getDayOfYear()", "From 1 to 366.", lambda moment: day_of(moment).timetuple().tm_yday)
 define("Moment.getDayOfWeek()", "MONDAY to SUNDAY.", lambda moment: _WEEKDAYS[day_of(moment).weekday()])
-define("Moment.isAfter(other: Moment)", "Whether it is later.", lambda *pair: operator.gt(*alike(*pair)))
-define("Moment.isBefore(other: Moment)", "Whether it is earlier.", lambda *pair: operator.lt(*alike(*pair)))
-define(
-    "Moment.isEqual(other: Moment)",
-    "Whether it is the same moment.",
-    lambda *pair: operator.eq(*alike(*pair)),
-)
+for _name, _doc, _test in (
+    ("isAfter", "Whether it is later.", operator.gt),
+    ("isBefore", "Whether it is earlier.", operator.lt),
+    ("isEqual", "Whether it is the same moment.", operator.eq),
+):
+    define(f"Moment.{_name}(other: Moment)", _doc, lambda *pair, test=_test: test(*alike(*pair)))
 
 
-def _shifted(moment: Any, unit: str, count: int) -> Any:
+def _shifted(unit: str, sign: int, moment: Any, count: int) -> Any:
     """Days and longer units move the calendar; shorter ones move the instant, across a change of clocks."""
     from calendar import monthrange
 
-    day = day_of(moment)
+    day, count = day_of(moment), sign * count
     if unit in _MONTHS_IN:
         year, month = divmod(day.year * 12 + day.month - 1 + count * _MONTHS_IN[unit], 12)
         return moment.replace(year=year, month=month + 1, day=min(day.day, monthrange(year, month + 1)[1]))
@@ -147,14 +147,8 @@ def _between(start: Any, end: Any, unit: str) -> int:
 def _define_unit(unit: str) -> None:
     noun = unit.lower()
     note = " A day that the month lacks becomes its last." * (unit in _MONTHS_IN)
-    define(
-        f"Moment.plus{unit}(count: Whole)", f"So many {noun} later.{note}", lambda m, n: _shifted(m, unit, n)
-    )
-    define(
-        f"Moment.minus{unit}(count: Whole)",
-        f"So many {noun} earlier.{note}",
-        lambda m, n: _shifted(m, unit, -n),
-    )
+    define(f"Moment.plus{unit}(count: Whole)", f"So many {noun} later.{note}", partial(_shifted, unit, 1))
+    define(f"Moment.minus{unit}(count: Whole)", f"So many {noun} earlier.{note}", partial(_shifted, unit, -1))
     define(
         f"Moment.diff{unit}(other: Moment)",
         f"The whole {noun} from this to the other; negative if the other is earlier.",

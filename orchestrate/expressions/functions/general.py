@@ -95,10 +95,6 @@ def is_data_defined(scope: Scope, step: str, output: str) -> bool:
     return step in steps and output in steps[step] and steps[step][output] is not None
 
 
-def _field_reader(name: str) -> Callable[[Scope, Any], Any]:
-    return lambda scope, value: field_of(scope, value, name)
-
-
 for _name, _doc in {
     "message": "An error's type, text and place.",
     "rawMessage": "An error's text alone.",
@@ -107,8 +103,10 @@ for _name, _doc in {
     "name": "The name of a failed validation.",
     "summary": "The text of a failed validation.",
     "severity": "The severity of a failed validation.",
+    "key": "A member's key.",
+    "value": "A member's value.",
 }.items():
-    define(f"Object.{_name}()", _doc, _field_reader(_name))
+    define(f"Object.{_name}()", _doc, lambda scope, value, name=_name: field_of(scope, value, name))
 
 
 def _values_named(entries: Mapping[str, Any], name: str, fold: Callable[[str], str]) -> list[str]:

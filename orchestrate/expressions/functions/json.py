@@ -45,8 +45,13 @@ def _first(document: Document, path: str) -> Any:
     raise MissingValue(f"nothing matches {path}.")
 
 
+def _nulls(document: Document, path: str) -> list[bool]:
+    """For each match, whether it is null."""
+    return [value is None for value, _ in locate(document, path)]
+
+
 def _container(wanted: str, document: Document, path: str, *default: Document) -> Any:
-    if default and all(value is None for value, _ in locate(document, path)):
+    if default and all(_nulls(document, path)):
         return default[0]
     if json_type(found := _first(document, path)) != wanted:
         raise EvaluationError(f"the value at {path} is a JSON {json_type(found)}, not an {wanted}.")
@@ -67,21 +72,9 @@ for _signature, _doc, _run in (
     ("textDataAtJsonPath", "The first value at the path, as text.", lambda *at: as_text(_first(*at))),
     ("valuesAtJsonPathAsArray", "Every match, in an array.", lambda *at: document_of(jsonpath(*at))),
     ("countItemsAtJsonPath", "How many values match.", lambda *at: len(locate(*at))),
-    (
-        "isValueAtJsonPath",
-        "Whether it matches more than null.",
-        lambda *at: any(v is not None for v, _ in locate(*at)),
-    ),
-    (
-        "isNullAtJsonPath",
-        "Whether the first match is null.",
-        lambda *at: [v for v, _ in locate(*at)][:1] == [None],
-    ),
-    (
-        "properties",
-        "The key or index of each match, as text.",
-        lambda *at: list(map(str, _keys(object, *at))),
-    ),
+    ("isValueAtJsonPath", "Whether it matches more than null.", lambda *at: not all(_nulls(*at))),
+    ("isNullAtJsonPath", "Whether the first match is null.", lambda *at: any(_nulls(*at)[:1])),
+    ("properties", "The key or index of each match, as text.", lambda *at: [*map(str, _keys(object, *at))]),
     ("propertyNames", "The key of each match in an object.", lambda *at: _keys(str, *at)),
     ("indices", "The index of each match in an array.", lambda *at: _keys(int, *at)),
 ):
@@ -170,8 +163,6 @@ def _define_value(wanted: str) -> None:
 
 for _type in ("string", "number", "boolean", "array", "object", "null"):
     _define_value(_type)
-define("Object.key()", "A member's key.", lambda scope, member: field_of(scope, member, "key"))
-define("Object.value()", "A member's value.", lambda scope, member: field_of(scope, member, "value"))
 
 
 @function(

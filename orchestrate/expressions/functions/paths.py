@@ -52,10 +52,6 @@ def _leaf(signature: str, doc: str, convert: Convert, absent: Callable[..., Any]
     define(signature, doc, lambda scope, *values: reader.read(scope, *values))
 
 
-def _same(value: Any) -> Any:
-    return value
-
-
 def _only(kind: Any, wanted: str) -> Convert:
     """JSON values have types of their own, and are not converted."""
 
@@ -126,7 +122,7 @@ for _type, (_convert, _noun) in _XML_TYPES.items():
         f"Xml.{_type}AtXPathWithDefault(path: XPath, default: Any)",
         f"{_doc}, or the default.",
         _convert,
-        _same,
+        lambda default: default,
     )
     if "ate" in _type:
         _name, _doc = _type[0].upper() + _type[1:], f"Whether the first leaf at the path is {_noun}."
@@ -143,7 +139,7 @@ _leaf(
     "Xml.xmlStringWithDefault(path: XPath, default: Any)",
     "The escaped leaf, or the default.",
     _xml_escaped,
-    _same,
+    lambda default: default,
 )
 define("Xml.xmlStrings(path: XPath)", "Every leaf at the path, escaped for XML.", _xml_leaves(_xml_escaped))
 
@@ -154,7 +150,7 @@ for _type, _kind in {"string": str, "number": int | Decimal, "boolean": bool}.it
         f"Json.{_type}AtJsonPathWithDefault(path: JsonPath, default: Any)",
         f"{_doc}, or the default.",
         _convert,
-        _same,
+        lambda default: default,
     )
     define(f"Json.{_type}sAtJsonPath(path: JsonPath)", f"Every {_type} at the path.", _json_leaves(_convert))
 

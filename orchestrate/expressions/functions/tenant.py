@@ -219,15 +219,11 @@ define(
 )
 
 
-def _define_context(signature: str) -> None:
-    name = signature.partition(".")[2]
-    define(
-        f"{signature}()", f'"{name}" in the tenant\'s context.', lambda scope: as_text(_context(scope, name))
-    )
+def _define_context(function_name: str, name: str, as_what: str, convert: Convert) -> None:
+    def value(scope: Scope) -> Any:
+        return convert(entry(section(scope, "context"), name, "value for", "the tenant's context"), scope)
 
-
-def _context(scope: Scope, name: str) -> Any:
-    return entry(section(scope, "context"), name, "value for", "the tenant's context")
+    define(f"{function_name}()", f'"{name}" in the tenant\'s context{as_what}.', value)
 
 
 for _qualifier, _names in {
@@ -238,23 +234,11 @@ for _qualifier, _names in {
     "integrationTemplateWid parentEventWid sentOn userName userWid",
 }.items():
     for _name in _names.split():
-        _define_context(f"{_qualifier}.{_name}")
-define(
-    "lp.sentOnAsDateTime()",
-    '"sentOn" as a zoned date-time.',
-    lambda scope: _zoned(_context(scope, "sentOn"), scope),
-)
-define(
-    "bp.eventInitiationDateTime()",
-    '"eventInitiationDateTime" in the tenant\'s context, as a zoned date-time.',
-    lambda scope: _zoned(_context(scope, "eventInitiationDateTime"), scope),
-)
+        _define_context(f"{_qualifier}.{_name}", _name, "", _TYPES["string"])
+_define_context("lp.sentOnAsDateTime", "sentOn", ", as a zoned date-time", _zoned)
+_define_context("bp.eventInitiationDateTime", "eventInitiationDateTime", ", as a zoned date-time", _zoned)
 for _name in ("eventTarget", "initiatingPerson", "aboutPerson"):
-    define(
-        f"bp.{_name}()",
-        f'"{_name}" in the tenant\'s context, as a reference.',
-        lambda scope, name=_name: _context(scope, name),
-    )
+    _define_context(f"bp.{_name}", _name, ", as a reference", lambda value, _: value)
 
 
 @function("context.subjectWithDefault(default: String)")

@@ -1,20 +1,303 @@
-"""Functions of a text as lines, and character replacement. Lines count from 0."""
+"""Functions of text. Characters and lines count from 0."""
 
 from __future__ import annotations
 
+import operator
 import re
 from collections.abc import Callable, Iterator, Mapping
 from itertools import pairwise
 from typing import Any
 
 from orchestrate.data import Document, Source, source_of, to_json
+from orchestrate.errors import EvaluationError
+from orchestrate.expressions.escaping import XmlAttribute
 from orchestrate.expressions.functions import json, tables, xml
 from orchestrate.expressions.functions.signatures import define, function
+from orchestrate.expressions.numbers import locale_named
 from orchestrate.expressions.scope import Scope
-from orchestrate.expressions.values import JsonEscaped, as_document, as_text, as_whole, at_index
+from orchestrate.expressions.values import (
+    JsonEscaped,
+    UrlEscaped,
+    XmlEscaped,
+    as_document,
+    as_text,
+    as_whole,
+    at_index,
+)
 
+_MAX_PADDING = 1_000_000
+_CONTROLS = "".join(map(chr, range(33)))
 _LINE_BREAK = re.compile(r"\r\n|\n|\r")
 _BLOCK_TAG = re.compile(r"</?(?:p|div|br|li|h[1-6])\b[^<>]*>", re.IGNORECASE)
+_TESTS = (
+    ("contains", "holds", str.__contains__),
+    ("startsWith", "starts with", str.startswith),
+    ("endsWith", "ends with", str.endswith),
+)
+_ENTITIES = {"amp": "&", "lt": "<", "gt": ">", "quot": '"', "apos": "'"}
+_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
+
+define("String.append(more: String)", "The two texts as one.", operator.add)
+define("String.length()", "The number of characters.", len)
+define("String.size()", "The number of characters.", len)
+define("String.isEmpty()", "Whether it has no characters.", operator.not_)
+define("String.isBlank()", "Whether it has nothing but white space.", lambda text: not text.strip())
+define("String.isNumeric()", "Whether it is all digits.", str.isdecimal)
+define("String.isNumber()", "Whether it is a plain number.", lambda text: bool(_NUMBER.fullmatch(text)))
+define("String.isAllLowerCase()", "Whether it is all small letters.", lambda t: t.isalpha() and t.islower())
+define("String.isAllUpperCase()", "Whether it is all capitals.", lambda t: t.isalpha() and t.isupper())
+define(
+    "String.capitalize()", "With a capital first, and the rest unchanged.", lambda t: t[:1].title() + t[1:]
+)
+define("String.uncapitalize()", "With a small letter first.", lambda t: t[:1].lower() + t[1:])
+define("String.reverse()", "The characters from last to first.", lambda text: text[::-1])
+define("String.normalizeSpace()", "Trimmed, with single spaces inside.", lambda t: " ".join(t.split()))
+define("String.defaultIfEmpty(default: String)", "The default, if it is empty.", lambda t, d: t or d)
+define(
+    "String.defaultIfBlank(default: String)",
+    "The default, if it is blank.",
+    lambda t, d: t if t.strip() else d,
+)
+define("String.remove(part: String)", "Without any occurrence of the part.", lambda t, p: t.replace(p, ""))
+define("String.stripPrefix(characters: String)", "Without any of these characters at its start.", str.lstrip)
+define("String.stripSuffix(characters: String)", "Without any of these characters at its end.", str.rstrip)
+define("String.removeStart(part: String)", "Without the part, if it starts with it.", str.removeprefix)
+define("String.removeEnd(part: String)", "Without the part, if it ends with it.", str.removesuffix)
+
+
+def _ignoring_case(test: Callable[[str, str], bool]) -> Callable[[str, str], bool]:
+    return lambda text, other: test(text.casefold(), other.casefold())
+
+
+for _name, _words, _test in _TESTS:
+    define(f"Text.{_name}(part: String)", f"Whether it {_words} the part.", _test)
+    define(
+        f"Text.{_name}IgnoreCase(part: String)",
+        f"Whether it {_words} the part, in any case.",
+        _ignoring_case(_test),
+    )
+define(
+    "String.equalsIgnoreCase(other: String)", "Whether they differ only in case.", _ignoring_case(str.__eq__)
+)
+
+
+@function("String.trim()", "String.trimToEmpty()")
+def trim(text: str) -> str:
+    """Without spaces and control characters at either end."""
+    return text.strip(_CONTROLS)
+
+
+def _in_locale(text: str, locale: str, conversion: str) -> str:
+    import icu
+
+    return str(getattr(icu.UnicodeString(text), conversion)(icu.Locale(str(locale_named(locale)))))
+
+
+@function("String.lowerCase(locale?: String)")
+def lower_case(text: str, locale: str = "") -> str:
+    """In small letters, by a locale's rules if one is given."""
+    return _in_locale(text, locale, "toLower") if locale else text.lower()
+
+
+@function("String.upperCase(locale?: String)")
+def upper_case(text: str, locale: str = "") -> str:
+    """In capitals, by a locale's rules if one is given."""
+    return _in_locale(text, locale, "toUpper") if locale else text.upper()
+
+
+@function("String.camelCase(separator: String, newSeparator?: String)")
+def camel_case(text: str, separator: str, new_separator: str | None = None) -> str:
+    """Each part between separators with a capital first and small letters after."""
+    parts = [part.capitalize() for part in text.split(separator)]
+    return (separator if new_separator is None else new_separator).join(parts)
+
+
+@function("String.substring(start: Whole, end?: Whole)")
+def substring(text: str, start: int, end: int | None = None) -> str:
+    """From start up to but excluding end. Negative positions count from the end."""
+    return text[start:end]
+
+
+@function("String.substringBefore(separator: String)")
+def before(text: str, separator: str) -> str:
+    """What precedes the first separator; all of it if there is none."""
+    return text.partition(separator)[0] if separator else ""
+
+
+@function("String.substringBeforeLast(separator: String)")
+def before_last(text: str, separator: str) -> str:
+    """What precedes the last separator; all of it if there is none."""
+    return text.rsplit(separator, 1)[0] if separator else text
+
+
+@function("String.substringAfter(separator: String)")
+def after(text: str, separator: str) -> str:
+    """What follows the first separator; nothing if there is none."""
+    return text.partition(separator)[2] if separator else text
+
+
+@function("String.substringAfterLast(separator: String)")
+def after_last(text: str, separator: str) -> str:
+    """What follows the last separator; nothing if there is none."""
+    return text.rpartition(separator)[2] if separator and separator in text else ""
+
+
+@function("String.indexOf(part: String, start?: Whole)")
+def index_of(text: str, part: str, start: int = 0) -> int:
+    """Where the part first occurs, or -1."""
+    return text.find(part, max(start, 0))
+
+
+@function("String.lastIndexOf(part: String, start?: Whole)")
+def last_index_of(text: str, part: str, start: int | None = None) -> int:
+    """Where the part last occurs, searching backward from start, or -1."""
+    if start is None:
+        return text.rfind(part)
+    return -1 if start < 0 else text.rfind(part, 0, start + len(part))
+
+
+@function("String.truncate(width: Whole)", "String.truncate(offset: Whole, width: Whole)")
+def truncate(text: str, *bounds: int) -> str:
+    """At most so many characters, from the offset if there is one."""
+    if min(bounds) < 0:
+        raise ValueError("the offset and the width cannot be negative")
+    return text[sum(bounds[:-1]) : sum(bounds)]
+
+
+@function("String.abbreviate(width: Whole)")
+def abbreviate(text: str, width: int) -> str:
+    """At most so many characters, ending in three dots if it was cut."""
+    if width < 4:
+        raise ValueError("the width must be at least 4")
+    return text if len(text) <= width else f"{text[: width - 3]}..."
+
+
+@function("String.split(separator: String)")
+def split(text: str, separator: str) -> list[str]:
+    """The parts between separators. Empty parts are left out."""
+    return [part for part in text.split(separator or None) if part]
+
+
+@function("String.splitAll(separator: String)", addition=True)
+def split_all(text: str, separator: str) -> list[str]:
+    """The parts between separators, empty ones included."""
+    return text.split(separator)
+
+
+def _padding(count: int, pad: str) -> str:
+    if count * len(pad) > _MAX_PADDING:
+        raise EvaluationError(f"the padding is longer than the limit of {_MAX_PADDING:,} characters.")
+    return (pad * count)[: max(count, 0)]
+
+
+@function("String.leftPad(count: Whole, pad?: String)")
+def left_pad(text: str, count: int, pad: str = " ") -> str:
+    """With so many characters put in front, as Workday documents it. For a fixed width, use padStart."""
+    return _padding(count, pad) + text
+
+
+@function("String.rightPad(count: Whole, pad?: String)")
+def right_pad(text: str, count: int, pad: str = " ") -> str:
+    """With so many characters added, as Workday documents it. For a fixed width, use padEnd."""
+    return text + _padding(count, pad)
+
+
+@function("Any.padStart(width: Whole, pad?: String)", addition=True)
+def pad_start(value: object, width: int, pad: str = " ") -> str:
+    """Filled in front until it is this wide."""
+    return left_pad(text := as_text(value), width - len(text), pad)
+
+
+@function("Any.padEnd(width: Whole, pad?: String)", addition=True)
+def pad_end(value: object, width: int, pad: str = " ") -> str:
+    """Filled behind until it is this wide."""
+    return right_pad(text := as_text(value), width - len(text), pad)
+
+
+def _replacer(count: int, flags: int) -> Callable[[str, str, str], str]:
+    def replace(text: str, old: str, new: str) -> str:
+        return re.sub(re.escape(old), lambda _: new, text, count=count, flags=flags) if old else text
+
+    return replace
+
+
+for _once, _which in (("", "each"), ("Once", "the first")):
+    for _case, _how in (("", ""), ("IgnoreCase", ", in any case,")):
+        define(
+            f"String.replace{_once}{_case}(old: String, new: String)",
+            f"With {_which} occurrence of old{_how} replaced by new.",
+            _replacer(bool(_once), re.IGNORECASE if _case else 0),
+        )
+
+
+@function("String.removeStartIgnoreCase(part: String)")
+def remove_start(text: str, part: str) -> str:
+    """Without the part, if it starts with it in any case."""
+    return re.sub(rf"(?i)\A{re.escape(part)}", "", text)
+
+
+@function("String.removeEndIgnoreCase(part: String)")
+def remove_end(text: str, part: str) -> str:
+    """Without the part, if it ends with it in any case."""
+    return re.sub(rf"(?i){re.escape(part)}\Z", "", text)
+
+
+@function("String.matches(pattern: String)", addition=True)
+def matches(text: str, pattern: str) -> bool:
+    """Whether a regular expression matches all of it."""
+    try:
+        return re.fullmatch(pattern, text) is not None
+    except re.error as error:
+        raise ValueError(f"the pattern is not valid: {error}") from None
+
+
+@function("String.getCountryCodeFromLocale()")
+def country_code(locale: str) -> str:
+    """The country of a locale: US for en_US."""
+    return locale_named(locale).territory or ""
+
+
+ANYWHERE_IN_XML = XmlAttribute("\"'", line_breaks=False)
+
+
+@function("Text.escapeXml()")
+def escape_xml(text: str) -> str:
+    """Escaped for XML. A template does this unasked, and does not do it twice."""
+    return XmlEscaped(ANYWHERE_IN_XML.escape(text))
+
+
+@function("Text.unescapeXml()")
+def unescape_xml(text: str) -> str:
+    """With XML's entities and character references replaced by their characters."""
+
+    def character(found: re.Match[str]) -> str:
+        return _ENTITIES[found[1]] if found[1] else chr(int(found[2]) if found[2] else int(found[3], 16))
+
+    return re.sub(r"&(?:(amp|lt|gt|quot|apos)|#([0-9]+)|#x([0-9a-fA-F]+));", character, text)
+
+
+@function("String.urlEncode()")
+def url_encode(text: str) -> str:
+    """Encoded for a form or a query, with + for a space."""
+    from urllib.parse import quote_plus
+
+    return UrlEscaped(quote_plus(text, safe="*"))
+
+
+@function("String.urlDecode()")
+def url_decode(text: str) -> str:
+    """The reverse of urlEncode."""
+    from urllib.parse import unquote_plus
+
+    return unquote_plus(text, errors="strict")
+
+
+@function("String.pathEncode()")
+def path_encode(text: str) -> str:
+    """Encoded as one segment of a URL's path."""
+    from urllib.parse import quote
+
+    return UrlEscaped(quote(text, safe=""))
 
 
 def lines_of(text: str, ending: str = "") -> list[str]:
@@ -98,14 +381,10 @@ def _sectioner(test: Callable[[str, str], bool], after: bool) -> Callable[..., S
     return sections
 
 
-for _name, _words, _test in (
-    ("Contains", "holds", str.__contains__),
-    ("StartsWith", "starts with", str.startswith),
-    ("EndsWith", "ends with", str.endswith),
-):
+for _name, _words, _test in _TESTS:
     for _where, _verb in (("At", "opens"), ("After", "closes")):
         define(
-            f"Text.batchIteratorBy{_name}{_where}(mark: String, lineEnding?: String)",
+            f"Text.batchIteratorBy{_name[0].upper()}{_name[1:]}{_where}(mark: String, lineEnding?: String)",
             f"An iterator over runs of lines. A line that {_words} the mark {_verb} a run.",
             _sectioner(_test, _where == "After"),
         )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from itertools import repeat
 from pathlib import Path
@@ -79,28 +79,27 @@ class TextTemplate(Program):
         return self._columns(parts, Columns(chunk, scope, RecordUsage(loop_name)))
 
     def _render(self, parts: list[Placed], scope: Scope) -> str:
-        return "".join([text for part in parts for text in self._pieces(part, scope)])
+        return "".join([self._text(part, scope) for part in parts])
 
-    def _pieces(self, part: Placed, scope: Scope) -> Iterator[str]:
+    def _text(self, part: Placed, scope: Scope) -> str:
         node, escaper, bodies = part
         if isinstance(node, Text):
-            yield node.text
-        elif isinstance(node, Hole):
-            yield self._value(node.parts[0], node.parts[0].source, scope, partial(self._write, escaper))
-        elif isinstance(node, If):
-            holds = self._value(node.parts[0], node.parts[0].source, scope, condition)
-            yield self._render(bodies[0 if holds else 1], scope)
-        elif isinstance(node, Each):
-            for member in self._value(node.parts[0], "#each", scope, _members):
-                yield self._render(bodies[0], scope.child(**{node.keys[0]: member}))
-        elif isinstance(node, With):
-            yield self._render(bodies[0], node.inner_scope(scope))
+            return node.text
+        if isinstance(node, With):
+            return self._render(bodies[0], node.inner_scope(scope))
+        value = partial(self._value, node.parts[0], scope)
+        if isinstance(node, Each):
+            scopes = (scope.child(**{node.keys[0]: member}) for member in value(_members, "#each"))
+            return "".join(self._render(bodies[0], inner) for inner in scopes)
+        if isinstance(node, If):
+            return self._render(bodies[0 if value(condition) else 1], scope)
+        return str(value(partial(self._write, escaper)))
 
-    def _value(self, node: Term, source: str, scope: Scope, finish: Callable[[Any], Any]) -> Any:
+    def _value(self, node: Term, scope: Scope, finish: Callable[[Any], Any], shown: str = "") -> Any:
         try:
             return finish(node.evaluate(scope))
         except EvaluationError as error:
-            raise located(error, source, self.place) from error.__cause__
+            raise located(error, shown or node.source, self.place) from error.__cause__
 
     def _write(self, escaper: Escaper, value: Any) -> str:
         if type(value) is not str and escaper.is_markup(value):
@@ -135,7 +134,7 @@ class TextTemplate(Program):
             tests = all_located(columns.tests(node.parts[0]), node.parts[0].source, self.place)
             column = columns.branch(tests, [partial(self._columns, body) for body in bodies])
         else:
-            column = columns.for_each_record(node, lambda scope: self._render([part], scope).encode())
+            column = columns.for_each_record(node, lambda scope: self._text(part, scope).encode())
         return column, has_errors(column)
 
     def _write_each(self, escaper: Escaper, values: Column) -> Column:
