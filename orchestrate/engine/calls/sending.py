@@ -16,12 +16,12 @@ from orchestrate.ledger.entries import NO_USABLE_REPLY, SIGN_IN_REFUSED, Attempt
 from orchestrate.outcomes import Judgement, Outcome
 
 
-class Written(NamedTuple):
+class WriteResult(NamedTuple):
     entry: WriteEntry
     value: Any  # None where no answer came, and the outcome was settled another way.
 
 
-def send(context: Context, call: OutgoingCall, entry: WriteEntry, earlier: WriteEntry | None) -> Written:
+def send(context: Context, call: OutgoingCall, entry: WriteEntry, earlier: WriteEntry | None) -> WriteResult:
     """Try until the request is taken in or may not go again. `earlier` is this address's last write."""
     journal, clock = context.session.journal, context.session.clock
     exclusive = exclusive_claims(context, call, entry)
@@ -48,7 +48,7 @@ def send(context: Context, call: OutgoingCall, entry: WriteEntry, earlier: Write
         return tried
 
     last, _ = with_retries(context, call, make, repeatable=call.safe_to_repeat)
-    return Written(done, last.value)
+    return WriteResult(done, last.value)
 
 
 def _await_departure(context: Context, call: OutgoingCall) -> float | None:

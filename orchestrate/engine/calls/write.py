@@ -9,7 +9,7 @@ from orchestrate.batching import blame
 from orchestrate.data import decode
 from orchestrate.engine.calls.call import OutgoingCall
 from orchestrate.engine.calls.guard import look_for_repeats, mark_for_later_runs
-from orchestrate.engine.calls.sending import Written, send
+from orchestrate.engine.calls.sending import WriteResult, send
 from orchestrate.engine.context import Context
 from orchestrate.engine.control import Cached
 from orchestrate.engine.preflight import report_defects
@@ -43,7 +43,7 @@ def counts_of(entry: WriteEntry) -> dict[str, int]:
     return {name: counts[outcome] for outcome, name in names.items()}
 
 
-def write(context: Context, call: OutgoingCall) -> Written:
+def write(context: Context, call: OutgoingCall) -> WriteResult:
     """Send a request unless it has been sent. Raises if none of its records got through."""
     own, inherited = context.session.journal.get(WriteEntry, context.address), context.inherited_write
     if own is not None:
@@ -85,15 +85,15 @@ def _is_allowed(context: Context, tried_before: bool) -> bool:
     return not tried_before and not is_inside(context.address, only.partition("/")[0])
 
 
-def _replayed(context: Context, call: OutgoingCall, earlier: WriteEntry) -> Written:
+def _replayed(context: Context, call: OutgoingCall, earlier: WriteEntry) -> WriteResult:
     if earlier.address == context.address and earlier.request_hash != call.digest():
         change = f"Step {context.step_path} would now send something else."
         context.warn("not_repeated", f"{change} It has sent once, and does not again.")
     kept = context.session.journal.kept(earlier.address)
-    return _concluded(context, call, Written(earlier, None if kept is None else decode(kept)))
+    return _concluded(context, call, WriteResult(earlier, None if kept is None else decode(kept)))
 
 
-def _concluded(context: Context, call: OutgoingCall, written: Written) -> Written:
+def _concluded(context: Context, call: OutgoingCall, written: WriteResult) -> WriteResult:
     entry = written.entry
     got_through = entry.receipt or entry.validate_only or Outcome.ACCEPTED in entry.outcomes
     if got_through or (call.tolerates_refusal and written.value is not None):
