@@ -25,7 +25,7 @@ from orchestrate.data.document import (
     format_of,
 )
 from orchestrate.data.fields import field_or_error, read_field
-from orchestrate.data.formats import survey, write_records
+from orchestrate.data.formats import write_records
 from orchestrate.data.jsonpaths import check_jsonpath, jsonpath, locate, path_of
 from orchestrate.data.options import ReadOptions
 from orchestrate.data.packing import decode, encode

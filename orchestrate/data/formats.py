@@ -8,10 +8,9 @@ from pathlib import Path
 from orchestrate.data import streams
 from orchestrate.data.convert import to_text
 from orchestrate.data.document import FORMATS, Document, Format, ItemsPath, add_format, format_named
-from orchestrate.data.document import format_of as format_of
 from orchestrate.data.json import JsonFormat, JsonLinesFormat
 from orchestrate.data.records import DocumentSource, explained
-from orchestrate.data.source import REASON_FIELD, Candidate, Layout, Rejected, Source
+from orchestrate.data.source import REASON_FIELD, Layout, Rejected, Source
 from orchestrate.data.streams import open_private
 from orchestrate.data.tables import DelimitedFormat, ExcelFormat, ParquetFormat
 from orchestrate.data.xml import XmlFormat
@@ -75,7 +74,3 @@ def write_records(path_without_extension: str | Path, layout: Layout, rejects: I
     with open_private(path) as file:
         file.writelines(document.blocks())
     return path
-
-
-def survey(document: Document) -> list[Candidate]:
-    return document.records().candidates()
