@@ -2,98 +2,53 @@
 
 import re
 
-from orchestrate.connectors import (
-    AUTHS,
-    PAGERS,
-    SECRET,
-    SETTING,
-    AccessToken,
-    Attempt,
-    Auth,
-    Login,
-    Page,
-    Pager,
-    Reply,
-    Request,
-    Retry,
-    Verdict,
-    with_query,
-)
-from orchestrate.connectors.jobs import Job, JobOptions, JobResult, PendingJob, Receipt
-from orchestrate.data import DocumentSource, Format, Source, ValuesChunk, add_format
-from orchestrate.engine.calls.call import OutgoingCall, read
-from orchestrate.engine.calls.write import write
-from orchestrate.engine.context import Context
-from orchestrate.engine.step import Step
+from orchestrate.connectors import AUTHS, PAGERS
+from orchestrate.connectors import SECRET as SECRET
+from orchestrate.connectors import SETTING as SETTING
+from orchestrate.connectors import AccessToken as AccessToken
+from orchestrate.connectors import Attempt as Attempt
+from orchestrate.connectors import Auth as Auth
+from orchestrate.connectors import Login as Login
+from orchestrate.connectors import Page as Page
+from orchestrate.connectors import Pager as Pager
+from orchestrate.connectors import Reply as Reply
+from orchestrate.connectors import Request as Request
+from orchestrate.connectors import Retry as Retry
+from orchestrate.connectors import Verdict as Verdict
+from orchestrate.connectors import with_query as with_query
+from orchestrate.connectors.jobs import Job as Job
+from orchestrate.connectors.jobs import JobOptions as JobOptions
+from orchestrate.connectors.jobs import JobResult as JobResult
+from orchestrate.connectors.jobs import PendingJob as PendingJob
+from orchestrate.connectors.jobs import Receipt as Receipt
+from orchestrate.data import DocumentSource as DocumentSource
+from orchestrate.data import Format as Format
+from orchestrate.data import Source as Source
+from orchestrate.data import ValuesChunk as ValuesChunk
+from orchestrate.data import add_format as add_format
+from orchestrate.engine.calls.call import OutgoingCall as OutgoingCall
+from orchestrate.engine.calls.call import read as read
+from orchestrate.engine.calls.write import write as write
+from orchestrate.engine.context import Context as Context
+from orchestrate.engine.step import Step as Step
 from orchestrate.errors import FlowError
-from orchestrate.expressions.functions import function
-from orchestrate.options import (
-    DURATION,
-    EXPRESSION,
-    FLAG,
-    NUMBER,
-    PATH,
-    TEMPLATE,
-    TEXT,
-    Options,
-    choice,
-    many,
-    named,
-    nested,
-    option,
-    whole,
-)
-from orchestrate.outcomes import Judgement, Outcome
-
-__all__ = [
-    "DURATION",
-    "EXPRESSION",
-    "FLAG",
-    "NUMBER",
-    "PATH",
-    "SECRET",
-    "SETTING",
-    "TEMPLATE",
-    "TEXT",
-    "AccessToken",
-    "Attempt",
-    "Auth",
-    "Context",
-    "DocumentSource",
-    "Format",
-    "Job",
-    "JobOptions",
-    "JobResult",
-    "Judgement",
-    "Login",
-    "Options",
-    "Outcome",
-    "OutgoingCall",
-    "Page",
-    "Pager",
-    "PendingJob",
-    "Receipt",
-    "Reply",
-    "Request",
-    "Retry",
-    "Source",
-    "Step",
-    "ValuesChunk",
-    "Verdict",
-    "add_auth",
-    "add_format",
-    "add_pager",
-    "choice",
-    "function",
-    "many",
-    "named",
-    "nested",
-    "option",
-    "read",
-    "whole",
-    "with_query",
-    "write",
-]
+from orchestrate.expressions.functions import function as function
+from orchestrate.options import DURATION as DURATION
+from orchestrate.options import EXPRESSION as EXPRESSION
+from orchestrate.options import FLAG as FLAG
+from orchestrate.options import NUMBER as NUMBER
+from orchestrate.options import PATH as PATH
+from orchestrate.options import TEMPLATE as TEMPLATE
+from orchestrate.options import TEXT as TEXT
+from orchestrate.options import Options as Options
+from orchestrate.options import choice as choice
+from orchestrate.options import many as many
+from orchestrate.options import named as named
+from orchestrate.options import nested as nested
+from orchestrate.options import option as option
+from orchestrate.options import whole as whole
+from orchestrate.outcomes import Judgement as Judgement
+from orchestrate.outcomes import Outcome as Outcome
 
 
 def add_auth(kind: str, auth: type[Auth]) -> None:

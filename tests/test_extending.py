@@ -109,7 +109,7 @@ def test_batch_inspect_and_schema_know_the_plug_in(installed, cli, write):
     assert cli("inspect", "people.dat", "--format", "acme", "--json").json["records"] == 1
     definitions = cli("schema").json["$defs"]
     assert "text" in definitions["Words"]["properties"]
-    assert "field" in definitions["Paging"]["properties"]
+    assert "field" in definitions["Paging"]["then"]["properties"]
 
 
 @pytest.mark.parametrize("code", ["import absent_library", "raise SystemExit(0)", "def ("])
