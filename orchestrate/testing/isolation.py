@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
+from unittest.mock import patch
 from urllib.parse import urlsplit
 
 from orchestrate.connectors import Clock
@@ -34,20 +35,9 @@ class FakeClock(Clock):
 @contextmanager
 def environment(variables: Mapping[str, str | None]) -> Iterator[None]:
     """Set environment variables for the length of a block. None unsets one."""
-    before = {name: os.environ.get(name) for name in variables}
-    try:
-        _set(variables)
+    kept = {name: value for name, value in {**os.environ, **variables}.items() if value is not None}
+    with patch.dict(os.environ, kept, clear=True):
         yield
-    finally:
-        _set(before)
-
-
-def _set(variables: Mapping[str, str | None]) -> None:
-    for name, value in variables.items():
-        if value is None:
-            os.environ.pop(name, None)
-        else:
-            os.environ[name] = value
 
 
 class _SocketGuard:
