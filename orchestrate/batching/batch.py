@@ -8,20 +8,8 @@ from typing import Any, Self
 
 import msgspec
 
-from orchestrate.batching.rows import (
-    FRAGMENT,
-    GROUP,
-    ITEM,
-    KEY,
-    LINE,
-    MARKUP,
-    NUMBER,
-    ORIGIN,
-    SUM,
-    TOTAL,
-    Rows,
-    exact_sum,
-)
+from orchestrate.batching import rows as column
+from orchestrate.batching.rows import Rows, exact_sum
 from orchestrate.batching.written import Written
 from orchestrate.data import Document, decode, encode
 from orchestrate.errors import MissingValue, did_you_mean
@@ -84,33 +72,39 @@ class Batch(msgspec.Struct, eq=False):
 
     @property
     def numbers(self) -> list[int]:
-        return self.rows[NUMBER]
+        return self.rows[column.NUMBER]
 
     @property
     def origins(self) -> list[int]:
         """Each record's number in the source. Records that a join made from one record share it."""
-        return self.rows[ORIGIN if ORIGIN in self.rows else NUMBER]
+        return self.rows[column.ORIGIN if column.ORIGIN in self.rows else column.NUMBER]
 
     @property
     def lines(self) -> list[int]:
-        return self.rows[LINE]
+        return self.rows[column.LINE]
 
     @property
     def keys(self) -> list[str] | None:
         """Each record's key, if the loop declares one."""
-        return self.rows.columns.get(KEY)
+        return self.rows.columns.get(column.KEY)
 
     @property
     def has_items(self) -> bool:
-        return self.frame.written is not None or ITEM in self.rows
+        return self.frame.written is not None or column.ITEM in self.rows
 
     @property
     def items(self) -> list[Any]:
         if self.frame.written:
-            return self.frame.written.records(self.rows[MARKUP if MARKUP in self.rows else FRAGMENT])
-        if ITEM not in self.rows:
+            return self.frame.written.records(
+                self.rows[column.MARKUP if column.MARKUP in self.rows else column.FRAGMENT]
+            )
+        if column.ITEM not in self.rows:
             raise MissingValue("this batch's records were not kept, only its body.")
-        return [JoinedRecord(item) for item in self.rows[ITEM]] if self.primary else self.rows[ITEM]
+        return (
+            [JoinedRecord(item) for item in self.rows[column.ITEM]]
+            if self.primary
+            else self.rows[column.ITEM]
+        )
 
     @property
     def originals(self) -> list[Any]:
@@ -123,11 +117,11 @@ class Batch(msgspec.Struct, eq=False):
 
     @property
     def sum(self) -> Decimal | None:
-        return exact_sum(self.rows[SUM]) if SUM in self.rows else None
+        return exact_sum(self.rows[column.SUM]) if column.SUM in self.rows else None
 
     @property
     def totals(self) -> Mapping[str, Decimal]:
-        return {name: exact_sum(amounts) for name, amounts in self.rows.under(TOTAL).items()}
+        return {name: exact_sum(amounts) for name, amounts in self.rows.under(column.TOTAL).items()}
 
     @property
     def format(self) -> str:
@@ -143,7 +137,7 @@ class Batch(msgspec.Struct, eq=False):
 
     @property
     def fragments(self) -> list[bytes]:
-        return self.rows.columns.get(FRAGMENT, [])
+        return self.rows.columns.get(column.FRAGMENT, [])
 
     @property
     def payload(self) -> bytes:
@@ -165,13 +159,10 @@ class Batch(msgspec.Struct, eq=False):
             return Document(self.body, "csv", header=False)
         return Document(self.body, self.format or "text")
 
-    def fragment(self, position: int) -> bytes:
-        return self.fragments[position]
-
     def units(self) -> list[list[int]]:
         """The positions that must stay together."""
         groups: dict[int, list[int]] = {}
-        for position, group in enumerate(self.rows.columns.get(GROUP, range(self.count))):
+        for position, group in enumerate(self.rows.columns.get(column.GROUP, range(self.count))):
             groups.setdefault(group, []).append(position)
         return list(groups.values())
 
