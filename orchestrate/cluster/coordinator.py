@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from typing import Any, Self, TypeVar
 
 from distributed import Client, KilledWorker
@@ -35,7 +35,7 @@ def executor_on(
 ) -> Iterator[ClusterExecutor]:
     """Every worker has been checked, and holds the flow, by the time this is entered."""
     for_workers = WorkerFlow(flow, stand_in, plan)
-    with connected(cluster) as client, ClusterExecutor(client, for_workers) as executor:
+    with connected(cluster) as client, ClusterExecutor(client, for_workers).serving() as executor:
         yield executor
 
 
@@ -140,25 +140,22 @@ class ClusterExecutor(Executor):
     def __init__(self, client: Client, for_workers: WorkerFlow) -> None:
         self._client = client
         self._supplies = Supplies(for_workers, self)
-        self._stack = ExitStack()
         self._open_lines: set[str] = set()
         self.slots = sum(client.nthreads().values())
 
-    def __enter__(self) -> Self:
-        with ExitStack() as stack:
-            self._client.register_plugin(Relay())
-            stack.callback(self._hang_up_all)
+    @contextmanager
+    def serving(self) -> Iterator[Self]:
+        self._client.register_plugin(Relay())
+        try:
             self._run_line = self._open("run")
             responder = _RunResponder(self._supplies, SignIns(self._client.nthreads))
             threading.Thread(target=self._serve_run, args=(responder,), daemon=True).start()
             with self._explained():
                 for refusal in filter(None, self._client.run(worker.check, self._run_line).values()):
                     raise refusal
-            self._stack = stack.pop_all()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._stack.close()
+            yield self
+        finally:
+            self._hang_up_all()
 
     def run(self, work: Callable[[], T]) -> T:
         responder = _PassResponder(self._supplies, work)

@@ -119,18 +119,15 @@ class Control(Shared):
     def return_slot(self) -> None:
         self._slots.release()
 
-    def _pacer(self, lane: str, rate_limit: Any) -> Pacer:
-        with self._lock:
-            if lane not in self._pacers:
-                self._pacers[lane] = Pacer(rate_limit, self._clock)
-            return self._pacers[lane]
+    def _pacer(self, client: str, rate_limit: Any) -> Pacer:
+        return self._pacers.get(client) or self._pacers.setdefault(client, Pacer(rate_limit, self._clock))
 
-    def turn(self, lane: str, rate_limit: Any) -> float:
+    def turn(self, client: str, rate_limit: Any) -> float:
         """Seconds until a request may start on this connection; 0 takes the turn."""
-        return self._pacer(lane, rate_limit).turn()
+        return self._pacer(client, rate_limit).turn()
 
-    def hold(self, lane: str, rate_limit: Any, seconds: float) -> None:
-        self._pacer(lane, rate_limit).hold(seconds)
+    def hold(self, client: str, rate_limit: Any, seconds: float) -> None:
+        self._pacer(client, rate_limit).hold(seconds)
 
     def cached(self, key: str) -> Any:
         return self._cache.get(key)

@@ -93,6 +93,3 @@ class FlowModel(Options):
         outputs = guarded(self.on_error, FLOW_NAME, context, partial(work, context))
         declared = {name: value for name, value in present_in(outputs).items() if name in self.outputs}
         return Outputs(declared, outputs.lacking) if isinstance(outputs, Outputs) else declared
-
-
-Flow = FlowModel

@@ -10,11 +10,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from orchestrate.engine.context import Context, Pass
+from orchestrate.engine.context import Context
 from orchestrate.engine.control import Cached, Paused
 from orchestrate.engine.effects import Rehearsal, Rehearsed, SetAside
 from orchestrate.engine.sequence import FAILURES
-from orchestrate.errors import InputError, OrchestrateError, Problem, Problems
+from orchestrate.errors import InputError, Problem, Problems
 from orchestrate.ledger.summary import record_place
 
 T = TypeVar("T")
@@ -37,7 +37,9 @@ def report_defects(
             rehearsal.set_aside(current.part.loop, {current.batch.numbers[position]: ("invalid", message)})
         else:
             fix = "" if skips_invalid else " Correct it, or set such records aside with skip_invalid."
-            problems.append(Problem(code, f"{_place(current, position)}: {message}{fix}"))
+            batch, key = current.batch, context.keys[position] if context.keys else None
+            place = record_place(current.source, batch.numbers[position], batch.lines[position], key)
+            problems.append(Problem(code, f"{place}: {message}{fix}"))
     if problems and rehearsal is None:
         raise _refusal(problems, context.address)
     if problems and rehearsal is not None:
@@ -50,12 +52,6 @@ def _refusal(problems: list[Problem], address: str) -> InputError:
     return error
 
 
-def _place(current: Pass, position: int) -> str:
-    batch = current.batch
-    key = batch.keys[position] if batch.keys else None
-    return record_place(current.source, batch.numbers[position], batch.lines[position], key)
-
-
 def capped(problems: list[Problem]) -> list[Problem]:
     return Problems(dict.fromkeys(problems)).listed("… and {:,} more.".format)
 
@@ -63,44 +59,30 @@ def capped(problems: list[Problem]) -> list[Problem]:
 def preflighted(context: Context, work: Callable[[Context], T]) -> T:
     """Rehearse the work, again for as long as that sets records aside, and then do it."""
     while True:
-        effects = Rehearsed(context.session)
-        rehearsal = effects.rehearsal
+        effects, gathered = Rehearsed(context.session), context.gathered.fresh()
+        rehearsal, gathered.due = effects.rehearsal, set(context.gathered.due)
         try:
-            result = _rehearsed(context, effects, work)
+            result = work(context.but(effects=effects, gathered=gathered))
             if not effects.are_held:  # It met no write, so that was the real thing.
+                context.gathered.absorb(gathered)
                 return result
         except Paused:
             if not effects.are_held:
                 raise
         except FAILURES as error:
-            if not _can_go_past(rehearsal, error):
+            # It may be an earlier session's failure, or only follow from what the rehearsal has found.
+            if not (effects.are_held and (error.seen_before or rehearsal.defects or rehearsal.aside)):
                 raise
             if rehearsal.defects and not error.seen_before:
                 rehearsal.defects += error.problems
+        finally:
+            if not effects.are_held:
+                context.gathered.due.clear()
+                context.gathered.due.update(gathered.due)
         _refuse_defects(context, rehearsal)
         if not rehearsal.aside:
             return work(context)
         _ask_to_cut_again(context, rehearsal.aside)
-
-
-def _rehearsed(context: Context, effects: Rehearsed, work: Callable[[Context], T]) -> T:
-    """Do the work with these effects. What it gathers counts only if none was held."""
-    gathered, due = context.gathered.fresh(), context.gathered.due
-    gathered.due |= due
-    try:
-        result = work(context.but(effects=effects, gathered=gathered))
-    finally:
-        if not effects.are_held:
-            due.clear()
-            due |= gathered.due
-    if not effects.are_held:
-        context.gathered.absorb(gathered)
-    return result
-
-
-def _can_go_past(rehearsal: Rehearsal, error: OrchestrateError) -> bool:
-    """Whether the failure is an earlier session's, or may only follow from what the rehearsal has found."""
-    return rehearsal.is_holding() and bool(error.seen_before or rehearsal.defects or rehearsal.aside)
 
 
 def _refuse_defects(context: Context, rehearsal: Rehearsal) -> None:

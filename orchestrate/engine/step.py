@@ -17,13 +17,13 @@ from orchestrate.options import (
     Options,
     PlacedMapping,
     choice,
+    everything_in,
     many,
     nested,
     option,
     place_of,
     report,
 )
-from orchestrate.options import everything_in as everything_in
 
 STEP_KINDS: dict[str, type[Step]] = {}
 

@@ -6,13 +6,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
-from orchestrate.engine.step import everything_in
 from orchestrate.errors import FlowError, OrchestrateError, did_you_mean
 from orchestrate.flows.checking import check_flow
 from orchestrate.flows.one_file import batch_flow
 from orchestrate.flows.yaml_file import read_yaml
 from orchestrate.ledger.history import Run
-from orchestrate.options import PlacedMapping, collecting, report
+from orchestrate.options import PlacedMapping, collecting, everything_in, report
 from orchestrate.plugins import load_plugins
 from orchestrate.steps import Flow
 from orchestrate.steps.child import RunsFlow

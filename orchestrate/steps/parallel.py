@@ -122,13 +122,6 @@ def _is_a_list(items: object) -> bool:
 
 def _result(line: PassLine) -> dict[str, Any]:
     steps = line.data or {}
-    last = next(reversed(list(steps.values())), None)
-    output = last if line.result is None else line.result
-    success = line.state == "succeeded"
-    return {
-        "success": success,
-        "output": output,
-        "error": line.error,
-        "seconds": line.duration,
-        "steps": steps,
-    }
+    output = next(reversed(list(steps.values())), None) if line.result is None else line.result
+    ending = {"success": line.state == "succeeded", "output": output, "error": line.error}
+    return {**ending, "seconds": line.duration, "steps": steps}

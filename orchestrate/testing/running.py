@@ -10,11 +10,11 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from orchestrate.connectors import Setting
-from orchestrate.engine.step import everything_in
 from orchestrate.errors import OrchestrateError, counted
 from orchestrate.flows.loading import load
 from orchestrate.ledger.history import Run
 from orchestrate.ledger.summary import Summary
+from orchestrate.options import everything_in
 from orchestrate.sandbox import Sandbox
 from orchestrate.steps import Flow
 from orchestrate.testing.comparing import excerpt, typed

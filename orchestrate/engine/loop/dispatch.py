@@ -291,10 +291,8 @@ class _Failures:
 
     def _problems(self, errors: list[OrchestrateError], first: int) -> list[Problem]:
         if self._loop.tolerate is not None:
-            records, batches = (
-                counted(self._records, "record"),
-                counted(len(self._results), "batch", "batches"),
-            )
+            batches = counted(len(self._results), "batch", "batches")
+            records = counted(self._records, "record")
             cause = f"{records} in {batches} failed, which is more than `tolerate` allows."
             return [Problem("too_many_failures", f"Step {self._address}: {cause}")]
         if problems := [problem for error in errors for problem in error.problems]:

@@ -22,10 +22,10 @@ class Looping(LoopModel):
                 raise write_failed(context, "later parts of its batch send these records.", seen_before=True)
             context.but(write_follows=True).record_pass_so_far()
         if (rehearsal := context.effects.rehearsal) is None:
-            checks_first = self.may_write and not self.stream
-            if checks_first and not context.cached(Cached.REHEARSED, context.address):
-                return preflighted(context, self.execute)
-            return self.execute(context)
+            unchecked = self.may_write and not (
+                self.stream or context.cached(Cached.REHEARSED, context.address)
+            )
+            return preflighted(context, self.execute) if unchecked else self.execute(context)
         if self.stream and (self.may_write or context.effects.are_held):
             raise context.effects.hold()
         missed = rehearsal.missed_writes()

@@ -12,7 +12,7 @@ from orchestrate.connectors import Retry
 from orchestrate.data import Source
 from orchestrate.engine.context import Context
 from orchestrate.engine.step import STEPS, Handler, Step
-from orchestrate.expressions import Expression, Scope, Usage, usage_of
+from orchestrate.expressions import Scope, Usage, usage_of
 from orchestrate.options import (
     DURATION,
     EXPRESSION,
@@ -36,10 +36,6 @@ def _allowance(value: object) -> int | Decimal:
 ALLOWANCE = Kind("count or share", {"type": ["integer", "string"]}, _allowance)
 
 
-def _is_one(count: Expression) -> bool:
-    return count.usage.is_constant and str(count.evaluate(Scope({}))) == "1"
-
-
 class Tolerance(Options):
     """How much may fail before no new batch is started: a count, or a share such as `2%`."""
 
@@ -51,10 +47,6 @@ class Tolerance(Options):
     def mistakes(self) -> Iterator[str]:
         if self.records is None and self.batches is None:
             yield "give records or batches."
-
-    @property
-    def has_a_share(self) -> bool:
-        return isinstance(self.records, Decimal) or isinstance(self.batches, Decimal)
 
 
 class LoopModel(Step):
@@ -90,9 +82,11 @@ class LoopModel(Step):
         yield from super().mistakes()
         if self.tolerate is not None and self.on_failure != "stop":
             yield f"tolerate limits what may fail, and on_failure: {self.on_failure} does not. Keep one."
-        if self.must_run_in_order and self.concurrency and not _is_one(self.concurrency):
+        count, tolerance = self.concurrency, self.tolerate.parts() if self.tolerate else ()
+        is_one = count is None or (count.usage.is_constant and str(count.evaluate(Scope({}))) == "1")
+        if self.must_run_in_order and not is_one:
             yield "a reduce, a while or stop_when needs its passes in order. Remove concurrency."
-        if self.stream and self.tolerate and self.tolerate.has_a_share:
+        if self.stream and any(isinstance(allowance, Decimal) for _, allowance in tolerance):
             yield "a share to tolerate needs the total, which streaming does not know. Give a count."
 
     @property

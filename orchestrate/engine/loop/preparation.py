@@ -58,19 +58,12 @@ def _needs_a_spool(loop: LoopModel, source: Source, context: Context) -> bool:
     Each is then handled as it is cut, and not written to disk twice. The outbox keeps what is stored
     out of sight until the last has passed its checks.
     """
-    if (
-        context.session.flow.may_write
-        or context.current is not None
-        or not isinstance(source, DocumentSource)
-    ):
+    if context.session.flow.may_write or context.current or not isinstance(source, DocumentSource):
         return True
-    return loop.stream or loop.rules().skip_invalid or not loop.has_quiet_passes or _may_read_the_total(loop)
-
-
-def _may_read_the_total(loop: LoopModel) -> bool:
     of_a_pass = [*loop.steps, *loop.aggregate.values()]
     parts = [loop.result, loop.stop_when, *(part for each in of_a_pass for part in everything_in(each))]
-    return usage_of(parts).may_use("total", "isLast")
+    reads_the_total = usage_of(parts).may_use("total", "isLast")
+    return loop.stream or loop.rules().skip_invalid or not loop.has_quiet_passes or reads_the_total
 
 
 class Preparation:
@@ -93,7 +86,7 @@ class Preparation:
             has_changed = earlier.fingerprint != fingerprint
             if self.is_spooled and not has_changed and (earlier.complete or self.loop.stream):
                 return earlier
-            if has_changed and self._has_written():
+            if has_changed and self.journal.under(WriteEntry, self.address):
                 raise InputError(
                     "its items have changed since it sent some of them, so it cannot tell which are new. "
                     "What it sent stands. Load the others in a new run.",
@@ -129,9 +122,6 @@ class Preparation:
             fingerprint=fingerprint,
         )
 
-    def _has_written(self) -> bool:
-        return bool(self.journal.under(WriteEntry, self.address))
-
     def batches(self) -> Generator[Batch, None, None]:
         """Unless the loop streams or needs no spool, everything is cut and checked before this returns."""
         if not self.entry.complete:
@@ -158,7 +148,7 @@ class Preparation:
 
     def _set_aside(self, aside: SetAside) -> None:
         """Take out the records that a rehearsal found wanting."""
-        if self._has_written() or self.entry.tally is None:
+        if self.journal.under(WriteEntry, self.address) or self.entry.tally is None:
             reason = next(iter(aside.values()))[1]
             raise InputError(f"a record can no longer be set aside, as sending has begun: {reason}")
         spooled = list(self._spooled())

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter, UserDict
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -18,7 +18,6 @@ from orchestrate.errors import OrchestrateError
 from orchestrate.expressions import Scope
 from orchestrate.ledger.accounts import Accounts, BatchAccount
 from orchestrate.ledger.entries import PassState
-from orchestrate.ledger.journal import Journal
 
 
 class BatchResult(msgspec.Struct):
@@ -151,25 +150,16 @@ class PassLine(NamedTuple):
         return Decimal(f"{self.seconds:.3f}")
 
 
-class LoopTotals(Mapping[str, Any]):
+class LoopTotals(UserDict[str, Any]):
     """What later steps read as `data.<loop>.summary`. It is worked out when first read."""
 
     def __init__(self, context: Context, lines: Sequence[PassLine], has_body: bool, timed_out: bool) -> None:
-        self._journal: Journal = context.session.journal
+        self._journal = context.session.journal
         self._id, self._address = f"{context.session.run}:{context.address}", context.address
         self._lines, self._has_body, self._timed_out = lines, has_body, timed_out
 
-    def __getitem__(self, name: str) -> Any:
-        return self._values[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._values)
-
-    def __len__(self) -> int:
-        return len(self._values)
-
     @cached_property
-    def _values(self) -> dict[str, Any]:
+    def data(self) -> dict[str, Any]:  # type: ignore[override]
         accounts = Accounts(self._journal, self._address)
         records: Counter[str] = Counter()
         passes = []

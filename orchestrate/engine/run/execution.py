@@ -6,8 +6,10 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any
+
+from msgspec.structs import replace
 
 from orchestrate.data import Document, Source
 from orchestrate.engine.calls.jobs import read_pending_imports
@@ -33,35 +35,23 @@ def execute(
     flow: FlowModel, session: Session, inputs: Mapping[str, Any], hashes: Hashes | None = None
 ) -> Summary:
     """Run the flow and sum it up. `hashes` gives those of its files, which are worked out meanwhile."""
-    with closing(session.clients):
-        session.control.tell("started", session.run)
-        outputs = _run_to_an_ending(flow, session, inputs)
-        summary = _finish(session, hashes)
-    summary.outputs = outputs
-    return summary
-
-
-def _run_to_an_ending(flow: FlowModel, session: Session, inputs: Mapping[str, Any]) -> dict[str, Any]:
-    """Run the flow, note how it ended and stop what is still in flight. Gives its outputs."""
-    run, control = session.journal.run, session.control
+    run, control, outputs = session.journal.run, session.control, {}
     stopped = Problem("interrupted", f"The run was stopped. Go on with `orchestrate resume {run.id}`.")
-    try:
-        with _stopping_on_signals(control, stopped):
-            outputs = _run_flow(flow, session, inputs)
-        run.ending = "finished"
-        return outputs
-    except Paused:
-        run.ending = "paused"
-    except (Halted, KeyboardInterrupt):
-        control.halt(stopped)
-        run.ending, run.errors = "finished", [control.halted_by or stopped]
-    except OrchestrateError as error:
-        control.halt(stopped)
-        _end_on(session, error)
-    except BaseException:
-        control.halt(stopped)
-        raise
-    return {}
+    with closing(session.clients):
+        control.tell("started", run.id)
+        try:
+            with _stopping_on_signals(control, stopped):
+                outputs = _run_flow(flow, session, inputs)
+            run.ending = "finished"
+        except Paused:
+            run.ending = "paused"
+        except (Halted, KeyboardInterrupt):
+            run.ending, run.errors = "finished", [control.halted_by or stopped]
+        except OrchestrateError as error:
+            _end_on(session, error)
+        finally:
+            control.halt(stopped)  # For whatever is still in flight.
+        return replace(_finish(session, hashes), outputs=outputs)
 
 
 def _end_on(session: Session, error: OrchestrateError) -> None:
@@ -76,9 +66,7 @@ def _end_on(session: Session, error: OrchestrateError) -> None:
 def _run_flow(flow: FlowModel, session: Session, inputs: Mapping[str, Any]) -> dict[str, Any]:
     documents = Documents(value for value in inputs.values() if isinstance(value, Document))
     scope = Scope({"tenant": {}, "documents": documents})
-    outside = Context(
-        session, Effects(session), flow, scope, connections={}, gathered=Gathered(), run_id=session.run
-    )
+    outside = Context(session, Effects(session), flow, scope, {}, Gathered(), session.run)
     context = flow.entered(outside, inputs=inputs)
     expect_writes(flow.steps, context)
     try:
@@ -147,16 +135,8 @@ def _stopping_on_signals(control: Control, stopped: Problem) -> Iterator[None]:
             raise KeyboardInterrupt
         control.tell("stopping")
 
-    usual: dict[signal.Signals, Any] = {
-        signal.SIGINT: signal.default_int_handler,
-        signal.SIGTERM: signal.SIG_DFL,
-    }
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    taken = [number for number in usual if in_main_thread and signal.getsignal(number) == usual[number]]
-    for number in taken:
-        signal.signal(number, stop)
-    try:
+    with ExitStack() as restoring:
+        for number, usual in ((signal.SIGINT, signal.default_int_handler), (signal.SIGTERM, signal.SIG_DFL)):
+            if threading.current_thread() is threading.main_thread() and signal.getsignal(number) == usual:
+                restoring.callback(signal.signal, number, signal.signal(number, stop))
         yield
-    finally:
-        for number in taken:
-            signal.signal(number, usual[number])

@@ -52,12 +52,7 @@ def inputs_again(run: RunEntry, given: Mapping[str, Any]) -> dict[str, Any]:
     return {name: given[name] if stored is None else stored for name, stored in run.inputs.items()}
 
 
-def refuse_unless_resumable(journal: Journal, in_a_sandbox: bool, retrying: bool) -> None:
-    if reason := _obstacle(journal, in_a_sandbox, retrying):
-        raise FlowError(f"Run {journal.run.id} {reason}", code="not_resumable")
-
-
-def _obstacle(journal: Journal, in_a_sandbox: bool, retrying: bool) -> str | None:
+def why_not_resumable(journal: Journal, in_a_sandbox: bool, retrying: bool) -> str | None:
     run = journal.run
     if run.mode == "plan":
         return "is a plan, which sends nothing. Use `orchestrate run`."

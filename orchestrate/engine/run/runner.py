@@ -19,7 +19,7 @@ from orchestrate.engine.flow import FlowModel
 from orchestrate.engine.inputs import bind_inputs
 from orchestrate.engine.run.execution import execute
 from orchestrate.engine.run.identity import destinations_of, files_of, flow_hash, hashes_of, refuse_changes
-from orchestrate.engine.run.resuming import clear_the_way, inputs_again, refuse_unless_resumable, store_inputs
+from orchestrate.engine.run.resuming import clear_the_way, inputs_again, store_inputs, why_not_resumable
 from orchestrate.errors import FlowError
 from orchestrate.ledger.entries import RunEntry
 from orchestrate.ledger.history import batch_address, current_user
@@ -92,7 +92,8 @@ class Runner:
             flow, run = self.flow, home.run(run_id)  # Read again, under the lock.
             journal = stack.enter_context(Journal(home, run))
             only = None if batch is None else batch_address(journal, batch)
-            refuse_unless_resumable(journal, bool(self.sandbox), retrying)
+            if reason := why_not_resumable(journal, bool(self.sandbox), retrying):
+                raise FlowError(f"Run {run_id} {reason}", code="not_resumable")
             refuse_changes(run, flow)
             if run.status == "succeeded" and not journal.cancelled() and not run.settled:
                 return summarise(journal)
