@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from orchestrate.sandbox.imports import ProcessMessage, ProcessResult
+from orchestrate.sandbox.imports import ProcessMessage, ProcessResult, RecordStore
 from orchestrate.sandbox.people import EMAIL, countries, personal_data
 from orchestrate.sandbox.soap import (
     WD,
@@ -17,7 +17,6 @@ from orchestrate.sandbox.soap import (
     unknown_id,
     wd,
 )
-from orchestrate.sandbox.store import RecordStore
 
 
 class Applicant(NamedTuple):

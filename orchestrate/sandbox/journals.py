@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from decimal import MAX_PREC, Decimal, localcontext
 from typing import NamedTuple
 
-from orchestrate.sandbox.imports import ProcessMessage, ProcessResult
+from orchestrate.sandbox.imports import ProcessMessage, ProcessResult, RecordStore
 from orchestrate.sandbox.soap import (
     WD,
     Element,
@@ -19,7 +19,6 @@ from orchestrate.sandbox.soap import (
     unknown_id,
     wd,
 )
-from orchestrate.sandbox.store import RecordStore
 
 
 class JournalLine(NamedTuple):

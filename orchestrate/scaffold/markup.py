@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from datetime import datetime
 from itertools import chain, count
 
 from orchestrate.connectors.workday.conventions import NAMESPACE
@@ -11,13 +12,20 @@ from orchestrate.data import declarations, quoted
 from orchestrate.errors import FlowError
 from orchestrate.scaffold import workday
 from orchestrate.scaffold.matching import Matching, where
+from orchestrate.scaffold.profile import Column
 from orchestrate.scaffold.schema import SchemaNode
 from orchestrate.scaffold.shape import RequestShape
-from orchestrate.scaffold.values import conversion
 from orchestrate.scaffold.words import VAGUE, stem, words
 
 _RECORDS = "\0"  # Stands where the header ends and the footer begins.
 _INDENT = "  "
+_DAY_PATTERNS = {
+    "d.M.yyyy": "%d.%m.%Y",
+    "d/M/yyyy": "%d/%m/%Y",
+    "M/d/yyyy": "%m/%d/%Y",
+    "yyyy/M/d": "%Y/%m/%d",
+}
+_NUMBER_SPELLINGS = {"de_DE": r"-?\d+(\.\d{3})*(,\d+)?", "en_US": r"-?\d+(,\d{3})*(\.\d+)?"}
 
 
 class Markup:
@@ -125,7 +133,7 @@ class Markup:
             return quoted(node.fixed)[1:-1].replace("{", "&#123;")
         if node not in self.columns:
             return "{{inputs." + next(name for name, slot in self.inputs.items() if slot is node) + "}}"
-        call, doubt = conversion(self.columns[node], node, self.id_types.get(node))
+        call, doubt = _conversion(self.columns[node], node, self.id_types.get(node))
         if doubt:
             self.doubts[self.columns[node].label] = doubt
         return "{{" + self._read(node) + call + "}}"
@@ -153,3 +161,38 @@ def _without_blank_lines(template: str) -> str:
 def _effort(branch: SchemaNode) -> tuple[bool, bool, bool]:
     """Rank a branch of a choice by how much it asks for."""
     return branch.required, branch.is_recursive, branch.base is None
+
+
+def _conversion(column: Column, slot: SchemaNode, id_type: str | None) -> tuple[str, str]:
+    """Give the call that turns the cells into what the schema takes, or else why there is none."""
+    sample = [value.strip() for value in column.sample]
+    if (id_type or "").startswith("ISO_3166-1_Alpha") or slot.name == "Country_ISO_Code":
+        if 2 * sum(len(value) > 3 for value in sample) > len(sample):
+            return "", "does not hold ISO country codes, such as DE or DEU."
+        return (".upperCase()" if any(value.islower() for value in sample) else ""), ""
+    capitalised = (value.lower() for value in sample if not value.islower())
+    if slot.base == "boolean" and not {"true", "false"}.isdisjoint(capitalised):
+        return (".toBoolean()"), ""
+    if slot.base == "date" and not all(re.match(r"\d{4}-", value) for value in sample):
+        fitting = [java for java, python in _DAY_PATTERNS.items() if all(_is_day(v, python) for v in sample)]
+        return _one_of([f'.toDate("{pattern}")' for pattern in fitting], "dates such as 2027-01-31")
+    if slot.base in ("decimal", "double", "float") and any("," in value for value in sample):
+        spellings = _NUMBER_SPELLINGS.items()
+        fitting = [locale for locale, form in spellings if all(re.fullmatch(form, v) for v in sample)]
+        return _one_of([f'.toNumber("{locale}")' for locale in fitting], "numbers such as 1234.5")
+    return "", ""
+
+
+def _one_of(calls: list[str], wanted: str) -> tuple[str, str]:
+    if len(calls) == 1:
+        return (calls[0]), ""
+    fix = f"Add {' or '.join(calls)} to it in the template." if calls else "Correct its cells."
+    return "", f"must give {wanted}. {fix}"
+
+
+def _is_day(text: str, pattern: str) -> bool:
+    try:
+        datetime.strptime(text, pattern)
+    except ValueError:
+        return False
+    return True

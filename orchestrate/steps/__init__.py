@@ -1,6 +1,5 @@
 """Every kind of step. Importing a kind's file is what lets flow files name it."""
 
-from orchestrate.steps.await_import import AwaitImport
 from orchestrate.steps.branch import Branch, Group
 from orchestrate.steps.child import Call, Trigger
 from orchestrate.steps.flow import Flow
@@ -10,7 +9,7 @@ from orchestrate.steps.loops import BatchLoop, Loop
 from orchestrate.steps.parallel import Parallel
 from orchestrate.steps.pauses import Approval, Signal, Wait
 from orchestrate.steps.python import Python, Rejected, TryAgain
-from orchestrate.steps.soap import Soap
+from orchestrate.steps.soap import AwaitImport, Soap
 from orchestrate.steps.store import Store
 from orchestrate.steps.template import Template
 from orchestrate.steps.validate import Assert, Validate

@@ -1,9 +1,9 @@
-"""The soap step."""
+"""The soap step, and await_import, which reads the result of a Workday import that it sent."""
 
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,14 @@ from orchestrate.connectors import Client, Connection, Reply, Request, SoapCall,
 from orchestrate.connectors.soap.envelopes import bare, opening_of
 from orchestrate.connectors.urls import is_absolute, without_wsdl
 from orchestrate.connectors.workday.conventions import VALIDATE_ONLY, WD, address_for, is_import
-from orchestrate.data import Document
+from orchestrate.connectors.workday.imports import WorkdayImport
+from orchestrate.data import Document, to_text
+from orchestrate.engine.calls.jobs import await_job
 from orchestrate.engine.context import Context
+from orchestrate.engine.step import Step
 from orchestrate.errors import FlowError, InputError, StepError
-from orchestrate.options import EXPRESSION, TEMPLATE, TEXT, Kind, beside_flow, choice, named, option
+from orchestrate.ledger.entries import WriteEntry
+from orchestrate.options import DURATION, EXPRESSION, TEMPLATE, TEXT, Kind, beside_flow, choice, named, option
 from orchestrate.steps.request import Prepared, RequestStep
 
 _FROM_THE_SERVICE = "service"
@@ -79,36 +83,78 @@ class Soap(RequestStep, keyword="soap"):
 
     def prepare(self, context: Context, connection: Connection) -> Prepared:
         scope, document = context.scope, self.document(context, "xml")
-        address = {"url": self.rendered_url(context), "service": self.service, "version": self.version}
-        wsdl = self._wsdl(context, connection, document, address)
+        payload = bare(document.utf8) if document is not None else b""
+        url = without_wsdl(connection.url_for(self.rendered_url(context)))
+        wsdl = self._wsdl(context, payload, url)
         if wsdl is not None and self.arguments is not None:
             payload = wsdl.payload(self.operation or "", _evaluated(self.arguments, context))
-            document = Document(payload, "xml")
-        request = soap_request(
-            connection,
-            document.utf8 if document is not None else b"",
-            operation=self.operation,
-            wsdl=wsdl,
-            headers=self.rendered_headers(context),
-            validate_only=self.validate_only is not None and self.validate_only.holds(scope),
-            soap_version=self.soap_version,
-            action=self.action,
-            soap_header=self.soap_header.render(scope, "xml").encode() if self.soap_header else b"",
-            **address,
+        header = self.soap_header.render(scope, "xml").encode() if self.soap_header else b""
+        call, headers = self._call(payload, wsdl, bare(header)), self.rendered_headers(context)
+        if self.validate_only is not None and self.validate_only.holds(scope):
+            if not is_import(opening_of(payload).element):
+                raise FlowError(
+                    "validate_only is for Workday imports. Another operation may store what it is sent."
+                )
+            headers[VALIDATE_ONLY] = "1"
+        request = Request(
+            "POST", address_for(payload, url, self.service, self.version), headers, payload, call
         )
         return Prepared(request, "xml", wsdl.check if wsdl else None)
 
-    def _wsdl(
-        self, context: Context, connection: Connection, document: Document | None, address: Any
-    ) -> Wsdl | None:
+    def _call(self, payload: bytes, wsdl: Wsdl | None, header: bytes) -> SoapCall:
+        """Tell how to send a payload, bare or in an envelope. Only its first tags are read."""
+        opening = opening_of(payload)
+        if not (opening.element or opening.version):
+            cause = well_formed(payload, "xml") or ["it cannot be read."]
+            raise InputError(f"a SOAP payload must be XML. This is {cause[0]}")
+        if header and (problems := well_formed(b"<Header>%b</Header>" % header, "xml")):
+            raise InputError(f"the SOAP header is {problems[0]}")
+        version = opening.version or self.soap_version
+        plain = SoapCall(version or "1.1", element=opening.element)
+        call = wsdl.call_for(opening.element, self.operation, version) if wsdl else plain
+        return call._replace(action=call.action if self.action is None else self.action, header=header)
+
+    def _wsdl(self, context: Context, payload: bytes, url: str) -> Wsdl | None:
         clients, location = context.session.clients, self.wsdl
         if location == _FROM_THE_SERVICE:
-            payload = document.utf8 if document is not None else b"<_/>"
-            location = f"{soap_request(connection, payload, **address).url}?wsdl"
+            location = f"{address_for(payload, url, self.service, self.version)}?wsdl"
         if isinstance(location, str):
             location = clients.routed(location)
-        client = clients.of(self.declared_connection(context))
-        return None if location is None else load_wsdl(location, client)
+        return (
+            None if location is None else load_wsdl(location, clients.of(self.declared_connection(context)))
+        )
+
+
+class AwaitImport(Step, keyword="await_import"):
+    """Poll a Workday import until it ends, and settle its records from its messages.
+
+    Rejected records do not make the step fail; an outcome that stays unknown does. Each of `messages`
+    has a `severity`, a `text`, a `line` and an `identifier`.
+    """
+
+    handle = option(EXPRESSION, "The `handle` output of the step that sent the import.")
+    deadline = option(DURATION, "How long to poll. After that, `resume` polls again.", 3600.0)
+    interval = option(DURATION, "The longest wait between two polls.", 30.0)
+
+    def output_names(self) -> Set[str] | None:
+        return {"status", "messages", "header", "accepted", "rejected", "unknown", "notSent"}
+
+    def run(self, context: Context) -> Mapping[str, Any]:
+        job = WorkdayImport()
+        job.deadline, job.interval = self.deadline, self.interval
+        outputs, counts = await_job(context, self._write(context), job)
+        return {"status": "", "messages": [], "header": "", **outputs, **counts}
+
+    def _write(self, context: Context) -> WriteEntry:
+        journal, handle = context.session.journal, to_text(self.handle.evaluate(context.scope)).strip()
+        by_receipt = journal.find(WriteEntry, receipt=handle) if handle else []
+        found = by_receipt or journal.find(WriteEntry, address=handle)
+        if not (found := [write for write in found if write.job == WorkdayImport.kind]):
+            cause = f'"{handle[:80]}" is not the handle of an import that this run sent.'
+            raise InputError(cause, self.handle.place)
+        # Should a server give one receipt twice, this batch's own write is the one meant.
+        mine = context.current.part.address + "/" if context.current else ""
+        return max(found, key=lambda write: (write.address.startswith(mine), write.pending))
 
 
 def _evaluated(value: Any, context: Context) -> Any:
@@ -119,42 +165,6 @@ def _evaluated(value: Any, context: Context) -> Any:
     return value.evaluate(context.scope)
 
 
-def soap_request(
-    connection: Connection,
-    payload: bytes,
-    *,
-    url: str | None = None,
-    service: str | None = None,
-    version: str | None = None,
-    operation: str | None = None,
-    wsdl: Wsdl | None = None,
-    headers: Mapping[str, str] | None = None,
-    validate_only: bool = False,
-    soap_version: str | None = None,
-    action: str | None = None,
-    soap_header: bytes = b"",
-) -> Request:
-    """Build the request for a payload, bare or in an envelope. Only the payload's first tags are read."""
-    payload = bare(payload)
-    opening = opening_of(payload)
-    if not (opening.element or opening.version):
-        cause = well_formed(payload, "xml") or ["it cannot be read."]
-        raise InputError(f"a SOAP payload must be XML. This is {cause[0]}")
-    if soap_header and (problems := well_formed(b"<Header>%b</Header>" % bare(soap_header), "xml")):
-        raise InputError(f"the SOAP header is {problems[0]}")
-    if validate_only and not is_import(opening.element):
-        raise FlowError("validate_only is for Workday imports. Another operation may store what it is sent.")
-    soap_version = opening.version or soap_version
-    if wsdl is None:
-        call = SoapCall(soap_version or "1.1", element=opening.element)
-    else:
-        call = wsdl.call_for(opening.element, operation, soap_version)
-    call = call._replace(action=call.action if action is None else action, header=bare(soap_header))
-    target = address_for(payload, without_wsdl(connection.url_for(url)), service, version)
-    asked = {VALIDATE_ONLY: "1"} if validate_only else {}
-    return Request("POST", target, {**(headers or {}), **asked}, payload, call)
-
-
 def load_wsdl(location: str | Path, client: Client | None = None) -> Wsdl:
     """Read a WSDL from a file or a URL, once for each client."""
     client = client or Client(Connection())
@@ -162,7 +172,7 @@ def load_wsdl(location: str | Path, client: Client | None = None) -> Wsdl:
         known = _wsdls.setdefault(client, {})
         if location not in known:
             # A weak reference, or the cache would keep its own key alive.
-            known[location] = Wsdl.load(location, partial(_download, proxy(client)))
+            known[location] = Wsdl(location, partial(_download, proxy(client)))
         return known[location]
 
 

@@ -4,20 +4,33 @@ import shutil
 import subprocess
 from decimal import Decimal
 from pathlib import Path
+from types import SimpleNamespace
 
 import cloudpickle
 import pytest
 from lxml import etree
 from servers import SOAP_11, Server, soap
 
+from orchestrate import Document, Soap
 from orchestrate.connectors import Client, Connection, Request, Verdict
 from orchestrate.connectors.workday.conventions import gateway_url, is_read, is_validate_only
 from orchestrate.errors import FlowError, InputError, StepError
-from orchestrate.steps.soap import load_wsdl, soap_request
+from orchestrate.expressions import Scope
+from orchestrate.steps.soap import load_wsdl
 
 HERE = Path(__file__).parent
 TENANT = "https://h.example/ccx/service/acme"
 WORKDAY = Connection(TENANT)
+
+
+def soap_request(connection, payload, wsdl=None, soap_header=None, **options):
+    """The request that a soap step makes of a payload."""
+    location = wsdl and Path(wsdl.name)
+    header = soap_header and soap_header.decode()
+    step = Soap("Send", body=lambda: Document(payload, "xml"), wsdl=location, soap_header=header, **options)
+    clients = SimpleNamespace(of=Client)
+    context = SimpleNamespace(scope=Scope({}), connections={}, session=SimpleNamespace(clients=clients))
+    return step.prepare(context, connection).request
 
 
 def order(name="bolt", price="1.50"):

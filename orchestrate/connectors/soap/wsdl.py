@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -30,15 +30,22 @@ class _Operation(NamedTuple):
 
 
 class Wsdl:
-    def __init__(self, location: str, read: Callable[[str], bytes]) -> None:
+    """Read with all that it imports, from files or with `download`."""
+
+    def __init__(
+        self, location: str | Path, download: Callable[[str], bytes], read: Mapping[str, bytes] = {}
+    ) -> None:
         import zeep
 
-        self._location, self.name = location, redact_url(location)
-        self._documents: dict[str, bytes] = {}
+        is_remote = is_absolute(str(location))
+        location = str(location if is_remote else Path(location).absolute())
+        self._location, self.name, self._documents = location, redact_url(location), dict(read)
 
         def load(address: str) -> bytes:
             if address not in self._documents:
-                self._documents[address] = read(address)
+                self._documents[address] = (
+                    download(address) if is_absolute(address) else _file(address, is_remote)
+                )
             return self._documents[address]
 
         transport: Any = SimpleNamespace(load=load)
@@ -57,13 +64,7 @@ class Wsdl:
             raise FlowError("this holds no SOAP operations. Give the service's WSDL.", self.name)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Wsdl, (self._location, self._documents.__getitem__)
-
-    @staticmethod
-    def load(location: str | Path, download: Callable[[str], bytes]) -> Wsdl:
-        """Read a WSDL and all that it imports, from files or with `download`."""
-        address = str(location if is_absolute(str(location)) else Path(location).absolute())
-        return Wsdl(address, partial(_read, download, is_absolute(address)))
+        return Wsdl, (self._location, self._documents.__getitem__, self._documents)
 
     @property
     def operations(self) -> list[str]:
@@ -179,9 +180,7 @@ def _operations_of(binding: Any) -> list[_Operation]:
     return operations
 
 
-def _read(download: Callable[[str], bytes], is_remote: bool, address: str) -> bytes:
-    if is_absolute(address):
-        return download(address)
+def _file(address: str, is_remote: bool) -> bytes:
     if is_remote:
         raise FlowError(f"a WSDL from a server may not import the local file {address}.")
     try:

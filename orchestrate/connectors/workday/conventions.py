@@ -1,14 +1,16 @@
-"""Workday's addresses and markup, and which of its calls change nothing."""
+"""Workday's addresses and markup, and what the HTTP and SOAP code needs to know of them."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable, Iterator
 from urllib.parse import urlsplit
 
 from orchestrate.connectors.messages import Reply, Request, header_in, refusal, served
 from orchestrate.connectors.redaction import redact_url
-from orchestrate.connectors.soap.envelopes import SoapCall, escaped, opening_of, parse, payload_of
+from orchestrate.connectors.soap.envelopes import Fault, SoapCall, escaped, opening_of, parse, payload_of
 from orchestrate.connectors.urls import below, is_absolute
+from orchestrate.connectors.vendors import VENDORS, Vendor
 from orchestrate.data import Element, quoted
 from orchestrate.errors import FlowError
 
@@ -64,33 +66,23 @@ def service_url(base_url: str, service: str, version: str | None = None) -> str:
     return below(parts._replace(path=path).geturl(), f"{service}/{version}")
 
 
-def _host_and_tenant(tenant_url: str) -> tuple[str, str]:
-    if not (match := _TENANT.match(tenant_url)):
-        raise FlowError(
-            f"{redact_url(tenant_url)} does not name a Workday tenant. "
-            "Write the connection's url as https://HOST/ccx/service/TENANT."
-        )
-    return match["host"], match["tenant"]
-
-
 def gateway_url(tenant_url: str, path: str) -> str:
     """Where a path of Workday's API gateway (SOAP, WQL, REST or a report) is on a tenant."""
     if is_absolute(path):
         return path
-    host, tenant = _host_and_tenant(tenant_url)
+    if not (found := _TENANT.match(tenant_url)):
+        raise FlowError(
+            f"{redact_url(tenant_url)} does not name a Workday tenant. "
+            "Write the connection's url as https://HOST/ccx/service/TENANT."
+        )
     route, mark, query = path.strip().partition("?")
     for pattern, target in _GATEWAY_PATHS.items():
         if match := re.fullmatch(pattern, f"/{route.lstrip('/')}"):
-            return host + match.expand(target.format(tenant=tenant)) + mark + query
+            return found["host"] + match.expand(target.format(tenant=found["tenant"])) + mark + query
     raise FlowError(
         f'"{route}" is not a Workday API path. Write it as /soap/v45.0/Recruiting, /wql/v1/data, '
         "/staffing/v6/workers or /raas/OWNER/REPORT."
     )
-
-
-def token_url(tenant_url: str) -> str:
-    host, tenant = _host_and_tenant(tenant_url)
-    return f"{host}/ccx/oauth2/{tenant}/token"
 
 
 def is_read(request: Request) -> bool:
@@ -154,3 +146,34 @@ def response_filter(page: int | None = None) -> str:
     """Give the filter that asks for the largest page."""
     number = f"<wd:Page>{page}</wd:Page>" if page else ""
     return f"<wd:Response_Filter>{number}<wd:Count>{LARGEST_PAGE}</wd:Count></wd:Response_Filter>"
+
+
+class WorkdayVendor(Vendor):
+    def refuses_permission(self, fault: Fault) -> bool:
+        # Only this code: a validation message may well say that a worker is "not authorized".
+        return fault.code.endswith("processingError") and "not authorized" in str(fault).lower()
+
+    def doubt(self, request: Request, reply: Reply) -> str:
+        element = opening_of(request.body).element
+        if asks_to_validate(request):
+            if element.startswith(WD) and not (is_import(element) or is_read(request)):
+                return (
+                    f"Only imports are known to honour {VALIDATE_ONLY}, so this request may have been stored."
+                )
+        elif is_import(element) and opening_of(reply.body).element in ("", RECEIPT) and not receipt_of(reply):
+            return "The reply names no import process, so the import's result cannot be read."
+        return ""
+
+    def token_url(self, url: str) -> str | None:
+        found = _TENANT.match(url)
+        return found and f"{found['host']}/ccx/oauth2/{found['tenant']}/token"
+
+    def header_mistakes(self, names: Iterable[str]) -> Iterator[str]:
+        if VALIDATE_ONLY.lower() in map(str.lower, names):
+            yield f"{VALIDATE_ONLY} here would hide that nothing is stored. Set validate_only on the step."
+
+    def path_on_stand_in(self, path: str, stand_in_path: str) -> str:
+        return re.sub(r"^/ccx/service/(?!customreport2/)[^/]+", stand_in_path, path)
+
+
+VENDORS.append(WorkdayVendor())
