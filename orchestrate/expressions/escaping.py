@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from typing import Any
+from urllib.parse import quote
 
 from orchestrate.data import Document, Row, checked_text, csv_cell, to_json
 from orchestrate.errors import EvaluationError
@@ -178,8 +179,6 @@ class UrlPart(Escaper):
         self.in_path = in_path
 
     def escape(self, text: str) -> str:
-        from urllib.parse import quote
-
         if self.in_path and text in (".", ".."):
             raise EvaluationError(f'"{text}" in the path of a URL would lead to another address.')
         return quote(checked_text(text), safe="")

@@ -79,15 +79,12 @@ class Name(Term):
             raise EvaluationError(f'there is no "{self.name}" here.{hint}') from None
 
 
-class Local(Term):
-    """A name that a template's block has bound, such as `this`."""
+class Local(Name):
+    """A name that a template's block has bound, such as `this`. It is no chain that a flow could check."""
 
     def __init__(self, key: str) -> None:
-        super().__init__()
-        self.key = key
-
-    def evaluate(self, scope: Scope) -> Any:
-        return scope.names[self.key]
+        super().__init__(key, 0)
+        self.path = ()
 
 
 class Member(Term):

@@ -28,6 +28,15 @@ class Program:
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.source!r})"
 
+    def value_of(
+        self, node: Term, scope: Scope, finish: Callable[[Any], Any] | None, shown: object = ""
+    ) -> Any:
+        """Evaluate and finish a node. An error says where it arose."""
+        try:
+            return finish(node.evaluate(scope)) if finish else node.evaluate(scope)
+        except EvaluationError as error:
+            raise located(error, shown or node.source, self.place) from error.__cause__
+
     @cached_property
     def usage(self) -> Usage:
         return Usage(self.tree)
@@ -79,17 +88,10 @@ class Expression(Program):
         return Expression, (self.source, self.place)
 
     def evaluate(self, scope: Scope) -> Any:
-        try:
-            return self.tree.evaluate(scope)
-        except EvaluationError as error:
-            raise located(error, self.source, self.place) from error.__cause__
+        return self.value_of(self.tree, scope, None, self.source)
 
     def holds(self, scope: Scope) -> bool:
-        value = self.evaluate(scope)
-        try:
-            return condition(value)
-        except EvaluationError as error:
-            raise located(error, self.source, self.place) from None
+        return bool(self.value_of(self.tree, scope, condition, self.source))
 
     def evaluate_chunk(self, chunk: Chunk, scope: Scope, loop_name: str) -> list[Any]:
         """For each record, its value or its EvaluationError."""

@@ -5,22 +5,13 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from random import Random, SystemRandom
+from typing import Any
 
 from orchestrate.expressions.dialect import DIALECTS, Dialect
 
-if TYPE_CHECKING:
-    from random import Random
-
-
-def _system_time() -> datetime:
-    return datetime.now(UTC)
-
-
-def _system_random() -> Random:
-    from random import SystemRandom
-
-    return SystemRandom()
+_NOW = partial(datetime.now, UTC)
 
 
 class Scope:
@@ -33,9 +24,9 @@ class Scope:
         names: Mapping[str, Any] | None = None,
         locale: str = "en_US",
         namespaces: Mapping[str, str] | None = None,
-        now: Callable[[], datetime] = _system_time,
+        now: Callable[[], datetime] = _NOW,
         dialect: Dialect = DIALECTS["standard"],
-        random: Callable[[], Random] = _system_random,
+        random: Callable[[], Random] = SystemRandom,
     ) -> None:
         self.names: Mapping[str, Any] = {} if names is None else names
         self.namespaces: Mapping[str, str] = namespaces or {}

@@ -8,6 +8,7 @@ from decimal import Decimal
 from functools import partial, reduce
 from itertools import islice
 from typing import Any
+from urllib.parse import quote, urlencode
 
 from orchestrate.data import Document, Source, chained, source_of, to_json
 from orchestrate.errors import MissingValue
@@ -96,18 +97,13 @@ def average(scope: Scope, members: list[Any]) -> Decimal:
     return divide(total(scope, _some(members)), Decimal(len(members)))
 
 
-def _extreme(symbol: str) -> Callable[[Scope, list[Any]], Any]:
-    def pick(scope: Scope, members: list[Any]) -> Any:
-        values = [
-            member if isinstance(member, Moment) else as_number(member, scope) for member in _some(members)
-        ]
-        return reduce(lambda best, other: other if compare(symbol, scope, other, best) else best, values)
-
-    return pick
+def _extreme(symbol: str, scope: Scope, members: list[Any]) -> Any:
+    values = [each if isinstance(each, Moment) else as_number(each, scope) for each in _some(members)]
+    return reduce(lambda best, other: other if compare(symbol, scope, other, best) else best, values)
 
 
-define("List.min()", "The lowest number or the earliest date.", _extreme("<"))
-define("List.max()", "The highest number or the latest date.", _extreme(">"))
+define("List.min()", "The lowest number or the earliest date.", partial(_extreme, "<"))
+define("List.max()", "The highest number or the latest date.", partial(_extreme, ">"))
 
 define("Map.get(key: String)", "The value of a key.", field_of)
 define("Map.containsKey(key: String)", "Whether it has the key.", operator.contains)
@@ -132,8 +128,6 @@ define(
 @function("Map.canonicalParams()")
 def canonical_parameters(entries: Mapping[str, Any]) -> str:
     """As a URL's query, percent-encoded and in the order of the keys."""
-    from urllib.parse import quote, urlencode
-
     return urlencode([(key, as_text(entries[key])) for key in sorted(entries)], quote_via=quote)
 
 

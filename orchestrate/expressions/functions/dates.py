@@ -54,25 +54,24 @@ def _zoned(moment: Moment) -> datetime:
     return found
 
 
-def _define_makers(qualifier: str, noun: str, narrowed: Callable[[Moment], Moment]) -> None:
-    def now(scope: Scope, zone: str = "UTC") -> Moment:
-        return narrowed(scope.now().astimezone(zone_named(zone)))
-
-    def parse(scope: Scope, text: str, pattern: str = "") -> Moment:
-        return narrowed(parse_moment(text, pattern, scope.locale))
-
-    define(f"{qualifier}.now(zone?: String)", f"The current {noun}, in UTC unless given a zone.", now)
-    define(
-        f"{qualifier}.parse(text: String, pattern?: String)",
-        f"A {noun} from ISO text, or by a pattern.",
-        parse,
-    )
+def _now(narrowed: Callable[[Moment], Moment], scope: Scope, zone: str = "UTC") -> Moment:
+    return narrowed(scope.now().astimezone(zone_named(zone)))
 
 
-_define_makers("date", "date", day_of)
-_define_makers("datetime", "local date-time", _local)
-_define_makers("zoneddatetime", "zoned date-time", _zoned)
-_define_makers("localtime", "time", clock_of)
+def _parse(narrowed: Callable[[Moment], Moment], scope: Scope, text: str, pattern: str = "") -> Moment:
+    return narrowed(parse_moment(text, pattern, scope.locale))
+
+
+for _qualifier, _noun, _narrowed in (
+    ("date", "date", day_of),
+    ("datetime", "local date-time", _local),
+    ("zoneddatetime", "zoned date-time", _zoned),
+    ("localtime", "time", clock_of),
+):
+    _doc = f"The current {_noun}, in UTC unless given a zone."
+    define(f"{_qualifier}.now(zone?: String)", _doc, partial(_now, _narrowed))
+    _doc = f"A {_noun} from ISO text, or by a pattern."
+    define(f"{_qualifier}.parse(text: String, pattern?: String)", _doc, partial(_parse, _narrowed))
 
 
 @function("Any.toDate(pattern: String, locale?: String)", addition=True)
@@ -144,17 +143,10 @@ def _between(start: Any, end: Any, unit: str) -> int:
     return int((end - start) / timedelta(seconds=_SECONDS_IN[unit]))
 
 
-def _define_unit(unit: str) -> None:
-    noun = unit.lower()
-    note = " A day that the month lacks becomes its last." * (unit in _MONTHS_IN)
-    define(f"Moment.plus{unit}(count: Whole)", f"So many {noun} later.{note}", partial(_shifted, unit, 1))
-    define(f"Moment.minus{unit}(count: Whole)", f"So many {noun} earlier.{note}", partial(_shifted, unit, -1))
-    define(
-        f"Moment.diff{unit}(other: Moment)",
-        f"The whole {noun} from this to the other; negative if the other is earlier.",
-        lambda start, end: _between(start, end, unit),
-    )
-
-
 for _unit in (*_MONTHS_IN, *_SECONDS_IN):
-    _define_unit(_unit)
+    _note = " A day that the month lacks becomes its last." * (_unit in _MONTHS_IN)
+    for _name, _sign, _when in (("plus", 1, "later"), ("minus", -1, "earlier")):
+        _doc = f"So many {_unit.lower()} {_when}.{_note}"
+        define(f"Moment.{_name}{_unit}(count: Whole)", _doc, partial(_shifted, _unit, _sign))
+    _doc = f"The whole {_unit.lower()} from this to the other; negative if the other is earlier."
+    define(f"Moment.diff{_unit}(other: Moment)", _doc, partial(_between, unit=_unit))

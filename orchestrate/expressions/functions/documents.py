@@ -6,15 +6,12 @@ import binascii
 import io
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from orchestrate.data import Document, Source, format_of, limits, source_of
+from orchestrate.data import Document, format_of, limits, source_of
 from orchestrate.errors import InputError, MissingValue, did_you_mean
 from orchestrate.expressions.functions.signatures import define, function
 from orchestrate.expressions.values import Documents, as_document, as_flag, at_index
-
-if TYPE_CHECKING:
-    from zipfile import ZipFile
 
 for _name, _format in {"asXML": "xml", "asJSON": "json", "asTEXT": "text"}.items():
     _as_format: Callable[..., Document] = partial(as_document, format=_format)
@@ -97,16 +94,17 @@ def packed(document: Document) -> Document:
     return Document(gzip.compress(document.content, mtime=0), "binary")
 
 
-def _unpacked(stream: Any, packed_size: int, name: str) -> bytes:
+def _unpacked(opened: Callable[[], Any], packed_size: int, name: str) -> bytes:
     import zlib
     from zipfile import BadZipFile
 
     content = bytearray()
     try:
+        stream = opened()
         while block := stream.read(1 << 20):
             content += block
             limits.check_expansion(len(content), packed_size, name)
-    except (OSError, EOFError, zlib.error, BadZipFile) as error:
+    except (OSError, EOFError, zlib.error, BadZipFile, RuntimeError) as error:  # The last: it is encrypted.
         raise InputError(f"it cannot be unpacked: {error}.", name) from None
     return bytes(content)
 
@@ -118,77 +116,57 @@ def gunzip(document: Document, media_type: str) -> Document:
 
     content = document.content  # A gzip file is unpacked as it is read.
     if document.path is None:
-        content = _unpacked(gzip.GzipFile(fileobj=io.BytesIO(content)), len(content), document.label)
+        content = _unpacked(partial(gzip.open, io.BytesIO(content)), len(content), document.label)
     return _typed(content, media_type)
 
 
-def _archive(document: Document) -> ZipFile:
-    from zipfile import BadZipFile, ZipFile
+class _Archive:
+    """A zip archive whose files are unpacked on demand."""
 
-    try:
-        archive = ZipFile(io.BytesIO(document.content))
-    except BadZipFile:
-        raise InputError("this is not a zip archive.", document.label) from None
-    limits.check_expansion(
-        sum(entry.file_size for entry in archive.infolist()), document.size, document.label
-    )
-    return archive
+    def __init__(self, document: Document) -> None:
+        from zipfile import BadZipFile, ZipFile
 
+        try:
+            self._zip, self._size = ZipFile(io.BytesIO(document.content)), document.size
+        except BadZipFile:
+            raise InputError("this is not a zip archive.", document.label) from None
+        entries = self._zip.infolist()
+        limits.check_expansion(sum(entry.file_size for entry in entries), self._size, document.label)
+        self.paths = [entry.filename for entry in entries if not entry.is_dir()]
 
-def _paths(archive: ZipFile) -> list[str]:
-    return [entry.filename for entry in archive.infolist() if not entry.is_dir()]
-
-
-def _entry(archive: ZipFile, path: str, packed_size: int) -> Document:
-    from zipfile import BadZipFile
-
-    try:
-        stream = archive.open(path)
-    except KeyError:
-        raise MissingValue(f'the archive has no "{path}".{did_you_mean(path, _paths(archive))}') from None
-    except (RuntimeError, BadZipFile) as error:  # Encrypted, or packed by a method that Python lacks.
-        raise InputError(f"it cannot be unpacked: {error}.", path) from None
-    return Document(_unpacked(stream, packed_size, path), format_of(path) or "binary", path)
+    def file(self, path: str) -> Document:
+        if path not in self._zip.NameToInfo:
+            raise MissingValue(f'the archive has no "{path}".{did_you_mean(path, self.paths)}')
+        content = _unpacked(partial(self._zip.open, path), self._size, path)
+        return Document(content, format_of(path) or "binary", path)
 
 
-define(
-    "Data.listFilesInZipArchive()", "The paths of the files in a zip archive.", lambda d: _paths(_archive(d))
+def _define_for_zip(signature: str, doc: str, run: Callable[..., Any]) -> None:
+    define(f"Data.{signature}", doc, lambda document, *rest: run(_Archive(document), *rest))
+
+
+_define_for_zip("listFilesInZipArchive()", "The paths of the files in a zip archive.", lambda z: z.paths)
+_define_for_zip(
+    "isFileInZipArchive(path: String)", "Whether a zip archive holds it.", lambda z, p: p in z.paths
 )
-define(
-    "Data.isFileInZipArchive(path: String)",
-    "Whether a zip archive holds it.",
-    lambda d, p: p in _paths(_archive(d)),
+_define_for_zip("fetchFileFromZipArchive(path: String)", "One file out of a zip archive.", _Archive.file)
+_define_for_zip(
+    "unzip()", "An iterator over the files in a zip archive.", lambda z: source_of([*map(z.file, z.paths)])
 )
 
 
-@function("Data.fetchFileFromZipArchive(path: String)")
-def fetch_file(document: Document, path: str) -> Document:
-    """One file out of a zip archive."""
-    return _entry(_archive(document), path, document.size)
+def _those(keeps: Callable[[Document, Any], bool], documents: Documents, wanted: Any) -> Documents:
+    return Documents(document for document in documents if keeps(document, wanted))
 
 
-@function("Data.unzip()")
-def unzip(document: Document) -> Source:
-    """An iterator over the files in a zip archive."""
-    archive = _archive(document)
-    return source_of([_entry(archive, path, document.size) for path in _paths(archive)])
-
-
-def _define_filter(signature: str, doc: str, keeps: Callable[[Document, Any], bool]) -> None:
-    define(f"Documents.{signature}", doc, lambda all_, wanted: Documents(d for d in all_ if keeps(d, wanted)))
-
-
-_define_filter("name(name: String)", "Those with this file name.", lambda d, name: d.name == name)
-_define_filter(
-    "names(names: Strings)", "Those with one of these file names.", lambda d, names: d.name in names
-)
-_define_filter(
-    "labels(labels: Strings)", "Those with all of these labels.", lambda d, w: set(w) <= set(d.labels)
-)
-_define_filter(
-    "labelsMatchAny(labels: Strings)", "Those with any of them.", lambda d, w: bool({*w} & {*d.labels})
-)
-_define_filter("minFileSize(bytes: Whole)", "Those of at least this size.", lambda d, size: d.size >= size)
+for _signature, _doc, _keeps in (
+    ("name(name: String)", "Those with this file name.", lambda d, name: d.name == name),
+    ("names(names: Strings)", "Those with one of these file names.", lambda d, names: d.name in names),
+    ("labels(labels: Strings)", "Those with all of these labels.", lambda d, w: set(w) <= set(d.labels)),
+    ("labelsMatchAny(labels: Strings)", "Those with any of them.", lambda d, w: bool({*w} & {*d.labels})),
+    ("minFileSize(bytes: Whole)", "Those of at least this size.", lambda d, size: d.size >= size),
+):
+    define(f"Documents.{_signature}", _doc, partial(_those, _keeps))
 
 
 @function("Documents.get(index?: Whole)")
@@ -207,22 +185,17 @@ def labels(documents: Documents, index: int | None = None) -> list[str]:
 
 
 define("Documents.getDocumentCount()", "How many there are.", len)
-define(
-    "Documents.iterator()", "An iterator over the documents.", lambda documents: source_of(list(documents))
-)
+define("Documents.iterator()", "An iterator over the documents.", lambda found: source_of(found.documents))
 
 
 def _define_property(word: str, noun: str, of: Callable[[Document], Any]) -> None:
+    def sort(documents: Documents, reverse: bool = False) -> Documents:
+        return Documents(sorted(documents, key=of, reverse=reverse))
+
     define(f"Documents.get{word}(index: Whole)", f"The {noun} of one document.", lambda d, at: of(get(d, at)))
-    define(
-        f"Documents.get{word}s()", f"The {noun} of each document.", lambda documents: list(map(of, documents))
-    )
-    define(f"Documents.sort{word}Asc()", f"By {noun}, ascending.", lambda d: Documents(sorted(d, key=of)))
-    define(
-        f"Documents.sort{word}Desc()",
-        f"By {noun}, descending.",
-        lambda d: Documents(sorted(d, key=of, reverse=True)),
-    )
+    define(f"Documents.get{word}s()", f"The {noun} of each document.", lambda d: list(map(of, d)))
+    define(f"Documents.sort{word}Asc()", f"By {noun}, ascending.", sort)
+    define(f"Documents.sort{word}Desc()", f"By {noun}, descending.", partial(sort, reverse=True))
 
 
 _define_property("FileName", "file name", lambda document: document.name)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Mapping, Sized
+from random import Random
 from typing import Any
 
 from orchestrate.data import FORMATS, Document, to_json
@@ -136,18 +137,12 @@ _define_lookups("header", "Header", str.lower)
 _define_lookups("query parameter", "Param", str)
 
 
-def _random(scope: Scope, seed: str | None) -> Any:
-    from random import Random
-
-    return scope.random() if seed is None else Random(seed)
-
-
 @function("random.randomIntegerListInRange(count: Whole, origin: Whole, bound: Whole, seed?: String)")
 def random_list(scope: Scope, count: int, origin: int, bound: int, seed: str | None = None) -> list[int]:
     """Random whole numbers, from the origin up to but excluding the bound."""
     if count > MAX_MEMBERS:
         raise EvaluationError(f"the limit is {MAX_MEMBERS:,} random numbers at a time.")
-    generator = _random(scope, seed)
+    generator = scope.random() if seed is None else Random(seed)
     return [generator.randrange(origin, bound) for _ in range(count)]
 
 

@@ -8,6 +8,7 @@ from copy import deepcopy
 from decimal import Decimal
 from functools import partial
 from typing import Any
+from urllib.parse import urlencode
 
 from lxml import etree
 
@@ -59,13 +60,9 @@ def _container(wanted: str, document: Document, path: str, *default: Document) -
 
 
 for _type in ("array", "object"):
-    _read = partial(_container, _type)
-    define(f"Json.{_type}AtJsonPath(path: JsonPath)", f"The {_type} at the path.", _read)
-    define(
-        f"Json.{_type}AtJsonPathWithDefault(path: JsonPath, default: Json)",
-        f"The {_type}, or the default.",
-        _read,
-    )
+    _read, _start = partial(_container, _type), f"Json.{_type}AtJsonPath"
+    define(f"{_start}(path: JsonPath)", f"The {_type} at the path.", _read)
+    define(f"{_start}WithDefault(path: JsonPath, default: Json)", f"The {_type}, or the default.", _read)
 
 for _signature, _doc, _run in (
     ("jsonDataAtJsonPath", "The first value at the path, as JSON.", lambda *at: document_of(_first(*at))),
@@ -130,8 +127,6 @@ def distinct(document: Document, path: str, key: str) -> Document:
 @function("Json.toXwwwFormUrlEncoded()")
 def form_encoded(document: Document) -> str:
     """The strings, numbers and Booleans of an object, as the body of a form."""
-    from urllib.parse import urlencode
-
     members = _container("object", document, "$").tree.items()
     return urlencode([(key, as_text(v)) for key, v in members if not isinstance(v, dict | list | None)])
 
@@ -147,22 +142,18 @@ def _is_value(wanted: str, scope: Scope, member: Any) -> bool:
     return json_type(field_of(scope, member, "value")) == wanted
 
 
-def _define_value(wanted: str) -> None:
-    def value(scope: Scope, member: Any) -> Any:
-        if not _is_value(wanted, scope, member):
-            raise unexpected(field_of(scope, member, "value"), f"a JSON {wanted}")
-        return field_of(scope, member, "value")
-
-    test = f"Object.is{wanted.title()}Value()"
-    define(
-        test, f"Whether a member's value is a JSON {wanted}.", lambda scope, m: _is_value(wanted, scope, m)
-    )
-    if wanted != "null":
-        define(f"Object.{wanted}Value()", f"A member's value, which must be a JSON {wanted}.", value)
+def _value(wanted: str, scope: Scope, member: Any) -> Any:
+    if not _is_value(wanted, scope, member):
+        raise unexpected(field_of(scope, member, "value"), f"a JSON {wanted}")
+    return field_of(scope, member, "value")
 
 
 for _type in ("string", "number", "boolean", "array", "object", "null"):
-    _define_value(_type)
+    _doc = f"Whether a member's value is a JSON {_type}."
+    define(f"Object.is{_type.title()}Value()", _doc, partial(_is_value, _type))
+    if _type != "null":
+        _doc = f"A member's value, which must be a JSON {_type}."
+        define(f"Object.{_type}Value()", _doc, partial(_value, _type))
 
 
 @function(

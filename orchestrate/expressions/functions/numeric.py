@@ -5,8 +5,8 @@ from __future__ import annotations
 import decimal
 import operator
 import re
-from collections.abc import Callable
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 from orchestrate.errors import EvaluationError
@@ -91,17 +91,13 @@ def divide_rounded(dividend: Decimal, divisor: Decimal, places: int, mode: str) 
     return rounded(ROUNDING.divide(dividend, divisor), places, mode)
 
 
-def _to_whole(mode: str) -> Callable[[Decimal], Decimal]:
-    return lambda number: rounded(number, 0, mode)
-
-
 for _name, _mode, _doc in (
     ("ceil", "CEILING", "The nearest whole number at or above it."),
     ("floor", "FLOOR", "The nearest whole number at or below it."),
     ("roundHalfToEven", "HALF_EVEN", "The nearest whole number; a half goes to the even one."),
     *((name, "DOWN", "Without its decimals.") for name in ("trunc", "toInt", "toLong")),
 ):
-    define(f"Number.{_name}()", _doc, _to_whole(_mode))
+    define(f"Number.{_name}()", _doc, partial(rounded, places=0, mode=_mode))
 
 
 @function("Number.round()")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from datetime import date, datetime
 from decimal import Decimal
+from functools import partial
 from typing import Any, NamedTuple
 
 from orchestrate.data import Document, Field, jsonpath, read_field, to_number, xpath
@@ -45,65 +46,53 @@ class LeafReader(NamedTuple):
 LEAF_READERS: dict[str, LeafReader] = {}
 
 
-def _leaf(signature: str, doc: str, convert: Convert, absent: Callable[..., Any] | None = None) -> None:
+def _leaf(signature: str, doc: str, convert: Convert, absent: Any = None, or_default: str = "") -> None:
+    """`or_default` describes a twin that takes a default."""
+    if or_default:
+        twin = signature.replace("(", "WithDefault(").replace(")", ", default: Any)")
+        _leaf(twin, f"{or_default}, or the default.", convert, lambda default: default)
     field = Field.xpath if signature.startswith("Xml") else Field.jsonpath
     name = signature[signature.index(".") : signature.index("(")]
     LEAF_READERS[name] = reader = LeafReader(field, convert, name.startswith(".string"), absent)
     define(signature, doc, lambda scope, *values: reader.read(scope, *values))
 
 
-def _only(kind: Any, wanted: str) -> Convert:
+def _only(kind: Any, wanted: str, value: Any) -> Any:
     """JSON values have types of their own, and are not converted."""
-
-    def convert(value: Any) -> Any:
-        if not isinstance(value, kind) or (isinstance(value, bool) and kind is not bool):
-            raise unexpected(value, f"a JSON {wanted}")
-        return value
-
-    return convert
+    if not isinstance(value, kind) or (isinstance(value, bool) and kind is not bool):
+        raise unexpected(value, f"a JSON {wanted}")
+    return value
 
 
-def _moment(kind: type, zoned: bool, wanted: str) -> Convert:
-    def convert(value: Any) -> Any:
-        moment = as_moment(value)
-        if type(moment) is not kind or zoned != (getattr(moment, "tzinfo", None) is not None):
-            raise EvaluationError(f'"{value}" is not {wanted}.')
-        return moment
-
-    return convert
+def _moment(kind: type, zoned: bool, wanted: str, value: Any) -> Any:
+    moment = as_moment(value)
+    if type(moment) is not kind or zoned != (getattr(moment, "tzinfo", None) is not None):
+        raise EvaluationError(f'"{value}" is not {wanted}.')
+    return moment
 
 
-def _succeeds(convert: Convert) -> Convert:
-    def test(value: Any) -> bool:
-        try:
-            convert(value)
-        except EvaluationError:
-            return False
-        return True
-
-    return test
+def _succeeds(convert: Convert, value: Any) -> bool:
+    try:
+        convert(value)
+    except EvaluationError:
+        return False
+    return True
 
 
 def _xml_escaped(value: Any) -> str:
     return XmlEscaped(XmlAttribute("\"'").escape(as_text(value)))
 
 
-def _xml_leaves(convert: Convert) -> Callable[..., list[Any]]:
-    def leaves(scope: Scope, document: Document, path: str) -> list[Any]:
-        found = xpath(document, path, scope.namespaces)
-        return [convert(leaf) for leaf in found if not isinstance(leaf, Document)]
-
-    return leaves
+def _xml_leaves(convert: Convert, scope: Scope, document: Document, path: str) -> list[Any]:
+    found = xpath(document, path, scope.namespaces)
+    return [convert(leaf) for leaf in found if not isinstance(leaf, Document)]
 
 
-def _json_leaves(convert: Convert) -> Callable[..., list[Any]]:
-    def leaves(document: Document, path: str) -> list[Any]:
-        found = jsonpath(document, path)
-        if len(found) == 1 and isinstance(found[0], Document) and found[0].text.lstrip().startswith("["):
-            found = jsonpath(found[0], "$[*]")
-        return [convert(leaf) for leaf in found]
-
-    return leaves
+def _json_leaves(convert: Convert, document: Document, path: str) -> list[Any]:
+    found = jsonpath(document, path)
+    if len(found) == 1 and isinstance(found[0], Document) and found[0].text.lstrip().startswith("["):
+        found = jsonpath(found[0], "$[*]")
+    return [convert(leaf) for leaf in found]
 
 
 _XML_TYPES: dict[str, tuple[Convert, str]] = {
@@ -111,48 +100,50 @@ _XML_TYPES: dict[str, tuple[Convert, str]] = {
     "number": (to_number, "a number"),
     "bigDecimal": (to_number, "a number"),
     "boolean": (as_flag, "a Boolean"),
-    "date": (_moment(date, False, "a date"), "a date"),
-    "dateTime": (_moment(datetime, False, "a date-time without a zone"), "a local date-time"),
-    "zonedDateTime": (_moment(datetime, True, "a date-time with a zone"), "a zoned date-time"),
+    "date": (partial(_moment, date, False, "a date"), "a date"),
+    "dateTime": (partial(_moment, datetime, False, "a date-time without a zone"), "a local date-time"),
+    "zonedDateTime": (partial(_moment, datetime, True, "a date-time with a zone"), "a zoned date-time"),
 }
 for _type, (_convert, _noun) in _XML_TYPES.items():
     _doc = f"The first leaf at the path, as {_noun}"
-    _leaf(f"Xml.{_type}AtXPath(path: XPath)", f"{_doc}.", _convert)
-    _leaf(
-        f"Xml.{_type}AtXPathWithDefault(path: XPath, default: Any)",
-        f"{_doc}, or the default.",
-        _convert,
-        lambda default: default,
-    )
+    _leaf(f"Xml.{_type}AtXPath(path: XPath)", f"{_doc}.", _convert, or_default=_doc)
     if "ate" in _type:
         _name, _doc = _type[0].upper() + _type[1:], f"Whether the first leaf at the path is {_noun}."
-        _leaf(f"Xml.is{_name}AtXPath(path: XPath)", _doc, _succeeds(_convert), bool)
+        _leaf(f"Xml.is{_name}AtXPath(path: XPath)", _doc, partial(_succeeds, _convert), bool)
     else:
         define(
-            f"Xml.{_type}sAtXPath(path: XPath)", f"Every leaf at the path, as {_noun}.", _xml_leaves(_convert)
+            f"Xml.{_type}sAtXPath(path: XPath)",
+            f"Every leaf at the path, as {_noun}.",
+            partial(_xml_leaves, _convert),
         )
 
 _leaf("Xml.stringAtXPathOrEmptyString(path: XPath)", 'The first leaf at the path, or "".', as_text, str)
 _leaf("Xml.isValueAtXPath(path: XPath)", "Whether there is a leaf at the path.", lambda _: True, bool)
-_leaf("Xml.xmlString(path: XPath)", "The first leaf at the path, escaped for XML.", _xml_escaped)
 _leaf(
-    "Xml.xmlStringWithDefault(path: XPath, default: Any)",
-    "The escaped leaf, or the default.",
+    "Xml.xmlString(path: XPath)",
+    "The first leaf at the path, escaped for XML.",
     _xml_escaped,
-    lambda default: default,
+    or_default="The escaped leaf",
 )
-define("Xml.xmlStrings(path: XPath)", "Every leaf at the path, escaped for XML.", _xml_leaves(_xml_escaped))
+define(
+    "Xml.xmlStrings(path: XPath)",
+    "Every leaf at the path, escaped for XML.",
+    partial(_xml_leaves, _xml_escaped),
+)
 
 for _type, _kind in {"string": str, "number": int | Decimal, "boolean": bool}.items():
-    _convert, _doc = _only(_kind, _type), f"The {_type} at the path"
-    _leaf(f"Json.{_type}AtJsonPath(path: JsonPath)", f"{_doc}; another type is an error.", _convert)
+    _convert, _doc = partial(_only, _kind, _type), f"The {_type} at the path"
     _leaf(
-        f"Json.{_type}AtJsonPathWithDefault(path: JsonPath, default: Any)",
-        f"{_doc}, or the default.",
+        f"Json.{_type}AtJsonPath(path: JsonPath)",
+        f"{_doc}; another type is an error.",
         _convert,
-        lambda default: default,
+        or_default=_doc,
     )
-    define(f"Json.{_type}sAtJsonPath(path: JsonPath)", f"Every {_type} at the path.", _json_leaves(_convert))
+    define(
+        f"Json.{_type}sAtJsonPath(path: JsonPath)",
+        f"Every {_type} at the path.",
+        partial(_json_leaves, _convert),
+    )
 
 _leaf("Json.bigDecimalAtJsonPath(path: JsonPath)", "The number, quoted or not, at the path.", to_number)
 _leaf(

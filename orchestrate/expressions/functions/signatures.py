@@ -12,6 +12,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from decimal import DecimalException
+from functools import partial
 from typing import Any, TypeVar
 
 from orchestrate.errors import EvaluationError, FlowError, InputError
@@ -39,7 +40,10 @@ class Function:
         self.most = None if "*" in listed else len(parameters)
         self._conversions = [CONVERSIONS[kind] for kind in self.types]
         self._selects_xml = self.types[:2] == ["Xml", "XPath"]
-        self._takes_scope = hasattr(run, "__code__") and run.__code__.co_varnames[:1] == ("scope",)
+        inner, bound = (run.func, len(run.args)) if isinstance(run, partial) else (run, 0)
+        self._takes_scope = hasattr(inner, "__code__") and inner.__code__.co_varnames[bound:][:1] == (
+            "scope",
+        )
 
     def takes(self, count: int) -> bool:
         return self.fewest <= count and (self.most is None or count <= self.most)

@@ -15,6 +15,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from datetime import UTC, date, datetime, time
+from functools import partial
 from typing import Any
 
 from lxml import etree
@@ -27,6 +28,7 @@ from orchestrate.expressions.scope import Scope
 from orchestrate.expressions.values import as_flag, as_moment, as_number, as_text
 
 Convert = Callable[[Any, Scope], Any]
+_ID_TYPE = "idType: String"
 
 
 def section(scope: Scope, name: str) -> Any:
@@ -99,11 +101,8 @@ def _define_launch(name: str, doc: str, run: Callable[..., Any], *more: str) -> 
 
 
 def _define_parameter(name: str, noun: str, convert: Convert) -> None:
-    _define_launch(
-        name,
-        f"The input with this label, as {noun}.",
-        lambda scope, label: convert(_parameter(scope, label), scope),
-    )
+    doc = f"The input with this label, as {noun}."
+    _define_launch(name, doc, lambda scope, label: convert(_parameter(scope, label), scope))
 
 
 def _input(scope: Scope, label: str) -> Any:
@@ -136,18 +135,14 @@ _define_launch(
     lambda scope, label, default: as_number([*listed(_input(scope, label)), default][0], scope),
     "default: Any",
 )
-_define_launch(
-    "referenceData",
-    "The first id in the input.",
-    lambda scope, label, id_type: first_id(scope, _parameter(scope, label), id_type),
-    "idType: String",
-)
-_define_launch(
-    "referenceDataList",
-    "Every id in the input.",
-    lambda scope, label, id_type: ids_of(scope, _parameter(scope, label), id_type),
-    "idType: String",
-)
+
+
+def _parameter_ids(pick: Callable[..., Any], scope: Scope, label: str, id_type: str) -> Any:
+    return pick(scope, _parameter(scope, label), id_type)
+
+
+_define_launch("referenceData", "The first id in the input.", partial(_parameter_ids, first_id), _ID_TYPE)
+_define_launch("referenceDataList", "Every id in the input.", partial(_parameter_ids, ids_of), _ID_TYPE)
 
 
 def _define_attribute(name: str, doc: str, run: Callable[..., Any], *more: str) -> None:
@@ -157,30 +152,18 @@ def _define_attribute(name: str, doc: str, run: Callable[..., Any], *more: str) 
     define(signature, doc, lambda scope, attribute, _, *rest: run(scope, attribute, *rest))
 
 
-def _define_attributes(type_name: str, convert: Convert) -> None:
-    def value(scope: Scope, name: str) -> Any:
-        return convert(_attribute(scope, name), scope)
-
-    def unless(absent: tuple[Any, ...]) -> Callable[[Scope, str, Any], Any]:
-        return lambda scope, name, default: (
-            convert(default, scope)
-            if section(scope, "attributes").get(name) in absent
-            else value(scope, name)
-        )
-
-    name, doc = f"{type_name}AttributeValue", f"An attribute, as a {type_name}"
-    define(f"attrstore.{type_name}Value(name: String)", f"{doc}.", value)
-    _define_attribute(name, f"{doc}.", value)
-    _define_attribute(
-        f"{name}WithDefault", f"{doc}, or the default if it is absent.", unless((None,)), "default: Any"
-    )
-    _define_attribute(
-        f"{name}OrDefault", f"{doc}, or the default if it is empty.", unless((None, "")), "default: Any"
-    )
+def _attribute_as(convert: Convert, absent: tuple[Any, ...], scope: Scope, name: str, *default: Any) -> Any:
+    is_absent = section(scope, "attributes").get(name) in absent
+    return convert(default[0] if is_absent else _attribute(scope, name), scope)
 
 
 for _name, _convert in _TYPES.items():
-    _define_attributes(_name, _convert)
+    _doc, _read = f"An attribute, as a {_name}", partial(_attribute_as, _convert, ())
+    define(f"attrstore.{_name}Value(name: String)", f"{_doc}.", _read)
+    _define_attribute(f"{_name}AttributeValue", f"{_doc}.", _read)
+    for _suffix, _state, _absent in (("WithDefault", "absent", (None,)), ("OrDefault", "empty", (None, ""))):
+        _or, _read = f"{_doc}, or the default if it is {_state}.", partial(_attribute_as, _convert, _absent)
+        _define_attribute(f"{_name}AttributeValue{_suffix}", _or, _read, "default: Any")
 
 
 def _attribute_ids(scope: Scope, name: str, id_type: str, default: Any = ()) -> list[str]:
@@ -191,22 +174,13 @@ def _attribute_id(scope: Scope, name: str, id_type: str, *default: str) -> str:
     return first_id(scope, _attribute_ids(scope, name, id_type, default), id_type)
 
 
-_define_attribute("referenceAttributeValue", "The first id in an attribute.", _attribute_id, "idType: String")
-_define_attribute("referenceAttributeValues", "Every id in an attribute.", _attribute_ids, "idType: String")
-_define_attribute(
-    "referenceAttributeValueOrDefault",
-    "Its first id, or the default.",
-    _attribute_id,
-    "idType: String",
-    "default: String",
-)
-_define_attribute(
-    "referenceAttributeValuesOrDefault",
-    "Its ids, or the default.",
-    _attribute_ids,
-    "idType: String",
-    "default: Strings",
-)
+for _name, _doc, _pick, *_default in (
+    ("Value", "The first id in an attribute.", _attribute_id),
+    ("Values", "Every id in an attribute.", _attribute_ids),
+    ("ValueOrDefault", "Its first id, or the default.", _attribute_id, "default: String"),
+    ("ValuesOrDefault", "Its ids, or the default.", _attribute_ids, "default: Strings"),
+):
+    _define_attribute(f"referenceAttribute{_name}", _doc, _pick, _ID_TYPE, *_default)
 _define_attribute(
     "attributeExists",
     "Whether the attribute is there.",

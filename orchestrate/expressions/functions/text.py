@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from itertools import pairwise
 from typing import Any
+from urllib.parse import quote, quote_plus, unquote_plus
 
 from orchestrate.data import Document, Source, source_of, to_json
 from orchestrate.errors import EvaluationError
@@ -65,8 +67,8 @@ define("String.removeStart(part: String)", "Without the part, if it starts with 
 define("String.removeEnd(part: String)", "Without the part, if it ends with it.", str.removesuffix)
 
 
-def _ignoring_case(test: Callable[[str, str], bool]) -> Callable[[str, str], bool]:
-    return lambda text, other: test(text.casefold(), other.casefold())
+def _in_any_case(test: Callable[[str, str], bool], text: str, other: str) -> bool:
+    return test(text.casefold(), other.casefold())
 
 
 for _name, _words, _test in _TESTS:
@@ -74,10 +76,12 @@ for _name, _words, _test in _TESTS:
     define(
         f"Text.{_name}IgnoreCase(part: String)",
         f"Whether it {_words} the part, in any case.",
-        _ignoring_case(_test),
+        partial(_in_any_case, _test),
     )
 define(
-    "String.equalsIgnoreCase(other: String)", "Whether they differ only in case.", _ignoring_case(str.__eq__)
+    "String.equalsIgnoreCase(other: String)",
+    "Whether they differ only in case.",
+    partial(_in_any_case, str.__eq__),
 )
 
 
@@ -214,11 +218,8 @@ def pad_end(value: object, width: int, pad: str = " ") -> str:
     return right_pad(text := as_text(value), width - len(text), pad)
 
 
-def _replacer(count: int, flags: int) -> Callable[[str, str, str], str]:
-    def replace(text: str, old: str, new: str) -> str:
-        return re.sub(re.escape(old), lambda _: new, text, count=count, flags=flags) if old else text
-
-    return replace
+def _replaced(count: int, flags: int, text: str, old: str, new: str) -> str:
+    return re.sub(re.escape(old), lambda _: new, text, count=count, flags=flags) if old else text
 
 
 for _once, _which in (("", "each"), ("Once", "the first")):
@@ -226,7 +227,7 @@ for _once, _which in (("", "each"), ("Once", "the first")):
         define(
             f"String.replace{_once}{_case}(old: String, new: String)",
             f"With {_which} occurrence of old{_how} replaced by new.",
-            _replacer(bool(_once), re.IGNORECASE if _case else 0),
+            partial(_replaced, bool(_once), re.IGNORECASE if _case else 0),
         )
 
 
@@ -276,28 +277,14 @@ def unescape_xml(text: str) -> str:
     return re.sub(r"&(?:(amp|lt|gt|quot|apos)|#([0-9]+)|#x([0-9a-fA-F]+));", character, text)
 
 
+define("String.urlDecode()", "The reverse of urlEncode.", partial(unquote_plus, errors="strict"))
+define("String.pathEncode()", "Encoded as one segment of a URL's path.", lambda t: UrlEscaped(quote(t, "")))
+
+
 @function("String.urlEncode()")
 def url_encode(text: str) -> str:
     """Encoded for a form or a query, with + for a space."""
-    from urllib.parse import quote_plus
-
     return UrlEscaped(quote_plus(text, safe="*"))
-
-
-@function("String.urlDecode()")
-def url_decode(text: str) -> str:
-    """The reverse of urlEncode."""
-    from urllib.parse import unquote_plus
-
-    return unquote_plus(text, errors="strict")
-
-
-@function("String.pathEncode()")
-def path_encode(text: str) -> str:
-    """Encoded as one segment of a URL's path."""
-    from urllib.parse import quote
-
-    return UrlEscaped(quote(text, safe=""))
 
 
 def lines_of(text: str, ending: str = "") -> list[str]:
@@ -367,18 +354,12 @@ define("Text.firstLine(lineEnding?: String)", "The first line.", lambda *given: 
 define("Text.lastLine(lineEnding?: String)", "The last line.", lambda *given: "".join(lines_of(*given)[-1:]))
 
 
-def _sections(every: list[str], is_mark: Callable[[str], bool], after: bool) -> Iterator[list[str]]:
-    starts = {0, *(number + after for number, line in enumerate(every) if is_mark(line)), len(every)}
-    for start, end in pairwise(sorted(starts)):
-        yield every[start:end]
-
-
-def _sectioner(test: Callable[[str, str], bool], after: bool) -> Callable[..., Source]:
-    def sections(text: str, mark: str, ending: str = "") -> Source:
-        found = _sections(lines_of(text, ending), lambda line: test(line, mark), after)
-        return source_of([_text_of(section, text, ending) for section in found])
-
-    return sections
+def _sections(
+    test: Callable[[str, str], bool], after: bool, text: str, mark: str, ending: str = ""
+) -> Source:
+    every = lines_of(text, ending)
+    starts = {0, *(number + after for number, line in enumerate(every) if test(line, mark)), len(every)}
+    return source_of([_text_of(every[start:end], text, ending) for start, end in pairwise(sorted(starts))])
 
 
 for _name, _words, _test in _TESTS:
@@ -386,7 +367,7 @@ for _name, _words, _test in _TESTS:
         define(
             f"Text.batchIteratorBy{_name[0].upper()}{_name[1:]}{_where}(mark: String, lineEnding?: String)",
             f"An iterator over runs of lines. A line that {_words} the mark {_verb} a run.",
-            _sectioner(_test, _where == "After"),
+            partial(_sections, _test, _where == "After"),
         )
 
 

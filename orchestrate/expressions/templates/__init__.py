@@ -14,7 +14,7 @@ from orchestrate.expressions.callables import PythonFunction
 from orchestrate.expressions.columns import Column, Columns, attempt, has_errors, mapped
 from orchestrate.expressions.escaping import Escaper, Unescaped, XmlAttribute
 from orchestrate.expressions.evaluation import Invocation, Term
-from orchestrate.expressions.expression import Program, all_located, located
+from orchestrate.expressions.expression import Program, all_located
 from orchestrate.expressions.scope import Scope
 from orchestrate.expressions.templates.layout import HoleLayout, Placed, skeleton
 from orchestrate.expressions.templates.parser import Each, Hole, If, Pieces, TemplateParser, Text, With
@@ -87,19 +87,13 @@ class TextTemplate(Program):
             return node.text
         if isinstance(node, With):
             return self._render(bodies[0], node.inner_scope(scope))
-        value = partial(self._value, node.parts[0], scope)
+        value = partial(self.value_of, node.parts[0], scope)
         if isinstance(node, Each):
             scopes = (scope.child(**{node.keys[0]: member}) for member in value(_members, "#each"))
             return "".join(self._render(bodies[0], inner) for inner in scopes)
         if isinstance(node, If):
             return self._render(bodies[0 if value(condition) else 1], scope)
         return str(value(partial(self._write, escaper)))
-
-    def _value(self, node: Term, scope: Scope, finish: Callable[[Any], Any], shown: str = "") -> Any:
-        try:
-            return finish(node.evaluate(scope))
-        except EvaluationError as error:
-            raise located(error, shown or node.source, self.place) from error.__cause__
 
     def _write(self, escaper: Escaper, value: Any) -> str:
         if type(value) is not str and escaper.is_markup(value):

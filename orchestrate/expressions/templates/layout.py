@@ -115,7 +115,7 @@ class HoleLayout:
         return tuple(bodies)
 
     def _reads_records(self, value: Term) -> bool:
-        if any(isinstance(node, Local) and node.key in self._record_locals for node in value.walk()):
+        if any(isinstance(node, Local) and node.name in self._record_locals for node in value.walk()):
             return True
         return any("item" in path or _starts_at_a_batch(path) for path in Usage(value).paths)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence, Set
+from dataclasses import replace
 from typing import Any
 
 from orchestrate.batching import Aggregation
@@ -112,13 +113,13 @@ class _Checker:
         with_batch = outside.seeing("batch")
         if isinstance(loop, BatchLoop):
             prefixes = prefixes_declared(loop.fold.header) if loop.fold.item else None
-            with_batch = _knowing_prefixes(with_batch.but(batch_loop=loop), ("batch",), prefixes)
+            with_batch = _knowing_prefixes(replace(with_batch, batch_loop=loop), ("batch",), prefixes)
         names = loop.names(probe)
         inside = (with_batch if "batch" in names else outside).seeing(*names)
         inside = after = inside.publishing(loop.name, {*loop.pass_outputs(probe), *_reduced(loop)})
         branches = loop.branches or () if isinstance(loop, Parallel) else ()
         for body in (loop.steps, *(branch.steps or () for branch in branches)):
-            after = after.but(steps={**after.steps, **self._steps(body, inside).steps})
+            after = replace(after, steps={**after.steps, **self._steps(body, inside).steps})
         self._handler(loop.on_pass_error, loop.name, inside)
         if "on_pass_error" in loop.given:
             after = after.adding(loop.name, *_OF_A_HANDLER)
@@ -182,7 +183,7 @@ def _refined(part: Options, name: str, visible: Visible) -> Visible:
     if isinstance(part, Lookup) and name == "found":
         return visible.seeing("reply")
     if isinstance(part, Paging):
-        return visible.but(names=visible.names - {"reply"})
+        return replace(visible, names=visible.names - {"reply"})
     if isinstance(part, While) and name == "condition":
         return visible.publishing(part.name, set(_reduced(part)))
     return visible
@@ -190,7 +191,7 @@ def _refined(part: Options, name: str, visible: Visible) -> Visible:
 
 def _knowing_prefixes(visible: Visible, path: tuple[str, ...], prefixes: Set[str] | None) -> Visible:
     others = {known: declared for known, declared in visible.prefixes.items() if known != path}
-    return visible.but(prefixes=others if prefixes is None else {**others, path: prefixes})
+    return replace(visible, prefixes=others if prefixes is None else {**others, path: prefixes})
 
 
 def _reduced(loop: Looping) -> Iterable[str]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Set
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from orchestrate.data import WELL_KNOWN, as_xpath_1, prefixes_in
 from orchestrate.errors import did_you_mean
@@ -39,14 +38,11 @@ class Visible:
     batch_loop: BatchLoop | None = None
     prefixes: Mapping[Names, Set[str]] = field(default_factory=dict)  # Of documents that the flow spells out.
 
-    def but(self, **changes: Any) -> Visible:
-        return replace(self, **changes)
-
     def seeing(self, *names: str) -> Visible:
-        return self.but(names={*self.names, *names})
+        return replace(self, names={*self.names, *names})
 
     def publishing(self, step: str, outputs: Set[str] | None) -> Visible:
-        return self.but(steps={**self.steps, step: outputs}) if step else self  # A wrong name is None.
+        return replace(self, steps={**self.steps, step: outputs}) if step else self  # A wrong name is None.
 
     def adding(self, step: str, *outputs: str) -> Visible:
         known = self.steps.get(step, set())

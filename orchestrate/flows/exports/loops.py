@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from functools import partial
 
 from orchestrate.data import format_of
 from orchestrate.expressions import BATCH_FIELDS
@@ -182,12 +183,9 @@ def join_loop(translation: Translation, node: Part) -> Data:
 FoldTranslator = Callable[[Translation, Part], Data]
 
 
-def _plain(kind: str, *more: str) -> FoldTranslator:
-    def fold(translation: Translation, part: Part) -> Data:
-        value = translation.expression(part, "value" if "value" in part.fields else "data")
-        return {kind: value} | {field: translation.expression(part, field) for field in more}
-
-    return fold
+def _plain(kind: str, translation: Translation, part: Part, also: str = "") -> Data:
+    value = translation.expression(part, "value" if "value" in part.fields else "data")
+    return {kind: value} | ({also: translation.expression(part, also)} if also else {})
 
 
 def _xml_frame(translation: Translation, part: Part) -> Data:
@@ -261,16 +259,16 @@ _LISTED = ("String", "Number", "Boolean", "BigDecimal", "Date", "LocalTime", "Lo
 _AGGREGATIONS: dict[str, FoldTranslator] = {
     "XmlFoldValue": _xml,
     "TextFoldValue": _text,
-    "JsonFoldValue": _plain("json"),
+    "JsonFoldValue": partial(_plain, "json"),
     "CsvFoldValue": _csv,
     "FormattedCsvFoldValue": _formatted_csv,
     "CountFoldValue": lambda *_: {"count": True},
-    "SumFoldValue": _plain("sum"),
-    **dict.fromkeys(("MinFoldValue", "MinimumFoldValue"), _plain("min")),
-    **dict.fromkeys(("MaxFoldValue", "MaximumFoldValue"), _plain("max")),
-    "ZipArchiveFoldValue": _plain("zip", "path"),
-    **{f"{kind}FoldValue": _plain("list") for kind in _LISTED},
-    **{f"{kind}MapFoldValue": _plain("map", "key") for kind in _LISTED},
+    "SumFoldValue": partial(_plain, "sum"),
+    **dict.fromkeys(("MinFoldValue", "MinimumFoldValue"), partial(_plain, "min")),
+    **dict.fromkeys(("MaxFoldValue", "MaximumFoldValue"), partial(_plain, "max")),
+    "ZipArchiveFoldValue": partial(_plain, "zip", also="path"),
+    **{f"{kind}FoldValue": partial(_plain, "list") for kind in _LISTED},
+    **{f"{kind}MapFoldValue": partial(_plain, "map", also="key") for kind in _LISTED},
 }
 
 

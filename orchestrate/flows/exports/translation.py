@@ -55,15 +55,14 @@ class StepPlace(Place):
 def _with_place(value: Any, place: Place) -> Any:
     if hasattr(value, "place"):
         return value
+    if not isinstance(value, dict | list):
+        return placed(value, place) if isinstance(value, str) else value
     if isinstance(value, dict):
-        mapping = PlacedMapping({name: _with_place(member, place) for name, member in value.items()})
-        mapping.place = place
-        return mapping
-    if isinstance(value, list):
-        members = PlacedList(_with_place(member, place) for member in value)
-        members.place = place
-        return members
-    return placed(value, place) if isinstance(value, str) else value
+        holder: Any = PlacedMapping({name: _with_place(member, place) for name, member in value.items()})
+    else:
+        holder = PlacedList(_with_place(member, place) for member in value)
+    holder.place = place
+    return holder
 
 
 def present(**options: Any) -> Data:
