@@ -1,24 +1,50 @@
-"""The formats that are built in, and reject files in any format."""
+"""The formats that are built in, and how each writes its reject files."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+import io
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
 
 from orchestrate.data import streams
-from orchestrate.data.convert import to_text
+from orchestrate.data.convert import csv_line, fields_of_record, to_json, to_markup, to_text
 from orchestrate.data.document import FORMATS, Document, Format, ItemsPath, add_format, format_named
-from orchestrate.data.json import JsonFormat, JsonLinesFormat
-from orchestrate.data.records import DocumentSource, explained
-from orchestrate.data.source import REASON_FIELD, Layout, Rejected, Source
+from orchestrate.data.records import DocumentSource
+from orchestrate.data.source import LINE_FIELD, REASON_FIELD, Layout, Rejected, Source
 from orchestrate.data.streams import open_private
-from orchestrate.data.tables import DelimitedFormat, ExcelFormat, ParquetFormat
-from orchestrate.data.xml import XmlFormat
-from orchestrate.errors import InputError
+from orchestrate.data.tables.writing import inert, write_sheet
+from orchestrate.data.xml_tree import with_namespaces
+from orchestrate.errors import EvaluationError, InputError
+
+
+@dataclass
+class _BuiltIn(Format):
+    name: str
+    extensions: Sequence[str]
+    media_types: Sequence[str]
+    reader: str  # It is imported on first use, which keeps start-up quick.
+    writer: Callable[[Layout, Iterable[Rejected]], Document]
+    is_text: bool = True
+
+    def read(self, document: Document, items: ItemsPath) -> Source:
+        source: Source = resolve_name(f"orchestrate.data.{self.reader}")(document, items)
+        return source
+
+    def write_rejects(self, layout: Layout, rejects: Iterable[Rejected]) -> Document:
+        return self.writer(layout, rejects)
 
 
 class TextSource(DocumentSource):
     """Each line that is not blank is a record."""
+
+    def __init__(self, document: Document, items: ItemsPath) -> None:
+        super().__init__(document, "text")
 
     def numbered_records(self) -> Iterator[tuple[int, str]]:
         skip, reason = self.document.options.skip or 0, f"# {REASON_FIELD}: ".encode()
@@ -28,42 +54,89 @@ class TextSource(DocumentSource):
                     yield line, text.decode()
 
 
-class _TextFormat(Format):
-    name, extensions, media_types = "text", (".txt", ".text", ".log"), ("text/plain",)
-
-    def read(self, document: Document, items: ItemsPath) -> Source:
-        return TextSource(document, "text")
-
-    def write_rejects(self, layout: Layout, rejects: Iterable[Rejected]) -> Document:
-        lines = (f"# {REASON_FIELD}: {explained(at, why)}\n{to_text(text)}\n" for text, at, why in rejects)
-        return Document("\ufeff" + "".join(lines), "text")
+def _unknown(document: Document, items: ItemsPath) -> Source:
+    *endings, last = (format.extensions[0][1:] for name, format in FORMATS.items() if name != "binary")
+    fix = f"State it, or give the file an extension: {', '.join(endings)} or {last}."
+    raise InputError(f"its format is not known. {fix}", document.label)
 
 
-class _BinaryFormat(Format):
-    """Content that is passed on as it is."""
-
-    name, extensions, media_types, is_text = "binary", (".bin",), ("application/octet-stream",), False
-
-    def read(self, document: Document, items: ItemsPath) -> Source:
-        *endings, last = (format.extensions[0][1:] for format in FORMATS.values() if format is not self)
-        fix = f"State it, or give the file an extension: {', '.join(endings)} or {last}."
-        raise InputError(f"its format is not known. {fix}", document.label)
-
-    def write_rejects(self, layout: Layout, rejects: Iterable[Rejected]) -> Document:
-        raise NotImplementedError("it has no records")
+def _xml(layout: Layout, rejects: Iterable[Rejected]) -> Document:
+    wrappers = layout.wrappers or (() if layout.items_path else ("<Batch>",))
+    lines = ["".join(wrappers).encode()]
+    for record, line, reason in rejects:
+        markup = to_markup(record, "xml")
+        lines.append(f"<!-- {re.sub('-(?=-)', '- ', _explained(line, reason))} -->".encode())
+        lines.append(with_namespaces(markup, {"": ""}) if "" in layout.namespaces else markup)
+    lines.append("".join(f"</{re.split('[ >]', tag[1:])[0]}>" for tag in reversed(wrappers)).encode())
+    return Document(b"\n".join(lines) + b"\n", "xml")
 
 
-for _format in (
-    XmlFormat,
-    JsonFormat,
-    JsonLinesFormat,
-    DelimitedFormat,
-    _TextFormat,
-    ExcelFormat,
-    ParquetFormat,
-):
-    add_format(_format())
-add_format(_BinaryFormat())
+def _json(layout: Layout, rejects: Iterable[Rejected]) -> Document:
+    """An array of the records, under the keys that they were found under."""
+    opening = b"".join(b"[" if key == "[*]" else b"{" + to_json(key) + b":" for key in layout.wrappers)
+    closing = b"".join(b"]" if key == "[*]" else b"}" for key in reversed(layout.wrappers))
+    members = b",".join(b"\n" + _with_reason(*reject) for reject in rejects)
+    return Document(b"%s[%s\n]%s\n" % (opening, members, closing), "json")
+
+
+def _json_lines(layout: Layout, rejects: Iterable[Rejected]) -> Document:
+    lines = (
+        _json(layout, [reject]).content.replace(b"\n", b" ") if layout.wrappers else _with_reason(*reject)
+        for reject in rejects
+    )
+    return Document(b"".join(line + b"\n" for line in lines), "jsonl")
+
+
+def _with_reason(record: Any, line: int, reason: str) -> bytes:
+    markup = _any_json(record)
+    if not markup.startswith(b"{"):
+        return markup
+    comma = b"" if markup[1:].strip() == b"}" else b","
+    return to_json({REASON_FIELD: _explained(line, reason)})[:-1] + comma + markup[1:]
+
+
+def _any_json(value: Any) -> bytes:
+    """A record may be rejected for the very value that JSON cannot hold. That one becomes an escaped text."""
+    try:
+        return to_json(value)
+    except EvaluationError:
+        if (members := fields_of_record(value)) is not None:
+            pairs = (_any_json(str(name)) + b":" + _any_json(member) for name, member in members.items())
+            return b"{" + b",".join(pairs) + b"}"
+        if isinstance(value, list | tuple):
+            return b"[" + b",".join(map(_any_json, value)) + b"]"
+        return json.dumps(str(value)).encode()
+
+
+def _csv(layout: Layout, rejects: Iterable[Rejected]) -> Document:
+    rows = ([line or "", inert(reason), *map(_any_text, row.cells)] for row, line, reason in rejects)
+    table: Iterable[list[Any]] = chain([[LINE_FIELD, REASON_FIELD, *layout.columns]], rows)
+    return Document("\ufeff" + "".join(f"{csv_line(row, layout.separator)}\r\n" for row in table), "csv")
+
+
+def _excel(layout: Layout, rejects: Iterable[Rejected]) -> Document:
+    book, rows = io.BytesIO(), ([line, reason, *row.cells] for row, line, reason in rejects)
+    write_sheet(book, chain([[LINE_FIELD, REASON_FIELD, *layout.columns]], rows), layout.sheet)
+    return Document(book.getvalue(), "excel")
+
+
+def _any_text(cell: Any) -> str:
+    """Even of NaN, which has no text elsewhere."""
+    try:
+        return "" if cell is None else to_text(cell)
+    except EvaluationError:
+        return str(cell)
+
+
+def _text(layout: Layout, rejects: Iterable[Rejected]) -> Document:
+    lines = (f"# {REASON_FIELD}: {_explained(at, why)}\n{to_text(text)}\n" for text, at, why in rejects)
+    return Document("\ufeff" + "".join(lines), "text")
+
+
+def _explained(line: int, reason: str) -> str:
+    """A reject's line and reason, as one line of text."""
+    reason = re.sub("[\0-\x1f\ud800-\udfff\ufffe\uffff]+", " ", reason)
+    return f"line {line}: {reason}" if line else reason
 
 
 def write_records(path_without_extension: str | Path, layout: Layout, rejects: Iterable[Rejected]) -> Path:
@@ -74,3 +147,18 @@ def write_records(path_without_extension: str | Path, layout: Layout, rejects: I
     with open_private(path) as file:
         file.writelines(document.blocks())
     return path
+
+
+_XML = [".xml", ".xsd", ".wsdl", ".xsl", ".xslt"], ["application/xml", "text/xml"]
+_JSON_LINES = [".jsonl", ".ndjson"], ["application/jsonl", "application/x-ndjson", "application/ndjson"]
+_CSV = [".csv", ".tsv", ".psv", ".tab"], ["text/csv", "application/csv", "text/tab-separated-values"]
+_EXCEL = [".xlsx", ".xlsm", ".xls"], ["application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"]
+_PARQUET = [".parquet"], ["application/vnd.apache.parquet"]
+add_format(_BuiltIn("xml", *_XML, "xml.source:XmlSource", _xml))
+add_format(_BuiltIn("json", [".json"], ["application/json", "text/json"], "json.source:JsonSource", _json))
+add_format(_BuiltIn("jsonl", *_JSON_LINES, "json.source:JsonLinesSource", _json_lines))
+add_format(_BuiltIn("csv", *_CSV, "tables.csv_source:CsvSource", _csv))
+add_format(_BuiltIn("text", [".txt", ".text", ".log"], ["text/plain"], "formats:TextSource", _text))
+add_format(_BuiltIn("excel", *_EXCEL, "tables.excel:ExcelSource", _excel, is_text=False))
+add_format(_BuiltIn("parquet", *_PARQUET, "tables.frames:ParquetSource", _csv, is_text=False))
+add_format(_BuiltIn("binary", [".bin"], ["application/octet-stream"], "formats:_unknown", _json, False))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
@@ -103,9 +102,3 @@ class DocumentSource(Source):
     def numbered_records(self) -> Iterable[tuple[int, Any]]:
         """Each record, after the number of its line."""
         raise NotImplementedError
-
-
-def explained(line: int, reason: str) -> str:
-    """A reject's line and reason, as one line of text."""
-    reason = re.sub("[\0-\x1f\ud800-\udfff\ufffe\uffff]+", " ", reason)
-    return f"line {line}: {reason}" if line else reason

@@ -15,7 +15,7 @@ import msgspec
 
 from orchestrate.data import limits, streams
 from orchestrate.data.candidates import chosen, is_remark, no_match, no_place, not_evident
-from orchestrate.data.document import Document, Record
+from orchestrate.data.document import Document, ItemsPath, Record
 from orchestrate.data.json import scanner as scanning
 from orchestrate.data.json.chunk import FieldReader, JsonChunk
 from orchestrate.data.json.scanner import ArrayPart, Scanner
@@ -77,14 +77,14 @@ def _arrays_in(document: Document) -> list[Candidate]:
 class _JsonRecords(DocumentSource):
     has_exact_markup = True
 
-    def __init__(self, document: Document, path: str | None, exact: bool) -> None:
+    def __init__(self, document: Document, items: ItemsPath) -> None:
+        path, _, self._exact = items
         if path and path.startswith("/"):
             cause = f"{path} is an XPath, but this is JSON. A JSONPath looks like $.workers[*]."
             raise FlowError(cause, document.label)
         if path is not None:
             check_jsonpath(path)
         super().__init__(document, "json", path)
-        self._exact = exact
         self._reader = FieldReader(Needs())
         self._found_list = self._in_list = False
 

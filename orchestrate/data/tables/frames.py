@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from orchestrate.data.document import Document, ItemsPath
 from orchestrate.data.fields import exact
 from orchestrate.data.records import DocumentSource
 from orchestrate.data.row import Header
@@ -55,6 +56,9 @@ class FrameSource(Source):
 
 
 class ParquetSource(DocumentSource):
+    def __init__(self, document: Document, items: ItemsPath) -> None:
+        super().__init__(document, "csv")
+
     def read(self, needs: Needs) -> Iterator[Chunk]:
         path = self.document.path
         file = str(path) if path and not is_gzip(path) else io.BytesIO(self.document.content)

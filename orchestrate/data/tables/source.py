@@ -10,7 +10,7 @@ from operator import itemgetter
 from typing import Any
 
 from orchestrate.data.convert import csv_line
-from orchestrate.data.document import Document
+from orchestrate.data.document import Document, ItemsPath
 from orchestrate.data.limits import MAX_COLUMNS
 from orchestrate.data.records import DocumentSource, RecordsChunk
 from orchestrate.data.row import Header, Row
@@ -88,7 +88,7 @@ class RowsChunk(RecordsChunk):
 class TableSource(DocumentSource):
     takes_a_trailer = True
 
-    def __init__(self, document: Document) -> None:
+    def __init__(self, document: Document, items: ItemsPath) -> None:
         super().__init__(document, "csv")
         self.options = document.options
         self.header = Header(())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
@@ -10,7 +10,7 @@ from lxml import etree
 
 from orchestrate.data import limits, xpaths
 from orchestrate.data.candidates import chosen
-from orchestrate.data.document import Document, Record
+from orchestrate.data.document import Document, ItemsPath, Record
 from orchestrate.data.records import DocumentSource, ValuesChunk
 from orchestrate.data.source import CHUNK_RECORDS, Candidate, Chunk, Needs
 from orchestrate.data.xml import ranges
@@ -27,7 +27,8 @@ _FEED_BYTES = 1 << 16
 class XmlSource(DocumentSource):
     has_exact_markup = True
 
-    def __init__(self, document: Document, path: str | None, namespaces: Mapping[str, str]) -> None:
+    def __init__(self, document: Document, items: ItemsPath) -> None:
+        path, namespaces, _ = items
         if path and path.startswith("$"):
             cause = f"{path} is a JSONPath, but this is XML. An XPath looks like /a/b."
             raise FlowError(cause, document.label)
