@@ -125,8 +125,9 @@ class Context(msgspec.Struct, frozen=True):
 
     def record_pass_so_far(self) -> None:
         """Record a pass that is about to write, so that after a crash it does not count as whole."""
-        if self.current is not None and not self.current.part.ended and self.effects.rehearsal is None:
-            self.effects.record(msgspec.structs.replace(self.current.part, unfinished=self.write_follows))
+        part = self.current.part if self.current and self.effects.rehearsal is None else None
+        if part is not None and part.state in ("running", "paused"):  # New, or cut off in an earlier session.
+            self.effects.record(msgspec.structs.replace(part, unfinished=self.write_follows))
 
     def warn(self, code: str, message: str, subject: str = "") -> None:
         """Warn once for each step, however often it runs."""

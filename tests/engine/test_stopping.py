@@ -1,9 +1,12 @@
 """A loop that ends before its last batch: what the run says, and what the steps after it do."""
 
+import multiprocessing
+import os
+
 import pytest
 from clock import FakeClock
 from loads import codes, flow_to, get, post, records, routed, tally, writes
-from servers import STALL
+from servers import STALL, Server
 
 import orchestrate as o
 
@@ -99,3 +102,25 @@ def test_a_loops_summary_counts_the_passes_that_were_running_when_the_time_ran_o
     with routed(look=[STALL]) as server:
         load = flow_to(server, load, outputs={"load": "data.Load.summary"}).run().outputs["load"]
     assert (load["waitTimedOut"], load["stillRunning"], load["notDispatched"]) == (True, 2, 1)
+
+
+@pytest.mark.in_process
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_batch_that_was_stopped_and_then_killed_between_two_writes_is_not_accepted():
+    class Cancelling(o.Observer):
+        def working(self, *_):
+            o.Run("last").cancel()
+
+    def die(batch):
+        if batch.number == 2:
+            os._exit(9)
+
+    with Server({}) as server:
+        steps = [post("First"), o.Python("Die", function=die, effect="read"), post("Second")]
+        flow = flow_to(server, o.BatchLoop("Load", items=records(1, 2), size=1, steps=steps))
+        flow.run(observer=Cancelling())
+        process = multiprocessing.get_context("fork").Process(target=flow.retry, args=("last",))
+        process.start()
+        process.join()
+    assert writes(server) == [("first", [1]), ("second", [1]), ("first", [2])]
+    assert tally(o.Run("last").summary()) == {"accepted": 1, "not_sent": 1}
