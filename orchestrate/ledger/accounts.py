@@ -165,12 +165,10 @@ class Accounts:
         )
         self._inner: dict[tuple[str, int], list[tuple[int, Outcome]]] = defaultdict(list)
         for loop in reversed(self.loops):  # Inner loops first: their outcome bears on the outer batch.
-            if loop.outer and loop.address != within and (outcomes := self._outcomes_in(loop)):
-                outer, batch, part = loop.outer
-                self._inner[outer, batch].append((part, worst(outcomes)))
-
-    def _outcomes_in(self, loop: LoopEntry) -> set[Outcome]:
-        return {outcome for _, account in self.of(loop) if account.touched for outcome in account.counts()}
+            if loop.outer and loop.address != within:
+                touched = (account for _, account in self.of(loop) if account.touched)
+                if outcomes := {outcome for account in touched for outcome in account.counts()}:
+                    self._inner[loop.outer[:2]].append((loop.outer[2], worst(outcomes)))
 
     def of(self, loop: LoopEntry) -> Iterator[tuple[BatchEntry, BatchAccount]]:
         for page in pages(self._journal, loop.address):

@@ -71,11 +71,6 @@ def table_of(kind: type[Entry]) -> Iterator[str]:
 
 
 @cache
-def _insert(kind: type[Entry]) -> str:
-    return f"REPLACE INTO {kind.table} VALUES ({', '.join('?' * (len(_columns(kind)) + 1))})"
-
-
-@cache
 def _decoder(kind: type[Entry]) -> msgspec.json.Decoder[Any]:
     return msgspec.json.Decoder(kind, float_hook=Decimal)
 
@@ -139,7 +134,8 @@ class Database:
 
     def put(self, entry: Entry) -> None:
         kind = type(entry)
-        self.sql(_insert(kind), [*(getattr(entry, c) for c in _columns(kind)), _ENCODER.encode(entry)])
+        values = [*(getattr(entry, column) for column in _columns(kind)), _ENCODER.encode(entry)]
+        self.sql(f"REPLACE INTO {kind.table} VALUES ({'?, ' * (len(values) - 1)}?)", values)
 
     def select(self, kind: type[Row], where: str, values: Sequence[object]) -> list[Row]:
         rows = self.sql(f"SELECT entry FROM {kind.table} WHERE {where}", values)
@@ -155,8 +151,7 @@ class Database:
         return self.select(kind, where, list(equal.values()))
 
     def get(self, kind: type[Row], *key: object) -> Row | None:
-        found = self.select(kind, _matching(kind.identity), key)
-        return found[0] if found else None
+        return next(iter(self.select(kind, _matching(kind.identity), key)), None)
 
     def under(self, kind: type[Row], address: str) -> list[Row]:
         column = kind.identity[0]

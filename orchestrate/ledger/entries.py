@@ -317,17 +317,4 @@ class PauseEntry(Entry):
     payload: str = "null"  # JSON.
 
 
-RUN_TABLES: tuple[type[Entry], ...] = (
-    LoopEntry,
-    BatchEntry,
-    AsideEntry,
-    LeftOutEntry,
-    PartEntry,
-    WriteEntry,
-    AttemptEntry,
-    ChildEntry,
-    LogEntry,
-    NoteEntry,
-    DocumentEntry,
-    PauseEntry,
-)
+RUN_TABLES = [kind for kind in Entry.__subclasses__() if kind is not RunEntry]

@@ -129,14 +129,11 @@ class Run:
         with self.journal() as journal:
             loop, _, number = (address := batch_address(journal, batch)).rpartition("/")
             parts = journal.find(PartEntry, loop=loop, batch=int(number))
-
-            def inside(kind: Any) -> list[Any]:
-                passes = {address, *(part.address for part in parts)}
-                return [entry for each in sorted(passes) for entry in journal.under(kind, each)]
-
+            passes = sorted({address, *(part.address for part in parts)})
+            kinds: list[Any] = [WriteEntry, AttemptEntry, ChildEntry, LogEntry, DocumentEntry]
+            inside = ([entry for each in passes for entry in journal.under(kind, each)] for kind in kinds)
             (entry,) = journal.find(BatchEntry, loop=loop, number=int(number))
-            kinds = (WriteEntry, AttemptEntry, ChildEntry, LogEntry, DocumentEntry)
-            return BatchDetails(address, entry, parts, *map(inside, kinds))
+            return BatchDetails(address, entry, parts, *inside)
 
     def logs(self) -> list[LogEntry]:
         with self.journal() as journal:

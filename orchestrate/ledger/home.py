@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import sqlite3
 from collections.abc import Iterator, Sequence
@@ -18,7 +19,6 @@ _SCHEMA = (
     *table_of(RunEntry),
     "CREATE TABLE claims (fingerprint, run, address, PRIMARY KEY (fingerprint, run, address)) WITHOUT ROWID",
 )
-_KEYS_IN_A_QUERY = 500
 
 
 def repeat_of(what: str, earlier: str) -> InputError:
@@ -104,13 +104,8 @@ class Home:
 
     def claimed(self, fingerprints: Sequence[str], other_than: str) -> dict[str, str]:
         """Of these fingerprints, those that another run has claimed, each with that run."""
-        found: dict[str, str] = {}
-        for start in range(0, len(fingerprints), _KEYS_IN_A_QUERY):
-            some = fingerprints[start : start + _KEYS_IN_A_QUERY]
-            marks = ", ".join("?" * len(some))
-            query = f"SELECT fingerprint, run FROM claims WHERE run != ? AND fingerprint IN ({marks})"
-            found.update(self._index.sql(query, [other_than, *some]))
-        return found
+        query = "SELECT fingerprint, run FROM json_each(?) JOIN claims ON fingerprint = value WHERE run != ?"
+        return dict(self._index.sql(query, [json.dumps(fingerprints), other_than]))
 
     def claim(self, run: str, address: str, fingerprints: Sequence[str], exclusive: Sequence[str]) -> None:
         """Claim them all, unless another run holds one of `exclusive`: one step, so two runs cannot race."""

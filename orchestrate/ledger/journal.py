@@ -232,7 +232,9 @@ class Journal(Shared):
 
     def drop_payloads(self, thoroughly: bool = False) -> None:
         """Delete record contents and replies. Thoroughly: also from the file's freed pages."""
-        self._spool.discard()
+        self._spool.close()
+        with storing(self.folder):
+            self._spool.path.unlink(missing_ok=True)
         self._database.sql("DELETE FROM payloads")
         self.commit()
         if thoroughly:

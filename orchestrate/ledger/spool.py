@@ -62,8 +62,3 @@ class Spool:
         if file is not None:
             with storing(self.path):
                 file.close()
-
-    def discard(self) -> None:
-        self.close()
-        with storing(self.path):
-            self.path.unlink(missing_ok=True)
