@@ -7,10 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import parse_qsl, unquote
 
-from orchestrate.connectors.auth import AUTH, AUTHS, Auth, Bearer, OAuth
+from orchestrate.connectors.auth import AUTH, AUTHS, SECRET, SETTING, Auth, Bearer, OAuth, Setting
 from orchestrate.connectors.pacing import RATE, Retry
 from orchestrate.connectors.redaction import names_a_secret
-from orchestrate.connectors.settings import SECRET, SETTING, Setting
 from orchestrate.connectors.urls import below, checked_url, is_absolute
 from orchestrate.connectors.vendors import VENDORS
 from orchestrate.errors import FlowError

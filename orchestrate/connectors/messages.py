@@ -87,6 +87,13 @@ class Reply:
         return bool(_WEB_PAGE.match(self.body[:2000]))
 
     @property
+    def words(self) -> str:
+        """The start of the body, for a message. Of a web page, its title."""
+        text = self.body[:100_000].decode(errors="replace").strip()
+        title = re.search(r"<(?:title|h1)>([^<]*)", text, re.IGNORECASE)
+        return (title[1] if title else "") if self.is_web_page else text
+
+    @property
     def fault(self) -> Fault | None:
         return fault_in(self.body)
 
@@ -147,6 +154,7 @@ def refusal(reply: Reply, doing: str) -> StepError:
     elif fault := reply.fault:
         said = f"SOAP fault {fault}"
     else:
-        words = reply.body.decode(errors="replace").strip() if len(reply.body) < 1000 else ""
-        said = ": ".join(filter(None, [f"HTTP {reply.status}", words]))
+        said = ": ".join(
+            filter(None, [f"HTTP {reply.status}", reply.words if len(reply.body) < 1000 else ""])
+        )
     return StepError(f"{doing}: the server answered with {said}", code="call_failed")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from hashlib import sha256
 from typing import Any, ClassVar, Protocol
@@ -51,33 +51,6 @@ class Pager(Protocol):
 
 PAGERS: dict[str, Any] = {}
 """The class of each style, by its name."""
-
-
-@dataclass
-class Page:
-    """One page that has been read."""
-
-    source: PagedSource
-    number: int  # From 1.
-    request: Request
-    selection: ReplyReader  # Its `reply`, and what a path finds in that.
-    records: list[Any]
-    read: int  # Records so far, these included.
-    has_more: bool  # Going by the stated pages or total, and else by whether it holds any record.
-    pointer: str = ""  # The next cursor or link, once `find_pointer` has looked.
-
-    def find_pointer(self) -> str:
-        """The cursor or link at `next`, or in the Link header. Empty on the last page."""
-        paging, reply = self.source.paging, self.selection.reply
-        if paging.next:
-            found = self.selection.text(paging.next) if reply.body.strip() else ""
-        else:
-            found = link[1] if (link := _NEXT_IN_LINK_HEADER.search(reply.header("Link") or "")) else None
-        if found is None and self.number == 1 and not paging.total:
-            where = paging.next or "the Link header"
-            self.source.note("one_page", f"only one page was read, as it names no next one in {where}.")
-        self.pointer = found or ""
-        return self.pointer
 
 
 class Paging(Options):
@@ -142,9 +115,8 @@ class OffsetPager(Options, Pager):
         return source.paging.with_position(source.request, self.position(source.paging.start, 0, 0))
 
     def after(self, page: Page) -> Request | None:
-        paging = page.source.paging
-        position = self.position(paging.start, page.number, page.read)
-        return paging.with_position(page.source.request, position) if page.has_more else None
+        position = self.position(page.paging.start, page.number, page.read)
+        return page.paging.with_position(page.source.request, position) if page.has_more else None
 
 
 class NumberPager(OffsetPager):
@@ -169,8 +141,7 @@ class CursorPager(LinkPager):
     defaults: ClassVar[Mapping[str, Any]] = {"parameter": "cursor"}
 
     def after(self, page: Page) -> Request | None:
-        source = page.source
-        return source.paging.with_position(source.request, page.pointer) if page.find_pointer() else None
+        return page.paging.with_position(page.source.request, page.pointer) if page.find_pointer() else None
 
     def check(self, paging: Paging) -> Iterator[str]:
         if not paging.next:
@@ -192,37 +163,27 @@ class PagedSource(Source):
         first: Request = self.paging.pager.first(self)
         return first
 
-    def selection(self, request: Request, name: str) -> ReplyReader:
-        return ReplyReader(served(self.fetch(request), name), self.scope.namespaces)
-
     def chunks(self, needs: Needs) -> Iterator[Chunk]:
-        paging, audit = self.paging, Audit(self)
+        page = Page(self)
         request: Request | None = self._first
-        pointer, number = "", 0
         while request:
-            if (number := number + 1) > paging.max_pages:
-                raise audit.incomplete(
-                    f"there are more pages than max_pages ({paging.max_pages:,}). Raise it."
-                )
-            selection = self.selection(request, f"{self.name}, page {number}")
-            found = self.records_in(selection)
-            records, first = found or [], audit.read + 1
-            pages = self.note_counts(selection, audit)
-            audit.note_page(selection, records, number, pointer)
-            audit.admit(len(records), records)
-            has_more = number < pages if pages is not None else bool(records) and not audit.is_complete
-            page = Page(self, number, request, selection, records, audit.read, has_more)
-            request, pointer = paging.pager.after(page), page.pointer
-            if not (records or request or audit.is_complete):
-                self.check_empty(selection, audit, absent=found is None)
-            if records:
-                yield ValuesChunk(records, first, format=self.format, namespaces=needs.namespaces)
-        audit.close()
+            page.fetch(request)
+            found = self.records_in(page.reader)
+            page.records, first = found or [], page.read + 1
+            page.pages = self.note_counts(page)
+            page.refuse_a_repeat()
+            page.admit(len(page.records), page.records)
+            request = self.paging.pager.after(page)
+            if not (page.records or request or page.is_complete):
+                self.check_empty(page, absent=found is None)
+            if page.records:
+                yield ValuesChunk(page.records, first, format=self.format, namespaces=needs.namespaces)
+        page.close()
 
-    def note_counts(self, page: ReplyReader, audit: Audit) -> int | None:
+    def note_counts(self, page: Page) -> int | None:
         """Note the stated total, and give the stated number of pages."""
-        audit.note_total(page, self.paging.total)
-        return page.count(self.paging.pages) if self.paging.pages else None
+        page.note_total(self.paging.total)
+        return page.reader.count(self.paging.pages) if self.paging.pages else None
 
     def records_in(self, page: ReplyReader) -> list[Any] | None:
         if not page.reply.body.strip() and page.reply.status == 204:
@@ -233,26 +194,60 @@ class PagedSource(Source):
             )
         return page.records(self.paging.items or "$")
 
-    def check_empty(self, page: ReplyReader, audit: Audit, absent: bool) -> None:
+    def check_empty(self, page: Page, absent: bool) -> None:
         """An empty page ends the read, so it must not be an error message or a wrong path in disguise."""
-        items = self.paging.items
-        if absent and self.format == "json" and not self.paging.items_optional and page.payload.tree:
+        items, reader = self.paging.items, page.reader
+        if absent and self.format == "json" and not self.paging.items_optional and reader.payload.tree:
             fix = "Check the path. If the server leaves it out of an empty page, set items_optional."
-            raise audit.incomplete(f"the reply has nothing at {items}. {fix}")
-        if items and self.format == "xml" and not audit.read and page.reply.body.strip():
-            list(page.payload.relabelled(name=self.name).records(items, self.scope.namespaces))
+            raise page.incomplete(f"the reply has nothing at {items}. {fix}")
+        if items and self.format == "xml" and not page.read and reader.reply.body.strip():
+            list(reader.payload.relabelled(name=self.name).records(items, self.scope.namespaces))
 
 
-class Audit:
-    """Holds a read to what the server has stated, and stops it before a record is passed on twice."""
+class Page:
+    """The page that a read has got to. It holds the read to what the server has stated."""
+
+    request: Request
+    reader: ReplyReader  # The `reply`, and what a path finds in it.
+    records: list[Any]
+    number = 0  # From 1.
+    read = 0  # Records so far.
+    pointer = ""  # The last cursor or link that `find_pointer` found.
+    pages: int | None = None
+    _total: int | None = None
+    _root: str | None = None
 
     def __init__(self, source: PagedSource) -> None:
-        self._paging, self._scope, self._name = source.paging, source.scope, source.name
-        self.read = 0
-        self._total: int | None = None
-        self._root: str | None = None
-        self._pages: dict[bytes, int] = {}
+        self.source, self.paging = source, source.paging
+        self._seen: dict[bytes, int] = {}
         self._keys: set[str] = set()
+
+    def fetch(self, request: Request) -> None:
+        source, self.request, self.number = self.source, request, self.number + 1
+        if self.number > self.paging.max_pages:
+            raise self.incomplete(
+                f"there are more pages than max_pages ({self.paging.max_pages:,}). Raise it."
+            )
+        reply = served(source.fetch(request), f"{source.name}, page {self.number}")
+        self.reader = ReplyReader(reply, source.scope.namespaces)
+
+    @property
+    def has_more(self) -> bool:
+        """Going by the stated pages or total, and else by whether this page holds any record."""
+        return bool(self.records) and not self.is_complete if self.pages is None else self.number < self.pages
+
+    def find_pointer(self) -> str:
+        """The cursor or link at `next`, or in the Link header. Empty on the last page."""
+        paging, reply = self.paging, self.reader.reply
+        if paging.next:
+            found = self.reader.text(paging.next) if reply.body.strip() else ""
+        else:
+            found = link[1] if (link := _NEXT_IN_LINK_HEADER.search(reply.header("Link") or "")) else None
+        if found is None and self.number == 1 and not paging.total:
+            where = paging.next or "the Link header"
+            self.source.note("one_page", f"only one page was read, as it names no next one in {where}.")
+        self.pointer = found or ""
+        return self.pointer
 
     @property
     def is_complete(self) -> bool:
@@ -260,18 +255,19 @@ class Audit:
 
     def incomplete(self, cause: str) -> InputError:
         message = f"the read is incomplete after {counted(self.read, 'record')}: {cause}"
-        return InputError(message, self._name, code="incomplete_read")
+        return InputError(message, self.source.name, code="incomplete_read")
 
-    def note_total(self, page: ReplyReader, path: str | None, required: bool = True) -> None:
-        total = page.count(path) if path and page.reply.body.strip() else None
+    def note_total(self, path: str | None, required: bool = True) -> None:
+        total = self.reader.count(path) if path and self.reader.reply.body.strip() else None
         if path and required and total is None and self._total is None:
             raise self.incomplete(f"the reply has no total at {path}. Check the path.")
         if total is not None and self._total not in (None, total):
             raise self.incomplete(f"the stated total went from {self._total:,} to {total:,}. {_CHANGED}")
         self._total = self._total if total is None else total
 
-    def note_page(self, page: ReplyReader, records: list[Any], number: int, pointer: str) -> None:
+    def refuse_a_repeat(self) -> None:
         """A cursor may be used again, so a repeat is known by its records; an empty page, by its pointer."""
+        page, records, number, pointer = self.reader, self.records, self.number, self.pointer
         if page.payload.format == "xml" and page.reply.body.strip():
             root = str(page.payload.tree.tag)
             if self._root not in (None, root):
@@ -281,19 +277,20 @@ class Audit:
             return
         contents = (r.content if isinstance(r, Document) else repr(r).encode() for r in records)
         digest = sha256(b"\0".join(contents) if records else f"via {pointer}".encode()).digest()
-        if (earlier := self._pages.setdefault(digest, number)) == number:
+        if (earlier := self._seen.setdefault(digest, number)) == number:
             return
-        paging = self._paging
         if pointer:
-            raise self.incomplete(f"the next {paging.style} {redact_url(pointer)} repeats page {earlier}.")
-        parameter = paging.parameter or "Page"
-        raise self.incomplete(
-            f'page {number} repeats page {earlier}. Check that the server takes "{parameter}".'
-        )
+            raise self.incomplete(
+                f"the next {self.paging.style} {redact_url(pointer)} repeats page {earlier}."
+            )
+        fix = f'Check that the server takes "{self.paging.parameter or "Page"}".'
+        raise self.incomplete(f"page {number} repeats page {earlier}. {fix}")
 
     def admit(self, count: int, records: list[Any]) -> None:
-        if key := self._paging.key:
-            self._note_keys([to_text(key.evaluate(self._scope.child(item=record))) for record in records])
+        if key := self.paging.key:
+            self._note_keys(
+                [to_text(key.evaluate(self.source.scope.child(item=record))) for record in records]
+            )
         if self._total is not None and self.read + count > self._total:
             raise self.incomplete(f"the server states {self._total:,} records, but gives more. {_CHANGED}")
         self.read += count

@@ -9,7 +9,7 @@ from unicodedata import normalize
 from orchestrate.connectors.messages import Reply
 from orchestrate.connectors.selection import REPLY_PATH, ReplyReader
 from orchestrate.data import Document, to_text
-from orchestrate.errors import EvaluationError, OrchestrateError, counted
+from orchestrate.errors import EvaluationError, InputError, OrchestrateError, counted
 from orchestrate.expressions import Expression, Scope
 from orchestrate.options import EXPRESSION, FLAG, Options, option
 from orchestrate.outcomes import Judgement, Outcome, worst
@@ -18,10 +18,6 @@ BASIS = "per-record results"
 _Result = tuple[Outcome, str]  # NOT_SENT: the server wants the record again.
 _STORED = Outcome.ACCEPTED, ""
 _NO_RESULT = Outcome.UNKNOWN, "the reply has no result for it."
-
-
-class _Unclear(Exception):
-    """The reply does not show which records were kept."""
 
 
 class Results(Options):
@@ -56,14 +52,12 @@ class Results(Options):
         """A reply that cannot be read is no error: the write has happened, so its records are unknown."""
         try:
             if reply.is_web_page:
-                raise _Unclear("the reply is a web page, perhaps for sign-in, where results were expected.")
+                raise InputError("the reply is a web page, perhaps for sign-in, where results were expected.")
             selection = ReplyReader(reply, scope.namespaces)
             results = self._read(selection, count, keys, scope) if self.items else {}
             unlisted = _NO_RESULT if self.items and not self.failures_only else _STORED
             outcomes = [results.get(position, unlisted) for position in range(count)]
             self._check_saved(selection, outcomes)
-        except _Unclear as error:
-            return Judgement(Outcome.UNKNOWN, str(error), BASIS)
         except OrchestrateError as error:
             return Judgement(Outcome.UNKNOWN, f"the reply's results cannot be read: {error}", BASIS)
         exceptions = {at: result for at, result in enumerate(outcomes) if result[0] is not Outcome.ACCEPTED}
@@ -75,7 +69,7 @@ class Results(Options):
     ) -> dict[int, _Result]:
         entries = selection.records(self.items or "")
         if entries is None and not self.saved:  # A count would show whether no list means no failures.
-            raise _Unclear(f"the reply has nothing at {self.items}, where results were expected.")
+            raise InputError(f"the reply has nothing at {self.items}, where results were expected.")
         scopes = [scope.child(item=entry, reply=selection.payload) for entry in entries or []]
         results: dict[int, _Result] = {}
         for position, entry in zip(self._positions(scopes, count, keys), scopes, strict=True):
@@ -87,7 +81,7 @@ class Results(Options):
         if self.key:
             known = {normalize("NFC", key): at for at, key in enumerate(keys or ()) if key is not None}
             if len(known) != count:
-                raise _Unclear("results are matched by key, but the loop declares no key for each record.")
+                raise InputError("results are matched by key, but the loop declares no key for each record.")
             named = [normalize("NFC", to_text(self.key.evaluate(entry))) for entry in entries]
         elif self.index:
             known = {str(position): position for position in range(count)}
@@ -95,9 +89,11 @@ class Results(Options):
         elif len(entries) == count:
             return list(range(count))
         else:
-            raise _Unclear(f"the reply has {counted(len(entries), 'result')} for {counted(count, 'record')}.")
+            raise InputError(
+                f"the reply has {counted(len(entries), 'result')} for {counted(count, 'record')}."
+            )
         if strays := [name for name in named if name not in known]:
-            raise _Unclear(f'the reply has a result for "{strays[0]}", which is no record of this request.')
+            raise InputError(f'the reply has a result for "{strays[0]}", which is no record of this request.')
         return [known[name] for name in named]
 
     def _result(self, entry: Scope) -> _Result:
@@ -123,11 +119,11 @@ class Results(Options):
         if not self.saved:
             return
         if (saved := selection.count(self.saved)) is None:
-            raise _Unclear(f"the reply has no count at {self.saved}.")
+            raise InputError(f"the reply has no count at {self.saved}.")
         accepted = sum(outcome is Outcome.ACCEPTED for outcome, _ in outcomes)
         if saved != accepted:
             shown = f", while its results show {accepted:,} stored" if self.items else ""
-            raise _Unclear(
+            raise InputError(
                 f"sent {len(outcomes):,}, but the reply says saved {saved:,}{shown}. "
                 "It does not say which were kept."
             )

@@ -5,11 +5,14 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from hashlib import sha256
-from typing import NamedTuple, Protocol
+from types import SimpleNamespace
+from typing import Protocol
 from urllib.parse import urlsplit
 
 from orchestrate.connectors import VENDORS, Client, Clock, Connection, Redactor, redact_url
 from orchestrate.options import Options, everything_in
+
+_ADDRESS = ("url", "username", "password")
 
 
 class StandIn(Protocol):
@@ -23,15 +26,9 @@ class StandIn(Protocol):
     def password(self) -> str: ...
 
 
-class _Address(NamedTuple):
-    url: str
-    username: str
-    password: str
-
-
 def address_of(stand_in: StandIn | None) -> StandIn | None:
     """The stand-in's address without the server itself, which cannot be pickled."""
-    return stand_in and _Address(stand_in.url, stand_in.username, stand_in.password)
+    return stand_in and SimpleNamespace(**{name: getattr(stand_in, name) for name in _ADDRESS})
 
 
 def _name_of(connection: Connection) -> str:

@@ -86,11 +86,7 @@ class Http(RequestStep, keyword="http"):
     A write's `accepted`, `rejected`, `unknown` and `notSent` count its records.
     """
 
-    method = option(
-        choice(*METHODS),
-        "POST with a body, else GET, unless set.",
-        None,
-    )
+    method = option(choice(*METHODS), "POST with a body, else GET, unless set.", None)
     query = option(named(TEMPLATE), "Query parameters.", {})
     content_type = option(TEXT, "The body's content type, if not that of its format.", None)
     workday = option(FLAG, "`url` is a path of Workday's API gateway, such as `/wql/v1/data`.", False)

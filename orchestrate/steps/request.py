@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from functools import cache
 from http import HTTPStatus
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from orchestrate.batching import Check, schema_check, well_formed
@@ -42,6 +41,7 @@ from orchestrate.outcomes import Judgement, Outcome
 from orchestrate.steps.template import FORMAT, as_document, rendered
 
 _NO_CONNECTION = Connection()
+_schema_check = cache(schema_check)
 _NEVER_CALLED = "https://unset.invalid/ccx/service/tenant"
 
 
@@ -221,11 +221,6 @@ def _doubt(reply: Reply) -> str:
     return f"the reply is {faults[0]}" if faults else ""
 
 
-@cache
-def _schema_check(file: Path) -> Check:
-    return schema_check(file)
-
-
 class _Pages:
     """Reads each page once. The recorded pages are the source's snapshot."""
 
@@ -236,6 +231,6 @@ class _Pages:
 
     def __call__(self, request: Request) -> Reply:
         self._first = self._first or request
-        self._number = 1 if request is self._first or request == self._first else self._number + 1
+        self._number = 1 if request == self._first else self._number + 1
         call = _StepCall(self._step, self._context, self._connection, Prepared(request, "text"))
         return reply_of(read(self._context, call, f" page {self._number}"))

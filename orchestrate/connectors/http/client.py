@@ -9,13 +9,12 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING
 from urllib.parse import urljoin
 
-from orchestrate.connectors.auth import AccessToken, Auth, Login, Password, WsSecurity
+from orchestrate.connectors.auth import AccessToken, Auth, Login, Password, Setting, WsSecurity
 from orchestrate.connectors.connection import Connection
 from orchestrate.connectors.http.verdicts import judge_reply, refuses_credentials
 from orchestrate.connectors.messages import Attempt, Request, Verdict
 from orchestrate.connectors.pacing import Clock
 from orchestrate.connectors.redaction import Redactor, shortened
-from orchestrate.connectors.settings import Setting
 from orchestrate.connectors.urls import is_loopback, origin_of, with_query
 from orchestrate.errors import FlowError
 from orchestrate.options import everything_in
@@ -59,24 +58,20 @@ class _Tokens:
         request, asked_at = self.login.login(self._url, self._token), self._clock.time()
         self.seen += request.headers.get("Authorization", "").split()[1:]
         attempt = self._send(request.in_envelope())
-        if attempt.verdict is not Verdict.DELIVERED or attempt.reply is None:
-            return self._failed(attempt)
         try:
+            if attempt.verdict is not Verdict.DELIVERED or attempt.reply is None:
+                raise ValueError(attempt.message)
             self._token = token = self.login.token_in(attempt.reply, self._token)
-        except ValueError as error:
-            return self._failed(Attempt(Verdict.SIGN_IN, str(error)))
+        except ValueError as error:  # Whatever became of the login, the call that needed it has not left.
+            if attempt.verdict in (Verdict.TRY_AGAIN, Verdict.UNKNOWN):
+                return Attempt(Verdict.TRY_AGAIN, f"No access token: {error}", None, attempt.retry_after)
+            message = f"No access token: {str(error).rstrip('.')}. {self.login.fix}"
+            self._refusal = Attempt(Verdict.SIGN_IN, message)
+            return self._refusal
         self.seen += [token.value, token.renewal]
         self._good_until = asked_at + token.seconds - min(token.seconds / 10, 30)
         self._on_trial, self._was_refused = self._was_refused, False
         return token
-
-    def _failed(self, attempt: Attempt) -> Attempt:
-        """Whatever became of the login, the call that needed the token has not left."""
-        message = f"No access token: {attempt.message}"
-        if attempt.verdict in (Verdict.TRY_AGAIN, Verdict.UNKNOWN):
-            return Attempt(Verdict.TRY_AGAIN, message, None, attempt.retry_after)
-        self._refusal = Attempt(Verdict.SIGN_IN, f"{message.rstrip('.')}. {self.login.fix}")
-        return self._refusal
 
 
 class Client:

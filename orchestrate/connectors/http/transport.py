@@ -11,7 +11,6 @@ import ssl
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import cached_property
@@ -188,15 +187,10 @@ def _through(proxy: str, tls: dict[str, Any]) -> urllib3.PoolManager:
         raise FlowError("the proxy's URL cannot be used. Write it as http://host:port.") from None
 
 
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    while error:
-        yield error
-        wrapped = (part for part in error.args if isinstance(part, BaseException))
-        error = next(wrapped, None) or error.__cause__
-
-
 def _failure(error: Exception, watch: _Watch, server: str) -> Attempt:
-    *_, root = _causes(error)
+    root: BaseException = error
+    while inner := next((part for part in root.args if isinstance(part, BaseException)), root.__cause__):
+        root = inner
     words = str(getattr(root, "strerror", None) or root).rstrip(".")
     if isinstance(root, ssl.SSLCertVerificationError):
         fix = "Check the URL, or give its authority as the connection's ca_bundle."

@@ -7,7 +7,7 @@ import re
 from orchestrate.connectors.messages import Attempt, Reply, Request, Verdict, header_in
 from orchestrate.connectors.pacing import seconds_asked
 from orchestrate.connectors.redaction import Redactor, redact_url, shortened
-from orchestrate.connectors.soap.envelopes import Fault, SoapCall, opening_of, payload_of
+from orchestrate.connectors.soap.envelopes import Fault, opening_of, payload_of
 from orchestrate.connectors.vendors import VENDORS
 from orchestrate.errors import InputError
 
@@ -36,7 +36,9 @@ def judge_reply(request: Request, reply: Reply, now: float, redactor: Redactor) 
         fault = Fault(code, message, tuple(details))
         said = f"SOAP fault {shortened(str(fault), 2000)}"
     else:
-        said = ": ".join(filter(None, [f"HTTP {reply.status}", _words_of(reply, redactor)]))
+        said = ": ".join(
+            filter(None, [f"HTTP {reply.status}", shortened(redactor.redacted(reply.words), 300)])
+        )
     message = f"{said.rstrip('.')}. {fix}" if fix else said
     return Attempt(verdict, message, reply, seconds_asked(reply.header("Retry-After") or "", now), fault)
 
@@ -70,11 +72,7 @@ def _doubt(request: Request, reply: Reply) -> str:
     if reply.is_web_page and (call or not welcome):
         otherwise = "" if call else " If a page is the right answer, send the header Accept: text/html."
         return f"The reply is a web page, perhaps for sign-in or maintenance. Check the URL.{otherwise}"
-    return _soap_doubt(request, reply, call) if call else ""
-
-
-def _soap_doubt(request: Request, reply: Reply, call: SoapCall) -> str:
-    if call.one_way and not reply.body.strip():
+    if not call or (call.one_way and not reply.body.strip()):
         return ""
     if "Body" not in opening_of(reply.body).offsets:
         return "The reply is not a SOAP envelope. Check the URL."
@@ -83,12 +81,3 @@ def _soap_doubt(request: Request, reply: Reply, call: SoapCall) -> str:
     except InputError:
         return "The reply is not well-formed XML; it may have been cut short."
     return " ".join(filter(None, (vendor.doubt(request, reply) for vendor in VENDORS)))
-
-
-def _words_of(reply: Reply, redactor: Redactor) -> str:
-    """The server's own words, short and without secrets. Of a web page, its title."""
-    text = redactor.redacted(reply.body[:100_000].decode(errors="replace"))
-    if reply.is_web_page:
-        title = re.search(r"<(?:title|h1)>([^<]*)", text, re.IGNORECASE)
-        text = title[1] if title else ""
-    return shortened(text, 300)

@@ -11,8 +11,7 @@ from typing import Any, ClassVar
 from lxml import etree
 
 from orchestrate.connectors.messages import Fetch, Request
-from orchestrate.connectors.paging import PAGERS, Audit, OffsetPager, Page, PagedSource, Pager, Paging
-from orchestrate.connectors.selection import ReplyReader
+from orchestrate.connectors.paging import PAGERS, OffsetPager, Page, PagedSource, Pager, Paging
 from orchestrate.connectors.soap.envelopes import parse, payload_in
 from orchestrate.connectors.workday.conventions import LARGEST_PAGE, WD
 from orchestrate.data import Chunk, Needs, serialised
@@ -30,7 +29,7 @@ class GetPager(Options, Pager):
         return _with_filter(source.paging, source.request, 1, source.scope.now())
 
     def after(self, page: Page) -> Request | None:
-        return _with_filter(page.source.paging, page.request, page.number + 1) if page.has_more else None
+        return _with_filter(page.paging, page.request, page.number + 1) if page.has_more else None
 
     def check(self, paging: Paging) -> Iterator[str]:
         yield from super().check(paging)
@@ -66,11 +65,11 @@ def _with_filter(paging: Paging, request: Request, page: int, as_of: datetime | 
 
 
 class _GetSource(PagedSource):
-    def note_counts(self, page: ReplyReader, audit: Audit) -> int | None:
-        audit.note_total(page, "wd:Response_Results/wd:Total_Results", required=False)
-        return page.count("wd:Response_Results/wd:Total_Pages")
+    def note_counts(self, page: Page) -> int | None:
+        page.note_total("wd:Response_Results/wd:Total_Results", required=False)
+        return page.reader.count("wd:Response_Results/wd:Total_Pages")
 
-    def check_empty(self, page: ReplyReader, audit: Audit, absent: bool) -> None:
+    def check_empty(self, page: Page, absent: bool) -> None:
         """Workday leaves Response_Data out when there are no records."""
 
 
@@ -105,8 +104,9 @@ class ReportSource(PagedSource):
             self.format = asked[1] if asked else "xml"
 
     def chunks(self, needs: Needs) -> Iterator[Chunk]:
-        page = self.selection(self.request, self.name)
-        document, items = page.payload, self.paging.items
+        page = Page(self)
+        page.fetch(self.request)
+        document, items = page.reader.payload, self.paging.items
         if items or document.format in ("text", "binary"):
             document = document.relabelled(format=self.format)
         if not items and document.format == "json" and b'"Report_Entry"' in document.content[:100]:
@@ -114,14 +114,13 @@ class ReportSource(PagedSource):
         elif not items and document.format == "xml" and b"Report_Data" in document.content[:300]:
             items = "/*/*[local-name()='Report_Entry']"
         records = document.relabelled(name=self.name).records(items, self.scope.namespaces)
-        audit = Audit(self)
-        audit.note_total(page, self.paging.total)
+        page.note_total(self.paging.total)
         for chunk in records.chunks(needs):
             self.format, self.layout = records.format, records.layout
-            audit.admit(len(chunk), chunk.records() if self.paging.key else [])
+            page.admit(len(chunk), chunk.records() if self.paging.key else [])
             yield chunk
         self.notes = records.notes
-        audit.close()
+        page.close()
 
 
 PAGERS.update(workday_soap=GetPager, workday_rest=RestPager, wql=WqlPager, report=ReportPager)

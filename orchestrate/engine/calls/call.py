@@ -151,24 +151,15 @@ def read(context: Context, call: OutgoingCall, label: str = "", pure: bool = Fal
         return decode(kept.removeprefix(digest))
     try:
         value = fetch(context, call)
-    except StepError as error:
+    except StepError as error:  # It is recorded too, so that a replay fails alike without asking again.
         if not isinstance(error, TimedOut):
-            _record_failure(context, key, error)
+            if context.effects.rehearsal is not None:
+                context.cache(Cached.ANSWER, key, error)
+            if context.survives_failed_reads:
+                session.journal.keep(f"{key} failed", str(error).encode())
         raise
-    _record_answer(context, key, digest + encode(value))
-    return value
-
-
-def _record_answer(context: Context, key: str, answer: bytes) -> None:
-    if context.session.clients.holds_secret(answer):
+    if session.clients.holds_secret(answer := digest + encode(value)):
         context.cache(Cached.ANSWER, key, answer)
     else:
-        context.session.journal.keep(key, answer)
-
-
-def _record_failure(context: Context, key: str, error: StepError) -> None:
-    """So that a replay fails alike, without asking again."""
-    if context.effects.rehearsal is not None:
-        context.cache(Cached.ANSWER, key, error)
-    if context.survives_failed_reads:
-        context.session.journal.keep(f"{key} failed", str(error).encode())
+        session.journal.keep(key, answer)
+    return value

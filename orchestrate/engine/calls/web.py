@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from orchestrate.connectors import Attempt, Connection, Fetch, Reply, Request
@@ -42,10 +41,10 @@ def reply_of(value: Mapping[str, Any]) -> Reply:
 
 def asking(context: Context, connection: Connection) -> Fetch:
     """For polls and lookups: always asked afresh, and a refusal is the caller's to read."""
-    return partial(_ask, context, connection)
 
+    def ask(request: Request) -> Reply:
+        call = WebCall(context, connection, request)
+        call.tolerates_refusal = True
+        return reply_of(fetch(context, call))
 
-def _ask(context: Context, connection: Connection, request: Request) -> Reply:
-    call = WebCall(context, connection, request)
-    call.tolerates_refusal = True
-    return reply_of(fetch(context, call))
+    return ask
