@@ -120,7 +120,7 @@ def gunzip(document: Document, media_type: str) -> Document:
     return _typed(content, media_type)
 
 
-class _Archive:
+class _ZipReader:
     """A zip archive whose files are unpacked on demand."""
 
     def __init__(self, document: Document) -> None:
@@ -142,14 +142,14 @@ class _Archive:
 
 
 def _define_for_zip(signature: str, doc: str, run: Callable[..., Any]) -> None:
-    define(f"Data.{signature}", doc, lambda document, *rest: run(_Archive(document), *rest))
+    define(f"Data.{signature}", doc, lambda document, *rest: run(_ZipReader(document), *rest))
 
 
 _define_for_zip("listFilesInZipArchive()", "The paths of the files in a zip archive.", lambda z: z.paths)
 _define_for_zip(
     "isFileInZipArchive(path: String)", "Whether a zip archive holds it.", lambda z, p: p in z.paths
 )
-_define_for_zip("fetchFileFromZipArchive(path: String)", "One file out of a zip archive.", _Archive.file)
+_define_for_zip("fetchFileFromZipArchive(path: String)", "One file out of a zip archive.", _ZipReader.file)
 _define_for_zip(
     "unzip()", "An iterator over the files in a zip archive.", lambda z: source_of([*map(z.file, z.paths)])
 )
