@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from heapq import merge
 from typing import NamedTuple
 
-from orchestrate.ledger.accounts import Accounts
+from orchestrate.ledger.accounts import Accounts, Mark
 from orchestrate.ledger.entries import AsideEntry, LeftOutEntry, LoopEntry
 from orchestrate.ledger.journal import Journal, members_of
 
@@ -26,6 +26,8 @@ class RecordEvidence(NamedTuple):
     known_by: str
     destination: str | None = None
     request_hash: str | None = None
+    server_id: str | None = None
+    warning: str | None = None
 
     def is_called(self, name: str | int) -> bool:
         """Text names a record by its key if it has one, and anything else by its number."""
@@ -53,6 +55,7 @@ def _batched(accounts: Accounts, loop: LoopEntry) -> Iterator[RecordEvidence]:
     for batch, account in accounts.of(loop):
         members = members_of(batch)
         marks = {position: mark for mark, positions in account.runs() for position in positions}
+        has_remarks = any(write.judgement.ids or write.judgement.warnings for write in account.writes)
         for position, number in enumerate(members.numbers):
             mark = marks[position]
             write = mark.write
@@ -70,7 +73,16 @@ def _batched(accounts: Accounts, loop: LoopEntry) -> Iterator[RecordEvidence]:
                 mark.basis,
                 write.destination if write else None,
                 write.request_hash if write else None,
+                *(_remarks(account.marks(position).values()) if has_remarks else (None, None)),
             )
+
+
+def _remarks(marks: Iterable[Mark]) -> tuple[str | None, str | None]:
+    """The first id that a write of the body got for a record, and every write's warning."""
+    said = [(mark.write.judgement, mark.at) for mark in marks if mark.write]
+    ids = (judgement.ids[at] for judgement, at in said if at in judgement.ids)
+    warnings = (judgement.warnings[at] for judgement, at in said if at in judgement.warnings)
+    return next(ids, None), " | ".join(warnings) or None
 
 
 def _unbatched(

@@ -101,7 +101,11 @@ def with_judgement(context: Context, entry: WriteEntry, judgement: Judgement) ->
 
     exceptions = {position: told(*result) for position, result in judgement.exceptions.items()}
     usual = told(judgement.outcome, judgement.message)
-    return replace(entry, judgement=Judgement(*usual, judgement.basis, exceptions, judgement.try_again))
+    ids, warnings = (
+        {at: redacted(text) for at, text in each.items()} for each in (judgement.ids, judgement.warnings)
+    )
+    cleared = Judgement(*usual, judgement.basis, exceptions, judgement.try_again, ids, warnings)
+    return replace(entry, judgement=cleared)
 
 
 def _storable(context: Context, value: Any) -> bytes | None:
