@@ -31,6 +31,11 @@ def chosen(path: str, others: Sequence[Candidate] = ()) -> str:
     return f"no items path was given, so the records are {path}.{left_out}"
 
 
+def error_reply(sign: str, path: str, name: str) -> InputError:
+    fix = f"If it is the data, give the items path, such as --items '{path}'."
+    return InputError(f"{sign}. Is it an error reply, saved in place of the export? {fix}", name)
+
+
 def no_place(path: str, found: str) -> str:
     return f"`{path}` has no place in this file, {found}. Is it an error reply, saved in place of the export?"
 

@@ -104,6 +104,7 @@ class Document:
     path: Path | None = None
     options = ReadOptions()
     labels: tuple[str, ...] = ()
+    format_is_guessed = False  # from the ending of its name
     _name = ""
     _spool: IO[bytes] | None = None
 
@@ -130,9 +131,11 @@ class Document:
             spool = streams.spooled(sys.stdin.buffer if path == "-" else streams.open_file(file))
             file = Path(spool.name)
         streams.open_file(file).close()
+        is_guessed = not format
         format = format or format_of(name) or (_piped_format(file, name) if spool else "binary")
         document = Document(b"", format, name, **options)
         document.path, document._spool = file.absolute(), spool
+        document.format_is_guessed = is_guessed
         return document
 
     @property
@@ -205,6 +208,7 @@ class Document:
         labels = self.labels if labels is None else labels
         twin = Document(self._content, format or self.format, name, labels)
         twin.path, twin.options, twin._spool = self.path, self.options, self._spool
+        twin.format_is_guessed = self.format_is_guessed and not format
         return twin
 
     def with_options(self, **options: Any) -> Document:

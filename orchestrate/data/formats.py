@@ -5,22 +5,22 @@ from __future__ import annotations
 import io
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from orchestrate.data import streams
 from orchestrate.data.convert import csv_line, fields_of_record, to_json, to_markup, to_text
 from orchestrate.data.document import FORMATS, Document, Format, ItemsPath, add_format, format_named
-from orchestrate.data.records import DocumentSource
 from orchestrate.data.source import LINE_FIELD, REASON_FIELD, Layout, Rejected, Source
 from orchestrate.data.streams import open_private
 from orchestrate.data.tables.writing import inert, write_sheet
 from orchestrate.data.xml_tree import with_namespaces
 from orchestrate.errors import EvaluationError, InputError
+
+_SPREADSHEET = re.compile(rb"<(\w+:)?Workbook\s[^>]*urn:schemas-microsoft-com:office:spreadsheet")
 
 
 @dataclass
@@ -40,18 +40,13 @@ class _BuiltIn(Format):
         return self.writer(layout, rejects)
 
 
-class TextSource(DocumentSource):
-    """Each line that is not blank is a record."""
+def _xml_source(document: Document, items: ItemsPath) -> Source:
+    """An XML Spreadsheet 2003 is a workbook, unless a path says to read it as XML."""
+    if not items.path and _SPREADSHEET.search(next(document.blocks(2048), b"").replace(b"\0", b"")):
+        return FORMATS["excel"].read(document.relabelled(format="excel"), items)
+    from orchestrate.data.xml.source import XmlSource
 
-    def __init__(self, document: Document, items: ItemsPath) -> None:
-        super().__init__(document, "text")
-
-    def numbered_records(self) -> Iterator[tuple[int, str]]:
-        skip, reason = self.document.options.skip or 0, f"# {REASON_FIELD}: ".encode()
-        for first, texts in streams.numbered_lines(self.document.utf8_blocks(), self.name):
-            for line, text in enumerate(texts, first):
-                if line > skip and text.strip() and not text.startswith(reason):
-                    yield line, text.decode()
+    return XmlSource(document, items)
 
 
 def _unknown(document: Document, items: ItemsPath) -> Source:
@@ -154,11 +149,11 @@ _JSON_LINES = [".jsonl", ".ndjson"], ["application/jsonl", "application/x-ndjson
 _CSV = [".csv", ".tsv", ".psv", ".tab"], ["text/csv", "application/csv", "text/tab-separated-values"]
 _EXCEL = [".xlsx", ".xlsm", ".xls"], ["application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"]
 _PARQUET = [".parquet"], ["application/vnd.apache.parquet"]
-add_format(_BuiltIn("xml", *_XML, "xml.source:XmlSource", _xml))
+add_format(_BuiltIn("xml", *_XML, "formats:_xml_source", _xml))
 add_format(_BuiltIn("json", [".json"], ["application/json", "text/json"], "json.source:JsonSource", _json))
 add_format(_BuiltIn("jsonl", *_JSON_LINES, "json.source:JsonLinesSource", _json_lines))
 add_format(_BuiltIn("csv", *_CSV, "tables.csv_source:CsvSource", _csv))
-add_format(_BuiltIn("text", [".txt", ".text", ".log"], ["text/plain"], "formats:TextSource", _text))
+add_format(_BuiltIn("text", [".txt", ".text", ".log"], ["text/plain"], "tables.text:TextSource", _text))
 add_format(_BuiltIn("excel", *_EXCEL, "tables.excel:ExcelSource", _excel, is_text=False))
 add_format(_BuiltIn("parquet", *_PARQUET, "tables.frames:ParquetSource", _csv, is_text=False))
 add_format(_BuiltIn("binary", [".bin"], ["application/octet-stream"], "formats:_unknown", _json, False))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from types import UnionType
 from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
@@ -14,7 +15,7 @@ class ReadOptions(NamedTuple):
 
     encoding: Annotated[str | None, "Its encoding, if it is not UTF-8 and has no mark or declaration."] = None
     separator: Annotated[str | None, "The CSV separator, if it cannot be told from the first rows."] = None
-    quote: Annotated[str, "The CSV quote; empty if quotes are plain text."] = '"'
+    quote: Annotated[str | None, 'The CSV quote, if it is not "; none if quotes are plain text.'] = None
     header: Annotated[bool, "Whether a table has a header row."] = True
     columns: Annotated[Sequence[str] | None, "The names of the columns, for a table with no header row."] = (
         None
@@ -23,6 +24,15 @@ class ReadOptions(NamedTuple):
     skip: Annotated[int | None, "How many lines stand above the header."] = None
     trailer: Annotated[int | None, "How many rows at the end are not records."] = None
     ragged: bool = False  # Rows may differ in length, as in Workday's CSV functions.
+    header_rows: Annotated[int | None, "How many rows the header has. The first names the columns."] = None
+    totals: Annotated[Literal["drop", "keep"] | None, "What to do with rows that add up others."] = None
+    hidden: Annotated[Literal["drop", "keep"] | None, "What to do with a sheet's hidden rows."] = None
+    merged: Annotated[str | None, "A number merged over rows: once, repeat, or the columns to repeat."] = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Options at the end that are not set are left out, so that adding one changes no stored bytes."""
+        count = max(at for at, value in enumerate(self, 1) if value is not None)
+        return type(self), self[:count]
 
     @classmethod
     def offered(cls) -> dict[str, tuple[Any, str]]:
@@ -45,10 +55,23 @@ class ReadOptions(NamedTuple):
         options = cls(**{name: value for name, value in given.items() if value is not None})
         if options.separator in ("tab", "\\t"):
             options = options._replace(separator="\t")
-        if len(options.separator or "") > 1 or len(options.quote) > 1 or options.separator == options.quote:
+        if options.quote == "none":
+            options = options._replace(quote="")
+        quote = '"' if options.quote is None else options.quote
+        if len(options.separator or "") > 1 or len(quote) > 1 or options.separator == quote:
             raise FlowError("separator and quote must be one character each, and differ.")
         if not all(isinstance(rows, int) and rows >= 0 for rows in (options.skip or 0, options.trailer or 0)):
             raise FlowError("skip and trailer must be whole numbers, 0 or more.")
+        if options.header_rows is not None and not (
+            type(options.header_rows) is int and options.header_rows > 0
+        ):
+            raise FlowError("header_rows must be a whole number, 1 or more.")
+        if not {options.totals, options.hidden} <= {None, "drop", "keep"}:
+            raise FlowError("totals and hidden must each be drop or keep.")
+        if not re.fullmatch(r"once|repeat|[A-Z]{1,3}(,[A-Z]{1,3})*", str(options.merged or "once")):
+            raise FlowError(
+                "merged must be once, repeat, or the letters of the columns to repeat, such as A,C."
+            )
         try:
             "".encode(options.encoding or "utf-8")
         except LookupError:

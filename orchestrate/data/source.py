@@ -121,6 +121,9 @@ class Chunk(ABC):
     def column_at(self, field: Field, positions: Sequence[int]) -> list[Any]:
         return picked(self.column(field), positions)
 
+    def records_at(self, positions: Sequence[int]) -> list[Any]:
+        return picked(self.records(), positions)
+
     def markup_at(self, positions: Sequence[int]) -> list[bytes]:
         return picked(self.markup(), positions)
 
@@ -143,7 +146,10 @@ class _Subset(Chunk):
         return {new: reasons[old] for new, old in enumerate(self._positions) if old in reasons}
 
     def records(self) -> list[Any]:
-        return picked(self._whole.records(), self._positions)
+        return self._whole.records_at(self._positions)
+
+    def records_at(self, positions: Sequence[int]) -> list[Any]:
+        return self._whole.records_at(picked(self._positions, positions))
 
     def markup(self) -> list[bytes]:
         return self._whole.markup_at(self._positions)
@@ -169,6 +175,7 @@ class Source:
         self.layout = Layout(format)
         self.notes: list[Problem] = []
         self.trailer: list[Row] = []
+        self.sheets: list[str] = []
 
     def chunks(self, needs: Needs) -> Iterator[Chunk]:
         raise NotImplementedError

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import io
 import json
 import re
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -279,7 +277,15 @@ def profile_of(source: Source) -> Profile:
     if counter.is_full:
         message = f"{source.name}: fields past the limit of {MAX_FIELDS:,} are left out."
         warnings.append(Problem("limit", message))
-    return Profile(source.layout, counter.records, invalid, counter.columns(), counter.namespaces, warnings)
+    return Profile(
+        source.layout,
+        counter.records,
+        invalid,
+        counter.columns(),
+        counter.namespaces,
+        warnings,
+        sheets=source.sheets,
+    )
 
 
 def inspect(document: Document, items: str | None) -> Profile:
@@ -291,12 +297,7 @@ def inspect(document: Document, items: str | None) -> Profile:
             raise
         profile = Profile(Layout(document.format), warnings=error.problems)
     profile.candidates = document.records().candidates()
-    if document.format == "xml":
+    if profile.layout.format == "xml":
         root, _, _ = next(growing_tree(document.utf8_blocks(), document.label))
         profile.namespaces = in_scope(root) | profile.namespaces
-    if document.format == "excel":
-        import openpyxl
-
-        with closing(openpyxl.load_workbook(io.BytesIO(document.content), read_only=True)) as book:
-            profile.sheets = book.sheetnames
     return profile

@@ -9,12 +9,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import msgspec
 
 from orchestrate.data import limits, streams
-from orchestrate.data.candidates import chosen, is_remark, no_match, no_place, not_evident
+from orchestrate.data.candidates import chosen, error_reply, is_remark, no_match, no_place, not_evident
 from orchestrate.data.document import Document, ItemsPath, Record
 from orchestrate.data.json import scanner as scanning
 from orchestrate.data.json.chunk import FieldReader, JsonChunk
@@ -25,6 +26,13 @@ from orchestrate.data.records import DocumentSource
 from orchestrate.data.source import CHUNK_RECORDS, Candidate, Chunk, Needs
 from orchestrate.errors import FlowError, InputError, Place, did_you_mean
 
+_ERROR_KEY = re.compile(
+    r"(odata)?(err(or)?|fault|exception)(s|code|messages?|msg|description|summary|string)?"
+)
+_REPLY_KEY = re.compile(
+    "(http|status|error)?(status|code|messages?|details?|type|uri|link|id(?<=errorid)|causes)|success|ok|title|"
+    "description|reason|instance|path|timestamp|trace|documentationurl|(request|trace|correlation)id"
+)
 _RAW = msgspec.json.Decoder(msgspec.Raw)
 
 
@@ -134,14 +142,18 @@ class JsonSource(_JsonRecords):
         return _arrays_in(self.document)
 
     def _evident_path(self) -> str:
-        if Scanner(self.document).peek() == b"[":
+        is_small = self.document.path and sum(map(len, islice(self.document.blocks(1 << 14), 2))) <= 1 << 14
+        sign = is_small and _error_sign(self.document)
+        if not sign and Scanner(self.document).peek() == b"[":
             return "$[*]"
         arrays = _arrays_in(self.document)
         filled = [array for array in arrays if array.matches] or arrays[:1]
-        if len(filled) > 1:
+        if len(filled) > 1 and not sign:
             raise not_evident(filled, self.name)
         if filled and _may_stand_in_for_empty_records(filled[0], arrays):
             raise not_evident(arrays, self.name)
+        if sign:
+            raise error_reply(f'it has "{sign}" and no data', "$", self.name)
         if filled and self._is_part_of_one_record(filled[0]):
             raise not_evident([Candidate("$", 1), *filled], self.name)
         path = filled[0].path if filled else path_of(_lone_keys(self.document.tree))
@@ -225,6 +237,31 @@ class JsonSource(_JsonRecords):
                 part = Record(members.array, "json")
                 yield from self._selected(part, f"${rest}", needs, members.line, keys)
         self._found_list |= is_empty
+
+
+def _error_sign(document: Document) -> str | None:
+    """The key that shows a failure, if the document says nothing but what an error reply says."""
+    try:
+        value = document.tree
+    except InputError:
+        return None  # The scanner words that better.
+    value = value[0] if isinstance(value, list) and len(value) == 1 else value
+    if not isinstance(value, dict):
+        return None
+    members = {key: dict.get(value, key) for key in value if dict.get(value, key) not in (None, "", [], {})}
+    names = {key: re.sub(r"[\W_]", "", key.lower()) for key in members}
+    if not all(_ERROR_KEY.fullmatch(name) or _REPLY_KEY.fullmatch(name) for name in names.values()):
+        return None
+    for key, member in members.items():
+        name, text = names[key], str(member).lower()
+        is_failed_status = (
+            name.endswith(("status", "statuscode")) or (name == "code" and "message" in value)
+        ) and re.fullmatch(r"[45]\d\d|error|fail.*", text)
+        is_denial = name in ("success", "ok") and text == "false"
+        is_lone_message = len(value) == 1 and name in ("message", "detail")
+        if is_failed_status or is_denial or is_lone_message or (_ERROR_KEY.fullmatch(name) and member):
+            return str(key)
+    return None
 
 
 def _may_stand_in_for_empty_records(filled: Candidate, arrays: list[Candidate]) -> bool:

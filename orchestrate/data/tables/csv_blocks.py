@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import codecs
-import csv
 import re
 from collections.abc import Sequence
 from functools import cached_property
@@ -16,7 +15,7 @@ import polars as pl
 from orchestrate.data.records import RecordsChunk
 from orchestrate.data.row import Header, Row
 from orchestrate.data.source import Field, Needs, picked
-from orchestrate.data.tables.source import BlockRows, column_position
+from orchestrate.data.tables.source import BlockRows, column_position, csv
 
 _ROW = re.compile(rb'(?:[^"\r\n]++|"[^"]*+")++')
 _BLANKS = r"[\s\x1c-\x1f\x{feff}]*"  # All that Python strips, and the byte order mark.
@@ -43,7 +42,7 @@ class BlockReader:
         try:
             text = pl.Series([block]).cast(pl.String).str
             is_tall = not text.contains(self._one_line_rows).item()
-            if is_tall and not text.contains(self._taller_rows).item():
+            if is_tall and (self._may_hold_ditto_marks(block) or not text.contains(self._taller_rows).item()):
                 return None
             frame = self.frame(block, self._wanted)
         except pl.exceptions.PolarsError:  # It is not UTF-8, or is too wide for the pattern.
@@ -55,6 +54,10 @@ class BlockReader:
             breaks = map(bytes.count, chunk.markup(), repeat(b"\n"))
             *chunk.lines, height = accumulate(map(add, breaks, repeat(1)), initial=0)
         return chunk, height
+
+    def _may_hold_ditto_marks(self, block: bytes) -> bool:
+        lone_quote = rb'(?:^|%b)"(?:%b|\r?$)' % ((re.escape(self.separator.encode()),) * 2)
+        return self.separator == "\t" or bool(re.search(lone_quote, block, re.M))
 
     def frame(self, block: bytes, columns: list[int] | None = None) -> pl.DataFrame:
         frame = pl.scan_csv(block, has_header=False, separator=self.separator, schema=self._schema)
@@ -82,11 +85,19 @@ class _BlockChunk(RecordsChunk):
 
     @cached_property
     def _rows(self) -> list[Row]:
-        table = csv.reader(map(bytes.decode, self.markup()), delimiter=self._reader.separator)
+        return self._parsed(self.markup())
+
+    def _parsed(self, lines: list[bytes]) -> list[Row]:
+        table = csv.reader(map(bytes.decode, lines), delimiter=self._reader.separator)
         return list(map(Row, repeat(self._reader.header), table))
 
     def records(self) -> list[Any]:
         return self._rows
+
+    def records_at(self, positions: Sequence[int]) -> list[Any]:
+        if 10 * len(positions) > len(self) or "_rows" in vars(self):
+            return super().records_at(positions)
+        return self._parsed(picked(self.markup(), positions))
 
     def markup(self) -> list[bytes]:
         return _ROW.findall(self._block) if self._is_tall else self._block.splitlines()

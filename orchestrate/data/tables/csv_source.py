@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import io
 import re
 import sys
@@ -17,16 +16,15 @@ from orchestrate.data.row import Header
 from orchestrate.data.source import Chunk, Layout, Needs
 from orchestrate.data.streams import on_threads
 from orchestrate.data.tables.margins import FoundRow, filled, is_header, usual_width
-from orchestrate.data.tables.source import SAMPLE_ROWS, BlockRows, RowsChunk, TableSource
+from orchestrate.data.tables.source import SAMPLE_ROWS, BlockRows, RowsChunk, TableSource, csv
 from orchestrate.errors import InputError, Place, reading_option
 
 BLOCK_BYTES = 1 << 21
 POLARS_FROM_BYTES = 8 << 20  # Below this, importing polars takes longer than it saves.
 _SEPARATORS = ",;\t|"
 _SAMPLE_BYTES = 1 << 16
+_NO_TABLE = re.compile(rb'\s*(\[?\s*\{\s*"[^"]*"\s*:|<(!doctype|html|\?xml))', re.I)
 _header = lru_cache(maxsize=16)(Header)
-
-csv.field_size_limit(max(csv.field_size_limit(), 2 * limits.MAX_RECORD_BYTES))
 
 
 def _address_space_is_capped() -> bool:
@@ -63,6 +61,15 @@ def _has_a_blank_after_each_separator(header: list[str]) -> bool:
     return all(re.match(r" +\S(.*\S)?$", name) for name in header[1:])
 
 
+def _may_be_ditto_marks(lines: list[str], cells: list[str], separator: str) -> bool:
+    """Whether a row of several lines is as likely to be several rows. A TSV often quotes nothing."""
+    if len(cells) < 2 or any(line.count(separator) != len(cells) - 1 for line in lines):
+        return False
+    edges = f"{separator}\r\n"
+    tall = (cell for cell in cells if "\n" in cell or "\r" in cell)
+    return separator == "\t" or any(cell[0] in edges and cell[-1] in edges for cell in tall)
+
+
 def chunk_of_lines(lines: list[bytes], layout: Layout) -> Chunk:
     rows = list(csv.reader(map(bytes.decode, lines), delimiter=layout.separator))
     return RowsChunk(_header(layout.columns), rows, [0] * len(rows), layout.separator)
@@ -71,6 +78,10 @@ def chunk_of_lines(lines: list[bytes], layout: Layout) -> Chunk:
 class CsvSource(TableSource):
     has_exact_markup = True
     _is_spaced = False  # whether a blank follows each separator, as in "id, name"
+
+    @property
+    def _quote(self) -> str:
+        return '"' if self.options.quote is None else self.options.quote
 
     def rows(self, needs: Needs) -> Iterator[Chunk]:
         is_large = self._is_large() and not needs.records  # Whole rows come from the csv module anyway.
@@ -89,7 +100,7 @@ class CsvSource(TableSource):
                 yield chunk
                 continue
             streams.check_last_line(block, self.name, line)
-            if unfinished and self.options.quote.encode() not in block:
+            if unfinished and self._quote.encode() not in block:
                 found, unfinished = list[FoundRow](), unfinished + block
             else:
                 found, line, unfinished = self._parse(unfinished + block, line, self.layout.separator)
@@ -98,8 +109,7 @@ class CsvSource(TableSource):
                 raise limits.record_too_large(Place(self.name, line), hint)
             yield self.chunk_of([row for row in found if row.number > last_skipped])
         if unfinished:
-            fix = 'Close it, or write a quote that is text as "" inside quotes.'
-            raise InputError(f"a quote opens in this row and is never closed. {fix}", Place(self.name, line))
+            raise self._stray_quote("is never closed", line)
 
     def _is_large(self) -> bool:
         path = self.document.path
@@ -110,7 +120,7 @@ class CsvSource(TableSource):
         self, blocks: Iterator[bytes], needs: Needs, is_large: bool
     ) -> Iterator[tuple[bytes, BlockRows | None]]:
         """Each block with its rows, or with None if it needs the careful reader."""
-        if self.options.quote != '"' or self.is_reject_file or self._is_spaced:
+        if self._quote != '"' or self.is_reject_file or self._is_spaced:
             return zip(blocks, repeat(None))
         if not is_large:
             return ((block, self._one_line_rows(block)) for block in blocks)
@@ -135,6 +145,12 @@ class CsvSource(TableSource):
         if b"\0" in b"".join(head[:200].splitlines()[:1]):
             fix = "If it is UTF-16, state the encoding (utf-16-le); if it is a workbook, name it .xlsx."
             raise InputError(f"this is not UTF-8 text. {fix}", Place(self.name, 1), code="bad_encoding")
+        if self.document.path and self.options.skip is None and _NO_TABLE.match(head):
+            cause = (
+                "it holds JSON or markup, not a table. Is it an error reply, saved in place of the export?"
+            )
+            fix = f"If it is the data, state its format, as in {reading_option('format', 'json')}."
+            raise InputError(f"{cause} {fix}", Place(self.name, 1))
         start = b"".join(head.splitlines(keepends=True)[: 4 * SAMPLE_ROWS + (self.options.skip or 0)])
         declared = re.match(rb'"?sep=([^\r\n])"?[,;\t]*(\r\n?|\n)', start, re.I)
         separator = self.options.separator or (declared[1].decode("latin-1") if declared else None)
@@ -142,7 +158,7 @@ class CsvSource(TableSource):
         self.layout.separator = separator or self._evident_separator(start, first_line)
         sample, line, unfinished = self._parse(start, first_line, self.layout.separator)
         if unfinished and not sample:
-            raise InputError("a quote opens in this row and is never closed.", Place(self.name, line))
+            raise self._stray_quote("is never closed", line)
         last_skipped = self.find_header(sample)
         if _has_a_blank_after_each_separator(self.header_cells):
             self._is_spaced = True
@@ -174,7 +190,7 @@ class CsvSource(TableSource):
     ) -> tuple[list[FoundRow], int, bytes]:
         """The rows; the line after them; and the start of a row whose quote is still open."""
         texts = io.StringIO(streams.decoded(block, self.name, line), newline="").readlines()
-        quote = self.options.quote
+        quote = self._quote
         quoting: Any = csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE
         reader = csv.reader(
             texts,
@@ -190,13 +206,28 @@ class CsvSource(TableSource):
                 if len(cells) > limits.MAX_COLUMNS:
                     cause = f"the row has more than the limit of {limits.MAX_COLUMNS:,} cells."
                     raise InputError(cause, Place(self.name, line + done), code="limit")
+                is_tall = reader.line_num > done + 1 and not lenient and self.options.quote is None
+                if is_tall and _may_be_ditto_marks(texts[done : reader.line_num], cells, separator):
+                    raise self._ditto_marks(line + done, line + reader.line_num - 1)
                 written = "".join(texts[done : reader.line_num]).rstrip("\r\n")
                 found.append(FoundRow(line + done, cells, written.encode() if is_standard else None))
                 done = reader.line_num
         except csv.Error as error:
             if "unexpected end" not in str(error):
                 closes = line + reader.line_num - 1
-                cause = f"a quote opens in this row, and text follows where it closes (line {closes})."
-                fix = 'Write a quote that is text as "" inside quotes.'
-                raise InputError(f"{cause} {fix}", Place(self.name, line + done)) from None
+                raise self._stray_quote(
+                    f"text follows where it closes (line {closes})", line + done
+                ) from None
         return found, line + done, "".join(texts[done:]).encode()
+
+    def _stray_quote(self, fault: str, line: int) -> InputError:
+        fix = 'Write a quote that is text as "" inside quotes.'
+        fix += f" If no cell is quoted, give {reading_option('quote', 'none')}."
+        return InputError(f"a quote opens in this row, and {fault}. {fix}", Place(self.name, line))
+
+    def _ditto_marks(self, first: int, last: int) -> InputError:
+        cause = (
+            f"lines {first} to {last} are one row if quotes enclose cells, and whole rows if they are text."
+        )
+        fix = f'If they are text, give {reading_option("quote", "none")}. If not, set quote to ".'
+        return InputError(f"{cause} {fix}", Place(self.name, first))

@@ -1,183 +1,138 @@
-"""The rows of an Excel sheet, as text."""
+"""The rows of one sheet of a workbook, as its author sees them."""
 
 from __future__ import annotations
 
-import io
-import re
-import warnings
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import closing
-from datetime import date, datetime, time, timedelta
-from decimal import Decimal
-from functools import lru_cache
+from collections.abc import Iterator
 from itertools import chain, islice, takewhile
 from operator import not_
-from typing import Any, NamedTuple
 
-import openpyxl
-
-from orchestrate.data import limits
 from orchestrate.data.source import CHUNK_RECORDS, Chunk, Needs
-from orchestrate.data.tables.margins import FoundRow, filled
-from orchestrate.data.tables.source import SAMPLE_ROWS, TableSource
-from orchestrate.errors import InputError, did_you_mean, reading_option
+from orchestrate.data.tables.margins import FoundRow, named_lines
+from orchestrate.data.tables.sheet import Sheet, column_index, column_letters
+from orchestrate.data.tables.source import SAMPLE_ROWS, RowsChunk, TableSource
+from orchestrate.data.tables.xlsx import Workbook
+from orchestrate.data.tables.xml_spreadsheet import sheets_in
+from orchestrate.errors import InputError, Place, did_you_mean, reading_option
 
-_DAMAGED = (zipfile.BadZipFile, zlib.error, KeyError, ValueError, TypeError, SyntaxError, OSError, IndexError)
-
-_NO_RESULT = re.compile(rb'<c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>')
-# An escape such as _x000D_ is a unit of UTF-16, so an emoji takes two. Half of a pair stays as it is written.
-_ESCAPE = re.compile(
-    r"_x[Dd][89ABab][0-9A-Fa-f]{2}__x[Dd][C-Fc-f][0-9A-Fa-f]{2}_|_x(?![Dd][89A-Fa-f])[0-9A-Fa-f]{4}_"
-)
-_FORMAT_PART = re.compile(r'"[^"]*"|\[[^\]]*\]|[\\_*].|.')
-
-warnings.filterwarnings("ignore", module="openpyxl")  # It warns of styles and extensions that it drops.
+_DAMAGED = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, OSError, RuntimeError)
+_OLD_OR_LOCKED = b"\xd0\xcf\x11\xe0"
 
 
 class ExcelSource(TableSource):
     def rows(self, needs: Needs) -> Iterator[Chunk]:
         try:
-            with closing(self._open()) as book:
-                yield from self._rows_of(self._choose(book))
+            yield from self._rows_of(self._choose(self._sheets()))
         except _DAMAGED as error:
+            cause = f"it lacks the shared text {error}" if isinstance(error, KeyError) else error
             fix = "Save it again as .xlsx, with no password."
-            raise InputError(f"it cannot be read as an Excel workbook ({error}). {fix}", self.name) from None
+            raise InputError(f"it cannot be read as an Excel workbook ({cause}). {fix}", self.name) from None
 
-    def _open(self) -> Any:
+    def _sheets(self) -> list[Sheet]:
         content = self.document.content
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            unpacked = sum(part.file_size for part in archive.infolist())
-        limits.check_expansion(unpacked, len(content), self.name)
-        return openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True, keep_links=False)
+        if content.startswith(_OLD_OR_LOCKED):
+            raise ValueError("it is an old .xls file, or has a password")
+        if content[:200].lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"<"):
+            return sheets_in(self.document.relabelled(format="xml").tree)
+        return Workbook(content, self.name).sheets
 
-    def _choose(self, book: Any) -> Any:
-        sheets, wanted = {sheet.title: sheet for sheet in book.worksheets}, self.options.sheet
+    def _choose(self, found: list[Sheet]) -> Sheet:
+        sheets, wanted = {sheet.name: sheet for sheet in found}, self.options.sheet
+        if not sheets:
+            raise ValueError("it has no worksheet")
+        self.sheets = list(sheets)
         if wanted is None:
-            with_data = [title for title, sheet in sheets.items() if next(_lines(sheet), None)]
-            if len(with_data) > 1:
-                fix = f"Name one: {reading_option('sheet', 'NAME')}."
-                raise InputError(f"several sheets hold data: {', '.join(with_data)}. {fix}", self.name)
-            wanted = [*with_data, *sheets][0]
+            with_data = [sheet for sheet in found if len(found) == 1 or sheet.has_data()]
+            names = [sheet.name for sheet in with_data if not sheet.is_hidden]
+            if len(names) > 1 or (with_data and not names):
+                cause = "several sheets hold data" if names else "only hidden sheets hold data"
+                listed = ", ".join(names or [sheet.name for sheet in with_data])
+                raise InputError(
+                    f"{cause}: {listed}. Name one: {reading_option('sheet', 'NAME')}.", self.name
+                )
+            wanted = [*names, *sheets][0]
+            if hidden := ", ".join(sheet.name for sheet in with_data if sheet.is_hidden):
+                self.note(
+                    "hidden_sheets", f'the records are those of "{wanted}". Hidden and not read: {hidden}.'
+                )
         if wanted not in sheets:
             hint = did_you_mean(wanted, sheets) or f" Its sheets are {', '.join(sheets)}."
             raise InputError(f'it has no sheet "{wanted}".{hint}', self.name)
         self.layout.sheet = wanted
         return sheets[wanted]
 
-    def _rows_of(self, sheet: Any) -> Iterator[Chunk]:
-        uncalculated = _uncalculated(sheet)
-        lines = (line._replace(fault=line.fault or uncalculated.get(line.number)) for line in _lines(sheet))
-        sample = list(islice(lines, SAMPLE_ROWS + (self.options.skip or 0)))
-        if self.options.header and not self.options.columns and (margin := _margin(sample)):
-            sample = [_inside(line, margin) for line in sample]
-            lines = (_inside(line, margin) for line in lines)
-        widest = max((len(line.cells) for line in sample), default=0)
-        last_skipped = self.find_header([_padded(line, widest) for line in sample])
+    def _rows_of(self, sheet: Sheet) -> Iterator[Chunk]:
+        merged = self.options.merged
+        letters = () if merged in (None, "once", "repeat") else str(merged).split(",")
+        rows = sheet.rows(None if merged == "repeat" else frozenset(map(column_index, letters)))
+        sheet.summing_rows = self.summing_lines
+        sample = list(islice(rows, SAMPLE_ROWS + (self.options.skip or 0)))
+        margin = _margin(sample) if self.options.header and not self.options.columns else 0
+        if margin:
+            sample = [_inside(row, margin) for row in sample]
+            rows = (_inside(row, margin) for row in rows)
+        widest = max((len(row.cells) for row in sample), default=0)
+        last_skipped = self.find_header([row._replace(cells=_padded(row.cells, widest)) for row in sample])
         width = len(self.header.names) + 2 * self.is_reject_file
-        records = (_padded(line, width) for line in chain(sample, lines) if line.number > last_skipped)
-        while part := list(islice(records, CHUNK_RECORDS)):
-            yield self.chunk_of(part)
+        if hidden := sorted(sheet.hidden_columns.intersection(range(margin, margin + width))):
+            columns = ", ".join(map(column_letters, hidden))
+            self.note("hidden_columns", f"hidden columns are read like the others: {columns}.")
+        rows = chain([row for row in sample if row.number > last_skipped], rows)
+        left_out: list[int] = []
+        while part := list(islice(rows, CHUNK_RECORDS)):
+            if sheet.hidden_rows and self.options.hidden != "keep":
+                left_out += [row.number for row in part if row.number in sheet.hidden_rows]
+                part = [row for row in part if row.number not in sheet.hidden_rows]
+            if left_out and not self.options.hidden:
+                raise self._hidden(left_out + [row.number for row in rows if row.number in sheet.hidden_rows])
+            if not merged and any(row.number in sheet.merged_numbers for row in part):
+                raise self._merged(sheet, chain(part, rows))
+            if part:
+                yield self._chunk(part, width)
+        if left_out:
+            self.note("hidden_rows", f"hidden rows are left out: {named_lines(left_out, 'row')}.")
+
+    def _chunk(self, part: list[FoundRow], width: int) -> Chunk:
+        numbers, rows, _, faults = map(list, zip(*part, strict=True))
+        if min(map(len, rows)) < width:
+            rows = [_padded(cells, width) for cells in rows]
+        is_regular = max(map(len, rows)) == width and not any(faults) and not self.is_reject_file
+        if is_regular and self.are_all_records(rows):
+            return RowsChunk(self.header, rows, numbers, self.layout.separator)
+        return self.chunk_of([row._replace(cells=cells) for row, cells in zip(part, rows, strict=True)])
+
+    def _hidden(self, numbers: list[int]) -> InputError:
+        return InputError(
+            f"a filter or the author has hidden {named_lines(numbers, 'row')}. To load only those that "
+            f"show, give {reading_option('hidden', 'drop')}. To load them all, set hidden to keep.",
+            Place(self.name, numbers[0]),
+            code="hidden_rows",
+        )
+
+    def _merged(self, sheet: Sheet, rows: Iterator[FoundRow]) -> InputError:
+        merges = sorted({merge for row in rows for merge in sheet.merged_numbers.get(row.number, ())})
+        listed = ", ".join(map(str, merges[:8])) + ", ..." * (len(merges) > 8)
+        fix = f"To have it on the first only, as for an amount, give {reading_option('merged', 'once')}."
+        if len(columns := sorted({merge.left for merge in merges})) > 1:
+            example = column_letters(columns[0])
+            fix += f" To repeat it in columns of ids, set merged to their letters, such as {example}."
+        else:
+            fix += " To have it on each, as for an id, set merged to repeat."
+        cause = f"a number is merged over several rows, in {listed}."
+        return InputError(f"{cause} {fix}", Place(self.name, merges[0].top), code="merged_number")
 
 
 def _margin(sample: list[FoundRow]) -> int:
     """How many empty columns stand to the left of the table."""
-    return min((len(list(takewhile(not_, line.cells))) for line in sample), default=0)
+    return min((len(list(takewhile(not_, row.cells))) for row in sample), default=0)
 
 
-def _inside(line: FoundRow, margin: int) -> FoundRow:
+def _inside(row: FoundRow, margin: int) -> FoundRow:
     stray = "the row has a cell to the left of the table. Move it, or give its column a name."
-    return line._replace(cells=line.cells[margin:], fault=stray if any(line.cells[:margin]) else line.fault)
+    return row._replace(cells=row.cells[margin:], fault=stray if any(row.cells[:margin]) else row.fault)
 
 
-def _padded(line: FoundRow, width: int) -> FoundRow:
+def _padded(cells: list[str], width: int) -> list[str]:
     """A sheet does not store the empty cells that end a row."""
-    return line._replace(cells=line.cells + [""] * (width - len(line.cells)))
-
-
-def _uncalculated(sheet: Any) -> dict[int, str]:
-    """By row, the formulas that were saved with no result. openpyxl gives them as empty cells."""
-    faults, overlap = {}, b""
-    with sheet._get_source() as xml:
-        while block := xml.read(1 << 20):
-            for column, row in _NO_RESULT.findall(overlap + block):
-                cause = f"cell {(column + row).decode()} holds a formula that was never calculated."
-                faults[int(row)] = f"{cause} Open the workbook in Excel and save it."
-            overlap = block[-(1 << 14) :]
-    return faults
-
-
-def _lines(sheet: Any) -> Iterator[FoundRow]:
-    sheet.reset_dimensions()  # The stated ones are often wrong, and rows past them would be lost.
-    for number, row in enumerate(sheet.iter_rows(), 1):
-        cells = list(map(_shown, row))
-        while cells and not cells[-1]:
-            cells.pop()
-        if filled(cells):
-            yield FoundRow(number, cells, None, _first_error(row))
-
-
-def _first_error(row: Iterable[Any]) -> str | None:
-    for cell in row:
-        if cell.data_type == "e":
-            return f"cell {cell.coordinate} holds the error {cell.value}."
-    return None
-
-
-def _shown(cell: Any) -> str:
-    value = cell.value
-    if value is None or isinstance(value, str):
-        return _ESCAPE.sub(_character, value or "")
-    if isinstance(value, bool):
-        return "true" if value else "false"
-    if isinstance(value, datetime) and value.time() == time() and "h" not in cell.number_format.lower():
-        return value.date().isoformat()
-    if isinstance(value, date | time):
-        return value.isoformat()
-    if isinstance(value, timedelta):
-        minutes, seconds = divmod(round(value.total_seconds()), 60)
-        return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
-    return _number(Decimal(f"{value:.15g}"), cell.number_format)
-
-
-def _character(escape: re.Match[str]) -> str:
-    return bytes.fromhex(escape[0].replace("_x", "").replace("_", "")).decode("utf-16-be")
-
-
-def _number(number: Decimal, number_format: str) -> str:
-    """With the zeros that its format adds (00000, 0.00, 000-00-0000), but never rounded to it."""
-    mask = _mask(number_format)
-    if mask.most is not None and number > mask.most:
-        mask = _mask(number_format.partition(";")[2])
-    whole, _, fraction = format(abs(number), "f").partition(".")
-    whole, fraction = whole.zfill(mask.whole), fraction.ljust(mask.decimals, "0")
-    if mask.code and number >= 0 and not fraction:
-        extra = len(whole) - mask.whole + 1
-        return mask.code.format(whole[:extra], *whole[extra:])
-    return "-" * (number < 0) + whole + "." * bool(fraction) + fraction
-
-
-class _Mask(NamedTuple):
-    """The first section of a number format."""
-
-    whole: int = 0  # The fewest digits before the point,
-    decimals: int = 0  # and after it.
-    code: str = ""  # For an identifier: its text, with {} for each digit.
-    most: int | None = None  # Larger numbers take the next section, as in [<=99999]00000;00000-0000.
-
-
-@lru_cache(maxsize=256)
-def _mask(number_format: str) -> _Mask:
-    parts = list(takewhile(";".__ne__, _FORMAT_PART.findall(number_format)))
-    parts = [part for part in parts if part[0] not in "[_*"]  # Colours, conditions and padding.
-    marks = "".join(part for part in parts if len(part) == 1)
-    if re.search(r"[%/]|[eE][-+]|[0#],+(?![0#,])", marks):  # These show another number than the cell holds.
-        return _Mask()
-    whole, _, fraction = marks.partition(".")
-    is_code = whole.count("0") > 2 and not re.search("[#?,.$€£¥]", marks)
-    texts = (part.strip('"').removeprefix("\\").replace("{", "{{").replace("}", "}}") for part in parts)
-    code = "".join("{}" if part == "0" else text for part, text in zip(parts, texts, strict=True))
-    condition = re.match(r"\[<=(\d+)\][^;]*;", number_format)
-    largest = int(condition[1]) if condition else None
-    return _Mask(whole.count("0"), fraction.count("0"), code.strip() if is_code else "", largest)
+    return cells + [""] * (width - len(cells))

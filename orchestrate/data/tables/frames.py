@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import hashlib
 import io
+import re
 from collections.abc import Iterator
+from datetime import datetime, time, timedelta
+from typing import Any
 
 import polars as pl
 
@@ -20,6 +23,29 @@ from orchestrate.errors import InputError
 _ROWS = 10_000
 
 
+def _values(column: pl.Series) -> list[Any]:
+    if column.dtype.is_float():
+        return list(map(exact, column))
+    values = column.to_list()
+    if (
+        column.dtype in (pl.Time, pl.Datetime, pl.Duration)
+        and getattr(column.dtype, "time_unit", "ns") == "ns"
+    ):
+        # Python's times end at microseconds, so one with more digits becomes its text.
+        nanoseconds = column.to_physical()
+        for at in (nanoseconds % 1000).ne(0).arg_true():
+            values[at] = _to_the_nanosecond(values[at], nanoseconds[at])
+    return values
+
+
+def _to_the_nanosecond(value: datetime | time | timedelta, nanoseconds: int) -> str:
+    if isinstance(value, timedelta):
+        seconds, fraction = divmod(abs(nanoseconds), 10**9)
+        sign = "-" * (nanoseconds < 0)
+        return f"{sign}{seconds // 3600}:{seconds // 60 % 60:02}:{seconds % 60:02}.{fraction:09}"
+    return re.sub(r"\.\d{6}", f".{nanoseconds % 10**9:09}", value.isoformat(timespec="microseconds"))
+
+
 def _chunks(frame: pl.LazyFrame, source: Source) -> Iterator[Chunk]:
     try:
         schema = frame.collect_schema()
@@ -29,7 +55,7 @@ def _chunks(frame: pl.LazyFrame, source: Source) -> Iterator[Chunk]:
         frame = frame.with_columns(pl.col(pl.Float32).cast(pl.String).cast(pl.Float64))
         first = 1
         for part in frame.collect_batches(chunk_size=_ROWS):
-            columns = [map(exact, column) if column.dtype.is_float() else column.to_list() for column in part]
+            columns = list(map(_values, part))
             chunk = RowsChunk(header, list(map(list, zip(*columns, strict=True))), [0] * part.height, ",")
             chunk.first, first = first, first + part.height
             if part.height:

@@ -1,12 +1,11 @@
-"""Telling a table's records from the rows around them: titles, the header and a total."""
+"""Telling a table's header from the titles above it, from more labels below it, and from a first record."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from decimal import Decimal
-from itertools import pairwise
+from collections.abc import Sequence
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 _KINDS = {
@@ -14,13 +13,12 @@ _KINDS = {
     "number": r"[-+(]?[$€£]?\s?\d[\d\s.,']*[$€£%)]?",
     "address": r"[^\s@]+@[^\s@]+\.\w+",
 }
-_TOTAL = re.compile(
-    r"(grand |control |sub-?)?totals?|trailer|total g[eé]n[eé]ral|total geral|totale|totaal|totalt|"
-    r"(gesamt|end)?summe|gesamt(ergebnis)?|razem|celkem|yhteensä|i alt|итого|всего|合計|合计|总计|總計|합계",
-    re.I,
-)
-_MAYBE_A_TOTAL = re.compile(r"sum|suma|summa|somme|soma|toplam|(grand )?totals?\W.*|.*\Wtotals?", re.I)
-_AMOUNT = re.compile(r"[-+]?[$€£]?\s?-?\d[\d\s.,']*[$€£]?")
+_NO_VALUE = re.compile(r"\W*|n/?a|tb[acd]|none|null|nil|nan|unknown|pending|missing", re.I)
+_LABELLED_HEAD = [
+    "Restrictions",
+    "Format",
+    "Fields",
+]  # in the first column of the workbooks that Workday makes
 
 
 class FoundRow(NamedTuple):
@@ -36,6 +34,18 @@ def filled(cells: Sequence[str]) -> int:
     return sum(1 for cell in cells if cell.strip())
 
 
+def named_lines(numbers: Sequence[int], noun: str = "line") -> str:
+    """Such as "line 4" or "lines 4, 7 and 9 to 12". A long list ends with how many there are."""
+    runs = [
+        [number for _, number in run]
+        for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])
+    ]
+    names = [name for run in runs for name in ([f"{run[0]} to {run[-1]}"] if len(run) > 2 else map(str, run))]
+    if len(names) > 12:
+        names[10:] = [f"more, {len(numbers):,} in all"]
+    return f"{noun}{'s' * (len(numbers) > 1)} {', '.join(names[:-1])}{' and ' * (len(names) > 1)}{names[-1]}"
+
+
 def usual_width(lines: Sequence[FoundRow]) -> int:
     widths = Counter(len(line.cells) for line in lines)
     return max(widths, key=lambda width: (widths[width], width), default=0)
@@ -46,7 +56,7 @@ def is_header(cells: Sequence[str]) -> bool:
     return not any(re.fullmatch(r"[\d\s.,/:+-]*\d", cell) for cell in cells)
 
 
-def _kind(cell: str) -> str:
+def kind_of(cell: str) -> str:
     """One of _KINDS, the pattern of a code such as E-1001, or "" for plain text."""
     cell = cell.strip()[:100]
     named = next((kind for kind, pattern in _KINDS.items() if re.fullmatch(pattern, cell)), None)
@@ -57,23 +67,25 @@ def _columns(first: FoundRow, below: Sequence[FoundRow]) -> list[tuple[str, set[
     """Each filled cell of a row, with the kinds of the cells under it."""
     rows = [line.cells for line in below if line.cells != first.cells]
     return [
-        (cell.strip(), {_kind(row[at]) for row in rows if at < len(row) and row[at].strip()})
+        (cell.strip(), {kind_of(row[at]) for row in rows if at < len(row) and row[at].strip()})
         for at, cell in enumerate(first.cells[:200])
         if cell.strip()
     ]
 
 
-def _names_a_column(first: FoundRow, below: Sequence[FoundRow]) -> bool:
+def names_a_column(first: FoundRow, below: Sequence[FoundRow]) -> bool:
     """Whether it has plain text over a column of numbers, dates or codes of one pattern."""
-    under_text = (kinds for cell, kinds in _columns(first, below) if not _kind(cell))
+    under_text = (kinds for cell, kinds in _columns(first, below) if not kind_of(cell))
     return any(kinds and "" not in kinds and (len(kinds) == 1 or kinds <= {*_KINDS}) for kinds in under_text)
 
 
 def is_like_a_record(first: FoundRow, below: Sequence[FoundRow]) -> bool:
     """Whether it has a number, date or code where the rows below do, and no sign of being their header."""
     columns = _columns(first, below)
-    alike = [cell for cell, kinds in columns if _kind(cell) and _kind(cell) in (kinds if below else _KINDS)]
-    return bool(alike) and not _are_periods(alike) and not _names_a_column(first, below)
+    alike = [
+        cell for cell, kinds in columns if kind_of(cell) and kind_of(cell) in (kinds if below else _KINDS)
+    ]
+    return bool(alike) and not _are_periods(alike) and not names_a_column(first, below)
 
 
 def _are_periods(cells: list[str]) -> bool:
@@ -87,23 +99,64 @@ def _are_periods(cells: list[str]) -> bool:
 
 def titles(sample: list[FoundRow]) -> tuple[int, bool]:
     """How many rows seem to stand above the header, and whether that is beyond doubt."""
+    labels = [row.cells[0] for row in sample[:8]]
+    if "Fields" in labels and labels[: labels.index("Fields") + 1][-3:] == _LABELLED_HEAD:
+        return labels.index("Fields"), True
+    if len(sample) > 1 and (unnamed := _unnamed_index(sample[0], sample[1])):
+        if not is_header(sample[1].cells) or not names_a_column(sample[1], sample[2:]):
+            return 0, True
+        if unnamed == 1:
+            return 1, False
     if at := _sparse_titles(sample):
         return at, _is_plainly_a_title(sample, at)
     if len(sample) < 3 or not is_header(sample[1].cells):
         return 0, True
     title, header, *below = sample
-    is_sparser, heads = filled(title.cells) < filled(header.cells), _names_a_column(header, below)
+    is_sparser, heads = filled(title.cells) < filled(header.cells), names_a_column(header, below)
     is_narrower = len(title.cells) < len(header.cells) == usual_width(below)
     if is_sparser and (is_narrower or not is_header(title.cells)):
         return 1, heads and bool(title.cells[0].strip())
-    is_dated = "date" in map(_kind, title.cells)
+    is_dated = "date" in map(kind_of, title.cells)
     return (1, False) if heads and (is_sparser or is_dated) else (0, True)
+
+
+def _unnamed_index(first: FoundRow, second: FoundRow) -> int:
+    """How many blank cells a row starts with, if the rest could be names, as pandas writes them."""
+    blanks = len(first.cells) - filled(first.cells)
+    is_above = second.number == first.number + 1 and len(second.cells) == len(first.cells)
+    return blanks if is_above and not filled(first.cells[:blanks]) else 0
+
+
+def is_a_second_header(header: Sequence[str], row: FoundRow, below: Sequence[FoundRow]) -> bool:
+    """Whether a row has only words, which resemble the header's or stand over numbers, dates and codes."""
+    cells = [cell.strip() for cell in row.cells]
+    if len(cells) < 2 or cells[1:] == [name.strip() for name in header[1:]] or any(map(kind_of, cells)):
+        return False
+    names, labels = ([re.sub(r"[\W_]", "", cell).casefold() for cell in some] for some in (header, cells))
+    pairs = [
+        (name, label) for name, label in zip(names, labels, strict=False) if min(len(name), len(label)) > 1
+    ]
+    if 2 * sum(name == label for name, label in pairs) > filled(header):
+        return True
+    over = [
+        cell
+        for cell, kinds in _columns(row, below)
+        if kinds and "" not in kinds and not _NO_VALUE.fullmatch(cell)
+    ]
+    words = {cell for cell in over if not re.search(r"\d", cell)}
+    is_typed_below = (
+        len(below) > 1
+        and len(words) > 1
+        and all(len(kinds) == 1 for c, kinds in _columns(row, below) if c in words)
+    )
+    return is_typed_below or (bool(words) and any(name in label or label in name for name, label in pairs))
 
 
 def _is_plainly_a_title(sample: list[FoundRow], at: int) -> bool:
     """Without some sign, it may be the header of one column whose cells hold the separator."""
     title, header = sample[0], sample[at]
-    is_set_apart = at > 1 or len(title.cells) > 1 or header.number > title.number + 1
+    is_padded = len(title.cells) > 1 and len(header.cells) > 2
+    is_set_apart = at > 1 or is_padded or header.number > title.number + 1
     has_numbers_below = not all(is_header(line.cells) for line in sample[at:])
     return is_set_apart or has_numbers_below or len(header.cells) > 3
 
@@ -120,38 +173,3 @@ def _sparse_titles(sample: list[FoundRow]) -> int:
         if not is_sparse:
             return at if is_header(line.cells) and len(line.cells) >= usual_width(sample[at:]) else 0
     return 0
-
-
-def _label(cells: Sequence[str]) -> str:
-    return next(filter(None, (cell.strip(" \t*:") for cell in cells)), "")
-
-
-def may_start_a_total(cell: str) -> bool:
-    label = _label([cell])
-    return bool(not label or _TOTAL.fullmatch(label) or _MAYBE_A_TOTAL.fullmatch(label))
-
-
-def total_label(cells: Sequence[str]) -> str | None:
-    """The first filled cell, if it can mean nothing but a total."""
-    return label if _TOTAL.fullmatch(label := _label(cells)) else None
-
-
-def amounts_in(cells: Sequence[str]) -> list[int]:
-    """The positions of the amounts, if the row has nothing else but a label that could mean a total."""
-    filled = [at for at, cell in enumerate(cells) if cell.strip()]
-    amounts = filled[bool(_MAYBE_A_TOTAL.fullmatch(_label(cells))) :]
-    return amounts if all(_AMOUNT.fullmatch(cells[at].strip()) for at in amounts) else []
-
-
-def adds_up(total: str, column: Iterable[str]) -> bool:
-    """Whether a column, which ends with `total`, comes to twice that, with a decimal point or comma."""
-    sums = dict.fromkeys(".,", Decimal(0))
-    for cell in column:
-        for point in sums:
-            sums[point] += _amount(cell, point)
-    return any(found and found == 2 * _amount(total, point) for point, found in sums.items())
-
-
-def _amount(cell: str, point: str) -> Decimal:
-    digits = re.sub(rf"[^-0-9{point}]", "", cell[:100]).replace(",", ".")
-    return Decimal(digits) if re.fullmatch(r"-?\d+\.?\d*", digits) else Decimal(0)

@@ -5,27 +5,28 @@ from __future__ import annotations
 import re
 from collections import deque
 from collections.abc import Iterator, Sequence
-from itertools import repeat
+from importlib.util import find_spec, module_from_spec
+from itertools import chain, repeat
 from operator import itemgetter
 from typing import Any
 
 from orchestrate.data.convert import csv_line
 from orchestrate.data.document import Document, ItemsPath
-from orchestrate.data.limits import MAX_COLUMNS
+from orchestrate.data.limits import MAX_COLUMNS, MAX_RECORD_BYTES
 from orchestrate.data.records import DocumentSource, RecordsChunk
 from orchestrate.data.row import Header, Row
 from orchestrate.data.source import LINE_FIELD, REASON_FIELD, Chunk, Field, Needs
 from orchestrate.data.tables.margins import (
     FoundRow,
-    adds_up,
-    amounts_in,
     filled,
+    is_a_second_header,
     is_like_a_record,
-    may_start_a_total,
+    named_lines,
     titles,
-    total_label,
     usual_width,
 )
+from orchestrate.data.tables.non_records import FIRST_ROWS, NonRecords, last_rows
+from orchestrate.data.tables.totals import NEIGHBOURS
 from orchestrate.errors import EvaluationError, InputError, Place, counted, reading_option
 
 SAMPLE_ROWS = 60
@@ -33,6 +34,20 @@ _UNIT = re.compile(r"\s*([-–$€£¥%#]|\([^\d()]{1,12}\)|\[[^\d\]]{1,12}\])?\
 
 
 BlockRows = tuple[Chunk, int]  # Rows whose lines count from 0, and the number of lines that they take.
+
+
+def _own_csv_module() -> Any:
+    """The limit on a cell's size is the module's, so a copy of it leaves the host program's alone."""
+    spec = find_spec("_csv")
+    assert spec
+    assert spec.loader
+    module = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    module.field_size_limit(2 * MAX_RECORD_BYTES)
+    return module
+
+
+csv = _own_csv_module()
 
 
 def _unpadded(cells: list[str], least: int) -> list[str]:
@@ -94,7 +109,8 @@ class TableSource(DocumentSource):
         self.header = Header(())
         self.is_reject_file = False
         self.header_cells: list[str] = []
-        self._units_line = 0
+        self.summing_lines: set[int] = set()  # where a formula says that the row is a total
+        self._label_lines: dict[int, str] = {}  # more labels below the header, with why each is no record
         self._padded_width = 0  # of the rows, with any empty cells at their end that belong to no column
 
     def rows(self, needs: Needs) -> Iterator[Chunk]:
@@ -102,53 +118,38 @@ class TableSource(DocumentSource):
         raise NotImplementedError
 
     def read(self, needs: Needs) -> Iterator[Chunk]:
-        held: deque[Chunk] = deque()
-        for chunk in filter(len, self.rows(needs)):
-            held.append(chunk)
-            while sum(map(len, held)) - len(held[0]) >= (self.options.trailer or 1):
-                yield held.popleft()
-        if not held and self.header_cells and self.document.path:
+        chunks, first = filter(len, self.rows(needs)), list[Chunk]()
+        while sum(map(len, first)) < FIRST_ROWS and (chunk := next(chunks, None)):
+            labels = self._label_lines
+            chunk.invalid |= {at: labels[line] for at, line in enumerate(chunk.lines[:5]) if line in labels}
+            first.append(chunk)
+        if not first and self.header_cells and self.document.path:
             self.note("no_records", "it has a header, and no rows below it.")
-        yield from self._without_trailer(list(held))
+        is_checked = not (self.is_reject_file or self.options.ragged or self.options.totals == "keep")
+        others = NonRecords(self, first, self.rows, self.summing_lines, is_checked)
+        held: deque[Chunk] = deque()
+        for chunk in chain(first, chunks):
+            others.look_at(chunk)
+            held.append(chunk)
+            while sum(map(len, held)) - len(held[0]) >= (self.options.trailer or 0) + 2 * NEIGHBOURS:
+                yield others.applied(held.popleft())
+        last = self._without_trailer(list(held))
+        others.look_at_the_end(last)
+        yield from map(others.applied, last)
 
-    def _without_trailer(self, last: list[Chunk]) -> Iterator[Chunk]:
-        wanted = 0 if self.is_reject_file else self.options.trailer
-        if wanted is None and last:
-            self._suspect_a_total(last[-1])
-        if not wanted:
-            yield from last
-            return
-        rows = [row for chunk in last for row in chunk.records()]
+    def _without_trailer(self, last: list[Chunk]) -> list[Chunk]:
+        wanted = 0 if self.is_reject_file else self.options.trailer or 0
+        rows = last_rows(last, wanted)
         if len(rows) < wanted:
             raise InputError(f"it ends before its trailer of {counted(wanted, 'row')}.", self.name)
         names = self.header.names
-        self.trailer = [
-            Row([*names, *[""] * (len(row.cells) - len(names))], row.cells) for row in rows[-wanted:]
-        ]
-        yield last[0].take(range(len(rows) - wanted))
-
-    def _suspect_a_total(self, chunk: Chunk) -> None:
-        position = len(chunk) - 1
-        first = chunk.column_at(Field.named("column_1"), [position])[0]
-        if not isinstance(first, str) or not may_start_a_total(first):
-            return
-        cells = chunk.take([position]).records()[0].cells
-        label = total_label(cells)
-        stands_out = position == 0 or first != chunk.column_at(Field.named("column_1"), [position - 1])[0]
-        if label or (self.document.path and stands_out and self._adds_up_the_rest(cells)):
-            sign = f'starts with "{label}"' if label else "adds up the rows above it"
-            option = reading_option("trailer", 1)
-            fix = f"Set trailer to 1 to keep it out, or to 0 if it is a record: {option}."
-            chunk.invalid[position] = f"the last row {sign}, like a trailer. {fix}"
-
-    def _adds_up_the_rest(self, cells: Sequence[str]) -> bool:
-        """This reads the file again, which only a last row of bare amounts calls for."""
-        for at in amounts_in(cells)[-3:]:
-            field = Field.named(f"column_{at + 1}")
-            chunks = self.document.with_options(trailer=0).records().chunks(Needs((field,)))
-            if adds_up(cells[at], (c for chunk in chunks for c in chunk.column(field) if isinstance(c, str))):
-                return True
-        return False
+        self.trailer = [Row([*names, *[""] * (len(row.cells) - len(names))], row.cells) for row in rows]
+        while wanted:
+            chunk = last.pop()
+            if wanted < len(chunk):
+                return [*last, chunk.take(range(len(chunk) - wanted))]
+            wanted -= len(chunk)
+        return last
 
     def find_header(self, sample: list[FoundRow]) -> int:
         """Set the header from the first rows. Returns the line of the last row that is not a record."""
@@ -169,10 +170,29 @@ class TableSource(DocumentSource):
         at = self._header_among(sample) if skip is None else 0
         self.header_cells = sample[at].cells
         self._find_columns(sample[at + 1 :])
-        below = sample[at + 1 : at + 2]
-        if below and skip is None and len(below[0].cells) > 1 and all(map(_UNIT.fullmatch, below[0].cells)):
-            self._units_line = below[0].number
-        return sample[at].number
+        rows = 1 if self.is_reject_file else self.options.header_rows
+        if rows is None and not self.options.ragged:
+            self._suspect_more_labels(sample[at + 1 :], may_be_units=skip is None)
+        return sample[at : at + (rows or 1)][-1].number
+
+    def _suspect_more_labels(self, below: list[FoundRow], may_be_units: bool) -> None:
+        kinds = {}
+        for at, row in enumerate(below[:5]):
+            if may_be_units and len(row.cells) > 1 and all(map(_UNIT.fullmatch, row.cells)):
+                kinds[row.number] = "units"
+            elif any(is_a_second_header(self.header_cells, row, below[start:]) for start in {at + 1, at + 2}):
+                kinds[row.number] = "labels"
+            else:
+                break
+        option = reading_option("header_rows", 1 + len(kinds))
+        fix = (
+            f"Keep {named_lines(list(kinds))} out with {option}. If it is a record, set header_rows to 1."
+            if kinds
+            else ""
+        )
+        self._label_lines = {
+            line: f"the row holds only {kind}, like a second header. {fix}" for line, kind in kinds.items()
+        }
 
     def _header_among(self, sample: list[FoundRow]) -> int:
         at, is_plain = titles(sample)
@@ -211,7 +231,7 @@ class TableSource(DocumentSource):
         """Whether `chunk_of` would keep all of these, which are below the header and as wide as it."""
         may_hold_the_header = self.header_cells and self.header_cells[-1] in map(itemgetter(-1), rows)
         is_filled = all(map(str.strip, map("".join, rows)))
-        return is_filled and not may_hold_the_header and not self._units_line and len(rows[0]) <= MAX_COLUMNS
+        return is_filled and not may_hold_the_header and len(rows[0]) <= MAX_COLUMNS
 
     def chunk_of(self, lines: Sequence[FoundRow]) -> Chunk:
         """The rows that are records: not blank, and not the header again."""
@@ -237,9 +257,6 @@ class TableSource(DocumentSource):
         for position, (cells, fault) in enumerate(zip(rows, faults, strict=True)):
             if fault or (len(cells) != width and not self.options.ragged):
                 chunk.invalid[position] = fault or self._wrong_width(len(cells), width)
-        if kept and kept[0].number == self._units_line:
-            fix = "Delete it, or state skip to keep it."
-            chunk.invalid[0] = f"the row holds only units, like a second header. {fix}"
         return chunk
 
     def _wrong_width(self, found: int, width: int) -> str:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from orchestrate.data import xpaths
-from orchestrate.data.candidates import is_remark, no_match, no_place, not_evident
+from orchestrate.data.candidates import error_reply, is_remark, no_match, no_place, not_evident
 from orchestrate.data.document import Document
 from orchestrate.data.source import Candidate
 from orchestrate.data.xml.steps import downward_steps
@@ -48,7 +49,7 @@ class Outline:
     """Counts elements by path, in flat memory. Unless `deep`, it looks inside only the first of each kind."""
 
     def __init__(self, document: Document, namespaces: Mapping[str, str], *, deep: bool = True) -> None:
-        self._name, self._deep = document.label, deep
+        self._name, self._deep, self._is_a_file = document.label, deep, bool(document.path)
         self._top = _Elements("", "")
         for root, _, is_all in growing_tree(document.utf8_blocks(1 << 16), document.label):
             self._known = xpaths.bindings(root, namespaces)
@@ -96,6 +97,10 @@ class Outline:
         if self._is_a_page:
             cause = "it is a web page. Is it an error reply, saved in place of the export?"
             raise InputError(cause, self._name)
+        bodies = (kind for kind in self._root.children.values() if kind.name == "Body")
+        for kind in (self._root, *(kind for body in bodies for kind in body.children.values())):
+            if re.fullmatch("errors?|fault|error_?response", kind.name, re.I) and self._is_a_file:
+                raise error_reply(f"it holds only <{kind.name}>", kind.path, self._name)
         path = self._likeliest_path()
         if path and is_remark(path):  # It may stand in for the records of an empty <Workers/>.
             lists = [other for other in self.beside(path) if other.path.endswith("s")]

@@ -1,0 +1,181 @@
+"""The text of a workbook's cell, from the value that is stored and the format that it is shown in."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from decimal import Decimal
+from functools import lru_cache, partial
+from itertools import takewhile
+from math import isfinite
+from typing import NamedTuple
+
+_FORMAT_PART = re.compile(r'"[^"]*"|\[[^\]]*\]|[\\_*].|.', re.S)
+_ELAPSED = re.compile(r"\[(h+|m+|s+)\]", re.I)
+_DAY = 86_400_000
+_EPOCH, _EPOCH_1904 = datetime(1899, 12, 30), datetime(1904, 1, 1)
+
+
+class Unreadable(str):
+    """The text of a cell that makes its row invalid. `cause` follows the words "cell B2 holds"."""
+
+    cause: str
+
+
+def unreadable(text: str, cause: str) -> Unreadable:
+    cell = Unreadable(text)
+    cell.cause = cause
+    return cell
+
+
+class CellType(NamedTuple):
+    """How the cells of one type and style become text."""
+
+    text_of: Callable[[str], str]
+    is_amount: bool = False  # A number that is no date and no masked identifier.
+
+
+TEXT = CellType(str)
+BOOLEAN = CellType(lambda stored: "true" if stored.strip().lower() in ("1", "true") else "false")
+ERROR = CellType(lambda stored: unreadable(stored, f"the error {stored}."))
+NOT_CALCULATED = CellType(
+    lambda _: unreadable("", "a formula that was never calculated. Open the workbook in Excel and save it.")
+)
+
+
+def number_type(number_format: str, from_1904: bool = False) -> CellType:
+    """For a stored number, which its format may show as a date, a time or a duration."""
+    parts = list(takewhile(";".__ne__, _FORMAT_PART.findall(number_format)))
+    letters = "".join(part for part in parts if len(part) == 1).lower()
+    letters = re.sub(r"general|g/\w+|standard", "", letters)
+    is_elapsed = any(map(_ELAPSED.fullmatch, parts))
+    if not is_elapsed and not re.search(r"[ymdhs]|g+e|^a{3,4}$", letters):
+        is_plain = _mask(number_format) == _mask("0") or _mask(number_format) == _Mask()
+        return CellType(partial(_number, None if is_plain else number_format), not _mask(number_format).code)
+    shows_time = bool(re.search("[hs]", letters))
+    clock = _Clock(
+        from_1904,
+        is_elapsed,
+        shows_date=bool(re.search("[yde]|mmm", letters)) or not shows_time,
+        shows_time=shows_time,
+        shows_fractions=".0" in letters,
+        hides_zero=bool(re.search(r';[^;]*;("")?(;|$)', number_format)),
+    )
+    return CellType(lru_cache(maxsize=1 << 14)(clock.text_of))
+
+
+def iso_date_type(number_format: str) -> CellType:
+    """For a date that is stored in ISO 8601, as Strict workbooks and XML Spreadsheet 2003 store it."""
+    as_number = number_type(number_format)
+
+    def text_of(stored: str) -> str:
+        try:
+            moment = datetime.fromisoformat(f"1899-12-30T{stored}" if stored[2:3] == ":" else stored)
+        except ValueError:
+            return stored  # Such as the duration PT36H.
+        if moment.tzinfo:
+            return moment.isoformat()
+        days = (moment - _EPOCH) / timedelta(days=1)
+        days -= 1 <= days < 61  # See _Clock.
+        if _ELAPSED.search(number_format) or not 0 <= days < 1:
+            is_dated = not as_number.is_amount and not _mask(number_format).code
+            return (as_number if is_dated else _ANY_DATE).text_of(repr(days))
+        return moment.time().isoformat()
+
+    return CellType(text_of)
+
+
+class _Clock(NamedTuple):
+    """A format for dates, times or durations. The number counts days."""
+
+    from_1904: bool
+    is_elapsed: bool
+    shows_date: bool
+    shows_time: bool
+    shows_fractions: bool
+    hides_zero: bool
+
+    def text_of(self, stored: str) -> str:
+        try:
+            milliseconds = round(float(stored) * _DAY)
+            return "" if self.hides_zero and not milliseconds else self._text(milliseconds)
+        except (ValueError, OverflowError):
+            return unreadable(stored, f"{stored[:40]}, which its format shows as a date, but which is none.")
+
+    def _text(self, milliseconds: int) -> str:
+        days = milliseconds // _DAY
+        # A sum of hours is often left in a clock's format, which would show 36:00 as 12:00.
+        if self.is_elapsed or (not self.shows_date and days != 0 and days < 61):
+            return _duration(milliseconds, self.shows_fractions)
+        if days == 0 and not (self.from_1904 and self.shows_date):
+            if not milliseconds and not self.shows_time:
+                raise ValueError("the day before the first")
+            return (_EPOCH + timedelta(milliseconds=milliseconds)).time().isoformat()
+        if not self.from_1904 and 0 < days <= 60:  # Excel counts a 29 February 1900, which never was.
+            if days == 60:
+                raise ValueError("no such day")
+            milliseconds += _DAY
+        moment = (_EPOCH_1904 if self.from_1904 else _EPOCH) + timedelta(milliseconds=milliseconds)
+        return (moment if self.shows_time or milliseconds % _DAY else moment.date()).isoformat()
+
+
+def _duration(milliseconds: int, with_fraction: bool) -> str:
+    seconds, fraction = divmod(abs(milliseconds) + 500 * (not with_fraction), 1000)
+    text = f"{'-' * (milliseconds < 0)}{seconds // 3600}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+    return f"{text}.{fraction:03}" if with_fraction else text
+
+
+def _number(number_format: str | None, stored: str) -> str:
+    """With the zeros that its format adds (00000, 0.00, 000-00-0000), but never rounded to it."""
+    try:
+        value = float(stored)
+    except ValueError:
+        value = float("nan")
+    if 1e-4 <= abs(value) < 1e13:
+        text = f"{value:.15g}"  # Excel's own precision, which hides the noise of binary fractions.
+    elif not isfinite(value):
+        return unreadable(stored, f'"{stored[:40]}" in place of a number.')
+    elif stored.lstrip("-").isdecimal():
+        text = str(int(stored))  # A long identifier keeps every digit.
+    else:
+        text = format(Decimal(repr(value) if abs(value) > 1 else f"{value + 0:.15g}").normalize(), "f")
+    if number_format is None:
+        return text
+    mask = _mask(number_format)
+    if mask.most is not None and value > mask.most:
+        mask = _mask(number_format.partition(";")[2])
+    whole, _, fraction = text.lstrip("-").partition(".")
+    whole, fraction = whole.zfill(mask.whole), fraction.ljust(mask.decimals, "0")
+    if mask.code and value >= 0 and not fraction:
+        extra = len(whole) - mask.whole + 1
+        return mask.code.format(whole[:extra], *whole[extra:])
+    return "-" * (value < 0) + whole + "." * bool(fraction) + fraction
+
+
+class _Mask(NamedTuple):
+    """The first section of a number format."""
+
+    whole: int = 0  # The fewest digits before the point,
+    decimals: int = 0  # and after it.
+    code: str = ""  # For an identifier: its text, with {} for each digit.
+    most: int | None = None  # Larger numbers take the next section, as in [<=99999]00000;00000-0000.
+
+
+@lru_cache(maxsize=256)
+def _mask(number_format: str) -> _Mask:
+    parts = list(takewhile(";".__ne__, _FORMAT_PART.findall(number_format)))
+    parts = [part for part in parts if part[0] not in "[_*"]  # Colours, conditions and padding.
+    marks = "".join(part for part in parts if len(part) == 1)
+    if re.search(r"[%/]|[eE][-+]|[0#],+(?![0#,])", marks):  # These show another number than the cell holds.
+        return _Mask()
+    whole, _, fraction = marks.partition(".")
+    is_code = whole.count("0") > 2 and not re.search("[#?,.$€£¥]", marks)
+    texts = (part.strip('"').removeprefix("\\").replace("{", "{{").replace("}", "}}") for part in parts)
+    code = "".join("{}" if part == "0" else text for part, text in zip(parts, texts, strict=True))
+    condition = re.match(r"\[<=(\d+)\][^;]*;", number_format)
+    largest = int(condition[1]) if condition else None
+    return _Mask(whole.count("0"), fraction.count("0"), code.strip() if is_code else "", largest)
+
+
+_ANY_DATE = number_type("yyyy-mm-dd")

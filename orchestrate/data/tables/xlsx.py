@@ -1,0 +1,273 @@
+"""The sheets of an .xlsx workbook, Strict or not.
+
+Libraries give either the number formats or the speed, and none says what a filter hides. So the parts are
+read here: by one pattern where they are laid out as Excel writes them, and otherwise by the XML parser.
+"""
+
+from __future__ import annotations
+
+import io
+import posixpath
+import re
+import zipfile
+from collections.abc import Iterator
+from functools import cache, cached_property
+from itertools import chain, compress, count
+from urllib.parse import unquote
+
+from orchestrate.data import limits, streams
+from orchestrate.data.tables import cells
+from orchestrate.data.tables.cells import CellType
+from orchestrate.data.tables.sheet import Merge, Sheet, StoredCells, column_index
+from orchestrate.data.xml_tree import Element, growing_tree, local_name, parse_xml
+
+BLOCK_BYTES = 1 << 18
+_TRUE = ("1", "true")
+# The formats that a workbook names by number only. Those from 27 on are East Asian and Thai.
+_BUILT_IN = {
+    **dict.fromkeys([2, 4, 7, 8, 39, 40, 43, 44, 60, 62], "0.00"),
+    **dict.fromkeys([*range(14, 18), *range(27, 32), 36, *range(50, 59), *range(71, 75), 81], "y-m-d"),
+    **dict.fromkeys([*range(18, 22), *range(32, 36), 45, 47, 75, 76, 78, 80], "h:m:s"),
+    **dict.fromkeys([22, 77], "y-m-d h:m"),
+    **dict.fromkeys([46, 79], "[h]:m:s"),
+}
+# An escape such as _x000D_ is a unit of UTF-16, so an emoji takes two. Half of a pair stays as it is written.
+_ESCAPE = re.compile(
+    r"_x[Dd][89ABab][0-9A-Fa-f]{2}__x[Dd][C-Fc-f][0-9A-Fa-f]{2}_|_x(?![Dd][89A-Fa-f])[0-9A-Fa-f]{4}_"
+)
+_KEEP_BLANKS = '(?: xml:space="preserve")?'
+_PLAIN_STRING = re.compile(f"<si><t{_KEEP_BLANKS}>([^<]*+)</t></si>")
+_PLAIN_CELL = re.compile(
+    r'<c r="([A-Z]{1,3}+)([0-9]++)"((?: [a-z]++="\w*+")*+) ?(?:/>|>(<f[ >/][^<]*+(?:</f>)?)?'
+    rf"(?:<(?:v|is><t){_KEEP_BLANKS}>([^<]*+)</(?:v|t></is)>|<v ?/>)?</c>)"
+)
+_BETWEEN_CELLS = re.compile(r'(?:</row>|<row r="[0-9]++"[^<>\']*+>|\s++)*+')
+_HIDDEN_ROW = re.compile(r'<row r="([0-9]+)"[^>]* (?:hidden="(?:1|true)"|ht="0")')
+_MERGE = re.compile(rb"""mergeCell\s[^>]*?ref\s*=\s*["']([A-Z]{1,3})([0-9]+):([A-Z]{1,3})([0-9]+)""")
+_SUM = re.compile(
+    r"(?:SUBTOTAL\(\d+,|SUM\()\$?([A-Z]+)\$?(\d+):\$?\1\$?(\d+)\)|SUBTOTAL\(1\d\d,[\w.]*\[[^\]]*\]\)"
+)
+
+
+class _NotPlain(Exception):
+    """The rest of this sheet needs the XML parser."""
+
+
+class Workbook:
+    def __init__(self, content: bytes, name: str) -> None:
+        self.name = name
+        self._archive = zipfile.ZipFile(io.BytesIO(content))
+        limits.check_expansion(sum(part.file_size for part in self._archive.infolist()), len(content), name)
+        self._parts = {part.replace("\\", "/").lower().lstrip("/"): part for part in self._archive.namelist()}
+        main = next((path for kind, path in self._related("").values() if kind == "officeDocument"), None)
+        main = main or "xl/workbook.xml"
+        if main.endswith(".bin"):
+            raise ValueError("it is a binary workbook, .xlsb")
+        root, related = self._tree(main), self._related(main)
+        self._paths = dict(related.values())
+        self._from_1904 = _flag(root.find("{*}workbookPr"), "date1904")
+        # A program that cannot calculate writes 0 for each formula, and asks Excel to do it on opening.
+        self.awaits_calculation = _flag(root.find("{*}calcPr"), "fullCalcOnLoad")
+        self.cell_type = cache(self._cell_type)
+        self.sheets: list[Sheet] = []
+        for sheet in root.iterfind("{*}sheets/{*}sheet"):
+            kind, path = related.get({local_name(k): v for k, v in sheet.items()}.get("id", ""), ("", ""))
+            if kind == "worksheet":
+                is_hidden = sheet.get("state", "visible") != "visible"
+                self.sheets.append(_XlsxSheet(_unescaped(sheet.get("name", "")), is_hidden, self, path))
+
+    def blocks(self, path: str) -> Iterator[bytes]:
+        """A part, in UTF-8."""
+        if path.lower() not in self._parts:
+            raise ValueError(f"it lacks the part {path}")
+        with self._archive.open(self._parts[path.lower()]) as part:
+            yield from streams.as_utf8(iter(lambda: part.read(BLOCK_BYTES), b""), None, True, self.name)
+
+    def _tree(self, path: str) -> Element:
+        return parse_xml(b"".join(self.blocks(path)), f"{self.name}, {path}")
+
+    def _related(self, path: str) -> dict[str, tuple[str, str]]:
+        """The kind and the path of each part that this one refers to, by its id."""
+        folder, file = posixpath.split(path)
+        listing = posixpath.join(folder, "_rels", f"{file}.rels")
+        related = {}
+        for link in self._tree(listing).iterchildren("*") if listing.lower() in self._parts else ():
+            target = posixpath.join("/", folder, unquote(link.get("Target", "")).replace("\\", "/"))
+            related[link.get("Id", "")] = link.get("Type", "").split("/")[-1], posixpath.normpath(target)[1:]
+        return related
+
+    @cached_property
+    def _strings(self) -> dict[str, str]:
+        path = self._paths.get("sharedStrings", "xl/sharedStrings.xml")
+        xml = b"".join(self.blocks(path)).decode() if path.lower() in self._parts else "<sst/>"
+        texts = _PLAIN_STRING.findall(xml)
+        if len(texts) == xml.count("<si") > 0 and "<!" not in xml:
+            texts = list(map(_parsed, texts)) if "&" in xml or xml.count("\r") > 1 else texts
+        else:
+            texts = list(map(_rich_text, parse_xml(xml.encode(), self.name).iterfind("{*}si")))
+        return dict(zip(map(str, count()), map(_unescaped, texts) if "_x" in xml else texts, strict=False))
+
+    @cached_property
+    def _number_formats(self) -> list[str]:
+        """By the number of a cell's style."""
+        path = self._paths.get("styles", "xl/styles.xml")
+        if path.lower() not in self._parts:
+            return []
+        root = self._tree(path)
+        own = root.iterfind("{*}numFmts/{*}numFmt")
+        codes = _BUILT_IN | {int(code.get("numFmtId", 0)): code.get("formatCode", "") for code in own}
+        return [codes.get(int(xf.get("numFmtId") or 0), "") for xf in root.iterfind("{*}cellXfs/{*}xf")]
+
+    def _cell_type(self, attributes: str) -> CellType:
+        given = dict(re.findall(r'(\w+)="(\w+)"', attributes))
+        style, formats = int(given.get("s", 0)), self._number_formats
+        number_format = formats[style] if style < len(formats) else ""
+        match given.get("t"):
+            case "s":
+                return CellType(self._strings.__getitem__)
+            case "str" | "inlineStr":
+                return CellType(_unescaped)
+            case "b":
+                return cells.BOOLEAN
+            case "e":
+                return cells.ERROR
+            case "d":
+                return cells.iso_date_type(number_format)
+        return cells.number_type(number_format, self._from_1904)
+
+
+class _XlsxSheet(Sheet):
+    def __init__(self, name: str, is_hidden: bool, book: Workbook, path: str) -> None:
+        super().__init__(name, is_hidden)
+        self._book, self._path = book, path
+
+    def merges(self) -> list[Merge]:
+        """They are listed below the cells, so the sheet is unpacked once just for them."""
+        found, rest = set[Merge](), b""
+        for block in self._book.blocks(self._path):
+            if b"mergeCell" in (block := rest + block):
+                for left, top, right, bottom in _MERGE.findall(block[: block.rfind(b">")]):
+                    columns = column_index(left.decode()), column_index(right.decode())
+                    found.add(Merge(int(top), columns[0], int(bottom), columns[1]))
+            rest = block[-200:]
+        return list(found)
+
+    def stored_cells(self) -> Iterator[StoredCells]:
+        done = 0
+        try:
+            for stored in self._plain_cells():
+                done = int(stored.rows[-1]) if stored.rows else done
+                yield stored
+        except _NotPlain:
+            yield from self._parsed_cells(done)
+
+    def _plain_cells(self) -> Iterator[StoredCells]:
+        blocks = self._book.blocks(self._path)
+        head, found, first = next(blocks, b"").partition(b"<sheetData>")
+        if not found or b"<!" in head:
+            raise _NotPlain
+        self._note_hidden_columns(parse_xml(head + b"</worksheet>", self._book.name))
+        rest = b""
+        for block in chain([first], blocks):
+            rows, end, _ = (rest + block).partition(b"</sheetData>")
+            if not end:
+                rows, row_end, rest = rows.rpartition(b"</row>")
+                rows += row_end
+            if len(rest) > limits.MAX_RECORD_BYTES:
+                break
+            yield self._matched(rows.decode())
+            if end:
+                return
+        raise _NotPlain
+
+    def _matched(self, xml: str) -> StoredCells:
+        parts = _PLAIN_CELL.split(xml)
+        between, letters, rows, attributes, formulas, values = (parts[at::6] for at in range(6))
+        if not _BETWEEN_CELLS.fullmatch(row_tags := "".join(between)):
+            raise _NotPlain
+        if "hidden" in row_tags or ' ht="0"' in row_tags:
+            self.hidden_rows.update(map(int, _HIDDEN_ROW.findall(row_tags)))
+        if "&" in xml or "\r" in xml:
+            values = [value and _parsed(value) for value in values]
+        columns = list(map(column_index, letters))
+        types = list(map(self._book.cell_type, attributes))
+        for at in compress(count(), formulas):
+            formula = formulas[at].partition(">")[2].removesuffix("</f>")
+            if self._lacks_a_result(formula, int(rows[at]), columns[at], attributes[at], values[at]):
+                types[at], values[at] = cells.NOT_CALCULATED, "0"
+        return StoredCells(rows, columns, types, values)
+
+    def _parsed_cells(self, done: int) -> Iterator[StoredCells]:
+        number = 0
+        for root, _, is_all in growing_tree(self._book.blocks(self._path), self._book.name):
+            if (data := root.find("{*}sheetData")) is None:
+                continue
+            if not number:
+                self._note_hidden_columns(root)
+            rows = list(data.iterchildren("{*}row"))
+            found: list[tuple[int, int, CellType, str | None]] = []
+            for row in rows if is_all else rows[:-1]:  # The last may be unfinished.
+                number = int(row.get("r") or number + 1)
+                if _flag(row, "hidden") or row.get("ht") == "0":
+                    self.hidden_rows.add(number)
+                found += self._cells_of(row, number) if number > done else ()
+                row.clear()
+                data.remove(row)
+            if found:
+                yield StoredCells(*map(list, zip(*found, strict=True)))
+
+    def _cells_of(self, row: Element, number: int) -> Iterator[tuple[int, int, CellType, str | None]]:
+        column = -1
+        for cell in row.iterchildren("{*}c"):
+            letters = cell.get("r", "").rstrip("0123456789")
+            column = column_index(letters) if letters else column + 1
+            attributes = f's="{cell.get("s", "")}" t="{cell.get("t", "")}"'
+            parts = {local_name(part.tag): part for part in cell}
+            value = _rich_text(parts["is"]) if "is" in parts else parts["v"].text if "v" in parts else None
+            if "f" in parts and self._lacks_a_result(
+                parts["f"].text or "", number, column, attributes, value
+            ):
+                yield number, column, cells.NOT_CALCULATED, "0"
+            elif value and (value.strip() or "tr" in attributes):
+                kind = self._book.cell_type('t="str"' if "is" in parts else attributes)
+                yield number, column, kind, value if "tr" in attributes or "is" in parts else value.strip()
+
+    def _lacks_a_result(
+        self, formula: str, row: int, column: int, attributes: str, value: str | None
+    ) -> bool:
+        """Whether a formula was saved without one. A formula that sums its own column is noted on the way."""
+        if (total := _SUM.fullmatch(formula)) and (not total[1] or column_index(total[1]) == column):
+            self.summing_rows.add(row)
+        if 't="str"' in attributes:
+            return False
+        is_zero = value == "0" and 't="s"' not in attributes and 't="b"' not in attributes
+        return not value or (is_zero and self._book.awaits_calculation)
+
+    def _note_hidden_columns(self, root: Element) -> None:
+        for span in root.iterfind("{*}cols/{*}col"):
+            if _flag(span, "hidden"):
+                self.hidden_columns.update(
+                    range(int(span.get("min", 1)) - 1, min(int(span.get("max", 0)), 16_384))
+                )
+
+
+def _flag(element: Element | None, name: str) -> bool:
+    return element is not None and element.get(name) in _TRUE
+
+
+def _parsed(text: str) -> str:
+    """Character data as the XML parser would give it."""
+    return (parse_xml(f"<t>{text}</t>".encode()).text or "") if "&" in text or "\r" in text else text
+
+
+def _rich_text(item: Element) -> str:
+    """The runs of a text joined, without the phonetic guide that East Asian workbooks keep beside them."""
+    return "".join(text.text or "" for text in chain(item.iterfind("{*}t"), item.iterfind("{*}r/{*}t")))
+
+
+def _unescaped(text: str) -> str:
+    return _ESCAPE.sub(_character, text) if "_x" in text else text
+
+
+def _character(escape: re.Match[str]) -> str:
+    return bytes.fromhex(escape[0].replace("_x", "").replace("_", "")).decode("utf-16-be")

@@ -1,0 +1,198 @@
+"""Totals, notes and labels never pass as records; the advice gives the right rows; look-alikes load."""
+
+import re
+from decimal import Decimal
+from unittest import mock
+
+import pytest
+
+from orchestrate.data import Needs, read
+from orchestrate.data.tables import csv_source
+from orchestrate.errors import InputError
+
+STAFF = "id,name,hired,amount\nA1,Ana,2026-01-05,100.00\nA2,Bo,2026-02-06,200.00\n"
+TEAMS = "team,name,amount\nEast,Ana,100.00\nEast,Bo,200.00\n{}\nWest,Cy,50.00\nWest,Di,25.00\n{}\n"
+
+
+def refusals(path, **options):
+    """The reason for each line that is refused."""
+    chunks = read(path, **options).chunks(Needs())
+    return {chunk.lines[at]: reason for chunk in chunks for at, reason in chunk.invalid.items()}
+
+
+def advised(*reasons):
+    """The options that the reasons name, as a flow would give them."""
+    found = (re.search(r"read: \{(\w+): (\w+)\}", reason).groups() for reason in reasons)
+    return {name: int(value) if value.isdigit() else value for name, value in found}
+
+
+def total(source):
+    return sum(Decimal(row.amount) for row in source)
+
+
+@pytest.mark.parametrize(
+    ("text", "lines", "options", "amount"),
+    [
+        (STAFF + "Total,,,300.00\nAverage,,,150.00", [4, 5], {"trailer": 2}, 300),
+        (STAFF + "Ergebnis,,,300.00", [4], {"trailer": 1}, 300),
+        (STAFF + "Kopā,,,300.00\nVidēji,,,150.00", [4, 5], {"trailer": 2}, 300),
+        (STAFF + "2,,,300.00", [4], {"trailer": 1}, 300),
+        (STAFF + ",Kopā,,300.00", [4], {"trailer": 1}, 300),
+        (STAFF + "Total,,,999.00", [4], {"trailer": 1}, 300),
+        (STAFF + "Total,2 people,,$300.00", [4], {"trailer": 1}, 300),
+        (STAFF + "Subtotal,,,300.00\nTax,,,30.00\nTotal,,,330.00", [4, 5, 6], {"trailer": 3}, 300),
+        (STAFF + "Total,,,300.00\n\nPrinted by payroll", [4, 6], {"trailer": 2}, 300),
+        (STAFF + ",,,\nOpen accounts,,,\nCopyright (c) Us,,,\nUs,,,", [5, 6, 7], {"trailer": 3}, 300),
+        (STAFF + "End of report,,,", [4], {"trailer": 1}, 300),
+        (STAFF + "Record count:,2,,", [4], {"trailer": 1}, 300),
+        ("name,amount\nAna,1\nBo,2\nTotal,3\nAverage,1.5", [4, 5], {"trailer": 2}, 3),
+        ("name,amount\nAna,1\nBo,2\n* Amounts are before tax,", [4], {"trailer": 1}, 3),
+        ("name,amount\nAna,3.33\nBo,3.33\nCy,3.33\nTotal,10.00", [5], {"trailer": 1}, Decimal("9.99")),
+        (TEAMS.format("Total for East,,300.00", "Total for West,,75.00"), [4, 7], {"totals": "drop"}, 375),
+        (TEAMS.format("East,,300.00", "West,,75.00\n,,375.00"), [4, 7, 8], {"totals": "drop"}, 375),
+        (TEAMS.format("East,Total,300.00", "West,Total,75.00"), [4, 7], {"totals": "drop"}, 375),
+        (TEAMS.format("Kopā,,300.00", "Kopā,,75.00\nViss,,375.00"), [4, 7, 8], {"totals": "drop"}, 375),
+        (TEAMS.format(",,300.00", ""), [4], {"totals": "drop"}, 375),
+        (TEAMS.format(",,300.00", ",,75.00\n\nDraft,,"), [4, 7, 9], {"totals": "drop", "trailer": 1}, 375),
+        ("team,name,amount\nE,Ana,1\nE,,1\nW,Bo,2\nW,Cy,3\nW,,5", [3, 6], {"totals": "drop"}, 6),
+        ("id,name,amount\nEast,,\n1,A,1\n2,B,2\n,,3\nW,,\n3,C,4\n,,4", [2, 5, 6, 8], {"totals": "drop"}, 7),
+        ("t,n,amount\nE total,,3\nE,A,1\nE,B,2\nW total,,9\nW,C,4\nW,D,5", [2, 5], {"totals": "drop"}, 12),
+        ("worker_id,amount\nWorker ID,Amount\nE-101,1\nE-102,2", [2], {"header_rows": 2}, 3),
+        ("id,hired,amount\nNr,Eintritt,Betrag\n1,2026-01-05,1\n2,2026-01-06,2", [2], {"header_rows": 2}, 3),
+        ("id,name,amount\nId,Name,Amount\n-,,$\n1,Ana,1\n2,Bo,2", [2, 3], {"header_rows": 3}, 3),
+    ],
+)  # fmt: skip
+def test_rows_that_are_no_records_are_named_and_the_advice_gives_the_right_sum(
+    saved, text, lines, options, amount
+):
+    path = saved("a.csv", text)
+    reasons = refusals(path)
+    assert (sorted(reasons), advised(*reasons.values())) == (lines, options)
+    assert total(read(path, **options)) == amount
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        STAFF + "A3,Cy,2026-03-07,300.00",
+        STAFF + "A3,Total,2026-03-07,300.00",
+        STAFF + "A3,,,300.00",
+        STAFF + "\nA3,,,",
+        "firm,amount\nShell,100\nTotal,250\nBP,40",
+        "firm,amount\nShell,100\nTotal,250",
+        "firm,country,amount\nShell,NL,100\nBP,UK,200\nTotal,FR,300",
+        "firm,note,amount\nShell,,100\nBP,late,200\nEni,,5\nTotal,,250",
+        "firm,city,amount\nShell,Hague,100\nBP,London,200\nTotal Energies,,500",
+        "name,amount\nAna,1\nBo,1\nCy,2\nDi,4",
+        "name,email,amount\nAna,a@x.org,100\nBo,,100\nCy,c@x.org,5",
+        "name,city,amount\nAna,Oslo,0\nBo,Rome,0\nCy,,0",
+        "name,city,amount\nAna,Oslo,1\nBo,Rome,2\nMary Ann,,",
+        "name,city,amount\nAna,Oslo,1\nMax,,2\nMin,,1",
+        "journal,account,debit,credit\nJ1,6000,100,\nJ1,6100,200,\nJ1,2000,,300",
+        "journal,account,amount\nJ1,6000,100\nJ1,6100,-100\nJ1,,0",
+        "name,hired,amount\nAna,n/a,TBD\nBo,2026-01-05,2\nCy,2026-01-06,3",
+        "name,amount\nAna,free\nBo,2\nCy,3",
+        "type,name\nType,Ana\nOther,Bo",
+        ",name\nA,ann\nB,bob\nC,cy",
+        ",,name\nA,x,ann\nB,y,bob",
+        'id,address\n1,"12 Main St\nSpringfield, IL"\n2,Oslo',
+    ],
+)
+def test_a_file_that_only_looks_so_loads_whole(saved, text):
+    source = read(saved("a.csv", text))
+    assert len(list(source)) == len(re.sub(r'"[^"]*"|\n(?=\n)', "", text).splitlines()) - 1
+    assert source.notes == []
+
+
+def test_a_trailer_that_is_too_short_does_not_let_the_other_totals_in(saved):
+    path = saved("a.csv", TEAMS.format("Total for East,,300.00", "Total for West,,75.00"))
+    assert list(refusals(path, trailer=1)) == [4]
+    assert total(read(path, totals="keep")) == 750
+    assert advised(*refusals(saved("b.csv", STAFF + "Total,,,300\nAverage,,,150"), trailer=1).values()) == {
+        "trailer": 2
+    }
+
+
+def test_dropped_totals_are_named(saved):
+    source = read(saved("a.csv", TEAMS.format(",,300.00", ",,75.00")), totals="drop")
+    assert total(source) == 375
+    assert [note.message for note in source.notes] == ["a.csv: totals are left out: lines 4 and 7."]
+
+
+@pytest.mark.parametrize("polars_from", [0, 1 << 30])
+@pytest.mark.parametrize(("middle", "end"), [("Total,,3000\n", ""), (",,3000\n", ",,3000\n")])
+def test_a_total_far_down_a_long_table_is_found(saved, middle, end, polars_from):
+    rows = "".join(f"E{at},Ana,1\n" for at in range(3000))
+    path = saved("a.csv", f"id,name,amount\n{rows}{middle}{rows}{end}")
+    with mock.patch.multiple(csv_source, BLOCK_BYTES=4000, _SAMPLE_BYTES=4000, POLARS_FROM_BYTES=polars_from):
+        try:
+            reason = refusals(path)[3002]
+        except InputError as error:  # Its chunk had been handed on.
+            reason = str(error)
+        assert "3002" in reason
+        assert total(read(path, **advised(reason))) == 6000
+
+
+@pytest.mark.parametrize("separator", "\t,")
+def test_ditto_marks_do_not_swallow_rows(saved, separator):
+    path = saved("a.csv", 'id,note\n1,"\n2,foo\n3,"\n4,bar\n'.replace(",", separator))
+    with pytest.raises(InputError, match=r"lines 2 to 4 .*--quote none") as stop:
+        list(read(path))
+    assert [row.note for row in read(path, **advised(str(stop.value)))] == ['"', "foo", '"', "bar"]
+    assert len(list(read(path, quote='"'))) == 2
+
+
+def test_a_quoted_line_break_in_a_tsv_loads(saved):
+    assert [row.note for row in read(saved("a.tsv", 'id\tnote\n1\t"a\nb"\n'))] == ["a\nb"]
+
+
+@pytest.mark.parametrize("separator", "\t;|,")
+def test_a_table_saved_as_text_names_the_format(saved, separator):
+    path = saved("a.txt", "ID,Name\r\n007,Jörg\r\n008,Zoë\r\n".replace(",", separator).encode("utf-16"))
+    with pytest.raises(InputError, match="--format csv"):
+        list(read(path))
+    assert [row.ID for row in read(path, format="csv")] == ["007", "008"]
+    assert len(list(read(path, format="text"))) == 3
+
+
+@pytest.mark.parametrize(
+    "text", ["Berg, Ana\nSouza, Bo\n", "2027-01-02\tINFO\tup\n2027-01-03\tINFO\tdown\n", "\tone\n\ttwo\n"]
+)
+def test_lines_that_hold_separators_are_still_lines(saved, text):
+    assert list(read(saved("a.txt", text))) == text.splitlines()
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.json", '{"error": "token expired"}'),
+        ("a.json", '{"error": "invalid_grant", "error_description": "Expired"}'),
+        ("a.json", '{"error": {"code": 401, "message": "No", "details": [{"a": 1}]}}'),
+        ("a.json", '{"errors": [{"message": "No"}], "data": null}'),
+        ("a.json", '{"success": false, "message": "No", "workers": []}'),
+        ("a.json", '{"message": "Unauthorized"}'),
+        ("a.json", '{"title": "Forbidden", "status": 403}'),
+        ("a.json", '[{"message": "Expired", "errorCode": "INVALID_SESSION_ID"}]'),
+        ("a.xml", "<error><message>No</message></error>"),
+        ("a.xml", "<e:Envelope xmlns:e='urn:e'><e:Body><e:Fault><a>No</a></e:Fault></e:Body></e:Envelope>"),
+        ("a.csv", '{"error": "token expired"}'),
+        ("a.csv", "<!DOCTYPE html>\n<html>\n<body>Sign in</body>\n</html>"),
+    ],
+)
+def test_an_error_reply_is_not_a_record(saved, name, text):
+    with pytest.raises(InputError, match="an error reply"):
+        list(read(saved(name, text)))
+
+
+@pytest.mark.parametrize(
+    ("text", "items"),
+    [
+        ('{"id": 7, "error": "typo"}', None),
+        ('{"code": "404", "description": "Rent"}', None),
+        ('{"status": "active", "error": null}', None),
+        ('{"workers": [{"id": 7}], "error": null}', None),
+        ('{"error": "token expired"}', "$"),
+    ],
+)
+def test_a_record_may_speak_of_an_error(saved, text, items):
+    assert len(list(read(saved("a.json", text), items))) == 1
