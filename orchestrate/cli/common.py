@@ -27,6 +27,7 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print the result
 run_id = click.argument("run", metavar="RUN")
 one_batch = click.option("--batch", metavar="N", help="Only this batch: its number, or LOOP/NUMBER.")
 again = click.option("--again", is_flag=True, help="Send even what an earlier run has delivered.")
+name = click.option("--name", metavar="NAME", help="Name the run, so that this command is safe to repeat.")
 running = together(
     click.option("--concurrency", type=click.IntRange(min=1), metavar="N", help="Batches to run at once."),
     click.option("--cluster", metavar="ADDRESS|local", help="Run the batches on Dask workers."),

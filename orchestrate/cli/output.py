@@ -21,6 +21,11 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], text)
 
 
+def indented(text: str) -> str:
+    """Set in each line but the first, so that no text from the data starts a line of its own."""
+    return printable(text).replace("\n", "\n  ")
+
+
 def coloured(word: str) -> str:
     return word if os.environ.get("NO_COLOR") else click.style(word, fg=_COLOURS.get(word, "red"), bold=True)
 
@@ -51,5 +56,5 @@ def print_problems(warnings: Iterable[Problem], errors: Iterable[Problem]) -> No
     logs_as_json = "--log=json" in sys.argv or ("--log", "json") in pairwise(sys.argv)
     for label, problems in (("warning", warnings), ("error", errors)):
         for problem in problems:
-            plain = f"{coloured(label)}: {printable(problem.message)}"
+            plain = f"{coloured(label)}: {indented(problem.message)}"
             click.echo(json.dumps({"level": label, **problem._asdict()}) if logs_as_json else plain, err=True)

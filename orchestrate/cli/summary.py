@@ -34,6 +34,7 @@ def print_summary(summary: Summary) -> None:
     _print_files(summary)
     print_problems(summary.warnings, summary.errors)
     if summary.run is not None:
+        _print_targets(summary)
         unsent = summary.status == "invalid" or not summary.requests
         kind = {"plan": "Plan", "sandbox": "Sandbox run"}.get(summary.mode, "Run")
         status = coloured(summary.status)
@@ -43,6 +44,15 @@ def print_summary(summary: Summary) -> None:
             f"`orchestrate records {summary.run} --outcome unknown` lists the records in doubt. Look for "
             f"them at the destination, say what you find with `orchestrate settle {summary.run}`, and resume."
         )
+
+
+def _print_targets(summary: Summary) -> None:
+    environment = f" in environment {summary.environment}" if summary.environment else ""
+    if summary.targets:
+        verb = "Would send" if summary.mode == "plan" else "Sent"
+        say(f"{verb} to {', '.join(map(str, summary.targets))}{environment}")
+    elif environment:
+        say(f"Ran{environment}")
 
 
 def _print_loop(loops: Sequence[LoopSummary]) -> None:

@@ -14,4 +14,4 @@ from orchestrate.connectors.results import Results
 from orchestrate.connectors.soap.envelopes import Fault, SoapCall
 from orchestrate.connectors.soap.wsdl import Wsdl
 from orchestrate.connectors.urls import with_query
-from orchestrate.connectors.vendors import VENDORS
+from orchestrate.connectors.vendors import VENDORS, Target, target_of

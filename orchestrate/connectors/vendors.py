@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import Protocol
+from typing import NamedTuple, Protocol
+from urllib.parse import urlsplit
 
 from orchestrate.connectors.messages import Reply, Request
 from orchestrate.connectors.soap.envelopes import Fault
@@ -19,6 +20,10 @@ class Vendor(Protocol):
     def token_url(self, url: str) -> str | None:
         """The OAuth token endpoint that belongs to a connection's URL, if it is one of this maker's."""
 
+    def tenant_of(self, url: str) -> str:
+        """The tenant that a URL names, if it is one of this maker's."""
+        return ""
+
     def header_mistakes(self, names: Iterable[str]) -> Iterator[str]:
         """What is wrong with sending these headers on every call."""
 
@@ -27,3 +32,17 @@ class Vendor(Protocol):
 
 
 VENDORS: list[Vendor] = []
+
+
+class Target(NamedTuple):
+    """A host that is written to, and the tenant on it, if its URLs name one."""
+
+    host: str
+    tenant: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.host} (tenant {self.tenant})" if self.tenant else self.host
+
+
+def target_of(url: str) -> Target:
+    return Target(urlsplit(url).netloc.lower(), next(filter(None, (v.tenant_of(url) for v in VENDORS)), ""))

@@ -75,11 +75,12 @@ class Effects:
         self.defer()
         return Held()
 
-    def before_write(self, address: str, body: bytes, extension: str) -> None:
+    def before_write(self, address: str, destination: str, body: bytes, extension: str) -> None:
         """Raise unless the request may leave. A plan shows it instead."""
         if self.defer():
             raise Held
         if self._session.mode == "plan":
+            self._session.journal.plan_to_write(destination)
             if extension:
                 self._session.outbox.show_request(address, body, extension)
             raise Held

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from copy import copy
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 from orchestrate.batching import LOCALE
 from orchestrate.connectors import Connection
@@ -13,21 +14,89 @@ from orchestrate.engine.inputs import Input
 from orchestrate.engine.outputs import Outputs, as_far_as_known, present_in
 from orchestrate.engine.sequence import guarded, run_steps
 from orchestrate.engine.step import STEPS, Handler, may_write
+from orchestrate.errors import FlowError, did_you_mean
 from orchestrate.expressions import DIALECTS
 from orchestrate.options import (
     ANYTHING,
+    AS_WRITTEN,
     EXPRESSION,
+    FLAG,
     TEXT,
+    Kind,
     Options,
+    PlacedMapping,
     choice,
     everything_in,
     named,
     nested,
     option,
+    report,
     whole,
 )
 
 FLOW_NAME = "_orchestration"  # What a flow's own handler calls the flow, as in Workday.
+
+
+_SIGN_INS = {"password", "token", "oauth"}
+
+
+class _Changes(dict[str, Any]):
+    """Options for a connection, as written. They are no part of the flow's hash."""
+
+    @classmethod
+    def of(cls, value: Any) -> _Changes:
+        return cls(value if isinstance(value, Mapping) else {"url": value})
+
+
+_CHANGES = Kind("some options of a Connection", {"type": ["object", "string"]}, _Changes.of)
+
+
+class Environment(Options):
+    """One place that a flow can run against. `--env` picks it by name."""
+
+    connections = option(named(_CHANGES), "For each connection, the options that replace the flow's.", {})
+    inputs = option(named(AS_WRITTEN), "Values for the flow's inputs. `--input` replaces them.", {})
+    production = option(FLAG, "Whether a run needs `--confirm` with this environment's name.", False)
+
+    def connection(self, name: str, declared: Connection) -> Connection:
+        """The flow's connection as it is here. Another way to sign in replaces the flow's whole."""
+        if (changes := self.connections.get(name)) is None:
+            return declared
+        kept = dict(declared.given)
+        if not isinstance(changes.get("auth", ""), str) or (_SIGN_INS & changes.keys()) - kept.keys():
+            kept = {key: value for key, value in kept.items() if key not in (*_SIGN_INS, "username", "auth")}
+        for extras in {"headers", "query"} & changes.keys() & kept.keys():
+            if isinstance(changes[extras], Mapping):
+                changes = _Changes(changes, **{extras: {**kept[extras], **changes[extras]}})
+        merged = PlacedMapping({**kept, **changes})
+        merged.place = self.place
+        return Connection.of(merged)
+
+    def unknown_names(self, kind: str, declared: Mapping[str, Any], is_shared: bool) -> Iterator[FlowError]:
+        """A file that several flows share may name what this flow lacks, unless that looks like a slip."""
+        unset = declared.keys() - getattr(self, f"{kind}s").keys()
+        for name in getattr(self, f"{kind}s").keys() - declared.keys():
+            hint = did_you_mean(name, unset)
+            sets_none = kind == "connection" and unset and len(unset) == len(declared)
+            if hint or sets_none or not is_shared:
+                fix = hint or f" It declares: {', '.join(declared) or 'none'}."
+                yield FlowError(f'the flow has no {kind} "{name}".{fix}', self.place)
+
+
+def with_parts_replaced(part: Any, replacements: Mapping[int, Any], copies: dict[int, Any]) -> Any:
+    """A copy of a flow in which the parts with these ids are others."""
+    if id(part) in replacements:
+        return replacements[id(part)]
+    if type(part) is list:
+        return [with_parts_replaced(member, replacements, copies) for member in part]
+    if type(part) is dict:
+        return {name: with_parts_replaced(member, replacements, copies) for name, member in part.items()}
+    if isinstance(part, Options) and id(part) not in copies:
+        twin = copies[id(part)] = copy(part)
+        vars(twin).pop("every_connection", None)
+        for name in part.options:
+            setattr(twin, name, with_parts_replaced(getattr(part, name), replacements, copies))
+    return copies.get(id(part), part)
 
 
 class FlowModel(Options):
@@ -39,6 +108,7 @@ class FlowModel(Options):
     description = option(TEXT, "What it is for.", None)
     inputs = option(named(nested(Input)), "What a run is given.", {})
     connections = option(named(nested(Connection)), "The servers it calls. Child flows can use them too.", {})
+    environments = option(named(nested(Environment)), "The places that `--env` can point it at.", {})
     steps = option(STEPS, "What it does.")
     outputs = option(named(EXPRESSION), "What it gives back to its parent or its caller.", {})
     on_error = option(nested(Handler), "What to do about a failure that nothing else handles.", None)
@@ -55,6 +125,7 @@ class FlowModel(Options):
 
     # How to build it again for `resume`; set by whatever loaded it.
     origin: Mapping[str, Any] = {}
+    shared_environments: Mapping[str, Environment] = {}  # From the file beside it.
 
     def called(self) -> str:
         return "flow"
@@ -67,6 +138,43 @@ class FlowModel(Options):
     def every_connection(self) -> list[Connection]:
         """Its own, and those of the flows that it runs."""
         return [part for part in everything_in(self) if isinstance(part, Connection)]
+
+    @property
+    def every_flow(self) -> list[FlowModel]:
+        return [part for part in everything_in(self) if isinstance(part, FlowModel)]
+
+    @property
+    def every_environment(self) -> dict[str, Environment]:
+        return {**self.shared_environments, **self.environments}
+
+    def environment(self, name: str) -> Environment:
+        """The environment of this name, checked against the flow."""
+        known = self.every_environment
+        if name not in known:
+            listed = f" It has: {', '.join(known)}." if known else " Declare it under environments."
+            hint = did_you_mean(name, known) or listed
+            raise FlowError(f'Flow "{self.name}" has no environment "{name}".{hint}', code="no_environment")
+        connections = {key: each for flow in self.every_flow for key, each in flow.connections.items()}
+        for kind, declared in (("connection", connections), ("input", self.inputs)):
+            for mistake in known[name].unknown_names(kind, declared, name not in self.environments):
+                report(mistake)
+        return known[name]
+
+    def at(self, name: str) -> Self:
+        """The flow as it runs in an environment, or in none. Its children's connections change with it."""
+        flows, replacements = self.every_flow, dict[int, Any]()
+        if not name and not any(flow.every_environment for flow in flows):
+            return self
+        chosen = self.environment(name) if name else Environment()
+        for flow in flows:
+            own = Environment() if flow is self else flow.environments.get(name, Environment())
+            connections = flow.connections.items()
+            changed = {key: chosen.connection(key, own.connection(key, each)) for key, each in connections}
+            # The other environments' credentials are left behind.
+            replacements |= {id(flow.connections): changed, id(flow.environments): {}}
+        twin: Self = with_parts_replaced(self, replacements, {})
+        twin.shared_environments = {}
+        return twin
 
     def entered(self, context: Context, **names: Any) -> Context:
         """The context of this flow's first step, which sees nothing of its caller's but `names`."""

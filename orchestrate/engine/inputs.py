@@ -7,6 +7,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
+from orchestrate.connectors import SETTING
 from orchestrate.data import FORMATS, Document, ReadOptions
 from orchestrate.errors import FlowError, Problem, did_you_mean
 from orchestrate.options import (
@@ -74,6 +75,8 @@ class Input(Options):
                 raise ValueError("a flow passes a document, not the name of a file.")
             path = given if given == "-" else beside_flow(given)
             return self.read.open(path).relabelled(labels=self.labels)
+        if self.type == "text" and is_from_a_variable(given) and not from_a_flow:
+            return SETTING.convert(given).value()
         if self.type == "date" and not isinstance(given, date):
             return _date(given)
         if self.type == "text" and isinstance(given, list | Mapping):
@@ -81,6 +84,10 @@ class Input(Options):
         kind = _KINDS.get(self.type)
         is_taken_as_it_is = kind is TEXT and not isinstance(given, str)
         return unplaced(given) if kind is None or is_taken_as_it_is else kind.convert(given)
+
+
+def is_from_a_variable(given: object) -> bool:
+    return isinstance(given, Mapping) and "env" in given
 
 
 def _date(given: object) -> date:

@@ -6,12 +6,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
-from orchestrate.errors import FlowError, OrchestrateError, did_you_mean
+from orchestrate.engine.flow import Environment
+from orchestrate.errors import FlowError, OrchestrateError, Place, did_you_mean
 from orchestrate.flows.checking import check_flow
 from orchestrate.flows.one_file import batch_flow
 from orchestrate.flows.yaml_file import read_yaml
 from orchestrate.ledger.history import Run
-from orchestrate.options import PlacedMapping, collecting, everything_in, report
+from orchestrate.options import PlacedMapping, collecting, everything_in, named, nested, noting, report
 from orchestrate.plugins import load_plugins
 from orchestrate.steps import Flow
 from orchestrate.steps.child import RunsFlow
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
     from orchestrate.engine.run.runner import RunOptions
     from orchestrate.flows.exports.exported import App
     from orchestrate.ledger.summary import Summary
+
+ENVIRONMENTS = "environments.yaml"
 
 
 def is_export(path: Path) -> bool:
@@ -42,12 +45,24 @@ def load(file: str | Path, tenant: str | Path | None = None) -> Flow:
         flow = _Loader(Path(tenant) if tenant else None).flow(Path(file))
         if flow is not None:
             check_flow(flow)
+            _check_environments(flow, Path(file).with_name(ENVIRONMENTS))
     if problems or flow is None:
         raise FlowError(dict.fromkeys(problems))
     flow.origin = {"file": str(Path(file).absolute())} | (
         {"tenant": str(Path(tenant).absolute())} if tenant else {}
     )
     return flow
+
+
+def _check_environments(flow: Flow, shared: Path) -> None:
+    """Give the flow those of the file beside it, and find the mistakes in each."""
+    with noting(Place(str(shared)), ""):
+        if shared.is_file():
+            flow.shared_environments = named(nested(Environment)).convert(read_yaml(shared))
+        for name in flow.environments.keys() & flow.shared_environments.keys():
+            raise ValueError(f'the flow has an environment "{name}" of its own. Keep one of the two.')
+    for name in flow.every_environment:
+        flow.at(name)
 
 
 def _flow_in(folder: Path) -> Path:

@@ -14,6 +14,7 @@ from typing import Any, Literal
 import msgspec
 
 from orchestrate.batching import Tally
+from orchestrate.connectors import Target
 from orchestrate.errors import Problem
 from orchestrate.ledger.database import Entry
 from orchestrate.outcomes import Judgement, Outcome
@@ -54,6 +55,12 @@ class RunEntry(Entry):
     reject_files: list[str] = []
     settled: bool = False  # Outcomes have been settled since it last ran.
     purged: bool = False
+    environment: str = ""
+    production: bool = False
+    targets: list[Target] | None = None  # Where it wrote, or a plan would. Kept here for listing runs.
+    name: str = ""  # The caller's.
+    source_hash: str = ""  # Of a named run's inputs and records.
+    closures: dict[str, str] = {}  # A salted hash of each value that a Python function closes over.
 
 
 class LoopEntry(Entry):
@@ -92,7 +99,7 @@ class BatchEntry(Entry):
     number: int
     count: int
     bytes: int
-    spooled: tuple[int, int] | None  # Offset and length.
+    spooled: tuple[int, ...] | None  # Offset, length and, since format 2, checksum.
     members: msgspec.Raw
     key: list[Any] | None = None
     sum: Decimal | None = None

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import getpass
+import re
 import shutil
 import time
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
 
 from orchestrate.data import to_json, write_table
-from orchestrate.errors import FlowError, did_you_mean
+from orchestrate.errors import FlowError, LedgerError, OrchestrateError, Place, did_you_mean
 from orchestrate.ledger.database import storing
 from orchestrate.ledger.entries import (
     CANCELLED,
@@ -36,6 +37,7 @@ from orchestrate.ledger.journal import Journal
 from orchestrate.ledger.outbox import refuse_overwriting
 from orchestrate.ledger.settling import settle
 from orchestrate.ledger.summary import Summary, summarise
+from orchestrate.options import DURATION, noting
 
 if TYPE_CHECKING:
     import polars
@@ -63,7 +65,35 @@ def runs(home: str | Path | None = None) -> list[RunEntry]:
     """List the stored runs, newest first, each with its present status."""
     with Home(home) as opened:
         entries = opened.runs()
-    return [run if run.ending else replace(run, status=Run(run.id, home).summary().status) for run in entries]
+    for run in entries:
+        if not run.ending or run.targets is None:
+            with suppress(LedgerError):  # One damaged run does not hide the others.
+                summary = Run(run.id, home).summary()
+                run.status, run.targets = summary.status, summary.targets
+    return entries
+
+
+def purge_older_than(
+    age: str, unfinished: bool, home: str | Path | None = None
+) -> tuple[list[str], dict[str, str]]:
+    """Purge the runs that ended longer ago than `age`. Gives their ids, and why each other one was left."""
+    if age.strip()[-1:].isdigit():
+        raise FlowError(f"give the age its unit, as in {age.strip()}d.", "--older-than")
+    with noting(Place("--older-than"), ""):
+        before = time.time() - DURATION.convert(age)
+    purged, left = [], {}
+    for run in runs(home):
+        if run.purged or (run.ended or run.started) > before:
+            continue
+        if not (unfinished or run.mode == "plan" or run.status in ("succeeded", "invalid")):
+            left[run.id] = f"its status is {run.status}, so it could still go on. --unfinished takes it too."
+            continue
+        try:
+            Run(run.id, home).purge()
+            purged.append(run.id)
+        except OrchestrateError as error:
+            left[run.id] = str(error)
+    return purged, left
 
 
 def batch_address(journal: Journal, batch: int | str) -> str:
@@ -85,7 +115,8 @@ class Run:
 
     def __init__(self, run: str, home: str | Path | None = None) -> None:
         self._home = home
-        root, _, child = run.partition(".")
+        found = re.fullmatch(r"(\d{8}-\d{6}-\w+)\.(.+)", run)
+        root, child = found.groups() if found else (run, "")
         with Home(home) as opened:
             self.id = opened.run(root).id
         self.child: ChildEntry | None = None

@@ -61,12 +61,19 @@ class Home:
         return sorted(self._index.find(RunEntry), key=lambda run: run.started, reverse=True)
 
     def run(self, run: str) -> RunEntry:
-        """The run with this id, or the newest for "last"."""
+        """The run with this id or name, or the newest for "last"."""
         if found := self._index.get(RunEntry, run):
             return found
         known = self.runs()
         if run == "last" and known:
             return known[0]
+        named = [entry for entry in known if run and entry.name == run and entry.mode != "plan"]
+        if len({(entry.flow, entry.environment, entry.mode) for entry in named}) > 1:
+            raise FlowError(
+                f'Several runs are named "{run}". Give the id of one: `orchestrate runs` lists them.'
+            )
+        if named:
+            return named[0]
         hint = did_you_mean(run, (entry.id for entry in known))
         raise FlowError(
             f'There is no run "{run}" in {self.folder}.{hint} `orchestrate runs` lists them.',
@@ -74,9 +81,9 @@ class Home:
         )
 
     @contextmanager
-    def working_on(self, run: str) -> Iterator[None]:
+    def working_on(self, run: str, lock_file: Path | None = None) -> Iterator[None]:
         """Keep every other process off this run. The system lifts the lock if this one dies."""
-        path = self.folder_of(run) / "lock"
+        path = lock_file or self.folder_of(run) / "lock"
         with storing(path):
             path.parent.mkdir(0o700, exist_ok=True)
             path.touch(0o600)

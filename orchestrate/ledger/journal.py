@@ -10,6 +10,7 @@ from typing import Self
 import msgspec
 
 from orchestrate.batching import Batch
+from orchestrate.connectors import target_of
 from orchestrate.data import open_private
 from orchestrate.errors import LedgerError
 from orchestrate.ledger.database import PAGE, Database, Entry, Row, below, storing, table_of
@@ -62,6 +63,10 @@ class Journal(Shared):
         self._database.put(entry)
         if time.monotonic() - self._committed > _COMMIT_EVERY:
             self.commit()
+
+    def plan_to_write(self, destination: str) -> None:
+        with self._database.lock:
+            self.run.targets = list({*(self.run.targets or ()), target_of(destination)})
 
     def never_sync(self) -> None:
         """Stop waiting for the disk. Only for a run that sends nothing."""
@@ -158,7 +163,7 @@ class Journal(Shared):
             writes.setdefault(write.batch, []).append(write)
         return parts, writes
 
-    def load_batch(self, spooled: tuple[int, int]) -> Batch:
+    def load_batch(self, spooled: tuple[int, ...]) -> Batch:
         with storing(self._spool.path):
             return Batch.unpack(self._spool.read(*spooled))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+import zlib
 from pathlib import Path
 from typing import IO
 
@@ -29,7 +30,8 @@ class Spool:
             self._end = self._file.seek(0, os.SEEK_END)
         return self._file
 
-    def append(self, content: bytes) -> tuple[int, int]:
+    def append(self, content: bytes) -> tuple[int, ...]:
+        """Add a batch, and give its offset, its length and its checksum."""
         with self._lock, storing(self.path):
             file = self._opened()
             if not self._appending:
@@ -37,9 +39,9 @@ class Spool:
             file.write(content)
             self._appending, self._synced = True, False
             self._end += len(content)
-            return self._end - len(content), len(content)
+            return self._end - len(content), len(content), zlib.crc32(content)
 
-    def read(self, offset: int, length: int) -> bytes:
+    def read(self, offset: int, length: int, checksum: int | None = None) -> bytes:
         with self._lock, storing(self.path):
             file = self._opened()
             file.seek(offset)
@@ -47,6 +49,11 @@ class Spool:
             content = file.read(length)
         if len(content) != length:
             raise LedgerError("the run's batches are gone or cut short.", self.path, code="ledger_damaged")
+        if checksum is not None and checksum != zlib.crc32(content):
+            cause = (
+                "a batch is not as it was stored, so it is not sent. Restore the file, or start a new run."
+            )
+            raise LedgerError(cause, self.path, code="ledger_damaged")
         return content
 
     def flush(self, durably: bool = False) -> None:

@@ -11,6 +11,7 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from orchestrate.batching import Tally
+from orchestrate.connectors import Target, target_of
 from orchestrate.data import to_json, to_text
 from orchestrate.errors import LedgerError, OrchestrateError, Problem, Problems
 from orchestrate.ledger.accounts import Accounts, BatchAccount, Mark, mark_of
@@ -78,6 +79,8 @@ class Summary(msgspec.Struct):
     reject_files: list[str] = []
     pauses: list[PauseEntry] = []
     outputs: dict[str, Any] = {}
+    environment: str = ""
+    targets: list[Target] = []  # The hosts and tenants that it wrote to, or that a plan would.
 
     @classmethod
     def refused(cls, error: OrchestrateError) -> Summary:
@@ -107,6 +110,10 @@ class Summary(msgspec.Struct):
             "errors": [problem._asdict() for problem in self.errors],
             "loops": list(map(_printed, self.loops)),
         }
+        if self.environment:
+            document["environment"] = self.environment
+        if self.targets:
+            document["targets"] = [target._asdict() for target in self.targets]
         if self.reject_files:
             document["reject_files"] = self.reject_files
         if self.outputs:
@@ -123,9 +130,14 @@ def _printed(loop: LoopSummary) -> dict[str, Any]:
     return fields | {"sum": None if loop.sum is None else to_text(loop.sum), "batches": batches}
 
 
+def one_line(text: str) -> str:
+    """Text from the data, with its line breaks escaped, so that it cannot pass for a line of ours."""
+    return "".join(c if c.splitlines() == [c] else ascii(c)[1:-1] for c in text)
+
+
 def record_place(source: str, number: int, line: int, key: str | None) -> str:
     place = f"{source}:{line}" if line else source
-    return f"{place}: record {number:,} ({key})" if key else f"{place}: record {number:,}"
+    return f"{place}: record {number:,} ({one_line(key)})" if key else f"{place}: record {number:,}"
 
 
 def summarise(journal: Journal, within: str | None = None, running: bool = False) -> Summary:
@@ -138,6 +150,7 @@ class _Summariser:
         self.journal, self.run, self.within, self.running = journal, journal.run, within, running
         self.errors, self.warnings = Problems(), Problems()
         self.unknown = self.failed = False
+        self.destinations: set[str] = set()
 
     def summary(self) -> Summary:
         run, is_whole = self.run, self.within is None
@@ -154,6 +167,7 @@ class _Summariser:
             lambda more: f"{_MORE(more)} `orchestrate records {run.id}` lists every record."
         )
         errors = list(dict.fromkeys([*self.ending_errors(), *named])) if is_whole else named
+        targets = (run.targets or ()) if run.mode == "plan" else set(map(target_of, self.destinations))
         return Summary(
             run.id,
             self.status(errors),
@@ -166,6 +180,8 @@ class _Summariser:
             documents=self.entries(DocumentEntry),
             reject_files=run.reject_files,
             pauses=pauses if run.ending == "paused" else [],
+            environment=run.environment,
+            targets=sorted(target for target in targets if target.host),
         )
 
     def status(self, errors: list[Problem]) -> str:
@@ -201,6 +217,7 @@ class _Summariser:
         outcome: str = Outcome.NOT_SENT.value
         if account.touched:
             counts = account.counts()
+            self.destinations.update(write.destination for write in account.writes)
             totals += counts
             outcome = next(iter(counts)).value if len(counts) == 1 else "partial"
             self.name_failed_records(loop, batch, account)
@@ -243,6 +260,7 @@ class _Summariser:
     def name_lone_writes(self) -> None:
         for write in self.journal.find(WriteEntry, loop=""):
             mark = mark_of(write, 0)
+            self.destinations.add(write.destination)
             self.unknown |= mark.outcome is Outcome.UNKNOWN
             if _is_worth_naming(mark):
                 self.errors.add(_failure(f"Step {write.address}", mark))
@@ -277,7 +295,7 @@ def _place_of(loop: LoopEntry, batch: BatchEntry, members: Members, positions: S
 def _failure(where: str, mark: Mark) -> Problem:
     can_ask = mark.outcome is Outcome.UNKNOWN and mark.write and (mark.write.pending or mark.write.has_lookup)
     fix = " `orchestrate resume` asks the server." if can_ask else ""
-    return Problem(mark.outcome.value, f"{where}: {_WORDING[mark.outcome]}: {mark.message}{fix}")
+    return Problem(mark.outcome.value, one_line(f"{where}: {_WORDING[mark.outcome]}: {mark.message}{fix}"))
 
 
 def _awaited(run: str, pause: PauseEntry) -> str:

@@ -25,6 +25,6 @@ from orchestrate.options.kinds import (
     to_whole,
     whole,
 )
-from orchestrate.options.mistakes import collecting, report, words_left_out
+from orchestrate.options.mistakes import collecting, noting, report, words_left_out
 from orchestrate.options.model import REQUIRED, Kind, Option, Options, everything_in, opened, option
 from orchestrate.options.places import PlacedList, PlacedMapping, PlacedText, place_of, placed, unplaced

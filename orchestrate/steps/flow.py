@@ -47,13 +47,13 @@ class Flow(FlowModel):
         self, begin: Callable[[Runner], Summary], options: RunOptions, plan: bool = False
     ) -> Summary:
         try:
-            return begin(Runner(self, options, _executor(self, options, plan)))
+            return begin(Runner(self, options, lambda flow: _executor(flow, options, plan)))
         except OrchestrateError as error:
             return Summary.refused(error)
 
 
 @contextmanager
-def _executor(flow: Flow, options: RunOptions, plan: bool) -> Iterator[Executor]:
+def _executor(flow: FlowModel, options: RunOptions, plan: bool) -> Iterator[Executor]:
     if (cluster := options.get("cluster")) is None:
         yield Executor()
         return

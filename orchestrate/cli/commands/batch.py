@@ -58,6 +58,7 @@ POSITIVE = click.IntRange(min=1)
 @option("--continue-on-failure", is_flag=True, help="Go on after a failed batch.")
 @option("--plan", is_flag=True, help="Check everything, and send nothing.")
 @common.again
+@common.name
 @common.running
 def batch(file: str, plan: bool, as_json: bool, **options: Any) -> None:
     """Cut FILE ("-" for standard input) into batches. With neither --out nor --post, only count them.
@@ -70,7 +71,7 @@ def batch(file: str, plan: bool, as_json: bool, **options: Any) -> None:
 
     load_plugins()
     of_the_run = {
-        name: options.pop(name) for name in ("out", "overwrite", "rejects", "again", "log", "cluster")
+        name: options.pop(name) for name in ("out", "overwrite", "rejects", "again", "name", "log", "cluster")
     }
     planned_requests = plan and options["post"] is not None
     flow = batch_flow({**options, "store": of_the_run["out"] is not None and not planned_requests})

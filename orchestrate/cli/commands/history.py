@@ -40,12 +40,20 @@ def runs(as_json: bool) -> None:
     from orchestrate.ledger import history
     from orchestrate.ledger.evidence import timestamp
 
-    heading = ("run", "status", "flow", "mode", "user", "started")
-    rows = [(r.id, r.status, r.flow, r.mode, r.user, timestamp(r.started)) for r in history.runs()]
+    heading, stored = (
+        ("run", "status", "flow", "mode", "user", "started", "name", "environment"),
+        history.runs(),
+    )
+    rows = [
+        (r.id, r.status, r.flow, r.mode, r.user, timestamp(r.started), r.name, r.environment) for r in stored
+    ]
+    pairs = [(row, run.targets or ()) for row, run in zip(rows, stored, strict=True)]
     if as_json:
-        _print_json([dict(zip(heading, row, strict=True)) for row in rows])
+        _print_json(
+            [dict(zip(heading, row, strict=True), targets=[t._asdict() for t in to]) for row, to in pairs]
+        )
     elif rows:
-        table(heading, rows)
+        table((*heading, "target"), [(*row, ", ".join(map(str, to))) for row, to in pairs])
     else:
         say("There are no runs yet.")
 
@@ -157,19 +165,31 @@ def records(run: str, outcome: str | None, out: str | None, as_json: bool) -> No
         click.echo(f"Wrote {Run(run).write_records(out, outcome)}", err=as_json)
 
 
-@click.command("purge", short_help="Delete a run's payloads, and keep its evidence.")
-@common.run_id
-def purge(run: str) -> None:
+@click.command("purge", short_help="Delete the payloads of a run, or of old runs, and keep the evidence.")
+@click.argument("run", metavar="[RUN]", required=False)
+@click.option(
+    "--older-than", metavar="AGE", help="In place of RUN: every run that ended this long ago, as 30d."
+)
+@click.option("--unfinished", is_flag=True, help="With --older-than, also those that could still go on.")
+def purge(run: str | None, older_than: str | None, unfinished: bool) -> None:
     """Delete the batches, replies, documents and reject files that RUN keeps. It cannot be resumed after.
 
     Outcomes, keys, hashes and messages stay, and so does the guard against sending its batches again.
 
     \b
     Example:
-      orchestrate purge 20270102-091500-3f9a1c
+      orchestrate purge --older-than 30d
     """
-    from orchestrate.ledger.history import Run
+    from orchestrate.ledger.history import Run, purge_older_than
 
+    if (run is None) == (older_than is None) or (unfinished and run):
+        raise click.UsageError("Give either RUN or --older-than AGE.")
+    if run is None:
+        purged, left = purge_older_than(str(older_than), unfinished)
+        say(f"Purged {counted(len(purged), 'run')}. The evidence stays.")
+        for id_, why in left.items():
+            say(f"Left {id_}: {why}")
+        return
     stored = Run(run)
     stored.purge()
     say(f"Purged run {stored.id}. `orchestrate records {stored.id}` still lists its evidence.")

@@ -13,6 +13,8 @@ starting = common.together(
     click.argument("file", metavar="FLOW"),
     click.option("--input", "inputs", multiple=True, metavar="NAME=VALUE", help="One of the flow's inputs."),
     click.option("--sandbox", is_flag=True, help="Point every connection at a sandbox started for this run."),
+    click.option("--env", metavar="NAME", help="The environment to run against."),
+    click.option("--confirm", metavar="NAME", help="The environment's name again, if it is production."),
     common.tenant_file,
     common.outputs,
 )
@@ -55,6 +57,7 @@ def plan(**options: Any) -> None:
 @click.command("run", short_help="Check a flow's batches, then run it.")
 @starting
 @common.again
+@common.name
 @common.running
 def run(**options: Any) -> None:
     """Run FLOW. Nothing is sent until the whole source has been read, cut, folded and checked.

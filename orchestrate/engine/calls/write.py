@@ -59,7 +59,7 @@ def write(context: Context, call: OutgoingCall) -> WriteResult:
     _refuse_a_false_validation(context, call)
     _check_body(context, call, entry.request_hash)
     look_for_repeats(context, call, entry)
-    context.effects.before_write(context.address, call.body, call.extension)
+    context.effects.before_write(context.address, call.destination, call.body, call.extension)
     return _concluded(context, call, send(context, call, entry, own))
 
 

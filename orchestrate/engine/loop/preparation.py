@@ -134,12 +134,12 @@ class Preparation:
             self._set_aside(aside)
         return self._loaded(self._spooled())
 
-    def _spooled(self) -> Iterator[tuple[int, int]]:
+    def _spooled(self) -> Iterator[tuple[int, ...]]:
         return (
             entry.spooled for page in pages(self.journal, self.address) for entry in page if entry.spooled
         )
 
-    def _loaded(self, spooled: Iterable[tuple[int, int]]) -> Generator[Batch, None, None]:
+    def _loaded(self, spooled: Iterable[tuple[int, ...]]) -> Generator[Batch, None, None]:
         total = self.entry.tally.batches if self.entry.tally else None
         for where in spooled:
             batch = self.journal.load_batch(where)

@@ -108,7 +108,7 @@ def _finish(session: Session, hashes: Hashes | None) -> Summary:
         nothing_to_go_on_with = run.mode == "plan" or run.ending == "invalid"
         if nothing_to_go_on_with or (summary.status == "succeeded" and not summary.requests):
             journal.drop_payloads()
-        run.status = summary.status
+        run.status, run.targets = summary.status, summary.targets
         journal.home.save(run)
     except OrchestrateError as error:
         run.errors = list(dict.fromkeys([*run.errors, *error.problems]))

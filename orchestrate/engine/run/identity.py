@@ -108,7 +108,7 @@ def destinations_of(flow: FlowModel) -> dict[str, str]:
     }
 
 
-def refuse_changes(run: RunEntry, flow: FlowModel) -> None:
+def refuse_changes(run: RunEntry, flow: FlowModel, in_its_environment: FlowModel) -> None:
     """Raise if a file, the flow or a connection's URL is not what the run started with."""
     before = run.files or {}
     now = hashes_of([path for path in before if Path(path).is_file()])
@@ -116,7 +116,7 @@ def refuse_changes(run: RunEntry, flow: FlowModel) -> None:
     changes = [f"{path} has changed" if path in now else f"{path} is gone" for path in changed]
     if not changes and flow_hash(flow) != run.flow_hash:
         changes.append("the flow has changed")
-    for name, url in destinations_of(flow).items():
+    for name, url in destinations_of(in_its_environment).items():
         if run.mode == "live" and run.destinations.get(name, url) != url:
             changes.append(f'the connection "{name}" now leads to {url}, not {run.destinations[name]},')
     if changes:

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from orchestrate.data import Document, open_private, to_text
 from orchestrate.engine.flow import FlowModel
+from orchestrate.engine.inputs import is_from_a_variable
 from orchestrate.errors import FlowError
 from orchestrate.ledger.database import storing
 from orchestrate.ledger.entries import LogEntry, PartEntry, RunEntry
@@ -28,6 +29,8 @@ def store_inputs(
 
 def _stored_input(journal: Journal, given: Any, value: Any) -> str | None:
     """As text that gives the same value again, where there is such text."""
+    if isinstance(value, str) and is_from_a_variable(given):
+        return None
     if isinstance(value, Document) and isinstance(given, str | Path):
         return str(value.path if value.is_lasting else _copy_of(value, journal))
     is_text = isinstance(value, str) or (type(value) in (Decimal, bool, date) and isinstance(given, str))

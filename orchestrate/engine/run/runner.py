@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
@@ -19,8 +19,9 @@ from orchestrate.engine.flow import FlowModel
 from orchestrate.engine.inputs import bind_inputs
 from orchestrate.engine.run.execution import execute
 from orchestrate.engine.run.identity import destinations_of, files_of, flow_hash, hashes_of, refuse_changes
+from orchestrate.engine.run.naming import earlier_of_its_name, holding_its_name, source_hash
 from orchestrate.engine.run.resuming import clear_the_way, inputs_again, store_inputs, why_not_resumable
-from orchestrate.errors import FlowError
+from orchestrate.errors import FlowError, Problem
 from orchestrate.ledger.entries import RunEntry
 from orchestrate.ledger.history import batch_address, current_user
 from orchestrate.ledger.home import Home
@@ -31,12 +32,17 @@ from orchestrate.ledger.summary import Summary, summarise
 if TYPE_CHECKING:
     from distributed import Client
 
+ExecutorFor = Callable[[FlowModel], AbstractContextManager[Executor]]
+
 
 class RunOptions(TypedDict, total=False):
     out: str | Path | None  # The folder for stored documents and a plan's requests.
     overwrite: bool  # Remove the batch files that it holds.
     rejects: str | Path | None  # Where the reject file goes, if not in the run's folder.
     again: bool  # Send what an earlier run has delivered.
+    env: str | None  # The environment to run against.
+    confirm: str | None  # Its name again, if it is production.
+    name: str | None  # Names the run. If there is one of this name, it is resumed, or left if it is done.
     concurrency: int | None  # For the outermost loops, in place of the flow's.
     sandbox: StandIn | None  # Point every connection at this.
     home: str | Path | None  # Where runs are kept, if not in ORCHESTRATE_HOME.
@@ -48,7 +54,7 @@ class RunOptions(TypedDict, total=False):
 class Runner:
     """Begins one session of a flow. Whatever keeps it from beginning is raised."""
 
-    def __init__(self, flow: FlowModel, options: RunOptions, executor: AbstractContextManager[Executor]):
+    def __init__(self, flow: FlowModel, options: RunOptions, executor: ExecutorFor):
         self.flow, self.options, self.executor = flow, options, executor
         self.sandbox = options.get("sandbox")
         if self.sandbox and not hasattr(self.sandbox, "url"):
@@ -61,27 +67,48 @@ class Runner:
             raise FlowError(f'"{name}" is not an option of a run. {fix}')
 
     def start(self, given: Mapping[str, Any], plan: bool) -> Summary:
-        flow, run = self.flow, self._new_run(plan)
+        run = self._new_run(plan)
+        flow = self.flow.at(run.environment)
+        self._confirm(run, flow)
+        given = self._with_the_environments(run, given)
         inputs = bind_inputs(flow.name, flow.inputs, given)
-        files = files_of(flow, inputs)
+        if not run.name or plan:
+            return self._start(run, flow, given, inputs)
+        with Home(self.options.get("home")) as home, holding_its_name(home, run):
+            run.source_hash = source_hash(flow, inputs)
+            if (earlier := earlier_of_its_name(home, run)) is None:
+                return self._start(run, flow, given, inputs)
+            if earlier.status != "succeeded" or earlier.settled:
+                return self.go_on(earlier.id, given, False, None)
+            with Journal(home, earlier) as journal:
+                summary = summarise(journal)
+        summary.warnings.append(
+            Problem("done_before", f'The run "{run.name}" was done before. No more was sent.')
+        )
+        return summary
+
+    def _start(
+        self, run: RunEntry, flow: FlowModel, given: Mapping[str, Any], inputs: Mapping[str, Any]
+    ) -> Summary:
+        files, can_write = files_of(self.flow, inputs), flow.may_write and run.mode != "plan"
+        run.destinations = {} if self.sandbox else destinations_of(flow)
         stale = batch_files_in(Path(run.out), self.options.get("overwrite", False), files) if run.out else []
         if run.rejects:
             _refuse_as_reject_file(Path(run.rejects), files)
         with (
-            self.executor as executor,
+            self.executor(flow) as executor,
             Home(self.options.get("home")) as home,
             home.working_on(run.id),
             Journal(home, run, new=True) as journal,
+            ThreadPoolExecutor(1) as background,
         ):
-            if plan or not flow.may_write:
+            if not can_write:
                 journal.never_sync()
             store_inputs(journal, flow, given, inputs)
-            with ThreadPoolExecutor(1) as background:
-                hashes = background.submit(hashes_of, files)
-                # Only a run that can write needs the hashes before it ends.
-                run.files = hashes.result() if flow.may_write and not plan else None
-                session = self._session(journal, Outbox(journal, files, stale), executor)
-                return execute(flow, session, inputs, hashes.result)
+            hashes = background.submit(hashes_of, files)
+            run.files = hashes.result() if can_write else None  # Any other run needs them only at its end.
+            session = self._session(flow, journal, Outbox(journal, files, stale), executor)
+            return execute(flow, session, inputs, hashes.result)
 
     def go_on(
         self, run_id: str, given: Mapping[str, Any], retrying: bool, batch: int | str | None
@@ -89,24 +116,65 @@ class Runner:
         with ExitStack() as stack:
             home = stack.enter_context(Home(self.options.get("home")))
             stack.enter_context(home.working_on(run_id := home.run(run_id).id))
-            flow, run = self.flow, home.run(run_id)  # Read again, under the lock.
+            run = home.run(run_id)  # Read again, under the lock.
             journal = stack.enter_context(Journal(home, run))
             only = None if batch is None else batch_address(journal, batch)
             if reason := why_not_resumable(journal, bool(self.sandbox), retrying):
                 raise FlowError(f"Run {run_id} {reason}", code="not_resumable")
-            refuse_changes(run, flow)
+            for option, its in (("env", run.environment), ("confirm", run.environment), ("name", run.name)):
+                if self.options.get(option) not in (None, its):
+                    raise FlowError(
+                        f"Run {run_id} was started with another {option}, and keeps it. Leave it out."
+                    )
+            flow = self.flow.at(run.environment)
+            refuse_changes(run, self.flow, flow)
             if run.status == "succeeded" and not journal.cancelled() and not run.settled:
                 return summarise(journal)
-            inputs = bind_inputs(flow.name, flow.inputs, inputs_again(run, given))
-            executor = stack.enter_context(self.executor)
+            inputs = bind_inputs(
+                flow.name, flow.inputs, inputs_again(run, self._with_the_environments(run, given))
+            )
+            executor = stack.enter_context(self.executor(flow))
             if retrying:
                 journal.uncancel("", only or "")
             clear_the_way(journal)
             run.again |= self.options.get("again", False)
-            session = self._session(journal, Outbox(journal, list(run.files or ()), []), executor)
+            session = self._session(flow, journal, Outbox(journal, list(run.files or ()), []), executor)
             return execute(flow, replace(session, retrying=retrying, only=only), inputs)
 
+    def _confirm(self, run: RunEntry, flow: FlowModel) -> None:
+        """Refuse a live run on production, by its name or by its address, unless that is confirmed."""
+        confirmed, name = self.options.get("confirm"), run.environment
+        if confirmed and confirmed != name:
+            cause = f'the environment is "{name}"' if name else "no environment is chosen"
+            raise FlowError(
+                f'--confirm says "{confirmed}", but {cause}. Nothing was sent.', code="not_confirmed"
+            )
+        if run.mode == "live" and run.production and not confirmed:
+            raise FlowError(
+                f'"{name}" is production. To run against it, add --confirm {name}.', code="not_confirmed"
+            )
+        if run.mode != "live" or run.production or not flow.may_write:
+            return
+        for other, environment in self.flow.every_environment.items():
+            if (
+                environment.production
+                and (targets := _targets(self.flow.at(other)))
+                and targets == _targets(flow)
+            ):
+                cause = f'Every connection leads where it does in "{other}", which is production.'
+                fix = f"Run it with --env {other} --confirm {other}, or point it elsewhere."
+                raise FlowError(f"{cause} {fix}", code="not_confirmed")
+
+    def _with_the_environments(self, run: RunEntry, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The given inputs, and the environment's for the others."""
+        values = self.flow.every_environment[run.environment].inputs if run.environment else {}
+        return {**{name: value for name, value in values.items() if name in self.flow.inputs}, **given}
+
     def _new_run(self, plan: bool) -> RunEntry:
+        for option in ("env", "name"):
+            if not isinstance(value := self.options.get(option), str | None) or value == "":
+                raise FlowError(f"{option} takes a name, not {value!r}.")
+        environment = self.options.get("env") or ""
         return RunEntry(
             id=f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(3).hex()}",
             flow=self.flow.name,
@@ -116,13 +184,15 @@ class Runner:
             seed=os.urandom(16).hex(),
             origin=dict(self.flow.origin),
             flow_hash=flow_hash(self.flow),
-            destinations={} if self.sandbox else destinations_of(self.flow),
+            environment=environment,
+            production=bool(environment) and self.flow.environment(environment).production,
+            name=self.options.get("name") or "",
             out=_absolute(self.options.get("out")),
             rejects=_absolute(self.options.get("rejects")),
             again=self.options.get("again", False),
         )
 
-    def _session(self, journal: Journal, outbox: Outbox, executor: Executor) -> Session:
+    def _session(self, flow: FlowModel, journal: Journal, outbox: Outbox, executor: Executor) -> Session:
         """Begin the session, and record that."""
         run, clock = journal.run, self.options.get("clock") or Clock()
         run.session += 1
@@ -132,12 +202,10 @@ class Runner:
             run=run.id,
             number=run.session,
             mode=run.mode,
-            flow=self.flow,
+            flow=flow,
             seed=run.seed,
             journal=journal,
-            control=Control(
-                journal, clock, self.flow.max_concurrency, self.options.get("observer") or Observer()
-            ),
+            control=Control(journal, clock, flow.max_concurrency, self.options.get("observer") or Observer()),
             outbox=outbox,
             clients=Clients(clock, self.sandbox),
             clock=clock,
@@ -145,6 +213,10 @@ class Runner:
             concurrency=self.options.get("concurrency"),
             again=run.again,
         )
+
+
+def _targets(flow: FlowModel) -> dict[str, str]:
+    return {name: url.rstrip("/") for name, url in destinations_of(flow).items()}
 
 
 def _absolute(path: str | Path | None) -> str | None:
