@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from threading import Lock
+from typing import Self
 
 import msgspec
 from lxml import etree
@@ -20,6 +21,7 @@ ANY_RECORD = {"xml": b"<a/>", "json": b'{"a":""}', "csv": b'"a,"', "text": b"a"}
 
 # Only the quoting of CSV can be judged, as a header or a trailer may have any width and any separator.
 _CSV = re.compile(rb'(?:(?:"(?:[^"]++|"")*+"|(?!")[^,;|\t\r\n]*+)(?:[,;|\t\r\n]|\Z))*+')
+_FLAG_WORDS = ("y", "n", "yes", "no", "t", "f", "true", "false", "x", "on", "off")
 _POSITION = re.compile(r",? \(?(line|column|byte) \d+\)?")
 _VALUE = re.compile(
     r"(?<=The value )'.*?'(?= (is|has|must) )|(?<=: )'.*'(?= is not a valid value)", re.DOTALL
@@ -47,8 +49,29 @@ def well_formed(body: bytes, format: str) -> list[str]:
     return []
 
 
+class _SchemaFault(str):
+    """A schema's message. It remembers the value at fault, so that its column can be found."""
+
+    value: str | None
+
+    def __new__(cls, message: str) -> Self:
+        found = _VALUE.search(message)
+        value = found[0][1:-1] if found else None
+        is_a_flag = (value or "").strip().lower() in _FLAG_WORDS
+        is_a_kind = ", attribute '" in message and "[facet 'enumeration']" in message
+        shown = (
+            message
+            if is_a_flag or is_a_kind
+            else _VALUE.sub("given", message).replace(": given", ": the value")
+        )
+        fix = " Write true or false." if is_a_flag and "'xs:boolean'" in message else ""
+        fault = super().__new__(cls, f"against the schema: {shown}{fix}")
+        fault.value = value
+        return fault
+
+
 def schema_check(xsd: Path | str | etree._Element) -> Check:
-    """A check against an XML Schema. Its messages leave out the values at fault."""
+    """A check against an XML Schema. Its messages leave out any value that may be private."""
     try:
         schema = etree.XMLSchema(file=str(xsd)) if isinstance(xsd, Path | str) else etree.XMLSchema(xsd)
     except (etree.LxmlError, OSError) as error:
@@ -63,16 +86,42 @@ def schema_check(xsd: Path | str | etree._Element) -> Check:
             return well_formed(body, "xml")
         with lock:
             messages = [] if schema.validate(root) else [entry.message for entry in schema.error_log]
-        return [f"against the schema: {_VALUE.sub('given', message)}" for message in messages]
+        return [_SchemaFault(message) for message in messages]
 
     return check
 
 
 def blame(request: bytes, batch: Batch, check: Check) -> list[tuple[int | None, str]]:
-    """What `check` finds wrong with a request, each with the position of the record at fault, or None.
+    """Give each fault that `check` finds in a request, with the position of its record, or None."""
+    return with_columns(_search(request, batch, check), batch)
 
-    The request is checked again with halves of the batch in place of the whole, down to single
-    records. That works for any check, and on a request of one line.
+
+def with_columns(faults: list[tuple[int | None, str]], batch: Batch) -> list[tuple[int | None, str]]:
+    """Name the column that holds each value at fault. A header takes its values from the first record."""
+    if not (faults and batch.has_items):
+        return faults
+    records, named = batch.items, []
+    for position, message in faults:
+        value, record = getattr(message, "value", None), records[position or 0]
+        fields = record.items() if value and isinstance(record, Mapping) else ()
+        columns = [
+            name for name, cell in fields if isinstance(cell, str) and cell.strip() == str(value).strip()
+        ]
+        element = message.partition("': ")[0].lower()
+        alike = [
+            name for name in columns if all(word in element for word in re.findall(r"[^\W_]+", name.lower()))
+        ]
+        if alike or (columns and position is not None):
+            listed = " or ".join(f'"{name}"' for name in alike or columns)
+            position, message = position or 0, f"{message} It comes from the column {listed}."
+        named.append((position, message))
+    return named
+
+
+def _search(request: bytes, batch: Batch, check: Check) -> list[tuple[int | None, str]]:
+    """Check the request again with halves of the batch in place of the whole, down to single records.
+
+    That works for any check, and on a request of one line.
     """
     messages = _distinct(check(request))
     if not messages:
@@ -117,4 +166,4 @@ def _frame_holds_nothing(batch: Batch) -> bool:
 
 def _distinct(messages: list[str]) -> list[str]:
     """Drop the positions from messages, as they shift when records are taken out."""
-    return list(dict.fromkeys(_POSITION.sub("", message) for message in messages))
+    return list(dict.fromkeys(m if isinstance(m, _SchemaFault) else _POSITION.sub("", m) for m in messages))

@@ -34,8 +34,11 @@ class UrlLookup(Options):
 
     def settle(
         self, fetch: Fetch, request_url: str, keys: Sequence[str | None], scope: Scope
-    ) -> dict[int, bool]:
-        """Tell, for each position that can be settled, whether the server has that record."""
+    ) -> dict[int, bool | str]:
+        """Tell, for each position that can be settled, whether the server has that record.
+
+        Text says why the answer leaves it unknown.
+        """
         ids = {
             position: to_text(self.id.evaluate(scope.child(key=key))) if self.id else key
             for position, key in enumerate(keys)
@@ -43,7 +46,7 @@ class UrlLookup(Options):
         present = self.find(fetch, request_url, [id_ for id_ in dict.fromkeys(ids.values()) if id_], scope)
         return {position: present[id_] for position, id_ in ids.items() if id_ in present}
 
-    def find(self, fetch: Fetch, request_url: str, ids: list[str], scope: Scope) -> dict[str, bool]:
+    def find(self, fetch: Fetch, request_url: str, ids: list[str], scope: Scope) -> dict[str, bool | str]:
         return {id_: self._ask(fetch, request_url, id_, scope.child(key=id_)) for id_ in ids}
 
     def _request(self, request_url: str, scope: Scope) -> Request:

@@ -16,15 +16,19 @@ _FOUND = (Outcome.ACCEPTED, "")
 _NOT_FOUND = (Outcome.NOT_SENT, "it is to be resent.")
 
 
-def settled(write: WriteEntry, delivered: Mapping[int, bool], basis: str) -> WriteEntry:
-    """The write with these positions settled. What is already known stays as it is."""
+def settled(write: WriteEntry, delivered: Mapping[int, bool | str], basis: str) -> WriteEntry:
+    """Give the write with these unknown positions settled. Text says why one stays unknown."""
     outcomes = [write.judgement.of(position) for position in range(write.count)]
     for position, is_there in delivered.items():
         if outcomes[position][0] is Outcome.UNKNOWN:
-            outcomes[position] = _FOUND if is_there else _NOT_FOUND
+            known = _FOUND if is_there else _NOT_FOUND
+            outcomes[position] = (Outcome.UNKNOWN, is_there) if isinstance(is_there, str) else known
     exceptions = {at: outcome for at, outcome in enumerate(outcomes) if outcome != outcomes[0]}
     receipt = write.receipt if any(outcome is not Outcome.NOT_SENT for outcome, _ in outcomes) else ""
-    return replace(write, judgement=Judgement(*outcomes[0], basis, exceptions), receipt=receipt, awaited=True)
+    judgement = Judgement(
+        *outcomes[0], basis, exceptions, ids=write.judgement.ids, warnings=write.judgement.warnings
+    )
+    return replace(write, judgement=judgement, receipt=receipt, awaited=True)
 
 
 def forget_unusable_reply(journal: Journal, write: WriteEntry) -> None:

@@ -37,6 +37,7 @@ class AccountingJournal(NamedTuple):
     memo: str
     lines: list[JournalLine]
     wid: str
+    status: str = "POSTED"  # Or DRAFT, if the request did not say Submit.
 
     def totals(self) -> tuple[Decimal, Decimal]:
         """The debits and the credits."""
@@ -79,6 +80,7 @@ class Journals(RecordStore[AccountingJournal]):
             memo=text(request, "Journal_Entry_Memo"),
             lines=[_read_line(line) for line in request.iter(WD + "Journal_Entry_Line_Replacement_Data")],
             wid=old.wid if old else self.new_wid(),
+            status="POSTED" if is_true(text(request, "Submit")) else "DRAFT",
         )
 
     def get(self, request: Element) -> Element:
@@ -89,6 +91,7 @@ class Journals(RecordStore[AccountingJournal]):
         debits, credits = journal.totals()
         data = wd(
             "Journal_Entry_Data",
+            reference("Journal_Status_Reference", {"Journal_Entry_Status_ID": journal.status}),
             reference("Company_Reference", {"Company_Reference_ID": journal.company}),
             reference("Currency_Reference", {"Currency_ID": journal.currency}),
             leaf("Accounting_Date", journal.date),

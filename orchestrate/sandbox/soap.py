@@ -27,7 +27,9 @@ class Envelope:
     """A request that is well-formed and holds one operation; anything else is a fault."""
 
     def __init__(self, data: bytes) -> None:
-        parser = etree.XMLParser(resolve_entities=False, remove_comments=True, remove_pis=True)
+        parser = etree.XMLParser(
+            resolve_entities=False, remove_comments=True, remove_pis=True, huge_tree=True
+        )
         try:
             self._root = etree.fromstring(data, parser)
         except etree.XMLSyntaxError as error:

@@ -43,7 +43,32 @@ class Draft:
         if not self.matching.placed:
             raise self._nothing_fits()
         self.shape = shape_of(root, self.matching, profile.columns)
+        self._send_the_key_as_id()
         self.markup = Markup(root, self.matching, self.shape, profile.layout.format in ("csv", "excel"))
+
+    def _send_the_key_as_id(self) -> None:
+        """Give a document the id that groups its lines, so that Workday can refuse or find it again."""
+        kind, lines, key = self.shape
+        placed = self.matching.placed
+        slot = workday.own_id(lines.holder) if kind == "lines" else None
+        # A bare "Key" or "No" may start at 1 in every file.
+        is_free = key not in placed.values() and slot not in placed
+        if key and slot and is_free and not IDENTIFIERS.issuperset(words(key.label)):
+            placed[slot] = key
+
+    @property
+    def balance(self) -> dict[str, str]:
+        """The debits and credits that must be equal in a journal, if its lines are in one currency."""
+        lines, slots = self.shape.record, self.markup.columns
+        own = {slot.name: slot for slot in slots if slot.holder is lines}
+        currencies = [slot for slot in slots if lines.holds(slot) and slot.label == "Currency_Reference"]
+        is_journal = self.is_workday and self.shape.kind == "lines" and "Journal" in self.operation
+        if not is_journal or currencies or not {"Debit_Amount", "Credit_Amount"} <= own.keys():
+            return {}
+        return {
+            "debits": self.markup.amount(own["Debit_Amount"]),
+            "credits": self.markup.amount(own["Credit_Amount"]),
+        }
 
     def places(self) -> Iterator[tuple[str, str, str]]:
         """Give each column, a place that it went to, and the kind of ID that it is there."""

@@ -111,6 +111,8 @@ def _inputs(draft: Draft, folder: Path) -> Iterator[str]:
     if draft.shape.kind == "list":
         most = draft.shape.record.most
         yield f"  size: {{type: number, default: {min(most, _USUAL_SIZE) if most > 1 else _USUAL_SIZE}}}"
+    if draft.markup.submit:
+        yield "  submit: {type: boolean, default: false}  # If false, each document is saved as a draft."
     if draft.markup.inputs:
         yield "  # The request needs these, and no column gives them. Add a default, or pass --input."
     for name, slot in draft.markup.inputs.items():
@@ -134,14 +136,22 @@ def _cutting(draft: Draft) -> Iterator[str]:
         yield f"    {'group_by' if kind == 'lines' else 'key'}: {_scalar(f'item{key.accessor}')}"
     if key and kind != "lines":
         yield from _on_delivered_keys(draft)
-    elif key and draft.lookup and (line := draft.line_number):
+    elif key and (line := draft.line_number):
         both = f's"${{item{key.accessor}}}/${{item{line.accessor}}}"'
         yield f"    key: {_scalar(both)}"
     if kind != "lines":
         yield f"    size: {'inputs.size' if kind == 'list' else '1'}"
     outside = (column for slot, column in draft.markup.columns.items() if not record.holds(slot))
-    if of_header := [column for column in outside if kind != "lines" or column is not key]:
-        yield "    expect:\n      same_in_batch:  # The header is read from the first record."
+    of_header = [column for column in outside if kind != "lines" or column is not key]
+    if balance := draft.balance:
+        yield "    totals:"
+        yield from (f"      {name}: {_scalar(amount)}" for name, amount in balance.items())
+    if balance or of_header:
+        yield "    expect:"
+    if balance:
+        yield "      each_batch: batch.totals.debits == batch.totals.credits"
+    if of_header:
+        yield "      same_in_batch:  # The header is read from the first record."
         yield from dict.fromkeys(f"        - {_scalar(f'item{column.accessor}')}" for column in of_header)
 
 

@@ -36,8 +36,15 @@ class Markup:
         self.inputs: dict[str, SchemaNode] = {}
         self.id_types: dict[SchemaNode, str] = {}
         self.doubts: dict[str, str] = {}
-        self._matching, self._record, self._is_all_text = matching, shape.record, is_all_text
+        self._matching, self._record = matching, shape.record
+        self._as_text = "" if is_all_text else '.orElse("").toString()'
         self._needed = {node for slot in matching.placed for node in (*slot.ancestors, slot)}
+        self.calls: dict[SchemaNode, str] = {}  # What converts each column.
+        submit = workday.submit_in(root)
+        self.submit = (
+            submit if submit and submit.holder in self._needed and submit not in self._needed else None
+        )
+        self._needed.update((*self.submit.ancestors, self.submit) if self.submit else ())
         self._always = {node for node in matching.essential if all(map(node.holds, matching.placed))}
         self._always.update(shape.record.ancestors)
         self._prefixes: dict[str, str] = {}
@@ -59,7 +66,7 @@ class Markup:
         if node.namespace and node.namespace not in self._prefixes:
             number = len(self._prefixes) + 1
             self._prefixes[node.namespace] = "wd" if node.namespace == NAMESPACE else f"ns{number}"
-        if node.base is not None and node.fixed is None:
+        if node.base is not None and node.fixed is None and node is not self.submit:
             self._fill(node)
         if node.kind == "choice":
             needed = [child for child in node.children if child in self._needed]
@@ -89,7 +96,7 @@ class Markup:
 
     def _input_name(self, node: SchemaNode) -> str:
         own = words(stem(node.label) if workday.type_attribute(node) else node.label or node.name)
-        if "".join(own) in VAGUE | {"source", "size"}:
+        if "".join(own) in VAGUE | {"source", "size", "submit"}:
             own = (*words(node.holder.label or stem(node.holder.name)), *own)
         name = "_".join(own)
         choices = chain([name], (f"{name}_{number}" for number in count(2)))
@@ -131,12 +138,19 @@ class Markup:
     def _value(self, node: SchemaNode) -> str:
         if node.fixed is not None:
             return quoted(node.fixed)[1:-1].replace("{", "&#123;")
+        if node is self.submit:
+            return "{{inputs.submit}}"
         if node not in self.columns:
             return "{{inputs." + next(name for name, slot in self.inputs.items() if slot is node) + "}}"
         call, doubt = _conversion(self.columns[node], node, self.id_types.get(node))
         if doubt:
             self.doubts[self.columns[node].label] = doubt
+        self.calls[node] = call
         return "{{" + self._read(node) + call + "}}"
+
+    def amount(self, slot: SchemaNode) -> str:
+        """Give the expression for a column's number, with a blank as zero."""
+        return f'{self._read(slot)}{self._as_text}.defaultIfBlank("0"){self.calls[slot]}'
 
     def _read(self, slot: SchemaNode) -> str:
         return ("item" if self._record.holds(slot) else "batch.first") + self.columns[slot].accessor
@@ -145,8 +159,7 @@ class Markup:
         """Give the tests for sending an element, preferring columns that are used nowhere else."""
         slots = [slot for slot in self.columns if node.holds(slot)]
         own = [slot for slot in slots if self._uses[self.columns[slot].label] == 1]
-        as_text = "" if self._is_all_text else '.orElse("").toString()'
-        return list(dict.fromkeys(f"!{self._read(slot)}{as_text}.isBlank()" for slot in own or slots))
+        return list(dict.fromkeys(f"!{self._read(slot)}{self._as_text}.isBlank()" for slot in own or slots))
 
 
 def _only_if(tests: list[str], lines: list[str]) -> list[str]:

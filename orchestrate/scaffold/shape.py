@@ -27,6 +27,8 @@ class RequestShape(NamedTuple):
 def shape_of(root: SchemaNode, matching: Matching, columns: list[Column]) -> RequestShape:
     holding = Counter(node for slot in matching.placed for node in slot.path[1:] if _is_a_list(node, slot))
     lists = sorted(holding, key=lambda node: (-holding[node], len(node.path)))
+    if data := workday.imported(root):
+        return _import_shape(root, *data, lists, matching, columns)
     everything = [node for node in lists if holding[node] == len(matching.placed)]
     whole = next((node for node in everything if _is_the_batch(node)), None)
     for lines in (node for node in lists if node.base is None):
@@ -38,6 +40,26 @@ def shape_of(root: SchemaNode, matching: Matching, columns: list[Column]) -> Req
             raise _cannot_group(lines)
     holders = [*matching.essential, *(whole.path if whole else ())]
     return RequestShape("list" if whole else "single", whole or root, _key(holders, matching, columns))
+
+
+def _import_shape(
+    root: SchemaNode,
+    data: SchemaNode,
+    is_document: bool,
+    lists: list[SchemaNode],
+    matching: Matching,
+    columns: list[Column],
+) -> RequestShape:
+    """Follow the rule by which the import's messages will be read."""
+    key = _key([*matching.essential, data] if not is_document else data.path, matching, columns)
+    if not is_document:
+        return RequestShape("list", data, key)
+    inside = (node for node in lists if node.holder is data and node.base is None)
+    if (lines := next((node for node in inside if "attachment" not in words(node.name)), None)) is None:
+        return RequestShape("single", root, key)
+    if key is None:
+        raise _cannot_group(lines)
+    return RequestShape("lines", lines, key)
 
 
 def _is_a_list(node: SchemaNode, slot: SchemaNode) -> bool:
@@ -60,8 +82,7 @@ def _is_the_batch(node: SchemaNode) -> bool:
     root, *wrappers = node.path[:-1]
     if any(len(wrapper.elements) > 1 for wrapper in wrappers):
         return False
-    takes_many = root.namespace != NAMESPACE or root.name.startswith("Import_")
-    return len(root.elements) == 1 or (takes_many and not _is_named(node, _LINES))
+    return len(root.elements) == 1 or (root.namespace != NAMESPACE and not _is_named(node, _LINES))
 
 
 def _key(holders: Sequence[SchemaNode], matching: Matching, columns: list[Column]) -> Column | None:
@@ -88,7 +109,7 @@ def _key(holders: Sequence[SchemaNode], matching: Matching, columns: list[Column
 
 def _cannot_group(lines: SchemaNode) -> FlowError:
     header = next(node for node in reversed(lines.path[:-1]) if len(node.members) > 1 or not node.parent)
-    name = " ".join(word for word in words(stem(header.name)) if word != "request")
+    name = " ".join(word for word in words(stem(header.name)) if word not in ("request", "high", "volume"))
     return FlowError(
         f"a request holds one {header.name} with its lines ({lines.name}), but no column says which rows "
         f'belong together. Add a column "{name} id", or give that name to the column that does.',

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 
-from orchestrate.connectors.workday.conventions import DEFAULT_VERSION, NAMESPACE, WD
+from orchestrate.connectors.soap.envelopes import Member
+from orchestrate.connectors.workday.conventions import DEFAULT_VERSION, NAMESPACE, WD, is_import
+from orchestrate.connectors.workday.shapes import import_data
 from orchestrate.scaffold.schema import SchemaNode
 from orchestrate.scaffold.words import squashed, stem
 
@@ -59,6 +61,27 @@ def _takes_no_data(node: SchemaNode) -> bool:
     return node.name.lower() in ("type", "descriptor") or "not used in inbound requests" in said
 
 
+def imported(root: SchemaNode) -> tuple[SchemaNode, bool] | None:
+    """For an import, give the element that holds its data, and whether that is one document."""
+    members = [Member(node.name, node.repeats, node.base is not None) for node in root.elements]
+    if not is_import(f"{{{root.namespace}}}{root.name}") or (data := import_data(members)) is None:
+        return None
+    return next(node for node in root.elements if node.name == data.element), data.is_document
+
+
+def own_id(document: SchemaNode) -> SchemaNode | None:
+    """Find the id that a sender may give a document: Accounting_Journal_ID in Accounting_Journal_Data."""
+    name = re.sub(r"(_High_Volume|_HV)?_Data$", "_ID", document.name)
+    ids = (node for node in document.elements if node.name in (name, "ID") and node.base)
+    return next(ids, None) if document.namespace == NAMESPACE else None
+
+
+def submit_in(root: SchemaNode) -> SchemaNode | None:
+    """Find the flag without which the document is saved as a draft."""
+    inside = (node for block in root.elements for node in block.elements)
+    return next((node for node in inside if (node.namespace, node.name) == (NAMESPACE, "Submit")), None)
+
+
 def stands_in_for(given: SchemaNode, required: SchemaNode) -> bool:
     """Whether one element makes another needless, as a dialling code does a phone's country."""
     is_pair = (given.name, required.name) == ("International_Phone_Code", "Country_ISO_Code")
@@ -83,7 +106,9 @@ def is_for_updates(node: SchemaNode) -> bool:
         return False
     holder = node.holder.holder
     names = [holder.name, *(element.name for element in holder.elements)]
-    return any(name in (f"{stem(node.label)}_Data", f"{stem(node.label)}_Address_Data") for name in names)
+    return any(
+        re.fullmatch(f"{re.escape(stem(node.label))}(_Address|_High_Volume)?_Data", name) for name in names
+    )
 
 
 def id_type_named(node: SchemaNode, name: str) -> str | None:

@@ -15,6 +15,7 @@ from orchestrate.connectors.jobs import JOB, Receipt, automatic_jobs
 from orchestrate.connectors.urls import is_absolute
 from orchestrate.connectors.workday.conventions import is_read, is_validate_only
 from orchestrate.connectors.workday.lookup import Lookup
+from orchestrate.connectors.workday.shapes import saves_a_draft
 from orchestrate.data import Document
 from orchestrate.engine.calls.call import read
 from orchestrate.engine.calls.jobs import await_job
@@ -120,6 +121,11 @@ class RequestStep(Step):
             return {"iterator": self.paging.source(call.request, pages, context.scope, self.name)}
         if self.effect == "read" or (self.effect is None and is_read(call.request)):
             return self._outputs(reply_of(read(context, call)))
+        if saves_a_draft(call.request) and not call.validate_only:
+            fix = "To submit them, put <wd:Submit>true</wd:Submit> in the request."
+            context.warn(
+                "draft", f"Step {context.step_path} saves its documents as drafts, not submitted. {fix}"
+            )
         entry, value = write(context, call)
         outcome: dict[str, Any] = {"handle": entry.receipt or entry.address, **counts_of(entry)}
         if self.job is not None:
@@ -197,7 +203,7 @@ class _StepCall(WebCall):
             return Judgement(Outcome.UNKNOWN, doubt, NO_USABLE_REPLY)
         return super().judge(value, count, keys)
 
-    def look_up(self, keys: Sequence[str], age: float) -> dict[int, bool]:
+    def look_up(self, keys: Sequence[str], age: float) -> dict[int, bool | str]:
         lookup, context = self._step.lookup, self._context
         if lookup is None:
             return {}
@@ -206,7 +212,7 @@ class _StepCall(WebCall):
             wait = f"{self._step.lookup_after - age:,.0f} s"
             missing = f"Step {context.step_path}: the server lacks some records, but may still be at work."
             context.warn("lookup_too_soon", f"{missing} Resume in {wait} to have them sent.")
-            return {position: True for position, is_there in found.items() if is_there}
+            return {position: is_there for position, is_there in found.items() if is_there}
         return found
 
 

@@ -97,7 +97,7 @@ class Soap(RequestStep, keyword="soap"):
                 )
             headers[VALIDATE_ONLY] = "1"
         request = Request(
-            "POST", address_for(payload, url, self.service, self.version), headers, payload, call
+            "POST", address_for(payload, url, self.service, self.version, wsdl), headers, payload, call
         )
         return Prepared(request, "xml", wsdl.check if wsdl else None)
 
@@ -117,7 +117,7 @@ class Soap(RequestStep, keyword="soap"):
     def _wsdl(self, context: Context, payload: bytes, url: str) -> Wsdl | None:
         clients, location = context.session.clients, self.wsdl
         if location == _FROM_THE_SERVICE:
-            location = f"{address_for(payload, url, self.service, self.version)}?wsdl"
+            location = f"{address_for(payload, url, self.service, self.version, None)}?wsdl"
         if isinstance(location, str):
             location = clients.routed(location)
         return (

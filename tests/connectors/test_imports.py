@@ -8,7 +8,7 @@ from servers import Server, soap, soap_fault
 from orchestrate import AwaitImport, BatchLoop, Flow, Run, Soap
 from orchestrate.connectors import Reply
 from orchestrate.connectors.workday.conventions import receipt_of
-from orchestrate.connectors.workday.imports import ImportMessage, ImportResult, judge_import, shape_of
+from orchestrate.connectors.workday.imports import ImportMessage, ImportResult, judge_import
 
 WD = 'xmlns="urn:com.workday/bsvc" xmlns:wd="urn:com.workday/bsvc"'
 SERVICE = "/ccx/service/acme/Recruiting/v44.1"
@@ -125,9 +125,12 @@ def test_other_replies_are_no_receipts():
         ("Completed", [], "records", "aaa"),
         ("COMPLETED_WITH_WARNINGS", [error(1, severity="Warning"), error(severity="info")], "records", "aaa"),
         ("Completed", [error(2), error(2, severity="Critical")], "records", "ara"),
-        ("Completed with Errors", [error(1, "C")], "records", "aar"),
+        ("Completed with Errors", [error(1, "C")], "records", "uau"),
+        ("Completed with Errors", [error(1, "C"), error(3, "C")], "records", "uar"),
+        ("Completed", [error(identifier="B")], "records", "ara"),
+        ("Completed", [error(0, "B")], "records", "uuu"),
         ("Completed", [error(1, "elsewhere")], "records", "raa"),
-        ("Completed", [error(identifier="B")], "other", "ara"),
+        ("Completed", [error(identifier="B")], "other", "uuu"),
         ("Completed", [error(2)], "other", "uuu"),
         ("Completed", [error(1), error()], "records", "uuu"),
         ("Completed", [error(4)], "records", "uuu"),
@@ -160,23 +163,3 @@ def test_an_import_that_says_it_only_validated_has_stored_nothing(load, said, ou
 def test_a_validation_run_accepts_nothing():
     judgement = judge_import(ImportResult("Completed", [error(1)], validate_only=True), "records", 2, None)
     assert (judgement.of(0), judgement.of(1)[0]) == (("rejected", "Bad email."), "not_sent")
-
-
-JOURNAL = "<Accounting_Journal_Data><Journal_Entry_Line_Replacement_Data/></Accounting_Journal_Data>"
-
-
-@pytest.mark.parametrize(
-    ("attributes", "children", "count", "shape"),
-    [
-        ("", "<Applicant/><!-- note --><Applicant/>", 2, "records"),
-        ("", "<Applicant/><Applicant/>", 1, "other"),
-        ("", "<Settings/><Applicant/>", 2, "other"),
-        ("", "<Site_Data><Address_Line_Data/></Site_Data>", 1, "records"),
-        ("", JOURNAL, 1, "document"),
-        ("", "<Business_Process_Parameters/>" + JOURNAL, 2, "document"),
-        ('wd:Create_Journal_with_Errors="true"', JOURNAL, 1, "other"),
-    ],
-)
-def test_line_numbers_are_trusted_only_with_one_child_for_each_record(attributes, children, count, shape):
-    payload = f"<Import_Request {WD} {attributes}>{children}</Import_Request>"
-    assert shape_of(payload.encode(), count) == shape_of(soap(payload).body.encode(), count) == shape

@@ -137,16 +137,24 @@ def test_a_refused_page_is_not_an_empty_one(source):
         list(source(server, "offset"))
 
 
-def test_every_workday_soap_page_carries_the_same_moment(source):
+@pytest.mark.parametrize(
+    "echo", ["", "<As_Of_Entry_DateTime>2031-05-06T07:08:09.000+00:00</As_Of_Entry_DateTime>"]
+)
+def test_later_workday_pages_are_as_of_the_first_by_the_servers_clock(source, echo):
     def answer(request):
         number = etree.fromstring(request.body).findtext(".//{*}Page")
         totals = "<Total_Results>3</Total_Results><Total_Pages>3</Total_Pages>"
         counts = f"<Response_Results>{totals}</Response_Results>"
-        return soap(f"<R {WD}>{counts}<Response_Data><Worker><id>{number}</id></Worker></Response_Data></R>")
+        data = f"<Company_Response_Data><Company><id>{number}</id></Company></Company_Response_Data>"
+        reply = soap(f"<R {WD}><Response_Filter>{echo}</Response_Filter>{counts}{data}</R>")
+        reply.headers["Date"] = f"Tue, 06 May 2031 07:08:{int(number) + (20 if echo else 8):02} GMT"
+        return reply
 
     seconds = count()
     scope = Scope(now=lambda: datetime(2027, 3, 1, 12, 0, next(seconds), tzinfo=UTC))
-    payload = f"<Get_Workers_Request {WD}><Request_Criteria/><Response_Group/></Get_Workers_Request>"
+    payload = (
+        f"<Get_Workers_Request {WD}><Request_Criteria/><Former_Worker_Response_Group/></Get_Workers_Request>"
+    )
     with Server(answer) as server:
         request = Request("POST", server.url, {}, payload.encode(), SoapCall())
         assert ids(source(server, "workday_soap", request, scope, page_size=1)) == [1, 2, 3]
@@ -154,7 +162,8 @@ def test_every_workday_soap_page_carries_the_same_moment(source):
         etree.fromstring(request.body).find(".//{*}Get_Workers_Request")[1] for request in server.requests
     ]
     assert [list(window.itertext()) for window in windows] == [
-        ["2027-03-01T12:00:00.000+00:00", number, "1"] for number in "123"
+        ["1", "1"],
+        *(["2031-05-06T07:08:09.000+00:00", number, "1"] for number in "23"),
     ]
 
 

@@ -150,7 +150,8 @@ def test_a_payload_is_built_from_arguments(wsdl):
         ("/", workday("Put_Location", 'wd:version="v41.2"'), {"service": "HR"}, "/HR/v41.2"),
         ("", in_envelope(workday("Get_Workers")), {"version": "44"}, "/Human_Resources/v44.0"),
         ("/Staffing/v40.0", workday("Import_Applicant"), {}, "/Staffing/v40.0"),
-        ("/Staffing/v40.0", workday("Import_Applicant"), {"service": "Recruiting"}, "/Recruiting/v45.0"),
+        ("/Staffing/v40.0", workday("Import_Applicant"), {"service": "Recruiting"}, "/Recruiting/v40.0"),
+        ("/Staffing/v40.0", workday("Put_X", 'wd:version="v41.2"'), {"service": "HR"}, "/HR/v41.2"),
     ],
 )
 def test_a_workday_address_is_tenant_service_and_version(base, payload, options, path):

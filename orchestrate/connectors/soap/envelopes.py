@@ -10,6 +10,7 @@ from xml.parsers import expat
 
 from lxml import etree
 
+from orchestrate.batching import parsed
 from orchestrate.data import Document, Element, local_name, parse_xml, serialised
 from orchestrate.errors import InputError
 from orchestrate.expressions.escaping import XmlText
@@ -25,6 +26,15 @@ _DECLARATION = re.compile(rb"\A\s*<\?xml\s[^>]*\?>\s*")
 _START_TAG = re.compile(rb"""<([^\s/>]+)(?:[^>"']|"[^"]*"|'[^']*')*?(/?)>""")
 
 
+class Member(NamedTuple):
+    """An element that another may hold."""
+
+    name: str
+    repeats: bool
+    is_text: bool
+    members: tuple[Member, ...] = ()
+
+
 class SoapCall(NamedTuple):
     """How to call one operation."""
 
@@ -33,6 +43,7 @@ class SoapCall(NamedTuple):
     element: str = ""  # The payload's root, as {namespace}name.
     header: bytes = b""  # SOAP header entries.
     one_way: bool = False  # The WSDL promises no reply.
+    members: tuple[Member, ...] = ()  # Of the payload's root, two levels deep, if a schema gives them.
 
     def http_headers(self) -> dict[str, str]:
         if self.version == "1.1":
@@ -99,6 +110,11 @@ def payload_in(root: Element) -> Element | None:
 
 def payload_of(message: bytes) -> Element | None:
     return payload_in(parse(message))
+
+
+def own_payload(body: bytes) -> Element | None:
+    """Give the payload of a request of ours. A reply's limits do not hold: an attachment is one long text."""
+    return payload_in(parsed(bare(body).lstrip()))
 
 
 def unwrapped(message: bytes) -> bytes | None:

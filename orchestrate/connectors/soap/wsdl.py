@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
+from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
 from types import SimpleNamespace
@@ -13,12 +14,17 @@ from lxml import etree
 
 from orchestrate.batching import Check, schema_check, well_formed
 from orchestrate.connectors.redaction import redact_url
-from orchestrate.connectors.soap.envelopes import SoapCall, opening_of, parse, payload_in, unwrapped
+from orchestrate.connectors.soap.envelopes import Member, SoapCall, opening_of, own_payload, parse, payload_in
 from orchestrate.connectors.urls import is_absolute
-from orchestrate.data import Element, local_name, serialised
+from orchestrate.data import Element, local_name, serialised, to_text
 from orchestrate.errors import FlowError, InputError, OrchestrateError, did_you_mean
 
 XSD = "{http://www.w3.org/2001/XMLSchema}"
+_BOOLEANS = {
+    **dict.fromkeys(("true", "t", "yes", "y", "1"), "true"),
+    **dict.fromkeys(("false", "f", "no", "n", "0"), "false"),
+    "": None,  # A blank cell sends nothing.
+}
 
 
 class _Operation(NamedTuple):
@@ -40,6 +46,7 @@ class Wsdl:
         is_remote = is_absolute(str(location))
         location = str(location if is_remote else Path(location).absolute())
         self._location, self.name, self._documents = location, redact_url(location), dict(read)
+        self._hints: dict[tuple[str, str], str | None] = {}
 
         def load(address: str) -> bytes:
             if address not in self._documents:
@@ -95,10 +102,17 @@ class Wsdl:
 
     def call_for(self, root: str, operation: str | None, soap_version: str | None) -> SoapCall:
         """Tell how to send a payload with this root. SOAP 1.1 is preferred where both are offered."""
-        call = self._named(operation or self._taking(root), soap_version).call
-        if call.element not in ("", root):
-            raise FlowError(f"{operation} takes {call.element}, but the payload's root is {root}.", self.name)
-        return call
+        found = self._named(operation or self._taking(root), soap_version)
+        if (element := found.call.element) not in ("", root):
+            raise FlowError(f"{operation} takes {element}, but the payload's root is {root}.", self.name)
+        return found.call._replace(members=_members_of(found.message.body, 2) if element else ())
+
+    def attribute_hint(self, name: str, hint: str) -> str | None:
+        """Give what the declaration of a global attribute says in `hint`, an attribute of its own."""
+        if (name, hint) not in self._hints:
+            declared = (schema.find(f"{XSD}attribute[@name='{name}']") for _, schema in self.schemas())
+            self._hints[name, hint] = next((found.get(hint) for found in declared if found is not None), None)
+        return self._hints[name, hint]
 
     def _taking(self, root: str) -> str:
         """Name the one operation that takes this root."""
@@ -121,7 +135,10 @@ class Wsdl:
             return well_formed(payload, "xml")
         if not opening.version:
             return self._check(payload)
-        return well_formed(payload, "xml") or self._check(unwrapped(payload) or b"")
+        if problems := well_formed(payload, "xml"):
+            return problems
+        inside = own_payload(payload)
+        return self._check(b"" if inside is None else serialised(inside))
 
     def payload(self, operation: str, arguments: Mapping[str, Any]) -> bytes:
         """A small payload from nested mappings and lists. Text beside attributes is named `_value_1`."""
@@ -129,7 +146,9 @@ class Wsdl:
 
         message = self._named(operation, None).message
         try:
-            payload = payload_in(message.serialize(**arguments).content)
+            payload = payload_in(
+                message.serialize(**_with_booleans(message.body, arguments, operation)).content
+            )
         except (Error, TypeError, ValueError, AttributeError, ArithmeticError) as error:
             raise InputError(f"these arguments do not fit {operation}: {error}") from None
         return b"" if payload is None else serialised(payload)
@@ -160,6 +179,38 @@ def _nearest(name: str, operations: list[str]) -> str:
         return f" {'The nearest are' if ranked[8:] else 'It has'}: {', '.join(ranked[:8])}."
     others = [other for other in ranked[:5] if f'"{other}"' not in hint]
     return f"{hint} The next nearest are: {', '.join(others)}." if others else hint
+
+
+def _members_of(element: Any, depth: int) -> tuple[Member, ...]:
+    """List the elements that one of zeep's may hold, through any choices."""
+    members: list[Member] = []
+    for name, inner in getattr(getattr(element, "type", element), "elements", ()) if depth else ():
+        if getattr(inner, "type", None) is None:
+            members += _members_of(inner, depth)
+        else:
+            is_text = not hasattr(inner.type, "elements")
+            members.append(Member(name, inner.accepts_multiple, is_text, _members_of(inner, depth - 1)))
+    return tuple(members)
+
+
+def _with_booleans(declared: Any, value: Any, name: str) -> Any:
+    """Read each boolean among the arguments. zeep would take any text but "false" and "0" for true."""
+    from zeep.xsd import Boolean
+
+    kind = getattr(declared, "type", declared)
+    if isinstance(value, list):
+        return [_with_booleans(declared, member, name) for member in value]
+    inside = dict([*getattr(kind, "elements", ()), *getattr(kind, "attributes", ())])
+    if isinstance(value, Mapping):
+        return {key: _with_booleans(inside.get(key), member, key) for key, member in value.items()}
+    if "_value_1" in inside:
+        return _with_booleans(inside["_value_1"], value, name)
+    if not isinstance(kind, Boolean) or value is None:
+        is_falsy = isinstance(value, int | Decimal) and not value  # In a choice, zeep would leave it out.
+        return to_text(value) if is_falsy or isinstance(value, bool) else value
+    if (word := str(value).strip().lower()) not in _BOOLEANS:
+        raise ValueError(f'{name} takes true or false, not "{str(value)[:20]}".')
+    return _BOOLEANS[word]
 
 
 def _root_of(message: Any) -> str:
@@ -217,6 +268,7 @@ def _combined_schema(documents: Mapping[str, bytes]) -> Element:
 
     parts = {}
     for name, (_, schema) in schemas.items():
+        _enforce_listed_values(schema)
         for link in schema.iterchildren(f"{XSD}import"):
             link.attrib.pop("schemaLocation", "")
             if index := indexes.get(link.get("namespace", "")):
@@ -233,6 +285,16 @@ def _combined_schema(documents: Mapping[str, bytes]) -> Element:
     parser = etree.XMLParser(resolve_entities=False, huge_tree=True)
     parser.resolvers.add(_SchemaResolver(parts))
     return etree.fromstring(etree.tostring(root), parser)
+
+
+def _enforce_listed_values(schema: Element) -> None:
+    """Make facets of the values that an attribute's type lists only in appinfo, such as kinds of ID."""
+    named = {kind.get("name"): kind for kind in schema.iterchildren(f"{XSD}simpleType")}
+    for attribute in schema.iter(f"{XSD}attribute"):
+        kind = named.pop(attribute.get("type", "").rpartition(":")[2], attribute)
+        for restriction in kind.iter(f"{XSD}restriction"):
+            for listed in restriction.findall(f"{XSD}annotation/{XSD}appinfo/{{*}}enumeration[@value]"):
+                etree.SubElement(restriction, f"{XSD}enumeration", value=listed.get("value", ""))
 
 
 def _target(link: Element, location: str) -> str:

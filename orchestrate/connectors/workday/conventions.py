@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from orchestrate.connectors.messages import Reply, Request, header_in, refusal, served
 from orchestrate.connectors.redaction import redact_url
 from orchestrate.connectors.soap.envelopes import Fault, SoapCall, escaped, opening_of, parse, payload_of
+from orchestrate.connectors.soap.wsdl import Wsdl
 from orchestrate.connectors.urls import below, is_absolute
 from orchestrate.connectors.vendors import VENDORS, Vendor
 from orchestrate.data import Element, quoted
@@ -19,10 +20,12 @@ WD = f"{{{NAMESPACE}}}"
 RECEIPT = f"{WD}Put_Import_Process_Response"
 DEFAULT_VERSION = "v45.0"
 LARGEST_PAGE = 999
+FLAGS = {"1": True, "true": True, "0": False, "false": False}
 VALIDATE_ONLY = "X-Validate-Only"
 
 _TENANT = re.compile(r"(?P<host>.+?)/ccx/service/(?P<tenant>[^/?#]+)(?P<rest>[^?#]*)")
 _VERSION = r"v\d+(?:\.\d+)?"
+_TENANT_IN_PATH = re.compile(rf"/ccx/(?:service(?:/customreport2)?|oauth2|api(?:/\w+)??/{_VERSION})/([^/]+)")
 _SERVICES = {
     "Applicant": "Recruiting",
     "Import_Process": "Integrations",
@@ -40,14 +43,27 @@ _GATEWAY_PATHS = {
 }
 
 
-def address_for(payload: bytes, url: str, service: str | None, version: str | None) -> str:
+def address_for(payload: bytes, url: str, service: str | None, version: str | None, wsdl: Wsdl | None) -> str:
     """Complete a tenant's URL with the service and version that a payload is for. Leave any other."""
     opening, tenant = opening_of(payload), _TENANT.match(url)
     if not service and opening.element.startswith(WD) and tenant and not tenant["rest"].strip("/"):
         name = opening.element.removeprefix(WD)
         if not (service := next((found for word, found in _SERVICES.items() if word in name), None)):
             raise FlowError(f"give the Workday service that takes {name}, such as service: Staffing.")
-    return service_url(url, service, version or opening.attributes.get(f"{WD}version")) if service else url
+    if not service:
+        return url
+    version = version or opening.attributes.get(f"{WD}version") or _version_in(url)
+    return service_url(url, service, version or (version_of(wsdl) if wsdl else None))
+
+
+def version_of(wsdl: Wsdl) -> str | None:
+    return wsdl.attribute_hint("version", f"{WD}fixed") or wsdl.attribute_hint("version", "fixed")
+
+
+def _version_in(url: str) -> str | None:
+    """Give the version in a service's address. A tenant may itself be named like one."""
+    path = re.sub(r".*?/ccx/service/[^/]+", "", urlsplit(url).path)
+    return next(iter(re.findall(rf"/({_VERSION})(?=/\w+/?$|/?$)", path)[-1:]), None)
 
 
 def service_url(base_url: str, service: str, version: str | None = None) -> str:
@@ -94,7 +110,7 @@ def is_read(request: Request) -> bool:
 
 
 def is_import(element: str) -> bool:
-    return element.startswith(f"{WD}Import_")
+    return element.startswith((f"{WD}Import_", f"{WD}Bulk_Import_"))
 
 
 def asks_to_validate(request: Request) -> bool:
@@ -121,8 +137,7 @@ def reference(name: str, id_type: str, value: str) -> str:
 
 def get_request(beside_url: str, service: str, name: str, content: str) -> Request:
     """Build a `Get_*` call on the same tenant, and in the same version, as a call made to `beside_url`."""
-    found = re.findall(r"/(v\d+\.\d+)(?=/|$)", urlsplit(beside_url).path)
-    version = found[-1] if found else DEFAULT_VERSION
+    version = _version_in(beside_url) or DEFAULT_VERSION
     root = f"wd:{name}_Request"
     payload = f'<{root} xmlns:wd="{NAMESPACE}" wd:version="{version}">{content}</{root}>'
     call = SoapCall(element=f"{WD}{name}_Request")
@@ -140,6 +155,19 @@ def response_in(reply: Reply, operation: str, doing: str) -> Element:
 def text_at(element: Element, path: str) -> str:
     """The text at a path of Workday element names; empty if there is none."""
     return (element.findtext(path, namespaces={"": NAMESPACE}) or "").strip()
+
+
+def status_at(element: Element, name: str) -> str:
+    """Give the readable id, or else the descriptor, of the first reference of this name."""
+    if (status := element.find(f".//{WD}{name}")) is None:
+        return ""
+    names = (id_.text or "" for id_ in status.iterchildren(f"{WD}ID") if id_.get(f"{WD}type") != "WID")
+    return next(names, status.get(f"{WD}Descriptor", "")).strip()
+
+
+def plain(word: str) -> str:
+    """Drop the case and separators of a status or severity, which Workday spells in several ways."""
+    return re.sub(r"[\W_]", "", word).lower()
 
 
 def response_filter(page: int | None = None) -> str:
@@ -167,6 +195,10 @@ class WorkdayVendor(Vendor):
     def token_url(self, url: str) -> str | None:
         found = _TENANT.match(url)
         return found and f"{found['host']}/ccx/oauth2/{found['tenant']}/token"
+
+    def tenant_of(self, url: str) -> str:
+        found = _TENANT_IN_PATH.search(urlsplit(url).path)
+        return found[1] if found else ""
 
     def header_mistakes(self, names: Iterable[str]) -> Iterator[str]:
         if VALIDATE_ONLY.lower() in map(str.lower, names):

@@ -9,34 +9,33 @@ from typing import NamedTuple
 
 from orchestrate.connectors.jobs import JobOptions, JobResult, PendingJob, Receipt
 from orchestrate.connectors.messages import Reply, Request
-from orchestrate.connectors.soap.envelopes import payload_of
 from orchestrate.connectors.workday.conventions import (
+    FLAGS,
     LARGEST_PAGE,
     WD,
     get_request,
+    plain,
     receipt_of,
     reference,
     response_filter,
     response_in,
+    status_at,
     text_at,
 )
-from orchestrate.data import Element, local_name
+from orchestrate.connectors.workday.shapes import DOCUMENT, RECORDS, shape_of
+from orchestrate.data import Element
 from orchestrate.errors import counted
 from orchestrate.expressions import Scope
 from orchestrate.outcomes import Judgement, Outcome
 
 BASIS = "import result"
-FLAGS = {"1": True, "true": True, "0": False, "false": False}
 
 _COMPLETED = ("completed", "completedwithwarnings", "completedwitherrors")
 _STOPPED = ("failed", "aborted", "canceled", "cancelled")
 _RUNNING = ("processing", "queued", "initiated", "inprogress", "scheduled", "abortrequested")
-_ERRORS = ("error", "critical", "fatal")
+_SHOWN = ("severity", "text", "line", "identifier")
+ERRORS = ("error", "critical", "fatal")
 _HARMLESS = ("warning", "warn", "info", "information", "informational", "debug")
-
-
-def _plain(word: str) -> str:
-    return re.sub(r"[\W_]", "", word).lower()
 
 
 class ImportMessage(NamedTuple):
@@ -44,15 +43,16 @@ class ImportMessage(NamedTuple):
     text: str
     line: int | None = None
     identifier: str = ""
+    is_disputed: bool = False  # Its line and its identifier name different records.
 
     @property
     def is_error(self) -> bool:
-        return _plain(self.severity) in _ERRORS
+        return plain(self.severity) in ERRORS
 
     @property
     def is_harmless(self) -> bool:
         """Severity is free text, so a message may be neither this nor an error."""
-        return _plain(self.severity) in _HARMLESS
+        return plain(self.severity) in _HARMLESS
 
     def __str__(self) -> str:
         where = self.line if self.line is not None else self.identifier
@@ -73,7 +73,7 @@ class WorkdayImport(JobOptions, kind="import"):
 
     def receipt(self, request: Request, reply: Reply, record_count: int, scope: Scope) -> Receipt | None:
         process = receipt_of(reply)
-        return Receipt(process, shape_of(request.body, record_count)) if process else None
+        return Receipt(process, shape_of(request, record_count)) if process else None
 
     def poll(self, job: PendingJob) -> JobResult | str:
         id_type, _, value = job.receipt.id.rpartition("=")
@@ -84,31 +84,24 @@ class WorkdayImport(JobOptions, kind="import"):
             return response_in(reply, operation, f"reading import {job.receipt.id}")
 
         response = ask("Get_Import_Processes", f"<wd:Request_References>{process}</wd:Request_References>")
-        status = _status_in(response)
-        has_ended = _plain(status) not in _RUNNING and text_at(response, ".//Process_Completed_DateTime")
-        if not (has_ended or _plain(status) in _COMPLETED + _STOPPED):
+        status = status_at(response, "Status_Reference")
+        has_ended = plain(status) not in _RUNNING and text_at(response, ".//Process_Completed_DateTime")
+        if not (has_ended or plain(status) in _COMPLETED + _STOPPED):
             return status
         result = ImportResult(status, validate_only=FLAGS.get(text_at(response, ".//Validate_Only")))
         has_messages = FLAGS.get(text_at(response, ".//Has_Messages"))
-        if _plain(status) != "completed" or has_messages is not False:
+        if plain(status) != "completed" or has_messages is not False:
             messages, all_read = _read_messages(ask, process)
             result = result._replace(
                 messages=messages, all_read=all_read and bool(messages or not has_messages)
             )
         outputs = {
             "status": status,
-            "messages": [message._asdict() for message in result.messages],
+            "messages": [dict(zip(_SHOWN, message, strict=False)) for message in result.messages],
             "header": text_at(response, ".//Import_Header_Reference/ID"),
         }
         judgement = judge_import(result, job.receipt.details, job.record_count, job.keys)
         return JobResult(judgement, outputs, result.validate_only)
-
-
-def _status_in(response: Element) -> str:
-    if (status := response.find(f".//{WD}Status_Reference")) is None:
-        return ""
-    names = (id_.text or "" for id_ in status.iterchildren(f"{WD}ID") if id_.get(f"{WD}type") != "WID")
-    return next(names, status.get(f"{WD}Descriptor", "")).strip()
 
 
 def _read_messages(ask: Callable[[str, str], Element], process: str) -> tuple[list[ImportMessage], bool]:
@@ -149,19 +142,6 @@ def _whole_at(element: Element, path: str) -> int | None:
     return int(match[1]) if match else None
 
 
-def shape_of(payload: bytes, record_count: int) -> str:
-    """Give "records" for a child per record, "document" for a header and its lines, or else "other"."""
-    request = payload_of(payload)
-    if request is None or FLAGS.get(request.get(f"{WD}Create_Journal_with_Errors", "")):
-        return "other"
-    data = [child for child in request if local_name(child.tag).endswith("_Data")]
-    names = [local_name(part.tag) for part in data[0]] if len(data) == 1 else []
-    if any(re.search(r"(?<!Address)_Lines?(_Replacement)?_Data$", name) for name in names):
-        return "document"
-    are_alike = len({child.tag for child in request}) == 1
-    return "records" if are_alike and len(request) == record_count else "other"
-
-
 def judge_import(
     result: ImportResult, shape: str, count: int, keys: Sequence[str | None] | None = None
 ) -> Judgement:
@@ -169,45 +149,61 @@ def judge_import(
     ended = f'the import ended as "{result.status}"'
     troubles = [message for message in result.messages if not message.is_harmless]
     errors = [message for message in troubles if message.is_error]
-    if shape == "document" and errors:
+    if shape == DOCUMENT and errors:
         return Judgement(Outcome.REJECTED, _listed(errors), BASIS)
     if not result.all_read:
         return Judgement(Outcome.UNKNOWN, f"{ended}, but not all of its messages could be read.", BASIS)
-    by_position, strays = _by_position(troubles, shape, count, keys or ())
+    by_position, strays = _by_position(troubles, count, keys or ()) if shape == RECORDS else ({}, troubles)
     if strays:
         message = f"{ended} with messages that fit no record: {_listed(strays)}"
         return Judgement(Outcome.UNKNOWN, message, BASIS)
     exceptions = {position: _outcome_of(said) for position, said in by_position.items()}
-    status = _plain(result.status)
+    status = plain(result.status)
     if status not in _COMPLETED or (status == "completedwitherrors" and not troubles):
         return Judgement(Outcome.UNKNOWN, f"{ended}, and does not say what it kept.", BASIS, exceptions)
     if result.validate_only:
         return Judgement(Outcome.NOT_SENT, "validated only: nothing was stored.", BASIS, exceptions)
-    return Judgement(Outcome.ACCEPTED, "", BASIS, exceptions)
+    return Judgement(Outcome.ACCEPTED, "", BASIS, exceptions, warnings=_warnings(result, shape, count, keys))
+
+
+def _warnings(
+    result: ImportResult, shape: str, count: int, keys: Sequence[str | None] | None
+) -> dict[int, str]:
+    """Give each record the warnings about it. Those that fit no one record bear on them all."""
+    warnings = [message for message in result.messages if plain(message.severity).startswith("warn")]
+    own, shared = _by_position(warnings, count, keys or ()) if shape == RECORDS else ({}, warnings)
+    return {at: _listed(own.get(at, []) + shared) for at in (range(count) if shared else own)}
 
 
 def _by_position(
-    messages: list[ImportMessage], shape: str, count: int, keys: Sequence[str | None]
+    messages: list[ImportMessage], count: int, keys: Sequence[str | None]
 ) -> tuple[dict[int, list[ImportMessage]], list[ImportMessage]]:
-    """The messages by the position of their record, and those that fit no record."""
+    """Sort the messages by the position of their record, and give those that fit no record.
+
+    Lines count the repeated element from 1, whatever stands before it. Line 0 is the header.
+    """
     uses = Counter(key.strip() for key in keys if key)
     positions = {key.strip(): at for at, key in enumerate(keys) if key and uses[key.strip()] == 1}
     found, strays = defaultdict(list), []
     for message in messages:
-        position = positions.get(message.identifier) if message.identifier and shape != "document" else None
-        if position is None and shape == "records" and message.line and message.line <= count:
-            position = message.line - 1
-        if position is None:
+        by_line = message.line - 1 if message.line and message.line <= count else None
+        meant = {by_line, positions.get(message.identifier)}
+        if message.line == 0 or meant == {None}:
             strays.append(message)
-        else:
-            found[position].append(message)
+            continue
+        named = [position for position in meant if position is not None]
+        for position in named:
+            found[position].append(message._replace(is_disputed=len(named) > 1))
     return found, strays
 
 
 def _outcome_of(messages: list[ImportMessage]) -> tuple[Outcome, str]:
     text = " | ".join(dict.fromkeys(message.text for message in messages))
-    if any(message.is_error for message in messages):
+    if any(message.is_error and not message.is_disputed for message in messages):
         return Outcome.REJECTED, text
+    if disputed := next((message for message in messages if message.is_disputed), None):
+        both = f'line {disputed.line} and "{disputed.identifier}", which are different records'
+        return Outcome.UNKNOWN, f"a message names both {both}: {text}"
     return Outcome.UNKNOWN, f'a message of severity "{messages[0].severity}" may or may not refuse it: {text}'
 
 

@@ -12,14 +12,18 @@ from orchestrate.connectors.workday.conventions import (
     LARGEST_PAGE,
     WD,
     get_request,
+    plain,
     reference,
     response_filter,
     response_in,
+    status_at,
 )
+from orchestrate.data import Element
 from orchestrate.expressions import Scope
 from orchestrate.options import choice, option
 
 _NO_SUCH_ID = re.compile(r"not a valid ID|invalid ID|no such|not found|does not exist", re.IGNORECASE)
+_LOADED = ("posted", "approved", "inprogress", "created", "draft", "proforma")
 
 
 class _Getter(NamedTuple):
@@ -50,16 +54,16 @@ class Lookup(UrlLookup):
         if self.workday and (self.body or self.items or self.found):
             yield "body, items and found belong to a lookup by url. Leave them out."
 
-    def find(self, fetch: Fetch, request_url: str, ids: list[str], scope: Scope) -> dict[str, bool]:
+    def find(self, fetch: Fetch, request_url: str, ids: list[str], scope: Scope) -> dict[str, bool | str]:
         if not self.workday:
             return super().find(fetch, request_url, ids, scope)
-        present: dict[str, bool] = {}
+        present: dict[str, bool | str] = {}
         for start in range(0, len(ids), LARGEST_PAGE):
             present |= _get(fetch, request_url, _GETTERS[self.workday], ids[start : start + LARGEST_PAGE])
         return present
 
 
-def _get(fetch: Fetch, request_url: str, getter: _Getter, ids: list[str]) -> dict[str, bool]:
+def _get(fetch: Fetch, request_url: str, getter: _Getter, ids: list[str]) -> dict[str, bool | str]:
     """One unknown id faults the whole call, so a fault is narrowed down to the ids that it is about."""
     if not ids:
         return {}
@@ -71,7 +75,7 @@ def _get(fetch: Fetch, request_url: str, getter: _Getter, ids: list[str]) -> dic
     said = " ".join(words for words in (fault.message, *fault.details) if _NO_SUCH_ID.search(words))
     if not (fault.code.endswith("validationError") and any(_names(said, id_) for id_ in ids)):
         raise refusal(reply, getter.operation)
-    settled = {id_: False for id_ in ids if f"'{id_}'" in said or len(ids) == 1}
+    settled: dict[str, bool | str] = {id_: False for id_ in ids if f"'{id_}'" in said or len(ids) == 1}
     rest = [id_ for id_ in ids if id_ not in settled]
     for half in (rest[: len(rest) // 2], rest[len(rest) // 2 :]):
         settled |= _get(fetch, request_url, getter, half)
@@ -83,15 +87,29 @@ def _names(message: str, id_: str) -> bool:
     return id_ in message and bool(re.search(rf"(?<![\w.-]){re.escape(id_)}(?![\w-]|\.\w)", message))
 
 
-def _returned(reply: Reply, getter: _Getter, ids: list[str]) -> dict[str, bool]:
+def _returned(reply: Reply, getter: _Getter, ids: list[str]) -> dict[str, bool | str]:
     """An id that is neither faulted nor returned stays unsettled: this user may just not see its record."""
     response = response_in(reply, getter.operation, getter.operation)
     records = response.findall(f"{WD}Response_Data/*")
     named = {
-        (element.text or "").strip()
+        (element.text or "").strip(): record
         for record in records
         for element in record.iter(f"{WD}ID", f"{WD}{getter.id_type}")
-        if element.get(f"{WD}type", getter.id_type) == getter.id_type
+        if element.get(f"{WD}type", getter.id_type) == getter.id_type and not _names_another(element)
     }
-    all_came_unnamed = not named and len(records) == len(ids)
-    return {id_: True for id_ in ids if id_ in named or all_came_unnamed}
+    if named or len(records) != len(ids):
+        return {id_: _doubt(named[id_]) or True for id_ in ids if id_ in named}
+    return dict.fromkeys(ids, next(filter(None, map(_doubt, records)), True))
+
+
+def _names_another(id_: Element) -> bool:
+    """A journal also names those that reverse it, and the one that it reverses."""
+    return any("_Revers" in str(holder.tag) for holder in id_.iterancestors())
+
+
+def _doubt(record: Element) -> str:
+    """Say why a journal that exists does not show that it was loaded."""
+    status = status_at(record, "Journal_Status_Reference")
+    if not status or plain(status) in _LOADED:
+        return ""
+    return f'Workday has a journal of that id, but its status is "{status}". Check it there, and settle it.'

@@ -5,16 +5,16 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from datetime import datetime
 from typing import Any, ClassVar
 
 from lxml import etree
 
 from orchestrate.connectors.messages import Fetch, Request
 from orchestrate.connectors.paging import PAGERS, OffsetPager, Page, PagedSource, Pager, Paging
+from orchestrate.connectors.selection import ReplyReader
 from orchestrate.connectors.soap.envelopes import parse, payload_in
 from orchestrate.connectors.workday.conventions import LARGEST_PAGE, WD
-from orchestrate.data import Chunk, Needs, serialised
+from orchestrate.data import Chunk, Element, Needs, local_name, serialised
 from orchestrate.errors import FlowError
 from orchestrate.expressions import Scope
 from orchestrate.options import Options
@@ -26,10 +26,12 @@ class GetPager(Options, Pager):
     defaults: ClassVar[Mapping[str, Any]] = {"items": "wd:Response_Data/*", "page_size": 100}
 
     def first(self, source: PagedSource) -> Request:
-        return _with_filter(source.paging, source.request, 1, source.scope.now())
+        return _with_filter(source.paging, source.request, 1)
 
     def after(self, page: Page) -> Request | None:
-        return _with_filter(page.paging, page.request, page.number + 1) if page.has_more else None
+        if not page.has_more:
+            return None
+        return _with_filter(page.paging, page.request, page.number + 1, _moment_of(page.reader))
 
     def check(self, paging: Paging) -> Iterator[str]:
         yield from super().check(paging)
@@ -40,31 +42,56 @@ class GetPager(Options, Pager):
         return _GetSource
 
 
-def _with_filter(paging: Paging, request: Request, page: int, as_of: datetime | None = None) -> Request:
+def _with_filter(paging: Paging, request: Request, page: int, as_of: str = "") -> Request:
     """The request for a page of a `Get_*`. The payload's own moment and count are kept."""
     root = parse(request.body)
     if (payload := payload_in(root)) is None or not str(payload.tag).startswith(WD):
         raise FlowError("workday_soap pages a Workday request such as Get_Workers_Request.", paging.place)
     if (window := payload.find(f"{WD}Response_Filter")) is None:
         window = etree.SubElement(payload, f"{WD}Response_Filter")
-        if (group := payload.find(f"{WD}Response_Group")) is not None:
-            group.addprevious(window)
-    values = {
-        "As_Of_Entry_DateTime": as_of.isoformat(timespec="milliseconds") if as_of else "",
-        "Count": str(paging.page_size),
-    }
+        declared = [member.name for member in request.soap.members] if request.soap else []
+        if (
+            later := next((child for child in payload if _follows_filter(child, declared)), None)
+        ) is not None:
+            later.addprevious(window)
+    values = {"As_Of_Entry_DateTime": as_of, "Count": str(paging.page_size)}
     values |= {name: text for name in _FILTER_ORDER if (text := window.findtext(WD + name))}
     values["Page"] = str(page)
     if "page_size" in paging.given:
         values["Count"] = str(paging.page_size)
     del window[:]
     for name in _FILTER_ORDER:
-        if name in values:
+        if values.get(name):
             etree.SubElement(window, WD + name).text = values[name]
     return replace(request, body=serialised(root))
 
 
+def _follows_filter(element: Element, declared: list[str]) -> bool:
+    """Whether it must stand after Response_Filter: by the schema, or as in every published one."""
+    name = local_name(element.tag)
+    if "Response_Filter" in declared:
+        return name in declared[declared.index("Response_Filter") + 1 :]
+    return name.endswith("Response_Group") or name == "Request_Criteria_Data"
+
+
+def _moment_of(page: ReplyReader) -> str:
+    """Give the time of a page by the server's clock. Ours may be behind, and hide the newest records."""
+    if echoed := page.text("wd:Response_Filter/wd:As_Of_Entry_DateTime"):
+        return echoed
+    from email.utils import parsedate_to_datetime
+
+    try:
+        return parsedate_to_datetime(page.reply.header("Date") or "").isoformat(timespec="milliseconds")
+    except ValueError:
+        return ""
+
+
 class _GetSource(PagedSource):
+    def records_in(self, page: ReplyReader) -> list[Any] | None:
+        if "items" in self.paging.given:
+            return super().records_in(page)
+        return page.records("*[contains(local-name(), 'Response_Data')]/*")  # Such as Company_Response_Data.
+
     def note_counts(self, page: Page) -> int | None:
         page.note_total("wd:Response_Results/wd:Total_Results", required=False)
         return page.reader.count("wd:Response_Results/wd:Total_Pages")

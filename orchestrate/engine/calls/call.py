@@ -52,7 +52,7 @@ class OutgoingCall:
         """What the answer says of the records, or the kind of job that it starts and its receipt."""
         return Judgement(Outcome.ACCEPTED, basis="reply")
 
-    def look_up(self, keys: Sequence[str], age: float) -> dict[int, bool]:
+    def look_up(self, keys: Sequence[str], age: float) -> dict[int, bool | str]:
         """For each position that can be settled by asking: whether the server has that record."""
         return {}
 

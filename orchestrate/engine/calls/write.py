@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from orchestrate.batching import blame
+from orchestrate.batching import blame, with_columns
 from orchestrate.data import decode
 from orchestrate.engine.calls.call import OutgoingCall
 from orchestrate.engine.calls.guard import look_for_repeats, mark_for_later_runs
@@ -145,6 +145,7 @@ def _check_body(context: Context, call: OutgoingCall, request_hash: str) -> None
     else:
         position = 0 if current and current.loop.carries_records else None
         found = [(position, message) for message in call.check(call.body)]
+        found = with_columns(list(found), current.batch) if current and position == 0 else found
     report_defects(context, "bad_request", found)
     if context.effects.rehearsal is not None and not found:
         context.cache(Cached.CHECKED, request_hash)

@@ -1,0 +1,100 @@
+"""How a Workday request holds its records: as a list, or as the lines of one document."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from orchestrate.connectors.messages import Request
+from orchestrate.connectors.soap.envelopes import Member, opening_of, own_payload
+from orchestrate.connectors.workday.conventions import FLAGS, WD
+from orchestrate.data import Element, local_name
+
+# A receipt's details, so they are stored.
+RECORDS, DOCUMENT, OTHER = "records", "document", "other"
+
+_LINES = re.compile(r"(?<!Address)_Lines?(_Replacement)?_Data$|_Replacement_Data$")
+_KNOWN_TO_TAKE_SUBMIT = re.compile(
+    r"(Import|Submit)_(Accounting_Journal|Ad_hoc_Bank_Transaction|Supplier_Invoice|Budget|Budget_Amendment"
+    r"|Position_Budget|Headcount_Plan)(_High_Volume)?_Request"
+)
+_SUBMITS = re.compile(rb"<(?:[\w.-]+:)?Submit(?:\s[^>]*)?>\s*(?:1|true)\s*<")
+
+
+class ImportData(NamedTuple):
+    element: str
+    is_document: bool  # It loads or fails whole. Otherwise each occurrence does so on its own.
+
+
+def import_data(members: Sequence[Member]) -> ImportData | None:
+    """Find the element that holds an import's data, among the members of its request.
+
+    Settings, references and the business process's parameters may stand before it. It is a list if it
+    repeats, unless the request can name it by one reference.
+    """
+    blocks = [member for member in members if not (member.is_text or _is_setting(member.name))]
+    if not blocks:
+        return None
+    data = blocks[-1]
+    reference = re.sub(r"(_High_Volume|_HV)?_Data$", "", data.name) + "_Reference"
+    return ImportData(data.name, not data.repeats or any(member.name == reference for member in members))
+
+
+def _is_setting(name: str) -> bool:
+    return name.endswith("Reference") or name == "Business_Process_Parameters"
+
+
+def shape_of(request: Request, record_count: int) -> str:
+    """Tell how an import's messages bear on the records: an element each, all alike, or in no known way."""
+    payload = own_payload(request.body)
+    if payload is None or FLAGS.get(payload.get(f"{WD}Create_Journal_with_Errors", "").strip()):
+        return OTHER
+    declared = request.soap.members if request.soap else ()
+    if (data := import_data(declared or _members_seen(payload))) is None:
+        return OTHER
+    occurrences = len(payload.findall(WD + data.element))
+    if occurrences == 1 and (data.is_document or record_count > 1):
+        return DOCUMENT
+    return RECORDS if occurrences == record_count and not data.is_document else OTHER
+
+
+def _members_seen(payload: Element) -> list[Member]:
+    """With no schema, a lone element is taken for a list of one unless it holds lines."""
+    counts = Counter(str(child.tag) for child in payload.iterchildren("*"))
+    members = []
+    for tag, count in counts.items():
+        first = next(payload.iterchildren(tag))
+        inside = [local_name(child.tag) for child in first.iterchildren("*")]
+        repeats = count > 1 or not any(map(_LINES.search, inside))
+        members.append(Member(local_name(tag), repeats, not inside and bool((first.text or "").strip())))
+    return members
+
+
+def record_at(xpath: str, payload: Element, record_count: int) -> int | None:
+    """Give the position of the record that a fault's path leads into, if each record is one element."""
+    steps = re.findall(r"/(?:[\w.-]+:)?([\w.-]+)(?:\[(\d{1,9})\])?", xpath)
+    names, root = [name for name, _ in steps], local_name(payload.tag)
+    element = payload
+    # Deeper lists are the details of one record, however many they are.
+    for name, number in steps[names.index(root) + 1 :][:2] if root in names else ():
+        alike = element.findall(WD + name)
+        if not 0 <= (position := int(number or 1) - 1) < len(alike) or (len(alike) > 1 and not number):
+            break
+        if len(alike) > 1:
+            is_detail = name.endswith("Reference") or "Attachment" in name
+            return position if len(alike) == record_count and not is_detail else None
+        element = alike[0]
+    return None
+
+
+def saves_a_draft(request: Request) -> bool:
+    """Whether the request can say `Submit`, and does not."""
+    if not (root := opening_of(request.body).element).startswith(WD):
+        return False
+    if declared := request.soap.members if request.soap else ():
+        takes_submit = any(inner.name == "Submit" for member in declared for inner in member.members)
+    else:
+        takes_submit = bool(_KNOWN_TO_TAKE_SUBMIT.fullmatch(root.removeprefix(WD)))
+    return takes_submit and not _SUBMITS.search(request.body)
