@@ -3,11 +3,7 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Callable, Mapping, Set
-from functools import cache
-from importlib import import_module
-from pathlib import Path
-from types import ModuleType
+from collections.abc import Mapping, Set
 from typing import Any
 
 from orchestrate.connectors import Attempt, Retry, Verdict
@@ -17,9 +13,9 @@ from orchestrate.engine.calls.write import lost_reply, write
 from orchestrate.engine.context import Context
 from orchestrate.engine.outputs import Outputs
 from orchestrate.engine.step import Step
-from orchestrate.errors import FlowError, did_you_mean
 from orchestrate.expressions.callables import PythonFunction
-from orchestrate.options import FLAG, PATH, TEXT, Kind, Options, beside_flow, choice, nested, option, place_of
+from orchestrate.options import FLAG, choice, nested, option
+from orchestrate.options.functions import FUNCTION, loaded
 
 
 class Rejected(Exception):
@@ -28,51 +24,6 @@ class Rejected(Exception):
 
 class TryAgain(Exception):
     """Raise in a Python step when nothing was applied and a later attempt may work."""
-
-
-class FunctionName(Options):
-    """`file.py:name` or `module:name`. It is imported when the flow runs, never by `check`."""
-
-    file = option(PATH, "The Python file.", None)
-    module = option(TEXT, "The installed module.", None)
-    name = option(TEXT, "The function.")
-
-    def load(self) -> Callable[..., Any]:
-        try:
-            names = _names_in(self.file) if self.file else vars(import_module(self.module or ""))
-        except Exception as error:
-            raise FlowError(f"{self.file or self.module} cannot be imported: {error}", self.place) from None
-        if not callable(function := names.get(self.name)):
-            hint = did_you_mean(self.name, names)
-            raise FlowError(f'{self.file or self.module} has no function "{self.name}".{hint}', self.place)
-        loaded: Callable[..., Any] = function
-        return loaded
-
-
-@cache
-def _names_in(file: Path) -> dict[str, Any]:
-    module = ModuleType(file.stem)
-    module.__file__ = str(file)
-    exec(compile(file.read_bytes(), file, "exec", dont_inherit=True), vars(module))
-    return vars(module)
-
-
-def _function(value: Any) -> Callable[..., Any] | FunctionName:
-    if callable(value):
-        given: Callable[..., Any] = value
-        return given
-    where, colon, name = TEXT.convert(value).rpartition(":")
-    if not colon:
-        raise ValueError(f"expected file.py:function or module:function, not {value!r}.")
-    file = beside_flow(value).parent / Path(where).name if where.endswith(".py") else None
-    if file is not None and not file.is_file():
-        raise ValueError(f"there is no file {file}.")
-    named = FunctionName(name=name, file=file, module=None if file else where)
-    named.place = place_of(value)
-    return named
-
-
-FUNCTION = Kind("function", {"type": "string"}, _function)
 
 
 class Python(Step, keyword="python"):
@@ -117,7 +68,7 @@ class Python(Step, keyword="python"):
 
 class _FunctionCall(OutgoingCall):
     def __init__(self, step: Python, context: Context) -> None:
-        function = step.function.load() if isinstance(step.function, FunctionName) else step.function
+        function = loaded(step.function)
         self._step, names = step, context.scope.names
         self._function = PythonFunction(function)
         self._arguments = self._function.arguments(names)
