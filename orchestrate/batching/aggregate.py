@@ -9,7 +9,7 @@ from decimal import Decimal
 from enum import Enum
 from functools import cached_property
 from pathlib import PurePosixPath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from orchestrate.batching.batch import Batch
 from orchestrate.batching.bodies import well_formed
@@ -18,10 +18,25 @@ from orchestrate.batching.fold import fragment_of
 from orchestrate.batching.frames import bound_inside, default_frame, rendered, templates_of
 from orchestrate.batching.rows import exact_sum
 from orchestrate.batching.tally import SHOWN_EXAMPLES, examples
-from orchestrate.data import Document, csv_line, format_of, inert, to_text
-from orchestrate.errors import EvaluationError, Problem, StepError, counted
+from orchestrate.data import LINE_ENDINGS, CsvWriter, Document, format_of, to_text
+from orchestrate.errors import EvaluationError, OrchestrateError, Problem, StepError, counted, did_you_mean
 from orchestrate.expressions import Expression, Scope, Usage, number_in, usage_of
-from orchestrate.options import EXPRESSION, FLAG, TEMPLATE, TEXT, Kind, Options, many, named, option
+from orchestrate.options import (
+    EXPRESSION,
+    FLAG,
+    PATH,
+    TEMPLATE,
+    TEXT,
+    Kind,
+    Options,
+    many,
+    named,
+    option,
+    report,
+)
+
+if TYPE_CHECKING:
+    from orchestrate.data.tables.fixed_layout import FixedLayout
 
 Cells = dict[str, Expression] | list[Expression] | Expression
 
@@ -35,11 +50,13 @@ _ONLY_FOR = {
     "header_row": ("csv",),
     "quote": ("csv",),
     "exact": ("csv",),
+    "layout": ("fixed",),
+    "values": ("fixed",),
     "key": ("map",),
     "path": ("zip",),
     "initial": ("reduce",),
 }
-_NEEDS = {"map": "key", "zip": "path", "reduce": "initial"}
+_NEEDS = {"fixed": "layout", "map": "key", "zip": "path", "reduce": "initial"}
 
 
 def _counting(value: object) -> bool:
@@ -72,6 +89,7 @@ class Aggregation(Options):
     json = option(EXPRESSION, "A JSON array of these values.", None, per="pass")
     text = option(EXPRESSION, "A text with these values, one to a line.", None, per="pass")
     csv = option(_CELLS, "A CSV table: each column's name and value, or a row's cells.", None, per="pass")
+    fixed = option(named(EXPRESSION), "A fixed-width file: each detail field's value.", None, per="pass")
     map = option(EXPRESSION, "A map of these values, by `key`.", None, per="pass")
     zip = option(EXPRESSION, "A zip archive of these documents, by `path`.", None, per="pass")
     reduce = option(EXPRESSION, "The next value, given `accumulator`, the one so far.", None, per="pass")
@@ -88,6 +106,8 @@ class Aggregation(Options):
     exact = option(FLAG, "Leave cells as they are, even those a spreadsheet would run as formulas.", False)
     key = option(EXPRESSION, "A value's key in the map. No two may share one.", None, per="pass")
     path = option(EXPRESSION, "A document's path in the archive. No two may share one.", None, per="pass")
+    layout = option(PATH, "The layout of a fixed-width file.", None)
+    values = option(named(EXPRESSION), "The value of each named field in its header and trailer.", {})
     initial = option(EXPRESSION, "The value that `reduce` starts from.", None)
 
     @property
@@ -111,6 +131,25 @@ class Aggregation(Options):
         marks = [self.quote, *(part.source for part in templates_of(self))]
         if self.kind == "csv" and not all(isinstance(mark, str) and len(mark) == 1 for mark in marks):
             yield "a table's separator and quote are one character each."
+        if self.fixed is not None and self.layout:
+            try:
+                yield from self._unmatched_fields()
+            except OrchestrateError as error:
+                report(error)
+
+    @cached_property
+    def fixed_layout(self) -> FixedLayout:
+        from orchestrate.data.tables.fixed_layout import load_layout
+
+        return load_layout(self.layout or "")
+
+    def _unmatched_fields(self) -> Iterator[str]:
+        for name, kinds in ("fixed", ["detail"]), ("values", ["header", "trailer"]):
+            declared, given = [field.name for field in self.fixed_layout.named(*kinds)], getattr(self, name)
+            for field in sorted(given.keys() - declared):
+                yield f'the layout\'s {" or ".join(kinds)} takes no "{field}".{did_you_mean(field, declared)}'
+            if lacking := [field for field in dict.fromkeys(declared) if field not in given]:
+                yield f"give a value for {', '.join(lacking)}, under {name}."
 
     def take(self, scope: Scope) -> Any:
         """What a pass adds, or SKIPPED. The condition comes first, as it may guard the value."""
@@ -264,21 +303,64 @@ class _Table(Accumulator):
             raise EvaluationError("csv needs a list with one cell for each column.", rule.place)
         return ["" if cell is None else to_text(cell) for cell in cells]
 
-    def _initial(self) -> list[str]:
+    def _initial(self) -> CsvWriter:
         rule = self._rule
-        self._separator = rule.separator.render(self._scope, "text") if rule.separator else ","
-        names = list(rule.csv) if isinstance(rule.csv, Mapping) else rule.columns
-        return [self._written(names)] if names and rule.header_row else []
+        separator = rule.separator.render(self._scope, "text") if rule.separator else ","
+        writer = CsvWriter(separator, rule.quote, exact=rule.exact)
+        if rule.header_row and (names := list(rule.csv) if isinstance(rule.csv, Mapping) else rule.columns):
+            writer.add(names)
+        return writer
 
     def _add(self, value: list[str]) -> None:
-        self.current.append(self._written(value))
+        self.current.add(value)
 
-    def _written(self, cells: list[str]) -> str:
-        safe = cells if self._rule.exact else map(inert, cells)
-        return csv_line(safe, self._separator, self._rule.quote) + "\n"
+    def _result(self) -> Any:
+        return self.current.document()
+
+    def warnings(self, name: str) -> list[Problem]:
+        return [*super().warnings(name), *self.current.warnings(name)]
+
+
+class _FixedWidth(Accumulator):
+    @staticmethod
+    def take(rule: Aggregation, scope: Scope) -> list[Any]:
+        values = _field_values(rule.fixed or {}, rule.fixed_layout, scope, "detail")
+        amounts = {name: value for name, value in values.items() if isinstance(value, Decimal | None)}
+        return [rule.fixed_layout.line("detail", values), amounts]
+
+    def _initial(self) -> list[str]:
+        self._totals = self._rule.fixed_layout.new_totals()
+        return []
+
+    def _add(self, value: list[Any]) -> None:
+        self.current.append(value[0])
+        self._totals.add(value[1])
 
     def _result(self) -> Document:
-        return Document("".join(self.current), "csv", separator=self._separator, quote=self._rule.quote)
+        layout, path = self._rule.fixed_layout, self._rule.layout
+        values = _field_values(self._rule.values, layout, self._scope, "header", "trailer")
+        header, trailer = (layout.line(kind, values, self._totals) for kind in ("header", "trailer"))
+        ending = LINE_ENDINGS[layout.line_ending]
+        text = "".join(line + ending for line in (header, *self.current, trailer) if line)
+        return Document(text.encode(layout.encoding), "fixed", encoding=layout.encoding, layout=path)
+
+
+def _field_values(
+    given: Mapping[str, Expression], layout: FixedLayout, scope: Scope, *kinds: str
+) -> dict[str, Any]:
+    """Each named field's value, with a number read as the flow's locale writes it."""
+    values = {}
+    for field in layout.named(*kinds):
+        value = given[field.name].evaluate(scope)
+        try:
+            values[field.name] = (
+                (None if value in (None, "") else number_in(value, scope.locale))
+                if field.is_number
+                else value
+            )
+        except EvaluationError as error:
+            raise EvaluationError(f'the field "{field.name}": {error}', code="does_not_fit") from None
+    return values
 
 
 class _Map(Accumulator):
@@ -330,6 +412,7 @@ KINDS: dict[str, type[Accumulator]] = {
     "json": _Body,
     "text": _Body,
     "csv": _Table,
+    "fixed": _FixedWidth,
     "map": _Map,
     "zip": _Archive,
     "reduce": _Reduce,

@@ -70,7 +70,7 @@ class Joiner:
         selection = Selection(chunk, self._scope, self._name)
         keys = (selection.read(index.primary_key, key_texts, "the join's key") for index in indexes)
         matches = list(map(_SideIndex.matches, indexes, keys))
-        origins = selection.numbers
+        origins, file = selection.numbers, chunk.file
         refusals: dict[int, _Mismatch] = {}
         if selection.faults or any(set(map(type, side)) != {bytes} for side in matches):
             positions, matches, refusals = _combined(matches, selection.faults)
@@ -78,6 +78,7 @@ class Joiner:
         sides = zip(self._join.sides, matches, indexes, strict=True)
         parts = {name: _Matches(stored, index.chunk_of) for name, stored, index in sides}
         joined = _JoinedChunk(self._next, self._join.primary, chunk, parts, needs)
+        joined.file = file
         joined.invalid = {at: refusal.cause for at, refusal in refusals.items() if refusal.is_invalid}
         joined.dropped = {at: refusal.cause for at, refusal in refusals.items() if not refusal.is_invalid}
         self.origins = dict(enumerate(origins, self._next))
@@ -138,7 +139,9 @@ class _SideIndex:
             selection = Selection(chunk, scope, loop)
             keys = selection.read(self._key, key_texts, "the join's key")
             for at, fault in sorted(selection.faults.items()):
-                place = f"{self._source}, {record_at(selection.numbers[at], selection.lines[at])}"
+                place = (
+                    f"{chunk.file or self._source}, {record_at(selection.numbers[at], selection.lines[at])}"
+                )
                 account.report("invalid_join_record", fault, place)
             stored = chunk.markup() if self._written else map(encode, chunk.records())
             rows = zip(selection.numbers, selection.lines, keys, stored, strict=True)

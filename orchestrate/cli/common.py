@@ -38,7 +38,7 @@ running = together(
 )
 outputs = together(
     click.option("--out", metavar="DIR", help="The folder for batches, documents and a plan's requests."),
-    click.option("--overwrite", is_flag=True, help="First remove the batch files that DIR holds."),
+    click.option("--overwrite", is_flag=True, help="Remove DIR's batch files, and replace its documents."),
     click.option("--rejects", metavar="FILE", help="Where rejected records go, if not the run's folder."),
 )
 tenant_file = click.option(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 _FLAGS: dict[Any, dict[str, Any]] = {
     str: {"metavar": "TEXT"},
     int: {"metavar": "N", "type": click.IntRange(min=0)},
+    Path: {"metavar": "FILE"},
     bool: {"is_flag": True},
     Sequence: {"metavar": "A,B", "callback": lambda context, flag, given: given and given.split(",")},
 }
@@ -48,7 +50,8 @@ def _flags() -> Iterator[click.Option]:
 
 def document_from(file: str, **flags: Any) -> Document:
     """Open a file as the flags for reading say."""
+    from orchestrate.data import unzipped
     from orchestrate.engine.inputs import Reading
 
     load_plugins()
-    return Reading(**Reading.among(flags)).open(file)
+    return unzipped(Reading(**Reading.among(flags)).open(file))

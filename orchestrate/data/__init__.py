@@ -25,16 +25,18 @@ from orchestrate.data.document import (
     format_of,
 )
 from orchestrate.data.fields import field_or_error, read_field
+from orchestrate.data.files import SAME_CONTENT, Files, open_files, read, unzipped
 from orchestrate.data.formats import write_records
 from orchestrate.data.jsonpaths import check_jsonpath, jsonpath, locate, path_of
 from orchestrate.data.options import ReadOptions
 from orchestrate.data.packing import decode, encode
-from orchestrate.data.reading import chained, read, restored_chunk, source_of
+from orchestrate.data.reading import chained, restored_chunk, source_of
+from orchestrate.data.recoding import LINE_ENDINGS, recoded
 from orchestrate.data.records import DocumentSource, RecordsChunk, ValuesChunk
 from orchestrate.data.row import Header, Row
 from orchestrate.data.source import Candidate, Chunk, Field, Layout, Needs, Rejected, Source, picked
 from orchestrate.data.streams import declared_encoding, open_private
-from orchestrate.data.tables.writing import inert, write_table
+from orchestrate.data.tables.writing import CsvWriter, inert, workbook, write_table
 from orchestrate.data.xml_tree import (
     Element,
     declarations,

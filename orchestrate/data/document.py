@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import IO, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from orchestrate.data import streams
 from orchestrate.data.json_tree import JsonText, parse_json
@@ -106,7 +106,7 @@ class Document:
     labels: tuple[str, ...] = ()
     format_is_guessed = False  # from the ending of its name
     _name = ""
-    _spool: IO[bytes] | None = None
+    _spool: object = None  # Keeps a temporary file alive.
 
     def __init__(
         self, content: bytes | str, format: str, name: str = "", labels: Iterable[str] = (), **options: Any
@@ -131,6 +131,7 @@ class Document:
             spool = streams.spooled(sys.stdin.buffer if path == "-" else streams.open_file(file))
             file = Path(spool.name)
         streams.open_file(file).close()
+        format = format or ("fixed" if options.get("layout") else None)
         is_guessed = not format
         format = format or format_of(name) or (_piped_format(file, name) if spool else "binary")
         document = Document(b"", format, name, **options)
@@ -146,6 +147,11 @@ class Document:
     def is_lasting(self) -> bool:
         """Whether it is a file that stays when this process ends, as standard input does not."""
         return self.path is not None and self._spool is None
+
+    @property
+    def files(self) -> list[Path]:
+        """The lasting files that its records depend on."""
+        return [Path(path) for path in (self.is_lasting and self.path, self.options.layout) if path]
 
     @property
     def label(self) -> str:
@@ -237,7 +243,7 @@ class Document:
 
     def trailer_rows(self) -> list[Row]:
         """The last rows of a table, which the `trailer` option keeps out of its records."""
-        if not self.options.trailer:
+        if not (self.options.trailer or self.options.layout):
             fix = "Read a CSV or Excel file with the option trailer: 1."
             raise EvaluationError(f"it has no trailer. {fix}", Place(self.label))
         source = self.records()

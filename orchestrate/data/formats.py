@@ -14,6 +14,7 @@ from typing import Any
 
 from orchestrate.data.convert import csv_line, fields_of_record, to_json, to_markup, to_text
 from orchestrate.data.document import FORMATS, Document, Format, ItemsPath, add_format, format_named
+from orchestrate.data.files import unzipped
 from orchestrate.data.source import LINE_FIELD, REASON_FIELD, Layout, Rejected, Source
 from orchestrate.data.streams import open_private
 from orchestrate.data.tables.writing import inert, write_sheet
@@ -49,7 +50,9 @@ def _xml_source(document: Document, items: ItemsPath) -> Source:
     return XmlSource(document, items)
 
 
-def _unknown(document: Document, items: ItemsPath) -> Source:
+def _binary(document: Document, items: ItemsPath) -> Source:
+    if (files := unzipped(document)) is not document:
+        return files.records(items.path, items.namespaces, exact=items.exact)
     *endings, last = (format.extensions[0][1:] for name, format in FORMATS.items() if name != "binary")
     fix = f"State it, or give the file an extension: {', '.join(endings)} or {last}."
     raise InputError(f"its format is not known. {fix}", document.label)
@@ -128,6 +131,12 @@ def _text(layout: Layout, rejects: Iterable[Rejected]) -> Document:
     return Document("\ufeff" + "".join(lines), "text")
 
 
+def _fixed(layout: Layout, rejects: Iterable[Rejected]) -> Document:
+    from orchestrate.data.tables.fixed import rejects_file
+
+    return rejects_file(layout, ((row, _explained(line, reason)) for row, line, reason in rejects))
+
+
 def _explained(line: int, reason: str) -> str:
     """A reject's line and reason, as one line of text."""
     reason = re.sub("[\0-\x1f\ud800-\udfff\ufffe\uffff]+", " ", reason)
@@ -156,4 +165,5 @@ add_format(_BuiltIn("csv", *_CSV, "tables.csv_source:CsvSource", _csv))
 add_format(_BuiltIn("text", [".txt", ".text", ".log"], ["text/plain"], "tables.text:TextSource", _text))
 add_format(_BuiltIn("excel", *_EXCEL, "tables.excel:ExcelSource", _excel, is_text=False))
 add_format(_BuiltIn("parquet", *_PARQUET, "tables.frames:ParquetSource", _csv, is_text=False))
-add_format(_BuiltIn("binary", [".bin"], ["application/octet-stream"], "formats:_unknown", _json, False))
+add_format(_BuiltIn("fixed", [".fwf"], ["text/x-fixed-width"], "tables.fixed:FixedSource", _fixed))
+add_format(_BuiltIn("binary", [".bin"], ["application/octet-stream"], "formats:_binary", _json, False))

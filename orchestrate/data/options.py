@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from types import UnionType
 from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
 
@@ -28,6 +29,9 @@ class ReadOptions(NamedTuple):
     totals: Annotated[Literal["drop", "keep"] | None, "What to do with rows that add up others."] = None
     hidden: Annotated[Literal["drop", "keep"] | None, "What to do with a sheet's hidden rows."] = None
     merged: Annotated[str | None, "A number merged over rows: once, repeat, or the columns to repeat."] = None
+    defused: bool | None = None  # We wrote it, and put an apostrophe before each cell that could run.
+    layout: Annotated[Path | str | None, "The layout of a fixed-width file."] = None
+    mixed_columns: Annotated[bool | None, "Let files differ in columns. Absent cells are null."] = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Options at the end that are not set are left out, so that adding one changes no stored bytes."""
@@ -53,6 +57,8 @@ class ReadOptions(NamedTuple):
         for name in given.keys() - cls._fields:
             raise FlowError(f'"{name}" is not an option for reading.{did_you_mean(name, cls._fields)}')
         options = cls(**{name: value for name, value in given.items() if value is not None})
+        if options.layout:
+            options = options._replace(layout=str(Path(options.layout).absolute()))
         if options.separator in ("tab", "\\t"):
             options = options._replace(separator="\t")
         if options.quote == "none":

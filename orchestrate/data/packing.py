@@ -29,6 +29,7 @@ PICKLED_CLASSES = {
     "orchestrate.data.document:Known": "orchestrate.data.document:Known",
     "orchestrate.data.document:ReadOptions": "orchestrate.data.options:ReadOptions",
     "orchestrate.data.document:Record": "orchestrate.data.document:Record",
+    "orchestrate.data.files:Files": "orchestrate.data.files:Files",
     "orchestrate.data.row:Header": "orchestrate.data.row:Header",
     "orchestrate.data.row:Row": "orchestrate.data.row:Row",
     "orchestrate.data.row:_Positions": "orchestrate.data.row:_Positions",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
@@ -16,17 +15,6 @@ from orchestrate.data.source import CHUNK_RECORDS, Chunk, Layout, Needs, Source
 from orchestrate.data.tables.source import RowsChunk
 from orchestrate.data.xml_tree import with_namespaces
 from orchestrate.errors import EvaluationError, InputError
-
-
-def read(
-    file: str | os.PathLike[str],
-    items: str | None = None,
-    namespaces: Mapping[str, str] | None = None,
-    format: str | None = None,
-    **options: Any,
-) -> Source:
-    """The records of a file, read lazily. `items` is an XPath or a JSONPath; `options` are ReadOptions."""
-    return Document.from_file(file, format, **options).records(items, namespaces)
 
 
 def source_of(value: Any) -> Source:
@@ -89,7 +77,7 @@ class Chained(Source):
                 if first == 1:
                     self.layout = source.layout
                 fitted = self._fitted(chunk, source, needs)
-                fitted.first = first
+                fitted.first, fitted.file = first, chunk.file or source.name
                 first += len(fitted)
                 yield fitted
             self.notes += [note for note in source.notes if note not in self.notes]

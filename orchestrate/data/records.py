@@ -70,6 +70,10 @@ class DocumentSource(Source):
         if document.options.trailer and not self.takes_a_trailer:
             cause = "the option trailer is for CSV and Excel. State the format, or remove it."
             raise FlowError(cause, document.label)
+        if document.options.layout and document.format != "fixed":
+            raise FlowError(
+                f"a layout is for fixed width, not {document.format}. Remove one.", document.label
+            )
         super().__init__(document.label, format)
         self.document = document
         self.path = path

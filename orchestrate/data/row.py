@@ -28,7 +28,7 @@ def _missing_message(name: str, known: tuple[str, ...]) -> str:
     return f'there is no field "{name}".{did_you_mean(name, names) or listing}'
 
 
-def _loosely(name: str) -> str:
+def loosely(name: str) -> str:
     return re.sub(r"[\s_]+", "_", unicodedata.normalize("NFC", name).strip().casefold())
 
 
@@ -55,7 +55,7 @@ class _Positions(dict[str, int]):
 
     def _search(self, name: str) -> int:
         found = [at for at, known in enumerate(self.names) if known == name]
-        found = found or [at for at, known in enumerate(self.names) if _loosely(known) == _loosely(name)]
+        found = found or [at for at, known in enumerate(self.names) if loosely(known) == loosely(name)]
         found = found or [at for at in range(len(self.names)) if name == f"column_{at + 1}"]
         if not found:
             raise missing_field(name, self.names)

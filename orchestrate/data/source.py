@@ -66,6 +66,7 @@ class Layout:
     columns: tuple[str, ...] = ()
     separator: str = ","
     sheet: str | None = None
+    definition: str = ""  # Of a fixed-width file: its layout, as JSON.
 
 
 class Candidate(NamedTuple):
@@ -83,6 +84,8 @@ def picked(values: Sequence[T], positions: Sequence[int]) -> list[T]:
 
 class Chunk(ABC):
     """Consecutive records, with their lines. `invalid` and `dropped` hold a reason by position."""
+
+    file = ""  # The file that they all come from, where their source has several.
 
     def __init__(
         self, first: int, lines: Sequence[int], format: str, namespaces: Mapping[str, str] | None = None
@@ -197,6 +200,8 @@ class Source:
         for chunk in self.chunks(Needs(records=True)):
             for position, record in enumerate(chunk.records()):
                 if position in chunk.invalid:
-                    raise InputError(chunk.invalid[position], Place(self.name, chunk.lines[position]))
+                    raise InputError(
+                        chunk.invalid[position], Place(chunk.file or self.name, chunk.lines[position])
+                    )
                 if position not in chunk.dropped:
                     yield record

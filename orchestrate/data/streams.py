@@ -142,6 +142,13 @@ def _wrong_encoding(error: UnicodeDecodeError, encoding: str, name: str, line: i
     return InputError(f"this is not {encoding} text. {fix}", Place(name, line), code="bad_encoding")
 
 
+def unencodable(error: UnicodeEncodeError, encoding: str) -> str:
+    character = error.object[error.start]
+    return (
+        f"{encoding} has no {character!r} (U+{ord(character):04X}). Replace it, or choose another encoding."
+    )
+
+
 def count_of(rare: bytes, block: bytes) -> int:
     """`count` looks at every byte, where `replace` leaps from one to the next with memchr."""
     return len(block) - len(block.replace(rare, b""))

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from orchestrate.connectors import SETTING
-from orchestrate.data import FORMATS, Document, ReadOptions
+from orchestrate.data import FORMATS, Document, ReadOptions, open_files
 from orchestrate.errors import FlowError, Problem, did_you_mean
 from orchestrate.options import (
     AS_WRITTEN,
     FLAG,
     NUMBER,
+    PATH,
     TEXT,
     Kind,
     Option,
@@ -30,7 +31,13 @@ from orchestrate.options import (
 _KINDS: dict[str, Kind[Any]] = {"text": TEXT, "number": NUMBER, "boolean": FLAG}
 
 
-_READING_KINDS: dict[Any, Kind[Any]] = {str: TEXT, bool: FLAG, int: whole(0), Sequence: many(TEXT)}
+_READING_KINDS: dict[Any, Kind[Any]] = {
+    Path: PATH,
+    str: TEXT,
+    bool: FLAG,
+    int: whole(0),
+    Sequence: many(TEXT),
+}
 # Plug-ins add formats, so a name is looked up only when a flow gives it.
 _FORMAT = Kind(choice(*FORMATS).label, {"type": "string"}, lambda name: choice(*FORMATS).convert(name))
 
@@ -47,8 +54,8 @@ class Reading(Options):
         plain = {name: flags.get(name) for name in cls.options if name not in turned_off}
         return plain | {name: False for name in turned_off if flags.get(f"no_{name}")}
 
-    def open(self, path: str | Path) -> Document:
-        return Document.from_file(path, **{name: getattr(self, name) for name in self.given})
+    def open(self, paths: str | Path | Sequence[str | Path]) -> Document:
+        return open_files(paths, **{name: getattr(self, name) for name in self.given})
 
 
 Reading.options |= {
@@ -62,7 +69,11 @@ class Input(Options):
 
     shorthand = "type"
 
-    type = option(choice("text", "number", "boolean", "date", "file", "any"), "What it holds.", "text")
+    type = option(
+        choice("text", "number", "boolean", "date", "file", "any"),
+        "What it holds. A file may be many.",
+        "text",
+    )
     default = option(AS_WRITTEN, "Its value when none is given. A file is relative to the flow.", None)
     optional = option(FLAG, "Whether it may be left out. It is then missing, for `.orElse` to fill.", False)
     description = option(TEXT, "What it is for.", None)
@@ -70,11 +81,13 @@ class Input(Options):
     labels = option(many(TEXT), "For a file: its labels among the run's `documents`.", [])
 
     def value_of(self, given: Any, from_a_flow: bool) -> Any:
-        if self.type == "file" and isinstance(given, str | Path):
+        names = given if isinstance(given, list | tuple) else [given]
+        are_names = all(isinstance(name, str | Path) for name in names) and (names or not from_a_flow)
+        if self.type == "file" and are_names:
             if from_a_flow:  # Text from the data must never open a file.
                 raise ValueError("a flow passes a document, not the name of a file.")
-            path = given if given == "-" else beside_flow(given)
-            return self.read.open(path).relabelled(labels=self.labels)
+            paths = [name if name == "-" else beside_flow(name) for name in names]
+            return self.read.open(paths).relabelled(labels=self.labels)
         if self.type == "text" and is_from_a_variable(given) and not from_a_flow:
             return SETTING.convert(given).value()
         if self.type == "date" and not isinstance(given, date):

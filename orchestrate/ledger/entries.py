@@ -40,7 +40,7 @@ class RunEntry(Entry):
     started: float
     seed: str  # Makes random values repeat when the run is replayed.
     origin: dict[str, Any] = {}  # How to build the flow again.
-    inputs: dict[str, str | None] = {}  # None where the value cannot be stored and must be given again.
+    inputs: dict[str, str | list[str] | None] = {}  # None if it cannot be stored, and must be given again.
     flow_hash: str = ""
     destinations: dict[str, str] = {}  # Each connection's URL.
     files: dict[str, str] | None = None  # Path to SHA-256, of the flow's files and its sources.
@@ -61,6 +61,7 @@ class RunEntry(Entry):
     name: str = ""  # The caller's.
     source_hash: str = ""  # Of a named run's inputs and records.
     closures: dict[str, str] = {}  # A salted hash of each value that a Python function closes over.
+    overwrite: bool = False  # Its documents may replace files that `out` already holds.
 
 
 class LoopEntry(Entry):

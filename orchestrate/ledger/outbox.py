@@ -85,11 +85,32 @@ class Outbox(Shared):
             self._drafts = None
             shutil.rmtree(self._drafts_folder, ignore_errors=True)
 
+    def refuse_replacing(self, address: str, title: str) -> None:
+        """Refuse early, while nothing has been sent, a title that `store` would refuse."""
+        if self.chosen and self._journal.run.session == 1:
+            with self._lock:
+                if address not in self._paths and (name := _file_name(title)).casefold() not in self._taken:
+                    self._refuse_if_there(name, None)
+
+    def _refuse_if_there(self, name: str, content: bytes | None) -> None:
+        run, path = self._journal.run, self._folder / name
+        if self.chosen and not run.overwrite and os.path.lexists(path):
+            refuse_overwriting(path, self._protected)
+            # This run may have been killed between writing the file and recording it.
+            if not (run.session > 1 and path.is_file() and path.read_bytes() == content):
+                fix = "Move it away, choose another folder, or add --overwrite to replace it."
+                raise FlowError(
+                    f"this folder already holds {name}. {fix}", self._folder, code="out_not_empty"
+                )
+
     def store(self, address: str, title: str, content: bytes, labels: Iterable[str] = ()) -> None:
         """Write a document. A second one with the same title is numbered."""
         with self._lock, self._writing(title):
             if address not in self._paths:
-                self._paths[address] = f"{self._folder}/{self._free_name(title)}"
+                name = self._free_name(title)
+                self._refuse_if_there(name, content)
+                self._taken.add(name.casefold())
+                self._paths[address] = f"{self._folder}/{name}"
             entry = DocumentEntry(address, title, self._paths[address], len(content), list(labels))
             path = self._clear(entry.path) if self._drafts is None else self._next_draft(self._drafts, entry)
             with open(path, "xb") as file:
@@ -133,12 +154,17 @@ class Outbox(Shared):
             self.store(address, f"{name}-{step}{extension}" if is_taken else f"{name}{extension}", body)
 
     def _free_name(self, title: str) -> str:
-        name = re.sub(r'[\x00-\x1f/\\:*?"<>|]', "_", title).strip(" .") or "document"
-        stem, dot, extension = name.rpartition(".") if "." in name[-12:] else (name, "", "")
-        stem = stem.encode()[:_LONGEST_NAME].decode(errors="ignore")
-        name = f"{stem}{dot}{extension}"
-        first = name.casefold()
+        name = first = _file_name(title)
+        stem, dot, extension = _split(name)
         while name.casefold() in self._taken:
-            name = f"{stem}-{next(self._copies.setdefault(first, count(2)))}{dot}{extension}"
-        self._taken.add(name.casefold())
+            name = f"{stem}-{next(self._copies.setdefault(first.casefold(), count(2)))}{dot}{extension}"
         return name
+
+
+def _split(name: str) -> tuple[str, str, str]:
+    return name.rpartition(".") if "." in name[-12:] else (name, "", "")
+
+
+def _file_name(title: str) -> str:
+    stem, dot, extension = _split(re.sub(r'[\x00-\x1f/\\:*?"<>|]', "_", title).strip(" .") or "document")
+    return stem.encode()[:_LONGEST_NAME].decode(errors="ignore") + dot + extension

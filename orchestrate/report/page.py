@@ -35,7 +35,7 @@ def write_report(
         raise FlowError(f'"{run}" is a child run. The report of its parent, {stored.id}, includes it.')
     details = stored.details
     try:
-        _refuse_replacing(target, [*(details.files or ()), *filter(None, details.inputs.values())])
+        _refuse_replacing(target, [*(details.files or ()), *map(str, details.inputs.values())])
         _write_privately(target, page(read_facts(stored, contents)))
     except OSError as error:
         cause = f"the report cannot be written ({error.strerror}). Choose another place."

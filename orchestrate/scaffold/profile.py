@@ -12,6 +12,7 @@ from orchestrate.data import (
     Candidate,
     Document,
     Element,
+    Files,
     Header,
     Layout,
     Needs,
@@ -296,6 +297,8 @@ def inspect(document: Document, items: str | None) -> Profile:
         if error.problems[0].code != "no_items_path":
             raise
         profile = Profile(Layout(document.format), warnings=error.problems)
+    if isinstance(document, Files):
+        document = document.documents[0]
     profile.candidates = document.records().candidates()
     if profile.layout.format == "xml":
         root, _, _ = next(growing_tree(document.utf8_blocks(), document.label))

@@ -15,6 +15,7 @@ from orchestrate.steps.template import Template
 from orchestrate.steps.validate import Assert, Validate
 from orchestrate.steps.values import Values
 from orchestrate.steps.while_loop import While
+from orchestrate.steps.xslt import Xslt
 
 __all__ = [
     "Approval",
@@ -41,4 +42,5 @@ __all__ = [
     "Values",
     "Wait",
     "While",
+    "Xslt",
 ]

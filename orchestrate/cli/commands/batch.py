@@ -15,8 +15,8 @@ from orchestrate.plugins import load_plugins
 POSITIVE = click.IntRange(min=1)
 
 
-@click.command("batch", cls=ReadsAFile, short_help="Cut one file into batches; count, write or post them.")
-@click.argument("file")
+@click.command("batch", cls=ReadsAFile, short_help="Cut files into batches; count, write or post them.")
+@click.argument("files", nargs=-1, required=True, metavar="FILE...")
 @common.items
 @option("--ns", multiple=True, metavar="PREFIX=URI", help="A namespace prefix for paths.")
 @option("--filter", metavar="EXPR", help="Keep only the records for which this holds.")
@@ -60,8 +60,10 @@ POSITIVE = click.IntRange(min=1)
 @common.again
 @common.name
 @common.running
-def batch(file: str, plan: bool, as_json: bool, **options: Any) -> None:
+def batch(files: tuple[str, ...], plan: bool, as_json: bool, **options: Any) -> None:
     """Cut FILE ("-" for standard input) into batches. With neither --out nor --post, only count them.
+
+    Several files, a folder, a glob in quotes or a zip archive are read as one source.
 
     \b
     Example:
@@ -76,5 +78,5 @@ def batch(file: str, plan: bool, as_json: bool, **options: Any) -> None:
     planned_requests = plan and options["post"] is not None
     flow = batch_flow({**options, "store": of_the_run["out"] is not None and not planned_requests})
     with common.run_options(**of_the_run) as chosen:
-        summary = (flow.plan if plan else flow.run)({"source": file}, **chosen)
+        summary = (flow.plan if plan else flow.run)({"source": files}, **chosen)
     finish(summary, as_json)

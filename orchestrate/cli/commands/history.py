@@ -141,7 +141,12 @@ def _print_records(records: Iterable[RecordEvidence], as_json: bool) -> None:
     if as_json:
         _print_json([record._asdict() for record in records])
     else:
-        shown = ("loop", "record", "key", "line", "batch", "outcome", "known_by", "import_id", "message")
+        records = list(records)
+        shown = ["loop", "record", "key", "line", "batch", "outcome", "known_by", "import_id", "message"]
+        if len({(record.loop, record.source) for record in records}) > len(
+            {record.loop for record in records}
+        ):
+            shown.insert(3, "source")
         table(shown, ([getattr(record, name) for name in shown] for record in records))
 
 

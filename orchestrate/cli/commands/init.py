@@ -69,7 +69,9 @@ def _scaffold(
     from orchestrate.scaffold.files import files_of, flow_name, write_new
     from orchestrate.steps.soap import load_wsdl
 
-    draft = Draft(load_wsdl(wsdl), operation, document_from(data, **options), items)
+    if (document := document_from(data, **options)).path is None:
+        raise click.UsageError("give --data one of these files. The flow's input then takes them all.")
+    draft = Draft(load_wsdl(wsdl), operation, document, items)
     folder = Path(named or flow_name(operation))
     write_new(folder, files := files_of(draft, wsdl, folder))
     say(f"Wrote {', '.join(files)} in {folder}.")

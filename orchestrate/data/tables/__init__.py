@@ -1,1 +1,1 @@
-"""Reading CSV, Excel and Parquet."""
+"""Reading CSV, Excel, Parquet and fixed width."""

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import io
 import re
 from collections.abc import Iterable, Sequence
+from datetime import date, datetime
 from decimal import Decimal
+from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
@@ -12,9 +15,14 @@ from typing import IO, Any
 from orchestrate.data.convert import csv_line, to_text
 from orchestrate.data.document import Document
 from orchestrate.data.streams import open_private
-from orchestrate.errors import InputError
+from orchestrate.errors import InputError, Problem, counted
 
 _EXCEL_ROWS, _EXCEL_CELL = 1_048_576, 32_767
+# With no letter, bracketed name or further operator, a cell can call nothing: a number, or a phone number.
+_HARMLESS = re.compile(
+    r" *[+-][0-9 .,'/()\u00a0\u202f-]*([0-9][eE][+-]?[0-9]+|[0-9] ?%|[0-9] (x|ext\.?) ?[0-9]+)?"
+)
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 
 
 def inert(cell: Any) -> Any:
@@ -22,8 +30,59 @@ def inert(cell: Any) -> Any:
     if not isinstance(cell, str | Document):
         return cell
     text = to_text(cell)
-    is_formula = re.match(r"[\t\r]|\s*[=+\-@]", text) and not re.fullmatch(r"[+-]?[0-9]+([.,][0-9]+)?", text)
-    return f"'{text}" if is_formula else text
+    return f"'{text}" if re.match(r"[\t\r]|\s*[=+\-@]", text) and not _HARMLESS.fullmatch(text) else text
+
+
+class CsvWriter:
+    """Builds a CSV document row by row, and counts the cells that it had to make inert."""
+
+    def __init__(self, separator: str = ",", quote: str = '"', *, exact: bool = False) -> None:
+        self._separator, self._quote, self._exact = separator, quote, exact
+        self._lines: list[str] = []
+        self._defused = 0
+        self._first_defused = ""
+
+    def add(self, cells: Sequence[Any]) -> None:
+        safe = cells if self._exact else list(map(inert, cells))
+        if safe != cells:
+            changed = [at for at, cell in enumerate(cells) if isinstance(cell, str) and cell != safe[at]]
+            if changed and not self._defused:
+                self._first_defused = f"row {len(self._lines) + 1:,}, column {changed[0] + 1}"
+            self._defused += len(changed)
+        self._lines.append(csv_line(safe, self._separator, self._quote) + "\n")
+
+    def document(self) -> Document:
+        options = {"separator": self._separator, "quote": self._quote, "defused": bool(self._defused) or None}
+        return Document("".join(self._lines), "csv", "", (), **options)
+
+    def warnings(self, name: str) -> list[Problem]:
+        message = (
+            f'"{name}" has {counted(self._defused, "cell")} that a spreadsheet could run, first in '
+            f"{self._first_defused}. In CSV each starts with an apostrophe. Set `exact: true` to leave them."
+        )
+        return [Problem("cells_defused", message)] if self._defused else []
+
+
+def workbook(table: Document | Sequence[Sequence[Any]]) -> Document:
+    """An Excel workbook of these rows, or of a CSV document's. The first row is the header."""
+    file = io.BytesIO()
+    write_sheet(file, _typed_rows(table) if isinstance(table, Document) else table, None)
+    return Document(file.getvalue(), "excel")
+
+
+def _typed_rows(table: Document) -> list[list[Any]]:
+    """CSV has no types. A column of plain numbers becomes numbers, and any other stays text."""
+    as_written = table.with_options(header=False, columns=None, trailer=0, ragged=True)
+    rows = [list(row.cells) for row in as_written.records()]
+    if table.options.defused:
+        rows = [[cell[1:] if inert(cell[1:]) == cell else cell for cell in row] for row in rows]
+    body = rows[1:] if table.options.header else rows
+    for at in range(max(map(len, body), default=0)):
+        filled = [row for row in body if at < len(row) and row[at]]
+        if all(len(row[at]) <= 15 and _PLAIN_NUMBER.fullmatch(row[at]) for row in filled):
+            for row in filled:
+                row[at] = Decimal(row[at])
+    return rows
 
 
 def write_table(path: str | Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> Path:
@@ -42,6 +101,8 @@ def write_sheet(file: IO[bytes], rows: Iterable[Sequence[Any]], name: str | None
     import xlsxwriter
 
     with xlsxwriter.Workbook(file, {"constant_memory": True}) as book:
+        book.set_properties({"created": datetime(2000, 1, 1)})  # So that a resumed run makes the same bytes.
+        shown_as = cache(lambda pattern: book.add_format({"num_format": pattern}))
         sheet = book.add_worksheet(name)
         sheet.freeze_panes(1, 0)
         for down, row in enumerate(rows):
@@ -52,6 +113,10 @@ def write_sheet(file: IO[bytes], rows: Iterable[Sequence[Any]], name: str | None
                     cause = f"row {down + 1:,} is past Excel's limits of {limit}."
                     raise InputError(f"{cause} Write CSV instead.")
                 if type(cell) in (int, Decimal) and len(text) <= 15:
-                    sheet.write_number(down, across, cell)
+                    decimals = len(text.partition(".")[2])
+                    sheet.write_number(down, across, cell, shown_as(f"{0:.{decimals}f}"))
+                elif type(cell) is date and cell.year > 1900:
+                    sheet.set_column(across, across, 11)  # In a narrower one, Excel shows only ####.
+                    sheet.write_datetime(down, across, cell, shown_as("yyyy-mm-dd"))
                 elif text:
                     sheet.write_string(down, across, text)

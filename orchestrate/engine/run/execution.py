@@ -11,7 +11,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from orchestrate.data import Document, Source
+from orchestrate.data import Document, Files, Source
 from orchestrate.engine.calls.jobs import read_pending_imports
 from orchestrate.engine.context import Context, Gathered
 from orchestrate.engine.control import Control, Halted, Paused, Session
@@ -64,7 +64,8 @@ def _end_on(session: Session, error: OrchestrateError) -> None:
 
 
 def _run_flow(flow: FlowModel, session: Session, inputs: Mapping[str, Any]) -> dict[str, Any]:
-    documents = Documents(value for value in inputs.values() if isinstance(value, Document))
+    given = (value.documents if isinstance(value, Files) else [value] for value in inputs.values())
+    documents = Documents(each for values in given for each in values if isinstance(each, Document))
     scope = Scope({"tenant": {}, "documents": documents})
     outside = Context(session, Effects(session), flow, scope, {}, Gathered(), session.run)
     context = flow.entered(outside, inputs=inputs)

@@ -82,8 +82,8 @@ def _files_in(part: Any) -> Iterator[Path]:
         yield from _files_in(part.source)
     elif isinstance(part, Source):
         yield from _files_in(getattr(part, "document", None))
-    elif isinstance(part, Document) and part.path and part.is_lasting:
-        yield part.path
+    elif isinstance(part, Document):
+        yield from part.files
     elif isinstance(part, Path):
         yield part
     elif isinstance(part, list) and part and isinstance(part[0], Document):

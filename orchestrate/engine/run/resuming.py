@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from orchestrate.data import Document, open_private, to_text
+from orchestrate.data import Document, Files, open_private, to_text
 from orchestrate.engine.flow import FlowModel
 from orchestrate.engine.inputs import is_from_a_variable
 from orchestrate.errors import FlowError
@@ -27,11 +27,13 @@ def store_inputs(
     journal.run.inputs = {name: _stored_input(journal, given[name], values.get(name)) for name in names}
 
 
-def _stored_input(journal: Journal, given: Any, value: Any) -> str | None:
+def _stored_input(journal: Journal, given: Any, value: Any) -> str | list[str] | None:
     """As text that gives the same value again, where there is such text."""
     if isinstance(value, str) and is_from_a_variable(given):
         return None
-    if isinstance(value, Document) and isinstance(given, str | Path):
+    if isinstance(value, Files) and value is not given:
+        return value.paths
+    if isinstance(value, Document) and isinstance(given, str | Path | list | tuple):
         return str(value.path if value.is_lasting else _copy_of(value, journal))
     is_text = isinstance(value, str) or (type(value) in (Decimal, bool, date) and isinstance(given, str))
     declared_number = isinstance(value, Decimal) and not isinstance(given, Decimal)

@@ -37,7 +37,7 @@ ExecutorFor = Callable[[FlowModel], AbstractContextManager[Executor]]
 
 class RunOptions(TypedDict, total=False):
     out: str | Path | None  # The folder for stored documents and a plan's requests.
-    overwrite: bool  # Remove the batch files that it holds.
+    overwrite: bool  # Remove the batch files that it holds, and replace documents of the same name.
     rejects: str | Path | None  # Where the reject file goes, if not in the run's folder.
     again: bool  # Send what an earlier run has delivered.
     env: str | None  # The environment to run against.
@@ -138,6 +138,7 @@ class Runner:
                 journal.uncancel("", only or "")
             clear_the_way(journal)
             run.again |= self.options.get("again", False)
+            run.overwrite |= self.options.get("overwrite", False)
             session = self._session(flow, journal, Outbox(journal, list(run.files or ()), []), executor)
             return execute(flow, replace(session, retrying=retrying, only=only), inputs)
 
@@ -190,6 +191,7 @@ class Runner:
             out=_absolute(self.options.get("out")),
             rejects=_absolute(self.options.get("rejects")),
             again=self.options.get("again", False),
+            overwrite=self.options.get("overwrite", False),
         )
 
     def _session(self, flow: FlowModel, journal: Journal, outbox: Outbox, executor: Executor) -> Session:

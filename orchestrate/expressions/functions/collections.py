@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from orchestrate.data import Document, Source, chained, source_of, to_json
+from orchestrate.data import Document, Source, chained, source_of, to_json, unzipped
 from orchestrate.errors import MissingValue
 from orchestrate.expressions.dates import Moment
 from orchestrate.expressions.functions.json import document_of
@@ -140,6 +140,7 @@ def number_range(start: int, end: int, step: int = 1) -> Source:
 @function("Data.iterator(path?: String)")
 def iterator(scope: Scope, document: Document, path: str | None = None) -> Source:
     """An iterator over the matches of an XPath or a JSONPath; with none, over its rows or evident records."""
+    document = unzipped(document)
     if path and document.format in ("text", "binary"):
         document = as_document(document, "json" if path.startswith("$") else "xml")
     if path and document.format == "xml":

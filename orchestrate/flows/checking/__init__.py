@@ -89,6 +89,7 @@ class _Checker:
 
     def _step(self, step: Step, visible: Visible) -> None:
         per = {"": visible, "result": visible.seeing("item", "reply"), "key": visible.seeing("key")}
+        per["record"] = visible.seeing("item")
         done = {"on_error"}
         if isinstance(step, Looping):
             per |= self._loop(step, visible)
