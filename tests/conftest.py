@@ -14,6 +14,7 @@ def home(tmp_path_factory, monkeypatch):
     """Every test has a ledger of its own."""
     folder = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("ORCHESTRATE_HOME", str(folder))
+    monkeypatch.setenv("ORCHESTRATE_TOKENS", f"{folder}-tokens")
     monkeypatch.setenv("ORCHESTRATE_DEBUG", "1")  # So that a fault of ours shows as a traceback.
     return folder
 

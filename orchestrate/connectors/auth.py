@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-import json
 import math
 import os
 import re
 from base64 import b64encode
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Protocol, runtime_checkable
-from urllib.parse import urlencode
 
 from orchestrate.connectors.messages import Reply, Request
 from orchestrate.connectors.soap.envelopes import enveloped, username_token
-from orchestrate.connectors.vendors import VENDORS
 from orchestrate.errors import FlowError, Place
-from orchestrate.options import TEXT, Kind, Options, PlacedMapping, choice, option, place_of
+from orchestrate.options import ANYTHING, TEXT, Kind, Options, PlacedMapping, choice, option, place_of
 
 _SHELL_VARIABLE = re.compile(r"\$\{(?:env[:.])?([A-Za-z_]\w*)(?::?-[^}]*)?\}")
 
@@ -69,7 +66,7 @@ class AccessToken:
 
     value: str
     seconds: float = math.inf  # How long it lasts.
-    renewal: str = ""  # What the next login needs, such as a rotated refresh token.
+    renewal: str = ""  # What the next login needs, such as a new refresh token.
 
 
 class Auth(Protocol):
@@ -91,6 +88,14 @@ class Login(Auth, Protocol):
     def token_in(self, reply: Reply, earlier: AccessToken | None) -> AccessToken:
         """The token in a login's reply. Raises ValueError, with the cause, if there is none."""
 
+    def secrets_in(self, login: Request) -> list[str]:
+        """What the request for a token holds that must be masked, other than its `SECRET` options."""
+        return login.headers.get("Authorization", "").split()[1:]
+
+    def alone(self) -> AbstractContextManager[None]:
+        """Held from `login` to `token_in`, for a sign-in that two processes must not make at once."""
+        return nullcontext()
+
     def is_expired(self, reply: Reply) -> bool:
         """Whether a reply says that the token is no longer good. A 401 always does."""
         return False
@@ -99,7 +104,7 @@ class Login(Auth, Protocol):
         return request.with_headers({"Authorization": f"Bearer {token and token.value}"})
 
 
-def _basic(username: str, password: str) -> str:
+def basic(username: str, password: str) -> str:
     return b64encode(f"{username}:{password}".encode()).decode()
 
 
@@ -110,7 +115,7 @@ class Password(Options, Auth):
     password: Setting = option(SECRET, "The user's password.")
 
     def encoded(self) -> str:
-        return _basic(self.username.if_set() or "", self.password.if_set() or "")
+        return basic(self.username.if_set() or "", self.password.if_set() or "")
 
 
 class Basic(Password):
@@ -132,47 +137,26 @@ class Bearer(Options, Auth):
         return request.with_headers({"Authorization": f"Bearer {self.token.value().strip()}"})
 
 
-class OAuth(Options, Login):
-    """Sign-in by an OAuth refresh token."""
+class Signer(Options, Auth):
+    """A Python function that is given each attempt's `Request`, and gives headers to add or a new request."""
 
-    fix = "Check the oauth token_url, client_id, client_secret and refresh_token."
+    function: Callable[[Request], object] = option(ANYTHING, "The function.")
 
-    token_url: Setting | None = option(
-        SETTING, "The token endpoint. For a Workday tenant it follows from the connection's URL.", None
-    )
-    client_id: Setting = option(SETTING, "The API client's id.")
-    client_secret: Setting = option(SECRET, "The API client's secret.")
-    refresh_token: Setting = option(SECRET, "The refresh token.")
-
-    def called(self) -> str:
-        return "oauth"
-
-    def login(self, url: str, earlier: AccessToken | None) -> Request:
-        known = [self.token_url.value()] if self.token_url else [each.token_url(url) for each in VENDORS]
-        if not (endpoint := next(filter(None, known), None)):
-            raise FlowError("give oauth a token_url: the connection's url implies none.", self.place)
-        client = _basic(self.client_id.value().strip(), self.client_secret.value().strip())
-        headers = {
-            "Authorization": f"Basic {client}",
-            "Content-Type": "application/x-www-form-urlencoded",
-            "Accept": "application/json",
-        }
-        form = urlencode({"grant_type": "refresh_token", "refresh_token": self._refresh_token(earlier)})
-        return Request("POST", endpoint.strip(), headers, form.encode())
-
-    def token_in(self, reply: Reply, earlier: AccessToken | None) -> AccessToken:
-        with suppress(ValueError, KeyError, TypeError):
-            grant = json.loads(reply.body)
-            if re.fullmatch(r"[!-~]+", value := grant["access_token"]):
-                renewal = str(grant.get("refresh_token") or self._refresh_token(earlier))
-                return AccessToken(value, float(grant.get("expires_in") or "inf"), renewal)
-        raise ValueError("The reply holds no usable access_token.")
-
-    def _refresh_token(self, earlier: AccessToken | None) -> str:
-        return earlier.renewal if earlier else self.refresh_token.value().strip()
+    def sign(self, request: Request, token: AccessToken | None) -> Request:
+        name = getattr(self.function, "__name__", "the function")
+        try:
+            signed = self.function(request)
+        except Exception as error:
+            raise FlowError(f"{name} could not sign: it raised {type(error).__name__}: {error}") from error
+        if isinstance(signed, Request):
+            return signed
+        if isinstance(signed, Mapping) and all(isinstance(value, str) for value in signed.values()):
+            return request.with_headers(signed)
+        fix = "Return the headers to add, with text for their values, or a Request."
+        raise FlowError(f"{name} did not sign: it gave a {type(signed).__name__}. {fix}")
 
 
-AUTHS: dict[str, Any] = {"basic": Basic, "ws_security": WsSecurity, "token": Bearer, "oauth": OAuth}
+AUTHS: dict[str, Any] = {"basic": Basic, "ws_security": WsSecurity, "token": Bearer}
 """The class of each sign-in, by its `kind`."""
 
 
@@ -180,10 +164,14 @@ def _auth(value: Any) -> Any:
     """A sign-in. The bare name of one that takes a password stays a name: the connection has the password."""
     if isinstance(value, Options):
         return value
+    if callable(value):
+        return Signer(function=value)
     given = PlacedMapping(value if isinstance(value, Mapping) else {"kind": value})
     given.place = place_of(value)
     name = choice(*AUTHS).convert(given.pop("kind", None))
     return name if issubclass(AUTHS[name], Password) and not given else AUTHS[name].of(given)
 
 
-AUTH: Kind[Any] = Kind("basic \\| ws_security, or {kind: NAME, …}", {"type": ["string", "object"]}, _auth)
+AUTH: Kind[Any] = Kind(
+    "basic \\| ws_security, {kind: NAME, …} or a function", {"type": ["string", "object"]}, _auth
+)

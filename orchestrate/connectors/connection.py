@@ -7,13 +7,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import parse_qsl, unquote
 
-from orchestrate.connectors.auth import AUTH, AUTHS, SECRET, SETTING, Auth, Bearer, OAuth, Setting
+from orchestrate.connectors.auth import AUTH, AUTHS, SECRET, SETTING, Auth, Bearer, Setting
+from orchestrate.connectors.login import LoginCall
+from orchestrate.connectors.oauth import OAuth
 from orchestrate.connectors.pacing import RATE, Retry
 from orchestrate.connectors.redaction import names_a_secret
 from orchestrate.connectors.urls import below, checked_url, is_absolute
 from orchestrate.connectors.vendors import VENDORS
 from orchestrate.errors import FlowError
-from orchestrate.options import DURATION, FLAG, PATH, Options, named, nested, option, whole
+from orchestrate.options import DURATION, FLAG, PATH, Options, named, nested, opened, option, whole
 
 _PASSWORD_IN_URL = re.compile(r"(?:\w+://)?+[^:]*:(.*)@")
 
@@ -29,11 +31,13 @@ class Connection(Options):
     auth: str | Auth | None = option(
         AUTH,
         "How the password is sent: by default, WS-Security on SOAP calls and Basic on the others. "
-        "Or any sign-in, as its `kind` with its own options.",
+        "Or any sign-in, as its `kind` with its own options. "
+        "In Python, also a function that signs each attempt.",
         None,
     )
     token: Setting | None = option(SECRET, "A bearer token.", None)
-    oauth: OAuth | None = option(nested(OAuth), "Sign-in by a refresh token.", None)
+    oauth: OAuth | None = option(nested(OAuth), "Sign-in by OAuth.", None)
+    login: LoginCall | None = option(nested(LoginCall), "Sign-in by a call that gives a session.", None)
     headers: dict[str, Setting] = option(named(SETTING), "Headers for every call, such as an API key.", {})
     query: dict[str, Setting] = option(named(SETTING), "Query parameters for every call.", {})
     ca_bundle: Path | None = option(PATH, "The only certificate authorities to trust, as a PEM file.", None)
@@ -53,11 +57,11 @@ class Connection(Options):
     retry: Retry = option(nested(Retry), "How calls are tried again.", {})
 
     def mistakes(self) -> Iterator[str]:
-        yield from self.one_of("password", "token", "oauth", required=False)
+        yield from self.one_of("password", "token", "oauth", "login", required=False)
         if (self.username is None) != (self.password is None):
             yield "give both username and password."
         if isinstance(self.auth, Options):
-            for other in ("password", "token", "oauth"):
+            for other in ("password", "token", "oauth", "login"):
                 yield from self.one_of("auth", other, required=False)
         elif self.auth and not self.password:
             yield "give username and password, or leave out auth."
@@ -77,7 +81,7 @@ class Connection(Options):
 
     @property
     def signs_in(self) -> bool:
-        return bool(self.password or self.token or self.oauth or self.auth)
+        return bool(self.password or self.token or self.oauth or self.login or self.auth)
 
     def auths(self) -> tuple[Auth | None, Auth | None]:
         """The sign-in for plain HTTP calls, and the one for SOAP calls."""
@@ -85,7 +89,7 @@ class Connection(Options):
             user = {"username": self.username, "password": self.password}
             plain, soap = (AUTHS[str(self.auth or name)].of(user) for name in ("basic", "ws_security"))
             return plain, plain if self.auth else soap
-        auth = Bearer(token=self.token) if self.token else self.oauth or self.auth
+        auth = Bearer(token=self.token) if self.token else self.oauth or self.login or self.auth
         return (None, None) if isinstance(auth, str) else (auth, auth)
 
     @property
@@ -110,10 +114,11 @@ class Connection(Options):
 
     def credentials(self) -> Iterator[tuple[str, Setting]]:
         """Each setting that holds a secret, with its name."""
-        for part in (self, self.oauth, self.auth):
+        for part in (self, self.oauth, self.login, self.auth):
             for name, declared in part.options.items() if isinstance(part, Options) else ():
-                if declared.kind is SECRET and (setting := getattr(part, name)):
-                    yield name, setting
+                if SECRET in (declared.kind, declared.kind.inner):
+                    values = opened(getattr(part, name))
+                    yield from ((name, value) for value in values if isinstance(value, Setting))
         yield from (pair for pair in (*self.headers.items(), *self.query.items()) if names_a_secret(pair[0]))
 
     def secrets(self) -> list[str]:

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import threading
+from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 from urllib.parse import urljoin
 
-from orchestrate.connectors.auth import AccessToken, Auth, Login, Password, Setting, WsSecurity
+from orchestrate.connectors.auth import AccessToken, Auth, Login, Password, Setting, Signer, WsSecurity
 from orchestrate.connectors.connection import Connection
 from orchestrate.connectors.http.verdicts import judge_reply, refuses_credentials
 from orchestrate.connectors.messages import Attempt, Request, Verdict
 from orchestrate.connectors.pacing import Clock
-from orchestrate.connectors.redaction import Redactor, shortened
+from orchestrate.connectors.redaction import Redactor, names_a_secret, shortened
 from orchestrate.connectors.urls import is_loopback, origin_of, with_query
-from orchestrate.errors import FlowError
+from orchestrate.errors import FlowError, OrchestrateError
 from orchestrate.options import everything_in
 
 if TYPE_CHECKING:
@@ -55,20 +56,25 @@ class _Tokens:
             return refused and not self._on_trial
 
     def _renewed(self) -> AccessToken | Attempt:
-        request, asked_at = self.login.login(self._url, self._token), self._clock.time()
-        self.seen += request.headers.get("Authorization", "").split()[1:]
-        attempt = self._send(request.in_envelope())
-        try:
-            if attempt.verdict is not Verdict.DELIVERED or attempt.reply is None:
-                raise ValueError(attempt.message)
-            self._token = token = self.login.token_in(attempt.reply, self._token)
-        except ValueError as error:  # Whatever became of the login, the call that needed it has not left.
-            if attempt.verdict in (Verdict.TRY_AGAIN, Verdict.UNKNOWN):
-                return Attempt(Verdict.TRY_AGAIN, f"No access token: {error}", None, attempt.retry_after)
-            message = f"No access token: {str(error).rstrip('.')}. {self.login.fix}"
-            self._refusal = Attempt(Verdict.SIGN_IN, message)
-            return self._refusal
-        self.seen += [token.value, token.renewal]
+        with self.login.alone():
+            request, asked_at = self.login.login(self._url, self._token), self._clock.time()
+            self.seen += self.login.secrets_in(request)
+            attempt = self._send(request.in_envelope())
+            reply = attempt.reply
+            # Only an outage is tried again: a refusal that is repeated can lock the account.
+            is_outage = attempt.verdict is Verdict.UNKNOWN and not attempt.fault
+            if attempt.verdict is Verdict.TRY_AGAIN or (is_outage and (not reply or reply.status >= 500)):
+                message = f"No access token: {attempt.message}"
+                return Attempt(Verdict.TRY_AGAIN, message, None, attempt.retry_after)
+            try:
+                if reply is None or reply.status >= 400 or attempt.fault:
+                    raise ValueError(attempt.message)
+                self._token = token = self.login.token_in(reply, self._token)
+            except ValueError as error:
+                message = f"No access token: {str(error).rstrip('.')}. {self.login.fix}"
+                self._refusal = Attempt(Verdict.SIGN_IN, message)
+                return self._refusal
+        self.seen += filter(None, [token.value, token.renewal])
         self._good_until = asked_at + token.seconds - min(token.seconds / 10, 30)
         self._on_trial, self._was_refused = self._was_refused, False
         return token
@@ -83,6 +89,7 @@ class Client:
         self._auths = connection.auths()
         self._settings = [part for part in everything_in(connection) if isinstance(part, Setting)]
         self._tokens: _Tokens | None = None
+        self._signatures: deque[str] = deque(maxlen=16)  # The latest that a function gave.
         self._refusal: Attempt | None = None
         self._proven: list[Auth | None] = []  # The sign-ins that have worked.
         self._proving = threading.Lock()
@@ -95,7 +102,8 @@ class Client:
     def secrets(self) -> list[str]:
         """The connection's credentials, and the tokens seen so far."""
         encoded = [auth.encoded() for auth in self._auths if isinstance(auth, Password)]
-        return self.connection.secrets() + encoded + (self._tokens.seen if self._tokens else [])
+        signatures = [value.rpartition(" ")[2] for value in self._signatures.copy()]
+        return self.connection.secrets() + encoded + signatures + (self._tokens.seen if self._tokens else [])
 
     def check(self) -> None:
         """Raise now, and send nothing, if a setting is missing or unsafe. `attempt` would raise the same."""
@@ -149,12 +157,17 @@ class Client:
     def _signed(self, request: Request, timeout: float, auth: Auth | None) -> Attempt:
         if self._refusal:
             return self._refusal
-        token = self._tokens.current() if self._tokens else None
-        if isinstance(token, Attempt):
-            return token
-        leaving = self._with_extras(request.in_envelope()).with_headers(request.headers)
-        if auth:  # A header that the step sets itself wins.
-            leaving = auth.sign(leaving, token).with_headers(request.headers)
+        try:
+            token = self._tokens.current() if self._tokens else None
+            if isinstance(token, Attempt):
+                return token
+            leaving = self._with_extras(request.in_envelope()).with_headers(request.headers)
+            if auth:  # A header that the step sets itself wins.
+                leaving = auth.sign(leaving, token).with_headers(request.headers)
+        except OrchestrateError as error:  # The request has not left, so its outcome is not in doubt.
+            return Attempt(Verdict.SIGN_IN, Redactor(self.secrets).redacted(str(error)))
+        if isinstance(auth, Signer):
+            self._signatures.extend(value for name, value in leaving.headers.items() if names_a_secret(name))
         return self._learn(self._exchange(leaving, timeout), auth, token)
 
     def _with_extras(self, request: Request) -> Request:
