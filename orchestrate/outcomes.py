@@ -53,6 +53,7 @@ class Judgement:
 
 
 TRY_AGAIN = "try_again"
+NO_USABLE_REPLY = "no usable reply"  # A basis. Such a reply is dropped once the write is settled.
 
 
 class RecordResult(NamedTuple):

@@ -7,6 +7,7 @@ from urllib.parse import unquote, urljoin, urlsplit
 
 from orchestrate.connectors.messages import Fetch, Request, served
 from orchestrate.connectors.selection import REPLY_PATH, ReplyReader
+from orchestrate.connectors.signs import failure_at_top
 from orchestrate.data import Document, evident_format, to_text
 from orchestrate.errors import FlowError
 from orchestrate.expressions import Expression, Scope, TextTemplate
@@ -60,7 +61,7 @@ class UrlLookup(Options):
         content_type = "text/xml; charset=utf-8" if format == "xml" else body.media_type
         return Request("POST", url, {"Content-Type": content_type}, body.content)
 
-    def _ask(self, fetch: Fetch, request_url: str, id_: str, scope: Scope) -> bool:
+    def _ask(self, fetch: Fetch, request_url: str, id_: str, scope: Scope) -> bool | str:
         request = self._request(request_url, scope)
         # A search answers 200 when it finds nothing, and its 404 means that the URL is wrong.
         addresses_record = id_ in map(unquote, urlsplit(request.url).path.split("/"))
@@ -70,10 +71,19 @@ class UrlLookup(Options):
         reply = fetch(request)
         if addresses_record and reply.status == 404:
             return False
-        served(reply, f'looking up "{id_}"')
+        reader = ReplyReader(served(reply, f'looking up "{id_}"'), scope.namespaces)
+        # An error in a good reply shows neither that the record is there nor that it is not.
+        if sign := failure_at_top(reader, f"{self.items} {self.found and self.found.source}"):
+            return f"the lookup's reply says {sign}. To read such a reply, give the lookup found."
         if self.items:
-            if (records := ReplyReader(reply, scope.namespaces).records(self.items)) is None:
+            if (records := reader.records(self.items)) is None:
                 cause = f"the lookup's reply has nothing at {self.items}. Check the path."
                 raise FlowError(cause, self.place)
             return bool(records)
-        return self.found.holds(scope.child(reply=reply.payload)) if self.found else True
+        if self.found:
+            return self.found.holds(scope.child(reply=reader.payload))
+        if reply.status == 202 or (reader.payload.format == "json" and reader.values in ([], None, False)):
+            return (
+                f"the lookup's reply, HTTP {reply.status}, holds no record. Give the lookup items or found."
+            )
+        return True

@@ -3,19 +3,29 @@
 from __future__ import annotations
 
 import re
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+from orchestrate.connectors.multipart import is_multipart, mtom_root
 from orchestrate.connectors.soap.envelopes import Fault, SoapCall, enveloped, fault_in, opening_of, unwrapped
 from orchestrate.connectors.urls import origin_of
-from orchestrate.data import Document, format_of
-from orchestrate.errors import InputError, StepError
+from orchestrate.data import Document, declared_encoding, evident_format, format_of, is_well_formed
+from orchestrate.errors import FlowError, InputError, StepError
 
-_WEB_PAGE = re.compile(
-    rb"(?:\xef\xbb\xbf)?\s*(?:<\?xml[^>]*>\s*|<!--[^>]*>\s*)*<(?:!doctype\s+html|html)[\s>]", re.IGNORECASE
+WEB_PAGE = (
+    "The reply is a web page, perhaps for sign-in or maintenance. Check the URL. "
+    "If a page is the right answer, send the header Accept: text/html."
 )
+_FIRST_TAG = re.compile(
+    r"(?:\s|<\?xml.*?>|<!--.*?-->)*+<(!doctype\s+html|[\w:.-]+)", re.IGNORECASE | re.DOTALL
+)
+_ONLY_HTML = re.compile(
+    r"!doctype\s+html|html|head|script|noscript|meta|style|i?frame(set)?|br|div|center|h[1-6]"
+)
+_ALSO_HTML = re.compile(r"body|title|form|link|table|section|main|span|font|strong|pre|img|hr|[abp]")
 
 
 def header_in(headers: Mapping[str, str], name: str) -> str | None:
@@ -84,12 +94,54 @@ class Reply:
 
     @property
     def is_web_page(self) -> bool:
-        return bool(_WEB_PAGE.match(self.body[:2000]))
+        """Going by the first tag, and by the label only if that is unclear: many APIs call anything HTML."""
+        is_utf16 = self.body.startswith((BOM_UTF16_LE, BOM_UTF16_BE))
+        start = self.body[:20_000].decode("utf-16" if is_utf16 else "utf-8-sig", "replace").lower()
+        label, tag = self.content_type.lower(), (first := _FIRST_TAG.match(start)) and first[1]
+        if tag and (_ONLY_HTML.fullmatch(tag) or (_ALSO_HTML.fullmatch(tag) and format_of(label) != "xml")):
+            return True
+        is_data = evident_format(start) == "json" or (tag and is_well_formed(self.body.strip()))
+        return "html" in label and not is_data and bool(re.search(r"</\w+>|<br\b", start))
+
+    @property
+    def content_type(self) -> str:
+        return self.header("Content-Type") or ""
+
+    @property
+    def charset(self) -> str | None:
+        """The one that the content type names, unless that is UTF-8."""
+        found = re.search(
+            r"charset\s*=\s*[\"']?(?!utf-?8|binary)([\w.:-]+)", self.content_type, re.IGNORECASE
+        )
+        return found[1] if found else None
+
+    def readable(self, is_soap: bool) -> Reply:
+        """The reply with an MTOM package opened, and SOAP in UTF-8. Raises InputError if it is broken."""
+        reply, label = self, self.content_type.lower()
+        if is_multipart(label) and (is_soap or "xop+xml" in label):
+            root = mtom_root(self.content_type, self.body)
+            reply = Reply(self.status, root.headers, root.body)
+        elif not self.body or not (is_soap or format_of(label) not in ("binary", None) or "text/" in label):
+            return self
+        if (document := reply.document).format == "binary" and reply.charset:
+            raise InputError(f'its charset "{reply.charset}" is not known.')
+        if reply is self and not (is_soap and (reply.charset or not opening_of(reply.body).version)):
+            return self
+        # Servers often name a charset by default, so an XML declaration that names one wins.
+        document = (
+            Document(reply.body, "xml") if declared_encoding(reply.body) else document.relabelled("xml")
+        )
+        headers = {name: value for name, value in self.headers.items() if name.lower() != "content-type"}
+        is_page = reply.is_web_page
+        return self if is_page else Reply(self.status, {**headers, "Content-Type": "text/xml"}, document.utf8)
 
     @property
     def words(self) -> str:
         """The start of the body, for a message. Of a web page, its title."""
-        text = self.body[:100_000].decode(errors="replace").strip()
+        try:
+            text = self.body[:100_000].decode(self.charset or "utf-8", "replace").strip()
+        except (LookupError, UnicodeError):
+            text = self.body[:100_000].decode(errors="replace").strip()
         title = re.search(r"<(?:title|h1)>([^<]*)", text, re.IGNORECASE)
         return (title[1] if title else "") if self.is_web_page else text
 
@@ -99,10 +151,12 @@ class Reply:
 
     @property
     def document(self) -> Document:
-        content_type = self.header("Content-Type") or ""
-        charset = re.search(r"charset=\"?(?!utf-8)([\w-]+)", content_type, re.IGNORECASE)
-        options = {"encoding": charset[1]} if charset else {}
-        return Document(self.body, format_of(content_type) or "text", "reply", (), **options)
+        """The body. In a charset that is not known it is just bytes."""
+        options = {"encoding": self.charset} if self.charset else {}
+        try:
+            return Document(self.body, format_of(self.content_type) or "text", "reply", (), **options)
+        except FlowError:
+            return Document(self.body, "binary", "reply")
 
     @property
     def payload(self) -> Document:

@@ -12,9 +12,10 @@ from urllib.parse import urljoin
 
 import msgspec
 
-from orchestrate.connectors.messages import Fetch, Request, served
+from orchestrate.connectors.messages import Fetch, Reply, Request, served
 from orchestrate.connectors.redaction import redact_url
 from orchestrate.connectors.selection import REPLY_PATH, ReplyReader, format_for
+from orchestrate.connectors.signs import failure_at_top
 from orchestrate.connectors.urls import with_query
 from orchestrate.data import Chunk, Document, Needs, Source, ValuesChunk, to_text
 from orchestrate.errors import FlowError, InputError, counted
@@ -23,7 +24,15 @@ from orchestrate.options import EXPRESSION, FLAG, TEXT, Options, option, whole
 from orchestrate.options.kinds import LiveChoice
 
 _NEXT_IN_LINK_HEADER = re.compile(r'<([^>]*)>[^<]*?;\s*rel\s*=\s*"?(?:[^"<,;]*\s)?next(?![\w-])', re.I)
+_PARTIAL = re.compile(r"incomplete_?results|timed_?out|partial", re.IGNORECASE)
+_MORE = re.compile(r"has_?(more|next)(_?pages?)?|more_?records", re.IGNORECASE)
+_DONE = re.compile(r"done|is_?last(_?page)?", re.IGNORECASE)
+_MESSAGE = re.compile(r"message|exception|detail|reason|problem", re.IGNORECASE)
 _CHANGED = "The data may have changed during the read. Run again, in an order that edits do not change."
+
+
+def next_link(reply: Reply) -> str | None:
+    return link[1] if (link := _NEXT_IN_LINK_HEADER.search(reply.header("Link") or "")) else None
 
 
 class Pager(Protocol):
@@ -87,10 +96,14 @@ class Paging(Options):
     def mistakes(self) -> Iterator[str]:
         yield from self.pager.check(self)
 
-    def source(self, request: Request, fetch: Fetch, scope: Scope, name: str) -> Source:
+    def source(
+        self, request: Request, fetch: Fetch, scope: Scope, name: str, trusts_status: bool = False
+    ) -> Source:
         """The records. Each page is fetched when its records are wanted."""
         pager: Pager = self.pager
-        return pager.source_type()(self, request, fetch, scope, name)
+        source = pager.source_type()(self, request, fetch, scope, name)
+        source.trusts_status = trusts_status
+        return source
 
     def with_position(self, request: Request, position: int | str | None) -> Request:
         """The request for the page at this offset, number or cursor."""
@@ -154,6 +167,8 @@ PAGERS.update(offset=OffsetPager, page=NumberPager, cursor=CursorPager, link=Lin
 class PagedSource(Source):
     """The records of all the pages, checked against what the server states."""
 
+    trusts_status = False  # A page with a good status is taken as good, whatever it says.
+
     def __init__(self, paging: Paging, request: Request, fetch: Fetch, scope: Scope, name: str) -> None:
         super().__init__(name, format_for(paging.items or "$"))
         self.paging, self.request, self.fetch, self.scope = paging, request, fetch, scope
@@ -168,6 +183,7 @@ class PagedSource(Source):
         request: Request | None = self._first
         while request:
             page.fetch(request)
+            page.refuse_signs(("flag", "error"))
             found = self.records_in(page.reader)
             page.records, first = found or [], page.read + 1
             page.pages = self.note_counts(page)
@@ -176,6 +192,8 @@ class PagedSource(Source):
             request = self.paging.pager.after(page)
             if not (page.records or request or page.is_complete):
                 self.check_empty(page, absent=found is None)
+            if not request:
+                page.refuse_an_early_end()
             if page.records:
                 yield ValuesChunk(page.records, first, format=self.format, namespaces=needs.namespaces)
         page.close()
@@ -197,6 +215,7 @@ class PagedSource(Source):
     def check_empty(self, page: Page, absent: bool) -> None:
         """An empty page ends the read, so it must not be an error message or a wrong path in disguise."""
         items, reader = self.paging.items, page.reader
+        page.refuse_signs(("status", "state"))
         if absent and self.format == "json" and not self.paging.items_optional and reader.payload.tree:
             fix = "Check the path. If the server leaves it out of an empty page, set items_optional."
             raise page.incomplete(f"the reply has nothing at {items}. {fix}")
@@ -221,6 +240,7 @@ class Page:
         self.source, self.paging = source, source.paging
         self._seen: dict[bytes, int] = {}
         self._keys: set[str] = set()
+        self._usual_messages: list[str] = []
 
     def fetch(self, request: Request) -> None:
         source, self.request, self.number = self.source, request, self.number + 1
@@ -242,7 +262,7 @@ class Page:
         if paging.next:
             found = self.reader.text(paging.next) if reply.body.strip() else ""
         else:
-            found = link[1] if (link := _NEXT_IN_LINK_HEADER.search(reply.header("Link") or "")) else None
+            found = next_link(reply)
         if found is None and self.number == 1 and not paging.total:
             where = paging.next or "the Link header"
             self.source.note("one_page", f"only one page was read, as it names no next one in {where}.")
@@ -264,6 +284,39 @@ class Page:
         if total is not None and self._total not in (None, total):
             raise self.incomplete(f"the stated total went from {self._total:,} to {total:,}. {_CHANGED}")
         self._total = self._total if total is None else total
+
+    def refuse_signs(self, kinds: tuple[str, ...]) -> None:
+        """Stop at a page that reports an error, or says that it is not all there."""
+        if self.source.trusts_status:
+            return
+        if self.number == 1:
+            self._usual_messages += self._messages()
+        partial = (f"{name}: true" for name in self._flags(_PARTIAL, "true"))
+        if sign := failure_at_top(self.reader, self.paging.items or "", kinds) or next(partial, None):
+            raise self._refusal(f"says {sign}")
+
+    def refuse_an_early_end(self) -> None:
+        """Stop at a last page that says that more follow, or that has a message in place of its list."""
+        if self.source.trusts_status or self.is_complete:
+            return
+        if said := [*self._flags(_MORE, "true"), *self._flags(_DONE, "false")]:
+            raise self._refusal(f"names no next page, though its {said[0]} says that there is one")
+        if not self.records and self.number > 1 and (said := self._messages()):
+            holder = (self.paging.items or "$").removesuffix("[*]")
+            if self.source.format == "xml" or not self.reader.text(holder):
+                raise self._refusal(f"has a {said[0]} in place of its records")
+
+    def _flags(self, names: re.Pattern[str], value: str) -> list[str]:
+        found = self.reader.top(lambda name: bool(names.fullmatch(name)))
+        return [name for name in found if str(found[name]).lower() == value]
+
+    def _messages(self) -> list[str]:
+        """The names of this page's messages that the first page did not have."""
+        found = self.reader.top(lambda name: bool(_MESSAGE.fullmatch(name)))
+        return [name for name in found if found[name] and name not in self._usual_messages]
+
+    def _refusal(self, what: str) -> InputError:
+        return self.incomplete(f"page {self.number} {what}. If such a page is normal here, set trust_status.")
 
     def refuse_a_repeat(self) -> None:
         """A cursor may be used again, so a repeat is known by its records; an empty page, by its pointer."""

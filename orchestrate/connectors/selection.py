@@ -1,17 +1,38 @@
-"""Finding records, counts and links in a reply by a path."""
+"""Reading a reply in any format: its values, and the records, counts and links at a path."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
-from orchestrate.connectors.messages import Reply
-from orchestrate.data import Document, check_jsonpath, check_xpath, jsonpath, to_text, xpath
+from orchestrate.batching import well_formed
+from orchestrate.connectors.messages import Reply, Request, header_in
+from orchestrate.connectors.multipart import BatchPart, change_sets, in_request_order, is_multipart
+from orchestrate.data import (
+    Document,
+    Element,
+    Row,
+    check_jsonpath,
+    check_xpath,
+    evident_format,
+    jsonpath,
+    limits,
+    local_name,
+    to_json,
+    to_text,
+    xpath,
+)
 from orchestrate.errors import InputError
 from orchestrate.options import TEXT, Kind, to_whole
 
 HEADER = "header:"
+_NESTING = dict(zip(b"[{]}", (1, 1, -1, -1), strict=True))
+_NOT_BRACKETS = bytes(byte for byte in range(256) if byte not in _NESTING)
+_JSON_STRING = re.compile(rb'"(?:[^"\\]|\\.)*+"?')
 _ROOT_STEP = re.compile(r"/[^\W\d][\w.:-]*(?=/[^|]*$)")
 
 
@@ -32,9 +53,56 @@ def format_for(path: str) -> str:
 class ReplyReader:
     """One reply, parsed once. The path decides the format, since servers often mislabel it."""
 
-    def __init__(self, reply: Reply, namespaces: Mapping[str, str]) -> None:
+    def __init__(self, reply: Reply, namespaces: Mapping[str, str], request: Request | None = None) -> None:
         self.reply, self._namespaces = reply, namespaces
-        self.payload = reply.payload
+        self.payload = _parts_as_json(reply, request) if is_multipart(reply.content_type) else reply.payload
+        if self.payload.format == "text" and not reply.is_web_page:
+            start = self.payload.utf8[:200].decode(errors="replace")
+            self.payload = self.payload.relabelled(evident_format(start, is_template=True))
+
+    @property
+    def is_plainly_well_formed(self) -> bool:
+        """A quick look, with no tree built. Where it says no, `values` tells why."""
+        format, content = self.payload.format, self.payload.utf8
+        if format in ("json", "jsonl"):
+            _refuse_deep_json(content)
+        return format != "csv" and not well_formed(content, format)
+
+    def top(self, is_wanted: Callable[[str], bool]) -> dict[str, Any]:
+        """Some of the outermost members. In XML they are the root, its attributes and its children."""
+        if self.payload.format == "xml" and self.payload.content.strip():
+            root = self.payload.tree
+            members = {local_name(name): text for name, text in root.items() if is_wanted(local_name(name))}
+            wanted = (each for each in (root, *root.iterchildren("*")) if is_wanted(local_name(each.tag)))
+            return members | {local_name(each.tag): _plain(each) for each in wanted}
+        values = self.values if self.payload.format == "json" else None
+        return {name: values[name] for name in filter(is_wanted, values)} if isinstance(values, dict) else {}
+
+    @cached_property
+    def values(self) -> Any:
+        """The content as dicts, lists and scalars, whatever its format. Raises InputError if it is broken."""
+        document = self.payload
+        if not document.content.strip() or document.format not in ("json", "xml", "jsonl", "csv", "text"):
+            return None
+        if document.format in ("json", "jsonl"):
+            _refuse_deep_json(document.utf8)
+        if document.format == "json":
+            return document.tree
+        if document.format == "xml":
+            return {local_name(document.tree.tag): _plain(document.tree)}
+        if document.format == "text":
+            return document.utf8.decode(errors="replace").strip()
+        return [
+            row.tree if isinstance(row, Document) else dict(row) if isinstance(row, Row) else row
+            for row in self.rows() or ()
+        ]
+
+    def rows(self) -> list[Any] | None:
+        """The members of a reply that is itself a list: CSV, JSON Lines, a JSON array or multipart."""
+        if self.payload.format in ("csv", "jsonl"):
+            return list(self.payload.records()) if self.payload.content.strip() else []
+        is_array = self.payload.format == "json" and self.payload.utf8.lstrip().startswith(b"[")
+        return jsonpath(self.payload, "$[*]") if is_array else None
 
     def _document_for(self, path: str) -> Document:
         if self.payload.format != format_for(path):
@@ -43,6 +111,8 @@ class ReplyReader:
 
     def records(self, path: str) -> list[Any] | None:
         """None if the reply has no such place. One object where a list was expected is one record."""
+        if path in ("$", "$[*]") and self.payload.format in ("csv", "jsonl"):
+            return self.rows()
         document = self._document_for(path)
         if document.format == "xml":
             root = _ROOT_STEP.match(path)
@@ -72,6 +142,46 @@ class ReplyReader:
             return to_whole(text, minimum=0)
         except ValueError:
             raise InputError(f"{path} in the reply is not a count. Check the path.") from None
+
+
+def _refuse_deep_json(content: bytes) -> None:
+    def depth(text: bytes) -> int:
+        return max(accumulate(map(_NESTING.__getitem__, text.translate(None, _NOT_BRACKETS))), default=0)
+
+    if depth(content) > limits.MAX_DEPTH and depth(_JSON_STRING.sub(b"", content)) > limits.MAX_DEPTH:
+        raise InputError(limits.TOO_DEEP, code="limit")
+
+
+def _plain(element: Element) -> Any:
+    """A leaf's text, or else a dict of the attributes and children, with repeated ones in a list."""
+    members: dict[str, Any] = {
+        local_name(name): text for name, text in element.items() if "XMLSchema" not in name
+    }
+    for child in element.iterchildren("*"):
+        name, value = local_name(child.tag), _plain(child)
+        if name in members and not isinstance(members[name], list):
+            members[name] = [members[name]]
+        if name in members:
+            members[name].append(value)
+        else:
+            members[name] = value
+    text = (element.text or "").strip()
+    return members | {"#text": text} if members and text else members or text
+
+
+def _parts_as_json(reply: Reply, request: Request | None) -> Document:
+    """A multipart reply as a JSON array, with each part's `status`, `headers` and `body`."""
+    asked: list[list[BatchPart]] = []
+    if request and is_multipart(sent_as := header_in(request.headers, "Content-Type") or ""):
+        with suppress(InputError):
+            asked = change_sets(sent_as, request.body)
+    parts = in_request_order(change_sets(reply.content_type, reply.body), asked)
+    bodies = [ReplyReader(Reply(200, part.headers, part.body), {}).values for part in parts]
+    members = [
+        {"status": part.status, "headers": part.headers, "body": body}
+        for part, body in zip(parts, bodies, strict=True)
+    ]
+    return Document(to_json(members), "json", "reply")
 
 
 def _list_is_there(document: Document, path: str) -> bool:

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from codecs import BOM_UTF8
+import gzip
+import re
+import zlib
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from functools import cache
-from http import HTTPStatus
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from orchestrate.batching import Check, schema_check, well_formed
-from orchestrate.connectors import Connection, Paging, Reply, Request, Results, Retry
+from orchestrate.connectors import Attempt, Connection, Paging, Reply, Request, Results, Retry
 from orchestrate.connectors.jobs import JOB, Receipt, automatic_jobs
+from orchestrate.connectors.judging import Judge
+from orchestrate.connectors.paging import next_link
 from orchestrate.connectors.urls import is_absolute
 from orchestrate.connectors.workday.conventions import is_read, is_validate_only
 from orchestrate.connectors.workday.lookup import Lookup
@@ -24,8 +27,7 @@ from orchestrate.engine.calls.write import counts_of, lost_reply, write
 from orchestrate.engine.context import Context
 from orchestrate.engine.outputs import Outputs
 from orchestrate.engine.step import Step
-from orchestrate.errors import FlowError, did_you_mean
-from orchestrate.ledger.entries import NO_USABLE_REPLY
+from orchestrate.errors import FlowError, InputError, did_you_mean
 from orchestrate.options import (
     DURATION,
     EXPRESSION,
@@ -38,11 +40,16 @@ from orchestrate.options import (
     nested,
     option,
 )
-from orchestrate.outcomes import Judgement, Outcome
+from orchestrate.options.functions import loaded
+from orchestrate.outcomes import Judgement
 from orchestrate.steps.template import FORMAT, as_document, rendered
 
 _NO_CONNECTION = Connection()
 _schema_check = cache(schema_check)
+_ONLY_FOR_WRITES = "tells the outcome of a write, and this call only reads. Remove it, or set effect: write."
+_NEXT_PAGE = re.compile(
+    rb'"(?:@odata\.nextLink|nextRecordsUrl|next_?page_?token)"\s*:\s*"[^"]|"has_?more"\s*:\s*true', re.I
+)
 _NEVER_CALLED = "https://unset.invalid/ccx/service/tenant"
 
 
@@ -50,6 +57,14 @@ class Prepared(NamedTuple):
     request: Request
     format: str  # Of its body.
     check: Check | None = None
+
+
+class WebPage(Document):
+    """A reply that can be stored or searched, but that must never pass for the data that was asked for."""
+
+    def records(self, *_: Any, **__: Any) -> NoReturn:
+        fix = "Check the URL. To loop over its lines, set response_format: text."
+        raise InputError(f"the reply is a web page, perhaps for sign-in or maintenance. {fix}")
 
 
 class RequestStep(Step):
@@ -63,6 +78,9 @@ class RequestStep(Step):
     safe_to_repeat = option(FLAG, "Sending it twice does no harm, so an unknown outcome is retried.", False)
     every_run = option(FLAG, "The same request is meant to go on every run, as a notification is.", False)
     results = option(nested(Results), "How the reply tells each record's outcome.", None)
+    trust_status = option(
+        FLAG, "The status alone decides: a 2xx is a success, whatever signs of failure it shows.", False
+    )
     job = option(JOB, "The reply is a receipt: poll until the job ends, and settle each record.", None)
     lookup = option(
         nested(Lookup), "How `resume` and `retry` can settle unknown records by their `key`.", None
@@ -82,6 +100,12 @@ class RequestStep(Step):
         yield from self.one_of("body", "text", required=False)
         if self.paging and self.effect == "write":
             yield "paging only reads. Remove effect."
+        if self.trust_status and (self.results or self.job):
+            yield "trust_status leaves the reply unread. Remove it, or results and job."
+        if self.results and not self.writes:
+            yield f"results {_ONLY_FOR_WRITES}"
+        if self.trust_status and not (self.writes or self.paging):
+            yield f"trust_status {_ONLY_FOR_WRITES}"
 
     @property
     def writes(self) -> bool:
@@ -118,9 +142,10 @@ class RequestStep(Step):
         call = _StepCall(self, context, declared, prepared)
         if self.paging is not None:
             pages = _Pages(self, context, declared)
-            return {"iterator": self.paging.source(call.request, pages, context.scope, self.name)}
+            source = self.paging.source(call.request, pages, context.scope, self.name, self.trust_status)
+            return {"iterator": source}
         if self.effect == "read" or (self.effect is None and is_read(call.request)):
-            return self._outputs(reply_of(read(context, call)))
+            return self._read(context, call)
         if saves_a_draft(call.request) and not call.validate_only:
             fix = "To submit them, put <wd:Submit>true</wd:Submit> in the request."
             context.warn(
@@ -134,6 +159,21 @@ class RequestStep(Step):
         if value is None:
             return Outputs(outcome, lost_reply(context))
         return outcome | self._outputs(reply_of(value))
+
+    def _read(self, context: Context, call: _StepCall) -> dict[str, Any]:
+        if self.results:
+            raise FlowError(f"results {_ONLY_FOR_WRITES}", self.place)
+        reply = reply_of(read(context, call))
+        outputs = self._outputs(reply)
+        if reply.is_web_page and self.response_format != "text":
+            outputs["response"] = WebPage(
+                reply.body, "text", "reply", (), encoding=reply.document.options.encoding
+            )
+        ends = reply.body[:2000] + reply.body[-2000:]
+        if context.current is None and (next_link(reply) or _NEXT_PAGE.search(ends)):
+            cause = f"Step {context.step_path} read one page, and the server says that more follow."
+            context.warn("one_page", f"{cause} To read them all, give it paging.")
+        return outputs
 
     def _addressed(self, context: Context, declared: Connection) -> Connection:
         """The connection to build URLs on. A plan of a write needs no address and no credentials."""
@@ -188,6 +228,13 @@ class _StepCall(WebCall):
         self.connection = every.index(connection) if connection in every else None
 
     def check(self, body: bytes) -> list[str]:
+        if (results := self._step.results) and results.function:
+            loaded(results.function)  # So that one which cannot be imported is found before anything leaves.
+        if body.startswith(b"\x1f\x8b") and self._prepared.format != "binary":
+            try:
+                body = gzip.decompress(body)
+            except (OSError, EOFError, zlib.error):
+                return ["not well-formed gzip."]
         checks = [self._prepared.check, self._step.schema and _schema_check(self._step.schema)]
         found = [message for check in checks if check for message in check(body)]
         return found if any(checks) or not body else well_formed(body, self._prepared.format)
@@ -197,11 +244,26 @@ class _StepCall(WebCall):
         for job in [self._step.job] if self._step.job else automatic_jobs().values():
             if receipt := job.receipt(self.request, reply, count, self._context.scope):
                 return job.kind, receipt
-        if self._step.results is not None:
-            return self._step.results.judge(reply, count, keys, self._context.scope)
-        if doubt := _doubt(reply):
-            return Judgement(Outcome.UNKNOWN, doubt, NO_USABLE_REPLY)
-        return super().judge(value, count, keys)
+        return self._judge(count, keys).success(self._labelled(reply))
+
+    def judge_failure(self, tried: Attempt, count: int, keys: Sequence[str]) -> Judgement | None:
+        return self._judge(count, keys).failure(tried, self._labelled(tried.reply)) if tried.reply else None
+
+    def _judge(self, count: int, keys: Sequence[str] | None) -> Judge:
+        step, context = self._step, self._context
+        redacted = context.session.clients.redacted
+        return Judge(
+            self.request, count, keys or (), context.scope, redacted, step.results, step.trust_status
+        )
+
+    def _labelled(self, reply: Reply) -> Reply:
+        """The reply under the content type of the step's `response_format`."""
+        if not self._step.response_format or reply.is_web_page:
+            return reply
+        label = Document(b"", self._step.response_format).media_type
+        charset = f"; charset={reply.charset}" if reply.charset else ""
+        others = {name: value for name, value in reply.headers.items() if name.lower() != "content-type"}
+        return replace(reply, headers={**others, "content-type": label + charset})
 
     def look_up(self, keys: Sequence[str], age: float) -> dict[int, bool | str]:
         lookup, context = self._step.lookup, self._context
@@ -214,17 +276,6 @@ class _StepCall(WebCall):
             context.warn("lookup_too_soon", f"{missing} Resume in {wait} to have them sent.")
             return {position: is_there for position, is_there in found.items() if is_there}
         return found
-
-
-def _doubt(reply: Reply) -> str:
-    """Why a good status does not show that every record was stored."""
-    if reply.status == HTTPStatus.MULTI_STATUS:
-        return "status 207 gives each record its own result. Have a flow read them with the option results."
-    format = reply.document.format
-    if not reply.body.strip() or format not in ("json", "xml"):
-        return ""
-    faults = well_formed(reply.body.removeprefix(BOM_UTF8), format)
-    return f"the reply is {faults[0]}" if faults else ""
 
 
 class _Pages:

@@ -120,7 +120,7 @@ def test_one_object_where_a_list_was_expected_is_one_record(source, items):
         ([page(1, total=3), page(3, total=2)], {"total": "$.total"}, "went from 3 to 2"),
         ([page(1)], {"total": "header:X-Total"}, "no total at header:X-Total"),
         ([page(1, 2)], {}, 'page 2 repeats page 1. Check that the server takes "offset"'),
-        ([page(1), {"error": "busy"}], {}, r"nothing at \$.data"),
+        ([page(1), {"note": "busy"}], {}, r"nothing at \$.data"),
         ([page(1), page(2), page(3)], {"max_pages": 2}, r"more pages than max_pages \(2\)"),
         (["<R><r>1</r></R>", "<Error/>"], {"items": "/R/r"}, "page 2 is a Error"),
         (["<R><r>1</r><r>2</r></R>"], {"items": "/R/row"}, "/R/row"),

@@ -146,7 +146,7 @@ def test_a_search_is_judged_by_what_it_finds(settle, how):
 
 def test_a_search_that_answers_with_another_document_does_not_show_a_record_absent(settle):
     lookup = Lookup(url="/orders?id={{ key }}", items="/Orders/Order")
-    with Server("<Orders/>", "<Error>try later</Error>") as server:
+    with Server("<Orders/>", "<Notice>try later</Notice>") as server:
         assert settle(server, lookup, ["a"]) == {0: False}
         with pytest.raises(FlowError, match="has nothing at /Orders/Order"):
             settle(server, lookup, ["a"])

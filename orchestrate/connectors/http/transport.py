@@ -10,11 +10,13 @@ import socket
 import ssl
 import threading
 import time
+import zlib
 from collections import deque
+from collections.abc import Iterator
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import cached_property
-from http.client import HTTPException
+from http.client import HTTPException, HTTPResponse
 from typing import Any
 from urllib.parse import unquote
 from urllib.request import getproxies, proxy_bypass
@@ -31,6 +33,7 @@ from orchestrate.errors import FlowError
 # A request that crosses the server's closing of an idle connection has an unknown outcome.
 # So a connection is used again only well within the shortest keep-alive that servers commonly have.
 MAX_IDLE_SECONDS = 1.0
+_PIECE = 2**18
 _DEFAULT_HEADERS = {"User-Agent": "orchestrate", "Accept": "*/*", "Accept-Encoding": "gzip"}
 
 
@@ -65,7 +68,18 @@ class _Watch:
 _watch: ContextVar[_Watch] = ContextVar("watch")
 
 
+class _FinalResponse(HTTPResponse):
+    def begin(self) -> None:
+        """Pass over every interim reply. The standard library does so only for 100."""
+        super().begin()
+        while self.status < 200:
+            self.headers = None  # type: ignore[assignment]
+            super().begin()
+
+
 class _Watched(HTTPConnection):
+    response_class = _FinalResponse
+
     def request(self, *args: Any, **kwargs: Any) -> None:
         if self.sock is None:
             self.connect()
@@ -108,12 +122,13 @@ class Transport:
             reply = self._send(pool, request, timeout)
             if watch.expired:  # A reply of no stated length ends without an error when it is cut.
                 raise TimeoutError
-        except (HTTPError, HTTPException, OSError, _TooLarge) as error:
+        except (HTTPError, HTTPException, OSError, _TooLarge, zlib.error) as error:
             pool.clear()
             return _failure(error, watch, f"{origin[1]}:{origin[2]}")
         finally:
             watch.stop()
-        self._idle[origin].append((pool, time.monotonic()))
+        if reply.status not in (408, 421):  # These two ask for a new connection.
+            self._idle[origin].append((pool, time.monotonic()))
         return reply
 
     def close(self) -> None:
@@ -136,8 +151,14 @@ class Transport:
             preload_content=False,
         )
         pieces, room = [], self._connection.max_reply_bytes
+        is_packed = response.headers.get("Content-Encoding", "").strip().lower() in (
+            "gzip",
+            "x-gzip",
+            "deflate",
+        )
         with response:
-            for piece in response.stream(2**18):
+            stream = response.stream(_PIECE, decode_content=not is_packed)
+            for piece in _unpacked(stream) if is_packed else stream:
                 if (room := room - len(piece)) < 0:
                     raise _TooLarge(f"{self._connection.max_reply_bytes:,}")
                 pieces.append(piece)
@@ -178,6 +199,23 @@ class Transport:
         return context
 
 
+def _unpacked(pieces: Iterator[bytes]) -> Iterator[bytes]:
+    """Unpack gzip or zlib. Unlike urllib3, this notices a stream that ends too early."""
+    stream = None
+    for piece in pieces:
+        while piece:
+            if stream is None or stream.eof:
+                if stream and not piece.strip(b"\0\r\n"):  # Padding.
+                    break
+                stream = zlib.decompressobj(32 + zlib.MAX_WBITS)
+            yield stream.decompress(piece, _PIECE)
+            piece = stream.unused_data if stream.eof else stream.unconsumed_tail
+    if stream:
+        yield stream.flush()
+        if not stream.eof:
+            raise zlib.error("the compressed reply was cut short")
+
+
 def _through(proxy: str, tls: dict[str, Any]) -> urllib3.PoolManager:
     try:
         url = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
@@ -212,6 +250,8 @@ def _failure(error: Exception, watch: _Watch, server: str) -> Attempt:
         return Attempt(Verdict.TRY_AGAIN, message)
     if isinstance(error, _TooLarge):
         cause = f"The reply is larger than max_reply_bytes ({error}). Ask for less, or raise that limit."
+    elif isinstance(error, zlib.error) and not watch.expired:
+        cause = f"The reply from {server} cannot be unpacked: {words}."
     elif watch.expired or isinstance(root, TimeoutError):
         cause = f"No full reply from {server} within the timeout of {watch.seconds:g} s."
     else:

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import re
 
-from orchestrate.connectors.messages import Attempt, Reply, Request, Verdict, header_in
+from orchestrate.connectors.messages import WEB_PAGE, Attempt, Reply, Request, Verdict, header_in
 from orchestrate.connectors.pacing import seconds_asked
 from orchestrate.connectors.redaction import Redactor, redact_url, shortened
 from orchestrate.connectors.soap.envelopes import Fault, opening_of, payload_of
 from orchestrate.connectors.vendors import VENDORS
 from orchestrate.errors import InputError
 
-_SIGN_IN_FAULT = re.compile(r"authentication|InvalidSecurity|SecurityToken", re.IGNORECASE)
+_SIGN_IN_FAULT = re.compile(
+    r"authentication|InvalidSecurity|SecurityToken|FailedCheck|UnsupportedAlgorithm|MessageExpired"
+    r"|Invalid_?(Session|Login)|SessionExpired",
+    re.IGNORECASE,
+)
 _CLIENT_FAULT = re.compile(r"(Client|Sender|VersionMismatch|MustUnderstand|DataEncodingUnknown)\b", re.I)
 _FIXES = {
     404: "Check the URL.",
@@ -27,8 +31,15 @@ def refuses_credentials(reply: Reply, fault: Fault | None) -> bool:
 
 
 def judge_reply(request: Request, reply: Reply, now: float, redactor: Redactor) -> Attempt:
+    unreadable = ""
+    try:
+        reply = reply.readable(is_soap=request.soap_call() is not None)
+    except InputError as error:
+        unreadable = f"The reply cannot be read: {redactor.redacted(str(error))}"
     fault = reply.fault
-    verdict, fix = _verdict(request, reply, fault, redactor)
+    verdict, fix = _verdict(reply, fault, redactor)
+    if verdict is Verdict.DELIVERED and (fix := unreadable or redactor.redacted(_doubt(request, reply))):
+        verdict = Verdict.UNKNOWN
     if verdict is Verdict.DELIVERED:
         return Attempt(verdict, f"HTTP {reply.status}", reply)
     if fault:
@@ -43,10 +54,12 @@ def judge_reply(request: Request, reply: Reply, now: float, redactor: Redactor) 
     return Attempt(verdict, message, reply, seconds_asked(reply.header("Retry-After") or "", now), fault)
 
 
-def _verdict(request: Request, reply: Reply, fault: Fault | None, redactor: Redactor) -> tuple[Verdict, str]:
+def _verdict(reply: Reply, fault: Fault | None, redactor: Redactor) -> tuple[Verdict, str]:
     status = reply.status
     if status == 429 or (status == 503 and reply.header("Retry-After") is not None):
         return Verdict.TRY_AGAIN, "The server is busy. If this persists, lower concurrency or set rate_limit."
+    if status in (408, 421, 425):
+        return Verdict.TRY_AGAIN, "The server did not take the request in."
     if refuses_credentials(reply, fault):
         return Verdict.SIGN_IN, "The sign-in was refused. Check the connection's credentials."
     if status == 403 or (fault and any(vendor.refuses_permission(fault) for vendor in VENDORS)):
@@ -60,8 +73,6 @@ def _verdict(request: Request, reply: Reply, fault: Fault | None, redactor: Reda
         return Verdict.UNKNOWN, f"The redirect to {target} was not followed. Check the URL."
     if fault or not 200 <= status < 300:
         return Verdict.UNKNOWN, "The server failed, and may have applied the request."
-    if doubt := _doubt(request, reply):
-        return Verdict.UNKNOWN, doubt
     return Verdict.DELIVERED, ""
 
 
@@ -70,14 +81,15 @@ def _doubt(request: Request, reply: Reply) -> str:
     call = request.soap_call()
     welcome = request.method == "GET" or "html" in (header_in(request.headers, "Accept") or "")
     if reply.is_web_page and (call or not welcome):
-        otherwise = "" if call else " If a page is the right answer, send the header Accept: text/html."
-        return f"The reply is a web page, perhaps for sign-in or maintenance. Check the URL.{otherwise}"
+        return WEB_PAGE.partition(" If")[0] if call else WEB_PAGE
+    if reply.status == 206 and header_in(request.headers, "Range") is None:
+        return "The reply is only a part of the whole, though no range was asked for."
     if not call or (call.one_way and not reply.body.strip()):
         return ""
     if "Body" not in opening_of(reply.body).offsets:
         return "The reply is not a SOAP envelope. Check the URL."
     try:
         payload_of(reply.body)
-    except InputError:
-        return "The reply is not well-formed XML; it may have been cut short."
+    except InputError as error:
+        return f"The reply is not well-formed XML; it may have been cut short: {error}"
     return " ".join(filter(None, (vendor.doubt(request, reply) for vendor in VENDORS)))

@@ -52,6 +52,10 @@ class OutgoingCall:
         """What the answer says of the records, or the kind of job that it starts and its receipt."""
         return Judgement(Outcome.ACCEPTED, basis="reply")
 
+    def judge_failure(self, tried: Attempt, count: int, keys: Sequence[str]) -> Judgement | None:
+        """What the answer to a failed attempt says of the records, if it says more than the verdict."""
+        return None
+
     def look_up(self, keys: Sequence[str], age: float) -> dict[int, bool | str]:
         """For each position that can be settled by asking: whether the server has that record."""
         return {}

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from orchestrate.connectors import Attempt, Verdict
+from orchestrate.connectors.redaction import clipped
 from orchestrate.data import encode
 from orchestrate.engine.calls.call import OutgoingCall, attempt, await_turn, with_retries
 from orchestrate.engine.calls.guard import exclusive_claims
@@ -14,6 +15,8 @@ from orchestrate.engine.context import Context
 from orchestrate.errors import InputError, OrchestrateError
 from orchestrate.ledger.entries import NO_USABLE_REPLY, SIGN_IN_REFUSED, AttemptEntry, WriteEntry
 from orchestrate.outcomes import Judgement, Outcome
+
+_LONGEST_MESSAGE = 10_000
 
 
 class WriteResult(NamedTuple):
@@ -35,12 +38,13 @@ def send(context: Context, call: OutgoingCall, entry: WriteEntry, earlier: Write
         record = AttemptEntry(context.address, clock.time(), number)
         journal.claim(replace(entry, time=record.started), record, context.keys, exclusive)
         tried = attempt(context, call, timeout)
-        done = _judged(context, call, replace(entry, time=clock.time()), tried)
-        if tried.verdict is Verdict.UNKNOWN:
+        done, verdict = _judged(context, call, replace(entry, time=clock.time()), tried)
+        if verdict is Verdict.UNKNOWN:
             doubt = done.judgement
-        elif doubt and tried.verdict is not Verdict.DELIVERED:  # The first one may still have landed.
-            done = replace(done, judgement=doubt, refused=False)
+        elif doubt and not done.receipt:
+            done = _still_in_doubt(done, doubt)
         _record_the_attempt(context, done, record, tried)
+        tried = tried._replace(verdict=verdict)
         if done.judgement.try_again and tried.verdict is Verdict.DELIVERED:
             if context.current is None:
                 return tried._replace(verdict=Verdict.TRY_AGAIN)
@@ -65,8 +69,32 @@ def _record_the_attempt(context: Context, done: WriteEntry, record: AttemptEntry
     context.session.journal.conclude(done, context.keys, record, _storable(context, tried.value))
 
 
-def _judged(context: Context, call: OutgoingCall, entry: WriteEntry, tried: Attempt) -> WriteEntry:
-    """Give the write with the outcomes that this attempt shows."""
+def _still_in_doubt(done: WriteEntry, doubt: Judgement) -> WriteEntry:
+    """Give the write with only its acceptances standing, since an earlier attempt may have landed."""
+    now = done.judgement
+    if done.validate_only or done.outcomes <= {Outcome.ACCEPTED, Outcome.UNKNOWN}:
+        return done
+    stored = {at: now.of(at) for at in range(done.count) if now.of(at)[0] is Outcome.ACCEPTED}
+    exceptions, basis = {**doubt.exceptions, **stored}, now.basis if stored else doubt.basis
+    judgement = Judgement(doubt.outcome, doubt.message, basis, exceptions, frozenset(), now.ids, now.warnings)
+    return replace(done, judgement=judgement, refused=False)
+
+
+def _judged(
+    context: Context, call: OutgoingCall, entry: WriteEntry, tried: Attempt
+) -> tuple[WriteEntry, Verdict]:
+    """Give the write with the outcomes that this attempt shows, and the verdict that they amount to."""
+    verdict = tried.verdict
+    if verdict is Verdict.DELIVERED or not (said := call.judge_failure(tried, entry.count, context.keys)):
+        return _judged_by_verdict(context, call, entry, tried), verdict
+    done = with_judgement(context, entry, said)
+    done.refused = verdict is Verdict.REJECTED and done.outcomes == {Outcome.REJECTED}
+    # Once some records may be stored, the whole request must not be tried again.
+    stands = done.refused or verdict is Verdict.SIGN_IN
+    return done, verdict if stands else Verdict.DELIVERED
+
+
+def _judged_by_verdict(context: Context, call: OutgoingCall, entry: WriteEntry, tried: Attempt) -> WriteEntry:
     if tried.verdict is Verdict.REJECTED:
         return replace(entry, judgement=Judgement(Outcome.REJECTED, tried.message, "refusal"), refused=True)
     if tried.verdict is Verdict.UNKNOWN:
@@ -92,7 +120,9 @@ def _judged_by_reply(context: Context, call: OutgoingCall, entry: WriteEntry, re
 
 def with_judgement(context: Context, entry: WriteEntry, judgement: Judgement) -> WriteEntry:
     """Give the write with this judgement, less secrets. What was only validated counts as not sent."""
-    redacted = context.session.clients.redacted
+
+    def redacted(text: str) -> str:
+        return clipped(context.session.clients.redacted(text), _LONGEST_MESSAGE)
 
     def told(outcome: Outcome, message: str) -> tuple[Outcome, str]:
         if entry.validate_only and outcome is not Outcome.REJECTED:

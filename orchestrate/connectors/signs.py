@@ -1,0 +1,189 @@
+"""Signs in a reply that a write failed, or that some of a refused one was stored."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict, deque
+from collections.abc import Callable, Container, Iterator
+from contextlib import suppress
+from decimal import Decimal
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
+from urllib.parse import parse_qsl
+
+from orchestrate.connectors.messages import Reply, Request, header_in
+from orchestrate.connectors.selection import ReplyReader
+from orchestrate.data import to_json
+from orchestrate.errors import OrchestrateError
+
+Keys = tuple[str | int, ...]
+
+# Names are compared in lower case, less all but letters.
+_OF_RECORDS = "(?:num|number|total|count)?(?:of)?(?:record|row|item)?s?"
+_COUNT = _OF_RECORDS + "(?:{})(?:record|row|item|put|entry)?s?(?:count|total)?"
+_NAMES = {
+    "flag": "(?:is|was)?(?:success|successful|succeeded|ok)",
+    "error": "(?:has|is|validation)?(?:error|failure|fault)(?:s|messages?|msg|code|description)?",
+    "failed": _COUNT.format("failed|failure|error|rejected"),
+    "stored": _COUNT.format(
+        "saved|stored|created|inserted|updated|upserted|imported|accepted|success|succeeded"
+    ),
+    "status": "(?:http)?status(?:code)?",
+    "state": "state|result|outcome",
+}
+_NOTHING = {"", "false", "0", "null", "none", "ok", "success", "no error", "no errors"}
+_FAILED = re.compile(r"fail(?:ed|ure)?|error(?:ed)?|rejected|partial\w*|\w+witherrors")
+_STORED = re.compile(r"ok|success(?:ful)?|succeeded|created|updated|saved|stored|accepted")
+# A reply that holds none of these can show no failure, so it need not be searched.
+_TELLING = re.compile(rb"(?i)succe|ok\b|error|fail|fault|reject|stat[ue]|result|outcome")
+_ERROR_TEXT = re.compile(r"\W*(?:error|fatal|fail(?:ed|ure)?|exception)\b(?!s?\W*0\b)", re.IGNORECASE)
+
+
+class Sign(NamedTuple):
+    keys: Keys  # The way to it, its own name last.
+    value: Any
+    kind: str  # Which of the table's names it has, or "text" for a whole reply.
+
+    def __str__(self) -> str:
+        return f"{self.keys[-1]}: {to_json(self.value).decode()}" if self.keys else str(self.value)
+
+
+@lru_cache(4096)
+def _kind_of(name: str) -> str:
+    letters = re.sub("[^a-z]", "", name.lower())
+    return next((kind for kind, pattern in _NAMES.items() if re.fullmatch(pattern, letters)), "")
+
+
+def _spelled(value: Any) -> str:
+    """A value as text that is the same in JSON, XML and CSV."""
+    if isinstance(value, dict | list):
+        return to_json(value).decode()
+    return "" if value is None else str(value).strip().lower()
+
+
+def number_in(value: Any) -> Decimal | None:
+    """A count or a status, also from text such as `404 Not Found`."""
+    found = not isinstance(value, dict | list) and re.match(
+        r"(?:http/\S+ )?(\d{1,18})(?: |$)", _spelled(value)
+    )
+    return Decimal(found[1]) if found else None
+
+
+def _is_filled(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(_is_filled, value.values() if isinstance(value, dict) else value))
+    return _spelled(value) not in _NOTHING and not re.fullmatch(r"0*\.?0+", _spelled(value))
+
+
+def _word(value: Any) -> str:
+    return re.sub("[^a-z]", "", value.lower()) if isinstance(value, str) and len(value) < 40 else ""
+
+
+def _shows_failure(sign: Sign) -> bool:
+    _, value, kind = sign
+    if isinstance(value, dict) and kind != "error":  # An XML element with attributes.
+        value = value.get("#text", value)
+    if kind == "flag":
+        return _spelled(value) in ("false", "0", "no")
+    if kind == "error":
+        return _is_filled(value)
+    if kind == "failed":
+        return _is_filled(value) and (
+            not isinstance(value, str) or bool(number_in(value)) or _word(value) == "true"
+        )
+    is_bad_status = kind == "status" and (number_in(value) or 0) >= 400
+    return is_bad_status or (kind in ("status", "state") and bool(_FAILED.fullmatch(_word(value))))
+
+
+def objects_in(values: Any) -> Iterator[tuple[Keys, dict[str, Any]]]:
+    """Each object among some plain values, the outer ones first."""
+    waiting: deque[tuple[Keys, Any]] = deque([((), values)] if isinstance(values, dict | list) else [])
+    while waiting:
+        keys, value = waiting.popleft()
+        if isinstance(value, dict):
+            yield keys, value
+        members = value.items() if isinstance(value, dict) else enumerate(value)
+        waiting.extend(((*keys, key), each) for key, each in members if isinstance(each, dict | list))
+
+
+class _Echoes:
+    """Tells whether an object of the reply merely repeats one of the request."""
+
+    def __init__(self, request: Request | None) -> None:
+        self._request = request
+
+    @cached_property
+    def _holders(self) -> dict[tuple[str, str], deque[dict[str, Any]]]:
+        """The request's objects, by each name and value of theirs that could pass for a sign."""
+        holders: dict[tuple[str, str], deque[dict[str, Any]]] = defaultdict(deque)
+        with suppress(OrchestrateError):
+            for _, members in objects_in(self._sent()):
+                for name in filter(_kind_of, members):
+                    holders[name, _spelled(members[name])].append(members)
+        return holders
+
+    def _sent(self) -> Any:
+        if (request := self._request) is None:
+            return None
+        if "urlencoded" in (header_in(request.headers, "Content-Type") or ""):
+            return dict(parse_qsl(request.body.decode(errors="replace")))
+        return ReplyReader(Reply(200, request.headers, request.body), {}).values
+
+    def cover(self, name: str, members: dict[str, Any]) -> bool:
+        """Whether a sent object had this name and value, and most of its other values are here too."""
+        holders = self._holders.get((name, _spelled(members[name])), deque())
+        for _ in range(len(holders)):
+            sent = holders[0]
+            holders.rotate(-1)  # An echo is mostly in order, so the next search starts at the next.
+            same = sum(key in members and _spelled(members[key]) == _spelled(sent[key]) for key in sent)
+            if len(sent) == 1 or 2 * (same - 1) > len(sent) - 1:
+                return True
+        return False
+
+
+def _signs(values: Any, request: Request | None, shows: Callable[[Sign], bool]) -> list[Sign]:
+    echoes = _Echoes(request)
+    found = (
+        (Sign((*keys, name), members[name], _kind_of(name)), members)
+        for keys, members in objects_in(values)
+        for name in filter(_kind_of, members)
+    )
+    return [sign for sign, members in found if shows(sign) and not echoes.cover(str(sign.keys[-1]), members)]
+
+
+def failures_in(reader: ReplyReader, request: Request | None = None) -> list[Sign]:
+    """Every sign of failure, but for echoes of the request. Raises InputError if the reply is unreadable."""
+    if not _TELLING.search(reader.payload.utf8) and reader.is_plainly_well_formed:
+        return []
+    if isinstance(values := reader.values, str) and _ERROR_TEXT.match(values):
+        return [Sign((), values, "text")]
+    return [Sign((), False, "text")] if values is False else _signs(values, request, _shows_failure)
+
+
+def failure_in(reply: Reply, request: Request | None = None) -> Sign | None:
+    return next(iter(failures_in(ReplyReader(reply, {}, request), request)), None)
+
+
+def failure_at_top(reader: ReplyReader, besides: str = "", kinds: Container[str] = _NAMES) -> Sign | None:
+    """A sign about the reply as a whole. One whose name is a word of `besides`, such as a path, is data."""
+    words = re.findall(r"\w+", besides)
+    members = reader.top(lambda name: _kind_of(name) in kinds and name not in words)
+    return next(
+        filter(_shows_failure, (Sign((name,), members[name], _kind_of(name)) for name in members)), None
+    )
+
+
+def successes_in(reader: ReplyReader, request: Request | None, count: int) -> list[Sign]:
+    """Every sign that a record was stored."""
+
+    def shows_success(sign: Sign) -> bool:
+        keys, value, kind = sign
+        if kind in ("flag", "stored"):
+            stored = len(value) if isinstance(value, list) else number_in(value) or 0
+            return _spelled(value) == "true" or 0 < stored <= count
+        if kind not in ("status", "state"):
+            return False
+        is_good = 200 <= (number_in(value) or 0) < 300 or bool(_STORED.fullmatch(_word(value)))
+        return _word(value).startswith("partial") or (is_good and any(isinstance(key, int) for key in keys))
+
+    return _signs(reader.values, request, shows_success)
