@@ -18,7 +18,7 @@ from orchestrate.batching.frames import varies
 from orchestrate.batching.rows import KEY, LINE, NUMBER, SAME, Rows
 from orchestrate.batching.rules import Batching, Expect
 from orchestrate.batching.spill import scratch_database
-from orchestrate.batching.tally import Account, record_at
+from orchestrate.batching.tally import Account, Tally
 from orchestrate.errors import EvaluationError, FlowError, InputError, counted
 from orchestrate.expressions import Expression, Scope, number_in
 
@@ -52,7 +52,7 @@ class Finisher:
             if self._varies:
                 self.refolded_within_cap(batch)
         except InputError as error:
-            self._account.report(error.problems[0].code, f"{_described(batch)}: {error}")
+            self._account.report(error.problems[0].code, f"{_described(batch, self._account.tally)}: {error}")
             return False
         faults = self._faults(batch, folding)
         for position, message in faults:
@@ -61,7 +61,7 @@ class Finisher:
             elif message not in self._reported:
                 self._reported.add(message)
                 fix = "No single record is the cause: check the header, the separator and the footer."
-                self._account.report("bad_body", f"{_described(batch)}: {message} {fix}")
+                self._account.report("bad_body", f"{_described(batch, self._account.tally)}: {message} {fix}")
         return not faults
 
     def refolded_within_cap(self, batch: Batch) -> Batch:
@@ -105,9 +105,9 @@ class Finisher:
         return faults
 
 
-def _described(batch: Batch) -> str:
+def _described(batch: Batch, tally: Tally) -> str:
     key = f" for {quoted(*batch.key)}" if batch.key else ""
-    return f"batch {batch.number:,}{key}, from {record_at(batch.numbers[0], batch.lines[0])}"
+    return f"batch {batch.number:,}{key}, from {tally.record_at(batch.numbers[0], batch.lines[0])}"
 
 
 def with_unique_keys(pieces: Iterable[Rows], account: Account) -> Iterator[Rows]:
@@ -119,7 +119,7 @@ def with_unique_keys(pieces: Iterable[Rows], account: Account) -> Iterator[Rows]
                 for at, key in enumerate(rows[KEY]):
                     [first] = seen.execute("SELECT number, line FROM seen WHERE key = ?", [key])
                     if first[0] != rows[NUMBER][at]:
-                        cause = f"the key {quoted(key)} is also that of {record_at(*first)}."
+                        cause = f"the key {quoted(key)} is also that of {account.tally.record_at(*first)}."
                         fix = "Remove one of the two, or choose a key that tells them apart."
                         account.report_record("duplicate_key", f"{cause} {fix}", rows, at)
             yield rows
@@ -137,11 +137,11 @@ class ExpectChecker:
         for value, values in zip(self._expect.same_in_batch, rows.under(SAME).values(), strict=True):
             at = next((at for at, other in enumerate(values) if other != values[0]), None)
             if at is not None:
+                first = self._account.tally.record_at(batch.numbers[0], batch.lines[0])
                 only = " only in case or blanks" if loosely(values[at]) == loosely(values[0]) else ""
                 message = (
                     f"{_spelled(value)} differs{only} from that of "
-                    f"{record_at(batch.numbers[0], batch.lines[0])}, which is in the same batch. "
-                    "Make them agree."
+                    f"{first}, which is in the same batch. Make them agree."
                 )
                 self._account.report_record("batch_disagrees", message, rows, at)
         rows.discard(SAME)
@@ -159,9 +159,11 @@ class ExpectChecker:
                 if not condition.holds(self._scope.child(batch=batch)):
                     totals = ", ".join(f"{name} {total:f}" for name, total in batch.totals.items())
                     message = f"{_spelled(condition)} is false" + (f", with {totals}." if totals else ".")
-                    self._account.report("batch_check", f"{_described(batch)}: {message}")
+                    self._account.report(
+                        "batch_check", f"{_described(batch, self._account.tally)}: {message}"
+                    )
             except EvaluationError as error:
-                self._account.report("batch_check", f"{_described(batch)}: {error}")
+                self._account.report("batch_check", f"{_described(batch, self._account.tally)}: {error}")
 
     def check_totals(self) -> None:
         expect, tally, report = self._expect, self._account.tally, self._account.report

@@ -20,7 +20,7 @@ from orchestrate.batching.rules import Batching, Selecting
 from orchestrate.batching.select import Selector
 from orchestrate.batching.spill import spilled
 from orchestrate.batching.tally import Account, Aside, Cause, Tally
-from orchestrate.data import Source, source_of
+from orchestrate.data import SAME_CONTENT, Source, source_of
 from orchestrate.errors import FlowError
 from orchestrate.expressions import Scope
 
@@ -71,6 +71,10 @@ class Cutter:
                 drafts = one_by_one(self._valid_rows(source, None, None), self._rules, self._locale)
             yield from self._finished(drafts, folding, expectations)
             expectations.check_totals()
+            for note in source.notes:
+                if note.code == SAME_CONTENT and self._will_write:
+                    self.tally.warnings.remove(note)
+                    self._account.report(note.code, note.message)
 
     def subset(self, batch: Batch, positions: Sequence[int]) -> Batch:
         """Some of a batch's records, under their own header and footer."""

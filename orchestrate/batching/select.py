@@ -64,11 +64,14 @@ class Selector:
         self._breaks_after = bool(batching.break_after)
         self._in_leading, self._whole_groups = batching.drop_leading, batching.whole_groups
         self._breaks_seen = 0
-        self._empty_keys = Mentions()
+        self._empty_keys = Mentions(account.tally)
 
     def select(self, source: Source) -> Iterator[tuple[Rows, dict[int, str]]]:
+        tally = self._account.tally
         for chunk in self._chunks(source):
-            self._account.tally.read += len(chunk)
+            tally.read += len(chunk)
+            if chunk.file != tally.file_of(chunk.first):
+                tally.files.append((chunk.first, chunk.file))
             selection = Selection(chunk, self._scope, self._name)
             self._drop_unmatched(selection, chunk)
             if selection and self._rules.filter:
@@ -76,7 +79,7 @@ class Selector:
             stretches = self._stretches(selection, self._break) if selection and self._break else None
             if selection:
                 yield self._rows(selection, stretches), selection.faults
-        self._account.tally.warnings += source.notes
+        tally.warnings += source.notes
         if count := self._empty_keys.count:
             self._account.warn(
                 "empty_keys",

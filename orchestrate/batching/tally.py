@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from array import array
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import msgspec
@@ -27,6 +29,15 @@ class Tally(msgspec.Struct):
     batches: int = 0
     sum: Decimal | None = None
     warnings: list[Problem] = []
+    files: list[tuple[int, str]] = []  # Of a source with several: each one's first record, and its name.
+
+    def file_of(self, number: int) -> str:
+        """The file that holds this record. Empty if the source is not made of several."""
+        at = bisect_right(self.files, number, key=itemgetter(0))
+        return self.files[at - 1][1] if at else ""
+
+    def record_at(self, number: int, line: int) -> str:
+        return record_at(number, line, self.file_of(number))
 
     @property
     def accounted(self) -> int:
@@ -61,8 +72,9 @@ class Cause(NamedTuple):
     fix: str = ""
 
 
-def record_at(number: int, line: int) -> str:
-    return f"record {number:,} (line {line:,})" if line else f"record {number:,}"
+def record_at(number: int, line: int, file: str = "") -> str:
+    where = ", ".join(filter(None, (file, f"line {line:,}" if line else "")))
+    return f"record {number:,} ({where})" if where else f"record {number:,}"
 
 
 def examples(first: Sequence[str], count: int) -> str:
@@ -73,14 +85,15 @@ def examples(first: Sequence[str], count: int) -> str:
 class Mentions:
     """A count of records, with the places of the first few."""
 
-    def __init__(self) -> None:
+    def __init__(self, tally: Tally) -> None:
+        self._tally = tally
         self.count = 0
         self._first: list[str] = []
 
     def add(self, positions: Sequence[int], numbers: Sequence[int], lines: Sequence[int]) -> None:
         self.count += len(positions)
         room = SHOWN_EXAMPLES - len(self._first)
-        self._first += [record_at(numbers[at], lines[at]) for at in positions[:room]]
+        self._first += [self._tally.record_at(numbers[at], lines[at]) for at in positions[:room]]
 
     def __str__(self) -> str:
         return examples(self._first, self.count)
@@ -105,8 +118,9 @@ class Account:
             self.raise_problems()
 
     def report_record(self, code: str, message: str, rows: Rows, position: int) -> None:
-        record = record_at(rows[NUMBER][position], rows[LINE][position])
-        self.report(code, message, f"{self.source}, {record}")
+        number = rows[NUMBER][position]
+        file = self.tally.file_of(number) or self.source
+        self.report(code, message, f"{file}, {record_at(number, rows[LINE][position])}")
 
     def raise_problems(self) -> None:
         more = "{}: {:,} more like these, {:,} in all.".format
@@ -120,7 +134,7 @@ class Account:
         self, cause: Cause, positions: Sequence[int], numbers: Sequence[int], lines: Sequence[int]
     ) -> None:
         if cause not in self._left:
-            self._left[cause] = array("Q"), Mentions()
+            self._left[cause] = array("Q"), Mentions(self.tally)
         left, mentions = self._left[cause]
         left.fromlist(picked(numbers, positions))
         mentions.add(positions, numbers, lines)
@@ -142,7 +156,8 @@ class Account:
                 self.report_record("invalid_record", reasons[at], batch.rows, at)
         elif self._whole_groups and GROUP in batch.rows:
             for at in positions:
-                self._broken.setdefault(batch.rows[GROUP][at], record_at(batch.numbers[at], batch.lines[at]))
+                place = self.tally.record_at(batch.numbers[at], batch.lines[at])
+                self._broken.setdefault(batch.rows[GROUP][at], place)
         return batch.with_rows(batch.rows.without(reasons))
 
     def less_broken_groups(self, batch: Batch) -> Batch:

@@ -58,6 +58,9 @@ class Files(Document):
         paths = (zipped[1] if (zipped := _in_a_zip(path)) else path for path in self.paths)
         return [*map(Path, paths), *super().files]
 
+    def digest(self) -> str:
+        return Document(" ".join(document.digest() for document in self.documents), "text").digest()
+
     def trailer_rows(self) -> list[Row]:
         fix = "Loop over documents.iterator(), and check each file in an inner loop."
         raise EvaluationError(f"each of these files has its own trailer. {fix}", self.label)
@@ -125,7 +128,8 @@ def unzipped(document: Document) -> Document:
     """The files in a zip archive. Any other document is returned as it is."""
     if document.format != "binary" or not document.name.lower().endswith(".zip"):
         return document
-    return Files(_members(document, "*", None, document.options._asdict()))
+    paths = [str(document.path)] if document.is_lasting else []
+    return Files(_members(document, "*", None, document.options._asdict()), paths)
 
 
 def read(
@@ -159,7 +163,9 @@ def _expanded(name: str, notes: list[Problem]) -> list[str]:
     elif os.path.lexists(name) or _in_a_zip(name) or not re.search(r"[*?[]", name):
         return [name]
     else:
-        found = glob.glob(name, recursive=True)
+        root = next(folder for folder in Path(name).parents if folder.is_dir())  # Its name is no pattern.
+        matches = glob.glob(str(Path(name).relative_to(root)), root_dir=root, recursive=True)
+        found = [str(root / match) for match in matches]
     found = _in_order(path for path in found if not _LITTER.search(os.path.basename(path)))
     files, folders = [path for path in found if not os.path.isdir(path)], filter(os.path.isdir, found)
     fix = (
@@ -218,6 +224,10 @@ def _members(
                 if not (name.endswith("/") or _LITTER.search(name.replace("../", ""))):
                     entries[name].append(entry)
             names = [n for n in _in_order(entries) if fnmatch(n, pattern) or fnmatch(n, f"*/{pattern}")]
+            for name in filter(_IN_A_ZIP.fullmatch, map(os.path.basename, names)):
+                raise InputError(
+                    f"it holds another archive, {name}. Unpack it, and give the folder.", archive.label
+                )
             chosen = [(name, entry) for name in names for entry in entries[name]]
             limits.check_expansion(sum(entry.file_size for _, entry in chosen), archive.size, archive.label)
             for number, (name, entry) in enumerate(chosen):

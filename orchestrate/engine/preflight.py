@@ -10,11 +10,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from orchestrate.engine.context import Context
+from orchestrate.engine.context import Context, Pass
 from orchestrate.engine.control import Cached, Paused
 from orchestrate.engine.effects import Rehearsal, Rehearsed, SetAside
 from orchestrate.engine.sequence import FAILURES
 from orchestrate.errors import InputError, Problem, Problems
+from orchestrate.ledger.entries import LoopEntry
 from orchestrate.ledger.summary import record_place
 
 T = TypeVar("T")
@@ -37,13 +38,18 @@ def report_defects(
             rehearsal.set_aside(current.part.loop, {current.batch.numbers[position]: ("invalid", message)})
         else:
             fix = "" if skips_invalid else " Correct it, or set such records aside with skip_invalid."
-            batch, key = current.batch, context.keys[position] if context.keys else None
-            place = record_place(current.source, batch.numbers[position], batch.lines[position], key)
-            problems.append(Problem(code, f"{place}: {message}{fix}"))
+            problems.append(Problem(code, f"{place_of_record(context, current, position)}: {message}{fix}"))
     if problems and rehearsal is None:
         raise _refusal(problems, context.address)
     if problems and rehearsal is not None:
         rehearsal.add_defects(problems)
+
+
+def place_of_record(context: Context, current: Pass, position: int) -> str:
+    """The file, line, number and key of a record in the batch at hand."""
+    loop, batch = context.session.journal.get(LoopEntry, current.part.loop), current.batch
+    number, key = batch.numbers[position], context.keys[position] if context.keys else None
+    return record_place(loop.source_of(number) if loop else "", number, batch.lines[position], key)
 
 
 def _refusal(problems: list[Problem], address: str) -> InputError:

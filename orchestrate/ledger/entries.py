@@ -79,6 +79,10 @@ class LoopEntry(Entry):
     tally: Tally | None = None
     complete: bool = False  # All its batches are in the spool.
 
+    def source_of(self, number: int) -> str:
+        """The file that a record came from, or else what the loop's source is called."""
+        return (self.tally and self.tally.file_of(number)) or self.source
+
 
 class Members(msgspec.Struct):
     """Which records a batch holds. Outlives `purge`."""

@@ -63,7 +63,7 @@ def _batched(accounts: Accounts, loop: LoopEntry) -> Iterator[RecordEvidence]:
                 loop.address,
                 number,
                 members.keys[position] if members.keys else None,
-                loop.source,
+                loop.source_of(number),
                 members.lines[position] or None,
                 batch.number,
                 mark.outcome.value,
@@ -89,7 +89,17 @@ def _unbatched(
     loop: LoopEntry, number: int, outcome: str, reason: str, key: str | None = None, line: int = 0
 ) -> RecordEvidence:
     return RecordEvidence(
-        loop.address, number, key, loop.source, line or None, None, outcome, None, reason, None, "never left"
+        loop.address,
+        number,
+        key,
+        loop.source_of(number),
+        line or None,
+        None,
+        outcome,
+        None,
+        reason,
+        None,
+        "never left",
     )
 
 

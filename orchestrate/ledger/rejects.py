@@ -94,6 +94,8 @@ def _rejects_of(journal: Journal, accounts: Accounts, loop: LoopEntry) -> list[R
             withheld += len(distinct.keys() & held)
             rejects = [reject for identity, reject in distinct.items() if identity not in held]
     _warn_of_withheld(journal, loop, withheld)
+    if (tally := loop.tally) and tally.files:
+        rejects = [each._replace(reason=f"{loop.source_of(each.number)}: {each.reason}") for each in rejects]
     return sorted(rejects, key=lambda reject: reject.number)
 
 

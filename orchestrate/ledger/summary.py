@@ -241,7 +241,7 @@ class _Summariser:
         if not loop.complete and any(problem.code == "invalid_record" for problem in self.run.errors):
             return  # The run stopped on them, so its own errors name them.
         for aside in self.journal.find(AsideEntry, loop=loop.address):
-            where = record_place(loop.source, aside.number, aside.line, aside.key)
+            where = record_place(loop.source_of(aside.number), aside.number, aside.line, aside.key)
             self.errors.add(Problem("invalid_record", f"{where} was set aside: {aside.reason}"))
 
     def name_failed_records(self, loop: LoopEntry, batch: BatchEntry, account: BatchAccount) -> None:
@@ -285,7 +285,9 @@ def _is_worth_naming(mark: Mark) -> bool:
 def _place_of(loop: LoopEntry, batch: BatchEntry, members: Members, positions: Sequence[int]) -> str:
     first = positions[0]
     key = members.keys[first] if members.keys else None
-    place = record_place(loop.source, members.numbers[first], members.lines[first], key)
+    place = record_place(
+        loop.source_of(members.numbers[first]), members.numbers[first], members.lines[first], key
+    )
     if len(positions) == 1:
         return place
     group = f" ({', '.join(map(str, batch.key))})" if batch.key else ""

@@ -8,8 +8,10 @@ from typing import Any
 from orchestrate.batching import Batch, Batching, Selecting
 from orchestrate.data import Source, source_of
 from orchestrate.engine.context import Context
+from orchestrate.engine.loop.dispatch import Dispatch
 from orchestrate.engine.loop.looping import Looping
-from orchestrate.options import EXPRESSION, FLAG, option
+from orchestrate.options import EXPRESSION, FLAG, everything_in, option
+from orchestrate.steps.store import Store
 
 
 class OverRecords(Looping):
@@ -31,6 +33,15 @@ class OverRecords(Looping):
 
     def source(self, context: Context) -> Source:
         return source_of(self.items.evaluate(context.scope))
+
+    def finished(self, dispatch: Dispatch) -> None:
+        stores = [part.name for step in self.steps for part in everything_in(step) if isinstance(part, Store)]
+        if stores and not dispatch.lines:
+            fix = "For a file with only its header and trailer, store an aggregation after the loop."
+            message = (
+                f'{dispatch.context.address}: no record was batched, so "{stores[0]}" stored no file. {fix}'
+            )
+            dispatch.context.warn("nothing_stored", message)
 
 
 def _ends(batch: Batch) -> dict[str, bool]:

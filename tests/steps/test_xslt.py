@@ -39,6 +39,14 @@ def test_parameters_arrive_as_they_were_given(sheet, version):
     assert (outputs["message"].text, outputs["notes"]) == ('it\'s "ö"|Ana|1.50|true|2', ["hi"])
 
 
+@both
+def test_a_simplified_stylesheet_with_names_outside_ascii_gives_just_its_result(write, version):
+    start = f'<Größe xsl:version="{version}" xmlns:xsl="http://www.w3.org/1999/XSL/Transform">'
+    stylesheet = write("a.xsl", f"{start}{value_of('/Maß')}</Größe>".encode("utf-16"))
+    root = run(stylesheet, Document("<Maß>7</Maß>", "xml")).outputs["message"].tree
+    assert (root.tag, root.text, dict(root.attrib)) == ("Größe", "7", {})
+
+
 def test_xslt_2_groups_each_batch_on_many_threads(sheet):
     body = f'<xsl:for-each-group select="//W" group-by="id mod 2">{value_of("current-group()/id")};'
     step = Xslt("T", stylesheet=sheet("2.0", body + "</xsl:for-each-group>"), document="batch")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import io
 import re
 from collections.abc import Iterable, Sequence
@@ -14,6 +15,7 @@ from typing import IO, Any
 
 from orchestrate.data.convert import csv_line, to_text
 from orchestrate.data.document import Document
+from orchestrate.data.source import Needs
 from orchestrate.data.streams import open_private
 from orchestrate.errors import InputError, Problem, counted
 
@@ -72,8 +74,25 @@ def workbook(table: Document | Sequence[Sequence[Any]]) -> Document:
 
 def _typed_rows(table: Document) -> list[list[Any]]:
     """CSV has no types. A column of plain numbers becomes numbers, and any other stays text."""
-    as_written = table.with_options(header=False, columns=None, trailer=0, ragged=True)
-    rows = [list(row.cells) for row in as_written.records()]
+    options, separator = table.options, table.options.separator
+    if not separator and table.text.strip():
+        source = table.with_options(header=False, trailer=0, ragged=True).records()
+        next(source.chunks(Needs()), None)
+        separator = source.layout.separator
+    quoting: Any = csv.QUOTE_NONE if options.quote == "" else csv.QUOTE_MINIMAL
+    lines = io.StringIO(table.text, newline="")
+    try:
+        rows: list[list[Any]] = list(
+            csv.reader(
+                lines,
+                delimiter=separator or ",",
+                quotechar=options.quote or '"',
+                quoting=quoting,
+                strict=True,
+            )
+        )
+    except csv.Error as error:
+        raise InputError(f"this cannot become a workbook: {error}.", table.label) from None
     if table.options.defused:
         rows = [[cell[1:] if inert(cell[1:]) == cell else cell for cell in row] for row in rows]
     body = rows[1:] if table.options.header else rows
@@ -112,7 +131,7 @@ def write_sheet(file: IO[bytes], rows: Iterable[Sequence[Any]], name: str | None
                     limit = f"{_EXCEL_ROWS:,} rows and {_EXCEL_CELL:,} characters in a cell"
                     cause = f"row {down + 1:,} is past Excel's limits of {limit}."
                     raise InputError(f"{cause} Write CSV instead.")
-                if type(cell) in (int, Decimal) and len(text) <= 15:
+                if type(cell) in (int, float, Decimal) and len(text) <= 15:
                     decimals = len(text.partition(".")[2])
                     sheet.write_number(down, across, cell, shown_as(f"{0:.{decimals}f}"))
                 elif type(cell) is date and cell.year > 1900:

@@ -43,12 +43,14 @@ class Stylesheet:
         output = {name: value for given in reversed(outputs) for name, value in given.items()}
         self.format = {"text": "text", "html": "text", "json": "json"}.get(output.get("method", ""), "xml")
         self.encoding = output.get("encoding")
-        self._parameters = [g["name"] for tag, g in tops if tag == f"{_XSL}param" and "static" not in g]
+        self._parameters = [
+            g.get("name", "") for tag, g in tops if tag == f"{_XSL}param" and "static" not in g
+        ]
         versions = {root.get("version") or root.get(f"{_XSL}version") or "1" for root in modules.values()}
         self._needs_saxon = not all(version.startswith("1") for version in versions)
         for given in outputs:  # In a text, libxslt writes a character that the encoding lacks as `&#8364;`.
             given["encoding"] = "UTF-8"
-        files |= {uri: b"\n" * ((r.sourceline or 1) - 1) + etree.tostring(r) for uri, r in modules.items()}
+        files |= {uri: b"\n" * ((r.sourceline or 1) - 1) + _utf8(r) for uri, r in modules.items()}
         self._files: Files = tuple(files.items())
         try:
             self._call(_saxon_compiled) if self._needs_saxon else _lxml_compiled(self._files, get_ident())
@@ -100,6 +102,10 @@ def _uri(path: Path) -> str:
     return _SCHEME + "/" + quote(Path(os.path.abspath(path)).as_posix().lstrip("/"))
 
 
+def _utf8(root: Any) -> bytes:
+    return etree.tostring(root, encoding="utf-8")
+
+
 def _shown(uri: str) -> str:
     return unquote(uri.removeprefix(_SCHEME))
 
@@ -114,7 +120,8 @@ def _modules(uri: str, files: Mapping[str, bytes], within: tuple[str, ...]) -> I
     for element in root.iter(f"{_XSL}result-document", "{http://exslt.org/common}document"):
         cause = "a stylesheet writes no file here. Loop over the parts, and store each result."
         raise FlowError(cause, Place(_shown(uri), element.sourceline or 0))
-    root.base = uri  # Saxon would take the `data:` URI that it is served from.
+    if str(root.tag).startswith(_XSL):
+        root.base = uri  # Saxon would take the `data:` URI that it is served from.
     yield uri, root
     for link in reversed(list(root.iterchildren(f"{_XSL}include", f"{_XSL}import"))):
         href, place = link.get("href", ""), Place(_shown(uri), link.sourceline or 0)
@@ -191,7 +198,7 @@ def _lxml_transform(files: Files, source: Document, parameters: Mapping[str, Any
 
     def as_xpath(name: str, value: Any) -> Any:
         if isinstance(value, Document):
-            named.contents[f"{_SCHEME}/${name}"] = etree.tostring(value.tree)
+            named.contents[f"{_SCHEME}/${name}"] = _utf8(value.tree)
             return f"document('{_SCHEME}/${quote(name)}')"
         if isinstance(value, bool):
             return f"{to_text(value)}()"
@@ -242,7 +249,7 @@ def _saxon_transform(
 
     def as_item(value: Any) -> Any:
         if isinstance(value, Document):
-            return saxon.parse_xml(xml_text=etree.tostring(value.tree).decode(), encoding="UTF-8")
+            return saxon.parse_xml(xml_text=_utf8(value.tree).decode(), encoding="UTF-8")
         return saxon.make_atomic_value(_SAXON_TYPES.get(type(value), "untypedAtomic"), to_text(value))
 
     executable, root = compiled.clone(), as_item(source)
