@@ -152,12 +152,15 @@ def _trailer_start(last: Sequence[FoundRow], totals: Collection[int], from_a_tot
         if last[at].number in totals:
             found = at if from_a_total else found
             continue
+        if at and totals and re.fullmatch("min|max", last[at].cells[0].strip(" .:"), re.I):
+            continue
         if not at or not _is_thin(last[at].cells, records if start else [row.cells for row in last[:at]]):
             break
         above = last[at - 1]
         is_set_apart = last[at].number > above.number + 1 + "".join(above.cells).count("\n")
+        is_above_a_note = found == at + 1 < len(last) and last[found].number not in totals
         is_lone = filled(last[at].cells) == 1
-        if (is_lone and (is_set_apart or found < len(last))) or _is_a_note(last[at].cells, records):
+        if (is_lone and (is_set_apart or is_above_a_note)) or _is_a_note(last[at].cells, records):
             found = at
             if is_set_apart and above.number not in totals and not _is_a_note(above.cells, records):
                 break

@@ -1,6 +1,7 @@
 """Telling a table's totals from its records, by their shape and their arithmetic."""
 
 from __future__ import annotations
+from itertools import islice
 
 import re
 from collections import deque
@@ -18,9 +19,7 @@ _ONLY_A_TOTAL = (
     r"(sub)?totale|(sub)?totaal|totalt|(gesamt|end|zwischen)?summe|gesamt|(gesamt|teil)?ergebnis|"
     r"razem|celkem|yhteensä|i alt|итого|всего|[合小总總][計计]|합계|소계"
 )
-_STATISTIC = (
-    r"average|avg|mean|median|min(imum)?|max(imum)?|count|durchschnitt|mittelwert|anzahl|moyenne|promedio"
-)
+_STATISTIC = r"average|avg|mean|median|minimum|maximum|count|durchschnitt|mittelwert|anzahl|moyenne|promedio"
 _WORD = rf"{_ONLY_A_TOTAL}|sum|suma|summa|somme|soma|toplam"
 _IS_ONLY_A_TOTAL = re.compile(_ONLY_A_TOTAL, re.I).fullmatch
 _SAYS_TOTAL = re.compile(rf"^({_WORD})\b|\b({_WORD})$", re.I).search
@@ -29,6 +28,7 @@ _CURRENCY = r"(?:[$€£¥]|[A-Z]{3} | [A-Z]{3})?"
 _IS_AMOUNT = re.compile(rf"[-+(]?{_CURRENCY}\s?[-(]?\d[\d\s.,':]*{_CURRENCY}[-)%]?").fullmatch
 _IS_PLAIN = re.compile(r"-?[0-9]{1,30}(\.[0-9]{1,30})?").fullmatch
 _STEMS = [stem.encode() for stem in ("tota", "sum", "gesamt", "ergebnis", "того", "計", "计")]
+_ADDS_UP = "adds up the rows above it"
 _NOTHING = ("", "-", "–", "—")
 
 
@@ -36,83 +36,109 @@ class _Outline(NamedTuple):
     """How a row that could be a total differs from the records above it."""
 
     label: str
-    amounts: list[int]
-    lacking: frozenset[int]  # the columns that it leaves blank, and records fill
-    is_odd: bool  # It lacks some, or its label stands in a column of numbers or codes.
-    is_bare: bool  # The label is its only text.
-    leads: bool  # The label is its first cell, or the row lacks several.
+    texts: tuple[int, ...]  # the columns that hold text,
+    amounts: list[int]  # and those that hold amounts
+    has_gaps: bool  # It leaves a column blank that is often filled.
+    oddities: int  # Its blanks where nearly every record has a cell, and a label among numbers or codes.
+
+
+class _Tally(NamedTuple):
+    """The rows up to some point: how many, and their sums without and with the rows that may be totals."""
+
+    rows: int
+    sums: dict[int, complex]
+    doubtful: dict[int, complex]
+
+
+class _Doubt(NamedTuple):
+    """A row that adds up those above it, but may do so by chance."""
+
+    outline: _Outline
+    below: int  # how many records stand above it
+    count: int  # how many it adds up
 
 
 class Totals:
     """Finds the totals among rows that are added in order.
 
     A row is one if it is shaped unlike the records and adds up those above it: since the start, or since an
-    earlier total. A word such as "Total" makes up for one of the two, never for both.
+    earlier total. A word such as "Total" makes up for one of the two, never for both. Small round amounts
+    often add up by chance, so such a row also has to be the last, or be borne out by another total.
     """
 
     def __init__(self, sample: Sequence[Cells], summing_lines: Collection[int] = ()) -> None:
-        width = max(map(len, sample), default=0)
-        columns = [[row[at].strip() for row in sample if at < len(row)] for at in range(min(width, 200))]
-        self._often_filled = [at for at, column in enumerate(columns) if 2 * filled(column) >= len(sample)]
-        self._summed = [
-            at for at, column in enumerate(columns) if not any(column) or any(map(_IS_AMOUNT, column))
-        ]
+        columns = [column_of(sample, at) for at in range(min(max(map(len, sample), default=0), 200))]
+        self._often_filled = [at for at, column in enumerate(columns) if 3 * filled(column) >= len(sample)]
+        summed = (
+            at for at, c in enumerate(columns) if not filled(c) or any(map(_IS_AMOUNT, map(str.strip, c)))
+        )
+        zeros = dict.fromkeys(summed, 0j)
         self._summing_lines = summing_lines
+        self._first = self._tally = _Tally(0, zeros, zeros)
+        self._starts = deque([self._first], maxlen=1000)  # of the groups
         self._above: deque[Cells] = deque(maxlen=NEIGHBOURS)
         self._unsummed: list[Cells] = []
-        self._count, self._sums = 0, dict.fromkeys(self._summed, 0j)
-        self._starts = deque([(0, self._sums)], maxlen=1000)  # the count and the sums where each group starts
         self._found: dict[int, str] = {}
-        self._lacking: set[frozenset[int]] = set()  # of the totals so far
+        self._doubts: dict[int, _Doubt] = {}
+        self._labels: set[str] = set()  # of the totals so far,
+        self._shapes: set[tuple[int, ...]] = set()  # and their columns of text
         self._follows_a_total = False
-        self._headings: list[int] = []
-        self._unproved: dict[int, frozenset[int]] = {}
-        self._heads: tuple[int, Cells, int, dict[int, complex]] | None = None  # a total of the rows below?
+        self._last_record = 0
+        self._headings: dict[int, int] = {}  # by line, how many records stand above
+        self._head: tuple[int, Cells, _Outline, _Tally] | None = None  # a total of the rows below it?
 
-    def may_be_one(self, cells: Cells, above: Iterable[Cells]) -> bool:
+    def may_be_one(self, cells: Cells, above: Sequence[Cells]) -> bool:
         """Whether a row has the shape, which is quick to tell."""
-        outline = self._outline(cells, list(above))
-        return bool(outline and (outline.is_odd or _SAYS_TOTAL(outline.label)))
+        return self._outline(cells, above) is not None
 
     def add(self, line: int, cells: Cells) -> None:
         outline = self._outline(cells, self._above)
-        sign = (
-            "adds up its column"
-            if line in self._summing_lines
-            else outline and self._sign(line, cells, outline)
-        )
-        if sign:
-            self._found[line] = sign
-            self._start_a_group()
-        elif outline and outline.lacking and not outline.amounts and outline.is_bare and self._is_at_a_start:
-            self._headings.append(line)
-        elif line not in self._unproved:
-            if not self._heads or self._heads[0] != line:
-                self._above.append(cells)
+        if line in self._summing_lines:
+            self._found[line] = "adds up its column"
+        elif outline and (sign := self._sign(line, cells, outline)):
+            self._accept(line, sign, outline)
+        self._follows_a_total = line in self._found or line in self._doubts
+        if self._follows_a_total:
+            if self._starts[-1].rows == self._summed().rows and len(self._starts) > 1:
+                self._starts.pop()
+            self._starts.append(self._tally)
+        elif outline and self._is_a_heading(outline):
+            self._headings[line] = self._tally.rows
+        elif not self._head or self._head[0] != line:
+            self._last_record = self._last_record if outline and outline.oddities else line
+            self._above.append(cells)
             self._unsummed.append(cells)
             if len(self._unsummed) >= 1000:
-                self._sum()
-        self._follows_a_total = bool(sign)
+                self._summed()
 
     def found(self) -> dict[int, str]:
         """By line, what shows that each is no record. Groups that have totals may have headings too."""
         self._settle_the_head()
-        last = max(self._found, default=0)
-        has_groups = len(self._found) > 1
-        headings = {line: "heads a group" for line in self._headings if has_groups and line < last}
-        alike = {
-            line: "repeats the amount above it"
-            for line, lack in self._unproved.items()
-            if lack in self._lacking
-        }
-        return dict(sorted((self._found | headings | alike).items()))
+        found = dict(self._found)
+        for line, doubt in self._doubts.items():
+            is_last = line > self._last_record and (doubt.count > 1 or not doubt.outline.texts)
+            if is_last or self._is_like_the_totals(doubt.outline):
+                found[line] = _ADDS_UP
+        headings = [line for line in self._headings if line < max(found, default=0)]
+        if len(headings) > 1 and not self._headings[headings[0]]:
+            found |= dict.fromkeys(headings, "heads a group")
+        return dict(sorted(found.items()))
 
-    @property
-    def _is_at_a_start(self) -> bool:
-        return not self._unsummed and self._count == self._starts[-1][0]
+    def _accept(self, line: int, sign: str, outline: _Outline) -> None:
+        self._found[line] = sign
+        self._labels.add(outline.label)
+        self._shapes.add(outline.texts)
+
+    def _is_like_the_totals(self, outline: _Outline) -> bool:
+        is_marked = outline.oddities or _SAYS_TOTAL(outline.label)
+        return (outline.texts in self._shapes and bool(is_marked)) or outline.label in self._labels - {""}
+
+    def _is_a_heading(self, outline: _Outline) -> bool:
+        is_at_a_start = not self._unsummed and self._tally.rows == self._starts[-1].rows
+        return is_at_a_start and bool(outline.oddities) and len(outline.texts) == 1 and not outline.amounts
 
     def _outline(self, cells: Cells, above: Sequence[Cells]) -> _Outline | None:
-        """None for a row that is plainly a record: it has texts of its own, or an id like the others."""
+        """None for a row that is plainly a record: it is full, has texts of its own, or an id like others."""
         before = above[-1] if above else ()
         amounts, texts, own = [], [], []
         for at, cell in enumerate(cells):
@@ -128,109 +154,127 @@ class Totals:
                     return None
         labels = {at: cells[at].strip(" \t*:") for at in own}
         worded = [at for at, label in labels.items() if _SAYS_TOTAL(label) or _SAYS_A_STATISTIC(label)]
-        blank = [at for at in self._often_filled if at >= len(cells) or cells[at].strip() in _NOTHING]
         if not worded and (len(own) > 1 or any(is_a_code(cells[at]) for at in own)):
             return None
         at = [*worded, *own, -1][0]
-        lacking = frozenset(c for c in blank if 10 * filled(column_of(above, c)) >= 9 * len(above))
-        is_misfit = at >= 0 and not is_a_code(cells[at]) and holds_codes(above, at)
-        if not (lacking or is_misfit) and (not worded or len(own) > 1 or texts[-1] != at):
-            return None
         if any(is_a_code(cells[other]) and holds_codes(above, other) for other in own if other != at):
             return None
-        is_odd = bool(lacking) or is_misfit
-        return _Outline(
-            labels.get(at, ""), amounts, lacking, is_odd, texts == [at], at <= 0 or len(lacking) > 1
-        )
+        gaps = [at for at in self._often_filled if at >= len(cells) or cells[at].strip() in _NOTHING]
+        oddities = sum(10 * filled(column_of(above, gap)) >= 9 * len(above) for gap in gaps)
+        oddities += at >= 0 and not is_a_code(cells[at]) and holds_codes(above, at)
+        label = labels.get(at, "")
+        is_expected = bool(worded) or self._follows_a_total or label in self._labels
+        if not (oddities or gaps) and not (is_expected and len(own) == 1 and texts[-1] == at):
+            return None
+        return _Outline(label, tuple(texts), amounts, bool(gaps), oddities)
 
     def _sign(self, line: int, cells: Cells, outline: _Outline) -> str | None:
         """What shows that the row is a total, if it is."""
-        label, amounts = outline.label, outline.amounts
-        says_total, has_totals = bool(_SAYS_TOTAL(label)), bool(self._found)
-        if _SAYS_A_STATISTIC(label) and not says_total:
-            is_one = amounts and (
-                self._follows_a_total or (outline.is_odd and outline.is_bare and has_totals)
-            )
-            return f'is labelled "{label}"' if is_one or self._is_an_average(cells, outline) else None
-        self._sum()
-        count = self._rows_added_up(cells, amounts, says_total or self._follows_a_total, says_total)
-        is_like_the_totals = outline.lacking in self._lacking
-        if count and (says_total or (outline.is_odd and (outline.leads or is_like_the_totals))):
-            if count > 1 or is_like_the_totals or (says_total and outline.is_odd):
-                self._lacking.add(outline.lacking)
-                return "adds up the rows above it"
-            if not self._unproved and not has_totals:  # A group of one, if later totals are shaped like it.
-                self._unproved[line] = outline.lacking
-                self._start_a_group()
+        label, is_odd, is_bare = outline.label, outline.oddities > 0, len(outline.texts) <= 1
+        # "Sum" and "Soma" are also names.
+        is_labelled = bool(_IS_ONLY_A_TOTAL(label) or (" " in label and _SAYS_TOTAL(label)))
+        if count := self._rows_added_up(cells, outline.amounts, is_labelled):
+            is_like_the_totals = self._is_like_the_totals(outline)
+            digits = max(len(re.sub(r"\D", "", cells[at]).strip("0")) for at in outline.amounts)
+            is_no_chance = count > 3 or (count > 1 and digits > 3)
+            if (is_like_the_totals and (count > 1 or is_odd or is_labelled or label in self._labels)) or (
+                is_no_chance and (is_odd or outline.has_gaps or self._follows_a_total)
+            ):
+                return _ADDS_UP
+            if _SAYS_TOTAL(label) and (count > 1 or (is_odd and is_labelled)):
+                return _ADDS_UP
+            twins = (doubt.outline for doubt in self._doubts.values() if doubt.outline.texts == outline.texts)
+            if (
+                is_bare
+                and (is_odd or is_labelled)
+                and any(twin.label == label or is_labelled for twin in twins)
+            ):
+                return _ADDS_UP
+            if is_labelled or (is_odd and (is_bare or not label)):
+                is_set_off = outline.texts[:1] in ((), (0,)) or outline.oddities > 1
+                self._doubt(line, cells, _Doubt(outline, self._tally.rows, count if is_set_off else 1))
                 return None
-        if says_total and outline.is_odd and (outline.is_bare or has_totals):
-            is_misfit = " " in label and (not outline.lacking or holds_codes(self._above, 0))
-            if _IS_ONLY_A_TOTAL(label) or is_like_the_totals or is_misfit or self._settle_the_head():
+        if is_labelled and is_odd and (is_bare or self._found):
+            is_among_codes = " " in label and holds_codes(self._above, outline.texts[0])
+            if _IS_ONLY_A_TOTAL(label) or is_among_codes or outline.texts in self._shapes:
                 return f'is labelled "{label}"'
-            self._heads = line, cells, self._count + 1, self._sums
-        elif self._follows_a_total and self._is_an_average(cells, outline):
-            return "averages the rows above it"
+            self._head = line, cells, outline, self._summed()
+        elif _SAYS_A_STATISTIC(label) and self._follows_a_total and is_bare and 0 not in outline.amounts[:-1]:
+            return f'is labelled "{label}"' if outline.amounts else None
+        elif is_odd and is_bare and (self._follows_a_total or _SAYS_A_STATISTIC(label)):
+            return "averages the rows above it" if self._is_an_average(cells, outline) else None
         return None
 
-    def _rows_added_up(self, cells: Cells, amounts: list[int], of_any_group: bool, is_labelled: bool) -> int:
-        """How many rows the amounts are the sums of; 0 if of none."""
-        starts = reversed(self._starts) if of_any_group else [self._starts[-1]]
-        before = self._above[-1] if self._above else ()
-        for first, earlier in (*starts, (0, dict.fromkeys(self._summed, 0j))):
-            if not (count := self._count - first):
+    def _doubt(self, line: int, cells: Cells, doubt: _Doubt) -> None:
+        self._doubts[line] = doubt
+        amounts = {at: was + _amount("".join(cells[at : at + 1])) for at, was in self._tally.doubtful.items()}
+        self._tally = self._tally._replace(doubtful=amounts)
+
+    def _rows_added_up(self, cells: Cells, amounts: list[int], is_labelled: bool) -> int:
+        """How many rows the amounts are the sums of; 0 if of none. That may settle rows in doubt among them."""
+        if is_labelled:
+            self._settle_the_head()
+        now = self._summed()
+        reach = len(self._starts) if is_labelled or self._follows_a_total else 1 + min(len(self._doubts), 5)
+        for start in (*islice(reversed(self._starts), reach), self._first):
+            if not (count := now.rows - start.rows):
                 continue
-            sums = {at: self._sums[at] - earlier[at] for at in amounts if at in earlier}
-            proved = [at for at in sums if _is_near(cells[at], sums[at], count if is_labelled else 0)]
-            if not (is_labelled or self._found):
-                proved = [at for at in proved if sums[at]]
-            others = [
-                at
-                for at in amounts
-                if (at not in proved or at == 0 < len(amounts) - 1) and (at == 0 or not is_labelled)
-            ]
-            if proved and all(
-                _amount(cells[at]).real == count
-                or cells[at] in before[at : at + 1]
-                or (at > 0 and _is_near(cells[at], sums.get(at, 0j) / count, 1))
-                for at in others
-            ):
+            sums = {at: now.sums[at] - start.sums[at] for at in amounts if at in now.sums}
+            doubts = [line for line, doubt in self._doubts.items() if doubt.below > start.rows]
+            if self._shows(cells, sums, count, is_labelled):
+                for line in doubts if count > 1 else ():
+                    self._accept(line, _ADDS_UP, self._doubts.pop(line).outline)
                 return count
+            sums = {at: total + now.doubtful[at] - start.doubtful[at] for at, total in sums.items()}
+            if doubts and self._shows(cells, sums, count + len(doubts), is_labelled):
+                self._doubts = {line: doubt for line, doubt in self._doubts.items() if line not in doubts}
+                return count + len(doubts)
         return 0
 
+    def _shows(self, cells: Cells, sums: dict[int, complex], count: int, is_labelled: bool) -> bool:
+        """Whether a row has one of these sums. With no label, each other amount must be explained too."""
+        proved = [at for at, total in sums.items() if _is_near(cells[at], total, count if is_labelled else 0)]
+        if not is_labelled:  # A whole number in the first column is an id, and anything adds up to 0.
+            proved = [at for at in proved if (at or not cells[0].isdigit()) and (sums[at] or self._found)]
+        before = self._above[-1] if self._above else ()
+        others = (
+            at for at in sums if (at not in proved or (not at and len(sums) > 1 and cells[0].isdigit()))
+        )
+        return bool(proved) and all(
+            _amount(cells[at]).real == count
+            or cells[at] in before[at : at + 1]
+            or (at > 0 and (is_labelled or _is_near(cells[at], sums[at] / count, 1)))
+            for at in others
+        )
+
     def _is_an_average(self, cells: Cells, outline: _Outline) -> bool:
-        self._sum()
-        starts = [start for start in self._starts if start[0] < self._count - 1]
-        return outline.is_odd and any(
-            _is_near(cells[at], (self._sums[at] - earlier[at]) / (self._count - first), 1)
-            for first, earlier in starts[:1] + starts[-1:]
+        now = self._summed()
+        starts = [start for start in (self._first, *list(self._starts)[-2:]) if start.rows < now.rows - 1]
+        return not (0 in outline.amounts and len(outline.amounts) > 1) and any(
+            _is_near(cells[at], (now.sums[at] - start.sums[at]) / (now.rows - start.rows), 1)
+            and cells[at] not in column_of(self._above, at)
+            for start in starts
             for at in outline.amounts
-            if at in earlier and outline.is_bare
+            if at in now.sums
         )
 
-    def _settle_the_head(self) -> bool:
-        """Whether the last labelled row that was not a total of the rows above is one of the rows below."""
-        if self._heads is None:
-            return False
-        (line, cells, first, earlier), self._heads = self._heads, None
-        self._sum()
-        below = {at: self._sums[at] - earlier[at] - _amount(cells[at]) for at in earlier if at < len(cells)}
-        if not any(total and _is_near(cells[at], total, self._count - first) for at, total in below.items()):
-            return False
-        self._found[line] = "adds up the rows below it"
-        self._lacking.add(
-            frozenset(at for at in self._often_filled if not "".join(cells[at : at + 1]).strip())
-        )
-        return True
+    def _settle_the_head(self) -> None:
+        """The last labelled row did not add up the rows above it. Does it add up those below?"""
+        if self._head is None:
+            return
+        (line, cells, outline, start), now = self._head, self._summed()
+        sums = {at: now.sums[at] - start.sums[at] for at in outline.amounts if at in now.sums}
+        self._head = None
+        if now.rows > start.rows and self._shows(cells, sums, now.rows - start.rows, True):
+            self._accept(line, "adds up the rows below it", outline)
+        else:
+            self._unsummed.append(cells)
 
-    def _start_a_group(self) -> None:
-        self._sum()
-        if self._starts[-1][0] != self._count:
-            self._starts.append((self._count, self._sums))
-
-    def _sum(self) -> None:
+    def _summed(self) -> _Tally:
         if rows := self._unsummed:
-            self._sums = {at: sum(map(_amount, column_of(rows, at)), was) for at, was in self._sums.items()}
-            self._count, self._unsummed = self._count + len(rows), []
+            sums = {at: sum(map(_amount, column_of(rows, at)), was) for at, was in self._tally.sums.items()}
+            self._tally, self._unsummed = _Tally(self._tally.rows + len(rows), sums, self._tally.doubtful), []
+        return self._tally
 
 
 def labelled_positions(chunk: Chunk) -> list[int]:
