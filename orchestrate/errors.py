@@ -119,7 +119,7 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
 
 def reading_option(name: str, value: object) -> str:
     """How to state one, in both places where a user may be."""
-    return f"--{name} {value}, or `read: {{{name}: {value}}}` on a flow's input"
+    return f"--{name.replace('_', '-')} {value}, or `read: {{{name}: {value}}}` on a flow's input"
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:

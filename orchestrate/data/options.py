@@ -26,8 +26,8 @@ class ReadOptions(NamedTuple):
     trailer: Annotated[int | None, "How many rows at the end are not records."] = None
     ragged: bool = False  # Rows may differ in length, as in Workday's CSV functions.
     header_rows: Annotated[int | None, "How many rows the header has. The first names the columns."] = None
-    totals: Annotated[Literal["drop", "keep"] | None, "What to do with rows that add up others."] = None
-    hidden: Annotated[Literal["drop", "keep"] | None, "What to do with a sheet's hidden rows."] = None
+    total_rows: Annotated[Literal["drop", "keep"] | None, "What to do with rows that add up others."] = None
+    hidden_rows: Annotated[Literal["drop", "keep"] | None, "What to do with a sheet's hidden rows."] = None
     merged: Annotated[str | None, "A number merged over rows: once, repeat, or the columns to repeat."] = None
     defused: bool | None = None  # We wrote it, and put an apostrophe before each cell that could run.
     layout: Annotated[Path | str | None, "The layout of a fixed-width file."] = None
@@ -72,8 +72,8 @@ class ReadOptions(NamedTuple):
             type(options.header_rows) is int and options.header_rows > 0
         ):
             raise FlowError("header_rows must be a whole number, 1 or more.")
-        if not {options.totals, options.hidden} <= {None, "drop", "keep"}:
-            raise FlowError("totals and hidden must each be drop or keep.")
+        if not {options.total_rows, options.hidden_rows} <= {None, "drop", "keep"}:
+            raise FlowError("total_rows and hidden_rows must each be drop or keep.")
         if not re.fullmatch(r"once|repeat|[A-Z]{1,3}(,[A-Z]{1,3})*", str(options.merged or "once")):
             raise FlowError(
                 "merged must be once, repeat, or the letters of the columns to repeat, such as A,C."

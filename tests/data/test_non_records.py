@@ -48,15 +48,21 @@ def total(source):
         ("name,amount\nAna,1\nBo,2\nTotal,3\nAverage,1.5", [4, 5], {"trailer": 2}, 3),
         ("name,amount\nAna,1\nBo,2\n* Amounts are before tax,", [4], {"trailer": 1}, 3),
         ("name,amount\nAna,3.33\nBo,3.33\nCy,3.33\nTotal,10.00", [5], {"trailer": 1}, Decimal("9.99")),
-        (TEAMS.format("Total for East,,300.00", "Total for West,,75.00"), [4, 7], {"totals": "drop"}, 375),
-        (TEAMS.format("East,,300.00", "West,,75.00\n,,375.00"), [4, 7, 8], {"totals": "drop"}, 375),
-        (TEAMS.format("East,Total,300.00", "West,Total,75.00"), [4, 7], {"totals": "drop"}, 375),
-        (TEAMS.format("Kopā,,300.00", "Kopā,,75.00\nViss,,375.00"), [4, 7, 8], {"totals": "drop"}, 375),
-        (TEAMS.format(",,300.00", ""), [4], {"totals": "drop"}, 375),
-        (TEAMS.format(",,300.00", ",,75.00\n\nDraft,,"), [4, 7, 9], {"totals": "drop", "trailer": 1}, 375),
-        ("team,name,amount\nE,Ana,1\nE,,1\nW,Bo,2\nW,Cy,3\nW,,5", [3, 6], {"totals": "drop"}, 6),
-        ("id,name,amount\nEast,,\n1,A,1\n2,B,2\n,,3\nW,,\n3,C,4\n,,4", [2, 5, 6, 8], {"totals": "drop"}, 7),
-        ("t,n,amount\nE total,,3\nE,A,1\nE,B,2\nW total,,9\nW,C,4\nW,D,5", [2, 5], {"totals": "drop"}, 12),
+        (TEAMS.format("Total for East,,300.00", "Total for West,,75.00"),
+         [4, 7], {"total_rows": "drop"}, 375),
+        (TEAMS.format("East,,300.00", "West,,75.00\n,,375.00"), [4, 7, 8], {"total_rows": "drop"}, 375),
+        (TEAMS.format("East,Total,300.00", "West,Total,75.00"), [4, 7], {"total_rows": "drop"}, 375),
+        (TEAMS.format("Kopā,,300.00", "Kopā,,75.00\nViss,,375.00"), [4, 7, 8], {"total_rows": "drop"}, 375),
+        (TEAMS.format(",,300.00", ""), [4], {"total_rows": "drop"}, 375),
+        (TEAMS.format(",,300.00", ",,75.00\n\nDraft,,"),
+         [4, 7, 9], {"total_rows": "drop", "trailer": 1}, 375),
+        ("team,name,amount\nE,Ana,1\nE,,1\nW,Bo,2\nW,Cy,3\nW,,5", [3, 6], {"total_rows": "drop"}, 6),
+        ("id,name,amount\nEast,,\n1,A,1\n2,B,2\n,,3\nW,,\n3,C,4\n,,4",
+         [2, 5, 6, 8], {"total_rows": "drop"}, 7),
+        ("t,n,amount\nE total,,3\nE,A,1\nE,B,2\nW total,,9\nW,C,4\nW,D,5",
+         [2, 5], {"total_rows": "drop"}, 12),
+        ("name,amount\nAna,1\nBo,2\nGrand total,4", [4], {"trailer": 1}, 3),
+        ("name,amount\nAna,1\nBo,2\nTotal,3\nMin,1\nMax,2", [4, 5, 6], {"trailer": 3}, 3),
         ("worker_id,amount\nWorker ID,Amount\nE-101,1\nE-102,2", [2], {"header_rows": 2}, 3),
         ("id,hired,amount\nNr,Eintritt,Betrag\n1,2026-01-05,1\n2,2026-01-06,2", [2], {"header_rows": 2}, 3),
         ("id,name,amount\nId,Name,Amount\n-,,$\n1,Ana,1\n2,Bo,2", [2, 3], {"header_rows": 3}, 3),
@@ -83,6 +89,8 @@ def test_rows_that_are_no_records_are_named_and_the_advice_gives_the_right_sum(
         "firm,country,amount\nShell,NL,100\nBP,UK,200\nTotal,FR,300",
         "firm,note,amount\nShell,,100\nBP,late,200\nEni,,5\nTotal,,250",
         "firm,city,amount\nShell,Hague,100\nBP,London,200\nTotal Energies,,500",
+        "name,city,amount\nAna,Oslo,100\nBo,Rome,200\nCy,,300\nDi,Oslo,50",
+        "name,city,amount\nAna,Oslo,1200.50\nBo,Rome,80.25\nCy,Bern,1280.75",
         "name,amount\nAna,1\nBo,1\nCy,2\nDi,4",
         "name,email,amount\nAna,a@x.org,100\nBo,,100\nCy,c@x.org,5",
         "name,city,amount\nAna,Oslo,0\nBo,Rome,0\nCy,,0",
@@ -107,14 +115,14 @@ def test_a_file_that_only_looks_so_loads_whole(saved, text):
 def test_a_trailer_that_is_too_short_does_not_let_the_other_totals_in(saved):
     path = saved("a.csv", TEAMS.format("Total for East,,300.00", "Total for West,,75.00"))
     assert list(refusals(path, trailer=1)) == [4]
-    assert total(read(path, totals="keep")) == 750
+    assert total(read(path, total_rows="keep")) == 750
     assert advised(*refusals(saved("b.csv", STAFF + "Total,,,300\nAverage,,,150"), trailer=1).values()) == {
         "trailer": 2
     }
 
 
 def test_dropped_totals_are_named(saved):
-    source = read(saved("a.csv", TEAMS.format(",,300.00", ",,75.00")), totals="drop")
+    source = read(saved("a.csv", TEAMS.format(",,300.00", ",,75.00")), total_rows="drop")
     assert total(source) == 375
     assert [note.message for note in source.notes] == ["a.csv: totals are left out: lines 4 and 7."]
 
@@ -196,3 +204,20 @@ def test_an_error_reply_is_not_a_record(saved, name, text):
 )
 def test_a_record_may_speak_of_an_error(saved, text, items):
     assert len(list(read(saved("a.json", text), items))) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.csv", TEAMS.format("Total for East,,300.00", "Total for West,,75.00")),
+        ("a.csv", "worker_id,amount\nWorker ID,Amount\nE-101,300\nE-102,75\n"),
+        ("a.csv", "Payroll,January,\nid,name,amount\n1,Ana,300\n2,Bo,75\n"),
+        ("a.tsv", 'amount\tnote\n100\t"\n200\tfoo\n75\t"\n'),
+        ("a.txt", "id\tamount\n1\t300\n2\t75\n"),
+    ],
+)
+def test_the_flag_that_a_stop_names_works_as_it_is_written(cli, write, name, text):
+    command = ["batch", write(name, text), "--sum", "item.amount"]
+    stopped = cli(*command)
+    assert stopped.returncode == 2
+    assert "sum 375" in cli(*command, *re.search(r"(--[a-z-]+) (\w+)", stopped.stderr).groups()).stdout

@@ -107,10 +107,10 @@ def test_a_row_whose_formula_sums_its_column_is_a_total_whatever_its_shape(workb
 
 def test_hidden_rows_stop_the_run_until_it_is_told_which_are_meant(workbook):
     path = workbook(PAY, lambda _, sheet: sheet.set_row(2, options={"hidden": True}))
-    with pytest.raises(InputError, match=r"hidden row 3\..*--hidden drop"):
+    with pytest.raises(InputError, match=r"hidden row 3\..*--hidden-rows drop"):
         cells(path)
-    assert [row[0] for row in cells(path, hidden="drop")] == ["A1", "A3"]
-    assert [row[0] for row in cells(path, hidden="keep")] == ["A1", "A2", "A3"]
+    assert [row[0] for row in cells(path, hidden_rows="drop")] == ["A1", "A3"]
+    assert [row[0] for row in cells(path, hidden_rows="keep")] == ["A1", "A2", "A3"]
 
 
 def test_a_filter_that_hides_no_record_is_no_stop_and_what_else_is_hidden_is_named(workbook):
@@ -125,6 +125,15 @@ def test_a_filter_that_hides_no_record_is_no_stop_and_what_else_is_hidden_is_nam
     source = read(workbook(PAY, finish))
     assert [row.team for row in source] == ["East", "East", "West"]
     assert [note.message.rpartition(": ")[2] for note in source.notes] == ["Lists.", "B."]
+
+
+def test_a_sheet_of_instructions_is_not_taken_for_the_data(workbook):
+    def finish(book, _):
+        book.add_worksheet("Read me").write_column(0, 0, ["Notes", "Fill in one row for each worker."])
+
+    source = read(workbook(PAY, finish))
+    assert len(list(source)) == 3
+    assert source.notes[0].message.endswith("Read me.")
 
 
 def test_a_merged_text_or_date_is_on_each_of_its_rows(workbook):

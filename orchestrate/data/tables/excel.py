@@ -9,7 +9,7 @@ from itertools import chain, islice, takewhile
 from operator import not_
 
 from orchestrate.data.source import CHUNK_RECORDS, Chunk, Needs
-from orchestrate.data.tables.margins import FoundRow, named_lines
+from orchestrate.data.tables.margins import FoundRow, filled, named_lines
 from orchestrate.data.tables.sheet import Sheet, column_index, column_letters
 from orchestrate.data.tables.source import SAMPLE_ROWS, RowsChunk, TableSource
 from orchestrate.data.tables.xlsx import Workbook
@@ -43,24 +43,27 @@ class ExcelSource(TableSource):
             raise ValueError("it has no worksheet")
         self.sheets = list(sheets)
         if wanted is None:
-            with_data = [sheet for sheet in found if len(found) == 1 or sheet.has_data()]
-            names = [sheet.name for sheet in with_data if not sheet.is_hidden]
-            if len(names) > 1 or (with_data and not names):
-                cause = "several sheets hold data" if names else "only hidden sheets hold data"
-                listed = ", ".join(names or [sheet.name for sheet in with_data])
-                raise InputError(
-                    f"{cause}: {listed}. Name one: {reading_option('sheet', 'NAME')}.", self.name
-                )
-            wanted = [*names, *sheets][0]
-            if hidden := ", ".join(sheet.name for sheet in with_data if sheet.is_hidden):
-                self.note(
-                    "hidden_sheets", f'the records are those of "{wanted}". Hidden and not read: {hidden}.'
-                )
+            wanted = self._evident_sheet(found) if len(found) > 1 else found[0].name
         if wanted not in sheets:
             hint = did_you_mean(wanted, sheets) or f" Its sheets are {', '.join(sheets)}."
             raise InputError(f'it has no sheet "{wanted}".{hint}', self.name)
         self.layout.sheet = wanted
         return sheets[wanted]
+
+    def _evident_sheet(self, sheets: list[Sheet]) -> str:
+        """The only one that shows data. Hidden sheets, and instructions beside a table, do not count."""
+        starts = {sheet: rows for sheet in sheets if (rows := sheet.first_rows())}
+        shown = [sheet for sheet in starts if not sheet.is_hidden]
+        if any(filled(row.cells) > 1 for sheet in shown for row in starts[sheet]):
+            shown = [sheet for sheet in shown if not _is_prose(starts[sheet])]
+        if len(shown) > 1 or (starts and not shown):
+            cause = "several sheets hold data" if shown else "only hidden sheets hold data"
+            names = ", ".join(sheet.name for sheet in shown or starts)
+            raise InputError(f"{cause}: {names}. Name one: {reading_option('sheet', 'NAME')}.", self.name)
+        name = [*shown, *sheets][0].name
+        if others := ", ".join(sheet.name for sheet in starts if sheet.name != name):
+            self.note("sheet_chosen", f'the records are on "{name}". Hidden, or only notes, are: {others}.')
+        return name
 
     def _rows_of(self, sheet: Sheet) -> Iterator[Chunk]:
         merged = self.options.merged
@@ -81,10 +84,10 @@ class ExcelSource(TableSource):
         rows = chain([row for row in sample if row.number > last_skipped], rows)
         left_out: list[int] = []
         while part := list(islice(rows, CHUNK_RECORDS)):
-            if sheet.hidden_rows and self.options.hidden != "keep":
+            if sheet.hidden_rows and self.options.hidden_rows != "keep":
                 left_out += [row.number for row in part if row.number in sheet.hidden_rows]
                 part = [row for row in part if row.number not in sheet.hidden_rows]
-            if left_out and not self.options.hidden:
+            if left_out and not self.options.hidden_rows:
                 raise self._hidden(left_out + [row.number for row in rows if row.number in sheet.hidden_rows])
             if not merged and any(row.number in sheet.merged_numbers for row in part):
                 raise self._merged(sheet, chain(part, rows))
@@ -105,7 +108,7 @@ class ExcelSource(TableSource):
     def _hidden(self, numbers: list[int]) -> InputError:
         return InputError(
             f"a filter or the author has hidden {named_lines(numbers, 'row')}. To load only those that "
-            f"show, give {reading_option('hidden', 'drop')}. To load them all, set hidden to keep.",
+            f"show, give {reading_option('hidden_rows', 'drop')}. For all, set hidden_rows to keep.",
             Place(self.name, numbers[0]),
             code="hidden_rows",
         )
@@ -121,6 +124,11 @@ class ExcelSource(TableSource):
             fix += " To have it on each, as for an id, set merged to repeat."
         cause = f"a number is merged over several rows, in {listed}."
         return InputError(f"{cause} {fix}", Place(self.name, merges[0].top), code="merged_number")
+
+
+def _is_prose(rows: list[FoundRow]) -> bool:
+    has_a_sentence = any(len("".join(row.cells).split()) > 4 for row in rows)
+    return all(filled(row.cells) < 2 for row in rows) and (has_a_sentence or len(rows) == 1)
 
 
 def _margin(sample: list[FoundRow]) -> int:

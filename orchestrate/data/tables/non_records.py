@@ -20,7 +20,7 @@ from orchestrate.data.tables.totals import (
 from orchestrate.errors import InputError, Place, reading_option
 
 FIRST_ROWS = 200
-_OR_KEEP = "If they are records, set totals to keep."
+_OR_KEEP = "If they are records, set total_rows to keep."
 
 
 def last_rows(chunks: Sequence[Chunk], count: int) -> list[FoundRow]:
@@ -64,7 +64,7 @@ class NonRecords:
         self._passed = 0  # the last line that was handed on
         for row in rows:
             self._usual.add(row.number, row.cells)
-        if self._usual.found() or (self._is_on and self._options.totals):
+        if self._usual.found() or (self._is_on and self._options.total_rows):
             self._find_all()
 
     def _find_all(self) -> None:
@@ -97,7 +97,7 @@ class NonRecords:
         ):
             self._find_all()
         totals = self._totals or {}
-        start = _trailer_start(rows, totals, not self._options.totals)
+        start = _trailer_start(rows, totals, not self._options.total_rows)
         if start < len(rows) and min(totals, default=rows[start].number) < rows[start].number:
             start = _trailer_start(rows, totals, False)  # Subtotals need the other option anyway.
         lines = [row.number for row in rows[start:]]
@@ -110,7 +110,7 @@ class NonRecords:
             option = reading_option("trailer", len(lines) + (self._options.trailer or 0))
             fix = f"To keep such rows out, give {option}. {_OR_KEEP}"
             self._trailer = dict.fromkeys(lines, f"{cause}, like a trailer. {fix}")
-        if self._options.totals and (dropped := [line for line in totals if line <= rows[-1].number]):
+        if self._options.total_rows and (dropped := [line for line in totals if line <= rows[-1].number]):
             self._source.note("totals_dropped", f"totals are left out: {named_lines(dropped)}.")
 
     def applied(self, chunk: Chunk) -> Chunk:
@@ -118,7 +118,7 @@ class NonRecords:
         self._passed = chunk.lines[-1]
         if self._totals or self._trailer:
             found = self._totals or {}
-            if self._options.totals:
+            if self._options.total_rows:
                 chunk = chunk.take([at for at, line in enumerate(chunk.lines) if line not in found])
             for at, line in enumerate(chunk.lines):
                 if line in found:
@@ -137,7 +137,7 @@ class NonRecords:
         assert self._totals
         if not self._named:
             self._named = named_lines(list(self._totals))
-        fix = f"To keep them out, give {reading_option('totals', 'drop')}. {_OR_KEEP}"
+        fix = f"To keep them out, give {reading_option('total_rows', 'drop')}. {_OR_KEEP}"
         return f"the row {self._totals[line]}. The table has totals on {self._named}. {fix}"
 
 

@@ -6,7 +6,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cache
-from itertools import compress, groupby
+from itertools import compress, groupby, islice
 from operator import attrgetter, call
 from typing import NamedTuple
 
@@ -62,8 +62,8 @@ class Sheet(ABC):
     @abstractmethod
     def merges(self) -> list[Merge]: ...
 
-    def has_data(self) -> bool:
-        return any(self._stored_rows(set()))
+    def first_rows(self) -> list[FoundRow]:
+        return list(islice(self._stored_rows(set()), 50))
 
     def rows(self, repeated: frozenset[int] | None) -> Iterator[FoundRow]:
         """The rows that are not blank. Merged numbers repeat in the `repeated` columns; None is all."""

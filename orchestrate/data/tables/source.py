@@ -125,7 +125,7 @@ class TableSource(DocumentSource):
             first.append(chunk)
         if not first and self.header_cells and self.document.path:
             self.note("no_records", "it has a header, and no rows below it.")
-        is_checked = not (self.is_reject_file or self.options.ragged or self.options.totals == "keep")
+        is_checked = not (self.is_reject_file or self.options.ragged or self.options.total_rows == "keep")
         others = NonRecords(self, first, self.rows, self.summing_lines, is_checked)
         held: deque[Chunk] = deque()
         for chunk in chain(first, chunks):
@@ -198,8 +198,8 @@ class TableSource(DocumentSource):
         at, is_plain = titles(sample)
         first = sample[0].number
         if not is_plain:
-            fix = f"Set skip to {first} if it is a title, or to {first - 1} if not: "
-            fix += f"{reading_option('skip', 'N')}."
+            fix = f"If it is a title, give {reading_option('skip', sample[at].number - 1)}."
+            fix += f" If it is the header, set skip to {first - 1}."
             raise InputError(f"this could be a title or the header. {fix}", Place(self.name, first))
         if at:
             cause = f"the header is taken from line {sample[at].number}, below {counted(at, 'title row')}."

@@ -1,11 +1,11 @@
 """Telling a table's totals from its records, by their shape and their arithmetic."""
 
 from __future__ import annotations
-from itertools import islice
 
 import re
 from collections import deque
 from collections.abc import Collection, Iterable, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from orchestrate.data.source import Chunk, Field
@@ -55,7 +55,7 @@ class _Doubt(NamedTuple):
 
     outline: _Outline
     below: int  # how many records stand above it
-    count: int  # how many it adds up
+    added_up: int
 
 
 class Totals:
@@ -116,7 +116,7 @@ class Totals:
         self._settle_the_head()
         found = dict(self._found)
         for line, doubt in self._doubts.items():
-            is_last = line > self._last_record and (doubt.count > 1 or not doubt.outline.texts)
+            is_last = line > self._last_record and (doubt.added_up > 1 or not doubt.outline.texts)
             if is_last or self._is_like_the_totals(doubt.outline):
                 found[line] = _ADDS_UP
         headings = [line for line in self._headings if line < max(found, default=0)]
@@ -181,7 +181,8 @@ class Totals:
                 is_no_chance and (is_odd or outline.has_gaps or self._follows_a_total)
             ):
                 return _ADDS_UP
-            if _SAYS_TOTAL(label) and (count > 1 or (is_odd and is_labelled)):
+            is_marked = is_labelled or (is_bare and _SAYS_TOTAL(label)) or (is_odd and not outline.texts)
+            if is_marked and (count > 1 or (is_odd and is_labelled)):
                 return _ADDS_UP
             twins = (doubt.outline for doubt in self._doubts.values() if doubt.outline.texts == outline.texts)
             if (
@@ -194,10 +195,12 @@ class Totals:
                 is_set_off = outline.texts[:1] in ((), (0,)) or outline.oddities > 1
                 self._doubt(line, cells, _Doubt(outline, self._tally.rows, count if is_set_off else 1))
                 return None
-        if is_labelled and is_odd and (is_bare or self._found):
+        is_no_name = _IS_ONLY_A_TOTAL(label) and len(label) > len("Trailer") and outline.amounts
+        if is_labelled and (is_odd or is_no_name) and (is_bare or self._found):
             is_among_codes = " " in label and holds_codes(self._above, outline.texts[0])
             if _IS_ONLY_A_TOTAL(label) or is_among_codes or outline.texts in self._shapes:
-                return f'is labelled "{label}"'
+                mismatch = " (though the rows above come to another sum)" * bool(outline.amounts)
+                return f'is labelled "{label}"{mismatch}'
             self._head = line, cells, outline, self._summed()
         elif _SAYS_A_STATISTIC(label) and self._follows_a_total and is_bare and 0 not in outline.amounts[:-1]:
             return f'is labelled "{label}"' if outline.amounts else None
@@ -211,7 +214,7 @@ class Totals:
         self._tally = self._tally._replace(doubtful=amounts)
 
     def _rows_added_up(self, cells: Cells, amounts: list[int], is_labelled: bool) -> int:
-        """How many rows the amounts are the sums of; 0 if of none. That may settle rows in doubt among them."""
+        """How many rows the amounts are the sums of; 0 if of none. That may settle the doubts among them."""
         if is_labelled:
             self._settle_the_head()
         now = self._summed()
