@@ -12,7 +12,7 @@ def test_every_public_name_is_documented(name):
 
 def test_a_files_name_is_not_taken_for_a_record(write):
     with pytest.raises(o.FlowError, match=r"orchestrate\.read"):
-        o.batches(write("in.csv", "id\n1\n"))
+        o.batches(str(write("in.csv", "id\n1\n")))
 
 
 def test_a_files_name_is_not_taken_for_a_template():

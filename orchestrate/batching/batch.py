@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 
 from orchestrate.batching import rows as column
-from orchestrate.batching.rows import Rows, exact_sum
+from orchestrate.batching.rows import ORIGINAL, Rows, exact_sum
 from orchestrate.batching.written import Written
-from orchestrate.data import Document, decode, encode
+from orchestrate.data import Document, decode, encode, for_python, to_markup, to_python
 from orchestrate.errors import MissingValue, did_you_mean
 from orchestrate.expressions import BATCH_FIELDS
 
-_ATTRIBUTES = {"isLast": "is_last", "bytes": "size"}  # Of the fields that Python spells otherwise.
+if TYPE_CHECKING:
+    import polars
+
+# The attributes behind the fields that Python spells otherwise.
+_ATTRIBUTES = {"isLast": "is_last", "bytes": "size", "items": "records", "first": "first_record"}
 _UNKNOWN_WHILE_STREAMING = "is not known until the source has been read. Turn streaming off to read it."
 _WHY_ABSENT = {
     "total": _UNKNOWN_WHILE_STREAMING,
@@ -40,6 +44,8 @@ class Frame(msgspec.Struct, frozen=True, array_like=True):
 
 class JoinedRecord(dict[str, Any]):
     """A joined record: one field for the primary record, and one for each side that matched."""
+
+    holds_records = True
 
     def __getattr__(self, name: str) -> Any:
         if name not in self:
@@ -93,7 +99,8 @@ class Batch(msgspec.Struct, eq=False):
         return self.frame.written is not None or column.ITEM in self.rows
 
     @property
-    def items(self) -> list[Any]:
+    def records(self) -> list[Any]:
+        """The records as expressions read them."""
         if self.frame.written:
             return self.frame.written.records(
                 self.rows[column.MARKUP if column.MARKUP in self.rows else column.FRAGMENT]
@@ -108,12 +115,39 @@ class Batch(msgspec.Struct, eq=False):
 
     @property
     def originals(self) -> list[Any]:
-        """The records as the source gave them, before any join: what a reject file holds."""
-        return [item[self.primary] for item in self.items] if self.primary else self.items
+        """The records as the source gave them, before any join or map: what a reject file holds."""
+        if ORIGINAL in self.rows:
+            return self.rows[ORIGINAL]
+        return [item[self.primary] for item in self.records] if self.primary else self.records
+
+    @property
+    def first_record(self) -> Any:
+        return self.with_rows(self.rows.between(0, 1)).records[0]
+
+    @property
+    def items(self) -> list[Any]:
+        """The records. Each is a mapping of its fields, unless it is a plain value."""
+        return list(map(for_python, self.records))
 
     @property
     def first(self) -> Any:
-        return self.with_rows(self.rows.between(0, 1)).items[0]
+        """The first record."""
+        return for_python(self.first_record)
+
+    def to_dicts(self, decimals: Callable[[Decimal], Any] = Decimal) -> list[dict[str, Any]]:
+        """The records as plain dicts, as for `executemany`. For sqlite3, pass `decimals=str`."""
+        values = (to_python(record, decimals) for record in self.records)
+        return [value if isinstance(value, dict) else {"item": value} for value in values]
+
+    def to_frame(self) -> polars.DataFrame:
+        """The records as a polars frame."""
+        import polars
+
+        return polars.DataFrame(self.to_dicts(), infer_schema_length=None)
+
+    def to_json(self) -> bytes:
+        """The records as a JSON array in UTF-8, with every digit of their numbers."""
+        return b"[%b]" % b",".join(to_markup(record, "json") for record in self.records)
 
     @property
     def sum(self) -> Decimal | None:

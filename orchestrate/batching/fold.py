@@ -34,10 +34,13 @@ from orchestrate.data import (
     Layout,
     ReadOptions,
     Source,
+    checked_text,
     csv_line,
+    csv_record,
     evident_format,
     fields_of_record,
     to_markup,
+    to_text,
     with_namespaces,
 )
 from orchestrate.errors import EvaluationError, FlowError
@@ -73,10 +76,12 @@ class Folding:
 
     def __init__(self, rules: Batching, scope: Scope, name: str, source: Source, keep_items: bool) -> None:
         self._fold, self._scope, self._name, self._source = rules.fold, scope, name, source
-        self._is_joined = rules.join is not None
-        self._keep_items = keep_items or frame_reads(rules, "first", "items")
+        self._is_reshaped = bool(rules.join or rules.map)
+        self.keeps_items = keep_items or frame_reads(rules, "first", "items")
         self._value = None if _is_the_record(rules.fold.value, name) else rules.fold.value
         readers = rules.fold.item, self._value
+        function = next((reader.source for reader in readers if reader and callable(reader.source)), None)
+        self._function = Expression(function) if function else None
         self.readers: list[Expression | TextTemplate] = [reader for reader in readers if reader is not None]
         self._started = False
         self._bound: Bindings | None = None
@@ -90,26 +95,28 @@ class Folding:
 
     @property
     def needs_records(self) -> bool:
-        return not (self._copies or self.readers) or (self._keep_items and not self.frame.written)
+        return not (self._copies or self.readers) or (self.keeps_items and not self.frame.written)
 
     def columns(self, chunk: Chunk) -> Columns:
         """Each record's fragment, or the EvaluationError in its place, and the record if it is kept."""
+        values = self._function.evaluate_chunk(chunk, self._scope, self._name) if self._function else None
         if not self._started:
-            self._start(chunk, self._source.layout)
-        columns = {FRAGMENT: self._tidied(self._fragments(chunk))}
+            self._start(chunk, self._source.layout, values)
+        fragments = converted(self._from_function, values) if values else self._fragments(chunk)
+        columns = {FRAGMENT: self._tidied(fragments)}
         if self.frame.written and (not self._copies or self.format == "jsonl"):
             columns[MARKUP] = chunk.markup()
-        elif self._keep_items and not self.frame.written:
+        elif self.keeps_items and not self.frame.written:
             columns[ITEM] = chunk.records()
         return columns
 
     def _plan(self, values_format: str) -> None:
         """Choose the format and the frame. The first chunk repeats this, as only then is the source known."""
-        source_format = "values" if self._is_joined else self._source.format
+        source_format = "values" if self._is_reshaped else self._source.format
         self.format = fold_format(self._fold, values_format if source_format == "values" else source_format)
         self._markup = markup_format(self.format)
         self._copies = not self.readers and source_format == self._markup
-        written = Written.of(self._source) if self._keep_items and not self._is_joined else None
+        written = Written.of(self._source) if self.keeps_items and not self._is_reshaped else None
         self.frame = replace(default_frame(self._fold, self.format), written=written)
         # A fragment that is well-formed only where every real one is; None if there is no such thing.
         self._sample = ANY_RECORD[self._markup] if self._copies else None
@@ -132,12 +139,12 @@ class Folding:
         """Whether the body is sure to be well-formed, and so needs no parse."""
         return self._sample is not None and _holds(batch.frame, self._sample, min(batch.count, 2))
 
-    def _start(self, chunk: Chunk, layout: Layout) -> None:
+    def _start(self, chunk: Chunk, layout: Layout, values: list[Any] | None) -> None:
         self._started = True
         self._plan(chunk.format)
         frame = self.frame
-        if self.format == "csv" and not self.readers:
-            names = layout.columns if self._copies else fields_of_record(chunk.records()[0])
+        if self.format == "csv" and (values or not self.readers):
+            names = layout.columns if self._copies else self._named_columns(chunk, values)
             self._columns = list(names or ())
             if self._columns and not (self._copies and _has_no_header(self._source)):
                 row = csv_line(self._columns, layout.separator if self._copies else ",")
@@ -151,6 +158,29 @@ class Folding:
             self._bound = bound_inside(outline)
         if (item := self._fold.item) and self._scope.dialect.escapes and item.is_safe_markup(self._markup):
             self._check_skeleton(item, outline)
+
+    def _named_columns(self, chunk: Chunk, values: list[Any] | None) -> list[str]:
+        """The fields of the first valid record, in the order of a header that names just those."""
+        found = enumerate(values or chunk.records())
+        valid = (
+            v for at, v in found if at not in chunk.invalid and not isinstance(v, EvaluationError | None)
+        )
+        names = list(fields_of_record(next(valid, None)) or ())
+        header = self._fold.header.skeleton("text") if self._fold.header else ""
+        stated = [name.strip(' "') for name in header.strip().rpartition("\n")[2].split(",")]
+        return stated if set(stated) == set(names) else names
+
+    def _from_function(self, value: Any) -> bytes:
+        """Text from an item function is the record's markup, and any other value is written as a record."""
+        if value is None:
+            raise EvaluationError("the function gave nothing. Return the record, or filter it out.")
+        is_text = isinstance(value, str) or (
+            isinstance(value, Document) and value.format not in ("xml", "json")
+        )
+        if isinstance(value, bytes) or (is_text and self._fold.item is not None):
+            text = Document(value, "text").text if isinstance(value, bytes) else to_text(value)
+            return self._trimmed(checked_text(text).encode())
+        return self._from_value(value)
 
     def _check_skeleton(self, item: TextTemplate, outline: Frame) -> None:
         skeleton = item.skeleton(self._markup).encode()
@@ -180,7 +210,7 @@ class Folding:
         cells = fields_of_record(value)
         if cells is None or set(cells) != set(self._columns):
             raise EvaluationError("its fields are not those of the first record. Give an item template.")
-        return to_markup([cells[name] for name in self._columns], "csv")
+        return checked_text(csv_record(self._columns, [cells[name] for name in self._columns])).encode()
 
     def _tidied(self, fragments: Fragments) -> Fragments:
         if self.format == "jsonl":

@@ -197,10 +197,8 @@ def batches(
     fold = {part: options.pop(keyword) for keyword, part in _FOLD_KEYWORDS.items() if keyword in options}
     if fold and "fold" in options:
         raise FlowError("give the fold's parts either in fold or as keywords, not both.")
-    if isinstance(source, str | os.PathLike) and os.path.isfile(source):
-        raise FlowError(
-            f"that is a file's name. For its records, pass orchestrate.read({os.fspath(source)!r})."
-        )
+    if isinstance(source, str) and os.path.isfile(source):
+        raise FlowError(f"that is a file's name. For its records, pass orchestrate.read({source!r}).")
     rules = Batching(**{"fold": fold, **options})
     scope = Scope({"inputs": inputs or {}}, namespaces=namespaces or {})
     cutter = Cutter(rules, scope, "batches", keep_items=True, will_write=False, lazy=True)

@@ -19,6 +19,7 @@ NUMBER = "number"
 LINE = "line"
 ORIGIN = "origin"  # In a join, the number of the primary record.
 ITEM = "item"
+ORIGINAL = "original"  # The record before `map` reshaped it.
 MARKUP = "markup"  # In place of the item: the record as written, unless the fragment is just that.
 FRAGMENT = "fragment"  # What stands for the record in a body.
 KEY = "key"

@@ -140,6 +140,9 @@ class Selecting(Options):
     """Which records a loop takes, in what order."""
 
     join = option(nested(Join), "Match each record with records from other sources first.", None)
+    map = option(
+        EXPRESSION, "What each record becomes first. Reject files hold the originals.", None, per="record"
+    )
     filter = option(EXPRESSION, "Keep only the records for which this is true.", None, per="record")
     sort_by = option(
         many(nested(SortRule)), "Order the records: inside each batch, or all of them in a plain loop.", []
@@ -156,6 +159,7 @@ class Selecting(Options):
         return self.join.primary if self.join else None
 
     def mistakes(self) -> Iterator[str]:
+        yield from self.one_of("join", "map", required=False)
         if self.expect.sum is not None and self.sum is None:
             yield "give sum, the amount that the expected total adds up."
 

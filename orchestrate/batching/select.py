@@ -17,8 +17,8 @@ from orchestrate.batching.join import Joiner
 from orchestrate.batching.rows import Rows
 from orchestrate.batching.rules import Batching, Selecting
 from orchestrate.batching.tally import Account, Cause, Mentions
-from orchestrate.data import Chunk, Source
-from orchestrate.errors import counted
+from orchestrate.data import Chunk, Source, ValuesChunk, as_record
+from orchestrate.errors import EvaluationError, counted
 from orchestrate.expressions import Expression, Scope, TextTemplate, numbers_in
 
 FILTERED = Cause("filtered", "filtered", "by the filter", "Change the filter if they should be included.")
@@ -43,6 +43,12 @@ def _readings(rules: Selecting, locale: str) -> Iterator[tuple[str, Expression, 
             yield column.TOTAL + name, amount, amounts, f'total "{name}"'
 
 
+def _as_records(values: list[Any]) -> list[Any]:
+    if any(value is None for value in values):
+        raise EvaluationError("it gave no record. Return one; `filter` is what leaves records out.")
+    return list(map(as_record, values))
+
+
 class Selector:
     """Reads one source into rows. Invalid records are among them, each with its fault."""
 
@@ -64,6 +70,7 @@ class Selector:
         self._breaks_after = bool(batching.break_after)
         self._in_leading, self._whole_groups = batching.drop_leading, batching.whole_groups
         self._breaks_seen = 0
+        self._originals: dict[int, Any] = {}  # For the latest chunk, by number.
         self._empty_keys = Mentions(account.tally)
 
     def select(self, source: Source) -> Iterator[tuple[Rows, dict[int, str]]]:
@@ -72,6 +79,8 @@ class Selector:
             tally.read += len(chunk)
             if chunk.file != tally.file_of(chunk.first):
                 tally.files.append((chunk.first, chunk.file))
+            if self._rules.map:
+                chunk = self._mapped(chunk, self._rules.map)
             selection = Selection(chunk, self._scope, self._name)
             self._drop_unmatched(selection, chunk)
             if selection and self._rules.filter:
@@ -95,7 +104,22 @@ class Selector:
         readers += folding.readers if folding else []
         markup, records = (folding.needs_markup, folding.needs_records) if folding else (False, True)
         needs = needs_of(readers, self._scope, self._name, markup=markup, records=records)
+        if self._rules.map:
+            needs = needs_of([self._rules.map], self._scope, self._name, markup=False, records=True)
         return self._joiner.chunks(source, needs) if self._joiner else source.chunks(needs)
+
+    def _mapped(self, chunk: Chunk, reshape: Expression) -> Chunk:
+        self._originals = dict(enumerate(records := chunk.records(), chunk.first))
+        given = chunk
+        if dict in set(map(type, records)):  # A function may change its record, and give that back.
+            copies = [dict(record) if type(record) is dict else record for record in records]
+            given = ValuesChunk(copies, chunk.first, chunk.lines, namespaces=chunk.namespaces)
+            given.invalid = chunk.invalid
+        selection = Selection(given, self._scope, self._name)
+        values = selection.read(reshape, _as_records, "map")
+        mapped = ValuesChunk(values, chunk.first, chunk.lines, namespaces=chunk.namespaces)
+        mapped.invalid, mapped.dropped = selection.faults, chunk.dropped
+        return mapped
 
     def _drop_unmatched(self, selection: Selection, chunk: Chunk) -> None:
         for text in dict.fromkeys(chunk.dropped.values()):
@@ -146,6 +170,8 @@ class Selector:
                 columns[column.GROUP] = stretches
         if self._joiner:
             columns[column.ORIGIN] = [self._joiner.origins[number] for number in selection.numbers]
+        if self._rules.map and (self._folding is None or self._folding.keeps_items):
+            columns[column.ORIGINAL] = [self._originals[number] for number in selection.numbers]
         if self._folding:
             columns |= self._folding.columns(selection.chunk)
             columns[column.FRAGMENT] = selection.checked(columns[column.FRAGMENT], "fold")

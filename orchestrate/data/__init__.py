@@ -7,11 +7,13 @@ from orchestrate.data.convert import (
     checked_text,
     csv_cell,
     csv_line,
+    csv_record,
     fields_of_record,
     to_json,
     to_markup,
     to_number,
     to_numbers,
+    to_python,
     to_text,
 )
 from orchestrate.data.document import (
@@ -23,20 +25,23 @@ from orchestrate.data.document import (
     add_format,
     evident_format,
     format_of,
+    is_open_file,
 )
 from orchestrate.data.fields import field_or_error, read_field
 from orchestrate.data.files import SAME_CONTENT, Files, open_files, read, unzipped
 from orchestrate.data.formats import write_records
 from orchestrate.data.jsonpaths import check_jsonpath, jsonpath, locate, path_of
+from orchestrate.data.objects import chained, source_of
 from orchestrate.data.options import ReadOptions
 from orchestrate.data.packing import decode, encode
-from orchestrate.data.reading import chained, restored_chunk, source_of
+from orchestrate.data.reading import restored_chunk
 from orchestrate.data.recoding import LINE_ENDINGS, recoded
 from orchestrate.data.records import DocumentSource, RecordsChunk, ValuesChunk
 from orchestrate.data.row import Header, Row
 from orchestrate.data.source import Candidate, Chunk, Field, Layout, Needs, Rejected, Source, picked
 from orchestrate.data.streams import declared_encoding, open_private
 from orchestrate.data.tables.writing import CsvWriter, inert, workbook, write_table
+from orchestrate.data.values import as_record, for_python, plain
 from orchestrate.data.xml_tree import (
     Element,
     declarations,

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import dataclasses
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import date, time
 from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal, InvalidOperation
-from enum import Enum
+from io import IOBase
 from typing import Any
 
 import msgspec
@@ -17,35 +16,45 @@ from lxml import etree
 from orchestrate.data import limits
 from orchestrate.data.document import Document, Record
 from orchestrate.data.row import Row
+from orchestrate.data.values import fields_of_object, plain
 from orchestrate.data.xml_tree import Element, leaf_text, local_name, serialised
 from orchestrate.errors import EvaluationError
 
 _NUMBER = re.compile(r"\s*[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?\s*")
 _AS_WRITTEN = Context(MAX_PREC, Emin=MIN_EMIN, Emax=MAX_EMAX, traps=[InvalidOperation])
 HALF_A_PAIR = "the value holds half of a surrogate pair, which is not a character."
+_NOT_LISTS = (str, bytes, bytearray, memoryview, Document, IOBase)
 _NIL = "{http://www.w3.org/2001/XMLSchema-instance}nil"
 
 
 def to_text(value: Any) -> str:
-    if isinstance(value, Enum):
-        return to_text(value.value)
+    if type(value) is str:
+        return value
+    value = plain(value)
     if isinstance(value, str):
         return value
     if value is None:
         raise EvaluationError('the value is null, which has no text. Give a default with .orElse("").')
     if isinstance(value, bool):
         return "true" if value else "false"
-    if isinstance(value, Decimal | float | int):
+    if isinstance(value, Decimal | int):
         return format(to_number(value), "f")
     if isinstance(value, date | time):
         return value.isoformat()
     if isinstance(value, Document):
         return str(value.tree) if value.format == "json" and value.utf8.startswith(b'"') else value.text
-    if isinstance(value, bytes):
-        return Document(value, "text").text
     if isinstance(value, Mapping | list | tuple):
         return to_json(value).decode()
-    return str(value)
+    if type(value).__module__.startswith("orchestrate."):
+        return str(value)
+    if fields_of_object(value) is not None:
+        return to_json(value).decode()
+    if isinstance(value, bytes | bytearray | memoryview):
+        raise EvaluationError(
+            "the value is bytes, which have no one text. Decode them, or give them as Base64."
+        )
+    kind = f"{type(value).__module__}.{type(value).__qualname__}".removeprefix("builtins.")
+    raise EvaluationError(f"the value is of the type {kind}, which has no text. Convert it, as with `map`.")
 
 
 def checked_text(text: str) -> str:
@@ -64,6 +73,8 @@ def to_number(value: Any) -> Decimal:
             raise EvaluationError(f"the value is empty, where a number is needed. {fix}")
         fix = 'Write it like 1234.56, or parse it with its locale, as in .toNumber("de_DE").'
         raise EvaluationError(f'"{checked_text(value[:40])}" is not a plain number. {fix}')
+    if type(value) is not Decimal and isinstance(value := plain(value), str):
+        return to_number(value)
     if isinstance(value, Document) and value.format == "xml":
         if (text := leaf_text(value.tree)) is None:
             child = local_name(next(value.tree.iterchildren("*")).tag)
@@ -74,10 +85,10 @@ def to_number(value: Any) -> Decimal:
         return to_number(value.tree)
     if isinstance(value, Mapping):
         raise EvaluationError("the value has fields of its own, where a number is needed. Name one of them.")
-    if isinstance(value, bool) or not isinstance(value, Decimal | int | float):
+    if isinstance(value, bool) or not isinstance(value, Decimal | int):
         kind = "null" if value is None else f"a {type(value).__name__}"
         raise EvaluationError(f"the value is {kind}, where a number is needed.")
-    number = Decimal(repr(float(value)) if isinstance(value, float) else value)
+    number = Decimal(value)
     if not number.is_finite():
         raise EvaluationError(f"the value is {number}, where a number is needed.")
     if abs(number.adjusted()) > limits.MAX_DIGITS:
@@ -97,35 +108,40 @@ def to_numbers(values: list[Any]) -> list[Decimal]:
     return list(map(to_number, values))
 
 
-def _members(value: Any) -> Mapping[Any, Any] | None:
-    """The named parts of a record that is not a document."""
+def _members(value: Any, is_record: bool = True) -> Mapping[Any, Any] | None:
+    """The named parts of a value that is not a document. Any object may be a record, but not a field."""
     if isinstance(value, Mapping):
         return value
-    if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if isinstance(value, tuple) and hasattr(value, "_fields"):
-        return dict(zip(value._fields, value, strict=True))
-    if hasattr(value, "__dict__") and not isinstance(value, Document | Enum | Iterable):
+    if (fields := fields_of_object(value)) is not None:
+        return fields
+    is_ours = type(value).__module__.startswith("orchestrate.")
+    if (is_record or is_ours) and hasattr(value, "__dict__") and not isinstance(value, Iterable):
         return {name: member for name, member in vars(value).items() if not name.startswith("_")} or None
     return None
 
 
+def _in_field(name: Any, error: EvaluationError) -> EvaluationError:
+    return EvaluationError(f'field "{name}": {error}', code=error.problems[0].code)
+
+
 def _is_list(value: Any) -> bool:
-    return isinstance(value, Iterable) and not isinstance(value, str | bytes | Document)
+    return isinstance(value, Iterable) and not isinstance(value, _NOT_LISTS)
 
 
-def to_json(value: Any, repeating: Iterable[str] = ()) -> bytes:
+def to_json(value: Any, repeating: Iterable[str] = (), *, is_record: bool = False) -> bytes:
     """JSON is kept as written. In XML, the children named in `repeating` are lists however many occur."""
     try:
-        return msgspec.json.encode(_for_json(value, tuple(repeating)))
+        return msgspec.json.encode(_for_json(value, tuple(repeating), is_record))
     except UnicodeEncodeError:
         raise EvaluationError(HALF_A_PAIR) from None
 
 
-def _for_json(value: Any, repeating: tuple[str, ...]) -> Any:
-    if value is None or isinstance(value, str | bool):
+def _for_json(value: Any, repeating: tuple[str, ...], is_record: bool = False) -> Any:
+    if type(value) is str or (value := plain(value)) is None:
+        return value
+    if isinstance(value, str | bool):
         return str.__str__(value) if isinstance(value, str) else value
-    if isinstance(value, Decimal | float | int):
+    if isinstance(value, Decimal | int):
         return msgspec.Raw(to_text(value))
     if isinstance(value, Document):
         if value.format == "json":
@@ -135,9 +151,17 @@ def _for_json(value: Any, repeating: tuple[str, ...]) -> Any:
         if value.format == "xml":
             return _element_members(value.tree, repeating)
         return value.text if value.format in ("text", "binary") else _for_json(value.records(), repeating)
-    if (members := _members(value)) is not None:
-        return {to_text(name): _for_json(member, repeating) for name, member in members.items()}
-    return [_for_json(member, repeating) for member in value] if _is_list(value) else to_text(value)
+    if (members := _members(value, is_record)) is None:
+        return (
+            [_for_json(each, repeating, is_record) for each in value] if _is_list(value) else to_text(value)
+        )
+    converted = {}
+    for name, member in members.items():
+        try:
+            converted[to_text(name)] = _for_json(member, repeating)
+        except EvaluationError as error:
+            raise _in_field(name, error) from None
+    return converted
 
 
 def _element_members(element: Element, repeating: tuple[str, ...], top: bool = True) -> Any:
@@ -165,31 +189,51 @@ def csv_cell(text: str, separator: str = ",", quote: str = '"') -> str:
 
 def csv_line(cells: Iterable[Any], separator: str = ",", quote: str = '"') -> str:
     """One row with no line ending. Null is an empty cell."""
-    texts = [cell if type(cell) is str else "" if cell is None else to_text(cell) for cell in cells]
+    texts = [cell if type(cell) is str else _cell_text(cell) for cell in cells]
     if csv_cell(whole := "".join(texts), separator, quote) is not whole:  # Most rows need no quote at all.
         texts = [csv_cell(text, separator, quote) for text in texts]
     return 2 * quote if texts == [""] else separator.join(texts)
 
 
+def _cell_text(cell: Any) -> str:
+    return "" if (cell := plain(cell)) is None else to_text(cell)
+
+
+def csv_record(names: Iterable[Any], cells: Sequence[Any], separator: str = ",") -> str:
+    """`csv_line`, with an error that names the column."""
+    try:
+        return csv_line(cells, separator)
+    except EvaluationError:
+        for name, cell in zip(names, cells, strict=False):
+            try:
+                _cell_text(cell)
+            except EvaluationError as error:
+                raise _in_field(name, error) from None
+        raise
+
+
 def to_markup(value: Any, format: str, separator: str = ",") -> bytes:
     """A record as a fragment in UTF-8: an XML element, a JSON value, or a line without its ending."""
     if format in ("json", "jsonl"):
-        return to_json(value)
+        return to_json(value, is_record=True)
+    value = plain(value)
     if format == "xml":
         if isinstance(value, Document) and value.format == "xml":
             return value.content if isinstance(value, Record) else serialised(value.tree)
         try:
-            return serialised(_element("Item", value))
+            return serialised(_element("Item", value, is_record=True))
         except UnicodeEncodeError:
             raise EvaluationError(HALF_A_PAIR) from None
         except ValueError:
             raise EvaluationError("the value holds a control character, which XML cannot carry.") from None
-    is_row = format == "csv" or isinstance(value, Row)
-    return checked_text(csv_line(_cells(value), separator) if is_row else to_text(value)).encode()
+    if format != "csv" and not isinstance(value, Row):
+        return checked_text(to_text(value)).encode()
+    return checked_text(csv_record(fields_of_record(value) or (), list(_cells(value)), separator)).encode()
 
 
 def fields_of_record(value: Any) -> Mapping[Any, Any] | None:
     """The named parts of any record, or None for a plain value."""
+    value = plain(value)
     if isinstance(value, Document) and value.format in ("xml", "json"):
         value = _element_members(value.tree, ()) if value.format == "xml" else value.tree
     return _members(value)
@@ -205,7 +249,8 @@ def _cells(value: Any) -> Iterable[Any]:
     return value if _is_list(value) else [value]
 
 
-def _element(name: str, value: Any) -> Element:
+def _element(name: str, value: Any, is_record: bool = False) -> Element:
+    value = plain(value)
     element = etree.Element(re.sub(r"^(?![^\W\d])|[^\w.\-]", "_", name))
     if isinstance(value, Document) and value.format == "json":
         value = value.tree
@@ -213,12 +258,30 @@ def _element(name: str, value: Any) -> Element:
         element.set(_NIL, "true")
     elif isinstance(value, Document) and value.format == "xml":
         element.append(etree.fromstring(serialised(value.tree)))
-    elif (members := _members(value)) is not None:
+    elif (members := _members(value, is_record)) is not None:
         for key, member in members.items():
+            member = plain(member)
             repeats = member if _is_list(member) and _members(member) is None else [member]
-            element.extend([_element(to_text(key), repeat) for repeat in repeats])
+            try:
+                element.extend([_element(to_text(key), repeat) for repeat in repeats])
+            except EvaluationError as error:
+                raise _in_field(key, error) from None
     elif _is_list(value):
         element.extend([_element("Item", member) for member in value])
     else:
         element.text = to_text(value)
     return element
+
+
+def to_python(value: Any, decimals: Callable[[Decimal], Any] = Decimal) -> Any:
+    """A value as plain dicts, lists and scalars. Python's own floats, dates and bytes stay as they are."""
+    if type(value) in (str, float):
+        return value
+    value = plain(value)
+    if isinstance(value, Document) and value.format in ("xml", "json"):
+        value = _element_members(value.tree, ()) if value.format == "xml" else value.tree
+    if isinstance(value, Decimal):
+        return decimals(value)
+    if (members := _members(value, is_record=False)) is not None:
+        return {name: to_python(member, decimals) for name, member in members.items()}
+    return [to_python(member, decimals) for member in value] if isinstance(value, list | tuple) else value

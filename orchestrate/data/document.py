@@ -8,10 +8,10 @@ import os
 import re
 import sys
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import IO, Any, NamedTuple, Protocol
 
 from orchestrate.data import streams
 from orchestrate.data.json_tree import JsonText, parse_json
@@ -21,8 +21,10 @@ from orchestrate.data.source import Layout, Needs, Rejected, Source
 from orchestrate.data.xml_tree import Element, leaf_text, named_child, parse_xml, serialised
 from orchestrate.errors import EvaluationError, FlowError, InputError, MissingValue, Place
 
+File = str | os.PathLike[str] | bytes | bytearray | IO[Any]
+
 _MOST_ASKED = 100
-_NOT_PICKLED = ("tree", "_spool", "_known", "_at")
+_NOT_PICKLED = ("tree", "_spool", "_known", "_at", "_present")
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 # Content that starts like this may be in another encoding, or have an XML declaration that names one.
 _NOT_PLAIN = (*_BYTE_ORDER_MARKS, b"\0", b"<\0", b"<?", b" ", b"\r", b"\n")
@@ -106,6 +108,7 @@ class Document:
     labels: tuple[str, ...] = ()
     format_is_guessed = False  # from the ending of its name
     _name = ""
+    _present: Callable[[Any], Any] | None = None  # For its sources, where a user's code holds it.
     _spool: object = None  # Keeps a temporary file alive.
 
     def __init__(
@@ -123,8 +126,12 @@ class Document:
             self.options = ReadOptions.of(options)
 
     @staticmethod
-    def from_file(path: str | os.PathLike[str], format: str | None = None, **options: Any) -> Document:
+    def from_file(path: File, format: str | None = None, **options: Any) -> Document:
         """A document that stays on disk. "-" is standard input, and gzip is unpacked as it is read."""
+        if not isinstance(path, str | os.PathLike):
+            return _document_in(
+                io.BytesIO(path) if isinstance(path, bytes | bytearray) else path, format, options
+            )
         file, spool = Path(path), None
         name = "standard input" if path == "-" else file.name
         if path == "-" or file.is_fifo():
@@ -239,6 +246,7 @@ class Document:
         if path and source.layout.items_path is None:
             cause = f"the items of {self.format} are its rows, so it takes no path. Remove {path}."
             raise FlowError(cause, self.label)
+        source.present = self._present
         return source
 
     def trailer_rows(self) -> list[Row]:
@@ -295,6 +303,24 @@ class Document:
 
     def __repr__(self) -> str:
         return f"Document({self.path or self._content[:60]!r}, {self.format!r})"
+
+
+def is_open_file(value: Any) -> bool:
+    return hasattr(type(value), "read") or isinstance(getattr(value, "__dict__", {}).get("file"), io.IOBase)
+
+
+def _document_in(file: Any, format: str | None, options: dict[str, Any]) -> Document:
+    """The document in an open file. Its format follows from its name if it has one, else from its start."""
+    if not is_open_file(file) or getattr(file, "closed", False):
+        raise FlowError(f"expected a path, bytes or a file that is still open, not {file!r:.60}.")
+    spool, path = streams.spooled_file(file), getattr(file, "name", None)
+    name = Path(path).name if isinstance(path, str) and path else "the stream"
+    if isinstance(file.read(0), str):
+        options |= {"encoding": "utf-8"}
+    format = format or format_of(name) or _piped_format(Path(spool.name), name)
+    document = Document(b"", format, name, **options)
+    document.path, document._spool = Path(spool.name), spool
+    return document
 
 
 class Known(NamedTuple):

@@ -13,6 +13,7 @@ from orchestrate.data.convert import to_json
 from orchestrate.data.document import Document, Record, element_field
 from orchestrate.data.row import Row, missing_field
 from orchestrate.data.source import Field
+from orchestrate.data.values import RecordFields, plain
 from orchestrate.data.xml_tree import leaf_text
 from orchestrate.errors import EvaluationError, MissingValue
 
@@ -38,23 +39,20 @@ def field_or_error(value: Any, field: Field, namespaces: Mapping[str, str] | Non
 
 
 def read_name(value: Any, name: str) -> Any:
+    if type(value) is RecordFields:
+        value = plain(value)
     if isinstance(value, Document | Row):
-        return exact(value[name])
+        return plain(value[name])
     if isinstance(value, Mapping):
         if name not in value:
             raise missing_field(name, map(str, value))
-        return exact(value[name])
+        return plain(value[name])
     if value is None or isinstance(value, str | int | float | Decimal | list):
         raise missing_field(name, ())
     found = read_name if name.startswith("_") else getattr(value, name, read_name)
     if callable(found):
         raise missing_field(name, (known for known in dir(value) if not known.startswith("_")))
-    return exact(found)
-
-
-def exact(value: Any) -> Any:
-    """A float as the decimal that it prints as."""
-    return Decimal(repr(float(value))) if isinstance(value, float) else value
+    return plain(found)
 
 
 def first_leaf(found: list[Any], path: str) -> Any:

@@ -13,11 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from orchestrate.data import limits
-from orchestrate.data.document import Document, format_of
+from orchestrate.data.document import Document, File, format_of, is_open_file
 from orchestrate.data.reading import Chained
 from orchestrate.data.row import Header, Row, loosely
 from orchestrate.data.source import Chunk, Needs, Source
 from orchestrate.data.tables.source import RowsChunk
+from orchestrate.data.values import for_python
 from orchestrate.errors import EvaluationError, FlowError, InputError, Problem, Problems
 
 FileName = str | os.PathLike[str]
@@ -96,10 +97,10 @@ class Files(Document):
 _KINDS = {"csv": "a table", "excel": "a table", "parquet": "a table", "jsonl": "json"}
 
 
-def open_files(given: FileName | Sequence[FileName], format: str | None = None, **options: Any) -> Document:
+def open_files(given: Any, format: str | None = None, **options: Any) -> Document:
     """Open a file, or as `Files` a folder, a glob or a list of any of these."""
-    if isinstance(given, bytes) or hasattr(given, "read"):
-        return Document.from_file(given, format, **options)  # type: ignore[arg-type]
+    if isinstance(given, bytes | bytearray) or is_open_file(given):
+        return Document.from_file(given, format, **options)
     names = [os.fspath(name) for name in ([given] if isinstance(given, str | os.PathLike) else given)]
     if not names:
         raise FlowError("the list of files is empty. Name at least one.")
@@ -133,17 +134,19 @@ def unzipped(document: Document) -> Document:
 
 
 def read(
-    file: FileName | Sequence[FileName],
+    file: File | Sequence[FileName],
     items: str | None = None,
     namespaces: Mapping[str, str] | None = None,
     format: str | None = None,
     **options: Any,
 ) -> Source:
-    """The records of a file, a folder, a glob, a zip or a list of those, read lazily.
+    """The records of a file, a folder, a glob, a zip, a list of those, an open file or bytes, read lazily.
 
     `items` is an XPath or a JSONPath; `options` are ReadOptions.
     """
-    return unzipped(open_files(file, format, **options)).records(items, namespaces)
+    source = unzipped(open_files(file, format, **options)).records(items, namespaces)
+    source.present = for_python
+    return source
 
 
 def _in_a_zip(path: str) -> re.Match[str] | None:

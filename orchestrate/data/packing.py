@@ -18,6 +18,7 @@ from orchestrate.data.document import Document, Record
 from orchestrate.data.options import ReadOptions
 from orchestrate.data.row import Header, Row
 from orchestrate.data.source import Source
+from orchestrate.data.values import RecordFields, fields_of_object, original
 from orchestrate.errors import EvaluationError
 
 DECIMAL, INTEGER, DATE, DATETIME, DOCUMENT, RECORD, ROW, TUPLE, PICKLED = range(1, 10)
@@ -33,6 +34,7 @@ PICKLED_CLASSES = {
     "orchestrate.data.row:Header": "orchestrate.data.row:Header",
     "orchestrate.data.row:Row": "orchestrate.data.row:Row",
     "orchestrate.data.row:_Positions": "orchestrate.data.row:_Positions",
+    "orchestrate.data.values:RecordFields": "orchestrate.data.values:RecordFields",
     "orchestrate.batching.batch:Batch": "orchestrate.batching.batch:Batch",
     "orchestrate.batching.batch:Frame": "orchestrate.batching.batch:Frame",
     "orchestrate.batching.batch:Joined": "orchestrate.batching.batch:JoinedRecord",
@@ -65,6 +67,8 @@ def _packable(value: Any) -> Any:
         return value
     if kind is list or isinstance(value, Source):
         return [member if type(member) is str else _packable(member) for member in value]
+    if kind is RecordFields:
+        return _packable(original(value))
     if isinstance(value, Mapping) and kind is not Row:
         return {_packable(name): _packable(member) for name, member in value.items()}
     if isinstance(value, str) and kind.__module__.startswith("orchestrate."):
@@ -93,6 +97,8 @@ def _extension(value: Any) -> tuple[int, Any]:
     try:
         return PICKLED, _pickled(value)
     except (pickle.PicklingError, TypeError, AttributeError) as error:
+        if isinstance(fields := fields_of_object(value), Row):
+            return _extension(fields)
         fix = "Use plain values, or a class defined at the top of a module."
         raise EvaluationError(f"a {kind.__name__} cannot be stored ({error}). {fix}") from None
 

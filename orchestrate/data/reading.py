@@ -1,64 +1,16 @@
-"""Anything that holds records, as a Source."""
+"""Sources made of other sources, and records made again from their markup."""
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
-from typing import Any
+from collections.abc import Iterator
 
-from orchestrate.data.document import Document, Record
-from orchestrate.data.packing import encode
+from orchestrate.data.document import Record
 from orchestrate.data.records import ValuesChunk
 from orchestrate.data.row import Header
-from orchestrate.data.source import CHUNK_RECORDS, Chunk, Layout, Needs, Source
+from orchestrate.data.source import Chunk, Layout, Needs, Source
 from orchestrate.data.tables.source import RowsChunk
 from orchestrate.data.xml_tree import with_namespaces
-from orchestrate.errors import EvaluationError, InputError
-
-
-def source_of(value: Any) -> Source:
-    if isinstance(value, Source):
-        return value
-    if isinstance(value, Document):
-        return value.records()
-    if value is None:
-        raise EvaluationError("the items are null. Give a list, or a document's records.")
-    polars = sys.modules.get("polars")
-    if polars and isinstance(value, polars.DataFrame | polars.LazyFrame):
-        from orchestrate.data.tables.frames import FrameSource
-
-        return FrameSource(value)
-    lone = isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable)
-    return ValuesSource([value] if lone else value)
-
-
-class ValuesSource(Source):
-    """A list, a range or any other iterable."""
-
-    def __init__(self, values: Iterable[Any]) -> None:
-        super().__init__()
-        self._values = values
-        self._spent = False
-
-    def chunks(self, needs: Needs) -> Iterator[Chunk]:
-        if self._spent:
-            raise InputError("an iterator can be read only once. Pass a list, or a new iterator.")
-        self._spent = isinstance(self._values, Iterator)
-        remaining, first = iter(self._values), 1
-        while values := list(islice(remaining, CHUNK_RECORDS)):
-            yield ValuesChunk(values, first, namespaces=needs.namespaces)
-            first += len(values)
-
-    def fingerprint(self) -> str | None:
-        import hashlib
-
-        if not isinstance(self._values, list | tuple | range):
-            return None
-        try:
-            return hashlib.sha256(encode(self._values)).hexdigest()
-        except EvaluationError:
-            return None
+from orchestrate.errors import InputError
 
 
 class Chained(Source):
@@ -110,10 +62,6 @@ class Chained(Source):
     def fingerprint(self) -> str | None:
         prints = [source.fingerprint() for source in self._sources]
         return None if None in prints else " ".join(map(str, prints))
-
-
-def chained(*sources: Any) -> Source:
-    return Chained([source_of(source) for source in sources])
 
 
 def restored_chunk(markup: list[bytes], layout: Layout, needs: Needs) -> Chunk:

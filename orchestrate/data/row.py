@@ -49,8 +49,8 @@ class _Positions(dict[str, int]):
     def __init__(self, names: tuple[str, ...]) -> None:
         self.names = names
 
-    def __missing__(self, name: str) -> int:
-        self[name] = position = self._search(name)
+    def __missing__(self, name: Any) -> int:
+        self[name] = position = name if type(name) is int else self._search(name)
         return position
 
     def _search(self, name: str) -> int:

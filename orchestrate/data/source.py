@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
@@ -171,6 +171,7 @@ class Source:
     """Records in order. `layout` is valid once the first chunk is out, and `notes` after the last."""
 
     has_exact_markup = False  # Whether `restored_chunk` can make its records again from their markup.
+    present: Callable[[Any], Any] | None = None  # Makes each record what a user's code iterates over.
 
     def __init__(self, name: str = "", format: str = "values") -> None:
         self.name = name
@@ -204,4 +205,4 @@ class Source:
                         chunk.invalid[position], Place(chunk.file or self.name, chunk.lines[position])
                     )
                 if position not in chunk.dropped:
-                    yield record
+                    yield self.present(record) if self.present else record

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import io
 import os
 import re
 import zlib
@@ -10,7 +11,8 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import IO, Any, TypeVar
+from weakref import WeakKeyDictionary
 
 from orchestrate.data import limits
 from orchestrate.errors import InputError, Place, reading_option
@@ -30,6 +32,7 @@ _DECLARED = re.compile(rb"""(\s*<\?xml\s[^>]*?encoding\s*=\s*["'])([\w.-]+)""")
 # Once glibc has freed one block this large, it keeps smaller ones for reuse, instead of handing each back
 # and faulting the next in afresh. That is a tenth of the time to read JSON. These pages are never touched.
 bytes(16 << 20)
+_copies: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
 
 
 def open_file(path: Path) -> IO[bytes]:
@@ -212,3 +215,33 @@ def on_threads(work: Callable[[T], R], tasks: Iterable[T]) -> Iterator[tuple[T, 
                 yield task, future.result()
         for task, future in running:
             yield task, future.result()
+
+
+def kept_copy(stream: Any, copy: Callable[[Any], T]) -> T:
+    """Copy a stream that goes by only once, or give the copy that was made of it before."""
+    if stream not in _copies:
+        _copies[stream] = copy(stream)
+    copied: T = _copies[stream]
+    return copied
+
+
+def spooled_file(file: Any) -> IO[bytes]:
+    """A private copy of the rest of an open file, with text in UTF-8. It can be copied again."""
+    if not getattr(file, "seekable", bool)():
+        return kept_copy(file, _spooled_rest)
+    start = file.tell()
+    try:
+        return _spooled_rest(file)
+    finally:
+        file.seek(start)
+
+
+def _spooled_rest(file: Any) -> IO[bytes]:
+    spool = spooled(io.BytesIO())
+    try:
+        while block := file.read(1 << 20):
+            spool.write(block.encode() if isinstance(block, str) else block)
+    except UnicodeError as error:
+        raise InputError(f"the file cannot be read as text: {error}. Open it with its encoding.") from None
+    spool.flush()
+    return spool

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrate.connectors import SETTING
-from orchestrate.data import FORMATS, Document, ReadOptions, open_files
+from orchestrate.data import FORMATS, Document, ReadOptions, is_open_file, open_files
 from orchestrate.errors import FlowError, Problem, did_you_mean
 from orchestrate.options import (
     AS_WRITTEN,
@@ -54,7 +54,7 @@ class Reading(Options):
         plain = {name: flags.get(name) for name in cls.options if name not in turned_off}
         return plain | {name: False for name in turned_off if flags.get(f"no_{name}")}
 
-    def open(self, paths: str | Path | Sequence[str | Path]) -> Document:
+    def open(self, paths: Any) -> Document:
         return open_files(paths, **{name: getattr(self, name) for name in self.given})
 
 
@@ -90,6 +90,8 @@ class Input(Options):
             return self.read.open(paths).relabelled(labels=self.labels)
         if self.type == "text" and is_from_a_variable(given) and not from_a_flow:
             return SETTING.convert(given).value()
+        if self.type == "file" and (isinstance(given, bytes) or is_open_file(given)):
+            return self.read.open(given).relabelled(labels=self.labels)
         if self.type == "date" and not isinstance(given, date):
             return _date(given)
         if self.type == "text" and isinstance(given, list | Mapping):

@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from itertools import pairwise
+import threading
+from collections.abc import Awaitable, Callable, Mapping
+from functools import cache
+from os import PathLike
 from typing import Any
 
-from orchestrate.data import Record, Row, to_number
+from orchestrate.data import for_python, plain, to_number
 from orchestrate.errors import EvaluationError
 from orchestrate.expressions.evaluation import Term
 from orchestrate.expressions.scope import Scope
 
 _WELL_KNOWN = ("item", "batch", "inputs", "data", "documents", "reply", "error", "accumulator")
-# After a dot, these are the record's own attributes, which hide any field of the same name.
-_OWN_ATTRIBUTES: dict[str, type[Record | Row]] = {
-    **dict.fromkeys(("text", "size", "format", "path", "content", "tree"), Record),
-    **dict.fromkeys(("label", "labels", "options", "extension", "media_type"), Record),
-    **dict.fromkeys(("header", "cells"), Row),
-}
+_starting = threading.Lock()
+_AS_THEY_ARE = frozenset({str, bool, int, dict, list, type(None)})
 
 
 class PythonFunction(Term):
@@ -28,7 +26,6 @@ class PythonFunction(Term):
         self.function = function
         self.title = getattr(function, "__name__", type(function).__name__)
         self.required, self.optional, self.positional = _parameters(function)
-        self._hiding = _own_attributes_read(function, self.required + self.optional)
 
     @property
     def names_read(self) -> list[str]:
@@ -49,44 +46,31 @@ class PythonFunction(Term):
             )
         return sources
 
-    def _refuse_hidden_fields(self, arguments: dict[str, Any]) -> None:
-        """`item.size` would quietly give the record's bytes, where its field "size" is likely meant."""
-        for parameter, name in self._hiding:
-            record = arguments.get(parameter)
-            if isinstance(record, _OWN_ATTRIBUTES[name]) and name in record:
-                raise EvaluationError(
-                    f"{self.title} reads {parameter}.{name}, which is an attribute of the record itself and "
-                    f'hides its field "{name}". Write {parameter}["{name}"].'
-                )
-
-    def arguments(self, available: Mapping[str, Any]) -> dict[str, Any]:
-        arguments = {name: available[source] for name, source in self.sources(available).items()}
-        self._refuse_hidden_fields(arguments)
-        return arguments
-
     def call(self, arguments: Mapping[str, Any]) -> Any:
         named = dict(arguments)
         leading = [named.pop(name) for name in self.required[: self.positional]]
-        return self.function(*leading, **named)
+        return _awaited(self.function(*leading, **named))
+
+    def arguments(self, available: Mapping[str, Any]) -> dict[str, Any]:
+        return {
+            name: _argument(source, available[source]) for name, source in self.sources(available).items()
+        }
 
     def evaluate(self, scope: Scope) -> Any:
         arguments = self.arguments(scope.names)
         try:
-            value = self.call(arguments)
+            return _result(self.call(arguments))
         except Exception as error:
             raise self.failure(error) from error
-        return to_number(value) if type(value) is float else value
 
     def each(self, records: list[Any]) -> list[Any]:
         """The value or the error for each record, when the record is the one argument."""
         function = self.function
         values: list[Any] = []
-        for record in records:
+        for record in map(for_python, records):
             try:
-                if self._hiding:
-                    self._refuse_hidden_fields({(self.required + self.optional)[0]: record})
                 value = function(record)
-                values.append(to_number(value) if type(value) is float else value)
+                values.append(value if type(value) in _AS_THEY_ARE else _result(_awaited(value)))
             except Exception as error:
                 values.append(self.failure(error))
         return values
@@ -96,24 +80,43 @@ class PythonFunction(Term):
             return error
         if type(error).__module__.startswith("orchestrate."):  # A held write or a failed step, say.
             raise error
-        return EvaluationError(f"{self.title} raised {type(error).__name__}: {error}")
+        failure = EvaluationError(f"{self.title} raised {type(error).__name__}: {error}")
+        failure.__cause__ = error
+        return failure
 
 
-def _own_attributes_read(function: Callable[..., Any], parameters: list[str]) -> list[tuple[str, str]]:
-    """Each `parameter.attribute` in the function's own code that could hide a field."""
-    from dis import get_instructions
+def _argument(name: str, value: Any) -> Any:
+    return {key: for_python(each) for key, each in value.items()} if name == "inputs" else for_python(value)
 
-    code = getattr(function, "__code__", None)
-    if code is None or _OWN_ATTRIBUTES.keys().isdisjoint(code.co_names):
-        return []
-    reads = [
-        (load.argval[-1] if isinstance(load.argval, tuple) else load.argval, then.argval)
-        for load, then in pairwise(get_instructions(code))
-        if ("LOAD_FAST" in load.opname or load.opname == "LOAD_DEREF") and then.opname == "LOAD_ATTR"
-    ]
-    return [
-        (variable, name) for variable, name in reads if variable in parameters and name in _OWN_ATTRIBUTES
-    ]
+
+def _result(value: Any) -> Any:
+    """A path and a pandas column stay whole, since they may be a loop's items."""
+    if type(value) is float:
+        return to_number(value)
+    return value if isinstance(value, PathLike) or hasattr(type(value), "iloc") else plain(value)
+
+
+def _awaited(value: Any) -> Any:
+    if not isinstance(value, Awaitable):
+        return value
+    import asyncio
+
+    async def result() -> Any:
+        return await value
+
+    with _starting:
+        loop = _event_loop()
+    return asyncio.run_coroutine_threadsafe(result(), loop).result()
+
+
+@cache
+def _event_loop() -> Any:
+    """One for the process, on its own thread: a client outlives a call, and a notebook's loop is busy."""
+    import asyncio
+
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="orchestrate-async", daemon=True).start()
+    return loop
 
 
 def _parameters(function: Callable[..., Any]) -> tuple[list[str], list[str], int]:

@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 
 from orchestrate.data import decode, to_text
+from orchestrate.errors import EvaluationError
 from orchestrate.ledger.accounts import Accounts, BatchAccount
 from orchestrate.ledger.entries import AsideEntry, BatchEntry, LeftOutEntry, LoopEntry, RunEntry, step_path
 from orchestrate.ledger.history import Run
@@ -174,11 +175,14 @@ class _FactReader:
         batch = self._journal.load_batch(entry.spooled)
         if batch.fragments or not batch.has_items:
             return batch.body.decode(errors="replace")
-        return "\n".join(map(_as_text, batch.items))
+        return "\n".join(map(_as_text, batch.records))
 
 
 def _as_text(value: Any) -> str:
-    return "null" if value is None else to_text(value)
+    try:
+        return "null" if value is None else to_text(value)
+    except EvaluationError:  # It may be invalid for that very reason.
+        return repr(value)
 
 
 def packed(json: bytes) -> str:

@@ -56,10 +56,10 @@ class Loop(OverRecords, Selecting, keyword="loop"):
         return self
 
     def names(self, batch: Batch) -> dict[str, Any]:
-        return {"item": batch.first}
+        return {"item": batch.first_record}
 
     def pass_outputs(self, batch: Batch) -> dict[str, Any]:
-        return {"item": batch.first, "itemNumber": batch.number, "index": batch.index, **_ends(batch)}
+        return {"item": batch.first_record, "itemNumber": batch.number, "index": batch.index, **_ends(batch)}
 
     def pass_name(self, number: int) -> str:
         return f"item {number}"

@@ -83,10 +83,10 @@ class Parallel(Looping, keyword="parallel"):
         return True
 
     def names(self, batch: Batch) -> dict[str, Any]:
-        return {} if self.branches else {"item": batch.first}
+        return {} if self.branches else {"item": batch.first_record}
 
     def pass_outputs(self, batch: Batch) -> dict[str, Any]:
-        return {"item": batch.first, "itemNumber": batch.number, "index": batch.index}
+        return {"item": batch.first_record, "itemNumber": batch.number, "index": batch.index}
 
     def default_concurrency(self, context: Context) -> int:
         return len(self.branches) if self.branches else FOR_EACH_CONCURRENCY

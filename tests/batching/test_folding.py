@@ -207,8 +207,7 @@ def test_a_function_never_gets_a_records_own_attribute_for_its_field(text, forma
     def cut(item):
         return bodies(Document(text, format).records(), size=1, fold={"format": "text", "item": item})[0]
 
-    with pytest.raises(InputError, match=r'hides its field "size". Write item\["size"\]'):
-        cut(lambda item: f"{item.size}")
+    assert cut(lambda item: f"{item.size}").strip() == "L"
     assert cut(lambda item: item["size"]).strip() == "L"
     assert cut(lambda item: item.format).strip() == format
 

@@ -12,12 +12,12 @@ from typing import Any
 import polars as pl
 
 from orchestrate.data.document import Document, ItemsPath
-from orchestrate.data.fields import exact
 from orchestrate.data.records import DocumentSource
 from orchestrate.data.row import Header
 from orchestrate.data.source import Chunk, Needs, Source
 from orchestrate.data.streams import is_gzip
 from orchestrate.data.tables.source import RowsChunk
+from orchestrate.data.values import plain
 from orchestrate.errors import InputError
 
 _ROWS = 10_000
@@ -25,7 +25,7 @@ _ROWS = 10_000
 
 def _values(column: pl.Series) -> list[Any]:
     if column.dtype.is_float():
-        return list(map(exact, column))
+        return list(map(plain, column))
     values = column.to_list()
     if (
         column.dtype in (pl.Time, pl.Datetime, pl.Duration)

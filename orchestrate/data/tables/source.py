@@ -10,7 +10,7 @@ from itertools import chain, repeat
 from operator import itemgetter
 from typing import Any
 
-from orchestrate.data.convert import csv_line
+from orchestrate.data.convert import csv_record
 from orchestrate.data.document import Document, ItemsPath
 from orchestrate.data.limits import MAX_COLUMNS, MAX_RECORD_BYTES
 from orchestrate.data.records import DocumentSource, RecordsChunk
@@ -88,8 +88,8 @@ class RowsChunk(RecordsChunk):
         return self._records
 
     def markup(self) -> list[bytes]:
-        pairs = zip(self._written, self._rows, strict=True)
-        return [written or csv_line(cells, self._separator).encode() for written, cells in pairs]
+        pairs, names = zip(self._written, self._rows, strict=True), self._header.names
+        return [written or csv_record(names, cells, self._separator).encode() for written, cells in pairs]
 
     def read_column(self, field: Field) -> list[Any]:
         position = column_position(self._header, field)

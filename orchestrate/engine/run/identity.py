@@ -86,7 +86,7 @@ def _files_in(part: Any) -> Iterator[Path]:
         yield from part.files
     elif isinstance(part, Path):
         yield part
-    elif isinstance(part, list) and part and isinstance(part[0], Document):
+    elif isinstance(part, list) and part and isinstance(part[0], Document | Path):
         yield from (path for member in part for path in _files_in(member))
 
 

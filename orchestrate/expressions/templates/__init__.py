@@ -98,7 +98,9 @@ class TextTemplate(Program):
     def _write(self, escaper: Escaper, value: Any) -> str:
         if type(value) is not str and escaper.is_markup(value):
             self._took_markup = True
-        return checked_text(escaper.write(value.decode() if isinstance(value, bytes) else value))
+        if isinstance(value, bytes) and callable(self.source):
+            value = Document(value, "text").text
+        return checked_text(escaper.write(value))
 
     def _columns(self, parts: list[Placed], columns: Columns) -> Column:
         pieces: list[Any] = []

@@ -80,12 +80,12 @@ def values():
     (joined,) = o.batches([{"id": "1"}], size=1, join={"key": "item.id", "sides": sides})
     found = sources()
     (batch,) = o.batches(found["a.xml"], size=5)
-    records = [next(iter(found[name])) for name in ("a.csv", "a.xml", "a.json")]
+    records = [next(iter(o.Document.from_file(name).records())) for name in ("a.csv", "a.xml", "a.json")]
     return [*records, o.Document(b"a;b\n1;2\n", "csv", separator=";"), joined.items[0], batch]
 
 
 def shown(value):
-    return [repr(member) for member in (value.items if isinstance(value, o.Batch) else [value])]
+    return [repr(member) for member in (value.originals if isinstance(value, o.Batch) else [value])]
 
 
 if __name__ == "__main__":

@@ -1,0 +1,211 @@
+"""Python's values as ours, and our records as the mappings that Python code reads."""
+
+from __future__ import annotations
+
+import dataclasses
+import sys
+from collections.abc import Iterator, Mapping
+from datetime import datetime, timedelta
+from decimal import Decimal
+from enum import Enum
+from functools import lru_cache
+from os import PathLike, fspath
+from types import SimpleNamespace
+from typing import Any
+
+import msgspec
+from lxml import etree
+
+from orchestrate.data.document import Document, Record, element_record, element_value
+from orchestrate.data.json_tree import JsonText
+from orchestrate.data.row import Header, Row
+from orchestrate.data.xml_tree import local_name
+from orchestrate.errors import EvaluationError, MissingValue
+
+_OURS = frozenset({str, int, bool, Decimal, type(None), list, dict, Row, Record, Document})
+_WRITTEN_AS_TEXT = ("uuid", "ipaddress", "zoneinfo")  # Modules whose values have one usual spelling.
+_header = lru_cache(maxsize=64)(Header)
+
+
+def plain(value: Any) -> Any:
+    """Give the value that a float, an enum or another library's scalar stands for. Any other stays."""
+    kind = type(value)
+    if kind in _OURS:
+        return value
+    if kind is RecordFields:
+        return original(value)
+    library = kind.__module__.partition(".")[0]
+    if library in ("numpy", "pandas"):
+        return _from_numpy(value)
+    if isinstance(value, float):
+        return Decimal(float.__repr__(value))
+    if library == "pyarrow" and hasattr(value, "as_py"):
+        return plain(value.as_py())
+    if isinstance(value, timedelta):
+        return msgspec.to_builtins(value)
+    if isinstance(value, PathLike):
+        return fspath(value)
+    if isinstance(value, Enum):
+        return plain(value.value)
+    if library in _WRITTEN_AS_TEXT:
+        return str(value)
+    return element_record(value) if etree.iselement(value) else value
+
+
+def _from_numpy(value: Any) -> Any:
+    """Their NaN, NA and NaT all mean that a value is missing."""
+    numpy, name = sys.modules["numpy"], type(value).__name__
+    if isinstance(value, numpy.void) and value.dtype.names:
+        return {field: plain(value[field]) for field in value.dtype.names}
+    if name in ("NAType", "NaTType") or (isinstance(value, numpy.generic) and value != value):
+        return None
+    if isinstance(value, numpy.floating):
+        return Decimal(str(value))  # Widening a 32-bit 0.1 would give 0.10000000149011612.
+    if isinstance(value, datetime):  # Python's own has no nanoseconds.
+        stamp: Any = value
+        return stamp.isoformat() if stamp.nanosecond else stamp.to_pydatetime()
+    if isinstance(value, timedelta):
+        return plain(timedelta(value.days, value.seconds, value.microseconds))
+    if isinstance(value, numpy.datetime64 | numpy.timedelta64) and isinstance(value.item(), int):
+        coarse = value.astype(f"{name}[us]")
+        return plain(coarse.item()) if coarse == value else str(value)
+    if isinstance(value, numpy.generic):
+        item = value.item()
+        return value if isinstance(item, numpy.generic) else plain(item)
+    if isinstance(value, numpy.ndarray):
+        return list(map(plain, value)) if value.ndim else plain(value[()])
+    if name == "Series":
+        return dict(zip(map(plain, value.index), series_values(value), strict=True))
+    return value
+
+
+def series_values(series: Any) -> list[Any]:
+    """Give the values of a pandas column."""
+    is_narrow = series.dtype.kind == "f" and series.dtype.itemsize < 8  # `tolist` would widen these.
+    values = series.array if is_narrow else series.tolist()
+    return [None if gone else plain(value) for value, gone in zip(values, series.isna(), strict=True)]
+
+
+def fields_of_object(value: Any) -> Mapping[str, Any] | None:
+    """Give the fields of a dataclass, a named tuple, a database row or the like; None for anything else."""
+    kind: type = type(value)
+    if (names := _field_names(kind)) is not None:
+        return Row(_header(names), [getattr(value, name) for name in names])
+    if isinstance(value, SimpleNamespace):
+        return vars(value)
+    if type(value).__module__ == "sqlite3" and hasattr(value, "keys"):
+        return Row(_header(tuple(value.keys())), list(value))
+    if hasattr(type(value), "_asdict"):
+        return Row(_header(tuple(value._fields)), list(value))
+    return None
+
+
+@lru_cache(maxsize=256)
+def _field_names(kind: type) -> tuple[str, ...] | None:
+    if dataclasses.is_dataclass(kind):
+        return tuple(field.name for field in dataclasses.fields(kind))
+    if attributes := getattr(kind, "__attrs_attrs__", None):
+        return tuple(attribute.name for attribute in attributes)
+    names = getattr(kind, "__struct_fields__", None) or getattr(kind, "__pydantic_fields__", None)
+    return tuple(names) if names else None
+
+
+def as_record(value: Any) -> Any:
+    """Give one member of a Python source as a record."""
+    if type(value) in _OURS or type(value) is float:
+        return value
+    value = plain(value)
+    if isinstance(value, Mapping) or type(value).__module__.startswith("orchestrate."):
+        return value
+    return value if (fields := fields_of_object(value)) is None else fields
+
+
+class RecordFields(Mapping[str, Any]):
+    """An XML or JSON record as a mapping. After a dot, a field comes before the document's own attributes."""
+
+    __slots__ = ("_record",)
+
+    def __init__(self, record: Record | Row) -> None:
+        self._record = record
+
+    def __getitem__(self, name: str) -> Any:
+        record = self._record
+        try:
+            value = record[name]
+        except MissingValue:
+            raise
+        except EvaluationError:
+            if isinstance(record, Row) or record.format != "xml":
+                raise
+            return [_nested(element_value(child)) for child in record.tree.iterchildren("{*}" + name)]
+        return value if type(value) is str else _nested(value)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        try:
+            return self[name]
+        except MissingValue:
+            return getattr(self._record, name)
+
+    def __iter__(self) -> Iterator[str]:
+        record = self._record
+        if isinstance(record, Row) or record.format == "json":
+            return iter(record if isinstance(record, Row) else record.tree)
+        attributes = (f"@{local_name(name)}" for name in record.tree.attrib)
+        children = (local_name(child.tag) for child in record.tree.iterchildren("*"))
+        return iter(dict.fromkeys([*attributes, *children]))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __eq__(self, other: object) -> bool:
+        is_ours = isinstance(other, RecordFields | Document)
+        return self._record == plain(other) if is_ours else super().__eq__(other)
+
+    def __hash__(self) -> int:
+        return hash(self._record)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RecordFields, (self._record,)
+
+    def __repr__(self) -> str:
+        return repr(dict(self) or self._record)
+
+
+def original(fields: RecordFields) -> Any:
+    return fields._record
+
+
+def _nested(value: Any) -> Any:
+    if type(value) is not Record or value.format != "json" or not value.content.startswith(b"["):
+        return for_python(value)
+    text, members = JsonText(value.content), enumerate(value.tree)
+    return [
+        _nested(Record(text.at((at,))[0], "json")) if isinstance(member, dict | list) else member
+        for at, member in members
+    ]
+
+
+def for_python(value: Any) -> Any:
+    """Give a record, or a document of records, in the form that a user's code gets."""
+    kind = type(value)
+    if kind is Record:
+        return RecordFields(value) if value.format == "xml" or value._content[:1] == b"{" else value
+    if kind is Row:
+        return RecordFields(value) if _hides_a_column(value.header) else value
+    if getattr(kind, "holds_records", False):
+        parts = value.items()
+        return kind({n: list(map(for_python, p)) if type(p) is list else for_python(p) for n, p in parts})
+    if kind is Document:
+        value = value.relabelled()
+        value._present = for_python
+    return value
+
+
+@lru_cache(maxsize=64)
+def _hides_a_column(header: Header) -> bool:
+    return any(name.lower() in Row.__slots__ for name in header.names)
