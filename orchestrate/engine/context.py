@@ -42,7 +42,6 @@ class Pass(msgspec.Struct):
     part: PartEntry
     batch: Batch
     whole: Batch  # Of which `batch` may be a part.
-    source: str
     loop: LoopRules
     replay_only: bool  # Later parts have taken over its failures.
     inherited: Mapping[str, WriteEntry]  # By site: what earlier parts did with these very records.

@@ -14,7 +14,7 @@ from orchestrate.options import collecting, placed
 from orchestrate.steps import BatchLoop, Flow
 
 POST_URL = "ORCHESTRATE_POST_URL"
-_PATHS = ("template", "schema", "wsdl")
+_PATHS = ("template", "schema", "wsdl", "layout")
 _FOLD_OPTIONS = {"header": "header", "footer": "footer", "item": "template", "separator": "between"}
 # Options of the command that share a name with one of the loop's, but do not go to it as they are.
 _SPELLED_OTHERWISE = {"items", "group_by", "sort_by", "expect", "locale", "timeout"}

@@ -185,6 +185,16 @@ def test_a_named_run_knows_its_files_again(cli, parts, write):
         assert (cli(*command).returncode, len(server.requests)) == (2, 1)
 
 
+def test_a_named_run_built_in_python_is_not_taken_for_done_when_its_files_differ(parts):
+    def run(given):
+        steps = [orchestrate.BatchLoop("Load", items=orchestrate.read(given))]
+        return orchestrate.Flow("count", steps=steps).run(name="january")
+
+    assert run("in").run == run("in.zip").run
+    with pytest.raises(OrchestrateError, match="another source"):
+        run("in/part?.csv")
+
+
 def test_brackets_in_a_folder_s_name_are_no_pattern(write, tmp_path):
     write("pay [2027]/a.csv", PARTS["part2.csv"])
     assert [row.id for row in orchestrate.read(tmp_path / "pay [2027]/*.csv")] == ["1", "2"]

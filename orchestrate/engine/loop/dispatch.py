@@ -106,14 +106,13 @@ class Dispatch:
         return None if self._total is None else self._total - self._started
 
     def _start_each(self, batches: Iterator[Batch], context: Context) -> None:
-        source = self._preparation.entry.source
         while self._awaits_room(context) and self._goes_on(context):
             if (batch := next(batches, None)) is None:
                 return
             if self.loop.wait_between and batch.number > 1:
                 context.wait(self.loop.wait_between, f"wait {batch.number}")
             self._started += 1
-            work = BatchRun(self.loop, context, batch, source, self.aggregates.reduced())
+            work = BatchRun(self.loop, context, batch, self.aggregates.reduced())
             self._in_flight.start(batch.number, work)
 
     def _awaits_room(self, context: Context) -> bool:

@@ -15,7 +15,7 @@ from orchestrate.engine.loop.parts import BatchParts
 from orchestrate.engine.loop.preparation import cutter_for
 from orchestrate.engine.loop.results import BatchResult, PassValues
 from orchestrate.engine.outputs import NeedsResult, Outputs, extended
-from orchestrate.engine.preflight import report_defects
+from orchestrate.engine.preflight import place_of_record, report_defects
 from orchestrate.engine.sequence import FAILURES, guarded, placed, run_steps
 from orchestrate.errors import InputError, OrchestrateError, Problem
 from orchestrate.ledger.entries import PartEntry, PassState, pass_address
@@ -27,9 +27,8 @@ _Ending = tuple[PassState, list[Problem]]
 class BatchRun:
     """The work for one batch. It runs where the executor puts it, and reaches the run through the session."""
 
-    def __init__(self, loop: LoopModel, context: Context, batch: Batch, source: str, reduced: dict[str, Any]):
+    def __init__(self, loop: LoopModel, context: Context, batch: Batch, reduced: dict[str, Any]):
         self.loop, self.context, self.batch = loop, context, batch
-        self.source = source
         self.address = pass_address(context.address, batch.number)
         # A branch or a turn inside a batch works on that batch's records, so its writes count there.
         self.owns_writes = loop.carries_records or context.current is None
@@ -84,6 +83,10 @@ class BatchRun:
         self._record(part, context, started, ending)
 
     def _failed(self, part: PartEntry, context: Context, failure: OrchestrateError) -> _Ending:
+        if failure.problems[0].code == "does_not_fit" and not failure.address and context.current:
+            failure = type(failure)(
+                str(failure), place_of_record(context, context.current, 0), code="does_not_fit"
+            )
         error = self.errors[part.number] = failure if failure.address else placed(failure, context)
         ending: _Ending = ("timed_out" if isinstance(error, TimedOut) else "failed", error.problems)
         ended_so_before = (part.state, part.errors) == ending and part.session < context.session.number
@@ -120,9 +123,7 @@ class BatchRun:
         context = outer.inside(part.address.rpartition("/")[2], batch.number, part.number)
         context = context.but(gathered=outer.gathered.fresh()).within(loop.pass_timeout)
         if self.owns_writes:
-            current = Pass(
-                part, batch, self.batch, self.source, loop, replay_only, self.parts.inherited_by(part)
-            )
+            current = Pass(part, batch, self.batch, loop, replay_only, self.parts.inherited_by(part))
             context = context.but(current=current, write_follows=False)
         elif loop.may_write:  # Another branch or turn may write for the same records.
             context = context.but(write_follows=True)

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from hashlib import sha256
 from typing import Any
 
-from orchestrate.data import Document, DocumentSource, Source, encode, source_of
+from orchestrate.data import Document, DocumentSource, Files, Source, encode, source_of
 from orchestrate.engine.flow import FlowModel
 from orchestrate.errors import EvaluationError, FlowError
 from orchestrate.expressions import Expression
@@ -57,6 +57,8 @@ def source_hash(flow: FlowModel, inputs: Mapping[str, Any]) -> str:
 def _content(value: Any) -> Any:
     if isinstance(value, DocumentSource):
         return value.document.digest(), value.path
+    if isinstance(value, Source) and isinstance(files := getattr(value, "document", None), Files):
+        return files.digest()
     if isinstance(value, Document):
         return value.digest()
     if isinstance(value, list) and any(isinstance(member, Document | Source | list) for member in value):
