@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from copy import copy
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol, cast
 
+from orchestrate.connectors.connection import Connection
 from orchestrate.connectors.messages import Fetch, Reply, Request
-from orchestrate.errors import did_you_mean
 from orchestrate.expressions import Scope
-from orchestrate.options import DURATION, TEXT, Kind, Options, option
+from orchestrate.options import DURATION, Options, option
 from orchestrate.outcomes import Judgement
 
 
@@ -18,6 +17,7 @@ class Receipt(NamedTuple):
 
     id: str
     details: str = ""  # Whatever else `poll` will need, perhaps in another process.
+    unread: str = ""  # If nothing can read the job, what the user is to do. Its records stay unknown.
 
 
 class PendingJob(NamedTuple):
@@ -29,6 +29,12 @@ class PendingJob(NamedTuple):
     keys: Sequence[str]  # Empty if the loop declares no key.
     fetch: Fetch  # Signs in, paces and retries as the write's connection does.
     scope: Scope
+    connection: Connection
+    headers: Mapping[str, str]  # Those that the step gave its write, if that step is the one that waits.
+    send: Callable[
+        [Request], Reply | None
+    ]  # For a call that must not be repeated. None: it may have arrived.
+    notes: dict[str, Any]  # Lasts from one poll to the next, and is not stored.
 
 
 class JobResult(NamedTuple):
@@ -75,18 +81,3 @@ class JobOptions(Options):
 
 def automatic_jobs() -> dict[str, Job]:
     return {kind: cast(Job, job()) for kind, job in JOBS.items() if job.is_automatic}
-
-
-def _job(value: Any) -> Job:
-    """Build a job from its kind, or from a mapping of `kind` and that kind's options."""
-    if isinstance(value, JobOptions):
-        return cast(Job, value)
-    given = copy(value) if isinstance(value, dict) else {"kind": value}
-    kind = TEXT.convert(given.pop("kind", ""))
-    if kind not in JOBS:
-        hint = did_you_mean(kind, JOBS) or f" Give kind as one of: {', '.join(JOBS)}."
-        raise ValueError(f'there is no kind of job "{kind}".{hint}')
-    return cast(Job, JOBS[kind].of(given))
-
-
-JOB = Kind("a job's `kind` and options", {"type": ["string", "object"]}, _job)

@@ -13,6 +13,7 @@ from orchestrate.connectors.redaction import shortened
 from orchestrate.connectors.results import BASIS, Results
 from orchestrate.connectors.selection import ReplyReader
 from orchestrate.connectors.signs import Sign, failures_in, successes_in
+from orchestrate.connectors.vendors import VENDORS
 from orchestrate.errors import OrchestrateError
 from orchestrate.expressions import Scope
 from orchestrate.outcomes import NO_RESULT, NO_USABLE_REPLY, Judgement, Outcome, RecordResult, judgement_of
@@ -51,9 +52,12 @@ class Judge:
             if reply.status == HTTPStatus.MULTI_STATUS:
                 signs = successes_in(reader, self.request, self.count)
                 return self._unread("status 207 gives each record its own result", reader, signs)
+            return self._by_vendor(reply) or Judgement(Outcome.ACCEPTED, basis="reply")
         except OrchestrateError as error:
             return Judgement(Outcome.UNKNOWN, f"the reply cannot be read: {error}", NO_USABLE_REPLY)
-        return Judgement(Outcome.ACCEPTED, basis="reply")
+
+    def _by_vendor(self, reply: Reply) -> Judgement | None:
+        return next(filter(None, (vendor.judge(self.request, reply, self.count) for vendor in VENDORS)), None)
 
     def failure(self, attempt: Attempt, reply: Reply) -> Judgement | None:
         """The outcomes, if the reply to a failed attempt says more of the records than its status does."""
@@ -73,6 +77,8 @@ class Judge:
             ):
                 cause = f"HTTP {reply.status}, but the reply says that records were stored"
                 return self._unread(cause, reader, stored, failures_in(reader, self.request))
+            if attempt.verdict is Verdict.REJECTED and attempt.fault:
+                return self._by_vendor(reply)
         return None
 
     def _by_results(self, attempt: Attempt, results: list[RecordResult]) -> Judgement | None:

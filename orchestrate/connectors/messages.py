@@ -158,6 +158,14 @@ class Reply:
         except FlowError:
             return Document(self.body, "binary", "reply")
 
+    def labelled(self, format: str | None) -> Reply:
+        """Give the reply under the content type of this format, if one is given."""
+        if not format or self.is_web_page:
+            return self
+        charset = f"; charset={self.charset}" if self.charset else ""
+        others = {name: value for name, value in self.headers.items() if name.lower() != "content-type"}
+        return replace(self, headers={**others, "content-type": Document(b"", format).media_type + charset})
+
     @property
     def payload(self) -> Document:
         """The document, out of its envelope if it has one."""

@@ -149,7 +149,7 @@ class Results(Options):
         )
         results: dict[int, RecordResult] = {}
         for at, result in zip(self._positions(scopes, count, keys, bool(stopped)), found, strict=True):
-            results[at] = _combined(results[at], result) if at in results else result
+            results[at] = combined(results[at], result) if at in results else result
         return results
 
     def _positions(self, entries: list[Scope], count: int, keys: Keys, stopped: bool) -> list[int]:
@@ -222,7 +222,7 @@ def _as_text(value: object) -> str:
     return to_json(value).decode() if isinstance(value, Mapping | list | Row) else to_text(value)
 
 
-def _combined(first: RecordResult, second: RecordResult) -> RecordResult:
+def combined(first: RecordResult, second: RecordResult) -> RecordResult:
     """Several results for one record: errors add up, but stored and not stored contradict each other."""
     outcomes = {first.outcome, second.outcome}
     if outcomes <= {Outcome.ACCEPTED, _IMPLIED}:

@@ -69,9 +69,9 @@ def number_in(value: Any) -> Decimal | None:
     return Decimal(found[1]) if found else None
 
 
-def _is_filled(value: Any) -> bool:
+def is_filled(value: Any) -> bool:
     if isinstance(value, dict | list):
-        return any(map(_is_filled, value.values() if isinstance(value, dict) else value))
+        return any(map(is_filled, value.values() if isinstance(value, dict) else value))
     return _spelled(value) not in _NOTHING and not re.fullmatch(r"0*\.?0+", _spelled(value))
 
 
@@ -86,9 +86,9 @@ def _shows_failure(sign: Sign) -> bool:
     if kind == "flag":
         return _spelled(value) in ("false", "0", "no")
     if kind == "error":
-        return _is_filled(value)
+        return is_filled(value)
     if kind == "failed":
-        return _is_filled(value) and (
+        return is_filled(value) and (
             not isinstance(value, str) or bool(number_in(value)) or _word(value) == "true"
         )
     is_bad_status = kind == "status" and (number_in(value) or 0) >= 400

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from orchestrate.connectors.messages import Reply, Request
 from orchestrate.connectors.soap.envelopes import Fault
+from orchestrate.outcomes import Judgement
 
 
 class Vendor(Protocol):
@@ -16,6 +17,9 @@ class Vendor(Protocol):
 
     def doubt(self, request: Request, reply: Reply) -> str:
         """Why a well-formed SOAP reply with a good status does not show what became of the request."""
+
+    def judge(self, request: Request, reply: Reply, record_count: int) -> Judgement | None:
+        """What a response or a client fault says of single records, in this maker's own way."""
 
     def token_url(self, url: str) -> str | None:
         """The OAuth token endpoint that belongs to a connection's URL, if it is one of this maker's."""

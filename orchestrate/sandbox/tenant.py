@@ -11,6 +11,7 @@ from orchestrate.sandbox import soap, wsdl
 from orchestrate.sandbox.api import Api, posted_records
 from orchestrate.sandbox.applicants import Applicants
 from orchestrate.sandbox.auth import Authenticator
+from orchestrate.sandbox.bulk import BulkJobs
 from orchestrate.sandbox.imports import Imports
 from orchestrate.sandbox.journals import Journals
 from orchestrate.sandbox.settings import Settings, Trouble
@@ -45,6 +46,7 @@ class Tenant:
         }
         service: dict[str, Handler] = {"GET": self._describe, "POST": self._soap}
         wql = self._signed_in(workers.query)
+        bulk, ingest = BulkJobs(self.api.collections), rf"/services/data/{VERSION}/jobs/ingest"
         self._routes: dict[str, dict[str, Handler]] = {
             "/ccx/oauth2/sandbox/token": {"POST": self.authenticator.issue_token},
             "/ccx/api/wql/v1/sandbox/data|/wql/v1/data": {"GET": wql, "POST": wql},
@@ -52,6 +54,10 @@ class Tenant:
             "/ccx/service/customreport2/sandbox/[^/]+/Workers": {"GET": self._signed_in(workers.report)},
             "/api/([^/]+)": {"GET": self.api.page, "POST": self._post},
             "/api/([^/]+)/([^/]+)": {"GET": lambda _, name, wanted: self.api.one(name, wanted)},
+            ingest: {"POST": bulk.create},
+            rf"{ingest}/(\w+)": {"GET": bulk.describe, "PATCH": bulk.close},
+            rf"{ingest}/(\w+)/batches": {"PUT": bulk.upload},
+            rf"{ingest}/(\w+)/(successfulResults|failedResults|unprocessedrecords)": {"GET": bulk.results},
             rf"/soap/{VERSION}/(\w+)": service,
             rf"{TENANT_PATH}/(\w+)(?:/{VERSION})?": service,
         }

@@ -7,21 +7,24 @@ import re
 import zlib
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
+from hashlib import sha256
 from typing import Any, NamedTuple, NoReturn
+from urllib.parse import quote
 
 from orchestrate.batching import Check, schema_check, well_formed
 from orchestrate.connectors import Attempt, Connection, Paging, Reply, Request, Results, Retry
-from orchestrate.connectors.jobs import JOB, Receipt, automatic_jobs
+from orchestrate.connectors.jobs import PendingJob, Receipt, automatic_jobs
 from orchestrate.connectors.judging import Judge
 from orchestrate.connectors.paging import next_link
+from orchestrate.connectors.polling import JOB, JobCall, PolledJob, unread_job
 from orchestrate.connectors.urls import is_absolute
 from orchestrate.connectors.workday.conventions import is_read, is_validate_only
 from orchestrate.connectors.workday.lookup import Lookup
 from orchestrate.connectors.workday.shapes import saves_a_draft
 from orchestrate.data import Document
 from orchestrate.engine.calls.call import read
-from orchestrate.engine.calls.jobs import await_job
+from orchestrate.engine.calls.jobs import await_job, new_job
 from orchestrate.engine.calls.web import WebCall, asking, reply_of
 from orchestrate.engine.calls.write import counts_of, lost_reply, write
 from orchestrate.engine.context import Context
@@ -50,6 +53,8 @@ _ONLY_FOR_WRITES = "tells the outcome of a write, and this call only reads. Remo
 _NEXT_PAGE = re.compile(
     rb'"(?:@odata\.nextLink|nextRecordsUrl|next_?page_?token)"\s*:\s*"[^"]|"has_?more"\s*:\s*true', re.I
 )
+_JOB_ID = "JOB-ID"  # In the URL of a job that is still to be made, so that every job is one destination.
+_OF_ONE_REQUEST = re.compile(r"content-|if-|(x-)?idempotency", re.IGNORECASE)
 _NEVER_CALLED = "https://unset.invalid/ccx/service/tenant"
 
 
@@ -102,6 +107,12 @@ class RequestStep(Step):
             yield "paging only reads. Remove effect."
         if self.trust_status and (self.results or self.job):
             yield "trust_status leaves the reply unread. Remove it, or results and job."
+        if self.job and not self.writes:
+            yield f"job {_ONLY_FOR_WRITES}"
+        if isinstance(self.job, PolledJob) and self.results:
+            yield "the reply is a job's receipt. Move results into job."
+        if self.creation and not (self.url and self.url.usage.reads("job")):
+            yield "give a url that holds {{job.id}}, the job that create makes."
         if self.results and not self.writes:
             yield f"results {_ONLY_FOR_WRITES}"
         if self.trust_status and not (self.writes or self.paging):
@@ -134,7 +145,13 @@ class RequestStep(Step):
         return {name: value.render(context.scope, "header") for name, value in self.headers.items()}
 
     def rendered_url(self, context: Context) -> str:
-        return self.url.render(context.scope, "url").strip() if self.url else ""
+        scope = context.scope.child(job={"id": _JOB_ID}) if self.creation else context.scope
+        return self.url.render(scope, "url").strip() if self.url else ""
+
+    @property
+    def creation(self) -> JobCall | None:
+        """The call that makes a job for each attempt at the write, if there is one."""
+        return self.job.create if isinstance(self.job, PolledJob) else None
 
     def run(self, context: Context) -> Mapping[str, Any]:
         declared = self.declared_connection(context)
@@ -154,15 +171,15 @@ class RequestStep(Step):
         entry, value = write(context, call)
         outcome: dict[str, Any] = {"handle": entry.receipt or entry.address, **counts_of(entry)}
         if self.job is not None:
-            outcome["job"], counts = await_job(context, entry, self.job, declared)
+            outcome["job"], counts = await_job(context, entry, self.job, call.job_calls)
             outcome |= counts
         if value is None:
             return Outputs(outcome, lost_reply(context))
         return outcome | self._outputs(reply_of(value))
 
     def _read(self, context: Context, call: _StepCall) -> dict[str, Any]:
-        if self.results:
-            raise FlowError(f"results {_ONLY_FOR_WRITES}", self.place)
+        if self.results or self.job:
+            raise FlowError(f"{'job' if self.job else 'results'} {_ONLY_FOR_WRITES}", self.place)
         reply = reply_of(read(context, call))
         outputs = self._outputs(reply)
         if reply.is_web_page and self.response_format != "text":
@@ -226,6 +243,21 @@ class _StepCall(WebCall):
         self.extension = Document(b"", prepared.format).extension if self.body else ""
         every = context.session.flow.every_connection
         self.connection = every.index(connection) if connection in every else None
+        self._url, self._job_id = self.request.url, ""
+        self.awaits_close = isinstance(step.job, PolledJob) and step.job.close is not None
+        if creation := step.creation:  # What the job is for, such as its object, is a part of the request.
+            self.variant += " " + sha256(creation.request(self.job_calls, context.scope).body).hexdigest()
+
+    @cached_property
+    def job_calls(self) -> PendingJob:
+        headers = self.request.headers.items()
+        shared = {name: value for name, value in headers if not _OF_ONE_REQUEST.match(name)}
+        return new_job(self._context, self._declared, self._url, shared)
+
+    def before_attempt(self) -> None:
+        if isinstance(job := self._step.job, PolledJob) and job.create:
+            self._job_id = job.created(self.job_calls)
+            self.request = replace(self.request, url=self._url.replace(_JOB_ID, quote(self._job_id, safe="")))
 
     def check(self, body: bytes) -> list[str]:
         if (results := self._step.results) and results.function:
@@ -241,13 +273,17 @@ class _StepCall(WebCall):
 
     def judge(self, value: Any, count: int, keys: Sequence[str] | None) -> Judgement | tuple[str, Receipt]:
         reply = reply_of(value)
-        for job in [self._step.job] if self._step.job else automatic_jobs().values():
-            if receipt := job.receipt(self.request, reply, count, self._context.scope):
+        step, scope = self._step, self._context.scope.child(job={"id": self._job_id})
+        for job in [step.job] if step.job else automatic_jobs().values():
+            if receipt := job.receipt(self.request, reply, count, scope):
                 return job.kind, receipt
-        return self._judge(count, keys).success(self._labelled(reply))
+        if not (step.results or step.trust_status) and (receipt := unread_job(reply)):
+            return "unread", receipt
+        return self._judge(count, keys).success(reply.labelled(self._step.response_format))
 
     def judge_failure(self, tried: Attempt, count: int, keys: Sequence[str]) -> Judgement | None:
-        return self._judge(count, keys).failure(tried, self._labelled(tried.reply)) if tried.reply else None
+        reply = tried.reply and tried.reply.labelled(self._step.response_format)
+        return self._judge(count, keys).failure(tried, reply) if reply else None
 
     def _judge(self, count: int, keys: Sequence[str] | None) -> Judge:
         step, context = self._step, self._context
@@ -255,15 +291,6 @@ class _StepCall(WebCall):
         return Judge(
             self.request, count, keys or (), context.scope, redacted, step.results, step.trust_status
         )
-
-    def _labelled(self, reply: Reply) -> Reply:
-        """The reply under the content type of the step's `response_format`."""
-        if not self._step.response_format or reply.is_web_page:
-            return reply
-        label = Document(b"", self._step.response_format).media_type
-        charset = f"; charset={reply.charset}" if reply.charset else ""
-        others = {name: value for name, value in reply.headers.items() if name.lower() != "content-type"}
-        return replace(reply, headers={**others, "content-type": label + charset})
 
     def look_up(self, keys: Sequence[str], age: float) -> dict[int, bool | str]:
         lookup, context = self._step.lookup, self._context

@@ -149,7 +149,7 @@ class AwaitImport(Step, keyword="await_import"):
         journal, handle = context.session.journal, to_text(self.handle.evaluate(context.scope)).strip()
         by_receipt = journal.find(WriteEntry, receipt=handle) if handle else []
         found = by_receipt or journal.find(WriteEntry, address=handle)
-        if not (found := [write for write in found if write.job == WorkdayImport.kind]):
+        if not (found := [write for write in found if write.job == WorkdayImport.kind or not write.pending]):
             cause = f'"{handle[:80]}" is not the handle of an import that this run sent.'
             raise InputError(cause, self.handle.place)
         # Should a server give one receipt twice, this batch's own write is the one meant.

@@ -1,7 +1,7 @@
 """Loads into a scripted Workday: the shape of each kind of import, and what a WSDL adds."""
 
 import pytest
-from servers import DROP, Server, soap
+from servers import DROP, Server, soap, soap_fault
 
 from orchestrate import AwaitImport, BatchLoop, Flow, Run, Sandbox, Soap, read
 
@@ -243,3 +243,34 @@ def test_a_journal_load_from_init_checks_its_balance_says_draft_and_posts_once(c
             ("J1", "DRAFT"),
             ("J2", "POSTED"),
         ]
+
+
+@pytest.mark.parametrize(
+    ("kind", "expected"), [("Warning", "a"), ("Error", "u"), ("Critical", "u"), ("", "u")]
+)
+def test_an_exception_in_a_good_reply_is_kept_with_the_record(kind, expected):
+    said = f"<Classification>{kind}</Classification><Message>Pay is out of range.</Message>"
+    data = f"<Exceptions_Response_Data><Exception_Data>{said}</Exception_Data>"
+    with Server(soap(f"<Hire_Response {WD}>{data}</Exceptions_Response_Data></Hire_Response>")) as server:
+        [record] = Run(flow(server, rows=ROWS[:1], name="Hire_Employee").run().run).records()
+    assert record.outcome[0] == expected
+    assert "Pay is out of range." in (record.warning if expected == "a" else record.message)
+
+
+@pytest.mark.parametrize(
+    ("around", "path", "has_the_reason"),
+    [
+        ("<ID>1</ID>%s", "wd:Entry_Data[3]/wd:Memo[1]", [False, False, True]),
+        ("<Tally_Data>%s</Tally_Data>", "wd:Tally_Data[1]/wd:Entry_Data[2]", [False, True, False]),
+        ("<ID>1</ID>%s", "wd:ID[1]", [True] * 3),
+        ("%s", "wd:Entry_Data[4]", [True] * 3),
+    ],
+)
+def test_a_faults_reason_goes_to_the_record_that_its_path_names(around, path, has_the_reason):
+    said = f"<Message>Bad memo.</Message><Xpath>/wd:Import_Tally_Request[1]/{path}</Xpath>"
+    detail = f"<Validation_Fault {WD}><Validation_Error>{said}</Validation_Error></Validation_Fault>"
+    with Server(soap_fault("Client.validationError", "Validation error. Bad memo.", detail)) as server:
+        records = list(Run(flow(server, around).run().run).records())
+    assert {record.outcome for record in records} == {"rejected"}
+    assert ["Bad memo." in record.message for record in records] == has_the_reason
+    assert ["failed with" not in record.message for record in records] == has_the_reason

@@ -1,5 +1,5 @@
 """Workday's addresses, paging, imports and lookups. Importing this adds them to the seams' tables."""
 
-from orchestrate.connectors.workday import conventions, imports, paging
+from orchestrate.connectors.workday import imports, paging, vendor
 
-__all__ = ["conventions", "imports", "paging"]
+__all__ = ["imports", "paging", "vendor"]

@@ -1,17 +1,15 @@
-"""Workday's addresses and markup, and what the HTTP and SOAP code needs to know of them."""
+"""Workday's addresses and markup, and which of its calls change nothing."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
 from urllib.parse import urlsplit
 
 from orchestrate.connectors.messages import Reply, Request, header_in, refusal, served
 from orchestrate.connectors.redaction import redact_url
-from orchestrate.connectors.soap.envelopes import Fault, SoapCall, escaped, opening_of, parse, payload_of
+from orchestrate.connectors.soap.envelopes import SoapCall, escaped, opening_of, parse, payload_of
 from orchestrate.connectors.soap.wsdl import Wsdl
 from orchestrate.connectors.urls import below, is_absolute
-from orchestrate.connectors.vendors import VENDORS, Vendor
 from orchestrate.data import Element, quoted
 from orchestrate.errors import FlowError
 
@@ -23,9 +21,8 @@ LARGEST_PAGE = 999
 FLAGS = {"1": True, "true": True, "0": False, "false": False}
 VALIDATE_ONLY = "X-Validate-Only"
 
-_TENANT = re.compile(r"(?P<host>.+?)/ccx/service/(?P<tenant>[^/?#]+)(?P<rest>[^?#]*)")
-_VERSION = r"v\d+(?:\.\d+)?"
-_TENANT_IN_PATH = re.compile(rf"/ccx/(?:service(?:/customreport2)?|oauth2|api(?:/\w+)??/{_VERSION})/([^/]+)")
+TENANT = re.compile(r"(?P<host>.+?)/ccx/service/(?P<tenant>[^/?#]+)(?P<rest>[^?#]*)")
+VERSION = r"v\d+(?:\.\d+)?"
 _SERVICES = {
     "Applicant": "Recruiting",
     "Import_Process": "Integrations",
@@ -36,16 +33,16 @@ _SERVICES = {
 }
 _GATEWAY_PATHS = {
     r"/(ccx/.*)": r"/\1",
-    rf"/soap/({_VERSION})/(\w+)/?": r"/ccx/service/{tenant}/\2/\1",
+    rf"/soap/({VERSION})/(\w+)/?": r"/ccx/service/{tenant}/\2/\1",
     r"/(?:raas|customreport2)/(.+)": r"/ccx/service/customreport2/{tenant}/\1",
-    rf"(?:/common)?/({_VERSION})(/.*)": r"/ccx/api/\1/{tenant}\2",
-    rf"/(\w+)/({_VERSION})(/.*)": r"/ccx/api/\1/\2/{tenant}\3",
+    rf"(?:/common)?/({VERSION})(/.*)": r"/ccx/api/\1/{tenant}\2",
+    rf"/(\w+)/({VERSION})(/.*)": r"/ccx/api/\1/\2/{tenant}\3",
 }
 
 
 def address_for(payload: bytes, url: str, service: str | None, version: str | None, wsdl: Wsdl | None) -> str:
     """Complete a tenant's URL with the service and version that a payload is for. Leave any other."""
-    opening, tenant = opening_of(payload), _TENANT.match(url)
+    opening, tenant = opening_of(payload), TENANT.match(url)
     if not service and opening.element.startswith(WD) and tenant and not tenant["rest"].strip("/"):
         name = opening.element.removeprefix(WD)
         if not (service := next((found for word, found in _SERVICES.items() if word in name), None)):
@@ -63,7 +60,7 @@ def version_of(wsdl: Wsdl) -> str | None:
 def _version_in(url: str) -> str | None:
     """Give the version in a service's address. A tenant may itself be named like one."""
     path = re.sub(r".*?/ccx/service/[^/]+", "", urlsplit(url).path)
-    return next(iter(re.findall(rf"/({_VERSION})(?=/\w+/?$|/?$)", path)[-1:]), None)
+    return next(iter(re.findall(rf"/({VERSION})(?=/\w+/?$|/?$)", path)[-1:]), None)
 
 
 def service_url(base_url: str, service: str, version: str | None = None) -> str:
@@ -75,10 +72,10 @@ def service_url(base_url: str, service: str, version: str | None = None) -> str:
         raise FlowError(f'"{service}" is not the name of a Workday service. Write it as Human_Resources.')
     version = f"v{version.removeprefix('v')}{'' if '.' in version else '.0'}"
     parts = urlsplit(base_url)
-    if gateway := re.fullmatch(rf"(.*/soap)/{_VERSION}/\w+/?", parts.path):
+    if gateway := re.fullmatch(rf"(.*/soap)/{VERSION}/\w+/?", parts.path):
         return parts._replace(path=f"{gateway[1]}/{version}/{service}").geturl()
     tenant = re.match(r".*?/ccx/service/[^/]+", parts.path)
-    path = tenant[0] if tenant else re.sub(rf"/\w+/{_VERSION}/?$", "", parts.path)
+    path = tenant[0] if tenant else re.sub(rf"/\w+/{VERSION}/?$", "", parts.path)
     return below(parts._replace(path=path).geturl(), f"{service}/{version}")
 
 
@@ -86,7 +83,7 @@ def gateway_url(tenant_url: str, path: str) -> str:
     """Where a path of Workday's API gateway (SOAP, WQL, REST or a report) is on a tenant."""
     if is_absolute(path):
         return path
-    if not (found := _TENANT.match(tenant_url)):
+    if not (found := TENANT.match(tenant_url)):
         raise FlowError(
             f"{redact_url(tenant_url)} does not name a Workday tenant. "
             "Write the connection's url as https://HOST/ccx/service/TENANT."
@@ -105,7 +102,7 @@ def is_read(request: Request) -> bool:
     """Whether the request is known to change nothing."""
     if request.method != "POST":
         return request.method in ("GET", "HEAD")
-    is_query = re.search(rf"/wql/{_VERSION}(/[^/]+)?/data/?$", urlsplit(request.url).path)
+    is_query = re.search(rf"/wql/{VERSION}(/[^/]+)?/data/?$", urlsplit(request.url).path)
     return bool(is_query) or opening_of(request.body).element.startswith(f"{WD}Get_")
 
 
@@ -174,38 +171,3 @@ def response_filter(page: int | None = None) -> str:
     """Give the filter that asks for the largest page."""
     number = f"<wd:Page>{page}</wd:Page>" if page else ""
     return f"<wd:Response_Filter>{number}<wd:Count>{LARGEST_PAGE}</wd:Count></wd:Response_Filter>"
-
-
-class WorkdayVendor(Vendor):
-    def refuses_permission(self, fault: Fault) -> bool:
-        # Only this code: a validation message may well say that a worker is "not authorized".
-        return fault.code.endswith("processingError") and "not authorized" in str(fault).lower()
-
-    def doubt(self, request: Request, reply: Reply) -> str:
-        element = opening_of(request.body).element
-        if asks_to_validate(request):
-            if element.startswith(WD) and not (is_import(element) or is_read(request)):
-                return (
-                    f"Only imports are known to honour {VALIDATE_ONLY}, so this request may have been stored."
-                )
-        elif is_import(element) and opening_of(reply.body).element in ("", RECEIPT) and not receipt_of(reply):
-            return "The reply names no import process, so the import's result cannot be read."
-        return ""
-
-    def token_url(self, url: str) -> str | None:
-        found = _TENANT.match(url)
-        return found and f"{found['host']}/ccx/oauth2/{found['tenant']}/token"
-
-    def tenant_of(self, url: str) -> str:
-        found = _TENANT_IN_PATH.search(urlsplit(url).path)
-        return found[1] if found else ""
-
-    def header_mistakes(self, names: Iterable[str]) -> Iterator[str]:
-        if VALIDATE_ONLY.lower() in map(str.lower, names):
-            yield f"{VALIDATE_ONLY} here would hide that nothing is stored. Set validate_only on the step."
-
-    def path_on_stand_in(self, path: str, stand_in_path: str) -> str:
-        return re.sub(r"^/ccx/service/(?!customreport2/)[^/]+", stand_in_path, path)
-
-
-VENDORS.append(WorkdayVendor())

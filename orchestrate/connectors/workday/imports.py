@@ -35,7 +35,7 @@ _STOPPED = ("failed", "aborted", "canceled", "cancelled")
 _RUNNING = ("processing", "queued", "initiated", "inprogress", "scheduled", "abortrequested")
 _SHOWN = ("severity", "text", "line", "identifier")
 ERRORS = ("error", "critical", "fatal")
-_HARMLESS = ("warning", "warn", "info", "information", "informational", "debug")
+HARMLESS = ("warning", "warn", "info", "information", "informational", "debug")
 
 
 class ImportMessage(NamedTuple):
@@ -52,7 +52,7 @@ class ImportMessage(NamedTuple):
     @property
     def is_harmless(self) -> bool:
         """Severity is free text, so a message may be neither this nor an error."""
-        return plain(self.severity) in _HARMLESS
+        return plain(self.severity) in HARMLESS
 
     def __str__(self) -> str:
         where = self.line if self.line is not None else self.identifier

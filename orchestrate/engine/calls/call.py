@@ -34,12 +34,16 @@ class OutgoingCall:
     every_run = False
     validate_only = False
     has_lookup = False
+    awaits_close = False  # The server stores nothing until a later call closes the job.
     tolerates_refusal = False  # An answer of any kind is an output, not a failure of the step.
 
     @property
     def may_repeat(self) -> bool:
         """Whether another run may send this very request again."""
         return self.safe_to_repeat or self.every_run
+
+    def before_attempt(self) -> None:
+        """Make any call that must come first and changes nothing that matters. Raising sends nothing."""
 
     def attempt(self, timeout: float | None) -> Attempt:
         raise NotImplementedError

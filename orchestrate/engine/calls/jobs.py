@@ -10,7 +10,7 @@ from orchestrate.connectors.jobs import Job, JobResult, PendingJob, Receipt, aut
 from orchestrate.data import decode, encode
 from orchestrate.engine.calls.guard import key_scope_of
 from orchestrate.engine.calls.sending import with_judgement
-from orchestrate.engine.calls.web import asking
+from orchestrate.engine.calls.web import asking, sending_once
 from orchestrate.engine.calls.write import STORED_ANYWAY, counts_of, write_failed
 from orchestrate.engine.context import Context
 from orchestrate.engine.control import Cached
@@ -22,11 +22,18 @@ from orchestrate.outcomes import Outcome
 _FIRST_WAIT = 0.05
 
 
+def new_job(context: Context, connection: Connection, url: str, headers: Mapping[str, str]) -> PendingJob:
+    """Give the means to call about a job, before anything is known of it."""
+    fetch, send = asking(context, connection), sending_once(context, connection)
+    signed = context.session.clients.of(connection).connection
+    return PendingJob(Receipt(""), url, 0, (), fetch, context.scope, signed, headers, send, {})
+
+
 def await_job(
-    context: Context, write: WriteEntry, job: Job, connection: Connection | None = None
+    context: Context, write: WriteEntry, job: Job, calls: PendingJob | None = None
 ) -> tuple[Mapping[str, Any], dict[str, int]]:
     """Give the job's outputs and the count of each outcome. Fail if an outcome stays unknown."""
-    write, outputs = _read(context, write, job, connection or _connection_of(context, write))
+    write, outputs = _read(context, write, job, calls)
     for outcome, message in map(write.judgement.of, range(write.count if write.is_in_doubt else 0)):
         if outcome is Outcome.UNKNOWN:
             raise write_failed(context, message, seen_before=write.session < context.session.number)
@@ -34,7 +41,7 @@ def await_job(
 
 
 def _read(
-    context: Context, write: WriteEntry, job: Job, connection: Connection | None
+    context: Context, write: WriteEntry, job: Job, calls: PendingJob | None = None
 ) -> tuple[WriteEntry, Mapping[str, Any]]:
     """Settle the write from its job's result, unless that has been done."""
     session, key = context.session, f"{write.address}#import {write.receipt}"
@@ -43,11 +50,12 @@ def _read(
         return write, {} if kept is None else decode(kept)
     if context.effects.are_held:
         raise context.effects.hold()
-    if connection is None:
-        raise StepError(f"{write.job_name} was sent with no connection, so it cannot be polled.")
-    keys, url = session.journal.keys_of(write), session.clients.routed(write.destination)
-    receipt = Receipt(write.receipt, write.import_shape)
-    pending = PendingJob(receipt, url, write.count, keys, asking(context, connection), context.scope)
+    if calls is None:
+        if (connection := _connection_of(context, write)) is None:
+            raise StepError(f"{write.job_name} was sent with no connection, so it cannot be polled.")
+        calls = new_job(context, connection, session.clients.routed(write.destination), {})
+    keys, receipt = session.journal.keys_of(write), Receipt(write.receipt, write.import_shape)
+    pending = calls._replace(receipt=receipt, record_count=write.count, keys=keys)
     try:
         result = _poll(context, job, pending, write.job_name)
     except FAILURES:
@@ -107,6 +115,6 @@ def read_pending_imports(context: Context, within: str | None = None) -> None:
         signs_in = connection is not None and clients.of(connection).connection.signs_in
         if write.job in jobs and signs_in and not context.cached(Cached.GAVE_UP, write.address):
             try:
-                _read(context.but(address=write.address, deadline=None), write, jobs[write.job], connection)
+                _read(context.but(address=write.address, deadline=None), write, jobs[write.job])
             except FAILURES as error:
                 context.warn("import_unread", str(error))

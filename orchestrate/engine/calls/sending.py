@@ -18,6 +18,12 @@ from orchestrate.outcomes import Judgement, Outcome
 
 _LONGEST_MESSAGE = 10_000
 
+NEVER_CLOSED = Judgement(
+    Outcome.UNKNOWN,
+    "the run ended before its job was closed. `resume` sends it in a new job.",
+    "job never closed",
+)
+
 
 class WriteResult(NamedTuple):
     entry: WriteEntry
@@ -29,20 +35,28 @@ def send(context: Context, call: OutgoingCall, entry: WriteEntry, earlier: Write
     journal, clock = context.session.journal, context.session.clock
     exclusive = exclusive_claims(context, call, entry)
     doubt = earlier.judgement if earlier and earlier.judgement.outcome is Outcome.UNKNOWN else None
+    if doubt and doubt.basis == NEVER_CLOSED.basis:
+        doubt = None
+    entry = replace(entry, judgement=NEVER_CLOSED) if call.awaits_close else entry
     context.record_pass_so_far()
     done = entry
 
     def make(number: int) -> Attempt:
         nonlocal done, doubt
+        call.before_attempt()
         timeout = _await_departure(context, call)
         record = AttemptEntry(context.address, clock.time(), number)
         journal.claim(replace(entry, time=record.started), record, context.keys, exclusive)
         tried = attempt(context, call, timeout)
+        if call.awaits_close and tried.verdict is Verdict.UNKNOWN:  # That job is left open for ever.
+            tried = tried._replace(verdict=Verdict.TRY_AGAIN, reply=None)
         done, verdict = _judged(context, call, replace(entry, time=clock.time()), tried)
         if verdict is Verdict.UNKNOWN:
             doubt = done.judgement
         elif doubt and not done.receipt:
             done = _still_in_doubt(done, doubt)
+        if call.awaits_close and done.receipt:  # On disk before the job can be closed.
+            journal.claim(done, record, context.keys, exclusive)
         _record_the_attempt(context, done, record, tried)
         tried = tried._replace(verdict=verdict)
         if done.judgement.try_again and tried.verdict is Verdict.DELIVERED:
@@ -112,8 +126,9 @@ def _judged_by_reply(context: Context, call: OutgoingCall, entry: WriteEntry, re
     except InputError as error:
         verdict = Judgement(Outcome.UNKNOWN, f"the reply cannot be read: {error}", NO_USABLE_REPLY)
     if not isinstance(verdict, Judgement):
-        entry.job, (entry.receipt, entry.import_shape) = verdict
-        unread = f"{entry.job_name} was taken in, but its result has not been read."
+        entry.job, (entry.receipt, entry.import_shape, unread) = verdict
+        entry.awaited = bool(unread)
+        unread = unread or f"{entry.job_name} was taken in, but its result has not been read."
         verdict = Judgement(Outcome.UNKNOWN, unread, "receipt")
     return with_judgement(context, entry, verdict)
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from orchestrate.connectors import Attempt, Connection, Fetch, Reply, Request
-from orchestrate.engine.calls.call import OutgoingCall, fetch
+from orchestrate.connectors import Attempt, Connection, Fetch, Reply, Request, Verdict
+from orchestrate.engine.calls.call import OutgoingCall, attempt, await_turn, fetch, with_retries
 from orchestrate.engine.context import Context
 
 _NEVER_KEPT = ("set-cookie", "authorization", "www-authenticate")
@@ -48,3 +48,19 @@ def asking(context: Context, connection: Connection) -> Fetch:
         return reply_of(fetch(context, call))
 
     return ask
+
+
+def sending_once(context: Context, connection: Connection) -> Callable[[Request], Reply | None]:
+    """For a call that must not be repeated if it may have arrived. Gives None unless the answer is clear."""
+
+    def send(request: Request) -> Reply | None:
+        call = WebCall(context, connection, request)
+
+        def make(_: int) -> Attempt:
+            await_turn(context, call)
+            return attempt(context, call, context.time_left())
+
+        tried, _ = with_retries(context, call, make, repeatable=False)
+        return tried.reply if tried.verdict in (Verdict.DELIVERED, Verdict.REJECTED) else None
+
+    return send

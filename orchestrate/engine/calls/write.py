@@ -9,7 +9,7 @@ from orchestrate.batching import blame, with_columns
 from orchestrate.data import decode
 from orchestrate.engine.calls.call import OutgoingCall
 from orchestrate.engine.calls.guard import look_for_repeats, mark_for_later_runs
-from orchestrate.engine.calls.sending import WriteResult, send
+from orchestrate.engine.calls.sending import NEVER_CLOSED, WriteResult, send
 from orchestrate.engine.context import Context
 from orchestrate.engine.control import Cached
 from orchestrate.engine.preflight import report_defects
@@ -71,7 +71,7 @@ def _is_due_again(context: Context, call: OutgoingCall, earlier: WriteEntry) -> 
     if outcomes == {Outcome.NOT_SENT}:
         return not earlier.validate_only
     if outcomes == {Outcome.UNKNOWN}:
-        return call.safe_to_repeat
+        return call.safe_to_repeat or earlier.judgement.basis == NEVER_CLOSED.basis
     return session.retrying and earlier.session < session.number and not earlier.may_have_landed
 
 

@@ -90,6 +90,7 @@ class _Checker:
     def _step(self, step: Step, visible: Visible) -> None:
         per = {"": visible, "result": visible.seeing("item", "reply"), "key": visible.seeing("key")}
         per["record"] = visible.seeing("item")
+        per |= {"job": visible.seeing("job"), "reply": visible.seeing("job", "reply")}
         done = {"on_error"}
         if isinstance(step, Looping):
             per |= self._loop(step, visible)
@@ -183,6 +184,8 @@ def _refined(part: Options, name: str, visible: Visible) -> Visible:
         return visible.seeing("accumulator")
     if isinstance(part, Lookup) and name == "found":
         return visible.seeing("reply")
+    if isinstance(part, RequestStep) and name == "url" and part.creation:
+        return visible.seeing("job")
     if isinstance(part, Paging):
         return replace(visible, names=visible.names - {"reply"})
     if isinstance(part, While) and name == "condition":
