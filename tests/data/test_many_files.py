@@ -191,8 +191,7 @@ def test_a_named_run_built_in_python_is_not_taken_for_done_when_its_files_differ
         return orchestrate.Flow("count", steps=steps).run(name="january")
 
     assert run("in").run == run("in.zip").run
-    with pytest.raises(OrchestrateError, match="another source"):
-        run("in/part?.csv")
+    assert [error.code for error in run("in/part?.csv").errors] == ["name_taken"]
 
 
 def test_brackets_in_a_folder_s_name_are_no_pattern(write, tmp_path):
