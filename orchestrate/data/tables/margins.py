@@ -31,7 +31,7 @@ class FoundRow(NamedTuple):
 
 
 def filled(cells: Sequence[str]) -> int:
-    return sum(1 for cell in cells if cell.strip())
+    return len(cells) - list(map(str.strip, cells)).count("")
 
 
 def named_lines(numbers: Sequence[int], noun: str = "line") -> str:

@@ -64,7 +64,9 @@ class NonRecords:
         self._passed = 0  # the last line that was handed on
         for row in rows:
             self._usual.add(row.number, row.cells)
-        if self._usual.found() or (self._is_on and self._options.total_rows):
+        if len(rows) < FIRST_ROWS:
+            self._totals = self._usual.found()
+        elif self._usual.found() or self._options.total_rows:
             self._find_all()
 
     def _find_all(self) -> None:
@@ -93,7 +95,7 @@ class NonRecords:
         end = _trailer_start(rows, (), False)
         ends = {*range(len(rows))[-3:], *range(end)[-3:]}
         if self._totals is None and any(
-            self._usual.may_be_one(cells[at], cells[:at][:NEIGHBOURS]) for at in ends
+            self._usual.may_be_one(cells[at], cells[:at][-NEIGHBOURS:]) for at in ends
         ):
             self._find_all()
         totals = self._totals or {}

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections import deque
 from collections.abc import Collection, Iterable, Sequence
-from itertools import islice
+from functools import lru_cache
+from itertools import accumulate, islice
 from typing import NamedTuple
 
 from orchestrate.data.source import Chunk, Field
@@ -19,13 +20,14 @@ _ONLY_A_TOTAL = (
     r"(sub)?totale|(sub)?totaal|totalt|(gesamt|end|zwischen)?summe|gesamt|(gesamt|teil)?ergebnis|"
     r"razem|celkem|yhteensä|i alt|итого|всего|[合小总總][計计]|합계|소계"
 )
-_STATISTIC = r"average|avg|mean|median|minimum|maximum|count|durchschnitt|mittelwert|anzahl|moyenne|promedio"
-_WORD = rf"{_ONLY_A_TOTAL}|sum|suma|summa|somme|soma|toplam"
 _IS_ONLY_A_TOTAL = re.compile(_ONLY_A_TOTAL, re.I).fullmatch
-_SAYS_TOTAL = re.compile(rf"^({_WORD})\b|\b({_WORD})$", re.I).search
-_SAYS_A_STATISTIC = re.compile(rf"^({_STATISTIC})\b|\b({_STATISTIC})$", re.I).search
+_IS_A_WEAKER_WORD = re.compile("sum|suma|summa|somme|soma|toplam", re.I).fullmatch
+_IS_A_STATISTIC = re.compile(
+    "average|avg|mean|median|minimum|maximum|count|durchschnitt|mittelwert|anzahl|moyenne|promedio", re.I
+).fullmatch
 _CURRENCY = r"(?:[$€£¥]|[A-Z]{3} | [A-Z]{3})?"
 _IS_AMOUNT = re.compile(rf"[-+(]?{_CURRENCY}\s?[-(]?\d[\d\s.,':]*{_CURRENCY}[-)%]?").fullmatch
+_HAS_A_MARK = re.compile(r"[\d@]").search
 _IS_PLAIN = re.compile(r"-?[0-9]{1,30}(\.[0-9]{1,30})?").fullmatch
 _STEMS = [stem.encode() for stem in ("tota", "sum", "gesamt", "ergebnis", "того", "計", "计")]
 _ADDS_UP = "adds up the rows above it"
@@ -88,8 +90,21 @@ class Totals:
         self._head: tuple[int, Cells, _Outline, _Tally] | None = None  # a total of the rows below it?
 
     def may_be_one(self, cells: Cells, above: Sequence[Cells]) -> bool:
-        """Whether a row has the shape, which is quick to tell."""
-        return self._outline(cells, above) is not None
+        """Whether a row has the shape, and a label or amounts that the rows just above it do not rule out."""
+        outline = self._outline(cells, above)
+        if outline is None or _says_total(outline.label):
+            return outline is not None
+        for at in outline.amounts:
+            amounts = [_amount(cell) for cell in reversed(column_of(above, at))]
+            sums = list(accumulate(amounts))
+            may_be_of_more = abs(_amount(cells[at])) > abs(sum(amounts)) or any(a.real < 0 for a in amounts)
+            if may_be_of_more and (
+                outline.oddities or abs(_amount(cells[at])) > max(map(abs, sums), default=0)
+            ):
+                return True
+            if outline.oddities and any(total and _is_near(cells[at], total, 0) for total in sums):
+                return True
+        return False
 
     def add(self, line: int, cells: Cells) -> None:
         outline = self._outline(cells, self._above)
@@ -130,7 +145,7 @@ class Totals:
         self._shapes.add(outline.texts)
 
     def _is_like_the_totals(self, outline: _Outline) -> bool:
-        is_marked = outline.oddities or _SAYS_TOTAL(outline.label)
+        is_marked = outline.oddities or _says_total(outline.label)
         return (outline.texts in self._shapes and bool(is_marked)) or outline.label in self._labels - {""}
 
     def _is_a_heading(self, outline: _Outline) -> bool:
@@ -153,7 +168,7 @@ class Totals:
                 if len(own) > 2:
                     return None
         labels = {at: cells[at].strip(" \t*:") for at in own}
-        worded = [at for at, label in labels.items() if _SAYS_TOTAL(label) or _SAYS_A_STATISTIC(label)]
+        worded = [at for at, label in labels.items() if _says_total(label) or _says_a_statistic(label)]
         if not worded and (len(own) > 1 or any(is_a_code(cells[at]) for at in own)):
             return None
         at = [*worded, *own, -1][0]
@@ -172,7 +187,7 @@ class Totals:
         """What shows that the row is a total, if it is."""
         label, is_odd, is_bare = outline.label, outline.oddities > 0, len(outline.texts) <= 1
         # "Sum" and "Soma" are also names.
-        is_labelled = bool(_IS_ONLY_A_TOTAL(label) or (" " in label and _SAYS_TOTAL(label)))
+        is_labelled = bool(_IS_ONLY_A_TOTAL(label) or (" " in label and _says_total(label)))
         if count := self._rows_added_up(cells, outline.amounts, is_labelled):
             is_like_the_totals = self._is_like_the_totals(outline)
             digits = max(len(re.sub(r"\D", "", cells[at]).strip("0")) for at in outline.amounts)
@@ -181,7 +196,7 @@ class Totals:
                 is_no_chance and (is_odd or outline.has_gaps or self._follows_a_total)
             ):
                 return _ADDS_UP
-            is_marked = is_labelled or (is_bare and _SAYS_TOTAL(label)) or (is_odd and not outline.texts)
+            is_marked = is_labelled or (is_bare and _says_total(label)) or (is_odd and not outline.texts)
             if is_marked and (count > 1 or (is_odd and is_labelled)):
                 return _ADDS_UP
             twins = (doubt.outline for doubt in self._doubts.values() if doubt.outline.texts == outline.texts)
@@ -202,9 +217,9 @@ class Totals:
                 mismatch = " (though the rows above come to another sum)" * bool(outline.amounts)
                 return f'is labelled "{label}"{mismatch}'
             self._head = line, cells, outline, self._summed()
-        elif _SAYS_A_STATISTIC(label) and self._follows_a_total and is_bare and 0 not in outline.amounts[:-1]:
+        elif _says_a_statistic(label) and self._follows_a_total and is_bare and 0 not in outline.amounts[:-1]:
             return f'is labelled "{label}"' if outline.amounts else None
-        elif is_odd and is_bare and (self._follows_a_total or _SAYS_A_STATISTIC(label)):
+        elif is_odd and is_bare and (self._follows_a_total or _says_a_statistic(label)):
             return "averages the rows above it" if self._is_an_average(cells, outline) else None
         return None
 
@@ -287,9 +302,26 @@ def labelled_positions(chunk: Chunk) -> list[int]:
         texts = (chunk.joined(first) or "\0".join(chunk.column(first)).encode()).lower()
     except TypeError:
         return []
-    if not any(stem in texts for stem in _STEMS):
+    if not any(stem[-1] in texts and stem in texts for stem in _STEMS):
         return []
-    return [at for at, cell in enumerate(chunk.column(first)) if _SAYS_TOTAL(cell.strip(" \t*:"))]
+    return [at for at, cell in enumerate(chunk.column(first)) if _says_total(cell.strip(" \t*:"))]
+
+
+@lru_cache(maxsize=256)
+def _says_total(label: str) -> bool:
+    return any(_IS_ONLY_A_TOTAL(word) or _IS_A_WEAKER_WORD(word) for word in _ends_of(label))
+
+
+def _says_a_statistic(label: str) -> bool:
+    return any(map(_IS_A_STATISTIC, _ends_of(label)))
+
+
+def _ends_of(label: str) -> Collection[str]:
+    """The label, and its first and last word."""
+    if label.isalpha():
+        return (label,)
+    words = re.findall(r"\w+", label[:200])
+    return (label, *words[:1], *words[-1:])
 
 
 def column_of(rows: Iterable[Cells], at: int) -> list[str]:
@@ -297,19 +329,18 @@ def column_of(rows: Iterable[Cells], at: int) -> list[str]:
 
 
 def is_a_code(cell: str) -> bool:
-    """Whether it is a number, a date, or one word with a digit in it."""
-    return bool(re.fullmatch(r"\S*\d\S*", cell.strip()[:100])) or kind_of(cell) in (
-        "date",
-        "number",
-        "address",
-    )
+    """Whether it is a number, a date, an address, or one word with a digit in it."""
+    if not _HAS_A_MARK(cell := cell.strip()[:100]):
+        return False
+    return " " not in cell or kind_of(cell) in ("date", "number")
 
 
 def holds_codes(rows: Iterable[Cells], at: int) -> bool:
-    cells = [cell for cell in column_of(rows, at) if cell.strip()]
-    return bool(cells) and all(map(is_a_code, cells))
+    cells = (row[at] for row in rows if at < len(row) and row[at].strip())
+    return is_a_code(next(cells, "")) and all(map(is_a_code, cells))
 
 
+@lru_cache(maxsize=256)
 def _amount(cell: str) -> complex:
     """A cell under both conventions at once: the real part has a decimal point, the imaginary one a comma."""
     if _IS_PLAIN(cell):
