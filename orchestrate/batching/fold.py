@@ -214,10 +214,20 @@ class Folding:
 
     def _tidied(self, fragments: Fragments) -> Fragments:
         if self.format == "jsonl":
-            fragments = converted(lambda fragment: b"".join(fragment.splitlines()), fragments)
+            fragments = converted(_as_json_lines, fragments)
         if self._copies or self.format == "text" or _all_filled(fragments):
             return fragments
         return converted(_not_blank, fragments)
+
+
+def _as_json_lines(fragment: bytes) -> bytes:
+    """A value on one line. Several, such as an action and its document, each keep their own."""
+    lines = fragment.splitlines()
+    if len(lines) > 1 and lines[0].rstrip().endswith((b"}", b"]")):
+        several = b"\n".join(filter(bytes.strip, lines))
+        if not well_formed(several, "jsonl"):
+            return several
+    return b"".join(lines)
 
 
 def fragment_of(value: object, format: str, bound: Bindings | None) -> bytes:

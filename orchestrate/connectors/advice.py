@@ -82,9 +82,8 @@ class _Drafter:
     def for_all(self, sign: Sign) -> Iterator[Block]:
         """Blocks that take the whole reply for one result."""
         if not sign.keys:
-            yield {
-                "rejected": 'item.toString().toLowerCase().matches("(?s)\\\\W*(error|fa[itl]|exception).*")'
-            }
+            start = re.match(r"\W*\w+", str(sign.value))
+            yield {"rejected": f"item.startsWith({json.dumps(start[0])})"} if start else {}
             return
         keys = sign.keys[self._is_xml :]
         top = _at(self._reader.values, sign.keys[: self._is_xml])

@@ -65,6 +65,8 @@ class ReplyReader:
         """A quick look, with no tree built. Where it says no, `values` tells why."""
         format, content = self.payload.format, self.payload.utf8
         if format in ("json", "jsonl"):
+            if not content.isascii():
+                content = self.payload.text.encode()
             _refuse_deep_json(content)
         return format != "csv" and not well_formed(content, format)
 
@@ -118,6 +120,7 @@ class ReplyReader:
             root = _ROOT_STEP.match(path)
             is_other_document = root and not xpath(document, root[0], self._namespaces, elements=True)
             return None if is_other_document else xpath(document, path, self._namespaces, elements=True)
+        _refuse_deep_json(document.utf8)
         # RFC 9535 would take `[*]` on a lone object as each of its values.
         holder = path if path.endswith("..[*]") else path.removesuffix("[*]")
         if not (found := jsonpath(document, holder)):

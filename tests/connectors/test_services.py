@@ -44,7 +44,7 @@ def salesforce(stored):
     def result(record):
         id_, name = record.findtext("{*}Ref__c"), record.findtext("{*}Name")
         if not name:
-            error = "<fields>Name</fields><message>no name</message><statusCode>REQUIRED_FIELD_MISSING</statusCode>"
+            error = "<message>no name</message><statusCode>REQUIRED_FIELD_MISSING</statusCode>"
             nil = 'xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance" xsi:nil="true"'
             return f"<created>false</created><errors>{error}</errors><id {nil}/><success>false</success>"
         stored[id_] = name
@@ -138,7 +138,8 @@ def odata(stored):
     """It stops at the first error. A change set is all or nothing, and is answered in any order."""
 
     def part(boundary, content_id, rest):
-        return f"--{boundary}\r\nContent-Type: application/http\r\nContent-ID: {content_id}\r\n\r\nHTTP/1.1 {rest}\r\n"
+        headers = f"Content-Type: application/http\r\nContent-ID: {content_id}\r\n"
+        return f"--{boundary}\r\n{headers}\r\nHTTP/1.1 {rest}\r\n"
 
     def answer(request):
         head, out = f"Content-Type: {request.headers['Content-Type']}\r\n\r\n".encode(), ""
@@ -179,7 +180,7 @@ def load(write):
         with Server(service(stored)) as server:
             flow = o.load(write("flow.yaml", START % server.url + flow.lstrip("\n")))
             summary = flow.run({"source": write("people.csv", people)})
-        assert summary.loops, summary.errors
+        assert server.requests, summary.errors
         return stored, {record.key: record for record in o.Run(summary.run).records()}
 
     return load

@@ -147,6 +147,7 @@ def _print_records(records: Iterable[RecordEvidence], as_json: bool) -> None:
             {record.loop for record in records}
         ):
             shown.insert(3, "source")
+        shown += [name for name in ("server_id", "warning") if any(getattr(each, name) for each in records)]
         table(shown, ([getattr(record, name) for name in shown] for record in records))
 
 
