@@ -224,7 +224,7 @@ def _as_json_lines(fragment: bytes) -> bytes:
     """A value on one line. Several, such as an action and its document, each keep their own."""
     lines = fragment.splitlines()
     if len(lines) > 1 and lines[0].rstrip().endswith((b"}", b"]")):
-        several = b"\n".join(filter(bytes.strip, lines))
+        several = b"\n".join(line for line in lines if line.strip())
         if not well_formed(several, "jsonl"):
             return several
     return b"".join(lines)

@@ -102,7 +102,11 @@ def _connection(given: Mapping[str, Any]) -> dict[str, Any]:
 def _sending(given: Mapping[str, Any]) -> list[dict[str, Any]]:
     if "post" not in given:
         return []
-    common = {"body": "batch", "safe_to_repeat": given.get("safe_to_repeat")}
+    common = {
+        "body": "batch",
+        "safe_to_repeat": given.get("safe_to_repeat"),
+        "trust_status": given.get("trust_status"),
+    }
     if "soap" not in given and "wsdl" not in given:
         return [{"http": "Post", "effect": "write", **common}]
     sending = {"soap": "Post", "wsdl": given.get("wsdl"), **common}

@@ -68,6 +68,7 @@ ELASTICSEARCH = """
     steps:
       - http: Bulk
         url: /_bulk
+        content_type: application/x-ndjson
         body: batch
         results:
           items: $.items[*].*

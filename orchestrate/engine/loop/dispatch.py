@@ -24,6 +24,7 @@ from orchestrate.ledger.summary import WRITE_FAILED
 from orchestrate.options import to_whole
 
 STOPPED = "stopped"  # The code of a problem that says what a loop has left to do.
+MOST_IN_DOUBT = 3
 
 
 def _concurrency(loop: LoopModel, context: Context) -> int:
@@ -53,6 +54,7 @@ class Dispatch:
         self._started = 0
         self._stopping = self._timed_out = False
         self._out_of_order: dict[int, BatchResult] = {}
+        self._doubts: list[str] = []  # Those of the last batches, while they are alike.
         self._raised: list[BaseException] = []
 
     @property
@@ -135,6 +137,7 @@ class Dispatch:
             return
         if result.state in ("failed", "timed_out"):
             self._note_failure(result)
+        self._note_doubt(result.doubt)
         self._out_of_order[result.number] = result
         while (following := self._out_of_order.pop(len(self.lines) + 1, None)) is not None:
             self._take(following)
@@ -154,6 +157,12 @@ class Dispatch:
             for number in self._in_flight.numbers:
                 self._control.abandon(pass_address(self.context.address, number))
 
+    def _note_doubt(self, doubt: str) -> None:
+        """Stop when batch after batch ends unknown alike, as each one more must be settled by hand."""
+        if len(self._doubts) < MOST_IN_DOUBT:
+            self._doubts = [*self._doubts, doubt] if doubt in self._doubts else [doubt] if doubt else []
+        self._stopping |= len(self._doubts) == MOST_IN_DOUBT
+
     def _take(self, result: BatchResult) -> None:
         self.lines.append(PassLine.of(result))
         self.context.gathered.absorb(result.gathered)
@@ -169,6 +178,13 @@ class Dispatch:
             self._fail(TimedOut([self._time_ran_out(cut_off), *self._how_to_go_on()]))
         if self._failures.are_too_many(self._tally):
             self._fail(self._failures.as_error([] if context.effects.are_held else self._how_to_go_on()))
+        if len(self._doubts) == MOST_IN_DOUBT and has_passes_left:
+            cause = f"{MOST_IN_DOUBT} batches in a row ended unknown in the same way: {self._doubts[0]}."
+            self._fail(
+                StepError(
+                    [Problem("too_many_unknown", f"Step {context.address}: {cause}"), *self._how_to_go_on()]
+                )
+            )
         self._hold_back_later_steps()
         if self.stopped_early and self._unstarted and self.loop.carries_records:
             skipped = f"its last {self._unstarted:,} of {self._total:,} passes"
@@ -265,7 +281,8 @@ class _Failures:
         return bool(self._results)
 
     def add(self, result: BatchResult) -> None:
-        if result.error is not None or self._loop.on_failure != "stop_on_error":
+        is_error = result.error is not None and not result.only_refused
+        if is_error or self._loop.on_failure != "stop_on_error":
             self._results.append(result)
             self._records += result.failed_records
 

@@ -18,7 +18,7 @@ from orchestrate.engine.outputs import NeedsResult, Outputs, extended
 from orchestrate.engine.preflight import place_of_record, report_defects
 from orchestrate.engine.sequence import FAILURES, guarded, placed, run_steps
 from orchestrate.errors import InputError, OrchestrateError, Problem
-from orchestrate.ledger.entries import PartEntry, PassState, pass_address
+from orchestrate.ledger.entries import PartEntry, PassState, WriteEntry, pass_address
 
 _USUAL_RETRY = Retry()
 _Ending = tuple[PassState, list[Problem]]
@@ -45,7 +45,9 @@ class BatchRun:
         self._run_with_resends(whole, aggregated=False)
         self.result.seconds = sum(part.ended - part.started for part in self.parts.all)
         if self.errors or loop.may_write or whole.state != "succeeded":
-            self.result.note_failures(self.parts.account(), self.errors, session)
+            self.result.note_failures(account := self.parts.account(), self.errors, session)
+            inner = () if account.writes else self.context.session.journal.under(WriteEntry, whole.address)
+            self.result.note_doubt(account.writes or inner, session)
         return self.result
 
     def _run_with_resends(self, part: PartEntry, aggregated: bool, attempt: int = 1) -> None:

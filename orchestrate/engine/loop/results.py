@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter, UserDict
+import re
+from collections import Counter, UserDict, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from functools import cached_property
@@ -17,7 +18,9 @@ from orchestrate.engine.outputs import NeedsResult
 from orchestrate.errors import OrchestrateError
 from orchestrate.expressions import Scope
 from orchestrate.ledger.accounts import Accounts, BatchAccount
-from orchestrate.ledger.entries import PassState
+from orchestrate.ledger.entries import PassState, WriteEntry
+from orchestrate.ledger.summary import WRITE_FAILED
+from orchestrate.outcomes import Outcome
 
 
 class BatchResult(msgspec.Struct):
@@ -32,6 +35,8 @@ class BatchResult(msgspec.Struct):
     result: Any = None
     data: Mapping[str, Any] | None = None
     seconds: float = 0
+    only_refused: bool = False  # It failed just because a reply's results refused each of its records.
+    doubt: str = ""  # How its writes ended, if that was unknown for all of their records.
 
     def note_failures(
         self, account: BatchAccount, errors: Mapping[int, OrchestrateError], session: int
@@ -49,6 +54,22 @@ class BatchResult(msgspec.Struct):
             self.state = failed_parts[0].state if failed_parts else "failed"
             self.error, self.failed_records = next(iter(raised), None), len(failed)
             self.seen_before = not failed_just_now and all(error.seen_before for error in raised)
+            marks = [mark for mark, _ in account.runs() if mark.write is not None and mark.is_failure]
+            self.only_refused = all(code == WRITE_FAILED for e in raised for code, _ in e.problems) and all(
+                mark.outcome is Outcome.REJECTED and mark.write and not mark.write.refused for mark in marks
+            )
+
+    def note_doubt(self, writes: Iterable[WriteEntry], session: int) -> None:
+        """Note how a step ended, if it has just left every record that it sent unknown."""
+        by_step = defaultdict(list)
+        for write in writes:
+            if write.session == session and not write.receipt:
+                is_lost = write.outcomes == {Outcome.UNKNOWN}
+                # What follows the first colon is the server's own words, which may differ each time.
+                by_step[write.step].append(
+                    re.split(r": |\. ", write.judgement.of(0)[1])[0] if is_lost else ""
+                )
+        self.doubt = next((endings[0] for endings in by_step.values() if all(endings)), "")
 
 
 class PassValues:
