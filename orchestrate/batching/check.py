@@ -20,7 +20,7 @@ from orchestrate.batching.rules import Batching, Expect
 from orchestrate.batching.spill import scratch_database
 from orchestrate.batching.tally import Account, Tally
 from orchestrate.errors import EvaluationError, FlowError, InputError, counted
-from orchestrate.expressions import Expression, Scope, number_in
+from orchestrate.expressions import Conventions, Expression, Scope, number_in
 
 
 class Finisher:
@@ -165,12 +165,13 @@ class ExpectChecker:
             except EvaluationError as error:
                 self._account.report("batch_check", f"{_described(batch, self._account.tally)}: {error}")
 
-    def check_totals(self) -> None:
+    def check_totals(self, amount: Expression | None) -> None:
+        """`amount` is what the loop adds up."""
         expect, tally, report = self._expect, self._account.tally, self._account.report
         if (count := self._number(expect.count)) not in (None, tally.read):
             found = counted(tally.read, "record")
             report("wrong_count", f"read {found}, but expected {count:,}. Check the file and the items path.")
-        if (total := self._number(expect.sum)) not in (None, tally.sum):
+        if (total := self._control_total(amount)) not in (None, tally.sum):
             hint = "Check the amounts."
             if left := tally.read - tally.batched:
                 hint = f"The sum leaves out {counted(left, 'record')} not batched."
@@ -193,6 +194,16 @@ class ExpectChecker:
                 f"{count:,} of {counted(read, 'record')} {column}, over the {(most * 100).normalize():f}% "
                 f"that max_{column} allows. Check the source, or raise the limit.",
             )
+
+    def _control_total(self, amount: Expression | None) -> Decimal | None:
+        conventions, expected = self._scope.conventions, self._expect.sum
+        if not (expected and amount and isinstance(conventions, Conventions)):
+            return self._number(expected)
+        try:
+            return conventions.total(amount.tree, expected.evaluate(self._scope))
+        except EvaluationError as error:
+            self._account.report(error.problems[0].code, f"the expected sum: {error}")
+            return None
 
     def _number(self, expression: Expression | None) -> Decimal | None:
         return None if expression is None else number_in(expression.evaluate(self._scope), self._locale)

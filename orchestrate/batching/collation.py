@@ -12,6 +12,7 @@ from unicodedata import is_normalized, normalize
 
 from orchestrate.data import checked_text, to_number, to_text
 from orchestrate.errors import EvaluationError, FlowError
+from orchestrate.expressions.dates import is_date_out_of_order
 from orchestrate.expressions.numbers import locale_named
 
 Comparable = str | int | Decimal | date
@@ -39,7 +40,7 @@ def checked_locale(name: object) -> str:
 @cache
 def _text_key(locale: str) -> Callable[[str], Any]:
     try:
-        locale = checked_locale(locale)
+        locale = checked_locale(locale or "en_US")
     except ValueError as error:
         raise FlowError(str(error)) from None
     if locale == "C":
@@ -74,6 +75,13 @@ def comparables(values: list[Any]) -> list[Any]:
     if kinds == {str} and is_normalized("NFC", checked_text("\0".join(values))):
         return values
     return values if kinds <= {int, Decimal} else list(map(comparable, values))
+
+
+def sort_values(values: list[Any]) -> list[Any]:
+    """Like `comparables`, but dates that would sort wrongly as text are refused."""
+    if values and type(values[0]) is str and is_date_out_of_order(values[0]):
+        raise EvaluationError(f'"{values[0]}" would be sorted as text, not as a date. Add .toDate().')
+    return comparables(values)
 
 
 def key_texts(values: list[Any]) -> list[Any]:

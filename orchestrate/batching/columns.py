@@ -41,13 +41,17 @@ class Selection:
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def read(self, expression: Expression, convert: Convert, label: str) -> list[Any]:
+    def read(
+        self, expression: Expression, convert: Convert, label: str, is_amount: bool = False
+    ) -> list[Any]:
         """The converted value for each record; None, and a fault, where there is none."""
         # An amount is often sorted by and added up too.
         source = expression.source if isinstance(expression.source, str) else id(expression.source)
         if source not in self._values:
             self._values[source] = expression.evaluate_chunk(self.chunk, self._scope, self._name)
         values = self._values[source]
+        if is_amount and self._scope.conventions:
+            values = self._scope.conventions.numbers(expression.tree, values, self.chunk)
         if not has_errors(values):
             with suppress(EvaluationError):
                 return convert(values)

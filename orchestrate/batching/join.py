@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from functools import cached_property
 from itertools import islice, product
@@ -21,6 +21,8 @@ from orchestrate.data import (
     Chunk,
     Field,
     Needs,
+    PathUse,
+    Points,
     RecordsChunk,
     Source,
     ValuesChunk,
@@ -57,11 +59,11 @@ class Joiner:
             opened = (_SideIndex(name, side, self._join) for name, side in self._join.sides.items())
             indexes = [stack.enter_context(closing(index)) for index in opened]
             for index in indexes:
-                index.load(self._scope, self._name, self._account)
+                index.load(self._scope, self._name, self._account, needs.paths)
             keys = [index.primary_key for index in indexes]
             own = needs_of(keys, self._scope, self._name, markup=False, records=needs.records)
             fields = dict.fromkeys(own.fields + _needs_under(self._join.primary, needs).fields)
-            for chunk in source.chunks(own._replace(fields=tuple(fields))):
+            for chunk in source.chunks(own._replace(fields=tuple(fields), paths=needs.paths)):
                 yield self._joined(chunk, indexes, needs)
             for index in indexes:
                 index.explain(self._account)
@@ -79,6 +81,7 @@ class Joiner:
         parts = {name: _Matches(stored, index.chunk_of) for name, stored, index in sides}
         joined = _JoinedChunk(self._next, self._join.primary, chunk, parts, needs)
         joined.file = file
+        joined.side_points = dict(zip(self._join.sides, (index.points for index in indexes), strict=True))
         joined.invalid = {at: refusal.cause for at, refusal in refusals.items() if refusal.is_invalid}
         joined.dropped = {at: refusal.cause for at, refusal in refusals.items() if not refusal.is_invalid}
         self.origins = dict(enumerate(origins, self._next))
@@ -121,6 +124,7 @@ class _SideIndex:
         self._name, self._side = name, side
         self._written: Written | None = None
         self._has_unique_keys = False
+        self.points = Points()
         self._key: Expression = next(filter(None, (side.key, join.key)))
         self.primary_key: Expression = side.primary_key or join.key or self._key
         self._table = scratch_database("side (number INTEGER PRIMARY KEY, line, key TEXT, record BLOB)")
@@ -131,11 +135,13 @@ class _SideIndex:
     def close(self) -> None:
         self._table.close()
 
-    def load(self, scope: Scope, loop: str, account: Account) -> None:
+    def load(self, scope: Scope, loop: str, account: Account, paths: Mapping[Field, PathUse]) -> None:
         source = source_of(self._side.items.evaluate(scope))
         self._source = source.name or self._name
-        for chunk in source.chunks(needs_of([self._key], scope, loop, markup=True, records=False)):
-            self._written = Written.of(source)
+        for chunk in source.chunks(
+            needs_of([self._key], scope, loop, markup=True, records=False)._replace(paths=paths)
+        ):
+            self._written, self.points = Written.of(source), chunk.points
             selection = Selection(chunk, scope, loop)
             keys = selection.read(self._key, key_texts, "the join's key")
             for at, fault in sorted(selection.faults.items()):
@@ -231,6 +237,10 @@ class _JoinedChunk(RecordsChunk):
         super().__init__(first, primary.lines, "json", needs.namespaces)
         self._name, self._primary, self._sides, self._needs = name, primary, sides, needs
         self._parts = {name: primary}
+        self.side_points: dict[str, Points] = {}
+
+    def points_of(self, name: str) -> Points:
+        return self.side_points.get(name) or self._primary.points_of(name)
 
     def read_column(self, field: Field) -> list[Any]:
         name, *rest = field.parts

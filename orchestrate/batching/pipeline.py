@@ -22,7 +22,7 @@ from orchestrate.batching.spill import spilled
 from orchestrate.batching.tally import Account, Aside, Cause, Tally
 from orchestrate.data import SAME_CONTENT, Source, source_of
 from orchestrate.errors import FlowError
-from orchestrate.expressions import Scope
+from orchestrate.expressions import Conventions, Scope
 
 _FOLD_KEYWORDS = {"template": "item", **{name: name for name in ("header", "separator", "footer", "format")}}
 
@@ -62,6 +62,10 @@ class Cutter:
     def cut(self, source: Source) -> Iterator[Batch]:
         """Finished batches in order. Problems are raised together at the end, or at once if lazy."""
         self._account.source = source.name or self._name
+        if self._scope.dialect.reads_any_spelling:
+            again = source if source.is_repeatable and not (self._rules.join or self._rules.map) else None
+            scope = self._scope.replace(locale=self._locale)
+            self._scope = scope.replace(conventions=Conventions(scope, self._name, again))
         with self._accounting() as expectations:
             if isinstance(self._rules, Batching):
                 folding = Folding(self._rules, self._scope, self._name, source, self._keep_items)
@@ -70,7 +74,7 @@ class Cutter:
                 folding = None
                 drafts = one_by_one(self._valid_rows(source, None, None), self._rules, self._locale)
             yield from self._finished(drafts, folding, expectations)
-            expectations.check_totals()
+            expectations.check_totals(self._rules.sum)
             for note in source.notes:
                 if note.code == SAME_CONTENT and self._will_write:
                     self.tally.warnings.remove(note)

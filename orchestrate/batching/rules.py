@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import cached_property
 
 from orchestrate.batching.collation import checked_locale
-from orchestrate.data import format_of
-from orchestrate.expressions import BATCH_FIELDS, Expression, Scope
+from orchestrate.data import GROUPED_OR_DECIMAL, Field, PathUse, format_of
+from orchestrate.expressions import BATCH_FIELDS, Expression, Scope, usage_of
+from orchestrate.expressions.numbers import number_readings
 from orchestrate.options import (
     EXPRESSION,
     FLAG,
@@ -18,6 +20,7 @@ from orchestrate.options import (
     Kind,
     Options,
     choice,
+    everything_in,
     many,
     named,
     nested,
@@ -38,6 +41,20 @@ def _count(value: object) -> Expression:
 
 
 COUNT = Kind("whole number or expression", EXPRESSION.schema, _count)
+
+
+def _amount(value: object) -> Expression:
+    """An amount that is copied from a report, such as 14.550,00, stays text until its column is known."""
+    text = str.__str__(value) if isinstance(value, str) else ""
+    is_expression = re.fullmatch(r"[-+(]*[0-9]+(\.[0-9]+)?\)?", text) and not GROUPED_OR_DECIMAL.fullmatch(
+        text
+    )
+    if number_readings(text) and not is_expression:
+        return Expression.constant(text)
+    return EXPRESSION.convert(value)
+
+
+_AMOUNT = Kind("amount or expression", EXPRESSION.schema, _amount)
 
 
 class SortRule(Options):
@@ -89,7 +106,7 @@ class Expect(Options):
     shorthand = "count"
 
     count = option(EXPRESSION, "The number of records read.", None)
-    sum = option(EXPRESSION, "The control total: the loop's `sum` over the batched records.", None)
+    sum = option(_AMOUNT, "The control total: the loop's `sum` over the batched records.", None)
     at_least = option(EXPRESSION, "The fewest records that may be batched.", None)
     max_batches = option(COUNT, "The most batches that may be cut.", None)
     max_filtered = option(SHARE, "The largest share of the records that the filter may leave out.", None)
@@ -147,11 +164,22 @@ class Selecting(Options):
     sort_by = option(
         many(nested(SortRule)), "Order the records: inside each batch, or all of them in a plain loop.", []
     )
-    locale = option(LOCALE, "Whose rules order text, if not the flow's. `C` means code points.", None)
+    locale = option(
+        LOCALE, "Whose rules order text and settle `1,200`, if not the flow's. `C` means code points.", None
+    )
     key = option(EXPRESSION, "What identifies a record. No two records may share it.", None, per="record")
     sum = option(EXPRESSION, "An amount to add up exactly, as a control total.", None, per="record")
     skip_invalid = option(FLAG, "Set invalid records aside and go on, instead of stopping.", False)
     expect = option(nested(Expect), "What must be true before anything is sent.", {})
+
+    @cached_property
+    def document_paths(self) -> dict[Field, PathUse]:
+        """The XPaths and JSONPaths of the loop and all inside it. Only its own are bound to match."""
+        own = usage_of(_own_values(self)).document_paths()
+        return {
+            field: use._replace(must_match=field in own and own[field].must_match)
+            for field, use in usage_of(everything_in(self)).document_paths().items()
+        }
 
     @property
     def primary(self) -> str | None:
@@ -162,6 +190,15 @@ class Selecting(Options):
         yield from self.one_of("join", "map", required=False)
         if self.expect.sum is not None and self.sum is None:
             yield "give sum, the amount that the expected total adds up."
+
+
+def _own_values(part: Options) -> Iterator[object]:
+    """All that a part holds, but for the loops inside it, in which `item` is another record."""
+    for _, value in part.parts():
+        if not isinstance(value, Options):
+            yield value
+        elif not isinstance(value, Selecting):
+            yield from _own_values(value)
 
 
 class Batching(Selecting):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import accumulate, compress
@@ -9,17 +10,22 @@ from operator import not_
 from typing import Any
 
 from orchestrate.batching import rows as column
-from orchestrate.batching.collation import comparables, key_texts
+from orchestrate.batching.aggregate import Aggregation
+from orchestrate.batching.collation import comparables, key_texts, sort_values
 from orchestrate.batching.columns import Convert, Selection, needs_of
 from orchestrate.batching.fold import Folding
 from orchestrate.batching.group import Groups
 from orchestrate.batching.join import Joiner
 from orchestrate.batching.rows import Rows
-from orchestrate.batching.rules import Batching, Selecting
+from orchestrate.batching.rules import Batching, Expect, Fold, Join, JoinSide, Selecting, SortRule
 from orchestrate.batching.tally import Account, Cause, Mentions
-from orchestrate.data import Chunk, Source, ValuesChunk, as_record
+from orchestrate.data import Chunk, Source, ValuesChunk, as_record, to_numbers, with_paths_checked
 from orchestrate.errors import EvaluationError, counted
-from orchestrate.expressions import Expression, Scope, TextTemplate, numbers_in
+from orchestrate.expressions import Conventions, Expression, Scope, TextTemplate, usage_of
+from orchestrate.expressions.numbers import has_decimal_comma
+from orchestrate.expressions.usage import field_behind
+from orchestrate.expressions.values import as_number
+from orchestrate.options import Options, everything_in
 
 FILTERED = Cause("filtered", "filtered", "by the filter", "Change the filter if they should be included.")
 LEADING = Cause(
@@ -27,15 +33,16 @@ LEADING = Cause(
 )
 
 
-def _readings(rules: Selecting, locale: str) -> Iterator[tuple[str, Expression, Convert, str]]:
+def _readings(rules: Selecting, scope: Scope) -> Iterator[tuple[str, Expression, Convert, str]]:
     """Each column: its name, its expression, its conversion and what messages call it."""
-    amounts = partial(numbers_in, locale=locale)
+    amounts = to_numbers if scope.conventions else partial(_each_number, scope)
+    in_order = sort_values if scope.conventions else comparables
     if rules.key:
         yield column.KEY, rules.key, key_texts, "key"
     if rules.sum:
         yield column.SUM, rules.sum, amounts, "sum"
     for at, rule in enumerate(rules.sort_by):
-        yield f"{column.SORT}{at}", rule.value, comparables, "sort_by"
+        yield f"{column.SORT}{at}", rule.value, in_order, "sort_by"
     for at, value in enumerate(rules.expect.same_in_batch):
         yield f"{column.SAME}{at}", value, comparables, "same_in_batch"
     if isinstance(rules, Batching):
@@ -47,6 +54,38 @@ def _as_records(values: list[Any]) -> list[Any]:
     if any(value is None for value in values):
         raise EvaluationError("it gave no record. Return one; `filter` is what leaves records out.")
     return list(map(as_record, values))
+
+
+def _each_number(scope: Scope, values: list[Any]) -> list[Any]:
+    if has_decimal_comma(scope.locale):
+        return [as_number(value, scope) for value in values]
+    return to_numbers(values)
+
+
+def _later_numbers(rules: Selecting) -> list[Expression]:
+    """The fields that a pass or a block may take as numbers, when it can no longer see their column."""
+    by_the_column = [*_per_record(rules)]
+    parts = [part for part in everything_in(rules) if not any(part is other for other in by_the_column)]
+    names = usage_of(parts).taken_as_numbers() | usage_of(by_the_column).inside_blocks().taken_as_numbers()
+    for part in reversed(parts):
+        given = (
+            [getattr(part, kind) for kind in ("sum", "min", "max")] if isinstance(part, Aggregation) else []
+        )
+        for handed in (getattr(part, name, None) for name in ("set", "inputs") if isinstance(part, Options)):
+            given += [value for name, value in (handed or {}).items() if name in names]
+        names.update(
+            filter(None, (field_behind(value.tree) for value in given if isinstance(value, Expression)))
+        )
+    roots = [f".{side}" for side in (rules.join.primary, *rules.join.sides)] if rules.join else [""]
+    return [Expression(f"item{root}[{json.dumps(name)}]") for root in roots for name in sorted(names)]
+
+
+def _per_record(part: Options) -> Iterator[object]:
+    for declared, value in part.parts():
+        if declared.per == "record":
+            yield value
+        elif isinstance(value, SortRule | Fold | Expect | Join | JoinSide):
+            yield from _per_record(value)
 
 
 class Selector:
@@ -64,7 +103,8 @@ class Selector:
         self._rules, self._scope, self._name, self._account = rules, scope, name, account
         self._folding, self._groups = folding, groups
         self._joiner = rules.join and Joiner(rules.join, scope, name, account)
-        self._readings = list(_readings(rules, rules.locale or scope.locale))
+        self._readings = list(_readings(rules, scope))
+        self._later_numbers = _later_numbers(rules)
         batching = rules if isinstance(rules, Batching) else Batching()
         self._break = batching.break_at or batching.break_after
         self._breaks_after = bool(batching.break_after)
@@ -106,7 +146,11 @@ class Selector:
         needs = needs_of(readers, self._scope, self._name, markup=markup, records=records)
         if self._rules.map:
             needs = needs_of([self._rules.map], self._scope, self._name, markup=False, records=True)
-        return self._joiner.chunks(source, needs) if self._joiner else source.chunks(needs)
+        needs = needs._replace(paths=self._rules.document_paths)
+        if self._joiner:
+            return self._joiner.chunks(source, needs)
+        chunks = source.chunks(needs)
+        return chunks if self._scope.dialect.is_hosted else with_paths_checked(chunks, needs, source)
 
     def _mapped(self, chunk: Chunk, reshape: Expression) -> Chunk:
         self._originals = dict(enumerate(records := chunk.records(), chunk.first))
@@ -119,6 +163,7 @@ class Selector:
         values = selection.read(reshape, _as_records, "map")
         mapped = ValuesChunk(values, chunk.first, chunk.lines, namespaces=chunk.namespaces)
         mapped.invalid, mapped.dropped = selection.faults, chunk.dropped
+        mapped.points = chunk.points
         return mapped
 
     def _drop_unmatched(self, selection: Selection, chunk: Chunk) -> None:
@@ -152,10 +197,18 @@ class Selector:
             return [stretches[at] for at in self._narrow(selection, stretches, LEADING)]
         return stretches
 
+    def _check_later_numbers(self, selection: Selection) -> None:
+        conventions, chunk = self._scope.conventions, selection.chunk
+        for field in self._later_numbers:
+            if isinstance(conventions, Conventions) and conventions.may_misread(field.tree, chunk):
+                values = field.evaluate_chunk(chunk, self._scope, self._name)
+                selection.checked(conventions.misread_alone(field.tree, values, chunk), field.source)
+
     def _rows(self, selection: Selection, stretches: list[int] | None) -> Rows:
         columns: dict[str, list[Any]] = {column.NUMBER: selection.numbers, column.LINE: list(selection.lines)}
         for name, value, convert, label in self._readings:
-            columns[name] = selection.read(value, convert, label)
+            columns[name] = selection.read(value, convert, label, is_amount=convert is to_numbers)
+        self._check_later_numbers(selection)
         keys = [columns[column.KEY]] if column.KEY in columns else []
         if self._groups:
             parts = [selection.read(value, comparables, "group") for value in self._groups.expressions]

@@ -3,7 +3,10 @@
 # ruff: noqa: F401
 # mypy: implicit-reexport
 
+from orchestrate.data.ancestors import with_paths_checked
 from orchestrate.data.convert import (
+    GROUPED_OR_DECIMAL,
+    PLAIN_NUMBER,
     checked_text,
     csv_cell,
     csv_line,
@@ -34,11 +37,24 @@ from orchestrate.data.jsonpaths import check_jsonpath, jsonpath, locate, path_of
 from orchestrate.data.objects import chained, source_of
 from orchestrate.data.options import ReadOptions
 from orchestrate.data.packing import decode, encode
+from orchestrate.data.path_syntax import NAME
+from orchestrate.data.patterns import timed_pattern
 from orchestrate.data.reading import restored_chunk
 from orchestrate.data.recoding import LINE_ENDINGS, recoded
 from orchestrate.data.records import DocumentSource, RecordsChunk, ValuesChunk
 from orchestrate.data.row import Header, Row
-from orchestrate.data.source import Candidate, Chunk, Field, Layout, Needs, Rejected, Source, picked
+from orchestrate.data.source import (
+    Candidate,
+    Chunk,
+    Field,
+    Layout,
+    Needs,
+    PathUse,
+    Points,
+    Rejected,
+    Source,
+    picked,
+)
 from orchestrate.data.streams import declared_encoding, open_private
 from orchestrate.data.tables.writing import CsvWriter, inert, workbook, write_table
 from orchestrate.data.values import as_record, for_python, plain
@@ -57,11 +73,11 @@ from orchestrate.data.xml_tree import (
 )
 from orchestrate.data.xpaths import (
     DEFAULT_PREFIX,
-    NAME,
     WELL_KNOWN,
     as_xpath_1,
     bindings,
     check_xpath,
+    matches,
     prefixes_in,
     select,
     step_for,

@@ -17,14 +17,14 @@ from orchestrate.data import limits
 from orchestrate.data.document import Document, Record
 from orchestrate.data.row import Row
 from orchestrate.data.values import fields_of_object, plain
-from orchestrate.data.xml_tree import Element, leaf_text, local_name, serialised
+from orchestrate.data.xml_tree import NIL, Element, is_nil, leaf_text, local_name, serialised
 from orchestrate.errors import EvaluationError
 
-_NUMBER = re.compile(r"\s*[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?\s*")
+PLAIN_NUMBER = re.compile(r"\s*[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?\s*")
+GROUPED_OR_DECIMAL = re.compile(r"\s*[+-]?[1-9][0-9]{0,2}\.[0-9]{3}\s*")  # 1.200 is also a German 1200.
 _AS_WRITTEN = Context(MAX_PREC, Emin=MIN_EMIN, Emax=MAX_EMAX, traps=[InvalidOperation])
 HALF_A_PAIR = "the value holds half of a surrogate pair, which is not a character."
 _NOT_LISTS = (str, bytes, bytearray, memoryview, Document, IOBase)
-_NIL = "{http://www.w3.org/2001/XMLSchema-instance}nil"
 
 
 def to_text(value: Any) -> str:
@@ -66,13 +66,12 @@ def checked_text(text: str) -> str:
 
 def to_number(value: Any) -> Decimal:
     if isinstance(value, str):
-        if _NUMBER.fullmatch(value):
+        if PLAIN_NUMBER.fullmatch(value):
             return Decimal(value)
         if not value.strip():
             fix = "Fill it in or filter it out."
             raise EvaluationError(f"the value is empty, where a number is needed. {fix}")
-        fix = 'Write it like 1234.56, or parse it with its locale, as in .toNumber("de_DE").'
-        raise EvaluationError(f'"{checked_text(value[:40])}" is not a plain number. {fix}')
+        raise EvaluationError(f'"{checked_text(value[:40])}" is not a plain number. Write it like 1234.56.')
     if type(value) is not Decimal and isinstance(value := plain(value), str):
         return to_number(value)
     if isinstance(value, Document) and value.format == "xml":
@@ -165,7 +164,7 @@ def _for_json(value: Any, repeating: tuple[str, ...], is_record: bool = False) -
 
 
 def _element_members(element: Element, repeating: tuple[str, ...], top: bool = True) -> Any:
-    if element.get(_NIL) in ("true", "1"):
+    if is_nil(element):
         return None
     text = leaf_text(element)
     if text is not None and not element.attrib and not (top and repeating):
@@ -255,7 +254,7 @@ def _element(name: str, value: Any, is_record: bool = False) -> Element:
     if isinstance(value, Document) and value.format == "json":
         value = value.tree
     if value is None:
-        element.set(_NIL, "true")
+        element.set(NIL, "true")
     elif isinstance(value, Document) and value.format == "xml":
         element.append(etree.fromstring(serialised(value.tree)))
     elif (members := _members(value, is_record)) is not None:

@@ -18,7 +18,7 @@ from orchestrate.data.json_tree import JsonText, parse_json
 from orchestrate.data.options import ReadOptions
 from orchestrate.data.row import Row, missing_field
 from orchestrate.data.source import Layout, Needs, Rejected, Source
-from orchestrate.data.xml_tree import Element, leaf_text, named_child, parse_xml, serialised
+from orchestrate.data.xml_tree import Element, is_nil, leaf_text, named_child, parse_xml, serialised
 from orchestrate.errors import EvaluationError, FlowError, InputError, MissingValue, Place
 
 File = str | os.PathLike[str] | bytes | bytearray | IO[Any]
@@ -100,6 +100,13 @@ def _piped_format(path: Path, name: str) -> str:
     return evident_format(start) or {b"PK\3\4": "excel", b"PAR1": "parquet"}.get(start[:4], "csv")
 
 
+class Ancestors(NamedTuple):
+    """What stands around a record, outermost first."""
+
+    openings: tuple[bytes, ...] = ()  # Each starts an element, object or array, and holds its kept children.
+    kept: frozenset[str] = frozenset()  # The names of those children.
+
+
 class Document:
     """XML, JSON, CSV or other content. Nothing is read or parsed until it is needed."""
 
@@ -109,6 +116,7 @@ class Document:
     format_is_guessed = False  # from the ending of its name
     _name = ""
     _present: Callable[[Any], Any] | None = None  # For its sources, where a user's code holds it.
+    _ancestors = Ancestors()
     _spool: object = None  # Keeps a temporary file alive.
 
     def __init__(
@@ -358,8 +366,10 @@ def element_record(element: Element) -> Record:
     return Record(serialised(element), "xml")
 
 
-def element_value(element: Element) -> str | Record:
-    """The text of a leaf, or else the element as a record."""
+def element_value(element: Element) -> str | Record | None:
+    """The text of a leaf, null for xsi:nil, or else the element as a record."""
+    if is_nil(element):
+        return None
     text = leaf_text(element)
     return element_record(element) if text is None else text
 

@@ -14,7 +14,7 @@ from orchestrate.data.document import Document, Record, element_field
 from orchestrate.data.row import Row, missing_field
 from orchestrate.data.source import Field
 from orchestrate.data.values import RecordFields, plain
-from orchestrate.data.xml_tree import leaf_text
+from orchestrate.data.xml_tree import is_nil, leaf_text
 from orchestrate.errors import EvaluationError, MissingValue
 
 
@@ -58,6 +58,8 @@ def read_name(value: Any, name: str) -> Any:
 def first_leaf(found: list[Any], path: str) -> Any:
     if not found:
         raise MissingValue(f"nothing matches {path}.")
+    if etree.iselement(found[0]) and is_nil(found[0]):
+        return None
     value = leaf_text(found[0]) if etree.iselement(found[0]) else found[0]
     if value is None:
         raise MissingValue(f"{path} matches an element with children, not a value. Name one of them.")

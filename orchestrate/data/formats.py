@@ -7,18 +7,19 @@ import json
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, takewhile
+from operator import eq
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
 from orchestrate.data.convert import csv_line, fields_of_record, to_json, to_markup, to_text
-from orchestrate.data.document import FORMATS, Document, Format, ItemsPath, add_format, format_named
+from orchestrate.data.document import FORMATS, Document, Format, ItemsPath, Record, add_format, format_named
 from orchestrate.data.files import unzipped
 from orchestrate.data.source import LINE_FIELD, REASON_FIELD, Layout, Rejected, Source
 from orchestrate.data.streams import open_private
 from orchestrate.data.tables.writing import inert, write_sheet
-from orchestrate.data.xml_tree import with_namespaces
+from orchestrate.data.xml_tree import end_tags, with_namespaces
 from orchestrate.errors import EvaluationError, InputError
 
 _SPREADSHEET = re.compile(rb"<(\w+:)?Workbook\s[^>]*urn:schemas-microsoft-com:office:spreadsheet")
@@ -58,23 +59,62 @@ def _binary(document: Document, items: ItemsPath) -> Source:
     raise InputError(f"its format is not known. {fix}", document.label)
 
 
+def _openings(record: Any) -> tuple[bytes, ...]:
+    return record._ancestors.openings if isinstance(record, Document) else ()
+
+
+def _shared(before: Sequence[bytes], after: Sequence[bytes]) -> int:
+    """How many ancestors two records have in common. The outermost is the document's, so they share that."""
+    return 1 + len(list(takewhile(bool, map(eq, before[1:], after[1:])))) if before else 0
+
+
 def _xml(layout: Layout, rejects: Iterable[Rejected]) -> Document:
-    wrappers = layout.wrappers or (() if layout.items_path else ("<Batch>",))
-    lines = ["".join(wrappers).encode()]
+    """The records inside the tags that they were found in, and with what the loop read from those."""
+    wrappers = tuple(map(str.encode, layout.wrappers or (() if layout.items_path else ("<Batch>",))))
+    lines: list[bytes] = []
+    around: tuple[bytes, ...] = ()
     for record, line, reason in rejects:
+        if not lines and _openings(record):
+            lines.append(f"<!-- {REASON_FIELD}: see the comment before each record -->".encode())
+        if (openings := _openings(record) or wrappers) != around:
+            shared = _shared(around, openings)
+            lines.append(end_tags(around[shared:]) + b"".join(openings[shared:]))
+            around = openings
         markup = to_markup(record, "xml")
         lines.append(f"<!-- {re.sub('-(?=-)', '- ', _explained(line, reason))} -->".encode())
         lines.append(with_namespaces(markup, {"": ""}) if "" in layout.namespaces else markup)
-    lines.append("".join(f"</{re.split('[ >]', tag[1:])[0]}>" for tag in reversed(wrappers)).encode())
-    return Document(b"\n".join(lines) + b"\n", "xml")
+    return Document(
+        b"\n".join([*(lines or [b"".join(wrappers)]), end_tags(around or wrappers)]) + b"\n", "xml"
+    )
 
 
 def _json(layout: Layout, rejects: Iterable[Rejected]) -> Document:
-    """An array of the records, under the keys that they were found under."""
-    opening = b"".join(b"[" if key == "[*]" else b"{" + to_json(key) + b":" for key in layout.wrappers)
-    closing = b"".join(b"]" if key == "[*]" else b"}" for key in reversed(layout.wrappers))
-    members = b",".join(b"\n" + _with_reason(*reject) for reject in rejects)
-    return Document(b"%s[%s\n]%s\n" % (opening, members, closing), "json")
+    """An array of the records, under the keys that they were found under, and beside what the loop read."""
+    rejects = list(rejects)
+    plain = (*(b"[" if key == "[*]" else b"{" + to_json(key) + b":" for key in layout.wrappers), b"[")
+    pieces: list[bytes] = []
+    around: tuple[bytes, ...] = ()
+    for reject in rejects:
+        openings = _openings(reject[0])
+        openings = (*openings, b"[") if openings and openings[-1] != b"[" else openings or plain
+        shared = _shared(around, openings)
+        if around and b"[" not in around[:shared]:  # They part in an object, where no second member can go.
+            return _json(layout, ((Record(to_json(one), "json"), at, why) for one, at, why in rejects))
+        while shared and around[shared - 1] != b"[":
+            shared -= 1
+        pieces += [
+            _closings(around[shared:]),
+            b"," * bool(around),
+            *openings[shared:],
+            b"\n",
+            _with_reason(*reject),
+        ]
+        around = openings
+    return Document(b"".join([*(pieces or plain), b"\n", _closings(around or plain), b"\n"]), "json")
+
+
+def _closings(openings: Sequence[bytes]) -> bytes:
+    return b"".join(b"]" if opening == b"[" else b"}" for opening in reversed(openings))
 
 
 def _json_lines(layout: Layout, rejects: Iterable[Rejected]) -> Document:

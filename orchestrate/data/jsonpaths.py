@@ -5,12 +5,14 @@ from __future__ import annotations
 import json
 import re
 from decimal import Decimal
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 from orchestrate.data import limits
 from orchestrate.data.document import Document, Record
 from orchestrate.data.json_tree import JsonText
+from orchestrate.data.path_syntax import below_ancestor, reach_of
+from orchestrate.data.patterns import timed_pattern
 from orchestrate.errors import EvaluationError, FlowError
 
 _NAME = "[A-Za-z_][A-Za-z0-9_]*"
@@ -54,7 +56,16 @@ def _environment() -> Any:
         parser_class = ExactParser
         max_recursion_depth = limits.MAX_DEPTH
 
-    return ExactEnvironment(strict=True)
+    environment = ExactEnvironment(strict=True)
+    for name in ("match", "search"):
+        function: Any = environment.function_extensions[name]
+        function.check_cache = partial(_timed, function.check_cache)
+    return environment
+
+
+def _timed(compile: Any, pattern: str) -> Any:
+    compiled = compile(pattern)
+    return compiled and timed_pattern(compiled.pattern)
 
 
 @lru_cache(maxsize=1024)
@@ -69,6 +80,7 @@ def _compiled(path: str) -> Any:
 
 
 def check_jsonpath(path: str) -> None:
+    path = below_ancestor(path) if reach_of(path, "json") else path
     if plain_keys(path.removesuffix("[*]")) is None:
         _compiled(path)
 
@@ -78,10 +90,20 @@ def is_singular(path: str) -> bool:
     return plain_keys(path) is not None or bool(_compiled(path).singular_query())
 
 
+def _from_ancestor(document: Document, path: str) -> tuple[Document, str]:
+    """For a path that starts with `../`: the object that many levels up, and the rest of the path."""
+    if (reach := reach_of(path, "json")) is None:
+        return document, path
+    objects = [opening for opening in document._ancestors.openings if opening != b"["]
+    reach.check(path, len(objects), document._ancestors.kept)
+    return Record(objects[-reach.levels] + b"null}", "json"), below_ancestor(path)
+
+
 def locate(document: Document, path: str) -> list[tuple[Any, Location]]:
     """Each match, with the keys and indexes that lead to it."""
     if not isinstance(document, Document) or document.format != "json":
         raise EvaluationError(f"the JSONPath {path} needs JSON, and this value is not JSON.")
+    document, path = _from_ancestor(document, path)
     value = document.tree
     if (keys := plain_keys(path)) is not None:
         for key in keys:
@@ -104,7 +126,7 @@ def jsonpath(document: Document, path: str) -> list[Any]:
     found = locate(document, path)
     if not any(isinstance(value, dict | list) for value, _ in found):
         return [value for value, _ in found]
-    text = JsonText(document.utf8)
+    text = JsonText(_from_ancestor(document, path)[0].utf8)
     return [
         Record(text.at(at)[0], "json") if isinstance(value, dict | list) else value for value, at in found
     ]

@@ -6,6 +6,7 @@ MAX_RECORD_BYTES = 16 << 20
 MAX_DEPTH = 256  # libxml2's own limit. It also refuses one text of over 10 MB, and runaway entities.
 MAX_COLUMNS = 100_000
 MAX_DIGITS = 4000
+MAX_PATTERN_SECONDS = 2  # For one regular expression on one value.
 MAX_EXPANSION = 300  # How many times its own size a gzip or Excel file may unpack to,
 FREE_EXPANSION_BYTES = 64 << 20  # once it has unpacked to this much.
 

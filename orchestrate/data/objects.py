@@ -100,6 +100,7 @@ class ValuesSource(Source):
     def __init__(self, values: Iterable[Any]) -> None:
         super().__init__()
         self._values = values
+        self.is_repeatable = isinstance(values, list | tuple)
 
     def chunks(self, needs: Needs) -> Iterator[Chunk]:
         first, is_cursor = 1, hasattr(self._values, "fetchmany") and hasattr(self._values, "description")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import pickle
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import date, datetime
 from decimal import Decimal
 from functools import lru_cache
@@ -14,7 +14,7 @@ from typing import Any
 
 from msgspec import msgpack
 
-from orchestrate.data.document import Document, Record
+from orchestrate.data.document import Ancestors, Document, Record
 from orchestrate.data.options import ReadOptions
 from orchestrate.data.row import Header, Row
 from orchestrate.data.source import Source
@@ -26,6 +26,7 @@ _NATIVE = frozenset({str, bytes, bool, float, type(None)})
 
 # Our classes that a value may hold: what a pickle calls each, which never changes, and where it is now.
 PICKLED_CLASSES = {
+    "orchestrate.data.document:Ancestors": "orchestrate.data.document:Ancestors",
     "orchestrate.data.document:Document": "orchestrate.data.document:Document",
     "orchestrate.data.document:Known": "orchestrate.data.document:Known",
     "orchestrate.data.document:ReadOptions": "orchestrate.data.options:ReadOptions",
@@ -82,7 +83,8 @@ def _extension(value: Any) -> tuple[int, Any]:
     if kind is Row:
         return ROW, ["\0".join(value.header.names), list(value.cells)]
     if kind is Record:
-        return RECORD, [value.content, value.format]
+        openings, kept = value._ancestors
+        return RECORD, [value.content, value.format, *([list(openings), sorted(kept)] if openings else [])]
     if kind is Document:
         options = {k: v for k, v in value.options._asdict().items() if v != ReadOptions._field_defaults[k]}
         return DOCUMENT, [value.content, value.format, value.name, list(value.labels), options]
@@ -132,6 +134,13 @@ class _Unpickler(pickle.Unpickler):
         return resolve_name(now) if now else super().find_class(module, name)
 
 
+def _record(content: bytes, format: str, openings: Iterable[bytes] = (), kept: Iterable[str] = ()) -> Record:
+    record = Record(content, format)
+    if openings:
+        record._ancestors = Ancestors(tuple(openings), frozenset(kept))
+    return record
+
+
 def _moment(written: str, zone: str | None) -> datetime:
     if zone is None:
         return datetime.fromisoformat(written)
@@ -151,7 +160,7 @@ _BUILDERS: dict[int, Callable[[Any], Any]] = {
     DATE: date.fromisoformat,
     DATETIME: lambda parts: _moment(*parts),
     DOCUMENT: lambda parts: Document(*parts[:4], **parts[4]),
-    RECORD: lambda parts: Record(*parts),
+    RECORD: lambda parts: _record(*parts),
     ROW: lambda parts: Row(_header(parts[0]), parts[1]),
     TUPLE: tuple,
     PICKLED: lambda pickled: _Unpickler(io.BytesIO(pickled)).load(),

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from copy import copy
 
-from orchestrate.data.document import Record
 from orchestrate.data.records import ValuesChunk
 from orchestrate.data.row import Header
 from orchestrate.data.source import Chunk, Layout, Needs, Source
@@ -21,6 +21,7 @@ class Chained(Source):
         name = ", ".join(dict.fromkeys(source.name for source in sources if source.name))
         super().__init__(name, formats.pop() if len(formats) == 1 else "values")
         self._sources = sources
+        self.is_repeatable = all(source.is_repeatable for source in sources)
 
     def chunks(self, needs: Needs) -> Iterator[Chunk]:
         first = 1
@@ -30,9 +31,14 @@ class Chained(Source):
                     self.layout = source.layout
                 fitted = self._fitted(chunk, source, needs)
                 fitted.first, fitted.file = first, chunk.file or source.name
+                fitted.points = chunk.points
+                self.has_exact_markup &= source.has_exact_markup
                 first += len(fitted)
                 yield fitted
             self.notes += [note for note in source.notes if note not in self.notes]
+
+    def again(self, needs: Needs) -> Iterator[Chunk]:
+        return (chunk for source in self._sources for chunk in source.again(needs))
 
     def _fitted(self, chunk: Chunk, source: Source, needs: Needs) -> Chunk:
         """The chunk, with markup that means the same under the first source's layout."""
@@ -44,7 +50,9 @@ class Chained(Source):
             return self._in_our_columns(chunk, source)
         records = chunk.records()
         if self.format == "xml" and "" in ours.namespaces:
-            records = [Record(with_namespaces(record.content, {"": ""}), "xml") for record in records]
+            records = list(map(copy, records))
+            for record in records:
+                record._content = with_namespaces(record.content, {"": ""})
         fitted = ValuesChunk(records, 0, chunk.lines, format=self.format, namespaces=needs.namespaces)
         fitted.invalid, fitted.dropped, fitted.columns = chunk.invalid, chunk.dropped, chunk.columns
         return fitted

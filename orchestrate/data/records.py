@@ -9,7 +9,7 @@ from typing import Any
 from orchestrate.data.convert import to_markup
 from orchestrate.data.document import Document, Known, Record
 from orchestrate.data.fields import field_or_error
-from orchestrate.data.source import CHUNK_RECORDS, Chunk, Field, Layout, Needs, Source, picked
+from orchestrate.data.source import CHUNK_RECORDS, Chunk, Field, Layout, Needs, Points, Source, picked
 from orchestrate.errors import FlowError
 
 
@@ -65,6 +65,7 @@ class DocumentSource(Source):
     """The records of a document. A subclass gives `numbered_records`, or `read` for whole chunks."""
 
     takes_a_trailer = False
+    is_repeatable = True
 
     def __init__(self, document: Document, format: str = "values", path: str | None = None) -> None:
         if document.options.trailer and not self.takes_a_trailer:
@@ -76,6 +77,7 @@ class DocumentSource(Source):
             )
         super().__init__(document.label, format)
         self.document = document
+        self.untyped: set[str] = set()  # For `Points`.
         self.path = path
         self.layout = Layout(document.format, path)
 
@@ -86,11 +88,19 @@ class DocumentSource(Source):
         first = 1
         for chunk in self.read(needs):
             if len(chunk):
-                chunk.first = first
+                chunk.first, chunk.points = first, self._points()
                 first += len(chunk)
                 yield chunk
         if first == 1 and self.document.path and not self.document.path.stat().st_size:
             self.note("empty_file", "the file is empty.")
+
+    def _points(self) -> Points:
+        if self.layout.format == "csv":  # Where the comma is the decimal mark, another separates the cells.
+            return Points("likely" if self.layout.separator == "," else "unknown")
+        if self.layout.format == "excel":
+            return Points("typed", self.untyped)
+        is_decimal = self.layout.format in ("xml", "json", "jsonl", "parquet", "fixed")
+        return Points("decimal" if is_decimal else "likely")
 
     def note_no_records(self, path: str) -> None:
         if self.document.path:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from copy import copy
 from dataclasses import dataclass, field
 from operator import itemgetter
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from orchestrate.data.row import Row
 from orchestrate.errors import InputError, Place, Problem
@@ -40,6 +41,13 @@ class Field(NamedTuple):
         return ".".join(self.parts)
 
 
+class PathUse(NamedTuple):
+    """How a loop uses an XPath or a JSONPath."""
+
+    takes_the_first: bool  # No later match is wanted.
+    must_match: bool  # It is read from the loop's own records, and nothing tests whether it is there.
+
+
 class Needs(NamedTuple):
     """What will be asked of each chunk, so that a source can prepare it. Anything else still works."""
 
@@ -48,6 +56,7 @@ class Needs(NamedTuple):
     records: bool = False
     namespaces: Mapping[str, str] = {}
     asked: list[str] | None = None  # Grows with the names that Python code reads from the records.
+    paths: Mapping[Field, PathUse] = {}  # All that the loop reads, in its passes too.
 
     def so_far(self) -> Needs:
         """With the names that have been asked for among the fields, so that later chunks have them ready."""
@@ -76,6 +85,14 @@ class Candidate(NamedTuple):
     matches: int
 
 
+class Points(NamedTuple):
+    """What the point in a text such as 1.200 is, by the kind of file that holds it."""
+
+    # "decimal" by the format's rules; "typed", as in a workbook's number cells; "likely" decimal; "unknown".
+    usual: Literal["decimal", "typed", "likely", "unknown"] = "likely"
+    untyped: Set[str] = frozenset()  # Such texts in a workbook's text cells.
+
+
 def picked(values: Sequence[T], positions: Sequence[int]) -> list[T]:
     if len(positions) < 2:  # itemgetter is twice as fast as a loop, but gives no tuple for these.
         return [values[position] for position in positions]
@@ -86,6 +103,7 @@ class Chunk(ABC):
     """Consecutive records, with their lines. `invalid` and `dropped` hold a reason by position."""
 
     file = ""  # The file that they all come from, where their source has several.
+    points = Points()
 
     def __init__(
         self, first: int, lines: Sequence[int], format: str, namespaces: Mapping[str, str] | None = None
@@ -117,6 +135,10 @@ class Chunk(ABC):
             self.columns[field] = self.read_column(field)
         return self.columns[field]
 
+    def points_of(self, name: str) -> Points:
+        """For one field, since the parts of a joined record come from several files."""
+        return self.points
+
     def take(self, positions: Sequence[int]) -> Chunk:
         """The records at these positions. `first` stays this chunk's."""
         return _Subset(self, positions)
@@ -142,6 +164,9 @@ class _Subset(Chunk):
         super().__init__(whole.first, picked(whole.lines, positions), whole.format, whole.namespaces)
         self._whole, self._positions = whole, positions
         self.invalid, self.dropped = self._renumbered(whole.invalid), self._renumbered(whole.dropped)
+
+    def points_of(self, name: str) -> Points:
+        return self._whole.points_of(name)
 
     def _renumbered(self, reasons: dict[int, str]) -> dict[int, str]:
         if not reasons:
@@ -170,6 +195,7 @@ class _Subset(Chunk):
 class Source:
     """Records in order. `layout` is valid once the first chunk is out, and `notes` after the last."""
 
+    is_repeatable = False  # Whether reading it twice gives the same records, and costs only time.
     has_exact_markup = False  # Whether `restored_chunk` can make its records again from their markup.
     present: Callable[[Any], Any] | None = None  # Makes each record what a user's code iterates over.
 
@@ -183,6 +209,10 @@ class Source:
 
     def chunks(self, needs: Needs) -> Iterator[Chunk]:
         raise NotImplementedError
+
+    def again(self, needs: Needs) -> Iterator[Chunk]:
+        """The same chunks, while a first reading goes on. Only for a source that `is_repeatable`."""
+        return copy(self).chunks(needs)
 
     def fingerprint(self) -> str | None:
         """A hash of records that are held in memory. None for files, iterators and remote sources."""

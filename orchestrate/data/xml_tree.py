@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import chain
 from typing import Any, TypeAlias
@@ -25,6 +25,7 @@ SAFE: dict[str, Any] = {
 _ESCAPES = str.maketrans(
     {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "\r": "&#13;", "\n": "&#10;", "\t": "&#9;"}
 )
+NIL = "{http://www.w3.org/2001/XMLSchema-instance}nil"
 _START_TAG = re.compile(rb"""(<[^\s/>]+)(?:[^>"']|"[^"]*"|'[^']*')*+""")
 ATTRIBUTE = re.compile(rb"""([^\s=]+)\s*=\s*("[^"]*"|'[^']*')""")
 
@@ -166,6 +167,17 @@ def start_tags(ancestors: list[Element]) -> list[str]:
         tags.append(f"<{tag}>")
         outer = scope
     return tags
+
+
+def end_tags(openings: Sequence[bytes]) -> bytes:
+    """What closes these pieces of markup, each of which starts with a tag that it leaves open."""
+    return b"".join(
+        b"</%b>" % re.split(rb"[\s>]", opening[1:], maxsplit=1)[0] for opening in reversed(openings)
+    )
+
+
+def is_nil(element: Element) -> bool:
+    return element.get(NIL) in ("true", "1")
 
 
 def with_namespaces(fragment: bytes, namespaces: Mapping[str, str]) -> bytes:

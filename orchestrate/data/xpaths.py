@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from decimal import MAX_PREC, Context, Decimal
-from functools import lru_cache, partial, reduce
+from functools import cache, lru_cache, partial, reduce
 from itertools import islice
 from typing import Any
 
@@ -13,15 +13,13 @@ from lxml import etree
 
 from orchestrate.data.convert import to_number
 from orchestrate.data.document import Document, element_record, element_value
-from orchestrate.data.xml_tree import Element, in_scope
+from orchestrate.data.path_syntax import NAME, reach_of, tokens_of
+from orchestrate.data.patterns import with_timed_patterns
+from orchestrate.data.xml_tree import Element, end_tags, in_scope, last_branch, parse_xml
 from orchestrate.errors import EvaluationError, FlowError
 
 WELL_KNOWN = {"wd": "urn:com.workday/bsvc", "env": "http://schemas.xmlsoap.org/soap/envelope/"}
 DEFAULT_PREFIX = "_default"
-NAME = r"[^\W\d][\w.\-]*"
-_TOKEN = re.compile(
-    rf""""[^"]*"|'[^']*'|\d+\.?\d*|\.\d+|(?:{NAME}|\*)(?::(?:{NAME}|\*))?|::|//|\.\.|[!<>]=|\S"""
-)
 _XPATH_1_CALL = re.compile(
     "last|position|count|local-name|namespace-uri|name|string|concat|starts-with|contains|substring-before|"
     "substring-after|substring|string-length|normalize-space|translate|boolean|not|true|false|number|sum|"
@@ -38,10 +36,6 @@ _GIVES_A_VALUE_ON = re.compile(
 )
 _Bindings = tuple[tuple[str, str], ...]
 _EXACT = Context(MAX_PREC)
-
-
-def tokens_of(path: str) -> list[str]:
-    return _TOKEN.findall(path)
 
 
 def bindings(root: Element, namespaces: Mapping[str, str]) -> dict[str, str]:
@@ -95,14 +89,28 @@ def _is_inexact(path: str) -> bool:
     return _calculates(tokens[2:-1] if _whole_call(tokens) else tokens)
 
 
+@cache
+def _parser_class() -> Any:
+    """elementpath's parser, with a time limit on the functions that take a regular expression."""
+    from elementpath.xpath31 import XPath31Parser
+
+    class TimedParser(XPath31Parser):
+        pass
+
+    for name in ("matches", "replace", "tokenize", "analyze-string"):
+        token: Any = TimedParser.symbol_table[name]
+        timed = {"evaluate": with_timed_patterns(token.evaluate)}
+        TimedParser.symbol_table[name] = type(token)(token.__name__, (token,), timed)
+    return TimedParser
+
+
 @lru_cache(maxsize=256)
 def _later_version(path: str, namespaces: _Bindings) -> Any:
     from elementpath import ElementPathError
-    from elementpath.xpath31 import XPath31Parser
 
     if "/collation/" in path:
         raise FlowError(f"the XPath {path} names a collation. Sort with sort_by and a locale instead.")
-    parser = XPath31Parser(
+    parser = _parser_class()(
         dict(namespaces), default_collation="http://www.w3.org/2005/xpath-functions/collation/codepoint"
     )
     try:
@@ -170,7 +178,22 @@ def _plain(member: Any, path: str) -> Any:
 def matches(document: Document, path: str, namespaces: Mapping[str, str] | None) -> list[Any]:
     if not isinstance(document, Document) or document.format != "xml":
         raise EvaluationError(f"the XPath {path} needs XML, and this value is not XML.")
-    return select(document.tree, path, bindings(document.tree, namespaces or {}))
+    if (reach := reach_of(path, "xml")) is None:
+        return select(document.tree, path, bindings(document.tree, namespaces or {}))
+    openings, kept = document._ancestors
+    found = [] if openings else select(document.tree, path, bindings(document.tree, namespaces or {}))
+    if found:  # Such as Line/ancestor::Order, in a document that holds both.
+        return found
+    reach.check(path, len(openings), kept)
+    return among_ancestors(openings, document.content, path, namespaces or {})
+
+
+def among_ancestors(
+    openings: Sequence[bytes], record: bytes, path: str, namespaces: Mapping[str, str]
+) -> list[Any]:
+    """The matches of a path from a record that is put back inside its ancestors."""
+    element = last_branch(parse_xml(b"".join((*openings, record, end_tags(openings)))))[len(openings)]
+    return select(element, path, bindings(element, namespaces))
 
 
 def xpath(

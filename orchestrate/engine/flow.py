@@ -183,7 +183,7 @@ class FlowModel(Options):
             shared["tenant"] = {**shared["tenant"], **self.tenant}
         scope = context.scope.replace(
             names={**shared, "data": {}, **names},
-            locale=self.locale,
+            locale=self.locale if "locale" in self.given else "",
             namespaces=self.namespaces,
             dialect=DIALECTS[self.dialect],
         )

@@ -1,9 +1,10 @@
 """The one language of every flow: expressions, templates and the functions they can call."""
 
+from orchestrate.expressions.conventions import Conventions
 from orchestrate.expressions.dialect import DIALECTS
 from orchestrate.expressions.expression import Expression, usage_of
 from orchestrate.expressions.functions import all_functions
-from orchestrate.expressions.numbers import number_in, numbers_in
+from orchestrate.expressions.numbers import number_in
 from orchestrate.expressions.parser import BATCH_FIELDS
 from orchestrate.expressions.scope import Scope
 from orchestrate.expressions.templates import TextTemplate
@@ -13,6 +14,7 @@ from orchestrate.expressions.values import Documents
 __all__ = [
     "BATCH_FIELDS",
     "DIALECTS",
+    "Conventions",
     "Documents",
     "Expression",
     "RecordUsage",
@@ -21,6 +23,5 @@ __all__ = [
     "Usage",
     "all_functions",
     "number_in",
-    "numbers_in",
     "usage_of",
 ]

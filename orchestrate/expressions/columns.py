@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from datetime import date, datetime
 from decimal import Decimal
 from functools import cached_property, partial
 from itertools import compress, repeat
@@ -16,6 +17,7 @@ from typing import Any
 from orchestrate.data import Chunk, Field, to_number, to_numbers
 from orchestrate.errors import EvaluationError, MissingValue
 from orchestrate.expressions.callables import PythonFunction
+from orchestrate.expressions.dates import could_be_a_date, is_date_out_of_order
 from orchestrate.expressions.evaluation import (
     ABSENT,
     Binary,
@@ -29,11 +31,11 @@ from orchestrate.expressions.evaluation import (
 )
 from orchestrate.expressions.functions import is_method, method_of
 from orchestrate.expressions.functions.paths import LEAF_READERS
-from orchestrate.expressions.numbers import number_in, numbers_in
+from orchestrate.expressions.numbers import has_decimal_comma
 from orchestrate.expressions.operators import ARITHMETIC, COMPARISONS
 from orchestrate.expressions.scope import Scope
-from orchestrate.expressions.usage import RecordUsage
-from orchestrate.expressions.values import condition
+from orchestrate.expressions.usage import RecordUsage, wanted_as
+from orchestrate.expressions.values import as_number, condition
 
 Column = list[Any]
 
@@ -58,6 +60,19 @@ def mapped(function: Callable[..., Any], *columns: Column) -> Column:
         next((v for v in row if isinstance(v, EvaluationError)), None) or attempt(function, *row)
         for row in rows
     ]
+
+
+def _kind_of_all(column: Column) -> str | None:
+    kinds = {kind for kind in set(map(type, column)) if not issubclass(kind, EvaluationError)}
+    return (
+        None
+        if not kinds
+        else "Number"
+        if kinds <= {int, Decimal}
+        else "Moment"
+        if kinds <= {date, datetime}
+        else None
+    )
 
 
 class Columns:
@@ -87,7 +102,7 @@ class Columns:
             return self.branch(self.tests(test), [partial(Columns.of, node=arm) for arm in arms])
         if isinstance(node, Lenient):
             return self._lenient(node)
-        return self._applied(node, [self.of(part) for part in node.parts])
+        return self._applied(node, self._converted(node, [self.of(part) for part in node.parts]))
 
     def joined(self, node: Term) -> bytes | None:
         """A field's column as `Chunk.joined` gives it. No record lacks it then, so it needs no default."""
@@ -187,6 +202,24 @@ class Columns:
         self._fill(column, positions, partial(Columns.of, node=node.parts[1]))
         return column
 
+    def _converted(self, node: Term, columns: list[Column]) -> list[Column]:
+        """The operands, with each column of texts that is needed as numbers or dates read as a whole."""
+        if (reader := self.scope.conventions) is None:
+            return columns
+        for at, part in enumerate(node.parts):
+            if not self.reads.varies(part):
+                continue
+            wanted = wanted_as(node, at)
+            if wanted is None and isinstance(node, Binary):
+                wanted = _kind_of_all(columns[1 - at])
+            if wanted == "Number":
+                columns[at] = reader.numbers(part, columns[at], self.chunk)
+            elif wanted == "Moment":
+                columns[at] = reader.dates(part, columns[at])
+            elif at == 0 and isinstance(node, Invocation) and node.name == ".toNumber":
+                columns[at] = reader.typed_numbers(part, columns[at], self.chunk)
+        return columns
+
     def _applied(self, node: Term, columns: list[Column]) -> Column:
         if isinstance(node, Not) and set(map(type, columns[0])) == {bool}:
             return [not value for value in columns[0]]
@@ -207,7 +240,9 @@ class Columns:
             return None
         if isinstance(node, Binary):
             if kinds == [{str}, {str}]:
-                return list(map(COMPARISONS[node.symbol], *columns)) if node.symbol in COMPARISONS else None
+                if node.symbol not in COMPARISONS or self._may_be_dates(node, columns):
+                    return None
+                return list(map(COMPARISONS[node.symbol], *columns))
             if node.symbol == "+" and self.scope.dialect.joins(columns[0][0], columns[1][0]):
                 return None
             return list(map((COMPARISONS | ARITHMETIC)[node.symbol], *map(self._numbers, columns)))
@@ -220,10 +255,22 @@ class Columns:
             return None
         return list(map(method.call, repeat(self.scope), zip(*columns, strict=True)))
 
+    def _may_be_dates(self, node: Term, columns: list[Column]) -> bool:
+        """Whether a comparison of texts could meet two dates, of which one is not ISO."""
+        sides = [
+            column if self.reads.varies(part) else column[:1]
+            for part, column in zip(node.parts, columns, strict=True)
+        ]
+        if any(len(side) == 1 and not could_be_a_date(side[0]) for side in sides):
+            return False
+        return any(is_date_out_of_order(text) for side in sides for text in set(side))
+
     def _numbers(self, column: Column) -> Column:
         if all(map(is_, column, repeat(column[0]))):  # A constant.
-            return [number_in(column[0], self.scope.locale)] * len(column)
-        return numbers_in(column, self.scope.locale)
+            return [as_number(column[0], self.scope)] * len(column)
+        if has_decimal_comma(self.scope.locale) and str in map(type, column):
+            return [as_number(value, self.scope) for value in column]
+        return to_numbers(column)
 
 
 class _SomeRecords(Columns):

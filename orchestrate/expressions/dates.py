@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from datetime import date, datetime, time
 from functools import lru_cache
-from typing import Any, TypeGuard
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeGuard
 
 from orchestrate.errors import EvaluationError
 from orchestrate.expressions.numbers import locale_named
@@ -27,6 +29,19 @@ _NAMED = {
 _WHOLE_ISO = ("ISO_DATE_TIME", "ISO_ZONED_DATE_TIME", "ISO_INSTANT")
 _WIDTHS = {4: "wide", 5: "narrow"}
 _DIGITS = "yuMLdDHhKkmsS"
+DAY_FIRST, MONTH_FIRST = "day first", "month first"
+_ISO_DAY = re.compile(r"\s*\d{4}-\d\d-\d\d")
+_PART, _GAP = r"(\d{1,2}(?:st|nd|rd|th)?|[^\W\d_]{3,9})", r"([-/]|[.,] ?| )"
+_CLOCK = r"(?:,? |T)\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm])?"
+WRITTEN_DATE = re.compile(rf"(\d{{4}}|{_PART[1:]}{_GAP}{_PART}{_GAP}(\d{{4}}|\d\d?)({_CLOCK})?")
+_MONTH_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {"sept": "9"} | {
+    spelled: str(number)
+    for number, name in enumerate(_MONTH_NAMES.split(), 1)
+    for spelled in (name, name[:3])
+}
+_GIVE_A_CENTURY = 'Give the earliest year that it can mean: .toDate("dd/MM/yy", 1940) reads 1940 to 2039.'
+_BY_LOCALE = 'give its pattern and locale, as in .toDate("d MMMM yyyy", "de_DE").'
 
 
 @lru_cache(maxsize=256)
@@ -42,7 +57,7 @@ def _tokens(pattern: str) -> list[tuple[str, str]]:
 
 
 def parse_iso(text: str) -> Moment:
-    """Without a pattern only ISO 8601 is read, since 01/02/2024 can mean two days."""
+    """A date, a time or both, in ISO 8601."""
     text = text.strip()
     try:
         if day := re.fullmatch(r"(\d{4}-\d\d-\d\d)(Z|[-+]\d\d:\d\d)?", text):
@@ -55,9 +70,112 @@ def parse_iso(text: str) -> Moment:
     except ValueError as error:
         raise EvaluationError(f'"{text[:40]}" is not a valid date or time: {error}.') from None
     raise EvaluationError(
-        f'"{text[:40]}" is not an ISO date such as 2024-02-01, and no other order is guessed. '
-        'Give its pattern, as in .toDate("dd/MM/yyyy").'
+        f'"{text[:40]}" is not a date such as 2024-02-01. Give its pattern, as in .toDate("dd/MM/yyyy").'
     )
+
+
+class DateReading(NamedTuple):
+    value: Moment
+    pattern: str
+
+
+@lru_cache(maxsize=4096)
+def date_readings(text: str) -> dict[str, DateReading]:
+    """The moment that a text is under each order that it fits: DAY_FIRST, MONTH_FIRST, or "" for neither."""
+    if not (found := WRITTEN_DATE.fullmatch(text.strip())):
+        return {}
+    first, gap, second, next_gap, third, clock = found.groups("")
+    if len(first) == 4 and first.isdigit():
+        orders = {"": "yMd"}
+    elif first.isalpha() or second.isalpha():
+        orders = {"": "Mdy" if first.isalpha() else "dMy"}
+    else:
+        orders = {DAY_FIRST: "dMy", MONTH_FIRST: "Mdy"}
+    readings = {}
+    for name, order in orders.items():
+        parts = dict(zip(order, (first, second, third), strict=True))
+        if len(parts["y"]) != 4:
+            raise EvaluationError(f'"{text.strip()}" has a year of two digits. {_GIVE_A_CENTURY}')
+        letters = ["yyyy" if letter == "y" else letter for letter in order]
+        pattern = f"{letters[0]}{gap}{letters[1]}{next_gap}{letters[2]}{_clock_pattern(clock)}"
+        month = _MONTHS.get(parts["M"].lower(), parts["M"])
+        with suppress(EvaluationError):
+            written = f"{parts['y']}-{month}-{parts['d'].rstrip('stndrh')}{clock}"
+            value = parse_moment(written, f"yyyy-M-d{_clock_pattern(clock)}", "")
+            readings[name] = DateReading(value, pattern)
+    return readings
+
+
+def _clock_pattern(clock: str) -> str:
+    hour = "h" if clock[-1:] in ("m", "M") else "H"
+    pattern = re.sub(r"[ap]m$", "a", clock.lower().replace("t", "'T'"))
+    for letters in (hour, "mm", "ss", "S"):
+        pattern = re.sub(r"\d+", letters, pattern, count=1)
+    return pattern
+
+
+def parse_evident(text: str) -> Moment:
+    """A date in any usual spelling, if that leaves no doubt of its day, its month and its century."""
+    if re.fullmatch(r"(19|2[01])\d\d(0\d|1[0-2])\d\d", text := text.strip(), re.ASCII):
+        return parse_moment(text, "yyyyMMdd", "")
+    if _ISO_DAY.match(text) or not WRITTEN_DATE.fullmatch(text):
+        return parse_iso(text)
+    readings = list(date_readings(text).values())
+    if not readings:
+        raise EvaluationError(
+            f'"{text}" is no day of the calendar. If its month is not in English, {_BY_LOCALE}'
+        )
+    if readings[0].value != readings[-1].value:
+        offers = ", and ".join(f'{iso(value)} with .toDate("{pattern}")' for value, pattern in readings)
+        raise EvaluationError(f'"{text}" is ambiguous: it is {offers}. Say which.', code="ambiguous_value")
+    return readings[0].value
+
+
+def refuse_as_text(left: str, right: str, equality: bool) -> None:
+    """Raise if two texts are dates, whose order or equality as texts is not theirs as dates."""
+    written = [text for text in (left, right) if is_date_out_of_order(text)]
+    are_dates = len(written) + sum(bool(_ISO_DAY.match(text)) for text in (left, right)) == 2
+    if written and are_dates and not (equality and len(written) == 2):
+        raise EvaluationError(
+            f'"{left}" and "{right}" would be compared as text, not as dates. '
+            'Add .toDate() or .toDate("dd/MM/yyyy") to each.'
+        )
+
+
+def is_date_out_of_order(text: str) -> bool:
+    """Whether a text is a date that does not start with its year, and so does not sort as it should."""
+    found = WRITTEN_DATE.fullmatch(text)
+    if not found or (len(found[1]) == 4 and found[1].isdigit()):
+        return False
+    first, second = (_MONTHS.get(part.lower(), part.rstrip("stndrh")) for part in found.group(1, 3))
+    is_a_version = found[2] == "." and len(found[5]) == 2 and len(found[1] + found[3]) < 4
+    if is_a_version or not (first.isdigit() and second.isdigit()):
+        return False
+    return 0 < min(int(first), int(second)) <= 12 and max(int(first), int(second)) <= 31
+
+
+def could_be_a_date(text: str) -> bool:
+    return bool(_ISO_DAY.match(text) or WRITTEN_DATE.fullmatch(text))
+
+
+@lru_cache(maxsize=256)
+def pattern_mistake(pattern: str, needs_century: bool = False) -> str | None:
+    """What is wrong with a pattern that is valid Java, but almost surely not what its author meant."""
+    tokens = [letters for letters, _ in _tokens(pattern) if letters and pattern not in _WHOLE_ISO]
+    used = {letters[0] for letters in tokens}
+    after_hours = {later[0] for earlier, later in pairwise(tokens) if earlier[0] in "Hh"}
+    for is_wrong, cause in (
+        ("Y" in used and "w" not in used, "Y is the year that the week belongs to. Write yyyy."),
+        ("D" in used and "M" in used, "D is the day of the year. Write dd."),
+        ("m" in used and used & {*"yd"} and not used & {*"HhKk"}, "m is the minute. Write MM for the month."),
+        ("M" in after_hours and "m" not in used, "M is the month. Write mm for the minute."),
+        ("S" in used and "s" not in used, "S is a fraction of a second. Write ss."),
+        ("h" in used and not used & {*"aB"}, "h runs from 1 to 12. Write HH, or add a for AM and PM."),
+        (needs_century and {"yy", "uu"} & {*tokens}, f"yy does not say the century. {_GIVE_A_CENTURY}"),
+    ):
+        if is_wrong:
+            return f'in the pattern "{pattern}", {cause}'
+    return None
 
 
 def zone_named(name: str) -> Any:
@@ -145,8 +263,8 @@ def _reader(pattern: str, locale: str) -> tuple[re.Pattern[str], list[tuple[str,
         raise EvaluationError(f'the brackets in the pattern "{pattern}" do not pair.') from None
 
 
-def parse_moment(text: str, pattern: str, locale: str) -> Moment:
-    """A date, a time or both, as the pattern has them. A day that does not exist is an error."""
+def parse_moment(text: str, pattern: str, locale: str, first_year: int = 2000) -> Moment:
+    """A date, a time or both, as the pattern has them. `yy` is one of the 100 years from `first_year`."""
     if not pattern or pattern in _WHOLE_ISO:
         return parse_iso(text)
     reader, fields = _reader(pattern, locale)
@@ -158,7 +276,7 @@ def parse_moment(text: str, pattern: str, locale: str) -> Moment:
             key = {"u": "y", "L": "M"}.get(letters[0], "z" if letters[0] in "VXZx" else letters[0])
             found[key] = names[written.lower()] if names else written if key in "zS" else int(written)
             if letters in ("yy", "uu"):
-                found[key] += 2000
+                found[key] = first_year + (found[key] - first_year) % 100
     try:
         day, clock = _day(found), _clock(found)
     except ValueError as error:

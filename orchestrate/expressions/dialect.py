@@ -17,6 +17,9 @@ class Dialect(Protocol):
 
     escapes: bool  # Whether a template escapes each value for where it stands.
     calls_without_parentheses: bool  # Whether `item.name` may be a function, if there is no such field.
+    reads_any_spelling: bool  # Whether 1.200,50 and 13 Jul 2024 are a number and a date, with no more said.
+    keeps_java_patterns: bool  # Whether YYYY and yy in a date pattern mean what they do in Java.
+    has_nil: bool  # Whether a path to an element with xsi:nil gives null, rather than empty text.
     is_hosted: bool  # Whether its flows are meant to run in a tenant, under that tenant's limits.
 
     def joins(self, left: object, right: object) -> bool:
@@ -30,7 +33,8 @@ class Dialect(Protocol):
 
 
 class StandardDialect:
-    escapes, calls_without_parentheses, is_hosted = True, False, False
+    escapes = reads_any_spelling = has_nil = True
+    calls_without_parentheses = keeps_java_patterns = is_hosted = False
 
     def joins(self, left: object, right: object) -> bool:
         if not (isinstance(left, str) and isinstance(right, str)):
@@ -50,7 +54,8 @@ class StandardDialect:
 
 
 class WorkdayDialect:
-    escapes, calls_without_parentheses, is_hosted = False, True, True
+    escapes = reads_any_spelling = has_nil = False
+    calls_without_parentheses = keeps_java_patterns = is_hosted = True
 
     def joins(self, left: object, right: object) -> bool:
         return isinstance(left, str) or isinstance(right, str)

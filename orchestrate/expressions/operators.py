@@ -9,9 +9,10 @@ from decimal import Decimal, DecimalException
 from typing import Any
 
 from orchestrate.errors import EvaluationError
+from orchestrate.expressions.dates import refuse_as_text
 from orchestrate.expressions.numbers import EXACT, divide, out_of_range, remainder
 from orchestrate.expressions.scope import Scope
-from orchestrate.expressions.values import as_flag, as_moment, as_number, as_text, described, kinds_of, scalar
+from orchestrate.expressions.values import as_date, as_flag, as_number, as_text, described, kinds_of, scalar
 
 COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     "==": operator.eq,
@@ -34,6 +35,8 @@ def compare(symbol: str, scope: Scope, left: Any, right: Any) -> bool:
     """Two texts compare as text. Against a number, a Boolean or a date, text is converted."""
     if type(left) is not str or type(right) is not str:
         left, right = _comparable(scalar(left), scalar(right), symbol in ("==", "!="), scope)
+    if isinstance(left, str) and isinstance(right, str) and scope.dialect.reads_any_spelling:
+        refuse_as_text(left, right, symbol in ("==", "!="))
     try:
         return COMPARISONS[symbol](left, right)
     except TypeError:
@@ -51,7 +54,7 @@ def _comparable(left: Any, right: Any, equality: bool, scope: Scope) -> tuple[An
     if kinds <= {"Boolean", "String"}:
         return as_flag(left), as_flag(right)
     if kinds <= {"Moment", "String"}:
-        return alike(as_moment(left), as_moment(right))
+        return alike(as_date(left, scope), as_date(right, scope))
     raise EvaluationError(f"cannot compare {described(left)} with {described(right)}.")
 
 

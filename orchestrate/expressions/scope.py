@@ -7,36 +7,51 @@ from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from functools import partial
 from random import Random, SystemRandom
-from typing import Any
+from typing import Any, Protocol
 
+from orchestrate.data import Chunk
 from orchestrate.expressions.dialect import DIALECTS, Dialect
 
 _NOW = partial(datetime.now, UTC)
 
 
+class ColumnReader(Protocol):
+    """Reads the texts of a column by what the whole column shows. Other values stay as they are."""
+
+    def numbers(self, term: Any, values: list[Any], chunk: Chunk) -> list[Any]: ...
+
+    def typed_numbers(self, term: Any, values: list[Any], chunk: Chunk) -> list[Any]: ...
+
+    def dates(self, term: Any, values: list[Any]) -> list[Any]: ...
+
+
 class Scope:
     """Named values, and the settings under which they are read. Never changed once made."""
 
-    __slots__ = ("dialect", "locale", "names", "namespaces", "now", "random")
+    __slots__ = ("conventions", "dialect", "locale", "names", "namespaces", "now", "random")
 
     def __init__(
         self,
         names: Mapping[str, Any] | None = None,
-        locale: str = "en_US",
+        locale: str = "",  # Empty if none was stated.
         namespaces: Mapping[str, str] | None = None,
         now: Callable[[], datetime] = _NOW,
         dialect: Dialect = DIALECTS["standard"],
         random: Callable[[], Random] = SystemRandom,
+        conventions: ColumnReader | None = None,
     ) -> None:
         self.names: Mapping[str, Any] = {} if names is None else names
         self.namespaces: Mapping[str, str] = namespaces or {}
         self.locale, self.now, self.dialect, self.random = locale, now, dialect, random
+        self.conventions = conventions
 
     def child(self, /, **names: Any) -> Scope:
         """This scope with more names, which hide those it already has."""
         outer: Any = self.names
         merged = outer | names if type(outer) is dict else ChainMap(names, outer)
-        return Scope(merged, self.locale, self.namespaces, self.now, self.dialect, self.random)
+        return Scope(
+            merged, self.locale, self.namespaces, self.now, self.dialect, self.random, self.conventions
+        )
 
     def replace(self, **attributes: Any) -> Scope:
         return Scope(**{name: getattr(self, name) for name in self.__slots__} | attributes)

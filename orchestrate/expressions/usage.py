@@ -3,24 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
+from decimal import Decimal
 from functools import cached_property
 
-from orchestrate.data import Field
+from orchestrate.data import Field, PathUse
 from orchestrate.expressions.callables import PythonFunction
 from orchestrate.expressions.evaluation import (
     RECORD_CONVERSIONS,
+    Binary,
     Bound,
     Index,
     Invocation,
     Lenient,
+    Literal,
     Member,
     Term,
     text_literal,
 )
 from orchestrate.expressions.functions import is_method, overloads
 from orchestrate.expressions.functions.paths import LEAF_READERS
+from orchestrate.expressions.numbers import is_number_pattern
 
 Names = tuple[str, ...]  # A chain of names, such as ("data", "Send", "handle").
+_OWN_RECORD = (("item",), ("batch", "first"))
 
 
 class Usage:
@@ -98,6 +103,48 @@ class Usage:
             if is_read and (path := text_literal(call.arguments[0])) is not None:
                 yield call, path
 
+    def document_paths(self) -> dict[Field, PathUse]:
+        """Each literal XPath and JSONPath that is read from any value, with how it is used."""
+        reads: dict[Field, list[Invocation]] = {}
+        for call in self.calls:
+            path = text_literal(call.parts[1]) if call.is_method and call.arguments else None
+            if path and (kinds := {"XPath", "JsonPath"}.intersection(call.candidates[0].types[1:2])):
+                reads.setdefault(Field(kinds.pop().lower(), (path,)), []).append(call)
+        tests = [call.parts[0] for call in self.calls if isinstance(call, Lenient) and call.name != ".orElse"]
+        tests += [call for call in self.calls if call.name.startswith((".is", ".exists", ".count"))]
+        tested = tuple(field.parts[0] for field, calls in reads.items() if {*calls} & {*tests})
+        return {
+            field: PathUse(
+                all(call.name in LEAF_READERS for call in calls),
+                not field.parts[0].startswith(tested) and any(c.parts[0].path in _OWN_RECORD for c in calls),
+            )
+            for field, calls in reads.items()
+        }
+
+    def taken_as_numbers(self) -> set[str]:
+        """The names of the fields, of whatever value, that are converted to numbers with no locale named."""
+        operands = (
+            part
+            for node in self._nodes
+            for at, part in enumerate(node.parts)
+            if wanted_as(node, at) == "Number" or _meets_a_number(node, at)
+        )
+        cells = (call.parts[1] for call in self.calls if call.name.startswith(".numberColumnValue"))
+        return set(filter(None, (*map(field_behind, operands), *map(text_literal, cells))))
+
+    def inside_blocks(self) -> Usage:
+        """The usage of the parts that are evaluated record by record, even for a chunk."""
+        return Usage(*(node for node in self._nodes if isinstance(node, Bound)))
+
+    def date_patterns(self) -> Iterator[tuple[Term, str, bool]]:
+        """Each literal date pattern, with its node, and whether it reads a date with no century given."""
+        for call in self.calls:
+            reads = call.name == ".toDate" or call.name.endswith(".parse")
+            pattern = text_literal(call.parts[1]) if call.parts[1:] else None
+            if pattern and (reads or (call.name == ".format" and not is_number_pattern(pattern))):
+                last = text_literal(call.parts[-1])
+                yield call.parts[1], pattern, reads and last is not None and not last.isdigit()
+
     def fields(self, loop_name: str) -> tuple[tuple[Field, ...], bool]:
         """The fields that a loop's source must give for a chunk, and whether it must give whole records."""
         record = RecordUsage(loop_name)
@@ -114,6 +161,44 @@ class Usage:
                 candidates = overloads(f".{node.name}", 0)
                 if all(candidate.addition for candidate in candidates):
                     yield f"the {'function' if candidates else 'field'} {node.name}"
+
+
+def wanted_as(node: Term, at: int) -> str | None:
+    """Whether a node always takes its part at this position as a "Number", or as a "Moment"."""
+    if isinstance(node, Binary):
+        return "Number" if node.symbol in "-*/%" else None
+    if not isinstance(node, Invocation | Member) or (isinstance(node, Member) and node.is_field()):
+        return None
+    name = node.name if isinstance(node, Invocation) else f".{node.name}"
+    if at == 0 and name == ".toNumber" and len(node.parts) == 1:
+        return "Number"
+    if (
+        at == 0
+        and name == ".format"
+        and (pattern := text_literal(node.parts[-1 if len(node.parts) < 3 else 1]))
+    ):
+        return "Number" if is_number_pattern(pattern) else "Moment"
+    candidates = overloads(name, len(node.parts) - name.startswith("."))
+    types = {found.types[min(at, len(found.types) - 1)].replace("Whole", "Number") for found in candidates}
+    return types.pop() if types in ({"Number"}, {"Moment"}) else None
+
+
+def _meets_a_number(node: Term, at: int) -> bool:
+    """Whether a part is added to or compared with what is likely a number."""
+    if not isinstance(node, Binary):
+        return False
+    other = node.parts[1 - at]
+    if isinstance(other, Literal):
+        return isinstance(other.value, int | Decimal)
+    return node.symbol not in ("==", "!=") and other.path[:1] != ("item",)
+
+
+def field_behind(node: Term) -> str | None:
+    """The name of the field whose text a node gives, perhaps trimmed or with a default."""
+    node = _without(node, "trim", "trimToEmpty", "orElse", "defaultIfEmpty", "defaultIfBlank", "toString")
+    if isinstance(node, Invocation) and node.name == ".columnValue":
+        return text_literal(node.parts[1])
+    return node.name if isinstance(node, Member) else None
 
 
 def stands_for(node: Term, chains: Collection[Names]) -> bool:

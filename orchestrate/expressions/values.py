@@ -9,10 +9,21 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any
 
-from orchestrate.data import Document, Field, Row, Source, jsonpath, read_field, source_of, to_json, to_text
+from orchestrate.data import (
+    Document,
+    Field,
+    Row,
+    Source,
+    jsonpath,
+    read_field,
+    source_of,
+    to_json,
+    to_number,
+    to_text,
+)
 from orchestrate.errors import EvaluationError, MissingValue, counted, did_you_mean
-from orchestrate.expressions.dates import Moment, parse_iso
-from orchestrate.expressions.numbers import number_in
+from orchestrate.expressions.dates import Moment, parse_evident, parse_iso
+from orchestrate.expressions.numbers import has_decimal_comma, number_in
 from orchestrate.expressions.scope import Scope
 
 MAX_MEMBERS = 1_000_000  # Of a list made from an iterator or a count, which may be of any size.
@@ -135,7 +146,11 @@ def as_text(value: object) -> str:
 
 
 def as_number(value: object, scope: Scope) -> Decimal:
-    return value if type(value) is Decimal else number_in(scalar(value), scope.locale)
+    if type(value) is Decimal:
+        return value
+    if scope.dialect.reads_any_spelling or has_decimal_comma(scope.locale):
+        return number_in(scalar(value), scope.locale)
+    return to_number(scalar(value))
 
 
 def as_whole(value: object, scope: Scope) -> int:
@@ -174,6 +189,12 @@ def as_moment(value: object) -> Moment:
     if not isinstance(value, str):
         raise unexpected(value, "a date or time")
     return parse_iso(value)
+
+
+def as_date(value: object, scope: Scope) -> Moment:
+    """Like `as_moment`, but text need not be ISO 8601 where the dialect allows."""
+    is_written = isinstance(value, str) and scope.dialect.reads_any_spelling
+    return parse_evident(str(value)) if is_written else as_moment(value)
 
 
 def as_document(value: object, format: str = "") -> Document:
@@ -223,7 +244,7 @@ CONVERSIONS: dict[str, Callable[[Any, Scope], Any]] = {
     "Number": as_number,
     "Whole": as_whole,
     "Boolean": lambda value, _: as_flag(value),
-    "Moment": lambda value, _: as_moment(value),
+    "Moment": as_date,
     "List": lambda value, _: as_list(value),
     "Strings": lambda value, _: _as_strings(value),
     "Map": lambda value, _: _as_map(value),

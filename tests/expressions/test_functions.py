@@ -77,7 +77,7 @@ date.now.format("MM") + " " + date.now("Europe/Oslo") => 03 2027-03-02
 zoneddatetime.now().format("uuuu-MM-dd'T'hh:mm:ss.SSS a XXX") => 2027-03-01T11:30:00.000 PM Z
 date.parse("2024-01-31").plusMonths(1).format("d MMMM yyyy", "de_DE") => 29 Februar 2024
 "1. März 2024".toDate("d. MMMM yyyy", "de_DE") + " " + "01/02/2024".toDate("dd/MM/yyyy") => 2024-03-01 2024-02-01
-datetime.parse("3/1/24 12:05 am", "M/d/yy h:mm a").toXMLDateTime() => 2024-03-01T00:05:00
+datetime.parse("3/1/24 12:05 am", "M/d/yy h:mm a", 2000).toXMLDateTime() => 2024-03-01T00:05:00
 datetime.parse("2024-03-31T01:30").atZone("Europe/Oslo").plusHours(1) => 2024-03-31T03:30:00+02:00
 ["2024-01-31".diffMonths("2024-03-30"), "2024-03-01".diffDays("2024-02-01")] => [1,-29]
 [date.parse("2024-03-01") > "2024-02-29", "2024-03-01".getDayOfWeek()] => [true,"FRIDAY"]
@@ -141,12 +141,12 @@ def test_a_function_gives_its_documented_result(line):
 @pytest.mark.parametrize(
     ("source", "words"),
     [
-        ('"1,234".toNumber()', "not a plain number"),
+        ('"1,234".toNumber()', "is ambiguous"),
         ('"1,23".toNumber("en_US")', "like 1,234,567.89"),
         ('"12.5".toNumber("de_DE")', "like 1.234.567,89"),
-        ('"01/02/2024".toDate()', "no other order is guessed"),
+        ('"01/02/2024".toDate()', "is ambiguous"),
         ('"30/02/2024".toDate("dd/MM/yyyy")', "day is out of range"),
-        ('"01/02/2024".toDate("dd/mm/yyyy")', "mm means minutes"),
+        ('"01/02/2024".toDate("dd/mm/yyyy")', "m is the minute"),
         ('date.now.format("HH")', "does not have"),
         ('1.format("0", "xx_YY")', "not a known locale"),
         ('date.now("../../etc/passwd")', "not a time zone"),

@@ -15,9 +15,11 @@ from typing import Any
 import msgspec
 
 from orchestrate.data import limits, streams
+from orchestrate.data.ancestors import WithAncestors, reaches
 from orchestrate.data.candidates import chosen, error_reply, is_remark, no_match, no_place, not_evident
 from orchestrate.data.document import Document, ItemsPath, Record
 from orchestrate.data.json import scanner as scanning
+from orchestrate.data.json.ancestors import JsonAncestors
 from orchestrate.data.json.chunk import FieldReader, JsonChunk
 from orchestrate.data.json.scanner import ArrayPart, Scanner
 from orchestrate.data.json_tree import JsonText, parse_json, repeated_key
@@ -96,16 +98,29 @@ class _JsonRecords(DocumentSource):
         self._reader = FieldReader(Needs())
         self._found_list = self._in_list = False
 
+    def _ancestors_in(self, document: Document, needs: Needs) -> JsonAncestors | None:
+        upward = list(reaches(needs, "json").values())
+        self.has_exact_markup = not upward
+        return JsonAncestors(document, upward) if upward else None
+
     def _selected(
-        self, document: Document, path: str, needs: Needs, line: int = 1, above: Location = ()
+        self,
+        document: Document,
+        path: str,
+        needs: Needs,
+        line: int = 1,
+        above: Location = (),
+        ancestors: JsonAncestors | None = None,
     ) -> Iterator[Chunk]:
         locations, found_list = _select(document, path, self._exact)
         self._found_list |= found_list
-        text = JsonText(document.utf8)
+        text, ancestors = JsonText(document.utf8), ancestors or self._ancestors_in(document, needs)
         for start in range(0, len(locations), CHUNK_RECORDS):
             self._place((*above, *locations[0]))
-            found = [text.at(location) for location in locations[start : start + CHUNK_RECORDS]]
-            yield self._chunk([value for value, _ in found], [line + at - 1 for _, at in found], needs)
+            part = locations[start : start + CHUNK_RECORDS]
+            found = list(map(text.at, part))
+            chunk = self._chunk([value for value, _ in found], [line + at - 1 for _, at in found], needs)
+            yield WithAncestors(chunk, ancestors.of(above, text, part)) if ancestors else chunk
 
     def _place(self, location: Location) -> None:
         is_named = location and isinstance(location[-1], str) and not (self.path or "").endswith(".*")
@@ -229,13 +244,16 @@ class JsonSource(_JsonRecords):
         are_records = rest in ("", "[*]")
         # Later blocks may be asked for more fields, so the reader is looked up for each.
         decode = (lambda array: self._fields(needs).structs(array)) if are_records else None
+        ancestors = self._ancestors_in(self.document, needs)
         for members in scanner.members(decode):
             is_empty = False
             if are_records:
-                yield self._checked(members, members.lines())
+                chunk = self._checked(members, members.lines())
+                around = ancestors and ancestors.of(keys, JsonText(members.array), [(0,)])
+                yield WithAncestors(chunk, around * len(chunk)) if around else chunk
             else:
                 part = Record(members.array, "json")
-                yield from self._selected(part, f"${rest}", needs, members.line, keys)
+                yield from self._selected(part, f"${rest}", needs, members.line, keys, ancestors)
         self._found_list |= is_empty
 
 

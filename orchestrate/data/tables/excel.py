@@ -69,7 +69,7 @@ class ExcelSource(TableSource):
         merged = self.options.merged
         letters = () if merged in (None, "once", "repeat") else str(merged).split(",")
         rows = sheet.rows(None if merged == "repeat" else frozenset(map(column_index, letters)))
-        sheet.summing_rows = self.summing_lines
+        sheet.summing_rows, sheet.untyped = self.summing_lines, self.untyped
         sample = list(islice(rows, SAMPLE_ROWS + (self.options.skip or 0)))
         margin = _margin(sample) if self.options.header and not self.options.columns else 0
         if margin:

@@ -7,9 +7,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import compress, groupby, islice
-from operator import attrgetter, call
+from operator import attrgetter, call, not_
 from typing import NamedTuple
 
+from orchestrate.data.convert import GROUPED_OR_DECIMAL
 from orchestrate.data.tables.cells import CellType, Unreadable
 from orchestrate.data.tables.margins import FoundRow
 
@@ -54,6 +55,7 @@ class Sheet(ABC):
         self.hidden_columns: set[int] = set()
         self.summing_rows: set[int] = set()  # with a formula that adds up its own column
         self.merged_numbers: dict[int, list[Merge]] = {}  # by the rows that a number is merged into
+        self.untyped: set[str] = set()  # the texts of text cells that look like 1.200
         self._amounts: set[tuple[int, int]] = set()
 
     @abstractmethod
@@ -77,6 +79,8 @@ class Sheet(ABC):
                 stored = StoredCells(*(list(compress(part, stored.values)) for part in stored))  # type: ignore[arg-type]
             rows, columns, types, values = stored
             texts: list[str] = list(map(call, map(attrgetter("text_of"), types), values))
+            not_numbers = compress(texts, map(not_, map(attrgetter("is_amount"), types)))
+            self.untyped.update(filter(GROUPED_OR_DECIMAL.fullmatch, set(not_numbers)))
             if merge_starts:
                 places = compress(zip(map(int, rows), columns, strict=True), (t.is_amount for t in types))
                 self._amounts |= merge_starts.intersection(places)

@@ -129,7 +129,7 @@ class _Fetch:
         for _ in range(empty):
             position = column.index("", position + 1)
             column[position] = self._read(self._records[position], field)
-            if found != single and column[position] == "" and field.kind == "named":
+            if found != single and column[position] in ("", None) and field.kind == "named":
                 single += self._is_element(self._records[position], field)
         return field.kind == "xpath" or found == single
 
@@ -161,7 +161,7 @@ def _stylesheet(records: str, paths: tuple[str, ...], known: tuple[tuple[str, st
 
     checks = [variable("foreign", f"count($r/*) - count($r/{own})")]
     for at, path in enumerate(paths):
-        doubts = [f"count($f{at}/*)"]
+        doubts = [f"count($f{at}/*)", f"count($f{at}/@_xsi:nil/../text())"]
         if path.endswith(" "):
             # A name matches in any namespace, and every step on the way must occur once.
             parents = [path[: slash.start()] for slash in re.finditer("/", path)]
@@ -173,6 +173,7 @@ def _stylesheet(records: str, paths: tuple[str, ...], known: tuple[tuple[str, st
             doubts.append(f"count($r/{_OWN + ':' if _OWN in dict(known) else ''}{path[1:]})")
         checks += [variable(f"f{at}", f"$r/{path}"), output(f"count($f{at})", " + ".join(doubts))]
     sheet = f"""<_xsl:stylesheet version="1.0" xmlns:_xsl="http://www.w3.org/1999/XSL/Transform"
+        xmlns:_xsi="http://www.w3.org/2001/XMLSchema-instance"
         {declarations(dict(known))}><_xsl:output method="text" encoding="UTF-8"/>
         <_xsl:template match="/*">{variable("r", records)}
         <_xsl:for-each select="$r">{output(*paths)}</_xsl:for-each>{"".join(checks)}

@@ -109,7 +109,7 @@ class Shapes:
 
 def _tested_attributes(fields: tuple[Field, ...]) -> set[str] | None:
     """The attributes that predicates look at. None if a field could depend on any other text."""
-    tested = set()
+    tested = {"nil"}
     for field in fields:
         steps = [] if field.kind == "named" else downward_steps(field.parts[0])
         if steps is None or field.kind == "jsonpath":

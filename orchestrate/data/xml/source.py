@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
 from lxml import etree
 
 from orchestrate.data import limits, xpaths
+from orchestrate.data.ancestors import WithAncestors, reaches
 from orchestrate.data.candidates import chosen
 from orchestrate.data.document import Document, ItemsPath, Record
 from orchestrate.data.records import DocumentSource, ValuesChunk
 from orchestrate.data.source import CHUNK_RECORDS, Candidate, Chunk, Needs
 from orchestrate.data.xml import ranges
+from orchestrate.data.xml.ancestors import Progress, ancestors_of_each
 from orchestrate.data.xml.chunk import XmlChunk, fragments_of
 from orchestrate.data.xml.outline import Outline, level_too_high
 from orchestrate.data.xml.ranges import CannotCut, RangeReader
@@ -34,6 +36,11 @@ class XmlSource(DocumentSource):
             raise FlowError(cause, document.label)
         if path:
             xpaths.check_xpath(path)
+            if path.startswith(".."):
+                cause = (
+                    f"{path} leaves the document, so it has no records. Use stringsAtXPath for its values."
+                )
+                raise FlowError(cause, document.label)
         super().__init__(document, "xml", path)
         self._namespaces = dict(namespaces)
         self._placed = False
@@ -44,7 +51,7 @@ class XmlSource(DocumentSource):
         if path is None:
             return
         count, last = 0, None
-        for chunk in self._read(path, needs):
+        for chunk in self._with_ancestors(path, needs):
             count, last = count + len(chunk), chunk if len(chunk) else last
             yield chunk
         if last is None:
@@ -69,9 +76,29 @@ class XmlSource(DocumentSource):
             raise InputError(problem, self.name, code="no_match")
         self.note_no_records(path)
 
+    def _with_ancestors(self, path: str, needs: Needs) -> Iterator[Chunk]:
+        if not (upward := reaches(needs, "xml")):
+            yield from self._read(path, needs)
+            return
+        self.has_exact_markup = False
+        ancestors = ancestors_of_each(self._progress(path, needs), upward, needs, self.document._ancestors)
+        inside = needs._replace(fields=tuple(field for field in needs.fields if field not in upward))
+        for chunk in self._read(path, inside):
+            yield WithAncestors(chunk, list(islice(ancestors, len(chunk)))) if self.format == "xml" else chunk
+
+    def _progress(self, path: str, needs: Needs) -> Iterable[Progress]:
+        if steps := self._streaming_steps(path):
+            return self._streamed(path, steps, needs)
+        return [
+            ([found for found in self._select(self.document.tree, path, needs) if etree.iselement(found)], [])
+        ]
+
+    def _streaming_steps(self, path: str) -> list[PathStep] | None:
+        is_small = not self.document.path and self.document.size < ranges.RANGE_BYTES
+        return None if is_small else streaming_steps(path)
+
     def _read(self, path: str, needs: Needs) -> Iterator[Chunk]:
-        steps = streaming_steps(path)
-        if steps is None or (not self.document.path and self.document.size < ranges.RANGE_BYTES):
+        if (steps := self._streaming_steps(path)) is None:
             yield from self._whole(path, needs)
             return
         done = 0
@@ -80,7 +107,7 @@ class XmlSource(DocumentSource):
                 done += len(chunk)
                 yield chunk
         except CannotCut:
-            for elements in self._streamed(path, steps, needs):
+            for elements, _ in self._streamed(path, steps, needs):
                 if elements[done:]:
                     yield self._chunk(elements[done:], needs)
                 done = max(done - len(elements), 0)
@@ -139,7 +166,7 @@ class XmlSource(DocumentSource):
         known = xpaths.bindings(sample.getroottree().getroot(), needs.namespaces)
         yield from RangeReader(sample, steps, path, known, needs).chunks(chain(head, blocks))
 
-    def _streamed(self, path: str, steps: list[PathStep], needs: Needs) -> Iterator[list[Element]]:
+    def _streamed(self, path: str, steps: list[PathStep], needs: Needs) -> Iterator[Progress]:
         """The finished matches after each block. All else that is finished is then forgotten."""
         anywhere = written([*steps[:-1], steps[-1]._replace(predicates=[])])
         held, held_since = None, 0
@@ -147,7 +174,7 @@ class XmlSource(DocumentSource):
             candidates = self._select(root, anywhere, needs)
             matches = self._select(root, path, needs) if steps[-1].predicates else candidates
             if is_all:
-                yield matches
+                yield matches, []
                 return
             branch = last_branch(root)
             unfinished = next((element for element in branch if element in candidates), None)
@@ -158,7 +185,7 @@ class XmlSource(DocumentSource):
                 raise self._too_large(path, held, needs)
             while matches and held is not None and held in (matches[-1], *matches[-1].iterancestors()):
                 matches.pop()
-            yield matches
+            yield matches, above
             del matches, candidates  # lxml frees a subtree at once only if nothing refers to it
             for element in above:
                 del element[:-1]

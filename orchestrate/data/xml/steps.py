@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from orchestrate.data.xpaths import NAME, as_xpath_1, tokens_of
+from orchestrate.data.path_syntax import NAME, tokens_of
+from orchestrate.data.xpaths import as_xpath_1
 
 _NAME_TEST = re.compile(rf"(?:{NAME}|\*)(?::(?:{NAME}|\*))?")
 _COMPARISONS = {"=", "!=", "<", ">", "<=", ">=", "and", "or"}

@@ -10,12 +10,20 @@ from functools import partial
 from typing import Any
 
 from orchestrate.errors import EvaluationError
-from orchestrate.expressions.dates import Moment, format_moment, iso, parse_moment, zone_named
+from orchestrate.expressions.dates import (
+    Moment,
+    format_moment,
+    iso,
+    parse_moment,
+    pattern_mistake,
+    zone_named,
+)
 from orchestrate.expressions.functions.numeric import format_number
 from orchestrate.expressions.functions.signatures import define, function
+from orchestrate.expressions.numbers import is_number_pattern
 from orchestrate.expressions.operators import alike
 from orchestrate.expressions.scope import Scope
-from orchestrate.expressions.values import as_moment, as_number, as_text
+from orchestrate.expressions.values import as_date, as_number, as_text
 
 _MONTHS_IN = {"Years": 12, "Months": 1}
 _SECONDS_IN = {"Weeks": 604800, "Days": 86400, "Hours": 3600, "Minutes": 60, "Seconds": 1}
@@ -24,7 +32,7 @@ _WEEKDAYS = ("MONDAY", "TUESDAY", "WEDNESDAY", "THURSDAY", "FRIDAY", "SATURDAY",
 
 @function("Moment.toDate()")
 def day_of(moment: Moment) -> date:
-    """The date alone. Text must be ISO, such as 2024-02-01."""
+    """The date alone. Text must have one reading, as 2024-02-01 and 13.07.2024 have."""
     if isinstance(moment, time):
         raise EvaluationError(f"{moment} is a time, and has no date.")
     return moment.date() if isinstance(moment, datetime) else moment
@@ -58,8 +66,26 @@ def _now(narrowed: Callable[[Moment], Moment], scope: Scope, zone: str = "UTC") 
     return narrowed(scope.now().astimezone(zone_named(zone)))
 
 
-def _parse(narrowed: Callable[[Moment], Moment], scope: Scope, text: str, pattern: str = "") -> Moment:
-    return narrowed(parse_moment(text, pattern, scope.locale))
+def _parse(
+    narrowed: Callable[[Moment], Moment],
+    scope: Scope,
+    text: str,
+    pattern: str = "",
+    first_year: int | None = None,
+) -> Moment:
+    return narrowed(_by_pattern(scope, text, pattern, "", first_year) if pattern else as_date(text, scope))
+
+
+def _by_pattern(scope: Scope, text: str, pattern: str, locale: str, first_year: int | None) -> Moment:
+    _check(scope, pattern, needs_century=first_year is None)
+    if first_year is not None and not 1000 <= first_year <= 9900:
+        raise ValueError(f"the earliest year has four digits, as 1940 has, and {first_year} has not")
+    return parse_moment(text, pattern, locale or scope.locale, first_year or 2000)
+
+
+def _check(scope: Scope, pattern: str, needs_century: bool = False) -> None:
+    if not scope.dialect.keeps_java_patterns and (mistake := pattern_mistake(pattern, needs_century)):
+        raise EvaluationError(mistake)
 
 
 for _qualifier, _noun, _narrowed in (
@@ -70,30 +96,41 @@ for _qualifier, _noun, _narrowed in (
 ):
     _doc = f"The current {_noun}, in UTC unless given a zone."
     define(f"{_qualifier}.now(zone?: String)", _doc, partial(_now, _narrowed))
-    _doc = f"A {_noun} from ISO text, or by a pattern."
+    _doc = f"A {_noun} from text that has one reading, or by a pattern."
     define(f"{_qualifier}.parse(text: String, pattern?: String)", _doc, partial(_parse, _narrowed))
+    if _qualifier != "localtime":
+        _doc = f"A {_noun} by a pattern whose yy is one of the 100 years from the first."
+        _signature = f"{_qualifier}.parse(text: String, pattern: String, firstYear: Whole)"
+        define(_signature, _doc, partial(_parse, _narrowed), addition=True)
 
 
-@function("Any.toDate(pattern: String, locale?: String)", addition=True)
-def to_date(scope: Scope, value: Any, pattern: str, locale: str = "") -> date:
-    """A date from text, by a Java pattern such as dd/MM/yyyy. A date stays as it is."""
-    return day_of(
-        value if isinstance(value, date) else parse_moment(as_text(value), pattern, locale or scope.locale)
-    )
+@function(
+    "Any.toDate(pattern: String, localeOrFirstYear?: Any)",
+    "Any.toDate(pattern: String, locale: String, firstYear: Whole)",
+    addition=True,
+)
+def to_date(scope: Scope, value: Any, pattern: str, *more: Any) -> date:
+    """A date by a Java pattern such as dd/MM/yyyy; yy is one of the 100 years from the first."""
+    if isinstance(value, date):
+        return day_of(value)
+    has_year = bool(more) and as_text(more[-1]).isdigit()
+    locale = as_text(more[0]) if len(more) > has_year else ""
+    return day_of(_by_pattern(scope, as_text(value), pattern, locale, int(more[-1]) if has_year else None))
 
 
 @function("Moment.format(pattern?: String)")
 @function("Moment.format(pattern: String, locale: String)", addition=True)
 def format_by(scope: Scope, moment: Moment, pattern: str = "HH:mm:ss", locale: str = "") -> str:
     """Printed by a Java pattern such as yyyy-MM-dd, in the flow's locale unless given one."""
+    _check(scope, pattern)
     return format_moment(moment, pattern, locale or scope.locale)
 
 
 @function("String.format(pattern: String)", addition=True)
 def format_text(scope: Scope, text: str, pattern: str) -> str:
-    """A field that holds an ISO date or a number, printed by a pattern."""
-    if re.match(r"\s*\d{4}-\d\d-\d\d", text):
-        return format_by(scope, as_moment(text), pattern)
+    """A field that holds a date or a number, printed by a pattern."""
+    if re.match(r"\s*\d{4}-\d\d-\d\d", text) or not is_number_pattern(pattern):
+        return format_by(scope, as_date(text, scope), pattern)
     return format_number(scope, as_number(text, scope), pattern)
 
 

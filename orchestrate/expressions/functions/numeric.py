@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import decimal
 import operator
-import re
 from decimal import Decimal
 from functools import partial
 from typing import Any
@@ -17,6 +16,7 @@ from orchestrate.expressions.numbers import (
     MAX_DIGITS,
     ROUNDING,
     divide,
+    is_number_pattern,
     locale_named,
     parse_local,
     remainder,
@@ -47,7 +47,7 @@ for _name in ("toBigDecimal", "toDouble", "toFloat"):
 
 @function("Any.toNumber()")
 def to_number(scope: Scope, value: Any) -> Decimal:
-    """An exact decimal. Where the locale has a decimal comma, its spelling is read too."""
+    """An exact decimal. Text must have one reading, as 1,200.50 and 200,50- have."""
     return as_number(value, scope)
 
 
@@ -112,7 +112,7 @@ def format_number(scope: Scope, number: Decimal, pattern: str, locale: str = "")
     """Printed by a Java pattern such as #,##0.00, in this locale or the flow's. Halves go to even."""
     from babel.numbers import format_decimal
 
-    if not re.search("[0#]", pattern):
+    if not is_number_pattern(pattern):
         raise ValueError(f'"{pattern}" is not a number pattern such as 0.00')
     with decimal.localcontext(ROUNDING):
         return format_decimal(number, pattern, locale_named(locale or scope.locale))

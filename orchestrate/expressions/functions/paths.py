@@ -27,6 +27,8 @@ class LeafReader(NamedTuple):
     absent: Callable[..., Any] | None  # The result, from the default, where there is no leaf.
 
     def finish(self, scope: Scope, leaf: Any, path: str | None, *default: Any) -> Any:
+        if leaf is None and self.field == Field.xpath and not scope.dialect.has_nil:
+            leaf = ""
         if self.absent and (leaf is None or isinstance(leaf, MissingValue)):
             return self.absent(*default)
         if isinstance(leaf, EvaluationError):
@@ -85,7 +87,8 @@ def _xml_escaped(value: Any) -> str:
 
 def _xml_leaves(convert: Convert, scope: Scope, document: Document, path: str) -> list[Any]:
     found = xpath(document, path, scope.namespaces)
-    return [convert(leaf) for leaf in found if not isinstance(leaf, Document)]
+    found = [leaf if leaf is not None or scope.dialect.has_nil else "" for leaf in found]
+    return [leaf if leaf is None else convert(leaf) for leaf in found if not isinstance(leaf, Document)]
 
 
 def _json_leaves(convert: Convert, document: Document, path: str) -> list[Any]:

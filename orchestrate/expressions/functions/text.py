@@ -10,7 +10,7 @@ from itertools import pairwise
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote_plus
 
-from orchestrate.data import Document, Source, source_of, to_json
+from orchestrate.data import Document, Source, source_of, timed_pattern, to_json
 from orchestrate.errors import EvaluationError
 from orchestrate.expressions.escaping import XmlAttribute
 from orchestrate.expressions.functions import json, tables, xml
@@ -247,7 +247,7 @@ def remove_end(text: str, part: str) -> str:
 def matches(text: str, pattern: str) -> bool:
     """Whether a regular expression matches all of it."""
     try:
-        return re.fullmatch(pattern, text) is not None
+        return timed_pattern(pattern).fullmatch(text) is not None
     except re.error as error:
         raise ValueError(f"the pattern is not valid: {error}") from None
 

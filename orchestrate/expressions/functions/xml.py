@@ -16,6 +16,7 @@ from orchestrate.data import (
     Field,
     bindings,
     local_name,
+    matches,
     read_field,
     select,
     serialised,
@@ -59,7 +60,7 @@ def fragment_at(scope: Scope, document: Document, path: str) -> Document:
 @function("Xml.countItemsAtXPath(path: XPath)")
 def count_at(scope: Scope, document: Document, path: str) -> int:
     """How many nodes match the path."""
-    return len(select(document.tree, path, bindings(document.tree, scope.namespaces)))
+    return len(matches(document, path, scope.namespaces))
 
 
 define(

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 
 from orchestrate.data import WELL_KNOWN, as_xpath_1, prefixes_in
 from orchestrate.errors import did_you_mean
-from orchestrate.expressions import BATCH_FIELDS
+from orchestrate.expressions import BATCH_FIELDS, DIALECTS
+from orchestrate.expressions.dates import pattern_mistake
 from orchestrate.expressions.evaluation import RECORD_CONVERSIONS, Term, text_literal
 from orchestrate.expressions.expression import Program
 from orchestrate.expressions.functions import is_method
@@ -52,7 +53,7 @@ class Visible:
         return not (name in known or name in self.left_out or name in RECORD_CONVERSIONS)
 
     def mistakes(self, program: Program) -> Iterator[tuple[int, str]]:
-        """Each wrong name in a program, with its position in the source."""
+        """Each wrong name or date pattern in a program, with its position in the source."""
         for path, node in program.usage.paths.items():
             if path[0] not in self.names:
                 yield _position(node, 1), self._unknown_root(path[0])
@@ -61,6 +62,10 @@ class Visible:
                     if not program.usage.allows_absence(path):
                         yield _position(node, length), cause
         yield from self._undeclared_prefixes(program)
+        if not DIALECTS[self.flow.dialect or "standard"].keeps_java_patterns:
+            for node, pattern, needs_century in program.usage.date_patterns():
+                if mistake := pattern_mistake(pattern, needs_century):
+                    yield node.at, mistake
 
     def _unknown_root(self, name: str) -> str:
         if name in _WHERE_IT_IS:

@@ -1,0 +1,245 @@
+"""Reading a column of numbers or dates by the convention that its own values show.
+
+`1,200` and `01/02/2024` each have two readings. Another value of their column, such as `850.50` or
+`13/02/2024`, may fit only one. The source is searched for such values once, when a text first needs it.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from decimal import Decimal
+from functools import partial
+from typing import Any
+
+from orchestrate.data import GROUPED_OR_DECIMAL, PLAIN_NUMBER, Chunk, Needs, Points, Source, to_numbers
+from orchestrate.errors import EvaluationError
+from orchestrate.expressions.columns import Columns, attempt
+from orchestrate.expressions.dates import DAY_FIRST, MONTH_FIRST, date_readings, parse_evident
+from orchestrate.expressions.evaluation import Term
+from orchestrate.expressions.numbers import (
+    COMMA,
+    EXACT,
+    POINT,
+    amount_in,
+    has_decimal_comma,
+    number_in,
+    number_readings,
+    settled_by,
+    two_readings,
+)
+from orchestrate.expressions.scope import Scope
+from orchestrate.expressions.usage import RecordUsage, Usage
+
+_ASSUMED = "assumed"  # A point before three digits that is taken as decimal. It settles no other value.
+_THREE_DECIMALS = re.compile(r"\.[0-9]{3}(?![0-9])")
+
+
+@dataclass
+class _Evidence:
+    """For each convention, and each currency, the first value of a column that shows it."""
+
+    shown: dict[str, str] = field(default_factory=dict)
+    currencies: dict[str, str] = field(default_factory=dict)
+    totals: str | None = None
+
+    def only(self, one: str, other: str) -> str | None:
+        return None if (one in self.shown) == (other in self.shown) else one if one in self.shown else other
+
+
+class Conventions:
+    """The conventions of one loop's columns. Without a source that can be read again, a chunk decides."""
+
+    def __init__(self, scope: Scope, loop_name: str, source: Source | None) -> None:
+        self._scope, self._loop_name, self._source = scope, loop_name, source
+        self._evidence: dict[tuple[str, Term], _Evidence] = {}
+        self._points: dict[Term, Points] = {}
+
+    def numbers(self, term: Term, values: list[Any], chunk: Chunk) -> list[Any]:
+        points = self._points[term] = self._points_of(term, chunk)
+        if not self._may_doubt_a_point(values, points):
+            with suppress(EvaluationError):
+                return to_numbers(values)
+        evidence = self._evidence_of("numbers", term, values, chunk, self._note_numbers)
+        return _each_text(partial(self._number, term, evidence, points), values)
+
+    def typed_numbers(self, term: Term, values: list[Any], chunk: Chunk) -> list[Any]:
+        """Convert only the cells that a workbook holds as numbers, since no locale applies to those."""
+        if (points := self._points_of(term, chunk)).usual != "typed":
+            return values
+        return _each_text(lambda text: Decimal(text) if _is_typed(text, points) else text, values)
+
+    def total(self, term: Term, value: object) -> Decimal:
+        """A control total, read as the column that it adds up is."""
+        if not isinstance(value, str) or term not in self._points:
+            return number_in(value, self._scope.locale)
+        evidence, points = (
+            self._evidence_of("numbers", term, [], None, self._note_numbers),
+            self._points[term],
+        )
+        if len(self._readings(value, points)) < 2:
+            return number_in(value, "")
+        return self._settled(term, evidence, points, value)
+
+    def may_misread(self, term: Term, chunk: Chunk) -> bool:
+        points = self._points_of(term, chunk)
+        return points.usual == "unknown" or bool(points.untyped)
+
+    def misread_alone(self, term: Term, values: list[Any], chunk: Chunk) -> list[Any]:
+        """An error for each text such as 1.200 that would be taken as 1.2 on its own, and may not be that."""
+        if not self._may_doubt_a_point(values, self._points_of(term, chunk)):
+            return []
+        return [
+            two_readings(text, by_locale=False)
+            if isinstance(text, str) and GROUPED_OR_DECIMAL.fullmatch(text) and number != Decimal(text)
+            else None
+            for text, number in zip(values, self.numbers(term, values, chunk), strict=True)
+        ]
+
+    def dates(self, term: Term, values: list[Any]) -> list[Any]:
+        texts = {value for value in values if isinstance(value, str)}
+        if not any(_orders_of(text) for text in texts):
+            return _each_text(parse_evident, values)
+        return _each_text(partial(_date, self._evidence_of("dates", term, values, None, _note_dates)), values)
+
+    def _points_of(self, term: Term, chunk: Chunk) -> Points:
+        fields, _ = Usage(term).fields(self._loop_name)
+        return chunk.points_of(fields[0].parts[0] if fields else "")
+
+    def _may_doubt_a_point(self, values: list[Any], points: Points) -> bool:
+        is_sure = points.usual == "decimal" or (points.usual == "typed" and not points.untyped)
+        if is_sure or (points.usual == "likely" and not has_decimal_comma(self._scope.locale)):
+            return False
+        return bool(_THREE_DECIMALS.search(" ".join([value for value in values if isinstance(value, str)])))
+
+    def _readings(self, text: str, points: Points) -> Mapping[str, Decimal]:
+        readings = number_readings(text)
+        if not GROUPED_OR_DECIMAL.fullmatch(text) or points.usual == "unknown" or text in points.untyped:
+            return readings
+        is_doubted = points.usual == "likely" and has_decimal_comma(self._scope.locale)
+        return readings if is_doubted else {_ASSUMED: readings[POINT]}
+
+    def _note_numbers(
+        self, evidence: _Evidence, texts: Iterable[str], chunk: Chunk | None, term: Term
+    ) -> None:
+        points = self._points[term] if chunk is None else self._points_of(term, chunk)
+        for text in texts:
+            if text.isdigit() or (points.usual == "typed" and _is_typed(text, points)):
+                continue
+            if len(readings := self._readings(text, points)) == 1:
+                evidence.shown.setdefault(next(iter(readings)), text)
+            if readings and (amount := amount_in(text)) and amount.currency:
+                evidence.currencies.setdefault(amount.currency, text)
+
+    def _number(self, term: Term, evidence: _Evidence, points: Points, text: str) -> Decimal:
+        readings, shown = self._readings(text, points), evidence.shown
+        if len(evidence.currencies) > 1 and (amount := amount_in(text)) and amount.currency:
+            raise _mixed("currencies", *evidence.currencies.values(), fix="Convert them, or load each apart.")
+        is_mixed = COMMA in shown and (POINT in shown or _ASSUMED in shown)
+        is_typed = points.usual == "typed" and _is_typed(text, points)
+        if (
+            is_mixed
+            and not is_typed
+            and readings.keys() != {POINT}
+            and len(readings) == len({*readings.values()}) > 0
+        ):
+            fix = f'Make them agree. If all follow one, name it, as in .toNumber("{COMMA}").'
+            raise _mixed(
+                "a decimal point and a decimal comma",
+                shown.get(POINT) or shown[_ASSUMED],
+                shown[COMMA],
+                fix=fix,
+            )
+        if len({*readings.values()}) < 2:
+            return next(iter(readings.values())) if readings else number_in(text, "")
+        return self._settled(term, evidence, points, text)
+
+    def _settled(self, term: Term, evidence: _Evidence, points: Points, text: str) -> Decimal:
+        readings, locale = number_readings(text), self._scope.locale
+        if len({*readings.values()}) == 1:
+            return readings[POINT]
+        if convention := evidence.only(POINT, COMMA):
+            return readings[convention]
+        # In a comma-separated file a locale may be there to order text, so it does not make 1.200 into 1200.
+        may_follow_locale = points.usual != "likely" or not GROUPED_OR_DECIMAL.fullmatch(text)
+        if may_follow_locale and (number := settled_by(locale, text)) is not None:
+            return number
+        if evidence.totals is None:
+            evidence.totals = self._totals(term)
+        raise two_readings(text, may_follow_locale and locale in ("", "C"), evidence.totals)
+
+    def _totals(self, term: Term) -> str:
+        """A sentence that gives the sum of the column under each convention."""
+        sums, count = {POINT: Decimal(0), COMMA: Decimal(0)}, 0
+        for chunk, column in self._whole_column(term):
+            points = self._points_of(term, chunk)
+            for text in (value for value in column if isinstance(value, str)):
+                readings, count = self._readings(text, points), count + 1
+                for name, so_far in sums.items():
+                    sums[name] = EXACT.add(so_far, readings.get(name, next(iter(readings.values()), 0)))
+        return f" Its whole column adds up to {sums[POINT]:f} or {sums[COMMA]:f}." if count > 1 else ""
+
+    def _evidence_of(
+        self, kind: str, term: Term, values: list[Any], chunk: Chunk | None, note: Callable[..., None]
+    ) -> _Evidence:
+        if (kind, term) not in self._evidence:
+            self._evidence[kind, term] = _Evidence()
+            for each, column in self._whole_column(term):
+                note(self._evidence[kind, term], _texts(column), each, term)
+        if self._source is None or Usage(term).functions:
+            note(self._evidence[kind, term], _texts(values), chunk, term)
+        return self._evidence[kind, term]
+
+    def _whole_column(self, term: Term) -> Iterator[tuple[Chunk, list[Any]]]:
+        usage = Usage(term)
+        if self._source is None or usage.functions:  # A Python function may keep state.
+            return
+        fields, needs_records = usage.fields(self._loop_name)
+        needs = Needs(
+            fields, records=needs_records, namespaces=self._scope.namespaces, paths=usage.document_paths()
+        )
+        for chunk in self._source.again(needs):
+            columns = Columns(chunk, self._scope.replace(conventions=self), RecordUsage(self._loop_name))
+            yield chunk, columns.of(term)
+
+
+def _texts(values: list[Any]) -> Iterable[str]:
+    return dict.fromkeys(value for value in values if isinstance(value, str))
+
+
+def _each_text(read: Callable[[str], Any], values: list[Any]) -> list[Any]:
+    results = {text: attempt(read, text) for text in _texts(values)}
+    return [results[value] if isinstance(value, str) else value for value in values]
+
+
+def _is_typed(text: str, points: Points) -> bool:
+    return bool(PLAIN_NUMBER.fullmatch(text)) and text not in points.untyped
+
+
+def _orders_of(text: str) -> set[str]:
+    """Which of day first and month first a text fits."""
+    readings = attempt(date_readings, text)
+    return set() if isinstance(readings, EvaluationError) else readings.keys() & {DAY_FIRST, MONTH_FIRST}
+
+
+def _note_dates(evidence: _Evidence, texts: Iterable[str], *_: object) -> None:
+    for text in texts:
+        if len(orders := _orders_of(text)) == 1:
+            evidence.shown.setdefault(orders.pop(), text)
+
+
+def _date(evidence: _Evidence, text: str) -> Any:
+    if not (orders := _orders_of(text)) or not evidence.shown:
+        return parse_evident(text)
+    if (order := evidence.only(DAY_FIRST, MONTH_FIRST)) not in orders:
+        fix = "Make them agree, or give each record its pattern with .toDate(pattern)."
+        raise _mixed("day first and month first", *evidence.shown.values(), text, fix=fix)
+    return date_readings(text)[str(order)].value
+
+
+def _mixed(what: str, one: str, other: str, *_: str, fix: str) -> EvaluationError:
+    return EvaluationError(
+        f'the column mixes {what}, as in "{one}" and "{other}". {fix}', code="mixed_column"
+    )
