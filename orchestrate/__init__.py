@@ -26,7 +26,7 @@ else:
         "data": ("Document", "read"),
         "engine.control": ("Observer",),
         "errors": ("FlowError", "InputError", "OrchestrateError"),
-        "flows": ("load", "resume", "retry"),
+        "flows": ("forget", "load", "resume", "retry"),
         "ledger.history": ("Run", "runs"),
         "ledger.summary": ("Summary",),
         "report": ("write_report",),

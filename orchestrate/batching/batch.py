@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, Self
+from zlib import crc32
 
 import msgspec
 
@@ -93,6 +95,18 @@ class Batch(msgspec.Struct, eq=False):
     def keys(self) -> list[str] | None:
         """Each record's key, if the loop declares one."""
         return self.rows.columns.get(column.KEY)
+
+    @property
+    def groups(self) -> list[int]:
+        """The number of each record's group; empty if records are not grouped."""
+        return self.rows.columns.get(column.GROUP, [])
+
+    def group_members(self) -> Counter[int]:
+        """For each group, a sum that tells which keys it has here. Those of several batches add up."""
+        members: Counter[int] = Counter()
+        for group, key in zip(self.groups, self.keys or (), strict=False):
+            members[group] += 2**64 + crc32(key.encode(errors="replace"))
+        return members
 
     @property
     def has_items(self) -> bool:

@@ -134,6 +134,25 @@ def one_by_one(pieces: Iterator[Rows], rules: Selecting, locale: str) -> Iterato
         yield Batch(rows, frame, primary=primary)
 
 
+def refilled(batches: Iterator[Batch], rules: Batching, scope: Scope) -> Iterator[Batch]:
+    """Join batches that have lost records, where neither the rules nor the header tell them apart."""
+    checks = rules.expect.same_in_batch or rules.expect.each_batch
+    if rules.sort_by or rules.break_at or rules.break_after or checks or frame_reads(rules, "first"):
+        yield from batches
+        return
+    size, max_bytes = limit(rules.size, scope, "size"), limit(rules.max_bytes, scope, "max_bytes")
+    held: list[Batch] = []
+    count = weight = 0
+    for batch in chain(batches, [None]):
+        fits = batch and count + batch.count <= size and weight + batch.size <= max_bytes
+        if held and not (batch and fits and batch.key == held[0].key):
+            yield held[0].with_rows(Rows.joined([each.rows for each in held]))
+            held, count, weight = [], 0, 0
+        if batch:
+            held.append(batch)
+            count, weight = count + batch.count, weight + batch.size
+
+
 class Cutting:
     """Cuts and sorts. Its batches are drafts: not yet numbered, nor their header and footer rendered."""
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from orchestrate.batching.batch import Batch, Frame
 from orchestrate.batching.check import ExpectChecker, Finisher, with_unique_keys
-from orchestrate.batching.cut import Cutting, one_by_one
+from orchestrate.batching.cut import Cutting, one_by_one, refilled
 from orchestrate.batching.fold import Folding, frame_reads
 from orchestrate.batching.group import Groups
 from orchestrate.batching.rows import SUM, Rows, exact_sum
@@ -85,14 +85,17 @@ class Cutter:
         part = batch.with_rows(batch.rows.take(positions))
         return self._finisher.refolded_within_cap(part) if self._finisher else part
 
-    def without(
-        self, batches: Iterable[Batch], tally: Tally, aside: Mapping[int, tuple[str, str]]
-    ) -> Iterator[Batch]:
-        """The same batches less some records, given by number with a column of the tally and a reason."""
+    def without(self, batches: Iterable[Batch], tally: Tally, aside: Mapping[int, Cause]) -> Iterator[Batch]:
+        """The same batches less some records, given by number with the cause of each."""
         self._account.tally = replace(tally, batched=0, batches=0, warnings=list(tally.warnings))
         with self._accounting() as expectations:
             lessened = (self._account.less_numbered(batch, aside) for batch in batches)
-            yield from self._finished(self._account.with_whole_groups(lessened), None, expectations)
+            kept = self._account.with_whole_groups(lessened)
+            if isinstance(self._rules, Batching) and any(
+                cause.column != "invalid" for cause in aside.values()
+            ):
+                kept = refilled(kept, self._rules, self._scope)
+            yield from self._finished(kept, None, expectations)
             expectations.check_invalid_share()
 
     @cached_property

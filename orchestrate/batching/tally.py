@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from array import array
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from operator import itemgetter
@@ -167,15 +168,19 @@ class Account:
         reason = "its group is set aside whole, since {} is invalid."
         return self.less_invalid(batch, {at: reason.format(broken[g]) for at, g in groups if g in broken})
 
-    def less_numbered(self, batch: Batch, aside: Mapping[int, tuple[str, str]]) -> Batch:
-        """Take out records given by number, each with its column of the tally and its reason."""
-        found = {at: aside[number] for at, number in enumerate(batch.numbers) if number in aside}
-        for at, (column, reason) in found.items():
-            if column != "invalid":
-                cause = Cause(column, "held_back", reason, "That is what skip_delivered asks for.")
-                self.leave_out(cause, [at], batch.numbers, batch.lines)
-        self.less_invalid(batch, {at: why for at, (column, why) in found.items() if column == "invalid"})
-        return batch.with_rows(batch.rows.without(found)) if found else batch
+    def less_numbered(self, batch: Batch, aside: Mapping[int, Cause]) -> Batch:
+        """Take out the records with these numbers, each for its cause."""
+        by_cause: dict[Cause | None, list[int]] = defaultdict(list)
+        for at, cause in enumerate(map(aside.get, batch.numbers)):
+            by_cause[cause].append(at)
+        kept, invalid = by_cause.pop(None, []), dict[int, str]()
+        for cause, positions in by_cause.items():
+            if cause and cause.column == "invalid":
+                invalid |= dict.fromkeys(positions, cause.text)
+            elif cause:
+                self.leave_out(cause, positions, batch.numbers, batch.lines)
+        self.less_invalid(batch, invalid)
+        return batch.with_rows(batch.rows.take(kept)) if by_cause else batch
 
     def with_whole_groups(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         """Apply `less_broken_groups` once every batch has been seen, since a group may span batches."""

@@ -28,6 +28,12 @@ run_id = click.argument("run", metavar="RUN")
 one_batch = click.option("--batch", metavar="N", help="Only this batch: its number, or LOOP/NUMBER.")
 again = click.option("--again", is_flag=True, help="Send even what an earlier run has delivered.")
 name = click.option("--name", metavar="NAME", help="Name the run, so that this command is safe to repeat.")
+skip_sent_by = click.option(
+    "--skip-sent-by",
+    metavar="RUN",
+    multiple=True,
+    help="Leave out the records that this run sent. Repeatable.",
+)
 running = together(
     click.option("--concurrency", type=click.IntRange(min=1), metavar="N", help="Batches to run at once."),
     click.option("--cluster", metavar="ADDRESS|local", help="Run the batches on Dask workers."),

@@ -22,7 +22,7 @@ _DOCUMENTS_SHOWN = 5
 
 def print_summary(summary: Summary) -> None:
     from orchestrate.data import to_json
-    from orchestrate.ledger.entries import step_path
+    from orchestrate.ledger.entries import HELD_UNKNOWN, step_path
 
     executions: dict[str, list[LoopSummary]] = {}
     for loop in summary.loops if summary.status != "invalid" else ():
@@ -39,7 +39,8 @@ def print_summary(summary: Summary) -> None:
         kind = {"plan": "Plan", "sandbox": "Sandbox run"}.get(summary.mode, "Run")
         status = coloured(summary.status)
         click.echo(f"{kind} {summary.run}: {status}.{' Nothing was sent.' if unsent else ''}")
-    if summary.status == "unknown":
+    only_held_back = {error.code for error in summary.errors} == {HELD_UNKNOWN}
+    if summary.status == "unknown" and not only_held_back:
         say(
             f"`orchestrate records {summary.run} --outcome unknown` lists the records in doubt. Look for "
             f"them at the destination, say what you find with `orchestrate settle {summary.run}`, and resume."
@@ -63,6 +64,10 @@ def _print_loop(loops: Sequence[LoopSummary]) -> None:
     total = f", sum {first.sum:f}" if first.sum is not None and len(loops) == 1 else ""
     is_folded = any(batch.bytes for batch in first.batches)
     say(f"{first.name}{times}: {_counts(loops)}{f' in {batches}' if is_folded else ''}{total}")
+    if changes := [loop.changes for loop in loops if loop.changes]:
+        words = {"new": "new", "changed": "changed", "unchanged": "unchanged", "gone": "gone from the source"}
+        counts = {word: [getattr(each, name) for each in changes] for name, word in words.items()}
+        say("  " + ", ".join(f"{sum(each):,} {word}" for word, each in counts.items() if None not in each))
     if len(loops) == 1 and is_folded:
         _print_batches(first)
 

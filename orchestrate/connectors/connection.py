@@ -112,6 +112,15 @@ class Connection(Options):
         kept = {name: value for name, value in self.given.items() if name in limits}
         return Connection(url=url, username=username, password=password, **kept)
 
+    def identity(self) -> list[str]:
+        """The values that may choose a tenant or an account. A password only proves one, and may change."""
+        ways = (part for part in (self, self.oauth, self.auth) if isinstance(part, Options))
+        named = [
+            (name, getattr(part, name, None)) for part in ways for name in ("username", "client_id", "token")
+        ]
+        named += sorted([*self.headers.items(), *self.query.items()], key=lambda pair: pair[0].lower())
+        return [f"{name.lower()}: {value.if_set()}" for name, value in named if isinstance(value, Setting)]
+
     def credentials(self) -> Iterator[tuple[str, Setting]]:
         """Each setting that holds a secret, with its name."""
         for part in (self, self.oauth, self.login, self.auth):

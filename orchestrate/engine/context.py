@@ -29,8 +29,11 @@ class TimedOut(StepError):
 class LoopRules(Protocol):
     """What a write may ask about the loop that it is in."""
 
+    name: str
+    stream: bool
     carries_records: bool
     skip_delivered: bool
+    skip_unchanged: bool
     resend_delivered: bool
 
     def rules(self) -> Selecting: ...
@@ -45,8 +48,13 @@ class Pass(msgspec.Struct):
     loop: LoopRules
     replay_only: bool  # Later parts have taken over its failures.
     inherited: Mapping[str, WriteEntry]  # By site: what earlier parts did with these very records.
+    outer: Pass | None  # The pass that its loop runs in.
+    flow: FlowOutline  # These three are those of its loop.
+    scope: Scope
+    write_follows: bool
+    is_rehearsed: bool  # Its loop has not begun to send, so records can still be left out.
     retry: Retry | None = None  # That of a write whose server has asked for some records again.
-    delivered_before: list[bool] | None = None  # For each record, as the body's first write found it.
+    positions_by_record: dict[bytes | None, int] | None = None  # Made when an inner loop first writes.
 
 
 class Gathered(msgspec.Struct):

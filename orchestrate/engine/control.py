@@ -13,8 +13,10 @@ from orchestrate.connectors import Clock, Connection, Pacer
 from orchestrate.engine.clients import Clients
 from orchestrate.errors import Problem
 from orchestrate.ledger.entries import CANCELLED, LogEntry, Mode, is_inside
+from orchestrate.ledger.evidence import undelivered
 from orchestrate.ledger.journal import Journal, Shared
 from orchestrate.ledger.outbox import Outbox
+from orchestrate.outcomes import Outcome
 
 T = TypeVar("T")
 
@@ -69,6 +71,7 @@ class Cached(StrEnum):
     ANSWER = auto()  # To a read: one that holds a secret, or its failure in a rehearsal.
     CHECKED = auto()  # The request with this hash passed its checks in a rehearsal.
     GAVE_UP = auto()  # This write's job was polled in vain.
+    HAS_WRITTEN = auto()  # An earlier session wrote inside this loop.
     LOOKED_UP = auto()  # The lookup was asked about this write.
     READ_THE_CLOCK = auto()  # Of the run: a step read the time or a random number.
     REHEARSED = auto()  # A rehearsal built and checked every request of this loop.
@@ -84,6 +87,7 @@ class Control(Shared):
         self._pacers: dict[str, Pacer] = {}
         self._abandoned: set[str] = set()
         self._cache: dict[str, Any] = {}
+        self._undelivered: dict[str, dict[tuple[str, int], Outcome]] = {}
         self.halted_by: Problem | None = None
         self.has_written = False
 
@@ -135,6 +139,17 @@ class Control(Shared):
     def cache(self, key: str, value: Any) -> None:
         self._cache[key] = value
 
+    def outcome_in(self, run: str, loop: str, number: int) -> Outcome:
+        """What became of a record in an earlier run, over all of its writes."""
+        if run not in self._undelivered:
+            home = self._journal.home
+            if (earlier := home.run(run)).status == "succeeded":
+                self._undelivered[run] = {}
+            else:
+                with Journal(home, earlier) as journal:
+                    self._undelivered[run] = undelivered(journal)
+        return self._undelivered[run].get((loop, number), Outcome.ACCEPTED)
+
     def tell(self, event: str, *details: Any) -> None:
         getattr(self._observer, event)(*details)
 
@@ -167,5 +182,7 @@ class Session(msgspec.Struct, frozen=True):
     executor: Executor
     concurrency: int | None = None  # For outermost loops, in place of the flow's.
     again: bool = False
+    skip_sent_by: tuple[str, ...] = ()
+    environment: str = ""
     retrying: bool = False  # Rejected records are sent again.
     only: str | None = None  # The one batch that may be sent again.

@@ -6,16 +6,18 @@ import threading
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
+from orchestrate.batching import Cause
 from orchestrate.data import decode, encode
 from orchestrate.engine.control import Session
 from orchestrate.engine.outputs import Held, NeedsResult
+from orchestrate.engine.survey import Survey
 from orchestrate.errors import Problem
 from orchestrate.ledger.database import Entry
 from orchestrate.ledger.entries import LogEntry, NoteEntry, PauseEntry
 from orchestrate.ledger.journal import Shared
 
 T = TypeVar("T")
-SetAside = dict[int, tuple[str, str]]  # Record number to its tally column and the reason.
+SetAside = dict[int, Cause]  # By record number.
 
 
 class Rehearsal(Shared):
@@ -27,6 +29,10 @@ class Rehearsal(Shared):
         self._missed = 0
         self.defects: list[Problem] = []
         self.aside: dict[str, SetAside] = {}
+        self._survey = Survey()
+
+    def survey(self) -> Survey:
+        return self._survey
 
     def start_holding(self) -> None:
         self._holding = True

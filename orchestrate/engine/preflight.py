@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
+from orchestrate.batching import Cause
 from orchestrate.engine.context import Context, Pass
 from orchestrate.engine.control import Cached, Paused
 from orchestrate.engine.effects import Rehearsal, Rehearsed, SetAside
@@ -35,7 +36,9 @@ def report_defects(
         if current is None or position is None:
             problems.append(Problem(code, message if placed else f"Step {context.address}: {message}"))
         elif rehearsal is not None and skips_invalid:
-            rehearsal.set_aside(current.part.loop, {current.batch.numbers[position]: ("invalid", message)})
+            rehearsal.set_aside(
+                current.part.loop, {current.batch.numbers[position]: Cause("invalid", "", message)}
+            )
         else:
             fix = "" if skips_invalid else " Correct it, or set such records aside with skip_invalid."
             problems.append(Problem(code, f"{place_of_record(context, current, position)}: {message}{fix}"))
@@ -85,16 +88,30 @@ def preflighted(context: Context, work: Callable[[Context], T]) -> T:
             if not effects.are_held:
                 context.gathered.due.clear()
                 context.gathered.due.update(gathered.due)
+        _conclude_the_survey(context, rehearsal)
         _refuse_defects(context, rehearsal)
         if not rehearsal.aside:
             return work(context)
         _ask_to_cut_again(context, rehearsal.aside)
 
 
+def _conclude_the_survey(context: Context, rehearsal: Rehearsal) -> None:
+    """Leave out what the destinations hold, and refuse repeats. A plan only warns of them."""
+    session = context.session
+    aside, problems = rehearsal.survey().conclude(session.journal, context.address)
+    for loop, records in aside.items():
+        records.update(rehearsal.aside.get(loop, {}))
+        rehearsal.aside[loop] = records
+    if session.mode != "plan":
+        rehearsal.defects += problems
+    for number, (code, message) in enumerate(capped(problems) if session.mode == "plan" else ()):
+        context.warn(code, message, f" {number}")
+
+
 def _refuse_defects(context: Context, rehearsal: Rehearsal) -> None:
     if context.current is not None:  # Its loop is under way, so it is too late to set records aside.
-        for _, reason in rehearsal.aside.pop(context.current.part.loop, {}).values():
-            rehearsal.defects.append(Problem("bad_request", f"Step {context.address}: {reason}"))
+        for cause in rehearsal.aside.pop(context.current.part.loop, {}).values():
+            rehearsal.defects.append(Problem("bad_request", f"Step {context.address}: {cause.text}"))
     if rehearsal.defects:
         raise _refusal(rehearsal.defects, context.address or "/")
 

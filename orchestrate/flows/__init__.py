@@ -1,5 +1,6 @@
 """The ways into the flow model: YAML files, Workday's exports and `orchestrate batch`."""
 
 from orchestrate.flows.loading import load, resume, retry
+from orchestrate.ledger.forgetting import forget
 
-__all__ = ["load", "resume", "retry"]
+__all__ = ["forget", "load", "resume", "retry"]

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import sqlite3
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
 from functools import cache
@@ -15,8 +16,9 @@ import msgspec
 
 from orchestrate.errors import LedgerError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PAGE = 2000
+_PATIENCE = 60  # Seconds to wait for another process.
 _ENCODER = msgspec.json.Encoder(decimal_format="number")
 
 
@@ -40,7 +42,14 @@ def storing(path: Path) -> Iterator[None]:
         raise _explained(error, path) from None
 
 
+def _is_busy(error: Exception) -> bool:
+    return getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
+
+
 def _explained(error: Exception, path: Path) -> LedgerError:
+    if _is_busy(error):
+        held = "another process has kept the ledger locked for a minute. Let it finish, then resume."
+        return LedgerError(f"{held} No request leaves unrecorded.", path, code="ledger_unwritable")
     if isinstance(error, OSError | sqlite3.OperationalError) and "no such" not in str(error):
         cause = getattr(error, "strerror", None) or error
         return LedgerError(
@@ -88,36 +97,57 @@ def below(address: str) -> tuple[str, str]:
 class Database:
     """Safe to share between threads. Changes wait in one open transaction until `commit`."""
 
-    def __init__(self, path: Path, schema: Sequence[str]) -> None:
+    def __init__(
+        self, path: Path, schema: Sequence[str] = (), upgrade: Callable[[Database, int], None] | None = None
+    ) -> None:
+        """Without a schema the file must exist. `upgrade` is given its format if that is older, or 0."""
+        if not schema and not (path.is_file() and path.stat().st_size):
+            raise LedgerError("this run's ledger is missing or empty.", path, code="ledger_damaged")
         self.path = path
         self.lock = threading.RLock()
         self._failure: LedgerError | None = None
         with storing(path):
             path.touch(0o600)  # SQLite gives its side files the same mode.
-            self._connection = sqlite3.connect(path, timeout=60, check_same_thread=False)
+            self._connection = sqlite3.connect(path, timeout=_PATIENCE, check_same_thread=False)
             self._connection.isolation_level = "IMMEDIATE"
         try:
-            self._prepare(schema)
+            self._prepare(schema, upgrade)
         except BaseException:
             self._connection.close()
             raise
 
-    def _prepare(self, schema: Sequence[str]) -> None:
+    def _prepare(self, schema: Sequence[str], upgrade: Callable[[Database, int], None] | None) -> None:
         self.sql("PRAGMA synchronous = NORMAL")
-        if self._version() == 0:
-            self.sql("PRAGMA journal_mode = WAL")
+        if (version := self._version()) == 0:
+            self._use_a_log()
+        if version == 0 or (upgrade and version < FORMAT_VERSION):
             self.sql("BEGIN IMMEDIATE")
-            if self._version() == 0:  # Another process may have got there first.
-                for statement in (*schema, f"PRAGMA user_version = {FORMAT_VERSION}"):
+            if (version := self._version()) < FORMAT_VERSION:  # Another process may have got there first.
+                for statement in () if version else schema:
                     self.sql(statement)
+                if upgrade:
+                    upgrade(self, version)
+                self.sql(f"PRAGMA user_version = {FORMAT_VERSION}")
             self.commit()
-        if (version := self._version()) != FORMAT_VERSION:
+        if version > FORMAT_VERSION:
             raise LedgerError(
                 f"this ledger has format {version}, from a newer Orchestrate; this one reads format "
                 f"{FORMAT_VERSION}. Upgrade Orchestrate.",
                 self.path,
                 code="ledger_newer",
             )
+
+    def _use_a_log(self) -> None:
+        """SQLite does not wait its turn for this, so processes that start together must."""
+        for _ in range(_PATIENCE * 50):
+            try:
+                self._connection.execute("PRAGMA journal_mode = WAL")
+                return
+            except sqlite3.Error as error:
+                if not _is_busy(error):
+                    break
+            time.sleep(0.02)
+        self.sql("PRAGMA journal_mode = WAL")
 
     def _version(self) -> int:
         return int(self.sql("PRAGMA user_version")[0][0])

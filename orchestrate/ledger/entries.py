@@ -16,7 +16,7 @@ import msgspec
 from orchestrate.batching import Tally
 from orchestrate.connectors import Target
 from orchestrate.errors import Problem
-from orchestrate.ledger.database import Entry
+from orchestrate.ledger.database import Database, Entry
 from orchestrate.outcomes import Judgement, Outcome
 
 CANCELLED = Problem("cancelled", "The run was cancelled.")
@@ -24,6 +24,9 @@ ON_THE_SERVER = {Outcome.ACCEPTED, Outcome.UNKNOWN}
 # Two bases of a judgement that the ledger acts on.
 NO_USABLE_REPLY = "no usable reply"
 SIGN_IN_REFUSED = "sign-in refused"  # This stops the run, which says so once.
+# The codes of a loop's warnings about records that it held back, and that keep the run from succeeding.
+HELD_UNKNOWN = "held_unknown"
+HELD_IN_PART = "held_in_part"
 _CASE = re.compile(r"case\d+|otherwise")  # What an address calls the way that a branch went.
 Mode = Literal["plan", "sandbox", "live"]
 PassState = Literal["running", "succeeded", "failed", "timed_out", "cancelled", "paused"]
@@ -62,6 +65,17 @@ class RunEntry(Entry):
     source_hash: str = ""  # Of a named run's inputs and records.
     closures: dict[str, str] = {}  # A salted hash of each value that a Python function closes over.
     overwrite: bool = False  # Its documents may replace files that `out` already holds.
+    skip_sent_by: list[str] = []  # The runs whose records it leaves out.
+    closed: bool = False  # Its destination has been forgotten, so it cannot go on.
+
+
+class Changes(msgspec.Struct):
+    """How a loop's records compare with what was last delivered. `gone` is not counted in an inner loop."""
+
+    new: int
+    changed: int
+    unchanged: int
+    gone: int | None
 
 
 class LoopEntry(Entry):
@@ -78,6 +92,8 @@ class LoopEntry(Entry):
     fingerprint: str | None = None
     tally: Tally | None = None
     complete: bool = False  # All its batches are in the spool.
+    is_sifted: bool = False  # What the destination holds has been taken out of them.
+    changes: Changes | None = None
 
     def source_of(self, number: int) -> str:
         """The file that a record came from, or else what the loop's source is called."""
@@ -210,7 +226,8 @@ class WriteEntry(Entry):
     import_shape: str = ""  # The receipt's details.
     connection: int | None = None  # Its place among the flow's connections.
     account: str = ""  # The user name it was sent under.
-    fingerprints: list[str] = []
+    stored_anyway: bool = False  # It was only to be validated, but the server stored it.
+    fingerprints: list[str] = []  # These two are format 1's, and only the migration reads them.
     key_scope: str = ""
     job: str = "import"  # The kind of job that the receipt is for.
 
@@ -218,10 +235,6 @@ class WriteEntry(Entry):
     def site(self) -> str:
         """Which write of the body this is: the same in every part of a batch."""
         return self.address.removeprefix(pass_address(self.loop, self.batch, self.part))
-
-    @property
-    def step(self) -> str:
-        return self.address.rpartition("/")[2]
 
     @property
     def job_name(self) -> str:
@@ -327,6 +340,18 @@ class PauseEntry(Entry):
     answered_by: str = ""
     approved: bool = True
     payload: str = "null"  # JSON.
+
+
+def members_of(batch: BatchEntry) -> Members:
+    return msgspec.json.decode(batch.members, type=Members)
+
+
+def members_in(ledger: Database, write: WriteEntry) -> Members | None:
+    """The records in a write, in their order there; None for a write outside any loop."""
+    if (batch := ledger.get(BatchEntry, write.loop, write.batch)) is None:
+        return None
+    part = ledger.get(PartEntry, write.loop, write.batch, write.part)
+    return members_of(batch).at(part.positions) if part and part.positions else members_of(batch)
 
 
 RUN_TABLES = [kind for kind in Entry.__subclasses__() if kind is not RunEntry]

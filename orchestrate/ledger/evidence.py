@@ -8,8 +8,9 @@ from heapq import merge
 from typing import NamedTuple
 
 from orchestrate.ledger.accounts import Accounts, Mark
-from orchestrate.ledger.entries import AsideEntry, LeftOutEntry, LoopEntry
-from orchestrate.ledger.journal import Journal, members_of
+from orchestrate.ledger.entries import AsideEntry, LeftOutEntry, LoopEntry, members_of
+from orchestrate.ledger.journal import Journal
+from orchestrate.outcomes import Outcome
 
 
 class RecordEvidence(NamedTuple):
@@ -49,6 +50,18 @@ def evidence(journal: Journal) -> Iterator[RecordEvidence]:
             for aside in journal.find(AsideEntry, loop=loop.address)
         )
         yield from merge(invalid, *left_out, key=lambda found: found.record)
+
+
+def undelivered(journal: Journal) -> dict[tuple[str, int], Outcome]:
+    """The outcome of each batched record that was not accepted, by its loop and number."""
+    accounts, found = Accounts(journal), dict[tuple[str, int], Outcome]()
+    for loop in accounts.loops:
+        for batch, account in accounts.of(loop):
+            for mark, positions in account.runs():
+                if mark.outcome is not Outcome.ACCEPTED:
+                    numbers = members_of(batch).numbers
+                    found.update({(loop.address, numbers[at]): mark.outcome for at in positions})
+    return found
 
 
 def _batched(accounts: Accounts, loop: LoopEntry) -> Iterator[RecordEvidence]:

@@ -1,33 +1,19 @@
-"""The folder that holds every run, and the index they share: the runs, and what each has sent."""
+"""The folder that holds every run, and the index they share: the runs and the register."""
 
 from __future__ import annotations
 
-import json
 import os
 import sqlite3
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
-from orchestrate.errors import FlowError, InputError, did_you_mean
+from orchestrate.errors import FlowError, LedgerError, did_you_mean
 from orchestrate.ledger.database import Database, storing, table_of
-from orchestrate.ledger.entries import RunEntry
-
-# A claim stands for as long as its request, or its keyed record, may be on the server.
-_SCHEMA = (
-    *table_of(RunEntry),
-    "CREATE TABLE claims (fingerprint, run, address, PRIMARY KEY (fingerprint, run, address)) WITHOUT ROWID",
-)
-
-
-def repeat_of(what: str, earlier: str) -> InputError:
-    return InputError(
-        f"{what} would repeat what run {earlier} delivered to the same destination, or left unknown there. "
-        f"Use `orchestrate resume {earlier}` to finish that run or `orchestrate retry {earlier}` to resend "
-        "its rejected records. To send it all a second time, add --again.",
-        code="repeat",
-    )
+from orchestrate.ledger.entries import RunEntry, WriteEntry
+from orchestrate.ledger.migration import migrate
+from orchestrate.ledger.register import Register
 
 
 class Home:
@@ -40,7 +26,17 @@ class Home:
         with storing(self.folder):
             self.folder.mkdir(0o700, parents=True, exist_ok=True)
             (self.folder / "runs").mkdir(0o700, exist_ok=True)
-        self._index = Database(self.folder / "ledger.sqlite", _SCHEMA)
+        self._index = Database(self.folder / "ledger.sqlite", list(table_of(RunEntry)), self._upgrade)
+        self.register = Register(self._index)
+
+    def _upgrade(self, index: Database, version: int) -> None:
+        Register(index).begin()
+        if version:
+            with ExitStack() as locks:  # A process of the older version would send unseen.
+                for run in index.find(RunEntry):
+                    if not run.ending:
+                        locks.enter_context(self.working_on(run.id))
+                migrate(index, self.folder / "runs")
 
     def __enter__(self) -> Self:
         return self
@@ -109,23 +105,36 @@ class Home:
         except FlowError:
             return True
 
-    def claimed(self, fingerprints: Sequence[str], other_than: str) -> dict[str, str]:
-        """Of these fingerprints, those that another run has claimed, each with that run."""
-        query = "SELECT fingerprint, run FROM json_each(?) JOIN claims ON fingerprint = value WHERE run != ?"
-        return dict(self._index.sql(query, [json.dumps(fingerprints), other_than]))
-
-    def claim(self, run: str, address: str, fingerprints: Sequence[str], exclusive: Sequence[str]) -> None:
-        """Claim them all, unless another run holds one of `exclusive`: one step, so two runs cannot race."""
-        with self._index.durably():
-            if earlier := self.claimed(exclusive, run):
-                raise repeat_of(address, next(iter(earlier.values())))
-            rows = ((fingerprint, run, address) for fingerprint in fingerprints)
-            self._index.sql("REPLACE INTO claims VALUES (?, ?, ?)", rows, each=True)
-
-    def release(self, run: str, address: str, fingerprints: Sequence[str]) -> None:
+    def conclude(self, run: str, write: WriteEntry) -> None:
+        """Enter in the register what a run has recorded of a write."""
         with self._index.lock:
-            rows = ((fingerprint, run, address) for fingerprint in fingerprints)
-            self._index.sql(
-                "DELETE FROM claims WHERE (fingerprint, run, address) = (?, ?, ?)", rows, each=True
-            )
+            self.register.conclude(run, write.address, write)
             self._index.commit()
+
+    def catch_up(self, own: str = "") -> None:
+        """Conclude, from their own entries, the writes that runs left open when their process died.
+
+        `own` is a run that the caller is working on. One whose ledger is lost leaves its writes unknown.
+        """
+        for run, addresses in self.register.open_writes().items():
+            with suppress(FlowError), ExitStack() as stack:  # It is still running.
+                if run != own:
+                    stack.enter_context(self.working_on(run))
+                stack.enter_context(self._index.lock)
+                writes: dict[str, WriteEntry | None] = {}
+                with (
+                    suppress(LedgerError),
+                    closing(Database(self.folder_of(run) / "ledger.sqlite")) as ledger,
+                ):
+                    writes = {address: ledger.get(WriteEntry, address) for address in addresses}
+                for address, write in writes.items():
+                    self.register.conclude(run, address, write)
+                self._index.commit()
+
+    def forget(self, writes: Collection[int], unfinished: Collection[str]) -> None:
+        """Take writes out of the register and close these runs, in one step."""
+        with self._index.durably():
+            self.register.forget(writes)
+            for run in map(self.run, unfinished):
+                run.closed = True
+                self._index.put(run)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import threading
 import time
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from typing import Self
 
 import msgspec
@@ -12,10 +14,9 @@ import msgspec
 from orchestrate.batching import Batch
 from orchestrate.connectors import target_of
 from orchestrate.data import open_private
-from orchestrate.errors import LedgerError
 from orchestrate.ledger.database import PAGE, Database, Entry, Row, below, storing, table_of
+from orchestrate.ledger.destination import Destination
 from orchestrate.ledger.entries import (
-    ON_THE_SERVER,
     RUN_TABLES,
     AsideEntry,
     AttemptEntry,
@@ -25,8 +26,11 @@ from orchestrate.ledger.entries import (
     PartEntry,
     RunEntry,
     WriteEntry,
+    members_in,
 )
 from orchestrate.ledger.home import Home
+from orchestrate.ledger.register import Register
+from orchestrate.ledger.repeats import Holding, Offer
 from orchestrate.ledger.spool import Spool
 
 _SCHEMA = (
@@ -44,13 +48,12 @@ class Journal(Shared):
     def __init__(self, home: Home, run: RunEntry, new: bool = False) -> None:
         self.home, self.run = home, run
         self.folder = home.folder_of(run.id)
-        path = self.folder / "ledger.sqlite"
-        if not new and not (path.is_file() and path.stat().st_size):
-            raise LedgerError("this run's ledger is missing or empty.", path, code="ledger_damaged")
-        self._database = Database(path, _SCHEMA)
+        self._database = Database(self.folder / "ledger.sqlite", _SCHEMA if new else ())
         self._spool = Spool(self.folder / "spool")
         self._cancellations = self.folder / "cancelled"
         self._committed = time.monotonic()
+        self._catching_up, self._is_caught_up = threading.Lock(), False
+        self._groups: dict[str, Counter[int]] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -130,6 +133,7 @@ class Journal(Shared):
 
     def forget_loop(self, loop: str, keep_left_out: bool = False) -> None:
         """Drop a loop's batches and all that ran inside them. Only for a loop that has written nothing."""
+        self._groups.clear()
         kinds: list[type[Entry]] = [BatchEntry, PartEntry, AsideEntry, LeftOutEntry]
         for kind in kinds[:2] if keep_left_out else kinds:
             self._database.delete(kind, loop=loop)
@@ -167,19 +171,49 @@ class Journal(Shared):
         with storing(self._spool.path):
             return Batch.unpack(self._spool.read(*spooled))
 
-    def claimed_elsewhere(self, fingerprints: Sequence[str]) -> dict[str, str]:
-        return self.home.claimed(fingerprints, self.run.id)
+    def group_members(self, loop: str, groups: Collection[int]) -> dict[int, int]:
+        """`Batch.group_members` over all of a loop's batches, for these groups."""
+        with self._database.lock:
+            if loop not in self._groups:
+                members, after = Counter[int](), 0
+                while page := self.batch_entries(loop, after):
+                    after = page[-1].number
+                    for spooled in filter(None, (entry.spooled for entry in page)):
+                        members.update(self.load_batch(spooled).group_members())
+                self._groups[loop] = members
+            return {group: self._groups[loop][group] for group in groups}
 
-    def guard(self, write: WriteEntry, keys: Sequence[str], exclusive: Sequence[str] = ()) -> None:
-        """Keep later runs from repeating this write. Raises if another run holds one of `exclusive`."""
-        if fingerprints := [*write.fingerprints, *key_fingerprints(write.key_scope, keys)]:
-            self.home.claim(self.run.id, write.address, fingerprints, exclusive)
+    def has_written(self, address: str) -> bool:
+        query = "SELECT 1 FROM writes WHERE address > ? AND address < ? LIMIT 1"
+        return bool(self._database.sql(query, below(address)))
+
+    @property
+    def _register(self) -> Register:
+        """Caught up once, before any write of this session is entered."""
+        with self._catching_up:
+            if not self._is_caught_up:
+                self.home.catch_up(own=self.run.id)
+                self._is_caught_up = True
+        return self.home.register
+
+    def salt(self) -> bytes:
+        return self._register.salt
+
+    def register_is_empty(self, origin: str) -> bool:
+        return self._register.is_empty_for(origin, self.run.id)
+
+    def look_up(self, offer: Offer) -> dict[int, Holding]:
+        return self._register.look_up(self.run, offer)
+
+    def count_keys(self, destination: Destination, at_any_address: bool) -> int:
+        return self._register.count_keys(self.run, destination, at_any_address)
 
     def claim(
-        self, write: WriteEntry, attempt: AttemptEntry, keys: Sequence[str], exclusive: Sequence[str]
+        self, write: WriteEntry, attempt: AttemptEntry, offers: Sequence[Offer], is_trial: bool
     ) -> None:
-        """Record for good that a request is about to leave. If this fails, it must not."""
-        self.guard(write, keys, exclusive)
+        """Record for good that a request is about to leave. If this fails, or finds a repeat, it must not."""
+        if offers:
+            self._register.claim(self.run, write.address, offers, is_trial)
         with self._database.lock:
             self._spool.flush(durably=True)
             with self._database.durably():
@@ -189,13 +223,9 @@ class Journal(Shared):
                 self.rely_on_reads()
 
     def conclude(
-        self,
-        write: WriteEntry,
-        keys: Sequence[str],
-        attempt: AttemptEntry | None = None,
-        result: bytes | None = None,
+        self, write: WriteEntry, attempt: AttemptEntry | None = None, result: bytes | None = None
     ) -> None:
-        """Record what became of a write, and free for later runs whatever is surely not on the server."""
+        """Record what became of a write, here and then in the register."""
         with self._database.lock:
             self._database.put(write)
             if attempt is not None:
@@ -203,17 +233,11 @@ class Journal(Shared):
             if result is not None:
                 self.keep(write.address, result)
             self.commit()
-        if not write.outcomes <= ON_THE_SERVER:
-            absent = [key for at, key in enumerate(keys) if write.outcome_of(at) not in ON_THE_SERVER]
-            request = [] if write.may_have_landed else write.fingerprints
-            self.home.release(self.run.id, write.address, key_fingerprints(write.key_scope, absent) + request)
+        if self.run.mode == "live":
+            self.home.conclude(self.run.id, write)
 
     def members_in(self, write: WriteEntry) -> Members | None:
-        """The records in a write, in their order there; None for a write outside any loop."""
-        if (batch := self.get(BatchEntry, write.loop, write.batch)) is None:
-            return None
-        part = self.get(PartEntry, write.loop, write.batch, write.part)
-        return members_of(batch).at(part.positions) if part and part.positions else members_of(batch)
+        return members_in(self._database, write)
 
     def keys_of(self, write: WriteEntry) -> list[str]:
         """The declared keys of the records in a write, in their order there."""
@@ -245,11 +269,3 @@ class Journal(Shared):
         if thoroughly:
             self._database.sql("VACUUM")
             self._database.sql("PRAGMA wal_checkpoint(TRUNCATE)")
-
-
-def members_of(batch: BatchEntry) -> Members:
-    return msgspec.json.decode(batch.members, type=Members)
-
-
-def key_fingerprints(scope: str, keys: Sequence[str]) -> list[str]:
-    return [f"{scope}:{key}" for key in keys] if scope else []

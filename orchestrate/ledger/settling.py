@@ -62,7 +62,7 @@ def settle(journal: Journal, delivered: bool, user: str, within: str | None, rec
     for write, positions in chosen:
         forget_unusable_reply(journal, write)
         entry = settled(write, dict.fromkeys(positions, delivered), f"settled by {user}")
-        journal.conclude(entry, journal.keys_of(write))
+        journal.conclude(entry)
     return sum(len(positions) for _, positions in chosen)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from decimal import Decimal
@@ -17,10 +18,13 @@ from orchestrate.errors import LedgerError, OrchestrateError, Problem, Problems
 from orchestrate.ledger.accounts import Accounts, BatchAccount, Mark, mark_of
 from orchestrate.ledger.database import Row
 from orchestrate.ledger.entries import (
+    HELD_IN_PART,
+    HELD_UNKNOWN,
     SIGN_IN_REFUSED,
     AsideEntry,
     AttemptEntry,
     BatchEntry,
+    Changes,
     DocumentEntry,
     LogEntry,
     LoopEntry,
@@ -28,8 +32,9 @@ from orchestrate.ledger.entries import (
     NoteEntry,
     PauseEntry,
     WriteEntry,
+    members_of,
 )
-from orchestrate.ledger.journal import Journal, members_of
+from orchestrate.ledger.journal import Journal
 from orchestrate.outcomes import LEFT_OUT, OUTCOMES, Outcome
 
 EXIT_CODES = {"succeeded": 0, "failed": 1, "invalid": 2, "unknown": 3, "paused": 4}
@@ -62,6 +67,7 @@ class LoopSummary(msgspec.Struct):
     sum: Decimal | None
     batches: list[BatchSummary]
     may_write: bool = False
+    changes: Changes | None = None  # Under skip_unchanged.
 
 
 class Summary(msgspec.Struct):
@@ -124,6 +130,7 @@ class Summary(msgspec.Struct):
 def _printed(loop: LoopSummary) -> dict[str, Any]:
     """Sums are text, so that no reader takes them for floats. A key that is a number stays one."""
     fields = {name: value for name, value in asdict(loop).items() if name not in ("address", "may_write")}
+    fields |= asdict(changes) if (changes := fields.pop("changes")) else {}
     batches = [
         replace(batch, key=msgspec.Raw(to_json(batch.key))) if batch.key else batch for batch in loop.batches
     ]
@@ -131,8 +138,8 @@ def _printed(loop: LoopSummary) -> dict[str, Any]:
 
 
 def one_line(text: str) -> str:
-    """Text from the data, with its line breaks escaped, so that it cannot pass for a line of ours."""
-    return "".join(c if c.splitlines() == [c] else ascii(c)[1:-1] for c in text)
+    """Text from the data, with control characters escaped, so that it cannot pass for a line of ours."""
+    return "".join(c if c.isprintable() or unicodedata.category(c) == "Zs" else ascii(c)[1:-1] for c in text)
 
 
 def record_place(source: str, number: int, line: int, key: str | None) -> str:
@@ -201,14 +208,24 @@ class _Summariser:
         totals: Counter[Outcome] = Counter()
         batches = [self.batch(loop, batch, account, totals) for batch, account in accounts.of(loop)]
         tally = self.checked_tally(loop, spooled=sum(batch.count for batch in batches))
-        self.warnings.add(*tally.warnings)
+        for warning in tally.warnings:
+            is_lacking = warning.code in (HELD_UNKNOWN, HELD_IN_PART) and self.run.mode != "plan"
+            self.unknown |= is_lacking and warning.code == HELD_UNKNOWN
+            (self.errors if is_lacking else self.warnings).add(warning)
         if tally.invalid:
             self.failed = True
             self.name_invalid_records(loop)
         totals[Outcome.NOT_SENT] += tally.batched - totals.total()  # Those of batches that no write touched.
         columns = {name: getattr(tally, name) for name in ("read", *LEFT_OUT, "batched", "sum")}
         columns |= {name: totals[Outcome(name)] for name in OUTCOMES}
-        return LoopSummary(loop.name, loop.address, batches=batches, may_write=loop.may_write, **columns)
+        return LoopSummary(
+            loop.name,
+            loop.address,
+            batches=batches,
+            may_write=loop.may_write,
+            changes=loop.changes,
+            **columns,
+        )
 
     def batch(
         self, loop: LoopEntry, batch: BatchEntry, account: BatchAccount, totals: Counter[Outcome]
@@ -290,7 +307,7 @@ def _place_of(loop: LoopEntry, batch: BatchEntry, members: Members, positions: S
     )
     if len(positions) == 1:
         return place
-    group = f" ({', '.join(map(str, batch.key))})" if batch.key else ""
+    group = f" ({one_line(', '.join(map(str, batch.key)))})" if batch.key else ""
     return f"{place} and {len(positions) - 1:,} more of batch {batch.number}{group}"
 
 

@@ -13,9 +13,17 @@ import msgspec
 from orchestrate.data import decode, to_text
 from orchestrate.errors import EvaluationError
 from orchestrate.ledger.accounts import Accounts, BatchAccount
-from orchestrate.ledger.entries import AsideEntry, BatchEntry, LeftOutEntry, LoopEntry, RunEntry, step_path
+from orchestrate.ledger.entries import (
+    AsideEntry,
+    BatchEntry,
+    LeftOutEntry,
+    LoopEntry,
+    RunEntry,
+    members_of,
+    step_path,
+)
 from orchestrate.ledger.history import Run
-from orchestrate.ledger.journal import Journal, members_of
+from orchestrate.ledger.journal import Journal
 from orchestrate.ledger.rejects import aside_address
 from orchestrate.ledger.summary import LoopSummary, Summary
 from orchestrate.report.activity import Owner, Row, activity, owner_of

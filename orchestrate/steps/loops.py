@@ -17,19 +17,28 @@ from orchestrate.steps.store import Store
 class OverRecords(Looping):
     items = option(EXPRESSION, "The records: an iterator, a document, a list or a range.")
     skip_delivered = option(
-        FLAG, "Hold back records whose `key` an earlier run of this flow delivered.", False
+        FLAG, "Hold back records whose `key` an earlier run delivered to this destination.", False
+    )
+    skip_unchanged = option(
+        FLAG,
+        "Send only the records that are new, or differ from what was last delivered for their `key`.",
+        False,
     )
     resend_delivered = option(
-        FLAG, "Send such records again, as for updates. With neither, they stop the run.", False
+        FLAG, "Send delivered keys again, as updates. With none of these three, they stop the run.", False
     )
 
     def mistakes(self) -> Iterator[str]:
         yield from super().mistakes()
-        yield from self.one_of("skip_delivered", "resend_delivered", required=False)
-        if self.skip_delivered and "key" not in self.given:
-            yield "give key, by which skip_delivered knows a record."
-        if self.skip_delivered and self.stream:
-            yield "skip_delivered looks before anything is sent, so it cannot stream. Keep one."
+        chosen = [
+            name for name in ("skip_delivered", "skip_unchanged", "resend_delivered") if getattr(self, name)
+        ]
+        yield from self.one_of(*chosen, required=False)
+        for name in (name for name in chosen if name.startswith("skip")):
+            if "key" not in self.given:
+                yield f"give key, by which {name} knows a record."
+            if self.stream:
+                yield f"{name} looks before anything is sent, so it cannot stream. Keep one."
 
     def source(self, context: Context) -> Source:
         return source_of(self.items.evaluate(context.scope))

@@ -8,13 +8,13 @@ from typing import Any
 
 from orchestrate.connectors import Attempt, Retry, Verdict
 from orchestrate.data import encode
-from orchestrate.engine.calls.call import OutgoingCall, read
+from orchestrate.engine.calls.call import Addressing, OutgoingCall, read
 from orchestrate.engine.calls.write import lost_reply, write
 from orchestrate.engine.context import Context
 from orchestrate.engine.outputs import Outputs
 from orchestrate.engine.step import Step
 from orchestrate.expressions.callables import PythonFunction
-from orchestrate.options import FLAG, choice, nested, option
+from orchestrate.options import FLAG, TEMPLATE, choice, nested, option
 from orchestrate.options.functions import FUNCTION, loaded
 
 
@@ -41,6 +41,9 @@ class Python(Step, keyword="python"):
         "write",
     )
     safe_to_repeat = option(FLAG, "Calling it twice for the same records does no harm.", False)
+    destination = option(
+        TEMPLATE, "A name for where it writes, without which no record is skipped as delivered.", None
+    )
     retry = option(
         nested(Retry), "How it is tried again. A read that raises is retried only if this is set.", None
     )
@@ -78,6 +81,10 @@ class _FunctionCall(OutgoingCall):
         self.every_run = current is None or not current.loop.carries_records
         self.body = b"" if current is None else current.batch.body or encode(current.batch.items)
         self.extension = current.batch.document.extension if current and current.batch.body else ""
+
+    @property
+    def addressing(self) -> Addressing:
+        return Addressing(self.destination, self._step.destination, [self._function.function])
 
     def attempt(self, timeout: float | None) -> Attempt:
         function = self._function

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, NoReturn
 from urllib.parse import quote
 
 from orchestrate.batching import Check, schema_check, well_formed
-from orchestrate.connectors import Attempt, Connection, Paging, Reply, Request, Results, Retry
+from orchestrate.connectors import Attempt, Connection, Paging, Reply, Request, Results, Retry, target_of
 from orchestrate.connectors.jobs import PendingJob, Receipt, automatic_jobs
 from orchestrate.connectors.judging import Judge
 from orchestrate.connectors.paging import next_link
@@ -23,7 +23,7 @@ from orchestrate.connectors.workday.conventions import is_read, is_validate_only
 from orchestrate.connectors.workday.lookup import Lookup
 from orchestrate.connectors.workday.shapes import saves_a_draft
 from orchestrate.data import Document
-from orchestrate.engine.calls.call import read
+from orchestrate.engine.calls.call import Addressing, read
 from orchestrate.engine.calls.jobs import await_job, new_job
 from orchestrate.engine.calls.web import WebCall, asking, reply_of
 from orchestrate.engine.calls.write import counts_of, lost_reply, write
@@ -44,9 +44,12 @@ from orchestrate.options import (
     option,
 )
 from orchestrate.options.functions import loaded
+from orchestrate.options.model import opened
 from orchestrate.outcomes import Judgement
 from orchestrate.steps.template import FORMAT, as_document, rendered
 
+_OF_THE_BODY = ("body", "text", "multipart", "arguments")
+_NOT_OF_A_DESTINATION = ("content-type", "accept", "user-agent", "x-validate-only")
 _NO_CONNECTION = Connection()
 _schema_check = cache(schema_check)
 _ONLY_FOR_WRITES = "tells the outcome of a write, and this call only reads. Remove it, or set effect: write."
@@ -82,6 +85,9 @@ class RequestStep(Step):
     effect = option(choice("read", "write"), "Whether it changes anything, where that cannot be told.", None)
     safe_to_repeat = option(FLAG, "Sending it twice does no harm, so an unknown outcome is retried.", False)
     every_run = option(FLAG, "The same request is meant to go on every run, as a notification is.", False)
+    destination = option(
+        TEMPLATE, "A name for where it writes, which settles whether an earlier run wrote there too.", None
+    )
     results = option(nested(Results), "How the reply tells each record's outcome.", None)
     trust_status = option(
         FLAG, "The status alone decides: a 2xx is a success, whatever signs of failure it shows.", False
@@ -258,6 +264,22 @@ class _StepCall(WebCall):
         if isinstance(job := self._step.job, PolledJob) and job.create:
             self._job_id = job.created(self.job_calls)
             self.request = replace(self.request, url=self._url.replace(_JOB_ID, quote(self._job_id, safe="")))
+
+    @cached_property
+    def addressing(self) -> Addressing:
+        step, request, connection = self._step, self.request, self._declared
+        soap, sent = request.soap_call(), {name.lower(): value for name, value in request.headers.items()}
+        own = {name: each for name, each in step.headers.items() if name.lower() not in _NOT_OF_A_DESTINATION}
+        return Addressing(
+            request.url,
+            step.destination,
+            [part for name in _OF_THE_BODY for part in opened(getattr(step, name, None))],
+            [part for name in ("url", "query") for part in opened(getattr(step, name, None))],
+            {name: (template, sent.get(name.lower(), "")) for name, template in own.items()},
+            target_of(request.url).tenant,
+            f"{request.method} {soap.element if soap else ''}".strip(),
+            connection.identity(),
+        )
 
     def check(self, body: bytes) -> list[str]:
         if (results := self._step.results) and results.function:

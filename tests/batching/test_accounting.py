@@ -2,7 +2,7 @@ from decimal import Decimal
 
 import pytest
 
-from orchestrate.batching import batches
+from orchestrate.batching import Cause, batches
 from orchestrate.data import source_of
 from orchestrate.errors import InputError
 
@@ -138,7 +138,9 @@ def test_records_taken_out_later_leave_renumbered_batches_and_a_true_tally(cutte
     cut = list(first.cut(source_of([{"g": g, "v": "1.5"} for g in "aaabbc"])))
 
     again = second.without(
-        iter(cut), first.tally, {3: ("invalid", "refused"), 4: ("filtered", "sent before")}
+        iter(cut),
+        first.tally,
+        {3: Cause("invalid", "", "refused"), 4: Cause("filtered", "held", "sent before")},
     )
 
     assert [batch.body for batch in again] == [b"1/2\nb\n", b"2/2\nc\n"]

@@ -55,9 +55,12 @@ POSITIVE = click.IntRange(min=1)
 @option("--trust-status", is_flag=True, help="A 2xx accepts the batch, whatever the reply says.")
 @option("--halve", is_flag=True, help="Halve a refused batch to find its bad records.")
 @option("--skip-delivered", is_flag=True, help="Hold back records whose --key was delivered before.")
-@option("--resend-delivered", is_flag=True, help="Send those again, as updates. Else they stop the run.")
+@option("--skip-unchanged", is_flag=True, help="Send only what is new, or differs from its last delivery.")
+@option("--resend-delivered", is_flag=True, help="Send delivered keys again. Else they stop the run.")
+@option("--destination", metavar="NAME", help="A name for where --post writes, where that is in doubt.")
 @option("--continue-on-failure", is_flag=True, help="Go on after a failed batch.")
 @option("--plan", is_flag=True, help="Check everything, and send nothing.")
+@common.skip_sent_by
 @common.again
 @common.name
 @common.running
@@ -74,7 +77,8 @@ def batch(files: tuple[str, ...], plan: bool, as_json: bool, **options: Any) -> 
 
     load_plugins()
     of_the_run = {
-        name: options.pop(name) for name in ("out", "overwrite", "rejects", "again", "name", "log", "cluster")
+        name: options.pop(name)
+        for name in ("out", "overwrite", "rejects", "again", "skip_sent_by", "name", "log", "cluster")
     }
     planned_requests = plan and options["post"] is not None
     flow = batch_flow({**options, "store": of_the_run["out"] is not None and not planned_requests})

@@ -201,6 +201,32 @@ def purge(run: str | None, older_than: str | None, unfinished: bool) -> None:
     say(f"Purged run {stored.id}. `orchestrate records {stored.id}` still lists its evidence.")
 
 
+@click.command("forget", short_help="Say that a destination was refreshed, and holds nothing from us.")
+@click.argument("destination", metavar="URL_OR_NAME")
+@click.option("--yes", is_flag=True, help="Do it. Without this, it only counts.")
+@click.option("--confirm", metavar="NAME", help="The environment's name, if it is marked as production.")
+def forget(destination: str, yes: bool, confirm: str | None) -> None:
+    """Forget what was delivered to a URL, or to the destination, environment or Workday tenant of that name.
+
+    Its records can then be sent again, and its unfinished runs are closed. Every run's evidence stays.
+
+    \b
+    Example:
+      orchestrate forget https://impl.example.com/ccx/service/acme2 --yes
+    """
+    import orchestrate
+
+    found = orchestrate.forget(destination)
+    say(f"The register holds {counted(found.records, 'record')} at {', '.join(found.places)}.")
+    if found.closed:
+        say(f"Unfinished runs, which forgetting closes: {', '.join(found.closed)}")
+    if not yes:
+        confirming = "".join(f" --confirm {name}" for name in found.production)
+        raise FlowError(f"Nothing was forgotten. To forget them, add --yes{confirming}.", code="confirm")
+    orchestrate.forget(destination, yes=True, confirm=confirm)
+    say("Forgotten.")
+
+
 @click.command("report", short_help="Write a plan's or a run's report, as one HTML file.")
 @common.run_id
 @click.option("--out", metavar="FILE.html", required=True, help="The file to write.")

@@ -43,6 +43,7 @@ def _start(
 
 @click.command("plan", short_help="Run a flow with every write held back.")
 @starting
+@common.skip_sent_by
 @common.running
 def plan(**options: Any) -> None:
     """Run FLOW with every write held back. Reads still happen. --out gets the exact request bodies.
@@ -56,6 +57,7 @@ def plan(**options: Any) -> None:
 
 @click.command("run", short_help="Check a flow's batches, then run it.")
 @starting
+@common.skip_sent_by
 @common.again
 @common.name
 @common.running

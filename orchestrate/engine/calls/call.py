@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from hashlib import sha256
-from typing import Any
+from typing import Any, NamedTuple
 
 from orchestrate.connectors import Attempt, Retry, Verdict
 from orchestrate.connectors.jobs import Receipt
@@ -15,7 +15,21 @@ from orchestrate.engine.context import Context, TimedOut
 from orchestrate.engine.control import Cached, Halted
 from orchestrate.engine.outputs import NeedsResult
 from orchestrate.errors import Problem, StepError
+from orchestrate.expressions import TextTemplate
 from orchestrate.outcomes import Judgement, Outcome
+
+
+class Addressing(NamedTuple):
+    """Where a write goes and what it is made from, for the register. Secrets in it are never stored."""
+
+    url: str
+    name: TextTemplate | None  # The step's `destination`.
+    body: Sequence[Any]  # The expressions, templates or functions that make the body.
+    route: Sequence[Any] = ()  # Those that make the URL.
+    headers: Mapping[str, tuple[TextTemplate, str]] = {}  # The step's own, each with its value.
+    tenant: str = ""
+    operation: str = ""
+    access: Sequence[str] = ()  # The connection's header values, parameters and static keys.
 
 
 class OutgoingCall:
@@ -41,6 +55,10 @@ class OutgoingCall:
     def may_repeat(self) -> bool:
         """Whether another run may send this very request again."""
         return self.safe_to_repeat or self.every_run
+
+    @property
+    def addressing(self) -> Addressing:
+        return Addressing(self.destination, None, ())
 
     def before_attempt(self) -> None:
         """Make any call that must come first and changes nothing that matters. Raising sends nothing."""

@@ -1,113 +1,273 @@
-"""The guard against sending what an earlier run has delivered: the same request, or a record by its key."""
+"""The guard against repeats: what a write offers to the register, and what the answer means for the run."""
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from hashlib import sha256
 
+from msgspec.structs import replace
+
+from orchestrate.data import Document, encode
 from orchestrate.engine.calls.call import OutgoingCall
+from orchestrate.engine.calls.content import contents_of, dependence_of, digest, less_api_version, values_of
 from orchestrate.engine.context import Context, Pass
 from orchestrate.engine.control import Cached
-from orchestrate.engine.effects import Rehearsal
-from orchestrate.errors import Problem
-from orchestrate.ledger.entries import WriteEntry
-from orchestrate.ledger.home import repeat_of
-from orchestrate.ledger.journal import key_fingerprints
+from orchestrate.engine.survey import Standing, Survey
+from orchestrate.errors import OrchestrateError
+from orchestrate.ledger.destination import Destination, address_in, origin_in, salted
+from orchestrate.ledger.entries import LoopEntry
+from orchestrate.ledger.repeats import Holding, Offer, Policy, Repeat, doubt_about, problems_of, repeats_among
+from orchestrate.outcomes import Outcome
+
+_ASKED: tuple[Policy, ...] = ("skip_delivered", "skip_unchanged", "resend_delivered")
+_NEW = (Standing.NEW.value, "")
 
 
-def mark_for_later_runs(
-    context: Context, call: OutgoingCall, entry: WriteEntry, inherited: WriteEntry | None
-) -> None:
-    """Give the write the fingerprints by which another run will know it."""
-    session, current = context.session, context.current
-    if session.mode == "sandbox" or call.validate_only:
-        return
-    if context.keys:
-        entry.key_scope = key_scope_of(context, entry)
-    if not call.may_repeat:
-        entry.fingerprints = [entry.request_hash]
-        if (
-            current is not None
-            and context.cached(Cached.READ_THE_CLOCK, session.run)
-            and current.batch.payload
-        ):
-            entry.fingerprints.append(call.digest(current.batch.payload))  # A timestamp makes no new batch.
-        if inherited is not None:  # Sending the whole batch anew would repeat this part of it.
-            entry.fingerprints += inherited.fingerprints
+class Guard:
+    """One write's dealings with the register."""
 
+    def __init__(self, context: Context, call: OutgoingCall) -> None:
+        self._context, self._call, self._journal = context, call, context.session.journal
+        levels = [level for level in _passes_around(context) if level.loop.carries_records]
+        self._innermost = levels[0] if levels else None
+        # A key belongs to its records wherever the write is made. Where no loop has one, content serves.
+        self._levels = [level for level in levels if level.batch.keys] or levels[: not call.may_repeat]
+        self._asked = next(filter(None, map(_asked_by, levels)), None)
 
-def key_scope_of(context: Context, entry: WriteEntry) -> str:
-    """A key names the same record only to a flow and a step of the same names, at one destination."""
-    scope = f"{context.session.flow.name} {entry.step} {entry.destination}"
-    return sha256(scope.encode()).hexdigest()[:16]
+    def offers(self) -> list[Offer]:
+        """What the register is to check and to remember as the request leaves."""
+        return [offer for offer, _, _ in self._offers()]
 
-
-def _guarded_keys(context: Context, call: OutgoingCall, entry: WriteEntry) -> list[str]:
-    """The fingerprints of the records' keys, unless the flow lets delivered keys go again."""
-    if context.current is None:
-        return []
-    loop = context.current.loop
-    is_guarded = loop.skip_delivered or not (loop.resend_delivered or call.may_repeat)
-    return key_fingerprints(entry.key_scope, context.keys) if is_guarded else []
-
-
-def exclusive_claims(context: Context, call: OutgoingCall, entry: WriteEntry) -> list[str]:
-    """What no other run may hold when this request leaves."""
-    return [] if context.session.again else [*entry.fingerprints, *_guarded_keys(context, call, entry)]
-
-
-def look_for_repeats(context: Context, call: OutgoingCall, entry: WriteEntry) -> None:
-    """Ahead of sending, where a repeat can still stop the whole run, or its records be held back."""
-    session, current, rehearsal = context.session, context.current, context.effects.rehearsal
-    if session.again or (rehearsal is None and session.mode != "plan"):
-        return
-    keys = _guarded_keys(context, call, entry)
-    delivered = session.journal.claimed_elsewhere(keys)
-    if keys and current is not None and rehearsal is not None and current.loop.skip_delivered:
-        _hold_back(context, current, rehearsal, [delivered.get(key) for key in keys])
-        if delivered:
+    def look_ahead(self) -> None:
+        """In a rehearsal, note what would be repeated or is to be left out. In a plan, warn of repeats."""
+        context, session = self._context, self._context.session
+        rehearsal = context.effects.rehearsal
+        if session.mode == "sandbox" or self._call.validate_only:
             return
-    problems = _repeats(context, entry, by_key=set(delivered.values()))
-    if session.mode == "plan":
-        for problem in problems:
-            context.warn(*problem)
-    elif problems and rehearsal is not None:
-        rehearsal.add_defects(problems)
+        if rehearsal is None and not (session.mode == "plan" and any(map(_streams, _passes_around(context)))):
+            return
+        is_empty = self._journal.register_is_empty(origin_in(self._call.addressing.url))
+        if is_empty and (session.again or self._asked != "skip_unchanged"):
+            return
+        offers, holdings, repeats = [], [], Counter[Repeat]()
+        for offer, level, positions in self._offers(with_contents=not is_empty):
+            held = {} if is_empty else self._journal.look_up(offer)
+            if rehearsal is not None and level is not None and self._may_leave_out(offer, level):
+                repeats += self._survey(rehearsal.survey(), offer, level, positions, held)
+            else:
+                offers.append(offer)
+                holdings.append(held)
+        repeats += repeats_among(offers, holdings)
+        if rehearsal is None:
+            for problem in problems_of(repeats):
+                context.warn(*problem)
+        elif repeats:
+            rehearsal.survey().add_repeats(repeats)
+
+    def _offers(self, with_contents: bool = True) -> Iterator[tuple[Offer, Pass | None, Sequence[int]]]:
+        """Each offer, with its pass and the positions of its records there."""
+        context, call = self._context, self._call
+        if context.session.mode == "sandbox":
+            return
+        destination = self._destination()
+        for level in self._levels:
+            found = self._positions_in(level)
+            yield (
+                self._offer(destination, level, found, with_contents),
+                level,
+                found or range(level.batch.count),
+            )
+        if not call.may_repeat:
+            is_lifted = (
+                self._asked or context.session.again or (self._levels and context.session.skip_sent_by)
+            )
+            offer = Offer(
+                destination, "note" if is_lifted else "refuse", "request", [self._request(destination)]
+            )
+            offer.first_format = [call.digest()]
+            if context.current and context.cached(Cached.READ_THE_CLOCK, context.session.run):
+                offer.first_format = [call.digest(), call.digest(context.current.batch.payload or None)]
+            yield offer, None, ()
+
+    def _destination(self) -> Destination:
+        context, call, addressing = self._context, self._call, self._call.addressing
+        salt, access = self._journal.salt(), [context.session.environment, *addressing.access]
+        for name, (template, value) in sorted(addressing.headers.items()):
+            found = dependence_of([template], context, self._innermost)
+            if not (found.varies or found.fields or found.reads_a_reply):
+                access.append(f"{name.lower()}: {value}")
+        return Destination(
+            origin_in(addressing.url),
+            call.destination,
+            address_in(addressing.url, salt),
+            context.session.flow.name,
+            context.step_path,
+            account=call.account,
+            tenant=addressing.tenant,
+            operation=addressing.operation,
+            access=salted(access, salt),
+            name=addressing.name.render(context.scope, "text").strip() if addressing.name else "",
+        )
+
+    def _request(self, destination: Destination) -> bytes:
+        """A file that is sent whole is the same under any job id."""
+        context, addressing, address = self._context, self._call.addressing, destination.address
+        if self._innermost is None and dependence_of(addressing.route, context, None).varies:
+            read = values_of(dependence_of(addressing.body, context, None).values, context, None)
+            address = "" if any(isinstance(value, Document) for value in read) else address
+        return digest(f"request {address}\n".encode() + less_api_version(self._call.body))
+
+    def _positions_in(self, level: Pass) -> Sequence[int] | None:
+        """Where the write's records stand in an outer batch; None if they are only made from its records."""
+        inner = self._context.current
+        if inner is None or inner is level:
+            return range(level.batch.count)
+        if not inner.loop.carries_records or inner.batch.count > level.batch.count:
+            return None
+        if level.positions_by_record is None:
+            level.positions_by_record = _positions_by_record(level)
+        found = [level.positions_by_record.get(_spelled(item), -1) for item in inner.batch.items]
+        return None if -1 in found or len(set(found)) < len(found) else found
+
+    def _offer(
+        self, destination: Destination, level: Pass, found: Sequence[int] | None, with_contents: bool
+    ) -> Offer:
+        context, call, batch = self._context, self._call, level.batch
+        positions = found or range(batch.count)
+        contents: Sequence[bytes] = ()
+        if with_contents:
+            route = [*call.addressing.route, *(template for template, _ in call.addressing.headers.values())]
+            listed = context.current if found and context.current else level
+            contents = contents_of(context, listed, call.body, call.addressing.body, route, bool(batch.keys))
+        destination = replace(destination, depth=list(_passes_around(context)).index(level))
+        offer = Offer(destination, self._policy(level), "content", contents, is_spread=found is None)
+        if batch.keys:
+            offer.known_by, offer.records = "key", [batch.keys[at] for at in positions]
+            offer.contents = self._with_groups(level, positions, contents)
+            scope = f"{destination.flow} {destination.step.rpartition('/')[2]} {call.destination}"
+            offer.key_scope = sha256(scope.encode()).hexdigest()[:16]
+        inside = list(_passes_around(context))[: destination.depth]
+        if offer.is_spread or context.write_follows or any(each.write_follows for each in inside):
+            offer.loop, offer.numbers = level.part.loop, [batch.numbers[at] for at in positions]
+        if context.session.skip_sent_by and (entry := self._journal.get(LoopEntry, level.part.loop)):
+            offer.is_sifted = entry.is_sifted
+        return offer
+
+    def _with_groups(
+        self, level: Pass, positions: Sequence[int], contents: Sequence[bytes]
+    ) -> Sequence[bytes]:
+        """A group changes when it gains or loses a record, so its members are part of each one's content."""
+        if not (contents and (groups := level.batch.groups)):
+            return contents
+        rules = level.loop.rules()
+        may_span = any(getattr(rules, name) for name in ("size", "max_bytes")) and not _streams(level)
+        if may_span and not getattr(rules, "keep_together", None):
+            members = self._journal.group_members(level.part.loop, set(groups))
+        else:
+            members = level.whole.group_members()
+        marked = zip(positions, contents, strict=True)
+        return [digest(b"%b%d" % (content, members[groups[at]])) for at, content in marked]
+
+    def _policy(self, level: Pass) -> Policy:
+        asked = _asked_by(level) or (self._asked if level is self._levels[0] else None)
+        if asked is None and level is not self._levels[0]:
+            return "note"
+        if self._context.session.again:
+            return "send"
+        if asked != _asked_by(level):  # Another loop decides which records go.
+            return "resend_delivered" if asked != "skip_delivered" else "refuse"
+        return "send" if self._call.may_repeat and asked in (None, "resend_delivered") else asked or "refuse"
+
+    def _may_leave_out(self, offer: Offer, level: Pass) -> bool:
+        context, loop = self._context, level.part.loop
+        is_named = offer.policy == "refuse" and context.session.skip_sent_by and not offer.is_sifted
+        if not (level.is_rehearsed and (is_named or offer.policy.startswith("skip_"))):
+            return False
+        if context.session.number > 1 and context.cached(Cached.HAS_WRITTEN, loop) is None:
+            context.cache(Cached.HAS_WRITTEN, loop, self._journal.has_written(loop))
+        return not context.cached(Cached.HAS_WRITTEN, loop)
+
+    def _survey(
+        self, survey: Survey, offer: Offer, level: Pass, positions: Sequence[int], held: Mapping[int, Holding]
+    ) -> Counter[Repeat]:
+        """Note where each record stands, and give the repeats that leaving records out does not answer."""
+        found, repeats = [_NEW] * len(positions), Counter[Repeat]()
+        if offer.known_by == "content":
+            held = _with_copies_counted(survey, offer, held)
+        verdicts = {holding: self._standing(offer, holding) for holding in set(held.values())}
+        for at, holding in held.items():
+            if isinstance(verdict := verdicts[holding], Repeat):
+                repeats[verdict] += 1
+            else:
+                found[at] = verdict
+        numbers, groups = level.batch.numbers, level.batch.groups
+        if level is not self._context.current:
+            numbers, groups = [numbers[at] for at in positions], groups and [groups[at] for at in positions]
+        by_content = offer.policy == "skip_unchanged"
+        survey.add(level.part.loop, offer.destination, by_content, numbers, groups, found, len(held))
+        return repeats
+
+    def _standing(self, offer: Offer, holding: Holding) -> tuple[int, str] | Repeat:
+        step, run, by_content = offer.destination.step, holding.run, offer.policy == "skip_unchanged"
+        if holding.doubted:
+            return doubt_about(offer.destination, run, holding.doubted)
+        if offer.policy == "refuse" and not holding.is_named:
+            return Repeat(offer.known_by, step, run)
+        if by_content and not holding.is_unchanged:
+            return Repeat("newer", step, run) if holding.is_newer else (Standing.CHANGED.value, run)
+        if offer.known_by == "key" and (holding.refused_again if by_content else holding.refused_by):
+            return Repeat("refused", step, holding.refused_by, offer.destination.url)
+        outcome = holding.followed and self._context.session.control.outcome_in(run, *holding.followed)
+        if holding.is_unknown or outcome is Outcome.UNKNOWN:
+            return (
+                Standing.CHANGED if by_content and self._call.safe_to_repeat else Standing.UNKNOWN
+            ).value, run
+        is_whole = outcome in (None, Outcome.ACCEPTED)
+        return (Standing.HELD if is_whole else Standing.IN_PART).value, run
 
 
-def _hold_back(context: Context, current: Pass, rehearsal: Rehearsal, runs: list[str | None]) -> None:
-    """`runs` holds, for each record of the batch, the run that delivered it, if any did."""
-    delivered = [run is not None for run in runs]
-    current.delivered_before = current.delivered_before or delivered
-    if delivered != current.delivered_before:
-        rehearsal.add_defects([_delivered_in_part(context)])
-    aside = {
-        number: ("filtered", f"delivered, or left unknown, by run {run}")
-        for number, run in zip(current.batch.numbers, runs, strict=True)
-        if run is not None
-    }
-    if aside:
-        rehearsal.set_aside(current.part.loop, aside)
+def _with_copies_counted(survey: Survey, offer: Offer, held: Mapping[int, Holding]) -> dict[int, Holding]:
+    """Of identical records, only as many are held as the named runs sent."""
+    named = [at for at, holding in held.items() if holding.is_named]
+    contents = [digest(encode(offer.records[at])) for at in named]
+    counted = dict(held)
+    for at, before in zip(named, survey.count_copies(offer.destination.writer, contents), strict=True):
+        if before < len(copies := held[at].copies):
+            run, is_unknown = copies[before]
+            followed = held[at].followed if run == held[at].run else None
+            counted[at] = held[at]._replace(run=run, is_unknown=is_unknown, followed=followed)
+        else:
+            del counted[at]
+    return counted
 
 
-def _repeats(context: Context, entry: WriteEntry, by_key: set[str]) -> list[Problem]:
-    """One for each run that sent this request, then one for each other run that sent one of its keys."""
-    by_request = set(context.session.journal.claimed_elsewhere(entry.fingerprints).values())
-    same_request = [repeat_of(f"Step {context.step_path}", run).problems[0] for run in sorted(by_request)]
-    return same_request + [_delivered_by_key(context, run) for run in sorted(by_key - by_request)]
+def _passes_around(context: Context) -> Iterator[Pass]:
+    level = context.current
+    while level is not None:
+        yield level
+        level = level.outer
 
 
-def _delivered_in_part(context: Context) -> Problem:
-    return Problem(
-        "repeat",
-        f"Step {context.step_path}: an earlier run delivered some records through one write of this body and "
-        "not through another, so they can be neither skipped nor sent. Finish it with `retry`.",
-    )
+def _asked_by(level: Pass) -> Policy | None:
+    return next((policy for policy in _ASKED if getattr(level.loop, policy)), None)
 
 
-def _delivered_by_key(context: Context, run: str) -> Problem:
-    return Problem(
-        "repeat",
-        f"Step {context.step_path} would send records whose keys run {run} delivered, or left unknown. Give "
-        "the loop `skip_delivered: true` (for batch, --skip-delivered) to send only the others, or "
-        "`resend_delivered: true` if they are meant to go again.",
-    )
+def _streams(level: Pass) -> bool:
+    return level.loop.stream
+
+
+def _spelled(record: object) -> bytes | None:
+    try:
+        return record.content if isinstance(record, Document) else encode(record)
+    except OrchestrateError:
+        return None
+
+
+def _positions_by_record(level: Pass) -> dict[bytes | None, int]:
+    """An inner loop may go through the batch's records, or through its body. Twins have no one position."""
+    found: dict[bytes | None, int] = {}
+    for spellings in (map(_spelled, level.batch.items), level.batch.fragments):
+        for at, spelled in enumerate(spellings):
+            found[spelled] = at if found.get(spelled, at) == at else -1
+    return found | {None: -1}

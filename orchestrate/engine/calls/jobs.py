@@ -8,7 +8,6 @@ from typing import Any
 from orchestrate.connectors import Connection
 from orchestrate.connectors.jobs import Job, JobResult, PendingJob, Receipt, automatic_jobs
 from orchestrate.data import decode, encode
-from orchestrate.engine.calls.guard import key_scope_of
 from orchestrate.engine.calls.sending import with_judgement
 from orchestrate.engine.calls.web import asking, sending_once
 from orchestrate.engine.calls.write import STORED_ANYWAY, counts_of, write_failed
@@ -62,11 +61,11 @@ def _read(
         context.cache(Cached.GAVE_UP, write.address)
         raise
     if write.validate_only and result.validate_only is False:
-        _count_as_stored(context, write, keys)
+        _count_as_stored(context, write)
     write = with_judgement(context, write, result.judgement)
     write.awaited, write.time, write.session = True, session.clock.time(), session.number
     session.journal.keep(key, encode(session.clients.masked(dict(result.outputs))))
-    session.journal.conclude(write, keys)
+    session.journal.conclude(write)
     return write, result.outputs
 
 
@@ -86,13 +85,9 @@ def _poll(context: Context, job: Job, pending: PendingJob, name: str) -> JobResu
     return result
 
 
-def _count_as_stored(context: Context, write: WriteEntry, keys: list[str]) -> None:
+def _count_as_stored(context: Context, write: WriteEntry) -> None:
     """Count as a load, for later runs too, what the server stored though it was only to validate it."""
-    write.validate_only = False
-    if context.session.mode != "sandbox":
-        write.fingerprints = [write.request_hash]
-        write.key_scope = key_scope_of(context, write) if keys else ""
-        context.session.journal.guard(write, keys)
+    write.validate_only, write.stored_anyway = False, True
     context.warn(
         STORED_ANYWAY,
         "An import was to be validated only, but the server says that it was not: what it accepted is "

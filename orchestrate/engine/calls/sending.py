@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -10,10 +11,10 @@ from orchestrate.connectors import Attempt, Verdict
 from orchestrate.connectors.redaction import clipped
 from orchestrate.data import encode
 from orchestrate.engine.calls.call import OutgoingCall, attempt, await_turn, with_retries
-from orchestrate.engine.calls.guard import exclusive_claims
 from orchestrate.engine.context import Context
 from orchestrate.errors import InputError, OrchestrateError
 from orchestrate.ledger.entries import NO_USABLE_REPLY, SIGN_IN_REFUSED, AttemptEntry, WriteEntry
+from orchestrate.ledger.repeats import Offer
 from orchestrate.outcomes import Judgement, Outcome
 
 _LONGEST_MESSAGE = 10_000
@@ -30,10 +31,15 @@ class WriteResult(NamedTuple):
     value: Any  # None where no answer came, and the outcome was settled another way.
 
 
-def send(context: Context, call: OutgoingCall, entry: WriteEntry, earlier: WriteEntry | None) -> WriteResult:
+def send(
+    context: Context,
+    call: OutgoingCall,
+    entry: WriteEntry,
+    earlier: WriteEntry | None,
+    offers: Sequence[Offer],
+) -> WriteResult:
     """Try until the request is taken in or may not go again. `earlier` is this address's last write."""
     journal, clock = context.session.journal, context.session.clock
-    exclusive = exclusive_claims(context, call, entry)
     doubt = earlier.judgement if earlier and earlier.judgement.outcome is Outcome.UNKNOWN else None
     if doubt and doubt.basis == NEVER_CLOSED.basis:
         doubt = None
@@ -46,7 +52,7 @@ def send(context: Context, call: OutgoingCall, entry: WriteEntry, earlier: Write
         call.before_attempt()
         timeout = _await_departure(context, call)
         record = AttemptEntry(context.address, clock.time(), number)
-        journal.claim(replace(entry, time=record.started), record, context.keys, exclusive)
+        journal.claim(replace(entry, time=record.started), record, offers, call.validate_only)
         tried = attempt(context, call, timeout)
         if call.awaits_close and tried.verdict is Verdict.UNKNOWN:  # That job is left open for ever.
             tried = tried._replace(verdict=Verdict.TRY_AGAIN, reply=None)
@@ -80,7 +86,7 @@ def _await_departure(context: Context, call: OutgoingCall) -> float | None:
 def _record_the_attempt(context: Context, done: WriteEntry, record: AttemptEntry, tried: Attempt) -> None:
     record.ended, record.verdict = done.time, tried.verdict.name.lower()
     record.status, record.message = tried.status, tried.message
-    context.session.journal.conclude(done, context.keys, record, _storable(context, tried.value))
+    context.session.journal.conclude(done, record, _storable(context, tried.value))
 
 
 def _still_in_doubt(done: WriteEntry, doubt: Judgement) -> WriteEntry:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from orchestrate.batching import blame, with_columns
 from orchestrate.data import decode
 from orchestrate.engine.calls.call import OutgoingCall
-from orchestrate.engine.calls.guard import look_for_repeats, mark_for_later_runs
+from orchestrate.engine.calls.guard import Guard
 from orchestrate.engine.calls.sending import NEVER_CLOSED, WriteResult, send
 from orchestrate.engine.context import Context
 from orchestrate.engine.control import Cached
@@ -54,13 +54,14 @@ def write(context: Context, call: OutgoingCall) -> WriteResult:
         return _replayed(context, call, inherited)
     if not _is_allowed(context, tried_before=own is not None):
         raise write_failed(context, "it is not among what was to be sent again.", seen_before=True)
-    entry = _entry(context, call, inherited)
+    entry = _entry(context, call)
     _refuse_the_whole_again(context, call, entry, inherited)
     _refuse_a_false_validation(context, call)
     _check_body(context, call, entry.request_hash)
-    look_for_repeats(context, call, entry)
+    guard = Guard(context, call)
+    guard.look_ahead()
     context.effects.before_write(context.address, call.destination, call.body, call.extension)
-    return _concluded(context, call, send(context, call, entry, own))
+    return _concluded(context, call, send(context, call, entry, own, guard.offers()))
 
 
 def _is_due_again(context: Context, call: OutgoingCall, earlier: WriteEntry) -> bool:
@@ -103,7 +104,7 @@ def _concluded(context: Context, call: OutgoingCall, written: WriteResult) -> Wr
     raise write_failed(context, f"{outcome.value}: {message}", seen_before)
 
 
-def _entry(context: Context, call: OutgoingCall, inherited: WriteEntry | None) -> WriteEntry:
+def _entry(context: Context, call: OutgoingCall) -> WriteEntry:
     session, current = context.session, context.current
     entry = WriteEntry(context.address, call.destination, call.digest(), _IN_FLIGHT, 0, session.number)
     entry.connection, entry.account, entry.has_lookup = call.connection, call.account, call.has_lookup
@@ -111,7 +112,6 @@ def _entry(context: Context, call: OutgoingCall, inherited: WriteEntry | None) -
         part = current.part
         entry.loop, entry.batch, entry.part = part.loop, part.batch, part.number
         entry.count = current.batch.count
-    mark_for_later_runs(context, call, entry, inherited)
     return entry
 
 
@@ -168,5 +168,5 @@ def _looked_up(context: Context, call: OutgoingCall, earlier: WriteEntry) -> Wri
         return earlier
     forget_unusable_reply(session.journal, earlier)
     entry = settled(earlier, found, "lookup")
-    session.journal.conclude(entry, keys)
+    session.journal.conclude(entry)
     return entry

@@ -74,7 +74,7 @@ class LoopModel(Step):
     stream = option(FLAG, "Run passes as the source is read, giving up the checks before sending.", False)
 
     halve = False
-    skip_delivered = resend_delivered = False
+    skip_delivered = skip_unchanged = resend_delivered = False
     keeps_pass_data = False
     fails_fast = False
 

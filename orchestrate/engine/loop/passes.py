@@ -42,7 +42,12 @@ class BatchRun:
         self.parts = BatchParts(self.context, self.batch, may_have_run=session > 1 or loop.may_write)
         whole = self.parts.all[0]
         warn_of_one_value(loop, self.context, self.batch)
+        skips = loop.skip_unchanged or (self.context.session.skip_sent_by and loop.carries_records)
+        rehearsal = self.context.effects.rehearsal if skips and not self.context.session.again else None
+        missed = rehearsal and rehearsal.missed_writes()
         self._run_with_resends(whole, aggregated=False)
+        if rehearsal and rehearsal.missed_writes() != missed:
+            rehearsal.survey().miss(self.context.address, self.batch.numbers[0])
         self.result.seconds = sum(part.ended - part.started for part in self.parts.all)
         if self.errors or loop.may_write or whole.state != "succeeded":
             self.result.note_failures(account := self.parts.account(), self.errors, session)
@@ -125,7 +130,19 @@ class BatchRun:
         context = outer.inside(part.address.rpartition("/")[2], batch.number, part.number)
         context = context.but(gathered=outer.gathered.fresh()).within(loop.pass_timeout)
         if self.owns_writes:
-            current = Pass(part, batch, self.batch, loop, replay_only, self.parts.inherited_by(part))
+            current = Pass(
+                part,
+                batch,
+                self.batch,
+                loop,
+                replay_only,
+                self.parts.inherited_by(part),
+                outer.current,
+                outer.flow,
+                outer.scope,
+                outer.write_follows,
+                is_rehearsed=outer.effects.rehearsal is not None,
+            )
             context = context.but(current=current, write_follows=False)
         elif loop.may_write:  # Another branch or turn may write for the same records.
             context = context.but(write_follows=True)

@@ -149,10 +149,11 @@ class Preparation:
     def _set_aside(self, aside: SetAside) -> None:
         """Take out the records that a rehearsal found wanting."""
         if self.journal.under(WriteEntry, self.address) or self.entry.tally is None:
-            reason = next(iter(aside.values()))[1]
+            reason = next(iter(aside.values())).text
             raise InputError(f"a record can no longer be set aside, as sending has begun: {reason}")
         spooled = list(self._spooled())
         self.entry.complete = False
+        self.entry.is_sifted |= any(cause.column != "invalid" for cause in aside.values())
         self.journal.put(self.entry)
         self.journal.forget_loop(self.address, keep_left_out=True)
         self._cutter = cutter_for(self.loop, self.context)

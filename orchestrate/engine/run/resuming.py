@@ -61,6 +61,8 @@ def why_not_resumable(journal: Journal, in_a_sandbox: bool, retrying: bool) -> s
     run = journal.run
     if run.mode == "plan":
         return "is a plan, which sends nothing. Use `orchestrate run`."
+    if run.closed:
+        return "was closed when its destination was forgotten. Start a new run."
     if run.purged:
         return "has been purged, so its records are gone."
     if run.ending == "invalid" or run.files is None:

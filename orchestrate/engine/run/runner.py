@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
@@ -43,6 +43,7 @@ class RunOptions(TypedDict, total=False):
     env: str | None  # The environment to run against.
     confirm: str | None  # Its name again, if it is production.
     name: str | None  # Names the run. If there is one of this name, it is resumed, or left if it is done.
+    skip_sent_by: Sequence[str]  # Leave out the records that these runs sent.
     concurrency: int | None  # For the outermost loops, in place of the flow's.
     sandbox: StandIn | None  # Point every connection at this.
     home: str | Path | None  # Where runs are kept, if not in ORCHESTRATE_HOME.
@@ -104,6 +105,8 @@ class Runner:
         ):
             if not can_write:
                 journal.never_sync()
+            named = self.options.get("skip_sent_by") or ()
+            run.skip_sent_by = [home.run(each).id for each in ([named] if isinstance(named, str) else named)]
             store_inputs(journal, flow, given, inputs)
             hashes = background.submit(hashes_of, files)
             run.files = hashes.result() if can_write else None  # Any other run needs them only at its end.
@@ -214,6 +217,8 @@ class Runner:
             executor=executor,
             concurrency=self.options.get("concurrency"),
             again=run.again,
+            skip_sent_by=tuple(run.skip_sent_by),
+            environment=run.environment,
         )
 
 

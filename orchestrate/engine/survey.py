@@ -1,0 +1,181 @@
+"""What a rehearsal finds that the destinations already hold, and which records are left out for it."""
+
+from __future__ import annotations
+
+import threading
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from enum import IntEnum
+from itertools import compress
+
+from orchestrate.batching import Cause
+from orchestrate.errors import Problem
+from orchestrate.ledger.destination import Destination
+from orchestrate.ledger.entries import HELD_IN_PART, HELD_UNKNOWN, Changes, LoopEntry
+from orchestrate.ledger.journal import Journal, Shared
+from orchestrate.ledger.repeats import Repeat, problems_of
+
+
+class Standing(IntEnum):
+    """A record as one write finds it. They are bits, since several writes and records may decide together."""
+
+    NEW = 1
+    CHANGED = 2
+    HELD = 4
+    UNKNOWN = 8
+    IN_PART = 16
+
+
+_UNCHANGED = Cause("filtered", "unchanged", "unchanged since it was delivered")
+_UNDECIDED = (
+    "Step {}: which records to skip is decided before sending, but this loop's first write needs "
+    "the result of another call. Make that call before the loop, or leave the skipping out."
+)
+
+
+def _cause(standing: int, run: str) -> Cause:
+    if standing & Standing.UNKNOWN:
+        fix = f"Look for them at the destination, tell `orchestrate settle {run}` what you find, and rerun."
+        return Cause("filtered", HELD_UNKNOWN, f"held back, as run {run} left the outcome unknown", fix)
+    if standing & Standing.IN_PART:
+        fix = f"Finish it with `orchestrate retry {run}`."
+        return Cause("filtered", HELD_IN_PART, f"held back, as run {run} made only some of the writes", fix)
+    return Cause("filtered", "held_back", f"delivered by run {run}", "That is what was asked for.")
+
+
+class _LoopSurvey:
+    """Arrays by record number, as a million objects would be too many."""
+
+    def __init__(self, step: str, by_content: bool) -> None:
+        self.step, self.by_content = step, by_content
+        self.standings, self.runs, self.groups = bytearray(), array("I"), array("I")
+        self.run_numbers: dict[str, int] = {"": 0}
+        self.known = Counter[str]()  # By step: how many of its keys the destination holds.
+        self.destinations: dict[str, tuple[Destination, bool]] = {}  # And whether its address varies.
+
+    def add(self, numbers: Sequence[int], groups: Sequence[int], found: Sequence[tuple[int, str]]) -> None:
+        if (lacking := max(numbers) + 1 - len(self.standings)) > 0:
+            self.standings.extend(bytes(lacking))
+            for column in (self.runs, self.groups):
+                column.frombytes(bytes(lacking * column.itemsize))
+        for _, run in set(found):
+            self.run_numbers.setdefault(run, len(self.run_numbers))
+        standings, runs, run_numbers = self.standings, self.runs, self.run_numbers
+        for number, (standing, run) in zip(numbers, found, strict=True):
+            if standing > standings[number]:
+                runs[number] = run_numbers[run]
+            standings[number] |= standing
+        for number, group in zip(numbers, groups, strict=False):
+            self.groups[number] = group + 1
+
+    def decided(self) -> Iterator[tuple[int, tuple[int, int]]]:
+        """Each record's number, with its standing and run. Under skip_unchanged a group stands as one."""
+        found: Iterator[tuple[int, int]] = zip(self.standings, self.runs, strict=True)
+        if self.by_content and any(self.groups):
+            together: dict[int, tuple[int, int]] = {}
+            for group, (standing, run) in zip(self.groups, found, strict=True):
+                so_far, its_run = together.get(group, (0, 0))
+                together[group] = so_far | standing, run if standing > so_far else its_run
+            found = map(together.__getitem__, self.groups)
+        return compress(enumerate(found), self.standings)
+
+
+class Survey(Shared):
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._loops: dict[str, _LoopSurvey] = {}
+        self._repeats: Counter[Repeat] = Counter()
+        self._copies: Counter[tuple[str, bytes]] = Counter()
+        self._missed: dict[str, list[int]] = defaultdict(list)
+
+    def add_repeats(self, repeats: Mapping[Repeat, int]) -> None:
+        with self._lock:
+            self._repeats.update(repeats)
+
+    def add(
+        self,
+        loop: str,
+        destination: Destination,
+        by_content: bool,
+        numbers: Sequence[int],
+        groups: Sequence[int],
+        found: Sequence[tuple[int, str]],
+        known: int,
+    ) -> None:
+        """Note each record's standing with the run that it has it from. `known` of them are there."""
+        with self._lock:
+            if (survey := self._loops.get(loop)) is None:
+                survey = self._loops[loop] = _LoopSurvey(destination.step, by_content)
+            survey.add(numbers, groups, found)
+            survey.known[destination.step] += known
+            first, varies = survey.destinations.get(destination.step, (destination, False))
+            survey.destinations[destination.step] = first, varies or first.address != destination.address
+
+    def count_copies(self, writer: str, contents: Sequence[bytes]) -> list[int]:
+        """For each record, how many identical ones this step has met before it."""
+        before = []
+        with self._lock:
+            for content in contents:
+                before.append(self._copies[writer, content])
+                self._copies[writer, content] += 1
+        return before
+
+    def miss(self, loop: str, number: int) -> None:
+        """Note that a write for this record could not be rehearsed."""
+        with self._lock:
+            self._missed[loop].append(number)
+
+    def conclude(self, journal: Journal, address: str) -> tuple[dict[str, dict[int, Cause]], list[Problem]]:
+        """The records to leave out of each loop, and what stops the run. `address` is what was rehearsed."""
+        aside, problems = {}, []
+        for loop, numbers in self._missed.items():
+            standings = self._loops[loop].standings if loop in self._loops else b""
+            if any(number >= len(standings) or not standings[number] for number in numbers):
+                self._loops.pop(loop, None)  # It is rehearsed again as it starts.
+                problems += [Problem("repeat", _UNDECIDED.format(loop))] if loop == address else []
+        for loop, survey in self._loops.items():
+            if left_out := self._left_out(journal, loop, survey):
+                aside[loop] = left_out
+        return aside, [*problems, *problems_of(self._repeats)]
+
+    def _left_out(self, journal: Journal, loop: str, survey: _LoopSurvey) -> dict[int, Cause]:
+        left_out: dict[int, Cause] = {}
+        runs, causes = list(survey.run_numbers), dict[tuple[int, int], Cause | None]()
+        counts: Counter[tuple[int, int]] = Counter()
+        for number, alike in survey.decided():
+            if alike not in causes:
+                causes[alike] = _decision(survey.by_content, alike[0], runs[alike[1]])
+            if (cause := causes[alike]) is not None:
+                left_out[number] = cause
+            counts[alike] += 1
+        for (standing, run), count in counts.items():
+            is_mixed = standing & Standing.NEW and standing & (Standing.HELD | Standing.IN_PART)
+            if is_mixed and not (survey.by_content or standing & Standing.UNKNOWN):
+                self._repeats[Repeat("in part", survey.step, runs[run])] += count
+        if survey.by_content and (entry := journal.get(LoopEntry, loop)) and not entry.is_sifted:
+            unchanged = sum(count for alike, count in counts.items() if causes[alike] is _UNCHANGED)
+            held = (number for number, cause in left_out.items() if cause is not _UNCHANGED)
+            going = sum(count for alike, count in counts.items() if causes[alike] is None)
+            new = survey.standings.count(Standing.NEW) - sum(
+                survey.standings[number] == Standing.NEW for number in held
+            )
+            gone = None if entry.outer else _gone(journal, survey)
+            entry.changes = Changes(new, going - new, unchanged, gone)
+            journal.put(entry)
+        return left_out
+
+
+def _decision(by_content: bool, standing: int, run: str) -> Cause | None:
+    """Why a record of this standing is left out, or None if it goes."""
+    if standing == Standing.NEW or standing & Standing.CHANGED:
+        return None
+    if not by_content or standing >= Standing.UNKNOWN:
+        return _cause(standing, run)
+    return None if standing & Standing.NEW else _UNCHANGED
+
+
+def _gone(journal: Journal, survey: _LoopSurvey) -> int:
+    """How many keys the destination holds that are not among the loop's records."""
+    held = (journal.count_keys(*survey.destinations[step]) - known for step, known in survey.known.items())
+    return max(0, *held)

@@ -1,0 +1,396 @@
+"""The register: what each destination holds from us, record by record.
+
+A write is entered here before its run records it, and is concluded here after. So the register is never
+ahead of a run's own entries in anything but caution, and `Home.catch_up` removes that too.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import count, repeat
+from typing import Any, NamedTuple
+
+import msgspec
+
+from orchestrate.errors import InputError
+from orchestrate.ledger.database import Database
+from orchestrate.ledger.destination import Destination, Likeness
+from orchestrate.ledger.entries import RunEntry, WriteEntry
+from orchestrate.ledger.repeats import Holding, Offer, problems_of, repeats_among
+from orchestrate.outcomes import Outcome
+
+# A write's `outcomes` are a letter for the request and, unless all fared alike, one for each position from 1.
+# So concluding a write changes one row, however many records it holds. Position 0 is the request itself.
+# Positions below 0 are records that it was made from, which share its outcome.
+SCHEMA = (
+    "CREATE TABLE origins (id INTEGER PRIMARY KEY, origin UNIQUE)",
+    "CREATE TABLE sendings (id INTEGER PRIMARY KEY AUTOINCREMENT, origin, run, address, writer, route, "
+    "is_open, is_trial, outcomes, details, ids)",
+    "CREATE INDEX sendings_by_run ON sendings (run, address)",
+    "CREATE INDEX open_sendings ON sendings (run) WHERE is_open",
+    "CREATE TABLE register (origin, record, sending, position, content, server_id, "
+    "PRIMARY KEY (origin, record, sending, position)) WITHOUT ROWID",
+    "CREATE TABLE salt (value)",
+)
+_ACCEPTED, _REJECTED, _UNKNOWN, _NOT_SENT = b"a", b"r", b"u", b"n"
+_LETTERS = {outcome: outcome.value[:1].encode() for outcome in Outcome}
+_OUTCOME = "substr(outcomes, min(max(position, 0) + 1, length(outcomes)), 1)"
+_ROWS = "register CROSS JOIN sendings ON id = sending WHERE register.origin = ?"
+_HELD = f"{_OUTCOME} IN (x'61', x'75')"
+_IN_A_QUERY = 900
+_MOST_REMEMBERED = 50_000
+
+
+class _Details(msgspec.Struct, omit_defaults=True):
+    destination: Destination
+    time: float
+    loop: str = ""
+    numbers: Sequence[int] = ()
+
+
+class _Earlier(NamedTuple):
+    """An earlier write, as seen from the destination of the write at hand."""
+
+    run: RunEntry
+    details: _Details
+    likeness: Likeness
+
+
+class _Row(NamedTuple):
+    record: str | bytes
+    sending: int
+    position: int
+    content: bytes | None
+    outcome: bytes
+    server_id: str | None  # From an earlier write. A write's own are in its `ids`.
+
+
+class Delivery(NamedTuple):
+    """What a destination last accepted under one key."""
+
+    run: str
+    content: bytes | None  # A hash. Ledger format 1 kept none.
+    server_id: str | None
+
+
+def _letters(write: WriteEntry) -> bytes:
+    found = write.outcomes
+    whole = next((each for each in (Outcome.UNKNOWN, Outcome.ACCEPTED) if each in found), min(found))
+    each = (write.outcome_of(at) for at in range(write.count if len(found) > 1 else 0))
+    return b"".join(_LETTERS[outcome] for outcome in (whole, *each))
+
+
+def _needless(rows: Sequence[_Row]) -> Iterator[_Row]:
+    """The rows of one destination that a later acceptance has replaced."""
+    last = {row.record: row.sending for row in sorted(rows) if row.outcome == _ACCEPTED}
+    return (row for row in rows if row.sending < last.get(row.record, 0))
+
+
+class Register:
+    def __init__(self, index: Database) -> None:
+        self._index = index
+        self._runs: dict[str, RunEntry] = {}
+        self._sendings: dict[int, tuple[str, _Details]] = {}
+        self._has_used: dict[tuple[str, str, str], bool] = {}
+
+    @cached_property
+    def salt(self) -> bytes:
+        """What makes a stored hash of a secret useless outside this ledger."""
+        return bytes(self._index.sql("SELECT value FROM salt")[0][0])
+
+    def begin(self) -> None:
+        """Make the tables."""
+        for statement in SCHEMA:
+            self._index.sql(statement)
+        self._index.sql("INSERT INTO salt VALUES (?)", [os.urandom(16)])
+
+    def _origin(self, origin: str) -> int | None:
+        return next(
+            (id for (id,) in self._index.sql("SELECT id FROM origins WHERE origin = ?", [origin])), None
+        )
+
+    def _run(self, run: str) -> RunEntry:
+        if run not in self._runs:
+            (self._runs[run],) = self._index.find(RunEntry, id=run)
+        return self._runs[run]
+
+    def _sending(self, id: int) -> tuple[str, _Details]:
+        if (known := self._sendings.get(id)) is None:
+            if len(self._sendings) > _MOST_REMEMBERED:
+                self._sendings.clear()
+            ((run, details),) = self._index.sql("SELECT run, details FROM sendings WHERE id = ?", [id])
+            known = self._sendings[id] = run, msgspec.json.decode(details, type=_Details)
+        return known
+
+    def is_empty_for(self, origin: str, run: str) -> bool:
+        """Whether no other run has written to this origin, so that nothing needs looking up."""
+        query = "SELECT 1 FROM sendings WHERE (run < ?1 OR run > ?1) AND origin = ?2 LIMIT 1"
+        id = self._origin(origin)
+        return not self._has_claims and (id is None or not self._index.sql(query, [run, id]))
+
+    def look_up(self, run: RunEntry, offer: Offer) -> dict[int, Holding]:
+        """What other runs have left at the destination, by position in the offer."""
+        with self._index.lock:
+            return self._compared(run, offer)[0]
+
+    def _rows(self, origin: int | None, run: str, records: Sequence[str | bytes]) -> list[Any]:
+        rows: list[Any] = []
+        for start in range(0, len(records) if origin else 0, _IN_A_QUERY):
+            some = records[start : start + _IN_A_QUERY]
+            where = f"run != ? AND record IN ({','.join('?' * len(some))})"
+            columns = f"record, sending, position, content, {_OUTCOME}, server_id"
+            rows += self._index.sql(f"SELECT {columns} FROM {_ROWS} AND {where}", [origin, run, *some])
+        return rows
+
+    def _compared(self, run: RunEntry, offer: Offer) -> tuple[dict[int, Holding], Iterator[_Row]]:
+        """The holdings by position, and the rows that this very destination has for the offer's keys."""
+        records = [*offer.records, *map(bytes.fromhex, offer.first_format)]
+        rows = self._rows(self._origin(offer.destination.origin), run.id, list(dict.fromkeys(records)))
+        earlier = {id: self._earlier(run, offer.destination, id) for id in {row[1] for row in rows}}
+        by_record: dict[str | bytes, list[Any]] = defaultdict(list)
+        for row in rows:
+            by_record[row[0]].append(row)
+        held = self._claimed(offer)
+        usual: dict[tuple[int, bool], Holding | None] = {}
+        contents = offer.contents or repeat(b"")
+        for at, (record, content) in enumerate(zip(records, contents, strict=False) if rows else ()):
+            if (own := by_record.get(record)) is None:
+                continue
+            _, id, _, kept, outcome, _ = own[0]
+            if len(own) == 1 and outcome == _ACCEPTED and not earlier[id].details.numbers:
+                if (alike := (id, kept == content)) not in usual:  # Most records: one answer serves many.
+                    usual[alike] = self._holding(run, offer, content, own, earlier)
+                holding = usual[alike]
+            else:
+                holding = self._holding(run, offer, content, own, earlier)
+            if holding is not None:
+                held[min(at, len(offer.records) - 1)] = holding
+        is_keyed = offer.known_by == "key"
+        return held, (
+            _Row._make(row) for row in rows if is_keyed and earlier[row[1]].likeness is Likeness.SAME
+        )
+
+    def _earlier(self, run: RunEntry, destination: Destination, id: int) -> _Earlier:
+        their_id, details = self._sending(id)
+        theirs, there = self._run(their_id), details.destination
+        likeness = destination.likeness(there)
+        if likeness is Likeness.IN_DOUBT and there.flow == destination.flow:
+            is_beside = theirs.flow_hash == run.flow_hash or self._used(
+                their_id, "writer", destination.writer
+            )
+            if is_beside and there.writer != destination.writer:  # Two steps of one run.
+                likeness = Likeness.OTHER
+        return _Earlier(theirs, details, likeness)
+
+    def _used(self, run: str, column: str, value: str) -> bool:
+        if (run, column, value) not in self._has_used:
+            query = f"SELECT 1 FROM sendings WHERE run = ? AND {column} = ? LIMIT 1"
+            self._has_used[run, column, value] = bool(self._index.sql(query, [run, value]))
+        return self._has_used[run, column, value]
+
+    def _holding(
+        self,
+        run: RunEntry,
+        offer: Offer,
+        content: bytes,
+        found: list[Any],
+        earlier: dict[int, _Earlier],
+    ) -> Holding | None:
+        rows = sorted(map(_Row._make, found), key=lambda row: row.sending)
+        same = [row for row in rows if earlier[row.sending].likeness is Likeness.SAME]
+        held = [row for row in same if row.outcome in (_ACCEPTED, _UNKNOWN)]
+        doubted = [row for row in rows if self._is_doubted(offer, content, row, earlier[row.sending], held)]
+        if not (candidates := held + doubted):
+            return None
+
+        def is_named(row: _Row) -> bool:
+            write = earlier[row.sending]
+            return write.run.id in run.skip_sent_by and write.details.time <= run.started
+
+        if offer.known_by == "key":
+            row = candidates[-1]
+        else:
+            row = next((each for each in candidates if not is_named(each)), candidates[-1])
+        write = earlier[row.sending]
+        details = write.details
+        is_doubted = row in doubted and not is_named(row)
+        refusals = [each for each in same if each.outcome == _REJECTED and each.sending > row.sending]
+        refusals = [each for each in refusals if earlier[each.sending].run is not write.run]
+        refuser = earlier[refusals[-1].sending].run if refusals and row.outcome == _ACCEPTED else None
+        copies = sorted(filter(is_named, candidates), key=lambda each: each.outcome)
+        return Holding(
+            write.run.id,
+            is_unknown=row.outcome == _UNKNOWN,
+            is_unchanged=offer.known_by != "key" or row.content == content,
+            doubted=write.details.destination if is_doubted else None,
+            refused_by=refuser.id if refuser else "",
+            refused_again=bool(refuser and refuser.again),
+            is_newer=offer.known_by == "key" and write.run.started > run.started and not is_doubted,
+            is_recent=write.details.time > run.started,
+            is_named=is_named(row),
+            copies=tuple((earlier[each.sending].run.id, each.outcome == _UNKNOWN) for each in copies),
+            followed=(details.loop, details.numbers[abs(row.position) - 1]) if details.numbers else None,
+        )
+
+    def _is_doubted(self, offer: Offer, content: bytes, row: _Row, write: _Earlier, held: list[_Row]) -> bool:
+        destination, there = offer.destination, write.details.destination
+        if row.outcome not in (_ACCEPTED, _UNKNOWN):
+            return False
+        if write.likeness is Likeness.IN_DOUBT:
+            # A step may send one record to several addresses, as for each company.
+            is_beside = self._used(write.run.id, "route", destination.route)
+            is_told_apart = there.name not in ("", destination.default_name)
+            return not (held and (is_beside or is_told_apart or held[-1].sending > row.sending))
+        # A new name alone does not make the same content, sent the same way, something else.
+        is_renamed = bool(destination.name) and not there.name and there.writer != destination.writer
+        is_alike = offer.known_by != "key" or row.content == content
+        unnamed = msgspec.structs.replace(destination, name="")
+        return is_renamed and is_alike and self._is_twin(unnamed, write) and not held
+
+    def _is_twin(self, unnamed: Destination, write: _Earlier) -> bool:
+        there = write.details.destination
+        is_in_doubt = unnamed.is_reached_as(there) and unnamed.likeness(there) is Likeness.IN_DOUBT
+        is_other = write.likeness is Likeness.OTHER
+        return is_other and is_in_doubt and not self._used(write.run.id, "writer", unnamed.writer)
+
+    @cached_property
+    def _has_claims(self) -> bool:
+        return bool(self._index.sql("SELECT 1 FROM sqlite_master WHERE name = 'claims'"))
+
+    def _claimed(self, offer: Offer) -> dict[int, Holding]:
+        """Format 1's claims, which remain only for runs whose own ledger was lost before the migration."""
+        if not self._has_claims or offer.known_by == "content":
+            return {}
+        names = offer.first_format or [f"{offer.key_scope}:{key!s}" for key in offer.records]
+        query = "SELECT run FROM claims WHERE fingerprint = ?"
+        found = ((at, run) for at, name in enumerate(names) for (run,) in self._index.sql(query, [name]))
+        return {min(at, len(offer.records) - 1): Holding(run, is_unknown=True) for at, run in found}
+
+    def claim(self, run: RunEntry, address: str, offers: Sequence[Offer], is_trial: bool) -> None:
+        """Enter a write as unknown, unless it is a repeat. It is one step, so two runs cannot race."""
+        with self._index.durably():
+            origin = offers[0].destination.origin
+            is_first = is_trial or self.is_empty_for(origin, run.id)
+            found = (({}, iter(())) if is_first else self._compared(run, offer) for offer in offers)
+            compared = [(held, list(same)) for held, same in found]
+            if repeats := repeats_among(offers, [held for held, _ in compared]):
+                raise InputError(problems_of(repeats))
+            id = self._origin(origin)
+            rows = ((id, *row[:3]) for _, same in compared for row in _needless(same))
+            delete = "DELETE FROM register WHERE (origin, record, sending, position) = (?, ?, ?, ?)"
+            self._index.sql(delete, rows, each=True)
+            self._withdraw(run.id, address, offers)
+            for offer, (_, same) in zip(offers, compared, strict=True):
+                self.enter(run.id, address, offer, time.time(), is_trial, self._server_ids(same))
+
+    def _server_ids(self, rows: Sequence[_Row]) -> dict[str | bytes, str]:
+        """The last id that the server gave each record."""
+        given = {}
+        for id in {row.sending for row in rows}:
+            ((ids,),) = self._index.sql("SELECT ids FROM sendings WHERE id = ?", [id])
+            given[id] = msgspec.json.decode(ids or b"{}", type=dict[int, str])
+        found = (
+            (row.record, given[row.sending].get(row.position - 1) or row.server_id) for row in sorted(rows)
+        )
+        return {record: id for record, id in found if id}
+
+    def deliveries(self, run: RunEntry, destination: Destination, keys: Sequence[str]) -> dict[str, Delivery]:
+        """What this destination last accepted under each of these keys, from any run."""
+        rows = list(map(_Row._make, self._rows(self._origin(destination.origin), "", keys)))
+        earlier = {row.sending: self._earlier(run, destination, row.sending) for row in rows}
+        same = sorted(row for row in rows if earlier[row.sending].likeness is Likeness.SAME)
+        ids = self._server_ids(same)
+        return {
+            str(row.record): Delivery(earlier[row.sending].run.id, row.content, ids.get(row.record))
+            for row in same
+            if row.outcome == _ACCEPTED
+        }
+
+    def _withdraw(self, run: str, address: str, offers: Sequence[Offer] = ()) -> None:
+        """Remove a write that never left, or that another attempt replaces."""
+        where = "FROM sendings WHERE run = ? AND address = ?"
+        for id, origin in self._index.sql(f"SELECT id, origin {where}", [run, address]):
+            rows = ((origin, record, id) for offer in offers for record in offer.records)
+            self._index.sql(
+                "DELETE FROM register WHERE (origin, record, sending) = (?, ?, ?)", rows, each=True
+            )
+            self._index.sql("DELETE FROM sendings WHERE id = ?", [id])
+
+    def enter(
+        self, run: str, address: str, offer: Offer, at: float, is_trial: bool, ids: Mapping[str | bytes, str]
+    ) -> None:
+        """Add a write as unknown. One that is only to be validated counts as not sent."""
+        sql, destination = self._index.sql, offer.destination
+        sql("INSERT OR IGNORE INTO origins (origin) VALUES (?)", [destination.origin])
+        origin = self._origin(destination.origin)
+        details = msgspec.json.encode(_Details(destination, at, offer.loop, offer.numbers))
+        values = origin, run, address, destination.writer, destination.route, is_trial
+        outcomes = _NOT_SENT if is_trial else _UNKNOWN
+        sql(
+            "INSERT INTO sendings VALUES (NULL, ?, ?, ?, ?, ?, 1, ?, ?, ?, NULL)",
+            [*values, outcomes, details],
+        )
+        ((id,),) = sql("SELECT last_insert_rowid()")
+        step = 0 if offer.known_by == "request" else -1 if offer.is_spread else 1
+        positions = count(step, step)
+        contents, known_ids = offer.contents or repeat(None), map(ids.get, offer.records)
+        rows = zip(repeat(origin), offer.records, repeat(id), positions, contents, known_ids)
+        sql("INSERT OR IGNORE INTO register VALUES (?, ?, ?, ?, ?, ?)", rows, each=True)
+
+    def conclude(self, run: str, address: str, write: WriteEntry | None) -> None:
+        """Take a write's outcomes from its run's entry. With no entry, it never left. Commit afterwards."""
+        if write is None:
+            self._withdraw(run, address)
+            return
+        ids = msgspec.json.encode(write.judgement.ids) if write.judgement.ids else None
+        outcomes = f"CASE WHEN is_trial AND NOT ?1 THEN x'{_NOT_SENT.hex()}' ELSE ?2 END"
+        changes = f"outcomes = {outcomes}, is_open = ?3, ids = ?6"
+        self._index.sql(
+            f"UPDATE sendings SET {changes} WHERE run = ?4 AND address = ?5",
+            [write.stored_anyway, _letters(write), write.is_in_doubt or write.pending, run, address, ids],
+        )
+
+    def open_writes(self) -> dict[str, list[str]]:
+        """By run, the addresses of the writes whose outcome is unknown here."""
+        found: dict[str, list[str]] = defaultdict(list)
+        for run, address in self._index.sql("SELECT run, address FROM sendings WHERE is_open"):
+            found[run].append(address)
+        return found
+
+    def destinations(self, origin: str | None = None) -> Iterator[tuple[int, RunEntry, Destination]]:
+        """Each write's number, run and destination."""
+        query = "SELECT id, run, details FROM sendings WHERE ?1 IS NULL OR origin = ?2"
+        for id, run, details in self._index.sql(query, [origin, origin and self._origin(origin)]):
+            yield id, self._run(run), msgspec.json.decode(details, type=_Details).destination
+
+    def count_keys(self, run: RunEntry, destination: Destination, at_any_address: bool) -> int:
+        """How many keys this destination holds, or may hold, from other runs."""
+        same = [
+            id
+            for id, theirs, there in self.destinations(destination.origin)
+            for here in [msgspec.structs.replace(destination, address=there.address)]
+            if theirs.id != run.id
+            and (here if at_any_address else destination).likeness(there) is Likeness.SAME
+        ]
+        return self._count("count(DISTINCT record)", same, "typeof(record) = 'text'")
+
+    def count_records(self, sendings: Collection[int]) -> int:
+        """How many records these writes have left on their servers, or may have."""
+        keys = self._count("count(DISTINCT record)", sendings, "typeof(record) = 'text'")
+        return keys + self._count("count(*)", sendings, "typeof(record) = 'blob' AND position")
+
+    def _count(self, what: str, sendings: Collection[int], where: str) -> int:
+        chosen = "IN (SELECT value FROM json_each(?1))"
+        origins = f"register.origin IN (SELECT origin FROM sendings WHERE id {chosen})"
+        rows = f"register CROSS JOIN sendings ON id = sending WHERE {origins} AND +sending {chosen}"
+        listed = msgspec.json.encode(list(sendings)).decode()
+        return int(self._index.sql(f"SELECT {what} FROM {rows} AND {where} AND {_HELD}", [listed])[0][0])
+
+    def forget(self, sendings: Collection[int]) -> None:
+        listed = [msgspec.json.encode(list(sendings)).decode()]
+        self._index.sql("DELETE FROM register WHERE sending IN (SELECT value FROM json_each(?))", listed)
+        self._index.sql("DELETE FROM sendings WHERE id IN (SELECT value FROM json_each(?))", listed)

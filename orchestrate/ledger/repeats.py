@@ -1,0 +1,132 @@
+"""What a write is about to send, what the destination holds of it, and which repeats stop a run."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from orchestrate.errors import Problem, counted
+from orchestrate.ledger.destination import PYTHON, Destination
+
+# What is to happen to a record that the destination holds. "send" is for `--again` and for steps that are
+# safe to repeat. "note" is for a key that only has to be remembered.
+Policy = Literal["refuse", "skip_delivered", "skip_unchanged", "resend_delivered", "send", "note"]
+
+
+class Offer(msgspec.Struct):
+    """The records of one write, as one loop knows them, or else its request as a whole."""
+
+    destination: Destination
+    policy: Policy
+    known_by: Literal["key", "content", "request"]
+    records: Sequence[str | bytes]  # Keys, or hashes.
+    contents: Sequence[bytes] = ()  # For each key.
+    is_spread: bool = False  # The request is made from these records, but does not list them.
+    loop: str = ""
+    numbers: Sequence[int] = ()  # Set where the records need further writes to be whole.
+    is_sifted: bool = False  # What the runs in `skip_sent_by` sent has been taken out of the loop.
+    first_format: Sequence[str] = ()  # What ledger format 1 called this request.
+    key_scope: str = ""  # What it put before these keys.
+
+
+class Holding(NamedTuple):
+    """What earlier runs have left at the destination of one record."""
+
+    run: str
+    is_unknown: bool = False
+    is_unchanged: bool = False
+    doubted: Destination | None = None  # Where it went, if that may or may not be this destination.
+    refused_by: str = ""  # A later run whose write of it was refused.
+    refused_again: bool = False  # That run sent the accepted content, on purpose.
+    is_newer: bool = False  # `run` started after this run.
+    is_recent: bool = False  # It was written after this run started.
+    is_named: bool = False  # `skip_sent_by` names the runs that sent it.
+    copies: tuple[tuple[str, bool], ...] = ()  # With no key: each named run's copy, and if it is unknown.
+    followed: tuple[str, int] | None = None  # Its loop and number there, if it was due further writes.
+
+
+class Repeat(NamedTuple):
+    """One reason not to send some records."""
+
+    kind: str
+    step: str
+    run: str
+    detail: str = ""
+
+
+_AGAIN = "To send it all a second time, add --again."
+_FINISH = "`orchestrate resume {run}` finishes that run, and `orchestrate retry {run}` resends its rejects."
+_WORDING = {
+    "request": "would repeat what run {run} delivered to the same destination, or left unknown there. "
+    f"{_FINISH} {_AGAIN}",
+    "key": "would repeat {records} that run {run} delivered, or left unknown, under the same keys. Give the "
+    "loop `skip_delivered: true` (for batch, --skip-delivered) to send only the others, `skip_unchanged` to "
+    f"send what has changed too, or `resend_delivered` to send all as updates. {_FINISH} {_AGAIN}",
+    "content": "would repeat {records} that run {run} delivered, or left unknown, with the same content. To "
+    f"send only the others, add --skip-sent-by {{run}}. {_FINISH} {_AGAIN}",
+    "doubt": "may or may not write where run {run} sent {records} of its source: {detail}",
+    "newer": "would overwrite {records} that the newer run {run} has sent. Start a new run instead.",
+    "refused": "cannot tell whether the destination still holds {records} that it accepted once and then "
+    "refused, in run {run}. If it was refreshed, run `orchestrate forget {detail}`. If not, send them with "
+    "`resend_delivered`.",
+    "in part": "has {records} that run {run} delivered through one write of this body and not through "
+    "another, so they can be neither skipped nor sent. Finish that run with `orchestrate retry {run}`.",
+}
+
+
+def repeat_in(offer: Offer, holding: Holding) -> Repeat | None:
+    """Why this record must not be sent now, if anything keeps it back."""
+    policy, destination = offer.policy, offer.destination
+    if policy == "note" or (holding.is_named and offer.is_sifted):
+        return None
+    is_update = policy in ("send", "resend_delivered", "skip_unchanged")
+    if holding.is_newer and is_update and not (holding.is_unchanged and policy != "skip_unchanged"):
+        return Repeat("newer", destination.step, holding.run)
+    is_python = destination.origin == PYTHON
+    if policy == "send" or (policy == "resend_delivered" and (is_python or not holding.doubted)):
+        return None
+    if holding.doubted and not (is_python and policy == "refuse" and offer.known_by != "key"):
+        return doubt_about(destination, holding.run, holding.doubted)
+    if policy == "skip_unchanged" and not (holding.is_recent and holding.is_unchanged):
+        return None
+    return Repeat(offer.known_by, destination.step, holding.run)
+
+
+def doubt_about(destination: Destination, run: str, earlier: Destination) -> Repeat:
+    if destination.origin == PYTHON:
+        cause = "nothing shows where a Python function writes"
+    elif destination.address != earlier.address:
+        cause = "the path or the query differs"
+    elif not destination.is_reached_as(earlier):
+        cause = "the account, a header, a key or the environment differs"
+    else:
+        cause = "another flow or step sent them"
+    name = earlier.name or earlier.default_name
+    fix = (
+        f'If it is the same, give the step `destination: "{name}"` (for batch, --destination). If it is not, '
+        "give it any other name, and they will be sent."
+    )
+    return Repeat("doubt", destination.step, run, f"{cause}. {fix}")
+
+
+def problems_of(repeats: Mapping[Repeat, int]) -> Iterator[Problem]:
+    """Word each repeat with its count of records. A request is named only where its records are not."""
+    by_record = {(repeat.step, repeat.run) for repeat in repeats if repeat.kind != "request"}
+    for repeat, count in sorted(repeats.items()):
+        if repeat.kind != "request" or (repeat.step, repeat.run) not in by_record:
+            said = _WORDING[repeat.kind].format(records=counted(count, "record"), **repeat._asdict())
+            yield Problem("repeat", f"Step {repeat.step} {said}")
+
+
+def repeats_among(offers: Sequence[Offer], holdings: Sequence[Mapping[int, Holding]]) -> Counter[Repeat]:
+    """Count what keeps a write from leaving. A doubt about its request adds nothing to one about records."""
+    found: Counter[Repeat] = Counter()
+    for offer, held in zip(offers, holdings, strict=True):
+        if not (found and offer.known_by == "request"):
+            for holding, count in Counter(held.values()).items():
+                if repeat := repeat_in(offer, holding):
+                    found[repeat] += count
+    return found
