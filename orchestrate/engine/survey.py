@@ -7,7 +7,9 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum
-from itertools import compress
+from itertools import compress, count
+from operator import itemgetter
+from typing import Any
 
 from orchestrate.batching import Cause
 from orchestrate.errors import Problem
@@ -59,18 +61,21 @@ class _LoopSurvey:
             self.standings.extend(bytes(lacking))
             for column in (self.runs, self.groups):
                 column.frombytes(bytes(lacking * column.itemsize))
-        for _, run in set(found):
-            self.run_numbers.setdefault(run, len(self.run_numbers))
         standings, runs, run_numbers = self.standings, self.runs, self.run_numbers
-        for number, (standing, run) in zip(numbers, found, strict=True):
-            if standing > standings[number]:
-                runs[number] = run_numbers[run]
-            standings[number] |= standing
+        first, end = numbers[0], numbers[0] + len(numbers)
+        is_plain = not any(map(itemgetter(1), found)) and not any(standings[first:end])
+        if is_plain and list(numbers) == list(range(first, end)):
+            standings[first:end] = bytes(map(itemgetter(0), found))
+        else:
+            for number, (standing, run) in zip(numbers, found, strict=True):
+                if standing > standings[number]:
+                    runs[number] = run_numbers.setdefault(run, len(run_numbers))
+                standings[number] |= standing
         for number, group in zip(numbers, groups, strict=False):
             self.groups[number] = group + 1
 
-    def decided(self) -> Iterator[tuple[int, tuple[int, int]]]:
-        """Each record's number, with its standing and run. Under skip_unchanged a group stands as one."""
+    def decided(self) -> Iterator[tuple[int, int]]:
+        """The standing and run of each record that has one. Under skip_unchanged a group stands as one."""
         found: Iterator[tuple[int, int]] = zip(self.standings, self.runs, strict=True)
         if self.by_content and any(self.groups):
             together: dict[int, tuple[int, int]] = {}
@@ -78,7 +83,7 @@ class _LoopSurvey:
                 so_far, its_run = together.get(group, (0, 0))
                 together[group] = so_far | standing, run if standing > so_far else its_run
             found = map(together.__getitem__, self.groups)
-        return compress(enumerate(found), self.standings)
+        return compress(found, self.standings)
 
 
 class Survey(Shared):
@@ -86,7 +91,7 @@ class Survey(Shared):
         self._lock = threading.Lock()
         self._loops: dict[str, _LoopSurvey] = {}
         self._repeats: Counter[Repeat] = Counter()
-        self._copies: Counter[tuple[str, bytes]] = Counter()
+        self._copies: Counter[tuple[str, str | bytes]] = Counter()
         self._missed: dict[str, list[int]] = defaultdict(list)
 
     def add_repeats(self, repeats: Mapping[Repeat, int]) -> None:
@@ -112,7 +117,7 @@ class Survey(Shared):
             first, varies = survey.destinations.get(destination.step, (destination, False))
             survey.destinations[destination.step] = first, varies or first.address != destination.address
 
-    def count_copies(self, writer: str, contents: Sequence[bytes]) -> list[int]:
+    def count_copies(self, writer: str, contents: Sequence[str | bytes]) -> list[int]:
         """For each record, how many identical ones this step has met before it."""
         before = []
         with self._lock:
@@ -140,23 +145,21 @@ class Survey(Shared):
         return aside, [*problems, *problems_of(self._repeats)]
 
     def _left_out(self, journal: Journal, loop: str, survey: _LoopSurvey) -> dict[int, Cause]:
-        left_out: dict[int, Cause] = {}
-        runs, causes = list(survey.run_numbers), dict[tuple[int, int], Cause | None]()
-        counts: Counter[tuple[int, int]] = Counter()
-        for number, alike in survey.decided():
-            if alike not in causes:
-                causes[alike] = _decision(survey.by_content, alike[0], runs[alike[1]])
-            if (cause := causes[alike]) is not None:
-                left_out[number] = cause
-            counts[alike] += 1
-        for (standing, run), count in counts.items():
+        runs, counts = list(survey.run_numbers), Counter(survey.decided())
+        causes = {alike: _decision(survey.by_content, alike[0], runs[alike[1]]) for alike in counts}
+        decided = list(map(causes.__getitem__, survey.decided()))
+        left_out: dict[int, Any] = dict(
+            compress(zip(compress(count(), survey.standings), decided, strict=True), decided)
+        )
+        for (standing, run), total in counts.items():
             is_mixed = standing & Standing.NEW and standing & (Standing.HELD | Standing.IN_PART)
             if is_mixed and not (survey.by_content or standing & Standing.UNKNOWN):
-                self._repeats[Repeat("in part", survey.step, runs[run])] += count
+                self._repeats[Repeat("in part", survey.step, runs[run])] += total
         if survey.by_content and (entry := journal.get(LoopEntry, loop)) and not entry.is_sifted:
-            unchanged = sum(count for alike, count in counts.items() if causes[alike] is _UNCHANGED)
-            held = (number for number, cause in left_out.items() if cause is not _UNCHANGED)
-            going = sum(count for alike, count in counts.items() if causes[alike] is None)
+            unchanged = sum(total for alike, total in counts.items() if causes[alike] is _UNCHANGED)
+            others = left_out.items() if len(left_out) > unchanged else ()
+            held = (number for number, cause in others if cause is not _UNCHANGED)
+            going = sum(total for alike, total in counts.items() if causes[alike] is None)
             new = survey.standings.count(Standing.NEW) - sum(
                 survey.standings[number] == Standing.NEW for number in held
             )

@@ -102,7 +102,10 @@ def _connection(given: Mapping[str, Any]) -> dict[str, Any]:
 def _sending(given: Mapping[str, Any]) -> list[dict[str, Any]]:
     if "post" not in given:
         return []
-    common = {"body": "batch", **{name: given.get(name) for name in ("safe_to_repeat", "trust_status", "destination")}}
+    common = {
+        "body": "batch",
+        **{name: given.get(name) for name in ("safe_to_repeat", "trust_status", "destination")},
+    }
     if "soap" not in given and "wsdl" not in given:
         return [{"http": "Post", "effect": "write", **common}]
     sending = {"soap": "Post", "wsdl": given.get("wsdl"), **common}

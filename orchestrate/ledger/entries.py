@@ -237,6 +237,10 @@ class WriteEntry(Entry):
         return self.address.removeprefix(pass_address(self.loop, self.batch, self.part))
 
     @property
+    def step(self) -> str:
+        return self.address.rpartition("/")[2]
+
+    @property
     def job_name(self) -> str:
         return f"{'import' if self.job == 'import' else 'job'} {self.receipt}"
 

@@ -202,7 +202,7 @@ class Journal(Shared):
     def register_is_empty(self, origin: str) -> bool:
         return self._register.is_empty_for(origin, self.run.id)
 
-    def look_up(self, offer: Offer) -> dict[int, Holding]:
+    def look_up(self, offer: Offer) -> list[Holding | None]:
         return self._register.look_up(self.run, offer)
 
     def count_keys(self, destination: Destination, at_any_address: bool) -> int:

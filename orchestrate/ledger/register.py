@@ -16,11 +16,12 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from orchestrate.data import picked
 from orchestrate.errors import InputError
 from orchestrate.ledger.database import Database
 from orchestrate.ledger.destination import Destination, Likeness
 from orchestrate.ledger.entries import RunEntry, WriteEntry
-from orchestrate.ledger.repeats import Holding, Offer, problems_of, repeats_among
+from orchestrate.ledger.repeats import HASH_BYTES, Holding, Offer, problems_of, repeats_among
 from orchestrate.outcomes import Outcome
 
 # A write's `outcomes` are a letter for the request and, unless all fared alike, one for each position from 1.
@@ -132,10 +133,40 @@ class Register:
         id = self._origin(origin)
         return not self._has_claims and (id is None or not self._index.sql(query, [run, id]))
 
-    def look_up(self, run: RunEntry, offer: Offer) -> dict[int, Holding]:
-        """What other runs have left at the destination, by position in the offer."""
+    def look_up(self, run: RunEntry, offer: Offer) -> list[Holding | None]:
+        """What other runs have left at the destination, for each record of the offer."""
         with self._index.lock:
-            return self._compared(run, offer)[0]
+            if (last := self._last_accepted(offer)) is None:
+                return self._compared(run, offer)[0]
+            # Nearly every key of a nightly feed was last accepted here, and then nothing else bears on it.
+            plain = {mark: self._plain_holding(run, offer, mark) for mark in set(last) if mark}
+            held = list(map(plain.get, last))
+            if 0 in last or None in plain.values():
+                odd = [at for at, mark in enumerate(last) if mark is not None and held[at] is None]
+                for at, holding in zip(odd, self._compared(run, offer, odd)[0], strict=True):
+                    held[at] = holding
+            return held
+
+    def _last_accepted(self, offer: Offer) -> list[Any] | None:
+        """For each key, its last write: negated if the content differs, 0 if not accepted, None for none."""
+        if offer.known_by != "key" or self._has_claims:
+            return None
+        if "\\u0000" in (keys := msgspec.json.encode(offer.records).decode()):  # SQLite would end it there.
+            return None
+        is_same = f"content = substr(?3, key * {HASH_BYTES} + 1, {HASH_BYTES})"
+        mark = f"CASE WHEN {_OUTCOME} != x'61' THEN 0 WHEN {is_same} THEN sending ELSE -sending END"
+        rows = "register CROSS JOIN sendings ON sendings.id = sending WHERE register.origin = ?1"
+        last = f"SELECT {mark} FROM {rows} AND record = value ORDER BY sending DESC LIMIT 1"
+        values = self._origin(offer.destination.origin), keys, b"".join(offer.contents)
+        ((marks,),) = self._index.sql(f"SELECT json_group_array(({last})) FROM json_each(?2)", values)
+        return msgspec.json.decode(marks, type=list[int | None])
+
+    def _plain_holding(self, run: RunEntry, offer: Offer, mark: int) -> Holding | None:
+        write = self._earlier(run, offer.destination, id := abs(mark))
+        if write.likeness is not Likeness.SAME or write.details.numbers or write.run.id == run.id:
+            return None
+        row = _Row("", id, 0, b"" if mark > 0 else None, _ACCEPTED, None)
+        return self._holding(run, offer, b"", [row], {id: write})
 
     def _rows(self, origin: int | None, run: str, records: Sequence[str | bytes]) -> list[Any]:
         rows: list[Any] = []
@@ -146,33 +177,35 @@ class Register:
             rows += self._index.sql(f"SELECT {columns} FROM {_ROWS} AND {where}", [origin, run, *some])
         return rows
 
-    def _compared(self, run: RunEntry, offer: Offer) -> tuple[dict[int, Holding], Iterator[_Row]]:
-        """The holdings by position, and the rows that this very destination has for the offer's keys."""
-        records = [*offer.records, *map(bytes.fromhex, offer.first_format)]
-        rows = self._rows(self._origin(offer.destination.origin), run.id, list(dict.fromkeys(records)))
+    def _compared(
+        self, run: RunEntry, offer: Offer, positions: Sequence[int] | None = None
+    ) -> tuple[list[Holding | None], Iterator[_Row]]:
+        """The holdings of these records, and the rows that this very destination has for their keys."""
+        records, contents = offer.records, offer.contents
+        if positions is not None:
+            records, contents = picked(records, positions), picked(contents, positions)
+        names = list(dict.fromkeys([*records, *map(bytes.fromhex, offer.first_format)]))
+        rows = self._rows(self._origin(offer.destination.origin), run.id, names)
         earlier = {id: self._earlier(run, offer.destination, id) for id in {row[1] for row in rows}}
         by_record: dict[str | bytes, list[Any]] = defaultdict(list)
         for row in rows:
-            by_record[row[0]].append(row)
-        held = self._claimed(offer)
+            by_record[records[0] if offer.known_by == "request" else row[0]].append(row)
+        held: list[Holding | None] = self._claimed(offer) if self._has_claims else [None] * len(records)
         usual: dict[tuple[int, bool], Holding | None] = {}
-        contents = offer.contents or repeat(b"")
-        for at, (record, content) in enumerate(zip(records, contents, strict=False) if rows else ()):
+        for at, (record, content) in enumerate(
+            zip(records, contents or repeat(b""), strict=False) if rows else ()
+        ):
             if (own := by_record.get(record)) is None:
                 continue
             _, id, _, kept, outcome, _ = own[0]
-            if len(own) == 1 and outcome == _ACCEPTED and not earlier[id].details.numbers:
-                if (alike := (id, kept == content)) not in usual:  # Most records: one answer serves many.
-                    usual[alike] = self._holding(run, offer, content, own, earlier)
-                holding = usual[alike]
-            else:
-                holding = self._holding(run, offer, content, own, earlier)
-            if holding is not None:
-                held[min(at, len(offer.records) - 1)] = holding
-        is_keyed = offer.known_by == "key"
-        return held, (
-            _Row._make(row) for row in rows if is_keyed and earlier[row[1]].likeness is Likeness.SAME
-        )
+            if len(own) > 1 or outcome != _ACCEPTED or earlier[id].details.numbers:
+                held[at] = self._holding(run, offer, content, own, earlier) or held[at]
+                continue
+            if (alike := (id, kept == content)) not in usual:
+                usual[alike] = self._holding(run, offer, content, own, earlier)
+            held[at] = usual[alike] or held[at]
+        same = (row for row in rows if earlier[row[1]].likeness is Likeness.SAME)
+        return held, map(_Row._make, same if offer.known_by == "key" else ())
 
     def _earlier(self, run: RunEntry, destination: Destination, id: int) -> _Earlier:
         their_id, details = self._sending(id)
@@ -261,21 +294,19 @@ class Register:
     def _has_claims(self) -> bool:
         return bool(self._index.sql("SELECT 1 FROM sqlite_master WHERE name = 'claims'"))
 
-    def _claimed(self, offer: Offer) -> dict[int, Holding]:
+    def _claimed(self, offer: Offer) -> list[Holding | None]:
         """Format 1's claims, which remain only for runs whose own ledger was lost before the migration."""
-        if not self._has_claims or offer.known_by == "content":
-            return {}
-        names = offer.first_format or [f"{offer.key_scope}:{key!s}" for key in offer.records]
         query = "SELECT run FROM claims WHERE fingerprint = ?"
-        found = ((at, run) for at, name in enumerate(names) for (run,) in self._index.sql(query, [name]))
-        return {min(at, len(offer.records) - 1): Holding(run, is_unknown=True) for at, run in found}
+        names = [offer.first_format or [f"{offer.key_scope}:{record!s}"] for record in offer.records]
+        found = ([run for name in each for (run,) in self._index.sql(query, [name])] for each in names)
+        return [Holding(runs[0], is_unknown=True, is_unchanged=True) if runs else None for runs in found]
 
     def claim(self, run: RunEntry, address: str, offers: Sequence[Offer], is_trial: bool) -> None:
         """Enter a write as unknown, unless it is a repeat. It is one step, so two runs cannot race."""
         with self._index.durably():
             origin = offers[0].destination.origin
             is_first = is_trial or self.is_empty_for(origin, run.id)
-            found = (({}, iter(())) if is_first else self._compared(run, offer) for offer in offers)
+            found = (([], iter(())) if is_first else self._compared(run, offer) for offer in offers)
             compared = [(held, list(same)) for held, same in found]
             if repeats := repeats_among(offers, [held for held, _ in compared]):
                 raise InputError(problems_of(repeats))

@@ -14,6 +14,7 @@ from orchestrate.ledger.destination import PYTHON, Destination
 # What is to happen to a record that the destination holds. "send" is for `--again` and for steps that are
 # safe to repeat. "note" is for a key that only has to be remembered.
 Policy = Literal["refuse", "skip_delivered", "skip_unchanged", "resend_delivered", "send", "note"]
+HASH_BYTES = 16  # Of a record's content.
 
 
 class Offer(msgspec.Struct):
@@ -32,8 +33,8 @@ class Offer(msgspec.Struct):
     key_scope: str = ""  # What it put before these keys.
 
 
-class Holding(NamedTuple):
-    """What earlier runs have left at the destination of one record."""
+class Holding(msgspec.Struct, frozen=True, eq=False):
+    """What earlier runs have left at the destination of one record. Records that fare alike share one."""
 
     run: str
     is_unknown: bool = False
@@ -121,12 +122,12 @@ def problems_of(repeats: Mapping[Repeat, int]) -> Iterator[Problem]:
             yield Problem("repeat", f"Step {repeat.step} {said}")
 
 
-def repeats_among(offers: Sequence[Offer], holdings: Sequence[Mapping[int, Holding]]) -> Counter[Repeat]:
+def repeats_among(offers: Sequence[Offer], holdings: Sequence[Sequence[Holding | None]]) -> Counter[Repeat]:
     """Count what keeps a write from leaving. A doubt about its request adds nothing to one about records."""
     found: Counter[Repeat] = Counter()
     for offer, held in zip(offers, holdings, strict=True):
         if not (found and offer.known_by == "request"):
-            for holding, count in Counter(held.values()).items():
+            for holding, count in Counter(filter(None, held)).items():
                 if repeat := repeat_in(offer, holding):
                     found[repeat] += count
     return found

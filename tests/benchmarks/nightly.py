@@ -15,7 +15,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parent.parent))
 from servers import Server
 
-TEMPLATE = '{"id": "{{item.id}}", "name": "{{item.name}}", "unit": "{{item.unit}}", "pay": {{item.pay}} }'
+TEMPLATE = '{"id": "{{item.id}}", "name": "{{item.name}}", "unit": "{{item.unit}}", "pay": "{{item.pay}}"}'
 
 
 def write_source(path, count, raise_every):
@@ -31,7 +31,9 @@ def timed(title, folder, *options):
     command = [sys.executable, "-m", "orchestrate", "batch", "people.csv", "--template", "person.json"]
     command += ["--key", "item.id", "--size", "1000", "--skip-unchanged", "--json", *options]
     started, environment = time.perf_counter(), os.environ | {"ORCHESTRATE_HOME": str(folder / "home")}
-    with subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.PIPE) as process:
+    with subprocess.Popen(
+        command, cwd=folder, env=environment, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    ) as process:
         (loop,) = json.load(process.stdout)["loops"]
         usage = os.wait4(process.pid, 0)[2]
     cost = f"{time.perf_counter() - started:.1f} s, {usage.ru_utime + usage.ru_stime:.1f} s of CPU"

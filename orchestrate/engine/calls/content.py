@@ -22,6 +22,7 @@ from orchestrate.engine.outputs import NeedsResult
 from orchestrate.engine.step import Step
 from orchestrate.errors import OrchestrateError
 from orchestrate.expressions import Expression, Scope, TextTemplate, usage_of
+from orchestrate.ledger.repeats import HASH_BYTES
 from orchestrate.options import Options, everything_in
 
 _OF_THE_MOMENT = re.compile(
@@ -44,7 +45,7 @@ _Value = Callable[[Scope], Any]
 
 
 def digest(content: bytes) -> bytes:
-    return blake2b(content, digest_size=16).digest()
+    return blake2b(content, digest_size=HASH_BYTES).digest()
 
 
 def less_api_version(body: bytes) -> bytes:
@@ -253,7 +254,7 @@ def contents_of(
         if of_item.varies:
             content.add(of_item, None)
             fragments = []
-        elif batch.format in ("json", "jsonl") and re.search(rb"\s", batch.payload):
+        elif is_copied and batch.format in ("json", "jsonl") and re.search(rb"\s", batch.payload):
             fragments = _compact(fragments)
     if level is context.current:
         content.fields |= of_route.fields
@@ -263,9 +264,9 @@ def contents_of(
     own: Sequence[bytes] = fragments or [b""] * batch.count
     if content.fields and not is_copied:
         names = list(content.fields)
-        own = [digest(each) + _fields_of(item, names) for each, item in zip(own, batch.items, strict=True)]
+        own = [digest(each) + _fields_of(item, names) for each, item in zip(own, batch.records, strict=True)]
     shared = digest(b"".join(map(digest, content.shared)))
-    return [blake2b(shared + each, digest_size=16).digest() for each in own]
+    return [blake2b(shared + each, digest_size=HASH_BYTES).digest() for each in own]
 
 
 def _inner_wording(context: Context, level: Pass, of_body: Dependence) -> Iterator[str]:
@@ -279,6 +280,6 @@ def _inner_wording(context: Context, level: Pass, of_body: Dependence) -> Iterat
 
 def _compact(fragments: list[bytes]) -> list[bytes]:
     """Without the blanks between JSON's values, which another export of the same records may not have."""
-    with suppress(msgspec.DecodeError):  # A template may make several members of one record.
+    with suppress(msgspec.DecodeError, RecursionError):
         return [msgspec.json.format(fragment, indent=-1) for fragment in fragments]
     return fragments

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from hashlib import sha256
 
 from msgspec.structs import replace
 
-from orchestrate.data import Document, encode
+from orchestrate.data import Document, encode, picked
 from orchestrate.engine.calls.call import OutgoingCall
 from orchestrate.engine.calls.content import contents_of, dependence_of, digest, less_api_version, values_of
 from orchestrate.engine.context import Context, Pass
@@ -52,7 +52,7 @@ class Guard:
             return
         offers, holdings, repeats = [], [], Counter[Repeat]()
         for offer, level, positions in self._offers(with_contents=not is_empty):
-            held = {} if is_empty else self._journal.look_up(offer)
+            held = [None] * len(positions) if is_empty else self._journal.look_up(offer)
             if rehearsal is not None and level is not None and self._may_leave_out(offer, level):
                 repeats += self._survey(rehearsal.survey(), offer, level, positions, held)
             else:
@@ -127,7 +127,7 @@ class Guard:
             return None
         if level.positions_by_record is None:
             level.positions_by_record = _positions_by_record(level)
-        found = [level.positions_by_record.get(_spelled(item), -1) for item in inner.batch.items]
+        found = [level.positions_by_record.get(_spelled(item), -1) for item in inner.batch.records]
         return None if -1 in found or len(set(found)) < len(found) else found
 
     def _offer(
@@ -143,13 +143,13 @@ class Guard:
         destination = replace(destination, depth=list(_passes_around(context)).index(level))
         offer = Offer(destination, self._policy(level), "content", contents, is_spread=found is None)
         if batch.keys:
-            offer.known_by, offer.records = "key", [batch.keys[at] for at in positions]
+            offer.known_by, offer.records = "key", picked(batch.keys, positions)
             offer.contents = self._with_groups(level, positions, contents)
             scope = f"{destination.flow} {destination.step.rpartition('/')[2]} {call.destination}"
             offer.key_scope = sha256(scope.encode()).hexdigest()[:16]
         inside = list(_passes_around(context))[: destination.depth]
         if offer.is_spread or context.write_follows or any(each.write_follows for each in inside):
-            offer.loop, offer.numbers = level.part.loop, [batch.numbers[at] for at in positions]
+            offer.loop, offer.numbers = level.part.loop, picked(batch.numbers, positions)
         if context.session.skip_sent_by and (entry := self._journal.get(LoopEntry, level.part.loop)):
             offer.is_sifted = entry.is_sifted
         return offer
@@ -189,23 +189,28 @@ class Guard:
         return not context.cached(Cached.HAS_WRITTEN, loop)
 
     def _survey(
-        self, survey: Survey, offer: Offer, level: Pass, positions: Sequence[int], held: Mapping[int, Holding]
+        self,
+        survey: Survey,
+        offer: Offer,
+        level: Pass,
+        positions: Sequence[int],
+        held: Sequence[Holding | None],
     ) -> Counter[Repeat]:
         """Note where each record stands, and give the repeats that leaving records out does not answer."""
-        found, repeats = [_NEW] * len(positions), Counter[Repeat]()
         if offer.known_by == "content":
             held = _with_copies_counted(survey, offer, held)
-        verdicts = {holding: self._standing(offer, holding) for holding in set(held.values())}
-        for at, holding in held.items():
-            if isinstance(verdict := verdicts[holding], Repeat):
-                repeats[verdict] += 1
-            else:
-                found[at] = verdict
+        standings, repeats, counts = dict[Holding | None, tuple[int, str]](), Counter[Repeat](), Counter(held)
+        for holding, count in counts.items():
+            standing = _NEW if holding is None else self._standing(offer, holding)
+            if isinstance(standing, Repeat):
+                repeats[standing] += count
+            standings[holding] = _NEW if isinstance(standing, Repeat) else standing
+        found, known = list(map(standings.__getitem__, held)), len(held) - counts[None]
         numbers, groups = level.batch.numbers, level.batch.groups
         if level is not self._context.current:
-            numbers, groups = [numbers[at] for at in positions], groups and [groups[at] for at in positions]
+            numbers, groups = picked(numbers, positions), groups and picked(groups, positions)
         by_content = offer.policy == "skip_unchanged"
-        survey.add(level.part.loop, offer.destination, by_content, numbers, groups, found, len(held))
+        survey.add(level.part.loop, offer.destination, by_content, numbers, groups, found, known)
         return repeats
 
     def _standing(self, offer: Offer, holding: Holding) -> tuple[int, str] | Repeat:
@@ -215,7 +220,7 @@ class Guard:
         if offer.policy == "refuse" and not holding.is_named:
             return Repeat(offer.known_by, step, run)
         if by_content and not holding.is_unchanged:
-            return Repeat("newer", step, run) if holding.is_newer else (Standing.CHANGED.value, run)
+            return Repeat("newer", step, run) if holding.is_newer else (Standing.CHANGED.value, "")
         if offer.known_by == "key" and (holding.refused_again if by_content else holding.refused_by):
             return Repeat("refused", step, holding.refused_by, offer.destination.url)
         outcome = holding.followed and self._context.session.control.outcome_in(run, *holding.followed)
@@ -224,21 +229,23 @@ class Guard:
                 Standing.CHANGED if by_content and self._call.safe_to_repeat else Standing.UNKNOWN
             ).value, run
         is_whole = outcome in (None, Outcome.ACCEPTED)
-        return (Standing.HELD if is_whole else Standing.IN_PART).value, run
+        return (Standing.HELD.value, "" if by_content else run) if is_whole else (Standing.IN_PART.value, run)
 
 
-def _with_copies_counted(survey: Survey, offer: Offer, held: Mapping[int, Holding]) -> dict[int, Holding]:
+def _with_copies_counted(
+    survey: Survey, offer: Offer, held: Sequence[Holding | None]
+) -> list[Holding | None]:
     """Of identical records, only as many are held as the named runs sent."""
-    named = [at for at, holding in held.items() if holding.is_named]
-    contents = [digest(encode(offer.records[at])) for at in named]
-    counted = dict(held)
-    for at, before in zip(named, survey.count_copies(offer.destination.writer, contents), strict=True):
-        if before < len(copies := held[at].copies):
-            run, is_unknown = copies[before]
-            followed = held[at].followed if run == held[at].run else None
-            counted[at] = held[at]._replace(run=run, is_unknown=is_unknown, followed=followed)
-        else:
-            del counted[at]
+    named = {at: holding for at, holding in enumerate(held) if holding and holding.is_named}
+    met = survey.count_copies(offer.destination.writer, picked(offer.records, list(named)))
+    counted = list(held)
+    for (at, holding), before in zip(named.items(), met, strict=True):
+        if before >= len(holding.copies):
+            counted[at] = None
+        elif len(holding.copies) > 1:
+            run, is_unknown = holding.copies[before]
+            followed = holding.followed if run == holding.run else None
+            counted[at] = replace(holding, run=run, is_unknown=is_unknown, followed=followed)
     return counted
 
 
@@ -267,7 +274,7 @@ def _spelled(record: object) -> bytes | None:
 def _positions_by_record(level: Pass) -> dict[bytes | None, int]:
     """An inner loop may go through the batch's records, or through its body. Twins have no one position."""
     found: dict[bytes | None, int] = {}
-    for spellings in (map(_spelled, level.batch.items), level.batch.fragments):
+    for spellings in (map(_spelled, level.batch.records), level.batch.fragments):
         for at, spelled in enumerate(spellings):
             found[spelled] = at if found.get(spelled, at) == at else -1
     return found | {None: -1}

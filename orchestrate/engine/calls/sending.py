@@ -62,7 +62,7 @@ def send(
         elif doubt and not done.receipt:
             done = _still_in_doubt(done, doubt)
         if call.awaits_close and done.receipt:  # On disk before the job can be closed.
-            journal.claim(done, record, context.keys, exclusive)
+            journal.claim(done, record, offers, call.validate_only)
         _record_the_attempt(context, done, record, tried)
         tried = tried._replace(verdict=verdict)
         if done.judgement.try_again and tried.verdict is Verdict.DELIVERED:
