@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from orchestrate.data import Document as Document
     from orchestrate.data import read as read
     from orchestrate.engine.control import Observer as Observer
+    from orchestrate.engine.run.execution import Interrupted as Interrupted
     from orchestrate.errors import FlowError as FlowError
     from orchestrate.errors import InputError as InputError
     from orchestrate.errors import OrchestrateError as OrchestrateError
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from orchestrate.ledger.history import Run as Run
     from orchestrate.ledger.history import runs as runs
     from orchestrate.ledger.summary import Summary as Summary
+    from orchestrate.outcomes import RecordResult as RecordResult
     from orchestrate.report import write_report as write_report
     from orchestrate.sandbox import Sandbox as Sandbox
     from orchestrate.steps import *  # noqa: F403
@@ -25,10 +27,12 @@ else:
         "batching": ("Batch", "batches"),
         "data": ("Document", "read"),
         "engine.control": ("Observer",),
+        "engine.run.execution": ("Interrupted",),
         "errors": ("FlowError", "InputError", "OrchestrateError"),
         "flows": ("forget", "load", "resume", "retry"),
         "ledger.history": ("Run", "runs"),
         "ledger.summary": ("Summary",),
+        "outcomes": ("RecordResult",),
         "report": ("write_report",),
         "sandbox": ("Sandbox",),
     }

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from orchestrate.cli.summary import finish
+
 if TYPE_CHECKING:
     from orchestrate.engine.run.runner import RunOptions
 
@@ -57,6 +59,7 @@ items = click.option("--items", metavar="PATH", help="The records, by XPath or J
 def run_options(*, log: str, sandbox: bool = False, **options: Any) -> Iterator[RunOptions]:
     """Give a run's options, with a progress display and any sandbox, which last as long as the block."""
     from orchestrate.cli.progress import observing
+    from orchestrate.engine.run.execution import Interrupted
 
     with ExitStack() as stack:
         if sandbox:
@@ -65,4 +68,8 @@ def run_options(*, log: str, sandbox: bool = False, **options: Any) -> Iterator[
             options["sandbox"] = stack.enter_context(Sandbox(keep_requests=False))
         options["observer"] = stack.enter_context(observing(log))
         chosen: Any = options
-        yield chosen
+        try:
+            yield chosen
+        except Interrupted as stop:
+            stack.close()
+            finish(stop.summary, click.get_current_context().params["as_json"])

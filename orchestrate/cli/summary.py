@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NoReturn
 import click
 
 from orchestrate.cli.output import coloured, print_problems, say, table
-from orchestrate.errors import OrchestrateError, counted
+from orchestrate.errors import EvaluationError, OrchestrateError, Problem, counted
 from orchestrate.outcomes import LEFT_OUT, OUTCOMES
 
 if TYPE_CHECKING:
@@ -119,7 +119,20 @@ def _short(path: Path) -> Path:
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 
+def _leave_out_unprintable_outputs(summary: Summary) -> None:
+    """The run is over, so its result must be shown even if a Python step gave an object that has no text."""
+    from orchestrate.data import to_json
+
+    for name, value in list(summary.outputs.items()):
+        try:
+            to_json(value)
+        except EvaluationError as error:
+            del summary.outputs[name]
+            summary.warnings.append(Problem("output_not_shown", f'The output "{name}" is not shown: {error}'))
+
+
 def show(summary: Summary, as_json: bool) -> None:
+    _leave_out_unprintable_outputs(summary)
     if as_json:
         click.echo(summary.to_json())
     else:

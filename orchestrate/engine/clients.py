@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from orchestrate.connectors import VENDORS, Client, Clock, Connection, Redactor, redact_url
 from orchestrate.options import Options, everything_in
 
-_ADDRESS = ("url", "username", "password")
+_ADDRESS = ("url", "username", "password", "is_a_test")
 
 
 class StandIn(Protocol):
@@ -28,7 +28,7 @@ class StandIn(Protocol):
 
 def address_of(stand_in: StandIn | None) -> StandIn | None:
     """The stand-in's address without the server itself, which cannot be pickled."""
-    return stand_in and SimpleNamespace(**{name: getattr(stand_in, name) for name in _ADDRESS})
+    return stand_in and SimpleNamespace(**{name: getattr(stand_in, name, False) for name in _ADDRESS})
 
 
 def _name_of(connection: Connection) -> str:
@@ -50,6 +50,11 @@ class Clients(Redactor):
         self._clock, self._stand_in, self._new_client = clock, address_of(stand_in), new_client
         self._lock = threading.Lock()
         self._clients: dict[str, Client] = {}
+
+    @property
+    def is_a_test(self) -> bool:
+        """Whether the stand-in belongs to a test, which guards the process's other connections itself."""
+        return getattr(self._stand_in, "is_a_test", False)
 
     def close(self) -> None:
         for client in self._clients.values():

@@ -64,6 +64,9 @@ class Observer:
     def logged(self, entry: LogEntry) -> None:
         """A log step ran."""
 
+    def raised(self, step: str, error: BaseException) -> None:
+        """A Python step raised this exception, which still has its traceback."""
+
 
 class Cached(StrEnum):
     """What a session keeps in memory and never stores. Each is about a step's address, unless it says."""
@@ -89,7 +92,7 @@ class Control(Shared):
         self._cache: dict[str, Any] = {}
         self._undelivered: dict[str, dict[tuple[str, int], Outcome]] = {}
         self.halted_by: Problem | None = None
-        self.has_written = False
+        self.has_written = self.was_interrupted = False
 
     def halt(self, problem: Problem) -> None:
         self.halted_by = self.halted_by or problem

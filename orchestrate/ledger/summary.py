@@ -6,7 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from decimal import Decimal
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec.structs import asdict, replace
@@ -33,9 +33,13 @@ from orchestrate.ledger.entries import (
     PauseEntry,
     WriteEntry,
     members_of,
+    step_path,
 )
 from orchestrate.ledger.journal import Journal
-from orchestrate.outcomes import LEFT_OUT, OUTCOMES, Outcome
+from orchestrate.outcomes import COLUMNS, LEFT_OUT, OUTCOMES, Outcome
+
+if TYPE_CHECKING:
+    import polars
 
 EXIT_CODES = {"succeeded": 0, "failed": 1, "invalid": 2, "unknown": 3, "paused": 4}
 WRITE_FAILED = "write_failed"  # The summary words these itself, from the ledger, record by record.
@@ -87,6 +91,49 @@ class Summary(msgspec.Struct):
     outputs: dict[str, Any] = {}
     environment: str = ""
     targets: list[Target] = []  # The hosts and tenants that it wrote to, or that a plan would.
+    exception: BaseException | None = None  # The first that a Python step raised, with its traceback.
+
+    def __repr__(self) -> str:
+        rows = self._table()
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ("  ".join([name.ljust(widths[0]), *map(str.rjust, row, widths[1:])]) for name, *row in rows)
+        return "\n".join([self._headline(), *(lines if self.loops else ()), *self._problems()])
+
+    def _repr_html_(self) -> str:
+        from html import escape
+
+        def row(cells: list[str], tag: str) -> str:
+            return f"<tr>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in cells)}</tr>"
+
+        heading, *rows = self._table()
+        table = f"<table>{row(heading, 'th')}{''.join(row(cells, 'td') for cells in rows)}</table>"
+        problems = "".join(f"<p>{escape(problem)}</p>" for problem in self._problems())
+        return f"<p><b>{escape(self._headline())}</b></p>{table if rows else ''}{problems}"
+
+    def _headline(self) -> str:
+        return f"{'Plan' if self.mode == 'plan' else 'Run'} {self.run or 'not started'}: {self.status}"
+
+    def _problems(self) -> list[str]:
+        levels = (("warning", self.warnings), ("error", self.errors))
+        return [f"{level}: {problem.message}" for level, problems in levels for problem in problems]
+
+    def _table(self) -> list[list[str]]:
+        """A row for each loop, with all the times that it ran added up."""
+        totals: dict[str, Counter[str]] = {}
+        for loop in self.loops:
+            totals.setdefault(step_path(loop.address), Counter()).update(
+                {c: getattr(loop, c) for c in COLUMNS}
+            )
+        rows = ([name, *(f"{counts[column]:,}" for column in COLUMNS)] for name, counts in totals.items())
+        return [["loop", *COLUMNS], *rows]
+
+    def frame(self) -> polars.DataFrame:
+        """A polars frame with the counts of each loop, a row for each time that it ran."""
+        import polars
+
+        schema = {"loop": polars.String, **dict.fromkeys(COLUMNS, polars.Int64)}
+        rows = [(loop.address, *(getattr(loop, column) for column in COLUMNS)) for loop in self.loops]
+        return polars.DataFrame(rows, schema=schema, orient="row")
 
     @classmethod
     def refused(cls, error: OrchestrateError) -> Summary:
@@ -96,7 +143,8 @@ class Summary(msgspec.Struct):
     def raise_for_status(self) -> Summary:
         """Raise an OrchestrateError with the run's errors unless it succeeded."""
         if self.status != "succeeded":
-            raise OrchestrateError(self.errors or [Problem(self.status, f"Run {self.run} is {self.status}.")])
+            problems = self.errors or [Problem(self.status, f"Run {self.run} is {self.status}.")]
+            raise OrchestrateError(problems) from self.exception
         return self
 
     @property

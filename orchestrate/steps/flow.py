@@ -10,6 +10,8 @@ from typing import Any, Unpack
 from orchestrate.cluster import ClusterError
 from orchestrate.engine.control import Executor
 from orchestrate.engine.flow import FlowModel
+from orchestrate.engine.run.execution import Interrupted
+from orchestrate.engine.run.logs import LoggingObserver
 from orchestrate.engine.run.runner import Runner, RunOptions
 from orchestrate.errors import FlowError, OrchestrateError
 from orchestrate.ledger.summary import Summary
@@ -46,10 +48,19 @@ class Flow(FlowModel):
     def _through(
         self, begin: Callable[[Runner], Summary], options: RunOptions, plan: bool = False
     ) -> Summary:
+        logs, interruption = LoggingObserver(self.name, options.get("observer")), None
+        observed: RunOptions = {**options, "observer": logs}
         try:
-            return begin(Runner(self, options, lambda flow: _executor(flow, options, plan)))
+            summary = begin(Runner(self, observed, lambda flow: _executor(flow, options, plan)))
         except OrchestrateError as error:
-            return Summary.refused(error)
+            summary = Summary.refused(error)
+        except Interrupted as stop:
+            summary, interruption = stop.summary, stop
+        summary.exception = logs.exception
+        logs.ended(summary)
+        if interruption:
+            raise interruption
+        return summary
 
 
 @contextmanager

@@ -2,20 +2,37 @@
 
 from __future__ import annotations
 
+import pickle
 import traceback
-from collections.abc import Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from contextlib import suppress
+from inspect import isasyncgenfunction, isgeneratorfunction
+from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
 from orchestrate.connectors import Attempt, Retry, Verdict
-from orchestrate.data import encode
+from orchestrate.data import encode, to_text
 from orchestrate.engine.calls.call import Addressing, OutgoingCall, read
 from orchestrate.engine.calls.write import lost_reply, write
 from orchestrate.engine.context import Context
 from orchestrate.engine.outputs import Outputs
 from orchestrate.engine.step import Step
+from orchestrate.errors import FlowError, InputError, OrchestrateError, StepError
 from orchestrate.expressions.callables import PythonFunction
-from orchestrate.options import FLAG, TEMPLATE, choice, nested, option
+from orchestrate.options import DURATION, FLAG, TEMPLATE, choice, nested, option
 from orchestrate.options.functions import FUNCTION, loaded
+from orchestrate.outcomes import (
+    OUTCOMES,
+    TRY_AGAIN,
+    Judgement,
+    Outcome,
+    RecordResult,
+    judgement_of,
+    results_returned,
+)
+
+_YIELDS = "a generator, whose body runs only if someone iterates it. Return a list instead of yielding."
+_LAZY = (GeneratorType, AsyncGeneratorType, map, filter)
 
 
 class Rejected(Exception):
@@ -29,9 +46,9 @@ class TryAgain(Exception):
 class Python(Step, keyword="python"):
     """Call a Python function. Its parameters are filled by name: `item`, `batch`, `inputs`, `data`.
 
-    What it returns is the output `result`; the keys of a returned dict are outputs too. When a write
-    raises `orchestrate.Rejected` its records are rejected, `orchestrate.TryAgain` is retried, and anything
-    else leaves them unknown.
+    What it returns is the output `result`; the keys of a returned dict are outputs too. A write can return
+    an `orchestrate.RecordResult` for each record. When it raises `orchestrate.Rejected` its records are
+    rejected, `orchestrate.TryAgain` is retried, and anything else leaves them unknown.
     """
 
     function = option(FUNCTION, "The function; in a flow file, `file.py:name` or `module:name`.")
@@ -47,6 +64,23 @@ class Python(Step, keyword="python"):
     retry = option(
         nested(Retry), "How it is tried again. A read that raises is retried only if this is set.", None
     )
+    lookup = option(
+        FUNCTION, "A function that gets the keys of unknown records, and gives those that did arrive.", None
+    )
+    lookup_after = option(
+        DURATION, "How old a write must be before a record that is not found counts as unsent.", "10m"
+    )
+    in_sandbox = option(FLAG, "Make this write in a sandbox run too. The sandbox cannot catch it.", False)
+
+    def mistakes(self) -> Iterator[str]:
+        yield from super().mistakes()
+        if _is_a_generator(self.function):
+            yield f"its function is {_YIELDS}"
+        for name in ("lookup", "in_sandbox"):
+            if name in self.given and not self.writes:
+                yield f"{name} is for a write, and the effect is {self.effect}. Remove one."
+        if "lookup_after" in self.given and self.lookup is None:
+            yield "give lookup, which lookup_after belongs to."
 
     @property
     def writes(self) -> bool:
@@ -58,6 +92,7 @@ class Python(Step, keyword="python"):
     def run(self, context: Context) -> Mapping[str, Any]:
         call = _FunctionCall(self, context)
         if self.writes:
+            self._hold_in_a_sandbox(context)
             value = write(context, call).value
         else:
             # Outside a loop, what it computes from may differ after a retry.
@@ -68,18 +103,34 @@ class Python(Step, keyword="python"):
         (result,) = value
         return {"result": result, **(result if isinstance(result, dict) else {})}
 
+    def _hold_in_a_sandbox(self, context: Context) -> None:
+        session = context.session
+        if session.mode == "sandbox" and not (self.in_sandbox or session.clients.is_a_test):
+            cause = "the sandbox cannot stand in for a Python write, so it was held back."
+            context.warn("held_back", f"Step {context.step_path}: {cause} To make it, set in_sandbox.")
+            raise context.effects.hold()
+
+
+def _is_a_generator(function: object) -> bool:
+    return isgeneratorfunction(function) or isasyncgenfunction(function)
+
 
 class _FunctionCall(OutgoingCall):
     def __init__(self, step: Python, context: Context) -> None:
         function = loaded(step.function)
-        self._step, names = step, context.scope.names
+        if _is_a_generator(function):
+            raise FlowError(f"its function is {_YIELDS}", step.place)
+        if step.lookup is not None and not context.keys:
+            raise FlowError("a lookup needs the records' keys. Give the loop a key.", step.place)
+        self._step, self._context, names = step, context, context.scope.names
+        self.has_lookup, self.lookup_after = step.lookup is not None, step.lookup_after
         self._function = PythonFunction(function)
         self._arguments = self._function.arguments(names)
         self.destination = f"python:{context.flow.name}/{step.name}"
         self.retry, self.safe_to_repeat = step.retry or Retry(), step.safe_to_repeat
         current = context.current if step.writes else None
         self.every_run = current is None or not current.loop.carries_records
-        self.body = b"" if current is None else current.batch.body or encode(current.batch.items)
+        self.body = b"" if current is None else current.batch.body or encode(current.batch.records)
         self.extension = current.batch.document.extension if current and current.batch.body else ""
 
     @property
@@ -87,15 +138,118 @@ class _FunctionCall(OutgoingCall):
         return Addressing(self.destination, self._step.destination, [self._function.function])
 
     def attempt(self, timeout: float | None) -> Attempt:
-        function = self._function
         try:
-            return Attempt(Verdict.DELIVERED, value=[function.call(self._arguments)])
+            value = self._function.call(self._arguments)
         except Rejected as error:
             return Attempt(Verdict.REJECTED, str(error))
         except TryAgain as error:
             return Attempt(Verdict.TRY_AGAIN, str(error))
         except Exception as error:
-            line = traceback.extract_tb(error.__traceback__)[-1]
-            raised = f"{function.title} raised {type(error).__name__}: {error}"
             verdict = Verdict.UNKNOWN if self._step.writes or self._step.retry else Verdict.REJECTED
-            return Attempt(verdict, f"{raised} ({line.filename}:{line.lineno})")
+            return Attempt(verdict, self._reported(self._function.title, error))
+        if isinstance(value, _LAZY):
+            cause = (
+                f"{self._function.title} returned a {type(value).__name__}, which has not run. Return a list."
+            )
+            return Attempt(Verdict.UNKNOWN if self._step.writes else Verdict.REJECTED, cause)
+        return Attempt(
+            Verdict.DELIVERED, value=[self._with_plain_results(value) if self._step.writes else value]
+        )
+
+    def _with_plain_results(self, value: Any) -> Any:
+        """Turn each record's result or exception into a dict, which the ledger can keep."""
+        if isinstance(value, RecordResult | BaseException):
+            return self._as_dict(value)
+        members = (
+            value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
+        )
+        if not any(isinstance(member, RecordResult | BaseException) for member in members):
+            return value
+        if isinstance(value, dict):
+            return {str(key): self._as_dict(member) for key, member in value.items()}
+        return list(map(self._as_dict, value))
+
+    def _as_dict(self, result: Any) -> Any:
+        if isinstance(result, Rejected | TryAgain):
+            result = RecordResult("rejected" if isinstance(result, Rejected) else TRY_AGAIN, str(result))
+        elif isinstance(result, BaseException):
+            result = RecordResult("unknown", self._reported(self._function.title, result))
+        return result._asdict() if isinstance(result, RecordResult) else result
+
+    def judge(self, value: Any, count: int, keys: Sequence[str] | None) -> Judgement:
+        (returned,) = value
+        if _is_a_result(returned) and not isinstance(returned, str):
+            returned = [returned] * count
+        elif not _holds_results(returned, count, keys or ()):
+            return Judgement(Outcome.ACCEPTED, basis="reply")
+        results = results_returned(returned, count, keys)
+        missing = RecordResult("unknown", f"{self._function.title} gave no result for it.")
+        return judgement_of(
+            [results.get(position, missing) for position in range(count)], "function's result"
+        )
+
+    def look_up(self, keys: Sequence[str]) -> dict[int, bool | str]:
+        if self._step.lookup is None:
+            return {}
+        lookup = PythonFunction(loaded(self._step.lookup))
+        try:
+            found = lookup.call(
+                lookup.arguments({**self._context.scope.names, "item": [*keys], "keys": [*keys]})
+            )
+            return _presence(found, keys)
+        except OrchestrateError:
+            raise
+        except Exception as error:
+            raise StepError(self._reported(lookup.title, error)) from error
+
+    def _reported(self, title: str, error: BaseException) -> str:
+        """Tell the run's observer of an exception, and word it for the ledger."""
+        context, shown = self._context, "".join(traceback.format_exception(error))
+        redacted = context.session.clients.redacted(shown)
+        with suppress(pickle.PicklingError, TypeError, AttributeError):  # It may not travel from a worker.
+            context.session.control.tell(
+                "raised", context.address, error if redacted == shown else StepError(redacted)
+            )
+        where = [
+            f" ({line.filename}:{line.lineno})" for line in traceback.extract_tb(error.__traceback__)[-1:]
+        ]
+        return f"{title} raised {type(error).__name__}: {error}{''.join(where)}"
+
+
+def _is_a_result(value: Any) -> bool:
+    if isinstance(value, dict):
+        return "outcome" in value and value.keys() <= set(RecordResult._fields)
+    return isinstance(value, str) and value in (*OUTCOMES, TRY_AGAIN)
+
+
+def _holds_results(value: Any, count: int, keys: Sequence[str]) -> bool:
+    """Whether a write's value tells of each record. Any other is just its output."""
+    if not isinstance(value, dict | list | tuple):
+        return False
+    members = list(value.values() if isinstance(value, dict) else value)
+    if any(isinstance(member, dict) and _is_a_result(member) for member in members):
+        return True
+    is_for_each = set(map(str, value)) <= set(keys) if isinstance(value, dict) else len(members) == count
+    if is_for_each and set(map(type, members)) == {bool} and not all(members):
+        raise InputError(
+            "False may mean a refusal, or something else. Return a RecordResult for each record."
+        )
+    return is_for_each and bool(members) and all(map(_is_a_result, members))
+
+
+def _presence(found: Any, keys: Sequence[str]) -> dict[int, bool | str]:
+    """Read a lookup's answer. One that is misread would have records sent twice, so any doubt is an error."""
+    if isinstance(found, str | bytes) or not isinstance(found, Iterable):
+        raise StepError("the lookup must return the keys that did arrive, as a list or a set.")
+    if isinstance(found, Mapping):
+        found = [key for key, is_there in found.items() if is_there is not None and is_there is not False]
+    present = {to_text(key[0] if _is_a_row(key) else key) for key in found}
+    if strays := present - set(keys):
+        raise StepError(
+            f'the lookup returned "{min(strays):.80}", which is not among the keys that it was given.'
+        )
+    return {position: key in present for position, key in enumerate(keys)}
+
+
+def _is_a_row(value: Any) -> bool:
+    return isinstance(value, Sequence) and not isinstance(value, str) and len(value) == 1

@@ -242,6 +242,7 @@ class _StepCall(WebCall):
         self.request = replace(self.request, follows_redirects=step.effect != "write")
         self._step, self._context, self._declared, self._prepared = step, context, connection, prepared
         self.retry, self.timeout = step.retry or self.retry, step.timeout or self.timeout
+        self.lookup_after = step.lookup_after
         self.safe_to_repeat, self.every_run = step.safe_to_repeat, step.every_run
         self.tolerates_refusal = not step.fail_on_status and step.paging is None
         self.has_lookup = step.lookup is not None
@@ -314,17 +315,11 @@ class _StepCall(WebCall):
             self.request, count, keys or (), context.scope, redacted, step.results, step.trust_status
         )
 
-    def look_up(self, keys: Sequence[str], age: float) -> dict[int, bool | str]:
+    def look_up(self, keys: Sequence[str]) -> dict[int, bool | str]:
         lookup, context = self._step.lookup, self._context
         if lookup is None:
             return {}
-        found = lookup.settle(asking(context, self._declared), self.request.url, keys, context.scope)
-        if age < self._step.lookup_after and not all(found.values()):
-            wait = f"{self._step.lookup_after - age:,.0f} s"
-            missing = f"Step {context.step_path}: the server lacks some records, but may still be at work."
-            context.warn("lookup_too_soon", f"{missing} Resume in {wait} to have them sent.")
-            return {position: is_there for position, is_there in found.items() if is_there}
-        return found
+        return lookup.settle(asking(context, self._declared), self.request.url, keys, context.scope)
 
 
 class _Pages:

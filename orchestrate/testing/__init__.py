@@ -1,5 +1,8 @@
-"""Tests of flows, written in YAML and run against a stand-in server."""
+"""Tests of flows, in YAML or in pytest, against a stand-in server."""
 
-from orchestrate.testing.running import ScenarioResult, run_tests
+from orchestrate.testing.isolation import FakeClock
+from orchestrate.testing.running import run_tests
+from orchestrate.testing.server import SeenRequest
+from orchestrate.testing.tester import FlowTester
 
-__all__ = ["ScenarioResult", "run_tests"]
+__all__ = ["FakeClock", "FlowTester", "SeenRequest", "run_tests"]

@@ -7,12 +7,14 @@ import sys
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from functools import cache
 from typing import Any
 from unittest.mock import patch
 from urllib.parse import urlsplit
 
 from orchestrate.connectors import Clock
+from orchestrate.options import TEXT, Kind
 
 
 class FakeClock(Clock):
@@ -69,3 +71,14 @@ def confined_to(url: str) -> Iterator[list[str]]:
         yield guard.refused
     finally:
         guard.allowed = None
+
+
+def _moment(value: Any) -> float:
+    try:
+        moment = datetime.fromisoformat(TEXT.convert(value))
+    except ValueError:
+        raise ValueError(f"expected a moment such as 2027-01-31T09:00:00Z, not {value!r}.") from None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+MOMENT = Kind("date and time", {"type": "string"}, _moment)

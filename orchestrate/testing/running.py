@@ -6,25 +6,17 @@ import time
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from orchestrate.connectors import Setting
-from orchestrate.errors import OrchestrateError, counted
+from orchestrate.errors import OrchestrateError
 from orchestrate.flows.loading import load
-from orchestrate.ledger.history import Run
 from orchestrate.ledger.summary import Summary
-from orchestrate.options import everything_in
 from orchestrate.sandbox import Sandbox
 from orchestrate.steps import Flow
-from orchestrate.testing.comparing import excerpt, typed
+from orchestrate.testing.comparing import typed
 from orchestrate.testing.expectations import Observed
-from orchestrate.testing.isolation import FakeClock, confined_to, environment
-from orchestrate.testing.server import ReplyServer, SeenRequest
 from orchestrate.testing.suite import Answer, InlineFile, Scenario, Suite, read_suites
-
-if TYPE_CHECKING:
-    from orchestrate.engine.run.runner import RunOptions
+from orchestrate.testing.tester import FlowTester
 
 
 class ScenarioResult(NamedTuple):
@@ -39,63 +31,65 @@ def run_tests(paths: Iterable[Path]) -> Iterator[ScenarioResult]:
     for file, suite in read_suites(paths).items():
         for test in suite.tests:
             started = time.monotonic()
-            with TemporaryDirectory(prefix="orchestrate-test-") as folder:
-                failures = _ScenarioRun(suite, test, Path(folder)).failures()
+            failures = _ScenarioRun(suite, test).failures()
             yield ScenarioResult(str(file), test.name, time.monotonic() - started, failures)
 
 
 class _ScenarioRun:
-    def __init__(self, suite: Suite, test: Scenario, folder: Path) -> None:
-        self._test, self._folder, self._home = test, folder, folder / "home"
-        self._out = folder / "out"
-        self._setting = partial(suite.setting, test)
-        self._replies = test.replies + suite.replies
-        self._clock = FakeClock(self._setting("now") or time.time())
+    def __init__(self, suite: Suite, test: Scenario) -> None:
+        self._test, self._setting = test, partial(suite.setting, test)
         self._failures: list[str] = []
+        self._tester = FlowTester(
+            test.replies + suite.replies,
+            sandbox=self._sandbox(),
+            now=self._setting("now"),
+            environment=self._setting("environment"),
+        )
 
     def failures(self) -> list[str]:
-        server = self._server()
-        with server, confined_to(server.url) as refused:
-            summary = self._summary(server)
-        self._failures += (f"The flow tried to reach {address}, and was stopped." for address in set(refused))
-        if isinstance(server, ReplyServer):
-            requests = server.requests
-            self._failures += self._mismatches(server, summary)
-        else:
-            requests = list(map(SeenRequest.of, server.requests))
-        logs = [entry.message for entry in Run(summary.run, self._home).logs()] if summary.run else []
-        return [*self._failures, *self._test.expect.failures(Observed(summary, requests, logs))]
+        tester, found = self._tester, None
+        try:
+            with tester:
+                summary = self._summary()
+                logs = [entry.message for entry in tester.last_run.logs()] if summary.run else []
+                expected = self._test.expect.failures(Observed(summary, tester.requests, logs))
+                found = [*self._failures, *self._unused_replies(summary), *expected]
+        except AssertionError as error:
+            if found is None:
+                raise
+            found.insert(0, str(error))
+        return found
 
-    def _server(self) -> ReplyServer | Sandbox:
+    def _sandbox(self) -> Sandbox | None:
         settings = self._setting("sandbox")
         if self._test.replies or not settings:
-            return ReplyServer(self._replies)
-        if settings is True:
-            return Sandbox()
-        return Sandbox(**{name: getattr(settings, name) for name in settings.given})
+            return None
+        return Sandbox(**{name: getattr(settings, name) for name in getattr(settings, "given", ())})
 
-    def _summary(self, server: ReplyServer | Sandbox) -> Summary:
+    def _summary(self) -> Summary:
         try:
-            flow = load(self._setting("flow"), self._setting("tenant"))
+            flow, tester = load(self._setting("flow"), self._setting("tenant")), self._tester
         except OrchestrateError as error:
             return Summary.refused(error)
-        options: RunOptions = {"sandbox": server, "home": self._home, "clock": self._clock, "out": self._out}
         inputs = {name: self._input(flow, name, value) for name, value in self._setting("inputs").items()}
-        # What the shell happens to hold must not change a test.
-        unset = {part.variable: None for part in everything_in(flow) if isinstance(part, Setting)}
-        with environment(unset | self._setting("environment")):
-            start = flow.plan if self._setting("mode") == "plan" else flow.run
-            summary = start(inputs, **options)
-            for answer in [each for each in self._test.answers for _ in range(each.times)]:
-                if not (summary.run and self._give(answer, summary)):
-                    break
-                proceed = partial(flow.retry, batch=answer.batch) if answer.retry else flow.resume
-                summary = proceed(summary.run, inputs, **options)
+        summary = (tester.plan if self._setting("mode") == "plan" else tester.run)(flow, inputs)
+        for answer in [each for each in self._test.answers for _ in range(each.times)]:
+            if not (summary.run and self._give(answer, summary)):
+                break
+            summary = (
+                tester.retry(flow, inputs, batch=answer.batch)
+                if answer.retry
+                else tester.resume(flow, inputs)
+            )
         return summary
 
     def _input(self, flow: Flow, name: str, value: Any) -> Any:
         if isinstance(value, InlineFile):
-            path = self._folder / f"input-{list(self._setting('inputs')).index(name)}" / Path(value.name).name
+            path = (
+                self._tester.home.parent
+                / f"input-{list(self._setting('inputs')).index(name)}"
+                / Path(value.name).name
+            )
             path.parent.mkdir()
             path.write_bytes(value.content)
             return path
@@ -106,28 +100,24 @@ class _ScenarioRun:
         if answer.is_for_a_pause and not summary.pauses:
             self._failures.append(f"{answer.place}: the run does not wait for this. It is {summary.status}.")
             return False
-        self._clock.sleep(answer.wait or 0)
-        run = Run(str(summary.run), self._home)
+        self._tester.clock.sleep(answer.wait or 0)
+        run = self._tester.last_run
         try:
             if answer.settle:
                 run.settle(delivered=answer.settle == "delivered", batch=answer.batch, records=answer.records)
             elif name := answer.signal or answer.approve or answer.reject:
                 kind = "signal" if answer.signal else "approval"
-                run.answer(kind, name, answer.batch, not answer.reject, answer.payload, self._clock.time())
+                run.answer(
+                    kind, name, answer.batch, not answer.reject, answer.payload, self._tester.clock.time()
+                )
         except OrchestrateError as error:
             self._failures.append(f"{answer.place}: {error}")
             return False
         return True
 
-    def _mismatches(self, server: ReplyServer, summary: Summary) -> Iterator[str]:
-        if server.unmatched:
-            yield _unmatched(server.unmatched)
-        elif summary.status == self._test.expect.status:
+    def _unused_replies(self, summary: Summary) -> Iterator[str]:
+        server = self._tester.server
+        if self._test.replies and not server.unmatched and summary.status == self._test.expect.status:
             for reply in self._test.replies:
                 if not server.uses[reply]:
                     yield f"{reply.place}: no request got this reply. Correct its `when`, or remove it."
-
-
-def _unmatched(requests: list[SeenRequest]) -> str:
-    first = f"{requests[0]}\n  {excerpt(requests[0].body)}".strip()
-    return f"No reply fits {counted(len(requests), 'request')}. Add one under `replies`. The first: {first}"

@@ -7,12 +7,12 @@ import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from orchestrate.connectors.messages import check_header
 from orchestrate.connectors.soap.envelopes import SoapCall, enveloped, escaped, opening_of, unwrapped
-from orchestrate.data import evident_format, local_name
+from orchestrate.data import Document, evident_format, local_name
 from orchestrate.errors import InputError
 from orchestrate.options import FLAG, TEXT, Options, choice, named, nested, option, unplaced, whole
 from orchestrate.sandbox.listener import Listener
@@ -30,12 +30,12 @@ _MEDIA_TYPES = {
 class SeenRequest(NamedTuple):
     """A request as the server got it. Its path leaves out the tenant, and its body any envelope."""
 
-    method: str
-    path: str
-    query: Mapping[str, str]
-    headers: Mapping[str, str]
-    operation: str
-    body: bytes
+    method: str  # In capitals.
+    path: str  # Without the query.
+    query: Mapping[str, str]  # Its parameters, decoded.
+    headers: Mapping[str, str]  # By their names in lower case.
+    operation: str  # For SOAP, the payload's root without `_Request`.
+    body: bytes  # For SOAP, what the envelope holds.
 
     @classmethod
     def of(cls, request: Received) -> SeenRequest:
@@ -43,6 +43,11 @@ class SeenRequest(NamedTuple):
         headers = {name.lower(): value for name, value in request.headers.items()}
         operation = (request.operation or "").removesuffix("_Request")
         return cls(request.method, path, request.query, headers, operation, request.body)
+
+    @property
+    def json(self) -> Any:
+        """The body, parsed as JSON with exact numbers."""
+        return Document(self.body, "json").tree
 
     def __str__(self) -> str:
         query = "&".join(f"{name}={value}" for name, value in self.query.items())

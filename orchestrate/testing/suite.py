@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +29,7 @@ from orchestrate.options import (
 )
 from orchestrate.testing.comparing import CONTENT, typed
 from orchestrate.testing.expectations import Expectations
+from orchestrate.testing.isolation import MOMENT
 from orchestrate.testing.server import CannedReply
 
 ENDINGS = (".test.yaml", ".test.yml")
@@ -87,14 +87,6 @@ def _sandbox(value: Any) -> SandboxSettings | bool:
     return SandboxSettings.of(value) if isinstance(value, Mapping) else FLAG.convert(value)
 
 
-def _moment(value: Any) -> float:
-    try:
-        moment = datetime.fromisoformat(TEXT.convert(value))
-    except ValueError:
-        raise ValueError(f"expected a moment such as 2027-01-31T09:00:00Z, not {value!r}.") from None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-
-
 INPUT = Kind("value, path or InlineFile", AS_WRITTEN.schema, _input, nested(InlineFile))
 SANDBOX = Kind(
     "true or SandboxSettings",
@@ -114,7 +106,7 @@ class Setup(Options):
     replies = option(many(nested(CannedReply)), "What the stand-in server answers.", [])
     sandbox = option(SANDBOX, "Use the sandbox instead of `replies`.", None)
     mode = option(choice("run", "plan"), "Whether to run the flow, as by default, or only plan it.", None)
-    now = option(Kind("date and time", {"type": "string"}, _moment), "When the clock starts.", None)
+    now = option(MOMENT, "When the clock starts.", None)
 
     def mistakes(self) -> Iterator[str]:
         if self.sandbox and self.replies:

@@ -9,19 +9,33 @@ import click
 from orchestrate.cli import common
 from orchestrate.cli.output import say
 from orchestrate.cli.summary import finish, show
-from orchestrate.errors import counted
+from orchestrate.errors import OrchestrateError, Problem, counted
 
 resuming = common.together(common.run_id, common.running)
 
 
 def _resume(
-    run: str, as_json: bool, retrying: bool = False, batch: str | None = None, **options: Any
+    run: str,
+    as_json: bool,
+    retrying: bool = False,
+    batch: str | None = None,
+    answered: bool = False,
+    **options: Any,
 ) -> NoReturn:
     from orchestrate import flows
     from orchestrate.ledger.history import Run
+    from orchestrate.ledger.summary import Summary
 
-    with common.run_options(sandbox=Run(run).details.mode == "sandbox", **options) as chosen:
-        summary = flows.retry(run, batch=batch, **chosen) if retrying else flows.resume(run, **chosen)
+    try:
+        with common.run_options(sandbox=Run(run).details.mode == "sandbox", **options) as chosen:
+            summary = flows.retry(run, batch=batch, **chosen) if retrying else flows.resume(run, **chosen)
+    except OrchestrateError as error:
+        summary = Summary.refused(error)
+    if answered and summary.run is None:
+        said = (
+            f"The answer is recorded, but the run did not go on. `orchestrate resume {run}` will act on it."
+        )
+        summary.warnings.append(Problem("answer_recorded", said))
     finish(summary, as_json)
 
 
@@ -108,8 +122,17 @@ def _answer(
 ) -> None:
     from orchestrate.ledger.history import Run
 
-    Run(run).answer(kind, name, batch, approved, payload)
-    _resume(run, **options)
+    stored = Run(run)
+    stored.answer(kind, name, batch, approved, payload)
+    if stored.details.origin:
+        _resume(run, answered=True, **options)
+    said = f'The answer is recorded. This flow was built in Python: call flow.resume("{stored.id}") to go on.'
+    if options["as_json"]:
+        summary = stored.summary()
+        summary.warnings.append(Problem("answer_recorded", said))
+        show(summary, as_json=True)
+    else:
+        say(said)
 
 
 def _json(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:

@@ -49,6 +49,7 @@ class OutgoingCall:
     validate_only = False
     has_lookup = False
     awaits_close = False  # The server stores nothing until a later call closes the job.
+    lookup_after = 0.0  # Until a write is this old, the server may still be at work on what it lacks.
     tolerates_refusal = False  # An answer of any kind is an output, not a failure of the step.
 
     @property
@@ -78,7 +79,7 @@ class OutgoingCall:
         """What the answer to a failed attempt says of the records, if it says more than the verdict."""
         return None
 
-    def look_up(self, keys: Sequence[str], age: float) -> dict[int, bool | str]:
+    def look_up(self, keys: Sequence[str]) -> dict[int, bool | str]:
         """For each position that can be settled by asking: whether the server has that record."""
         return {}
 

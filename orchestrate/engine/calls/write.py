@@ -159,11 +159,15 @@ def _looked_up(context: Context, call: OutgoingCall, earlier: WriteEntry) -> Wri
         return earlier
     context.cache(Cached.LOOKED_UP, context.address)
     try:
-        found = call.look_up(keys, session.clock.time() - earlier.time)
+        found = call.look_up(keys)
     except (InputError, StepError) as error:
         message = session.clients.redacted(str(error))
         session.journal.put(NoteEntry("lookup_failed", context.step_path, message))
         return earlier
+    if (wait := earlier.time + call.lookup_after - session.clock.time()) > 0 and not all(found.values()):
+        missing = f"Step {context.step_path}: the server lacks some records, but may still be at work."
+        context.warn("lookup_too_soon", f"{missing} Resume in {wait:,.0f} s to have them sent.")
+        found = {position: is_there for position, is_there in found.items() if is_there}
     if not found:
         return earlier
     forget_unusable_reply(session.journal, earlier)

@@ -31,6 +31,14 @@ from orchestrate.ledger.summary import Summary, summarise
 Hashes = Callable[[], dict[str, str]]
 
 
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C or SIGTERM stopped a run. Its `summary` tells how far it came, and `resume` goes on with it."""
+
+    def __init__(self, summary: Summary) -> None:
+        super().__init__(f"Run {summary.run} was interrupted, and is {summary.status}.")
+        self.summary = summary
+
+
 def execute(
     flow: FlowModel, session: Session, inputs: Mapping[str, Any], hashes: Hashes | None = None
 ) -> Summary:
@@ -45,13 +53,17 @@ def execute(
             run.ending = "finished"
         except Paused:
             run.ending = "paused"
-        except (Halted, KeyboardInterrupt):
+        except (Halted, KeyboardInterrupt) as stop:
+            control.was_interrupted |= isinstance(stop, KeyboardInterrupt)
             run.ending, run.errors = "finished", [control.halted_by or stopped]
         except OrchestrateError as error:
             _end_on(session, error)
         finally:
             control.halt(stopped)  # For whatever is still in flight.
-        return replace(_finish(session, hashes), outputs=outputs)
+        summary = replace(_finish(session, hashes), outputs=outputs)
+    if control.was_interrupted:
+        raise Interrupted(summary)
+    return summary
 
 
 def _end_on(session: Session, error: OrchestrateError) -> None:
@@ -132,6 +144,7 @@ def _stopping_on_signals(control: Control, stopped: Problem) -> Iterator[None]:
     def stop(*_: object) -> None:
         at_once = control.halted_by is stopped or not control.has_written
         control.halt(stopped)
+        control.was_interrupted = True
         if at_once:
             raise KeyboardInterrupt
         control.tell("stopping")
