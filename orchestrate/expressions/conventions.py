@@ -7,6 +7,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -54,7 +55,7 @@ class Conventions:
 
     def __init__(self, scope: Scope, loop_name: str, source: Source | None) -> None:
         self._scope, self._loop_name, self._source = scope, loop_name, source
-        self._evidence: dict[tuple[str, Term], _Evidence] = {}
+        self._evidence: dict[tuple[str, Term], dict[str, _Evidence]] = {}
         self._points: dict[Term, Points] = {}
 
     def numbers(self, term: Term, values: list[Any], chunk: Chunk) -> list[Any]:
@@ -184,13 +185,19 @@ class Conventions:
     def _evidence_of(
         self, kind: str, term: Term, values: list[Any], chunk: Chunk | None, note: Callable[..., None]
     ) -> _Evidence:
+        """Among many files, one with commas says nothing of the numbers in one with semicolons."""
+
+        def shared_by(chunk: Chunk | None) -> _Evidence:
+            points = self._points.get(term) if chunk is None else self._points_of(term, chunk)
+            return self._evidence[kind, term][points.usual if points and kind == "numbers" else ""]
+
         if (kind, term) not in self._evidence:
-            self._evidence[kind, term] = _Evidence()
+            self._evidence[kind, term] = defaultdict(partial(_Evidence, currencies={}))
             for each, column in self._whole_column(term):
-                note(self._evidence[kind, term], _texts(column), each, term)
+                note(shared_by(each), _texts(column), each, term)
         if self._source is None or Usage(term).functions:
-            note(self._evidence[kind, term], _texts(values), chunk, term)
-        return self._evidence[kind, term]
+            note(shared_by(chunk), _texts(values), chunk, term)
+        return shared_by(chunk)
 
     def _whole_column(self, term: Term) -> Iterator[tuple[Chunk, list[Any]]]:
         usage = Usage(term)

@@ -194,6 +194,26 @@ def test_a_named_run_built_in_python_is_not_taken_for_done_when_its_files_differ
     assert [error.code for error in run("in/part?.csv").errors] == ["name_taken"]
 
 
+def test_a_comma_separated_file_does_not_settle_the_numbers_of_one_with_semicolons(cli, write):
+    write("in/a.csv", "id,pay\n1,1.200\n2,3.50\n")
+    write("in/b.csv", "id;pay\n3;1.200\n4;2.500\n")
+    assert (
+        'b.csv, record 3 (line 2): sum: "1.200" is ambiguous'
+        in cli("batch", "in", "--sum", "item.pay").stderr
+    )
+    assert "sum 3704.700" in cli("batch", "in", "--sum", "item.pay", "--locale", "de_DE").stdout
+    write("in/c.csv", "id;pay\n5;0,30\n")
+    assert "sum 3705.000" in cli("batch", "in", "--sum", "item.pay").stdout
+
+
+def test_each_record_sees_the_ancestors_in_its_own_file(write, tmp_path):
+    write("in/1.xml", "<Doc><Blk><Dt>January</Dt><Tx><Id>1</Id></Tx></Blk></Doc>")
+    write("in/2.xml", '<Doc xmlns:z="urn:z"><Blk><Dt>February</Dt><Tx><Id>2</Id></Tx></Blk></Doc>')
+    source, template = orchestrate.read(tmp_path / "in", "/Doc/Blk/Tx"), '{{item.stringAtXPath("../Dt")}}'
+    (batch,) = orchestrate.batches(source, template=template, format="text")
+    assert batch.body == b"January\nFebruary\n"
+
+
 def test_brackets_in_a_folder_s_name_are_no_pattern(write, tmp_path):
     write("pay [2027]/a.csv", PARTS["part2.csv"])
     assert [row.id for row in orchestrate.read(tmp_path / "pay [2027]/*.csv")] == ["1", "2"]
