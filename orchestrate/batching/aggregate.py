@@ -137,6 +137,13 @@ class Aggregation(Options):
             except OrchestrateError as error:
                 report(error)
 
+    @property
+    def amounts(self) -> Any:
+        """The expressions whose values a pass takes as numbers."""
+        fields = self.fixed_layout.named("detail") if self.fixed else []
+        numbers = [(self.fixed or {})[field.name] for field in fields if field.is_number]
+        return [self.sum, self.min, self.max, *numbers]
+
     @cached_property
     def fixed_layout(self) -> FixedLayout:
         from orchestrate.data.tables.fixed_layout import load_layout

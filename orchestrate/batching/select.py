@@ -68,9 +68,7 @@ def _later_numbers(rules: Selecting) -> list[Expression]:
     parts = [part for part in everything_in(rules) if not any(part is other for other in by_the_column)]
     names = usage_of(parts).taken_as_numbers() | usage_of(by_the_column).inside_blocks().taken_as_numbers()
     for part in reversed(parts):
-        given = (
-            [getattr(part, kind) for kind in ("sum", "min", "max")] if isinstance(part, Aggregation) else []
-        )
+        given = part.amounts if isinstance(part, Aggregation) else []
         for handed in (getattr(part, name, None) for name in ("set", "inputs") if isinstance(part, Options)):
             given += [value for name, value in (handed or {}).items() if name in names]
         names.update(

@@ -92,6 +92,14 @@ def test_a_value_that_does_not_fit_is_an_error(write, change, said):
     assert said in summary.errors[0].message
 
 
+def test_an_amount_with_two_readings_is_not_written_on_a_guess(write):
+    layout = write("l.yaml", "detail: [{name: pay, width: 6, decimals: 2}]")
+    summary = written(layout, orchestrate.read(write("a.csv", "id;pay\n1;1.200\n2;2.500\n")), ["pay"])
+    assert '"1.200" is ambiguous' in summary.errors[0].message
+    summary = written(layout, orchestrate.read(write("b.csv", "id;pay\n1;1.200,50\n2;2,50\n")), ["pay"])
+    assert summary.outputs["file"].text == "120050\n000250\n"
+
+
 def test_a_negative_number_needs_a_sign_and_a_total_must_fit_too(write):
     layout = write(
         "l.yaml", "{detail: [{name: pay, width: 2, decimals: 0}], trailer: [{sum: pay, width: 2}]}"
