@@ -159,6 +159,10 @@ def _likeness(column: Column, slot: SchemaNode) -> int | None:
     if workday.is_for_updates(slot):
         return SAME_NAME if squashed(slot.label) in map(squashed, column.names) else None
     is_reference = workday.type_attribute(slot) is not None
+    holder = stem(_holder(slot).name)
+    is_to_another = is_reference and len(slot.path) == 4 and stem(slot.label) != holder
+    if is_to_another and squashed(name) == f"{squashed(holder)}id":
+        return None  # "Position Budget ID" is the budget's own, and not that of its Position_Reference.
     own = {
         squashed(slot.label),
         squashed(stem(slot.label)) if is_reference else "",

@@ -45,7 +45,8 @@ def address_for(payload: bytes, url: str, service: str | None, version: str | No
     opening, tenant = opening_of(payload), TENANT.match(url)
     if not service and opening.element.startswith(WD) and tenant and not tenant["rest"].strip("/"):
         name = opening.element.removeprefix(WD)
-        if not (service := next((found for word, found in _SERVICES.items() if word in name), None)):
+        known = (found for word, found in _SERVICES.items() if word in name)
+        if not (service := next(known, wsdl.ports[0] if wsdl and wsdl.ports else None)):
             raise FlowError(f"give the Workday service that takes {name}, such as service: Staffing.")
     if not service:
         return url
