@@ -63,6 +63,13 @@ def total(source):
          [2, 5], {"total_rows": "drop"}, 12),
         ("name,amount\nAna,1\nBo,2\nGrand total,4", [4], {"trailer": 1}, 3),
         ("name,amount\nAna,1\nBo,2\nTotal,3\nMin,1\nMax,2", [4, 5, 6], {"trailer": 3}, 3),
+        ("name,amount,share\nAna,1,25%\nBo,3,75%\nAll,4,100%", [4], {"trailer": 1}, 4),
+        ("type,id,amount\nD,1,5\nD,2,6\nT,2,11", [4], {"trailer": 1}, 11),
+        ("n,cur,amount\nA,EUR,1\nB,USD,2\nC,EUR,4\nTotal EUR,,5\nTotal USD,,2", [5, 6], {"trailer": 2}, 7),
+        ("id,n,amount\n1,x,5\n2,y,6\n,,----\n,,11\n,,====", [4, 5, 6], {"trailer": 3}, 11),
+        ("id,n,amount\n1,x,1\nPage 1 of 2,,\n3,z,5\nPage 2 of 2,,", [3, 5], {"total_rows": "drop"}, 6),
+        ("id,n,amount\nIn Oslo,,\n1,x,1\nIn Rome,,\n3,z,5", [2, 4], {"total_rows": "drop"}, 6),
+        ("id,amount\n--,------\n1,5\n2,6", [2], {"total_rows": "drop"}, 11),
         ("worker_id,amount\nWorker ID,Amount\nE-101,1\nE-102,2", [2], {"header_rows": 2}, 3),
         ("id,hired,amount\nNr,Eintritt,Betrag\n1,2026-01-05,1\n2,2026-01-06,2", [2], {"header_rows": 2}, 3),
         ("id,name,amount\nId,Name,Amount\n-,,$\n1,Ana,1\n2,Bo,2", [2, 3], {"header_rows": 3}, 3),
@@ -119,6 +126,13 @@ def test_a_trailer_that_is_too_short_does_not_let_the_other_totals_in(saved):
     assert advised(*refusals(saved("b.csv", STAFF + "Total,,,300\nAverage,,,150"), trailer=1).values()) == {
         "trailer": 2
     }
+
+
+@pytest.mark.parametrize("options", [{}, {"trailer": 1}, {"total_rows": "drop"}])
+def test_a_pivot_table_whose_subtotals_look_like_records_is_refused(saved, options):
+    path = saved("a.csv", "name,amount\nEast,300\nAna,100\nBo,200\nWest,75\nCy,75\nGrand Total,375\n")
+    with pytest.raises(InputError, match="twice as much"):
+        list(read(path, **options))
 
 
 def test_dropped_totals_are_named(saved):

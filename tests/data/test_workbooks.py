@@ -97,6 +97,11 @@ def test_a_formula_that_was_never_calculated_is_not_zero(workbook):
     assert [row[2] for row in cells(saved_by_excel)] == ["6", "5000", "200", "0"]
 
 
+def test_an_array_formula_that_was_never_calculated_gives_no_zeros(workbook):
+    with pytest.raises(InputError, match="C2:C4 was never calculated"):
+        refusals(workbook(PAY, lambda _, sheet: sheet.write_array_formula("C2:C4", "{=ROW(A2:A4)}")))
+
+
 def test_a_row_whose_formula_sums_its_column_is_a_total_whatever_its_shape(workbook):
     def finish(book, sheet):
         sheet.write_row(4, 0, ["A9", "All"])

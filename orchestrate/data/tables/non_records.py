@@ -9,6 +9,7 @@ from orchestrate.data.records import DocumentSource
 from orchestrate.data.source import Chunk, Needs
 from orchestrate.data.tables.margins import FoundRow, filled, named_lines
 from orchestrate.data.tables.totals import (
+    HALF_OF_THE_ROWS,
     NEIGHBOURS,
     Cells,
     Totals,
@@ -65,7 +66,7 @@ class NonRecords:
         for row in rows:
             self._usual.add(row.number, row.cells)
         if len(rows) < FIRST_ROWS:
-            self._totals = self._usual.found()
+            self._settle(self._usual)
         elif self._usual.found() or self._options.total_rows:
             self._find_all()
 
@@ -74,7 +75,18 @@ class NonRecords:
         for chunk in self._read_again(Needs(records=True)):
             for line, row in zip(chunk.lines, chunk.records(), strict=True):
                 totals.add(line, row.cells)
+        self._settle(totals)
+
+    def _settle(self, totals: Totals) -> None:
         self._totals = totals.found()
+        for line in (line for line, sign in self._totals.items() if sign == HALF_OF_THE_ROWS):
+            raise InputError(
+                "the rows above this total come to twice as much, so they hold subtotals that look like "
+                "records, as a pivot table does. Export the data without them. If all are records, set "
+                "total_rows to keep.",
+                Place(self._source.name, line),
+                code="totals",
+            )
         if (line := min(self._totals, default=0)) and line <= self._passed:
             raise InputError(self._reason(line), Place(self._source.name, line), code="totals")
 
@@ -140,7 +152,7 @@ class NonRecords:
         if not self._named:
             self._named = named_lines(list(self._totals))
         fix = f"To keep them out, give {reading_option('total_rows', 'drop')}. {_OR_KEEP}"
-        return f"the row {self._totals[line]}. The table has totals on {self._named}. {fix}"
+        return f"the row {self._totals[line]}. The table has totals or notes on {self._named}. {fix}"
 
 
 def _trailer_start(last: Sequence[FoundRow], totals: Collection[int], from_a_total: bool) -> int:

@@ -21,17 +21,23 @@ _ONLY_A_TOTAL = (
     r"razem|celkem|yhteensä|i alt|итого|всего|[合小总總][計计]|합계|소계"
 )
 _IS_ONLY_A_TOTAL = re.compile(_ONLY_A_TOTAL, re.I).fullmatch
+_IS_NO_NAME = re.compile(
+    r"(grand|control) total|sub[- ]?total|^totals? (for|of)\b|(gesamt|zwischen)summe", re.I
+).search
 _IS_A_WEAKER_WORD = re.compile("sum|suma|summa|somme|soma|toplam", re.I).fullmatch
 _IS_A_STATISTIC = re.compile(
     "average|avg|mean|median|minimum|maximum|count|durchschnitt|mittelwert|anzahl|moyenne|promedio", re.I
 ).fullmatch
 _CURRENCY = r"(?:[$€£¥]|[A-Z]{3} | [A-Z]{3})?"
-_IS_AMOUNT = re.compile(rf"[-+(]?{_CURRENCY}\s?[-(]?\d[\d\s.,':]*{_CURRENCY}[-)%]?").fullmatch
+_IS_AMOUNT = re.compile(rf"[-+(]?{_CURRENCY}\s?[-(]?\d[\d\s.,':]*{_CURRENCY}[-)%]?( [a-z]{{1,5}})?").fullmatch
 _HAS_A_MARK = re.compile(r"[\d@]").search
 _IS_PLAIN = re.compile(r"-?[0-9]{1,30}(\.[0-9]{1,30})?").fullmatch
 _STEMS = [stem.encode() for stem in ("tota", "sum", "gesamt", "ergebnis", "того", "計", "计")]
 _ADDS_UP = "adds up the rows above it"
-_NOTHING = ("", "-", "–", "—")
+_A_NOTE = "is a heading or a note"
+HALF_OF_THE_ROWS = "is half of the sum above it"
+_FILLER = " \t\xa0-–—=_"
+_RULE = re.compile("[-=_]{3}")
 
 
 class _Outline(NamedTuple):
@@ -42,6 +48,15 @@ class _Outline(NamedTuple):
     amounts: list[int]  # and those that hold amounts
     has_gaps: bool  # It leaves a column blank that is often filled.
     oddities: int  # Its blanks where nearly every record has a cell, and a label among numbers or codes.
+
+    @property
+    def is_bare(self) -> bool:
+        return len(self.texts) < 2
+
+    @property
+    def is_labelled(self) -> bool:
+        """Whether it plainly says "Total". A lone word such as "Sum" or "Soma" may be a name."""
+        return bool(_IS_ONLY_A_TOTAL(self.label) or (" " in self.label and _says_total(self.label)))
 
 
 class _Tally(NamedTuple):
@@ -113,7 +128,9 @@ class Totals:
         elif outline and (sign := self._sign(line, cells, outline)):
             self._accept(line, sign, outline)
         self._follows_a_total = line in self._found or line in self._doubts
-        if self._follows_a_total:
+        if self._found.get(line) == _A_NOTE:  # A page's footer, say, which ends no group.
+            self._follows_a_total = False
+        elif self._follows_a_total:
             if self._starts[-1].rows == self._summed().rows and len(self._starts) > 1:
                 self._starts.pop()
             self._starts.append(self._tally)
@@ -132,21 +149,31 @@ class Totals:
         found = dict(self._found)
         for line, doubt in self._doubts.items():
             is_last = line > self._last_record and (doubt.added_up > 1 or not doubt.outline.texts)
-            if is_last or self._is_like_the_totals(doubt.outline):
+            if is_last or self._is_like_the_totals(doubt.outline, doubt.added_up):
                 found[line] = _ADDS_UP
         headings = [line for line in self._headings if line < max(found, default=0)]
-        if len(headings) > 1 and not self._headings[headings[0]]:
+        if len(headings) + (_A_NOTE in found.values()) > 1 and not self._headings[headings[0]]:
             found |= dict.fromkeys(headings, "heads a group")
         return dict(sorted(found.items()))
 
     def _accept(self, line: int, sign: str, outline: _Outline) -> None:
         self._found[line] = sign
-        self._labels.add(outline.label)
-        self._shapes.add(outline.texts)
+        if outline.amounts:
+            self._labels.add(outline.label)
+            self._shapes.add(outline.texts)
 
-    def _is_like_the_totals(self, outline: _Outline) -> bool:
-        is_marked = outline.oddities or _says_total(outline.label)
-        return (outline.texts in self._shapes and bool(is_marked)) or outline.label in self._labels - {""}
+    def _is_like_the_totals(self, outline: _Outline, count: int) -> bool:
+        """Repeating one amount proves little, so a new label then has to share a word with theirs."""
+        words = set(outline.label.split())
+        is_familiar = (
+            count > 1 or not words or outline.is_labelled or bool(words & set(" ".join(self._labels).split()))
+        )
+        is_marked = bool(
+            outline.oddities or outline.is_labelled or (count > 1 and _says_total(outline.label))
+        )
+        return (
+            outline.texts in self._shapes and is_marked and is_familiar
+        ) or outline.label in self._labels - {""}
 
     def _is_a_heading(self, outline: _Outline) -> bool:
         is_at_a_start = not self._unsummed and self._tally.rows == self._starts[-1].rows
@@ -157,9 +184,9 @@ class Totals:
         before = above[-1] if above else ()
         amounts, texts, own = [], [], []
         for at, cell in enumerate(cells):
-            if (cell := cell.strip()) in _NOTHING:
+            if not cell.strip(_FILLER):
                 continue
-            if _IS_AMOUNT(cell):
+            if _IS_AMOUNT(cell := cell.strip()):
                 amounts.append(at)
                 continue
             texts.append(at)
@@ -174,7 +201,7 @@ class Totals:
         at = [*worded, *own, -1][0]
         if any(is_a_code(cells[other]) and holds_codes(above, other) for other in own if other != at):
             return None
-        gaps = [at for at in self._often_filled if at >= len(cells) or cells[at].strip() in _NOTHING]
+        gaps = [at for at in self._often_filled if at >= len(cells) or not cells[at].strip(_FILLER)]
         oddities = sum(10 * filled(column_of(above, gap)) >= 9 * len(above) for gap in gaps)
         oddities += at >= 0 and not is_a_code(cells[at]) and holds_codes(above, at)
         label = labels.get(at, "")
@@ -184,43 +211,67 @@ class Totals:
         return _Outline(label, tuple(texts), amounts, bool(gaps), oddities)
 
     def _sign(self, line: int, cells: Cells, outline: _Outline) -> str | None:
-        """What shows that the row is a total, if it is."""
-        label, is_odd, is_bare = outline.label, outline.oddities > 0, len(outline.texts) <= 1
-        # "Sum" and "Soma" are also names.
-        is_labelled = bool(_IS_ONLY_A_TOTAL(label) or (" " in label and _says_total(label)))
-        if count := self._rows_added_up(cells, outline.amounts, is_labelled):
-            is_like_the_totals = self._is_like_the_totals(outline)
-            digits = max(len(re.sub(r"\D", "", cells[at]).strip("0")) for at in outline.amounts)
-            is_no_chance = count > 3 or (count > 1 and digits > 3)
-            if (is_like_the_totals and (count > 1 or is_odd or is_labelled or label in self._labels)) or (
-                is_no_chance and (is_odd or outline.has_gaps or self._follows_a_total)
-            ):
+        """What shows that the row is no record, if it is none."""
+        if not outline.amounts and not outline.is_labelled:
+            if not outline.texts:
+                return "is only a ruled line" if _RULE.search("".join(cells)) else None
+            is_a_note = outline.is_bare and outline.oddities > 1 and " " in outline.label
+            return _A_NOTE if is_a_note and holds_codes(self._above, outline.texts[0]) else None
+        if count := self._rows_added_up(cells, outline.amounts, outline.is_labelled):
+            if self._is_beyond_chance(cells, outline, count):
                 return _ADDS_UP
-            is_marked = is_labelled or (is_bare and _says_total(label)) or (is_odd and not outline.texts)
-            if is_marked and (count > 1 or (is_odd and is_labelled)):
-                return _ADDS_UP
-            twins = (doubt.outline for doubt in self._doubts.values() if doubt.outline.texts == outline.texts)
-            if (
-                is_bare
-                and (is_odd or is_labelled)
-                and any(twin.label == label or is_labelled for twin in twins)
-            ):
-                return _ADDS_UP
-            if is_labelled or (is_odd and (is_bare or not label)):
+            if outline.is_labelled or (outline.oddities and (outline.is_bare or not outline.label)):
                 is_set_off = outline.texts[:1] in ((), (0,)) or outline.oddities > 1
                 self._doubt(line, cells, _Doubt(outline, self._tally.rows, count if is_set_off else 1))
                 return None
-        is_no_name = _IS_ONLY_A_TOTAL(label) and len(label) > len("Trailer") and outline.amounts
-        if is_labelled and (is_odd or is_no_name) and (is_bare or self._found):
-            is_among_codes = " " in label and holds_codes(self._above, outline.texts[0])
-            if _IS_ONLY_A_TOTAL(label) or is_among_codes or outline.texts in self._shapes:
-                mismatch = " (though the rows above come to another sum)" * bool(outline.amounts)
-                return f'is labelled "{label}"{mismatch}'
-            self._head = line, cells, outline, self._summed()
-        elif _says_a_statistic(label) and self._follows_a_total and is_bare and 0 not in outline.amounts[:-1]:
-            return f'is labelled "{label}"' if outline.amounts else None
-        elif is_odd and is_bare and (self._follows_a_total or _says_a_statistic(label)):
-            return "averages the rows above it" if self._is_an_average(cells, outline) else None
+        if outline.is_labelled:
+            return self._sign_in_the_label(line, cells, outline)
+        is_a_statistic = _says_a_statistic(outline.label)
+        if not outline.is_bare or 0 in outline.amounts[:-1]:
+            return None
+        if is_a_statistic and self._follows_a_total:
+            return f'is labelled "{outline.label}"'
+        may_average = outline.oddities and (is_a_statistic or self._follows_a_total)
+        return "averages the rows above it" if may_average and self._is_an_average(cells, outline) else None
+
+    def _is_beyond_chance(self, cells: Cells, outline: _Outline, count: int) -> bool:
+        """For a row that adds up `count` rows: whether its shape, label or digits leave no doubt."""
+        label, is_odd, is_labelled = outline.label, outline.oddities > 0, outline.is_labelled
+        if self._is_like_the_totals(outline, count):
+            return True
+        if _is_unlikely(cells, outline, count) and (is_odd or outline.has_gaps or self._follows_a_total):
+            return True
+        is_marked = is_labelled or (outline.is_bare and _says_total(label)) or (is_odd and not outline.texts)
+        if is_marked and (count > 1 or (is_odd and is_labelled)):
+            return True
+        twins = (doubt.outline for doubt in self._doubts.values() if doubt.outline.texts == outline.texts)
+        has_a_twin = any(twin.label == label or is_labelled for twin in twins)
+        return has_a_twin and outline.is_bare and (is_odd or is_labelled)
+
+    def _sign_in_the_label(self, line: int, cells: Cells, outline: _Outline) -> str | None:
+        """For a row that says "Total" and does not add up the rows above it. It may be a firm's name."""
+        label, now = outline.label, self._summed()
+        is_no_name = bool(outline.amounts and _IS_NO_NAME(label))
+        halves = {at: now.sums[at] / 2 for at in outline.amounts if now.sums.get(at)}
+        is_half = now.rows > 3 and self._shows(cells, halves, now.rows // 2, True)
+        if is_half and (outline.oddities or is_no_name or _is_unlikely(cells, outline, now.rows // 2)):
+            return HALF_OF_THE_ROWS
+        if not (outline.oddities or is_no_name) or not (
+            outline.is_bare or self._found or outline.oddities > 1
+        ):
+            return None
+        known = {
+            cell.strip() for row in self._above for at, cell in enumerate(row) if at not in outline.texts
+        }
+        names_a_group = not known.isdisjoint(
+            (label.partition(" ")[2], label.rpartition(" ")[0]) * (" " in label)
+        )
+        is_a_total = _IS_ONLY_A_TOTAL(label) or is_no_name or names_a_group or outline.texts in self._shapes
+        if is_a_total or holds_codes(self._above, outline.texts[0]):
+            return f'is labelled "{label}"' + " (though the rows above come to another sum)" * bool(
+                outline.amounts
+            )
+        self._head = line, cells, outline, now
         return None
 
     def _doubt(self, line: int, cells: Cells, doubt: _Doubt) -> None:
@@ -307,9 +358,16 @@ def labelled_positions(chunk: Chunk) -> list[int]:
     return [at for at, cell in enumerate(chunk.column(first)) if _says_total(cell.strip(" \t*:"))]
 
 
+def _is_unlikely(cells: Cells, outline: _Outline, count: int) -> bool:
+    """Whether so many rows, or amounts with so many digits, would hardly add up by chance."""
+    digits = max(len(re.sub(r"\D", "", cells[at]).strip("0")) for at in outline.amounts)
+    return count > 3 or (count > 1 and digits > 3)
+
+
 @lru_cache(maxsize=256)
 def _says_total(label: str) -> bool:
-    return any(_IS_ONLY_A_TOTAL(word) or _IS_A_WEAKER_WORD(word) for word in _ends_of(label))
+    has_the_word = any(_IS_ONLY_A_TOTAL(word) or _IS_A_WEAKER_WORD(word) for word in _ends_of(label))
+    return has_the_word or label.lower() in ("all", "overall", "alle", "t", "trl", "eof", "footer")
 
 
 def _says_a_statistic(label: str) -> bool:

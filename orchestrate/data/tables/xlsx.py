@@ -194,6 +194,8 @@ class _XlsxSheet(Sheet):
         for at in compress(count(), formulas):
             formula = formulas[at].partition(">")[2].removesuffix("</f>")
             if self._lacks_a_result(formula, int(rows[at]), columns[at], attributes[at], values[at]):
+                if 't="array"' in formulas[at]:
+                    raise _NotPlain
                 types[at], values[at] = cells.NOT_CALCULATED, "0"
         return StoredCells(rows, columns, types, values)
 
@@ -227,6 +229,10 @@ class _XlsxSheet(Sheet):
             if "f" in parts and self._lacks_a_result(
                 parts["f"].text or "", number, column, attributes, value
             ):
+                if parts["f"].get("t") == "array" and ":" in (span := parts["f"].get("ref", "")):
+                    raise ValueError(
+                        f"the array formula in {span} was never calculated"
+                    )  # All its cells are 0.
                 yield number, column, cells.NOT_CALCULATED, "0"
             elif value and (value.strip() or "tr" in attributes):
                 kind = self._book.cell_type('t="str"' if "is" in parts else attributes)
