@@ -168,6 +168,15 @@ def test_a_merged_number_stops_the_run_until_it_is_told_where_it_belongs(workboo
     ]
 
 
+def test_a_merged_amount_is_not_lost_with_its_hidden_first_row(workbook):
+    def finish(_, sheet):
+        sheet.merge_range("C2:C4", 100)
+        sheet.set_row(1, options={"hidden": True})
+
+    path = workbook([PAY[0], *(row[:2] for row in PAY[1:])], finish)
+    assert [row[2] for row in cells(path, hidden_rows="drop", merged="once")] == ["100", ""]
+
+
 def test_a_record_that_is_merged_over_two_rows_in_every_column_is_one_record(workbook):
     def finish(book, sheet):
         for at, value in enumerate(PAY[1]):

@@ -68,7 +68,8 @@ class ExcelSource(TableSource):
     def _rows_of(self, sheet: Sheet) -> Iterator[Chunk]:
         merged = self.options.merged
         letters = () if merged in (None, "once", "repeat") else str(merged).split(",")
-        rows = sheet.rows(None if merged == "repeat" else frozenset(map(column_index, letters)))
+        repeated = None if merged == "repeat" else frozenset(map(column_index, letters))
+        rows = sheet.rows(repeated, drops_hidden=self.options.hidden_rows == "drop")
         sheet.summing_rows, sheet.untyped = self.summing_lines, self.untyped
         sample = list(islice(rows, SAMPLE_ROWS + (self.options.skip or 0)))
         margin = _margin(sample) if self.options.header and not self.options.columns else 0

@@ -67,11 +67,11 @@ class Sheet(ABC):
     def first_rows(self) -> list[FoundRow]:
         return list(islice(self._stored_rows(set()), 50))
 
-    def rows(self, repeated: frozenset[int] | None) -> Iterator[FoundRow]:
+    def rows(self, repeated: frozenset[int] | None, drops_hidden: bool) -> Iterator[FoundRow]:
         """The rows that are not blank. Merged numbers repeat in the `repeated` columns; None is all."""
         merges = sorted(self.merges(), reverse=True)
         rows = self._stored_rows({merge[:2] for merge in merges if merge.bottom > merge.top})
-        return self._unmerged(rows, merges, repeated) if merges else rows
+        return self._unmerged(rows, merges, repeated, drops_hidden) if merges else rows
 
     def _stored_rows(self, merge_starts: set[tuple[int, int]]) -> Iterator[FoundRow]:
         for stored in self.stored_cells():
@@ -88,6 +88,12 @@ class Sheet(ABC):
                 raise ValueError(f"a cell is outside the {_LAST_COLUMN:,} columns of a sheet")
             faults = _faults(stored, texts) if Unreadable in set(map(type, texts)) else {}
             start, in_order = 0, list(range(max(columns, default=0) + 1))
+            width = len(in_order)
+            if not faults and columns == in_order * (len(columns) // width) and all(map(str.strip, texts)):
+                table = map(list, zip(*[iter(texts)] * width, strict=True))  # No row has a blank cell.
+                if rows[::width] == rows[width - 1 :: width]:
+                    yield from map(FoundRow, map(int, rows[::width]), table)
+                    continue
             for row, same in groupby(rows):
                 end = start + len(list(same))
                 cells, places_in_row = texts[start:end], columns[start:end]
@@ -100,10 +106,15 @@ class Sheet(ABC):
                 start = end
 
     def _unmerged(
-        self, rows: Iterator[FoundRow], merges: list[Merge], repeated: frozenset[int] | None
+        self,
+        rows: Iterator[FoundRow],
+        merges: list[Merge],
+        repeated: frozenset[int] | None,
+        drops_hidden: bool,
     ) -> Iterator[FoundRow]:
         """Each row gets what is merged down into it, and loses what a merge covers up."""
         open_merges: list[tuple[Merge, str]] = []
+        given: set[Merge] = set()  # to a row that is read
         for row in rows:
             number, cells = row.number, row.cells
             open_merges = [found for found in open_merges if found[0].bottom >= number]
@@ -111,6 +122,10 @@ class Sheet(ABC):
                 merge = merges.pop()
                 has_text = merge.top == number and merge.left < len(cells)
                 if merge.bottom >= number:
+                    if any(
+                        other.left <= merge.right and merge.left <= other.right for other, _ in open_merges
+                    ):
+                        raise ValueError(f"the merged cells {merge} overlap others")
                     open_merges.append((merge, cells[merge.left] if has_text else ""))
             for merge, _ in open_merges:
                 for at in range(merge.left + (merge.top == number), min(merge.right + 1, len(cells))):
@@ -122,9 +137,11 @@ class Sheet(ABC):
                     is_number = merge[:2] in self._amounts or _DECIMAL.fullmatch(text)
                     if is_number:
                         self.merged_numbers.setdefault(number, []).append(merge)
-                    if not is_number or repeated is None or merge.left in repeated:
+                    if not is_number or merge not in given or repeated is None or merge.left in repeated:
                         cells += [""] * (merge.left + 1 - len(cells))
                         cells[merge.left] = text
+            if not (drops_hidden and number in self.hidden_rows):
+                given = {merge for merge, _ in open_merges}
             yield row
 
 
