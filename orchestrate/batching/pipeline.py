@@ -23,6 +23,7 @@ from orchestrate.batching.tally import Account, Aside, Cause, Tally
 from orchestrate.data import SAME_CONTENT, Source, source_of
 from orchestrate.errors import FlowError
 from orchestrate.expressions import Conventions, Scope
+from orchestrate.options import ignored_options
 
 _FOLD_KEYWORDS = {"template": "item", **{name: name for name in ("header", "separator", "footer", "format")}}
 
@@ -207,6 +208,8 @@ def batches(
     if isinstance(source, str) and os.path.isfile(source):
         raise FlowError(f"that is a file's name. For its records, pass orchestrate.read({source!r}).")
     rules = Batching(**{"fold": fold, **options})
+    if problems := ignored_options(rules):
+        raise FlowError(problems)
     scope = Scope({"inputs": inputs or {}}, namespaces=namespaces or {})
     cutter = Cutter(rules, scope, "batches", keep_items=True, will_write=False, lazy=True)
     return Batches(cutter, source_of(source))

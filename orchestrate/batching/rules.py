@@ -19,8 +19,10 @@ from orchestrate.options import (
     TEXT,
     Kind,
     Options,
+    Where,
     choice,
     everything_in,
+    given_with,
     many,
     named,
     nested,
@@ -100,6 +102,13 @@ class Fold(Options):
             yield f"every record would become the text {written}. For that file, write {{file: {written}}}."
 
 
+def _of_the_loop(name: str) -> Where:
+    return Where(f"with the loop's `{name}`", lambda _, around: getattr(around[0], name))
+
+
+_IN_BATCHES = Where("in a batch loop", lambda _, around: isinstance(around[0], Batching))
+
+
 class Expect(Options):
     """What must be true before anything is sent."""
 
@@ -109,10 +118,22 @@ class Expect(Options):
     sum = option(_AMOUNT, "The control total: the loop's `sum` over the batched records.", None)
     at_least = option(EXPRESSION, "The fewest records that may be batched.", None)
     max_batches = option(COUNT, "The most batches that may be cut.", None)
-    max_filtered = option(SHARE, "The largest share of the records that the filter may leave out.", None)
-    max_invalid = option(SHARE, "The largest share of the records that may be set aside.", None)
+    max_filtered = option(
+        SHARE,
+        "The largest share of the records that the filter may leave out.",
+        None,
+        only=_of_the_loop("filter"),
+    )
+    max_invalid = option(
+        SHARE,
+        "The largest share of the records that may be set aside.",
+        None,
+        only=_of_the_loop("skip_invalid"),
+    )
     each_batch = option(many(EXPRESSION), "Conditions that every batch must meet.", [], per="batch")
-    same_in_batch = option(many(EXPRESSION), "Values that a batch's records must share.", [], per="record")
+    same_in_batch = option(
+        many(EXPRESSION), "Values that a batch's records must share.", [], per="record", only=_IN_BATCHES
+    )
 
 
 class JoinSide(Options):
@@ -136,11 +157,23 @@ class JoinSide(Options):
     )
 
 
+_WHERE_A_SIDE_LACKS_ONE = Where(
+    "where a side lacks `key` or `primary_key`",
+    lambda join, _: not all(side.key and side.primary_key for side in join.sides.values()),
+)
+
+
 class Join(Options):
     """Makes each item a record with a field for the loop's own record and one for each side."""
 
     sides = option(named(nested(JoinSide)), "The other sources, by the field that holds their match.")
-    key = option(EXPRESSION, "The key to match on, where a side gives none.", None, per="record")
+    key = option(
+        EXPRESSION,
+        "The key to match on, where a side gives none.",
+        None,
+        per="record",
+        only=_WHERE_A_SIDE_LACKS_ONE,
+    )
     primary = option(TEXT, "The field that holds the loop's own record.", "primary")
 
     def mistakes(self) -> Iterator[str]:
@@ -153,6 +186,10 @@ class Join(Options):
                 yield f'give the key to match on, for the join or for the side "{name}".'
 
 
+_WITH_SEVERAL = Where("where there are several to order", lambda loop, _: not loop.is_of_one)
+_READS_VALUES = Where("where the loop's own options read a record", lambda loop, _: any(per_record(loop)))
+
+
 class Selecting(Options):
     """Which records a loop takes, in what order."""
 
@@ -162,10 +199,16 @@ class Selecting(Options):
     )
     filter = option(EXPRESSION, "Keep only the records for which this is true.", None, per="record")
     sort_by = option(
-        many(nested(SortRule)), "Order the records: inside each batch, or all of them in a plain loop.", []
+        many(nested(SortRule)),
+        "Order the records: inside each batch, or all of them in a plain loop.",
+        [],
+        only=_WITH_SEVERAL,
     )
     locale = option(
-        LOCALE, "Whose rules order text and settle `1,200`, if not the flow's. `C` means code points.", None
+        LOCALE,
+        "Whose rules order text and settle `1,200`, if not the flow's. `C` means code points.",
+        None,
+        only=_READS_VALUES,
     )
     key = option(EXPRESSION, "What identifies a record. No two records may share it.", None, per="record")
     sum = option(EXPRESSION, "An amount to add up exactly, as a control total.", None, per="record")
@@ -182,6 +225,12 @@ class Selecting(Options):
         }
 
     @property
+    def is_of_one(self) -> bool:
+        """Whether it cuts batches of one record."""
+        size = getattr(self, "size", None)
+        return size is not None and str(size.source).strip() == "1"
+
+    @property
     def primary(self) -> str | None:
         """In a join, the field that holds the loop's own record."""
         return self.join.primary if self.join else None
@@ -190,6 +239,15 @@ class Selecting(Options):
         yield from self.one_of("join", "map", required=False)
         if self.expect.sum is not None and self.sum is None:
             yield "give sum, the amount that the expected total adds up."
+
+
+def per_record(part: Options) -> Iterator[object]:
+    """A loop's own expressions and templates that are evaluated for each record."""
+    for declared, value in part.parts():
+        if declared.per == "record":
+            yield value
+        elif isinstance(value, SortRule | Fold | Expect | Join | JoinSide):
+            yield from per_record(value)
 
 
 def _own_values(part: Options) -> Iterator[object]:
@@ -211,8 +269,18 @@ class Batching(Selecting):
     break_after = option(EXPRESSION, "A record for which this is true ends a batch.", None, per="record")
     drop_leading = option(FLAG, "Leave out the records before the first break.", False)
     group_by = option(many(nested(GroupRule)), "Cut a batch for each distinct key, in key order.", [])
-    distinct_keys = option(FLAG, "Keys that differ only in case or blanks are meant to differ.", False)
-    whole_groups = option(FLAG, "A group, or a stretch between breaks, is set aside whole.", True)
+    distinct_keys = option(
+        FLAG,
+        "Keys that differ only in case or blanks are meant to differ.",
+        False,
+        only=given_with("group_by", "keep_together"),
+    )
+    whole_groups = option(
+        FLAG,
+        "A group, or a stretch between breaks, is set aside whole.",
+        True,
+        only=given_with("group_by", "keep_together", "break_at", "break_after"),
+    )
     fold = option(nested(Fold), "How the records of a batch become one body.", {})
     totals = option(
         named(EXPRESSION), "Amounts to add up in each batch, as `batch.totals.NAME`.", {}, per="record"

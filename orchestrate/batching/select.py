@@ -17,7 +17,7 @@ from orchestrate.batching.fold import Folding
 from orchestrate.batching.group import Groups
 from orchestrate.batching.join import Joiner
 from orchestrate.batching.rows import Rows
-from orchestrate.batching.rules import Batching, Expect, Fold, Join, JoinSide, Selecting, SortRule
+from orchestrate.batching.rules import Batching, Selecting, per_record
 from orchestrate.batching.tally import Account, Cause, Mentions
 from orchestrate.data import Chunk, Source, ValuesChunk, as_record, to_numbers, with_paths_checked
 from orchestrate.errors import EvaluationError, counted
@@ -64,7 +64,7 @@ def _each_number(scope: Scope, values: list[Any]) -> list[Any]:
 
 def _later_numbers(rules: Selecting) -> list[Expression]:
     """The fields that a pass or a block may take as numbers, when it can no longer see their column."""
-    by_the_column = [*_per_record(rules)]
+    by_the_column = [*per_record(rules)]
     parts = [part for part in everything_in(rules) if not any(part is other for other in by_the_column)]
     names = usage_of(parts).taken_as_numbers() | usage_of(by_the_column).inside_blocks().taken_as_numbers()
     for part in reversed(parts):
@@ -76,14 +76,6 @@ def _later_numbers(rules: Selecting) -> list[Expression]:
         )
     roots = [f".{side}" for side in (rules.join.primary, *rules.join.sides)] if rules.join else [""]
     return [Expression(f"item{root}[{json.dumps(name)}]") for root in roots for name in sorted(names)]
-
-
-def _per_record(part: Options) -> Iterator[object]:
-    for declared, value in part.parts():
-        if declared.per == "record":
-            yield value
-        elif isinstance(value, SortRule | Fold | Expect | Join | JoinSide):
-            yield from _per_record(value)
 
 
 class Selector:

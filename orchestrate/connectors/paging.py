@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from hashlib import sha256
@@ -20,7 +20,7 @@ from orchestrate.connectors.urls import with_query
 from orchestrate.data import Chunk, Document, Needs, Source, ValuesChunk, to_text
 from orchestrate.errors import FlowError, InputError, counted
 from orchestrate.expressions import Expression, Scope
-from orchestrate.options import EXPRESSION, FLAG, TEXT, Options, option, whole
+from orchestrate.options import EXPRESSION, FLAG, TEXT, Options, Where, given_with, option, whole
 from orchestrate.options.kinds import LiveChoice
 
 _NEXT_IN_LINK_HEADER = re.compile(r'<([^>]*)>[^<]*?;\s*rel\s*=\s*"?(?:[^"<,;]*\s)?next(?![\w-])', re.I)
@@ -39,6 +39,7 @@ class Pager(Protocol):
     """A paging style. It is an `Options` class too, and its own options stand beside `style`."""
 
     defaults: ClassVar[Mapping[str, Any]] = {}  # For the options that all styles share.
+    ignores: ClassVar[tuple[str, ...]] = ()  # Those of them that it makes no use of.
 
     def first(self, source: PagedSource) -> Request:
         """The request for the first page. `source.request` is the step's own."""
@@ -62,6 +63,9 @@ PAGERS: dict[str, Any] = {}
 """The class of each style, by its name."""
 
 
+_IN_JSON = Where("where `items` is a JSONPath", lambda paging, _: (paging.items or "").startswith("$"))
+
+
 class Paging(Options):
     """Reads every page of a remote list as one source. A path may also be `header:NAME`."""
 
@@ -70,13 +74,17 @@ class Paging(Options):
 
     style: str = option(LiveChoice(PAGERS), "How the next page is asked for. A report is one unpaged call.")
     items: str | None = option(REPLY_PATH, "Where a page's records are, unless it is a JSON array.", None)
-    items_optional: bool = option(FLAG, "The server leaves `items` out of an empty last page.", False)
+    items_optional: bool = option(
+        FLAG, "The server leaves `items` out of an empty last page.", False, only=_IN_JSON
+    )
     total: str | None = option(REPLY_PATH, "Where the number of records is stated. It is checked.", None)
     pages: str | None = option(REPLY_PATH, "Where the number of pages is stated.", None)
     next: str | None = option(REPLY_PATH, "Where the next cursor or link is. Links default to `Link`.", None)
     key: Expression | None = option(EXPRESSION, "A record's key. A repeat is an error.", None, per="result")
     page_size: int | None = option(whole(), "Records to ask for on each page.", None)
-    size_parameter: str = option(TEXT, "The parameter that carries `page_size`.", "limit")
+    size_parameter: str = option(
+        TEXT, "The parameter that carries `page_size`.", "limit", only=given_with("page_size")
+    )
     parameter: str | None = option(TEXT, "The parameter, if not `offset`, `page` or `cursor`.", None)
     start: int | None = option(whole(0), "The first offset or page number, if not 0 or 1.", None)
     in_body: bool = option(FLAG, "Put the parameters in the JSON body instead of the query.", False)
@@ -95,6 +103,11 @@ class Paging(Options):
 
     def mistakes(self) -> Iterator[str]:
         yield from self.pager.check(self)
+
+    def ignored(self, around: Sequence[Any]) -> Iterator[tuple[str, str]]:
+        yield from super().ignored(around)
+        unused = (*self.pager.ignores, *(() if self.parameter or self.page_size else ("in_body",)))
+        yield from ((name, f"in styles other than {self.style}") for name in unused if self.departs(name))
 
     def source(
         self, request: Request, fetch: Fetch, scope: Scope, name: str, trusts_status: bool = False
@@ -140,6 +153,8 @@ class NumberPager(OffsetPager):
 
 
 class LinkPager(Options, Pager):
+    ignores: ClassVar[tuple[str, ...]] = ("parameter", "start", "pages")
+
     def first(self, source: PagedSource) -> Request:
         return source.paging.with_position(source.request, None)
 
@@ -152,6 +167,7 @@ class LinkPager(Options, Pager):
 
 class CursorPager(LinkPager):
     defaults: ClassVar[Mapping[str, Any]] = {"parameter": "cursor"}
+    ignores = ("start", "pages")
 
     def after(self, page: Page) -> Request | None:
         return page.paging.with_position(page.source.request, page.pointer) if page.find_pointer() else None

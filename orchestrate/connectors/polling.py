@@ -29,7 +29,9 @@ from orchestrate.options import (
     TEXT,
     Kind,
     Options,
+    Where,
     choice,
+    given_with,
     many,
     named,
     nested,
@@ -129,6 +131,11 @@ class JobResults(JobCall, Results):
             )
 
 
+_WITH_FAILURES_ONLY = Where(
+    "where `results` list only failures", lambda job, _: all(each.failures_only for each in job.results)
+)
+
+
 class PolledJob(JobOptions, kind="poll"):
     """Polls until the job has ended, and settles each record. Expressions see the server's `reply`."""
 
@@ -137,8 +144,16 @@ class PolledJob(JobOptions, kind="poll"):
     done = option(EXPRESSION, "True once it has run to its end.", per="reply")
     failed = option(EXPRESSION, "True if it has ended in any other way.", None, per="reply")
     results = option(many(nested(JobResults)), "The lists that tell each record's outcome.", [])
-    failures = option(EXPRESSION, "How many records it refused. `results` must agree.", None, per="reply")
-    all_or_nothing = option(FLAG, "A job that has failed has stored nothing.", False)
+    failures = option(
+        EXPRESSION,
+        "How many records it refused. `results` must agree.",
+        None,
+        per="reply",
+        only=_WITH_FAILURES_ONLY,
+    )
+    all_or_nothing = option(
+        FLAG, "A job that has failed has stored nothing.", False, only=given_with("failed")
+    )
     create = option(nested(JobCall), "A call that makes the job first. The step's `url` has `job.id`.", None)
     close = option(nested(JobCall), "A call that starts it. Until then the server must store nothing.", None)
     open = option(EXPRESSION, "True while it waits for `close`.", None, per="reply")

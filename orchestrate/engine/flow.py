@@ -27,6 +27,7 @@ from orchestrate.options import (
     PlacedMapping,
     choice,
     everything_in,
+    ignored_options,
     named,
     nested,
     option,
@@ -99,6 +100,10 @@ def with_parts_replaced(part: Any, replacements: Mapping[int, Any], copies: dict
     return copies.get(id(part), part)
 
 
+def _is_from_an_export(part: Options) -> bool:
+    return isinstance(part, FlowModel) and DIALECTS[part.dialect].is_hosted
+
+
 class FlowModel(Options):
     """A flow's options and steps. `orchestrate.Flow` adds the methods that start a run."""
 
@@ -129,6 +134,11 @@ class FlowModel(Options):
 
     def called(self) -> str:
         return "flow"
+
+    def refuse_ignored_options(self) -> None:
+        """An export's options are Workday's, and `orchestrate batch` is run without --post as a trial."""
+        if "batch" not in self.origin and (problems := ignored_options(self, _is_from_an_export)):
+            raise FlowError(problems)
 
     @property
     def may_write(self) -> bool:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
 from pathlib import Path
 from typing import Any
 
 from orchestrate.connectors import SETTING
-from orchestrate.data import FORMATS, Document, ReadOptions, is_open_file, open_files
+from orchestrate.data import FORMATS, Document, ReadOptions, format_of, is_open_file, open_files
 from orchestrate.errors import FlowError, Problem, did_you_mean
 from orchestrate.options import (
     AS_WRITTEN,
@@ -19,6 +19,7 @@ from orchestrate.options import (
     Kind,
     Option,
     Options,
+    Where,
     beside_flow,
     choice,
     many,
@@ -42,6 +43,18 @@ _READING_KINDS: dict[Any, Kind[Any]] = {
 _FORMAT = Kind(choice(*FORMATS).label, {"type": "string"}, lambda name: choice(*FORMATS).convert(name))
 
 
+_OF_A_SHEET = ("sheet", "hidden_rows", "merged")  # An .xml file may be an XML Spreadsheet 2003.
+_READ_BY = {
+    "encoding": ("xml", "json", "jsonl", "csv", "text", "fixed"),
+    **dict.fromkeys(("separator", "quote"), ("csv",)),
+    **dict.fromkeys(("header", "columns", "header_rows", "total_rows", "trailer"), ("csv", "excel")),
+    "skip": ("csv", "excel", "text", "fixed"),
+    **dict.fromkeys(_OF_A_SHEET, ("excel",)),
+    "mixed_columns": ("csv", "excel", "parquet", "fixed"),
+}
+_FORMATS_WITH_KNOWN_OPTIONS = {format for formats in _READ_BY.values() for format in formats}
+
+
 class Reading(Options):
     """How to read a file, where it cannot say so itself."""
 
@@ -54,6 +67,15 @@ class Reading(Options):
         plain = {name: flags.get(name) for name in cls.options if name not in turned_off}
         return plain | {name: False for name in turned_off if flags.get(f"no_{name}")}
 
+    def ignored(self, around: Sequence[Any]) -> Iterator[tuple[str, str]]:
+        """By the stated format, or else by that of the input's default file. A plug-in's may take any."""
+        default = getattr(around[0], "default", None)
+        format = self.format or ("fixed" if "layout" in self.given else format_of(str(default or "")))
+        for name, formats in _READ_BY.items() if format in _FORMATS_WITH_KNOWN_OPTIONS else ():
+            is_a_workbook = format == "xml" and not self.format and "excel" in formats and name in _OF_A_SHEET
+            if self.departs(name) and format not in formats and not is_a_workbook:
+                yield name, f"on {' and '.join(formats)}, and this is {format}"
+
     def open(self, paths: Any) -> Document:
         return open_files(paths, **{name: getattr(self, name) for name in self.given})
 
@@ -62,6 +84,9 @@ Reading.options |= {
     name: Option(_READING_KINDS.get(kind) or choice(*kind), help, None, "")
     for name, (kind, help) in ReadOptions.offered().items()
 }
+
+
+_OF_A_FILE = Where("for the type `file`", lambda input, _: input.type == "file")
 
 
 class Input(Options):
@@ -77,8 +102,8 @@ class Input(Options):
     default = option(AS_WRITTEN, "Its value when none is given. A file is relative to the flow.", None)
     optional = option(FLAG, "Whether it may be left out. It is then missing, for `.orElse` to fill.", False)
     description = option(TEXT, "What it is for.", None)
-    read = option(nested(Reading), "For a file: how to read it.", {})
-    labels = option(many(TEXT), "For a file: its labels among the run's `documents`.", [])
+    read = option(nested(Reading), "How to read it.", {}, only=_OF_A_FILE)
+    labels = option(many(TEXT), "Its labels among the run's `documents`.", [], only=_OF_A_FILE)
 
     def value_of(self, given: Any, from_a_flow: bool) -> Any:
         names = given if isinstance(given, list | tuple) else [given]

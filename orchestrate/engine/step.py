@@ -16,6 +16,7 @@ from orchestrate.options import (
     Kind,
     Options,
     PlacedMapping,
+    Where,
     choice,
     everything_in,
     many,
@@ -122,6 +123,10 @@ class Step(Options):
     @cached_property
     def may_write(self) -> bool:
         return may_write(self)
+
+
+ON_A_WRITE = Where("on a write", lambda step, _: step.writes)
+AROUND_A_WRITE = Where("where a step inside writes", lambda step, _: step.may_write)
 
 
 def may_write(part: Options) -> bool:

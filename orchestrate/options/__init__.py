@@ -26,5 +26,16 @@ from orchestrate.options.kinds import (
     whole,
 )
 from orchestrate.options.mistakes import collecting, noting, report, words_left_out
-from orchestrate.options.model import REQUIRED, Kind, Option, Options, everything_in, opened, option
+from orchestrate.options.model import (
+    REQUIRED,
+    Kind,
+    Option,
+    Options,
+    Where,
+    everything_in,
+    given_with,
+    ignored_options,
+    opened,
+    option,
+)
 from orchestrate.options.places import PlacedList, PlacedMapping, PlacedText, place_of, placed, unplaced

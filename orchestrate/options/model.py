@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar, overload
 
-from orchestrate.errors import Place, did_you_mean
+from orchestrate.errors import FlowError, Place, Problem, did_you_mean
 from orchestrate.options.mistakes import described, mistakes_so_far, noting
 from orchestrate.options.places import place_of
 
@@ -24,24 +24,45 @@ class Kind(Generic[T]):
         self.inner = inner  # The Kind inside a list or a mapping, or the Options class of a nested part.
 
 
+class Where(NamedTuple):
+    """Where an option has an effect. `holds` is given its part, and those around that, inmost first."""
+
+    words: str  # They follow "only", as in "on a write".
+    holds: Callable[[Any, Sequence[Any]], object]
+
+
+def given_with(*names: str) -> Where:
+    """Beside one of these options of the same part."""
+    words = f"with {' or '.join(f'`{name}`' for name in names)}"
+    return Where(words, lambda part, _: any(getattr(part, name) for name in names))
+
+
 class Option(NamedTuple):
     kind: Kind[Any]
     doc: str
     default: Any
     per: str
+    only: Where | None = None
 
 
 @overload
-def option(kind: Kind[T], doc: str, default: None, *, per: str = "") -> T | None: ...
+def option(
+    kind: Kind[T], doc: str, default: None, *, per: str = "", only: Where | None = None
+) -> T | None: ...
 @overload
-def option(kind: Kind[T], doc: str, default: object = REQUIRED, *, per: str = "") -> T: ...
-def option(kind: Kind[Any], doc: str, default: object = REQUIRED, *, per: str = "") -> Any:
+def option(
+    kind: Kind[T], doc: str, default: object = REQUIRED, *, per: str = "", only: Where | None = None
+) -> T: ...
+def option(
+    kind: Kind[Any], doc: str, default: object = REQUIRED, *, per: str = "", only: Where | None = None
+) -> Any:
     """Declare an option. A default is written as a user would write it.
 
     `per` says when its expressions are evaluated, if not once as the step starts, and so which names
     they see: for each "record", "batch" or "pass", for each "result" in a reply, or for each "key" looked up.
+    `only` says where it has an effect, if not everywhere. Given anywhere else, it is refused.
     """
-    return Option(kind, doc, default, per)
+    return Option(kind, f"{doc} Only {only.words}." if only else doc, default, per, only)
 
 
 class Options:
@@ -129,6 +150,18 @@ class Options:
         """What is wrong with these options taken together. Start with "give " where one is lacking."""
         return iter(())
 
+    def ignored(self, around: Sequence[Any]) -> Iterator[tuple[str, str]]:
+        """Each option that is given and has no effect inside these parts, with where it would have one."""
+        for name, declared in self.options.items():
+            if declared.only and self.departs(name) and not declared.only.holds(self, around):
+                yield name, declared.only.words
+
+    def departs(self, name: str) -> bool:
+        """Whether an option is given, and as other than its default."""
+        declared = self.options[name]
+        default = None if declared.default in (None, REQUIRED) else declared.kind.convert(declared.default)
+        return name in self.given and getattr(self, name) != default
+
     def one_of(self, *names: str, required: bool = True) -> Iterator[str]:
         """The mistake, if more than one of these options is given, or none where one is required."""
         chosen = [name for name in names if name in self.given]
@@ -150,6 +183,36 @@ def opened(value: object) -> Iterator[object]:
             yield from opened(member)
     elif value is not None:
         yield value
+
+
+def ignored_options(root: Options, is_exempt: Callable[[Options], bool] = lambda _: False) -> list[Problem]:
+    """A problem for each option that has no effect. A child flow's must have none wherever that flow is run.
+
+    These are not among a part's `mistakes`, so that a run which was started with one can still be finished.
+    """
+    found: dict[Options, dict[str, str]] = {}
+    labels: dict[Options, str] = {}
+
+    def visit(part: Options, around: tuple[Options, ...]) -> None:
+        here = dict(part.ignored(around))
+        found[part] = {name: where for name, where in found.get(part, here).items() if name in here}
+        named = (each.called() for each in (part, *around) if hasattr(each, "keyword"))
+        labels.setdefault(part, next(named, part.called()))
+        for _, inner in part.parts():
+            if isinstance(inner, Options) and inner not in (part, *around) and not is_exempt(inner):
+                visit(inner, (part, *around))
+
+    if not is_exempt(root):
+        visit(root, ())
+    problems = []
+    for part, ignored in found.items():
+        for name, where in ignored.items():
+            place = place_of(next(key for key in part.given if key == name)) or part.place
+            cause = (
+                f'{labels[part]}, "{name}": this would be ignored. It has an effect only {where}. Remove it.'
+            )
+            problems += FlowError(cause, place, code="ignored_option").problems
+    return problems
 
 
 def everything_in(part: Options, seen: set[int] | None = None) -> Iterator[Any]:

@@ -14,7 +14,7 @@ from orchestrate.engine.context import Context, Gathered
 from orchestrate.engine.control import Interruption, Paused
 from orchestrate.engine.inputs import bind_inputs
 from orchestrate.engine.outputs import NeedsResult, Outputs, extended, present_in
-from orchestrate.engine.step import Step
+from orchestrate.engine.step import AROUND_A_WRITE, Step
 from orchestrate.errors import FlowError, InputError, OrchestrateError, Problem, StepError
 from orchestrate.expressions import Documents
 from orchestrate.ledger.entries import ChildEntry
@@ -97,7 +97,9 @@ class Trigger(RunsFlow, keyword="trigger"):
     """
 
     document = option(many(nested(Attachment)), "The documents to hand over, such as `batch`.", [])
-    await_imports = option(FLAG, "Also wait for the result of each import that the child started.", False)
+    await_imports = option(
+        FLAG, "Also wait for the result of each import that the child started.", False, only=AROUND_A_WRITE
+    )
     fail_with_child = option(
         FLAG, "Whether a failed step of the child fails this one. The run ends as failed either way.", True
     )

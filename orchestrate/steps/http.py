@@ -22,6 +22,7 @@ from orchestrate.options import (
     TEXT,
     Kind,
     Options,
+    Where,
     choice,
     many,
     named,
@@ -80,6 +81,14 @@ def _multipart(parts: list[bytes]) -> tuple[bytes, str]:
     return b"".join(b"%b\r\n%b\r\n" % (mark, part) for part in parts) + mark + b"--\r\n", boundary
 
 
+_TYPES_THE_BODY = Where(
+    "with a body, and no Content-Type among `headers`",
+    lambda step, _: (
+        step.multipart or ((step.body or step.text) and "content-type" not in map(str.lower, step.headers))
+    ),
+)
+
+
 class Http(RequestStep, keyword="http"):
     """Make an HTTP call. GET, HEAD, Workday's `Get_*` and WQL queries are reads; all else is a write.
 
@@ -88,7 +97,9 @@ class Http(RequestStep, keyword="http"):
 
     method = option(choice(*METHODS), "POST with a body, else GET, unless set.", None)
     query = option(named(TEMPLATE), "Query parameters.", {})
-    content_type = option(TEXT, "The body's content type, if not that of its format.", None)
+    content_type = option(
+        TEXT, "The body's content type, if not that of its format.", None, only=_TYPES_THE_BODY
+    )
     workday = option(FLAG, "`url` is a path of Workday's API gateway, such as `/wql/v1/data`.", False)
     multipart = option(many(nested(FormPart)), "Instead of `body`: the parts of a form.", [])
     statuses = option(many(STATUSES), "Fail on any other status, even without `fail_on_status`.", [])

@@ -9,7 +9,7 @@ from orchestrate.data import csv_line, inert
 from orchestrate.engine.context import Context
 from orchestrate.engine.step import Step
 from orchestrate.ledger.entries import LogEntry
-from orchestrate.options import EXPRESSION, FLAG, TEMPLATE, TEXT, choice, named, option
+from orchestrate.options import EXPRESSION, FLAG, TEMPLATE, TEXT, choice, given_with, named, option
 
 
 def entry_for(context: Context, level: str, message: str = "") -> LogEntry:
@@ -25,8 +25,10 @@ class Log(Step, keyword="log"):
     )
     file = option(TEMPLATE, "The name of the log file that `row` is added to.", None)
     row = option(named(EXPRESSION), "The row's cells, by column.", None)
-    separator = option(TEXT, "What separates the cells.", ",")
-    header = option(FLAG, "Whether the log file starts with the names of the columns.", True)
+    separator = option(TEXT, "What separates the cells.", ",", only=given_with("row"))
+    header = option(
+        FLAG, "Whether the log file starts with the names of the columns.", True, only=given_with("row")
+    )
 
     def mistakes(self) -> Iterator[str]:
         yield from self.one_of("message", "row")

@@ -10,22 +10,30 @@ from orchestrate.data import Source, source_of
 from orchestrate.engine.context import Context
 from orchestrate.engine.loop.dispatch import Dispatch
 from orchestrate.engine.loop.looping import Looping
-from orchestrate.options import EXPRESSION, FLAG, everything_in, option
+from orchestrate.engine.step import AROUND_A_WRITE
+from orchestrate.options import EXPRESSION, FLAG, Where, everything_in, option
 from orchestrate.steps.store import Store
 
 
 class OverRecords(Looping):
     items = option(EXPRESSION, "The records: an iterator, a document, a list or a range.")
     skip_delivered = option(
-        FLAG, "Hold back records whose `key` an earlier run delivered to this destination.", False
+        FLAG,
+        "Hold back records whose `key` an earlier run delivered to this destination.",
+        False,
+        only=AROUND_A_WRITE,
     )
     skip_unchanged = option(
         FLAG,
         "Send only the records that are new, or differ from what was last delivered for their `key`.",
         False,
+        only=AROUND_A_WRITE,
     )
     resend_delivered = option(
-        FLAG, "Send delivered keys again, as updates. With none of these three, they stop the run.", False
+        FLAG,
+        "Send delivered keys again, as updates. With none of these three, they stop the run.",
+        False,
+        only=AROUND_A_WRITE,
     )
 
     def mistakes(self) -> Iterator[str]:
@@ -74,11 +82,19 @@ class Loop(OverRecords, Selecting, keyword="loop"):
         return f"item {number}"
 
 
+_CAN_HALVE = Where(
+    "where a step inside writes several records", lambda loop, _: loop.may_write and not loop.is_of_one
+)
+
+
 class BatchLoop(OverRecords, Batching, keyword="batch_loop"):
     """Cut records into batches, fold each into one body, and run the steps once for each, as `batch`."""
 
     halve = option(
-        FLAG, "When a whole batch is refused, send its halves, until the bad records are found.", False
+        FLAG,
+        "When a whole batch is refused, send its halves, until the bad records are found.",
+        False,
+        only=_CAN_HALVE,
     )
 
     def rules(self) -> Selecting:

@@ -16,7 +16,7 @@ from orchestrate.engine.calls.call import Addressing, OutgoingCall, read
 from orchestrate.engine.calls.write import lost_reply, write
 from orchestrate.engine.context import Context
 from orchestrate.engine.outputs import Outputs
-from orchestrate.engine.step import Step
+from orchestrate.engine.step import ON_A_WRITE, Step
 from orchestrate.errors import FlowError, InputError, OrchestrateError, StepError
 from orchestrate.expressions.callables import PythonFunction
 from orchestrate.options import DURATION, FLAG, TEMPLATE, choice, nested, option
@@ -57,9 +57,14 @@ class Python(Step, keyword="python"):
         "Whether it changes another system, only reads one, or just computes. A plan holds back writes.",
         "write",
     )
-    safe_to_repeat = option(FLAG, "Calling it twice for the same records does no harm.", False)
+    safe_to_repeat = option(
+        FLAG, "Calling it twice for the same records does no harm.", False, only=ON_A_WRITE
+    )
     destination = option(
-        TEMPLATE, "A name for where it writes, without which no record is skipped as delivered.", None
+        TEMPLATE,
+        "A name for where it writes, without which no record is skipped as delivered.",
+        None,
+        only=ON_A_WRITE,
     )
     retry = option(
         nested(Retry), "How it is tried again. A read that raises is retried only if this is set.", None

@@ -12,7 +12,7 @@ from hashlib import sha256
 from typing import Any, NamedTuple, NoReturn
 from urllib.parse import quote
 
-from orchestrate.batching import Check, schema_check, well_formed
+from orchestrate.batching import Check, Selecting, schema_check, well_formed
 from orchestrate.connectors import Attempt, Connection, Paging, Reply, Request, Results, Retry, target_of
 from orchestrate.connectors.jobs import PendingJob, Receipt, automatic_jobs
 from orchestrate.connectors.judging import Judge
@@ -29,7 +29,7 @@ from orchestrate.engine.calls.web import WebCall, asking, reply_of
 from orchestrate.engine.calls.write import counts_of, lost_reply, write
 from orchestrate.engine.context import Context
 from orchestrate.engine.outputs import Outputs
-from orchestrate.engine.step import Step
+from orchestrate.engine.step import ON_A_WRITE, Step
 from orchestrate.errors import FlowError, InputError, did_you_mean
 from orchestrate.options import (
     DURATION,
@@ -38,7 +38,10 @@ from orchestrate.options import (
     PATH,
     TEMPLATE,
     TEXT,
+    Options,
+    Where,
     choice,
+    given_with,
     named,
     nested,
     option,
@@ -75,18 +78,35 @@ class WebPage(Document):
         raise InputError(f"the reply is a web page, perhaps for sign-in or maintenance. {fix}")
 
 
+def _has_keys(step: RequestStep, around: Sequence[Options]) -> bool:
+    """A flow that stands in no loop here may be the child of one that does."""
+    loops = [part for part in around if isinstance(part, Selecting)]
+    return step.writes and (not loops or any(loop.key for loop in loops))
+
+
+_ON_KEYED_RECORDS = Where("on a write in a loop that has a `key`", _has_keys)
+_UNPAGED = Where("without `paging`", lambda step, _: not step.paging)
+
+
 class RequestStep(Step):
     connection = option(TEXT, "The connection to use. Not needed where the flow has just one.", None)
     url = option(TEMPLATE, "A path under the connection's URL, or a full URL.", None)
     headers = option(named(TEMPLATE), "HTTP headers. Credentials belong on the connection.", {})
     body = option(EXPRESSION, "What to send: a batch, a document or a value.", None)
     text = option(TEMPLATE, "Instead of `body`: a template for it.", None)
-    schema = option(PATH, "An XSD file that the body must be valid against.", None)
+    schema = option(PATH, "An XSD file that the body must be valid against.", None, only=ON_A_WRITE)
     effect = option(choice("read", "write"), "Whether it changes anything, where that cannot be told.", None)
-    safe_to_repeat = option(FLAG, "Sending it twice does no harm, so an unknown outcome is retried.", False)
-    every_run = option(FLAG, "The same request is meant to go on every run, as a notification is.", False)
+    safe_to_repeat = option(
+        FLAG, "Sending it twice does no harm, so an unknown outcome is retried.", False, only=ON_A_WRITE
+    )
+    every_run = option(
+        FLAG, "The same request is meant to go on every run, as a notification is.", False, only=ON_A_WRITE
+    )
     destination = option(
-        TEMPLATE, "A name for where it writes, which settles whether an earlier run wrote there too.", None
+        TEMPLATE,
+        "A name for where it writes, which settles whether an earlier run wrote there too.",
+        None,
+        only=ON_A_WRITE,
     )
     results = option(nested(Results), "How the reply tells each record's outcome.", None)
     trust_status = option(
@@ -94,15 +114,26 @@ class RequestStep(Step):
     )
     job = option(JOB, "The reply is a receipt: poll until the job ends, and settle each record.", None)
     lookup = option(
-        nested(Lookup), "How `resume` and `retry` can settle unknown records by their `key`.", None
+        nested(Lookup),
+        "How `resume` and `retry` can settle unknown records by their `key`.",
+        None,
+        only=_ON_KEYED_RECORDS,
     )
     lookup_after = option(
-        DURATION, "How old a write must be before a record that is not found counts as unsent.", "10m"
+        DURATION,
+        "How old a write must be before a record that is not found counts as unsent.",
+        "10m",
+        only=given_with("lookup"),
     )
     paging = option(nested(Paging), "Read all the pages. The output is then `iterator`, their records.", None)
-    response_format = option(FORMAT, "The reply's format, if its content type does not tell.", None)
+    response_format = option(
+        FORMAT, "The reply's format, if its content type does not tell.", None, only=_UNPAGED
+    )
     fail_on_status = option(
-        FLAG, "Whether a refusal fails the step. Its records count as refused either way.", True
+        FLAG,
+        "Whether a refusal fails the step. Its records count as refused either way.",
+        True,
+        only=_UNPAGED,
     )
     retry = option(nested(Retry), "How it is tried again, if not as its connection says.", None)
     timeout = option(DURATION, "How long one attempt may take, if not as its connection says.", None)

@@ -18,10 +18,22 @@ from orchestrate.connectors.workday.imports import WorkdayImport
 from orchestrate.data import Document, to_text
 from orchestrate.engine.calls.jobs import await_job
 from orchestrate.engine.context import Context
-from orchestrate.engine.step import Step
+from orchestrate.engine.step import ON_A_WRITE, Step
 from orchestrate.errors import FlowError, InputError, StepError
 from orchestrate.ledger.entries import WriteEntry
-from orchestrate.options import DURATION, EXPRESSION, TEMPLATE, TEXT, Kind, beside_flow, choice, named, option
+from orchestrate.options import (
+    DURATION,
+    EXPRESSION,
+    TEMPLATE,
+    TEXT,
+    Kind,
+    Where,
+    beside_flow,
+    choice,
+    given_with,
+    named,
+    option,
+)
 from orchestrate.steps.request import Prepared, RequestStep
 
 _FROM_THE_SERVICE = "service"
@@ -47,6 +59,12 @@ WSDL = Kind("path, URL or `service`", {"type": "string"}, _location)
 ARGUMENT: Kind[Any] = Kind("expressions, nested", {}, _argument)
 
 
+_ON_A_PAYLOAD = Where(
+    "on a payload that has no envelope yet",
+    lambda step, _: not (step.text and opening_of(str(step.text.source).encode()).version),
+)
+
+
 class Soap(RequestStep, keyword="soap"):
     """Make a SOAP call. The body is the payload; the envelope and the credentials go on as it leaves.
 
@@ -56,14 +74,18 @@ class Soap(RequestStep, keyword="soap"):
     wsdl = option(
         WSDL, "The WSDL to check requests against; `service` fetches it from the service's own URL.", None
     )
-    operation = option(TEXT, "The WSDL's operation, if the payload's root does not tell.", None)
+    operation = option(
+        TEXT, "The WSDL's operation, if the payload's root does not tell.", None, only=given_with("wsdl")
+    )
     arguments = option(named(ARGUMENT), "Instead of `body`: build the payload from these and the WSDL.", None)
     service = option(
         TEXT, "The Workday service, such as `Recruiting`, that follows the tenant in the URL.", None
     )
     version = option(TEXT, "The Workday version, if not the payload's `wd:version`.", None)
-    validate_only = option(EXPRESSION, "If true, Workday checks the import and stores nothing.", None)
-    soap_version = option(choice("1.1", "1.2"), "By default the WSDL's, else 1.1.", None)
+    validate_only = option(
+        EXPRESSION, "If true, Workday checks the import and stores nothing.", None, only=ON_A_WRITE
+    )
+    soap_version = option(choice("1.1", "1.2"), "By default the WSDL's, else 1.1.", None, only=_ON_A_PAYLOAD)
     action = option(TEXT, "The SOAPAction, if not the WSDL's.", None)
     soap_header = option(TEMPLATE, "Entries for the SOAP header.", None)
 

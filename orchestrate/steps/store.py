@@ -21,7 +21,17 @@ from orchestrate.engine.context import Context
 from orchestrate.engine.step import Step
 from orchestrate.errors import EvaluationError
 from orchestrate.ledger.entries import LogEntry
-from orchestrate.options import EXPRESSION, FLAG, TEMPLATE, TEXT, Kind, choice, named, option
+from orchestrate.options import (
+    EXPRESSION,
+    FLAG,
+    TEMPLATE,
+    TEXT,
+    Kind,
+    Where,
+    choice,
+    named,
+    option,
+)
 from orchestrate.steps.template import as_document
 
 
@@ -34,6 +44,12 @@ def _encoding(value: object) -> str:
 
 
 ENCODING = Kind("encoding", {"type": "string"}, _encoding)
+
+
+_NO_WORKBOOK = Where(
+    "on a file that is no workbook",
+    lambda step, _: not (step.title and str(step.title.source).lower().endswith(".xlsx")),
+)
 
 
 class Store(Step, keyword="store"):
@@ -51,9 +67,16 @@ class Store(Step, keyword="store"):
     columns = option(
         named(EXPRESSION), "Make a table of the document's records: each column's value.", {}, per="record"
     )
-    exact = option(FLAG, "With `columns`: leave even the cells that a spreadsheet would run.", False)
-    encoding = option(ENCODING, "Write it in this encoding. `utf-8-sig` starts with a byte order mark.", None)
-    line_ending = option(choice(*LINE_ENDINGS), "End each of its lines so.", None)
+    exact = option(
+        FLAG, "With `columns`: leave even the cells that a spreadsheet would run.", False, only=_NO_WORKBOOK
+    )
+    encoding = option(
+        ENCODING,
+        "Write it in this encoding. `utf-8-sig` starts with a byte order mark.",
+        None,
+        only=_NO_WORKBOOK,
+    )
+    line_ending = option(choice(*LINE_ENDINGS), "End each of its lines so.", None, only=_NO_WORKBOOK)
 
     def mistakes(self) -> Iterator[str]:
         if self.logs == (self.document is not None):

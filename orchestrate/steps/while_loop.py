@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import Any
 
 from orchestrate.batching import Batch, Selecting
@@ -12,7 +12,7 @@ from orchestrate.engine.loop.dispatch import Dispatch
 from orchestrate.engine.loop.looping import Looping
 from orchestrate.errors import EvaluationError, StepError, counted
 from orchestrate.expressions import Expression, Scope
-from orchestrate.options import EXPRESSION, option, whole
+from orchestrate.options import EXPRESSION, FLAG, option, whole
 
 _LONGEST_SHOWN = 200
 
@@ -49,6 +49,11 @@ class While(Looping, keyword="while"):
         yield from self.one_of("until", "stop_when", required=False)
         if not self.given.keys() & {"condition", "until", "stop_when"}:
             yield "give condition or until."
+
+    def ignored(self, around: Sequence[Any]) -> Iterator[tuple[str, str]]:
+        yield from super().ignored(around)
+        if "stream" in self.given and not FLAG.convert(self.given["stream"]):
+            yield "stream", "in other loops, since a while loop cannot know its passes in advance"
 
     @property
     def must_run_in_order(self) -> bool:

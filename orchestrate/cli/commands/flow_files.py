@@ -38,6 +38,7 @@ def _checked(file: str, tenant: str | None, skeleton: bool, warnings: list[Probl
     from orchestrate.flows.exports.tenant import own_tenant_file, tenant_file_for
 
     flow = load(file, None if skeleton else tenant)
+    flow.refuse_ignored_options()
     if not isinstance(flow, ExportedFlow):
         if skeleton:
             raise FlowError("--skeleton is for Workday's exports. A YAML flow declares its inputs.", file)

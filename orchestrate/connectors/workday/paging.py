@@ -19,11 +19,13 @@ from orchestrate.errors import FlowError
 from orchestrate.expressions import Scope
 from orchestrate.options import Options
 
+_OF_A_QUERY = ("items_optional", "pages", "size_parameter", "parameter", "start", "in_body")
 _FILTER_ORDER = ("As_Of_Effective_Date", "As_Of_Entry_DateTime", "Page", "Count")
 
 
 class GetPager(Options, Pager):
     defaults: ClassVar[Mapping[str, Any]] = {"items": "wd:Response_Data/*", "page_size": 100}
+    ignores = (*_OF_A_QUERY, "total")
 
     def first(self, source: PagedSource) -> Request:
         return _with_filter(source.paging, source.request, 1)
@@ -114,6 +116,8 @@ class WqlPager(OffsetPager):
 
 
 class ReportPager(Options, Pager):
+    ignores = (*_OF_A_QUERY, "page_size", "max_pages")
+
     def after(self, page: Page) -> None:
         return None
 

@@ -20,6 +20,7 @@ from orchestrate.options import (
     SHARE,
     Kind,
     Options,
+    Where,
     choice,
     everything_in,
     named,
@@ -49,6 +50,9 @@ class Tolerance(Options):
             yield "give records or batches."
 
 
+_WITH_PASSES = Where("where passes have something to do", lambda loop, _: loop.has_work)
+
+
 class LoopModel(Step):
     """What every loop can do."""
 
@@ -58,16 +62,29 @@ class LoopModel(Step):
     steps = option(STEPS, "The body, which runs once for each pass.", [], per="pass")
     aggregate = option(named(nested(Aggregation)), "What to gather from the passes, by output name.", {})
     result = option(EXPRESSION, "What a pass gives as its `result` in the loop's summary.", None, per="pass")
-    concurrency = option(COUNT, "How many passes may run at once. One at a time, in order, unless set.", None)
+    concurrency = option(
+        COUNT,
+        "How many passes may run at once. One at a time, in order, unless set.",
+        None,
+        only=_WITH_PASSES,
+    )
     on_failure = option(
         choice("stop", "continue", "stop_on_error"),
         "Whether a failed pass stops new ones. `stop_on_error` goes on past refusals, not past errors.",
         "stop",
+        only=_WITH_PASSES,
     )
-    tolerate = option(nested(Tolerance), "Go on until more than this has failed.", None)
-    retry = option(nested(Retry), "Run a failed pass again. Its finished writes are not repeated.", None)
-    on_pass_error = option(nested(Handler), "What to do when one pass fails.", None, per="pass")
-    pass_timeout = option(DURATION, "How long one pass may take.", None)
+    tolerate = option(nested(Tolerance), "Go on until more than this has failed.", None, only=_WITH_PASSES)
+    retry = option(
+        nested(Retry),
+        "Run a failed pass again. Its finished writes are not repeated.",
+        None,
+        only=_WITH_PASSES,
+    )
+    on_pass_error = option(
+        nested(Handler), "What to do when one pass fails.", None, per="pass", only=_WITH_PASSES
+    )
+    pass_timeout = option(DURATION, "How long one pass may take.", None, only=_WITH_PASSES)
     timeout = option(DURATION, "How long all the passes together may take.", None)
     wait_between = option(DURATION, "How long to wait before each pass but the first.", None)
     stop_when = option(EXPRESSION, "Start no more passes once this holds after one.", None, per="pass")

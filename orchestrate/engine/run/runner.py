@@ -91,6 +91,7 @@ class Runner:
     def _start(
         self, run: RunEntry, flow: FlowModel, given: Mapping[str, Any], inputs: Mapping[str, Any]
     ) -> Summary:
+        self.flow.refuse_ignored_options()
         files, can_write = files_of(self.flow, inputs), flow.may_write and run.mode != "plan"
         run.destinations = {} if self.sandbox else destinations_of(flow)
         stale = batch_files_in(Path(run.out), self.options.get("overwrite", False), files) if run.out else []
