@@ -1,8 +1,9 @@
-"""Loads from YAML alone, against servers that answer as three well-known bulk APIs are documented to."""
+"""The manual's YAML flows, against servers that answer as three bulk APIs are documented to."""
 
 import json
 import re
 from email import message_from_bytes
+from pathlib import Path
 
 import pytest
 from lxml import etree
@@ -12,30 +13,12 @@ import orchestrate as o
 
 PEOPLE = 'id,name\nA,Ana\nB,\nC,"Cé ""C"" <&>"\nD,Dov\nE,\nF,Fay\nG,Gil\n'
 NAMES = {"A": "Ana", "C": 'Cé "C" <&>', "D": "Dov", "F": "Fay", "G": "Gil"}
-START = """
-inputs: {source: {type: file}}
-connections: {api: {url: "%s", retry: {backoff: 1ms}}}
-steps:
-  - batch_loop: Load
-    items: inputs.source.iterator()
-    key: item.id
-    size: 3
-    on_failure: continue
-"""
+MANUAL = (Path(__file__).parents[2] / "docs/results.md").read_text()
 
-SALESFORCE = """
-    fold:
-      header: <upsert xmlns="urn:partner.soap.sforce.com"><externalIDFieldName>Ref__c</externalIDFieldName>
-      item: <sObjects><type>Contact</type><Ref__c>{{item.id}}</Ref__c><Name>{{item.name}}</Name></sObjects>
-      footer: </upsert>
-    steps:
-      - soap: Upsert
-        body: batch
-        results:
-          items: //*[local-name()="result"]
-          accepted: item.success == true
-          id: item.id
-"""
+
+def from_the_manual(name):
+    flow = re.search(rf"`{name}.yaml`.*?```yaml\n(.*?)```", MANUAL, re.DOTALL)[1]
+    return re.sub(r"size: \d+", "size: 3\n    on_failure: continue", flow)
 
 
 def salesforce(stored):
@@ -59,27 +42,6 @@ def salesforce(stored):
     return answer
 
 
-ELASTICSEARCH = """
-    fold:
-      format: jsonl
-      item: |
-        {"index": {"_index": "people", "_id": "{{item.id}}"}}
-        {"name": "{{item.name}}"}
-    steps:
-      - http: Bulk
-        url: /_bulk
-        content_type: application/x-ndjson
-        body: batch
-        results:
-          items: $.items[*].*
-          accepted: item.status < 300
-          rejected: item.status >= 400 && item.status < 500
-          try_again: item.status == 429
-          message: item.error.reason
-          id: item._id
-"""
-
-
 def elasticsearch(stored):
     """One item for each action, in order, under a 200. The queue is full the first time that it sees D."""
     busy = {"D"}
@@ -101,38 +63,6 @@ def elasticsearch(stored):
         return {"took": 3, "errors": any("error" in i for i in items), "items": [{"index": i} for i in items]}
 
     return answer
-
-
-OPERATION = (
-    r"Content-Type: application/http\r\nContent-ID: {{item.id}}\r\n\r\n"
-    r"POST People HTTP/1.1\r\nContent-Type: application/json\r\n\r\n{{item.toJson()}}\r\n"
-)
-ODATA_STEP = """
-    steps:
-      - http: Batch
-        url: /$batch
-        content_type: multipart/mixed; boundary=b
-        body: batch
-        results:
-          accepted: item.status < 300
-          rejected: item.status >= 400 && item.status < 500
-          others: try_again
-          message: item.body.error.message
-          id: item.headers.location
-"""
-ODATA = rf"""
-    fold:
-      format: text
-      item: "--b\r\n{OPERATION}"
-      separator: ""
-      footer: "--b--\r\n"{ODATA_STEP}"""
-ODATA_CHANGE_SET = rf"""
-    fold:
-      format: text
-      header: "--b\r\nContent-Type: multipart/mixed; boundary=c\r\n\r\n"
-      item: "--c\r\n{OPERATION}"
-      separator: ""
-      footer: "--c--\r\n--b--\r\n"{ODATA_STEP}"""
 
 
 def odata(stored):
@@ -168,9 +98,7 @@ def odata(stored):
 
 
 SERVICES = {
-    "salesforce": (SALESFORCE, salesforce),
-    "elasticsearch": (ELASTICSEARCH, elasticsearch),
-    "odata": (ODATA, odata),
+    each.__name__: (from_the_manual(each.__name__), each) for each in (salesforce, elasticsearch, odata)
 }
 
 
@@ -179,7 +107,9 @@ def load(write):
     def load(flow, service, people=PEOPLE):
         stored = {}
         with Server(service(stored)) as server:
-            flow = o.load(write("flow.yaml", START % server.url + flow.lstrip("\n")))
+            flow = o.load(
+                write("flow.yaml", flow.replace("{env: API_URL}", f"'{server.url}', retry: {{backoff: 1ms}}"))
+            )
             summary = flow.run({"source": write("people.csv", people)})
         assert server.requests, summary.errors
         return stored, {record.key: record for record in o.Run(summary.run).records()}
@@ -208,7 +138,10 @@ def test_with_no_results_a_batch_with_a_refusal_is_unknown_and_told_how_to_read_
 
 
 def test_one_error_refuses_a_whole_change_set(load):
-    stored, records = load(ODATA_CHANGE_SET, odata, "id,name\nA,Ana\nB,\nC,Cy\nD,Dov\nE,Eve\n")
+    header = r'header: "--b\r\nContent-Type: multipart/mixed; boundary=c\r\n\r\n"'
+    flow = from_the_manual("odata").replace('item: "--b', f'{header}\n      item: "--c')
+    flow = flow.replace('footer: "', r'footer: "--c--\r\n')
+    stored, records = load(flow, odata, "id,name\nA,Ana\nB,\nC,Cy\nD,Dov\nE,Eve\n")
     assert stored == {"D": "Dov", "E": "Eve"}
     told = [(record.outcome, record.server_id) for record in records.values()]
     assert told == [*[("rejected", None)] * 3, ("accepted", "id-D"), ("accepted", "id-E")]
