@@ -1,5 +1,8 @@
 """The public API, and the slips that it is most open to."""
 
+import re
+from pathlib import Path
+
 import pytest
 
 import orchestrate as o
@@ -27,3 +30,10 @@ def test_a_list_is_not_taken_for_a_text_input():
 def test_sandbox_true_is_told_what_to_pass():
     (error,) = o.Flow("test", steps=[]).run(sandbox=True).errors
     assert "orchestrate.Sandbox()" in error.message
+
+
+def test_the_reference_explains_every_name_that_it_shows_and_shows_no_internals():
+    page = (Path(__file__).parents[1] / "docs/reference/api.md").read_text(encoding="utf-8")
+    assert re.findall(r"^\| (.*) \|  \|$", page, re.MULTILINE) == []
+    assert [name for name in o.__all__ if not re.search(rf"`{name}[`(]|### {name}\n", page)] == []
+    assert re.findall(r"`(rows|pack|units|journal|with_rows|relabelled|may_write|perform)[`(]", page) == []

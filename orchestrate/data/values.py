@@ -45,6 +45,8 @@ def plain(value: Any) -> Any:
         return msgspec.to_builtins(value)
     if isinstance(value, PathLike):
         return fspath(value)
+    if isinstance(value, set | frozenset):  # Its own order differs from one process to the next.
+        return sorted(value, key=repr)
     if isinstance(value, Enum):
         return plain(value.value)
     if library in _WRITTEN_AS_TEXT:
@@ -65,7 +67,8 @@ def _from_numpy(value: Any) -> Any:
         stamp: Any = value
         return stamp.isoformat() if stamp.nanosecond else stamp.to_pydatetime()
     if isinstance(value, timedelta):
-        return plain(timedelta(value.days, value.seconds, value.microseconds))
+        span: Any = value
+        return span.isoformat() if span.nanoseconds else plain(span.to_pytimedelta())
     if isinstance(value, numpy.datetime64 | numpy.timedelta64) and isinstance(value.item(), int):
         coarse = value.astype(f"{name}[us]")
         return plain(coarse.item()) if coarse == value else str(value)

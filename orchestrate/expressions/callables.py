@@ -101,12 +101,18 @@ def _awaited(value: Any) -> Any:
         return value
     import asyncio
 
-    async def result() -> Any:
-        return await value
+    async def ending() -> tuple[Any, BaseException | None]:
+        try:
+            return await value, None
+        except (SystemExit, KeyboardInterrupt) as error:  # These would end the loop, and leave us waiting.
+            return None, error
 
     with _starting:
         loop = _event_loop()
-    return asyncio.run_coroutine_threadsafe(result(), loop).result()
+    result, error = asyncio.run_coroutine_threadsafe(ending(), loop).result()
+    if error:
+        raise error
+    return result
 
 
 @cache

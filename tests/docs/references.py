@@ -2,39 +2,29 @@
 
 import inspect
 import re
+import sys
 from itertools import groupby
 from pathlib import Path
 
+sys.path.insert(0, str(Path(__file__).parents[1]))  # For when this runs as a script.
+
 import click
+from docs.api import api
+from docs.markdown import link, table
 
 import orchestrate
 from orchestrate.cli import cli
 from orchestrate.engine.loop.looping import Looping
-from orchestrate.engine.run.runner import RunOptions
 from orchestrate.engine.step import Step
 from orchestrate.expressions import all_functions
 from orchestrate.flows.schema import models_in
-from orchestrate.options import DURATION, REQUIRED, Options
+from orchestrate.options import DURATION, REQUIRED
 from orchestrate.steps.child import RunsFlow
 from orchestrate.steps.request import RequestStep
 from orchestrate.testing.suite import Setup, Suite
 
 FOLDER = Path(__file__).parents[2] / "docs/reference"
 SHARED = {Step: "Every step", Looping: "Every loop", RequestStep: "Every request", Setup: "Setup"}
-
-
-def table(heading, rows):
-    cells = [[re.sub(r"(?<!\\)\|", r"\\|", cell) for cell in row] for row in [heading, *rows]]
-    cells.insert(1, ["---"] * len(heading))
-    return "\n".join(f"| {' | '.join(row)} |" for row in cells) if len(cells) > 2 else ""
-
-
-def link(title):
-    return f"[{title}](#{title.lower().replace(' ', '-')})"
-
-
-def summary(thing):
-    return " ".join((inspect.getdoc(thing) or "").partition("\n\n")[0].split()) if thing.__doc__ else ""
 
 
 def default_of(declared):
@@ -138,52 +128,6 @@ def commands():
         yield purpose.strip()
         yield table(["Option", "Meaning"], [[f"`{flags}`", doc] for flags, doc in filter(None, records)])
         yield "\n".join(f"    {line.strip()}" for line in example.strip().splitlines()[1:])
-
-
-def call(name, function):
-    """Without annotations, which editors show."""
-    parameters = [p for p in inspect.signature(function).parameters.values() if p.name not in ("self", "cls")]
-    return f"`{name}{inspect.Signature([p.replace(annotation=p.empty) for p in parameters])}`"
-
-
-def members(owner):
-    for name, member in vars(owner).items():
-        if not name.startswith("_") and inspect.isfunction(member):
-            yield [call(name, member), summary(member)]
-        elif not name.startswith("_") and isinstance(member, property):
-            yield [f"`{name}`", summary(member)]
-
-
-def api():
-    public = {name: getattr(orchestrate, name) for name in orchestrate.__all__}
-    classes = {name: thing for name, thing in public.items() if inspect.isclass(thing)}
-    kinds = {name: thing for name, thing in classes.items() if issubclass(thing, Step)}
-    errors = {name: thing for name, thing in classes.items() if issubclass(thing, Exception)}
-    yield "# Python API"
-    yield "Everything here is imported from `orchestrate`."
-    yield table(
-        ["Function", "Meaning"], [[call(n, f), summary(f)] for n, f in public.items() if n not in classes]
-    )
-    yield "## Steps"
-    yield 'A step takes its name and its options, as in `BatchLoop("Load", items=rows, size=100)`.'
-    yield " · ".join(f"[`{name}`](steps.md#{kind.keyword})" for name, kind in kinds.items())
-    yield "## Options of a run"
-    declared = re.findall(r"^    (\w+): [^#\n]*(?:# (.*))?", inspect.getsource(RunOptions), re.MULTILINE)
-    yield table(["Keyword", "Meaning"], [[f"`{name}`", meaning] for name, meaning in declared])
-    for name, owner in classes.items():
-        if name not in kinds and name not in errors:
-            rows = list(members(owner))
-            if issubclass(owner, Options):
-                rows = [row for row in rows if "**options" in row[0]]
-            yield f"## {name}"
-            yield summary(owner)
-            if fields := getattr(owner, "__struct_fields__", ()):
-                yield f"Fields: {', '.join(f'`{field}`' for field in fields)}."
-            yield table(["Member", "Meaning"], [row for row in rows if row[1]])
-            if rest := [row[0] for row in rows if not row[1]]:
-                yield f"Also: {', '.join(rest)}."
-    yield "## Exceptions"
-    yield table(["Exception", "Meaning"], [[f"`{name}`", summary(error)] for name, error in errors.items()])
 
 
 def pages():

@@ -121,6 +121,15 @@ def test_an_async_step_is_awaited_even_inside_a_running_event_loop():
     assert (outcomes(asyncio.run(notebook())), saved) == (["accepted", "rejected", "not_sent"], ["1"])
 
 
+def test_an_async_step_that_exits_leaves_the_event_loop_working():
+    async def leave():
+        sys.exit(3)
+
+    with pytest.raises(SystemExit):
+        loading(leave).run()
+    assert loading(lambda: asyncio.sleep(0)).run(again=True).status == "succeeded"
+
+
 def test_an_async_filter_is_awaited():
     async def is_odd(item):
         return item["id"] % 2 == 1

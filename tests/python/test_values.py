@@ -115,6 +115,7 @@ def test_an_open_file_is_read_in_its_own_encoding_for_a_plan_and_a_run(write):
         (pd.NaT, "null"),
         (pd.Timestamp("2027-01-31 09:00:00.000000001"), '"2027-01-31T09:00:00.000000001"'),
         (pa.scalar(Decimal("1.50")), "1.50"),
+        ({"b", "a", "c"}, '["a","b","c"]'),
         (uuid.UUID(int=1), '"00000000-0000-0000-0000-000000000001"'),
         (timedelta(minutes=-90), '"-PT5400S"'),
     ],
