@@ -137,7 +137,7 @@ _WITH_FAILURES_ONLY = Where(
 
 
 class PolledJob(JobOptions, kind="poll"):
-    """Polls until the job has ended, and settles each record. Expressions see the server's `reply`."""
+    """Polls until the job ends, then settles each record. It sees `reply`, `status` and `headers`."""
 
     id = option(EXPRESSION, "The job's id, in the reply to the write or to `create`.", None, per="reply")
     status = option(nested(JobCall), "The call that gives its state. By default, a GET of `Location`.", {})
@@ -190,10 +190,9 @@ class PolledJob(JobOptions, kind="poll"):
             id_ = self._id_in(reply, scope)
         else:
             id_ = _last_segment(link)
-        details = {
-            "link": "" if self.status.url else link,
-            "sign": shortened(str(failure_in(reply, request) or ""), 200),
-        }
+        sign = failure_in(reply, request)  # Only its name is kept: the value may hold a secret.
+        doubt = f'its receipt shows a failure under "{(sign.keys or ["text"])[-1]}".' if sign else ""
+        details = {"link": "" if self.status.url else link, "sign": doubt}
         return Receipt(id_, msgspec.json.encode(details).decode())
 
     def poll(self, job: PendingJob) -> JobResult | str:
@@ -301,7 +300,8 @@ def _last_segment(link: str) -> str:
 
 
 def _seeing(scope: Scope, reply: Reply) -> Scope:
-    return scope.child(reply=ReplyReader(reply, scope.namespaces).payload)
+    payload = ReplyReader(reply, scope.namespaces).payload
+    return scope.child(reply=payload, status=reply.status, headers=dict(reply.headers))
 
 
 def _text(expression: Expression | None, scope: Scope) -> str:

@@ -283,8 +283,13 @@ class _StepCall(WebCall):
         self.connection = every.index(connection) if connection in every else None
         self._url, self._job_id = self.request.url, ""
         self.awaits_close = isinstance(step.job, PolledJob) and step.job.close is not None
-        if creation := step.creation:  # What the job is for, such as its object, is a part of the request.
-            self.variant += " " + sha256(creation.request(self.job_calls, context.scope).body).hexdigest()
+        # What the job is for, such as its object, is a part of the request and of its destination.
+        templates = {"job url": step.creation.url, "job body": step.creation.body} if step.creation else {}
+        self._creating = {
+            name: (each, each.render(context.scope, "text")) for name, each in templates.items() if each
+        }
+        for _, text in self._creating.values():
+            self.variant += " " + sha256(text.encode()).hexdigest()
 
     @cached_property
     def job_calls(self) -> PendingJob:
@@ -307,7 +312,7 @@ class _StepCall(WebCall):
             step.destination,
             [part for name in _OF_THE_BODY for part in opened(getattr(step, name, None))],
             [part for name in ("url", "query") for part in opened(getattr(step, name, None))],
-            {name: (template, sent.get(name.lower(), "")) for name, template in own.items()},
+            {name: (template, sent.get(name.lower(), "")) for name, template in own.items()} | self._creating,
             target_of(request.url).tenant,
             f"{request.method} {soap.element if soap else ''}".strip(),
             connection.identity(),

@@ -10,7 +10,7 @@ from random import Random
 import pytest
 from servers import DROP, Answer, Server
 
-from orchestrate import AwaitImport, BatchLoop, Flow, FlowError, Http, Run, load
+from orchestrate import AwaitImport, BatchLoop, Flow, FlowError, Http, Loop, Run, load
 
 SAMPLE = Path(__file__).parents[2] / "samples/salesforce-bulk/flow.yaml"
 RECEIPT = Answer(202, headers={"Location": "/jobs/7"})
@@ -60,6 +60,11 @@ def test_neither_credentials_nor_headers_follow_a_link_to_another_origin(clock):
     ("receipt", "options", "polled"),
     [
         ({"job": "a/1"}, {"id": "reply.job", "status": "/jobs/{{job.id}}"}, "GET /v1/jobs/a%2F1"),
+        (
+            Answer(202, headers={"X-Job": "3"}),
+            {"id": 'headers["x-job"]', "status": "/{{job.id}}"},
+            "GET /v1/3",
+        ),
         ({"at": "jobs/9"}, {"status": {"link": "reply.at"}}, "GET /v1/jobs/9"),
         (
             "<r><n>5</n></r>",
@@ -116,6 +121,25 @@ def test_every_page_of_failures_is_read(clock, by_header):
     with Server(RECEIPT, {"state": "done"}, first, last) as server:
         assert outcomes(flow(server, job={**STATES, "results": results}).run(clock=clock)) == "arr"
     assert server.requests[-1].target == "/v1/jobs/7/errors?page=2"
+
+
+def test_a_job_can_end_by_its_status_alone(clock):
+    with Server(RECEIPT, Answer(202, "working"), {"rows": 3}) as server:
+        assert outcomes(flow(server, job={"done": "status == 200"}).run(clock=clock)) == "aaa"
+    assert len(server.requests) == 3
+
+
+def test_a_receipt_without_the_id_leaves_its_records_unknown(clock):
+    with Server({"queued": True}) as server:
+        summary = flow(server, job={**STATES, "id": "reply.job", "status": "/{{job.id}}"}).run(clock=clock)
+    assert (summary.status, outcomes(summary), len(server.requests)) == ("unknown", "uuu", 1)
+
+
+def test_receipts_do_not_count_as_failures_in_a_row():
+    with Server(RECEIPT) as server:
+        step = Http("Send", url=server.url, body="item")
+        loop = Loop("Load", items=[{"n": n} for n in range(12)], on_failure="continue", steps=[step])
+        assert outcomes(Flow("load", steps=[loop]).run()) == "u" * 12
 
 
 def test_past_its_deadline_a_job_is_unknown_and_resume_polls_without_sending_again(clock):
@@ -262,6 +286,26 @@ def test_a_plan_of_the_bulk_sample_creates_no_job(contacts):
     with Server(Salesforce()) as server:
         assert load(SAMPLE).plan(contacts(server, "a")).status == "succeeded"
     assert server.requests == []
+
+
+def test_a_plan_needs_no_address():
+    assert load(SAMPLE).plan().status == "succeeded"
+
+
+def test_keys_that_went_to_one_object_are_not_skipped_for_another(contacts, write, clock):
+    text = (
+        SAMPLE.read_text()
+        .replace('"Contact"', '"{{inputs.object}}"')
+        .replace("inputs:", "inputs:\n  object: {}")
+    )
+    by_object = load(write("flow.yaml", text.replace("size: 10000", "size: 10000\n    skip_delivered: true")))
+    with Server(Salesforce()) as server:
+        source = contacts(server, "a")
+        runs = [
+            by_object.run({**source, "object": name}, clock=clock) for name in ("Lead", "Lead", "Contact")
+        ]
+    assert [run.status for run in runs] == ["succeeded", "succeeded", "invalid"]
+    assert outcomes(runs[1]) == "f"
 
 
 def test_a_job_that_cannot_be_created_leaves_its_records_unsent(contacts, clock):

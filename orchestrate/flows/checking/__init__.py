@@ -90,7 +90,7 @@ class _Checker:
     def _step(self, step: Step, visible: Visible) -> None:
         per = {"": visible, "result": visible.seeing("item", "reply"), "key": visible.seeing("key")}
         per["record"] = visible.seeing("item")
-        per |= {"job": visible.seeing("job"), "reply": visible.seeing("job", "reply")}
+        per |= {"job": visible.seeing("job"), "reply": visible.seeing("job", "reply", "status", "headers")}
         done = {"on_error"}
         if isinstance(step, Looping):
             per |= self._loop(step, visible)
