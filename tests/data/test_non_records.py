@@ -107,6 +107,7 @@ def test_rows_that_are_no_records_are_named_and_the_advice_gives_the_right_sum(
         "journal,account,amount\nJ1,6000,100\nJ1,6100,-100\nJ1,,0",
         "name,hired,amount\nAna,n/a,TBD\nBo,2026-01-05,2\nCy,2026-01-06,3",
         "name,amount\nAna,free\nBo,2\nCy,3",
+        "name,value\nName,Ana\nTeam,East\nHired,2026-01-05\nGrade,7",
         "type,name\nType,Ana\nOther,Bo",
         ",name\nA,ann\nB,bob\nC,cy",
         ",,name\nA,x,ann\nB,y,bob",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -128,7 +129,7 @@ class ExcelSource(TableSource):
 
 
 def _is_prose(rows: list[FoundRow]) -> bool:
-    has_a_sentence = any(len("".join(row.cells).split()) > 4 for row in rows)
+    has_a_sentence = any(re.search(r"(\S+ +){4}\S|\w \w+ \w+[.!]$", "".join(row.cells)) for row in rows)
     return all(filled(row.cells) < 2 for row in rows) and (has_a_sentence or len(rows) == 1)
 
 

@@ -138,18 +138,16 @@ def is_a_second_header(header: Sequence[str], row: FoundRow, below: Sequence[Fou
     ]
     if 2 * sum(name == label for name, label in pairs) > filled(header):
         return True
-    over = [
+    words = {
         cell
         for cell, kinds in _columns(row, below)
-        if kinds and "" not in kinds and not _NO_VALUE.fullmatch(cell)
-    ]
-    words = {cell for cell in over if not re.search(r"\d", cell)}
-    is_typed_below = (
-        len(below) > 1
-        and len(words) > 1
-        and all(len(kinds) == 1 for c, kinds in _columns(row, below) if c in words)
-    )
-    return is_typed_below or (bool(words) and any(name in label or label in name for name, label in pairs))
+        if len(kinds) == 1
+        and "" not in kinds
+        and not re.search(r"\d", cell)
+        and not _NO_VALUE.fullmatch(cell)
+    }
+    resembles = any(name in label or label in name for name, label in pairs)
+    return (len(words) > 1 and len(below) > 1) or (bool(words) and resembles)
 
 
 def _is_plainly_a_title(sample: list[FoundRow], at: int) -> bool:
