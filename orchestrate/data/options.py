@@ -72,6 +72,10 @@ class ReadOptions(NamedTuple):
             type(options.header_rows) is int and options.header_rows > 0
         ):
             raise FlowError("header_rows must be a whole number, 1 or more.")
+        if options.header_rows and (options.columns or not options.header):
+            raise FlowError(
+                "header_rows is for a table with a header. For lines above the records, give skip."
+            )
         if not {options.total_rows, options.hidden_rows} <= {None, "drop", "keep"}:
             raise FlowError("total_rows and hidden_rows must each be drop or keep.")
         if not re.fullmatch(r"once|repeat|[A-Z]{1,3}(,[A-Z]{1,3})*", str(options.merged or "once")):

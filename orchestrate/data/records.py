@@ -12,6 +12,8 @@ from orchestrate.data.fields import field_or_error
 from orchestrate.data.source import CHUNK_RECORDS, Chunk, Field, Layout, Needs, Points, Source, picked
 from orchestrate.errors import FlowError
 
+_FOR_TABLES = ("trailer", "header_rows", "total_rows", "hidden_rows", "merged")
+
 
 class RecordsChunk(Chunk):
     """A subclass gives `records`, and overrides whatever it can do faster than record by record."""
@@ -68,9 +70,10 @@ class DocumentSource(Source):
     is_repeatable = True
 
     def __init__(self, document: Document, format: str = "values", path: str | None = None) -> None:
-        if document.options.trailer and not self.takes_a_trailer:
-            cause = "the option trailer is for CSV and Excel. State the format, or remove it."
-            raise FlowError(cause, document.label)
+        for name in () if self.takes_a_trailer else _FOR_TABLES:
+            if getattr(document.options, name):
+                cause = f"the option {name} is for CSV and Excel. State the format, or remove it."
+                raise FlowError(cause, document.label)
         if document.options.layout and document.format != "fixed":
             raise FlowError(
                 f"a layout is for fixed width, not {document.format}. Remove one.", document.label

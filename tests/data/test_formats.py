@@ -53,7 +53,12 @@ def test_its_rejects_are_written_in_it_and_read_back(saved, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("given", "cause"), [({"items": "$.a"}, "takes no path"), ({"trailer": 1}, "trailer")]
+    ("given", "cause"),
+    [
+        ({"items": "$.a"}, "takes no path"),
+        ({"trailer": 1}, "trailer"),
+        ({"total_rows": "drop"}, "total_rows"),
+    ],
 )
 def test_what_it_does_not_use_is_refused(saved, given, cause):
     with pytest.raises(FlowError, match=cause):

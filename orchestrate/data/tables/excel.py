@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -129,8 +128,10 @@ class ExcelSource(TableSource):
 
 
 def _is_prose(rows: list[FoundRow]) -> bool:
-    has_a_sentence = any(re.search(r"(\S+ +){4}\S|\w \w+ \w+[.!]$", "".join(row.cells)) for row in rows)
-    return all(filled(row.cells) < 2 for row in rows) and (has_a_sentence or len(rows) == 1)
+    """Whether a sheet is one cell, or one column with a sentence or with no name above its phrases."""
+    words = [len("".join(row.cells).split()) for row in rows]
+    is_one_column = all(filled(row.cells) < 2 for row in rows)
+    return is_one_column and (len(rows) == 1 or max(words) > 4 or min(words) > 2)
 
 
 def _margin(sample: list[FoundRow]) -> int:
