@@ -6,7 +6,7 @@ from unittest import mock
 
 import pytest
 
-from orchestrate.data import Needs, read
+from orchestrate.data import Needs, read, write_records
 from orchestrate.data.tables import csv_source
 from orchestrate.errors import InputError
 
@@ -134,6 +134,14 @@ def test_a_pivot_table_whose_subtotals_look_like_records_is_refused(saved, optio
     path = saved("a.csv", "name,amount\nEast,300\nAna,100\nBo,200\nWest,75\nCy,75\nGrand Total,375\n")
     with pytest.raises(InputError, match="twice as much"):
         list(read(path, **options))
+
+
+def test_a_total_that_was_set_aside_does_not_come_back_as_a_record(saved, tmp_path):
+    source = read(saved("a.csv", STAFF + "Total,,,300.00"))
+    [chunk] = source.chunks(Needs())
+    rejects = write_records(tmp_path / "rejects", source.layout, [(chunk.records()[2], 4, chunk.invalid[2])])
+    assert "set aside as a total" in refusals(rejects)[2]
+    assert total(read(rejects, total_rows="keep")) == 300
 
 
 def test_dropped_totals_are_named(saved):

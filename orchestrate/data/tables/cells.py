@@ -54,7 +54,7 @@ def number_type(number_format: str, from_1904: bool = False) -> CellType:
         is_plain = _mask(number_format) == _mask("0") or _mask(number_format) == _Mask()
         return CellType(partial(_number, None if is_plain else number_format), not _mask(number_format).code)
     shows_time = bool(re.search("[hs]", letters))
-    clock = _Clock(
+    clock = _DateFormat(
         from_1904,
         is_elapsed,
         shows_date=bool(re.search("[yde]|mmm", letters)) or not shows_time,
@@ -77,7 +77,7 @@ def iso_date_type(number_format: str) -> CellType:
         if moment.tzinfo:
             return moment.isoformat()
         days = (moment - _EPOCH) / timedelta(days=1)
-        days -= 1 <= days < 61  # See _Clock.
+        days -= 1 <= days < 61  # See _DateFormat.
         if _ELAPSED.search(number_format) or not 0 <= days < 1:
             is_dated = not as_number.is_amount and not _mask(number_format).code
             return (as_number if is_dated else _ANY_DATE).text_of(repr(days))
@@ -86,7 +86,7 @@ def iso_date_type(number_format: str) -> CellType:
     return CellType(text_of)
 
 
-class _Clock(NamedTuple):
+class _DateFormat(NamedTuple):
     """A format for dates, times or durations. The number counts days."""
 
     from_1904: bool

@@ -21,7 +21,7 @@ from orchestrate.data.tables.totals import (
 from orchestrate.errors import InputError, Place, reading_option
 
 FIRST_ROWS = 200
-_OR_KEEP = "If they are records, set total_rows to keep."
+OR_KEEP = "If they are records, set total_rows to keep."
 
 
 def last_rows(chunks: Sequence[Chunk], count: int) -> list[FoundRow]:
@@ -122,7 +122,7 @@ class NonRecords:
             if len(lines) == 1:
                 cause = f"the last row {totals.get(lines[0], 'is a note')}"
             option = reading_option("trailer", len(lines) + (self._options.trailer or 0))
-            fix = f"To keep such rows out, give {option}. {_OR_KEEP}"
+            fix = f"To keep such rows out, give {option}. {OR_KEEP}"
             self._trailer = dict.fromkeys(lines, f"{cause}, like a trailer. {fix}")
         if self._options.total_rows and (dropped := [line for line in totals if line <= rows[-1].number]):
             self._source.note("totals_dropped", f"totals are left out: {named_lines(dropped)}.")
@@ -151,7 +151,7 @@ class NonRecords:
         assert self._totals
         if not self._named:
             self._named = named_lines(list(self._totals))
-        fix = f"To keep them out, give {reading_option('total_rows', 'drop')}. {_OR_KEEP}"
+        fix = f"To keep them out, give {reading_option('total_rows', 'drop')}. {OR_KEEP}"
         return f"the row {self._totals[line]}. The table has totals or notes on {self._named}. {fix}"
 
 

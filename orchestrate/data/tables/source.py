@@ -25,7 +25,7 @@ from orchestrate.data.tables.margins import (
     titles,
     usual_width,
 )
-from orchestrate.data.tables.non_records import FIRST_ROWS, NonRecords, last_rows
+from orchestrate.data.tables.non_records import FIRST_ROWS, OR_KEEP, NonRecords, last_rows
 from orchestrate.data.tables.totals import NEIGHBOURS
 from orchestrate.errors import EvaluationError, InputError, Place, counted, reading_option
 
@@ -243,7 +243,7 @@ class TableSource(DocumentSource):
             and not (line.cells[-1:] == last_name and self._repeats_header(line))
         ]
         if self.is_reject_file:
-            kept = [FoundRow(line.number, line.cells[2:], None, line.fault) for line in kept]
+            kept = list(map(self._without_reason, kept))
         width = len(self.header.names)
         if width < self._padded_width:
             kept = [
@@ -258,6 +258,14 @@ class TableSource(DocumentSource):
             if fault or (len(cells) != width and not self.options.ragged):
                 chunk.invalid[position] = fault or self._wrong_width(len(cells), width)
         return chunk
+
+    def _without_reason(self, row: FoundRow) -> FoundRow:
+        """A row of a reject file. A total that was set aside adds up nothing there, but is still one."""
+        was_a_total = OR_KEEP in "".join(row.cells[1:2]) and self.options.total_rows != "keep"
+        fault = (
+            f"the row was set aside as a total or a note. Delete it. {OR_KEEP}" if was_a_total else row.fault
+        )
+        return FoundRow(row.number, row.cells[2:], None, fault)
 
     def _wrong_width(self, found: int, width: int) -> str:
         is_wider = found > width

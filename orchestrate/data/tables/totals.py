@@ -40,7 +40,7 @@ _FILLER = " \t\xa0-–—=_"
 _RULE = re.compile("[-=_]{3}")
 
 
-class _Outline(NamedTuple):
+class _OddRow(NamedTuple):
     """How a row that could be a total differs from the records above it."""
 
     label: str
@@ -59,7 +59,7 @@ class _Outline(NamedTuple):
         return bool(_IS_ONLY_A_TOTAL(self.label) or (" " in self.label and _says_total(self.label)))
 
 
-class _Tally(NamedTuple):
+class _RunningSums(NamedTuple):
     """The rows up to some point: how many, and their sums without and with the rows that may be totals."""
 
     rows: int
@@ -70,7 +70,7 @@ class _Tally(NamedTuple):
 class _Doubt(NamedTuple):
     """A row that adds up those above it, but may do so by chance."""
 
-    outline: _Outline
+    outline: _OddRow
     below: int  # how many records stand above it
     added_up: int
 
@@ -91,7 +91,7 @@ class Totals:
         )
         zeros = dict.fromkeys(summed, 0j)
         self._summing_lines = summing_lines
-        self._first = self._tally = _Tally(0, zeros, zeros)
+        self._first = self._tally = _RunningSums(0, zeros, zeros)
         self._starts = deque([self._first], maxlen=1000)  # of the groups
         self._above: deque[Cells] = deque(maxlen=NEIGHBOURS)
         self._unsummed: list[Cells] = []
@@ -102,7 +102,7 @@ class Totals:
         self._follows_a_total = False
         self._last_record = 0
         self._headings: dict[int, int] = {}  # by line, how many records stand above
-        self._head: tuple[int, Cells, _Outline, _Tally] | None = None  # a total of the rows below it?
+        self._head: tuple[int, Cells, _OddRow, _RunningSums] | None = None  # a total of the rows below it?
 
     def may_be_one(self, cells: Cells, above: Sequence[Cells]) -> bool:
         """Whether a row has the shape, and a label or amounts that the rows just above it do not rule out."""
@@ -156,13 +156,13 @@ class Totals:
             found |= dict.fromkeys(headings, "heads a group")
         return dict(sorted(found.items()))
 
-    def _accept(self, line: int, sign: str, outline: _Outline) -> None:
+    def _accept(self, line: int, sign: str, outline: _OddRow) -> None:
         self._found[line] = sign
         if outline.amounts:
             self._labels.add(outline.label)
             self._shapes.add(outline.texts)
 
-    def _is_like_the_totals(self, outline: _Outline, count: int) -> bool:
+    def _is_like_the_totals(self, outline: _OddRow, count: int) -> bool:
         """Repeating one amount proves little, so a new label then has to share a word with theirs."""
         words = set(outline.label.split())
         is_familiar = (
@@ -175,11 +175,11 @@ class Totals:
             outline.texts in self._shapes and is_marked and is_familiar
         ) or outline.label in self._labels - {""}
 
-    def _is_a_heading(self, outline: _Outline) -> bool:
+    def _is_a_heading(self, outline: _OddRow) -> bool:
         is_at_a_start = not self._unsummed and self._tally.rows == self._starts[-1].rows
         return is_at_a_start and bool(outline.oddities) and len(outline.texts) == 1 and not outline.amounts
 
-    def _outline(self, cells: Cells, above: Sequence[Cells]) -> _Outline | None:
+    def _outline(self, cells: Cells, above: Sequence[Cells]) -> _OddRow | None:
         """None for a row that is plainly a record: it is full, has texts of its own, or an id like others."""
         before = above[-1] if above else ()
         amounts, texts, own = [], [], []
@@ -208,9 +208,9 @@ class Totals:
         is_expected = bool(worded) or self._follows_a_total or label in self._labels
         if not (oddities or gaps) and not (is_expected and len(own) == 1 and texts[-1] == at):
             return None
-        return _Outline(label, tuple(texts), amounts, bool(gaps), oddities)
+        return _OddRow(label, tuple(texts), amounts, bool(gaps), oddities)
 
-    def _sign(self, line: int, cells: Cells, outline: _Outline) -> str | None:
+    def _sign(self, line: int, cells: Cells, outline: _OddRow) -> str | None:
         """What shows that the row is no record, if it is none."""
         if not outline.amounts and not outline.is_labelled:
             if not outline.texts:
@@ -234,7 +234,7 @@ class Totals:
         may_average = outline.oddities and (is_a_statistic or self._follows_a_total)
         return "averages the rows above it" if may_average and self._is_an_average(cells, outline) else None
 
-    def _is_beyond_chance(self, cells: Cells, outline: _Outline, count: int) -> bool:
+    def _is_beyond_chance(self, cells: Cells, outline: _OddRow, count: int) -> bool:
         """For a row that adds up `count` rows: whether its shape, label or digits leave no doubt."""
         label, is_odd, is_labelled = outline.label, outline.oddities > 0, outline.is_labelled
         if self._is_like_the_totals(outline, count):
@@ -248,7 +248,7 @@ class Totals:
         has_a_twin = any(twin.label == label or is_labelled for twin in twins)
         return has_a_twin and outline.is_bare and (is_odd or is_labelled)
 
-    def _sign_in_the_label(self, line: int, cells: Cells, outline: _Outline) -> str | None:
+    def _sign_in_the_label(self, line: int, cells: Cells, outline: _OddRow) -> str | None:
         """For a row that says "Total" and does not add up the rows above it. It may be a firm's name."""
         label, now = outline.label, self._summed()
         is_no_name = bool(outline.amounts and _IS_NO_NAME(label))
@@ -316,7 +316,7 @@ class Totals:
             for at in others
         )
 
-    def _is_an_average(self, cells: Cells, outline: _Outline) -> bool:
+    def _is_an_average(self, cells: Cells, outline: _OddRow) -> bool:
         now = self._summed()
         starts = [start for start in (self._first, *list(self._starts)[-2:]) if start.rows < now.rows - 1]
         return not (0 in outline.amounts and len(outline.amounts) > 1) and any(
@@ -339,10 +339,13 @@ class Totals:
         else:
             self._unsummed.append(cells)
 
-    def _summed(self) -> _Tally:
+    def _summed(self) -> _RunningSums:
         if rows := self._unsummed:
             sums = {at: sum(map(_amount, column_of(rows, at)), was) for at, was in self._tally.sums.items()}
-            self._tally, self._unsummed = _Tally(self._tally.rows + len(rows), sums, self._tally.doubtful), []
+            self._tally, self._unsummed = (
+                _RunningSums(self._tally.rows + len(rows), sums, self._tally.doubtful),
+                [],
+            )
         return self._tally
 
 
@@ -358,7 +361,7 @@ def labelled_positions(chunk: Chunk) -> list[int]:
     return [at for at, cell in enumerate(chunk.column(first)) if _says_total(cell.strip(" \t*:"))]
 
 
-def _is_unlikely(cells: Cells, outline: _Outline, count: int) -> bool:
+def _is_unlikely(cells: Cells, outline: _OddRow, count: int) -> bool:
     """Whether so many rows, or amounts with so many digits, would hardly add up by chance."""
     digits = max(len(re.sub(r"\D", "", cells[at]).strip("0")) for at in outline.amounts)
     return count > 3 or (count > 1 and digits > 3)
