@@ -7,11 +7,13 @@ from urllib.parse import unquote, urljoin, urlsplit
 
 from orchestrate.connectors.messages import Fetch, Request, served
 from orchestrate.connectors.selection import REPLY_PATH, ReplyReader
-from orchestrate.connectors.signs import failure_at_top
+from orchestrate.connectors.signs import failure_at_top, failures_in
 from orchestrate.data import Document, evident_format, to_text
 from orchestrate.errors import FlowError
 from orchestrate.expressions import Expression, Scope, TextTemplate
 from orchestrate.options import EXPRESSION, TEMPLATE, Options, option
+
+_NOTHING: tuple[object, ...] = ([], None, False, "false")
 
 
 class UrlLookup(Options):
@@ -82,8 +84,20 @@ class UrlLookup(Options):
             return bool(records)
         if self.found:
             return self.found.holds(scope.child(reply=reader.payload))
-        if reply.status == 202 or (reader.payload.format == "json" and reader.values in ([], None, False)):
+        if reply.status == 202 or _holds_no_record(reader):
             return (
                 f"the lookup's reply, HTTP {reply.status}, holds no record. Give the lookup items or found."
             )
         return True
+
+
+def _holds_no_record(reader: ReplyReader) -> bool:
+    """Whether a good reply is an empty list, a line of error text, or says that nothing was found."""
+    if not reader.reply.body.strip():
+        return False
+    if reader.payload.format == "text":
+        return bool(failures_in(reader)) or "not found" in str(reader.values)[:100].lower()
+    if reader.payload.format == "json" and reader.values in _NOTHING:
+        return True
+    said = reader.top(lambda name: name.lower() in ("found", "exists", "data", "result", "results"))
+    return bool(said) and all(value in _NOTHING for value in said.values())

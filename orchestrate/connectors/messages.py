@@ -100,8 +100,9 @@ class Reply:
         label, tag = self.content_type.lower(), (first := _FIRST_TAG.match(start)) and first[1]
         if tag and (_ONLY_HTML.fullmatch(tag) or (_ALSO_HTML.fullmatch(tag) and format_of(label) != "xml")):
             return True
-        is_data = evident_format(start) == "json" or (tag and is_well_formed(self.body.strip()))
-        return "html" in label and not is_data and bool(re.search(r"</\w+>|<br\b", start))
+        if "html" not in label or evident_format(start) == "json":
+            return False
+        return bool(re.search(r"</\w+>|<br\b", start)) and not (tag and is_well_formed(self.body.strip()))
 
     @property
     def content_type(self) -> str:
@@ -132,8 +133,8 @@ class Reply:
             Document(reply.body, "xml") if declared_encoding(reply.body) else document.relabelled("xml")
         )
         headers = {name: value for name, value in self.headers.items() if name.lower() != "content-type"}
-        is_page = reply.is_web_page
-        return self if is_page else Reply(self.status, {**headers, "Content-Type": "text/xml"}, document.utf8)
+        opened = Reply(self.status, {**headers, "Content-Type": "text/xml"}, document.utf8)
+        return opened if reply is not self or opening_of(opened.body).version else self
 
     @property
     def words(self) -> str:

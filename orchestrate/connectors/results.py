@@ -137,7 +137,10 @@ class Results(Options):
         if entries is None and not self.items:
             whole = reader.values if reader.payload.format == "text" else reader.payload
             if not (self.key or self.index):
-                return dict.fromkeys(range(count), self._result(scope.child(item=whole)))
+                result = self._result(scope.child(item=whole))
+                if reader.reply.status >= 500 and result.outcome != Outcome.ACCEPTED:
+                    raise InputError("a server that failed may have stored some records first.")
+                return dict.fromkeys(range(count), result)
             entries = [whole]
         if entries is None and not self.saved:  # A count would show whether no list means no failures.
             raise InputError(f"the reply has nothing at {self.items}, where results were expected.")

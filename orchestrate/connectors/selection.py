@@ -68,7 +68,7 @@ class ReplyReader:
             if not content.isascii():
                 content = self.payload.text.encode()
             _refuse_deep_json(content)
-        return format != "csv" and not well_formed(content, format)
+        return not well_formed(content, format)
 
     def top(self, is_wanted: Callable[[str], bool]) -> dict[str, Any]:
         """Some of the outermost members. In XML they are the root, its attributes and its children."""
@@ -155,13 +155,15 @@ def _refuse_deep_json(content: bytes) -> None:
         raise InputError(limits.TOO_DEEP, code="limit")
 
 
-def _plain(element: Element) -> Any:
+def _plain(element: Element, depth: int = 1) -> Any:
     """A leaf's text, or else a dict of the attributes and children, with repeated ones in a list."""
+    if depth > limits.MAX_DEPTH:
+        raise InputError(limits.TOO_DEEP, code="limit")
     members: dict[str, Any] = {
         local_name(name): text for name, text in element.items() if "XMLSchema" not in name
     }
     for child in element.iterchildren("*"):
-        name, value = local_name(child.tag), _plain(child)
+        name, value = local_name(child.tag), _plain(child, depth + 1)
         if name in members and not isinstance(members[name], list):
             members[name] = [members[name]]
         if name in members:
@@ -179,6 +181,8 @@ def _parts_as_json(reply: Reply, request: Request | None) -> Document:
         with suppress(InputError):
             asked = change_sets(sent_as, request.body)
     parts = in_request_order(change_sets(reply.content_type, reply.body), asked)
+    if any(is_multipart(part.headers.get("content-type", "")) for part in parts):
+        raise InputError("a part of it is itself a multipart reply.")
     bodies = [ReplyReader(Reply(200, part.headers, part.body), {}).values for part in parts]
     members = [
         {"status": part.status, "headers": part.headers, "body": body}

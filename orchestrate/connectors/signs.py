@@ -102,7 +102,8 @@ def objects_in(values: Any) -> Iterator[tuple[Keys, dict[str, Any]]]:
         keys, value = waiting.popleft()
         if isinstance(value, dict):
             yield keys, value
-        members = value.items() if isinstance(value, dict) else enumerate(value)
+        # Not `value.items()`, which refuses a repeated key. That matters only in a sign.
+        members = dict.items(value) if isinstance(value, dict) else enumerate(value)
         waiting.extend(((*keys, key), each) for key, each in members if isinstance(each, dict | list))
 
 

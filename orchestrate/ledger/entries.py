@@ -21,9 +21,7 @@ from orchestrate.outcomes import Judgement, Outcome
 
 CANCELLED = Problem("cancelled", "The run was cancelled.")
 ON_THE_SERVER = {Outcome.ACCEPTED, Outcome.UNKNOWN}
-# Two bases of a judgement that the ledger acts on.
-NO_USABLE_REPLY = "no usable reply"
-SIGN_IN_REFUSED = "sign-in refused"  # This stops the run, which says so once.
+SIGN_IN_REFUSED = "sign-in refused"  # A basis. It stops the run, which says so once.
 # The codes of a loop's warnings about records that it held back, and that keep the run from succeeding.
 HELD_UNKNOWN = "held_unknown"
 HELD_IN_PART = "held_in_part"

@@ -7,9 +7,9 @@ from collections.abc import Collection, Mapping
 from msgspec.structs import replace
 
 from orchestrate.errors import FlowError
-from orchestrate.ledger.entries import NO_USABLE_REPLY, WriteEntry, is_inside
+from orchestrate.ledger.entries import WriteEntry, is_inside
 from orchestrate.ledger.journal import Journal
-from orchestrate.outcomes import Judgement, Outcome
+from orchestrate.outcomes import NO_USABLE_REPLY, Judgement, Outcome
 
 _NOTHING = "nothing_to_settle"
 _FOUND = (Outcome.ACCEPTED, "")

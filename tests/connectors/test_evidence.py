@@ -83,6 +83,7 @@ def test_a_good_status_with_a_sign_of_failure_is_unknown_unless_the_status_is_tr
         {"error_rate": 0.5, "failed_logins": 3, "state": "Texas", "note": "failed once"},
         "<r><errors/><error>0</error><success>1</success></r>",
         "OK",
+        labelled('{"status": "ok", "note": 1, "note": 2}', "application/json"),
         Answer(200, "Saved", HTML),
         Answer(200, "<saved>3</saved>", HTML),
         "<body><saved>3</saved></body>",
@@ -161,6 +162,7 @@ B_FAILED = {"errors": [{"id": "B", "ok": False}]}
         (Answer(400, {"message": "bad JSON"}), BY_KEY, "rrr"),
         (Answer(400, B_FAILED), BY_KEY, "rrr"),
         (Answer(500, B_FAILED), BY_KEY, "uru"),
+        (Answer(500, {"ok": False}), {"accepted": "item.ok"}, "uuu"),
         (Answer(400, {"errors": []}), {**FAILURES, "others": "accepted"}, "rrr"),
         (Answer(400, B_FAILED), FAILURES, "uru"),
         (Answer(400, B_FAILED), {**FAILURES, "others": "accepted"}, "ara"),
@@ -275,6 +277,7 @@ GZIP = {"Content-Encoding": "gzip"}
     [
         (labelled("[" * 5000 + "]" * 5000, "application/json"), "limit of 256"),
         (labelled('{"a":' * 300 + "1" + "}" * 300, "application/json"), "limit of 256"),
+        ("<a>" * 1500 + "<error/>" + "</a>" * 1500, "256|cannot be read"),
         ("<a>" * 5000 + "</a>" * 5000, "256|cannot be read"),
         (labelled('{"saved": [1, ', "application/json"), "cut short"),
         (labelled('{"saved": [1, ', "text/plain"), "cut short"),
@@ -374,7 +377,16 @@ def test_a_sign_in_fault_stops_the_run_however_it_is_wrapped(answer):
 
 
 @pytest.mark.parametrize(
-    "answer", [{"error": "not found"}, [], Answer(202), Answer(200, "<script></script>")]
+    "answer",
+    [
+        {"error": "not found"},
+        [],
+        {"found": False},
+        {"data": None},
+        "Not found",
+        Answer(202),
+        Answer(200, "<script></script>"),
+    ],
 )
 def test_a_lookup_needs_evidence_too(answer):
     step = {"lookup": {"url": "/p/{{key}}"}, "lookup_after": 0}

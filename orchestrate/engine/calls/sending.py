@@ -13,9 +13,9 @@ from orchestrate.data import encode
 from orchestrate.engine.calls.call import OutgoingCall, attempt, await_turn, with_retries
 from orchestrate.engine.context import Context
 from orchestrate.errors import InputError, OrchestrateError
-from orchestrate.ledger.entries import NO_USABLE_REPLY, SIGN_IN_REFUSED, AttemptEntry, WriteEntry
+from orchestrate.ledger.entries import SIGN_IN_REFUSED, AttemptEntry, WriteEntry
 from orchestrate.ledger.repeats import Offer
-from orchestrate.outcomes import Judgement, Outcome
+from orchestrate.outcomes import NO_USABLE_REPLY, Judgement, Outcome
 
 _LONGEST_MESSAGE = 10_000
 
