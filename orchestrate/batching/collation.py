@@ -79,8 +79,8 @@ def comparables(values: list[Any]) -> list[Any]:
 
 def sort_values(values: list[Any]) -> list[Any]:
     """Like `comparables`, but dates that would sort wrongly as text are refused."""
-    if values and type(values[0]) is str and is_date_out_of_order(values[0]):
-        raise EvaluationError(f'"{values[0]}" would be sorted as text, not as a date. Add .toDate().')
+    if isinstance(first := next(filter(None, values), None), str) and is_date_out_of_order(first):
+        raise EvaluationError(f'"{first}" would be sorted as text, not as a date. Add .toDate().')
     return comparables(values)
 
 

@@ -186,7 +186,6 @@ class Join(Options):
                 yield f'give the key to match on, for the join or for the side "{name}".'
 
 
-_WITH_SEVERAL = Where("where there are several to order", lambda loop, _: not loop.is_of_one)
 _READS_VALUES = Where("where the loop's own options read a record", lambda loop, _: any(per_record(loop)))
 
 
@@ -199,10 +198,7 @@ class Selecting(Options):
     )
     filter = option(EXPRESSION, "Keep only the records for which this is true.", None, per="record")
     sort_by = option(
-        many(nested(SortRule)),
-        "Order the records: inside each batch, or all of them in a plain loop.",
-        [],
-        only=_WITH_SEVERAL,
+        many(nested(SortRule)), "Order the records: inside each batch, or all of them in a plain loop.", []
     )
     locale = option(
         LOCALE,
@@ -223,12 +219,6 @@ class Selecting(Options):
             field: use._replace(must_match=field in own and own[field].must_match)
             for field, use in usage_of(everything_in(self)).document_paths().items()
         }
-
-    @property
-    def is_of_one(self) -> bool:
-        """Whether it cuts batches of one record."""
-        size = getattr(self, "size", None)
-        return size is not None and str(size.source).strip() == "1"
 
     @property
     def primary(self) -> str | None:

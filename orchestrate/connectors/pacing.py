@@ -60,11 +60,7 @@ class Pacer:
             return 0.0
 
 
-_AFTER_AN_ATTEMPT = Where("with more than one attempt", lambda retry, _: retry.attempts > 1)
-_ON_A_CALL = Where(
-    "on an HTTP or SOAP call or its connection, with more than one attempt",
-    lambda retry, around: retry.attempts > 1 and "url" in around[0].options,
-)
+_ON_A_CALL = Where("on an HTTP or SOAP call, or its connection", lambda _, around: "url" in around[0].options)
 
 
 class Retry(Options):
@@ -73,16 +69,10 @@ class Retry(Options):
     shorthand = "attempts"
 
     attempts: int = option(whole(), "Attempts in all, the first included.", 5)
-    backoff: float = option(DURATION, "The wait after the first attempt.", "1s", only=_AFTER_AN_ATTEMPT)
-    factor: Decimal = option(
-        NUMBER, "Each wait is this many times the one before.", 2, only=_AFTER_AN_ATTEMPT
-    )
-    max_backoff: float = option(
-        DURATION, "The wait grows no further than this.", "1m", only=_AFTER_AN_ATTEMPT
-    )
-    jitter: Decimal = option(
-        SHARE, "Each wait is shortened at random by up to this share.", "25%", only=_AFTER_AN_ATTEMPT
-    )
+    backoff: float = option(DURATION, "The wait after the first attempt.", "1s")
+    factor: Decimal = option(NUMBER, "Each wait is this many times the one before.", 2)
+    max_backoff: float = option(DURATION, "The wait grows no further than this.", "1m")
+    jitter: Decimal = option(SHARE, "Each wait is shortened at random by up to this share.", "25%")
     statuses: list[int] = option(
         many(whole(100)), "Refusals that are tried again too, such as 409.", [], only=_ON_A_CALL
     )

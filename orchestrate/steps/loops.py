@@ -11,7 +11,7 @@ from orchestrate.engine.context import Context
 from orchestrate.engine.loop.dispatch import Dispatch
 from orchestrate.engine.loop.looping import Looping
 from orchestrate.engine.step import AROUND_A_WRITE
-from orchestrate.options import EXPRESSION, FLAG, Where, everything_in, option
+from orchestrate.options import EXPRESSION, FLAG, everything_in, option
 from orchestrate.steps.store import Store
 
 
@@ -82,11 +82,6 @@ class Loop(OverRecords, Selecting, keyword="loop"):
         return f"item {number}"
 
 
-_CAN_HALVE = Where(
-    "where a step inside writes several records", lambda loop, _: loop.may_write and not loop.is_of_one
-)
-
-
 class BatchLoop(OverRecords, Batching, keyword="batch_loop"):
     """Cut records into batches, fold each into one body, and run the steps once for each, as `batch`."""
 
@@ -94,7 +89,7 @@ class BatchLoop(OverRecords, Batching, keyword="batch_loop"):
         FLAG,
         "When a whole batch is refused, send its halves, until the bad records are found.",
         False,
-        only=_CAN_HALVE,
+        only=AROUND_A_WRITE,
     )
 
     def rules(self) -> Selecting:

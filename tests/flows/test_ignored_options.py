@@ -50,10 +50,6 @@ CASES = [
     ("destination", {**PYTHON, "effect": "none", "destination": "crm"}, {"effect": "write"}),
     ("statuses", {**PYTHON, "retry": {"statuses": [409]}}, {"retry": {"attempts": 2}}),
     *(
-        (name, {**GET, "retry": {"attempts": 1, name: value}}, {"retry": {name: value}})
-        for name, value in {"backoff": "9s", "factor": 3, "max_backoff": "9s", "jitter": "1%"}.items()
-    ),
-    *(
         (name, {"log": "Say", "message": "x", name: value}, {"message": None, "file": "f", "row": {"a": "1"}})
         for name, value in {"separator": ";", "header": False}.items()
     ),
@@ -70,7 +66,6 @@ CASES = [
         (name, {**BATCHES, **LOGS, "key": "item", name: True}, WRITES)
         for name in ("skip_delivered", "skip_unchanged", "resend_delivered", "halve")
     ),
-    ("halve", {**BATCHES, **WRITES, "size": 1, "halve": True}, {"size": 2}),
     *(
         (name, {**LOOP, name: value}, LOGS)
         for name, value in {
@@ -91,7 +86,6 @@ CASES = [
         {**LOOP, "join": {"key": "item", "sides": {"a": {**SIDE, "primary_key": "item"}}}},
         {"join": {"key": "item", "sides": {"a": SIDE}}},
     ),
-    ("sort_by", {**BATCHES, "size": 1, "sort_by": "item"}, {"size": 2}),
     ("locale", {**LOOP, "locale": "sv_SE"}, {"sort_by": "item"}),
     ("distinct_keys", {**BATCHES, "distinct_keys": True}, {"group_by": "item"}),
     ("whole_groups", {**BATCHES, "whole_groups": False}, {"break_at": "true"}),
