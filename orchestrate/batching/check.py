@@ -165,8 +165,18 @@ class ExpectChecker:
             except EvaluationError as error:
                 self._account.report("batch_check", f"{_described(batch, self._account.tally)}: {error}")
 
-    def check_totals(self, amount: Expression | None) -> None:
+    def check_totals(self, amount: Expression | None, of_rejects: bool) -> None:
         """`amount` is what the loop adds up."""
+        expect = self._expect
+        of_the_whole = (expect.count, expect.sum, expect.at_least, expect.max_filtered)
+        if not of_rejects:
+            self._check_whole_source(amount)
+        elif any(each is not None for each in of_the_whole):
+            cause = "it is a reject file, so the totals expected of a whole source are not checked."
+            self._account.warn("reject_file", cause)
+        self.check_invalid_share()
+
+    def _check_whole_source(self, amount: Expression | None) -> None:
         expect, tally, report = self._expect, self._account.tally, self._account.report
         if (count := self._number(expect.count)) not in (None, tally.read):
             found = counted(tally.read, "record")
@@ -181,7 +191,6 @@ class ExpectChecker:
             found = counted(tally.batched, "record")
             report("too_few", f"batched {found} of {tally.read:,} read, but expected at least {least:,}.")
         self._check_share("filtered", tally.filtered, expect.max_filtered)
-        self.check_invalid_share()
 
     def check_invalid_share(self) -> None:
         self._check_share("invalid", self._account.tally.invalid, self._expect.max_invalid)

@@ -75,7 +75,7 @@ class Cutter:
                 folding = None
                 drafts = one_by_one(self._valid_rows(source, None, None), self._rules, self._locale)
             yield from self._finished(drafts, folding, expectations)
-            expectations.check_totals(self._rules.sum)
+            expectations.check_totals(self._rules.sum, source.is_reject_file)
             for note in source.notes:
                 if note.code == SAME_CONTENT and self._will_write:
                     self.tally.warnings.remove(note)

@@ -25,6 +25,20 @@ def together(*decorators: Callable[[Command], Command]) -> Callable[[Command], C
     return decorate
 
 
+def _named(context: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    inputs: dict[str, str] = {}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not equals or name in inputs:
+            raise click.BadParameter(f'give "{name}" once, as NAME=VALUE.', param_hint="--input")
+        inputs[name] = value
+    return inputs
+
+
+def inputs(help: str) -> Callable[[Command], Command]:
+    return click.option("--input", "inputs", multiple=True, metavar="NAME=VALUE", callback=_named, help=help)
+
+
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
 run_id = click.argument("run", metavar="RUN")
 one_batch = click.option("--batch", metavar="N", help="Only this batch: its number, or LOOP/NUMBER.")

@@ -19,7 +19,7 @@ from orchestrate.cluster import ClusterError
 from orchestrate.cluster.connecting import versions
 from orchestrate.cluster.pickling import Reference, pack, unpack, with_state
 from orchestrate.connectors import Clock, Connection, Setting, redact_url
-from orchestrate.data import Document
+from orchestrate.data import Document, unchanged
 from orchestrate.engine.clients import Clients, StandIn, address_of
 from orchestrate.engine.context import Gathered
 from orchestrate.engine.flow import FlowModel
@@ -178,7 +178,7 @@ class Supplies:
         try:
             with open(str(document.path), "rb") as file:
                 file.seek(offset)
-                return file.read(_BLOCK)
+                return next(unchanged([file.read(_BLOCK)], document.path))
         except OSError as error:
             raise InputError(f"cannot be read: {error.strerror}.", document.path) from None
 

@@ -9,7 +9,13 @@ from orchestrate.connectors.http.client import Client
 from orchestrate.connectors.messages import Attempt, Fetch, Reply, Request, Verdict
 from orchestrate.connectors.pacing import Clock, Pacer, Retry
 from orchestrate.connectors.paging import PAGERS, Page, Pager, Paging
-from orchestrate.connectors.redaction import Redactor, redact_url
+from orchestrate.connectors.redaction import (
+    Redactor,
+    holds_placeholder,
+    is_like_a_token,
+    names_a_credential,
+    redact_url,
+)
 from orchestrate.connectors.results import Results
 from orchestrate.connectors.soap.envelopes import Fault, SoapCall
 from orchestrate.connectors.soap.wsdl import Wsdl

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,9 +12,9 @@ from orchestrate.connectors.auth import AUTH, AUTHS, SECRET, SETTING, Auth, Bear
 from orchestrate.connectors.login import LoginCall
 from orchestrate.connectors.oauth import OAuth
 from orchestrate.connectors.pacing import RATE, Retry
-from orchestrate.connectors.redaction import names_a_secret
+from orchestrate.connectors.redaction import is_like_a_token, names_a_secret
 from orchestrate.connectors.urls import below, checked_url, is_absolute
-from orchestrate.connectors.vendors import VENDORS
+from orchestrate.connectors.vendors import VENDORS, target_of
 from orchestrate.errors import FlowError
 from orchestrate.options import DURATION, FLAG, PATH, Options, named, nested, opened, option, whole
 
@@ -130,6 +131,31 @@ class Connection(Options):
                     yield from ((name, value) for value in values if isinstance(value, Setting))
         yield from (pair for pair in (*self.headers.items(), *self.query.items()) if names_a_secret(pair[0]))
 
+    def private_url(self) -> tuple[str, str, str]:
+        """Split a URL from the environment into its origin, and the path and query that may be secrets."""
+        url = ((self.url and self.url.variable and os.environ.get(self.url.variable)) or "").strip()
+        if not (parts := re.match(r"(\w+://[^/?#]*)([^?#]*)\??([^#]*)", url)):
+            return "", "", ""
+        return parts[1], "" if target_of(url).tenant else parts[2].rstrip("/"), parts[3]
+
+    def shown(self, url: str) -> str:
+        """A URL on this connection, with the variable's name in the place of what came from it."""
+        origin, path, query = self.private_url()
+        if not (self.url and origin and url.startswith(origin)):
+            return url
+        name = f"{{env:{self.url.variable}}}"
+        url = (
+            re.sub(rf"^{re.escape(origin + path)}(?=[/?#]|$)", lambda _: f"{origin}/{name}", url)
+            if path
+            else url
+        )
+        return url.replace(f"?{query}", f"?{name}", 1) if query else url
+
+    def real(self, shown: str) -> str:
+        """Undo `shown`."""
+        (_, path, query), name = self.private_url(), f"{{env:{self.url and self.url.variable}}}"
+        return shown.replace(f"/{name}", path, 1).replace(f"?{name}", f"?{query}", 1)
+
     def secrets(self) -> list[str]:
         """The values of the credentials that are set, and of headers and parameters from the environment."""
         settings = [setting for _, setting in self.credentials()]
@@ -141,6 +167,9 @@ class Connection(Options):
         if self.url:
             query = (self.url.if_set() or "").partition("?")[2]
             found += [value for name, value in parse_qsl(query) if names_a_secret(name)]
+        _, path, query = self.private_url()
+        found += filter(is_like_a_token, (*path.split("/"), *(value for _, value in parse_qsl(query))))
+        found += [part for part in (path, query) if len(part) >= 8]
         if self.proxy and (login := _PASSWORD_IN_URL.match(self.proxy.if_set() or "")):
             found.append(unquote(login[1]))
         return [secret for secret in found if secret]

@@ -2,25 +2,43 @@
 
 from __future__ import annotations
 
+import hmac
 import html
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, quote_plus
 
-from orchestrate.data import Document
+from orchestrate.data import Document, Record
 
 MASK = "***"
 # A shorter secret could stand in real data by chance, and data is never to be altered.
 _SHORTEST_MASKED_IN_DATA = 8
+_SHORTEST_WITH_A_PLACEHOLDER = 4  # A placeholder is undone again, so a match by chance does no harm.
+_PLACEHOLDER = "ORCHESTRATE0SECRET0"  # No escaping changes it.
+_CREDENTIAL_NAME = re.compile(
+    r"(?!.*(page|next|continuation|sync|idempoten|request|cursor))"
+    r".*(authorization|cookie|token|secret|password|passwd|jwt|session.?id|(api|access|subscription).?key)",
+    re.IGNORECASE,
+)
 _SECRET_NAME = re.compile(r"token|secret|passw|pwd|credential|auth|cookie|key$|^sig|^code$", re.IGNORECASE)
 
 
 def names_a_secret(name: str) -> bool:
     """Whether a header or a query parameter of this name is likely to hold a credential."""
     return bool(_SECRET_NAME.search(name))
+
+
+def names_a_credential(name: str) -> bool:
+    """Whether what goes by this name signs a call in. Narrower than `names_a_secret`: an id is none."""
+    return bool(_CREDENTIAL_NAME.fullmatch(name))
+
+
+def is_like_a_token(text: str) -> bool:
+    is_a_word = len(text) >= 8 and not re.search(r"\s|://", text)
+    return is_a_word and (len(text) >= 16 or any(map(str.isdigit, text)))
 
 
 def redact_url(url: str) -> str:
@@ -55,6 +73,11 @@ def _spellings_of_all(secrets: tuple[str, ...]) -> list[str]:
     return sorted({spelling for secret in secrets for spelling in _spellings(secret)}, key=len, reverse=True)
 
 
+@lru_cache(4096)
+def _placeholder(secret: str, salt: str) -> str:
+    return f"{_PLACEHOLDER}{hmac.digest(salt.encode(), secret.encode(), 'sha256').hex()[:16]}"
+
+
 class Redactor:
     """Masks secrets. It asks for them each time, since a sign-in brings new ones."""
 
@@ -66,9 +89,22 @@ class Redactor:
         return str(_masked(message, self._spellings(1))) if message else message
 
     def masked(self, value: Any) -> Any:
-        """A copy of some data that is fit for the ledger."""
+        """A copy of some data that is fit to be shown. It is never sent."""
         spellings = self._spellings(_SHORTEST_MASKED_IN_DATA)
         return _masked(value, spellings) if spellings else value
+
+    def with_placeholders(self, value: Any, salt: str) -> Any:
+        """A copy of some data that is fit for the ledger, with a salted hash in the place of each secret."""
+        return _replaced(value, self._placeholders(salt))
+
+    def without_placeholders(self, value: Any, salt: str) -> Any:
+        """The data as it was, but for the secrets that this process does not know."""
+        return _replaced(value, {stand_in: secret for secret, stand_in in self._placeholders(salt).items()})
+
+    def _placeholders(self, salt: str) -> dict[str, str]:
+        return {
+            secret: _placeholder(secret, salt) for secret in self._spellings(_SHORTEST_WITH_A_PLACEHOLDER)
+        }
 
     def holds_secret(self, content: bytes) -> bool:
         return bool(self.masked(content) != content)
@@ -77,18 +113,46 @@ class Redactor:
         return _spellings_of_all(tuple(secret for secret in self._secrets() if len(secret) >= shortest))
 
 
-def _masked(value: Any, spellings: list[str]) -> Any:
+def holds_placeholder(value: Any) -> bool:
+    if isinstance(value, dict | list | tuple):
+        return any(map(holds_placeholder, value.items() if isinstance(value, dict) else value))
+    text = value.content if isinstance(value, Document) else value
+    if isinstance(text, bytes):
+        return _PLACEHOLDER.encode() in text
+    return isinstance(text, str) and _PLACEHOLDER in text
+
+
+def _masked(value: Any, spellings: Iterable[str]) -> Any:
+    return _replaced(value, dict.fromkeys(spellings, MASK))
+
+
+def _replaced(value: Any, replacements: Mapping[str, str]) -> Any:
+    """Replace in one pass, so that no replacement is taken for a secret in its turn."""
+
+    def replace(text: Any) -> Any:
+        table: Any = (
+            replacements
+            if isinstance(text, str)
+            else {k.encode(): v.encode() for k, v in replacements.items()}
+        )
+        present = [re.escape(old) for old in table if old in text]
+        either: Any = "|" if isinstance(text, str) else b"|"
+        return re.sub(either.join(present), lambda found: table[found[0]], text) if present else text
+
+    return _changed(value, replace) if replacements else value
+
+
+def _changed(value: Any, change: Callable[[Any], Any]) -> Any:
+    """A copy of some data, with each text in it changed."""
     if isinstance(value, str | bytes):
-        for one in spellings:
-            if isinstance(value, str):
-                value = value.replace(one, MASK)
-            else:
-                value = value.replace(one.encode(), MASK.encode())
-    elif isinstance(value, Document) and (content := _masked(value.content, spellings)) != value.content:
-        return Document(content, value.format)
-    elif type(value) is dict:
-        return {name: _masked(member, spellings) for name, member in value.items()}
-    return [_masked(member, spellings) for member in value] if type(value) is list else value
+        return change(value)
+    if isinstance(value, Document) and (content := change(value.content)) != value.content:
+        return Document(content, value.format, "" if isinstance(value, Record) else value.name, value.labels)
+    if type(value) is dict:
+        return {_changed(name, change): _changed(member, change) for name, member in value.items()}
+    return (
+        type(value)(_changed(member, change) for member in value) if type(value) in (list, tuple) else value
+    )
 
 
 def shortened(words: str, limit: int = 600) -> str:

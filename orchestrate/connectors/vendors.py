@@ -26,7 +26,6 @@ class Vendor(Protocol):
 
     def tenant_of(self, url: str) -> str:
         """The tenant that a URL names, if it is one of this maker's."""
-        return ""
 
     def header_mistakes(self, names: Iterable[str]) -> Iterator[str]:
         """What is wrong with sending these headers on every call."""

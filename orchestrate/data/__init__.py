@@ -55,7 +55,7 @@ from orchestrate.data.source import (
     Source,
     picked,
 )
-from orchestrate.data.streams import declared_encoding, open_private
+from orchestrate.data.streams import declared_encoding, open_private, unchanged, watching
 from orchestrate.data.tables.writing import CsvWriter, inert, workbook, write_table
 from orchestrate.data.values import as_record, for_python, plain
 from orchestrate.data.xml_tree import (

@@ -5,8 +5,10 @@ from __future__ import annotations
 import io
 import json
 import re
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from datetime import date, time
 from itertools import chain, takewhile
 from operator import eq
 from pathlib import Path
@@ -16,6 +18,7 @@ from typing import Any
 from orchestrate.data.convert import csv_line, fields_of_record, to_json, to_markup, to_text
 from orchestrate.data.document import FORMATS, Document, Format, ItemsPath, Record, add_format, format_named
 from orchestrate.data.files import unzipped
+from orchestrate.data.rejects import TYPES_FIELD, escaped, is_reject_file, path_among_rejects, types_of
 from orchestrate.data.source import LINE_FIELD, REASON_FIELD, Layout, Rejected, Source
 from orchestrate.data.streams import open_private
 from orchestrate.data.tables.writing import inert, write_sheet
@@ -35,11 +38,20 @@ class _BuiltIn(Format):
     is_text: bool = True
 
     def read(self, document: Document, items: ItemsPath) -> Source:
+        holds_rejects = self.name != "binary" and is_reject_file(document)
+        if holds_rejects and self.name == "parquet":
+            return FORMATS["csv"].read(document.relabelled(format="csv"), items)
+        if holds_rejects and items.path:
+            items = items._replace(path=path_among_rejects(items.path, self.name != "xml"))
         source: Source = resolve_name(f"orchestrate.data.{self.reader}")(document, items)
+        source.is_reject_file |= holds_rejects
         return source
 
     def write_rejects(self, layout: Layout, rejects: Iterable[Rejected]) -> Document:
-        return self.writer(layout, rejects)
+        document = self.writer(layout, rejects)
+        if layout.has_stated_encoding and self.is_text and not document.content.startswith(BOM_UTF8):
+            return Document(BOM_UTF8 + document.content, document.format)  # The mark wins over the option.
+        return document
 
 
 def _xml_source(document: Document, items: ItemsPath) -> Source:
@@ -71,11 +83,9 @@ def _shared(before: Sequence[bytes], after: Sequence[bytes]) -> int:
 def _xml(layout: Layout, rejects: Iterable[Rejected]) -> Document:
     """The records inside the tags that they were found in, and with what the loop read from those."""
     wrappers = tuple(map(str.encode, layout.wrappers or (() if layout.items_path else ("<Batch>",))))
-    lines: list[bytes] = []
+    lines = [f"<!-- {REASON_FIELD}: see the comment before each record -->".encode()]
     around: tuple[bytes, ...] = ()
     for record, line, reason in rejects:
-        if not lines and _openings(record):
-            lines.append(f"<!-- {REASON_FIELD}: see the comment before each record -->".encode())
         if (openings := _openings(record) or wrappers) != around:
             shared = _shared(around, openings)
             lines.append(end_tags(around[shared:]) + b"".join(openings[shared:]))
@@ -147,8 +157,17 @@ def _any_json(value: Any) -> bytes:
 
 
 def _csv(layout: Layout, rejects: Iterable[Rejected]) -> Document:
-    rows = ([line or "", inert(reason), *map(_any_text, row.cells)] for row, line, reason in rejects)
-    table: Iterable[list[Any]] = chain([[LINE_FIELD, REASON_FIELD, *layout.columns]], rows)
+    found = list(rejects)
+    texts = [list(layout.columns), *(list(map(_any_text, row.cells)) for row, _, _ in found)]
+    leading: list[list[Any]] = [
+        [LINE_FIELD, REASON_FIELD],
+        *([line or "", inert(reason)] for _, line, reason in found),
+    ]
+    types = types_of(layout.columns, [row.cells for row, _, _ in found])
+    if any(types) or any(inert(text) != text for row in texts for text in row):
+        leading = [[*cells, kinds] for cells, kinds in zip(leading, [TYPES_FIELD, *types], strict=True)]
+        texts = [[escaped(text, inert(text)) for text in row] for row in texts]
+    table = ([*first, *rest] for first, rest in zip(leading, texts, strict=True))
     return Document("\ufeff" + "".join(f"{csv_line(row, layout.separator)}\r\n" for row in table), "csv")
 
 
@@ -160,6 +179,8 @@ def _excel(layout: Layout, rejects: Iterable[Rejected]) -> Document:
 
 def _any_text(cell: Any) -> str:
     """Even of NaN, which has no text elsewhere."""
+    if isinstance(cell, date | time):
+        return cell.isoformat()
     try:
         return "" if cell is None else to_text(cell)
     except EvaluationError:

@@ -36,6 +36,7 @@ class Chained(Source):
                 first += len(fitted)
                 yield fitted
             self.notes += [note for note in source.notes if note not in self.notes]
+        self.is_reject_file = all(each.is_reject_file for each in self._sources)
 
     def again(self, needs: Needs) -> Iterator[Chunk]:
         return (chunk for source in self._sources for chunk in source.again(needs))

@@ -10,6 +10,7 @@ from orchestrate.data.convert import to_markup
 from orchestrate.data.document import Document, Known, Record
 from orchestrate.data.fields import field_or_error
 from orchestrate.data.source import CHUNK_RECORDS, Chunk, Field, Layout, Needs, Points, Source, picked
+from orchestrate.data.streams import unchanged
 from orchestrate.errors import FlowError
 
 _FOR_TABLES = ("trailer", "header_rows", "total_rows", "hidden_rows", "merged")
@@ -82,14 +83,14 @@ class DocumentSource(Source):
         self.document = document
         self.untyped: set[str] = set()  # For `Points`.
         self.path = path
-        self.layout = Layout(document.format, path)
+        self.layout = Layout(document.format, path, has_stated_encoding=bool(document.options.encoding))
 
     def fingerprint(self) -> str | None:
         return None if self.document.path else f"{self.document.digest()} {self.path or ''}".strip()
 
     def chunks(self, needs: Needs) -> Iterator[Chunk]:
         first = 1
-        for chunk in self.read(needs):
+        for chunk in unchanged(self.read(needs), self.document.path):
             if len(chunk):
                 chunk.first, chunk.points = first, self._points()
                 first += len(chunk)

@@ -75,6 +75,7 @@ class Layout:
     columns: tuple[str, ...] = ()
     separator: str = ","
     sheet: str | None = None
+    has_stated_encoding: bool = False
     definition: str = ""  # Of a fixed-width file: its layout, as JSON.
 
 
@@ -196,6 +197,7 @@ class Source:
     """Records in order. `layout` is valid once the first chunk is out, and `notes` after the last."""
 
     is_repeatable = False  # Whether reading it twice gives the same records, and costs only time.
+    is_reject_file = False  # Known once the first chunk is out.
     has_exact_markup = False  # Whether `restored_chunk` can make its records again from their markup.
     present: Callable[[Any], Any] | None = None  # Makes each record what a user's code iterates over.
 

@@ -9,6 +9,7 @@ import re
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any, TypeVar
@@ -19,6 +20,8 @@ from orchestrate.errors import InputError, Place, reading_option
 
 T = TypeVar("T")
 R = TypeVar("R")
+Stamp = tuple[int, ...]
+_WATCHED: dict[int, dict[str, Stamp | None]] = {}  # The files of each run that is under way.
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF8: "utf-8",
@@ -63,7 +66,57 @@ def is_gzip(path: Path) -> bool:
         return file.read(3) == b"\x1f\x8b\x08"
 
 
+def _stamp(path: str | Path) -> Stamp | None:
+    try:
+        found = os.stat(path)
+    except OSError:
+        return None
+    return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+
+
+@contextmanager
+def watching(paths: Iterable[str]) -> Iterator[None]:
+    """Inside, reading one of these files fails once it is no longer what it is now."""
+    stamps = {path: _stamp(path) for path in paths}
+    _WATCHED[id(stamps)] = stamps
+    try:
+        yield
+    finally:
+        del _WATCHED[id(stamps)]
+
+
+def _first_stamp(path: Path) -> Stamp | None:
+    """What tells a file's versions apart: as it was when its run began, or else as it is now."""
+    name = str(path.absolute())
+    return next(
+        (stamps[name] for stamps in reversed([*_WATCHED.values()]) if name in stamps), None
+    ) or _stamp(path)
+
+
+def unchanged(parts: Iterable[T], path: Path | None) -> Iterator[T]:
+    """What is read from a file, with none of it given out once the file has changed."""
+    before = path and _first_stamp(path)
+
+    def check() -> None:
+        if path and _stamp(path) not in (before, None):  # A file that was moved away is still read whole.
+            cause = "it changed while the run was reading it. Wait until it is complete, and start a new run."
+            raise InputError(cause, path, code="source_changed")
+
+    try:
+        for part in parts:
+            check()
+            yield part
+    except InputError:  # Half-written content may be all that is wrong.
+        check()
+        raise
+    check()
+
+
 def file_blocks(path: Path, size: int, name: str) -> Iterator[bytes]:
+    return unchanged(_file_blocks(path, size, name), path)
+
+
+def _file_blocks(path: Path, size: int, name: str) -> Iterator[bytes]:
     with open_file(path) as file:
         if not is_gzip(path):
             yield from iter(lambda: file.read(size), b"")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections import deque
 from collections.abc import Callable
 from hashlib import sha256
 from types import SimpleNamespace
@@ -13,6 +14,8 @@ from orchestrate.connectors import VENDORS, Client, Clock, Connection, Redactor,
 from orchestrate.options import Options, everything_in
 
 _ADDRESS = ("url", "username", "password", "is_a_test")
+
+_TOKENS_KEPT = 256  # A loop may sign in for each of a million records.
 
 
 class StandIn(Protocol):
@@ -50,6 +53,9 @@ class Clients(Redactor):
         self._clock, self._stand_in, self._new_client = clock, address_of(stand_in), new_client
         self._lock = threading.Lock()
         self._clients: dict[str, Client] = {}
+        self._inputs: set[str] = set()
+        self._tokens: deque[str] = deque(maxlen=_TOKENS_KEPT)
+        self.learnt = Redactor(lambda: [*self._inputs, *self._tokens.copy()])  # Those of no connection.
 
     @property
     def is_a_test(self) -> bool:
@@ -62,7 +68,15 @@ class Clients(Redactor):
 
     def secrets(self) -> list[str]:
         clients = () if self._stand_in else list(self._clients.values())
-        return [secret for client in clients for secret in client.secrets()]
+        return [*(s for client in clients for s in client.secrets()), *self._inputs, *self._tokens.copy()]
+
+    def learn(self, *secrets: str, lasting: bool = False) -> None:
+        """Treat these as secrets from here on. Unless they are `lasting`, only the latest are kept."""
+        with self._lock:
+            if lasting:
+                self._inputs = self._inputs | set(filter(None, secrets))
+            else:
+                self._tokens += {secret for secret in secrets if secret and secret not in self._tokens}
 
     def of(self, connection: Connection) -> Client:
         """Connections declared alike, as in a parent and its child, share a token and a rate limit."""

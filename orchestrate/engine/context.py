@@ -130,6 +130,11 @@ class Context(msgspec.Struct, frozen=True):
         current = self.current
         return current.inherited.get(self.address.removeprefix(current.part.address)) if current else None
 
+    @property
+    def secret_fields(self) -> set[str] | None:
+        """If this step's reply is a secret: the fields of it that are used as credentials."""
+        return self.session.secrets.replies.get(self.address.rpartition("/")[2])
+
     def record_pass_so_far(self) -> None:
         """Record a pass that is about to write, so that after a crash it does not count as whole."""
         part = self.current.part if self.current and self.effects.rehearsal is None else None

@@ -5,11 +5,12 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from enum import StrEnum, auto
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import msgspec
 
-from orchestrate.connectors import Clock, Connection, Pacer
+from orchestrate.connectors import Clock, Connection, Pacer, holds_placeholder
+from orchestrate.data import decode, encode
 from orchestrate.engine.clients import Clients
 from orchestrate.errors import Problem
 from orchestrate.ledger.entries import CANCELLED, LogEntry, Mode, is_inside
@@ -169,6 +170,11 @@ class FlowOutline(Protocol):
     def every_connection(self) -> list[Connection]: ...
 
 
+class SecretSources(NamedTuple):
+    inputs: set[str]
+    replies: dict[str, set[str]]  # By step: the fields of its reply that are used as credentials.
+
+
 class Session(msgspec.Struct, frozen=True):
     """One process's work on a run: its start, a resume or a retry."""
 
@@ -183,9 +189,25 @@ class Session(msgspec.Struct, frozen=True):
     clients: Clients
     clock: Clock
     executor: Executor
+    secrets: SecretSources
     concurrency: int | None = None  # For outermost loops, in place of the flow's.
     again: bool = False
     skip_sent_by: tuple[str, ...] = ()
     environment: str = ""
     retrying: bool = False  # Rejected records are sent again.
     only: str | None = None  # The one batch that may be sent again.
+
+    def packed(self, value: Any) -> bytes:
+        """A value for the ledger, with a placeholder for each secret in it."""
+        return encode(self.clients.with_placeholders(value, self.seed))
+
+    def unpacked(self, packed: bytes) -> Any:
+        return self.restored(decode(packed)) if holds_placeholder(packed) else decode(packed)
+
+    def restored(self, value: Any) -> Any:
+        """Put the secrets back. One that has changed since keeps its placeholder, which is never sent."""
+        if not holds_placeholder(value):
+            return value
+        for connection in self.flow.every_connection:
+            self.clients.of(connection)
+        return self.clients.without_placeholders(value, self.seed)

@@ -6,12 +6,15 @@ import threading
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
+from msgspec.structs import replace
+
 from orchestrate.batching import Cause
+from orchestrate.connectors import holds_placeholder
 from orchestrate.data import decode, encode
 from orchestrate.engine.control import Session
 from orchestrate.engine.outputs import Held, NeedsResult
 from orchestrate.engine.survey import Survey
-from orchestrate.errors import Problem
+from orchestrate.errors import FlowError, Problem
 from orchestrate.ledger.database import Entry
 from orchestrate.ledger.entries import LogEntry, NoteEntry, PauseEntry
 from orchestrate.ledger.journal import Shared
@@ -59,6 +62,16 @@ class Rehearsal(Shared):
             self.aside.setdefault(loop, {}).update(records)
 
 
+def refuse_placeholders(leaving: Any) -> None:
+    if holds_placeholder(leaving):
+        raise FlowError(
+            "it would send a secret from an earlier reply, which the ledger does not keep and which this "
+            "session lacks. Give the run the variables and inputs that it started with. If the reply was a "
+            "login's, mark that step `effect: read`, so that each resume signs in anew.",
+            code="secret_unknown",
+        )
+
+
 class Effects:
     """Live effects. A plan has them too, except that it neither writes nor waits."""
 
@@ -88,7 +101,9 @@ class Effects:
         if self._session.mode == "plan":
             self._session.journal.plan_to_write(destination)
             if extension:
-                self._session.outbox.show_request(address, body, extension)
+                self._session.outbox.show_request(
+                    address, self._session.clients.learnt.masked(body), extension
+                )
             raise Held
 
     def unevaluated(self, step: str, may_write: bool = False) -> None:
@@ -118,7 +133,8 @@ class Effects:
         """The rows of a log file so far."""
         if self.are_held:
             raise NeedsResult
-        return self._session.journal.find(LogEntry, log=name)
+        rows = self._session.journal.find(LogEntry, log=name)
+        return [replace(row, message=self._session.restored(row.message)) for row in rows]
 
     def store(
         self, address: str, title: str, content: bytes, labels: Iterable[str], before_a_write: bool
@@ -126,7 +142,13 @@ class Effects:
         """Store a document. One that precedes a write waits, as the write's checks may refuse the run."""
         outbox, clients = self._session.outbox, self._session.clients
         if not (self.are_held or (before_a_write and self.defer())):
-            outbox.store(address, title, clients.masked(content) if outbox.is_private() else content, labels)
+            refuse_placeholders(content)
+            outbox.store(
+                address,
+                clients.learnt.masked(title),
+                clients.masked(content) if outbox.is_private() else content,
+                labels,
+            )
 
     def remember(self, key: str, make: Callable[[], T]) -> T:
         """The value that was recorded under this key, or else a new one, recorded."""

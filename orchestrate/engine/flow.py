@@ -30,6 +30,7 @@ from orchestrate.options import (
     ignored_options,
     named,
     nested,
+    opened,
     option,
     report,
     whole,
@@ -38,7 +39,7 @@ from orchestrate.options import (
 FLOW_NAME = "_orchestration"  # What a flow's own handler calls the flow, as in Workday.
 
 
-_SIGN_INS = {"password", "token", "oauth"}
+_SIGN_INS = {"password", "token", "oauth", "login"}
 
 
 class _Changes(dict[str, Any]):
@@ -188,6 +189,9 @@ class FlowModel(Options):
 
     def entered(self, context: Context, **names: Any) -> Context:
         """The context of this flow's first step, which sees nothing of its caller's but `names`."""
+        secrets = (value for name, value in names["inputs"].items() if name in context.session.secrets.inputs)
+        texts = (str(member).strip() for value in secrets for member in opened(value))
+        context.session.clients.learn(*texts, lasting=True)
         shared = {name: context.scope.names[name] for name in ("tenant", "documents")}
         if self.tenant:
             shared["tenant"] = {**shared["tenant"], **self.tenant}

@@ -99,11 +99,25 @@ class Input(Options):
         "What it holds. A file may be many.",
         "text",
     )
-    default = option(AS_WRITTEN, "Its value when none is given. A file is relative to the flow.", None)
+    default = option(
+        AS_WRITTEN,
+        "Its value if none is given: for text, also `{env: NAME}`. A file is relative to the flow.",
+        None,
+    )
     optional = option(FLAG, "Whether it may be left out. It is then missing, for `.orElse` to fill.", False)
+    secret = option(
+        FLAG,
+        "Whether it is kept out of the ledger and all output. It is by default if it comes from a variable, "
+        "or is used or named as a credential.",
+        None,
+    )
     description = option(TEXT, "What it is for.", None)
     read = option(nested(Reading), "How to read it.", {}, only=_OF_A_FILE)
     labels = option(many(TEXT), "Its labels among the run's `documents`.", [], only=_OF_A_FILE)
+
+    def mistakes(self) -> Iterator[str]:
+        if self.secret and self.type not in ("text", "any"):
+            yield "only text can be a secret. Remove type, or secret."
 
     def value_of(self, given: Any, from_a_flow: bool) -> Any:
         names = given if isinstance(given, list | tuple) else [given]

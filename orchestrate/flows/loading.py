@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from orchestrate.engine.flow import Environment
 from orchestrate.errors import FlowError, OrchestrateError, Place, did_you_mean
@@ -136,11 +137,17 @@ def flow_of(run: str, home: str | Path | None) -> Flow:
     return load(**origin)
 
 
-def resume(run: str, **options: Unpack[RunOptions]) -> Summary:
+def resume(run: str, inputs: Mapping[str, Any] | None = None, **options: Unpack[RunOptions]) -> Summary:
     """Go on with a run that came from a flow file or from `orchestrate batch`."""
-    return flow_of(run, options.get("home")).resume(run, **options)
+    return flow_of(run, options.get("home")).resume(run, inputs, **options)
 
 
-def retry(run: str, *, batch: int | str | None = None, **options: Unpack[RunOptions]) -> Summary:
+def retry(
+    run: str,
+    inputs: Mapping[str, Any] | None = None,
+    *,
+    batch: int | str | None = None,
+    **options: Unpack[RunOptions],
+) -> Summary:
     """Send such a run's rejected and unsent records again, or those of one batch."""
-    return flow_of(run, options.get("home")).retry(run, batch=batch, **options)
+    return flow_of(run, options.get("home")).retry(run, inputs, batch=batch, **options)

@@ -54,6 +54,7 @@ class RunEntry(Entry):
     status: str = "running"  # The summary's, kept here for listing runs.
     errors: list[Problem] = []
     reject_files: list[str] = []
+    reject_hashes: dict[str, str] = {}  # Of each file as it was written, by which an edit shows.
     settled: bool = False  # Outcomes have been settled since it last ran.
     purged: bool = False
     environment: str = ""
@@ -87,6 +88,7 @@ class LoopEntry(Entry):
     outer: tuple[str, int, int] | None = None  # The loop, batch and part that it runs in.
     may_write: bool = False
     listed: bool = True  # False for branches and while passes that work on an outer loop's batch.
+    has_records: bool = True  # False where its passes are branches or turns.
     fingerprint: str | None = None
     tally: Tally | None = None
     complete: bool = False  # All its batches are in the spool.
@@ -223,6 +225,7 @@ class WriteEntry(Entry):
     awaited: bool = False
     import_shape: str = ""  # The receipt's details.
     connection: int | None = None  # Its place among the flow's connections.
+    tenant: str = ""  # That its destination names.
     account: str = ""  # The user name it was sent under.
     stored_anyway: bool = False  # It was only to be validated, but the server stored it.
     fingerprints: list[str] = []  # These two are format 1's, and only the migration reads them.

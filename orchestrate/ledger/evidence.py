@@ -42,8 +42,11 @@ def timestamp(seconds: float) -> str:
 def evidence(journal: Journal) -> Iterator[RecordEvidence]:
     """Every record that each loop read: those in batches, by batch, then those left out, by number."""
     accounts = Accounts(journal)
+    writing = {loop.address for loop in accounts.loops if loop.may_write}
     for loop in accounts.loops:
-        yield from _batched(accounts, loop)
+        only_reads = loop.outer is not None and loop.outer[0] in writing and not loop.may_write
+        if loop.listed and not only_reads:  # The outer loop's rows answer for the others.
+            yield from _batched(accounts, loop)
         left_out = (_left_out(loop, entry) for entry in journal.find(LeftOutEntry, loop=loop.address))
         invalid = (
             _unbatched(loop, aside.number, "invalid", aside.reason, aside.key, aside.line)
@@ -66,6 +69,8 @@ def undelivered(journal: Journal) -> dict[tuple[str, int], Outcome]:
 
 def _batched(accounts: Accounts, loop: LoopEntry) -> Iterator[RecordEvidence]:
     for batch, account in accounts.of(loop):
+        if not (loop.has_records or account.writes):  # A turn or a branch counts only by what it sent.
+            continue
         members = members_of(batch)
         marks = {position: mark for mark, positions in account.runs() for position in positions}
         has_remarks = any(write.judgement.ids or write.judgement.warnings for write in account.writes)

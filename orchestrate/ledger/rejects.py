@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import hashlib
+import os
+import shutil
 from collections.abc import Iterator
+from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,10 +17,10 @@ from orchestrate.ledger.accounts import Accounts, BatchAccount
 from orchestrate.ledger.database import storing
 from orchestrate.ledger.entries import AsideEntry, LoopEntry, NoteEntry, step_path
 from orchestrate.ledger.journal import Journal
-from orchestrate.ledger.outbox import refuse_overwriting
 from orchestrate.outcomes import Outcome
 
 PARTLY_DELIVERED = "partly_delivered"
+FILE_KEPT = "reject_file_kept"
 
 
 class Reject(NamedTuple):
@@ -24,6 +28,11 @@ class Reject(NamedTuple):
     record: Any
     line: int
     reason: str
+    loop: str = ""
+
+    @property
+    def place(self) -> str:
+        return f"record {self.number} of {self.loop}"
 
     @property
     def identity(self) -> bytes:
@@ -40,17 +49,65 @@ def layout_address(loop: str) -> str:
 
 
 def write_reject_files(journal: Journal) -> list[str]:
-    """Write one file for each loop step and layout, in place of those from before a resume or retry."""
-    files, written = _rejects_by_file(journal), list[str]()
+    """Write one file for each loop step and layout, in place of those from before a resume or retry.
+
+    A file that someone has edited stays as it is, and no other file repeats its records.
+    """
+    files, run = _rejects_by_file(journal), journal.run
+    journal.delete(NoteEntry, code=FILE_KEPT)
     with storing(journal.folder):
-        for earlier in map(Path, journal.run.reject_files):
-            if earlier.is_relative_to(journal.folder):
-                earlier.unlink(missing_ok=True)
-        for (step, layout), rejects in files.items():
+        paths, in_edited_files = _take_back(
+            journal, {reject.place for each in files.values() for reject in each}
+        )
+        for (step, layout), every in files.items():
+            if not (rejects := [reject for reject in every if reject.place not in in_edited_files]):
+                continue
             entries = ((reject.record, reject.line, reject.reason) for reject in rejects)
-            path = write_records(_free_stem(journal, step, written), Layout(**decode(layout)), entries)
-            written.append(str(path))
-    return written
+            draft = write_records(journal.folder / "rejects-draft", Layout(**decode(layout)), entries)
+            path = _free_path(journal, step, draft.suffix, paths)
+            run.reject_hashes[str(path)] = _digest(draft)
+            journal.keep(f"#rejects {path}", encode([reject.place for reject in rejects]))
+            shutil.move(draft, path)
+            paths.append(str(path))
+    return paths
+
+
+def _take_back(journal: Journal, current: set[str]) -> tuple[list[str], set[str]]:
+    """Remove the run's unedited files. Give the edited ones that still count, and their records."""
+    run, edited, places = journal.run, [], set[str]()
+    for path in map(Path, dict.fromkeys([*run.reject_files, *run.reject_hashes])):
+        listed = journal.kept(f"#rejects {path}")
+        if not path.is_file() or _writer_of(journal, path) == run.id:
+            path.unlink(missing_ok=True)
+            run.reject_hashes.pop(str(path), None)
+        elif listed is not None and not _writer_of(journal, path):
+            held = set(decode(listed))
+            places |= held
+            edited += [str(path)] if held & current else []
+            if stale := sorted(held - current):
+                shown = ", ".join(stale[:5]) + (" and more" if stale[5:] else "")
+                some = counted(len(stale), "record")
+                cause = f"{path} has been edited, so it stays. But a server may now hold {some} of it"
+                journal.put(
+                    NoteEntry(FILE_KEPT, str(path), f"{cause}: {shown}. Take those out before you load it.")
+                )
+        elif listed is None:  # Ledger format 1 kept no hash of it.
+            cause = f"{path} may have been edited, so it stays, but it is out of date."
+            journal.put(NoteEntry(FILE_KEPT, str(path), f"{cause} Do not load it as it is."))
+    return edited, places
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _writer_of(journal: Journal, path: Path) -> str | None:
+    """The latest run that wrote this file just as it is now, if any did."""
+    digest, others = _digest(path), (run for run in journal.home.runs() if run.id != journal.run.id)
+    return next(
+        (run.id for run in (journal.run, *others) if run.reject_hashes.get(str(path)) == digest), None
+    )
 
 
 def _rejects_by_file(journal: Journal) -> dict[tuple[str, bytes], list[Reject]]:
@@ -59,21 +116,36 @@ def _rejects_by_file(journal: Journal) -> dict[tuple[str, bytes], list[Reject]]:
     for loop in accounts.loops:
         layout = journal.kept(layout_address(loop.address))
         if layout and (rejects := _rejects_of(journal, accounts, loop)):
-            files.setdefault((step_path(loop.address), layout), []).extend(rejects)
+            files.setdefault((step_path(loop.address), layout), []).extend(
+                each._replace(loop=loop.address) for each in rejects
+            )
     return files
 
 
-def _free_stem(journal: Journal, step: str, written: list[str]) -> Path:
-    """Where the next file goes, less the extension that its format gives it."""
+def _free_path(journal: Journal, step: str, extension: str, taken: list[str]) -> Path:
+    """Where the next file goes: under a number, if what has its name must not be replaced."""
     run = journal.run
     usual = journal.folder / f"rejects-{step.rpartition('/')[2]}"
     stem = Path(run.rejects).with_suffix("") if run.rejects else usual
-    if any(Path(taken).stem == stem.name for taken in written):
-        stem = stem.with_name(f"{stem.name}-{len(written) + 1}")
-    for namesake in stem.parent.glob(f"{stem.name}.*"):
-        refuse_overwriting(namesake, run.files or ())
     stem.parent.mkdir(parents=True, exist_ok=True)
-    return stem
+    for number in count(1):
+        path = Path(f"{stem}{f'-{number}' if number > 1 else ''}{extension}")
+        if str(path) in taken:
+            continue
+        if not os.path.lexists(path):
+            break
+        is_read = path.exists() and any(
+            Path(file).exists() and path.samefile(file) for file in run.files or ()
+        )
+        if path.is_file() and not is_read and (not path.stat().st_size or _writer_of(journal, path)):
+            path.unlink()
+            break
+        if str(path) not in run.reject_hashes:
+            cause = f"{path} is the run's source" if is_read else f"{path} is not as any run wrote it"
+            journal.put(
+                NoteEntry(FILE_KEPT, str(path), f"{cause}, so it stays, and the rejects go beside it.")
+            )
+    return path
 
 
 def _rejects_of(journal: Journal, accounts: Accounts, loop: LoopEntry) -> list[Reject]:

@@ -205,7 +205,7 @@ class _Summariser:
         self.journal, self.run, self.within, self.running = journal, journal.run, within, running
         self.errors, self.warnings = Problems(), Problems()
         self.unknown = self.failed = False
-        self.destinations: set[str] = set()
+        self.destinations: set[tuple[str, str]] = set()
 
     def summary(self) -> Summary:
         run, is_whole = self.run, self.within is None
@@ -222,7 +222,9 @@ class _Summariser:
             lambda more: f"{_MORE(more)} `orchestrate records {run.id}` lists every record."
         )
         errors = list(dict.fromkeys([*self.ending_errors(), *named])) if is_whole else named
-        targets = (run.targets or ()) if run.mode == "plan" else set(map(target_of, self.destinations))
+        found = ((target_of(url), tenant) for url, tenant in self.destinations)
+        written_to = {Target(target.host, tenant or target.tenant) for target, tenant in found}
+        targets = (run.targets or ()) if run.mode == "plan" else written_to
         return Summary(
             run.id,
             self.status(errors),
@@ -282,7 +284,7 @@ class _Summariser:
         outcome: str = Outcome.NOT_SENT.value
         if account.touched:
             counts = account.counts()
-            self.destinations.update(write.destination for write in account.writes)
+            self.destinations.update((write.destination, write.tenant) for write in account.writes)
             totals += counts
             outcome = next(iter(counts)).value if len(counts) == 1 else "partial"
             self.name_failed_records(loop, batch, account)
@@ -325,7 +327,7 @@ class _Summariser:
     def name_lone_writes(self) -> None:
         for write in self.journal.find(WriteEntry, loop=""):
             mark = mark_of(write, 0)
-            self.destinations.add(write.destination)
+            self.destinations.add((write.destination, write.tenant))
             self.unknown |= mark.outcome is Outcome.UNKNOWN
             if _is_worth_naming(mark):
                 self.errors.add(_failure(f"Step {write.address}", mark))

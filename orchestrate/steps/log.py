@@ -42,7 +42,7 @@ class Log(Step, keyword="log"):
             entry.log, entry.run = self.file.render(scope, "text"), context.run_id
             entry.heading = csv_line(self.row, self.separator) if self.header else ""
             cells = (inert(cell.evaluate(scope)) for cell in self.row.values())
-            entry.message = session.clients.masked(csv_line(cells, self.separator))
+            entry.message = session.clients.with_placeholders(csv_line(cells, self.separator), session.seed)
         elif self.message is not None:
             entry.message = session.clients.redacted(self.message.render(scope, "text"))
         context.effects.log(entry)

@@ -57,6 +57,9 @@ class Python(Step, keyword="python"):
         "Whether it changes another system, only reads one, or just computes. A plan holds back writes.",
         "write",
     )
+    secret = option(
+        FLAG, "What it returns holds a secret, as a login's does. It is kept out of the ledger.", False
+    )
     safe_to_repeat = option(
         FLAG, "Calling it twice for the same records does no harm.", False, only=ON_A_WRITE
     )

@@ -108,6 +108,7 @@ class RequestStep(Step):
         None,
         only=ON_A_WRITE,
     )
+    secret = option(FLAG, "The reply holds a secret, as a login's does. It is kept out of the ledger.", False)
     results = option(nested(Results), "How the reply tells each record's outcome.", None)
     trust_status = option(
         FLAG, "The status alone decides: a 2xx is a success, whatever signs of failure it shows.", False

@@ -166,7 +166,7 @@ def test_a_reject_file_holds_a_cell_that_is_not_a_number(tmp_path):
     source = source_of(pl.DataFrame({"id": ["a"], "pay": [float("nan")]}))
     entries = [(row, 0, "bad") for row in source]
     rejects = write_records(tmp_path / "rejected", source.layout, entries)
-    assert [dict(row) for row in read(rejects)] == [{"id": "a", "pay": "NaN"}]
+    assert [row["pay"].is_nan() for row in read(rejects)] == [True]
 
 
 def test_an_emoji_that_a_workbook_escapes_is_one_character(tmp_path):

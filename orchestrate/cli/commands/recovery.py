@@ -11,11 +11,14 @@ from orchestrate.cli.output import say
 from orchestrate.cli.summary import finish, show
 from orchestrate.errors import OrchestrateError, Problem, counted
 
-resuming = common.together(common.run_id, common.running)
+resuming = common.together(
+    common.run_id, common.inputs("A secret input, which the run did not keep."), common.running
+)
 
 
 def _resume(
     run: str,
+    inputs: dict[str, str],
     as_json: bool,
     retrying: bool = False,
     batch: str | None = None,
@@ -26,9 +29,17 @@ def _resume(
     from orchestrate.ledger.history import Run
     from orchestrate.ledger.summary import Summary
 
+    for name in inputs.keys() - {name for name, kept in Run(run).details.inputs.items() if kept is None}:
+        raise click.BadParameter(
+            f'the run keeps "{name}" as it was. Only a secret is given again.', param_hint="--input"
+        )
     try:
         with common.run_options(sandbox=Run(run).details.mode == "sandbox", **options) as chosen:
-            summary = flows.retry(run, batch=batch, **chosen) if retrying else flows.resume(run, **chosen)
+            summary = (
+                flows.retry(run, inputs, batch=batch, **chosen)
+                if retrying
+                else flows.resume(run, inputs, **chosen)
+            )
     except OrchestrateError as error:
         summary = Summary.refused(error)
     if answered and summary.run is None:

@@ -11,7 +11,7 @@ from orchestrate.cli.summary import finish
 
 starting = common.together(
     click.argument("file", metavar="FLOW"),
-    click.option("--input", "inputs", multiple=True, metavar="NAME=VALUE", help="One of the flow's inputs."),
+    common.inputs("One of the flow's inputs."),
     click.option("--sandbox", is_flag=True, help="Point every connection at a sandbox started for this run."),
     click.option("--env", metavar="NAME", help="The environment to run against."),
     click.option("--confirm", metavar="NAME", help="The environment's name again, if it is production."),
@@ -20,24 +20,14 @@ starting = common.together(
 )
 
 
-def _named(pairs: tuple[str, ...]) -> dict[str, str]:
-    inputs: dict[str, str] = {}
-    for pair in pairs:
-        name, equals, value = pair.partition("=")
-        if not equals or name in inputs:
-            raise click.BadParameter(f'give "{name}" once, as NAME=VALUE.', param_hint="--input")
-        inputs[name] = value
-    return inputs
-
-
 def _start(
-    file: str, tenant: str | None, inputs: tuple[str, ...], as_json: bool, plan: bool, **options: Any
+    file: str, tenant: str | None, inputs: dict[str, str], as_json: bool, plan: bool, **options: Any
 ) -> None:
     from orchestrate.flows import load
 
-    flow, given = load(file, tenant), _named(inputs)
+    flow = load(file, tenant)
     with common.run_options(**options) as chosen:
-        summary = (flow.plan if plan else flow.run)(given, **chosen)
+        summary = (flow.plan if plan else flow.run)(inputs, **chosen)
     finish(summary, as_json)
 
 

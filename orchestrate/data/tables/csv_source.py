@@ -81,7 +81,7 @@ class CsvSource(TableSource):
 
     @property
     def _quote(self) -> str:
-        return '"' if self.options.quote is None else self.options.quote
+        return '"' if self.options.quote is None or self.is_reject_file else self.options.quote
 
     def rows(self, needs: Needs) -> Iterator[Chunk]:
         is_large = self._is_large() and not needs.records  # Whole rows come from the csv module anyway.

@@ -78,7 +78,7 @@ class ExcelSource(TableSource):
             rows = (_inside(row, margin) for row in rows)
         widest = max((len(row.cells) for row in sample), default=0)
         last_skipped = self.find_header([row._replace(cells=_padded(row.cells, widest)) for row in sample])
-        width = len(self.header.names) + 2 * self.is_reject_file
+        width = len(self.header.names) + self.added_columns
         if hidden := sorted(sheet.hidden_columns.intersection(range(margin, margin + width))):
             columns = ", ".join(map(column_letters, hidden))
             self.note("hidden_columns", f"hidden columns are read like the others: {columns}.")

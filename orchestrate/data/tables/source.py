@@ -14,6 +14,7 @@ from orchestrate.data.convert import csv_record
 from orchestrate.data.document import Document, ItemsPath
 from orchestrate.data.limits import MAX_COLUMNS, MAX_RECORD_BYTES
 from orchestrate.data.records import DocumentSource, RecordsChunk
+from orchestrate.data.rejects import TYPES_FIELD, restored, unescaped
 from orchestrate.data.row import Header, Row
 from orchestrate.data.source import LINE_FIELD, REASON_FIELD, Chunk, Field, Needs
 from orchestrate.data.tables.margins import (
@@ -107,7 +108,7 @@ class TableSource(DocumentSource):
         super().__init__(document, "csv")
         self.options = document.options
         self.header = Header(())
-        self.is_reject_file = False
+        self.added_columns = 0  # A reject file has some of ours before the source's.
         self.header_cells: list[str] = []
         self.summing_lines: set[int] = set()  # where a formula says that the row is a total
         self._label_lines: dict[int, str] = {}  # more labels below the header, with why each is no record
@@ -155,6 +156,9 @@ class TableSource(DocumentSource):
         """Set the header from the first rows. Returns the line of the last row that is not a record."""
         sample = [line for line in sample if filled(line.cells)]
         self.is_reject_file = bool(sample) and tuple(sample[0].cells[:2]) == (LINE_FIELD, REASON_FIELD)
+        is_typed = self.is_reject_file and sample[0].cells[2:3] == [TYPES_FIELD]
+        self.added_columns = 2 * self.is_reject_file + is_typed
+        self.has_exact_markup &= not is_typed
         skip = 0 if self.is_reject_file else self.options.skip
         has_header = self.options.header and not self.options.columns
         if has_header and skip and sample and sample[-1].number <= skip:
@@ -217,8 +221,9 @@ class TableSource(DocumentSource):
         """The header's cells, less those that only pad it."""
         names = self.header_cells
         width = max(len(_unpadded(cells, 1)) for cells in (names, *(row.cells for row in rows)))
-        self._name_columns(names[2 * self.is_reject_file : width])
-        self._padded_width = len(names) - 2 * self.is_reject_file
+        columns = names[self.added_columns : width]
+        self._name_columns(list(map(unescaped, columns)) if self.added_columns == 3 else columns)
+        self._padded_width = len(names) - self.added_columns
         if width <= len(names) and {len(row.cells) for row in rows} == {len(names) + 1}:
             self._padded_width += 1
             self.note("padded_rows", "each row ends in one separator more than the header. It is ignored.")
@@ -242,6 +247,7 @@ class TableSource(DocumentSource):
             if (any(map(str.strip, line.cells)) or line.fault)
             and not (line.cells[-1:] == last_name and self._repeats_header(line))
         ]
+        types = ["".join(line.cells[2:3]) for line in kept] if self.added_columns == 3 else None
         if self.is_reject_file:
             kept = list(map(self._without_reason, kept))
         width = len(self.header.names)
@@ -253,6 +259,11 @@ class TableSource(DocumentSource):
                 for line in kept
             ]
         numbers, rows, written, faults = map(list, zip(*kept, strict=True)) if kept else ([], [], [], [])
+        for position, kinds in enumerate(types or ()):
+            try:
+                rows[position] = restored(self.header.names, rows[position], kinds)
+            except ValueError as error:
+                faults[position] = faults[position] or str(error)
         chunk = RowsChunk(self.header, rows, numbers, self.layout.separator, written)
         for position, (cells, fault) in enumerate(zip(rows, faults, strict=True)):
             if fault or (len(cells) != width and not self.options.ragged):
@@ -265,7 +276,7 @@ class TableSource(DocumentSource):
         fault = (
             f"the row was set aside as a total or a note. Delete it. {OR_KEEP}" if was_a_total else row.fault
         )
-        return FoundRow(row.number, row.cells[2:], None, fault)
+        return FoundRow(row.number, row.cells[self.added_columns :], None, fault)
 
     def _wrong_width(self, found: int, width: int) -> str:
         is_wider = found > width

@@ -3,18 +3,26 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from hashlib import sha256
 from typing import Any, NamedTuple
 
-from orchestrate.connectors import Attempt, Retry, Verdict
+from orchestrate.connectors import (
+    Attempt,
+    Retry,
+    Verdict,
+    holds_placeholder,
+    is_like_a_token,
+    names_a_credential,
+)
 from orchestrate.connectors.jobs import Receipt
-from orchestrate.data import decode, encode
+from orchestrate.data import Document, encode, evident_format, local_name
 from orchestrate.engine.context import Context, TimedOut
 from orchestrate.engine.control import Cached, Halted
+from orchestrate.engine.effects import refuse_placeholders
 from orchestrate.engine.outputs import NeedsResult
-from orchestrate.errors import Problem, StepError
+from orchestrate.errors import InputError, Problem, StepError
 from orchestrate.expressions import TextTemplate
 from orchestrate.outcomes import Judgement, Outcome
 
@@ -38,6 +46,8 @@ class OutgoingCall:
     destination: str  # Free of secrets.
     body: bytes
     retry: Retry
+    hashed_as: str = ""  # What the request's hash calls it, if that is not the same.
+    carried: Sequence[Any] = ()  # What leaves with the body.
     variant: str = ""  # What else makes it this request: the method, the whole address.
     extension: str = ""  # Of the body, for a plan's files; empty if there is nothing to show.
     connection: int | None = None  # Its place among the run's connections.
@@ -84,7 +94,7 @@ class OutgoingCall:
         return {}
 
     def digest(self, body: bytes | None = None) -> str:
-        digest = sha256(f"{self.destination} {self.variant}\n".encode())
+        digest = sha256(f"{self.hashed_as or self.destination} {self.variant}\n".encode())
         digest.update(self.body if body is None else body)
         return digest.hexdigest()
 
@@ -99,12 +109,42 @@ def await_turn(context: Context, call: OutgoingCall) -> None:
 def attempt(context: Context, call: OutgoingCall, timeout: float | None) -> Attempt:
     """One attempt, cut off at the timeout. A Retry-After holds back the whole connection."""
     tried = call.attempt(None) if timeout is None else _cut_off(call, timeout)
+    if (fields := context.secret_fields) is not None and tried.value is not None:
+        context.session.clients.learn(*_credentials_in(tried.value, fields))
     control, message = context.session.control, context.session.clients.redacted(tried.message)
     if tried.retry_after and call.client:
         control.hold(call.client, call.rate_limit, tried.retry_after)
     if tried.verdict is Verdict.SIGN_IN:
         control.halt(Problem("retry_after" if tried.status in (429, 503) else "sign_in", message))
     return tried._replace(message=message)
+
+
+def _credentials_in(reply: Any, fields: set[str]) -> list[str]:
+    """The fields of a login's reply that are used or named as credentials, or else all that could be one."""
+    texts = [(name, text) for name, text in _texts_in(reply, "") if len(text) >= 4]
+    named = [text for name, text in texts if name in fields or names_a_credential(name)]
+    return named or [
+        text for name, text in texts if is_like_a_token(text) and not name.startswith("content-")
+    ]
+
+
+def _texts_in(value: Any, name: str) -> Iterator[tuple[str, str]]:
+    if isinstance(value, bytes):
+        format, name = evident_format(value), "response"
+        try:
+            value = Document(value, format).tree if format else value.decode(errors="replace")
+        except InputError:
+            return
+        if format == "xml":
+            for element in value.iter("*"):
+                yield from _texts_in({local_name(element.tag): element.text, **element.attrib}, name)
+    if isinstance(value, dict | list | tuple):
+        for key, member in (
+            value.items() if isinstance(value, dict) else ((name or "result", m) for m in value)
+        ):
+            yield from _texts_in(member, str(key).lower())
+    elif isinstance(value, str):
+        yield name, value.strip()
 
 
 def _cut_off(call: OutgoingCall, timeout: float) -> Attempt:
@@ -148,6 +188,8 @@ def with_retries(
 def fetch(context: Context, call: OutgoingCall) -> Any:
     """Make a call that changes nothing, with retries. It is not recorded, so it is always asked afresh."""
 
+    refuse_placeholders([call.body, *call.carried])
+
     def make(_: int) -> Attempt:
         await_turn(context, call)
         return attempt(context, call, context.time_left())
@@ -175,7 +217,9 @@ def read(context: Context, call: OutgoingCall, label: str = "", pure: bool = Fal
         raise StepError(failure.decode(), code="call_failed")
     kept = cached or session.journal.kept(key)
     if kept and kept.startswith(digest):
-        return decode(kept.removeprefix(digest))
+        value = session.unpacked(kept.removeprefix(digest))
+        if not (holds_placeholder(kept) and holds_placeholder(value)):  # Else it is asked again.
+            return value
     try:
         value = fetch(context, call)
     except StepError as error:  # It is recorded too, so that a replay fails alike without asking again.
@@ -185,8 +229,9 @@ def read(context: Context, call: OutgoingCall, label: str = "", pure: bool = Fal
             if context.survives_failed_reads:
                 session.journal.keep(f"{key} failed", str(error).encode())
         raise
-    if session.clients.holds_secret(answer := digest + encode(value)):
-        context.cache(Cached.ANSWER, key, answer)
+    packed = session.packed(value)
+    if context.secret_fields is not None or session.clients.holds_secret(packed):
+        context.cache(Cached.ANSWER, key, digest + encode(value))  # Each session signs in anew.
     else:
-        session.journal.keep(key, answer)
+        session.journal.keep(key, digest + packed)
     return value

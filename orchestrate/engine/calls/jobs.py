@@ -7,7 +7,6 @@ from typing import Any
 
 from orchestrate.connectors import Connection
 from orchestrate.connectors.jobs import Job, JobResult, PendingJob, Receipt, automatic_jobs
-from orchestrate.data import decode, encode
 from orchestrate.engine.calls.sending import with_judgement
 from orchestrate.engine.calls.web import asking, sending_once
 from orchestrate.engine.calls.write import STORED_ANYWAY, counts_of, write_failed
@@ -46,13 +45,13 @@ def _read(
     session, key = context.session, f"{write.address}#import {write.receipt}"
     if not write.pending:
         kept = session.journal.kept(key)
-        return write, {} if kept is None else decode(kept)
+        return write, {} if kept is None else session.unpacked(kept)
     if context.effects.are_held:
         raise context.effects.hold()
     if calls is None:
         if (connection := _connection_of(context, write)) is None:
             raise StepError(f"{write.job_name} was sent with no connection, so it cannot be polled.")
-        calls = new_job(context, connection, session.clients.routed(write.destination), {})
+        calls = new_job(context, connection, session.clients.routed(connection.real(write.destination)), {})
     keys, receipt = session.journal.keys_of(write), Receipt(write.receipt, write.import_shape)
     pending = calls._replace(receipt=receipt, record_count=write.count, keys=keys)
     try:
@@ -64,7 +63,7 @@ def _read(
         _count_as_stored(context, write)
     write = with_judgement(context, write, result.judgement)
     write.awaited, write.time, write.session = True, session.clock.time(), session.number
-    session.journal.keep(key, encode(session.clients.masked(dict(result.outputs))))
+    session.journal.keep(key, session.packed(dict(result.outputs)))
     session.journal.conclude(write)
     return write, result.outputs
 

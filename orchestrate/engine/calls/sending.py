@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from orchestrate.connectors import Attempt, Verdict
 from orchestrate.connectors.redaction import clipped
-from orchestrate.data import encode
 from orchestrate.engine.calls.call import OutgoingCall, attempt, await_turn, with_retries
 from orchestrate.engine.context import Context
 from orchestrate.errors import InputError, OrchestrateError
@@ -162,6 +161,7 @@ def with_judgement(context: Context, entry: WriteEntry, judgement: Judgement) ->
 def _storable(context: Context, value: Any) -> bytes | None:
     """Encode the reply if that can be done: the outcome must be recorded either way."""
     try:
-        return None if value is None else encode(context.session.clients.masked(value))
+        packed = context.session.packed(value)
     except OrchestrateError:
         return None
+    return None if value is None or context.session.clients.holds_secret(packed) else packed

@@ -6,7 +6,16 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from orchestrate.connectors import Attempt, Connection, Fetch, Reply, Request, Verdict
+from orchestrate.connectors import (
+    Attempt,
+    Connection,
+    Fetch,
+    Reply,
+    Request,
+    Verdict,
+    is_like_a_token,
+    names_a_credential,
+)
 from orchestrate.engine.calls.call import OutgoingCall, attempt, await_turn, fetch, with_retries
 from orchestrate.engine.context import Context
 
@@ -20,6 +29,11 @@ class WebCall(OutgoingCall):
         self.client = self._client.name
         self.request = replace(request, url=clients.routed(request.url))
         self.destination, self.body = clients.destination(self.request.url), request.body
+        self.hashed_as = self.destination
+        self.destination = clients.learnt.masked(clients.destination(connection.shown(self.request.url)))
+        self.carried = [self.request.url, dict(request.headers)]
+        credentials = (value for name, value in request.headers.items() if names_a_credential(name))
+        clients.learn(*filter(is_like_a_token, (value.rpartition(" ")[2] for value in credentials)))
         self.variant = request.method
         self.retry, self.rate_limit = connection.retry, connection.rate_limit
         self.timeout = connection.timeout

@@ -6,12 +6,13 @@ from collections import Counter
 from collections.abc import Sequence
 
 from orchestrate.batching import blame, with_columns
-from orchestrate.data import decode
+from orchestrate.connectors import target_of
 from orchestrate.engine.calls.call import OutgoingCall
 from orchestrate.engine.calls.guard import Guard
 from orchestrate.engine.calls.sending import NEVER_CLOSED, WriteResult, send
 from orchestrate.engine.context import Context
 from orchestrate.engine.control import Cached
+from orchestrate.engine.effects import refuse_placeholders
 from orchestrate.engine.preflight import report_defects
 from orchestrate.errors import InputError, MissingValue, StepError
 from orchestrate.ledger.entries import NoteEntry, WriteEntry, is_inside
@@ -54,6 +55,7 @@ def write(context: Context, call: OutgoingCall) -> WriteResult:
         return _replayed(context, call, inherited)
     if not _is_allowed(context, tried_before=own is not None):
         raise write_failed(context, "it is not among what was to be sent again.", seen_before=True)
+    refuse_placeholders([call.body, *call.carried])
     entry = _entry(context, call)
     _refuse_the_whole_again(context, call, entry, inherited)
     _refuse_a_false_validation(context, call)
@@ -69,6 +71,8 @@ def _is_due_again(context: Context, call: OutgoingCall, earlier: WriteEntry) -> 
     session, outcomes = context.session, earlier.outcomes
     if earlier.pending or not _is_allowed(context, tried_before=True):
         return False
+    if call.may_repeat and context.secret_fields is not None and earlier.session < session.number:
+        return True  # A login, whose token was not kept.
     if outcomes == {Outcome.NOT_SENT}:
         return not earlier.validate_only
     if outcomes == {Outcome.UNKNOWN}:
@@ -91,7 +95,9 @@ def _replayed(context: Context, call: OutgoingCall, earlier: WriteEntry) -> Writ
         change = f"Step {context.step_path} would now send something else."
         context.warn("not_repeated", f"{change} It has sent once, and does not again.")
     kept = context.session.journal.kept(earlier.address)
-    return _concluded(context, call, WriteResult(earlier, None if kept is None else decode(kept)))
+    return _concluded(
+        context, call, WriteResult(earlier, None if kept is None else context.session.unpacked(kept))
+    )
 
 
 def _concluded(context: Context, call: OutgoingCall, written: WriteResult) -> WriteResult:
@@ -108,6 +114,7 @@ def _entry(context: Context, call: OutgoingCall) -> WriteEntry:
     session, current = context.session, context.current
     entry = WriteEntry(context.address, call.destination, call.digest(), _IN_FLIGHT, 0, session.number)
     entry.connection, entry.account, entry.has_lookup = call.connection, call.account, call.has_lookup
+    entry.tenant = target_of(call.destination).tenant
     if current is not None:
         part = current.part
         entry.loop, entry.batch, entry.part = part.loop, part.batch, part.number

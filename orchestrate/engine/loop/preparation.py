@@ -119,6 +119,7 @@ class Preparation:
             outer=(outer.part.loop, outer.part.batch, outer.part.number) if outer else None,
             may_write=loop.may_write,
             listed=loop.carries_records or outer is None,
+            has_records=loop.carries_records,
             fingerprint=fingerprint,
         )
 

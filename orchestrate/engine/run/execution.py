@@ -25,7 +25,7 @@ from orchestrate.engine.sequence import FAILURES, expect_writes
 from orchestrate.errors import FlowError, InputError, LedgerError, OrchestrateError, Problem, StepError
 from orchestrate.expressions import Documents, Scope
 from orchestrate.ledger.entries import WriteEntry
-from orchestrate.ledger.rejects import PARTLY_DELIVERED, write_reject_files
+from orchestrate.ledger.rejects import FILE_KEPT, PARTLY_DELIVERED, write_reject_files
 from orchestrate.ledger.summary import Summary, summarise
 
 Hashes = Callable[[], dict[str, str]]
@@ -133,7 +133,9 @@ def _finish(session: Session, hashes: Hashes | None) -> Summary:
 
 def _has_rejects_to_report(summary: Summary) -> bool:
     """Whether there are rejects now, or an earlier session's files and warning need revising."""
-    earlier = summary.reject_files or any(warning.code == PARTLY_DELIVERED for warning in summary.warnings)
+    earlier = summary.reject_files or any(
+        warning.code in (PARTLY_DELIVERED, FILE_KEPT) for warning in summary.warnings
+    )
     return bool(earlier) or any(loop.rejected or loop.invalid for loop in summary.loops)
 
 

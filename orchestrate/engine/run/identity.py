@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import dis
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from datetime import date
 from decimal import Decimal
-from functools import cache
+from functools import cache, partial
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from orchestrate.connectors import redact_url
+from orchestrate.connectors import names_a_credential, redact_url
 from orchestrate.data import Document, Source
 from orchestrate.engine.flow import FlowModel
-from orchestrate.errors import FlowError, Problem
+from orchestrate.errors import FlowError, InputError, Problem
 from orchestrate.expressions import Expression, TextTemplate
 from orchestrate.ledger.entries import RunEntry
 from orchestrate.options import Options, everything_in
@@ -78,6 +81,11 @@ def files_of(flow: FlowModel, inputs: Mapping[str, Any]) -> list[str]:
 def _files_in(part: Any) -> Iterator[Path]:
     if isinstance(part, Options | Expression | TextTemplate) and part.place is not None:
         yield Path(part.place.file)
+    if isinstance(child := getattr(part, "flow", None) if isinstance(part, Options) else None, FlowModel):
+        for name, declared in child.inputs.items():
+            if declared.type == "file" and declared.default is not None and name not in part.inputs:
+                with suppress(InputError):  # The step says so, if it is ever reached.
+                    yield from _files_in(declared.value_of(declared.default, from_a_flow=False))
     if isinstance(part, Expression):
         yield from _files_in(part.source)
     elif isinstance(part, Source):
@@ -90,6 +98,46 @@ def _files_in(part: Any) -> Iterator[Path]:
         yield from (path for member in part for path in _files_in(member))
 
 
+def closures_of(flow: FlowModel, salt: str) -> dict[str, str]:
+    """Hash each plain value that the flow's Python functions close over, or take as a default."""
+    found = {}
+    for number, part in enumerate(everything_in(flow)):
+        shapes_data = isinstance(part, Expression | TextTemplate)
+        function = part.source if shapes_data else part
+        for name, value in _closed_over(function, set()) if callable(function) else ():
+            # The lists and dicts of a step's function are mostly where it works, and not what it sends.
+            if _is_plain(value, shapes_data) and not names_a_credential(name):
+                found[f"{number} {name}"] = hashlib.sha256(f"{salt}{value!r}".encode()).hexdigest()[:16]
+    return found
+
+
+def _closed_over(function: Any, seen: set[int]) -> Iterator[tuple[str, Any]]:
+    if isinstance(function, partial):
+        yield from ((f"argument {at}", value) for at, value in enumerate(function.args, 1))
+        yield from function.keywords.items()
+        function = function.func
+    if (code := getattr(function, "__code__", None)) is None or id(function) in seen:
+        return
+    seen.add(id(function))
+    yield from zip(
+        reversed(code.co_varnames[: code.co_argcount]), reversed(function.__defaults__ or ()), strict=False
+    )
+    yield from (function.__kwdefaults__ or {}).items()
+    assigned = {step.argval for step in dis.get_instructions(code) if step.opname == "STORE_DEREF"}
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # The variable has no value yet.
+            if name not in assigned:
+                yield name, cell.cell_contents
+                yield from _closed_over(cell.cell_contents, seen)
+
+
+def _is_plain(value: Any, may_be_mutable: bool) -> bool:
+    if type(value) is tuple or (may_be_mutable and type(value) in (list, dict) and value):
+        members = value.items() if type(value) is dict else value
+        return all(_is_plain(member, may_be_mutable) for member in members)
+    return isinstance(value, str | bytes | int | float | Decimal | date)
+
+
 def hashes_of(files: list[str]) -> dict[str, str]:
     hashes = {}
     for path in files:
@@ -98,14 +146,17 @@ def hashes_of(files: list[str]) -> dict[str, str]:
     return hashes
 
 
-def destinations_of(flow: FlowModel) -> dict[str, str]:
-    return {
-        f"{part.name}: {name}": redact_url(url)
-        for part in everything_in(flow)
-        if isinstance(part, FlowModel)
-        for name, connection in part.connections.items()
-        if connection.url and (url := connection.url.if_set())
-    }
+def destinations_of(flow: FlowModel, salt: str | None) -> dict[str, str]:
+    """Each connection's URL. With a salt, a hash stands for the part that came from the environment."""
+    found = {}
+    for part in flow.every_flow:
+        for name, connection in part.connections.items():
+            if connection.url and (url := connection.url.if_set()):
+                plain, shown = redact_url(url), redact_url(connection.shown(url.strip()))
+                if salt is not None and any(connection.private_url()[1:]):
+                    plain = f"{shown}#{hashlib.sha256(f'{salt}{plain}'.encode()).hexdigest()[:16]}"
+                found[f"{part.name}: {name}"] = plain
+    return found
 
 
 def refuse_changes(run: RunEntry, flow: FlowModel, in_its_environment: FlowModel) -> None:
@@ -116,8 +167,16 @@ def refuse_changes(run: RunEntry, flow: FlowModel, in_its_environment: FlowModel
     changes = [f"{path} has changed" if path in now else f"{path} is gone" for path in changed]
     if not changes and flow_hash(flow) != run.flow_hash:
         changes.append("the flow has changed")
-    for name, url in destinations_of(in_its_environment).items():
-        if run.mode == "live" and run.destinations.get(name, url) != url:
+    if not changes and run.closures:
+        values = closures_of(flow, run.seed)
+        names = {key.partition(" ")[2] for key, hashed in run.closures.items() if values.get(key) != hashed}
+        changes += [
+            f'the value "{name}", which a Python function of the flow uses, has changed'
+            for name in sorted(names)
+        ]
+    in_full = destinations_of(in_its_environment, None)  # As ledger format 1 has them.
+    for name, url in destinations_of(in_its_environment, run.seed).items():
+        if run.mode == "live" and run.destinations.get(name, url) not in (url, in_full[name]):
             changes.append(f'the connection "{name}" now leads to {url}, not {run.destinations[name]},')
     if changes:
         fix = "Put it back as it was to go on. To load corrected records, start a new run on just those."

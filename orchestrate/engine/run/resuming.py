@@ -12,7 +12,6 @@ from msgspec.structs import replace
 
 from orchestrate.data import Document, Files, open_private, to_text
 from orchestrate.engine.flow import FlowModel
-from orchestrate.engine.inputs import is_from_a_variable
 from orchestrate.errors import FlowError
 from orchestrate.ledger.database import storing
 from orchestrate.ledger.entries import LogEntry, PartEntry, RunEntry
@@ -20,17 +19,18 @@ from orchestrate.ledger.journal import Journal
 
 
 def store_inputs(
-    journal: Journal, flow: FlowModel, given: Mapping[str, Any], values: Mapping[str, Any]
+    journal: Journal, flow: FlowModel, given: Mapping[str, Any], values: Mapping[str, Any], secrets: set[str]
 ) -> None:
     # An optional input given as None is as good as left out, unless that would bring its default in.
     names = [name for name in given if name in values or flow.inputs[name].default is not None]
-    journal.run.inputs = {name: _stored_input(journal, given[name], values.get(name)) for name in names}
+    journal.run.inputs = {
+        name: None if name in secrets else _stored_input(journal, given[name], values.get(name))
+        for name in names
+    }
 
 
 def _stored_input(journal: Journal, given: Any, value: Any) -> str | list[str] | None:
     """As text that gives the same value again, where there is such text."""
-    if isinstance(value, str) and is_from_a_variable(given):
-        return None
     if isinstance(value, Files) and value is not given:
         return value.paths
     if isinstance(value, Document) and isinstance(given, str | Path | list | tuple):
@@ -52,7 +52,10 @@ def _copy_of(document: Document, journal: Journal) -> Path:
 def inputs_again(run: RunEntry, given: Mapping[str, Any]) -> dict[str, Any]:
     lacking = [name for name, stored in run.inputs.items() if stored is None and name not in given]
     if lacking:
-        raise FlowError(f"Run {run.id} could not store its input {', '.join(lacking)}. Pass it again.")
+        fix = f"Pass it again, as with --input {lacking[0]}=…"
+        raise FlowError(
+            f"Run {run.id} could not store its input {', '.join(lacking)}. {fix}", code="input_needed"
+        )
     # A stored input wins, and one left to its default stays so: a run never changes its inputs.
     return {name: given[name] if stored is None else stored for name, stored in run.inputs.items()}
 

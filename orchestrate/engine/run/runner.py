@@ -4,24 +4,33 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from msgspec.structs import replace
 
 from orchestrate.connectors import Clock
+from orchestrate.data import watching
 from orchestrate.engine.clients import Clients, StandIn
 from orchestrate.engine.control import Control, Executor, Observer, Session
 from orchestrate.engine.flow import FlowModel
 from orchestrate.engine.inputs import bind_inputs
 from orchestrate.engine.run.execution import execute
-from orchestrate.engine.run.identity import destinations_of, files_of, flow_hash, hashes_of, refuse_changes
+from orchestrate.engine.run.identity import (
+    closures_of,
+    destinations_of,
+    files_of,
+    flow_hash,
+    hashes_of,
+    refuse_changes,
+)
 from orchestrate.engine.run.naming import earlier_of_its_name, holding_its_name, source_hash
 from orchestrate.engine.run.resuming import clear_the_way, inputs_again, store_inputs, why_not_resumable
-from orchestrate.errors import FlowError, Problem
+from orchestrate.engine.run.secrets import secret_sources
+from orchestrate.errors import FlowError, LedgerError, Problem
 from orchestrate.ledger.entries import RunEntry
 from orchestrate.ledger.history import batch_address, current_user
 from orchestrate.ledger.home import Home
@@ -73,10 +82,13 @@ class Runner:
         self._confirm(run, flow)
         given = self._with_the_environments(run, given)
         inputs = bind_inputs(flow.name, flow.inputs, given)
+        self.secrets = secret_sources(flow, given)
         if not run.name or plan:
             return self._start(run, flow, given, inputs)
         with Home(self.options.get("home")) as home, holding_its_name(home, run):
-            run.source_hash = source_hash(flow, inputs)
+            run.source_hash = source_hash(
+                flow, {k: v for k, v in inputs.items() if k not in self.secrets.inputs}
+            )
             if (earlier := earlier_of_its_name(home, run)) is None:
                 return self._start(run, flow, given, inputs)
             if earlier.status != "succeeded" or earlier.settled:
@@ -93,22 +105,24 @@ class Runner:
     ) -> Summary:
         self.flow.refuse_ignored_options()
         files, can_write = files_of(self.flow, inputs), flow.may_write and run.mode != "plan"
-        run.destinations = {} if self.sandbox else destinations_of(flow)
+        run.destinations = {} if self.sandbox else destinations_of(flow, run.seed)
         stale = batch_files_in(Path(run.out), self.options.get("overwrite", False), files) if run.out else []
-        if run.rejects:
-            _refuse_as_reject_file(Path(run.rejects), files)
+        if run.rejects:  # A corrected reject file may be loaded by the command that made it.
+            _refuse_as_reject_file(Path(run.rejects), files, self.options.get("home"))
         with (
             self.executor(flow) as executor,
             Home(self.options.get("home")) as home,
             home.working_on(run.id),
             Journal(home, run, new=True) as journal,
+            watching(files),
             ThreadPoolExecutor(1) as background,
+            self._noting_closures(journal),
         ):
             if not can_write:
                 journal.never_sync()
             named = self.options.get("skip_sent_by") or ()
             run.skip_sent_by = [home.run(each).id for each in ([named] if isinstance(named, str) else named)]
-            store_inputs(journal, flow, given, inputs)
+            store_inputs(journal, flow, given, inputs, self.secrets.inputs)
             hashes = background.submit(hashes_of, files)
             run.files = hashes.result() if can_write else None  # Any other run needs them only at its end.
             session = self._session(flow, journal, Outbox(journal, files, stale), executor)
@@ -131,13 +145,16 @@ class Runner:
                         f"Run {run_id} was started with another {option}, and keeps it. Leave it out."
                     )
             flow = self.flow.at(run.environment)
+            stack.enter_context(watching(run.files or ()))
             refuse_changes(run, self.flow, flow)
             if run.status == "succeeded" and not journal.cancelled() and not run.settled:
                 return summarise(journal)
             inputs = bind_inputs(
                 flow.name, flow.inputs, inputs_again(run, self._with_the_environments(run, given))
             )
+            self.secrets = secret_sources(flow, self._with_the_environments(run, given))
             executor = stack.enter_context(self.executor(flow))
+            stack.enter_context(self._noting_closures(journal))
             if retrying:
                 journal.uncancel("", only or "")
             clear_the_way(journal)
@@ -145,6 +162,24 @@ class Runner:
             run.overwrite |= self.options.get("overwrite", False)
             session = self._session(flow, journal, Outbox(journal, list(run.files or ()), []), executor)
             return execute(flow, replace(session, retrying=retrying, only=only), inputs)
+
+    @contextmanager
+    def _noting_closures(self, journal: Journal) -> Iterator[None]:
+        """A value that changes while the flow runs is the flow's own state, so a retry is not held to it."""
+        run = journal.run
+        if run.session == 0 and self.flow.may_write:
+            run.closures = closures_of(self.flow, run.seed)
+        try:
+            yield
+        finally:
+            if (
+                run.closures
+                and (kept := run.closures.items() & closures_of(self.flow, run.seed).items())
+                != run.closures.items()
+            ):
+                run.closures = dict(kept)
+                with suppress(LedgerError):  # The summary has named that trouble.
+                    journal.home.save(run)
 
     def _confirm(self, run: RunEntry, flow: FlowModel) -> None:
         """Refuse a live run on production, by its name or by its address, unless that is confirmed."""
@@ -216,6 +251,7 @@ class Runner:
             clients=Clients(clock, self.sandbox),
             clock=clock,
             executor=executor,
+            secrets=self.secrets,
             concurrency=self.options.get("concurrency"),
             again=run.again,
             skip_sent_by=tuple(run.skip_sent_by),
@@ -224,15 +260,17 @@ class Runner:
 
 
 def _targets(flow: FlowModel) -> dict[str, str]:
-    return {name: url.rstrip("/") for name, url in destinations_of(flow).items()}
+    return {name: url.rstrip("/") for name, url in destinations_of(flow, None).items()}
 
 
 def _absolute(path: str | Path | None) -> str | None:
     return str(Path(path).absolute()) if path else None
 
 
-def _refuse_as_reject_file(rejects: Path, protected: list[str]) -> None:
+def _refuse_as_reject_file(rejects: Path, protected: list[str], folder: str | Path | None) -> None:
     """The source's format decides the extension, so any file of that stem may be replaced."""
+    with Home(folder) as home:
+        ours = {path for run in home.runs() for path in (*run.reject_files, *run.reject_hashes)}
     for namesake in rejects.parent.glob(f"{rejects.stem}*"):
-        if namesake.stem == rejects.stem:
+        if namesake.stem == rejects.stem and str(namesake) not in ours:
             refuse_overwriting(namesake, protected)

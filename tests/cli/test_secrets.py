@@ -1,0 +1,156 @@
+"""A secret is known by where it came from. It is in no file or output, and what is sent is never masked."""
+
+import pytest
+from loads import flow_to, post, records, routed
+from servers import Answer, Server
+
+import orchestrate as o
+
+LOAD = "{batch_loop: Load, items: '[1, 2]', size: 1, steps: [%s]}"
+
+
+@pytest.fixture
+def leaks(cli, home, tmp_path):
+    """Where a text is, in the ledger, the report and all that the commands print of the last run."""
+
+    def leaks(secret):
+        commands = (
+            ["runs"],
+            ["show", "last"],
+            ["records", "last", "--json"],
+            ["report", "last", "--out", "r.html"],
+        )
+        printed = [
+            command[0] for command in commands if secret in "".join(map(str, vars(cli(*command)).values()))
+        ]
+        files = (path for path in (*home.rglob("*"), tmp_path / "r.html") if path.is_file())
+        return printed + [path.name for path in files if secret.encode() in path.read_bytes()]
+
+    return leaks
+
+
+def in_ledger(home, secret):
+    return any(secret.encode() in path.read_bytes() for path in home.rglob("*") if path.is_file())
+
+
+def linking(server):
+    connection = {"url": server.url, "headers": {"X-Tenant": {"env": "TENANT"}}}
+    steps = [post("Create", text="7"), o.Approval("Ok"), post("Link", text="{{data.Create.response.ref}}")]
+    return o.Flow("load", connections={"api": connection}, steps=steps)
+
+
+@pytest.mark.parametrize("tenant", ["acme_corp", "acme", 'a"c&me'])
+def test_a_replayed_reply_gives_the_secret_that_it_held(home, monkeypatch, tenant):
+    monkeypatch.setenv("TENANT", tenant)
+    with routed(create=[{"ref": f"{tenant}/7"}]) as server:
+        linking(server).run()
+        assert not in_ledger(home, tenant)
+        o.Run("last").answer("approval", None, None)
+        assert linking(server).resume("last").status == "succeeded"
+    assert server.requests[1].text == f"{tenant}/7"
+
+
+def test_a_placeholder_is_not_sent_when_its_variable_has_changed(monkeypatch):
+    monkeypatch.setenv("TENANT", "acme_corp")
+    with routed(create=[{"ref": "acme_corp/7"}]) as server:
+        linking(server).run()
+        o.Run("last").answer("approval", None, None)
+        monkeypatch.setenv("TENANT", "other_corp")
+        assert linking(server).resume("last").errors[0].code == "secret_unknown"
+        assert len(server.requests) == 1
+        monkeypatch.setenv("TENANT", "acme_corp")
+        assert linking(server).resume("last").status == "succeeded"
+
+
+def test_a_log_file_that_is_sent_holds_what_was_logged(home):
+    with Server({}) as server:
+        steps = [
+            o.Log("Note", file="log", row={"pin": "inputs.pin"}, header=False),
+            post("Send", body='system.namedLogFile("log")'),
+        ]
+        flow_to(server, *steps, inputs={"pin": {"secret": True}}).run({"pin": "open-sesame"})
+    assert (server.requests[0].text, in_ledger(home, "open-sesame")) == ("open-sesame\n", False)
+
+
+@pytest.mark.parametrize(
+    "tail", ["/services/T0/hushhushhush", "/put?X-Amz-Signature=hushhushhush", "/in?j=hushhushhush"]
+)
+def test_a_url_from_the_environment_is_kept_out_past_its_host(cli, write, leaks, monkeypatch, tail):
+    write(
+        "flow.yaml",
+        "{connections: {hook: {url: {env: HOOK}}}, steps: [%s]}" % (LOAD % "{http: Post, body: batch}"),
+    )
+    with Server(Answer(400, {"error": f"Cannot POST {tail}"}), {}) as server:
+        monkeypatch.setenv("HOOK", server.url + tail)
+        done = cli("run", "flow.yaml")
+        assert "hushhushhush" not in done.stdout + done.stderr
+        assert f"Sent to {server.url.removeprefix('http://')}" in done.stdout
+        assert leaks("hushhushhush") == []
+        assert cli("retry", "last").returncode == 0
+
+
+def test_a_run_does_not_go_on_at_another_secret_path(monkeypatch):
+    flow = o.Flow("load", connections={"hook": {"url": {"env": "HOOK"}}}, steps=[o.Http("Post", text="1")])
+    with Server(400, {}) as server:
+        monkeypatch.setenv("HOOK", f"{server.url}/first-hook")
+        flow.run()
+        monkeypatch.setenv("HOOK", f"{server.url}/other-hook")
+        assert flow.retry("last").errors[0].code == "changed"
+
+
+@pytest.mark.parametrize("login", ["effect: read", "every_run: true"])
+def test_a_login_is_made_anew_on_resume_and_its_input_is_asked_for(cli, write, leaks, login):
+    sending = '{http: Post, url: /rows, body: batch, headers: {Authorization: "Bearer {{data.Kept.it}}"}}'
+    with routed(login=[{"value": "firstsession"}, {"value": "secondsession"}], rows=[{}, 401, {}]) as server:
+        write(
+            "flow.yaml",
+            f"""
+            inputs: {{word: text}}
+            connections: {{api: {server.url}}}
+            steps:
+              - {{http: Login, url: /login, text: hi, {login}, headers: {{X-Api-Key: "{{{{inputs.word}}}}"}}}}
+              - {{values: Kept, set: {{it: data.Login.response.value}}}}
+              - {{log: Careless, message: "{{{{data.Kept.it}}}} {{{{inputs.word}}}}"}}
+              - {LOAD % sending}
+            """,
+        )
+        assert "*** ***" in cli("run", "flow.yaml", "--input", "word=givenbyhand").stderr
+        assert leaks("firstsession") == leaks("givenbyhand") == []
+        assert "--input word=" in cli("resume", "last").stderr
+        assert cli("resume", "last", "--input", "word=givenbyhand").returncode == 0
+    tokens = [request.headers["Authorization"] for request in server.requests if request.path == "/rows"]
+    assert tokens == ["Bearer firstsession", "Bearer firstsession", "Bearer secondsession"]
+
+
+def test_an_input_from_a_variable_is_read_again_and_is_masked_in_a_plans_files(home, monkeypatch, tmp_path):
+    monkeypatch.setenv("PIN", "open-sesame")
+    with Server(400, {}) as server:
+        flow = flow_to(
+            server, post("Send", text="{{inputs.pin}}"), inputs={"pin": {"default": {"env": "PIN"}}}
+        )
+        flow.plan(out=tmp_path / "out")
+        flow.run()
+        assert flow.retry("last").status == "succeeded"
+    assert [request.text for request in server.requests] == ["open-sesame"] * 2
+    assert not in_ledger(home, "open-sesame")
+    assert [path.read_text() for path in (tmp_path / "out").iterdir()] == ["***"]
+
+
+def test_data_that_a_parent_hands_on_never_reads_a_variable(monkeypatch):
+    monkeypatch.setenv("PIN", "open-sesame")
+    child = o.Flow("child", inputs={"word": "text"}, steps=[], outputs={"word": "inputs.word"})
+    summary = o.Flow("load", steps=[o.Call("Child", flow=child, inputs={"word": {"env": "PIN"}})]).run()
+    assert "expected text" in summary.errors[0].message
+
+
+def test_an_id_in_a_header_is_no_secret():
+    with Server(Answer(400, {"error": "order-12345678 is closed"})) as server:
+        step = post("Send", text="1", headers={"Idempotency-Key": "{{inputs.order}}"})
+        summary = flow_to(server, step, inputs={"order": "text"}).run({"order": "order-12345678"})
+    assert "order-12345678 is closed" in summary.errors[0].message
+
+
+def test_a_secret_is_not_folded_into_batches():
+    load = o.BatchLoop("Load", items=records(1), fold={"header": "{{inputs.pin}}", "item": "{{item.id}}"})
+    summary = o.Flow("load", inputs={"pin": {"secret": True}}, steps=[load]).run({"pin": "open-sesame"})
+    assert "which the ledger keeps" in summary.errors[0].message
