@@ -89,7 +89,8 @@ def to_number(value: Any) -> Decimal:
         raise EvaluationError(f"the value is {kind}, where a number is needed.")
     number = Decimal(value)
     if not number.is_finite():
-        raise EvaluationError(f"the value is {number}, where a number is needed.")
+        fix = " If it means that there is none, make it None." if number.is_nan() else ""
+        raise EvaluationError(f"the value is {number}, where a number is needed.{fix}")
     if abs(number.adjusted()) > limits.MAX_DIGITS:
         raise EvaluationError(f"the number has more than the limit of {limits.MAX_DIGITS:,} digits.")
     return number

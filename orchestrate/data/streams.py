@@ -280,13 +280,19 @@ def kept_copy(stream: Any, copy: Callable[[Any], T]) -> T:
 
 def spooled_file(file: Any) -> IO[bytes]:
     """A private copy of the rest of an open file, with text in UTF-8. It can be copied again."""
-    if not getattr(file, "seekable", bool)():
-        return kept_copy(file, _spooled_rest)
-    start = file.tell()
     try:
-        return _spooled_rest(file)
+        start = file.tell() if file.seekable() else None
+    except (AttributeError, OSError):  # A text file cannot tell once a loop has read from it.
+        start = None
+    if start is None:
+        return kept_copy(file, _spooled_rest)
+    try:
+        spool = _spooled_rest(file)
     finally:
         file.seek(start)
+    if start and not spool.tell():
+        raise InputError("the open file is at its end, so it has no records. Call its seek(0) first.")
+    return spool
 
 
 def _spooled_rest(file: Any) -> IO[bytes]:

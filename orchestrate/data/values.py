@@ -98,8 +98,10 @@ def fields_of_object(value: Any) -> Mapping[str, Any] | None:
         return vars(value)
     if type(value).__module__ == "sqlite3" and hasattr(value, "keys"):
         return Row(_header(tuple(value.keys())), list(value))
-    if hasattr(type(value), "_asdict"):
-        return Row(_header(tuple(value._fields)), list(value))
+    if hasattr(kind, "_asdict"):
+        is_from_pandas = kind.__module__.startswith("pandas.")  # Its rows have NaN for what is missing.
+        cells = (None if is_from_pandas and type(cell) is float and cell != cell else cell for cell in value)
+        return Row(_header(tuple(value._fields)), list(cells))
     return None
 
 

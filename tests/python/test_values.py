@@ -56,6 +56,7 @@ SOURCES = {
     "pandas, nullable": lambda: pd.DataFrame(ROWS).astype({"pay": "Float32", "id": "category"}),
     "pandas, indexed": lambda: pd.DataFrame(ROWS).set_index("id"),
     "pandas rows": lambda: [row for _, row in pd.DataFrame(ROWS).iterrows()],
+    "pandas tuples": lambda: pd.DataFrame(ROWS).itertuples(index=False),
     "numpy records": lambda: pd.DataFrame(ROWS).to_records(index=False),
     "polars": lambda: pl.DataFrame(ROWS),
     "arrow": lambda: pa.Table.from_pylist(ROWS),
@@ -91,6 +92,16 @@ def test_a_path_and_a_list_of_paths_are_read(write):
     assert got == [{"id": "1"}, {"id": "2"}]
     (error,) = load(paths[0].parent.glob("*.csv"))[0].run().errors
     assert "pass a list of paths" in error.message
+
+
+def test_an_open_file_is_read_from_where_it_stands_and_refused_at_its_end(write):
+    with write("a.jsonl", '{"id":1}\n{"id":2}\n').open() as file:
+        next(file)
+        assert body(file, format="json") == body(file, format="json") == b'[{"id":2}]'
+    written = io.StringIO()
+    written.write('{"id":1}\n')
+    with pytest.raises(o.InputError, match="at its end"):
+        o.read(written, format="jsonl")
 
 
 def test_an_open_file_is_read_in_its_own_encoding_for_a_plan_and_a_run(write):
