@@ -13,7 +13,7 @@ import msgspec
 from orchestrate.batching import rows as column
 from orchestrate.batching.rows import ORIGINAL, Rows, exact_sum
 from orchestrate.batching.written import Written
-from orchestrate.data import Document, decode, encode, for_python, to_markup, to_python
+from orchestrate.data import Document, all_for_python, decode, encode, for_python, to_markup, to_python
 from orchestrate.errors import MissingValue, did_you_mean
 from orchestrate.expressions import BATCH_FIELDS
 
@@ -141,7 +141,7 @@ class Batch(msgspec.Struct, eq=False):
     @property
     def items(self) -> list[Any]:
         """The records. Each is a mapping of its fields, unless it is a plain value."""
-        return list(map(for_python, self.records))
+        return list(all_for_python(self.records))
 
     @property
     def first(self) -> Any:

@@ -13,6 +13,7 @@ from orchestrate.data.document import Document, Record
 from orchestrate.data.json_tree import JsonText
 from orchestrate.data.path_syntax import below_ancestor, reach_of
 from orchestrate.data.patterns import timed_pattern
+from orchestrate.data.values import plain
 from orchestrate.errors import EvaluationError, FlowError
 
 _NAME = "[A-Za-z_][A-Za-z0-9_]*"
@@ -123,7 +124,7 @@ def locate(document: Document, path: str) -> list[tuple[Any, Location]]:
 
 def jsonpath(document: Document, path: str) -> list[Any]:
     """Every match, exactly as the RFC has it. Objects and arrays come as Documents."""
-    found = locate(document, path)
+    found = locate(document := plain(document), path)
     if not any(isinstance(value, dict | list) for value, _ in found):
         return [value for value, _ in found]
     text = JsonText(_from_ancestor(document, path)[0].utf8)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime, timedelta
 from decimal import Decimal
 from enum import Enum
 from functools import lru_cache
+from operator import attrgetter
 from os import PathLike, fspath
 from types import SimpleNamespace
 from typing import Any
@@ -24,6 +25,7 @@ from orchestrate.errors import EvaluationError, MissingValue
 
 _OURS = frozenset({str, int, bool, Decimal, type(None), list, dict, Row, Record, Document})
 _WRITTEN_AS_TEXT = ("uuid", "ipaddress", "zoneinfo")  # Modules whose values have one usual spelling.
+_MAPPING_METHODS = frozenset({"get", "items", "keys", "values"})
 _header = lru_cache(maxsize=64)(Header)
 
 
@@ -134,7 +136,7 @@ class RecordFields(Mapping[str, Any]):
         self._record = record
 
     def __getitem__(self, name: str) -> Any:
-        record = self._record
+        record = original(self)
         try:
             value = record[name]
         except MissingValue:
@@ -145,16 +147,21 @@ class RecordFields(Mapping[str, Any]):
             return [_nested(element_value(child)) for child in record.tree.iterchildren("{*}" + name)]
         return value if type(value) is str else _nested(value)
 
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
+    def __getattribute__(self, name: str) -> Any:
+        """`__getattr__` would be simpler, but it costs a failed search for each field that is read."""
+        if name in _MAPPING_METHODS or name[0] == "_":
+            return object.__getattribute__(self, name)
+        record = original(self)
         try:
-            return self[name]
+            value = record[name]
         except MissingValue:
-            return getattr(self._record, name)
+            return getattr(record, name)
+        except EvaluationError:
+            return self[name]
+        return value if type(value) is str else _nested(value)
 
     def __iter__(self) -> Iterator[str]:
-        record = self._record
+        record = original(self)
         if isinstance(record, Row) or record.format == "json":
             return iter(record if isinstance(record, Row) else record.tree)
         attributes = (f"@{local_name(name)}" for name in record.tree.attrib)
@@ -181,8 +188,7 @@ class RecordFields(Mapping[str, Any]):
         return repr(dict(self) or self._record)
 
 
-def original(fields: RecordFields) -> Any:
-    return fields._record
+original: Callable[[RecordFields], Any] = vars(RecordFields)["_record"].__get__
 
 
 def _nested(value: Any) -> Any:
@@ -209,6 +215,13 @@ def for_python(value: Any) -> Any:
         value = value.relabelled()
         value._present = for_python
     return value
+
+
+def all_for_python(records: list[Any]) -> list[Any]:
+    """`for_python` of each. Most tables and plain values need no change."""
+    kinds = set(map(type, records))
+    are_plain_rows = kinds == {Row} and not any(map(_hides_a_column, set(map(attrgetter("header"), records))))
+    return records if are_plain_rows or kinds <= {dict, str, int} else list(map(for_python, records))
 
 
 @lru_cache(maxsize=64)

@@ -15,6 +15,7 @@ from orchestrate.data.convert import to_number
 from orchestrate.data.document import Document, element_record, element_value
 from orchestrate.data.path_syntax import NAME, reach_of, tokens_of
 from orchestrate.data.patterns import with_timed_patterns
+from orchestrate.data.values import plain
 from orchestrate.data.xml_tree import Element, end_tags, in_scope, last_branch, parse_xml
 from orchestrate.errors import EvaluationError, FlowError
 
@@ -201,7 +202,7 @@ def xpath(
 ) -> list[Any]:
     """Every match. A leaf element gives its text, unless `elements` asks for Documents throughout."""
     value = element_record if elements else element_value
-    found = matches(document, path, namespaces)
+    found = matches(plain(document), path, namespaces)
     return [value(match) if etree.iselement(match) else match for match in found]
 
 

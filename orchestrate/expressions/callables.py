@@ -8,7 +8,7 @@ from functools import cache
 from os import PathLike
 from typing import Any
 
-from orchestrate.data import for_python, plain, to_number
+from orchestrate.data import all_for_python, for_python, plain, to_number
 from orchestrate.errors import EvaluationError
 from orchestrate.expressions.evaluation import Term
 from orchestrate.expressions.scope import Scope
@@ -67,7 +67,7 @@ class PythonFunction(Term):
         """The value or the error for each record, when the record is the one argument."""
         function = self.function
         values: list[Any] = []
-        for record in map(for_python, records):
+        for record in all_for_python(records):
             try:
                 value = function(record)
                 values.append(value if type(value) in _AS_THEY_ARE else _result(_awaited(value)))
