@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import pickle
 import traceback
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from contextlib import suppress
 from inspect import isasyncgenfunction, isgeneratorfunction
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any
@@ -15,6 +13,7 @@ from orchestrate.data import encode, to_text
 from orchestrate.engine.calls.call import Addressing, OutgoingCall, read
 from orchestrate.engine.calls.write import lost_reply, write
 from orchestrate.engine.context import Context
+from orchestrate.engine.control import Control
 from orchestrate.engine.outputs import Outputs
 from orchestrate.engine.step import ON_A_WRITE, Step
 from orchestrate.errors import FlowError, InputError, OrchestrateError, StepError
@@ -212,16 +211,13 @@ class _FunctionCall(OutgoingCall):
 
     def _reported(self, title: str, error: BaseException) -> str:
         """Tell the run's observer of an exception, and word it for the ledger."""
-        context, shown = self._context, "".join(traceback.format_exception(error))
-        redacted = context.session.clients.redacted(shown)
-        with suppress(pickle.PicklingError, TypeError, AttributeError):  # It may not travel from a worker.
-            context.session.control.tell(
-                "raised", context.address, error if redacted == shown else StepError(redacted)
-            )
-        where = [
-            f" ({line.filename}:{line.lineno})" for line in traceback.extract_tb(error.__traceback__)[-1:]
-        ]
-        return f"{title} raised {type(error).__name__}: {error}{''.join(where)}"
+        session, shown = self._context.session, "".join(traceback.format_exception(error))
+        # Only its text is passed on if it holds a secret, or would have to travel from a worker.
+        redacted = session.clients.redacted(shown)
+        is_whole = redacted == shown and type(session.control) is Control
+        session.control.tell("raised", self._context.address, error if is_whole else StepError(redacted))
+        where = [f" ({line.filename}:{line.lineno})" for line in traceback.extract_tb(error.__traceback__)]
+        return f"{title} raised {type(error).__name__}: {error}{''.join(where[-1:])}"
 
 
 def _is_a_result(value: Any) -> bool:

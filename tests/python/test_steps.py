@@ -10,6 +10,7 @@ import traceback
 from pathlib import Path
 
 import pytest
+from servers import Server
 
 import orchestrate as o
 from orchestrate import RecordResult
@@ -175,6 +176,19 @@ def test_a_run_logs_and_a_steps_exception_keeps_its_traceback(caplog):
     with pytest.raises(o.OrchestrateError) as raised:
         summary.raise_for_status()
     assert traceback.extract_tb(raised.value.__cause__.__traceback__)[-1].name == "deep_in_the_sdk"
+
+
+def test_a_secret_in_a_steps_exception_reaches_no_log(caplog, monkeypatch):
+    monkeypatch.setenv("CRM_TOKEN", "t0ken-of-the-crm")
+
+    def leak():
+        raise PermissionError(os.environ["CRM_TOKEN"])
+
+    with Server(200) as server:
+        crm = {"url": server.url, "token": {"env": "CRM_TOKEN"}}
+        summary = o.Flow("test", connections={"crm": crm}, steps=[o.Http("Get"), leak]).run()
+    assert "in leak" in caplog.text
+    assert "t0ken" not in f"{caplog.text} {summary} {summary.exception}"
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

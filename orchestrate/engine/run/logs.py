@@ -48,7 +48,7 @@ class LoggingObserver(Observer):
 
     def raised(self, step: str, error: BaseException) -> None:
         self.exception = self.exception or error
-        self._log(logging.ERROR, step, f"its function raised {type(error).__name__}.", exc_info=error)
+        self._log(logging.ERROR, step, "its function raised an exception.", exc_info=error)
         self._own.raised(step, error)
 
     def ended(self, summary: Summary) -> None:
