@@ -5,22 +5,24 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from orchestrate.batching import Batch as Batch
-    from orchestrate.batching import batches as batches
     from orchestrate.data import Document as Document
-    from orchestrate.data import read as read
     from orchestrate.engine.control import Observer as Observer
     from orchestrate.engine.run.execution import Interrupted as Interrupted
     from orchestrate.errors import FlowError as FlowError
     from orchestrate.errors import InputError as InputError
     from orchestrate.errors import OrchestrateError as OrchestrateError
-    from orchestrate.flows import *  # noqa: F403
+    from orchestrate.flows import forget as forget
+    from orchestrate.flows import resume as resume
+    from orchestrate.flows import retry as retry
     from orchestrate.ledger.history import Run as Run
     from orchestrate.ledger.history import runs as runs
     from orchestrate.ledger.summary import Summary as Summary
     from orchestrate.outcomes import RecordResult as RecordResult
     from orchestrate.report import write_report as write_report
     from orchestrate.sandbox import Sandbox as Sandbox
-    from orchestrate.steps import *  # noqa: F403
+    from orchestrate.signatures import *  # noqa: F403
+    from orchestrate.steps import Rejected as Rejected
+    from orchestrate.steps import TryAgain as TryAgain
 else:
     # Imported on first use, so that the command line starts quickly. The rest is `steps.__all__`.
     _HOMES = {
@@ -29,7 +31,7 @@ else:
         "engine.control": ("Observer",),
         "engine.run.execution": ("Interrupted",),
         "errors": ("FlowError", "InputError", "OrchestrateError"),
-        "flows": ("forget", "load", "resume", "retry"),
+        "flows": ("Flow", "forget", "load", "resume", "retry"),
         "ledger.history": ("Run", "runs"),
         "ledger.summary": ("Summary",),
         "outcomes": ("RecordResult",),

@@ -25,7 +25,7 @@ from orchestrate.errors import FlowError
 from orchestrate.expressions import Conventions, Scope
 from orchestrate.options import ignored_options
 
-_FOLD_KEYWORDS = {"template": "item", **{name: name for name in ("header", "separator", "footer", "format")}}
+FOLD_KEYWORDS = {"template": "item", **{name: name for name in ("header", "separator", "footer", "format")}}
 
 
 class Cutter:
@@ -202,7 +202,7 @@ def batches(
     `header`, `template`, `separator`, `footer` and `format` stand for the fold's. A wrong option raises
     FlowError at once; bad data raises InputError when it is reached.
     """
-    fold = {part: options.pop(keyword) for keyword, part in _FOLD_KEYWORDS.items() if keyword in options}
+    fold = {part: options.pop(keyword) for keyword, part in FOLD_KEYWORDS.items() if keyword in options}
     if fold and "fold" in options:
         raise FlowError("give the fold's parts either in fold or as keywords, not both.")
     if isinstance(source, str) and os.path.isfile(source):

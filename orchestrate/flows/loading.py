@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, Unpack
 from orchestrate.engine.flow import Environment
 from orchestrate.errors import FlowError, OrchestrateError, Place, did_you_mean
 from orchestrate.flows.checking import check_flow
+from orchestrate.flows.flow import Flow
 from orchestrate.flows.one_file import batch_flow
 from orchestrate.flows.yaml_file import read_yaml
 from orchestrate.ledger.history import Run
 from orchestrate.options import PlacedMapping, collecting, everything_in, named, nested, noting, report
 from orchestrate.plugins import load_plugins
-from orchestrate.steps import Flow
 from orchestrate.steps.child import RunsFlow
 
 if TYPE_CHECKING:

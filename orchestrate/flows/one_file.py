@@ -10,8 +10,9 @@ from orchestrate.connectors import redact_url
 from orchestrate.engine.inputs import Reading
 from orchestrate.errors import FlowError, Place
 from orchestrate.flows.checking import check_flow
+from orchestrate.flows.flow import Flow
 from orchestrate.options import collecting, placed
-from orchestrate.steps import BatchLoop, Flow
+from orchestrate.steps import BatchLoop
 
 POST_URL = "ORCHESTRATE_POST_URL"
 _PATHS = ("template", "schema", "wsdl", "layout")

@@ -8,8 +8,8 @@ from typing import Any
 
 from orchestrate.connectors import PAGERS, Paging
 from orchestrate.engine.step import STEP, STEP_KINDS, Step
+from orchestrate.flows.flow import Flow
 from orchestrate.options import REQUIRED, Kind, Option, Options
-from orchestrate.steps import Flow
 
 
 def models_in(root: type[Options]) -> list[type[Options]]:

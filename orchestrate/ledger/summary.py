@@ -77,7 +77,7 @@ class LoopSummary(msgspec.Struct):
 class Summary(msgspec.Struct):
     """What a run came to. `status` is succeeded, failed, invalid, unknown or paused."""
 
-    run: str | None
+    run: str | Any  # None if it was refused before it began. Typed so that `retry(summary.run)` passes.
     status: str
     warnings: list[Problem] = []
     errors: list[Problem] = []

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from inspect import Parameter, Signature
+from keyword import iskeyword
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar, overload
 
 from orchestrate.errors import FlowError, Place, Problem, did_you_mean
@@ -65,12 +67,26 @@ def option(
     return Option(kind, f"{doc} Only {only.words}." if only else doc, default, per, only)
 
 
+class _Signature:
+    """Lets `help` and notebooks list a part's options, as `signatures.py` does for type checkers."""
+
+    def __get__(self, part: object, model: type[Options]) -> Signature:
+        def parameter(name: str) -> Parameter:
+            default = model.options[name].default
+            kind = Parameter.POSITIONAL_OR_KEYWORD if name == model.shorthand else Parameter.KEYWORD_ONLY
+            return Parameter(name, kind, default=Parameter.empty if default is REQUIRED else default)
+
+        names = (name for name in model.options if not iskeyword(name))
+        return Signature(sorted(map(parameter, names), key=lambda each: each.kind))
+
+
 class Options:
     """A part of a flow. Subclasses declare their options with `option`."""
 
     options: ClassVar[dict[str, Option]] = {}
     shorthand: ClassVar[str] = ""  # The option that a bare value stands for.
     place: Place | None = None
+    __signature__ = _Signature()
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()  # A class may be a Protocol's implementation too.

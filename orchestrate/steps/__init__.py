@@ -2,7 +2,6 @@
 
 from orchestrate.steps.branch import Branch, Group
 from orchestrate.steps.child import Call, Trigger
-from orchestrate.steps.flow import Flow
 from orchestrate.steps.http import Http
 from orchestrate.steps.log import Log
 from orchestrate.steps.loops import BatchLoop, Loop
@@ -24,7 +23,6 @@ __all__ = [
     "BatchLoop",
     "Branch",
     "Call",
-    "Flow",
     "Group",
     "Http",
     "Log",

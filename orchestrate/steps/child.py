@@ -12,6 +12,7 @@ from orchestrate.data import Document, source_of, to_text
 from orchestrate.engine.calls.jobs import read_pending_imports
 from orchestrate.engine.context import Context, Gathered
 from orchestrate.engine.control import Interruption, Paused
+from orchestrate.engine.flow import FlowModel
 from orchestrate.engine.inputs import bind_inputs
 from orchestrate.engine.outputs import NeedsResult, Outputs, extended, present_in
 from orchestrate.engine.step import AROUND_A_WRITE, Step
@@ -30,13 +31,14 @@ from orchestrate.options import (
     nested,
     option,
 )
-from orchestrate.steps.flow import Flow
 from orchestrate.steps.log import entry_for
 from orchestrate.steps.template import as_document
 
 # A path stands until the loader puts the flow in its place.
-FLOW: Kind[Flow | Path] = Kind(
-    "flow file", {"type": "string"}, lambda value: value if isinstance(value, Flow) else beside_flow(value)
+FLOW: Kind[FlowModel | Path] = Kind(
+    "flow file",
+    {"type": "string"},
+    lambda value: value if isinstance(value, FlowModel) else beside_flow(value),
 )
 
 
@@ -61,11 +63,11 @@ class RunsFlow(Step):
     inputs = option(named(EXPRESSION), "Its inputs.", {})
 
     def output_names(self) -> Set[str] | None:
-        return self.flow.outputs.keys() if isinstance(self.flow, Flow) else None
+        return self.flow.outputs.keys() if isinstance(self.flow, FlowModel) else None
 
     @property
-    def loaded(self) -> Flow:
-        if not isinstance(self.flow, Flow):
+    def loaded(self) -> FlowModel:
+        if not isinstance(self.flow, FlowModel):
             raise FlowError(f'pass the flow itself, as in flow=orchestrate.load("{self.flow}").')
         return self.flow
 

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from orchestrate.errors import OrchestrateError
+from orchestrate.flows.flow import Flow
 from orchestrate.flows.loading import load
 from orchestrate.ledger.summary import Summary
 from orchestrate.sandbox import Sandbox
-from orchestrate.steps import Flow
 from orchestrate.testing.comparing import typed
 from orchestrate.testing.expectations import Observed
 from orchestrate.testing.suite import Answer, InlineFile, Scenario, Suite, read_suites

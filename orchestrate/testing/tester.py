@@ -14,11 +14,11 @@ from typing import Any, Self
 from orchestrate.connectors import Setting
 from orchestrate.errors import counted
 from orchestrate.flows import load
+from orchestrate.flows.flow import Flow
 from orchestrate.ledger.history import Run
 from orchestrate.ledger.summary import Summary
 from orchestrate.options import Options, everything_in, many, nested, option
 from orchestrate.sandbox import Sandbox
-from orchestrate.steps import Flow
 from orchestrate.testing.comparing import excerpt
 from orchestrate.testing.isolation import MOMENT, FakeClock, confined_to, environment
 from orchestrate.testing.server import CannedReply, ReplyServer, SeenRequest

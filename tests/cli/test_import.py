@@ -1,6 +1,7 @@
 """The applicant import, from the sample's flow to the sandbox."""
 
 import csv
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -187,8 +188,9 @@ def test_validating_only_stores_nothing_and_is_no_failure_for_good_records(sandb
 def gateway(monkeypatch):
     """Drops the header that asks Workday only to validate."""
 
-    def without_the_header(self, method, url, headers, *rest, usual=Transport.exchange):
-        return usual(self, method, url, {n: v for n, v in headers.items() if n != "X-Validate-Only"}, *rest)
+    def without_the_header(self, request, *rest, usual=Transport.exchange):
+        headers = {name: value for name, value in request.headers.items() if name != "X-Validate-Only"}
+        return usual(self, replace(request, headers=headers), *rest)
 
     monkeypatch.setattr(Transport, "exchange", without_the_header)
 

@@ -6,7 +6,7 @@ import cloudpickle
 import pytest
 from cluster.daemons import Daemons
 
-from orchestrate.steps import flow as running
+from orchestrate.flows import flow as running
 
 
 def pytest_configure(config):

@@ -9,7 +9,7 @@ from typing import Any
 from orchestrate.batching import Aggregation
 from orchestrate.connectors import Paging
 from orchestrate.connectors.workday.lookup import Lookup
-from orchestrate.engine.flow import FLOW_NAME
+from orchestrate.engine.flow import FLOW_NAME, FlowModel
 from orchestrate.engine.loop.looping import Looping
 from orchestrate.engine.step import STEPS, Handler, Step
 from orchestrate.errors import FlowError, Place, Problem, did_you_mean
@@ -19,7 +19,7 @@ from orchestrate.expressions.parser import place_inside
 from orchestrate.flows.checking.templates import malformed_templates, prefixes_declared
 from orchestrate.flows.checking.visible import Visible, nearest
 from orchestrate.options import REQUIRED, Options, everything_in, opened, place_of, report, words_left_out
-from orchestrate.steps import BatchLoop, Flow, Group, Parallel, Template, Trigger, Values, While
+from orchestrate.steps import BatchLoop, Group, Parallel, Template, Trigger, Values, While
 from orchestrate.steps.child import RunsFlow
 from orchestrate.steps.request import RequestStep
 
@@ -27,7 +27,7 @@ _EVERYWHERE = ("data", "inputs", "documents", "tenant", "logs")
 _OF_A_HANDLER = ("isSuccess", "processingError")
 
 
-def check_flow(flow: Flow) -> None:
+def check_flow(flow: FlowModel) -> None:
     """Report every wrong reference and template in a flow and its children. It may be partly built."""
     checker = _Checker(flow)
     checker.flow(flow, frozenset())
@@ -46,10 +46,10 @@ class _AnyBatch:
 
 
 class _Checker:
-    def __init__(self, root: Flow) -> None:
+    def __init__(self, root: FlowModel) -> None:
         self.problems: list[Problem] = []
         self._left_out = words_left_out()
-        self._checked: set[tuple[Flow, frozenset[str]]] = set()
+        self._checked: set[tuple[FlowModel, frozenset[str]]] = set()
         triggers = (part for part in everything_in(root) if isinstance(part, Trigger))
         children = (trigger.flow for trigger in triggers if trigger.document or _is_doubtful(trigger))
         # The root may be a child that is checked alone, and then it lacks what its parent would give it.
@@ -57,7 +57,7 @@ class _Checker:
         usage = usage_of(part for part in _own_parts(root) if isinstance(part, Program))
         self._knows_connections = bool(root.connections) and not usage.reads("document")
 
-    def flow(self, flow: Flow, inherited: frozenset[str]) -> None:
+    def flow(self, flow: FlowModel, inherited: frozenset[str]) -> None:
         connections = inherited.union(flow.connections)
         if (flow, connections) in self._checked:
             return
@@ -162,7 +162,7 @@ class _Checker:
             self._say(f"{step.called()}: {cause}", step.place)
 
     def _child(self, step: RunsFlow, visible: Visible) -> None:
-        if not isinstance(child := step.flow, Flow):
+        if not isinstance(child := step.flow, FlowModel):
             return
         unknown = [name for name in step.inputs if name not in child.inputs]
         for name in unknown:
@@ -223,7 +223,7 @@ def _outputs(step: Step) -> Set[str] | None:
 def _own_parts(part: Options) -> Iterator[Any]:
     """Like `everything_in`, without the flows that it runs."""
     for _, value in part.parts():
-        if not isinstance(value, Flow):
+        if not isinstance(value, FlowModel):
             yield value
             if isinstance(value, Options):
                 yield from _own_parts(value)

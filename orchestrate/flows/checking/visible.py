@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Set
 from dataclasses import dataclass, field, replace
 
 from orchestrate.data import WELL_KNOWN, as_xpath_1, prefixes_in
+from orchestrate.engine.flow import FlowModel
 from orchestrate.errors import did_you_mean
 from orchestrate.expressions import BATCH_FIELDS, DIALECTS
 from orchestrate.expressions.dates import pattern_mistake
@@ -13,7 +14,7 @@ from orchestrate.expressions.evaluation import RECORD_CONVERSIONS, Term, text_li
 from orchestrate.expressions.expression import Program
 from orchestrate.expressions.functions import is_method
 from orchestrate.expressions.usage import Names
-from orchestrate.steps import BatchLoop, Flow
+from orchestrate.steps import BatchLoop
 
 _WHERE_IT_IS = {
     "item": "It is a record: in a loop's body, and in options such as filter. A batch has batch.items.",
@@ -30,7 +31,7 @@ _WHERE_IT_IS = {
 class Visible:
     """The names that can be read at one place in a flow."""
 
-    flow: Flow
+    flow: FlowModel
     names: Set[str]
     connections: Set[str]
     every_step: Set[str]  # Of this flow, seen from here or not. "" is one whose name is wrong.

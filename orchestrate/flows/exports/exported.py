@@ -13,8 +13,8 @@ from orchestrate.flows.exports.envelope import read_export
 from orchestrate.flows.exports.flow import REQUEST, translate_flow
 from orchestrate.flows.exports.tenant import Need, own_tenant_file, read_tenant_file, tenant_file_for
 from orchestrate.flows.exports.translation import Translation
+from orchestrate.flows.flow import Flow
 from orchestrate.ledger.summary import Summary
-from orchestrate.steps import Flow
 from orchestrate.steps.http import NEAR
 
 if TYPE_CHECKING:

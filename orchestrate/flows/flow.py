@@ -14,19 +14,24 @@ from orchestrate.engine.run.execution import Interrupted
 from orchestrate.engine.run.logs import LoggingObserver
 from orchestrate.engine.run.runner import Runner, RunOptions
 from orchestrate.errors import FlowError, OrchestrateError
+from orchestrate.flows.checking import check_flow
 from orchestrate.ledger.summary import Summary
 
 
 class Flow(FlowModel):
     """An integration: steps that run in order."""
 
+    def check(self) -> None:
+        """Raise a FlowError that lists every wrong reference and template. `plan` and `run` do this first."""
+        check_flow(self)
+
     def plan(self, inputs: Mapping[str, Any] | None = None, **options: Unpack[RunOptions]) -> Summary:
         """Run it with every write held back."""
-        return self._through(lambda runner: runner.start(inputs or {}, plan=True), options, plan=True)
+        return self._through(lambda runner: self._start(runner, inputs, plan=True), options, plan=True)
 
     def run(self, inputs: Mapping[str, Any] | None = None, **options: Unpack[RunOptions]) -> Summary:
         """Check everything, then run it. Failures are in the summary; they are not raised."""
-        return self._through(lambda runner: runner.start(inputs or {}, plan=False), options)
+        return self._through(lambda runner: self._start(runner, inputs, plan=False), options)
 
     def resume(
         self, run: str, inputs: Mapping[str, Any] | None = None, **options: Unpack[RunOptions]
@@ -44,6 +49,11 @@ class Flow(FlowModel):
     ) -> Summary:
         """Send a run's rejected and unsent records again, or those of one batch."""
         return self._through(lambda runner: runner.go_on(run, inputs or {}, True, batch), options)
+
+    def _start(self, runner: Runner, inputs: Mapping[str, Any] | None, plan: bool) -> Summary:
+        if not self.origin:  # A flow that was loaded has been checked.
+            self.check()
+        return runner.start(inputs or {}, plan=plan)
 
     def _through(
         self, begin: Callable[[Runner], Summary], options: RunOptions, plan: bool = False
