@@ -350,3 +350,17 @@ def test_a_job_survives_a_kill_at_any_call(contacts, cli, point):
         assert process.wait() not in (0, 1)
         cli("resume", "last")
     assert (outcomes("last"), salesforce.stored) == ("ara", ["a", "c"])
+
+
+def test_a_secret_in_a_jobs_address_is_used_and_not_stored(clock, tmp_path):
+    receipt = Answer(202, headers={"Location": "/jobs/7?api_key=k3y-k3y-k3y"})
+    with Server(receipt, {"state": "done"}) as server:
+        connection = {"url": server.url, "query": {"api_key": "k3y-k3y-k3y"}}
+        step = Http("Send", text="{}", job=STATES)
+        summary = Flow("load", connections={"api": connection}, steps=[step]).run(
+            clock=clock, home=tmp_path / "h"
+        )
+    assert (summary.status, server.requests[1].target) == ("succeeded", "/jobs/7?api_key=k3y-k3y-k3y")
+    assert not [
+        file for file in (tmp_path / "h").rglob("*") if file.is_file() and b"k3y-k3y" in file.read_bytes()
+    ]

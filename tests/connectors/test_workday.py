@@ -274,3 +274,12 @@ def test_a_faults_reason_goes_to_the_record_that_its_path_names(around, path, ha
     assert {record.outcome for record in records} == {"rejected"}
     assert ["Bad memo." in record.message for record in records] == has_the_reason
     assert ["failed with" not in record.message for record in records] == has_the_reason
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"), [("Business_Process_Warning", "a"), ("Custom_Validation_Message", "u")]
+)
+def test_the_other_forms_of_an_exception_are_kept_too(name, expected):
+    with Server(soap(f"<Offer_Response {WD}><{name}>Stalled.</{name}></Offer_Response>")) as server:
+        [record] = Run(flow(server, rows=ROWS[:1], name="Offer").run().run).records()
+    assert (record.outcome[0], "Stalled." in f"{record.warning} {record.message}") == (expected, True)

@@ -28,18 +28,21 @@ from orchestrate.connectors.workday.imports import HARMLESS
 from orchestrate.connectors.workday.shapes import record_at
 from orchestrate.outcomes import Judgement, Outcome
 
+_EXCEPTIONS = re.compile(rb"Exception_Data|Business_Process_Warning|Custom_Validation_Message")
 _TENANT_IN_PATH = re.compile(rf"/ccx/(?:service(?:/customreport2)?|oauth2|api(?:/\w+)??/{VERSION})/([^/]+)")
 
 
 def _judge_exceptions(reply: Reply, record_count: int) -> Judgement | None:
     """Read the exceptions that a business process raised. It has started, so an error refuses nothing."""
-    if b"Exception_Data" not in reply.body or (response := payload_of(reply.body)) is None:
+    if not _EXCEPTIONS.search(reply.body) or (response := payload_of(reply.body)) is None:
         return None
     found = [
         (text_at(exception, "Classification") or "Exception", text_at(exception, "Message"))
         for exception in response.iter(f"{WD}Exception_Data")
         if len(exception)
     ]
+    for name, kind in (("Business_Process_Warning", "Warning"), ("Custom_Validation_Message", "Validation")):
+        found += [(kind, text) for each in response.iter(WD + name) if (text := (each.text or "").strip())]
     said = shortened(" | ".join(dict.fromkeys(f"{kind}: {message}" for kind, message in found)), 2000)
     if any(plain(kind) not in (*HARMLESS, "alert") for kind, _ in found):
         doubt = f"Workday took the request in, but with an exception, so it may not be complete. {said}"

@@ -52,7 +52,10 @@ def _read(
         if (connection := _connection_of(context, write)) is None:
             raise StepError(f"{write.job_name} was sent with no connection, so it cannot be polled.")
         calls = new_job(context, connection, session.clients.routed(connection.real(write.destination)), {})
-    keys, receipt = session.journal.keys_of(write), Receipt(write.receipt, write.import_shape)
+    keys, receipt = (
+        session.journal.keys_of(write),
+        Receipt(write.receipt, session.restored(write.import_shape)),
+    )
     pending = calls._replace(receipt=receipt, record_count=write.count, keys=keys)
     try:
         result = _poll(context, job, pending, write.job_name)

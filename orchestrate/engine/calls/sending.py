@@ -131,7 +131,8 @@ def _judged_by_reply(context: Context, call: OutgoingCall, entry: WriteEntry, re
     except InputError as error:
         verdict = Judgement(Outcome.UNKNOWN, f"the reply cannot be read: {error}", NO_USABLE_REPLY)
     if not isinstance(verdict, Judgement):
-        entry.job, (entry.receipt, entry.import_shape, unread) = verdict
+        entry.job, (entry.receipt, details, unread) = verdict
+        entry.import_shape = context.session.clients.with_placeholders(details, context.session.seed)
         entry.awaited = bool(unread)
         unread = unread or f"{entry.job_name} was taken in, but its result has not been read."
         verdict = Judgement(Outcome.UNKNOWN, unread, "receipt")
