@@ -14,7 +14,7 @@ from urllib.parse import parse_qsl
 from orchestrate.connectors.messages import Reply, Request, header_in
 from orchestrate.connectors.selection import ReplyReader
 from orchestrate.data import to_json
-from orchestrate.errors import OrchestrateError
+from orchestrate.errors import InputError, OrchestrateError
 
 Keys = tuple[str | int, ...]
 
@@ -36,6 +36,8 @@ _FAILED = re.compile(r"fail(?:ed|ure)?|error(?:ed)?|rejected|partial\w*|\w+withe
 _STORED = re.compile(r"ok|success(?:ful)?|succeeded|created|updated|saved|stored|accepted")
 # A reply that holds none of these can show no failure, so it need not be searched.
 _TELLING = re.compile(rb"(?i)succe|ok\b|error|fail|fault|reject|stat[ue]|result|outcome")
+_END = 1 << 16
+_AT_AN_END = re.compile(rb'(?i)(?:errors?|failures?|fault|success|ok|errormessage)(?:"\s*:|[ >=])')
 _ERROR_TEXT = re.compile(r"\W*(?:error|fatal|fail(?:ed|ure)?|exception)\b(?!s?\W*0\b)", re.IGNORECASE)
 
 
@@ -172,6 +174,18 @@ def failure_at_top(reader: ReplyReader, besides: str = "", kinds: Container[str]
     return next(
         filter(_shows_failure, (Sign((name,), members[name], _kind_of(name)) for name in members)), None
     )
+
+
+def doubt_about(reply: Reply) -> tuple[str, str] | None:
+    """What shows that a read's reply is not the data, or not all of it, and the name of that field."""
+    if reply.is_web_page:
+        return "is a web page, perhaps for sign-in or maintenance", ""
+    # An error stands before or after the records, so a large reply need not be parsed to rule one out.
+    if _AT_AN_END.search(reply.body[:_END] + reply.body[-_END:]):
+        with suppress(InputError):  # Whatever reads the reply will say why it is broken.
+            if sign := failure_at_top(ReplyReader(reply, {}), kinds=("flag", "error")):
+                return f"says {sign}", str(sign.keys[-1])
+    return None
 
 
 def successes_in(reader: ReplyReader, request: Request | None, count: int) -> list[Sign]:

@@ -114,6 +114,8 @@ class Document:
     options = ReadOptions()
     labels: tuple[str, ...] = ()
     format_is_guessed = False  # from the ending of its name
+    # Why its records may not be all there, and the name of the field that says so, which can still be read.
+    _doubt: tuple[str, str] | None = None
     _name = ""
     _present: Callable[[Any], Any] | None = None  # For its sources, where a user's code holds it.
     _ancestors = Ancestors()
@@ -229,7 +231,15 @@ class Document:
         labels = self.labels if labels is None else labels
         twin = Document(self._content, format or self.format, name, labels)
         twin.path, twin.options, twin._spool = self.path, self.options, self._spool
+        if self._doubt:
+            twin._doubt = self._doubt
         twin.format_is_guessed = self.format_is_guessed and not format
+        return twin
+
+    def doubted(self, cause: str, field: str = "") -> Document:
+        """The same content, as a document that raises an error for this cause when asked for records."""
+        twin = self.relabelled()
+        twin._doubt = cause, field
         return twin
 
     def with_options(self, **options: Any) -> Document:
@@ -250,6 +260,8 @@ class Document:
         self, path: str | None = None, namespaces: Mapping[str, str] | None = None, *, exact: bool = False
     ) -> Source:
         """With `exact`, a JSONPath gives just the nodes that RFC 9535 says, even none."""
+        if self._doubt and self._doubt[1] not in re.findall(r"\w+", path or ""):
+            raise InputError(self._doubt[0], code="incomplete_read")
         source = FORMATS[self.format].read(self, ItemsPath(path, namespaces or {}, exact))
         if path and source.layout.items_path is None:
             cause = f"the items of {self.format} are its rows, so it takes no path. Remove {path}."
@@ -274,7 +286,11 @@ class Document:
             if name not in members:
                 raise missing_field(name, members)
             is_nested = isinstance(value := members[name], dict | list)
-            return Record(JsonText(self.utf8).at((name,))[0], "json") if is_nested else value
+            if is_nested:
+                value = Record(JsonText(self.utf8).at((name,))[0], "json")
+                if self._doubt and name != self._doubt[1]:
+                    value._doubt = self._doubt
+            return value
         if name == "trailer":
             rows = self.trailer_rows()
             return rows[0] if len(rows) == 1 else rows

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from functools import cache, cached_property
 from hashlib import sha256
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from orchestrate.batching import Check, Selecting, schema_check, well_formed
@@ -18,6 +18,7 @@ from orchestrate.connectors.jobs import PendingJob, Receipt, automatic_jobs
 from orchestrate.connectors.judging import Judge
 from orchestrate.connectors.paging import next_link
 from orchestrate.connectors.polling import JOB, JobCall, PolledJob, unread_job
+from orchestrate.connectors.signs import doubt_about
 from orchestrate.connectors.urls import is_absolute
 from orchestrate.connectors.workday.conventions import is_read, is_validate_only
 from orchestrate.connectors.workday.lookup import Lookup
@@ -30,7 +31,7 @@ from orchestrate.engine.calls.write import counts_of, lost_reply, write
 from orchestrate.engine.context import Context
 from orchestrate.engine.outputs import Outputs
 from orchestrate.engine.step import ON_A_WRITE, Step
-from orchestrate.errors import FlowError, InputError, did_you_mean
+from orchestrate.errors import FlowError, did_you_mean
 from orchestrate.options import (
     DURATION,
     EXPRESSION,
@@ -68,14 +69,6 @@ class Prepared(NamedTuple):
     request: Request
     format: str  # Of its body.
     check: Check | None = None
-
-
-class WebPage(Document):
-    """A reply that can be stored or searched, but that must never pass for the data that was asked for."""
-
-    def records(self, *_: Any, **__: Any) -> NoReturn:
-        fix = "Check the URL. To loop over its lines, set response_format: text."
-        raise InputError(f"the reply is a web page, perhaps for sign-in or maintenance. {fix}")
 
 
 def _has_keys(step: RequestStep, around: Sequence[Options]) -> bool:
@@ -153,8 +146,6 @@ class RequestStep(Step):
             yield "give a url that holds {{job.id}}, the job that create makes."
         if self.results and not self.writes:
             yield f"results {_ONLY_FOR_WRITES}"
-        if self.trust_status and not (self.writes or self.paging):
-            yield f"trust_status {_ONLY_FOR_WRITES}"
 
     @property
     def writes(self) -> bool:
@@ -220,10 +211,11 @@ class RequestStep(Step):
             raise FlowError(f"{'job' if self.job else 'results'} {_ONLY_FOR_WRITES}", self.place)
         reply = reply_of(read(context, call))
         outputs = self._outputs(reply)
-        if reply.is_web_page and self.response_format != "text":
-            outputs["response"] = WebPage(
-                reply.body, "text", "reply", (), encoding=reply.document.options.encoding
-            )
+        is_trusted = self.trust_status or self.response_format == "text" or context.scope.dialect.is_hosted
+        if not is_trusted and (doubt := doubt_about(reply.labelled(self.response_format))):
+            cause = f"the reply to {context.step_path} {doubt[0]}, so its records may not be all there."
+            fix = "If such a reply is normal here, set trust_status."
+            outputs["response"] = outputs["response"].doubted(f"{cause} {fix}", doubt[1])
         ends = reply.body[:2000] + reply.body[-2000:]
         if context.current is None and (next_link(reply) or _NEXT_PAGE.search(ends)):
             cause = f"Step {context.step_path} read one page, and the server says that more follow."

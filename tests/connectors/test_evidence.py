@@ -233,10 +233,9 @@ def test_a_results_function_is_imported_before_anything_is_sent(cli, write):
         assert cli("run", write("good.yaml", flow % "each")).returncode == 0
 
 
-@pytest.mark.parametrize("option", [{"results": EACH}, {"trust_status": True}])
-def test_an_option_for_writes_is_refused_on_a_read(option):
+def test_results_are_refused_on_a_read():
     with pytest.raises(FlowError, match="only reads"):
-        get("Look", **option)
+        get("Look", results=EACH)
 
 
 def test_batch_can_trust_the_status(cli, write):
@@ -454,6 +453,16 @@ def test_a_reply_that_is_not_the_whole_list_is_never_loaded(answer):
     with routed(list=[answer]) as server:
         assert copying(server, "data.List.response.iterator()").status != "succeeded"
     assert {request.method for request in server.requests} == {"GET"}
+
+
+@pytest.mark.parametrize("items", ['response.iterator("$.data.rows")', "response.data.rows"])
+def test_records_that_come_beside_an_error_are_loaded_only_on_trust(items):
+    partial = {"data": {"rows": records(1)}, "errors": [{"message": "shard 2 timed out"}]}
+    with routed(list=[partial]) as server:
+        assert "shard 2 timed out" in messages(copying(server, f"data.List.{items}"))
+        assert {request.method for request in server.requests} == {"GET"}
+        assert tally(copying(server, f"data.List.{items}", trust_status=True)) == {"accepted": 1}
+        assert tally(copying(server, "data.List.response.errors")) == {"accepted": 1}
 
 
 def test_one_page_of_several_read_without_paging_is_pointed_out():
