@@ -80,7 +80,8 @@ def test_without_the_package_the_same_flow_is_refused(cli, write):
     assert (checked.returncode, 'no kind of job "acme"' in checked.stderr) == (2, True)
 
 
-def test_an_installed_step_function_and_pager_run(installed, cli, write):
+@pytest.mark.parametrize("where", [(), ("--cluster", "local")], ids=["here", "on workers"])
+def test_an_installed_step_function_and_pager_run(installed, cli, write, where):
     flow = """
         steps:
           - http: Read
@@ -98,7 +99,8 @@ def test_an_installed_step_function_and_pager_run(installed, cli, write):
     """
     pages = [{"id": "007", "name": "Ana Berg"}], [{"id": "009", "name": "Souza"}], []
     with Server(*({"rows": rows} for rows in pages)) as server:
-        ran = cli("run", write("flow.yaml", flow % server.url), "--json")
+        ran = cli("run", write("flow.yaml", flow % server.url), "--json", *where)
+    assert ran.json["errors"] == []
     assert ran.json["outputs"] == {"words": 3, "ids": ["**7", "**9"]}
     assert [request.query for request in server.requests] == [{}, {"after": "007"}, {"after": "009"}]
 

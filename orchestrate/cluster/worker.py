@@ -27,6 +27,7 @@ from orchestrate.engine.clients import Clients
 from orchestrate.engine.control import Executor, Halted
 from orchestrate.engine.effects import Rehearsal
 from orchestrate.errors import OrchestrateError, Problem
+from orchestrate.plugins import load_plugins
 
 _runs: dict[tuple[str, str], _WorkerRun] = {}
 
@@ -59,6 +60,7 @@ def run_pass(run_line: str, pass_line: str) -> None:
 def _joined(worker: Worker, run_line: str) -> _WorkerRun:
     run = _runs.setdefault((worker.address, run_line), _WorkerRun(worker, run_line))
     try:
+        load_plugins()
         run.prepare()
     except OrchestrateError as error:
         problems = [Problem(code, f"Worker {worker.address}: {text}") for code, text in error.problems]
