@@ -34,8 +34,8 @@ _NAMES = {
 _NOTHING = {"", "false", "0", "null", "none", "ok", "success", "no error", "no errors"}
 _FAILED = re.compile(r"fail(?:ed|ure)?|error(?:ed)?|rejected|partial\w*|\w+witherrors")
 _STORED = re.compile(r"ok|success(?:ful)?|succeeded|created|updated|saved|stored|accepted")
-# A reply that holds none of these can show no failure, so it need not be searched.
-_TELLING = re.compile(rb"(?i)succe|ok\b|error|fail|fault|reject|stat[ue]|result|outcome")
+# Data that holds none of these can show no failure, so it need not be searched.
+_TELLING = (b"succe", b"ok", b"error", b"fail", b"fault", b"reject", b"stat", b"result", b"outcome")
 _END = 1 << 16
 _AT_AN_END = re.compile(rb'(?i)(?:errors?|failures?|fault|success|ok|errormessage)(?:"\s*:|[ >=])')
 _ERROR_TEXT = re.compile(r"\W*(?:error|fatal|fail(?:ed|ure)?|exception)\b(?!s?\W*0\b)", re.IGNORECASE)
@@ -156,7 +156,9 @@ def _signs(values: Any, request: Request | None, shows: Callable[[Sign], bool]) 
 
 def failures_in(reader: ReplyReader, request: Request | None = None) -> list[Sign]:
     """Every sign of failure, but for echoes of the request. Raises InputError if the reply is unreadable."""
-    if not _TELLING.search(reader.payload.utf8) and reader.is_plainly_well_formed:
+    lowered = reader.payload.utf8.lower()
+    is_data = reader.payload.format != "text" and lowered.strip() != b"false"
+    if is_data and not any(word in lowered for word in _TELLING) and reader.is_plainly_well_formed:
         return []
     if isinstance(values := reader.values, str) and _ERROR_TEXT.match(values):
         return [Sign((), values, "text")]

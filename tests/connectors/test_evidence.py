@@ -57,6 +57,8 @@ def parts(*statuses):
         labelled("id,error\nA,\nB,too long\n", "text/csv"),
         labelled('{"success": false}'.encode("utf-16"), "application/json; charset=utf-16"),
         "ERROR: no such table",
+        "Exception in thread main",
+        labelled("false", "application/json"),
         '<r xmlns="urn:x"><success>false</success></r>',
         '<r status="error"/>',
         '<r><success type="boolean">false</success></r>',
