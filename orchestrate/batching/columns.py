@@ -9,7 +9,7 @@ from typing import Any
 from orchestrate.data import Chunk, Needs, picked
 from orchestrate.errors import EvaluationError
 from orchestrate.expressions import Expression, Scope, TextTemplate, usage_of
-from orchestrate.expressions.columns import has_errors
+from orchestrate.expressions.columns import Numbers, has_errors
 
 Faults = dict[int, str]
 Convert = Callable[[list[Any]], list[Any]]  # A whole column at once. It raises if any value is wrong.
@@ -52,6 +52,8 @@ class Selection:
         values = self._values[source]
         if is_amount and self._scope.conventions:
             values = self._scope.conventions.numbers(expression.tree, values, self.chunk)
+            if type(values) is Numbers:
+                return list(values)
         if not has_errors(values):
             with suppress(EvaluationError):
                 return convert(values)

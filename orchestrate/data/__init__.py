@@ -5,8 +5,6 @@
 
 from orchestrate.data.ancestors import with_paths_checked
 from orchestrate.data.convert import (
-    GROUPED_OR_DECIMAL,
-    PLAIN_NUMBER,
     checked_text,
     csv_cell,
     csv_line,
@@ -42,7 +40,7 @@ from orchestrate.data.patterns import timed_pattern
 from orchestrate.data.reading import restored_chunk
 from orchestrate.data.recoding import LINE_ENDINGS, recoded
 from orchestrate.data.records import DocumentSource, RecordsChunk, ValuesChunk
-from orchestrate.data.row import Header, Row
+from orchestrate.data.row import GROUPED_OR_DECIMAL, PLAIN_NUMBER, Header, Row
 from orchestrate.data.source import (
     Candidate,
     Chunk,

@@ -15,13 +15,11 @@ from lxml import etree
 
 from orchestrate.data import limits
 from orchestrate.data.document import Document, Record
-from orchestrate.data.row import Row
+from orchestrate.data.row import PLAIN_NUMBER, Row
 from orchestrate.data.values import fields_of_object, plain
 from orchestrate.data.xml_tree import NIL, Element, is_nil, leaf_text, local_name, serialised
 from orchestrate.errors import EvaluationError
 
-PLAIN_NUMBER = re.compile(r"\s*[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?\s*")
-GROUPED_OR_DECIMAL = re.compile(r"\s*[+-]?[1-9][0-9]{0,2}\.[0-9]{3}\s*")  # 1.200 is also a German 1200.
 _AS_WRITTEN = Context(MAX_PREC, Emin=MIN_EMIN, Emax=MAX_EMAX, traps=[InvalidOperation])
 HALF_A_PAIR = "the value holds half of a surrogate pair, which is not a character."
 _NOT_LISTS = (str, bytes, bytearray, memoryview, Document, IOBase)

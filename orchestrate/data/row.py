@@ -10,6 +10,9 @@ from typing import Any
 
 from orchestrate.errors import EvaluationError, MissingValue, did_you_mean
 
+PLAIN_NUMBER = re.compile(r"\s*[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?\s*")
+GROUPED_OR_DECIMAL = re.compile(r"\s*[+-]?[1-9][0-9]{0,2}\.[0-9]{3}\s*")  # 1.200 is also a German 1200.
+
 
 class MissingField(MissingValue, KeyError, AttributeError):
     """A missing field, in the forms that `in`, `get` and `hasattr` understand too."""
@@ -34,6 +37,8 @@ def loosely(name: str) -> str:
 
 class Header:
     """Column names. A name is found exactly or else whatever its case and blanks; so is `column_3`."""
+
+    doubted: frozenset[str] = frozenset()  # Cells such as 1.200, where no loop settles what their point is.
 
     def __init__(self, names: Iterable[str]) -> None:
         self.names = tuple(name.strip() or f"column_{at}" for at, name in enumerate(names, 1))

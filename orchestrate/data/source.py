@@ -6,10 +6,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from copy import copy
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from operator import itemgetter
 from typing import Any, Literal, NamedTuple, TypeVar
 
-from orchestrate.data.row import Row
+from orchestrate.data.row import GROUPED_OR_DECIMAL, PLAIN_NUMBER, Row
 from orchestrate.errors import InputError, Place, Problem
 
 T = TypeVar("T")
@@ -231,6 +232,8 @@ class Source:
 
     def __iter__(self) -> Iterator[Any]:
         for chunk in self.chunks(Needs(records=True)):
+            if chunk.points.usual == "unknown" or chunk.points.untyped:
+                _note_doubts(chunk.records(), chunk.points)
             for position, record in enumerate(chunk.records()):
                 if position in chunk.invalid:
                     raise InputError(
@@ -238,3 +241,20 @@ class Source:
                     )
                 if position not in chunk.dropped:
                     yield self.present(record) if self.present else record
+
+
+def _note_doubts(rows: list[Row], points: Points) -> None:
+    """Give rows a header that knows their cells like 1.200, unless the column shows a decimal point."""
+    doubted: set[str] = set()
+    for column in zip_longest(*(row.cells for row in rows)):
+        texts = {cell for cell in column if isinstance(cell, str) and "." in cell}
+        alike = set(filter(GROUPED_OR_DECIMAL.fullmatch, texts))
+        if points.untyped:
+            doubted |= alike & points.untyped
+        elif alike and not any(map(PLAIN_NUMBER.fullmatch, texts - alike)):
+            doubted |= alike
+    if doubted:
+        header = copy(rows[0].header)
+        header.doubted = frozenset(doubted)
+        for row in rows:
+            row.header = header

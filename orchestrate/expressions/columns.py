@@ -40,6 +40,10 @@ from orchestrate.expressions.values import as_number, condition
 Column = list[Any]
 
 
+class Numbers(list[Decimal]):
+    """A column that is known to hold only valid numbers."""
+
+
 def attempt(function: Callable[..., Any], *arguments: Any) -> Any:
     try:
         return function(*arguments)
@@ -48,7 +52,9 @@ def attempt(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def has_errors(column: Column) -> bool:
-    return any(issubclass(kind, EvaluationError) for kind in set(map(type, column)))
+    return type(column) is not Numbers and any(
+        issubclass(kind, EvaluationError) for kind in set(map(type, column))
+    )
 
 
 def mapped(function: Callable[..., Any], *columns: Column) -> Column:
@@ -211,7 +217,9 @@ class Columns:
                 continue
             wanted = wanted_as(node, at)
             if wanted is None and isinstance(node, Binary):
-                wanted = _kind_of_all(columns[1 - at])
+                wanted = _kind_of_all(
+                    columns[1 - at] if self.reads.varies(node.parts[1 - at]) else columns[1 - at][:1]
+                )
             if wanted == "Number":
                 columns[at] = reader.numbers(part, columns[at], self.chunk)
             elif wanted == "Moment":
@@ -233,7 +241,7 @@ class Columns:
     def _all_at_once(self, node: Term, columns: list[Column]) -> Column | None:
         """Comparisons, arithmetic and methods over columns of one plain type, with no dispatch for each."""
         kinds = [
-            set(map(type, column if self.reads.varies(part) else column[:1]))
+            set(map(type, column if self.reads.varies(part) and type(column) is not Numbers else column[:1]))
             for part, column in zip(node.parts, columns, strict=True)
         ]
         if not columns or not all(kind == {str} or kind <= {int, Decimal} for kind in kinds):
@@ -266,6 +274,8 @@ class Columns:
         return any(is_date_out_of_order(text) for side in sides for text in set(side))
 
     def _numbers(self, column: Column) -> Column:
+        if type(column) is Numbers:
+            return column
         if all(map(is_, column, repeat(column[0]))):  # A constant.
             return [as_number(column[0], self.scope)] * len(column)
         if has_decimal_comma(self.scope.locale) and str in map(type, column):

@@ -17,7 +17,7 @@ from typing import Any
 
 from orchestrate.data import GROUPED_OR_DECIMAL, PLAIN_NUMBER, Chunk, Needs, Points, Source, to_numbers
 from orchestrate.errors import EvaluationError
-from orchestrate.expressions.columns import Columns, attempt
+from orchestrate.expressions.columns import Columns, Numbers, attempt
 from orchestrate.expressions.dates import DAY_FIRST, MONTH_FIRST, date_readings, parse_evident
 from orchestrate.expressions.evaluation import Term
 from orchestrate.expressions.numbers import (
@@ -35,6 +35,13 @@ from orchestrate.expressions.scope import Scope
 from orchestrate.expressions.usage import RecordUsage, Usage
 
 _ASSUMED = "assumed"  # A point before three digits that is taken as decimal. It settles no other value.
+_COLUMN_OF = {
+    name: re.compile(
+        rf"(?:-?(?:[1-9]\d{{0,2}}(?:[{group}]\d{{3}})++|\d{{1,99}}+)(?:[{point}]\d{{1,99}}+)?\n)++", re.A
+    )
+    for name, point, group in ((POINT, ".", ","), (COMMA, ",", "."))
+}
+_LONE_POINT = re.compile(r"^-?\d+\.\d{3}$", re.MULTILINE)
 _THREE_DECIMALS = re.compile(r"\.[0-9]{3}(?![0-9])")
 
 
@@ -62,8 +69,18 @@ class Conventions:
         points = self._points[term] = self._points_of(term, chunk)
         if not self._may_doubt_a_point(values, points):
             with suppress(EvaluationError):
-                return to_numbers(values)
+                return Numbers(to_numbers(values))
         evidence = self._evidence_of("numbers", term, values, chunk, self._note_numbers)
+        convention = evidence.only(POINT, COMMA)
+        if (
+            convention
+            and (joined := _all_following(convention, values, points))
+            and _ASSUMED not in evidence.shown
+        ):
+            plain = (
+                joined.replace(",", "") if convention == POINT else joined.replace(".", "").replace(",", ".")
+            )
+            return Numbers(map(Decimal, plain.split()))
         return _each_text(partial(self._number, term, evidence, points), values)
 
     def typed_numbers(self, term: Term, values: list[Any], chunk: Chunk) -> list[Any]:
@@ -113,7 +130,8 @@ class Conventions:
         is_sure = points.usual == "decimal" or (points.usual == "typed" and not points.untyped)
         if is_sure or (points.usual == "likely" and not has_decimal_comma(self._scope.locale)):
             return False
-        return bool(_THREE_DECIMALS.search(" ".join([value for value in values if isinstance(value, str)])))
+        texts = values if set(map(type, values)) == {str} else _texts(values)
+        return bool(_THREE_DECIMALS.search(" ".join(texts)))
 
     def _readings(self, text: str, points: Points) -> Mapping[str, Decimal]:
         readings = number_readings(text)
@@ -122,10 +140,10 @@ class Conventions:
         is_doubted = points.usual == "likely" and has_decimal_comma(self._scope.locale)
         return readings if is_doubted else {_ASSUMED: readings[POINT]}
 
-    def _note_numbers(
-        self, evidence: _Evidence, texts: Iterable[str], chunk: Chunk | None, term: Term
-    ) -> None:
+    def _note_numbers(self, evidence: _Evidence, texts: list[str], chunk: Chunk | None, term: Term) -> None:
         points = self._points[term] if chunk is None else self._points_of(term, chunk)
+        if any(_all_following(known, texts, points) for known in evidence.shown.keys() & _COLUMN_OF):
+            return
         for text in texts:
             if text.isdigit() or (points.usual == "typed" and _is_typed(text, points)):
                 continue
@@ -212,8 +230,18 @@ class Conventions:
             yield chunk, columns.of(term)
 
 
-def _texts(values: list[Any]) -> Iterable[str]:
-    return dict.fromkeys(value for value in values if isinstance(value, str))
+def _all_following(convention: str, values: list[Any], points: Points) -> str | None:
+    """The values as lines, if one test of them all shows that each is plainly in this convention."""
+    if points.usual == "typed" or set(map(type, values)) != {str}:
+        return None
+    lines = "\n".join(values) + "\n"
+    is_assumed = convention == COMMA and points.usual != "unknown" and _LONE_POINT.search(lines)
+    fits = lines.count("\n") == len(values) and _COLUMN_OF[convention].fullmatch(lines)
+    return lines if fits and not is_assumed else None
+
+
+def _texts(values: list[Any]) -> list[str]:
+    return list(dict.fromkeys([value for value in values if isinstance(value, str)]))
 
 
 def _each_text(read: Callable[[str], Any], values: list[Any]) -> list[Any]:

@@ -23,7 +23,7 @@ from orchestrate.data import (
 )
 from orchestrate.errors import EvaluationError, MissingValue, counted, did_you_mean
 from orchestrate.expressions.dates import Moment, parse_evident, parse_iso
-from orchestrate.expressions.numbers import has_decimal_comma, number_in
+from orchestrate.expressions.numbers import DoubtedText, has_decimal_comma, number_in
 from orchestrate.expressions.scope import Scope
 
 MAX_MEMBERS = 1_000_000  # Of a list made from an iterator or a count, which may be of any size.
@@ -270,7 +270,9 @@ def field_of(scope: Scope, value: Any, name: str) -> Any:
         return value.field(name)
     kinds = kinds_of(value)
     if kinds[0] in (*WITH_FIELDS, "Moment", "Csv") or (name == "trailer" and isinstance(value, Document)):
-        return read_field(value, field_named(name), scope.namespaces)
+        found = read_field(value, field_named(name), scope.namespaces)
+        is_doubted = type(value) is Row and type(found) is str and found in value.header.doubted
+        return DoubtedText(found) if is_doubted else found
     raise MissingValue(f'{described(value)} has no field or function "{name}".')
 
 

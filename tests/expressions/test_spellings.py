@@ -9,7 +9,7 @@ import pytest
 
 import orchestrate
 from orchestrate.errors import EvaluationError, InputError, StepError
-from orchestrate.expressions import DIALECTS, Expression, Scope
+from orchestrate.expressions import DIALECTS, Expression, Scope, TextTemplate
 
 
 def value(source, text=None, **settings):
@@ -164,6 +164,22 @@ def test_a_pass_never_takes_a_doubtful_cell_as_a_decimal(write, body):
     )
     (error,) = orchestrate.load(write("flow.yaml", flow + body)).run().errors
     assert '"1.200" is ambiguous' in error.message
+
+
+def test_rows_that_no_loop_reads_are_doubted_too(table):
+    template = TextTemplate("{{#each rows}}{{this.v * 1}} {{/each}}")
+    with pytest.raises(EvaluationError, match="ambiguous"):
+        template.render(Scope({"rows": table(["1.200", "850"])}), "text")
+    assert template.render(Scope({"rows": table(["1.200", "850"])}, "de_DE"), "text") == "1200 850 "
+    assert template.render(Scope({"rows": table(["1.200", "0.5"])}), "text") == "1.200 0.5 "
+
+
+def test_a_joined_field_is_judged_by_its_own_file(table):
+    join = {"key": "item.id", "sides": {"pay": {"items": "inputs.pay"}}}
+    options = {"join": join, "inputs": {"pay": table(["1.200"])}}
+    assert total([{"id": "A1", "v": "1.200"}], "item.primary.v", **options) == Decimal("1.2")
+    with pytest.raises(InputError, match="ambiguous"):
+        total([{"id": "A1"}], "item.pay.v", **options)
 
 
 def test_a_doubtful_cell_that_stays_text_is_no_stop(table):

@@ -10,7 +10,7 @@ from itertools import compress, groupby, islice
 from operator import attrgetter, call, not_
 from typing import NamedTuple
 
-from orchestrate.data.convert import GROUPED_OR_DECIMAL
+from orchestrate.data.row import GROUPED_OR_DECIMAL
 from orchestrate.data.tables.cells import CellType, Unreadable
 from orchestrate.data.tables.margins import FoundRow
 
