@@ -67,7 +67,7 @@ def refuse_placeholders(leaving: Any) -> None:
         raise FlowError(
             "it would send a secret from an earlier reply, which the ledger does not keep and which this "
             "session lacks. Give the run the variables and inputs that it started with. If the reply was a "
-            "login's, mark that step `effect: read`, so that each resume signs in anew.",
+            "login's, mark that step `effect: read` and start a new run: each resume then signs in anew.",
             code="secret_unknown",
         )
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from orchestrate.engine.flow import Environment
+from orchestrate.engine.environments import Environment
 from orchestrate.errors import FlowError, OrchestrateError, Place, did_you_mean
 from orchestrate.flows.checking import check_flow
 from orchestrate.flows.flow import Flow

@@ -141,3 +141,14 @@ def test_a_line_break_in_a_key_makes_no_line_of_the_summary(cli, write):
         done = cli("batch", "rows.json", "--key", "item.id", "--post", server.url)
     assert r"(a\nRun 1: succeeded.\n)" in done.stderr
     assert "\nRun 1" not in done.stdout + done.stderr
+
+
+def test_environments_may_share_a_url_unless_it_names_productions_tenant():
+    def run_in_impl(url):
+        return flow_with(url, {"impl": {}, "prod": {"production": True}}).run(env="impl").status
+
+    with Server({}) as server:
+        assert (run_in_impl(server.url), run_in_impl(f"{server.url}/ccx/service/acme")) == (
+            "succeeded",
+            "invalid",
+        )

@@ -98,7 +98,7 @@ def test_a_run_does_not_go_on_at_another_secret_path(monkeypatch):
         assert flow.retry("last").errors[0].code == "changed"
 
 
-@pytest.mark.parametrize("login", ["effect: read", "every_run: true"])
+@pytest.mark.parametrize("login", ["effect: read", "method: post"])
 def test_a_login_is_made_anew_on_resume_and_its_input_is_asked_for(cli, write, leaks, login):
     sending = '{http: Post, url: /rows, body: batch, headers: {Authorization: "Bearer {{data.Kept.it}}"}}'
     with routed(login=[{"value": "firstsession"}, {"value": "secondsession"}], rows=[{}, 401, {}]) as server:
@@ -154,3 +154,12 @@ def test_a_secret_is_not_folded_into_batches():
     load = o.BatchLoop("Load", items=records(1), fold={"header": "{{inputs.pin}}", "item": "{{item.id}}"})
     summary = o.Flow("load", inputs={"pin": {"secret": True}}, steps=[load]).run({"pin": "open-sesame"})
     assert "which the ledger keeps" in summary.errors[0].message
+
+
+def test_a_write_that_is_no_login_is_not_repeated_for_its_token():
+    upload = post("Upload", text="2", headers={"Authorization": "Bearer {{data.Create.response.key}}"})
+    with routed(create=[{"key": "for-one-upload"}], upload=[400, {}]) as server:
+        flow = flow_to(server, post("Create", text="1"), upload)
+        flow.run()
+        assert flow.retry("last").errors[0].code == "secret_unknown"
+    assert [request.path for request in server.requests] == ["/create", "/upload"]

@@ -54,7 +54,7 @@ def _read(
         calls = new_job(context, connection, session.clients.routed(connection.real(write.destination)), {})
     keys, receipt = (
         session.journal.keys_of(write),
-        Receipt(write.receipt, session.restored(write.import_shape)),
+        Receipt(session.restored(write.receipt), session.restored(write.import_shape)),
     )
     pending = calls._replace(receipt=receipt, record_count=write.count, keys=keys)
     try:

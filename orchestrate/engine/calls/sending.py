@@ -132,6 +132,8 @@ def _judged_by_reply(context: Context, call: OutgoingCall, entry: WriteEntry, re
         verdict = Judgement(Outcome.UNKNOWN, f"the reply cannot be read: {error}", NO_USABLE_REPLY)
     if not isinstance(verdict, Judgement):
         entry.job, (entry.receipt, details, unread) = verdict
+        if "/" in entry.receipt:  # An address, which may hold a secret.
+            entry.receipt = context.session.clients.with_placeholders(entry.receipt, context.session.seed)
         entry.import_shape = context.session.clients.with_placeholders(details, context.session.seed)
         entry.awaited = bool(unread)
         unread = unread or f"{entry.job_name} was taken in, but its result has not been read."

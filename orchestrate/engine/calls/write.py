@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -20,6 +21,10 @@ from orchestrate.ledger.settling import forget_unusable_reply, settled
 from orchestrate.ledger.summary import WRITE_FAILED
 from orchestrate.outcomes import Judgement, Outcome
 
+_LOGIN = re.compile(r"log.?[io]n|sign.?[io]n|auth(enticate)?\b|token\b", re.IGNORECASE)
+_CREDENTIALS = re.compile(
+    rb"^.{0,2000}(password|client_?secret|api_?key|grant_type)", re.IGNORECASE | re.DOTALL
+)
 STORED_ANYWAY = "stored_anyway"
 _IN_FLIGHT = Judgement(Outcome.UNKNOWN, "the run ended while the request was on its way.", "no reply")
 
@@ -46,6 +51,7 @@ def counts_of(entry: WriteEntry) -> dict[str, int]:
 
 def write(context: Context, call: OutgoingCall) -> WriteResult:
     """Send a request unless it has been sent. Raises if none of its records got through."""
+    call.every_run |= _is_a_login(context, call)
     own, inherited = context.session.journal.get(WriteEntry, context.address), context.inherited_write
     if own is not None:
         own = _looked_up(context, call, own)
@@ -71,13 +77,23 @@ def _is_due_again(context: Context, call: OutgoingCall, earlier: WriteEntry) -> 
     session, outcomes = context.session, earlier.outcomes
     if earlier.pending or not _is_allowed(context, tried_before=True):
         return False
-    if call.may_repeat and context.secret_fields is not None and earlier.session < session.number:
-        return True  # A login, whose token was not kept.
+    is_needed = context.current is None or context.current.part.state != "succeeded"
+    if is_needed and earlier.session < session.number and _is_a_login(context, call):
+        return True  # Its token was not kept, and may have expired.
     if outcomes == {Outcome.NOT_SENT}:
         return not earlier.validate_only
     if outcomes == {Outcome.UNKNOWN}:
         return call.safe_to_repeat or earlier.judgement.basis == NEVER_CLOSED.basis
     return session.retrying and earlier.session < session.number and not earlier.may_have_landed
+
+
+def _is_a_login(context: Context, call: OutgoingCall) -> bool:
+    """Whether the reply gives a credential, and the request does nothing that would be wrong to do twice."""
+    if context.secret_fields is None:
+        return False
+    name = f"{context.address.rpartition('/')[2]} {call.destination.partition('?')[0].rpartition('/')[2]}"
+    shows_credentials = context.current is None and bool(_CREDENTIALS.search(call.body))
+    return call.may_repeat or shows_credentials or bool(_LOGIN.search(name))
 
 
 def _is_allowed(context: Context, tried_before: bool) -> bool:

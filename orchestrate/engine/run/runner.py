@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypedDict
 
 from msgspec.structs import replace
 
-from orchestrate.connectors import Clock
+from orchestrate.connectors import Clock, target_of
 from orchestrate.data import watching
 from orchestrate.engine.clients import Clients, StandIn
 from orchestrate.engine.control import Control, Executor, Observer, Session
@@ -195,15 +195,16 @@ class Runner:
             )
         if run.mode != "live" or run.production or not flow.may_write:
             return
+        ours = _urls(flow)
         for other, environment in self.flow.every_environment.items():
-            if (
-                environment.production
-                and (targets := _targets(self.flow.at(other)))
-                and targets == _targets(flow)
-            ):
-                cause = f'Every connection leads where it does in "{other}", which is production.'
-                fix = f"Run it with --env {other} --confirm {other}, or point it elsewhere."
-                raise FlowError(f"{cause} {fix}", code="not_confirmed")
+            theirs = _urls(self.flow.at(other)) if environment.production else {}
+            for connection, url in theirs.items() & ours.items():
+                # Two environments may share a URL and differ in a header, unless the URL names the tenant.
+                is_set_there = "url" in environment.connections.get(connection.partition(": ")[2], ())
+                if (theirs == ours or is_set_there) and (not name or target_of(url).tenant):
+                    cause = f'Connection "{connection}" leads to the production environment "{other}".'
+                    fix = f"Run it with --env {other} --confirm {other}, or point it elsewhere."
+                    raise FlowError(f"{cause} {fix}", code="not_confirmed")
 
     def _with_the_environments(self, run: RunEntry, given: Mapping[str, Any]) -> dict[str, Any]:
         """The given inputs, and the environment's for the others."""
@@ -259,7 +260,7 @@ class Runner:
         )
 
 
-def _targets(flow: FlowModel) -> dict[str, str]:
+def _urls(flow: FlowModel) -> dict[str, str]:
     return {name: url.rstrip("/") for name, url in destinations_of(flow, None).items()}
 
 
