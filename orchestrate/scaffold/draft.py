@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from orchestrate.connectors import Wsdl
+from orchestrate.connectors.soap.schema import Schema
 from orchestrate.connectors.workday.conventions import RECEIPT, WD
+from orchestrate.connectors.workday.references import is_for_updates, own_id
 from orchestrate.data import Document
 from orchestrate.errors import FlowError, InputError, Problem
 from orchestrate.scaffold import workday
 from orchestrate.scaffold.markup import Markup
 from orchestrate.scaffold.matching import Matching, where
 from orchestrate.scaffold.profile import Column, profile_of
-from orchestrate.scaffold.schema import Schema
 from orchestrate.scaffold.shape import shape_of
 from orchestrate.scaffold.words import IDENTIFIERS, words
 
@@ -50,7 +51,7 @@ class Draft:
         """Give a document the id that groups its lines, so that Workday can refuse or find it again."""
         kind, lines, key = self.shape
         placed = self.matching.placed
-        slot = workday.own_id(lines.holder) if kind == "lines" else None
+        slot = own_id(lines.holder) if kind == "lines" else None
         # A bare "Key" or "No" may start at 1 in every file.
         is_free = key not in placed.values() and slot not in placed
         if key and slot and is_free and not IDENTIFIERS.issuperset(words(key.label)):
@@ -87,13 +88,13 @@ class Draft:
         """Whether the operation never updates, so that a repeated key is refused or doubled."""
         creates = self.operation == "Import_Applicant" or words(self.operation)[0] in _CREATING
         slots = self.markup.columns
-        return creates and self.shape.key in slots.values() and not any(map(workday.is_for_updates, slots))
+        return creates and self.shape.key in slots.values() and not any(map(is_for_updates, slots))
 
     @property
     def lookup(self) -> str | None:
         """The lookup that can settle a lost reply. An update has none: its record exists either way."""
         slots = self.markup.columns
-        if not self.is_workday or any(map(workday.is_for_updates, slots)):
+        if not self.is_workday or any(map(is_for_updates, slots)):
             return None
         keyed = ((self.operation, slot.name) for slot, column in slots.items() if column is self.shape.key)
         return next(filter(None, map(_LOOKUPS.get, keyed)), None)

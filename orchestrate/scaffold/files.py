@@ -7,13 +7,13 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from orchestrate.connectors.soap.schema import SchemaNode
 from orchestrate.connectors.urls import is_absolute
 from orchestrate.data import format_of
 from orchestrate.errors import FlowError, did_you_mean
 from orchestrate.scaffold.draft import Draft
 from orchestrate.scaffold.matching import where
 from orchestrate.scaffold.profile import literal
-from orchestrate.scaffold.schema import SchemaNode
 from orchestrate.scaffold.words import words
 
 FLOW, TEST = "flow.yaml", "flow.test.yaml"

@@ -7,15 +7,16 @@ from collections import Counter
 from datetime import datetime
 from itertools import chain, count
 
+from orchestrate.connectors.soap.schema import SchemaNode
 from orchestrate.connectors.workday.conventions import NAMESPACE
+from orchestrate.connectors.workday.references import stem, type_attribute
 from orchestrate.data import declarations, quoted
 from orchestrate.errors import FlowError
 from orchestrate.scaffold import workday
 from orchestrate.scaffold.matching import Matching, where
 from orchestrate.scaffold.profile import Column
-from orchestrate.scaffold.schema import SchemaNode
 from orchestrate.scaffold.shape import RequestShape
-from orchestrate.scaffold.words import VAGUE, stem, words
+from orchestrate.scaffold.words import VAGUE, words
 
 _RECORDS = "\0"  # Stands where the header ends and the footer begins.
 _INDENT = "  "
@@ -89,13 +90,13 @@ class Markup:
             node.fixed = node.values[0]
         else:
             self.inputs[self._input_name(node)] = node
-        if (attribute := workday.type_attribute(node)) and attribute.fixed is None:
+        if (attribute := type_attribute(node)) and attribute.fixed is None:
             name, sample = (column.names[-1], column.sample) if column else ("", [])
             if id_type := workday.id_type(node, name, sample):
                 attribute.fixed = self.id_types[node] = id_type
 
     def _input_name(self, node: SchemaNode) -> str:
-        own = words(stem(node.label) if workday.type_attribute(node) else node.label or node.name)
+        own = words(stem(node.label) if type_attribute(node) else node.label or node.name)
         if "".join(own) in VAGUE | {"source", "size", "submit"}:
             own = (*words(node.holder.label or stem(node.holder.name)), *own)
         name = "_".join(own)

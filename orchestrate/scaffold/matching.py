@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
+from orchestrate.connectors.soap.schema import SchemaNode
 from orchestrate.connectors.workday.conventions import NAMESPACE
+from orchestrate.connectors.workday.references import is_for_updates, stem, type_attribute
 from orchestrate.scaffold import workday
 from orchestrate.scaffold.profile import Column
-from orchestrate.scaffold.schema import SchemaNode
-from orchestrate.scaffold.words import FILLERS, UNUSUAL, VAGUE, spellings, squashed, stem, words
+from orchestrate.scaffold.words import FILLERS, UNUSUAL, VAGUE, spellings, squashed, words
 
 SEARCHED_NODES = 20_000
 SAME_NAME, LIKE_NAME, ID_TYPE = range(3)
@@ -29,7 +30,7 @@ class _Cost(NamedTuple):
 
 def where(node: SchemaNode) -> str:
     """Name a node by the end of its path. A reference stands for its ID."""
-    path = node.path[:-1] if workday.type_attribute(node) else node.path
+    path = node.path[:-1] if type_attribute(node) else node.path
     names = [f"@{part.name}" if part.kind == "attribute" else part.name for part in path[1:] or path]
     return "/".join(names if len(names) < 4 else ["...", *names[-3:]])
 
@@ -131,11 +132,11 @@ def _is_slot(node: SchemaNode) -> bool:
 
 
 def _is_reference(node: SchemaNode) -> bool:
-    return any(map(workday.type_attribute, node.elements))
+    return any(map(type_attribute, node.elements))
 
 
 def _subject(slot: SchemaNode) -> SchemaNode:
-    return slot.holder if workday.type_attribute(slot) else slot
+    return slot.holder if type_attribute(slot) else slot
 
 
 def _holder(slot: SchemaNode) -> SchemaNode:
@@ -156,9 +157,9 @@ def _is_vague(column: Column) -> bool:
 
 def _likeness(column: Column, slot: SchemaNode) -> int | None:
     name = column.names[-1]
-    if workday.is_for_updates(slot):
+    if is_for_updates(slot):
         return SAME_NAME if squashed(slot.label) in map(squashed, column.names) else None
-    is_reference = workday.type_attribute(slot) is not None
+    is_reference = type_attribute(slot) is not None
     holder = stem(_holder(slot).name)
     is_to_another = is_reference and len(slot.path) == 4 and stem(slot.label) != holder
     if is_to_another and squashed(name) == f"{squashed(holder)}id":
@@ -189,5 +190,5 @@ def _reads_as(name: str, slot: SchemaNode) -> bool:
     context = {word for node in around for word in words(node.name)} - {"request"}
     if shared <= FILLERS and not theirs <= ours:
         context = set(words(_holder(slot).name))
-    extra = {"code", "id"} if workday.type_attribute(slot) and not shared <= FILLERS else set()
+    extra = {"code", "id"} if type_attribute(slot) and not shared <= FILLERS else set()
     return theirs <= ours | context | extra and ours <= theirs | context | FILLERS

@@ -6,13 +6,14 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from orchestrate.connectors.soap.schema import SchemaNode
 from orchestrate.connectors.workday.conventions import NAMESPACE
+from orchestrate.connectors.workday.references import stem, type_attribute
 from orchestrate.errors import FlowError
 from orchestrate.scaffold import workday
 from orchestrate.scaffold.matching import Matching
 from orchestrate.scaffold.profile import Column
-from orchestrate.scaffold.schema import SchemaNode
-from orchestrate.scaffold.words import IDENTIFIERS, squashed, stem, words
+from orchestrate.scaffold.words import IDENTIFIERS, squashed, words
 
 _LINES = ("line", "lines", "replacement")
 _ITEMS = ("item", "items", "row", "rows")  # The lines of a document, or just as well the records of a batch.
@@ -63,7 +64,7 @@ def _import_shape(
 
 
 def _is_a_list(node: SchemaNode, slot: SchemaNode) -> bool:
-    return node.repeats and not (workday.type_attribute(slot) and node in slot.path[-2:])
+    return node.repeats and not (type_attribute(slot) and node in slot.path[-2:])
 
 
 def _is_named(node: SchemaNode, names: tuple[str, ...]) -> bool:

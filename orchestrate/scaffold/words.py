@@ -46,8 +46,3 @@ def squashed(name: str) -> str:
 def spellings(name: str) -> list[str]:
     """Give the name, then its synonyms."""
     return [name, *_ALIKE.get(squashed(name), ())]
-
-
-def stem(name: str) -> str:
-    """Strip the endings of a name: Company_Reference_ID gives Company."""
-    return re.sub(r"(_Reference)?(_ID)?$", "", name.removesuffix("_Data"))

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 
 from orchestrate.connectors.soap.envelopes import Member
+from orchestrate.connectors.soap.schema import SchemaNode
 from orchestrate.connectors.workday.conventions import DEFAULT_VERSION, NAMESPACE, WD, is_import
+from orchestrate.connectors.workday.references import stem, type_attribute
 from orchestrate.connectors.workday.shapes import import_data
-from orchestrate.scaffold.schema import SchemaNode
-from orchestrate.scaffold.words import squashed, stem
+from orchestrate.scaffold.words import squashed
 
 ALPHA_2, ALPHA_3 = "ISO_3166-1_Alpha-2_Code", "ISO_3166-1_Alpha-3_Code"
 
@@ -69,13 +70,6 @@ def imported(root: SchemaNode) -> tuple[SchemaNode, bool] | None:
     return next(node for node in root.elements if node.name == data.element), data.is_document
 
 
-def own_id(document: SchemaNode) -> SchemaNode | None:
-    """Find the id that a sender may give a document: Accounting_Journal_ID in Accounting_Journal_Data."""
-    name = re.sub(r"(_High_Volume|_HV)?_Data$", "_ID", document.name)
-    ids = (node for node in document.elements if node.name in (name, "ID") and node.base)
-    return next(ids, None) if document.namespace == NAMESPACE else None
-
-
 def submit_in(root: SchemaNode) -> SchemaNode | None:
     """Find the flag without which the document is saved as a draft."""
     inside = (node for block in root.elements for node in block.elements)
@@ -91,24 +85,6 @@ def stands_in_for(given: SchemaNode, required: SchemaNode) -> bool:
 def _version(attribute: SchemaNode) -> str:
     declared = attribute.declaration.getroottree().iterfind(f".//*[@name='version'][@{WD}fixed]")
     return next((declaration.get(f"{WD}fixed", "") for declaration in declared), DEFAULT_VERSION)
-
-
-def type_attribute(node: SchemaNode) -> SchemaNode | None:
-    """If the node is the `ID` of a reference, the attribute that says which kind of ID."""
-    if node.namespace != NAMESPACE or node.name != "ID" or node.label == node.name:
-        return None
-    return next((member for member in node.members if member.name == "type"), None)
-
-
-def is_for_updates(node: SchemaNode) -> bool:
-    """Whether it names an existing record, as Applicant_Reference does beside Applicant_Data."""
-    if not type_attribute(node) or len(node.path) < 3 or node.holder.required:
-        return False
-    holder = node.holder.holder
-    names = [holder.name, *(element.name for element in holder.elements)]
-    return any(
-        re.fullmatch(f"{re.escape(stem(node.label))}(_Address|_High_Volume)?_Data", name) for name in names
-    )
 
 
 def id_type_named(node: SchemaNode, name: str) -> str | None:

@@ -97,7 +97,9 @@ class SchemaNode:
 class Schema:
     """Makes the nodes of a WSDL's schemas. `adjust` may add rules that they do not state."""
 
-    def __init__(self, schemas: Iterable[tuple[str, Element]], adjust: Callable[[SchemaNode], None]) -> None:
+    def __init__(
+        self, schemas: Iterable[tuple[str, Element]], adjust: Callable[[SchemaNode], None] | None = None
+    ) -> None:
         self._adjust, self._made = adjust, 0
         self._namespaces = {schema: namespace for namespace, schema in schemas}
         self._definitions = {
@@ -127,7 +129,8 @@ class Schema:
             node.fixed = use.get("fixed", declaration.get("fixed"))
         else:
             node.types = [declaration]
-        self._adjust(node)
+        if self._adjust:
+            self._adjust(node)
         return node
 
     def children_of(self, node: SchemaNode) -> list[SchemaNode]:
