@@ -10,12 +10,12 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from orchestrate.data.document import Ancestors, Document, Record
+from orchestrate.data.document import Ancestors, Record
 from orchestrate.data.fields import field_or_error
 from orchestrate.data.jsonpaths import locate
 from orchestrate.data.path_syntax import Reach, reach_of
 from orchestrate.data.records import RecordsChunk
-from orchestrate.data.source import REASON_FIELD, Chunk, Field, Needs, Source
+from orchestrate.data.source import Chunk, Field, Needs, Source
 from orchestrate.data.xml_tree import local_name
 from orchestrate.data.xpaths import matches
 from orchestrate.errors import EvaluationError, InputError
@@ -80,7 +80,8 @@ def with_paths_checked(chunks: Iterable[Chunk], needs: Needs, source: Source) ->
             sample = record
             unmatched = [field for field in unmatched if not _matches(record, field, chunk.namespaces)]
         yield chunk
-    if unmatched and sample is not None and not _holds_rejects(document):
+    # A reject file has few of the records, so it may lack a value that its source had.
+    if unmatched and sample is not None and not source.is_reject_file:
         raise InputError(_why_no_match(unmatched[0], sample, needs.namespaces), source.name, code="no_match")
 
 
@@ -99,11 +100,6 @@ def _matches(record: Record, field: Field, namespaces: Mapping[str, str]) -> boo
         return bool(matches(record, path, namespaces))
     except EvaluationError:
         return True
-
-
-def _holds_rejects(document: Any) -> bool:
-    """A reject file has few of the records, so it may lack a value that its source had."""
-    return type(document) is Document and REASON_FIELD.encode() in next(document.blocks(), b"")
 
 
 def _why_no_match(field: Field, record: Record, namespaces: Mapping[str, str]) -> str:

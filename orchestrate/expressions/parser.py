@@ -228,6 +228,10 @@ class Parser:
         key = self.expression()
         self.expect("]")
         name = text_literal(key)
+        if name and name.startswith("../"):
+            self.fail(
+                f'this is a path, not a field. Write .stringAtXPath("{name}"), or .stringAtJsonPath.', key.at
+            )
         return Index(target, key) if name is None else Member(target, name, key.at, quoted=True)
 
     def listed(self, closing: str) -> list[Term]:

@@ -82,6 +82,26 @@ def test_a_path_that_cannot_match_is_an_error_that_a_default_does_not_hide(at, f
         at(format, path, '.orElse("-")')
 
 
+def test_a_path_is_not_taken_for_a_missing_field():
+    with pytest.raises(orchestrate.FlowError, match="stringAtXPath"):
+        lines([], 'item["../Date"].orElse("-")')
+
+
+def test_ancestors_are_those_of_the_records_own_file_in_a_list_or_a_join(write):
+    files = [write("a.xml", XML), write("b.xml", XML.replace("D1", "D9").replace("urn:pay", "urn:other"))]
+    both = lines(orchestrate.read(files, "//Tx"), 'item.stringAtXPath("../Date")')
+    assert both == ["D1", "D1", "D2", "D9", "D9", "D2"]
+    join = {"key": "item.Id", "sides": {"other": {"items": "inputs.other"}}}
+    days = 'item.primary.stringAtXPath("../Date") + "" + item.other.stringAtXPath("../Date")'
+    first, second = (orchestrate.read(file, "//Tx") for file in files)
+    assert lines(first, days, join=join, inputs={"other": second}) == ["D1D9", "D1D9", "D2D2"]
+
+
+def test_each_json_line_is_the_parent_of_its_own_records(write):
+    path = write("a.jsonl", '{"day": "D1", "txs": [{}, {}]}\n{"txs": [{}], "day": "D2"}')
+    assert lines(orchestrate.read(path, "$.txs[*]"), 'item.stringAtJsonPath("../day")') == ["D1", "D1", "D2"]
+
+
 def test_a_path_that_is_tested_for_may_be_absent_from_a_whole_file(write):
     source = orchestrate.read(write("a.xml", XML), "//Tx")
     assert lines(source, 'if (item.exists("../Fee")) item.stringAtXPath("../Fee/Sum") else "0"') == ["0"] * 3

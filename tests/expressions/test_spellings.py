@@ -233,6 +233,11 @@ def test_a_date_with_two_readings_offers_patterns_that_give_them(text):
     ]
 
 
+def test_a_pattern_leaves_iso_dates_among_the_others_as_they_are(table):
+    dates = lines(table(["03/04/2027", "2027-03-04"]), '{{item.v.toDate("d/M/yyyy")}}')
+    assert dates == ["2027-04-03", "2027-03-04"]
+
+
 def test_a_column_of_dates_has_one_order(table):
     assert lines(table(["03/04/2027", "13/04/2027"]), "{{item.v.toDate()}}") == ["2027-04-03", "2027-04-13"]
     with pytest.raises(InputError, match="mixes day first and month first"):

@@ -113,6 +113,8 @@ def to_date(scope: Scope, value: Any, pattern: str, *more: Any) -> date:
     """A date by a Java pattern such as dd/MM/yyyy; yy is one of the 100 years from the first."""
     if isinstance(value, date):
         return day_of(value)
+    if not pattern.startswith(("y", "u")) and re.match(r"\d{4}-\d\d-\d\d", as_text(value)):
+        return day_of(as_date(as_text(value), scope))  # As a workbook gives its date cells, among text ones.
     has_year = bool(more) and as_text(more[-1]).isdigit()
     locale = as_text(more[0]) if len(more) > has_year else ""
     return day_of(_by_pattern(scope, as_text(value), pattern, locale, int(more[-1]) if has_year else None))
