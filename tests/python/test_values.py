@@ -130,7 +130,7 @@ def test_an_open_file_is_read_in_its_own_encoding_for_a_plan_and_a_run(write):
         (uuid.UUID(int=1), '"00000000-0000-0000-0000-000000000001"'),
         (timedelta(minutes=-90), '"-PT5400S"'),
     ],
-    ids=repr,
+    ids=lambda value: type(value).__name__,
 )
 def test_another_librarys_value_is_written_as_what_it_stands_for(value, written):
     assert body([{"x": value}]) == f'[{{"x":{written}}}]'.encode()
