@@ -100,7 +100,7 @@ class WorkerFlow:
         is_inside = id(part) in self._inside
         if isinstance(part, FlowModel) and not is_inside:
             bare: dict[str, Any] = {"steps": [], "inputs": {}, "outputs": {}, "on_error": None}
-            return bare | {"origin": {}, "every_connection": part.every_connection}
+            return bare | {"origin": {}, "every_connection": part.every_connection, "sketch": part.sketch}
         if isinstance(part, Looping) and not is_inside:  # Only the coordinator reads its records.
             sources = {name: vars(part).get(name) for name in _SOURCES}
             return {n: Expression.constant(None) for n, s in sources.items() if s and s.usage.is_constant}

@@ -49,7 +49,7 @@ class Pass(msgspec.Struct):
     replay_only: bool  # Later parts have taken over its failures.
     inherited: Mapping[str, WriteEntry]  # By site: what earlier parts did with these very records.
     outer: Pass | None  # The pass that its loop runs in.
-    flow: FlowOutline  # These three are those of its loop.
+    flow: str  # These three are those of its loop.
     scope: Scope
     write_follows: bool
     is_rehearsed: bool  # Its loop has not begun to send, so records can still be left out.

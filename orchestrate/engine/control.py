@@ -12,6 +12,7 @@ import msgspec
 from orchestrate.connectors import Clock, Connection, Pacer, holds_placeholder
 from orchestrate.data import decode, encode
 from orchestrate.engine.clients import Clients
+from orchestrate.engine.sketch import Sketch
 from orchestrate.errors import Problem
 from orchestrate.ledger.entries import CANCELLED, LogEntry, Mode, is_inside
 from orchestrate.ledger.evidence import undelivered
@@ -166,6 +167,8 @@ class FlowOutline(Protocol):
 
     @property
     def may_write(self) -> bool: ...
+    @property
+    def sketch(self) -> Sketch: ...
     @property
     def every_connection(self) -> list[Connection]: ...
 

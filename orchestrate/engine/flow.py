@@ -13,6 +13,7 @@ from orchestrate.engine.environments import Environment, with_parts_replaced
 from orchestrate.engine.inputs import Input
 from orchestrate.engine.outputs import Outputs, as_far_as_known, present_in
 from orchestrate.engine.sequence import guarded, run_steps
+from orchestrate.engine.sketch import Sketch
 from orchestrate.engine.step import STEPS, Handler, may_write
 from orchestrate.errors import FlowError, did_you_mean
 from orchestrate.expressions import DIALECTS
@@ -78,6 +79,10 @@ class FlowModel(Options):
     @property
     def may_write(self) -> bool:
         return may_write(self)
+
+    @cached_property
+    def sketch(self) -> Sketch:
+        return Sketch(part for part in everything_in(self) if isinstance(part, FlowModel))
 
     @cached_property
     def every_connection(self) -> list[Connection]:

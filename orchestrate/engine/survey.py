@@ -92,6 +92,7 @@ class Survey(Shared):
         self._loops: dict[str, _LoopSurvey] = {}
         self._repeats: Counter[Repeat] = Counter()
         self._copies: Counter[tuple[str, str | bytes]] = Counter()
+        self._resends: set[Repeat | None] = set()
         self._missed: dict[str, list[int]] = defaultdict(list)
 
     def add_repeats(self, repeats: Mapping[Repeat, int]) -> None:
@@ -116,6 +117,10 @@ class Survey(Shared):
             survey.known[destination.step] += known
             first, varies = survey.destinations.get(destination.step, (destination, False))
             survey.destinations[destination.step] = first, varies or first.address != destination.address
+
+    def add_resend(self, repeat: Repeat | None) -> None:
+        """Note a request under `resend_delivered`, with its repeat if it changes nothing."""
+        self._resends.add(repeat)
 
     def count_copies(self, writer: str, contents: Sequence[str | bytes]) -> list[int]:
         """For each record, how many identical ones this step has met before it."""
@@ -142,6 +147,8 @@ class Survey(Shared):
         for loop, survey in self._loops.items():
             if left_out := self._left_out(journal, loop, survey):
                 aside[loop] = left_out
+        if None not in self._resends:
+            self._repeats.update(filter(None, self._resends))
         return aside, [*problems, *problems_of(self._repeats)]
 
     def _left_out(self, journal: Journal, loop: str, survey: _LoopSurvey) -> dict[int, Cause]:

@@ -32,6 +32,7 @@ class Destination(msgspec.Struct, frozen=True, omit_defaults=True):
     flow: str
     step: str
     depth: int = 0  # How many loops lie between the records' own loop and the step.
+    within: tuple[str, ...] = ()  # A salted hash of each path that leads to this one, for `forget`.
     account: str = ""
     tenant: str | None = None
     operation: str | None = None
@@ -99,6 +100,12 @@ def address_in(url: str, salt: bytes) -> str:
     pairs = parse_qsl(parts.query, keep_blank_values=True)
     query = sorted(pair for pair in pairs if pair[0].lower() not in _VERSION_PARAMETERS)
     return salted([_VERSION.sub("", parts.path).rstrip("/"), query], salt)
+
+
+def paths_above(url: str, salt: bytes) -> tuple[str, ...]:
+    """Hash the path and each start of it, from the root down."""
+    names = _VERSION.sub("", urlsplit(url).path).rstrip("/").split("/")
+    return tuple(salted(names[:end], salt)[:12] for end in range(1, len(names) + 1))
 
 
 def salted(value: object, salt: bytes) -> str:

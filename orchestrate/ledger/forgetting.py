@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from orchestrate.connectors import target_of
 from orchestrate.errors import FlowError, did_you_mean
-from orchestrate.ledger.destination import PYTHON, Destination, address_in, origin_in
+from orchestrate.ledger.destination import PYTHON, Destination, address_in, origin_in, paths_above
 from orchestrate.ledger.entries import RunEntry
 from orchestrate.ledger.home import Home
 
@@ -62,27 +62,20 @@ def _is_url(text: str) -> bool:
     return text.lower().startswith(("http://", "https://", PYTHON))
 
 
-def _is_under(url: str, earlier: str) -> bool:
+def _is_under(url: str, salt: bytes, there: Destination) -> bool:
     """A tenant's URL stands for all of that tenant, and any other for the addresses that start with it."""
-    ours, theirs = urlsplit(url), urlsplit(earlier)
-    if origin_in(url) != origin_in(earlier) or target_of(url).tenant != target_of(earlier).tenant:
+    tenant = target_of(url).tenant
+    if origin_in(url) != there.origin or tenant != (there.tenant or target_of(there.url).tenant):
         return False
-    has_query = set(parse_qsl(ours.query)) <= set(parse_qsl(theirs.query))
-    return bool(target_of(url).tenant) or (
-        has_query and f"{theirs.path}/".startswith(f"{ours.path.rstrip('/')}/")
-    )
+    has_query = set(parse_qsl(urlsplit(url).query)) <= set(parse_qsl(urlsplit(there.url).query))
+    is_within = has_query and paths_above(url, salt)[-1] in there.within
+    return bool(tenant) or is_within or address_in(url, salt) == there.address
 
 
 def _writes_to(wanted: str, home: Home) -> list[tuple[int, RunEntry, Destination]]:
-    register = home.register
-    every = list(register.destinations())
+    every = list(home.register.destinations())
     if _is_url(wanted):
-        origin, address = origin_in(wanted), address_in(wanted, register.salt)
-        found = [
-            (id, run, there)
-            for id, run, there in every
-            if _is_under(wanted, there.url) or (there.origin, there.address) == (origin, address)
-        ]
+        found = [each for each in every if _is_under(wanted, home.register.salt, each[2])]
     else:
         found = [(id, run, there) for id, run, there in every if wanted in _names(run, there)]
         places = {_place(there) for _, run, there in found if run.environment != wanted}
@@ -101,7 +94,14 @@ def _writes_to(wanted: str, home: Home) -> list[tuple[int, RunEntry, Destination
 
 
 def _names(run: RunEntry, there: Destination) -> tuple[str, ...]:
-    return there.name or there.default_name, run.environment, there.tenant or target_of(there.url).tenant
+    return there.name, run.environment, there.tenant or target_of(there.url).tenant
+
+
+def _may_lead_to(connection: str, url: str) -> bool:
+    """A connection's URL is only the start of its addresses, and the rest of a secret one is not kept."""
+    paths = [f"{urlsplit(each).path.partition('***')[0].rstrip('/')}/" for each in (connection, url)]
+    is_on_the_way = paths[0].startswith(paths[1]) or paths[1].startswith(paths[0])
+    return target_of(connection) == target_of(url) and (is_on_the_way or bool(target_of(url).tenant))
 
 
 def _way(run: RunEntry) -> tuple[object, ...]:
@@ -114,7 +114,7 @@ def _runs_to(wanted: str, writers: set[str], home: Home) -> list[RunEntry]:
     def is_connected(run: RunEntry) -> bool:
         urls = [url for url in run.destinations.values() if _is_url(url)]
         if _is_url(wanted):
-            return any(_is_under(wanted, url) for url in urls)
+            return _way(run) in ways or any(_may_lead_to(url, wanted) for url in urls)
         return wanted in (run.environment, *(target_of(url).tenant for url in urls)) or _way(run) in ways
 
     runs = [run for run in home.runs() if run.mode == "live"]

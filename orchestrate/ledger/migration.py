@@ -9,7 +9,7 @@ import msgspec
 
 from orchestrate.errors import LedgerError
 from orchestrate.ledger.database import Database
-from orchestrate.ledger.destination import Destination, address_in, origin_in
+from orchestrate.ledger.destination import Destination, address_in, origin_in, paths_above
 from orchestrate.ledger.entries import RunEntry, WriteEntry, members_in, step_path
 from orchestrate.ledger.register import Register
 from orchestrate.ledger.repeats import Offer
@@ -25,7 +25,7 @@ def migrate(index: Database, runs: Path) -> None:
                 for write in own.find(WriteEntry) if run.mode == "live" else ():
                     _enter(register, run, write, own)
         except LedgerError as error:
-            if error.code != "ledger_damaged":
+            if error.problems[0].code != "ledger_damaged":
                 raise
             index.sql("ROLLBACK TO run")
             lost.append(run.id)
@@ -39,7 +39,9 @@ def migrate(index: Database, runs: Path) -> None:
 def _enter(register: Register, run: RunEntry, write: WriteEntry, own: Database) -> None:
     url, is_trial = write.destination, write.validate_only
     address, step = address_in(url, register.salt), step_path(write.address)
-    destination = Destination(origin_in(url), url, address, run.flow, step, account=write.account)
+    destination = Destination(
+        origin_in(url), url, address, run.flow, step, 0, paths_above(url, register.salt), write.account
+    )
     offers = []
     members = members_in(own, write) if write.key_scope or (is_trial and write.pending) else None
     if members and members.keys:

@@ -85,6 +85,10 @@ def _letters(write: WriteEntry) -> bytes:
     return b"".join(_LETTERS[outcome] for outcome in (whole, *each))
 
 
+def _listed(ids: Collection[int]) -> str:
+    return msgspec.json.encode(list(ids)).decode()
+
+
 def _needless(rows: Sequence[_Row]) -> Iterator[_Row]:
     """The rows of one destination that a later acceptance has replaced."""
     last = {row.record: row.sending for row in sorted(rows) if row.outcome == _ACCEPTED}
@@ -415,13 +419,22 @@ class Register:
         return keys + self._count("count(*)", sendings, "typeof(record) = 'blob' AND position")
 
     def _count(self, what: str, sendings: Collection[int], where: str) -> int:
-        chosen = "IN (SELECT value FROM json_each(?1))"
-        origins = f"register.origin IN (SELECT origin FROM sendings WHERE id {chosen})"
-        rows = f"register CROSS JOIN sendings ON id = sending WHERE {origins} AND +sending {chosen}"
-        listed = msgspec.json.encode(list(sendings)).decode()
-        return int(self._index.sql(f"SELECT {what} FROM {rows} AND {where} AND {_HELD}", [listed])[0][0])
+        """Only a write whose records fared differently has them looked at one by one."""
+        query = "SELECT origin, id, outcomes FROM sendings WHERE id IN (SELECT value FROM json_each(?))"
+        whole: dict[int, list[int]] = defaultdict(list)
+        mixed = []
+        for origin, id, outcomes in self._index.sql(query, [_listed(sendings)]):
+            whole[origin] += [id] if outcomes in (_ACCEPTED, _UNKNOWN) else []
+            mixed += [id] if len(outcomes) > 1 else []
+        among = "+sending IN (SELECT value FROM json_each(?))"
+        is_held = f"({among} OR ({among} AND (SELECT {_HELD} FROM sendings WHERE id = sending)))"
+        query = f"SELECT {what} FROM register WHERE origin = ? AND {where} AND {is_held}"
+        counts = (
+            self._index.sql(query, [origin, _listed(ids), _listed(mixed)]) for origin, ids in whole.items()
+        )
+        return sum(rows[0][0] for rows in counts)
 
     def forget(self, sendings: Collection[int]) -> None:
-        listed = [msgspec.json.encode(list(sendings)).decode()]
+        listed = [_listed(sendings)]
         self._index.sql("DELETE FROM register WHERE sending IN (SELECT value FROM json_each(?))", listed)
         self._index.sql("DELETE FROM sendings WHERE id IN (SELECT value FROM json_each(?))", listed)

@@ -11,6 +11,7 @@ from loads import EACH, flow_to, messages, records, sent, tally
 from servers import DROP, Server, soap
 
 import orchestrate as o
+from orchestrate.ledger.home import Home
 
 KEY = {"key": "item.id"}
 NIGHTLY = {**KEY, "skip_unchanged": True}
@@ -204,10 +205,10 @@ def test_the_register_agrees_with_a_run_that_died_between_the_two(server, monkey
     assert (flow.run().status, sent(server)) == ("succeeded", [[1]])
 
 
-def test_resend_delivered_runs_a_night_in_which_one_record_changed(server):
-    for items in (pay(a=1, b=1), pay(a=1, b=2)):
-        assert load(server, items, size=1, resend_delivered=True, **KEY).run().status == "succeeded"
-    assert len(server.requests) == 4
+def test_resend_delivered_runs_any_night_but_the_last_one_over_again(server):
+    nights = [pay(a=1, b=1), pay(a=1, b=2), pay(a=1, b=1), pay(a=1, b=1)]
+    ended = [load(server, items, size=1, resend_delivered=True, **KEY).run().status for items in nights]
+    assert (ended, len(server.requests)) == (["succeeded"] * 3 + ["invalid"], 6)
 
 
 @pytest.mark.parametrize("options", [NIGHTLY, {**KEY, "resend_delivered": True}])
@@ -276,7 +277,8 @@ def test_another_account_or_static_key_is_in_doubt_and_its_value_is_not_stored(
 ):
     value = {"env": "WHO"}
     connection = {"url": server.url, setting: {"x-who": value} if setting in ("headers", "query") else value}
-    connection |= {"password": "password-1"} if setting == "username" else {}
+    connection |= {"password": {"env": "WORD"}} if setting == "username" else {}
+    monkeypatch.setenv("WORD", "password-1")
     flow = load(server, records(1), flow={"connections": {"server": connection}}, **SKIP)
     found = []
     for who in ("secret-one", "secret-one", "secret-two"):
@@ -478,3 +480,77 @@ def test_a_line_break_in_a_key_forges_no_line(cli, write):
     shown = done.stdout + done.stderr + cli("records", "last").stdout + cli("show", "last").stdout
 
     assert ("\nRun 1:" in shown, "\x1b" in shown, "1\\nRun 1:" in done.stderr) == (False, False, True)
+
+
+def test_the_register_keeps_the_last_id_that_the_server_gave(server):
+    results = {"items": "$[*]", "accepted": "true", "id": 'item.wid.orElse("")'}
+    server.script = [[{"wid": "W-a"}, {"wid": "W-b"}], [{}], [{}]]
+    runs = [load(server, pay(a=night, b=0), {"results": results}, **NIGHTLY).run().run for night in range(3)]
+
+    with Home() as home:
+        _, run, destination = next(home.register.destinations())
+        found = home.register.deliveries(run, destination, ["a", "b", "c"])
+    assert {key: (each.run, each.server_id) for key, each in found.items()} == {
+        "a": (runs[2], "W-a"),
+        "b": (runs[0], "W-b"),
+    }
+
+
+def test_environments_are_in_doubt_with_each_other_and_production_is_forgotten_only_by_name(
+    server, cli, write, monkeypatch
+):
+    monkeypatch.setenv("TEST_API", f"{server.url}/test")
+    monkeypatch.setenv("API", f"{server.url}/hooks/long-secret-path")
+    write(
+        "flow.yaml",
+        """
+        name: load
+        connections: {api: {url: {env: TEST_API}}}
+        environments: {test: {}, other: {}, prod: {production: true, connections: {api: {url: {env: API}}}}}
+        steps:
+          - batch_loop: Load
+            items: "[1]"
+            key: item
+            skip_delivered: true
+            steps: [{http: Post, url: /rows, body: batch}]
+        """,
+    )
+    production = ("run", "flow.yaml", "--env", "prod", "--confirm", "prod")
+    assert cli("run", "flow.yaml", "--env", "test").returncode == 0
+    assert "the environment differs" in cli("run", "flow.yaml", "--env", "other").stderr
+    assert [cli("forget", "test", "--yes").returncode, cli(*production).returncode] == [0, 0]
+
+    for name in ("prod", os.environ["API"]):
+        assert "--confirm prod" in cli("forget", name, "--yes").stderr
+    assert cli("forget", os.environ["API"], "--yes", "--confirm", "prod").returncode == 0
+    assert (cli(*production).returncode, len(server.requests)) == (0, 3)
+
+
+def test_a_file_that_is_sent_whole_is_a_repeat_under_any_job_id(server, write):
+    server.script = [lambda request: {"id": len(server.requests)}]
+    steps = [
+        o.Http("Job", url="/jobs", text="{}", every_run=True),
+        o.Http("Upload", url="/jobs/{{data.Job.response.id}}", body="inputs.rows"),
+        o.Http("Commit", url="/jobs/{{data.Job.response.id}}/commit", text="{}"),
+    ]
+    flow = flow_to(server, *steps, inputs={"rows": {"type": "file"}})
+    ended = [flow.run({"rows": write("rows.json", text)}).status for text in ("[1]", "[2]", "[1]")]
+
+    assert (ended, [request.text for request in server.requests].count("[1]")) == (
+        ["succeeded", "succeeded", "failed"],
+        1,
+    )
+
+
+def test_what_a_parent_hands_to_a_child_is_compared_less_its_place(server):
+    post = o.Http("Post", text='{"n": "{{inputs.n}}", "p": "{{inputs.p}}", "rows": {{document.asJSON()}} }')
+    child = o.Flow("child", inputs={"n": {}, "p": {}}, steps=[post])
+    send = o.Trigger("Send", flow=child, document="batch", inputs={"n": "batch.number", "p": "inputs.period"})
+
+    def night(items, period):
+        return changes(
+            load(server, items, steps=[send], flow=PERIOD, size=1, **NIGHTLY).run({"period": period})
+        )
+
+    night(pay(a=1, b=1), "Jan")
+    assert [night(pay(b=1, a=2), period) for period in ("Jan", "Feb")] == [(0, 1, 1, 0), (0, 2, 0, 0)]

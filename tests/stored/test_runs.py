@@ -1,6 +1,9 @@
 """Runs that the release made are shown, resumed, retried and guarded by today's code."""
 
 import json
+import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
 from loads import ids, sent
@@ -145,3 +148,45 @@ def test_a_purged_run_still_guards_what_it_delivered(python, then, cli, people, 
 
         assert codes(cli(*command, "--size", 2 if key else 1000, "--json").json) == {"repeat"}
         assert len(server.requests) == 1
+
+
+def test_migrated_keys_are_skipped_as_delivered_but_never_as_unchanged(then, cli, people):
+    with Server({}, 422, {}) as server:
+        command = ("batch", people, "--key", "item.id", "--post", server.url, "--size", 2, "--json")
+        then(*command[:-1])
+
+        assert cli(*command, "--skip-delivered").loop["filtered"] == 2
+        assert cli(*command, "--skip-unchanged").loop["filtered"] == 3
+        assert sent(server)[2:] == [[3, 4], [5], [1, 2]]
+        assert cli(*command, "--skip-unchanged").loop["filtered"] == 5
+
+        assert o.forget(server.url, yes=True).records == 5
+        assert cli(*command).loop["accepted"] == 5
+
+
+def test_the_migration_frees_a_claim_whose_request_never_left(then, cli, people, home):
+    with Server({}) as server:
+        command = ("batch", people, "--key", "item.id", "--post", server.url, "--size", 3, "--skip-delivered")
+        old = then(*command)
+        with closing(sqlite3.connect(home / "runs" / old["run"] / "ledger.sqlite")) as own, own:
+            own.execute("DELETE FROM writes WHERE batch = 2")  # As after a kill between the two ledgers.
+
+        assert (cli(*command).returncode, sent(server)[2:]) == (0, [[4, 5]])
+
+
+def test_a_run_whose_own_ledger_was_lost_stays_guarded(then, cli, people, home):
+    with Server({}) as server:
+        command = ("batch", people, "--key", "item.id", "--post", server.url)
+        shutil.rmtree(home / "runs" / then(*command)["run"])
+
+        assert [codes(cli(*command, *more, "--json").json) for more in ([], ["--size", 2])] == [
+            {"repeat"}
+        ] * 2
+        assert len(server.requests) == 1
+
+
+def test_the_release_refuses_a_migrated_ledger(then, people):
+    then("batch", people)
+    assert len(o.runs()) == 1
+
+    assert codes(then("batch", people)) == {"ledger_newer"}

@@ -19,11 +19,10 @@ from orchestrate.batching import Batch, Batching
 from orchestrate.data import Document, Source, encode
 from orchestrate.engine.context import Context, Pass
 from orchestrate.engine.outputs import NeedsResult
-from orchestrate.engine.step import Step
+from orchestrate.engine.sketch import Sketch, StepSketch, programs_in
 from orchestrate.errors import OrchestrateError
-from orchestrate.expressions import Expression, Scope, TextTemplate, usage_of
+from orchestrate.expressions import Scope, usage_of
 from orchestrate.ledger.repeats import HASH_BYTES
-from orchestrate.options import Options, everything_in
 
 _OF_THE_MOMENT = re.compile(
     r"\w+\.now|random\..*|lp\.(sentOn|sequencedValue|\w+EventWid).*|context\.orchestrateId"
@@ -52,37 +51,23 @@ def less_api_version(body: bytes) -> bytes:
     return _API_VERSION.sub(b"", body)
 
 
-def _programs_in(part: Any) -> list[Any]:
-    inner = everything_in(part) if isinstance(part, Options) else [part]
-    return [each for each in inner if isinstance(each, Expression | TextTemplate) or callable(each)]
-
-
-def _own_steps(part: Options) -> Iterator[Step]:
-    """The steps of one flow, and not those of the flows that it runs."""
-    for _, value in part.parts():
-        if isinstance(value, Step):
-            yield value
-        if isinstance(value, Options) and value is not getattr(part, "flow", None):
-            yield from _own_steps(value)
-
-
 class Dependence:
     """What some expressions depend on, followed through the steps and the parent flows that they read."""
 
-    def __init__(self, root: Any, loop: str, sees_item: bool) -> None:
-        self._root, self._loop, self._sees_item = root, loop, sees_item
-        self._followed: set[int] = set()
+    def __init__(self, sketch: Sketch, loop: str, sees_item: bool) -> None:
+        self._sketch, self._loop, self._sees_item = sketch, loop, sees_item
+        self._following: set[int] = set()
         self.varies = False  # With the clock, chance, a write's reply or the place in a loop.
         self.is_opaque = False  # A Python function hides what it reads.
         self.reads_a_reply = False
         self.wording: list[str] = []
-        self.values: list[tuple[_Value, Any]] = []  # Each with the flow in whose scope it is read.
-        self.loop_values: list[tuple[_Value, Any]] = []  # Those that an outer loop or a group gives.
+        self.values: list[tuple[_Value, str]] = []  # Each with the flow in whose scope it is read.
+        self.loop_values: list[tuple[_Value, str]] = []  # Those that an outer loop or a group gives.
         self.fields: dict[str, None] = {}  # Of the record. The empty name is all of it.
 
-    def follow(self, programs: Sequence[Any], flow: Any) -> None:
-        programs = [each for each in programs if id(each) not in self._followed]
-        self._followed.update(map(id, programs))
+    def follow(self, programs: Sequence[Any], flow: str) -> None:
+        programs = [each for each in programs if id(each) not in self._following]  # A flow may run itself.
+        self._following.update(map(id, programs))
         usage = usage_of(programs)
         self.wording += [each.source for each in programs if isinstance(getattr(each, "source", 0), str)]
         if usage.functions:
@@ -94,8 +79,9 @@ class Dependence:
                 self.values += [(call.evaluate, flow), (_tenant_maps, flow)]
         for path, node in usage.paths.items():
             self._follow_path(path, partial(_named, path) if len(path) == 1 else node.evaluate, flow)
+        self._following.difference_update(map(id, programs))
 
-    def _follow_path(self, path: tuple[str, ...], value: _Value, flow: Any) -> None:
+    def _follow_path(self, path: tuple[str, ...], value: _Value, flow: str) -> None:
         is_own = path[:2] == ("data", self._loop)
         root, *rest = path[2:] or ("item",) if is_own else path
         if root in _PLACE_IN_A_LOOP or (root == "batch" and rest[:1] and rest[0] in _PLACE_IN_A_LOOP):
@@ -107,7 +93,7 @@ class Dependence:
             self.varies |= rest[0] == "first"
             self.fields[rest[1] if rest[0] == "first" and rest[1:] else ""] = None
         elif root == "data":
-            for step in _own_steps(flow):
+            for step in self._sketch.steps.get(flow, ()):
                 if rest[:1] in ([], [step.name]) and step.name != self._loop:
                     self._follow_step(
                         step, rest[1:], value if rest[1:] else partial(_result, step.name), flow
@@ -117,49 +103,46 @@ class Dependence:
         elif root != "batch" or rest:
             self.loop_values.append((value, flow))
 
-    def _follow_step(self, step: Step, output: list[str], value: _Value, flow: Any) -> None:
-        if hasattr(step, "carries_records") and output[:1] not in (["summary"], []):
-            if _PLACE_IN_A_LOOP.intersection(output[:2] if output[0] == "batch" else output[:1]):
+    def _follow_step(self, step: StepSketch, output: list[str], value: _Value, flow: str) -> None:
+        if step.kind == "loop":
+            if _PLACE_IN_A_LOOP.intersection(output[:2] if output[:1] == ["batch"] else output[:1]):
                 self.varies = True
-            else:
+            elif output and output[0] != "summary":
                 self.loop_values.append((value, flow))
-        elif step.is_quiet or step.may_write:
-            self.varies |= step.may_write
-            chosen = getattr(step, "set", {}).get(output[0]) if output else None
-            self.follow(
-                [chosen] if chosen else _programs_in(step) if step.is_quiet or step.writes else [], flow
-            )
+        elif step.kind == "writes":
+            self.varies = True
+            self.fields |= {"": None} if step.in_a_loop else {}  # Its reply may be about the record.
+        elif programs := step.outputs.get(output[0] if output else "", step.outputs.get("")):
+            self.follow(programs, flow)
         else:
-            self.reads_a_reply = True
+            self.reads_a_reply |= step.kind == "reads"
             self.values.append((value, flow))
 
-    def _follow_callers(self, root: str, name: list[str], value: _Value, flow: Any) -> None:
+    def _follow_callers(self, root: str, name: list[str], value: _Value, flow: str) -> None:
         """What a parent hands over counts as it is, unless the parent's own expression varies."""
         before, self.varies = self.varies, False
-        for parent in filter(lambda part: hasattr(part, "every_connection"), everything_in(self._root)):
-            for step in _own_steps(parent):
-                if getattr(step, "flow", None) is flow:
-                    inputs: Mapping[str, Any] = getattr(step, "inputs", {})
-                    handed = [inputs[each] for each in name or inputs if each in inputs]
-                    handed = handed if root == "inputs" else getattr(step, "document", [])
-                    self.follow([program for each in handed for program in _programs_in(each)], parent)
+        for parent, steps in self._sketch.steps.items():
+            for step in (step for step in steps if step.child == flow):
+                for each in (name or filter(None, step.inputs)) if root == "inputs" else [""]:
+                    self.follow(step.inputs.get(each, ()), parent)
         if root == "inputs" and not self.varies:
             self.values.append((value, flow))
         self.varies |= before
 
 
 @lru_cache(maxsize=256)
-def _dependence(programs: tuple[Any, ...], flow: Any, root: Any, loop: str, sees_item: bool) -> Dependence:
-    found = Dependence(root, loop, sees_item)
-    found.follow([program for part in programs for program in _programs_in(part)], flow)
+def _dependence(
+    programs: tuple[Any, ...], flow: str, sketch: Sketch, loop: str, sees_item: bool
+) -> Dependence:
+    found = Dependence(sketch, loop, sees_item)
+    found.follow([program for part in programs for program in programs_in(part)], flow)
     return found
 
 
 def dependence_of(programs: Sequence[Any], context: Context, level: Pass | None) -> Dependence:
     """For expressions of the step at hand, whose records are those of this pass."""
     loop, sees_item = (level.loop.name, not level.batch.fragments) if level else ("", False)
-    flows: tuple[Any, Any] = context.flow, context.session.flow
-    return _dependence(tuple(programs), *flows, loop, sees_item)
+    return _dependence(tuple(programs), context.flow.name, context.session.flow.sketch, loop, sees_item)
 
 
 def _named(path: tuple[str, ...], scope: Scope) -> Any:
@@ -180,10 +163,10 @@ def _tenant_maps(scope: Scope) -> Any:
     return scope.names.get("tenant", {}).get("maps")
 
 
-def values_of(values: Sequence[tuple[_Value, Any]], context: Context, level: Pass | None) -> Iterator[Any]:
+def values_of(values: Sequence[tuple[_Value, str]], context: Context, level: Pass | None) -> Iterator[Any]:
     """Those that cannot be read here are left out: the request was built without them."""
     for value, flow in values:
-        scope = level.scope if level and flow is not context.flow else context.scope
+        scope = level.scope if level and flow != context.flow.name else context.scope
         with suppress(OrchestrateError, NeedsResult):
             yield value(scope)
 
@@ -224,7 +207,7 @@ class _Content:
         if self._is_keyed or not dependence.is_opaque:
             self.add_values(dependence.values)
 
-    def add_values(self, values: Sequence[tuple[_Value, Any]]) -> None:
+    def add_values(self, values: Sequence[tuple[_Value, str]]) -> None:
         self.shared += map(_packed, values_of(values, self._context, self._level))
 
 
@@ -246,7 +229,7 @@ def contents_of(
         content.add(of_body, body if batch.count == 1 else None)
     if fragments and isinstance(rules, Batching):
         fold = rules.fold
-        place: tuple[Any, Any, str] = level.flow, context.session.flow, level.loop.name
+        place = level.flow, context.session.flow.sketch, level.loop.name
         of_item = _dependence((fold.item, fold.value), *place, True)
         of_frame = _dependence((fold.header, fold.footer), *place, False)
         content.add(of_frame, batch.header + batch.footer)
@@ -274,7 +257,7 @@ def _inner_wording(context: Context, level: Pass, of_body: Dependence) -> Iterat
     inner = context.current
     while inner is not None and inner is not level:
         if isinstance(rules := inner.loop.rules(), Batching):
-            yield from (each.source for each in _programs_in(rules.fold) if isinstance(each.source, str))
+            yield from (each.source for each in programs_in(rules.fold) if isinstance(each.source, str))
         inner = inner.outer
 
 

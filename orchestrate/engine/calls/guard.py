@@ -15,7 +15,7 @@ from orchestrate.engine.context import Context, Pass
 from orchestrate.engine.control import Cached
 from orchestrate.engine.survey import Standing, Survey
 from orchestrate.errors import OrchestrateError
-from orchestrate.ledger.destination import Destination, address_in, origin_in, salted
+from orchestrate.ledger.destination import Destination, address_in, origin_in, paths_above, salted
 from orchestrate.ledger.entries import LoopEntry
 from orchestrate.ledger.repeats import Holding, Offer, Policy, Repeat, doubt_about, problems_of, repeats_among
 from orchestrate.outcomes import Outcome
@@ -48,7 +48,7 @@ class Guard:
         if rehearsal is None and not (session.mode == "plan" and any(map(_streams, _passes_around(context)))):
             return
         is_empty = self._journal.register_is_empty(origin_in(self._call.addressing.url))
-        if is_empty and (session.again or self._asked != "skip_unchanged"):
+        if is_empty and (session.again or self._asked not in ("skip_unchanged", "resend_delivered")):
             return
         offers, holdings, repeats = [], [], Counter[Repeat]()
         for offer, level, positions in self._offers(with_contents=not is_empty):
@@ -59,11 +59,21 @@ class Guard:
                 offers.append(offer)
                 holdings.append(held)
         repeats += repeats_among(offers, holdings)
+        if rehearsal is not None and self._may_be_a_rerun():
+            is_as_held = all(each and each.is_unchanged for held in holdings for each in held)
+            last = holdings[-1][0] if is_as_held else None
+            rehearsal.survey().add_resend(Repeat("request", context.step_path, last.run) if last else None)
         if rehearsal is None:
             for problem in problems_of(repeats):
                 context.warn(*problem)
         elif repeats:
             rehearsal.survey().add_repeats(repeats)
+
+    def _may_be_a_rerun(self) -> bool:
+        """`resend_delivered` lets known records go, but not a whole load that is the last one over again."""
+        session, passes = self._context.session, list(_passes_around(self._context))
+        is_checked = session.number == 1 and not (session.again or self._call.may_repeat)
+        return self._asked == "resend_delivered" and is_checked and passes[-1].is_rehearsed
 
     def _offers(self, with_contents: bool = True) -> Iterator[tuple[Offer, Pass | None, Sequence[int]]]:
         """Each offer, with its pass and the positions of its records there."""
@@ -103,6 +113,7 @@ class Guard:
             address_in(addressing.url, salt),
             context.session.flow.name,
             context.step_path,
+            within=paths_above(addressing.url, salt),
             account=call.account,
             tenant=addressing.tenant,
             operation=addressing.operation,
@@ -145,7 +156,8 @@ class Guard:
         if batch.keys:
             offer.known_by, offer.records = "key", picked(batch.keys, positions)
             offer.contents = self._with_groups(level, positions, contents)
-            scope = f"{destination.flow} {destination.step.rpartition('/')[2]} {call.destination}"
+            step = destination.step.rpartition("/")[2]
+            scope = f"{destination.flow} {step} {call.hashed_as or call.destination}"
             offer.key_scope = sha256(scope.encode()).hexdigest()[:16]
         inside = list(_passes_around(context))[: destination.depth]
         if offer.is_spread or context.write_follows or any(each.write_follows for each in inside):
@@ -215,6 +227,7 @@ class Guard:
 
     def _standing(self, offer: Offer, holding: Holding) -> tuple[int, str] | Repeat:
         step, run, by_content = offer.destination.step, holding.run, offer.policy == "skip_unchanged"
+        url = offer.destination.url
         if holding.doubted:
             return doubt_about(offer.destination, run, holding.doubted)
         if offer.policy == "refuse" and not holding.is_named:
@@ -222,7 +235,7 @@ class Guard:
         if by_content and not holding.is_unchanged:
             return Repeat("newer", step, run) if holding.is_newer else (Standing.CHANGED.value, "")
         if offer.known_by == "key" and (holding.refused_again if by_content else holding.refused_by):
-            return Repeat("refused", step, holding.refused_by, offer.destination.url)
+            return Repeat("refused", step, holding.refused_by, "URL" if "***" in url else url)
         outcome = holding.followed and self._context.session.control.outcome_in(run, *holding.followed)
         if holding.is_unknown or outcome is Outcome.UNKNOWN:
             return (

@@ -138,7 +138,7 @@ class BatchRun:
                 replay_only,
                 self.parts.inherited_by(part),
                 outer.current,
-                outer.flow,
+                outer.flow.name,
                 outer.scope,
                 outer.write_follows,
                 is_rehearsed=outer.effects.rehearsal is not None,
