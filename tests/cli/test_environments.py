@@ -118,6 +118,8 @@ def test_a_name_is_refused_for_other_records_in_memory_and_is_free_after_an_inva
         assert posting(server, 2, 2, expect={"count": 9}).run(name="night").status == "invalid"
         assert posting(server, 2, 2).run(name="night").status == "succeeded"
         assert posting(server, 3, 2).run(name="night").errors[0].code == "name_taken"
+    with Server({}) as other:
+        assert "other URLs" in posting(other, 2, 2).run(name="night").errors[0].message
     assert sent(server) == [[1, 2]]
 
 

@@ -143,6 +143,22 @@ def test_data_that_a_parent_hands_on_never_reads_a_variable(monkeypatch):
     assert "expected text" in summary.errors[0].message
 
 
+def test_a_session_that_a_child_reads_by_path_and_a_key_in_a_query_are_secrets(home):
+    reply = "<r><Sid>onlyletters</Sid><token_type>Bearer</token_type></r>"
+    found = {"sid": 'data.Open.response.stringAtXPath("//Sid")'}
+    child = o.Flow("child", steps=[o.Http("Open", url="/open")], outputs=found)
+    send = post(
+        "Send", text="1", headers={"Cookie": "sid={{data.Child.sid}}"}, query={"api_key": "{{inputs.it}}"}
+    )
+    with routed(open=[reply], send=[Answer(400, "Bearer onlyletters is over")]) as server:
+        summary = flow_to(server, o.Call("Child", flow=child), send, inputs={"it": "text"}).run(
+            {"it": "open-sesame"}
+        )
+    assert "Bearer *** is over" in summary.errors[0].message
+    assert not in_ledger(home, "onlyletters")
+    assert not in_ledger(home, "open-sesame")
+
+
 def test_an_id_in_a_header_is_no_secret():
     with Server(Answer(400, {"error": "order-12345678 is closed"})) as server:
         step = post("Send", text="1", headers={"Idempotency-Key": "{{inputs.order}}"})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
@@ -13,7 +14,6 @@ from orchestrate.connectors import (
     Retry,
     Verdict,
     holds_placeholder,
-    is_like_a_token,
     names_a_credential,
 )
 from orchestrate.connectors.jobs import Receipt
@@ -25,6 +25,8 @@ from orchestrate.engine.outputs import NeedsResult
 from orchestrate.errors import InputError, Problem, StepError
 from orchestrate.expressions import TextTemplate
 from orchestrate.outcomes import Judgement, Outcome
+
+_USUAL_HEADERS = ("content-", "connection", "cache-", "transfer-", "vary", "server", "pragma")
 
 
 class Addressing(NamedTuple):
@@ -120,11 +122,14 @@ def attempt(context: Context, call: OutgoingCall, timeout: float | None) -> Atte
 
 
 def _credentials_in(reply: Any, fields: set[str]) -> list[str]:
-    """The fields of a login's reply that are used or named as credentials, or else all that could be one."""
+    """The fields of a login's reply that are credentials. If the flow names none, all that could be one."""
     texts = [(name, text) for name, text in _texts_in(reply, "") if len(text) >= 4]
-    named = [text for name, text in texts if name in fields or names_a_credential(name)]
-    return named or [
-        text for name, text in texts if is_like_a_token(text) and not name.startswith("content-")
+    used = [text for name, text in texts if name in fields]
+    words = [(name, text) for name, text in texts if len(text) >= 8 and not re.search(r"\s|://", text)]
+    return used + [
+        text
+        for name, text in words
+        if names_a_credential(name) or not (used or name.startswith(_USUAL_HEADERS))
     ]
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from orchestrate.data import Document, DocumentSource, Files, Source, encode, source_of
 from orchestrate.engine.flow import FlowModel
+from orchestrate.engine.run.identity import destinations_of
 from orchestrate.errors import EvaluationError, FlowError
 from orchestrate.expressions import Expression
 from orchestrate.ledger.entries import RunEntry
@@ -27,18 +28,27 @@ def holding_its_name(home: Home, run: RunEntry) -> AbstractContextManager[None]:
     return home.working_on(run.name, home.folder / "names" / sha256(encode(_identity(run))).hexdigest())
 
 
-def earlier_of_its_name(home: Home, run: RunEntry) -> RunEntry | None:
+def earlier_of_its_name(home: Home, run: RunEntry, flow: FlowModel) -> RunEntry | None:
     """The earlier run of this name, flow and environment. One that never got under way does not count."""
     for earlier in home.runs():
         if _identity(earlier) == _identity(run) and earlier.ending != "invalid" and earlier.files is not None:
-            if earlier.source_hash != run.source_hash:
-                cause = f'Run {earlier.id} has the name "{run.name}", and another source or other inputs.'
+            if difference := _difference(earlier, run, flow):
+                cause = f'Run {earlier.id} has the name "{run.name}", and {difference}.'
                 fix = (
                     f"Give this run another name, or finish that one with `orchestrate resume {earlier.id}`."
                 )
                 raise FlowError(f"{cause} {fix}", code="name_taken")
             return earlier
     return None
+
+
+def _difference(earlier: RunEntry, run: RunEntry, flow: FlowModel) -> str:
+    if earlier.source_hash != run.source_hash:
+        return "another source or other inputs"
+    if earlier.flow_hash != run.flow_hash:
+        return "other steps or options"
+    is_elsewhere = run.mode == "live" and earlier.destinations != destinations_of(flow, earlier.seed)
+    return "other URLs" if is_elsewhere else ""
 
 
 def source_hash(flow: FlowModel, inputs: Mapping[str, Any]) -> str:

@@ -89,7 +89,7 @@ class Runner:
             run.source_hash = source_hash(
                 flow, {k: v for k, v in inputs.items() if k not in self.secrets.inputs}
             )
-            if (earlier := earlier_of_its_name(home, run)) is None:
+            if (earlier := earlier_of_its_name(home, run, flow)) is None:
                 return self._start(run, flow, given, inputs)
             if earlier.status != "succeeded" or earlier.settled:
                 return self.go_on(earlier.id, given, False, None)

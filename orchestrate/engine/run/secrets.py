@@ -53,7 +53,7 @@ def secret_sources(flow: FlowModel, given: Mapping[str, Any]) -> SecretSources:
 
 def _credentials_in(step: Step) -> Iterator[Names]:
     """What the step reads for a header or a query parameter that carries a credential."""
-    headers = getattr(step, "headers", {})
+    headers = {**getattr(step, "headers", {}), **getattr(step, "query", {})}
     yield from usage_of(value for name, value in headers.items() if names_a_credential(name)).paths
     if (url := getattr(step, "url", None)) and isinstance(url.source, str):
         for name, value in re.findall(r"[?&]([\w.-]+)=([^&]*)", url.source):
