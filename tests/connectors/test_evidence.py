@@ -307,6 +307,7 @@ def test_a_reply_that_unpacks_past_the_limit_is_unknown():
 @pytest.mark.parametrize(
     ("body", "coding"),
     [(gzip.compress(b'{"n"') + gzip.compress(b": 7}"), "gzip"), (zlib.compress(b'{"n": 7}'), "deflate")],
+    ids=["gzip", "deflate"],
 )
 def test_a_whole_compressed_reply_is_read(body, coding):
     with Server(labelled(body, "application/json", **{"Content-Encoding": coding})) as server:

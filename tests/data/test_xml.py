@@ -158,7 +158,7 @@ def test_lines_are_right_behind_a_large_section_that_is_not_selected(saved):
         b"\xef\xbb\xbf" + HR.encode(),
         HR.encode("utf-16"),
         f"\n <?xml version='1.0'?>{HR}".encode(),
-        gzip.compress(HR.encode()),
+        gzip.compress(HR.encode(), mtime=0),
     ],
 )
 def test_marks_and_gzip_change_nothing(saved, content):
