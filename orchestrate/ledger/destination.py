@@ -38,6 +38,7 @@ class Destination(msgspec.Struct, frozen=True, omit_defaults=True):
     operation: str | None = None
     access: str | None = None  # A salted hash of the header values, static keys and environment.
     name: str = ""
+    key: str | None = None  # How the records' key is worded; empty if they have none.
 
     @property
     def default_name(self) -> str:

@@ -21,7 +21,15 @@ from orchestrate.errors import InputError
 from orchestrate.ledger.database import Database
 from orchestrate.ledger.destination import Destination, Likeness
 from orchestrate.ledger.entries import RunEntry, WriteEntry
-from orchestrate.ledger.repeats import HASH_BYTES, Holding, Offer, problems_of, repeats_among
+from orchestrate.ledger.repeats import (
+    GROUP_BYTES,
+    HASH_BYTES,
+    SENT_BYTES,
+    Holding,
+    Offer,
+    problems_of,
+    repeats_among,
+)
 from orchestrate.outcomes import Outcome
 
 # A write's `outcomes` are a letter for the request and, unless all fared alike, one for each position from 1.
@@ -42,6 +50,8 @@ _LETTERS = {outcome: outcome.value[:1].encode() for outcome in Outcome}
 _OUTCOME = "substr(outcomes, min(max(position, 0) + 1, length(outcomes)), 1)"
 _ROWS = "register CROSS JOIN sendings ON id = sending WHERE register.origin = ?"
 _HELD = f"{_OUTCOME} IN (x'61', x'75')"
+_SENT = f"substr(content, 1, {SENT_BYTES})"
+_LIKE = ("key", "address", "name")
 _IN_A_QUERY = 900
 _MOST_REMEMBERED = 50_000
 
@@ -100,6 +110,7 @@ class Register:
         self._index = index
         self._runs: dict[str, RunEntry] = {}
         self._sendings: dict[int, tuple[str, _Details]] = {}
+        self._wordings: dict[str, set[str]] = {}
         self._has_used: dict[tuple[str, str, str], bool] = {}
 
     @cached_property
@@ -141,7 +152,7 @@ class Register:
         """What other runs have left at the destination, for each record of the offer."""
         with self._index.lock:
             if (last := self._last_accepted(offer)) is None:
-                return self._compared(run, offer)[0]
+                return self._with_other_keys(run, offer, self._compared(run, offer)[0])
             # Nearly every key of a nightly feed was last accepted here, and then nothing else bears on it.
             plain = {mark: self._plain_holding(run, offer, mark) for mark in set(last) if mark}
             held = list(map(plain.get, last))
@@ -149,7 +160,55 @@ class Register:
                 odd = [at for at, mark in enumerate(last) if mark is not None and held[at] is None]
                 for at, holding in zip(odd, self._compared(run, offer, odd)[0], strict=True):
                     held[at] = holding
+            return self._with_other_keys(run, offer, held)
+
+    def _with_other_keys(
+        self, run: RunEntry, offer: Offer, held: list[Holding | None]
+    ) -> list[Holding | None]:
+        """Find by content the records that went before the loop's key was added, reworded or dropped."""
+        destination = offer.destination
+        if (
+            destination.key is None
+            or None not in held
+            or not (wordings := self._other_keys(run, destination))
+        ):
             return held
+        contents: Any = offer.contents or offer.records
+        wanted = {at: contents[at][:SENT_BYTES] for at, holding in enumerate(held) if holding is None}
+        origin, sent = self._origin(destination.origin), list(set(wanted.values()))
+        rows = (
+            self._rows(origin, run.id, [each + bytes(GROUP_BYTES) for each in sent]) if "" in wordings else []
+        )
+        rows += self._rows(origin, run.id, sent, _SENT) if any(wordings) else []
+        earlier = {id: self._earlier(run, destination, id) for id in {row[1] for row in rows}}
+        found: dict[bytes, list[Any]] = defaultdict(list)
+        for row in rows:
+            if earlier[row[1]].details.destination.key != destination.key:
+                found[(row[3] or row[0])[:SENT_BYTES]].append(row)
+        by_content = msgspec.structs.replace(offer, known_by="content")
+        for at, content in wanted.items():
+            if content in found:
+                held[at] = self._holding(run, by_content, b"", found[content], earlier)
+        return held
+
+    def _other_keys(self, run: RunEntry, destination: Destination) -> set[str]:
+        """The other wordings of a key under which this step, address or name has been sent records."""
+        if destination.writer not in self._wordings:
+            key, address, name = (
+                f"json_extract(CAST(details AS TEXT), '$.destination.{each}')" for each in _LIKE
+            )
+            near = f"(writer = ? OR {address} = ? OR {name} = ? OR writer LIKE ? || ' %')"
+            query = (
+                f"SELECT DISTINCT {key} FROM sendings WHERE origin = ? AND run != ? AND {key} != ? AND {near}"
+            )
+            place = destination.writer, destination.address, destination.name, destination.name
+            rows = self._index.sql(query, [self._origin(destination.origin), run.id, destination.key, *place])
+            self._wordings[destination.writer] = {wording for (wording,) in rows}
+            if any(wording for (wording,) in rows):  # It slows every write, so it is made only when needed.
+                self._index.sql(
+                    f"CREATE INDEX IF NOT EXISTS register_by_content ON register (origin, {_SENT})"
+                )
+        return self._wordings[destination.writer]
 
     def _last_accepted(self, offer: Offer) -> list[Any] | None:
         """For each key, its last write: negated if the content differs, 0 if not accepted, None for none."""
@@ -172,11 +231,13 @@ class Register:
         row = _Row("", id, 0, b"" if mark > 0 else None, _ACCEPTED, None)
         return self._holding(run, offer, b"", [row], {id: write})
 
-    def _rows(self, origin: int | None, run: str, records: Sequence[str | bytes]) -> list[Any]:
+    def _rows(
+        self, origin: int | None, run: str, records: Sequence[str | bytes], column: str = "record"
+    ) -> list[Any]:
         rows: list[Any] = []
         for start in range(0, len(records) if origin else 0, _IN_A_QUERY):
             some = records[start : start + _IN_A_QUERY]
-            where = f"run != ? AND record IN ({','.join('?' * len(some))})"
+            where = f"run != ? AND {column} IN ({','.join('?' * len(some))})"
             columns = f"record, sending, position, content, {_OUTCOME}, server_id"
             rows += self._index.sql(f"SELECT {columns} FROM {_ROWS} AND {where}", [origin, run, *some])
         return rows
@@ -246,7 +307,8 @@ class Register:
 
         def is_named(row: _Row) -> bool:
             write = earlier[row.sending]
-            return write.run.id in run.skip_sent_by and write.details.time <= run.started
+            is_asked_for = offer.known_by == "content" and offer.policy == "skip_delivered" and row in held
+            return (is_asked_for or write.run.id in run.skip_sent_by) and write.details.time <= run.started
 
         if offer.known_by == "key":
             row = candidates[-1]
@@ -268,6 +330,7 @@ class Register:
             refused_again=bool(refuser and refuser.again),
             is_newer=offer.known_by == "key" and write.run.started > run.started and not is_doubted,
             is_recent=write.details.time > run.started,
+            by_content=offer.known_by == "content",
             is_named=is_named(row),
             copies=tuple((earlier[each.sending].run.id, each.outcome == _UNKNOWN) for each in copies),
             followed=(details.loop, details.numbers[abs(row.position) - 1]) if details.numbers else None,
@@ -312,7 +375,11 @@ class Register:
             is_first = is_trial or self.is_empty_for(origin, run.id)
             found = (([], iter(())) if is_first else self._compared(run, offer) for offer in offers)
             compared = [(held, list(same)) for held, same in found]
-            if repeats := repeats_among(offers, [held for held, _ in compared]):
+            holdings = [
+                self._with_other_keys(run, offer, held)
+                for offer, (held, _) in zip(offers, compared, strict=True)
+            ]
+            if repeats := repeats_among(offers, holdings):
                 raise InputError(problems_of(repeats))
             id = self._origin(origin)
             rows = ((id, *row[:3]) for _, same in compared for row in _needless(same))

@@ -14,7 +14,9 @@ from orchestrate.ledger.destination import PYTHON, Destination
 # What is to happen to a record that the destination holds. "send" is for `--again` and for steps that are
 # safe to repeat. "note" is for a key that only has to be remembered.
 Policy = Literal["refuse", "skip_delivered", "skip_unchanged", "resend_delivered", "send", "note"]
-HASH_BYTES = 16  # Of a record's content.
+# A record's content is a hash of what is sent, and then one of its group's keys, or else zeros.
+SENT_BYTES, GROUP_BYTES = 12, 4
+HASH_BYTES = SENT_BYTES + GROUP_BYTES
 
 
 class Offer(msgspec.Struct):
@@ -44,6 +46,7 @@ class Holding(msgspec.Struct, frozen=True, eq=False):
     refused_again: bool = False  # That run sent the accepted content, on purpose.
     is_newer: bool = False  # `run` started after this run.
     is_recent: bool = False  # It was written after this run started.
+    by_content: bool = False  # It was sent with no key, or with one that was worded otherwise.
     is_named: bool = False  # `skip_sent_by` names the runs that sent it.
     copies: tuple[tuple[str, bool], ...] = ()  # With no key: each named run's copy, and if it is unknown.
     followed: tuple[str, int] | None = None  # Its loop and number there, if it was due further writes.
@@ -68,7 +71,7 @@ _WORDING = {
     f"send what has changed too, or `resend_delivered` to send all as updates. {_FINISH} {_AGAIN}",
     "content": "would repeat {records} that run {run} delivered, or left unknown, with the same content. To "
     f"send only the others, add --skip-sent-by {{run}}. {_FINISH} {_AGAIN}",
-    "doubt": "may or may not write where run {run} sent {records} of its source: {detail}",
+    "doubt": "has {records} that run {run} sent to what may or may not be the same destination: {detail}",
     "newer": "would overwrite {records} that the newer run {run} has sent. Start a new run instead.",
     "refused": "cannot tell whether the destination still holds {records} that it accepted once and then "
     "refused, in run {run}. If it was refreshed, run `orchestrate forget {detail}`. If not, send them with "
@@ -81,7 +84,7 @@ _WORDING = {
 def repeat_in(offer: Offer, holding: Holding) -> Repeat | None:
     """Why this record must not be sent now, if anything keeps it back."""
     policy, destination = offer.policy, offer.destination
-    if policy == "note" or (holding.is_named and offer.is_sifted):
+    if policy == "note" or (holding.is_named and holding.by_content and offer.is_sifted):
         return None
     is_update = policy in ("send", "resend_delivered", "skip_unchanged")
     if holding.is_newer and is_update and not (holding.is_unchanged and policy != "skip_unchanged"):
@@ -93,7 +96,7 @@ def repeat_in(offer: Offer, holding: Holding) -> Repeat | None:
         return doubt_about(destination, holding.run, holding.doubted)
     if policy == "skip_unchanged" and not (holding.is_recent and holding.is_unchanged):
         return None
-    return Repeat(offer.known_by, destination.step, holding.run)
+    return Repeat("content" if holding.by_content else offer.known_by, destination.step, holding.run)
 
 
 def doubt_about(destination: Destination, run: str, earlier: Destination) -> Repeat:

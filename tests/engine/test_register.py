@@ -554,3 +554,19 @@ def test_what_a_parent_hands_to_a_child_is_compared_less_its_place(server):
 
     night(pay(a=1, b=1), "Jan")
     assert [night(pay(b=1, a=2), period) for period in ("Jan", "Feb")] == [(0, 1, 1, 0), (0, 2, 0, 0)]
+
+
+@pytest.mark.parametrize(
+    "before", [{}, KEY, {"key": "item.pay", "group_by": "item.pay > 0"}], ids=["none", "id", "pay"]
+)
+def test_records_stay_known_when_the_key_is_added_reworded_or_dropped(server, before):
+    first = load(server, pay(a=1, b=2), **before).run()
+
+    for now in ({}, KEY):
+        assert is_refused(load(server, pay(c=3, b=2), **now).run(), "1 record ")
+    assert tally(load(server, pay(c=3, b=2)).run(skip_sent_by=[first.run])) == {"filtered": 1, "accepted": 1}
+    assert tally(load(server, pay(a=1, b=2, c=3, d=4), **SKIP).run()) == {"filtered": 3, "accepted": 1}
+    assert is_refused(load(server, pay(c=3), **NIGHTLY).run(), "--skip-sent-by")
+    assert load(server, pay(c=3), resend_delivered=True, **KEY).run().status == "succeeded"
+    assert tally(load(server, pay(c=3), **NIGHTLY).run()) == {"filtered": 1}
+    assert sent(server) == [["a", "b"], ["c"], ["d"], ["c"]]

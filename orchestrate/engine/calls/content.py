@@ -22,7 +22,7 @@ from orchestrate.engine.outputs import NeedsResult
 from orchestrate.engine.sketch import Sketch, StepSketch, programs_in
 from orchestrate.errors import OrchestrateError
 from orchestrate.expressions import Scope, usage_of
-from orchestrate.ledger.repeats import HASH_BYTES
+from orchestrate.ledger.repeats import GROUP_BYTES, HASH_BYTES, SENT_BYTES
 
 _OF_THE_MOMENT = re.compile(
     r"\w+\.now|random\..*|lp\.(sentOn|sequencedValue|\w+EventWid).*|context\.orchestrateId"
@@ -249,7 +249,8 @@ def contents_of(
         names = list(content.fields)
         own = [digest(each) + _fields_of(item, names) for each, item in zip(own, batch.records, strict=True)]
     shared = digest(b"".join(map(digest, content.shared)))
-    return [blake2b(shared + each, digest_size=HASH_BYTES).digest() for each in own]
+    no_group = bytes(GROUP_BYTES)
+    return [blake2b(shared + each, digest_size=SENT_BYTES).digest() + no_group for each in own]
 
 
 def _inner_wording(context: Context, level: Pass, of_body: Dependence) -> Iterator[str]:

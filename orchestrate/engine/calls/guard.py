@@ -17,7 +17,17 @@ from orchestrate.engine.survey import Standing, Survey
 from orchestrate.errors import OrchestrateError
 from orchestrate.ledger.destination import Destination, address_in, origin_in, paths_above, salted
 from orchestrate.ledger.entries import LoopEntry
-from orchestrate.ledger.repeats import Holding, Offer, Policy, Repeat, doubt_about, problems_of, repeats_among
+from orchestrate.ledger.repeats import (
+    GROUP_BYTES,
+    SENT_BYTES,
+    Holding,
+    Offer,
+    Policy,
+    Repeat,
+    doubt_about,
+    problems_of,
+    repeats_among,
+)
 from orchestrate.outcomes import Outcome
 
 _ASKED: tuple[Policy, ...] = ("skip_delivered", "skip_unchanged", "resend_delivered")
@@ -60,7 +70,11 @@ class Guard:
                 holdings.append(held)
         repeats += repeats_among(offers, holdings)
         if rehearsal is not None and self._may_be_a_rerun():
-            is_as_held = all(each and each.is_unchanged for held in holdings for each in held)
+            is_as_held = all(
+                each and each.is_unchanged and not (each.by_content and offer.contents)
+                for offer, held in zip(offers, holdings, strict=True)
+                for each in held
+            )
             last = holdings[-1][0] if is_as_held else None
             rehearsal.survey().add_resend(Repeat("request", context.step_path, last.run) if last else None)
         if rehearsal is None:
@@ -151,7 +165,9 @@ class Guard:
             route = [*call.addressing.route, *(template for template, _ in call.addressing.headers.values())]
             listed = context.current if found and context.current else level
             contents = contents_of(context, listed, call.body, call.addressing.body, route, bool(batch.keys))
-        destination = replace(destination, depth=list(_passes_around(context)).index(level))
+        key = getattr(level.loop.rules().key, "source", "")
+        wording = key if isinstance(key, str) else f"{getattr(key, '__qualname__', '')}()"
+        destination = replace(destination, depth=list(_passes_around(context)).index(level), key=wording)
         offer = Offer(destination, self._policy(level), "content", contents, is_spread=found is None)
         if batch.keys:
             offer.known_by, offer.records = "key", picked(batch.keys, positions)
@@ -162,7 +178,8 @@ class Guard:
         inside = list(_passes_around(context))[: destination.depth]
         if offer.is_spread or context.write_follows or any(each.write_follows for each in inside):
             offer.loop, offer.numbers = level.part.loop, picked(batch.numbers, positions)
-        if context.session.skip_sent_by and (entry := self._journal.get(LoopEntry, level.part.loop)):
+        may_skip = context.session.skip_sent_by or offer.policy.startswith("skip_")
+        if may_skip and (entry := self._journal.get(LoopEntry, level.part.loop)):
             offer.is_sifted = entry.is_sifted
         return offer
 
@@ -178,8 +195,10 @@ class Guard:
             members = self._journal.group_members(level.part.loop, set(groups))
         else:
             members = level.whole.group_members()
-        marked = zip(positions, contents, strict=True)
-        return [digest(b"%b%d" % (content, members[groups[at]])) for at, content in marked]
+        marks = {group: digest(b"%d" % members[group])[:GROUP_BYTES] for group in set(groups)}
+        return [
+            content[:SENT_BYTES] + marks[groups[at]] for at, content in zip(positions, contents, strict=True)
+        ]
 
     def _policy(self, level: Pass) -> Policy:
         asked = _asked_by(level) or (self._asked if level is self._levels[0] else None)
@@ -209,7 +228,7 @@ class Guard:
         held: Sequence[Holding | None],
     ) -> Counter[Repeat]:
         """Note where each record stands, and give the repeats that leaving records out does not answer."""
-        if offer.known_by == "content":
+        if any(holding and holding.by_content for holding in set(held)):
             held = _with_copies_counted(survey, offer, held)
         standings, repeats, counts = dict[Holding | None, tuple[int, str]](), Counter[Repeat](), Counter(held)
         for holding, count in counts.items():
@@ -230,8 +249,8 @@ class Guard:
         url = offer.destination.url
         if holding.doubted:
             return doubt_about(offer.destination, run, holding.doubted)
-        if offer.policy == "refuse" and not holding.is_named:
-            return Repeat(offer.known_by, step, run)
+        if (offer.policy == "refuse" or holding.by_content) and not holding.is_named:
+            return Repeat("content" if holding.by_content else offer.known_by, step, run)
         if by_content and not holding.is_unchanged:
             return Repeat("newer", step, run) if holding.is_newer else (Standing.CHANGED.value, "")
         if offer.known_by == "key" and (holding.refused_again if by_content else holding.refused_by):
@@ -249,11 +268,13 @@ def _with_copies_counted(
     survey: Survey, offer: Offer, held: Sequence[Holding | None]
 ) -> list[Holding | None]:
     """Of identical records, only as many are held as the named runs sent."""
-    named = {at: holding for at, holding in enumerate(held) if holding and holding.is_named}
-    met = survey.count_copies(offer.destination.writer, picked(offer.records, list(named)))
+    named = {
+        at: holding for at, holding in enumerate(held) if holding and holding.is_named and holding.by_content
+    }
+    met = survey.count_copies(offer.destination.writer, picked(offer.contents or offer.records, list(named)))
     counted = list(held)
     for (at, holding), before in zip(named.items(), met, strict=True):
-        if before >= len(holding.copies):
+        if offer.is_sifted or before >= len(holding.copies):
             counted[at] = None
         elif len(holding.copies) > 1:
             run, is_unknown = holding.copies[before]
