@@ -32,7 +32,7 @@ def print_summary(summary: Summary) -> None:
     for name, value in summary.outputs.items():
         say(f"{name}: {value if isinstance(value, str) else to_json(value).decode()}")
     _print_files(summary)
-    print_problems(summary.warnings, summary.errors)
+    print_problems(summary.warnings, summary.errors_by_cause())
     if summary.run is not None:
         _print_targets(summary)
         unsent = summary.status == "invalid" or not summary.requests

@@ -16,6 +16,7 @@ from orchestrate.connectors import Target, target_of
 from orchestrate.data import to_json, to_text
 from orchestrate.errors import LedgerError, OrchestrateError, Problem, Problems
 from orchestrate.ledger.accounts import Accounts, BatchAccount, Mark, mark_of
+from orchestrate.ledger.causes import Causes, RejectCause
 from orchestrate.ledger.database import Row
 from orchestrate.ledger.entries import (
     HELD_IN_PART,
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
 EXIT_CODES = {"succeeded": 0, "failed": 1, "invalid": 2, "unknown": 3, "paused": 4}
 WRITE_FAILED = "write_failed"  # The summary words these itself, from the ledger, record by record.
 _WORDING = {Outcome.REJECTED: "rejected", Outcome.UNKNOWN: "outcome unknown", Outcome.NOT_SENT: "not sent"}
+_NAMED_ONE_BY_ONE = 5
 _MORE = "… and {:,} more like that.".format
 
 
@@ -92,6 +94,7 @@ class Summary(msgspec.Struct):
     environment: str = ""
     targets: list[Target] = []  # The hosts and tenants that it wrote to, or that a plan would.
     exception: BaseException | None = None  # The first that a Python step raised, with its traceback.
+    causes: list[RejectCause] = []  # Of its rejected and invalid records, the commonest first.
 
     def __repr__(self) -> str:
         rows = self._table()
@@ -114,8 +117,18 @@ class Summary(msgspec.Struct):
         return f"{'Plan' if self.mode == 'plan' else 'Run'} {self.run or 'not started'}: {self.status}"
 
     def _problems(self) -> list[str]:
-        levels = (("warning", self.warnings), ("error", self.errors))
+        levels = (("warning", self.warnings), ("error", self.errors_by_cause()))
         return [f"{level}: {problem.message}" for level, problems in levels for problem in problems]
+
+    def errors_by_cause(self) -> list[Problem]:
+        """The errors, with a line for each cause in place of many for single records."""
+        codes = {"invalid_record" if cause.outcome == "invalid" else cause.outcome for cause in self.causes}
+        others = [e for e in self.errors if e.code not in codes or e.message.startswith("Step ")]
+        lines = len(self.errors) - len(others)
+        if lines <= _NAMED_ONE_BY_ONE or len(self.causes) >= lines:
+            return self.errors
+        causes = [Problem(cause.outcome, one_line(str(cause))) for cause in self.causes]
+        return [*others, *causes]
 
     def _table(self) -> list[list[str]]:
         """A row for each loop, with all the times that it ran added up."""
@@ -168,6 +181,8 @@ class Summary(msgspec.Struct):
             document["environment"] = self.environment
         if self.targets:
             document["targets"] = [target._asdict() for target in self.targets]
+        if self.causes:
+            document["causes"] = self.causes
         if self.reject_files:
             document["reject_files"] = self.reject_files
         if self.outputs:
@@ -204,6 +219,7 @@ class _Summariser:
     def __init__(self, journal: Journal, within: str | None, running: bool) -> None:
         self.journal, self.run, self.within, self.running = journal, journal.run, within, running
         self.errors, self.warnings = Problems(), Problems()
+        self.causes = Causes()
         self.unknown = self.failed = False
         self.destinations: set[tuple[str, str]] = set()
 
@@ -236,6 +252,7 @@ class _Summariser:
             requests=self.journal.count(AttemptEntry) if is_whole else len(self.entries(AttemptEntry)),
             documents=self.entries(DocumentEntry),
             reject_files=run.reject_files,
+            causes=self.causes.listed(),
             pauses=pauses if run.ending == "paused" else [],
             environment=run.environment,
             targets=sorted(target for target in targets if target.host),
@@ -310,6 +327,8 @@ class _Summariser:
         for aside in self.journal.find(AsideEntry, loop=loop.address):
             where = record_place(loop.source_of(aside.number), aside.number, aside.line, aside.key)
             self.errors.add(Problem("invalid_record", f"{where} was set aside: {aside.reason}"))
+            record = aside.key or f"record {aside.number}"
+            self.causes.add(step_path(loop.address), "invalid", aside.reason, [record])
 
     def name_failed_records(self, loop: LoopEntry, batch: BatchEntry, account: BatchAccount) -> None:
         members = None
@@ -318,6 +337,11 @@ class _Summariser:
             self.unknown |= mark.outcome is Outcome.UNKNOWN
             if not _is_worth_naming(mark):
                 continue
+            if mark.outcome is Outcome.REJECTED:
+                members = members or members_of(batch)
+                keys, numbers = members.keys, members.numbers
+                records = [(keys and keys[at]) or f"record {numbers[at]}" for at in positions]
+                self.causes.add(step_path(loop.address), "rejected", mark.message, records)
             if self.errors.has_room(mark.outcome):
                 members = members or members_of(batch)
                 self.errors.add(_failure(_place_of(loop, batch, members, positions), mark))
