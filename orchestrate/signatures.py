@@ -346,6 +346,8 @@ class ReadingOptions(TypedDict, total=False):
     merged: str | None
     layout: str | Path | None
     mixed_columns: bool | None
+    nest_by: str | None
+    child_sheets: str | Sequence[str] | None
 
 
 class ResultsOptions(TypedDict, total=False):
@@ -974,6 +976,8 @@ if TYPE_CHECKING:
         merged: str | None = None,
         layout: str | Path | None = None,
         mixed_columns: bool | None = None,
+        nest_by: str | None = None,
+        child_sheets: str | Sequence[str] | None = None,
     ) -> Source:
         """The records of a file, a folder, a glob, a zip, a list of those, an open file or bytes, read lazily."""
 

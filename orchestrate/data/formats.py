@@ -19,9 +19,10 @@ from orchestrate.data.convert import csv_line, fields_of_record, to_json, to_mar
 from orchestrate.data.document import FORMATS, Document, Format, ItemsPath, Record, add_format, format_named
 from orchestrate.data.files import unzipped
 from orchestrate.data.rejects import TYPES_FIELD, escaped, is_reject_file, path_among_rejects, types_of
+from orchestrate.data.row import Row
 from orchestrate.data.source import LINE_FIELD, REASON_FIELD, Layout, Rejected, Source
 from orchestrate.data.streams import open_private
-from orchestrate.data.tables.writing import inert, write_sheet
+from orchestrate.data.tables.writing import inert, write_sheet, write_sheets
 from orchestrate.data.xml_tree import end_tags, with_namespaces
 from orchestrate.errors import EvaluationError, InputError
 
@@ -48,8 +49,9 @@ class _BuiltIn(Format):
         return source
 
     def write_rejects(self, layout: Layout, rejects: Iterable[Rejected]) -> Document:
-        document = self.writer(layout, rejects)
-        if layout.has_stated_encoding and self.is_text and not document.content.startswith(BOM_UTF8):
+        document = (_nested if layout.sheets else self.writer)(layout, rejects)
+        is_text = FORMATS[document.format].is_text and self.is_text
+        if layout.has_stated_encoding and is_text and not document.content.startswith(BOM_UTF8):
             return Document(BOM_UTF8 + document.content, document.format)  # The mark wins over the option.
         return document
 
@@ -174,6 +176,16 @@ def _csv(layout: Layout, rejects: Iterable[Rejected]) -> Document:
 def _excel(layout: Layout, rejects: Iterable[Rejected]) -> Document:
     book, rows = io.BytesIO(), ([line, reason, *row.cells] for row, line, reason in rejects)
     write_sheet(book, chain([[LINE_FIELD, REASON_FIELD, *layout.columns]], rows), layout.sheet)
+    return Document(book.getvalue(), "excel")
+
+
+def _nested(layout: Layout, rejects: Iterable[Rejected]) -> Document:
+    from orchestrate.data.tables.nested_rejects import reject_sheets, rows_by_sheet
+
+    if layout.format == "csv" and len(layout.sheets[""]) == 1:
+        (rows,) = rows_by_sheet(layout, rejects)
+        return _csv(layout, ((Row(layout.columns, cells), line, why) for cells, line, why in rows))
+    write_sheets(book := io.BytesIO(), reject_sheets(layout, rejects))
     return Document(book.getvalue(), "excel")
 
 

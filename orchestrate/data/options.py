@@ -32,6 +32,8 @@ class ReadOptions(NamedTuple):
     defused: bool | None = None  # We wrote it, and put an apostrophe before each cell that could run.
     layout: Annotated[Path | str | None, "The layout of a fixed-width file."] = None
     mixed_columns: Annotated[bool | None, "Let files differ in columns. Absent cells are null."] = None
+    nest_by: Annotated[str | None, "The column whose value makes rows one record with repeated parts."] = None
+    child_sheets: Annotated[Sequence[str] | None, "The sheets whose rows are parts of those records."] = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Options at the end that are not set are left out, so that adding one changes no stored bytes."""
@@ -61,6 +63,10 @@ class ReadOptions(NamedTuple):
             options = options._replace(layout=str(Path(options.layout).absolute()))
         if options.separator in ("tab", "\\t"):
             options = options._replace(separator="\t")
+        if isinstance(options.child_sheets, str):
+            options = options._replace(child_sheets=[options.child_sheets])
+        if len(set(options.child_sheets or ())) < len(options.child_sheets or ()):
+            raise FlowError("child_sheets names a sheet twice, which would double its rows. Name it once.")
         if options.quote == "none":
             options = options._replace(quote="")
         quote = '"' if options.quote is None else options.quote

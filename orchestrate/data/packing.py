@@ -16,12 +16,12 @@ from msgspec import msgpack
 
 from orchestrate.data.document import Ancestors, Document, Record
 from orchestrate.data.options import ReadOptions
-from orchestrate.data.row import Header, Row
+from orchestrate.data.row import Header, NestedRow, Row
 from orchestrate.data.source import Source
 from orchestrate.data.values import RecordFields, fields_of_object, original
 from orchestrate.errors import EvaluationError
 
-DECIMAL, INTEGER, DATE, DATETIME, DOCUMENT, RECORD, ROW, TUPLE, PICKLED = range(1, 10)
+DECIMAL, INTEGER, DATE, DATETIME, DOCUMENT, RECORD, ROW, TUPLE, PICKLED, NESTED_ROW = range(1, 11)
 _NATIVE = frozenset({str, bytes, bool, float, type(None)})
 
 # Our classes that a value may hold: what a pickle calls each, which never changes, and where it is now.
@@ -33,6 +33,7 @@ PICKLED_CLASSES = {
     "orchestrate.data.document:Record": "orchestrate.data.document:Record",
     "orchestrate.data.files:Files": "orchestrate.data.files:Files",
     "orchestrate.data.row:Header": "orchestrate.data.row:Header",
+    "orchestrate.data.row:NestedRow": "orchestrate.data.row:NestedRow",
     "orchestrate.data.row:Row": "orchestrate.data.row:Row",
     "orchestrate.data.row:_Positions": "orchestrate.data.row:_Positions",
     "orchestrate.data.values:RecordFields": "orchestrate.data.values:RecordFields",
@@ -70,7 +71,7 @@ def _packable(value: Any) -> Any:
         return [member if type(member) is str else _packable(member) for member in value]
     if kind is RecordFields:
         return _packable(original(value))
-    if isinstance(value, Mapping) and kind is not Row:
+    if isinstance(value, Mapping) and kind is not Row and kind is not NestedRow:
         return {_packable(name): _packable(member) for name, member in value.items()}
     if isinstance(value, str) and kind.__module__.startswith("orchestrate."):
         return str.__str__(value)
@@ -82,6 +83,8 @@ def _extension(value: Any) -> tuple[int, Any]:
     kind = type(value)
     if kind is Row:
         return ROW, ["\0".join(value.header.names), list(value.cells)]
+    if kind is NestedRow:
+        return NESTED_ROW, ["\0".join(value.header.names), list(value.cells), value._rows, value._differing]
     if kind is Record:
         openings, kept = value._ancestors
         return RECORD, [value.content, value.format, *([list(openings), sorted(kept)] if openings else [])]
@@ -162,6 +165,7 @@ _BUILDERS: dict[int, Callable[[Any], Any]] = {
     DOCUMENT: lambda parts: Document(*parts[:4], **parts[4]),
     RECORD: lambda parts: _record(*parts),
     ROW: lambda parts: Row(_header(parts[0]), parts[1]),
+    NESTED_ROW: lambda parts: NestedRow(_header(parts[0]), *parts[1:]),
     TUPLE: tuple,
     PICKLED: lambda pickled: _Unpickler(io.BytesIO(pickled)).load(),
 }

@@ -29,6 +29,11 @@ class Chained(Source):
             for chunk in source.chunks(needs):
                 if first == 1:
                     self.layout = source.layout
+                    self.format = source.format if source.layout.sheets else self.format
+                if source.layout.sheets and _heads(source.layout) != _heads(self.layout):
+                    raise _nested_apart(source)
+                if self.layout.sheets and not source.layout.sheets:
+                    raise _nested_apart(source)
                 fitted = self._fitted(chunk, source, needs)
                 fitted.first, fitted.file = first, chunk.file or source.name
                 fitted.points = chunk.points
@@ -71,6 +76,15 @@ class Chained(Source):
     def fingerprint(self) -> str | None:
         prints = [source.fingerprint() for source in self._sources]
         return None if None in prints else " ".join(map(str, prints))
+
+
+def _heads(layout: Layout) -> list[list[list[str]]]:
+    return [head[-4:] for head in layout.sheets.values()]
+
+
+def _nested_apart(source: Source) -> InputError:
+    cause = "its sheets and columns are not those of the first source, as they must be for nested records."
+    return InputError(f"{cause} Load it on its own.", source.name, code="files_differ")
 
 
 def restored_chunk(markup: list[bytes], layout: Layout, needs: Needs) -> Chunk:

@@ -13,7 +13,7 @@ from orchestrate.data.source import CHUNK_RECORDS, Chunk, Field, Layout, Needs, 
 from orchestrate.data.streams import unchanged
 from orchestrate.errors import FlowError
 
-_FOR_TABLES = ("trailer", "header_rows", "total_rows", "hidden_rows", "merged")
+_FOR_TABLES = ("trailer", "header_rows", "total_rows", "hidden_rows", "merged", "nest_by", "child_sheets")
 
 
 class RecordsChunk(Chunk):

@@ -101,3 +101,28 @@ class Row(Mapping[str, Any]):
 
     def __repr__(self) -> str:
         return f"Row({dict(zip(self.header.names, self.cells, strict=False))})"
+
+
+class NestedRow(Row):
+    """A record made of several rows. A repeated part is a list of Rows."""
+
+    __slots__ = ("_differing", "_rows")
+
+    def __init__(
+        self, header: Header, cells: Sequence[Any], rows: list[Any], differing: dict[str, str]
+    ) -> None:
+        super().__init__(header, cells)
+        self._rows = rows  # As they were found, for a reject file.
+        self._differing = differing  # Why a column has no one value.
+
+    def __getitem__(self, name: str) -> Any:
+        try:
+            return super().__getitem__(name)
+        except MissingField:
+            for column, cause in self._differing.items():
+                if loosely(column) == loosely(str(name)):
+                    raise EvaluationError(cause) from None
+            raise
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return NestedRow, (self.header, self.cells, self._rows, self._differing)

@@ -78,6 +78,12 @@ class Layout:
     sheet: str | None = None
     has_stated_encoding: bool = False
     definition: str = ""  # Of a fixed-width file: its layout, as JSON.
+    # Of nested records. A column's path is such as "Emails/Type".
+    parts: dict[str, list[str]] = field(default_factory=dict)  # The columns of each repeated part.
+    areas: dict[str, str] = field(default_factory=dict)
+    id_types: dict[str, str] = field(default_factory=dict)
+    sheets: dict[str, list[list[str]]] = field(default_factory=dict)  # The head of each.
+    cover_sheets: dict[str, list[list[str]]] = field(default_factory=dict)  # Such as Overview, whole.
 
 
 class Candidate(NamedTuple):

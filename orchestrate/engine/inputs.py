@@ -43,13 +43,19 @@ _READING_KINDS: dict[Any, Kind[Any]] = {
 _FORMAT = Kind(choice(*FORMATS).label, {"type": "string"}, lambda name: choice(*FORMATS).convert(name))
 
 
-_OF_A_SHEET = ("sheet", "hidden_rows", "merged")  # An .xml file may be an XML Spreadsheet 2003.
+_OF_A_SHEET = (
+    "sheet",
+    "hidden_rows",
+    "merged",
+    "child_sheets",
+)  # An .xml file may be an XML Spreadsheet 2003.
 _READ_BY = {
     "encoding": ("xml", "json", "jsonl", "csv", "text", "fixed"),
     **dict.fromkeys(("separator", "quote"), ("csv",)),
     **dict.fromkeys(("header", "columns", "header_rows", "total_rows", "trailer"), ("csv", "excel")),
     "skip": ("csv", "excel", "text", "fixed"),
     **dict.fromkeys(_OF_A_SHEET, ("excel",)),
+    "nest_by": ("csv", "excel"),
     "mixed_columns": ("csv", "excel", "parquet", "fixed"),
 }
 _FORMATS_WITH_KNOWN_OPTIONS = {format for formats in _READ_BY.values() for format in formats}
@@ -72,7 +78,12 @@ class Reading(Options):
         default = getattr(around[0], "default", None)
         format = self.format or ("fixed" if "layout" in self.given else format_of(str(default or "")))
         for name, formats in _READ_BY.items() if format in _FORMATS_WITH_KNOWN_OPTIONS else ():
-            is_a_workbook = format == "xml" and not self.format and "excel" in formats and name in _OF_A_SHEET
+            is_a_workbook = (
+                format == "xml"
+                and not self.format
+                and "excel" in formats
+                and name in (*_OF_A_SHEET, "nest_by")
+            )
             if self.departs(name) and format not in formats and not is_a_workbook:
                 yield name, f"on {' and '.join(formats)}, and this is {format}"
 

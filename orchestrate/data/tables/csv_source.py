@@ -12,10 +12,12 @@ from operator import add
 from typing import Any
 
 from orchestrate.data import limits, streams
+from orchestrate.data.document import ItemsPath
 from orchestrate.data.row import Header
 from orchestrate.data.source import Chunk, Layout, Needs
 from orchestrate.data.streams import on_threads
 from orchestrate.data.tables.margins import FoundRow, filled, is_header, usual_width
+from orchestrate.data.tables.nested import Table
 from orchestrate.data.tables.source import SAMPLE_ROWS, BlockRows, RowsChunk, TableSource, csv
 from orchestrate.errors import InputError, Place, reading_option
 
@@ -24,6 +26,7 @@ POLARS_FROM_BYTES = 8 << 20  # Below this, importing polars takes longer than it
 _SEPARATORS = ",;\t|"
 _SAMPLE_BYTES = 1 << 16
 _NO_TABLE = re.compile(rb'\s*(\[?\s*\{\s*"[^"]*"\s*:|<(!doctype|html|\?xml))', re.I)
+_EIB_HEAD = re.compile(rb'\n"?Restrictions\b.*\n"?Format\b.*\n"?Fields"?[,;\t|]"?Spreadsheet Key\b')
 _header = lru_cache(maxsize=16)(Header)
 
 
@@ -82,6 +85,16 @@ class CsvSource(TableSource):
     @property
     def _quote(self) -> str:
         return '"' if self.options.quote is None or self.is_reject_file else self.options.quote
+
+    def nested_tables(self) -> list[Table] | None:
+        if self.options.child_sheets:
+            raise InputError("child_sheets is for a workbook, and this is CSV. Remove it.", self.name)
+        is_eib = self.may_be_eib and _EIB_HEAD.search(
+            next(self.document.utf8_blocks(_SAMPLE_BYTES), b"")[:_SAMPLE_BYTES]
+        )
+        if not (is_eib or self.options.nest_by):
+            return None
+        return [self.table_in(CsvSource(self.document, ItemsPath(None, {}, False)), "", bool(is_eib))]
 
     def rows(self, needs: Needs) -> Iterator[Chunk]:
         is_large = self._is_large() and not needs.records  # Whole rows come from the csv module anyway.

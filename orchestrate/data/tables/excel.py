@@ -5,11 +5,15 @@ from __future__ import annotations
 import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain, islice, takewhile
 from operator import not_
 
-from orchestrate.data.source import CHUNK_RECORDS, Chunk, Needs
+from orchestrate.data.document import ItemsPath
+from orchestrate.data.source import CHUNK_RECORDS, REASON_FIELD, Chunk, Needs
+from orchestrate.data.tables.eib import KEY, head_height, mentions_the_key
 from orchestrate.data.tables.margins import FoundRow, filled, named_lines
+from orchestrate.data.tables.nested import Table
 from orchestrate.data.tables.sheet import Sheet, column_index, column_letters
 from orchestrate.data.tables.source import SAMPLE_ROWS, RowsChunk, TableSource
 from orchestrate.data.tables.xlsx import Workbook
@@ -18,12 +22,81 @@ from orchestrate.errors import InputError, Place, did_you_mean, reading_option
 
 _DAMAGED = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, OSError, RuntimeError)
 _OLD_OR_LOCKED = b"\xd0\xcf\x11\xe0"
+_NO_RECORDS = ("overview", "mapping", "value maps")  # Sheets that go with those in EIB layout.
 
 
 class ExcelSource(TableSource):
+    _opened: list[Sheet] | None = None  # Handed from one step of a reading to the next.
+
     def rows(self, needs: Needs) -> Iterator[Chunk]:
+        found, self._opened = self._opened, None
+        with self._readable():
+            yield from self._rows_of(self._choose(found or self._sheets()))
+
+    def nested_tables(self) -> list[Table] | None:
+        with self._readable():
+            found = self._sheets()
+            main, children = self.options.sheet, self.options.child_sheets or ()
+            if main and all(sheet.name != main for sheet in found) and _holds_rejects(found):
+                self.is_reject_file = True
+                self.note("no_records", f'this reject file has no rows of "{main}".')
+                return []
+            looked_at = [sheet for sheet in found if sheet.name == main] if main else found
+            is_eib = self.may_be_eib and any(
+                head_height(s.first_rows()) for s in looked_at if main or not s.is_hidden
+            )
+            if is_eib:
+                names = self._eib_sheets(found)
+            elif self.options.nest_by:
+                names = [
+                    self._choose([s for s in found if main or s.name not in children] or found).name,
+                    *children,
+                ]
+            elif children:
+                fix = f"Name it: {reading_option('nest_by', 'COLUMN')}."
+                raise InputError(f"child_sheets needs the column that ties the sheets. {fix}", self.name)
+            else:
+                self._opened = found
+                return None
+        self.sheets, self.layout.sheet = [sheet.name for sheet in found], names[0]
+        return [
+            self.table_in(self._flat_sheet(found, n, n == names[0]), n, is_eib) for n in dict.fromkeys(names)
+        ]
+
+    def _eib_sheets(self, found: list[Sheet]) -> list[str]:
+        """The names that the options give, or else of all the sheets in that layout that show."""
+        starts = {sheet: rows for sheet in found if not sheet.is_hidden and (rows := sheet.first_rows())}
+        in_layout = [sheet.name for sheet, rows in starts.items() if head_height(rows)]
+        main, children = self.options.sheet, self.options.child_sheets
+        names = [main or in_layout[0], *(children or ())] if main or children else in_layout
+        covers = takewhile(lambda sheet: sheet.name not in in_layout, starts)
+        self.layout.cover_sheets = {
+            sheet.name: [row.cells for row in sheet.rows(None, False)]
+            for sheet in covers
+            if sheet.name.lower() == "overview"
+        }
+        unread = [s for s in found if s.name not in names and s.name.lower() not in _NO_RECORDS]
+        unread = [s for s in unread if s in starts or head_height(s.first_rows())]
+        for sheet in unread if not (main or children) else ():
+            if sheet in starts and mentions_the_key(starts[sheet]):
+                cause = f'sheet "{sheet.name}" has a {KEY}, but not the rows Area to Fields above it.'
+                raise InputError(f"{cause} Put them back, or list those to read in child_sheets.", self.name)
+        if unread:
+            others = ", ".join(sheet.name for sheet in unread)
+            self.note("sheet_chosen", f"the records are on {', '.join(names)}. Not read: {others}.")
+        return names
+
+    def _flat_sheet(self, found: list[Sheet], name: str, is_main: bool) -> ExcelSource:
+        document = self.document.with_options(sheet=name, **{} if is_main else {"trailer": None})
+        flat = ExcelSource(document, ItemsPath(None, {}, False))
+        flat._choose(found)
+        flat._opened, flat.name = found, f'{self.name}, sheet "{name}"'
+        return flat
+
+    @contextmanager
+    def _readable(self) -> Iterator[None]:
         try:
-            yield from self._rows_of(self._choose(self._sheets()))
+            yield
         except _DAMAGED as error:
             cause = f"it lacks the shared text {error}" if isinstance(error, KeyError) else error
             fix = "Save it again as .xlsx, with no password."
@@ -125,6 +198,10 @@ class ExcelSource(TableSource):
             fix += " To have it on each, as for an id, set merged to repeat."
         cause = f"a number is merged over several rows, in {listed}."
         return InputError(f"{cause} {fix}", Place(self.name, merges[0].top), code="merged_number")
+
+
+def _holds_rejects(sheets: list[Sheet]) -> bool:
+    return any(REASON_FIELD in row.cells for sheet in sheets for row in sheet.first_rows()[:8])
 
 
 def _is_prose(rows: list[FoundRow]) -> bool:

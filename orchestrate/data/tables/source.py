@@ -15,8 +15,9 @@ from orchestrate.data.document import Document, ItemsPath
 from orchestrate.data.limits import MAX_COLUMNS, MAX_RECORD_BYTES
 from orchestrate.data.records import DocumentSource, RecordsChunk
 from orchestrate.data.rejects import TYPES_FIELD, restored, unescaped
-from orchestrate.data.row import Header, Row
+from orchestrate.data.row import Header, Row, loosely
 from orchestrate.data.source import LINE_FIELD, REASON_FIELD, Chunk, Field, Needs
+from orchestrate.data.tables.eib import KEY, eib_record, eib_table, head_height
 from orchestrate.data.tables.margins import (
     FoundRow,
     filled,
@@ -26,6 +27,7 @@ from orchestrate.data.tables.margins import (
     titles,
     usual_width,
 )
+from orchestrate.data.tables.nested import Nesting, Table, plain_record
 from orchestrate.data.tables.non_records import FIRST_ROWS, OR_KEEP, NonRecords, last_rows
 from orchestrate.data.tables.totals import NEIGHBOURS
 from orchestrate.errors import EvaluationError, InputError, Place, counted, reading_option
@@ -118,7 +120,63 @@ class TableSource(DocumentSource):
         """The records, and the trailer as if it were records."""
         raise NotImplementedError
 
+    def nested_tables(self) -> list[Table] | None:
+        """The tables of its nested records; None if each row is a record."""
+        return None
+
     def read(self, needs: Needs) -> Iterator[Chunk]:
+        tables = self.nested_tables()
+        yield from self._flat(needs) if tables is None else self._nested(tables)
+
+    def _nested(self, tables: list[Table]) -> Iterator[Chunk]:
+        self.format, self.has_exact_markup = "json", False
+        if not tables:
+            return
+        if tables[0].is_eib:
+            record = eib_record(tables)
+            if self.options.nest_by and loosely(self.options.nest_by.rstrip("*")) != loosely(KEY):
+                raise InputError(f"it is in EIB layout, whose rows nest by {KEY}. Remove nest_by.", self.name)
+        else:
+            children = self.options.child_sheets or ()
+            repeats = not children or tables[0].name in children
+            record = plain_record(tables, str(self.options.nest_by), repeats, self.name)
+        nesting = Nesting(tables, record)
+        nesting.describe(self.layout)
+        if not self.is_reject_file and (lines := nesting.carry_keys_down()):
+            cause = "with no key and no header cells continues the record above"
+            self.note("keys_carried_down", f"a row {cause}: {named_lines(lines, 'row')}.")
+        if not any(table.rows for table in tables):
+            self.note("no_records", "it has a header, and no rows below it.")
+        yield from nesting.chunks()
+
+    @property
+    def may_be_eib(self) -> bool:
+        """Options that say where the header is ask for the rows as they stand."""
+        options = self.options
+        return options.header and options.skip is None and not (options.columns or options.ragged)
+
+    def table_in(self, flat: TableSource, name: str, is_eib: bool) -> Table:
+        """Read a source of the same document whole, with this one's options for single rows."""
+        flat.options = flat.options._replace(nest_by=None, child_sheets=None)
+        if is_eib:
+            flat.options = flat.options._replace(header=False, skip=0, total_rows="keep", header_rows=None)
+        flat.untyped, rows = self.untyped, list[FoundRow]()
+        for chunk in flat._flat(Needs(records=True)):
+            width = len(flat.header.names)
+            for at, (line, row) in enumerate(zip(chunk.lines, chunk.records(), strict=True)):
+                cells = [*row.cells, *[""] * (width - len(row.cells))]
+                rows += [] if at in chunk.dropped else [FoundRow(line, cells, None, chunk.invalid.get(at))]
+        self.notes += [note for note in flat.notes if note.code != "no_records" and note not in self.notes]
+        self.trailer, self.layout.separator = flat.trailer or self.trailer, flat.layout.separator
+        self.is_reject_file |= flat.is_reject_file or (
+            is_eib and any(REASON_FIELD in r.cells for r in rows[:8])
+        )
+        if is_eib and not head_height(rows):
+            fix = "Keep its rows Area, Restrictions, Format and Fields, and hide none of them."
+            raise InputError(f"its head is not whole, as the EIB layout needs. {fix}", flat.name)
+        return eib_table(name, rows) if is_eib else Table(name, [list(flat.header.names)], rows)
+
+    def _flat(self, needs: Needs) -> Iterator[Chunk]:
         chunks, first = filter(len, self.rows(needs)), list[Chunk]()
         while sum(map(len, first)) < FIRST_ROWS and (chunk := next(chunks, None)):
             labels = self._label_lines

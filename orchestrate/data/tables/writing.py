@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date, datetime
 from decimal import Decimal
 from functools import cache
@@ -117,25 +117,38 @@ def write_table(path: str | Path, header: Sequence[str], rows: Iterable[Sequence
 
 
 def write_sheet(file: IO[bytes], rows: Iterable[Sequence[Any]], name: str | None) -> None:
+    write_sheets(file, {name: rows})
+
+
+def write_sheets(file: IO[bytes], sheets: Mapping[str | None, Iterable[Sequence[Any]]]) -> None:
     import xlsxwriter
 
     with xlsxwriter.Workbook(file, {"constant_memory": True}) as book:
         book.set_properties({"created": datetime(2000, 1, 1)})  # So that a resumed run makes the same bytes.
         shown_as = cache(lambda pattern: book.add_format({"num_format": pattern}))
-        sheet = book.add_worksheet(name)
-        sheet.freeze_panes(1, 0)
-        for down, row in enumerate(rows):
-            for across, cell in enumerate(row):
-                text = "" if cell is None else to_text(cell)
-                if down >= _EXCEL_ROWS or len(text) > _EXCEL_CELL:
-                    limit = f"{_EXCEL_ROWS:,} rows and {_EXCEL_CELL:,} characters in a cell"
-                    cause = f"row {down + 1:,} is past Excel's limits of {limit}."
-                    raise InputError(f"{cause} Write CSV instead.")
-                if type(cell) in (int, float, Decimal) and len(text) <= 15:
-                    decimals = len(text.partition(".")[2])
-                    sheet.write_number(down, across, cell, shown_as(f"{0:.{decimals}f}"))
-                elif type(cell) is date and cell.year > 1900:
-                    sheet.set_column(across, across, 11)  # In a narrower one, Excel shows only ####.
-                    sheet.write_datetime(down, across, cell, shown_as("yyyy-mm-dd"))
-                elif text:
-                    sheet.write_string(down, across, text)
+        for name, rows in sheets.items():
+            _fill(book.add_worksheet(name and _within_limits(name)), rows, shown_as)
+
+
+def _within_limits(name: str) -> str:
+    """A sheet's name within Excel's limits, which other programs that write workbooks do not keep."""
+    return re.sub(r"[][:*?/\\]", "_", name)[:31].strip("'")
+
+
+def _fill(sheet: Any, rows: Iterable[Sequence[Any]], shown_as: Callable[[str], Any]) -> None:
+    sheet.freeze_panes(1, 0)
+    for down, row in enumerate(rows):
+        for across, cell in enumerate(row):
+            text = "" if cell is None else to_text(cell)
+            if down >= _EXCEL_ROWS or len(text) > _EXCEL_CELL:
+                limit = f"{_EXCEL_ROWS:,} rows and {_EXCEL_CELL:,} characters in a cell"
+                cause = f"row {down + 1:,} is past Excel's limits of {limit}."
+                raise InputError(f"{cause} Write CSV instead.")
+            if type(cell) in (int, float, Decimal) and len(text) <= 15:
+                decimals = len(text.partition(".")[2])
+                sheet.write_number(down, across, cell, shown_as(f"{0:.{decimals}f}"))
+            elif type(cell) is date and cell.year > 1900:
+                sheet.set_column(across, across, 11)  # In a narrower one, Excel shows only ####.
+                sheet.write_datetime(down, across, cell, shown_as("yyyy-mm-dd"))
+            elif text:
+                sheet.write_string(down, across, text)

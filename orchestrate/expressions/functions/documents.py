@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import binascii
 import io
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
-from orchestrate.data import Document, format_of, limits, source_of
+from orchestrate.data import Document, Source, format_of, limits, source_of
 from orchestrate.errors import InputError, MissingValue, did_you_mean
 from orchestrate.expressions.functions.signatures import define, function
 from orchestrate.expressions.values import Documents, as_document, as_flag, at_index
@@ -34,6 +34,12 @@ def with_read_options(document: Document, options: Mapping[str, Any]) -> Documen
 def with_option(document: Document, name: str, value: Any) -> Document:
     """To be read with another encoding, separator, quote, header, columns, sheet, skip or trailer."""
     return with_read_options(document, {name: value})
+
+
+@function("Data.sheet(name: String, nestBy?: String, childSheets?: Strings)", addition=True)
+def sheet(document: Document, name: str, key: str | None = None, children: Iterable[str] = ()) -> Source:
+    """An iterator over a sheet. With `nestBy`, the rows that share that column's value are one record."""
+    return document.with_options(sheet=name, nest_by=key, child_sheets=list(children) or None).records()
 
 
 def _typed(content: bytes, media_type: str) -> Document:

@@ -1,0 +1,32 @@
+"""Nested records as a reject file: the sheets that they came from, with all of their rows and no others."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from orchestrate.data.source import LINE_FIELD, REASON_FIELD, Layout, Rejected
+from orchestrate.data.tables.non_records import OR_KEEP
+
+
+def rows_by_sheet(layout: Layout, rejects: Iterable[Rejected]) -> list[list[Rejected]]:
+    """For each sheet, the cells, line and reason of each row."""
+    sheets: list[list[Rejected]] = [[] for _ in layout.sheets]
+    for record, _, reason in rejects:
+        for sheet, line, cells, is_a_total in record._rows:
+            sheets[sheet].append((cells, line, reason if is_a_total else reason.replace(OR_KEEP, "")))
+    return sheets
+
+
+def reject_sheets(layout: Layout, rejects: Iterable[Rejected]) -> dict[str | None, list[list[Any]]]:
+    """Each sheet's rows. An EIB sheet has the two added columns last, so that its own stay in place."""
+    sheets: dict[str | None, list[list[Any]]] = dict(layout.cover_sheets.items())
+    for (name, head), rows in zip(layout.sheets.items(), rows_by_sheet(layout, rejects), strict=True):
+        *above, names = head
+        table: list[list[Any]]
+        if above:
+            table = [[*names, LINE_FIELD, REASON_FIELD], *([*cells, line, why] for cells, line, why in rows)]
+        else:
+            table = [[LINE_FIELD, REASON_FIELD, *names], *([line, why, *cells] for cells, line, why in rows)]
+        sheets[name or None] = [*above, *table]
+    return sheets
