@@ -10,6 +10,7 @@ import signal
 import threading
 import time
 from collections import Counter
+from contextlib import suppress
 from itertools import count
 from random import Random
 from urllib.parse import urlsplit
@@ -119,8 +120,12 @@ class Load:
     def go(self, how, stop=None):
         """In a process of its own, so that it can be killed."""
         arguments = () if how == "run" else ("last",)
-        target = getattr(self.design.flow, how)
-        process = multiprocessing.get_context("fork").Process(target=target, args=arguments)
+
+        def work():
+            with suppress(KeyboardInterrupt):  # An interrupted run raises it once its requests have ended.
+                getattr(self.design.flow, how)(*arguments)
+
+        process = multiprocessing.get_context("fork").Process(target=work)
         stops = {
             "kill": process.kill,
             "interrupt": lambda: os.kill(process.pid, signal.SIGTERM),
