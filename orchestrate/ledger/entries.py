@@ -17,6 +17,7 @@ from orchestrate.batching import Tally
 from orchestrate.connectors import Target
 from orchestrate.errors import Problem
 from orchestrate.ledger.database import Database, Entry
+from orchestrate.ledger.reconciled import Reconciled
 from orchestrate.outcomes import Judgement, Outcome
 
 CANCELLED = Problem("cancelled", "The run was cancelled.")
@@ -66,6 +67,7 @@ class RunEntry(Entry):
     overwrite: bool = False  # Its documents may replace files that `out` already holds.
     skip_sent_by: list[str] = []  # The runs whose records it leaves out.
     closed: bool = False  # Its destination has been forgotten, so it cannot go on.
+    reconciled: Reconciled | None = None  # The last time that it was.
 
 
 class Changes(msgspec.Struct):
