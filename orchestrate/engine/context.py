@@ -17,7 +17,7 @@ from orchestrate.engine.control import Cached, FlowOutline, Session
 from orchestrate.engine.effects import Effects
 from orchestrate.errors import StepError
 from orchestrate.expressions import Scope
-from orchestrate.ledger.entries import PartEntry, WriteEntry, step_path
+from orchestrate.ledger.entries import PartEntry, WriteEntry, is_inside, step_path
 
 T = TypeVar("T")
 
@@ -139,7 +139,9 @@ class Context(msgspec.Struct, frozen=True):
         """Record a pass that is about to write, so that after a crash it does not count as whole."""
         part = self.current.part if self.current and self.effects.rehearsal is None else None
         if part is not None and part.state in ("running", "paused"):  # New, or cut off in an earlier session.
-            self.effects.record(msgspec.structs.replace(part, unfinished=self.write_follows))
+            is_due_elsewhere = not all(is_inside(self.address, step) for step in self.gathered.due)
+            unfinished = self.write_follows or is_due_elsewhere
+            self.effects.record(msgspec.structs.replace(part, unfinished=unfinished))
 
     def warn(self, code: str, message: str, subject: str = "") -> None:
         """Warn once for each step, however often it runs."""

@@ -124,3 +124,17 @@ def test_a_batch_that_was_stopped_and_then_killed_between_two_writes_is_not_acce
         process.join()
     assert writes(server) == [("first", [1]), ("second", [1]), ("first", [2])]
     assert tally(o.Run("last").summary()) == {"accepted": 1, "not_sent": 1}
+
+
+@pytest.mark.in_process
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_batch_that_went_past_an_unmade_write_and_was_killed_after_its_last_is_not_accepted():
+    skipped = o.Group("Skipped", steps=[get("Look"), post("First")], on_error="continue")
+    steps = [skipped, post("Second"), o.Python("Die", function=lambda: os._exit(9), effect="read")]
+    with routed(look=[404]) as server:
+        flow = flow_to(server, o.BatchLoop("Load", items=records(1), steps=steps))
+        process = multiprocessing.get_context("fork").Process(target=flow.run)
+        process.start()
+        process.join()
+    assert writes(server) == [("second", [1])]
+    assert tally(o.Run("last").summary()) == {"not_sent": 1}
