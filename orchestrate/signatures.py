@@ -264,6 +264,17 @@ class LookupOptions(TypedDict, total=False):
     found: object
 
 
+class MappingTableOptions(TypedDict, total=False):
+    """A table with a row for each field of a request, from which the fold is made."""
+
+    table: Required[str | Path]
+    sheet: str | None
+    wsdl: Required[str | Path]
+    operation: Required[str]
+    value_maps: str | Path | None
+    value_maps_sheet: str | None
+
+
 class NamedBranchOptions(TypedDict, total=False):
     """One branch of a parallel step."""
 
@@ -454,6 +465,7 @@ if TYPE_CHECKING:
             name: str,
             *,
             halve: bool | None = None,
+            mapping: MappingTableOptions | None = None,
             items: object,
             skip_delivered: bool | None = None,
             skip_unchanged: bool | None = None,

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
-from typing import Any
+from typing import Any, Protocol
 
 from msgspec.structs import replace
 
@@ -43,11 +44,22 @@ from orchestrate.data import (
     to_text,
     with_namespaces,
 )
-from orchestrate.errors import EvaluationError, FlowError
+from orchestrate.errors import EvaluationError, FlowError, Problem
 from orchestrate.expressions import Expression, RecordUsage, Scope, TextTemplate, usage_of
 from orchestrate.expressions.escaping import XML_DECLARATION
 
 Fragments = list[Any]  # For each record, bytes or the EvaluationError in their place.
+WATCHER = "#watcher"  # Its name in a fold's scope, which no expression can spell.
+
+
+class FoldWatcher(Protocol):
+    """Finds what is wrong with a source as a whole, while its records are folded."""
+
+    def see(self, chunk: Chunk, scope: Scope) -> None: ...
+
+    def problems(self) -> Iterable[Problem]: ...
+
+    def warnings(self) -> Iterable[Problem]: ...
 
 
 def fold_format(fold: Fold, source_format: str) -> str:
@@ -99,6 +111,8 @@ class Folding:
 
     def columns(self, chunk: Chunk) -> Columns:
         """Each record's fragment, or the EvaluationError in its place, and the record if it is kept."""
+        if watcher := self._scope.names.get(WATCHER):
+            watcher.see(chunk, self._scope)
         values = self._function.evaluate_chunk(chunk, self._scope, self._name) if self._function else None
         if not self._started:
             self._start(chunk, self._source.layout, values)

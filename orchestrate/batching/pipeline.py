@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from orchestrate.batching.batch import Batch, Frame
 from orchestrate.batching.check import ExpectChecker, Finisher, with_unique_keys
 from orchestrate.batching.cut import Cutting, one_by_one, refilled
-from orchestrate.batching.fold import Folding, frame_reads
+from orchestrate.batching.fold import WATCHER, Folding, FoldWatcher, frame_reads
 from orchestrate.batching.group import Groups
 from orchestrate.batching.rows import SUM, Rows, exact_sum
 from orchestrate.batching.rules import Batching, Selecting
@@ -40,7 +40,9 @@ class Cutter:
         keep_items: bool,
         will_write: bool,
         lazy: bool = False,
+        watcher: FoldWatcher | None = None,
     ) -> None:
+        self._watcher, scope = watcher, scope.child(**{WATCHER: watcher}) if watcher else scope
         self._rules, self._scope, self._name = rules, scope, name
         self._keep_items, self._will_write, self._lazy = keep_items, will_write, lazy
         self._locale = rules.locale or scope.locale
@@ -75,11 +77,18 @@ class Cutter:
                 folding = None
                 drafts = one_by_one(self._valid_rows(source, None, None), self._rules, self._locale)
             yield from self._finished(drafts, folding, expectations)
+            self._report_watched()
+            for warning in self._watcher.warnings() if self._watcher else ():
+                self._account.warn(*warning)
             expectations.check_totals(self._rules.sum, source.is_reject_file)
             for note in source.notes:
                 if note.code == SAME_CONTENT and self._will_write:
                     self.tally.warnings.remove(note)
                     self._account.report(note.code, note.message)
+
+    def _report_watched(self) -> None:
+        for problem in self._watcher.problems() if self._watcher else ():
+            self._account.report(*problem)
 
     def subset(self, batch: Batch, positions: Sequence[int]) -> Batch:
         """Some of a batch's records, under their own header and footer."""
@@ -154,6 +163,8 @@ class Cutter:
         for batch in _with_last_marked(drafts) if finisher or not self._lazy else drafts:
             batch.number, batch.total = tally.batches + 1, total
             is_sound = finisher is None or finisher.finish(batch, folding)
+            if self._lazy:
+                self._report_watched()
             expect.check_batch(batch)
             tally.batches += 1
             tally.batched += batch.count

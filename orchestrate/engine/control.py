@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from enum import StrEnum, auto
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -171,6 +171,8 @@ class FlowOutline(Protocol):
     def sketch(self) -> Sketch: ...
     @property
     def every_connection(self) -> list[Connection]: ...
+    @property
+    def every_environment(self) -> Mapping[str, object]: ...
 
 
 class SecretSources(NamedTuple):

@@ -123,7 +123,7 @@ class FlowModel(Options):
             # The other environments' credentials are left behind.
             replacements |= {id(flow.connections): changed, id(flow.environments): {}}
         twin: Self = with_parts_replaced(self, replacements, {})
-        twin.shared_environments = {}
+        twin.shared_environments = dict.fromkeys(self.every_environment, Environment())  # Only their names.
         return twin
 
     def entered(self, context: Context, **names: Any) -> Context:

@@ -36,6 +36,7 @@ class Term:
     at = 0  # Where a name stands in the source.
     source = ""  # Its own text, if it is a whole expression, an argument or an operand.
     path: tuple[str, ...] = ()  # ("data", "Send", "handle"), if this is no more than a chain of names.
+    wants: str | None = None  # "Number" or "Moment", if its parts are read as those by their column.
 
     def __init__(self, *parts: Term) -> None:
         self.parts = parts

@@ -168,7 +168,7 @@ def wanted_as(node: Term, at: int) -> str | None:
     if isinstance(node, Binary):
         return "Number" if node.symbol in "-*/%" else None
     if not isinstance(node, Invocation | Member) or (isinstance(node, Member) and node.is_field()):
-        return None
+        return node.wants
     name = node.name if isinstance(node, Invocation) else f".{node.name}"
     if at == 0 and name == ".toNumber" and len(node.parts) == 1:
         return "Number"

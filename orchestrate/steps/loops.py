@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from orchestrate.batching import Batch, Batching, Selecting
+from orchestrate.batching import Batch, Batching, FoldWatcher, Selecting
 from orchestrate.data import Source, source_of
 from orchestrate.engine.context import Context
 from orchestrate.engine.loop.dispatch import Dispatch
 from orchestrate.engine.loop.looping import Looping
 from orchestrate.engine.step import AROUND_A_WRITE
-from orchestrate.options import EXPRESSION, FLAG, everything_in, option
+from orchestrate.expressions import Expression
+from orchestrate.options import EXPRESSION, FLAG, everything_in, nested, option
+from orchestrate.steps.mapping import MappingTable
 from orchestrate.steps.store import Store
 
 
@@ -91,6 +93,33 @@ class BatchLoop(OverRecords, Batching, keyword="batch_loop"):
         False,
         only=AROUND_A_WRITE,
     )
+    mapping = option(
+        nested(MappingTable), "Instead of `fold`: build each request from a mapping table.", None
+    )
+
+    def _take(self, given: Mapping[str, Any]) -> None:
+        super()._take(given)
+        if self.mapping and self.mapping.outline:
+            from orchestrate.mapping.templates import fold_of
+
+            self.fold = fold_of(self.mapping.outline, bool(self.group_by))
+            if self.mapping.outline.request.is_record:
+                self.size = Expression.constant(1)
+
+    def mistakes(self) -> Iterator[str]:
+        yield from super().mistakes()
+        yield from self.one_of("fold", "mapping", required=False)
+        is_cut = self.group_by or self.keep_together or str(self.given.get("size", 1)) != "1"
+        if is_cut and self.mapping and self.mapping.outline and self.mapping.outline.request.is_record:
+            yield (
+                "by its mapping, each record is a whole request. Remove the size or the grouping, or write "
+                'item under "For each" for the element that repeats for each record.'
+            )
+
+    def watcher(self, context: Context) -> FoldWatcher | None:
+        if self.mapping is None:
+            return None
+        return self.mapping.findings(context.session.environment, context.session.flow.every_environment)
 
     def rules(self) -> Selecting:
         return self

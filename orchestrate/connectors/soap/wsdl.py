@@ -20,7 +20,7 @@ from orchestrate.data import Element, local_name, serialised, to_text
 from orchestrate.errors import FlowError, InputError, OrchestrateError, did_you_mean
 
 XSD = "{http://www.w3.org/2001/XMLSchema}"
-_BOOLEANS = {
+BOOLEANS = {
     **dict.fromkeys(("true", "t", "yes", "y", "1"), "true"),
     **dict.fromkeys(("false", "f", "no", "n", "0"), "false"),
     "": None,  # A blank cell sends nothing.
@@ -208,9 +208,9 @@ def _with_booleans(declared: Any, value: Any, name: str) -> Any:
     if not isinstance(kind, Boolean) or value is None:
         is_falsy = isinstance(value, int | Decimal) and not value  # In a choice, zeep would leave it out.
         return to_text(value) if is_falsy or isinstance(value, bool) else value
-    if (word := str(value).strip().lower()) not in _BOOLEANS:
+    if (word := str(value).strip().lower()) not in BOOLEANS:
         raise ValueError(f'{name} takes true or false, not "{str(value)[:20]}".')
-    return _BOOLEANS[word]
+    return BOOLEANS[word]
 
 
 def _root_of(message: Any) -> str:

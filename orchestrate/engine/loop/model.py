@@ -7,7 +7,7 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
-from orchestrate.batching import COUNT, Aggregation, Batch, Selecting
+from orchestrate.batching import COUNT, Aggregation, Batch, FoldWatcher, Selecting
 from orchestrate.connectors import Retry
 from orchestrate.data import Source
 from orchestrate.engine.context import Context
@@ -123,6 +123,9 @@ class LoopModel(Step):
 
     def rules(self) -> Selecting:
         raise NotImplementedError
+
+    def watcher(self, context: Context) -> FoldWatcher | None:
+        return None
 
     def body(self, batch: Batch) -> Sequence[Step]:
         return self.steps

@@ -32,7 +32,13 @@ def cutter_for(loop: LoopModel, context: Context) -> Cutter:
     keep_items = loop.may_write or rules.skip_invalid or _reads_items(loop)
     will_write = loop.may_write and context.session.mode != "plan"
     return Cutter(
-        rules, context.scope, loop.name, keep_items=keep_items, will_write=will_write, lazy=loop.stream
+        rules,
+        context.scope,
+        loop.name,
+        keep_items=keep_items,
+        will_write=will_write,
+        lazy=loop.stream,
+        watcher=loop.watcher(context),
     )
 
 

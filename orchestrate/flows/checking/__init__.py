@@ -13,7 +13,7 @@ from orchestrate.engine.flow import FLOW_NAME, FlowModel
 from orchestrate.engine.loop.looping import Looping
 from orchestrate.engine.step import STEPS, Handler, Step
 from orchestrate.errors import FlowError, Place, Problem, did_you_mean
-from orchestrate.expressions import DIALECTS, usage_of
+from orchestrate.expressions import DIALECTS, Expression, usage_of
 from orchestrate.expressions.expression import Program
 from orchestrate.expressions.parser import place_inside
 from orchestrate.flows.checking.templates import malformed_templates, prefixes_declared
@@ -21,6 +21,7 @@ from orchestrate.flows.checking.visible import Visible, nearest
 from orchestrate.options import REQUIRED, Options, everything_in, opened, place_of, report, words_left_out
 from orchestrate.steps import BatchLoop, Group, Parallel, Template, Trigger, Values, While
 from orchestrate.steps.child import RunsFlow
+from orchestrate.steps.mapping import MappingTable
 from orchestrate.steps.request import RequestStep
 
 _EVERYWHERE = ("data", "inputs", "documents", "tenant", "logs")
@@ -95,6 +96,9 @@ class _Checker:
         if isinstance(step, Looping):
             per |= self._loop(step, visible)
             done |= {"steps", "branches", "on_pass_error"}
+            if isinstance(step, BatchLoop) and step.mapping:
+                self._mapping(step.mapping, per["record"])
+                done.add("fold")
         elif isinstance(step, Values):
             earlier = visible.publishing(step.name, set())
             for name, expression in (step.set or {}).items():
@@ -150,6 +154,13 @@ class _Checker:
             if isinstance(program, Program) and isinstance(program.source, str):
                 for at, cause in visible.mistakes(program):
                     self._say(f"{label}: {cause}", place_inside(program.place, program.source, at))
+
+    def _mapping(self, mapping: MappingTable, visible: Visible) -> None:
+        for value in mapping.outline.values if mapping.outline else ():
+            if value.is_expression:
+                here = visible.seeing("part") if value.part else visible
+                for _, cause in here.mistakes(Expression(value.text)):
+                    self._say(f"{value.cell}: {cause}", None)
 
     def _connection(self, step: RequestStep, visible: Visible) -> None:
         name, known = step.connection, visible.connections
