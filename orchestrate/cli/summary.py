@@ -23,12 +23,17 @@ _DOCUMENTS_SHOWN = 5
 def print_summary(summary: Summary) -> None:
     from orchestrate.data import to_json
     from orchestrate.ledger.entries import HELD_UNKNOWN, step_path
+    from orchestrate.ledger.stages import STAGE_COLUMNS
 
     executions: dict[str, list[LoopSummary]] = {}
     for loop in summary.loops if summary.status != "invalid" else ():
         executions.setdefault(step_path(loop.address), []).append(loop)
-    for loops in executions.values():
-        _print_loop(loops)
+    stages = summary.stages if executions else []
+    for name, loops in executions.items():
+        if loops[0].sum is not None or all(stage.name != name for stage in stages):
+            _print_loop(loops)
+    rows = ((stage.name, stage.status, *(getattr(stage, name) for name in STAGE_COLUMNS)) for stage in stages)
+    table(("stage", "status", *(name.replace("_", " ") for name in STAGE_COLUMNS)), rows)
     for name, value in summary.outputs.items():
         say(f"{name}: {value if isinstance(value, str) else to_json(value).decode()}")
     _print_files(summary)

@@ -17,6 +17,7 @@ from orchestrate.ledger.destination import Destination
 from orchestrate.ledger.entries import HELD_IN_PART, HELD_UNKNOWN, Changes, LoopEntry
 from orchestrate.ledger.journal import Journal, Shared
 from orchestrate.ledger.repeats import Repeat, problems_of
+from orchestrate.ledger.stages import HELD_BACK
 
 
 class Standing(IntEnum):
@@ -39,10 +40,10 @@ _UNDECIDED = (
 def _cause(standing: int, run: str) -> Cause:
     if standing & Standing.UNKNOWN:
         fix = f"Look for them at the destination, tell `orchestrate settle {run}` what you find, and rerun."
-        return Cause("filtered", HELD_UNKNOWN, f"held back, as run {run} left the outcome unknown", fix)
+        return Cause("filtered", HELD_UNKNOWN, f"{HELD_BACK}, as run {run} left the outcome unknown", fix)
     if standing & Standing.IN_PART:
         fix = f"Finish it with `orchestrate retry {run}`."
-        return Cause("filtered", HELD_IN_PART, f"held back, as run {run} made only some of the writes", fix)
+        return Cause("filtered", HELD_IN_PART, f"{HELD_BACK}, as run {run} made only some of the writes", fix)
     return Cause("filtered", "held_back", f"delivered by run {run}", "That is what was asked for.")
 
 

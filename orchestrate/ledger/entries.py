@@ -67,6 +67,7 @@ class RunEntry(Entry):
     overwrite: bool = False  # Its documents may replace files that `out` already holds.
     skip_sent_by: list[str] = []  # The runs whose records it leaves out.
     closed: bool = False  # Its destination has been forgotten, so it cannot go on.
+    stages: list[str] = []  # The names of its flow's stages.
     reconciled: Reconciled | None = None  # The last time that it was.
 
 
@@ -96,6 +97,7 @@ class LoopEntry(Entry):
     complete: bool = False  # All its batches are in the spool.
     is_sifted: bool = False  # What the destination holds has been taken out of them.
     changes: Changes | None = None
+    stage: Literal["", "passed", "stopped"] = ""  # Whether a stage that has ended let the run go on.
 
     def source_of(self, number: int) -> str:
         """The file that a record came from, or else what the loop's source is called."""

@@ -37,6 +37,7 @@ from orchestrate.ledger.entries import (
     step_path,
 )
 from orchestrate.ledger.journal import Journal
+from orchestrate.ledger.stages import StageSummary
 from orchestrate.outcomes import COLUMNS, LEFT_OUT, OUTCOMES, Outcome
 
 if TYPE_CHECKING:
@@ -95,6 +96,7 @@ class Summary(msgspec.Struct):
     targets: list[Target] = []  # The hosts and tenants that it wrote to, or that a plan would.
     exception: BaseException | None = None  # The first that a Python step raised, with its traceback.
     causes: list[RejectCause] = []  # Of its rejected and invalid records, the commonest first.
+    stages: list[StageSummary] = []
 
     def __repr__(self) -> str:
         rows = self._table()
@@ -181,6 +183,8 @@ class Summary(msgspec.Struct):
             document["environment"] = self.environment
         if self.targets:
             document["targets"] = [target._asdict() for target in self.targets]
+        if self.stages:
+            document["stages"] = self.stages
         if self.causes:
             document["causes"] = self.causes
         if self.reject_files:
@@ -253,10 +257,19 @@ class _Summariser:
             documents=self.entries(DocumentEntry),
             reject_files=run.reject_files,
             causes=self.causes.listed(),
+            stages=self.stages(loops) if is_whole else [],
             pauses=pauses if run.ending == "paused" else [],
             environment=run.environment,
             targets=sorted(target for target in targets if target.host),
         )
+
+    def stages(self, loops: list[tuple[LoopEntry, LoopSummary]]) -> list[StageSummary]:
+        found = {
+            loop.address: StageSummary.of(self.journal, loop, asdict(summary))
+            for loop, summary in loops
+            if loop.address in self.run.stages
+        }
+        return [found.get(name) or StageSummary(name) for name in self.run.stages]
 
     def status(self, errors: list[Problem]) -> str:
         if self.running:

@@ -10,11 +10,16 @@ from orchestrate.data import Source, source_of
 from orchestrate.engine.context import Context
 from orchestrate.engine.loop.dispatch import Dispatch
 from orchestrate.engine.loop.looping import Looping
-from orchestrate.engine.step import AROUND_A_WRITE
+from orchestrate.engine.step import AROUND_A_WRITE, Step
 from orchestrate.expressions import Expression
-from orchestrate.options import EXPRESSION, FLAG, everything_in, nested, option
+from orchestrate.options import EXPRESSION, FLAG, Where, everything_in, nested, option
 from orchestrate.steps.mapping import MappingTable
 from orchestrate.steps.store import Store
+
+_AS_A_STAGE = Where(
+    "on a loop that writes, among a flow's own steps",
+    lambda loop, around: loop.may_write and not any(isinstance(part, Step) for part in around),
+)
 
 
 class OverRecords(Looping):
@@ -38,13 +43,27 @@ class OverRecords(Looping):
         only=AROUND_A_WRITE,
     )
 
+    stage = option(
+        FLAG,
+        "Send all that is new or changed, then stop the flow if more has failed than `tolerate` allows.",
+        False,
+        only=_AS_A_STAGE,
+    )
+
+    def _take(self, given: Mapping[str, Any]) -> None:
+        super()._take(given)
+        if self.stage and not (self.skip_delivered or self.resend_delivered):
+            self.skip_unchanged = self.given.get("skip_unchanged") is not False
+
     def mistakes(self) -> Iterator[str]:
         yield from super().mistakes()
         chosen = [
             name for name in ("skip_delivered", "skip_unchanged", "resend_delivered") if getattr(self, name)
         ]
         yield from self.one_of(*chosen, required=False)
-        for name in (name for name in chosen if name.startswith("skip")):
+        if self.stage and "on_failure" in self.given:
+            yield "a stage sends all its batches, and tolerate says what may fail. Remove on_failure."
+        for name in ["a stage"] if self.stage else [name for name in chosen if name.startswith("skip")]:
             if "key" not in self.given:
                 yield f"give key, by which {name} knows a record."
             if self.stream:

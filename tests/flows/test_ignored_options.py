@@ -64,7 +64,7 @@ CASES = [
     ),
     *(
         (name, {**BATCHES, **LOGS, "key": "item", name: True}, WRITES)
-        for name in ("skip_delivered", "skip_unchanged", "resend_delivered", "halve")
+        for name in ("skip_delivered", "skip_unchanged", "resend_delivered", "halve", "stage")
     ),
     *(
         (name, {**LOOP, name: value}, LOGS)

@@ -10,7 +10,10 @@ from decimal import Decimal
 from queue import SimpleQueue
 from typing import Any, NoReturn
 
+from msgspec.structs import asdict
+
 from orchestrate.batching import Batch, Tally
+from orchestrate.engine.calls.jobs import read_pending_imports
 from orchestrate.engine.context import Context, TimedOut
 from orchestrate.engine.control import Paused, Session
 from orchestrate.engine.loop.model import LoopModel
@@ -19,8 +22,9 @@ from orchestrate.engine.loop.preparation import Preparation
 from orchestrate.engine.loop.results import Aggregates, BatchResult, LoopTotals, PassLine
 from orchestrate.engine.preflight import capped
 from orchestrate.errors import InputError, OrchestrateError, Problem, StepError, counted
-from orchestrate.ledger.entries import pass_address
-from orchestrate.ledger.summary import WRITE_FAILED
+from orchestrate.ledger.entries import LoopEntry, pass_address
+from orchestrate.ledger.stages import StageSummary
+from orchestrate.ledger.summary import WRITE_FAILED, summarise
 from orchestrate.options import to_whole
 
 STOPPED = "stopped"  # The code of a problem that says what a loop has left to do.
@@ -186,6 +190,8 @@ class Dispatch:
                 )
             )
         self._hold_back_later_steps()
+        if self.loop.stage and not self.is_provisional:
+            self._end_the_stage()
         if self.stopped_early and self._unstarted and self.loop.carries_records:
             skipped = f"its last {self._unstarted:,} of {self._total:,} passes"
             context.warn("stopped_early", f"{context.address} stopped early, before {skipped}.")
@@ -195,6 +201,27 @@ class Dispatch:
         if self._unstarted == 0:  # Each pass has answered for its own writes.
             self.context.gathered.due.discard(self.context.address)
         raise error
+
+    def _end_the_stage(self) -> None:
+        """Fail if more has failed than the stage tolerates. A share counts the unchanged records too."""
+        context, journal, tolerance = self.context, self.context.session.journal, self.loop.tolerate
+        read_pending_imports(context, context.address)
+        entry, loop = journal.get(LoopEntry, context.address), summarise(journal, context.address).loops[0]
+        assert entry
+        stage = StageSummary.of(journal, entry, asdict(loop))
+        failed = max(stage.failed + stage.not_sent, self._failures.records)
+        whole = stage.unchanged + stage.accepted + stage.failed + stage.not_sent
+        records, batches = (tolerance.records, tolerance.batches) if tolerance else (0, None)
+        failed_batches = sum(batch.outcome != "accepted" for batch in loop.batches)
+        stops = _exceeds(failed, records, whole) or _exceeds(failed_batches, batches, len(loop.batches))
+        entry.stage = "stopped" if stops else "passed"
+        journal.put(entry)
+        if stops:
+            limit = "which is more than `tolerate` allows" if tolerance else "and it tolerates none"
+            cause = f"{counted(failed, 'record')} of {whole:,} failed, {limit}."
+            held = " No later stage has started." * context.write_follows
+            fix = "Correct them and run the flow again: what is delivered is not sent again."
+            self._fail(StepError(f"Stage {context.address}: {cause}{held} {fix}", code="stage_failed"))
 
     def _hold_back_later_steps(self) -> None:
         """Fail if batches were left out, so that a later step, a commit say, does not take them for sent."""
@@ -275,7 +302,7 @@ class _Failures:
     def __init__(self, loop: LoopModel, address: str) -> None:
         self._loop, self._address = loop, address
         self._results: list[BatchResult] = []
-        self._records = 0
+        self.records = 0
 
     def __bool__(self) -> bool:
         return bool(self._results)
@@ -284,14 +311,14 @@ class _Failures:
         is_error = result.error is not None and not result.only_refused
         if is_error or self._loop.on_failure != "stop_on_error":
             self._results.append(result)
-            self._records += result.failed_records
+            self.records += result.failed_records
 
     def are_too_many(self, tally: Tally) -> bool:
-        if not self._results:
+        if not self._results or self._loop.stage:  # A stage is judged once it has sent everything.
             return False
         if (tolerance := self._loop.tolerate) is None:
             return self._loop.on_failure != "continue"
-        in_records = _exceeds(self._records, tolerance.records, tally.batched)
+        in_records = _exceeds(self.records, tolerance.records, tally.batched)
         return in_records or _exceeds(len(self._results), tolerance.batches, tally.batches)
 
     def as_error(self, advice: list[Problem]) -> OrchestrateError:
@@ -308,7 +335,7 @@ class _Failures:
     def _problems(self, errors: list[OrchestrateError], first: int) -> list[Problem]:
         if self._loop.tolerate is not None:
             batches = counted(len(self._results), "batch", "batches")
-            records = counted(self._records, "record")
+            records = counted(self.records, "record")
             cause = f"{records} in {batches} failed, which is more than `tolerate` allows."
             return [Problem("too_many_failures", f"Step {self._address}: {cause}")]
         if problems := [problem for error in errors for problem in error.problems]:

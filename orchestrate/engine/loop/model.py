@@ -90,7 +90,7 @@ class LoopModel(Step):
     stop_when = option(EXPRESSION, "Start no more passes once this holds after one.", None, per="pass")
     stream = option(FLAG, "Run passes as the source is read, giving up the checks before sending.", False)
 
-    halve = False
+    halve = stage = False
     skip_delivered = skip_unchanged = resend_delivered = False
     keeps_pass_data = False
     fails_fast = False
@@ -116,7 +116,7 @@ class LoopModel(Step):
 
     @property
     def outlasts_failures(self) -> bool:
-        return self.on_failure == "continue" or self.tolerate is not None
+        return self.stage or self.on_failure == "continue" or self.tolerate is not None
 
     def source(self, context: Context) -> Source:
         raise NotImplementedError

@@ -81,6 +81,7 @@ def _run_flow(flow: FlowModel, session: Session, inputs: Mapping[str, Any]) -> d
     scope = Scope({"tenant": {}, "documents": documents})
     outside = Context(session, Effects(session), flow, scope, {}, Gathered(), session.run)
     context = flow.entered(outside, inputs=inputs)
+    session.journal.run.stages = [step.name for step in flow.steps if getattr(step, "stage", False)]
     expect_writes(flow.steps, context)
     try:
         outputs = flow.handled(context, lambda context: preflighted(context, flow.perform))
