@@ -13,6 +13,8 @@ from orchestrate.errors import EvaluationError, MissingValue, did_you_mean
 PLAIN_NUMBER = re.compile(r"\s*[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?\s*")
 GROUPED_OR_DECIMAL = re.compile(r"\s*[+-]?[1-9][0-9]{0,2}\.[0-9]{3}\s*")  # 1.200 is also a German 1200.
 
+ROWS_DIFFER = "rows_differ"  # The code of reading a column that has no one value in a nested record.
+
 
 class MissingField(MissingValue, KeyError, AttributeError):
     """A missing field, in the forms that `in`, `get` and `hasattr` understand too."""
@@ -121,7 +123,7 @@ class NestedRow(Row):
         except MissingField:
             for column, cause in self._differing.items():
                 if loosely(column) == loosely(str(name)):
-                    raise EvaluationError(cause) from None
+                    raise EvaluationError(cause, code=ROWS_DIFFER) from None
             raise
 
     def __reduce__(self) -> tuple[Any, ...]:

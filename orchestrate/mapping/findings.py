@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from orchestrate.data import Chunk, Row
-from orchestrate.data.row import loosely
+from orchestrate.data.row import ROWS_DIFFER, loosely
 from orchestrate.errors import EvaluationError, InputError, MissingValue, Problem, counted
 from orchestrate.expressions import Scope
 from orchestrate.expressions.values import as_list, field_of
@@ -62,7 +62,7 @@ class Findings:
             try:
                 field_of(scope, row, value.text)
             except EvaluationError as error:
-                if isinstance(row, Row):
+                if isinstance(row, Row) and error.problems[0].code != ROWS_DIFFER:
                     cause = str(error).replace(
                         "no field", "no part" if value.heading == FOR_EACH else "no column"
                     )

@@ -149,6 +149,12 @@ def test_a_child_row_with_no_parent_is_named_and_nothing_is_sent(book):
     assert '"Person" has no Spreadsheet Key "9", which is in row 9 of "Address"' in summary.errors[0].message
 
 
+def test_the_eib_layout_takes_no_trailer_and_skip_gives_its_rows_as_they_stand(book):
+    with pytest.raises(InputError, match="Remove trailer"):
+        records(book(EIB), trailer=1)
+    assert [row["Email"] for row in o.read(book(EIB), sheet="Person", skip=4)] == ["r@a", "", "r@b"]
+
+
 def test_a_sheet_that_has_lost_its_head_is_not_passed_over(book):
     with pytest.raises(InputError, match='sheet "Address" has a Spreadsheet Key, but not the rows'):
         records(book({**EIB, "Address": EIB["Address"][4:]}))
@@ -220,6 +226,13 @@ def test_a_column_whose_rows_differ_has_no_one_value_not_even_a_default(write):
     summary, sent = load(path, read={"nest_by": "Key"}, fold={"value": 'item.company.orElse("")'})
     assert sent == []
     assert 'column "Company" differs between row 2 and row 3' in summary.errors[0].message
+
+
+def test_a_total_row_joins_no_record(write):
+    path = write("a.csv", "Key,Company,Amount\nJ1,CO1,10\nJ1,,25\nJ2,CO1,7\nTotal,,42\n")
+    assert "adds up" in faults(path, nest_by="Key")[0]
+    assert [len(each["rows"]) for each in records(path, nest_by="Key", trailer=1)] == [2, 1]
+    assert [len(each["rows"]) for each in records(path, nest_by="Key", total_rows="drop")] == [2, 1]
 
 
 def test_a_row_with_header_cells_and_no_key_joins_no_record(write):

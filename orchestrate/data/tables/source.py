@@ -136,6 +136,11 @@ class TableSource(DocumentSource):
             record = eib_record(tables)
             if self.options.nest_by and loosely(self.options.nest_by.rstrip("*")) != loosely(KEY):
                 raise InputError(f"it is in EIB layout, whose rows nest by {KEY}. Remove nest_by.", self.name)
+            for name in filter(self.options._asdict().get, ("trailer", "header_rows", "total_rows")):
+                fix = f"Remove {name}, or give skip to read its rows as they stand."
+                raise InputError(
+                    f"it is in EIB layout, where each row below Fields is data. {fix}", self.name
+                )
         else:
             children = self.options.child_sheets or ()
             repeats = not children or tables[0].name in children
