@@ -13,6 +13,10 @@ class Api:
     def __init__(self) -> None:
         self.collections = _invented()
 
+    def refresh(self) -> None:
+        self.collections.clear()
+        self.collections.update(_invented())
+
     def store(self, name: str, records: list[Any]) -> Outgoing:
         collection = self.collections.setdefault(name, [])
         collection.extend(records)

@@ -1,24 +1,16 @@
-"""Import_Accounting_Journal and Get_Journals. A journal loads or fails whole."""
+"""Workday's rules for an accounting journal, and the other shape in which Get_Journals returns it."""
 
 from collections.abc import Iterator
+from copy import deepcopy
 from decimal import MAX_PREC, Decimal, localcontext
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
-from orchestrate.sandbox.imports import ProcessMessage, ProcessResult, RecordStore
-from orchestrate.sandbox.soap import (
-    WD,
-    Element,
-    first,
-    identifier,
-    is_true,
-    leaf,
-    look_up,
-    page,
-    reference,
-    text,
-    unknown_id,
-    wd,
-)
+from orchestrate.sandbox.rules import KindRules, Objection
+from orchestrate.sandbox.soap import WD, Element, first, is_true, leaf, reference, text, wd
+from orchestrate.sandbox.store import StoredRecord
+
+_LINE = f"{WD}Journal_Entry_Line_Replacement_Data"
+_RENAMED = {_LINE: f"{WD}Journal_Entry_Line_Data", f"{WD}Journal_Entry_Memo": f"{WD}Memo"}
 
 
 class JournalLine(NamedTuple):
@@ -39,6 +31,23 @@ class AccountingJournal(NamedTuple):
     wid: str
     status: str = "POSTED"  # Or DRAFT, if the request did not say Submit.
 
+    @classmethod
+    def of(cls, record: StoredRecord) -> Self:
+        return cls._read(record.data, record.id, record.wid)
+
+    @classmethod
+    def _read(cls, data: Element, id_: str = "", wid: str = "") -> Self:
+        return cls(
+            id=id_,
+            company=text(first(data, "Company_Reference"), "ID"),
+            currency=text(first(data, "Currency_Reference"), "ID"),
+            date=text(data, "Accounting_Date"),
+            memo=text(data, "Journal_Entry_Memo"),
+            lines=[_read_line(line) for line in data.iter(_LINE)],
+            wid=wid,
+            status="POSTED" if is_true(text(data, "Submit")) else "DRAFT",
+        )
+
     def totals(self) -> tuple[Decimal, Decimal]:
         """The debits and the credits."""
         with localcontext(prec=MAX_PREC):
@@ -46,61 +55,36 @@ class AccountingJournal(NamedTuple):
             return debits, sum((line.credit for line in self.lines if line.credit), Decimal())
 
 
-class Journals(RecordStore[AccountingJournal]):
-    def __init__(self) -> None:
-        super().__init__("Accounting_Journal_ID", "JOURNAL")
+class JournalRules(KindRules):
+    marked_by = "Journal_Entry_Line_Replacement_Data"
+    read_as = "Journal_Entry"
 
-    def load(self, request: Element, validate_only: bool) -> ProcessResult:
-        named = first(request, "Accounting_Journal_Reference")
-        old = self.find(identifier(named))
-        if named is not None and old is None:
-            return ProcessResult("Failed", [ProcessMessage(unknown_id(*identifier(named)))])
-        if old and is_true(request.get(WD + "Add_Only")):
-            return ProcessResult("Failed", [ProcessMessage(self.refuse_repeat(old))])
-        journal = self._read(request, old)
-        messages = [
-            *_line_errors(journal),
-            *_header_errors(journal, _amount(request, "Control_Total_Amount")),
-        ]
-        if self.is_taken(journal):
-            messages.append(ProcessMessage(self.refuse_repeat(journal)))
-        if messages:
-            return ProcessResult("Failed", messages)
-        if validate_only:
-            return ProcessResult("Completed", [])
-        self.put(journal)
-        return ProcessResult("Completed", [], journal.wid)
+    def objections(self, data: Element) -> Iterator[Objection]:
+        journal = AccountingJournal._read(data)
+        for element, line in zip(data.iter(_LINE), journal.lines, strict=True):
+            yield from (Objection(reason, element) for reason in _line_errors(line))
+        yield from map(Objection, _header_errors(journal, _amount(data, "Control_Total_Amount")))
 
-    def _read(self, request: Element, old: AccountingJournal | None) -> AccountingJournal:
-        return AccountingJournal(
-            id=text(request, "Accounting_Journal_ID") or (old.id if old else self.new_id()),
-            company=text(first(request, "Company_Reference"), "ID"),
-            currency=text(first(request, "Currency_Reference"), "ID"),
-            date=text(request, "Accounting_Date"),
-            memo=text(request, "Journal_Entry_Memo"),
-            lines=[_read_line(line) for line in request.iter(WD + "Journal_Entry_Line_Replacement_Data")],
-            wid=old.wid if old else self.new_wid(),
-            status="POSTED" if is_true(text(request, "Submit")) else "DRAFT",
-        )
-
-    def get(self, request: Element) -> Element:
-        found = look_up(request, "JournalEntryReference", self.find) or list(self.by_wid.values())
-        return page(request, found, self._render)
-
-    def _render(self, journal: AccountingJournal) -> Element:
+    def published(self, record: StoredRecord) -> Element:
+        journal = AccountingJournal._read(data := record.data)
         debits, credits = journal.totals()
-        data = wd(
+        for line in data.iterchildren(_LINE):
+            for own, headers in (("Line_Company", "Company"), ("Currency", "Currency")):
+                inherited = data.find(f"{WD}{headers}_Reference")
+                if inherited is not None and first(line, f"{own}_Reference") is None:
+                    line.append(wd(f"{own}_Reference", *deepcopy(inherited)))
+        for part in data:
+            part.tag = _RENAMED.get(str(part.tag), part.tag)
+        number = None if text(data, "Journal_Number") else f"JRN-{int(record.wid[8:], 16):06}"
+        return wd(
             "Journal_Entry_Data",
+            reference("Journal_Entry_Reference", record.ids),
+            leaf("Journal_Number", number),
             reference("Journal_Status_Reference", {"Journal_Entry_Status_ID": journal.status}),
-            reference("Company_Reference", {"Company_Reference_ID": journal.company}),
-            reference("Currency_Reference", {"Currency_ID": journal.currency}),
-            leaf("Accounting_Date", journal.date),
-            leaf("Memo", journal.memo),
             leaf("Total_Ledger_Debits", debits),
             leaf("Total_Ledger_Credits", credits),
-            *map(_render_line, journal.lines),
+            *data,
         )
-        return wd("Journal_Entry", reference("Journal_Entry_Reference", self.ids(journal)), data)
 
 
 def _amount(parent: Element, name: str) -> Decimal | None:
@@ -118,34 +102,20 @@ def _read_line(line: Element) -> JournalLine:
     )
 
 
-def _render_line(line: JournalLine) -> Element:
-    return wd(
-        "Journal_Entry_Line_Data",
-        leaf("Line_Order", line.order),
-        reference("Ledger_Account_Reference", {"Ledger_Account_ID": line.account}),
-        leaf("Debit_Amount", line.debit),
-        leaf("Credit_Amount", line.credit),
-        leaf("Memo", line.memo),
-    )
+def _line_errors(line: JournalLine) -> Iterator[str]:
+    if not line.account:
+        yield "A journal line needs a ledger account."
+    if line.debit and line.credit:
+        yield "A journal line cannot have both a debit and a credit."
+    if line.debit is None and line.credit is None:
+        yield "A journal line needs a debit or a credit."
 
 
-def _line_errors(journal: AccountingJournal) -> Iterator[ProcessMessage]:
-    for number, line in enumerate(journal.lines, 1):
-        if not line.account:
-            yield ProcessMessage("A journal line needs a ledger account.", number, line.order)
-        if line.debit and line.credit:
-            yield ProcessMessage("A journal line cannot have both a debit and a credit.", number, line.order)
-        if line.debit is None and line.credit is None:
-            yield ProcessMessage("A journal line needs a debit or a credit.", number, line.order)
-
-
-def _header_errors(journal: AccountingJournal, control_total: Decimal | None) -> Iterator[ProcessMessage]:
+def _header_errors(journal: AccountingJournal, control_total: Decimal | None) -> Iterator[str]:
     debits, credits = journal.totals()
     if not (journal.company and journal.currency and journal.lines):
-        yield ProcessMessage("A journal needs a company, a currency and at least one line.")
+        yield "A journal needs a company, a currency and at least one line."
     if debits != credits:
-        yield ProcessMessage(
-            f"The journal is not balanced: debits are {debits:f} and credits are {credits:f}."
-        )
+        yield f"The journal is not balanced: debits are {debits:f} and credits are {credits:f}."
     if control_total and control_total != debits:
-        yield ProcessMessage(f"The control total is {control_total:f}, but the debits are {debits:f}.")
+        yield f"The control total is {control_total:f}, but the debits are {debits:f}."

@@ -2,7 +2,9 @@
 
 import threading
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from pathlib import Path
 from random import Random
 
 from orchestrate.errors import FlowError
@@ -11,7 +13,7 @@ from orchestrate.sandbox.wire import Incoming, refusal
 
 @dataclass(slots=True)
 class Settings:
-    """Times are in seconds. A write is an import, or a POST under /api/."""
+    """Times are in seconds. A write is a SOAP call other than a `Get_*`, or a POST under /api/."""
 
     username: str = "demo@sandbox"
     password: str = "demo"
@@ -32,6 +34,9 @@ class Settings:
     workers: int = 250
     max_request_bytes: int = 256 * 2**20
     keep_requests: bool = True
+
+    wsdl: Sequence[str | Path] | str | Path = ()  # Files whose operations it serves too.
+    references: str | Path | None = None  # A table of the ids that exist, with the columns `type` and `id`.
 
     def __post_init__(self) -> None:
         for field in fields(self):

@@ -16,6 +16,7 @@ T = TypeVar("T")
 
 WORKDAY = "urn:com.workday/bsvc"
 ENVELOPE = "http://schemas.xmlsoap.org/soap/envelope/"
+ENVELOPE_1_2 = "http://www.w3.org/2003/05/soap-envelope"
 WD = f"{{{WORKDAY}}}"
 ENV = f"{{{ENVELOPE}}}"
 WSSE = "{http://docs.oasis-open.org/wss/2004/01/oasis-200401-wss-wssecurity-secext-1.0.xsd}"
@@ -36,8 +37,10 @@ class Envelope:
             raise invalid(f"The request is not well-formed XML: {error.msg}") from None
         if self._root.getroottree().docinfo.doctype:
             raise invalid("A SOAP request may not have a DOCTYPE or declare entities.")
-        body = self._root.find(ENV + "Body")
-        if self._root.tag != ENV + "Envelope" or body is None or len(body) != 1:
+        body = self._root.find("{*}Body")
+        self.is_1_2 = self._root.tag == f"{{{ENVELOPE_1_2}}}Envelope"
+        is_known = self._root.tag == ENV + "Envelope" or (self.is_1_2 and self._root.find(f"*/{WD}*") is None)
+        if not is_known or body is None or len(body) != 1:
             raise invalid("Send a SOAP 1.1 Envelope whose Body holds exactly one element.")
         self.request = body[0]
         self.operation = _operation_of(self.request)
@@ -85,10 +88,12 @@ def unknown_id(kind: str, value: str) -> str:
     return f"Invalid ID value. '{value}' is not a valid ID value for type = '{kind}'"
 
 
-def look_up(request: Element, name: str, find: Callable[[tuple[str, str]], T | None]) -> list[T]:
+def look_up(
+    request: Element, find: Callable[[tuple[str, str]], T | None], path: str = "Request_References/*"
+) -> list[T]:
     """Give the records that the request's references name. One unknown ID faults the lookup."""
     records = []
-    for key in map(identifier, request.iter(WD + name)):
+    for key in map(identifier, (each for each in request.iterfind(path, {"": WORKDAY}) if len(each))):
         if (record := find(key)) is None:
             raise invalid(unknown_id(*key))
         records.append(record)
@@ -123,8 +128,8 @@ def timestamp() -> str:
 def page(request: Element, records: Sequence[T], render: Callable[[T], Element]) -> Element:
     """The response to a Get request: the page of `records` that its Response_Filter asks for."""
     wanted = request.find(WD + "Response_Filter")
-    number = int(text(wanted, "Page") or 1)
-    size = int(text(wanted, "Count") or DEFAULT_PAGE_SIZE)
+    number = int(Decimal(text(wanted, "Page") or 1)) or 1
+    size = int(Decimal(text(wanted, "Count") or 0)) or DEFAULT_PAGE_SIZE
     shown = records[(number - 1) * size : number * size]
     results = wd(
         "Response_Results",
@@ -141,6 +146,13 @@ def answer(content: Element, status: int = 200, prefix: str = "env") -> Outgoing
     envelope = etree.Element(ENV + "Envelope", nsmap={prefix: ENVELOPE})
     etree.SubElement(envelope, ENV + "Body").append(content)
     return Outgoing(etree.tostring(envelope, encoding="UTF-8", xml_declaration=True), XML_TYPE, status)
+
+
+def answer_1_2(content: Element) -> Outgoing:
+    """For a service that is not Workday's."""
+    envelope = etree.Element(f"{{{ENVELOPE_1_2}}}Envelope", nsmap={"env": ENVELOPE_1_2})
+    etree.SubElement(envelope, f"{{{ENVELOPE_1_2}}}Body").append(content)
+    return Outgoing(etree.tostring(envelope, encoding="UTF-8"), "application/soap+xml; charset=utf-8")
 
 
 def fault(code: str, message: str, detail: Element | None = None, status: int = 500) -> ErrorReply:

@@ -5,45 +5,42 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from urllib.parse import unquote
 
-from orchestrate.sandbox import soap, wsdl
+from orchestrate.connectors.workday.conventions import RECEIPT
+from orchestrate.sandbox import soap
 from orchestrate.sandbox.api import Api, posted_records
-from orchestrate.sandbox.applicants import Applicants
+from orchestrate.sandbox.applicants import ApplicantRules
 from orchestrate.sandbox.auth import Authenticator
 from orchestrate.sandbox.bulk import BulkJobs
 from orchestrate.sandbox.imports import Imports
-from orchestrate.sandbox.journals import Journals
+from orchestrate.sandbox.journals import JournalRules
+from orchestrate.sandbox.reads import Listing, get_references
+from orchestrate.sandbox.replies import Mould
+from orchestrate.sandbox.services import ServedOperation, Services
 from orchestrate.sandbox.settings import Settings, Trouble
-from orchestrate.sandbox.wire import TENANT_PATH, Incoming, Outgoing, refusal
+from orchestrate.sandbox.store import RecordStore
+from orchestrate.sandbox.wire import TENANT_PATH, ErrorReply, Incoming, Outgoing, json_answer, refusal
 from orchestrate.sandbox.workers import Workers
+from orchestrate.sandbox.writes import RecordShape, Submission
 
 Handler = Callable[..., Outgoing]
 VERSION = r"v\d+(?:\.\d+)?"
+RULES = {"Applicant": ApplicantRules(), "Accounting_Journal": JournalRules()}
 
 
 class Tenant:
     def __init__(self, settings: Settings) -> None:
         self.authenticator = Authenticator(settings)
-        self.applicants = Applicants()
-        self.journals = Journals()
+        self.services = Services([settings.wsdl] if isinstance(settings.wsdl, str | Path) else settings.wsdl)
+        self.store = RecordStore(settings.references)
         self.api = Api()
         self._settings = settings
         self._imports = Imports()
         self._trouble = Trouble(settings)
         self._lock = threading.Lock()
-        workers = Workers(settings.workers)
-        self._loaders = {
-            "Import_Applicant": self.applicants.load,
-            "Import_Accounting_Journal": self.journals.load,
-        }
-        self._readers = {
-            "Get_Applicants": self.applicants.get,
-            "Get_Journals": self.journals.get,
-            "Get_Workers": workers.get,
-            "Get_Import_Processes": self._imports.get_processes,
-            "Get_Import_Process_Messages": self._imports.get_messages,
-        }
+        workers = self._workers = Workers(settings.workers)
         service: dict[str, Handler] = {"GET": self._describe, "POST": self._soap}
         wql = self._signed_in(workers.query)
         bulk, ingest = BulkJobs(self.api.collections), rf"/services/data/{VERSION}/jobs/ingest"
@@ -54,6 +51,7 @@ class Tenant:
             "/ccx/service/customreport2/sandbox/[^/]+/Workers": {"GET": self._signed_in(workers.report)},
             "/api/([^/]+)": {"GET": self.api.page, "POST": self._post},
             "/api/([^/]+)/([^/]+)": {"GET": lambda _, name, wanted: self.api.one(name, wanted)},
+            "/refresh": {"POST": self._refreshed},
             ingest: {"POST": bulk.create},
             rf"{ingest}/(\w+)": {"GET": bulk.describe, "PATCH": bulk.close},
             rf"{ingest}/(\w+)/batches": {"PUT": bulk.upload},
@@ -76,9 +74,21 @@ class Tenant:
                 if call.method not in handlers:
                     raise refusal(405, f"Use {' or '.join(handlers)} here.", {"Allow": ", ".join(handlers)})
                 return handlers[call.method](call, *map(unquote, found.groups()))
+        if call.method == "POST" and (self.services.given or "SOAPAction" in call.headers):
+            return self._soap(call, "")  # A service that is not Workday's may be at any path.
         raise refusal(
             404, f"Nothing is served at {call.path}. Try {TENANT_PATH}/Recruiting?wsdl or /api/orders."
         )
+
+    def refresh(self) -> None:
+        with self._lock:
+            self._imports = Imports()
+            self.store.empty()
+            self.api.refresh()
+
+    def _refreshed(self, call: Incoming) -> Outgoing:
+        self.refresh()
+        return json_answer({"refreshed": True})
 
     def _signed_in(self, handler: Callable[[Incoming], Outgoing]) -> Handler:
         def guarded(call: Incoming) -> Outgoing:
@@ -94,34 +104,58 @@ class Tenant:
             return self.api.store(name, records)
 
     def _describe(self, call: Incoming, service: str) -> Outgoing:
-        _operations(service)
+        if not (found := self.services.named(service)):
+            raise refusal(404, f"No service {service}. The services are {', '.join(self.services.names)}.")
         if "wsdl" not in map(str.lower, call.query):
             raise refusal(405, "POST a SOAP request, or add ?wsdl.", {"Allow": "POST"})
-        return Outgoing(wsdl.wsdl(service, f"{call.origin}{TENANT_PATH}/{service}/v45.0"), soap.XML_TYPE)
+        return Outgoing(found[0].document(f"{call.origin}{TENANT_PATH}/{service}/v45.0"), soap.XML_TYPE)
 
     def _soap(self, call: Incoming, service: str) -> Outgoing:
-        operations = _operations(service)
         envelope = soap.Envelope(call.body)
-        call.operation, call.payload = envelope.operation, envelope.payload
-        if not self.authenticator.admits(call, envelope.login()):
+        call.operation, call.payload, request = envelope.operation, envelope.payload, envelope.request
+        is_workdays = str(request.tag).startswith(soap.WD)
+        if is_workdays and not self.authenticator.admits(call, envelope.login()):
             raise soap.fault("Client.authenticationError", "invalid username or password")
-        if envelope.operation not in operations:
-            raise soap.invalid(f"{service} has no {envelope.operation}. It has {', '.join(operations)}.")
-        wsdl.validate(service, envelope.request)
-        if envelope.operation in self._loaders:
-            return soap.answer(self._import(call, envelope))
-        with self.up_to_date():
-            return soap.answer(self._readers[envelope.operation](envelope.request))
-
-    def _import(self, call: Incoming, envelope: soap.Envelope) -> soap.Element:
+        if (operation := self.services.operation(service, str(request.tag))) is None:
+            lacking = f"the sandbox has no {envelope.operation}{f' in {service}' if service else ''}."
+            raise _not_served(f"{lacking} Name its WSDL file in the flow, or give it to `sandbox --wsdl`.")
+        operation.service.validate(request)
+        if re.match("[Gg]et(?![a-z])", operation.name):
+            with self.up_to_date():
+                return soap.answer(self._read(operation, request))
         self._trouble.before_write(call)
-        validate_only = soap.is_true(call.headers.get("X-Validate-Only"))
-        load = partial(self._loaders[envelope.operation], envelope.request, validate_only)
         with self.up_to_date():
-            return self._imports.start(envelope.operation, load, validate_only, self._settings.import_time)
+            reply = self._write(operation, request, soap.is_true(call.headers.get("X-Validate-Only")))
+        if reply is None:
+            return Outgoing(b"", soap.XML_TYPE, 202)
+        return soap.answer_1_2(reply) if envelope.is_1_2 else soap.answer(reply)
+
+    def _read(self, operation: ServedOperation, request: soap.Element) -> soap.Element:
+        match operation.name:
+            case "Get_Import_Processes":
+                return self._imports.get_processes(request)
+            case "Get_Import_Process_Messages":
+                return self._imports.get_messages(request)
+            case "Get_References":
+                return get_references(self.store, request)
+            case "Get_Workers" if not self.store.of_kind("Worker"):
+                return self._workers.get(request, self.store.of_kind("Hire_Employee"))
+        if (listing := Listing.of(operation.reply, self.store, RULES)) is None:
+            raise _not_served(f"the sandbox cannot answer {operation.name}, as it has no Response_Data.")
+        return listing.get(request)
+
+    def _write(
+        self, operation: ServedOperation, request: soap.Element, validate_only: bool
+    ) -> soap.Element | None:
+        """Only an import honours X-Validate-Only."""
+        submission = Submission(self.store, RecordShape(operation.request), RULES, request)
+        if operation.service.replies[operation.element] == RECEIPT:
+            load = partial(submission.as_import, validate_only)
+            return self._imports.start(operation.name, load, validate_only, self._settings.import_time)
+        records = submission.as_call()
+        return Mould(operation.reply).receipt(records, self.store.new_wid()) if operation.reply else None
 
 
-def _operations(service: str) -> list[str]:
-    if service not in wsdl.services():
-        raise refusal(404, f"No service {service}. The services are {', '.join(wsdl.services())}.")
-    return wsdl.services()[service]
+def _not_served(reason: str) -> ErrorReply:
+    """Refuse as Workday refuses a task to a user. A client fault would say that the records are wrong."""
+    return soap.processing_fault(f"The task submitted is not authorized: {reason}")

@@ -3,7 +3,8 @@
 import csv
 import io
 import re
-from functools import cached_property, partial
+from collections.abc import Mapping
+from functools import cached_property
 
 from lxml import etree
 
@@ -21,6 +22,7 @@ from orchestrate.sandbox.soap import (
     text,
     wd,
 )
+from orchestrate.sandbox.store import StoredRecord
 from orchestrate.sandbox.wire import Incoming, Outgoing, json_answer, refusal
 
 Worker = dict[str, str]
@@ -54,9 +56,20 @@ class Workers:
     def _by_id(self) -> dict[tuple[str, str], Worker]:
         return {key: worker for worker in self._all for key in _ids(worker).items()}
 
-    def get(self, request: Element) -> Element:
-        found = look_up(request, "Worker_Reference", self._by_id.get) or self._all
-        return page(request, found, partial(_render, first(request, "Response_Group")))
+    def get(self, request: Element, hired: Mapping[str, StoredRecord]) -> Element:
+        """The invented workers, then those who were hired."""
+
+        def find(key: tuple[str, str]) -> Worker | StoredRecord | None:
+            by_wid = (each for each in hired.values() if key == ("WID", each.wid))
+            return hired.get(key[1]) or self._by_id.get(key) or next(by_wid, None)
+
+        def render(worker: Worker | StoredRecord) -> Element:
+            sections = first(request, "Response_Group")
+            return _render_hire(worker) if isinstance(worker, StoredRecord) else _render(sections, worker)
+
+        found: list[Worker | StoredRecord] = look_up(request, find)
+        found = found or [*self._all, *hired.values()]
+        return page(request, found, render)
 
     def query(self, call: Incoming) -> Outgoing:
         source = call.json() if call.method == "POST" else call.query
@@ -111,6 +124,15 @@ def _render(sections: Element | None, worker: Worker) -> Element:
     )
     descriptor = leaf("Worker_Descriptor", worker["fullName"])
     return wd("Worker", reference("Worker_Reference", _ids(worker)), descriptor, data)
+
+
+def _render_hire(hire: StoredRecord) -> Element:
+    sent = hire.data
+    position = wd("Position_Data", leaf("Business_Title", text(sent, "Business_Title")))
+    status = wd("Worker_Status_Data", leaf("Active", True), leaf("Hire_Date", text(sent, "Hire_Date")))
+    employment = wd("Employment_Data", wd("Worker_Job_Data", position, Primary_Job="1"), status)
+    data = wd("Worker_Data", leaf("Worker_ID", hire.id), first(sent, "Personal_Data"), employment)
+    return wd("Worker", reference("Worker_Reference", hire.ids), data)
 
 
 def _resource(worker: Worker) -> dict[str, str]:

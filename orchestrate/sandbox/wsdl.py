@@ -1,20 +1,17 @@
-"""Builds each service's WSDL from the outline in schema.toml, and checks requests against it."""
+"""Builds the WSDLs of the sandbox's own services from the outline in schema.toml."""
 
 import re
-import threading
 import tomllib
 from functools import cache
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from lxml import etree
 
-from orchestrate.sandbox.soap import WORKDAY, Element, validation_fault
+from orchestrate.sandbox.soap import WORKDAY
 
 FAULTS = ("Validation_Fault", "Processing_Fault")
 HEADER = "Workday_Common_Header"
-MOST_ERRORS_SHOWN = 100
 
 _MEMBER = re.compile(r"(@?)(\w+)([?*+]?)(?::(\w+))?")
 _OCCURS = {
@@ -23,7 +20,6 @@ _OCCURS = {
     "*": ' minOccurs="0" maxOccurs="unbounded"',
     "+": ' maxOccurs="unbounded"',
 }
-_validating = threading.Lock()  # A compiled schema has one error log.
 
 
 @cache
@@ -36,29 +32,16 @@ def services() -> dict[str, list[str]]:
     return dict(_outline()["services"])
 
 
-def validate(service: str, request: Element) -> None:
-    with _validating:
-        schema = _compiled(service)
-        if not schema.validate(request):
-            errors = islice(schema.error_log, MOST_ERRORS_SHOWN)
-            raise validation_fault([(error.message, error.path) for error in errors])
-
-
-@cache
-def _compiled(service: str) -> etree.XMLSchema:
-    return etree.XMLSchema(etree.fromstring(_schema(service)))
-
-
-def _response(operation: str) -> str:
+def response(operation: str) -> str:
     return "Put_Import_Process_Response" if operation.startswith("Import_") else f"{operation}_Response"
 
 
 def _messages(service: str) -> list[str]:
-    names = [name for each in services()[service] for name in (f"{each}_Request", _response(each))]
+    names = [name for each in services()[service] for name in (f"{each}_Request", response(each))]
     return list(dict.fromkeys([*names, *FAULTS, HEADER]))
 
 
-def _schema(service: str) -> str:
+def schema(service: str) -> str:
     used = _messages(service)
     parts = [f'<xsd:element name="{name}" type="wd:{name}Type"/>' for name in used]
     for name in used:  # The list grows as each definition names further types.
@@ -109,7 +92,7 @@ def wsdl(service: str, address: str) -> bytes:
             xmlns:soap="http://schemas.xmlsoap.org/wsdl/soap/" xmlns:wd="{WORKDAY}"
             xmlns:tns="{WORKDAY}/{service}" targetNamespace="{WORKDAY}/{service}">
         <documentation>The Orchestrate sandbox: an imitation for trying flows.</documentation>
-        <types>{_schema(service)}</types>{messages}
+        <types>{schema(service)}</types>{messages}
         <portType name="{service}Port">{"".join(map(_signature, operations))}</portType>
         <binding name="{service}Binding" type="tns:{service}Port">
             <soap:binding style="document" transport="http://schemas.xmlsoap.org/soap/http"/>
@@ -131,7 +114,7 @@ def _message(name: str) -> str:
 def _signature(operation: str) -> str:
     faults = "".join(f'<fault name="{name}" message="tns:{name}"/>' for name in FAULTS)
     return f"""<operation name="{operation}"><input message="tns:{operation}_Request"/>
-        <output message="tns:{_response(operation)}"/>{faults}</operation>"""
+        <output message="tns:{response(operation)}"/>{faults}</operation>"""
 
 
 def _binding(operation: str) -> str:

@@ -43,8 +43,10 @@ class InlineFile(Options):
 
 
 class SandboxSettings(Options):
-    """Trouble for the sandbox to make."""
+    """What the sandbox holds, and trouble for it to make. It serves the WSDL files that the flow names."""
 
+    wsdl = option(many(PATH), "Further WSDL files to serve.", [])
+    references = option(PATH, "A table of the ids that exist, with the columns `type` and `id`.", None)
     throttle_every = option(whole(), "Refuse every Nth write with 429.", None)
     drop_every = option(whole(), "Store every Nth write, then hang up without a reply.", None)
     workers = option(whole(0), "How many workers it invents.", None)

@@ -60,7 +60,6 @@ def test_no_token_is_issued_for_a_wrong_secret_or_refresh_token(sandbox):
         ('<!DOCTYPE a [<!ENTITY e "Okafor">]>' + envelope(GOOD.replace("Okafor", "&e;")), "DOCTYPE"),
         (GOOD, "SOAP 1.1 Envelope"),
         (envelope(GOOD * 2), "exactly one element"),
-        (envelope(request("Get_Workers")), "Recruiting has no Get_Workers"),
         (envelope(GOOD.replace("wd:Public", "Public")), "'Public' is not allowed"),
         (
             envelope(GOOD.replace("First_Name", "Secondary_Last_Name")),

@@ -19,7 +19,7 @@ Point a flow at it from another terminal:
   export WORKDAY_USERNAME={sandbox.username}
   export WORKDAY_PASSWORD={password}
 
-WSDL      {sandbox.url}/Recruiting?wsdl
+WSDL      {sandbox.url}/{sandbox.services[0]}?wsdl
 JSON API  {sandbox.origin}/api/orders
 
 Records are kept in memory only. Press Ctrl-C to stop."""
@@ -29,6 +29,8 @@ Records are kept in memory only. Press Ctrl-C to stop."""
 @click.option(
     "--port", type=click.IntRange(0, 65535), default=8765, show_default=True, help="0 takes a free port."
 )
+@click.option("--wsdl", metavar="FILE", multiple=True, help="Serve this WSDL's operations too. Repeatable.")
+@click.option("--references", metavar="FILE.csv", help="The ids that exist, in the columns type and id.")
 @click.option("--username", help="The user to accept.  [default: demo@sandbox]")
 @click.option("--password", help="The password to accept.  [default: demo]")
 @click.option(
@@ -51,6 +53,7 @@ def sandbox_command(port: int, **options: Any) -> None:
     \b
     Example:
       orchestrate sandbox --port 8765 --throttle-every 5
+      orchestrate sandbox --wsdl Staffing.wsdl --references ids.csv
     """
     from orchestrate.sandbox import Sandbox
 

@@ -92,6 +92,10 @@ class Wsdl:
             found.append((namespace, schema))
         return found
 
+    def combined_schema(self) -> Element:
+        """Give one schema of all that it holds, ready to compile."""
+        return _combined_schema(self._documents)
+
     def request_element(self, operation: str) -> str | None:
         """The root of its payload, if a schema declares that: in the document/literal style."""
         found = self._named(operation, None)
@@ -156,7 +160,7 @@ class Wsdl:
     @cached_property
     def _check(self) -> Check:
         try:
-            return schema_check(_combined_schema(self._documents))
+            return schema_check(self.combined_schema())
         except FlowError as error:
             raise FlowError(str(error), self.name) from None
 

@@ -71,6 +71,8 @@ class Runner:
             raise FlowError(
                 "sandbox takes a running one: with orchestrate.Sandbox() as s: flow.run(sandbox=s)"
             )
+        if serve := getattr(self.sandbox, "serve", None):  # A test's canned replies need no WSDL.
+            serve(flow)
         for name in options.keys() - RunOptions.__optional_keys__:
             known = ", ".join(sorted(RunOptions.__optional_keys__))
             fix = f"Inputs go in one mapping; the options are {known}."

@@ -1,0 +1,104 @@
+"""Any `Get_*`: the stored records of its kind, by reference or by criteria, a page at a time."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from functools import partial
+
+from orchestrate.connectors.soap.schema import SchemaNode
+from orchestrate.connectors.workday.ids import referred_ids, subject_of
+from orchestrate.data import local_name
+from orchestrate.sandbox.replies import Mould
+from orchestrate.sandbox.rules import KindRules
+from orchestrate.sandbox.soap import WD, Element, first, invalid, leaf, look_up, page, reference, text, wd
+from orchestrate.sandbox.store import RecordStore, StoredRecord
+
+_BOUND = re.compile(r"(\w+)_(From|To)_Date")
+
+
+class Listing:
+    """The reply of one `Get_*`, whose `Response_Data` lists a reference and data for each record."""
+
+    def __init__(self, reply: Mould, item: Mould, store: RecordStore, rules: Mapping[str, KindRules]) -> None:
+        self._reply, self._item, self._store, self._rules = reply, item, store, rules
+        members = [] if item.node.name.endswith("_Data") else list(item.members.values())
+        self._reference = next((each for each in members if each.is_reference), None)
+        blocks = [each for each in members if each.node.name.endswith("_Data")]
+        self._data = next((each for each in blocks if subject_of(each.tag) == item.node.name), None) or next(
+            iter(blocks), item
+        )
+
+    @classmethod
+    def of(
+        cls, reply: SchemaNode | None, store: RecordStore, rules: Mapping[str, KindRules]
+    ) -> Listing | None:
+        """None if the reply has another shape."""
+        listed = (mould := reply and Mould(reply)) and mould.members.get("Response_Data")
+        item = listed and next((each for each in listed.members.values() if not each.node.base), None)
+        return cls(mould, item, store, rules) if mould and item else None
+
+    @property
+    def kind(self) -> str:
+        names = [subject_of(each.tag) for each in (self._data, self._item, self._reference) if each]
+        names += [kind for kind, rules in self._rules.items() if rules.read_as in names]
+        return next((name for name in names if self._store.of_kind(name)), names[0])
+
+    def get(self, request: Element) -> Element:
+        kind = self.kind
+        found = look_up(request, partial(self._store.find, kind)) or list(self._store.of_kind(kind).values())
+        criteria = request.find(f"{WD}Request_Criteria")
+        if criteria is not None and len(criteria):
+            found = [each for each in found if _meets(self._render(each), criteria)]
+        made = page(request, found, self._render)
+        made.tag = self._reply.tag
+        if "Response_Results" not in self._reply.members:
+            made.remove(made[0])
+        return made
+
+    def _render(self, record: StoredRecord) -> Element:
+        rules = self._rules.get(record.kind)
+        source = (
+            rules.published(record)
+            if rules and self._data.node.name == f"{rules.read_as}_Data"
+            else record.data
+        )
+        data = self._data.cast(source, self._store.wid_of, is_record=True)
+        if self._data is self._item:
+            return data
+        item = self._item.new()
+        item.extend([self._reference.naming(record.ids), data] if self._reference else [data])
+        return item
+
+
+def _meets(record: Element, criteria: Element) -> bool:
+    """References of one name are alternatives. A criterion that names no field of the record is passed."""
+    held = {value for _, value, _ in referred_ids(record)}
+    for tag in dict.fromkeys(str(each.tag) for each in criteria):
+        name, wanted = local_name(tag), (criteria.findtext(tag) or "").strip()
+        named = {value for each in criteria.iterchildren(tag) for _, value, _ in referred_ids(each)}
+        if named and name.endswith("Reference") and not named & held:
+            return False
+        if (bound := _BOUND.fullmatch(name)) and (day := text(record, f"{bound[1]}_Date")[:10]):
+            if day < wanted[:10] if bound[2] == "From" else day > wanted[:10]:
+                return False
+        elif wanted and (name == "Email_Address" or first(record, name) is not None):
+            values = {(each.text or "").strip().lower() for each in record.iter(tag)}
+            if not {wanted.lower(), {"true": "1", "false": "0"}.get(wanted)} & values:
+                return False
+    return True
+
+
+def get_references(store: RecordStore, request: Element) -> Element:
+    id_type = text(request, "Reference_ID_Type")
+    if not id_type:
+        raise invalid("The sandbox lists references by type. Give Request_Criteria/Reference_ID_Type.")
+    if (ids := store.ids_of(id_type)) is None:
+        raise invalid(f"The sandbox knows no ids of the type '{id_type}'. List them with --references.")
+
+    def render(id_: str) -> Element:
+        named = reference("Reference_ID_Reference", {"WID": store.wid_of(id_type, id_), id_type: id_})
+        data = wd("Reference_ID_Data", leaf("ID", id_), leaf("Reference_ID_Type", id_type))
+        return wd("Reference_ID", named, data)
+
+    return page(request, ids, render)

@@ -1,0 +1,130 @@
+"""Replies built to a schema, with values spelled as Workday spells them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import date
+from functools import cached_property
+
+from lxml import etree
+
+from orchestrate.connectors.soap.schema import SchemaNode
+from orchestrate.connectors.workday.ids import subject_of
+from orchestrate.connectors.workday.references import id_of, id_types
+from orchestrate.data import local_name
+from orchestrate.sandbox.soap import WD, WORKDAY, Element, identifier, is_true, reference, timestamp
+from orchestrate.sandbox.store import StoredRecord
+
+OFFSET = "-08:00"
+WidOf = Callable[[str, str], str]
+
+
+class Mould:
+    """One element of a reply's schema. It keeps the fields that the schema has, in the schema's order."""
+
+    def __init__(self, node: SchemaNode) -> None:
+        self.node = node
+        self.tag = f"{{{node.namespace}}}{node.name}" if node.namespace else node.name
+
+    @cached_property
+    def members(self) -> dict[str, Mould]:
+        return {node.name: Mould(node) for node in self.node.elements}
+
+    @cached_property
+    def is_reference(self) -> bool:
+        return id_of(self.node) is not None
+
+    @cached_property
+    def id_types(self) -> list[str]:
+        return id_types(self.node)
+
+    @cached_property
+    def _attributes(self) -> dict[str, SchemaNode]:
+        return {Mould(node).tag: node for node in self.node.members if node.kind == "attribute"}
+
+    def new(self) -> Element:
+        return etree.Element(self.tag, nsmap={"wd": WORKDAY} if self.node.namespace == WORKDAY else None)
+
+    def naming(self, ids: Mapping[str, str]) -> Element:
+        """Make this reference, with those of the ids that it takes."""
+        taken = {name: value for name, value in ids.items() if name in (self.id_types or ids)}
+        return reference(self.node.name, taken)
+
+    def cast(self, source: Element, wid_of: WidOf, is_record: bool = False) -> Element:
+        """A record also shows each of its yes/no fields that was never set."""
+        made = self.new()
+        for name, value in source.items():
+            if name in self._attributes:
+                made.set(name, _spelled(value, self._attributes[name].base))
+        if self.node.base:
+            made.text = _spelled(source.text or "", self.node.base)
+            return made
+        lacks_wid = self.is_reference and source.find(f"{WD}ID[@{WD}type='WID']") is None
+        if lacks_wid and (key := identifier(source))[1] and "WID" in (self.id_types or ["WID"]):
+            made.extend(reference(self.node.name, {"WID": wid_of(*key)}))
+        found: dict[str, list[Element]] = {}
+        for child in source:
+            if len(child) or child.text or child.attrib:  # Else it was cleared.
+                found.setdefault(local_name(child.tag), []).append(child)
+        for name, member in self.members.items():
+            if name in found:
+                children = found[name][:: -1 if member.is_reference else 1]  # Workday promises no order.
+                made.extend(member.cast(child, wid_of) for child in children)
+            elif is_record and member.node.base == "boolean" and not _is_one_of_a_choice(member.node):
+                etree.SubElement(made, member.tag).text = "0"
+        return made
+
+    def receipt(self, records: Sequence[StoredRecord], wid: str) -> Element:
+        """Make the reply to a write: references to what it stored, and whatever else is required."""
+        made = self.new()
+        for name, node in self._attributes.items():
+            if node.required:
+                made.set(name, _filler(node, wid))
+        if self.node.base:
+            made.text = _filler(self.node, wid)
+        for member in self.members.values():
+            named = list(member._references_to(records, wid)) if member.is_reference else []
+            if _is_one_of_a_choice(member.node) and member.node.ancestors[-1].members[0] is not member.node:
+                continue
+            if named:
+                made.extend(named if member.node.repeats else named[:1])
+            elif all(
+                node.required
+                for node in (*member.node.ancestors[len(self.node.ancestors) + 1 :], member.node)
+            ):
+                made.append(member.receipt(records, wid))
+        return made
+
+    def _references_to(self, records: Sequence[StoredRecord], wid: str) -> Iterator[Element]:
+        subject = subject_of(self.node.name)
+        for record in records:
+            if subject in (record.kind, subject_of(record.id_type)) or record.id_type in self.id_types:
+                yield self.naming(record.ids)
+            elif subject.endswith("Event"):
+                yield self.naming({"WID": wid})
+
+
+def _is_one_of_a_choice(node: SchemaNode) -> bool:
+    return node.parent is not None and node.parent.kind == "choice"
+
+
+def _spelled(value: str, base: str | None) -> str:
+    if base == "boolean":
+        return str(int(is_true(value)))
+    if base == "date" and re.fullmatch(r"\s*\d{4}-\d\d-\d\d\s*", value):
+        return value.strip() + OFFSET
+    if base == "decimal" and "." in value:
+        return value.strip().rstrip("0").removesuffix(".").removeprefix("+") if value.strip(" +-.0") else "0"
+    return value
+
+
+def _filler(node: SchemaNode, wid: str) -> str:
+    if node.fixed is not None or node.values:
+        return node.fixed or node.values[0]
+    if node.base == "boolean":
+        return "false" if re.search("error|fail", node.name, re.IGNORECASE) else "true"
+    if node.base in ("string", "token", "normalizedString", "anyURI"):
+        return wid if node.name.lower().endswith(("id", "number")) else ""
+    moments = {"date": str(date.today()), "dateTime": timestamp(), "time": "00:00:00"}
+    return moments.get(node.base or "", "1" if node.base == "positiveInteger" else "0")

@@ -1,0 +1,130 @@
+"""What the tenant holds: records of any kind, and the ids that a reference may name."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from hashlib import md5
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+from lxml import etree
+
+from orchestrate.connectors.workday.ids import created_ids, subject_of
+from orchestrate.data import read
+from orchestrate.errors import FlowError
+from orchestrate.sandbox.soap import Element
+
+
+class StoredRecord(NamedTuple):
+    kind: str  # Its data element's name, less `_Data`.
+    id: str
+    id_type: str
+    wid: str
+    markup: bytes  # A tree would take ten times the memory.
+    created: tuple[tuple[str, str], ...]  # The ids that its data gives out, as `created_ids` has them.
+
+    @classmethod
+    def of(cls, kind: str, id_: str, id_type: str, wid: str, data: Element) -> StoredRecord:
+        created = tuple({*created_ids(data), (subject_of(id_type), id_)})
+        return cls(kind, id_, id_type, wid, etree.tostring(data, with_tail=False), created)
+
+    @property
+    def data(self) -> Element:
+        return etree.fromstring(self.markup, etree.XMLParser(huge_tree=True))
+
+    @property
+    def ids(self) -> dict[str, str]:
+        return {"WID": self.wid, self.id_type: self.id}
+
+
+class RecordStore:
+    def __init__(self, references: str | Path | None) -> None:
+        self._listed = _read_references(Path(references)) if references else None
+        self._numbers = count(1)
+        self.empty()
+
+    def empty(self) -> None:
+        self.repeated: list[str] = []
+        self._by_wid: dict[str, StoredRecord] = {}
+        self._by_kind: dict[str, dict[str, StoredRecord]] = defaultdict(dict)
+        self._created: dict[str, Counter[str]] = defaultdict(Counter)
+
+    @property
+    def kinds(self) -> list[str]:
+        return [kind for kind, records in self._by_kind.items() if records]
+
+    def of_kind(self, kind: str) -> dict[str, StoredRecord]:
+        return self._by_kind[kind]
+
+    def find(self, kind: str, key: tuple[str, str]) -> StoredRecord | None:
+        id_type, value = key
+        found = (self._by_wid if id_type == "WID" else self._by_kind[kind]).get(value)
+        return found if found and found.kind == kind else None
+
+    def put(self, record: StoredRecord) -> None:
+        if earlier := self._by_wid.get(record.wid):
+            self._withdraw_ids(earlier)
+            if earlier.id != record.id:
+                del self._by_kind[earlier.kind][earlier.id]
+        self._by_wid[record.wid] = self._by_kind[record.kind][record.id] = record
+        for subject, value in record.created:
+            self._created[subject][value] += 1
+
+    def delete(self, record: StoredRecord) -> None:
+        self._withdraw_ids(record)
+        del self._by_wid[record.wid], self._by_kind[record.kind][record.id]
+
+    def _withdraw_ids(self, record: StoredRecord) -> None:
+        for subject, value in record.created:
+            self._created[subject][value] -= 1
+
+    def new_wid(self) -> str:
+        return f"5a4db0c5{next(self._numbers):024x}"
+
+    def new_ids(self, kind: str) -> Iterator[str]:
+        made = (f"{kind.upper()}-{number:06}" for number in self._numbers)
+        return (id_ for id_ in made if id_ not in self._by_kind[kind])
+
+    def wid_of(self, id_type: str, value: str) -> str:
+        """A stored record's, or else one that is always the same for this id."""
+        found = self.find(subject_of(id_type), (id_type, value))
+        return found.wid if found else md5(f"{id_type} {value}".encode(), usedforsecurity=False).hexdigest()
+
+    @property
+    def checks_references(self) -> bool:
+        return self._listed is not None
+
+    def lacks(self, id_type: str, value: str) -> bool:
+        """Whether it knows the ids of this type, and this is not one."""
+        if not (self.checks_references and self._knows(id_type)) or value in self._by_wid:
+            return False
+        return not (self.is_listed(id_type, value) or self._created[subject_of(id_type)][value])
+
+    def is_listed(self, id_type: str, value: str) -> bool:
+        return value in (self._listed or {}).get(id_type, ())
+
+    def ids_of(self, id_type: str) -> list[str] | None:
+        """None if it does not know the type."""
+        listed = (self._listed or {}).get(id_type, ())
+        return (
+            list(dict.fromkeys([*listed, *+self._created[subject_of(id_type)]]))
+            if self._knows(id_type)
+            else None
+        )
+
+    def _knows(self, id_type: str) -> bool:
+        return id_type in (self._listed or ()) or bool(self._by_kind[subject_of(id_type)])
+
+
+def _read_references(file: Path) -> dict[str, dict[str, None]]:
+    listed: dict[str, dict[str, None]] = {}
+    for number, row in enumerate(read(file), 1):
+        cells = {str(name).strip().lower(): str(value or "").strip() for name, value in row.items()}
+        if not {"type", "id"} <= cells.keys():
+            raise FlowError(f"it needs the columns type and id, but has {', '.join(row)}.", file)
+        if not cells["type"]:
+            raise FlowError(f"record {number} has no type. Give one, such as Location_ID.", file)
+        listed.setdefault(cells["type"], {}).update({cells["id"]: None} if cells["id"] else {})
+    return listed

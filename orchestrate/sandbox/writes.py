@@ -1,0 +1,237 @@
+"""Any write: finding the records in its request, judging them, and storing those that pass."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from copy import deepcopy
+from typing import NamedTuple
+
+from orchestrate.connectors.soap.envelopes import Member
+from orchestrate.connectors.soap.schema import SchemaNode
+from orchestrate.connectors.workday.ids import UNNAMED_IDS, referred_ids, subject_of
+from orchestrate.connectors.workday.references import id_of, id_types
+from orchestrate.connectors.workday.shapes import import_data
+from orchestrate.data import local_name
+from orchestrate.sandbox.imports import ProcessMessage, ProcessResult
+from orchestrate.sandbox.rules import KindRules, Objection
+from orchestrate.sandbox.soap import (
+    WD,
+    WORKDAY,
+    Element,
+    identifier,
+    is_true,
+    text,
+    unknown_id,
+    validation_fault,
+)
+from orchestrate.sandbox.store import RecordStore, StoredRecord
+
+_DEEPER_IDS = {
+    "Hire_Employee": "Hire_Employee_Event_Data/Employee_ID",
+    "Contract_Contingent_Worker": "Contract_Contingent_Worker_Event_Data/Contingent_Worker_ID",
+}
+_CHANGES = re.compile(r"(Change|Maintain|Update|Edit|Manage)_")
+_PEOPLE = ("Person_Reference", "Worker_Reference", "Employee_Reference")
+
+
+def id_paths(kind: str) -> list[str]:
+    """Where a record's own id may stand in its data."""
+    deeper = _DEEPER_IDS.get(kind, "Organization_Data/ID")
+    return [f"{kind}_ID", f"{kind}_Reference_ID", *UNNAMED_IDS, "Organization_Reference_ID", deeper]
+
+
+class RecordShape:
+    """Where an operation's request holds its records, and what names each."""
+
+    def __init__(self, request: SchemaNode) -> None:
+        self.holder, self.is_list = _holder_in(request)
+        inside = [node for node in self.holder.elements if not id_of(node)]
+        is_wrapper = len(inside) == 1 and inside[0].name.endswith("_Data") and not inside[0].base
+        self.data = inside[0] if is_wrapper and not self.holder.name.endswith("_Data") else self.holder
+        self.kind = subject_of(self.data.name.removesuffix("_Request"))
+        # Beside the data, any one reference names its record. Inside it, only one that bears its name.
+        beside = [node for node in self.data.holder.elements if id_of(node) and self.data is not request]
+        own = [node for node in (*beside, *self.data.elements) if node.name == f"{self.kind}_Reference"]
+        self.reference = next(
+            iter(own or (beside if len(beside) == 1 and not self.data.repeats else ())), None
+        )
+        self.id_path = next((path for path in id_paths(self.kind) if self._has_text_at(path)), "")
+        self.id_type = self._id_type()
+        # With no reference to update by, the id does that. A hire makes a new worker every time.
+        self.updates_by_id = self.reference is None and self.kind not in _DEEPER_IDS
+
+    def _has_text_at(self, path: str) -> bool:
+        node: SchemaNode | None = self.data
+        for name in path.split("/"):
+            node = node and _member(node, name)
+        return bool(node and node.base)
+
+    def _id_type(self) -> str:
+        listed = [name for name in (id_types(self.reference) if self.reference else ()) if name != "WID"]
+        named = (name for name in listed if subject_of(name) == self.kind)
+        field = self.id_path.rpartition("/")[2]
+        evident = field if field and field not in UNNAMED_IDS else f"{self.kind}_ID"
+        return evident if evident in listed or not listed else next(named, listed[0])
+
+    def records_in(self, request: Element) -> list[Element]:
+        return [request] if self.holder.parent is None else request.findall(f"{{*}}{self.holder.name}")
+
+    def data_in(self, record: Element) -> list[Element]:
+        return [record] if self.data is self.holder else record.findall(f"{{*}}{self.data.name}")
+
+    def reference_to(self, data: Element) -> Element | None:
+        if self.reference is None:
+            return None
+        holder = data if self.reference.holder is self.data else data.getparent()
+        found = None if holder is None else holder.find(WD + self.reference.name)
+        return found if identifier(found)[1] else None
+
+    def id_in(self, data: Element) -> str:
+        found = data.findtext(self.id_path, "", {"": self.data.namespace}) if self.id_path else ""
+        return found.strip()
+
+    def person_in(self, data: Element) -> tuple[str, str] | None:
+        """A change to a person's details has no id, and takes the place of the last such change."""
+        if self.id_path or not _CHANGES.match(self.kind):
+            return None
+        return next((identifier(each) for each in data.iterchildren(*(WD + name for name in _PEOPLE))), None)
+
+
+def _member(node: SchemaNode, name: str) -> SchemaNode | None:
+    return next((member for member in node.elements if member.name == name), None)
+
+
+def _holder_in(request: SchemaNode) -> tuple[SchemaNode, bool]:
+    """Find the element that one record is, and tell whether each stands alone."""
+    members = [Member(node.name, node.repeats, bool(node.base)) for node in request.elements]
+    named = [each for each in members if request.name.endswith(f"_{subject_of(each.name)}_Request")]
+    found = import_data(named) or import_data(members)
+    if found is None or (found.is_document and request.namespace != WORKDAY):
+        return request, False
+    return _member(request, found.element) or request, not found.is_document
+
+
+class _Judged(NamedTuple):
+    element: Element
+    given_id: str
+    record: StoredRecord | None  # None if it is refused.
+    objections: list[Objection]
+
+
+class Submission:
+    """One request's records. Each is judged as if those before it that passed were stored."""
+
+    def __init__(
+        self, store: RecordStore, shape: RecordShape, rules: Mapping[str, KindRules], request: Element
+    ) -> None:
+        self._store, self._shape, self._request = store, shape, request
+        own = rules.get(shape.kind)
+        self._rules = own if own and _member(shape.data, own.marked_by) else KindRules()
+        self._passed: dict[str, StoredRecord] = {}
+        self._created: set[tuple[str, str]] = set()
+
+    def as_import(self, validate_only: bool) -> ProcessResult:
+        """A list loads record by record, and a document whole or not at all."""
+        judged, is_list = self._judged(), self._shape.is_list
+        messages = [
+            ProcessMessage(objection.text, line, each.given_id) if is_list else _at_its_line(objection)
+            for line, each in enumerate(judged, 1)
+            for objection in each.objections
+        ]
+        if messages and not is_list:
+            return ProcessResult("Failed", messages)
+        stored = [] if validate_only else self._stored(judged)
+        header = stored[0].wid if stored and not is_list else ""
+        return ProcessResult("CompletedWithErrors" if messages else "Completed", messages, header)
+
+    def as_call(self) -> list[StoredRecord]:
+        """Store every record, or none and raise a fault."""
+        judged = self._judged()
+        errors = [
+            (objection.text, self._xpath(each.element if objection.element is None else objection.element))
+            for each in judged
+            for objection in each.objections
+        ]
+        if errors:
+            raise validation_fault(errors)
+        return self._stored(judged)
+
+    def _judged(self) -> list[_Judged]:
+        return [self._judge(element) for element in self._shape.records_in(self._request)]
+
+    def _stored(self, judged: list[_Judged]) -> list[StoredRecord]:
+        records = [each.record for each in judged if each.record]
+        for record in records:
+            self._store.put(record)
+        return records
+
+    def _find(self, key: tuple[str, str]) -> StoredRecord | None:
+        return self._passed.get(key[1]) or self._store.find(self._shape.kind, key)
+
+    def _judge(self, element: Element) -> _Judged:
+        shape, store = self._shape, self._store
+        if len(found := shape.data_in(element)) != 1:
+            return _Judged(element, "", None, [Objection(f"A record needs exactly one {shape.data.name}.")])
+        [data] = found
+        given, named, person = shape.id_in(data), shape.reference_to(data), shape.person_in(data)
+        key = identifier(named) if named is not None else person or (shape.id_type, given)
+        old = self._find(key) if named is not None or person or shape.updates_by_id else None
+        if named is not None and old is None and not store.is_listed(*key):
+            return _Judged(element, given, None, [Objection(unknown_id(*key), named)])
+        whole = _merged(old.data, data, shape.data) if old else data
+        is_only_listed = named is not None and old is None  # So the rest of its data is not here to judge.
+        objections = [] if is_only_listed else list(self._rules.objections(whole))
+        objections += self._unknown_references(data)
+        id_ = given or (old.id if old else key[1]) or self._new_id()
+        namesake = self._find((shape.id_type, id_))
+        if (namesake and namesake is not old) or (old and is_true(self._request.get(f"{WD}Add_Only"))):
+            store.repeated.append(id_)
+            objections.append(Objection(f"The {shape.id_type} '{id_}' is already in use."))
+        if objections:
+            return _Judged(element, given, None, objections)
+        id_type, wid = person[0] if person else shape.id_type, old.wid if old else store.new_wid()
+        record = self._passed[id_] = StoredRecord.of(shape.kind, id_, id_type, wid, whole)
+        self._created.update(record.created)
+        return _Judged(element, given, record, [])
+
+    def _new_id(self) -> str:
+        return next(id_ for id_ in self._store.new_ids(self._shape.kind) if id_ not in self._passed)
+
+    def _unknown_references(self, data: Element) -> Iterator[Objection]:
+        for id_type, value, element in referred_ids(data) if self._store.checks_references else ():
+            if self._store.lacks(id_type, value) and (subject_of(id_type), value) not in self._created:
+                yield Objection(unknown_id(id_type, value), element.getparent())
+
+    def _xpath(self, element: Element) -> str:
+        steps = []
+        for each in (element, *element.iterancestors()):
+            steps.append(f"/wd:{local_name(each.tag)}[{_place_of(each)}]")
+            if each is self._request:
+                break
+        return "".join(reversed(steps))
+
+
+def _place_of(element: Element) -> int:
+    return 1 + len(list(element.itersiblings(str(element.tag), preceding=True)))
+
+
+def _at_its_line(objection: Objection) -> ProcessMessage:
+    """A message about a document has a line if it is about one of the lines."""
+    parts = () if objection.element is None else (objection.element, *objection.element.iterancestors())
+    for part in parts:
+        if re.search(r"_Line\w*_Data$|_Replacement_Data$", str(part.tag)) and "Address" not in str(part.tag):
+            return ProcessMessage(objection.text, _place_of(part), text(part, "Line_Order"))
+    return ProcessMessage(objection.text)
+
+
+def _merged(old: Element, new: Element, node: SchemaNode) -> Element:
+    """An update leaves what it does not mention, and replaces a list whole."""
+    merged = deepcopy(new)
+    for member in node.elements:
+        kept, given = old.findall(f"{{*}}{member.name}"), merged.find(f"{{*}}{member.name}")
+        if given is None and not (member.parent and member.parent.kind == "choice"):
+            merged.extend(kept)
+        elif given is not None and kept and len(given) and not (member.repeats or id_of(member)):
+            merged.replace(given, _merged(kept[0], given, member))
+    return merged
