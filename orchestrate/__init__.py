@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from orchestrate.ledger.history import runs as runs
     from orchestrate.ledger.summary import Summary as Summary
     from orchestrate.outcomes import RecordResult as RecordResult
+    from orchestrate.reconcile import Reconciliation as Reconciliation
+    from orchestrate.reconcile import reconcile_run as reconcile_run
     from orchestrate.report import write_report as write_report
     from orchestrate.sandbox import Sandbox as Sandbox
     from orchestrate.signatures import *  # noqa: F403
@@ -35,6 +37,7 @@ else:
         "ledger.history": ("Run", "runs"),
         "ledger.summary": ("Summary",),
         "outcomes": ("RecordResult",),
+        "reconcile": ("Reconciliation", "reconcile_run"),
         "report": ("write_report",),
         "sandbox": ("Sandbox",),
     }

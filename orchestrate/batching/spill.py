@@ -64,6 +64,15 @@ class SpillFile:
                 file.seek(offsets[at])
                 yield file.read(offsets[at + 1] - offsets[at])
 
+    def gathered(self, positions: Sequence[int]) -> list[bytes]:
+        """As `read`, in one piece where the entries lie close together."""
+        if self._file is None or not positions or max(positions) - min(positions) > 4 * len(positions):
+            return list(self.read(positions))
+        offsets = self._offsets
+        self._file.seek(start := offsets[min(positions)])
+        piece = self._file.read(offsets[max(positions) + 1] - start)
+        return [piece[offsets[at] - start : offsets[at + 1] - start] for at in positions]
+
 
 def spilled(batches: Iterable[Batch]) -> tuple[int, Iterator[Batch]]:
     """Write all the batches to disk, and give their number and an iterator that reads them back."""

@@ -12,6 +12,7 @@ from orchestrate.engine.context import Context
 from orchestrate.engine.environments import Environment, with_parts_replaced
 from orchestrate.engine.inputs import Input
 from orchestrate.engine.outputs import Outputs, as_far_as_known, present_in
+from orchestrate.engine.read_back import ReadBack
 from orchestrate.engine.sequence import guarded, run_steps
 from orchestrate.engine.sketch import Sketch
 from orchestrate.engine.step import STEPS, Handler, may_write
@@ -53,6 +54,7 @@ class FlowModel(Options):
     steps = option(STEPS, "What it does.")
     outputs = option(named(EXPRESSION), "What it gives back to its parent or its caller.", {})
     on_error = option(nested(Handler), "What to do about a failure that nothing else handles.", None)
+    read_back = option(nested(ReadBack), "How `orchestrate reconcile` reads its records back.", None)
     locale = option(LOCALE, "Whose rules order text and spell numbers and dates.", "en_US")
     namespaces = option(named(TEXT), "Prefixes for XPaths, with their namespace names.", {})
     dialect = option(

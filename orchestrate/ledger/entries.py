@@ -188,6 +188,11 @@ def pass_address(loop: str, batch: int, part: int = 0) -> str:
     return f"{loop}/{batch}.{part}" if part else f"{loop}/{batch}"
 
 
+def sent_address(write: str) -> str:
+    """Where a request is kept that was made from one record, and is not in the spool."""
+    return f"{write}#sent"
+
+
 def is_inside(address: str, batch: str) -> bool:
     return address == batch or address.startswith((f"{batch}/", f"{batch}."))
 

@@ -133,7 +133,8 @@ class Run:
             yield journal
 
     @contextmanager
-    def _changing(self) -> Iterator[Journal]:
+    def changing(self) -> Iterator[Journal]:
+        """The run's ledger, locked against other processes."""
         with Home(self._home) as home, home.working_on(self.id), Journal(home, home.run(self.id)) as journal:
             yield journal
             journal.commit()
@@ -197,7 +198,7 @@ class Run:
         self, *, delivered: bool, batch: int | str | None = None, records: Collection[str | int] = ()
     ) -> int:
         """Say that unknown records did arrive, or that they did not and are to be resent. Gives how many."""
-        with self._changing() as journal:
+        with self.changing() as journal:
             within = None if batch is None else str(batch)
             if within and not journal.get(WriteEntry, within):
                 within = batch_address(journal, within)
@@ -210,7 +211,7 @@ class Run:
             journal.cancel("" if batch is None else batch_address(journal, batch))
             is_waiting = journal.run.ending == "paused" and not journal.home.is_busy(self.id)
         if batch is None and is_waiting:
-            with self._changing() as journal:
+            with self.changing() as journal:
                 journal.run.ending, journal.run.errors = "finished", [CANCELLED]
 
     def answer(
@@ -223,7 +224,7 @@ class Run:
         at: float | None = None,
     ) -> None:
         """Record an approval, a refusal or a signal. The run acts on it when it is resumed."""
-        with self._changing() as journal:
+        with self.changing() as journal:
             pause = _pause_to_answer(journal, kind, name, batch)
             pause.answered, pause.answered_by = at or time.time(), current_user()
             pause.approved, pause.payload = approved, to_json(payload).decode()
@@ -231,7 +232,7 @@ class Run:
 
     def purge(self) -> None:
         """Delete record contents, replies, and its own documents and reject files. Keep the evidence."""
-        with self._changing() as journal, storing(journal.folder):
+        with self.changing() as journal, storing(journal.folder):
             for pause in journal.find(PauseEntry):
                 journal.put(replace(pause, payload="null"))
             journal.drop_payloads(thoroughly=True)

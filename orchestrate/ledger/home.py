@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sqlite3
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Self
@@ -130,6 +130,10 @@ class Home:
                 for address, write in writes.items():
                     self.register.conclude(run, address, write)
                 self._index.commit()
+
+    def reopen(self, places: Mapping[tuple[str, str], Sequence[int]], is_held: bool) -> None:
+        with self._index.durably():
+            self.register.reopen(places, is_held)
 
     def forget(self, writes: Collection[int], unfinished: Collection[str]) -> None:
         """Take writes out of the register and close these runs, in one step."""

@@ -63,6 +63,7 @@ class Reconciled(msgspec.Struct):
     warnings: list[Problem] = []
     settled: int = 0  # Unknown records that the user had it settle.
     released: int = 0  # Missing records that the user let the guard pass again.
+    reload_files: list[str] = []  # Of this and of earlier reconciliations.
 
 
 def findings_in(kept: bytes | None) -> list[Finding]:

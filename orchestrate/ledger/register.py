@@ -469,6 +469,39 @@ class Register:
         for id, run, details in self._index.sql(query, [origin, origin and self._origin(origin)]):
             yield id, self._run(run), msgspec.json.decode(details, type=_Details).destination
 
+    def writes_of(self, run: str) -> Iterator[tuple[str, Destination]]:
+        """The address and the destination of each of a run's writes."""
+        for address, details in self._index.sql("SELECT address, details FROM sendings WHERE run = ?", [run]):
+            yield address, msgspec.json.decode(details, type=_Details).destination
+
+    def reopen(self, places: Mapping[tuple[str, str], Sequence[int]], is_held: bool) -> None:
+        """Note that the server has other content for these records or, unless `is_held`, lacks them.
+
+        They are given by run and write, as positions there. Those requests may then be made again.
+        """
+        sql, wanted = self._index.sql, dict[int, set[int]]()
+        for (run, address), positions in places.items():
+            for (id,) in sql("SELECT id FROM sendings WHERE run = ? AND address = ?", [run, address]):
+                wanted[id] = {0, *(at + 1 for at in positions)}
+        among = "sending IN (SELECT value FROM json_each(?))"
+        rows = sql(f"SELECT origin, record, sending, position FROM register WHERE {among}", [_listed(wanted)])
+        one = "WHERE (origin, record, sending, position) = (?, ?, ?, ?)"
+        for origin, record, id, position in (row for row in rows if row[3] in wanted[row[2]]):
+            found = [(id, position)]
+            if isinstance(record, str):  # An older delivery of the key would otherwise stand for it.
+                there = self._sending(id)[1].destination
+                query = (
+                    "SELECT sending, position FROM register WHERE origin = ? AND record = ? AND sending < ?"
+                )
+                older = sql(query, [origin, record, id])
+                found += [
+                    row
+                    for row in older
+                    if there.likeness(self._sending(row[0])[1].destination) is Likeness.SAME
+                ]
+            change = "UPDATE register SET content = NULL" if is_held and position else "DELETE FROM register"
+            sql(f"{change} {one}", [(origin, record, *row) for row in found], each=True)
+
     def count_keys(self, run: RunEntry, destination: Destination, at_any_address: bool) -> int:
         """How many keys this destination holds, or may hold, from other runs."""
         same = [

@@ -12,18 +12,17 @@ from orchestrate.connectors.workday.conventions import (
     LARGEST_PAGE,
     WD,
     get_request,
-    plain,
     reference,
     response_filter,
     response_in,
     status_at,
 )
+from orchestrate.connectors.workday.read_back import is_loaded
 from orchestrate.data import Element
 from orchestrate.expressions import Scope
 from orchestrate.options import choice, option
 
 _NO_SUCH_ID = re.compile(r"not a valid ID|invalid ID|no such|not found|does not exist", re.IGNORECASE)
-_LOADED = ("posted", "approved", "inprogress", "created", "draft", "proforma")
 
 
 class _Getter(NamedTuple):
@@ -110,6 +109,6 @@ def _names_another(id_: Element) -> bool:
 def _doubt(record: Element) -> str:
     """Say why a journal that exists does not show that it was loaded."""
     status = status_at(record, "Journal_Status_Reference")
-    if not status or plain(status) in _LOADED:
+    if not status or is_loaded(status):
         return ""
     return f'Workday has a journal of that id, but its status is "{status}". Check it there, and settle it.'

@@ -120,14 +120,19 @@ def write_sheet(file: IO[bytes], rows: Iterable[Sequence[Any]], name: str | None
     write_sheets(file, {name: rows})
 
 
-def write_sheets(file: IO[bytes], sheets: Mapping[str | None, Iterable[Sequence[Any]]]) -> None:
+def write_sheets(
+    file: IO[bytes], sheets: Mapping[str | None, Iterable[Sequence[Any]]], widths: Sequence[int] = ()
+) -> None:
     import xlsxwriter
 
     with xlsxwriter.Workbook(file, {"constant_memory": True}) as book:
         book.set_properties({"created": datetime(2000, 1, 1)})  # So that a resumed run makes the same bytes.
         shown_as = cache(lambda pattern: book.add_format({"num_format": pattern}))
         for name, rows in sheets.items():
-            _fill(book.add_worksheet(name and _within_limits(name)), rows, shown_as)
+            sheet = book.add_worksheet(name and _within_limits(name))
+            for across, width in enumerate(widths):
+                sheet.set_column(across, across, width)
+            _fill(sheet, rows, shown_as)
 
 
 def _within_limits(name: str) -> str:

@@ -16,7 +16,7 @@ from orchestrate.engine.control import Cached
 from orchestrate.engine.effects import refuse_placeholders
 from orchestrate.engine.preflight import report_defects
 from orchestrate.errors import InputError, MissingValue, StepError
-from orchestrate.ledger.entries import NoteEntry, WriteEntry, is_inside
+from orchestrate.ledger.entries import NoteEntry, WriteEntry, is_inside, sent_address
 from orchestrate.ledger.settling import forget_unusable_reply, settled
 from orchestrate.ledger.summary import WRITE_FAILED
 from orchestrate.outcomes import Judgement, Outcome
@@ -69,7 +69,18 @@ def write(context: Context, call: OutgoingCall) -> WriteResult:
     guard = Guard(context, call)
     guard.look_ahead()
     context.effects.before_write(context.address, call.destination, call.body, call.extension)
+    _keep_what_is_sent(context, call)
     return _concluded(context, call, send(context, call, entry, own, guard.offers()))
+
+
+def _keep_what_is_sent(context: Context, call: OutgoingCall) -> None:
+    """Keep a request for `reconcile`, if it is made from one record and the spool does not hold it."""
+    current, format = context.current, call.extension.removeprefix(".")
+    if not current or current.batch.count > 1 or format not in ("xml", "json") or context.secret_fields:
+        return
+    if not any(fragment in call.body for fragment in current.batch.fragments):
+        session = context.session
+        session.journal.keep(sent_address(context.address), session.packed([format, call.body]))
 
 
 def _is_due_again(context: Context, call: OutgoingCall, earlier: WriteEntry) -> bool:

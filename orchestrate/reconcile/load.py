@@ -1,0 +1,167 @@
+"""Which writes make up a load: a run's own, and those of the runs that corrected it or that it corrects."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from typing import NamedTuple
+
+from orchestrate.batching import Batch
+from orchestrate.data import decode, picked
+from orchestrate.errors import FlowError, did_you_mean
+from orchestrate.ledger.destination import Destination, Likeness
+from orchestrate.ledger.entries import (
+    AsideEntry,
+    BatchEntry,
+    LoopEntry,
+    PartEntry,
+    RunEntry,
+    WriteEntry,
+    are_alternatives,
+    sent_address,
+    step_path,
+)
+from orchestrate.ledger.home import Home
+from orchestrate.ledger.journal import Journal
+
+_IN_A_HANDLER = re.compile(r"/on_(pass_)?error/")
+
+
+class Shipment(NamedTuple):
+    """One write, with the ledger of its run."""
+
+    journal: Journal
+    write: WriteEntry
+
+    @property
+    def run(self) -> RunEntry:
+        return self.journal.run
+
+    @property
+    def entry(self) -> BatchEntry:
+        return self.journal.find(BatchEntry, loop=self.write.loop, number=self.write.batch)[0]
+
+    @property
+    def loop(self) -> LoopEntry:
+        return self.journal.find(LoopEntry, address=self.write.loop)[0]
+
+    def batch(self) -> Batch | None:
+        """The records that it carried. None once the run is purged."""
+        if self.run.purged or not (spooled := self.entry.spooled):
+            return None
+        batch, write = self.journal.load_batch(spooled), self.write
+        part = self.journal.get(PartEntry, write.loop, write.batch, write.part) if write.part else None
+        return batch.with_rows(batch.rows.take(part.positions)) if part and part.positions else batch
+
+    def body(self) -> tuple[str, bytes] | None:
+        """The format and the body of a request that was made from one record, and not by a fold."""
+        kept = self.journal.kept(sent_address(self.write.address)) if self.write.count == 1 else None
+        return None if kept is None else tuple(decode(kept))
+
+    def keys(self, positions: Sequence[int] | None = None) -> list[str]:
+        keys = self.journal.keys_of(self.write)
+        return keys if positions is None or not keys else picked(keys, positions)
+
+
+class Load:
+    """`shipments` are the writes that may have left records on the server, newest first."""
+
+    def __init__(self, home: Home, run: RunEntry, step: str | None, stack: ExitStack) -> None:
+        self._home, self._stack, self.run = home, stack, run
+        self._journals: dict[str, Journal] = {}
+        home.catch_up()
+        own = self._own_writes(step)
+        self.step, self.loop = own[0].write.step, own[0].loop.name
+        others = self._to_the_same_place(own)
+        reloads = self._reloads(own, others) if others else set()
+        shipments = [*own, *(each for id in reloads for each in others[id])]
+        self.every = sorted(shipments, key=lambda each: each.write.time, reverse=True)
+        self.shipments = [each for each in self.every if each.write.may_have_landed]
+        self.others = [each for id in others.keys() - reloads for each in others[id]]
+        self.runs = sorted(
+            {each.run.id: each.run for each in shipments}.values(), key=lambda run: run.started
+        )
+        if not self.shipments:
+            raise FlowError(
+                f"Run {run.id} delivered no record, so there is none to compare.", code="nothing_sent"
+            )
+
+    def journal(self, run: str) -> Journal:
+        if run not in self._journals:
+            self._journals[run] = self._stack.enter_context(Journal(self._home, self._home.run(run)))
+        return self._journals[run]
+
+    def _own_writes(self, step: str | None) -> list[Shipment]:
+        journal, run = self.journal(self.run.id), self.run.id
+        with_records = {loop.address for loop in journal.find(LoopEntry) if loop.has_records}
+        writes = [
+            write
+            for write in sorted(journal.find(WriteEntry), key=lambda write: write.time)
+            if write.loop in with_records and not _IN_A_HANDLER.search(write.address)
+            if not write.validate_only or write.stored_anyway
+        ]
+        if not writes:
+            cause = "is a plan, which sends nothing" if self.run.mode == "plan" else "sent no record"
+            raise FlowError(f"Run {run} {cause}. Name the run that did.", code="nothing_sent")
+        names = list(dict.fromkeys(write.step for write in writes))
+        if step is not None and step not in names:
+            hint = did_you_mean(step, names) or f" These did: {', '.join(names)}."
+            raise FlowError(f'No step "{step}" wrote records in run {run}.{hint}')
+        paths = list(
+            dict.fromkeys(step_path(write.address) for write in writes if step in (None, write.step))
+        )
+        if not all(path == paths[0] or are_alternatives(path, paths[0]) for path in paths) and not step:
+            fix = "Say which to compare, with --step or with `write` under the flow's read_back."
+            raise FlowError(f"Several steps wrote records in run {run}: {', '.join(names)}. {fix}")
+        return [Shipment(journal, write) for write in writes if step in (None, write.step)]
+
+    def _to_the_same_place(self, own: Sequence[Shipment]) -> dict[str, list[Shipment]]:
+        """By run, the writes of other runs that the register has for this destination."""
+        register, addresses = self._home.register, {each.write.address for each in own}
+        ours: dict[str, Destination] = {
+            there.address: there for address, there in register.writes_of(self.run.id) if address in addresses
+        }
+        if not ours:
+            return {}
+        first, found = next(iter(ours.values())), dict[str, list[Shipment]]()
+        for run in {run.id for _, run, _ in register.destinations(first.origin)} - {self.run.id}:
+            same = {
+                address
+                for address, there in register.writes_of(run)
+                if there.origin == first.origin
+                and ours.get(there.address, first).likeness(there) is Likeness.SAME
+            }
+            writes = self.journal(run).find(WriteEntry) if same else []
+            if shipments := [Shipment(self.journal(run), w) for w in writes if w.address in same and w.loop]:
+                found[run] = shipments
+        return found
+
+    def _reloads(self, own: Sequence[Shipment], others: dict[str, list[Shipment]]) -> set[str]:
+        """The runs that are tied to this one, by a key that both read or by a reject file."""
+        keys, runs = set(_keys_read(own)), [self.run]
+        if own[0].loop.is_sifted:  # It left out what the others had delivered, so theirs are its records too.
+            return set(others)
+        waiting = dict(others)
+        while tied := [id for id, each in waiting.items() if _is_tied(each, keys, runs)]:
+            for id in tied:
+                runs.append(waiting[id][0].run)
+                keys.update(_keys_read(waiting.pop(id)))
+        return others.keys() - waiting.keys()
+
+
+def _keys_read(shipments: Sequence[Shipment]) -> Iterator[str]:
+    for shipment in shipments:
+        yield from shipment.keys()
+    yield from (aside.key for aside in shipments[0].journal.find(AsideEntry) if aside.key)
+
+
+def _is_tied(shipments: Sequence[Shipment], keys: set[str], runs: Sequence[RunEntry]) -> bool:
+    theirs = shipments[0].run
+    for run in runs:
+        for earlier, later in ((run, theirs), (theirs, run)):
+            written = {*earlier.reject_files, *earlier.reject_hashes}
+            written |= set(earlier.reconciled.reload_files if earlier.reconciled else ())
+            if earlier.id in later.skip_sent_by or not written.isdisjoint(later.files or ()):
+                return True
+    return not keys.isdisjoint(_keys_read(shipments))

@@ -1,0 +1,215 @@
+"""Getting the server's records: from a file, from an address, or as the flow declares."""
+
+from __future__ import annotations
+
+import re
+from collections import deque
+from collections.abc import Callable, Mapping, Set
+from contextlib import nullcontext
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from orchestrate.connectors import Connection, Paging, target_of
+from orchestrate.connectors.urls import origin_of
+from orchestrate.data import Document, Source, source_of
+from orchestrate.engine.clients import StandIn
+from orchestrate.engine.context import Context
+from orchestrate.engine.control import Executor
+from orchestrate.engine.flow import FlowModel
+from orchestrate.engine.run.identity import destinations_of
+from orchestrate.engine.run.resuming import inputs_again
+from orchestrate.engine.run.runner import Runner
+from orchestrate.engine.step import Step
+from orchestrate.errors import FlowError, InputError, OrchestrateError, Problem
+from orchestrate.expressions import Scope, usage_of
+from orchestrate.ledger.entries import RunEntry
+from orchestrate.options import everything_in
+from orchestrate.steps import Http
+
+_LINK = re.compile(
+    rb'"(@odata\.nextLink|nextRecordsUrl|next(?:_?(?:page|url|link)){0,2})"\s*:\s*"(?:http|/|\?)', re.I
+)
+_MORE = re.compile(
+    rb'"(@odata\.nextLink|next\w*|cursor)"\s*:\s*(?:"[^"]|[1-9])|"(has_?(?:more|next)\w*|more_?records)"\s*:\s*true'
+    rb'|"(done|is_?last\w*)"\s*:\s*false',
+    re.I,
+)
+_TOTAL = re.compile(
+    rb'"(?:total(?:_?(?:size|count|results|records|items))?|@odata\.count)"\s*:\s*(\d+)\s*[,}]', re.I
+)
+_TOTAL_RESULTS = re.compile(rb"<(?:[\w.-]+:)?Total_Results>\s*(\d+)\s*<")
+_OF_A_GET = re.compile(rb"<(?:[\w.-]+:)?Get_\w+_Response[\s>]")
+_GET_RECORDS = "//*[contains(local-name(), 'Response_Data')]/*"
+_DECLARE = "Declare the call with its `paging` under the flow's read_back, or export all the records."
+
+
+class ServerRecords(NamedTuple):
+    source: Source
+    scope: Scope
+    stated: int | None = None  # How many records the document says that there are.
+
+
+Consumer = Callable[[ServerRecords], None]
+
+
+def _around_the_records(document: Document) -> bytes:
+    """The start and the end of a JSON object or an XML document, where a list says how long it is."""
+    if document.format not in ("json", "xml"):
+        return b""
+    blocks = document.utf8_blocks()
+    start = next(blocks, b"")
+    if document.format == "xml":
+        return start
+    end = b"".join(deque([start, *deque(blocks, 2)], 2))
+    return start.partition(b"[")[0] + b"," + end.rpartition(b"]")[2] if b"[" in start else b""
+
+
+def records_in(document: Document, items: str | None, scope: Scope) -> ServerRecords:
+    """A document's records, unless it is only one page of them."""
+    around = _around_the_records(document)
+    if document.format == "json" and (more := _MORE.search(around)):
+        name = next(filter(None, more.groups())).decode()
+        cause = f"the read-back is incomplete: its {name} says that more records follow. {_DECLARE}"
+        raise InputError(cause, document.label, code="incomplete_read")
+    if document.format == "xml" and not items and _OF_A_GET.search(around[:5000]):
+        items = _GET_RECORDS
+    stated = (_TOTAL if document.format == "json" else _TOTAL_RESULTS).search(around)
+    return ServerRecords(document.records(items, scope.namespaces), scope, int(stated[1]) if stated else None)
+
+
+class _Compare(Step):
+    """The last step of a read-back. It hands the records on while the connections are open."""
+
+    work: Callable[[Context], None]
+
+    def run(self, context: Context) -> Mapping[str, Any]:
+        self.work(context)
+        return {}
+
+    def output_names(self) -> Set[str] | None:
+        return set()
+
+
+class ServerReader:
+    """Reads as a plan does, so that nothing can be written, and in a ledger of its own."""
+
+    def __init__(
+        self, run: RunEntry, flow: FlowModel | None, inputs: Mapping[str, Any], sandbox: StandIn | None
+    ) -> None:
+        self._run, self._inputs, self._sandbox = run, inputs, sandbox
+        self._declared = flow or FlowModel("reconcile", steps=[_Compare("Compare")])
+        self._flow = self._declared.at(run.environment if flow else "")
+        self.warnings: list[Problem] = []
+
+    def from_a_file(self, document: Document, items: str | None, consume: Consumer) -> None:
+        locale = self._flow.locale if "locale" in self._flow.given else ""
+        consume(records_in(document, items, Scope({"inputs": self._inputs}, locale, self._flow.namespaces)))
+
+    def from_an_address(self, url: str, items: str | None, consume: Consumer) -> None:
+        """Sign in as the flow's connection to that server does. Links and Workday's offsets are followed."""
+        known = ((each.url and each.url.if_set(), each) for each in self._flow.every_connection)
+        there = (each for its, each in known if its and origin_of(its.strip()) == origin_of(url))
+        options: dict[str, Any] = {"url": lambda: url, "connection": "server"}
+
+        def work(context: Context) -> None:
+            first = Http("Read", **options).run(context.inside("Read", 1))
+            document, around = first["response"].relabelled(name="the read-back"), b""
+            if document.format == "json":
+                around = _around_the_records(document)
+            link, is_linked = _LINK.search(around), 'rel="next"' in first["headers"].get("link", "")
+            is_workday = "/ccx/api/" in url and _TOTAL.search(around)
+            if not (link or is_linked or is_workday):
+                return consume(records_in(document, items, context.scope))
+            source = document.records(items, context.scope.namespaces)
+            next(iter(source), None)
+            paging = {"style": "link", "items": source.layout.items_path}
+            if is_workday:
+                paging["style"] = "wql" if "/wql/" in url else "workday_rest"
+            elif link:
+                paging["next"] = f"$..['{link[1].decode()}']"
+            pages = Http("Pages", **options, paging=Paging.of(paging)).run(context.inside("Pages", 2))
+            stated = _TOTAL.search(around)
+            return consume(
+                ServerRecords(pages["iterator"], context.scope, int(stated[1]) if stated else None)
+            )
+
+        self._plan([], {"server": next(there, None) or Connection(url=url.partition("?")[0])}, work)
+
+    def as_declared(self, items: str | None, consume: Consumer) -> None:
+        read_back = self._flow.read_back
+        assert read_back is not None
+        self._refuse_another_server()
+
+        def work(context: Context) -> None:
+            if read_back.items is not None:
+                found = read_back.items.evaluate(context.scope)
+            else:
+                outputs = context.data[read_back.steps[-1].name]
+                found = next(
+                    (outputs[name] for name in ("iterator", "response", "result") if name in outputs), None
+                )
+            if found is None:
+                raise FlowError("its last step gives no records. Name them as `items`.", read_back.place)
+            if isinstance(found, Document):
+                return consume(records_in(found, items, context.scope))
+            if items:
+                raise FlowError("The flow's read_back already finds the records. Leave out --items.")
+            return consume(ServerRecords(source_of(found), context.scope))
+
+        self._plan(read_back.steps, self._flow.connections, work)
+
+    def _refuse_another_server(self) -> None:
+        now = destinations_of(self._flow, self._run.seed)
+        for name, before in self._run.destinations.items():
+            if name in now and (target := target_of(now[name])) != target_of(before):
+                cause = f'Connection "{name}" leads to {target}, but the run went to {target_of(before)}.'
+                raise FlowError(f"{cause} Point it there again, or use --against.", code="another_server")
+
+    def _plan(
+        self, steps: list[Step], connections: Mapping[str, Connection], work: Callable[[Context], None]
+    ) -> None:
+        failures: list[OrchestrateError] = []
+
+        def compare(context: Context) -> None:
+            try:
+                work(context)
+            except OrchestrateError as error:  # As it is worded, without this step's name.
+                redacted = context.session.clients.redacted
+                failures.append(InputError([Problem(code, redacted(text)) for code, text in error.problems]))
+
+        last = _Compare("Compare_")
+        last.work = compare
+        parent, run = self._flow, self._run
+        parts = [part for each in (*steps, *filter(None, [parent.read_back])) for part in everything_in(each)]
+        usage = usage_of(parts if steps else ())
+        names = [name for name in parent.inputs if usage.reads("inputs", name) or ("inputs",) in usage.paths]
+        flow = FlowModel(
+            parent.name,
+            inputs={name: parent.inputs[name] for name in names},
+            connections=connections,
+            steps=[*steps, last],
+            **{name: parent.given.get(name) for name in ("locale", "namespaces", "dialect", "tenant")},
+        )
+        environment = self._declared.every_environment.get(run.environment)
+        given = {**(environment.inputs if environment else {}), **self._inputs}
+        stored = {
+            name: value for name, value in run.inputs.items() if name in names and name not in self._inputs
+        }
+        given |= inputs_again(replace(run, inputs=stored), given)
+        with TemporaryDirectory() as home:
+            runner = Runner(flow, {"home": home, "sandbox": self._sandbox}, lambda _: nullcontext(Executor()))
+            summary = runner.start({name: given[name] for name in names if name in given}, plan=True)
+        for failure in failures:
+            raise failure
+        if summary.status != "succeeded":
+            raise InputError(
+                [Problem(code, f"The read-back failed. {text}") for code, text in summary.errors]
+            )
+        if summary.targets:
+            raise FlowError("A step of read_back would write, so it was held back. It may only read.")
+        for warning in summary.warnings if steps else ():
+            if warning.code == "one_page":
+                raise InputError(f"The read-back is incomplete. {warning.message}", code="incomplete_read")
+            self.warnings.append(warning)

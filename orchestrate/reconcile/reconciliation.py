@@ -1,0 +1,283 @@
+"""Reconciling a run, and acting on what that finds."""
+
+from __future__ import annotations
+
+import shutil
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from itertools import count, islice
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from orchestrate.connectors import redact_url
+from orchestrate.connectors.urls import is_absolute
+from orchestrate.data import Document, Layout, decode, open_files, unzipped, write_records
+from orchestrate.engine.clients import StandIn
+from orchestrate.engine.flow import FlowModel
+from orchestrate.errors import FlowError, Place, Problem
+from orchestrate.expressions import Expression
+from orchestrate.flows.loading import flow_of
+from orchestrate.ledger.entries import RunEntry, WriteEntry
+from orchestrate.ledger.history import Run, current_user
+from orchestrate.ledger.home import Home
+from orchestrate.ledger.journal import Journal
+from orchestrate.ledger.outbox import refuse_overwriting
+from orchestrate.ledger.reconciled import FINDINGS, FINDINGS_KEPT, Finding, Reconciled
+from orchestrate.ledger.rejects import Reject, layout_address
+from orchestrate.ledger.settling import forget_unusable_reply, settled
+from orchestrate.options import DURATION, noting
+from orchestrate.outcomes import Outcome
+from orchestrate.plugins import load_plugins
+from orchestrate.reconcile.declared import Declared
+from orchestrate.reconcile.load import Load, Shipment
+from orchestrate.reconcile.matching import ABSENT, AS_BEFORE, DIFFERENT, MATCHED, Matching
+from orchestrate.reconcile.reading import ServerReader
+from orchestrate.reconcile.sign_off import write_sign_off
+from orchestrate.reconcile.trees import path_in
+
+_USUAL_WAIT = 600.0  # The default of a step's `lookup_after`.
+_Places = dict[tuple[str, str], list[int]]  # By run and write, positions in that write.
+
+
+def reconcile_run(
+    run: str,
+    against: str | Path | Document | None = None,
+    *,
+    items: str | None = None,
+    key: str | None = None,
+    step: str | None = None,
+    lookup_after: str | float | None = None,
+    inputs: Mapping[str, Any] | None = None,
+    flow: FlowModel | None = None,
+    sandbox: StandIn | None = None,
+    home: str | Path | None = None,
+) -> Reconciliation:
+    """Read a run's records back, and compare them with what was sent. It writes nothing to the server.
+
+    `against` is a file or a URL, in place of the flow's `read_back`. Pass `flow` if it was built in Python.
+    """
+    load_plugins()
+    entry = Run(run, home).details
+    result = Reconciled(time.time(), current_user(), "")
+    flow = flow or _flow_of(entry, home, result, is_needed=against is None)
+    read_back = flow.read_back if flow else None
+    if against is None and not (read_back and read_back.steps):
+        fix = "Give --against an export of the records or their URL, or give the flow a `read_back`."
+        raise FlowError(f"Nothing says how to read run {entry.id} back. {fix}", code="no_read_back")
+    is_address = isinstance(against, str) and is_absolute(against)
+    if entry.mode == "sandbox" and not sandbox and against is None:
+        fix = "Start one with `orchestrate sandbox`, and point the flow's connection at it."
+        raise FlowError(f"Run {entry.id} went to a sandbox that ended with it. {fix}", code="no_read_back")
+    with Home(home) as opened, ExitStack() as stack:
+        stack.enter_context(opened.working_on(entry.id))
+        load = Load(opened, entry, step or (read_back.write if read_back else None), stack)
+        declared = Declared(flow, load.loop, load.step)
+        wait = declared.step.lookup_after if declared.step else _USUAL_WAIT
+        with noting(Place("--lookup-after"), ""):
+            wait = wait if lookup_after is None else DURATION.convert(lookup_after)
+        its_key = read_back.key if read_back and not (against and read_back.steps) else None
+        matching = Matching(
+            load,
+            declared,
+            Expression(key, Place("--key")) if key else its_key,
+            {
+                path_in(ours): path_in(theirs)
+                for ours, theirs in (read_back.fields if read_back else {}).items()
+            },
+            [path_in(path) for path in (read_back.ignore if read_back else ())],
+            result,
+        )
+        reader, read_at = ServerReader(entry, flow, inputs or {}, sandbox), result.time
+        if against is None:
+            result.against = "the flow's read_back"
+            reader.as_declared(items, matching.take)
+        elif is_address:
+            result.against = redact_url(str(against))
+            reader.from_an_address(str(against), items, matching.take)
+        else:
+            document = against if isinstance(against, Document) else unzipped(open_files(against))
+            result.against, result.against_hash = str(document.path or document.label), document.digest()
+            read_at = min([read_at, *(path.stat().st_mtime for path in document.files[:1])])
+            reader.from_a_file(document, items, matching.take)
+        result.warnings += reader.warnings
+        result.runs = [each.id for each in load.runs]
+        result.reload_files = entry.reconciled.reload_files if entry.reconciled else []
+        found = Reconciliation(entry.id, home, matching, read_at - wait)
+        journal = load.journal(entry.id)
+        if not entry.purged:
+            journal.keep(FINDINGS, b"[%b]" % b",".join(islice(matching.findings, FINDINGS_KEPT)))
+            journal.commit()
+        journal.run.reconciled = result
+        opened.save(journal.run)
+    return found
+
+
+def _flow_of(run: RunEntry, home: str | Path | None, result: Reconciled, is_needed: bool) -> FlowModel | None:
+    if not run.origin:
+        if is_needed:
+            fix = "Give --against, or call orchestrate.reconcile_run(run, flow=flow)."
+            raise FlowError(
+                f"Run {run.id} was built in Python, so its flow is not at hand. {fix}", code="no_read_back"
+            )
+        return None
+    try:
+        return flow_of(run.id, home)
+    except FlowError as error:
+        if is_needed or Path(run.origin.get("file", "")).is_file():
+            raise
+        cause = f"The run's flow cannot be built again, so no field has its column or its type. {error}"
+        result.warnings.append(Problem("flow_gone", cause))
+        return None
+
+
+class Reconciliation:
+    """What a read-back showed. `counts` has every figure; the four that matter most are attributes too."""
+
+    def __init__(self, run: str, home: str | Path | None, matching: Matching, cut_off: float) -> None:
+        self.run, self._home, self._findings = run, home, matching.findings
+        self.counts: Reconciled = matching.result
+        self.matched, self.missing = self.counts.matched, self.counts.missing
+        self.extra, self.different = self.counts.extra, self.counts.different
+        self._is_document = matching.sent.is_document
+        self._missing: _Places = defaultdict(list)
+        self._too_recent: _Places = defaultdict(list)  # Missing, but the server may still be at work on them.
+        self._different: _Places = defaultdict(list)
+        self._settling: dict[tuple[str, str], dict[int, bool]] = defaultdict(dict)
+        self.may_settle = self.too_recent = 0
+        sent, states = matching.sent, matching.states
+        for slot in sent.slots.values() if self.counts.findings or sent.unknown else ():
+            if (state := states[slot]) == MATCHED and slot not in sent.unknown:
+                continue
+            shipment, at = sent.whence(slot)
+            write, place = shipment.write, (shipment.run.id, shipment.write.address)
+            positions = range(write.count) if self._is_document else [at]
+            is_old = write.time <= cut_off and not write.pending
+            if slot in sent.unknown:
+                if state == MATCHED or (is_old and state in (ABSENT, AS_BEFORE)):
+                    self._settling[place] |= dict.fromkeys(positions, state == MATCHED)
+                    self.may_settle += 1
+            elif state == ABSENT:
+                (self._missing if is_old else self._too_recent)[place] += positions
+                self.too_recent += not is_old
+            elif state == DIFFERENT:
+                self._different[place] += positions
+
+    def __repr__(self) -> str:
+        names = ("matched", "missing", "extra", "different")
+        return f"Run {self.run}: " + ", ".join(f"{getattr(self, name):,} {name}" for name in names)
+
+    @property
+    def exit_code(self) -> int:
+        """1 if a delivered record is missing or different, 3 if some can no longer be compared, else 0."""
+        return 1 if self.missing or self.different else 3 if self.counts.purged else 0
+
+    def findings(self) -> Iterator[Finding]:
+        """Each record that is missing, extra or still unknown, and each field that differs."""
+        return map(msgspec.json.Decoder(Finding).decode, self._findings)
+
+    def settle(self) -> int:
+        """Settle the unknown records that match as delivered, and those that are absent as to be resent.
+
+        One that is absent waits for `lookup_after`, and one that differs stays unknown. Gives how many.
+        """
+        basis, done = f"reconciliation, settled by {current_user()}", 0
+        for run in dict.fromkeys(run for run, _ in self._settling):
+            with Run(run, self._home).changing() as journal:
+                for (_, address), found in (each for each in self._settling.items() if each[0][0] == run):
+                    (write,) = journal.find(WriteEntry, address=address)
+                    still = {at: found[at] for at in found if write.outcome_of(at) is Outcome.UNKNOWN}
+                    if still:
+                        forget_unusable_reply(journal, write)
+                        journal.conclude(settled(write, still, basis))
+                        journal.run.settled = True
+                        done += 1 if self._is_document else len(still)
+        self._settling.clear()
+        self.may_settle = 0
+        with self._noting():
+            self.counts.settled += done
+        return done
+
+    def write_reload(self, path: str | Path, *, resend_missing: bool = False) -> list[Path]:
+        """Write the missing and the different records as their source had them, to be loaded again.
+
+        A step that updates will then send the different ones. `resend_missing` is your word that the missing
+        ones are not merely awaiting approval. It lets those through that are older than `lookup_after`.
+        """
+        with self._noting() as home:
+            reasons = (
+                ("missing on the server", self._missing),
+                ("missing on the server, but only just sent", self._too_recent),
+                ("different on the server", self._different),
+            )
+            paths = self._write_records(home, Path(path).absolute(), reasons)
+            self.counts.reload_files = list(dict.fromkeys([*self.counts.reload_files, *map(str, paths)]))
+            home.reopen(self._different, is_held=True)
+            if resend_missing:
+                home.reopen(self._missing, is_held=False)
+                self.counts.released = (
+                    len(self._missing) if self._is_document else sum(map(len, self._missing.values()))
+                )
+        return paths
+
+    def _write_records(self, home: Home, path: Path, reasons: Iterable[tuple[str, _Places]]) -> list[Path]:
+        files: dict[bytes, dict[bytes, Reject]] = defaultdict(dict)
+        with ExitStack() as stack:
+            journals = {run: stack.enter_context(Journal(home, home.run(run))) for run in self.counts.runs}
+            for reason, places in reasons:
+                for (run, address), positions in places.items():
+                    shipment = Shipment(journals[run], journals[run].find(WriteEntry, address=address)[0])
+                    layout = shipment.journal.kept(layout_address(shipment.write.loop))
+                    if (batch := shipment.batch()) is None or layout is None:
+                        cause = f"Run {run} is purged, so its records are gone. Take them from its source."
+                        raise FlowError(cause, code="purged")
+                    records = batch.originals
+                    for at in positions:
+                        reject = Reject(batch.numbers[at], records[at], batch.lines[at], reason)
+                        files[layout][
+                            reject.identity if batch.primary else f"{run} {address} {at}".encode()
+                        ] = reject
+        written = []
+        for number, (layout, rejects) in zip(count(1), files.items()):
+            in_order = sorted(rejects.values(), key=lambda reject: reject.number)
+            entries = ((each.record, each.line, each.reason) for each in in_order)
+            draft = write_records(
+                home.folder_of(self.run) / "rejects-reload", Layout(**decode(layout)), entries
+            )
+            target = path.with_name(f"{path.stem}{f'-{number}' if number > 1 else ''}{draft.suffix}")
+            try:
+                if target.exists():
+                    raise FlowError("this file exists, and is not replaced. Choose another name.", target)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                written.append(Path(shutil.move(draft, target)))
+            finally:
+                draft.unlink(missing_ok=True)
+        return written
+
+    def write_workbook(self, path: str | Path) -> Path:
+        """Write the sign-off workbook: a summary, then the differences, the rejects and the server's ids."""
+        path = workbook_path(path)
+        runs = [Run(run, self._home) for run in self.counts.runs]
+        refuse_overwriting(
+            path, [self.counts.against, *(file for run in runs for file in run.details.files or ())]
+        )
+        write_sign_off(path, self.run, runs, self.counts, self.findings())
+        return path
+
+    @contextmanager
+    def _noting(self) -> Iterator[Home]:
+        """Store the counts as they are afterwards."""
+        with Home(self._home) as home, home.working_on(self.run):
+            yield home
+            run = home.run(self.run)
+            run.reconciled = self.counts
+            home.save(run)
+
+
+def workbook_path(path: str | Path) -> Path:
+    if Path(path).suffix.lower() != ".xlsx":
+        raise FlowError("the sign-off is an Excel workbook. End its name with .xlsx.", path)
+    return Path(path)

@@ -1,0 +1,160 @@
+"""What was last sent under each key. The contents wait on disk, so only the keys take memory."""
+
+from __future__ import annotations
+
+import csv
+from array import array
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from orchestrate.batching import Batch
+from orchestrate.batching.collation import key_text
+from orchestrate.batching.rows import SUM, TOTAL, exact_sum
+from orchestrate.batching.spill import SpillFile
+from orchestrate.connectors.soap.envelopes import bare
+from orchestrate.data import picked, to_markup
+from orchestrate.outcomes import Outcome
+from orchestrate.reconcile.load import Shipment
+from orchestrate.reconcile.trees import Spelling
+
+PURGED = Spelling("purged")
+
+
+class Contents(NamedTuple):
+    """What one write sent, as the server's records: one for each record, or one for the whole batch."""
+
+    spelling: Spelling
+    contents: Sequence[bytes]
+    keys: Sequence[str]  # Empty where the load declares none.
+    amounts: dict[str, list[Decimal]]  # For each of the batch's records.
+
+
+def contents_in(shipment: Shipment, is_document: bool) -> Contents:
+    keys, group = shipment.keys(), shipment.entry.key
+    if is_document:
+        keys = (
+            keys if len(keys) == 1 and not group else [key_text(group[0])] if group and not group[1:] else []
+        )
+    if (batch := shipment.batch()) is None:
+        return Contents(PURGED, [b""] * (1 if is_document else shipment.write.count), keys, {})
+    amounts = ({SUM: batch.rows[SUM]} if SUM in batch.rows else {}) | batch.rows.under(TOTAL)
+    format, body = shipment.body() or (batch.format, batch.body if is_document else b"")
+    if body:
+        return Contents(Spelling(format), [bare(body) if format == "xml" else body], keys, amounts)
+    return Contents(*_records_of(batch), keys, amounts)
+
+
+def _records_of(batch: Batch) -> tuple[Spelling, Sequence[bytes]]:
+    if batch.fragments and batch.format == "xml":
+        return Spelling.inside(batch.header), batch.fragments
+    if batch.fragments and batch.format == "json":
+        return Spelling("json"), batch.fragments
+    if batch.fragments and batch.format == "jsonl":  # An action may stand on a line before its document.
+        return Spelling("json"), [fragment.rpartition(b"\n")[2] for fragment in batch.fragments]
+    if batch.format == "csv" and (heading := batch.header.decode().strip().rpartition("\n")[2]):
+        separator = max(",;\t|", key=heading.count)
+        columns = tuple(next(csv.reader([heading.lstrip("\ufeff")], delimiter=separator)))
+        return Spelling("csv", columns=columns, separator=separator), batch.fragments
+    records = batch.records
+    format = "xml" if getattr(type(records[0]), "tree", None) and records[0].format == "xml" else "json"
+    return Spelling(format), [to_markup(record, format) for record in records]
+
+
+class Whence(NamedTuple):
+    shipment: Shipment
+    position: int  # In its write.
+
+
+class SentRecords:
+    """Each key's latest delivery has a slot. Those of one write are consecutive."""
+
+    def __init__(self, is_document: bool) -> None:
+        self.is_document = is_document
+        self.slots: dict[str, int] = {}
+        self.unknown: dict[int, dict[str, Decimal]] = {}  # With its amounts.
+        self.before: dict[int, int] = {}  # For an unknown slot, that of the key's last accepted delivery.
+        self.twins: dict[int, list[int]] = defaultdict(list)  # Further records of one run under a slot's key.
+        self.totals: dict[str, Decimal] = {}  # Of the accepted records.
+        self.spellings: set[Spelling] = set()
+        self._file = SpillFile()
+        self._starts, self._positions = array("Q"), array("I")
+        self._writes: list[tuple[Shipment, Spelling]] = []
+
+    def __len__(self) -> int:
+        return len(self._positions)
+
+    def add(self, shipment: Shipment, keys_of: Callable[[Contents], Sequence[str]]) -> None:
+        """Take what no newer write has replaced."""
+        write, found = shipment.write, contents_in(shipment, self.is_document)
+        keys, first = keys_of(found), len(self)
+        is_plain = write.outcomes == {Outcome.ACCEPTED} and len(set(keys)) == len(keys)
+        if is_plain and self.slots.keys().isdisjoint(keys):
+            kept: Sequence[int] = range(len(keys))
+            self.slots.update(zip(keys, range(first, first + len(keys)), strict=True))
+            self._count({name: exact_sum(amounts) for name, amounts in found.amounts.items()})
+        else:
+            kept = list(self._newest(shipment, found, keys))
+        if kept:
+            self._starts.append(first)
+            self._writes.append((shipment, found.spelling))
+            self.spellings.add(found.spelling)
+            self._positions.extend(kept)
+            self._file.extend(found.contents if len(kept) == len(keys) else picked(found.contents, kept))
+
+    def _newest(self, shipment: Shipment, found: Contents, keys: Sequence[str]) -> Iterator[int]:
+        write, first = shipment.write, len(self)
+        slot = first
+        for at, key in enumerate(keys):
+            outcome = write.outcome_of(at)
+            if self.is_document:
+                outcome = Outcome.UNKNOWN if write.is_in_doubt else Outcome.ACCEPTED
+            if outcome not in (Outcome.ACCEPTED, Outcome.UNKNOWN):
+                continue
+            amounts = {
+                name: exact_sum(each) if self.is_document else each[at]
+                for name, each in found.amounts.items()
+            }
+            if (newer := self.slots.setdefault(key, slot)) == slot:
+                if outcome is Outcome.UNKNOWN:
+                    self.unknown[slot] = amounts
+                else:
+                    self._count(amounts)
+            elif newer >= first or self.whence(newer).shipment.run is shipment.run:
+                self.twins[newer].append(slot)
+            elif newer in self.unknown and newer not in self.before and outcome is Outcome.ACCEPTED:
+                self.before[newer] = slot
+                self.unknown[newer] = {}
+                self._count(amounts)
+            else:
+                continue
+            slot += 1
+            yield at
+
+    def _count(self, amounts: dict[str, Decimal]) -> None:
+        for name, amount in amounts.items():
+            self.totals[name] = exact_sum((self.totals.get(name, Decimal(0)), amount))
+
+    def count_as_delivered(self, slot: int) -> None:
+        self._count(self.unknown[slot])
+
+    def whence(self, slot: int) -> Whence:
+        return Whence(self._writes[bisect_right(self._starts, slot) - 1][0], self._positions[slot])
+
+    def spelling(self, slot: int) -> Spelling:
+        return self._writes[bisect_right(self._starts, slot) - 1][1]
+
+    def contents(self, slots: Sequence[int]) -> list[bytes]:
+        return self._file.gathered(slots)
+
+    def tree(self, slot: int) -> Any:
+        """None if its run is purged."""
+        spelling = self.spelling(slot)
+        return None if spelling is PURGED else spelling.trees(self.contents([slot]))[0]
+
+    def trees(self, slots: Sequence[int]) -> list[Any]:
+        if len(self.spellings) == 1 and PURGED not in self.spellings:
+            return next(iter(self.spellings)).trees(self.contents(slots))
+        return list(map(self.tree, slots))

@@ -1,0 +1,81 @@
+"""When two values that are spelled differently are the same."""
+
+from __future__ import annotations
+
+import re
+from datetime import date, datetime, time
+from decimal import Decimal
+from typing import Any, Literal
+
+from orchestrate.data import to_text
+
+# How a field's text is read: as it stands; by value, as a schema says; or by value where it plainly is one.
+Typing = Literal["text", "typed", "untyped"]
+
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")  # With a leading zero or a plus, it is a code.
+_SCHEMA_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,4})?")
+_DAY = re.compile(r"(\d{4}-\d\d-\d\d)(Z|[+-]\d\d:\d\d)?")
+_MOMENT = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d.*")
+_FLAGS = {"true": True, "false": False}
+
+
+def is_cleared(value: Any) -> bool:
+    if type(value) is dict:
+        return all(map(is_cleared, value.values()))
+    return value is None or value == [] or (type(value) is str and not value.strip())
+
+
+def number_in(value: Any) -> Decimal | None:
+    if isinstance(value, str):
+        return Decimal(text) if _SCHEMA_NUMBER.fullmatch(text := value.strip()) else None
+    return Decimal(str(value)) if type(value) in (int, float, Decimal) else None
+
+
+def meaning_of(value: Any, typing: Typing = "typed") -> Any:
+    """The number, boolean, date or moment that a value stands for, or else the value."""
+    if not isinstance(value, str):
+        return Decimal(str(value)) if type(value) is float else value
+    text = value.strip()
+    if (_SCHEMA_NUMBER if typing == "typed" else _NUMBER).fullmatch(text):
+        return Decimal(text)
+    try:
+        if day := _DAY.fullmatch(text):
+            return date.fromisoformat(day[1])
+        if _MOMENT.fullmatch(text):
+            return datetime.fromisoformat(text)
+    except ValueError:
+        return value
+    return _FLAGS.get(text.lower(), value)
+
+
+def are_alike(sent: Any, held: Any, typing: Typing) -> bool:
+    if is_cleared(sent) or is_cleared(held):
+        return is_cleared(sent) and is_cleared(held)
+    if type(held) in (dict, list):
+        return False
+    if isinstance(sent, str) and isinstance(held, str) and typing == "text":
+        return sent == held
+    ours, theirs = meaning_of(sent, typing), meaning_of(held, typing)
+    if isinstance(ours, date) and isinstance(theirs, date):
+        return _is_same_time(ours, theirs)
+    return bool(ours == theirs) or to_text(sent) == to_text(held)
+
+
+def _is_same_time(ours: date, theirs: date) -> bool:
+    """A day is its own midnight. Where only one side has a zone, the clocks are compared as they read."""
+    moments = [
+        each if isinstance(each, datetime) else datetime.combine(each, time()) for each in (ours, theirs)
+    ]
+    if not all(each.tzinfo for each in moments):
+        moments = [each.replace(tzinfo=None) for each in moments]
+    return moments[0] == moments[1]
+
+
+def outline_of(value: Any) -> Any:
+    """What all alike values share, by which a part's possible partners are found quickly."""
+    if type(value) is dict:
+        value = value.get("#")
+    if is_cleared(value) or type(value) is list:
+        return None
+    meaning = meaning_of(value)
+    return "a moment" if isinstance(meaning, datetime | date) else meaning

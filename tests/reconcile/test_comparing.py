@@ -1,0 +1,117 @@
+import json
+import random
+
+import pytest
+from servers import Server
+
+import orchestrate
+
+WD = 'xmlns:wd="urn:com.workday/bsvc"'
+
+
+@pytest.fixture
+def compared(write):
+    """Load records, and give the fields in which an export differs from them, by key."""
+
+    def compared(sent, held, format="json", items=None, key="item.id", read_back=None, **step):
+        source = orchestrate.Document(sent if format == "xml" else json.dumps(sent), format).records(items)
+        with Server({}) as server:
+            post = orchestrate.Http("Post", body="batch", **step)
+            loop = orchestrate.BatchLoop("Load", items=source, key=key, steps=[post])
+            flow = orchestrate.Flow("f", connections={"api": server.url}, steps=[loop], read_back=read_back)
+            run = flow.run(again=True).raise_for_status().run
+        is_xml = isinstance(held, str)
+        export = write("export.xml", held) if is_xml else write("export.json", json.dumps(held))
+        compared.found = orchestrate.reconcile_run(run, export, flow=flow, items="/*/*" if is_xml else None)
+        return [(each.key, each.field) for each in compared.found.findings()]
+
+    return compared
+
+
+ALIKE = [
+    ({"v": 1200.5}, {"v": "1200.50"}),
+    ({"amount": "1200.50"}, {"amount": "1200.5"}),
+    ({"v": "7"}, {"v": 7}),
+    ({"v": "true"}, {"v": True}),
+    ({"start_date": "2027-01-31"}, {"start_date": "2027-01-31-08:00"}),
+    ({"paid_at": "2027-01-31T08:00:00Z"}, {"paid_at": "2027-01-31T00:00:00.000-08:00"}),
+    ({"v": None, "w": "", "x": []}, {}),
+    ({"v": [1, 2, 2]}, {"v": [2, 1, 2]}),
+    ({"v": [{"a": 1}, {"a": 1, "b": 2}]}, {"v": [{"a": 1, "b": 2}, {"a": 1, "b": 3}]}),
+    ({"v": {"a": 1}}, {"v": {"a": 1, "b": 2}, "w": 3}),
+]
+UNLIKE = [
+    ({"v": "007"}, {"v": 7}),
+    ({"v": "007"}, {"v": "7"}),
+    ({"v": "1.10"}, {"v": "1.1"}),
+    ({"v": "Ann"}, {"v": "ann"}),
+    ({"v": 0}, {}),
+    ({"v": False}, {"v": None}),
+    ({"v": None}, {"v": "x"}),
+    ({"v": []}, {"v": [1]}),
+    ({"v": [1, 2]}, {"v": [1, 2, 2]}),
+    ({"v": [1, 2, 2]}, {"v": [1, 2]}),
+    ({"v": "x"}, {"v": {"a": "x"}}),
+    ({"v": 12345678901234567890}, {"v": 12345678901234567891}),
+    ({"v": "2027-01-31"}, {"v": "2027-02-01"}),
+]
+
+
+def test_values_compare_by_what_they_mean_and_no_more(compared):
+    sent, held = (
+        [{"id": f"k{at}", **pair[side]} for at, pair in enumerate(ALIKE + UNLIKE)] for side in (0, 1)
+    )
+    assert compared(sent, held) == [(f"k{at}", "v") for at in range(len(ALIKE), len(sent))]
+
+
+def test_parts_in_any_order_match_and_one_change_among_them_is_named(compared):
+    chance, sent, held = random.Random(1), [], []
+    for number in range(60):
+        fields = [chance.sample("abc", chance.randint(1, 3)) for _ in range(chance.randint(2, 12))]
+        parts = [{name: chance.randint(0, 1) for name in names} for names in fields]
+        sent.append({"id": f"k{number}", "parts": parts})
+        fuller = [{name: chance.randint(0, 1) for name in "abc"} | part for part in parts]
+        fuller[0] = dict.fromkeys("abc", 9) if number % 2 else fuller[0]
+        held.append({"id": f"k{number}", "parts": chance.sample(fuller, len(fuller))})
+    assert {key for key, _ in compared(sent, held)} == {f"k{number}" for number in range(1, 60, 2)}
+
+
+def test_the_servers_wrapper_around_a_record_needs_no_pairing(compared):
+    assert compared([{"id": "a", "v": 1}], [{"id": 9, "fields": {"id": "a", "v": 2, "w": 1}, "x": 1}]) == [
+        ("a", "v")
+    ]
+
+
+def test_the_flow_pairs_fields_where_the_shapes_differ(compared):
+    sent = [{"id": "a", "who": {"name": "Ann"}, "lines": [{"n": 1}, {"n": 2}], "pin": "1"}]
+    held = [{"code": "a", "full": "Anne", "rows": [{"qty": 2}, {"qty": 1}], "pin": "*"}]
+    fields = {"id": "code", "who/name": "full", "lines": "rows", "lines/n": "qty"}
+    assert compared(sent, held, read_back={"fields": fields, "ignore": ["pin"]}) == [("a", "who/name")]
+    assert compared.found.counts.not_compared == ["pin"]
+
+
+def site(id, place='<wd:ID wd:type="Site_ID">S1</wd:ID>', more=""):
+    data = f"<wd:Thing_ID>{id}</wd:Thing_ID><wd:Site_Reference>{place}</wd:Site_Reference>{more}"
+    return f"<wd:Thing><wd:Thing_Data>{data}</wd:Thing_Data></wd:Thing>"
+
+
+def test_references_compare_by_type_and_id_and_instructions_are_listed(compared):
+    sent = "".join(site(id, more="<wd:Submit>true</wd:Submit><wd:On>true</wd:On>") for id in "abc")
+    held = (
+        site("a", '<wd:ID wd:type="WID">f0</wd:ID><wd:ID wd:type="Site_ID">S1</wd:ID>', "<wd:On>1</wd:On>")
+        + site("b", '<wd:ID wd:type="Other_ID">S1</wd:ID>', "<wd:On>1</wd:On>")
+        + site("c", more="<wd:On>1</wd:On><wd:On>1</wd:On>")
+    )
+    found = compared(f"<r {WD}>{sent}</r>", f"<r {WD}>{held}</r>", "xml", "/*/*", "item.Thing_Data.Thing_ID")
+    assert found == [("b", "Thing_Data/Site_Reference/ID[Site_ID]"), ("c", "Thing_Data/On")]
+    assert compared.found.counts.not_compared == ["Thing_Data/Submit"]
+
+
+def test_a_schema_says_which_text_is_a_number(compared, write):
+    xsd = """<schema xmlns="http://www.w3.org/2001/XMLSchema"><element name="Batch"><complexType><sequence>
+      <element name="r" maxOccurs="9"><complexType><sequence><element name="id" type="string"/>
+      <element name="n" type="integer"/><element name="t" type="string"/></sequence></complexType></element>
+      </sequence></complexType></element></schema>"""
+    record = "<all><r><id>a</id><n>{}</n><t>{}</t></r></all>".format
+    found = compared(record("007", "1.10"), record("7", "1.1"), "xml", "/*/*", schema=write("r.xsd", xsd))
+    assert found == [("a", "t")]
