@@ -339,6 +339,17 @@ class PolledJobOptions(TypedDict, total=False):
     interval: str | float | timedelta | None
 
 
+class ReadBackOptions(TypedDict, total=False):
+    """How `orchestrate reconcile` reads the server's records, and compares them. A run does not use it."""
+
+    steps: AnyStep | Sequence[AnyStep] | None
+    items: object
+    key: object
+    fields: Mapping[str, str] | None
+    ignore: str | Sequence[str] | None
+    write: str | None
+
+
 class ReadingOptions(TypedDict, total=False):
     """How to read a file, where it cannot say so itself."""
 
@@ -562,6 +573,7 @@ if TYPE_CHECKING:
             steps: AnyStep | Sequence[AnyStep],
             outputs: Mapping[str, object] | None = None,
             on_error: HandlerOptions | Literal["fail", "continue"] | None = None,
+            read_back: ReadBackOptions | None = None,
             locale: str | None = None,
             namespaces: Mapping[str, str] | None = None,
             dialect: Literal["standard", "workday"] | None = None,

@@ -54,7 +54,7 @@ def _numbers_at(tree: Any, path: FieldPath) -> list[Decimal]:
     return list(filter(None, (number_in(value) for _, value in leaves(at_path(tree, path)))))
 
 
-class Matching:
+class Matcher:
     def __init__(
         self,
         load: Load,

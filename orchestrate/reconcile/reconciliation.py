@@ -34,7 +34,7 @@ from orchestrate.outcomes import Outcome
 from orchestrate.plugins import load_plugins
 from orchestrate.reconcile.declared import Declared
 from orchestrate.reconcile.load import Load, Shipment
-from orchestrate.reconcile.matching import ABSENT, AS_BEFORE, DIFFERENT, MATCHED, Matching
+from orchestrate.reconcile.matching import ABSENT, AS_BEFORE, DIFFERENT, MATCHED, Matcher
 from orchestrate.reconcile.reading import ServerReader
 from orchestrate.reconcile.sign_off import write_sign_off
 from orchestrate.reconcile.trees import path_in
@@ -80,7 +80,7 @@ def reconcile_run(
         with noting(Place("--lookup-after"), ""):
             wait = wait if lookup_after is None else DURATION.convert(lookup_after)
         its_key = read_back.key if read_back and not (against and read_back.steps) else None
-        matching = Matching(
+        matching = Matcher(
             load,
             declared,
             Expression(key, Place("--key")) if key else its_key,
@@ -137,7 +137,7 @@ def _flow_of(run: RunEntry, home: str | Path | None, result: Reconciled, is_need
 class Reconciliation:
     """What a read-back showed. `counts` has every figure; the four that matter most are attributes too."""
 
-    def __init__(self, run: str, home: str | Path | None, matching: Matching, cut_off: float) -> None:
+    def __init__(self, run: str, home: str | Path | None, matching: Matcher, cut_off: float) -> None:
         self.run, self._home, self._findings = run, home, matching.findings
         self.counts: Reconciled = matching.result
         self.matched, self.missing = self.counts.matched, self.counts.missing
