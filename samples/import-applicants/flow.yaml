@@ -30,3 +30,10 @@ steps:
         handle: data.Send.handle
     aggregate:
       imports: {list: data.Send.handle}
+
+read_back:  # For `orchestrate reconcile`.
+  steps:
+    - soap: Get
+      service: Recruiting
+      text: <wd:Get_Applicants_Request xmlns:wd="urn:com.workday/bsvc" wd:version="v45.0"/>
+      paging: workday_soap

@@ -36,3 +36,10 @@ steps:
         lookup: {workday: journals, id: key.substringBeforeLast("/")}
       - await_import: Result
         handle: data.Import.handle
+
+read_back:  # For `orchestrate reconcile`. On a tenant, add Request_Criteria with the companies and the dates.
+  steps:
+    - soap: Get
+      service: Financial_Management
+      text: <wd:Get_Journals_Request xmlns:wd="urn:com.workday/bsvc" wd:version="v45.0"/>
+      paging: workday_soap

@@ -78,6 +78,19 @@ MEMBERS = {
         id: The id that the server gave it.
         warning: What the server remarked about a record that it accepted.
     """,
+    "Reconciliation": """
+        run: The run's id.
+        matched: How many records the server holds as they were sent.
+        missing: How many were delivered, and are not on the server.
+        different: How many differ in a field, or are there twice.
+        extra: How many records the server has that no run delivered.
+        counts: Every figure that [`--json` prints](../reconcile.md#the-result), as attributes.
+        exit_code
+        findings
+        settle
+        write_reload
+        write_workbook
+    """,
     "Run": """
         id: The run's id.
         details: Its [details](#run-details).
@@ -241,7 +254,7 @@ RUN_OPTIONS = {
     "observer": f"An {link('Observer')} to tell how the run is going.",
     "clock": f"What tells the time and waits, such as a {link('FakeClock')}.",
 }
-SET_IN_INIT = {"Run": {"id"}}
+SET_IN_INIT = {"Run": {"id"}, "Reconciliation": {"run", "matched", "missing", "different", "extra", "counts"}}
 
 
 def call(name, function):
