@@ -12,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import count, repeat
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import msgspec
@@ -43,6 +44,10 @@ SCHEMA = (
     "CREATE INDEX open_sendings ON sendings (run) WHERE is_open",
     "CREATE TABLE register (origin, record, sending, position, content, server_id, "
     "PRIMARY KEY (origin, record, sending, position)) WITHOUT ROWID",
+    # Hashes fall all over the register, which is slow a batch at a time. They wait here until another run
+    # needs them, and are then put in place in order.
+    "CREATE TABLE waiting (sending INTEGER PRIMARY KEY, origin, run, hashes)",
+    "CREATE INDEX waiting_by_run ON waiting (origin, run)",
     "CREATE TABLE salt (value)",
 )
 _ACCEPTED, _REJECTED, _UNKNOWN, _NOT_SENT = b"a", b"r", b"u", b"n"
@@ -53,6 +58,7 @@ _HELD = f"{_OUTCOME} IN (x'61', x'75')"
 _SENT = f"substr(content, 1, {SENT_BYTES})"
 _LIKE = ("key", "address", "name")
 _IN_A_QUERY = 900
+_PLACED_AT_ONCE = 400_000
 _MOST_REMEMBERED = 50_000
 
 
@@ -151,6 +157,8 @@ class Register:
     def look_up(self, run: RunEntry, offer: Offer) -> list[Holding | None]:
         """What other runs have left at the destination, for each record of the offer."""
         with self._index.lock:
+            if self._place_hashes(offer.destination.origin, run.id):
+                self._index.commit()
             if (last := self._last_accepted(offer)) is None:
                 return self._with_other_keys(run, offer, self._compared(run, offer)[0])
             # Nearly every key of a nightly feed was last accepted here, and then nothing else bears on it.
@@ -161,6 +169,29 @@ class Register:
                 for at, holding in zip(odd, self._compared(run, offer, odd)[0], strict=True):
                     held[at] = holding
             return self._with_other_keys(run, offer, held)
+
+    def _place_hashes(self, origin: str, other_than: str) -> bool:
+        """Move other runs' records with no key into the register. Gives whether there were any."""
+        sql, id = self._index.sql, self._origin(origin)
+        query = " UNION ALL ".join(
+            f"SELECT sending FROM waiting WHERE origin = ?1 AND run {o} ?2" for o in "<>"
+        )
+        sendings = [sending for (sending,) in sql(query, [id, other_than])]
+        rows: list[tuple[object, ...]] = []
+        for sending in sendings:
+            for (hashes,) in sql("SELECT hashes FROM waiting WHERE sending = ?", [sending]):
+                starts = enumerate(range(0, len(hashes), HASH_BYTES), 1)
+                rows += ((id, hashes[start : start + HASH_BYTES], sending, at) for at, start in starts)
+            sql("DELETE FROM waiting WHERE sending = ?", [sending])
+            if len(rows) > _PLACED_AT_ONCE or sending == sendings[-1]:
+                rows.sort(key=itemgetter(1))
+                sql("INSERT OR IGNORE INTO register VALUES (?, ?, ?, ?, NULL, NULL)", rows, each=True)
+                rows.clear()
+        return bool(sendings)
+
+    def _place_all_hashes(self) -> None:
+        for (origin,) in self._index.sql("SELECT origin FROM origins"):
+            self._place_hashes(origin, "")
 
     def _with_other_keys(
         self, run: RunEntry, offer: Offer, held: list[Holding | None]
@@ -372,6 +403,7 @@ class Register:
         """Enter a write as unknown, unless it is a repeat. It is one step, so two runs cannot race."""
         with self._index.durably():
             origin = offers[0].destination.origin
+            self._place_hashes(origin, run.id)
             is_first = is_trial or self.is_empty_for(origin, run.id)
             found = (([], iter(())) if is_first else self._compared(run, offer) for offer in offers)
             compared = [(held, list(same)) for held, same in found]
@@ -420,6 +452,7 @@ class Register:
             self._index.sql(
                 "DELETE FROM register WHERE (origin, record, sending) = (?, ?, ?)", rows, each=True
             )
+            self._index.sql("DELETE FROM waiting WHERE sending = ?", [id])
             self._index.sql("DELETE FROM sendings WHERE id = ?", [id])
 
     def enter(
@@ -437,6 +470,10 @@ class Register:
             [*values, outcomes, details],
         )
         ((id,),) = sql("SELECT last_insert_rowid()")
+        if offer.known_by == "content" and not offer.is_spread:
+            hashes: Any = offer.records
+            sql("INSERT INTO waiting VALUES (?, ?, ?, ?)", [id, origin, run, b"".join(hashes)])
+            return
         step = 0 if offer.known_by == "request" else -1 if offer.is_spread else 1
         positions = count(step, step)
         contents, known_ids = offer.contents or repeat(None), map(ids.get, offer.records)
@@ -479,6 +516,7 @@ class Register:
 
         They are given by run and write, as positions there. Those requests may then be made again.
         """
+        self._place_all_hashes()
         sql, wanted = self._index.sql, dict[int, set[int]]()
         for (run, address), positions in places.items():
             for (id,) in sql("SELECT id FROM sendings WHERE run = ? AND address = ?", [run, address]):
@@ -515,6 +553,9 @@ class Register:
 
     def count_records(self, sendings: Collection[int]) -> int:
         """How many records these writes have left on their servers, or may have."""
+        with self._index.lock:
+            self._place_all_hashes()
+            self._index.commit()
         keys = self._count("count(DISTINCT record)", sendings, "typeof(record) = 'text'")
         return keys + self._count("count(*)", sendings, "typeof(record) = 'blob' AND position")
 
@@ -537,4 +578,5 @@ class Register:
     def forget(self, sendings: Collection[int]) -> None:
         listed = [_listed(sendings)]
         self._index.sql("DELETE FROM register WHERE sending IN (SELECT value FROM json_each(?))", listed)
+        self._index.sql("DELETE FROM waiting WHERE sending IN (SELECT value FROM json_each(?))", listed)
         self._index.sql("DELETE FROM sendings WHERE id IN (SELECT value FROM json_each(?))", listed)
