@@ -9,11 +9,13 @@ from itertools import islice
 from typing import Any
 
 from orchestrate.connectors.selection import ReplyReader
-from orchestrate.connectors.signs import Keys, Sign, number_in, objects_in
+from orchestrate.connectors.signs import Keys, Sign, letters_of, names_failures, number_in, objects_in
 from orchestrate.data import path_of
 
 Block = dict[str, str]
 _REASON = re.compile(r"message|msg|reason|why|detail|description|errors?|errormessage", re.IGNORECASE)
+_POSITION = re.compile(r"(record|item|row)?(index|idx|position)")
+_NUMBER = re.compile(r"(record|row|line)(number|num|no)?")
 _MOST_TRIED = 12
 
 
@@ -21,18 +23,27 @@ def advice(
     reader: ReplyReader, signs: list[Sign], count: int, keys: Sequence[str], fits: Callable[[Block], bool]
 ) -> str:
     """A sentence with the first block that `fits`, or else the likeliest."""
-    drafter = _Drafter(reader, count, keys)
+    is_partial = any(sign.kind == "form" or "partial" in str(sign)[:200].lower() for sign in signs)
+    drafter, signs = _Drafter(reader, count, keys, signs), [sign for sign in signs if sign.kind != "form"]
     kinds = ["flag", "status", "state", "error", "failed", "stored", "text"]
     varied = {tuple(key for key in sign.keys if isinstance(key, str)): sign for sign in reversed(signs)}
-    ranked = sorted(varied.values(), key=lambda sign: kinds.index(sign.kind))
-    drafts = list(islice((block for sign in ranked for block in drafter.for_each_record(sign)), _MOST_TRIED))
+    ranked = sorted(varied.values(), key=lambda sign: (_is_a_5xx(sign), kinds.index(sign.kind)))
+    each = (drafter.with_the_others(block) for sign in ranked for block in drafter.for_each_record(sign))
+    drafts = list(islice(each, _MOST_TRIED))
     if block := next(filter(fits, drafts), drafts[0] if drafts else None):
         also = ", and give the loop a key" if "key" in block and not keys else ""
+        if "index" in block and "failures_only" in block:
+            also = f", if the server counts records from {int(block['index'].endswith('- 1'))}"
         return f"To read it, give the step `results: {_as_yaml(block)}`{also}."
-    drafts = [block for sign in ranked[:3] for block in drafter.for_all(sign)]
+    drafts = [block for sign in ranked[:3] for block in drafter.for_all(sign) if not is_partial]
     if block := next(filter(fits, drafts), None):
         return f"If that holds for every record of the request, give the step `results: {_as_yaml(block)}`."
-    return "Give the step `results` that read it."
+    return "Give the step `results` that read it: paths, or a function of the reply."
+
+
+def _is_a_5xx(sign: Sign) -> bool:
+    """It leaves a record unknown, so any other sign makes a better block."""
+    return sign.kind == "status" and (number_in(sign.value) or 0) >= 500
 
 
 def _as_yaml(block: Block) -> str:
@@ -54,10 +65,26 @@ def _at(values: Any, keys: Keys) -> Any:
     return values
 
 
+def _column(entries: list[Any], keys: Keys) -> list[Any]:
+    """The value that each entry has at this place, or nothing if one lacks it."""
+    try:
+        return [_at(entry, keys) for entry in entries]
+    except (LookupError, TypeError):
+        return []
+
+
 class _Drafter:
-    def __init__(self, reader: ReplyReader, count: int, keys: Sequence[str]) -> None:
-        self._reader, self._count, self._keys = reader, count, set(keys)
+    def __init__(self, reader: ReplyReader, count: int, keys: Sequence[str], signs: list[Sign]) -> None:
+        self._reader, self._count, self._keys, self._signs = reader, count, set(keys), signs
         self._is_xml = reader.payload.format == "xml"
+
+    def with_the_others(self, block: Block) -> Block:
+        """On a refusal, a block that finds only the failures must say that the rest were stored."""
+        if self._reader.reply.status < 400 or "accepted" in block:
+            return block
+        counts = (s for s in self._signs if s.kind == "stored" and len(s.keys) == 1 and number_in(s.value))
+        count = next(counts, None)
+        return block | ({"saved": path_of((str(count.keys[0]),))} if count else {"others": "accepted"})
 
     def for_each_record(self, sign: Sign) -> Iterator[Block]:
         """Blocks for a sign that is in a list of results, or that is a list of failures."""
@@ -71,10 +98,23 @@ class _Drafter:
             found = {**self._items(keys[:end]), **match}
             if len(entries) == self._count or match:
                 only = {"failures_only": "true"} if len(entries) < self._count else {}
-                for condition in self._conditions(sign, keys[start:]):
+                if only and end and names_failures(keys[end - 1]):  # Whatever else it says, each one failed.
+                    yield found | only | self._message(entry)
+                seen = [] if only else _column(entries, keys[start:])
+                for condition in self._conditions(sign, keys[start:], seen):
                     yield found | condition | only | self._message(entry)
+        for at, key in enumerate(keys[1:-1], 1):
+            if key in self._keys and not self._is_xml:
+                entries = _at(self._reader.values, keys[:at])
+                only = {"failures_only": "true"} if len(entries) < self._count else {}
+                for condition in self._conditions(sign, keys[at + 1 :]):
+                    found = self._items(keys[:at]) | {"by_key": "true"}
+                    yield found | condition | only | self._message(entries[key])
         if sign.kind in ("error", "failed") and isinstance(value, dict | list):
-            if self._is_xml and isinstance(value, dict) and len(value) == 1:
+            if not self._is_xml and isinstance(value, dict) and self._keys.issuperset(value):
+                yield self._items(keys) | {"by_key": "true", "failures_only": "true"}
+            is_wrapped = isinstance(value, dict) and len(value) == 1
+            if is_wrapped and (self._is_xml or isinstance(_at(value, (*value,)), list)):
                 keys = (*keys, *value)
             if match := self._match(entries := self._entries(keys)):
                 yield self._items(keys) | match | {"failures_only": "true"} | self._message(entries[0])
@@ -113,25 +153,45 @@ class _Drafter:
             (*keys, name)
             for keys, members in islice(objects_in(entries[0] if entries else None), 5)
             for name, value in members.items()
-            if isinstance(value, str | int) and not isinstance(value, bool)
         ]
-        columns = {}
-        for place in places:
-            try:
-                columns[place] = [str(_at(entry, place)) for entry in entries]
-            except (LookupError, TypeError):
-                continue
+        places = [
+            (*place, 0) if isinstance(value := _at(entries[0], place), list) and len(value) == 1 else place
+            for place in places
+        ]
+        columns = {
+            place: [str(value) for value in column]
+            for place in places
+            if not any(key for key in place if isinstance(key, int))
+            and (column := _column(entries, place))
+            and all(type(value) in (str, int) for value in column)
+        }
+        # The first of several ids does not speak for the others.
+        lists = ((place, place[:at]) for place in list(columns) for at, key in enumerate(place) if key == 0)
+        for place, holder in lists:
+            if any(len(found) > 1 for found in _column(entries, holder)):
+                columns.pop(place, None)
+        counting = {}
         for place, column in columns.items():
-            if self._keys.issuperset(column) and str(place[-1]).lower() not in ("index", "row", "line"):
+            name = letters_of(str(place[-1]))
+            is_a_position = _POSITION.fullmatch(name) or _NUMBER.fullmatch(name)
+            if self._keys.issuperset(column) and not is_a_position:
                 return {"key": _field(place)}
-        for place in columns:
-            if place[-1] in ("index", "position") and len(entries) != self._count:
-                return {"index": _field(place)}
-            if place[-1] in ("id", "key") and not self._keys and len(entries) != self._count:
-                return {"key": _field(place)}
-        return {}
+            if not all(value.isdecimal() for value in column):
+                continue
+            numbers = [int(value[:18]) for value in column]
+            # Results in another order are numbered by the request, as in JSON-RPC.
+            is_shuffled = numbers != sorted(numbers) and len(set(numbers)) == self._count
+            if is_shuffled or (is_a_position and len(entries) != self._count):
+                starts = [s for s in (0, 1) if s <= min(numbers) and max(numbers) < self._count + s]
+                for start in starts[-1:] if _NUMBER.fullmatch(name) else starts[:1]:
+                    counting[place] = _field(place) + " - 1" * start
+        if counting:
+            return {"index": next(iter(counting.values()))}
+        named = (place for place in columns if place[-1] in ("id", "key"))
+        may_be_keyed = not self._keys and len(entries) != self._count
+        return {"key": _field(place)} if may_be_keyed and (place := next(named, ())) else {}
 
-    def _conditions(self, sign: Sign, keys: Keys) -> Iterator[Block]:
+    def _conditions(self, sign: Sign, keys: Keys, seen: Sequence[Any] = ()) -> Iterator[Block]:
         field, value = _field(keys), sign.value
         if sign.kind in ("flag", "stored"):
             is_number = number_in(value) is not None
@@ -144,7 +204,19 @@ class _Drafter:
         elif sign.kind == "status" and str(value).isdigit():
             refused = f"{field} >= 400 && {field} < 500"
             yield {"accepted": f"{field} < 300", "rejected": refused, "try_again": f"{field} == 429"}
+        elif sign.kind == "status" and (line := re.match(r"(HTTP/\S+ )?\d{3} ", str(value))):
+            good, bad = (f"{field}.startsWith({json.dumps((line[1] or '') + digit)})" for digit in "24")
+            yield {"accepted": good, "rejected": bad}
         elif sign.kind in ("status", "state"):
+            # Naming the good words too leaves a word that this reply did not show unknown.
+            failures = [each.value for each in self._signs if each.keys[-1:] == keys[-1:]]
+            words = list(dict.fromkeys(word for word in seen if isinstance(word, str)))
+            good, bad = (
+                " || ".join(f"{field} == {json.dumps(word)}" for word in words if (word in failures) == fails)
+                for fails in (False, True)
+            )
+            if good and bad and len(words) < 6:
+                yield {"accepted": good, "rejected": bad}
             yield {"rejected": f"{field} == {json.dumps(value)}"}
         elif isinstance(value, list):
             yield {"rejected": f"{field}.orElse([]).size() > 0"}

@@ -14,6 +14,7 @@ import msgspec
 
 from orchestrate.connectors.messages import Fetch, Reply, Request, served
 from orchestrate.connectors.redaction import redact_url
+from orchestrate.connectors.remainder import Remainder, next_link
 from orchestrate.connectors.selection import REPLY_PATH, ReplyReader, format_for
 from orchestrate.connectors.signs import failure_at_top
 from orchestrate.connectors.urls import with_query
@@ -23,16 +24,9 @@ from orchestrate.expressions import Expression, Scope
 from orchestrate.options import EXPRESSION, FLAG, TEXT, Options, Where, given_with, option, whole
 from orchestrate.options.kinds import LiveChoice
 
-_NEXT_IN_LINK_HEADER = re.compile(r'<([^>]*)>[^<]*?;\s*rel\s*=\s*"?(?:[^"<,;]*\s)?next(?![\w-])', re.I)
-_PARTIAL = re.compile(r"incomplete_?results|timed_?out|partial", re.IGNORECASE)
-_MORE = re.compile(r"has_?(more|next)(_?pages?)?|more_?records", re.IGNORECASE)
-_DONE = re.compile(r"done|is_?last(_?page)?", re.IGNORECASE)
 _MESSAGE = re.compile(r"message|exception|detail|reason|problem", re.IGNORECASE)
+_WHOLE_LIST = re.compile(r"\$(\.[\w@-]+)*(\[\*\])?")
 _CHANGED = "The data may have changed during the read. Run again, in an order that edits do not change."
-
-
-def next_link(reply: Reply) -> str | None:
-    return link[1] if (link := _NEXT_IN_LINK_HEADER.search(reply.header("Link") or "")) else None
 
 
 class Pager(Protocol):
@@ -266,6 +260,9 @@ class Page:
             )
         reply = served(source.fetch(request), f"{source.name}, page {self.number}")
         self.reader = ReplyReader(reply, source.scope.namespaces)
+        self._rest = Remainder(self.reader, self.paging.items or "")
+        if reply.status == 202 and not source.trusts_status:
+            raise self._refusal("has the status 202, so its records are still being prepared")
 
     @property
     def has_more(self) -> bool:
@@ -281,6 +278,8 @@ class Page:
             found = next_link(reply)
         if found is None and self.number == 1 and not paging.total:
             where = paging.next or "the Link header"
+            if not self.source.trusts_status and (name := self._rest.pointer):
+                raise self._refusal(f"names no next page in {where}, but one in its {name}. Check next")
             self.source.note("one_page", f"only one page was read, as it names no next one in {where}.")
         self.pointer = found or ""
         return self.pointer
@@ -307,24 +306,25 @@ class Page:
             return
         if self.number == 1:
             self._usual_messages += self._messages()
-        partial = (f"{name}: true" for name in self._flags(_PARTIAL, "true"))
-        if sign := failure_at_top(self.reader, self.paging.items or "", kinds) or next(partial, None):
+        if sign := failure_at_top(self.reader, self.paging.items or "", kinds):
             raise self._refusal(f"says {sign}")
+        if name := self._rest.gap:
+            raise self._refusal(f'reports trouble under "{name}"')
 
     def refuse_an_early_end(self) -> None:
         """Stop at a last page that says that more follow, or that has a message in place of its list."""
         if self.source.trusts_status or self.is_complete:
             return
-        if said := [*self._flags(_MORE, "true"), *self._flags(_DONE, "false")]:
-            raise self._refusal(f"names no next page, though its {said[0]} says that there is one")
+        if name := self._rest.unfinished:
+            raise self._refusal(f"names no next page, though its {name} says that there is one")
+        # A read that starts further on, or whose path picks among the records, need not reach the total.
+        takes_all = self.paging.start in (None, 0, 1) and _WHOLE_LIST.fullmatch(self.paging.items or "$")
+        if takes_all and self._total is None and (name := self._rest.total_above(self.read, is_paged=True)):
+            raise self._refusal(f"is the last, though its {name} states more records")
         if not self.records and self.number > 1 and (said := self._messages()):
             holder = (self.paging.items or "$").removesuffix("[*]")
             if self.source.format == "xml" or not self.reader.text(holder):
                 raise self._refusal(f"has a {said[0]} in place of its records")
-
-    def _flags(self, names: re.Pattern[str], value: str) -> list[str]:
-        found = self.reader.top(lambda name: bool(names.fullmatch(name)))
-        return [name for name in found if str(found[name]).lower() == value]
 
     def _messages(self) -> list[str]:
         """The names of this page's messages that the first page did not have."""

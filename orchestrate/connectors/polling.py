@@ -14,8 +14,8 @@ import msgspec
 
 from orchestrate.connectors.jobs import JOBS, Job, JobOptions, JobResult, PendingJob, Receipt
 from orchestrate.connectors.messages import Reply, Request, served
-from orchestrate.connectors.paging import next_link
 from orchestrate.connectors.redaction import redact_url, shortened
+from orchestrate.connectors.remainder import Remainder, next_link
 from orchestrate.connectors.results import Results, combined
 from orchestrate.connectors.selection import ReplyReader
 from orchestrate.connectors.signs import failure_in, failures_in, is_filled, number_in, objects_in
@@ -45,10 +45,11 @@ _POINTS_AT_A_JOB = re.compile(
     r"(job|task|operation|import|batch|process|bulk|async|status|poll|monitor|progress|tracking|self)[a-z]*"
     r"(id|url|uri|link|href|location|token)|job|task|operation|href|links?|location|url|self"
 )
+_SUCCEEDED = ("succeeded", "successful", "successcount", "success")
+_SENT = ("total", "totalcount", "totalrecords", "submitted", "received")
 _STILL_TO_DO = re.compile(
     r"queued|enqueued|pending|processing|running|inprogress|submitted|scheduled|started"
 )
-_HAS_MORE = re.compile(r"(odata)?next(page|link|url|cursor|token|pagetoken|recordsurl)?|hasmore")
 
 
 class JobCall(Options):
@@ -115,8 +116,17 @@ class JobResults(JobCall, Results):
         if self.url or link:
             url = (request := self.request(job, scope, link)).url
             reply = served(job.fetch(request), f"reading the results of job {job.receipt.id}")
+        count = 0
         while True:
+            if reply.status == 202 and reply is not last:
+                raise InputError(f"the results of job {job.receipt.id} are not ready (HTTP 202).", self.place)
+            if not (reply.body.strip() or self.function or self.items):
+                return
             yield (reply := reply.labelled(self.format))
+            reader = ReplyReader(reply, scope.namespaces)
+            rest = Remainder(reader, self.items or "")
+            if reply is not last and not self.function and rest.total_above(0, is_paged=True):
+                count += len((reader.records(self.items) if self.items else reader.rows()) or ())
             link = _text(self.next, _seeing(scope, reply)) if self.next else next_link(reply) or ""
             if not link:
                 break
@@ -124,11 +134,13 @@ class JobResults(JobCall, Results):
                 raise InputError(f"the job's results lead back to {redact_url(url)}.", self.place)
             seen.add(url)
             reply = served(job.fetch(self.request(job, scope, url)), f"reading {redact_url(url)}")
-        more = (name for name, _ in _fields(reply) if _HAS_MORE.fullmatch(name))
-        if not self.next and (name := next(more, None)):
-            raise InputError(
-                f"the job's results go on (\"{name}\"). Give next, the next page's URL.", self.place
-            )
+        if name := rest.more or (not self.next and rest.pointer):
+            raise InputError(f"the job's results go on ({name}). Give next, the next page's URL.", self.place)
+        # A bare total may be that of the job's records.
+        if count and (
+            name := rest.total_above(count, is_paged=not rest.total_above(job.record_count - 1, True))
+        ):
+            raise InputError(f"the job's list has {count:,} results, and its {name} states more.", self.place)
 
 
 _WITH_FAILURES_ONLY = Where(
@@ -231,7 +243,7 @@ class PolledJob(JobOptions, kind="poll"):
             rest = RecordResult(Outcome.UNKNOWN, f"{name} failed, and may have stored it: {_quoted(reply)}")
         elif not all(results.failures_only for results in self.results):
             rest = RecordResult(Outcome.UNKNOWN, f"{name} has no result for it.")
-        elif doubt := sign or self._doubt(reply, scope, refused):
+        elif doubt := sign or self._doubt(reply, scope, refused, job.record_count):
             rest = RecordResult(Outcome.UNKNOWN, f"{name} does not say which records it stored: {doubt}")
         else:
             rest = RecordResult(Outcome.ACCEPTED)
@@ -246,7 +258,7 @@ class PolledJob(JobOptions, kind="poll"):
                     listed[at] = combined(listed[at], result) if at in listed else result
         return listed
 
-    def _doubt(self, reply: Reply, scope: Scope, refused: int) -> str:
+    def _doubt(self, reply: Reply, scope: Scope, refused: int, count: int) -> str:
         """Say why the records that no list names may not all be stored."""
         if self.failures:
             stated = number_in(self.failures.evaluate(_seeing(scope, reply)))
@@ -257,6 +269,10 @@ class PolledJob(JobOptions, kind="poll"):
             is_a_count = sign.kind == "failed" and len(sign.keys) < 4
             if not refused or (is_a_count and (number_in(sign.value) or 0) > refused):
                 return shortened(str(sign), 200)
+        fields = {name: number_in(value) for name, value in _fields(reply)}
+        stored = next((fields[name] for name in _SUCCEEDED if fields.get(name)), None)
+        if stored and any(fields.get(name) == count for name in _SENT) and stored + refused < count:
+            return f"it counts {stored} of {count:,} as stored, and its lists name {refused:,} failures."
         return ""
 
 
@@ -268,6 +284,8 @@ def unread_job(reply: Reply) -> Receipt | None:
     name = next(filter(_POINTS_AT_A_JOB.fullmatch, fields), None)
     if "id" in fields and _STILL_TO_DO.fullmatch(_plain(str(fields.get("status", fields.get("state"))))):
         name = name or "id"
+    if "name" in fields and dict(_fields(reply, is_any=True)).get("done") is False:
+        name = name or "name"
     if link := _location_in(reply):
         id_, options = _last_segment(link), ""
     elif name:
@@ -279,12 +297,14 @@ def unread_job(reply: Reply) -> Receipt | None:
     return Receipt(id_, unread=f"{cause} Check it on the server, and settle it. {fix}, or `trust_status`.")
 
 
-def _fields(reply: Reply) -> Iterator[tuple[str, Any]]:
+def _fields(reply: Reply, is_any: bool = False) -> Iterator[tuple[str, Any]]:
     """Give the filled members near the top of a reply, and in none of its lists, by their plain names."""
     with suppress(OrchestrateError):
         for keys, members in objects_in(ReplyReader(reply, {}).values):
             if len(keys) < 3 and all(isinstance(key, str) for key in keys):
-                yield from ((_plain(name), members[name]) for name in members if is_filled(members[name]))
+                yield from (
+                    (_plain(name), members[name]) for name in members if is_any or is_filled(members[name])
+                )
 
 
 def _plain(word: str) -> str:

@@ -7,9 +7,10 @@ from contextlib import suppress
 from unicodedata import normalize
 
 from orchestrate.connectors.messages import Reply, Request
+from orchestrate.connectors.remainder import Remainder
 from orchestrate.connectors.selection import REPLY_PATH, ReplyReader
-from orchestrate.connectors.signs import failure_at_top
-from orchestrate.data import Document, Row, to_json, to_text
+from orchestrate.connectors.signs import counted_failures, failure_at_top
+from orchestrate.data import Document, Row, jsonpath, to_json, to_text
 from orchestrate.errors import EvaluationError, InputError, OrchestrateError, counted
 from orchestrate.expressions import Expression, Scope
 from orchestrate.options import EXPRESSION, FLAG, Options, choice, option
@@ -49,6 +50,9 @@ class Results(Options):
     index: Expression | None = option(
         EXPRESSION, "Or that record's position in the request, from 0.", None, per="result"
     )
+    by_key: bool = option(
+        FLAG, "Or `items` finds a JSON object, whose members are named by the records' keys.", False
+    )
     accepted: Expression | None = option(EXPRESSION, "True if the record was stored.", None, per="result")
     rejected: Expression | None = option(EXPRESSION, "True if the record was refused.", None, per="result")
     try_again: Expression | None = option(
@@ -69,7 +73,9 @@ class Results(Options):
     )
 
     def mistakes(self) -> Iterator[str]:
-        yield from self.one_of("key", "index", required=self.failures_only)
+        yield from self.one_of("key", "index", "by_key", required=self.failures_only)
+        if self.by_key and not (self.items or "").startswith("$"):
+            yield "give items, the JSONPath of the object that by_key reads."
         if self.function and len(self.given) > 1:
             yield "function reads the whole reply. Remove the other options."
         elif not (self.function or self._reads_entries or self.given.keys() == {"saved"}):
@@ -109,9 +115,21 @@ class Results(Options):
                 raise InputError(f"it lists no failure, and yet says {sign}.")
         self._check_saved(reader, results)
         implied = RecordResult(Outcome.ACCEPTED if is_good or self.saved else Outcome.UNKNOWN, _NO_EVIDENCE)
-        if self.others and has_failures and not (is_good or self.saved):
+        if _IMPLIED in outcomes and has_failures and (doubt := self._unlisted_failures(reader, len(listed))):
+            implied = RecordResult(Outcome.UNKNOWN, f"the reply may not list every failure: {doubt}.")
+        elif self.others and has_failures and not (is_good or self.saved):
             implied = unlisted
         return [RecordResult(*implied[:2], *r[2:]) if r.outcome == _IMPLIED else r for r in results]
+
+    def _unlisted_failures(self, reader: ReplyReader, listed: int) -> str:
+        """What shows that a list of failures is cut short, as many are after the first hundred."""
+        if self.saved or not self.failures_only:
+            return ""
+        entries = max(listed, len(reader.records(self.items) or ()) if self.items else 0)
+        if (sign := counted_failures(reader)) and sign.value > entries:
+            return f"it says {sign}, and lists {entries:,}"
+        name = Remainder(reader, self.items or "").more
+        return name and f"its {name} says that more follow"
 
     @property
     def _words(self) -> str:
@@ -144,6 +162,12 @@ class Results(Options):
             entries = [whole]
         if entries is None and not self.saved:  # A count would show whether no list means no failures.
             raise InputError(f"the reply has nothing at {self.items}, where results were expected.")
+        names = None
+        if self.by_key:
+            if not all(isinstance(each, Document) and isinstance(each.tree, dict) for each in entries or []):
+                raise InputError(f"the reply has no object at {self.items}, where results were expected.")
+            names = [name for each in entries or [] for name in each.tree]
+            entries = [member for each in entries or [] for member in jsonpath(each, "$.*")]
         scopes = [scope.child(item=entry) for entry in entries or []]
         found = [self._result(entry) for entry in scopes]
         # A server that stops at the first failure answers only for the records up to there.
@@ -151,16 +175,20 @@ class Results(Options):
             self.others and 0 < len(found) < count and found[-1].outcome not in (Outcome.ACCEPTED, _IMPLIED)
         )
         results: dict[int, RecordResult] = {}
-        for at, result in zip(self._positions(scopes, count, keys, bool(stopped)), found, strict=True):
+        if self.key:
+            names = [to_text(self.key.evaluate(entry)) for entry in scopes]
+        for at, result in zip(self._positions(scopes, names, count, keys, bool(stopped)), found, strict=True):
             results[at] = combined(results[at], result) if at in results else result
         return results
 
-    def _positions(self, entries: list[Scope], count: int, keys: Keys, stopped: bool) -> list[int]:
-        if self.key:
+    def _positions(
+        self, entries: list[Scope], names: list[str] | None, count: int, keys: Keys, stopped: bool
+    ) -> list[int]:
+        if names is not None:
             known = {normalize("NFC", key): at for at, key in enumerate(keys or ()) if key is not None}
             if len(known) != count:
                 raise InputError("results are matched by key, but the loop declares no key for each record.")
-            named = [normalize("NFC", to_text(self.key.evaluate(entry))) for entry in entries]
+            named = [normalize("NFC", name) for name in names]
         elif self.index:
             known = {str(position): position for position in range(count)}
             named = [to_text(self.index.evaluate(entry)) for entry in entries]

@@ -33,6 +33,7 @@ HEADER = "header:"
 _NESTING = dict(zip(b"[{]}", (1, 1, -1, -1), strict=True))
 _NOT_BRACKETS = bytes(byte for byte in range(256) if byte not in _NESTING)
 _JSON_STRING = re.compile(rb'"(?:[^"\\]|\\.)*+"?')
+_JSON_LINES = re.compile(rb"\s*+\{[^\n]*+(?:(?<=\})|(?<=\}\r))\n\{")  # No one JSON value starts so.
 _ROOT_STEP = re.compile(r"/[^\W\d][\w.:-]*(?=/[^|]*$)")
 
 
@@ -59,6 +60,8 @@ class ReplyReader:
         if self.payload.format == "text" and not reply.is_web_page:
             start = self.payload.utf8[:200].decode(errors="replace")
             self.payload = self.payload.relabelled(evident_format(start, is_template=True))
+        if self.payload.format == "json" and _JSON_LINES.match(self.payload.content):
+            self.payload = self.payload.relabelled("jsonl")
 
     @property
     def is_plainly_well_formed(self) -> bool:

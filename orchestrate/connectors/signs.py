@@ -14,45 +14,58 @@ from urllib.parse import parse_qsl
 from orchestrate.connectors.messages import Reply, Request, header_in
 from orchestrate.connectors.selection import ReplyReader
 from orchestrate.data import to_json
-from orchestrate.errors import InputError, OrchestrateError
+from orchestrate.errors import OrchestrateError
 
 Keys = tuple[str | int, ...]
 
 # Names are compared in lower case, less all but letters.
-_OF_RECORDS = "(?:num|number|total|count)?(?:of)?(?:record|row|item)?s?"
-_COUNT = _OF_RECORDS + "(?:{})(?:record|row|item|put|entry)?s?(?:count|total)?"
+_THINGS = "record|row|item|line|entry|entrie|id|key|doc|document|event|object|operation|put|span|datapoint"
+_COUNT = f"(?:num|number|total|count)?(?:of)?(?:{_THINGS})?s?(?:{{}})(?:{_THINGS})?s?(?:count|total)?"
+_OF_AN_ERROR = f"has|is|validation|user|write|insert|import|batch|field|processing|partialfailure|{_THINGS}"
 _NAMES = {
     "flag": "(?:is|was)?(?:success|successful|succeeded|ok)",
-    "error": "(?:has|is|validation)?(?:error|failure|fault)(?:s|messages?|msg|code|description)?",
-    "failed": _COUNT.format("failed|failure|error|rejected"),
-    "stored": _COUNT.format(
-        "saved|stored|created|inserted|updated|upserted|imported|accepted|success|succeeded"
+    "error": f"(?:{_OF_AN_ERROR})?(?:error|failure|fault)(?:s|messages?|msg|code|description|list|details?)?"
+    "|errcode",
+    "failed": _COUNT.format(
+        "failed|failure|error|errored|rejected|invalid|unprocessed|notcreated|notupdated"
     ),
-    "status": "(?:http)?status(?:code)?",
-    "state": "state|result|outcome",
+    "stored": _COUNT.format(
+        "saved|stored|created|inserted|updated|upserted|imported|accepted|success|succeeded|successful"
+        "|added|written|indexed|loaded"
+    ),
+    "status": "(?:http|response)?status(?:code)?|(?:http|response)code",
+    "state": "state|result|outcome|ack|responseclass|(?:job|import|result|processing)status",
+    "code": "code",  # A status, but only where it does not look like a record's own code.
 }
+_LINKS = {"links", "_links"}  # Where errors could be read says nothing of whether there are any.
+_BESIDE_A_STATUS = {"message", "msg", "body"}
 _NOTHING = {"", "false", "0", "null", "none", "ok", "success", "no error", "no errors"}
-_FAILED = re.compile(r"fail(?:ed|ure)?|error(?:ed)?|rejected|partial\w*|\w+witherrors")
+_FAILED = re.compile(
+    r"fail(?:ed|ure)?|error(?:ed)?|rejected|skipped|invalid|aborted|partial\w*|\w+witherrors"
+)
 _STORED = re.compile(r"ok|success(?:ful)?|succeeded|created|updated|saved|stored|accepted")
 # Data that holds none of these can show no failure, so it need not be searched.
-_TELLING = (b"succe", b"ok", b"error", b"fail", b"fault", b"reject", b"stat", b"result", b"outcome")
-_END = 1 << 16
-_AT_AN_END = re.compile(rb'(?i)(?:errors?|failures?|fault|success|ok|errormessage)(?:"\s*:|[ >=])')
+_TELLING = b"succe ok err fail fault reject invalid unproc not stat result outcome ack response code".split()
+_PARTLY_STORED = re.compile(r"\bpartial(?:ly)? (?:write|succe|import|saved|stored|applied)", re.IGNORECASE)
 _ERROR_TEXT = re.compile(r"\W*(?:error|fatal|fail(?:ed|ure)?|exception)\b(?!s?\W*0\b)", re.IGNORECASE)
 
 
 class Sign(NamedTuple):
     keys: Keys  # The way to it, its own name last.
     value: Any
-    kind: str  # Which of the table's names it has, or "text" for a whole reply.
+    kind: str  # Which of the table's names it has, or "text" or "form" for a whole reply.
 
     def __str__(self) -> str:
         return f"{self.keys[-1]}: {to_json(self.value).decode()}" if self.keys else str(self.value)
 
 
+def letters_of(name: str) -> str:
+    return re.sub("[^a-z]", "", name.lower())
+
+
 @lru_cache(4096)
 def _kind_of(name: str) -> str:
-    letters = re.sub("[^a-z]", "", name.lower())
+    letters = letters_of(name)
     return next((kind for kind, pattern in _NAMES.items() if re.fullmatch(pattern, letters)), "")
 
 
@@ -78,7 +91,19 @@ def is_filled(value: Any) -> bool:
 
 
 def _word(value: Any) -> str:
-    return re.sub("[^a-z]", "", value.lower()) if isinstance(value, str) and len(value) < 40 else ""
+    return letters_of(value) if isinstance(value, str) and len(value) < 40 else ""
+
+
+def _sign(keys: Keys, name: str, members: dict[str, Any]) -> Sign:
+    """A member as a sign. Some names tell only beside a message."""
+    kind, value = _kind_of(name), members[name]
+    if kind == "code" or (kind == "status" and value is False):
+        is_explained = any(members[each] for each in members if each.lower() in _BESIDE_A_STATUS)
+        if kind == "status":
+            kind = "flag" if is_explained else kind
+        elif (is_explained or keys[-1:] == ("status",)) and 0 < (number_in(value) or 0) < 600:
+            kind = "status"
+    return Sign((*keys, name), value, kind)
 
 
 def _shows_failure(sign: Sign) -> bool:
@@ -147,16 +172,20 @@ class _Echoes:
 def _signs(values: Any, request: Request | None, shows: Callable[[Sign], bool]) -> list[Sign]:
     echoes = _Echoes(request)
     found = (
-        (Sign((*keys, name), members[name], _kind_of(name)), members)
+        (_sign(keys, name, members), members)
         for keys, members in objects_in(values)
         for name in filter(_kind_of, members)
     )
+    found = (each for each in found if not _LINKS.intersection(each[0].keys[-2:-1]))
     return [sign for sign, members in found if shows(sign) and not echoes.cover(str(sign.keys[-1]), members)]
 
 
 def failures_in(reader: ReplyReader, request: Request | None = None) -> list[Sign]:
     """Every sign of failure, but for echoes of the request. Raises InputError if the reply is unreadable."""
     lowered = reader.payload.utf8.lower()
+    if "urlencoded" in reader.reply.content_type and not lowered.startswith((b"{", b"[", b"<")):
+        fields = dict(parse_qsl(reader.reply.body.decode(errors="replace")))
+        return [Sign((), str(sign), "form") for sign in _signs(fields, request, _shows_failure)]
     is_data = reader.payload.format != "text" and lowered.strip() != b"false"
     if is_data and not any(word in lowered for word in _TELLING) and reader.is_plainly_well_formed:
         return []
@@ -178,16 +207,15 @@ def failure_at_top(reader: ReplyReader, besides: str = "", kinds: Container[str]
     )
 
 
-def doubt_about(reply: Reply) -> tuple[str, str] | None:
-    """What shows that a read's reply is not the data, or not all of it, and the name of that field."""
-    if reply.is_web_page:
-        return "is a web page, perhaps for sign-in or maintenance", ""
-    # An error stands before or after the records, so a large reply need not be parsed to rule one out.
-    if _AT_AN_END.search(reply.body[:_END] + reply.body[-_END:]):
-        with suppress(InputError):  # Whatever reads the reply will say why it is broken.
-            if sign := failure_at_top(ReplyReader(reply, {}), kinds=("flag", "error")):
-                return f"says {sign}", str(sign.keys[-1])
-    return None
+def names_failures(name: str | int) -> bool:
+    return _kind_of(str(name)) in ("error", "failed")
+
+
+def counted_failures(reader: ReplyReader) -> Sign | None:
+    """The largest count of failures among the outermost members."""
+    members = reader.top(lambda name: _kind_of(name) == "failed")
+    counts = [Sign((name,), number_in(members[name]), "failed") for name in members]
+    return max((sign for sign in counts if sign.value), key=lambda sign: sign.value, default=None)
 
 
 def successes_in(reader: ReplyReader, request: Request | None, count: int) -> list[Sign]:
@@ -203,4 +231,5 @@ def successes_in(reader: ReplyReader, request: Request | None, count: int) -> li
         is_good = 200 <= (number_in(value) or 0) < 300 or bool(_STORED.fullmatch(_word(value)))
         return _word(value).startswith("partial") or (is_good and any(isinstance(key, int) for key in keys))
 
-    return _signs(reader.values, request, shows_success)
+    said = _PARTLY_STORED.search(reader.reply.words[:2000])
+    return _signs(reader.values, request, shows_success) or ([Sign((), said[0], "form")] if said else [])

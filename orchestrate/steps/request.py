@@ -16,9 +16,8 @@ from orchestrate.batching import Check, Selecting, schema_check, well_formed
 from orchestrate.connectors import Attempt, Connection, Paging, Reply, Request, Results, Retry, target_of
 from orchestrate.connectors.jobs import PendingJob, Receipt, automatic_jobs
 from orchestrate.connectors.judging import Judge
-from orchestrate.connectors.paging import next_link
 from orchestrate.connectors.polling import JOB, JobCall, PolledJob, unread_job
-from orchestrate.connectors.signs import doubt_about
+from orchestrate.connectors.remainder import doubt_about
 from orchestrate.connectors.urls import is_absolute
 from orchestrate.connectors.workday.conventions import is_read, is_validate_only
 from orchestrate.connectors.workday.lookup import Lookup
@@ -49,7 +48,7 @@ from orchestrate.options import (
 )
 from orchestrate.options.functions import loaded
 from orchestrate.options.model import opened
-from orchestrate.outcomes import Judgement
+from orchestrate.outcomes import Judgement, Outcome
 from orchestrate.steps.template import FORMAT, as_document, rendered
 
 _OF_THE_BODY = ("body", "text", "multipart", "arguments")
@@ -57,9 +56,6 @@ _NOT_OF_A_DESTINATION = ("content-type", "accept", "user-agent", "x-validate-onl
 _NO_CONNECTION = Connection()
 _schema_check = cache(schema_check)
 _ONLY_FOR_WRITES = "tells the outcome of a write, and this call only reads. Remove it, or set effect: write."
-_NEXT_PAGE = re.compile(
-    rb'"(?:@odata\.nextLink|nextRecordsUrl|next_?page_?token)"\s*:\s*"[^"]|"has_?more"\s*:\s*true', re.I
-)
 _JOB_ID = "JOB-ID"  # In the URL of a job that is still to be made, so that every job is one destination.
 _OF_ONE_REQUEST = re.compile(r"content-|if-|(x-)?idempotency", re.IGNORECASE)
 _NEVER_CALLED = "https://unset.invalid/ccx/service/tenant"
@@ -212,14 +208,11 @@ class RequestStep(Step):
         reply = reply_of(read(context, call))
         outputs = self._outputs(reply)
         is_trusted = self.trust_status or self.response_format == "text" or context.scope.dialect.is_hosted
-        if not is_trusted and (doubt := doubt_about(reply.labelled(self.response_format))):
+        labelled = reply.labelled(self.response_format)
+        if not is_trusted and (doubt := doubt_about(labelled, is_alone=context.current is None)):
             cause = f"the reply to {context.step_path} {doubt[0]}, so its records may not be all there."
             fix = "If such a reply is normal here, set trust_status."
             outputs["response"] = outputs["response"].doubted(f"{cause} {fix}", doubt[1])
-        ends = reply.body[:2000] + reply.body[-2000:]
-        if context.current is None and (next_link(reply) or _NEXT_PAGE.search(ends)):
-            cause = f"Step {context.step_path} read one page, and the server says that more follow."
-            context.warn("one_page", f"{cause} To read them all, give it paging.")
         return outputs
 
     def _addressed(self, context: Context, declared: Connection) -> Connection:
@@ -329,9 +322,20 @@ class _StepCall(WebCall):
         for job in [step.job] if step.job else automatic_jobs().values():
             if receipt := job.receipt(self.request, reply, count, scope):
                 return job.kind, receipt
-        if not (step.results or step.trust_status) and (receipt := unread_job(reply)):
+        judgement = self._judge(count, keys).success(reply.labelled(step.response_format))
+        # That a receipt lists no failure is no evidence: its job has not run yet.
+        results = step.results
+        is_read = results is not None and any(
+            (
+                results.accepted,
+                results.function,
+                results.saved,
+                judgement.outcomes(count) != {Outcome.ACCEPTED},
+            )
+        )
+        if not (is_read or step.trust_status) and (receipt := unread_job(reply)):
             return "unread", receipt
-        return self._judge(count, keys).success(reply.labelled(self._step.response_format))
+        return judgement
 
     def judge_failure(self, tried: Attempt, count: int, keys: Sequence[str]) -> Judgement | None:
         reply = tried.reply and tried.reply.labelled(self._step.response_format)

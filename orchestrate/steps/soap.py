@@ -65,6 +65,14 @@ _ON_A_PAYLOAD = Where(
 )
 
 
+def _may_be_for_workday(step: Soap, _: object) -> bool:
+    element = opening_of(str(step.text.source).encode()).element if step.text else ""
+    return bool(step.service) or not element or element.startswith(WD)
+
+
+_FOR_WORKDAY = Where("on a call to Workday", _may_be_for_workday)
+
+
 class Soap(RequestStep, keyword="soap"):
     """Make a SOAP call. The body is the payload; the envelope and the credentials go on as it leaves.
 
@@ -81,7 +89,7 @@ class Soap(RequestStep, keyword="soap"):
     service = option(
         TEXT, "The Workday service, such as `Recruiting`, that follows the tenant in the URL.", None
     )
-    version = option(TEXT, "The Workday version, if not the payload's `wd:version`.", None)
+    version = option(TEXT, "The Workday version, if not the payload's `wd:version`.", None, only=_FOR_WORKDAY)
     validate_only = option(
         EXPRESSION, "If true, Workday checks the import and stores nothing.", None, only=ON_A_WRITE
     )
@@ -92,6 +100,8 @@ class Soap(RequestStep, keyword="soap"):
     def mistakes(self) -> Iterator[str]:
         yield from super().mistakes()
         yield from self.one_of("body" if "text" not in self.given else "text", "arguments")
+        if self.response_format not in (None, "xml", "text"):
+            yield "a SOAP reply is XML. Remove response_format."
         if self.arguments is not None and not (self.wsdl and self.operation):
             yield "give wsdl and operation, from which arguments become a payload."
 

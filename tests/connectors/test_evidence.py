@@ -50,6 +50,11 @@ def parts(*statuses):
         {"FailedRecordCount": 1},
         {"summary": {"number_records_failed": "2"}},
         {"status": "FAILED"},
+        {"status": False, "message": "no such table"},
+        {"code": 500, "msg": "try later"},
+        {"data": {"create": {"userErrors": [{"message": "no"}]}}},
+        {"partialSuccess": {"rejectedSpans": "1"}},
+        labelled("ACK=Failure&L_ERRORCODE0=10002", "application/x-www-form-urlencoded"),
         {"statusCode": 500},
         [{"status": "ok"}, {"status": "404 Not Found"}],
         labelled('{"success": false}', "text/html"),
@@ -85,6 +90,9 @@ def test_a_good_status_with_a_sign_of_failure_is_unknown_unless_the_status_is_tr
         {"error_rate": 0.5, "failed_logins": 3, "state": "Texas", "note": "failed once"},
         "<r><errors/><error>0</error><success>1</success></r>",
         "OK",
+        [{"id": "A", "code": 410, "status": False}, {"code": 200, "message": "saved"}],
+        {"links": {"errors": "/imports/7/errors"}, "UnprocessedItems": {}, "maxErrors": 10},
+        labelled('{"success": true}\n{"success": true}', "text/plain"),
         labelled('{"status": "ok", "note": 1, "note": 2}', "application/json"),
         Answer(200, "Saved", HTML),
         Answer(200, "<saved>3</saved>", HTML),
@@ -124,6 +132,21 @@ def each(good, bad):
         ({"errors": [{"id": "B", "message": "no"}]}, "ara"),
         ({"errors": [{"index": 2, "message": "no"}]}, "aar"),
         ({"failed": ["A", "C"]}, "rar"),
+        ({"writeErrors": [{"index": 0, "errmsg": "twice"}]}, "raa"),
+        ({"errors": [{"row": 2, "message": "no"}]}, "ara"),
+        ({"errors": [{"index": 3, "message": "no"}]}, "aar"),
+        ({"errors": [{"status": "error", "context": {"ids": ["B"]}}]}, "ara"),
+        ({"errors": {"A": "no", "C": {"why": "no"}}}, "rar"),
+        ({"results": {"C": {"ok": True}, "A": {"ok": False}, "B": {"ok": True}}}, "raa"),
+        ({"UnprocessedItems": {"T": [{"Item": {"id": {"S": id_}}} for id_ in "BC"]}}, "arr"),
+        ([{"id": 3, "result": 1}, {"id": 1, "error": {"code": -1}}, {"id": 2, "result": 1}], "raa"),
+        ({"result": each({"status": "created"}, {"status": "skipped"})}, "ara"),
+        (each({"code": 200, "body": "{}"}, {"code": 400, "body": "{}"}), "ara"),
+        (each({"status": {"code": "201"}}, {"status": {"code": "409"}}), "ara"),
+        ([{"status": status} for status in ("201 Created", "409 Conflict", "400 Bad Request")], "arr"),
+        ([{"status": status} for status in ("error", "done", "failed")], "rar"),
+        (Answer(400, {"imported": 2, "failed_records": [{"index": 1}]}), "ara"),
+        (Answer(422, {"created": ["A", "C"], "errors": [{"id": "B"}]}), "ara"),
         ({"rows": [{"id": "C", "error": "no"}]}, "aar"),
         ("<R><errors><e><ref>B</ref></e></errors></R>", "ara"),
         ('<R xmlns="urn:x"><r ok="true"/><r ok="false"/><r ok="true"/></R>', "ara"),
@@ -141,6 +164,19 @@ def test_the_message_gives_a_results_block_that_reads_that_very_reply(answer, re
     assert unread == "uuu"
     block = yaml.load(re.search(r"`(results: .*?)`", message)[1], yaml.BaseLoader)
     assert outcomes(answer, **block)[0] == read_as
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        {"partialFailureError": {"message": "one is wrong"}},
+        Answer(400, {"code": "invalid", "message": "partial write has occurred"}),
+    ],
+)
+def test_a_partial_failure_is_never_advised_to_be_read_as_a_whole_one(answer):
+    letters, message = outcomes(answer)
+    assert letters == "uuu"
+    assert "`results: " not in message
 
 
 def test_a_quoted_sign_holds_no_part_of_a_secret():
@@ -175,6 +211,13 @@ B_FAILED = {"errors": [{"id": "B", "ok": False}]}
         (Answer(409, {"created": 1700000000, "status": "ok"}), None, "rrr"),
         ({"errors": []}, {**FAILURES, "others": "rejected"}, "aaa"),
         ({"errors": [], "success": False}, FAILURES, "uuu"),
+        ({**B_FAILED, "failed": 1}, FAILURES, "ara"),
+        ({**B_FAILED, "failed": 2}, FAILURES, "uru"),
+        ({**B_FAILED, "truncated": True}, FAILURES, "uru"),
+        (Answer(202, {"jobId": 7, "errors": []}), FAILURES, "uuu"),
+        (Answer(202, {"errors": []}), FAILURES, "aaa"),
+        ({"errors": "none"}, {"items": "$.errors", "by_key": True, "failures_only": True}, "uuu"),
+        ({"errors": {}}, {"items": "$.errors", "by_key": True, "failures_only": True}, "aaa"),
         (
             labelled("id,ok\nC,true\nA,false\n", "text/csv"),
             {"key": "item.id", "accepted": "item.ok == true"},
@@ -423,6 +466,13 @@ OFFSET, CURSOR = {"style": "offset"}, {"style": "cursor", "next": "$.next"}
         ([FIRST, {"data": records(3), "success": False}], CURSOR),
         ([FIRST, {"data": records(3), "timed_out": True}], CURSOR),
         ([FIRST, {"data": records(3), "has_more": True}], CURSOR),
+        ([FIRST, {"data": records(3), "pageInfo": {"hasNextPage": True}}], CURSOR),
+        ([FIRST, {"data": records(3), "_shards": {"failed": 1}}], CURSOR),
+        ([FIRST, {"data": records(3), "meta": {"total": 5}}], CURSOR),
+        ([FIRST, Answer(200, {"data": []}, {"X-Total-Count": "5"})], OFFSET),
+        ([FIRST, Answer(202, {"data": []})], OFFSET),
+        ([{"data": records(1), "next_cursor": "b"}], CURSOR),
+        ([{"data": records(1), "@odata.nextLink": "/b"}], {"style": "link"}),
         (["<r><w>1</w></r>", "<r><error>slow down</error></r>"], {**OFFSET, "items": "/r/w"}),
         (["<r><w>1</w></r>", "<r><Message>slow down</Message></r>"], {**OFFSET, "items": "/r/w"}),
     ],
@@ -468,10 +518,41 @@ def test_records_that_come_beside_an_error_are_loaded_only_on_trust(items):
         assert tally(copying(server, "data.List.response.errors")) == {"accepted": 1}
 
 
-def test_one_page_of_several_read_without_paging_is_pointed_out():
-    with routed(list=[Answer(200, records(1), {"Link": '</list?page=2>; rel="next"'})]) as server:
-        summary = copying(server, "data.List.response.iterator()")
-    assert [warning.code for warning in summary.warnings] == ["one_page"]
+ONE = {"data": records(1)}
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        Answer(200, ONE, {"Link": '</list?page=2>; rel="next"'}),
+        Answer(200, ONE, {"Sforce-Locator": "MTAw"}),
+        Answer(200, ONE, {"Content-Range": "0-0/9"}),
+        {**ONE, "has_more": True},
+        {**ONE, "links": {"next": "/list?page=2"}},
+        {**ONE, "total": 9},
+        {**ONE, "timed_out": True},
+    ],
+)
+def test_one_page_of_several_read_without_paging_is_loaded_only_on_trust(answer):
+    items = 'data.List.response.iterator("$.data")'
+    with routed(list=[answer]) as server:
+        assert "may not be all there" in messages(copying(server, items))
+        assert {request.method for request in server.requests} == {"GET"}
+        assert tally(copying(server, items, trust_status=True)) == {"accepted": 1}
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        Answer(200, ONE, {"Sforce-Locator": "null", "X-Total-Count": "1"}),
+        {**ONE, "has_more": False, "next_cursor": "b"},
+        {**ONE, "total": 1, "links": {"next": None}, "done": False},
+        {"data": [{"id": 1, "amount": "90.00", "next": 2}], "total": 90},
+    ],
+)
+def test_a_whole_list_that_only_looks_like_a_page_is_loaded(answer):
+    with routed(list=[answer]) as server:
+        assert tally(copying(server, 'data.List.response.iterator("$.data")')) == {"accepted": 1}
 
 
 def test_batches_that_end_unknown_alike_stop_a_loop_that_would_go_on():

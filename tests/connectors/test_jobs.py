@@ -123,6 +123,30 @@ def test_every_page_of_failures_is_read(clock, by_header):
     assert server.requests[-1].target == "/v1/jobs/7/errors?page=2"
 
 
+@pytest.mark.parametrize(
+    ("listed", "expected"),
+    [
+        ({**REFUSED, "total": 1}, "ara"),
+        ({**REFUSED, "totalRecords": 3}, "ara"),
+        ({**REFUSED, "total": 2}, "uuu"),
+        ({**REFUSED, "total": 3, "page": 1}, "uuu"),
+        ({**REFUSED, "truncated": True}, "uuu"),
+        (Answer(200, REFUSED, {"Sforce-Locator": "MTAw"}), "uuu"),
+        (Answer(202, {"errors": []}), "uuu"),
+    ],
+)
+def test_a_list_of_failures_that_is_not_whole_accepts_nothing(clock, listed, expected):
+    with Server(RECEIPT, {"state": "done"}, listed) as server:
+        job = {**STATES, "results": {"url": "/errors", **ERRORS}}
+        assert outcomes(flow(server, job=job).run(clock=clock)) == expected
+
+
+@pytest.mark.parametrize(("succeeded", "expected"), [(3, "aaa"), (2, "uuu")])
+def test_a_job_that_counts_fewer_successes_than_records_accepts_none(clock, succeeded, expected):
+    with Server(RECEIPT, {"state": "done", "total": 3, "succeeded": succeeded}) as server:
+        assert outcomes(flow(server, job=STATES).run(clock=clock)) == expected
+
+
 def test_a_job_can_end_by_its_status_alone(clock):
     with Server(RECEIPT, Answer(202, "working"), {"rows": 3}) as server:
         assert outcomes(flow(server, job={"done": "status == 200"}).run(clock=clock)) == "aaa"

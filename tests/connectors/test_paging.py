@@ -95,7 +95,7 @@ def test_a_link_header_is_followed_to_another_origin_without_credentials(source)
 
 
 def test_a_next_path_that_never_matches_is_noted(source):
-    with Server(page(1, next_token="t")) as server:
+    with Server(page(1, after="t")) as server:
         records = source(server, "cursor", next="$.token")
         assert ids(records) == [1]
     assert "names no next one in $.token" in records.notes[0].message

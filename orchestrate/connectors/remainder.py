@@ -1,0 +1,155 @@
+"""Signs in a reply that it holds only a part of a list."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from decimal import Decimal
+from functools import cached_property
+from typing import Any
+
+from orchestrate.connectors.messages import Reply
+from orchestrate.connectors.selection import ReplyReader
+from orchestrate.connectors.signs import failure_at_top, is_filled, letters_of, number_in
+from orchestrate.errors import InputError
+
+_NEXT_IN_LINK_HEADER = re.compile(r'<([^>]*)>[^<]*?;\s*rel\s*=\s*"?(?:[^"<,;]*\s)?next(?![\w-])', re.I)
+_POINTER_HEADERS = ("Sforce-Locator", "X-Next-Page", "X-Next-Cursor", "X-MS-Continuation")
+_TOTAL_HEADERS = ("X-Total-Count", "X-Total", "X-WP-Total")
+# Names are compared in lower case, less all but letters.
+_ABOUT_THE_LIST = re.compile(r"(response)?meta(data)?|pagination|paging|pageinfo|info|links|shards")
+_PARTIAL = re.compile(r"incompleteresults|timedout|partial")
+_MORE = re.compile(r"has(more|next)(pages?)?|morerecords|(is)?truncated")
+_DONE = re.compile(r"done|islast(page)?")
+_POINTER = re.compile(
+    r"(odata)?next(page|records)?(link|url|uri|cursor|token|marker)?|continuationtoken|lastevaluatedkey"
+)
+_TOTAL = re.compile(r"total(count|size|results|entries|elements)|odatacount")
+_PERHAPS_A_TOTAL = re.compile(r"total(items|records|rows)?")  # Or an amount, or the size of a job.
+_USUAL_LISTS = {"data", "results", "records", "rows", "value"}
+_OF_A_PAGE = re.compile(r"offset|limit|page|pagesize|perpage|startat|skip")
+_BROKEN = re.compile(r"errors?|failed")
+_END = 1 << 16
+_AT_AN_END = re.compile(
+    rb"(?i)(?:error|fail|fault|success|ok|next|more|truncated|total|count|done|last|token|time|partial|results)"
+    rb'\w{0,16}(?:"\s*:|[ >=])'
+)
+
+
+def next_link(reply: Reply) -> str | None:
+    return link[1] if (link := _NEXT_IN_LINK_HEADER.search(reply.header("Link") or "")) else None
+
+
+class Remainder:
+    """What a reply says about the rest of its list. Each answer is a field's name, or empty."""
+
+    def __init__(self, reader: ReplyReader, items: str = "") -> None:
+        self._reader, self._data = reader, re.findall(r"\w+", items)
+
+    @cached_property
+    def _members(self) -> list[tuple[str, str, Any]]:
+        """The outermost members and those of objects such as `meta`, none of which is a record's."""
+        patterns = (_PARTIAL, _MORE, _DONE, _POINTER, _TOTAL, _PERHAPS_A_TOTAL, _OF_A_PAGE)
+        found = [*self._reader.top(lambda name: any(p.fullmatch(letters_of(name)) for p in patterns)).items()]
+        if self._reader.payload.format == "json":
+            found += _about_the_list(self._reader.values)
+        return [(name, letters_of(name), value) for name, value in found if name not in self._data]
+
+    def _named(self, pattern: re.Pattern[str]) -> Iterator[tuple[str, Any]]:
+        return ((name, value) for name, letters, value in self._members if pattern.fullmatch(letters))
+
+    def _flag(self, pattern: re.Pattern[str], value: str) -> str:
+        return next((name for name, found in self._named(pattern) if str(found).lower() == value), "")
+
+    @property
+    def gap(self) -> str:
+        """The server has left some records out, as after a timeout."""
+        broken = (name for name, value in self._named(_BROKEN) if is_filled(value))
+        return self._flag(_PARTIAL, "true") or next(broken, "")
+
+    @property
+    def more(self) -> str:
+        """A flag says that more follow."""
+        return self._flag(_MORE, "true")
+
+    @property
+    def unfinished(self) -> str:
+        """A flag says that this is not the last page. On anything but a page, it may be a record's."""
+        return self.more or self._flag(_DONE, "false")
+
+    @property
+    def pointer(self) -> str:
+        """A link or a cursor leads on, and no flag says that this is the last page."""
+        if self._flag(_MORE, "false") or self._flag(_DONE, "true"):
+            return ""
+        reply = self._reader.reply
+        headers = (f"{name} header" for name in _POINTER_HEADERS if is_filled(reply.header(name)))
+        fields = (name for name, value in self._named(_POINTER) if is_filled(value) and value != -1)
+        return "Link header" if next_link(reply) else next(headers, "") or next(fields, "")
+
+    def total_above(self, count: int, is_paged: bool = False) -> str:
+        """A stated total is above `count`. A bare `total` may be an amount, so it counts only on a page."""
+        reply = self._reader.reply
+        stated = [(f"{name} header", reply.header(name)) for name in _TOTAL_HEADERS]
+        if "bytes" not in (extent := reply.header("Content-Range") or ""):
+            stated.append(("Content-Range header", extent.partition("/")[2]))
+        stated += self._named(_TOTAL)
+        if is_paged or any(self._named(_OF_A_PAGE)):
+            stated += self._named(_PERHAPS_A_TOTAL)
+        return next((name for name, value in stated if (number_in(value) or 0) > count), "")
+
+
+def _about_the_list(values: Any, depth: int = 0) -> Iterator[tuple[str, Any]]:
+    for name, value in dict.items(values) if isinstance(values, dict) and depth < 4 else ():
+        if isinstance(value, dict):
+            if _ABOUT_THE_LIST.fullmatch(letters_of(name)):
+                yield from dict.items(value)
+            yield from _about_the_list(value, depth + 1)
+
+
+def doubt_about(reply: Reply, is_alone: bool) -> tuple[str, str] | None:
+    """What shows that a read's reply is not the data, or not all of it, and the name of that field.
+
+    A read that is not alone is in a loop, which may be fetching the other pages.
+    """
+    if reply.is_web_page:
+        return "is a web page, perhaps for sign-in or maintenance", ""
+    # Such a field stands before or after the records, so a large reply need not be parsed to rule one out.
+    may_tell = bool(_AT_AN_END.search(reply.body[:_END] + reply.body[-_END:]))
+    with suppress(InputError):  # Whatever reads the reply will say why it is broken.
+        is_list = reply.body[:100].lstrip().startswith(b"[")
+        reader = ReplyReader(reply if may_tell and not is_list else Reply(reply.status, reply.headers), {})
+        if sign := failure_at_top(reader, kinds=("flag", "error")):
+            return f"says {sign}", str(sign.keys[-1])
+        rest = Remainder(reader)
+        if name := rest.gap:
+            return f'reports trouble under "{name}"', name
+        if is_alone and (name := rest.more or rest.pointer or _total_above_its_list(rest, reply)):
+            return f"says by its {name} that more pages follow, and the step has no paging", ""
+    return None
+
+
+def _total_above_its_list(rest: Remainder, reply: Reply) -> str:
+    if not rest.total_above(0, is_paged=True):
+        return ""
+    values = ReplyReader(reply, {}).values if reply.document.format != "xml" else None
+    members = values if isinstance(values, dict) else {"": values}
+    lists = {name: value for name, value in dict.items(members) if isinstance(value, list)}
+    if not lists:
+        return ""
+    name = max(lists, key=lambda name: len(lists[name]))
+    is_a_page = name.lower() in _USUAL_LISTS and not _adds_up_to(lists[name], members.get("total"))
+    return rest.total_above(len(lists[name]), is_a_page)
+
+
+def _adds_up_to(records: list[Any], total: Any) -> bool:
+    """Whether `total` is a control total: the sum of one field."""
+    sums: dict[str, Decimal] = defaultdict(Decimal)
+    for record in records:
+        fields = dict.items(record) if isinstance(record, dict) else [("", record)]
+        for name, value in fields:
+            with suppress(ArithmeticError):
+                sums[name] += Decimal(str(value))
+    return any(each.is_finite() and each == number_in(total) for each in sums.values())
