@@ -204,6 +204,7 @@ class JobResultsOptions(TypedDict, total=False):
     items: str | None
     key: object
     index: object
+    by_key: bool | None
     accepted: object
     rejected: object
     try_again: object
@@ -378,6 +379,7 @@ class ResultsOptions(TypedDict, total=False):
     items: str | None
     key: object
     index: object
+    by_key: bool | None
     accepted: object
     rejected: object
     try_again: object

@@ -12,7 +12,7 @@ from urllib.parse import urljoin
 
 import msgspec
 
-from orchestrate.connectors.messages import Fetch, Reply, Request, served
+from orchestrate.connectors.messages import Fetch, Request, served
 from orchestrate.connectors.redaction import redact_url
 from orchestrate.connectors.remainder import Remainder, next_link
 from orchestrate.connectors.selection import REPLY_PATH, ReplyReader, format_for

@@ -70,6 +70,7 @@ def _may_be_for_workday(step: Soap, _: object) -> bool:
     return bool(step.service) or not element or element.startswith(WD)
 
 
+_IMPORT_HAS_NO_RESULTS = "a Workday import is settled by its own messages. Remove results."
 _FOR_WORKDAY = Where("on a call to Workday", _may_be_for_workday)
 
 
@@ -100,6 +101,8 @@ class Soap(RequestStep, keyword="soap"):
     def mistakes(self) -> Iterator[str]:
         yield from super().mistakes()
         yield from self.one_of("body" if "text" not in self.given else "text", "arguments")
+        if self.results and self.text and is_import(opening_of(str(self.text.source).encode()).element):
+            yield _IMPORT_HAS_NO_RESULTS
         if self.response_format not in (None, "xml", "text"):
             yield "a SOAP reply is XML. Remove response_format."
         if self.arguments is not None and not (self.wsdl and self.operation):
@@ -122,6 +125,8 @@ class Soap(RequestStep, keyword="soap"):
             payload = wsdl.payload(self.operation or "", _evaluated(self.arguments, context))
         header = self.soap_header.render(scope, "xml").encode() if self.soap_header else b""
         call, headers = self._call(payload, wsdl, bare(header)), self.rendered_headers(context)
+        if self.results and is_import(opening_of(payload).element):
+            raise FlowError(_IMPORT_HAS_NO_RESULTS, self.place)
         if self.validate_only is not None and self.validate_only.holds(scope):
             if not is_import(opening_of(payload).element):
                 raise FlowError(

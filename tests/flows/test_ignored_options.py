@@ -44,6 +44,7 @@ CASES = [
         {"headers": {}},
     ),
     ("operation", {**SOAP, "operation": "Put"}, {"wsdl": "service"}),
+    ("version", {**SOAP, "version": "v44.0"}, {"service": "Payroll"}),
     ("soap_version", {**SOAP, "text": ENVELOPE, "soap_version": "1.2"}, {"text": "<a/>"}),
     ("validate_only", {**SOAP, "text": WORKDAY_GET, "validate_only": "true"}, {"text": "<a/>"}),
     ("safe_to_repeat", {**PYTHON, "effect": "read", "safe_to_repeat": True}, {"effect": "write"}),
@@ -186,3 +187,11 @@ def test_a_childs_option_is_accepted_if_one_of_its_callers_gives_it_an_effect(lo
     load(steps=[plain, {**plain, "loop": "Keyed", "key": "item"}]).refuse_ignored_options()
     with pytest.raises(orchestrate.FlowError, match="lookup"):
         load(steps=[plain]).refuse_ignored_options()
+
+
+def test_a_soap_step_refuses_what_its_reply_cannot_have():
+    an_import = WORKDAY_GET.replace("Get_Workers", "Import_Applicant")
+    with pytest.raises(orchestrate.FlowError, match="Remove results"):
+        orchestrate.Soap("Put", text=an_import, results={"accepted": "true"})
+    with pytest.raises(orchestrate.FlowError, match="Remove response_format"):
+        orchestrate.Soap("Put", text="<a/>", response_format="csv")
