@@ -119,7 +119,7 @@ def doubt_about(destination: Destination, run: str, earlier: Destination) -> Rep
 def problems_of(repeats: Mapping[Repeat, int]) -> Iterator[Problem]:
     """Word each repeat with its count of records. A request is named only where its records are not."""
     by_record = {(repeat.step, repeat.run) for repeat in repeats if repeat.kind != "request"}
-    for repeat, count in sorted(repeats.items()):
+    for repeat, count in repeats.items():
         if repeat.kind != "request" or (repeat.step, repeat.run) not in by_record:
             said = _WORDING[repeat.kind].format(records=counted(count, "record"), **repeat._asdict())
             yield Problem("repeat", f"Step {repeat.step} {said}")
