@@ -126,5 +126,9 @@ class NestedRow(Row):
                     raise EvaluationError(cause, code=ROWS_DIFFER) from None
             raise
 
+    def row_with(self, text: str) -> tuple[int, int] | None:
+        """Find the first of its rows that has such a cell: its sheet's position, and its number there."""
+        return next(((row[0], row[1]) for row in self._rows if text in map(str.strip, row[2])), None)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return NestedRow, (self.header, self.cells, self._rows, self._differing)

@@ -78,6 +78,7 @@ class Cached(StrEnum):
     GAVE_UP = auto()  # This write's job was polled in vain.
     HAS_WRITTEN = auto()  # An earlier session wrote inside this loop.
     LOOKED_UP = auto()  # The lookup was asked about this write.
+    MET_REFERENCES = auto()  # Of the run: a write was of a kind whose references can be checked.
     READ_THE_CLOCK = auto()  # Of the run: a step read the time or a random number.
     REHEARSED = auto()  # A rehearsal built and checked every request of this loop.
     SET_ASIDE = auto()  # The records that a rehearsal wants taken out of this loop.
@@ -197,6 +198,7 @@ class Session(msgspec.Struct, frozen=True):
     secrets: SecretSources
     concurrency: int | None = None  # For outermost loops, in place of the flow's.
     again: bool = False
+    check_references: bool = False
     skip_sent_by: tuple[str, ...] = ()
     environment: str = ""
     retrying: bool = False  # Rejected records are sent again.

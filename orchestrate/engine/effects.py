@@ -33,6 +33,13 @@ class Rehearsal(Shared):
         self.defects: list[Problem] = []
         self.aside: dict[str, SetAside] = {}
         self._survey = Survey()
+        self.checks: dict[type, Any] = {}
+
+    def check(self, kind: type[T]) -> T:
+        """Give this rehearsal's one check of a kind, which is concluded when the rehearsal ends."""
+        with self._lock:
+            found: T = self.checks.get(kind) or self.checks.setdefault(kind, kind())
+            return found
 
     def survey(self) -> Survey:
         return self._survey

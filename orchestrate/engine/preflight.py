@@ -17,9 +17,17 @@ from orchestrate.engine.effects import Rehearsal, Rehearsed, SetAside
 from orchestrate.engine.sequence import FAILURES
 from orchestrate.errors import InputError, Problem, Problems
 from orchestrate.ledger.entries import LoopEntry
+from orchestrate.ledger.journal import Shared
 from orchestrate.ledger.summary import record_place
 
 T = TypeVar("T")
+
+
+class WholeRunCheck(Shared):
+    """Gathers from every request of a rehearsal, and judges them together before any leaves."""
+
+    def problems(self, context: Context) -> list[Problem]:
+        raise NotImplementedError
 
 
 def report_defects(
@@ -89,6 +97,8 @@ def preflighted(context: Context, work: Callable[[Context], T]) -> T:
                 context.gathered.due.clear()
                 context.gathered.due.update(gathered.due)
         _conclude_the_survey(context, rehearsal)
+        for check in () if rehearsal.aside and not rehearsal.defects else rehearsal.checks.values():
+            rehearsal.defects += check.problems(context)
         _refuse_defects(context, rehearsal)
         if not rehearsal.aside:
             return work(context)

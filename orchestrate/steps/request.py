@@ -49,6 +49,7 @@ from orchestrate.options import (
 from orchestrate.options.functions import loaded
 from orchestrate.options.model import opened
 from orchestrate.outcomes import Judgement, Outcome
+from orchestrate.steps.references import note_references
 from orchestrate.steps.template import FORMAT, as_document, rendered
 
 _OF_THE_BODY = ("body", "text", "multipart", "arguments")
@@ -193,6 +194,8 @@ class RequestStep(Step):
             context.warn(
                 "draft", f"Step {context.step_path} saves its documents as drafts, not submitted. {fix}"
             )
+        if context.session.check_references:
+            note_references(context, declared, prepared.request)
         entry, value = write(context, call)
         outcome: dict[str, Any] = {"handle": entry.receipt or entry.address, **counts_of(entry)}
         if self.job is not None:
@@ -222,7 +225,7 @@ class RequestStep(Step):
             client.check()
         except FlowError as error:
             has_no_url = declared.url is not None and declared.url.if_set() is None
-            if context.session.mode != "plan" or not self.writes:
+            if context.session.mode != "plan" or not self.writes or context.session.check_references:
                 hint = " To try the flow without a server, add --sandbox." if has_no_url else ""
                 raise FlowError(f"{error}{hint}") from None
             context.warn("connection_not_ready", f"A run would stop here: {error}")

@@ -15,6 +15,9 @@ starting = common.together(
     click.option("--sandbox", is_flag=True, help="Point every connection at a sandbox started for this run."),
     click.option("--env", metavar="NAME", help="The environment to run against."),
     click.option("--confirm", metavar="NAME", help="The environment's name again, if it is production."),
+    click.option(
+        "--check-references", is_flag=True, help="First ask Workday for every id that the requests refer to."
+    ),
     common.tenant_file,
     common.outputs,
 )

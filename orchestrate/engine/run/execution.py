@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from orchestrate.data import Document, Files, Source
 from orchestrate.engine.calls.jobs import read_pending_imports
 from orchestrate.engine.context import Context, Gathered
-from orchestrate.engine.control import Control, Halted, Paused, Session
+from orchestrate.engine.control import Cached, Control, Halted, Paused, Session
 from orchestrate.engine.effects import Effects
 from orchestrate.engine.flow import FlowModel
 from orchestrate.engine.loop.dispatch import STOPPED
@@ -89,6 +89,10 @@ def _run_flow(flow: FlowModel, session: Session, inputs: Mapping[str, Any]) -> d
         read_pending_imports(context)
         raise
     read_pending_imports(context)
+    if session.check_references and not context.cached(Cached.MET_REFERENCES, ""):
+        context.warn(
+            "references_not_checked", "No references were checked, as no SOAP write goes to Workday."
+        )
     if context.gathered.due:
         raise StepError("A handler went on past a failure that left writes unmade.", code="writes_left")
     if session.outbox.chosen:

@@ -49,6 +49,7 @@ class RunOptions(TypedDict, total=False):
     overwrite: bool  # Remove the batch files that it holds, and replace documents of the same name.
     rejects: str | Path | None  # Where the reject file goes, if not in the run's folder.
     again: bool  # Send what an earlier run has delivered.
+    check_references: bool  # Before anything is sent, ask Workday for every id that the requests refer to.
     env: str | None  # The environment to run against.
     confirm: str | None  # Its name again, if it is production.
     name: str | None  # Names the run. If there is one of this name, it is resumed, or left if it is done.
@@ -257,6 +258,7 @@ class Runner:
             secrets=self.secrets,
             concurrency=self.options.get("concurrency"),
             again=run.again,
+            check_references=self.options.get("check_references", False),
             skip_sent_by=tuple(run.skip_sent_by),
             environment=run.environment,
         )

@@ -1,0 +1,239 @@
+"""--check-references: the ids that a run's requests refer to, held against those that the tenant has."""
+
+from __future__ import annotations
+
+import html
+import re
+import threading
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from orchestrate.connectors import Attempt, Connection, Reply, Request, Verdict
+from orchestrate.connectors.http.verdicts import refuses_credentials
+from orchestrate.connectors.soap.envelopes import opening_of, own_payload
+from orchestrate.connectors.workday.conventions import WD, service_url
+from orchestrate.connectors.workday.ids import created_ids, referred_ids, subject_of
+from orchestrate.connectors.workday.listing import lacking_ids
+from orchestrate.data import Element, decode, local_name, to_text
+from orchestrate.data.row import NestedRow
+from orchestrate.engine.calls.call import fetch
+from orchestrate.engine.calls.web import WebCall, reply_of
+from orchestrate.engine.context import Context, Pass
+from orchestrate.engine.control import Cached
+from orchestrate.engine.preflight import WholeRunCheck
+from orchestrate.errors import Problem, counted
+from orchestrate.ledger.entries import LoopEntry
+from orchestrate.ledger.rejects import layout_address
+from orchestrate.ledger.summary import record_place
+from orchestrate.steps.log import entry_for
+
+MOST_LISTED = 500  # Of one type.
+_TYPED_ID = re.compile(rb"""[\s:]type=["']([^"']+)["'][^<>]*>([^<]+)<""")
+
+
+class IdUse(NamedTuple):
+    id_type: str
+    value: str
+    source: str  # What fills the reference, such as a column.
+
+
+@dataclass
+class Sighting:
+    """How often an id is used, and the first record that uses it."""
+
+    count: int = 0
+    loop: str = ""
+    number: int = 0
+    line: int = 0
+    key: str | None = None
+    row: tuple[int, int] | None = None  # In a record of several rows: the sheet's position, and the row.
+
+
+def note_references(context: Context, connection: Connection, request: Request) -> None:
+    """In a rehearsal, gather the ids in a write to Workday."""
+    if not opening_of(request.body).element.startswith(WD):
+        return
+    context.cache(Cached.MET_REFERENCES, "")
+    if (rehearsal := context.effects.rehearsal) is None:
+        if context.current is not None and _is_streamed(context.current):
+            cause = f"Step {context.step_path}: its references were not checked, as its loop streams."
+            context.warn("references_not_checked", cause)
+        return
+    try:
+        payload = own_payload(request.body)
+    except SyntaxError:
+        return  # The check of the request reports that.
+    if payload is not None:
+        tenant = f"{context.session.clients.of(connection).name} {service_url(request.url, 'Integrations')}"
+        uses, created = _UseFinder(context, payload).uses(), set(created_ids(payload))
+        rehearsal.check(ReferenceCheck).add(tenant, connection, request.url, uses, created)
+
+
+def _is_streamed(level: Pass | None) -> bool:
+    return level is not None and (level.loop.stream or _is_streamed(level.outer))
+
+
+class _UseFinder:
+    """Traces the ids in one request to their records and columns."""
+
+    def __init__(self, context: Context, payload: Element) -> None:
+        self._payload, self._step = payload, context.step_path
+        level = context.current
+        while level is not None and not level.loop.carries_records:
+            level = level.outer
+        self._level, self._mapping = level, getattr(level and level.loop, "mapping", None)
+        self._records = level.batch.records if level and level.batch.has_items else []
+
+    def uses(self) -> dict[IdUse, Sighting]:
+        by_path: dict[tuple[str, str, tuple[str, ...]], int] = defaultdict(int)
+        for id_type, value, element in referred_ids(self._payload):
+            names = [local_name(each.tag) for each in element.iterancestors()][::-1]
+            by_path[id_type, value, tuple(names[names.index(local_name(self._payload.tag)) + 1 :])] += 1
+        found: dict[IdUse, Sighting] = {}
+        for (id_type, value, path), count in by_path.items():
+            position = self._position(id_type, value)
+            use = IdUse(id_type, value, self._source(id_type, value, path, position))
+            found.setdefault(use, self._sighting(position, value)).count += count
+        return found
+
+    def _position(self, id_type: str, value: str) -> int:
+        """A header takes its values from the first record."""
+        position = self._by_typed_id.get((id_type, value)) if len(self._records) != 1 else 0
+        return self._by_cell.get(value, 0) if position is None else position
+
+    @cached_property
+    def _by_typed_id(self) -> dict[tuple[str, str], int]:
+        fragments = list(enumerate(self._level.batch.fragments if self._level else ()))
+        return {
+            (id_type.decode(), html.unescape(value.decode()).strip()): position
+            for position, fragment in reversed(fragments)
+            for id_type, value in _TYPED_ID.findall(fragment)
+        }
+
+    @cached_property
+    def _by_cell(self) -> dict[str, int]:
+        records = reversed(list(enumerate(self._records)))
+        return {text: position for position, record in records for _, text in _cells_of(record)}
+
+    def _source(self, id_type: str, value: str, path: tuple[str, ...], position: int) -> str:
+        if self._mapping and (mapped := self._mapping.source_of(path, id_type)):
+            return str(mapped)
+        cells = _cells_of(self._records[position]) if self._records else ()
+        columns = dict.fromkeys(f'column "{name}"' for name, text in cells if text == value)
+        return " or ".join(columns) or f"{path[-1] if path else 'the request'} in step {self._step}"
+
+    def _sighting(self, position: int, value: str) -> Sighting:
+        if (level := self._level) is None:
+            return Sighting()
+        batch, record = level.batch, self._records[position] if self._records else None
+        key = batch.keys[position] if batch.keys else None
+        row = record.row_with(value) if isinstance(record, NestedRow) else None
+        return Sighting(0, level.part.loop, batch.numbers[position], batch.lines[position], key, row)
+
+
+def _cells_of(record: Any) -> Iterator[tuple[str, str]]:
+    for name, value in record.items() if isinstance(record, Mapping) else ():
+        for member in value if isinstance(value, list) else [value]:
+            if isinstance(member, Mapping):
+                yield from _cells_of(member)
+            elif isinstance(member, str | int | Decimal):
+                yield name, to_text(member).strip()
+
+
+class _ListingCall(WebCall):
+    """A user who may not list a type may still load, so that refusal does not halt the run."""
+
+    tolerates_refusal = True
+
+    def attempt(self, timeout: float | None) -> Attempt:
+        made = super().attempt(timeout)
+        is_forbidden = made.reply and not refuses_credentials(made.reply, made.reply.fault)
+        if made.verdict is Verdict.SIGN_IN and is_forbidden and made.status in (403, 500):
+            return made._replace(verdict=Verdict.REJECTED)
+        return made
+
+
+class _TenantIds:
+    def __init__(self, connection: Connection, url: str) -> None:
+        self.connection, self.url = connection, url
+        self.uses: dict[str, dict[IdUse, Sighting]] = defaultdict(dict)  # By ID type.
+        self.created: set[tuple[str, str]] = set()
+
+    def lacking(self, context: Context, id_type: str) -> tuple[set[str], set[str] | str]:
+        """The ids that must exist already, and those that do not or why that is not known."""
+
+        def ask(request: Request) -> Reply:
+            return reply_of(fetch(context, _ListingCall(context, self.connection, request)))
+
+        subject = subject_of(id_type)
+        wanted = {use.value for use in self.uses[id_type] if (subject, use.value) not in self.created}
+        return wanted, lacking_ids(ask, self.url, id_type, wanted) if wanted else set()
+
+
+class ReferenceCheck(WholeRunCheck):
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._tenants: dict[str, _TenantIds] = {}
+
+    def add(
+        self,
+        tenant: str,
+        connection: Connection,
+        url: str,
+        uses: Mapping[IdUse, Sighting],
+        created: set[tuple[str, str]],
+    ) -> None:
+        with self._lock:
+            known = self._tenants.setdefault(tenant, _TenantIds(connection, url))
+            known.created |= created
+            for use, new in uses.items():
+                if (old := known.uses[use.id_type].setdefault(use, new)) is not new:
+                    first = new if new.loop == old.loop and new.number < old.number else old
+                    first.count = old.count + new.count
+                    known.uses[use.id_type][use] = first
+
+    def problems(self, context: Context) -> list[Problem]:
+        problems, checked, types = [], 0, 0
+        for tenant in self._tenants.values():
+            for id_type, uses in sorted(tenant.uses.items()):
+                wanted, lacking = tenant.lacking(context, id_type)
+                if isinstance(lacking, str):
+                    cause = f"{id_type}: {counted(len(wanted), 'id')} not checked, as {lacking}"
+                    context.warn("references_not_checked", cause, f" {id_type}")
+                    continue
+                checked, types = checked + len({use.value for use in uses}), types + 1
+                if lacking:
+                    found = [(use, sighting) for use, sighting in uses.items() if use.value in lacking]
+                    problems.append(_worded(context, id_type, len(lacking), found))
+        if checked and not problems:
+            said = f"{counted(checked, 'id')} of {counted(types, 'type')} checked, and none is lacking."
+            context.effects.log(entry_for(context.inside("references"), "info", said))
+        return problems
+
+
+def _worded(context: Context, id_type: str, lacking: int, found: list[tuple[IdUse, Sighting]]) -> Problem:
+    found.sort(key=lambda each: (-each[1].count, each[1].loop, each[1].number))
+    lines = [
+        f'"{use.value}", {counted(sighting.count, "time")}, from {use.source}{_place(context, sighting)}'
+        for use, sighting in found[:MOST_LISTED]
+    ]
+    more = [f"… and {len(found) - MOST_LISTED:,} more."] if found[MOST_LISTED:] else []
+    fix = f"Correct {'it' if lacking == 1 else 'them'}, or add {'it' if lacking == 1 else 'them'} there."
+    head = f"the tenant lacks {counted(lacking, 'id')} of the type {id_type}. {fix}"
+    return Problem("unknown_reference", "\n".join([head, *lines, *more]))
+
+
+def _place(context: Context, sighting: Sighting) -> str:
+    if not (loop := context.session.journal.get(LoopEntry, sighting.loop)):
+        return ""
+    source, lead = loop.source_of(sighting.number), "first at" if sighting.count > 1 else "at"
+    layout = sighting.row and context.session.journal.kept(layout_address(loop.address))
+    sheets = list(decode(layout)["sheets"]) if layout else []
+    if sighting.row and sheets[sighting.row[0] :] and (sheet := sheets[sighting.row[0]]):
+        place = record_place(source, sighting.number, 0, sighting.key)
+        return f', {lead} {place}, row {sighting.row[1]} of "{sheet}"'
+    return f", {lead} {record_place(source, sighting.number, sighting.line, sighting.key)}"
