@@ -70,7 +70,8 @@ class Reading(Options):
     def among(cls, flags: Mapping[str, Any]) -> dict[str, Any]:
         """The reading options among a command's flags. One that is on by default has the flag `no_NAME`."""
         turned_off = [name for name in cls.options if getattr(ReadOptions(), name, None) is True]
-        plain = {name: flags.get(name) for name in cls.options if name not in turned_off}
+        given = (name for name in cls.options if name not in turned_off and flags.get(name) is not False)
+        plain = {name: flags.get(name) for name in given}
         return plain | {name: False for name in turned_off if flags.get(f"no_{name}")}
 
     def ignored(self, around: Sequence[Any]) -> Iterator[tuple[str, str]]:
@@ -85,7 +86,7 @@ class Reading(Options):
                 and name in (*_OF_A_SHEET, "nest_by")
             )
             if self.departs(name) and format not in formats and not is_a_workbook:
-                yield name, f"on {' and '.join(formats)}, and this is {format}"
+                yield name, f"on {', '.join(formats)} files, and this is {format}"
 
     def open(self, paths: Any) -> Document:
         return open_files(paths, **{name: getattr(self, name) for name in self.given})
