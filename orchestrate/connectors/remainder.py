@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from orchestrate.connectors.messages import Reply
@@ -32,14 +32,21 @@ _USUAL_LISTS = {"data", "results", "records", "rows", "value"}
 _OF_A_PAGE = re.compile(r"offset|limit|page|pagesize|perpage|startat|skip")
 _BROKEN = re.compile(r"errors?|failed")
 _END = 1 << 16
+_SMALL = 1 << 20
 _AT_AN_END = re.compile(
-    rb"(?i)(?:error|fail|fault|success|ok|next|more|truncated|total|count|done|last|token|time|partial|results)"
-    rb'\w{0,16}(?:"\s*:|[ >=])'
+    rb"(?i)(?:errors?|failures?|fault|success|ok|errormessage|next_?(?:link|cursor|page_?token|recordsurl)"
+    rb'|has_?more|truncated|timed_out|total_?(?:count|size))(?:"\s*:|[ >=])'
 )
 
 
 def next_link(reply: Reply) -> str | None:
     return link[1] if (link := _NEXT_IN_LINK_HEADER.search(reply.header("Link") or "")) else None
+
+
+@lru_cache(4096)
+def _tells(name: str) -> bool:
+    patterns = (_PARTIAL, _MORE, _DONE, _POINTER, _TOTAL, _PERHAPS_A_TOTAL, _OF_A_PAGE)
+    return any(pattern.fullmatch(letters_of(name)) for pattern in patterns)
 
 
 class Remainder:
@@ -51,8 +58,7 @@ class Remainder:
     @cached_property
     def _members(self) -> list[tuple[str, str, Any]]:
         """The outermost members and those of objects such as `meta`, none of which is a record's."""
-        patterns = (_PARTIAL, _MORE, _DONE, _POINTER, _TOTAL, _PERHAPS_A_TOTAL, _OF_A_PAGE)
-        found = [*self._reader.top(lambda name: any(p.fullmatch(letters_of(name)) for p in patterns)).items()]
+        found = [*self._reader.top(_tells).items()]
         if self._reader.payload.format == "json":
             found += _about_the_list(self._reader.values)
         return [(name, letters_of(name), value) for name, value in found if name not in self._data]
@@ -116,31 +122,52 @@ def doubt_about(reply: Reply, is_alone: bool) -> tuple[str, str] | None:
     """
     if reply.is_web_page:
         return "is a web page, perhaps for sign-in or maintenance", ""
+    if reply.status == 202:
+        return "has the status 202, as what it asks for is still being prepared", ""
     # Such a field stands before or after the records, so a large reply need not be parsed to rule one out.
-    may_tell = bool(_AT_AN_END.search(reply.body[:_END] + reply.body[-_END:]))
+    may_tell = len(reply.body) < _SMALL or _AT_AN_END.search(reply.body[:_END] + reply.body[-_END:])
     with suppress(InputError):  # Whatever reads the reply will say why it is broken.
         is_list = reply.body[:100].lstrip().startswith(b"[")
-        reader = ReplyReader(reply if may_tell and not is_list else Reply(reply.status, reply.headers), {})
+        whole = ReplyReader(reply, {})
+        reader = whole if may_tell and not is_list else ReplyReader(Reply(reply.status, reply.headers), {})
         if sign := failure_at_top(reader, kinds=("flag", "error")):
             return f"says {sign}", str(sign.keys[-1])
+        # Beside records, a failed status may be that of what they are about.
+        if (sign := failure_at_top(reader, kinds=("status",))) and _holds_no_records(reader):
+            return f"says {sign}", ""
         rest = Remainder(reader)
         if name := rest.gap:
             return f'reports trouble under "{name}"', name
-        if is_alone and (name := rest.more or rest.pointer or _total_above_its_list(rest, reply)):
+        if is_alone and (name := rest.more or rest.pointer or _total_above_its_list(rest, whole)):
             return f"says by its {name} that more pages follow, and the step has no paging", ""
     return None
 
 
-def _total_above_its_list(rest: Remainder, reply: Reply) -> str:
-    if not rest.total_above(0, is_paged=True):
+def _lists_in(reader: ReplyReader) -> dict[str, list[Any]]:
+    """Each list that is in no other, by its name."""
+    lists: dict[str, list[Any]] = {}
+    waiting = [("", reader.values)]
+    for name, value in waiting:
+        if isinstance(value, dict):
+            waiting += dict.items(value)
+        elif isinstance(value, list) and len(value) >= len(lists.get(name, ())):
+            lists[name] = value
+    return lists
+
+
+def _holds_no_records(reader: ReplyReader) -> bool:
+    """In XML, one record cannot be told from none."""
+    return reader.payload.format == "json" and not any(_lists_in(reader).values())
+
+
+def _total_above_its_list(rest: Remainder, reader: ReplyReader) -> str:
+    if reader.payload.format == "xml" or not rest.total_above(0, is_paged=True):
         return ""
-    values = ReplyReader(reply, {}).values if reply.document.format != "xml" else None
-    members = values if isinstance(values, dict) else {"": values}
-    lists = {name: value for name, value in dict.items(members) if isinstance(value, list)}
-    if not lists:
+    if not (lists := _lists_in(reader)):
         return ""
+    total = reader.top("total".__eq__).get("total")
     name = max(lists, key=lambda name: len(lists[name]))
-    is_a_page = name.lower() in _USUAL_LISTS and not _adds_up_to(lists[name], members.get("total"))
+    is_a_page = name.lower() in _USUAL_LISTS and not _adds_up_to(lists[name], total)
     return rest.total_above(len(lists[name]), is_a_page)
 
 

@@ -201,10 +201,14 @@ def failure_in(reply: Reply, request: Request | None = None) -> Sign | None:
 def failure_at_top(reader: ReplyReader, besides: str = "", kinds: Container[str] = _NAMES) -> Sign | None:
     """A sign about the reply as a whole. One whose name is a word of `besides`, such as a path, is data."""
     words = re.findall(r"\w+", besides)
-    members = reader.top(lambda name: _kind_of(name) in kinds and name not in words)
-    return next(
-        filter(_shows_failure, (Sign((name,), members[name], _kind_of(name)) for name in members)), None
-    )
+    has_statuses = "status" in kinds
+
+    def is_wanted(name: str) -> bool:
+        explains = has_statuses and (_kind_of(name) == "code" or name.lower() in _BESIDE_A_STATUS)
+        return (explains or _kind_of(name) in kinds) and name not in words
+
+    members = reader.top(is_wanted)
+    return next(filter(_shows_failure, (_sign((), name, members) for name in members)), None)
 
 
 def names_failures(name: str | int) -> bool:

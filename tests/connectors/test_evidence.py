@@ -470,6 +470,7 @@ OFFSET, CURSOR = {"style": "offset"}, {"style": "cursor", "next": "$.next"}
         ([FIRST, {"data": records(3), "_shards": {"failed": 1}}], CURSOR),
         ([FIRST, {"data": records(3), "meta": {"total": 5}}], CURSOR),
         ([FIRST, Answer(200, {"data": []}, {"X-Total-Count": "5"})], OFFSET),
+        ([FIRST, {"data": [], "code": 500, "msg": "busy"}], OFFSET),
         ([FIRST, Answer(202, {"data": []})], OFFSET),
         ([{"data": records(1), "next_cursor": "b"}], CURSOR),
         ([{"data": records(1), "@odata.nextLink": "/b"}], {"style": "link"}),
@@ -531,6 +532,7 @@ ONE = {"data": records(1)}
         {**ONE, "links": {"next": "/list?page=2"}},
         {**ONE, "total": 9},
         {**ONE, "timed_out": True},
+        Answer(202, ONE),
     ],
 )
 def test_one_page_of_several_read_without_paging_is_loaded_only_on_trust(answer):
@@ -553,6 +555,13 @@ def test_one_page_of_several_read_without_paging_is_loaded_only_on_trust(answer)
 def test_a_whole_list_that_only_looks_like_a_page_is_loaded(answer):
     with routed(list=[answer]) as server:
         assert tally(copying(server, 'data.List.response.iterator("$.data")')) == {"accepted": 1}
+
+
+def test_a_failed_status_is_no_empty_list_but_may_stand_beside_records():
+    with routed(list=[{"status": "error", "data": []}]) as server:
+        assert 'says status: "error"' in messages(copying(server, "data.List.response.data"))
+    with routed(list=[{"status": "error", **ONE}]) as server:
+        assert tally(copying(server, "data.List.response.data")) == {"accepted": 1}
 
 
 def test_batches_that_end_unknown_alike_stop_a_loop_that_would_go_on():
