@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from orchestrate.connectors import holds_placeholder
 from orchestrate.reconcile.pairing import Pairing
 from orchestrate.reconcile.trees import TEXT, FieldPath, as_list, at_path, leaves
-from orchestrate.reconcile.values import are_alike, is_cleared, outline_of
+from orchestrate.reconcile.values import Typing, are_alike, is_cleared, outline_of
 
 _MOST_WEIGHED = 10_000  # Pairs of unmatched parts. Past this, they are reported in the order that they stand.
 
@@ -34,12 +34,18 @@ class Comparison:
         found = list(self._between(at_path(sent, self._pairing.ours), self._held, ()))
         return found + [Difference(*each) for each in self._pairing.objections(self._record)]
 
+    def are_alike(self, sent: Any, held: Any, typing: Typing) -> bool:
+        return are_alike(sent, held, typing)
+
     def _between(self, sent: Any, held: Any, path: FieldPath) -> Iterator[Difference]:
         if type(sent) is list or type(held) is list:
             yield from self._between_parts(as_list(sent), as_list(held), path)
         elif type(sent) is dict:
             fields = held if type(held) is dict else {TEXT: held}
+            has_pairs = self._pairing.has_pairs
             for name, value in sent.items():
+                if not has_pairs and value == fields.get(name):
+                    continue
                 rule = self._pairing.rule(inner := (*path, name))
                 theirs = fields.get(name) if rule.paired is None else self._paired(fields, rule.paired)
                 if rule.is_ignored or (theirs is None and rule.may_be_absent):
@@ -56,7 +62,7 @@ class Comparison:
                 return
             if holds_placeholder(sent):  # A secret, which the ledger did not keep.
                 self._pairing.not_compared[path] = None
-            elif not are_alike(sent, held, rule.typing):
+            elif not self.are_alike(sent, held, rule.typing):
                 yield Difference(path, sent, held)
 
     def _paired(self, fields: dict[str, Any], path: FieldPath) -> Any:

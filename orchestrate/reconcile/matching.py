@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import re
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 from functools import lru_cache
-from itertools import chain, compress, islice
+from itertools import chain, compress
 from typing import Any
 
 import msgspec
@@ -16,24 +15,29 @@ from orchestrate.batching.collation import key_text, key_texts
 from orchestrate.batching.columns import needs_of
 from orchestrate.batching.rows import exact_sum
 from orchestrate.batching.spill import SpillFile
-from orchestrate.connectors.workday.conventions import NAMESPACE
-from orchestrate.connectors.workday.read_back import JOURNAL_ID
 from orchestrate.data import Chunk, picked, to_json, to_text
-from orchestrate.errors import EvaluationError, FlowError, InputError, MissingValue, Place, Problem, counted
-from orchestrate.expressions import Expression
+from orchestrate.errors import FlowError, InputError, Place, Problem, counted
 from orchestrate.ledger.entries import ON_THE_SERVER, Members
 from orchestrate.ledger.reconciled import ControlTotal, Finding, Reconciled
 from orchestrate.reconcile.comparing import Comparison, Difference
+from orchestrate.reconcile.correspondence import Asked, Correspondence
 from orchestrate.reconcile.declared import Declared
 from orchestrate.reconcile.load import Load, Shipment
-from orchestrate.reconcile.pairing import Pairing, Sides, paths_in
 from orchestrate.reconcile.reading import ServerRecords
-from orchestrate.reconcile.sent import PURGED, Contents, SentRecords, contents_in
-from orchestrate.reconcile.trees import TEXT, FieldPath, as_list, at_path, leaves, shown, trees_in
-from orchestrate.reconcile.values import number_in
+from orchestrate.reconcile.sent import SentRecords
+from orchestrate.reconcile.shapes import Shapes, split
+from orchestrate.reconcile.trees import (
+    FieldPath,
+    as_list,
+    at_path,
+    key_at,
+    leaves,
+    shown,
+    spelling_of,
+    trees_in,
+)
 
 ABSENT, MATCHED, DIFFERENT, DOUBLED, PRESENT, AS_BEFORE = range(6)  # What the server has for a slot.
-_SAMPLE = 200
 _LONGEST_SHOWN = 500
 
 
@@ -45,32 +49,13 @@ def _spelled(value: Any) -> str:
     return text if len(text) <= _LONGEST_SHOWN else f"{text[:_LONGEST_SHOWN]}…"
 
 
-def _key_at(tree: Any, path: FieldPath) -> str:
-    value = next(iter(as_list(at_path(tree, path))), "")
-    return key_text(value.get(TEXT, "") if type(value) is dict else value)
-
-
-def _numbers_at(tree: Any, path: FieldPath) -> list[Decimal]:
-    return list(filter(None, (number_in(value) for _, value in leaves(at_path(tree, path)))))
-
-
 class Matcher:
-    def __init__(
-        self,
-        load: Load,
-        declared: Declared,
-        key: Expression | None,
-        fields: Mapping[FieldPath, FieldPath],
-        ignored: Sequence[FieldPath],
-        result: Reconciled,
-    ) -> None:
-        self._load, self._declared, self._key, self.result = load, declared, key, result
-        self._fields, self._ignored = fields, ignored
+    def __init__(self, load: Load, declared: Declared, asked: Asked, result: Reconciled) -> None:
+        self._load, self._declared, self._asked, self.result = load, declared, asked, result
         self.findings = SpillFile()
-        self._extra: list[tuple[str, dict[str, Decimal]]] = []
-        self._key_path: FieldPath = ()
-        self._amounts: dict[str, tuple[FieldPath, FieldPath]] = {}  # Each total's path on both sides.
-        self._adjustments: dict[str, list[Decimal]] = {}
+        self._extra = SpillFile()  # For each chunk, the keys and amounts of the records that we did not send.
+        self._adjustments: dict[str, Decimal] = defaultdict(Decimal)
+        self._shapes: Shapes | None = None
         self._never_there: Counter[FieldPath] = Counter()
         self._members: Callable[[int], Members | None] = lru_cache(maxsize=64)(self._members_of)
         self._shipments = {id(each): each for each in load.shipments}
@@ -79,7 +64,7 @@ class Matcher:
         """Compare all the server's records, and conclude."""
         self._server, source = server, server.source
         is_markup = source.format in ("xml", "json", "jsonl")
-        needs = needs_of([self._key], server.scope, self._load.loop, markup=is_markup, records=False)
+        needs = needs_of([self._asked.key], server.scope, self._load.loop, markup=is_markup, records=False)
         empty = "the read-back is empty, which proves nothing. Check the query, its dates and --items."
         try:
             chunks = filter(len, source.chunks(needs))
@@ -102,62 +87,20 @@ class Matcher:
             )
         self._conclude()
 
-    def _sample(self, is_document: bool) -> tuple[list[Any], list[Contents]]:
-        kept = (each for each in self._load.shipments if not each.run.purged)
-        trees: list[Any] = []
-        found = []
-        for shipment in islice(kept, 20):
-            found.append(contents := contents_in(shipment, is_document))
-            trees += contents.spelling.trees(contents.contents[:_SAMPLE])
-            if len(trees) >= _SAMPLE or (is_document and shipment.write.count > _SAMPLE):
-                break
-        return trees, found
-
-    def _paired(
-        self, held: list[Any], chunk: Chunk, is_document: bool
-    ) -> tuple[Pairing, list[Any], list[Contents]]:
-        trees, found = self._sample(is_document)
-        is_xml = any(each.spelling.format == "xml" for each in found)
-        marked = (each.spelling.namespaces + each.contents[0][:2000] for each in found)
-        is_workday = any(NAMESPACE.encode() in start for start in marked) or not found
-        sides = Sides(trees, held, is_xml, chunk.format == "xml", is_workday)
-        pairing = Pairing(sides, self._fields, self._ignored)
-        pairing.is_all_json = chunk.format in ("json", "jsonl") and all(
-            e.spelling.format == "json" for e in found
-        )
-        return pairing, trees, found
-
     def _prepare(self, chunk: Chunk) -> None:
-        """Work out from the first records how the two sides correspond, and gather what was sent."""
+        """Gather what was sent, in the form that the server's first records call for."""
         self._refuse_invalid(chunk)
-        held = trees_in(chunk, self._server.source.layout)[:_SAMPLE]
-        pairing, trees, found = self._paired(held, chunk, is_document=False)
-        batch = next(filter(None, map(Shipment.batch, self._load.shipments)), None)
-        is_document = batch is None and pairing.is_journal
-        if batch and batch.format in ("xml", "json") and re.search(rb"\w", batch.header):
-            whole = self._paired(held, chunk, is_document=True)
-            if is_document := whole[0].shared > pairing.shared:
-                pairing, trees, found = whole
-        self._pairing, columns = pairing, self._declared.column_of
-        is_table = chunk.format not in ("xml", "json", "jsonl", "values")
-        if is_table or (not pairing.shared and trees):
-            pairing.lacks_fields = True
-            pairing.pair_columns(
-                {path: columns(pairing.ours + path) for path in paths_in(trees, pairing.ours)}
-            )
-        if any(each.spelling.format == "xml" for each in found):
-            pairing.schema = self._declared.schema_of(pairing.ours)
-        self._find_amounts(trees, found)
-        self.sent = SentRecords(is_document)
-        keys_of = self._find_key(chunk, held, trees, found)
+        self._sides = sides = Correspondence(self._load, self._declared, self._asked, self._server, chunk)
+        self._pairing, self.sent = sides.pairing, SentRecords(sides.is_document)
         for shipment in self._load.shipments:
-            self.sent.add(shipment, keys_of)
+            self.sent.add(shipment, sides.sent_keys)
         self._refuse_twins()
         self.states = bytearray(len(self.sent))
-        self._is_plain = not (pairing.ours or pairing.theirs or self._fields)
-        self.result.unit = (
-            "document" if is_document and any(e.write.count > 1 for e in self._load.shipments) else "record"
-        )
+        if sides.is_document and any(each.write.count > 1 for each in self._load.shipments):
+            self.result.unit = "document"
+        theirs, (ours, *others) = spelling_of(chunk, self._server.source.layout), self.sent.spellings
+        if theirs and theirs.format == ours.format == "xml" and not (others or sides.is_document):
+            self._shapes = Shapes(self._pairing, ours, theirs, sides.key_path)
 
     def _refuse_twins(self) -> None:
         for key in (
@@ -168,136 +111,31 @@ class Matcher:
             cause = f'The load sent several records under the key "{key}", so it cannot tell them apart.'
             raise FlowError(f"{cause} Give --key a field that is unique.", code="no_key")
 
-    def _find_amounts(self, trees: list[Any], found: list[Contents]) -> None:
-        """Find the field that holds each total's amounts, so that the server's can be added up too."""
-        pairing = self._pairing
-        for name in found[0].amounts if found else ():
-            per_write = (each.amounts.get(name, []) for each in found)
-            is_whole = len(found[0].contents) < len(found[0].amounts[name])
-            amounts = [
-                amount for each in per_write for amount in (each if is_whole else each[:_SAMPLE]) if amount
-            ]
-            for path in sorted(paths_in(trees, pairing.ours)) if amounts else ():
-                places = pairing.places_of(path) if self._holds(trees, pairing.ours + path, amounts) else []
-                if places and name not in self._amounts:
-                    self._amounts[name], self._adjustments[name] = (pairing.ours + path, places[0]), []
-                    pairing.amounts.add(path)
-
-    @staticmethod
-    def _holds(trees: list[Any], path: FieldPath, amounts: list[Decimal]) -> bool:
-        return [number for tree in trees for number in _numbers_at(tree, path)] == amounts
-
-    def _find_key(
-        self, chunk: Chunk, held: list[Any], trees: list[Any], found: list[Contents]
-    ) -> Callable[[Contents], Sequence[str]]:
-        """Settle where the server's records have their key, and give what reads ours."""
-        pairing = self._pairing
-        paths = sorted(paths_in(trees, pairing.ours), key=lambda path: (len(path), path))
-        keys = [key for each in found for key in each.keys[:_SAMPLE]]
-        own: FieldPath | None = None
-        if pairing.is_journal and JOURNAL_ID in paths and not self._key:
-            own, self._key_path = pairing.ours + JOURNAL_ID, pairing.places_of(JOURNAL_ID)[0]
-        elif found and not keys:
-            own = self._own_key(chunk, held, paths)
-        elif not self._key:
-            holding = (
-                path for path in paths if [_key_at(tree, pairing.ours + path) for tree in trees] == keys
-            )
-            places = [place for path in holding for place in pairing.places_of(path)]
-            self._key_path = next(iter(places), ())
-            if not places:
-                self._guess_key(chunk, held)
-
-        def keys_of(contents: Contents) -> Sequence[str]:
-            if own is not None and contents.spelling is not PURGED:
-                return [_key_at(tree, own) for tree in contents.spelling.trees(contents.contents)]
-            if not contents.keys:
-                cause = (
-                    "The load is purged and had no `key`, so none of its records can be compared any more."
-                )
-                raise FlowError(cause, code="purged")
-            return contents.keys
-
-        return keys_of
-
-    def _own_key(self, chunk: Chunk, held: list[Any], paths: list[FieldPath]) -> FieldPath:
-        """For a load with no key: the field that was sent, and that --key reads on the server."""
-        if self._key:
-            keys = self._keys(chunk, [])[:_SAMPLE]
-            for path in paths:
-                if any(
-                    [_key_at(tree, place) for tree in held] == keys for place in self._pairing.places_of(path)
-                ):
-                    return self._pairing.ours + path
-        fix = "Give --key a field that was sent and that identifies a record, such as --key item.id."
-        raise FlowError(
-            f"The load has no `key` by which to find its records on the server. {fix}", code="no_key"
-        )
-
-    def _guess_key(self, chunk: Chunk, held: list[Any]) -> None:
-        """The loop's own expression may fit the server's records. Else one of their ids may be the key."""
-        if key := self._declared.key:
-            values = key.evaluate_chunk(chunk, self._server.scope, self._load.loop)
-            if not all(isinstance(value, EvaluationError) for value in values):
-                self._key = key
-                return
-        is_document = self.sent.is_document
-        ours = {
-            key for each in islice(self._load.shipments, 1000) for key in contents_in(each, is_document).keys
-        }
-        ids = sorted((path for path in paths_in(held) if path and path[-1].startswith("ID[")), key=len)
-        for path in ids:
-            if len(path) <= 3 and not ours.isdisjoint(_key_at(tree, path) for tree in held):
-                self._key_path = path
-                return
-        names = ", ".join(sorted({shown(path) for path in paths_in(held, self._pairing.theirs)})[:8])
-        cause = (
-            "the read-back has no key in common with the load, since no field of it is known to hold the key."
-        )
-        fix = f"Name that with --key, as in --key item.id. Its fields include {names}."
-        raise InputError(f"{cause} {fix}", self._server.source.name, code="no_common_key")
-
     def _refuse_invalid(self, chunk: Chunk) -> None:
         for at, cause in chunk.invalid.items():
             place = Place(chunk.file or self._server.source.name, chunk.lines[at])
             raise InputError(f"the read-back is incomplete, as this record cannot be read: {cause}", place)
 
-    def _keys(self, chunk: Chunk, trees: list[Any]) -> list[str]:
-        """A record that lacks its key has the empty one."""
-        if self._key is None:
-            if len(self._key_path) == 1 and set(map(type, trees)) == {dict}:
-                values = [tree.get(self._key_path[0]) for tree in trees]
-                if set(map(type, values)) <= {str, int}:
-                    return key_texts(values)
-            return [_key_at(tree, self._key_path) for tree in trees]
-        values = self._key.evaluate_chunk(chunk, self._server.scope, self._load.loop)
-        if set(map(type, values)) != {str}:
-            errors = [value for value in values if isinstance(value, EvaluationError)]
-            for error in errors:
-                if not isinstance(error, MissingValue) or (
-                    len(errors) == len(values) and not self.result.read_back
-                ):
-                    raise InputError(
-                        f"the key cannot be read from the server's records: {error}", code="no_key"
-                    )
-            values = ["" if isinstance(value, EvaluationError) else value for value in values]
-        return key_texts(values)
-
     def _compare(self, chunk: Chunk) -> None:
         self._refuse_invalid(chunk)
         if chunk.dropped:
             chunk = chunk.take([at for at in range(len(chunk)) if at not in chunk.dropped])
-        held = trees_in(chunk, self._server.source.layout)
-        keys = self._keys(chunk, held)
-        self.result.read_back += len(keys)
+        self.result.read_back += len(chunk)
+        layout, pairing = self._server.source.layout, self._pairing
+        if self._shapes and spelling_of(chunk, layout) == self._shapes.theirs:
+            keys, held = self._less_plain_matches(chunk, self._shapes)
+        else:
+            held = trees_in(chunk, layout)
+            keys = self._sides.server_keys(chunk, held)
         found = list(map(self.sent.slots.get, keys))
         if None in found:
-            for at in (at for at, slot in enumerate(found) if slot is None):
-                self._extra.append((keys[at], self._amounts_of(held[at], 1)))
+            strangers = (at for at, slot in enumerate(found) if slot is None)
+            extra = [(keys[at], self._sides.amounts_in(held[at], 1)) for at in strangers]
+            self._extra.extend([msgspec.json.encode(extra)])
             known = [at for at, slot in enumerate(found) if slot is not None]
             found, keys, held = picked(found, known), picked(keys, known), picked(held, known)
         slots: Any = found
-        states, is_plain = self.states, self._is_plain
+        states, is_plain = self.states, not (pairing.ours or pairing.theirs or pairing.has_pairs)
         for slot, key, ours, theirs in zip(slots, keys, self.sent.trees(slots), held, strict=True):
             is_alike = is_plain and type(ours) is type(theirs) is dict and ours.items() <= theirs.items()
             if is_alike and not states[slot]:
@@ -305,14 +143,32 @@ class Matcher:
             else:
                 self._compare_one(slot, key, ours, theirs)
 
-    def _amounts_of(self, tree: Any, side: int) -> dict[str, Decimal]:
-        return {name: exact_sum(_numbers_at(tree, paths[side])) for name, paths in self._amounts.items()}
+    def _less_plain_matches(self, chunk: Chunk, shapes: Shapes) -> tuple[list[str], list[Any]]:
+        """Mark the XML records that match by their shapes, and give the keys and trees of the others."""
+        markup, sides, states = chunk.markup(), self._sides, self.states
+        theirs = split(markup, are_theirs=True)
+        outlines = [b"<".join(parts[1::2]) for parts in theirs]
+        if sides.key:
+            keys = sides.server_keys(chunk, [])
+        else:
+            plain = list(map(shapes.key_of, outlines, theirs))
+            parsed = iter(shapes.theirs.trees([markup[at] for at, key in enumerate(plain) if key is None]))
+            keys = key_texts([key or key_at(next(parsed), sides.key_path) for key in plain])
+        slots = list(map(self.sent.slots.get, keys))
+        known = [slot for slot in slots if slot is not None]
+        ours, others = iter(split(self.sent.contents(known), are_theirs=False)), []
+        for at, slot in enumerate(slots):
+            if slot is not None and shapes.match(next(ours), theirs[at], outlines[at]) and not states[slot]:
+                states[slot] = MATCHED
+            else:
+                others.append(at)
+        return picked(keys, others), shapes.theirs.trees(picked(markup, others))
 
     def _adjust(self, ours: Any, theirs: Any) -> None:
         """The server's totals are ours, less what it lacks and plus what it has instead."""
-        for name, amount in self._amounts_of(theirs, 1).items():
-            so_far = self._adjustments[name]
-            so_far[:] = [exact_sum((*so_far, amount, self._amounts_of(ours, 0)[name].copy_negate()))]
+        lost = self._sides.amounts_in(ours, 0)
+        for name, amount in self._sides.amounts_in(theirs, 1).items():
+            self._adjustments[name] = exact_sum((self._adjustments[name], amount, lost[name].copy_negate()))
 
     def _compare_one(self, slot: int, key: str, ours: Any, theirs: Any) -> None:
         sent = self.sent
@@ -368,7 +224,7 @@ class Matcher:
     def _conclude(self) -> None:
         result, sent, states = self.result, self.sent, self.states
         if not any(states):
-            ours, theirs = next(iter(sent.slots)), self._extra[0][0]
+            ours, theirs = next(iter(sent.slots)), next(self._extra_records())[0][0]
             cause = (
                 f'the read-back has no key in common with the load. One was sent as "{ours}", and one of its'
             )
@@ -385,9 +241,9 @@ class Matcher:
         extra = self._conclude_extra()
         for name, total in sent.totals.items():
             result.totals.append(ControlTotal(name, total))
-            if name in self._amounts:
-                result.totals[-1].server = exact_sum([total, *self._adjustments[name]])
-                result.totals[-1].extra = exact_sum(amounts[name] for amounts in extra)
+            if name in self._sides.amounts:
+                result.totals[-1].server = exact_sum([total, self._adjustments[name]])
+                result.totals[-1].extra = extra[name]
         result.not_compared = sorted({shown(path) for path in self._pairing.not_compared})
         result.findings = len(self.findings)
         result.warnings += self._warnings()
@@ -414,26 +270,36 @@ class Matcher:
             self._find("unknown", key, slot, note=f"the server {has}")
             yield "unknown_absent"
 
-    def _conclude_extra(self) -> list[dict[str, Decimal]]:
-        """Set apart the records that other loads delivered, and give the amounts of the rest."""
-        keys = {key for key, _ in self._extra}
-        elsewhere: set[str] = set()
-        refused: set[str] = set()
-        for shipments, found in ((self._load.others, elsewhere), (self._load.every, refused)) if keys else ():
-            for each in shipments:
-                its = each.keys()
-                if self.sent.is_document:
-                    its = [key_text(part) for part in each.entry.key or ()] or its
-                for at, key in enumerate(its):
-                    if key in keys and (found is refused or each.write.outcome_of(at) in ON_THE_SERVER):
-                        found.add(key)
-        extra = [(key, amounts) for key, amounts in self._extra if key not in elsewhere]
-        self.result.extra, self.result.of_other_loads = len(extra), len(self._extra) - len(extra)
-        note = "the ledger has it as rejected or not sent"
-        self.findings.extend(
-            [msgspec.json.encode(Finding("extra", key, note=note * (key in refused))) for key, _ in extra]
+    def _extra_records(self) -> Iterator[list[tuple[str, dict[str, Decimal]]]]:
+        return map(msgspec.json.Decoder(list[tuple[str, dict[str, Decimal]]]).decode, self._extra)
+
+    def _keys_among(self, wanted: set[str], shipments: Sequence[Shipment], are_held: bool) -> set[str]:
+        """Those of the keys that these writes carried or, with `are_held`, may have left on the server."""
+        found = set()
+        for each in shipments if wanted else ():
+            groups = each.entry.key if self.sent.is_document else None
+            for at, key in enumerate(map(key_text, groups) if groups else each.keys()):
+                if key in wanted and (not are_held or each.write.outcome_of(at) in ON_THE_SERVER):
+                    found.add(key)
+        return found
+
+    def _conclude_extra(self) -> dict[str, Decimal]:
+        """Set apart the records that other loads delivered, and add up the amounts of the rest."""
+        keys = {key for records in self._extra_records() for key, _ in records}
+        elsewhere = self._keys_among(keys, self._load.others, are_held=True)
+        refused = self._keys_among(keys, self._load.every, are_held=False)
+        totals, note = (
+            dict.fromkeys(self._sides.amounts, Decimal(0)),
+            "the ledger has it as rejected or not sent",
         )
-        return [amounts for _, amounts in extra]
+        for records in self._extra_records():
+            extra = [(key, amounts) for key, amounts in records if key not in elsewhere]
+            self.result.extra += len(extra)
+            self.result.of_other_loads += len(records) - len(extra)
+            found = (Finding("extra", key, note=note * (key in refused)) for key, _ in extra)
+            self.findings.extend(list(map(msgspec.json.encode, found)))
+            totals = {name: exact_sum([totals[name], *(each[name] for _, each in extra)]) for name in totals}
+        return totals
 
     def _warnings(self) -> Iterator[Problem]:
         result, pairing = self.result, self._pairing
@@ -442,7 +308,7 @@ class Matcher:
             yield Problem(
                 "purged", f"{cause} Only its keys were, and {result.purged:,} of them are on the server."
             )
-        for name in pairing.unused([*self._fields, *self._ignored]):
+        for name in pairing.unused([*self._asked.fields, *self._asked.ignored]):
             yield Problem("no_such_field", f'read_back names the field "{name}", which was not sent.')
         compared = result.matched + result.different
         for path, count in self._never_there.items():

@@ -93,6 +93,7 @@ class Pairing:
         self._sides, self._fields, self._ignored = sides, dict(fields), set(ignored)
         self._rules: dict[FieldPath, FieldRule] = {}
         self.not_compared: dict[FieldPath, None] = {}
+        self.is_all_json = False  # Then what both sides give as a string is one.
         self.amounts: set[FieldPath] = set()
         self.schema: SchemaNode | None = None  # Of the element at `ours`.
         self.lacks_fields = bool(fields)  # The read-back is a report of some fields, not the whole record.
@@ -139,6 +140,10 @@ class Pairing:
                 if is_open and name in held and spelled.count(name) == 1:
                     self._fields[path] = held[name]
                     self.shared += 1
+
+    @property
+    def has_pairs(self) -> bool:
+        return bool(self._fields)
 
     def _paired(self, path: FieldPath) -> FieldPath | None:
         return next((self._fields[path[at:]] for at in range(len(path)) if path[at:] in self._fields), None)
@@ -194,8 +199,6 @@ class Pairing:
             return "text"
         is_a_value = path in self.amounts or not (_OF_AN_AMOUNT | _OF_A_TIME).isdisjoint(words)
         return "text" if self.is_all_json and not is_a_value else "untyped"
-
-    is_all_json = False  # Then what both sides give as a string is one.
 
     def objections(self, record: Any) -> Iterator[tuple[FieldPath, Any, Any, None, str]]:
         """What else shows that the server does not hold the record as it was sent."""

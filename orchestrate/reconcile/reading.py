@@ -122,7 +122,8 @@ class ServerReader:
             is_workday = "/ccx/api/" in url and _TOTAL.search(around)
             if not (link or is_linked or is_workday):
                 return consume(records_in(document, items, context.scope))
-            source = document.records(items, context.scope.namespaces)
+            page = Document(document.content, document.format, document.name)  # No longer in doubt.
+            source = page.records(items, context.scope.namespaces)
             next(iter(source), None)
             paging = {"style": "link", "items": source.layout.items_path}
             if is_workday:

@@ -32,6 +32,7 @@ from orchestrate.ledger.settling import forget_unusable_reply, settled
 from orchestrate.options import DURATION, noting
 from orchestrate.outcomes import Outcome
 from orchestrate.plugins import load_plugins
+from orchestrate.reconcile.correspondence import Asked
 from orchestrate.reconcile.declared import Declared
 from orchestrate.reconcile.load import Load, Shipment
 from orchestrate.reconcile.matching import ABSENT, AS_BEFORE, DIFFERENT, MATCHED, Matcher
@@ -80,17 +81,15 @@ def reconcile_run(
         with noting(Place("--lookup-after"), ""):
             wait = wait if lookup_after is None else DURATION.convert(lookup_after)
         its_key = read_back.key if read_back and not (against and read_back.steps) else None
-        matching = Matcher(
-            load,
-            declared,
+        asked = Asked(
             Expression(key, Place("--key")) if key else its_key,
             {
                 path_in(ours): path_in(theirs)
                 for ours, theirs in (read_back.fields if read_back else {}).items()
             },
             [path_in(path) for path in (read_back.ignore if read_back else ())],
-            result,
         )
+        matching = Matcher(load, declared, asked, result)
         reader, read_at = ServerReader(entry, flow, inputs or {}, sandbox), result.time
         if against is None:
             result.against = "the flow's read_back"

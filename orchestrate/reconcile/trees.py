@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from orchestrate.batching.collation import key_text
 from orchestrate.connectors.workday.conventions import WD
 from orchestrate.data import Chunk, Element, Field, Layout, declarations, local_name, parse_xml, to_python
 from orchestrate.errors import InputError
@@ -142,3 +143,8 @@ def path_in(text: str) -> FieldPath:
 
 def shown(path: FieldPath) -> str:
     return "/".join(name for name in path if name != TEXT)
+
+
+def key_at(tree: Any, path: FieldPath) -> str:
+    value = next(iter(as_list(at_path(tree, path))), "")
+    return key_text(value.get(TEXT, "") if type(value) is dict else value)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from datetime import date, datetime, time
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any, Literal
 
 from orchestrate.data import to_text
@@ -49,6 +50,21 @@ def meaning_of(value: Any, typing: Typing = "typed") -> Any:
 
 
 def are_alike(sent: Any, held: Any, typing: Typing) -> bool:
+    if type(sent) is str and type(held) is str:
+        return _are_texts_alike(sent, held, typing)
+    if type(sent) is str and type(held) in (int, Decimal) and _NUMBER.fullmatch(sent):
+        return bool(Decimal(sent) == held)
+    return _mean_the_same(sent, held, typing)
+
+
+@lru_cache(maxsize=20_000)
+def _are_texts_alike(sent: str, held: str, typing: Typing) -> bool:
+    if typing != "text" and _NUMBER.fullmatch(sent) and _NUMBER.fullmatch(held):
+        return Decimal(sent) == Decimal(held)
+    return _mean_the_same(sent, held, typing)
+
+
+def _mean_the_same(sent: Any, held: Any, typing: Typing) -> bool:
     if is_cleared(sent) or is_cleared(held):
         return is_cleared(sent) and is_cleared(held)
     if type(held) in (dict, list):

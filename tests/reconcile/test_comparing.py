@@ -115,3 +115,29 @@ def test_a_schema_says_which_text_is_a_number(compared, write):
     record = "<all><r><id>a</id><n>{}</n><t>{}</t></r></all>".format
     found = compared(record("007", "1.10"), record("7", "1.1"), "xml", "/*/*", schema=write("r.xsd", xsd))
     assert found == [("a", "t")]
+
+
+def test_xml_records_of_one_shape_are_each_compared_in_full(compared):
+    pairs = [
+        ("<v>1</v><w/>", "<v>1</v><w/>", True),
+        ("<v>1</v><w/>", "<v>2</v><w/>", False),
+        ("<v>1.0</v><w/>", "<v>1</v><w/>", True),
+        ("<v>1</v><w/>", "<v>1</v><w>x</w>", False),
+        ("<v>1</v><w></w>", "<v>1</v>", True),
+        ("<v>1</v><w>x</w>", "<v>1</v>", False),
+        ("<v>a&amp;b</v>", "<v>a&#38;b</v>", True),
+        ("<v>a>b</v>", "<v><![CDATA[a>b]]></v>", True),
+        ("<v>a>b</v>", "<v>a>c</v>", False),
+        ("<v>1</v><v>2</v>", "<v>2</v><v>1</v>", True),
+        ("<v>1</v><v>2</v>", "<v>1</v><v>1</v>", False),
+        ("<v n='1'>1</v>", "<v n='2'>1</v>", False),
+        ("<v>1</v>", "<x><v>1</v></x>", False),
+        ("<v>1</v>", "<v><x>1</x></v>", False),
+        ("<v><x/> </v>", "<v><x/> </v>", True),
+        ("<v><x/>a</v>", "<v><x/> </v>", False),
+    ]
+    sent, held = (
+        "".join(f"<r><id>k{at}</id>{pair[side]}</r>" for at, pair in enumerate(pairs)) for side in (0, 1)
+    )
+    found = compared(f"<all>{sent}</all>", f"<all>{held}</all>", "xml", "/*/*")
+    assert {key for key, _ in found} == {f"k{at}" for at, pair in enumerate(pairs) if not pair[2]}
