@@ -18,7 +18,7 @@ _FLAGS: dict[Any, dict[str, Any]] = {
     str: {"metavar": "TEXT"},
     int: {"metavar": "N", "type": click.IntRange(min=0)},
     Path: {"metavar": "FILE"},
-    bool: {"is_flag": True},
+    bool: {"is_flag": True, "default": None},
     Sequence: {"metavar": "A,B", "callback": lambda context, flag, given: given and given.split(",")},
 }
 

@@ -44,5 +44,5 @@ def test_a_documents_title_cannot_lead_out_of_the_folder(cli, write, tmp_path):
             }
         ]
     }
-    assert cli("run", write("flow.yaml", json.dumps(flow)), "--out", "out").returncode == 0
+    assert cli("run", write("flow.yaml", json.dumps(flow)), "--out", "out", "--overwrite").returncode == 0
     assert (outside.read_text(), len(os.listdir(tmp_path / "out"))) == ("untouched", 5)
