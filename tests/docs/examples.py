@@ -17,7 +17,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 ROOT = Path(__file__).parents[2]
-SHOWN_PORT = "8765"
+SHOWN_PORTS = ("8765", "8766")
 SHOWN_HOME = "~/.local/share/orchestrate"
 SHOWN_FOLDER = "/home/you"
 END = "\x1e"
@@ -91,7 +91,7 @@ class Terminal:
     """One shell, in a folder that holds the samples. Closing it ends all that it started."""
 
     def __init__(self, folder):
-        self.folder, self.home, self.port = folder / "work", folder / "home", free_port()
+        self.folder, self.home, self.ports = folder / "work", folder / "home", free_ports()
         shutil.copytree(ROOT / "samples", self.folder / "samples")
         path = os.pathsep.join([str(Path(sys.executable).parent), os.defpath])
         environment = {"PATH": path, "HOME": folder, "ORCHESTRATE_HOME": self.home, "LANG": "C.UTF-8"}
@@ -110,7 +110,7 @@ class Terminal:
         self.shell.communicate()
 
     def run(self, example):
-        source = re.sub(rf"\b{SHOWN_PORT}\b", self.port, example.source)
+        source = re.sub(rf"\b({'|'.join(SHOWN_PORTS)})\b", lambda shown: self.ports[shown[0]], example.source)
         if example.kind == "command":
             return self.start_server(source) if source.endswith("&") else self.type(source)
         path = self.folder / self.type("pwd").strip().removeprefix(SHOWN_FOLDER).lstrip("/")
@@ -137,20 +137,23 @@ class Terminal:
 
     def start_server(self, command):
         self.type(f"{command.removesuffix('&')} >/dev/null 2>&1 &")
+        port = next(port for port in self.ports.values() if port in command)
         for _ in range(1200):
-            with suppress(OSError), socket.create_connection(("127.0.0.1", int(self.port))):
+            with suppress(OSError), socket.create_connection(("127.0.0.1", int(port))):
                 return ""
             time.sleep(0.05)
-        raise AssertionError(f"{command} did not come to listen on port {SHOWN_PORT}.")
+        raise AssertionError(f"{command} did not come to listen on its port.")
 
     def as_shown(self, printed):
-        printed = printed.replace(str(self.home), SHOWN_HOME).replace(f":{self.port}", f":{SHOWN_PORT}")
+        printed = printed.replace(str(self.home), SHOWN_HOME)
+        for shown, port in self.ports.items():
+            printed = printed.replace(f":{port}", f":{shown}")
         return printed.replace(str(self.folder), SHOWN_FOLDER)
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return str(server.getsockname()[1])
+def free_ports():
+    with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as other:
+        return dict(zip(SHOWN_PORTS, (str(each.getsockname()[1]) for each in (one, other)), strict=True))
 
 
 def untrue_in(page, folder):
