@@ -144,6 +144,19 @@ class RequestStep(Step):
         if self.results and not self.writes:
             yield f"results {_ONLY_FOR_WRITES}"
 
+    def ignored(self, around: Sequence[Any]) -> Iterator[tuple[str, str]]:
+        yield from super().ignored(around)
+        if self.writes and self.matches_by_key and not _has_keys(self, around):
+            yield (
+                "results" if self.results else "job",
+                "in a loop that has a `key`, which its results are matched by",
+            )
+
+    @property
+    def matches_by_key(self) -> bool:
+        lists = self.job.results if isinstance(self.job, PolledJob) else [self.results]
+        return any(results and (results.key or results.by_key) for results in lists)
+
     @property
     def writes(self) -> bool:
         return self.effect == "write" or not (self.effect or self.paging or self.is_evident_read())
@@ -196,6 +209,8 @@ class RequestStep(Step):
             )
         if context.session.check_references:
             note_references(context, declared, prepared.request)
+        if self.matches_by_key and not context.keys and context.session.number == 1:
+            raise FlowError("results are matched by key. Give the loop around this step a key.", self.place)
         entry, value = write(context, call)
         outcome: dict[str, Any] = {"handle": entry.receipt or entry.address, **counts_of(entry)}
         if self.job is not None:

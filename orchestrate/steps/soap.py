@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -65,15 +65,6 @@ _ON_A_PAYLOAD = Where(
 )
 
 
-def _may_be_for_workday(step: Soap, _: object) -> bool:
-    element = opening_of(str(step.text.source).encode()).element if step.text else ""
-    return bool(step.service) or not element or element.startswith(WD)
-
-
-_IMPORT_HAS_NO_RESULTS = "a Workday import is settled by its own messages. Remove results."
-_FOR_WORKDAY = Where("on a call to Workday", _may_be_for_workday)
-
-
 class Soap(RequestStep, keyword="soap"):
     """Make a SOAP call. The body is the payload; the envelope and the credentials go on as it leaves.
 
@@ -90,7 +81,7 @@ class Soap(RequestStep, keyword="soap"):
     service = option(
         TEXT, "The Workday service, such as `Recruiting`, that follows the tenant in the URL.", None
     )
-    version = option(TEXT, "The Workday version, if not the payload's `wd:version`.", None, only=_FOR_WORKDAY)
+    version = option(TEXT, "The Workday version, if not the payload's `wd:version`.", None)
     validate_only = option(
         EXPRESSION, "If true, Workday checks the import and stores nothing.", None, only=ON_A_WRITE
     )
@@ -101,12 +92,24 @@ class Soap(RequestStep, keyword="soap"):
     def mistakes(self) -> Iterator[str]:
         yield from super().mistakes()
         yield from self.one_of("body" if "text" not in self.given else "text", "arguments")
-        if self.results and self.text and is_import(opening_of(str(self.text.source).encode()).element):
-            yield _IMPORT_HAS_NO_RESULTS
-        if self.response_format not in (None, "xml", "text"):
-            yield "a SOAP reply is XML. Remove response_format."
         if self.arguments is not None and not (self.wsdl and self.operation):
             yield "give wsdl and operation, from which arguments become a payload."
+
+    def ignored(self, around: Sequence[Any]) -> Iterator[tuple[str, str]]:
+        yield from super().ignored(around)
+        if self.text:
+            yield from self._ignored_for(opening_of(str(self.text.source).encode()).element)
+        if self.response_format not in (None, "xml", "text"):
+            yield "response_format", "on an http step, since a SOAP reply is XML"
+        if self.action is not None and "soapaction" in map(str.lower, self.headers):
+            yield "action", "with no SOAPAction among `headers`"
+
+    def _ignored_for(self, element: str) -> Iterator[tuple[str, str]]:
+        """The options that have no effect on a payload with this root."""
+        if self.results and is_import(element):
+            yield "results", "on a call that is no Workday import, since its own messages settle one"
+        if self.version and element and not (self.service or element.startswith(WD)):
+            yield "version", "on a call to Workday"
 
     def is_evident_read(self) -> bool:
         """Not by the operation's name: only Workday's `Get_*` are known to change nothing."""
@@ -125,8 +128,9 @@ class Soap(RequestStep, keyword="soap"):
             payload = wsdl.payload(self.operation or "", _evaluated(self.arguments, context))
         header = self.soap_header.render(scope, "xml").encode() if self.soap_header else b""
         call, headers = self._call(payload, wsdl, bare(header)), self.rendered_headers(context)
-        if self.results and is_import(opening_of(payload).element):
-            raise FlowError(_IMPORT_HAS_NO_RESULTS, self.place)
+        for name, where in self._ignored_for(opening_of(payload).element):
+            if context.session.number == 1:  # A run that was started with it can still be finished.
+                raise FlowError(f"{name} would be ignored here. It applies only {where}.", self.place)
         if self.validate_only is not None and self.validate_only.holds(scope):
             if not is_import(opening_of(payload).element):
                 raise FlowError(

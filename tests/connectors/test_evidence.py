@@ -278,6 +278,13 @@ def test_a_results_function_is_imported_before_anything_is_sent(cli, write):
         assert cli("run", write("good.yaml", flow % "each")).returncode == 0
 
 
+def test_nothing_is_sent_whose_results_could_not_be_matched():
+    with Server() as server:
+        summary = flow_to(server, post("Post", text="a", results=FAILURES)).run()
+    assert "Give the loop around this step a key" in messages(summary)
+    assert server.requests == []
+
+
 def test_results_are_refused_on_a_read():
     with pytest.raises(FlowError, match="only reads"):
         get("Look", results=EACH)

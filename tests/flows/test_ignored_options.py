@@ -19,6 +19,7 @@ WRITES, LOGS = {"steps": [POST]}, {"steps": [{"log": "Say", "message": "x"}]}
 LOOKUP = {"url": "{{key}}"}
 SIDE = {"items": "[1]", "key": "item"}
 JOB = {"done": "true"}
+BY_KEY = {"key": "item.id", "failures_only": True}
 PYTHON = {"python": "Do", "function": "json:dumps"}
 STORE = {"store": "Save", "document": "1"}
 
@@ -44,6 +45,11 @@ CASES = [
         {"headers": {}},
     ),
     ("operation", {**SOAP, "operation": "Put"}, {"wsdl": "service"}),
+    ("results", {**SOAP, "text": WORKDAY_GET.replace("Get", "Import"), "results": BY_KEY}, {"text": "<a/>"}),
+    ("results", {**LOOP, "steps": [{**POST, "results": BY_KEY}]}, {"key": "item"}),
+    ("job", {**LOOP, "steps": [{**POST, "job": {**JOB, "results": BY_KEY}}]}, {"key": "item"}),
+    ("response_format", {**SOAP, "response_format": "csv"}, {"response_format": "xml"}),
+    ("action", {**SOAP, "action": "a", "headers": {"SOAPAction": "b"}}, {"headers": {}}),
     ("version", {**SOAP, "version": "v44.0"}, {"service": "Payroll"}),
     ("soap_version", {**SOAP, "text": ENVELOPE, "soap_version": "1.2"}, {"text": "<a/>"}),
     ("validate_only", {**SOAP, "text": WORKDAY_GET, "validate_only": "true"}, {"text": "<a/>"}),
@@ -187,11 +193,3 @@ def test_a_childs_option_is_accepted_if_one_of_its_callers_gives_it_an_effect(lo
     load(steps=[plain, {**plain, "loop": "Keyed", "key": "item"}]).refuse_ignored_options()
     with pytest.raises(orchestrate.FlowError, match="lookup"):
         load(steps=[plain]).refuse_ignored_options()
-
-
-def test_a_soap_step_refuses_what_its_reply_cannot_have():
-    an_import = WORKDAY_GET.replace("Get_Workers", "Import_Applicant")
-    with pytest.raises(orchestrate.FlowError, match="Remove results"):
-        orchestrate.Soap("Put", text=an_import, results={"accepted": "true"})
-    with pytest.raises(orchestrate.FlowError, match="Remove response_format"):
-        orchestrate.Soap("Put", text="<a/>", response_format="csv")

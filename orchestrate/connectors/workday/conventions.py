@@ -48,10 +48,8 @@ def address_for(payload: bytes, url: str, service: str | None, version: str | No
         known = (found for word, found in _SERVICES.items() if word in name)
         if not (service := next(known, wsdl.ports[0] if wsdl and wsdl.ports else None)):
             raise FlowError(f"give the Workday service that takes {name}, such as service: Staffing.")
-    if not service and version and not (service := tenant and tenant["rest"].strip("/").partition("/")[0]):
-        raise FlowError(
-            "version is for a Workday service, and the URL names none. Give service, or remove it."
-        )
+    if version and tenant and not service:
+        service = tenant["rest"].strip("/").partition("/")[0]
     if not service:
         return url
     version = version or opening.attributes.get(f"{WD}version") or _version_in(url)
