@@ -254,3 +254,12 @@ def test_every_row_is_in_just_its_own_record_in_any_order_and_after_storing(book
     stored = decode(encode(list(o.read(path, **NESTING))))
     assert [record["ID"] for record in stored] == [id_ for id_, _ in people]
     assert sorted([row["Email"], each["ID"]] for each in stored for row in each["Emails"]) == sorted(emails)
+
+
+def test_rejects_keep_their_rows_through_grouping_sorting_and_reshaping(book):
+    def reshaped(person):
+        return {"ID": person["ID"], "emails": len(person["Emails"])}
+
+    options = {"map": reshaped, "group_by": "item.emails", "sort_by": "item.ID", "on_failure": "continue"}
+    summary, _ = load(book(PLAIN), lambda record: record["emails"] == 2, NESTING, **options)
+    assert records(summary.reject_files[0], **NESTING) == records(book(PLAIN), **NESTING)[:1]

@@ -19,10 +19,10 @@ def judge(reply, batch):
     return [{"outcome": "rejected", "message": "No."} if r["pay"] == "0" else True for r in batch.items]
 
 
-def flow(server, sites, people="11", **options):
+def flow(server, sites, people="11", results=judge, **options):
     def stage(name, pays, **options):
         items = [{"id": f"{name[0]}{n}", "pay": pay} for n, pay in enumerate(pays)]
-        post = o.Http("Post", url=f"{server.url}/{name}", body="batch", results=judge)
+        post = o.Http("Post", url=f"{server.url}/{name}", body="batch", results=results)
         return o.BatchLoop(name, items=items, key="item.id", size=2, stage=True, steps=[post], **options)
 
     return o.Flow("conversion", steps=[stage("Sites", sites, **options), stage("People", people)])
@@ -94,3 +94,14 @@ def test_a_plan_goes_through_every_stage(server):
 def test_a_stage_needs_a_key():
     with pytest.raises(FlowError, match="give key, by which a stage knows a record"):
         o.BatchLoop("Load", items=[1], stage=True, steps=[o.Http("Post", body="batch")])
+
+
+def test_a_retry_that_mends_a_stage_goes_on_to_the_next(server):
+    server.script = [422, {}]
+    conversion = flow(server, "1111", results=None)
+    first = conversion.run()
+    assert (first.stages[0].status, sent(server)) == ("stopped", "S0 S1 S2 S3")
+    server.script = [{}]
+    again = conversion.retry(first.run)
+    assert ([stage.status for stage in again.stages], again.errors) == (["done", "done"], [])
+    assert sent(server) == "S0 S1 P0 P1"
