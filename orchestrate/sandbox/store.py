@@ -16,6 +16,8 @@ from orchestrate.data import read
 from orchestrate.errors import FlowError
 from orchestrate.sandbox.soap import Element
 
+_MADE_BY = {"Employee": "Hire_Employee", "Contingent_Worker": "Contract_Contingent_Worker"}
+
 
 class StoredRecord(NamedTuple):
     kind: str  # Its data element's name, less `_Data`.
@@ -23,12 +25,15 @@ class StoredRecord(NamedTuple):
     id_type: str
     wid: str
     markup: bytes  # A tree would take ten times the memory.
-    created: tuple[tuple[str, str], ...]  # The ids that its data gives out, as `created_ids` has them.
 
     @classmethod
     def of(cls, kind: str, id_: str, id_type: str, wid: str, data: Element) -> StoredRecord:
-        created = tuple({*created_ids(data), (subject_of(id_type), id_)})
-        return cls(kind, id_, id_type, wid, etree.tostring(data, with_tail=False), created)
+        return cls(kind, id_, id_type, wid, etree.tostring(data, with_tail=False))
+
+    @property
+    def created(self) -> set[tuple[str, str]]:
+        """The ids that it gives out, as `created_ids` has them."""
+        return {*created_ids(self.data), (subject_of(self.id_type), self.id)}
 
     @property
     def data(self) -> Element:
@@ -49,7 +54,7 @@ class RecordStore:
         self.repeated: list[str] = []
         self._by_wid: dict[str, StoredRecord] = {}
         self._by_kind: dict[str, dict[str, StoredRecord]] = defaultdict(dict)
-        self._created: dict[str, Counter[str]] = defaultdict(Counter)
+        self._index: dict[str, Counter[str]] | None = None
 
     @property
     def kinds(self) -> list[str]:
@@ -65,20 +70,29 @@ class RecordStore:
 
     def put(self, record: StoredRecord) -> None:
         if earlier := self._by_wid.get(record.wid):
-            self._withdraw_ids(earlier)
+            self._count_ids(earlier, -1)
             if earlier.id != record.id:
                 del self._by_kind[earlier.kind][earlier.id]
         self._by_wid[record.wid] = self._by_kind[record.kind][record.id] = record
-        for subject, value in record.created:
-            self._created[subject][value] += 1
+        self._count_ids(record, 1)
 
     def delete(self, record: StoredRecord) -> None:
-        self._withdraw_ids(record)
+        self._count_ids(record, -1)
         del self._by_wid[record.wid], self._by_kind[record.kind][record.id]
 
-    def _withdraw_ids(self, record: StoredRecord) -> None:
-        for subject, value in record.created:
-            self._created[subject][value] -= 1
+    def _count_ids(self, record: StoredRecord, change: int) -> None:
+        if self._index is not None:
+            for subject, value in record.created:
+                self._index[subject][value] += change
+
+    @property
+    def _created(self) -> dict[str, Counter[str]]:
+        """The stored ids by subject. Most loads never ask, so they are counted only once one does."""
+        if self._index is None:
+            self._index = defaultdict(Counter)
+            for record in self._by_wid.values():
+                self._count_ids(record, 1)
+        return self._index
 
     def new_wid(self) -> str:
         return f"5a4db0c5{next(self._numbers):024x}"
@@ -89,7 +103,7 @@ class RecordStore:
 
     def wid_of(self, id_type: str, value: str) -> str:
         """A stored record's, or else one that is always the same for this id."""
-        found = self.find(subject_of(id_type), (id_type, value))
+        found = self.find(_kind_named_by(id_type), (id_type, value))
         return found.wid if found else md5(f"{id_type} {value}".encode(), usedforsecurity=False).hexdigest()
 
     @property
@@ -115,7 +129,11 @@ class RecordStore:
         )
 
     def _knows(self, id_type: str) -> bool:
-        return id_type in (self._listed or ()) or bool(self._by_kind[subject_of(id_type)])
+        return id_type in (self._listed or ()) or bool(self._by_kind[_kind_named_by(id_type)])
+
+
+def _kind_named_by(id_type: str) -> str:
+    return _MADE_BY.get(subject := subject_of(id_type), subject)
 
 
 def _read_references(file: Path) -> dict[str, dict[str, None]]:

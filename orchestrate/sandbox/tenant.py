@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
 
+from orchestrate.connectors.soap.envelopes import opening_of
 from orchestrate.connectors.workday.conventions import RECEIPT
 from orchestrate.sandbox import soap
 from orchestrate.sandbox.api import Api, posted_records
@@ -68,14 +69,18 @@ class Tenant:
             yield
 
     def answer(self, call: Incoming) -> Outgoing:
+        is_read = call.method in ("GET", "HEAD")
         for pattern, handlers in self._routes.items():
             # Every path is served below the tenant's URL too, so that one base URL reaches them all.
             if found := re.fullmatch(f"(?:{TENANT_PATH})?(?:{pattern})/?", call.path):
                 if call.method not in handlers:
-                    raise refusal(405, f"Use {' or '.join(handlers)} here.", {"Allow": ", ".join(handlers)})
+                    advice, allowed = f"Use {' or '.join(handlers)} here.", {"Allow": ", ".join(handlers)}
+                    raise refusal(405, advice, allowed) if is_read else _no_such_write(call, advice)
                 return handlers[call.method](call, *map(unquote, found.groups()))
-        if call.method == "POST" and (self.services.given or "SOAPAction" in call.headers):
+        if call.method == "POST" and opening_of(call.body).version:
             return self._soap(call, "")  # A service that is not Workday's may be at any path.
+        if not is_read:
+            raise _no_such_write(call, "It stores JSON that is posted to /api/NAME.")
         raise refusal(
             404, f"Nothing is served at {call.path}. Try {TENANT_PATH}/Recruiting?wsdl or /api/orders."
         )
@@ -154,6 +159,11 @@ class Tenant:
             return self._imports.start(operation.name, load, validate_only, self._settings.import_time)
         records = submission.as_call()
         return Mould(operation.reply).receipt(records, self.store.new_wid()) if operation.reply else None
+
+
+def _no_such_write(call: Incoming, advice: str) -> ErrorReply:
+    """Forbid it, since a 404 or a 405 would say that the records are wrong."""
+    return refusal(403, f"The sandbox has no {call.method} {call.path}. {advice}")
 
 
 def _not_served(reason: str) -> ErrorReply:

@@ -49,14 +49,14 @@ class RecordShape:
         inside = [node for node in self.holder.elements if not id_of(node)]
         is_wrapper = len(inside) == 1 and inside[0].name.endswith("_Data") and not inside[0].base
         self.data = inside[0] if is_wrapper and not self.holder.name.endswith("_Data") else self.holder
-        self.kind = subject_of(self.data.name.removesuffix("_Request"))
-        # Beside the data, any one reference names its record. Inside it, only one that bears its name.
+        self.kind = subject_of(re.sub(r"^Put_|_Request(?=(_Data)?$)", "", self.data.name))
+        self.id_path = next((path for path in id_paths(self.kind) if self._has_text_at(path)), "")
         beside = [node for node in self.data.holder.elements if id_of(node) and self.data is not request]
         own = [node for node in (*beside, *self.data.elements) if node.name == f"{self.kind}_Reference"]
-        self.reference = next(
-            iter(own or (beside if len(beside) == 1 and not self.data.repeats else ())), None
-        )
-        self.id_path = next((path for path in id_paths(self.kind) if self._has_text_at(path)), "")
+        # A lone reference under another name is the record's own if it can have an id, else its subject.
+        lone = beside[0] if len(beside) == 1 and not self.data.repeats else None
+        self.reference = own[0] if own else lone if lone and self.id_path and not lone.required else None
+        self._subject = lone if self.reference is None else None
         self.id_type = self._id_type()
         # With no reference to update by, the id does that. A hire makes a new worker every time.
         self.updates_by_id = self.reference is None and self.kind not in _DEEPER_IDS
@@ -78,7 +78,7 @@ class RecordShape:
         return [request] if self.holder.parent is None else request.findall(f"{{*}}{self.holder.name}")
 
     def data_in(self, record: Element) -> list[Element]:
-        return [record] if self.data is self.holder else record.findall(f"{{*}}{self.data.name}")
+        return [record] if self.data is self.holder else list(record.iterchildren(f"{{*}}{self.data.name}"))
 
     def reference_to(self, data: Element) -> Element | None:
         if self.reference is None:
@@ -91,11 +91,13 @@ class RecordShape:
         found = data.findtext(self.id_path, "", {"": self.data.namespace}) if self.id_path else ""
         return found.strip()
 
-    def person_in(self, data: Element) -> tuple[str, str] | None:
-        """A change to a person's details has no id, and takes the place of the last such change."""
-        if self.id_path or not _CHANGES.match(self.kind):
+    def subject_in(self, data: Element) -> tuple[str, str] | None:
+        """A change to a worker or the like has no id, and takes the place of the last such change."""
+        if self.id_path:
             return None
-        return next((identifier(each) for each in data.iterchildren(*(WD + name for name in _PEOPLE))), None)
+        found = data.itersiblings(WD + self._subject.name, preceding=True) if self._subject else iter(())
+        people = data.iterchildren(*(WD + name for name in _PEOPLE)) if _CHANGES.match(self.kind) else ()
+        return next((key for key in map(identifier, (*found, *people)) if key[1]), None)
 
 
 def _member(node: SchemaNode, name: str) -> SchemaNode | None:
@@ -128,6 +130,7 @@ class Submission:
         self._store, self._shape, self._request = store, shape, request
         own = rules.get(shape.kind)
         self._rules = own if own and _member(shape.data, own.marked_by) else KindRules()
+        self._is_whole_request = len(shape.records_in(request)) == 1
         self._passed: dict[str, StoredRecord] = {}
         self._created: set[tuple[str, str]] = set()
 
@@ -174,15 +177,15 @@ class Submission:
         if len(found := shape.data_in(element)) != 1:
             return _Judged(element, "", None, [Objection(f"A record needs exactly one {shape.data.name}.")])
         [data] = found
-        given, named, person = shape.id_in(data), shape.reference_to(data), shape.person_in(data)
-        key = identifier(named) if named is not None else person or (shape.id_type, given)
-        old = self._find(key) if named is not None or person or shape.updates_by_id else None
-        if named is not None and old is None and not store.is_listed(*key):
+        given, named, subject = shape.id_in(data), shape.reference_to(data), shape.subject_in(data)
+        key = identifier(named) if named is not None else subject or (shape.id_type, given)
+        old = self._find(key) if named is not None or subject or shape.updates_by_id else None
+        is_unseen = named is not None and old is None  # It updates a record that was not sent here.
+        if is_unseen and not store.is_listed(*key) and (self._rules.marked_by or store.lacks(*key)):
             return _Judged(element, given, None, [Objection(unknown_id(*key), named)])
         whole = _merged(old.data, data, shape.data) if old else data
-        is_only_listed = named is not None and old is None  # So the rest of its data is not here to judge.
-        objections = [] if is_only_listed else list(self._rules.objections(whole))
-        objections += self._unknown_references(data)
+        objections = [] if is_unseen else list(self._rules.objections(whole))
+        objections += self._unknown_references(self._request if self._is_whole_request else element)
         id_ = given or (old.id if old else key[1]) or self._new_id()
         namesake = self._find((shape.id_type, id_))
         if (namesake and namesake is not old) or (old and is_true(self._request.get(f"{WD}Add_Only"))):
@@ -190,9 +193,9 @@ class Submission:
             objections.append(Objection(f"The {shape.id_type} '{id_}' is already in use."))
         if objections:
             return _Judged(element, given, None, objections)
-        id_type, wid = person[0] if person else shape.id_type, old.wid if old else store.new_wid()
+        id_type, wid = subject[0] if subject else shape.id_type, old.wid if old else store.new_wid()
         record = self._passed[id_] = StoredRecord.of(shape.kind, id_, id_type, wid, whole)
-        self._created.update(record.created)
+        self._created.update(record.created if store.checks_references else ())
         return _Judged(element, given, record, [])
 
     def _new_id(self) -> str:

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import pytest
 import requests
+from lxml import etree
 from sandbox.messages import journal, line, post, ref, request, result, tag, texts
 
+from orchestrate.connectors.soap.envelopes import NAMESPACES
 from orchestrate.errors import OrchestrateError
 from orchestrate.sandbox import Sandbox
 
@@ -170,3 +172,28 @@ def test_sandbox_serves_the_flows_wsdl_and_rejects_no_record_for_an_operation_th
 
     assert (summary["loops"][0][outcome], summary["loops"][0]["rejected"]) == (2, 0)
     assert ("the sandbox has no Put_Site" in str(summary["errors"])) == (outcome == "not_sent")
+
+
+def test_an_update_of_a_record_that_was_never_sent_is_refused_only_where_the_ids_are_listed(tenant):
+    assert [put_site(tenant, "", tag("Name", "Dock"), updates=name).status_code for name in ("HQ", "S9")] == [
+        200,
+        500,
+    ]
+    with Sandbox(wsdl=WSDL) as unlisted:
+        assert put_site(unlisted, "", tag("Name", "Dock"), updates="S9").status_code == 200
+
+
+@pytest.mark.parametrize("namespace", NAMESPACES.values(), ids=NAMESPACES)
+def test_a_service_that_is_not_workdays_is_served_at_any_path_in_either_version(namespace):
+    order = (
+        '<o:Order xmlns:o="urn:example:orders"><o:Line><Name>Nut</Name><Price>2</Price></o:Line></o:Order>'
+    )
+    envelope = f'<e:Envelope xmlns:e="{namespace}"><e:Body>{order}</e:Body></e:Envelope>'
+    with Sandbox(wsdl=WSDL.parents[1] / "connectors/orders.wsdl") as shop:
+        good, bad = (
+            requests.post(f"{shop.origin}/shop/orders", body)
+            for body in (envelope, envelope.replace(">2<", ">x<"))
+        )
+
+    assert (good.status_code, bad.status_code, len(shop.records("Line"))) == (200, 500, 1)
+    assert etree.fromstring(good.content).find(f"{{{namespace}}}Body/{{*}}Placed/{{*}}Names") is not None

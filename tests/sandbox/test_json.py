@@ -85,3 +85,11 @@ def test_next_links_lead_through_a_whole_collection(sandbox):
 
     assert len(seen) == len(set(seen)) == page["total"] == 45
     assert len(sandbox.requests) == 3
+
+
+@pytest.mark.parametrize(("method", "path"), [("POST", "/v2/people"), ("PUT", "/api/orders/ORD-001")])
+def test_a_write_that_it_lacks_is_forbidden_so_that_no_record_is_blamed(sandbox, method, path):
+    reply = requests.request(method, sandbox.origin + path, json=[])
+
+    assert reply.status_code == 403
+    assert f"The sandbox has no {method} {path}" in reply.json()["error"]
