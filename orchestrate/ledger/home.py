@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sqlite3
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Self
@@ -13,7 +13,7 @@ from orchestrate.errors import FlowError, LedgerError, did_you_mean
 from orchestrate.ledger.database import Database, storing, table_of
 from orchestrate.ledger.entries import RunEntry, WriteEntry
 from orchestrate.ledger.migration import migrate
-from orchestrate.ledger.register import Register
+from orchestrate.ledger.register import Places, Register, Revision
 
 
 class Home:
@@ -131,9 +131,9 @@ class Home:
                     self.register.conclude(run, address, write)
                 self._index.commit()
 
-    def reopen(self, places: Mapping[tuple[str, str], Sequence[int]], is_held: bool) -> None:
+    def revise(self, places: Places, finding: Revision) -> None:
         with self._index.durably():
-            self.register.reopen(places, is_held)
+            self.register.revise(places, finding)
 
     def forget(self, writes: Collection[int], unfinished: Collection[str]) -> None:
         """Take writes out of the register and close these runs, in one step."""

@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import count, repeat
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
@@ -57,9 +57,12 @@ _ROWS = "register CROSS JOIN sendings ON id = sending WHERE register.origin = ?"
 _HELD = f"{_OUTCOME} IN (x'61', x'75')"
 _SENT = f"substr(content, 1, {SENT_BYTES})"
 _LIKE = ("key", "address", "name")
+_MISSING = b"?"  # Follows the content of a record that was read back, and was not there.
 _IN_A_QUERY = 900
 _PLACED_AT_ONCE = 400_000
 _MOST_REMEMBERED = 50_000
+Places = Mapping[tuple[str, str], Sequence[int]]  # By run and write, positions in that write.
+Revision = Literal["missing", "present", "different", "released"]
 
 
 class _Details(msgspec.Struct, omit_defaults=True):
@@ -248,7 +251,8 @@ class Register:
         if "\\u0000" in (keys := msgspec.json.encode(offer.records).decode()):  # SQLite would end it there.
             return None
         is_same = f"content = substr(?3, key * {HASH_BYTES} + 1, {HASH_BYTES})"
-        mark = f"CASE WHEN {_OUTCOME} != x'61' THEN 0 WHEN {is_same} THEN sending ELSE -sending END"
+        is_odd = f"{_OUTCOME} != x'61' OR length(content) > {HASH_BYTES}"
+        mark = f"CASE WHEN {is_odd} THEN 0 WHEN {is_same} THEN sending ELSE -sending END"
         rows = "register CROSS JOIN sendings ON sendings.id = sending WHERE register.origin = ?1"
         last = f"SELECT {mark} FROM {rows} AND record = value ORDER BY sending DESC LIMIT 1"
         values = self._origin(offer.destination.origin), keys, b"".join(offer.contents)
@@ -294,7 +298,8 @@ class Register:
             if (own := by_record.get(record)) is None:
                 continue
             _, id, _, kept, outcome, _ = own[0]
-            if len(own) > 1 or outcome != _ACCEPTED or earlier[id].details.numbers:
+            is_missing = kept is not None and len(kept) > HASH_BYTES
+            if len(own) > 1 or outcome != _ACCEPTED or earlier[id].details.numbers or is_missing:
                 held[at] = self._holding(run, offer, content, own, earlier) or held[at]
                 continue
             if (alike := (id, kept == content)) not in usual:
@@ -355,7 +360,8 @@ class Register:
         return Holding(
             write.run.id,
             is_unknown=row.outcome == _UNKNOWN,
-            is_unchanged=offer.known_by != "key" or row.content == content,
+            is_unchanged=offer.known_by != "key" or row.content in (content, content + _MISSING),
+            is_missing=len(row.content or b"") > HASH_BYTES,
             doubted=write.details.destination if is_doubted else None,
             refused_by=refuser.id if refuser else "",
             refused_again=bool(refuser and refuser.again),
@@ -511,34 +517,42 @@ class Register:
         for address, details in self._index.sql("SELECT address, details FROM sendings WHERE run = ?", [run]):
             yield address, msgspec.json.decode(details, type=_Details).destination
 
-    def reopen(self, places: Mapping[tuple[str, str], Sequence[int]], is_held: bool) -> None:
-        """Note that the server has other content for these records or, unless `is_held`, lacks them.
+    def revise(self, places: Places, finding: Revision) -> None:
+        """Enter what reading back has shown of these records.
 
-        They are given by run and write, as positions there. Those requests may then be made again.
+        A `different` one is no longer unchanged, and a `released` one is no longer held. The requests that
+        carried them may be made again.
         """
         self._place_all_hashes()
         sql, wanted = self._index.sql, dict[int, set[int]]()
         for (run, address), positions in places.items():
             for (id,) in sql("SELECT id FROM sendings WHERE run = ? AND address = ?", [run, address]):
-                wanted[id] = {0, *(at + 1 for at in positions)}
-        among = "sending IN (SELECT value FROM json_each(?))"
-        rows = sql(f"SELECT origin, record, sending, position FROM register WHERE {among}", [_listed(wanted)])
-        one = "WHERE (origin, record, sending, position) = (?, ?, ?, ?)"
-        for origin, record, id, position in (row for row in rows if row[3] in wanted[row[2]]):
-            found = [(id, position)]
-            if isinstance(record, str):  # An older delivery of the key would otherwise stand for it.
-                there = self._sending(id)[1].destination
-                query = (
-                    "SELECT sending, position FROM register WHERE origin = ? AND record = ? AND sending < ?"
+                wanted[id] = {at + 1 for at in positions} | (
+                    {0} if finding in ("different", "released") else set()
                 )
-                older = sql(query, [origin, record, id])
-                found += [
-                    row
-                    for row in older
-                    if there.likeness(self._sending(row[0])[1].destination) is Likeness.SAME
-                ]
-            change = "UPDATE register SET content = NULL" if is_held and position else "DELETE FROM register"
-            sql(f"{change} {one}", [(origin, record, *row) for row in found], each=True)
+        among = "sending IN (SELECT value FROM json_each(?))"
+        only = f" AND length(content) > {HASH_BYTES}" if finding == "present" else ""
+        query = f"SELECT origin, record, sending, position, content FROM register WHERE {among}{only}"
+        one = "WHERE (origin, record, sending, position) = (?, ?, ?, ?)"
+        for *row, content in sql(query, [_listed(wanted)]) if wanted else ():
+            if row[3] not in wanted[row[2]]:
+                continue
+            if finding == "released" or not row[3]:
+                sql(f"DELETE FROM register {one}", [row, *self._older(*row[:3])], each=True)
+            elif isinstance(row[1], str):
+                kept = (content or bytes(HASH_BYTES))[:HASH_BYTES]
+                revised = {"missing": kept + _MISSING, "present": kept, "different": None}[finding]
+                sql(f"UPDATE register SET content = ? {one}", [revised, *row])
+
+    def _older(self, origin: int, record: str | bytes, id: int) -> Iterator[tuple[object, ...]]:
+        """The rows of a key's earlier deliveries to the same destination."""
+        there = self._sending(id)[1].destination
+        query = "SELECT sending, position FROM register WHERE origin = ? AND record = ? AND sending < ?"
+        for sending, position in (
+            self._index.sql(query, [origin, record, id]) if isinstance(record, str) else ()
+        ):
+            if there.likeness(self._sending(sending)[1].destination) is Likeness.SAME:
+                yield origin, record, sending, position
 
     def count_keys(self, run: RunEntry, destination: Destination, at_any_address: bool) -> int:
         """How many keys this destination holds, or may hold, from other runs."""

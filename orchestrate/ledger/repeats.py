@@ -41,6 +41,7 @@ class Holding(msgspec.Struct, frozen=True, eq=False):
     run: str
     is_unknown: bool = False
     is_unchanged: bool = False
+    is_missing: bool = False  # It was read back and was not there, but may await approval.
     doubted: Destination | None = None  # Where it went, if that may or may not be this destination.
     refused_by: str = ""  # A later run whose write of it was refused.
     refused_again: bool = False  # That run sent the accepted content, on purpose.
@@ -76,6 +77,8 @@ _WORDING = {
     "refused": "cannot tell whether the destination still holds {records} that it accepted once and then "
     "refused, in run {run}. If it was refreshed, run `orchestrate forget {detail}`. If not, send them with "
     "`resend_delivered`.",
+    "missing": "would send {records} that run {run} delivered and the server lacked, but that may await "
+    "approval there. If none does, run `orchestrate reconcile {run} --reload FILE --resend-missing`.",
     "in part": "has {records} that run {run} delivered through one write of this body and not through "
     "another, so they can be neither skipped nor sent. Finish that run with `orchestrate retry {run}`.",
 }
@@ -86,6 +89,8 @@ def repeat_in(offer: Offer, holding: Holding) -> Repeat | None:
     policy, destination = offer.policy, offer.destination
     if policy == "note" or (holding.is_named and holding.by_content and offer.is_sifted):
         return None
+    if holding.is_missing and policy != "send":
+        return Repeat("missing", destination.step, holding.run)
     is_update = policy in ("send", "resend_delivered", "skip_unchanged")
     if holding.is_newer and is_update and not (holding.is_unchanged and policy != "skip_unchanged"):
         return Repeat("newer", destination.step, holding.run)

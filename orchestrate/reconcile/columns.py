@@ -1,13 +1,14 @@
-"""The source column of each field, read from the template that writes it."""
+"""The source column of each field, read from the template or the mapping table that writes it."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
 
-from orchestrate.expressions import TextTemplate, Usage
+from orchestrate.expressions import Expression, TextTemplate, Usage
 from orchestrate.expressions.evaluation import Term
 from orchestrate.expressions.templates.parser import Each, Hole, If, Pieces, Text, With
+from orchestrate.mapping.outline import MappedValue, RequestPart
 from orchestrate.reconcile.trees import FieldPath
 
 _HOLE = re.compile("\0([^\0]*)\0")
@@ -25,6 +26,31 @@ def columns_in(templates: Iterable[TextTemplate | None], groups: dict[str, str])
         for names in _HOLE.findall(written):
             found.setdefault(path, {}).update(dict.fromkeys(filter(None, names.split("\1"))))
     return {path: ", ".join(names) for path, names in found.items() if names}
+
+
+def mapped_columns(request: RequestPart) -> dict[FieldPath, str]:
+    """The same for a mapping table, from the request down and from the record's element down."""
+    found: dict[FieldPath, dict[str, None]] = {}
+    for top in (request, *(part for part in request.walk() if part.is_record)):
+        for path, value in _mapped(top, ()):
+            parts = "".join(f"{each.text}/" for each in value.part if each.is_column)
+            named = [parts + value.text] if value.is_column else []
+            if value.is_expression:
+                named = list(columns_read(Expression(value.text).tree, {}))
+            found.setdefault(path, {}).update(dict.fromkeys(filter(None, named)))
+    return {path: ", ".join(names) for path, names in found.items() if names}
+
+
+def _mapped(part: RequestPart, above: FieldPath) -> Iterator[tuple[FieldPath, MappedValue]]:
+    name = "@" * part.is_attribute + part.name.rpartition(":")[2]
+    types = (each.value for each in part.parts if each.name.rpartition(":")[2] == "type")
+    if part.is_id and (id_type := next(types, None)):
+        name = f"ID[{id_type.text}]"
+    path = (*above, name) if name else above
+    if part.value:
+        yield path, part.value
+    for inner in part.parts:
+        yield from _mapped(inner, path)
 
 
 def columns_read(tree: Term, groups: dict[str, str]) -> Iterator[str]:

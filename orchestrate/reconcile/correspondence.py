@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from orchestrate.batching.collation import key_texts
 from orchestrate.batching.rows import exact_sum
 from orchestrate.connectors.workday.conventions import NAMESPACE
-from orchestrate.connectors.workday.read_back import JOURNAL_ID
+from orchestrate.connectors.workday.read_back import JOURNAL_FIELDS, JOURNAL_ID
 from orchestrate.data import Chunk
 from orchestrate.errors import EvaluationError, FlowError, InputError, MissingValue
 from orchestrate.expressions import Expression
@@ -153,7 +153,9 @@ class Correspondence:
         keys = [key for each in found for key in each.keys[:_SAMPLE]]
         own: FieldPath | None = None
         if pairing.is_journal and JOURNAL_ID in paths and not self.key:
-            own, self.key_path = pairing.ours + JOURNAL_ID, pairing.places_of(JOURNAL_ID)[0]
+            own, (reference, id_type) = pairing.ours + JOURNAL_ID, JOURNAL_FIELDS[JOURNAL_ID]
+            holders = (path[: path.index(reference)] for path in paths_in(held) if reference in path)
+            self.key_path = (*min(holders, key=len, default=()), reference, id_type)
         elif found and not keys:
             own = self._own_key(chunk, held, paths)
         elif not self.key:

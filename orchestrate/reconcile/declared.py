@@ -14,7 +14,7 @@ from orchestrate.engine.flow import FlowModel
 from orchestrate.errors import FlowError
 from orchestrate.expressions import Expression
 from orchestrate.options import everything_in
-from orchestrate.reconcile.columns import columns_in, columns_read
+from orchestrate.reconcile.columns import columns_in, columns_read, mapped_columns
 from orchestrate.reconcile.trees import TEXT, FieldPath
 from orchestrate.steps.loops import OverRecords
 from orchestrate.steps.request import RequestStep
@@ -42,7 +42,9 @@ class Declared:
     def _columns(self) -> dict[FieldPath, str]:
         rules = getattr(self._loop, "group_by", ())
         groups = {rule.name or "key": ", ".join(columns_read(rule.value.tree, {})) for rule in rules}
-        fold = getattr(self._loop, "fold", None)
+        fold, mapping = getattr(self._loop, "fold", None), getattr(self._loop, "mapping", None)
+        if mapping is not None and mapping.outline is not None:
+            return mapped_columns(mapping.outline.request)
         if fold is not None and fold.item is not None:
             return columns_in([fold.item], groups) | columns_in([fold.header, fold.item], groups)
         return columns_in([self.step.text if self.step else None], groups)
@@ -70,7 +72,8 @@ class Declared:
         return None
 
     def _tops(self) -> list[SchemaNode]:
-        location, operation = getattr(self.step, "wsdl", None), getattr(self.step, "operation", None)
+        described = getattr(self._loop, "mapping", None) or self.step
+        location, operation = getattr(described, "wsdl", None), getattr(described, "operation", None)
         if isinstance(location, Path):
             wsdl = load_wsdl(location)
             names = (

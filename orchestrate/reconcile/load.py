@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from orchestrate.batching import Batch
 from orchestrate.data import decode, picked
-from orchestrate.errors import FlowError, did_you_mean
+from orchestrate.errors import FlowError
 from orchestrate.ledger.destination import Destination, Likeness
 from orchestrate.ledger.entries import (
     AsideEntry,
@@ -104,17 +104,14 @@ class Load:
         if not writes:
             cause = "is a plan, which sends nothing" if self.run.mode == "plan" else "sent no record"
             raise FlowError(f"Run {run} {cause}. Name the run that did.", code="nothing_sent")
-        names = list(dict.fromkeys(write.step for write in writes))
-        if step is not None and step not in names:
-            hint = did_you_mean(step, names) or f" These did: {', '.join(names)}."
-            raise FlowError(f'No step "{step}" wrote records in run {run}.{hint}')
-        paths = list(
-            dict.fromkeys(step_path(write.address) for write in writes if step in (None, write.step))
-        )
-        if not all(path == paths[0] or are_alternatives(path, paths[0]) for path in paths) and not step:
+        every = list(dict.fromkeys(step_path(write.address) for write in writes))
+        paths = [path for path in every if step is None or f"/{step}/" in f"/{path}/"]
+        if not paths:
+            raise FlowError(f'No step "{step}" wrote records in run {run}. These did: {", ".join(every)}.')
+        if not all(path == paths[0] or are_alternatives(path, paths[0]) for path in paths):
             fix = "Say which to compare, with --step or with `write` under the flow's read_back."
-            raise FlowError(f"Several steps wrote records in run {run}: {', '.join(names)}. {fix}")
-        return [Shipment(journal, write) for write in writes if step in (None, write.step)]
+            raise FlowError(f"Several steps wrote records in run {run}: {', '.join(paths)}. {fix}")
+        return [Shipment(journal, write) for write in writes if step_path(write.address) in paths]
 
     def _to_the_same_place(self, own: Sequence[Shipment]) -> dict[str, list[Shipment]]:
         """By run, the writes of other runs that the register has for this destination."""

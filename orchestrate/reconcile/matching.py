@@ -87,6 +87,14 @@ class Matcher:
             )
         self._conclude()
 
+    def present(self) -> dict[tuple[str, str], list[int]]:
+        """By run and write, the positions of the records that the server has."""
+        found: dict[tuple[str, str], list[int]] = defaultdict(list)
+        for slot in compress(range(len(self.states)), self.states):
+            (journal, write), at = self.sent.whence(slot)
+            found[journal.run.id, write.address] += range(write.count) if self.sent.is_document else [at]
+        return found
+
     def _prepare(self, chunk: Chunk) -> None:
         """Gather what was sent, in the form that the server's first records call for."""
         self._refuse_invalid(chunk)

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import re
 from collections import deque
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Collection, Mapping, Set
 from contextlib import nullcontext
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from orchestrate.connectors import Connection, Paging, target_of
+from orchestrate.connectors import Connection, target_of
 from orchestrate.connectors.urls import origin_of
-from orchestrate.data import Document, Source, source_of
+from orchestrate.data import Document, Needs, Source, source_of
 from orchestrate.engine.clients import StandIn
 from orchestrate.engine.context import Context
 from orchestrate.engine.control import Executor
@@ -66,6 +66,11 @@ def _around_the_records(document: Document) -> bytes:
     return start.partition(b"[")[0] + b"," + end.rpartition(b"]")[2] if b"[" in start else b""
 
 
+def _stated_in(document: Document) -> int | None:
+    stated = (_TOTAL if document.format == "json" else _TOTAL_RESULTS).search(_around_the_records(document))
+    return int(stated[1]) if stated else None
+
+
 def records_in(document: Document, items: str | None, scope: Scope) -> ServerRecords:
     """A document's records, unless it is only one page of them."""
     around = _around_the_records(document)
@@ -75,8 +80,36 @@ def records_in(document: Document, items: str | None, scope: Scope) -> ServerRec
         raise InputError(cause, document.label, code="incomplete_read")
     if document.format == "xml" and not items and _OF_A_GET.search(around[:5000]):
         items = _GET_RECORDS
-    stated = (_TOTAL if document.format == "json" else _TOTAL_RESULTS).search(around)
-    return ServerRecords(document.records(items, scope.namespaces), scope, int(stated[1]) if stated else None)
+    return ServerRecords(document.records(items, scope.namespaces), scope, _stated_in(document))
+
+
+def _paging_of(page: Document, links: str, items: str | None, scope: Scope) -> dict[str, Any] | None:
+    """How to read on from a first page that names the next, or that has fewer records than it states."""
+    is_json, is_linked = page.format == "json", re.search(r'rel="?next', links)
+    link, stated = is_json and _LINK.search(_around_the_records(page)), _stated_in(page) if is_json else None
+    if not (link or is_linked or stated):
+        return None
+    source = page.records(items, scope.namespaces)
+    count = sum(map(len, source.chunks(Needs())))
+    paging = {"style": "link", "items": source.layout.items_path}
+    if link:
+        return paging | {"next": f"$..['{link[1].decode()}']"}
+    if is_linked:
+        return paging
+    is_short = 0 < count < (stated or 0) and isinstance(page.tree, dict)
+    totals = [name for name in page.tree if _TOTAL.match(b'"%b":1}' % name.encode())] if is_short else []
+    return paging | {"style": "offset", "total": f"$['{totals[0]}']"} if totals else None
+
+
+def _refuse_doubts(response: Document, items: str | None) -> None:
+    try:
+        response.records(items)
+    except InputError as error:
+        said = (
+            str(error).partition("/Read ")[2].partition(", so its records")[0].partition(", and the step")[0]
+        )
+        cause = f"The read-back may be incomplete: the reply {said}. {_DECLARE}"
+        raise InputError(cause, code=error.code) if said else error from None
 
 
 class _Compare(Step):
@@ -104,37 +137,27 @@ class ServerReader:
         self.warnings: list[Problem] = []
 
     def from_a_file(self, document: Document, items: str | None, consume: Consumer) -> None:
+        self._refuse_inputs_but(())
         locale = self._flow.locale if "locale" in self._flow.given else ""
-        consume(records_in(document, items, Scope({"inputs": self._inputs}, locale, self._flow.namespaces)))
+        consume(records_in(document, items, Scope({}, locale, self._flow.namespaces)))
 
     def from_an_address(self, url: str, items: str | None, consume: Consumer) -> None:
-        """Sign in as the flow's connection to that server does. Links and Workday's offsets are followed."""
+        """Sign in as the flow's connection to that server does. Links are followed, or else offsets."""
         known = ((each.url and each.url.if_set(), each) for each in self._flow.every_connection)
         there = (each for its, each in known if its and origin_of(its.strip()) == origin_of(url))
         options: dict[str, Any] = {"url": lambda: url, "connection": "server"}
 
         def work(context: Context) -> None:
             first = Http("Read", **options).run(context.inside("Read", 1))
-            document, around = first["response"].relabelled(name="the read-back"), b""
-            if document.format == "json":
-                around = _around_the_records(document)
-            link, is_linked = _LINK.search(around), 'rel="next"' in first["headers"].get("link", "")
-            is_workday = "/ccx/api/" in url and _TOTAL.search(around)
-            if not (link or is_linked or is_workday):
-                return consume(records_in(document, items, context.scope))
-            page = Document(document.content, document.format, document.name)  # No longer in doubt.
-            source = page.records(items, context.scope.namespaces)
-            next(iter(source), None)
-            paging = {"style": "link", "items": source.layout.items_path}
-            if is_workday:
-                paging["style"] = "wql" if "/wql/" in url else "workday_rest"
-            elif link:
-                paging["next"] = f"$..['{link[1].decode()}']"
-            pages = Http("Pages", **options, paging=Paging.of(paging)).run(context.inside("Pages", 2))
-            stated = _TOTAL.search(around)
-            return consume(
-                ServerRecords(pages["iterator"], context.scope, int(stated[1]) if stated else None)
-            )
+            response = first["response"].relabelled(name="the read-back")
+            page = Document(response.content, response.format, response.name)  # Whatever it says of more.
+            paging = _paging_of(page, first["headers"].get("link", ""), items, context.scope)
+            if paging is None:
+                records = records_in(page, items, context.scope)
+                _refuse_doubts(response, items)
+                return consume(records)
+            pages = Http("Pages", **options, paging=paging).run(context.inside("Pages", 2))
+            return consume(ServerRecords(pages["iterator"], context.scope, _stated_in(page)))
 
         self._plan([], {"server": next(there, None) or Connection(url=url.partition("?")[0])}, work)
 
@@ -161,6 +184,10 @@ class ServerReader:
 
         self._plan(read_back.steps, self._flow.connections, work)
 
+    def _refuse_inputs_but(self, names: Collection[str]) -> None:
+        for name in self._inputs.keys() - set(names):
+            raise FlowError(f'The read-back does not read an input "{name}". Leave it out.')
+
     def _refuse_another_server(self) -> None:
         now = destinations_of(self._flow, self._run.seed)
         for name, before in self._run.destinations.items():
@@ -171,14 +198,15 @@ class ServerReader:
     def _plan(
         self, steps: list[Step], connections: Mapping[str, Connection], work: Callable[[Context], None]
     ) -> None:
-        failures: list[OrchestrateError] = []
+        ended: list[OrchestrateError | None] = []
 
         def compare(context: Context) -> None:
             try:
                 work(context)
+                ended.append(None)
             except OrchestrateError as error:  # As it is worded, without this step's name.
                 redacted = context.session.clients.redacted
-                failures.append(InputError([Problem(code, redacted(text)) for code, text in error.problems]))
+                ended.append(InputError([Problem(code, redacted(text)) for code, text in error.problems]))
 
         last = _Compare("Compare_")
         last.work = compare
@@ -186,6 +214,7 @@ class ServerReader:
         parts = [part for each in (*steps, *filter(None, [parent.read_back])) for part in everything_in(each)]
         usage = usage_of(parts if steps else ())
         names = [name for name in parent.inputs if usage.reads("inputs", name) or ("inputs",) in usage.paths]
+        self._refuse_inputs_but(names)
         flow = FlowModel(
             parent.name,
             inputs={name: parent.inputs[name] for name in names},
@@ -202,13 +231,13 @@ class ServerReader:
         with TemporaryDirectory() as home:
             runner = Runner(flow, {"home": home, "sandbox": self._sandbox}, lambda _: nullcontext(Executor()))
             summary = runner.start({name: given[name] for name in names if name in given}, plan=True)
-        for failure in failures:
+        for failure in filter(None, ended):
             raise failure
         if summary.status != "succeeded":
             raise InputError(
                 [Problem(code, f"The read-back failed. {text}") for code, text in summary.errors]
             )
-        if summary.targets:
+        if summary.targets or not ended:
             raise FlowError("A step of read_back would write, so it was held back. It may only read.")
         for warning in summary.warnings if steps else ():
             if warning.code == "one_page":

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import shutil
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from itertools import count, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ import msgspec
 
 from orchestrate.connectors import redact_url
 from orchestrate.connectors.urls import is_absolute
-from orchestrate.data import Document, Layout, decode, open_files, unzipped, write_records
+from orchestrate.data import Document, open_files, unzipped
 from orchestrate.engine.clients import StandIn
 from orchestrate.engine.flow import FlowModel
 from orchestrate.errors import FlowError, Place, Problem
@@ -24,24 +23,22 @@ from orchestrate.flows.loading import flow_of
 from orchestrate.ledger.entries import RunEntry, WriteEntry
 from orchestrate.ledger.history import Run, current_user
 from orchestrate.ledger.home import Home
-from orchestrate.ledger.journal import Journal
 from orchestrate.ledger.outbox import refuse_overwriting
 from orchestrate.ledger.reconciled import FINDINGS, FINDINGS_KEPT, Finding, Reconciled
-from orchestrate.ledger.rejects import Reject, layout_address
 from orchestrate.ledger.settling import forget_unusable_reply, settled
 from orchestrate.options import DURATION, noting
 from orchestrate.outcomes import Outcome
 from orchestrate.plugins import load_plugins
 from orchestrate.reconcile.correspondence import Asked
 from orchestrate.reconcile.declared import Declared
-from orchestrate.reconcile.load import Load, Shipment
+from orchestrate.reconcile.load import Load
 from orchestrate.reconcile.matching import ABSENT, AS_BEFORE, DIFFERENT, MATCHED, Matcher
 from orchestrate.reconcile.reading import ServerReader
+from orchestrate.reconcile.reload import Places, write_files
 from orchestrate.reconcile.sign_off import write_sign_off
 from orchestrate.reconcile.trees import path_in
 
 _USUAL_WAIT = 600.0  # The default of a step's `lookup_after`.
-_Places = dict[tuple[str, str], list[int]]  # By run and write, positions in that write.
 
 
 def reconcile_run(
@@ -106,6 +103,8 @@ def reconcile_run(
         result.runs = [each.id for each in load.runs]
         result.reload_files = entry.reconciled.reload_files if entry.reconciled else []
         found = Reconciliation(entry.id, home, matching, read_at - wait)
+        if any(each.reconciled and each.reconciled.reload_files for each in load.runs):
+            opened.revise(matching.present(), "present")  # Some that were missing may have been approved.
         journal = load.journal(entry.id)
         if not entry.purged:
             journal.keep(FINDINGS, b"[%b]" % b",".join(islice(matching.findings, FINDINGS_KEPT)))
@@ -142,9 +141,9 @@ class Reconciliation:
         self.matched, self.missing = self.counts.matched, self.counts.missing
         self.extra, self.different = self.counts.extra, self.counts.different
         self._is_document = matching.sent.is_document
-        self._missing: _Places = defaultdict(list)
-        self._too_recent: _Places = defaultdict(list)  # Missing, but the server may still be at work on them.
-        self._different: _Places = defaultdict(list)
+        self._missing: Places = defaultdict(list)
+        self._too_recent: Places = defaultdict(list)  # Missing, but the server may still be at work on them.
+        self._different: Places = defaultdict(list)
         self._settling: dict[tuple[str, str], dict[int, bool]] = defaultdict(dict)
         self.may_settle = self.too_recent = 0
         sent, states = matching.sent, matching.states
@@ -205,56 +204,24 @@ class Reconciliation:
 
         A step that updates will then send the different ones. `resend_missing` is your word that the missing
         ones are not merely awaiting approval. It lets those through that are older than `lookup_after`.
+        Any that the guard still holds back are kept apart from the others, in a file whose name ends `-held`.
         """
+        missing, different = "missing on the server", [("different on the server", self._different)]
+        free = [(missing, self._missing)] if resend_missing else []
+        held = [(missing, self._too_recent), *([] if resend_missing else [(missing, self._missing)])]
+        # One that is held back would stop the whole file, so those have a file to themselves.
+        is_any_free = any(places for _, places in free + different)
+        files = {"": free + different, "-held": held} if is_any_free else {"": held}
         with self._noting() as home:
-            reasons = (
-                ("missing on the server", self._missing),
-                ("missing on the server, but only just sent", self._too_recent),
-                ("different on the server", self._different),
-            )
-            paths = self._write_records(home, Path(path).absolute(), reasons)
+            paths = write_files(home, Path(path).absolute(), files)
             self.counts.reload_files = list(dict.fromkeys([*self.counts.reload_files, *map(str, paths)]))
-            home.reopen(self._different, is_held=True)
+            home.revise(self._different, "different")
+            home.revise(self._too_recent, "missing")
+            home.revise(self._missing, "released" if resend_missing else "missing")
             if resend_missing:
-                home.reopen(self._missing, is_held=False)
-                self.counts.released = (
-                    len(self._missing) if self._is_document else sum(map(len, self._missing.values()))
-                )
+                sizes = (1 if self._is_document else len(each) for each in self._missing.values())
+                self.counts.released = sum(sizes)
         return paths
-
-    def _write_records(self, home: Home, path: Path, reasons: Iterable[tuple[str, _Places]]) -> list[Path]:
-        files: dict[bytes, dict[bytes, Reject]] = defaultdict(dict)
-        with ExitStack() as stack:
-            journals = {run: stack.enter_context(Journal(home, home.run(run))) for run in self.counts.runs}
-            for reason, places in reasons:
-                for (run, address), positions in places.items():
-                    shipment = Shipment(journals[run], journals[run].find(WriteEntry, address=address)[0])
-                    layout = shipment.journal.kept(layout_address(shipment.write.loop))
-                    if (batch := shipment.batch()) is None or layout is None:
-                        cause = f"Run {run} is purged, so its records are gone. Take them from its source."
-                        raise FlowError(cause, code="purged")
-                    records = batch.originals
-                    for at in positions:
-                        reject = Reject(batch.numbers[at], records[at], batch.lines[at], reason)
-                        files[layout][
-                            reject.identity if batch.primary else f"{run} {address} {at}".encode()
-                        ] = reject
-        written = []
-        for number, (layout, rejects) in zip(count(1), files.items()):
-            in_order = sorted(rejects.values(), key=lambda reject: reject.number)
-            entries = ((each.record, each.line, each.reason) for each in in_order)
-            draft = write_records(
-                home.folder_of(self.run) / "rejects-reload", Layout(**decode(layout)), entries
-            )
-            target = path.with_name(f"{path.stem}{f'-{number}' if number > 1 else ''}{draft.suffix}")
-            try:
-                if target.exists():
-                    raise FlowError("this file exists, and is not replaced. Choose another name.", target)
-                target.parent.mkdir(parents=True, exist_ok=True)
-                written.append(Path(shutil.move(draft, target)))
-            finally:
-                draft.unlink(missing_ok=True)
-        return written
 
     def write_workbook(self, path: str | Path) -> Path:
         """Write the sign-off workbook: a summary, then the differences, the rejects and the server's ids."""

@@ -74,7 +74,7 @@ class SentRecords:
     def __init__(self, is_document: bool) -> None:
         self.is_document = is_document
         self.slots: dict[str, int] = {}
-        self.unknown: dict[int, dict[str, Decimal]] = {}  # With its amounts.
+        self.unknown: dict[int, dict[str, Decimal]] = {}  # With what it adds to the totals if it arrived.
         self.before: dict[int, int] = {}  # For an unknown slot, that of the key's last accepted delivery.
         self.twins: dict[int, list[int]] = defaultdict(list)  # Further records of one run under a slot's key.
         self.totals: dict[str, Decimal] = {}  # Of the accepted records.
@@ -126,7 +126,9 @@ class SentRecords:
                 self.twins[newer].append(slot)
             elif newer in self.unknown and newer not in self.before and outcome is Outcome.ACCEPTED:
                 self.before[newer] = slot
-                self.unknown[newer] = {}
+                changes = self.unknown[newer]
+                for name in changes.keys() & amounts.keys():
+                    changes[name] = exact_sum((changes[name], amounts[name].copy_negate()))
                 self._count(amounts)
             else:
                 continue

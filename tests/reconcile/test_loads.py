@@ -101,6 +101,34 @@ def test_a_different_record_goes_again_only_to_a_loop_that_updates(payroll, tmp_
     assert counts(reconcile_run(run)) == (5, 0, 0, 0)
 
 
+def test_a_loop_that_updates_does_not_take_a_missing_record_along_unasked(payroll, tmp_path):
+    run = payroll.load().run
+    payroll.held["E5"]["pay"] = 41
+    del payroll.held["E1"]
+
+    different, held = reconcile_run(run, lookup_after=0).write_reload(tmp_path / "again.csv")
+
+    assert held.name == "again-held.csv"
+    assert payroll.load(held, "resend_delivered: true").status == "invalid"
+    assert payroll.load(different, "resend_delivered: true").loops[0].accepted == 1
+    assert counts(reconcile_run(run)) == (4, 1, 0, 0)
+
+
+def test_a_missing_record_that_turns_up_is_held_back_no_longer(payroll, tmp_path, write):
+    run = payroll.load().run
+    awaiting = payroll.held.pop("E1")
+    reconcile_run(run).write_reload(tmp_path / "again.csv")
+    change = write("change.csv", "Id,Name,Pay\nE1,Anne,1\n")
+    assert payroll.load(policy="skip_unchanged: true").loops[0].filtered == 5
+    assert "may await approval" in payroll.load(change, "skip_unchanged: true").errors[0].message
+
+    payroll.held["E1"] = awaiting
+    reconcile_run(run)
+
+    assert payroll.load(policy="skip_unchanged: true").loops[0].filtered == 5
+    assert payroll.load(change, "skip_unchanged: true").loops[0].accepted == 1
+
+
 def test_a_file_to_load_again_replaces_nothing(payroll, tmp_path):
     run = payroll.load().run
     del payroll.held["E5"]
@@ -172,8 +200,16 @@ def test_an_address_is_read_through_its_links(payroll):
     first = Answer(200, records[:1], {"Link": '</2>; rel="next"'})
     with Server(first, first, records[1:]) as linked:
         assert counts(reconcile_run(run, linked.url)) == (5, 0, 0, 0)
-    with pytest.raises(OrchestrateError, match="incomplete"):
-        reconcile_run(run, f"{payroll.server.url}/pay")
+    assert counts(reconcile_run(run, f"{payroll.server.url}/pay")) == (5, 0, 0, 0)
+
+
+@pytest.mark.parametrize("more", [{"total": 5}, {"has_more": True}, {"errors": ["timed out"]}])
+def test_an_address_that_gives_only_some_records_is_an_error(payroll, more):
+    run = payroll.load().run
+    with Server({"data": [payroll.held["E1"]], **more}) as server, pytest.raises(OrchestrateError) as raised:
+        reconcile_run(run, server.url, items="$.data")
+    assert "incomplete" in str(raised.value)
+    assert "Compare_" not in str(raised.value)
 
 
 def test_a_read_back_that_would_write_is_held_back(payroll, tmp_path):

@@ -251,6 +251,8 @@ class Guard:
             return doubt_about(offer.destination, run, holding.doubted)
         if (offer.policy == "refuse" or holding.by_content) and not holding.is_named:
             return Repeat("content" if holding.by_content else offer.known_by, step, run)
+        if by_content and not holding.is_unchanged and holding.is_missing:
+            return Repeat("missing", step, run)
         if by_content and not holding.is_unchanged:
             return Repeat("newer", step, run) if holding.is_newer else (Standing.CHANGED.value, "")
         if offer.known_by == "key" and (holding.refused_again if by_content else holding.refused_by):
