@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from orchestrate.connectors import Wsdl
@@ -109,11 +109,12 @@ def imported(root: SchemaNode) -> tuple[SchemaNode, bool] | None:
     return next(node for node in root.elements if node.name == data.element), data.is_document
 
 
-def path_of(node: SchemaNode) -> str:
+def path_of(node: SchemaNode, numbers: Mapping[SchemaNode, int] = {}) -> str:
     """Write a node's path as a table does: from below the root, and with no `ID` of a reference."""
     steps = [step for step in node.path[1:] if not (type_attribute(step) and id_of(step.holder))]
-    # A spreadsheet would take a cell that starts with @ for a formula.
-    return "/".join("@" * (at > 0 and step.kind == "attribute") + step.name for at, step in enumerate(steps))
+    names = (step.name + (f"[{numbers[step]}]" if step in numbers else "") for step in steps)
+    marked = ("@" * (step.kind == "attribute") + name for step, name in zip(steps, names, strict=True))
+    return "/".join(marked).lstrip("@")  # A spreadsheet would take a cell that starts with @ for a formula.
 
 
 def shallowest_first(root: SchemaNode) -> Iterator[SchemaNode]:

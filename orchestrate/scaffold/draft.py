@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from orchestrate.connectors import Wsdl
-from orchestrate.connectors.soap.schema import Schema
-from orchestrate.connectors.workday.conventions import RECEIPT, WD
-from orchestrate.connectors.workday.references import is_for_updates, own_id
+from orchestrate.connectors.soap.schema import SchemaNode
+from orchestrate.connectors.workday.conventions import NAMESPACE, RECEIPT
+from orchestrate.connectors.workday.references import id_of, is_for_updates, own_id
 from orchestrate.data import Document
-from orchestrate.errors import FlowError, InputError, Problem
-from orchestrate.scaffold import workday
-from orchestrate.scaffold.markup import Markup
-from orchestrate.scaffold.matching import Matching, where
-from orchestrate.scaffold.profile import Column, profile_of
-from orchestrate.scaffold.shape import shape_of
-from orchestrate.scaffold.words import IDENTIFIERS, words
+from orchestrate.data.row import loosely
+from orchestrate.data.tables.nested import ROWS
+from orchestrate.errors import FlowError, InputError, Problem, did_you_mean
+from orchestrate.mapping.cells import kind_of
+from orchestrate.mapping.outline import request_of
+from orchestrate.scaffold.describing import paths_in
+from orchestrate.scaffold.matching import Matching, Spot
+from orchestrate.scaffold.profile import Column, literal, profile_of
+from orchestrate.scaffold.rows import FirstRows
+from orchestrate.scaffold.shape import RequestShape, shape_of
+from orchestrate.scaffold.words import IDENTIFIERS, meaning
 
 _CREATING = ("add", "create", "insert")
 _LOOKUPS = {
@@ -26,26 +30,32 @@ _LINE_WORDS = IDENTIFIERS | {"journal", "line", "order"}
 
 
 class Draft:
-    def __init__(self, wsdl: Wsdl, operation: str, data: Document, items: str | None) -> None:
-        element = wsdl.request_element(operation)
-        if element is None:
-            cause = f"{operation} does not take one document/literal element, so no schema gives its request."
-            raise FlowError(f"{cause} Write a soap step with `arguments` instead.", wsdl.name)
-        if element.startswith(f"{WD}Get_"):
+    def __init__(
+        self, wsdl: Wsdl, operation: str, data: Document, items: str | None, key: Sequence[str] = ()
+    ) -> None:
+        root = request_of(wsdl, operation)
+        if root.namespace == NAMESPACE and root.name.startswith("Get_"):
             cause = f"{operation} only reads. Name one that loads records: Import_…, Put_… or Submit_…."
             raise FlowError(cause, wsdl.name)
         self.wsdl, self.operation, self.data, self.items = wsdl, operation, data, items
-        self.is_workday, self.is_import = element.startswith(WD), wsdl.reply_element(operation) == RECEIPT
+        self.is_workday, self.is_import = (
+            root.namespace == NAMESPACE,
+            wsdl.reply_element(operation) == RECEIPT,
+        )
         self.profile = profile = profile_of(data.records(items))
         if not profile.records:
             raise InputError("it holds no records to learn from. Give a file with at least one.", data.label)
-        root = Schema(wsdl.schemas(), workday.adjust).root(element)
-        self.matching = Matching(root, profile.columns, profile.records)
+        self.columns, self._records = _once_each(profile.columns), profile.records
+        matchable = [column for column in self.columns if not column.is_a_link]
+        self.matching = Matching(root, matchable, profile.records, paths_in(profile.layout))
         if not self.matching.placed:
             raise self._nothing_fits()
-        self.shape = shape_of(root, self.matching, profile.columns)
+        self.shape = shape_of(root, self.matching, self.columns)
         self._send_the_key_as_id()
-        self.markup = Markup(root, self.matching, self.shape, profile.layout.format in ("csv", "excel"))
+        self._nest_the_rows(root)
+        self.is_key_guessed = False
+        self.key = [self._named(name) for name in key] or self._own_key() or self._distinct_columns()
+        self.table = FirstRows(root, self.matching, self.shape, self.columns)
 
     def _send_the_key_as_id(self) -> None:
         """Give a document the id that groups its lines, so that Workday can refuse or find it again."""
@@ -53,79 +63,118 @@ class Draft:
         placed = self.matching.placed
         slot = own_id(lines.holder) if kind == "lines" else None
         # A bare "Key" or "No" may start at 1 in every file.
-        is_free = key not in placed.values() and slot not in placed
-        if key and slot and is_free and not IDENTIFIERS.issuperset(words(key.label)):
-            placed[slot] = key
+        is_free = key and slot and key not in placed.values() and Spot(slot) not in placed
+        if key and slot and is_free and not (IDENTIFIERS.issuperset(meaning(key.label)) or key.is_a_link):
+            placed[Spot(slot)] = key
+
+    def _nest_the_rows(self, root: SchemaNode) -> None:
+        """Read a document's rows as one record, where its lines have no keys of their own."""
+        kind, lines, key = self.shape
+        if kind == "lines" and key and self.profile.layout.format in ("csv", "excel"):
+            if self.data.options.nest_by is None and key.filled == self._records and self._line_number:
+                return
+            link = next((column for column in self.columns if column.is_a_link), key)
+            self.data = self.data.with_options(nest_by=self.data.options.nest_by or link.label)
+            self.matching.row_lists, self.shape = [lines], RequestShape("single", root, key)
+        else:
+            for spot, column in self.matching.placed.items():
+                below = spot.node.path[len(lines.path) :]
+                lists = [step for step in below if step.repeats and step not in self.matching.essential]
+                if column.differs and lists:
+                    self.matching.row_lists.append(lists[0])
+
+    def _named(self, name: str) -> Column:
+        own = {column.label: column for column in self.columns if not column.repeats}
+        if found := next((column for label, column in own.items() if loosely(label) == loosely(name)), None):
+            return found
+        raise InputError(f'it has no column "{name}" for --key.{did_you_mean(name, own)}', self.data.label)
+
+    def _own_key(self) -> list[Column]:
+        kind, _, key = self.shape
+        if kind == "lines":
+            return [key, self._line_number] if key and self._line_number else []
+        return [key] if key and (key.filled == self._records or self.data.options.nest_by) else []
+
+    def _distinct_columns(self) -> list[Column]:
+        """Take as many columns as tell the first records apart, starting with those that look like ids."""
+        kinds = {column.label: kind_of(spot.node.base or "") for spot, column in self.matching.placed.items()}
+        whole = [c for c in self.columns if c.filled == self._records and not (c.repeats or c.differs)]
+        whole.sort(
+            key=lambda c: (c is not self.shape.key, IDENTIFIERS.isdisjoint(meaning(c.label)), c.is_a_link)
+        )
+        chosen, distinct = list[Column](), 0
+        for column in (column for column in whole if kinds.get(column.label) != "Number"):
+            rows = list(zip(*(each.sample for each in (*chosen, column)), strict=True))
+            if len(set(rows)) > distinct:
+                chosen, distinct = [*chosen, column], len(set(rows))
+            if distinct == len(rows):
+                self.is_key_guessed = True
+                return chosen
+        cause = "no columns tell its records apart, so one that is loaded twice would not be noticed."
+        raise InputError(
+            f"{cause} Add a column with an id, or name some with --key.", self.data.label, code="no_key"
+        )
+
+    @property
+    def _line_number(self) -> Column | None:
+        named = ((column, set(meaning(column.label))) for column in self.columns)
+        return next((column for column, name in named if {"line"} <= name <= _LINE_WORDS), None)
 
     @property
     def balance(self) -> dict[str, str]:
         """The debits and credits that must be equal in a journal, if its lines are in one currency."""
-        lines, slots = self.shape.record, self.markup.columns
-        own = {slot.name: slot for slot in slots if slot.holder is lines}
-        currencies = [slot for slot in slots if lines.holds(slot) and slot.label == "Currency_Reference"]
-        is_journal = self.is_workday and self.shape.kind == "lines" and "Journal" in self.operation
-        if not is_journal or currencies or not {"Debit_Amount", "Credit_Amount"} <= own.keys():
-            return {}
-        return {
-            "debits": self.markup.amount(own["Debit_Amount"]),
-            "credits": self.markup.amount(own["Credit_Amount"]),
+        placed = self.matching.placed
+        amounts = {
+            spot.node.name: spot for spot in placed if spot.node.holder.repeats and len(spot.node.path) == 4
         }
+        is_journal = self.is_workday and "Journal" in self.operation and self.shape.kind != "list"
+        if (
+            not is_journal
+            or "Currency_Reference" in amounts
+            or not {"Debit_Amount", "Credit_Amount"} <= {*amounts}
+        ):
+            return {}
+        debit, credit = placed[amounts["Debit_Amount"]], placed[amounts["Credit_Amount"]]
+        return {"debits": self._amount(debit), "credits": self._amount(credit)}
 
-    def places(self) -> Iterator[tuple[str, str, str]]:
-        """Give each column, a place that it went to, and the kind of ID that it is there."""
-        for column in self.profile.columns:
-            for slot, placed in self.markup.columns.items():
-                if placed is column:
-                    yield column.label, where(slot), self.markup.id_types.get(slot, "")
+    def _amount(self, column: Column) -> str:
+        if self.shape.kind == "lines":
+            as_text = "" if self.profile.layout.format in ("csv", "excel") else '.orElse("").toString()'
+            return f'item{column.accessor}{as_text}.defaultIfBlank("0")'
+        return f"item[{literal(column.part[0] if column.part else ROWS)}].sumOf({literal(column.names[-1])})"
 
-    def unplaced(self) -> dict[str, str]:
-        """Give the reason for each column that is not sent."""
-        sent, reasons = {label for label, _, _ in self.places()}, self.matching.unplaced
-        return {c.label: reasons[c.label] for c in self.profile.columns if c.label not in sent}
+    @property
+    def _may_update(self) -> bool:
+        ids = (id_of(spot.node) for spot, column in self.matching.placed.items() if column.filled)
+        return any(map(is_for_updates, filter(None, ids)))
 
     @property
     def only_creates(self) -> bool:
         """Whether the operation never updates, so that a repeated key is refused or doubled."""
-        creates = self.operation == "Import_Applicant" or words(self.operation)[0] in _CREATING
-        slots = self.markup.columns
-        return creates and self.shape.key in slots.values() and not any(map(is_for_updates, slots))
+        creates = self.operation == "Import_Applicant" or meaning(self.operation)[0] in _CREATING
+        is_sent = self.key == [self.shape.key] and self.shape.key in self.matching.placed.values()
+        return creates and is_sent and not self._may_update
 
     @property
     def lookup(self) -> str | None:
         """The lookup that can settle a lost reply. An update has none: its record exists either way."""
-        slots = self.markup.columns
-        if not self.is_workday or any(map(is_for_updates, slots)):
+        if not self.is_workday or self._may_update or self.key != self._own_key():
             return None
-        keyed = ((self.operation, slot.name) for slot, column in slots.items() if column is self.shape.key)
-        return next(filter(None, map(_LOOKUPS.get, keyed)), None)
-
-    @property
-    def line_number(self) -> Column | None:
-        """The column that tells a document's lines apart, which a lookup needs for their keys."""
-        named = ((column, set(words(column.label))) for column in self.profile.columns)
-        return next((column for column, name in named if {"line"} <= name <= _LINE_WORDS), None)
-
-    @property
-    def is_mostly_unplaced(self) -> bool:
-        return 2 * len(self.unplaced()) > len(self.profile.columns)
+        names = (spot.node.name for spot, column in self.matching.placed.items() if column is self.shape.key)
+        return next(filter(None, (_LOOKUPS.get((self.operation, name)) for name in names)), None)
 
     def warnings(self) -> Iterator[Problem]:
         kind, _, key = self.shape
         yield from self.profile.warnings
-        if self.is_mostly_unplaced:
-            yield Problem(
-                "unplaced",
-                f"{len(self.unplaced())} of {len(self.profile.columns)} columns found no place, so this flow "
-                "is not ready to load. Columns are matched by the WSDL's names and their English synonyms. "
-                "Rename the columns and run init into a new folder, or add them to record.xml.",
-            )
-        yield from (Problem("values", f'"{label}" {doubt}') for label, doubt in self.markup.doubts.items())
-        if key is None:
-            cause = "no column identifies a record, so one that is there twice would be sent twice."
-            yield Problem("no_key", f"{cause} Give the loop a `key`.")
-        elif kind == "lines" and len(set(key.sample)) == len(key.sample) > 1:
+        yield from (Problem("values", f'"{label}" {doubt}') for label, doubt in self.table.doubts.items())
+        if self.is_key_guessed:
+            names = " and ".join(f'"{column.label}"' for column in self.key)
+            cause = f"no column is the record's own id, so its key is {names}."
+            yield Problem("guessed_key", f"{cause} Check the loop's `key`, or give --key.")
+        has_lines = kind == "lines" or (self.data.options.nest_by and not self.profile.layout.parts)
+        if key and has_lines and len(set(key.sample)) == self._records > 1:
             cause = f'each of the first rows has its own "{key.label}", and so a request to itself.'
-            yield Problem("lone_lines", f"{cause} Check the loop's `group_by`.")
+            yield Problem("lone_lines", f"{cause} Check that it is the document's id.")
         if kind == "list" and not self.is_import:
             cause = "a reply that is no fault accepts its whole batch."
             yield Problem(
@@ -133,8 +182,23 @@ class Draft:
             )
 
     def _nothing_fits(self) -> InputError:
-        found = ", ".join(column.label for column in self.profile.columns[:8])
-        names = ", ".join(list(dict.fromkeys(slot.label for slot in self.matching.slots))[:8])
-        fix = f"Check the operation, or name them after its elements, such as {names}."
+        found = ", ".join(column.label for column in self.columns[:8])
+        fix = "Check the operation. `orchestrate describe` lists its fields, and can write a workbook for it."
         cause = f"none of its fields ({found}) has a place in {self.operation}. {fix}"
         return InputError(cause, self.data.label, code="no_place")
+
+
+def _once_each(columns: list[Column]) -> list[Column]:
+    """Where `nest_by` alone makes the records, every column is also in their one part. Give each once."""
+    own = {column.label: column for column in columns if not column.part}
+    if {column.part for column in columns} != {(), (ROWS,)}:
+        return columns
+    return [
+        (own.get(name) or column._replace(names=(name,), accessor=column.own_accessor))._replace(
+            part=(),
+            repeats=False,
+            differs=name not in own or own[name].filled < column.filled,
+        )
+        for column in columns
+        if column.part and (name := column.names[-1])
+    ]

@@ -1,4 +1,4 @@
-"""The files that `init` writes: a draft's flows, templates and test, or a sample."""
+"""The files that `init` writes: a draft's flows, mapping table and test, or a sample."""
 
 from __future__ import annotations
 
@@ -7,26 +7,33 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from orchestrate.connectors.soap.schema import SchemaNode
 from orchestrate.connectors.urls import is_absolute
-from orchestrate.data import format_of
+from orchestrate.data import csv_line, format_of, inert
 from orchestrate.errors import FlowError, did_you_mean
+from orchestrate.mapping.table import HEADINGS
 from orchestrate.scaffold.draft import Draft
-from orchestrate.scaffold.matching import where
 from orchestrate.scaffold.profile import literal
 from orchestrate.scaffold.words import words
 
-FLOW, TEST = "flow.yaml", "flow.test.yaml"
+FLOW, TABLE, TEST = "flow.yaml", "mapping.csv", "flow.test.yaml"
 _CHILD, _WSDL = "send-batch.yaml", "service.wsdl"
-_TEMPLATES = {"header": "header.xml", "item": "record.xml", "footer": "footer.xml"}
 _USUAL_SIZE = 1000
-_EXAMPLES = {
-    "boolean": "false",
-    "date": "2027-01-31",
-    "dateTime": "2027-01-31T00:00:00Z",
-    "time": "00:00:00",
-    "base64Binary": "AA==",
-}
+_TEST = f"""\
+flow: {FLOW}
+tests:
+  - name: every record fits the WSDL
+    mode: plan
+    expect:
+      loops:
+        Load: {{invalid: 0, dropped: 0, filtered: 0}}
+
+  - name: a request that the server refuses fails the run
+    replies:
+      - fault: Invalid ID value
+    expect:
+      status: failed
+      loops:
+        Load: {{accepted: 0, unknown: 0, not_sent: 0}}"""
 _PACKAGE = Path(__file__).parent.parent
 _SAMPLES = (_PACKAGE / "samples", _PACKAGE.parent / "samples")  # In a wheel, and in a checkout.
 
@@ -49,18 +56,12 @@ def files_of(draft: Draft, wsdl_location: str, folder: Path) -> dict[str, bytes]
             "this URL holds a secret, which a flow must not. Save the WSDL and its imports; give the file."
         )
         raise FlowError(cause, draft.wsdl.name)
-    parts = {"header": draft.markup.header, "item": draft.markup.item, "footer": draft.markup.footer}
-    fold, templates = {}, {}
-    for part, text in parts.items():
-        if part == "item" or "\n" in text:
-            fold[part], templates[_TEMPLATES[part]] = f"{{file: {_TEMPLATES[part]}}}", text
-        else:
-            fold[part] = _scalar(text)
+    lines = (csv_line(map(inert, row)) for row in (HEADINGS, *draft.table.rows))
     texts = {
-        FLOW: "\n".join(_flow(draft, fold, folder)),
+        FLOW: "\n".join(_flow(draft, wsdl, folder)),
         _CHILD: "\n".join(_child(draft, wsdl)),
-        **templates,
-        TEST: "\n".join(_test(draft)),
+        TABLE: "\ufeff" + "\n".join(lines),  # Without the mark, Excel does not read CSV as UTF-8.
+        TEST: _TEST,
     }
     return {name: f"{text}\n".encode() for name, text in texts.items()} | saved
 
@@ -71,6 +72,10 @@ def _scalar(text: object) -> str:
     return written if is_plain else literal(written)
 
 
+def _option(value: object) -> str:
+    return f"[{', '.join(map(literal, value))}]" if isinstance(value, list | tuple) else _scalar(value)
+
+
 def _relative(path: Path, folder: Path) -> str:
     """Give the path from the folder, or the absolute path if they share no parent."""
     path, folder = path.absolute().parent.resolve() / path.name, folder.resolve()
@@ -78,7 +83,7 @@ def _relative(path: Path, folder: Path) -> str:
     return Path(os.path.relpath(path, folder) if is_near else path).as_posix()
 
 
-def _flow(draft: Draft, fold: Mapping[str, str], folder: Path) -> Iterator[str]:
+def _flow(draft: Draft, wsdl: str, folder: Path) -> Iterator[str]:
     yield f"name: {_scalar(flow_name(draft.operation))}"
     yield f"description: {_scalar(f'Load records through {draft.operation}.')}"
     yield "\ninputs:"
@@ -89,8 +94,8 @@ def _flow(draft: Draft, fold: Mapping[str, str], folder: Path) -> Iterator[str]:
     path = literal(draft.items) if draft.items else ""
     yield f"    items: {_scalar(f'inputs.source.iterator({path})')}"
     yield from _cutting(draft)
-    yield "    fold:"
-    yield from (f"      {part}: {value}" for part, value in fold.items())
+    yield f"    mapping:\n      table: {TABLE}\n      wsdl: {_scalar(wsdl)}"
+    yield f"      operation: {_scalar(draft.operation)}"
     yield "    on_failure: continue  # One bad record should not hold up the other batches."
     yield f"    steps:\n      - trigger: Send\n        flow: {_CHILD}\n        document: batch"
     if draft.is_import:
@@ -102,21 +107,16 @@ def _inputs(draft: Draft, folder: Path) -> Iterator[str]:
     assert data.path is not None
     yield f"  source:\n    type: file\n    default: {_scalar(_relative(data.path, folder))}"
     defaults = data.options._field_defaults
-    reading = {name: value for name, value in data.options._asdict().items() if value != defaults[name]}
+    given = {name: value for name, value in data.options._asdict().items() if value != defaults[name]}
+    reading = {name: value for name, value in given.items() if value is not False or defaults[name]}
     if data.format != format_of(data.name):
         reading["format"] = data.format
     if reading:
         yield "    read:"
-        yield from (f"      {name}: {_scalar(value)}" for name, value in reading.items())
+        yield from (f"      {name}: {_option(value)}" for name, value in reading.items())
     if draft.shape.kind == "list":
         most = draft.shape.record.most
         yield f"  size: {{type: number, default: {min(most, _USUAL_SIZE) if most > 1 else _USUAL_SIZE}}}"
-    if draft.markup.submit:
-        yield "  submit: {type: boolean, default: false}  # If false, each document is saved as a draft."
-    if draft.markup.inputs:
-        yield "  # The request needs these, and no column gives them. Add a default, or pass --input."
-    for name, slot in draft.markup.inputs.items():
-        yield f"  {name}:\n    description: {_scalar(where(slot).removeprefix('.../'))}"
 
 
 def _connection_name(draft: Draft) -> str:
@@ -131,28 +131,20 @@ def _connection(draft: Draft) -> Iterator[str]:
 
 
 def _cutting(draft: Draft) -> Iterator[str]:
-    kind, record, key = draft.shape
-    if key:
-        yield f"    {'group_by' if kind == 'lines' else 'key'}: {_scalar(f'item{key.accessor}')}"
-    if key and kind != "lines":
-        yield from _on_delivered_keys(draft)
-    elif key and (line := draft.line_number):
-        both = f's"${{item{key.accessor}}}/${{item{line.accessor}}}"'
-        yield f"    key: {_scalar(both)}"
+    kind, _, group = draft.shape
+    if kind == "lines" and group:
+        yield f"    group_by: {_scalar(f'item{group.accessor}')}"
+    values = [f"item{column.accessor}" for column in draft.key]
+    joined = 's"' + "/".join(f"${{{value}}}" for value in values) + '"'
+    yield f"    key: {_scalar(joined if values[1:] else values[0])}"
     if kind != "lines":
-        yield f"    size: {'inputs.size' if kind == 'list' else '1'}"
-    outside = (column for slot, column in draft.markup.columns.items() if not record.holds(slot))
-    of_header = [column for column in outside if kind != "lines" or column is not key]
+        yield from _on_delivered_keys(draft)
+    if kind == "list":
+        yield "    size: inputs.size"
     if balance := draft.balance:
         yield "    totals:"
         yield from (f"      {name}: {_scalar(amount)}" for name, amount in balance.items())
-    if balance or of_header:
-        yield "    expect:"
-    if balance:
-        yield "      each_batch: batch.totals.debits == batch.totals.credits"
-    if of_header:
-        yield "      same_in_batch:  # The header is read from the first record."
-        yield from dict.fromkeys(f"        - {_scalar(f'item{column.accessor}')}" for column in of_header)
+        yield "    expect:\n      each_batch: batch.totals.debits == batch.totals.credits"
 
 
 def _on_delivered_keys(draft: Draft) -> Iterator[str]:
@@ -180,46 +172,13 @@ def _child(draft: Draft, wsdl: str) -> Iterator[str]:
 def _lookup(draft: Draft) -> Iterator[str]:
     yield "    # If a reply is lost, `orchestrate resume` can ask Workday what it has."
     by_document = f'lookup: {{workday: {draft.lookup}, id: key.substringBeforeLast("/")}}'
-    if draft.shape.kind != "lines":
-        yield f"    lookup: {draft.lookup}"
-    elif draft.line_number:
-        yield f"    {by_document}"
-    else:
-        yield '    # For that, give the loop a key such as s"${item.journal}/${item.line}", and add:'
-        yield f"    # {by_document}"
-
-
-def _test(draft: Draft) -> Iterator[str]:
-    yield f"flow: {FLOW}"
-    if draft.markup.inputs:
-        yield "inputs:  # Made up, to fit the schema."
-        yield from (f"  {name}: {_scalar(example(slot))}" for name, slot in draft.markup.inputs.items())
-    yield """\
-tests:
-  - name: every record fits the WSDL
-    mode: plan
-    expect:
-      loops:
-        Load: {invalid: 0, dropped: 0, filtered: 0}
-
-  - name: a request that the server refuses fails the run
-    replies:
-      - fault: Invalid ID value
-    expect:
-      status: failed
-      loops:
-        Load: {accepted: 0, unknown: 0, not_sent: 0}"""
-
-
-def example(slot: SchemaNode) -> str:
-    """Make up a value of the slot's type, for the flow's test."""
-    return slot.values[0] if slot.values else _EXAMPLES.get(slot.base or "", "1")
+    yield f"    {by_document}" if draft.shape.kind == "lines" else f"    lookup: {draft.lookup}"
 
 
 def write_new(folder: Path, files: Mapping[str, bytes]) -> None:
     """Write the files into the folder, unless any of them exists."""
     if taken := [name for name in files if (folder / name).exists() or (folder / name).is_symlink()]:
-        cause = f"it already holds {', '.join(taken)}. Name another folder: nothing is overwritten."
+        cause = f"it already holds {', '.join(taken)}. Name another: nothing is overwritten."
         raise FlowError(cause, folder, code="exists")
     if folder.exists() and not folder.is_dir():
         raise FlowError("this is a file. Name a folder.", folder, code="exists")

@@ -1,194 +1,340 @@
-"""Finding the place in a request that each column is named for."""
+"""Finding the place in a request that each column is named for, where that leaves no doubt."""
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import NamedTuple
 
 from orchestrate.connectors.soap.schema import SchemaNode
+from orchestrate.connectors.soap.wsdl import BOOLEANS
 from orchestrate.connectors.workday.conventions import NAMESPACE
-from orchestrate.connectors.workday.references import is_for_updates, stem, type_attribute
+from orchestrate.connectors.workday.references import id_of, is_for_updates, stem, type_attribute
+from orchestrate.mapping.cells import EMPTY, kind_of
+from orchestrate.mapping.outline import path_of, shallowest_first
 from orchestrate.scaffold import workday
 from orchestrate.scaffold.profile import Column
-from orchestrate.scaffold.words import FILLERS, UNUSUAL, VAGUE, spellings, squashed, words
+from orchestrate.scaffold.words import (
+    ARRANGING,
+    FILLERS,
+    GENERAL,
+    IDENTIFIERS,
+    UNUSUAL,
+    VAGUE,
+    meaning,
+    spellings,
+    squashed,
+)
 
 SEARCHED_NODES = 20_000
+CANDIDATES = 3
 SAME_NAME, LIKE_NAME, ID_TYPE = range(3)
+
+
+class Spot(NamedTuple):
+    """An element, attribute or reference, in one occurrence of each element that repeats around it."""
+
+    node: SchemaNode
+    numbers: tuple[tuple[SchemaNode, int], ...] = ()  # Those past the first.
+
+    @property
+    def path(self) -> str:
+        return path_of(self.node, dict(self.numbers))
+
+    def at(self, node: SchemaNode) -> Spot:
+        """Another node, in the same occurrences."""
+        return Spot(node, tuple(pair for pair in self.numbers if pair[0].holds(node)))
+
+    def numbered(self, node: SchemaNode, number: int) -> Spot:
+        return Spot(self.node, (*self.numbers, (node, number))) if number > 1 else self
 
 
 class _Cost(NamedTuple):
     """How poorly a column fits a place. The lowest wins."""
 
-    likeness: int
+    is_elsewhere: bool  # In an optional part about something that the column does not name.
     is_unusual: bool
+    is_opening: bool
+    likeness: int
     opened: int  # Optional elements around it that no other column needs.
     is_optional: bool
-    depth: int
 
 
-def where(node: SchemaNode) -> str:
-    """Name a node by the end of its path. A reference stands for its ID."""
-    path = node.path[:-1] if type_attribute(node) else node.path
-    names = [f"@{part.name}" if part.kind == "attribute" else part.name for part in path[1:] or path]
+def shortened(path: str) -> str:
+    names = path.split("/")
     return "/".join(names if len(names) < 4 else ["...", *names[-3:]])
 
 
 class Matching:
     """Gives each column at most one place, starting with the least doubtful."""
 
-    def __init__(self, root: SchemaNode, columns: list[Column], records: int) -> None:
-        self.placed: dict[SchemaNode, Column] = {}
+    def __init__(
+        self, root: SchemaNode, columns: list[Column], records: int, known: Mapping[tuple[str, ...], str]
+    ) -> None:
+        """`known` gives the paths of some columns and parts, each by the names that lead to it."""
+        self.placed: dict[Spot, Column] = {}
+        self.parts: dict[tuple[str, ...], SchemaNode] = {}  # The element that repeats for each.
+        self.row_lists: list[SchemaNode] = []  # Those that repeat for each of a record's own rows.
         self.unplaced: dict[str, str] = {}  # The reason, by the column's label.
+        self.usages: dict[Spot, str] = {}  # Of a contact, where a column's name tells it.
         self.essential = list(_essential(root))
-        self._records, self._used = records, set(self.essential)
-        self._columns = [column for column in columns if not column.repeats]
+        self._root, self._records, self._used = root, records, set(self.essential)
+        self._qualifiers: dict[SchemaNode, list[str]] = {}
+        self._nodes = list(islice(shallowest_first(root), SEARCHED_NODES))
+        labelled = ((node, workday.label_of(node)) for node in self._nodes if _takes_a_value(node))
+        self.labels = {node: label for node, label in labelled if label}
+        by_path = {path_of(node): node for node in reversed(self._nodes)} if known else {}
+        self._known = {names: by_path[path] for names, path in known.items() if path in by_path}
+        for part in dict.fromkeys(c.part[:end] for c in columns for end in range(1, len(c.part) + 1)):
+            if element := self._known.get(part) or self._element_for(part):
+                self.parts[part] = element
+        fits = []
         for column in columns:
-            if column.repeats:
-                self.unplaced[column.label] = "it repeats inside a record, so it needs an {{#each}}"
-        self.slots = [node for node in islice(_shallowest_first(root), SEARCHED_NODES) if _is_slot(node)]
-        fits = [(column, self._fits(column)) for column in self._columns]
-        for column, places in sorted(fits, key=lambda fit: _doubtfulness(*fit)):
-            if reason := self._place(column, places):
+            if node := self._known.get((*column.part, column.names[-1])):
+                self._take(Spot(node), column)
+            elif column.repeats and not column.part:
+                self.unplaced[column.label] = 'it repeats inside a record. Name its list under "For each"'
+            elif column.part and column.part not in self.parts:
+                self.unplaced[column.label] = f'no element is known for the part "{column.part[-1]}"'
+            else:
+                fits.append((column, *self._fits(column)))
+        for column, places, qualifier in sorted(fits, key=lambda fit: _doubtfulness(*fit[:2])):
+            if reason := self._place(column, places, qualifier):
                 self.unplaced[column.label] = reason
 
     def second_use(self, node: SchemaNode) -> Column | None:
         """Find a column to use again for a required place, as one country serves a name and an address."""
-        specific = (column for column in self._columns if not _is_vague(column))
-        return next((c for c in specific if _likeness(c, node) in (SAME_NAME, LIKE_NAME)), None)
+        wanted = "Country_Reference" if node.name == "Country_ISO_Code" else node.name
+        alike = (column for spot, column in self.placed.items() if spot.node.name == wanted)
+        return next((c for c in alike if not c.part and meaning(_name(c)) == meaning(stem(wanted))), None)
 
-    def _fits(self, column: Column) -> dict[SchemaNode, int]:
-        found = {slot: likeness for slot in self.slots if (likeness := _likeness(column, slot)) is not None}
-        if not _is_vague(column):
-            return found
-        return {
-            s: like for s, like in found.items() if like == SAME_NAME or not _opened(s, set(self.essential))
-        }
+    def _element_for(self, part: tuple[str, ...]) -> SchemaNode | None:
+        around = self.parts.get(part[:-1]) if part[:-1] else self._root
+        name = set(meaning(part[-1].rpartition(": ")[2])) - FILLERS
+        costs = {}
+        for node in self._nodes if around and name else ():
+            own = set(meaning(node.name)) - FILLERS - {"information", "replacement"}
+            is_free = node.repeats and around and around.holds(node) and node not in self.parts.values()
+            if is_free and node is not around and name <= own and own - name <= _context(node):
+                cost = self._cost(node, SAME_NAME if own == name else LIKE_NAME, name)
+                costs[node] = cost._replace(is_opening=False, opened=0), len(node.path)
+        best, *others = sorted(costs, key=costs.__getitem__) or [self._root]
+        is_sure = best in costs and not any(costs[best] == costs[other] for other in others)
+        return best if is_sure and not (others and costs[best][0].is_elsewhere) else None
 
-    def _place(self, column: Column, places: dict[SchemaNode, int]) -> str | None:
+    def _fits(self, column: Column) -> tuple[dict[SchemaNode, int], str]:
+        """Give the places that a column's name fits, and any word of it that says how a contact is used."""
+        around = self.parts.get(column.part, self._root)
+        elements = [node for part, node in self.parts.items() if part[:-1] == column.part]
+        slots = [n for n in self.labels if around.holds(n) and not any(e.holds(n) for e in elements)]
+        if area := [n for n in slots if any(squashed(s.name) == squashed(column.area) for s in n.path)]:
+            slots = area
+        if len(slots) == 1 and slots[0] is around:
+            return {around: SAME_NAME}, ""
+
+        def named(name: str, nodes: list[SchemaNode]) -> dict[SchemaNode, int]:
+            found = ((node, _likeness(name, node, self.labels[node])) for node in nodes)
+            return {node: like for node, like in found if like is not None and _could_hold(node, column)}
+
+        places = named(column.label, slots) if len(column.names) > 1 and not column.part else {}
+        places, said = places or named(_name(column), slots), meaning(_name(column))
+        qualifier = next((word for word in said if word in workday.USAGES), "")
+        if qualifier and not places:
+            usages = ("", workday.USAGES[qualifier] or workday.stated_usage(around))
+            contacts = [n for n in slots if workday.contact_around(n) and workday.stated_usage(n) in usages]
+            rest = " ".join(word for word in said if word != qualifier) or "phone" * (qualifier == "mobile")
+            return named(rest, contacts), qualifier
+        return places, ""
+
+    def _place(self, column: Column, places: dict[SchemaNode, int], qualifier: str) -> str | None:
         """Place a column, or give the reason why it has no place."""
-        costs = {slot: self._cost(slot, likeness) for slot, likeness in places.items()}
-        ranked = sorted(costs, key=costs.__getitem__)
-        if not ranked:
-            return "nothing in the request has such a name"
-        free = [slot for slot in ranked if not self._rival(slot, column, costs[slot])]
-        if rival := self._rival(ranked[0], column, costs[ranked[0]]):
-            free = [slot for slot in free if not (costs[slot].opened or costs[slot].is_unusual)]
-            if not free:
-                return f'"{rival.label}" has taken {where(ranked[0])} or its alternative'
-        best = free[0]
-        equals = [s for s in free if costs[s] == costs[best] and _holder(s) is not _holder(best)]
-        if _is_vague(column) and costs[best].opened:
-            return "its name is too general to tell where it belongs"
-        if equals:
-            return f"it could be {' or '.join(map(where, [best, *equals[:2]]))}; name it more fully"
-        if best in self.placed:
-            best = next(member for member in best.holder.twin().members if member.name == best.name)
-        self.placed[best] = column
-        self._used.update(best.ancestors)
+        said = {*meaning(_name(column) if column.part else column.label), *meaning(column.area)}
+        within = self.parts.get(column.part)
+        costs = {node: self._cost(node, likeness, said, within) for node, likeness in places.items()}
+        if not (ranked := sorted(costs, key=lambda node: (costs[node], len(node.path)))):
+            return _could_be(self._nearest(column)) or "nothing in the request has such a name"
+        best, *others = ranked
+        cost = costs[best]
+        has_a_namesake = any(costs[other].likeness <= cost.likeness for other in others)
+        is_a_guess = cost.is_elsewhere and (has_a_namesake or not self._is_distinctive(column, best, cost))
+        is_too_general = _is_vague(column) and cost.is_opening and not (column.part or column.area)
+        if is_a_guess or is_too_general or any(costs[o] == cost and not _is_above(best, o) for o in others):
+            return _could_be(list(dict.fromkeys([*ranked[:2], *self._nearest(column)])))
+        spot = self._occurrence(best, column, qualifier, cost.likeness)
+        if rival := self._rival(spot, column):
+            return f'"{rival.label}" has taken {spot.path} or its alternative'
+        self._take(spot, column)
         return None
 
-    def _cost(self, slot: SchemaNode, likeness: int) -> _Cost:
-        is_unusual = any(not UNUSUAL.isdisjoint(words(node.name)) for node in slot.path)
-        opened = _opened(slot, self._used)
-        return _Cost(likeness, is_unusual, opened, not _subject(slot).required, len(_subject(slot).path))
+    def _is_distinctive(self, column: Column, node: SchemaNode, cost: _Cost) -> bool:
+        """Whether a name is enough to bring in a part about something else, such as another process."""
+        said = set(meaning(_name(column)))
+        starts_something = any(
+            re.match("(Create|Request|Add|Review)_.*Process", step.name) for step in node.path[1:-1]
+        )
+        alike = (n for n, label in self.labels.items() if len(said.intersection(meaning(label)) - VAGUE) > 1)
+        is_near_home = any(not self._cost(other, LIKE_NAME, said).is_elsewhere for other in alike)
+        return not (said <= GENERAL or cost.likeness == ID_TYPE or starts_something or is_near_home)
 
-    def _rival(self, slot: SchemaNode, column: Column, cost: _Cost) -> Column | None:
+    def _take(self, spot: Spot, column: Column) -> None:
+        self.placed[spot] = column
+        self._used.update(spot.node.ancestors)
+
+    def _occurrence(self, node: SchemaNode, column: Column, qualifier: str, likeness: int) -> Spot:
+        """Number a second contact, a second line of an address, or a further worktag."""
+        spot = Spot(node)
+        if (contact := workday.contact_around(node)) and not column.part:
+            kinds = self._qualifiers.setdefault(contact, [])
+            kinds += [qualifier] * (qualifier not in kinds)
+            spot = spot.numbered(contact, kinds.index(qualifier) + 1)
+            self.usages[spot.at(contact)] = workday.USAGES.get(qualifier, "")
+        if (
+            node.repeats
+            and (last := meaning(_name(column))[-1]).isdecimal()
+            and last not in meaning(node.name)
+        ):
+            return spot.numbered(node, int(last))
+        taken = sum(other.node is node for other in self.placed)
+        return spot.numbered(node, taken + 1) if node.repeats and likeness == ID_TYPE else spot
+
+    def _cost(
+        self, node: SchemaNode, likeness: int, said: set[str], within: SchemaNode | None = None
+    ) -> _Cost:
+        around = [step for step in node.path[:-1] if not (within and step.holds(within))]
+        optional = [step for step in around if not step.required and step not in self.essential]
+        topics = ARRANGING | UNUSUAL | said | set(meaning(self._root.name))
+        opened = sum(step not in self._used and not workday.is_required(step) for step in optional)
+        return _Cost(
+            any(
+                not (topics.issuperset(meaning(step.name)) or self._is_of_the_subject(step))
+                for step in optional
+            ),
+            any(UNUSUAL.intersection(meaning(step.name)) - said for step in (*around, node)),
+            opened > 0 or bool(optional and node.kind == "attribute"),
+            likeness,
+            opened,
+            not (node.required or workday.is_required(node)),
+        )
+
+    def _is_of_the_subject(self, node: SchemaNode) -> bool:
+        """Whether it is a section of the request's own data, as Position_Restrictions is of a position's."""
+        is_a_section = node.holder in self.essential and not (node.repeats or node.name.endswith("Process"))
+        return is_a_section and meaning(node.name)[0] in meaning(self._root.name)
+
+    def _rival(self, spot: Spot, column: Column) -> Column | None:
         """Find the column that has taken this place, or a branch of the same choice that excludes it."""
-        if slot in self.placed and not (cost.likeness == ID_TYPE and _subject(slot).repeats):
-            return self.placed[slot]
+        if spot in self.placed:
+            return self.placed[spot]
         for other, rival in self.placed.items():
-            shared = [node for node in slot.ancestors if node in other.ancestors][-1]
-            if shared.kind == "choice" and shared.most == 1 and column.filled + rival.filled > self._records:
+            shared = [node for node in spot.node.ancestors if node in other.node.ancestors][-1]
+            is_either = shared.kind == "choice" and shared.most == 1 and other.node is not spot.node
+            if is_either and not column.part and column.filled + rival.filled > self._records:
                 return rival
         return None
+
+    def _nearest(self, column: Column) -> list[SchemaNode]:
+        """The places that share most of a column's words."""
+        said, shares = set(meaning(_name(column))) - FILLERS - IDENTIFIERS, {}
+        for node, label in self.labels.items():
+            own = set(meaning(label)) - FILLERS
+            near = own | set(meaning(node.holder.name)) - FILLERS
+            if (said & near) - VAGUE and _could_hold(node, column) and (said & own or node.base == "decimal"):
+                shares[node] = len(said & near) + len(said & own) / len(said | own)
+        return sorted(shares, key=lambda node: -shares[node])
+
+
+def _could_be(nodes: list[SchemaNode]) -> str:
+    return "it could be " + " or ".join(map(path_of, nodes[:CANDIDATES])) if nodes else ""
 
 
 def _essential(node: SchemaNode) -> Iterator[SchemaNode]:
     """Give the elements that every request has."""
     yield node
-    blocks = [child for child in node.elements if child.base is None and not _is_reference(child)]
-    is_only = len(blocks) == 1 and (node.parent is None or all(e.base is None for e in node.elements))
-    for block in blocks:
-        is_required = all(n.required and n.kind != "choice" for n in _down_to(block, node))
-        if (is_only or is_required) and not block.is_recursive:
+    blocks = [child for child in node.elements if child.base is None and not id_of(child)]
+    data = [block for block in blocks if block.name != "Business_Process_Parameters"]
+    is_only = len(data) == 1 and (node.parent is None or all(e.base is None for e in node.elements))
+    for block in data:
+        below = (*block.ancestors[len(node.ancestors) + 1 :], block)
+        if (is_only or all(n.required and n.kind != "choice" for n in below)) and not block.is_recursive:
             yield from _essential(block)
 
 
-def _down_to(node: SchemaNode, top: SchemaNode) -> tuple[SchemaNode, ...]:
-    return (*node.ancestors[len(top.ancestors) + 1 :], node)
+def _takes_a_value(node: SchemaNode) -> bool:
+    return node.fixed is None and not type_attribute(node) and (node.base is not None or bool(id_of(node)))
 
 
-def _shallowest_first(root: SchemaNode) -> Iterator[SchemaNode]:
-    waiting = deque([root])
-    while waiting:
-        yield (node := waiting.popleft())
-        waiting.extend(member for member in node.members if not member.is_recursive)
-
-
-def _is_slot(node: SchemaNode) -> bool:
-    return bool(node.label) and node.fixed is None
-
-
-def _is_reference(node: SchemaNode) -> bool:
-    return any(map(type_attribute, node.elements))
-
-
-def _subject(slot: SchemaNode) -> SchemaNode:
-    return slot.holder if type_attribute(slot) else slot
-
-
-def _holder(slot: SchemaNode) -> SchemaNode:
-    return _subject(slot).holder
-
-
-def _opened(slot: SchemaNode, used: set[SchemaNode]) -> int:
-    return sum(not node.required and node not in used for node in _subject(slot).path[:-1])
-
-
-def _doubtfulness(column: Column, places: dict[SchemaNode, int]) -> tuple[bool, int, int]:
-    return _is_vague(column), -len(words(column.label)), len(places)
+def _name(column: Column) -> str:
+    """A column's own name, without the area that tells it from a namesake."""
+    return column.names[-1].rpartition(": ")[2] if column.area else column.names[-1]
 
 
 def _is_vague(column: Column) -> bool:
-    return len(column.names) == 1 and squashed(column.label) in VAGUE
+    return len(column.names) == 1 and set(meaning(column.label)) <= VAGUE
 
 
-def _likeness(column: Column, slot: SchemaNode) -> int | None:
-    name = column.names[-1]
-    if is_for_updates(slot):
-        return SAME_NAME if squashed(slot.label) in map(squashed, column.names) else None
-    is_reference = type_attribute(slot) is not None
-    holder = stem(_holder(slot).name)
-    is_to_another = is_reference and len(slot.path) == 4 and stem(slot.label) != holder
-    if is_to_another and squashed(name) == f"{squashed(holder)}id":
+def _doubtfulness(column: Column, places: dict[SchemaNode, int]) -> tuple[bool, bool, int]:
+    return _is_vague(column), set(meaning(column.label)) <= GENERAL, len(places)
+
+
+def _is_above(node: SchemaNode, other: SchemaNode) -> bool:
+    """Whether the two are alike but for their depth, as a journal's memo and that of its lines."""
+    return len(node.path) < len(other.path) and bool(id_of(node)) == bool(id_of(other))
+
+
+def _could_hold(node: SchemaNode, column: Column) -> bool:
+    """Whether most of a column's values are of the kind that a place takes."""
+    sample = [value.strip().lower() for value in column.sample if value.strip() != EMPTY]
+    if node.base == "boolean":
+        fitting = sum(value in BOOLEANS for value in sample)
+    elif kind_of(node.base or ""):
+        pattern = (
+            r"\W*\d[\d\W]*\w{0,3}" if kind_of(node.base or "") == "Number" else r".*\d.*[-/. ].*\d.*|\d{8}"
+        )
+        fitting = sum(bool(re.fullmatch(pattern, value)) for value in sample)
+    else:
+        return True
+    return 2 * fitting >= len(sample)
+
+
+def _context(node: SchemaNode) -> set[str]:
+    return {word for step in node.path[:-1] for word in meaning(step.name)} - {"request"}
+
+
+def _likeness(name: str, node: SchemaNode, label: str) -> int | None:
+    said, inner = squashed(name), id_of(node)
+    if inner and is_for_updates(inner):
+        return SAME_NAME if said == squashed(label) else None
+    subject, holder = squashed(stem(label).removesuffix("_Assignments")), squashed(stem(node.holder.name))
+    if inner and len(node.path) == 3 and said == f"{holder}id" != f"{subject}id":
         return None  # "Position Budget ID" is the budget's own, and not that of its Position_Reference.
-    own = {
-        squashed(slot.label),
-        squashed(stem(slot.label)) if is_reference else "",
-        squashed(slot.label.removesuffix("_Data")),
-    }
-    is_everywhere = slot.namespace == NAMESPACE and slot.label == "ID"
-    if len(column.names) > 1 and _reads_as(column.label, slot):
+    own = {squashed(label), squashed(label.removesuffix("_Data"))}
+    own |= {subject, f"{subject}id", f"{subject}code"} if inner else set()
+    is_everywhere = node.namespace == NAMESPACE and label == "ID"
+    if not is_everywhere and not own.isdisjoint(map(squashed, spellings(name))):
         return SAME_NAME
-    if not is_everywhere and not own.isdisjoint(filter(None, map(squashed, spellings(name)))):
-        return SAME_NAME if len(column.names) == 1 else LIKE_NAME
-    if any(_reads_as(spelling, slot) for spelling in spellings(name)):
+    if any(_reads_as(spelling, node, label) for spelling in spellings(name)):
         return LIKE_NAME
     # An optional Referred_by_Worker_Reference takes an Employee_ID too, but is not what that column means.
-    is_open = is_reference and (_subject(slot).required or "worktag" in slot.label.lower())
-    return ID_TYPE if is_open and not _is_vague(column) and workday.id_type_named(slot, name) else None
+    is_open = inner and (
+        node.required or re.match("Work(er|tags?)_Reference|(Person|Employee)_Reference", label)
+    )
+    return (
+        ID_TYPE if is_open and not set(meaning(name)) <= VAGUE and workday.id_type_named(node, name) else None
+    )
 
 
-def _reads_as(name: str, slot: SchemaNode) -> bool:
+def _reads_as(name: str, node: SchemaNode, label: str) -> bool:
     """Whether the two names differ only in words that the elements around the place already say."""
-    theirs, ours = set(words(name)), set(words(slot.label))
+    theirs, ours = set(meaning(name)), set(meaning(label))
+    if "id" in ours and ours.isdisjoint(theirs & IDENTIFIERS) and "number" in theirs:
+        theirs = theirs - {"number"} | {"id"}
     if not (shared := theirs & ours):
         return False
-    around = _subject(slot).path[:-1]
-    context = {word for node in around for word in words(node.name)} - {"request"}
-    if shared <= FILLERS and not theirs <= ours:
-        context = set(words(_holder(slot).name))
-    extra = {"code", "id"} if type_attribute(slot) and not shared <= FILLERS else set()
-    return theirs <= ours | context | extra and ours <= theirs | context | FILLERS
+    context, is_weak = _context(node), shared <= FILLERS | IDENTIFIERS
+    if ours <= VAGUE or (is_weak and not theirs <= ours):  # Then only what is nearest says what it is.
+        nearest = node.holder, workday.contact_around(node) or node.holder
+        context = {word for step in nearest for word in meaning(step.name)} | context & {"usage"}
+    extra = {"code", "id"} if id_of(node) and not is_weak else set()
+    unsaid = FILLERS | {"is", "number"} | ({"position"} if len(shared) > 1 else set())
+    return theirs <= ours | context | extra and ours <= theirs | context | unsaid

@@ -49,10 +49,28 @@ class Column(NamedTuple):
     filled: int  # Records in which it is not blank.
     repeats: bool  # Within one record, so that the accessor gives a list.
     sample: list[str]  # Its first values that are not blank.
+    part: tuple[str, ...] = ()  # In a nested table: the repeated parts that it is in.
+    area: str = ""  # These two are from an EIB workbook's head.
+    id_type: str = ""
+    differs: bool = False  # Between the rows of one record.
 
     @property
     def label(self) -> str:
         return ".".join(self.names)
+
+    @property
+    def own_accessor(self) -> str:
+        """What reads it from the record or the part's row that holds it."""
+        return _member(self.names[-1])
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether its name alone finds it."""
+        return bool(self.part) or self.accessor == self.own_accessor
+
+    @property
+    def is_a_link(self) -> bool:
+        return self.names[-1].rstrip("* ").casefold() in ("spreadsheet key", "row id")
 
 
 @dataclass(eq=False)
@@ -62,6 +80,7 @@ class _FoundField:
     needs_path: bool = False  # Its name alone does not find it.
     is_leaf: bool = False
     repeats: bool = False
+    is_a_part: bool = False
     filled: int = 0
     last_parent: int = 0
     sample: list[str] = field(default_factory=list)
@@ -84,7 +103,7 @@ class FieldCounter:
         self.records += 1
         self._filled = set()
         if isinstance(record, Row):
-            self._row(record)
+            self._row(record, self._root)
         elif isinstance(record, Document) and record.format == "xml":
             self._language = "XPath"
             self._xml(record)
@@ -114,10 +133,21 @@ class FieldCounter:
             if len(seen.sample) < SAMPLED_VALUES:
                 seen.sample.append(text[:_SAMPLED_LENGTH])
 
-    def _row(self, row: Row) -> None:
+    def _row(self, row: Row, parent: _FoundField) -> None:
+        """A nested record's columns go by name, since it lacks any that differs between its rows."""
         for at, cell in enumerate(row.cells):
-            seen = self._root.children.get(at) or self._new(self._root, at, _column_name(row.header, at))
-            self._leaf(seen, _text(cell))
+            key = row.header.names[at] if type(row) is not Row else at
+            if key not in parent.children:  # A header is its own limit.
+                parent.children[key] = _FoundField(_column_name(row.header, at))
+            seen = parent.children[key]
+            if (isinstance(cell, list) and type(row) is not Row) or (
+                parent.is_a_part and isinstance(cell, list)
+            ):
+                seen.is_a_part = seen.repeats = True
+                for inner in cell:
+                    self._row(inner, seen)
+            else:
+                self._leaf(seen, _text(cell))
 
     def _value(self, value: Any, seen: _FoundField) -> None:
         if isinstance(value, dict):
@@ -177,7 +207,9 @@ class FieldCounter:
         if seen.is_leaf and (seen.filled or not seen.children):
             repeats = any(part.repeats for part in path)
             names = tuple(part.name for part in path if part.name)
-            yield Column(names or ("item",), self._accessor(path, repeats), seen.filled, repeats, seen.sample)
+            parts = tuple(part.name for part in path if part.is_a_part)
+            accessor = "[0]".join(map(_member, names)) if parts else self._accessor(path, repeats)
+            yield Column(names or ("item",), accessor, seen.filled, repeats, seen.sample, parts)
         names_here = [child.name for child in seen.children.values()]
         for child in seen.children.values():
             child.needs_path |= self._language == "XPath" and (
@@ -189,7 +221,7 @@ class FieldCounter:
         if self._language == "XPath" and not path:
             return '.stringAtXPath(".")'
         if not repeats and not any(part.needs_path for part in path):
-            return "".join(f".{p.name}" if _is_plain(p.name) else f"[{literal(p.name)}]" for p in path)
+            return "".join(_member(part.name) for part in path)
         steps = [part.step for part in path]
         written = "/".join(steps) if self._language == "XPath" else "".join(["$", *steps])
         method = "stringsAt" if repeats else "stringAt"
@@ -211,6 +243,10 @@ def _text(value: Any) -> str:
 
 def _is_plain(name: str) -> bool:
     return bool(re.fullmatch(r"[^\W\d_]\w*", name)) and name not in RECORD_CONVERSIONS
+
+
+def _member(name: str) -> str:
+    return f".{name}" if _is_plain(name) else f"[{literal(name)}]"
 
 
 def literal(text: str) -> str:
@@ -282,11 +318,16 @@ def profile_of(source: Source) -> Profile:
         source.layout,
         counter.records,
         invalid,
-        counter.columns(),
+        [_as_its_head_says(column, source.layout) for column in counter.columns()],
         counter.namespaces,
         warnings,
         sheets=source.sheets,
     )
+
+
+def _as_its_head_says(column: Column, layout: Layout) -> Column:
+    path = "/".join(column.names)
+    return column._replace(area=layout.areas.get(path, ""), id_type=layout.id_types.get(path, ""))
 
 
 def inspect(document: Document, items: str | None) -> Profile:

@@ -8,12 +8,12 @@ from typing import Literal, NamedTuple
 
 from orchestrate.connectors.soap.schema import SchemaNode
 from orchestrate.connectors.workday.conventions import NAMESPACE
-from orchestrate.connectors.workday.references import stem, type_attribute
+from orchestrate.connectors.workday.references import id_of, stem
 from orchestrate.errors import FlowError
-from orchestrate.scaffold import workday
+from orchestrate.mapping.outline import imported
 from orchestrate.scaffold.matching import Matching
 from orchestrate.scaffold.profile import Column
-from orchestrate.scaffold.words import IDENTIFIERS, squashed, words
+from orchestrate.scaffold.words import IDENTIFIERS, meaning, squashed, words
 
 _LINES = ("line", "lines", "replacement")
 _ITEMS = ("item", "items", "row", "rows")  # The lines of a document, or just as well the records of a batch.
@@ -26,16 +26,19 @@ class RequestShape(NamedTuple):
 
 
 def shape_of(root: SchemaNode, matching: Matching, columns: list[Column]) -> RequestShape:
-    holding = Counter(node for slot in matching.placed for node in slot.path[1:] if _is_a_list(node, slot))
+    """Records that have parts of their own are never the lines of a document."""
+    nodes = [spot.node for spot, column in matching.placed.items() if not column.part]
+    holding = Counter(step for node in nodes for step in node.path[1:] if step.repeats and not id_of(step))
     lists = sorted(holding, key=lambda node: (-holding[node], len(node.path)))
-    if data := workday.imported(root):
-        return _import_shape(root, *data, lists, matching, columns)
-    everything = [node for node in lists if holding[node] == len(matching.placed)]
+    may_be_lines = [] if any(column.part for column in columns) else [n for n in lists if n.base is None]
+    if data := imported(root):
+        return _import_shape(root, *data, may_be_lines, matching, columns)
+    everything = [node for node in lists if holding[node] == len(nodes)]
     whole = next((node for node in everything if _is_the_batch(node)), None)
-    for lines in (node for node in lists if node.base is None):
+    for lines in may_be_lines:
         key, is_named = _key(lines.path[:-1], matching, columns), _is_named(lines, _LINES + _ITEMS)
-        may_be_lines = lines not in everything and lines.namespace != NAMESPACE
-        if key and (is_named or (may_be_lines and _is_shared(key))):
+        is_foreign = lines not in everything and lines.namespace != NAMESPACE
+        if key and (is_named or (is_foreign and _is_shared(key))):
             return RequestShape("lines", lines, key)
         if is_named and whole is None:
             raise _cannot_group(lines)
@@ -55,16 +58,12 @@ def _import_shape(
     key = _key([*matching.essential, data] if not is_document else data.path, matching, columns)
     if not is_document:
         return RequestShape("list", data, key)
-    inside = (node for node in lists if node.holder is data and node.base is None)
+    inside = (node for node in lists if node.holder is data)
     if (lines := next((node for node in inside if "attachment" not in words(node.name)), None)) is None:
         return RequestShape("single", root, key)
     if key is None:
         raise _cannot_group(lines)
     return RequestShape("lines", lines, key)
-
-
-def _is_a_list(node: SchemaNode, slot: SchemaNode) -> bool:
-    return node.repeats and not (type_attribute(slot) and node in slot.path[-2:])
 
 
 def _is_named(node: SchemaNode, names: tuple[str, ...]) -> bool:
@@ -88,15 +87,15 @@ def _is_the_batch(node: SchemaNode) -> bool:
 
 def _key(holders: Sequence[SchemaNode], matching: Matching, columns: list[Column]) -> Column | None:
     """The column that is the ID or number of one of these elements, whether or not it found a place."""
-    subjects = {word for holder in holders for word in words(holder.name)}
+    subjects = {word for holder in holders for word in meaning(holder.name)}
 
     def identifies(name: str) -> bool:
-        return not IDENTIFIERS.isdisjoint(words(name)) and set(words(name)) <= subjects | IDENTIFIERS
+        return not IDENTIFIERS.isdisjoint(meaning(name)) and set(meaning(name)) <= subjects | IDENTIFIERS
 
     placed = [
         column
-        for slot, column in matching.placed.items()
-        if slot.holder in holders and identifies(slot.label)
+        for spot, column in matching.placed.items()
+        if spot.node.holder in holders and identifies(spot.node.name) and column.filled and not column.part
     ]
     unplaced = [
         column
@@ -105,7 +104,8 @@ def _key(holders: Sequence[SchemaNode], matching: Matching, columns: list[Column
         and not column.repeats
         and (identifies(column.label) or squashed(column.label) in subjects - {"data", "request"})
     ]
-    return min(placed or unplaced, key=lambda column: "id" not in words(column.label), default=None)
+    ranked = (placed or unplaced) or [column for column in columns if column.is_a_link]
+    return min(ranked, key=lambda column: "id" not in words(column.label), default=None)
 
 
 def _cannot_group(lines: SchemaNode) -> FlowError:

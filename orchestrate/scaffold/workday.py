@@ -4,108 +4,117 @@ from __future__ import annotations
 
 import re
 
-from orchestrate.connectors.soap.envelopes import Member
 from orchestrate.connectors.soap.schema import SchemaNode
-from orchestrate.connectors.workday.conventions import DEFAULT_VERSION, NAMESPACE, WD, is_import
-from orchestrate.connectors.workday.references import stem, type_attribute
-from orchestrate.connectors.workday.shapes import import_data
-from orchestrate.scaffold.words import squashed
+from orchestrate.connectors.workday.conventions import NAMESPACE
+from orchestrate.connectors.workday.references import id_of, id_types, stem
+from orchestrate.scaffold.words import meaning, squashed
 
 ALPHA_2, ALPHA_3 = "ISO_3166-1_Alpha-2_Code", "ISO_3166-1_Alpha-3_Code"
+USAGE_TYPE = "Usage_Data/Type_Data/Type_Reference"
+USAGES = {"home": "HOME", "personal": "HOME", "work": "WORK", "mobile": "", "business": ""}
 
-_CONTACTS = ("Address_Data", "Phone_Data", "Email_Address_Data", "Instant_Messenger_Data", "Web_Address_Data")
 _REQUIRED = {
-    *(f"{contact}/Usage_Data" for contact in _CONTACTS),
     "Address_Data/Country_Reference",
     "Email_Address_Data/Email_Address",
     "Phone_Data/Country_ISO_Code",
     "Phone_Data/Phone_Number",
     "Phone_Data/Phone_Device_Type_Reference",
+    "Phone_Data/Country_Code_Reference",
+    "Ledger_Account_Reference/ID/parent_id",
 }
-_FIXED = {
+_USUAL = {
     "Usage_Data/Public": "false",
     "Usage_Data/Type_Data/Primary": "true",
-    "Usage_Data/Type_Data/Type_Reference/ID/type": "Communication_Usage_Type_ID",
-    "Address_Line_Data/Type": "ADDRESS_LINE_1",
     "Ledger_Account_Reference/ID/parent_type": "Account_Set_ID",
+}
+_QUESTIONS = {
+    "Auto_Complete": "Should the business process complete with no approvals or notifications? Write Y or N.",
+    "Submit": "Should it be submitted? Write Y, or N to save a draft.",
 }
 _USUAL_ID_TYPES = {"Company": "Company_Reference_ID", "Worker": "Employee_ID"}
 
 
-def adjust(node: SchemaNode) -> None:
-    if node.namespace != NAMESPACE or not node.name:
-        return
-    names = [part.name for part in node.path]
-    tails = {"/".join(names[-length:]) for length in range(2, 6)}
-    node.required |= bool(tails & _REQUIRED)
-    for tail in tails & _FIXED.keys():
-        node.required, node.fixed = True, _FIXED[tail]
-    if names[1:] == ["version"]:
-        node.required, node.fixed = True, _version(node)
-    if "Usage_Data/Type_Data/Type_Reference/ID" in tails:  # A supplier or a site has no home.
-        node.required = True
-        node.label, node.fixed = ("", "HOME") if "Personal_Data" in names else ("Usage_Type", None)
-    elif "Usage_Data" in names or _takes_no_data(node):
-        node.label = ""
-    elif "Ledger_Account_Reference/ID/parent_id" in tails:
-        node.required, node.label = True, "Account_Set"
-    elif node.name.startswith("parent_"):
-        node.label = ""
-    elif node.name == "ID" and names[-2].endswith("Reference"):
-        node.required, node.label = True, names[-2]
+def ends_with(node: SchemaNode, *endings: str) -> bool:
+    path = "".join(f"/{step.name}" for step in node.path)
+    return node.namespace == NAMESPACE and path.endswith(tuple(f"/{ending}" for ending in endings))
 
 
-def _takes_no_data(node: SchemaNode) -> bool:
-    if node.kind != "attribute":
+def is_required(node: SchemaNode) -> bool:
+    is_a_usage = node.name == "Usage_Data" and node.namespace == NAMESPACE
+    return is_a_usage or (bool(node.name) and ends_with(node, *_REQUIRED))
+
+
+def usual_value(node: SchemaNode) -> str | None:
+    return next((value for ending, value in _USUAL.items() if ends_with(node, ending)), None)
+
+
+def label_of(node: SchemaNode) -> str:
+    """What a column would be called to go here; empty if none may."""
+    if node.namespace != NAMESPACE:
+        return node.name
+    if ends_with(node, "Ledger_Account_Reference/ID/parent_id"):
+        return "Account_Set"
+    is_a_remark = node.holder.name == "Comment_Data" and node.name != "Comment"
+    if is_a_remark or is_only_returned(node) or node.name.startswith("parent_") or id_of(node.holder):
+        return ""
+    return "" if node.kind == "attribute" and node.name.lower() in ("type", "version") else node.name
+
+
+def is_only_returned(node: SchemaNode) -> bool:
+    if node.kind != "attribute" or node.namespace != NAMESPACE or node.required:
         return False
-    said = "".join(node.declaration.itertext())
-    return node.name.lower() in ("type", "descriptor") or "not used in inbound requests" in said
+    return node.name == "Descriptor" or "not used in inbound requests" in "".join(node.declaration.itertext())
 
 
-def imported(root: SchemaNode) -> tuple[SchemaNode, bool] | None:
-    """For an import, give the element that holds its data, and whether that is one document."""
-    members = [Member(node.name, node.repeats, node.base is not None) for node in root.elements]
-    if not is_import(f"{{{root.namespace}}}{root.name}") or (data := import_data(members)) is None:
-        return None
-    return next(node for node in root.elements if node.name == data.element), data.is_document
+def contact_around(node: SchemaNode) -> SchemaNode | None:
+    """The email, phone or address that a node is part of, which says how it is used."""
+    repeating = (step for step in reversed(node.path) if step.repeats and step.namespace == NAMESPACE)
+    return next((step for step in repeating if any(e.name == "Usage_Data" for e in step.elements)), None)
 
 
-def submit_in(root: SchemaNode) -> SchemaNode | None:
-    """Find the flag without which the document is saved as a draft."""
-    inside = (node for block in root.elements for node in block.elements)
-    return next((node for node in inside if (node.namespace, node.name) == (NAMESPACE, "Submit")), None)
+def stated_usage(node: SchemaNode) -> str:
+    """The usage of all contacts in a request such as Change_Work_Contact_Information's."""
+    found = re.search(r"(Home|Work)_Contact", node.path[0].name)
+    return found[1].upper() if found else ""
 
 
-def stands_in_for(given: SchemaNode, required: SchemaNode) -> bool:
-    """Whether one element makes another needless, as a dialling code does a phone's country."""
-    is_pair = (given.name, required.name) == ("International_Phone_Code", "Country_ISO_Code")
-    return is_pair and given.holder is required.holder
+def questions_in(block: SchemaNode) -> list[tuple[SchemaNode, str]]:
+    """The flags in an element that decide what becomes of a request, each with its question."""
+    settings = (e for e in block.elements if re.fullmatch("Business_(Sub_)?Process_Parameters", e.name))
+    flags = [flag for each in settings for flag in each.elements if flag.name == "Auto_Complete"]
+    flags += [flag for flag in block.elements if flag.name == "Submit" and len(block.path) <= 3]
+    return [(flag, _QUESTIONS[flag.name]) for flag in flags if flag.namespace == NAMESPACE]
 
 
-def _version(attribute: SchemaNode) -> str:
-    declared = attribute.declaration.getroottree().iterfind(f".//*[@name='version'][@{WD}fixed]")
-    return next((declaration.get(f"{WD}fixed", "") for declaration in declared), DEFAULT_VERSION)
-
-
-def id_type_named(node: SchemaNode, name: str) -> str | None:
+def id_type_named(reference: SchemaNode, name: str) -> str | None:
     """The kind of ID that a column's name spells, as "cost center" does Cost_Center_Reference_ID."""
-    attribute, wanted = type_attribute(node), squashed(name)
-    types = attribute.values if attribute else ()
-    return next((type for type in types if wanted in (squashed(type), squashed(stem(type)))), None)
+    wanted, kinds = squashed(name), id_types(reference)
+    exact = (kind for kind in kinds if squashed(kind) == wanted)
+    bare = re.sub("(id|code|number)$", "", wanted)
+    return next(exact, None) or next((kind for kind in kinds if squashed(_subject(kind)) == bare), None)
 
 
-def id_type(node: SchemaNode, name: str, sample: list[str]) -> str | None:
-    """The kind of ID that a column or an input holds; None if it could as well be another."""
-    attribute = type_attribute(node)
-    listed = [type for type in attribute.values if type != "WID"] if attribute else []
-    subject = stem(node.label)
+def _subject(kind: str) -> str:
+    return stem(kind.removesuffix("_Code")) if kind != "Currency_Numeric_Code" else kind
+
+
+def id_type(reference: SchemaNode, name: str, sample: list[str]) -> str | None:
+    """The kind of ID that a column holds; None if it could as well be another."""
+    listed, subject = [kind for kind in id_types(reference) if kind != "WID"], stem(reference.name)
     if sample and all(re.fullmatch(r"[0-9a-f]{32}", value) for value in sample):
         return "WID"
     takes_iso_codes = ALPHA_2 in listed if listed else "Region" not in subject
     if re.search("Country|Nationalit", subject) and takes_iso_codes:
         return ALPHA_3 if 2 * sum(len(value.strip()) == 3 for value in sample) > len(sample) else ALPHA_2
-    usual = [type for word, type in _USUAL_ID_TYPES.items() if word in subject]
-    if not listed:  # The sandbox's WSDLs list none.
-        return "WID" if attribute and attribute.values else [*usual, f"{subject}_ID"][0]
-    alike = [type for type in listed if subject.endswith(stem(type)) or type in usual or len(listed) == 1]
-    return id_type_named(node, name) or next(iter(alike), None)
+    usual = [kind for word, kind in _USUAL_ID_TYPES.items() if subject.endswith(word)]
+    if ends_with(reference, USAGE_TYPE) and not listed:
+        return "Communication_Usage_Type_ID"
+    if not listed:
+        return "WID" if id_types(reference) else [*usual, f"{subject}_ID"][0]
+    if named := id_type_named(reference, name) or (len(listed) == 1 and listed[0]):
+        return named
+    said = f" {' '.join(meaning(subject))}"
+    alike = [
+        kind for kind in listed if said.endswith(f" {' '.join(meaning(_subject(kind)))}") or kind in usual
+    ]
+    return max(alike, key=len, default=None)

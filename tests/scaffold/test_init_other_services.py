@@ -8,7 +8,7 @@ def test_a_list_is_folded_in_schema_order_across_namespaces_and_base_types(init,
     done = init("AddCustomers", rows)
     assert "add `results`" in done.stderr
     assert "default: 200" in (tmp_path / "load/flow.yaml").read_text()
-    assert planned("region=EU") == [
+    assert planned("Region=EU") == [
         "<ns1:AddCustomers><Region>EU</Region>"
         '<Customer ns2:tier="2"><ns2:Id>C1</ns2:Id><Name>Acme</Name><Active>true</Active>'
         "<Billing><ns2:City>Bonn</ns2:City></Billing></Customer>"
@@ -33,16 +33,33 @@ def test_lines_are_grouped_and_a_recursive_choice_takes_the_branch_that_ends(ini
     ]
 
 
-def test_each_column_that_is_not_sent_is_named_with_the_reason(init):
-    said = init("AddCustomer", "id,name,email,phone,city,shoe\nC1,Acme,a@example.com,555,Bonn,9\n").stdout
-    assert 'phone     "email" has taken Phone or its alternative' in said
-    assert "city      it could be Billing/City or Shipping/City" in said
-    assert "shoe      nothing in the request has such a name" in said
+def test_each_column_with_no_sure_place_is_an_open_row_with_its_candidates(init, answer):
+    init("AddCustomer", "id,name,email,phone,city,shoe\nC1,Acme,a@example.com,555,Bonn,9\n")
+    assert answer() == {
+        "phone": '"email" has taken Phone or its alternative.',
+        "city": "It could be Billing/City or Shipping/City.",
+        "shoe": "Nothing in the request has such a name.",
+    }
+
+
+def test_a_flow_always_has_a_key(init, tmp_path):
+    done = init("AddCustomers", "name,active\nAcme,Y\nAcme,Y\n")
+    assert (done.returncode, (tmp_path / "load").exists()) == (2, False)
+    assert "name some with --key" in done.stderr
+
+    done = init("AddCustomers", "name,email,active\nAcme,a,Y\nAcme,b,Y\n")
+    assert 'its key is "name" and "email"' in done.stderr
+    assert 'key: s"${item.name}/${item.email}"' in (tmp_path / "load/flow.yaml").read_text()
+
+
+def test_the_key_can_be_named(init, tmp_path):
+    init("AddCustomer", "id,name\nC1,Acme\n", "--key", "Name")
+    assert "key: item.name\n" in (tmp_path / "load/flow.yaml").read_text()
 
 
 def test_a_date_that_reads_two_ways_is_not_guessed(init, cli):
     done = init("AddCustomer", "id,name,joined\nC1,Acme,01/02/2027\n")
-    assert 'Add .toDate("d/M/yyyy") or .toDate("M/d/yyyy")' in done.stderr
+    assert 'ends in .toDate("d/M/yyyy") or .toDate("M/d/yyyy")' in done.stderr
     assert cli("plan", "load/flow.yaml", "--sandbox").returncode == 2
 
 

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from orchestrate.sandbox import Sandbox
@@ -16,7 +18,13 @@ JOURNALS = """
     J1;ACME;EUR;31.01.2027;2000;;1.234,50
     J2;ACME;USD;01.02.2027;2000;;5
 """
-JOURNAL_INPUTS = ("ledger_type=Actuals", "journal_source=Manual", "account_set=Standard")
+JOURNAL_ANSWERS = (
+    "Ledger_Type_Reference=Actuals",
+    "Journal_Source_Reference=Manual",
+    "Auto_Complete=Y",
+    "Submit=Y",
+    "parent_id=Standard",
+)
 
 
 def test_a_spreadsheet_loads_with_no_editing_and_its_reject_loads_once_corrected(init, cli, tmp_path):
@@ -36,7 +44,7 @@ def test_a_spreadsheet_loads_with_no_editing_and_its_reject_loads_once_corrected
 def test_an_empty_cell_leaves_out_its_element_and_what_only_it_needs(init, planned):
     init("Import_Applicant", "ID,SURNAME,Given_Name,E-mail,Country\nA1,Li,,,can\n", service="Recruiting")
     assert planned() == [
-        '<wd:Import_Applicant_Request wd:version="v45.0"><wd:Applicant><wd:Applicant_Data>'
+        "<wd:Import_Applicant_Request><wd:Applicant><wd:Applicant_Data>"
         "<wd:Applicant_ID>A1</wd:Applicant_ID><wd:Personal_Data><wd:Name_Data><wd:Legal_Name_Data>"
         '<wd:Name_Detail_Data><wd:Country_Reference><wd:ID wd:type="ISO_3166-1_Alpha-3_Code">CAN</wd:ID>'
         "</wd:Country_Reference><wd:Last_Name>Li</wd:Last_Name></wd:Name_Detail_Data></wd:Legal_Name_Data>"
@@ -53,7 +61,7 @@ def test_a_preferred_name_does_not_draw_the_legal_name_after_it(init):
     assert ["first", "name", ".../Legal_Name_Data/Name_Detail_Data/First_Name"] in lines
     assert ["surname", ".../Legal_Name_Data/Name_Detail_Data/Last_Name"] in lines
     assert sum(line[:1] == ["country"] for line in lines) == 3  # Both names, and the address.
-    assert lines[lines.index(["Not", "sent", "Because"]) + 1][0] == "status"
+    assert lines[lines.index(["Open", "row", "For", "To", "decide"]) + 1][1] == "status"
 
 
 def test_a_second_run_on_a_longer_file_sends_only_the_new_applicants(init, cli, write, monkeypatch):
@@ -79,7 +87,7 @@ def test_a_flow_that_may_update_leaves_delivered_keys_to_its_user(init, tmp_path
 @pytest.mark.parametrize(
     ("column", "cell", "start"),
     [
-        ("note", "", "<wd:Country_ISO_Code>US<"),
+        ("first name", "Al", "<wd:Country_ISO_Code>US<"),
         ("international phone code", "44", "<wd:International_Phone_Code>44<"),
     ],
 )
@@ -87,16 +95,16 @@ def test_a_phone_gets_its_dialling_code_or_else_the_country(init, planned, colum
     init(
         "Import_Applicant", f"id,surname,country,phone,{column}\nA1,Li,US,555,{cell}\n", service="Recruiting"
     )
-    [request] = planned("phone_device_type=Mobile")
+    [request] = planned("Phone_Device_Type_Reference=Mobile")
     assert f"<wd:Phone_Data>{start}" in request
     assert ">HOME<" in request
 
 
 def test_a_contact_that_is_not_a_persons_has_its_usage_asked_for(cli, write, planned):
-    write("r.wsdl", wsdl("Recruiting", "unused").replace(b"Personal_Data", b"Entity_Data"))
+    write("r.wsdl", wsdl("Recruiting", "unused").replace(b"Applicant_Data", b"Entity_Data"))
     write("a.csv", "id,email\nA1,al@example.com\n")
     cli("init", "--wsdl", "r.wsdl", "--operation", "Import_Applicant", "--data", "a.csv", "load")
-    [request] = planned("usage_type=BUSINESS")
+    [request] = planned("Type_Reference=BUSINESS")
     assert '<wd:ID wd:type="Communication_Usage_Type_ID">BUSINESS<' in request
 
 
@@ -107,7 +115,8 @@ def test_an_attribute_that_workday_ignores_takes_no_column(cli, write):
     write("r.wsdl", wsdl("Recruiting", "unused").decode().replace(plain, annotated))
     write("a.csv", "id,area code\nA1,415\n")
     done = cli("init", "--wsdl", "r.wsdl", "--operation", "Import_Applicant", "--data", "a.csv")
-    assert "area code  nothing in the request has such a name" in done.stdout
+    assert "@Area_Code" not in done.stdout
+    assert "has 1 open row" in done.stdout
 
 
 def test_a_repeated_id_stops_the_plan(init, cli):
@@ -135,7 +144,7 @@ def test_the_kinds_of_id_in_appinfo_send_each_worktag_column_to_a_reference_of_i
     )
     write("j.csv", "journal id,company,currency,date,debit,project,fund\nJ1,A,EUR,2027-01-31,1,P1,F1\n")
     cli("init", "--wsdl", "f.wsdl", "--operation", "Import_Accounting_Journal", "--data", "j.csv", "load")
-    [request] = planned(*JOURNAL_INPUTS[:2])
+    [request] = planned(*JOURNAL_ANSWERS[:4])
     assert (
         '<wd:Worktags_Reference><wd:ID wd:type="Project_ID">P1</wd:ID></wd:Worktags_Reference>'
         '<wd:Worktags_Reference><wd:ID wd:type="Fund_Reference_ID">F1</wd:ID></wd:Worktags_Reference>'
@@ -144,14 +153,13 @@ def test_the_kinds_of_id_in_appinfo_send_each_worktag_column_to_a_reference_of_i
 
 def test_journal_lines_go_one_journal_to_a_request(init, cli, planned):
     done = init("Import_Accounting_Journal", JOURNALS, service="Financial_Management")
-    assert "--input ledger_type=VALUE --input journal_source=VALUE --input account_set=VALUE" in done.stdout
-    first, _ = planned(*JOURNAL_INPUTS)
+    assert "has 5 open rows" in done.stdout
+    first, _ = planned(*JOURNAL_ANSWERS)
     assert "<wd:Accounting_Date>2027-01-31</" in first
     assert "<wd:Debit_Amount>1234.50</" in first
 
-    run = cli("run", "load/flow.yaml", "--sandbox", "--json", *(f"--input={pair}" for pair in JOURNAL_INPUTS))
-    batches = [(batch["key"], batch["count"], batch["outcome"]) for batch in run.loop["batches"]]
-    assert batches == [(["J1"], 2, "accepted"), (["J2"], 2, "accepted")]
+    run = cli("run", "load/flow.yaml", "--sandbox", "--json")
+    assert (first.count("<wd:Ledger_Account_Reference>"), run.loop["accepted"]) == (2, 2)
 
 
 @pytest.mark.parametrize(
@@ -171,8 +179,11 @@ def test_journal_lines_go_one_journal_to_a_request(init, cli, planned):
     ],
     ids=["applicants", "journals"],
 )
-def test_resuming_looks_up_what_a_lost_reply_left_unknown(init, cli, tmp_path, operation, rows, service):
+def test_resuming_looks_up_what_a_lost_reply_left_unknown(
+    init, cli, answer, tmp_path, operation, rows, service
+):
     init(operation, rows, service=service)
+    answer(*JOURNAL_ANSWERS * ("Journal" in operation))
     test = tmp_path / "load/flow.test.yaml"
     lost = "{name: lost, sandbox: {drop_every: 1}, answers: [resume: true], expect: {request_count: 2}}"
     test.write_text(f"{test.read_text().partition('tests:')[0]}tests: [{lost}]")
@@ -180,43 +191,70 @@ def test_resuming_looks_up_what_a_lost_reply_left_unknown(init, cli, tmp_path, o
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-@pytest.mark.parametrize(
-    ("operation", "rows", "service"),
-    [
-        ("Import_Applicant", "id,applicant reference,surname,country\nA2,A1,Li,US\n", "Recruiting"),
-        ("Import_Accounting_Journal", JOURNALS, "Financial_Management"),
-    ],
-    ids=["an update", "lines with no number"],
-)
-def test_no_lookup_is_set_where_it_could_not_tell(init, tmp_path, operation, rows, service):
-    init(operation, rows, service=service)
-    assert "\n    lookup:" not in (tmp_path / "load/send-batch.yaml").read_text()
+def test_no_lookup_is_set_for_an_update(init, tmp_path):
+    init("Import_Applicant", "id,applicant reference,surname,country\nA2,A1,Li,US\n", service="Recruiting")
+    assert "lookup:" not in (tmp_path / "load/send-batch.yaml").read_text()
 
 
-def test_a_file_whose_columns_mostly_find_no_place_is_called_not_ready(init):
-    done = init("Import_Applicant", "id,Vorname,Nachname,Land\nA1,Al,Li,DE\n", service="Recruiting")
-    assert "3 of 4 columns found no place, so this flow is not ready to load" in done.stderr
-    assert "Then set" not in done.stdout
+def test_a_flow_with_an_open_row_does_not_run(init, cli):
+    done = init("Import_Applicant", "id,Vorname\nA1,Al\n", service="Recruiting")
+    assert "The flow does not run yet" in done.stdout
+    assert "load for real" not in done.stdout
+    run = cli("run", "load/flow.yaml", "--sandbox")
+    assert run.returncode == 2
+    assert 'cell A4: this row is open. Give the column "Vorname" a path' in run.stderr
 
 
-def test_a_request_has_no_blank_lines(init, planned, tmp_path):
-    init("Import_Applicant", SAVED_BY_EXCEL, service="Recruiting")
-    planned()
-    (request,) = (tmp_path / "requests").rglob("*.xml")
-    assert all(map(str.strip, request.read_text("utf-8").splitlines()))
-
-
-def test_nothing_runs_until_the_required_values_are_given(init, cli):
+def test_the_business_process_parameters_and_the_required_values_are_asked_for(init, answer):
     init("Import_Accounting_Journal", JOURNALS, service="Financial_Management")
-    done = cli("run", "load/flow.yaml", "--sandbox")
-    assert done.returncode == 2
-    assert "--input ledger_type=" in done.stderr
+    assert "no approvals" in answer()["Auto_Complete"]
+    assert "N to save a draft" in answer()["Submit"]
+    assert answer(*JOURNAL_ANSWERS) == {}
 
 
-def test_lines_that_disagree_on_their_header_stop_the_plan(init, cli):
-    init("Import_Accounting_Journal", JOURNALS.replace("EUR", "GBP", 1), service="Financial_Management")
-    done = cli("plan", "load/flow.yaml", "--json", *(f"--input={pair}" for pair in JOURNAL_INPUTS))
-    assert [error["code"] for error in done.json["errors"]] == ["batch_disagrees"]
+NUMBERED = "journal;line;company;currency;date;account;debit;credit\n"
+ONCE = "Spreadsheet Key;journal id;company;currency;date;account;debit;credit\n"
+
+
+@pytest.mark.parametrize(
+    ("rows", "said"),
+    [
+        (JOURNALS.replace("EUR", "GBP", 1), "currency"),
+        (JOURNALS.replace(";;5", ";;4"), "debits 5, credits 4"),
+        (
+            NUMBERED + "J;1;A;EUR;2027-01-31;1;5;\nJ;2;A;USD;2027-01-31;2;;5",
+            '"currency" differs between lines',
+        ),
+        (NUMBERED + "J;1;A;EUR;2027-01-31;1;5;\nJ;2;A;EUR;2027-01-31;2;;4", "debits 5, credits 4"),
+    ],
+)
+def test_a_journal_whose_lines_disagree_or_do_not_balance_stops_the_plan(init, cli, answer, rows, said):
+    init("Import_Accounting_Journal", rows, service="Financial_Management")
+    answer(*JOURNAL_ANSWERS)
+    [error] = cli("plan", "load/flow.yaml", "--json").json["errors"]
+    assert said in error["message"]
+
+
+def test_a_header_that_is_given_once_makes_one_record_with_its_own_id_as_the_key(init, planned, tmp_path):
+    rows = ONCE + "1;J1;A;EUR;2027-01-31;1000;5;\n1;;;;;2000;;5\n"
+    init("Import_Accounting_Journal", rows, service="Financial_Management")
+    assert planned(*JOURNAL_ANSWERS)[0].count("<wd:Ledger_Account_Reference>") == 2
+    assert 'key: item["journal id"]' in (tmp_path / "load/flow.yaml").read_text()
+
+
+def test_a_home_and_a_work_email_are_two_emails_and_neither_is_an_id(init, planned):
+    init(
+        "Import_Applicant", "id,work email,home email\nA1,w@example.com,h@example.com\n", service="Recruiting"
+    )
+    found = re.findall(r"<wd:Email_Address>(\w).*?Usage_Type_ID.>(\w+)", planned()[0])
+    assert found == [("w", "WORK"), ("h", "HOME")]
+
+
+def test_rows_that_share_a_key_repeat_the_element_whose_column_differs(init, planned):
+    rows = "id,surname,country,email,email primary\nA1,Li,US,a@example.com,Y\nA1,,,b@example.com,N\n"
+    init("Import_Applicant", rows, "--nest-by", "id", service="Recruiting")
+    [request] = planned()
+    assert (request.count("<wd:Applicant>"), re.findall(r'Primary="(\w+)', request)) == (1, ["true", "false"])
 
 
 def test_a_group_column_that_no_two_lines_share_is_pointed_out(init):
@@ -253,16 +291,16 @@ def test_an_operation_that_cannot_load_is_refused(init, operation, said):
     ],
     ids=["list", "lines", "single"],
 )
-def test_the_flow_test_that_is_written_passes(init, cli, operation, rows, service):
+def test_the_flow_test_that_is_written_passes(init, cli, answer, operation, rows, service):
     init(operation, rows, service=service)
+    answer(*JOURNAL_ANSWERS * ("Journal" in operation))
     done = cli("test", "load")
     assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "2 tests, 0 failed.")
 
 
-def test_the_flow_test_fails_once_the_template_leaves_the_schema(init, cli, tmp_path):
-    init("Import_Applicant", SAVED_BY_EXCEL, service="Recruiting")
-    template = tmp_path / "load/record.xml"
-    template.write_text(template.read_text().replace("wd:Last_Name", "wd:Surname"))
+def test_the_flow_test_fails_once_a_record_does_not_fit(init, cli, write):
+    init("AddCustomer", "id,name\nC1,Acme\n")
+    write("data.csv", "id,name\nC1,\n")
     assert cli("test", "load").returncode == 1
 
 
@@ -276,10 +314,10 @@ def test_a_fetched_wsdl_is_kept_so_that_the_flow_outlives_its_server(cli, write)
 
 
 def test_no_file_is_written_if_one_would_be_overwritten(init, write, tmp_path):
-    mine = write("load/record.xml", "mine")
+    mine = write("load/mapping.csv", "mine")
     done = init("Import_Applicant", SAVED_BY_EXCEL, service="Recruiting")
     assert done.returncode == 2
-    assert "already holds record.xml" in done.stderr
+    assert "already holds mapping.csv" in done.stderr
     assert (list((tmp_path / "load").iterdir()), mine.read_text()) == ([mine], "mine")
 
 

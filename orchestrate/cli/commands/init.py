@@ -10,9 +10,11 @@ import click
 
 from orchestrate.cli.output import print_problems, say, table
 from orchestrate.cli.reading import ReadsAFile, document_from
+from orchestrate.errors import counted
 
 if TYPE_CHECKING:
     from orchestrate.scaffold.draft import Draft
+    from orchestrate.scaffold.rows import MappingRow
 
 _SHAPES = {
     "list": "Each record becomes one {record}, and a request holds a batch of them.",
@@ -29,9 +31,12 @@ _SHAPES = {
 @click.option("--operation", metavar="NAME", help="The operation that takes the records.")
 @click.option("--data", metavar="FILE", help="The records to load.")
 @click.option("--items", metavar="PATH", help="The records in FILE, by XPath or JSONPath. Found if evident.")
+@click.option(
+    "--key", metavar="COLUMN", multiple=True, help="What identifies a record. Repeat it for several."
+)
 @click.option("--sample", metavar="NAME", help="Instead: copy a sample, such as import-applicants.")
 def init(folder: str | None, sample: str | None, **options: Any) -> None:
-    """Write a flow, its child flow, its templates and a test into DIR. No file is ever overwritten.
+    """Write a flow, its child flow, a mapping table and a test into DIR. No file is ever overwritten.
 
     DIR is named after the operation or the sample, unless given.
 
@@ -39,7 +44,7 @@ def init(folder: str | None, sample: str | None, **options: Any) -> None:
     Example:
       orchestrate init --wsdl Recruiting.wsdl --operation Import_Applicant --data applicants.csv
     """
-    given = [name for name, value in options.items() if value not in (None, False)]
+    given = [name for name, value in options.items() if value not in (None, False, ())]
     lacking = [f"--{name}" for name in ("wsdl", "operation", "data") if name not in given]
     if sample is not None and given:
         raise click.UsageError(f"--sample goes alone. Remove --{given[0].replace('_', '-')}.")
@@ -63,7 +68,7 @@ def _copy_sample(name: str, folder: Path) -> None:
 
 
 def _scaffold(
-    named: str | None, wsdl: str, operation: str, data: str, items: str | None, **options: Any
+    named: str | None, wsdl: str, operation: str, data: str, items: str | None, key: list[str], **options: Any
 ) -> None:
     from orchestrate.scaffold.draft import Draft
     from orchestrate.scaffold.files import files_of, flow_name, write_new
@@ -71,7 +76,7 @@ def _scaffold(
 
     if (document := document_from(data, **options)).path is None:
         raise click.UsageError("give --data one of these files. The flow's input then takes them all.")
-    draft = Draft(load_wsdl(wsdl), operation, document, items)
+    draft = Draft(load_wsdl(wsdl), operation, document, items, key)
     folder = Path(named or flow_name(operation))
     write_new(folder, files := files_of(draft, wsdl, folder))
     say(f"Wrote {', '.join(files)} in {folder}.")
@@ -81,33 +86,38 @@ def _scaffold(
 
 
 def _print_places(draft: Draft) -> None:
-    from orchestrate.scaffold.matching import where
+    from orchestrate.scaffold.matching import shortened
 
-    (kind, record, key), markup = draft.shape, draft.markup
+    kind, record, key = draft.shape
     say(_SHAPES[kind].format(record=record.name, key=key and key.label) + "\n")
-    table(("Column", "Went to", "As"), draft.places())
-    if unplaced := draft.unplaced():
+    uses = sorted(draft.table.uses, key=lambda use: draft.columns.index(use[0]))
+    table(("Column", "Went to", "As"), ((c.label, shortened(row.path), row.id_type) for c, row in uses))
+    numbered = enumerate(draft.table.rows, 2)
+    if open_rows := [(str(number), _subject(row), row.notes) for number, row in numbered if row.is_open]:
         say()
-        table(("Not sent", "Because"), unplaced.items())
-    if markup.inputs:
-        say()
-        rows = [
-            (name, where(slot), markup.id_types.get(slot, slot.base)) for name, slot in markup.inputs.items()
-        ]
-        table(("Input to fill in", "Required for", "As"), rows)
+        table(("Open row", "For", "To decide"), open_rows)
+
+
+def _subject(row: MappingRow) -> str:
+    return row.column or row.expression or row.for_each or "/".join(row.path.split("/")[-2:])
 
 
 def _print_next(draft: Draft, folder: Path) -> None:
-    from orchestrate.sandbox.wsdl import services
-    from orchestrate.scaffold.files import FLOW
+    from orchestrate.scaffold.files import FLOW, TABLE
 
-    flow = shlex.quote(str(folder / FLOW)) + "".join(f" --input {name}=VALUE" for name in draft.markup.inputs)
-    say(f"\nNext:\n  orchestrate test {shlex.quote(str(folder))}")
+    flow = shlex.quote(str(folder / FLOW))
+    if count := sum(row.is_open for row in draft.table.rows):
+        say(f"\nThe flow does not run yet: {folder / TABLE} has {counted(count, 'open row')}.")
+        say("Replace each ? there. For a column that is not to be sent, write - as its path. Then:")
+        say(f"  orchestrate check {flow}")
+    else:
+        say("\nNext:")
+    say(f"  orchestrate test {shlex.quote(str(folder))}")
     say(f"  orchestrate plan {flow} --sandbox --out requests")
-    if draft.is_workday and any(draft.operation in offered for offered in services().values()):
+    if draft.is_workday:
         say(f"  orchestrate run {flow} --sandbox")
-    if draft.is_mostly_unplaced:
-        say("Do not load for real yet: most of the columns would be left out.")
-        return
-    variables = "WORKDAY_URL, WORKDAY_USERNAME and WORKDAY_PASSWORD" if draft.is_workday else "SERVICE_URL"
-    say(f"Then set {variables}, and load for real:\n  orchestrate run {flow}")
+    if not count:
+        variables = (
+            "WORKDAY_URL, WORKDAY_USERNAME and WORKDAY_PASSWORD" if draft.is_workday else "SERVICE_URL"
+        )
+        say(f"Then set {variables}, and load for real:\n  orchestrate run {flow}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -30,7 +30,6 @@ class SchemaNode:
     required: bool = True
     most: int = 1
     fixed: str | None = None
-    label: str = ""  # What a column would be called to go here; empty if none may.
     types: list[Element] = field(default_factory=list)  # Its type, then the types that this derives from.
     base: str | None = None  # The built-in type of its text, if it holds text.
 
@@ -85,22 +84,12 @@ class SchemaNode:
     def holds(self, other: SchemaNode) -> bool:
         return other is self or self in other.ancestors
 
-    def twin(self) -> SchemaNode:
-        """Add another occurrence of this element, right after it."""
-        assert self.parent is not None
-        twin = self.schema.node(self.declaration, self.parent)
-        twin.required = False
-        self.parent.children.insert(self.parent.children.index(self) + 1, twin)
-        return twin
-
 
 class Schema:
-    """Makes the nodes of a WSDL's schemas. `adjust` may add rules that they do not state."""
+    """Makes the nodes of a WSDL's schemas."""
 
-    def __init__(
-        self, schemas: Iterable[tuple[str, Element]], adjust: Callable[[SchemaNode], None] | None = None
-    ) -> None:
-        self._adjust, self._made = adjust, 0
+    def __init__(self, schemas: Iterable[tuple[str, Element]]) -> None:
+        self._made = 0
         self._namespaces = {schema: namespace for namespace, schema in schemas}
         self._definitions = {
             (_symbol_space(definition), namespace, definition.get("name")): definition
@@ -129,8 +118,6 @@ class Schema:
             node.fixed = use.get("fixed", declaration.get("fixed"))
         else:
             node.types = [declaration]
-        if self._adjust:
-            self._adjust(node)
         return node
 
     def children_of(self, node: SchemaNode) -> list[SchemaNode]:
@@ -176,7 +163,7 @@ class Schema:
             user, attribute = _derivation(type), "base"
         own = node.types[0] if node.types else None
         if own is None or own.tag == f"{XSD}simpleType" or own.find(f"{XSD}simpleContent") is not None:
-            node.base, node.label = base, node.name
+            node.base = base
 
     def _resolved(self, element: Element, attribute: str) -> tuple[str, str]:
         prefix, _, name = element.get(attribute, "").rpartition(":")

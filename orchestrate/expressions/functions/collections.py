@@ -85,6 +85,13 @@ def total(scope: Scope, members: list[Any]) -> Decimal:
     return reduce(EXACT.add, (as_number(member, scope) for member in members), Decimal(0))
 
 
+@function("List.sumOf(column: String)", addition=True)
+def total_of(scope: Scope, rows: list[Any], column: str) -> Decimal:
+    """The exact sum of one column of these rows, such as a part's. A blank cell counts as 0."""
+    cells = (field_of(scope, row, column) for row in rows)
+    return total(scope, [cell for cell in cells if cell is not None and as_text(cell).strip()])
+
+
 def _some(members: list[Any]) -> list[Any]:
     if not members:
         raise MissingValue("the list is empty. Give a default with .orElse(...).")
