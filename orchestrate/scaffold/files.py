@@ -107,8 +107,7 @@ def _inputs(draft: Draft, folder: Path) -> Iterator[str]:
     assert data.path is not None
     yield f"  source:\n    type: file\n    default: {_scalar(_relative(data.path, folder))}"
     defaults = data.options._field_defaults
-    given = {name: value for name, value in data.options._asdict().items() if value != defaults[name]}
-    reading = {name: value for name, value in given.items() if value is not False or defaults[name]}
+    reading = {name: value for name, value in data.options._asdict().items() if value != defaults[name]}
     if data.format != format_of(data.name):
         reading["format"] = data.format
     if reading:
