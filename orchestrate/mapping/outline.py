@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from orchestrate.connectors import Wsdl
-from orchestrate.connectors.soap.envelopes import Member
+from orchestrate.connectors.soap.envelopes import SchemaMember
 from orchestrate.connectors.soap.schema import Schema, SchemaNode
 from orchestrate.connectors.workday.conventions import NAMESPACE, WD, is_import
 from orchestrate.connectors.workday.references import id_of, type_attribute
@@ -103,7 +103,7 @@ def request_of(wsdl: Wsdl, operation: str) -> SchemaNode:
 
 def imported(root: SchemaNode) -> tuple[SchemaNode, bool] | None:
     """For an import, give the element that holds its data, and whether that is one document."""
-    members = [Member(node.name, node.repeats, node.base is not None) for node in root.elements]
+    members = [SchemaMember(node.name, node.repeats, node.base is not None) for node in root.elements]
     if not is_import(f"{{{root.namespace}}}{root.name}") or (data := import_data(members)) is None:
         return None
     return next(node for node in root.elements if node.name == data.element), data.is_document

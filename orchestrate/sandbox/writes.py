@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from typing import NamedTuple
 
-from orchestrate.connectors.soap.envelopes import Member
+from orchestrate.connectors.soap.envelopes import SchemaMember
 from orchestrate.connectors.soap.schema import SchemaNode
 from orchestrate.connectors.workday.ids import UNNAMED_IDS, referred_ids, subject_of
 from orchestrate.connectors.workday.references import id_of, id_types
@@ -106,7 +106,7 @@ def _member(node: SchemaNode, name: str) -> SchemaNode | None:
 
 def _holder_in(request: SchemaNode) -> tuple[SchemaNode, bool]:
     """Find the element that one record is, and tell whether each stands alone."""
-    members = [Member(node.name, node.repeats, bool(node.base)) for node in request.elements]
+    members = [SchemaMember(node.name, node.repeats, bool(node.base)) for node in request.elements]
     named = [each for each in members if request.name.endswith(f"_{subject_of(each.name)}_Request")]
     found = import_data(named) or import_data(members)
     if found is None or (found.is_document and request.namespace != WORKDAY):

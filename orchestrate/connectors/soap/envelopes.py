@@ -26,13 +26,13 @@ _DECLARATION = re.compile(rb"\A\s*<\?xml\s[^>]*\?>\s*")
 _START_TAG = re.compile(rb"""<([^\s/>]+)(?:[^>"']|"[^"]*"|'[^']*')*?(/?)>""")
 
 
-class Member(NamedTuple):
+class SchemaMember(NamedTuple):
     """An element that another may hold."""
 
     name: str
     repeats: bool
     is_text: bool
-    members: tuple[Member, ...] = ()
+    members: tuple[SchemaMember, ...] = ()
 
 
 class SoapCall(NamedTuple):
@@ -43,7 +43,7 @@ class SoapCall(NamedTuple):
     element: str = ""  # The payload's root, as {namespace}name.
     header: bytes = b""  # SOAP header entries.
     one_way: bool = False  # The WSDL promises no reply.
-    members: tuple[Member, ...] = ()  # Of the payload's root, two levels deep, if a schema gives them.
+    members: tuple[SchemaMember, ...] = ()  # Of the payload's root, two levels deep, if a schema gives them.
 
     def http_headers(self) -> dict[str, str]:
         if self.version == "1.1":

@@ -14,7 +14,14 @@ from lxml import etree
 
 from orchestrate.batching import Check, schema_check, well_formed
 from orchestrate.connectors.redaction import redact_url
-from orchestrate.connectors.soap.envelopes import Member, SoapCall, opening_of, own_payload, parse, payload_in
+from orchestrate.connectors.soap.envelopes import (
+    SchemaMember,
+    SoapCall,
+    opening_of,
+    own_payload,
+    parse,
+    payload_in,
+)
 from orchestrate.connectors.urls import is_absolute
 from orchestrate.data import Element, local_name, serialised, to_text
 from orchestrate.errors import FlowError, InputError, OrchestrateError, did_you_mean
@@ -185,15 +192,15 @@ def _nearest(name: str, operations: list[str]) -> str:
     return f"{hint} The next nearest are: {', '.join(others)}." if others else hint
 
 
-def _members_of(element: Any, depth: int) -> tuple[Member, ...]:
+def _members_of(element: Any, depth: int) -> tuple[SchemaMember, ...]:
     """List the elements that one of zeep's may hold, through any choices."""
-    members: list[Member] = []
+    members: list[SchemaMember] = []
     for name, inner in getattr(getattr(element, "type", element), "elements", ()) if depth else ():
         if getattr(inner, "type", None) is None:
             members += _members_of(inner, depth)
         else:
             is_text = not hasattr(inner.type, "elements")
-            members.append(Member(name, inner.accepts_multiple, is_text, _members_of(inner, depth - 1)))
+            members.append(SchemaMember(name, inner.accepts_multiple, is_text, _members_of(inner, depth - 1)))
     return tuple(members)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from orchestrate.connectors.messages import Request
-from orchestrate.connectors.soap.envelopes import Member, opening_of, own_payload
+from orchestrate.connectors.soap.envelopes import SchemaMember, opening_of, own_payload
 from orchestrate.connectors.workday.conventions import FLAGS, WD
 from orchestrate.data import Element, local_name
 
@@ -28,7 +28,7 @@ class ImportData(NamedTuple):
     is_document: bool  # It loads or fails whole. Otherwise each occurrence does so on its own.
 
 
-def import_data(members: Sequence[Member]) -> ImportData | None:
+def import_data(members: Sequence[SchemaMember]) -> ImportData | None:
     """Find the element that holds an import's data, among the members of its request.
 
     Settings, references and the business process's parameters may stand before it. It is a list if it
@@ -60,7 +60,7 @@ def shape_of(request: Request, record_count: int) -> str:
     return RECORDS if occurrences == record_count and not data.is_document else OTHER
 
 
-def _members_seen(payload: Element) -> list[Member]:
+def _members_seen(payload: Element) -> list[SchemaMember]:
     """With no schema, a lone element is taken for a list of one unless it holds lines."""
     counts = Counter(str(child.tag) for child in payload.iterchildren("*"))
     members = []
@@ -68,7 +68,9 @@ def _members_seen(payload: Element) -> list[Member]:
         first = next(payload.iterchildren(tag))
         inside = [local_name(child.tag) for child in first.iterchildren("*")]
         repeats = count > 1 or not any(map(_LINES.search, inside))
-        members.append(Member(local_name(tag), repeats, not inside and bool((first.text or "").strip())))
+        members.append(
+            SchemaMember(local_name(tag), repeats, not inside and bool((first.text or "").strip()))
+        )
     return members
 
 
