@@ -52,6 +52,7 @@ class Judgement:
         return found | {self.outcome} if len(self.exceptions) < count else found
 
 
+IN_FLIGHT = Judgement(Outcome.UNKNOWN, "the run ended while the request was on its way.", "no reply")
 TRY_AGAIN = "try_again"
 NO_USABLE_REPLY = "no usable reply"  # A basis. Such a reply is dropped once the write is settled.
 

@@ -16,7 +16,7 @@ from orchestrate.batching.cut import limit
 from orchestrate.batching.fold import Folding, refolded
 from orchestrate.batching.frames import varies
 from orchestrate.batching.rows import KEY, LINE, NUMBER, SAME, Rows
-from orchestrate.batching.rules import Batching, Expect
+from orchestrate.batching.rules import Batching, Expect, Selecting
 from orchestrate.batching.spill import scratch_database
 from orchestrate.batching.tally import Account, Tally
 from orchestrate.errors import EvaluationError, FlowError, InputError, counted
@@ -200,7 +200,7 @@ class ExpectChecker:
         if most is not None and count > most * read:
             self._account.report(
                 f"too_many_{column}",
-                f"{count:,} of {counted(read, 'record')} {column}, over the {(most * 100).normalize():f}% "
+                f"{count:,} of {counted(read, 'record')} {column}, over the {_percent(most)} "
                 f"that max_{column} allows. Check the source, or raise the limit.",
             )
 
@@ -216,6 +216,34 @@ class ExpectChecker:
 
     def _number(self, expression: Expression | None) -> Decimal | None:
         return None if expression is None else number_in(expression.evaluate(self._scope), self._locale)
+
+
+def checks_passed(rules: Selecting, tally: Tally) -> Iterator[str]:
+    """A sentence for each check of a loop whose source was cut with no problem."""
+    expect = rules.expect
+    if rules.key:
+        yield f"No two records share the key {_spelled(rules.key)}."
+    if not any(warning.code == "reject_file" for warning in tally.warnings):
+        if expect.count:
+            yield f"The source held the expected {counted(tally.read, 'record')}."
+        if expect.sum:
+            yield f"The amounts added up to the control total, {tally.sum:,f}."
+        if expect.at_least:
+            yield f"The records were no fewer than {_spelled(expect.at_least)}."
+        if expect.max_filtered is not None:
+            yield f"The filter left out no more than {_percent(expect.max_filtered)} of the records."
+    if expect.max_invalid is not None:
+        yield f"No more than {_percent(expect.max_invalid)} of the records were invalid."
+    if expect.max_batches:
+        yield f"The batches were no more than {_spelled(expect.max_batches)}."
+    yield from (f"Every batch met {_spelled(condition)}." for condition in expect.each_batch)
+    yield from (f"The records of each batch agreed on {_spelled(value)}." for value in expect.same_in_batch)
+    if isinstance(rules, Batching) and rules.schema:
+        yield f"Every batch was valid against {rules.schema.name}."
+
+
+def _percent(share: Decimal) -> str:
+    return f"{(share * 100).normalize():f}%"
 
 
 def _spelled(expression: Expression) -> str:

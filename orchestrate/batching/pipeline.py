@@ -11,7 +11,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from orchestrate.batching.batch import Batch, Frame
-from orchestrate.batching.check import ExpectChecker, Finisher, with_unique_keys
+from orchestrate.batching.check import ExpectChecker, Finisher, checks_passed, with_unique_keys
 from orchestrate.batching.cut import Cutting, one_by_one, refilled
 from orchestrate.batching.fold import WATCHER, Folding, FoldWatcher, frame_reads
 from orchestrate.batching.group import Groups
@@ -19,7 +19,7 @@ from orchestrate.batching.rows import SUM, Rows, exact_sum
 from orchestrate.batching.rules import Batching, Selecting
 from orchestrate.batching.select import Selector
 from orchestrate.batching.spill import spilled
-from orchestrate.batching.tally import Account, Aside, Cause, Tally
+from orchestrate.batching.tally import Account, Aside, Cause, LeftOut, Tally
 from orchestrate.data import SAME_CONTENT, Source, source_of
 from orchestrate.errors import FlowError
 from orchestrate.expressions import Conventions, Scope
@@ -55,9 +55,13 @@ class Cutter:
         return self._account.tally
 
     @property
-    def left_out(self) -> dict[Cause, Sequence[int]]:
-        """The numbers of the records that were filtered or dropped, by cause."""
-        return self._account.left_out()
+    def left_out(self) -> dict[Cause, LeftOut]:
+        """The records that were filtered or dropped, by cause."""
+        return self._account.left_out
+
+    def checks_passed(self) -> list[str]:
+        """What has been shown of a source that was cut to its end, in an auditor's words."""
+        return list(checks_passed(self._rules, self.tally))
 
     def set_aside(self) -> Iterator[Aside]:
         return self._account.asides()

@@ -11,8 +11,8 @@ from typing import Any
 
 from orchestrate.batching import rows as column
 from orchestrate.batching.aggregate import Aggregation
-from orchestrate.batching.collation import comparables, key_texts, sort_values
-from orchestrate.batching.columns import Convert, Selection, needs_of
+from orchestrate.batching.collation import comparables, key_text, key_texts, sort_values
+from orchestrate.batching.columns import Convert, Selection, converted, needs_of
 from orchestrate.batching.fold import Folding
 from orchestrate.batching.group import Groups
 from orchestrate.batching.join import Joiner
@@ -54,6 +54,10 @@ def _as_records(values: list[Any]) -> list[Any]:
     if any(value is None for value in values):
         raise EvaluationError("it gave no record. Return one; `filter` is what leaves records out.")
     return list(map(as_record, values))
+
+
+def _are_plain(keys: list[Any]) -> bool:
+    return set(map(type, keys)) == {str} and "".join(keys).isascii()
 
 
 def _each_number(scope: Scope, values: list[Any]) -> list[Any]:
@@ -160,7 +164,7 @@ class Selector:
         for text in dict.fromkeys(chunk.dropped.values()):
             cause = Cause("dropped", "join_dropped", f"having {text}", "The join's rules say to skip these.")
             positions = [at for at, why in chunk.dropped.items() if why == text]
-            self._account.leave_out(cause, positions, selection.numbers, selection.lines)
+            self._leave_out(selection, cause, positions)
         if chunk.dropped:
             selection.keep([at for at in range(len(selection)) if at not in chunk.dropped])
 
@@ -172,10 +176,19 @@ class Selector:
         if all(stays):
             return everyone
         leaving = list(compress(everyone, map(not_, stays)))
-        self._account.leave_out(cause, leaving, selection.numbers, selection.lines)
+        self._leave_out(selection, cause, leaving)
         kept = list(compress(everyone, stays))
         selection.keep(kept)
         return kept
+
+    def _leave_out(self, selection: Selection, cause: Cause, positions: Sequence[int]) -> None:
+        """Note their keys too, so that they can be looked up. A function is not called for that alone."""
+        keys, key = None, self._rules.key
+        if key and not key.usage.functions:
+            values = key.evaluate_chunk(selection.chunk, self._scope, self._name)
+            found = values if _are_plain(values) else converted(key_text, values)
+            keys = [text if isinstance(text, str) and text.isprintable() else "" for text in found]
+        self._account.leave_out(cause, positions, selection.numbers, selection.lines, keys)
 
     def _stretches(self, selection: Selection, condition: Expression) -> list[int]:
         """Count the breaks before each record, so that a break holds even if its record is set aside."""

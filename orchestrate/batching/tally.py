@@ -19,6 +19,7 @@ from orchestrate.data import decode, encode, picked
 from orchestrate.errors import InputError, OrchestrateError, Problem, Problems, counted
 
 SHOWN_EXAMPLES = 3
+_LEFT_OUT_ON_A_PAGE = 100_000
 
 
 class Tally(msgspec.Struct):
@@ -100,6 +101,33 @@ class Mentions:
         return examples(self._first, self.count)
 
 
+class LeftOut:
+    """The records that were left out for one cause. Their lines and keys are kept if the loop has a key."""
+
+    def __init__(self, tally: Tally) -> None:
+        self.numbers = array("Q")
+        self.mentions = Mentions(tally)
+        self._packed: list[bytes] = []
+        self._lines: list[int] = []
+        self._keys: list[str] = []
+
+    def name(self, lines: Iterable[int], keys: Iterable[str]) -> None:
+        self._lines += lines
+        self._keys += keys
+        while len(self._keys) >= _LEFT_OUT_ON_A_PAGE:
+            self._packed.append(self._first_page())
+            del self._lines[:_LEFT_OUT_ON_A_PAGE], self._keys[:_LEFT_OUT_ON_A_PAGE]
+
+    def _first_page(self) -> bytes:
+        return msgspec.msgpack.encode((self._lines[:_LEFT_OUT_ON_A_PAGE], self._keys[:_LEFT_OUT_ON_A_PAGE]))
+
+    def pages(self) -> Iterator[tuple[list[int], int, bytes]]:
+        """Some of the numbers at a time, with how many came before them and their packed lines and keys."""
+        packed = iter([*self._packed, self._first_page() if self._keys else b""])
+        for start in range(0, len(self.numbers), _LEFT_OUT_ON_A_PAGE):
+            yield list(self.numbers[start : start + _LEFT_OUT_ON_A_PAGE]), start, next(packed, b"")
+
+
 class Account:
     """Takes records out of batches, and keeps their tally and the problems found so far."""
 
@@ -109,7 +137,7 @@ class Account:
         self._skip_invalid, self._whole_groups, self._lazy = skip_invalid, whole_groups, lazy
         self._problems = Problems()
         self._broken: dict[int, str] = {}  # For each group, the place of its first invalid record.
-        self._left: dict[Cause, tuple[array[int], Mentions]] = {}
+        self.left_out: dict[Cause, LeftOut] = {}
         self._aside = SpillFile()
 
     def report(self, code: str, message: str, place: str = "") -> None:
@@ -132,13 +160,20 @@ class Account:
         self.tally.warnings.append(Problem(code, f"{self.source}: {message}"))
 
     def leave_out(
-        self, cause: Cause, positions: Sequence[int], numbers: Sequence[int], lines: Sequence[int]
+        self,
+        cause: Cause,
+        positions: Sequence[int],
+        numbers: Sequence[int],
+        lines: Sequence[int],
+        keys: Sequence[str] | None,
     ) -> None:
-        if cause not in self._left:
-            self._left[cause] = array("Q"), Mentions(self.tally)
-        left, mentions = self._left[cause]
-        left.fromlist(picked(numbers, positions))
-        mentions.add(positions, numbers, lines)
+        if cause not in self.left_out:
+            self.left_out[cause] = LeftOut(self.tally)
+        left = self.left_out[cause]
+        left.numbers.fromlist(picked(numbers, positions))
+        left.mentions.add(positions, numbers, lines)
+        if keys:
+            left.name(picked(lines, positions), picked(keys, positions))
         setattr(self.tally, cause.column, getattr(self.tally, cause.column) + len(positions))
 
     def less_invalid(self, batch: Batch, reasons: Mapping[int, str]) -> Batch:
@@ -178,7 +213,7 @@ class Account:
             if cause and cause.column == "invalid":
                 invalid |= dict.fromkeys(positions, cause.text)
             elif cause:
-                self.leave_out(cause, positions, batch.numbers, batch.lines)
+                self.leave_out(cause, positions, batch.numbers, batch.lines, batch.keys)
         self.less_invalid(batch, invalid)
         return batch.with_rows(batch.rows.take(kept)) if by_cause else batch
 
@@ -190,12 +225,10 @@ class Account:
     def asides(self) -> Iterator[Aside]:
         return (Aside(*decode(entry)) for entry in self._aside)
 
-    def left_out(self) -> dict[Cause, Sequence[int]]:
-        return {cause: numbers for cause, (numbers, _) in self._left.items()}
-
     def explain(self) -> None:
         """Name each cause of missing records in a warning."""
-        for cause, (_, mentions) in self._left.items():
+        for cause, left in self.left_out.items():
             if cause.fix:
+                mentions = left.mentions
                 share = f"{mentions.count:,} of {counted(self.tally.read, 'record')}"
                 self.warn(cause.code, f"{share} left out, {cause.text}: {mentions}. {cause.fix}")

@@ -31,6 +31,16 @@ Mode = Literal["plan", "sandbox", "live"]
 PassState = Literal["running", "succeeded", "failed", "timed_out", "cancelled", "paused"]
 
 
+class Settlement(msgspec.Struct):
+    """A person's word on records whose outcome was unknown."""
+
+    time: float
+    user: str
+    delivered: int
+    to_resend: int
+    by_reconciling: bool = False
+
+
 class RunEntry(Entry):
     table = "runs"
     identity = ("id",)
@@ -69,6 +79,7 @@ class RunEntry(Entry):
     closed: bool = False  # Its destination has been forgotten, so it cannot go on.
     stages: list[str] = []  # The names of its flow's stages.
     reconciled: Reconciled | None = None  # The last time that it was.
+    settlements: list[Settlement] = []
 
 
 class Changes(msgspec.Struct):
@@ -98,6 +109,7 @@ class LoopEntry(Entry):
     is_sifted: bool = False  # What the destination holds has been taken out of them.
     changes: Changes | None = None
     stage: Literal["", "passed", "stopped"] = ""  # Whether a stage that has ended let the run go on.
+    checks: list[str] = []  # A sentence for each that its records passed.
 
     def source_of(self, number: int) -> str:
         """The file that a record came from, or else what the loop's source is called."""
@@ -128,6 +140,7 @@ class BatchEntry(Entry):
     members: msgspec.Raw
     key: list[Any] | None = None
     sum: Decimal | None = None
+    totals: dict[str, Decimal] = {}
 
 
 class AsideEntry(Entry):
@@ -154,6 +167,11 @@ class LeftOutEntry(Entry):
     column: str
     numbers: list[int]
     start: int = 0  # Millions of records take several entries. This many are in the earlier ones.
+    named: bytes = b""  # Their lines and keys, packed, if the loop has a key.
+
+    def members(self) -> Members:
+        lines, keys = msgspec.msgpack.decode(self.named) if self.named else ([0] * len(self.numbers), None)
+        return Members(self.numbers, lines, keys)
 
 
 class PartEntry(Entry):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from heapq import merge
+from itertools import repeat
 from typing import NamedTuple
 
 from orchestrate.ledger.accounts import Accounts, Mark
@@ -122,4 +123,8 @@ def _unbatched(
 
 
 def _left_out(loop: LoopEntry, entry: LeftOutEntry) -> Iterator[RecordEvidence]:
-    return (_unbatched(loop, number, entry.column, entry.cause) for number in sorted(entry.numbers))
+    members = entry.members()
+    for number, line, key in sorted(
+        zip(members.numbers, members.lines, members.keys or repeat(""), strict=False)
+    ):
+        yield _unbatched(loop, number, entry.column, entry.cause, key or None, line)

@@ -145,9 +145,8 @@ class Journal(Shared):
     def add_batch(self, loop: str, batch: Batch, spool: bool) -> None:
         members = msgspec.Raw(msgspec.json.encode(Members(batch.numbers, batch.lines, batch.keys)))
         where = self._spool.append(batch.pack()) if spool else None
-        self.put(
-            BatchEntry(loop, batch.number, batch.count, batch.size, where, members, batch.key, batch.sum)
-        )
+        amounts = batch.sum, dict(batch.totals)
+        self.put(BatchEntry(loop, batch.number, batch.count, batch.size, where, members, batch.key, *amounts))
 
     def batch_entries(self, loop: str, after: int = 0) -> list[BatchEntry]:
         """The next page of a loop's batches."""

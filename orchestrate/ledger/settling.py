@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Collection, Mapping
 
 from msgspec.structs import replace
 
 from orchestrate.errors import FlowError
-from orchestrate.ledger.entries import WriteEntry, is_inside
+from orchestrate.ledger.entries import Settlement, WriteEntry, is_inside
 from orchestrate.ledger.journal import Journal
 from orchestrate.outcomes import NO_USABLE_REPLY, Judgement, Outcome
 
@@ -63,7 +64,9 @@ def settle(journal: Journal, delivered: bool, user: str, within: str | None, rec
         forget_unusable_reply(journal, write)
         entry = settled(write, dict.fromkeys(positions, delivered), f"settled by {user}")
         journal.conclude(entry)
-    return sum(len(positions) for _, positions in chosen)
+    count = sum(len(positions) for _, positions in chosen)
+    journal.run.settlements.append(Settlement(time.time(), user, count * delivered, count * (not delivered)))
+    return count
 
 
 def _unknown_records(journal: Journal, write: WriteEntry) -> dict[int, str]:

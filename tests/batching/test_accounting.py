@@ -146,4 +146,4 @@ def test_records_taken_out_later_leave_renumbered_batches_and_a_true_tally(cutte
     assert [batch.body for batch in again] == [b"1/2\nb\n", b"2/2\nc\n"]
     tally = second.tally
     assert (tally.read, tally.filtered, tally.invalid, tally.batched, tally.sum) == (6, 1, 3, 2, Decimal(3))
-    assert {cause.text: list(found) for cause, found in second.left_out.items()} == {"sent before": [4]}
+    assert {cause.text: list(left.numbers) for cause, left in second.left_out.items()} == {"sent before": [4]}

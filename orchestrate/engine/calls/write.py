@@ -19,14 +19,13 @@ from orchestrate.errors import InputError, MissingValue, StepError
 from orchestrate.ledger.entries import NoteEntry, WriteEntry, is_inside, sent_address
 from orchestrate.ledger.settling import forget_unusable_reply, settled
 from orchestrate.ledger.summary import WRITE_FAILED
-from orchestrate.outcomes import Judgement, Outcome
+from orchestrate.outcomes import IN_FLIGHT, Outcome
 
 _LOGIN = re.compile(r"log.?[io]n|sign.?[io]n|auth(enticate)?\b|token\b", re.IGNORECASE)
 _CREDENTIALS = re.compile(
     rb"^.{0,2000}(password|client_?secret|api_?key|grant_type)", re.IGNORECASE | re.DOTALL
 )
 STORED_ANYWAY = "stored_anyway"
-_IN_FLIGHT = Judgement(Outcome.UNKNOWN, "the run ended while the request was on its way.", "no reply")
 
 
 def write_failed(context: Context, message: str, seen_before: bool) -> StepError:
@@ -139,7 +138,7 @@ def _concluded(context: Context, call: OutgoingCall, written: WriteResult) -> Wr
 
 def _entry(context: Context, call: OutgoingCall) -> WriteEntry:
     session, current = context.session, context.current
-    entry = WriteEntry(context.address, call.destination, call.digest(), _IN_FLIGHT, 0, session.number)
+    entry = WriteEntry(context.address, call.destination, call.digest(), IN_FLIGHT, 0, session.number)
     entry.connection, entry.account, entry.has_lookup = call.connection, call.account, call.has_lookup
     entry.tenant = target_of(call.destination).tenant
     if current is not None:

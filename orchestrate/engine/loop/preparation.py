@@ -24,8 +24,6 @@ from orchestrate.ledger.entries import AsideEntry, BatchEntry, LeftOutEntry, Loo
 from orchestrate.ledger.rejects import aside_address, layout_address
 from orchestrate.options import everything_in
 
-_NUMBERS_IN_AN_ENTRY = 100_000
-
 
 def cutter_for(loop: LoopModel, context: Context) -> Cutter:
     rules = loop.rules()
@@ -176,6 +174,8 @@ class Preparation:
                     control.tell("reading", self.loop.name, self._cutter.tally.read)
                 yield batch
             self.entry.complete = True
+            # Cutting again, less what is set aside or held already, does not repeat the checks.
+            self.entry.checks = self.entry.checks or self._cutter.checks_passed()
         except OrchestrateError as error:
             raise placed(error, self.context, prefix=not outermost) from None
         finally:
@@ -208,10 +208,9 @@ class Preparation:
             journal.put(AsideEntry(self.address, aside.number, aside.line, aside.reason, aside.key))
             if aside.record is not None:
                 journal.keep(aside_address(self.address, aside.number), encode(aside.record))
-        for cause, numbers in cutter.left_out.items():
-            for start in range(0, len(numbers), _NUMBERS_IN_AN_ENTRY):
-                some = list(numbers[start : start + _NUMBERS_IN_AN_ENTRY])
-                journal.put(LeftOutEntry(self.address, cause.text, cause.column, some, start))
+        for cause, left in cutter.left_out.items():
+            for page in left.pages():
+                journal.put(LeftOutEntry(self.address, cause.text, cause.column, *page))
         if cutter.tally.read and journal.kept(layout_address(self.address)) is None:
             journal.keep(layout_address(self.address), encode(vars(self._source.layout)))
         journal.put(self.entry)
