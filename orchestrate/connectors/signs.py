@@ -36,6 +36,7 @@ _NAMES = {
     "status": "(?:http|response)?status(?:code)?|(?:http|response)code",
     "state": "state|result|outcome|ack|responseclass|(?:job|import|result|processing)status",
     "code": "code",  # A status, but only where it does not look like a record's own code.
+    "wrapper": "d|body|return|[a-z]+result",  # Some services give their whole answer as text in one of these.
 }
 _LINKS = {"links", "_links"}  # Where errors could be read says nothing of whether there are any.
 _BESIDE_A_STATUS = {"message", "msg", "body"}
@@ -53,7 +54,7 @@ _ERROR_TEXT = re.compile(r"\W*(?:error|fatal|fail(?:ed|ure)?|exception)\b(?!s?\W
 class Sign(NamedTuple):
     keys: Keys  # The way to it, its own name last.
     value: Any
-    kind: str  # Which of the table's names it has, or "text" or "form" for a whole reply.
+    kind: str  # Which of the table's names it has, "text" for a whole reply, or "form" where no path leads.
 
     def __str__(self) -> str:
         return f"{self.keys[-1]}: {to_json(self.value).decode()}" if self.keys else str(self.value)
@@ -103,6 +104,10 @@ def _sign(keys: Keys, name: str, members: dict[str, Any]) -> Sign:
             kind = "flag" if is_explained else kind
         elif (is_explained or keys[-1:] == ("status",)) and 0 < (number_in(value) or 0) < 600:
             kind = "status"
+    elif kind in ("wrapper", "state") and isinstance(value, str) and value.startswith(("{", "[{", "<")):
+        with suppress(OrchestrateError):
+            if inner := failure_in(Reply(200, {}, value.encode(errors="replace"))):
+                return Sign((*keys, name), str(inner), "form")
     return Sign((*keys, name), value, kind)
 
 
@@ -110,6 +115,8 @@ def _shows_failure(sign: Sign) -> bool:
     _, value, kind = sign
     if isinstance(value, dict) and kind != "error":  # An XML element with attributes.
         value = value.get("#text", value)
+    if kind == "form":
+        return True
     if kind == "flag":
         return _spelled(value) in ("false", "0", "no")
     if kind == "error":
@@ -183,6 +190,8 @@ def _signs(values: Any, request: Request | None, shows: Callable[[Sign], bool]) 
 def failures_in(reader: ReplyReader, request: Request | None = None) -> list[Sign]:
     """Every sign of failure, but for echoes of the request. Raises InputError if the reply is unreadable."""
     lowered = reader.payload.utf8.lower()
+    if "/problem+" in reader.reply.content_type:
+        return [Sign((), f"the content type {reader.reply.content_type}", "form")]
     if "urlencoded" in reader.reply.content_type and not lowered.startswith((b"{", b"[", b"<")):
         fields = dict(parse_qsl(reader.reply.body.decode(errors="replace")))
         return [Sign((), str(sign), "form") for sign in _signs(fields, request, _shows_failure)]
