@@ -20,7 +20,8 @@ _SHORTEST_WITH_A_PLACEHOLDER = 4  # A placeholder is undone again, so a match by
 _PLACEHOLDER = "ORCHESTRATE0SECRET0"  # No escaping changes it.
 _CREDENTIAL_NAME = re.compile(
     r"(?!.*(page|next|continuation|sync|idempoten|request|cursor))"
-    r".*(authorization|cookie|token|secret|password|passwd|jwt|session.?id|(api|access|subscription).?key)",
+    r".*(authorization|cookie|token|secret|password|passwd|pwd|passphrase|jwt|session.?id"
+    r"|(api|access|subscription).?key)",
     re.IGNORECASE,
 )
 _SECRET_NAME = re.compile(r"token|secret|passw|pwd|credential|auth|cookie|key$|^sig|^code$", re.IGNORECASE)

@@ -179,3 +179,43 @@ def test_a_write_that_is_no_login_is_not_repeated_for_its_token():
         flow.run()
         assert flow.retry("last").errors[0].code == "secret_unknown"
     assert [request.path for request in server.requests] == ["/create", "/upload"]
+
+
+@pytest.mark.parametrize(
+    ("path", "field", "use"),
+    [
+        ("enter", "value", {"headers": {"X-Acme-Session": "{{data.Open.response.value}}"}}),
+        ("enter", "jwt", {"headers": {"X-Acme": "{{data.Open.response.jwt}}"}}),
+        ("enter", "value", {"headers": {"X-Acme": "Bearer {{data.Open.response.value}}"}}),
+        ("login", "value", {"text": "1 {{data.Open.response.value}}"}),
+        ("sessions", "value", {"query": {"s": "{{data.Open.response.value}}"}}),
+    ],
+)
+def test_a_logins_password_and_reply_are_secrets_under_any_name(home, path, field, use):
+    login = o.Http("Open", url=f"/{path}", text='{"password": {{inputs.word}}}')
+    replies = {path: [{field: "first-session"}, {field: "second-session"}]}
+    with routed(**replies, send=[Answer(400, "first-session is over"), {}]) as server:
+        flow = flow_to(server, login, post("Send", **{"text": "1", **use}), inputs={"word": "text"})
+        assert "*** is over" in flow.run({"word": "open-sesame"}).errors[0].message
+        assert flow.retry("last", {"word": "open-sesame"}).status == "succeeded"
+    last = server.requests[-1]
+    assert "second-session" in f"{last.target} {last.headers} {last.text}"
+    assert not any(in_ledger(home, secret) for secret in ("open-sesame", "first-session", "second-session"))
+
+
+@pytest.mark.parametrize(("value", "is_secret"), [("k3y-0f-the-app", True), ("Germany", False)])
+def test_an_input_in_a_key_header_is_a_secret_if_it_could_be_one(home, value, is_secret):
+    with Server({}) as server:
+        step = post("Send", text="1", headers={"X-App-Key": "{{inputs.it}}"})
+        flow_to(server, step, inputs={"it": "text"}).run({"it": value})
+    assert in_ledger(home, value) != is_secret
+
+
+def test_an_imports_session_is_no_login():
+    opening = o.Http("Open", url="/sessions", text="1")
+    send = post("Send", text="2", headers={"Upload-Session": "{{data.Open.response.id}}"})
+    with routed(sessions=[{"id": "import-0001"}], send=[400, {}]) as server:
+        flow = flow_to(server, opening, send)
+        flow.run()
+        assert flow.retry("last").status == "succeeded"
+    assert [request.path for request in server.requests] == ["/sessions", "/send", "/send"]

@@ -129,7 +129,7 @@ def _credentials_in(reply: Any, fields: set[str]) -> list[str]:
     return used + [
         text
         for name, text in words
-        if names_a_credential(name) or not (used or name.startswith(_USUAL_HEADERS))
+        if names_a_credential(name) or name == "refresh" or not (used or name.startswith(_USUAL_HEADERS))
     ]
 
 

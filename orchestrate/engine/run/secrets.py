@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from orchestrate.connectors import names_a_credential
+from orchestrate.connectors import is_like_a_token, names_a_credential
 from orchestrate.engine.control import SecretSources
 from orchestrate.engine.flow import FlowModel
 from orchestrate.engine.inputs import is_from_a_variable
@@ -17,6 +17,16 @@ from orchestrate.expressions import Expression, usage_of
 from orchestrate.options import everything_in, opened
 
 Names = tuple[str, ...]  # A chain of names, such as ("data", "Login", "response", "token").
+
+# Under these names goes a credential or else an id, so the value or its origin has to tell which.
+_MAY_SIGN_IN = re.compile(
+    r"(?!.*idempoten)(.*[-_])?(auth(entication)?|session|sid|ticket|sig(nature)?|(app|client)?key)",
+    re.IGNORECASE,
+)
+_LOGIN = re.compile(r"(do|get|api)?.?(log.?[io]n|sign.?[io]n|authenticate)", re.IGNORECASE)
+_LOGIN_WITH_A_PASSWORD = re.compile(r"(get)?.?(o?auth|(access)?.?token|sessions?)", re.IGNORECASE)
+_PASSWORD = re.compile(r"passw|client_?secret|api_?key|grant_type", re.IGNORECASE)
+_FILLED_FIELD = re.compile(r"""([\w-]{1,60})["']?\s{0,9}[:=>][\s"'{]{0,40}inputs\.(\w+)""")
 
 
 def secret_sources(flow: FlowModel, given: Mapping[str, Any]) -> SecretSources:
@@ -31,7 +41,13 @@ def secret_sources(flow: FlowModel, given: Mapping[str, Any]) -> SecretSources:
         if each.secret or is_from_a_variable(each.default) or names_a_credential(name):
             pending.append(("inputs", name))
     pending += [("data", step.name) for step in steps if getattr(step, "secret", False)]
-    pending += [path for step in steps for path in _credentials_in(step)]
+    loops = (step for step in steps if isinstance(step, LoopModel))
+    repeated = {id(part) for loop in loops for part in everything_in(loop)}
+    single = [step for step in steps if id(step) not in repeated]
+    logins = {step.name for step in single if _is_a_login(step)}
+    pending += [("data", name) for name in logins]
+    signing_in = logins | {step.name for step in single if _PASSWORD.search(_body_of(step))}
+    pending += [path for step in steps for path in _credentials_in(step, given, signing_in)]
     plain = {name for name, each in inputs if each.secret is False or each.type not in ("text", "any")}
     plain -= {name for name, each in inputs if each.secret}
     found, seen = SecretSources(set(), {}), set[Names]()
@@ -51,14 +67,55 @@ def secret_sources(flow: FlowModel, given: Mapping[str, Any]) -> SecretSources:
     return found
 
 
-def _credentials_in(step: Step) -> Iterator[Names]:
-    """What the step reads for a header or a query parameter that carries a credential."""
-    headers = {**getattr(step, "headers", {}), **getattr(step, "query", {})}
-    yield from usage_of(value for name, value in headers.items() if names_a_credential(name)).paths
-    if (url := getattr(step, "url", None)) and isinstance(url.source, str):
-        for name, value in re.findall(r"[?&]([\w.-]+)=([^&]*)", url.source):
-            if names_a_credential(name):
-                yield from (path for path in url.usage.paths if ".".join(path) in value)
+def _wording(program: Any) -> str:
+    return source if isinstance(source := getattr(program, "source", None), str) else ""
+
+
+def _body_of(step: Step) -> str:
+    """How a request's body is worded, with each named part as `name: expression`."""
+    if not hasattr(step, "url"):
+        return ""
+    parts = [getattr(step, name, None) for name in ("body", "text", "arguments")]
+    named = (pair for part in parts if isinstance(part, Mapping) for pair in part.items())
+    return "\n".join([*map(_wording, parts), *(f"{name}: {_wording(part)}" for name, part in named)])
+
+
+def _is_a_login(step: Step) -> bool:
+    """By its name or its path. A session or a token may be an import's, so those must send a password too."""
+    if not hasattr(step, "url"):
+        return False
+    names = step.name, _wording(step.url).partition("?")[0].rstrip("/").rpartition("/")[2]
+    has_a_password = bool(_PASSWORD.search(_body_of(step)))
+    return any(
+        _LOGIN.fullmatch(name) or (has_a_password and _LOGIN_WITH_A_PASSWORD.fullmatch(name))
+        for name in names
+    )
+
+
+def _credentials_in(step: Step, given: Mapping[str, Any], signing_in: set[str]) -> Iterator[Names]:
+    """What the step sends as a credential. `signing_in` are the steps that send a password."""
+    for name, wording, paths in _headers_and_parameters(step):
+        is_evident = names_a_credential(name) or wording.startswith(("Bearer ", "Basic "))
+        for path in paths:
+            if path[0] == "inputs" and path[1:]:
+                is_likely = _MAY_SIGN_IN.fullmatch(name) and is_like_a_token(str(given.get(path[1], "")))
+            else:
+                is_named = _MAY_SIGN_IN.fullmatch(name) or names_a_credential(path[-1])
+                is_likely = bool(is_named and signing_in.intersection(path[1:2]))
+            if is_evident or is_likely:
+                yield path
+    for field, name in _FILLED_FIELD.findall(_body_of(step)):
+        if names_a_credential(field):
+            yield "inputs", name
+
+
+def _headers_and_parameters(step: Step) -> Iterator[tuple[str, str, list[Names]]]:
+    """Each one's name and wording, and what it reads."""
+    for name, value in {**getattr(step, "headers", {}), **getattr(step, "query", {})}.items():
+        yield name, _wording(value), list(usage_of([value]).paths)
+    url = getattr(step, "url", None)
+    for name, wording in re.findall(r"[?&]([\w.-]+)=([^&]*)", _wording(url)):
+        yield name, wording, [path for path in usage_of([url]).paths if ".".join(path) in wording]
 
 
 def _made_from(step: Step, output: Names) -> Iterator[Names]:
