@@ -49,6 +49,7 @@ _ONLY_FOR = {
     "columns": ("csv",),
     "header_row": ("csv",),
     "quote": ("csv",),
+    "escape": ("csv",),
     "exact": ("csv",),
     "layout": ("fixed",),
     "values": ("fixed",),
@@ -103,6 +104,7 @@ class Aggregation(Options):
     columns = option(many(TEXT), "The names of the columns, where `csv` gives only cells.", [])
     header_row = option(FLAG, "Start the table with the names of its columns.", True)
     quote = option(TEXT, "The character that quotes a cell.", '"')
+    escape = option(TEXT, "The character that marks a quote inside a cell, if not a second quote.", None)
     exact = option(FLAG, "Leave cells as they are, even those a spreadsheet would run as formulas.", False)
     key = option(EXPRESSION, "A value's key in the map. No two may share one.", None, per="pass")
     path = option(EXPRESSION, "A document's path in the archive. No two may share one.", None, per="pass")
@@ -128,9 +130,9 @@ class Aggregation(Options):
                 yield f"{name} goes with {', '.join(kinds)}, not with {self.kind}."
         if self.kind in _NEEDS and _NEEDS[self.kind] not in self.given:
             yield f"give {_NEEDS[self.kind]}, which {self.kind} needs."
-        marks = [self.quote, *(part.source for part in templates_of(self))]
+        marks = [self.quote, self.escape or self.quote, *(part.source for part in templates_of(self))]
         if self.kind == "csv" and not all(isinstance(mark, str) and len(mark) == 1 for mark in marks):
-            yield "a table's separator and quote are one character each."
+            yield "a table's separator, quote and escape are one character each."
         if self.fixed is not None and self.layout:
             try:
                 yield from self._unmatched_fields()
@@ -313,7 +315,7 @@ class _Table(Accumulator):
     def _initial(self) -> CsvWriter:
         rule = self._rule
         separator = rule.separator.render(self._scope, "text") if rule.separator else ","
-        writer = CsvWriter(separator, rule.quote, exact=rule.exact)
+        writer = CsvWriter(separator, rule.quote, rule.escape, exact=rule.exact)
         if rule.header_row and (names := list(rule.csv) if isinstance(rule.csv, Mapping) else rule.columns):
             writer.add(names)
         return writer

@@ -175,6 +175,13 @@ class Join(Options):
         only=_WHERE_A_SIDE_LACKS_ONE,
     )
     primary = option(TEXT, "The field that holds the loop's own record.", "primary")
+    residuals = option(
+        FLAG, "Give the loop the output `residuals`: what was skipped, and what went unused.", False
+    )
+    log_missing = option(
+        TEMPLATE, "A warning to log for each record that has no match on some side.", None, per="pass"
+    )
+    log_multiple = option(TEMPLATE, "A warning to log for each record that has several.", None, per="pass")
 
     def mistakes(self) -> Iterator[str]:
         if not self.sides:

@@ -14,6 +14,7 @@ import msgspec
 from lxml import etree
 
 from orchestrate.data import limits
+from orchestrate.data.csv_escapes import escaped_cell
 from orchestrate.data.document import Document, Record
 from orchestrate.data.row import PLAIN_NUMBER, Row
 from orchestrate.data.values import fields_of_object, plain
@@ -185,11 +186,15 @@ def csv_cell(text: str, separator: str = ",", quote: str = '"') -> str:
     return text
 
 
-def csv_line(cells: Iterable[Any], separator: str = ",", quote: str = '"') -> str:
+def csv_line(cells: Iterable[Any], separator: str = ",", quote: str = '"', escape: str | None = None) -> str:
     """One row with no line ending. Null is an empty cell."""
     texts = [cell if type(cell) is str else _cell_text(cell) for cell in cells]
     if csv_cell(whole := "".join(texts), separator, quote) is not whole:  # Most rows need no quote at all.
-        texts = [csv_cell(text, separator, quote) for text in texts]
+        quoted = [csv_cell(text, separator, quote) for text in texts]
+        if escape and escape != quote:
+            pairs = zip(texts, quoted, strict=True)
+            quoted = [text if text is cell else escaped_cell(text, quote, escape) for text, cell in pairs]
+        texts = quoted
     return 2 * quote if texts == [""] else separator.join(texts)
 
 

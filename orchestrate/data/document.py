@@ -15,6 +15,7 @@ from typing import IO, Any, NamedTuple, Protocol
 
 from orchestrate.data import streams
 from orchestrate.data.json_tree import JsonText, parse_json
+from orchestrate.data.csv_escapes import with_doubled_quotes
 from orchestrate.data.options import ReadOptions
 from orchestrate.data.row import Row, missing_field
 from orchestrate.data.source import Layout, Needs, Rejected, Source
@@ -208,7 +209,8 @@ class Document:
 
     @property
     def media_type(self) -> str:
-        return FORMATS[self.format].media_types[0]
+        stated = self.options.media_type if self.format in ("binary", "text") else None
+        return stated or FORMATS[self.format].media_types[0]
 
     @property
     def extension(self) -> str:
@@ -248,6 +250,17 @@ class Document:
         twin.options = ReadOptions.of(self.options._asdict() | options)
         return twin
 
+    def _in_standard_csv(self) -> Document:
+        options = self.options
+        quote, escape = options.quote or '"', options.escape
+        if not escape or self.format != "csv" or not any(quote.encode() in block for block in self.blocks()):
+            return self
+        if escape + quote not in (text := self.text):
+            return self
+        twin = Document(with_doubled_quotes(text, options.separator or ",", quote, escape), "csv", self.name)
+        twin.options = options._replace(escape=None, encoding=None)
+        return twin
+
     def digest(self) -> str:
         import hashlib
 
@@ -262,7 +275,7 @@ class Document:
         """With `exact`, a JSONPath gives just the nodes that RFC 9535 says, even none."""
         if self._doubt and self._doubt[1] not in re.findall(r"\w+", path or ""):
             raise InputError(self._doubt[0], code="incomplete_read")
-        source = FORMATS[self.format].read(self, ItemsPath(path, namespaces or {}, exact))
+        source = FORMATS[self.format].read(self._in_standard_csv(), ItemsPath(path, namespaces or {}, exact))
         if path and source.layout.items_path is None:
             cause = f"the items of {self.format} are its rows, so it takes no path. Remove {path}."
             raise FlowError(cause, self.label)

@@ -34,6 +34,8 @@ class ReadOptions(NamedTuple):
     mixed_columns: Annotated[bool | None, "Let files differ in columns. Absent cells are null."] = None
     nest_by: Annotated[str | None, "The column whose value makes rows one record with repeated parts."] = None
     child_sheets: Annotated[Sequence[str] | None, "The sheets whose rows are parts of those records."] = None
+    escape: str | None = None  # What marks a quote inside a quoted CSV cell, if not a second quote.
+    media_type: str | None = None  # As it was stated, where the format does not tell it.
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Options at the end that are not set are left out, so that adding one changes no stored bytes."""

@@ -20,6 +20,7 @@ class Dialect(Protocol):
     reads_any_spelling: bool  # Whether 1.200,50 and 13 Jul 2024 are a number and a date, with no more said.
     keeps_java_patterns: bool  # Whether YYYY and yy in a date pattern mean what they do in Java.
     has_nil: bool  # Whether a path to an element with xsi:nil gives null, rather than empty text.
+    follows_reference: bool  # Whether a function that has another meaning in Workday's reference takes that.
     is_hosted: bool  # Whether its flows are meant to run in a tenant, under that tenant's limits.
 
     def joins(self, left: object, right: object) -> bool:
@@ -34,7 +35,7 @@ class Dialect(Protocol):
 
 class StandardDialect:
     escapes = reads_any_spelling = has_nil = True
-    calls_without_parentheses = keeps_java_patterns = is_hosted = False
+    calls_without_parentheses = keeps_java_patterns = follows_reference = is_hosted = False
 
     def joins(self, left: object, right: object) -> bool:
         if not (isinstance(left, str) and isinstance(right, str)):
@@ -55,7 +56,7 @@ class StandardDialect:
 
 class WorkdayDialect:
     escapes = reads_any_spelling = has_nil = False
-    calls_without_parentheses = keeps_java_patterns = is_hosted = True
+    calls_without_parentheses = keeps_java_patterns = follows_reference = is_hosted = True
 
     def joins(self, left: object, right: object) -> bool:
         return isinstance(left, str) or isinstance(right, str)
@@ -74,7 +75,7 @@ class WorkdayDialect:
 
     def table(self, document: Document) -> Document:
         """There is no header row, so all rows are records, of any length."""
-        options = document.options
+        options = document.options._replace(media_type=None)
         is_unstated = options in (ReadOptions(options.encoding), ReadOptions(options.encoding, header=False))
         if document.format == "csv" and is_unstated:
             return document.with_options(header=False, separator=",", trailer=0, ragged=True)

@@ -65,14 +65,9 @@ _PATH_CHECKS = {"XPath": check_xpath, "JsonPath": check_jsonpath}
 _MEANT = {"=": "==", "and": "&&", "&": "&&", "or": "||", "|": "||", "in": "[a, b].contains(x)"}
 # Functions that Workday documents and the table lacks, so that a message can tell them from typos.
 _UNSUPPORTED = r"""
-    resource\.(fixedWidthFormat|pgpCredential) | resourceData
-  | intsys\.(attachment\w+ | report\w+ | attributeType | mapLookupType | integrationServiceExists)
-  | lp\.(descriptor | sequencedValue)
+    resource\.pgpCredential | resourceData | intsys\.report(Xsd | XsdSimple | Wsdl)
   | \.(pgp\w+ | SHA256withRSA(Sign|Verify) | convertCharsetEncoding | overrideCharset
-      | dispositionParam\w* | hasDispositionParam | filename | filePath | fromLine
-      | documentIds? | getDocumentIds? | getLabelWids | labelWids\w* | isWorkdayInvalidReference
-      | \w+JoinedWith | \w+SkippedRecords | missingMatches | multipleMatches | noJoinOnRecords
-      | unused\w+Keys | outputName)
+      | dispositionParam\w* | hasDispositionParam | filename | filePath)
 """
 
 
@@ -221,6 +216,10 @@ class Parser:
         arguments = self.listed(")")
         if target.path[-1:] == ("batch",) and not arguments and name in BATCH_FIELDS:
             return Member(target, name, start, quoted=True)
+        if name in ("and", "or") and len(arguments) == 1:  # The argument waits until it is needed.
+            decided = Literal(name == "or")
+            other = self._call(f".{name}", [Literal(name == "and"), *arguments], start)
+            return Choice(target, *((other, decided) if name == "and" else (decided, other)))
         return self._call(f".{name}", [target, *arguments], start)
 
     def _index(self, target: Term) -> Term:

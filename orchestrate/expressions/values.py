@@ -234,7 +234,7 @@ def _as_strings(value: object) -> list[str]:
 
 def _as_table(value: object) -> Document:
     document = as_document(value)
-    return document if document.format in ("excel", "parquet") else as_document(document, "csv")
+    return document if document.format in ("excel", "parquet", "fixed") else as_document(document, "csv")
 
 
 # How a value becomes each type that a function's signature can name.

@@ -26,6 +26,10 @@ class Log(Step, keyword="log"):
     file = option(TEMPLATE, "The name of the log file that `row` is added to.", None)
     row = option(named(EXPRESSION), "The row's cells, by column.", None)
     separator = option(TEXT, "What separates the cells.", ",", only=given_with("row"))
+    quote = option(TEXT, "The character that quotes a cell.", '"', only=given_with("row"))
+    escape = option(
+        TEXT, "What marks a quote inside a cell, if not a second quote.", None, only=given_with("row")
+    )
     header = option(
         FLAG, "Whether the log file starts with the names of the columns.", True, only=given_with("row")
     )
@@ -40,9 +44,10 @@ class Log(Step, keyword="log"):
         entry = entry_for(context, self.level)
         if self.row is not None and self.file is not None:
             entry.log, entry.run = self.file.render(scope, "text"), context.run_id
-            entry.heading = csv_line(self.row, self.separator) if self.header else ""
+            marks = self.separator, self.quote, self.escape
+            entry.heading = csv_line(self.row, *marks) if self.header else ""
             cells = (inert(cell.evaluate(scope)) for cell in self.row.values())
-            entry.message = session.clients.with_placeholders(csv_line(cells, self.separator), session.seed)
+            entry.message = session.clients.with_placeholders(csv_line(cells, *marks), session.seed)
         elif self.message is not None:
             entry.message = session.clients.redacted(self.message.render(scope, "text"))
         context.effects.log(entry)

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from typing import Any
 
 from orchestrate.batching import Batch, Batching, FoldWatcher, Selecting
+from orchestrate.batching.residuals import residuals_of
 from orchestrate.data import Source, source_of
 from orchestrate.engine.context import Context
 from orchestrate.engine.loop.dispatch import Dispatch
 from orchestrate.engine.loop.looping import Looping
+from orchestrate.engine.outputs import extended
 from orchestrate.engine.step import AROUND_A_WRITE, Step
 from orchestrate.expressions import Expression
 from orchestrate.options import EXPRESSION, FLAG, Where, everything_in, nested, option
+from orchestrate.steps.log import entry_for
 from orchestrate.steps.mapping import MappingTable
 from orchestrate.steps.store import Store
 
@@ -71,6 +74,24 @@ class OverRecords(Looping):
 
     def source(self, context: Context) -> Source:
         return source_of(self.items.evaluate(context.scope))
+
+    def execute(self, context: Context) -> Mapping[str, Any]:
+        join = self.rules().join
+        if not (join and (join.residuals or join.log_missing or join.log_multiple)):
+            return super().execute(context)
+        residuals = residuals_of(join, self.source(context), context.scope, self.name)
+        for number, found in enumerate(residuals["unmatched"], 1):
+            scope = context.scope.with_record({join.primary: found["record"]}, self.name)
+            for kind, message in (("missing", join.log_missing), ("multiple", join.log_multiple)):
+                if message and found[kind]:
+                    text = context.session.clients.redacted(message.render(scope, "text"))
+                    context.effects.log(entry_for(context.inside(f"{kind} {number}", 0), "warning", text))
+        outputs = super().execute(context)
+        return extended(outputs, residuals=residuals) if join.residuals else outputs
+
+    def output_names(self) -> Set[str] | None:
+        join = self.rules().join
+        return {*(super().output_names() or ()), *(["residuals"] if join and join.residuals else [])}
 
     def finished(self, dispatch: Dispatch) -> None:
         stores = [part.name for step in self.steps for part in everything_in(step) if isinstance(part, Store)]

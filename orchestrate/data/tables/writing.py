@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from orchestrate.data.convert import csv_line, to_text
+from orchestrate.data.csv_escapes import with_doubled_quotes
 from orchestrate.data.document import Document
 from orchestrate.data.source import Needs
 from orchestrate.data.streams import open_private
@@ -38,8 +39,10 @@ def inert(cell: Any) -> Any:
 class CsvWriter:
     """Builds a CSV document row by row, and counts the cells that it had to make inert."""
 
-    def __init__(self, separator: str = ",", quote: str = '"', *, exact: bool = False) -> None:
-        self._separator, self._quote, self._exact = separator, quote, exact
+    def __init__(
+        self, separator: str = ",", quote: str = '"', escape: str | None = None, *, exact: bool = False
+    ) -> None:
+        self._separator, self._quote, self._escape, self._exact = separator, quote, escape, exact
         self._lines: list[str] = []
         self._defused = 0
         self._first_defused = ""
@@ -51,11 +54,11 @@ class CsvWriter:
             if changed and not self._defused:
                 self._first_defused = f"row {len(self._lines) + 1:,}, column {changed[0] + 1}"
             self._defused += len(changed)
-        self._lines.append(csv_line(safe, self._separator, self._quote) + "\n")
+        self._lines.append(csv_line(safe, self._separator, self._quote, self._escape) + "\n")
 
     def document(self) -> Document:
         options = {"separator": self._separator, "quote": self._quote, "defused": bool(self._defused) or None}
-        return Document("".join(self._lines), "csv", "", (), **options)
+        return Document("".join(self._lines), "csv", "", (), escape=self._escape, **options)
 
     def warnings(self, name: str) -> list[Problem]:
         message = (
@@ -80,7 +83,10 @@ def _typed_rows(table: Document) -> list[list[Any]]:
         next(source.chunks(Needs()), None)
         separator = source.layout.separator
     quoting: Any = csv.QUOTE_NONE if options.quote == "" else csv.QUOTE_MINIMAL
-    lines = io.StringIO(table.text, newline="")
+    text = table.text
+    if options.escape:
+        text = with_doubled_quotes(text, separator or ",", options.quote or '"', options.escape)
+    lines = io.StringIO(text, newline="")
     try:
         rows: list[list[Any]] = list(
             csv.reader(

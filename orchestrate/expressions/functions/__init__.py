@@ -15,7 +15,7 @@ from orchestrate.expressions.values import described, kinds_of, unwrapped
 
 __all__ = ["Function", "define", "function"]
 
-_MODULES = "general text numeric dates collections documents paths xml json tables tenant"
+_MODULES = "general text numeric dates collections documents paths xml json tables tenant services residuals"
 QUALIFIERS = {
     name: name
     for name in (

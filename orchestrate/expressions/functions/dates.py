@@ -143,8 +143,14 @@ def at_zone(moment: Moment, zone: str) -> datetime:
     return found.astimezone(zone_named(zone)) if found.tzinfo else found.replace(tzinfo=zone_named(zone))
 
 
+@function("Moment.toXMLDateTime()")
+def xml_date_time(scope: Scope, moment: Moment) -> str:
+    """In ISO 8601, with its offset if it has one."""
+    text = iso(_date_time(moment))
+    return re.sub(r"(\.\d*[1-9])0+(?!\d)", r"\1", text) if scope.dialect.follows_reference else text
+
+
 define("Moment.toXMLDate()", "The date as yyyy-MM-dd.", lambda moment: iso(day_of(moment)))
-define("Moment.toXMLDateTime()", "In ISO 8601, with its offset if it has one.", lambda m: iso(_date_time(m)))
 define("Moment.getDayOfMonth()", "From 1 to 31.", lambda moment: day_of(moment).day)
 define("Moment.getDayOfYear()", "From 1 to 366.", lambda moment: day_of(moment).timetuple().tm_yday)
 define("Moment.getDayOfWeek()", "MONDAY to SUNDAY.", lambda moment: _WEEKDAYS[day_of(moment).weekday()])

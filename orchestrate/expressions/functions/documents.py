@@ -45,7 +45,8 @@ def sheet(document: Document, name: str, key: str | None = None, children: Itera
 def _typed(content: bytes, media_type: str) -> Document:
     encoding = media_type.lower().partition("charset=")[2].strip('" ;') or None
     format = format_of(media_type) or ("text" if media_type.startswith("text/") else "binary")
-    return with_read_options(Document(content, format), {"encoding": encoding})
+    stated = media_type.partition(";")[0].strip() if format in ("binary", "text") else None
+    return with_read_options(Document(content, format), {"encoding": encoding, "media_type": stated})
 
 
 @function("Data.base64encode()")

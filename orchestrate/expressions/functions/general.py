@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Mapping, Sized
+from datetime import datetime, time
 from random import Random
 from typing import Any
 
@@ -18,20 +19,34 @@ define("emptyString()", "Text with no characters.", str)
 define("chars.space()", "A space.", lambda: " ")
 define("chars.newline()", "A line feed.", lambda: "\n")
 define("Boolean.not()", "The opposite.", operator.not_)
-define("Boolean.and(other: Boolean)", "Whether both are true. Unlike &&, it evaluates both.", operator.and_)
-define("Boolean.or(other: Boolean)", "Whether either is true. Unlike ||, it evaluates both.", operator.or_)
-define(
-    "Any.toBoolean()",
-    "True for true or 1 and false for false or 0, in any case.",
-    lambda v: as_flag(v if isinstance(v, bool) else as_text(v)),
-)
+define("Boolean.and(other: Boolean)", "Whether both are true. Like &&, it stops at a false.", operator.and_)
+define("Boolean.or(other: Boolean)", "Whether either is true. Like ||, it stops at a true.", operator.or_)
 define("Any.equals(other: Any)", "The same as ==.", lambda scope, a, b: compare("==", scope, a, b))
 define("Any.notEquals(other: Any)", "The same as !=.", lambda scope, a, b: compare("!=", scope, a, b))
 
 
+@function("Any.toBoolean()")
+def to_boolean(scope: Scope, value: Any) -> bool:
+    """True for true or 1 and false for false or 0, in any case. An export takes only the words."""
+    text = as_text(value)
+    if scope.dialect.follows_reference and text.lower() not in ("true", "false"):
+        raise EvaluationError(f'expected true or false, not "{text[:40]}".')
+    return as_flag(text)
+
+
+def _as_java_prints(moment: datetime | time) -> str:
+    """With no more digits than it needs, and with its zone's name if it has one."""
+    digits = "milliseconds" if moment.microsecond % 1000 == 0 else "microseconds"
+    shown = digits if moment.microsecond else "seconds" if moment.second else "minutes"
+    zone = getattr(moment.tzinfo, "key", None)
+    return moment.isoformat(timespec=shown).replace("+00:00", "Z") + (f"[{zone}]" if zone else "")
+
+
 @function("Any.toString()")
-def to_string(value: Any) -> str:
+def to_string(scope: Scope, value: Any) -> str:
     """The value as text. Lists and maps print as JSON."""
+    if isinstance(value, datetime | time) and scope.dialect.follows_reference:
+        return _as_java_prints(value)
     if isinstance(value, Document) and not FORMATS[value.format].is_text:
         try:
             return value.content.decode()
@@ -102,8 +117,9 @@ for _name, _doc in {
     "locationId": "The name of the step that failed.",
     "locationPath": "The full path of the step that failed.",
     "name": "The name of a failed validation.",
-    "summary": "The text of a failed validation.",
+    "summary": "The text of a failed validation, or a line on a join's residuals.",
     "severity": "The severity of a failed validation.",
+    "outputName": "The side of a join that a match is about.",
     "key": "A member's key.",
     "value": "A member's value.",
 }.items():

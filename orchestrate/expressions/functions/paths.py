@@ -25,6 +25,7 @@ class LeafReader(NamedTuple):
     convert: Convert
     keeps_text: bool
     absent: Callable[..., Any] | None  # The result, from the default, where there is no leaf.
+    by_reference: Convert | None = None  # In place of `convert`, where Workday's reference differs.
 
     def finish(self, scope: Scope, leaf: Any, path: str | None, *default: Any) -> Any:
         if leaf is None and self.field == Field.xpath and not scope.dialect.has_nil:
@@ -35,6 +36,8 @@ class LeafReader(NamedTuple):
             raise leaf
         if leaf is None:
             raise MissingValue(f"the value at {path} is null.")
+        if self.by_reference and scope.dialect.follows_reference:
+            return self.by_reference(leaf)
         return self.convert(leaf)
 
     def read(self, scope: Scope, document: Document, path: str, *default: Any) -> Any:
@@ -48,14 +51,27 @@ class LeafReader(NamedTuple):
 LEAF_READERS: dict[str, LeafReader] = {}
 
 
-def _leaf(signature: str, doc: str, convert: Convert, absent: Any = None, or_default: str = "") -> None:
+def _leaf(
+    signature: str,
+    doc: str,
+    convert: Convert,
+    absent: Any = None,
+    or_default: str = "",
+    by_reference: Any = None,
+) -> None:
     """`or_default` describes a twin that takes a default."""
     if or_default:
         twin = signature.replace("(", "WithDefault(").replace(")", ", default: Any)")
-        _leaf(twin, f"{or_default}, or the default.", convert, lambda default: default)
+        _leaf(
+            twin,
+            f"{or_default}, or the default.",
+            convert,
+            lambda default: default,
+            by_reference=by_reference,
+        )
     field = Field.xpath if signature.startswith("Xml") else Field.jsonpath
     name = signature[signature.index(".") : signature.index("(")]
-    LEAF_READERS[name] = reader = LeafReader(field, convert, name.startswith(".string"), absent)
+    LEAF_READERS[name] = reader = LeafReader(field, convert, name.startswith(".string"), absent, by_reference)
     define(signature, doc, lambda scope, *values: reader.read(scope, *values))
 
 
@@ -71,6 +87,13 @@ def _moment(kind: type, zoned: bool, wanted: str, value: Any) -> Any:
     if type(moment) is not kind or zoned != (getattr(moment, "tzinfo", None) is not None):
         raise EvaluationError(f'"{value}" is not {wanted}.')
     return moment
+
+
+def _local_date(value: Any) -> Any:
+    """A tenant's own dates carry an offset, which Workday's date functions do not take."""
+    if len(as_text(value).strip()) > len("yyyy-MM-dd"):
+        raise EvaluationError(f'"{value}" is not a date without a time or an offset.')
+    return _moment(date, False, "a date", value)
 
 
 def _succeeds(convert: Convert, value: Any) -> bool:
@@ -108,11 +131,17 @@ _XML_TYPES: dict[str, tuple[Convert, str]] = {
     "zonedDateTime": (partial(_moment, datetime, True, "a date-time with a zone"), "a zoned date-time"),
 }
 for _type, (_convert, _noun) in _XML_TYPES.items():
-    _doc = f"The first leaf at the path, as {_noun}"
-    _leaf(f"Xml.{_type}AtXPath(path: XPath)", f"{_doc}.", _convert, or_default=_doc)
+    _doc, _strict = f"The first leaf at the path, as {_noun}", _local_date if _type == "date" else None
+    _leaf(f"Xml.{_type}AtXPath(path: XPath)", f"{_doc}.", _convert, or_default=_doc, by_reference=_strict)
     if "ate" in _type:
         _name, _doc = _type[0].upper() + _type[1:], f"Whether the first leaf at the path is {_noun}."
-        _leaf(f"Xml.is{_name}AtXPath(path: XPath)", _doc, partial(_succeeds, _convert), bool)
+        _leaf(
+            f"Xml.is{_name}AtXPath(path: XPath)",
+            _doc,
+            partial(_succeeds, _convert),
+            bool,
+            by_reference=_strict and partial(_succeeds, _strict),
+        )
     else:
         define(
             f"Xml.{_type}sAtXPath(path: XPath)",
@@ -151,7 +180,8 @@ for _type, _kind in {"string": str, "number": int | Decimal, "boolean": bool}.it
 _leaf("Json.bigDecimalAtJsonPath(path: JsonPath)", "The number, quoted or not, at the path.", to_number)
 _leaf(
     "Json.stringAtJsonPathOrEmptyString(path: JsonPath)",
-    'The string at the path, or "" if there is nothing; a number or a Boolean gives its text.',
+    'The string at the path, or "" if there is nothing. Another type gives its text; in an export, "".',
     as_text,
     str,
+    by_reference=lambda value: value if isinstance(value, str) else "",
 )

@@ -22,20 +22,37 @@ def as_csv(scope: Scope, document: Document, format: Any = None) -> Document:
     if format is None:
         return scope.dialect.table(table)
     options = format if isinstance(format, Mapping) else csv_format(scope, as_text(format))
-    return with_read_options(table, {"skip": 0, **options})
+    if "layout" in options:
+        return with_read_options(as_document(document, "fixed"), options)
+    return with_read_options(table, {"skip": 0, **_for_reading(options)})
+
+
+def _for_reading(format: Mapping[str, Any]) -> dict[str, Any]:
+    """A format's `heading` is the header row to write. One that is read names the columns itself."""
+    return {name: value for name, value in format.items() if name != "heading"}
+
+
+@function("Any.fromLine(line: String, format: Any)")
+def from_line(scope: Scope, _: Any, line: str, format: Any) -> Any:
+    """The row that a line of CSV holds, with the columns of a format."""
+    options = format if isinstance(format, Mapping) else csv_format(scope, as_text(format))
+    named = {"columns": options["heading"]} if "heading" in options else {}
+    return row_at(scope, as_csv(scope, Document(line, "csv"), {**options, **named, "header": False}), 0)
 
 
 @function("Csv.rows(from?: Whole, to?: Whole)")
 def rows(scope: Scope, document: Document, start: int = 0, end: int | None = None) -> Source:
-    """An iterator over the rows below the header, from `from` up to but excluding `to`."""
+    """An iterator over the rows below the header, from `from` up to `to`, which only an export includes."""
     every = scope.dialect.table(document).records()
+    if end is not None:
+        end += scope.dialect.follows_reference
     return every if (start, end) == (0, None) else source_of(list(islice(every, start, end)))
 
 
 @function("Csv.row(index: Whole)")
 def row_at(scope: Scope, document: Document, index: int) -> Any:
     """One row."""
-    for row in rows(scope, document, index, index + 1):
+    for row in islice(rows(scope, document), index, index + 1):
         return row
     raise MissingValue(f"there is no row {index} (from 0).")
 
@@ -63,26 +80,27 @@ def header_row(scope: Scope, document: Document) -> Row:
 
 
 def _written(lines: Iterable[Iterable[Any]], separator: str = ",", **options: Any) -> Document:
-    text = "".join(f"{csv_line(cells, separator)}\n" for cells in lines)
+    marks = separator, options.get("quote") or '"', options.get("escape")
+    text = "".join(f"{csv_line(cells, *marks)}\n" for cells in lines)
     return with_read_options(Document(text, "csv"), {"separator": separator, **options})
 
 
 @function("Csv.convert(columns: List, format?: Map)")
 def convert(scope: Scope, document: Document, columns: list[Any], format: Mapping[str, Any] = {}) -> Document:
-    """The rows with these columns, in this order. A column that a row lacks is empty."""
-    wanted = [as_whole(column, scope) for column in columns]
-    lines = (
+    """The rows with these columns, in this order; an export counts them from 1. An absent one is empty."""
+    wanted = [as_whole(column, scope) - scope.dialect.follows_reference for column in columns]
+    lines = [
         [row.cells[at] if 0 <= at < len(row.cells) else "" for at in wanted] for row in rows(scope, document)
-    )
-    return _written(lines, **{**format, "header": False})
+    ]
+    heading = [format["heading"]] if "heading" in format else []
+    return _written(heading + lines, **{**_for_reading(format), "header": bool(heading)})
 
 
 def with_texts(document: Document, change: Callable[[str], str]) -> Document:
     source = document.with_options(header=False, columns=None).records()
     lines = [[change(cell) for cell in row.cells] for row in source]
-    return _written(
-        lines, source.layout.separator, header=document.options.header, columns=document.options.columns
-    )
+    kept = {name: getattr(document.options, name) for name in ("header", "columns", "quote", "escape")}
+    return _written(lines, source.layout.separator, **kept)
 
 
 def _cells(row: Row) -> list[str]:

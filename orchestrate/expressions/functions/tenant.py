@@ -7,6 +7,7 @@ Launch parameters are the flow's inputs. The rest is under the scope's `tenant`:
     references    a list of {id type: id}, each naming one thing in several ways
     context       tenant, appReferenceId, integrationEventWid and the like
     csv_formats   id -> reading options
+    services      name -> the attributes of that service alone
 
 A reference is {id type: id}, or a bare id that serves for any type.
 """
@@ -25,10 +26,11 @@ from orchestrate.errors import EvaluationError, MissingValue, did_you_mean
 from orchestrate.expressions.functions.dates import day_of
 from orchestrate.expressions.functions.signatures import define, function
 from orchestrate.expressions.scope import Scope
-from orchestrate.expressions.values import as_flag, as_moment, as_number, as_text
+from orchestrate.expressions.values import as_flag, as_moment, as_number, as_text, unexpected
 
 Convert = Callable[[Any, Scope], Any]
 _ID_TYPE = "idType: String"
+SEQUENCED = "sequencedValue"  # The input for a sequence that has no name.
 
 
 def section(scope: Scope, name: str) -> Any:
@@ -47,33 +49,63 @@ def _parameter(scope: Scope, label: str) -> Any:
     return entry(scope.names.get("inputs", {}), label, "launch parameter", "the inputs")
 
 
-def _attribute(scope: Scope, name: str) -> Any:
-    return entry(section(scope, "attributes"), name, "attribute", "the tenant's attributes")
+def _attributes(scope: Scope) -> Mapping[str, Any]:
+    """The system's own, and those of its services where it has none of that name."""
+    of_services = {
+        name: value for each in section(scope, "services").values() for name, value in each.items()
+    }
+    return {**of_services, **section(scope, "attributes")}
+
+
+def attribute(scope: Scope, name: str) -> Any:
+    return entry(_attributes(scope), name, "attribute", "the tenant's attributes")
+
+
+def _within_service(scope: Scope, service: str) -> Scope:
+    """The scope in which a service's attributes hide the system's, and other services have none."""
+    own = section(scope, "services").get(service, {})
+    attributes = {**section(scope, "attributes"), **own}
+    return scope.child(tenant={**(scope.names.get("tenant") or {}), "attributes": attributes, "services": {}})
 
 
 def listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [] if value in ("", None) else [value]
 
 
-def ids_of(scope: Scope, references: Any, id_type: str) -> list[str]:
-    """An id of another type is translated if the tenant's references can, and else passed on as it is."""
+def all_ids(scope: Scope, reference: Mapping[str, Any]) -> dict[str, Any]:
+    """A reference with the further ids that the tenant's references know for it."""
+    same = (
+        known for known in section(scope, "references") if any(p in known.items() for p in reference.items())
+    )
+    return {**next(same, {}), **reference}
+
+
+def ids_of(scope: Scope, references: Any, id_type: str, any_type: bool = True) -> list[str]:
+    """An id of another type is translated if the tenant's references can. Else `any_type` passes it on."""
     ids: list[str] = []
     for reference in listed(references):
         if isinstance(reference, Mapping):
-            same = (
-                known
-                for known in section(scope, "references")
-                if any(p in known.items() for p in reference.items())
-            )
-            reference = {**next(same, {}), **reference}.get(id_type, next(iter(reference.values()), None))
+            other = next(iter(reference.values()), None) if any_type else None
+            reference = all_ids(scope, reference).get(id_type, other)
         ids += map(as_text, listed(reference))
     return ids
 
 
-def first_id(scope: Scope, references: Any, id_type: str) -> str:
-    for found in ids_of(scope, references, id_type):
+def first_id(scope: Scope, references: Any, id_type: str, any_type: bool = True) -> str:
+    for found in ids_of(scope, references, id_type, any_type):
         return found
     raise MissingValue(f"there is no reference of the type {id_type}.")
+
+
+def _is_strict(scope: Scope) -> bool:
+    """Whether an attribute or a map gives only ids of the type that is asked for."""
+    return scope.dialect.follows_reference
+
+
+def _text(value: Any, scope: Scope) -> str:
+    if isinstance(value, list | Mapping) and _is_strict(scope):
+        raise unexpected(value, "text")
+    return as_text(value)
 
 
 def _zoned(value: Any, scope: Scope) -> datetime:
@@ -87,7 +119,7 @@ def _day(value: Any, scope: Scope) -> date:
 
 
 _TYPES: dict[str, Convert] = {
-    "string": lambda value, _: as_text(value),
+    "string": _text,
     "number": as_number,
     "boolean": lambda value, _: as_flag(value),
 }
@@ -145,29 +177,52 @@ _define_launch("referenceData", "The first id in the input.", partial(_parameter
 _define_launch("referenceDataList", "Every id in the input.", partial(_parameter_ids, ids_of), _ID_TYPE)
 
 
-def _define_attribute(name: str, doc: str, run: Callable[..., Any], *more: str) -> None:
-    """Each also takes a service after the name. Attributes are found by name alone."""
+@function(
+    "lp.descriptor(label: String, wid: String)", "lp.descriptor(provider: String, label: String, wid: String)"
+)
+def descriptor(scope: Scope, *given: str) -> str:
+    """The `Descriptor` of the reference in the input that has this WID."""
+    label, wid = given[-2:]
+    for reference in listed(_parameter(scope, label)):
+        known = all_ids(scope, reference if isinstance(reference, Mapping) else {"WID": reference})
+        if known.get("WID") == wid:
+            return as_text(entry(known, "Descriptor", f"id of {wid} named", "the tenant's references"))
+    raise MissingValue(f'the launch parameter "{label}" holds no reference with the WID {wid}.')
+
+
+@function("lp.sequencedValue(name?: String)", "lp.sequencedValue(idType: String, id: String)")
+def sequenced_value(scope: Scope, *given: str) -> str:
+    """The input that is named as the sequence, or else `sequencedValue`."""
+    return as_text(_parameter(scope, given[-1] if given else SEQUENCED))
+
+
+def define_attribute(name: str, doc: str, run: Callable[..., Any], *more: str) -> None:
+    """Each also takes a service after the name."""
     define(f"intsys.{name}({', '.join(('name: String', *more))})", doc, run)
     signature = f"intsys.{name}({', '.join(('name: String', 'service: String', *more))})"
-    define(signature, doc, lambda scope, attribute, _, *rest: run(scope, attribute, *rest))
+    define(
+        signature,
+        doc,
+        lambda scope, named, service, *rest: run(_within_service(scope, service), named, *rest),
+    )
 
 
 def _attribute_as(convert: Convert, absent: tuple[Any, ...], scope: Scope, name: str, *default: Any) -> Any:
-    is_absent = section(scope, "attributes").get(name) in absent
-    return convert(default[0] if is_absent else _attribute(scope, name), scope)
+    is_absent = _attributes(scope).get(name) in absent
+    return convert(default[0] if is_absent else attribute(scope, name), scope)
 
 
 for _name, _convert in _TYPES.items():
     _doc, _read = f"An attribute, as a {_name}", partial(_attribute_as, _convert, ())
     define(f"attrstore.{_name}Value(name: String)", f"{_doc}.", _read)
-    _define_attribute(f"{_name}AttributeValue", f"{_doc}.", _read)
+    define_attribute(f"{_name}AttributeValue", f"{_doc}.", _read)
     for _suffix, _state, _absent in (("WithDefault", "absent", (None,)), ("OrDefault", "empty", (None, ""))):
         _or, _read = f"{_doc}, or the default if it is {_state}.", partial(_attribute_as, _convert, _absent)
-        _define_attribute(f"{_name}AttributeValue{_suffix}", _or, _read, "default: Any")
+        define_attribute(f"{_name}AttributeValue{_suffix}", _or, _read, "default: Any")
 
 
 def _attribute_ids(scope: Scope, name: str, id_type: str, default: Any = ()) -> list[str]:
-    return ids_of(scope, _attribute(scope, name), id_type) or list(default)
+    return ids_of(scope, attribute(scope, name), id_type, not _is_strict(scope)) or list(default)
 
 
 def _attribute_id(scope: Scope, name: str, id_type: str, *default: str) -> str:
@@ -180,16 +235,16 @@ for _name, _doc, _pick, *_default in (
     ("ValueOrDefault", "Its first id, or the default.", _attribute_id, "default: String"),
     ("ValuesOrDefault", "Its ids, or the default.", _attribute_ids, "default: Strings"),
 ):
-    _define_attribute(f"referenceAttribute{_name}", _doc, _pick, _ID_TYPE, *_default)
-_define_attribute(
+    define_attribute(f"referenceAttribute{_name}", _doc, _pick, _ID_TYPE, *_default)
+define_attribute(
     "attributeExists",
     "Whether the attribute is there.",
-    lambda scope, name: name in section(scope, "attributes"),
+    lambda scope, name: name in _attributes(scope),
 )
 define(
     "intsys.attributeNames()",
     "The names of the attributes.",
-    lambda scope: list(section(scope, "attributes")),
+    lambda scope: list(_attributes(scope)),
 )
 
 
@@ -229,10 +284,13 @@ def csv_format(scope: Scope, name: str) -> Any:
 
 @function("system.namedLogFile(name: String)")
 def log_file(scope: Scope, name: str) -> Any:
-    """What has been written to a named log so far."""
+    """What has been written to a named log so far. In an export, a log with no row is an error."""
     if "logs" not in scope.names:
         raise EvaluationError("logs exist only while a flow runs.")
-    return scope.names["logs"](name)
+    log = scope.names["logs"](name)
+    if scope.dialect.follows_reference and not log.size:
+        raise MissingValue(f'nothing has been written to the log "{name}".')
+    return log
 
 
 def _map(scope: Scope, name: str) -> tuple[Mapping[str, Any], Any]:
@@ -247,13 +305,26 @@ def _or_default(scope: Scope, name: str, found: Any, sought: str, id_type: str) 
     found = _map(scope, name)[1] if found is None else found
     if found is None:
         raise MissingValue(f'the map "{name}" has nothing for "{sought}", and no default.')
-    return first_id(scope, found, id_type) if isinstance(found, Mapping | list) else as_text(found)
+    if not isinstance(found, Mapping | list):
+        return as_text(found)
+    return first_id(scope, found, id_type or "WID", not (id_type and _is_strict(scope)))
+
+
+def _contains(scope: Scope, name: str, key: str, id_type: str = "") -> bool:
+    entries = entries_of(scope, name)
+    is_typed = id_type and isinstance(entries.get(key), Mapping | list) and _is_strict(scope)
+    return bool(ids_of(scope, entries[key], id_type, any_type=False)) if is_typed else key in entries
+
+
+def entries_of(scope: Scope, name: str) -> Mapping[str, Any]:
+    return _map(scope, name)[0]
 
 
 @function("intsys.mapLookup(map: String, key: String, idType?: String)")
-def lookup(scope: Scope, name: str, key: str, id_type: str = "WID") -> str:
+def lookup(scope: Scope, name: str, key: str, id_type: str = "") -> str:
     """The value of a key, or else the map's own default."""
-    return _or_default(scope, name, _map(scope, name)[0].get(key), key, id_type)
+    found = entries_of(scope, name)[key] if _contains(scope, name, key, id_type) else None
+    return _or_default(scope, name, found, key, id_type)
 
 
 @function(
@@ -262,7 +333,7 @@ def lookup(scope: Scope, name: str, key: str, id_type: str = "WID") -> str:
 )
 def lookup_with_default(scope: Scope, name: str, key: str, *rest: str) -> str:
     """The value of a key, or else this default."""
-    return lookup(scope, name, key, *rest[:-1]) if key in _map(scope, name)[0] else rest[-1]
+    return lookup(scope, name, key, *rest[:-1]) if _contains(scope, name, key, *rest[:-1]) else rest[-1]
 
 
 def _keys_for(scope: Scope, name: str, value: str) -> list[str]:
@@ -275,6 +346,9 @@ def reverse_lookup(scope: Scope, name: str, value: str, index: int, id_type: str
     keys = _keys_for(scope, name, value)
     if not 0 <= index < len(keys):
         raise MissingValue(f'the map "{name}" has no key at position {index} for "{value}".')
+    if id_type:  # A key that is an id, of whatever type, is given in this one if the references know it.
+        same = (known for known in section(scope, "references") if keys[index] in known.values())
+        return next((as_text(known[id_type]) for known in same if id_type in known), keys[index])
     return keys[index]
 
 
@@ -285,15 +359,17 @@ def reverse_lookup(scope: Scope, name: str, value: str, index: int, id_type: str
 )
 def reverse_with_default(scope: Scope, name: str, value: str, index: int, *rest: str) -> str:
     """A key that has this value, or else this default."""
-    return reverse_lookup(scope, name, value, index) if _keys_for(scope, name, value) else rest[-1]
+    return (
+        reverse_lookup(scope, name, value, index, *rest[:-1]) if _keys_for(scope, name, value) else rest[-1]
+    )
 
 
 @function(
     "intsys.mapReverseLookupWithIntMapDefault(map: String, value: String, index: Whole, idType?: String)"
 )
-def reverse_with_map_default(scope: Scope, name: str, value: str, index: int, id_type: str = "WID") -> str:
+def reverse_with_map_default(scope: Scope, name: str, value: str, index: int, id_type: str = "") -> str:
     """A key that has this value, or else the map's own default."""
-    found = reverse_lookup(scope, name, value, index) if _keys_for(scope, name, value) else None
+    found = reverse_lookup(scope, name, value, index, id_type) if _keys_for(scope, name, value) else None
     return _or_default(scope, name, found, value, id_type)
 
 
@@ -310,11 +386,11 @@ for _signature, _doc, _run in (
         "Whether it has a default.",
         lambda scope, m: _map(scope, m)[1] is not None,
     ),
-    ("mapDefaultValue(map: String)", "Its default.", lambda scope, m: _or_default(scope, m, None, "", "WID")),
+    ("mapDefaultValue(map: String)", "Its default.", lambda scope, m: _or_default(scope, m, None, "", "")),
     (
         "mapContains(map: String, key: String, idType?: String)",
         "Whether it has the key.",
-        lambda scope, name, key, *_: key in _map(scope, name)[0],
+        _contains,
     ),
     (
         "mapReverseLookupCount(map: String, value: String)",

@@ -38,6 +38,7 @@ _TESTS = (
 )
 _ENTITIES = {"amp": "&", "lt": "<", "gt": ">", "quot": '"', "apos": "'"}
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
+_JAVA_NUMBER = re.compile(rf"[-+]?(0[xX][0-9a-fA-F]+|[0-9]+[lL])|(?:{_NUMBER.pattern})[fFdD]")
 
 define("String.append(more: String)", "The two texts as one.", operator.add)
 define("String.length()", "The number of characters.", len)
@@ -45,7 +46,6 @@ define("String.size()", "The number of characters.", len)
 define("String.isEmpty()", "Whether it has no characters.", operator.not_)
 define("String.isBlank()", "Whether it has nothing but white space.", lambda text: not text.strip())
 define("String.isNumeric()", "Whether it is all digits.", str.isdecimal)
-define("String.isNumber()", "Whether it is a plain number.", lambda text: bool(_NUMBER.fullmatch(text)))
 define("String.isAllLowerCase()", "Whether it is all small letters.", lambda t: t.isalpha() and t.islower())
 define("String.isAllUpperCase()", "Whether it is all capitals.", lambda t: t.isalpha() and t.isupper())
 define(
@@ -83,6 +83,13 @@ define(
     "Whether they differ only in case.",
     partial(_in_any_case, str.__eq__),
 )
+
+
+@function("String.isNumber()")
+def is_number(scope: Scope, text: str) -> bool:
+    """Whether it is a plain number. An export also takes Java's 0x1F, 5L and 1.5f."""
+    is_javas = scope.dialect.follows_reference and _JAVA_NUMBER.fullmatch(text)
+    return bool(is_javas or _NUMBER.fullmatch(text))
 
 
 @function("String.trim()", "String.trimToEmpty()")
@@ -152,7 +159,7 @@ def index_of(text: str, part: str, start: int = 0) -> int:
     return text.find(part, max(start, 0))
 
 
-@function("String.lastIndexOf(part: String, start?: Whole)")
+@function("String.lastIndexOf(part: String, start?: Whole)", "String.lastindexOf(part: String, start: Whole)")
 def last_index_of(text: str, part: str, start: int | None = None) -> int:
     """Where the part last occurs, searching backward from start, or -1."""
     if start is None:
@@ -310,6 +317,10 @@ def _bounds_and_ending(scope: Scope, arguments: tuple[Any, ...]) -> tuple[list[i
 def lines(scope: Scope, text: str, *arguments: Any) -> Source:
     """An iterator over the lines, from `from` up to but excluding `to`. The line ending may come sooner."""
     bounds, ending = _bounds_and_ending(scope, arguments)
+    if len(bounds) == 2 and scope.dialect.follows_reference:  # It skips those lines instead.
+        every = lines_of(text, ending)
+        del every[bounds[0] : bounds[1]]
+        return source_of(every)
     return source_of(lines_of(text, ending)[slice(*[*bounds, None, None][:2])])
 
 

@@ -49,7 +49,7 @@ def fragments(scope: Scope, document: Document, path: str) -> list[Document]:
     ]
 
 
-@function("Xml.fragmentAtXPath(path: XPath)")
+@function("Xml.fragmentAtXPath(path: XPath)", "Xml.fragmentAtXpath(path: XPath)")
 def fragment_at(scope: Scope, document: Document, path: str) -> Document:
     """The first element at the path, as a document of its own."""
     for fragment in fragments(scope, document, path):
@@ -167,6 +167,12 @@ def is_fault(document: Document) -> bool:
     except InputError:
         return False
     return tag in [f"{{{namespace}}}Fault" for namespace in _ENVELOPES.values()]
+
+
+@function("Xml.isWorkdayInvalidReference()")
+def is_invalid_reference(document: Document) -> bool:
+    """Whether it is Workday's answer for a reference that does not exist."""
+    return bool(document.tree.tag == f"{{{WELL_KNOWN['wd']}}}Invalid_Reference_ID_Response")
 
 
 @function("Xml.soapFaultCode()")
