@@ -25,13 +25,17 @@ def together(*decorators: Callable[[Command], Command]) -> Callable[[Command], C
     return decorate
 
 
-def _named(context: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
-    inputs: dict[str, str] = {}
+def _named(context: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
+    """A name that is given again has a list of its values."""
+    inputs: dict[str, Any] = {}
     for pair in pairs:
         name, equals, value = pair.partition("=")
-        if not equals or name in inputs:
-            raise click.BadParameter(f'give "{name}" once, as NAME=VALUE.', param_hint="--input")
-        inputs[name] = value
+        if not equals:
+            raise click.BadParameter(f'give "{name}" as NAME=VALUE.', param_hint="--input")
+        earlier = inputs.get(name, [])
+        inputs[name] = (
+            [*(earlier if isinstance(earlier, list) else [earlier]), value] if name in inputs else value
+        )
     return inputs
 
 

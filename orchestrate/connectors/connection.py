@@ -52,6 +52,9 @@ class Connection(Options):
     )
     timeout: float = option(DURATION, "The time from a request's first byte to its reply's last.", "5m")
     connect_timeout: float = option(DURATION, "The time to open a connection.", "10s")
+    reject_unauthorized: bool = option(
+        FLAG, "A refused permission rejects its records, and does not stop the run.", False
+    )
     max_reply_bytes: int = option(whole(), "The largest reply to read, once decompressed.", 256 * 2**20)
     rate_limit: float | None = option(RATE, "The most calls by all workers, such as `5/s` or `300/m`.", None)
     max_retry_after: float = option(DURATION, "The longest `Retry-After`. A longer one stops the run.", "1h")
@@ -110,7 +113,7 @@ class Connection(Options):
     def pointed_at(self, url: str, username: str, password: str) -> Connection:
         """This connection's limits with another server and user. None of its credentials come along."""
         limits = ("timeout", "connect_timeout", "max_reply_bytes", "rate_limit", "max_retry_after", "retry")
-        kept = {name: value for name, value in self.given.items() if name in limits}
+        kept = {name: value for name, value in self.given.items() if name in (*limits, "reject_unauthorized")}
         return Connection(url=url, username=username, password=password, **kept)
 
     def identity(self) -> list[str]:

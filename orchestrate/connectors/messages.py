@@ -42,6 +42,9 @@ class Request:
     body: bytes = field(default=b"", repr=False)
     soap: SoapCall | None = None
     follows_redirects: bool = True  # Not for a GET that writes: it may have been applied before the redirect.
+    connect_timeout: float | None = None  # If not the connection's.
+    response_timeout: float | None = None  # How long the server may stay silent.
+    trusts_validation: bool = False  # Asking only to validate is taken to hold for any operation.
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "method", self.method.upper())

@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple, Protocol
 
 from orchestrate.data import streams
-from orchestrate.data.json_tree import JsonText, parse_json
 from orchestrate.data.csv_escapes import with_doubled_quotes
+from orchestrate.data.json_tree import JsonText, parse_json
 from orchestrate.data.options import ReadOptions
 from orchestrate.data.row import Row, missing_field
 from orchestrate.data.source import Layout, Needs, Rejected, Source

@@ -79,6 +79,7 @@ class Cached(StrEnum):
     HAS_WRITTEN = auto()  # An earlier session wrote inside this loop.
     LOOKED_UP = auto()  # The lookup was asked about this write.
     MET_REFERENCES = auto()  # Of the run: a write was of a kind whose references can be checked.
+    FOLDS = auto()  # The aggregates of the outermost loops, which a later write may carry.
     READ_THE_CLOCK = auto()  # Of the run: a step read the time or a random number.
     REHEARSED = auto()  # A rehearsal built and checked every request of this loop.
     SET_ASIDE = auto()  # The records that a rehearsal wants taken out of this loop.

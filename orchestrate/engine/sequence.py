@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from orchestrate.engine.context import Context
@@ -129,6 +130,15 @@ def _handle(handler: Handler, name: str, context: Context, error: OrchestrateErr
     handling = context.inside("on_error", _AFTER_EVERY_STEP).but(deadline=None)
     run_steps(handler.steps, handling.publishing(name, seen, error=described))
     return Outputs(outputs, error)
+
+
+def keep_what_was_logged(handler: Handler | None, context: Context) -> None:
+    """A run that is stopped goes through no handler, but for the step of it that stores the log files."""
+    handling = context.inside("on_error", _AFTER_EVERY_STEP)
+    for index, step in enumerate(handler.steps if handler else ()):
+        if getattr(step, "logs", False):
+            with suppress(OrchestrateError):  # The stop is what must be reported.
+                step.run(handling.inside(step.name, index))
 
 
 def describe(error: OrchestrateError) -> dict[str, str]:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import cached_property
+from contextlib import suppress
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from orchestrate.engine.environments import Environment
+from orchestrate.engine.run.identity import flow_hash
 from orchestrate.errors import FlowError, OrchestrateError, Place, did_you_mean
 from orchestrate.flows.checking import check_flow
 from orchestrate.flows.flow import Flow
@@ -35,6 +37,10 @@ def load(file: str | Path, tenant: str | Path | None = None) -> Flow:
 
     A folder means its flow.yaml. `tenant` is an export's tenant file, if not the one beside it.
     """
+    return _load(file, tenant, as_first=False)
+
+
+def _load(file: str | Path, tenant: str | Path | None = None, *, as_first: bool) -> Flow:
     load_plugins()
     if Path(file).is_dir():
         file = _flow_in(Path(file))
@@ -43,7 +49,7 @@ def load(file: str | Path, tenant: str | Path | None = None) -> Flow:
             "a tenant file is for Workday's exports. Give a YAML flow its values as inputs.", file
         )
     with collecting() as problems:
-        flow = _Loader(Path(tenant) if tenant else None).flow(Path(file))
+        flow = (loader := _Loader(Path(tenant) if tenant else None, as_first)).flow(Path(file))
         if flow is not None:
             check_flow(flow)
             _check_environments(flow, Path(file).with_name(ENVIRONMENTS))
@@ -52,6 +58,8 @@ def load(file: str | Path, tenant: str | Path | None = None) -> Flow:
     flow.origin = {"file": str(Path(file).absolute())} | (
         {"tenant": str(Path(tenant).absolute())} if tenant else {}
     )
+    if loader.has_read_an_export and not as_first:
+        flow.as_first = partial(_load, **flow.origin, as_first=True)
     return flow
 
 
@@ -73,15 +81,16 @@ def _flow_in(folder: Path) -> Path:
 
 
 class _Loader:
-    def __init__(self, tenant: Path | None) -> None:
+    def __init__(self, tenant: Path | None, as_first: bool) -> None:
         self._flows: dict[Path, Flow | None] = {}
-        self._tenant = tenant
+        self._tenant, self._as_first = tenant, as_first
+        self.has_read_an_export = False
 
     @cached_property
     def _app(self) -> App:
         from orchestrate.flows.exports.exported import App
 
-        return App(self._tenant)
+        return App(self._tenant, self._as_first)
 
     def flow(self, path: Path) -> Flow | None:
         """Give the flow in a file. Each file is read once, so a flow may run itself."""
@@ -100,6 +109,7 @@ class _Loader:
             if path.name.endswith(".test.yaml"):
                 raise FlowError(f"this is a flow test. Run it with `orchestrate test {path}`.", path)
             if is_export(path):
+                self.has_read_an_export = True
                 return self._app.flow(path)
             declared = read_yaml(path)
             if not isinstance(declared, PlacedMapping):
@@ -134,7 +144,13 @@ def flow_of(run: str, home: str | Path | None) -> Flow:
             f'Run {stored.id} was built in Python. Build its flow again, and call flow.resume("{stored.id}").'
         )
         raise FlowError(cause, code="not_resumable")
-    return load(**origin)
+    try:
+        return load(**origin)
+    except FlowError:
+        with suppress(FlowError):  # An export that is refused now may have started a run in format 1.
+            if flow_hash(first := _load(**origin, as_first=True)) == stored.details.flow_hash:
+                return first
+        raise
 
 
 def resume(run: str, inputs: Mapping[str, Any] | None = None, **options: Unpack[RunOptions]) -> Summary:

@@ -57,8 +57,13 @@ class BatchAccount:
         writes: Sequence[WriteEntry],
         inner: Sequence[tuple[int, Outcome]] = (),
         only: Sequence[int] | None = None,
+        later: Mark | None = None,
     ) -> None:
-        """`only` limits the account to these positions. Each of the parts must hold them all."""
+        """`only` limits the account to these positions. Each of the parts must hold them all.
+
+        `later` is the outcome of a write after the loop that carried the batch in a fold.
+        """
+        self._carried = later
         self.count, self.parts, self.writes, self.inner = count, parts, writes, inner
         self._unfinished = {part.number for part in parts if part.unfinished}
         self._writes_of: dict[int, list[WriteEntry]] = {}
@@ -82,6 +87,8 @@ class BatchAccount:
                 marks[f"inner {index}"] = Mark(outcome, basis="inner loop")
         if holding[-1] in self._unfinished:
             marks["unfinished"] = _UNFINISHED
+        if self._carried and all(m.outcome is Outcome.NOT_SENT and not m.is_failure for m in marks.values()):
+            return {"later step": self._carried}
         return marks
 
     def _revised(self, marks: dict[str, Mark], later: list[PartEntry], position: int) -> dict[str, Mark]:
@@ -122,7 +129,7 @@ class BatchAccount:
 
     @property
     def touched(self) -> bool:
-        return bool(self.writes or self.inner or self._unfinished)
+        return bool(self.writes or self.inner or self._unfinished or self._carried)
 
     def runs(self) -> Iterator[tuple[Mark, Sequence[int]]]:
         """Give each deciding mark with its positions. Records that no write singles out share one mark."""
@@ -163,6 +170,9 @@ class Accounts:
             (loop for loop in loops if loop.address == within or not _is_superseded(journal, loop)),
             key=lambda loop: loop.order,
         )
+        self._carried: dict[str, dict[int, Mark]] = defaultdict(dict)
+        for write in journal.find(WriteEntry, loop="") if within is None else ():
+            self._note_what_it_carries(write)
         self._inner: dict[tuple[str, int], list[tuple[int, Outcome]]] = defaultdict(list)
         for loop in reversed(self.loops):  # Inner loops first: their outcome bears on the outer batch.
             if loop.outer and loop.address != within:
@@ -170,13 +180,23 @@ class Accounts:
                 if outcomes := {outcome for account in touched for outcome in account.counts()}:
                     self._inner[loop.outer[:2]].append((loop.outer[2], worst(outcomes)))
 
+    def _note_what_it_carries(self, write: WriteEntry) -> None:
+        """Of several writes that carry a batch, one that is on the server decides."""
+        mark = Mark(*write.judgement.of(0), basis="later step")
+        for loop, runs in write.carries if mark.outcome is not Outcome.NOT_SENT else ():
+            marks = self._carried[loop]
+            for number in (number for first, last in runs for number in range(first, last + 1)):
+                if number not in marks or not marks[number].is_on_the_server:
+                    marks[number] = mark
+
     def of(self, loop: LoopEntry) -> Iterator[tuple[BatchEntry, BatchAccount]]:
         for page in pages(self._journal, loop.address):
             parts, writes = self._journal.work_on(loop.address, page[0].number, page[-1].number)
             for batch in page:
                 inner = self._inner.get((loop.address, batch.number), ())
                 own_parts, own_writes = parts.get(batch.number, ()), writes.get(batch.number, ())
-                yield batch, BatchAccount(batch.count, own_parts, own_writes, inner)
+                later = self._carried[loop.address].get(batch.number)
+                yield batch, BatchAccount(batch.count, own_parts, own_writes, inner, later=later)
 
 
 def _is_superseded(journal: Journal, loop: LoopEntry) -> bool:

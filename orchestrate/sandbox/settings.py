@@ -2,10 +2,11 @@
 
 import threading
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from random import Random
+from typing import Any
 
 from orchestrate.errors import FlowError
 from orchestrate.sandbox.wire import Incoming, refusal
@@ -37,6 +38,7 @@ class Settings:
 
     wsdl: Sequence[str | Path] | str | Path = ()  # Files whose operations it serves too.
     references: str | Path | None = None  # A table of the ids that exist, with the columns `type` and `id`.
+    reports: Mapping[str, Any] | None = None  # For each OWNER/NAME, the report's rows or a file of them.
 
     def __post_init__(self) -> None:
         for field in fields(self):

@@ -19,6 +19,7 @@ from orchestrate.sandbox.imports import Imports
 from orchestrate.sandbox.journals import JournalRules
 from orchestrate.sandbox.reads import Listing, get_references
 from orchestrate.sandbox.replies import Mould
+from orchestrate.sandbox.reports import Reports
 from orchestrate.sandbox.services import ServedOperation, Services
 from orchestrate.sandbox.settings import Settings, Trouble
 from orchestrate.sandbox.store import RecordStore
@@ -37,6 +38,8 @@ class Tenant:
         self.services = Services([settings.wsdl] if isinstance(settings.wsdl, str | Path) else settings.wsdl)
         self.store = RecordStore(settings.references)
         self.api = Api()
+        self.reports = Reports()
+        self.reports.add(settings.reports or {})
         self._settings = settings
         self._imports = Imports()
         self._trouble = Trouble(settings)
@@ -49,7 +52,7 @@ class Tenant:
             "/ccx/oauth2/sandbox/token": {"POST": self.authenticator.issue_token},
             "/ccx/api/wql/v1/sandbox/data|/wql/v1/data": {"GET": wql, "POST": wql},
             "/ccx/api/v1/sandbox/workers": {"GET": self._signed_in(workers.rest)},
-            "/ccx/service/customreport2/sandbox/[^/]+/Workers": {"GET": self._signed_in(workers.report)},
+            "/ccx/service/customreport2/sandbox/([^/]+/[^/]+)": {"GET": self._report},
             "/api/([^/]+)": {"GET": self.api.page, "POST": self._post},
             "/api/([^/]+)/([^/]+)": {"GET": lambda _, name, wanted: self.api.one(name, wanted)},
             "/refresh": {"POST": self._refreshed},
@@ -102,6 +105,11 @@ class Tenant:
 
         return guarded
 
+    def _report(self, call: Incoming, path: str) -> Outgoing:
+        self.authenticator.require(call)
+        is_invented = path.endswith("/Workers") and path not in self.reports
+        return self._workers.report(call) if is_invented else self.reports.answer(call, path)
+
     def _post(self, call: Incoming, name: str) -> Outgoing:
         records = posted_records(call.json())
         self._trouble.before_write(call)
@@ -152,12 +160,11 @@ class Tenant:
     def _write(
         self, operation: ServedOperation, request: soap.Element, validate_only: bool
     ) -> soap.Element | None:
-        """Only an import honours X-Validate-Only."""
         submission = Submission(self.store, RecordShape(operation.request), RULES, request)
         if operation.service.replies[operation.element] == RECEIPT:
             load = partial(submission.as_import, validate_only)
             return self._imports.start(operation.name, load, validate_only, self._settings.import_time)
-        records = submission.as_call()
+        records = submission.as_call(validate_only)
         return Mould(operation.reply).receipt(records, self.store.new_wid()) if operation.reply else None
 
 

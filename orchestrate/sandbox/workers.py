@@ -1,17 +1,13 @@
 """One set of invented workers, served four ways: SOAP, WQL, REST and a custom report."""
 
-import csv
-import io
 import re
 from collections.abc import Mapping
 from functools import cached_property
 
-from lxml import etree
-
 from orchestrate.errors import did_you_mean
 from orchestrate.sandbox.people import invented_worker, personal_data
+from orchestrate.sandbox.reports import report_of
 from orchestrate.sandbox.soap import (
-    XML_TYPE,
     Element,
     first,
     is_true,
@@ -88,14 +84,7 @@ class Workers:
 
     def report(self, call: Incoming) -> Outgoing:
         rows = [{column: worker[field] for column, field in REPORT_COLUMNS.items()} for worker in self._all]
-        match call.query.get("format", "xml"):
-            case "json":
-                return json_answer({"Report_Entry": rows})
-            case "csv":
-                return _csv_report(rows)
-            case "xml":
-                return _xml_report(rows)
-        raise refusal(400, "format must be csv, json or xml.")
+        return report_of(call, rows, REPORT_NAMESPACE)
 
 
 def _ids(worker: Worker) -> dict[str, str]:
@@ -143,20 +132,3 @@ def _resource(worker: Worker) -> dict[str, str]:
         "primaryWorkEmail": worker["email"],
         "businessTitle": worker["businessTitle"],
     }
-
-
-def _csv_report(rows: list[dict[str, str]]) -> Outgoing:
-    output = io.StringIO()
-    writer = csv.DictWriter(output, REPORT_COLUMNS)
-    writer.writeheader()
-    writer.writerows(rows)
-    return Outgoing(output.getvalue().encode(), "text/csv; charset=utf-8")
-
-
-def _xml_report(rows: list[dict[str, str]]) -> Outgoing:
-    root = etree.Element(f"{{{REPORT_NAMESPACE}}}Report_Data", nsmap={"wd": REPORT_NAMESPACE})
-    for row in rows:
-        entry = etree.SubElement(root, f"{{{REPORT_NAMESPACE}}}Report_Entry")
-        for column, value in row.items():
-            etree.SubElement(entry, f"{{{REPORT_NAMESPACE}}}{column}").text = value
-    return Outgoing(etree.tostring(root, encoding="UTF-8", xml_declaration=True), XML_TYPE)

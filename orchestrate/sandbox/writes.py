@@ -148,7 +148,7 @@ class Submission:
         header = stored[0].wid if stored and not is_list else ""
         return ProcessResult("CompletedWithErrors" if messages else "Completed", messages, header)
 
-    def as_call(self) -> list[StoredRecord]:
+    def as_call(self, validate_only: bool) -> list[StoredRecord]:
         """Store every record, or none and raise a fault."""
         judged = self._judged()
         errors = [
@@ -158,7 +158,7 @@ class Submission:
         ]
         if errors:
             raise validation_fault(errors)
-        return self._stored(judged)
+        return [each.record for each in judged if each.record] if validate_only else self._stored(judged)
 
     def _judged(self) -> list[_Judged]:
         return [self._judge(element) for element in self._shape.records_in(self._request)]

@@ -128,6 +128,8 @@ class RequestStep(Step):
     )
     retry = option(nested(Retry), "How it is tried again, if not as its connection says.", None)
     timeout = option(DURATION, "How long one attempt may take, if not as its connection says.", None)
+    connect_timeout = option(DURATION, "The time to open a connection, if not as that says.", None)
+    response_timeout = option(DURATION, "How long the server may stay silent within an attempt.", None)
 
     def mistakes(self) -> Iterator[str]:
         yield from self.one_of("body", "text", required=False)
@@ -274,7 +276,13 @@ class _StepCall(WebCall):
         self, step: RequestStep, context: Context, connection: Connection, prepared: Prepared
     ) -> None:
         super().__init__(context, connection, prepared.request)
-        self.request = replace(self.request, follows_redirects=step.effect != "write")
+        self.request = replace(
+            self.request,
+            follows_redirects=step.effect != "write",
+            connect_timeout=step.connect_timeout,
+            response_timeout=step.response_timeout,
+            trusts_validation=context.scope.dialect.is_hosted,
+        )
         self._step, self._context, self._declared, self._prepared = step, context, connection, prepared
         self.retry, self.timeout = step.retry or self.retry, step.timeout or self.timeout
         self.lookup_after = step.lookup_after

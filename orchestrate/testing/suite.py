@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrate.errors import FlowError, OrchestrateError, did_you_mean
+from orchestrate.flows.exports.tenant import REPORT_ROWS
 from orchestrate.flows.yaml_file import read_yaml
 from orchestrate.options import (
     AS_WRITTEN,
@@ -47,6 +48,7 @@ class SandboxSettings(Options):
 
     wsdl = option(many(PATH), "Further WSDL files to serve.", [])
     references = option(PATH, "A table of the ids that exist, with the columns `type` and `id`.", None)
+    reports = option(named(REPORT_ROWS), "For each OWNER/NAME, the report's rows or a file of them.", {})
     throttle_every = option(whole(), "Refuse every Nth write with 429.", None)
     drop_every = option(whole(), "Store every Nth write, then hang up without a reply.", None)
     workers = option(whole(0), "How many workers it invents.", None)

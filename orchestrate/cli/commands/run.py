@@ -24,11 +24,14 @@ starting = common.together(
 
 
 def _start(
-    file: str, tenant: str | None, inputs: dict[str, str], as_json: bool, plan: bool, **options: Any
+    file: str, tenant: str | None, inputs: dict[str, Any], as_json: bool, plan: bool, **options: Any
 ) -> None:
     from orchestrate.flows import load
 
     flow = load(file, tenant)
+    for name in inputs.keys() & flow.inputs.keys():
+        if isinstance(inputs[name], list) and flow.inputs[name].type != "file":
+            raise click.BadParameter(f'give "{name}" once. Only a file can be many.', param_hint="--input")
     with common.run_options(**options) as chosen:
         summary = (flow.plan if plan else flow.run)(inputs, **chosen)
     finish(summary, as_json)

@@ -12,7 +12,7 @@ from urllib.parse import urljoin
 
 from orchestrate.connectors.auth import AccessToken, Auth, Login, Password, Setting, Signer, WsSecurity
 from orchestrate.connectors.connection import Connection
-from orchestrate.connectors.http.verdicts import judge_reply, refuses_credentials
+from orchestrate.connectors.http.verdicts import judge_reply, refuses_credentials, refuses_permission
 from orchestrate.connectors.messages import Attempt, Request, Verdict
 from orchestrate.connectors.pacing import Clock
 from orchestrate.connectors.redaction import Redactor, names_a_secret, shortened
@@ -198,7 +198,11 @@ class Client:
         redactor = Redactor(self.secrets)
         if isinstance(result, Attempt):
             return result._replace(message=shortened(redactor.redacted(result.message)))
-        return self._within_patience(judge_reply(request, result, self._clock.time(), redactor))
+        attempt = judge_reply(request, result, self._clock.time(), redactor)
+        goes_on = self.connection.reject_unauthorized and attempt.verdict is Verdict.SIGN_IN
+        if goes_on and refuses_permission(result, attempt.fault):
+            return attempt._replace(verdict=Verdict.REJECTED)
+        return self._within_patience(attempt)
 
     def _within_patience(self, attempt: Attempt) -> Attempt:
         asked, limit = attempt.retry_after or 0, self.connection.max_retry_after

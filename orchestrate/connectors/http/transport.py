@@ -124,6 +124,8 @@ class Transport:
                 raise TimeoutError
         except (HTTPError, HTTPException, OSError, _TooLarge, zlib.error) as error:
             pool.clear()
+            if request.response_timeout and not watch.expired:  # Then a timeout was that one.
+                watch.seconds = request.response_timeout
             return _failure(error, watch, f"{origin[1]}:{origin[2]}")
         finally:
             watch.stop()
@@ -145,7 +147,10 @@ class Transport:
             request.url,
             body=request.body or None,
             headers=fields,
-            timeout=urllib3.Timeout(connect=min(self._connection.connect_timeout, timeout), read=timeout),
+            timeout=urllib3.Timeout(
+                connect=min(request.connect_timeout or self._connection.connect_timeout, timeout),
+                read=min(request.response_timeout or timeout, timeout),
+            ),
             redirect=False,
             retries=False,
             preload_content=False,

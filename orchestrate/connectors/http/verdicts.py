@@ -30,6 +30,11 @@ def refuses_credentials(reply: Reply, fault: Fault | None) -> bool:
     return reply.status == 401 or bool(fault and _SIGN_IN_FAULT.search(fault.code))
 
 
+def refuses_permission(reply: Reply, fault: Fault | None) -> bool:
+    is_said = fault and any(vendor.refuses_permission(fault) for vendor in VENDORS)
+    return bool(reply.status == 403 or is_said) and not refuses_credentials(reply, fault)
+
+
 def judge_reply(request: Request, reply: Reply, now: float, redactor: Redactor) -> Attempt:
     unreadable = ""
     try:
@@ -62,7 +67,7 @@ def _verdict(reply: Reply, fault: Fault | None, redactor: Redactor) -> tuple[Ver
         return Verdict.TRY_AGAIN, "The server did not take the request in."
     if refuses_credentials(reply, fault):
         return Verdict.SIGN_IN, "The sign-in was refused. Check the connection's credentials."
-    if status == 403 or (fault and any(vendor.refuses_permission(fault) for vendor in VENDORS)):
+    if refuses_permission(reply, fault):
         return Verdict.SIGN_IN, "Permission was refused. Check this user's rights to the operation."
     if status == 407:
         return Verdict.SIGN_IN, _FIXES[status]

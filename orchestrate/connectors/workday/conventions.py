@@ -118,8 +118,11 @@ def asks_to_validate(request: Request) -> bool:
 
 
 def is_validate_only(request: Request) -> bool:
-    """Whether it is an import that asks only to be validated. Other operations may ignore the header."""
-    return asks_to_validate(request) and is_import(opening_of(request.body).element)
+    """Whether it asks only to be validated. That is known to hold for imports, and exports rely on it."""
+    if not asks_to_validate(request):
+        return False
+    element = opening_of(request.body).element
+    return is_import(element) or (request.trusts_validation and element.startswith(WD))
 
 
 def receipt_of(reply: Reply) -> str | None:

@@ -20,6 +20,7 @@ from orchestrate.connectors.workday.conventions import (
     asks_to_validate,
     is_import,
     is_read,
+    is_validate_only,
     plain,
     receipt_of,
     text_at,
@@ -83,7 +84,7 @@ class WorkdayVendor(Vendor):
     def doubt(self, request: Request, reply: Reply) -> str:
         element = opening_of(request.body).element
         if asks_to_validate(request):
-            if element.startswith(WD) and not (is_import(element) or is_read(request)):
+            if element.startswith(WD) and not (is_validate_only(request) or is_read(request)):
                 return (
                     f"Only imports are known to honour {VALIDATE_ONLY}, so this request may have been stored."
                 )

@@ -171,7 +171,7 @@ class Dispatch:
         self.lines.append(PassLine.of(result))
         self.context.gathered.absorb(result.gathered)
         self.context.gathered.due.update(result.gathered.due)
-        self.aggregates.add(result.taken)
+        self.aggregates.add(result.number, result.taken)
         self.stopped_early |= result.stop
 
     def _conclude(self, context: Context) -> None:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from orchestrate.batching import SKIPPED, Aggregation, Batch
+from orchestrate.engine.calls.carrying import note_fold
 from orchestrate.engine.context import Context, Gathered
 from orchestrate.engine.loop.model import LoopModel
 from orchestrate.engine.outputs import NeedsResult
@@ -21,6 +22,8 @@ from orchestrate.ledger.accounts import Accounts, BatchAccount
 from orchestrate.ledger.entries import PassState, WriteEntry
 from orchestrate.ledger.summary import WRITE_FAILED
 from orchestrate.outcomes import Outcome
+
+_FOLDS = ("xml", "json", "text", "csv", "fixed", "zip")
 
 
 class BatchResult(msgspec.Struct):
@@ -121,6 +124,9 @@ class Aggregates:
         self._loop, self._context = loop, context
         self._accumulators = {name: rule.start(context.scope) for name, rule in loop.aggregate.items()}
         self._held: set[str] = set()
+        may_be_sent = context.current is None and loop.carries_records and context.session.flow.may_write
+        folds = (name for name, rule in loop.aggregate.items() if may_be_sent and rule.kind in _FOLDS)
+        self._batches_in: dict[str, list[int]] = {name: [] for name in folds}
 
     @property
     def is_held(self) -> bool:
@@ -132,12 +138,14 @@ class Aggregates:
             name: self._accumulators[name].current for name in self._loop.reducing if name not in self._held
         }
 
-    def add(self, taken: Iterable[tuple[str, Any]]) -> None:
+    def add(self, batch: int, taken: Iterable[tuple[str, Any]]) -> None:
         for name, value in taken:
             if value is NeedsResult:
                 self._held.add(name)
             elif name not in self._held:
                 self._accumulators[name].add(value)
+                if name in self._batches_in and value is not SKIPPED:
+                    self._batches_in[name].append(batch)
 
     def finish(self) -> None:
         for name, accumulator in self._accumulators.items():
@@ -148,7 +156,10 @@ class Aggregates:
     def result(self, name: str) -> Any:
         if name in self._held:
             raise NeedsResult
-        return self._accumulators[name].result()
+        result = self._accumulators[name].result()
+        if batches := self._batches_in.get(name):
+            note_fold(self._context, name, result, batches)
+        return result
 
 
 class PassLine(NamedTuple):

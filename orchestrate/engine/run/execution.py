@@ -21,7 +21,7 @@ from orchestrate.engine.loop.dispatch import STOPPED
 from orchestrate.engine.loop.results import LoopTotals
 from orchestrate.engine.outputs import Outputs
 from orchestrate.engine.preflight import preflighted
-from orchestrate.engine.sequence import FAILURES, expect_writes
+from orchestrate.engine.sequence import FAILURES, expect_writes, keep_what_was_logged
 from orchestrate.errors import FlowError, InputError, LedgerError, OrchestrateError, Problem, StepError
 from orchestrate.expressions import Documents, Scope
 from orchestrate.ledger.entries import WriteEntry
@@ -87,6 +87,9 @@ def _run_flow(flow: FlowModel, session: Session, inputs: Mapping[str, Any]) -> d
         outputs = flow.handled(context, lambda context: preflighted(context, flow.perform))
     except FAILURES:
         read_pending_imports(context)
+        raise
+    except Halted:
+        keep_what_was_logged(flow.on_error, context)
         raise
     read_pending_imports(context)
     if session.check_references and not context.cached(Cached.MET_REFERENCES, ""):

@@ -29,6 +29,15 @@ def flow_hash(flow: FlowModel) -> str:
     return hashlib.sha256("\0".join(_words(flow, set())).encode()).hexdigest()
 
 
+def as_started(flow: FlowModel, run: RunEntry) -> FlowModel:
+    """The flow in the form that the run began with. Exports were once translated otherwise."""
+    if flow.as_first and flow_hash(flow) != run.flow_hash:
+        with suppress(FlowError):
+            if flow_hash(first := flow.as_first()) == run.flow_hash:
+                return first
+    return flow
+
+
 def stored_name(kind: type) -> str:
     """What the hash calls a class. One that is renamed keeps its first name in `stored_as`."""
     return str(vars(kind).get("stored_as", kind.__name__))

@@ -20,6 +20,7 @@ from orchestrate.engine.flow import FlowModel
 from orchestrate.engine.inputs import bind_inputs
 from orchestrate.engine.run.execution import execute
 from orchestrate.engine.run.identity import (
+    as_started,
     closures_of,
     destinations_of,
     files_of,
@@ -147,6 +148,7 @@ class Runner:
                     raise FlowError(
                         f"Run {run_id} was started with another {option}, and keeps it. Leave it out."
                     )
+            self.flow = as_started(self.flow, run)
             flow = self.flow.at(run.environment)
             stack.enter_context(watching(run.files or ()))
             refuse_changes(run, self.flow, flow)

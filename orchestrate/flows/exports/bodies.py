@@ -134,40 +134,48 @@ class CsvFormat(NamedTuple):
     header: bool = True
     separator: str = ","
     quote: str = '"'
+    escape: str | None = None
 
     @classmethod
-    def of(cls, format: Part) -> CsvFormat:
+    def of(cls, translation: Translation, format: Part) -> CsvFormat:
         columns = sorted(format.parts("columns"), key=lambda column: column.get("index", int, 0))
+        quote, escape = format.get("quoteChar", str, '"'), format.optional("escapeChar", str)
         return cls(
             [column.get("columnName", str) for column in columns],
             format.get("hasHeader", bool, False),
             format.get("separator", str, ","),
-            format.get("quoteChar", str, '"'),
+            quote,
+            None if translation.as_first or escape in ("", "\0", quote) else escape,
         )
 
-    def reading_options(self) -> Data:
-        columns = None if self.header else self.columns
-        return present(header=self.header, separator=self.separator, quote=self.quote, columns=columns)
+    def reading_options(self, with_heading: bool) -> Data:
+        names = {
+            "heading" if self.header else "columns": self.columns if with_heading or not self.header else None
+        }
+        return present(
+            header=self.header, separator=self.separator, quote=self.quote, escape=self.escape, **names
+        )
 
 
 def csv_format(translation: Translation, key: str) -> CsvFormat:
-    translation.infer("CSV lines end in a line feed, and a quote in a cell is doubled")
+    translation.infer("CSV lines end in a line feed, and a format's escape character marks only quotes")
     if key.startswith(BUILT_IN):
         return CsvFormat(["Timestamp", "Severity", "Message", "Details"])
-    return CsvFormat.of(translation.resource("csvFormats", key))
+    return CsvFormat.of(translation, translation.resource("csvFormats", key))
 
 
 def csv_formats(translation: Translation) -> Data:
     formats = translation.export.map("resources").map("csvFormats")
-    return {key: CsvFormat.of(formats.get(key, Part)).reading_options() for key in formats.fields}
+    read = {key: CsvFormat.of(translation, translation.resource("csvFormats", key)) for key in formats.fields}
+    return {key: format.reading_options(not translation.as_first) for key, format in read.items()}
 
 
 def row(translation: Translation, cells: Part, format: CsvFormat) -> dict[str, str]:
     """An expression for each column, in the format's order."""
 
     def cell(column: str) -> str | None:
-        if isinstance(older := cells.fields.get(column), Part):
-            return translation.optional_expression(older, "message")
+        if isinstance(cells.fields.get(column), Part):
+            return translation.optional_expression(cells.get(column, Part), "message")
         return translation.optional_expression(cells, column)
 
     for column, value in cells.fields.items():

@@ -38,6 +38,7 @@ def call(translation: Translation, node: Part) -> Data:
     path = _subflow(translation.path.parent, node.get("subflowId", str))
     callee = translation.translate(path, translation)
     translation.subflows.append(callee)
+    translation.senders += callee.senders
     translation.labels |= callee.labels
     translation.writes_logs |= callee.writes_logs
     translation.optional |= callee.optional
@@ -58,14 +59,21 @@ def _launch_parameters(translation: Translation, node: Part) -> dict[str, str]:
                 if label is None:
                     raise ValueError("a launch parameter's name is known only when it runs.")
                 found[to_text(label)] = translation.expression(value, field)
+            elif field or not any(value.fields.values()):  # It is held back, or has no value.
+                parameter.dismiss("nameProp", "value", "shouldSend")
     return found
 
 
 def _attachment(translation: Translation, document: Part) -> Data:
+    labels = translation.optional_expression(document, "documentTags")
+    retrieved = translation.optional_expression(document, "retrieved")
+    if retrieved not in (None, "false") and not translation.as_first:
+        given = f"({labels})" if labels else "[]"
+        labels = f'if ({retrieved}) {given}.add("Retrieved") else {given}'
     return present(
         document=translation.expression(document, "document"),
         name=translation.text(document, "documentName"),
-        labels=translation.optional_expression(document, "documentTags"),
+        labels=labels,
     )
 
 
@@ -135,6 +143,7 @@ def trigger(translation: Translation, node: Part) -> Data:
     for system, path in _candidates(translation, reference).items():
         child = translation.translate(path, translation)
         translation.children.append(child)
+        translation.senders += child.senders
         for label in inputs:
             child.inputs.setdefault(label, _OPTIONAL)
         step = present(trigger=name, flow=path, document=documents, inputs=inputs)

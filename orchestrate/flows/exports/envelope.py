@@ -26,6 +26,12 @@ class Part:
     def __init__(self, tag: str, fields: dict[str, Any]) -> None:
         self.tag, self.fields = tag, fields
         self._read: set[str] = set()
+        self.dismissed: set[str] = set()
+
+    def dismiss(self, *names: str) -> None:
+        """Note that these fields, with all that they hold, change nothing here. The caller says why."""
+        self._read.update(names)
+        self.dismissed.update(names)
 
     def get(self, name: str, kind: type[T], default: Any = _NEEDED) -> T:
         self._read.add(name)
@@ -73,7 +79,15 @@ class Part:
 
     def unread(self) -> Iterator[str]:
         """The fields that hold something and were never asked for."""
-        return (name for name, value in self.fields.items() if value and name not in self._read)
+        return (
+            name for name, value in self.fields.items() if _holds_something(value) and name not in self._read
+        )
+
+
+def _holds_something(value: Any) -> bool:
+    if isinstance(value, Part):
+        return bool(value.fields) or value.tag != "Map"
+    return value.source.strip() != "false" if isinstance(value, Expr) else bool(value)
 
 
 def chosen(word: str, meanings: Mapping[str, T], noun: str) -> T:

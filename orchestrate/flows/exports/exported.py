@@ -92,6 +92,7 @@ class ExportedFlow(Flow):
             return Summary.refused(FlowError(cause, self.translation.path, code="tenant_value"))
         summary = start(inputs, **options)
         summary.warnings = summary.warnings + self.warnings()
+        summary.errors = list(map(_with_its_setting, summary.errors))
         if needs := [wanted.need for wanted in lacking]:
             summary.warnings.append(
                 Problem("tenant_value", f"Nothing was given for {self._how_to_supply(needs)}")
@@ -116,6 +117,19 @@ class ExportedFlow(Flow):
             yield Problem("inferred", f"Inferred, not confirmed on a tenant: {'; '.join(guesses)}.")
 
 
+def _with_its_setting(problem: Problem) -> Problem:
+    """An export has no options of its own, so name the tenant file's setting that is the way on."""
+    if problem.code == "repeat" and "would repeat" in problem.message:
+        advice = "If every run is meant to send them, put `resend_delivered: true`"
+    elif "Permission was refused" in problem.message and problem.code == "sign_in":
+        advice = "If that concerns single records, put `reject_unauthorized: true`"
+    elif "skip_invalid" in problem.message:
+        advice = "For that, put `skip_invalid: true`"
+    else:
+        return problem
+    return Problem(problem.code, f"{problem.message} {advice} in the export's tenant file.")
+
+
 def _near_limits(summary: Summary) -> Iterator[Problem]:
     sizes = {f'The document "{document.title}"': document.bytes for document in summary.documents}
     for loop in summary.loops:
@@ -129,14 +143,15 @@ def _near_limits(summary: Summary) -> Iterator[Problem]:
 class App:
     """Exports that run one another. `tenant_file` is for the first, in place of the one beside it."""
 
-    def __init__(self, tenant_file: Path | None = None) -> None:
-        self._tenant_file = tenant_file
+    def __init__(self, tenant_file: Path | None = None, as_first: bool = False) -> None:
+        self._tenant_file, self._as_first = tenant_file, as_first
         self._translations: dict[Path, Translation] = {}
 
     def flow(self, path: Path) -> ExportedFlow:
         translation = self.translate(path)
         flow = ExportedFlow.of(translation.placed(translation.data))
         flow.translation = translation
+        flow.for_a_sandbox = {"wsdl": translation.tenant.wsdl, "reports": translation.tenant.report_rows()}
         return flow
 
     def translate(self, path: Path, caller: Translation | None = None) -> Translation:
@@ -153,7 +168,9 @@ class App:
             tenant = read_tenant_file(own)
         else:
             tenant = caller.tenant
-        self._translations[identity] = translation = Translation(path, export, tenant, callers)
+        self._translations[identity] = translation = Translation(
+            path, export, tenant, callers, self._as_first
+        )
         translation.translate = self.translate
         translate_flow(translation, is_launched=caller is None or tenant is not caller.tenant)
         return translation

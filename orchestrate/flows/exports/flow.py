@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+from orchestrate.data import to_text
+from orchestrate.errors import did_you_mean
 from orchestrate.flows.exports import loops, requests, steps  # noqa: F401  They register their nodes.
 from orchestrate.flows.exports.bodies import body_options, csv_formats, text_format
 from orchestrate.flows.exports.children import INTEGRATION_SYSTEM, SUBFLOW
-from orchestrate.flows.exports.envelope import Part, chosen
-from orchestrate.flows.exports.names import ANY_OUTPUT
+from orchestrate.flows.exports.envelope import Expr, Part, chosen
+from orchestrate.flows.exports.fields import NO_EFFECT
+from orchestrate.flows.exports.names import ANY_OUTPUT, quoted
 from orchestrate.flows.exports.tenant import InputDocument, Need
 from orchestrate.flows.exports.translation import Data, Translation, present
 
@@ -23,6 +26,7 @@ _OF_A_REQUEST = {
     **dict.fromkeys(("request", "requestBody"), _REQUEST_BODY),
     **dict.fromkeys(("queryParams", "headers", "requestHeaders"), "inputs"),
 }
+_JSON_READERS = {"String": "string", "Number": "number", "Boolean": "boolean"}
 _RELABELLINGS = {"xml": ".asXML()", "json": ".asJSON()", "csv": ".asCSV()"}
 
 
@@ -46,7 +50,28 @@ def translate_flow(translation: Translation, is_launched: bool) -> None:
             connections=translation.connections,
             tenant=present(**tenant, csv_formats=csv_formats(translation)),
         )
+        _check_the_rest(translation, is_launched)
     translation.data |= body
+
+
+def _check_the_rest(translation: Translation, is_launched: bool) -> None:
+    """Refuse what no step has answered for: the flow's own fields, its resources' and the tenant file's."""
+    if translation.mistakes:  # They leave fields unread.
+        return
+    export = translation.export
+    for field in export.unread():  # Beside the steps, only a default can change what they do.
+        if field not in NO_EFFECT and f"Flow.{field}" not in NO_EFFECT and not field.startswith("default"):
+            export.dismiss(field)
+            translation.warn("unknown_field", f'"{field}" of Flow is not known here, and has no effect.')
+    for part in (export, *translation.resources.values()):
+        translation.refuse_untranslated(part)
+    named = translation.tenant.resend_delivered
+    for name in named if is_launched and isinstance(named, list) else ():
+        if name not in translation.senders:
+            hint = did_you_mean(name, translation.senders)
+            raise ValueError(
+                f'the tenant file\'s resend_delivered names "{name}", which is no step that writes.{hint}'
+            )
 
 
 def _start(translation: Translation) -> dict[tuple[str, str], str]:
@@ -58,7 +83,38 @@ def _start(translation: Translation) -> dict[tuple[str, str], str]:
         translation.inputs[name] = present(type="any", optional=bool(default) or None)
         if default:
             instead["start", name] = f"inputs.{name}.orElse({default})"
+    if structure := translation.export.map("start").optional("structuredRequest", Part):
+        for path, value in _request_fields(translation, structure, ()):
+            instead["start", "_".join(["$", *path])] = value
+            if len(path) == 1:
+                instead.setdefault(("start", path[0]), value)
     return instead
+
+
+def _request_fields(
+    translation: Translation, structure: Part, path: tuple[str, ...]
+) -> Iterator[tuple[tuple[str, ...], str]]:
+    """Each field of a structured request, with the expression that reads it from the JSON body."""
+    at = quoted("$" + "".join(f"[{quoted(name)}]" for name in path))
+    body = f"{_REQUEST_BODY}.asJSON()"
+    if leaf := structure.optional("treeValue", Part):
+        kind = leaf.get("type", object, "String")
+        reader = _JSON_READERS.get(str(kind), "jsonData")
+        default = leaf.optional("default", object)
+        if isinstance(default, Expr):
+            default = translation.expression(leaf, "default")
+        elif isinstance(default, Part | list):
+            raise ValueError(
+                f"the default of {'.'.join(path)} in its request is of a kind that is not known here."
+            )
+        elif default is not None:
+            default = quoted(to_text(default)) if reader == "string" else to_text(default)
+        yield path, f"{body}.{reader}AtJsonPath({at})" + (f".orElse({default})" if default else "")
+        return
+    yield path, f"{body}.jsonDataAtJsonPath({at})"
+    props = structure.map("props")
+    for name in props.fields:
+        yield from _request_fields(translation, props.get(name, Part), (*path, name))
 
 
 def _body(translation: Translation) -> Data:

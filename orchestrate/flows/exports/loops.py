@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from functools import partial
 
@@ -11,14 +10,21 @@ from orchestrate.expressions import BATCH_FIELDS
 from orchestrate.expressions.escaping import UTF8_DECLARATION
 from orchestrate.flows.exports.bodies import csv_format, row
 from orchestrate.flows.exports.envelope import Part, chosen
-from orchestrate.flows.exports.names import Barred, as_template, hole, is_interpolation, quoted, verbatim
+from orchestrate.flows.exports.names import (
+    Barred,
+    as_template,
+    hole,
+    is_interpolation,
+    outputs_read,
+    quoted,
+    verbatim,
+)
 from orchestrate.flows.exports.translation import Data, Translation, present, translates
 
 _BREAKS = {"BATCH_FORMATION_MODE_AT": "break_at", "BATCH_FORMATION_MODE_AFTER": "break_after"}
 _REFUSALS = {"SKIPRECORD": "skip", "ERROR": "error", "COMPLETEWITHERROR": "error"}
 _MISSING = {**_REFUSALS, "ALTERNATEPROCESSING": "keep"}
 _MULTIPLE = {**_REFUSALS, "USEFIRST": "first", "USELAST": "last", "USEALL": "each"}
-_ABOUT_ORDER = re.compile("scending|direction|order|revers", re.IGNORECASE)
 _NO_ITEM = Barred("does not exist once the items are in batches. Read the batch instead.")
 _NO_SIDE = Barred("cannot be part of this key: a key that reads another data set is not supported.")
 
@@ -34,13 +40,7 @@ def locale_of(translation: Translation, holder: Part, field: str) -> str | None:
 
 def _ordering(translation: Translation, rule: Part) -> Data:
     descending = rule.get("descending", bool, not rule.get("ascending", bool, True))
-    ordering = present(value=translation.expression(rule, "value"), descending=descending or None)
-    for field in filter(_ABOUT_ORDER.search, rule.unread()):
-        raise ValueError(
-            f'{rule.tag} has a field "{field}" that is not known here, and may change the order.'
-        )
-    translation.warn_of_unread(rule)
-    return ordering
+    return present(value=translation.expression(rule, "value"), descending=descending or None)
 
 
 def _selection(translation: Translation, node: Part) -> Data:
@@ -69,8 +69,11 @@ def _passes(translation: Translation, node: Part) -> Data:
     outcomes = {(group_name, output): f"data.{name}.{output}" for output in ("isSuccess", "processingError")}
     aggregate = node.enabled("aggregateNode")
     with translation.names.seeing(outcomes):
+        senders = len(translation.senders)
         steps = [] if group and group.is_disabled else translation.steps(group or node)
+        sends = len(translation.senders) > senders
         return present(
+            skip_invalid=(sends and any(tenant.skip_invalid for tenant in translation.tenants)) or None,
             expect={"at_least": 1} if aggregate and aggregate.get("failOnEmptyStream", bool, False) else None,
             steps=steps,
             on_failure="stop_on_error" if steps else None,
@@ -145,8 +148,29 @@ def _match_rule(translation: Translation, node: Part, field: str, meanings: dict
     word = str(rule)
     if isinstance(rule, Part):
         word = rule.get("matchType", str, rule.tag)
-        translation.warn_of_unread(rule)
     return chosen(word.upper().replace("_", ""), meanings, f"rule for {field}")
+
+
+def _match_log(translation: Translation, node: Part, field: str, otherwise: str) -> str | None:
+    """The message for a record that a rule applies to. Its field's name is not known, so any will do."""
+    rule = node.fields.get(field)
+    log = rule.optional("log", Part) if isinstance(rule, Part) and not translation.as_first else None
+    if log is None:
+        return None
+    translation.infer("a join's log message is a warning for each record that its rule applies to")
+    if message := log.expression_field():
+        return translation.text(log, message)
+    return translation.template(log, "message") or f"A record has {otherwise}."
+
+
+def _reads_residuals(translation: Translation, node: Part) -> bool:
+    """The name of that output is not known, so any with the word in it is taken, unless a fold has it."""
+    name, aggregate = node.get("name", str), node.enabled("aggregateNode")
+    folds = {fold.fields.get("nameProp") for fold in aggregate.parts("foldValues")} if aggregate else set()
+    read = outputs_read(name, translation.export.texts()) - folds - {node.get("outputName", str)}
+    renamed = {output: "residuals" for output in read if "residual" in output.lower()}
+    translation.names.outputs[name] |= renamed
+    return bool(renamed)
 
 
 @translates("JoinLoop")
@@ -177,7 +201,13 @@ def join_loop(translation: Translation, node: Part) -> Data:
             for value in side.parts("values")
         }
         with names.seeing(values):
-            return step | {"join": {"primary": primary, "sides": sides}} | _passes(translation, node)
+            passes = _passes(translation, node)
+            more = present(
+                residuals=_reads_residuals(translation, node) or None,
+                log_missing=_match_log(translation, node, "missingMatch", "no match"),
+                log_multiple=_match_log(translation, node, "multipleMatches", "several matches"),
+            )
+    return step | {"join": {"primary": primary, "sides": sides, **more}} | passes
 
 
 FoldTranslator = Callable[[Translation, Part], Data]
@@ -222,15 +252,16 @@ def _xml(translation: Translation, part: Part) -> Data:
 
 
 def _text_frame(translation: Translation, part: Part) -> Data:
+    translation.infer("a text fold puts its separator after its header and between items")
+    header, separator = translation.template(part, "header"), verbatim(part.get("lineSeparator", str, "\n"))
+    if header and not translation.as_first:  # A template's last backslash would take a line break away.
+        header += hole(quoted(part.get("lineSeparator", str, "\n"))) if header.endswith("\\") else separator
     return present(
-        header=translation.template(part, "header") or None,
-        separator=verbatim(part.get("lineSeparator", str, "\n")),
-        footer=translation.template(part, "footer") or None,
+        header=header or None, separator=separator, footer=translation.template(part, "footer") or None
     )
 
 
 def _text(translation: Translation, part: Part) -> Data:
-    translation.infer("a text fold puts its separator only between items")
     format = format_of(part.get("contentType", str, "text/plain"))
     return present(
         text=translation.expression(part, "data"),
@@ -252,7 +283,7 @@ def _formatted_csv(translation: Translation, part: Part) -> Data:
         "separator": format.separator,
         "quote": format.quote,
         "exact": True,
-    }
+    } | present(escape=format.escape)
 
 
 _LISTED = ("String", "Number", "Boolean", "BigDecimal", "Date", "LocalTime", "LocalDateTime", "ZonedDateTime")
@@ -280,7 +311,6 @@ def _aggregations(translation: Translation, loop: str, aggregate: Part) -> Data:
         with translation.noting():
             rule = chosen(part.tag, _AGGREGATIONS, "fold")(translation, part)
             found[name] = rule | present(when=translation.condition(part))
-            translation.warn_of_unread(part)
             if rule.get("header_row") is False:
                 outputs = translation.names.outputs.setdefault(loop, {})
                 outputs[name] = f'{name}.withOption("header", false)'
@@ -307,6 +337,7 @@ def _csv_batch(translation: Translation, part: Part) -> Data:
 
 
 def _text_batch(translation: Translation, part: Part) -> Data:
+    part.dismiss("contentType")  # A request states its own, and the functions that read a batch relabel it.
     return {"format": "text", **_record(translation, part, ".asTEXT()"), **_text_frame(translation, part)}
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from orchestrate.expressions.templates.parser import TemplateParser
 
 ANY_OUTPUT = "*"
 _REFERENCE = re.compile(
-    r"""data\s*\.\s*(\w+)\s*\.\s*(\w+)(?:\(\s*\))? | \w+\s*\(\s*"+(\w+)"+\s*,\s*"+([\w.]+)"+\s*\)""",
+    r"""data\s*\.\s*(\w+)\s*\.\s*(\w+)(?:\(\s*\))? | \w+\s*\(\s*"+(\w+)"+\s*,\s*"+([^"]+)"+\s*\)""",
     re.VERBOSE,
 )
 _PRINTED = re.compile(r"\s*(\}|\.\s*toString)")  # What follows a value that becomes text.
@@ -69,6 +69,8 @@ class Names:
         if instead:
             return instead
         if step == "start":
+            if not output.isidentifier():
+                raise ValueError(f'the request\'s structure has no "{output}".')
             self.started[output] = None
             return f"inputs.{output}"
         return f"data.{step}.{self.outputs.get(step, {}).get(output, output)}"
@@ -85,6 +87,12 @@ class Names:
             pieces += [text[at : found.start()], ours]
             at = found.end()
         return "".join([*pieces, text[at:]])
+
+
+def outputs_read(step: str, texts: Iterable[str]) -> set[str]:
+    """The outputs of a step that these texts seem to read."""
+    references = (list(filter(None, found.groups())) for text in texts for found in _REFERENCE.finditer(text))
+    return {output for name, output in references if name == step}
 
 
 def quoted(text: str) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 from orchestrate.data import to_text
 from orchestrate.flows.exports.bodies import body_options, pairs
 from orchestrate.flows.exports.envelope import Expr, Part, chosen
+from orchestrate.flows.exports.names import hole
 from orchestrate.flows.exports.tenant import Need, credential_from_environment
 from orchestrate.flows.exports.translation import BUILT_IN, Data, Translation, present, translates
 from orchestrate.steps.http import LARGEST_TENANT_REPLY, METHODS
@@ -16,6 +17,11 @@ from orchestrate.steps.http import LARGEST_TENANT_REPLY, METHODS
 _RESPONSE_FORMATS = {"Xml": "xml", "Json": "json", "Csv": "csv", "Text": "text", "Any": None}
 _OUTPUTS = {"responseStatusCode": "status", "responseHeaders": "headers"}
 _LONG_RUNNING = "6h"
+_TIME_LIMITS = {
+    "timeout": ("overallTimeoutMs", 300_000),
+    "connect_timeout": ("connectTimeoutMs", 10_000),
+    "response_timeout": ("responseTimeoutMs", 20_000),
+}
 # No export with these settings could be examined, so a field is known by the words in its name.
 _PAGING_FIELDS = {
     "flatten": "flatten",
@@ -35,6 +41,7 @@ def _connection(translation: Translation, node: Part, to_workday: bool) -> str:
     """The name of the request's connection, which is declared if this is its first use."""
     auth, tenant = node.fields.get("auth"), translation.tenant
     key = auth.optional("resourceName", str) if isinstance(auth, Part) else None
+    node.dismiss("auth")  # But for its name: the tenant file says how each credential signs in.
     credential = translation.export.map("resources").map("credentials").optional(key or "", Part)
     name = credential.get("name", str, key) if credential else key
     if name in tenant.credentials:
@@ -47,6 +54,8 @@ def _connection(translation: Translation, node: Part, to_workday: bool) -> str:
         name, settings = "web", {}
     if key and not to_workday:
         translation.need(Need("credentials", name), fails_without=False)
+    if any(each.reject_unauthorized for each in translation.tenants):
+        settings = {"reject_unauthorized": True, **settings}
     translation.connections[name] = settings | {
         "max_reply_bytes": settings.get("max_reply_bytes", LARGEST_TENANT_REPLY)
     }
@@ -59,18 +68,29 @@ def _request(translation: Translation, node: Part, to_workday: bool) -> Data:
         if node.optional(field, object):
             raise ValueError(f"its {field} is not supported.")
     translation.names.outputs[node.get("name", str)] = dict(_OUTPUTS)
-    retry, statuses = _retrying(translation, node)
+    config = node if translation.as_first else node.optional("requestConfig", Part) or node
+    retry, statuses = _retrying(translation, config)
     if not retry:
         translation.infer("the default retry settings make five attempts")
-    timeout = node.optional("overallTimeoutMs", int)
-    is_long = node.get("longRunningRequest", bool, False)
+    limits = _time_limits(config)
+    if not (node.get("responseTimeoutSetFromUi", bool, True) or translation.as_first):
+        limits["response_timeout"] = None
+    if node.get("longRunningRequest", bool, False):
+        limits |= {"timeout": _LONG_RUNNING, "response_timeout": None}
     return present(
         connection=_connection(translation, node, to_workday),
         headers=pairs(translation, node, "headers"),
         retry=retry,
-        timeout=_LONG_RUNNING if is_long else None if timeout in (None, 300_000) else f"{timeout}ms",
+        timeout=limits.pop("timeout"),
         statuses=statuses,
+        **({} if translation.as_first else limits),
     )
+
+
+def _time_limits(config: Part) -> dict[str, str | None]:
+    """Those that the export has changed. Where it has not, the connection's hold."""
+    given = {name: config.get(field, int, usual) for name, (field, usual) in _TIME_LIMITS.items()}
+    return {name: None if limit == _TIME_LIMITS[name][1] else f"{limit}ms" for name, limit in given.items()}
 
 
 def _http(translation: Translation, node: Part) -> Data:
@@ -90,7 +110,13 @@ def _http(translation: Translation, node: Part) -> Data:
 
 @translates("SendWorkdayApiRequest", "SendHttpRequest", "Http")
 def request(translation: Translation, node: Part) -> Data:
-    return _http(translation, node) | {"fail_on_status": False}
+    step = _http(translation, node) | {"fail_on_status": False}
+    if step["method"] not in ("get", "head"):
+        translation.senders.append(name := step["http"])
+        chosen_steps = (tenant.resend_delivered for tenant in translation.tenants)
+        if any(steps is True or name in (steps or ()) for steps in chosen_steps):
+            step["every_run"] = True
+    return step
 
 
 @translates("SendWorkdayRaasRequest")
@@ -99,7 +125,17 @@ def report(translation: Translation, node: Part) -> Data:
     node.optional("contentType", object)  # It only types the output.
     if not re.match(r"/?(raas|ccx|customreport2)/", step["url"]):
         step["url"] = f"/raas/{step['url'].lstrip('/')}"
-    return step | {"timeout": "1h"}
+    if translation.as_first:
+        return step | {"timeout": "1h"}
+    path = translation.expression(node, "path")
+    known = translation.known_value(path)
+    states_format = "format" in step.get("query", ()) or re.search(r"[?&]format=", f"{step['url']} {known}")
+    if not states_format and step.get("response_format") != "xml":
+        translation.infer("a report with no format comes as JSON")
+        stated = f'({path}).replace("?", "&").substringAfter("&format=").substringBefore("&")'
+        format = "json" if known else hole(f'{stated}.defaultIfEmpty("json")')
+        step["query"] = {**step.get("query", {}), "format": format}
+    return {**step, "timeout": step.get("timeout", "1h")}
 
 
 @translates("SendWwsPaginationApiRequest")
@@ -116,10 +152,20 @@ def paged_soap(translation: Translation, node: Part) -> Data:
         paging="workday_soap",
         **_request(translation, node, to_workday=True),
     )
-    step.pop("statuses", None)  # A page that is refused always fails the step.
-    if translation.optional_expression(node, "includeInvalidReferenceResponses") not in (None, "false"):
-        translation.infer("a paged SOAP call leaves out Invalid_Reference_ID_Response")
+    _drop_statuses(translation, step)
+    # Workday gives such responses only to a request that asks it to pass over invalid references.
+    field, texts = "includeInvalidReferenceResponses", translation.export.texts()
+    if not any("Ignore_Invalid_References" in text for text in texts):
+        node.dismiss(field)
     return step
+
+
+def _drop_statuses(translation: Translation, step: Data) -> None:
+    """A page outside 2xx always fails the step, so that no part passes for the whole."""
+    if set(statuses := step.pop("statuses", [])) - {"200-299", "200-200"} and not translation.as_first:
+        translation.warn(
+            "paged_status", f"it counts {', '.join(statuses)} as success, but every page must be a 2xx."
+        )
 
 
 def _paging_fields(translation: Translation, part: Part, nested: bool = False) -> Iterator[tuple[str, Any]]:
@@ -142,7 +188,7 @@ def _paging_fields(translation: Translation, part: Part, nested: bool = False) -
 def paged(translation: Translation, node: Part) -> Data:
     translation.infer("the paging settings of a REST call are recognised by their names")
     step, paging = _http(translation, node), dict(_paging_fields(translation, node))
-    step.pop("statuses", None)
+    _drop_statuses(translation, step)
     if paging.pop("flatten", "true") != "true":
         raise ValueError("a paged call that gives whole pages is not supported. Turn on Flatten Result.")
     style = "workday_rest" if "workday" in step else "link" if paging.pop("relation", None) else "offset"
@@ -160,6 +206,9 @@ def _retried_statuses(config: Part) -> Iterator[int]:
     """Those that a policy lists with no further condition. Retry-After is obeyed in any case."""
     for policy in config.parts("retryPolicies"):
         conditions = policy.parts("conditions")
+        policy.dismiss("maxRetries", "backOffStrategy")  # Policies share the settings' attempts and waits.
+        if {condition.tag for condition in conditions} <= {"StatusCodeCondition", "HeaderCondition"}:
+            policy.dismiss("conditions")
         if len(conditions) == 1 and policy.optional("maxRetries", int) != 0:
             yield from map(int, map(str, conditions[0].get("codes", list, [])))
 

@@ -6,6 +6,7 @@ from orchestrate.data import format_of
 from orchestrate.flows.exports.bodies import csv_format, json_template, row, text_format
 from orchestrate.flows.exports.envelope import Part, chosen
 from orchestrate.flows.exports.names import hole, quoted, verbatim
+from orchestrate.flows.exports.tenant import Need
 from orchestrate.flows.exports.translation import Data, Translation, present, translates
 
 _SEVERITIES = {"DEBUG": "debug", "INFO": "info", "WARNING": "warning", "ERROR": "error", "CRITICAL": "error"}
@@ -25,10 +26,15 @@ def template(translation: Translation, node: Part) -> Data:
     name, media_type = node.get("name", str), node.get("contentType", str, "text/plain")
     text = translation.template(node, "message")
     reference = node.optional("formatRef", object)
-    key = next(iter(reference.fields.values()), None) if isinstance(reference, Part) else reference
-    if isinstance(key, str) and format_of(media_type) == "csv" and not key.startswith("_DEFAULT"):
-        translation.resource("csvFormats", key)
-        translation.names.outputs[name] = {"message": f"message.asCSV({quoted(key)})"}
+    key = reference.get(next(iter(reference.fields), ""), str) if isinstance(reference, Part) else reference
+    if isinstance(key, str) and not key.startswith("_DEFAULT"):
+        is_csv = key in translation.export.map("resources").map("csvFormats").fields
+        if is_csv and (format_of(media_type) == "csv" or not translation.as_first):
+            translation.names.outputs[name] = {"message": f"message.asCSV({quoted(key)})"}
+        elif not translation.as_first:  # No export with such a format could be examined.
+            translation.need(Need("fixed_width_formats", key), fails_without=True)
+            read = f"message.asCSV(resource.fixedWidthFormat({quoted(key)}))"
+            translation.names.outputs[name] = {"message": read}
     return {"template": name, "format": text_format(media_type), "text": text}
 
 
@@ -52,6 +58,11 @@ def store(translation: Translation, node: Part) -> Data:
         attach = None if node.get("attachToIntegrationEvent", bool) else "false"
     else:
         attach = translation.condition(node, "attachToIntegrationEvent")
+    is_delivered = node.optional("deliverFromDeliveryService", object)
+    if is_delivered and getattr(is_delivered, "source", "").strip() != "false":
+        translation.warn(
+            "not_delivered", "its document is stored, but only a tenant's delivery service sends it on."
+        )
     return present(
         store=name,
         document=translation.expression(node, "document"),
@@ -89,6 +100,8 @@ def log_to_file(translation: Translation, node: Part) -> Data:
         row=row(translation, node.map("values"), format),
         separator=format.separator,
         header=format.header,
+        quote=None if translation.as_first or format.quote == '"' else format.quote,
+        escape=format.escape,
     )
 
 

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import re
+from base64 import b64encode
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from orchestrate.engine.inputs import Reading
 from orchestrate.errors import FlowError
+from orchestrate.expressions.functions.tenant import SEQUENCED
 from orchestrate.flows.yaml_file import read_yaml
 from orchestrate.options import (
     ANYTHING,
     AS_WRITTEN,
+    FLAG,
     PATH,
     TEXT,
     Kind,
@@ -34,8 +37,16 @@ _NOUNS = {
     "attributes": "the attribute",
     "maps": "the integration map",
     "context": "the context value",
+    "reports": "the report",
+    "attachments": "the attachment",
+    "fixed_width_formats": "the layout for the fixed-width format",
     "integrations": "the flow for the integration",
     "credentials": "the credential",
+}
+_SECTIONS_BY_CALL = {
+    "intsys.reportPath": "reports",
+    "intsys.attachment": "attachments",
+    "resource.fixedWidthFormat": "fixed_width_formats",
 }
 
 
@@ -49,6 +60,13 @@ def _connection(value: Any) -> dict[str, Any]:
 _CONNECTION = Kind("connection", {"type": "object"}, _connection)
 
 
+def _rows(value: Any) -> Any:
+    return many(named(ANYTHING)).convert(value) if isinstance(value, list) else PATH.convert(value)
+
+
+REPORT_ROWS = Kind("list of rows, or path", {"type": ["array", "string"]}, _rows)
+
+
 class InputDocument(Options):
     """A file that is attached to the integration event."""
 
@@ -57,6 +75,29 @@ class InputDocument(Options):
     file = option(PATH, "The file, unless it is given by --input.", None)
     labels = option(many(TEXT), "Its document tags.", [])
     read = option(nested(Reading), "How to read it.", {})
+    id = option(TEXT, "Its document id, for an export that picks by id.", None)
+
+
+class CustomReport(Options):
+    """A report of the integration system, under its alias or its OWNER/NAME."""
+
+    shorthand = "path"
+
+    path = option(TEXT, "Its OWNER/NAME, if it is listed under an alias.", None)
+    service = option(TEXT, "The report service that it belongs to.", None)
+    rows = option(REPORT_ROWS, "Its rows in the sandbox, or a file of them.", None)
+
+
+def _all_or_some(value: Any) -> bool | list[str]:
+    return many(TEXT).convert(value) if isinstance(value, list) else FLAG.convert(value)
+
+
+def _blank_or(kind: Kind[Any]) -> Kind[Any]:
+    """A skeleton leaves these blank."""
+    return Kind(kind.label, kind.schema, lambda value: None if value is None else kind.convert(value), kind)
+
+
+_STEPS = Kind("true or list of text", {"type": ["boolean", "array"]}, _all_or_some)
 
 
 class TenantFile(Options):
@@ -68,14 +109,27 @@ class TenantFile(Options):
     maps = option(named(ANYTHING), "Integration maps, by name.", {})
     references = option(many(named(TEXT)), "For each object, its ids by type.", [])
     context = option(named(ANYTHING), "Values such as `tenant` and `appReferenceId`.", {})
+    services = option(named(named(ANYTHING)), "Integration services, each with its own attributes.", {})
+    reports = option(named(_blank_or(nested(CustomReport))), "Custom reports, by alias or OWNER/NAME.", {})
+    attachments = option(named(_blank_or(PATH)), "The file of each attachment service.", {})
+    labels = option(named(TEXT), "The WID of each document label.", {})
+    fixed_width_formats = option(named(_blank_or(PATH)), "A layout file for each fixed-width format.", {})
     integrations = option(named(AS_WRITTEN), "The export that each integration id means.", {})
     connection = option(_CONNECTION, "The connection to Workday.", DEFAULT_CONNECTION)
     credentials = option(named(_CONNECTION), "A connection for each of the export's credentials.", {})
+    wsdl = option(many(PATH), "WSDL files for the sandbox to serve.", [])
+    skip_invalid = option(FLAG, "Set aside a record whose request is malformed, and send the others.", False)
+    reject_unauthorized = option(FLAG, "A refused permission rejects its record, and the run goes on.", False)
+    resend_delivered = option(_STEPS, "Let these steps, or all, send what an earlier run has sent.", False)
+    ignore_fields = option(many(TEXT), "Fields, as Tag.field, that are not supported and change nothing.", [])
 
     def mistakes(self) -> Iterator[str]:
         for name, entries in self.maps.items():
             if not isinstance(entries, Mapping | None):
                 yield f'the map "{name}" must be a mapping of keys to values.'
+        for file in filter(None, self.attachments.values()):
+            if not file.is_file():
+                yield f"there is no attachment {file}."
 
     def shared(self) -> dict[str, Any]:
         """What becomes the flow's `tenant`, less the blanks of a skeleton."""
@@ -83,9 +137,35 @@ class TenantFile(Options):
         for section in ("attributes", "maps", "context"):
             entries = getattr(self, section).items()
             sections[section] = {name: value for name, value in entries if value is not None}
+        sections |= {"services": self.services, "labels": self.labels} | self._of_files()
+        sections["reports"] = {
+            alias: {"path": report.path or alias} | ({"service": report.service} if report.service else {})
+            for alias, report in self.reports.items()
+            if report
+        }
         return {section: entries for section, entries in sections.items() if entries}
 
+    def _of_files(self) -> dict[str, Any]:
+        layouts = self.fixed_width_formats.items()
+        return {
+            "document_ids": {
+                each.file.name: each.id for each in self.documents.values() if each.file and each.id
+            },
+            "attachments": {
+                service: {"name": file.name, "content": b64encode(file.read_bytes()).decode()}
+                for service, file in self.attachments.items()
+                if file and file.is_file()
+            },
+            "fixed_width_formats": {name: str(file.absolute()) for name, file in layouts if file},
+        }
+
+    def report_rows(self) -> dict[str, Any]:
+        reports = ((alias, each) for alias, each in self.reports.items() if each and each.rows is not None)
+        return {report.path or alias: report.rows for alias, report in reports}
+
     def supplies(self, need: Need) -> bool:
+        if need.section == "attributes" and any(need.name in each for each in self.services.values()):
+            return True
         value = getattr(self, need.section).get(need.name)
         return value is not None and (not isinstance(value, InputDocument) or value.file is not None)
 
@@ -125,8 +205,17 @@ def need_of(call: str, arguments: list[Any]) -> tuple[Need, bool] | None:
     has_default = bool(re.search(r"(With|Or)Default|[eE]xists", name))
     if name in ("getParam", "getParams", "getParamWithDefault", "hasParam") and not qualifier:
         section, key, has_default = "parameters", arguments[0], True
+    elif call == "lp.sequencedValue":
+        section, key = "parameters", arguments[-1] if arguments else SEQUENCED
+    elif call.startswith(tuple(_SECTIONS_BY_CALL)) and arguments:
+        section, key = (
+            next(v for start, v in _SECTIONS_BY_CALL.items() if call.startswith(start)),
+            arguments[0],
+        )
+    elif call == "intsys.integrationServiceExists":
+        return None
     elif qualifier == "lp" and arguments:
-        own_arguments = 1 + name.startswith(("referenceData", "numberParamWith"))
+        own_arguments = 1 + name.startswith(("referenceData", "numberParamWith", "descriptor"))
         section, key = "parameters", arguments[-own_arguments]
     elif qualifier in ("intsys", "attrstore") and arguments:
         is_map = name.startswith(("map", "stringMap"))

@@ -13,6 +13,7 @@ from orchestrate.errors import FlowError, OrchestrateError, Place, Problem, did_
 from orchestrate.expressions import DIALECTS, Expression, Scope, TextTemplate
 from orchestrate.expressions.functions.tenant import listed
 from orchestrate.flows.exports.envelope import Expr, Part, chosen
+from orchestrate.flows.exports.fields import untranslated
 from orchestrate.flows.exports.names import Names, as_template
 from orchestrate.flows.exports.tenant import Need, TenantFile, need_of
 from orchestrate.options import PlacedList, PlacedMapping, placed, report
@@ -24,13 +25,8 @@ BUILT_IN = "_DEFAULT_"  # How the ids of Workday's own resources start.
 DOCUMENT = "document"  # The input for a flow's one document, where the tenant file names none.
 
 _STRATEGIES = {"PropagateError": "fail", "ConditionalOutputs": "continue", "GlobalErrorHandler": "fail"}
-_READS_THE_TENANT = re.compile(r"(lp|bp|intsys|attrstore|context|system)\.|\.(get|has)Param")
-# Fields that change nothing outside a tenant.
-_OF_NO_EFFECT = (
-    *("name", "nameProp", "notes", "description", "collection", "storageExpiresIn", "namespaces"),
-    *("requestConfig", "debugMode", "includeParentReference", "auth", "enableOutputs", "exceptionMessage"),
-    *("connectTimeoutMs", "responseTimeoutMs", "isChunked", "retryDelayMs", "deliverFromDeliveryService"),
-)
+_GUARDED = "guarded"  # Among the enclosing tags: a handler goes on past a failure here.
+_READS_THE_TENANT = re.compile(r"(lp|bp|intsys|attrstore|context|system|resource)\.|\.(get|has)Param")
 
 
 def translates(*tags: str) -> Callable[[Translator], Translator]:
@@ -75,9 +71,13 @@ class Translation:
 
     translate: Callable[[Path, Translation], Translation]  # Gives that of an export which this one runs.
 
-    def __init__(self, path: Path, export: Part, tenant: TenantFile, callers: list[Translation]) -> None:
+    def __init__(
+        self, path: Path, export: Part, tenant: TenantFile, callers: list[Translation], as_first: bool
+    ) -> None:
         self.path, self.export, self.tenant = path, export, tenant
         self.callers = callers  # The exports that led to this one, nearest first.
+        # As for ledger format 1, so that a run which began with that translation goes on with it.
+        self.as_first = as_first
         self.data: Data = {}
         self.names = Names()
         self.place = StepPlace(str(path))
@@ -94,6 +94,9 @@ class Translation:
         self.assumed: str | None = None  # The reference that is taken to mean its `_Handler`.
         self.guessed: set[Need] = set()  # What that assumption stands in for.
         self.writes_logs = False
+        self.senders: list[str] = []  # The steps so far that may write, or run a flow that does.
+        self.resources: dict[tuple[str, str], Part] = {}  # Those that it uses.
+        self.mistakes = 0
         self.subflows: list[Translation] = []
         self.enclosing: list[str] = []  # The tags of the nodes around the present one, and its own.
         self.batch_names: dict[tuple[str, str], str] = {}  # The innermost batch, for when another hides it.
@@ -104,6 +107,7 @@ class Translation:
         try:
             yield
         except (ValueError, FlowError) as error:
+            self.mistakes += 1
             report(FlowError(str(error), self.place))
 
     def placed(self, data: Data) -> Data:
@@ -116,19 +120,32 @@ class Translation:
     def warn(self, code: str, message: str) -> None:
         self.warnings.append(Problem(code, f"{self.place}: {message}"))
 
-    def warn_of_unread(self, part: Part) -> None:
-        for field in part.unread():
-            if field not in _OF_NO_EFFECT:
-                self.warn("unknown_field", f'"{field}" of {part.tag} is not known here, and has no effect.')
+    def refuse_untranslated(self, part: Part) -> None:
+        """Refuse the fields that may mean something, unless the tenant file vouches for them."""
+        for tag, field in dict.fromkeys(untranslated(part)) if not self.as_first else ():
+            if any(f"{tag}.{field}" in tenant.ignore_fields for tenant in self.tenants):
+                self.warn("unknown_field", f'"{field}" of {tag} is ignored, as the tenant file says.')
+                continue
+            with self.noting():
+                raise ValueError(
+                    f'"{field}" of {tag} is not supported, and may change the result. If you know that it '
+                    f"does not, list {tag}.{field} under ignore_fields in the tenant file."
+                )
+
+    @property
+    def tenants(self) -> list[TenantFile]:
+        """Its tenant file and those of its callers, whose settings hold for all that they run."""
+        return [each.tenant for each in (self, *self.callers)]
 
     def need(self, need: Need, fails_without: bool) -> None:
-        is_reached = not {"BranchOnConditions", "ErrorHandler"}.intersection(self.enclosing)
+        is_reached = not {"BranchOnConditions", "ErrorHandler", _GUARDED}.intersection(self.enclosing)
         self.needs[need] = self.needs.get(need, False) or (fails_without and is_reached)
 
     def resource(self, kind: str, key: str) -> Part:
         found = self.export.map("resources").map(kind).optional(key, Part)
         if found is None:
             raise ValueError(f'it refers to "{key}", which is not among the export\'s {kind}.')
+        self.resources[kind, key] = found
         return found
 
     def steps(self, holder: Part | None) -> list[Data]:
@@ -136,10 +153,11 @@ class Translation:
         for node in holder.parts("nodes") if holder else ():
             outer, self.place = self.place, StepPlace(str(self.path))
             self.place.step = str(node.fields.get("name", node.tag))
-            self.enclosing.append(node.tag)
+            handler, around = node.fields.get("errorHandler"), self.enclosing
+            goes_on = isinstance(handler, Part) and handler.fields.get("strategy") == "ConditionalOutputs"
+            self.enclosing = [*around, node.tag, *[_GUARDED] * (goes_on)]
             found += self._step(node)
-            self.enclosing.pop()
-            self.place = outer
+            self.place, self.enclosing = outer, around
         return found
 
     def _step(self, node: Part) -> list[Data]:
@@ -151,8 +169,10 @@ class Translation:
                 raise ValueError(
                     f"the node {node.tag} is not supported.{did_you_mean(node.tag, TRANSLATORS)}"
                 )
+            before = self.mistakes
             step = TRANSLATORS[node.tag](self, node) | present(on_error=self.handler(node))
-            self.warn_of_unread(node)
+            if self.mistakes == before:  # A mistake leaves fields unread.
+                self.refuse_untranslated(node)
             return [self.placed(step)]
         # The export will not run. A stand-in spares a further error for each step that reads this one.
         is_named = self.place.step.isidentifier()
