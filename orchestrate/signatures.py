@@ -64,6 +64,7 @@ class AggregationOptions(TypedDict, total=False):
     columns: str | Sequence[str] | None
     header_row: bool | None
     quote: str | None
+    escape: str | None
     exact: bool | None
     key: object
     path: object
@@ -106,6 +107,7 @@ class ConnectionOptions(TypedDict, total=False):
     proxy: str | Variable | None
     timeout: str | float | timedelta | None
     connect_timeout: str | float | timedelta | None
+    reject_unauthorized: bool | None
     max_reply_bytes: int | None
     rate_limit: str | float | None
     max_retry_after: str | float | timedelta | None
@@ -223,6 +225,9 @@ class JoinOptions(TypedDict, total=False):
     sides: Required[Mapping[str, JoinSideOptions]]
     key: object
     primary: str | None
+    residuals: bool | None
+    log_missing: AnyTemplate | None
+    log_multiple: AnyTemplate | None
 
 
 class JoinSideOptions(TypedDict, total=False):
@@ -632,6 +637,8 @@ if TYPE_CHECKING:
             fail_on_status: bool | None = None,
             retry: RetryOptions | int | None = None,
             timeout: str | float | timedelta | None = None,
+            connect_timeout: str | float | timedelta | None = None,
+            response_timeout: str | float | timedelta | None = None,
             when: object = None,
             on_error: HandlerOptions | Literal["fail", "continue"] | None = None,
         ) -> None: ...
@@ -648,6 +655,8 @@ if TYPE_CHECKING:
             file: AnyTemplate | None = None,
             row: Mapping[str, object] | None = None,
             separator: str | None = None,
+            quote: str | None = None,
+            escape: str | None = None,
             header: bool | None = None,
             when: object = None,
             on_error: HandlerOptions | Literal["fail", "continue"] | None = None,
@@ -796,6 +805,8 @@ if TYPE_CHECKING:
             fail_on_status: bool | None = None,
             retry: RetryOptions | int | None = None,
             timeout: str | float | timedelta | None = None,
+            connect_timeout: str | float | timedelta | None = None,
+            response_timeout: str | float | timedelta | None = None,
             when: object = None,
             on_error: HandlerOptions | Literal["fail", "continue"] | None = None,
         ) -> None: ...

@@ -247,6 +247,8 @@ class WriteEntry(Entry):
     count: int = 1
     refused: bool = False  # The server turned the whole request down, so halving may find out why.
     validate_only: bool = False  # Not sent is then no failure.
+    # Outside a loop: each earlier loop whose fold is in its body, with runs of the batches in that.
+    carries: list[tuple[str, list[tuple[int, int]]]] = []
     has_lookup: bool = False
     receipt: str = ""
     awaited: bool = False

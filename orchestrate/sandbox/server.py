@@ -86,7 +86,7 @@ class Sandbox:
         return self._tenant.services.names
 
     def serve(self, flow: Options) -> None:
-        """Serve the WSDL files that a flow and its children name too, and what an export's tenant file gives."""
+        """Serve the WSDL files that a flow and its children name too, and what its tenant file gives."""
         more = getattr(flow, "for_a_sandbox", {})
         self._tenant.services.add(more.get("wsdl", ()))
         self._tenant.reports.add(more.get("reports", {}))

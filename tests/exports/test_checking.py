@@ -136,6 +136,7 @@ def test_check_takes_yaml_and_exports_together_and_runs_neither(cli, write, home
 def test_a_plan_names_its_inferences_unknown_fields_and_nearby_limits(write, monkeypatch):
     monkeypatch.setattr(exported, "TENANT_MEMORY", 10)
     steps = b.template("T", "{{math.mult(100000, 1000)}}", sparkle=True), b.store("a.xml", "data.T.message")
+    write("tenant.yaml", "ignore_fields: [CreateTextTemplate.sparkle]")
     warnings = dict(orchestrate.load(write("Main.orchestration", b.export("Main", *steps))).plan().warnings)
     assert "unescaped" in warnings["inferred"]
     assert "sparkle" in warnings["unknown_field"]

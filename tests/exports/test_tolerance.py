@@ -27,7 +27,7 @@ def test_a_plain_name_finds_an_element_with_a_default_namespace_of_its_own(run, 
 
 
 def test_odd_fields_that_change_nothing_stop_no_load(run):
-    rule = b.record("SortedBy", value=E("data.L.item"), ascending=False, colour="red", locale=None)
+    rule = b.record("SortedBy", value=E("data.L.item"), ascending=False, bold=False, locale=None)
     loop = b.loop(
         "L", "range(1, 4)", folds=[b.text_fold("all", "data.L.item")], sorts=[rule], filter=b.some(E(" "))
     )
@@ -38,14 +38,29 @@ def test_odd_fields_that_change_nothing_stop_no_load(run):
     }
     ran = run(json.dumps(export))
     assert ran.text("a.txt") == "3\n2\n1"
-    assert [warning.code for warning in ran.summary.warnings if "colour" in warning.message] == [
+    assert [warning.code for warning in ran.summary.warnings if "layout" in warning.message] == [
         "unknown_field"
     ]
 
 
-def test_an_unknown_field_that_may_change_an_order_is_refused(mistakes):
-    rule = b.record("SortedBy", value=E("data.L.item"), direction="DOWN")
-    assert '"direction"' in mistakes(b.export("Main", b.loop("L", "range(1, 4)", sorts=[rule])))[0]
+@pytest.mark.parametrize(
+    ("step", "named"),
+    [
+        (b.loop("L", "range(1, 4)", sorts=[b.record("SortedBy", value=E("1"), way="DOWN")]), "SortedBy.way"),
+        (b.request("R", '"/a"', tlsConfigRef="mine"), "SendWorkdayApiRequest.tlsConfigRef"),
+        (
+            b.request("R", '"/a"', b.record("DataRefBody", dataRef=E('"a"'), zipped=True)),
+            "DataRefBody.zipped",
+        ),
+        (b.template("T", "a", collate=True), "CreateTextTemplate.collate"),
+    ],
+)
+def test_a_field_that_is_not_known_is_refused_at_any_depth_unless_vouched_for(mistakes, write, step, named):
+    [mistake] = mistakes(export := b.export("Main", step))
+    assert f"list {named} under ignore_fields" in mistake
+    write("tenant.yaml", f"ignore_fields: [{named}]")
+    [warning] = orchestrate.load(write("Main.orchestration", export)).warnings()
+    assert warning.code == "unknown_field"
 
 
 def test_an_error_prints_as_its_message(run):

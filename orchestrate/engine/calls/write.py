@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from orchestrate.batching import blame, with_columns
 from orchestrate.connectors import target_of
 from orchestrate.engine.calls.call import OutgoingCall
+from orchestrate.engine.calls.carrying import carried_by
 from orchestrate.engine.calls.guard import Guard
 from orchestrate.engine.calls.sending import NEVER_CLOSED, WriteResult, send
 from orchestrate.engine.context import Context
@@ -145,6 +146,8 @@ def _entry(context: Context, call: OutgoingCall) -> WriteEntry:
         part = current.part
         entry.loop, entry.batch, entry.part = part.loop, part.batch, part.number
         entry.count = current.batch.count
+    else:
+        entry.carries = carried_by(context, call.body)
     return entry
 
 

@@ -42,9 +42,9 @@ _CHECKED_APART = ("nodes", "resources")  # Each node is checked as a step, and e
 
 def untranslated(part: Part) -> Iterator[tuple[str, str]]:
     """The tag and name of each field, however deep, that holds something and has no known meaning."""
-    if part.is_disabled:
-        return
     unread = set(part.unread())
+    if "isDisabled" not in unread and part.fields.get("isDisabled") is True:  # It has been left out.
+        return
     for field, value in part.fields.items():
         if field in unread and field not in NO_EFFECT and f"{part.tag}.{field}" not in NO_EFFECT:
             yield part.tag, field

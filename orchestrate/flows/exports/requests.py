@@ -112,7 +112,7 @@ def _http(translation: Translation, node: Part) -> Data:
 def request(translation: Translation, node: Part) -> Data:
     step = _http(translation, node) | {"fail_on_status": False}
     if step["method"] not in ("get", "head"):
-        translation.senders.append(name := step["http"])
+        translation.senders.append(name := node.get("name", str))
         chosen_steps = (tenant.resend_delivered for tenant in translation.tenants)
         if any(steps is True or name in (steps or ()) for steps in chosen_steps):
             step["every_run"] = True
