@@ -5,18 +5,19 @@ from __future__ import annotations
 import io
 from collections import Counter
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from orchestrate.connectors.soap.schema import SchemaNode
 from orchestrate.connectors.workday.conventions import NAMESPACE
 from orchestrate.connectors.workday.references import id_of, id_types, stem, type_attribute
-from orchestrate.data import Layout
 from orchestrate.data.row import loosely
 from orchestrate.data.tables.eib import KEY
 from orchestrate.data.tables.writing import write_sheets
+from orchestrate.errors import FlowError
 from orchestrate.mapping.cells import is_number
 from orchestrate.mapping.outline import imported, needs_a_value, path_of
-from orchestrate.mapping.table import HEADINGS, RECORD
+from orchestrate.mapping.table import HEADINGS, RECORD, rows_of
 from orchestrate.scaffold import workday
 from orchestrate.scaffold.rows import MappingRow
 
@@ -112,12 +113,12 @@ def blank_workbook(root: SchemaNode, operation: str) -> bytes:
     return file.getvalue()
 
 
-def paths_in(layout: Layout) -> dict[tuple[str, ...], str]:
+def paths_in(workbook: Path) -> dict[tuple[str, ...], str]:
     """Give what a workbook's own mapping sheet says: the path of each column and part, by its names."""
-    heading, *rows = layout.cover_sheets.get(MAPPING_SHEET) or [[]]
-    if tuple(heading[:3]) != HEADINGS[:3]:
+    try:
+        cells = [[*row.cells.values()][:3] for row in rows_of(workbook, MAPPING_SHEET, HEADINGS, 3)]
+    except FlowError:  # The sheet is the client's own, and only has that name.
         return {}
-    cells = [[*row, "", "", ""][:3] for row in rows]
     parts = {path: each for path, each, _ in cells if each not in ("", RECORD)}
     found: dict[tuple[str, ...], str] = {(name,): path for path, name in parts.items()}
     for path, _, column in cells:

@@ -12,9 +12,9 @@ from orchestrate.data import Document
 from orchestrate.data.row import loosely
 from orchestrate.data.tables.nested import ROWS
 from orchestrate.errors import FlowError, InputError, Problem, did_you_mean
-from orchestrate.mapping.cells import kind_of
+from orchestrate.mapping.cells import is_number
 from orchestrate.mapping.outline import request_of
-from orchestrate.scaffold.describing import paths_in
+from orchestrate.scaffold.describing import MAPPING_SHEET, paths_in
 from orchestrate.scaffold.matching import Matching, Spot
 from orchestrate.scaffold.profile import Column, literal, profile_of
 from orchestrate.scaffold.rows import FirstRows
@@ -26,6 +26,7 @@ _LOOKUPS = {
     ("Import_Applicant", "Applicant_ID"): "applicants",
     ("Import_Accounting_Journal", "Accounting_Journal_ID"): "journals",
 }
+_SUBJECTS = ("Worker_Reference", "Employee_Reference", "Person_Reference")
 _LINE_WORDS = IDENTIFIERS | {"journal", "line", "order"}
 
 
@@ -47,7 +48,9 @@ class Draft:
             raise InputError("it holds no records to learn from. Give a file with at least one.", data.label)
         self.columns, self._records = _once_each(profile.columns), profile.records
         matchable = [column for column in self.columns if not column.is_a_link]
-        self.matching = Matching(root, matchable, profile.records, paths_in(profile.layout))
+        is_described = profile.layout.areas and MAPPING_SHEET in profile.sheets
+        known = paths_in(data.path) if data.path and is_described else {}
+        self.matching = Matching(root, matchable, profile.records, known)
         if not self.matching.placed:
             raise self._nothing_fits()
         self.shape = shape_of(root, self.matching, self.columns)
@@ -93,17 +96,32 @@ class Draft:
         kind, _, key = self.shape
         if kind == "lines":
             return [key, self._line_number] if key and self._line_number else []
-        return [key] if key and (key.filled == self._records or self.data.options.nest_by) else []
+        is_whole = key and (key.filled == self._records or self.data.options.nest_by)
+        # A Spreadsheet Key starts at 1 in every workbook, so it is the last resort.
+        return [key] if key and is_whole and not key.is_a_link else []
 
     def _distinct_columns(self) -> list[Column]:
         """Take as many columns as tell the first records apart, starting with those that look like ids."""
-        kinds = {column.label: kind_of(spot.node.base or "") for spot, column in self.matching.placed.items()}
-        whole = [c for c in self.columns if c.filled == self._records and not (c.repeats or c.differs)]
-        whole.sort(
-            key=lambda c: (c is not self.shape.key, IDENTIFIERS.isdisjoint(meaning(c.label)), c.is_a_link)
-        )
+        nodes = {column.label: spot.node for spot, column in self.matching.placed.items()}
+
+        def rank(column: Column) -> tuple[bool, ...]:
+            node = nodes.get(column.label)
+            is_an_id = not (IDENTIFIERS.isdisjoint(meaning(column.label)) or column.is_a_link)
+            is_the_subject = node and id_of(node) and (node.required or node.name in _SUBJECTS)
+            return (
+                column is not self.shape.key or column.is_a_link,
+                not is_an_id,
+                not is_the_subject,
+                not column.is_a_link,
+            )
+
+        def may_identify(column: Column) -> bool:
+            base = (nodes[column.label].base or "") if column.label in nodes else ""
+            is_whole = column.filled == self._records and not (column.repeats or column.differs)
+            return is_whole and base != "boolean" and not is_number(base)
+
         chosen, distinct = list[Column](), 0
-        for column in (column for column in whole if kinds.get(column.label) != "Number"):
+        for column in sorted(filter(may_identify, self.columns), key=rank):
             rows = list(zip(*(each.sample for each in (*chosen, column)), strict=True))
             if len(set(rows)) > distinct:
                 chosen, distinct = [*chosen, column], len(set(rows))

@@ -1,9 +1,12 @@
 """An option that would be ignored where it stands is refused, and is accepted where it has an effect."""
 
+from pathlib import Path
+
 import pytest
 import yaml
 
 import orchestrate
+from orchestrate.data.tables.writing import write_sheets
 from orchestrate.options import Options
 
 GET = {"http": "Get", "url": "http://127.0.0.1:9/a"}
@@ -21,6 +24,8 @@ SIDE = {"items": "[1]", "key": "item"}
 JOB = {"done": "true"}
 BY_KEY = {"key": "item.id", "failures_only": True}
 PYTHON = {"python": "Do", "function": "json:dumps"}
+WSDL = Path(__file__).parent.parent / "mapping/sites.wsdl"
+MAPPING = {"table": "mapping.csv", "wsdl": str(WSDL), "operation": "Put_Site"}
 STORE = {"store": "Save", "document": "1"}
 
 
@@ -30,6 +35,11 @@ def paged(**options):
 
 # The option, a step in which it is ignored, and what gives it an effect there.
 CASES = [
+    (
+        "value_maps_sheet",
+        {**BATCHES, "mapping": MAPPING | {"value_maps_sheet": "Maps"}},
+        {"mapping": MAPPING | {"value_maps": "maps.xlsx", "value_maps_sheet": "Maps"}},
+    ),
     *((name, {**GET, name: True}, {"body": "1"}) for name in ("safe_to_repeat", "every_run")),
     ("destination", {**GET, "destination": "crm"}, {"body": "1"}),
     ("schema", {**GET, "schema": "a.xsd"}, {"body": "1"}),
@@ -139,6 +149,9 @@ INPUTS = [
 @pytest.fixture
 def load(write):
     write("a.xsd", "<schema/>")
+    write("mapping.csv", "Path,Column\nSite_Data/Site_Name,Name\n")
+    with write("maps.xlsx", "").open("wb") as file:
+        write_sheets(file, {"Maps": [["Map", "From", "To"]]})
     write("reads.yaml", yaml.safe_dump({"steps": [GET]}, sort_keys=False))
     write("writes.yaml", yaml.safe_dump(WRITES, sort_keys=False))
 

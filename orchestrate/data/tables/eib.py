@@ -14,7 +14,7 @@ from orchestrate.data.tables.sheet import column_letters
 
 KEY = "Spreadsheet Key"
 _LABELS = ["area", "restrictions", "format", "fields"]
-_ID_TYPE = re.compile(r"WID|[A-Za-z][\w-]*_[\w-]+")
+_ID_TYPE = re.compile(r"[WI]ID|(?:[A-Z][a-z]+){3,}|[A-Za-z][\w-]*_[\w-]+")
 _AREA = re.compile(r"(.*?)(?:\s*\((All\b.*)\))?", re.S)  # "Usage Data+ (All > Phone Data+)"
 
 
