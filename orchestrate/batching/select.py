@@ -219,6 +219,7 @@ class Selector:
             keys += parts
         if any(not all(key) and "" in key for key in keys):
             empty = [at for at, key in enumerate(zip(*keys, strict=True)) if "" in key]
+            empty = [at for at in empty if at not in selection.faults]
             self._empty_keys.add(empty, selection.numbers, selection.lines)
         if stretches:
             columns[column.STRETCH] = stretches

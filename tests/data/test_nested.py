@@ -163,7 +163,10 @@ def test_a_sheet_that_has_lost_its_head_is_not_passed_over(book):
 @pytest.mark.parametrize("name", ["a.xlsx", "a.xml"])
 def test_rejects_are_the_same_workbook_with_every_row_of_the_failed_objects(book, name):
     path = book({**EIB, "Address": table(ADDRESSES + "|9|1|||Lost")}, name)
-    summary, sent = load(path, lambda record: record["Country"] == "PT", skip_invalid=True)
+    summary, sent = load(
+        path, lambda record: record["Country"] == "PT", skip_invalid=True, key="item.Country"
+    )
+    assert summary.warnings == []
     loop = summary.loops[0]
     assert (loop.read, loop.invalid, loop.accepted, loop.rejected) == (3, 1, 1, 1)
 

@@ -17,7 +17,7 @@ from orchestrate.data.row import Header
 from orchestrate.data.source import Chunk, Layout, Needs
 from orchestrate.data.streams import on_threads
 from orchestrate.data.tables.margins import FoundRow, filled, is_header, usual_width
-from orchestrate.data.tables.nested import Table
+from orchestrate.data.tables.nested import SheetTable
 from orchestrate.data.tables.source import SAMPLE_ROWS, BlockRows, RowsChunk, TableSource, csv
 from orchestrate.errors import InputError, Place, reading_option
 
@@ -86,7 +86,7 @@ class CsvSource(TableSource):
     def _quote(self) -> str:
         return '"' if self.options.quote is None or self.is_reject_file else self.options.quote
 
-    def nested_tables(self) -> list[Table] | None:
+    def nested_tables(self) -> list[SheetTable] | None:
         if self.options.child_sheets:
             raise InputError("child_sheets is for a workbook, and this is CSV. Remove it.", self.name)
         is_eib = self.may_be_eib and _EIB_HEAD.search(

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from orchestrate.data.row import loosely
 from orchestrate.data.source import LINE_FIELD, REASON_FIELD
 from orchestrate.data.tables.margins import FoundRow
-from orchestrate.data.tables.nested import RecordPart, Table, TableColumn
+from orchestrate.data.tables.nested import RecordPart, SheetTable, TableColumn
 from orchestrate.data.tables.sheet import column_letters
 
 KEY = "Spreadsheet Key"
@@ -37,7 +37,7 @@ def head_height(rows: Sequence[FoundRow]) -> int:
     return end if labels[:end][-4:] == _LABELS and any(map(_is_key, rows[end - 1].cells)) else 0
 
 
-def eib_table(name: str, rows: list[FoundRow]) -> Table:
+def eib_table(name: str, rows: list[FoundRow]) -> SheetTable:
     """From all of a sheet's rows. The two columns that a reject file adds are taken out."""
     height, width = head_height(rows), max(len(row.cells) for row in rows)
     names = rows[height - 1].cells
@@ -54,10 +54,12 @@ def eib_table(name: str, rows: list[FoundRow]) -> Table:
             )
         if row.fault or "".join(row.cells[1:]).strip():
             body.append(row)
-    return Table(name, head, body, next(at for at, cell in enumerate(names) if _is_key(cell)), is_eib=True)
+    return SheetTable(
+        name, head, body, next(at for at, cell in enumerate(names) if _is_key(cell)), is_eib=True
+    )
 
 
-def eib_record(tables: list[Table]) -> RecordPart:
+def eib_record(tables: list[SheetTable]) -> RecordPart:
     record = RecordPart(columns=[TableColumn(KEY, tables[0], tables[0].key)])
     for table in tables:
         _add_columns(record, table)
@@ -65,7 +67,7 @@ def eib_record(tables: list[Table]) -> RecordPart:
     return record
 
 
-def _add_columns(record: RecordPart, table: Table) -> None:
+def _add_columns(record: RecordPart, table: SheetTable) -> None:
     areas, _, formats, names = table.head[-4:]
     repeated: dict[tuple[str, ...], RecordPart] = {}  # By their paths. An area goes on after those inside it.
     path: tuple[str, ...] = ("",)

@@ -13,7 +13,7 @@ from orchestrate.data.document import ItemsPath
 from orchestrate.data.source import CHUNK_RECORDS, REASON_FIELD, Chunk, Needs
 from orchestrate.data.tables.eib import KEY, head_height, mentions_the_key
 from orchestrate.data.tables.margins import FoundRow, filled, named_lines
-from orchestrate.data.tables.nested import Table
+from orchestrate.data.tables.nested import SheetTable
 from orchestrate.data.tables.sheet import Sheet, column_index, column_letters
 from orchestrate.data.tables.source import SAMPLE_ROWS, RowsChunk, TableSource
 from orchestrate.data.tables.xlsx import Workbook
@@ -33,7 +33,7 @@ class ExcelSource(TableSource):
         with self._readable():
             yield from self._rows_of(self._choose(found or self._sheets()))
 
-    def nested_tables(self) -> list[Table] | None:
+    def nested_tables(self) -> list[SheetTable] | None:
         with self._readable():
             found = self._sheets()
             main, children = self.options.sheet, self.options.child_sheets or ()

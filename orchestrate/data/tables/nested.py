@@ -21,7 +21,7 @@ _header = lru_cache(maxsize=64)(Header)
 
 
 @dataclass(eq=False)
-class Table:
+class SheetTable:
     """One sheet. `head` is the rows above its records, as a reject file repeats them."""
 
     name: str
@@ -43,7 +43,7 @@ class Table:
 @dataclass
 class TableColumn:
     name: str
-    table: Table
+    table: SheetTable
     at: int
     is_yes_or_no: bool = False
     area: str = ""
@@ -55,7 +55,7 @@ class RecordPart:
     """The record itself, or a part of it that repeats. `row_id` is the column that numbers its entries."""
 
     name: str = ""
-    table: Table | None = None
+    table: SheetTable | None = None
     columns: list[TableColumn] = field(default_factory=list)
     parts: list[RecordPart] = field(default_factory=list)
     row_id: int | None = None
@@ -102,7 +102,7 @@ def _has_any(row: FoundRow, columns: list[int]) -> bool:
     return any(row.cells[at].strip() for at in columns)
 
 
-def plain_record(tables: list[Table], key: str, repeats: bool, label: str) -> RecordPart:
+def plain_record(tables: list[SheetTable], key: str, repeats: bool, label: str) -> RecordPart:
     """The first table's columns, with a part for each other table, and for its own rows if it `repeats`."""
     parts: list[RecordPart] = []
     for table in tables:
@@ -120,7 +120,7 @@ def plain_record(tables: list[Table], key: str, repeats: bool, label: str) -> Re
 class Nesting:
     """Makes the records of some tables. The first has a row for each record, and decides their order."""
 
-    def __init__(self, tables: list[Table], record: RecordPart) -> None:
+    def __init__(self, tables: list[SheetTable], record: RecordPart) -> None:
         self._tables, self._record, self._main = tables, record, tables[0]
         self._key_name = self._main.head[-1][self._main.key].strip("* ")
         self._has_rows = not self._main.is_eib and any(part.table is self._main for part in record.parts)
@@ -159,9 +159,9 @@ class Nesting:
             chunk.invalid = {at: " ".join(found[:3]) for at, found in enumerate(faults) if found}
             yield chunk
 
-    def _groups(self) -> dict[str, dict[Table, list[FoundRow]]]:
+    def _groups(self) -> dict[str, dict[SheetTable, list[FoundRow]]]:
         """A row with no key stays with the one above, so that no record is sent without a row of its own."""
-        groups: dict[str, dict[Table, list[FoundRow]]] = {}
+        groups: dict[str, dict[SheetTable, list[FoundRow]]] = {}
         for table in self._tables:
             key = ""
             for row in table.rows:
@@ -169,7 +169,7 @@ class Nesting:
                 groups.setdefault(key, {}).setdefault(table, []).append(row)
         return groups
 
-    def _made(self, key: str, rows: dict[Table, list[FoundRow]], faults: list[str]) -> NestedRow:
+    def _made(self, key: str, rows: dict[SheetTable, list[FoundRow]], faults: list[str]) -> NestedRow:
         for table, its in rows.items():
             faults += [f"{table.place([row])}: {row.fault}" for row in its if row.fault]
             if keyless := [row for row in its if not row.cells[table.key].strip()]:
@@ -200,7 +200,7 @@ class Nesting:
     def _cells(
         self,
         part: RecordPart,
-        rows: dict[Table, list[FoundRow]],
+        rows: dict[SheetTable, list[FoundRow]],
         faults: list[str],
         differing: dict[str, str] | None = None,
     ) -> list[object]:

@@ -27,7 +27,7 @@ from orchestrate.data.tables.margins import (
     titles,
     usual_width,
 )
-from orchestrate.data.tables.nested import Nesting, Table, plain_record
+from orchestrate.data.tables.nested import Nesting, SheetTable, plain_record
 from orchestrate.data.tables.non_records import FIRST_ROWS, OR_KEEP, NonRecords, last_rows
 from orchestrate.data.tables.totals import NEIGHBOURS
 from orchestrate.errors import EvaluationError, InputError, Place, counted, reading_option
@@ -120,7 +120,7 @@ class TableSource(DocumentSource):
         """The records, and the trailer as if it were records."""
         raise NotImplementedError
 
-    def nested_tables(self) -> list[Table] | None:
+    def nested_tables(self) -> list[SheetTable] | None:
         """The tables of its nested records; None if each row is a record."""
         return None
 
@@ -128,7 +128,7 @@ class TableSource(DocumentSource):
         tables = self.nested_tables()
         yield from self._flat(needs) if tables is None else self._nested(tables)
 
-    def _nested(self, tables: list[Table]) -> Iterator[Chunk]:
+    def _nested(self, tables: list[SheetTable]) -> Iterator[Chunk]:
         self.format, self.has_exact_markup = "json", False
         if not tables:
             return
@@ -160,7 +160,7 @@ class TableSource(DocumentSource):
         options = self.options
         return options.header and options.skip is None and not (options.columns or options.ragged)
 
-    def table_in(self, flat: TableSource, name: str, is_eib: bool) -> Table:
+    def table_in(self, flat: TableSource, name: str, is_eib: bool) -> SheetTable:
         """Read a source of the same document whole, with this one's options for single rows."""
         flat.options = flat.options._replace(nest_by=None, child_sheets=None)
         if is_eib:
@@ -179,7 +179,7 @@ class TableSource(DocumentSource):
         if is_eib and not head_height(rows):
             fix = "Keep its rows Area, Restrictions, Format and Fields, and hide none of them."
             raise InputError(f"its head is not whole, as the EIB layout needs. {fix}", flat.name)
-        return eib_table(name, rows) if is_eib else Table(name, [list(flat.header.names)], rows)
+        return eib_table(name, rows) if is_eib else SheetTable(name, [list(flat.header.names)], rows)
 
     def _flat(self, needs: Needs) -> Iterator[Chunk]:
         chunks, first = filter(len, self.rows(needs)), list[Chunk]()
