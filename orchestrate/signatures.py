@@ -580,7 +580,7 @@ if TYPE_CHECKING:
             steps: AnyStep | Sequence[AnyStep],
             outputs: Mapping[str, object] | None = None,
             on_error: HandlerOptions | Literal["fail", "continue"] | None = None,
-            read_back: ReadBackOptions | None = None,
+            read_back: ReadBackOptions | Sequence[ReadBackOptions] | None = None,
             locale: str | None = None,
             namespaces: Mapping[str, str] | None = None,
             dialect: Literal["standard", "workday"] | None = None,

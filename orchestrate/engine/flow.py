@@ -26,6 +26,7 @@ from orchestrate.options import (
     choice,
     everything_in,
     ignored_options,
+    many,
     named,
     nested,
     opened,
@@ -54,7 +55,7 @@ class FlowModel(Options):
     steps = option(STEPS, "What it does.")
     outputs = option(named(EXPRESSION), "What it gives back to its parent or its caller.", {})
     on_error = option(nested(Handler), "What to do about a failure that nothing else handles.", None)
-    read_back = option(nested(ReadBack), "How `orchestrate reconcile` reads its records back.", None)
+    read_back = option(many(nested(ReadBack)), "How `orchestrate reconcile` reads each load back.", [])
     locale = option(LOCALE, "Whose rules order text and spell numbers and dates.", "en_US")
     namespaces = option(named(TEXT), "Prefixes for XPaths, with their namespace names.", {})
     dialect = option(

@@ -20,7 +20,7 @@ class ReadBack(Options):
         named(TEXT), "For a field that was sent, the server's path for it where that differs.", {}
     )
     ignore = option(many(TEXT), "Fields that were sent, and are not to be compared.", [])
-    write = option(TEXT, "The step whose records are compared, where several write.", None)
+    write = option(TEXT, "The step or loop whose records are compared, where several write.", None)
 
     def mistakes(self) -> Iterator[str]:
         if self.items is not None and not self.steps:

@@ -44,6 +44,7 @@ class Reconciled(msgspec.Struct):
     user: str
     against: str  # A file's path or an address, free of secrets.
     against_hash: str = ""  # A file's SHA-256.
+    step: str = ""  # The one step or loop that was compared, where several wrote.
     runs: list[str] = []  # The load and its reloads, oldest first.
     unit: str = "record"  # Or "document", where a batch is one record on the server, as a journal is.
     sent: int = 0  # Held to be delivered, or unknown and found.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from orchestrate.batching.collation import key_texts
@@ -134,7 +134,12 @@ class Correspondence:
             amounts = [
                 amount for each in per_write for amount in (each if is_whole else each[:_SAMPLE]) if amount
             ]
-            for path in sorted(paths_in(trees, pairing.ours)) if amounts else ():
+            # A journal's debits, credits and control total all come to the same, so the name decides.
+            stem = name.lower().rstrip("s")
+            paths = sorted(
+                paths_in(trees, pairing.ours), key=lambda path: (stem not in shown(path[-1:]).lower(), path)
+            )
+            for path in paths if amounts else ():
                 places = pairing.places_of(path) if self._holds(trees, pairing.ours + path, amounts) else []
                 if places and name not in self.amounts:
                     self.amounts[name] = pairing.ours + path, places[0]
@@ -142,7 +147,9 @@ class Correspondence:
 
     @staticmethod
     def _holds(trees: list[Any], path: FieldPath, amounts: list[Decimal]) -> bool:
-        return [number for tree in trees for number in _numbers_at(tree, path)] == amounts
+        """Whether the amounts are the field's values, or its sums over each record's parts."""
+        values = [_numbers_at(tree, path) for tree in trees]
+        return amounts in (list(chain.from_iterable(values)), list(filter(None, map(exact_sum, values))))
 
     def _find_key(
         self, chunk: Chunk, held: list[Any], trees: list[Any], found: list[Contents]

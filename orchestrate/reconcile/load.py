@@ -111,6 +111,7 @@ class Load:
         if not all(path == paths[0] or are_alternatives(path, paths[0]) for path in paths):
             fix = "Say which to compare, with --step or with `write` under the flow's read_back."
             raise FlowError(f"Several steps wrote records in run {run}: {', '.join(paths)}. {fix}")
+        self.chosen = step if step and paths != every else ""
         return [Shipment(journal, write) for write in writes if step_path(write.address) in paths]
 
     def _to_the_same_place(self, own: Sequence[Shipment]) -> dict[str, list[Shipment]]:

@@ -65,11 +65,16 @@ def paths_in(trees: Sequence[Any], root: FieldPath = ()) -> set[FieldPath]:
     return {path for tree in trees for path, _ in leaves(at_path(tree, root))}
 
 
+def _holders(trees: Sequence[Any], path: FieldPath) -> list[dict[str, Any]]:
+    return [found for tree in trees if type(found := at_path(tree, path)) is dict]
+
+
 def _roots(trees: Sequence[Any], root: FieldPath = ()) -> Iterator[FieldPath]:
     """Each place, from the top down, at which a record's own fields may start."""
     yield root
-    found = (at_path(tree, root) for tree in trees)
-    names = {name: None for tree in found if type(tree) is dict for name in tree if type(tree[name]) is dict}
+    members = [member for holder in _holders(trees, root) for member in holder.items()]
+    repeated = {name for name, value in members if type(value) is list}
+    names = {name: None for name, value in members if type(value) is dict and name not in repeated}
     for name in names if len(root) < _DEEPEST_ROOT else ():
         yield from _roots(trees, (*root, name))
 
@@ -77,8 +82,8 @@ def _roots(trees: Sequence[Any], root: FieldPath = ()) -> Iterator[FieldPath]:
 def _only_wraps(sides: Sides, root: FieldPath) -> bool:
     """Whether the way down to this root passes no data."""
     for depth, name in enumerate(root):
-        names = {each for tree in sides.sent for each in at_path(tree, root[:depth]) or ()}
-        is_data = sides.is_workday and workday.holds_the_data(name)
+        names = {each for holder in _holders(sides.sent, root[:depth]) for each in holder}
+        is_data = sides.is_workday and workday.holds_the_data(root[: depth + 1])
         if not is_data and {each for each in names if each[0] != "@" and each != "Header"} != {name}:
             return False
     return True

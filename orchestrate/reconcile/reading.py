@@ -18,6 +18,7 @@ from orchestrate.engine.clients import StandIn
 from orchestrate.engine.context import Context
 from orchestrate.engine.control import Executor
 from orchestrate.engine.flow import FlowModel
+from orchestrate.engine.read_back import ReadBack
 from orchestrate.engine.run.identity import destinations_of
 from orchestrate.engine.run.resuming import inputs_again
 from orchestrate.engine.run.runner import Runner
@@ -159,11 +160,10 @@ class ServerReader:
             pages = Http("Pages", **options, paging=paging).run(context.inside("Pages", 2))
             return consume(ServerRecords(pages["iterator"], context.scope, _stated_in(page)))
 
-        self._plan([], {"server": next(there, None) or Connection(url=url.partition("?")[0])}, work)
+        self._plan(ReadBack(), {"server": next(there, None) or Connection(url=url.partition("?")[0])}, work)
 
-    def as_declared(self, items: str | None, consume: Consumer) -> None:
-        read_back = self._flow.read_back
-        assert read_back is not None
+    def as_declared(self, read_back: ReadBack, items: str | None, consume: Consumer) -> None:
+        read_back = self._flow.read_back[self._declared.read_back.index(read_back)]  # In its environment.
         self._refuse_another_server()
 
         def work(context: Context) -> None:
@@ -182,7 +182,7 @@ class ServerReader:
                 raise FlowError("The flow's read_back already finds the records. Leave out --items.")
             return consume(ServerRecords(source_of(found), context.scope))
 
-        self._plan(read_back.steps, self._flow.connections, work)
+        self._plan(read_back, self._flow.connections, work)
 
     def _refuse_inputs_but(self, names: Collection[str]) -> None:
         for name in self._inputs.keys() - set(names):
@@ -196,7 +196,7 @@ class ServerReader:
                 raise FlowError(f"{cause} Point it there again, or use --against.", code="another_server")
 
     def _plan(
-        self, steps: list[Step], connections: Mapping[str, Connection], work: Callable[[Context], None]
+        self, read_back: ReadBack, connections: Mapping[str, Connection], work: Callable[[Context], None]
     ) -> None:
         ended: list[OrchestrateError | None] = []
 
@@ -210,9 +210,8 @@ class ServerReader:
 
         last = _Compare("Compare_")
         last.work = compare
-        parent, run = self._flow, self._run
-        parts = [part for each in (*steps, *filter(None, [parent.read_back])) for part in everything_in(each)]
-        usage = usage_of(parts if steps else ())
+        parent, run, steps = self._flow, self._run, read_back.steps
+        usage = usage_of(everything_in(read_back))
         names = [name for name in parent.inputs if usage.reads("inputs", name) or ("inputs",) in usage.paths]
         self._refuse_inputs_but(names)
         flow = FlowModel(

@@ -17,10 +17,11 @@ from orchestrate.connectors.urls import is_absolute
 from orchestrate.data import Document, open_files, unzipped
 from orchestrate.engine.clients import StandIn
 from orchestrate.engine.flow import FlowModel
+from orchestrate.engine.read_back import ReadBack
 from orchestrate.errors import FlowError, Place, Problem
 from orchestrate.expressions import Expression
 from orchestrate.flows.loading import flow_of
-from orchestrate.ledger.entries import RunEntry, WriteEntry
+from orchestrate.ledger.entries import RunEntry, Settlement, WriteEntry
 from orchestrate.ledger.history import Run, current_user
 from orchestrate.ledger.home import Home
 from orchestrate.ledger.outbox import refuse_overwriting
@@ -62,8 +63,8 @@ def reconcile_run(
     entry = Run(run, home).details
     result = Reconciled(time.time(), current_user(), "")
     flow = flow or _flow_of(entry, home, result, is_needed=against is None)
-    read_back = flow.read_back if flow else None
-    if against is None and not (read_back and read_back.steps):
+    read_back = _read_back_of(flow, step)
+    if against is None and not read_back.steps:
         fix = "Give --against an export of the records or their URL, or give the flow a `read_back`."
         raise FlowError(f"Nothing says how to read run {entry.id} back. {fix}", code="no_read_back")
     is_address = isinstance(against, str) and is_absolute(against)
@@ -72,25 +73,22 @@ def reconcile_run(
         raise FlowError(f"Run {entry.id} went to a sandbox that ended with it. {fix}", code="no_read_back")
     with Home(home) as opened, ExitStack() as stack:
         stack.enter_context(opened.working_on(entry.id))
-        load = Load(opened, entry, step or (read_back.write if read_back else None), stack)
+        load = Load(opened, entry, step or read_back.write, stack)
         declared = Declared(flow, load.loop, load.step)
         wait = declared.step.lookup_after if declared.step else _USUAL_WAIT
         with noting(Place("--lookup-after"), ""):
             wait = wait if lookup_after is None else DURATION.convert(lookup_after)
-        its_key = read_back.key if read_back and not (against and read_back.steps) else None
+        its_key = None if against and read_back.steps else read_back.key
         asked = Asked(
             Expression(key, Place("--key")) if key else its_key,
-            {
-                path_in(ours): path_in(theirs)
-                for ours, theirs in (read_back.fields if read_back else {}).items()
-            },
-            [path_in(path) for path in (read_back.ignore if read_back else ())],
+            {path_in(ours): path_in(theirs) for ours, theirs in read_back.fields.items()},
+            [path_in(path) for path in read_back.ignore],
         )
         matching = Matcher(load, declared, asked, result)
         reader, read_at = ServerReader(entry, flow, inputs or {}, sandbox), result.time
         if against is None:
             result.against = "the flow's read_back"
-            reader.as_declared(items, matching.take)
+            reader.as_declared(read_back, items, matching.take)
         elif is_address:
             result.against = redact_url(str(against))
             reader.from_an_address(str(against), items, matching.take)
@@ -100,6 +98,7 @@ def reconcile_run(
             read_at = min([read_at, *(path.stat().st_mtime for path in document.files[:1])])
             reader.from_a_file(document, items, matching.take)
         result.warnings += reader.warnings
+        result.step = load.chosen
         result.runs = [each.id for each in load.runs]
         result.reload_files = entry.reconciled.reload_files if entry.reconciled else []
         found = Reconciliation(entry.id, home, matching, read_at - wait)
@@ -112,6 +111,18 @@ def reconcile_run(
         journal.run.reconciled = result
         opened.save(journal.run)
     return found
+
+
+def _read_back_of(flow: FlowModel | None, step: str | None) -> ReadBack:
+    """The one that is for this step. If none is, one that says nothing."""
+    every = flow.read_back if flow else []
+    fitting = [each for each in every if step in (None, each.write)] or [e for e in every if not e.write]
+    if fitting[1:]:
+        names = ", ".join(each.write or "one with no `write`" for each in fitting)
+        raise FlowError(
+            f"The flow reads several loads back: {names}. Name one with --step.", code="no_read_back"
+        )
+    return fitting[0] if fitting else ReadBack()
 
 
 def _flow_of(run: RunEntry, home: str | Path | None, result: Reconciled, is_needed: bool) -> FlowModel | None:
@@ -185,14 +196,18 @@ class Reconciliation:
         basis, done = f"reconciliation, settled by {current_user()}", 0
         for run in dict.fromkeys(run for run, _ in self._settling):
             with Run(run, self._home).changing() as journal:
+                words: list[bool] = []
                 for (_, address), found in (each for each in self._settling.items() if each[0][0] == run):
                     (write,) = journal.find(WriteEntry, address=address)
                     still = {at: found[at] for at in found if write.outcome_of(at) is Outcome.UNKNOWN}
                     if still:
                         forget_unusable_reply(journal, write)
                         journal.conclude(settled(write, still, basis))
-                        journal.run.settled = True
+                        words += still.values()
                         done += 1 if self._is_document else len(still)
+                if words:
+                    word = Settlement(time.time(), current_user(), sum(words), words.count(False), True)
+                    journal.run.settled, journal.run.settlements = True, [*journal.run.settlements, word]
         self._settling.clear()
         self.may_settle = 0
         with self._noting():

@@ -96,6 +96,7 @@ def _sheets(
 def _summary(run: str, runs: Sequence[Run], counts: Reconciled) -> Iterator[Sequence[Any]]:
     units = f"{counts.unit.capitalize()}s"
     yield "Reconciliation of run", run
+    yield from [("Only the records of", counts.step)] if counts.step else ()
     yield "Result", verdict_of(counts)
     yield "Reconciled", timestamp(counts.time), f"by {counts.user}"
     yield "Read back from", counts.against, counts.against_hash and f"SHA-256 {counts.against_hash}"

@@ -7,6 +7,7 @@ from datetime import date, datetime, time
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any, Literal
+from unicodedata import normalize
 
 from orchestrate.data import to_text
 
@@ -15,6 +16,7 @@ Typing = Literal["text", "typed", "untyped"]
 
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")  # With a leading zero or a plus, it is a code.
 _SCHEMA_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,4})?")
+_GROUPED = re.compile(r"-?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+|,[0-9]{3})")  # Not 1,200, which may be 1.2.
 _DAY = re.compile(r"(\d{4}-\d\d-\d\d)(Z|[+-]\d\d:\d\d)?")
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d.*")
 _FLAGS = {"true": True, "false": False}
@@ -28,7 +30,7 @@ def is_cleared(value: Any) -> bool:
 
 def number_in(value: Any) -> Decimal | None:
     if isinstance(value, str):
-        return Decimal(text) if _SCHEMA_NUMBER.fullmatch(text := value.strip()) else None
+        return meaning if isinstance(meaning := meaning_of(value), Decimal) else None
     return Decimal(str(value)) if type(value) in (int, float, Decimal) else None
 
 
@@ -39,6 +41,8 @@ def meaning_of(value: Any, typing: Typing = "typed") -> Any:
     text = value.strip()
     if (_SCHEMA_NUMBER if typing == "typed" else _NUMBER).fullmatch(text):
         return Decimal(text)
+    if _GROUPED.fullmatch(text):
+        return Decimal(text.replace(",", ""))
     try:
         if day := _DAY.fullmatch(text):
             return date.fromisoformat(day[1])
@@ -70,11 +74,11 @@ def _mean_the_same(sent: Any, held: Any, typing: Typing) -> bool:
     if type(held) in (dict, list):
         return False
     if isinstance(sent, str) and isinstance(held, str) and typing == "text":
-        return sent == held
+        return sent == held or normalize("NFC", sent) == normalize("NFC", held)
     ours, theirs = meaning_of(sent, typing), meaning_of(held, typing)
     if isinstance(ours, date) and isinstance(theirs, date):
         return _is_same_time(ours, theirs)
-    return bool(ours == theirs) or to_text(sent) == to_text(held)
+    return bool(ours == theirs) or normalize("NFC", to_text(sent)) == normalize("NFC", to_text(held))
 
 
 def _is_same_time(ours: date, theirs: date) -> bool:

@@ -13,6 +13,7 @@ from orchestrate.errors import FlowError, did_you_mean
 from orchestrate.mapping.table import HEADINGS
 from orchestrate.scaffold.draft import Draft
 from orchestrate.scaffold.profile import literal
+from orchestrate.scaffold.read_back import read_back_of
 from orchestrate.scaffold.words import words
 
 FLOW, TABLE, TEST = "flow.yaml", "mapping.csv", "flow.test.yaml"
@@ -100,6 +101,7 @@ def _flow(draft: Draft, wsdl: str, folder: Path) -> Iterator[str]:
     yield f"    steps:\n      - trigger: Send\n        flow: {_CHILD}\n        document: batch"
     if draft.is_import:
         yield "      - await_import: Result\n        handle: data.Send.handle"
+    yield from read_back_of(draft.wsdl, draft.operation, _connection_name(draft))
 
 
 def _inputs(draft: Draft, folder: Path) -> Iterator[str]:

@@ -17,6 +17,20 @@ environments:
     connections:
       workday: {url: {env: GOLD_URL}}
 
+read_back:  # For `orchestrate reconcile last --step People`.
+  - write: Locations
+    steps:
+      - soap: Get
+        wsdl: Conversion.wsdl
+        text: <wd:Get_Locations_Request xmlns:wd="urn:com.workday/bsvc" wd:version="v45.0"/>
+        paging: workday_soap
+  - write: People
+    steps:
+      - soap: Get
+        wsdl: Conversion.wsdl
+        text: <wd:Get_Persons_Request xmlns:wd="urn:com.workday/bsvc" wd:version="v45.0"/>
+        paging: workday_soap
+
 steps:
   - batch_loop: Locations
     stage: true

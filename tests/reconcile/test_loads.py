@@ -64,6 +64,11 @@ def test_unknown_records_are_settled_only_when_asked_and_an_absent_one_only_afte
     assert found.settle() == 2
     assert reconcile_run(run, lookup_after=0).settle() == 1
 
+    said = orchestrate.Run(run).details.settlements
+    assert [(each.delivered, each.to_resend, each.by_reconciling) for each in said] == [
+        (2, 0, True),
+        (0, 1, True),
+    ]
     assert orchestrate.resume(run).status == "succeeded"
     assert [request.json[0]["id"] for request in payroll.server.requests if request.body] == [
         *("E1", "E3", "E5", "E5")

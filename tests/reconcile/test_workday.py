@@ -1,3 +1,4 @@
+import re
 from copy import deepcopy
 
 import pytest
@@ -112,3 +113,61 @@ def test_a_run_on_a_sandbox_of_its_own_reconciles_while_that_lasts(samples):
         assert orchestrate.reconcile_run(run, sandbox=sandbox).exit_code == 0
     with pytest.raises(orchestrate.FlowError, match="ended with it"):
         orchestrate.reconcile_run(run)
+
+
+def test_init_sets_it_up_where_the_wsdl_has_a_matching_get(tenant, write, cli):
+    write(
+        "people.csv",
+        "Applicant ID,First Name,Last Name,Country,Email\nA1,Ann,Lee,US,a@example.com\n"
+        "A2,Bo,Eze,GB,b@example.com\n",
+    )
+    wsdl = f"{tenant.url}/Recruiting/v45.0?wsdl"
+    assert (
+        cli(
+            "init", "load", "--wsdl", wsdl, "--operation", "Import_Applicant", "--data", "people.csv"
+        ).returncode
+        == 0
+    )
+    assert cli("run", "load").returncode == 0
+    tenant.change("Applicant", "A2", "Last_Name", "Easy")
+
+    found = orchestrate.reconcile_run("last")
+
+    assert [(each.key, each.line, each.column, each.sent) for each in found.findings()] == [
+        ("A2", 3, "Last Name", "Eze")
+    ]
+
+
+def test_init_reads_journals_back_with_their_control_totals(tenant, write, cli):
+    heading, *rows = JOURNALS.splitlines()
+    lines = (re.sub(r",\d,", ",", row, count=1) + ",Actuals,Sheet,Standard,Y,Y\n" for row in rows)
+    heading = heading.replace("Line,", "") + ",Ledger Type,Journal Source,Account Set,Submit,Auto Complete\n"
+    write("j.csv", heading + "".join(lines))
+    wsdl = f"{tenant.url}/Financial_Management/v45.0?wsdl"
+    assert (
+        cli(
+            "init", "load", "--wsdl", wsdl, "--operation", "Import_Accounting_Journal", "--data", "j.csv"
+        ).returncode
+        == 0
+    )
+    assert cli("run", "load").returncode == 0
+    tenant.change("Accounting_Journal", "J2", "Credit_Amount", "21")
+
+    found = orchestrate.reconcile_run("last")
+
+    assert [(each.key, each.server) for each in found.findings()] == [("J2", "21")]
+    assert [total.server - total.sent for total in found.counts.totals] == [0, 1]
+
+
+def test_each_stage_of_a_conversion_is_read_back_and_a_part_names_its_sheets_column(samples):
+    with orchestrate.Sandbox() as sandbox:
+        run = orchestrate.load(samples / "conversion").run(sandbox=sandbox).raise_for_status().run
+        with pytest.raises(orchestrate.FlowError, match="several loads back: Locations, People"):
+            orchestrate.reconcile_run(run, sandbox=sandbox)
+        places = orchestrate.reconcile_run(run, step="Locations", sandbox=sandbox)
+        assert (places.matched, list(places.findings())) == (len(sandbox.records("Location")), [])
+        id = next(iter(sandbox.records("Person")))
+        sandbox.change("Person", id, "Email_Address", "other@example.com")
+        people = orchestrate.reconcile_run(run, step="People", sandbox=sandbox)
+    assert [(each.key, each.column) for each in people.findings()] == [(id, "Emails/Email")]
+    assert people.counts.step == "People"

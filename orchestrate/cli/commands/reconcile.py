@@ -30,7 +30,7 @@ _HEADING = ("finding", "key", "place", "column", "field", "sent", "server", "not
 @option("--against", metavar="FILE_OR_URL", help="The server's records, in place of the flow's read_back.")
 @common.items
 @option("--key", metavar="EXPR", help="The key of a server's record, if it is not where the request had it.")
-@option("--step", metavar="NAME", help="The step whose records to compare, where several wrote.")
+@option("--step", metavar="NAME", help="The step or loop to compare, where several wrote.")
 @common.inputs("An input of the read-back, such as a secret that the run did not keep.")
 @option("--out", metavar="FILE.xlsx", help="Write the sign-off workbook.")
 @option("--settle", is_flag=True, help="Settle the unknown records by what the server has.")
@@ -138,7 +138,8 @@ def _print(found: Reconciliation) -> None:
         say(f"Not compared: {', '.join(counts.not_compared)}")
     print_problems(counts.warnings, ())
     reloads = f" with {', '.join(run for run in counts.runs if run != found.run)}" if counts.runs[1:] else ""
-    say(f"Run {found.run}{reloads}: {verdict_of(counts)}")
+    step = f", step {counts.step}" if counts.step else ""
+    say(f"Run {found.run}{reloads}{step}: {verdict_of(counts)}")
 
 
 def _row(found: Finding) -> tuple[str, ...]:

@@ -54,9 +54,9 @@ NOT_IN_A_JOURNAL = {
 _LOADED = ("posted", "approved", "inprogress", "created", "draft", "proforma")
 
 
-def holds_the_data(name: str) -> bool:
+def holds_the_data(path: tuple[str, ...]) -> bool:
     """Whether what stands beside this element of a request only names the record, or says what to do."""
-    return name.endswith(("_Data", "_Request"))
+    return path[-1].endswith(("_Data", "_Request")) and not any(name.endswith("_Data") for name in path[:-1])
 
 
 def is_loaded(journal_status: str) -> bool:

@@ -69,7 +69,7 @@ class _Checker:
         after = self._steps(flow.steps or (), visible)
         self._values(flow.outputs, "outputs", after)
         self._handler(flow.on_error, FLOW_NAME, visible)
-        if read_back := flow.read_back:
+        for read_back in flow.read_back or ():
             after = self._steps(read_back.steps, visible)
             self._values(read_back.items, 'read_back, "items"', after)
             self._values(read_back.key, 'read_back, "key"', after.seeing("item"))
