@@ -10,6 +10,7 @@ import msgspec
 from orchestrate.errors import Problem
 
 FINDINGS = "#reconciliation"  # The payload that holds the findings, so `purge` removes them.
+ONLY_KEYS = "only_keys"  # The code of the warning that no field could be compared.
 FINDINGS_KEPT = 10_000
 
 

@@ -58,11 +58,13 @@ class Correspondence:
                 pairing, trees, found = whole
         self.pairing, columns = pairing, self._declared.column_of
         is_table = chunk.format not in ("xml", "json", "jsonl", "values")
-        if is_table or (not pairing.shared and trees):
-            pairing.lacks_fields = True
+        pairing.lacks_fields |= is_table or bool(trees and not pairing.shared)
+        is_converted = any((each.spelling.format == "xml") != (chunk.format == "xml") for each in found)
+        if is_converted or is_table or not pairing.shared:
             pairing.pair_columns(
                 {path: columns(pairing.ours + path) for path in paths_in(trees, pairing.ours)}
             )
+        self.has_only_keys = pairing.lacks_fields and pairing.shared <= 1 < len(paths_in(trees, pairing.ours))
         if any(each.spelling.format == "xml" for each in found):
             pairing.schema = self._declared.schema_of(pairing.ours)
         self.is_document = is_document
@@ -158,6 +160,7 @@ class Correspondence:
         pairing = self.pairing
         paths = sorted(paths_in(trees, pairing.ours), key=lambda path: (len(path), path))
         keys = [key for each in found for key in each.keys[:_SAMPLE]]
+        holding = (path for path in paths if [key_at(tree, pairing.ours + path) for tree in trees] == keys)
         own: FieldPath | None = None
         if pairing.is_journal and JOURNAL_ID in paths and not self.key:
             own, (reference, id_type) = pairing.ours + JOURNAL_ID, JOURNAL_FIELDS[JOURNAL_ID]
@@ -165,10 +168,9 @@ class Correspondence:
             self.key_path = (*min(holders, key=len, default=()), reference, id_type)
         elif found and not keys:
             own = self._own_key(chunk, held, paths)
-        elif not self.key:
-            holding = (
-                path for path in paths if [key_at(tree, pairing.ours + path) for tree in trees] == keys
-            )
+        elif self.key:  # The field that carried the key has matched already, whatever the server calls it.
+            pairing.pass_over([path for path in holding if keys and not pairing.places_of(path)])
+        else:
             places = [place for path in holding for place in pairing.places_of(path)]
             self.key_path = next(iter(places), ())
             if not places:
@@ -210,5 +212,5 @@ class Correspondence:
         cause = (
             "the read-back has no key in common with the load, since no field of it is known to hold the key."
         )
-        fix = f"Name that with --key, as in --key item.id. Its fields include {names}."
+        fix = f"Name that with --key, as in --key item.id. Some fields: {names or 'none'}."
         raise InputError(f"{cause} {fix}", self._server.source.name, code="no_common_key")

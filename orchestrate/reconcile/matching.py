@@ -18,12 +18,12 @@ from orchestrate.batching.spill import SpillFile
 from orchestrate.data import Chunk, picked, to_json, to_text
 from orchestrate.errors import FlowError, InputError, Place, Problem, counted
 from orchestrate.ledger.entries import ON_THE_SERVER, Members
-from orchestrate.ledger.reconciled import ControlTotal, Finding, Reconciled
+from orchestrate.ledger.reconciled import ONLY_KEYS, ControlTotal, Finding, Reconciled
 from orchestrate.reconcile.comparing import Comparison, Difference
 from orchestrate.reconcile.correspondence import Asked, Correspondence
 from orchestrate.reconcile.declared import Declared
 from orchestrate.reconcile.load import Load, Shipment
-from orchestrate.reconcile.reading import ServerRecords
+from orchestrate.reconcile.reading import EMPTY, ServerRecords
 from orchestrate.reconcile.sent import SentRecords
 from orchestrate.reconcile.shapes import Shapes, split
 from orchestrate.reconcile.trees import (
@@ -65,16 +65,15 @@ class Matcher:
         self._server, source = server, server.source
         is_markup = source.format in ("xml", "json", "jsonl")
         needs = needs_of([self._asked.key], server.scope, self._load.loop, markup=is_markup, records=False)
-        empty = "the read-back is empty, which proves nothing. Check the query, its dates and --items."
         try:
             chunks = filter(len, source.chunks(needs))
             first = next(chunks, None)
         except InputError as error:
             if error.code != "no_match":
                 raise
-            raise InputError(f"{empty} ({error})", source.name, code="empty_read_back") from None
+            raise InputError(f"{EMPTY} ({error})", source.name, code="empty_read_back") from None
         if first is None:
-            raise InputError(empty, source.name, code="empty_read_back")
+            raise InputError(EMPTY, source.name, code="empty_read_back")
         self._prepare(first)
         for chunk in chain([first], chunks):
             self._compare(chunk)
@@ -318,6 +317,11 @@ class Matcher:
             )
         for name in pairing.unused([*self._asked.fields, *self._asked.ignored]):
             yield Problem("no_such_field", f'read_back names the field "{name}", which was not sent.')
+        if self._sides.has_only_keys:
+            fix = "Pair them under `fields` in read_back."
+            yield Problem(
+                ONLY_KEYS, f"The read-back has none of the fields that were sent, but the key. {fix}"
+            )
         compared = result.matched + result.different
         for path, count in self._never_there.items():
             if count == compared > 1:

@@ -96,6 +96,7 @@ class Pairing:
         self, sides: Sides, fields: Mapping[FieldPath, FieldPath], ignored: Collection[FieldPath]
     ) -> None:
         self._sides, self._fields, self._ignored = sides, dict(fields), set(ignored)
+        self._passed_over: set[FieldPath] = set()
         self._rules: dict[FieldPath, FieldRule] = {}
         self.not_compared: dict[FieldPath, None] = {}
         self.is_all_json = False  # Then what both sides give as a string is one.
@@ -146,6 +147,10 @@ class Pairing:
                     self._fields[path] = held[name]
                     self.shared += 1
 
+    def pass_over(self, paths: Collection[FieldPath]) -> None:
+        """Do not compare these very fields, though others may end like them."""
+        self._passed_over.update(paths)
+
     @property
     def has_pairs(self) -> bool:
         return bool(self._fields)
@@ -172,7 +177,9 @@ class Pairing:
     def rule(self, path: FieldPath) -> FieldRule:
         if (rule := self._rules.get(path)) is None:
             name, paired = path[-1] if path else "", self._paired(path)
-            is_instruction = self._sides.is_workday and name in workday.INSTRUCTIONS
+            is_instruction = path in self._passed_over or (
+                self._sides.is_workday and name in workday.INSTRUCTIONS
+            )
             leads_to_a_pair = any(
                 self._paired(each[: at + 1])
                 for each in self._sent_below(path)

@@ -43,6 +43,7 @@ _TOTAL = re.compile(
 _TOTAL_RESULTS = re.compile(rb"<(?:[\w.-]+:)?Total_Results>\s*(\d+)\s*<")
 _OF_A_GET = re.compile(rb"<(?:[\w.-]+:)?Get_\w+_Response[\s>]")
 _GET_RECORDS = "//*[contains(local-name(), 'Response_Data')]/*"
+EMPTY = "the read-back is empty, which proves nothing. Check the query, its dates and --items."
 _DECLARE = "Declare the call with its `paging` under the flow's read_back, or export all the records."
 
 
@@ -81,6 +82,8 @@ def records_in(document: Document, items: str | None, scope: Scope) -> ServerRec
         raise InputError(cause, document.label, code="incomplete_read")
     if document.format == "xml" and not items and _OF_A_GET.search(around[:5000]):
         items = _GET_RECORDS
+    if _stated_in(document) == 0:
+        raise InputError(EMPTY, document.label, code="empty_read_back")
     return ServerRecords(document.records(items, scope.namespaces), scope, _stated_in(document))
 
 
@@ -237,7 +240,8 @@ class ServerReader:
                 [Problem(code, f"The read-back failed. {text}") for code, text in summary.errors]
             )
         if summary.targets or not ended:
-            raise FlowError("A step of read_back would write, so it was held back. It may only read.")
+            cause = "A step of read_back would write, and it may only read, so it was held back."
+            raise FlowError(f"{cause} If the step changes nothing, give it `effect: read`.")
         for warning in summary.warnings if steps else ():
             if warning.code == "one_page":
                 raise InputError(f"The read-back is incomplete. {warning.message}", code="incomplete_read")

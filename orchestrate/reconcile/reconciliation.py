@@ -25,7 +25,7 @@ from orchestrate.ledger.entries import RunEntry, Settlement, WriteEntry
 from orchestrate.ledger.history import Run, current_user
 from orchestrate.ledger.home import Home
 from orchestrate.ledger.outbox import refuse_overwriting
-from orchestrate.ledger.reconciled import FINDINGS, FINDINGS_KEPT, Finding, Reconciled
+from orchestrate.ledger.reconciled import FINDINGS, FINDINGS_KEPT, ONLY_KEYS, Finding, Reconciled
 from orchestrate.ledger.settling import forget_unusable_reply, settled
 from orchestrate.options import DURATION, noting
 from orchestrate.outcomes import Outcome
@@ -181,8 +181,9 @@ class Reconciliation:
 
     @property
     def exit_code(self) -> int:
-        """1 if a delivered record is missing or different, 3 if some can no longer be compared, else 0."""
-        return 1 if self.missing or self.different else 3 if self.counts.purged else 0
+        """1 if a delivered record is missing or different, 3 if only keys could be compared, else 0."""
+        is_unproven = self.counts.purged or any(each.code == ONLY_KEYS for each in self.counts.warnings)
+        return 1 if self.missing or self.different else 3 if is_unproven else 0
 
     def findings(self) -> Iterator[Finding]:
         """Each record that is missing, extra or still unknown, and each field that differs."""

@@ -11,7 +11,7 @@ from orchestrate.data import open_private
 from orchestrate.data.tables.writing import write_sheets
 from orchestrate.ledger.evidence import timestamp
 from orchestrate.ledger.history import Run
-from orchestrate.ledger.reconciled import Finding, Reconciled
+from orchestrate.ledger.reconciled import ONLY_KEYS, Finding, Reconciled
 
 _ROWS_ON_A_SHEET = 1_000_000
 _LONGEST_TEXT = 32_000
@@ -26,6 +26,8 @@ def verdict_of(counts: Reconciled) -> str:
         return "The server does not hold all that was delivered."
     if counts.purged:
         return "Every key is on the server, but the fields of a purged run could not be compared."
+    if any(warning.code == ONLY_KEYS for warning in counts.warnings):
+        return "Every key is on the server, but no field could be compared."
     if counts.unknown_absent or counts.unknown_different:
         return "The server holds all that is known to be delivered. Some outcomes are still unknown."
     return "The server holds all that was delivered."

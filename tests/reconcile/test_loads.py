@@ -148,6 +148,7 @@ def test_a_file_to_load_again_replaces_nothing(payroll, tmp_path):
         ("a.json", "[]", "empty"),
         ("a.json", '{"data": []}', "empty"),
         ("a.csv", "id,pay\n", "empty"),
+        ("a.xml", "<Get_X_Response><Total_Results>0</Total_Results></Get_X_Response>", "empty"),
         ("a.json", '[{"id": "1", "pay": 3}]', "no key in common"),
         ("a.json", '[{"code": "E1"}]', "no key in common"),
         ("a.json", '{"total": 5, "data": [{"id": "E1"}]}', "incomplete"),
@@ -191,6 +192,21 @@ def test_an_export_with_the_sources_columns_needs_no_pairing(payroll, write):
     assert counts(found) == (3, 0, 2, 0)
     assert found.counts.not_compared == ["who"]
     assert found.counts.totals[0].server == Decimal("2502")
+
+
+def test_a_read_back_of_bare_keys_says_that_no_field_was_compared(payroll, write, cli):
+    payroll.load()
+    write("ids.csv", "code\nE1\nE2\nE3\nE4\nE5\n")
+    assert (
+        "no field could be compared"
+        in cli("reconcile", "last", "--against", "ids.csv", "--key", "item.code").stdout
+    )
+
+
+def test_the_field_that_carried_the_key_may_have_another_name_on_the_server(payroll, write):
+    run = payroll.load().run
+    renamed = [{"code": each.pop("id"), **each} for each in payroll.held.values()]
+    assert counts(reconcile_run(run, write("e.json", json.dumps(renamed)), key="item.code")) == (5, 0, 0, 0)
 
 
 def test_an_address_is_read_through_its_links(payroll):

@@ -141,7 +141,10 @@ def test_init_sets_it_up_where_the_wsdl_has_a_matching_get(tenant, write, cli):
 def test_init_reads_journals_back_with_their_control_totals(tenant, write, cli):
     heading, *rows = JOURNALS.splitlines()
     lines = (re.sub(r",\d,", ",", row, count=1) + ",Actuals,Sheet,Standard,Y,Y\n" for row in rows)
-    heading = heading.replace("Line,", "") + ",Ledger Type,Journal Source,Account Set,Submit,Auto Complete\n"
+    heading = (
+        heading.replace("Journal,Line,", "Accounting Journal ID,")
+        + ",Ledger Type,Journal Source,Account Set,Submit,Auto Complete\n"
+    )
     write("j.csv", heading + "".join(lines))
     wsdl = f"{tenant.url}/Financial_Management/v45.0?wsdl"
     assert (
