@@ -92,11 +92,11 @@ def _batched(accounts: Accounts, loop: LoopEntry) -> Iterator[RecordEvidence]:
                 mark.basis,
                 write.destination if write else None,
                 write.request_hash if write else None,
-                *(_remarks(account.marks(position).values()) if has_remarks else (None, None)),
+                *(remarks(account.marks(position).values()) if has_remarks else (None, None)),
             )
 
 
-def _remarks(marks: Iterable[Mark]) -> tuple[str | None, str | None]:
+def remarks(marks: Iterable[Mark]) -> tuple[str | None, str | None]:
     """The first id that a write of the body got for a record, and every write's warning."""
     said = [(mark.write.judgement, mark.at) for mark in marks if mark.write]
     ids = (judgement.ids[at] for judgement, at in said if at in judgement.ids)

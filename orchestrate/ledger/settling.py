@@ -12,6 +12,7 @@ from orchestrate.ledger.entries import Settlement, WriteEntry, is_inside
 from orchestrate.ledger.journal import Journal
 from orchestrate.outcomes import NO_USABLE_REPLY, Judgement, Outcome
 
+SETTLED_BY = "settled by "  # How a basis starts. The user follows.
 _NOTHING = "nothing_to_settle"
 _FOUND = (Outcome.ACCEPTED, "")
 _NOT_FOUND = (Outcome.NOT_SENT, "it is to be resent.")
@@ -62,7 +63,7 @@ def settle(journal: Journal, delivered: bool, user: str, within: str | None, rec
         raise FlowError(cause, code=_NOTHING)
     for write, positions in chosen:
         forget_unusable_reply(journal, write)
-        entry = settled(write, dict.fromkeys(positions, delivered), f"settled by {user}")
+        entry = settled(write, dict.fromkeys(positions, delivered), SETTLED_BY + user)
         journal.conclude(entry)
     count = sum(len(positions) for _, positions in chosen)
     journal.run.settlements.append(Settlement(time.time(), user, count * delivered, count * (not delivered)))

@@ -23,8 +23,8 @@ Row = tuple[str | int | None, ...]  # An address comes first.
 Owner = tuple[str, int] | None  # A loop's address and a batch's number.
 
 HEADINGS = {
-    "Passes": ("Pass", "Started", "Took", "Because of", "State", "Error"),
-    "Writes": ("Step", "Destination", "Account", "Import", "Request hash", "Outcome", "Message"),
+    "Runs of the batch's steps": ("Batch", "Started", "Took", "Because of", "State", "Error"),
+    "Requests": ("Step", "Destination", "Account", "Import", "Request hash", "Outcome", "Message"),
     "Attempts": ("Step", "Attempt", "Started", "Took", "HTTP status", "Result", "Message"),
     "Child runs": ("Step", "Run", "Flow", "Took", "Status", "Error"),
     "Log": ("Step", "Time", "Level", "Message"),
@@ -51,8 +51,8 @@ def owner_of(address: str, loops: Collection[str]) -> Owner:
 def activity(journal: Journal, loops: Collection[str], contents: bool) -> Activity:
     writes = sorted(journal.find(WriteEntry), key=lambda write: write.time)
     every_row: dict[str, Iterable[Row]] = {
-        "Passes": map(_pass, journal.find(PartEntry)),
-        "Writes": map(_write, writes),
+        "Runs of the batch's steps": map(_pass, journal.find(PartEntry)),
+        "Requests": map(_write, writes),
         "Attempts": map(_attempt, sorted(journal.find(AttemptEntry), key=lambda attempt: attempt.started)),
         "Child runs": map(_child, journal.find(ChildEntry)),
         "Log": _log(journal, contents),

@@ -1,7 +1,8 @@
-// The batch browser. Text from the run enters the page as text nodes only, never as markup.
+// The list of records and batches. Text from the run enters the page as text nodes only, never as markup.
 
 const OUTCOMES = ["accepted", "rejected", "unknown", "not_sent"];
 const BATCHES_ON_A_PAGE = 50;
+const RECORDS_ON_A_PAGE = 25;
 const ROWS_ON_A_PAGE = 10;
 const CHARACTERS_ON_A_PAGE = 50_000;
 const UNSEEN = /[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
@@ -30,17 +31,24 @@ function tag(selector, ...contents) {
   return element;
 }
 
+/** A message, with what it quotes in backticks set as code. */
+const prose = (text) => text && tag("span", text.split(/`([^`\n]+)`/).map((piece, at) => (at % 2 ? tag("code", piece) : piece)));
 const badge = (outcome) => tag(`span.badge.${outcome}`, words(outcome));
 const button = (selector, label, onclick) => Object.assign(tag(selector, label), { type: "button", onclick });
 
 /** Numbers and sums stand to the right. A column that is empty throughout is left out. */
 function table(heading, rows) {
-  const isNumber = (at) => heading[at] === "Sum" || rows.some((row) => typeof row[at] === "number");
+  const isNumber = (at) => heading[at] === "Amount" || rows.some((row) => typeof row[at] === "number");
   const columns = heading
     .map((name, at) => ({ name, at, kind: isNumber(at) ? ".number" : "" }))
     .filter(({ at }) => rows.some((row) => !isEmpty(row[at])));
   const head = columns.map(({ name, kind }) => Object.assign(tag(`th${kind}`, name), { scope: "col" }));
-  const body = rows.map((row) => tag("tr", columns.map(({ at, kind }) => tag(`td${kind}`, row[at]))));
+  const cell = (row, { name, at, kind }) => {
+    const element = tag(`td${kind}`, row[at]);
+    element.dataset.label = name;
+    return element;
+  };
+  const body = rows.map((row) => tag("tr", columns.map((column) => cell(row, column))));
   return tag("div.scroll", tag("table", tag("thead", tag("tr", head)), tag("tbody", body)));
 }
 
@@ -80,59 +88,140 @@ async function unpack(id) {
 
 // Searching
 
-const { headings, loops } = await unpack("index");
+const { run, headings, outcomes, loops } = await unpack("index");
 const search = byId("search");
 const query = () => searchable(search.value.trim());
 const chosenOutcome = () => document.querySelector("#outcomes :checked").value;
 const chosenLoops = () => (byId("loop").value ? [loops[byId("loop").value]] : loops);
 
-/** A key matches in part; a record that has no key, by its whole number. */
-const isNamed = (name, text) => (typeof name === "number" ? String(name) === text : searchable(name).includes(text));
-
-function matches(batch, text) {
-  if (text.includes("/")) {
-    const address = searchable(`${addressOf(batch)}/`);
-    if (address.startsWith(text.endsWith("/") ? text : `${text}/`)) return true;
-  }
-  if (typeof batch.names[0] === "number") return isNamed(batch.key, text) || batch.names.includes(Number(text));
-  batch.searched ??= searchable([batch.key, ...batch.names].join("\n"));
-  return batch.searched.includes(text);
+for (const loop of loops) {
+  const fates = loop.fates.map(([outcome, how, reason]) => ({ outcome, how, reason, text: searchable(reason) }));
+  loop.records = loop.records.map(([number, line, key, batch, fate, file, id, amount]) => (
+    { loop, number, line, key, batch, fate: fates[fate], file, id, amount, text: searchable(key) }
+  ));
 }
+
+/** Whether the text is a batch's address, "batch 15", or the id of something that ran in it. */
+function namesBatch(batch, text) {
+  if (text.match(/^batch\s*#?([\d,]+)$/)?.[1].replaceAll(",", "") === String(batch.number)) return true;
+  if (text.includes("/") && searchable(`${addressOf(batch)}/`).startsWith(text.replace(/\/?$/, "/"))) return true;
+  return batch.ids.some((id) => searchable(id) === text);
+}
+
+/** 0 for an exact match, higher for a looser one, and -1 for none. */
+function closeness(record, text, batches) {
+  if ((record.key ? record.text : String(record.number)) === text) return 0;
+  if (record.id && searchable(record.id) === text) return 0;
+  if (batches.has(record.batch)) return 1;
+  if (record.text.includes(text)) return 2;
+  return record.fate.text.includes(text) ? 3 : -1;
+}
+
+function matching(text) {
+  const batches = chosenLoops().flatMap((loop) => loop.batches);
+  const named = batches.filter((batch) => text && (namesBatch(batch, text) || searchable(batch.key).includes(text)));
+  const addresses = new Set(named.map(addressOf));
+  // With nothing to search for, what needs attention comes first.
+  const urgent = ["unknown", "rejected", "invalid"];
+  const urgency = ({ fate }) => (urgent.includes(fate.outcome) ? urgent.indexOf(fate.outcome) : urgent.length);
+  const ranks = [[], [], [], []];
+  for (const loop of chosenLoops()) {
+    for (const record of loop.records) ranks[text ? closeness(record, text, addresses) : urgency(record)]?.push(record);
+  }
+  return { batches, addresses, records: ranks.flat(), exact: text ? ranks[0] : [] };
+}
+
+let found = [];
 
 function showResults() {
   const [text, outcome] = [query(), chosenOutcome()];
-  const every = chosenLoops().flatMap((loop) => loop.batches);
-  const matching = text ? every.filter((batch) => matches(batch, text)) : every;
-  const having = (wanted) => (wanted === "any" ? matching : matching.filter((batch) => batch.counts[wanted]));
+  const { batches, addresses, records, exact } = matching(text);
+  const counts = { any: records.length };
+  for (const { fate } of records) counts[fate.outcome] = (counts[fate.outcome] ?? 0) + 1;
   for (const choice of byId("outcomes").children) {
-    choice.querySelector("b").textContent = shown(having(choice.control.value).length);
+    choice.querySelector("b").textContent = shown(counts[choice.control.value] ?? 0);
   }
-  const found = having(outcome);
-  const asides = chosenLoops()
-    .flatMap((loop) => (text ? loop.asides : []))
-    .filter(([, number, , key]) => isNamed(key ?? number, text));
-  byId("found").textContent =
-    `${shown(found.length)} of ${shown(every.length)} ${every.length === 1 ? "batch" : "batches"}.` +
-    (asides.length ? ` Set aside, and so in no batch: ${shown(asides.length)}.` : "") +
-    (text && !matching.length && !asides.length ? " Filtered and dropped records are in no batch." : "");
-  byId("results").replaceChildren(
-    ...(found.length ? [paged(found, BATCHES_ON_A_PAGE, batchTable)] : []),
-    ...(asides.length ? part("Set aside", pagedTable(headings["Set aside"], asides)) : []),
+  found = outcome === "any" ? records : records.filter(({ fate }) => fate.outcome === outcome);
+  // A batch that only holds a similar key must not pass for that of the record sought.
+  const holding = new Set((exact.length && outcome === "any" ? exact : found).map((record) => record.batch));
+  const isShown = (address) => holding.has(address) || (outcome === "any" && (!text || addresses.has(address)));
+  const foundBatches = batches.filter((batch) => isShown(addressOf(batch)));
+  const total = chosenLoops().reduce((sum, loop) => sum + loop.records.length, 0);
+  const exactly = text && found.length && !addresses.size ? ` Exact matches: ${shown(exact.length)}.` : "";
+  byId("found").textContent = `${shown(found.length)} of ${shown(total)} ${total === 1 ? "record" : "records"}.${exactly}`;
+  byId("found-records").replaceChildren(...(found.length ? part("Records", recordTable(found, RECORDS_ON_A_PAGE)) : []));
+  byId("found-batches").replaceChildren(
+    ...(foundBatches.length ? part("Batches", paged(foundBatches, BATCHES_ON_A_PAGE, batchTable)) : []),
   );
 }
 
-function showInside(address) {
-  search.value = `${address}/`;
-  byId("loop").value = "";
-  document.querySelector("#outcomes input").checked = true;
+const currentView = () => ({ text: search.value, loop: byId("loop").value, outcome: chosenOutcome() });
+
+function show({ text, loop, outcome }) {
+  search.value = text;
+  byId("loop").value = loop;
+  document.querySelector(`#outcomes [value=${outcome}]`).checked = true;
   showResults();
+}
+
+/** The browser's Back button returns to the view before. */
+function showInside(address) {
+  history.replaceState(currentView(), "");
+  show({ text: `${address}/`, loop: "", outcome: "any" });
+  history.pushState(currentView(), "");
   search.focus();
+}
+
+// Records
+
+const RECORD_HEADING = ["Key", "Outcome", "Reason", "How we know", "Amount", "Server's id", "Loop", "File", "Record", "Line", "Batch"];
+
+function cellsOf({ key, fate, amount, id, loop, file, number, line, batch }) {
+  const loopName = loops.length > 1 ? loop.name : "";
+  return [key, words(fate.outcome), fate.reason, fate.how, amount, id, loopName, file, number, line || null, batch];
+}
+
+function recordTable(records, size) {
+  const text = query();
+  const row = (record) => {
+    const [key, , reason, ...rest] = cellsOf(record);
+    return [key && tag(record.text === text ? "mark" : "span", key), badge(record.fate.outcome), prose(reason), ...rest];
+  };
+  return paged(records, size, (some) => table(RECORD_HEADING, some.map(row)));
+}
+
+function recordsOf(batch) {
+  const address = addressOf(batch);
+  const own = loops.find((loop) => loop.batches.includes(batch)).records.filter((record) => record.batch === address);
+  const rank = (record) => (record.text && record.text === query() ? 0 : record.fate.outcome === "accepted" ? 2 : 1);
+  return own.sort((a, b) => rank(a) - rank(b) || a.number - b.number);
+}
+
+/** A spreadsheet must take a cell as text, never as a formula. */
+const inert = (cell) => (/^\s*[=+\-@]/.test(cell) && !/^[+-]?[\d.,]+$/.test(cell) ? `'${cell}` : cell);
+const quoted = (cell) => (/[",\t\r\n]/.test(cell) ? `"${cell.replaceAll('"', '""')}"` : cell);
+const csvLine = (cells) => cells.map((cell) => quoted(inert(String(cell ?? "")))).join(",");
+
+async function copyKeys() {
+  const lines = found.map((record) => csvLine([record.key || record.number]));
+  try {
+    await navigator.clipboard.writeText(lines.join("\n"));
+    byId("found").textContent = `Copied ${shown(lines.length)}.`;
+  } catch {
+    byId("found").textContent = "The browser did not allow copying. Save the list instead.";
+  }
+}
+
+function saveRecords() {
+  const lines = [RECORD_HEADING, ...found.map(cellsOf)].map((cells) => `${csvLine(cells)}\r\n`);
+  const href = URL.createObjectURL(new Blob(["\ufeff", lines.join("")], { type: "text/csv" }));
+  Object.assign(tag("a"), { href, download: `${run}-records.csv` }).click();
 }
 
 // Batches
 
 function batchTable(batches) {
-  const heading = ["Batch", "Outcome", "Key", "Records", "Accepted", "Rejected", "Unknown", "Not sent", "Bytes", "Sum"];
+  const heading = ["Batch", "Outcome", "Key", "Records", "Accepted", "Rejected", "Unknown", "Not sent", "Bytes", "Amount"];
   const rows = batches.map((batch) => [
     opener(batch),
     badge(batch.outcome),
@@ -171,39 +260,27 @@ function describe(batch, details) {
   const { inner, tables, contents } = details;
   return tag(
     "div.inside",
-    part("Records and their messages", recordTable(batch, details)),
+    part("Its records", recordTable(recordsOf(batch), ROWS_ON_A_PAGE)),
     inner.length ? part("Inner loops", pagedTable(["Loop", "Read", "Batches"], inner, innerLoop)) : null,
     Object.entries(tables).flatMap(([title, rows]) => part(title, pagedTable(headings[title], rows))),
     contents ? part("Contents", paged(contents, CHARACTERS_ON_A_PAGE, (text) => tag("pre", text))) : null,
   );
 }
 
-/** The records that were searched for come first, then those that failed. */
-function recordTable(batch, { numbers, lines, marks }) {
-  const text = query();
-  const precedence = ["unknown", "rejected", "not_sent", "accepted"];
-  const records = marks.flatMap(([outcome, basis, message, positions]) =>
-    positions.map((at) => ({ at, outcome, basis, message, sought: text !== "" && isNamed(batch.names[at], text) })),
-  );
-  const rank = (record) => precedence.indexOf(record.outcome);
-  records.sort((a, b) => b.sought - a.sought || rank(a) - rank(b) || a.at - b.at);
-  const heading = ["Record", "Line", "Key", "Outcome", "Known by", "Message"];
-  return pagedTable(heading, records, ({ at, outcome, basis, message, sought }) => {
-    const key = typeof batch.names[at] === "string" ? tag(sought ? "mark" : "span", batch.names[at]) : null;
-    return [numbers[at], lines[at] || null, key, badge(outcome), basis, message];
-  });
-}
-
 // Starting
 
 function start() {
-  for (const value of ["any", ...OUTCOMES]) {
+  const present = outcomes.filter((outcome) => loops.some((loop) => loop.fates.some(([one]) => one === outcome)));
+  for (const value of ["any", ...present]) {
     const radio = Object.assign(tag("input"), { type: "radio", name: "outcome", value, checked: value === "any" });
     byId("outcomes").append(tag("label", radio, words(value), " ", tag("b")));
   }
   byId("loop").append(new Option("All loops", ""), ...loops.map((loop, at) => new Option(loop.name, at)));
   byId("loop-choice").hidden = loops.length < 2;
   byId("browser").addEventListener("input", showResults);
+  byId("copy").onclick = copyKeys;
+  byId("save").onclick = saveRecords;
+  window.addEventListener("popstate", ({ state }) => state && show(state));
   document.addEventListener("keydown", (event) => {
     if (event.key === "/" && event.target !== search && !event.ctrlKey && !event.metaKey) {
       event.preventDefault();
@@ -215,4 +292,4 @@ function start() {
   byId("listing").classList.add("print-only");
 }
 
-if (loops.some((loop) => loop.batches.length || loop.asides.length)) start();
+if (loops.some((loop) => loop.batches.length || loop.records.length)) start();

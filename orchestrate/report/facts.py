@@ -6,6 +6,7 @@ import base64
 import gzip
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Any
 
 import msgspec
@@ -18,15 +19,21 @@ from orchestrate.ledger.entries import (
     BatchEntry,
     LeftOutEntry,
     LoopEntry,
+    PauseEntry,
     RunEntry,
-    members_of,
+    Settlement,
     step_path,
 )
 from orchestrate.ledger.history import Run
 from orchestrate.ledger.journal import Journal
+from orchestrate.ledger.reconciled import FINDINGS, Finding, findings_in
 from orchestrate.ledger.rejects import aside_address
+from orchestrate.ledger.settling import SETTLED_BY
 from orchestrate.ledger.summary import LoopSummary, Summary
+from orchestrate.outcomes import Outcome
 from orchestrate.report.activity import Owner, Row, activity, owner_of
+from orchestrate.report.markup import amount
+from orchestrate.report.records import AMOUNT, HANDED_ON, RecordList
 
 _PARCEL_BYTES = 500_000
 
@@ -40,9 +47,10 @@ class BatchFacts(msgspec.Struct, gc=False):
     bytes: int
     key: str
     sum: str
+    amounts: dict[str, Decimal]
     outcome: str
     counts: dict[str, int]  # Records, by outcome.
-    names: list[str] | list[int]  # The records' keys, else their numbers.
+    ids: list[str]  # Of its child runs, imports and jobs.
     span: tuple[float, float] | None  # When its first pass began and its last one ended.
     parcel: tuple[int, int]  # Where the rest of it is.
 
@@ -56,10 +64,12 @@ class LoopFacts:
     """One loop of the flow, with all its executions added up."""
 
     path: str
+    listed: RecordList
     executions: list[LoopSummary] = field(default_factory=list)
     sources: dict[str, None] = field(default_factory=dict)
     batches: list[BatchFacts] = field(default_factory=list)
     asides: list[Row] = field(default_factory=list)
+    checks: dict[str, None] = field(default_factory=dict)
     causes: Counter[tuple[str, str]] = field(default_factory=Counter)  # Of filtering and dropping.
     complete: bool = True
     writes: bool = False
@@ -82,6 +92,13 @@ class Facts:
     parcels: list[str]
     contents_asked: bool
     contents_gone: str
+    pauses: list[PauseEntry]
+    settlements: list[Settlement]
+    findings: list[Finding]
+
+    @property
+    def has_contents(self) -> bool:
+        return self.contents_asked and not self.contents_gone
 
 
 def why_contents_are_gone(journal: Journal) -> str:
@@ -103,7 +120,11 @@ def read_facts(stored: Run, contents: bool) -> Facts:
         loops: dict[str, LoopFacts] = {}
         for execution in summary.loops:
             path = step_path(execution.address)
-            reader.add_execution(loops.setdefault(path, LoopFacts(path)), execution)
+            if path not in loops:
+                loops[path] = LoopFacts(path, RecordList(summary.status == "running"))
+            reader.add_execution(loops[path], execution)
+        pauses, findings = journal.find(PauseEntry), findings_in(journal.kept(FINDINGS))
+    _give_each_key_one_answer(list(loops.values()))
     return Facts(
         journal.run,
         summary,
@@ -113,7 +134,17 @@ def read_facts(stored: Run, contents: bool) -> Facts:
         parcels=reader.parcels.sealed(),
         contents_asked=contents,
         contents_gone=gone,
+        pauses=pauses,
+        settlements=journal.run.settlements or reader.undated_settlements(),
+        findings=findings,
     )
+
+
+def _give_each_key_one_answer(loops: list[LoopFacts]) -> None:
+    for outer in loops:
+        if outer.listed.counts[HANDED_ON]:
+            inside = (loop for loop in loops if loop.path.startswith(f"{outer.path}/"))
+            outer.listed.leave_to({each.key for loop in inside for each in loop.listed.records if each.key})
 
 
 class _FactReader:
@@ -125,6 +156,10 @@ class _FactReader:
         for loop in summary.loops:
             inner = loop.address, loop.read, len(loop.batches)
             self._inner[owner_of(loop.address, self._entries)].append(inner)
+        self._is_kept = not why_contents_are_gone(journal)
+        senders = (loop for loop in self._entries.values() if loop.may_write and loop.outer)
+        self._handing_on = {owner_of(loop.address, self._entries) for loop in senders}
+        self._settled: Counter[str] = Counter()
         self.activity = activity(journal, self._entries, contents)
         self.parcels = Parcels()
 
@@ -133,16 +168,42 @@ class _FactReader:
         loop.executions.append(execution)
         loop.sources[entry.source] = None
         loop.complete &= entry.complete
+        loop.checks |= dict.fromkeys(entry.checks)
+        # The outer loop answers for the records that an inner one only reads.
+        outer = self._entries.get(entry.outer[0]) if entry.outer else None
+        is_listed = entry.may_write or not (outer and outer.may_write)
         # A run that is still going may have gained batches since its summary was made.
         for summarised, (batch, account) in zip(execution.batches, self._accounts.of(entry), strict=False):
             loop.batches.append(self._batch(batch, account, summarised.outcome))
             loop.writes |= bool(account.writes)
+            if is_listed and (entry.has_records or account.writes):
+                self._list(loop.listed, entry, batch, account)
         self._add_left_out(loop, entry)
+
+    def _list(self, listed: RecordList, loop: LoopEntry, batch: BatchEntry, account: BatchAccount) -> None:
+        counts, kept = account.counts(), None
+        has_amounts = batch.sum is not None or batch.totals
+        if has_amounts and self._is_kept and batch.spooled and (self._contents or len(counts) > 1):
+            kept = self._journal.load_batch(batch.spooled)
+        hands_on = (batch.loop, batch.number) in self._handing_on
+        listed.add_batch(loop, batch, account, hands_on, kept if self._contents else None)
+        if has_amounts:
+            listed.add_amounts(loop, batch, account, hands_on, kept)
+        for write in account.writes:
+            if write.judgement.basis.startswith(SETTLED_BY):
+                found = sum(write.outcome_of(at) is Outcome.ACCEPTED for at in range(write.count))
+                self._settled[write.judgement.basis.removeprefix(SETTLED_BY)] += found
+
+    def undated_settlements(self) -> list[Settlement]:
+        """A ledger of format 1 kept who settled a write, but not when."""
+        return [Settlement(0, user, count, 0) for user, count in self._settled.items() if count]
 
     def _add_left_out(self, loop: LoopFacts, entry: LoopEntry) -> None:
         for left_out in self._journal.find(LeftOutEntry, loop=entry.address):
             loop.causes[left_out.column, left_out.cause] += len(left_out.numbers)
+            loop.listed.add_left_out(entry, left_out)
         for aside in self._journal.find(AsideEntry, loop=entry.address):
+            loop.listed.add_invalid(entry, aside)
             kept = self._journal.kept(aside_address(aside.loop, aside.number)) if self._contents else None
             record = _as_text(decode(kept)) if kept else ""
             loop.asides.append(
@@ -150,15 +211,10 @@ class _FactReader:
             )
 
     def _batch(self, batch: BatchEntry, account: BatchAccount, outcome: str) -> BatchFacts:
-        members, owner = members_of(batch), (batch.loop, batch.number)
+        owner = batch.loop, batch.number
+        tables = self.activity.tables.pop(owner, {})
         details = {
-            "numbers": members.numbers,
-            "lines": members.lines,
-            "marks": [
-                (mark.outcome, mark.basis, mark.message, list(positions))
-                for mark, positions in account.runs()
-            ],
-            "tables": self.activity.tables.pop(owner, {}),
+            "tables": tables,
             "inner": self._inner.get(owner, ()),
             "contents": self._body(batch) if self._contents else None,
         }
@@ -169,10 +225,12 @@ class _FactReader:
             count=batch.count,
             bytes=batch.bytes,
             key=", ".join(_as_text(part) or '""' for part in batch.key or ()),
-            sum="" if batch.sum is None else to_text(batch.sum),
+            sum="" if batch.sum is None else amount(batch.sum),
+            amounts=({} if batch.sum is None else {AMOUNT: batch.sum}) | batch.totals,
             outcome=outcome,
             counts={outcome.value: count for outcome, count in account.counts().items()},
-            names=members.keys or members.numbers,
+            ids=[str(child[1]) for child in tables.get("Child runs", ())]
+            + [write.receipt for write in account.writes if write.receipt],
             span=(min(part.started for part in ran), max(part.ended for part in ran)) if ran else None,
             parcel=self.parcels.add(details),
         )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
+from decimal import Decimal
 from html import escape
 
 # Control characters, and those that turn the direction of the text after them.
@@ -27,6 +28,8 @@ def _markup(content: object) -> str:
         return escape(_UNSEEN.sub(lambda found: f"\\u{ord(found[0]):04x}", content))
     if isinstance(content, Iterable):
         return html(*content)
+    if isinstance(content, Decimal):
+        return amount(content)
     return "" if content is None else f"{content:,}"
 
 
@@ -42,6 +45,16 @@ def tag(name: str, *contents: object, **attributes: str | float) -> Html:
     return Html(f"<{name}{written}>{html(*contents)}</{name}>")
 
 
+def prose(message: str) -> Html:
+    """A message, with what it quotes in backticks set as code."""
+    pieces = re.split(r"`([^`\n]+)`", message)
+    return html(tag("code", piece) if at % 2 else piece for at, piece in enumerate(pieces))
+
+
+def amount(number: Decimal) -> str:
+    return f"{number:,f}"
+
+
 def badge(outcome: str) -> Html:
     return tag(f"span.badge.{outcome}", words(outcome))
 
@@ -50,12 +63,17 @@ def table(heading: Sequence[str], rows: Sequence[Sequence[object]], most: int | 
     """Make a table, with numbers to the right and empty columns left out."""
     shown = rows[:most]
     columns = {
-        at: ".number" if heading[at] == "Sum" or any(isinstance(row[at], int) for row in shown) else ""
+        at: ".number"
+        if heading[at] == "Amount" or any(isinstance(row[at], int | Decimal) for row in shown)
+        else ""
         for at in range(len(heading))
         if any(row[at] not in (None, "") for row in shown)
     }
     head = tag("tr", (tag(f"th{kind}", heading[at], scope="col") for at, kind in columns.items()))
-    body = (tag("tr", (tag(f"td{kind}", row[at]) for at, kind in columns.items())) for row in shown)
+    body = (
+        tag("tr", (tag(f"td{kind}", row[at], data_label=heading[at]) for at, kind in columns.items()))
+        for row in shown
+    )
     rest = tag("p.note", len(shown), " of ", len(rows), " are shown.") if len(shown) < len(rows) else None
     return html(tag("div.scroll", tag("table", tag("thead", head), tag("tbody", body))), rest)
 

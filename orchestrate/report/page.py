@@ -16,10 +16,11 @@ import msgspec
 from orchestrate.errors import FlowError
 from orchestrate.ledger.history import Run
 from orchestrate.ledger.outbox import refuse_overwriting
-from orchestrate.report import sections
+from orchestrate.report import sections, signoff
 from orchestrate.report.activity import HEADINGS
 from orchestrate.report.facts import Facts, packed, read_facts
 from orchestrate.report.markup import Html, html, moment, tag
+from orchestrate.report.records import MEANINGS
 from orchestrate.report.verdict import verdict
 
 
@@ -79,6 +80,9 @@ def page(facts: Facts) -> str:
         problems=sections.problems(facts),
         evidence=sections.evidence(facts),
         pace=sections.pace(facts),
+        decisions=signoff.decisions(facts),
+        reconciliation=signoff.reconciliation(facts),
+        failed=sections.failed_records(facts),
         batches=sections.batches(facts),
         data=_data(facts),
     )
@@ -94,12 +98,16 @@ def _hash(source: str) -> str:
 
 
 def _data(facts: Facts) -> Html:
-    index = {
-        "headings": HEADINGS | {"Set aside": sections.ASIDE_HEADING},
-        "loops": [
-            {"name": loop.name, "batches": loop.batches, "asides": loop.asides} for loop in facts.loops
-        ],
-    }
+    loops = [
+        {
+            "name": loop.name,
+            "batches": loop.batches,
+            "records": loop.listed.records,
+            "fates": loop.listed.fates,
+        }
+        for loop in facts.loops
+    ]
+    index = {"run": facts.run.id, "headings": HEADINGS, "outcomes": list(MEANINGS), "loops": loops}
     parcels = {f"parcel-{number}": parcel for number, parcel in enumerate(facts.parcels)}
     blocks = {"index": packed(msgspec.json.encode(index)), **parcels}
     return html(tag("script", Html(block), type="text/plain", id=name) for name, block in blocks.items())

@@ -3,26 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from statistics import median_low
 
-from orchestrate.batching import exact_sum
-from orchestrate.data import to_text
 from orchestrate.errors import Problem, counted
-from orchestrate.outcomes import COLUMNS, LEFT_OUT, OUTCOMES
+from orchestrate.ledger.stages import STAGE_COLUMNS
+from orchestrate.outcomes import COLUMNS, IN_FLIGHT, LEFT_OUT, OUTCOMES
 from orchestrate.report import charts
 from orchestrate.report.activity import HEADINGS
 from orchestrate.report.facts import BatchFacts, Facts, LoopFacts
-from orchestrate.report.markup import Html, badge, duration, folded, html, moment, table, tag, words
+from orchestrate.report.markup import Html, badge, duration, folded, html, moment, prose, table, tag, words
+from orchestrate.report.records import HANDED_ON, MEANINGS, UNSPLIT
 from orchestrate.report.verdict import KINDS
 
 MOST_ROWS = 100
 ASIDE_HEADING = ("Loop", "Record", "Line", "Key", "Reason", "Contents")
+_MOST_PRINTED = 5000
 _PROBLEMS_IN_VIEW = 6
 _NO_BATCHES = tag("p.note", "There are no batches.")
 
 
 def records(facts: Facts) -> Html:
-    return html(map(_loop_records, facts.loops)) or tag("p.note", "No loop ran, so no records were read.")
+    loops = html(map(_loop_records, facts.loops)) or tag("p.note", "No loop ran, so no records were read.")
+    return html(_stages(facts), loops)
+
+
+def _stages(facts: Facts) -> Html | None:
+    rows = [
+        (stage.name, stage.status, *(getattr(stage, column) for column in STAGE_COLUMNS))
+        for stage in facts.summary.stages
+    ]
+    return tag("div.card", table(("Stage", "Status", *_headings(STAGE_COLUMNS)), rows)) if rows else None
 
 
 def _loop_heading(loop: LoopFacts) -> Html:
@@ -34,21 +45,47 @@ def _loop_heading(loop: LoopFacts) -> Html:
 
 
 def _loop_records(loop: LoopFacts) -> Html:
+    # An outer loop's tally gives each batch the worst outcome inside it, which is not that of each record.
+    has_outcomes = not loop.listed.counts[HANDED_ON]
+    sums = (
+        _sum(loop, "read", (*LEFT_OUT, "batched")),
+        _sum(loop, "batched", OUTCOMES) if has_outcomes else None,
+    )
     return tag(
         "article.card",
         _loop_heading(loop),
-        tag("div.scroll", charts.record_flow(loop)),
-        tag("div.sums", _sum(loop, "read", (*LEFT_OUT, "batched")), _sum(loop, "batched", OUTCOMES)),
-        _control_total(loop),
+        tag("div.picture", charts.record_flow(loop)) if has_outcomes else None,
+        _outcomes(loop),
+        tag("div.sums", sums),
         None if loop.complete else tag("p.note", "The source was not read and cut to its end."),
+        _checks(loop),
         _left_out(loop),
         _executions(loop) if len(loop.executions) > 1 else None,
     )
 
 
-def _control_total(loop: LoopFacts) -> Iterator[Html]:
-    if amounts := [execution.sum for execution in loop.executions if execution.sum is not None]:
-        yield tag("p", "The batched records sum to ", tag("b", to_text(exact_sum(amounts))), ".")
+def _outcomes(loop: LoopFacts) -> Html | None:
+    """The count and the amounts of each outcome."""
+    listed, amounts = loop.listed, loop.listed.amounts.values()
+    rows: list[tuple[object, ...]] = [
+        (badge(outcome), listed.counts[outcome], *(each.get(outcome) for each in amounts), meaning)
+        for outcome, meaning in MEANINGS.items()
+        if listed.counts[outcome]
+    ]
+    if any(UNSPLIT in each for each in amounts):
+        purged = "Batches with several outcomes. Their records have been purged, so this cannot be split."
+        rows.append((badge(UNSPLIT), None, *(each.get(UNSPLIT) for each in amounts), purged))
+    if amounts:
+        rows.append((tag("b", "All batched"), loop.total("batched"), *map(listed.total, listed.amounts), ""))
+    heading = ("Outcome", "Records", *_headings(list(listed.amounts)), "Meaning")
+    return tag("div.outcomes", table(heading, rows)) if rows else None
+
+
+def _checks(loop: LoopFacts) -> Html | None:
+    if not loop.checks:
+        return tag("p.note", "The flow states no checks for these records.") if loop.complete else None
+    passed = (tag("li", tag("span.badge.accepted", "passed"), " ", prose(check)) for check in loop.checks)
+    return tag("ul.checks", islice(passed, MOST_ROWS))
 
 
 def _sum(loop: LoopFacts, whole: str, parts: Sequence[str]) -> Html:
@@ -69,16 +106,16 @@ def _left_out(loop: LoopFacts) -> Iterator[Html]:
         yield folded(
             "Why records were left out", table(("Records", "Counted as", "Cause"), causes, MOST_ROWS)
         )
-    if loop.asides:
-        title = f"{counted(len(loop.asides), 'record')} set aside as invalid"
+    if any(contents for *_, contents in loop.asides):
+        title = f"{counted(len(loop.asides), 'record')} set aside as invalid, with their contents"
         yield folded(title, table(ASIDE_HEADING, loop.asides, MOST_ROWS))
 
 
 def _executions(loop: LoopFacts) -> Html:
     troubled_first = sorted(loop.executions, key=lambda e: (not e.unknown, not (e.rejected or e.invalid)))
     rows = [(each.address, *(getattr(each, column) for column in COLUMNS)) for each in troubled_first]
-    heading = ("Execution", *_headings(COLUMNS))
-    return folded("Each execution, failures first", table(heading, rows, MOST_ROWS))
+    heading = ("Loop", *_headings(COLUMNS))
+    return folded("Each time that it ran, failures first", table(heading, rows, MOST_ROWS))
 
 
 def _headings(columns: Sequence[str]) -> list[str]:
@@ -86,12 +123,35 @@ def _headings(columns: Sequence[str]) -> list[str]:
 
 
 def problems(facts: Facts) -> Html:
-    lists = _problems("error", facts.summary.errors), _problems("warning", facts.summary.warnings)
+    summary = facts.summary
+    # Causes stand for the errors of single records, and a pause is at the top of the page.
+    told = {"invalid_record" if cause.outcome == "invalid" else cause.outcome for cause in summary.causes}
+    errors = [
+        error for error in summary.errors if error.code not in told or error.message.startswith("Step ")
+    ]
+    if summary.status == "running":
+        errors = [error for error in errors if IN_FLIGHT.message not in error.message]
+    lists = _causes(facts), _problems("error", errors), _problems("warning", summary.warnings)
     return html(lists) or tag("p.note", "There are none.")
 
 
+def _causes(facts: Facts) -> Html | None:
+    rows = [
+        (
+            badge(cause.outcome),
+            cause.count,
+            prose(cause.reason),
+            ", ".join(cause.examples) + ", …" * (cause.count > len(cause.examples)),
+            cause.loop if len(facts.loops) > 1 else "",
+        )
+        for cause in facts.summary.causes
+    ]
+    heading = ("Outcome", "Records", "Cause", "For example", "Loop")
+    return tag("div.card", table(heading, rows, MOST_ROWS)) if rows else None
+
+
 def _problems(level: str, found: Sequence[Problem]) -> Html | None:
-    items = [tag("li", badge(level), tag("span.message", p.message), tag("code", p.code)) for p in found]
+    items = [tag("li", badge(level), tag("span.message", prose(p.message))) for p in found]
     first, rest = items[:_PROBLEMS_IN_VIEW], items[_PROBLEMS_IN_VIEW:]
     more = folded(f"More {level}s", tag("ul.problems", rest)) if rest else None
     return tag("div.card.tight", tag("ul.problems", first), more) if found else None
@@ -106,11 +166,12 @@ def evidence(facts: Facts) -> Html:
         "Run": tag("code", run.id),
         "Flow": run.flow,
         "Mode": KINDS[run.mode] + (", allowed to repeat earlier runs" if run.again else ""),
+        "Environment": run.environment,
         "User": run.user,
         "Started": f"{moment(run.started)} UTC",
         "Ended": ended,
         "Resumed or retried": counted(run.session - 1, "time") if run.session > 1 else None,
-        "Attempts at writes": html(facts.summary.requests),
+        "Requests sent": html(facts.summary.requests),
         "Inputs": _lines([f"{name} = {value or '(not kept)'}" for name, value in run.inputs.items()]),
         "Connections": _lines([f"{name} → {url}" for name, url in run.destinations.items()]),
         "Destinations": _lines(facts.destinations),
@@ -135,7 +196,7 @@ def _lines(lines: Sequence[str], most: int = 10) -> Html:
 
 
 def _contents(facts: Facts) -> str:
-    if facts.contents_asked and not facts.contents_gone:
+    if facts.has_contents:
         return "Included. Guard this file as you would the source."
     state = f"Not available. {facts.contents_gone}" if facts.contents_asked else "Left out."
     return f"{state} Keys, sums and messages are shown, and a message may quote a value."
@@ -165,7 +226,7 @@ def _sizes(loop: LoopFacts) -> Html:
     if len(batches) > charts.MOST_COLUMNS:
         notes.append("A column is the mean of neighbouring batches.")
     if len(loop.executions) > 1:
-        notes.append("Batches are counted through all executions.")
+        notes.append("Batches are counted through all the times that it ran.")
     caption = tag("figcaption.note", " ".join(notes))
     return tag("figure", tag("h4", "Records in each batch"), charts.batch_sizes(batches), caption)
 
@@ -179,6 +240,21 @@ def _times(loop: LoopFacts) -> Html:
     return tag("figure", title, charts.timeline(loop.batches, *span), tag("figcaption.note", note))
 
 
+def failed_records(facts: Facts) -> Html:
+    """Make the list of records that shows in print and without the script."""
+    rows = []
+    for loop in facts.loops:
+        wanted = ["unknown", "rejected", "invalid", *["not_sent"] * loop.writes]
+        name = loop.name if len(facts.loops) > 1 else ""
+        for each, fate in loop.listed.having(wanted):
+            place = name, each.file, each.number, each.line or None, each.batch
+            rows.append((each.key, badge(fate.outcome), prose(fate.reason), fate.how, each.amount, *place))
+    if not rows:
+        return tag("p.note", "No record is unknown, rejected or invalid.")
+    heading = ("Key", "Outcome", "Reason", "How we know", "Amount", "Loop", "File", "Record", "Line", "Batch")
+    return html(tag("p.note", "These were not accepted."), table(heading, rows, _MOST_PRINTED))
+
+
 def batches(facts: Facts) -> Html:
     """Make the table of batches that shows in print and without the script."""
     every = [batch for loop in facts.loops for batch in loop.batches]
@@ -188,7 +264,7 @@ def batches(facts: Facts) -> Html:
     if len(every) > MOST_ROWS:
         rest = tag("p.note", MOST_ROWS, " of ", len(every), " batches are shown, failures first.")
         every.sort(key=lambda batch: [outcome not in batch.counts for outcome in ("unknown", "rejected")])
-    heading = ("Batch", "Outcome", "Key", "Records", *_headings(OUTCOMES), "Bytes", "Sum")
+    heading = ("Batch", "Outcome", "Key", "Records", *_headings(OUTCOMES), "Bytes", "Amount")
     return html(table(heading, [_batch_row(batch) for batch in every[:MOST_ROWS]]), rest)
 
 

@@ -39,7 +39,7 @@ def test_batches_are_filtered_by_outcome_and_found_by_a_records_key(open_report,
 def test_the_browser_works_by_keyboard(open_report, mixed):
     page = open_report(mixed)
 
-    for key in ("/", "Tab", "ArrowRight", "ArrowRight", "Tab", "Enter"):
+    for key in ("/", "Tab", "ArrowRight", "ArrowRight", "Tab", "Tab", "Tab", "Enter"):
         page.keyboard.press(key)
 
     assert listed(page) == ["Load/2"]
@@ -72,9 +72,9 @@ def test_a_batch_shows_its_child_run_and_the_imports_messages(open_report, sampl
 def test_the_essentials_need_no_script(open_report, mixed):
     page = open_report(mixed, java_script_enabled=False)
 
-    expect(page.locator("h1")).to_have_text("2 records in doubt, 2 records rejected")
+    expect(page.locator("h1")).to_have_text("2 records unknown, 2 records rejected")
     expect(page.get_by_role("img", name="6 read")).to_be_visible()
-    expect(page.locator("#listing tbody .badge")).to_have_text(["accepted", "rejected", "unknown"])
+    expect(page.locator("#batches tbody .badge")).to_have_text(["accepted", "rejected", "unknown"])
     expect(page.locator("#listing")).to_be_visible()
     expect(page.locator("#browser")).to_be_hidden()
 
@@ -88,7 +88,7 @@ def test_it_is_dark_on_a_dark_screen_and_prints_light_with_no_filter_applied(ope
 
     expect(page.locator("h1")).to_have_css("color", "rgb(24, 32, 43)")
     expect(page.locator("#browser")).to_be_hidden()
-    expect(page.locator("#listing tbody tr:visible")).to_have_count(3)
+    expect(page.locator("#batches tbody tr:visible")).to_have_count(3)
 
 
 def test_hostile_text_stays_text(open_report):
@@ -141,7 +141,8 @@ def test_a_record_that_was_set_aside_is_found_too(open_report):
 
     page.get_by_label("Search").fill("b")
 
-    expect(page.get_by_role("status")).to_have_text("0 of 1 batch. Set aside, and so in no batch: 1.")
+    expect(page.get_by_role("status")).to_contain_text("Exact matches: 1.")
+    expect(page.locator("#found-records tbody tr").first).to_contain_text("Binvalid")
 
 
 def test_ten_thousand_batches_make_a_small_page_and_all_can_be_reached(open_report):

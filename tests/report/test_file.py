@@ -42,9 +42,9 @@ def test_both_sums_are_shown_with_every_column(cli, write, tmp_path):
     records = text_of(tmp_path / "reports/pay.html", "records")
     assert "5 read = 1 filtered + 0 dropped + 1 invalid + 3 batched adds up" in records
     assert "3 batched = 1 accepted + 1 rejected + 1 unknown + 0 not sent adds up" in records
-    assert "sum to 21910" in records
+    assert "All batched 3 21,910" in records
     verdict = text_of(tmp_path / "reports/pay.html", "verdict")
-    assert "1 record in doubt, 1 record rejected, 1 record set aside" in verdict
+    assert "1 record unknown, 1 record rejected, 1 record invalid" in verdict
 
 
 def test_the_evidence_names_the_user_the_destination_and_the_hashes(payroll, tmp_path):
@@ -85,7 +85,7 @@ def test_contents_that_are_gone_are_said_to_be(payroll, cli, tmp_path, how, said
 def test_a_plan_says_that_nothing_was_sent(payroll, tmp_path):
     verdict = text_of(write_report(payroll.plan().run, tmp_path / "r.html"), "verdict")
 
-    assert "The plan passed its checks" in verdict
+    assert "The plan passed 1 check" in verdict
     assert "Nothing was sent." in verdict
 
 
@@ -105,7 +105,7 @@ def test_a_write_outside_any_loop_is_in_the_evidence(tmp_path):
     report = write_report("last", tmp_path / "r.html")
 
     assert "Some outcomes are unknown" in text_of(report, "verdict")
-    assert "Writes outside the batches (1)" in text_of(report, "evidence")
+    assert "Requests outside the batches (1)" in text_of(report, "evidence")
 
 
 def test_only_the_owner_can_read_it_even_where_it_replaces_an_open_file(payroll, write):
