@@ -151,7 +151,7 @@ def test_ten_thousand_batches_make_a_small_page_and_all_can_be_reached(open_repo
     page = open_report(o.Flow("many", steps=[load]).plan())
 
     assert page.locator("*").count() < 2500
-    page.get_by_role("button", name="Last").click()
+    page.locator("#found-batches").get_by_role("button", name="Last").click()
     assert listed(page)[-1] == "Load/10000"
     page.get_by_label("Search").fill("U-09876")
     expect(opened(page, "Load/9876")).to_contain_text("E-9876")
