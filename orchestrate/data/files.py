@@ -17,15 +17,15 @@ from orchestrate.data.document import Document, File, format_of, is_open_file
 from orchestrate.data.reading import Chained
 from orchestrate.data.row import Header, Row, loosely
 from orchestrate.data.source import Chunk, Needs, Source
-from orchestrate.data.tables.source import RowsChunk
+from orchestrate.data.tables.source import RowsChunk, TableSource, refuse_uneven_margins
 from orchestrate.data.values import for_python
 from orchestrate.errors import EvaluationError, FlowError, InputError, Problem, Problems
 
 FileName = str | os.PathLike[str]
 SAME_CONTENT = "same_content"  # The code of a note that stops a run that writes.
 
-# What operating systems and Office leave beside people's files.
-_LITTER = re.compile(r"(^|/)(\.[^/]*|~\$[^/]*|__MACOSX|Thumbs\.db|desktop\.ini)(/|$)", re.IGNORECASE)
+# What operating systems, Office and Spark leave beside people's files.
+_LITTER = re.compile(r"(^|/)(\.[^/]*|~\$[^/]*|__MACOSX|_SUCCESS|Thumbs\.db|desktop\.ini)(/|$)", re.IGNORECASE)
 _IN_A_ZIP = re.compile(r"(.+?\.zip)(?:[/\\](.+))?", re.IGNORECASE)
 
 
@@ -261,6 +261,9 @@ class _FilesSource(Chained):
         self._columns = Header(())
         self.has_exact_markup = not self._is_mixed and all(source.has_exact_markup for source in sources)
         self.notes = list(files.notes)
+        self._tables = [source for source in sources if isinstance(source, TableSource)]
+        for table in self._tables:
+            table.is_one_of_many = len(sources) > 1
 
     def chunks(self, needs: Needs) -> Iterator[Chunk]:
         self._columns = self._all_columns() if self._is_mixed else Header(())
@@ -268,6 +271,7 @@ class _FilesSource(Chained):
         for chunk in super().chunks(needs):
             filled[chunk.file] = None
             yield chunk
+        refuse_uneven_margins(self._tables)
         found = [note for note in self.notes if re.search(r"records are \S+\.$", note.message)]
         self.notes = [note for note in self.notes if note not in found[1:]]  # All the files agree on it.
         self._note_copies([document for document in self.document.documents if document.label in filled])

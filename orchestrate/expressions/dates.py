@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import date, datetime, time
 from functools import lru_cache
@@ -40,7 +41,6 @@ _MONTHS = {"sept": "9"} | {
     for number, name in enumerate(_MONTH_NAMES.split(), 1)
     for spelled in (name, name[:3])
 }
-_GIVE_A_CENTURY = 'Give the earliest year that it can mean: .toDate("dd/MM/yy", 1940) reads 1940 to 2039.'
 _BY_LOCALE = 'give its pattern and locale, as in .toDate("d MMMM yyyy", "de_DE").'
 
 
@@ -95,7 +95,8 @@ def date_readings(text: str) -> dict[str, DateReading]:
     for name, order in orders.items():
         parts = dict(zip(order, (first, second, third), strict=True))
         if len(parts["y"]) != 4:
-            raise EvaluationError(f'"{text.strip()}" has a year of two digits. {_GIVE_A_CENTURY}')
+            advice = _give_a_century(*_short_year_patterns(found, orders.values()))
+            raise EvaluationError(f'"{text.strip()}" has a year of two digits. {advice}')
         letters = ["yyyy" if letter == "y" else letter for letter in order]
         pattern = f"{letters[0]}{gap}{letters[1]}{next_gap}{letters[2]}{_clock_pattern(clock)}"
         month = _MONTHS.get(parts["M"].lower(), parts["M"])
@@ -104,6 +105,24 @@ def date_readings(text: str) -> dict[str, DateReading]:
             value = parse_moment(written, f"yyyy-M-d{_clock_pattern(clock)}", "")
             readings[name] = DateReading(value, pattern)
     return readings
+
+
+def _short_year_patterns(found: re.Match[str], orders: Iterable[str]) -> list[str]:
+    """The patterns that a date with a year of two digits fits; all of them, if it fits none."""
+    first, gap, second, next_gap, _, clock = found.groups("")
+    fits = {}
+    for order in orders:
+        month = second if order[0] == "d" else first
+        letters = {"d": "d", "M": "M" if not month.isalpha() else "MMM" if len(month) == 3 else "MMMM"}
+        pattern = f"{letters[order[0]]}{gap}{letters[order[1]]}{next_gap}yy{_clock_pattern(clock)}"
+        fits[pattern] = not month.isdigit() or int(month) <= 12
+    return [pattern for pattern in fits if fits[pattern]] or list(fits)
+
+
+def _give_a_century(*patterns: str) -> str:
+    calls = " or ".join(f'.toDate("{pattern}", 1940)' for pattern in patterns)
+    order = ", and whether the day or the month is first" * (len(patterns) > 1)
+    return f"Give the earliest year that it can mean{order}: {calls} reads 1940 to 2039."
 
 
 def _clock_pattern(clock: str) -> str:
@@ -137,8 +156,7 @@ def refuse_as_text(left: str, right: str, equality: bool) -> None:
     are_dates = len(written) + sum(bool(_ISO_DAY.match(text)) for text in (left, right)) == 2
     if written and are_dates and not (equality and len(written) == 2):
         raise EvaluationError(
-            f'"{left}" and "{right}" would be compared as text, not as dates. '
-            'Add .toDate() or .toDate("dd/MM/yyyy") to each.'
+            f'"{left}" and "{right}" would be compared as text, not as dates. Add .toDate() to each.'
         )
 
 
@@ -171,7 +189,10 @@ def pattern_mistake(pattern: str, needs_century: bool = False) -> str | None:
         ("M" in after_hours and "m" not in used, "M is the month. Write mm for the minute."),
         ("S" in used and "s" not in used, "S is a fraction of a second. Write ss."),
         ("h" in used and not used & {*"aB"}, "h runs from 1 to 12. Write HH, or add a for AM and PM."),
-        (needs_century and {"yy", "uu"} & {*tokens}, f"yy does not say the century. {_GIVE_A_CENTURY}"),
+        (
+            needs_century and {"yy", "uu"} & {*tokens},
+            f"yy does not say the century. {_give_a_century(pattern)}",
+        ),
     ):
         if is_wrong:
             return f'in the pattern "{pattern}", {cause}'

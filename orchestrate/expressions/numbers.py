@@ -71,6 +71,7 @@ def _digits(point: str, group: str) -> re.Pattern[str]:
 POINT, COMMA = "en_US", "de_DE"
 _CONVENTIONS = {POINT: (".", _digits(".", ",")), COMMA: (",", _digits(",", "."))}
 _AROUND_DIGITS = re.compile(r"([^0-9.,]{0,9})([0-9.,](?:.*[0-9])?)([^0-9]{0,9})")
+_ACCOUNTING_ZERO = re.compile(r"([$€£¥])\s*-|-\s+([$€£¥])")  # as Excel's accounting formats show it
 _SIGNS = {("", ""): "", ("+", ""): "", ("", "+"): "", ("-", ""): "-", ("", "-"): "-", ("(", ")"): "-"}
 _MARKS = str.maketrans("−–", "--")
 
@@ -109,6 +110,8 @@ def _is_currency(name: str) -> bool:
 
 
 def amount_in(text: str) -> Amount | None:
+    if zero := _ACCOUNTING_ZERO.fullmatch(text.strip()):
+        return Amount("", "0", zero[1] or zero[2])
     parts = _AROUND_DIGITS.fullmatch(text.strip()) if len(text) <= MAX_DIGITS else None
     if parts is None or (around := _sign_and_currency(parts[1], parts[3])) is None:
         return None

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+from random import Random
 from unittest import mock
 
 import pytest
@@ -277,13 +278,15 @@ ODD_ROWS = [
 ]
 
 
-@settings(seeded, max_examples=100)
-@given(st.randoms(use_true_random=True), st.sampled_from(["\n", "\r\n", "\r"]), st.integers(8, 120))
-def test_csv_read_by_polars_agrees_with_the_csv_module(saved, rng, ending, size):
+# The first seed gives a row that is like a second header, by the rows beyond the first block.
+@pytest.mark.parametrize("seed", [5806523327030, *range(60)])
+def test_csv_read_by_polars_agrees_with_the_csv_module(saved, seed):
+    rng = Random(seed)
     rows = [
         rng.choice(ODD_ROWS) if rng.random() < 0.08 else ",".join(rng.choices(USUAL_CELLS, k=3))
         for _ in range(40)
     ]
+    ending, size = rng.choice(["\n", "\r\n", "\r"]), rng.randint(8, 120)
     text = ending.join(["a,b,c", *rows]) + rng.choice(["", ending])
     path, fields = saved("a.csv", text), [Field.named("B"), Field.named("c"), Field.named("d")]
 

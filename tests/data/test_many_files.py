@@ -224,3 +224,24 @@ def test_a_stated_format_applies_inside_a_zip_and_no_member_leaves_its_folder(cl
     assert cli("batch", "in.zip", "--format", "csv", "--json").loop["read"] == 2
     assert "item.pay" in cli("inspect", "in.zip", "--format", "csv").stdout
     assert [path.name for path in tmp_path.iterdir()] == ["in.zip"]
+
+
+def test_the_advice_for_a_total_in_one_file_costs_another_no_record(cli, write):
+    write("in/a.csv", "id,pay\n1,10\n2,20\nTotal,30\n")
+    write("in/b.csv", "id,pay\n3,1\n4,2\n5,9\n")
+    assert "give --total-rows drop" in cli("batch", "in").stderr
+    assert (
+        "5 read in 1 batch, sum 42" in cli("batch", "in", "--sum", "item.pay", "--total-rows", "drop").stdout
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "line"),
+    [("id,pay\n1,10\nTotal,10\n", {"trailer": 1}, 4), ("id,pay\nNr,Lohn\n1,10\n", {"header_rows": 2}, 2)],
+)
+def test_an_option_that_suits_one_file_does_not_cut_a_record_from_another(write, text, options, line):
+    first = write("a.csv", text)
+    with pytest.raises(InputError, match=rf"b\.csv:{line}: .* looks like a record, unlike that of a\.csv"):
+        list(orchestrate.read([first, write("b.csv", "id,pay\n3,1\n4,2\n5,9\n")], **options))
+    alike = write("c.csv", text.replace("1,", "2,"))
+    assert [row.id for row in orchestrate.read([first, alike], **options)] == ["1", "2"]

@@ -70,6 +70,13 @@ def total(source):
         ("id,n,amount\n1,x,1\nPage 1 of 2,,\n3,z,5\nPage 2 of 2,,", [3, 5], {"total_rows": "drop"}, 6),
         ("id,n,amount\nIn Oslo,,\n1,x,1\nIn Rome,,\n3,z,5", [2, 4], {"total_rows": "drop"}, 6),
         ("id,amount\n--,------\n1,5\n2,6", [2], {"total_rows": "drop"}, 11),
+        ("t,n,amount\nE,,3\nE,A,1\nE,B,2\nW,,9\nW,C,4\nW,D,5", [2, 5], {"total_rows": "drop"}, 12),
+        ("t,n,amount\nE,,3\n,A,1\n,B,2\nW,,4\n,C,4\nGrand Total,,7", [2, 5, 7], {"total_rows": "drop"}, 7),
+        ("t,n,amount\nViss,,7\nE,,3\nE,A,1\nE,B,2\nW,,4\nW,C,4", [2, 3, 6], {"total_rows": "drop"}, 7),
+        (TEAMS.format("East,All,300.00", "West,All,75.00\nAll,All,375.00"),
+         [4, 7, 8], {"total_rows": "drop"}, 375),
+        ("name,team,amount\nAna,X,10\nBo,Y,20\nCy,Z,45\nKopā,3,75", [5], {"trailer": 1}, 75),
+        ("id,name,amount\n,,EUR\n1,Ana,1\n2,Bo,2", [2], {"header_rows": 2}, 3),
         ("worker_id,amount\nWorker ID,Amount\nE-101,1\nE-102,2", [2], {"header_rows": 2}, 3),
         ("id,hired,amount\nNr,Eintritt,Betrag\n1,2026-01-05,1\n2,2026-01-06,2", [2], {"header_rows": 2}, 3),
         ("id,name,amount\nId,Name,Amount\n-,,$\n1,Ana,1\n2,Bo,2", [2, 3], {"header_rows": 3}, 3),
@@ -99,6 +106,10 @@ def test_rows_that_are_no_records_are_named_and_the_advice_gives_the_right_sum(
         "name,city,amount\nAna,Oslo,100\nBo,Rome,200\nCy,,300\nDi,Oslo,50",
         "name,city,amount\nAna,Oslo,1200.50\nBo,Rome,80.25\nCy,Bern,1280.75",
         "name,amount\nAna,1\nBo,1\nCy,2\nDi,4",
+        "team,name,amount\nE,,3\nE,A,1\nE,B,2\nW,,8\nW,C,4\nW,D,5",
+        "name,note,amount\nAna,,5\nBo,late,5\nCy,,7\nDi,new,7",
+        "name,room,amount\nAna,Hall,1\nBo,Attic,2\nCy,12,3",
+        "name,region,amount\nAna,East,1\nBo,West,2\nCy,All,3",
         "name,email,amount\nAna,a@x.org,100\nBo,,100\nCy,c@x.org,5",
         "name,city,amount\nAna,Oslo,0\nBo,Rome,0\nCy,,0",
         "name,city,amount\nAna,Oslo,1\nBo,Rome,2\nMary Ann,,",
@@ -162,6 +173,17 @@ def test_a_total_far_down_a_long_table_is_found(saved, middle, end, polars_from)
             reason = str(error)
         assert "3002" in reason
         assert total(read(path, **advised(reason))) == 6000
+
+
+def test_totals_above_their_groups_are_found_all_through_a_long_table(saved):
+    groups = "".join(f"T{at},,{3 * at}\nT{at},Ana,{at}\nT{at},Bo,{2 * at}\n" for at in range(1, 101))
+    path = saved("a.csv", f"team,name,amount\n{groups}")
+    assert total(read(path, **advised(*refusals(path).values()))) == 15150
+
+
+def test_a_second_header_is_found_however_long_the_rows_are(saved):
+    rows = "".join(f"{at},2026-01-05,{'x' * 70_000}\n" for at in range(5))
+    assert list(refusals(saved("a.csv", f"id,hired,text\nNr,Eintritt,Bemerkung\n{rows}"))) == [2]
 
 
 @pytest.mark.parametrize("separator", "\t,")

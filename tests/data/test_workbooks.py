@@ -284,3 +284,25 @@ def test_parquet_keeps_nanoseconds(tmp_path):
         "1969-12-31T23:59:59.999999999+00:00",
         "1970-01-01T00:00:01+00:00",
     ]
+
+
+@pytest.mark.parametrize(
+    ("formula", "lines"),
+    [("=C2+C3+C4", [5]), ("=+$C$2+C3", [5]), ("=SUM(C2,C3:C4)", [5]), ("=C4", []), ("=C4+D4", [])],
+)
+def test_a_formula_that_adds_cells_of_its_own_column_makes_a_total(workbook, formula, lines):
+    table = [*PAY, ["", "Everyone"]]
+    path = workbook(table, lambda book, sheet: sheet.write_formula("C5", formula, None, 777))
+    assert list(refusals(path)) == lines
+
+
+def test_a_second_header_on_one_sheet_does_not_cut_a_row_from_its_child_sheet(workbook):
+    def with_lines(book, sheet):
+        lines = book.add_worksheet("Lines")
+        for down, row in enumerate([["id", "hours"], ["A1", 8], ["A2", 6]]):
+            lines.write_row(down, 0, row)
+
+    path = workbook([PAY[0], ["Id", "Team", "Amount"], *PAY[1:]], with_lines)
+    nesting = {"sheet": "Pay", "nest_by": "id", "child_sheets": ["Lines"]}
+    with pytest.raises(InputError, match="looks like a record"):
+        list(read(path, header_rows=2, **nesting))

@@ -1,6 +1,7 @@
 """Numbers and dates as people write them: read where there is one reading, refused where there are two."""
 
 import random
+import re
 from contextlib import suppress
 from datetime import date
 from decimal import Decimal
@@ -47,6 +48,7 @@ def lines(source, template, **options):
         "($ 5.00)": "-5.00",
         "1.200,50 €": "1200.50",
         "EUR 12,5": "12.5",
+        " $ -   ": "0",
         "23,456.75": "23456.75",
         "1,234,567": "1234567",
         "1.234.567": "1234567",
@@ -248,6 +250,22 @@ def test_a_column_of_dates_has_one_order(table):
 def test_a_year_of_two_digits_needs_its_century(source):
     with pytest.raises(EvaluationError, match="earliest year"):
         value(source, "14/03/85")
+
+
+@pytest.mark.parametrize(
+    ("source", "text", "days"),
+    [
+        ("v.toDate()", "13-Jul-85", ["1985-07-13"]),
+        ("v.toDate()", "7/13/85", ["1985-07-13"]),
+        ("v.toDate()", "03.04.85", ["1985-04-03", "1985-03-04"]),
+        ('v.toDate("MM/dd/yy")', "03/04/85", ["1985-03-04"]),
+    ],
+)
+def test_the_advice_for_a_short_year_keeps_the_order_of_day_and_month(source, text, days):
+    with pytest.raises(EvaluationError) as stop:
+        value(source, text)
+    offered = re.findall(r'\.toDate\("[^"]+", 1940\)', str(stop.value))
+    assert [str(value(f"v{call}", text)) for call in offered] == days
 
 
 def test_the_earliest_year_gives_the_century(table):

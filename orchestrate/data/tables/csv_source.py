@@ -103,7 +103,8 @@ class CsvSource(TableSource):
         while len(head) < _SAMPLE_BYTES and (block := next(blocks, b"")):
             head += block
         streams.check_last_line(head, self.name, 1)
-        last_skipped = self._study(head)
+        ahead = self._rest_of_the_sample(head, blocks)
+        last_skipped, blocks = self._study(b"".join([head, *ahead])), chain(ahead, blocks)
         line, unfinished = 1, b""
         for block, regular in self._read_quickly(_whole_rows(head, blocks), needs, is_large):
             if regular is not None and not unfinished and line > last_skipped:
@@ -123,6 +124,15 @@ class CsvSource(TableSource):
             yield self.chunk_of([row for row in found if row.number > last_skipped])
         if unfinished:
             raise self._stray_quote("is never closed", line)
+
+    def _rest_of_the_sample(self, head: bytes, blocks: Iterator[bytes]) -> list[bytes]:
+        """The header is judged by so many lines, however long they are and wherever a block ends."""
+        ahead, size = list[bytes](), len(head)
+        lacking = 4 * SAMPLE_ROWS + (self.options.skip or 0) - len(head[:_SAMPLE_BYTES].splitlines())
+        while lacking > 0 and size < limits.MAX_RECORD_BYTES and (block := next(blocks, b"")):
+            ahead.append(block)
+            lacking, size = lacking - len(block.splitlines()), size + len(block)
+        return ahead
 
     def _is_large(self) -> bool:
         path = self.document.path

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime, time, timedelta
 from typing import Any
 
@@ -26,6 +26,12 @@ _ROWS = 10_000
 def _values(column: pl.Series) -> list[Any]:
     if column.dtype.is_float():
         return list(map(plain, column))
+    if (
+        column.dtype.is_nested()
+        and (coarse := _retyped(column.dtype, _in_microseconds)) != column.dtype
+        and not column.cast(coarse).cast(column.dtype).equals(column)
+    ):
+        raise ValueError(f'"{column.name}" has nanoseconds inside a list or a struct. Make those text.')
     values = column.to_list()
     if (
         column.dtype in (pl.Time, pl.Datetime, pl.Duration)
@@ -36,6 +42,30 @@ def _values(column: pl.Series) -> list[Any]:
         for at in (nanoseconds % 1000).ne(0).arg_true():
             values[at] = _to_the_nanosecond(values[at], nanoseconds[at])
     return values
+
+
+def _retyped(dtype: Any, change: Callable[[Any], Any]) -> Any:
+    """The type with each of its plain parts changed, however deep they lie."""
+    if isinstance(dtype, pl.Struct):
+        return pl.Struct({field.name: _retyped(field.dtype, change) for field in dtype.fields})
+    if isinstance(dtype, pl.Array):
+        return pl.Array(_retyped(dtype.inner, change), dtype.size)
+    return pl.List(_retyped(dtype.inner, change)) if isinstance(dtype, pl.List) else change(dtype)
+
+
+def _in_microseconds(dtype: Any) -> Any:
+    if isinstance(dtype, pl.Datetime):
+        return pl.Datetime("us", dtype.time_zone)
+    return pl.Duration("us") if isinstance(dtype, pl.Duration) else dtype
+
+
+def _widened(frame: pl.LazyFrame, dtypes: list[Any]) -> pl.LazyFrame:
+    """32-bit floats go by way of their text. Widening 0.1 directly would give 0.10000000149011612."""
+    for at, dtype in enumerate(dtypes):
+        if (text := _retyped(dtype, lambda part: pl.String if part == pl.Float32 else part)) != dtype:
+            wide = _retyped(dtype, lambda part: pl.Float64 if part == pl.Float32 else part)
+            frame = frame.with_columns(pl.nth(at).cast(text).cast(wide))
+    return frame
 
 
 def _to_the_nanosecond(value: datetime | time | timedelta, nanoseconds: int) -> str:
@@ -51,8 +81,7 @@ def _chunks(frame: pl.LazyFrame, source: Source) -> Iterator[Chunk]:
         schema = frame.collect_schema()
         header = Header(schema.names())
         source.layout.columns = header.names
-        # Widening a 32-bit 0.1 directly would give 0.10000000149011612.
-        frame = frame.with_columns(pl.col(pl.Float32).cast(pl.String).cast(pl.Float64))
+        frame = _widened(frame, schema.dtypes())
         first = 1
         for part in frame.collect_batches(chunk_size=_ROWS):
             columns = list(map(_values, part))
@@ -60,7 +89,7 @@ def _chunks(frame: pl.LazyFrame, source: Source) -> Iterator[Chunk]:
             chunk.first, first = first, first + part.height
             if part.height:
                 yield chunk
-    except (pl.exceptions.PolarsError, OSError) as error:
+    except (pl.exceptions.PolarsError, OSError, ValueError, OverflowError) as error:
         raise InputError(f"it cannot be read: {str(error).splitlines()[0]}", source.name) from None
 
 

@@ -88,6 +88,15 @@ def is_like_a_record(first: FoundRow, below: Sequence[FoundRow]) -> bool:
     return bool(alike) and not _are_periods(alike) and not names_a_column(first, below)
 
 
+def has_the_shape_of(cells: Sequence[str], records: Sequence[Sequence[str]]) -> bool:
+    """Whether each cell is blank, plain text, or a number, date or code as in one of these records."""
+
+    def shape(row: Sequence[str]) -> list[tuple[bool, bool]]:
+        return [(bool(cell.strip()), any(map(str.isdigit, cell))) for cell in row]
+
+    return shape(cells) in map(shape, records)
+
+
 def _are_periods(cells: list[str]) -> bool:
     """Such as 2025 and 2026, or 1 to 12: columns may well be called that."""
     numbers = [int(cell) for cell in cells if re.fullmatch(r"[0-9]{1,6}", cell)]
@@ -147,7 +156,8 @@ def is_a_second_header(header: Sequence[str], row: FoundRow, below: Sequence[Fou
         and not _NO_VALUE.fullmatch(cell)
     }
     resembles = any(name in label or label in name for name, label in pairs)
-    return (len(words) > 1 and len(below) > 1) or (bool(words) and resembles)
+    are_units = not cells[0] and words == set(cells) - {""}  # such as EUR, over the amounts alone
+    return ((len(words) > 1 or (are_units and bool(words))) and len(below) > 1) or (bool(words) and resembles)
 
 
 def _is_plainly_a_title(sample: list[FoundRow], at: int) -> bool:

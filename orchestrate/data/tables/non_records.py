@@ -51,9 +51,11 @@ class NonRecords:
         read_again: Callable[[Needs], Iterator[Chunk]],
         summing_lines: Collection[int],
         is_on: bool,
+        is_one_of_many: bool,
     ) -> None:
         self._source, self._options, self._is_on = source, source.document.options, is_on
         self._read_again, self._summing_lines = read_again, summing_lines
+        self._is_one_of_many = is_one_of_many
         rows: list[FoundRow] = []
         for chunk in first if is_on else ():
             rows += _rows_at(chunk, range(len(chunk))[: FIRST_ROWS - len(rows)])
@@ -67,7 +69,7 @@ class NonRecords:
             self._usual.add(row.number, row.cells)
         if len(rows) < FIRST_ROWS:
             self._settle(self._usual)
-        elif self._usual.found() or self._options.total_rows:
+        elif self._usual.found() or self._usual.group_heads.is_possible or self._options.total_rows:
             self._find_all()
 
     def _find_all(self) -> None:
@@ -112,8 +114,10 @@ class NonRecords:
             self._find_all()
         totals = self._totals or {}
         start = _trailer_start(rows, totals, not self._options.total_rows)
-        if start < len(rows) and min(totals, default=rows[start].number) < rows[start].number:
-            start = _trailer_start(rows, totals, False)  # Subtotals need the other option anyway.
+        has_subtotals = start < len(rows) and min(totals, default=rows[start].number) < rows[start].number
+        # Subtotals need the other option anyway, and `trailer` would cut a record from a table with no total.
+        if has_subtotals or (self._is_one_of_many and self._options.trailer != 0):
+            start = _trailer_start(rows, totals, False)
         lines = [row.number for row in rows[start:]]
         if self._options.trailer == 0:
             self._totals = {line: sign for line, sign in totals.items() if line not in lines}

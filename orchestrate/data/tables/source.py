@@ -21,15 +21,17 @@ from orchestrate.data.tables.eib import KEY, eib_record, eib_table, head_height
 from orchestrate.data.tables.margins import (
     FoundRow,
     filled,
+    has_the_shape_of,
     is_a_second_header,
     is_like_a_record,
+    kind_of,
     named_lines,
     titles,
     usual_width,
 )
 from orchestrate.data.tables.nested import Nesting, SheetTable, plain_record
 from orchestrate.data.tables.non_records import FIRST_ROWS, OR_KEEP, NonRecords, last_rows
-from orchestrate.data.tables.totals import NEIGHBOURS
+from orchestrate.data.tables.totals import NEIGHBOURS, says_total
 from orchestrate.errors import EvaluationError, InputError, Place, counted, reading_option
 
 SAMPLE_ROWS = 60
@@ -113,7 +115,10 @@ class TableSource(DocumentSource):
         self.added_columns = 0  # A reject file has some of ours before the source's.
         self.header_cells: list[str] = []
         self.summing_lines: set[int] = set()  # where a formula says that the row is a total
+        self._flat_tables: dict[str, TableSource] = {}
         self._label_lines: dict[int, str] = {}  # more labels below the header, with why each is no record
+        self.is_one_of_many = False  # Other files or sheets are read with the same options.
+        self.cut_off: dict[str, tuple[int, bool]] = {}  # by option, a line and whether it is like a record
         self._padded_width = 0  # of the rows, with any empty cells at their end that belong to no column
 
     def rows(self, needs: Needs) -> Iterator[Chunk]:
@@ -126,6 +131,7 @@ class TableSource(DocumentSource):
 
     def read(self, needs: Needs) -> Iterator[Chunk]:
         tables = self.nested_tables()
+        refuse_uneven_margins(list(self._flat_tables.values()))
         yield from self._flat(needs) if tables is None else self._nested(tables)
 
     def _nested(self, tables: list[SheetTable]) -> Iterator[Chunk]:
@@ -165,6 +171,8 @@ class TableSource(DocumentSource):
         flat.options = flat.options._replace(nest_by=None, child_sheets=None)
         if is_eib:
             flat.options = flat.options._replace(header=False, skip=0, total_rows="keep", header_rows=None)
+        flat.is_one_of_many = self.is_one_of_many or bool(self.options.child_sheets)
+        self._flat_tables[name] = flat
         flat.untyped, rows = self.untyped, list[FoundRow]()
         for chunk in flat._flat(Needs(records=True)):
             width = len(flat.header.names)
@@ -190,7 +198,7 @@ class TableSource(DocumentSource):
         if not first and self.header_cells and self.document.path:
             self.note("no_records", "it has a header, and no rows below it.")
         is_checked = not (self.is_reject_file or self.options.ragged or self.options.total_rows == "keep")
-        others = NonRecords(self, first, self.rows, self.summing_lines, is_checked)
+        others = NonRecords(self, first, self.rows, self.summing_lines, is_checked, self.is_one_of_many)
         held: deque[Chunk] = deque()
         for chunk in chain(first, chunks):
             others.look_at(chunk)
@@ -206,6 +214,9 @@ class TableSource(DocumentSource):
         rows = last_rows(last, wanted)
         if len(rows) < wanted:
             raise InputError(f"it ends before its trailer of {counted(wanted, 'row')}.", self.name)
+        if rows and self.is_one_of_many:
+            above = last_rows(last, wanted + NEIGHBOURS)[:-wanted]
+            self._note_cut_off("trailer", rows[0], above)
         names = self.header.names
         self.trailer = [Row([*names, *[""] * (len(row.cells) - len(names))], row.cells) for row in rows]
         while wanted:
@@ -214,6 +225,13 @@ class TableSource(DocumentSource):
                 return [*last, chunk.take(range(len(chunk) - wanted))]
             wanted -= len(chunk)
         return last
+
+    def _note_cut_off(self, option: str, row: FoundRow, records: Sequence[FoundRow]) -> None:
+        """A table with no other rows has nothing to compare the row with, but for its header."""
+        cells, others = row.cells, [record.cells for record in records]
+        is_full = len(cells) == filled(cells) >= len(self.header.names) and any(map(kind_of, cells))
+        is_alike = has_the_shape_of(cells, others) if others else is_full
+        self.cut_off[option] = row.number, is_alike and not says_total(cells[:2])
 
     def find_header(self, sample: list[FoundRow]) -> int:
         """Set the header from the first rows. Returns the line of the last row that is not a record."""
@@ -240,6 +258,8 @@ class TableSource(DocumentSource):
         rows = 1 if self.is_reject_file else self.options.header_rows
         if rows is None and not self.options.ragged:
             self._suspect_more_labels(sample[at + 1 :], may_be_units=skip is None)
+        if rows and rows > 1 and self.is_one_of_many and len(sample) >= at + rows:
+            self._note_cut_off("header_rows", sample[at + rows - 1], sample[at + rows :])
         return sample[at : at + (rows or 1)][-1].number
 
     def _suspect_more_labels(self, below: list[FoundRow], may_be_units: bool) -> None:
@@ -355,3 +375,23 @@ class TableSource(DocumentSource):
         if all(note.code != "header_repeated" for note in self.notes):
             self.note("header_repeated", f"line {line.number} repeats the header. Such rows are not records.")
         return True
+
+
+def refuse_uneven_margins(sources: Sequence[TableSource]) -> None:
+    """An option that keeps a total or labels out of one table must not cost another a record."""
+    for option, fix in (
+        (
+            "trailer",
+            "If it is one, give total_rows: drop in place of trailer, or load this table on its own.",
+        ),
+        ("header_rows", "If it is one, give each table the same head, or load this one on its own."),
+    ):
+        cuts = [(source, *source.cut_off[option]) for source in sources if option in source.cut_off]
+        other = next((source for source, _, is_a_record in cuts if not is_a_record), None)
+        for source, line, is_a_record in cuts:
+            if other and is_a_record and source.options.total_rows != "keep":
+                cause = (
+                    f"{option} leaves this row out, but it looks like a record, unlike that of {other.name}."
+                )
+                otherwise = "If it is none, set total_rows to keep."
+                raise InputError(f"{cause} {fix} {otherwise}", Place(source.name, line), code="files_differ")

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections import deque
 from collections.abc import Collection, Iterable, Sequence
-from functools import lru_cache
-from itertools import accumulate, islice
+from functools import lru_cache, partial
+from itertools import accumulate, islice, takewhile
 from typing import NamedTuple
 
 from orchestrate.data.source import Chunk, Field
@@ -24,7 +24,10 @@ _IS_ONLY_A_TOTAL = re.compile(_ONLY_A_TOTAL, re.I).fullmatch
 _IS_NO_NAME = re.compile(
     r"(grand|control) total|sub[- ]?total|^totals? (for|of)\b|(gesamt|zwischen)summe", re.I
 ).search
-_IS_A_WEAKER_WORD = re.compile("sum|suma|summa|somme|soma|toplam", re.I).fullmatch
+_IS_A_WEAKER_WORD = re.compile(
+    "sum|suma|summa|somme|soma|toplam|jumlah|összesen|σύνολο|ukupno|spolu|kokku|tổng|разом|المجموع", re.I
+).fullmatch
+_IS_ALL = re.compile(r"\(?(all|overall|alle)\)?", re.I).fullmatch
 _IS_A_STATISTIC = re.compile(
     "average|avg|mean|median|minimum|maximum|count|durchschnitt|mittelwert|anzahl|moyenne|promedio", re.I
 ).fullmatch
@@ -75,6 +78,67 @@ class _Doubt(NamedTuple):
     added_up: int
 
 
+class _GroupHeads:
+    """Finds totals that stand above their groups, with nothing but a blank cell to mark them.
+
+    They count only if the table starts with one, and every row with that blank adds up the rows below it.
+    """
+
+    def __init__(self, sample: Sequence[Cells]) -> None:
+        self._blank = self._summed = -1  # the column that a head leaves blank, and that of its amount
+        self._skipped = 0  # A grand total may stand above the first head.
+        self._outer: list[tuple[int, str]] = []  # Each has its line and its amount.
+        self._heads: list[tuple[int, str]] = []
+        self._rows = self._longest = 0
+        self._sum = 0j
+        for start in range(2):
+            if self._starts_with_a_group(sample[start:]):
+                self._skipped = start
+                break
+
+    def _starts_with_a_group(self, rows: Sequence[Cells]) -> bool:
+        pairs = list(enumerate(zip(*rows[:2], strict=False)))[:200] if len(rows) > 1 else []
+        blanks = [at for at, (head, row) in pairs if not head.strip(_FILLER) and row.strip(_FILLER)]
+        amounts = [at for at, (head, row) in pairs if at and _amount(head) and _amount(row)]
+        for blank in blanks[:1]:
+            group = list(takewhile(partial(_cell, at=blank), rows[1:]))
+            for at in reversed(amounts):
+                if _is_near(rows[0][at], sum(map(_amount, column_of(group, at))), 0):
+                    self._blank, self._summed = blank, at
+                    return True
+        return False
+
+    @property
+    def is_possible(self) -> bool:
+        return self._blank >= 0
+
+    def add(self, line: int, cells: Cells) -> None:
+        amount = _cell(cells, self._summed)
+        if self._skipped:
+            self._skipped, self._outer = 0, [(line, amount)]
+        elif _cell(cells, self._blank):
+            self._rows, self._sum = self._rows + 1, self._sum + _amount(amount)
+        elif _IS_AMOUNT(amount):
+            if self._heads and not self._is_whole():
+                self._blank = -1
+            self._heads.append((line, amount))
+            self._longest, self._rows, self._sum = max(self._longest, self._rows), 0, 0j
+
+    def _is_whole(self) -> bool:
+        return self._rows > 0 and _is_near(self._heads[-1][1], self._sum, self._rows)
+
+    def lines(self) -> list[int]:
+        """Those of the heads and of any grand total; none unless they account for the whole table."""
+        heads, outer = self._heads, self._outer
+        if not self._rows:
+            heads, outer = heads[:-1], outer + heads[-1:]
+        if not self.is_possible or len(heads) < 2 or (self._rows and not self._is_whole()):
+            return []
+        whole = sum(_amount(amount) for _, amount in heads)
+        is_proved = all(_is_near(amount, whole, len(heads)) for _, amount in outer)
+        return [line for line, _ in heads + outer] if is_proved and max(self._longest, self._rows) > 1 else []
+
+
 class Totals:
     """Finds the totals among rows that are added in order.
 
@@ -101,6 +165,7 @@ class Totals:
         self._shapes: set[tuple[int, ...]] = set()  # and their columns of text
         self._follows_a_total = False
         self._last_record = 0
+        self.group_heads = _GroupHeads(sample)
         self._headings: dict[int, int] = {}  # by line, how many records stand above
         self._head: tuple[int, Cells, _OddRow, _RunningSums] | None = None  # a total of the rows below it?
 
@@ -122,6 +187,8 @@ class Totals:
         return False
 
     def add(self, line: int, cells: Cells) -> None:
+        if self.group_heads.is_possible:
+            self.group_heads.add(line, cells)
         outline = self._outline(cells, self._above)
         if line in self._summing_lines:
             self._found[line] = "adds up its column"
@@ -151,6 +218,7 @@ class Totals:
             is_last = line > self._last_record and (doubt.added_up > 1 or not doubt.outline.texts)
             if is_last or self._is_like_the_totals(doubt.outline, doubt.added_up):
                 found[line] = _ADDS_UP
+        found |= dict.fromkeys(self.group_heads.lines(), "adds up the rows of its group")
         headings = [line for line in self._headings if line < max(found, default=0)]
         if len(headings) + (_A_NOTE in found.values()) > 1 and not self._headings[headings[0]]:
             found |= dict.fromkeys(headings, "heads a group")
@@ -204,9 +272,11 @@ class Totals:
         gaps = [at for at in self._often_filled if at >= len(cells) or not cells[at].strip(_FILLER)]
         oddities = sum(10 * filled(column_of(above, gap)) >= 9 * len(above) for gap in gaps)
         oddities += at >= 0 and not is_a_code(cells[at]) and holds_codes(above, at)
+        oddities += at == 0 and any(_is_a_count(cells[other], above, other) for other in amounts[:-1])
         label = labels.get(at, "")
         is_expected = bool(worded) or self._follows_a_total or label in self._labels
-        if not (oddities or gaps) and not (is_expected and len(own) == 1 and texts[-1] == at):
+        has_one_label = len(set(labels.values())) == 1 and texts[-1] == own[-1]
+        if not (oddities or gaps) and not (is_expected and has_one_label):
             return None
         return _OddRow(label, tuple(texts), amounts, bool(gaps), oddities)
 
@@ -242,7 +312,7 @@ class Totals:
         if _is_unlikely(cells, outline, count) and (is_odd or outline.has_gaps or self._follows_a_total):
             return True
         is_marked = is_labelled or (outline.is_bare and _says_total(label)) or (is_odd and not outline.texts)
-        if is_marked and (count > 1 or (is_odd and is_labelled)):
+        if (is_marked or _IS_ALL(label)) and (count > 1 or (is_odd and is_labelled)):
             return True
         twins = (doubt.outline for doubt in self._doubts.values() if doubt.outline.texts == outline.texts)
         has_a_twin = any(twin.label == label or is_labelled for twin in twins)
@@ -370,7 +440,7 @@ def _is_unlikely(cells: Cells, outline: _OddRow, count: int) -> bool:
 @lru_cache(maxsize=256)
 def _says_total(label: str) -> bool:
     has_the_word = any(_IS_ONLY_A_TOTAL(word) or _IS_A_WEAKER_WORD(word) for word in _ends_of(label))
-    return has_the_word or label.lower() in ("all", "overall", "alle", "t", "trl", "eof", "footer")
+    return has_the_word or bool(_IS_ALL(label)) or label.lower() in ("t", "trl", "eof", "footer")
 
 
 def _says_a_statistic(label: str) -> bool:
@@ -383,6 +453,20 @@ def _ends_of(label: str) -> Collection[str]:
         return (label,)
     words = re.findall(r"\w+", label[:200])
     return (label, *words[:1], *words[-1:])
+
+
+def says_total(cells: Cells) -> bool:
+    return any(_says_total(cell.strip(" \t*:")) for cell in cells)
+
+
+def _is_a_count(cell: str, above: Sequence[Cells], at: int) -> bool:
+    """Whether it is a whole number in a column that has held only words."""
+    words = (_cell(row, at) for row in reversed(above))
+    return cell.isdigit() and len(above) > 1 and all(word and not _HAS_A_MARK(word) for word in words)
+
+
+def _cell(cells: Cells, at: int) -> str:
+    return cells[at].strip() if at < len(cells) and cells[at].strip(_FILLER) else ""
 
 
 def column_of(rows: Iterable[Cells], at: int) -> list[str]:

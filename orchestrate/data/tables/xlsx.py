@@ -45,8 +45,16 @@ _BETWEEN_CELLS = re.compile(r'(?:</row>|<row r="[0-9]++"[^<>\']*+>|\s++)*+')
 _HIDDEN_ROW = re.compile(r'<row r="([0-9]+)"[^>]* (?:hidden="(?:1|true)"|ht="0")')
 _MERGE = re.compile(rb"""mergeCell\s[^>]*?ref\s*=\s*["']([A-Z]{1,3})([0-9]+):([A-Z]{1,3})([0-9]+)""")
 _SUM = re.compile(
-    r"(?:SUBTOTAL\(\d+,|SUM\()\$?([A-Z]+)\$?(\d+):\$?\1\$?(\d+)\)|SUBTOTAL\(1\d\d,[\w.]*\[[^\]]*\]\)"
+    r"\+?(?:SUBTOTAL\(\d+,|SUM\()([A-Z]+)\d+(?:[:,]\1\d+)+\)|\+?([A-Z]+)\d+(?:\+\2\d+)+"
+    r"|SUBTOTAL\(1\d\d,[\w.]*\[[^\]]*\]\)"
 )
+
+
+def _sums_its_column(formula: str, column: int) -> bool:
+    """Such as SUM(C2:C9), SUM(C4,C8) or C4+C8 in column C, or the total of one of Excel's tables."""
+    if not (total := _SUM.fullmatch(formula.replace("$", ""))):
+        return False
+    return not (letters := total[1] or total[2]) or column_index(letters) == column
 
 
 class _NotPlain(Exception):
@@ -242,7 +250,7 @@ class _XlsxSheet(Sheet):
         self, formula: str, row: int, column: int, attributes: str, value: str | None
     ) -> bool:
         """Whether a formula was saved without one. A formula that sums its own column is noted on the way."""
-        if (total := _SUM.fullmatch(formula)) and (not total[1] or column_index(total[1]) == column):
+        if _sums_its_column(formula, column):
             self.summing_rows.add(row)
         if 't="str"' in attributes:
             return False

@@ -19,7 +19,8 @@ _NAMED_FORMATS = {
     **dict.fromkeys(["Long Time", "Medium Time", "Short Time"], "h:m:s"),
     "General Date": "y-m-d h:m",
 }
-_SUM = re.compile(r"=(SUBTOTAL\(\d+,|SUM\()R\[?-?\d+\]?C:R\[?-?\d+\]?C\)")
+_OWN = r"R\[?-?\d+\]?C"  # a cell of the formula's own column
+_SUM = re.compile(rf"=\+?(?:(?:SUBTOTAL\(\d+,|SUM\(){_OWN}(?:[:,]{_OWN})+\)|{_OWN}(?:\+{_OWN})+)")
 
 
 def sheets_in(root: Element) -> list[Sheet]:
