@@ -35,7 +35,7 @@ class Draft:
         self, wsdl: Wsdl, operation: str, data: Document, items: str | None, key: Sequence[str] = ()
     ) -> None:
         root = request_of(wsdl, operation)
-        if root.namespace == NAMESPACE and root.name.startswith("Get_"):
+        if root.namespace == NAMESPACE and root.name.startswith(("Get_", "GetAll_")):
             cause = f"{operation} only reads. Name one that loads records: Import_…, Put_… or Submit_…."
             raise FlowError(cause, wsdl.name)
         self.wsdl, self.operation, self.data, self.items = wsdl, operation, data, items
@@ -107,7 +107,7 @@ class Draft:
         def rank(column: Column) -> tuple[bool, ...]:
             node = nodes.get(column.label)
             is_an_id = not (IDENTIFIERS.isdisjoint(meaning(column.label)) or column.is_a_link)
-            is_the_subject = node and id_of(node) and (node.required or node.name in _SUBJECTS)
+            is_the_subject = node and node.name in _SUBJECTS
             return (
                 column is not self.shape.key or column.is_a_link,
                 not is_an_id,

@@ -107,7 +107,10 @@ class Matching:
         """Find a column to use again for a required place, as one country serves a name and an address."""
         wanted = "Country_Reference" if node.name == "Country_ISO_Code" else node.name
         alike = (column for spot, column in self.placed.items() if spot.node.name == wanted)
-        return next((c for c in alike if not c.part and meaning(_name(c)) == meaning(stem(wanted))), None)
+        return next(
+            (c for c in alike if not (c.part or _is_vague(c)) and meaning(_name(c)) == meaning(stem(wanted))),
+            None,
+        )
 
     def _element_for(self, part: tuple[str, ...]) -> SchemaNode | None:
         around = self.parts.get(part[:-1]) if part[:-1] else self._root
@@ -205,13 +208,14 @@ class Matching:
         optional = [step for step in around if not step.required and step not in self.essential]
         topics = ARRANGING | UNUSUAL | said | set(meaning(self._root.name))
         opened = sum(step not in self._used and not workday.is_required(step) for step in optional)
+        is_a_detail = node.kind == "attribute" or any(step.name == "Usage_Data" for step in around)
         return _Cost(
             any(
                 not (topics.issuperset(meaning(step.name)) or self._is_of_the_subject(step))
                 for step in optional
             ),
             any(UNUSUAL.intersection(meaning(step.name)) - said for step in (*around, node)),
-            opened > 0 or bool(optional and node.kind == "attribute"),
+            opened > 0 or bool(optional and is_a_detail),
             likeness,
             opened,
             not (node.required or workday.is_required(node)),
@@ -327,8 +331,9 @@ def _likeness(name: str, node: SchemaNode, label: str) -> int | None:
 def _reads_as(name: str, node: SchemaNode, label: str) -> bool:
     """Whether the two names differ only in words that the elements around the place already say."""
     theirs, ours = set(meaning(name)), set(meaning(label))
-    if "id" in ours and ours.isdisjoint(theirs & IDENTIFIERS) and "number" in theirs:
-        theirs = theirs - {"number"} | {"id"}
+    is_an_own_id = "id" in ours and not workday.contact_around(node)
+    if is_an_own_id and ours.isdisjoint(theirs & IDENTIFIERS) and theirs & {"number", "code"}:
+        theirs = theirs - {"number", "code"} | {"id"}
     if not (shared := theirs & ours):
         return False
     context, is_weak = _context(node), shared <= FILLERS | IDENTIFIERS
@@ -336,5 +341,9 @@ def _reads_as(name: str, node: SchemaNode, label: str) -> bool:
         nearest = node.holder, workday.contact_around(node) or node.holder
         context = {word for step in nearest for word in meaning(step.name)} | context & {"usage"}
     extra = {"code", "id"} if id_of(node) and not is_weak else set()
-    unsaid = FILLERS | {"is", "number"} | ({"position"} if len(shared) > 1 else set())
+    unsaid = (
+        FILLERS
+        | {"is", "number", "person", "primary", "related"}
+        | ({"position"} if len(shared) > 1 else set())
+    )
     return theirs <= ours | context | extra and ours <= theirs | context | unsaid

@@ -90,7 +90,8 @@ def _key(holders: Sequence[SchemaNode], matching: Matching, columns: list[Column
     subjects = {word for holder in holders for word in meaning(holder.name)}
 
     def identifies(name: str) -> bool:
-        return not IDENTIFIERS.isdisjoint(meaning(name)) and set(meaning(name)) <= subjects | IDENTIFIERS
+        said, marks = set(meaning(name)), IDENTIFIERS | {"code"}
+        return bool(said & marks) and said <= subjects | marks
 
     placed = [
         column

@@ -21,32 +21,11 @@ GENERAL = VAGUE | {
 # These mark the second of two like places, as a preferred name is beside the legal one.
 UNUSUAL = frozenset(("additional", "alternate", "balancing", "local", "preferred", "previous", "secondary"))
 # Elements named with these only arrange a record's own data. Any other is about something else.
-ARRANGING = frozenset(
-    [
-        "address",
-        "applicant",
-        "basic",
-        "business",
-        "contact",
-        "data",
-        "detail",
-        "email",
-        "entry",
-        "information",
-        "legal",
-        "line",
-        "name",
-        "parameter",
-        "person",
-        "personal",
-        "phone",
-        "process",
-        "replacement",
-        "type",
-        "usage",
-        "worktag",
-    ]
-)
+ARRANGING = FILLERS | {
+    *("address", "applicant", "basic", "business", "contact", "detail", "email", "information"),
+    *("legal", "line", "location", "name", "parameter", "person", "personal", "phone"),
+    *("process", "replacement", "type", "usage", "worktag"),
+}
 
 # Said the same way in a column's name and in an element's, wherever they stand.
 _PHRASES = {
@@ -60,6 +39,7 @@ _PHRASES = {
     "quantity": "qty",
     "number": "no|nr|num",
     "organization": "org|organisation",
+    "employee": "emp",
     "center": "centre",
     "description": "desc",
     "amount": "amt",
