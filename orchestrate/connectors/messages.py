@@ -69,7 +69,7 @@ class Request:
         """A SOAP request as it leaves, with its envelope and its HTTP headers. Any other is unchanged."""
         if not (call := self.soap_call()):
             return self
-        whole = Request(self.method, self.url, call.http_headers(), enveloped(self.body, call))
+        whole = replace(self, headers=call.http_headers(), body=enveloped(self.body, call))
         return replace(whole.with_headers(self.headers), soap=call._replace(header=b""))
 
     def soap_call(self) -> SoapCall | None:

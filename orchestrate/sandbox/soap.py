@@ -142,9 +142,9 @@ def page(request: Element, records: Sequence[T], render: Callable[[T], Element])
     return wd(name, results, wd("Response_Data", *map(render, shown)) if shown else None)
 
 
-def answer(content: Element, status: int = 200, prefix: str = "env") -> Outgoing:
+def answer(content: Element | None, status: int = 200, prefix: str = "env") -> Outgoing:
     envelope = etree.Element(ENV + "Envelope", nsmap={prefix: ENVELOPE})
-    etree.SubElement(envelope, ENV + "Body").append(content)
+    etree.SubElement(envelope, ENV + "Body").extend([] if content is None else [content])
     return Outgoing(etree.tostring(envelope, encoding="UTF-8", xml_declaration=True), XML_TYPE, status)
 
 

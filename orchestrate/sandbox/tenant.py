@@ -139,9 +139,9 @@ class Tenant:
         self._trouble.before_write(call)
         with self.up_to_date():
             reply = self._write(operation, request, soap.is_true(call.headers.get("X-Validate-Only")))
-        if reply is None:
+        if reply is None and not is_workdays:
             return Outgoing(b"", soap.XML_TYPE, 202)
-        return soap.answer_1_2(reply) if envelope.is_1_2 else soap.answer(reply)
+        return soap.answer_1_2(reply) if envelope.is_1_2 and reply is not None else soap.answer(reply)
 
     def _read(self, operation: ServedOperation, request: soap.Element) -> soap.Element:
         match operation.name:

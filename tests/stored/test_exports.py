@@ -1,3 +1,4 @@
+import pytest
 from exports import builder as b
 from exports.builder import E
 from servers import Server
@@ -25,3 +26,17 @@ def test_an_export_that_the_release_left_unfinished_is_retried(python, write):
 
         assert o.retry(old["run"]).status == "succeeded"
         assert [request.text.count("<n>") for request in server.requests] == [2, 1, 1]
+
+
+@pytest.mark.parametrize("more", [{}, {"sparkle": True}])
+def test_a_run_goes_on_with_the_translation_that_it_began_with(python, write, more):
+    with Server({}, 422, {}) as server:
+        batch = b.text_fold("batch", "data.Load.item", header="N")
+        post = b.request("Post", f'"{server.url}"', b.existing("data.Load.batch"), "SendHttpRequest", **more)
+        load = b.batch_loop("Load", "range(1, 4)", b.by_size(2), [post], batch=batch)
+        formats = {"F": b.record("CsvFormat", hasHeader=True, escapeChar="/")}
+        export = write("Main.orchestration", b.export("Main", load, csvFormats=formats))
+        old = python("-m", "orchestrate", "run", export, "--json", released=True)
+
+        assert o.retry(old["run"]).status == "succeeded"
+        assert [request.text for request in server.requests] == ["N1\n2", "N3", "N3"]

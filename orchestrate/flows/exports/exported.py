@@ -121,6 +121,8 @@ def _with_its_setting(problem: Problem) -> Problem:
     """An export has no options of its own, so name the tenant file's setting that is the way on."""
     if problem.code == "repeat" and "would repeat" in problem.message:
         advice = "If every run is meant to send them, put `resend_delivered: true`"
+    elif "the sandbox has no" in problem.message and "WSDL" in problem.message:
+        advice = "An export's WSDL files go under `wsdl`"
     elif "Permission was refused" in problem.message and problem.code == "sign_in":
         advice = "If that concerns single records, put `reject_unauthorized: true`"
     elif "skip_invalid" in problem.message:
