@@ -25,7 +25,7 @@ from orchestrate.reconcile.declared import Declared
 from orchestrate.reconcile.load import Load, Shipment
 from orchestrate.reconcile.reading import EMPTY, ServerRecords
 from orchestrate.reconcile.sent import SentRecords
-from orchestrate.reconcile.shapes import Shapes, split
+from orchestrate.reconcile.shapes import ShapeMatcher, split
 from orchestrate.reconcile.trees import (
     FieldPath,
     as_list,
@@ -55,7 +55,7 @@ class Matcher:
         self.findings = SpillFile()
         self._extra = SpillFile()  # For each chunk, the keys and amounts of the records that we did not send.
         self._adjustments: dict[str, Decimal] = defaultdict(Decimal)
-        self._shapes: Shapes | None = None
+        self._shapes: ShapeMatcher | None = None
         self._never_there: Counter[FieldPath] = Counter()
         self._members: Callable[[int], Members | None] = lru_cache(maxsize=64)(self._members_of)
         self._shipments = {id(each): each for each in load.shipments}
@@ -107,7 +107,7 @@ class Matcher:
             self.result.unit = "document"
         theirs, (ours, *others) = spelling_of(chunk, self._server.source.layout), self.sent.spellings
         if theirs and theirs.format == ours.format == "xml" and not (others or sides.is_document):
-            self._shapes = Shapes(self._pairing, ours, theirs, sides.key_path)
+            self._shapes = ShapeMatcher(self._pairing, ours, theirs, sides.key_path)
 
     def _refuse_twins(self) -> None:
         for key in (
@@ -150,7 +150,7 @@ class Matcher:
             else:
                 self._compare_one(slot, key, ours, theirs)
 
-    def _less_plain_matches(self, chunk: Chunk, shapes: Shapes) -> tuple[list[str], list[Any]]:
+    def _less_plain_matches(self, chunk: Chunk, shapes: ShapeMatcher) -> tuple[list[str], list[Any]]:
         """Mark the XML records that match by their shapes, and give the keys and trees of the others."""
         markup, sides, states = chunk.markup(), self._sides, self.states
         theirs = split(markup, are_theirs=True)

@@ -71,7 +71,7 @@ def _marked(parts: Parts, mark: str, spelling: Spelling) -> Any:
     return spelling.trees([b"".join(markup)])[0]
 
 
-class Shapes:
+class ShapeMatcher:
     """It says only that records match. Any other is left to the full comparison."""
 
     def __init__(self, pairing: Pairing, ours: Spelling, theirs: Spelling, key: FieldPath) -> None:
