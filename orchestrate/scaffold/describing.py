@@ -91,7 +91,7 @@ def blank_workbook(root: SchemaNode, operation: str) -> bytes:
         for field in fields:
             kind = _id_type(field.node)
             mapping.append(
-                MappingRow(field.path, column=names[field.node], id_type=kind, notes=_notes(field))
+                MappingRow(field.path, column=names[field.node], id_type=kind, notes=_notes(field, kind))
             )
             label = "" if part or field.node.holder is area else _spaced(field.node.holder.name)
             area, is_required = field.node.holder, field.required_with is not None
@@ -173,7 +173,7 @@ def _id_type(node: SchemaNode) -> str:
     return usual or next(kind for kind in id_types(node) if kind != "WID")
 
 
-def _notes(field: RequestField) -> str:
-    is_reference = field.type == "reference"
-    others = [kind for kind in field.choices if not is_reference or kind != _id_type(field.node)]
-    return f"{'Other ID types' if is_reference else 'Values'}: {', '.join(others[:40])}." if others else ""
+def _notes(field: RequestField, id_type: str) -> str:
+    others = [choice for choice in field.choices if choice != id_type]
+    listed = ", ".join(others[:40]) + ", ..." * (len(others) > 40)
+    return f"{'Other ID types' if id_type else 'Values'}: {listed}." if others else ""

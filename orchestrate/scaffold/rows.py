@@ -126,7 +126,8 @@ class FirstRows:
         if id_of(node):
             name, sample = (column.names[-1], column.sample) if column else ("", [])
             kind = (column and column.id_type) or workday.id_type(node, name, sample) or OPEN
-            listed = ", ".join(id_types(node))
+            kinds = id_types(node)
+            listed = ", ".join(kinds[:40]) + ", and more that `describe --json` lists" * (len(kinds) > 40)
             row = row._replace(id_type=kind, notes=f"Its ID types are {listed}." if kind == OPEN else "")
         if column is None:
             constant, notes = self._constant(spot, part)
