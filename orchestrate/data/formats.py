@@ -20,7 +20,7 @@ from orchestrate.data.document import FORMATS, Document, Format, ItemsPath, Reco
 from orchestrate.data.files import unzipped
 from orchestrate.data.rejects import TYPES_FIELD, escaped, is_reject_file, path_among_rejects, types_of
 from orchestrate.data.row import Row
-from orchestrate.data.source import LINE_FIELD, REASON_FIELD, Layout, Rejected, Source
+from orchestrate.data.source import LINE_FIELD, REASON_FIELD, RECORD_FIELD, Layout, Rejected, Source
 from orchestrate.data.streams import open_private
 from orchestrate.data.tables.writing import inert, write_sheet, write_sheets
 from orchestrate.data.xml_tree import end_tags, with_namespaces
@@ -42,10 +42,13 @@ class _BuiltIn(Format):
         holds_rejects = self.name != "binary" and is_reject_file(document)
         if holds_rejects and self.name == "parquet":
             return FORMATS["csv"].read(document.relabelled(format="csv"), items)
-        if holds_rejects and items.path:
-            items = items._replace(path=path_among_rejects(items.path, self.name != "xml"))
+        among = items.path and path_among_rejects(items.path, self.name != "xml")
+        is_by_position = self.name == "json" and among != items.path
+        if holds_rejects:
+            items = items._replace(path=among)
         source: Source = resolve_name(f"orchestrate.data.{self.reader}")(document, items)
         source.is_reject_file |= holds_rejects
+        source.layout.is_by_position = is_by_position
         return source
 
     def write_rejects(self, layout: Layout, rejects: Iterable[Rejected]) -> Document:
@@ -75,6 +78,14 @@ def _binary(document: Document, items: ItemsPath) -> Source:
 
 def _openings(record: Any) -> tuple[bytes, ...]:
     return record._ancestors.openings if isinstance(record, Document) else ()
+
+
+def outermost_of(layout: Layout, record: Any) -> tuple[bytes, ...]:
+    """What a file can have only one of around its records. Rejects that differ in it need a file each."""
+    openings = _openings(record)
+    if layout.format == "json":
+        return tuple(takewhile(b"[".__ne__, openings))
+    return openings[:1] if layout.format == "xml" else ()
 
 
 def _shared(before: Sequence[bytes], after: Sequence[bytes]) -> int:
@@ -119,7 +130,7 @@ def _json(layout: Layout, rejects: Iterable[Rejected]) -> Document:
             b"," * bool(around),
             *openings[shared:],
             b"\n",
-            _with_reason(*reject),
+            _with_reason(*reject, layout.is_by_position),
         ]
         around = openings
     return Document(b"".join([*(pieces or plain), b"\n", _closings(around or plain), b"\n"]), "json")
@@ -137,8 +148,11 @@ def _json_lines(layout: Layout, rejects: Iterable[Rejected]) -> Document:
     return Document(b"".join(line + b"\n" for line in lines), "jsonl")
 
 
-def _with_reason(record: Any, line: int, reason: str) -> bytes:
+def _with_reason(record: Any, line: int, reason: str, is_by_position: bool = False) -> bytes:
+    """A record that is no object is put in one only if its path must know the file for a reject file."""
     markup = _any_json(record)
+    if is_by_position and not markup.startswith(b"{"):
+        markup = b"{" + to_json(RECORD_FIELD) + b":" + markup + b"}"
     if not markup.startswith(b"{"):
         return markup
     comma = b"" if markup[1:].strip() == b"}" else b","

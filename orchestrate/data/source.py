@@ -17,6 +17,7 @@ T = TypeVar("T")
 CHUNK_RECORDS = 1000
 # A reject file holds these beside each record. The readers take them out again, so that they are never sent.
 LINE_FIELD, REASON_FIELD = "orchestrate_line", "orchestrate_reason"
+RECORD_FIELD = "orchestrate_record"  # Holds a JSON record that is no object, so that it can have a reason.
 Rejected = tuple[Any, int, str]  # A record, its line, and the reason.
 
 
@@ -77,6 +78,7 @@ class Layout:
     separator: str = ","
     sheet: str | None = None
     has_stated_encoding: bool = False
+    is_by_position: bool = False  # Its JSONPath has conditions that only the whole file could meet.
     definition: str = ""  # Of a fixed-width file: its layout, as JSON.
     # Of nested records. A column's path is such as "Emails/Type".
     parts: dict[str, list[str]] = field(default_factory=dict)  # The columns of each repeated part.

@@ -89,6 +89,7 @@ class Context(msgspec.Struct, frozen=True):
     write_follows: bool = False  # A later step of the same pass may write.
     salvaged: dict[str, Any] | None = None  # Outputs that this step gives even if it fails.
     survives_failed_reads: bool = False  # A handler goes on past them, so a replay must fail alike.
+    reads_ahead: bool = False  # A rehearsal may make this read, as it decides which records are left out.
     tries: str = ""  # Tells apart the reads of a pass that is being tried again.
 
     def but(self, **changes: Any) -> Context:

@@ -13,15 +13,15 @@ from orchestrate.options import AS_WRITTEN, FLAG, Kind, Options, PlacedMapping, 
 _SIGN_INS = {"password", "token", "oauth", "login"}
 
 
-class _Changes(dict[str, Any]):
+class _ConnectionChanges(dict[str, Any]):
     """Options for a connection, as written. They are no part of the flow's hash."""
 
     @classmethod
-    def of(cls, value: Any) -> _Changes:
+    def of(cls, value: Any) -> _ConnectionChanges:
         return cls(value if isinstance(value, Mapping) else {"url": value})
 
 
-_CHANGES = Kind("some options of a Connection", {"type": ["object", "string"]}, _Changes.of)
+_CHANGES = Kind("some options of a Connection", {"type": ["object", "string"]}, _ConnectionChanges.of)
 
 
 class Environment(Options):
@@ -40,7 +40,7 @@ class Environment(Options):
             kept = {key: value for key, value in kept.items() if key not in (*_SIGN_INS, "username", "auth")}
         for extras in {"headers", "query"} & changes.keys() & kept.keys():
             if isinstance(changes[extras], Mapping):
-                changes = _Changes(changes, **{extras: {**kept[extras], **changes[extras]}})
+                changes = _ConnectionChanges(changes, **{extras: {**kept[extras], **changes[extras]}})
         merged = PlacedMapping({**kept, **changes})
         merged.place = self.place
         return Connection.of(merged)

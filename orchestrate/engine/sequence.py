@@ -27,6 +27,8 @@ def run_steps(steps: Sequence[Step], context: Context) -> Context:
         write_follows = any(later.may_write for later in steps[index + 1 :])
         outputs = _run_step(step, inside.but(write_follows=True) if write_follows else inside)
         context = context.publishing(step.name, outputs)
+        if context.reads_ahead and step.may_write:
+            context = context.but(reads_ahead=False)
     return context
 
 

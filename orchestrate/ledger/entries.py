@@ -76,7 +76,8 @@ class RunEntry(Entry):
     closures: dict[str, str] = {}  # A salted hash of each value that a Python function closes over.
     overwrite: bool = False  # Its documents may replace files that `out` already holds.
     skip_sent_by: list[str] = []  # The runs whose records it leaves out.
-    closed: bool = False  # Its destination has been forgotten, so it cannot go on.
+    forgotten: bool = False  # A destination of it was refreshed, so its name is free again.
+    closed: bool = False  # It was unfinished then, and cannot go on.
     stages: list[str] = []  # The names of its flow's stages.
     reconciled: Reconciled | None = None  # The last time that it was.
     settlements: list[Settlement] = []

@@ -48,7 +48,7 @@ def forget(
                 )
             for run in unfinished:
                 locks.enter_context(opened.working_on(run))
-            opened.forget([id for id, _, _ in writes], unfinished)
+            opened.forget([id for id, _, _ in writes], [run.id for run in runs], unfinished)
         return found
 
 

@@ -135,10 +135,10 @@ class Home:
         with self._index.durably():
             self.register.revise(places, finding)
 
-    def forget(self, writes: Collection[int], unfinished: Collection[str]) -> None:
-        """Take writes out of the register and close these runs, in one step."""
+    def forget(self, writes: Collection[int], runs: Collection[str], unfinished: Collection[str]) -> None:
+        """Take writes out of the register and close the unfinished among their runs, in one step."""
         with self._index.durably():
             self.register.forget(writes)
-            for run in map(self.run, unfinished):
-                run.closed = True
+            for run in map(self.run, runs):
+                run.forgotten, run.closed = True, run.closed or run.id in unfinished
                 self._index.put(run)

@@ -80,7 +80,7 @@ class _Earlier(NamedTuple):
     likeness: Likeness
 
 
-class _Row(NamedTuple):
+class _RegisterRow(NamedTuple):
     record: str | bytes
     sending: int
     position: int
@@ -108,7 +108,7 @@ def _listed(ids: Collection[int]) -> str:
     return msgspec.json.encode(list(ids)).decode()
 
 
-def _needless(rows: Sequence[_Row]) -> Iterator[_Row]:
+def _needless(rows: Sequence[_RegisterRow]) -> Iterator[_RegisterRow]:
     """The rows of one destination that a later acceptance has replaced."""
     last = {row.record: row.sending for row in sorted(rows) if row.outcome == _ACCEPTED}
     return (row for row in rows if row.sending < last.get(row.record, 0))
@@ -263,7 +263,7 @@ class Register:
         write = self._earlier(run, offer.destination, id := abs(mark))
         if write.likeness is not Likeness.SAME or write.details.numbers or write.run.id == run.id:
             return None
-        row = _Row("", id, 0, b"" if mark > 0 else None, _ACCEPTED, None)
+        row = _RegisterRow("", id, 0, b"" if mark > 0 else None, _ACCEPTED, None)
         return self._holding(run, offer, b"", [row], {id: write})
 
     def _rows(
@@ -279,7 +279,7 @@ class Register:
 
     def _compared(
         self, run: RunEntry, offer: Offer, positions: Sequence[int] | None = None
-    ) -> tuple[list[Holding | None], Iterator[_Row]]:
+    ) -> tuple[list[Holding | None], Iterator[_RegisterRow]]:
         """The holdings of these records, and the rows that this very destination has for their keys."""
         records, contents = offer.records, offer.contents
         if positions is not None:
@@ -306,7 +306,7 @@ class Register:
                 usual[alike] = self._holding(run, offer, content, own, earlier)
             held[at] = usual[alike] or held[at]
         same = (row for row in rows if earlier[row[1]].likeness is Likeness.SAME)
-        return held, map(_Row._make, same if offer.known_by == "key" else ())
+        return held, map(_RegisterRow._make, same if offer.known_by == "key" else ())
 
     def _earlier(self, run: RunEntry, destination: Destination, id: int) -> _Earlier:
         their_id, details = self._sending(id)
@@ -334,14 +334,14 @@ class Register:
         found: list[Any],
         earlier: dict[int, _Earlier],
     ) -> Holding | None:
-        rows = sorted(map(_Row._make, found), key=lambda row: row.sending)
+        rows = sorted(map(_RegisterRow._make, found), key=lambda row: row.sending)
         same = [row for row in rows if earlier[row.sending].likeness is Likeness.SAME]
         held = [row for row in same if row.outcome in (_ACCEPTED, _UNKNOWN)]
         doubted = [row for row in rows if self._is_doubted(offer, content, row, earlier[row.sending], held)]
         if not (candidates := held + doubted):
             return None
 
-        def is_named(row: _Row) -> bool:
+        def is_named(row: _RegisterRow) -> bool:
             write = earlier[row.sending]
             is_asked_for = offer.known_by == "content" and offer.policy == "skip_delivered" and row in held
             return (is_asked_for or write.run.id in run.skip_sent_by) and write.details.time <= run.started
@@ -373,7 +373,9 @@ class Register:
             followed=(details.loop, details.numbers[abs(row.position) - 1]) if details.numbers else None,
         )
 
-    def _is_doubted(self, offer: Offer, content: bytes, row: _Row, write: _Earlier, held: list[_Row]) -> bool:
+    def _is_doubted(
+        self, offer: Offer, content: bytes, row: _RegisterRow, write: _Earlier, held: list[_RegisterRow]
+    ) -> bool:
         destination, there = offer.destination, write.details.destination
         if row.outcome not in (_ACCEPTED, _UNKNOWN):
             return False
@@ -427,7 +429,7 @@ class Register:
             for offer, (_, same) in zip(offers, compared, strict=True):
                 self.enter(run.id, address, offer, time.time(), is_trial, self._server_ids(same))
 
-    def _server_ids(self, rows: Sequence[_Row]) -> dict[str | bytes, str]:
+    def _server_ids(self, rows: Sequence[_RegisterRow]) -> dict[str | bytes, str]:
         """The last id that the server gave each record."""
         given = {}
         for id in {row.sending for row in rows}:
@@ -440,7 +442,7 @@ class Register:
 
     def deliveries(self, run: RunEntry, destination: Destination, keys: Sequence[str]) -> dict[str, Delivery]:
         """What this destination last accepted under each of these keys, from any run."""
-        rows = list(map(_Row._make, self._rows(self._origin(destination.origin), "", keys)))
+        rows = list(map(_RegisterRow._make, self._rows(self._origin(destination.origin), "", keys)))
         earlier = {row.sending: self._earlier(run, destination, row.sending) for row in rows}
         same = sorted(row for row in rows if earlier[row.sending].likeness is Likeness.SAME)
         ids = self._server_ids(same)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from orchestrate.batching import Batch
-from orchestrate.data import Layout, decode, encode, write_records
+from orchestrate.data import Layout, decode, encode, outermost_of, write_records
 from orchestrate.errors import counted
 from orchestrate.ledger.accounts import Accounts, BatchAccount
 from orchestrate.ledger.database import storing
@@ -59,7 +59,7 @@ def write_reject_files(journal: Journal) -> list[str]:
         paths, in_edited_files = _take_back(
             journal, {reject.place for each in files.values() for reject in each}
         )
-        for (step, layout), every in files.items():
+        for (step, layout, _), every in files.items():
             if not (rejects := [reject for reject in every if reject.place not in in_edited_files]):
                 continue
             entries = ((reject.record, reject.line, reject.reason) for reject in rejects)
@@ -97,6 +97,20 @@ def _take_back(journal: Journal, current: set[str]) -> tuple[list[str], set[str]
     return edited, places
 
 
+def reloaded_by(journal: Journal) -> tuple[str, str] | None:
+    """A later run that sent this run's rejects as corrected, with the file, where no key would show that."""
+    run, register = journal.run, journal.home.register
+    origins = {there.origin for _, there in register.writes_of(run.id) if there.key == ""}
+    ours = set(run.reject_files) if origins else set[str]()
+    for later in reversed([each for each in journal.home.runs() if each.started > run.started]):
+        for path in ours.intersection(later.files or ()):
+            is_edited = (later.files or {})[path] != run.reject_hashes.get(path)
+            if is_edited and any(there.origin in origins for _, there in register.writes_of(later.id)):
+                return later.id, path
+        ours -= later.reject_hashes.keys()
+    return None
+
+
 def _digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
@@ -110,15 +124,16 @@ def _writer_of(journal: Journal, path: Path) -> str | None:
     )
 
 
-def _rejects_by_file(journal: Journal) -> dict[tuple[str, bytes], list[Reject]]:
+def _rejects_by_file(journal: Journal) -> dict[tuple[str, bytes, object], list[Reject]]:
     accounts = Accounts(journal)
-    files: dict[tuple[str, bytes], list[Reject]] = {}
+    files: dict[tuple[str, bytes, object], list[Reject]] = {}
     for loop in accounts.loops:
         layout = journal.kept(layout_address(loop.address))
         if layout and (rejects := _rejects_of(journal, accounts, loop)):
-            files.setdefault((step_path(loop.address), layout), []).extend(
-                each._replace(loop=loop.address) for each in rejects
-            )
+            step, known = step_path(loop.address), Layout(**decode(layout))
+            for each in rejects:
+                file = step, layout, outermost_of(known, each.record)
+                files.setdefault(file, []).append(each._replace(loop=loop.address))
     return files
 
 
@@ -140,7 +155,7 @@ def _free_path(journal: Journal, step: str, extension: str, taken: list[str]) ->
         if path.is_file() and not is_read and (not path.stat().st_size or _writer_of(journal, path)):
             path.unlink()
             break
-        if str(path) not in run.reject_hashes:
+        if str(path) not in (*run.reject_hashes, *run.reject_files):
             cause = f"{path} is the run's source" if is_read else f"{path} is not as any run wrote it"
             journal.put(
                 NoteEntry(FILE_KEPT, str(path), f"{cause}, so it stays, and the rejects go beside it.")

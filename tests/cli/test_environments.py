@@ -154,3 +154,13 @@ def test_environments_may_share_a_url_unless_it_names_productions_tenant():
             "succeeded",
             "invalid",
         )
+
+
+def test_a_name_is_free_again_once_its_destination_is_forgotten():
+    with Server({}) as server:
+        flow = o.Flow("load", connections={"api": server.url}, steps=[o.Http("Post", text="[1]")])
+        first = flow.run(name="mock")
+        o.forget(server.url, yes=True)
+        second = flow.run(name="mock")
+        assert first.run != second.run == flow.run(name="mock").run
+    assert len(server.requests) == 2

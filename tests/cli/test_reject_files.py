@@ -31,6 +31,7 @@ NESTED = "<R><D><id>x</id><W><n>Al</n></W><W><n>Bo</n></W></D><D><id>y</id><W><n
             '[{"k": 1, "rows": [{"n": 1}]}, {"k": 2, "rows": [{"n": 2}]}]',
             "--items $[?@.k==2].rows[*]",
         ),
+        ("a.json", '{"values": [["id", "pay"], ["A", 1.50], ["B", {"x": 2}]]}', "--items $.values[1:]"),
         ("a.csv", "id,pay\nA,1\nB,2\nTotal,3\n", "--trailer 1 --sum item.pay --expect 2 --expect-sum 3"),
         ("a.csv", "id,note\nA,'x,y'\nB,\"z\n", "--quote ' --separator ,"),
         ("a.csv", "id,=note\nA,=1+1\nB,'=2\nC,''@x\nD,'plain\nE,-12.50\n", ""),
@@ -159,3 +160,32 @@ def test_a_later_run_replaces_only_a_file_that_is_as_a_run_wrote_it(tmp_path):
         summary = posting(server, 3, 9).run(rejects=path)
     assert (listed(path), listed(summary.reject_files[0])) == ([11], [1, 2, 3])
     assert codes(summary.warnings) == ["reject_file_kept"]
+
+
+@pytest.mark.parametrize(
+    ("extension", "content", "items"),
+    [
+        ("xml", "<R><day>%d</day><W><n>Al</n></W></R>", "/R/W"),
+        ("json", '{"day": "%d", "rows": [{"n": "Al"}]}', "$.rows[*]"),
+    ],
+)
+def test_rejects_of_many_files_keep_what_each_file_says_above_them(cli, write, extension, content, items):
+    names = [write(f"{day}.{extension}", content % day) for day in (1, 2)]
+    parent = 'item.stringAtXPath("../day")' if extension == "xml" else 'item.stringAtJsonPath("../day")'
+    write("each.json", '{"day": {{%s}}}' % parent)
+    with Server(400, {}) as server:
+        command = ("--items", items, "--template", "each.json", "--post", server.url, "--json")
+        files = cli("batch", *names, *command).json["reject_files"]
+        assert cli("batch", *files, *command).returncode == 0
+    assert [json.loads(request.text) for request in server.requests] == [[{"day": "1"}, {"day": "2"}]] * 2
+
+
+def test_a_retry_does_not_double_records_with_no_key_whose_corrections_were_loaded(cli, write, tmp_path):
+    write("a.csv", "name\nAl?\n")
+    with Server(400, {}) as server:
+        first = cli("batch", "a.csv", "--rejects", "bad.csv", "--post", server.url, "--json").json["run"]
+        write("bad.csv", (tmp_path / "bad.csv").read_bytes().replace(b"Al?", b"Al"))
+        assert cli("batch", "bad.csv", "--post", server.url).returncode == 0
+        assert "could store them twice" in cli("retry", first).stderr
+        assert len(server.requests) == 2
+        assert cli("retry", first, "--again").returncode == 0

@@ -570,3 +570,30 @@ def test_records_stay_known_when_the_key_is_added_reworded_or_dropped(server, be
     assert load(server, pay(c=3), resend_delivered=True, **KEY).run().status == "succeeded"
     assert tally(load(server, pay(c=3), **NIGHTLY).run()) == {"filtered": 1}
     assert sent(server) == [["a", "b"], ["c"], ["d"], ["c"]]
+
+
+def test_a_row_with_no_key_is_known_after_a_spreadsheet_has_dropped_its_quotes(server, write):
+    load(server, o.read(write("a.csv", '"id","note"\n"A","x"\n"B","y, z"\n"C",""\n"D,","d"\n'))).run()
+    saved = write("b.csv", 'id,note\r\nA,x\r\nB,"y, z"\r\nC,\r\nD,",d"\r\n')
+    assert is_refused(load(server, o.read(saved)).run(), "3 records")
+
+
+def test_a_records_own_version_is_content(server):
+    post = o.Http("Post", text='<doc id="{{item.id}}" version="{{item.version}}"/>')
+    for version in ("v1", "v2", "v2"):
+        flow_to(server, o.Loop("Load", items=[{"id": 1, "version": version}], steps=[post], **NIGHTLY)).run()
+    assert len(server.requests) == 2
+
+
+@pytest.mark.parametrize(("option", "expected"), [("skip_unchanged", "ABNB"), ("skip_delivered", "ABN")])
+def test_records_are_skipped_where_each_is_looked_up_before_it_is_written(option, expected):
+    steps = [
+        o.Http("Find", url="/find/{{item.id}}"),
+        o.Http("Post", text='{"at": {{data.Find.response.at}}, "id": {{item.id}}, "pay": {{item.pay}}}'),
+    ]
+    with Server({"at": 7}) as server:
+        for items in (pay(A=1, B=1), pay(N=1, A=1, B=2)):
+            loop = o.Loop("Load", items=items, steps=steps, **KEY, **{option: True})
+            assert flow_to(server, loop).run().status == "succeeded"
+    posts = [json.loads(request.text)["id"] for request in server.requests if request.method == "POST"]
+    assert "".join(posts) == expected

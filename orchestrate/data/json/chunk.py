@@ -20,15 +20,21 @@ from orchestrate.data.json.scanner import ArrayPart
 from orchestrate.data.jsonpaths import plain_keys
 from orchestrate.data.records import RecordsChunk
 from orchestrate.data.row import missing_field
-from orchestrate.data.source import REASON_FIELD, Field, Needs, picked
+from orchestrate.data.source import REASON_FIELD, RECORD_FIELD, Field, Needs, picked
 
 _PAIR = f'"{REASON_FIELD}"'.encode() + rb'\s*:\s*"(?:[^"\\]|\\.)*+"'
 _REASON = re.compile(rb"(?<=\{)\s*" + _PAIR + rb"\s*,?|,\s*" + _PAIR)
+_WRAPPED = re.compile(rb'\s*\{\s*"%s"\s*:(.*)\}\s*' % RECORD_FIELD.encode(), re.DOTALL)
 _KEYS_OF_EACH = msgspec.json.Decoder(list[dict[str, msgspec.Raw]])
 _ENCODER = msgspec.json.Encoder(decimal_format="number")
 _PLAIN_NAME = re.compile(r'[^\\"\0-\x1f]*')  # msgspec takes no other for a field.
 _MOST_NAMES = 1000
 _SCALARS = frozenset({str, int, Decimal, bool, type(None)})
+
+
+def _without_reason(value: bytes) -> bytes:
+    wrapped = _WRAPPED.fullmatch(plain := _REASON.sub(b"", value))
+    return wrapped[1].strip() if wrapped else plain
 
 
 class JsonChunk(RecordsChunk):
@@ -37,7 +43,7 @@ class JsonChunk(RecordsChunk):
         if (
             REASON_FIELD.encode() in members.array
         ):  # With its quotes, which JSON is full of, the search is slow.
-            members = ArrayPart.joining([_REASON.sub(b"", value) for value in members.values], reader.structs)
+            members = ArrayPart.joining(list(map(_without_reason, members.values)), reader.structs)
         self._members, self._reader, self._structs = members, reader, members.decoded or []
         self._records: list[Any] | None = None
         self._taken: tuple[Sequence[int] | None, list[Any]] = None, self._structs

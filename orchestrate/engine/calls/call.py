@@ -6,6 +6,7 @@ import re
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from hashlib import sha256
 from typing import Any, NamedTuple
 
@@ -24,6 +25,7 @@ from orchestrate.engine.effects import refuse_placeholders
 from orchestrate.engine.outputs import NeedsResult
 from orchestrate.errors import InputError, Problem, StepError
 from orchestrate.expressions import TextTemplate
+from orchestrate.ledger.destination import origin_in
 from orchestrate.outcomes import Judgement, Outcome
 
 _USUAL_HEADERS = ("content-", "connection", "cache-", "transfer-", "vary", "server", "pragma")
@@ -217,7 +219,7 @@ def read(context: Context, call: OutgoingCall, label: str = "", pure: bool = Fal
     if isinstance(cached, StepError):
         raise cached
     if context.effects.are_held and not pure:
-        raise NeedsResult
+        return _read_ahead(context, call)
     if context.survives_failed_reads and (failure := session.journal.kept(f"{key} failed")):
         raise StepError(failure.decode(), code="call_failed")
     kept = cached or session.journal.kept(key)
@@ -240,3 +242,13 @@ def read(context: Context, call: OutgoingCall, label: str = "", pure: bool = Fal
     else:
         session.journal.keep(key, digest + packed)
     return value
+
+
+def _read_ahead(context: Context, call: OutgoingCall) -> Any:
+    """An answer that only serves to choose the records. Those that go ask again when their turn comes."""
+    if context.reads_ahead and (current := context.current):
+        is_counted = current.loop.skip_unchanged
+        if is_counted or not context.session.journal.register_is_empty(origin_in(call.destination)):
+            with suppress(StepError):  # It may need what an earlier record is still to write.
+                return fetch(context, call)
+    raise NeedsResult

@@ -188,7 +188,7 @@ def _fields_of(record: Any, names: Sequence[str]) -> bytes:
     return _packed(record)
 
 
-class _Content:
+class _ContentParts:
     """Gathers what a batch's records share, and the fields that count for each."""
 
     def __init__(self, context: Context, level: Pass, is_keyed: bool) -> None:
@@ -199,7 +199,9 @@ class _Content:
     def add(self, dependence: Dependence, sent: bytes | None) -> None:
         """A Python function may read the clock unseen. That may show as a change, but hides no repeat."""
         if sent is not None and not dependence.varies and (self._is_keyed or not dependence.is_opaque):
-            self.shared.append(less_api_version(sent))
+            self.shared.append(unversioned := less_api_version(sent))
+            if unversioned != sent:  # What looked like the API's version may have been the record's.
+                self.fields |= dependence.fields
             return
         self.fields |= dependence.fields
         self.shared += (less_api_version(text.encode(errors="replace")) for text in dependence.wording)
@@ -215,7 +217,7 @@ def contents_of(
     context: Context, level: Pass, body: bytes, sent: Sequence[Any], route: Sequence[Any], is_keyed: bool
 ) -> list[bytes]:
     """Hash each record of a pass, given the request's body and what makes that body and its address."""
-    batch, rules, content = level.batch, level.loop.rules(), _Content(context, level, is_keyed)
+    batch, rules, content = level.batch, level.loop.rules(), _ContentParts(context, level, is_keyed)
     of_body, of_route = (dependence_of(programs, context, level) for programs in (sent, route))
     fragments, is_copied = batch.fragments, False
     if level is not context.current:  # An inner loop makes the requests, from any part of the record.
@@ -239,6 +241,8 @@ def contents_of(
             fragments = []
         elif is_copied and batch.format in ("json", "jsonl") and re.search(rb"\s", batch.payload):
             fragments = _compact(fragments)
+        elif is_copied and batch.format == "csv" and batch.frame.written and b'"' in batch.payload:
+            fragments = _unquoted(fragments, batch.frame.written.separator)
     if level is context.current:
         content.fields |= of_route.fields
         content.add_values(of_route.loop_values)
@@ -267,3 +271,16 @@ def _compact(fragments: list[bytes]) -> list[bytes]:
     with suppress(msgspec.DecodeError, RecursionError):
         return [msgspec.json.format(fragment, indent=-1) for fragment in fragments]
     return fragments
+
+
+def _unquoted(lines: list[bytes], separator: str) -> list[bytes]:
+    """One spelling for each CSV row, since a spreadsheet drops the quotes that a cell does not need."""
+    from orchestrate.data.tables.source import csv
+
+    rows = csv.reader((line.decode() for line in lines if b'"' in line), delimiter=separator)
+    # Only a cell that holds the separator needs more than a join to stay apart from its neighbours.
+    spelled = (
+        text.encode() if (text := separator.join(row)).count(separator) < len(row) else b"\0" + encode(row)
+        for row in rows
+    )
+    return [next(spelled) if b'"' in line else line for line in lines]

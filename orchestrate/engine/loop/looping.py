@@ -29,9 +29,16 @@ class Looping(LoopModel):
         if self.stream and (self.may_write or context.effects.are_held):
             raise context.effects.hold()
         missed = rehearsal.missed_writes()
-        outputs = self.execute(context)
+        outputs = self.execute(context.but(reads_ahead=self._skips(context)) if self.may_write else context)
         context.cache(Cached.REHEARSED, context.address, rehearsal.missed_writes() == missed)
         return outputs
+
+    def _skips(self, context: Context) -> bool:
+        """Whether it is about to choose what to leave out, with no held write that its reads could need."""
+        session = context.session
+        if context.effects.are_held or session.again or not (self.skip_unchanged or self.skip_delivered):
+            return False
+        return session.number == 1 or not session.journal.has_written(context.address)
 
     def execute(self, context: Context) -> Mapping[str, Any]:
         dispatch = Dispatch(self, context)

@@ -29,14 +29,14 @@ def holding_its_name(home: Home, run: RunEntry) -> AbstractContextManager[None]:
 
 
 def earlier_of_its_name(home: Home, run: RunEntry, flow: FlowModel) -> RunEntry | None:
-    """The earlier run of this name, flow and environment. One that never got under way does not count."""
+    """The earlier run of this name, flow and environment, unless it never began or has been forgotten."""
     for earlier in home.runs():
-        if _identity(earlier) == _identity(run) and earlier.ending != "invalid" and earlier.files is not None:
+        counts = earlier.ending != "invalid" and earlier.files is not None and not earlier.forgotten
+        if counts and _identity(earlier) == _identity(run):
             if difference := _difference(earlier, run, flow):
                 cause = f'Run {earlier.id} has the name "{run.name}", and {difference}.'
-                fix = (
-                    f"Give this run another name, or finish that one with `orchestrate resume {earlier.id}`."
-                )
+                resuming = f", or finish that one with `orchestrate resume {earlier.id}`"
+                fix = f"Give this run another name{'' if earlier.status == 'succeeded' else resuming}."
                 raise FlowError(f"{cause} {fix}", code="name_taken")
             return earlier
     return None

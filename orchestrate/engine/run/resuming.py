@@ -16,6 +16,7 @@ from orchestrate.errors import FlowError
 from orchestrate.ledger.database import storing
 from orchestrate.ledger.entries import LogEntry, PartEntry, RunEntry
 from orchestrate.ledger.journal import Journal
+from orchestrate.ledger.rejects import reloaded_by
 
 
 def store_inputs(
@@ -60,7 +61,7 @@ def inputs_again(run: RunEntry, given: Mapping[str, Any]) -> dict[str, Any]:
     return {name: given[name] if stored is None else stored for name, stored in run.inputs.items()}
 
 
-def why_not_resumable(journal: Journal, in_a_sandbox: bool, retrying: bool) -> str | None:
+def why_not_resumable(journal: Journal, in_a_sandbox: bool, retrying: bool, again: bool) -> str | None:
     run = journal.run
     if run.mode == "plan":
         return "is a plan, which sends nothing. Use `orchestrate run`."
@@ -72,6 +73,11 @@ def why_not_resumable(journal: Journal, in_a_sandbox: bool, retrying: bool) -> s
         return "stopped before it sent anything. Correct what it named, and start a new run."
     if "" in journal.cancelled() and not retrying:
         return f"was cancelled. `orchestrate retry {run.id}` sends what it left."
+    if retrying and not (again or run.again) and (reloaded := reloaded_by(journal)):
+        return (
+            f"had its rejects corrected in {reloaded[1]}, which run {reloaded[0]} has loaded. They have no "
+            "key, so a retry could store them twice. Go on with that run, or add --again."
+        )
     if run.mode == "sandbox" and not in_a_sandbox:
         return "ran against a sandbox, and must go on against one."
     if run.mode == "live" and in_a_sandbox:

@@ -141,7 +141,8 @@ class Runner:
             run = home.run(run_id)  # Read again, under the lock.
             journal = stack.enter_context(Journal(home, run))
             only = None if batch is None else batch_address(journal, batch)
-            if reason := why_not_resumable(journal, bool(self.sandbox), retrying):
+            again = self.options.get("again", False)
+            if reason := why_not_resumable(journal, bool(self.sandbox), retrying, again):
                 raise FlowError(f"Run {run_id} {reason}", code="not_resumable")
             for option, its in (("env", run.environment), ("confirm", run.environment), ("name", run.name)):
                 if self.options.get(option) not in (None, its):
@@ -163,7 +164,7 @@ class Runner:
             if retrying:
                 journal.uncancel("", only or "")
             clear_the_way(journal)
-            run.again |= self.options.get("again", False)
+            run.again |= again
             run.overwrite |= self.options.get("overwrite", False)
             session = self._session(flow, journal, Outbox(journal, list(run.files or ()), []), executor)
             return execute(flow, replace(session, retrying=retrying, only=only), inputs)
