@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
-from orchestrate.expressions import Expression, TextTemplate
+from orchestrate.expressions import Expression, TextTemplate, usage_of
 from orchestrate.options import Options, everything_in
 
 
@@ -16,6 +16,7 @@ class StepSketch(NamedTuple):
     outputs: Mapping[str, list[Any]]  # What it computes each from. The empty name stands for any output.
     child: str  # The flow that it runs.
     inputs: Mapping[str, list[Any]]  # What it hands that flow. The empty name stands for the documents.
+    chooses: bool = False  # Of a loop: which writes a record gets may depend on that record.
 
 
 class Sketch:
@@ -46,9 +47,17 @@ def _sketches(part: Options, in_a_loop: bool) -> Iterator[StepSketch]:
             yield from _sketches(value, in_a_loop or hasattr(value, "carries_records"))
 
 
+def _chooses(loop: Options) -> bool:
+    """A condition on the run's inputs alone is the same for every record. A child's inputs may not be."""
+    parts = [part for part in everything_in(loop) if isinstance(part, Options) and part is not loop]
+    usage = usage_of(getattr(part, "when", None) for part in parts)
+    of_the_run = () if any(getattr(part, "flow", None) for part in parts) else ("inputs",)
+    return bool(usage.functions) or any(path[0] not in of_the_run for path in usage.paths)
+
+
 def _sketch(step: Any, in_a_loop: bool) -> StepSketch:
     if hasattr(step, "carries_records"):
-        return StepSketch(step.name, "loop", in_a_loop, {}, "", {})
+        return StepSketch(step.name, "loop", in_a_loop, {}, "", {}, _chooses(step))
     if step.is_quiet:
         outputs = {name: _as_text([each]) for name, each in getattr(step, "set", {}).items()}
         return StepSketch(step.name, "computes", in_a_loop, {"": _as_text([step]), **outputs}, "", {})

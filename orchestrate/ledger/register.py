@@ -114,6 +114,21 @@ def _needless(rows: Sequence[_RegisterRow]) -> Iterator[_RegisterRow]:
     return (row for row in rows if row.sending < last.get(row.record, 0))
 
 
+def _takes_its_place(offer: Offer, write: _Earlier, later: _Earlier) -> bool:
+    """Whether a later run sent the record through another step of its loop, as one that deactivates it."""
+    here, there = offer.destination, later.details.destination
+    is_a_rival = there.flow == here.flow and there.step != here.step and there.step.startswith(offer.rivals)
+    is_near = there.tenant == here.tenant and later.run.environment == write.run.environment
+    is_for_the_same = there.name == here.name or _settings(later.run) == _settings(write.run)
+    return later.run.id != write.run.id and is_a_rival and is_near and is_for_the_same
+
+
+def _settings(run: RunEntry) -> dict[str, str]:
+    """A run's inputs, less its sources."""
+    texts = ((name, value) for name, value in run.inputs.items() if isinstance(value, str))
+    return {name: value for name, value in texts if os.path.abspath(value) not in (run.files or ())}
+
+
 class Register:
     def __init__(self, index: Database) -> None:
         self._index = index
@@ -356,11 +371,15 @@ class Register:
         refusals = [each for each in same if each.outcome == _REJECTED and each.sending > row.sending]
         refusals = [each for each in refusals if earlier[each.sending].run is not write.run]
         refuser = earlier[refusals[-1].sending].run if refusals and row.outcome == _ACCEPTED else None
+        later = (each for each in rows if offer.rivals and each.sending > row.sending)
+        rivals = (earlier[each.sending] for each in later if each.outcome in (_ACCEPTED, _UNKNOWN))
+        is_replaced = any(_takes_its_place(offer, write, rival) for rival in rivals)
+        is_alike = row.content in (content, content + _MISSING)
         copies = sorted(filter(is_named, candidates), key=lambda each: each.outcome)
         return Holding(
             write.run.id,
             is_unknown=row.outcome == _UNKNOWN,
-            is_unchanged=offer.known_by != "key" or row.content in (content, content + _MISSING),
+            is_unchanged=offer.known_by != "key" or (is_alike and not is_replaced),
             is_missing=len(row.content or b"") > HASH_BYTES,
             doubted=write.details.destination if is_doubted else None,
             refused_by=refuser.id if refuser else "",

@@ -30,6 +30,7 @@ class Offer(msgspec.Struct):
     is_spread: bool = False  # The request is made from these records, but does not list them.
     loop: str = ""
     numbers: Sequence[int] = ()  # Set where the records need further writes to be whole.
+    rivals: str = ""  # How the other steps' paths start, where a record may take one write or another.
     is_sifted: bool = False  # What the runs in `skip_sent_by` sent has been taken out of the loop.
     first_format: Sequence[str] = ()  # What ledger format 1 called this request.
     key_scope: str = ""  # What it put before these keys.

@@ -172,7 +172,7 @@ def test_a_later_run_replaces_only_a_file_that_is_as_a_run_wrote_it(tmp_path):
 def test_rejects_of_many_files_keep_what_each_file_says_above_them(cli, write, extension, content, items):
     names = [write(f"{day}.{extension}", content % day) for day in (1, 2)]
     parent = 'item.stringAtXPath("../day")' if extension == "xml" else 'item.stringAtJsonPath("../day")'
-    write("each.json", '{"day": {{%s}}}' % parent)
+    write("each.json", '{"day": {{' + parent + "}}}")
     with Server(400, {}) as server:
         command = ("--items", items, "--template", "each.json", "--post", server.url, "--json")
         files = cli("batch", *names, *command).json["reject_files"]

@@ -403,6 +403,7 @@ def test_a_record_is_not_skipped_while_a_write_that_needs_its_reply_is_missing(s
 
 def test_skip_unchanged_is_refused_where_it_could_not_decide(server):
     steps = [o.Http("Ask", url="/a"), o.Http("Post", url="/{{data.Ask.status}}", body="batch")]
+    server.script = [{}, 404]
     assert is_refused(load(server, records(1, 2), steps=steps, size=1, **NIGHTLY).run(), "another call")
     assert {request.method for request in server.requests} == {"GET"}
 
@@ -597,3 +598,23 @@ def test_records_are_skipped_where_each_is_looked_up_before_it_is_written(option
             assert flow_to(server, loop).run().status == "succeeded"
     posts = [json.loads(request.text)["id"] for request in server.requests if request.method == "POST"]
     assert "".join(posts) == expected
+
+
+@pytest.mark.parametrize("as_a_branch", [False, True])
+def test_a_record_that_returns_to_an_earlier_write_goes_again(server, as_a_branch):
+    on, off = ({"url": f"/{name}", "text": "{{item.id}}"} for name in ("on", "off"))
+    if as_a_branch:
+        case = {"when": "item.pay > 0", "steps": [o.Http("On", **on)]}
+        steps = [o.Branch("Which", cases=[case], otherwise=[o.Http("Off", **off)])]
+    else:
+        steps = [o.Http("On", when="item.pay > 0", **on), o.Http("Off", when="item.pay == 0", **off)]
+    for amount in (1, 0, 0, 1, 1, 0):
+        flow_to(server, o.Loop("Load", items=pay(A=amount), steps=steps, **NIGHTLY)).run()
+    assert [request.path for request in server.requests] == ["/on", "/off", "/on", "/off"]
+
+
+def test_writes_that_an_input_chooses_between_do_not_replace_each_other(server):
+    steps = [o.Http(name, when=f'inputs.to == "{name}"', url=f"/{name}", body="batch") for name in "ab"]
+    for name in "abab":
+        load(server, pay(A=1), steps=steps, flow={"inputs": {"to": "text"}}, **NIGHTLY).run({"to": name})
+    assert [request.path for request in server.requests] == ["/a", "/b"]

@@ -16,7 +16,7 @@ from orchestrate.engine.control import Cached
 from orchestrate.engine.survey import Standing, Survey
 from orchestrate.errors import OrchestrateError
 from orchestrate.ledger.destination import Destination, address_in, origin_in, paths_above, salted
-from orchestrate.ledger.entries import LoopEntry
+from orchestrate.ledger.entries import LoopEntry, step_path
 from orchestrate.ledger.repeats import (
     GROUP_BYTES,
     SENT_BYTES,
@@ -172,6 +172,9 @@ class Guard:
         if batch.keys:
             offer.known_by, offer.records = "key", picked(batch.keys, positions)
             offer.contents = self._with_groups(level, positions, contents)
+            steps = context.session.flow.sketch.steps.get(level.flow, ())
+            if any(each.chooses and each.name == level.loop.name for each in steps):
+                offer.rivals = f"{step_path(level.part.loop)}/"
             step = destination.step.rpartition("/")[2]
             scope = f"{destination.flow} {step} {call.hashed_as or call.destination}"
             offer.key_scope = sha256(scope.encode()).hexdigest()[:16]
