@@ -18,7 +18,7 @@ Cells = Sequence[str]
 _ONLY_A_TOTAL = (
     r"(grand |control |sub[- ]?|sous-)?totals?|trailer|total g[eé]n[eé]ral|total geral|"
     r"(sub)?totale|(sub)?totaal|totalt|(gesamt|end|zwischen)?summe|gesamt|(gesamt|teil)?ergebnis|"
-    r"razem|celkem|yhteensä|i alt|итого|всего|[合小总總][計计]|합계|소계"
+    r"tota(ux|les|li)|insgesamt|(gesamt|end)betrag|razem|celkem|yhteensä|i alt|итого|всего|[合小总總][計计]|합계|소계"
 )
 _IS_ONLY_A_TOTAL = re.compile(_ONLY_A_TOTAL, re.I).fullmatch
 _IS_NO_NAME = re.compile(
@@ -27,6 +27,7 @@ _IS_NO_NAME = re.compile(
 _IS_A_WEAKER_WORD = re.compile(
     "sum|suma|summa|somme|soma|toplam|jumlah|összesen|σύνολο|ukupno|spolu|kokku|tổng|разом|المجموع", re.I
 ).fullmatch
+_IS_A_STAND_IN = re.compile(r"n/?a|various|\(?all( \w+)?\)?|\d+ [^\W\d]+", re.I).fullmatch
 _IS_ALL = re.compile(r"\(?(all|overall|alle)\)?", re.I).fullmatch
 _IS_A_STATISTIC = re.compile(
     "average|avg|mean|median|minimum|maximum|count|durchschnitt|mittelwert|anzahl|moyenne|promedio", re.I
@@ -214,9 +215,14 @@ class Totals:
         """By line, what shows that each is no record. Groups that have totals may have headings too."""
         self._settle_the_head()
         found = dict(self._found)
+        last = {
+            line: doubt.outline.texts
+            for line, doubt in self._doubts.items()
+            if line > self._last_record and (doubt.added_up > 1 or not doubt.outline.texts)
+        }
         for line, doubt in self._doubts.items():
-            is_last = line > self._last_record and (doubt.added_up > 1 or not doubt.outline.texts)
-            if is_last or self._is_like_the_totals(doubt.outline, doubt.added_up):
+            is_like_the_last = doubt.added_up > 1 and doubt.outline.texts in last.values()
+            if line in last or is_like_the_last or self._is_like_the_totals(doubt.outline, doubt.added_up):
                 found[line] = _ADDS_UP
         found |= dict.fromkeys(self.group_heads.lines(), "adds up the rows of its group")
         headings = [line for line in self._headings if line < max(found, default=0)]
@@ -264,8 +270,10 @@ class Totals:
                     return None
         labels = {at: cells[at].strip(" \t*:") for at in own}
         worded = [at for at, label in labels.items() if _says_total(label) or _says_a_statistic(label)]
-        if not worded and (len(own) > 1 or any(is_a_code(cells[at]) for at in own)):
+        if not worded and (len(own) > 1 or any(_is_an_id(cells[at], above, at) for at in own)):
             return None
+        if worded[:1] == own[:1] and len(own) == 2 and _IS_A_STAND_IN(labels[own[1]]):  # Total, N/A
+            return self._outline(["" if at == own[1] else cell for at, cell in enumerate(cells)], above)
         at = [*worded, *own, -1][0]
         if any(is_a_code(cells[other]) and holds_codes(above, other) for other in own if other != at):
             return None
@@ -290,7 +298,12 @@ class Totals:
         if count := self._rows_added_up(cells, outline.amounts, outline.is_labelled):
             if self._is_beyond_chance(cells, outline, count):
                 return _ADDS_UP
-            if outline.is_labelled or (outline.oddities and (outline.is_bare or not outline.label)):
+            is_for_an_id = (
+                outline.texts[:1] == (0,) and holds_codes(self._above, 0) and not is_a_code(cells[0])
+            )
+            if outline.is_labelled or (
+                outline.oddities and (outline.is_bare or not outline.label or is_for_an_id)
+            ):
                 is_set_off = outline.texts[:1] in ((), (0,)) or outline.oddities > 1
                 self._doubt(line, cells, _Doubt(outline, self._tally.rows, count if is_set_off else 1))
                 return None
@@ -382,6 +395,7 @@ class Totals:
         return bool(proved) and all(
             _amount(cells[at]).real == count
             or cells[at] in before[at : at + 1]
+            or (is_labelled and cells[at].startswith("999") and not cells[at].strip("9"))  # a trailer's id
             or (at > 0 and (is_labelled or _is_near(cells[at], sums[at] / count, 1)))
             for at in others
         )
@@ -440,6 +454,7 @@ def _is_unlikely(cells: Cells, outline: _OddRow, count: int) -> bool:
 @lru_cache(maxsize=256)
 def _says_total(label: str) -> bool:
     has_the_word = any(_IS_ONLY_A_TOTAL(word) or _IS_A_WEAKER_WORD(word) for word in _ends_of(label))
+    has_the_word = has_the_word or " total " in label.lower()
     return has_the_word or bool(_IS_ALL(label)) or label.lower() in ("t", "trl", "eof", "footer")
 
 
@@ -457,6 +472,11 @@ def _ends_of(label: str) -> Collection[str]:
 
 def says_total(cells: Cells) -> bool:
     return any(_says_total(cell.strip(" \t*:")) for cell in cells)
+
+
+def _is_an_id(cell: str, above: Sequence[Cells], at: int) -> bool:
+    """Whether it is a code, and not one such as Q1 in a column of whole numbers."""
+    return is_a_code(cell) and not (len(above) > 1 and all(_cell(row, at).isdigit() for row in above))
 
 
 def _is_a_count(cell: str, above: Sequence[Cells], at: int) -> bool:
