@@ -28,7 +28,9 @@ class ReadOptions(NamedTuple):
     header_rows: Annotated[int | None, "How many rows the header has. The first names the columns."] = None
     total_rows: Annotated[Literal["drop", "keep"] | None, "What to do with rows that add up others."] = None
     hidden_rows: Annotated[Literal["drop", "keep"] | None, "What to do with a sheet's hidden rows."] = None
-    merged: Annotated[str | None, "A number merged over rows: once, repeat, or the columns to repeat."] = None
+    merged: Annotated[str | None, "A number merged over rows: once, zero, repeat, or columns to repeat."] = (
+        None
+    )
     defused: bool | None = None  # We wrote it, and put an apostrophe before each cell that could run.
     layout: Annotated[Path | str | None, "The layout of a fixed-width file."] = None
     mixed_columns: Annotated[bool | None, "Let files differ in columns. Absent cells are null."] = None
@@ -86,9 +88,9 @@ class ReadOptions(NamedTuple):
             )
         if not {options.total_rows, options.hidden_rows} <= {None, "drop", "keep"}:
             raise FlowError("total_rows and hidden_rows must each be drop or keep.")
-        if not re.fullmatch(r"once|repeat|[A-Z]{1,3}(,[A-Z]{1,3})*", str(options.merged or "once")):
+        if not re.fullmatch(r"once|zero|repeat|[A-Z]{1,3}(,[A-Z]{1,3})*", str(options.merged or "once")):
             raise FlowError(
-                "merged must be once, repeat, or the letters of the columns to repeat, such as A,C."
+                "merged must be once, zero, repeat, or the letters of the columns to repeat, such as A,C."
             )
         try:
             "".encode(options.encoding or "utf-8")

@@ -168,6 +168,14 @@ def test_a_merged_number_stops_the_run_until_it_is_told_where_it_belongs(workboo
     ]
 
 
+def test_a_merged_amount_can_be_added_up_once(workbook, cli):
+    path = workbook([PAY[0], *(row[:2] for row in PAY[1:])], lambda _, sheet: sheet.merge_range("C2:C4", 100))
+    assert "set merged to zero" in cli("batch", path, "--sum", "item.amount").stderr
+    assert (
+        "3 read in 1 batch, sum 100" in cli("batch", path, "--sum", "item.amount", "--merged", "zero").stdout
+    )
+
+
 def test_a_merged_amount_is_not_lost_with_its_hidden_first_row(workbook):
     def finish(_, sheet):
         sheet.merge_range("C2:C4", 100)

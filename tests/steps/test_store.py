@@ -74,6 +74,11 @@ def test_csv_becomes_a_workbook_whose_ids_stay_text(out):
     assert list(openpyxl.load_workbook(out / "b.xlsx").active.values)[1:] == [("=A1",), ("'x",)]
 
 
+def test_a_point_that_may_group_thousands_does_not_become_a_decimal_in_a_workbook(out):
+    stored(out, Document("a;b\n1.200;1.200\n850;8.5\n", "csv"), "a.xlsx")
+    assert list(openpyxl.load_workbook(out / "a.xlsx").active.values)[1:] == [("1.200", 1.2), ("850", 8.5)]
+
+
 def test_a_workbook_of_nested_records_asks_for_columns(out):
     assert "under `columns`" in stored(out, NESTED, "a.xlsx").errors[0].message
     stored(out, NESTED, "a.xlsx", columns={"Net": "item.pay[0].net.orElse(0)"})

@@ -140,9 +140,9 @@ class ExcelSource(TableSource):
 
     def _rows_of(self, sheet: Sheet) -> Iterator[Chunk]:
         merged = self.options.merged
-        letters = () if merged in (None, "once", "repeat") else str(merged).split(",")
+        letters = () if merged in (None, "once", "zero", "repeat") else str(merged).split(",")
         repeated = None if merged == "repeat" else frozenset(map(column_index, letters))
-        rows = sheet.rows(repeated, drops_hidden=self.options.hidden_rows == "drop")
+        rows = sheet.rows(repeated, drops_hidden=self.options.hidden_rows == "drop", zeros=merged == "zero")
         sheet.summing_rows, sheet.untyped = self.summing_lines, self.untyped
         sample = list(islice(rows, SAMPLE_ROWS + (self.options.skip or 0)))
         margin = _margin(sample) if self.options.header and not self.options.columns else 0
@@ -195,6 +195,7 @@ class ExcelSource(TableSource):
             example = column_letters(columns[0])
             fix += f" To repeat it in columns of ids, set merged to their letters, such as {example}."
         else:
+            fix += " If the other rows need a number, as for a sum, set merged to zero."
             fix += " To have it on each, as for an id, set merged to repeat."
         cause = f"a number is merged over several rows, in {listed}."
         return InputError(f"{cause} {fix}", Place(self.name, merges[0].top), code="merged_number")

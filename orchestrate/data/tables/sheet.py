@@ -67,11 +67,16 @@ class Sheet(ABC):
     def first_rows(self) -> list[FoundRow]:
         return list(islice(self._stored_rows(set()), 50))
 
-    def rows(self, repeated: frozenset[int] | None, drops_hidden: bool) -> Iterator[FoundRow]:
-        """The rows that are not blank. Merged numbers repeat in the `repeated` columns; None is all."""
+    def rows(
+        self, repeated: frozenset[int] | None, drops_hidden: bool, zeros: bool = False
+    ) -> Iterator[FoundRow]:
+        """The rows that are not blank. Merged numbers repeat in the `repeated` columns; None is all.
+
+        In other columns the rows below the first are blank, or with `zeros` have 0.
+        """
         merges = sorted(self.merges(), reverse=True)
         rows = self._stored_rows({merge[:2] for merge in merges if merge.bottom > merge.top})
-        return self._unmerged(rows, merges, repeated, drops_hidden) if merges else rows
+        return self._unmerged(rows, merges, repeated, drops_hidden, zeros) if merges else rows
 
     def _stored_rows(self, merge_starts: set[tuple[int, int]]) -> Iterator[FoundRow]:
         for stored in self.stored_cells():
@@ -111,6 +116,7 @@ class Sheet(ABC):
         merges: list[Merge],
         repeated: frozenset[int] | None,
         drops_hidden: bool,
+        zeros: bool,
     ) -> Iterator[FoundRow]:
         """Each row gets what is merged down into it, and loses what a merge covers up."""
         open_merges: list[tuple[Merge, str]] = []
@@ -137,9 +143,10 @@ class Sheet(ABC):
                     is_number = merge[:2] in self._amounts or _DECIMAL.fullmatch(text)
                     if is_number:
                         self.merged_numbers.setdefault(number, []).append(merge)
-                    if not is_number or merge not in given or repeated is None or merge.left in repeated:
+                    has_it = not is_number or merge not in given or repeated is None or merge.left in repeated
+                    if has_it or zeros:
                         cells += [""] * (merge.left + 1 - len(cells))
-                        cells[merge.left] = text
+                        cells[merge.left] = text if has_it else "0"
             if not (drops_hidden and number in self.hidden_rows):
                 given = {merge for merge, _ in open_merges}
             yield row

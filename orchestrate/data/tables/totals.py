@@ -18,7 +18,8 @@ Cells = Sequence[str]
 _ONLY_A_TOTAL = (
     r"(grand |control |sub[- ]?|sous-)?totals?|trailer|total g[eé]n[eé]ral|total geral|"
     r"(sub)?totale|(sub)?totaal|totalt|(gesamt|end|zwischen)?summe|gesamt|(gesamt|teil)?ergebnis|"
-    r"tota(ux|les|li)|insgesamt|(gesamt|end)betrag|razem|celkem|yhteensä|i alt|итого|всего|[合小总總][計计]|합계|소계"
+    r"tota(ux|les|li)|insgesamt|(gesamt|end)betrag|"
+    r"razem|celkem|yhteensä|i alt|итого|всего|[合小总總][計计]|합계|소계"
 )
 _IS_ONLY_A_TOTAL = re.compile(_ONLY_A_TOTAL, re.I).fullmatch
 _IS_NO_NAME = re.compile(

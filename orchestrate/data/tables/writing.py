@@ -16,6 +16,7 @@ from typing import IO, Any
 from orchestrate.data.convert import csv_line, to_text
 from orchestrate.data.csv_escapes import with_doubled_quotes
 from orchestrate.data.document import Document
+from orchestrate.data.row import GROUPED_OR_DECIMAL
 from orchestrate.data.source import Needs
 from orchestrate.data.streams import open_private
 from orchestrate.errors import InputError, Problem, counted
@@ -104,10 +105,18 @@ def _typed_rows(table: Document) -> list[list[Any]]:
     body = rows[1:] if table.options.header else rows
     for at in range(max(map(len, body), default=0)):
         filled = [row for row in body if at < len(row) and row[at]]
-        if all(len(row[at]) <= 15 and _PLAIN_NUMBER.fullmatch(row[at]) for row in filled):
+        if all(
+            len(row[at]) <= 15 and _PLAIN_NUMBER.fullmatch(row[at]) for row in filled
+        ) and not _may_be_thousands([row[at] for row in filled], separator or ","):
             for row in filled:
                 row[at] = Decimal(row[at])
     return rows
+
+
+def _may_be_thousands(cells: list[str], separator: str) -> bool:
+    """Whether each point could be that of 1.200 for 1200, as in a table that commas do not separate."""
+    pointed = [cell for cell in cells if "." in cell]
+    return separator != "," and bool(pointed) and all(map(GROUPED_OR_DECIMAL.fullmatch, pointed))
 
 
 def write_table(path: str | Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> Path:
