@@ -2,8 +2,9 @@
 
 from orchestrate.errors import InputError
 
-MAX_RECORD_BYTES = 16 << 20
-MAX_DEPTH = 256  # libxml2's own limit. It also refuses one text of over 10 MB, and runaway entities.
+MAX_RECORD_BYTES = 64 << 20  # Workday takes attachments of 30 MB, which are 40 MB as base64.
+MAX_MARKUP_BYTES = 16 << 20  # Of an XML record, less its long texts. Its tree takes many times as much.
+MAX_DEPTH = 256  # As libxml2's own limit. It also refuses runaway entities.
 MAX_COLUMNS = 100_000
 MAX_DIGITS = 4000
 MAX_PATTERN_SECONDS = 2  # For one regular expression on one value.
@@ -13,8 +14,8 @@ FREE_EXPANSION_BYTES = 64 << 20  # once it has unpacked to this much.
 TOO_DEEP = f"the nesting is deeper than the limit of {MAX_DEPTH} levels."
 
 
-def record_too_large(place: object, hint: str = "") -> InputError:
-    cause = f"a record is larger than the limit of {MAX_RECORD_BYTES >> 20} MB.{hint}"
+def record_too_large(place: object, hint: str = "", limit: int = MAX_RECORD_BYTES) -> InputError:
+    cause = f"a record is larger than the limit of {limit >> 20} MB.{hint}"
     return InputError(cause, place, code="limit")
 
 

@@ -217,16 +217,17 @@ def line_breaks(block: bytes) -> int:
 
 def whole_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
     """Blocks that end where a line does. A line past the record limit ends them, for the caller to refuse."""
-    rest = b""
+    rest = bytearray()
     for block in blocks:
         end = max(block.rfind(b"\n"), block.rfind(b"\r", 0, -1)) + 1
         if end:
             yield b"".join((rest, memoryview(block)[:end]))
-        rest = block[end:] if end else rest + block
+            rest.clear()
+        rest += memoryview(block)[end:]
         if len(rest) > limits.MAX_RECORD_BYTES:
             break
     if rest:
-        yield rest
+        yield bytes(rest)
 
 
 def check_last_line(block: bytes, name: str, line: int) -> None:

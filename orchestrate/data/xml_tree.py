@@ -22,6 +22,10 @@ SAFE: dict[str, Any] = {
     "load_dtd": False,
     "no_network": True,
 }
+# This lifts the limit of 10 MB on one text, and that on nesting, which `_refuse_deep` then keeps.
+# Before libxml2 2.11 it would also let entities multiply.
+_LONG_TEXTS: dict[str, Any] = {**SAFE, "huge_tree": etree.LIBXML_VERSION >= (2, 11)}
+_LONGEST_PLAIN_TEXT = 10_000_000
 _ESCAPES = str.maketrans(
     {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "\r": "&#13;", "\n": "&#10;", "\t": "&#9;"}
 )
@@ -56,22 +60,40 @@ def is_well_formed(utf8: bytes) -> bool:
 
 
 def parse_xml(utf8: bytes, name: str = "the XML document") -> Element:
+    is_long = len(utf8) >= _LONGEST_PLAIN_TEXT
+    parser = etree.XMLParser(**_LONG_TEXTS) if is_long else _PARSERS.building
     try:
-        root: Element = etree.fromstring(utf8, _PARSERS.building)
+        root: Element = etree.fromstring(utf8, parser)
     except etree.XMLSyntaxError as error:
         streams.decoded(utf8, name)
         raise malformed(error, name) from None
+    if is_long:
+        _refuse_deep([root], name)
     return root
 
 
+@lru_cache(maxsize=64)
+def _first_too_deep(axis: str, depth: int) -> etree.XPath:
+    return etree.XPath(f"({axis}::*{'/*' * (limits.MAX_DEPTH + 1 - depth)})[1]")
+
+
+def _refuse_deep(branch: list[Element], name: str) -> None:
+    """Check the nesting of all that was parsed since this was the last branch."""
+    elements = [each for each in branch if isinstance(each.tag, str)]
+    places = [(each, "following-sibling", depth) for depth, each in enumerate(elements, 1)]
+    for element, axis, depth in (*places, (elements[-1], "self", len(elements))):
+        for found in _first_too_deep(axis, depth)(element):
+            raise InputError(limits.TOO_DEEP, Place(name, line_of(found)), code="limit")
+
+
 def growing_tree(blocks: Iterable[bytes], name: str) -> Iterator[tuple[Element, int, bool]]:
-    """The root after each block, with the bytes parsed so far and whether that is all of them.
+    """The root after each block that adds a node, with the bytes parsed so far and whether that is all.
 
     Only the last child at each level may be unfinished. The caller deletes what it is done with.
     """
     remaining, head, root_tag = iter(blocks), [], None
     try:
-        scout = etree.XMLPullParser(events=["start"], **SAFE)
+        scout = etree.XMLPullParser(events=["start"], **_LONG_TEXTS)
         for block in remaining:
             head.append(block)
             scout.feed(block)
@@ -81,8 +103,9 @@ def growing_tree(blocks: Iterable[bytes], name: str) -> Iterator[tuple[Element, 
                 raise limits.record_too_large(Place(name, 1))
         if not any(map(bytes.strip, head)):
             raise InputError("it is empty, where XML was expected.", name)
-        parser = etree.XMLPullParser(events=["start"], tag=f"{{*}}{root_tag}", **SAFE)
-        root, size, stuck_at, stuck_since = None, 0, None, 0
+        parser = etree.XMLPullParser(events=["start"], tag=f"{{*}}{root_tag}", **_LONG_TEXTS)
+        root, size, stuck_since = None, 0, 0
+        branch: list[Element] = []
         for block in chain(head, remaining):
             parser.feed(block)
             size += len(block)
@@ -90,12 +113,16 @@ def growing_tree(blocks: Iterable[bytes], name: str) -> Iterator[tuple[Element, 
             root = next(iter(started), None) if root is None else root
             if root is not None:
                 _raise_first_error(parser)
-                if (newest := last_branch(root)[-1]) is not stuck_at:
-                    stuck_at, stuck_since = newest, size
-                if size - stuck_since > limits.MAX_RECORD_BYTES:
-                    raise limits.record_too_large(Place(name, line_of(newest)), " Is a comment never closed?")
-                yield root, size, False
-        yield parser.close(), size, True
+                if last_branch(root) != branch:
+                    _refuse_deep(branch or [root], name)
+                    branch, stuck_since = last_branch(root), size
+                    yield root, size, False
+                elif size - stuck_since > limits.MAX_RECORD_BYTES:
+                    hint = " Is a comment never closed?"
+                    raise limits.record_too_large(Place(name, line_of(branch[-1])), hint)
+        root = parser.close()
+        _refuse_deep(branch or [root], name)
+        yield root, size, True
     except etree.XMLSyntaxError as error:
         raise malformed(error, name) from None
 
@@ -126,7 +153,7 @@ def malformed(error: etree.XMLSyntaxError, name: str) -> InputError:
     elif "Entity" in cause and "not defined" in cause:
         cause = f"{cause}. External entities and DTDs are never read; write the character itself."
     elif "limit" in cause or "amplification" in cause:
-        cause = f"past a limit of the XML parser (10 MB for one text; entities that multiply): {cause}."
+        cause = f"past a limit of the XML parser, as with entities that multiply: {cause}."
     else:
         cause = f"this is not well-formed XML: {cause}."
     return InputError(cause, Place(name, max(error.position[0], 1), error.position[1]))

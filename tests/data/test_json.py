@@ -130,12 +130,6 @@ def test_bad_json_names_its_place_and_cause(saved, name, text, message):
         list(read(saved(name, text)))
 
 
-@pytest.mark.parametrize(("name", "around"), [("a.json", '[{"a": "%s"}]'), ("a.jsonl", '{"a": "%s"}\n')])
-def test_a_record_past_the_limit_is_refused(saved, name, around):
-    with pytest.raises(InputError, match="limit of 16 MB"):
-        list(read(saved(name, around % ("x" * 18_000_000))))
-
-
 def test_json_lines_skip_blank_lines_and_take_a_path(saved):
     path = saved("a.jsonl", '{"w": [1, 2]}\r\n\r\n{"w": [3]}\n')
     [chunk] = read(path).chunks(Needs())

@@ -146,7 +146,7 @@ def test_a_row_of_units_is_not_taken_for_a_record(saved):
 
 
 @pytest.mark.parametrize(
-    ("cell", "limit"), [("," * 100_001, "100,000 cells"), ('"' + "x" * 17_000_000, "16 MB")], ids=range(2)
+    ("cell", "limit"), [("," * 100_001, "100,000 cells"), ('"' + "x" * 68_000_000, "64 MB")], ids=range(2)
 )
 def test_a_row_past_the_limits_is_refused(saved, cell, limit):
     with pytest.raises(InputError, match=limit):

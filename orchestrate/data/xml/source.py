@@ -169,7 +169,7 @@ class XmlSource(DocumentSource):
     def _streamed(self, path: str, steps: list[PathStep], needs: Needs) -> Iterator[Progress]:
         """The finished matches after each block. All else that is finished is then forgotten."""
         anywhere = written([*steps[:-1], steps[-1]._replace(predicates=[])])
-        held, held_since = None, 0
+        held, held_since, markup = None, 0, 0
         for root, size, is_all in growing_tree(self.document.utf8_blocks(_FEED_BYTES), self.name):
             candidates = self._select(root, anywhere, needs)
             matches = self._select(root, path, needs) if steps[-1].predicates else candidates
@@ -180,8 +180,11 @@ class XmlSource(DocumentSource):
             unfinished = next((element for element in branch if element in candidates), None)
             above = branch if unfinished is None else branch[: branch.index(unfinished)]
             if unfinished is not held:
-                held, held_since = unfinished, size
+                held, held_since, markup = unfinished, size, 0
+            markup += _FEED_BYTES  # A block inside one text does not come here.
             if held is not None and size - held_since > limits.MAX_RECORD_BYTES:
+                raise limits.record_too_large(Place(self.name, line_of(held)))
+            if held is not None and markup > limits.MAX_MARKUP_BYTES:
                 raise self._too_large(path, held, needs)
             while matches and held is not None and held in (matches[-1], *matches[-1].iterancestors()):
                 matches.pop()
@@ -196,4 +199,4 @@ class XmlSource(DocumentSource):
             child = xpaths.step_for(record[-1], xpaths.bindings(record, needs.namespaces))
             children = counted(len(record), "child", "children")
             hint = f" It has at least {children}: did you mean {path}/{child}?"
-        return limits.record_too_large(Place(self.name, line_of(record)), hint)
+        return limits.record_too_large(Place(self.name, line_of(record)), hint, limits.MAX_MARKUP_BYTES)
