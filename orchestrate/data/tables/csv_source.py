@@ -105,19 +105,21 @@ class CsvSource(TableSource):
         streams.check_last_line(head, self.name, 1)
         ahead = self._rest_of_the_sample(head, blocks)
         last_skipped, blocks = self._study(b"".join([head, *ahead])), chain(ahead, blocks)
-        line, unfinished = 1, b""
+        line, unfinished, quote = 1, bytearray(), self._quote.encode()
         for block, regular in self._read_quickly(_whole_rows(head, blocks), needs, is_large):
+            streams.check_last_line(block, self.name, line)
             if regular is not None and not unfinished and line > last_skipped:
                 chunk, height = regular
                 chunk.lines = _shifted(chunk.lines, line)
                 line += height
                 yield chunk
                 continue
-            streams.check_last_line(block, self.name, line)
-            if unfinished and self._quote.encode() not in block:
-                found, unfinished = list[FoundRow](), unfinished + block
+            found: list[FoundRow] = []
+            if unfinished and quote not in block.replace(2 * quote, b""):
+                unfinished += block
             else:
-                found, line, unfinished = self._parse(unfinished + block, line, self.layout.separator)
+                found, line, rest = self._parse(bytes(unfinished) + block, line, self.layout.separator)
+                unfinished = bytearray(rest)
             if len(unfinished) > limits.MAX_RECORD_BYTES:
                 hint = " Is a quote on this line never closed?"
                 raise limits.record_too_large(Place(self.name, line), hint)

@@ -181,7 +181,7 @@ class _XlsxSheet(Sheet):
             if not end:
                 rows, row_end, rest = rows.rpartition(b"</row>")
                 rows += row_end
-            if len(rest) > limits.MAX_RECORD_BYTES:
+            if len(rest) > limits.MAX_MARKUP_BYTES:
                 break
             yield self._matched(rows.decode())
             if end:
