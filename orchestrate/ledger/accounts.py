@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from orchestrate.ledger.entries import (
@@ -13,6 +13,7 @@ from orchestrate.ledger.entries import (
     PartEntry,
     WriteEntry,
     are_alternatives,
+    members_of,
 )
 from orchestrate.ledger.journal import Journal
 from orchestrate.outcomes import PRECEDENCE, Outcome, worst
@@ -175,19 +176,40 @@ class Accounts:
             self._note_what_it_carries(write)
         self._inner: dict[tuple[str, int], list[tuple[int, Outcome]]] = defaultdict(list)
         for loop in reversed(self.loops):  # Inner loops first: their outcome bears on the outer batch.
+            if loop.takes_up and within is None:
+                self._note_what_it_takes_up(loop)
             if loop.outer and loop.address != within:
                 touched = (account for _, account in self.of(loop) if account.touched)
                 if outcomes := {outcome for account in touched for outcome in account.counts()}:
                     self._inner[loop.outer[:2]].append((loop.outer[2], worst(outcomes)))
 
     def _note_what_it_carries(self, write: WriteEntry) -> None:
-        """Of several writes that carry a batch, one that is on the server decides."""
         mark = Mark(*write.judgement.of(0), basis="later step")
-        for loop, runs in write.carries if mark.outcome is not Outcome.NOT_SENT else ():
-            marks = self._carried[loop]
-            for number in (number for first, last in runs for number in range(first, last + 1)):
-                if number not in marks or not marks[number].is_on_the_server:
-                    marks[number] = mark
+        for loop, runs in write.carries:
+            self._hand_back(mark, loop, _numbers_in(runs))
+
+    def _note_what_it_takes_up(self, later: LoopEntry) -> None:
+        """A fold keeps the order of its batches, so with one record for each they pair off by number."""
+        [(loop, runs)], tally = later.takes_up, later.tally
+        if not (tally and later.complete):
+            return
+        folded, accepted = _numbers_in(runs), 0
+        for batch, account in self.of(later):
+            for mark, positions in account.runs() if account.touched else ():
+                accepted += len(positions) * (mark.outcome is Outcome.ACCEPTED)
+                if tally.read == len(folded):
+                    numbers = members_of(batch).numbers
+                    own = (folded[numbers[at] - 1] for at in positions)
+                    self._hand_back(Mark(mark.outcome, mark.message, "later step"), loop, own)
+        if accepted == tally.read >= len(folded):
+            self._hand_back(Mark(Outcome.ACCEPTED, basis="later step"), loop, folded)
+
+    def _hand_back(self, mark: Mark, loop: str, batches: Iterable[int]) -> None:
+        """Of several steps that carry a batch, one whose write is on the server decides."""
+        marks = self._carried[loop]
+        for number in batches if mark.outcome is not Outcome.NOT_SENT else ():
+            if number not in marks or not marks[number].is_on_the_server:
+                marks[number] = mark
 
     def of(self, loop: LoopEntry) -> Iterator[tuple[BatchEntry, BatchAccount]]:
         for page in pages(self._journal, loop.address):
@@ -197,6 +219,10 @@ class Accounts:
                 own_parts, own_writes = parts.get(batch.number, ()), writes.get(batch.number, ())
                 later = self._carried[loop.address].get(batch.number)
                 yield batch, BatchAccount(batch.count, own_parts, own_writes, inner, later=later)
+
+
+def _numbers_in(runs: Iterable[tuple[int, int]]) -> list[int]:
+    return [number for first, last in runs for number in range(first, last + 1)]
 
 
 def _is_superseded(journal: Journal, loop: LoopEntry) -> bool:

@@ -110,6 +110,7 @@ class LoopEntry(Entry):
     is_sifted: bool = False  # What the destination holds has been taken out of them.
     changes: Changes | None = None
     stage: Literal["", "passed", "stopped"] = ""  # Whether a stage that has ended let the run go on.
+    takes_up: list[tuple[str, list[tuple[int, int]]]] = []  # The fold that it reads, as a write's `carries`.
     checks: list[str] = []  # A sentence for each that its records passed.
 
     def source_of(self, number: int) -> str:

@@ -155,6 +155,18 @@ def test_records_that_are_validated_folded_and_imported_later_count_as_that_impo
     assert (counts(summary), stored) == ((2, 1, 0, 0), ["A1", "A3"])
 
 
+def test_folded_records_that_a_later_loop_sends_take_their_own_outcomes(load):
+    kept = b.fold("Json", "all", "data.Rows.item", when="data.Rows.itemNumber != 1")
+    with Server({"Report_Entry": rows("A", "B", "C", "D")}, {}, 422, {}) as server:
+        post = b.request("Post", f'"{server.url}"', b.existing("data.Send.item"), "SendHttpRequest")
+        later = b.loop("Send", 'data.Rows.all.iterator("$[*]")', [post])
+        summary = load(
+            b.export("Main", report(), b.loop("Rows", ROWS, folds=[kept]), later), server=server
+        ).run()
+    outcomes = [batch.outcome for batch in summary.loop("Rows").batches]
+    assert outcomes == ["not_sent", "accepted", "rejected", "accepted"]
+
+
 def test_a_write_that_only_counts_a_fold_does_not_carry_its_records(load):
     loop = b.loop("Rows", ROWS, folds=[b.fold("Json", "all", "data.Rows.item")])
     with Server({"Report_Entry": rows("A", "B")}, {}) as server:

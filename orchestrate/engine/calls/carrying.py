@@ -1,11 +1,11 @@
-"""Which records a write outside any loop carries: those of the earlier folds that its body holds."""
+"""Which records of earlier folds a write outside any loop carries, or a later loop takes up."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import groupby
 
-from orchestrate.data import Document
+from orchestrate.data import Document, Source
 from orchestrate.engine.context import Context
 from orchestrate.engine.control import Cached
 
@@ -31,6 +31,15 @@ def carried_by(context: Context, body: bytes) -> Carried:
         for (loop, _), (content, runs) in folds.items()
         if (bare := _less_declaration(content).translate(None, _BLANKS)) and bare in sent
     ]
+
+
+def taken_up_by(context: Context, source: Source) -> Carried:
+    """The fold whose records a later loop reads, if its source is one."""
+    document, folds = getattr(source, "document", None), context.cached(Cached.FOLDS, context.session.run)
+    if not (folds and isinstance(document, Document) and document.path is None):
+        return []
+    found = ((loop, runs) for (loop, _), (content, runs) in folds.items() if content == document.content)
+    return [each for each in found if each[0] != context.address][:1]
 
 
 def _less_declaration(content: bytes) -> bytes:

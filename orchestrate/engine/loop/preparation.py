@@ -12,6 +12,7 @@ from typing import Any
 
 from orchestrate.batching import Batch, Batching, Cutter
 from orchestrate.data import DocumentSource, Source, encode, source_of
+from orchestrate.engine.calls.carrying import taken_up_by
 from orchestrate.engine.context import Context
 from orchestrate.engine.control import Cached
 from orchestrate.engine.effects import SetAside
@@ -125,6 +126,7 @@ class Preparation:
             listed=loop.carries_records or outer is None,
             has_records=loop.carries_records,
             fingerprint=fingerprint,
+            takes_up=taken_up_by(self.context, self._source) if loop.may_write and not outer else [],
         )
 
     def batches(self) -> Generator[Batch, None, None]:
