@@ -68,7 +68,7 @@ CASES = [
     ("statuses", {**PYTHON, "retry": {"statuses": [409]}}, {"retry": {"attempts": 2}}),
     *(
         (name, {"log": "Say", "message": "x", name: value}, {"message": None, "file": "f", "row": {"a": "1"}})
-        for name, value in {"separator": ";", "header": False}.items()
+        for name, value in {"separator": ";", "header": False, "quote": "'", "escape": "/"}.items()
     ),
     (
         "await_imports",
