@@ -108,6 +108,8 @@ def repeat_in(offer: Offer, holding: Holding) -> Repeat | None:
 def doubt_about(destination: Destination, run: str, earlier: Destination) -> Repeat:
     if destination.origin == PYTHON:
         cause = "nothing shows where a Python function writes"
+    elif earlier.access is None and "=***" in earlier.url:
+        cause = "version 0.1.0 did not keep all of the query, so it cannot be compared"
     elif destination.address != earlier.address:
         cause = "the path or the query differs"
     elif not destination.is_reached_as(earlier):
@@ -125,7 +127,10 @@ def doubt_about(destination: Destination, run: str, earlier: Destination) -> Rep
 def problems_of(repeats: Mapping[Repeat, int]) -> Iterator[Problem]:
     """Word each repeat with its count of records. A request is named only where its records are not."""
     by_record = {(repeat.step, repeat.run) for repeat in repeats if repeat.kind != "request"}
+    doubted = {repeat.run for repeat in repeats if repeat.kind == "doubt"}
     for repeat, count in repeats.items():
+        if repeat.kind == "in part" and repeat.run in doubted:  # It only seems so while a write is in doubt.
+            continue
         if repeat.kind != "request" or (repeat.step, repeat.run) not in by_record:
             said = _WORDING[repeat.kind].format(records=counted(count, "record"), **repeat._asdict())
             yield Problem("repeat", f"Step {repeat.step} {said}")

@@ -618,3 +618,13 @@ def test_writes_that_an_input_chooses_between_do_not_replace_each_other(server):
     for name in "abab":
         load(server, pay(A=1), steps=steps, flow={"inputs": {"to": "text"}}, **NIGHTLY).run({"to": name})
     assert [request.path for request in server.requests] == ["/a", "/b"]
+
+
+def test_a_doubt_about_one_of_two_writes_is_all_that_is_said(server):
+    def run(query):
+        steps = [o.Http("First", url=f"/a?{query}", body="batch"), o.Http("Second", url="/b", body="batch")]
+        return load(server, records(1, 2), steps=steps, **SKIP).run()
+
+    run("job=1")
+    assert is_refused(summary := run("job=2"), "may or may not")
+    assert len(summary.errors) == 1
