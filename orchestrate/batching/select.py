@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import accumulate, compress
 from operator import not_
+from types import GeneratorType
 from typing import Any
 
 from orchestrate.batching import rows as column
@@ -53,6 +54,8 @@ def _readings(rules: Selecting, scope: Scope) -> Iterator[tuple[str, Expression,
 def _as_records(values: list[Any]) -> list[Any]:
     if any(value is None for value in values):
         raise EvaluationError("it gave no record. Return one; `filter` is what leaves records out.")
+    if GeneratorType in set(map(type, values)):
+        raise EvaluationError("it gave a generator. Return one record; to make several, do so in the source.")
     return list(map(as_record, values))
 
 

@@ -14,6 +14,7 @@ from typing import Any, ClassVar, Protocol, runtime_checkable
 from orchestrate.connectors.messages import Reply, Request
 from orchestrate.connectors.soap.envelopes import enveloped, username_token
 from orchestrate.errors import FlowError, Place
+from orchestrate.expressions.callables import awaited
 from orchestrate.options import ANYTHING, TEXT, Kind, Options, PlacedMapping, choice, option, place_of
 
 _SHELL_VARIABLE = re.compile(r"\$\{(?:env[:.])?([A-Za-z_]\w*)(?::?-[^}]*)?\}")
@@ -145,7 +146,7 @@ class Signer(Options, Auth):
     def sign(self, request: Request, token: AccessToken | None) -> Request:
         name = getattr(self.function, "__name__", "the function")
         try:
-            signed = self.function(request)
+            signed = awaited(self.function(request))
         except Exception as error:
             raise FlowError(f"{name} could not sign: it raised {type(error).__name__}: {error}") from error
         if isinstance(signed, Request):

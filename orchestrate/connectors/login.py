@@ -19,6 +19,8 @@ from orchestrate.expressions import Scope, TextTemplate
 from orchestrate.options import DURATION, TEMPLATE, TEXT, Kind, Options, choice, many, named, opened, option
 
 _COOKIE = "cookie:"
+_LONGEST_NOTICE = 2000  # Bytes. A longer reply is data.
+_NAME_OF_A_CODE = "(?i:code|errors?|fault|status|state|reason|message|msg|result)"
 _FORM = "application/x-www-form-urlencoded"
 _CONTENT_TYPES = {"json": "application/json", "xml": "text/xml; charset=utf-8", "url": _FORM}
 
@@ -132,6 +134,18 @@ class LoginCall(Options, Login):
         # Never the body of a success: it may echo a record that was stored.
         said = str(reply.fault or "") or (reply.body.decode("latin-1") if 400 <= reply.status < 500 else "")
         return any(re.search(rf"(?<!\w){re.escape(code)}(?!\w)", said) for code in {*self.expired} - statuses)
+
+    def doubt_about(self, request: Request, reply: Reply) -> str:
+        """Why a success may really say that the session has ended: it is short, and states such a code."""
+        if self.expired_at or len(reply.body) > _LONGEST_NOTICE:
+            return ""
+        said, sent = reply.body.decode("latin-1"), request.body.decode("latin-1")
+        for code in self.expired:  # A number could as well be a record's id.
+            is_stated = re.search(rf"{_NAME_OF_A_CODE}\W{{1,8}}{re.escape(code)}(?!\w)", said)
+            if is_stated and not code.isdigit() and code not in sent:
+                cause = f"HTTP {reply.status}, but the reply holds {code}, as when the session has ended."
+                return f"{cause} Give the path of that code in the login's expired_at."
+        return ""
 
     def sign(self, request: Request, token: AccessToken | None) -> Request:
         assert token

@@ -196,6 +196,7 @@ class Attempt(NamedTuple):
     retry_after: float | None = None
     fault: Fault | None = None
     value: Any = None  # What the step makes its outputs from, if anything came back.
+    renews: bool = False  # Only the session had ended, so this is not one of the retry's attempts.
 
     @property
     def status(self) -> int | None:

@@ -17,7 +17,7 @@ from orchestrate.data import limits
 from orchestrate.data.csv_escapes import escaped_cell
 from orchestrate.data.document import Document, Record
 from orchestrate.data.row import PLAIN_NUMBER, Row
-from orchestrate.data.values import fields_of_object, plain
+from orchestrate.data.values import fields_of_object, is_table, plain
 from orchestrate.data.xml_tree import NIL, Element, is_nil, leaf_text, local_name, serialised
 from orchestrate.errors import EvaluationError
 
@@ -124,7 +124,8 @@ def _in_field(name: Any, error: EvaluationError) -> EvaluationError:
 
 
 def _is_list(value: Any) -> bool:
-    return isinstance(value, Iterable) and not isinstance(value, _NOT_LISTS)
+    """A frame is none, since iterating it gives its columns."""
+    return isinstance(value, Iterable) and not isinstance(value, _NOT_LISTS) and not is_table(value)
 
 
 def to_json(value: Any, repeating: Iterable[str] = (), *, is_record: bool = False) -> bytes:

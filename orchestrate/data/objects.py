@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import sys
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import AsyncIterable, Iterable, Iterator, Mapping, MappingView, Set
 from contextlib import suppress
-from itertools import islice
+from io import IOBase
+from itertools import chain, islice
 from os import PathLike
 from typing import Any
 from weakref import ref
@@ -20,11 +21,12 @@ from orchestrate.data.row import Header, Row
 from orchestrate.data.source import CHUNK_RECORDS, Chunk, Needs, Source
 from orchestrate.data.streams import kept_copy
 from orchestrate.data.tables.source import RowsChunk
-from orchestrate.data.values import RecordFields, as_record, original, plain, series_values
+from orchestrate.data.values import RecordFields, as_record, is_table, original, plain, series_values
 from orchestrate.errors import EvaluationError, InputError, OrchestrateError
 
 _MOST_REMEMBERED = 1000
-# The iterators and cursors that have been read from, by id, each with its query's description if it has one.
+# What has been read from, by id. A cursor has its query's description, and an iterable that was not read
+# to its end has the hash of its first record.
 _begun: OrderedDict[int, tuple[Any, Any]] = OrderedDict()
 
 
@@ -37,8 +39,14 @@ def source_of(value: Any) -> Source:
         return value.records()
     if value is None:
         raise EvaluationError("the items are null. Give a list, or a document's records.")
+    if isinstance(value, AsyncIterable) and not isinstance(value, Iterable):
+        raise InputError("an async iterator cannot be read here. Pass `[record async for record in source]`.")
+    if isinstance(value, list | tuple) and value and all(isinstance(each, IOBase) for each in value):
+        return chained(*value)
+    value = bytes(value) if isinstance(value, memoryview) else value
     are_paths = isinstance(value, list | tuple) and value and all(isinstance(v, PathLike) for v in value)
-    if are_paths or isinstance(value, bytes | bytearray | PathLike) or is_open_file(value):
+    is_file = is_open_file(value) and not hasattr(value, "get_chunk")  # pandas' reader has a `read` too.
+    if are_paths or is_file or isinstance(value, bytes | bytearray | PathLike):
         return unzipped(open_files(value)).records()
     return _frame_source(value) or ValuesSource(_members(value))
 
@@ -73,25 +81,53 @@ def chained(*sources: Any) -> Source:
     return Chained([source_of(source) for source in sources])
 
 
+def _spent() -> InputError:
+    return InputError(
+        "an iterator or a cursor can be read only once, and a plan or a run has read this one. "
+        "Pass a list, or a function that makes a new one, such as `items=lambda: db.execute(query)`.",
+        code="source_spent",
+    )
+
+
+def _recall(source: Any) -> tuple[bool, Any]:
+    """Whether this source has been read from, and what was noted of it then."""
+    held, noted = _begun.get(id(source), (None, None))
+    return (held() if isinstance(held, ref) else held) is source, noted
+
+
+def _remember(source: Any, noted: Any) -> None:
+    try:
+        held = ref(source)
+    except TypeError:  # Holding it keeps its id from being used again.
+        held = source
+    _begun[id(source)] = held, noted
+    _begun.move_to_end(id(source))
+    if len(_begun) > _MOST_REMEMBERED:
+        _begun.popitem(last=False)
+
+
+def _from_its_start(source: Iterable[Any]) -> Iterator[Any]:
+    """Iterate what may only wrap an iterator, as a progress bar does. Refuse it if that is spent."""
+    values = iter(source)
+    head = list(islice(values, 1))
+    is_begun, cut_off_start = _recall(source)
+    start = _hash_of([head])
+    if is_begun and (not head or cut_off_start not in (None, start)):
+        raise _spent()
+    if head:
+        _remember(source, start)
+        yield from chain(head, values)
+        _remember(source, None)
+
+
 def _read_once(iterator: Any) -> None:
     """Refuse an iterator that has been read from: it would give only the rest, and that looks like all."""
     description = getattr(iterator, "description", None)
-    held, earlier = _begun.pop(id(iterator), (None, None))
-    is_begun = (held() if isinstance(held, ref) else held) is iterator
+    is_begun, earlier = _recall(iterator)
     is_new_query = description is not earlier and description is getattr(iterator, "description", None)
-    try:
-        held = ref(iterator)
-    except TypeError:  # Holding it keeps its id from being used again.
-        held = iterator
-    _begun[id(iterator)] = held, description
-    if len(_begun) > _MOST_REMEMBERED:
-        _begun.popitem(last=False)
+    _remember(iterator, description)
     if is_begun and not is_new_query:
-        raise InputError(
-            "an iterator or a cursor can be read only once, and a plan or a run has read this one. "
-            "Pass a list, or a function that makes a new one, such as `items=lambda: db.execute(query)`.",
-            code="source_spent",
-        )
+        raise _spent()
 
 
 class ValuesSource(Source):
@@ -107,7 +143,7 @@ class ValuesSource(Source):
         if is_cursor or isinstance(self._values, Iterator):
             _read_once(self._values)
         try:
-            for values in _fetched(self._values) if is_cursor else _sliced(iter(self._values)):
+            for values in _fetched(self._values) if is_cursor else _sliced(_records_in(self._values)):
                 if not set(map(type, values)) <= {dict, str, int, Row}:
                     values = list(map(_record, values))
                 yield ValuesChunk(values, first, namespaces=needs.namespaces)
@@ -120,6 +156,15 @@ class ValuesSource(Source):
 
     def fingerprint(self) -> str | None:
         return _hash_of([self._values]) if isinstance(self._values, list | tuple | range) else None
+
+
+def _records_in(source: Iterable[Any]) -> Iterator[Any]:
+    """The members, or their rows where they are the pieces of a table, as from `read_csv(chunksize=...)`."""
+    is_evident = isinstance(source, Iterator | Set | MappingView) or hasattr(type(source), "__getitem__")
+    values = iter(source) if is_evident else _from_its_start(source)
+    head = list(islice(values, 1))
+    members = chain(head, values)
+    return chain.from_iterable(map(source_of, members)) if any(map(is_table, head)) else members
 
 
 def _record(value: Any) -> Any:

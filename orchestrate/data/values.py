@@ -61,7 +61,9 @@ def _from_numpy(value: Any) -> Any:
     numpy, name = sys.modules["numpy"], type(value).__name__
     if isinstance(value, numpy.void) and value.dtype.names:
         return {field: plain(value[field]) for field in value.dtype.names}
-    if name in ("NAType", "NaTType") or (isinstance(value, numpy.generic) and value != value):
+    if name in ("NAType", "NaTType", "MaskedConstant") or (
+        isinstance(value, numpy.generic) and value != value
+    ):
         return None
     if isinstance(value, numpy.floating):
         return Decimal(str(value))  # Widening a 32-bit 0.1 would give 0.10000000149011612.
@@ -72,6 +74,8 @@ def _from_numpy(value: Any) -> Any:
         span: Any = value
         return span.isoformat() if span.nanoseconds else plain(span.to_pytimedelta())
     if isinstance(value, numpy.datetime64 | numpy.timedelta64) and isinstance(value.item(), int):
+        if value.dtype.str.endswith(("[M]", "[Y]")):  # Months and years have no fixed length.
+            return value
         coarse = value.astype(f"{name}[us]")
         return plain(coarse.item()) if coarse == value else str(value)
     if isinstance(value, numpy.generic):
@@ -82,6 +86,18 @@ def _from_numpy(value: Any) -> Any:
     if name == "Series":
         return dict(zip(map(plain, value.index), series_values(value), strict=True))
     return value
+
+
+def is_table(value: Any) -> bool:
+    """Whether it is a pandas, polars or Arrow table."""
+    kind: type = type(value)
+    return _is_table(kind)
+
+
+@lru_cache(maxsize=256)
+def _is_table(kind: type) -> bool:
+    libraries = {base.__module__.partition(".")[0] for base in kind.__mro__}
+    return hasattr(kind, "columns") and bool(libraries & {"pandas", "polars", "pyarrow"})
 
 
 def series_values(series: Any) -> list[Any]:

@@ -49,7 +49,7 @@ class PythonFunction(Term):
     def call(self, arguments: Mapping[str, Any]) -> Any:
         named = dict(arguments)
         leading = [named.pop(name) for name in self.required[: self.positional]]
-        return _awaited(self.function(*leading, **named))
+        return awaited(self.function(*leading, **named))
 
     def arguments(self, available: Mapping[str, Any]) -> dict[str, Any]:
         return {
@@ -70,7 +70,7 @@ class PythonFunction(Term):
         for record in all_for_python(records):
             try:
                 value = function(record)
-                values.append(value if type(value) in _AS_THEY_ARE else _result(_awaited(value)))
+                values.append(value if type(value) in _AS_THEY_ARE else _result(awaited(value)))
             except Exception as error:
                 values.append(self.failure(error))
         return values
@@ -96,7 +96,8 @@ def _result(value: Any) -> Any:
     return value if isinstance(value, PathLike) or hasattr(type(value), "iloc") else plain(value)
 
 
-def _awaited(value: Any) -> Any:
+def awaited(value: Any) -> Any:
+    """What an awaitable comes to. Any other value stays."""
     if not isinstance(value, Awaitable):
         return value
     import asyncio
@@ -112,7 +113,7 @@ def _awaited(value: Any) -> Any:
     result, error = asyncio.run_coroutine_threadsafe(ending(), loop).result()
     if error:
         raise error
-    return result
+    return awaited(result)  # An async function may hand on another's coroutine.
 
 
 @cache

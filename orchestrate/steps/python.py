@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence, Set
+from concurrent.futures import Future
+from contextlib import suppress
 from inspect import isasyncgenfunction, isgeneratorfunction
+from itertools import chain, starmap
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
@@ -17,7 +20,7 @@ from orchestrate.engine.control import Control
 from orchestrate.engine.outputs import Outputs
 from orchestrate.engine.step import ON_A_WRITE, Step
 from orchestrate.errors import FlowError, InputError, OrchestrateError, StepError
-from orchestrate.expressions.callables import PythonFunction
+from orchestrate.expressions.callables import PythonFunction, awaited
 from orchestrate.options import DURATION, FLAG, TEMPLATE, choice, nested, option
 from orchestrate.options.functions import FUNCTION, loaded
 from orchestrate.outcomes import (
@@ -31,7 +34,8 @@ from orchestrate.outcomes import (
 )
 
 _YIELDS = "a generator, whose body runs only if someone iterates it. Return a list instead of yielding."
-_LAZY = (GeneratorType, AsyncGeneratorType, map, filter)
+_LAZY = (GeneratorType, AsyncGeneratorType, map, filter, zip, enumerate, chain, starmap)
+_PENDING = (Awaitable, Future)
 
 
 class Rejected(Exception):
@@ -119,7 +123,53 @@ class Python(Step, keyword="python"):
 
 
 def _is_a_generator(function: object) -> bool:
-    return isgeneratorfunction(function) or isasyncgenfunction(function)
+    forms = (function, type(function).__call__)
+    return any(isgeneratorfunction(form) or isasyncgenfunction(form) for form in forms)
+
+
+def _members(value: Any) -> Iterable[Any]:
+    is_plain = isinstance(value, list | tuple | set) and not isinstance(value, RecordResult)
+    return value.values() if isinstance(value, dict) else value if is_plain else ()
+
+
+def _holds(value: Any, kinds: Any) -> bool:
+    return any(issubclass(kind, kinds) for kind in set(map(type, _members(value))))
+
+
+def _each(change: Callable[[Any], Any], value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: change(member) for key, member in value.items()}
+    return list(map(change, value))
+
+
+def _finished(value: Any) -> Any:
+    """Wait for the futures and coroutines that a function gave. A member that raises becomes its error."""
+
+    def ending(member: Any) -> Any:
+        try:
+            return _finished(member)
+        except Exception as error:
+            return error
+
+    value = value.result() if isinstance(value, Future) else awaited(value)
+    return _each(ending, value) if _holds(value, _PENDING) else value
+
+
+def _sign_of_failure(value: Any) -> str:
+    """What a write's value is, if it shows that all may not be well."""
+    if value is False:
+        return "False"
+    if isinstance(value, dict):
+        return next((f"a false `{name}`" for name in ("success", "ok") if value.get(name) is False), "")
+    if isinstance(value, Mapping) or type(value).__module__ == "builtins":
+        return ""
+    with suppress(Exception):  # An SDK's object may raise anything for a name that it lacks.
+        if type(value).__name__ == "CompletedProcess" and value.returncode:
+            return f"a process that exited with {value.returncode}"
+        status = value.status_code if hasattr(value, "status_code") else value.status
+        if hasattr(value, "headers") and status >= 400:
+            return f"a response with the status {status}"
+    return ""
 
 
 class _FunctionCall(OutgoingCall):
@@ -146,7 +196,7 @@ class _FunctionCall(OutgoingCall):
 
     def attempt(self, timeout: float | None) -> Attempt:
         try:
-            value = self._function.call(self._arguments)
+            value = _finished(self._function.call(self._arguments))
         except Rejected as error:
             return Attempt(Verdict.REJECTED, str(error))
         except TryAgain as error:
@@ -154,24 +204,38 @@ class _FunctionCall(OutgoingCall):
         except Exception as error:
             verdict = Verdict.UNKNOWN if self._step.writes or self._step.retry else Verdict.REJECTED
             return Attempt(verdict, self._reported(self._function.title, error))
-        if isinstance(value, _LAZY):
-            cause = (
-                f"{self._function.title} returned a {type(value).__name__}, which has not run. Return a list."
-            )
+        if doubt := self._doubt_about(value):
+            cause = f"{self._function.title} returned {doubt}"
             return Attempt(Verdict.UNKNOWN if self._step.writes else Verdict.REJECTED, cause)
         return Attempt(
             Verdict.DELIVERED, value=[self._with_plain_results(value) if self._step.writes else value]
         )
 
+    def _doubt_about(self, value: Any) -> str:
+        """Why a value does not show that the work was done, with the fix."""
+        if isinstance(value, _LAZY) or _holds(value, _LAZY):
+            lazy = next(each for each in (value, *_members(value)) if isinstance(each, _LAZY))
+            return f"a {type(lazy).__name__}, which has not run. Return a list."
+        if not self._step.writes:
+            return ""
+        if any(_holds(member, RecordResult | BaseException) for member in _members(value)):
+            return "results or exceptions inside another value. Return just their list, or a dict by key."
+        # Members that are plain values are data, or else results that `judge` reads.
+        replies = (member for member in _members(value) if not isinstance(member, bool | dict))
+        if sign := next(filter(None, map(_sign_of_failure, (value, *replies))), ""):
+            return f"{sign}, which may mean a refusal. Raise Rejected, or return a RecordResult."
+        return ""
+
     def _with_plain_results(self, value: Any) -> Any:
         """Turn each record's result or exception into a dict, which the ledger can keep."""
         if isinstance(value, RecordResult | BaseException):
             return self._as_dict(value)
-        members = (
-            value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
-        )
-        if not any(isinstance(member, RecordResult | BaseException) for member in members):
+        if not _holds(value, RecordResult | BaseException):
             return value
+        if isinstance(value, set):  # It has no order, so nothing says whose each result is.
+            return self._as_dict(RecordResult("unknown", "its results came in a set. Return a list."))
+        if not _holds(value, RecordResult):  # As from `gather`: the calls that did not raise were accepted.
+            value = _each(_accepted_unless_it_tells, value)
         if isinstance(value, dict):
             return {str(key): self._as_dict(member) for key, member in value.items()}
         return list(map(self._as_dict, value))
@@ -224,6 +288,14 @@ def _is_a_result(value: Any) -> bool:
     if isinstance(value, dict):
         return "outcome" in value and value.keys() <= set(RecordResult._fields)
     return isinstance(value, str) and value in (*OUTCOMES, TRY_AGAIN)
+
+
+def _accepted_unless_it_tells(value: Any) -> Any:
+    if isinstance(value, BaseException) or _is_a_result(value):
+        return value
+    if sign := _sign_of_failure(value):
+        return RecordResult("unknown", f"its call gave {sign}, which may mean a refusal.")
+    return RecordResult("accepted")
 
 
 def _holds_results(value: Any, count: int, keys: Sequence[str]) -> bool:

@@ -5,6 +5,8 @@ import hashlib
 import hmac
 import os
 import re
+import threading
+import time
 from pathlib import Path
 from urllib.parse import parse_qsl, unquote_plus
 
@@ -277,3 +279,38 @@ def test_records_that_a_function_fails_to_sign_are_not_sent(sign):
     with Server() as server:
         summary = load({"url": server.url, "auth": sign}).run()
     assert (summary.status, summary.loop("Load").not_sent, server.requests) == ("failed", 6, [])
+
+
+def test_a_refusal_that_overtakes_a_success_does_not_end_a_session_for_good():
+    sessions = Sessions(bearer, lambda token: {"token": token}, lambda _: Answer(401))
+    turn = threading.Lock()
+
+    def slow_to_succeed(request):
+        with turn:
+            answer = sessions(request)
+        time.sleep(0.1 if isinstance(answer, dict) and "session" in answer else 0)
+        return answer
+
+    with Server(slow_to_succeed) as server:
+        connection = {"url": server.url, "login": {"url": "/login", "token": "$.token"}}
+        summary = load(connection, ids="abcdefgh", concurrency=8).run()
+    assert (summary.status, sorted("".join(sessions.stored))) == ("succeeded", [*"abcdefgh"])
+
+
+@pytest.mark.parametrize(("at", "accepted"), [({}, 2), ({"expired_at": "$.code"}, 6)])
+def test_an_expiry_code_in_a_success_is_never_taken_for_acceptance(at, accepted):
+    sessions = Sessions(bearer, lambda token: {"token": token}, lambda _: {"code": "ENDED"})
+    login = {"url": "/login", "token": "$.token", "expired": "ENDED", **at}
+    with Server(sessions) as server:
+        summary = load({"url": server.url, "login": login}).run()
+    assert summary.loop("Load").accepted == len("".join(sessions.stored)) == accepted
+    assert at or "expired_at" in summary.errors[-1].message
+
+
+def test_a_signing_function_may_be_async():
+    async def sign(request):
+        return {"X-Signature": str(len(request.body))}
+
+    with Server() as server:
+        load({"url": server.url, "auth": sign}, ids="a").run()
+    assert server.requests[0].headers["X-Signature"] == "12"

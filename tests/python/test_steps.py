@@ -7,7 +7,9 @@ import signal
 import subprocess
 import sys
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from servers import Server
@@ -57,7 +59,8 @@ ACCEPTED = RecordResult("accepted")
         (o.Rejected("returned, not raised"), "rejected rejected rejected"),
         (RecordResult("rejected", "all"), "rejected rejected rejected"),
         ([ACCEPTED, ACCEPTED], "unknown unknown unknown"),
-        ([None, o.Rejected("no"), None], "unknown unknown unknown"),
+        ([None, o.Rejected("no"), False], "accepted rejected unknown"),
+        ([None, o.Rejected("no"), ACCEPTED], "unknown unknown unknown"),
         ({9: ACCEPTED}, "unknown unknown unknown"),
         ([RecordResult("acepted")] * 3, "unknown unknown unknown"),
         ([True, False, True], "unknown unknown unknown"),
@@ -330,3 +333,59 @@ def test_the_sqlite_sample_is_killed_and_resumed_and_ends_exact(samples, tmp_pat
     loop = o.Run("last").summary().loop("Load")
     assert (len(o.runs()), loop.accepted, loop.rejected, loop.unknown) == (1, len(due), 1000 - len(due), 0)
     assert Path(o.Run("last").summary().reject_files[0]).exists()
+
+
+def store(stored, item):
+    if item["id"] == 2:
+        raise o.Rejected("closed")
+    stored.append(item["id"])
+
+
+async def store_later(stored, item):
+    await asyncio.sleep(0)
+    store(stored, item)
+
+
+@pytest.mark.parametrize("way", ["coroutines", "futures", "tasks", "gather", "handed_on"])
+def test_work_that_a_write_only_started_is_waited_for_and_judged_by_record(way):
+    stored = []
+
+    def coroutines(batch):
+        return [store_later(stored, item) for item in batch.items]
+
+    def futures(batch):
+        return {item["id"]: pool.submit(store, stored, item) for item in batch.items}
+
+    async def tasks(batch):
+        return list(map(asyncio.create_task, coroutines(batch)))
+
+    async def gather(batch):
+        return await asyncio.gather(*coroutines(batch), return_exceptions=True)
+
+    async def handed_on(batch):
+        return gather(batch)
+
+    with ThreadPoolExecutor(1) as pool:
+        summary = loading(locals()[way]).run()
+    assert (outcomes(summary), stored) == (["accepted", "rejected", "accepted"], [1, 3])
+
+
+@pytest.mark.parametrize(
+    ("value", "outcome"),
+    [
+        (False, "unknown"),
+        ({"success": False}, "unknown"),
+        (SimpleNamespace(status_code=500, headers={}), "unknown"),
+        ([SimpleNamespace(status=422, headers={})], "unknown"),
+        (subprocess.CompletedProcess([], 1), "unknown"),
+        ({"results": [RecordResult("rejected", "closed")] * 3}, "unknown"),
+        ({"saved": map(print, ROWS)}, "unknown"),
+        (0, "accepted"),
+        ({"success": True, "created": False}, "accepted"),
+        (SimpleNamespace(status_code=201, headers={}), "accepted"),
+        (SimpleNamespace(id=7, status=500), "accepted"),
+        (subprocess.CompletedProcess([], 0), "accepted"),
+    ],
+)
+def test_a_write_whose_value_shows_a_failure_is_not_accepted(value, outcome):
+    assert outcomes(loading(lambda batch: value).run()) == [outcome] * 3

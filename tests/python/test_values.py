@@ -295,3 +295,46 @@ def test_such_a_record_can_be_set_aside_and_reported(source, value, tmp_path):
     assert (got, summary.loop("Load").invalid) == ([{"id": 2, "photo": ""}], 1)
     assert "photo" in Path(summary.reject_files[0]).read_text()
     assert o.write_report(summary.run, tmp_path / "report.html", contents=True).exists()
+
+
+@pytest.mark.parametrize(
+    "pieces",
+    [
+        lambda: pd.read_csv(io.StringIO("id\n1\n2\n"), chunksize=1),
+        lambda: [pd.DataFrame({"id": [1]}), pd.DataFrame({"id": [2]})],
+        lambda: pl.DataFrame({"id": [1, 2]}).iter_slices(1),
+        lambda: pa.table({"id": [1, 2]}).to_batches(1),
+        lambda: [io.BytesIO(b'[{"id":1}]'), io.BytesIO(b'[{"id":2}]')],
+        lambda: memoryview(b'[{"id":1},{"id":2}]'),
+    ],
+)
+def test_the_pieces_of_a_table_give_its_rows(pieces):
+    assert [batch.to_json() for batch in o.batches(pieces())] == [b'[{"id":1},{"id":2}]']
+
+
+def test_a_frame_inside_a_record_is_never_written_as_its_column_names():
+    with pytest.raises(o.InputError, match="DataFrame"):
+        list(o.batches(pd.DataFrame({"id": [1]}).groupby("id")))
+
+
+def test_a_map_that_yields_is_refused():
+    with pytest.raises(o.InputError, match="generator"):
+        list(o.batches(ROWS, map=lambda item: (item for _ in "ab")))
+
+
+class Progress:
+    def __init__(self, records):
+        self.records = records
+
+    def __iter__(self):
+        yield from self.records
+
+
+@pytest.mark.parametrize("count", [1, 5000])
+def test_a_wrapped_iterator_is_refused_once_it_has_been_read_from(count):
+    spent, lasting = Progress(iter(range(count))), Progress(range(count))
+    for source in (spent, lasting):
+        next(o.batches(source, size=1))
+    assert sum(batch.count for batch in o.batches(lasting)) == count
+    with pytest.raises(o.InputError, match="only once"):
+        list(o.batches(spent))

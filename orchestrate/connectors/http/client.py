@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import threading
-from collections import deque
-from collections.abc import Callable
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
@@ -13,6 +14,7 @@ from urllib.parse import urljoin
 from orchestrate.connectors.auth import AccessToken, Auth, Login, Password, Setting, Signer, WsSecurity
 from orchestrate.connectors.connection import Connection
 from orchestrate.connectors.http.verdicts import judge_reply, refuses_credentials, refuses_permission
+from orchestrate.connectors.login import LoginCall
 from orchestrate.connectors.messages import Attempt, Request, Verdict
 from orchestrate.connectors.pacing import Clock
 from orchestrate.connectors.redaction import Redactor, names_a_secret, shortened
@@ -37,7 +39,8 @@ class _Tokens:
         self._on_trial = False  # The token replaces a refused one, and the server has not yet taken it.
         self._was_refused = False
         self._refusal: Attempt | None = None
-        self._lock = threading.Lock()
+        self._in_flight: Counter[str] = Counter()  # The calls that are out with each token.
+        self._lock = threading.Condition()
 
     def current(self) -> AccessToken | Attempt:
         """A token that has not run out, or the reason why there is none."""
@@ -46,14 +49,31 @@ class _Tokens:
                 return self._token
             return self._refusal or self._renewed()
 
-    def may_renew(self, token: AccessToken, refused: bool) -> bool:
-        """Note whether the server took a token, and say whether a new one is worth trying."""
+    @contextmanager
+    def in_use(self, token: AccessToken) -> Iterator[None]:
+        """Count a call as out, until it has been noted whether the server took its token."""
         with self._lock:
+            self._in_flight[token.value] += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._in_flight[token.value] -= 1
+                self._lock.notify_all()
+
+    def note_taken(self, token: AccessToken) -> None:
+        with self._lock:
+            self._on_trial &= token is not self._token
+
+    def may_renew(self, token: AccessToken) -> bool:
+        """Note that the server refused a token, and say whether a new one is worth trying."""
+        with self._lock:
+            # A refusal is quick, and can overtake the reply that shows that this token was once good.
+            self._lock.wait_for(lambda: not (self._on_trial and self._in_flight[token.value]))
             if token is not self._token:
-                return refused
-            self._on_trial &= refused
-            self._was_refused |= refused and not self._on_trial
-            return refused and not self._on_trial
+                return True
+            self._was_refused |= not self._on_trial
+            return not self._on_trial
 
     def _renewed(self) -> AccessToken | Attempt:
         with self.login.alone():
@@ -168,7 +188,15 @@ class Client:
             return Attempt(Verdict.SIGN_IN, Redactor(self.secrets).redacted(str(error)))
         if isinstance(auth, Signer):
             self._signatures.extend(value for name, value in leaving.headers.items() if names_a_secret(name))
-        return self._learn(self._exchange(leaving, timeout), auth, token)
+        with self._tokens.in_use(token) if self._tokens and token else nullcontext():
+            attempt = self._exchange(leaving, timeout)
+            refused = self._is_refusal(attempt)
+            if self._tokens and token and attempt.reply and not refused:
+                self._tokens.note_taken(token)
+        if refused and self._tokens and token and self._tokens.may_renew(token):
+            message = "The access token has expired."
+            return Attempt(Verdict.TRY_AGAIN, message, attempt.reply, 0.0, attempt.fault, renews=True)
+        return self._learn(request, attempt, auth, refused)
 
     def _with_extras(self, request: Request) -> Request:
         """The request with the connection's headers and query parameters."""
@@ -176,20 +204,25 @@ class Client:
         headers = {name: value.value().strip() for name, value in self.connection.headers.items()}
         return replace(request, url=url).with_headers(headers)
 
-    def _learn(self, attempt: Attempt, auth: Auth | None, token: AccessToken | None) -> Attempt:
+    def _is_refusal(self, attempt: Attempt) -> bool:
+        if not (reply := attempt.reply):
+            return False
+        refused = attempt.verdict is Verdict.SIGN_IN and refuses_credentials(reply, attempt.fault)
+        return refused or bool(self._tokens and self._tokens.login.is_expired(reply))
+
+    def _learn(self, request: Request, attempt: Attempt, auth: Auth | None, refused: bool) -> Attempt:
         """Note what the reply shows about the credentials."""
         if not (reply := attempt.reply):
             return attempt
-        refused = attempt.verdict is Verdict.SIGN_IN and refuses_credentials(reply, attempt.fault)
-        if token and self._tokens:
-            refused = refused or self._tokens.login.is_expired(reply)
-            if self._tokens.may_renew(token, refused):
-                return Attempt(Verdict.TRY_AGAIN, "The access token has expired.", reply, 0.0, attempt.fault)
         # Some servers answer a wrong password with 403.
         if refused or (reply.status == 403 and isinstance(auth, Password) and auth not in self._proven):
             self._refusal = Attempt(Verdict.SIGN_IN, attempt.message, fault=attempt.fault)
             return attempt._replace(verdict=Verdict.SIGN_IN)
-        if attempt.verdict is Verdict.DELIVERED and auth not in self._proven:
+        if attempt.verdict is not Verdict.DELIVERED:
+            return attempt
+        if isinstance(auth, LoginCall) and (doubt := auth.doubt_about(request, reply)):
+            return Attempt(Verdict.UNKNOWN, doubt)
+        if auth not in self._proven:
             self._proven.append(auth)
         return attempt
 
