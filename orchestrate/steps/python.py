@@ -17,7 +17,7 @@ from orchestrate.engine.calls.call import Addressing, OutgoingCall, read
 from orchestrate.engine.calls.write import lost_reply, write
 from orchestrate.engine.context import Context
 from orchestrate.engine.control import Control
-from orchestrate.engine.outputs import Outputs
+from orchestrate.engine.outputs import Outputs, present_in
 from orchestrate.engine.step import ON_A_WRITE, Step
 from orchestrate.errors import FlowError, InputError, OrchestrateError, StepError
 from orchestrate.expressions.callables import PythonFunction, awaited
@@ -183,6 +183,9 @@ class _FunctionCall(OutgoingCall):
         self.has_lookup, self.lookup_after = step.lookup is not None, step.lookup_after
         self._function = PythonFunction(function)
         self._arguments = self._function.arguments(names)
+        if step.writes and context.session.number > 1 and "data" in self._function.sources(names).values():
+            replies = map(present_in, context.data.values())  # A replayed one may lack a secret.
+            self.carried = [each.get(name) for each in replies for name in ("response", "result")]
         self.destination = f"python:{context.flow.name}/{step.name}"
         self.retry, self.safe_to_repeat = step.retry or Retry(), step.safe_to_repeat
         current = context.current if step.writes else None

@@ -219,3 +219,23 @@ def test_an_imports_session_is_no_login():
         flow.run()
         assert flow.retry("last").status == "succeeded"
     assert [request.path for request in server.requests] == ["/sessions", "/send", "/send"]
+
+
+def test_a_python_write_is_not_handed_a_placeholder(monkeypatch):
+    linked = []
+
+    def link(data):
+        linked.append(data["Create"]["response"]["ref"])
+
+    monkeypatch.setenv("TENANT", "acme_corp")
+    with routed(create=[{"ref": "acme_corp/7"}]) as server:
+        connection = {"url": server.url, "headers": {"X-Tenant": {"env": "TENANT"}}}
+        steps = [post("Create", text="7"), o.Approval("Ok"), o.Python("Link", function=link, effect="write")]
+        flow = o.Flow("load", connections={"api": connection}, steps=steps)
+        flow.run()
+        o.Run("last").answer("approval", None, None)
+        monkeypatch.setenv("TENANT", "other_corp")
+        assert flow.resume("last").errors[0].code == "secret_unknown"
+        monkeypatch.setenv("TENANT", "acme_corp")
+        assert flow.resume("last").status == "succeeded"
+    assert linked == ["acme_corp/7"]
