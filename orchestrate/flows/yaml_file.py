@@ -30,7 +30,7 @@ def read_yaml(path: Path) -> Any:
     if len(content) > MAX_BYTES:
         raise FlowError(f"it is over {MAX_BYTES >> 20} MB. Keep data in files of its own.", path)
     try:
-        return _Builder(str(path), content, yaml.parse(content, yaml.CBaseLoader)).document()
+        return _PlacedData(str(path), content, yaml.parse(content, yaml.CBaseLoader)).document()
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         if mark:
@@ -63,7 +63,7 @@ def _refuse_false_space(text: str, start: Place) -> None:
         raise FlowError(cause, Place(start.file, start.line, start.column + found.start(1))) from None
 
 
-class _Builder:
+class _PlacedData:
     """Builds from events, since the library's own composer has no limit on depth or on aliases."""
 
     def __init__(self, file: str, content: bytes, events: Iterator[Any]) -> None:

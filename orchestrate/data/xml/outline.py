@@ -45,7 +45,7 @@ class _Elements:
         ]
 
 
-class Outline:
+class XmlOutline:
     """Counts elements by path, in flat memory. Unless `deep`, it looks inside only the first of each kind."""
 
     def __init__(self, document: Document, namespaces: Mapping[str, str], *, deep: bool = True) -> None:

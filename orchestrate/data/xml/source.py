@@ -17,7 +17,7 @@ from orchestrate.data.source import CHUNK_RECORDS, Candidate, Chunk, Needs
 from orchestrate.data.xml import ranges
 from orchestrate.data.xml.ancestors import Progress, ancestors_of_each
 from orchestrate.data.xml.chunk import XmlChunk, fragments_of
-from orchestrate.data.xml.outline import Outline, level_too_high
+from orchestrate.data.xml.outline import XmlOutline, level_too_high
 from orchestrate.data.xml.ranges import CannotCut, RangeReader
 from orchestrate.data.xml.steps import PathStep, streaming_steps, written
 from orchestrate.data.xml_tree import Element, growing_tree, in_scope, last_branch, line_of, start_tags
@@ -60,10 +60,10 @@ class XmlSource(DocumentSource):
             self.note("path_too_high", hint)
 
     def candidates(self) -> list[Candidate]:
-        return Outline(self.document, self._namespaces).candidates()
+        return XmlOutline(self.document, self._namespaces).candidates()
 
     def _evident_path(self, needs: Needs) -> str | None:
-        outline = Outline(self.document, needs.namespaces, deep=False)
+        outline = XmlOutline(self.document, needs.namespaces, deep=False)
         if path := outline.evident_path():
             self.note("path_chosen", chosen(path, outline.beside(path)))
         return path
@@ -71,7 +71,7 @@ class XmlSource(DocumentSource):
     def _explain_nothing(self, path: str, needs: Needs) -> None:
         if isinstance(self.document, Record):  # One worker may well have no phones.
             return
-        outline = Outline(self.document, needs.namespaces)
+        outline = XmlOutline(self.document, needs.namespaces)
         if problem := outline.why_no_match(path) or (self.document.path and outline.why_no_place(path)):
             raise InputError(problem, self.name, code="no_match")
         self.note_no_records(path)
