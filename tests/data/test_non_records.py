@@ -172,7 +172,9 @@ def test_dropped_totals_are_named(saved):
 
 
 @pytest.mark.parametrize("polars_from", [0, 1 << 30])
-@pytest.mark.parametrize(("middle", "end"), [("Total,,3000\n", ""), (",,3000\n", ",,3000\n")])
+@pytest.mark.parametrize(
+    ("middle", "end"), [("Total,,3000\n", ""), (",East,3000\n", ""), (",,3000\n", ",,3000\n")]
+)
 def test_a_total_far_down_a_long_table_is_found(saved, middle, end, polars_from):
     rows = "".join(f"E{at},Ana,1\n" for at in range(3000))
     path = saved("a.csv", f"id,name,amount\n{rows}{middle}{rows}{end}")

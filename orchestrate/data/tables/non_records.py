@@ -16,7 +16,8 @@ from orchestrate.data.tables.totals import (
     column_of,
     holds_codes,
     is_a_code,
-    labelled_positions,
+    marked_positions,
+    outweighs,
 )
 from orchestrate.errors import InputError, Place, reading_option
 
@@ -41,7 +42,7 @@ class NonRecords:
     """Looks at each chunk, and then drops its totals or marks them as invalid.
 
     Adding up every row is slow. So the table is read again for that only if its first rows hold a total, or
-    if one of its last rows, or a labelled one, has the shape.
+    if one of its last rows, or one that starts with a label or a blank, has the shape.
     """
 
     def __init__(
@@ -97,10 +98,15 @@ class NonRecords:
             return
         if self._summing_lines:
             self._find_all()
-        elif positions := labelled_positions(chunk):
-            rows = chunk.records_at(positions[:20])
-            if any(self._usual.may_be_one(row.cells, self._sample) for row in rows):
-                self._find_all()
+        elif any(self._usual.may_be_one(cells, self._sample) for cells in self._marked_rows(chunk)):
+            self._find_all()
+
+    def _marked_rows(self, chunk: Chunk) -> list[Cells]:
+        """Those that start with a label, or with an unusual blank and hold a large amount."""
+        labelled, empty = marked_positions(chunk, blanks=all(column_of(self._sample, 0)))
+        rows = [row.cells for row in chunk.records_at(labelled[:20])] if labelled else []
+        blank = [row.cells for row in chunk.records_at(empty[:20])] if empty else []
+        return rows + [cells for cells in blank if outweighs(cells, self._sample)]
 
     def look_at_the_end(self, last: list[Chunk]) -> None:
         if not self._is_on or not (rows := last_rows(last, 2 * NEIGHBOURS)):

@@ -434,16 +434,28 @@ class Totals:
         return self._tally
 
 
-def labelled_positions(chunk: Chunk) -> list[int]:
-    """The rows whose first cell says "Total" or the like. Most chunks have none, which is quick to tell."""
+def marked_positions(chunk: Chunk, blanks: bool) -> tuple[list[int], list[int]]:
+    """The rows whose first cell says "Total" or the like, and with `blanks` those where it is empty.
+
+    Most chunks have none, which is quick to tell.
+    """
     first = Field.named("column_1")
     try:
         texts = (chunk.joined(first) or "\0".join(chunk.column(first)).encode()).lower()
     except TypeError:
-        return []
-    if not any(stem[-1] in texts and stem in texts for stem in _STEMS):
-        return []
-    return [at for at, cell in enumerate(chunk.column(first)) if _says_total(cell.strip(" \t*:"))]
+        return [], []
+    labelled, empty = [], []
+    if any(stem[-1] in texts and stem in texts for stem in _STEMS):
+        labelled = [at for at, cell in enumerate(chunk.column(first)) if _says_total(cell.strip(" \t*:"))]
+    if blanks and (b"\0\0" in texts or texts[:1] in b"\0" or texts[-1:] in b"\0"):
+        empty = [at for at, cell in enumerate(chunk.column(first)) if not cell]
+    return labelled, empty
+
+
+def outweighs(cells: Cells, rows: Sequence[Cells]) -> bool:
+    """Whether one of a row's amounts is larger than those of all these rows together."""
+    sizes = ((at, abs(_amount(cell))) for at, cell in enumerate(cells))
+    return any(size > sum(map(abs, map(_amount, column_of(rows, at)))) > 0 for at, size in sizes if size)
 
 
 def _is_unlikely(cells: Cells, outline: _OddRow, count: int) -> bool:
