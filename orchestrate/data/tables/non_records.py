@@ -96,9 +96,9 @@ class NonRecords:
     def look_at(self, chunk: Chunk) -> None:
         if not self._is_on or self._totals is not None:
             return
-        if self._summing_lines:
-            self._find_all()
-        elif any(self._usual.may_be_one(cells, self._sample) for cells in self._marked_rows(chunk)):
+        if self._summing_lines or any(
+            self._usual.may_be_one(cells, self._sample) for cells in self._marked_rows(chunk)
+        ):
             self._find_all()
 
     def _marked_rows(self, chunk: Chunk) -> list[Cells]:
