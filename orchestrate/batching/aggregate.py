@@ -29,6 +29,7 @@ from orchestrate.options import (
     TEXT,
     Kind,
     Options,
+    Where,
     many,
     named,
     option,
@@ -76,6 +77,9 @@ _COUNTING = Kind("true", {"enum": [True, "count"]}, _counting)
 _CELLS = Kind("names and expression", {"type": ["object", "array", "string"]}, _cells, EXPRESSION)
 
 
+_WITH_BARE_CELLS = Where("where `csv` gives only cells", lambda rule, _: not isinstance(rule.csv, Mapping))
+
+
 class Aggregation(Options):
     """One value gathered from a loop's passes, in their order. The bare word `count` counts them."""
 
@@ -101,7 +105,7 @@ class Aggregation(Options):
     separator = option(TEMPLATE, "What comes between two values; in CSV, between two cells.", None)
     footer = option(TEMPLATE, "What comes after the values.", None)
     format = option(TEXT, "The format or media type of a text.", None)
-    columns = option(many(TEXT), "The names of the columns, where `csv` gives only cells.", [])
+    columns = option(many(TEXT), "The names of the columns.", [], only=_WITH_BARE_CELLS)
     header_row = option(FLAG, "Start the table with the names of its columns.", True)
     quote = option(TEXT, "The character that quotes a cell.", '"')
     escape = option(TEXT, "The character that marks a quote inside a cell, if not a second quote.", None)

@@ -23,9 +23,10 @@ def advice(
     reader: ReplyReader, signs: list[Sign], count: int, keys: Sequence[str], fits: Callable[[Block], bool]
 ) -> str:
     """A sentence with the first block that `fits`, or else the likeliest."""
-    is_partial = any(sign.kind == "form" or "partial" in str(sign)[:200].lower() for sign in signs)
+    is_partial = any("partial" in str(sign)[:200].lower() for sign in signs)
+    whole = [block for sign in signs[:3] if sign.kind == "form" for block in _for_a_form(reader, sign)]
     drafter, signs = _Drafter(reader, count, keys, signs), [sign for sign in signs if sign.kind != "form"]
-    kinds = ["flag", "status", "state", "error", "failed", "stored", "text"]
+    kinds = ["flag", "status", "state", "severity", "error", "failed", "stored", "text"]
     varied = {tuple(key for key in sign.keys if isinstance(key, str)): sign for sign in reversed(signs)}
     ranked = sorted(varied.values(), key=lambda sign: (_is_a_5xx(sign), kinds.index(sign.kind)))
     each = (drafter.with_the_others(block) for sign in ranked for block in drafter.for_each_record(sign))
@@ -35,10 +36,29 @@ def advice(
         if "index" in block and "failures_only" in block:
             also = f", if the server counts records from {int(block['index'].endswith('- 1'))}"
         return f"To read it, give the step `results: {_as_yaml(block)}`{also}."
-    drafts = [block for sign in ranked[:3] for block in drafter.for_all(sign) if not is_partial]
-    if block := next(filter(fits, drafts), None):
+    whole += [block for sign in ranked[:3] for block in drafter.for_all(sign)]
+    if not is_partial and (block := next(filter(fits, whole), None)):
         return f"If that holds for every record of the request, give the step `results: {_as_yaml(block)}`."
     return "Give the step `results` that read it: paths, or a function of the reply."
+
+
+def _for_a_form(reader: ReplyReader, sign: Sign) -> Iterator[Block]:
+    """Blocks that know this failure by its text. The sign still leaves any other failure unknown."""
+    if sign.keys:  # It is wrapped as text.
+        keys = sign.keys[reader.payload.format == "xml" :]
+        name = re.escape(str(sign.value).partition(":")[0])
+        text = _at(reader.values, sign.keys)
+        is_one = len(re.findall(rf'["<]{name}\b', text)) == 1 and "[" not in text
+        said = re.search(rf'"{name}"\s*:\s*(false|true|"[^"]*"|\d+)', text)
+        if said and is_one and all(isinstance(key, str) for key in keys):
+            yield {"rejected": f'{_field(keys)}.orElse("").contains({json.dumps(said[0])})'}
+    elif "urlencoded" in reader.reply.content_type:
+        name = re.escape(str(sign.value).partition(":")[0])
+        if said := re.search(rf"(?:^|&)({name}=\w{{1,20}})(?:&|$)", reader.reply.words):
+            yield {"rejected": f"item.contains({json.dumps(said[1])})"}
+    elif "/problem+" in reader.reply.content_type and (found := reader.top(("title", "type").__contains__)):
+        name = min(found)
+        yield {"rejected": f'item.{name}.orElse("") == {json.dumps(str(found[name]))}'}
 
 
 def _is_a_5xx(sign: Sign) -> bool:
@@ -96,7 +116,8 @@ class _Drafter:
             entries = self._entries(keys[:end])
             match, entry = self._match(entries), _at(self._reader.values, keys[:start])
             found = {**self._items(keys[:end]), **match}
-            if len(entries) == self._count or match:
+            # SAP lists messages, not records, so their order says nothing.
+            if match or (len(entries) == self._count and sign.kind != "severity"):
                 only = {"failures_only": "true"} if len(entries) < self._count else {}
                 if only and end and names_failures(keys[end - 1]):  # Whatever else it says, each one failed.
                     yield found | only | self._message(entry)
@@ -126,6 +147,8 @@ class _Drafter:
             yield {"rejected": f"item.startsWith({json.dumps(start[0])})"} if start else {}
             return
         keys = sign.keys[self._is_xml :]
+        if sign.kind == "severity" and any(isinstance(key, int) for key in keys):
+            return
         top = _at(self._reader.values, sign.keys[: self._is_xml])
         if not keys:
             yield {"rejected": f"item.xmlString('local-name(/*)') == {json.dumps(sign.keys[0])}"}
@@ -207,7 +230,7 @@ class _Drafter:
         elif sign.kind == "status" and (line := re.match(r"(HTTP/\S+ )?\d{3} ", str(value))):
             good, bad = (f"{field}.startsWith({json.dumps((line[1] or '') + digit)})" for digit in "24")
             yield {"accepted": good, "rejected": bad}
-        elif sign.kind in ("status", "state"):
+        elif sign.kind in ("status", "state", "severity"):
             # Naming the good words too leaves a word that this reply did not show unknown.
             failures = [each.value for each in self._signs if each.keys[-1:] == keys[-1:]]
             words = list(dict.fromkeys(word for word in seen if isinstance(word, str)))

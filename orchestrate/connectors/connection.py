@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 from urllib.parse import parse_qsl, unquote
 
 from orchestrate.connectors.auth import AUTH, AUTHS, SECRET, SETTING, Auth, Bearer, Setting
 from orchestrate.connectors.login import LoginCall
+from orchestrate.connectors.messages import ignored_headers
 from orchestrate.connectors.oauth import OAuth
 from orchestrate.connectors.pacing import RATE, Retry
 from orchestrate.connectors.redaction import is_like_a_token, names_a_secret
@@ -99,6 +101,10 @@ class Connection(Options):
     @property
     def sends_credentials(self) -> bool:
         return self.signs_in or any(map(names_a_secret, [*self.headers, *self.query]))
+
+    def ignored(self, around: Sequence[Any]) -> Iterator[tuple[str, str]]:
+        yield from super().ignored(around)
+        yield from ignored_headers(self.headers)
 
     def base_url(self) -> str:
         if self.url is None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -19,6 +19,7 @@ WEB_PAGE = (
     "The reply is a web page, perhaps for sign-in or maintenance. Check the URL. "
     "If a page is the right answer, send the header Accept: text/html."
 )
+FRAMING = ("content-length", "transfer-encoding")
 _FIRST_TAG = re.compile(
     r"(?:\s|<\?xml.*?>|<!--.*?-->)*+<(!doctype\s+html|[\w:.-]+)", re.IGNORECASE | re.DOTALL
 )
@@ -77,6 +78,13 @@ class Request:
         if self.soap or not (opening := opening_of(self.body)).version:
             return self.soap
         return SoapCall(opening.version, element=opening.element)
+
+
+def ignored_headers(names: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """The option `headers` as an ignored one, if it has a header that follows from the body."""
+    for name in names:
+        if name.lower() in FRAMING:
+            yield "headers", f"without {name}, which is worked out from the body"
 
 
 def check_header(name: str, value: str) -> None:

@@ -6,9 +6,10 @@ import random
 import re
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC
 from decimal import Decimal
+from typing import Any
 
 from orchestrate.options import DURATION, NUMBER, SHARE, Kind, Options, Where, many, option, whole
 
@@ -80,6 +81,14 @@ class Retry(Options):
     def mistakes(self) -> Iterator[str]:
         if self.factor < 1:
             yield f"factor must be at least 1, not {self.factor}."
+
+    def ignored(self, around: Sequence[Any]) -> Iterator[tuple[str, str]]:
+        yield from super().ignored(around)
+        for name in filter(self.departs, ("backoff", "factor", "max_backoff", "jitter", "statuses")):
+            if self.attempts < (fewest := 3 if name == "factor" else 2):
+                yield name, f"with {fewest} or more `attempts`"
+        if any(not 400 <= status < 600 or status in (401, 407) for status in self.statuses):
+            yield "statuses", "for statuses from 400 to 599, other than a refused sign-in (401, 407)"
 
     def delay(self, attempt_number: int, retry_after: float | None = None) -> float:
         """Seconds to wait after that attempt, which counts from 1."""

@@ -14,9 +14,9 @@ import msgspec
 
 from orchestrate.connectors.messages import Fetch, Request, served
 from orchestrate.connectors.redaction import redact_url
-from orchestrate.connectors.remainder import Remainder, next_link
+from orchestrate.connectors.remainder import Remainder, error_among_records, next_link
 from orchestrate.connectors.selection import REPLY_PATH, ReplyReader, format_for
-from orchestrate.connectors.signs import failure_at_top
+from orchestrate.connectors.signs import failure_at_top, is_a_bare_message
 from orchestrate.connectors.urls import with_query
 from orchestrate.data import Chunk, Document, Needs, Source, ValuesChunk, to_text
 from orchestrate.errors import FlowError, InputError, counted
@@ -196,6 +196,7 @@ class PagedSource(Source):
             page.refuse_signs(("flag", "error"))
             found = self.records_in(page.reader)
             page.records, first = found or [], page.read + 1
+            page.refuse_an_error_entry()
             page.pages = self.note_counts(page)
             page.refuse_a_repeat()
             page.admit(len(page.records), page.records)
@@ -226,7 +227,8 @@ class PagedSource(Source):
         """An empty page ends the read, so it must not be an error message or a wrong path in disguise."""
         items, reader = self.paging.items, page.reader
         page.refuse_signs(("status", "state"))
-        if absent and self.format == "json" and not self.paging.items_optional and reader.payload.tree:
+        is_missed = absent and self.format == "json" and not self.paging.items_optional
+        if is_missed and (page.number > 1 or reader.payload.tree):
             fix = "Check the path. If the server leaves it out of an empty page, set items_optional."
             raise page.incomplete(f"the reply has nothing at {items}. {fix}")
         if items and self.format == "xml" and not page.read and reader.reply.body.strip():
@@ -245,6 +247,7 @@ class Page:
     pages: int | None = None
     _total: int | None = None
     _root: str | None = None
+    _lists_messages = False  # The records themselves look like messages.
 
     def __init__(self, source: PagedSource) -> None:
         self.source, self.paging = source, source.paging
@@ -310,6 +313,22 @@ class Page:
             raise self._refusal(f"says {sign}")
         if name := self._rest.gap:
             raise self._refusal(f'reports trouble under "{name}"')
+
+    def refuse_an_error_entry(self) -> None:
+        """Stop at a page that lists an error as if it were a record."""
+        if self.source.trusts_status or self.source.format != "json" or not self.records:
+            return
+        if said := error_among_records(self.reader):
+            raise self._refusal(said)
+        first = self.records[0].tree if isinstance(self.records[0], Document) else None
+        if not self.read:
+            self._lists_messages = is_a_bare_message(first)
+        elif (
+            not self._lists_messages
+            and is_a_bare_message(first)
+            and any(map(_MESSAGE.fullmatch, first or ()))
+        ):
+            raise self._refusal("lists a message in place of its records")
 
     def refuse_an_early_end(self) -> None:
         """Stop at a last page that says that more follow, or that has a message in place of its list."""

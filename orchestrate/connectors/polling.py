@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
@@ -13,12 +13,19 @@ from urllib.parse import urljoin, urlsplit
 import msgspec
 
 from orchestrate.connectors.jobs import JOBS, Job, JobOptions, JobResult, PendingJob, Receipt
-from orchestrate.connectors.messages import Reply, Request, served
+from orchestrate.connectors.messages import Reply, Request, ignored_headers, served
 from orchestrate.connectors.redaction import redact_url, shortened
 from orchestrate.connectors.remainder import Remainder, next_link
 from orchestrate.connectors.results import Results, combined
 from orchestrate.connectors.selection import ReplyReader
-from orchestrate.connectors.signs import failure_in, failures_in, is_filled, number_in, objects_in
+from orchestrate.connectors.signs import (
+    failure_in,
+    failures_in,
+    is_filled,
+    names_failures,
+    number_in,
+    objects_in,
+)
 from orchestrate.data import Document, evident_format, to_text
 from orchestrate.errors import InputError, OrchestrateError, did_you_mean
 from orchestrate.expressions import Expression, Scope
@@ -46,9 +53,20 @@ _POINTS_AT_A_JOB = re.compile(
     r"(id|url|uri|link|href|location|token)|job|task|operation|href|links?|location|url|self"
 )
 _SUCCEEDED = ("succeeded", "successful", "successcount", "success")
+_STATES = ("status", "state", "jobstatus")
+_LONGEST_RECEIPT = 20_000
 _SENT = ("total", "totalcount", "totalrecords", "submitted", "received")
 _STILL_TO_DO = re.compile(
     r"queued|enqueued|pending|processing|running|inprogress|submitted|scheduled|started"
+)
+# Unlike `pending`, these are seldom a record's own state.
+_IN_A_QUEUE = re.compile(r"queued|enqueued|running|inprogress")
+_NAMES_A_JOB = re.compile(r"(async|bulk|import)?(job|task|operation|import|batch|process|bulk)(id)?")
+_TO_POLL = re.compile(r"(job|task)?(status|poll|polling|monitor|progress)(url|uri|link|href)")
+_BESIDE_A_RECEIPT = {"status", "state", "message", "success", "ok", "data", "result"}
+_ERROR_FILE = re.compile(
+    r"(errors?|failures?|failed|rejects?|rejected)(records?|rows?|items?|results?)?"
+    r"((file|report|log|csv)(id|name|path)?|(file|report|log|csv)?(url|uri|link|href))"
 )
 
 
@@ -68,6 +86,10 @@ class JobCall(Options):
 
     def mistakes(self) -> Iterator[str]:
         yield from self.one_of("url", "link", required=False)
+
+    def ignored(self, around: Sequence[Any]) -> Iterator[tuple[str, str]]:
+        yield from super().ignored(around)
+        yield from ignored_headers(self.headers)
 
     def request(self, job: PendingJob, scope: Scope, link: str = "", method: str = "get") -> Request:
         """Build the call, to `link` if one is given. The step's headers go only to the step's origin."""
@@ -273,12 +295,50 @@ class PolledJob(JobOptions, kind="poll"):
         stored = next((fields[name] for name in _SUCCEEDED if fields.get(name)), None)
         if stored and any(fields.get(name) == count for name in _SENT) and stored + refused < count:
             return f"it counts {stored} of {count:,} as stored, and its lists name {refused:,} failures."
+        if not (self.results or stored == count) and (name := _error_file_in(reply)):
+            return f'it links a list of errors under "{name}". Read that with `results: {{link: …}}` in job.'
         return ""
 
 
-def unread_job(reply: Reply) -> Receipt | None:
-    """Give the receipt in a 202 that points at a job, for a step that does not say how to read one."""
-    if reply.status != 202:
+def _error_file_in(reply: Reply) -> str:
+    """Name the member that points at a job's errors, unless the reply also says that there are none."""
+    linked = ""
+    for keys, members in objects_in(ReplyReader(reply, {}).values):
+        is_links = any(_plain(str(key)) == "links" for key in keys[-1:])
+        for name in members if len(keys) < 3 else ():
+            if _ERROR_FILE.fullmatch(_plain(name)) or (is_links and names_failures(name)):
+                linked = linked or (name if is_filled(members[name]) else "")
+            elif names_failures(name) and members[name] in (0, "0", "false", []):
+                return ""
+    return linked
+
+
+def _is_plainly_a_receipt(reply: Reply, request: Request, count: int) -> bool:
+    """Whether a reply that is no 202 names a job that has yet to run, and not a record that was stored."""
+    if len(reply.body) > _LONGEST_RECEIPT:
+        return False
+    fields = dict(_fields(reply))
+    stated = next((fields[name] for name in _STATES if isinstance(fields.get(name), str)), "")
+    state = _plain(stated)
+    is_waiting = bool(_STILL_TO_DO.fullmatch(state))
+    if not is_waiting and state not in ("", "accepted", "ok", "success"):
+        return False
+    if any(map(reply.header, _LOCATIONS[:2])):
+        return True
+    if is_waiting and re.search(rb'[">,]%b["<,\r\n]' % re.escape(stated.encode()), request.body):
+        return False  # It is the state that a record was sent with.
+    if any(map(_TO_POLL.fullmatch, fields)):
+        return is_waiting or (count > 1 and not state)
+    jobs = set(filter(_NAMES_A_JOB.fullmatch, fields))
+    if _IN_A_QUEUE.fullmatch(state):
+        return bool(jobs) or (count > 1 and "id" in fields)
+    is_bare = "jobid" in fields and fields.keys() - _BESIDE_A_RECEIPT == {"jobid"}
+    return count > 1 and bool(jobs) and (is_waiting or is_bare)
+
+
+def unread_job(reply: Reply, request: Request, count: int) -> Receipt | None:
+    """Give the receipt in a reply that points at a job, for a step that does not say how to read one."""
+    if reply.status != 202 and not _is_plainly_a_receipt(reply, request, count):
         return None
     fields = dict(_fields(reply))
     name = next(filter(_POINTS_AT_A_JOB.fullmatch, fields), None)
@@ -293,7 +353,7 @@ def unread_job(reply: Reply) -> Receipt | None:
     else:
         return None
     fix = f"For the next load give the step `job: {{{options}done: …, failed: …}}`"
-    cause = f"status 202 points at job {id_}, whose result nothing reads."
+    cause = f"status {reply.status} points at job {id_}, whose result nothing reads."
     return Receipt(id_, unread=f"{cause} Check it on the server, and settle it. {fix}, or `trust_status`.")
 
 

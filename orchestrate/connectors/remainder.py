@@ -10,9 +10,11 @@ from decimal import Decimal
 from functools import cached_property, lru_cache
 from typing import Any
 
+import msgspec
+
 from orchestrate.connectors.messages import Reply
 from orchestrate.connectors.selection import ReplyReader
-from orchestrate.connectors.signs import failure_at_top, is_filled, letters_of, number_in
+from orchestrate.connectors.signs import failure_at_top, is_a_bare_error, is_filled, letters_of, number_in
 from orchestrate.errors import InputError
 
 _NEXT_IN_LINK_HEADER = re.compile(r'<([^>]*)>[^<]*?;\s*rel\s*=\s*"?(?:[^"<,;]*\s)?next(?![\w-])', re.I)
@@ -33,9 +35,15 @@ _OF_A_PAGE = re.compile(r"offset|limit|page|pagesize|perpage|startat|skip")
 _BROKEN = re.compile(r"errors?|failed")
 _END = 1 << 16
 _SMALL = 1 << 20
-_AT_AN_END = re.compile(
-    rb"(?i)(?:errors?|failures?|fault|success|ok|errormessage|next_?(?:link|cursor|page_?token|recordsurl)"
-    rb'|has_?more|truncated|timed_out|total_?(?:count|size))(?:"\s*:|[ >=])'
+_MOST_ERRORS = 5  # A longer list of errors is data, such as a table of error codes.
+_FILLED_ERROR = re.compile(rb'"[Ee]rror\w*"\s*:\s*+(?!null|false|0|""|\[\]|\{\})')
+_TELLING = rb"(?:error|fail|fault|success|ok\b|next|has_?(?:more|next)|(?:is)?truncated|timed_?out|partial)"
+_TELLING_TAG = re.compile(rb"<(?:\w++:)?+" + _TELLING)
+_TELLING_ATTRIBUTE = re.compile(rb"(?i)\s" + _TELLING + rb"\w*=")
+_POSITION = re.compile(
+    r"(?<![a-z_])(p|page(?:_?(?:number|num|no|index|token))?|offset|skip|skiptoken|cursor|after|marker|from"
+    r"|start(?:_?(?:at|index|row))?|(?:next|continuation)_?token|locator|starting_after|range)"
+    r"""["']?\s*[=:/>]\s*["']?([^\s&"'<,/}]*)"""
 )
 
 
@@ -115,32 +123,84 @@ def _about_the_list(values: Any, depth: int = 0) -> Iterator[tuple[str, Any]]:
             yield from _about_the_list(value, depth + 1)
 
 
+def positions_in(text: str) -> set[tuple[str, str]]:
+    """Each parameter that picks a page, with its value, in a URL or a body."""
+    return set(_POSITION.findall(text[:_END].lower()))
+
+
+def error_among_records(reader: ReplyReader) -> str:
+    """What shows that a JSON list holds an error, in place of its records or where they broke off."""
+    if reader.payload.format not in ("json", "jsonl") or not _FILLED_ERROR.search(reader.payload.utf8):
+        return ""
+    for name, entries in _lists_in(reader).items():
+        errors = (
+            list(filter(is_a_bare_error, entries)) if name.lower() in ("", "items", *_USUAL_LISTS) else []
+        )
+        if 0 < len(errors) <= _MOST_ERRORS:
+            return f"has an error among its records, under {', '.join(errors[0])}"
+    return ""
+
+
 def doubt_about(reply: Reply, is_alone: bool) -> tuple[str, str] | None:
     """What shows that a read's reply is not the data, or not all of it, and the name of that field.
 
-    A read that is not alone is in a loop, which may be fetching the other pages.
+    A read that is not alone is in a loop that fetches the other pages.
     """
     if reply.is_web_page:
         return "is a web page, perhaps for sign-in or maintenance", ""
     if reply.status == 202:
         return "has the status 202, as what it asks for is still being prepared", ""
-    # Such a field stands before or after the records, so a large reply need not be parsed to rule one out.
-    may_tell = len(reply.body) < _SMALL or _AT_AN_END.search(reply.body[:_END] + reply.body[-_END:])
     with suppress(InputError):  # Whatever reads the reply will say why it is broken.
-        is_list = reply.body[:100].lstrip().startswith(b"[")
         whole = ReplyReader(reply, {})
-        reader = whole if may_tell and not is_list else ReplyReader(Reply(reply.status, reply.headers), {})
-        if sign := failure_at_top(reader, kinds=("flag", "error")):
-            return f"says {sign}", str(sign.keys[-1])
-        # Beside records, a failed status may be that of what they are about.
-        if (sign := failure_at_top(reader, kinds=("status",))) and _holds_no_records(reader):
-            return f"says {sign}", ""
-        rest = Remainder(reader)
-        if name := rest.gap:
-            return f'reports trouble under "{name}"', name
-        if is_alone and (name := rest.more or rest.pointer or _total_above_its_list(rest, whole)):
-            return f"says by its {name} that more pages follow, and the step has no paging", ""
+        # A large reply is parsed only to confirm what its outline shows.
+        outline = whole if len(reply.body) < _END else _outline_of(whole)
+        if (doubt := _doubt_in(outline, is_alone)) and outline is not whole:
+            doubt = _doubt_in(whole, is_alone)
+        if doubt:
+            return doubt
+        if said := error_among_records(whole):
+            return said, ""
     return None
+
+
+def _doubt_in(reader: ReplyReader, is_alone: bool) -> tuple[str, str] | None:
+    if sign := failure_at_top(reader, kinds=("flag", "error")):
+        return f"says {sign}", str(sign.keys[-1])
+    # Beside records, a failed status may be that of what they are about.
+    if (sign := failure_at_top(reader, kinds=("status",))) and _holds_no_records(reader):
+        return f"says {sign}", ""
+    rest = Remainder(reader)
+    if name := rest.gap:
+        return f'reports trouble under "{name}"', name
+    if is_alone and (name := rest.more or rest.pointer or _total_above_its_list(rest, reader)):
+        return f"says by its {name} that more pages follow, and the step has no paging", ""
+    return None
+
+
+def _outline_of(reader: ReplyReader) -> ReplyReader:
+    """A large reply less its records. XML stays whole if some tag could tell anything."""
+    format, status, headers = reader.payload.format, reader.reply.status, reader.reply.headers
+    if format == "json":
+        try:
+            outline = _less_records(msgspec.Raw(reader.payload.utf8))
+        except (msgspec.DecodeError, RecursionError):
+            return reader
+        return ReplyReader(Reply(status, headers, msgspec.json.encode(outline)).labelled("json"), {})
+    if format != "xml" or len(content := reader.payload.utf8) < _SMALL:
+        return reader
+    may_tell = _TELLING_ATTRIBUTE.search(content[:_END]) or _TELLING_TAG.search(content.lower())
+    return reader if may_tell else ReplyReader(Reply(status, headers), {})
+
+
+def _less_records(value: msgspec.Raw, depth: int = 0) -> Any:
+    """JSON in which a long list keeps only its length."""
+    start = bytes(memoryview(value)[:100]).lstrip()[:1]
+    if len(value) < _END or start not in (b"[", b"{"):
+        return value
+    if start == b"[":
+        return [1] * len(msgspec.json.decode(value, type=list[msgspec.Raw]))
+    members = msgspec.json.decode(value, type=dict[str, msgspec.Raw])
+    return {name: _less_records(each, depth + 1) if depth < 6 else 1 for name, each in members.items()}
 
 
 def _lists_in(reader: ReplyReader) -> dict[str, list[Any]]:

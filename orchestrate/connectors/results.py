@@ -9,7 +9,7 @@ from unicodedata import normalize
 from orchestrate.connectors.messages import Reply, Request
 from orchestrate.connectors.remainder import Remainder
 from orchestrate.connectors.selection import REPLY_PATH, ReplyReader
-from orchestrate.connectors.signs import counted_failures, failure_at_top
+from orchestrate.connectors.signs import counted_failures, failure_at_top, failures_of_a_form
 from orchestrate.data import Document, Row, jsonpath, to_json, to_text
 from orchestrate.errors import EvaluationError, InputError, OrchestrateError, counted
 from orchestrate.expressions import Expression, Scope
@@ -111,7 +111,8 @@ class Results(Options):
         if outcomes == {_IMPLIED} and not self.saved:
             if not is_good:
                 raise InputError("it lists no failure.")
-            if sign := failure_at_top(reader, self._words):
+            of_a_form = iter(failures_of_a_form(reader, request) or ())
+            if sign := next(of_a_form, None) or failure_at_top(reader, self._words):
                 raise InputError(f"it lists no failure, and yet says {sign}.")
         self._check_saved(reader, results)
         implied = RecordResult(Outcome.ACCEPTED if is_good or self.saved else Outcome.UNKNOWN, _NO_EVIDENCE)

@@ -36,17 +36,24 @@ _NAMES = {
     "status": "(?:http|response)?status(?:code)?|(?:http|response)code",
     "state": "state|result|outcome|ack|responseclass|(?:job|import|result|processing)status",
     "code": "code",  # A status, but only where it does not look like a record's own code.
+    "severity": "(?:msg|message)?type|msgtyp?|severity",  # Of a message beside it, as in SAP's BAPIRET2.
     "wrapper": "d|body|return|[a-z]+result",  # Some services give their whole answer as text in one of these.
 }
 _LINKS = {"links", "_links"}  # Where errors could be read says nothing of whether there are any.
 _BESIDE_A_STATUS = {"message", "msg", "body"}
+_OF_A_MESSAGE = re.compile(r"message|msg|msgtxt|msgtext|messagetext")
+_OF_A_BARE_ERROR = re.compile(
+    r"message|msg|details?|description|title|reason|fields|path|locations|requestid"
+)
 _NOTHING = {"", "false", "0", "null", "none", "ok", "success", "no error", "no errors"}
 _FAILED = re.compile(
     r"fail(?:ed|ure)?|error(?:ed)?|rejected|skipped|invalid|aborted|partial\w*|\w+witherrors"
 )
 _STORED = re.compile(r"ok|success(?:ful)?|succeeded|created|updated|saved|stored|accepted")
 # Data that holds none of these can show no failure, so it need not be searched.
-_TELLING = b"succe ok err fail fault reject invalid unproc not stat result outcome ack response code".split()
+_TELLING = (
+    b"succe ok err fail fault reject invalid unproc not stat result outcome ack response code message msg"
+).split()
 _PARTLY_STORED = re.compile(r"\bpartial(?:ly)? (?:write|succe|import|saved|stored|applied)", re.IGNORECASE)
 _ERROR_TEXT = re.compile(r"\W*(?:error|fatal|fail(?:ed|ure)?|exception)\b(?!s?\W*0\b)", re.IGNORECASE)
 
@@ -104,6 +111,12 @@ def _sign(keys: Keys, name: str, members: dict[str, Any]) -> Sign:
             kind = "flag" if is_explained else kind
         elif (is_explained or keys[-1:] == ("status",)) and 0 < (number_in(value) or 0) < 600:
             kind = "status"
+    elif kind == "severity":
+        names = {letters_of(each) for each in members if members[each]}
+        # A and X, SAP's abort and exit, are also common as a record's own type.
+        grave = ("E", "A", "X") if names & {"number", "msgno", "msgnr"} else ("E",)
+        is_grave = value in grave or _word(value) in ("error", "fatal")
+        kind = kind if is_grave and any(map(_OF_A_MESSAGE.fullmatch, names)) else ""
     elif kind in ("wrapper", "state") and isinstance(value, str) and value.startswith(("{", "[{", "<")):
         with suppress(OrchestrateError):
             if inner := failure_in(Reply(200, {}, value.encode(errors="replace"))):
@@ -115,7 +128,7 @@ def _shows_failure(sign: Sign) -> bool:
     _, value, kind = sign
     if isinstance(value, dict) and kind != "error":  # An XML element with attributes.
         value = value.get("#text", value)
-    if kind == "form":
+    if kind in ("form", "severity"):
         return True
     if kind == "flag":
         return _spelled(value) in ("false", "0", "no")
@@ -187,14 +200,35 @@ def _signs(values: Any, request: Request | None, shows: Callable[[Sign], bool]) 
     return [sign for sign, members in found if shows(sign) and not echoes.cover(str(sign.keys[-1]), members)]
 
 
-def failures_in(reader: ReplyReader, request: Request | None = None) -> list[Sign]:
-    """Every sign of failure, but for echoes of the request. Raises InputError if the reply is unreadable."""
-    lowered = reader.payload.utf8.lower()
-    if "/problem+" in reader.reply.content_type:
-        return [Sign((), f"the content type {reader.reply.content_type}", "form")]
-    if "urlencoded" in reader.reply.content_type and not lowered.startswith((b"{", b"[", b"<")):
+def is_a_bare_message(value: Any) -> bool:
+    """Whether it is an object with no other members than an error reply has."""
+    names = value if isinstance(value, dict) else ()
+    return bool(names) and all(
+        _kind_of(name) or _OF_A_BARE_ERROR.fullmatch(letters_of(name)) for name in names
+    )
+
+
+def is_a_bare_error(value: Any) -> bool:
+    """Whether it reports an error and holds nothing else, so that it is no record."""
+    return is_a_bare_message(value) and any(_kind_of(n) == "error" and is_filled(value[n]) for n in value)
+
+
+def failures_of_a_form(reader: ReplyReader, request: Request | None) -> list[Sign] | None:
+    """The signs in a problem document or a form, to which no path leads. None for any other reply."""
+    label = reader.reply.content_type
+    if "/problem+" in label:
+        return [Sign((), f"the content type {label}", "form")]
+    if "urlencoded" in label and not reader.payload.utf8.startswith((b"{", b"[", b"<")):
         fields = dict(parse_qsl(reader.reply.body.decode(errors="replace")))
         return [Sign((), str(sign), "form") for sign in _signs(fields, request, _shows_failure)]
+    return None
+
+
+def failures_in(reader: ReplyReader, request: Request | None = None) -> list[Sign]:
+    """Every sign of failure, but for echoes of the request. Raises InputError if the reply is unreadable."""
+    if (signs := failures_of_a_form(reader, request)) is not None:
+        return signs
+    lowered = reader.payload.utf8.lower()
     is_data = reader.payload.format != "text" and lowered.strip() != b"false"
     if is_data and not any(word in lowered for word in _TELLING) and reader.is_plainly_well_formed:
         return []

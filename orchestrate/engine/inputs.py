@@ -56,6 +56,7 @@ _READ_BY = {
     "skip": ("csv", "excel", "text", "fixed"),
     **dict.fromkeys(_OF_A_SHEET, ("excel",)),
     "nest_by": ("csv", "excel"),
+    "layout": ("fixed",),
     "mixed_columns": ("csv", "excel", "parquet", "fixed"),
 }
 _FORMATS_WITH_KNOWN_OPTIONS = {format for formats in _READ_BY.values() for format in formats}

@@ -47,11 +47,16 @@ def _statuses(value: object) -> range:
 STATUSES = Kind("status or range", {"type": ["integer", "string"]}, _statuses)
 
 
+_UNTYPED = Where(
+    "with no Content-Type among `headers`", lambda part, _: "content-type" not in map(str.lower, part.headers)
+)
+
+
 class FormPart(Options):
     """One part of a multipart body."""
 
     body = option(EXPRESSION, "Its content: a batch, a document or a value.")
-    content_type = option(TEXT, "Its content type, if not that of its format.", None)
+    content_type = option(TEXT, "Its content type, if not that of its format.", None, only=_UNTYPED)
     disposition = option(named(TEMPLATE), "Its `name`, and others such as `filename`.", {})
     headers = option(named(TEMPLATE), "Its further headers.", {})
 

@@ -10,14 +10,15 @@ from dataclasses import replace
 from functools import cache, cached_property
 from hashlib import sha256
 from typing import Any, NamedTuple
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from orchestrate.batching import Check, Selecting, schema_check, well_formed
 from orchestrate.connectors import Attempt, Connection, Paging, Reply, Request, Results, Retry, target_of
 from orchestrate.connectors.jobs import PendingJob, Receipt, automatic_jobs
 from orchestrate.connectors.judging import Judge
+from orchestrate.connectors.messages import ignored_headers
 from orchestrate.connectors.polling import JOB, JobCall, PolledJob, unread_job
-from orchestrate.connectors.remainder import doubt_about
+from orchestrate.connectors.remainder import doubt_about, positions_in
 from orchestrate.connectors.urls import is_absolute
 from orchestrate.connectors.workday.conventions import is_read, is_validate_only
 from orchestrate.connectors.workday.lookup import Lookup
@@ -51,6 +52,7 @@ from orchestrate.options.model import opened
 from orchestrate.outcomes import Judgement, Outcome
 from orchestrate.steps.references import note_references
 from orchestrate.steps.template import FORMAT, as_document, rendered
+from orchestrate.steps.while_loop import While
 
 _OF_THE_BODY = ("body", "text", "multipart", "arguments")
 _NOT_OF_A_DESTINATION = ("content-type", "accept", "user-agent", "x-validate-only")
@@ -148,6 +150,11 @@ class RequestStep(Step):
 
     def ignored(self, around: Sequence[Any]) -> Iterator[tuple[str, str]]:
         yield from super().ignored(around)
+        yield from ignored_headers(self.headers)
+        # A 500 may carry a SOAP fault that blames the request, which is a refusal.
+        failures = [status for status in self.retry.statuses if status > 500] if self.retry else []
+        if failures and self.writes and not self.safe_to_repeat:
+            yield "retry", f"with `safe_to_repeat`, as a write that gets {failures[0]} may have been applied"
         if self.writes and self.matches_by_key and not _has_keys(self, around):
             yield (
                 "results" if self.results else "job",
@@ -229,11 +236,23 @@ class RequestStep(Step):
         outputs = self._outputs(reply)
         is_trusted = self.trust_status or self.response_format == "text" or context.scope.dialect.is_hosted
         labelled = reply.labelled(self.response_format)
-        if not is_trusted and (doubt := doubt_about(labelled, is_alone=context.current is None)):
+        if not is_trusted and (
+            doubt := doubt_about(labelled, not self._pages_by_hand(context, call.request))
+        ):
             cause = f"the reply to {context.step_path} {doubt[0]}, so its records may not be all there."
             fix = "If such a reply is normal here, set trust_status."
             outputs["response"] = outputs["response"].doubted(f"{cause} {fix}", doubt[1])
         return outputs
+
+    def _pages_by_hand(self, context: Context, request: Request) -> bool:
+        """Whether its loop may fetch the other pages: it is a `while`, or it varies the page asked for."""
+        if context.current is None:
+            return False
+        if isinstance(context.current.loop, While):
+            return True
+        sent = f"{unquote(request.url)} {request.headers} {request.body[:20_000].decode(errors='replace')}"
+        written = [self.given.get(name) for name in ("url", "query", "headers", "body", "arguments")]
+        return bool(positions_in(sent) - positions_in(f"{written} {self.text and self.text.source}"))
 
     def _addressed(self, context: Context, declared: Connection) -> Connection:
         """The connection to build URLs on. A plan of a write needs no address and no credentials."""
@@ -359,7 +378,10 @@ class _StepCall(WebCall):
                 judgement.outcomes(count) != {Outcome.ACCEPTED},
             )
         )
-        if not (is_read or step.trust_status) and (receipt := unread_job(reply)):
+        may_be_a_receipt = reply.status == 202 or judgement.outcomes(count) == {Outcome.ACCEPTED}
+        if is_read or step.trust_status or not may_be_a_receipt:
+            return judgement
+        if receipt := unread_job(reply, self.request, count):
             return "unread", receipt
         return judgement
 

@@ -59,6 +59,16 @@ def parts(*statuses):
         {"partialSuccess": {"rejectedSpans": "1"}},
         labelled("ACK=Failure&L_ERRORCODE0=10002", "application/x-www-form-urlencoded"),
         {"statusCode": 500},
+        {"RETURN": [{"TYPE": "S", "MESSAGE": "read"}, {"TYPE": "E", "MESSAGE": "locked"}]},
+        "<R><RETURN><TYPE>A</TYPE><NUMBER>017</NUMBER><MESSAGE>locked</MESSAGE></RETURN></R>",
+        {"messages": [{"severity": "error", "message": "locked"}]},
+        Answer(200, b"\x1b\x03\x00", {"Content-Encoding": "compress"}),
+        {"jobId": "7", "status": "pending"},
+        {"job_id": "7"},
+        {"job": {"id": 7, "state": "Queued"}},
+        {"id": "7", "status": "queued"},
+        {"statusUrl": "/imports/7"},
+        Answer(201, {}, {"Operation-Location": "/operations/7"}),
         [{"status": "ok"}, {"status": "404 Not Found"}],
         labelled('{"success": false}', "text/html"),
         labelled('{"ok": true}\n{"ok": false}\n', "application/x-ndjson"),
@@ -102,6 +112,14 @@ def test_a_good_status_with_a_sign_of_failure_is_unknown_unless_the_status_is_tr
         Answer(200, "<saved>3</saved>", HTML),
         "<body><saved>3</saved></body>",
         Answer(204),
+        {"RETURN": [{"TYPE": "S", "MESSAGE": "saved"}, {"TYPE": "W", "NUMBER": 1, "MESSAGE": "late"}]},
+        [{"type": "E", "name": "Ann"}, {"type": "A", "message": "saved"}],
+        Answer(200, {"saved": 3}, {"Content-Encoding": "UTF-8"}),
+        Answer(204, headers={"Content-Encoding": "compress"}),
+        {"jobId": "7", "status": "completed", "statusUrl": "/jobs/7"},
+        {"jobId": "7", "created": 3},
+        {"batchId": "7"},
+        Answer(201, {"id": "7", "status": "pending"}, {"Location": "/orders/7"}),
         parts(201, 204, 201),
     ],
 )
@@ -156,6 +174,11 @@ def each(good, bad):
         ('<R xmlns="urn:x"><r ok="true"/><r ok="false"/><r ok="true"/></R>', "ara"),
         ("<R><status>error</status></R>", "rrr"),
         ("<Error>no</Error>", "rrr"),
+        ({"RETURN": {"TYPE": "E", "MESSAGE": "locked"}}, "rrr"),
+        ({"RETURN": [{"TYPE": "E", "MESSAGE": "locked", "MESSAGE_V1": "B"}]}, "ara"),
+        ({"d": '{"success": false}'}, "rrr"),
+        (labelled('{"title": "No credit"}', "application/problem+json"), "rrr"),
+        (labelled("ACK=Failure&L_ERRORCODE0=10002", "application/x-www-form-urlencoded"), "rrr"),
         ("ERROR: no such table", "rrr"),
         (labelled("id,error\nC,\nB,no\nA,\n", "text/csv"), "ara"),
         (parts(201, 400, 201), "ara"),
@@ -220,6 +243,11 @@ B_FAILED = {"errors": [{"id": "B", "ok": False}]}
         ({**B_FAILED, "truncated": True}, FAILURES, "uru"),
         (Answer(202, {"jobId": 7, "errors": []}), FAILURES, "uuu"),
         (Answer(202, {"errors": []}), FAILURES, "aaa"),
+        (
+            labelled('{"title": "Other"}', "application/problem+json"),
+            {"rejected": 'item.title == "No"'},
+            "uuu",
+        ),
         ({"errors": "none"}, {"items": "$.errors", "by_key": True, "failures_only": True}, "uuu"),
         ({"errors": {}}, {"items": "$.errors", "by_key": True, "failures_only": True}, "aaa"),
         (
@@ -483,6 +511,8 @@ OFFSET, CURSOR = {"style": "offset"}, {"style": "cursor", "next": "$.next"}
         ([FIRST, Answer(200, {"data": []}, {"X-Total-Count": "5"})], OFFSET),
         ([FIRST, {"data": [], "code": 500, "msg": "busy"}], OFFSET),
         ([FIRST, Answer(202, {"data": []})], OFFSET),
+        ([records(1), [{"code": "LIMIT", "message": "slow down"}], []], {**OFFSET, "items": None}),
+        ([records(1), [{"message": "slow down", "errorCode": "LIMIT"}], []], {**OFFSET, "items": None}),
         ([{"data": records(1), "next_cursor": "b"}], CURSOR),
         ([{"data": records(1), "@odata.nextLink": "/b"}], {"style": "link"}),
         (["<r><w>1</w></r>", "<r><error>slow down</error></r>"], {**OFFSET, "items": "/r/w"}),
@@ -603,3 +633,60 @@ def test_stop_on_error_goes_past_a_batch_whose_results_refuse_every_record():
     with Server(*script) as server:
         summary = posting(server, 6, 2, {"results": EACH}, on_failure="stop_on_error").run()
     assert tally(summary) == {"accepted": 3, "rejected": 3}
+
+
+def test_a_record_that_is_stored_with_a_state_of_its_own_is_no_receipt():
+    rows = [{"id": id_, "status": "queued"} for id_ in "ABC"]
+    assert outcomes({"id": 7, "status": "queued"}, rows)[0] == "aaa"
+    assert outcomes({"taskId": 7, "status": "pending"}, records("A"))[0] == "a"
+    assert outcomes({"jobId": 7}, records("A"))[0] == "a"
+
+
+@pytest.mark.parametrize("paging", [OFFSET, CURSOR])
+def test_an_empty_object_ends_a_read_only_where_the_list_is_optional(paging):
+    paging = {"items": "$.data", **paging}
+    with routed(list=[FIRST, {}]) as server:
+        assert "nothing at $.data" in messages(copying(server, "data.List.iterator", paging=paging))
+    with routed(list=[FIRST, {}]) as server:
+        summary = copying(server, "data.List.iterator", paging={**paging, "items_optional": True})
+    assert tally(summary) == {"accepted": 2}
+
+
+MANY = [{"id": n, "text": "x" * 1000, "error": None} for n in range(700)]
+ROWS = f"<w><text>{'x' * 1000}</text></w>" * 700
+
+
+@pytest.mark.parametrize(
+    ("answer", "path", "is_whole"),
+    [
+        ({"data": MANY, "errors": [{"message": "shard 2"}], "included": MANY}, '"$.data"', False),
+        ({"data": MANY, "links": {"next": "/b"}, "included": MANY}, '"$.data"', False),
+        ({"data": MANY * 2, "total": 5000}, '"$.data"', False),
+        ([*MANY, {"error": "timed out"}, *MANY], "", False),
+        ([{"errorCode": "LIMIT", "message": "slow down"}], "", False),
+        (labelled('{"id": 1}\n{"error": "timed out"}\n', "application/x-ndjson"), "", False),
+        (f"<r>{ROWS}<error>timed out</error>{ROWS}</r>", '"/r/w"', False),
+        ({"data": MANY * 2, "errors": [], "total": 1400}, '"$.data"', True),
+        ({"data": MANY * 2, "total": 2 * sum(range(700))}, '"$.data"', True),
+        ([*MANY, {"id": 1, "error": "disk full"}, *MANY], "", True),
+        (f"<r>{ROWS}<w><error>disk full</error></w>{ROWS}</r>", '"/r/w"', True),
+    ],
+    ids=range(11),
+)
+def test_trouble_is_seen_anywhere_in_a_reply_of_any_size(answer, path, is_whole):
+    with routed(list=[answer]) as server:
+        summary = copying(server, f"data.List.response.iterator({path})")
+    assert (summary.status == "succeeded") == is_whole
+    assert ("may not be all there" in messages(summary)) != is_whole
+
+
+@pytest.mark.parametrize(
+    ("query", "is_loaded"),
+    [({"team": "{{item}}"}, False), ({"team": "{{item}}", "page": "1"}, False), ({"page": "{{item}}"}, True)],
+)
+def test_a_read_in_a_loop_may_be_one_page_only_if_the_loop_picks_the_page(query, is_loaded):
+    load = o.BatchLoop("Load", items="data.List.response.data", steps=[post("Post")])
+    with routed(list=[{**ONE, "has_more": True}]) as server:
+        summary = flow_to(server, o.Loop("Each", items=[1], steps=[get("List", query=query), load])).run()
+    assert ("more pages follow" in messages(summary)) != is_loaded
+    assert ("POST" in {request.method for request in server.requests}) == is_loaded

@@ -84,6 +84,11 @@ def test_a_job_is_found_by_its_id_or_by_a_link_in_the_reply(clock, receipt, opti
     [
         ({"state": "done", "failed": 0}, {}, "aaa"),
         ({"state": "done", "failed": 1}, {}, "uuu"),
+        ({"state": "done", "errorFileUrl": "/files/7"}, {}, "uuu"),
+        ({"state": "done", "error_file_id": "file-7"}, {}, "uuu"),
+        ({"state": "done", "links": {"errors": "/files/7"}}, {}, "uuu"),
+        ({"state": "done", "error_file_id": None}, {}, "aaa"),
+        ({"state": "done", "failed": 0, "links": {"errors": "/files/7"}}, {}, "aaa"),
         ({"state": "done", "failed": 1, "errors": []}, {"results": ERRORS}, "uuu"),
         ({"state": "done", "failed": 2, **REFUSED}, {"results": ERRORS}, "uru"),
         ({"state": "done", "failed": 1, **REFUSED}, {"results": ERRORS}, "ara"),

@@ -65,6 +65,25 @@ CASES = [
     ("validate_only", {**SOAP, "text": WORKDAY_GET, "validate_only": "true"}, {"text": "<a/>"}),
     ("safe_to_repeat", {**PYTHON, "effect": "read", "safe_to_repeat": True}, {"effect": "write"}),
     ("destination", {**PYTHON, "effect": "none", "destination": "crm"}, {"effect": "write"}),
+    *(
+        (name, {**POST, "retry": {"attempts": 1, name: value}}, {"retry": {"attempts": 3, name: value}})
+        for name, value in {
+            "backoff": "5s",
+            "factor": 3,
+            "max_backoff": "5s",
+            "jitter": "1%",
+            "statuses": 409,
+        }.items()
+    ),
+    ("statuses", {**POST, "retry": {"statuses": [202]}}, {"retry": {"statuses": [409]}}),
+    ("retry", {**POST, "retry": {"statuses": [502]}}, {"safe_to_repeat": True}),
+    ("headers", {**POST, "headers": {"Content-Length": "1"}}, {"headers": {"X-Length": "1"}}),
+    ("headers", {**POST, "job": {**JOB, "status": {"headers": {"content-length": "1"}}}}, {"job": JOB}),
+    (
+        "content_type",
+        {**GET, "multipart": [{"body": "1", "content_type": "a/b", "headers": {"Content-Type": "c/d"}}]},
+        {"multipart": [{"body": "1", "content_type": "a/b"}]},
+    ),
     ("statuses", {**PYTHON, "retry": {"statuses": [409]}}, {"retry": {"attempts": 2}}),
     *(
         (name, {"log": "Say", "message": "x", name: value}, {"message": None, "file": "f", "row": {"a": "1"}})
@@ -103,6 +122,11 @@ CASES = [
         {**LOOP, "join": {"key": "item", "sides": {"a": {**SIDE, "primary_key": "item"}}}},
         {"join": {"key": "item", "sides": {"a": SIDE}}},
     ),
+    (
+        "columns",
+        {**LOOP, "aggregate": {"t": {"csv": {"a": "item"}, "columns": ["b"]}}},
+        {"aggregate": {"t": {"csv": "[item]", "columns": ["b"]}}},
+    ),
     ("locale", {**LOOP, "locale": "sv_SE"}, {"sort_by": "item"}),
     ("distinct_keys", {**BATCHES, "distinct_keys": True}, {"group_by": "item"}),
     ("whole_groups", {**BATCHES, "whole_groups": False}, {"break_at": "true"}),
@@ -138,6 +162,7 @@ CASES = [
     ),
 ]
 INPUTS = [
+    ("layout", {"type": "file", "read": {"format": "csv", "layout": "a.xsd"}}, {"read": {"format": "csv"}}),
     ("read", {"read": {"encoding": "cp1252"}}, {"type": "file"}),
     ("labels", {"labels": ["a"]}, {"type": "file"}),
     ("separator", {"type": "file", "default": "a.xml", "read": {"separator": ";"}}, {"default": "a.csv"}),

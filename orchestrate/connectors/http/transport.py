@@ -26,7 +26,7 @@ from urllib3.connection import HTTPConnection, HTTPSConnection
 from urllib3.exceptions import HTTPError, LocationValueError
 
 from orchestrate.connectors.connection import Connection
-from orchestrate.connectors.messages import Attempt, Reply, Request, Verdict
+from orchestrate.connectors.messages import FRAMING, Attempt, Reply, Request, Verdict
 from orchestrate.connectors.urls import is_loopback, origin_of
 from orchestrate.errors import FlowError
 
@@ -140,7 +140,7 @@ class Transport:
     def _send(self, pool: urllib3.PoolManager, request: Request, timeout: float) -> Reply:
         fields = urllib3.HTTPHeaderDict(_DEFAULT_HEADERS)
         for name, value in request.headers.items():
-            if name.lower() not in ("content-length", "transfer-encoding"):
+            if name.lower() not in FRAMING:
                 fields[name] = value.strip().encode().decode("latin-1")  # UTF-8 on the wire.
         response = pool.urlopen(
             request.method,

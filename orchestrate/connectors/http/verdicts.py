@@ -17,6 +17,10 @@ _SIGN_IN_FAULT = re.compile(
     re.IGNORECASE,
 )
 _CLIENT_FAULT = re.compile(r"(Client|Sender|VersionMismatch|MustUnderstand|DataEncodingUnknown)\b", re.I)
+# Some servers put a charset, or a word for "plain", in Content-Encoding.
+_NO_CODING = re.compile(
+    r"identity|none|binary|[78]bit|chunked|utf-?\d+|(us-)?ascii|(iso|windows)-[\d-]+|.*[/=].*"
+)
 _FIXES = {
     404: "Check the URL.",
     405: "Check the method and the URL.",
@@ -38,6 +42,7 @@ def refuses_permission(reply: Reply, fault: Fault | None) -> bool:
 def judge_reply(request: Request, reply: Reply, now: float, redactor: Redactor) -> Attempt:
     unreadable = ""
     try:
+        _refuse_an_unknown_coding(reply)
         reply = reply.readable(is_soap=request.soap_call() is not None)
     except InputError as error:
         unreadable = f"The reply cannot be read: {redactor.redacted(str(error))}"
@@ -57,6 +62,14 @@ def judge_reply(request: Request, reply: Reply, now: float, redactor: Redactor) 
         )
     message = f"{said.rstrip('.')}. {fix}" if fix else said
     return Attempt(verdict, message, reply, seconds_asked(reply.header("Retry-After") or "", now), fault)
+
+
+def _refuse_an_unknown_coding(reply: Reply) -> None:
+    from urllib3 import HTTPResponse
+
+    for coding in re.findall(r"[^\s,]+", (reply.header("Content-Encoding") or "").lower()):
+        if reply.body and coding not in HTTPResponse.CONTENT_DECODERS and not _NO_CODING.fullmatch(coding):
+            raise InputError(f'its Content-Encoding "{coding[:40]}" is not known. Have the server use gzip.')
 
 
 def _verdict(reply: Reply, fault: Fault | None, redactor: Redactor) -> tuple[Verdict, str]:
