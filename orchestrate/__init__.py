@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from orchestrate.ledger.history import Run as Run
     from orchestrate.ledger.history import runs as runs
     from orchestrate.ledger.summary import Summary as Summary
-    from orchestrate.outcomes import RecordResult as RecordResult
     from orchestrate.reconcile import Reconciliation as Reconciliation
     from orchestrate.reconcile import reconcile_run as reconcile_run
     from orchestrate.report import write_report as write_report

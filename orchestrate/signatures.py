@@ -11,9 +11,9 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 from decimal import Decimal
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Required, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, Required, Self, TypedDict
 
-from orchestrate import flows, steps
+from orchestrate import flows, outcomes, steps
 from orchestrate.batching.pipeline import Batches
 from orchestrate.data import Source
 from orchestrate.data.document import File
@@ -126,7 +126,7 @@ class ExpectOptions(TypedDict, total=False):
     """What must be true before anything is sent."""
 
     count: object
-    sum: str | float | bool | Sequence[Any] | None
+    sum: str | float | Decimal | Code | Sequence[Any] | None
     at_least: object
     max_batches: int | str | Code | None
     max_filtered: str | float | Decimal | None
@@ -188,7 +188,7 @@ class JobCallOptions(TypedDict, total=False):
 
     url: AnyTemplate | None
     link: object
-    method: Literal["get", "post", "put", "patch"] | None
+    method: Literal["get", "post", "put", "patch", "GET", "POST", "PUT", "PATCH"] | None
     body: AnyTemplate | None
     headers: Mapping[str, AnyTemplate] | None
 
@@ -200,7 +200,7 @@ class JobResultsOptions(TypedDict, total=False):
     next: object
     url: AnyTemplate | None
     link: object
-    method: Literal["get", "post", "put", "patch"] | None
+    method: Literal["get", "post", "put", "patch", "GET", "POST", "PUT", "PATCH"] | None
     body: AnyTemplate | None
     headers: Mapping[str, AnyTemplate] | None
     items: str | None
@@ -244,7 +244,7 @@ class LoginCallOptions(TypedDict, total=False):
     """Sign-in by a call that gives a session. It is made again whenever the session has ended."""
 
     url: Required[str | Variable]
-    method: Literal["post", "put", "get"] | None
+    method: Literal["post", "put", "get", "POST", "PUT", "GET"] | None
     username: str | Variable | None
     password: str | Variable | None
     secrets: Mapping[str, str | Variable] | None
@@ -608,7 +608,23 @@ if TYPE_CHECKING:
             self,
             name: str,
             *,
-            method: Literal["get", "head", "post", "put", "patch", "delete", "options"] | None = None,
+            method: Literal[
+                "get",
+                "head",
+                "post",
+                "put",
+                "patch",
+                "delete",
+                "options",
+                "GET",
+                "HEAD",
+                "POST",
+                "PUT",
+                "PATCH",
+                "DELETE",
+                "OPTIONS",
+            ]
+            | None = None,
             query: Mapping[str, AnyTemplate] | None = None,
             content_type: str | None = None,
             workday: bool | None = None,
@@ -946,6 +962,17 @@ if TYPE_CHECKING:
             on_error: HandlerOptions | Literal["fail", "continue"] | None = None,
         ) -> None: ...
 
+    class RecordResult(outcomes.RecordResult):
+        """What became of one record: "accepted", "rejected", "unknown", or "try_again" to have it sent again."""
+
+        def __new__(
+            cls,
+            outcome: Literal["accepted", "rejected", "unknown", "not_sent", "try_again"] | outcomes.Outcome,
+            message: str | None = "",
+            id: object = "",
+            warning: str | None = "",
+        ) -> Self: ...
+
     def batches(
         source: object,
         *,
@@ -1034,6 +1061,7 @@ if TYPE_CHECKING:
         "Loop",
         "Parallel",
         "Python",
+        "RecordResult",
         "Signal",
         "Soap",
         "Store",

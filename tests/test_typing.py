@@ -18,8 +18,12 @@ ROOT = Path(__file__).parent.parent
 
 # Each line that ends in "# wrong" has one mistake, and no other line has any.
 SCRIPT = """
+from decimal import Decimal
+
 import orchestrate
 from orchestrate import BatchLoop, Flow, Http, Log, Loop, Python, Soap, Trigger, Wait
+from orchestrate.signatures import FoldOptions
+from orchestrate.testing import FlowTester
 
 rows = [{"id": "1"}]
 post = Http("Post", url="/people", body="batch", retry={"attempts": 3}, headers={"X-Run": "1"})
@@ -27,6 +31,11 @@ load = BatchLoop("Load", items=rows, size=10, fold={"format": "json"}, group_by=
 flow: Flow = Flow("people", connections={"crm": {"url": "https://crm.example"}}, steps=[load])
 loaded: Flow = orchestrate.load("flow.yaml")
 Trigger("Child", flow=loaded)
+Http("Put", method="PUT", url="/people")
+BatchLoop("Load", items=rows, sum="item.id", expect={"sum": Decimal("1.50")})
+results = [orchestrate.RecordResult("accepted", id=7) for key in next(orchestrate.batches(rows)).keys]
+fold: FoldOptions = {"format": "json"}
+BatchLoop("Load", items=rows, fold=fold)
 
 BatchLoop("Load", items=rows, sise=10)  # wrong
 BatchLoop("Load", size=10)  # wrong
@@ -54,6 +63,8 @@ flow.run().acepted  # wrong
 orchestrate.batches(rows, sise=10)  # wrong
 orchestrate.read("people.csv", seperator=";")  # wrong
 orchestrate.BatchLop  # wrong
+orchestrate.RecordResult("acepted")  # wrong
+FlowTester().run(flow, agian=True)  # wrong
 """
 
 

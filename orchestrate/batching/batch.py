@@ -92,7 +92,7 @@ class Batch(msgspec.Struct, eq=False):
         return self.rows[column.LINE]
 
     @property
-    def keys(self) -> list[str] | None:
+    def keys(self) -> list[str] | Any:  # None without a key. `Any` spares a loop that has one from testing.
         """Each record's key, if the loop declares one."""
         return self.rows.columns.get(column.KEY)
 

@@ -9,9 +9,10 @@ from datetime import datetime
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 from orchestrate.connectors import Setting
+from orchestrate.engine.run.runner import RunOptions
 from orchestrate.errors import counted
 from orchestrate.flows import load
 from orchestrate.flows.flow import Flow
@@ -87,21 +88,28 @@ class FlowTester:
         found = self.server.requests
         return list(found if self._sandbox is None else map(SeenRequest.of, found))
 
-    def plan(self, flow: FlowOrFile, inputs: Inputs = None, **options: Any) -> Summary:
+    def plan(self, flow: FlowOrFile, inputs: Inputs = None, **options: Unpack[RunOptions]) -> Summary:
         """Plan a flow, or the one in a file."""
         return self._apart(flow, lambda flow: flow.plan, inputs, **options)
 
-    def run(self, flow: FlowOrFile, inputs: Inputs = None, **options: Any) -> Summary:
+    def run(self, flow: FlowOrFile, inputs: Inputs = None, **options: Unpack[RunOptions]) -> Summary:
         """Run a flow, or the one in a file."""
         return self._apart(flow, lambda flow: flow.run, inputs, **options)
 
-    def resume(self, flow: FlowOrFile, inputs: Inputs = None, **options: Any) -> Summary:
+    def resume(self, flow: FlowOrFile, inputs: Inputs = None, **options: Unpack[RunOptions]) -> Summary:
         """Go on with the last run."""
         return self._apart(flow, lambda flow: flow.resume, "last", inputs, **options)
 
-    def retry(self, flow: FlowOrFile, inputs: Inputs = None, **options: Any) -> Summary:
+    def retry(
+        self,
+        flow: FlowOrFile,
+        inputs: Inputs = None,
+        *,
+        batch: int | str | None = None,
+        **options: Unpack[RunOptions],
+    ) -> Summary:
         """Send the last run's rejected and unsent records again."""
-        return self._apart(flow, lambda flow: flow.retry, "last", inputs, **options)
+        return self._apart(flow, lambda flow: flow.retry, "last", inputs, batch=batch, **options)
 
     @property
     def last_run(self) -> Run:

@@ -314,3 +314,10 @@ def test_a_signing_function_may_be_async():
     with Server() as server:
         load({"url": server.url, "auth": sign}, ids="a").run()
     assert server.requests[0].headers["X-Signature"] == "12"
+
+
+def test_a_new_session_costs_none_of_a_calls_attempts():
+    sessions = Sessions(bearer, lambda token: {"token": token}, lambda _: Answer(401))
+    with Server(sessions) as server:
+        summary = load({"url": server.url, "login": {"url": "/login", "token": "$.token"}, "retry": 1}).run()
+    assert (summary.status, "".join(sessions.stored)) == ("succeeded", "abcdef")

@@ -13,6 +13,7 @@ from orchestrate.engine.inputs import Reading
 from orchestrate.engine.step import Step
 from orchestrate.flows.schema import models_in
 from orchestrate.options import REQUIRED, Kind
+from orchestrate.outcomes import OUTCOMES, TRY_AGAIN
 
 FILE = Path(orchestrate.__file__).with_name("signatures.py")
 
@@ -29,9 +30,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date, timedelta
 from decimal import Decimal
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Required, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, Required, Self, TypedDict
 
-from orchestrate import flows, steps
+from orchestrate import flows, outcomes, steps
 from orchestrate.batching.pipeline import Batches
 from orchestrate.data import Source
 from orchestrate.data.document import File
@@ -65,6 +66,7 @@ BY_LABEL = {
     "duration": "str | float | timedelta",
     "path": "str | Path",
     "expression": "object",
+    "amount or expression": "str | float | Decimal | Code | Sequence[Any]",
     "whole number or expression": "int | str | Code",
     "template": "AnyTemplate",
     "step": "AnyStep",
@@ -110,7 +112,9 @@ def part_type(model):
 
 def schema_type(schema):
     if "enum" in schema:
-        return f"Literal[{', '.join(map(repr, schema['enum']))}]"
+        words = schema["enum"]
+        in_capitals = [word.upper() for word in words if "post" in words]  # As HTTP methods are written.
+        return f"Literal[{', '.join(map(repr, [*words, *in_capitals]))}]"
     if "anyOf" in schema:
         return either(*map(schema_type, schema["anyOf"]))
     named = schema.get("type", [])
@@ -170,6 +174,17 @@ def constructor(model):
     )
 
 
+def record_result():
+    """As a user makes one: the outcome is one of its words, and an id need not be text."""
+    words = [str(word) for word in (*OUTCOMES, TRY_AGAIN)]
+    outcome = either(schema_type({"enum": words}), "outcomes.Outcome")
+    parameters = f'outcome: {outcome}, message: str | None = "", id: object = "", warning: str | None = ""'
+    return (
+        f"    class RecordResult(outcomes.RecordResult):\n        {docstring(orchestrate.RecordResult)}\n\n"
+        f"        def __new__(cls, {parameters}) -> Self: ..."
+    )
+
+
 def ruff(command, source):
     arguments = [sys.executable, "-m", "ruff", *command, "--quiet", "--stdin-filename", FILE, "-"]
     return subprocess.run(arguments, input=source, capture_output=True, encoding="utf-8", check=True).stdout
@@ -187,9 +202,10 @@ def signatures():
         "# At run time `orchestrate` gives the originals, which check the same options themselves.\n"
         "if TYPE_CHECKING:",
         *map(constructor, sorted(public, key=lambda model: model.__name__)),
+        record_result(),
         *(function(name, options) for name, options in functions.items()),
     ]
-    names = sorted([*functions, *(model.__name__ for model in public)])
+    names = sorted([*functions, "RecordResult", *(model.__name__ for model in public)])
     blocks.append(f"    __all__ = {names}")
     return ruff(["format"], ruff(["check", "--fix", "--exit-zero"], "\n\n".join(blocks) + "\n"))
 

@@ -28,6 +28,7 @@ from orchestrate.expressions import TextTemplate
 from orchestrate.ledger.destination import origin_in
 from orchestrate.outcomes import Judgement, Outcome
 
+_MOST_RENEWALS = 20  # For one call. Other workers may use up a new session before its turn comes.
 _USUAL_HEADERS = ("content-", "connection", "cache-", "transfer-", "vary", "server", "pragma")
 
 
@@ -178,16 +179,17 @@ def with_retries(
 
     An attempt that may have been applied is final unless the call is `repeatable`.
     """
-    number = 1
+    number, renewals = 1, 0
     while (tried := make(number)).verdict is not Verdict.DELIVERED:
         if tried.verdict is Verdict.SIGN_IN:
             raise Halted
         context.time_left()
         is_refused = tried.verdict is Verdict.REJECTED and tried.status not in call.retry.statuses
         may_have_landed = tried.verdict is Verdict.UNKNOWN and not repeatable
-        if is_refused or may_have_landed or number >= call.retry.attempts:
+        renewals += tried.renews and renewals < _MOST_RENEWALS
+        if is_refused or may_have_landed or number - renewals >= call.retry.attempts:
             break
-        context.sleep(call.retry.delay(number, tried.retry_after))
+        context.sleep(call.retry.delay(number - renewals, tried.retry_after))
         number += 1
     return tried, number
 
