@@ -25,7 +25,7 @@ from orchestrate.errors import EvaluationError, FlowError, InputError, MissingVa
 File = str | os.PathLike[str] | bytes | bytearray | IO[Any]
 
 _MOST_ASKED = 100
-_NOT_PICKLED = ("tree", "_spool", "_known", "_at", "_present")
+_NOT_PICKLED = ("tree", "_spool", "_known", "_at", "_present", "_presented")
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 # Content that starts like this may be in another encoding, or have an XML declaration that names one.
 _NOT_PLAIN = (*_BYTE_ORDER_MARKS, b"\0", b"<\0", b"<?", b" ", b"\r", b"\n")
@@ -119,6 +119,7 @@ class Document:
     _doubt: tuple[str, str] | None = None
     _name = ""
     _present: Callable[[Any], Any] | None = None  # For its sources, where a user's code holds it.
+    _presented: Document | None = None  # Its twin for a user's code, kept so that it is parsed only once.
     _ancestors = Ancestors()
     _spool: object = None  # Keeps a temporary file alive.
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from copy import copy
 from datetime import datetime, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -20,6 +21,7 @@ from lxml import etree
 from orchestrate.data.document import Document, Record, element_record, element_value
 from orchestrate.data.json_tree import JsonText
 from orchestrate.data.row import Header, Row
+from orchestrate.data.source import Source
 from orchestrate.data.xml_tree import local_name
 from orchestrate.errors import EvaluationError, MissingValue
 
@@ -228,8 +230,14 @@ def for_python(value: Any) -> Any:
         parts = value.items()
         return kind({n: list(map(for_python, p)) if type(p) is list else for_python(p) for n, p in parts})
     if kind is Document:
-        value = value.relabelled()
-        value._present = for_python
+        if value._presented is None:
+            twin = value.relabelled()
+            twin._present = for_python
+            value._presented = twin
+        return value._presented
+    if isinstance(value, Source):
+        value = copy(value)
+        value.present = for_python
     return value
 
 

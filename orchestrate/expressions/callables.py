@@ -86,7 +86,14 @@ class PythonFunction(Term):
 
 
 def _argument(name: str, value: Any) -> Any:
+    if name == "data":
+        return {step: _outputs(outputs) for step, outputs in value.items()}
     return {key: for_python(each) for key, each in value.items()} if name == "inputs" else for_python(value)
+
+
+def _outputs(outputs: Any) -> Any:
+    """Outputs of which some are lacking stay as they are, since they cannot be listed."""
+    return {name: for_python(each) for name, each in outputs.items()} if type(outputs) is dict else outputs
 
 
 def _result(value: Any) -> Any:

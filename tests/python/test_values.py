@@ -19,6 +19,7 @@ import pytest
 from lxml import etree
 
 import orchestrate as o
+from orchestrate.testing import FlowTester
 
 ROWS = [{"id": "007", "pay": 0.1}, {"id": "008", "pay": None}]
 SENT = b'[{"id":"007","pay":0.1},{"id":"008","pay":null}]'
@@ -338,3 +339,25 @@ def test_a_wrapped_iterator_is_refused_once_it_has_been_read_from(count):
     assert sum(batch.count for batch in o.batches(lasting)) == count
     with pytest.raises(o.InputError, match="only once"):
         list(o.batches(spent))
+
+
+def test_a_field_wins_in_the_records_of_an_earlier_step():
+    def sizes(data):
+        records = [*data["Page"]["iterator"], *data["Get"]["response"].records("$.rows")]
+        return [record.size for record in records]
+
+    steps = [
+        o.Http("Get", url="/shirts"),
+        o.Http("Page", url="/shirts", paging={"style": "link", "items": "$.rows"}),
+        o.Python("Sizes", function=sizes, effect="none"),
+    ]
+    outputs = {"sizes": "data.Sizes.result"}
+    flow = o.Flow("test", connections={"shop": "https://shop.example"}, steps=steps, outputs=outputs)
+    with FlowTester([{"body": {"rows": [{"size": "L"}]}}]) as tester:
+        assert tester.run(flow).outputs == {"sizes": ["L", "L"]}
+
+
+def test_an_input_is_parsed_once_for_all_the_calls_of_a_function():
+    trees, inputs = [], {"rates": o.Document("{}", "json")}
+    list(o.batches(ROWS, inputs=inputs, filter=lambda item, inputs: not trees.append(inputs["rates"].tree)))
+    assert trees[0] is trees[1]
