@@ -44,6 +44,7 @@ def mark_of(write: WriteEntry, at: int) -> Mark:
     return Mark(*write.judgement.of(at), write.judgement.basis, write, at)
 
 
+INNER_LOOP = "inner loop"  # The basis of a mark that is the worst outcome inside the batch.
 UNTOUCHED = Mark(Outcome.NOT_SENT, basis="no write")
 _UNFINISHED = Mark(Outcome.NOT_SENT, "its batch stopped before a write", "never left")
 
@@ -85,7 +86,7 @@ class BatchAccount:
             marks = self._revised(marks, later, position)
         for index, (part, outcome) in enumerate(self.inner):
             if part in holding:
-                marks[f"inner {index}"] = Mark(outcome, basis="inner loop")
+                marks[f"inner {index}"] = Mark(outcome, basis=INNER_LOOP)
         if holding[-1] in self._unfinished:
             marks["unfinished"] = _UNFINISHED
         if self._carried and all(m.outcome is Outcome.NOT_SENT and not m.is_failure for m in marks.values()):

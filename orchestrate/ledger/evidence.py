@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
+from functools import partial
 from heapq import merge
-from itertools import repeat
+from itertools import groupby, repeat
 from typing import NamedTuple
 
-from orchestrate.ledger.accounts import Accounts, Mark
+from orchestrate.ledger.accounts import INNER_LOOP, Accounts, Mark
 from orchestrate.ledger.entries import AsideEntry, LeftOutEntry, LoopEntry, members_of
 from orchestrate.ledger.journal import Journal
+from orchestrate.ledger.outer import OuterBatches
 from orchestrate.outcomes import Outcome
 
 
@@ -42,18 +45,54 @@ def timestamp(seconds: float) -> str:
 
 def evidence(journal: Journal) -> Iterator[RecordEvidence]:
     """Every record that each loop read: those in batches, by batch, then those left out, by number."""
-    accounts = Accounts(journal)
+    accounts, around = Accounts(journal), OuterBatches(journal)
     writing = {loop.address for loop in accounts.loops if loop.may_write}
+    handing_on = {loop.outer[0] for loop in accounts.loops if loop.outer and loop.may_write and loop.listed}
+    places: dict[tuple[str, int], dict[str, RecordEvidence]] = defaultdict(dict)  # Of what was handed on.
     for loop in accounts.loops:
         only_reads = loop.outer is not None and loop.outer[0] in writing and not loop.may_write
         if loop.listed and not only_reads:  # The outer loop's rows answer for the others.
-            yield from _batched(accounts, loop)
+            rows = _batched(accounts, around, loop)
+            if loop.outer and (outer := places.get(loop.outer[:2])):
+                rows = map(partial(_with_its_place, outer), rows)
+            if loop.address in handing_on:
+                rows = _less_those_handed_on(accounts, around, loop, rows, places)
+            yield from rows
         left_out = (_left_out(loop, entry) for entry in journal.find(LeftOutEntry, loop=loop.address))
         invalid = (
             _unbatched(loop, aside.number, "invalid", aside.reason, aside.key, aside.line)
             for aside in journal.find(AsideEntry, loop=loop.address)
         )
         yield from merge(invalid, *left_out, key=lambda found: found.record)
+
+
+def _less_those_handed_on(
+    accounts: Accounts,
+    around: OuterBatches,
+    loop: LoopEntry,
+    rows: Iterable[RecordEvidence],
+    places: dict[tuple[str, int], dict[str, RecordEvidence]],
+) -> Iterator[RecordEvidence]:
+    """A record that an inner loop sent under the same key has its outcome there, not its whole batch's."""
+    inside: dict[int, set[str]] = defaultdict(set)
+    for inner in accounts.loops:
+        if inner.outer and inner.outer[0] == loop.address and inner.may_write:
+            for batch, _ in accounts.of(inner):
+                inside[inner.outer[1]].update(around.members_of(batch).keys or ())
+    for number, batch_rows in groupby(rows, lambda row: row.batch or 0):
+        own = list(batch_rows)
+        # Keys that only overlap are those of other things, such as an order's lines.
+        sent = inside[number] if inside[number] <= {row.key for row in own} else set()
+        for row in own:
+            if row.key and row.known_by == INNER_LOOP and row.key in sent:
+                places[loop.address, number][row.key] = row
+            else:
+                yield row
+
+
+def _with_its_place(outer: dict[str, RecordEvidence], row: RecordEvidence) -> RecordEvidence:
+    place = outer.get(row.key or "")
+    return row._replace(source=place.source, line=place.line) if place else row
 
 
 def undelivered(journal: Journal) -> dict[tuple[str, int], Outcome]:
@@ -68,11 +107,11 @@ def undelivered(journal: Journal) -> dict[tuple[str, int], Outcome]:
     return found
 
 
-def _batched(accounts: Accounts, loop: LoopEntry) -> Iterator[RecordEvidence]:
+def _batched(accounts: Accounts, around: OuterBatches, loop: LoopEntry) -> Iterator[RecordEvidence]:
     for batch, account in accounts.of(loop):
         if not (loop.has_records or account.writes):  # A turn or a branch counts only by what it sent.
             continue
-        members = members_of(batch)
+        members = around.members_of(batch)
         marks = {position: mark for mark, positions in account.runs() for position in positions}
         has_remarks = any(write.judgement.ids or write.judgement.warnings for write in account.writes)
         for position, number in enumerate(members.numbers):

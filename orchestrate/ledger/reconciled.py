@@ -11,6 +11,8 @@ from orchestrate.errors import Problem
 
 FINDINGS = "#reconciliation"  # The payload that holds the findings, so `purge` removes them.
 ONLY_KEYS = "only_keys"  # The code of the warning that no field could be compared.
+NO_AMOUNTS = "no_amounts"  # And of the one that the amounts could not.
+OWN_SOURCE = "own_source"  # And of the one that the load was compared with the file that it read.
 FINDINGS_KEPT = 10_000
 
 
@@ -59,6 +61,7 @@ class Reconciled(msgspec.Struct):
     unknown_found: int = 0  # These count as matched too.
     unknown_absent: int = 0
     unknown_different: int = 0
+    unknown_undecided: int = 0  # Updates, where the read-back lacks the fields that they changed.
     totals: list[ControlTotal] = []
     not_compared: list[str] = []  # Fields.
     findings: int = 0
@@ -66,6 +69,41 @@ class Reconciled(msgspec.Struct):
     settled: int = 0  # Unknown records that the user had it settle.
     released: int = 0  # Missing records that the user let the guard pass again.
     reload_files: list[str] = []  # Of this and of earlier reconciliations.
+    reload_hashes: dict[str, str] = {}  # By path, as they were written.
+
+    def warns_of(self, code: str) -> bool:
+        return any(warning.code == code for warning in self.warnings)
+
+    @property
+    def verdict(self) -> str:
+        if self.missing:
+            return "The server does not hold all that was delivered."
+        if self.different:
+            return "The server has every key, but not all as it was delivered."
+        if self.warns_of(OWN_SOURCE):
+            return "What was sent agrees with its own source. That says nothing of the server."
+        if self.purged:
+            return "Every key is on the server, but the fields of a purged run could not be compared."
+        if self.warns_of(ONLY_KEYS):
+            return "Every key is on the server, but no field could be compared."
+        if self.warns_of(NO_AMOUNTS):
+            return "Every key is on the server, but the amounts could not be compared."
+        if self.unknown_absent or self.unknown_different or self.unknown_undecided:
+            return "The server holds all that is known to be delivered. Some outcomes are still unknown."
+        return "The server holds all that was delivered."
+
+    @property
+    def rarer_counts(self) -> list[tuple[str, int]]:
+        """The figures beyond the usual four, where they are not zero."""
+        rarer = {
+            "on the server, with fields that can no longer be compared": self.purged,
+            "on the server from other loads": self.of_other_loads,
+            "unknown, and found as sent": self.unknown_found,
+            "unknown, and not found": self.unknown_absent,
+            "unknown, and found with differences": self.unknown_different,
+            "unknown, and not shown by the fields that were read back": self.unknown_undecided,
+        }
+        return [(name, count) for name, count in rarer.items() if count]
 
 
 def findings_in(kept: bytes | None) -> list[Finding]:

@@ -8,8 +8,9 @@ from collections.abc import Collection, Mapping
 from msgspec.structs import replace
 
 from orchestrate.errors import FlowError
-from orchestrate.ledger.entries import Settlement, WriteEntry, is_inside
+from orchestrate.ledger.entries import BatchEntry, PartEntry, Settlement, WriteEntry, is_inside
 from orchestrate.ledger.journal import Journal
+from orchestrate.ledger.outer import OuterBatches
 from orchestrate.outcomes import NO_USABLE_REPLY, Judgement, Outcome
 
 SETTLED_BY = "settled by "  # How a basis starts. The user follows.
@@ -43,11 +44,14 @@ def settle(journal: Journal, delivered: bool, user: str, within: str | None, rec
     """Settle the unknown records in a batch or step, or those named by key or number. Gives how many."""
     chosen: list[tuple[WriteEntry, list[int]]] = []
     loops: dict[str, set[str]] = {name: set() for name in records}  # Where each is unknown.
+    outer = OuterBatches(journal)
     for write in journal.find(WriteEntry):
         # An import that can still be polled is settled only where the user points at it.
         is_meant = is_inside(write.address, within) if within else bool(records) or not write.pending
         unknown = _unknown_records(journal, write) if is_meant else {}
-        if records:
+        if records and unknown:
+            keys = _outer_keys(journal, outer, write)
+            unknown |= {at: key for at, key in enumerate(keys) if at in unknown and key in loops}
             unknown = {at: name for at, name in unknown.items() if name in loops}
             for name in unknown.values():
                 loops[name].add(write.loop)
@@ -68,6 +72,14 @@ def settle(journal: Journal, delivered: bool, user: str, within: str | None, rec
     count = sum(len(positions) for _, positions in chosen)
     journal.run.settlements.append(Settlement(time.time(), user, count * delivered, count * (not delivered)))
     return count
+
+
+def _outer_keys(journal: Journal, outer: OuterBatches, write: WriteEntry) -> list[str]:
+    """The keys of a write's records, which an inner loop may have from the outer one."""
+    if (batch := journal.get(BatchEntry, write.loop, write.batch)) is None:
+        return []
+    members, part = outer.members_of(batch), journal.get(PartEntry, write.loop, write.batch, write.part)
+    return (members.at(part.positions) if part and part.positions else members).keys or []
 
 
 def _unknown_records(journal: Journal, write: WriteEntry) -> dict[int, str]:

@@ -48,6 +48,7 @@ class Correspondence:
         self.key = asked.key
         self.key_path: FieldPath = ()
         self.amounts: dict[str, tuple[FieldPath, FieldPath]] = {}  # Each total's path on both sides.
+        self.unpaired_amounts: list[str] = []  # The fields that hold a total, and that the server lacks.
         held = trees_in(chunk, self._server.source.layout)[:_SAMPLE]
         pairing, trees, found = self._paired(held, chunk, is_document=False)
         batch = next(filter(None, map(Shipment.batch, self._load.shipments)), None)
@@ -59,12 +60,16 @@ class Correspondence:
         self.pairing, columns = pairing, self._declared.column_of
         is_table = chunk.format not in ("xml", "json", "jsonl", "values")
         pairing.lacks_fields |= is_table or bool(trees and not pairing.shared)
+        # A release that kept no request leaves only the record from which its template made one.
+        self.has_only_sources = declared.has_own_text and any(
+            each.write.fingerprints and each.write.count == 1 and not each.body()
+            for each in load.shipments[:20]
+        )
+        pairing.lacks_fields |= self.has_only_sources
         is_converted = any((each.spelling.format == "xml") != (chunk.format == "xml") for each in found)
         if is_converted or is_table or not pairing.shared:
-            pairing.pair_columns(
-                {path: columns(pairing.ours + path) for path in paths_in(trees, pairing.ours)}
-            )
-        self.has_only_keys = pairing.lacks_fields and pairing.shared <= 1 < len(paths_in(trees, pairing.ours))
+            pairing.pair_columns({path: columns(pairing.ours + path) for path in pairing.sent_paths})
+        self.has_only_keys = pairing.lacks_fields and pairing.shared <= 1 < len(pairing.sent_paths)
         if any(each.spelling.format == "xml" for each in found):
             pairing.schema = self._declared.schema_of(pairing.ours)
         self.is_document = is_document
@@ -138,14 +143,18 @@ class Correspondence:
             ]
             # A journal's debits, credits and control total all come to the same, so the name decides.
             stem = name.lower().rstrip("s")
-            paths = sorted(
-                paths_in(trees, pairing.ours), key=lambda path: (stem not in shown(path[-1:]).lower(), path)
-            )
-            for path in paths if amounts else ():
-                places = pairing.places_of(path) if self._holds(trees, pairing.ours + path, amounts) else []
-                if places and name not in self.amounts:
+            paths = sorted(pairing.sent_paths, key=lambda path: (stem not in shown(path[-1:]).lower(), path))
+            holding = []
+            for path in (
+                path for path in paths if amounts and self._holds(trees, pairing.ours + path, amounts)
+            ):
+                if places := pairing.places_of(path):
                     self.amounts[name] = pairing.ours + path, places[0]
                     pairing.amounts.add(path)
+                    break
+                holding.append(shown(path))
+            else:
+                self.unpaired_amounts += holding[:1]
 
     @staticmethod
     def _holds(trees: list[Any], path: FieldPath, amounts: list[Decimal]) -> bool:
@@ -158,13 +167,13 @@ class Correspondence:
     ) -> FieldPath | None:
         """Settle where the server's records have their key. Give where ours do, if the load has none."""
         pairing = self.pairing
-        paths = sorted(paths_in(trees, pairing.ours), key=lambda path: (len(path), path))
+        paths = sorted(pairing.sent_paths, key=lambda path: (len(path), path))
         keys = [key for each in found for key in each.keys[:_SAMPLE]]
         holding = (path for path in paths if [key_at(tree, pairing.ours + path) for tree in trees] == keys)
         own: FieldPath | None = None
         if pairing.is_journal and JOURNAL_ID in paths and not self.key:
             own, (reference, id_type) = pairing.ours + JOURNAL_ID, JOURNAL_FIELDS[JOURNAL_ID]
-            holders = (path[: path.index(reference)] for path in paths_in(held) if reference in path)
+            holders = (path[: path.index(reference)] for path in pairing.every_held if reference in path)
             self.key_path = (*min(holders, key=len, default=()), reference, id_type)
         elif found and not keys:
             own = self._own_key(chunk, held, paths)
@@ -203,7 +212,9 @@ class Correspondence:
         ours = {
             key for each in islice(self._load.shipments, 1000) for key in contents_in(each, is_document).keys
         }
-        ids = sorted((path for path in paths_in(held) if path and path[-1].startswith("ID[")), key=len)
+        ids = sorted(
+            (path for path in self.pairing.every_held if path and path[-1].startswith("ID[")), key=len
+        )
         for path in ids:
             if len(path) <= 3 and not ours.isdisjoint(key_at(tree, path) for tree in held):
                 self.key_path = path

@@ -60,6 +60,11 @@ class Declared:
         fold = getattr(self._loop, "fold", None)
         return bool((fold and (fold.item or fold.value)) or self._columns or getattr(self._loop, "map", None))
 
+    @property
+    def has_own_text(self) -> bool:
+        """Whether the step fills in a template of its own, with no fold to give it the records."""
+        return bool(self.step and self.step.text and not getattr(self._loop, "fold", None))
+
     def schema_of(self, root: FieldPath) -> SchemaNode | None:
         """The declaration of the element at this path, by the write's WSDL file or its XSD."""
         for top in self._tops() if root else ():

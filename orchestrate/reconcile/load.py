@@ -24,6 +24,7 @@ from orchestrate.ledger.entries import (
 )
 from orchestrate.ledger.home import Home
 from orchestrate.ledger.journal import Journal
+from orchestrate.ledger.outer import OuterBatches
 
 _IN_A_HANDLER = re.compile(r"/on_(pass_)?error/")
 
@@ -33,6 +34,7 @@ class Shipment(NamedTuple):
 
     journal: Journal
     write: WriteEntry
+    outer: OuterBatches
 
     @property
     def run(self) -> RunEntry:
@@ -54,6 +56,11 @@ class Shipment(NamedTuple):
         part = self.journal.get(PartEntry, write.loop, write.batch, write.part) if write.part else None
         return batch.with_rows(batch.rows.take(part.positions)) if part and part.positions else batch
 
+    def handed_on(self) -> tuple[LoopEntry, Batch] | None:
+        """Its records as an outer loop read them, if it is an inner loop's and they are the same records."""
+        batch = self.batch() if self.outer.is_inside_one(self.write.loop) else None
+        return None if batch is None else self.outer.holding(self.write.loop, batch)
+
     def body(self) -> tuple[str, bytes] | None:
         """The format and the body of a request that was made from one record, and not by a fold."""
         kept = self.journal.kept(sent_address(self.write.address)) if self.write.count == 1 else None
@@ -61,6 +68,8 @@ class Shipment(NamedTuple):
 
     def keys(self, positions: Sequence[int] | None = None) -> list[str]:
         keys = self.journal.keys_of(self.write)
+        if not keys and (outer := self.handed_on()):
+            keys = outer[1].keys or []
         return keys if positions is None or not keys else picked(keys, positions)
 
 
@@ -101,6 +110,11 @@ class Load:
             if write.loop in with_records and not _IN_A_HANDLER.search(write.address)
             if not write.validate_only or write.stored_anyway
         ]
+        if not writes and any(write.carries for write in journal.find(WriteEntry, loop="")):
+            cause = (
+                "sent its records in one document after their loop, and only a loop's own writes are compared"
+            )
+            raise FlowError(f"Run {run} {cause}. To reconcile such a load, send it from a batch_loop.")
         if not writes:
             cause = "is a plan, which sends nothing" if self.run.mode == "plan" else "sent no record"
             raise FlowError(f"Run {run} {cause}. Name the run that did.", code="nothing_sent")
@@ -112,7 +126,8 @@ class Load:
             fix = "Say which to compare, with --step or with `write` under the flow's read_back."
             raise FlowError(f"Several steps wrote records in run {run}: {', '.join(paths)}. {fix}")
         self.chosen = step if step and paths != every else ""
-        return [Shipment(journal, write) for write in writes if step_path(write.address) in paths]
+        outer = OuterBatches(journal)
+        return [Shipment(journal, write, outer) for write in writes if step_path(write.address) in paths]
 
     def _to_the_same_place(self, own: Sequence[Shipment]) -> dict[str, list[Shipment]]:
         """By run, the writes of other runs that the register has for this destination."""
@@ -130,8 +145,11 @@ class Load:
                 if there.origin == first.origin
                 and ours.get(there.address, first).likeness(there) is Likeness.SAME
             }
-            writes = self.journal(run).find(WriteEntry) if same else []
-            if shipments := [Shipment(self.journal(run), w) for w in writes if w.address in same and w.loop]:
+            if not same:
+                continue
+            journal = self.journal(run)
+            outer, writes = OuterBatches(journal), journal.find(WriteEntry)
+            if shipments := [Shipment(journal, w, outer) for w in writes if w.address in same and w.loop]:
                 found[run] = shipments
         return found
 

@@ -11,14 +11,14 @@ from typing import Any
 
 import msgspec
 
-from orchestrate.batching.collation import key_text, key_texts
+from orchestrate.batching.collation import key_text, key_texts, loosely
 from orchestrate.batching.columns import needs_of
 from orchestrate.batching.rows import exact_sum
 from orchestrate.batching.spill import SpillFile
 from orchestrate.data import Chunk, picked, to_json, to_text
 from orchestrate.errors import FlowError, InputError, Place, Problem, counted
 from orchestrate.ledger.entries import ON_THE_SERVER, Members
-from orchestrate.ledger.reconciled import ONLY_KEYS, ControlTotal, Finding, Reconciled
+from orchestrate.ledger.reconciled import NO_AMOUNTS, ONLY_KEYS, ControlTotal, Finding, Reconciled
 from orchestrate.reconcile.comparing import Comparison, Difference
 from orchestrate.reconcile.correspondence import Asked, Correspondence
 from orchestrate.reconcile.declared import Declared
@@ -37,7 +37,7 @@ from orchestrate.reconcile.trees import (
     trees_in,
 )
 
-ABSENT, MATCHED, DIFFERENT, DOUBLED, PRESENT, AS_BEFORE = range(6)  # What the server has for a slot.
+ABSENT, MATCHED, DIFFERENT, DOUBLED, PRESENT, AS_BEFORE, EITHER = range(7)  # What the server has for a slot.
 _LONGEST_SHOWN = 500
 
 
@@ -49,6 +49,10 @@ def _spelled(value: Any) -> str:
     return text if len(text) <= _LONGEST_SHOWN else f"{text[:_LONGEST_SHOWN]}…"
 
 
+def _roughly(key: str) -> str:
+    return loosely(key).removesuffix(".0").lstrip("0")
+
+
 class Matcher:
     def __init__(self, load: Load, declared: Declared, asked: Asked, result: Reconciled) -> None:
         self._load, self._declared, self._asked, self.result = load, declared, asked, result
@@ -56,6 +60,9 @@ class Matcher:
         self._extra = SpillFile()  # For each chunk, the keys and amounts of the records that we did not send.
         self._adjustments: dict[str, Decimal] = defaultdict(Decimal)
         self._shapes: ShapeMatcher | None = None
+        self.respelled: dict[
+            int, str
+        ] = {}  # For an absent slot, an extra record's key that looks like its own.
         self._never_there: Counter[FieldPath] = Counter()
         self._members: Callable[[int], Members | None] = lru_cache(maxsize=64)(self._members_of)
         self._shipments = {id(each): each for each in load.shipments}
@@ -90,7 +97,7 @@ class Matcher:
         """By run and write, the positions of the records that the server has."""
         found: dict[tuple[str, str], list[int]] = defaultdict(list)
         for slot in compress(range(len(self.states)), self.states):
-            (journal, write), at = self.sent.whence(slot)
+            (journal, write, _), at = self.sent.whence(slot)
             found[journal.run.id, write.address] += range(write.count) if self.sent.is_document else [at]
         return found
 
@@ -145,7 +152,7 @@ class Matcher:
         states, is_plain = self.states, not (pairing.ours or pairing.theirs or pairing.has_pairs)
         for slot, key, ours, theirs in zip(slots, keys, self.sent.trees(slots), held, strict=True):
             is_alike = is_plain and type(ours) is type(theirs) is dict and ours.items() <= theirs.items()
-            if is_alike and not states[slot]:
+            if is_alike and not states[slot] and slot not in self.sent.before:
                 states[slot] = MATCHED
             else:
                 self._compare_one(slot, key, ours, theirs)
@@ -165,7 +172,8 @@ class Matcher:
         known = [slot for slot in slots if slot is not None]
         ours, others = iter(split(self.sent.contents(known), are_theirs=False)), []
         for at, slot in enumerate(slots):
-            if slot is not None and shapes.match(next(ours), theirs[at], outlines[at]) and not states[slot]:
+            is_alike = slot is not None and shapes.match(next(ours), theirs[at], outlines[at])
+            if is_alike and slot is not None and not states[slot] and slot not in self.sent.before:
                 states[slot] = MATCHED
             else:
                 others.append(at)
@@ -180,6 +188,8 @@ class Matcher:
     def _compare_one(self, slot: int, key: str, ours: Any, theirs: Any) -> None:
         sent = self.sent
         if self.states[slot]:
+            if slot in sent.unknown and self.states[slot] == MATCHED:
+                sent.count_as_delivered(slot)
             self.states[slot] = DOUBLED
             self._adjust(None, theirs)
             self._find("different", key, slot, note="the server has more than one record under this key")
@@ -189,7 +199,10 @@ class Matcher:
             return
         comparison = Comparison(self._pairing, theirs)
         if not (differences := comparison.differences(ours)):
-            self.states[slot] = MATCHED
+            # An update whose outcome is unknown is not proved by fields that it did not change.
+            earlier = sent.tree(sent.before[slot]) if slot in sent.before else ours
+            may_be_earlier = earlier != ours and self._lacks_what_changed(comparison, earlier, ours)
+            self.states[slot] = EITHER if may_be_earlier else MATCHED
             return
         self.states[slot], kind = DIFFERENT, "different"
         if slot in sent.before:  # Its last write is unknown, and the one before may be what the server has.
@@ -204,6 +217,11 @@ class Matcher:
         self._never_there.update({each.path for each in differences if each.held is None})
         for each in differences:
             self._find(kind, key, slot, each, each.note)
+
+    def _lacks_what_changed(self, comparison: Comparison, earlier: Any, later: Any) -> bool:
+        if earlier is None:  # Purged, so any field that is not compared may have changed.
+            return self._pairing.lacks_fields and bool(self._pairing.not_compared)
+        return self._pairing.lacks_fields and not comparison.differences(earlier)
 
     def _members_of(self, shipment: int) -> Members | None:
         found = self._shipments[shipment]
@@ -224,7 +242,9 @@ class Matcher:
             if what.part and self.sent.is_document:
                 lines = at_path(self.sent.tree(slot), self._pairing.ours + what.part[0])
                 at = what.part[1] if len(as_list(lines)) == shipment.write.count else at
-        if members:
+        if outer := shipment.handed_on():
+            finding.source, finding.line = outer[0].source_of(outer[1].numbers[at]), outer[1].lines[at]
+        elif members:
             finding.source, finding.line = shipment.loop.source_of(members.numbers[at]), members.lines[at]
         self.findings.extend([msgspec.json.encode(finding)])
 
@@ -237,6 +257,7 @@ class Matcher:
             )
             fix = f'{counted(result.read_back, "record")} has "{theirs}". Check --key, and the server.'
             raise InputError(f"{cause} {fix}", self._server.source.name, code="no_common_key")
+        self._find_respelled()
         odd = (states[slot] != MATCHED or slot in sent.unknown for slot in sent.slots.values())
         counts: Counter[str] = Counter()
         for key, slot in compress(sent.slots.items(), odd):
@@ -255,10 +276,18 @@ class Matcher:
         result.findings = len(self.findings)
         result.warnings += self._warnings()
 
+    def _find_respelled(self) -> None:
+        """A server or a spreadsheet may change a key's case, its blanks or its leading zeros."""
+        if len(self._extra) and ABSENT in self.states:
+            absent = {_roughly(key): slot for key, slot in self.sent.slots.items() if not self.states[slot]}
+            keys = (key for records in self._extra_records() for key, _ in records if key)
+            self.respelled = {absent[rough]: key for key in keys if (rough := _roughly(key)) in absent}
+
     def _outcomes_of(self, key: str, slot: int) -> Iterator[str]:
         """The counts to which a record adds, if it is not simply matched."""
         state, sent = self.states[slot], self.sent
         is_delivered = slot not in sent.unknown or slot in sent.before
+        but = f'it has "{self.respelled[slot]}", which may be this one' if slot in self.respelled else ""
         if state == MATCHED:
             sent.count_as_delivered(slot)
             yield from ("matched", "unknown_found")
@@ -266,15 +295,18 @@ class Matcher:
             yield "different"
         elif state == ABSENT and is_delivered:
             self._adjust(sent.tree(sent.before.get(slot, slot)), None)
-            self._find("missing", key, slot)
+            self._find("missing", key, slot, note=but.replace("it", "the server", 1))
             yield "missing"
         elif state == PRESENT:
             yield "purged"
         elif state == DIFFERENT:
             yield "unknown_different"
+        elif state == EITHER:
+            self._find("unknown", key, slot, note="the read-back lacks the fields that this write changed")
+            yield "unknown_undecided"
         else:
             has = "has it as it was before" if state == AS_BEFORE else "does not have it"
-            self._find("unknown", key, slot, note=f"the server {has}")
+            self._find("unknown", key, slot, note=f"the server {has}" + (but and f", but {but}"))
             yield "unknown_absent"
 
     def _extra_records(self) -> Iterator[list[tuple[str, dict[str, Decimal]]]]:
@@ -295,18 +327,43 @@ class Matcher:
         keys = {key for records in self._extra_records() for key, _ in records}
         elsewhere = self._keys_among(keys, self._load.others, are_held=True)
         refused = self._keys_among(keys, self._load.every, are_held=False)
-        totals, note = (
+        totals, notes = (
             dict.fromkeys(self._sides.amounts, Decimal(0)),
-            "the ledger has it as rejected or not sent",
+            self._notes_on(keys - elsewhere, refused),
         )
         for records in self._extra_records():
             extra = [(key, amounts) for key, amounts in records if key not in elsewhere]
             self.result.extra += len(extra)
             self.result.of_other_loads += len(records) - len(extra)
-            found = (Finding("extra", key, note=note * (key in refused)) for key, _ in extra)
+            found = (Finding("extra", key, note=notes.get(key, "")) for key, _ in extra)
             self.findings.extend(list(map(msgspec.json.encode, found)))
             totals = {name: exact_sum([totals[name], *(each[name] for _, each in extra)]) for name in totals}
         return totals
+
+    def _notes_on(self, extra: set[str], refused: set[str]) -> dict[str, str]:
+        """What marks some extra records out as this load's own, though the ledger does not say so."""
+        by_look = {_roughly(key): key for key in extra - refused if key}
+        ours = self.sent.slots if by_look else ()
+        notes = {
+            by_look[rough]: f'its key looks like "{key}"'
+            for key in ours
+            if (rough := _roughly(key)) in by_look
+        }
+        if notes:
+            cause = f"{counted(len(notes), 'extra record')} may be this load's, with the key respelled."
+            fix = "Their twins are not let through again. If the server respells keys, undo that in --key."
+            self.result.warnings.append(Problem("respelled_key", f"{cause} {fix}"))
+        if refused := refused & extra:
+            cause = f"The server has {counted(len(refused), 'record')} that this load did not deliver, as"
+            fix = "Look there first: a retry, a resume or the reject file would send those again."
+            self.result.warnings.append(
+                Problem("not_delivered_but_there", f'{cause} "{min(refused)}". {fix}')
+            )
+        return (
+            notes
+            | dict.fromkeys(refused, "the ledger has it as rejected or not sent")
+            | {"": "it has no key"}
+        )
 
     def _warnings(self) -> Iterator[Problem]:
         result, pairing = self.result, self._pairing
@@ -322,6 +379,15 @@ class Matcher:
             yield Problem(
                 ONLY_KEYS, f"The read-back has none of the fields that were sent, but the key. {fix}"
             )
+        elif self._pairing.lacks_fields:
+            for name in self._sides.unpaired_amounts:
+                fix = "If the server has it under another name, pair it under `fields` in read_back."
+                yield Problem(
+                    NO_AMOUNTS, f"The read-back lacks {name}, so those amounts are not proved. {fix}"
+                )
+        if self._sides.has_only_sources:
+            cause = "Version 0.1.0 did not keep these requests, so their source's records were compared."
+            yield Problem("only_sources", cause)
         compared = result.matched + result.different
         for path, count in self._never_there.items():
             if count == compared > 1:

@@ -65,6 +65,10 @@ def paths_in(trees: Sequence[Any], root: FieldPath = ()) -> set[FieldPath]:
     return {path for tree in trees for path, _ in leaves(at_path(tree, root))}
 
 
+def _under(paths: Collection[FieldPath], root: FieldPath) -> set[FieldPath]:
+    return {path[len(root) :] for path in paths if path[: len(root)] == root}
+
+
 def _holders(trees: Sequence[Any], path: FieldPath) -> list[dict[str, Any]]:
     return [found for tree in trees if type(found := at_path(tree, path)) is dict]
 
@@ -103,16 +107,19 @@ class Pairing:
         self.amounts: set[FieldPath] = set()
         self.schema: SchemaNode | None = None  # Of the element at `ours`.
         self.lacks_fields = bool(fields)  # The read-back is a report of some fields, not the whole record.
-        held = paths_in(sides.held)
-        self.is_journal = sides.is_workday and any(workday.JOURNAL_LINES_HELD in path for path in held)
+        self._every_sent, self.every_held = paths_in(sides.sent), paths_in(sides.held)
+        self.is_journal = sides.is_workday and any(
+            workday.JOURNAL_LINES_HELD in path for path in self.every_held
+        )
         if self.is_journal:
             self._fields = workday.JOURNAL_FIELDS | self._fields
             self._ignored |= workday.NOT_IN_A_JOURNAL
         self.ours, self.theirs, self.shared = self._aligned()
+        self.sent_paths = _under(self._every_sent, self.ours)
         self._held_paths = {
-            path[: at + 1] for path in paths_in(sides.held, self.theirs) for at in range(len(path))
+            path[: at + 1] for path in _under(self.every_held, self.theirs) for at in range(len(path))
         }
-        for path in paths_in(sides.sent):
+        for path in self._every_sent:
             if path[: len(self.ours)] != self.ours and (outside := self._outside(path)):
                 self.not_compared[outside] = None
 
@@ -128,8 +135,8 @@ class Pairing:
         # An XML record's root is a name for the whole, and no field.
         ours = ours[1:] if sides.is_xml and ours[1:] else ours
         theirs = theirs[1:] if sides.is_held_as_xml and theirs[1:] else theirs
-        sent = {root: {self.counterpart(path) for path in paths_in(sides.sent, root)} for root in ours}
-        held = {root: paths_in(sides.held, root) for root in theirs}
+        sent = {root: {self.counterpart(path) for path in _under(self._every_sent, root)} for root in ours}
+        held = {root: _under(self.every_held, root) for root in theirs}
         scores = {(mine, its): len(sent[mine] & held[its]) for mine in ours for its in theirs}
         best = max(scores, key=scores.__getitem__)
         return *best, scores[best]
@@ -171,8 +178,7 @@ class Pairing:
         """Where in a server's record the value of a field may be."""
         theirs, paired = self.counterpart(path), self._paired(path) or ()
         found = [self.theirs + theirs, self.theirs + self.counterpart(path[:-1]) + paired, paired]
-        held = paths_in(self._sides.held)
-        return [each for each in found[: 3 if paired else 1] if each in held]
+        return [each for each in found[: 3 if paired else 1] if each in self.every_held]
 
     def rule(self, path: FieldPath) -> FieldRule:
         if (rule := self._rules.get(path)) is None:
@@ -197,7 +203,7 @@ class Pairing:
         return rule
 
     def _sent_below(self, path: FieldPath) -> Iterator[FieldPath]:
-        every = paths_in(self._sides.sent, self.ours) if self.lacks_fields else ()
+        every = self.sent_paths if self.lacks_fields else ()
         return (each for each in every if each[: len(path)] == path)
 
     def _typing(self, path: FieldPath) -> Typing:
@@ -210,7 +216,7 @@ class Pairing:
         if words and words[-1] in _OF_A_CODE and path not in self.amounts:
             return "text"
         is_a_value = path in self.amounts or not (_OF_AN_AMOUNT | _OF_A_TIME).isdisjoint(words)
-        return "text" if self.is_all_json and not is_a_value else "untyped"
+        return "string" if self.is_all_json and not is_a_value else "untyped"
 
     def objections(self, record: Any) -> Iterator[tuple[FieldPath, Any, Any, None, str]]:
         """What else shows that the server does not hold the record as it was sent."""
@@ -222,7 +228,7 @@ class Pairing:
 
     def unused(self, declared: Collection[FieldPath]) -> list[str]:
         """The declared paths that name no field of any record that was compared."""
-        met = [*self._rules, *paths_in(self._sides.sent)]
+        met = [*self._rules, *self._every_sent]
         ends = {path[at:end] for path in met for at in range(len(path)) for end in range(at, len(path) + 1)}
         return [shown(path) for path in declared if path not in ends]
 

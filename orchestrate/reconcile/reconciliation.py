@@ -25,7 +25,7 @@ from orchestrate.ledger.entries import RunEntry, Settlement, WriteEntry
 from orchestrate.ledger.history import Run, current_user
 from orchestrate.ledger.home import Home
 from orchestrate.ledger.outbox import refuse_overwriting
-from orchestrate.ledger.reconciled import FINDINGS, FINDINGS_KEPT, ONLY_KEYS, Finding, Reconciled
+from orchestrate.ledger.reconciled import FINDINGS, FINDINGS_KEPT, ONLY_KEYS, OWN_SOURCE, Finding, Reconciled
 from orchestrate.ledger.settling import forget_unusable_reply, settled
 from orchestrate.options import DURATION, noting
 from orchestrate.outcomes import Outcome
@@ -35,7 +35,7 @@ from orchestrate.reconcile.declared import Declared
 from orchestrate.reconcile.load import Load
 from orchestrate.reconcile.matching import ABSENT, AS_BEFORE, DIFFERENT, MATCHED, Matcher
 from orchestrate.reconcile.reading import ServerReader
-from orchestrate.reconcile.reload import Places, write_files
+from orchestrate.reconcile.reload import Places, hash_of, write_files
 from orchestrate.reconcile.sign_off import write_sign_off
 from orchestrate.reconcile.trees import path_in
 
@@ -95,12 +95,15 @@ def reconcile_run(
         else:
             document = against if isinstance(against, Document) else unzipped(open_files(against))
             result.against, result.against_hash = str(document.path or document.label), document.digest()
-            read_at = min([read_at, *(path.stat().st_mtime for path in document.files[:1])])
+            files = [path for path in document.files if str(path) != str(document.options.layout)]
+            read_at = min([read_at, *(path.stat().st_mtime for path in files)])
             reader.from_a_file(document, items, matching.take)
+            result.warnings += _doubts_about(files, read_at, load, result)
         result.warnings += reader.warnings
         result.step = load.chosen
         result.runs = [each.id for each in load.runs]
-        result.reload_files = entry.reconciled.reload_files if entry.reconciled else []
+        if earlier := entry.reconciled:
+            result.reload_files, result.reload_hashes = earlier.reload_files, earlier.reload_hashes
         found = Reconciliation(entry.id, home, matching, read_at - wait)
         if any(each.reconciled and each.reconciled.reload_files for each in load.runs):
             opened.revise(matching.present(), "present")  # Some that were missing may have been approved.
@@ -111,6 +114,21 @@ def reconcile_run(
         journal.run.reconciled = result
         opened.save(journal.run)
     return found
+
+
+def _doubts_about(files: list[Path], written: float, load: Load, result: Reconciled) -> Iterator[Problem]:
+    sources = {
+        Path(file).resolve(): digest for run in load.runs for file, digest in (run.files or {}).items()
+    }
+    if any(sources.get(path.resolve()) == result.against_hash for path in files):
+        yield Problem(
+            OWN_SOURCE, "This is the file that was loaded. Give --against an export from the server."
+        )
+    elif (result.missing or result.different or result.unknown_absent) and written < load.shipments[
+        0
+    ].write.time:
+        cause = "The export is older than the load's last write, so it cannot show all of the load."
+        yield Problem("old_export", f"{cause} Export the records again.")
 
 
 def _read_back_of(flow: FlowModel | None, step: str | None) -> ReadBack:
@@ -153,10 +171,11 @@ class Reconciliation:
         self.extra, self.different = self.counts.extra, self.counts.different
         self._is_document = matching.sent.is_document
         self._missing: Places = defaultdict(list)
-        self._too_recent: Places = defaultdict(list)  # Missing, but the server may still be at work on them.
+        self._in_doubt: Places = defaultdict(list)  # Missing, but too recent or perhaps under another key.
         self._different: Places = defaultdict(list)
         self._settling: dict[tuple[str, str], dict[int, bool]] = defaultdict(dict)
-        self.may_settle = self.too_recent = 0
+        self.may_settle = self.too_recent = self.too_recent_to_settle = self.may_reload = 0
+        self.to_resume: list[str] = []  # The runs in which `settle` has settled something.
         sent, states = matching.sent, matching.states
         for slot in sent.slots.values() if self.counts.findings or sent.unknown else ():
             if (state := states[slot]) == MATCHED and slot not in sent.unknown:
@@ -165,15 +184,19 @@ class Reconciliation:
             write, place = shipment.write, (shipment.run.id, shipment.write.address)
             positions = range(write.count) if self._is_document else [at]
             is_old = write.time <= cut_off and not write.pending
+            is_sure = is_old and slot not in matching.respelled
             if slot in sent.unknown:
-                if state == MATCHED or (is_old and state in (ABSENT, AS_BEFORE)):
+                if state == MATCHED or (is_sure and state in (ABSENT, AS_BEFORE)):
                     self._settling[place] |= dict.fromkeys(positions, state == MATCHED)
                     self.may_settle += 1
+                self.too_recent_to_settle += not is_old and state in (ABSENT, AS_BEFORE)
             elif state == ABSENT:
-                (self._missing if is_old else self._too_recent)[place] += positions
+                (self._missing if is_sure else self._in_doubt)[place] += positions
                 self.too_recent += not is_old
+                self.may_reload += 1
             elif state == DIFFERENT:
                 self._different[place] += positions
+                self.may_reload += 1
 
     def __repr__(self) -> str:
         names = ("matched", "missing", "extra", "different")
@@ -182,7 +205,7 @@ class Reconciliation:
     @property
     def exit_code(self) -> int:
         """1 if a delivered record is missing or different, 3 if only keys could be compared, else 0."""
-        is_unproven = self.counts.purged or any(each.code == ONLY_KEYS for each in self.counts.warnings)
+        is_unproven = self.counts.purged or self.counts.warns_of(ONLY_KEYS)
         return 1 if self.missing or self.different else 3 if is_unproven else 0
 
     def findings(self) -> Iterator[Finding]:
@@ -207,6 +230,7 @@ class Reconciliation:
                         words += still.values()
                         done += 1 if self._is_document else len(still)
                 if words:
+                    self.to_resume.append(run)
                     word = Settlement(time.time(), current_user(), sum(words), words.count(False), True)
                     journal.run.settled, journal.run.settlements = True, [*journal.run.settlements, word]
         self._settling.clear()
@@ -221,18 +245,24 @@ class Reconciliation:
         A step that updates will then send the different ones. `resend_missing` is your word that the missing
         ones are not merely awaiting approval. It lets those through that are older than `lookup_after`.
         Any that the guard still holds back are kept apart from the others, in a file whose name ends `-held`.
+        A file that an earlier call wrote is replaced, unless it has been edited or loaded.
         """
         missing, different = "missing on the server", [("different on the server", self._different)]
         free = [(missing, self._missing)] if resend_missing else []
-        held = [(missing, self._too_recent), *([] if resend_missing else [(missing, self._missing)])]
+        held = [(missing, self._in_doubt), *([] if resend_missing else [(missing, self._missing)])]
         # One that is held back would stop the whole file, so those have a file to themselves.
         is_any_free = any(places for _, places in free + different)
         files = {"": free + different, "-held": held} if is_any_free else {"": held}
         with self._noting() as home:
-            paths = write_files(home, Path(path).absolute(), files)
+            loaded = {file for run in self.counts.runs for file in home.run(run).files or ()}
+            unused = {file: its for file, its in self.counts.reload_hashes.items() if file not in loaded}
+            paths = write_files(home, Path(path).absolute(), files, unused)
+            self.counts.reload_hashes = self.counts.reload_hashes | {
+                str(each): hash_of(each) for each in paths
+            }
             self.counts.reload_files = list(dict.fromkeys([*self.counts.reload_files, *map(str, paths)]))
             home.revise(self._different, "different")
-            home.revise(self._too_recent, "missing")
+            home.revise(self._in_doubt, "missing")
             home.revise(self._missing, "released" if resend_missing else "missing")
             if resend_missing:
                 sizes = (1 if self._is_document else len(each) for each in self._missing.values())

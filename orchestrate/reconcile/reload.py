@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+import re
 import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,6 +16,7 @@ from orchestrate.errors import FlowError
 from orchestrate.ledger.entries import WriteEntry
 from orchestrate.ledger.home import Home
 from orchestrate.ledger.journal import Journal
+from orchestrate.ledger.outer import OuterBatches
 from orchestrate.ledger.rejects import Reject, layout_address
 from orchestrate.reconcile.load import Shipment
 
@@ -21,8 +24,25 @@ Places = dict[tuple[str, str], list[int]]  # By run and write, positions in that
 Reasons = Sequence[tuple[str, Places]]
 
 
-def write_files(home: Home, path: Path, by_ending: Mapping[str, Reasons]) -> list[Path]:
-    """Write a file for each ending of the name and each layout, or none if any of them exists."""
+def hash_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def write_files(
+    home: Home, path: Path, by_ending: Mapping[str, Reasons], earlier: Mapping[str, str]
+) -> list[Path]:
+    """Write a file for each ending of the name and each layout, or none if another file is in the way.
+
+    `earlier` has the hashes of the files that may make way, provided that nobody has edited them.
+    """
+    named = re.compile(rf"{re.escape(path.stem)}(-held)?(-\d+)?")
+    stale = [
+        each
+        for each in map(Path, earlier)
+        if each.parent == path.parent and named.fullmatch(each.stem)
+        if each.is_file() and hash_of(each) == earlier[str(each)]
+    ]
     drafts: dict[Path, Path] = {}
     with TemporaryDirectory(dir=home.folder) as folder:
         for ending, reasons in by_ending.items():
@@ -31,8 +51,10 @@ def write_files(home: Home, path: Path, by_ending: Mapping[str, Reasons]) -> lis
                 entries = ((each.record, each.line, each.reason) for each in rejects)
                 draft = write_records(Path(folder, name), layout, entries)
                 drafts[path.with_name(draft.name)] = draft
-        for target in filter(Path.exists, drafts):
+        for target in (each for each in drafts if each.exists() and each not in stale):
             raise FlowError("this file exists, and is not replaced. Choose another name.", target)
+        for each in stale:
+            each.unlink()
         for target, draft in drafts.items():
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.move(draft, target)
@@ -44,11 +66,14 @@ def _by_layout(home: Home, reasons: Reasons) -> Iterator[tuple[Layout, list[Reje
     with ExitStack() as stack:
         runs = {run for _, places in reasons for run, _ in places}
         journals = {run: stack.enter_context(Journal(home, home.run(run))) for run in runs}
+        outer = {run: OuterBatches(journal) for run, journal in journals.items()}
         for reason, places in reasons:
             for (run, address), positions in places.items():
-                shipment = Shipment(journals[run], journals[run].find(WriteEntry, address=address)[0])
-                layout = shipment.journal.kept(layout_address(shipment.write.loop))
-                if (batch := shipment.batch()) is None or layout is None:
+                (write,) = journals[run].find(WriteEntry, address=address)
+                shipment = Shipment(journals[run], write, outer[run])
+                loop, batch = shipment.handed_on() or (shipment.loop, shipment.batch())
+                layout = shipment.journal.kept(layout_address(loop.address))
+                if batch is None or layout is None:
                     cause = f"Run {run} is purged, so its records are gone. Take them from its source."
                     raise FlowError(cause, code="purged")
                 records = batch.originals

@@ -40,11 +40,16 @@ def contents_in(shipment: Shipment, is_document: bool) -> Contents:
         )
     if (batch := shipment.batch()) is None:
         return Contents(PURGED, [b""] * (1 if is_document else shipment.write.count), keys, {})
-    amounts = ({SUM: batch.rows[SUM]} if SUM in batch.rows else {}) | batch.rows.under(TOTAL)
+    outer = shipment.handed_on()
+    amounts = (_amounts_in(outer[1]) if outer else {}) | _amounts_in(batch)
     format, body = shipment.body() or (batch.format, batch.body if is_document else b"")
     if body:
         return Contents(Spelling(format), [bare(body) if format == "xml" else body], keys, amounts)
     return Contents(*_records_of(batch), keys, amounts)
+
+
+def _amounts_in(batch: Batch) -> dict[str, list[Decimal]]:
+    return ({SUM: batch.rows[SUM]} if SUM in batch.rows else {}) | batch.rows.under(TOTAL)
 
 
 def _records_of(batch: Batch) -> tuple[Spelling, Sequence[bytes]]:

@@ -11,7 +11,7 @@ from orchestrate.data import open_private
 from orchestrate.data.tables.writing import write_sheets
 from orchestrate.ledger.evidence import timestamp
 from orchestrate.ledger.history import Run
-from orchestrate.ledger.reconciled import ONLY_KEYS, Finding, Reconciled
+from orchestrate.ledger.reconciled import Finding, Reconciled
 
 _ROWS_ON_A_SHEET = 1_000_000
 _LONGEST_TEXT = 32_000
@@ -19,30 +19,6 @@ _DIFFERENCES = ("Finding", "Key", "Field", "Sent", "On the server", "Source", "L
 _REJECTS = ("Outcome", "Key", "Source", "Line", "Reason", "Run")
 _IDS = ("Key", "Server id", "Source", "Line", "Run")
 Rows = Iterable[Sequence[Any]]
-
-
-def verdict_of(counts: Reconciled) -> str:
-    if counts.missing or counts.different:
-        return "The server does not hold all that was delivered."
-    if counts.purged:
-        return "Every key is on the server, but the fields of a purged run could not be compared."
-    if any(warning.code == ONLY_KEYS for warning in counts.warnings):
-        return "Every key is on the server, but no field could be compared."
-    if counts.unknown_absent or counts.unknown_different:
-        return "The server holds all that is known to be delivered. Some outcomes are still unknown."
-    return "The server holds all that was delivered."
-
-
-def counts_of(counts: Reconciled) -> list[tuple[str, int]]:
-    """The figures beyond the usual four, where they are not zero."""
-    rarer = {
-        "on the server, with fields that can no longer be compared": counts.purged,
-        "on the server from other loads": counts.of_other_loads,
-        "unknown, and found as sent": counts.unknown_found,
-        "unknown, and not found": counts.unknown_absent,
-        "unknown, and found with differences": counts.unknown_different,
-    }
-    return [(name, count) for name, count in rarer.items() if count]
 
 
 def write_sign_off(
@@ -99,7 +75,7 @@ def _summary(run: str, runs: Sequence[Run], counts: Reconciled) -> Iterator[Sequ
     units = f"{counts.unit.capitalize()}s"
     yield "Reconciliation of run", run
     yield from [("Only the records of", counts.step)] if counts.step else ()
-    yield "Result", verdict_of(counts)
+    yield "Result", counts.verdict
     yield "Reconciled", timestamp(counts.time), f"by {counts.user}"
     yield "Read back from", counts.against, counts.against_hash and f"SHA-256 {counts.against_hash}"
     yield ()
@@ -107,7 +83,9 @@ def _summary(run: str, runs: Sequence[Run], counts: Reconciled) -> Iterator[Sequ
     yield f"{units} read back", counts.read_back
     for name in ("matched", "missing", "different", "extra"):
         yield name.capitalize(), getattr(counts, name)
-    yield from ((name.capitalize(), count) for name, count in counts_of(counts))
+    yield from ((name.capitalize(), count) for name, count in counts.rarer_counts)
+    yield from [("Settled by what was found", counts.settled)] if counts.settled else ()
+    yield from [("Released to be sent again", counts.released)] if counts.released else ()
     if counts.totals:
         yield from ((), ("Control total", "Sent", "On the server", "Difference", "In extra records"))
     for total in counts.totals:

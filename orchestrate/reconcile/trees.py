@@ -146,5 +146,7 @@ def shown(path: FieldPath) -> str:
 
 
 def key_at(tree: Any, path: FieldPath) -> str:
+    """Empty where the record has nothing there that could be a key."""
     value = next(iter(as_list(at_path(tree, path))), "")
-    return key_text(value.get(TEXT, "") if type(value) is dict else value)
+    value = value.get(TEXT, "") if type(value) is dict else value
+    return "" if value is None or type(value) in (list, dict) else key_text(value)

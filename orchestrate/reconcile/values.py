@@ -11,8 +11,9 @@ from unicodedata import normalize
 
 from orchestrate.data import to_text
 
-# How a field's text is read: as it stands; by value, as a schema says; or by value where it plainly is one.
-Typing = Literal["text", "typed", "untyped"]
+# How a field's text is read: as it stands; by value, as a schema says; by value where it plainly is one;
+# or as a JSON string, which is text unless it is a date, since JSON has no type for those.
+Typing = Literal["text", "typed", "untyped", "string"]
 
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")  # With a leading zero or a plus, it is a code.
 _SCHEMA_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,4})?")
@@ -63,6 +64,9 @@ def are_alike(sent: Any, held: Any, typing: Typing) -> bool:
 
 @lru_cache(maxsize=20_000)
 def _are_texts_alike(sent: str, held: str, typing: Typing) -> bool:
+    if typing == "string":
+        are_dates = all(isinstance(meaning_of(each), date) for each in (sent, held))
+        typing = "untyped" if are_dates else "text"
     if typing != "text" and _NUMBER.fullmatch(sent) and _NUMBER.fullmatch(held):
         return Decimal(sent) == Decimal(held)
     return _mean_the_same(sent, held, typing)

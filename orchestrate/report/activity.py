@@ -36,6 +36,7 @@ HEADINGS = {
 class Activity(NamedTuple):
     tables: dict[Owner, dict[str, list[Row]]]
     destinations: list[str]  # Where writes went, which a run's connections need not name.
+    last_write: float
 
 
 def owner_of(address: str, loops: Collection[str]) -> Owner:
@@ -63,7 +64,8 @@ def activity(journal: Journal, loops: Collection[str], contents: bool) -> Activi
     for title, rows in every_row.items():
         for row in rows:
             tables[owner_of(str(row[0]), loops)].setdefault(title, []).append(row)
-    return Activity(tables, list(dict.fromkeys(write.destination for write in writes)))
+    destinations = list(dict.fromkeys(write.destination for write in writes))
+    return Activity(tables, destinations, writes[-1].time if writes else 0)
 
 
 def _messages(problems: list[Problem]) -> str:

@@ -26,6 +26,7 @@ from orchestrate.ledger.entries import (
 )
 from orchestrate.ledger.history import Run
 from orchestrate.ledger.journal import Journal
+from orchestrate.ledger.outer import OuterBatches
 from orchestrate.ledger.reconciled import FINDINGS, Finding, findings_in
 from orchestrate.ledger.rejects import aside_address
 from orchestrate.ledger.settling import SETTLED_BY
@@ -73,6 +74,7 @@ class LoopFacts:
     causes: Counter[tuple[str, str]] = field(default_factory=Counter)  # Of filtering and dropping.
     complete: bool = True
     writes: bool = False
+    is_vouched_for: bool = False  # Some record is accepted on a person's word.
 
     def total(self, column: str) -> int:
         return sum(getattr(execution, column) for execution in self.executions)
@@ -95,6 +97,7 @@ class Facts:
     pauses: list[PauseEntry]
     settlements: list[Settlement]
     findings: list[Finding]
+    last_write: float
 
     @property
     def has_contents(self) -> bool:
@@ -135,8 +138,9 @@ def read_facts(stored: Run, contents: bool) -> Facts:
         contents_asked=contents,
         contents_gone=gone,
         pauses=pauses,
-        settlements=journal.run.settlements or reader.undated_settlements(),
+        settlements=[*reader.undated_settlements(), *journal.run.settlements],
         findings=findings,
+        last_write=reader.activity.last_write,
     )
 
 
@@ -150,7 +154,7 @@ def _give_each_key_one_answer(loops: list[LoopFacts]) -> None:
 class _FactReader:
     def __init__(self, journal: Journal, summary: Summary, contents: bool) -> None:
         self._journal, self._contents = journal, contents
-        self._accounts = Accounts(journal)
+        self._accounts, self._outer = Accounts(journal), OuterBatches(journal)
         self._entries = {loop.address: loop for loop in self._accounts.loops if loop.listed}
         self._inner: dict[Owner, list[tuple[str, int, int]]] = defaultdict(list)
         for loop in summary.loops:
@@ -176,27 +180,38 @@ class _FactReader:
         for summarised, (batch, account) in zip(execution.batches, self._accounts.of(entry), strict=False):
             loop.batches.append(self._batch(batch, account, summarised.outcome))
             loop.writes |= bool(account.writes)
+            loop.is_vouched_for |= self._note_settled(account) > 0
             if is_listed and (entry.has_records or account.writes):
                 self._list(loop.listed, entry, batch, account)
         self._add_left_out(loop, entry)
 
     def _list(self, listed: RecordList, loop: LoopEntry, batch: BatchEntry, account: BatchAccount) -> None:
         counts, kept = account.counts(), None
-        has_amounts = batch.sum is not None or batch.totals
+        has_amounts = batch.sum is not None or bool(batch.totals)
         if has_amounts and self._is_kept and batch.spooled and (self._contents or len(counts) > 1):
             kept = self._journal.load_batch(batch.spooled)
+        if not has_amounts and (outer := self._outer.behind(batch)):
+            kept, has_amounts = outer, True
         hands_on = (batch.loop, batch.number) in self._handing_on
-        listed.add_batch(loop, batch, account, hands_on, kept if self._contents else None)
+        listed.add_batch(
+            loop, batch, self._outer.members_of(batch), account, hands_on, kept if self._contents else None
+        )
         if has_amounts:
             listed.add_amounts(loop, batch, account, hands_on, kept)
+
+    def _note_settled(self, account: BatchAccount) -> int:
+        total = 0
         for write in account.writes:
             if write.judgement.basis.startswith(SETTLED_BY):
                 found = sum(write.outcome_of(at) is Outcome.ACCEPTED for at in range(write.count))
                 self._settled[write.judgement.basis.removeprefix(SETTLED_BY)] += found
+                total += found
+        return total
 
     def undated_settlements(self) -> list[Settlement]:
         """A ledger of format 1 kept who settled a write, but not when."""
-        return [Settlement(0, user, count, 0) for user, count in self._settled.items() if count]
+        dated = {each.user for each in self._journal.run.settlements if not each.by_reconciling}
+        return [Settlement(0, user, n, 0) for user, n in self._settled.items() if n and user not in dated]
 
     def _add_left_out(self, loop: LoopFacts, entry: LoopEntry) -> None:
         for left_out in self._journal.find(LeftOutEntry, loop=entry.address):

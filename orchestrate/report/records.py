@@ -11,7 +11,7 @@ from typing import NamedTuple
 from orchestrate.batching import Batch, exact_sum
 from orchestrate.batching.rows import SUM, TOTAL
 from orchestrate.ledger.accounts import UNTOUCHED, BatchAccount, Mark
-from orchestrate.ledger.entries import AsideEntry, BatchEntry, LeftOutEntry, LoopEntry, members_of
+from orchestrate.ledger.entries import AsideEntry, BatchEntry, LeftOutEntry, LoopEntry, Members
 from orchestrate.ledger.evidence import remarks
 from orchestrate.outcomes import IN_FLIGHT
 from orchestrate.report.markup import amount
@@ -89,10 +89,16 @@ class RecordList:
         return exact_sum(self.amounts[name].values())
 
     def add_batch(
-        self, loop: LoopEntry, entry: BatchEntry, account: BatchAccount, hands_on: bool, kept: Batch | None
+        self,
+        loop: LoopEntry,
+        entry: BatchEntry,
+        members: Members,
+        account: BatchAccount,
+        hands_on: bool,
+        kept: Batch | None,
     ) -> None:
         """Add its records. `kept` is the batch itself, if each record's amount may be shown."""
-        members, address = members_of(entry), f"{entry.loop}/{entry.number}"
+        address = f"{entry.loop}/{entry.number}"
         has_remarks = any(write.judgement.ids or write.judgement.warnings for write in account.writes)
         amounts = _amounts_in(kept).get(AMOUNT) if kept else None
         for mark, positions in account.runs():
@@ -113,7 +119,7 @@ class RecordList:
         """Add its amounts to their outcomes. A batch with several outcomes is split if it is `kept`."""
         runs = [(self._fate_of(mark, loop, hands_on).outcome, some) for mark, some in account.runs()]
         outcomes = {outcome for outcome, _ in runs}
-        if len(outcomes) == 1 or kept is None:
+        if kept is None:
             whole = ({} if entry.sum is None else {AMOUNT: entry.sum}) | entry.totals
             for name, total in whole.items():
                 self._add_amount(name, min(outcomes) if len(outcomes) == 1 else UNSPLIT, [total])
@@ -137,6 +143,8 @@ class RecordList:
 
     def leave_to(self, inner: set[str]) -> None:
         """Drop the records that were handed on and that an inner loop lists under the same key."""
+        if not inner <= {each.key for each in self.records}:
+            return  # Keys that only overlap are those of other things, such as an order's lines.
         handed = {index for fate, index in self._fates.items() if fate.outcome == HANDED_ON}
         self.records = [each for each in self.records if not (each.fate in handed and each.key in inner)]
 

@@ -14,6 +14,7 @@ from orchestrate.report.activity import HEADINGS
 from orchestrate.report.facts import BatchFacts, Facts, LoopFacts
 from orchestrate.report.markup import Html, badge, duration, folded, html, moment, prose, table, tag, words
 from orchestrate.report.records import HANDED_ON, MEANINGS, UNSPLIT
+from orchestrate.report.signoff import shortfall
 from orchestrate.report.verdict import KINDS
 
 MOST_ROWS = 100
@@ -67,9 +68,12 @@ def _loop_records(loop: LoopFacts) -> Html:
 def _outcomes(loop: LoopFacts) -> Html | None:
     """The count and the amounts of each outcome."""
     listed, amounts = loop.listed, loop.listed.amounts.values()
+    meanings = dict(MEANINGS)
+    if loop.is_vouched_for:
+        meanings["accepted"] = "The destination confirmed them, or a person settled them as delivered."
     rows: list[tuple[object, ...]] = [
         (badge(outcome), listed.counts[outcome], *(each.get(outcome) for each in amounts), meaning)
-        for outcome, meaning in MEANINGS.items()
+        for outcome, meaning in meanings.items()
         if listed.counts[outcome]
     ]
     if any(UNSPLIT in each for each in amounts):
@@ -131,6 +135,10 @@ def problems(facts: Facts) -> Html:
     ]
     if summary.status == "running":
         errors = [error for error in errors if IN_FLIGHT.message not in error.message]
+    if lacking := shortfall(facts):
+        errors.insert(
+            0, Problem("reconciled", f"The last reconciliation found {lacking}. They are listed below.")
+        )
     lists = _causes(facts), _problems("error", errors), _problems("warning", summary.warnings)
     return html(lists) or tag("p.note", "There are none.")
 

@@ -10,7 +10,7 @@ from orchestrate.ledger.entries import PauseEntry, is_inside
 from orchestrate.report.facts import Facts, LoopFacts
 from orchestrate.report.markup import Html, amount, badge, html, moment, tag, words
 from orchestrate.report.records import AMOUNT, MEANINGS
-from orchestrate.report.signoff import answer_to, reconciled_in_short, settled_as
+from orchestrate.report.signoff import answer_to, is_outdated, reconciled_in_short, settled_as, shortfall
 
 KINDS = {"plan": "Plan", "sandbox": "Sandbox run", "live": "Live run"}
 _FAILURES = ("unknown", "rejected", "invalid", "not_sent")
@@ -37,6 +37,8 @@ def _status(facts: Facts) -> str:
     """A run that has been settled and only awaits `resume` has not failed in any way that is still true."""
     loops = _main_loops(facts.loops)
     is_mended = facts.run.settled and facts.summary.status == "failed" and not _failures(loops)
+    if (is_mended or facts.summary.status == "succeeded") and shortfall(facts):
+        return "not_as_sent"
     return "settled" if is_mended else facts.summary.status
 
 
@@ -55,6 +57,8 @@ def _headline(facts: Facts, loops: list[LoopFacts]) -> str:
     if status == "paused":
         kinds = {"an approval" if pause.kind == "approval" else "a signal" for pause in facts.summary.pauses}
         return f"Waiting for {' and '.join(sorted(kinds)) or 'an answer'}"
+    if status == "not_as_sent":
+        return f"{shortfall(facts)} at the destination"
     if status not in ("succeeded", "settled"):
         return _what_went_wrong(facts, loops)
     if facts.run.mode == "plan":
@@ -81,7 +85,8 @@ def _what_went_wrong(facts: Facts, loops: list[LoopFacts]) -> str:
     refusal = [f"Approval refused by {' and '.join(refusers)}"] if refusers else []
     accepted = any(loop.total("accepted") for loop in loops)
     otherwise = "The records were accepted, but a step failed" if accepted else "A step failed"
-    return ", ".join([*refusal, *_failures(loops)]) or otherwise
+    lacking = [f"{shortfall(facts)} at the destination"] if shortfall(facts) else []
+    return ", ".join([*refusal, *_failures(loops), *lacking]) or otherwise
 
 
 def _account(loop: LoopFacts, named: bool) -> str:
@@ -107,7 +112,7 @@ def _worth(amounts: Mapping[str, Decimal]) -> str:
 
 def _waiting(facts: Facts, loops: list[LoopFacts]) -> Iterator[str]:
     def sentence(pause: PauseEntry) -> str:
-        until = f"until {moment(pause.deadline)} UTC" if pause.deadline else "with no deadline"
+        until = f"and is open until {moment(pause.deadline)} UTC" if pause.deadline else "with no deadline"
         asked = f"“{pause.message}”" if pause.message else pause.name
         return f"{asked} has waited since {moment(pause.since)} UTC, {until}.{_at_stake(pause, facts, loops)}"
 
@@ -145,7 +150,8 @@ def _people(facts: Facts) -> Iterator[str]:
     ]
     yield from (*_some(settled), *_some(answered))
     if facts.run.reconciled:
-        yield reconciled_in_short(facts.run.reconciled)
+        since = " The run has sent more since, which this does not cover." if is_outdated(facts) else ""
+        yield reconciled_in_short(facts.run.reconciled) + since
 
 
 def _some(sentences: list[str]) -> Iterator[str]:

@@ -174,7 +174,7 @@ def test_the_top_says_what_waits_for_how_much_and_until_when_and_then_who_refuse
     expect(waiting.locator("h1")).to_have_text("Waiting for an approval")
     asked = waiting.get_by_text("“Pay January?” has waited")
     expect(asked).to_be_in_viewport(ratio=1)
-    expect(asked).to_contain_text("UTC, until 20")
+    expect(asked).to_contain_text("UTC, and is open until 20")
     expect(asked).to_contain_text("It holds up 3 records (6,003.00).")
     expect(refused.locator("h1")).to_contain_text(f"Approval refused by {getpass.getuser()}")
     refused.emulate_media(media="print")
@@ -234,3 +234,33 @@ def test_the_last_reconciliation_is_shown_with_what_it_found(open_report, cli, w
     expect(page.locator("#verdict")).to_contain_text("1 matched, 1 missing, 1 different, 0 extra")
     expect(page.locator("#reconciliation")).to_contain_text("differentE-2")
     expect(page.locator("#reconciliation")).not_to_contain_text("2100.00")
+    expect(page.locator("h1")).to_have_text("1 record missing and 1 record different at the destination")
+    expect(page.locator("#verdict")).not_to_contain_text("succeeded")
+    expect(page.locator("#problems")).to_contain_text("1 record missing")
+
+
+def test_a_reconciliation_names_its_one_step_and_says_when_more_was_sent_since(open_report, write):
+    with Server(200, 200, 400, 200) as server:
+        steps = [o.Http(name, url=f"/{name}", body="batch") for name in ("Bank", "Books")]
+        load = o.BatchLoop("Pay", items=[{"id": "A"}, {"id": "B"}], key="item.id", size=1, steps=steps)
+        flow = o.Flow("pay", connections={"bank": server.url}, steps=[load])
+        summary = flow.run()
+        o.reconcile_run(summary.run, write("held.json", '[{"id": "A"}]'), step="Bank")
+        before = open_report(summary)
+        after = open_report(flow.retry(summary.run))
+
+    expect(before.locator("#verdict")).to_contain_text("Step Bank alone was reconciled")
+    expect(before.locator("#verdict")).not_to_contain_text("sent more since")
+    expect(after.locator("#verdict")).to_contain_text("sent more since")
+
+
+def test_an_inner_loop_shows_the_outer_loops_keys_and_amounts(open_report):
+    with Server(200, DROP, 200) as server:
+        each = o.Loop("Each", items="batch.items", on_failure="continue", steps=[o.Http("Post", body="item")])
+        items = [{"id": f"E-{n}", "pay": 1000 * n} for n in range(1, 4)]
+        outer = o.BatchLoop("Pay", items=items, key="item.id", sum="item.pay", steps=[each])
+        page = open_report(o.Flow("pay", connections={"bank": server.url}, steps=[outer]).run())
+
+    expect(page.locator("#verdict")).to_contain_text("2 accepted (4,000), 1 unknown (2,000)")
+    found = [row[:2] for row in cells(page.locator("#found-records"))]
+    assert found == [["E-2", "unknown"], ["E-1", "accepted"], ["E-3", "accepted"]]

@@ -83,7 +83,9 @@ def reconcile(
         paths = found.write_reload(reload, resend_missing=resend_missing)
         done += [f"Records to load again: {path}" for path in paths] or ["No record is to be loaded again."]
     if settle:
-        done.append(f"Settled {counted(found.settle(), found.counts.unit)}. Go on with `orchestrate resume`.")
+        settled = counted(found.settle(), found.counts.unit)
+        commands = " and ".join(f"`orchestrate resume {each}`" for each in found.to_resume)
+        done.append(f"Settled {settled}. Go on with {commands}." if commands else "Nothing was settled.")
     if workbook:
         done.append(f"Wrote {found.write_workbook(workbook)}")
     if as_json:
@@ -111,8 +113,6 @@ def _print_json(found: Reconciliation) -> None:
 
 
 def _print(found: Reconciliation) -> None:
-    from orchestrate.reconcile.sign_off import counts_of, verdict_of
-
     counts = found.counts
     order = {"missing": 0, "different": 1, "unknown": 2, "extra": 3}
     first = nsmallest(_SHOWN, found.findings(), key=lambda each: (order[each.kind], each.line))
@@ -121,7 +121,7 @@ def _print(found: Reconciliation) -> None:
         f"{counts.matched:,} matched, {counts.missing:,} missing, "
         f"{counts.different:,} different, {counts.extra:,} extra"
     )
-    for name, count in counts_of(counts):
+    for name, count in counts.rarer_counts:
         say(f"  {count:,} {name}")
     table(_HEADING, map(_row, first), "  ")
     if counts.findings > _SHOWN:
@@ -139,7 +139,7 @@ def _print(found: Reconciliation) -> None:
     print_problems(counts.warnings, ())
     reloads = f" with {', '.join(run for run in counts.runs if run != found.run)}" if counts.runs[1:] else ""
     step = f", step {counts.step}" if counts.step else ""
-    say(f"Run {found.run}{reloads}{step}: {verdict_of(counts)}")
+    say(f"Run {found.run}{reloads}{step}: {counts.verdict}")
 
 
 def _row(found: Finding) -> tuple[str, ...]:
@@ -153,12 +153,17 @@ def _offers(found: Reconciliation, has_file: bool, is_resending: bool) -> Iterat
     unit = found.counts.unit
     if found.may_settle:
         yield f"--settle would settle {counted(found.may_settle, f'unknown {unit}')} by what the server has."
-    if (found.missing or found.different) and not has_file:
+    if found.too_recent_to_settle:
+        some = counted(found.too_recent_to_settle, f"unknown {unit}")
+        yield f"It is too soon to settle {some} as absent. Read back again once lookup_after has passed."
+    if found.may_reload and not has_file:
         yield "--reload FILE writes the missing and different ones, to be loaded again."
     if has_file and found.missing and not is_resending:
         yield "The missing may await approval, so the guard holds them. If not, add --resend-missing."
     if is_resending and found.too_recent:
         some = counted(found.too_recent, f"missing {unit}")
         yield f"The guard still holds back {some}, sent within lookup_after of the read-back. Try later."
-    if has_file and found.different:
+    if has_file and found.may_reload > found.missing:
         yield "Only a loop that updates (resend_delivered) sends the different ones."
+        if is_resending and found.counts.released:
+            yield "With skip_delivered, any other loop sends just the missing ones."

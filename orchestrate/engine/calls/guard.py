@@ -8,15 +8,15 @@ from hashlib import sha256
 
 from msgspec.structs import replace
 
-from orchestrate.data import Document, encode, picked
+from orchestrate.data import Document, picked
 from orchestrate.engine.calls.call import OutgoingCall
 from orchestrate.engine.calls.content import contents_of, dependence_of, digest, less_api_version, values_of
 from orchestrate.engine.context import Context, Pass
 from orchestrate.engine.control import Cached
 from orchestrate.engine.survey import Standing, Survey
-from orchestrate.errors import OrchestrateError
 from orchestrate.ledger.destination import Destination, address_in, origin_in, paths_above, salted
 from orchestrate.ledger.entries import LoopEntry, step_path
+from orchestrate.ledger.outer import positions_by_record, positions_of
 from orchestrate.ledger.repeats import (
     GROUP_BYTES,
     SENT_BYTES,
@@ -151,9 +151,8 @@ class Guard:
         if not inner.loop.carries_records or inner.batch.count > level.batch.count:
             return None
         if level.positions_by_record is None:
-            level.positions_by_record = _positions_by_record(level)
-        found = [level.positions_by_record.get(_spelled(item), -1) for item in inner.batch.records]
-        return None if -1 in found or len(set(found)) < len(found) else found
+            level.positions_by_record = positions_by_record(level.batch)
+        return positions_of(inner.batch, level.positions_by_record)
 
     def _offer(
         self, destination: Destination, level: Pass, found: Sequence[int] | None, with_contents: bool
@@ -301,19 +300,3 @@ def _asked_by(level: Pass) -> Policy | None:
 
 def _streams(level: Pass) -> bool:
     return level.loop.stream
-
-
-def _spelled(record: object) -> bytes | None:
-    try:
-        return record.content if isinstance(record, Document) else encode(record)
-    except OrchestrateError:
-        return None
-
-
-def _positions_by_record(level: Pass) -> dict[bytes | None, int]:
-    """An inner loop may go through the batch's records, or through its body. Twins have no one position."""
-    found: dict[bytes | None, int] = {}
-    for spellings in (map(_spelled, level.batch.records), level.batch.fragments):
-        for at, spelled in enumerate(spellings):
-            found[spelled] = at if found.get(spelled, at) == at else -1
-    return found | {None: -1}

@@ -1,0 +1,80 @@
+"""Tracing an inner loop's records to the outer loop that read them, which has their keys and their lines."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+from orchestrate.batching import Batch
+from orchestrate.data import Document, encode
+from orchestrate.errors import OrchestrateError
+from orchestrate.ledger.entries import BatchEntry, LoopEntry, Members, members_of
+from orchestrate.ledger.journal import Journal
+
+
+def _spelled(record: object) -> bytes | None:
+    try:
+        return record.content if isinstance(record, Document) else encode(record)
+    except OrchestrateError:
+        return None
+
+
+def positions_of(inner: Batch, by_record: dict[bytes | None, int]) -> list[int] | None:
+    """Where an inner batch's records stand in an outer one; None unless each has a place of its own."""
+    found = [by_record.get(_spelled(item), -1) for item in inner.records]
+    return None if -1 in found or len(set(found)) < len(found) else found
+
+
+def positions_by_record(batch: Batch) -> dict[bytes | None, int]:
+    """An inner loop may go through the batch's records, or through its body. Twins have no one position."""
+    found: dict[bytes | None, int] = {}
+    for spellings in (map(_spelled, batch.records), batch.fragments):
+        for at, spelled in enumerate(spellings):
+            found[spelled] = at if found.get(spelled, at) == at else -1
+    return found | {None: -1}
+
+
+class OuterBatches:
+    """The batches of one run in which an inner loop wrote."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._around = lru_cache(maxsize=8)(self._read)
+
+    def holding(self, loop: str, inner: Batch) -> tuple[LoopEntry, Batch] | None:
+        """The outer loop, and these records as it had them. None if they are only made from its records."""
+        if (around := self._around(loop)) is None:
+            return None
+        outer, batch, positions = around
+        found = positions_of(inner, positions)
+        return None if found is None else (outer, batch.with_rows(batch.rows.take(found)))
+
+    def behind(self, entry: BatchEntry) -> Batch | None:
+        """The records of an inner loop's batch, as the outer loop had them."""
+        if not (entry.spooled and self.is_inside_one(entry.loop)):
+            return None
+        found = self.holding(entry.loop, self._journal.load_batch(entry.spooled))
+        return found[1] if found else None
+
+    def members_of(self, entry: BatchEntry) -> Members:
+        """A batch's members, with the outer loop's keys if it has none, and the outer loop's lines."""
+        members = members_of(entry)
+        if (outer := self.behind(entry)) is None:
+            return members
+        return Members(members.numbers, outer.lines, members.keys or outer.keys)
+
+    def is_inside_one(self, loop: str) -> bool:
+        return self._around(loop) is not None
+
+    def _read(self, address: str) -> tuple[LoopEntry, Batch, dict[bytes | None, int]] | None:
+        journal = self._journal
+        inner = journal.get(LoopEntry, address)
+        is_kept = (
+            not journal.run.purged and journal.run.mode != "plan" and (journal.folder / "spool").exists()
+        )
+        if not (is_kept and inner and inner.outer and inner.may_write and inner.has_records):
+            return None
+        outer, entry = journal.get(LoopEntry, inner.outer[0]), journal.get(BatchEntry, *inner.outer[:2])
+        if not (outer and outer.has_records and entry and entry.spooled):
+            return None
+        batch = journal.load_batch(entry.spooled)
+        return outer, batch, positions_by_record(batch)
