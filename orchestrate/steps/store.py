@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
+from pathlib import PurePath
 from typing import Any
 
 from orchestrate.batching import Batch
@@ -12,8 +13,10 @@ from orchestrate.data import (
     Document,
     Source,
     fields_of_record,
+    format_of,
     recoded,
     source_of,
+    to_json,
     to_text,
     workbook,
 )
@@ -51,6 +54,15 @@ _NO_WORKBOOK = Where(
     lambda step, _: not (step.title and str(step.title.source).lower().endswith(".xlsx")),
 )
 
+_OF_RECORDS = ("csv", "json", "jsonl", "xml", "excel", "parquet")
+_NEVER_TEXT = (".zip", ".gz", ".pdf")
+_MADE_OF_ROWS = {
+    "csv": (".csv", ".tsv"),
+    "json": (".json",),
+    "jsonl": (".jsonl", ".ndjson"),
+    "excel": (".xlsx",),
+}
+
 
 class Store(Step, keyword="store"):
     """Keep a document with the run, or in `--out`. A parent sees it among its child's `documents`."""
@@ -60,7 +72,7 @@ class Store(Step, keyword="store"):
     document = option(EXPRESSION, "What to store.", None)
     logs = option(FLAG, "Instead of `document`: each log file written so far, under its own name.", False)
     title = option(
-        TEMPLATE, "Its file name, if not the step's or `batch-00001.xml`. `.xlsx` makes a workbook.", None
+        TEMPLATE, "Its file name, if not the step's or `batch-00001.xml`. Its ending sets the format.", None
     )
     labels = option(EXPRESSION, "A label, or a list of them, by which a parent can pick it out.", None)
     attach = option(EXPRESSION, "Whether a parent sees it at all. It does unless this is false.", None)
@@ -100,7 +112,7 @@ class Store(Step, keyword="store"):
         if title is not None:  # Checked first, since the document may have to wait for a write's result.
             context.session.outbox.refuse_replacing(context.address, title)
         value = self.document.evaluate(context.scope)
-        document = self._document_of(value, (title or "").lower().endswith(".xlsx"), context)
+        document = self._document_of(value, title or "", context)
         if title is None:
             title = (
                 f"batch-{value.number:05}" if isinstance(value, Batch) else self.name
@@ -108,20 +120,39 @@ class Store(Step, keyword="store"):
         self._keep(context, context.address, title, document)
         return {"title": title, "id": f"{context.session.run}:{context.address}"}
 
-    def _document_of(self, value: Any, as_workbook: bool, context: Context) -> Document:
-        if not (self.columns or as_workbook):
-            return as_document(value)
+    def _document_of(self, value: Any, title: str, context: Context) -> Document:
+        """The value in the format that the title promises. Workday itself stores any content as it is."""
+        ending = PurePath(title).suffix.lower()
+        ending = "" if context.scope.dialect.is_hosted and ending != ".xlsx" else ending
         value = value.document if isinstance(value, Batch) else value
-        if not self.columns and isinstance(value, Document | bytes):
-            if (document := as_document(value)).format in ("excel", "binary"):
-                return document
-            if document.format == "csv":
+        if self.columns:
+            _refuse_unless_rows_make(ending, "csv", title)
+            return self._table(self._rows(source_of(value), context), ending, context)
+        if ending != ".xlsx" or isinstance(value, Document | bytes):
+            document = as_document(value)
+            if ending == ".xlsx" and document.format == "csv":
                 return workbook(_masked(document, context))
-        rows = self._rows(source_of(value), context) if self.columns else _flat_rows(source_of(value))
-        if as_workbook:
+            if _suits(document, ending):
+                return document
+            _refuse_unless_rows_make(ending, document.format, title)
+        source = source_of(value)
+        if format_of(ending) in ("json", "jsonl"):
+            result = _as_json(source, ending)
+        else:
+            rows = _flat_rows(source)
+            has_header = not isinstance(value, Document) or value.options.header or value.options.columns
+            result = self._table(rows if has_header else rows[1:], ending, context)
+        for code, message in source.notes:
+            context.warn(code, message, context.address)
+        return result
+
+    def _table(self, rows: list[list[Any]], ending: str, context: Context) -> Document:
+        if ending == ".xlsx":
             return workbook(context.session.clients.masked(rows) if _is_private(context) else rows)
-        table = CsvWriter(exact=self.exact)
-        for row in rows:
+        if format_of(ending) in ("json", "jsonl"):
+            return _as_json((dict(zip(rows[0], row, strict=True)) for row in rows[1:]), ending)
+        table = CsvWriter("\t" if ending == ".tsv" else ",", exact=self.exact)
+        for row in filter(None, rows):
             table.add(row)
         for code, message in table.warnings(self.name):
             context.warn(code, message, context.address)
@@ -154,6 +185,40 @@ class Store(Step, keyword="store"):
             context.gathered.documents.append(document.relabelled(name=title, labels=labels))
 
 
+def _suits(document: Document, ending: str) -> bool:
+    """Whether a file with this ending may hold it. Text and bytes are whatever their author says."""
+    format, wanted = document.format, format_of(ending)
+    if ending == ".xlsx":
+        return format in ("excel", "binary")
+    if format not in _OF_RECORDS or (wanted not in _OF_RECORDS and ending not in _NEVER_TEXT):
+        return True
+    if (format, ending) == ("csv", ".tsv"):
+        first = document.utf8.partition(b"\n")[0]
+        return b"\t" in first or not (b"," in first or b";" in first)
+    if (format, wanted) == ("json", "jsonl"):  # A fold may have made the lines already.
+        content = document.utf8.strip()
+        return all(line[:1] + line[-1:] == b"{}" for line in content.splitlines())
+    return format == wanted or (format, ending) in (("xml", ".xls"), ("excel", ".zip"))
+
+
+def _refuse_unless_rows_make(ending: str, format: str, title: str) -> None:
+    wanted = format_of(ending)
+    if wanted not in _OF_RECORDS and ending not in _NEVER_TEXT:
+        return
+    if ending not in _MADE_OF_ROWS.get(wanted or "", ()) or (format == "xml" and wanted in ("json", "jsonl")):
+        other = "name its fields under `columns`" if wanted in ("json", "jsonl") else "make that format first"
+        fitting = ".xlsx" if wanted == "excel" else Document(b"", format).extension
+        fix = f"End the title in {fitting}, or {other}."
+        raise EvaluationError(f'"{title}" would hold {format.upper()}, against its name. {fix}')
+
+
+def _as_json(records: Iterable[Any], ending: str) -> Document:
+    texts = [to_json(record, is_record=True) for record in records]
+    if ending == ".json":
+        return Document(b"[%b]" % b",".join(texts), "json")
+    return Document(b"".join(b" ".join(text.splitlines()) + b"\n" for text in texts), "jsonl")
+
+
 def _is_private(context: Context) -> bool:
     return context.session.outbox.is_private()
 
@@ -172,7 +237,7 @@ def _flat_rows(source: Source) -> list[list[Any]]:
     for number, record in enumerate(source, 1):
         fields = fields_of_record(record)
         if fields is None or any(isinstance(value, Mapping | list | Document) for value in fields.values()):
-            cause = f"record {number:,} is not a flat row of fields, as a workbook needs."
+            cause = f"record {number:,} is not a flat row of fields, as a table needs."
             raise EvaluationError(f"{cause} Name what each column holds, under `columns`.", source.name)
         records.append(fields)
     names = list(dict.fromkeys(name for fields in records for name in fields))

@@ -82,6 +82,8 @@ def total(source):
         ("name,team,amount\nAna,HR,1\nBo,IT,2\nCompany total,All teams,3", [4], {"trailer": 1}, 3),
         ("id,name,amount\n1,Ana,10\n2,Bo,20\n99999,TOTAL,30", [4], {"trailer": 1}, 30),
         ("name,amount\nAna,1\nBo,2\nMonthly total payable,3", [4], {"trailer": 1}, 3),
+        ("name,amount\nAna,10.50\nBo,23.50\nCy,45.25\nKopā,79.25", [5], {"trailer": 1}, Decimal("79.25")),
+        ("name,amount\nNom,Montant\nAna,1\nBo,2", [2], {"header_rows": 2}, 3),
         ("id,name,amount\n,,EUR\n1,Ana,1\n2,Bo,2", [2], {"header_rows": 2}, 3),
         ("worker_id,amount\nWorker ID,Amount\nE-101,1\nE-102,2", [2], {"header_rows": 2}, 3),
         ("id,hired,amount\nNr,Eintritt,Betrag\n1,2026-01-05,1\n2,2026-01-06,2", [2], {"header_rows": 2}, 3),
@@ -111,6 +113,9 @@ def test_rows_that_are_no_records_are_named_and_the_advice_gives_the_right_sum(
         "firm,city,amount\nShell,Hague,100\nBP,London,200\nTotal Energies,,500",
         "name,city,amount\nAna,Oslo,100\nBo,Rome,200\nCy,,300\nDi,Oslo,50",
         "name,city,amount\nAna,Oslo,1200.50\nBo,Rome,80.25\nCy,Bern,1280.75",
+        "name,amount\nAna,100\nBo,250\nCy,400\nDi,750",
+        "name,amount\nAna,0\nBo,0\nCy,79.25\nDi,79.25",
+        "name,amount\nAna,10.50\nBo,23.50\nCy,45.25\nBank,-79.25",
         "name,amount\nAna,1\nBo,1\nCy,2\nDi,4",
         "team,name,amount\nE,,3\nE,A,1\nE,B,2\nW,,8\nW,C,4\nW,D,5",
         "name,note,amount\nAna,,5\nBo,late,5\nCy,,7\nDi,new,7",
@@ -173,7 +178,8 @@ def test_dropped_totals_are_named(saved):
 
 @pytest.mark.parametrize("polars_from", [0, 1 << 30])
 @pytest.mark.parametrize(
-    ("middle", "end"), [("Total,,3000\n", ""), (",East,3000\n", ""), (",,3000\n", ",,3000\n")]
+    ("middle", "end"),
+    [("Total,,3000\n", ""), ("Kopā,,3000\n", ""), (",East,3000\n", ""), (",,3000\n", ",,3000\n")],
 )
 def test_a_total_far_down_a_long_table_is_found(saved, middle, end, polars_from):
     rows = "".join(f"E{at},Ana,1\n" for at in range(3000))
@@ -185,6 +191,24 @@ def test_a_total_far_down_a_long_table_is_found(saved, middle, end, polars_from)
             reason = str(error)
         assert "3002" in reason
         assert total(read(path, **advised(reason))) == 6000
+
+
+def test_a_full_last_row_that_adds_up_a_long_table_is_found(saved):
+    path = saved("a.csv", "name,amount\n" + "Ana,1.25\n" * 301 + "Kopā,376.25\n")
+    assert total(read(path, **advised(refusals(path)[303]))) == Decimal("376.25")
+
+
+@pytest.mark.parametrize(
+    ("end", "without", "including"), [("", "1280.75", "2561.50"), ("Di,Oslo,5.00\n", "1285.75", "2566.50")]
+)
+def test_a_row_that_may_be_a_record_is_offered_both_ways_with_their_sums(saved, end, without, including):
+    text = f"name,city,amount\nAna,Oslo,1200.50\nBo,Rome,80.25\nCy,,1280.75\n{end}"
+    german = saved("b.csv", text.replace(",", ";").replace(".", ","))
+    for path in (german, saved("a.csv", text)):
+        [reason] = refusals(path).values()
+        assert f'check line 4: "amount" comes to {without} without it, and to {including} with it' in reason
+    assert total(read(path, **advised(reason))) == Decimal(without)
+    assert total(read(path, total_rows="keep")) == Decimal(including)
 
 
 def test_totals_above_their_groups_are_found_all_through_a_long_table(saved):

@@ -128,3 +128,42 @@ def test_a_retry_keeps_the_leave_to_overwrite(cli, write, out):
 def test_a_loop_with_no_records_says_that_it_stored_no_file(cli, write):
     done = cli("batch", write("a.csv", "id,pay\n1,5\n"), "--filter", "item.pay > 9", "--out", "out", "--json")
     assert "nothing_stored" in [warning["code"] for warning in done.json["warnings"]]
+
+
+FLAT = Document('[{"id": "007",\n"pay": 12.50}, {"id": "=8", "pay": null}]', "json")
+TABLE = Document("id,n\n007,Ana\n", "csv")
+
+
+@pytest.mark.parametrize(
+    ("document", "title", "options", "content"),
+    [
+        (FLAT, "a.CSV", {}, "id,pay\n007,12.50\n'=8,\n"),
+        (FLAT, "a.jsonl", {}, '{"id": "007", "pay": 12.50}\n{"id": "=8", "pay": null}\n'),
+        (FLAT, "a.txt", {}, FLAT.text),
+        (Document("[]", "json"), "a.csv", {}, ""),
+        (Document("<r><w><id>1</id></w><w><id>2</id></w></r>", "xml"), "a.csv", {}, "id\n1\n2\n"),
+        (TABLE, "a.json", {}, '[{"id":"007","n":"Ana"}]'),
+        (TABLE, "a.tsv", {}, "id\tn\n007\tAna\n"),
+        (NESTED, "a.json", {"columns": {"Id": "item.id"}}, '[{"Id":"007"},{"Id":"8"}]'),
+        (Document('{"a":1}\n{"a":2}\n', "json"), "a.jsonl", {}, '{"a":1}\n{"a":2}\n'),
+        (Document("[x],y\n", "text"), "a.csv", {}, "[x],y\n"),
+    ],
+)
+def test_a_file_holds_what_its_title_says(out, document, title, options, content):
+    assert stored(out, document, title, **options).errors == []
+    assert (out / title).read_text() == content
+
+
+@pytest.mark.parametrize(
+    ("document", "title", "fix"),
+    [
+        (NESTED, "a.csv", "under `columns`"),
+        (Document("<r><w>1</w></r>", "xml"), "a.json", "End the title in .xml"),
+        (FLAT, "a.xml", "End the title in .json"),
+        (TABLE, "a.xls", "End the title in .xlsx"),
+        (TABLE, "a.csv.gz", "End the title in .csv"),
+    ],
+)
+def test_a_title_that_the_content_cannot_follow_is_an_error(out, document, title, fix):
+    assert fix in stored(out, document, title).errors[0].message
+    assert not (out / title).exists()

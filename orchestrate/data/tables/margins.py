@@ -14,6 +14,11 @@ _KINDS = {
     "address": r"[^\s@]+@[^\s@]+\.\w+",
 }
 _NO_VALUE = re.compile(r"\W*|n/?a|tb[acd]|none|null|nil|nan|unknown|pending|missing", re.I)
+_NAMES_AMOUNTS = re.compile(
+    "amount|salary|quantity|betrag|gehalt|menge|montant|salaire|quantité|importe|importo|monto|cantidad|"
+    "sal[aá]rio|valor|bedrag|belopp|bel[øö]b|beløp|kwota|částka|összeg|tutar|summa|сумма|金[額额]|금액",
+    re.I,
+)
 _LABELLED_HEAD = [
     "Restrictions",
     "Format",
@@ -156,6 +161,7 @@ def is_a_second_header(header: Sequence[str], row: FoundRow, below: Sequence[Fou
         and not _NO_VALUE.fullmatch(cell)
     }
     resembles = any(name in label or label in name for name, label in pairs)
+    resembles |= any(map(_NAMES_AMOUNTS.fullmatch, words))
     are_units = not cells[0] and words == set(cells) - {""}  # such as EUR, over the amounts alone
     return ((len(words) > 1 or (are_units and bool(words))) and len(below) > 1) or (bool(words) and resembles)
 

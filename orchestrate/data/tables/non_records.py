@@ -16,6 +16,7 @@ from orchestrate.data.tables.totals import (
     column_of,
     holds_codes,
     is_a_code,
+    is_a_label_and_amounts,
     marked_positions,
     outweighs,
 )
@@ -61,10 +62,12 @@ class NonRecords:
         for chunk in first if is_on else ():
             rows += _rows_at(chunk, range(len(chunk))[: FIRST_ROWS - len(rows)])
         self._sample = [row.cells for row in rows[:NEIGHBOURS]]
+        self._first_column = all(column_of(self._sample, 0)), holds_codes(self._sample, 0)
         self._usual = Totals(self._sample, summing_lines)
         self._totals: dict[int, str] | None = None
         self._trailer: dict[int, str] = {}
         self._named = ""
+        self._two_sums = ""
         self._passed = 0  # the last line that was handed on
         for row in rows:
             self._usual.add(row.number, row.cells)
@@ -82,6 +85,15 @@ class NonRecords:
 
     def _settle(self, totals: Totals) -> None:
         self._totals = totals.found()
+        if sums := totals.two_sums(self._totals):
+            name = "".join(self._source.layout.columns[sums.column : sums.column + 1])
+            them = "them" if sums.lines[1:] else "it"
+            self._two_sums = (
+                f"A record can add up by chance, so check {named_lines(sums.lines)}: "
+                f'"{name}" comes to {sums.without} without {them}, and to {sums.including} with {them}. '
+            )
+            if len(sums.lines) < len(self._totals):
+                self._two_sums += "To keep a record among totals, fill in its blank cell. "
         for line in (line for line, sign in self._totals.items() if sign == HALF_OF_THE_ROWS):
             raise InputError(
                 "the rows above this total come to twice as much, so they hold subtotals that look like "
@@ -102,8 +114,8 @@ class NonRecords:
             self._find_all()
 
     def _marked_rows(self, chunk: Chunk) -> list[Cells]:
-        """Those that start with a label, or with an unusual blank and hold a large amount."""
-        labelled, empty = marked_positions(chunk, blanks=all(column_of(self._sample, 0)))
+        """Those that start with a label, or that lack the usual first cell and hold a large amount."""
+        labelled, empty = marked_positions(chunk, *self._first_column)
         rows = [row.cells for row in chunk.records_at(labelled[:20])] if labelled else []
         blank = [row.cells for row in chunk.records_at(empty[:20])] if empty else []
         return rows + [cells for cells in blank if outweighs(cells, self._sample)]
@@ -114,8 +126,9 @@ class NonRecords:
         cells = [row.cells for row in rows]
         end = _trailer_start(rows, (), False)
         ends = {*range(len(rows))[-3:], *range(end)[-3:]}
-        if self._totals is None and any(
-            self._usual.may_be_one(cells[at], cells[:at][-NEIGHBOURS:]) for at in ends
+        if self._totals is None and (
+            any(self._usual.may_be_one(cells[at], cells[:at][-NEIGHBOURS:]) for at in ends)
+            or (is_a_label_and_amounts(cells[-1]) and outweighs(cells[-1], cells[:-1]))
         ):
             self._find_all()
         totals = self._totals or {}
@@ -132,7 +145,7 @@ class NonRecords:
             if len(lines) == 1:
                 cause = f"the last row {totals.get(lines[0], 'is a note')}"
             option = reading_option("trailer", len(lines) + (self._options.trailer or 0))
-            fix = f"To keep such rows out, give {option}. {OR_KEEP}"
+            fix = f"{self._two_sums}To keep such rows out, give {option}. {OR_KEEP}"
             self._trailer = dict.fromkeys(lines, f"{cause}, like a trailer. {fix}")
         if self._options.total_rows and (dropped := [line for line in totals if line <= rows[-1].number]):
             self._source.note("totals_dropped", f"totals are left out: {named_lines(dropped)}.")
@@ -161,7 +174,7 @@ class NonRecords:
         assert self._totals
         if not self._named:
             self._named = named_lines(list(self._totals))
-        fix = f"To keep them out, give {reading_option('total_rows', 'drop')}. {OR_KEEP}"
+        fix = f"{self._two_sums}To keep them out, give {reading_option('total_rows', 'drop')}. {OR_KEEP}"
         return f"the row {self._totals[line]}. The table has totals or notes on {self._named}. {fix}"
 
 

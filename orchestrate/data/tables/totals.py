@@ -38,6 +38,7 @@ _IS_AMOUNT = re.compile(rf"[-+(]?{_CURRENCY}\s?[-(]?\d[\d\s.,':]*{_CURRENCY}[-)%
 _HAS_A_MARK = re.compile(r"[\d@]").search
 _IS_PLAIN = re.compile(r"-?[0-9]{1,30}(\.[0-9]{1,30})?").fullmatch
 _STEMS = [stem.encode() for stem in ("tota", "sum", "gesamt", "ergebnis", "того", "計", "计")]
+_NO_MARKS = bytes(set(range(256)) - set(b"\0@0123456789"))
 _ADDS_UP = "adds up the rows above it"
 _A_NOTE = "is a heading or a note"
 HALF_OF_THE_ROWS = "is half of the sum above it"
@@ -78,6 +79,15 @@ class _Doubt(NamedTuple):
     outline: _OddRow
     below: int  # how many records stand above it
     added_up: int
+
+
+class TwoSums(NamedTuple):
+    """What a column comes to without and with the rows that only their sum marks as totals."""
+
+    lines: list[int]
+    column: int
+    without: str
+    including: str
 
 
 class _GroupHeads:
@@ -170,6 +180,9 @@ class Totals:
         self.group_heads = _GroupHeads(sample)
         self._headings: dict[int, int] = {}  # by line, how many records stand above
         self._head: tuple[int, Cells, _OddRow, _RunningSums] | None = None  # a total of the rows below it?
+        self._last: tuple[int, Cells] = 0, ()
+        self._left_out: dict[int, Cells] = {}  # by line, the rows that are not added up
+        self._proving_column = -1
 
     def may_be_one(self, cells: Cells, above: Sequence[Cells]) -> bool:
         """Whether a row has the shape, and a label or amounts that the rows just above it do not rule out."""
@@ -191,7 +204,7 @@ class Totals:
     def add(self, line: int, cells: Cells) -> None:
         if self.group_heads.is_possible:
             self.group_heads.add(line, cells)
-        outline = self._outline(cells, self._above)
+        outline, self._last = self._outline(cells, self._above), (line, cells)
         if line in self._summing_lines:
             self._found[line] = "adds up its column"
         elif outline and (sign := self._sign(line, cells, outline)):
@@ -200,6 +213,7 @@ class Totals:
         if self._found.get(line) == _A_NOTE:  # A page's footer, say, which ends no group.
             self._follows_a_total = False
         elif self._follows_a_total:
+            self._left_out[line] = cells
             if self._starts[-1].rows == self._summed().rows and len(self._starts) > 1:
                 self._starts.pop()
             self._starts.append(self._tally)
@@ -226,10 +240,48 @@ class Totals:
             if line in last or is_like_the_last or self._is_like_the_totals(doubt.outline, doubt.added_up):
                 found[line] = _ADDS_UP
         found |= dict.fromkeys(self.group_heads.lines(), "adds up the rows of its group")
+        if not found and not self._doubts and self._ends_in_its_sum():
+            found[self._last[0]] = _ADDS_UP
         headings = [line for line in self._headings if line < max(found, default=0)]
         if len(headings) + (_A_NOTE in found.values()) > 1 and not self._headings[headings[0]]:
             found |= dict.fromkeys(headings, "heads a group")
         return dict(sorted(found.items()))
+
+    def two_sums(self, found: dict[int, str]) -> TwoSums | None:
+        """None unless one of the rows that were found has a name, and could so be a record."""
+        rows, at = {self._last[0]: self._last[1]} | self._left_out, self._proving_column
+        lines = [
+            line
+            for line, sign in found.items()
+            if sign == _ADDS_UP and line in rows and any(_texts_in(rows[line])) and not says_total(rows[line])
+        ]
+        if not lines or at < 0 or self.group_heads.lines():
+            return None
+        shown = [_cell(cells, at) for cells in (*self._above, *map(rows.__getitem__, lines))]
+        if any(":" in cell for cell in shown):
+            return None
+        added_back = (rows[line] for line in self._left_out if line not in found)
+        without = sum((_amount(_cell(cells, at)) for cells in added_back), self._summed().sums[at])
+        without -= sum(_amount(_cell(rows[line], at)) for line in lines if line not in self._left_out)
+        including = sum((_amount(_cell(rows[line], at)) for line in lines), without)
+        mark = "," if any(re.search(r",(\d\d?|\d{4,})\D*$", cell) for cell in shown) else "."
+        places = max(len("".join(re.findall(rf"[{mark}](\d+)\D*$", cell))) for cell in shown)
+        sums = (f"{total.imag if mark == ',' else total.real:.{places}f}" for total in (without, including))
+        return TwoSums(lines, at, *sums)
+
+    def _ends_in_its_sum(self) -> bool:
+        """Whether the last row is full, but is one label and the sum of all the others, to many digits."""
+        (line, cells), now = self._last, self._summed()
+        if line != self._last_record or now.rows < 4 or not is_a_label_and_amounts(cells):
+            return False
+        amounts = [at for at in range(1, len(cells)) if at in now.sums and _amount(cells[at])]
+        sums = {at: now.sums[at] - _amount(cells[at]) for at in amounts}
+        is_new = cells[0] not in column_of(self._above, 0)[:-1]
+        if not is_new or not amounts or not all(_is_near(cells[at], sums[at], 0) for at in amounts):
+            return False
+        self._proving_column = amounts[-1]
+        is_a_repeat = cells[amounts[-1]] in column_of(self._above, amounts[-1])[:-1]
+        return not is_a_repeat and _most_digits(cells, amounts) > 3
 
     def _accept(self, line: int, sign: str, outline: _OddRow) -> None:
         self._found[line] = sign
@@ -390,6 +442,7 @@ class Totals:
         if not is_labelled:  # A whole number in the first column is an id, and anything adds up to 0.
             proved = [at for at in proved if (at or not cells[0].isdigit()) and (sums[at] or self._found)]
         before = self._above[-1] if self._above else ()
+        self._proving_column = max(proved, default=self._proving_column)
         others = (
             at for at in sums if (at not in proved or (not at and len(sums) > 1 and cells[0].isdigit()))
         )
@@ -434,9 +487,10 @@ class Totals:
         return self._tally
 
 
-def marked_positions(chunk: Chunk, blanks: bool) -> tuple[list[int], list[int]]:
-    """The rows whose first cell says "Total" or the like, and with `blanks` those where it is empty.
+def marked_positions(chunk: Chunk, blanks: bool, ids: bool) -> tuple[list[int], list[int]]:
+    """The rows whose first cell says "Total" or the like, and those where it is odd.
 
+    With `blanks` an empty cell is odd, and with `ids` any that has no digit.
     Most chunks have none, which is quick to tell.
     """
     first = Field.named("column_1")
@@ -447,8 +501,11 @@ def marked_positions(chunk: Chunk, blanks: bool) -> tuple[list[int], list[int]]:
     labelled, empty = [], []
     if any(stem[-1] in texts and stem in texts for stem in _STEMS):
         labelled = [at for at, cell in enumerate(chunk.column(first)) if _says_total(cell.strip(" \t*:"))]
+    texts = texts.translate(None, _NO_MARKS) if blanks and ids else texts
     if blanks and (b"\0\0" in texts or texts[:1] in b"\0" or texts[-1:] in b"\0"):
-        empty = [at for at, cell in enumerate(chunk.column(first)) if not cell]
+        empty = [
+            at for at, cell in enumerate(chunk.column(first)) if not (_HAS_A_MARK(cell) if ids else cell)
+        ]
     return labelled, empty
 
 
@@ -460,8 +517,22 @@ def outweighs(cells: Cells, rows: Sequence[Cells]) -> bool:
 
 def _is_unlikely(cells: Cells, outline: _OddRow, count: int) -> bool:
     """Whether so many rows, or amounts with so many digits, would hardly add up by chance."""
-    digits = max(len(re.sub(r"\D", "", cells[at]).strip("0")) for at in outline.amounts)
-    return count > 3 or (count > 1 and digits > 3)
+    return count > 3 or (count > 1 and _most_digits(cells, outline.amounts) > 3)
+
+
+def _most_digits(cells: Cells, amounts: list[int]) -> int:
+    return max(len(re.sub(r"\D", "", cells[at]).strip("0")) for at in amounts)
+
+
+def _texts_in(cells: Cells) -> list[bool]:
+    return [bool(cell.strip(_FILLER)) and not _IS_AMOUNT(cell.strip()) for cell in cells]
+
+
+def is_a_label_and_amounts(cells: Cells) -> bool:
+    """Whether its first cell is plain words, and no other holds text."""
+    return (
+        len(cells) > 1 and _texts_in(cells) == [True, *[False] * (len(cells) - 1)] and not is_a_code(cells[0])
+    )
 
 
 @lru_cache(maxsize=256)
