@@ -29,6 +29,7 @@ class Comparison:
     def __init__(self, pairing: Pairing, record: Any) -> None:
         self._pairing, self._record = pairing, record
         self._held = at_path(record, pairing.theirs)
+        self.rare: set[FieldPath] = set()  # Its fields that the server's first records all lacked.
 
     def differences(self, sent: Any) -> list[Difference]:
         found = list(self._between(at_path(sent, self._pairing.ours), self._held, ()))
@@ -48,6 +49,8 @@ class Comparison:
                     continue
                 rule = self._pairing.rule(inner := (*path, name))
                 theirs = fields.get(name) if rule.paired is None else self._paired(fields, rule.paired)
+                if rule.may_be_absent and theirs is not None and not rule.is_ignored:
+                    self.rare.add(inner)
                 if rule.is_ignored or (theirs is None and rule.may_be_absent):
                     self._pairing.not_compared[inner] = None
                 elif value != theirs and not (rule.is_id and type(theirs) is list and value in theirs):

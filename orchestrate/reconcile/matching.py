@@ -36,6 +36,7 @@ from orchestrate.reconcile.trees import (
     spelling_of,
     trees_in,
 )
+from orchestrate.reconcile.values import is_cleared
 
 ABSENT, MATCHED, DIFFERENT, DOUBLED, PRESENT, AS_BEFORE, EITHER = range(7)  # What the server has for a slot.
 _LONGEST_SHOWN = 500
@@ -63,6 +64,7 @@ class Matcher:
         self.respelled: dict[
             int, str
         ] = {}  # For an absent slot, an extra record's key that looks like its own.
+        self._having: dict[FieldPath, set[int]] = defaultdict(set)  # The slots that have each rare field.
         self._never_there: Counter[FieldPath] = Counter()
         self._members: Callable[[int], Members | None] = lru_cache(maxsize=64)(self._members_of)
         self._shipments = {id(each): each for each in load.shipments}
@@ -198,7 +200,10 @@ class Matcher:
             self.states[slot] = PRESENT
             return
         comparison = Comparison(self._pairing, theirs)
-        if not (differences := comparison.differences(ours)):
+        differences = comparison.differences(ours)
+        for path in comparison.rare:
+            self._having[path].add(slot)
+        if not differences:
             # An update whose outcome is unknown is not proved by fields that it did not change.
             earlier = sent.tree(sent.before[slot]) if slot in sent.before else ours
             may_be_earlier = earlier != ours and self._lacks_what_changed(comparison, earlier, ours)
@@ -258,6 +263,7 @@ class Matcher:
             fix = f'{counted(result.read_back, "record")} has "{theirs}". Check --key, and the server.'
             raise InputError(f"{cause} {fix}", self._server.source.name, code="no_common_key")
         self._find_respelled()
+        self._find_rare_fields_lost()
         odd = (states[slot] != MATCHED or slot in sent.unknown for slot in sent.slots.values())
         counts: Counter[str] = Counter()
         for key, slot in compress(sent.slots.items(), odd):
@@ -275,6 +281,24 @@ class Matcher:
         result.not_compared = sorted({shown(path) for path in self._pairing.not_compared})
         result.findings = len(self.findings)
         result.warnings += self._warnings()
+
+    def _find_rare_fields_lost(self) -> None:
+        """A field that the read-back seemed not to give is due in every record, once one has shown it."""
+        pairing, sent = self._pairing, self.sent
+        paths = sorted(self._having.keys() & pairing.not_compared.keys())
+        for key, slot in sent.slots.items() if paths else ():
+            if self.states[slot] not in (MATCHED, DIFFERENT):
+                continue
+            record = at_path(sent.tree(slot), pairing.ours)
+            for path in paths:
+                if slot not in self._having[path] and not is_cleared(value := at_path(record, path)):
+                    self.states[slot] = DIFFERENT
+                    is_unknown = slot in sent.unknown and slot not in sent.before
+                    self._find(
+                        "unknown" if is_unknown else "different", key, slot, Difference(path, value, None)
+                    )
+        for path in paths:
+            del pairing.not_compared[path]
 
     def _find_respelled(self) -> None:
         """A server or a spreadsheet may change a key's case, its blanks or its leading zeros."""

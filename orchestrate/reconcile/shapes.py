@@ -105,7 +105,7 @@ class ShapeMatcher:
 
     def _planned(self, ours: Parts, theirs: Parts) -> _Plan | None:
         tracing = _Tracing(self._pairing, _marked(theirs, _THEIRS, self.theirs))
-        if tracing.differences(_marked(ours, _OURS, self._ours)) or not tracing.pairs:
+        if tracing.differences(_marked(ours, _OURS, self._ours)) or tracing.rare or not tracing.pairs:
             return None
         pairs, between = list(tracing.pairs), set(range(0, len(ours), 2)) - set(_leaves(ours))
         places = (itemgetter(*(pair[side] for pair in pairs)) for side in (0, 1))

@@ -163,3 +163,22 @@ def test_writes_in_parallel_branches_are_reconciled_one_at_a_time(write, steps):
         o.load(flow).run({"s": source}).raise_for_status()
     found = reconcile_run("last", write("held.json", '[{"id": "1", "v": 1}]'), step="PostB")
     assert (found.matched, found.missing, found.counts.step) == (1, 1, "PostB")
+
+
+@pytest.mark.parametrize("format", ["json", "xml"])
+def test_a_rare_field_that_one_record_has_lost_is_found_though_fields_are_paired(write, format):
+    def records(file, name, lost=None):
+        rows = [
+            {"id": f"E{n}", name: "x"} | ({"bonus": "5"} if n > 249 and n != lost else {}) for n in range(253)
+        ]
+        xml = "".join("<r>" + "".join(f"<{k}>{v}</{k}>" for k, v in row.items()) + "</r>" for row in rows)
+        return write(f"{file}.{format}", json.dumps(rows) if format == "json" else f"<all>{xml}</all>")
+
+    load = "batch_loop: Load, items: inputs.s.iterator(), key: item.id, steps: [{http: Post, body: batch}]"
+    with Server() as server:
+        text = f"inputs: {{s: file}}\nconnections: {{api: {server.url}}}\nsteps: [{{{load}}}]\n"
+        flow = write("flow.yaml", text + "read_back: {fields: {nm: name}}")
+        o.load(flow).run({"s": records("sent", "nm")}).raise_for_status()
+    found = reconcile_run("last", records("held", "name", lost=251))
+    assert [(each.key, each.field) for each in found.findings()] == [("E251", "bonus")]
+    assert (found.matched, found.different, found.counts.not_compared) == (252, 1, [])
