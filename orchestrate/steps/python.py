@@ -5,7 +5,7 @@ from __future__ import annotations
 import traceback
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence, Set
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import AsyncContextDecorator, ContextDecorator, suppress
 from inspect import isasyncgenfunction, isgeneratorfunction
 from itertools import chain, starmap
 from types import AsyncGeneratorType, GeneratorType
@@ -34,7 +34,8 @@ from orchestrate.outcomes import (
 )
 
 _YIELDS = "a generator, whose body runs only if someone iterates it. Return a list instead of yielding."
-_LAZY = (GeneratorType, AsyncGeneratorType, map, filter, zip, enumerate, chain, starmap)
+_GENERATORS = (GeneratorType, AsyncGeneratorType, ContextDecorator, AsyncContextDecorator)
+_LAZY = (*_GENERATORS, map, filter, zip, enumerate, chain, starmap)
 _PENDING = (Awaitable, Future)
 
 

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -139,6 +140,15 @@ def test_an_async_filter_is_awaited():
         return item["id"] % 2 == 1
 
     assert next(o.batches(ROWS, filter=is_odd)).body == b'[{"id":1},{"id":3}]'
+
+
+def test_a_context_manager_that_was_never_entered_is_not_accepted():
+    @contextmanager
+    def save(batch):
+        yield
+
+    summary = loading(save).run()
+    assert (summary.loops[0].accepted, "has not run" in summary.errors[0].message) == (0, True)
 
 
 def test_a_generator_function_is_refused(write):

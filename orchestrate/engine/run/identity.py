@@ -10,8 +10,8 @@ from contextlib import suppress
 from datetime import date
 from decimal import Decimal
 from functools import cache, partial
-from importlib import resources
 from pathlib import Path
+from pkgutil import get_data
 from typing import Any
 
 from orchestrate.connectors import names_a_credential, redact_url
@@ -46,7 +46,7 @@ def stored_name(kind: type) -> str:
 @cache
 def _first_options() -> dict[str, dict[str, list[str]]]:
     """The options that each part had in ledger format 1, in order, each with the words of its default."""
-    return dict(json.loads((resources.files("orchestrate.ledger") / "format1_options.json").read_bytes()))
+    return dict(json.loads(get_data("orchestrate.ledger", "format1_options.json") or b""))
 
 
 def _words(part: Any, seen: set[int]) -> Iterator[str]:
