@@ -24,6 +24,13 @@ _CREDENTIAL_NAME = re.compile(
     r"|(api|access|subscription).?key)",
     re.IGNORECASE,
 )
+_ID_WORD = re.compile(
+    r"([wg]?id|[ug]uid|ref(erence)?|job|batch|import|upload|request|correlation|trace|idempoten\w+|etag|match"
+    r"|page|next|cursor|after|before|since|offset|marker|continuation|sync|delta|skip|scroll|locator|location"
+    r"|handle|name|file|version|hash|digest|md|checksum|number|filter)s?"
+)
+_TOKEN_MARK = re.compile(r"^(eyJ|(sk|tok|pat|gh[ops]|xox[abp])[-_])|(?i:token|secret)")
+_TURN = re.compile(r"[A-Za-z](?=\d)|\d(?=[A-Za-z])|[a-z](?=[A-Z]{2})|[a-z](?=[A-Z][a-z][A-Z])")
 _SECRET_NAME = re.compile(r"token|secret|passw|pwd|credential|auth|cookie|key$|^sig|^code$", re.IGNORECASE)
 
 
@@ -40,6 +47,22 @@ def names_a_credential(name: str) -> bool:
 def is_like_a_token(text: str) -> bool:
     is_a_word = len(text) >= 8 and not re.search(r"\s|://", text)
     return is_a_word and (len(text) >= 16 or any(map(str.isdigit, text)))
+
+
+def names_an_id(name: str) -> bool:
+    """Whether what goes by this name says which thing or which page is meant, and so signs nobody in."""
+    words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    return not names_a_credential(name) and any(map(_ID_WORD.fullmatch, words))
+
+
+def is_made_like_a_token(text: str) -> bool:
+    """Whether it looks generated, as a code, a date or a name that a person chose does not."""
+    if len(text) < 12 or re.search(r"\s|://|@|\.[a-z]{3,4}$", text):
+        return False
+    if _TOKEN_MARK.search(text):
+        return any(map(str.isdigit, text)) or len(text) >= 20
+    turns = (len(_TURN.findall(word)) for word in re.findall(r"[A-Za-z\d]+", text))
+    return len(text) >= 16 and any(count >= 4 for count in turns)
 
 
 def redact_url(url: str) -> str:

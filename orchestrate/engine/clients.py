@@ -62,6 +62,10 @@ class Clients(Redactor):
         """Whether the stand-in belongs to a test, which guards the process's other connections itself."""
         return getattr(self._stand_in, "is_a_test", False)
 
+    @property
+    def has_learnt(self) -> bool:
+        return bool(self._inputs or self._tokens)
+
     def close(self) -> None:
         for client in self._clients.values():
             client.close()

@@ -136,6 +136,11 @@ class Context(msgspec.Struct, frozen=True):
         """If this step's reply is a secret: the fields of it that are used as credentials."""
         return self.session.secrets.replies.get(self.address.rpartition("/")[2])
 
+    @property
+    def suspect_fields(self) -> set[str] | None:
+        """The fields of this step's reply that are secrets if they look like tokens."""
+        return self.session.secrets.suspects.get(self.address.rpartition("/")[2])
+
     def record_pass_so_far(self) -> None:
         """Record a pass that is about to write, so that after a crash it does not count as whole."""
         part = self.current.part if self.current and self.effects.rehearsal is None else None

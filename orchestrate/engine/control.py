@@ -180,6 +180,7 @@ class FlowOutline(Protocol):
 class SecretSources(NamedTuple):
     inputs: set[str]
     replies: dict[str, set[str]]  # By step: the fields of its reply that are used as credentials.
+    suspects: dict[str, set[str]]  # Those that go in other headers or parameters: secrets if they look it.
 
 
 class Session(msgspec.Struct, frozen=True):

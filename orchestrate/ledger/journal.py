@@ -142,9 +142,10 @@ class Journal(Shared):
             if column in ("address", "loop"):
                 self._database.sql(f"DELETE FROM {table} WHERE {column} > ? AND {column} < ?", below(loop))
 
-    def add_batch(self, loop: str, batch: Batch, spool: bool) -> None:
+    def add_batch(self, loop: str, batch: Batch, spooled: Batch | None) -> None:
+        """Enter a batch, and spool it in the form given, if any."""
         members = msgspec.Raw(msgspec.json.encode(Members(batch.numbers, batch.lines, batch.keys)))
-        where = self._spool.append(batch.pack()) if spool else None
+        where = self._spool.append(spooled.pack()) if spooled else None
         amounts = batch.sum, dict(batch.totals)
         self.put(BatchEntry(loop, batch.number, batch.count, batch.size, where, members, batch.key, *amounts))
 
@@ -203,6 +204,9 @@ class Journal(Shared):
 
     def look_up(self, offer: Offer) -> list[Holding | None]:
         return self._register.look_up(self.run, offer)
+
+    def count_keys_sent_from(self, loop: str, inputs: Collection[str]) -> int:
+        return self._register.count_keys_sent_from(self.run, loop, inputs)
 
     def count_keys(self, destination: Destination, at_any_address: bool) -> int:
         return self._register.count_keys(self.run, destination, at_any_address)

@@ -586,6 +586,28 @@ class Register:
         ]
         return self._count("count(DISTINCT record)", same, "typeof(record) = 'text'")
 
+    def count_keys_sent_from(self, run: RunEntry, loop: str, inputs: Collection[str]) -> int:
+        """`count_keys` for a loop that makes no request, and so shows no destination.
+
+        It is taken from the loop's last run with this environment, these connections and these inputs.
+        """
+
+        def setting(of: RunEntry) -> object:
+            urls = {
+                name: url.partition("#")[0] for name, url in of.destinations.items()
+            }  # Less a salted hash.
+            return of.flow, of.environment, urls, [of.inputs.get(name) for name in inputs]
+
+        last: dict[
+            str, tuple[str, Destination, bool]
+        ] = {}  # By step: its run, and whether its address varies.
+        for _, theirs, there in sorted(self.destinations(), key=itemgetter(0)):
+            if there.step.startswith(f"{loop}/") and there.key != "" and setting(theirs) == setting(run):
+                its_run, before, varied = last.get(there.step, ("", there, False))
+                varies = its_run == theirs.id and (varied or before.address != there.address)
+                last[there.step] = theirs.id, there, varies
+        return max((self.count_keys(run, there, varies) for _, there, varies in last.values()), default=0)
+
     def count_records(self, sendings: Collection[int]) -> int:
         """How many records these writes have left on their servers, or may have."""
         with self._index.lock:

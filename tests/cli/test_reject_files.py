@@ -189,3 +189,20 @@ def test_a_retry_does_not_double_records_with_no_key_whose_corrections_were_load
         assert "could store them twice" in cli("retry", first).stderr
         assert len(server.requests) == 2
         assert cli("retry", first, "--again").returncode == 0
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "cp037"])
+def test_fixed_width_rejects_reload_with_their_headers_fields(write, encoding):
+    layout = write(
+        "layout.yaml",
+        f"encoding: {encoding}\nheader: [{{value: H}}, {{name: paid, date: yyyyMMdd}}]\n"
+        "detail: [{name: id, width: 5}]\ntrailer: [{value: T}, {name: count, width: 1, count: details}]\n",
+    )
+    path = write("pay.txt", "H20270129\nJörg \n# 1  \nT2\n".encode(encoding))
+    with Server(400) as server:
+        load = o.BatchLoop("Load", items=o.read(path, layout=layout), steps=[post("Post")])
+        (rejects,) = flow_to(server, load).run().reject_files
+    assert [(row["id"], str(row["paid"])) for row in o.read(rejects, layout=layout)] == [
+        ("Jörg", "2027-01-29"),
+        ("# 1", "2027-01-29"),
+    ]

@@ -239,3 +239,87 @@ def test_a_python_write_is_not_handed_a_placeholder(monkeypatch):
         monkeypatch.setenv("TENANT", "acme_corp")
         assert flow.resume("last").status == "succeeded"
     assert linked == ["acme_corp/7"]
+
+
+TOKEN, OTHER = "q7Zr2LmX9vTb4KdW8s", "h3Np6YcE1uGj5RfA0w"
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(
+    "fold",
+    [
+        {"header": "<r pin='{{inputs.pin}}'>", "item": "<a>{{item.id}}</a>", "footer": "</r>"},
+        {"header": "<r>", "item": "<a pin='{{data.Kept.it}}'>{{item.id}}</a>", "footer": "</r>"},
+    ],
+)
+def test_a_folded_secret_is_sent_but_not_spooled(home, monkeypatch, fold, stream):
+    monkeypatch.setenv("PIN", "open&sesame")
+    load = o.BatchLoop("Load", items=records(1, 2), size=1, fold=fold, stream=stream, steps=[post("Post")])
+    with Server({}, 401, {}) as server:
+        kept = o.Values("Kept", set={"it": "inputs.pin"})
+        flow = flow_to(server, kept, load, inputs={"pin": {"default": {"env": "PIN"}}})
+        flow.run()
+        assert flow.resume("last").status == "succeeded"
+    assert ["pin='open&amp;sesame'" in request.text for request in server.requests] == [True] * 3
+    assert not in_ledger(home, "sesame")
+
+
+def test_a_logins_token_in_a_folds_header_is_the_new_one_on_resume(home):
+    fold = {"header": "<r t='{{data.Login.response.token}}'>", "item": "<a>{{item.id}}</a>", "footer": "</r>"}
+    load = o.BatchLoop("Load", items=records(1, 2), size=1, fold=fold, steps=[post("Post")])
+    with routed(login=[{"token": TOKEN}, {"token": OTHER}], post=[{}, 401, {}]) as server:
+        flow = flow_to(server, post("Login", text="hi"), load)
+        flow.run()
+        assert flow.resume("last").status == "succeeded"
+    assert server.requests[-1].text == f"<r t='{OTHER}'><a>2</a></r>"
+    assert not in_ledger(home, TOKEN)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        {"key": "inputs.password"},
+        {"map": "inputs.password"},
+        {"fold": {"item": "{{item.id}} {{data.Login.response.token}}"}},
+    ],
+)
+def test_a_secret_is_refused_where_no_placeholder_can_stand_for_it(use):
+    load = o.BatchLoop("Load", items=records(1), steps=[post("Post")], **use)
+    with Server({"token": TOKEN}) as server:
+        flow = flow_to(server, post("Login", text="hi"), load, inputs={"password": "text"})
+        assert "Add it in the step that sends them" in flow.run({"password": "open-sesame"}).errors[0].message
+    assert not server.requests
+
+
+@pytest.mark.parametrize("place", ["headers", "query"])
+@pytest.mark.parametrize("origin", ["inputs.it", "data.Open.response.value"])
+@pytest.mark.parametrize("opening", [{}, {"text": "1", "safe_to_repeat": True}])
+def test_a_token_is_a_secret_in_a_header_or_a_query_of_any_name(leaks, place, origin, opening):
+    send = post("Send", text="1", **{place: {"Zork": "{{" + origin + "}}"}})
+    given = {"it": TOKEN if origin == "inputs.it" else "plain"}
+    reply = {} if origin == "inputs.it" else {"value": TOKEN}
+    with routed(open=[reply], send=[Answer(400, f"{TOKEN} is over"), {}]) as server:
+        flow = flow_to(server, o.Http("Open", url="/open", **opening), send, inputs={"it": "text"})
+        assert "*** is over" in flow.run(given).errors[0].message
+        assert flow.retry("last", given).status == "succeeded"
+    assert TOKEN in f"{server.requests[-1].target} {server.requests[-1].headers}"
+    assert leaks(TOKEN) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "field", "value", "step"),
+    [
+        ("job", "value", TOKEN, {}),
+        ("zork", "importId", TOKEN, {}),
+        ("zork", "value", TOKEN, {"secret": False}),
+        ("zork", "value", "2027-01-02T15:04:57Z", {}),
+        ("zork", "value", "ACME_Holdings_FY2027_Q1", {}),
+    ],
+)
+def test_an_id_or_a_code_from_a_write_is_kept_for_a_retry(name, field, value, step):
+    send = post("Send", text="2", query={name: "{{data.Open.response." + field + "}}"})
+    with routed(open=[{field: value}], send=[400, {}]) as server:
+        flow = flow_to(server, post("Open", text="1", **step), send)
+        flow.run()
+        assert flow.retry("last").status == "succeeded"
+    assert [request.path for request in server.requests] == ["/open", "/send", "/send"]

@@ -628,3 +628,52 @@ def test_a_doubt_about_one_of_two_writes_is_all_that_is_said(server):
     run("job=1")
     assert is_refused(summary := run("job=2"), "may or may not")
     assert len(summary.errors) == 1
+
+
+EXPORTED_AGAIN = {
+    "plain.csv": ("id,note,pay\nA,x,1\nB,y,2\n", "pay,id,note\n1,A,x\n2,B,y\ny,2,B\n"),
+    "quoted.csv": ('note;id\n"x;";A\ny;B\n', 'id;note\n"A";"x;"\nB;y\ny;B\n'),
+    "a.jsonl": (
+        '{"b":1,"a":"x"}\n{"b":2,"a":"y"}\n',
+        '{"a": "x", "b": 1}\n{"a":"y","b":2}\n{"a":2,"b":"y"}\n',
+    ),
+    "a.xml": (
+        "<R><W><a>1</a><b><c/></b></W><W><a><![CDATA[<i/>\n<i/>]]></a></W><W><a></a></W></R>",
+        "<R>\n <W>\r\n\t<a>1</a>\n  <b>\n<c/>\n</b>\n </W>\n <W>\n<a><![CDATA[<i/>\n<i/>]]></a>\n</W>"
+        "<W><a>\n</a></W></R>",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", EXPORTED_AGAIN)
+@pytest.mark.parametrize("kind", ["batches", "one by one", "two writes"])
+def test_records_with_no_key_are_known_with_reordered_columns_or_other_indentation(server, write, name, kind):
+    def run(path):
+        if kind == "batches":
+            return load(server, o.read(path), size=2).run()
+        steps = [
+            o.Http(step, url=f"/{step}", body="item") for step in ["A", "B"][: 1 + (kind == "two writes")]
+        ]
+        each = o.Loop("Load", items=o.read(path), steps=steps)
+        return o.Flow("load", connections={"server": server.url}, steps=[each]).run()
+
+    first, again = EXPORTED_AGAIN[name]
+    assert run(write(name, first)).status == "succeeded"
+    assert is_refused(run(write(f"again-{name}", again)), "2 records")
+
+
+def test_an_empty_source_counts_all_that_its_destination_holds_as_gone(server):
+    def night(items, company="a"):
+        post, flow = (
+            {"url": "/{{inputs.company}}", "destination": "{{inputs.company}}"},
+            {"inputs": {"company": "text"}},
+        )
+        return load(server, items, post, flow=flow, expect={"at_least": 0}, **NIGHTLY).run(
+            {"company": company}
+        )
+
+    assert changes(night([])) == (0, 0, 0, 0)
+    night(pay(a=1, b=1))
+    night(pay(c=1))
+    night(pay(z=1), "b")
+    assert [changes(night([], company)) for company in "abc"] == [(0, 0, 0, 3), (0, 0, 0, 1), (0, 0, 0, 0)]

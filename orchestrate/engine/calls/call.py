@@ -15,9 +15,11 @@ from orchestrate.connectors import (
     Retry,
     Verdict,
     holds_placeholder,
+    is_like_a_token,
     names_a_credential,
 )
 from orchestrate.connectors.jobs import Receipt
+from orchestrate.connectors.redaction import is_made_like_a_token, names_an_id
 from orchestrate.data import Document, encode, evident_format, local_name
 from orchestrate.engine.context import Context, TimedOut
 from orchestrate.engine.control import Cached, Halted
@@ -116,6 +118,8 @@ def attempt(context: Context, call: OutgoingCall, timeout: float | None) -> Atte
     tried = call.attempt(None) if timeout is None else _cut_off(call, timeout)
     if (fields := context.secret_fields) is not None and tried.value is not None:
         context.session.clients.learn(*_credentials_in(tried.value, fields))
+    elif (fields := context.suspect_fields) is not None and tried.value is not None:
+        context.session.clients.learn(*_tokens_in(tried.value, fields))
     control, message = context.session.control, context.session.clients.redacted(tried.message)
     if tried.retry_after and call.client:
         control.hold(call.client, call.rate_limit, tried.retry_after)
@@ -133,6 +137,17 @@ def _credentials_in(reply: Any, fields: set[str]) -> list[str]:
         text
         for name, text in words
         if names_a_credential(name) or name == "refresh" or not (used or name.startswith(_USUAL_HEADERS))
+    ]
+
+
+def _tokens_in(reply: Any, fields: set[str]) -> list[str]:
+    """Those of these fields that look like tokens. Where a path or a function picks one, any may be."""
+    is_any = not fields or bool(fields & {"response", "headers", "result"})
+    return [
+        text
+        for name, text in _texts_in(reply, "")
+        if (name in fields or is_any) and not names_an_id(name)
+        if (is_like_a_token if name in fields and names_a_credential(name) else is_made_like_a_token)(text)
     ]
 
 

@@ -13,10 +13,9 @@ from functools import lru_cache, partial
 from hashlib import blake2b
 from typing import Any
 
-import msgspec
-
 from orchestrate.batching import Batch, Batching
 from orchestrate.data import Document, Source, encode
+from orchestrate.engine.calls.spelling import header_of, rows_spelled_alike, spelled_alike
 from orchestrate.engine.context import Context, Pass
 from orchestrate.engine.outputs import NeedsResult
 from orchestrate.engine.sketch import Sketch, StepSketch, programs_in
@@ -184,8 +183,16 @@ def _packed(value: Any) -> bytes:
 def _fields_of(record: Any, names: Sequence[str]) -> bytes:
     """A name that is not a field may be a function of the whole record."""
     with suppress(OrchestrateError, LookupError, TypeError):
-        return encode([record[name] for name in names]) if "" not in names else _packed(record)
-    return _packed(record)
+        return encode([record[name] for name in names]) if "" not in names else _whole(record)
+    return _whole(record)
+
+
+def _whole(record: Any) -> bytes:
+    if isinstance(record, Document):
+        return spelled_alike([record.content], record.format)[0]
+    return _packed(
+        {name: record[name] for name in sorted(record, key=str)} if isinstance(record, Mapping) else record
+    )
 
 
 class _ContentParts:
@@ -228,21 +235,26 @@ def contents_of(
         before, found, after = body.partition(batch.body)
         content.add(of_body, before + after if found else None)
     else:
-        content.add(of_body, body if batch.count == 1 else None)
+        format = {b"{": "json", b"<": "xml"}.get(body[:1], "")
+        content.add(of_body, spelled_alike([body], format)[0] if batch.count == 1 else None)
     if fragments and isinstance(rules, Batching):
         fold = rules.fold
         place = level.flow, context.session.flow.sketch, level.loop.name
         of_item = _dependence((fold.item, fold.value), *place, True)
         of_frame = _dependence((fold.header, fold.footer), *place, False)
-        content.add(of_frame, batch.header + batch.footer)
-        is_copied = not (fold.item or fold.value)
+        is_copied, written = not (fold.item or fold.value), batch.frame.written
+        is_a_table = is_copied and batch.format == "csv"
+        separator = written.separator if written and written.format == "csv" else ","
+        # Cells are known by their columns' names only where those are sent with them.
+        columns = header_of(batch.header, separator) if is_a_table and not fold.header else []
+        content.add(of_frame, (encode(sorted(columns)) if columns else batch.header) + batch.footer)
         if of_item.varies:
             content.add(of_item, None)
             fragments = []
-        elif is_copied and batch.format in ("json", "jsonl") and re.search(rb"\s", batch.payload):
-            fragments = _compact(fragments)
-        elif is_copied and batch.format == "csv" and batch.frame.written and b'"' in batch.payload:
-            fragments = _unquoted(fragments, batch.frame.written.separator)
+        elif is_a_table:
+            fragments = rows_spelled_alike(fragments, separator, columns)
+        elif is_copied:
+            fragments = spelled_alike(fragments, batch.format)
     if level is context.current:
         content.fields |= of_route.fields
         content.add_values(of_route.loop_values)
@@ -264,23 +276,3 @@ def _inner_wording(context: Context, level: Pass, of_body: Dependence) -> Iterat
         if isinstance(rules := inner.loop.rules(), Batching):
             yield from (each.source for each in programs_in(rules.fold) if isinstance(each.source, str))
         inner = inner.outer
-
-
-def _compact(fragments: list[bytes]) -> list[bytes]:
-    """Without the blanks between JSON's values, which another export of the same records may not have."""
-    with suppress(msgspec.DecodeError, RecursionError):
-        return [msgspec.json.format(fragment, indent=-1) for fragment in fragments]
-    return fragments
-
-
-def _unquoted(lines: list[bytes], separator: str) -> list[bytes]:
-    """One spelling for each CSV row, since a spreadsheet drops the quotes that a cell does not need."""
-    from orchestrate.data.tables.source import csv
-
-    rows = csv.reader((line.decode() for line in lines if b'"' in line), delimiter=separator)
-    # Only a cell that holds the separator needs more than a join to stay apart from its neighbours.
-    spelled = (
-        text.encode() if (text := separator.join(row)).count(separator) < len(row) else b"\0" + encode(row)
-        for row in rows
-    )
-    return [next(spelled) if b'"' in line else line for line in lines]

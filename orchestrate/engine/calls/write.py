@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from orchestrate.batching import blame, with_columns
-from orchestrate.connectors import target_of
+from orchestrate.connectors import holds_placeholder, target_of
 from orchestrate.engine.calls.call import OutgoingCall
 from orchestrate.engine.calls.carrying import carried_by
 from orchestrate.engine.calls.guard import Guard
@@ -100,11 +100,17 @@ def _is_due_again(context: Context, call: OutgoingCall, earlier: WriteEntry) -> 
 
 def _is_a_login(context: Context, call: OutgoingCall) -> bool:
     """Whether the reply gives a credential, and the request does nothing that would be wrong to do twice."""
-    if context.secret_fields is None:
+    if context.secret_fields is None and not _has_lost_its_token(context):
         return False
     name = f"{context.address.rpartition('/')[2]} {call.destination.partition('?')[0].rpartition('/')[2]}"
     shows_credentials = context.current is None and bool(_CREDENTIALS.search(call.body))
     return call.may_repeat or shows_credentials or bool(_LOGIN.search(name))
+
+
+def _has_lost_its_token(context: Context) -> bool:
+    session = context.session
+    kept = context.suspect_fields is not None and session.journal.kept(context.address)
+    return bool(kept and holds_placeholder(session.unpacked(kept)))
 
 
 def _is_allowed(context: Context, tried_before: bool) -> bool:

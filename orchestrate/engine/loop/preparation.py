@@ -16,14 +16,15 @@ from orchestrate.engine.calls.carrying import taken_up_by
 from orchestrate.engine.context import Context
 from orchestrate.engine.control import Cached
 from orchestrate.engine.effects import SetAside
+from orchestrate.engine.loop.concealing import concealed, revealed
 from orchestrate.engine.loop.model import LoopModel
 from orchestrate.engine.sequence import placed
 from orchestrate.errors import InputError, OrchestrateError
 from orchestrate.expressions import Expression, usage_of
 from orchestrate.ledger.accounts import pages
-from orchestrate.ledger.entries import AsideEntry, BatchEntry, LeftOutEntry, LoopEntry, WriteEntry
+from orchestrate.ledger.entries import AsideEntry, BatchEntry, Changes, LeftOutEntry, LoopEntry, WriteEntry
 from orchestrate.ledger.rejects import aside_address, layout_address
-from orchestrate.options import everything_in
+from orchestrate.options import everything_in, opened
 
 
 def cutter_for(loop: LoopModel, context: Context) -> Cutter:
@@ -139,7 +140,30 @@ class Preparation:
         if aside := self.context.cached(Cached.SET_ASIDE, self.address):
             self.context.cache(Cached.SET_ASIDE, self.address, None)
             self._set_aside(aside)
+        if (
+            self.loop.skip_unchanged
+            and self.entry.tally
+            and not (self.entry.tally.batches or self.entry.changes)
+        ):
+            self._count_all_as_gone()
         return self._loaded(self._spooled())
+
+    def _count_all_as_gone(self) -> None:
+        """With no batch there is no write to rehearse, which is what counts the changes otherwise."""
+        session = self.context.session
+        if self.entry.outer or session.again or session.mode == "sandbox":
+            return
+        routes = (
+            getattr(part, name, None)
+            for part in everything_in(self.loop)
+            for name in ("url", "query", "headers", "destination")
+        )
+        paths = usage_of(opened(list(routes))).paths
+        inputs = {path[1] for path in paths if path[0] == "inputs" and path[1:]}
+        self.entry.changes = Changes(
+            0, 0, 0, self.journal.count_keys_sent_from(self.context.step_path, inputs)
+        )
+        self.journal.put(self.entry)
 
     def _spooled(self) -> Iterator[tuple[int, ...]]:
         return (
@@ -151,7 +175,7 @@ class Preparation:
         for where in spooled:
             batch = self.journal.load_batch(where)
             batch.total = total
-            yield batch
+            yield revealed(batch, self.loop.rules(), self.context)
 
     def _set_aside(self, aside: SetAside) -> None:
         """Take out the records that a rehearsal found wanting."""
@@ -186,13 +210,17 @@ class Preparation:
     def _spool(self, batch: Batch) -> None:
         earlier = self.journal.get(BatchEntry, self.address, batch.number) if self.loop.stream else None
         if earlier is None:
-            self.journal.add_batch(self.address, batch, self.is_spooled)
-        elif earlier.spooled and self.journal.load_batch(earlier.spooled).pack() != batch.pack():
+            spooled = concealed(batch, self.loop.rules(), self.context) if self.is_spooled else None
+            self.journal.add_batch(self.address, batch, spooled)
+        elif earlier.spooled and self._as_spooled(earlier.spooled).pack() != batch.pack():
             cause = f"batch {batch.number} is not what it was before, so the source has changed."
             raise InputError(f"{cause} Start a new run.", self.entry.source, code="source_changed")
         if self.loop.stream:
             self._note_tally()
             self.journal.put(self.entry)
+
+    def _as_spooled(self, where: tuple[int, ...]) -> Batch:
+        return revealed(self.journal.load_batch(where), self.loop.rules(), self.context)
 
     def _note_tally(self) -> None:
         """An earlier session may have streamed further than this one has."""

@@ -86,7 +86,7 @@ class Runner:
         self._confirm(run, flow)
         given = self._with_the_environments(run, given)
         inputs = bind_inputs(flow.name, flow.inputs, given)
-        self.secrets = secret_sources(flow, given)
+        self.secrets = secret_sources(flow, given, is_new=True)
         if not run.name or plan:
             return self._start(run, flow, given, inputs)
         with Home(self.options.get("home")) as home, holding_its_name(home, run):
@@ -158,7 +158,7 @@ class Runner:
             inputs = bind_inputs(
                 flow.name, flow.inputs, inputs_again(run, self._with_the_environments(run, given))
             )
-            self.secrets = secret_sources(flow, self._with_the_environments(run, given))
+            self.secrets = secret_sources(flow, self._with_the_environments(run, given), is_new=False)
             executor = stack.enter_context(self.executor(flow))
             stack.enter_context(self._noting_closures(journal))
             if retrying:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
 from orchestrate.connectors import is_like_a_token, names_a_credential
+from orchestrate.connectors.redaction import is_made_like_a_token, names_an_id
 from orchestrate.engine.control import SecretSources
 from orchestrate.engine.flow import FlowModel
 from orchestrate.engine.inputs import is_from_a_variable
@@ -14,7 +15,7 @@ from orchestrate.engine.loop.model import LoopModel
 from orchestrate.engine.step import Step
 from orchestrate.errors import FlowError
 from orchestrate.expressions import Expression, usage_of
-from orchestrate.options import everything_in, opened
+from orchestrate.options import Options, everything_in, opened
 
 Names = tuple[str, ...]  # A chain of names, such as ("data", "Login", "response", "token").
 
@@ -29,7 +30,7 @@ _PASSWORD = re.compile(r"passw|client_?secret|api_?key|grant_type", re.IGNORECAS
 _FILLED_FIELD = re.compile(r"""([\w-]{1,60})["']?\s{0,9}[:=>][\s"'{]{0,40}inputs\.(\w+)""")
 
 
-def secret_sources(flow: FlowModel, given: Mapping[str, Any]) -> SecretSources:
+def secret_sources(flow: FlowModel, given: Mapping[str, Any], is_new: bool) -> SecretSources:
     """Follow each credential back to the inputs and replies that it is made from.
 
     Steps and inputs are matched by name alone, in whichever child they are, which errs toward secrecy.
@@ -50,21 +51,48 @@ def secret_sources(flow: FlowModel, given: Mapping[str, Any]) -> SecretSources:
     pending += [path for step in steps for path in _credentials_in(step, given, signing_in)]
     plain = {name for name, each in inputs if each.secret is False or each.type not in ("text", "any")}
     plain -= {name for name, each in inputs if each.secret}
-    found, seen = SecretSources(set(), {}), set[Names]()
+    found = SecretSources(set(), {}, {})
+    for path in _origins(pending, steps, plain):
+        if path[0] == "data":
+            found.replies.setdefault(path[1], set()).update(name.lower() for name in path[2:][-1:])
+        else:
+            found.inputs.add(path[1])
+    values = {name: each.default for name, each in inputs} | dict(given)
+    cleared = {step.name for step in steps if "secret" in step.given and not getattr(step, "secret", True)}
+    for path in _origins([path for step in steps for path in _suspects_in(step)], steps, plain):
+        if names_an_id(path[-1]):
+            continue
+        if path[0] == "data" and path[1] not in cleared:
+            found.suspects.setdefault(path[1], set()).update(name.lower() for name in path[2:][-1:])
+        elif path[0] == "inputs":
+            value = values.get(path[1])
+            found.inputs.update(path[1:2] if isinstance(value, str) and is_made_like_a_token(value) else ())
+    if is_new:  # A run that has begun must be able to finish.
+        _refuse_storing(steps, found, {name for name, each in inputs if each.secret})
+    return found
+
+
+def _origins(pending: list[Names], steps: list[Step], plain: Container[str] = ()) -> Iterator[Names]:
+    """The inputs and the replies that these values are made from. A `plain` input ends the trail."""
+    seen = set[Names]()
     while pending:
         if (path := pending.pop()) in seen or len(path) < 2:
             continue
         seen.add(path)
         if path[0] == "inputs" and path[1] not in plain:
-            found.inputs.add(path[1])
+            yield path
             pending += usage_of(getattr(step, "inputs", {}).get(path[1]) for step in steps).paths
         for step in (step for step in steps if path[:2] == ("data", step.name)):
             if hasattr(step, "effect"):
-                found.replies.setdefault(step.name, set()).update(name.lower() for name in path[2:][-1:])
+                yield path
             else:
                 pending += _made_from(step, path[2:])
-    _refuse_storing(steps, {name for name, each in inputs if each.secret})
-    return found
+
+
+def _suspects_in(step: Step) -> Iterator[Names]:
+    """What the step sends in any header or parameter that is not named as an id."""
+    for name, _, paths in _headers_and_parameters(step):
+        yield from () if names_an_id(name) else paths
 
 
 def _wording(program: Any) -> str:
@@ -135,14 +163,33 @@ def _made_from(step: Step, output: Names) -> Iterator[Names]:
             yield from (("data", last.name, *output) for last in lasts)
 
 
-def _refuse_storing(steps: list[Step], marked: set[str]) -> None:
+def _refuse_storing(steps: list[Step], found: SecretSources, marked: set[str]) -> None:
+    """A fold's secrets are spooled as placeholders. Refuse the uses that a placeholder cannot serve."""
     for loop in (step for step in steps if isinstance(step, LoopModel)):
-        rules = (rule for name in ("fold", "key", "group_by") for rule in opened(getattr(loop, name, None)))
-        usage = usage_of(part for rule in rules for part in _with_its_parts(rule))
-        for name in sorted(name for name in marked if usage.reads("inputs", name)):
-            cause = f'{loop.called()} puts the secret input "{name}" in its batches, which the ledger keeps.'
-            raise FlowError(f"{cause} Add it in the step that sends them, or on the connection.", loop.place)
+        fold = getattr(loop, "fold", None)
+        stored = _read_by([getattr(loop, name, None) for name in ("key", "group_by", "map")])
+        of_items = _read_by([getattr(fold, name, None) for name in ("item", "value")])
+        refused = [
+            (
+                f'input "{path[1]}"',
+                "" if path[1] in marked else " If it is no secret, set secret: false on it.",
+            )
+            for paths, secrets in ((stored, found.inputs), (_read_by([fold]), marked))
+            for path in _origins(list(paths), steps)
+            if path[0] == "inputs" and path[1] in secrets
+        ]
+        # A later session has another token, and cannot fold the records again.
+        refused += [
+            (f'"{path[-1]}" from step "{path[1]}"', "")
+            for path in _origins([*stored, *of_items], steps)
+            if path[0] == "data" and path[1] in found.replies and path[2:] and names_a_credential(path[-1])
+        ]
+        for what, way_out in sorted(refused):
+            cause = f"{loop.called()} puts the secret {what} in its batches, which the ledger keeps."
+            fix = f"Add it in the step that sends them, or on the connection.{way_out}"
+            raise FlowError(f"{cause} {fix}", loop.place)
 
 
-def _with_its_parts(rule: Any) -> Iterator[Any]:
-    return everything_in(rule) if hasattr(rule, "options") else iter([rule])
+def _read_by(rules: list[Any]) -> list[Names]:
+    parts = (everything_in(rule) if isinstance(rule, Options) else [rule] for rule in opened(rules))
+    return list(usage_of(part for each in parts for part in each).paths)

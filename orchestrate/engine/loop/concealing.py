@@ -1,0 +1,51 @@
+"""Keeping the secrets that a fold puts in a batch out of the spool."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from msgspec.structs import replace
+
+from orchestrate.batching import Batch, Batching, Selecting
+from orchestrate.batching.fold import refolded
+from orchestrate.batching.rows import FRAGMENT, MARKUP, Rows
+from orchestrate.connectors import holds_placeholder
+from orchestrate.engine.context import Context
+from orchestrate.expressions import usage_of
+
+
+def concealed(batch: Batch, rules: Selecting, context: Context) -> Batch:
+    """The batch as it is spooled. A record that is only copied is never altered."""
+    session = context.session
+    if not isinstance(rules, Batching) or not session.clients.has_learnt:
+        return batch
+    usage, secrets = usage_of([rules.fold.item, rules.fold.value]), session.secrets
+    may_read_one = usage.functions or any(
+        path[0] == "data" or (path[0] == "inputs" and (not path[1:] or path[1] in secrets.inputs))
+        for path in usage.paths
+    )
+    are_records = batch.frame.written is not None and MARKUP not in batch.rows
+    return _changed(
+        batch,
+        lambda texts: session.clients.learnt.with_placeholders(texts, session.seed),
+        bool(may_read_one) and not are_records,
+    )
+
+
+def revealed(batch: Batch, rules: Selecting, context: Context) -> Batch:
+    """The batch as it is sent. A header or a footer whose secret has changed is rendered again."""
+    if not isinstance(rules, Batching) or not holds_placeholder(batch.body):
+        return batch
+    batch = _changed(batch, context.session.restored, True)
+    if holds_placeholder(batch.frame.around([b"", b""])):
+        batch.frame = refolded(batch, rules.fold, context.scope)
+    return batch
+
+
+def _changed(batch: Batch, change: Callable[[Any], Any], with_fragments: bool) -> Batch:
+    frame, rows = batch.frame, batch.rows
+    header, separator, footer = change([frame.header, frame.separator, frame.footer])
+    if with_fragments and change(payload := batch.payload) != payload:
+        rows = Rows(rows.columns | {FRAGMENT: change(batch.fragments)})
+    return replace(batch, rows=rows, frame=replace(frame, header=header, separator=separator, footer=footer))
