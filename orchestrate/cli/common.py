@@ -74,16 +74,20 @@ items = click.option("--items", metavar="PATH", help="The records, by XPath or J
 
 
 @contextmanager
-def run_options(*, log: str, sandbox: bool = False, **options: Any) -> Iterator[RunOptions]:
+def run_options(
+    *, log: str, sandbox: bool = False, references: str | None = None, **options: Any
+) -> Iterator[RunOptions]:
     """Give a run's options, with a progress display and any sandbox, which last as long as the block."""
     from orchestrate.cli.progress import observing
     from orchestrate.engine.run.execution import Interrupted
 
+    if references and not sandbox:
+        raise click.UsageError("--references lists the ids of a sandbox. Add --sandbox, or leave it out.")
     with ExitStack() as stack:
         if sandbox:
             from orchestrate.sandbox import Sandbox
 
-            options["sandbox"] = stack.enter_context(Sandbox(keep_requests=False))
+            options["sandbox"] = stack.enter_context(Sandbox(keep_requests=False, references=references))
         options["observer"] = stack.enter_context(observing(log))
         chosen: Any = options
         try:

@@ -9,6 +9,7 @@ from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date, time
+from decimal import Decimal
 from itertools import chain, takewhile
 from operator import eq
 from pathlib import Path
@@ -19,7 +20,7 @@ from orchestrate.data.convert import csv_line, fields_of_record, to_json, to_mar
 from orchestrate.data.document import FORMATS, Document, Format, ItemsPath, Record, add_format, format_named
 from orchestrate.data.files import unzipped
 from orchestrate.data.rejects import TYPES_FIELD, escaped, is_reject_file, path_among_rejects, types_of
-from orchestrate.data.row import Row
+from orchestrate.data.row import GROUPED_OR_DECIMAL, Row
 from orchestrate.data.source import LINE_FIELD, REASON_FIELD, RECORD_FIELD, Layout, Rejected, Source
 from orchestrate.data.streams import open_private
 from orchestrate.data.tables.writing import inert, write_sheet, write_sheets
@@ -189,7 +190,8 @@ def _csv(layout: Layout, rejects: Iterable[Rejected]) -> Document:
 
 def _excel(layout: Layout, rejects: Iterable[Rejected]) -> Document:
     book, rows = io.BytesIO(), ([line, reason, *row.cells] for row, line, reason in rejects)
-    write_sheet(book, chain([[LINE_FIELD, REASON_FIELD, *layout.columns]], rows), layout.sheet)
+    head = [LINE_FIELD, REASON_FIELD, *layout.columns]
+    write_sheet(book, _with_numbers(layout, chain([head], rows)), layout.sheet)
     return Document(book.getvalue(), "excel")
 
 
@@ -199,8 +201,21 @@ def _nested(layout: Layout, rejects: Iterable[Rejected]) -> Document:
     if layout.format == "csv" and len(layout.sheets[""]) == 1:
         (rows,) = rows_by_sheet(layout, rejects)
         return _csv(layout, ((Row(layout.columns, cells), line, why) for cells, line, why in rows))
-    write_sheets(book := io.BytesIO(), reject_sheets(layout, rejects))
+    sheets = {name: _with_numbers(layout, rows) for name, rows in reject_sheets(layout, rejects).items()}
+    write_sheets(book := io.BytesIO(), sheets)
     return Document(book.getvalue(), "excel")
+
+
+def _with_numbers(layout: Layout, rows: Iterable[list[Any]]) -> Iterable[list[Any]]:
+    """A number cell such as 1.125 goes back as a number, since as a text it could be read as 1125."""
+    if layout.untyped is None:
+        return rows
+    texts = set(layout.untyped)
+
+    def was_a_number(cell: Any) -> bool:
+        return isinstance(cell, str) and cell not in texts and bool(GROUPED_OR_DECIMAL.fullmatch(cell))
+
+    return ([Decimal(cell) if was_a_number(cell) else cell for cell in row] for row in rows)
 
 
 def _any_text(cell: Any) -> str:

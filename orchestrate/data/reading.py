@@ -41,6 +41,8 @@ class Chained(Source):
                 first += len(fitted)
                 yield fitted
             self.notes += [note for note in source.notes if note not in self.notes]
+        if len(self._sources) > 1:
+            self.layout.untyped = None  # The first's says nothing of the others.
         self.is_reject_file = all(each.is_reject_file for each in self._sources)
 
     def again(self, needs: Needs) -> Iterator[Chunk]:

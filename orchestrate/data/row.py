@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
@@ -41,6 +42,7 @@ class Header:
     """Column names. A name is found exactly or else whatever its case and blanks; so is `column_3`."""
 
     doubted: frozenset[str] = frozenset()  # Cells such as 1.200, where no loop settles what their point is.
+    link = ""  # In a part of a nested record: the column that ties its rows to the record.
 
     def __init__(self, names: Iterable[str]) -> None:
         self.names = tuple(name.strip() or f"column_{at}" for at, name in enumerate(names, 1))
@@ -105,6 +107,18 @@ class Row(Mapping[str, Any]):
         return f"Row({dict(zip(self.header.names, self.cells, strict=False))})"
 
 
+def named_texts(record: Any) -> Iterator[tuple[str, str]]:
+    """Give each text and number in a row or an object, at any depth, with its field's name."""
+    if isinstance(record, Mapping):
+        cells = zip(record, record.cells, strict=False) if isinstance(record, Row) else record.items()
+        for name, value in cells:
+            for member in value if isinstance(value, list) else [value]:
+                if isinstance(member, Mapping):
+                    yield from named_texts(member)
+                elif isinstance(member, str | int | Decimal) and not isinstance(member, bool):
+                    yield name, str(member).strip()
+
+
 class NestedRow(Row):
     """A record made of several rows. A repeated part is a list of Rows."""
 
@@ -126,9 +140,9 @@ class NestedRow(Row):
                     raise EvaluationError(cause, code=ROWS_DIFFER) from None
             raise
 
-    def row_with(self, text: str) -> tuple[int, int] | None:
-        """Find the first of its rows that has such a cell: its sheet's position, and its number there."""
-        return next(((row[0], row[1]) for row in self._rows if text in map(str.strip, row[2])), None)
+    def rows_on(self, sheet: int) -> list[tuple[int, list[str]]]:
+        """Give the number and the cells of each of its rows on the sheet at that position."""
+        return [(row[1], row[2]) for row in self._rows if row[0] == sheet]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return NestedRow, (self.header, self.cells, self._rows, self._differing)

@@ -80,10 +80,13 @@ class Layout:
     has_stated_encoding: bool = False
     is_by_position: bool = False  # Its JSONPath has conditions that only the whole file could meet.
     definition: str = ""  # Of a fixed-width file: its layout, as JSON.
+    untyped: list[str] | None = None  # Of a workbook that was read to its end: as in `Points`.
+    margins: list[int] = field(default_factory=list)  # Of a table, or of each sheet: the columns to its left.
     # Of nested records. A column's path is such as "Emails/Type".
     parts: dict[str, list[str]] = field(default_factory=dict)  # The columns of each repeated part.
     areas: dict[str, str] = field(default_factory=dict)
     id_types: dict[str, str] = field(default_factory=dict)
+    places: dict[str, list[int]] = field(default_factory=dict)  # The positions of its sheet, and of it there.
     sheets: dict[str, list[list[str]]] = field(default_factory=dict)  # The head of each.
     cover_sheets: dict[str, list[list[str]]] = field(default_factory=dict)  # Such as Overview, whole.
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import msgspec
 
@@ -19,6 +19,8 @@ _VALUE = re.compile(
 _BEFORE_A_NAME = re.compile(
     r"\b(type|column|field|element|attribute|sheet|map|HTTP|status|code)\W{0,3}$", re.I
 )
+_BETWEEN_VALUES = re.compile(r"[\s,]*")
+_MOST_COMPARED = 2000  # Past so many causes, their records are not read.
 _WORDING = {"rejected": "rejected", "invalid": "set aside"}
 
 
@@ -42,20 +44,61 @@ class Causes:
     """Gathers failures whose reasons differ only in their values."""
 
     def __init__(self) -> None:
-        self._found: dict[tuple[str, ...], tuple[RejectCause, list[str]]] = {}
+        self._found: dict[tuple[str, ...], tuple[RejectCause, list[str], Callable[[], Iterable[str]]]] = {}
 
-    def add(self, loop: str, outcome: str, reason: str, records: Sequence[str]) -> None:
-        pieces = _pieces(reason, records[0])
-        fresh = RejectCause(loop, outcome, reason), pieces
-        cause, shared = self._found.setdefault((loop, outcome, *pieces[::2]), fresh)
+    def add(
+        self,
+        loop: str,
+        outcome: str,
+        reason: str,
+        records: Sequence[str],
+        values: Callable[[], Iterable[str]] = tuple,
+    ) -> None:
+        """`values` gives the texts in the first of the records, and is called only if they are needed."""
+        self._count(
+            RejectCause(loop, outcome, reason, len(records), list(records[:_EXAMPLES])),
+            _pieces(reason, records[0]),
+            values,
+        )
+
+    def _count(
+        self, more: RejectCause, pieces: list[str], values: Callable[[], Iterable[str]] = tuple
+    ) -> None:
+        fresh = RejectCause(more.loop, more.outcome, more.reason), pieces, values
+        cause, shared, _ = self._found.setdefault((more.loop, more.outcome, *pieces[::2]), fresh)
         shared[:] = (ours if ours == theirs else "…" for ours, theirs in zip(shared, pieces, strict=True))
         cause.reason = "".join(shared)
-        cause.count += len(records)
-        cause.examples += records[: _EXAMPLES - len(cause.examples)]
+        cause.count += more.count
+        cause.examples += more.examples[: _EXAMPLES - len(cause.examples)]
 
     def listed(self) -> list[RejectCause]:
         """The commonest first."""
-        return sorted((cause for cause, _ in self._found.values()), key=lambda cause: -cause.count)
+        # A record's words only join causes. Used at once, a surname such as Long would split "Too Long".
+        joined = Causes() if len(self._found) > 1 else self
+        for at, (cause, pieces, values) in enumerate(self._found.values() if joined is not self else ()):
+            joined._count(cause, _with_own_words(pieces, values() if at < _MOST_COMPARED else ()))
+        return sorted((found[0] for found in joined._found.values()), key=lambda cause: -cause.count)
+
+
+def _with_own_words(pieces: list[str], values: Iterable[str]) -> list[str]:
+    """Take a record's own texts for values too. Values side by side, such as two names, are one."""
+    reason = "".join(pieces)
+    own = sorted({text for text in values if len(text) > 1 and text in reason}, key=len, reverse=True)
+    parts = re.split(rf"(?<!\w)({'|'.join(map(re.escape, own))})(?!\w)", reason) if own else []
+    spans: list[tuple[int, int]] = []
+    for split in (pieces, parts):
+        start = 0
+        for at, piece in enumerate(split):
+            spans += [(start, start + len(piece))] * (at % 2)
+            start += len(piece)
+    joined, done = [""], 0
+    for start, end in sorted(spans):
+        if len(joined) > 1 and (start <= done or _BETWEEN_VALUES.fullmatch(reason, done, start)):
+            joined[-2] += reason[done:end]
+        else:
+            joined[-1:] = reason[done:start], reason[start:end], ""
+        done = max(done, end)
+    return [*joined[:-1], reason[done:]]
 
 
 def _pieces(reason: str, key: str) -> list[str]:

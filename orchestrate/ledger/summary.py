@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import html
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from decimal import Decimal
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec.structs import asdict, replace
 
-from orchestrate.batching import Tally
+from orchestrate.batching import Batch, Tally
 from orchestrate.connectors import Target, target_of
-from orchestrate.data import to_json, to_text
+from orchestrate.data import decode, to_json, to_text
+from orchestrate.data.row import named_texts
 from orchestrate.errors import LedgerError, OrchestrateError, Problem, Problems
 from orchestrate.ledger.accounts import Accounts, BatchAccount, Mark, mark_of
 from orchestrate.ledger.causes import Causes, RejectCause
@@ -37,6 +41,7 @@ from orchestrate.ledger.entries import (
     step_path,
 )
 from orchestrate.ledger.journal import Journal
+from orchestrate.ledger.rejects import aside_address
 from orchestrate.ledger.stages import StageSummary
 from orchestrate.outcomes import COLUMNS, LEFT_OUT, OUTCOMES, Outcome
 
@@ -47,6 +52,7 @@ EXIT_CODES = {"succeeded": 0, "failed": 1, "invalid": 2, "unknown": 3, "paused":
 WRITE_FAILED = "write_failed"  # The summary words these itself, from the ledger, record by record.
 _WORDING = {Outcome.REJECTED: "rejected", Outcome.UNKNOWN: "outcome unknown", Outcome.NOT_SENT: "not sent"}
 _NAMED_ONE_BY_ONE = 5
+_ELEMENT_TEXT = re.compile(r">([^<]+)<")
 _MORE = "… and {:,} more like that.".format
 
 
@@ -224,6 +230,7 @@ class _Summariser:
         self.journal, self.run, self.within, self.running = journal, journal.run, within, running
         self.errors, self.warnings = Problems(), Problems()
         self.causes = Causes()
+        self.loaded: tuple[BatchEntry, Batch] | None = None
         self.unknown = self.failed = False
         self.destinations: set[tuple[str, str]] = set()
 
@@ -341,7 +348,13 @@ class _Summariser:
             where = record_place(loop.source_of(aside.number), aside.number, aside.line, aside.key)
             self.errors.add(Problem("invalid_record", f"{where} was set aside: {aside.reason}"))
             record = aside.key or f"record {aside.number}"
-            self.causes.add(step_path(loop.address), "invalid", aside.reason, [record])
+            self.causes.add(
+                step_path(loop.address),
+                "invalid",
+                aside.reason,
+                [record],
+                partial(self.texts_set_aside, aside),
+            )
 
     def name_failed_records(self, loop: LoopEntry, batch: BatchEntry, account: BatchAccount) -> None:
         members = None
@@ -354,12 +367,38 @@ class _Summariser:
                 members = members or members_of(batch)
                 keys, numbers = members.keys, members.numbers
                 records = [(keys and keys[at]) or f"record {numbers[at]}" for at in positions]
-                self.causes.add(step_path(loop.address), "rejected", mark.message, records)
+                self.causes.add(
+                    step_path(loop.address),
+                    "rejected",
+                    mark.message,
+                    records,
+                    partial(self.texts_in, batch, positions[0]),
+                )
             if self.errors.has_room(mark.outcome):
                 members = members or members_of(batch)
                 self.errors.add(_failure(_place_of(loop, batch, members, positions), mark))
             else:
                 self.errors.count(mark.outcome)
+
+    def texts_set_aside(self, aside: AsideEntry) -> list[str]:
+        record = self.journal.kept(aside_address(aside.loop, aside.number))
+        return [text for _, text in named_texts(record and decode(record))]
+
+    def texts_in(self, entry: BatchEntry, position: int) -> list[str]:
+        """A record's values as they were read and as they were sent. None, once the spool is purged."""
+        if not entry.spooled:
+            return []
+        try:
+            if self.loaded is None or self.loaded[0] is not entry:
+                self.loaded = entry, self.journal.load_batch(entry.spooled)
+        except (LedgerError, OSError):
+            return []
+        batch = self.loaded[1]
+        read = [text for _, text in named_texts(batch.records[position])] if batch.has_items else []
+        sent = _ELEMENT_TEXT.findall(
+            b"".join(batch.fragments[position : position + 1]).decode(errors="replace")
+        )
+        return [*read, *(html.unescape(text).strip() for text in sent)]
 
     def name_lone_writes(self) -> None:
         for write in self.journal.find(WriteEntry, loop=""):

@@ -9,10 +9,11 @@ from typing import Any
 
 from orchestrate.data import Chunk, Row
 from orchestrate.data.row import ROWS_DIFFER, loosely
+from orchestrate.data.tables.nested import ROWS
 from orchestrate.errors import EvaluationError, InputError, MissingValue, Problem, counted
 from orchestrate.expressions import Scope
 from orchestrate.expressions.values import as_list, field_of
-from orchestrate.mapping.outline import MappedValue, Outline
+from orchestrate.mapping.outline import MappedValue, RequestOutline
 from orchestrate.mapping.table import FOR_EACH
 
 _LINKS = re.compile(r"spreadsheet_key|row_id|column_\d+")  # These tie rows together, or have no name.
@@ -21,13 +22,14 @@ _LINKS = re.compile(r"spreadsheet_key|row_id|column_\d+")  # These tie rows toge
 class Findings:
     """Watches one reading of a source, and looks its values up in the value maps."""
 
-    def __init__(self, outline: Outline, targets: Mapping[tuple[str, str], str], where: str) -> None:
+    def __init__(self, outline: RequestOutline, targets: Mapping[tuple[str, str], str], where: str) -> None:
         self._targets, self._where = targets, where
         self._unseen: dict[tuple[str, ...], list[MappedValue]] = defaultdict(list)  # By the parts around.
         for value in outline.values:
             if value.is_column and all(part.is_column for part in value.part):
                 self._unseen[tuple(part.text for part in value.part)].append(value)
-        self._named = {loosely(value.text) for value in outline.values} | {*map(loosely, outline.not_sent)}
+        self._named = {_place([part.text for part in value.part], value.text) for value in outline.values}
+        self._not_sent = {*map(loosely, outline.not_sent)}
         self._expressions = loosely(" ".join(value.text for value in outline.values if value.is_expression))
         self._had_rows: set[tuple[str, ...]] = set()
         self._lacking: list[Problem] = []
@@ -55,7 +57,8 @@ class Findings:
 
     def _look_at(self, row: Any, part: tuple[str, ...], scope: Scope) -> None:
         if isinstance(row, Row) and part not in self._had_rows:
-            self._unnamed |= dict.fromkeys("/".join((*part, name)) for name in row if self._is_unnamed(name))
+            unnamed = (name for name in row if name != row.header.link and self._is_unnamed(part, name))
+            self._unnamed |= dict.fromkeys("/".join((*part, name)) for name in unnamed)
         self._had_rows.add(part)
         values, self._unseen[part] = self._unseen[part], []
         for value in values:
@@ -70,9 +73,12 @@ class Findings:
                 elif isinstance(error, MissingValue):
                     self._unseen[part].append(value)
 
-    def _is_unnamed(self, name: str) -> bool:
+    def _is_unnamed(self, part: Sequence[str], name: str) -> bool:
+        """A row for the people's Country says nothing of that of their addresses."""
         spelt = loosely(name)
-        return not (spelt in self._named or spelt in self._expressions or _LINKS.fullmatch(spelt))
+        if _place(part, name) in self._named or spelt in self._not_sent or _LINKS.fullmatch(spelt):
+            return False
+        return not re.search(rf"""["'.]{re.escape(spelt)}(?![^\W_])""", self._expressions)
 
     def problems(self) -> list[Problem]:
         """One for each column that has unmapped values, which lists them all."""
@@ -94,6 +100,11 @@ class Findings:
             names = ", ".join(f'"{name}"' for name in self._unnamed)
             fix = "Give each a row in the mapping table, with - as its path if that is meant."
             yield Problem("columns_not_sent", f"these columns are not sent: {names}. {fix}")
+
+
+def _place(part: Sequence[str], name: str) -> tuple[str, ...]:
+    """A record's own rows have the same columns as it has."""
+    return (*(loosely(each) for each in part if loosely(each) != ROWS), loosely(name))
 
 
 def _rows_in(record: Any, part: Sequence[str], scope: Scope) -> list[Any]:

@@ -28,6 +28,7 @@ from orchestrate.mapping.table import (
 )
 
 _STEP = re.compile(r"(@?)(?:[\w.-]+:)?([\w.-]+)(?:\[([1-9]\d{0,3})\])?")
+_CONTACTS_COUNTRY = ("Address_Data/Country_Reference", "Phone_Data/Country_ISO_Code")
 _VALUES = (COLUMN, CONSTANT, EXPRESSION)
 
 
@@ -124,7 +125,7 @@ def shallowest_first(root: SchemaNode) -> Iterator[SchemaNode]:
         waiting.extend(member for member in node.members if not member.is_recursive)
 
 
-class Outline:
+class RequestOutline:
     """The request that a table describes. Raises a FlowError with every mistake in the table."""
 
     def __init__(self, rows: Iterable[TableRow], root: SchemaNode, maps: Collection[str] | None) -> None:
@@ -143,11 +144,12 @@ class Outline:
 
 
 class _Reader:
-    def __init__(self, outline: Outline, root: SchemaNode, maps: Collection[str] | None) -> None:
+    def __init__(self, outline: RequestOutline, root: SchemaNode, maps: Collection[str] | None) -> None:
         self._outline, self._root, self._maps = outline, root, maps
         self._top = _Use(None)
         self._record: list[_Use] = []  # From the root down to the element that a record becomes.
         self._in_table_order: list[MappedValue] = []
+        self._countries: list[MappedValue] = []  # Of addresses and phones.
         self._problems: list[Problem] = []
         self._table = ""
         self._lost_a_path = False
@@ -165,11 +167,15 @@ class _Reader:
         self._record = self._record or self._usual_record()
         self._add_version()
         self._outline.request = self._element(self._root, self._top, False, ())
-        seen = set()
+        uses: dict[tuple[str, ...], list[MappedValue]] = {}
         for value in self._in_table_order:
-            name = tuple(each.text for each in (*value.part, value))
-            value.is_second_use = value.heading == COLUMN and name in seen
-            seen.add(name if value.heading == COLUMN else ())
+            if value.heading == COLUMN:
+                uses.setdefault(tuple(each.text for each in (*value.part, value)), []).append(value)
+        for first, *others in uses.values():
+            # A country that serves several contacts is a reason to send none of them.
+            first.is_second_use = bool(others) and any(first is country for country in self._countries)
+            for value in others:
+                value.is_second_use = True
         return self._problems
 
     def _row(self, row: TableRow) -> None:
@@ -262,6 +268,8 @@ class _Reader:
             raise _Mistake(VALUE_MAP, f'there is no value map "{name}".{hint}')
         value = MappedValue(heading, row.cells[heading], node.base or "", name, row.cell(heading))
         self._in_table_order.append(_checked(value, node))
+        if node.namespace == NAMESPACE and path_of(node).endswith(_CONTACTS_COUNTRY):
+            self._countries.append(value)
         return value
 
     def _id_type(self, row: TableRow, node: SchemaNode, use: _Use) -> None:

@@ -14,14 +14,14 @@ from orchestrate.expressions.parser import Parser
 from orchestrate.expressions.templates.parser import Each, Hole, If, Pieces, Text
 from orchestrate.expressions.values import as_list, as_text
 from orchestrate.mapping.cells import is_cleared, is_filled, kind_of, needs_reading, written
-from orchestrate.mapping.outline import MappedValue, Outline, RequestPart
+from orchestrate.mapping.outline import MappedValue, RequestOutline, RequestPart
 from orchestrate.mapping.table import CONSTANT, FOR_EACH
 
 _RECORDS = Term()  # Stands where the header ends and the footer begins.
 _ROW = "#row"  # One of a batch's records, in its header or footer.
 
 
-def fold_of(outline: Outline, is_grouped: bool) -> Fold:
+def fold_of(outline: RequestOutline, is_grouped: bool) -> Fold:
     """Give the fold. In a group, header cells may be given once, and left blank on its other rows."""
     parts = ("header", "item", "footer")
     return Fold.of({"format": "xml", **{part: MappedTemplate(outline, part, is_grouped) for part in parts}})
@@ -30,7 +30,7 @@ def fold_of(outline: Outline, is_grouped: bool) -> Fold:
 class MappedTemplate(TextTemplate):
     """The header, the item or the footer of a request."""
 
-    def __init__(self, outline: Outline, which: str, is_grouped: bool) -> None:
+    def __init__(self, outline: RequestOutline, which: str, is_grouped: bool) -> None:
         super().__init__("")
         self._made_from = outline, which, is_grouped
         self.source = f"{which} of {outline.request!r}"
@@ -124,7 +124,7 @@ class _AsText(_OfValue):
 
 
 class _Builder:
-    def __init__(self, outline: Outline, in_frame: bool, is_grouped: bool) -> None:
+    def __init__(self, outline: RequestOutline, in_frame: bool, is_grouped: bool) -> None:
         self._outline, self._in_frame, self._is_grouped = outline, in_frame, is_grouped
 
     def part(

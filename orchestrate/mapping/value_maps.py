@@ -33,6 +33,11 @@ class ValueMaps:
     def names(self) -> list[str]:
         return list(dict.fromkeys(name for _, name, _ in self._rows))
 
+    def sources_of(self, name: str, target: str) -> list[str]:
+        """Give the values that a map turns into this one, in any environment."""
+        rows = self._rows.items()
+        return [value for (_, its, value), row in rows if its == name and row.cells["To"] == target]
+
     def of(self, environment: str, known: Collection[str]) -> dict[tuple[str, str], str]:
         """Give each target by its map and value. An environment's own row replaces that for all."""
         targets: dict[tuple[str, str], str] = {}

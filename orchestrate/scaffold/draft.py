@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from orchestrate.connectors import Wsdl
 from orchestrate.connectors.soap.schema import SchemaNode
@@ -16,7 +16,7 @@ from orchestrate.mapping.cells import is_number
 from orchestrate.mapping.outline import request_of
 from orchestrate.scaffold.describing import MAPPING_SHEET, paths_in
 from orchestrate.scaffold.matching import Matching, Spot
-from orchestrate.scaffold.profile import Column, literal, profile_of
+from orchestrate.scaffold.profile import Column, Profile, literal, profile_of
 from orchestrate.scaffold.rows import FirstRows
 from orchestrate.scaffold.shape import RequestShape, shape_of
 from orchestrate.scaffold.words import IDENTIFIERS, meaning
@@ -46,10 +46,11 @@ class Draft:
         self.profile = profile = profile_of(data.records(items))
         if not profile.records:
             raise InputError("it holds no records to learn from. Give a file with at least one.", data.label)
-        self.columns, self._records = _once_each(profile.columns), profile.records
-        matchable = [column for column in self.columns if not column.is_a_link]
         is_described = profile.layout.areas and MAPPING_SHEET in profile.sheets
         known = paths_in(data.path) if data.path and is_described else {}
+        columns = [*profile.columns, *_of_empty_parts(profile, known)]
+        self.columns, self._records = _once_each(_without_ties(columns, data)), profile.records
+        matchable = [column for column in self.columns if not column.is_a_link]
         self.matching = Matching(root, matchable, profile.records, known)
         if not self.matching.placed:
             raise self._nothing_fits()
@@ -193,6 +194,15 @@ class Draft:
         if key and has_lines and len(set(key.sample)) == self._records > 1:
             cause = f'each of the first rows has its own "{key.label}", and so a request to itself.'
             yield Problem("lone_lines", f"{cause} Check that it is the document's id.")
+        elif (
+            key
+            and self.key == [key]
+            and not self.data.options.nest_by
+            and len({*key.sample}) < len(key.sample)
+        ):
+            cause = f'several rows have the same "{key.label}", which will stop the flow.'
+            fix = f'If such rows are one record, run init again with --nest-by "{key.label}".'
+            yield Problem("shared_key", f"{cause} {fix}")
         if kind == "list" and not self.is_import:
             cause = "a reply that is no fault accepts its whole batch."
             yield Problem(
@@ -204,6 +214,20 @@ class Draft:
         fix = "Check the operation. `orchestrate describe` lists its fields, and can write a workbook for it."
         cause = f"none of its fields ({found}) has a place in {self.operation}. {fix}"
         return InputError(cause, self.data.label, code="no_place")
+
+
+def _of_empty_parts(profile: Profile, known: Mapping[tuple[str, ...], str]) -> Iterator[Column]:
+    """A part with no rows today may have some tomorrow. A tenant's EIB areas mostly never do."""
+    layout, seen = profile.layout, {column.part for column in profile.columns}
+    for path, names in layout.parts.items():
+        if (path,) not in seen and ((path,) in known or (path in layout.sheets and not layout.areas)):
+            yield from (Column.of_part(path, name, layout) for name in names)
+
+
+def _without_ties(columns: list[Column], data: Document) -> list[Column]:
+    """Leave out each child sheet's copy of the record's key."""
+    tie = loosely(data.options.nest_by or "")
+    return [c for c in columns if c.part in ((), (ROWS,)) or loosely(c.names[-1]) != tie]
 
 
 def _once_each(columns: list[Column]) -> list[Column]:

@@ -30,6 +30,7 @@ from orchestrate.scaffold.words import (
 SEARCHED_NODES = 20_000
 CANDIDATES = 3
 SAME_NAME, LIKE_NAME, ID_TYPE = range(3)
+_COUNTRIES = {"Country_Reference", "Country_ISO_Code"}
 
 
 class Spot(NamedTuple):
@@ -102,6 +103,28 @@ class Matching:
         for column, places, qualifier in sorted(fits, key=lambda fit: _doubtfulness(*fit[:2])):
             if reason := self._place(column, places, qualifier):
                 self.unplaced[column.label] = reason
+        for contact, kinds in self._qualifiers.items():
+            if "" in kinds and len(kinds) > 1:
+                self._join_the_unqualified(contact, kinds.index("") + 1, len(kinds))
+
+    def _join_the_unqualified(self, contact: SchemaNode, number: int, count: int) -> None:
+        """City beside Home Address is of that address, and a Country beside several is of each."""
+
+        def occurrence(spot: Spot) -> int:
+            return dict(spot.numbers).get(contact, 1) if contact.holds(spot.node) else 0
+
+        def moved(spot: Spot) -> Spot:
+            """The occurrence goes into the first of the others, and those after it move up."""
+            at = occurrence(spot)
+            rest = Spot(spot.node, tuple(pair for pair in spot.numbers if pair[0] is not contact))
+            numbers = rest.numbered(contact, 1 if at == number else at - (at > number)).numbers
+            return Spot(spot.node, tuple(sorted(numbers, key=lambda pair: len(pair[0].path)))) if at else spot
+
+        own = {spot.node.name for spot in self.placed if occurrence(spot) == number}
+        placed = {moved(spot): column for spot, column in self.placed.items()}
+        if len(placed) == len(self.placed) and (count == 2 or own <= _COUNTRIES):
+            self.placed = placed
+            self.usages = {moved(at): usage for at, usage in self.usages.items() if occurrence(at) != number}
 
     def second_use(self, node: SchemaNode) -> Column | None:
         """Find a column to use again for a required place, as one country serves a name and an address."""
@@ -161,7 +184,8 @@ class Matching:
         cost = costs[best]
         has_a_namesake = any(costs[other].likeness <= cost.likeness for other in others)
         is_a_guess = cost.is_elsewhere and (has_a_namesake or not self._is_distinctive(column, best, cost))
-        is_too_general = _is_vague(column) and cost.is_opening and not (column.part or column.area)
+        is_a_detail = cost.is_opening or workday.contact_around(best)
+        is_too_general = _is_vague(column) and is_a_detail and not (column.part or column.area)
         if is_a_guess or is_too_general or any(costs[o] == cost and not _is_above(best, o) for o in others):
             return _could_be(list(dict.fromkeys([*ranked[:2], *self._nearest(column)])))
         spot = self._occurrence(best, column, qualifier, cost.likeness)

@@ -54,6 +54,12 @@ class Column(NamedTuple):
     id_type: str = ""
     differs: bool = False  # Between the rows of one record.
 
+    @classmethod
+    def of_part(cls, part: str, name: str, layout: Layout) -> Column:
+        """A column that only a sheet's head shows."""
+        accessor = f"{_member(part)}[0]{_member(name)}"
+        return _as_its_head_says(cls((part, name), accessor, 0, True, [], (part,)), layout)
+
     @property
     def label(self) -> str:
         return ".".join(self.names)

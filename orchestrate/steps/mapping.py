@@ -11,7 +11,7 @@ from orchestrate.steps.soap import WSDL, load_wsdl
 
 if TYPE_CHECKING:
     from orchestrate.mapping.findings import Findings
-    from orchestrate.mapping.outline import Outline
+    from orchestrate.mapping.outline import MappedValue, RequestOutline
     from orchestrate.mapping.value_maps import ValueMaps
 
 
@@ -25,14 +25,14 @@ class MappingTable(Options):
     value_maps = option(PATH, "A CSV file or a workbook with `Map`, `From`, `To` and `Environment`.", None)
     value_maps_sheet = option(TEXT, "The sheet of the value maps.", None, only=given_with("value_maps"))
 
-    outline: Outline | None = None  # None if the table has a mistake.
+    outline: RequestOutline | None = None  # None if the table has a mistake.
     _maps: ValueMaps | None = None
 
     def called(self) -> str:
         return "mapping"
 
     def mistakes(self) -> Iterator[str]:
-        from orchestrate.mapping.outline import Outline, request_of
+        from orchestrate.mapping.outline import RequestOutline, request_of
         from orchestrate.mapping.table import HEADINGS, rows_of
         from orchestrate.mapping.value_maps import ValueMaps
 
@@ -43,7 +43,7 @@ class MappingTable(Options):
             self._maps = ValueMaps(self.value_maps, self.value_maps_sheet) if self.value_maps else None
             root = request_of(load_wsdl(self.wsdl), self.operation)
             rows = rows_of(self.table, self.sheet, HEADINGS, 1)
-            self.outline = Outline(rows, root, self._maps.names if self._maps else None)
+            self.outline = RequestOutline(rows, root, self._maps.names if self._maps else None)
         except OrchestrateError as error:
             report(error)
 
@@ -54,8 +54,11 @@ class MappingTable(Options):
         where = f'{self.value_maps}, for the environment "{environment}"' if environment else self.value_maps
         return Findings(self.outline, self._maps.of(environment, known) if self._maps else {}, str(where))
 
-    def source_of(self, path: Sequence[str], id_type: str) -> str | None:
-        """Say what fills a reference, given the names from below the request's root down to it."""
+    def sources_of(self, path: Sequence[str], id_type: str) -> list[MappedValue]:
+        """Give what fills a reference, given the names from below the request's root down to it."""
         references = self.outline.references if self.outline else {}
-        values = references.get((tuple(path), id_type)) or references.get((tuple(path), ""), [])
-        return " or ".join(dict.fromkeys(map(str, values))) or None
+        return references.get((tuple(path), id_type)) or references.get((tuple(path), ""), [])
+
+    def before_its_map(self, value: MappedValue, sent: str) -> list[str]:
+        """Give the texts that a cell may hold, if this was sent for it."""
+        return self._maps.sources_of(value.value_map, sent) if self._maps and value.value_map else [sent]

@@ -6,11 +6,10 @@ import html
 import re
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from decimal import Decimal
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from orchestrate.connectors import Attempt, Connection, Reply, Request, Verdict
 from orchestrate.connectors.http.verdicts import refuses_credentials
@@ -18,8 +17,9 @@ from orchestrate.connectors.soap.envelopes import opening_of, own_payload
 from orchestrate.connectors.workday.conventions import WD, service_url
 from orchestrate.connectors.workday.ids import created_ids, referred_ids, subject_of
 from orchestrate.connectors.workday.listing import lacking_ids
-from orchestrate.data import Element, decode, local_name, to_text
-from orchestrate.data.row import NestedRow
+from orchestrate.data import Element, Layout, Row, decode, local_name
+from orchestrate.data.row import named_texts
+from orchestrate.data.tables.locating import cell_with
 from orchestrate.engine.calls.call import fetch
 from orchestrate.engine.calls.web import WebCall, reply_of
 from orchestrate.engine.context import Context, Pass
@@ -30,6 +30,9 @@ from orchestrate.ledger.entries import LoopEntry
 from orchestrate.ledger.rejects import layout_address
 from orchestrate.ledger.summary import record_place
 from orchestrate.steps.log import entry_for
+
+if TYPE_CHECKING:
+    from orchestrate.mapping.outline import MappedValue
 
 MOST_LISTED = 500  # Of one type.
 _TYPED_ID = re.compile(rb"""[\s:]type=["']([^"']+)["'][^<>]*>([^<]+)<""")
@@ -50,7 +53,21 @@ class Sighting:
     number: int = 0
     line: int = 0
     key: str | None = None
-    row: tuple[int, int] | None = None  # In a record of several rows: the sheet's position, and the row.
+    record: Any = None
+    before_its_map: Callable[[MappedValue, str], list[str]] | None = None
+    sources: Sequence[MappedValue] = ()  # The mapping's rows that fill the reference.
+
+    def cell(self, layout: Layout, value: str) -> str:
+        """Name the cell that gave an id. A constant has none in the source."""
+        read = [source for source in self.sources if source.is_column or source.is_expression]
+        if not isinstance(self.record, Row) or (self.sources and not read):
+            return ""
+        if not (self.before_its_map and read):
+            return cell_with(layout, self.record, self.line, [value], ())
+        texts = [text for source in read for text in self.before_its_map(source, value)]
+        columns = ["/".join(each.text for each in (*source.part, source)) for source in read]
+        are_known = all(each.is_column for source in read for each in (*source.part, source))
+        return cell_with(layout, self.record, self.line, texts, columns if are_known else ())
 
 
 def note_references(context: Context, connection: Connection, request: Request) -> None:
@@ -96,8 +113,9 @@ class _UseFinder:
         found: dict[IdUse, Sighting] = {}
         for (id_type, value, path), count in by_path.items():
             position = self._position(id_type, value)
-            use = IdUse(id_type, value, self._source(id_type, value, path, position))
-            found.setdefault(use, self._sighting(position, value)).count += count
+            sources = self._mapping.sources_of(path, id_type) if self._mapping else []
+            named = " or ".join(dict.fromkeys(map(str, sources))) or self._source(value, path, position)
+            found.setdefault(IdUse(id_type, value, named), self._sighting(position, sources)).count += count
         return found
 
     def _position(self, id_type: str, value: str) -> int:
@@ -117,31 +135,29 @@ class _UseFinder:
     @cached_property
     def _by_cell(self) -> dict[str, int]:
         records = reversed(list(enumerate(self._records)))
-        return {text: position for position, record in records for _, text in _cells_of(record)}
+        return {text: position for position, record in records for _, text in named_texts(record)}
 
-    def _source(self, id_type: str, value: str, path: tuple[str, ...], position: int) -> str:
-        if self._mapping and (mapped := self._mapping.source_of(path, id_type)):
-            return str(mapped)
-        cells = _cells_of(self._records[position]) if self._records else ()
+    def _source(self, value: str, path: tuple[str, ...], position: int) -> str:
+        cells = named_texts(self._records[position]) if self._records else ()
         columns = dict.fromkeys(f'column "{name}"' for name, text in cells if text == value)
         return " or ".join(columns) or f"{path[-1] if path else 'the request'} in step {self._step}"
 
-    def _sighting(self, position: int, value: str) -> Sighting:
+    def _sighting(self, position: int, sources: Sequence[MappedValue]) -> Sighting:
         if (level := self._level) is None:
             return Sighting()
         batch, record = level.batch, self._records[position] if self._records else None
         key = batch.keys[position] if batch.keys else None
-        row = record.row_with(value) if isinstance(record, NestedRow) else None
-        return Sighting(0, level.part.loop, batch.numbers[position], batch.lines[position], key, row)
-
-
-def _cells_of(record: Any) -> Iterator[tuple[str, str]]:
-    for name, value in record.items() if isinstance(record, Mapping) else ():
-        for member in value if isinstance(value, list) else [value]:
-            if isinstance(member, Mapping):
-                yield from _cells_of(member)
-            elif isinstance(member, str | int | Decimal):
-                yield name, to_text(member).strip()
+        number, line = batch.numbers[position], batch.lines[position]
+        return Sighting(
+            0,
+            level.part.loop,
+            number,
+            line,
+            key,
+            record,
+            self._mapping and self._mapping.before_its_map,
+            sources,
+        )
 
 
 class _ListingCall(WebCall):
@@ -218,7 +234,7 @@ class ReferenceCheck(WholeRunCheck):
 def _worded(context: Context, id_type: str, lacking: int, found: list[tuple[IdUse, Sighting]]) -> Problem:
     found.sort(key=lambda each: (-each[1].count, each[1].loop, each[1].number))
     lines = [
-        f'"{use.value}", {counted(sighting.count, "time")}, from {use.source}{_place(context, sighting)}'
+        f'"{use.value}", {counted(sighting.count, "time")}, from {use.source}{_place(context, use, sighting)}'
         for use, sighting in found[:MOST_LISTED]
     ]
     more = [f"… and {len(found) - MOST_LISTED:,} more."] if found[MOST_LISTED:] else []
@@ -227,13 +243,12 @@ def _worded(context: Context, id_type: str, lacking: int, found: list[tuple[IdUs
     return Problem("unknown_reference", "\n".join([head, *lines, *more]))
 
 
-def _place(context: Context, sighting: Sighting) -> str:
+def _place(context: Context, use: IdUse, sighting: Sighting) -> str:
     if not (loop := context.session.journal.get(LoopEntry, sighting.loop)):
         return ""
     source, lead = loop.source_of(sighting.number), "first at" if sighting.count > 1 else "at"
-    layout = sighting.row and context.session.journal.kept(layout_address(loop.address))
-    sheets = list(decode(layout)["sheets"]) if layout else []
-    if sighting.row and sheets[sighting.row[0] :] and (sheet := sheets[sighting.row[0]]):
-        place = record_place(source, sighting.number, 0, sighting.key)
-        return f', {lead} {place}, row {sighting.row[1]} of "{sheet}"'
+    are_many = loop.tally and loop.tally.files  # Each file may have its columns in another order.
+    layout = None if are_many else context.session.journal.kept(layout_address(loop.address))
+    if layout and (cell := sighting.cell(Layout(**decode(layout)), use.value)):
+        return f", {lead} {record_place(source, sighting.number, 0, sighting.key)}, {cell}"
     return f", {lead} {record_place(source, sighting.number, sighting.line, sighting.key)}"

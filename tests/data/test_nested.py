@@ -228,7 +228,7 @@ def test_a_column_whose_rows_differ_has_no_one_value_not_even_a_default(write):
     path = write("a.csv", "Key,Company\nJ1,CO1\nJ1,CO2\n")
     summary, sent = load(path, read={"nest_by": "Key"}, fold={"value": 'item.company.orElse("")'})
     assert sent == []
-    assert 'column "Company" differs between row 2 and row 3' in summary.errors[0].message
+    assert 'column "Company" differs between cell B2 and cell B3' in summary.errors[0].message
 
 
 def test_a_total_row_joins_no_record(write):
@@ -266,3 +266,19 @@ def test_rejects_keep_their_rows_through_grouping_sorting_and_reshaping(book):
     options = {"map": reshaped, "group_by": "item.emails", "sort_by": "item.ID", "on_failure": "continue"}
     summary, _ = load(book(PLAIN), lambda record: record["emails"] == 2, NESTING, **options)
     assert records(summary.reject_files[0], **NESTING) == records(book(PLAIN), **NESTING)[:1]
+
+
+@pytest.mark.parametrize("options", [{"sheet": "People"}, NESTING])
+def test_a_number_with_three_decimals_is_still_a_number_among_the_rejects(tmp_path, options):
+    book = openpyxl.Workbook()
+    book.active.title = "People"
+    for row in (["ID", "Rate", "Grade"], ["P1", 1.125, "2.500"]):
+        book.active.append(row)
+    book.create_sheet("Emails").append(["ID", "Email"])
+    book.save(tmp_path / "a.xlsx")
+    summary, _ = load(tmp_path / "a.xlsx", lambda record: True, options, map=lambda row: {"ID": row["ID"]})
+    assert list(openpyxl.load_workbook(summary.reject_files[0])["People"].values)[1][2:] == (
+        "P1",
+        1.125,
+        "2.500",
+    )

@@ -46,3 +46,23 @@ def test_a_kind_of_id_or_a_status_is_part_of_the_cause_and_a_shared_value_is_sho
         (1, "HTTP 409"),
         (1, "HTTP 422"),
     ]
+
+
+def test_reasons_that_differ_by_a_records_unquoted_values_are_one_cause():
+    firsts, lasts = ("Ana", "Mary Ann", "Bo", "Li"), ("Silva", "van Dam", "Long", "O'Neil", "Berg")
+    items = [{"id": n, "first": firsts[n % 4], "last": lasts[n % 5]} for n in range(40)]
+    reasons = ["{first} {last} already exists."] * 2 + ["First name is Too Long.", "Last name is Too Long."]
+
+    def judge(reply, batch):
+        return [{"outcome": "rejected", "message": reasons[r["id"] % 4].format(**r)} for r in batch.items]
+
+    with Server({}) as server:
+        post = o.Http("Post", url=server.url, body="batch", results=judge)
+        load = o.BatchLoop("Load", items=items, key="item.id", size=7, on_failure="continue", steps=[post])
+        summary = o.Flow("load", steps=[load]).run()
+
+    assert [(cause.count, cause.reason) for cause in summary.causes] == [
+        (20, "… already exists."),
+        (10, "First name is Too Long."),
+        (10, "Last name is Too Long."),
+    ]

@@ -256,4 +256,5 @@ def test_a_mapped_loop_can_go_to_a_worker(flow):
 
 def test_a_reference_knows_its_column(flow):
     [loop] = load(flow([NAME, "Site/Site_Data/Tag_Reference,,Fund,,,Fund_ID"])).steps
-    assert loop.mapping.source_of(("Site", "Site_Data", "Tag_Reference"), "Fund_ID") == 'column "Fund"'
+    [source] = loop.mapping.sources_of(("Site", "Site_Data", "Tag_Reference"), "Fund_ID")
+    assert str(source) == 'column "Fund"'

@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import openpyxl
 import pytest
 
 from orchestrate import Sandbox, load
@@ -52,7 +53,7 @@ def tenant(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("command", ["plan", "run"])
-def test_each_lacking_id_is_listed_with_its_column_count_and_line_and_nothing_is_sent(
+def test_each_lacking_id_is_listed_with_its_column_count_and_cell_and_nothing_is_sent(
     cli, tenant, tmp_path, command
 ):
     (tmp_path / "sites.csv").write_text("id,region\nS1,R1199\nS2,R&D\n")
@@ -61,8 +62,8 @@ def test_each_lacking_id_is_listed_with_its_column_count_and_line_and_nothing_is
     regions, sites = (error["message"].splitlines()[1:] for error in json.loads(done.stdout)["errors"])
 
     assert done.returncode == 2
-    assert regions == ['"R&D", 1 time, from column "region", at sites.csv:3: record 2 (S2)']
-    assert sites == ['"S9", 2 times, from column "site", first at desks.csv:3: record 2 (B)']
+    assert regions == ['"R&D", 1 time, from column "region", at sites.csv: record 2 (S2), cell B3']
+    assert sites == ['"S9", 2 times, from column "site", first at desks.csv: record 2 (B), cell B3']
     # Each of the three types once, and a second page of regions.
     assert [request.operation for request in tenant.requests] == ["Get_References"] * 4
 
@@ -102,3 +103,33 @@ def test_a_tenant_that_cannot_be_asked_stops_the_plan(tenant, tmp_path, monkeypa
 
     assert summary.status == "invalid"
     assert "WORKDAY_PASSWORD" in summary.errors[0].message
+
+
+def test_a_runs_own_sandbox_takes_the_ids_and_a_mapped_id_is_named_by_its_cell(cli, tenant, tmp_path):
+    book = openpyxl.Workbook()
+    for row in ([], [None, "id", "note", "region"], [None, "S1", "North", "North"]):
+        book.active.append(row)
+    book.save(tmp_path / "sites.xlsx")
+    (tmp_path / "maps.csv").write_text("Map,From,To\nregions,North,N\n")
+    (tmp_path / "mapping.csv").write_text(
+        "Path,Column,ID type,Value map\nSite_Data/Site_ID,id,,\n"
+        "Site_Data/Region_Reference,region,Region_ID,regions\n"
+    )
+    flow = tmp_path / "flow.yaml"
+    flow.write_text(flow.read_text().replace("mapping.csv,", "mapping.csv, value_maps: maps.csv,"))
+    given = flow, "--input", "sites=sites.xlsx", "--check-references", "--references", "ids.csv"
+
+    done = cli("run", *given, "--sandbox")
+    assert done.returncode == 2
+    assert (
+        '"N", 1 time, from column "region", at sites.xlsx: record 1 (S1), cell D3 of "Sheet"' in done.stderr
+    )
+    assert "Add --sandbox" in cli("run", *given).stderr
+    assert tenant.requests == []
+
+
+def test_a_validation_fault_gives_its_message_once(tenant, tmp_path):
+    (tmp_path / "sites.csv").write_text("id,region\nS1,Nowhere\n")
+    error, *_ = load(tmp_path / "flow.yaml").run().errors
+    assert error.message.count("'Nowhere' is not a valid") == 1
+    assert "Region_Reference" in error.message

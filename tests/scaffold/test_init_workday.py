@@ -1,7 +1,9 @@
+import io
 import re
 
 import pytest
 
+from orchestrate.data.tables.writing import write_sheets
 from orchestrate.sandbox import Sandbox
 from orchestrate.sandbox.wsdl import wsdl
 
@@ -332,3 +334,46 @@ def test_an_unknown_sample_lists_the_samples(cli):
     done = cli("init", "--sample", "../orchestrate")
     assert done.returncode == 2
     assert "import-applicants" in done.stderr
+
+
+def test_an_unqualified_column_joins_the_one_address_and_a_bare_comment_stays_open(
+    init, planned, answer, tmp_path
+):
+    head = "id,last name,country,home address line 1,city,email"
+    init("Import_Applicant", f"{head},comments\nA1,Li,CA,1 Main,Laval,a@b.example,Hi\n", service="Recruiting")
+    assert list(answer()) == ["comments"]
+    table = tmp_path / "load/mapping.csv"
+    table.write_bytes(table.read_bytes().replace(b"\n?,", b"\n-,"))
+    assert planned()[0].count("<wd:Address_Data>") == 1
+
+
+def test_a_country_that_serves_several_contacts_sends_no_otherwise_blank_address(init, planned, tmp_path):
+    init("Import_Applicant", "id,last name,country,city\nA1,Li,CA,\n", service="Recruiting")
+    table = tmp_path / "load/mapping.csv"
+    head, *rows = table.read_bytes().splitlines(keepends=True)
+    table.write_bytes(b"".join([head, *reversed(rows)]))
+    assert "Address_Data" not in planned()[0]
+
+
+def test_child_sheets_need_no_row_for_their_key_and_an_empty_one_is_mapped_too(init, cli, answer, tmp_path):
+    def book(emails, extra=()):
+        sheets = {
+            "People": [["id", "last name", "country"], ["A1", "Li", "CA"]],
+            "Emails": [["id", "email", "primary", *extra], *emails],
+        }
+        write_sheets(file := io.BytesIO(), sheets)
+        return file.getvalue()
+
+    nesting = "--nest-by", "id", "--child-sheets", "Emails"
+    init("Import_Applicant", book([]), *nesting, service="Recruiting", name="data.xlsx")
+    assert answer() == {}
+
+    (tmp_path / "data.xlsx").write_bytes(book([["A1", "li@example.com", "Y", "US"]], ["country"]))
+    done = cli("plan", "load/flow.yaml", "--sandbox", "--out", "requests")
+    assert 'these columns are not sent: "Emails/country".' in done.stderr
+    assert "li@example.com" in next((tmp_path / "requests").rglob("*.xml")).read_text()
+
+
+def test_rows_that_share_a_key_get_the_advice_to_nest_them(init):
+    data = "id,last name,country,email\nA1,Li,CA,a@example.com\nA1,Li,CA,b@example.com\n"
+    assert '--nest-by "id"' in init("Import_Applicant", data, service="Recruiting").stderr

@@ -18,6 +18,9 @@ starting = common.together(
     click.option(
         "--check-references", is_flag=True, help="First ask Workday for every id that the requests refer to."
     ),
+    click.option(
+        "--references", metavar="FILE.csv", help="With --sandbox: the ids that it knows, by type and id."
+    ),
     common.tenant_file,
     common.outputs,
 )

@@ -185,10 +185,11 @@ def fault_in(body: bytes) -> Fault | None:
     listed = [error for detail in details for error in detail.iterfind("*/*")]
     holders = listed if len({error.tag for error in listed}) == 1 else details  # A list of errors, or one.
     code = ".".join((code.text or "").strip().rpartition(":")[2] for code in codes)
-    return Fault(code, message.strip(), tuple(filter(None, map(_words_in, holders))))
+    return Fault(code, message.strip(), tuple(filter(None, (_words_in(each, message) for each in holders))))
 
 
-def _words_in(element: Element) -> str:
-    """Join the element's texts, each once."""
-    texts = (text.strip() for text in element.itertext())
+def _words_in(element: Element, message: str) -> str:
+    """Join the element's texts, each once, less any sentence that the fault's message has said."""
+    texts = [text.strip() for text in element.itertext()]
+    texts = [text for text in texts if " " not in text or text not in message]
     return " ".join(dict.fromkeys(filter(None, texts)))

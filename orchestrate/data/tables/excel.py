@@ -132,7 +132,10 @@ class ExcelSource(TableSource):
         if len(shown) > 1 or (starts and not shown):
             cause = "several sheets hold data" if shown else "only hidden sheets hold data"
             names = ", ".join(sheet.name for sheet in shown or starts)
-            raise InputError(f"{cause}: {names}. Name one: {reading_option('sheet', 'NAME')}.", self.name)
+            fix = f"Name one: {reading_option('sheet', 'NAME')}."
+            if shown and not self.options.nest_by:
+                fix += " If the others hold its child rows, give nest_by and child_sheets."
+            raise InputError(f"{cause}: {names}. {fix}", self.name)
         name = [*shown, *sheets][0].name
         if others := ", ".join(sheet.name for sheet in starts if sheet.name != name):
             self.note("sheet_chosen", f'the records are on "{name}". Hidden, or only notes, are: {others}.')
@@ -145,7 +148,7 @@ class ExcelSource(TableSource):
         rows = sheet.rows(repeated, drops_hidden=self.options.hidden_rows == "drop", zeros=merged == "zero")
         sheet.summing_rows, sheet.untyped = self.summing_lines, self.untyped
         sample = list(islice(rows, SAMPLE_ROWS + (self.options.skip or 0)))
-        margin = _margin(sample) if self.options.header and not self.options.columns else 0
+        self.margin = margin = _margin(sample) if self.options.header and not self.options.columns else 0
         if margin:
             sample = [_inside(row, margin) for row in sample]
             rows = (_inside(row, margin) for row in rows)

@@ -29,10 +29,10 @@ class SheetTable:
     rows: list[FoundRow]
     key: int = 0
     is_eib: bool = False
+    margin: int = 0  # The columns to its left.
 
     def cell(self, row: FoundRow, at: int) -> str:
-        """What messages call it. A plain table may have a margin, so its letters are not known."""
-        place = f"cell {column_letters(at)}{row.number}" if self.is_eib else f"row {row.number}"
+        place = f"cell {column_letters(self.margin + at)}{row.number}"
         return f'{place} of "{self.name}"' if self.name else place
 
     def place(self, rows: Sequence[FoundRow]) -> str:
@@ -114,6 +114,7 @@ def plain_record(tables: list[SheetTable], key: str, repeats: bool, label: str) 
             raise InputError(f"nest_by: {error} Each sheet needs that column.", place) from None
         columns = [TableColumn(name, table, at) for at, name in enumerate(header.names)]
         parts.append(RecordPart(table.name if parts else ROWS, table, columns))
+        parts[-1].header.link = header.names[table.key]
     return RecordPart(columns=parts[0].columns, parts=parts[not repeats :])
 
 
@@ -131,6 +132,8 @@ class Nesting:
         layout.parts = dict(self._record.every_part())
         layout.areas = {path: column.area for path, column in columns.items() if column.area}
         layout.id_types = {path: column.id_type for path, column in columns.items() if column.id_type}
+        layout.places = {path: [self._tables.index(c.table), c.at] for path, c in columns.items()}
+        layout.margins = [table.margin for table in self._tables]
         layout.sheets = {table.name: table.head for table in self._tables}
 
     def carry_keys_down(self) -> list[int]:

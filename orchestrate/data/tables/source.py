@@ -113,6 +113,7 @@ class TableSource(DocumentSource):
         self.options = document.options
         self.header = Header(())
         self.added_columns = 0  # A reject file has some of ours before the source's.
+        self.margin = 0  # Empty columns to the left of the table.
         self.header_cells: list[str] = []
         self.summing_lines: set[int] = set()  # where a formula says that the row is a total
         self._flat_tables: dict[str, TableSource] = {}
@@ -133,6 +134,8 @@ class TableSource(DocumentSource):
         tables = self.nested_tables()
         refuse_uneven_margins(list(self._flat_tables.values()))
         yield from self._flat(needs) if tables is None else self._nested(tables)
+        if self.layout.format == "excel" and not self.is_one_of_many:
+            self.layout.untyped = sorted(self.untyped)
 
     def _nested(self, tables: list[SheetTable]) -> Iterator[Chunk]:
         self.format, self.has_exact_markup = "json", False
@@ -187,7 +190,9 @@ class TableSource(DocumentSource):
         if is_eib and not head_height(rows):
             fix = "Keep its rows Area, Restrictions, Format and Fields, and hide none of them."
             raise InputError(f"its head is not whole, as the EIB layout needs. {fix}", flat.name)
-        return eib_table(name, rows) if is_eib else SheetTable(name, [list(flat.header.names)], rows)
+        if is_eib:
+            return eib_table(name, rows)
+        return SheetTable(name, [list(flat.header.names)], rows, margin=flat.margin + flat.added_columns)
 
     def _flat(self, needs: Needs) -> Iterator[Chunk]:
         chunks, first = filter(len, self.rows(needs)), list[Chunk]()
@@ -313,7 +318,7 @@ class TableSource(DocumentSource):
 
     def _name_columns(self, names: Sequence[str]) -> None:
         self.header = Header(names)
-        self.layout.columns = self.header.names
+        self.layout.columns, self.layout.margins = self.header.names, [self.margin + self.added_columns]
 
     def are_all_records(self, rows: list[list[str]]) -> bool:
         """Whether `chunk_of` would keep all of these, which are below the header and as wide as it."""
