@@ -14,8 +14,8 @@ from orchestrate.data import encode
 _OBJECTS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _BY_NAME = msgspec.json.Encoder(order="deterministic")
 # Only blanks that break a line beside a child element are indentation. A leaf's are its value.
-_BEFORE_AN_ELEMENT = re.compile(rb">[ \t\r]*\n\s*<(?!/)")
-_AFTER_AN_ELEMENT = re.compile(rb"(</[^>]+>|/>)[ \t\r]*\n\s*(?=</)")
+_BEFORE_A_START = re.compile(rb">[ \t\r]*+\n\s*+<(?!/)")
+_BEFORE_AN_END = re.compile(rb">[ \t\r]*+\n\s*+(?=</)")
 _CDATA = re.compile(rb"(<!\[CDATA\[.*?\]\]>)", re.DOTALL)
 
 
@@ -43,7 +43,12 @@ def _plain_json(fragments: list[bytes]) -> list[bytes]:
 
 
 def _unindented(markup: bytes) -> bytes:
-    return _AFTER_AN_ELEMENT.sub(rb"\1", _BEFORE_AN_ELEMENT.sub(b"><", markup))
+    def before_an_end(blanks: re.Match[bytes]) -> bytes:
+        text, at = blanks.string, blanks.start()
+        follows_an_element = text[at - 1 : at] == b"/" or text.startswith(b"</", text.rfind(b"<", 0, at))
+        return b">" if follows_an_element else blanks[0]
+
+    return _BEFORE_AN_END.sub(before_an_end, _BEFORE_A_START.sub(b"><", markup))
 
 
 def _unindented_with_care(markup: bytes) -> bytes:
