@@ -1,5 +1,7 @@
 """Loads into a scripted Workday: the shape of each kind of import, and what a WSDL adds."""
 
+import re
+
 import pytest
 from servers import DROP, Server, soap, soap_fault
 
@@ -211,34 +213,48 @@ def test_a_journal_that_is_found_counts_only_if_it_stands(status, expected):
     assert (f'status is "{status}"' in str(summary)) == (expected == "u")
 
 
-def test_init_sends_a_documents_entries_together_by_the_same_rule(cli, write):
+def fill_in(table, **answers):
+    """Give the constant of each row whose path ends in one of these names."""
+    text = table.read_text("utf-8")
+    for name, value in answers.items():
+        text = re.sub(rf"(?m)(?<={name},,,)[^,]*", value, text)
+    table.write_text(text, "utf-8")
+
+
+def test_init_sends_a_documents_entries_together_by_the_same_rule(cli, write, tmp_path):
     write("d.wsdl", A_DOCUMENT)
     write("t.csv", "Tally ID,Memo\nT1,a\nT2,b\nT1,c\n")
     cli("init", "--wsdl", "d.wsdl", "--operation", "Import_Tally", "--data", "t.csv", "load")
-    planned = cli("plan", "load/flow.yaml", "--json").loop["batches"]
-    assert [(batch["key"], batch["count"]) for batch in planned] == [(["T1"], 2), (["T2"], 1)]
+    fill_in(tmp_path / "load/mapping.csv", Submit="Y")
+    cli("plan", "load/flow.yaml", "--out", "requests")
+    requests = sorted((tmp_path / "requests").rglob("*.xml"))
+    assert [re.findall(r"Memo>(\w)<", each.read_text()) for each in requests] == [["a", "c"], ["b"]]
 
 
-def test_a_journal_load_from_init_checks_its_balance_says_draft_and_posts_once(cli, write, monkeypatch):
+def test_a_journal_load_from_init_checks_its_balance_says_draft_and_posts_once(
+    cli, write, monkeypatch, tmp_path
+):
     rows = "Journal Key,Company,Currency,Ledger Type,Accounting Date,Journal Source,"
     rows += "Line,Account,Debit,Credit,Line Memo\n"
     rows += (
         "J1,C,USD,Actuals,2027-01-31,S,1,6100,5.00,,rent\nJ1,C,USD,Actuals,2027-01-31,S,2,2100,,5.00,rent\n"
     )
-    run = ("run", "load/flow.yaml", "--input", "account_set=Main")
+    run, table = ("run", "load/flow.yaml"), tmp_path / "load/mapping.csv"
     with Sandbox() as tenant:
         for name in ("url", "username", "password"):
             monkeypatch.setenv(f"WORKDAY_{name.upper()}", getattr(tenant, name))
         write("j.csv", rows.replace(",5.00,rent", ",4.00,rent"))
         wsdl = f"{tenant.url}/Financial_Management?wsdl"
         cli("init", "--wsdl", wsdl, "--operation", "Import_Accounting_Journal", "--data", "j.csv", "load")
+        fill_in(table, Auto_Complete="N", Submit="N", parent_id="Main")
         assert "debits 5.00, credits 4.00" in cli(*run).stderr
         write("j.csv", rows)
         assert "as drafts" in cli(*run).stderr
         write("j.csv", rows.replace("rent", "lease"))
         assert cli(*run).returncode == 2
         write("j.csv", rows.replace("J1", "J2"))
-        assert "as drafts" not in cli(*run, "--input", "submit=true").stderr
+        fill_in(table, Submit="Y")
+        assert "as drafts" not in cli(*run).stderr
         assert [(journal.id, journal.status) for journal in tenant.journals] == [
             ("J1", "DRAFT"),
             ("J2", "POSTED"),
