@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from copy import copy
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, Self
 from zlib import crc32
@@ -13,7 +14,17 @@ import msgspec
 from orchestrate.batching import rows as column
 from orchestrate.batching.rows import ORIGINAL, Rows, exact_sum
 from orchestrate.batching.written import Written
-from orchestrate.data import Document, all_for_python, decode, encode, for_python, to_markup, to_python
+from orchestrate.data import (
+    Document,
+    Record,
+    Row,
+    all_for_python,
+    decode,
+    encode,
+    for_python,
+    to_markup,
+    to_python,
+)
 from orchestrate.errors import MissingValue, did_you_mean
 from orchestrate.expressions import BATCH_FIELDS
 
@@ -115,6 +126,13 @@ class Batch(msgspec.Struct, eq=False):
     @property
     def records(self) -> list[Any]:
         """The records as expressions read them."""
+        records = self._records()
+        for record, settled in zip(records, self.rows.columns.get(column.SETTLED, ()), strict=False):
+            for side, numbers in msgspec.json.decode(settled).items() if settled else ():
+                _settle(record[side] if side else record, numbers)
+        return records
+
+    def _records(self) -> list[Any]:
         if self.frame.written:
             return self.frame.written.records(
                 self.rows[column.MARKUP if column.MARKUP in self.rows else column.FRAGMENT]
@@ -246,6 +264,14 @@ class Batch(msgspec.Struct, eq=False):
         frame, key_names, primary, number, total, is_last, plain, amounts, rest = _unpack(packed)
         key, others = decode(rest) if rest else (None, {})
         return cls(Rows(plain | amounts | others), frame, key, key_names, primary, number, total, is_last)
+
+
+def _settle(record: object, numbers: Mapping[str, str]) -> None:
+    if isinstance(record, Record):
+        record._settled = numbers
+    elif isinstance(record, Row):
+        record.header = copy(record.header)
+        record.header.settled = numbers
 
 
 # The ledger stores packed batches, so their shape only ever grows at the end of Frame.

@@ -15,7 +15,7 @@ from orchestrate.batching.check import ExpectChecker, Finisher, checks_passed, w
 from orchestrate.batching.cut import Cutting, one_by_one, refilled
 from orchestrate.batching.fold import WATCHER, Folding, FoldWatcher, frame_reads
 from orchestrate.batching.group import Groups
-from orchestrate.batching.rows import SUM, Rows, exact_sum
+from orchestrate.batching.rows import SETTLED, SUM, Rows, exact_sum
 from orchestrate.batching.rules import Batching, Selecting
 from orchestrate.batching.select import Selector
 from orchestrate.batching.spill import spilled
@@ -170,6 +170,8 @@ class Cutter:
             if self._lazy:
                 self._report_watched()
             expect.check_batch(batch)
+            if SETTLED in batch.rows and not any(batch.rows[SETTLED]):
+                batch.rows.discard(SETTLED)
             tally.batches += 1
             tally.batched += batch.count
             if tally.sum is not None:

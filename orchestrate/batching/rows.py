@@ -26,6 +26,7 @@ KEY = "key"
 GROUP = "group"  # The number of the group that the record is all or nothing with.
 STRETCH = "stretch"  # Its group_by key, or the breaks before it. A batch never spans two stretches.
 SUM = "sum"
+SETTLED = "settled"  # As JSON, the fields like 1,200 that their columns settle. A batch with none lacks it.
 # These are prefixes: each rule has its own column.
 TOTAL = "total:"
 SORT = "sort:"
@@ -58,6 +59,8 @@ class Rows:
     def joined(cls, pieces: Sequence[Rows]) -> Rows:
         if len(pieces) == 1:
             return pieces[0]
+        if any(SETTLED in rows for rows in pieces):
+            pieces = [cls({SETTLED: [""] * len(rows)} | rows.columns) for rows in pieces]
         names = pieces[0].columns
         return cls({name: reduce(iadd, [rows.columns[name] for rows in pieces], []) for name in names})
 

@@ -71,8 +71,7 @@ def _each_number(scope: Scope, values: list[Any]) -> list[Any]:
 
 def _later_numbers(rules: Selecting) -> list[Expression]:
     """The fields that a pass or a block may take as numbers, when it can no longer see their column."""
-    by_the_column = [*per_record(rules)]
-    parts = [part for part in everything_in(rules) if not any(part is other for other in by_the_column)]
+    by_the_column, parts = [*per_record(rules)], _parts_of_passes(rules)
     names = usage_of(parts).taken_as_numbers() | usage_of(by_the_column).inside_blocks().taken_as_numbers()
     for part in reversed(parts):
         given = part.amounts if isinstance(part, Aggregation) else []
@@ -83,6 +82,33 @@ def _later_numbers(rules: Selecting) -> list[Expression]:
         )
     roots = [f".{side}" for side in (rules.join.primary, *rules.join.sides)] if rules.join else [""]
     return [Expression(f"item{root}[{json.dumps(name)}]") for root in roots for name in sorted(names)]
+
+
+def _fields_of_passes(rules: Selecting, fields: list[Expression]) -> list[Expression]:
+    """Those that a pass may read from one of the loop's records, and not from a reply, say."""
+    usage = usage_of(_parts_of_passes(rules))
+    names = {name for path in usage.paths if {"item", "first"} & {*path} for name in path}
+    return [field for field in fields if usage.uses("items") or field.tree.path[-1] in names]
+
+
+def _parts_of_passes(rules: Selecting) -> list[object]:
+    by_the_column = [*per_record(rules)]
+    return [part for part in everything_in(rules) if not any(part is other for other in by_the_column)]
+
+
+def _keeps_settled_numbers(rules: Selecting) -> bool:
+    """Whether no field can lose its column's reading on its way: in another loop, a child or a new text."""
+    parts = _parts_of_passes(rules)
+    inner = (part for part in parts if isinstance(part, Options) and part is not rules)
+    usage = usage_of(parts)
+    return not (
+        isinstance(rules, Batching)
+        or rules.map
+        or any(isinstance(part, Selecting) or getattr(part, "inputs", None) for part in inner)
+        or usage_of(per_record(rules)).inside_blocks().taken_as_numbers()
+        or usage.uses("trim", "trimToEmpty", "defaultIfEmpty", "defaultIfBlank", "toString")
+        or any("columnvalue" in call.name.lower() for call in usage.calls)
+    )
 
 
 class Selector:
@@ -102,6 +128,8 @@ class Selector:
         self._joiner = rules.join and Joiner(rules.join, scope, name, account)
         self._readings = list(_readings(rules, scope))
         self._later_numbers = _later_numbers(rules)
+        self._to_settle = _fields_of_passes(rules, self._later_numbers) if self._later_numbers else []
+        self._keeps_settled = bool(self._to_settle) and _keeps_settled_numbers(rules)
         batching = rules if isinstance(rules, Batching) else Batching()
         self._break = batching.break_at or batching.break_after
         self._breaks_after = bool(batching.break_after)
@@ -203,18 +231,34 @@ class Selector:
             return [stretches[at] for at in self._narrow(selection, stretches, LEADING)]
         return stretches
 
-    def _check_later_numbers(self, selection: Selection) -> None:
+    def _later_columns(self, selection: Selection) -> dict[str, list[Any]]:
+        """What the columns settle, for the passes. A record that a pass could misread gets a fault."""
         conventions, chunk = self._scope.conventions, selection.chunk
+        if not isinstance(conventions, Conventions):
+            return {}
+        found: dict[int, dict[str, dict[str, str]]] = {}
         for field in self._later_numbers:
-            if isinstance(conventions, Conventions) and conventions.may_misread(field.tree, chunk):
-                values = field.evaluate_chunk(chunk, self._scope, self._name)
-                selection.checked(conventions.misread_alone(field.tree, values, chunk), field.source)
+            is_for_passes = any(field is other for other in self._to_settle)
+            may_misread = conventions.may_misread(field.tree, chunk)
+            if not (is_for_passes or may_misread):
+                continue
+            values = field.evaluate_chunk(chunk, self._scope, self._name)
+            settled = conventions.settled(field.tree, values, chunk) if is_for_passes else {}
+            _, *side, name = field.tree.path
+            for at, number in settled.items():
+                found.setdefault(at, {}).setdefault("".join(side), {})[name] = str(number)
+            if may_misread:
+                errors = conventions.misread_alone(field.tree, values, chunk)
+                carried = settled if self._keeps_settled else {}
+                selection.checked([None if at in carried else e for at, e in enumerate(errors)], field.source)
+        texts = (json.dumps(found[at]) if at in found else "" for at in range(len(selection)))
+        return {column.SETTLED: list(texts)} if self._to_settle else {}
 
     def _rows(self, selection: Selection, stretches: list[int] | None) -> Rows:
         columns: dict[str, list[Any]] = {column.NUMBER: selection.numbers, column.LINE: list(selection.lines)}
         for name, value, convert, label in self._readings:
             columns[name] = selection.read(value, convert, label, is_amount=convert is to_numbers)
-        self._check_later_numbers(selection)
+        columns |= self._later_columns(selection)
         keys = [columns[column.KEY]] if column.KEY in columns else []
         if self._groups:
             parts = [selection.read(value, comparables, "group") for value in self._groups.expressions]

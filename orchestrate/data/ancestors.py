@@ -13,6 +13,7 @@ from typing import Any
 from orchestrate.data.document import Ancestors, Record
 from orchestrate.data.fields import field_or_error
 from orchestrate.data.jsonpaths import locate
+from orchestrate.data.misplaced_paths import with_misplaced_paths_refused
 from orchestrate.data.path_syntax import Reach, reach_of
 from orchestrate.data.records import RecordsChunk
 from orchestrate.data.source import Chunk, Field, Needs, Source
@@ -72,7 +73,7 @@ def with_paths_checked(chunks: Iterable[Chunk], needs: Needs, source: Source) ->
     found = reaches(needs, "xml") | reaches(needs, "json")
     unmatched = [field for field in required if field in found and found[field].ignores_record]
     sample, has_begun = None, False
-    for chunk in chunks:
+    for chunk in with_misplaced_paths_refused(chunks, needs, source):
         if not has_begun:
             has_begun = True
             _refuse_paths_from_the_root(required, chunk, source)

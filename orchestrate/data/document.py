@@ -372,6 +372,7 @@ class Record(Document):
     """One XML element or JSON value out of a larger document, in UTF-8."""
 
     _known, _at = Known({}, None), 0
+    _settled: Mapping[str, str] = {}  # As in a row's `Header`.
 
     def __init__(self, content: bytes, format: str) -> None:
         self._content = content

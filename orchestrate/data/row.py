@@ -42,6 +42,7 @@ class Header:
     """Column names. A name is found exactly or else whatever its case and blanks; so is `column_3`."""
 
     doubted: frozenset[str] = frozenset()  # Cells such as 1.200, where no loop settles what their point is.
+    settled: Mapping[str, str] = {}  # By name, the number that its column makes of one row's cell like 1,200.
     link = ""  # In a part of a nested record: the column that ties its rows to the record.
 
     def __init__(self, names: Iterable[str]) -> None:

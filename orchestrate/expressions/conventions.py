@@ -43,6 +43,7 @@ _COLUMN_OF = {
 }
 _LONE_POINT = re.compile(r"^-?\d+\.\d{3}$", re.MULTILINE)
 _THREE_DECIMALS = re.compile(r"\.[0-9]{3}(?![0-9])")
+_THREE_AFTER_A_MARK = re.compile(r"[.,][0-9]{3}(?![0-9])")
 
 
 @dataclass
@@ -115,6 +116,17 @@ class Conventions:
             else None
             for text, number in zip(values, self.numbers(term, values, chunk), strict=True)
         ]
+
+    def settled(self, term: Term, values: list[Any], chunk: Chunk) -> dict[int, Decimal]:
+        """By position, the number of each text that has two readings alone, and one in its column."""
+        texts = filter(_THREE_AFTER_A_MARK.search, _texts(values))
+        if not (doubtful := {text for text in texts if len({*number_readings(text).values()}) > 1}):
+            return {}
+        return {
+            at: number
+            for at, (text, number) in enumerate(zip(values, self.numbers(term, values, chunk), strict=True))
+            if isinstance(text, str) and text in doubtful and isinstance(number, Decimal)
+        }
 
     def dates(self, term: Term, values: list[Any]) -> list[Any]:
         texts = {value for value in values if isinstance(value, str)}

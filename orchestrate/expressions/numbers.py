@@ -80,6 +80,12 @@ class DoubtedText(str):
     """A cell such as 1.200, from a table in which its point may group thousands."""
 
 
+class SettledText(str):
+    """A cell such as 1,200, with the number that the rest of its column shows it to be."""
+
+    number: Decimal
+
+
 class Amount(NamedTuple):
     """A number as people write it, in its parts."""
 
@@ -156,6 +162,8 @@ def number_in(value: object, locale: str) -> Decimal:
     """A value as a number. Text that has two readings needs a stated locale, but 1.200 alone is 1.2."""
     if not isinstance(value, str):
         return to_number(value)
+    if type(value) is SettledText:
+        return value.number
     if type(value) is DoubtedText:
         return _by_locale(value, locale)
     is_point_doubtful = has_decimal_comma(locale) and GROUPED_OR_DECIMAL.fullmatch(value)

@@ -104,7 +104,7 @@ class Usage:
                 yield call, path
 
     def document_paths(self) -> dict[Field, PathUse]:
-        """Each literal XPath and JSONPath that is read from any value, with how it is used."""
+        """Each literal XPath and JSONPath that is read from any value, and each field with a default."""
         reads: dict[Field, list[Invocation]] = {}
         for call in self.calls:
             path = text_literal(call.parts[1]) if call.is_method and call.arguments else None
@@ -113,12 +113,23 @@ class Usage:
         tests = [call.parts[0] for call in self.calls if isinstance(call, Lenient) and call.name != ".orElse"]
         tests += [call for call in self.calls if call.name.startswith((".is", ".exists", ".count"))]
         tested = tuple(field.parts[0] for field, calls in reads.items() if {*calls} & {*tests})
-        return {
+        return self._defaulted_fields() | {
             field: PathUse(
                 all(call.name in LEAF_READERS for call in calls),
                 not field.parts[0].startswith(tested) and any(c.parts[0].path in _OWN_RECORD for c in calls),
             )
             for field, calls in reads.items()
+        }
+
+    def _defaulted_fields(self) -> dict[Field, PathUse]:
+        """The record's fields that have a default, which would hide that they are never there."""
+        lenient = [call for call in self.calls if isinstance(call, Lenient)]
+        tested = {call.parts[0].path for call in lenient if call.name != ".orElse"}
+        return {
+            Field.named(*path[len(record) :]): PathUse(True, True)
+            for path in (call.parts[0].path for call in lenient)
+            for record in _OWN_RECORD
+            if path[: len(record)] == record and path != record and path not in tested
         }
 
     def taken_as_numbers(self) -> set[str]:

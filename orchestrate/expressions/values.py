@@ -12,6 +12,7 @@ from typing import Any
 from orchestrate.data import (
     Document,
     Field,
+    Record,
     Row,
     Source,
     jsonpath,
@@ -23,7 +24,7 @@ from orchestrate.data import (
 )
 from orchestrate.errors import EvaluationError, MissingValue, counted, did_you_mean
 from orchestrate.expressions.dates import Moment, parse_evident, parse_iso
-from orchestrate.expressions.numbers import DoubtedText, has_decimal_comma, number_in
+from orchestrate.expressions.numbers import DoubtedText, SettledText, has_decimal_comma, number_in
 from orchestrate.expressions.scope import Scope
 
 MAX_MEMBERS = 1_000_000  # Of a list made from an iterator or a count, which may be of any size.
@@ -271,6 +272,11 @@ def field_of(scope: Scope, value: Any, name: str) -> Any:
     kinds = kinds_of(value)
     if kinds[0] in (*WITH_FIELDS, "Moment", "Csv") or (name == "trailer" and isinstance(value, Document)):
         found = read_field(value, field_named(name), scope.namespaces)
+        settled = value.header.settled if isinstance(value, Row) else type(value) is Record and value._settled
+        if settled and name in settled:
+            text = SettledText(found)
+            text.number = Decimal(settled[name])
+            return text
         is_doubted = type(value) is Row and type(found) is str and found in value.header.doubted
         return DoubtedText(found) if is_doubted else found
     raise MissingValue(f'{described(value)} has no field or function "{name}".')

@@ -197,3 +197,50 @@ def test_xsi_nil_is_null_and_an_empty_element_is_empty_text(write, count):
     template += '{{item.a.orElse("-")}}, {{item.stringAtXPath("c").orElse("-")}}]'
     (batch,) = orchestrate.batches(orchestrate.read(path, "/r/i"), template=template, format="json")
     assert json.loads(batch.body) == [[None, "", "x", "-", "x"], ["", "", None, "", "-"]] * count
+
+
+@pytest.mark.parametrize(
+    ("format", "path", "right"),
+    [
+        ("json", "$.head.id", "../../head.id"),
+        ("json", "$..foot", "../../foot"),
+        ("json", "$.blocks[0].date", "../date"),
+        ("json", "$['by'].name", "../['by'].name"),
+        ("xml", "Date", "../Date"),
+        ("xml", "@no", "../@no"),
+        ("xml", "./By/Name", "../By/Name"),
+        ("xml", "//Head/Id", "../../Head/Id"),
+    ],
+)
+def test_a_path_to_what_stands_above_the_records_names_the_right_one(at, format, path, right):
+    with pytest.raises(InputError, match="stands above") as stop:
+        at(format, path, '.orElse("-")')
+    assert f"Write `{right}`" in str(stop.value)
+    assert at(format, right, '.orElse("-")')[0] != "-"
+
+
+@pytest.mark.parametrize(("format", "name"), [("xml", "Date"), ("json", "date")])
+def test_a_field_of_the_parent_is_no_default_unless_the_loop_shows_that_it_knows(write, format, name):
+    content, items, read = FILES[format]
+    files = [write(f"{n}.{format}", content.replace("T1", f"T{n}")) for n in (7, 8)]
+    inherited = read.format(f"../{name}")
+    for given in (files, files[0]):
+        with pytest.raises(InputError, match="stands above") as stop:
+            lines(orchestrate.read(given, items), f'item.{name}.orElse("-")')
+        assert inherited in str(stop.value)
+    source = orchestrate.read(files[0], items)
+    assert lines(source, f"item.{name}.orElse({inherited})") == ["D1", "D1", "D2"]
+    assert lines(source, f'item.{name}.orElse("-")', filter=f"item.{name}.isMissing()") == ["-"] * 3
+
+
+@pytest.mark.parametrize(
+    ("format", "path"), [("xml", "Note"), ("xml", "By/Phone"), ("json", "$.note"), ("json", "$.name")]
+)
+def test_an_optional_field_that_is_absent_everywhere_takes_its_default(at, format, path):
+    assert at(format, path, '.orElse("-")') == ["-"] * 3
+
+
+@pytest.mark.parametrize(("value", "last"), [('"x"', "x"), ("null", "-")])
+def test_one_late_record_that_has_the_name_clears_it(write, value, last):
+    path = write("a.json", '{"note": "N", "txs": [' + '{"id": 1},' * 30_000 + f'{{"note": {value}}}]}}')
+    assert lines(orchestrate.read(path, "$.txs[*]"), 'item.note.orElse("-")')[-2:] == ["-", last]

@@ -168,6 +168,55 @@ def test_a_pass_never_takes_a_doubtful_cell_as_a_decimal(write, body):
     assert '"1.200" is ambiguous' in error.message
 
 
+def run_of(write, name, content, body, kind="loop"):
+    write(name, content)
+    head = f"inputs: {{f: {{type: file, default: {name}}}}}\noutputs: {{all: data.L.all}}\n"
+    flow = f"{head}steps:\n  - {{{kind}: L, items: inputs.f.iterator(), {body}}}"
+    return orchestrate.load(write("flow.yaml", flow)).run()
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", 'id,v\nA,"1,200"\nB,850.50\n'),
+        ("a.csv", "id;v\nA;1.200\nB;850,50\n"),
+        ("a.json", '[{"v": "1,200"}, {"v": "850.50"}]'),
+        ("a.xml", "<r><i><v>1,200</v></i><i><v>850.50</v></i></r>"),
+    ],
+)
+@pytest.mark.parametrize(
+    "body",
+    [
+        "aggregate: {all: {sum: item.v}}",
+        "sort_by: item.v, aggregate: {all: {sum: 'item.v.orElse(0).toNumber()'}}",
+        "steps: [{values: V, set: {a: item.v}}], aggregate: {all: {sum: data.V.a * 1}}",
+    ],
+)
+def test_a_pass_reads_a_number_as_its_column_settles_it(write, name, content, body):
+    summary = run_of(write, name, content, body)
+    assert (summary.errors, summary.outputs) == ([], {"all": Decimal("2050.50")})
+
+
+def test_a_settled_cell_keeps_its_text_and_settles_no_other_column(write):
+    table = 'id,v,w\nA,"1,200","1,200"\nB,850.50,7\n'
+    texts = """aggregate: {all: {list: '[item.v, item.v.toNumber("de_DE")]', when: item.v > 900}}"""
+    assert run_of(write, "a.csv", table, texts).outputs["all"] == [["1,200", Decimal("1.2")]]
+    folded = "steps: [{template: T, text: '<a>{{item.v}}|{{item.v * 1}}</a>'}], "
+    folded += "aggregate: {all: {list: data.T.message}}"
+    assert run_of(write, "a.csv", table, folded).outputs["all"][0].text == "<a>1,200|1200</a>"
+    for kind in ("csv: {v: item.v, n: item.v * 1}", "json: '[item.v, item.v * 1]'"):
+        assert (
+            '"1,200",1200'
+            in run_of(write, "a.csv", table, f"aggregate: {{all: {{{kind}}}}}").outputs["all"].text
+        )
+    firsts = "size: 1, aggregate: {all: {sum: batch.first.v}}"
+    assert run_of(write, "a.csv", table, firsts, "batch_loop").outputs["all"] == Decimal("2050.50")
+    other = run_of(write, "a.csv", table, "aggregate: {all: {sum: item.v * item.w}}")
+    assert '"1,200" is ambiguous' in other.errors[0].message
+    trimmed = run_of(write, "a.csv", "id;v\nA;1.200\nB;8,5\n", "aggregate: {all: {sum: item.v.trim()}}")
+    assert '"1.200" is ambiguous' in trimmed.errors[0].message
+
+
 def test_rows_that_no_loop_reads_are_doubted_too(table):
     template = TextTemplate("{{#each rows}}{{this.v * 1}} {{/each}}")
     with pytest.raises(EvaluationError, match="ambiguous"):

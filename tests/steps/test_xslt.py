@@ -93,6 +93,40 @@ def test_no_network_is_reached(sheet, version):
     assert (server.requests, "reaches no network" in read.errors[0].message) == ([], True)
 
 
+@pytest.mark.parametrize(
+    ("version", "path"),
+    [
+        ("1.0", "document($at)"),
+        ("3.0", "doc($at)"),
+        ("3.0", "unparsed-text($at)"),
+        ("3.0", "json-doc($at)"),
+        ("3.0", "collection($at)"),
+        ("3.0", "parse-xml(concat('&lt;!DOCTYPE a SYSTEM &quot;', $at, '&quot;>&lt;a/>'))"),
+        ("3.0", "transform(map{'stylesheet-location': string($at), 'source-node': .})?output"),
+    ],
+)
+def test_an_address_in_a_parameter_opens_no_server_and_no_unnamed_file(sheet, write, version, path):
+    other = write("other.xml", "<r>7</r>")
+    stylesheet = sheet(version, value_of(path), f'{TEXT}<xsl:param name="at"/>')
+    with Server() as server:
+        for address in (f"{server.url}/a.xml", other.as_uri(), str(other), other.name):
+            assert run(stylesheet, parameters={"at": f'"{address}"'}).status == "failed", address
+    assert server.requests == []
+
+
+@both
+def test_a_doctype_fetches_nothing(sheet, write, version):
+    other = write("other.txt", "hidden")
+    with Server() as server:
+        for address in (f"{server.url}/a.dtd", other.as_uri()):
+            content = f'<!DOCTYPE r SYSTEM "{address}" [<!ENTITY e SYSTEM "{address}">]><r>&e;</r>'
+            named = write("rates.xml", content)
+            read = run(sheet(version, value_of("document('rates.xml')")), files=[named])
+            given = run(sheet(version, value_of(".")), Document(content, "xml"))
+            assert (bool(read.errors), bool(given.errors)) == (True, True), (read.outputs, given.outputs)
+    assert server.requests == []
+
+
 def test_a_stylesheet_writes_no_file_and_sees_no_environment(sheet, tmp_path, monkeypatch):
     target = tmp_path / "made.txt"
     with pytest.raises(FlowError, match="writes no file"):

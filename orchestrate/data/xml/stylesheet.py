@@ -75,6 +75,9 @@ class Stylesheet:
                 result, messages = _lxml_transform(self._files, document, parameters)
         except (StepError, etree.XSLTError) as error:
             raise StepError(f"the stylesheet failed: {_cause(error)}", self._name, code="xslt") from None
+        except etree.XMLSyntaxError as error:
+            cause = f"the stylesheet reads it, but it is not well-formed XML: {error.msg}."
+            raise StepError(cause, _shown(error.filename or self._name), code="xslt") from None
         if self.format == "xml" and any(uri.encode() in result for uri in _WORKDAY):
             _refuse_workday_marks(Document(result, "xml").tree, f"the result of {self._name}")
         return result, messages
