@@ -154,6 +154,12 @@ class ValuesSource(Source):
             cause = f"the source raised {type(error).__name__} after {first - 1:,} or more records: {error}"
             raise InputError(cause, code="source_failed") from error
 
+    def at_hand(self) -> Iterable[Any] | None:
+        """The values, if reading them once more touches no file or server."""
+        whole = getattr(self._values, "whole_document", None)
+        is_cut_from_memory = isinstance(whole, Document) and whole.path is None
+        return self._values if self.is_repeatable or is_cut_from_memory else None
+
     def fingerprint(self) -> str | None:
         return _hash_of([self._values]) if isinstance(self._values, list | tuple | range) else None
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from orchestrate.ledger.entries import (
@@ -47,6 +47,8 @@ def mark_of(write: WriteEntry, at: int) -> Mark:
 INNER_LOOP = "inner loop"  # The basis of a mark that is the worst outcome inside the batch.
 UNTOUCHED = Mark(Outcome.NOT_SENT, basis="no write")
 _UNFINISHED = Mark(Outcome.NOT_SENT, "its batch stopped before a write", "never left")
+_LATER = "later step"
+_WHOLE = -1  # In place of a position: every record of the batch.
 
 
 class BatchAccount:
@@ -59,13 +61,13 @@ class BatchAccount:
         writes: Sequence[WriteEntry],
         inner: Sequence[tuple[int, Outcome]] = (),
         only: Sequence[int] | None = None,
-        later: Mark | None = None,
+        later: Mapping[int, Mark] | None = None,
     ) -> None:
         """`only` limits the account to these positions. Each of the parts must hold them all.
 
-        `later` is the outcome of a write after the loop that carried the batch in a fold.
+        `later` has, by position, the outcomes of what carried the batch in a fold after the loop.
         """
-        self._carried = later
+        self._carried = later or {}
         self.count, self.parts, self.writes, self.inner = count, parts, writes, inner
         self._unfinished = {part.number for part in parts if part.unfinished}
         self._writes_of: dict[int, list[WriteEntry]] = {}
@@ -89,8 +91,9 @@ class BatchAccount:
                 marks[f"inner {index}"] = Mark(outcome, basis=INNER_LOOP)
         if holding[-1] in self._unfinished:
             marks["unfinished"] = _UNFINISHED
-        if self._carried and all(m.outcome is Outcome.NOT_SENT and not m.is_failure for m in marks.values()):
-            return {"later step": self._carried}
+        carried = self._carried and (self._carried.get(position) or self._carried.get(_WHOLE))
+        if carried and all(m.outcome is Outcome.NOT_SENT and not m.is_failure for m in marks.values()):
+            return {_LATER: carried}
         return marks
 
     def _revised(self, marks: dict[str, Mark], later: list[PartEntry], position: int) -> dict[str, Mark]:
@@ -136,6 +139,7 @@ class BatchAccount:
     def runs(self) -> Iterator[tuple[Mark, Sequence[int]]]:
         """Give each deciding mark with its positions. Records that no write singles out share one mark."""
         odd = set(self._later).union(*(write.judgement.exceptions for write in self._writes_of.get(0, ())))
+        odd.update(self._carried.keys() - {_WHOLE} if self._carried else ())
         usual = [at for at in range(self.count) if at not in odd] if odd else range(self.count)
         if usual:
             yield self.mark(usual[0]), usual
@@ -172,9 +176,10 @@ class Accounts:
             (loop for loop in loops if loop.address == within or not _is_superseded(journal, loop)),
             key=lambda loop: loop.order,
         )
-        self._carried: dict[str, dict[int, Mark]] = defaultdict(dict)
-        for write in journal.find(WriteEntry, loop="") if within is None else ():
-            self._note_what_it_carries(write)
+        self._carried: dict[str, dict[int, dict[int, Mark]]] = defaultdict(dict)
+        for holder in ["", *(loop.address for loop in self.loops if loop.follows_a_fold)]:
+            for write in journal.find(WriteEntry, loop=holder) if within is None else ():
+                self._note_what_it_carries(write)
         self._inner: dict[tuple[str, int], list[tuple[int, Outcome]]] = defaultdict(list)
         for loop in reversed(self.loops):  # Inner loops first: their outcome bears on the outer batch.
             if loop.takes_up and within is None:
@@ -185,32 +190,42 @@ class Accounts:
                     self._inner[loop.outer[:2]].append((loop.outer[2], worst(outcomes)))
 
     def _note_what_it_carries(self, write: WriteEntry) -> None:
-        mark = Mark(*write.judgement.of(0), basis="later step")
+        mark = Mark(*write.judgement.of(0), basis=_LATER)
         for loop, runs in write.carries:
-            self._hand_back(mark, loop, _numbers_in(runs))
+            self._hand_back(mark, loop, _whole(_numbers_in(runs)))
 
     def _note_what_it_takes_up(self, later: LoopEntry) -> None:
-        """A fold keeps the order of its batches, so with one record for each they pair off by number."""
+        """A fold keeps its order, so with one record for each batch or for each record they pair off."""
         [(loop, runs)], tally = later.takes_up, later.tally
         if not (tally and later.complete):
             return
-        folded, accepted = _numbers_in(runs), 0
+        places = _whole(folded := _numbers_in(runs))
+        if tally.read != len(folded):
+            counts = {batch.number: batch.count for page in pages(self._journal, loop) for batch in page}
+            places = [(number, at) for number in folded for at in range(counts.get(number, 0))]
+        outcomes: Counter[Outcome] = Counter()
         for batch, account in self.of(later):
+            numbers = members_of(batch).numbers if account.touched else []
             for mark, positions in account.runs() if account.touched else ():
-                accepted += len(positions) * (mark.outcome is Outcome.ACCEPTED)
-                if tally.read == len(folded):
-                    numbers = members_of(batch).numbers
-                    own = (folded[numbers[at] - 1] for at in positions)
-                    self._hand_back(Mark(mark.outcome, mark.message, "later step"), loop, own)
-        if accepted == tally.read >= len(folded):
-            self._hand_back(Mark(Outcome.ACCEPTED, basis="later step"), loop, folded)
+                outcomes[mark.outcome] += len(positions)
+                if tally.read == len(places):
+                    own = (places[numbers[at] - 1] for at in positions)
+                    self._hand_back(Mark(mark.outcome, mark.message, _LATER), loop, own)
+        if tally.read == len(places):
+            return
+        message = f'see the records of the loop "{later.name}", which sent the fold in other pieces.'
+        if list(outcomes.values()) == [tally.read] and (later.takes_all or tally.read >= len(folded)):
+            [outcome] = outcomes
+            self._hand_back(Mark(outcome, message * (outcome is not Outcome.ACCEPTED), _LATER), loop, places)
+        elif outcomes.keys() - {Outcome.ACCEPTED, Outcome.NOT_SENT}:
+            self._hand_back(Mark(Outcome.UNKNOWN, message, _LATER), loop, places)
 
-    def _hand_back(self, mark: Mark, loop: str, batches: Iterable[int]) -> None:
-        """Of several steps that carry a batch, one whose write is on the server decides."""
-        marks = self._carried[loop]
-        for number in batches if mark.outcome is not Outcome.NOT_SENT else ():
-            if number not in marks or not marks[number].is_on_the_server:
-                marks[number] = mark
+    def _hand_back(self, mark: Mark, loop: str, places: Iterable[tuple[int, int]]) -> None:
+        """Of several steps that carry a record, one whose write is on the server decides."""
+        for number, at in places if mark.outcome is not Outcome.NOT_SENT else ():
+            marks = self._carried[loop].setdefault(number, {})
+            if not (marks.get(at) or marks.get(_WHOLE, UNTOUCHED)).is_on_the_server:
+                marks[at] = mark
 
     def of(self, loop: LoopEntry) -> Iterator[tuple[BatchEntry, BatchAccount]]:
         for page in pages(self._journal, loop.address):
@@ -220,6 +235,10 @@ class Accounts:
                 own_parts, own_writes = parts.get(batch.number, ()), writes.get(batch.number, ())
                 later = self._carried[loop.address].get(batch.number)
                 yield batch, BatchAccount(batch.count, own_parts, own_writes, inner, later=later)
+
+
+def _whole(batches: Iterable[int]) -> list[tuple[int, int]]:
+    return [(number, _WHOLE) for number in batches]
 
 
 def _numbers_in(runs: Iterable[tuple[int, int]]) -> list[int]:

@@ -111,6 +111,8 @@ class LoopEntry(Entry):
     changes: Changes | None = None
     stage: Literal["", "passed", "stopped"] = ""  # Whether a stage that has ended let the run go on.
     takes_up: list[tuple[str, list[tuple[int, int]]]] = []  # The fold that it reads, as a write's `carries`.
+    takes_all: bool = False  # Its records are the whole of that fold, however they are grouped.
+    follows_a_fold: bool = False  # One of its writes may carry a whole fold.
     checks: list[str] = []  # A sentence for each that its records passed.
 
     def source_of(self, number: int) -> str:
@@ -249,7 +251,7 @@ class WriteEntry(Entry):
     count: int = 1
     refused: bool = False  # The server turned the whole request down, so halving may find out why.
     validate_only: bool = False  # Not sent is then no failure.
-    # Outside a loop: each earlier loop whose fold is in its body, with runs of the batches in that.
+    # Each earlier loop whose fold is in its body, with runs of the batches in that.
     carries: list[tuple[str, list[tuple[int, int]]]] = []
     has_lookup: bool = False
     receipt: str = ""

@@ -117,6 +117,10 @@ class Http(RequestStep, keyword="http"):
             yield "paging fails on any page that is refused. Remove statuses."
 
     @property
+    def is_to_workdays_gateway(self) -> bool:
+        return self.workday
+
+    @property
     def _method(self) -> str:
         return self.method or ("post" if self.body or self.text or self.multipart else "get")
 

@@ -197,6 +197,10 @@ class RequestStep(Step):
         return self.url.render(scope, "url").strip() if self.url else ""
 
     @property
+    def is_to_workdays_gateway(self) -> bool:
+        return False
+
+    @property
     def creation(self) -> JobCall | None:
         """The call that makes a job for each attempt at the write, if there is one."""
         return self.job.create if isinstance(self.job, PolledJob) else None
@@ -211,6 +215,13 @@ class RequestStep(Step):
             return {"iterator": source}
         if self.effect == "read" or (self.effect is None and is_read(call.request)):
             return self._read(context, call)
+        if call.validate_only and not is_validate_only(replace(call.request, trusts_validation=False)):
+            context.warn(
+                "validated_on_trust",
+                f"Step {context.step_path} asks Workday only to validate, so records that pass count as not "
+                "sent. No reply proves that outside an import: before you send them again, check in the tenant "
+                "that one was not stored.",
+            )
         if saves_a_draft(call.request) and not call.validate_only:
             fix = "To submit them, put <wd:Submit>true</wd:Submit> in the request."
             context.warn(
@@ -308,7 +319,7 @@ class _StepCall(WebCall):
         self.safe_to_repeat, self.every_run = step.safe_to_repeat, step.every_run
         self.tolerates_refusal = not step.fail_on_status and step.paging is None
         self.has_lookup = step.lookup is not None
-        self.validate_only = is_validate_only(self.request)
+        self.validate_only = is_validate_only(self.request, step.is_to_workdays_gateway)
         self.extension = Document(b"", prepared.format).extension if self.body else ""
         every = context.session.flow.every_connection
         self.connection = every.index(connection) if connection in every else None

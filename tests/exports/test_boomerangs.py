@@ -174,3 +174,42 @@ def test_a_write_that_only_counts_a_fold_does_not_carry_its_records(load):
         tell = b.request("Tell", f'"{server.url}"', count, "SendHttpRequest")
         summary = load(b.export("Main", report(), loop, tell), server=server).run()
     assert (summary.status, counts(summary)) == ("succeeded", (0, 0, 0, 2))
+
+
+@pytest.mark.parametrize("path", ["/soap/v45.0/Facilities", "/staffing/v6/sites"])
+def test_validating_a_call_that_is_no_import_says_that_it_is_on_trust(load, path):
+    header = [b.record("Header", name="X-Validate-Only", value=E('"1"'))]
+    body, answer = ("data.One.message.wrapSoapV11()", DONE) if "soap" in path else ("data.Rows.item", {})
+    loop = b.loop("Rows", ROWS, [PUT, b.request("Try", f'"{path}"', b.existing(body), headers=header)])
+    with Server({"Report_Entry": rows("A")}, answer) as server:
+        summary = load(b.export("Main", report(), loop), server=server).run()
+    assert (summary.status, counts(summary)) == ("succeeded", (0, 0, 0, 1))
+    assert "validated_on_trust" in dict(summary.warnings)
+
+
+@pytest.mark.parametrize(
+    ("tag", "fields"),
+    [
+        ("SendWorkdayRestApiPaginationRequest", {"path": E('"/staffing/v6/workers"')}),
+        (
+            "SendWwsPaginationApiRequest",
+            {
+                "service": "Human_Resources",
+                "wwsVersion": E("45.0"),
+                "request": b.existing("data.Ask.message"),
+            },
+        ),
+    ],
+)
+def test_a_paged_steps_request_config_applies(load, tag, fields):
+    codes = b.record("RetryPolicy", conditions=[b.record("StatusCodeCondition", codes=[423])])
+    wait = b.record("BackOff", intervalMs=1)
+    again = {"S": b.record("RetryConfig", maxTotalRetries=1, defaultBackOff=wait, retryPolicies=[codes])}
+    config = b.record("HttpRequestConfig", retryConfigRef="S", responseTimeoutMs=50)
+    ask, get = b.template("Ask", f"<wd:Get_Workers_Request {WD}/>"), b.node(tag, "Get", **fields)
+    get.payload["requestConfig"] = b.enveloped(config)
+    export = b.export("Main", ask, get, b.loop("Rows", "data.Get.iterator"), retryConfigs=again)
+    with Server(423, 404, *[Answer(200, "{}", delay=0.5)] * 2) as server:
+        assert "404" in load(export, server=server).run().errors[0].message
+        assert "0.05 s" in load(export, server=server).run().errors[0].message
+    assert len(server.requests) == 4

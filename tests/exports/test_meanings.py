@@ -32,6 +32,13 @@ def value(source, dialect="workday"):
         ('"1\\n2\\n3".asCSV().withOption("header", false).rows(0, 1).size()', 2, 1),
         ('"a\\nb\\nc".lines(1, 2).mkString("")', "ac", "b"),
         ('"{\\"n\\": 5}".stringAtJsonPathOrEmptyString("$.n")', "", "5"),
+        ("16777217.toFloat().toString()", "16777216", "16777217"),
+        ("200.10.toFloat().toString()", "200.10", "200.10"),
+        ("0.12345678901234567891.toDouble().toString()", "0.12345678901234568", "0.12345678901234567891"),
+        ("2147483647.9.toInt()", 2147483647, 2147483647),
+        ("2147483648.toInt()", EvaluationError, 2147483648),
+        ("9223372036854775808.toLong()", EvaluationError, 9223372036854775808),
+        ('"b;a\\n1,5;2".asCSV("F").row(0).toString()', "1,5;2", '"1,5",2'),
         ('"1".toBoolean()', EvaluationError, True),
         ('"0x1F".isNumber()', True, False),
         ('"<d>2026-01-02-08:00</d>".isDateAtXPath("/d")', False, True),
@@ -194,3 +201,29 @@ def test_an_input_may_be_given_twice_only_if_it_is_a_file(cli, write, tmp_path):
     assert cli("run", export, *given, "--out", tmp_path / "out").returncode == 0
     assert (tmp_path / "out/names.txt").read_text() == "a.txt+b.txt"
     assert cli("run", export, *given, "--input=Between=-").returncode == 2
+
+
+def test_one_label_under_two_providers_is_two_inputs(run, write):
+    export = b.export("Main", b.store("o.txt", 'lp.stringParam("In", "Host") + lp.simpleData("Out", "Host")'))
+    refused = orchestrate.load(write("Main.orchestration", export)).run()
+    assert '"In/Host", the launch parameter "Out/Host"' in refused.errors[0].message
+    assert run(export, {"In/Host": "a", "Out/Host": "b"}).text("o.txt") == "ab"
+    export = b.export("Main", b.store("o.txt", 'lp.stringParam("In", "Host")'))
+    assert orchestrate.load(write("Main.orchestration", export)).run({"Host": "a"}).status == "succeeded"
+
+
+@pytest.mark.parametrize(("id_type", "warns"), [("WID", True), ("Employee_ID", False)])
+def test_an_id_of_another_type_is_passed_on_with_a_warning(write, id_type, warns):
+    reads = b.store("id.txt", f'lp.referenceData("Who", "{id_type}")')
+    write("KID.orchestration", b.export("KID", reads))
+    ids = E('instanceRef.createReferenceList("Employee_ID", List.stringList("7"))')
+    sent = {"Who": b.record("InstanceReferenceLaunchParameterValue", references=ids)}
+    write("tenant.yaml", "parameters: {Who: [{Employee_ID: '7'}]}")
+    for step in (reads, b.trigger("Go", '"KID"', parameters=sent)):
+        summary = orchestrate.load(write("Main.orchestration", b.export("Main", step))).run()
+        assert (summary.status, "id_type" in dict(summary.warnings)) == ("succeeded", warns)
+
+
+def test_a_plan_names_a_function_that_goes_against_the_references_wording(write):
+    flow = orchestrate.load(write("Main.orchestration", b.export("Main", b.values("V", {"n": "1.5.ceil()"}))))
+    assert "ceil does what its name says" in dict(flow.plan().warnings)["inferred"]

@@ -117,12 +117,12 @@ def asks_to_validate(request: Request) -> bool:
     return (header_in(request.headers, VALIDATE_ONLY) or "").strip() == "1"
 
 
-def is_validate_only(request: Request) -> bool:
+def is_validate_only(request: Request, to_its_gateway: bool = False) -> bool:
     """Whether it asks only to be validated. That is known to hold for imports, and exports rely on it."""
     if not asks_to_validate(request):
         return False
     element = opening_of(request.body).element
-    return is_import(element) or (request.trusts_validation and element.startswith(WD))
+    return is_import(element) or (request.trusts_validation and (element.startswith(WD) or to_its_gateway))
 
 
 def receipt_of(reply: Reply) -> str | None:

@@ -125,7 +125,8 @@ class Aggregates:
         self._accumulators = {name: rule.start(context.scope) for name, rule in loop.aggregate.items()}
         self._held: set[str] = set()
         may_be_sent = context.current is None and loop.carries_records and context.session.flow.may_write
-        folds = (name for name, rule in loop.aggregate.items() if may_be_sent and rule.kind in _FOLDS)
+        kinds = (*_FOLDS, "list") if context.scope.dialect.is_hosted else _FOLDS
+        folds = (name for name, rule in loop.aggregate.items() if may_be_sent and rule.kind in kinds)
         self._batches_in: dict[str, list[int]] = {name: [] for name in folds}
 
     @property

@@ -165,6 +165,7 @@ class _Runs:
         if size < 1:
             raise ValueError("the size must be at least 1")
         self.source, self.size, self.fold = source, size, fold
+        self.whole_document = getattr(source, "document", None)
 
     def __iter__(self) -> Iterator[Document]:
         records = iter(self.source)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import decimal
+import math
 import operator
+import struct
 from decimal import Decimal
 from functools import partial
 from typing import Any
@@ -41,8 +43,24 @@ define("Number.greaterThanOrEquals(other: Number)", "The same as >= on numbers."
 define("Number.lessThan(other: Number)", "The same as < on numbers.", operator.lt)
 define("Number.lessThanOrEquals(other: Number)", "The same as <= on numbers.", operator.le)
 define("Number.is2xxStatusCode()", "Whether it is from 200 to 299.", lambda n: 200 <= n < 300 and n == int(n))
-for _name in ("toBigDecimal", "toDouble", "toFloat"):
-    define(f"Number.{_name}()", "The same number: no digit is ever lost to binary floating point.", Decimal)
+define("Number.toBigDecimal()", "The same number.", Decimal)
+
+
+def _as_binary(code: str, scope: Scope, number: Decimal) -> Decimal:
+    """The shortest decimal that is the same binary number. One that loses nothing keeps its scale."""
+    if not scope.dialect.follows_reference:
+        return number
+    packed = struct.pack(code, binary := float(number))
+    if math.isinf(binary):
+        raise OverflowError(f"{number} is too large")
+    spellings = (f"{struct.unpack(code, packed)[0]:.{digits}e}" for digits in range(17))
+    narrowed = Decimal(next(text for text in spellings if struct.pack(code, float(text)) == packed))
+    return number if narrowed == number else Decimal(f"{narrowed:f}")
+
+
+for _name, _code in (("Double", "<d"), ("Float", "<f")):
+    _doc = f"The same number. Only an export narrows it to Java's {_name.lower()}."
+    define(f"Number.to{_name}()", _doc, partial(_as_binary, _code))
 
 
 @function("Any.toNumber()")
@@ -95,9 +113,21 @@ for _name, _mode, _doc in (
     ("ceil", "CEILING", "The nearest whole number at or above it."),
     ("floor", "FLOOR", "The nearest whole number at or below it."),
     ("roundHalfToEven", "HALF_EVEN", "The nearest whole number; a half goes to the even one."),
-    *((name, "DOWN", "Without its decimals.") for name in ("trunc", "toInt", "toLong")),
+    ("trunc", "DOWN", "Without its decimals."),
 ):
     define(f"Number.{_name}()", _doc, partial(rounded, places=0, mode=_mode))
+
+
+def _as_whole(bits: int, scope: Scope, number: Decimal) -> Decimal:
+    whole = rounded(number, 0, "DOWN")
+    if scope.dialect.follows_reference and not -(1 << bits - 1) <= whole < 1 << bits - 1:
+        raise ValueError(f"{number} does not fit in {bits} bits, so a tenant would make it another number")
+    return whole
+
+
+for _name, _bits in (("Int", 32), ("Long", 64)):
+    _doc = f"Without its decimals. In an export it must fit in {_bits} bits."
+    define(f"Number.to{_name}()", _doc, partial(_as_whole, _bits))
 
 
 @function("Number.round()")

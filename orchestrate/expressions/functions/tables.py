@@ -7,10 +7,11 @@ from itertools import islice
 from typing import Any
 
 from orchestrate.data import Document, Row, Source, csv_line, source_of, to_json
+from orchestrate.data.row import loosely
 from orchestrate.errors import MissingValue
 from orchestrate.expressions.functions.documents import with_read_options
 from orchestrate.expressions.functions.signatures import define, function
-from orchestrate.expressions.functions.tenant import csv_format
+from orchestrate.expressions.functions.tenant import csv_format, section
 from orchestrate.expressions.scope import Scope
 from orchestrate.expressions.values import CONVERSIONS, as_document, as_text, as_whole, at_index
 
@@ -107,8 +108,22 @@ def _cells(row: Row) -> list[str]:
     return ["" if cell is None else as_text(cell) for cell in row.cells]
 
 
+def _line(scope: Scope, row: Row) -> str:
+    formats = section(scope, "csv_formats").values() if scope.dialect.follows_reference else ()
+    names = list(map(loosely, row.header.names))
+    marks = {
+        (format.get("separator", ","), format.get("quote", '"'), format.get("escape"))
+        for format in formats
+        if list(map(loosely, format.get("heading") or format.get("columns") or ())) == names
+    }
+    lines = {csv_line(row.cells, *each) for each in marks} or {csv_line(row.cells)}
+    if len(lines) > 1:
+        raise ValueError("several CSV formats have this row's columns. Use toStringList().mkString()")
+    return lines.pop()
+
+
 define("Row.toStringList()", "The cells, as a list.", _cells)
-define("Row.toString()", "As a line of CSV.", lambda row: csv_line(row.cells))
+define("Row.toString()", "As a line of CSV; in an export, of the format that has its columns.", _line)
 define("Row.toJson()", "As a JSON object.", lambda row: Document(to_json(row), "json"))
 define("Row.allColumnsAreEmpty()", "Whether every cell is empty.", lambda row: not any(_cells(row)))
 

@@ -126,10 +126,23 @@ _TYPES: dict[str, Convert] = {
 
 
 def _define_launch(name: str, doc: str, run: Callable[..., Any], *more: str) -> None:
-    """Each also takes a provider before the label. Inputs are found by label alone."""
+    """Each also takes a provider before the label. An input that is named by both comes first."""
     parameters = ", ".join(("label: String", *more))
     define(f"lp.{name}({parameters})", doc, run)
-    define(f"lp.{name}(provider: String, {parameters})", doc, lambda scope, _, *rest: run(scope, *rest))
+    define(
+        f"lp.{name}(provider: String, {parameters})",
+        doc,
+        lambda scope, provider, label, *rest: run(scope, _label_under(scope, provider, label), *rest),
+    )
+
+
+def of_provider(provider: str, label: str) -> str:
+    """The input's name, where the label alone does not tell launch parameters apart."""
+    return f"{provider}/{label}"
+
+
+def _label_under(scope: Scope, provider: str, label: str) -> str:
+    return both if _input(scope, both := of_provider(provider, label)) is not None else label
 
 
 def _define_parameter(name: str, noun: str, convert: Convert) -> None:
@@ -182,7 +195,7 @@ _define_launch("referenceDataList", "Every id in the input.", partial(_parameter
 )
 def descriptor(scope: Scope, *given: str) -> str:
     """The `Descriptor` of the reference in the input that has this WID."""
-    label, wid = given[-2:]
+    label, wid = _label_under(scope, *given[:2]) if given[2:] else given[0], given[-1]
     for reference in listed(_parameter(scope, label)):
         known = all_ids(scope, reference if isinstance(reference, Mapping) else {"WID": reference})
         if known.get("WID") == wid:

@@ -40,6 +40,7 @@ def call(translation: Translation, node: Part) -> Data:
     translation.subflows.append(callee)
     translation.senders += callee.senders
     translation.labels |= callee.labels
+    translation.id_types |= callee.id_types
     translation.writes_logs |= callee.writes_logs
     translation.optional |= callee.optional
     for need, fails_without in list(callee.needs.items()):
@@ -58,7 +59,11 @@ def _launch_parameters(translation: Translation, node: Part) -> dict[str, str]:
                 label = translation.known_value(translation.expression(parameter, "nameProp"))
                 if label is None:
                     raise ValueError("a launch parameter's name is known only when it runs.")
-                found[to_text(label)] = translation.expression(value, field)
+                source = translation.expression(value, field)
+                if found.setdefault(to_text(label), source) != source:
+                    raise ValueError(
+                        f'it sends two launch parameters with the label "{label}", which is not supported.'
+                    )
             elif field or not any(value.fields.values()):  # It is held back, or has no value.
                 parameter.dismiss("nameProp", "value", "shouldSend")
     return found
@@ -144,6 +149,11 @@ def trigger(translation: Translation, node: Part) -> Data:
         child = translation.translate(path, translation)
         translation.children.append(child)
         translation.senders += child.senders
+        for label, id_type in child.id_types if not child.tenant.references else ():
+            given = inputs.get(label, "null")
+            sources = " ".join([given, *(each.source for each in translation.sources_behind(given).values())])
+            if "createReference" in sources and quoted(id_type) not in sources:
+                translation.warn_of_another_id_type(label, id_type)
         for label in inputs:
             child.inputs.setdefault(label, _OPTIONAL)
         step = present(trigger=name, flow=path, document=documents, inputs=inputs)

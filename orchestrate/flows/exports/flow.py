@@ -7,6 +7,8 @@ from typing import Any
 
 from orchestrate.data import to_text
 from orchestrate.errors import did_you_mean
+from orchestrate.expressions import Scope
+from orchestrate.expressions.functions.tenant import ids_of
 from orchestrate.flows.exports import loops, requests, steps  # noqa: F401  They register their nodes.
 from orchestrate.flows.exports.bodies import body_options, csv_formats, text_format
 from orchestrate.flows.exports.children import INTEGRATION_SYSTEM, SUBFLOW
@@ -179,6 +181,11 @@ def _declare_inputs(translation: Translation, is_launched: bool, body: Data) -> 
     tenant, inputs = translation.tenant, translation.inputs
     if "inputs.request.orElse(" in repr(body):
         translation.need(REQUEST, fails_without=False)
+    translation.tell_providers_apart()
+    for label, id_type in translation.id_types if is_launched else ():
+        held, scope = tenant.parameters.get(label), Scope({"tenant": {"references": tenant.references}})
+        if ids_of(scope, held, id_type) != ids_of(scope, held, id_type, any_type=False):
+            translation.warn_of_another_id_type(label, id_type)
     for name in translation.names.started:
         if name not in inputs:
             translation.need(Need("parameters", name), fails_without=True)

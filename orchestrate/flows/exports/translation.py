@@ -11,7 +11,7 @@ from typing import Any
 from orchestrate.data import to_text
 from orchestrate.errors import FlowError, OrchestrateError, Place, Problem, did_you_mean
 from orchestrate.expressions import DIALECTS, Expression, Scope, TextTemplate
-from orchestrate.expressions.functions.tenant import listed
+from orchestrate.expressions.functions.tenant import listed, of_provider
 from orchestrate.flows.exports.envelope import Expr, Part, chosen
 from orchestrate.flows.exports.fields import untranslated
 from orchestrate.flows.exports.names import Names, as_template
@@ -26,6 +26,8 @@ DOCUMENT = "document"  # The input for a flow's one document, where the tenant f
 
 _STRATEGIES = {"PropagateError": "fail", "ConditionalOutputs": "continue", "GlobalErrorHandler": "fail"}
 _GUARDED = "guarded"  # Among the enclosing tags: a handler goes on past a failure here.
+_BY_ITS_NAME = (".ceil", ".replaceOnceIgnoreCase", ".isAfter", ".isBefore")
+_ID_READERS = ("lp.referenceData", "lp.referenceDataList", "lp.wids")
 _READS_THE_TENANT = re.compile(r"(lp|bp|intsys|attrstore|context|system|resource)\.|\.(get|has)Param")
 
 
@@ -86,6 +88,8 @@ class Translation:
         self.namespaces: dict[str, str] = {}
         self.needs: dict[Need, bool] = {}  # Each with whether every run fails without it.
         self.optional: set[Need] = set()  # The export tests for these before it reads them.
+        self.providers: dict[str, dict[str, None]] = {}  # Those under which it reads each launch parameter.
+        self.id_types: dict[tuple[str, str], None] = {}  # Each launch parameter, with an id type asked of it.
         self.labels: dict[str, None] = {}  # Those by which it picks its input documents.
         self.values: dict[tuple[str, ...], str] = {}  # The expression behind each created value.
         self.inferences: dict[str, None] = {}
@@ -232,14 +236,41 @@ class Translation:
         reads_documents = program.usage.reads("documents")
         for call in program.usage.calls:
             arguments = (self.known_value(argument.source) for argument in call.arguments)
-            if _READS_THE_TENANT.match(call.name) and (found := need_of(call.name, list(arguments))):
+            if call.name in _BY_ITS_NAME:
+                self.infer(f"{call.name[1:]} does what its name says, against the reference's wording")
+            if _READS_THE_TENANT.match(call.name) and (found := need_of(call.name, known := list(arguments))):
                 self.need(*found)
+                if found[0].section == "parameters" and call.name != "lp.sequencedValue":
+                    self._note_parameter(call.name, found[0].name, known)
                 if "exists" in call.name.lower():
                     self.optional.add(found[0])
             elif reads_documents and call.name.startswith(".labels"):
                 self.labels |= dict.fromkeys(map(to_text, listed(next(arguments))))
         if reads_documents:
             self._need_documents({call.name for call in program.usage.calls})
+
+    def _note_parameter(self, function: str, label: str, arguments: list[Any]) -> None:
+        if arguments[0] not in (label, None) and function.startswith("lp."):
+            self.providers.setdefault(label, {})[to_text(arguments[0])] = None
+        id_type = "WID" if function == "lp.wids" else arguments[-1]
+        if function in _ID_READERS and isinstance(id_type, str):
+            self.id_types[label, id_type] = None
+
+    def tell_providers_apart(self) -> None:
+        """A label that is read under several providers is several inputs."""
+        for label, providers in self.providers.items():
+            need = Need("parameters", label)
+            named = {name: Need("parameters", of_provider(name, label)) for name in providers}
+            if need in self.needs and (len(named) > 1 or self.tenant.supplies(*named.values())):
+                fails_without = self.needs.pop(need) and need not in self.optional
+                self.needs |= dict.fromkeys(named.values(), fails_without)
+
+    def warn_of_another_id_type(self, label: str, id_type: str) -> None:
+        self.warn(
+            "id_type",
+            f'the launch parameter "{label}" is asked for its {id_type}, but holds ids of another type, which '
+            "are passed on as they are. To translate them, list them under references in the tenant file.",
+        )
 
     def _need_documents(self, functions: set[str]) -> None:
         for name in self.tenant.documents or [DOCUMENT]:

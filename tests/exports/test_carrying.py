@@ -1,0 +1,110 @@
+"""Records that a loop only folds count as the later step that sends them did."""
+
+import json
+
+import pytest
+from exports import builder as b
+from exports.builder import E
+from servers import Server
+
+import orchestrate
+
+PARCELS = b.template("In", "<All>" + "".join(f"<P><Id>parcel-{n}</Id></P>" for n in range(1, 5)) + "</All>")
+ITEMS = 'data.In.message.iterator("/All/P")'
+ID = 'data.Rows.item.stringAtXPath("/P/Id")'
+BUT_THE_FIRST = "data.Rows.itemNumber != 1"
+AS_JSON = f's"""{{"id": "${{{ID}}}"}}""".asJSON()'
+FOLDS = [
+    b.xml_fold("xml", "data.Rows.item", "<Ps>", "</Ps>", when=BUT_THE_FIRST),
+    b.fold("Json", "json", AS_JSON, when=BUT_THE_FIRST),
+    b.fold("String", "ids", ID, when=BUT_THE_FIRST),
+    b.fold("ZipArchive", "zip", "data.Rows.item", when=BUT_THE_FIRST, path=E(ID)),
+]
+ROWS = b.loop("Rows", ITEMS, folds=FOLDS)
+FOLDED = 'data.Rows.xml.iterator("/Ps/P")'
+
+
+def post(source):
+    return b.request("Post", 'intsys.stringAttributeValue("Url")', b.existing(source), "SendHttpRequest")
+
+
+@pytest.fixture
+def tally(write):
+    def tally(*nodes, answers=({},) * 4):
+        with Server(*answers) as server:
+            write("tenant.yaml", json.dumps({"attributes": {"Url": server.url}}))
+            summary = orchestrate.load(write("Main.orchestration", b.export("Main", PARCELS, *nodes))).run()
+        assert server.requests, summary.errors
+        loop = summary.loop("Rows")
+        return loop.accepted, loop.rejected, loop.unknown, loop.not_sent
+
+    return tally
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "data.Rows.xml.beautifyXML(2)",
+        "data.Rows.xml.convertToJson()",
+        "data.Rows.xml.toString().escapeXml()",
+        "data.Rows.xml.base64encode()",
+        "data.Rows.xml.gzip()",
+        'data.Rows.xml.iterator("/Ps/P").mkString("")',
+        "data.Rows.json.convertToXml()",
+        "data.Rows.json.toString().escapeToJsonString()",
+        'data.Rows.ids.mkString(";")',
+        "data.Rows.ids.toJsonArray()",
+        "data.Rows.zip",
+    ],
+)
+def test_a_fold_is_known_in_another_form(tally, body):
+    assert tally(ROWS, post(body)) == (3, 0, 0, 1)
+
+
+@pytest.mark.parametrize("body", ["data.Rows.ids.size().toString()", "data.Rows.ids.get(0)", '"done"'])
+def test_a_write_about_a_fold_does_not_carry_it(tally, body):
+    assert tally(ROWS, post(body)) == (0, 0, 0, 4)
+
+
+def test_a_write_in_a_later_loop_carries_a_whole_fold(tally):
+    assert tally(ROWS, b.loop("Try", "range(1, 2)", [post("data.Rows.xml")])) == (3, 0, 0, 1)
+
+
+def test_a_subflow_or_a_child_sends_a_fold(tally, write):
+    write("Sub.suborchestration", b.subflow("Sub", {"all": None}, {}, post("data.start.all")))
+    assert tally(ROWS, b.call("Call", "Sub", all="data.Rows.xml")) == (3, 0, 0, 1)
+    write("KID.orchestration", b.export("KID", post("documents.get()")))
+    assert tally(ROWS, b.trigger("Go", '"KID"', "data.Rows.xml", "all.xml")) == (3, 0, 0, 1)
+
+
+def test_a_childs_loop_sends_the_records_of_a_fold(tally, write):
+    each = b.loop("Send", 'documents.get().asXML().iterator("/Ps/P")', [post("data.Send.item")])
+    write("KID.orchestration", b.export("KID", each))
+    trigger = b.trigger("Go", '"KID"', "data.Rows.xml", "all.xml")
+    assert tally(ROWS, trigger, answers=({}, 422, {})) == (2, 1, 0, 1)
+
+
+@pytest.mark.parametrize(
+    "items", [FOLDED, "data.Rows.ids.iterator()", 'data.Rows.xml.wrapSoapV11().iterator("//P")']
+)
+def test_a_later_loop_gives_each_record_its_own_outcome(tally, items):
+    later = b.loop("Send", items, [post("data.Send.item.toString()")])
+    assert tally(ROWS, later, answers=({}, 422, {})) == (2, 1, 0, 1)
+
+
+def test_records_that_are_folded_twice_count_in_the_first_loop_too(tally):
+    again = b.loop("Again", FOLDED, folds=[b.text_fold("text", "data.Again.item.toString().upperCase()")])
+    assert tally(ROWS, again, post("data.Again.text")) == (3, 0, 0, 1)
+
+
+def test_the_records_of_folded_batches_take_their_own_outcomes(tally):
+    whole = b.xml_fold("xml", "data.Rows.batch", "<Ps>", "</Ps>")
+    batches = b.batch_loop("Rows", ITEMS, b.by_size(3), folds=[whole])
+    later = b.loop("Send", 'data.Rows.xml.iterator("//P")', [post("data.Send.item")])
+    assert tally(batches, later, answers=({}, 422, {}, {})) == (3, 1, 0, 0)
+
+
+@pytest.mark.parametrize(("answers", "expected"), [((422, 422), (0, 3, 0, 1)), (({}, 422), (0, 0, 3, 1))])
+def test_records_that_cannot_be_paired_are_not_called_unsent(tally, answers, expected):
+    later = b.loop("Send", 'data.Rows.xml.iterator("/Ps/P", 2, "<B>", "</B>")', [post("data.Send.item")])
+    assert tally(ROWS, later, answers=answers) == expected
