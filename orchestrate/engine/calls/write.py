@@ -152,8 +152,7 @@ def _entry(context: Context, call: OutgoingCall) -> WriteEntry:
         part = current.part
         entry.loop, entry.batch, entry.part = part.loop, part.batch, part.number
         entry.count = current.batch.count
-    else:
-        entry.carries = carried_by(context, call.body)
+    entry.carries = carried_by(context, call.body)
     return entry
 
 
