@@ -219,8 +219,8 @@ class RequestStep(Step):
             context.warn(
                 "validated_on_trust",
                 f"Step {context.step_path} asks Workday only to validate, so records that pass count as not "
-                "sent. No reply proves that outside an import: before you send them again, check in the tenant "
-                "that one was not stored.",
+                "sent. No reply proves that outside an import: before you send them again, check in the "
+                "tenant that one was not stored.",
             )
         if saves_a_draft(call.request) and not call.validate_only:
             fix = "To submit them, put <wd:Submit>true</wd:Submit> in the request."

@@ -108,3 +108,10 @@ def test_the_records_of_folded_batches_take_their_own_outcomes(tally):
 def test_records_that_cannot_be_paired_are_not_called_unsent(tally, answers, expected):
     later = b.loop("Send", 'data.Rows.xml.iterator("/Ps/P", 2, "<B>", "</B>")', [post("data.Send.item")])
     assert tally(ROWS, later, answers=answers) == expected
+
+
+def test_a_later_loop_over_other_values_is_not_held_up(tally):
+    other = b.loop(
+        "Other", '"[null, 1]".asJSON().iterator("$[*]")', [post("data.Other.itemNumber.toString()")]
+    )
+    assert tally(ROWS, other) == (0, 0, 0, 4)

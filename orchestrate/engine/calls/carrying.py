@@ -15,6 +15,7 @@ from orchestrate.data import Document, Source, to_text
 from orchestrate.data.objects import ValuesSource
 from orchestrate.engine.context import Context
 from orchestrate.engine.control import Cached
+from orchestrate.errors import OrchestrateError
 
 Carried = list[tuple[str, list[tuple[int, int]]]]  # Each loop, with runs of batches from first to last.
 _BLANKS = b" \t\r\n"
@@ -55,8 +56,12 @@ class _Content:
 
 
 def _listed(members: Iterable[Any]) -> bytes:
-    lines = (each.content if isinstance(each, Document) else to_text(each).encode() for each in members)
-    return b'["%s"]' % b'", "'.join(lines)
+    """Members that have no text, such as nulls, cannot be looked for in a body."""
+    texts = []
+    for each in members:
+        with suppress(OrchestrateError):
+            texts.append(each.content if isinstance(each, Document) else to_text(each).encode())
+    return b'["%s"]' % b'", "'.join(texts)
 
 
 def note_fold(context: Context, name: str, fold: Document | list[Any], batches: Sequence[int]) -> None:

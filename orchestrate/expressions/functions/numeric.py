@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import decimal
-import math
 import operator
 import struct
+import sys
 from decimal import Decimal
 from functools import partial
 from typing import Any
@@ -26,6 +26,7 @@ from orchestrate.expressions.numbers import (
 from orchestrate.expressions.scope import Scope
 from orchestrate.expressions.values import as_number, scalar
 
+_LARGEST = {"<d": sys.float_info.max, "<f": 3.4028234e38}  # By the code of `struct`.
 _MODES = ("UP", "DOWN", "CEILING", "FLOOR", "HALF_UP", "HALF_DOWN", "HALF_EVEN", "UNNECESSARY")
 
 define("math.plus(a: Number, b: Number)", "The same as a + b on numbers.", EXACT.add)
@@ -50,11 +51,12 @@ def _as_binary(code: str, scope: Scope, number: Decimal) -> Decimal:
     """The shortest decimal that is the same binary number. One that loses nothing keeps its scale."""
     if not scope.dialect.follows_reference:
         return number
-    packed = struct.pack(code, binary := float(number))
-    if math.isinf(binary):
-        raise OverflowError(f"{number} is too large")
+    if abs(binary := float(number)) > _LARGEST[code]:
+        raise ValueError("the number is too large for it")
+    packed = struct.pack(code, binary)
     spellings = (f"{struct.unpack(code, packed)[0]:.{digits}e}" for digits in range(17))
-    narrowed = Decimal(next(text for text in spellings if struct.pack(code, float(text)) == packed))
+    fitting = (text for text in spellings if abs(float(text)) <= _LARGEST[code])
+    narrowed = Decimal(next((text for text in fitting if struct.pack(code, float(text)) == packed), number))
     return number if narrowed == number else Decimal(f"{narrowed:f}")
 
 

@@ -51,7 +51,7 @@ def call(translation: Translation, node: Part) -> Data:
 
 
 def _launch_parameters(translation: Translation, node: Part) -> dict[str, str]:
-    found = {}
+    found: dict[str, str] = {}
     for mapping in node.parts("integrationLaunchParameterData"):
         for parameter in mapping.parts("parameters"):
             value = parameter.get("value", Part)

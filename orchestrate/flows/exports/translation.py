@@ -268,8 +268,8 @@ class Translation:
     def warn_of_another_id_type(self, label: str, id_type: str) -> None:
         self.warn(
             "id_type",
-            f'the launch parameter "{label}" is asked for its {id_type}, but holds ids of another type, which '
-            "are passed on as they are. To translate them, list them under references in the tenant file.",
+            f'the launch parameter "{label}" is asked for its {id_type}, but holds ids of another type, '
+            "which are passed on. To translate them, list them under references in the tenant file.",
         )
 
     def _need_documents(self, functions: set[str]) -> None:
