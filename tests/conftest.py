@@ -1,4 +1,5 @@
 import json
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -7,6 +8,9 @@ from textwrap import dedent
 import pytest
 
 SAMPLES = Path(__file__).parent.parent / "samples"
+
+# A suite that is started in the background inherits an ignored Ctrl-C, which some tests press.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

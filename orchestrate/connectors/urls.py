@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import lru_cache
 from ipaddress import ip_address
 from urllib.parse import quote, unquote_plus, urlencode, urlsplit
 
@@ -16,6 +17,7 @@ def is_absolute(url: str) -> bool:
     return url.lower().startswith(("http://", "https://"))
 
 
+@lru_cache(maxsize=256)  # One request asks many times.
 def origin_of(url: str) -> tuple[str, str, int]:
     """Scheme, host and port. A URL that cannot be called is a FlowError."""
     if "@" in url.partition("//")[2].partition("/")[0].partition("?")[0]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections import deque
 from collections.abc import Callable
+from functools import lru_cache
 from hashlib import sha256
 from types import SimpleNamespace
 from typing import Protocol
@@ -34,6 +35,7 @@ def address_of(stand_in: StandIn | None) -> StandIn | None:
     return stand_in and SimpleNamespace(**{name: getattr(stand_in, name, False) for name in _ADDRESS})
 
 
+@lru_cache(maxsize=64)
 def _name_of(connection: Connection) -> str:
     values = (part for part in everything_in(connection) if not isinstance(part, Options))
     spelled = (getattr(value, "text", None) or repr(value) for value in values)
