@@ -184,6 +184,7 @@ class Matching:
         cost = costs[best]
         has_a_namesake = any(costs[other].likeness <= cost.likeness for other in others)
         is_a_guess = cost.is_elsewhere and (has_a_namesake or not self._is_distinctive(column, best, cost))
+        is_a_guess = is_a_guess and not self._alone_is_beside_others(best, costs)
         is_a_detail = cost.is_opening or workday.contact_around(best)
         is_too_general = _is_vague(column) and is_a_detail and not (column.part or column.area)
         if is_a_guess or is_too_general or any(costs[o] == cost and not _is_above(best, o) for o in others):
@@ -193,6 +194,12 @@ class Matching:
             return f'"{rival.label}" has taken {spot.path} or its alternative'
         self._take(spot, column)
         return None
+
+    def _alone_is_beside_others(self, best: SchemaNode, costs: Mapping[SchemaNode, _Cost]) -> bool:
+        """Whether, of a column's places, this alone is in an element that other columns fill."""
+        holders = {spot.node.holder for spot in self.placed}
+        beside = [node for node in costs if node.holder in holders]
+        return beside == [best] and costs[best].likeness != ID_TYPE
 
     def _is_distinctive(self, column: Column, node: SchemaNode, cost: _Cost) -> bool:
         """Whether a name is enough to bring in a part about something else, such as another process."""
@@ -362,7 +369,9 @@ def _reads_as(name: str, node: SchemaNode, label: str) -> bool:
         return False
     context, is_weak = _context(node), shared <= FILLERS | IDENTIFIERS
     if ours <= VAGUE or (is_weak and not theirs <= ours):  # Then only what is nearest says what it is.
-        nearest = node.holder, workday.contact_around(node) or node.holder
+        # Organization_Data only holds the fields of the cost center or company around it.
+        owner = node.holder.holder if node.holder.name == "Organization_Data" else node.holder
+        nearest = node.holder, workday.contact_around(node) or owner
         context = {word for step in nearest for word in meaning(step.name)} | context & {"usage"}
     extra = {"code", "id"} if id_of(node) and not is_weak else set()
     unsaid = (

@@ -43,6 +43,8 @@ _PHRASES = {
     "center": "centre",
     "description": "desc",
     "amount": "amt",
+    "expiration": "expiry",
+    "proposed": "new",
 }
 _PHRASE = re.compile("|".join(rf"\b(?P<_{at}>{said})\b" for at, said in enumerate(_PHRASES.values())))
 # Whole names that a column may have for an element.

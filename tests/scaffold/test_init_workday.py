@@ -377,3 +377,20 @@ def test_child_sheets_need_no_row_for_their_key_and_an_empty_one_is_mapped_too(i
 def test_rows_that_share_a_key_get_the_advice_to_nest_them(init):
     data = "id,last name,country,email\nA1,Li,CA,a@example.com\nA1,Li,CA,b@example.com\n"
     assert '--nest-by "id"' in init("Import_Applicant", data, service="Recruiting").stderr
+
+
+def test_a_general_name_goes_to_the_one_place_that_is_beside_other_columns(cli, write, tmp_path):
+    def block(name, *fields):
+        inside = "".join(f'<xsd:element name="{each}" type="xsd:string" minOccurs="0"/>' for each in fields)
+        content = f"<xsd:complexType><xsd:sequence>{inside}</xsd:sequence></xsd:complexType>"
+        return f'<xsd:element name="{name}" minOccurs="0">{content}</xsd:element>'
+
+    blocks = block("Visa", "Visa_Stamp", "Reason") + block("Permit", "Permit_Holder", "Reason")
+    place = re.compile(r'<xsd:element name="Applicant_ID"[^>]*/>')
+    write(
+        "w.wsdl",
+        place.sub(lambda found: found[0] + blocks, write("w.wsdl", wsdl("Recruiting", "unused")).read_text()),
+    )
+    write("a.csv", "Applicant ID,Permit Holder,Reason\nA1,Li,Work\n")
+    cli("init", "--wsdl", "w.wsdl", "--operation", "Import_Applicant", "--data", "a.csv", "load")
+    assert "Permit/Reason,,Reason" in (tmp_path / "load/mapping.csv").read_text("utf-8")
