@@ -7,6 +7,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
+from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -206,8 +207,10 @@ class Account:
     def less_numbered(self, batch: Batch, aside: Mapping[int, Cause]) -> Batch:
         """Take out the records with these numbers, each for its cause."""
         by_cause: dict[Cause | None, list[int]] = defaultdict(list)
-        for at, cause in enumerate(map(aside.get, batch.numbers)):
-            by_cause[cause].append(at)
+        causes = list(map(aside.get, batch.numbers))  # Told apart by identity, which is quicker.
+        for _, alike in groupby(range(batch.count), list(map(id, causes)).__getitem__):
+            positions = list(alike)
+            by_cause[causes[positions[0]]] += positions
         kept, invalid = by_cause.pop(None, []), dict[int, str]()
         for cause, positions in by_cause.items():
             if cause and cause.column == "invalid":

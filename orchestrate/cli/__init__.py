@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import os
 import re
 import sys
@@ -43,7 +42,6 @@ def _refuse_undecodable(arguments: list[str]) -> None:
 
 
 def main() -> NoReturn:
-    gc.set_threshold(20_000)  # Collecting while the modules load costs a twentieth of a short run.
     as_json = "--json" in sys.argv
     try:
         _refuse_undecodable(sys.argv[1:])

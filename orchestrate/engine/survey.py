@@ -7,7 +7,7 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum
-from itertools import compress, count
+from itertools import compress, count, repeat
 from operator import itemgetter
 from typing import Any
 
@@ -75,7 +75,31 @@ class _LoopSurvey:
         for number, group in zip(numbers, groups, strict=False):
             self.groups[number] = group + 1
 
-    def decided(self) -> Iterator[tuple[int, int]]:
+    @property
+    def _is_by_standing_alone(self) -> bool:
+        """As on most nights: no record is tied to a group or a run, so its byte says everything."""
+        return len(self.run_numbers) == 1 and not (self.by_content and any(self.groups))
+
+    def counts(self) -> Mapping[tuple[int, int], int]:
+        """How many records have each standing and run."""
+        if self._is_by_standing_alone:
+            return {(standing, 0): self.standings.count(standing) for standing in set(self.standings) - {0}}
+        return Counter(self._decided())
+
+    def left_out(self, causes: Mapping[tuple[int, int], Cause | None]) -> dict[int, Cause]:
+        """The cause of each record that has one, by number."""
+        found: dict[int, Any] = {}
+        if not self._is_by_standing_alone:
+            decided = list(map(causes.__getitem__, self._decided()))
+            found.update(compress(zip(compress(count(), self.standings), decided, strict=True), decided))
+            return found
+        for (standing, _), cause in causes.items():
+            if cause:
+                has_it = self.standings.translate(bytes(byte == standing for byte in range(256)))
+                found.update(zip(compress(count(), has_it), repeat(cause)))
+        return found
+
+    def _decided(self) -> Iterator[tuple[int, int]]:
         """The standing and run of each record that has one. Under skip_unchanged a group stands as one."""
         found: Iterator[tuple[int, int]] = zip(self.standings, self.runs, strict=True)
         if self.by_content and any(self.groups):
@@ -153,12 +177,9 @@ class Survey(Shared):
         return aside, [*problems, *problems_of(self._repeats)]
 
     def _left_out(self, journal: Journal, loop: str, survey: _LoopSurvey) -> dict[int, Cause]:
-        runs, counts = list(survey.run_numbers), Counter(survey.decided())
+        runs, counts = list(survey.run_numbers), survey.counts()
         causes = {alike: _decision(survey.by_content, alike[0], runs[alike[1]]) for alike in counts}
-        decided = list(map(causes.__getitem__, survey.decided()))
-        left_out: dict[int, Any] = dict(
-            compress(zip(compress(count(), survey.standings), decided, strict=True), decided)
-        )
+        left_out = survey.left_out(causes)
         for (standing, run), total in counts.items():
             is_mixed = standing & Standing.NEW and standing & (Standing.HELD | Standing.IN_PART)
             if is_mixed and not (survey.by_content or standing & Standing.UNKNOWN):

@@ -7,6 +7,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Collection, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Self
 
 import msgspec
@@ -54,11 +55,14 @@ class Journal(Shared):
         self._committed = time.monotonic()
         self._catching_up, self._is_caught_up = threading.Lock(), False
         self._groups: dict[str, Counter[int]] = {}
+        self._background = ThreadPoolExecutor(1)
+        self._counting: tuple[Destination, Future[int]] | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._background.shutdown(cancel_futures=True)
         self._database.close()
         self._spool.close()
 
@@ -74,6 +78,7 @@ class Journal(Shared):
     def never_sync(self) -> None:
         """Stop waiting for the disk. Only for a run that sends nothing."""
         self._database.sql("PRAGMA synchronous = OFF")
+        self._spool.syncs_early = False
 
     def commit(self) -> None:
         with self._database.lock:
@@ -208,7 +213,18 @@ class Journal(Shared):
     def count_keys_sent_from(self, loop: str, inputs: Collection[str]) -> int:
         return self._register.count_keys_sent_from(self.run, loop, inputs)
 
+    def begin_counting_keys(self, destination: Destination) -> None:
+        """Start `count_keys` on another thread and connection, while the loop is rehearsed."""
+
+        def count() -> int:
+            with Home(self.home.folder) as home:
+                return home.register.count_keys(self.run, destination, at_any_address=False)
+
+        self._counting = self._counting or (destination, self._background.submit(count))
+
     def count_keys(self, destination: Destination, at_any_address: bool) -> int:
+        if self._counting and self._counting[0] == destination and not at_any_address:
+            return self._counting[1].result()
         return self._register.count_keys(self.run, destination, at_any_address)
 
     def claim(

@@ -56,6 +56,7 @@ _OUTCOME = "substr(outcomes, min(max(position, 0) + 1, length(outcomes)), 1)"
 _ROWS = "register CROSS JOIN sendings ON id = sending WHERE register.origin = ?"
 _HELD = f"{_OUTCOME} IN (x'61', x'75')"
 _SENT = f"substr(content, 1, {SENT_BYTES})"
+_IS_A_KEY = "record < x''"  # SQLite orders text before every hash, so the index answers this.
 _LIKE = ("key", "address", "name")
 _MISSING = b"?"  # Follows the content of a record that was read back, and was not there.
 _IN_A_QUERY = 900
@@ -266,8 +267,9 @@ class Register:
         if "\\u0000" in (keys := msgspec.json.encode(offer.records).decode()):  # SQLite would end it there.
             return None
         is_same = f"content = substr(?3, key * {HASH_BYTES} + 1, {HASH_BYTES})"
-        is_odd = f"{_OUTCOME} != x'61' OR length(content) > {HASH_BYTES}"
-        mark = f"CASE WHEN {is_odd} THEN 0 WHEN {is_same} THEN sending ELSE -sending END"
+        is_odd = f"outcomes != x'61' AND {_OUTCOME} != x'61'"  # The first test alone settles most.
+        differing = f"WHEN length(content) > {HASH_BYTES} THEN 0 ELSE -sending"
+        mark = f"CASE WHEN {is_odd} THEN 0 WHEN {is_same} THEN sending {differing} END"
         rows = "register CROSS JOIN sendings ON sendings.id = sending WHERE register.origin = ?1"
         last = f"SELECT {mark} FROM {rows} AND record = value ORDER BY sending DESC LIMIT 1"
         values = self._origin(offer.destination.origin), keys, b"".join(offer.contents)
@@ -584,7 +586,7 @@ class Register:
             if theirs.id != run.id
             and (here if at_any_address else destination).likeness(there) is Likeness.SAME
         ]
-        return self._count("count(DISTINCT record)", same, "typeof(record) = 'text'")
+        return self._count("count(DISTINCT record)", same, _IS_A_KEY)
 
     def count_keys_sent_from(self, run: RunEntry, loop: str, inputs: Collection[str]) -> int:
         """`count_keys` for a loop that makes no request, and so shows no destination.
@@ -613,7 +615,7 @@ class Register:
         with self._index.lock:
             self._place_all_hashes()
             self._index.commit()
-        keys = self._count("count(DISTINCT record)", sendings, "typeof(record) = 'text'")
+        keys = self._count("count(DISTINCT record)", sendings, _IS_A_KEY)
         return keys + self._count("count(*)", sendings, "typeof(record) = 'blob' AND position")
 
     def _count(self, what: str, sendings: Collection[int], where: str) -> int:

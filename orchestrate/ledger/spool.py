@@ -5,12 +5,15 @@ from __future__ import annotations
 import os
 import threading
 import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
 from orchestrate.data import open_private
 from orchestrate.errors import LedgerError
 from orchestrate.ledger.database import storing
+
+_SYNC_EVERY = 16 << 20
 
 
 class Spool:
@@ -23,6 +26,7 @@ class Spool:
         self._end = 0
         self._appending = False
         self._synced = True
+        self.syncs_early = True
 
     def _opened(self) -> IO[bytes]:
         if self._file is None:
@@ -39,7 +43,14 @@ class Spool:
             file.write(content)
             self._appending, self._synced = True, False
             self._end += len(content)
+            if self.syncs_early and self._end % _SYNC_EVERY < len(content):
+                threading.Thread(target=self._sync_early, daemon=True).start()
             return self._end - len(content), len(content), zlib.crc32(content)
+
+    def _sync_early(self) -> None:
+        """Spare the first write a long wait for the disk. `flush` syncs again, and reports any failure."""
+        with suppress(OSError), self.path.open("r+b") as file:
+            os.fsync(file.fileno())
 
     def read(self, offset: int, length: int, checksum: int | None = None) -> bytes:
         with self._lock, storing(self.path):

@@ -293,7 +293,7 @@ def test_a_gzip_bomb_is_refused_before_its_first_record(saved):
 
 def test_an_oversized_row_is_placed_at_its_own_line(saved):
     with pytest.raises(InputError, match=r"a\.csv:2: a record is larger"):
-        list(read(saved("a.csv", "id\n" + "x" * 17_000_000 + "\n")))
+        list(read(saved("a.csv", "id\n" + "x" * 68_000_000 + "\n")))
 
 
 def test_skipping_past_the_end_says_so(saved):

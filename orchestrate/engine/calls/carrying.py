@@ -24,7 +24,7 @@ _MARKUP = re.compile(rb'(?:<[^<>]*>|"[^"<>]*"\s*:|[^\w\x80-\xff])+')  # Tags, JS
 _TELLING = 8  # Fewer bytes of values, such as one small number, may be in a body by chance.
 
 
-class _Content:
+class _Carried:
     """A fold, a body or a source. An export reshapes its folds, so there their values are compared too."""
 
     def __init__(self, context: Context, content: bytes) -> None:
@@ -43,7 +43,7 @@ class _Content:
         found = _MARKUP.sub(b" ", b" %s " % content)
         return found if len(found) >= _TELLING else b""
 
-    def holds(self, fold: _Content) -> bool:
+    def holds(self, fold: _Carried) -> bool:
         if fold.bare and fold.bare in self.bare:
             return True
         if not (fold.values and self._by_values):
@@ -51,7 +51,7 @@ class _Content:
         is_long_enough = len(self.bare) > len(fold.content)
         return fold.values in self.values or (is_long_enough and b64encode(fold.content) in self.bare)
 
-    def equals(self, fold: _Content) -> bool:
+    def equals(self, fold: _Carried) -> bool:
         return self.content == fold.content or bool(fold.values and fold.values == self.values)
 
 
@@ -67,14 +67,14 @@ def _listed(members: Iterable[Any]) -> bytes:
 def note_fold(context: Context, name: str, fold: Document | list[Any], batches: Sequence[int]) -> None:
     """Remember a loop's aggregate, and the batches that went into it."""
     runs = (list(run) for _, run in groupby(enumerate(sorted(set(batches))), lambda pair: pair[1] - pair[0]))
-    content = _Content(context, fold.content if isinstance(fold, Document) else _listed(fold))
+    content = _Carried(context, fold.content if isinstance(fold, Document) else _listed(fold))
     folds = _folds(context) | {(context.address, name): (content, [(run[0][1], run[-1][1]) for run in runs])}
     context.cache(Cached.FOLDS, context.session.run, folds)
     smallest = min(len(each.content) for each, _ in folds.values())
     context.cache(Cached.FOLDS, f"{context.session.run} smallest", smallest)
 
 
-def _folds(context: Context) -> dict[tuple[str, str], tuple[_Content, list[tuple[int, int]]]]:
+def _folds(context: Context) -> dict[tuple[str, str], tuple[_Carried, list[tuple[int, int]]]]:
     return context.cached(Cached.FOLDS, context.session.run) or {}
 
 
@@ -95,7 +95,7 @@ def carried_by(context: Context, body: bytes) -> Carried:
     if body.startswith(b"\x1f\x8b") and all(fold.content != body for fold, _ in folds.values()):
         with suppress(OSError, EOFError):  # It only starts as gzip does.
             body = gzip.decompress(body)
-    sent = _Content(context, body)
+    sent = _Carried(context, body)
     return [(loop, runs) for (loop, _), (fold, runs) in folds.items() if sent.holds(fold)]
 
 
@@ -106,9 +106,9 @@ def taken_up_by(context: Context, source: Source) -> tuple[Carried, bool]:
     values = source.at_hand() if isinstance(source, ValuesSource) else None
     is_list = values is not None
     if folds and isinstance(document, Document) and document.path is None:
-        read = _Content(context, document.content)
+        read = _Carried(context, document.content)
     elif folds and values is not None and context.scope.dialect.is_hosted:
-        read = _Content(context, _listed(values))
+        read = _Carried(context, _listed(values))
     else:
         return [], False
     for loop, fold, runs in reversed(folds):  # The latest hands its outcomes on to those that it took up.

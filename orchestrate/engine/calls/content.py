@@ -265,8 +265,12 @@ def contents_of(
         names = list(content.fields)
         own = [digest(each) + _fields_of(item, names) for each, item in zip(own, batch.records, strict=True)]
     shared = digest(b"".join(map(digest, content.shared)))
-    no_group = bytes(GROUP_BYTES)
-    return [blake2b(shared + each, digest_size=SENT_BYTES).digest() + no_group for each in own]
+    # Copying a hasher costs a third less than making one.
+    begun, no_group, contents = blake2b(shared, digest_size=SENT_BYTES).copy, bytes(GROUP_BYTES), []
+    for each in own:
+        (hasher := begun()).update(each)
+        contents.append(hasher.digest() + no_group)
+    return contents
 
 
 def _inner_wording(context: Context, level: Pass, of_body: Dependence) -> Iterator[str]:

@@ -32,6 +32,7 @@ from orchestrate.outcomes import Outcome
 
 _ASKED: tuple[Policy, ...] = ("skip_delivered", "skip_unchanged", "resend_delivered")
 _NEW = (Standing.NEW.value, "")
+_COUNTED_AHEAD_FROM = 50  # Known keys in a first batch, which suggest a register that takes a while to count.
 
 
 class Guard:
@@ -61,7 +62,7 @@ class Guard:
         if is_empty and (session.again or self._asked not in ("skip_unchanged", "resend_delivered")):
             return
         offers, holdings, repeats = [], [], Counter[Repeat]()
-        for offer, level, positions in self._offers(with_contents=not is_empty):
+        for offer, level, positions in self._offers(with_contents=not is_empty, to_keep=False):
             held = [None] * len(positions) if is_empty else self._journal.look_up(offer)
             if rehearsal is not None and level is not None and self._may_leave_out(offer, level):
                 repeats += self._survey(rehearsal.survey(), offer, level, positions, held)
@@ -89,7 +90,9 @@ class Guard:
         is_checked = session.number == 1 and not (session.again or self._call.may_repeat)
         return self._asked == "resend_delivered" and is_checked and passes[-1].is_rehearsed
 
-    def _offers(self, with_contents: bool = True) -> Iterator[tuple[Offer, Pass | None, Sequence[int]]]:
+    def _offers(
+        self, with_contents: bool = True, to_keep: bool = True
+    ) -> Iterator[tuple[Offer, Pass | None, Sequence[int]]]:
         """Each offer, with its pass and the positions of its records there."""
         context, call = self._context, self._call
         if context.session.mode == "sandbox":
@@ -102,7 +105,8 @@ class Guard:
                 level,
                 found or range(level.batch.count),
             )
-        if not call.may_repeat:
+        # Where records are skipped, the request as a whole is only remembered, and decides nothing.
+        if not call.may_repeat and (to_keep or not str(self._asked).startswith("skip_")):
             is_lifted = (
                 self._asked or context.session.again or (self._levels and context.session.skip_sent_by)
             )
@@ -243,6 +247,8 @@ class Guard:
         if level is not self._context.current:
             numbers, groups = picked(numbers, positions), groups and picked(groups, positions)
         by_content = offer.policy == "skip_unchanged"
+        if by_content and level.batch.number == 1 and known >= _COUNTED_AHEAD_FROM and level.batch.total != 1:
+            self._journal.begin_counting_keys(offer.destination)
         survey.add(level.part.loop, offer.destination, by_content, numbers, groups, found, known)
         return repeats
 
