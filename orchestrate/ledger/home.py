@@ -42,6 +42,7 @@ class Home:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.register.close()
         self._index.close()
 
     def folder_of(self, run: str) -> Path:

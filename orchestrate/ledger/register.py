@@ -10,6 +10,7 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from itertools import count, repeat
 from operator import itemgetter
@@ -59,6 +60,7 @@ _SENT = f"substr(content, 1, {SENT_BYTES})"
 _IS_A_KEY = "record < x''"  # SQLite orders text before every hash, so the index answers this.
 _LIKE = ("key", "address", "name")
 _MISSING = b"?"  # Follows the content of a record that was read back, and was not there.
+_HALVED_FROM = 500
 _IN_A_QUERY = 900
 _PLACED_AT_ONCE = 400_000
 _MOST_REMEMBERED = 50_000
@@ -105,7 +107,7 @@ def _letters(write: WriteEntry) -> bytes:
     return b"".join(_LETTERS[outcome] for outcome in (whole, *each))
 
 
-def _listed(ids: Collection[int]) -> str:
+def _listed(ids: Collection[object]) -> str:
     return msgspec.json.encode(list(ids)).decode()
 
 
@@ -137,6 +139,12 @@ class Register:
         self._sendings: dict[int, tuple[str, _Details]] = {}
         self._wordings: dict[str, set[str]] = {}
         self._has_used: dict[tuple[str, str, str], bool] = {}
+        self._second: tuple[ThreadPoolExecutor, Database] | None = None
+
+    def close(self) -> None:
+        if self._second:
+            self._second[0].shutdown()
+            self._second[1].close()
 
     @cached_property
     def salt(self) -> bytes:
@@ -264,7 +272,9 @@ class Register:
         """For each key, its last write: negated if the content differs, 0 if not accepted, None for none."""
         if offer.known_by != "key" or self._has_claims:
             return None
-        if "\\u0000" in (keys := msgspec.json.encode(offer.records).decode()):  # SQLite would end it there.
+        half = len(offer.records) // 2 if len(offer.records) >= _HALVED_FROM else 0
+        first, rest = (_listed(some) for some in (offer.records[:half], offer.records[half:]))
+        if "\\u0000" in first + rest:  # SQLite would end a key there.
             return None
         is_same = f"content = substr(?3, key * {HASH_BYTES} + 1, {HASH_BYTES})"
         is_odd = f"outcomes != x'61' AND {_OUTCOME} != x'61'"  # The first test alone settles most.
@@ -272,9 +282,21 @@ class Register:
         mark = f"CASE WHEN {is_odd} THEN 0 WHEN {is_same} THEN sending {differing} END"
         rows = "register CROSS JOIN sendings ON sendings.id = sending WHERE register.origin = ?1"
         last = f"SELECT {mark} FROM {rows} AND record = value ORDER BY sending DESC LIMIT 1"
-        values = self._origin(offer.destination.origin), keys, b"".join(offer.contents)
-        ((marks,),) = self._index.sql(f"SELECT json_group_array(({last})) FROM json_each(?2)", values)
-        return msgspec.json.decode(marks, type=list[int | None])
+        query = f"SELECT json_group_array(({last})) FROM json_each(?2)"
+        origin = self._origin(offer.destination.origin)
+
+        def marks(index: Database, keys: str, contents: Sequence[bytes]) -> list[Any]:
+            return msgspec.json.decode(index.sql(query, [origin, keys, b"".join(contents)])[0][0], type=list)
+
+        if not half:
+            return marks(self._index, rest, offer.contents)
+        # SQLite lets go of the interpreter, so a second connection looks up half of the keys meanwhile.
+        if self._second is None:
+            self._second = ThreadPoolExecutor(1), Database(self._index.path)
+        thread, index = self._second
+        theirs = thread.submit(marks, index, first, offer.contents[:half])
+        ours = marks(self._index, rest, offer.contents[half:])
+        return theirs.result() + ours
 
     def _plain_holding(self, run: RunEntry, offer: Offer, mark: int) -> Holding | None:
         write = self._earlier(run, offer.destination, id := abs(mark))
