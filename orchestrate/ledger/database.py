@@ -118,6 +118,7 @@ class Database:
 
     def _prepare(self, schema: Sequence[str], upgrade: Callable[[Database, int], None] | None) -> None:
         self.sql("PRAGMA synchronous = NORMAL")
+        self.sql("PRAGMA wal_autocheckpoint = 16000")  # Pages. Each checkpoint waits for the disk twice.
         if (version := self._version()) == 0:
             self._use_a_log()
         if version == 0 or (upgrade and version < FORMAT_VERSION):
