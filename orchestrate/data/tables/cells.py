@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import lru_cache, partial
@@ -30,16 +30,21 @@ def unreadable(text: str, cause: str) -> Unreadable:
 
 
 class CellType(NamedTuple):
-    """How the cells of one type and style become text."""
+    """How the cells of one type and style become text, many at a time."""
 
-    text_of: Callable[[str], str]
+    texts_of: Callable[[Sequence[str]], Sequence[str]]
     is_amount: bool = False  # A number that is no date and no masked identifier.
+    is_text: bool = False  # It is never `Unreadable`.
 
 
-TEXT = CellType(str)
-BOOLEAN = CellType(lambda stored: "true" if stored.strip().lower() in ("1", "true") else "false")
-ERROR = CellType(lambda stored: unreadable(stored, f"the error {stored}."))
-NOT_CALCULATED = CellType(
+def _each(text_of: Callable[[str], str]) -> CellType:
+    return CellType(lambda stored: list(map(text_of, stored)))
+
+
+TEXT = CellType(list, is_text=True)
+BOOLEAN = _each(lambda stored: "true" if stored.strip().lower() in ("1", "true") else "false")
+ERROR = _each(lambda stored: unreadable(stored, f"the error {stored}."))
+NOT_CALCULATED = _each(
     lambda _: unreadable("", "a formula that was never calculated. Open the workbook in Excel and save it.")
 )
 
@@ -52,7 +57,7 @@ def number_type(number_format: str, from_1904: bool = False) -> CellType:
     is_elapsed = any(map(_ELAPSED.fullmatch, parts))
     if not is_elapsed and not re.search(r"[ymdhs]|g+e|^a{3,4}$", letters):
         is_plain = _mask(number_format) == _mask("0") or _mask(number_format) == _Mask()
-        return CellType(partial(_number, None if is_plain else number_format), not _mask(number_format).code)
+        return CellType(partial(_numbers, None if is_plain else number_format), not _mask(number_format).code)
     shows_time = bool(re.search("[hs]", letters))
     clock = _DateFormat(
         from_1904,
@@ -62,7 +67,7 @@ def number_type(number_format: str, from_1904: bool = False) -> CellType:
         shows_fractions=".0" in letters,
         hides_zero=bool(re.search(r';[^;]*;("")?(;|$)', number_format)),
     )
-    return CellType(lru_cache(maxsize=1 << 14)(clock.text_of))
+    return _each(lru_cache(maxsize=1 << 14)(clock.text_of))
 
 
 def iso_date_type(number_format: str) -> CellType:
@@ -80,10 +85,10 @@ def iso_date_type(number_format: str) -> CellType:
         days -= 1 <= days < 61  # See _DateFormat.
         if _ELAPSED.search(number_format) or not 0 <= days < 1:
             is_dated = not as_number.is_amount and not _mask(number_format).code
-            return (as_number if is_dated else _ANY_DATE).text_of(repr(days))
+            return (as_number if is_dated else _ANY_DATE).texts_of([repr(days)])[0]
         return moment.time().isoformat()
 
-    return CellType(text_of)
+    return _each(text_of)
 
 
 class _DateFormat(NamedTuple):
@@ -126,22 +131,46 @@ def _duration(milliseconds: int, with_fraction: bool) -> str:
     return f"{text}.{fraction:03}" if with_fraction else text
 
 
-def _number(number_format: str | None, stored: str) -> str:
-    """With the zeros that its format adds (00000, 0.00, 000-00-0000), but never rounded to it."""
+def _numbers(number_format: str | None, stored: Sequence[str]) -> list[str]:
+    """With the zeros that their format adds (00000, 0.00, 000-00-0000), but never rounded to it."""
     try:
-        value = float(stored)
+        values = list(map(float, stored))
     except ValueError:
-        value = float("nan")
-    if 1e-4 <= abs(value) < 1e13:
-        text = f"{value:.15g}"  # Excel's own precision, which hides the noise of binary fractions.
-    elif not isfinite(value):
-        return unreadable(stored, f'"{stored[:40]}" in place of a number.')
-    elif stored.lstrip("-").isdecimal():
-        text = str(int(stored))  # A long identifier keeps every digit.
-    else:
-        text = format(Decimal(repr(value) if abs(value) > 1 else f"{value + 0:.15g}").normalize(), "f")
+        values = list(map(_float_or_nan, stored))
+    # 15 digits are Excel's own precision, which hides the noise of binary fractions.
+    texts = [
+        f"{value:.15g}" if 1e-4 <= abs(value) < 1e13 else _extreme(value, text)
+        for value, text in zip(values, stored, strict=True)
+    ]
     if number_format is None:
-        return text
+        return texts
+    mask = _mask(number_format)
+    only_adds_decimals = mask.whole < 2 and mask.most is None
+    return [
+        text
+        if (only_adds_decimals and "." in text[: -mask.decimals]) or not isfinite(value)
+        else _masked(number_format, value, text)
+        for value, text in zip(values, texts, strict=True)
+    ]
+
+
+def _float_or_nan(stored: str) -> float:
+    try:
+        return float(stored)
+    except ValueError:
+        return float("nan")
+
+
+def _extreme(value: float, stored: str) -> str:
+    """A number that is zero, very small, very large, or none at all."""
+    if not isfinite(value):
+        return unreadable(stored, f'"{stored[:40]}" in place of a number.')
+    if stored.lstrip("-").isdecimal():
+        return str(int(stored))  # A long identifier keeps every digit.
+    return format(Decimal(repr(value) if abs(value) > 1 else f"{value + 0:.15g}").normalize(), "f")
+
+
+def _masked(number_format: str, value: float, text: str) -> str:
     mask = _mask(number_format)
     if mask.most is not None and value > mask.most:
         mask = _mask(number_format.partition(";")[2])

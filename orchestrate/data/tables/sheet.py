@@ -4,27 +4,49 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
-from itertools import compress, groupby, islice
-from operator import attrgetter, call, not_
+from itertools import chain, compress, count, islice, repeat
 from typing import NamedTuple
 
 from orchestrate.data.row import GROUPED_OR_DECIMAL
+from orchestrate.data.source import picked
 from orchestrate.data.tables.cells import CellType, Unreadable
 from orchestrate.data.tables.margins import FoundRow
 
+ROWS_AT_ONCE = 100
 _LAST_COLUMN = 16_384
 _DECIMAL = re.compile(r"\s*[-+(]?[$€£]?\d[\d.,' ]*[.,]\d{1,2}\)?\s*")
+_ENDS_IN_THREE_DECIMALS = re.compile(r"\.[0-9]{3}(?!\S(?<!\0))")
+
+StoredCell = tuple[int, int, CellType, str]  # Its row from 1, its column from 0, its type and its value.
 
 
 class StoredCells(NamedTuple):
-    """The cells of some whole rows, as parallel lists. Rows count from 1 and columns from 0."""
+    """Filled cells of one column and one type."""
 
-    rows: Sequence[str | int]
-    columns: Sequence[int]
-    types: Sequence[CellType]
-    values: Sequence[str | None]
+    column: int
+    type: CellType
+    positions: Sequence[int]  # among the rows that they come with, in order
+    values: Sequence[str]
+
+
+class StoredRows(NamedTuple):
+    """Some whole rows."""
+
+    numbers: Sequence[int]
+    cells: Iterable[StoredCells]
+
+
+def rows_of(cells: Iterable[StoredCell]) -> StoredRows:
+    numbers: list[int] = []
+    kinds: dict[tuple[int, CellType], dict[int, str]] = {}
+    for number, column, kind, value in cells:
+        if not numbers or numbers[-1] != number:
+            numbers.append(number)
+        if value:
+            kinds.setdefault((column, kind), {})[len(numbers) - 1] = value
+    return StoredRows(numbers, [StoredCells(*key, [*got], [*got.values()]) for key, got in kinds.items()])
 
 
 class Merge(NamedTuple):
@@ -59,13 +81,13 @@ class Sheet(ABC):
         self._amounts: set[tuple[int, int]] = set()
 
     @abstractmethod
-    def stored_cells(self) -> Iterator[StoredCells]: ...
+    def stored_rows(self) -> Iterator[StoredRows]: ...
 
     @abstractmethod
     def merges(self) -> list[Merge]: ...
 
     def first_rows(self) -> list[FoundRow]:
-        return list(islice(self._stored_rows(set()), 50))
+        return list(islice(self._shown_rows(set()), 50))
 
     def rows(
         self, repeated: frozenset[int] | None, drops_hidden: bool, zeros: bool = False
@@ -75,40 +97,38 @@ class Sheet(ABC):
         In other columns the rows below the first are blank, or with `zeros` have 0.
         """
         merges = sorted(self.merges(), reverse=True)
-        rows = self._stored_rows({merge[:2] for merge in merges if merge.bottom > merge.top})
+        rows = self._shown_rows({merge[:2] for merge in merges if merge.bottom > merge.top})
         return self._unmerged(rows, merges, repeated, drops_hidden, zeros) if merges else rows
 
-    def _stored_rows(self, merge_starts: set[tuple[int, int]]) -> Iterator[FoundRow]:
-        for stored in self.stored_cells():
-            if not all(stored.values):
-                stored = StoredCells(*(list(compress(part, stored.values)) for part in stored))  # type: ignore[arg-type]
-            rows, columns, types, values = stored
-            texts: list[str] = list(map(call, map(attrgetter("text_of"), types), values))
-            not_numbers = compress(texts, map(not_, map(attrgetter("is_amount"), types)))
-            self.untyped.update(filter(GROUPED_OR_DECIMAL.fullmatch, set(not_numbers)))
-            if merge_starts:
-                places = compress(zip(map(int, rows), columns, strict=True), (t.is_amount for t in types))
-                self._amounts |= merge_starts.intersection(places)
-            if columns and not 0 <= min(columns) <= max(columns) < _LAST_COLUMN:
+    def _shown_rows(self, merge_starts: set[tuple[int, int]]) -> Iterator[FoundRow]:
+        return chain.from_iterable(map(self._shown, self.stored_rows(), repeat(merge_starts)))
+
+    def _shown(self, stored: StoredRows, merge_starts: set[tuple[int, int]]) -> Iterable[FoundRow]:
+        """The rows that are not blank, each without the empty cells at its end."""
+        numbers = stored.numbers
+        shown: list[tuple[StoredCells, Sequence[str]]] = []
+        faults: dict[int, str] = {}  # the first of each row
+        for cells in sorted(stored.cells, key=lambda cells: cells.column):
+            if not 0 <= cells.column < _LAST_COLUMN:
                 raise ValueError(f"a cell is outside the {_LAST_COLUMN:,} columns of a sheet")
-            faults = _faults(stored, texts) if Unreadable in set(map(type, texts)) else {}
-            start, in_order = 0, list(range(max(columns, default=0) + 1))
-            width = len(in_order)
-            if not faults and columns == in_order * (len(columns) // width) and all(map(str.strip, texts)):
-                table = map(list, zip(*[iter(texts)] * width, strict=True))  # No row has a blank cell.
-                if rows[::width] == rows[width - 1 :: width]:
-                    yield from map(FoundRow, map(int, rows[::width]), table)
-                    continue
-            for row, same in groupby(rows):
-                end = start + len(list(same))
-                cells, places_in_row = texts[start:end], columns[start:end]
-                if places_in_row != in_order[: end - start]:
-                    cells = _scattered(cells, places_in_row)
-                while cells and not cells[-1]:
-                    cells.pop()
-                if row in faults or (cells and (cells[-1].strip() or "".join(cells).strip())):
-                    yield FoundRow(int(row), cells, None, faults.get(row))
-                start = end
+            texts = cells.type.texts_of(cells.values)
+            if not cells.type.is_text and Unreadable in set(map(type, texts)):
+                faults = _faults(cells, texts, numbers) | faults
+                texts = list(map(str, texts))
+            if not cells.type.is_amount and _ENDS_IN_THREE_DECIMALS.search("\0".join(texts)):
+                self.untyped.update(filter(GROUPED_OR_DECIMAL.fullmatch, texts))
+            if cells.type.is_amount and merge_starts:
+                places = zip(picked(numbers, cells.positions), repeat(cells.column))
+                self._amounts |= merge_starts.intersection(places)
+            shown.append((cells, texts))
+        table = _table(shown, len(numbers))
+        is_kept = [True] * len(table)
+        for at in compress(count(), [not row[-1].strip() for row in table]):
+            row = table[at]
+            while row and not row[-1]:
+                row.pop()
+            is_kept[at] = at in faults or bool("".join(row).strip())
+        return compress(map(FoundRow, numbers, table, repeat(None), map(faults.get, count())), is_kept)
 
     def _unmerged(
         self,
@@ -152,18 +172,28 @@ class Sheet(ABC):
             yield row
 
 
-def _scattered(texts: list[str], columns: Sequence[int]) -> list[str]:
-    cells = [""] * (max(columns) + 1)
-    for at, text in zip(columns, texts, strict=True):
-        cells[at] = text
-    return cells
+def _table(shown: list[tuple[StoredCells, Sequence[str]]], height: int) -> list[list[str]]:
+    """The texts as rows. A stray cell far to the right widens its own row alone."""
+    near = [cells.column for cells, _ in shown if cells.column < 2 * len(shown) + 50]
+    blank = [""] * height
+    columns: list[Sequence[str]] = [blank] * (max(near, default=0) + 1)
+    for cells, texts in shown[: len(near)]:
+        if len(texts) < height:
+            column = list(columns[cells.column])
+            for at, text in zip(cells.positions, texts, strict=True):
+                column[at] = text
+            texts = column
+        columns[cells.column] = texts
+    table = list(map(list, zip(*columns, strict=True)))
+    for cells, texts in shown[len(near) :]:
+        for at, text in zip(cells.positions, texts, strict=True):
+            table[at][cells.column :] = [*[""] * (cells.column - len(table[at])), text]
+    return table
 
 
-def _faults(stored: StoredCells, texts: list[str]) -> dict[str | int, str]:
-    """The first fault of each row. The texts become plain ones."""
-    faults: dict[str | int, str] = {}
-    for at, text in enumerate(texts):
-        if isinstance(text, Unreadable):
-            row, texts[at] = stored.rows[at], str(text)
-            faults.setdefault(row, f"cell {column_letters(stored.columns[at])}{row} holds {text.cause}")
-    return faults
+def _faults(cells: StoredCells, texts: Sequence[str], numbers: Sequence[int]) -> dict[int, str]:
+    return {
+        at: f"cell {column_letters(cells.column)}{numbers[at]} holds {text.cause}"
+        for at, text in zip(cells.positions, texts, strict=True)
+        if isinstance(text, Unreadable)
+    }

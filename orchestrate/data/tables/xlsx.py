@@ -1,7 +1,7 @@
 """The sheets of an .xlsx workbook, Strict or not.
 
 Libraries give either the number formats or the speed, and none says what a filter hides. So the parts are
-read here: by one pattern where they are laid out as Excel writes them, and otherwise by the XML parser.
+read here: by one pattern for a row where they are laid out as Excel writes them, else by the XML parser.
 """
 
 from __future__ import annotations
@@ -10,18 +10,29 @@ import io
 import posixpath
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cache, cached_property
 from itertools import chain, compress, count
 from urllib.parse import unquote
 
 from orchestrate.data import limits, streams
+from orchestrate.data.source import picked
 from orchestrate.data.tables import cells
 from orchestrate.data.tables.cells import CellType
-from orchestrate.data.tables.sheet import Merge, Sheet, StoredCells, column_index
+from orchestrate.data.tables.sheet import (
+    Merge,
+    Sheet,
+    StoredCell,
+    StoredCells,
+    StoredRows,
+    column_index,
+    rows_of,
+)
 from orchestrate.data.xml_tree import Element, growing_tree, local_name, parse_xml
 
 BLOCK_BYTES = 1 << 18
+_KEPT_BYTES = 1 << 26  # A sheet up to this size is unpacked only once.
 _TRUE = ("1", "true")
 # The formats that a workbook names by number only. Those from 27 on are East Asian and Thai.
 _BUILT_IN = {
@@ -37,11 +48,15 @@ _ESCAPE = re.compile(
 )
 _KEEP_BLANKS = '(?: xml:space="preserve")?'
 _PLAIN_STRING = re.compile(f"<si><t{_KEEP_BLANKS}>([^<]*+)</t></si>")
-_PLAIN_CELL = re.compile(
-    r'<c r="([A-Z]{1,3}+)([0-9]++)"((?: [a-z]++="\w*+")*+) ?(?:/>|>(<f[ >/][^<]*+(?:</f>)?)?'
-    rf"(?:<(?:v|is><t){_KEEP_BLANKS}>([^<]*+)</(?:v|t></is)>|<v ?/>)?</c>)"
+# What follows a cell's place: its other attributes, any formula, and its value.
+_PLAIN_CELL = (
+    r"([^>]*+)(?:>(?:(<f[ >/][^<]*+(?:</f>|))|)"
+    r'(?:<(?:v|is><t)(?:>| xml:space="preserve">)([^<]*+)</(?:v|t></is)>|<v ?/>|)</c>|(?<=/)>)'
 )
-_BETWEEN_CELLS = re.compile(r'(?:</row>|<row r="[0-9]++"[^<>\']*+>|\s++)*+')
+_PLAIN_ATTRIBUTES = re.compile(r'(?: [a-z]+="\w*")* ?/?')
+_EMPTY_CELL = re.compile(r'<c r="\w+"[^<>]*+(?:(?<=/)>|></c>)')
+_LETTERS = re.compile(r'<c r="([A-Z]{1,3}+)[0-9]')
+_EMPTY_ROWS = re.compile(r'(?:<row r="[0-9]++"[^<>\']*+(?<=/)>|\s++)*+')
 _HIDDEN_ROW = re.compile(r'<row r="([0-9]+)"[^>]* (?:hidden="(?:1|true)"|ht="0")')
 _MERGE = re.compile(rb"""mergeCell\s[^>]*?ref\s*=\s*["']([A-Z]{1,3})([0-9]+):([A-Z]{1,3})([0-9]+)""")
 _SUM = re.compile(
@@ -59,6 +74,46 @@ def _sums_its_column(formula: str, column: int) -> bool:
 
 class _NotPlain(Exception):
     """The rest of this sheet needs the XML parser."""
+
+
+class _RowPattern:
+    """Takes plain rows apart into columns. It learns which columns there are as it meets them."""
+
+    def __init__(self) -> None:
+        self.letters: list[str] = []
+        self._pattern: re.Pattern[str] | None = None
+        self._lessons = 0
+        self._drops_empty_cells = False
+
+    def split(self, xml: str, is_all: bool) -> list[list[str]]:
+        """The rows' numbers, and then for each column its attributes, formulas and values."""
+        if found := self._matched(_EMPTY_CELL.sub("", xml) if self._drops_empty_cells else xml):
+            return found
+        filled = _EMPTY_CELL.sub("", xml)
+        letters = sorted({*self.letters, *_LETTERS.findall(filled)}, key=column_index)
+        self._lessons += 1
+        compiling_costs_more = is_all and len(letters) > 20 and xml.count("</row>") < 50
+        if self._lessons > 20 or len(letters) > 1000 or compiling_costs_more:
+            raise _NotPlain
+        row = "".join(rf'(?:<c r="{column}\1"{_PLAIN_CELL}|)' for column in letters)
+        self.letters, self._pattern = (
+            letters,
+            re.compile(rf"""<row r="([0-9]++)"[^<>']*+(?<!/)>{row}</row>"""),
+        )
+        self._drops_empty_cells |= not set(_LETTERS.findall(xml)) <= set(letters)
+        if not (found := self._matched(filled)):
+            raise _NotPlain
+        return found
+
+    def _matched(self, xml: str) -> list[list[str]]:
+        if not self._pattern:
+            return []
+        parts, step = self._pattern.split(xml), self._pattern.groups + 1
+        return (
+            [parts[at::step] for at in range(1, step)]
+            if _EMPTY_ROWS.fullmatch("".join(parts[::step]))
+            else []
+        )
 
 
 class Workbook:
@@ -91,6 +146,11 @@ class Workbook:
         with self._archive.open(self._parts[path.lower()]) as part:
             yield from streams.as_utf8(iter(lambda: part.read(BLOCK_BYTES), b""), None, True, self.name)
 
+    def size_of(self, path: str) -> int:
+        return (
+            self._archive.getinfo(self._parts[path.lower()]).file_size if path.lower() in self._parts else 0
+        )
+
     def _tree(self, path: str) -> Element:
         return parse_xml(b"".join(self.blocks(path)), f"{self.name}, {path}")
 
@@ -105,7 +165,7 @@ class Workbook:
         return related
 
     @cached_property
-    def _strings(self) -> dict[str, str]:
+    def _strings(self) -> tuple[str, ...]:
         path = self._paths.get("sharedStrings", "xl/sharedStrings.xml")
         xml = b"".join(self.blocks(path)).decode() if path.lower() in self._parts else "<sst/>"
         texts = _PLAIN_STRING.findall(xml)
@@ -113,7 +173,13 @@ class Workbook:
             texts = list(map(_parsed, texts)) if "&" in xml or xml.count("\r") > 1 else texts
         else:
             texts = list(map(_rich_text, parse_xml(xml.encode(), self.name).iterfind("{*}si")))
-        return dict(zip(map(str, count()), map(_unescaped, texts) if "_x" in xml else texts, strict=False))
+        return tuple(map(_unescaped, texts) if "_x" in xml else texts)
+
+    def _shared_texts(self, stored: Sequence[str]) -> list[str]:
+        if "".join(stored).isdecimal():
+            with suppress(IndexError):
+                return picked(self._strings, list(map(int, stored)))
+        raise KeyError(next(at for at in stored if not at.isdecimal() or int(at) >= len(self._strings)))
 
     @cached_property
     def _number_formats(self) -> list[str]:
@@ -132,9 +198,9 @@ class Workbook:
         number_format = formats[style] if style < len(formats) else ""
         match given.get("t"):
             case "s":
-                return CellType(self._strings.__getitem__)
+                return CellType(self._shared_texts, is_text=True)
             case "str" | "inlineStr":
-                return CellType(_unescaped)
+                return CellType(_own_texts, is_text=True)
             case "b":
                 return cells.BOOLEAN
             case "e":
@@ -148,11 +214,13 @@ class _XlsxSheet(Sheet):
     def __init__(self, name: str, is_hidden: bool, book: Workbook, path: str) -> None:
         super().__init__(name, is_hidden)
         self._book, self._path = book, path
+        self._unpacked: list[bytes] = []  # from the search for merges, for the next reading of the cells
 
     def merges(self) -> list[Merge]:
-        """They are listed below the cells, so the sheet is unpacked once just for them."""
-        found, rest = set[Merge](), b""
-        for block in self._book.blocks(self._path):
+        """They are listed below the cells, so the whole sheet is unpacked before its first row is read."""
+        found, rest, blocks = set[Merge](), b"", self._book.blocks(self._path)
+        self._unpacked = list(blocks) if self._book.size_of(self._path) <= _KEPT_BYTES else []
+        for block in self._unpacked or blocks:
             if b"mergeCell" in (block := rest + block):
                 for left, top, right, bottom in _MERGE.findall(block[: block.rfind(b">")]):
                     columns = column_index(left.decode()), column_index(right.decode())
@@ -160,17 +228,18 @@ class _XlsxSheet(Sheet):
             rest = block[-200:]
         return list(found)
 
-    def stored_cells(self) -> Iterator[StoredCells]:
+    def stored_rows(self) -> Iterator[StoredRows]:
         done = 0
         try:
-            for stored in self._plain_cells():
-                done = int(stored.rows[-1]) if stored.rows else done
+            for stored in self._plain_rows():
+                done = stored.numbers[-1] if stored.numbers else done
                 yield stored
         except _NotPlain:
-            yield from self._parsed_cells(done)
+            yield from self._parsed_rows(done)
 
-    def _plain_cells(self) -> Iterator[StoredCells]:
-        blocks = self._book.blocks(self._path)
+    def _plain_rows(self) -> Iterator[StoredRows]:
+        blocks = iter(self._unpacked or self._book.blocks(self._path))
+        self._unpacked, pattern = [], _RowPattern()
         head, found, first = next(blocks, b"").partition(b"<sheetData>")
         if not found or b"<!" in head:
             raise _NotPlain
@@ -183,31 +252,54 @@ class _XlsxSheet(Sheet):
                 rows += row_end
             if len(rest) > limits.MAX_MARKUP_BYTES:
                 break
-            yield self._matched(rows.decode())
+            yield self._matched(pattern, rows.decode(), bool(end) and block is first)
             if end:
                 return
         raise _NotPlain
 
-    def _matched(self, xml: str) -> StoredCells:
-        parts = _PLAIN_CELL.split(xml)
-        between, letters, rows, attributes, formulas, values = (parts[at::6] for at in range(6))
-        if not _BETWEEN_CELLS.fullmatch(row_tags := "".join(between)):
-            raise _NotPlain
-        if "hidden" in row_tags or ' ht="0"' in row_tags:
-            self.hidden_rows.update(map(int, _HIDDEN_ROW.findall(row_tags)))
-        if "&" in xml or "\r" in xml:
-            values = [value and _parsed(value) for value in values]
-        columns = list(map(column_index, letters))
-        types = list(map(self._book.cell_type, attributes))
+    def _matched(self, pattern: _RowPattern, xml: str, is_all: bool) -> StoredRows:
+        rows, *parts = pattern.split(xml, is_all)
+        numbers, found = list(map(int, rows)), list[StoredCells]()
+        if "hidden" in xml or ' ht="0"' in xml:
+            self.hidden_rows.update(map(int, _HIDDEN_ROW.findall(xml)))
+        for at, letters in enumerate(pattern.letters):
+            found += self._column(column_index(letters), numbers, *parts[3 * at : 3 * at + 3])
+        return StoredRows(numbers, found)
+
+    def _column(
+        self, column: int, numbers: list[int], attributes: list[str], formulas: list[str], values: list[str]
+    ) -> Iterator[StoredCells]:
+        """Each list has None for a row that lacks the cell, or that part of it."""
         for at in compress(count(), formulas):
             formula = formulas[at].partition(">")[2].removesuffix("</f>")
-            if self._lacks_a_result(formula, int(rows[at]), columns[at], attributes[at], values[at]):
+            if not _PLAIN_ATTRIBUTES.fullmatch(attributes[at]):
+                raise _NotPlain
+            if self._lacks_a_result(formula, numbers[at], column, attributes[at], values[at]):
                 if 't="array"' in formulas[at]:
                     raise _NotPlain
-                types[at], values[at] = cells.NOT_CALCULATED, "0"
-        return StoredCells(rows, columns, types, values)
+                values[at] = ""
+                yield StoredCells(column, cells.NOT_CALCULATED, [at], ["0"])
+        positions: Sequence[int] = range(len(values))
+        if not all(values):
+            positions = list(compress(positions, values))
+            attributes, values = picked(attributes, positions), picked(values, positions)
+        if "&" in (joined := "".join(values)) or "\r" in joined:
+            values = list(map(_parsed, values))
+        styles: dict[str, list[int]] = {}
+        if attributes and attributes.count(attributes[0]) == len(attributes):
+            yield StoredCells(column, self._plain_type(attributes[0]), positions, values)
+            return
+        for at, style in enumerate(attributes):
+            styles.setdefault(style, []).append(at)
+        for style, some in styles.items():
+            yield StoredCells(column, self._plain_type(style), picked(positions, some), picked(values, some))
 
-    def _parsed_cells(self, done: int) -> Iterator[StoredCells]:
+    def _plain_type(self, attributes: str) -> CellType:
+        if not _PLAIN_ATTRIBUTES.fullmatch(attributes):
+            raise _NotPlain
+        return self._book.cell_type(attributes)
+
+    def _parsed_rows(self, done: int) -> Iterator[StoredRows]:
         number = 0
         for root, _, is_all in growing_tree(self._book.blocks(self._path), self._book.name):
             if (data := root.find("{*}sheetData")) is None:
@@ -215,7 +307,7 @@ class _XlsxSheet(Sheet):
             if not number:
                 self._note_hidden_columns(root)
             rows = list(data.iterchildren("{*}row"))
-            found: list[tuple[int, int, CellType, str | None]] = []
+            found: list[StoredCell] = []
             for row in rows if is_all else rows[:-1]:  # The last may be unfinished.
                 number = int(row.get("r") or number + 1)
                 if _flag(row, "hidden") or row.get("ht") == "0":
@@ -223,10 +315,9 @@ class _XlsxSheet(Sheet):
                 found += self._cells_of(row, number) if number > done else ()
                 row.clear()
                 data.remove(row)
-            if found:
-                yield StoredCells(*map(list, zip(*found, strict=True)))
+            yield rows_of(found)
 
-    def _cells_of(self, row: Element, number: int) -> Iterator[tuple[int, int, CellType, str | None]]:
+    def _cells_of(self, row: Element, number: int) -> Iterator[StoredCell]:
         column = -1
         for cell in row.iterchildren("{*}c"):
             letters = cell.get("r", "").rstrip("0123456789")
@@ -277,6 +368,10 @@ def _parsed(text: str) -> str:
 def _rich_text(item: Element) -> str:
     """The runs of a text joined, without the phonetic guide that East Asian workbooks keep beside them."""
     return "".join(text.text or "" for text in chain(item.iterfind("{*}t"), item.iterfind("{*}r/{*}t")))
+
+
+def _own_texts(stored: Sequence[str]) -> Sequence[str]:
+    return list(map(_unescaped, stored)) if "_x" in "".join(stored) else stored
 
 
 def _unescaped(text: str) -> str:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 from functools import cache
+from itertools import chain, islice
 
 from orchestrate.data.tables import cells
 from orchestrate.data.tables.cells import CellType
-from orchestrate.data.tables.sheet import Merge, Sheet, StoredCells
+from orchestrate.data.tables.sheet import ROWS_AT_ONCE, Merge, Sheet, StoredCell, StoredRows, rows_of
 from orchestrate.data.xml_tree import Element
 
 _SS = "{urn:schemas-microsoft-com:office:spreadsheet}"
@@ -63,14 +64,14 @@ class _XmlSheet(Sheet):
             if (down := _get(cell, "MergeDown"))
         ]
 
-    def stored_cells(self) -> Iterator[StoredCells]:
-        for number, _, row in self._rows():
-            if _get(row, "Hidden") == "1":
-                self.hidden_rows.add(number)
-            if found := list(self._cells_of(row, number)):
-                yield StoredCells(*map(list, zip(*found, strict=True)))
+    def stored_rows(self) -> Iterator[StoredRows]:
+        rows = self._rows()
+        while some := [self._cells_of(row, number) for number, _, row in islice(rows, ROWS_AT_ONCE)]:
+            yield rows_of(chain.from_iterable(some))
 
-    def _cells_of(self, row: Element, number: int) -> Iterator[tuple[int, int, CellType, str]]:
+    def _cells_of(self, row: Element, number: int) -> Iterator[StoredCell]:
+        if _get(row, "Hidden") == "1":
+            self.hidden_rows.add(number)
         for first, _, cell in _placed(row.iterchildren(f"{_SS}Cell"), "MergeAcross"):
             data, formula = cell.find(f"{_SS}Data"), _get(cell, "Formula")
             if formula and _SUM.fullmatch(formula):
