@@ -30,6 +30,7 @@ def test_the_samples_pass_check(cli):
 def test_each_listed_command_runs_offline(cli, flow):
     result = cli("run", SAMPLES / flow, *OPTIONS[flow], "--json").json
     assert result["errors"] == []
+    assert [warning for warning in result["warnings"] if warning["code"] != "paused"] == []
     assert result["status"] == ("paused" if flow == "approval/flow.yaml" else "succeeded")
 
 

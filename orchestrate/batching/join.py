@@ -208,12 +208,16 @@ class _SideIndex:
                 if key and self._missed and len(alike) < SHOWN_EXAMPLES and loosely(key) in self._missed:
                     alike.append(f'"{self._missed[loosely(key)]}" / "{key}"')
         if count:
-            hint = f" These differ only in that: {', '.join(alike)}. Use .trim() or .upperCase()."
             account.warn(
                 "unmatched",
                 f'{counted(count, "record")} of "{self._name}" ({self._source}) matched nothing here: '
-                f"{examples(first, count)}. Keys must be equal as text, case and blanks included."
-                f"{hint if alike else ''}",
+                f"{examples(first, count)}. Keys must be equal as text, case and blanks included.",
+            )
+        if alike:
+            account.warn(
+                "similar_keys",
+                f'keys of "{self._name}" failed to match only for their case or blanks: '
+                f"{', '.join(alike)}. Use .trim() or .upperCase().",
             )
 
 

@@ -54,6 +54,17 @@ _WORDING = {Outcome.REJECTED: "rejected", Outcome.UNKNOWN: "outcome unknown", Ou
 _NAMED_ONE_BY_ONE = 5
 _ELEMENT_TEXT = re.compile(r">([^<]+)<")
 _MORE = "… and {:,} more like that.".format
+# What a flow leaves out on purpose. A plan warns of it; on every run, that would drown the other warnings.
+_INTENDED = {
+    "filtered",
+    "leading_dropped",
+    "join_dropped",
+    "unmatched",
+    "aggregation_condition",
+    "held_back",
+    "stopped_early",
+    "hidden_rows",
+}
 
 
 class BatchSummary(msgspec.Struct, gc=False):
@@ -103,6 +114,7 @@ class Summary(msgspec.Struct):
     exception: BaseException | None = None  # The first that a Python step raised, with its traceback.
     causes: list[RejectCause] = []  # Of its rejected and invalid records, the commonest first.
     stages: list[StageSummary] = []
+    notes: list[Problem] = []  # What the flow's own filters and conditions left out.
 
     def __repr__(self) -> str:
         rows = self._table()
@@ -185,6 +197,8 @@ class Summary(msgspec.Struct):
             "errors": [problem._asdict() for problem in self.errors],
             "loops": list(map(_printed, self.loops)),
         }
+        if self.notes:
+            document["notes"] = [problem._asdict() for problem in self.notes]
         if self.environment:
             document["environment"] = self.environment
         if self.targets:
@@ -228,7 +242,7 @@ def summarise(journal: Journal, within: str | None = None, running: bool = False
 class _Summariser:
     def __init__(self, journal: Journal, within: str | None, running: bool) -> None:
         self.journal, self.run, self.within, self.running = journal, journal.run, within, running
-        self.errors, self.warnings = Problems(), Problems()
+        self.errors, self.warnings, self.notes = Problems(), Problems(), Problems()
         self.causes = Causes()
         self.loaded: tuple[BatchEntry, Batch] | None = None
         self.unknown = self.failed = False
@@ -268,7 +282,12 @@ class _Summariser:
             pauses=pauses if run.ending == "paused" else [],
             environment=run.environment,
             targets=sorted(target for target in targets if target.host),
+            notes=self.notes.listed(_MORE),
         )
+
+    def warn(self, warning: Problem) -> None:
+        is_a_note = warning.code in _INTENDED and self.run.mode != "plan"
+        (self.notes if is_a_note else self.warnings).add(warning)
 
     def stages(self, loops: list[tuple[LoopEntry, LoopSummary]]) -> list[StageSummary]:
         found = {
@@ -298,7 +317,7 @@ class _Summariser:
         for warning in tally.warnings:
             is_lacking = warning.code in (HELD_UNKNOWN, HELD_IN_PART) and self.run.mode != "plan"
             self.unknown |= is_lacking and warning.code == HELD_UNKNOWN
-            (self.errors if is_lacking else self.warnings).add(warning)
+            (self.errors.add if is_lacking else self.warn)(warning)
         if tally.invalid:
             self.failed = True
             self.name_invalid_records(loop)
@@ -409,7 +428,10 @@ class _Summariser:
                 self.errors.add(_failure(f"Step {write.address}", mark))
 
     def name_warnings(self, pauses: list[PauseEntry]) -> None:
-        self.warnings.add(*(Problem(note.code, note.message) for note in self.journal.find(NoteEntry)))
+        for note in self.journal.find(NoteEntry):
+            # A Python write that a sandbox run holds back has the code of records that are skipped.
+            add = self.warnings.add if note.code == "held_back" else self.warn
+            add(Problem(note.code, note.message))
         if self.run.ending == "paused":
             self.warnings.add(*(Problem("paused", _awaited(self.run.id, pause)) for pause in pauses))
 

@@ -140,7 +140,8 @@ def problems(facts: Facts) -> Html:
             0, Problem("reconciled", f"The last reconciliation found {lacking}. They are listed below.")
         )
     lists = _causes(facts), _problems("error", errors), _problems("warning", summary.warnings)
-    return html(lists) or tag("p.note", "There are none.")
+    notes = [tag("p.note", prose(note.message)) for note in summary.notes]
+    return html([html(lists) or tag("p.note", "There are none."), *notes])
 
 
 def _causes(facts: Facts) -> Html | None:

@@ -87,7 +87,7 @@ class Expectations(Expected):
     outputs = option(named(CONTENT), "The flow's outputs.", {})
     logs = option(many(TEXT), "Texts that the log's lines hold, in this order.", [])
     warnings = option(
-        many(nested(ExpectedProblem)), "The warnings. One with another code fails the test.", None
+        many(nested(ExpectedProblem)), "The warnings, and any notes. Another warning fails the test.", None
     )
     errors = option(
         many(nested(ExpectedProblem)), "The errors. Any other but `stopped` fails the test.", None
@@ -108,7 +108,9 @@ class Expectations(Expected):
         yield from self._documents(summary)
         yield from self._outputs(summary.outputs)
         yield from self._logs(observed.logs)
-        yield from self._problems("warnings", summary.warnings)
+        named = {warning.code for warning in self.warnings or ()}
+        notes = [note for note in summary.notes if note.code in named]
+        yield from self._problems("warnings", summary.warnings + notes)
         yield from self._problems("errors", summary.errors)
 
     def _absent(self, option_name: str, name: str, known: Collection[str]) -> str:

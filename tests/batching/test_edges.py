@@ -122,4 +122,4 @@ def test_a_join_names_keys_that_differ_only_in_case_or_blanks():
     join = {"key": "item.id", "sides": {"site": {"items": "inputs.sites", "missing": "skip"}}}
     cut = batches([{"id": " e5"}], inputs={"sites": [{"id": "E5"}, {"id": "E6"}]}, join=join)
     assert list(cut) == []
-    assert any('differ only in that: " e5" / "E5".' in warning.message for warning in cut.tally.warnings)
+    assert any('their case or blanks: " e5" / "E5".' in warning.message for warning in cut.tally.warnings)

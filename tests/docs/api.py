@@ -131,6 +131,7 @@ MEMBERS = {
         outputs: The flow's outputs, by name.
         errors: The [problems](#problem) that kept it from succeeding.
         warnings: Other [problems](#problem).
+        notes: What the flow's filters and conditions left out. A plan has these among its warnings.
         exception: The first exception that a Python step raised, with its traceback.
         documents: Each stored document, with its `title`, `path`, `bytes` and `labels`.
         reject_files: The paths of the files of records to correct.

@@ -165,7 +165,7 @@ def test_records_that_an_earlier_run_delivered_are_held_back_by_key():
         summary = posting(server, 6, 2, {"results": RESULTS}, **options).run()
     assert sent(server)[2:] == [[2], [5, 6]]
     assert (summary.status, tally(summary)) == ("succeeded", {"filtered": 3, "accepted": 3})
-    assert [warning.code for warning in summary.warnings] == ["held_back"]
+    assert (summary.warnings, [note.code for note in summary.notes]) == ([], ["held_back"])
 
 
 def test_a_keyed_record_is_not_sent_again_in_another_batch_unless_that_is_meant():

@@ -42,6 +42,13 @@ def test_filtered_items_are_named(warned):
     }
 
 
+def test_a_run_does_not_warn_of_its_filter_and_show_explains_it(warned, cli):
+    assert warned("filter: item.Id > 2, aggregate: {n: {count: true, when: 'false'}}", command="run") == {}
+    notes = cli("show", "last", "--json").json["notes"]
+    assert [note["code"] for note in notes] == ["filtered", "aggregation_condition"]
+    assert "note: workers.xml: 2 of 5 records left out, by the filter" in cli("show", "last").stdout
+
+
 def test_a_path_one_level_too_high_is_named(warned):
     assert warned("size: 2", items='"/Workers"') == {
         "path_too_high": "workers.xml: `/Workers` matched 1 item; it has 5 `Worker` children: "

@@ -84,4 +84,6 @@ def batch(files: tuple[str, ...], plan: bool, as_json: bool, **options: Any) -> 
     flow = batch_flow({**options, "store": of_the_run["out"] is not None and not planned_requests})
     with common.run_options(**of_the_run) as chosen:
         summary = (flow.plan if plan else flow.run)({"source": files}, **chosen)
+    if options["post"] is None and of_the_run["out"] is None:  # Counting is done to look, as a plan is.
+        summary.warnings, summary.notes = summary.notes + summary.warnings, []
     finish(summary, as_json)

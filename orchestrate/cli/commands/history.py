@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from orchestrate.cli import common, summary
-from orchestrate.cli.output import print_problems, say, table
+from orchestrate.cli.output import indented, print_problems, say, table
 from orchestrate.errors import FlowError, Problem, counted
 from orchestrate.outcomes import LEFT_OUT, OUTCOMES
 
@@ -86,9 +86,12 @@ def show(run: str, batch: str | None, record: str | None, as_json: bool) -> None
         else:
             _print_batch(details)
     else:
+        result = stored.summary()
         if not as_json:
             _print_evidence(stored)
-        summary.show(stored.summary(), as_json)
+            for note in result.notes:
+                say(f"note: {indented(note.message)}")
+        summary.show(result, as_json)
 
 
 def _print_evidence(stored: Run) -> None:
