@@ -11,6 +11,7 @@ from typing import Self
 import msgspec
 from lxml import etree
 
+from orchestrate import lazy
 from orchestrate.batching.batch import Batch
 from orchestrate.data import is_well_formed
 from orchestrate.errors import FlowError
@@ -20,10 +21,10 @@ Check = Callable[[bytes], list[str]]
 ANY_RECORD = {"xml": b"<a/>", "json": b'{"a":""}', "csv": b'"a,"', "text": b"a"}
 
 # Only the quoting of CSV can be judged, as a header or a trailer may have any width and any separator.
-_CSV = re.compile(rb'(?:(?:"(?:[^"]++|"")*+"|(?!")[^,;|\t\r\n]*+)(?:[,;|\t\r\n]|\Z))*+')
+_CSV = lazy.pattern(rb'(?:(?:"(?:[^"]++|"")*+"|(?!")[^,;|\t\r\n]*+)(?:[,;|\t\r\n]|\Z))*+')
 _FLAG_WORDS = ("y", "n", "yes", "no", "t", "f", "true", "false", "x", "on", "off")
-_POSITION = re.compile(r",? \(?(line|column|byte) \d+\)?")
-_VALUE = re.compile(
+_POSITION = lazy.pattern(r",? \(?(line|column|byte) \d+\)?")
+_VALUE = lazy.pattern(
     r"(?<=The value )'.*?'(?= (is|has|must) )|(?<=: )'.*'(?= is not a valid value)", re.DOTALL
 )
 

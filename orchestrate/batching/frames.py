@@ -8,6 +8,7 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
+from orchestrate import lazy
 from orchestrate.batching.batch import Frame
 from orchestrate.batching.bodies import parsed
 from orchestrate.data import declared_encoding, with_namespaces
@@ -91,7 +92,7 @@ def _line(text: bytes) -> bytes:
 Bindings = dict[str, str]  # By prefix. The default namespace has the empty prefix.
 
 _PROBE = "orchestrate-probe"
-_PROLOG = re.compile(rb"(?:\s|<!--.*?-->|<\?.*?\?>)*+", re.DOTALL)
+_PROLOG = lazy.pattern(rb"(?:\s|<!--.*?-->|<\?.*?\?>)*+", re.DOTALL)
 
 
 def declaring(header: bytes, namespaces: tuple[tuple[str, str], ...]) -> bytes:

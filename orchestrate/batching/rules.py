@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 
+from orchestrate import lazy
 from orchestrate.batching.collation import checked_locale
 from orchestrate.data import GROUPED_OR_DECIMAL, Field, PathUse, format_of
 from orchestrate.expressions import BATCH_FIELDS, Expression, Scope, usage_of
@@ -32,7 +33,7 @@ from orchestrate.options import (
 
 LOCALE = Kind("locale", {"type": "string"}, checked_locale)
 FOLD_FORMATS = ("xml", "json", "jsonl", "csv", "text")
-_FILE_NAME = re.compile(r"[\w ./-]+\.\w+")
+_FILE_NAME = lazy.pattern(r"[\w ./-]+\.\w+")
 
 
 def _count(value: object) -> Expression:

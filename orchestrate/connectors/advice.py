@@ -8,14 +8,15 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
+from orchestrate import lazy
 from orchestrate.connectors.selection import ReplyReader
 from orchestrate.connectors.signs import Keys, Sign, letters_of, names_failures, number_in, objects_in
 from orchestrate.data import path_of
 
 Block = dict[str, str]
-_REASON = re.compile(r"message|msg|reason|why|detail|description|errors?|errormessage", re.IGNORECASE)
-_POSITION = re.compile(r"(record|item|row)?(index|idx|position)")
-_NUMBER = re.compile(r"(record|row|line)(number|num|no)?")
+_REASON = lazy.pattern(r"message|msg|reason|why|detail|description|errors?|errormessage", re.IGNORECASE)
+_POSITION = lazy.pattern(r"(record|item|row)?(index|idx|position)")
+_NUMBER = lazy.pattern(r"(record|row|line)(number|num|no)?")
 _MOST_TRIED = 12
 
 

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import math
 import os
-import re
 from base64 import b64encode
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Protocol, runtime_checkable
 
+from orchestrate import lazy
 from orchestrate.connectors.messages import Reply, Request
 from orchestrate.connectors.soap.envelopes import enveloped, username_token
 from orchestrate.errors import FlowError, Place
 from orchestrate.expressions.callables import awaited
 from orchestrate.options import ANYTHING, TEXT, Kind, Options, PlacedMapping, choice, option, place_of
 
-_SHELL_VARIABLE = re.compile(r"\$\{(?:env[:.])?([A-Za-z_]\w*)(?::?-[^}]*)?\}")
+_SHELL_VARIABLE = lazy.pattern(r"\$\{(?:env[:.])?([A-Za-z_]\w*)(?::?-[^}]*)?\}")
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote
 
+from orchestrate import lazy
 from orchestrate.connectors.auth import AUTH, AUTHS, SECRET, SETTING, Auth, Bearer, Setting
 from orchestrate.connectors.login import LoginCall
 from orchestrate.connectors.messages import ignored_headers
@@ -20,7 +21,7 @@ from orchestrate.connectors.vendors import VENDORS, target_of
 from orchestrate.errors import FlowError
 from orchestrate.options import DURATION, FLAG, PATH, Options, named, nested, opened, option, whole
 
-_PASSWORD_IN_URL = re.compile(r"(?:\w+://)?+[^:]*:(.*)@")
+_PASSWORD_IN_URL = lazy.pattern(r"(?:\w+://)?+[^:]*:(.*)@")
 
 
 class Connection(Options):

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+from orchestrate import lazy
 from orchestrate.connectors.multipart import is_multipart, mtom_root
 from orchestrate.connectors.soap.envelopes import Fault, SoapCall, enveloped, fault_in, opening_of, unwrapped
 from orchestrate.connectors.urls import origin_of
@@ -20,13 +21,13 @@ WEB_PAGE = (
     "If a page is the right answer, send the header Accept: text/html."
 )
 FRAMING = ("content-length", "transfer-encoding")
-_FIRST_TAG = re.compile(
+_FIRST_TAG = lazy.pattern(
     r"(?:\s|<\?xml.*?>|<!--.*?-->)*+<(!doctype\s+html|[\w:.-]+)", re.IGNORECASE | re.DOTALL
 )
-_ONLY_HTML = re.compile(
+_ONLY_HTML = lazy.pattern(
     r"!doctype\s+html|html|head|script|noscript|meta|style|i?frame(set)?|br|div|center|h[1-6]"
 )
-_ALSO_HTML = re.compile(r"body|title|form|link|table|section|main|span|font|strong|pre|img|hr|[abp]")
+_ALSO_HTML = lazy.pattern(r"body|title|form|link|table|section|main|span|font|strong|pre|img|hr|[abp]")
 
 
 def header_in(headers: Mapping[str, str], name: str) -> str | None:

@@ -7,13 +7,14 @@ from base64 import b64encode
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import unquote
 
+from orchestrate import lazy
 from orchestrate.data import limits
 from orchestrate.errors import InputError
 
 if TYPE_CHECKING:
     from email.message import Message
 
-_INCLUDE = re.compile(
+_INCLUDE = lazy.pattern(
     rb"""<((?:[\w.-]+:)?Include)\s[^<>]*?href\s*=\s*["']cid:([^"']*)["'][^<>]*>(?:\s*</\1>)?"""
 )
 

@@ -12,6 +12,7 @@ from urllib.parse import urljoin
 
 import msgspec
 
+from orchestrate import lazy
 from orchestrate.connectors.messages import Fetch, Request, served
 from orchestrate.connectors.redaction import redact_url
 from orchestrate.connectors.remainder import Remainder, error_among_records, next_link
@@ -24,8 +25,8 @@ from orchestrate.expressions import Expression, Scope
 from orchestrate.options import EXPRESSION, FLAG, TEXT, Options, Where, given_with, option, whole
 from orchestrate.options.kinds import LiveChoice
 
-_MESSAGE = re.compile(r"message|exception|detail|reason|problem", re.IGNORECASE)
-_WHOLE_LIST = re.compile(r"\$(\.[\w@-]+)*(\[\*\])?")
+_MESSAGE = lazy.pattern(r"message|exception|detail|reason|problem", re.IGNORECASE)
+_WHOLE_LIST = lazy.pattern(r"\$(\.[\w@-]+)*(\[\*\])?")
 _CHANGED = "The data may have changed during the read. Run again, in an order that edits do not change."
 
 

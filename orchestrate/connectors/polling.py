@@ -12,6 +12,7 @@ from urllib.parse import urljoin, urlsplit
 
 import msgspec
 
+from orchestrate import lazy
 from orchestrate.connectors.jobs import JOBS, Job, JobOptions, JobResult, PendingJob, Receipt
 from orchestrate.connectors.messages import Reply, Request, ignored_headers, served
 from orchestrate.connectors.redaction import redact_url, shortened
@@ -48,7 +49,7 @@ from orchestrate.outcomes import Outcome, RecordResult, judgement_of
 
 BASIS = "job result"
 _LOCATIONS = ("Operation-Location", "Azure-AsyncOperation", "Location", "Content-Location")
-_POINTS_AT_A_JOB = re.compile(
+_POINTS_AT_A_JOB = lazy.pattern(
     r"(job|task|operation|import|batch|process|bulk|async|status|poll|monitor|progress|tracking|self)[a-z]*"
     r"(id|url|uri|link|href|location|token)|job|task|operation|href|links?|location|url|self"
 )
@@ -56,15 +57,15 @@ _SUCCEEDED = ("succeeded", "successful", "successcount", "success")
 _STATES = ("status", "state", "jobstatus")
 _LONGEST_RECEIPT = 20_000
 _SENT = ("total", "totalcount", "totalrecords", "submitted", "received")
-_STILL_TO_DO = re.compile(
+_STILL_TO_DO = lazy.pattern(
     r"queued|enqueued|pending|processing|running|inprogress|submitted|scheduled|started"
 )
 # Unlike `pending`, these are seldom a record's own state.
-_IN_A_QUEUE = re.compile(r"queued|enqueued|running|inprogress")
-_NAMES_A_JOB = re.compile(r"(async|bulk|import)?(job|task|operation|import|batch|process|bulk)(id)?")
-_TO_POLL = re.compile(r"(job|task)?(status|poll|polling|monitor|progress)(url|uri|link|href)")
+_IN_A_QUEUE = lazy.pattern(r"queued|enqueued|running|inprogress")
+_NAMES_A_JOB = lazy.pattern(r"(async|bulk|import)?(job|task|operation|import|batch|process|bulk)(id)?")
+_TO_POLL = lazy.pattern(r"(job|task)?(status|poll|polling|monitor|progress)(url|uri|link|href)")
 _BESIDE_A_RECEIPT = {"status", "state", "message", "success", "ok", "data", "result"}
-_ERROR_FILE = re.compile(
+_ERROR_FILE = lazy.pattern(
     r"(errors?|failures?|failed|rejects?|rejected)(records?|rows?|items?|results?)?"
     r"((file|report|log|csv)(id|name|path)?|(file|report|log|csv)?(url|uri|link|href))"
 )

@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, quote_plus
 
+from orchestrate import lazy
 from orchestrate.data import Document, Record
 
 MASK = "***"
@@ -18,20 +19,20 @@ MASK = "***"
 _SHORTEST_MASKED_IN_DATA = 8
 _SHORTEST_WITH_A_PLACEHOLDER = 4  # A placeholder is undone again, so a match by chance does no harm.
 _PLACEHOLDER = "ORCHESTRATE0SECRET0"  # No escaping changes it.
-_CREDENTIAL_NAME = re.compile(
+_CREDENTIAL_NAME = lazy.pattern(
     r"(?!.*(page|next|continuation|sync|idempoten|request|cursor))"
     r".*(authorization|cookie|token|secret|password|passwd|pwd|passphrase|jwt|session.?id"
     r"|(api|access|subscription).?key)",
     re.IGNORECASE,
 )
-_ID_WORD = re.compile(
+_ID_WORD = lazy.pattern(
     r"([wg]?id|[ug]uid|ref(erence)?|job|batch|import|upload|request|correlation|trace|idempoten\w+|etag|match"
     r"|page|next|cursor|after|before|since|offset|marker|continuation|sync|delta|skip|scroll|locator|location"
     r"|handle|name|file|version|hash|digest|md|checksum|number|filter)s?"
 )
-_TOKEN_MARK = re.compile(r"^(eyJ|(sk|tok|pat|gh[ops]|xox[abp])[-_])|(?i:token|secret)")
-_TURN = re.compile(r"[A-Za-z](?=\d)|\d(?=[A-Za-z])|[a-z](?=[A-Z]{2})|[a-z](?=[A-Z][a-z][A-Z])")
-_SECRET_NAME = re.compile(r"token|secret|passw|pwd|credential|auth|cookie|key$|^sig|^code$", re.IGNORECASE)
+_TOKEN_MARK = lazy.pattern(r"^(eyJ|(sk|tok|pat|gh[ops]|xox[abp])[-_])|(?i:token|secret)")
+_TURN = lazy.pattern(r"[A-Za-z](?=\d)|\d(?=[A-Za-z])|[a-z](?=[A-Z]{2})|[a-z](?=[A-Z][a-z][A-Z])")
+_SECRET_NAME = lazy.pattern(r"token|secret|passw|pwd|credential|auth|cookie|key$|^sig|^code$", re.IGNORECASE)
 
 
 def names_a_secret(name: str) -> bool:

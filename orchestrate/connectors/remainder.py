@@ -12,35 +12,36 @@ from typing import Any
 
 import msgspec
 
+from orchestrate import lazy
 from orchestrate.connectors.messages import Reply
 from orchestrate.connectors.selection import ReplyReader
 from orchestrate.connectors.signs import failure_at_top, is_a_bare_error, is_filled, letters_of, number_in
 from orchestrate.errors import InputError
 
-_NEXT_IN_LINK_HEADER = re.compile(r'<([^>]*)>[^<]*?;\s*rel\s*=\s*"?(?:[^"<,;]*\s)?next(?![\w-])', re.I)
+_NEXT_IN_LINK_HEADER = lazy.pattern(r'<([^>]*)>[^<]*?;\s*rel\s*=\s*"?(?:[^"<,;]*\s)?next(?![\w-])', re.I)
 _POINTER_HEADERS = ("Sforce-Locator", "X-Next-Page", "X-Next-Cursor", "X-MS-Continuation")
 _TOTAL_HEADERS = ("X-Total-Count", "X-Total", "X-WP-Total")
 # Names are compared in lower case, less all but letters.
-_ABOUT_THE_LIST = re.compile(r"(response)?meta(data)?|pagination|paging|pageinfo|info|links|shards")
-_PARTIAL = re.compile(r"incompleteresults|timedout|partial")
-_MORE = re.compile(r"has(more|next)(pages?)?|morerecords|(is)?truncated")
-_DONE = re.compile(r"done|islast(page)?")
-_POINTER = re.compile(
+_ABOUT_THE_LIST = lazy.pattern(r"(response)?meta(data)?|pagination|paging|pageinfo|info|links|shards")
+_PARTIAL = lazy.pattern(r"incompleteresults|timedout|partial")
+_MORE = lazy.pattern(r"has(more|next)(pages?)?|morerecords|(is)?truncated")
+_DONE = lazy.pattern(r"done|islast(page)?")
+_POINTER = lazy.pattern(
     r"(odata)?next(page|records)?(link|url|uri|cursor|token|marker)?|continuationtoken|lastevaluatedkey"
 )
-_TOTAL = re.compile(r"total(count|size|results|entries|elements)|odatacount")
-_PERHAPS_A_TOTAL = re.compile(r"total(items|records|rows)?")  # Or an amount, or the size of a job.
+_TOTAL = lazy.pattern(r"total(count|size|results|entries|elements)|odatacount")
+_PERHAPS_A_TOTAL = lazy.pattern(r"total(items|records|rows)?")  # Or an amount, or the size of a job.
 _USUAL_LISTS = {"data", "results", "records", "rows", "value"}
-_OF_A_PAGE = re.compile(r"offset|limit|page|pagesize|perpage|startat|skip")
-_BROKEN = re.compile(r"errors?|failed")
+_OF_A_PAGE = lazy.pattern(r"offset|limit|page|pagesize|perpage|startat|skip")
+_BROKEN = lazy.pattern(r"errors?|failed")
 _END = 1 << 16
 _SMALL = 1 << 20
 _MOST_ERRORS = 5  # A longer list of errors is data, such as a table of error codes.
-_FILLED_ERROR = re.compile(rb'"[Ee]rror\w*"\s*:\s*+(?!null|false|0|""|\[\]|\{\})')
+_FILLED_ERROR = lazy.pattern(rb'"[Ee]rror\w*"\s*:\s*+(?!null|false|0|""|\[\]|\{\})')
 _TELLING = rb"(?:error|fail|fault|success|ok\b|next|has_?(?:more|next)|(?:is)?truncated|timed_?out|partial)"
-_TELLING_TAG = re.compile(rb"<(?:\w++:)?+" + _TELLING)
-_TELLING_ATTRIBUTE = re.compile(rb"(?i)\s" + _TELLING + rb"\w*=")
-_POSITION = re.compile(
+_TELLING_TAG = lazy.pattern(rb"<(?:\w++:)?+" + _TELLING)
+_TELLING_ATTRIBUTE = lazy.pattern(rb"(?i)\s" + _TELLING + rb"\w*=")
+_POSITION = lazy.pattern(
     r"(?<![a-z_])(p|page(?:_?(?:number|num|no|index|token))?|offset|skip|skiptoken|cursor|after|marker|from"
     r"|start(?:_?(?:at|index|row))?|(?:next|continuation)_?token|locator|starting_after|range)"
     r"""["']?\s*[=:/>]\s*["']?([^\s&"'<,/}]*)"""

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
+from orchestrate import lazy
 from orchestrate.batching import well_formed
 from orchestrate.connectors.messages import Reply, Request, header_in
 from orchestrate.connectors.multipart import BatchPart, change_sets, in_request_order, is_multipart
@@ -32,9 +32,9 @@ from orchestrate.options import TEXT, Kind, to_whole
 HEADER = "header:"
 _NESTING = dict(zip(b"[{]}", (1, 1, -1, -1), strict=True))
 _NOT_BRACKETS = bytes(byte for byte in range(256) if byte not in _NESTING)
-_JSON_STRING = re.compile(rb'"(?:[^"\\]|\\.)*+"?')
-_JSON_LINES = re.compile(rb"\s*+\{[^\n]*+(?:(?<=\})|(?<=\}\r))\n\{")  # No one JSON value starts so.
-_ROOT_STEP = re.compile(r"/[^\W\d][\w.:-]*(?=/[^|]*$)")
+_JSON_STRING = lazy.pattern(rb'"(?:[^"\\]|\\.)*+"?')
+_JSON_LINES = lazy.pattern(rb"\s*+\{[^\n]*+(?:(?<=\})|(?<=\}\r))\n\{")  # No one JSON value starts so.
+_ROOT_STEP = lazy.pattern(r"/[^\W\d][\w.:-]*(?=/[^|]*$)")
 
 
 def _reply_path(value: object) -> str:

@@ -11,6 +11,7 @@ from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
+from orchestrate import lazy
 from orchestrate.connectors.messages import Reply, Request, header_in
 from orchestrate.connectors.selection import ReplyReader
 from orchestrate.data import to_json
@@ -41,21 +42,21 @@ _NAMES = {
 }
 _LINKS = {"links", "_links"}  # Where errors could be read says nothing of whether there are any.
 _BESIDE_A_STATUS = {"message", "msg", "body"}
-_OF_A_MESSAGE = re.compile(r"message|msg|msgtxt|msgtext|messagetext")
-_OF_A_BARE_ERROR = re.compile(
+_OF_A_MESSAGE = lazy.pattern(r"message|msg|msgtxt|msgtext|messagetext")
+_OF_A_BARE_ERROR = lazy.pattern(
     r"message|msg|details?|description|title|reason|fields|path|locations|requestid"
 )
 _NOTHING = {"", "false", "0", "null", "none", "ok", "success", "no error", "no errors"}
-_FAILED = re.compile(
+_FAILED = lazy.pattern(
     r"fail(?:ed|ure)?|error(?:ed)?|rejected|skipped|invalid|aborted|partial\w*|\w+witherrors"
 )
-_STORED = re.compile(r"ok|success(?:ful)?|succeeded|created|updated|saved|stored|accepted")
+_STORED = lazy.pattern(r"ok|success(?:ful)?|succeeded|created|updated|saved|stored|accepted")
 # Data that holds none of these can show no failure, so it need not be searched.
 _TELLING = (
     b"succe ok err fail fault reject invalid unproc not stat result outcome ack response code message msg"
 ).split()
-_PARTLY_STORED = re.compile(r"\bpartial(?:ly)? (?:write|succe|import|saved|stored|applied)", re.IGNORECASE)
-_ERROR_TEXT = re.compile(r"\W*(?:error|fatal|fail(?:ed|ure)?|exception)\b(?!s?\W*0\b)", re.IGNORECASE)
+_PARTLY_STORED = lazy.pattern(r"\bpartial(?:ly)? (?:write|succe|import|saved|stored|applied)", re.IGNORECASE)
+_ERROR_TEXT = lazy.pattern(r"\W*(?:error|fatal|fail(?:ed|ure)?|exception)\b(?!s?\W*0\b)", re.IGNORECASE)
 
 
 class Sign(NamedTuple):

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from orchestrate import lazy
 from orchestrate.data.source import Candidate
 from orchestrate.errors import InputError
 
-_REMARK = re.compile(r"(error|(?<!de)fault|warning|message|link)s?\W*$", re.I)
+_REMARK = lazy.pattern(r"(error|(?<!de)fault|warning|message|link)s?\W*$", re.I)
 
 
 def is_remark(path: str) -> bool:

@@ -12,6 +12,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
+from orchestrate import lazy
 from orchestrate.data import limits
 from orchestrate.data.document import Document, File, format_of, is_open_file
 from orchestrate.data.reading import Chained
@@ -25,8 +26,10 @@ FileName = str | os.PathLike[str]
 SAME_CONTENT = "same_content"  # The code of a note that stops a run that writes.
 
 # What operating systems, Office and Spark leave beside people's files.
-_LITTER = re.compile(r"(^|/)(\.[^/]*|~\$[^/]*|__MACOSX|_SUCCESS|Thumbs\.db|desktop\.ini)(/|$)", re.IGNORECASE)
-_IN_A_ZIP = re.compile(r"(.+?\.zip)(?:[/\\](.+))?", re.IGNORECASE)
+_LITTER = lazy.pattern(
+    r"(^|/)(\.[^/]*|~\$[^/]*|__MACOSX|_SUCCESS|Thumbs\.db|desktop\.ini)(/|$)", re.IGNORECASE
+)
+_IN_A_ZIP = lazy.pattern(r"(.+?\.zip)(?:[/\\](.+))?", re.IGNORECASE)
 
 
 class Files(Document):

@@ -16,6 +16,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
+from orchestrate import lazy
 from orchestrate.data.convert import csv_line, fields_of_record, to_json, to_markup, to_text
 from orchestrate.data.document import FORMATS, Document, Format, ItemsPath, Record, add_format, format_named
 from orchestrate.data.files import unzipped
@@ -27,7 +28,7 @@ from orchestrate.data.tables.writing import inert, write_sheet, write_sheets
 from orchestrate.data.xml_tree import end_tags, with_namespaces
 from orchestrate.errors import EvaluationError, InputError
 
-_SPREADSHEET = re.compile(rb"<(\w+:)?Workbook\s[^>]*urn:schemas-microsoft-com:office:spreadsheet")
+_SPREADSHEET = lazy.pattern(rb"<(\w+:)?Workbook\s[^>]*urn:schemas-microsoft-com:office:spreadsheet")
 
 
 @dataclass

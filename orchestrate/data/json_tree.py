@@ -13,11 +13,12 @@ from typing import Any, NoReturn
 
 import msgspec
 
+from orchestrate import lazy
 from orchestrate.data import limits
 from orchestrate.errors import EvaluationError, InputError, Place
 
-_GAP = re.compile(rb"\s*,\s*")
-_ESCAPE = re.compile(r"\\(?:ud[89ab]..\\ud[c-f]..|(?P<half>ud[89a-f]..)|.)", re.I)
+_GAP = lazy.pattern(rb"\s*,\s*")
+_ESCAPE = lazy.pattern(r"\\(?:ud[89ab]..\\ud[c-f]..|(?P<half>ud[89a-f]..)|.)", re.I)
 CUT_SHORT = "it ends too early. Is the file cut short?"
 MORE_FOLLOWS = "more follows the first value. For one value on each line, use the format jsonl."
 HALF_AN_ESCAPE = "a \\u escape is half of a surrogate pair, which is not a character."

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from orchestrate import lazy
 from orchestrate.data.document import Document, Record
 from orchestrate.data.jsonpaths import locate
 from orchestrate.data.source import Chunk, Field, Needs, PathUse, Source
@@ -14,8 +15,8 @@ from orchestrate.data.xpaths import matches
 from orchestrate.errors import EvaluationError, InputError
 
 _FIRST_STEP = {
-    "xml": re.compile(r"(@?(?:[\w.-]+:)?([\w.-]+))(?:\[[^\]]*\])*(?:/(?!/)|$)"),
-    "json": re.compile(r"""(([\w-]+)|\[['"]([^'"]+)['"]\])(?:\[[^\]'"]*\])*(?:\.(?!\.)|$|(?=\[))"""),
+    "xml": lazy.pattern(r"(@?(?:[\w.-]+:)?([\w.-]+))(?:\[[^\]]*\])*(?:/(?!/)|$)"),
+    "json": lazy.pattern(r"""(([\w-]+)|\[['"]([^'"]+)['"]\])(?:\[[^\]'"]*\])*(?:\.(?!\.)|$|(?=\[))"""),
 }
 
 

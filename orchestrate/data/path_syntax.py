@@ -6,16 +6,17 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from orchestrate import lazy
 from orchestrate.errors import EvaluationError
 
 NAME = r"[^\W\d][\w.\-]*"
-_TOKEN = re.compile(
+_TOKEN = lazy.pattern(
     rf""""[^"]*"|'[^']*'|\d+\.?\d*|\.\d+|(?:{NAME}|\*)(?::(?:{NAME}|\*))?|::|//|\.\.|[!<>]=|\S"""
 )
-_STEP = re.compile(rf"{NAME}|\*")
+_STEP = lazy.pattern(rf"{NAME}|\*")
 _ANY_LEVEL = 1000
-_UP_IN_JSON = re.compile(r"((?:\.\./)+)(.+)")
-_FIRST_KEY = re.compile(r"""\$(?:\.([^.\[*]+)|\[['"](.*?)['"]\])""")
+_UP_IN_JSON = lazy.pattern(r"((?:\.\./)+)(.+)")
+_FIRST_KEY = lazy.pattern(r"""\$(?:\.([^.\[*]+)|\[['"](.*?)['"]\])""")
 
 
 def tokens_of(path: str) -> list[str]:

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Callable, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
 
+from orchestrate import lazy
 from orchestrate.data.convert import to_json
 from orchestrate.data.document import Document
 from orchestrate.data.source import REASON_FIELD
 
 # A third column, in a CSV file that has typed cells or ones that a spreadsheet would run.
 TYPES_FIELD = "orchestrate_types"
-_ESCAPED = re.compile(r"'+([\t\r]|\s*[=+\-@])")
+_ESCAPED = lazy.pattern(r"'+([\t\r]|\s*[=+\-@])")
 _TYPES: dict[str, tuple[Any, Callable[[str], Any]]] = {
     "boolean": (bool, lambda text: {"true": True, "false": False}[text.strip().lower()]),
     "integer": (int, int),
@@ -26,8 +26,8 @@ _TYPES: dict[str, tuple[Any, Callable[[str], Any]]] = {
     "json": (list | dict, lambda text: json.loads(text, parse_float=Decimal)),
     "null": (type(None), str),
 }
-_BRACKETS = re.compile(r"""'[^']*'|"[^"]*"|[][]""")
-_BY_POSITION = re.compile(r"^\s*[-\d:][-\d:,\s]*$|position\(|last\(|preceding|following|ancestor|\.\./")
+_BRACKETS = lazy.pattern(r"""'[^']*'|"[^"]*"|[][]""")
+_BY_POSITION = lazy.pattern(r"^\s*[-\d:][-\d:,\s]*$|position\(|last\(|preceding|following|ancestor|\.\./")
 
 
 def is_reject_file(document: Document) -> bool:

@@ -9,10 +9,11 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
+from orchestrate import lazy
 from orchestrate.errors import EvaluationError, MissingValue, did_you_mean
 
-PLAIN_NUMBER = re.compile(r"\s*[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?\s*")
-GROUPED_OR_DECIMAL = re.compile(r"\s*[+-]?[1-9][0-9]{0,2}\.[0-9]{3}\s*")  # 1.200 is also a German 1200.
+PLAIN_NUMBER = lazy.pattern(r"\s*[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?\s*")
+GROUPED_OR_DECIMAL = lazy.pattern(r"\s*[+-]?[1-9][0-9]{0,2}\.[0-9]{3}\s*")  # 1.200 is also a German 1200.
 
 ROWS_DIFFER = "rows_differ"  # The code of reading a column that has no one value in a nested record.
 

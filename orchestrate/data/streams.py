@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import IO, Any, TypeVar
 from weakref import WeakKeyDictionary
 
+from orchestrate import lazy
 from orchestrate.data import limits
 from orchestrate.errors import InputError, Place, reading_option
 
@@ -30,7 +31,7 @@ _MARKS = {
     b"<\0?\0": "utf-16-le",
     b"\0<\0?": "utf-16-be",
 }
-_DECLARED = re.compile(rb"""(\s*<\?xml\s[^>]*?encoding\s*=\s*["'])([\w.-]+)""")
+_DECLARED = lazy.pattern(rb"""(\s*<\?xml\s[^>]*?encoding\s*=\s*["'])([\w.-]+)""")
 
 # Once glibc has freed one block this large, it keeps smaller ones for reuse, instead of handing each back
 # and faulting the next in afresh. That is a tenth of the time to read JSON. These pages are never touched.

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 from lxml import etree
 
+from orchestrate import lazy
 from orchestrate.data import limits, streams
 from orchestrate.data.row import missing_field
 from orchestrate.errors import EvaluationError, InputError, Place
@@ -30,8 +31,8 @@ _ESCAPES = str.maketrans(
     {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "\r": "&#13;", "\n": "&#10;", "\t": "&#9;"}
 )
 NIL = "{http://www.w3.org/2001/XMLSchema-instance}nil"
-_START_TAG = re.compile(rb"""(<[^\s/>]+)(?:[^>"']|"[^"]*"|'[^']*')*+""")
-ATTRIBUTE = re.compile(rb"""([^\s=]+)\s*=\s*("[^"]*"|'[^']*')""")
+_START_TAG = lazy.pattern(rb"""(<[^\s/>]+)(?:[^>"']|"[^"]*"|'[^']*')*+""")
+ATTRIBUTE = lazy.pattern(rb"""([^\s=]+)\s*=\s*("[^"]*"|'[^']*')""")
 
 
 class _Parsers(threading.local):

@@ -11,6 +11,7 @@ from typing import Any
 
 from lxml import etree
 
+from orchestrate import lazy
 from orchestrate.data.convert import to_number
 from orchestrate.data.document import Document, element_record, element_value
 from orchestrate.data.path_syntax import NAME, reach_of, tokens_of
@@ -21,7 +22,7 @@ from orchestrate.errors import EvaluationError, FlowError
 
 WELL_KNOWN = {"wd": "urn:com.workday/bsvc", "env": "http://schemas.xmlsoap.org/soap/envelope/"}
 DEFAULT_PREFIX = "_default"
-_XPATH_1_CALL = re.compile(
+_XPATH_1_CALL = lazy.pattern(
     "last|position|count|local-name|namespace-uri|name|string|concat|starts-with|contains|substring-before|"
     "substring-after|substring|string-length|normalize-space|translate|boolean|not|true|false|number|sum|"
     "floor|ceiling|round|text|node|comment|processing-instruction"
@@ -32,7 +33,7 @@ _INEXACT = (
 )
 _OPERATORS = ("+", "-", "*", "div", "idiv", "mod")
 _KEYWORDS = ("and", "or", "in", "return", "then", "else", "to", "satisfies")
-_GIVES_A_VALUE_ON = re.compile(
+_GIVES_A_VALUE_ON = lazy.pattern(
     "number|string|concat|substring.*|normalize-space|translate|floor|ceiling|round|abs|min|max|data"
 )
 _Bindings = tuple[tuple[str, str], ...]

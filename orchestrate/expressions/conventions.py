@@ -15,6 +15,7 @@ from decimal import Decimal
 from functools import partial
 from typing import Any
 
+from orchestrate import lazy
 from orchestrate.data import GROUPED_OR_DECIMAL, PLAIN_NUMBER, Chunk, Needs, Points, Source, to_numbers
 from orchestrate.errors import EvaluationError
 from orchestrate.expressions.columns import Columns, Numbers, attempt
@@ -36,14 +37,14 @@ from orchestrate.expressions.usage import RecordUsage, Usage
 
 _ASSUMED = "assumed"  # A point before three digits that is taken as decimal. It settles no other value.
 _COLUMN_OF = {
-    name: re.compile(
+    name: lazy.pattern(
         rf"(?:-?(?:[1-9]\d{{0,2}}(?:[{group}]\d{{3}})++|\d{{1,99}}+)(?:[{point}]\d{{1,99}}+)?\n)++", re.A
     )
     for name, point, group in ((POINT, ".", ","), (COMMA, ",", "."))
 }
-_LONE_POINT = re.compile(r"^-?\d+\.\d{3}$", re.MULTILINE)
-_THREE_DECIMALS = re.compile(r"\.[0-9]{3}(?![0-9])")
-_THREE_AFTER_A_MARK = re.compile(r"[.,][0-9]{3}(?![0-9])")
+_LONE_POINT = lazy.pattern(r"^-?\d+\.\d{3}$", re.MULTILINE)
+_THREE_DECIMALS = lazy.pattern(r"\.[0-9]{3}(?![0-9])")
+_THREE_AFTER_A_MARK = lazy.pattern(r"[.,][0-9]{3}(?![0-9])")
 
 
 @dataclass

@@ -10,12 +10,13 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeGuard
 
+from orchestrate import lazy
 from orchestrate.errors import EvaluationError
 from orchestrate.expressions.numbers import locale_named
 
 Moment = date | datetime | time
 
-_TOKEN = re.compile(r"'((?:[^']|'')*)'|(([A-Za-z])\3*)|(.)", re.DOTALL)
+_TOKEN = lazy.pattern(r"'((?:[^']|'')*)'|(([A-Za-z])\3*)|(.)", re.DOTALL)
 _NAMED = {
     "BASIC_ISO_DATE": "yyyyMMdd",
     "ISO_LOCAL_DATE": "yyyy-MM-dd",
@@ -31,10 +32,10 @@ _WHOLE_ISO = ("ISO_DATE_TIME", "ISO_ZONED_DATE_TIME", "ISO_INSTANT")
 _WIDTHS = {4: "wide", 5: "narrow"}
 _DIGITS = "yuMLdDHhKkmsS"
 DAY_FIRST, MONTH_FIRST = "day first", "month first"
-_ISO_DAY = re.compile(r"\s*\d{4}-\d\d-\d\d")
+_ISO_DAY = lazy.pattern(r"\s*\d{4}-\d\d-\d\d")
 _PART, _GAP = r"(\d{1,2}(?:st|nd|rd|th)?|[^\W\d_]{3,9})", r"([-/]|[.,] ?| )"
 _CLOCK = r"(?:,? |T)\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm])?"
-WRITTEN_DATE = re.compile(rf"(\d{{4}}|{_PART[1:]}{_GAP}{_PART}{_GAP}(\d{{4}}|\d\d?)({_CLOCK})?")
+WRITTEN_DATE = lazy.pattern(rf"(\d{{4}}|{_PART[1:]}{_GAP}{_PART}{_GAP}(\d{{4}}|\d\d?)({_CLOCK})?")
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {"sept": "9"} | {
     spelled: str(number)

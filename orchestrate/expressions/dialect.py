@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from typing import Protocol
 
+from orchestrate import lazy
 from orchestrate.data import Document, ReadOptions
 from orchestrate.errors import EvaluationError
 
-_LOOKS_LIKE_A_NUMBER = re.compile(r"[-+\d\s.,'()$€£]*")
-_ROOT_TAG = re.compile(rb"<[^?!][^<>]*>")
+_LOOKS_LIKE_A_NUMBER = lazy.pattern(r"[-+\d\s.,'()$€£]*")
+_ROOT_TAG = lazy.pattern(rb"<[^?!][^<>]*>")
 
 
 class Dialect(Protocol):

@@ -7,15 +7,16 @@ from collections.abc import Iterable
 from typing import Any
 from urllib.parse import quote
 
+from orchestrate import lazy
 from orchestrate.data import Document, Row, checked_text, csv_cell, to_json
 from orchestrate.errors import EvaluationError
 from orchestrate.expressions.values import JsonEscaped, Raw, UrlEscaped, XmlEscaped, as_text, unwrapped
 
 _CONTROLS = bytes(range(32))
 _XML_CONTROLS = _CONTROLS.translate(None, b"\t\n\r")
-_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
-_DECLARATION = re.compile(r"\A\s*<\?xml\s.*?\?>\s*", re.DOTALL)
-XML_DECLARATION = re.compile(_DECLARATION.pattern.encode(), re.DOTALL)  # The same, for bytes.
+_NOT_XML = lazy.pattern("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_DECLARATION = lazy.pattern(r"\A\s*<\?xml\s.*?\?>\s*", re.DOTALL)
+XML_DECLARATION = lazy.pattern(_DECLARATION.pattern.encode(), re.DOTALL)  # The same, for bytes.
 UTF8_DECLARATION = '<?xml version="1.0" encoding="UTF-8"?>'
 
 

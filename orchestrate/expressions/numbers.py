@@ -9,6 +9,7 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
+from orchestrate import lazy
 from orchestrate.data import GROUPED_OR_DECIMAL, PLAIN_NUMBER, to_number
 from orchestrate.errors import EvaluationError
 
@@ -70,8 +71,8 @@ def _digits(point: str, group: str) -> re.Pattern[str]:
 # The two conventions, each under the name of a locale that follows it.
 POINT, COMMA = "en_US", "de_DE"
 _CONVENTIONS = {POINT: (".", _digits(".", ",")), COMMA: (",", _digits(",", "."))}
-_AROUND_DIGITS = re.compile(r"([^0-9.,]{0,9})([0-9.,](?:.*[0-9])?)([^0-9]{0,9})")
-_ACCOUNTING_ZERO = re.compile(r"([$€£¥])\s*-|-\s+([$€£¥])")  # as Excel's accounting formats show it
+_AROUND_DIGITS = lazy.pattern(r"([^0-9.,]{0,9})([0-9.,](?:.*[0-9])?)([^0-9]{0,9})")
+_ACCOUNTING_ZERO = lazy.pattern(r"([$€£¥])\s*-|-\s+([$€£¥])")  # as Excel's accounting formats show it
 _SIGNS = {("", ""): "", ("+", ""): "", ("", "+"): "", ("-", ""): "-", ("", "-"): "-", ("(", ")"): "-"}
 _MARKS = str.maketrans("−–", "--")
 

@@ -12,6 +12,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import NoReturn
 
+from orchestrate import lazy
 from orchestrate.data import check_jsonpath, check_xpath
 from orchestrate.errors import FlowError, Place, counted, did_you_mean
 from orchestrate.expressions.evaluation import (
@@ -37,12 +38,12 @@ MAX_DEPTH = 100
 MAX_PARTS = 100_000
 MAX_LENGTH = 5_000_000
 
-_BLANKS = re.compile(r"\s*")
-_NAME = re.compile(r"[^\W\d]\w*")
-_NUMBER = re.compile(r"[0-9]+(\.[0-9]+)?")
-_QUOTE = re.compile(r"""(s?)("{3}|"|')""")
-_OPERATOR = re.compile(r"\|\||&&|[=!<>]=|[-+*/%<>]")
-_IN_STRING = re.compile(r"""\\u[0-9a-fA-F]{4}|\\.|\$[{$]|"{3}(?!")|["']""", re.DOTALL)
+_BLANKS = lazy.pattern(r"\s*")
+_NAME = lazy.pattern(r"[^\W\d]\w*")
+_NUMBER = lazy.pattern(r"[0-9]+(\.[0-9]+)?")
+_QUOTE = lazy.pattern(r"""(s?)("{3}|"|')""")
+_OPERATOR = lazy.pattern(r"\|\||&&|[=!<>]=|[-+*/%<>]")
+_IN_STRING = lazy.pattern(r"""\\u[0-9a-fA-F]{4}|\\.|\$[{$]|"{3}(?!")|["']""", re.DOTALL)
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "b": "\b", "f": "\f", '"': '"', "'": "'", "\\": "\\"}
 _LEVELS = ("||", "&&", "== !=", "< <= > >=", "+ -", "* / %")
 _PRECEDENCE = {symbol: level for level, symbols in enumerate(_LEVELS) for symbol in symbols.split()}

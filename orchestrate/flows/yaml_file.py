@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import re
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from orchestrate import lazy
 from orchestrate.errors import FlowError, Place
 from orchestrate.options import PlacedList, PlacedMapping, PlacedText, placed, report
 
@@ -16,7 +16,7 @@ MAX_DEPTH = 100
 MAX_VALUES = 1_000_000  # With aliases spelled out.
 _NULLS = ("", "~", "null")
 # What looks like a space, or like nothing, where YAML needs a space: in indentation, or after a key.
-_FALSE_SPACE = re.compile(r"[ -]*(?:[\w.-]+: *)?([^\S\0-\x7f]|\u200b)")
+_FALSE_SPACE = lazy.pattern(r"[ -]*(?:[\w.-]+: *)?([^\S\0-\x7f]|\u200b)")
 
 
 def read_yaml(path: Path) -> Any:

@@ -7,19 +7,20 @@ from collections.abc import Callable, Iterable, Sequence
 
 import msgspec
 
+from orchestrate import lazy
 from orchestrate.errors import counted
 
 _EXAMPLES = 3
 # What differs between records that have one fault: a quoted value, an address, a word with a digit.
-_VALUE = re.compile(
+_VALUE = lazy.pattern(
     r"""((?<!\w)'[^']{0,200}'(?!\w)|"[^"]{0,200}"|“[^”]{0,200}”"""
     r"|(?<![\w.+@-])[\w.+-]{0,64}[@\d](?:[\w.+@-]{0,200}\w)?)"
 )
 # These look like values, but say what is wrong: a field, a kind of id, a status.
-_BEFORE_A_NAME = re.compile(
+_BEFORE_A_NAME = lazy.pattern(
     r"\b(type|column|field|element|attribute|sheet|map|HTTP|status|code)\W{0,3}$", re.I
 )
-_BETWEEN_VALUES = re.compile(r"[\s,]*")
+_BETWEEN_VALUES = lazy.pattern(r"[\s,]*")
 _MOST_COMPARED = 2000  # Past so many causes, their records are not read.
 _WORDING = {"rejected": "rejected", "invalid": "set aside"}
 

@@ -9,10 +9,11 @@ from urllib.parse import parse_qsl, urlsplit
 
 import msgspec
 
+from orchestrate import lazy
 from orchestrate.ledger.entries import are_alternatives
 
 PYTHON = "python:"  # The origin of every write that a Python function makes.
-_VERSION = re.compile(r"/v\d+(?:\.\d+)*(?=/|$)", re.IGNORECASE)
+_VERSION = lazy.pattern(r"/v\d+(?:\.\d+)*(?=/|$)", re.IGNORECASE)
 _VERSION_PARAMETERS = ("api-version", "api_version", "apiversion")
 _PORTS = {"http": 80, "https": 443}
 

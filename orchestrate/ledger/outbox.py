@@ -11,11 +11,12 @@ from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
+from orchestrate import lazy
 from orchestrate.errors import FlowError, StepError
 from orchestrate.ledger.entries import DocumentEntry
 from orchestrate.ledger.journal import Journal, Shared
 
-_BATCH_FILE = re.compile(r"batch-\d{5,}.*")
+_BATCH_FILE = lazy.pattern(r"batch-\d{5,}.*")
 _LONGEST_NAME = 200
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import html
-import re
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -11,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from orchestrate import lazy
 from orchestrate.connectors import Attempt, Connection, Reply, Request, Verdict
 from orchestrate.connectors.http.verdicts import refuses_credentials
 from orchestrate.connectors.soap.envelopes import opening_of, own_payload
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from orchestrate.mapping.outline import MappedValue
 
 MOST_LISTED = 500  # Of one type.
-_TYPED_ID = re.compile(rb"""[\s:]type=["']([^"']+)["'][^<>]*>([^<]+)<""")
+_TYPED_ID = lazy.pattern(rb"""[\s:]type=["']([^"']+)["'][^<>]*>([^<]+)<""")
 
 
 class IdUse(NamedTuple):

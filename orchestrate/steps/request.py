@@ -12,6 +12,7 @@ from hashlib import sha256
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
+from orchestrate import lazy
 from orchestrate.batching import Check, Selecting, schema_check, well_formed
 from orchestrate.connectors import Attempt, Connection, Paging, Reply, Request, Results, Retry, target_of
 from orchestrate.connectors.jobs import PendingJob, Receipt, automatic_jobs
@@ -60,7 +61,7 @@ _NO_CONNECTION = Connection()
 _schema_check = cache(schema_check)
 _ONLY_FOR_WRITES = "tells the outcome of a write, and this call only reads. Remove it, or set effect: write."
 _JOB_ID = "JOB-ID"  # In the URL of a job that is still to be made, so that every job is one destination.
-_OF_ONE_REQUEST = re.compile(r"content-|if-|(x-)?idempotency", re.IGNORECASE)
+_OF_ONE_REQUEST = lazy.pattern(r"content-|if-|(x-)?idempotency", re.IGNORECASE)
 _NEVER_CALLED = "https://unset.invalid/ccx/service/tenant"
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from orchestrate import lazy
 from orchestrate.connectors.messages import WEB_PAGE, Attempt, Reply, Request, Verdict, header_in
 from orchestrate.connectors.pacing import seconds_asked
 from orchestrate.connectors.redaction import Redactor, redact_url, shortened
@@ -11,14 +12,14 @@ from orchestrate.connectors.soap.envelopes import Fault, opening_of, payload_of
 from orchestrate.connectors.vendors import VENDORS
 from orchestrate.errors import InputError
 
-_SIGN_IN_FAULT = re.compile(
+_SIGN_IN_FAULT = lazy.pattern(
     r"authentication|InvalidSecurity|SecurityToken|FailedCheck|UnsupportedAlgorithm|MessageExpired"
     r"|Invalid_?(Session|Login)|SessionExpired",
     re.IGNORECASE,
 )
-_CLIENT_FAULT = re.compile(r"(Client|Sender|VersionMismatch|MustUnderstand|DataEncodingUnknown)\b", re.I)
+_CLIENT_FAULT = lazy.pattern(r"(Client|Sender|VersionMismatch|MustUnderstand|DataEncodingUnknown)\b", re.I)
 # Some servers put a charset, or a word for "plain", in Content-Encoding.
-_NO_CODING = re.compile(
+_NO_CODING = lazy.pattern(
     r"identity|none|binary|[78]bit|chunked|utf-?\d+|(us-)?ascii|(iso|windows)-[\d-]+|.*[/=].*"
 )
 _FIXES = {

@@ -10,6 +10,7 @@ from xml.parsers import expat
 
 from lxml import etree
 
+from orchestrate import lazy
 from orchestrate.batching import parsed
 from orchestrate.data import Document, Element, local_name, parse_xml, serialised
 from orchestrate.errors import InputError
@@ -22,8 +23,8 @@ NAMESPACES = {
 _VERSIONS = {f"{{{namespace}}}Envelope": version for version, namespace in NAMESPACES.items()}
 _OASIS = "http://docs.oasis-open.org/wss/2004/01/oasis-200401-wss"
 _WSSE = f"{_OASIS}-wssecurity-secext-1.0.xsd"
-_DECLARATION = re.compile(rb"\A\s*<\?xml\s[^>]*\?>\s*")
-_START_TAG = re.compile(rb"""<([^\s/>]+)(?:[^>"']|"[^"]*"|'[^']*')*?(/?)>""")
+_DECLARATION = lazy.pattern(rb"\A\s*<\?xml\s[^>]*\?>\s*")
+_START_TAG = lazy.pattern(rb"""<([^\s/>]+)(?:[^>"']|"[^"]*"|'[^']*')*?(/?)>""")
 
 
 class SchemaMember(NamedTuple):

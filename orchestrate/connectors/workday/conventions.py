@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from urllib.parse import urlsplit
 
+from orchestrate import lazy
 from orchestrate.connectors.messages import Reply, Request, header_in, refusal, served
 from orchestrate.connectors.redaction import redact_url
 from orchestrate.connectors.soap.envelopes import SoapCall, escaped, opening_of, parse, payload_of
@@ -21,7 +22,7 @@ LARGEST_PAGE = 999
 FLAGS = {"1": True, "true": True, "0": False, "false": False}
 VALIDATE_ONLY = "X-Validate-Only"
 
-TENANT = re.compile(r"(?P<host>.+?)/ccx/service/(?P<tenant>[^/?#]+)(?P<rest>[^?#]*)")
+TENANT = lazy.pattern(r"(?P<host>.+?)/ccx/service/(?P<tenant>[^/?#]+)(?P<rest>[^?#]*)")
 VERSION = r"v\d+(?:\.\d+)?"
 _SERVICES = {
     "Applicant": "Recruiting",

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from orchestrate import lazy
 from orchestrate.connectors.lookup import UrlLookup
 from orchestrate.connectors.messages import Fetch, Reply, refusal
 from orchestrate.connectors.workday.conventions import (
@@ -22,7 +23,7 @@ from orchestrate.data import Element
 from orchestrate.expressions import Scope
 from orchestrate.options import choice, option
 
-_NO_SUCH_ID = re.compile(r"not a valid ID|invalid ID|no such|not found|does not exist", re.IGNORECASE)
+_NO_SUCH_ID = lazy.pattern(r"not a valid ID|invalid ID|no such|not found|does not exist", re.IGNORECASE)
 
 
 class _Getter(NamedTuple):

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from orchestrate import lazy
 from orchestrate.connectors.messages import Request
 from orchestrate.connectors.soap.envelopes import SchemaMember, opening_of, own_payload
 from orchestrate.connectors.workday.conventions import FLAGS, WD
@@ -15,12 +16,12 @@ from orchestrate.data import Element, local_name
 # A receipt's details, so they are stored.
 RECORDS, DOCUMENT, OTHER = "records", "document", "other"
 
-_LINES = re.compile(r"(?<!Address)_Lines?(_Replacement)?_Data$|_Replacement_Data$")
-_KNOWN_TO_TAKE_SUBMIT = re.compile(
+_LINES = lazy.pattern(r"(?<!Address)_Lines?(_Replacement)?_Data$|_Replacement_Data$")
+_KNOWN_TO_TAKE_SUBMIT = lazy.pattern(
     r"(Import|Submit)_(Accounting_Journal|Ad_hoc_Bank_Transaction|Supplier_Invoice|Budget|Budget_Amendment"
     r"|Position_Budget|Headcount_Plan)(_High_Volume)?_Request"
 )
-_SUBMITS = re.compile(rb"<(?:[\w.-]+:)?Submit(?:\s[^>]*)?>\s*(?:1|true)\s*<")
+_SUBMITS = lazy.pattern(rb"<(?:[\w.-]+:)?Submit(?:\s[^>]*)?>\s*(?:1|true)\s*<")
 
 
 class ImportData(NamedTuple):

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from urllib.parse import urlsplit
 
+from orchestrate import lazy
 from orchestrate.connectors.messages import Reply, Request
 from orchestrate.connectors.redaction import shortened
 from orchestrate.connectors.soap.envelopes import Fault, opening_of, own_payload, payload_of
@@ -29,8 +30,8 @@ from orchestrate.connectors.workday.imports import HARMLESS
 from orchestrate.connectors.workday.shapes import record_at
 from orchestrate.outcomes import Judgement, Outcome
 
-_EXCEPTIONS = re.compile(rb"Exception_Data|Business_Process_Warning|Custom_Validation_Message")
-_TENANT_IN_PATH = re.compile(rf"/ccx/(?:service(?:/customreport2)?|oauth2|api(?:/\w+)??/{VERSION})/([^/]+)")
+_EXCEPTIONS = lazy.pattern(rb"Exception_Data|Business_Process_Warning|Custom_Validation_Message")
+_TENANT_IN_PATH = lazy.pattern(rf"/ccx/(?:service(?:/customreport2)?|oauth2|api(?:/\w+)??/{VERSION})/([^/]+)")
 
 
 def _judge_exceptions(reply: Reply, record_count: int) -> Judgement | None:

@@ -14,6 +14,7 @@ from typing import Any
 import msgspec
 from msgspec import UNSET
 
+from orchestrate import lazy
 from orchestrate.data.document import Record
 from orchestrate.data.fields import field_or_error
 from orchestrate.data.json.scanner import ArrayPart
@@ -23,11 +24,11 @@ from orchestrate.data.row import missing_field
 from orchestrate.data.source import REASON_FIELD, RECORD_FIELD, Field, Needs, picked
 
 _PAIR = f'"{REASON_FIELD}"'.encode() + rb'\s*:\s*"(?:[^"\\]|\\.)*+"'
-_REASON = re.compile(rb"(?<=\{)\s*" + _PAIR + rb"\s*,?|,\s*" + _PAIR)
-_WRAPPED = re.compile(rb'\s*\{\s*"%s"\s*:(.*)\}\s*' % RECORD_FIELD.encode(), re.DOTALL)
+_REASON = lazy.pattern(rb"(?<=\{)\s*" + _PAIR + rb"\s*,?|,\s*" + _PAIR)
+_WRAPPED = lazy.pattern(rb'\s*\{\s*"%s"\s*:(.*)\}\s*' % RECORD_FIELD.encode(), re.DOTALL)
 _KEYS_OF_EACH = msgspec.json.Decoder(list[dict[str, msgspec.Raw]])
 _ENCODER = msgspec.json.Encoder(decimal_format="number")
-_PLAIN_NAME = re.compile(r'[^\\"\0-\x1f]*')  # msgspec takes no other for a field.
+_PLAIN_NAME = lazy.pattern(r'[^\\"\0-\x1f]*')  # msgspec takes no other for a field.
 _MOST_NAMES = 1000
 _SCALARS = frozenset({str, int, Decimal, bool, type(None)})
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from orchestrate import lazy
 from orchestrate.data import limits, streams
 from orchestrate.data.document import Document
 from orchestrate.data.json_tree import CUT_SHORT, HALF_AN_ESCAPE, MORE_FOLLOWS, lines_of, not_json, parse_json
@@ -17,13 +18,13 @@ from orchestrate.errors import InputError, Place
 
 BLOCK_BYTES = 1 << 18
 _STRING = rb'"(?:[^"\\]++|\\.)*+"'
-_STRINGS = re.compile(_STRING, re.S)
+_STRINGS = lazy.pattern(_STRING, re.S)
 _DEPTH_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _NOT_BRACKETS = bytes(range(256)).translate(None, b"[{]}")
-_FAULT = re.compile(r"JSON is malformed: (.*) \(byte (\d+)\)")
-_SCALAR = re.compile(_STRING + rb'|[^\s,:"\[\]{}]++', re.S)
-_BLANKS = re.compile(rb"[ \t\r\n]*+")
-_OPENING = re.compile(rb"\{\s*+" + _STRING + rb"|.", re.S)
+_FAULT = lazy.pattern(r"JSON is malformed: (.*) \(byte (\d+)\)")
+_SCALAR = lazy.pattern(_STRING + rb'|[^\s,:"\[\]{}]++', re.S)
+_BLANKS = lazy.pattern(rb"[ \t\r\n]*+")
+_OPENING = lazy.pattern(rb"\{\s*+" + _STRING + rb"|.", re.S)
 _MEMBERS = msgspec.json.Decoder(list[msgspec.Raw])
 
 

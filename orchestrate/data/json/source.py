@@ -14,6 +14,7 @@ from typing import Any
 
 import msgspec
 
+from orchestrate import lazy
 from orchestrate.data import limits, streams
 from orchestrate.data.ancestors import WithAncestors, reaches
 from orchestrate.data.candidates import chosen, error_reply, is_remark, no_match, no_place, not_evident
@@ -28,10 +29,10 @@ from orchestrate.data.records import DocumentSource
 from orchestrate.data.source import CHUNK_RECORDS, Candidate, Chunk, Needs
 from orchestrate.errors import FlowError, InputError, Place, did_you_mean
 
-_ERROR_KEY = re.compile(
+_ERROR_KEY = lazy.pattern(
     r"(odata)?(err(or)?|fault|exception)(s|code|messages?|msg|description|summary|string)?"
 )
-_REPLY_KEY = re.compile(
+_REPLY_KEY = lazy.pattern(
     "(http|status|error)?(status|code|messages?|details?|type|uri|link|id(?<=errorid)|causes)|success|ok|title|"
     "description|reason|instance|path|timestamp|trace|documentationurl|(request|trace|correlation)id"
 )

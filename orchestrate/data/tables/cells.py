@@ -11,8 +11,10 @@ from itertools import takewhile
 from math import isfinite
 from typing import NamedTuple
 
-_FORMAT_PART = re.compile(r'"[^"]*"|\[[^\]]*\]|[\\_*].|.', re.S)
-_ELAPSED = re.compile(r"\[(h+|m+|s+)\]", re.I)
+from orchestrate import lazy
+
+_FORMAT_PART = lazy.pattern(r'"[^"]*"|\[[^\]]*\]|[\\_*].|.', re.S)
+_ELAPSED = lazy.pattern(r"\[(h+|m+|s+)\]", re.I)
 _DAY = 86_400_000
 _EPOCH, _EPOCH_1904 = datetime(1899, 12, 30), datetime(1904, 1, 1)
 

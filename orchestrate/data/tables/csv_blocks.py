@@ -12,12 +12,13 @@ from typing import Any
 
 import polars as pl
 
+from orchestrate import lazy
 from orchestrate.data.records import RecordsChunk
 from orchestrate.data.row import Header, Row
 from orchestrate.data.source import Field, Needs, picked
 from orchestrate.data.tables.source import BlockRows, column_position, csv
 
-_ROW = re.compile(rb'(?:[^"\r\n]++|"[^"]*+")++')
+_ROW = lazy.pattern(rb'(?:[^"\r\n]++|"[^"]*+")++')
 _BLANKS = r"[\s\x1c-\x1f\x{feff}]*"  # All that Python strips, and the byte order mark.
 
 

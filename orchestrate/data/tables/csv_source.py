@@ -11,6 +11,7 @@ from itertools import chain, repeat
 from operator import add
 from typing import Any
 
+from orchestrate import lazy
 from orchestrate.data import limits, streams
 from orchestrate.data.document import ItemsPath
 from orchestrate.data.row import Header
@@ -25,8 +26,8 @@ BLOCK_BYTES = 1 << 21
 POLARS_FROM_BYTES = 8 << 20  # Below this, importing polars takes longer than it saves.
 _SEPARATORS = ",;\t|"
 _SAMPLE_BYTES = 1 << 16
-_NO_TABLE = re.compile(rb'\s*(\[?\s*\{\s*"[^"]*"\s*:|<(!doctype|html|\?xml))', re.I)
-_EIB_HEAD = re.compile(rb'\n"?Restrictions\b.*\n"?Format\b.*\n"?Fields"?[,;\t|]"?Spreadsheet Key\b')
+_NO_TABLE = lazy.pattern(rb'\s*(\[?\s*\{\s*"[^"]*"\s*:|<(!doctype|html|\?xml))', re.I)
+_EIB_HEAD = lazy.pattern(rb'\n"?Restrictions\b.*\n"?Format\b.*\n"?Fields"?[,;\t|]"?Spreadsheet Key\b')
 _header = lru_cache(maxsize=16)(Header)
 
 

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from orchestrate import lazy
 from orchestrate.data.row import loosely
 from orchestrate.data.source import LINE_FIELD, REASON_FIELD
 from orchestrate.data.tables.margins import FoundRow
@@ -14,8 +15,8 @@ from orchestrate.data.tables.sheet import column_letters
 
 KEY = "Spreadsheet Key"
 _LABELS = ["area", "restrictions", "format", "fields"]
-_ID_TYPE = re.compile(r"[WI]ID|(?:[A-Z][a-z]+){3,}|[A-Za-z][\w-]*_[\w-]+")
-_AREA = re.compile(r"(.*?)(?:\s*\((All\b.*)\))?", re.S)  # "Usage Data+ (All > Phone Data+)"
+_ID_TYPE = lazy.pattern(r"[WI]ID|(?:[A-Z][a-z]+){3,}|[A-Za-z][\w-]*_[\w-]+")
+_AREA = lazy.pattern(r"(.*?)(?:\s*\((All\b.*)\))?", re.S)  # "Usage Data+ (All > Phone Data+)"
 
 
 def _name(cell: str) -> str:

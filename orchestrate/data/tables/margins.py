@@ -8,13 +8,15 @@ from collections.abc import Sequence
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
+from orchestrate import lazy
+
 _KINDS = {
     "date": r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}([T ][\d:.]+Z?)?",
     "number": r"[-+(]?[$€£]?\s?\d[\d\s.,']*[$€£%)]?",
     "address": r"[^\s@]+@[^\s@]+\.\w+",
 }
-_NO_VALUE = re.compile(r"\W*|n/?a|tb[acd]|none|null|nil|nan|unknown|pending|missing", re.I)
-_NAMES_AMOUNTS = re.compile(
+_NO_VALUE = lazy.pattern(r"\W*|n/?a|tb[acd]|none|null|nil|nan|unknown|pending|missing", re.I)
+_NAMES_AMOUNTS = lazy.pattern(
     "amount|salary|quantity|betrag|gehalt|menge|montant|salaire|quantité|importe|importo|monto|cantidad|"
     "sal[aá]rio|valor|bedrag|belopp|bel[øö]b|beløp|kwota|částka|összeg|tutar|summa|сумма|金[額额]|금액",
     re.I,

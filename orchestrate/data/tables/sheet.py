@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import chain, compress, count, islice, repeat
 from typing import NamedTuple
 
+from orchestrate import lazy
 from orchestrate.data.row import GROUPED_OR_DECIMAL
 from orchestrate.data.source import picked
 from orchestrate.data.tables.cells import CellType, Unreadable
@@ -16,8 +16,8 @@ from orchestrate.data.tables.margins import FoundRow
 
 ROWS_AT_ONCE = 100
 _LAST_COLUMN = 16_384
-_DECIMAL = re.compile(r"\s*[-+(]?[$€£]?\d[\d.,' ]*[.,]\d{1,2}\)?\s*")
-_ENDS_IN_THREE_DECIMALS = re.compile(r"\.[0-9]{3}(?!\S(?<!\0))")
+_DECIMAL = lazy.pattern(r"\s*[-+(]?[$€£]?\d[\d.,' ]*[.,]\d{1,2}\)?\s*")
+_ENDS_IN_THREE_DECIMALS = lazy.pattern(r"\.[0-9]{3}(?!\S(?<!\0))")
 
 StoredCell = tuple[int, int, CellType, str]  # Its row from 1, its column from 0, its type and its value.
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 from importlib.util import find_spec, module_from_spec
@@ -10,6 +9,7 @@ from itertools import chain, repeat
 from operator import itemgetter
 from typing import Any
 
+from orchestrate import lazy
 from orchestrate.data.convert import csv_record
 from orchestrate.data.document import Document, ItemsPath
 from orchestrate.data.limits import MAX_COLUMNS, MAX_RECORD_BYTES
@@ -35,7 +35,7 @@ from orchestrate.data.tables.totals import NEIGHBOURS, says_total
 from orchestrate.errors import EvaluationError, InputError, Place, counted, reading_option
 
 SAMPLE_ROWS = 60
-_UNIT = re.compile(r"\s*([-–$€£¥%#]|\([^\d()]{1,12}\)|\[[^\d\]]{1,12}\])?\s*")
+_UNIT = lazy.pattern(r"\s*([-–$€£¥%#]|\([^\d()]{1,12}\)|\[[^\d\]]{1,12}\])?\s*")
 
 
 BlockRows = tuple[Chunk, int]  # Rows whose lines count from 0, and the number of lines that they take.

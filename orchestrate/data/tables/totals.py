@@ -9,6 +9,7 @@ from functools import lru_cache, partial
 from itertools import accumulate, islice, takewhile
 from typing import NamedTuple
 
+from orchestrate import lazy
 from orchestrate.data.source import Chunk, Field
 from orchestrate.data.tables.margins import filled, kind_of
 
@@ -43,7 +44,7 @@ _ADDS_UP = "adds up the rows above it"
 _A_NOTE = "is a heading or a note"
 HALF_OF_THE_ROWS = "is half of the sum above it"
 _FILLER = " \t\xa0-–—=_"
-_RULE = re.compile("[-=_]{3}")
+_RULE = lazy.pattern("[-=_]{3}")
 
 
 class _OddRow(NamedTuple):

@@ -16,6 +16,7 @@ from functools import cache, cached_property
 from itertools import chain, compress, count
 from urllib.parse import unquote
 
+from orchestrate import lazy
 from orchestrate.data import limits, streams
 from orchestrate.data.source import picked
 from orchestrate.data.tables import cells
@@ -43,23 +44,23 @@ _BUILT_IN = {
     **dict.fromkeys([46, 79], "[h]:m:s"),
 }
 # An escape such as _x000D_ is a unit of UTF-16, so an emoji takes two. Half of a pair stays as it is written.
-_ESCAPE = re.compile(
+_ESCAPE = lazy.pattern(
     r"_x[Dd][89ABab][0-9A-Fa-f]{2}__x[Dd][C-Fc-f][0-9A-Fa-f]{2}_|_x(?![Dd][89A-Fa-f])[0-9A-Fa-f]{4}_"
 )
 _KEEP_BLANKS = '(?: xml:space="preserve")?'
-_PLAIN_STRING = re.compile(f"<si><t{_KEEP_BLANKS}>([^<]*+)</t></si>")
+_PLAIN_STRING = lazy.pattern(f"<si><t{_KEEP_BLANKS}>([^<]*+)</t></si>")
 # What follows a cell's place: its other attributes, any formula, and its value.
 _PLAIN_CELL = (
     r"([^>]*+)(?:>(?:(<f[ >/][^<]*+(?:</f>|))|)"
     r'(?:<(?:v|is><t)(?:>| xml:space="preserve">)([^<]*+)</(?:v|t></is)>|<v ?/>|)</c>|(?<=/)>)'
 )
-_PLAIN_ATTRIBUTES = re.compile(r'(?: [a-z]+="\w*")* ?/?')
-_EMPTY_CELL = re.compile(r'<c r="\w+"[^<>]*+(?:(?<=/)>|></c>)')
-_LETTERS = re.compile(r'<c r="([A-Z]{1,3}+)[0-9]')
-_EMPTY_ROWS = re.compile(r'(?:<row r="[0-9]++"[^<>\']*+(?<=/)>|\s++)*+')
-_HIDDEN_ROW = re.compile(r'<row r="([0-9]+)"[^>]* (?:hidden="(?:1|true)"|ht="0")')
-_MERGE = re.compile(rb"""mergeCell\s[^>]*?ref\s*=\s*["']([A-Z]{1,3})([0-9]+):([A-Z]{1,3})([0-9]+)""")
-_SUM = re.compile(
+_PLAIN_ATTRIBUTES = lazy.pattern(r'(?: [a-z]+="\w*")* ?/?')
+_EMPTY_CELL = lazy.pattern(r'<c r="\w+"[^<>]*+(?:(?<=/)>|></c>)')
+_LETTERS = lazy.pattern(r'<c r="([A-Z]{1,3}+)[0-9]')
+_EMPTY_ROWS = lazy.pattern(r'(?:<row r="[0-9]++"[^<>\']*+(?<=/)>|\s++)*+')
+_HIDDEN_ROW = lazy.pattern(r'<row r="([0-9]+)"[^>]* (?:hidden="(?:1|true)"|ht="0")')
+_MERGE = lazy.pattern(rb"""mergeCell\s[^>]*?ref\s*=\s*["']([A-Z]{1,3})([0-9]+):([A-Z]{1,3})([0-9]+)""")
+_SUM = lazy.pattern(
     r"\+?(?:SUBTOTAL\(\d+,|SUM\()([A-Z]+)\d+(?:[:,]\1\d+)+\)|\+?([A-Z]+)\d+(?:\+\2\d+)+"
     r"|SUBTOTAL\(1\d\d,[\w.]*\[[^\]]*\]\)"
 )

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import chain, islice
 
+from orchestrate import lazy
 from orchestrate.data.tables import cells
 from orchestrate.data.tables.cells import CellType
 from orchestrate.data.tables.sheet import ROWS_AT_ONCE, Merge, Sheet, StoredCell, StoredRows, rows_of
@@ -21,7 +21,7 @@ _NAMED_FORMATS = {
     "General Date": "y-m-d h:m",
 }
 _OWN = r"R\[?-?\d+\]?C"  # a cell of the formula's own column
-_SUM = re.compile(rf"=\+?(?:(?:SUBTOTAL\(\d+,|SUM\(){_OWN}(?:[:,]{_OWN})+\)|{_OWN}(?:\+{_OWN})+)")
+_SUM = lazy.pattern(rf"=\+?(?:(?:SUBTOTAL\(\d+,|SUM\(){_OWN}(?:[:,]{_OWN})+\)|{_OWN}(?:\+{_OWN})+)")
 
 
 def sheets_in(root: Element) -> list[Sheet]:

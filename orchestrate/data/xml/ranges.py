@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from lxml import etree
 
+from orchestrate import lazy
 from orchestrate.data import xpaths
 from orchestrate.data.source import Needs
 from orchestrate.data.streams import count_of, on_threads
@@ -37,7 +38,7 @@ RANGE_BYTES = 1 << 19
 _LONGEST_RANGE = 4 << 20
 _MOST_JOINS = 8
 _AFTER_A_NAME = frozenset(b"/> \t\r\n")
-_ASIDE = re.compile(rb"<(?:!--.*?-->|!\[CDATA\[.*?\]\]>|\?.*?\?>)", re.DOTALL)
+_ASIDE = lazy.pattern(rb"<(?:!--.*?-->|!\[CDATA\[.*?\]\]>|\?.*?\?>)", re.DOTALL)
 
 
 class CannotCut(Exception):

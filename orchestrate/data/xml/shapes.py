@@ -12,6 +12,7 @@ from itertools import compress, repeat
 from operator import itemgetter, not_
 from typing import Any, NamedTuple
 
+from orchestrate import lazy
 from orchestrate.data.document import Record
 from orchestrate.data.fields import field_or_error
 from orchestrate.data.source import Field, Needs, picked
@@ -22,9 +23,9 @@ from orchestrate.data.xml_tree import ATTRIBUTE, with_namespaces
 _MOST_SHAPES = 24
 _MOST_TAGS = 400
 _MARK = "\ue000"
-_TAG = re.compile(rb"""<(?:[^>"']|"[^"]*"|'[^']*')*+>""")
-_PLAIN_TEST = re.compile(r"""\d+|@ (\S+)(?: !?= (?:"[^"]*"|'[^']*'))?""")
-_REFERENCE = re.compile(r"&(?:#x([0-9a-fA-F]+)|#([0-9]+)|(\w+));")
+_TAG = lazy.pattern(rb"""<(?:[^>"']|"[^"]*"|'[^']*')*+>""")
+_PLAIN_TEST = lazy.pattern(r"""\d+|@ (\S+)(?: !?= (?:"[^"]*"|'[^']*'))?""")
+_REFERENCE = lazy.pattern(r"&(?:#x([0-9a-fA-F]+)|#([0-9]+)|(\w+));")
 _ENTITIES = {"lt": "<", "gt": ">", "quot": '"', "apos": "'", "amp": "&"}  # In an order to replace them in.
 
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+from orchestrate import lazy
 from orchestrate.data.path_syntax import NAME, tokens_of
 from orchestrate.data.xpaths import as_xpath_1
 
-_NAME_TEST = re.compile(rf"(?:{NAME}|\*)(?::(?:{NAME}|\*))?")
+_NAME_TEST = lazy.pattern(rf"(?:{NAME}|\*)(?::(?:{NAME}|\*))?")
 _COMPARISONS = {"=", "!=", "<", ">", "<=", ">=", "and", "or"}
 _BOOLEAN_CALLS = {"not", "contains", "starts-with", "boolean"}
 

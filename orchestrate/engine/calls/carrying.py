@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gzip
-import re
 from base64 import b64encode
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -11,6 +10,7 @@ from functools import cached_property
 from itertools import groupby
 from typing import Any
 
+from orchestrate import lazy
 from orchestrate.data import Document, Source, to_text
 from orchestrate.data.objects import ValuesSource
 from orchestrate.engine.context import Context
@@ -20,7 +20,7 @@ from orchestrate.errors import OrchestrateError
 Carried = list[tuple[str, list[tuple[int, int]]]]  # Each loop, with runs of batches from first to last.
 _BLANKS = b" \t\r\n"
 _ESCAPES = {b"&lt;": b"<", b"&gt;": b">", b"&quot;": b'"', b'\\"': b'"', b"\\n": b" ", b"&amp;": b"&"}
-_MARKUP = re.compile(rb'(?:<[^<>]*>|"[^"<>]*"\s*:|[^\w\x80-\xff])+')  # Tags, JSON's keys and punctuation.
+_MARKUP = lazy.pattern(rb'(?:<[^<>]*>|"[^"<>]*"\s*:|[^\w\x80-\xff])+')  # Tags, JSON's keys and punctuation.
 _TELLING = 8  # Fewer bytes of values, such as one small number, may be in a body by chance.
 
 

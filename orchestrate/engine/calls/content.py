@@ -6,13 +6,13 @@ other values that it reads.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 from hashlib import blake2b
 from typing import Any
 
+from orchestrate import lazy
 from orchestrate.batching import Batch, Batching
 from orchestrate.data import Document, Source, encode
 from orchestrate.engine.calls.spelling import header_of, rows_spelled_alike, spelled_alike
@@ -23,7 +23,7 @@ from orchestrate.errors import OrchestrateError
 from orchestrate.expressions import Scope, usage_of
 from orchestrate.ledger.repeats import GROUP_BYTES, HASH_BYTES, SENT_BYTES
 
-_OF_THE_MOMENT = re.compile(
+_OF_THE_MOMENT = lazy.pattern(
     r"\w+\.now|random\..*|lp\.(sentOn|sequencedValue|\w+EventWid).*|context\.orchestrateId"
 )
 _PLACE_IN_A_LOOP = {
@@ -38,7 +38,7 @@ _PLACE_IN_A_LOOP = {
     "isLast",
     "itemNumber",
 }
-_API_VERSION = re.compile(rb"""version=(["'])v\d+(?:\.\d+)*\1""")
+_API_VERSION = lazy.pattern(rb"""version=(["'])v\d+(?:\.\d+)*\1""")
 _Value = Callable[[Scope], Any]
 
 

@@ -9,14 +9,15 @@ from operator import itemgetter
 
 import msgspec
 
+from orchestrate import lazy
 from orchestrate.data import encode
 
 _OBJECTS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _BY_NAME = msgspec.json.Encoder(order="deterministic")
 # Only blanks that break a line beside a child element are indentation. A leaf's are its value.
-_BEFORE_A_START = re.compile(rb">[ \t\r]*+\n\s*+<(?!/)")
-_BEFORE_AN_END = re.compile(rb">[ \t\r]*+\n\s*+(?=</)")
-_CDATA = re.compile(rb"(<!\[CDATA\[.*?\]\]>)", re.DOTALL)
+_BEFORE_A_START = lazy.pattern(rb">[ \t\r]*+\n\s*+<(?!/)")
+_BEFORE_AN_END = lazy.pattern(rb">[ \t\r]*+\n\s*+(?=</)")
+_CDATA = lazy.pattern(rb"(<!\[CDATA\[.*?\]\]>)", re.DOTALL)
 
 
 def spelled_alike(fragments: list[bytes], format: str) -> list[bytes]:

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from orchestrate import lazy
 from orchestrate.batching import blame, with_columns
 from orchestrate.connectors import holds_placeholder, target_of
 from orchestrate.engine.calls.call import OutgoingCall
@@ -22,8 +23,8 @@ from orchestrate.ledger.settling import forget_unusable_reply, settled
 from orchestrate.ledger.summary import WRITE_FAILED
 from orchestrate.outcomes import IN_FLIGHT, Outcome
 
-_LOGIN = re.compile(r"log.?[io]n|sign.?[io]n|auth(enticate)?\b|token\b", re.IGNORECASE)
-_CREDENTIALS = re.compile(
+_LOGIN = lazy.pattern(r"log.?[io]n|sign.?[io]n|auth(enticate)?\b|token\b", re.IGNORECASE)
+_CREDENTIALS = lazy.pattern(
     rb"^.{0,2000}(password|client_?secret|api_?key|grant_type)", re.IGNORECASE | re.DOTALL
 )
 STORED_ANYWAY = "stored_anyway"

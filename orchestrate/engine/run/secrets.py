@@ -6,6 +6,7 @@ import re
 from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
+from orchestrate import lazy
 from orchestrate.connectors import is_like_a_token, names_a_credential
 from orchestrate.connectors.redaction import is_made_like_a_token, names_an_id
 from orchestrate.engine.control import SecretSources
@@ -20,14 +21,14 @@ from orchestrate.options import Options, everything_in, opened
 Names = tuple[str, ...]  # A chain of names, such as ("data", "Login", "response", "token").
 
 # Under these names goes a credential or else an id, so the value or its origin has to tell which.
-_MAY_SIGN_IN = re.compile(
+_MAY_SIGN_IN = lazy.pattern(
     r"(?!.*idempoten)(.*[-_])?(auth(entication)?|session|sid|ticket|sig(nature)?|(app|client)?key)",
     re.IGNORECASE,
 )
-_LOGIN = re.compile(r"(do|get|api)?.?(log.?[io]n|sign.?[io]n|authenticate)", re.IGNORECASE)
-_LOGIN_WITH_A_PASSWORD = re.compile(r"(get)?.?(o?auth|(access)?.?token|sessions?)", re.IGNORECASE)
-_PASSWORD = re.compile(r"passw|client_?secret|api_?key|grant_type", re.IGNORECASE)
-_FILLED_FIELD = re.compile(r"""([\w-]{1,60})["']?\s{0,9}[:=>][\s"'{]{0,40}inputs\.(\w+)""")
+_LOGIN = lazy.pattern(r"(do|get|api)?.?(log.?[io]n|sign.?[io]n|authenticate)", re.IGNORECASE)
+_LOGIN_WITH_A_PASSWORD = lazy.pattern(r"(get)?.?(o?auth|(access)?.?token|sessions?)", re.IGNORECASE)
+_PASSWORD = lazy.pattern(r"passw|client_?secret|api_?key|grant_type", re.IGNORECASE)
+_FILLED_FIELD = lazy.pattern(r"""([\w-]{1,60})["']?\s{0,9}[:=>][\s"'{]{0,40}inputs\.(\w+)""")
 
 
 def secret_sources(flow: FlowModel, given: Mapping[str, Any], is_new: bool) -> SecretSources:

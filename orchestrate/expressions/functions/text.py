@@ -10,6 +10,7 @@ from itertools import pairwise
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote_plus
 
+from orchestrate import lazy
 from orchestrate.data import Document, Source, source_of, timed_pattern, to_json
 from orchestrate.errors import EvaluationError
 from orchestrate.expressions.escaping import XmlAttribute
@@ -29,16 +30,16 @@ from orchestrate.expressions.values import (
 
 _MAX_PADDING = 1_000_000
 _CONTROLS = "".join(map(chr, range(33)))
-_LINE_BREAK = re.compile(r"\r\n|\n|\r")
-_BLOCK_TAG = re.compile(r"</?(?:p|div|br|li|h[1-6])\b[^<>]*>", re.IGNORECASE)
+_LINE_BREAK = lazy.pattern(r"\r\n|\n|\r")
+_BLOCK_TAG = lazy.pattern(r"</?(?:p|div|br|li|h[1-6])\b[^<>]*>", re.IGNORECASE)
 _TESTS = (
     ("contains", "holds", str.__contains__),
     ("startsWith", "starts with", str.startswith),
     ("endsWith", "ends with", str.endswith),
 )
 _ENTITIES = {"amp": "&", "lt": "<", "gt": ">", "quot": '"', "apos": "'"}
-_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
-_JAVA_NUMBER = re.compile(rf"[-+]?(0[xX][0-9a-fA-F]+|[0-9]+[lL])|(?:{_NUMBER.pattern})[fFdD]")
+_NUMBER = lazy.pattern(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
+_JAVA_NUMBER = lazy.pattern(rf"[-+]?(0[xX][0-9a-fA-F]+|[0-9]+[lL])|(?:{_NUMBER.pattern})[fFdD]")
 
 define("String.append(more: String)", "The two texts as one.", operator.add)
 define("String.length()", "The number of characters.", len)

@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from orchestrate import lazy
 from orchestrate.errors import Place, counted, did_you_mean
 from orchestrate.expressions.evaluation import Bound, Term
 from orchestrate.expressions.parser import Parser
 
 # A line that ends in one backslash joins the next; in two, it drops the next line's indentation too.
-_MARK = re.compile(r"\\\\\r?\n[ \t]*|\\\r?\n|\\\{\{|\{\{(?!\{)")
-_ELSE = re.compile(r"\s*else\b")
+_MARK = lazy.pattern(r"\\\\\r?\n[ \t]*|\\\r?\n|\\\{\{|\{\{(?!\{)")
+_ELSE = lazy.pattern(r"\s*else\b")
 _BLOCKS = ("if", "each", "with", "alias", "function", "template")
 
 
