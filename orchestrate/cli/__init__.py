@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import re
 import sys
@@ -68,3 +69,5 @@ def main() -> NoReturn:
             "Please report this; ORCHESTRATE_DEBUG=1 shows where it happened."
         )
         refuse(OrchestrateError(cause, code="internal"), as_json, "failed")
+    finally:
+        gc.freeze()  # Python would search all that is left for cycles, just before the process ends.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -95,3 +96,14 @@ def run_options(
         except Interrupted as stop:
             stack.close()
             finish(stop.summary, click.get_current_context().params["as_json"])
+
+
+@contextmanager
+def loading() -> Iterator[None]:
+    """For importing the engine and building a flow, which make many objects and no garbage."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

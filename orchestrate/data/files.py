@@ -18,7 +18,7 @@ from orchestrate.data.document import Document, File, format_of, is_open_file
 from orchestrate.data.reading import Chained
 from orchestrate.data.row import Header, Row, loosely
 from orchestrate.data.source import Chunk, Needs, Source
-from orchestrate.data.tables.source import RowsChunk, TableSource, refuse_uneven_margins
+from orchestrate.data.tables.chunk import RowsChunk
 from orchestrate.data.values import for_python
 from orchestrate.errors import EvaluationError, FlowError, InputError, Problem, Problems
 
@@ -258,6 +258,8 @@ class _FilesSource(Chained):
     """Unlike sources that a flow combines, these must agree on their columns and on where the records are."""
 
     def __init__(self, files: Files, sources: list[Source]) -> None:
+        from orchestrate.data.tables.source import TableSource
+
         super().__init__(sources)
         self.document, self.name = files, files.label
         self._is_mixed = files.options.mixed_columns
@@ -269,6 +271,8 @@ class _FilesSource(Chained):
             table.is_one_of_many = len(sources) > 1
 
     def chunks(self, needs: Needs) -> Iterator[Chunk]:
+        from orchestrate.data.tables.source import refuse_uneven_margins
+
         self._columns = self._all_columns() if self._is_mixed else Header(())
         filled: dict[str, None] = {}
         for chunk in super().chunks(needs):

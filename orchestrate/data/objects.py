@@ -20,7 +20,7 @@ from orchestrate.data.records import ValuesChunk
 from orchestrate.data.row import Header, Row
 from orchestrate.data.source import CHUNK_RECORDS, Chunk, Needs, Source
 from orchestrate.data.streams import kept_copy
-from orchestrate.data.tables.source import RowsChunk
+from orchestrate.data.tables.chunk import RowsChunk
 from orchestrate.data.values import RecordFields, as_record, is_table, original, plain, series_values
 from orchestrate.errors import EvaluationError, InputError, OrchestrateError
 

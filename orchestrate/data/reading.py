@@ -8,7 +8,7 @@ from copy import copy
 from orchestrate.data.records import ValuesChunk
 from orchestrate.data.row import Header
 from orchestrate.data.source import Chunk, Layout, Needs, Source
-from orchestrate.data.tables.source import RowsChunk
+from orchestrate.data.tables.chunk import RowsChunk
 from orchestrate.data.xml_tree import with_namespaces
 from orchestrate.errors import InputError
 

@@ -19,7 +19,6 @@ from orchestrate.connectors.workday.ids import created_ids, referred_ids, subjec
 from orchestrate.connectors.workday.listing import lacking_ids
 from orchestrate.data import Element, Layout, Row, decode, local_name
 from orchestrate.data.row import named_texts
-from orchestrate.data.tables.locating import cell_with
 from orchestrate.engine.calls.call import fetch
 from orchestrate.engine.calls.web import WebCall, reply_of
 from orchestrate.engine.context import Context, Pass
@@ -59,6 +58,8 @@ class Sighting:
 
     def cell(self, layout: Layout, value: str) -> str:
         """Name the cell that gave an id. A constant has none in the source."""
+        from orchestrate.data.tables.locating import cell_with
+
         read = [source for source in self.sources if source.is_column or source.is_expression]
         if not isinstance(self.record, Row) or (self.sources and not read):
             return ""

@@ -73,7 +73,8 @@ def batch(files: tuple[str, ...], plan: bool, as_json: bool, **options: Any) -> 
     Example:
       orchestrate batch workers.xml --filter 'item.Status == "Active"' --size 1000 --out batches
     """
-    from orchestrate.flows.one_file import batch_flow
+    with common.loading():
+        from orchestrate.flows.one_file import batch_flow
 
     load_plugins()
     of_the_run = {

@@ -29,9 +29,10 @@ starting = common.together(
 def _start(
     file: str, tenant: str | None, inputs: dict[str, Any], as_json: bool, plan: bool, **options: Any
 ) -> None:
-    from orchestrate.flows import load
+    with common.loading():
+        from orchestrate.flows import load
 
-    flow = load(file, tenant)
+        flow = load(file, tenant)
     for name in inputs.keys() & flow.inputs.keys():
         if isinstance(inputs[name], list) and flow.inputs[name].type != "file":
             raise click.BadParameter(f'give "{name}" once. Only a file can be many.', param_hint="--input")

@@ -16,7 +16,8 @@ from orchestrate import lazy
 from orchestrate.data.records import RecordsChunk
 from orchestrate.data.row import Header, Row
 from orchestrate.data.source import Field, Needs, picked
-from orchestrate.data.tables.source import BlockRows, column_position, csv
+from orchestrate.data.tables.chunk import column_position
+from orchestrate.data.tables.source import BlockRows, csv
 
 _ROW = lazy.pattern(rb'(?:[^"\r\n]++|"[^"]*+")++')
 _BLANKS = r"[\s\x1c-\x1f\x{feff}]*"  # All that Python strips, and the byte order mark.

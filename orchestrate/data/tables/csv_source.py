@@ -17,9 +17,10 @@ from orchestrate.data.document import ItemsPath
 from orchestrate.data.row import Header
 from orchestrate.data.source import Chunk, Layout, Needs
 from orchestrate.data.streams import on_threads
+from orchestrate.data.tables.chunk import RowsChunk
 from orchestrate.data.tables.margins import FoundRow, filled, is_header, usual_width
 from orchestrate.data.tables.nested import SheetTable
-from orchestrate.data.tables.source import SAMPLE_ROWS, BlockRows, RowsChunk, TableSource, csv
+from orchestrate.data.tables.source import SAMPLE_ROWS, BlockRows, TableSource, csv
 from orchestrate.errors import InputError, Place, reading_option
 
 BLOCK_BYTES = 1 << 21

@@ -11,11 +11,12 @@ from operator import not_
 
 from orchestrate.data.document import ItemsPath
 from orchestrate.data.source import CHUNK_RECORDS, REASON_FIELD, Chunk, Needs
+from orchestrate.data.tables.chunk import RowsChunk
 from orchestrate.data.tables.eib import KEY, head_height, mentions_the_key
 from orchestrate.data.tables.margins import FoundRow, filled, named_lines
 from orchestrate.data.tables.nested import SheetTable
 from orchestrate.data.tables.sheet import Sheet, column_index, column_letters
-from orchestrate.data.tables.source import SAMPLE_ROWS, RowsChunk, TableSource
+from orchestrate.data.tables.source import SAMPLE_ROWS, TableSource
 from orchestrate.data.tables.xlsx import Workbook
 from orchestrate.data.tables.xml_spreadsheet import sheets_in
 from orchestrate.errors import InputError, Place, did_you_mean, reading_option

@@ -13,8 +13,8 @@ from orchestrate.data.document import Document, ItemsPath
 from orchestrate.data.records import DocumentSource
 from orchestrate.data.row import Header, Row
 from orchestrate.data.source import CHUNK_RECORDS, REASON_FIELD, Chunk, Layout, Needs
+from orchestrate.data.tables.chunk import RowsChunk
 from orchestrate.data.tables.fixed_layout import ControlTotals, FixedField, FixedLayout, load_layout
-from orchestrate.data.tables.source import RowsChunk
 from orchestrate.errors import EvaluationError, FlowError, InputError, Place, reading_option
 
 _REASON = f"# {REASON_FIELD}: "

@@ -16,7 +16,7 @@ from orchestrate.data.records import DocumentSource
 from orchestrate.data.row import Header
 from orchestrate.data.source import Chunk, Needs, Source
 from orchestrate.data.streams import is_gzip
-from orchestrate.data.tables.source import RowsChunk
+from orchestrate.data.tables.chunk import RowsChunk
 from orchestrate.data.values import plain
 from orchestrate.errors import InputError
 

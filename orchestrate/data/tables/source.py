@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterator, Sequence
 from importlib.util import find_spec, module_from_spec
-from itertools import chain, repeat
+from itertools import chain
 from operator import itemgetter
 from typing import Any
 
 from orchestrate import lazy
-from orchestrate.data.convert import csv_record
 from orchestrate.data.document import Document, ItemsPath
 from orchestrate.data.limits import MAX_COLUMNS, MAX_RECORD_BYTES
-from orchestrate.data.records import DocumentSource, RecordsChunk
+from orchestrate.data.records import DocumentSource
 from orchestrate.data.rejects import TYPES_FIELD, restored, unescaped
 from orchestrate.data.row import Header, Row, loosely
-from orchestrate.data.source import LINE_FIELD, REASON_FIELD, Chunk, Field, Needs
+from orchestrate.data.source import LINE_FIELD, REASON_FIELD, Chunk, Needs
+from orchestrate.data.tables.chunk import RowsChunk
 from orchestrate.data.tables.eib import KEY, eib_record, eib_table, head_height
 from orchestrate.data.tables.margins import (
     FoundRow,
@@ -32,7 +32,7 @@ from orchestrate.data.tables.margins import (
 from orchestrate.data.tables.nested import Nesting, SheetTable, plain_record
 from orchestrate.data.tables.non_records import FIRST_ROWS, OR_KEEP, NonRecords, last_rows
 from orchestrate.data.tables.totals import NEIGHBOURS, says_total
-from orchestrate.errors import EvaluationError, InputError, Place, counted, reading_option
+from orchestrate.errors import InputError, Place, counted, reading_option
 
 SAMPLE_ROWS = 60
 _UNIT = lazy.pattern(r"\s*([-–$€£¥%#]|\([^\d()]{1,12}\)|\[[^\d\]]{1,12}\])?\s*")
@@ -61,48 +61,6 @@ def _unpadded(cells: list[str], least: int) -> list[str]:
     while end > least and not cells[end - 1].strip():
         end -= 1
     return cells[:end]
-
-
-def column_position(header: Header, field: Field) -> int | EvaluationError | None:
-    """None if the field is not simply a column."""
-    if field.kind != "named" or len(field.parts) != 1:
-        return None
-    try:
-        return header.position(field.parts[0])
-    except EvaluationError as error:
-        return error.with_traceback(None)
-
-
-class RowsChunk(RecordsChunk):
-    def __init__(
-        self,
-        header: Header,
-        rows: list[list[Any]],
-        lines: Sequence[int],
-        separator: str,
-        written: Sequence[bytes | None] | None = None,
-    ) -> None:
-        super().__init__(0, lines, "csv")
-        self._header, self._rows, self._separator = header, rows, separator
-        self._written = written or [None] * len(rows)
-        self._records: list[Row] = []
-
-    def records(self) -> list[Any]:
-        if not self._records:
-            self._records = list(map(Row, repeat(self._header), self._rows))
-        return self._records
-
-    def markup(self) -> list[bytes]:
-        pairs, names = zip(self._written, self._rows, strict=True), self._header.names
-        return [written or csv_record(names, cells, self._separator).encode() for written, cells in pairs]
-
-    def read_column(self, field: Field) -> list[Any]:
-        position = column_position(self._header, field)
-        if position is None or self.invalid or len({*map(len, self._rows), len(self._header.names)}) > 1:
-            return super().read_column(field)
-        if isinstance(position, EvaluationError):
-            return [position] * len(self)
-        return list(map(itemgetter(position), self._rows))
 
 
 class TableSource(DocumentSource):
