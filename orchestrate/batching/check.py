@@ -6,10 +6,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from decimal import Decimal
 from functools import cached_property, partial
+from itertools import chain
 
 from msgspec.structs import replace
 
 from orchestrate.batching.batch import Batch
+from orchestrate.batching.block import BatchBlock
 from orchestrate.batching.bodies import Check, blame, schema_check, well_formed
 from orchestrate.batching.collation import loosely, quoted
 from orchestrate.batching.cut import limit
@@ -37,14 +39,30 @@ class Finisher:
     def _schema(self) -> Check | None:
         return schema_check(self._rules.schema) if self._rules.schema else None
 
-    def less_spoiling_records(self, drafts: Iterator[Batch], folding: Folding) -> Iterator[Batch]:
+    def is_sure_of(self, block: BatchBlock, folding: Folding | None) -> bool:
+        """Whether its batches are finished and sound as they stand, so that none needs a look."""
+        if self._varies or self._rules.schema or folding is None:
+            return False
+        return all(folding.is_proven(block.whole.frame, count) for count in set(block.counts()))
+
+    def less_spoiling_records(self, drafts: Iterator[BatchBlock], folding: Folding) -> Iterator[BatchBlock]:
         """Set aside the records that spoil a body. Call it before numbering, as a batch may vanish."""
-        rules = self._rules
-        sound = (self._sound(draft, number, folding) for number, draft in enumerate(drafts, 1))
-        kept = (batch for batch in sound if batch.count)
+        rules, kept = self._rules, self._all_sound(drafts, folding)
         may_split = (rules.group_by and not rules.keep_together) or rules.break_at or rules.break_after
         spans_batches = may_split and (rules.size or rules.max_bytes)
-        yield from self._account.with_whole_groups(kept) if spans_batches and rules.whole_groups else kept
+        if spans_batches and rules.whole_groups:
+            kept = map(BatchBlock.of, self._account.with_whole_groups(chain.from_iterable(kept)))
+        yield from kept
+
+    def _all_sound(self, drafts: Iterator[BatchBlock], folding: Folding) -> Iterator[BatchBlock]:
+        first = 1
+        for block in drafts:
+            if self.is_sure_of(block, folding) and not self._account.breaks_any(block.rows):
+                yield block
+            else:
+                sound = (self._sound(draft, number, folding) for number, draft in enumerate(block, first))
+                yield from (BatchBlock.of(batch) for batch in sound if batch.count)
+            first += len(block)
 
     def finish(self, batch: Batch, folding: Folding | None) -> bool:
         """Fold a numbered batch, report what is wrong with it, and say whether it is sound."""
@@ -93,7 +111,7 @@ class Finisher:
         return draft
 
     def _faults(self, batch: Batch, folding: Folding | None) -> list[tuple[int | None, str]]:
-        if self._schema is None and folding and folding.is_proven(batch):
+        if self._schema is None and folding and folding.is_proven(batch.frame, batch.count):
             return []
         if self._schema and batch.format != "xml":
             raise FlowError(f"a schema checks XML, but these batches are {batch.format}.", self._rules.place)
@@ -131,8 +149,15 @@ class ExpectChecker:
     def __init__(self, expect: Expect, scope: Scope, account: Account, locale: str) -> None:
         self._expect, self._scope, self._account, self._locale = expect, scope, account, locale
         self._max_batches = self._number(expect.max_batches)
+        self.looks_at_batches = bool(expect.each_batch or expect.max_batches)
 
-    def agreeing(self, batch: Batch) -> Batch:
+    def agreeing(self, block: BatchBlock) -> BatchBlock:
+        for batch in block if len(block) < len(block.rows) else ():
+            self._check_agreement(batch)
+        block.rows.discard(SAME)
+        return block
+
+    def _check_agreement(self, batch: Batch) -> None:
         rows = batch.rows
         for value, values in zip(self._expect.same_in_batch, rows.under(SAME).values(), strict=True):
             at = next((at for at, other in enumerate(values) if other != values[0]), None)
@@ -144,8 +169,6 @@ class ExpectChecker:
                     f"{first}, which is in the same batch. Make them agree."
                 )
                 self._account.report_record("batch_disagrees", message, rows, at)
-        rows.discard(SAME)
-        return batch
 
     def check_batch(self, batch: Batch) -> None:
         if self._max_batches is not None and batch.number == self._max_batches + 1:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from datetime import date
 from decimal import Decimal
 from functools import cache
+from itertools import chain
 from typing import Any, Protocol
 from unicodedata import is_normalized, normalize
 
@@ -108,13 +109,15 @@ def loosely(key: Comparable) -> str:
 
 
 def ordered(
-    count: int, columns: Iterable[Sequence[Comparable]], rules: Sequence[Direction], locale: str
+    ends: Sequence[int], columns: Iterable[Sequence[Comparable]], rules: Sequence[Direction], locale: str
 ) -> list[int]:
-    """The positions of `count` rows in sorted order. The first rule leads; ties keep their order."""
-    positions = list(range(count))
-    for column, rule in reversed(list(zip(columns, rules, strict=True))):
-        keys = _sort_keys(list(map(caseless, column)) if rule.ignore_case else column, locale)
-        positions.sort(key=keys.__getitem__, reverse=rule.descending)
+    """The positions of rows, sorted up to each end. The first rule leads; ties keep their order."""
+    positions = list(range(ends[-1]))
+    spans = [slice(start, end) for start, end in zip(chain([0], ends), ends, strict=False) if end - start > 1]
+    for column, rule in reversed(list(zip(columns, rules, strict=True))) if spans else ():
+        key = _sort_keys(list(map(caseless, column)) if rule.ignore_case else column, locale).__getitem__
+        for span in spans:
+            positions[span] = sorted(positions[span], key=key, reverse=rule.descending)
     return positions
 
 

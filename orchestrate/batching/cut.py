@@ -7,13 +7,14 @@ from bisect import bisect_right
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate, chain, groupby
-from operator import itemgetter
+from itertools import accumulate, chain, compress, groupby, pairwise
+from operator import itemgetter, ne, sub
 from typing import Any
 
 from msgspec.structs import replace
 
 from orchestrate.batching.batch import Batch, Frame
+from orchestrate.batching.block import BatchBlock
 from orchestrate.batching.collation import ordered, quoted
 from orchestrate.batching.fold import Folding, frame_reads, refolded
 from orchestrate.batching.frames import varies
@@ -22,6 +23,7 @@ from orchestrate.batching.rows import FRAGMENT, GROUP, SORT, STRETCH, Rows
 from orchestrate.batching.rules import Batching, Selecting
 from orchestrate.batching.spill import SpillFile
 from orchestrate.batching.tally import Account
+from orchestrate.data import picked
 from orchestrate.errors import EvaluationError, FlowError, counted
 from orchestrate.expressions import Expression, Scope
 from orchestrate.options import to_whole
@@ -44,20 +46,34 @@ def _by_stretch(pieces: Iterable[Rows]) -> Iterator[tuple[Any, Iterator[Rows]]]:
         yield stretch, map(itemgetter(1), members)
 
 
-def _by_size(pieces: Iterable[Rows], size: int) -> Iterator[Rows]:
-    """Batches of `size` records, each as soon as it is full; the last may be shorter."""
+def _by_size(pieces: Iterable[Rows], size: int) -> Iterator[tuple[Rows, Sequence[int]]]:
+    """Rows with the ends of their batches. Each comes as soon as it is full, or its stretch is over."""
     held: list[Rows] = []
-    room = size
-    for rows in pieces:
-        start, count = 0, len(rows)
-        while count - start >= room:
-            yield Rows.joined([*held, rows.between(start, start + room)])
-            start, room, held = start + room, size, []
-        if start < count:
-            held.append(rows.between(start, count) if start else rows)
-            room -= count - start
+    count = 0
+    for rows in filter(None, pieces):
+        starts: list[int] = []
+        if stretches := rows.columns.get(STRETCH):
+            before = chain(held[-1][STRETCH][-1:] if held else stretches[:1], stretches)
+            starts += compress(range(count, count + len(rows)), map(ne, stretches, before))
+        if ends := _ends(starts, count + len(rows), size):
+            used = ends[-1] - count
+            yield Rows.joined([*held, rows.between(0, used)]), ends
+            rows, held, count = rows.between(used, len(rows)), [], 0
+        if rows:
+            held.append(rows)
+            count += len(rows)
     if held:
-        yield Rows.joined(held)
+        yield Rows.joined(held), [count]
+
+
+def _ends(starts: list[int], count: int, size: int) -> Sequence[int]:
+    """Where batches end among so many rows, given where each stretch but the first starts."""
+    if not starts:
+        return range(size, count + 1, size)
+    ends = starts
+    if size < count and max(map(sub, starts, chain([0], starts))) > size:
+        ends = [at for start, end in pairwise([0, *starts]) for at in (*range(start + size, end, size), end)]
+    return [*ends, *range(starts[-1] + size, count + 1, size)]
 
 
 @dataclass(frozen=True)
@@ -127,11 +143,11 @@ def limit(expression: Expression | None, scope: Scope, name: str) -> int:
         raise FlowError(f"{name}: {error}", expression and expression.place) from None
 
 
-def one_by_one(pieces: Iterator[Rows], rules: Selecting, locale: str) -> Iterator[Batch]:
+def one_by_one(pieces: Iterator[Rows], rules: Selecting, locale: str) -> Iterator[BatchBlock]:
     """Cut batches of one record, with no fold, for a plain loop."""
     frame, primary = Frame(), rules.primary
-    for rows in _by_size(sorted_whole(pieces, rules.sort_by, locale) if rules.sort_by else pieces, 1):
-        yield Batch(rows, frame, primary=primary)
+    for rows, ends in _by_size(sorted_whole(pieces, rules.sort_by, locale) if rules.sort_by else pieces, 1):
+        yield BatchBlock(Batch(rows, frame, primary=primary), ends)
 
 
 def refilled(batches: Iterator[Batch], rules: Batching, scope: Scope) -> Iterator[Batch]:
@@ -169,11 +185,17 @@ class Cutting:
         self._cut = 0
         self._widest_total = 9
 
-    def drafts(self, pieces: Iterator[Rows], *, reads_total: bool) -> Iterator[Batch]:
+    def drafts(self, pieces: Iterator[Rows], *, reads_total: bool) -> Iterator[BatchBlock]:
         if reads_total and self._rules.max_bytes:
             pieces = self._with_room_for_the_total(pieces)
-        for key, rows in self._cuts(pieces, self._refuse):
-            yield self._draft(rows, key)
+        if self._rules.max_bytes or self._rules.keep_together:
+            for key, rows in self._cuts(pieces, self._refuse):
+                yield BatchBlock.of(self._draft(rows, key))
+            return
+        for rows, ends in _by_size(pieces, self._size):
+            stretches = rows.columns.pop(STRETCH, [])
+            keys = picked(stretches, [0, *ends[:-1]]) if self._rules.group_by else []
+            yield BatchBlock(self._draft(rows, None, ends), ends, list(map(list, zip(*keys, strict=True))))
 
     def _with_room_for_the_total(self, pieces: Iterator[Rows]) -> Iterator[Rows]:
         """The digits of batch.total take room, which can make more batches. Trial cuts find how many."""
@@ -195,18 +217,14 @@ class Cutting:
         # A stretch starts only once a record has been read, and by then the frame is known.
         for value, stretch in _by_stretch(pieces) if has_stretches else _as_one_stretch(pieces):
             key = list(value) if rules.group_by else None
-            if rules.max_bytes or rules.keep_together:
-                cuts = _by_fit(stretch, self._room(key, partial(refuse, key)))
-            else:
-                cuts = _by_size(stretch, self._size)
-            for rows in cuts:
+            for rows in _by_fit(stretch, self._room(key, partial(refuse, key))):
                 self._cut += 1
                 yield key, rows
 
-    def _draft(self, rows: Rows, key: Key) -> Batch:
+    def _draft(self, rows: Rows, key: Key, ends: Sequence[int] = ()) -> Batch:
         rules = self._rules
         if rules.sort_by:
-            order = ordered(len(rows), rows.under(SORT).values(), rules.sort_by, self._locale)
+            order = ordered(ends or [len(rows)], rows.under(SORT).values(), rules.sort_by, self._locale)
             rows = Rows(rows.columns)
             rows.discard(SORT)
             rows = rows.take(order)

@@ -149,9 +149,9 @@ class Folding:
         except EvaluationError:  # A value that the format cannot hold, such as NaN: find its records.
             return converted(lambda record: to_markup(record, chunk.format), chunk.records())
 
-    def is_proven(self, batch: Batch) -> bool:
-        """Whether the body is sure to be well-formed, and so needs no parse."""
-        return self._sample is not None and _holds(batch.frame, self._sample, min(batch.count, 2))
+    def is_proven(self, frame: Frame, count: int) -> bool:
+        """Whether a body of so many records is sure to be well-formed, and so needs no parse."""
+        return self._sample is not None and _holds(frame, self._sample, min(count, 2))
 
     def _start(self, chunk: Chunk, layout: Layout, values: list[Any] | None) -> None:
         self._started = True

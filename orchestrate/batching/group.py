@@ -86,7 +86,7 @@ class Groups:
 
     def _order(self, keys: list[Any]) -> list[int]:
         columns = (self._column(keys, at) for at in range(len(self._rules)))
-        return ordered(len(keys), columns, self._rules, self._locale)
+        return ordered([len(keys)], columns, self._rules, self._locale)
 
     def _order_of(self, rows: Rows) -> list[int]:
         """Order these rows by group. Groups that are seen later cannot change that order."""
@@ -123,13 +123,13 @@ class Groups:
 
 def sorted_whole(pieces: Iterable[Rows], rules: Sequence[SortRule], locale: str) -> Iterator[Rows]:
     """All the rows in order, with only what they are sorted by held in memory."""
-    sorter = ExternalSort(lambda rows: ordered(len(rows), rows.under(SORT).values(), rules, locale))
+    sorter = ExternalSort(lambda rows: ordered([len(rows)], rows.under(SORT).values(), rules, locale))
     columns: list[list[Comparable]] = [[] for _ in rules]
     for rows in pieces:
         for column, values in zip(columns, rows.under(SORT).values(), strict=True):
             column += values
         sorter.add(rows)
-    positions = ordered(len(columns[0]), columns, rules, locale)
+    positions = ordered([len(columns[0])], columns, rules, locale)
     for start in range(0, len(positions), sorter.piece_size):
         rows = sorter.take(positions[start : start + sorter.piece_size])
         rows.discard(SORT)

@@ -6,11 +6,13 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from msgspec.structs import replace
 
 from orchestrate.batching.batch import Batch, Frame
+from orchestrate.batching.block import BatchBlock
 from orchestrate.batching.check import ExpectChecker, Finisher, checks_passed, with_unique_keys
 from orchestrate.batching.cut import Cutting, one_by_one, refilled
 from orchestrate.batching.fold import WATCHER, Folding, FoldWatcher, frame_reads
@@ -21,7 +23,7 @@ from orchestrate.batching.select import Selector
 from orchestrate.batching.spill import spilled
 from orchestrate.batching.tally import Account, Aside, Cause, LeftOut, Tally
 from orchestrate.data import SAME_CONTENT, Source, source_of
-from orchestrate.errors import FlowError
+from orchestrate.errors import FlowError, OrchestrateError
 from orchestrate.expressions import Conventions, Scope
 from orchestrate.options import ignored_options
 
@@ -67,6 +69,10 @@ class Cutter:
         return self._account.asides()
 
     def cut(self, source: Source) -> Iterator[Batch]:
+        for block in self.blocks(source):
+            yield from block
+
+    def blocks(self, source: Source) -> Iterator[BatchBlock]:
         """Finished batches in order. Problems are raised together at the end, or at once if lazy."""
         self._account.source = source.name or self._name
         if self._scope.dialect.reads_any_spelling:
@@ -80,6 +86,7 @@ class Cutter:
             else:
                 folding = None
                 drafts = one_by_one(self._valid_rows(source, None, None), self._rules, self._locale)
+                drafts = _singly(drafts) if self._lazy else drafts
             yield from self._finished(drafts, folding, expectations)
             self._report_watched()
             for warning in self._watcher.warnings() if self._watcher else ():
@@ -109,7 +116,7 @@ class Cutter:
                 cause.column != "invalid" for cause in aside.values()
             ):
                 kept = refilled(kept, self._rules, self._scope)
-            yield from self._finished(kept, None, expectations)
+            yield from chain.from_iterable(self._finished(map(BatchBlock.of, kept), None, expectations))
             expectations.check_invalid_share()
 
     @cached_property
@@ -133,7 +140,7 @@ class Cutter:
 
     def _drafts(
         self, rules: Batching, source: Source, folding: Folding, expect: ExpectChecker
-    ) -> Iterator[Batch]:
+    ) -> Iterator[BatchBlock]:
         groups = Groups(rules, self._locale) if rules.group_by or rules.keep_together else None
         pieces = self._valid_rows(source, folding, groups)
         if groups:
@@ -141,6 +148,7 @@ class Cutter:
             pieces = (self._account.less_broken_groups(self._uncut(rows, folding)).rows for rows in gathered)
         cutting = Cutting(rules, self._scope, self._account, folding, groups)
         drafts = cutting.drafts(pieces, reads_total=self._reads_total)
+        drafts = _singly(drafts) if self._lazy else drafts
         if rules.expect.same_in_batch:
             drafts = map(expect.agreeing, drafts)
         if self._finisher and rules.skip_invalid:
@@ -158,33 +166,63 @@ class Cutter:
         return Batch(rows, folding.frame if folding else Frame(), primary=self._rules.primary)
 
     def _finished(
-        self, drafts: Iterator[Batch], folding: Folding | None, expect: ExpectChecker
-    ) -> Iterator[Batch]:
+        self, drafts: Iterator[BatchBlock], folding: Folding | None, expect: ExpectChecker
+    ) -> Iterator[BatchBlock]:
         tally, finisher, total = self.tally, self._finisher, None
         if self._reads_total:
             total, drafts = spilled(drafts)
         # The source of a streaming plain loop may depend on the pass before, so it is never read ahead.
-        for batch in _with_last_marked(drafts) if finisher or not self._lazy else drafts:
-            batch.number, batch.total = tally.batches + 1, total
-            is_sound = finisher is None or finisher.finish(batch, folding)
+        for block in _with_last_marked(drafts) if finisher or not self._lazy else drafts:
+            rows, sound = block.rows, [block]
+            block.whole.number, block.whole.total = tally.batches + 1, total
+            if (
+                self._lazy
+                or expect.looks_at_batches
+                or (finisher and not finisher.is_sure_of(block, folding))
+            ):
+                sound = self._sound_among(block, folding, expect)
+            if SETTLED in rows and not any(rows[SETTLED]):
+                rows.discard(SETTLED)
+            tally.batches += len(block)
+            tally.batched += len(rows)
+            if tally.sum is not None:
+                tally.sum = exact_sum([tally.sum, *rows[SUM]])
+            yield from sound
+
+    def _sound_among(
+        self, block: BatchBlock, folding: Folding | None, expect: ExpectChecker
+    ) -> list[BatchBlock]:
+        """Finish and check the batches one by one."""
+        finisher, sound = self._finisher, []
+        for batch in block:
+            if finisher is None or finisher.finish(batch, folding):
+                sound.append(batch)
             if self._lazy:
                 self._report_watched()
             expect.check_batch(batch)
-            if SETTLED in batch.rows and not any(batch.rows[SETTLED]):
-                batch.rows.discard(SETTLED)
-            tally.batches += 1
-            tally.batched += batch.count
-            if tally.sum is not None:
-                tally.sum = exact_sum([tally.sum, *batch.rows[SUM]])
-            if is_sound:
-                yield batch
+        if len(block) == 1 or len(sound) < len(block):
+            return list(map(BatchBlock.of, sound))
+        if sound[0].frame is not block.whole.frame:
+            block.frames = [batch.frame for batch in sound]
+        return [block]
 
 
-def _with_last_marked(batches: Iterator[Batch]) -> Iterator[Batch]:
-    current = next(batches, None)
+def _singly(blocks: Iterator[BatchBlock]) -> Iterator[BatchBlock]:
+    """A stream counts each batch, and stops at its problems, only when that batch is asked for."""
+    return map(BatchBlock.of, chain.from_iterable(blocks))
+
+
+def _with_last_marked(blocks: Iterator[BatchBlock]) -> Iterator[BatchBlock]:
+    current = next(blocks, None)
     while current is not None:
-        following = next(batches, None)
-        current.is_last = following is None
+        current.whole.is_last = False
+        try:
+            following = next(blocks, None)
+        except OrchestrateError:
+            if len(current) > 1:  # Only the last had to wait, so the tally shows how far the source was read.
+                yield current.less_the_last()
+            raise
+        current.whole.is_last = following is None
         yield current
         current = following
 

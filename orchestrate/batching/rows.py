@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterable, Sequence
-from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal, Inexact
+from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal, Inexact, localcontext
 from functools import reduce
+from itertools import chain, repeat
 from operator import iadd
 from typing import Any
 
@@ -41,8 +42,20 @@ _EXACT = Context(prec=1000, Emax=MAX_EMAX, Emin=MIN_EMIN, traps=[Inexact])
 
 def exact_sum(amounts: Iterable[Decimal]) -> Decimal:
     """Python's own sum rounds at 28 digits."""
+    return _exactly(map(sum, [list(amounts)], [_ZERO]))[0]
+
+
+def exact_sums(amounts: list[Decimal], ends: Sequence[int]) -> list[Decimal]:
+    """The sum of each stretch of amounts. Each ends where the next begins."""
+    if len(ends) == len(amounts):
+        return _exactly(map(_ZERO.__add__, amounts))
+    return _exactly(map(sum, map(amounts.__getitem__, map(slice, chain([0], ends), ends)), repeat(_ZERO)))
+
+
+def _exactly(sums: Iterable[Decimal]) -> list[Decimal]:
     try:
-        return reduce(_EXACT.add, amounts, _ZERO)
+        with localcontext(_EXACT):
+            return list(sums)
     except Inexact:
         raise InputError(f"a sum needs more than {_EXACT.prec:,} digits. Check the amounts.") from None
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate, repeat
 from typing import IO, TYPE_CHECKING
 
-from orchestrate.batching.batch import Batch
+from orchestrate.batching.block import BatchBlock
 from orchestrate.batching.rows import FRAGMENT, MARKUP, NUMBER, Rows
 from orchestrate.errors import OrchestrateError
 
@@ -74,12 +74,13 @@ class SpillFile:
         return [piece[offsets[at] - start : offsets[at + 1] - start] for at in positions]
 
 
-def spilled(batches: Iterable[Batch]) -> tuple[int, Iterator[Batch]]:
+def spilled(blocks: Iterable[BatchBlock]) -> tuple[int, Iterator[BatchBlock]]:
     """Write all the batches to disk, and give their number and an iterator that reads them back."""
-    file = SpillFile()
-    for batch in batches:
-        file.extend([batch.pack()])
-    return len(file), map(Batch.unpack, file)
+    file, count = SpillFile(), 0
+    for block in blocks:
+        file.extend([block.pack()])
+        count += len(block)
+    return count, map(BatchBlock.unpack, file)
 
 
 class ExternalSort:

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from orchestrate.batching.batch import Batch
+from orchestrate.batching.block import BatchBlock
 from orchestrate.batching.rows import GROUP, LINE, NUMBER, Rows
 from orchestrate.batching.spill import SpillFile, spilled
 from orchestrate.data import decode, encode, picked
@@ -197,6 +198,10 @@ class Account:
                 self._broken.setdefault(batch.rows[GROUP][at], place)
         return batch.with_rows(batch.rows.without(reasons))
 
+    def breaks_any(self, rows: Rows) -> bool:
+        """Whether the group of one of these has an invalid record."""
+        return bool(self._broken) and not self._broken.keys().isdisjoint(rows.columns.get(GROUP, ()))
+
     def less_broken_groups(self, batch: Batch) -> Batch:
         """Set aside the records whose group has an invalid record."""
         broken = self._broken
@@ -222,8 +227,8 @@ class Account:
 
     def with_whole_groups(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         """Apply `less_broken_groups` once every batch has been seen, since a group may span batches."""
-        _, again = spilled(batches)
-        return (batch for batch in map(self.less_broken_groups, again) if batch.count)
+        _, again = spilled(map(BatchBlock.of, batches))
+        return (batch for (one,) in again if (batch := self.less_broken_groups(one)).count)
 
     def asides(self) -> Iterator[Aside]:
         return (Aside(*decode(entry)) for entry in self._aside)

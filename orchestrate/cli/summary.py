@@ -14,7 +14,8 @@ from orchestrate.errors import EvaluationError, OrchestrateError, Problem, count
 from orchestrate.outcomes import LEFT_OUT, OUTCOMES
 
 if TYPE_CHECKING:
-    from orchestrate.ledger.summary import BatchSummary, LoopSummary, Summary
+    from orchestrate.ledger.listing import BatchSummary
+    from orchestrate.ledger.summary import LoopSummary, Summary
 
 _BATCHES_SHOWN = 20
 _DOCUMENTS_SHOWN = 5
@@ -64,10 +65,10 @@ def _print_targets(summary: Summary) -> None:
 def _print_loop(loops: Sequence[LoopSummary]) -> None:
     """Print a loop's counts, added up over all the times that it ran."""
     first = loops[0]
-    batches = counted(sum(len(loop.batches) for loop in loops), "batch", "batches")
+    batches = counted(sum(loop.batch_count for loop in loops), "batch", "batches")
     times = f" ({len(loops):,} times)" if len(loops) > 1 else ""
     total = f", sum {first.sum:f}" if first.sum is not None and len(loops) == 1 else ""
-    is_folded = any(batch.bytes for batch in first.batches)
+    is_folded = first.most_bytes > 0
     say(f"{first.name}{times}: {_counts(loops)}{f' in {batches}' if is_folded else ''}{total}")
     if changes := [loop.changes for loop in loops if loop.changes]:
         words = {"new": "new", "changed": "changed", "unchanged": "unchanged", "gone": "gone from the source"}
@@ -86,11 +87,17 @@ def _counts(loops: Sequence[LoopSummary]) -> str:
 
 
 def _print_batches(loop: LoopSummary) -> None:
-    shown = loop.batches if len(loop.batches) <= _BATCHES_SHOWN else _notable(loop.batches)
+    from orchestrate.ledger.listing import each_batch
+
+    # Batches that are still packed all ended alike, so only those at either end can be notable.
+    packed = [at for at, some in enumerate(loop.listed) if hasattr(some, "batches")]
+    passed_over = set(packed[_BATCHES_SHOWN:-1])
+    batches = list(each_batch(some for at, some in enumerate(loop.listed) if at not in passed_over))
+    shown = batches if loop.batch_count <= _BATCHES_SHOWN else _notable(batches)
     heading = ("batch", "records", "bytes", "key", "sum", "outcome")
     table(heading if loop.may_write else heading[:-1], map(_row, shown), "  ")
-    if len(shown) < len(loop.batches):
-        say(f"  … and {len(loop.batches) - len(shown):,} more; --json lists them all.")
+    if len(shown) < loop.batch_count:
+        say(f"  … and {loop.batch_count - len(shown):,} more; --json lists them all.")
 
 
 def _notable(batches: Sequence[BatchSummary]) -> list[BatchSummary]:
@@ -139,7 +146,9 @@ def _leave_out_unprintable_outputs(summary: Summary) -> None:
 def show(summary: Summary, as_json: bool) -> None:
     _leave_out_unprintable_outputs(summary)
     if as_json:
-        click.echo(summary.to_json())
+        for piece in summary.json_pieces():
+            click.echo(piece, nl=False)
+        click.echo()
     else:
         print_summary(summary)
 

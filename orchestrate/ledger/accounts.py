@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
+from orchestrate.ledger.blocks import entries_in
 from orchestrate.ledger.entries import (
     ON_THE_SERVER,
     BatchEntry,
@@ -185,7 +187,7 @@ class Accounts:
             if loop.takes_up and within is None:
                 self._note_what_it_takes_up(loop)
             if loop.outer and loop.address != within:
-                touched = (account for _, account in self.of(loop) if account.touched)
+                touched = (account for _, account in self.in_blocks(loop) if account and account.touched)
                 if outcomes := {outcome for account in touched for outcome in account.counts()}:
                     self._inner[loop.outer[:2]].append((loop.outer[2], worst(outcomes)))
 
@@ -229,12 +231,28 @@ class Accounts:
 
     def of(self, loop: LoopEntry) -> Iterator[tuple[BatchEntry, BatchAccount]]:
         for page in pages(self._journal, loop.address):
-            parts, writes = self._journal.work_on(loop.address, page[0].number, page[-1].number)
-            for batch in page:
-                inner = self._inner.get((loop.address, batch.number), ())
-                own_parts, own_writes = parts.get(batch.number, ()), writes.get(batch.number, ())
-                later = self._carried[loop.address].get(batch.number)
-                yield batch, BatchAccount(batch.count, own_parts, own_writes, inner, later=later)
+            yield from self._of(loop, page)
+
+    def in_blocks(self, loop: LoopEntry) -> Iterator[tuple[BatchEntry, BatchAccount | None]]:
+        """As `of`, but a stored block of batches that nothing has befallen comes whole, with no account."""
+        is_plain = not self._carried[loop.address] and all(loop.address != outer for outer, _ in self._inner)
+        for page in stored_pages(self._journal, loop.address):
+            for is_block, rows in groupby(page, lambda row: row.batches > 1):
+                for row in rows if is_block else ():
+                    if is_plain and self._journal.went_smoothly(row):
+                        yield row, None
+                    else:
+                        yield from self._of(loop, list(entries_in(row)))
+                if not is_block:
+                    yield from self._of(loop, list(rows))
+
+    def _of(self, loop: LoopEntry, page: list[BatchEntry]) -> Iterator[tuple[BatchEntry, BatchAccount]]:
+        parts, writes = self._journal.work_on(loop.address, page[0].number, page[-1].number)
+        for batch in page:
+            inner = self._inner.get((loop.address, batch.number), ())
+            own_parts, own_writes = parts.get(batch.number, ()), writes.get(batch.number, ())
+            later = self._carried[loop.address].get(batch.number)
+            yield batch, BatchAccount(batch.count, own_parts, own_writes, inner, later=later)
 
 
 def _whole(batches: Iterable[int]) -> list[tuple[int, int]]:
@@ -259,7 +277,11 @@ def _is_superseded(journal: Journal, loop: LoopEntry) -> bool:
 
 def pages(journal: Journal, loop: str) -> Iterator[list[BatchEntry]]:
     """A loop's batches, some thousands at a time."""
+    return ([entry for row in page for entry in entries_in(row)] for page in stored_pages(journal, loop))
+
+
+def stored_pages(journal: Journal, loop: str) -> Iterator[list[BatchEntry]]:
     after = 0
-    while page := journal.batch_entries(loop, after):
+    while page := journal.batch_rows(loop, after):
         yield page
         after = page[-1].number

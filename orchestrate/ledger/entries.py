@@ -27,6 +27,7 @@ SIGN_IN_REFUSED = "sign-in refused"  # A basis. It stops the run, which says so 
 HELD_UNKNOWN = "held_unknown"
 HELD_IN_PART = "held_in_part"
 _CASE = re.compile(r"case\d+|otherwise")  # What an address calls the way that a branch went.
+_NO_COLUMNS = msgspec.Raw(b"null")
 Mode = Literal["plan", "sandbox", "live"]
 PassState = Literal["running", "succeeded", "failed", "timed_out", "cancelled", "paused"]
 
@@ -133,6 +134,8 @@ class Members(msgspec.Struct):
 
 
 class BatchEntry(Entry):
+    """One batch. As stored, it may stand for a block of them: the journal gives those one by one."""
+
     table = "batches"
     identity = ("loop", "number")
 
@@ -140,11 +143,13 @@ class BatchEntry(Entry):
     number: int
     count: int
     bytes: int
-    spooled: tuple[int, ...] | None  # Offset, length and, since format 2, checksum.
+    spooled: tuple[int, ...] | None  # Offset, length, checksum (since format 2), and any place in a block.
     members: msgspec.Raw
     key: list[Any] | None = None
     sum: Decimal | None = None
     totals: dict[str, Decimal] = {}
+    batches: int = 1
+    columns: msgspec.Raw = _NO_COLUMNS  # Of a block: its BatchColumns.
 
 
 class AsideEntry(Entry):

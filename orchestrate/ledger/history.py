@@ -103,7 +103,7 @@ def batch_address(journal: Journal, batch: int | str) -> str:
     writing = [address for address in outermost if journal.under(WriteEntry, address)]
     if not loop and len(candidates := writing or outermost) == 1:
         loop = candidates[0]
-    if not number.isdecimal() or journal.get(BatchEntry, loop, int(number)) is None:
+    if not number.isdecimal() or journal.batch_entry(loop, int(number)) is None:
         loops = ", ".join(outermost) or "none"
         cause = f'Run {journal.run.id} has no batch "{batch}". Give LOOP/NUMBER; its loops are: {loops}.'
         raise FlowError(cause, code="unknown_batch")
@@ -164,7 +164,8 @@ class Run:
             passes = sorted({address, *(part.address for part in parts)})
             kinds: list[Any] = [WriteEntry, AttemptEntry, ChildEntry, LogEntry, DocumentEntry]
             inside = ([entry for each in passes for entry in journal.under(kind, each)] for kind in kinds)
-            (entry,) = journal.find(BatchEntry, loop=loop, number=int(number))
+            entry = journal.batch_entry(loop, int(number))
+            assert entry
             return BatchDetails(address, entry, parts, *inside)
 
     def logs(self) -> list[LogEntry]:

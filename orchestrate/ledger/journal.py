@@ -10,11 +10,11 @@ from collections.abc import Collection, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Self
 
-import msgspec
-
 from orchestrate.batching import Batch
+from orchestrate.batching.block import BatchBlock
 from orchestrate.connectors import target_of
 from orchestrate.data import open_private
+from orchestrate.ledger.blocks import entries_in, entry_of_batch, entry_of_block
 from orchestrate.ledger.database import PAGE, Database, Entry, Row, below, storing, table_of
 from orchestrate.ledger.destination import Destination
 from orchestrate.ledger.entries import (
@@ -55,6 +55,7 @@ class Journal(Shared):
         self._committed = time.monotonic()
         self._catching_up, self._is_caught_up = threading.Lock(), False
         self._groups: dict[str, Counter[int]] = {}
+        self._last_block: tuple[tuple[int, ...], BatchBlock] | None = None
         self._background = ThreadPoolExecutor(1)
         self._counting: tuple[Destination, Future[int]] | None = None
 
@@ -149,15 +150,34 @@ class Journal(Shared):
 
     def add_batch(self, loop: str, batch: Batch, spooled: Batch | None) -> None:
         """Enter a batch, and spool it in the form given, if any."""
-        members = msgspec.Raw(msgspec.json.encode(Members(batch.numbers, batch.lines, batch.keys)))
-        where = self._spool.append(spooled.pack()) if spooled else None
-        amounts = batch.sum, dict(batch.totals)
-        self.put(BatchEntry(loop, batch.number, batch.count, batch.size, where, members, batch.key, *amounts))
+        self.put(entry_of_batch(loop, batch, self._spool.append(spooled.pack()) if spooled else None))
+
+    def add_block(self, loop: str, block: BatchBlock, is_spooled: bool) -> None:
+        """Enter several batches as one row. No write may be made for them, as it would look for its own."""
+        self.put(entry_of_block(loop, block, self._spool.append(block.pack()) if is_spooled else None))
+
+    def batch_rows(self, loop: str, after: int = 0) -> list[BatchEntry]:
+        """The next page of a loop's batches, as they are stored."""
+        first = "SELECT min(number) FROM batches WHERE loop = ?1 AND number > ?2"
+        where = f"loop = ?1 AND number > ?2 AND number < ({first}) + {PAGE} ORDER BY number"
+        return self._database.select(BatchEntry, where, (loop, after))
 
     def batch_entries(self, loop: str, after: int = 0) -> list[BatchEntry]:
         """The next page of a loop's batches."""
-        where = f"loop = ? AND number > ? ORDER BY number LIMIT {PAGE}"
-        return self._database.select(BatchEntry, where, (loop, after))
+        return [entry for row in self.batch_rows(loop, after) for entry in entries_in(row)]
+
+    def batch_entry(self, loop: str, number: int) -> BatchEntry | None:
+        where = "loop = ? AND number <= ? ORDER BY number DESC LIMIT 1"
+        for row in self._database.select(BatchEntry, where, (loop, min(number, 2**62))):
+            if number < row.number + row.batches:
+                return next(entries_in(row, [number - row.number]))
+        return None
+
+    def went_smoothly(self, row: BatchEntry) -> bool:
+        """Whether each pass of these batches that has run succeeded at once."""
+        trouble = """number OR NOT instr(entry, '"state":"succeeded"') OR instr(entry, '"unfinished":')"""
+        query = f"SELECT 1 FROM parts WHERE loop = ? AND batch BETWEEN ? AND ? AND ({trouble}) LIMIT 1"
+        return not self._database.sql(query, (row.loop, row.number, row.number + row.batches - 1))
 
     def work_on(
         self, loop: str, first: int, last: int
@@ -174,7 +194,18 @@ class Journal(Shared):
 
     def load_batch(self, spooled: tuple[int, ...]) -> Batch:
         with storing(self._spool.path):
-            return Batch.unpack(self._spool.read(*spooled))
+            if len(spooled) <= 3:
+                return Batch.unpack(self._spool.read(*spooled))
+            if (last := self._last_block) is None or last[0] != spooled[:3]:
+                last = self._last_block = spooled[:3], BatchBlock.unpack(self._spool.read(*spooled[:3]))
+            return last[1].batch(spooled[3])
+
+    def load_block(self, spooled: tuple[int, ...], batches: int) -> BatchBlock:
+        """What a stored row of so many batches has spooled."""
+        if batches == 1:
+            return BatchBlock.of(self.load_batch(spooled))
+        with storing(self._spool.path):
+            return BatchBlock.unpack(self._spool.read(*spooled))
 
     def group_members(self, loop: str, groups: Collection[int]) -> dict[int, int]:
         """`Batch.group_members` over all of a loop's batches, for these groups."""

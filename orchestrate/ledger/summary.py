@@ -6,13 +6,13 @@ import html
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import msgspec
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from orchestrate.batching import Batch, Tally
 from orchestrate.connectors import Target, target_of
@@ -41,6 +41,7 @@ from orchestrate.ledger.entries import (
     step_path,
 )
 from orchestrate.ledger.journal import Journal
+from orchestrate.ledger.listing import BatchSummary, Listed, UnsentBatches, each_batch, json_pieces
 from orchestrate.ledger.rejects import aside_address
 from orchestrate.ledger.stages import StageSummary
 from orchestrate.outcomes import COLUMNS, LEFT_OUT, OUTCOMES, Outcome
@@ -53,6 +54,7 @@ WRITE_FAILED = "write_failed"  # The summary words these itself, from the ledger
 _WORDING = {Outcome.REJECTED: "rejected", Outcome.UNKNOWN: "outcome unknown", Outcome.NOT_SENT: "not sent"}
 _NAMED_ONE_BY_ONE = 5
 _ELEMENT_TEXT = re.compile(r">([^<]+)<")
+_GAP = b"\0"  # No JSON holds it, so it can mark the place of each list of batches.
 _MORE = "… and {:,} more like that.".format
 # What a flow leaves out on purpose. A plan warns of it; on every run, that would drown the other warnings.
 _INTENDED = {
@@ -67,16 +69,7 @@ _INTENDED = {
 }
 
 
-class BatchSummary(msgspec.Struct, gc=False):
-    number: int
-    count: int
-    bytes: int
-    key: list[Any] | None
-    sum: Decimal | None
-    outcome: str
-
-
-class LoopSummary(msgspec.Struct):
+class LoopSummary(msgspec.Struct, dict=True):
     name: str
     address: str
     read: int
@@ -89,9 +82,22 @@ class LoopSummary(msgspec.Struct):
     unknown: int
     not_sent: int
     sum: Decimal | None
-    batches: list[BatchSummary]
+    listed: list[Listed]
     may_write: bool = False
     changes: Changes | None = None  # Under skip_unchanged.
+
+    @cached_property
+    def batches(self) -> list[BatchSummary]:
+        return list(each_batch(self.listed))
+
+    @property
+    def batch_count(self) -> int:
+        return sum(getattr(some, "batches", 1) for some in self.listed)
+
+    @property
+    def most_bytes(self) -> int:
+        """The size of its largest batch."""
+        return max((some.bytes for some in self.listed), default=0)
 
 
 class Summary(msgspec.Struct):
@@ -190,6 +196,10 @@ class Summary(msgspec.Struct):
 
     def to_json(self) -> bytes:
         """The object that `--json` prints."""
+        return b"".join(self.json_pieces())
+
+    def json_pieces(self) -> Iterator[bytes]:
+        """The same a piece at a time, as a million batches are long."""
         document: dict[str, Any] = {
             "run": self.run,
             "status": self.status,
@@ -211,17 +221,19 @@ class Summary(msgspec.Struct):
             document["reject_files"] = self.reject_files
         if self.outputs:
             document["outputs"] = msgspec.Raw(to_json(self.outputs))
-        return msgspec.json.encode(document)
+        between = msgspec.json.encode(document).split(_GAP)
+        for text, loop in zip(between, self.loops, strict=False):
+            yield text
+            yield from json_pieces(loop.listed)
+        yield between[-1]
 
 
 def _printed(loop: LoopSummary) -> dict[str, Any]:
-    """Sums are text, so that no reader takes them for floats. A key that is a number stays one."""
-    fields = {name: value for name, value in asdict(loop).items() if name not in ("address", "may_write")}
-    fields |= asdict(changes) if (changes := fields.pop("changes")) else {}
-    batches = [
-        replace(batch, key=msgspec.Raw(to_json(batch.key))) if batch.key else batch for batch in loop.batches
-    ]
-    return fields | {"sum": None if loop.sum is None else to_text(loop.sum), "batches": batches}
+    """The sum is text, so that no reader takes it for a float."""
+    left_out = ("address", "may_write", "listed", "changes")
+    fields = {name: value for name, value in asdict(loop).items() if name not in left_out}
+    fields |= {"sum": None if loop.sum is None else to_text(loop.sum), "batches": msgspec.Raw(_GAP)}
+    return fields | asdict(loop.changes) if loop.changes else fields
 
 
 def one_line(text: str) -> str:
@@ -312,8 +324,15 @@ class _Summariser:
 
     def loop(self, accounts: Accounts, loop: LoopEntry) -> LoopSummary:
         totals: Counter[Outcome] = Counter()
-        batches = [self.batch(loop, batch, account, totals) for batch, account in accounts.of(loop)]
-        tally = self.checked_tally(loop, spooled=sum(batch.count for batch in batches))
+        listed: list[Listed] = []
+        spooled = 0
+        for row, account in accounts.in_blocks(loop):
+            spooled += row.count
+            if account is None:
+                listed.append(UnsentBatches(row.number, row.batches, row.bytes, bytes(row.columns)))
+            else:
+                listed.append(self.batch(loop, row, account, totals))
+        tally = self.checked_tally(loop, spooled)
         for warning in tally.warnings:
             is_lacking = warning.code in (HELD_UNKNOWN, HELD_IN_PART) and self.run.mode != "plan"
             self.unknown |= is_lacking and warning.code == HELD_UNKNOWN
@@ -327,7 +346,7 @@ class _Summariser:
         return LoopSummary(
             loop.name,
             loop.address,
-            batches=batches,
+            listed=listed,
             may_write=loop.may_write,
             changes=loop.changes,
             **columns,

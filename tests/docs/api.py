@@ -17,7 +17,8 @@ from orchestrate.engine.step import Step
 from orchestrate.errors import Problem
 from orchestrate.ledger.entries import LogEntry, RunEntry
 from orchestrate.ledger.evidence import RecordEvidence
-from orchestrate.ledger.summary import BatchSummary, LoopSummary
+from orchestrate.ledger.listing import BatchSummary
+from orchestrate.ledger.summary import LoopSummary
 
 MEMBERS = {
     "Batch": """

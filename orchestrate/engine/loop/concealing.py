@@ -8,6 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from orchestrate.batching import Batch, Batching, Selecting
+from orchestrate.batching.block import BatchBlock
 from orchestrate.batching.fold import refolded
 from orchestrate.batching.rows import FRAGMENT, MARKUP, Rows
 from orchestrate.connectors import holds_placeholder
@@ -15,10 +16,14 @@ from orchestrate.engine.context import Context
 from orchestrate.expressions import usage_of
 
 
+def may_conceal(rules: Selecting, context: Context) -> bool:
+    return isinstance(rules, Batching) and context.session.clients.has_learnt
+
+
 def concealed(batch: Batch, rules: Selecting, context: Context) -> Batch:
     """The batch as it is spooled. A record that is only copied is never altered."""
     session = context.session
-    if not isinstance(rules, Batching) or not session.clients.has_learnt:
+    if not isinstance(rules, Batching) or not may_conceal(rules, context):
         return batch
     usage, secrets = usage_of([rules.fold.item, rules.fold.value]), session.secrets
     may_read_one = usage.functions or any(
@@ -31,6 +36,13 @@ def concealed(batch: Batch, rules: Selecting, context: Context) -> Batch:
         lambda texts: session.clients.learnt.with_placeholders(texts, session.seed),
         bool(may_read_one) and not are_records,
     )
+
+
+def all_revealed(block: BatchBlock, rules: Selecting, context: Context) -> list[BatchBlock]:
+    frames = [frame.around([b"", b""]) for frame in block.frames]
+    if not isinstance(rules, Batching) or not holds_placeholder(b"".join([block.whole.body, *frames])):
+        return [block]
+    return [BatchBlock.of(revealed(batch, rules, context)) for batch in block]
 
 
 def revealed(batch: Batch, rules: Selecting, context: Context) -> Batch:

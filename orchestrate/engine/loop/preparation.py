@@ -4,24 +4,26 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from copy import copy
 from decimal import Decimal
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from orchestrate.batching import Batch, Batching, Cutter
+from orchestrate.batching.block import BatchBlock
 from orchestrate.data import DocumentSource, Source, encode, source_of
 from orchestrate.engine.calls.carrying import smallest_fold, taken_up_by
 from orchestrate.engine.context import Context
 from orchestrate.engine.control import Cached
 from orchestrate.engine.effects import SetAside
-from orchestrate.engine.loop.concealing import concealed, revealed
+from orchestrate.engine.loop.concealing import all_revealed, concealed, may_conceal, revealed
 from orchestrate.engine.loop.model import LoopModel
 from orchestrate.engine.sequence import placed
 from orchestrate.errors import InputError, OrchestrateError
 from orchestrate.expressions import Expression, usage_of
-from orchestrate.ledger.accounts import pages
+from orchestrate.ledger.accounts import stored_pages
 from orchestrate.ledger.entries import AsideEntry, BatchEntry, Changes, LeftOutEntry, LoopEntry, WriteEntry
 from orchestrate.ledger.rejects import aside_address, layout_address
 from orchestrate.options import everything_in, opened
@@ -70,6 +72,12 @@ def _needs_a_spool(loop: LoopModel, source: Source, context: Context) -> bool:
     parts = [loop.result, loop.stop_when, *(part for each in of_a_pass for part in everything_in(each))]
     reads_the_total = usage_of(parts).may_use("total", "isLast")
     return loop.stream or loop.rules().skip_invalid or not loop.has_quiet_passes or reads_the_total
+
+
+def _each_in(blocks: Generator[BatchBlock, None, None]) -> Generator[Batch, None, None]:
+    with closing(blocks):
+        for block in blocks:
+            yield from block
 
 
 class Preparation:
@@ -134,9 +142,13 @@ class Preparation:
         )
 
     def batches(self) -> Generator[Batch, None, None]:
+        """As `blocks`, one by one."""
+        return _each_in(self.blocks())
+
+    def blocks(self) -> Generator[BatchBlock, None, None]:
         """Unless the loop streams or needs no spool, everything is cut and checked before this returns."""
         if not self.entry.complete:
-            cut = self._spooling(self._cutter.cut(self._source))
+            cut = self._spooling(self._cutter.blocks(self._source))
             if self.loop.stream or (self.loop.has_work and not self.is_spooled):
                 return cut
             deque(cut, maxlen=0)
@@ -168,17 +180,17 @@ class Preparation:
         )
         self.journal.put(self.entry)
 
-    def _spooled(self) -> Iterator[tuple[int, ...]]:
-        return (
-            entry.spooled for page in pages(self.journal, self.address) for entry in page if entry.spooled
-        )
+    def _spooled(self) -> Iterator[tuple[tuple[int, ...], int]]:
+        """Each place in the spool, with the number of batches there."""
+        pages = stored_pages(self.journal, self.address)
+        return ((row.spooled, row.batches) for page in pages for row in page if row.spooled)
 
-    def _loaded(self, spooled: Iterable[tuple[int, ...]]) -> Generator[Batch, None, None]:
+    def _loaded(self, spooled: Iterable[tuple[tuple[int, ...], int]]) -> Generator[BatchBlock, None, None]:
         total = self.entry.tally.batches if self.entry.tally else None
-        for where in spooled:
-            batch = self.journal.load_batch(where)
-            batch.total = total
-            yield revealed(batch, self.loop.rules(), self.context)
+        for where, batches in spooled:
+            block = self.journal.load_block(where, batches)
+            block.whole.total = total
+            yield from all_revealed(block, self.loop.rules(), self.context)
 
     def _set_aside(self, aside: SetAside) -> None:
         """Take out the records that a rehearsal found wanting."""
@@ -191,17 +203,18 @@ class Preparation:
         self.journal.put(self.entry)
         self.journal.forget_loop(self.address, keep_left_out=True)
         self._cutter = cutter_for(self.loop, self.context)
-        deque(self._spooling(self._cutter.without(self._loaded(spooled), self.entry.tally, aside)), maxlen=0)
+        kept = self._cutter.without(chain.from_iterable(self._loaded(spooled)), self.entry.tally, aside)
+        deque(self._spooling(map(BatchBlock.of, kept)), maxlen=0)
 
-    def _spooling(self, batches: Iterator[Batch]) -> Generator[Batch, None, None]:
+    def _spooling(self, blocks: Iterator[BatchBlock]) -> Generator[BatchBlock, None, None]:
         control, outermost = self.context.session.control, self.context.current is None
         try:
-            for batch in batches:
-                self._spool(batch)
-                if outermost and not self.loop.stream and (batch.count > 100 or batch.number % 100 == 0):
+            for block in blocks:
+                self._spool_all(block)
+                if outermost and not self.loop.stream and (len(block.rows) > 100 or block.first % 100 == 0):
                     control.check(self.address)
                     control.tell("reading", self.loop.name, self._cutter.tally.read)
-                yield batch
+                yield block
             self.entry.complete = True
             # Cutting again, less what is set aside or held already, does not repeat the checks.
             self.entry.checks = self.entry.checks or self._cutter.checks_passed()
@@ -209,6 +222,14 @@ class Preparation:
             raise placed(error, self.context, prefix=not outermost) from None
         finally:
             self._record_tally()
+
+    def _spool_all(self, block: BatchBlock) -> None:
+        conceals = self.is_spooled and may_conceal(self.loop.rules(), self.context)
+        if len(block) == 1 or self.loop.may_write or conceals:
+            for batch in block:
+                self._spool(batch)
+        else:
+            self.journal.add_block(self.address, block, self.is_spooled)
 
     def _spool(self, batch: Batch) -> None:
         earlier = self.journal.get(BatchEntry, self.address, batch.number) if self.loop.stream else None

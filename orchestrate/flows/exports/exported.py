@@ -135,7 +135,7 @@ def _with_its_setting(problem: Problem) -> Problem:
 def _near_limits(summary: Summary) -> Iterator[Problem]:
     sizes = {f'The document "{document.title}"': document.bytes for document in summary.documents}
     for loop in summary.loops:
-        sizes[f"A batch of {loop.address}"] = max((batch.bytes for batch in loop.batches), default=0)
+        sizes[f"A batch of {loop.address}"] = loop.most_bytes
     for what, size in sizes.items():
         if size >= NEAR * TENANT_MEMORY:
             limit = f"A tenant holds at most {TENANT_MEMORY // 10**6} MB of data in memory."

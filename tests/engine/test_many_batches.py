@@ -1,0 +1,63 @@
+"""Thousands of small batches are cut and stored many at a time, and are still each their own."""
+
+import json
+from decimal import Decimal
+
+import pytest
+
+import orchestrate as o
+
+COUNT = 5000
+RECORDS = [{"id": f"r{n}", "g": n * 7 % 2500, "pay": f"{n}.50"} for n in range(COUNT)]
+GROUPS = [[n for n in range(COUNT) if n * 7 % 2500 == g] for g in range(2500)]
+
+
+def grouped(**options):
+    rules = {"items": RECORDS, "group_by": "item.g", "key": "item.id", "sum": "item.pay"}
+    return o.Flow("totals", steps=[o.BatchLoop("Load", **rules | options)])
+
+
+@pytest.mark.parametrize("header", ["[", '{"g": {{batch.key}}, "ids": ['])
+def test_each_of_many_groups_has_its_own_key_size_and_sum(header):
+    fold = {"header": header, "item": '"{{item.id}}"', "footer": "]" if header == "[" else "]}"}
+    summary = grouped(fold=fold).run().raise_for_status()
+    expected = []
+    for key, members in enumerate(GROUPS):
+        body = (
+            header.replace("{{batch.key}}", str(key)) + ",".join(f'"r{n}"' for n in members) + fold["footer"]
+        )
+        row = {
+            "number": key + 1,
+            "count": 2,
+            "bytes": len(body),
+            "key": [key],
+            "sum": f"{sum(members) + 1}.00",
+        }
+        expected.append(row | {"outcome": "not_sent"})
+    assert json.loads(summary.to_json())["loops"][0]["batches"] == expected
+    listed = [(b.number, b.bytes, b.key, b.sum) for b in summary.loops[0].batches]
+    assert listed == [(b["number"], b["bytes"], b["key"], Decimal(b["sum"])) for b in expected]
+
+
+def test_one_of_many_batches_can_be_looked_up_and_so_can_its_records():
+    run = o.Run(grouped(totals={"pay": "item.pay"}).run().run)
+    entry = run.batch(1235).batch
+    assert (entry.key, entry.count, entry.totals) == ([1234], 2, {"pay": sum(GROUPS[1234]) + 1})
+    found = [(each.record, each.batch) for each in run.records()]
+    assert sorted(found) == [(n + 1, n * 7 % 2500 + 1) for n in range(COUNT)]
+    with pytest.raises(o.FlowError, match='no batch "2501"'):
+        run.batch(2501)
+
+
+def test_a_pass_that_fails_among_many_is_named_and_the_others_see_their_own_records():
+    seen = {}
+
+    def note(batch):
+        if batch.number == 2000:
+            raise ValueError("out of stock")
+        seen[batch.key[0]] = [item["id"] for item in batch.items]
+
+    summary = grouped(steps=[o.Python("Note", function=note)], on_failure="continue").run()
+    assert summary.status == "failed"
+    assert ["Load/2000" in error.message for error in summary.errors] == [True]
+    assert seen == {key: [f"r{n}" for n in members] for key, members in enumerate(GROUPS) if key != 1999}
