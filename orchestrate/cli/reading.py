@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from orchestrate.cli.common import loading
 from orchestrate.plugins import load_plugins
 
 if TYPE_CHECKING:
@@ -33,7 +34,8 @@ class ReadsAFile(click.Command):
 
     @cached_property
     def _reading(self) -> list[click.Option]:
-        return list(_flags())
+        with loading():
+            return list(_flags())
 
 
 def _flags() -> Iterator[click.Option]:

@@ -14,11 +14,12 @@ from tempfile import TemporaryDirectory
 
 import importing
 import interfaces
+import workbook
 from jobs import JOBS
 from timing import HERE, ORCHESTRATE, OUT, Bench, Contender, figures, report, row, table
 
-PARTS = [*JOBS, "startup", "import", "tenfold", "wide"]
-PEER_LIBRARIES = {"pugixml_dom": "pugixml", "ijson_loop": "ijson"}
+PARTS = [*JOBS, "workbook", "startup", "import", "tenfold", "wide"]
+PEER_LIBRARIES = {"pugixml_dom": "pugixml", "ijson_loop": "ijson", "calamine": "python-calamine"}
 
 
 def arguments():
@@ -121,6 +122,9 @@ def main():
         names = [name for name in JOBS if name in options.jobs]
         for name in names:
             race_job(bench, name, options)
+        if "workbook" in options.jobs:
+            install(bench, "calamine")
+            workbook.run(bench, source_for(bench, JOBS["D"], bench.scaled(50_000)), bench.scaled(50_000))
         if "startup" in options.jobs:
             start_up(bench)
         if "import" in options.jobs:

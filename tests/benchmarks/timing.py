@@ -31,6 +31,7 @@ class Contender:
     command: list
     finish: Callable | None = None
     is_peer: bool = False
+    writes: bool = True
     setting: Callable = lambda: nullcontext({})  # Gives more environment variables while it lasts.
     costs: list[Cost] = field(default_factory=list)
 
@@ -60,7 +61,7 @@ class Bench:
                 if lap == 0 and contender is contenders[0]:
                     shutil.rmtree(expected, ignore_errors=True)
                     out.rename(expected)
-                elif lap == 0 and any(expected.iterdir()):
+                elif lap == 0 and contender.writes and any(expected.iterdir()):
                     self._compare(expected, out, contender.name)
         for leftover in (expected, out, self.folder / "home"):
             shutil.rmtree(leftover, ignore_errors=True)

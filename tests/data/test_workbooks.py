@@ -1,5 +1,6 @@
 """A workbook is read as its author sees it, or the run stops and names the option."""
 
+import random
 import re
 import zipfile
 from datetime import date
@@ -314,3 +315,28 @@ def test_a_second_header_on_one_sheet_does_not_cut_a_row_from_its_child_sheet(wo
     nesting = {"sheet": "Pay", "nest_by": "id", "child_sheets": ["Lines"]}
     with pytest.raises(InputError, match="looks like a record"):
         list(read(path, header_rows=2, **nesting))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_sheet_gives_the_same_rows_however_its_xml_is_laid_out(workbook, monkeypatch, seed):
+    monkeypatch.setattr(xlsx, "BLOCK_BYTES", 1500)
+    chance, values = (
+        random.Random(seed),
+        ["a & b", " ", "1.200", "_x000D_", 0, -2.5, 1e20, True, "=1+1", None],
+    )
+
+    def fill(book, sheet):
+        styles = [None, *(book.add_format({"num_format": code}) for code in ("0.00", "000", "yyyy-mm-dd"))]
+        for down in range(1, 120):  # Further columns are first met further down.
+            for across in chance.sample([*range(2 + down // 15), 700], chance.randrange(4)):
+                sheet.write(down, across, chance.choice(values), chance.choice(styles))
+
+    def found(path):
+        chunks = read(path, header=False, ragged=True).chunks(Needs())
+        return [
+            (c.lines[at], row.cells, c.invalid.get(at)) for c in chunks for at, row in enumerate(c.records())
+        ]
+
+    as_excel_writes_it = found(path := workbook([["id", "name"]], fill, constant_memory=seed % 2))
+    assert len(as_excel_writes_it) > 50
+    assert found(rewritten(path, lambda name, xml: xml.replace("<c ", "\n<c  "))) == as_excel_writes_it
