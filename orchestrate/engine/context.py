@@ -55,6 +55,7 @@ class Pass(msgspec.Struct):
     is_rehearsed: bool  # Its loop has not begun to send, so records can still be left out.
     retry: Retry | None = None  # That of a write whose server has asked for some records again.
     positions_by_record: dict[bytes | None, int] | None = None  # Made when an inner loop first writes.
+    folds: dict[tuple[str, str], Any] = {}  # Those of inner loops, which a later write may carry.
 
 
 class Gathered(msgspec.Struct):

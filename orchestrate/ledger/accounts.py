@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -38,7 +38,7 @@ class Mark(NamedTuple):
     def is_failure(self) -> bool:
         """Not sent is a failure only where a write was due."""
         if self.outcome is not Outcome.NOT_SENT:
-            return self.outcome is not Outcome.ACCEPTED
+            return self.outcome is not Outcome.ACCEPTED and self.basis != UNTRACED
         return self is _UNFINISHED or (self.write is not None and not self.write.validate_only)
 
 
@@ -50,6 +50,8 @@ INNER_LOOP = "inner loop"  # The basis of a mark that is the worst outcome insid
 UNTOUCHED = Mark(Outcome.NOT_SENT, basis="no write")
 _UNFINISHED = Mark(Outcome.NOT_SENT, "its batch stopped before a write", "never left")
 _LATER = "later step"
+# A later step sent something made from its fold. That step's own outcome decides how the run ends.
+UNTRACED = "not traced"
 _WHOLE = -1  # In place of a position: every record of the batch.
 
 
@@ -136,7 +138,11 @@ class BatchAccount:
 
     @property
     def touched(self) -> bool:
-        return bool(self.writes or self.inner or self._unfinished or self._carried)
+        return bool(self.has_own_work or self._carried)
+
+    @property
+    def has_own_work(self) -> bool:
+        return bool(self.writes or self.inner or self._unfinished)
 
     def runs(self) -> Iterator[tuple[Mark, Sequence[int]]]:
         """Give each deciding mark with its positions. Records that no write singles out share one mark."""
@@ -179,20 +185,43 @@ class Accounts:
             key=lambda loop: loop.order,
         )
         self._carried: dict[str, dict[int, dict[int, Mark]]] = defaultdict(dict)
-        for holder in ["", *(loop.address for loop in self.loops if loop.follows_a_fold)]:
-            for write in journal.find(WriteEntry, loop=holder) if within is None else ():
-                self._note_what_it_carries(write)
+        folding = [loop for loop in self.loops if loop.folds and within is None]
+        steps = {step for loop in folding for fold in loop.folds.values() for step in fold.drawn_on_by}
+        writes = [write for write in journal.find(WriteEntry) if write.step in steps] if steps else []
+        for write in writes:
+            self._note_what_it_carries(write)
+        self._paired: dict[str, set[str]] = defaultdict(set)  # The later loops that account for each record.
         self._inner: dict[tuple[str, int], list[tuple[int, Outcome]]] = defaultdict(list)
         for loop in reversed(self.loops):  # Inner loops first: their outcome bears on the outer batch.
             if loop.takes_up and within is None:
                 self._note_what_it_takes_up(loop)
             if loop.outer and loop.address != within:
-                touched = (account for _, account in self.in_blocks(loop) if account and account.touched)
-                if outcomes := {outcome for account in touched for outcome in account.counts()}:
+                worked_on = (account for _, account in self.of(loop) if account.has_own_work)
+                if outcomes := {outcome for account in worked_on for outcome in account.counts()}:
                     self._inner[loop.outer[:2]].append((loop.outer[2], worst(outcomes)))
+        left = _Departures(writes)
+        for loop in folding:
+            self._note_what_may_have_left(loop, left)
+
+    def _note_what_may_have_left(self, loop: LoopEntry, left: _Departures) -> None:
+        """Records that nothing has traced are not `not_sent` once a write has drawn on their fold."""
+        for fold in loop.folds.values():
+            steps = (
+                each for each in fold.drawn_on_by if left.follows(each, loop, self._paired[loop.address])
+            )
+            if (step := next(steps, None)) is None:
+                continue
+            message = f'step "{step}" sent something made from the fold, and it may not hold every record.'
+            mark = Mark(Outcome.UNKNOWN, message, UNTRACED)
+            if fold.is_folded_again and loop.outer:
+                mark = self._carried[loop.outer[0]].get(loop.outer[1], {}).get(_WHOLE, mark)
+            for number in _numbers_in(fold.runs):
+                self._carried[loop.address].setdefault(number, {}).setdefault(_WHOLE, mark)
 
     def _note_what_it_carries(self, write: WriteEntry) -> None:
         mark = Mark(*write.judgement.of(0), basis=_LATER)
+        if len(write.outcomes) > 1:  # It is the request of a batch, whose records are not the fold's.
+            return
         for loop, runs in write.carries:
             self._hand_back(mark, loop, _whole(_numbers_in(runs)))
 
@@ -214,13 +243,12 @@ class Accounts:
                     own = (places[numbers[at] - 1] for at in positions)
                     self._hand_back(Mark(mark.outcome, mark.message, _LATER), loop, own)
         if tally.read == len(places):
+            self._paired[loop].add(later.address)
             return
         message = f'see the records of the loop "{later.name}", which sent the fold in other pieces.'
         if list(outcomes.values()) == [tally.read] and (later.takes_all or tally.read >= len(folded)):
             [outcome] = outcomes
             self._hand_back(Mark(outcome, message * (outcome is not Outcome.ACCEPTED), _LATER), loop, places)
-        elif outcomes.keys() - {Outcome.ACCEPTED, Outcome.NOT_SENT}:
-            self._hand_back(Mark(Outcome.UNKNOWN, message, _LATER), loop, places)
 
     def _hand_back(self, mark: Mark, loop: str, places: Iterable[tuple[int, int]]) -> None:
         """Of several steps that carry a record, one whose write is on the server decides."""
@@ -253,6 +281,33 @@ class Accounts:
             own_parts, own_writes = parts.get(batch.number, ()), writes.get(batch.number, ())
             later = self._carried[loop.address].get(batch.number)
             yield batch, BatchAccount(batch.count, own_parts, own_writes, inner, later=later)
+
+
+class _Departures:
+    """Where each step's writes left, as a tree of their addresses."""
+
+    def __init__(self, writes: Iterable[WriteEntry]) -> None:
+        self._below: dict[tuple[str, ...], set[str]] = defaultdict(set)
+        for write in writes:
+            names = write.address.split("/") if write.outcomes != {Outcome.NOT_SENT} else []
+            for depth, name in enumerate(names):
+                self._below[write.step, *names[:depth]].add(name)
+
+    def follows(self, step: str, loop: LoopEntry, but_in: Collection[str]) -> bool:
+        """Whether the step wrote outside the loop, and not merely in another pass of a loop around it."""
+        names = loop.address.split("/")
+        return any(
+            other != name and self._leads_out(step, [*names[:depth], other], but_in)
+            for depth, name in enumerate(names)
+            if not name[:1].isdigit()
+            for other in self._below.get((step, *names[:depth]), ())
+        )
+
+    def _leads_out(self, step: str, names: list[str], but_in: Collection[str]) -> bool:
+        if "/".join(names) in but_in:
+            return False
+        below = self._below.get((step, *names))
+        return not below or any(self._leads_out(step, [*names, name], but_in) for name in below)
 
 
 def _whole(batches: Iterable[int]) -> list[tuple[int, int]]:

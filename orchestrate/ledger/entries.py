@@ -93,6 +93,12 @@ class Changes(msgspec.Struct):
     gone: int | None
 
 
+class FoldEntry(msgspec.Struct):
+    runs: list[tuple[int, int]]  # Of the batches in it, from first to last.
+    drawn_on_by: list[str]  # The names of the writes that may send some of it.
+    is_folded_again: bool = False  # The loop around it folds it as it is.
+
+
 class LoopEntry(Entry):
     table = "loops"
     identity = ("address",)
@@ -113,7 +119,7 @@ class LoopEntry(Entry):
     stage: Literal["", "passed", "stopped"] = ""  # Whether a stage that has ended let the run go on.
     takes_up: list[tuple[str, list[tuple[int, int]]]] = []  # The fold that it reads, as a write's `carries`.
     takes_all: bool = False  # Its records are the whole of that fold, however they are grouped.
-    follows_a_fold: bool = False  # One of its writes may carry a whole fold.
+    folds: dict[str, FoldEntry] = {}  # By name, those that a later write draws on.
     checks: list[str] = []  # A sentence for each that its records passed.
 
     def source_of(self, number: int) -> str:

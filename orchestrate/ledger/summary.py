@@ -19,7 +19,7 @@ from orchestrate.connectors import Target, target_of
 from orchestrate.data import decode, to_json, to_text
 from orchestrate.data.row import named_texts
 from orchestrate.errors import LedgerError, OrchestrateError, Problem, Problems
-from orchestrate.ledger.accounts import Accounts, BatchAccount, Mark, mark_of
+from orchestrate.ledger.accounts import UNTRACED, Accounts, BatchAccount, Mark, mark_of
 from orchestrate.ledger.causes import Causes, RejectCause
 from orchestrate.ledger.database import Row
 from orchestrate.ledger.entries import (
@@ -256,6 +256,7 @@ class _Summariser:
         self.journal, self.run, self.within, self.running = journal, journal.run, within, running
         self.errors, self.warnings, self.notes = Problems(), Problems(), Problems()
         self.causes = Causes()
+        self.untraced: dict[str, Problem] = {}
         self.loaded: tuple[BatchEntry, Batch] | None = None
         self.unknown = self.failed = False
         self.destinations: set[tuple[str, str]] = set()
@@ -398,7 +399,10 @@ class _Summariser:
         members = None
         for mark, positions in account.runs():
             self.failed |= mark.is_failure
-            self.unknown |= mark.outcome is Outcome.UNKNOWN
+            self.unknown |= mark.outcome is Outcome.UNKNOWN and mark.is_failure
+            if mark.basis == UNTRACED:
+                cause = f"Some records of {step_path(loop.address)} count as unknown: {mark.message}"
+                self.untraced.setdefault(cause, Problem("not_traced", cause))
             if not _is_worth_naming(mark):
                 continue
             if mark.outcome is Outcome.REJECTED:
@@ -447,6 +451,7 @@ class _Summariser:
                 self.errors.add(_failure(f"Step {write.address}", mark))
 
     def name_warnings(self, pauses: list[PauseEntry]) -> None:
+        self.warnings.add(*self.untraced.values())
         for note in self.journal.find(NoteEntry):
             # A Python write that a sandbox run holds back has the code of records that are skipped.
             add = self.warnings.add if note.code == "held_back" else self.warn

@@ -35,6 +35,7 @@ def tally(write):
             write("tenant.yaml", json.dumps({"attributes": {"Url": server.url}}))
             summary = orchestrate.load(write("Main.orchestration", b.export("Main", PARCELS, *nodes))).run()
         assert server.requests, summary.errors
+        tally.summary = summary
         loop = summary.loop("Rows")
         return loop.accepted, loop.rejected, loop.unknown, loop.not_sent
 
@@ -61,9 +62,60 @@ def test_a_fold_is_known_in_another_form(tally, body):
     assert tally(ROWS, post(body)) == (3, 0, 0, 1)
 
 
-@pytest.mark.parametrize("body", ["data.Rows.ids.size().toString()", "data.Rows.ids.get(0)", '"done"'])
+@pytest.mark.parametrize("body", ["data.Rows.ids.size().toString()", '"done"'])
 def test_a_write_about_a_fold_does_not_carry_it(tally, body):
     assert tally(ROWS, post(body)) == (0, 0, 0, 4)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "data.Rows.ids.get(0)",
+        "data.Rows.xml.toString().upperCase()",
+        'data("Rows", "ids").get(1)',
+        "data.T.message",
+    ],
+)
+def test_a_write_that_picks_or_changes_values_leaves_them_unknown_and_the_run_succeeds(tally, body):
+    picked = b.template("T", '<Id>{{data.Rows.xml.stringAtXPath("/Ps/P[2]/Id")}}</Id>')
+    assert tally(ROWS, picked, post(body)) == (0, 0, 3, 1)
+    assert tally.summary.status == "succeeded"
+    assert [each.code for each in tally.summary.warnings].count("not_traced") == 1
+
+
+def test_a_child_may_send_part_of_a_fold(tally, write):
+    write("KID.orchestration", b.export("KID", post('documents.get().asXML().stringAtXPath("/Ps/P[1]/Id")')))
+    assert tally(ROWS, b.trigger("Go", '"KID"', "data.Rows.xml", "all.xml")) == (0, 0, 3, 1)
+
+
+def test_a_later_loop_over_part_of_a_fold_leaves_its_records_unknown(tally):
+    later = b.loop("Send", 'data.Rows.xml.iterator("/Ps/P[2]")', [post("data.Send.item")])
+    assert tally(ROWS, later) == (0, 0, 3, 1)
+    assert tally.summary.status == "succeeded"
+
+
+def test_a_write_that_never_left_leaves_the_fold_unsent(tally):
+    assert tally(ROWS, post("data.Rows.ids.get(0)"), answers=(401,)) == (0, 0, 0, 4)
+
+
+@pytest.mark.parametrize(
+    ("inside", "expected"),
+    [
+        (post("data.Rows.xml"), [(3, 0, 0, 1), (0, 3, 0, 1)]),
+        (post("data.Rows.ids.get(0)"), [(0, 0, 3, 1), (0, 0, 3, 1)]),
+        (b.loop("Send", FOLDED, [post("data.Send.item")]), [(2, 1, 0, 1), (3, 0, 0, 1)]),
+    ],
+)
+def test_a_fold_inside_another_loop_is_followed_in_each_pass(tally, inside, expected):
+    tally(b.loop("Outer", "range(1, 3)", [ROWS, inside]), answers=({}, 422, {}, {}, {}, {}))
+    loops = [loop for loop in tally.summary.loops if loop.name == "Rows"]
+    assert [(loop.accepted, loop.rejected, loop.unknown, loop.not_sent) for loop in loops] == expected
+
+
+def test_a_fold_of_inner_folds_hands_its_outcome_to_their_records(tally):
+    outer = b.loop("Outer", "range(1, 3)", [ROWS], folds=[b.xml_fold("all", "data.Rows.xml", "<A>", "</A>")])
+    assert tally(outer, post("data.Outer.all")) == (3, 0, 0, 1)
+    assert tally.summary.loop("Outer").accepted == 2
 
 
 def test_a_write_in_a_later_loop_carries_a_whole_fold(tally):

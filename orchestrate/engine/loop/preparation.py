@@ -14,7 +14,7 @@ from typing import Any
 from orchestrate.batching import Batch, Batching, Cutter
 from orchestrate.batching.block import BatchBlock
 from orchestrate.data import DocumentSource, Source, encode, source_of
-from orchestrate.engine.calls.carrying import smallest_fold, taken_up_by
+from orchestrate.engine.calls.carrying import taken_up_by
 from orchestrate.engine.context import Context
 from orchestrate.engine.control import Cached
 from orchestrate.engine.effects import SetAside
@@ -125,7 +125,7 @@ class Preparation:
 
     def _new_entry(self, fingerprint: str | None) -> LoopEntry:
         loop, outer = self.loop, self.context.current
-        takes_up, takes_all = ([], False) if outer else taken_up_by(self.context, self._source)
+        takes_up, takes_all = taken_up_by(self.context, self._source)
         return LoopEntry(
             self.address,
             loop.name,
@@ -138,7 +138,6 @@ class Preparation:
             fingerprint=fingerprint,
             takes_up=takes_up,
             takes_all=takes_all,
-            follows_a_fold=loop.may_write and smallest_fold(self.context) > 0,
         )
 
     def batches(self) -> Generator[Batch, None, None]:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from orchestrate.batching import SKIPPED, Aggregation, Batch
-from orchestrate.engine.calls.carrying import note_fold
+from orchestrate.engine.calls.carrying import is_followed, note_fold
 from orchestrate.engine.context import Context, Gathered
 from orchestrate.engine.loop.model import LoopModel
 from orchestrate.engine.outputs import NeedsResult
@@ -22,8 +22,6 @@ from orchestrate.ledger.accounts import Accounts, BatchAccount
 from orchestrate.ledger.entries import PassState, WriteEntry
 from orchestrate.ledger.summary import WRITE_FAILED
 from orchestrate.outcomes import Outcome
-
-_FOLDS = ("xml", "json", "text", "csv", "fixed", "zip")
 
 
 class BatchResult(msgspec.Struct):
@@ -124,9 +122,8 @@ class Aggregates:
         self._loop, self._context = loop, context
         self._accumulators = {name: rule.start(context.scope) for name, rule in loop.aggregate.items()}
         self._held: set[str] = set()
-        may_be_sent = context.current is None and loop.carries_records and context.session.flow.may_write
-        kinds = (*_FOLDS, "list") if context.scope.dialect.is_hosted else _FOLDS
-        folds = (name for name, rule in loop.aggregate.items() if may_be_sent and rule.kind in kinds)
+        kinds = {name: rule.kind for name, rule in loop.aggregate.items() if loop.carries_records}
+        folds = (name for name, kind in kinds.items() if is_followed(context, loop.name, name, kind))
         self._batches_in: dict[str, list[int]] = {name: [] for name in folds}
 
     @property
