@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
-from typing import Protocol
+from typing import Any, Protocol
 
 from msgspec.structs import replace
 
 from orchestrate import lazy
 from orchestrate.batching.batch import Frame
 from orchestrate.batching.bodies import parsed
-from orchestrate.data import declared_encoding, with_namespaces
+from orchestrate.data import Document, declared_encoding, with_namespaces
+from orchestrate.data.convert import to_markups
 from orchestrate.errors import FlowError
 from orchestrate.expressions import Scope, TextTemplate
 
@@ -115,3 +116,14 @@ def bound_inside(frame: Frame) -> Bindings | None:
 def lacking(inherited: Mapping[str, str], bound: Bindings | None) -> Bindings:
     """What a record must declare for itself under a parent that binds `bound`."""
     return {prefix: uri for prefix, uri in {"": "", **inherited}.items() if (bound or {}).get(prefix) != uri}
+
+
+def fragments_of(values: list[Any], format: str, bound: Bindings | None) -> list[bytes]:
+    """Values as parts of a fold. An XML document does not fall into the default namespace around it."""
+    fragments = to_markups(values, format)
+    if format != "xml" or not (declared := lacking({}, bound)):
+        return fragments
+    return [
+        with_namespaces(markup, declared) if isinstance(value, Document) and value.format == "xml" else markup
+        for value, markup in zip(values, fragments, strict=True)
+    ]

@@ -8,6 +8,7 @@ from contextlib import suppress
 from datetime import date, time
 from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal, InvalidOperation
 from io import IOBase
+from itertools import chain, repeat
 from typing import Any
 
 import msgspec
@@ -16,13 +17,18 @@ from lxml import etree
 from orchestrate.data import limits
 from orchestrate.data.csv_escapes import escaped_cell
 from orchestrate.data.document import Document, Record
-from orchestrate.data.row import PLAIN_NUMBER, Row
+from orchestrate.data.row import PLAIN_NUMBER, Row, loosely
 from orchestrate.data.values import fields_of_object, is_table, plain
 from orchestrate.data.xml_tree import NIL, Element, is_nil, leaf_text, local_name, serialised
 from orchestrate.errors import EvaluationError
 
 _AS_WRITTEN = Context(MAX_PREC, Emin=MIN_EMIN, Emax=MAX_EMAX, traps=[InvalidOperation])
 HALF_A_PAIR = "the value holds half of a surrogate pair, which is not a character."
+_MARK = b"<?_?>"
+_ONE_ELEMENT_EACH = (
+    "count(*) = $count and count(processing-instruction()) = $count and count(node()) = 2 * $count"
+    " and not(*[following-sibling::node()[1][self::*]] | node()[1][not(self::*)])"
+)
 _NOT_LISTS = (str, bytes, bytearray, memoryview, Document, IOBase)
 
 
@@ -54,6 +60,19 @@ def to_text(value: Any) -> str:
         )
     kind = f"{type(value).__module__}.{type(value).__qualname__}".removeprefix("builtins.")
     raise EvaluationError(f"the value is of the type {kind}, which has no text. Convert it, as with `map`.")
+
+
+def to_texts(values: list[Any]) -> list[str]:
+    """`to_text` of each, with one test for them all where they are texts, or numbers with no exponent."""
+    kinds = set(map(type, values))
+    if kinds == {str}:
+        return values
+    if kinds <= {int, Decimal}:
+        texts = list(map(str, map(Decimal, values) if int in kinds else values))
+        is_plain = not "".join(texts).encode().translate(None, b"-.0123456789")
+        if is_plain and max(map(len, texts), default=0) < limits.MAX_DIGITS:
+            return texts
+    return list(map(to_text, values))
 
 
 def checked_text(text: str) -> str:
@@ -151,6 +170,8 @@ def _for_json(value: Any, repeating: tuple[str, ...], is_record: bool = False) -
         if value.format == "xml":
             return _element_members(value.tree, repeating)
         return value.text if value.format in ("text", "binary") else _for_json(value.records(), repeating)
+    if _holds_only_texts(value):
+        return value
     if (members := _members(value, is_record)) is None:
         return (
             [_for_json(each, repeating, is_record) for each in value] if _is_list(value) else to_text(value)
@@ -162,6 +183,13 @@ def _for_json(value: Any, repeating: tuple[str, ...], is_record: bool = False) -
         except EvaluationError as error:
             raise _in_field(name, error) from None
     return converted
+
+
+def _holds_only_texts(value: Any) -> bool:
+    kind = type(value)
+    return (kind is list and {*map(type, value)} == {str}) or (
+        kind is dict and {*map(type, value.values())} == {str} == {*map(type, value)}
+    )
 
 
 def _element_members(element: Element, repeating: tuple[str, ...], top: bool = True) -> Any:
@@ -187,15 +215,21 @@ def csv_cell(text: str, separator: str = ",", quote: str = '"') -> str:
     return text
 
 
+def csv_cells(texts: list[str], separator: str, quote: str, escape: str | None) -> list[str]:
+    """Each text, quoted if it must be."""
+    if csv_cell(whole := "".join(texts), separator, quote) is whole:  # Most need no quote at all.
+        return texts
+    quoted = [csv_cell(text, separator, quote) for text in texts]
+    if escape and escape != quote:
+        pairs = zip(texts, quoted, strict=True)
+        return [text if text is cell else escaped_cell(text, quote, escape) for text, cell in pairs]
+    return quoted
+
+
 def csv_line(cells: Iterable[Any], separator: str = ",", quote: str = '"', escape: str | None = None) -> str:
     """One row with no line ending. Null is an empty cell."""
     texts = [cell if type(cell) is str else _cell_text(cell) for cell in cells]
-    if csv_cell(whole := "".join(texts), separator, quote) is not whole:  # Most rows need no quote at all.
-        quoted = [csv_cell(text, separator, quote) for text in texts]
-        if escape and escape != quote:
-            pairs = zip(texts, quoted, strict=True)
-            quoted = [text if text is cell else escaped_cell(text, quote, escape) for text, cell in pairs]
-        texts = quoted
+    texts = csv_cells(texts, separator, quote, escape)
     return 2 * quote if texts == [""] else separator.join(texts)
 
 
@@ -233,6 +267,51 @@ def to_markup(value: Any, format: str, separator: str = ",") -> bytes:
     if format != "csv" and not isinstance(value, Row):
         return checked_text(to_text(value)).encode()
     return checked_text(csv_record(fields_of_record(value) or (), list(_cells(value)), separator)).encode()
+
+
+def to_markups(values: list[Any], format: str) -> list[bytes]:
+    """`to_markup` of each, for XML, JSON or text, in one go where the values are alike."""
+    kinds = set(map(type, values))
+    with suppress(UnicodeError, etree.XMLSyntaxError):  # One by one, the value at fault is found.
+        if format == "text" and kinds <= {str, int, Decimal}:
+            return list(map(str.encode, to_texts(values)))
+        if format == "json" and kinds <= {int, Decimal}:
+            return list(map(str.encode, to_texts(values)))
+        if format == "json" and kinds == {str}:
+            return list(map(msgspec.json.encode, values))
+        if format == "json" and kinds == {Row} and (dicts := _as_dicts(values)):
+            return list(map(msgspec.json.encode, dicts))
+        if format == "xml" and kinds == {Record} and {value.format for value in values} == {"xml"}:
+            return [value._content for value in values]
+        if format != "json" and kinds == {Document} and (contents := _contents(values, format)):
+            return contents
+    return [to_markup(value, format) for value in values]
+
+
+def _as_dicts(rows: list[Any]) -> list[Any] | None:
+    """The rows as dicts, if they hold only texts, under one header whose names differ."""
+    headers, cells = {row.header for row in rows}, [row.cells for row in rows]
+    names = rows[0].header.names
+    is_plain = len(headers) == 1 and len({*map(loosely, names)}) == len(names)
+    if not (is_plain and set(map(type, chain.from_iterable(cells))) == {str}):
+        return None
+    return list(map(dict, map(zip, repeat(names), cells)))
+
+
+def _contents(documents: list[Document], format: str) -> list[bytes] | None:
+    """XML elements are parsed and written back all at once, with a mark between two."""
+    own = "xml" if format == "xml" else documents[0].format
+    if (contents := Document.utf8_of_each(documents, own)) is None:
+        return None
+    if format == "text":  # A JSON text stands for its value, and bytes may be no text at all.
+        has_a_json_text = own == "json" and any(content[:1] == b'"' for content in contents)
+        return contents if b"\n".join(contents).decode() and not has_a_json_text else None
+    joined = _MARK.join(map(bytes.rstrip, contents, repeat(b" \t\r\n")))
+    if joined.count(b"<?") >= len(contents) or b"<!" in joined:
+        return None
+    root = etree.fromstring(b"<_>%b%b</_>" % (joined, _MARK), etree.XMLParser(resolve_entities=False))
+    is_one_each = root.xpath(_ONE_ELEMENT_EACH, count=len(contents))
+    return serialised(root)[3:-4].split(_MARK)[:-1] if is_one_each else None
 
 
 def fields_of_record(value: Any) -> Mapping[Any, Any] | None:

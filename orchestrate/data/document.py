@@ -10,6 +10,8 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import repeat
+from operator import attrgetter
 from pathlib import Path
 from typing import IO, Any, NamedTuple, Protocol
 
@@ -136,6 +138,29 @@ class Document:
         self.labels = tuple(labels)
         if options:
             self.options = ReadOptions.of(options)
+
+    @staticmethod
+    def of_each(texts: Iterable[bytes], format: str) -> list[Document]:
+        """A document for each text in UTF-8, at a fraction of the cost of making them one by one."""
+        documents, new = [], Document.__new__
+        for text in texts:
+            document = new(Document)
+            document._content, document.format = text, format
+            documents.append(document)
+        for document in documents if format == "xml" else ():
+            if b"<?" in document._content[:64]:
+                document._content = streams.declared_utf8(document._content)
+        return documents
+
+    @staticmethod
+    def utf8_of_each(values: list[Any], format: str) -> list[bytes] | None:
+        """The contents, if the values are all documents of this format that are in memory, in plain UTF-8."""
+        if not set(map(type, values)) <= {Document, Record}:
+            return None
+        if set(map(attrgetter("format", "path", "options.encoding"), values)) != {(format, None, None)}:
+            return None
+        contents = list(map(attrgetter("_content"), values))
+        return None if any(map(bytes.startswith, contents, repeat(_NOT_PLAIN))) else contents
 
     @staticmethod
     def from_file(path: File, format: str | None = None, **options: Any) -> Document:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Awaitable, Callable, Mapping
+from decimal import Decimal
 from functools import cache
 from os import PathLike
 from typing import Any
@@ -15,7 +16,7 @@ from orchestrate.expressions.scope import Scope
 
 _WELL_KNOWN = ("item", "batch", "inputs", "data", "documents", "reply", "error", "accumulator")
 _starting = threading.Lock()
-_AS_THEY_ARE = frozenset({str, bool, int, dict, list, type(None)})
+_AS_THEY_ARE = frozenset({str, bool, int, Decimal, dict, list, type(None)})
 
 
 class PythonFunction(Term):
@@ -74,6 +75,20 @@ class PythonFunction(Term):
             except Exception as error:
                 values.append(self.failure(error))
         return values
+
+    def reducing(self, records: list[Any]) -> Callable[[Any, int], Any]:
+        """The function of an accumulator and a position, when it takes just that and the record."""
+        function, items, is_item_first = self.function, all_for_python(records), self.required[0] == "item"
+
+        def following(value: Any, at: int) -> Any:
+            try:
+                value = value if type(value) is Decimal else for_python(value)
+                value = function(items[at], value) if is_item_first else function(value, items[at])
+                return value if type(value) in _AS_THEY_ARE else _result(awaited(value))
+            except Exception as error:
+                raise self.failure(error) from error
+
+        return following
 
     def failure(self, error: Exception) -> EvaluationError:
         if isinstance(error, EvaluationError):

@@ -5,7 +5,7 @@ A column holds a value for each record, or the EvaluationError that `evaluate` w
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import date, datetime
 from decimal import Decimal
@@ -131,8 +131,13 @@ class Columns:
         """The slow way, for what has no column form: a scope for each record."""
         if not self.reads.varies(node):
             return [attempt(evaluate, self.scope)] * self.count
-        scopes = map(self.scope.with_record, self.chunk.records(), repeat(self.reads.loop_name))
-        return [attempt(evaluate, scope) for scope in scopes]
+        return [attempt(evaluate, scope) for scope in self.scopes()]
+
+    def scopes(self) -> Iterator[Scope]:
+        return map(self.scope.with_record, self.chunk.records(), repeat(self.reads.loop_name))
+
+    def some(self, positions: Sequence[int]) -> Columns:
+        return _SomeRecords(self, positions)
 
     def tests(self, node: Term) -> Column:
         column = self.of(node)
@@ -149,7 +154,7 @@ class Columns:
         if len(positions) == self.count:
             column[:] = arm(self)
         elif positions:
-            values = arm(_SomeRecords(self, positions))
+            values = arm(self.some(positions))
             for position, value in zip(positions, values, strict=True):
                 column[position] = value
 
@@ -278,15 +283,25 @@ class Columns:
             return column
         if all(map(is_, column, repeat(column[0]))):  # A constant.
             return [as_number(column[0], self.scope)] * len(column)
-        if has_decimal_comma(self.scope.locale) and str in map(type, column):
-            return [as_number(value, self.scope) for value in column]
-        return to_numbers(column)
+        if (numbers := self.plain_numbers(column)) is not None:
+            return numbers
+        return [as_number(value, self.scope) for value in column]
+
+    def plain_numbers(self, column: Column) -> Column | None:
+        """The numbers of a column in which none needs a locale, or its neighbours, to be read."""
+        if type(column) is Numbers:
+            return column
+        kinds = set(map(type, column))
+        if kinds <= {int, Decimal} or (kinds == {str} and not has_decimal_comma(self.scope.locale)):
+            with suppress(EvaluationError):
+                return Numbers(to_numbers(column))
+        return None
 
 
 class _SomeRecords(Columns):
     """Some records of a chunk, which are only taken from it if an arm reads them."""
 
-    def __init__(self, whole: Columns, positions: list[int]) -> None:
+    def __init__(self, whole: Columns, positions: Sequence[int]) -> None:
         self.scope, self.reads, self.count = whole.scope, whole.reads, len(positions)
         self._whole, self._positions = whole, positions
 

@@ -6,9 +6,10 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, datetime
-from decimal import MAX_PREC, Context, Decimal
-from functools import cached_property
-from itertools import accumulate
+from decimal import MAX_PREC, Context, Decimal, Inexact
+from functools import cached_property, reduce
+from itertools import accumulate, repeat
+from operator import add
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -22,6 +23,8 @@ _OVERPUNCH = {"+": "{ABCDEFGHI", "-": "}JKLMNOPQR"}
 _PUNCHED = {mark: f"{digit}{sign}" for sign, marks in _OVERPUNCH.items() for digit, mark in enumerate(marks)}
 _DATE_PARTS = {"yyyy": "{0.year:04}", "MM": "{0.month:02}", "dd": "{0.day:02}"}
 _EXACT = Context(prec=MAX_PREC)
+_UNROUNDED = Context(prec=MAX_PREC, traps=[Inexact])
+_ZERO = Decimal(0)
 _CONTROL = re.compile("[\0-\x1f\x7f\x85\u2028\u2029]")
 
 
@@ -53,6 +56,10 @@ class FixedField(msgspec.Struct, omit_defaults=True, dict=True):
     def is_number(self) -> bool:
         return self.decimals is not None
 
+    @property
+    def padding(self) -> str:
+        return " " if self.is_number or self.date else self.fill or " "
+
     def mistakes(self) -> Iterator[str]:
         if not self.width:
             yield "give its width."
@@ -79,7 +86,7 @@ class FixedField(msgspec.Struct, omit_defaults=True, dict=True):
                 raise EvaluationError("it is empty. Fill it in, or make the field optional.")
             return ""
         if self.is_number:
-            return self._spelled_number(value)
+            return self._spelled_numbers([value])[0]
         if self.date:
             day = _as_date(value)
             return re.sub("yyyy|MM|dd", lambda part: _DATE_PARTS[part[0]].format(day), self.date)
@@ -87,20 +94,44 @@ class FixedField(msgspec.Struct, omit_defaults=True, dict=True):
             raise EvaluationError("it holds a line break, a tab or another control character. Replace that.")
         return text
 
-    def _spelled_number(self, number: Decimal) -> str:
-        decimals, sign = self.decimals or 0, "-" if number < 0 else "+"
-        whole, _, fraction = f"{number.copy_abs():f}".partition(".")
-        if fraction[decimals:].strip("0"):
-            raise EvaluationError(f"it has more than {counted(decimals, 'decimal')}. Round it first.")
-        if sign == "-" and self.sign == "none":
+    def all_spelled(self, values: list[Any]) -> list[str]:
+        kinds = set(map(type, values))
+        if self.date and kinds in ({str}, {date}):  # A file has few different days.
+            days = {value: self.spelled(value) for value in dict.fromkeys(values)}
+            return list(map(days.__getitem__, values))
+        if self.is_number and kinds == {Decimal}:
+            return self._spelled_numbers(values)
+        if kinds == {str} and not self.is_number and not _CONTROL.search("".join(values)):
+            return values
+        return list(map(self.spelled, values))
+
+    def _spelled_numbers(self, numbers: list[Decimal]) -> list[str]:
+        decimals, has_point = self.decimals or 0, self.point and self.decimals
+        try:
+            sizes = map(
+                _UNROUNDED.quantize, map(Decimal.copy_abs, numbers), repeat(Decimal(1).scaleb(-decimals))
+            )
+            if has_point:
+                texts = list(map(format, sizes, repeat("f")))
+            else:
+                texts = list(map(str, map(_EXACT.scaleb, sizes, repeat(Decimal(decimals)))))
+        except Inexact:
+            raise EvaluationError(
+                f"it has more than {counted(decimals, 'decimal')}. Round it first."
+            ) from None
+        if self.sign != "none":
+            texts = self._signed(texts, ["-" if number < _ZERO else "+" for number in numbers])
+        elif min(numbers) < 0:
             raise EvaluationError("it is negative, and the field has no sign. Give it one in the layout.")
-        fraction = fraction[:decimals].ljust(decimals, "0")
-        digits = f"{whole}.{fraction}" if self.point and decimals else (whole + fraction).lstrip("0") or "0"
+        return list(map(str.rjust if self.fill == " " else str.zfill, texts, repeat(self.width)))
+
+    def _signed(self, texts: list[str], signs: list[str]) -> list[str]:
+        pairs = zip(texts, signs, strict=True)
         if self.sign == "overpunch":
-            digits = digits[:-1] + _OVERPUNCH[sign][int(digits[-1])]
-        before = sign if self.sign == "leading" or (self.sign == "minus" and sign == "-") else ""
-        text = before + digits + (sign if self.sign == "trailing" else "")
-        return text.rjust(self.width) if self.fill == " " else text.zfill(self.width)
+            return [text[:-1] + _OVERPUNCH[sign][int(text[-1])] for text, sign in pairs]
+        if self.sign == "minus":
+            return [sign + text if sign == "-" else text for text, sign in pairs]
+        return list(map(add, signs, texts) if self.sign == "leading" else map(add, texts, signs))
 
     def parsed(self, text: str) -> Any:
         """The value of a field's text. A number is a Decimal, and a date is ISO 8601 text."""
@@ -195,20 +226,35 @@ class FixedLayout(msgspec.Struct, omit_defaults=True):
         if (room := field.width - self.length(text)) < 0:
             cause = f"it needs {field.width - room} {self.widths}, but its width is {field.width}."
             raise EvaluationError(f"{cause} Shorten it, or widen the field.")
-        fill = room * (" " if field.is_number or field.date else field.fill or " ")
+        fill = room * field.padding
         return fill + text if field.align == "right" else text + fill
 
     def line(self, kind: str, values: Mapping[str, Any], totals: ControlTotals | None = None) -> str:
         """Write one line, with no ending. A value that does not fit is an error, and is never cut."""
+        columns = {field.name: [values[field.name]] for field in self.named(kind)}
+        return "".join(self.lines(kind, columns, 1, totals))
+
+    def lines(
+        self, kind: str, columns: Mapping[str, list[Any]], count: int, totals: ControlTotals | None = None
+    ) -> list[str]:
+        """Write many lines, from a column of values for each named field."""
         parts = []
         for field in getattr(self, kind):
-            value = values[field.name] if field.has_own_value else field.value
-            value = totals.of(field) if totals and field.is_total else value
+            shared = totals.of(field) if totals and field.is_total else field.value
             try:
-                parts.append(self.padded(field, field.spelled(value)))
+                cells = self._cells(field, columns[field.name] if field.has_own_value else [shared])
             except EvaluationError as error:
                 raise EvaluationError(f"{self.called(kind, field)}: {error}", code="does_not_fit") from None
-        return "".join(parts)
+            parts.append(cells if field.has_own_value else cells * count)
+        return list(map("".join, zip(*parts, strict=True)))
+
+    def _cells(self, field: FixedField, values: list[Any]) -> list[str]:
+        """One test serves for them all where each character is one unit of the width."""
+        whole = "".join(texts := field.all_spelled(values))
+        if self.length(whole) != len(whole) or max(map(len, texts), default=0) > field.width:
+            return [self.padded(field, text) for text in texts]
+        pad = str.rjust if field.align == "right" else str.ljust
+        return list(map(pad, texts, repeat(field.width), repeat(field.padding)))
 
     def cut(self, kind: str, line: str) -> list[str]:
         """The text of each field. An editor may have trimmed the blanks at the end of the line."""
@@ -252,9 +298,12 @@ class ControlTotals:
         self.sums = {field.sum: Decimal(0) for field in (*layout.header, *layout.trailer) if field.sum}
 
     def add(self, detail: Mapping[str, Any]) -> None:
-        self._count += 1
+        self.add_all({name: [detail[name]] for name in self.sums}, 1)
+
+    def add_all(self, columns: Mapping[str, list[Any]], count: int) -> None:
+        self._count += count
         for name, total in self.sums.items():
-            self.sums[name] = _EXACT.add(total, detail[name] or 0)
+            self.sums[name] = reduce(_EXACT.add, filter(None, columns[name]), total)
 
     def of(self, field: FixedField) -> Decimal:
         if field.sum:

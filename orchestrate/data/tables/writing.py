@@ -13,7 +13,7 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
-from orchestrate.data.convert import csv_line, to_text
+from orchestrate.data.convert import csv_cells, csv_line, to_text
 from orchestrate.data.csv_escapes import with_doubled_quotes
 from orchestrate.data.document import Document
 from orchestrate.data.row import GROUPED_OR_DECIMAL
@@ -26,6 +26,8 @@ _EXCEL_ROWS, _EXCEL_CELL = 1_048_576, 32_767
 _HARMLESS = re.compile(
     r" *[+-][0-9 .,'/()\u00a0\u202f-]*([0-9][eE][+-]?[0-9]+|[0-9] ?%|[0-9] (x|ext\.?) ?[0-9]+)?"
 )
+_MAY_RUN = re.compile(r"[\t\r]|\s*[=+\-@]")
+_SOME_MAY_RUN = re.compile(r"\0(?=[\s=+\-@])(?!-[0-9.]*+\0)")  # In cells that each follow a NUL.
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 
 
@@ -34,7 +36,7 @@ def inert(cell: Any) -> Any:
     if not isinstance(cell, str | Document):
         return cell
     text = to_text(cell)
-    return f"'{text}" if re.match(r"[\t\r]|\s*[=+\-@]", text) and not _HARMLESS.fullmatch(text) else text
+    return f"'{text}" if _MAY_RUN.match(text) and not _HARMLESS.fullmatch(text) else text
 
 
 class CsvWriter:
@@ -51,15 +53,36 @@ class CsvWriter:
     def add(self, cells: Sequence[Any]) -> None:
         safe = cells if self._exact else list(map(inert, cells))
         if safe != cells:
-            changed = [at for at, cell in enumerate(cells) if isinstance(cell, str) and cell != safe[at]]
-            if changed and not self._defused:
-                self._first_defused = f"row {len(self._lines) + 1:,}, column {changed[0] + 1}"
-            self._defused += len(changed)
-        self._lines.append(csv_line(safe, self._separator, self._quote, self._escape) + "\n")
+            self._note(
+                [(0, at) for at, cell in enumerate(cells) if isinstance(cell, str) and cell != safe[at]]
+            )
+        self._lines.append(csv_line(safe, self._separator, self._quote, self._escape))
+
+    def add_columns(self, columns: Sequence[list[str]]) -> None:
+        """Add many rows of texts at once."""
+        written, changed = [], []
+        for across, cells in enumerate(columns):
+            safe = cells
+            if not self._exact and _SOME_MAY_RUN.search("\0".join(["", *cells, ""])):
+                safe = list(map(inert, cells))
+                changed += [(down, across) for down, cell in enumerate(cells) if cell != safe[down]]
+            written.append(csv_cells(safe, self._separator, self._quote, self._escape))
+        self._note(changed)
+        if len(written) == 1:
+            self._lines += [cell or 2 * self._quote for cell in written[0]]
+        else:
+            self._lines += map(self._separator.join, zip(*written, strict=True))
+
+    def _note(self, defused: list[tuple[int, int]]) -> None:
+        """Each is a position among the rows being added, and one in its row."""
+        if defused and not self._defused:
+            down, across = min(defused)
+            self._first_defused = f"row {len(self._lines) + down + 1:,}, column {across + 1}"
+        self._defused += len(defused)
 
     def document(self) -> Document:
         options = {"separator": self._separator, "quote": self._quote, "defused": bool(self._defused) or None}
-        return Document("".join(self._lines), "csv", "", (), escape=self._escape, **options)
+        return Document("\n".join([*self._lines, ""]), "csv", "", (), escape=self._escape, **options)
 
     def warnings(self, name: str) -> list[Problem]:
         message = (

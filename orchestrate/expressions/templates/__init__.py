@@ -75,8 +75,10 @@ class TextTemplate(Program):
 
     def render_chunk(self, chunk: Chunk, scope: Scope, format: str, loop_name: str) -> list[Any]:
         """For each record, its text in UTF-8 or its EvaluationError."""
-        parts = self._layout(format, scope.dialect.escapes).parts
-        return self._columns(parts, Columns(chunk, scope, RecordUsage(loop_name)))
+        return self.render_columns(Columns(chunk, scope, RecordUsage(loop_name)), format)
+
+    def render_columns(self, columns: Columns, format: str) -> list[Any]:
+        return self._columns(self._layout(format, columns.scope.dialect.escapes).parts, columns)
 
     def _render(self, parts: list[Placed], scope: Scope) -> str:
         return "".join([self._text(part, scope) for part in parts])
