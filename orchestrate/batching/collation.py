@@ -16,6 +16,7 @@ from orchestrate.errors import EvaluationError, FlowError
 from orchestrate.expressions.dates import is_date_out_of_order
 from orchestrate.expressions.numbers import locale_named
 
+_SAMPLE = 1000
 Comparable = str | int | Decimal | date
 
 
@@ -108,6 +109,12 @@ def loosely(key: Comparable) -> str:
     return " ".join(normalize("NFKC", key if isinstance(key, str) else to_text(key)).casefold().split())
 
 
+def all_loosely(keys: Sequence[Any]) -> list[str]:
+    if set(map(type, keys)) != {str} or (joined := "\0".join(keys)).count("\0") >= len(keys):
+        return list(map(loosely, keys))
+    return loosely(joined).replace(" \0", "\0").replace("\0 ", "\0").split("\0")
+
+
 def ordered(
     ends: Sequence[int], columns: Iterable[Sequence[Comparable]], rules: Sequence[Direction], locale: str
 ) -> list[int]:
@@ -117,7 +124,9 @@ def ordered(
     for column, rule in reversed(list(zip(columns, rules, strict=True))) if spans else ():
         key = _sort_keys(list(map(caseless, column)) if rule.ignore_case else column, locale).__getitem__
         for span in spans:
-            positions[span] = sorted(positions[span], key=key, reverse=rule.descending)
+            some = positions[span]
+            some.sort(key=key, reverse=rule.descending)
+            positions[span] = some
     return positions
 
 
@@ -126,8 +135,15 @@ def _sort_keys(values: Sequence[Any], locale: str) -> Sequence[Any]:
     if kinds <= {int, Decimal}:
         return values
     if kinds == {str}:
-        return list(map(_text_key(locale), values))
+        return values if (key := _text_key(locale)) is str else _each_once(key, values)
     return [_ranked(value, locale) for value in values]
+
+
+def _each_once(key: Callable[[str], Any], texts: Sequence[str]) -> list[Any]:
+    """Names repeat, and a sort key takes far longer to make than to look up."""
+    if len(set(sample := texts[:_SAMPLE])) == len(sample):
+        return list(map(key, texts))
+    return list(map(cache(key), texts))
 
 
 def _ranked(value: Any, locale: str) -> tuple[int, Any]:

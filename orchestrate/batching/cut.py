@@ -195,7 +195,7 @@ class Cutting:
         for rows, ends in _by_size(pieces, self._size):
             stretches = rows.columns.pop(STRETCH, [])
             keys = picked(stretches, [0, *ends[:-1]]) if self._rules.group_by else []
-            yield BatchBlock(self._draft(rows, None, ends), ends, list(map(list, zip(*keys, strict=True))))
+            yield BatchBlock(self._draft(rows, None, ends), ends, _parts_of(keys))
 
     def _with_room_for_the_total(self, pieces: Iterator[Rows]) -> Iterator[Rows]:
         """The digits of batch.total take room, which can make more batches. Trial cuts find how many."""
@@ -216,7 +216,7 @@ class Cutting:
         has_stretches = self._groups or rules.break_at or rules.break_after
         # A stretch starts only once a record has been read, and by then the frame is known.
         for value, stretch in _by_stretch(pieces) if has_stretches else _as_one_stretch(pieces):
-            key = list(value) if rules.group_by else None
+            key = [part for (part,) in _parts_of([value])] if rules.group_by else None
             for rows in _by_fit(stretch, self._room(key, partial(refuse, key))):
                 self._cut += 1
                 yield key, rows
@@ -266,6 +266,13 @@ class Cutting:
             message = f"this record {need}"
         self._account.tally.invalid += len(rows)
         self._account.report_record("over_cap", f"{message}. It is never split: raise the limit.", rows, 0)
+
+
+def _parts_of(keys: list[Any]) -> list[list[Any]]:
+    """A column for each group_by rule. The key of a single rule may be bare."""
+    if keys and type(keys[0]) is tuple:
+        return [list(map(itemgetter(at), keys)) for at in range(len(keys[0]))]
+    return [keys] if keys else []
 
 
 def _as_one_stretch(pieces: Iterator[Rows]) -> Iterator[tuple[Any, Iterator[Rows]]]:

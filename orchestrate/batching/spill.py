@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import weakref
 from array import array
-from bisect import bisect_right
-from collections import Counter
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import accumulate, repeat
+from itertools import accumulate
 from typing import IO, TYPE_CHECKING
 
 from orchestrate.batching.block import BatchBlock
 from orchestrate.batching.rows import FRAGMENT, MARKUP, NUMBER, Rows
+from orchestrate.data import picked
 from orchestrate.errors import OrchestrateError
 
 if TYPE_CHECKING:
@@ -19,8 +19,7 @@ if TYPE_CHECKING:
 
 MEMORY_BYTES = 48_000_000
 CACHE_KIB = 48_000  # Of a scratch database.
-_PIECE_BYTES = 2_000_000
-_BLOCKS_IN_A_PIECE = 8
+_BLOCK_BYTES = 500_000
 _ROW_BYTES = 300  # A rough cost of a row in memory, apart from its fragment.
 
 
@@ -84,20 +83,14 @@ def spilled(blocks: Iterable[BatchBlock]) -> tuple[int, Iterator[BatchBlock]]:
 
 
 class ExternalSort:
-    """Rows to be taken back in another order: sorted in portions that each fit in memory."""
+    """Rows to be taken back in another order: sorted in portions that each fit in memory, then merged."""
 
-    def __init__(self, order: Callable[[Rows], Sequence[int]]) -> None:
-        """`order` must put any portion of the rows in the order in which they will be taken."""
-        self._order, self._file = order, SpillFile()
+    def __init__(self, column: str, order: Callable[[Rows], Sequence[int]]) -> None:
+        """`column` numbers the rows, or their groups. `order` must sort any portion as their ranks will."""
+        self._column, self._order, self._file = column, order, SpillFile()
         self._held: list[Rows] = []
         self._portions: list[_SortedRows] = []
-        self._ends: list[int] = []  # Of each portion: the position after its last row.
         self._count = self._weight = self._spilled = 0
-
-    @property
-    def piece_size(self) -> int:
-        """How many rows to take at a time."""
-        return 1 + _PIECE_BYTES * self._count // (self._weight or 1)
 
     def add(self, rows: Rows) -> None:
         self._count += len(rows)
@@ -105,43 +98,75 @@ class ExternalSort:
         self._weight += sum(sum(map(len, rows[name])) for name in (FRAGMENT, MARKUP) if name in rows)
         self._held.append(rows)
         if self._weight - self._spilled > MEMORY_BYTES:
-            self._spill()
+            self._close_a_portion(spill=True)
 
-    def _spill(self) -> None:
-        rows, first = Rows.joined(self._held), len(self._file)
+    @property
+    def _block_size(self) -> int:
+        return 1 + _BLOCK_BYTES * self._count // (self._weight or 1)
+
+    def _close_a_portion(self, spill: bool) -> None:
+        rows, first, size = Rows.joined(self._held), len(self._file), self._block_size
         self._held, self._spilled = [], self._weight
-        order, size = self._order(rows), 1 + self.piece_size // _BLOCKS_IN_A_PIECE
-        for start in range(0, len(rows), size):
-            self._file.extend([rows.take(order[start : start + size]).pack()])
-        self._portions.append(_SortedRows(map(Rows.unpack, self._file.read(range(first, len(self._file))))))
-        self._ends.append(self._count)
+        order = self._order(rows)
+        blocks: Iterator[Rows] = (rows.take(order[at : at + size]) for at in range(0, len(order), size))
+        if spill:
+            for block in blocks:
+                self._file.extend([block.pack()])
+            blocks = map(Rows.unpack, self._file.read(range(first, len(self._file))))
+        self._portions.append(_SortedRows(blocks, array("I", picked(rows[self._column], order))))
 
-    def take(self, positions: Sequence[int]) -> Rows:
-        """The next rows, by the positions at which they were added."""
-        if not self._portions:
-            self._held = [Rows.joined(self._held)]
-            return self._held[0].take(positions)
+    def merged(self, ranks: Sequence[int], *, keep_ties: bool = False) -> Iterator[Rows]:
+        """All the rows by the rank of their number, and as they came where that is the same.
+
+        With `keep_ties`, the rows of one rank come in one piece.
+        """
         if self._held:
-            self._spill()
-        portions = list(map(bisect_right, repeat(self._ends), positions))
-        counts = sorted(Counter(portions).items())
-        rows = Rows.joined([piece for at, count in counts for piece in self._portions[at].next(count)])
-        by_portion = sorted(range(len(portions)), key=portions.__getitem__)
-        return rows.take(sorted(range(len(portions)), key=by_portion.__getitem__))
+            self._close_a_portion(spill=False)
+        portions, rank_of, step = self._portions, ranks.__getitem__, self._block_size
+        while portions := [portion for portion in portions if portion.left]:
+            # The portion that is least far on after one step says how far the others go.
+            bound, slowest = min((rank_of(each.number_after(step)), at) for at, each in enumerate(portions))
+            pieces: list[Rows] = []
+            for at, portion in enumerate(portions):
+                search = bisect_right if keep_ties or at <= slowest else bisect_left
+                most = portion.left if keep_ties else min(step, portion.left)
+                end = search(portion.numbers, bound, portion.at, portion.at + most, key=rank_of)
+                pieces += portion.next(end - portion.at)
+            rows = Rows.joined(pieces)
+            if len(pieces) > 1:
+                rows = rows.take(sorted(range(len(rows)), key=picked(ranks, rows[self._column]).__getitem__))
+            yield rows
+
+
+def inverse(order: Sequence[int]) -> Sequence[int]:
+    """For each position, where it stands in the order."""
+    ranks = array("I", [0]) * len(order)
+    for rank, position in enumerate(order):
+        ranks[position] = rank
+    return ranks
 
 
 class _SortedRows:
-    """Rows that wait on disk in order, read back a block at a time."""
+    """Rows that wait in order, read back a block at a time. Only their numbers are all in memory."""
 
-    def __init__(self, blocks: Iterator[Rows]) -> None:
-        self._blocks, self._block, self._at = blocks, Rows({NUMBER: []}), 0
+    def __init__(self, blocks: Iterator[Rows], numbers: Sequence[int]) -> None:
+        self._blocks, self._block, self._in_block = blocks, Rows({NUMBER: []}), 0
+        self.numbers, self.at = numbers, 0
+
+    @property
+    def left(self) -> int:
+        return len(self.numbers) - self.at
+
+    def number_after(self, count: int) -> int:
+        return self.numbers[self.at + min(count, self.left) - 1]
 
     def next(self, count: int) -> Iterator[Rows]:
+        self.at += count
         while count:
-            if self._at == len(self._block):
-                self._block, self._at = next(self._blocks), 0
-            piece = self._block.between(self._at, self._at + count)
-            self._at, count = self._at + len(piece), count - len(piece)
+            if self._in_block == len(self._block):
+                self._block, self._in_block = next(self._blocks), 0
+            piece = self._block.between(self._in_block, self._in_block + count)
+            self._in_block, count = self._in_block + len(piece), count - len(piece)
             yield piece
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from itertools import count, groupby, repeat
 from typing import Any, NamedTuple
@@ -32,10 +32,14 @@ class UnsentBatches(NamedTuple):
     bytes: int  # Of the largest.
     columns: Any
 
-    def unpacked(self, key_part: Callable[[list[Any]], Any], amount: Callable[[list[str]], Any]) -> Any:
+    def unpacked(self, printed: bool = False) -> Iterator[BatchSummary]:
+        """To be `printed`, keys and sums stay in the form that is quickest to write."""
         columns = decode_columns(self.columns)
-        keys = map(list, zip(*map(key_part, columns.keys), strict=True)) if columns.keys else repeat(None)
-        sums = amount(columns.sums) if columns.sums else repeat(None)
+        keys: Any = zip(*map(_exactly, columns.keys) if printed else columns.keys, strict=True)
+        keys = (keys if printed else map(list, keys)) if columns.keys else repeat(None)
+        sums: Any = (
+            (columns.sums if printed else map(Decimal, columns.sums)) if columns.sums else repeat(None)
+        )
         outcomes = repeat(Outcome.NOT_SENT.value)
         return map(BatchSummary, count(self.first), columns.counts, columns.sizes, keys, sums, outcomes)
 
@@ -48,7 +52,7 @@ def each_batch(listed: Iterable[Listed]) -> Iterator[BatchSummary]:
         if isinstance(some, BatchSummary):
             yield some
         else:
-            yield from some.unpacked(list, lambda sums: map(Decimal, sums))
+            yield from some.unpacked()
 
 
 def json_pieces(listed: Iterable[Listed]) -> Iterator[bytes]:
@@ -66,7 +70,7 @@ def _printed(listed: Iterable[Any]) -> Iterator[list[BatchSummary]]:
         if kind is BatchSummary:
             yield [replace(batch, key=_exactly(batch.key)) if batch.key else batch for batch in alike]
         else:
-            yield from (list(some.unpacked(_exactly, iter)) for some in alike)
+            yield from (list(some.unpacked(printed=True)) for some in alike)
 
 
 def _exactly(values: list[Any]) -> list[Any]:

@@ -132,7 +132,7 @@ def test_groups_that_wait_on_disk_come_out_as_those_in_memory_do(rng, descending
     def cut():
         return [(batch.key, batch.numbers) for batch in batches(source(records, "json"), **rules, **together)]
 
-    with mock.patch.multiple(spill, MEMORY_BYTES=rng.choice([0, 5000]), _PIECE_BYTES=6000):
+    with mock.patch.multiple(spill, MEMORY_BYTES=rng.choice([0, 5000]), _BLOCK_BYTES=1000):
         spilled = cut()
     assert spilled == cut()
 

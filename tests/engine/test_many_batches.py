@@ -50,14 +50,10 @@ def test_one_of_many_batches_can_be_looked_up_and_so_can_its_records():
 
 
 def test_a_pass_that_fails_among_many_is_named_and_the_others_see_their_own_records():
-    seen = {}
-
-    def note(batch):
-        if batch.number == 2000:
-            raise ValueError("out of stock")
-        seen[batch.key[0]] = [item["id"] for item in batch.items]
-
-    summary = grouped(steps=[o.Python("Note", function=note)], on_failure="continue").run()
+    share = o.Values("Share", set={"of": "1 / (batch.number - 2000)"})
+    ids = {"list": "batch.items[1].id"}
+    loop = grouped(steps=[share], aggregate={"ids": ids}, on_failure="continue").steps
+    summary = o.Flow("totals", steps=loop, outputs={"ids": "data.Load.ids"}).run()
     assert summary.status == "failed"
     assert ["Load/2000" in error.message for error in summary.errors] == [True]
-    assert seen == {key: [f"r{n}" for n in members] for key, members in enumerate(GROUPS) if key != 1999}
+    assert summary.outputs["ids"] == [f"r{members[1]}" for members in GROUPS[:1999] + GROUPS[2000:]]
