@@ -3,7 +3,7 @@
 # ruff: noqa: F401
 # mypy: implicit-reexport
 
-from orchestrate.batching.aggregate import SKIPPED, Aggregation
+from orchestrate.batching.aggregate import Aggregation
 from orchestrate.batching.batch import Batch
 from orchestrate.batching.bodies import Check, blame, parsed, schema_check, well_formed, with_columns
 from orchestrate.batching.fold import WATCHER, FoldWatcher, fold_format

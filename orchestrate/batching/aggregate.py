@@ -1,26 +1,30 @@
-"""What a loop gathers from its passes. Each pass gives a plain value, and these are added in order."""
+"""What a loop gathers from its passes. Their values come as columns, and are added in order."""
 
 from __future__ import annotations
 
 import io
-from collections.abc import Iterator, Mapping
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date
 from decimal import Decimal
-from enum import Enum
 from functools import cached_property
+from itertools import filterfalse, islice
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from orchestrate.batching.batch import Batch
 from orchestrate.batching.bodies import well_formed
-from orchestrate.batching.collation import key_text
-from orchestrate.batching.fold import fragment_of
-from orchestrate.batching.frames import bound_inside, default_frame, rendered, templates_of
+from orchestrate.batching.collation import key_texts
+from orchestrate.batching.frames import bound_inside, default_frame, fragments_of, rendered, templates_of
 from orchestrate.batching.rows import exact_sum
 from orchestrate.batching.tally import SHOWN_EXAMPLES, examples
-from orchestrate.data import LINE_ENDINGS, CsvWriter, Document, format_of, to_text
+from orchestrate.data import LINE_ENDINGS, CsvWriter, Document, format_of, picked, to_text
+from orchestrate.data.convert import to_texts
 from orchestrate.errors import EvaluationError, OrchestrateError, Problem, StepError, counted, did_you_mean
 from orchestrate.expressions import Expression, Scope, Usage, number_in, usage_of
+from orchestrate.expressions.columns import Column, Numbers, attempt, has_errors
+from orchestrate.expressions.passes import Passes
 from orchestrate.options import (
     EXPRESSION,
     FLAG,
@@ -58,6 +62,7 @@ _ONLY_FOR = {
     "path": ("zip",),
     "initial": ("reduce",),
 }
+_PLAIN_PATH = re.compile(r"(?:[^/\\:.][^/\\:]*/)*[^/\\:.][^/\\:]*")
 _NEEDS = {"fixed": "layout", "map": "key", "zip": "path", "reduce": "initial"}
 
 
@@ -116,7 +121,7 @@ class Aggregation(Options):
     values = option(named(EXPRESSION), "The value of each named field in its header and trailer.", {})
     initial = option(EXPRESSION, "The value that `reduce` starts from.", None)
 
-    @property
+    @cached_property
     def kind(self) -> str:
         return next(kind for kind in KINDS if kind in self.given)
 
@@ -164,21 +169,109 @@ class Aggregation(Options):
             if lacking := [field for field in dict.fromkeys(declared) if field not in given]:
                 yield f"give a value for {', '.join(lacking)}, under {name}."
 
-    def take(self, scope: Scope) -> Any:
-        """What a pass adds, or SKIPPED. The condition comes first, as it may guard the value."""
+    def take(self, scope: Scope) -> Taken:
+        """What one pass adds. The condition comes first, as it may guard the value."""
         if self.when is not None and not self.when.holds(scope):
-            return SKIPPED
-        return KINDS[self.kind].take(self, scope)
+            return Taken(1, [], [])
+        return Taken(1, [0], KINDS[self.kind].take(self, _OnePass(scope)))
+
+    def chosen(self, passes: Passes) -> Passes:
+        return passes if self.when is None else passes.some(passes.split(self.when.tree)[0])
+
+    def take_all(self, passes: Passes) -> Taken:
+        """What many passes add. Those with a value that it cannot take are left to run alone."""
+        chosen, take = self.chosen(passes), KINDS[self.kind].take
+        read = _ManyPasses(chosen)
+        if isinstance(columns := attempt(take, self, read), EvaluationError):
+            read = read.at(read.sound(lambda some: take(self, some)))
+            chosen.alone.update({*chosen.positions}.difference(read.positions))
+            columns = take(self, read) if read.count else []
+        return Taken(passes.count, read.positions, columns)
 
     def start(self, scope: Scope) -> Accumulator:
         return KINDS[self.kind](self, scope)
 
 
-class Skipped(Enum):
-    SKIPPED = "skipped"
+class Taken(NamedTuple):
+    """What a run of passes gives one aggregation."""
+
+    passes: int
+    positions: Sequence[int]  # Of the passes that meet its condition, in order.
+    columns: list[Column]  # Each has a value for each of those.
+
+    def among(self, start: int, end: int) -> tuple[int, int]:
+        """Where the values of these passes start and end in the columns."""
+        return bisect_left(self.positions, start), bisect_left(self.positions, end)
+
+    def between(self, start: int, end: int) -> Taken:
+        if end - start == self.passes:
+            return self
+        low, high = self.among(start, end)
+        positions = [at - start for at in self.positions[low:high]]
+        return Taken(end - start, positions, [column[low:high] for column in self.columns])
 
 
-SKIPPED = Skipped.SKIPPED
+class _Reader(Protocol):
+    """Gives a value for each of some passes, and raises if any has none."""
+
+    scope: Scope
+    count: int
+
+    def values(self, expression: Expression) -> Column: ...
+
+    def numbers(self, values: Column) -> Column: ...
+
+
+class _OnePass:
+    count = 1
+
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
+
+    def values(self, expression: Expression) -> Column:
+        return [expression.evaluate(self.scope)]
+
+    def numbers(self, values: Column) -> Column:
+        return [number_in(value, self.scope.locale) for value in values]
+
+
+class _ManyPasses(_OnePass):
+    def __init__(self, passes: Passes) -> None:
+        self.scope, self.count, self.positions = passes.scope, passes.count, passes.positions
+        self._passes = passes
+        self._columns: dict[Expression, Column] = {}
+        self._only: Sequence[int] | None = None
+
+    def at(self, only: Sequence[int]) -> _ManyPasses:
+        """Some of the passes. No expression is evaluated again."""
+        some = _ManyPasses(self._passes)
+        some._columns, some._only = self._columns, only
+        some.count, some.positions = len(only), picked(self._passes.positions, only)
+        return some
+
+    def sound(self, take: Callable[[_ManyPasses], object]) -> list[int]:
+        """Those that can be taken, when not all can. They are found by halving."""
+        only = self._only or list(range(self.count))
+        halves = map(self.at, (only[: len(only) // 2], only[len(only) // 2 :]) if len(only) > 1 else ())
+        return [
+            at
+            for half in halves
+            for at in (
+                half.sound(take) if isinstance(attempt(take, half), EvaluationError) else half._only or ()
+            )
+        ]
+
+    def values(self, expression: Expression) -> Column:
+        if expression not in self._columns:
+            self._columns[expression] = self._passes.of(expression.tree)
+        column = self._columns[expression]
+        column = column if self._only is None else picked(column, self._only)
+        if has_errors(column):
+            raise EvaluationError("a pass has no value.")
+        return column
+
+    def numbers(self, values: Column) -> Column:
+        return self._passes.plain_numbers(values) or super().numbers(values)
 
 
 class Accumulator:
@@ -191,18 +284,18 @@ class Accumulator:
         self._first_skipped: list[str] = []
 
     @staticmethod
-    def take(rule: Aggregation, scope: Scope) -> Any:
-        value = getattr(rule, rule.kind).evaluate(scope)
-        return value.document if isinstance(value, Batch) else value
+    def take(rule: Aggregation, read: _Reader) -> list[Column]:
+        return [_values(rule, read)]
 
-    def add(self, value: Any) -> None:
-        if value is SKIPPED:
-            self.skipped += 1
-            if self.skipped <= SHOWN_EXAMPLES:
-                self._first_skipped.append(f"pass {self.taken + self.skipped:,}")
-        else:
-            self.taken += 1
-            self._add(value)
+    def add(self, taken: Taken) -> None:
+        if (skipped := taken.passes - len(taken.positions)) and self.skipped < SHOWN_EXAMPLES:
+            others = filterfalse({*taken.positions}.__contains__, range(taken.passes))
+            first = self.taken + self.skipped + 1
+            self._first_skipped += [f"pass {first + at:,}" for at in islice(others, SHOWN_EXAMPLES)]
+        self.skipped += skipped
+        self.taken += len(taken.positions)
+        if taken.positions:
+            self._add(*taken.columns)
 
     def result(self) -> Any:
         if self._rule.fail_on_empty and not self.taken:
@@ -227,31 +320,38 @@ class Accumulator:
     def _initial(self) -> Any:
         return []
 
-    def _add(self, value: Any) -> None:
-        self.current.append(value)
+    def _add(self, *columns: Column) -> None:
+        self.current += columns[0]
 
     def _result(self) -> Any:
         return self.current
 
 
+def _values(rule: Aggregation, read: _Reader) -> Column:
+    values = read.values(getattr(rule, rule.kind))
+    if type(values) is Numbers or Batch not in set(map(type, values)):
+        return values
+    return [value.document if isinstance(value, Batch) else value for value in values]
+
+
 class _Sum(Accumulator):
     @staticmethod
-    def take(rule: Aggregation, scope: Scope) -> Decimal:
-        return number_in(Accumulator.take(rule, scope), scope.locale)
+    def take(rule: Aggregation, read: _Reader) -> list[Column]:
+        return [read.numbers(_values(rule, read))]
 
     def _initial(self) -> Decimal:
         return Decimal(0)
 
-    def _add(self, value: Decimal) -> None:
-        self.current = exact_sum([self.current, value])
+    def _add(self, *columns: Column) -> None:
+        self.current = exact_sum([self.current, *columns[0]])
 
 
 class _Count(Accumulator):
     @staticmethod
-    def take(rule: Aggregation, scope: Scope) -> bool:
-        return True
+    def take(rule: Aggregation, read: _Reader) -> list[Column]:
+        return []
 
-    def _add(self, value: bool) -> None:
+    def _add(self, *columns: Column) -> None:
         pass
 
     def _result(self) -> int:
@@ -260,17 +360,20 @@ class _Count(Accumulator):
 
 class _Extreme(Accumulator):
     @staticmethod
-    def take(rule: Aggregation, scope: Scope) -> Decimal | date:
-        value = Accumulator.take(rule, scope)
-        return value if isinstance(value, date) else number_in(value, scope.locale)
+    def take(rule: Aggregation, read: _Reader) -> list[Column]:
+        values = _values(rule, read)
+        if not any(issubclass(kind, date) for kind in set(map(type, values))):
+            return [read.numbers(values)]
+        return [[value if isinstance(value, date) else read.numbers([value])[0] for value in values]]
 
     def _initial(self) -> None:
         return None
 
-    def _add(self, value: Decimal | date) -> None:
+    def _add(self, *columns: Column) -> None:
         choose = min if self._rule.kind == "min" else max
         try:
-            self.current = value if self.current is None else choose(self.current, value)
+            best = choose(columns[0])
+            self.current = best if self.current is None else choose(self.current, best)
         except TypeError:
             cause = f"{self._rule.kind} cannot compare values of different kinds. Convert them to one."
             raise EvaluationError(cause, self._rule.place) from None
@@ -280,21 +383,27 @@ class _Reduce(Accumulator):
     def _initial(self) -> Any:
         return self._rule.initial and self._rule.initial.evaluate(self._scope)
 
-    def _add(self, value: Any) -> None:
-        self.current = value
+    def _add(self, *columns: Column) -> None:
+        self.current = columns[0][-1]
 
 
 class _Body(Accumulator):
+    """Holds the fragments of each run of passes as one piece."""
+
     def _initial(self) -> list[bytes]:
         self._frame = rendered(default_frame(self._rule, self._rule.kind), self._rule, self._scope)
         self._bound = bound_inside(self._frame) if self._rule.kind == "xml" else None
         return []
 
-    def _add(self, value: Any) -> None:
-        if not (isinstance(value, Document) and value.format == self._rule.kind == "json"):
-            self.current.append(fragment_of(value, self._rule.kind, self._bound))
-        elif members := value.utf8.strip():  # It may be a run of values, so only the whole fold is parsed.
-            self.current.append(members)
+    def _add(self, *columns: Column) -> None:
+        values, kind = columns[0], self._rule.kind
+        if kind == "json" and any(issubclass(each, Document) for each in set(map(type, values))):
+            contents = Document.utf8_of_each(values, "json") or map(_json_members, values)
+            fragments = list(filter(None, map(bytes.strip, contents)))
+        else:
+            fragments = fragments_of(values, kind, self._bound)
+        if fragments:
+            self.current.append(self._frame.separator.join(fragments))
 
     def _result(self) -> Document:
         frame, kind, format = self._frame, self._rule.kind, self._rule.format
@@ -307,14 +416,24 @@ class _Body(Accumulator):
         return Document(body, named or kind)
 
 
+def _json_members(value: Any) -> bytes:
+    """A document may be a run of values, so only the whole fold is parsed."""
+    is_json = isinstance(value, Document) and value.format == "json"
+    return value.utf8 if is_json else fragments_of([value], "json", None)[0]
+
+
 class _Table(Accumulator):
     @staticmethod
-    def take(rule: Aggregation, scope: Scope) -> list[str]:
+    def take(rule: Aggregation, read: _Reader) -> list[Column]:
+        """A column for each cell, or else one of whole rows."""
         given = rule.csv.values() if isinstance(rule.csv, Mapping) else rule.csv or ()
-        cells = given.evaluate(scope) if isinstance(given, Expression) else [c.evaluate(scope) for c in given]
-        if not isinstance(cells, list | tuple) or (rule.columns and len(cells) != len(rule.columns)):
-            raise EvaluationError("csv needs a list with one cell for each column.", rule.place)
-        return ["" if cell is None else to_text(cell) for cell in cells]
+        if isinstance(given, Expression):
+            rows = read.values(given)
+            _check_widths(rule, rows)
+            return [list(map(_cell_texts, rows))]
+        columns = list(map(read.values, given))
+        _check_widths(rule, [columns][: read.count])
+        return list(map(_cell_texts, columns)) or [[[]] * read.count]
 
     def _initial(self) -> CsvWriter:
         rule = self._rule
@@ -324,8 +443,14 @@ class _Table(Accumulator):
             writer.add(names)
         return writer
 
-    def _add(self, value: list[str]) -> None:
-        self.current.add(value)
+    def _add(self, *columns: Column) -> None:
+        if isinstance(columns[0][0], str):
+            self.current.add_columns(columns)
+        elif len(widths := set(map(len, rows := columns[0]))) == 1 and widths != {0}:
+            self.current.add_columns(list(map(list, zip(*rows, strict=True))))
+        else:
+            for row in rows:
+                self.current.add(row)
 
     def _result(self) -> Any:
         return self.current.document()
@@ -334,75 +459,93 @@ class _Table(Accumulator):
         return [*super().warnings(name), *self.current.warnings(name)]
 
 
+def _check_widths(rule: Aggregation, rows: Column) -> None:
+    for cells in rows:
+        if not isinstance(cells, list | tuple) or (rule.columns and len(cells) != len(rule.columns)):
+            raise EvaluationError("csv needs a list with one cell for each column.", rule.place)
+
+
+def _cell_texts(cells: Sequence[Any]) -> list[str]:
+    has_nulls = type(None) in set(map(type, cells))
+    return to_texts(["" if cell is None else cell for cell in cells] if has_nulls else list(cells))
+
+
 class _FixedWidth(Accumulator):
     @staticmethod
-    def take(rule: Aggregation, scope: Scope) -> list[Any]:
-        values = _field_values(rule.fixed or {}, rule.fixed_layout, scope, "detail")
-        amounts = {name: value for name, value in values.items() if isinstance(value, Decimal | None)}
-        return [rule.fixed_layout.line("detail", values), amounts]
+    def take(rule: Aggregation, read: _Reader) -> list[Column]:
+        """The lines, then each amount that the header or the trailer adds up."""
+        layout = rule.fixed_layout
+        values = _field_values(rule.fixed or {}, layout, read, "detail")
+        return [
+            layout.lines("detail", values, read.count),
+            *map(values.__getitem__, layout.new_totals().sums),
+        ]
 
     def _initial(self) -> list[str]:
         self._totals = self._rule.fixed_layout.new_totals()
         return []
 
-    def _add(self, value: list[Any]) -> None:
-        self.current.append(value[0])
-        self._totals.add(value[1])
+    def _add(self, *columns: Column) -> None:
+        lines, *amounts = columns
+        self.current.append(LINE_ENDINGS[self._rule.fixed_layout.line_ending].join(lines))
+        self._totals.add_all(dict(zip(self._totals.sums, amounts, strict=True)), len(lines))
 
     def _result(self) -> Document:
         layout, path = self._rule.fixed_layout, self._rule.layout
-        values = _field_values(self._rule.values, layout, self._scope, "header", "trailer")
-        header, trailer = (layout.line(kind, values, self._totals) for kind in ("header", "trailer"))
-        ending = LINE_ENDINGS[layout.line_ending]
-        text = "".join(line + ending for line in (header, *self.current, trailer) if line)
+        values = _field_values(self._rule.values, layout, _OnePass(self._scope), "header", "trailer")
+        header, trailer = (layout.lines(kind, values, 1, self._totals) for kind in ("header", "trailer"))
+        text = LINE_ENDINGS[layout.line_ending].join([*header, *self.current, *trailer, ""])
         return Document(text.encode(layout.encoding), "fixed", encoding=layout.encoding, layout=path)
 
 
 def _field_values(
-    given: Mapping[str, Expression], layout: FixedLayout, scope: Scope, *kinds: str
-) -> dict[str, Any]:
-    """Each named field's value, with a number read as the flow's locale writes it."""
-    values = {}
+    given: Mapping[str, Expression], layout: FixedLayout, read: _Reader, *kinds: str
+) -> dict[str, Column]:
+    """Each named field's values, with a number read as the flow's locale writes it."""
+    columns = {}
     for field in layout.named(*kinds):
-        value = given[field.name].evaluate(scope)
+        values = columns[field.name] = read.values(given[field.name])
         try:
-            values[field.name] = (
-                (None if value in (None, "") else number_in(value, scope.locale))
-                if field.is_number
-                else value
-            )
+            if field.is_number and (all(values) or not any(value in (None, "") for value in values)):
+                columns[field.name] = read.numbers(values)
+            elif field.is_number:
+                numbers = iter(read.numbers([value for value in values if value not in (None, "")]))
+                columns[field.name] = [None if value in (None, "") else next(numbers) for value in values]
         except EvaluationError as error:
             raise EvaluationError(f'the field "{field.name}": {error}', code="does_not_fit") from None
-    return values
+    return columns
 
 
 class _Map(Accumulator):
     @staticmethod
-    def take(rule: Aggregation, scope: Scope) -> list[Any]:
+    def take(rule: Aggregation, read: _Reader) -> list[Column]:
         key: Expression = next(filter(None, (rule.key, rule.path)))
-        return [key_text(key.evaluate(scope)), Accumulator.take(rule, scope)]
+        return [key_texts(read.values(key)), _values(rule, read)]
 
     def _initial(self) -> dict[str, Any]:
         return {}
 
-    def _add(self, value: list[Any]) -> None:
-        key, member = value
-        if key in self.current:
-            cause = f'two passes give "{key}", so one value would be lost. Make it unique.'
-            raise EvaluationError(cause, self._rule.place, code="duplicate_key")
-        self.current[key] = member
+    def _add(self, *columns: Column) -> None:
+        before, keys = len(self.current), columns[0]
+        self.current.update(zip(*columns, strict=True))
+        if len(self.current) < before + len(keys):
+            seen = set(islice(self.current, before))
+            for key in keys:
+                if key in seen:
+                    cause = f'two passes give "{key}", so one value would be lost. Make it unique.'
+                    raise EvaluationError(cause, self._rule.place, code="duplicate_key")
+                seen.add(key)
 
 
 class _Archive(_Map):
     @staticmethod
-    def take(rule: Aggregation, scope: Scope) -> list[Any]:
-        spelled, value = _Map.take(rule, scope)
-        path = PurePosixPath(spelled.replace("\\", "/"))
-        if not path.parts or path.is_absolute() or ".." in path.parts or path.parts[0].endswith(":"):
-            raise EvaluationError(
-                f'"{spelled}" is not a path inside an archive. Give a relative one.', rule.place
-            )
-        return [str(path), value.content if isinstance(value, Document) else to_text(value).encode()]
+    def take(rule: Aggregation, read: _Reader) -> list[Column]:
+        paths, values = _Map.take(rule, read)
+        paths = [path if _PLAIN_PATH.fullmatch(path) else _inside(path, rule) for path in paths]
+        return [
+            paths,
+            [each.content if isinstance(each, Document) else to_text(each).encode() for each in values],
+        ]
 
     def _result(self) -> Document:
         from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
@@ -413,6 +556,15 @@ class _Archive(_Map):
                 # A bare ZipInfo has a fixed date, so a resumed run makes the same bytes.
                 archive.writestr(ZipInfo(path), entry, ZIP_DEFLATED)
         return Document(content.getvalue(), "binary", "archive.zip")
+
+
+def _inside(spelled: str, rule: Aggregation) -> str:
+    path = PurePosixPath(spelled.replace("\\", "/"))
+    if not path.parts or path.is_absolute() or ".." in path.parts or path.parts[0].endswith(":"):
+        raise EvaluationError(
+            f'"{spelled}" is not a path inside an archive. Give a relative one.', rule.place
+        )
+    return str(path)
 
 
 KINDS: dict[str, type[Accumulator]] = {

@@ -13,10 +13,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from orchestrate.batching.batch import Batch, Frame
+from orchestrate.batching.batch import Batch
 from orchestrate.batching.block import BatchBlock
 from orchestrate.batching.collation import ordered, quoted
 from orchestrate.batching.fold import Folding, frame_reads, refolded
+from orchestrate.batching.for_passes import Keeping
 from orchestrate.batching.frames import varies
 from orchestrate.batching.group import Groups, sorted_whole
 from orchestrate.batching.rows import FRAGMENT, GROUP, SORT, STRETCH, Rows
@@ -143,11 +144,12 @@ def limit(expression: Expression | None, scope: Scope, name: str) -> int:
         raise FlowError(f"{name}: {error}", expression and expression.place) from None
 
 
-def one_by_one(pieces: Iterator[Rows], rules: Selecting, locale: str) -> Iterator[BatchBlock]:
+def one_by_one(
+    pieces: Iterator[Rows], rules: Selecting, locale: str, keeping: Keeping
+) -> Iterator[BatchBlock]:
     """Cut batches of one record, with no fold, for a plain loop."""
-    frame, primary = Frame(), rules.primary
     for rows, ends in _by_size(sorted_whole(pieces, rules.sort_by, locale) if rules.sort_by else pieces, 1):
-        yield BatchBlock(Batch(rows, frame, primary=primary), ends)
+        yield BatchBlock(Batch(rows, keeping.frame, primary=rules.primary), ends)
 
 
 def refilled(batches: Iterator[Batch], rules: Batching, scope: Scope) -> Iterator[Batch]:

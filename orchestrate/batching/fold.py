@@ -17,6 +17,7 @@ from orchestrate.batching.frames import (
     bound_inside,
     declaring,
     default_frame,
+    fragments_of,
     has_lines,
     lacking,
     markup_format,
@@ -220,7 +221,7 @@ class Folding:
 
     def _from_value(self, value: object) -> bytes:
         if not self._columns:
-            return fragment_of(value, self._markup, self._bound)
+            return fragments_of([value], self._markup, self._bound)[0]
         cells = fields_of_record(value)
         if cells is None or set(cells) != set(self._columns):
             raise EvaluationError("its fields are not those of the first record. Give an item template.")
@@ -242,14 +243,6 @@ def _as_json_lines(fragment: bytes) -> bytes:
         if not well_formed(several, "jsonl"):
             return several
     return b"".join(lines)
-
-
-def fragment_of(value: object, format: str, bound: Bindings | None) -> bytes:
-    """A value as part of a fold. An XML document does not fall into the default namespace around it."""
-    markup = to_markup(value, format)
-    if format == "xml" and isinstance(value, Document) and value.format == "xml":
-        return with_namespaces(markup, lacking({}, bound))
-    return markup
 
 
 @lru_cache(maxsize=32)

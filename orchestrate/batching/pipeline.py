@@ -11,18 +11,19 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from orchestrate.batching.batch import Batch, Frame
+from orchestrate.batching.batch import Batch
 from orchestrate.batching.block import BatchBlock
 from orchestrate.batching.check import ExpectChecker, Finisher, checks_passed, with_unique_keys
 from orchestrate.batching.cut import Cutting, one_by_one, refilled
 from orchestrate.batching.fold import WATCHER, Folding, FoldWatcher, frame_reads
+from orchestrate.batching.for_passes import Keeping
 from orchestrate.batching.group import Groups
 from orchestrate.batching.rows import SETTLED, SUM, Rows, exact_sum
 from orchestrate.batching.rules import Batching, Selecting
 from orchestrate.batching.select import Selector
 from orchestrate.batching.spill import spilled
 from orchestrate.batching.tally import Account, Aside, Cause, LeftOut, Tally
-from orchestrate.data import SAME_CONTENT, Source, source_of
+from orchestrate.data import SAME_CONTENT, Field, Source, source_of
 from orchestrate.errors import FlowError, OrchestrateError
 from orchestrate.expressions import Conventions, Scope
 from orchestrate.options import ignored_options
@@ -43,7 +44,9 @@ class Cutter:
         will_write: bool,
         lazy: bool = False,
         watcher: FoldWatcher | None = None,
+        pass_fields: Sequence[Field] | None = None,
     ) -> None:
+        self._pass_fields = pass_fields
         self._watcher, scope = watcher, scope.child(**{WATCHER: watcher}) if watcher else scope
         self._rules, self._scope, self._name = rules, scope, name
         self._keep_items, self._will_write, self._lazy = keep_items, will_write, lazy
@@ -85,7 +88,9 @@ class Cutter:
                 drafts = self._drafts(self._rules, source, folding, expectations)
             else:
                 folding = None
-                drafts = one_by_one(self._valid_rows(source, None, None), self._rules, self._locale)
+                keeping = Keeping(self._pass_fields, source, bool(self._rules.join or self._rules.map))
+                rows = self._valid_rows(source, keeping, None)
+                drafts = one_by_one(rows, self._rules, self._locale, keeping)
                 drafts = _singly(drafts) if self._lazy else drafts
             yield from self._finished(drafts, folding, expectations)
             self._report_watched()
@@ -155,15 +160,17 @@ class Cutter:
             return self._finisher.less_spoiling_records(drafts, folding)
         return drafts
 
-    def _valid_rows(self, source: Source, folding: Folding | None, groups: Groups | None) -> Iterator[Rows]:
+    def _valid_rows(
+        self, source: Source, folding: Folding | Keeping, groups: Groups | None
+    ) -> Iterator[Rows]:
         selector = Selector(self._rules, self._scope, self._name, self._account, folding, groups)
         less_invalid, selected = self._account.less_invalid, selector.select(source)
         pieces = (less_invalid(self._uncut(rows, folding), faults).rows for rows, faults in selected)
         return with_unique_keys(pieces, self._account) if self._rules.key else pieces
 
-    def _uncut(self, rows: Rows, folding: Folding | None) -> Batch:
+    def _uncut(self, rows: Rows, folding: Folding | Keeping) -> Batch:
         """Wrap rows that are not cut yet as a batch, so that records can be set aside from them."""
-        return Batch(rows, folding.frame if folding else Frame(), primary=self._rules.primary)
+        return Batch(rows, folding.frame, primary=self._rules.primary)
 
     def _finished(
         self, drafts: Iterator[BatchBlock], folding: Folding | None, expect: ExpectChecker

@@ -15,6 +15,7 @@ from orchestrate.batching.aggregate import Aggregation
 from orchestrate.batching.collation import comparables, key_text, key_texts, sort_values
 from orchestrate.batching.columns import Convert, Selection, converted, needs_of
 from orchestrate.batching.fold import Folding
+from orchestrate.batching.for_passes import Keeping
 from orchestrate.batching.group import Groups
 from orchestrate.batching.join import Joiner
 from orchestrate.batching.rows import Rows
@@ -120,7 +121,7 @@ class Selector:
         scope: Scope,
         name: str,
         account: Account,
-        folding: Folding | None,
+        folding: Folding | Keeping,
         groups: Groups | None,
     ) -> None:
         self._rules, self._scope, self._name, self._account = rules, scope, name, account
@@ -166,9 +167,11 @@ class Selector:
         readers: list[Expression | TextTemplate | None] = [self._rules.filter, self._break]
         readers += [reading[1] for reading in self._readings]
         readers += self._groups.expressions if self._groups else []
-        readers += folding.readers if folding else []
-        markup, records = (folding.needs_markup, folding.needs_records) if folding else (False, True)
+        readers += folding.readers
+        markup, records = folding.needs_markup, folding.needs_records
         needs = needs_of(readers, self._scope, self._name, markup=markup, records=records)
+        if isinstance(folding, Keeping):
+            needs = needs._replace(fields=tuple(dict.fromkeys(needs.fields + folding.fields)))
         if self._rules.map:
             needs = needs_of([self._rules.map], self._scope, self._name, markup=False, records=True)
         needs = needs._replace(paths=self._rules.document_paths)
@@ -274,11 +277,9 @@ class Selector:
                 columns[column.GROUP] = stretches
         if self._joiner:
             columns[column.ORIGIN] = [self._joiner.origins[number] for number in selection.numbers]
-        if self._rules.map and (self._folding is None or self._folding.keeps_items):
+        if self._rules.map and self._folding.keeps_items:
             columns[column.ORIGINAL] = [self._originals[number] for number in selection.numbers]
-        if self._folding:
-            columns |= self._folding.columns(selection.chunk)
+        columns |= self._folding.columns(selection.chunk)
+        if column.FRAGMENT in columns:
             columns[column.FRAGMENT] = selection.checked(columns[column.FRAGMENT], "fold")
-        else:
-            columns[column.ITEM] = selection.chunk.records()
         return Rows(columns)

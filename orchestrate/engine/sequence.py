@@ -12,6 +12,7 @@ from orchestrate.engine.outputs import HELD, Held, NeedsResult, Outputs, extende
 from orchestrate.engine.step import Handler, Step
 from orchestrate.errors import InputError, MissingValue, OrchestrateError, Problem, StepError
 from orchestrate.expressions import Scope
+from orchestrate.expressions.passes import Passes
 from orchestrate.ledger.entries import WriteEntry
 
 # A wrong flow or an unwritable ledger ends the run whatever handlers and failure policies say.
@@ -30,6 +31,18 @@ def run_steps(steps: Sequence[Step], context: Context) -> Context:
         if context.reads_ahead and step.may_write:
             context = context.but(reads_ahead=False)
     return context
+
+
+def computed(steps: Sequence[Step], passes: Passes) -> Passes:
+    """As `run_steps`, for many passes at once."""
+    for step in steps:
+        reached = passes.split(step.when.tree)[0] if step.when else range(passes.count)
+        outputs = step.compute(passes.some(reached)) if reached else {}
+        outputs = passes.merged([(reached, outputs)])
+        if step.on_error is not None:  # A pass in which it fails runs alone.
+            outputs = {"isSuccess": [True] * passes.count, **outputs}
+        passes = passes.publishing(step.name, outputs)
+    return passes
 
 
 def expect_writes(steps: Sequence[Step], context: Context) -> None:

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 from orchestrate.engine.context import Context
 from orchestrate.errors import FlowError, did_you_mean
+from orchestrate.expressions.passes import Passes, StepColumns
 from orchestrate.options import (
     EXPRESSION,
     TEXT,
@@ -93,6 +94,7 @@ class Step(Options):
     shorthand = "name"
     repeats: ClassVar[bool] = False  # Whether it is a loop.
     is_quiet: ClassVar[bool] = False  # Whether it does no more than compute, or store a document.
+    only_computes: ClassVar[bool] = False  # Whether `compute` does all its work.
 
     name = option(NAME, "What later steps call it.")
     when = option(EXPRESSION, "Skip the step unless this holds.", None)
@@ -110,6 +112,11 @@ class Step(Options):
 
     def run(self, context: Context) -> Mapping[str, Any]:
         raise NotImplementedError
+
+    def compute(self, passes: Passes) -> StepColumns:
+        """Its outputs for many passes at once. Unless it only computes, they are left to run alone."""
+        passes.leave_alone()
+        return {}
 
     def output_names(self) -> Set[str] | None:
         """What it publishes, for `check`; None if that is known only when it runs."""

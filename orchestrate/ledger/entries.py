@@ -121,6 +121,7 @@ class LoopEntry(Entry):
     takes_all: bool = False  # Its records are the whole of that fold, however they are grouped.
     folds: dict[str, FoldEntry] = {}  # By name, those that a later write draws on.
     checks: list[str] = []  # A sentence for each that its records passed.
+    computed: int = 0  # So many of its passes have ended. Those that have no part here only computed.
 
     def source_of(self, number: int) -> str:
         """The file that a record came from, or else what the loop's source is called."""

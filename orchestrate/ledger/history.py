@@ -161,6 +161,8 @@ class Run:
         with self.journal() as journal:
             loop, _, number = (address := batch_address(journal, batch)).rpartition("/")
             parts = journal.find(PartEntry, loop=loop, batch=int(number))
+            if not parts and (owner := journal.get(LoopEntry, loop)) and int(number) <= owner.computed:
+                parts = [PartEntry(loop, int(number), state="succeeded")]
             passes = sorted({address, *(part.address for part in parts)})
             kinds: list[Any] = [WriteEntry, AttemptEntry, ChildEntry, LogEntry, DocumentEntry]
             inside = ([entry for each in passes for entry in journal.under(kind, each)] for kind in kinds)

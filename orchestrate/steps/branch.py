@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
+from orchestrate.data import picked
 from orchestrate.engine.context import Context
-from orchestrate.engine.sequence import last_outputs
+from orchestrate.engine.sequence import computed, last_outputs
 from orchestrate.engine.step import STEPS, Step
+from orchestrate.expressions.passes import Passes, StepColumns
 from orchestrate.ledger.entries import WriteEntry, is_inside
 from orchestrate.options import EXPRESSION, Options, many, nested, option
 
@@ -22,6 +24,8 @@ class Case(Options):
 class Branch(Step, keyword="branch"):
     """Run the first case that holds. The outputs are those of the last step that ran."""
 
+    only_computes = True
+
     cases = option(many(nested(Case)), "The cases, in order.")
     otherwise = option(STEPS, "What runs if none holds.", [])
 
@@ -33,6 +37,20 @@ class Branch(Step, keyword="branch"):
         holding = (name for name, case in cases.items() if case.when.holds(context.scope))
         way = (self.may_write and _way_taken(context)) or next(holding, "otherwise")
         return last_outputs(cases[way].steps if way in cases else self.otherwise, context.inside(way))
+
+    def compute(self, passes: Passes) -> StepColumns:
+        ways, undecided = [], passes
+        left: Sequence[int] = range(passes.count)
+        for case in self.cases:
+            holding, tests = undecided.split(case.when.tree)
+            ways.append((picked(left, holding), _last_columns(case.steps, undecided.some(holding))))
+            others = [at for at, found in enumerate(tests) if found is False]
+            left, undecided = picked(left, others), undecided.some(others)
+        return passes.merged([*ways, (left, _last_columns(self.otherwise, undecided))])
+
+
+def _last_columns(steps: Sequence[Step], passes: Passes) -> StepColumns:
+    return computed(steps, passes).outputs_of(steps[-1].name) if steps and passes.count else {}
 
 
 def _way_taken(context: Context) -> str | None:
@@ -50,6 +68,8 @@ def _way_taken(context: Context) -> str | None:
 class Group(Step, keyword="group"):
     """Run steps as one, under one handler or condition. The outputs are those of the last."""
 
+    only_computes = True
+
     steps = option(STEPS, "The steps.")
 
     def output_names(self) -> Set[str] | None:
@@ -57,3 +77,6 @@ class Group(Step, keyword="group"):
 
     def run(self, context: Context) -> Mapping[str, Any]:
         return last_outputs(self.steps, context)
+
+    def compute(self, passes: Passes) -> StepColumns:
+        return _last_columns(self.steps, passes)

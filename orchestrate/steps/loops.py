@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Set
+from functools import cached_property
 from typing import Any
 
 from orchestrate.batching import Batch, Batching, FoldWatcher, Selecting
+from orchestrate.batching.block import BatchBlock
 from orchestrate.batching.residuals import residuals_of
-from orchestrate.data import Source, source_of
+from orchestrate.data import Needs, Source, source_of
 from orchestrate.engine.context import Context
 from orchestrate.engine.loop.dispatch import Dispatch
 from orchestrate.engine.loop.looping import Looping
+from orchestrate.engine.loop.one_value import reads_one_value
+from orchestrate.engine.loop.subjects import BatchesOfALoop, Items
 from orchestrate.engine.outputs import extended
 from orchestrate.engine.step import AROUND_A_WRITE, Step
 from orchestrate.expressions import Expression
+from orchestrate.expressions.stateless import is_stateless
 from orchestrate.options import EXPRESSION, FLAG, Where, everything_in, nested, option
-from orchestrate.steps.log import entry_for
+from orchestrate.steps.log import Log, entry_for
 from orchestrate.steps.mapping import MappingTable
 from orchestrate.steps.store import Store
 
@@ -93,9 +98,26 @@ class OverRecords(Looping):
         join = self.rules().join
         return {*(super().output_names() or ()), *(["residuals"] if join and join.residuals else [])}
 
+    @cached_property
+    def computes_in_blocks(self) -> bool:
+        """Whether its passes only compute, or at most log and store where a condition says so."""
+        inside = [part for step in self.steps for part in everything_in(step) if isinstance(part, Step)]
+        if self.stream or self.wait_between or self.pass_timeout or self.may_write or not self.has_work:
+            return False
+        if not all(step.only_computes or step.is_quiet or isinstance(step, Log) for step in inside):
+            return False
+        usage = self.pass_usage
+        # Random values and log files are as each pass's address makes them.
+        is_by_address = any(call.name.startswith(("random.", "system.namedLog")) for call in usage.calls)
+        return (
+            all(step.only_computes or step.when for step in self.steps)
+            and not (is_by_address or usage.reads("logs") or reads_one_value(self))
+            and all(map(is_stateless, usage.functions))
+        )
+
     def finished(self, dispatch: Dispatch) -> None:
         stores = [part.name for step in self.steps for part in everything_in(step) if isinstance(part, Store)]
-        if stores and not dispatch.lines:
+        if stores and not dispatch.lines.count:
             fix = "For a file with only its header and trailer, store an aggregation after the loop."
             message = (
                 f'{dispatch.context.address}: no record was batched, so "{stores[0]}" stored no file. {fix}'
@@ -119,6 +141,9 @@ class Loop(OverRecords, Selecting, keyword="loop"):
 
     def pass_outputs(self, batch: Batch) -> dict[str, Any]:
         return {"item": batch.first_record, "itemNumber": batch.number, "index": batch.index, **_ends(batch)}
+
+    def subjects(self, block: BatchBlock, needs: Needs) -> Items:
+        return Items(block, needs)
 
     def pass_name(self, number: int) -> str:
         return f"item {number}"
@@ -170,3 +195,6 @@ class BatchLoop(OverRecords, Batching, keyword="batch_loop"):
     def pass_outputs(self, batch: Batch) -> dict[str, Any]:
         keys = {name: key for name, key in zip(batch.key_names, batch.key or (), strict=False) if name}
         return {**keys, "batch": batch}
+
+    def subjects(self, block: BatchBlock, needs: Needs) -> BatchesOfALoop:
+        return BatchesOfALoop(block, needs)

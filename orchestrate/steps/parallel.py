@@ -98,7 +98,7 @@ class Parallel(Looping, keyword="parallel"):
         return {*(super().output_names() or ()), "results", "allSucceeded", "failed", "seconds"}
 
     def outputs(self, dispatch: Dispatch) -> dict[str, Any]:
-        lines = dispatch.lines
+        lines = dispatch.lines.own
         names = [self.branches[line.number - 1].name if self.branches else line.number - 1 for line in lines]
 
         def results() -> Any:

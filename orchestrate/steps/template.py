@@ -10,6 +10,7 @@ from orchestrate.batching import Batch
 from orchestrate.data import Document, Source, evident_format, to_json, to_text
 from orchestrate.engine.context import Context
 from orchestrate.engine.step import Step
+from orchestrate.expressions.passes import Passes, StepColumns
 from orchestrate.options import TEMPLATE, choice, option
 
 FORMAT = choice("xml", "json", "csv", "text")
@@ -40,7 +41,7 @@ def as_document(value: Any) -> Document:
 class Template(Step, keyword="template"):
     """Fill in a template. The document is the output `message`."""
 
-    is_quiet = True
+    is_quiet = only_computes = True
 
     text = option(TEMPLATE, "The template.")
     format = option(
@@ -52,3 +53,10 @@ class Template(Step, keyword="template"):
 
     def run(self, context: Context) -> Mapping[str, Any]:
         return {"message": rendered(self.text, self.format, context)}
+
+    def compute(self, passes: Passes) -> StepColumns:
+        format = self.format or self.text.format or template_format(self.text.source)
+        texts = passes.checked(self.text.render_columns(passes, format))
+        if passes.alone:
+            texts = [text if isinstance(text, bytes) else b"" for text in texts]
+        return {"message": Document.of_each(texts, format)}

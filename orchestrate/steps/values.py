@@ -8,13 +8,14 @@ from typing import Any
 from orchestrate.engine.context import Context
 from orchestrate.engine.outputs import NeedsResult, Outputs
 from orchestrate.engine.step import Step
+from orchestrate.expressions.passes import Passes, StepColumns
 from orchestrate.options import EXPRESSION, named, option
 
 
 class Values(Step, keyword="values"):
     """Compute named values. Each is an output, and can read those before it."""
 
-    is_quiet = True
+    is_quiet = only_computes = True
 
     set = option(named(EXPRESSION), "The values, by name.")
 
@@ -31,3 +32,9 @@ class Values(Step, keyword="values"):
                 context.effects.unevaluated(context.step_path)
                 outputs = Outputs(values, held)
         return outputs
+
+    def compute(self, passes: Passes) -> StepColumns:
+        values: dict[str, list[Any]] = {}
+        for name, expression in self.set.items():
+            values[name] = passes.checked(passes.publishing(self.name, values).of(expression.tree))
+        return values

@@ -86,7 +86,7 @@ class While(Looping, keyword="while"):
     def finished(self, dispatch: Dispatch) -> None:
         if not dispatch.stopped_early:
             reduced = dispatch.aggregates.reduced().items()
-            last = dispatch.lines[-1].result or ", ".join(
+            last = dispatch.lines.own[-1].result or ", ".join(
                 f"{name} was {to_text(value)}" for name, value in reduced
             )
             seen = f" Last seen: {to_text(last)}." if last else ""
@@ -94,7 +94,7 @@ class While(Looping, keyword="while"):
             raise StepError(f"it was not done after {cap}, which is its max_passes.{seen}", code="max_passes")
 
     def outputs(self, dispatch: Dispatch) -> dict[str, Any]:
-        return {"passes": lambda: len(dispatch.lines), **super().outputs(dispatch)}
+        return {"passes": lambda: dispatch.lines.count, **super().outputs(dispatch)}
 
     def output_names(self) -> Set[str] | None:
         return {*(super().output_names() or ()), "passes"}

@@ -7,19 +7,22 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import closing, nullcontext
 from decimal import Decimal
+from itertools import chain
 from queue import SimpleQueue
 from typing import Any, NoReturn
 
 from msgspec.structs import asdict
 
 from orchestrate.batching import Batch, Tally
+from orchestrate.batching.block import BatchBlock
 from orchestrate.engine.calls.jobs import read_pending_imports
 from orchestrate.engine.context import Context, TimedOut
 from orchestrate.engine.control import Paused, Session
+from orchestrate.engine.loop.computing import Computation
 from orchestrate.engine.loop.model import LoopModel
 from orchestrate.engine.loop.passes import BatchRun
 from orchestrate.engine.loop.preparation import Preparation
-from orchestrate.engine.loop.results import Aggregates, BatchResult, LoopTotals, PassLine
+from orchestrate.engine.loop.results import Aggregates, BatchResult, LoopTotals, PassLine, PassLines
 from orchestrate.engine.preflight import capped
 from orchestrate.errors import InputError, OrchestrateError, Problem, StepError, counted
 from orchestrate.ledger.entries import LoopEntry, pass_address
@@ -32,7 +35,7 @@ MOST_IN_DOUBT = 3
 
 
 def _concurrency(loop: LoopModel, context: Context) -> int:
-    if loop.must_run_in_order:
+    if loop.must_run_in_order or loop.computes_in_blocks:
         return 1
     if context.session.concurrency and context.current is None:
         return context.session.concurrency
@@ -48,7 +51,7 @@ class Dispatch:
     def __init__(self, loop: LoopModel, context: Context) -> None:
         self.loop, self.context = loop, context
         self.aggregates = Aggregates(loop, context)
-        self.lines: list[PassLine] = []
+        self.lines = PassLines()
         self.stopped_early = False  # By the loop's own condition, which is no failure.
         self._control = context.session.control
         self._preparation = Preparation(loop, context)
@@ -79,20 +82,21 @@ class Dispatch:
             self._run()
 
     def _run(self) -> None:
-        with closing(self._preparation.batches()) as batches:
+        with closing(self._preparation.blocks()) as blocks:
             if not self.loop.has_work and not self.loop.stream:
                 return
             context = self.context.within(self.loop.timeout)
             try:
-                self._start_each(batches, context)
+                self._start_each(self._to_run(blocks, context), context)
                 if not self._preparation.is_spooled:  # After a stop too, the rest is counted and checked.
-                    deque(batches, maxlen=0)
+                    deque(blocks, maxlen=0)
             except KeyboardInterrupt:
                 raise
             except BaseException as error:  # It waits, as the passes in flight must end first.
                 self._raised.append(error)
             while self._in_flight.numbers:
                 self._collect()
+        self._note_computed()
         self._control.reinstate(context.address)
         if self._raised:
             raise min(self._raised, key=lambda error: isinstance(error, Paused))  # Anything before a pause.
@@ -110,6 +114,29 @@ class Dispatch:
     @property
     def _unstarted(self) -> int | None:
         return None if self._total is None else self._total - self._started
+
+    def _to_run(self, blocks: Iterator[BatchBlock], context: Context) -> Iterator[Batch]:
+        """The batches whose passes must run one by one."""
+        if not self.loop.computes_in_blocks:
+            return chain.from_iterable(blocks)
+        computation = Computation(self.loop, context, self.aggregates, self._note_succeeded)
+        return chain.from_iterable(map(computation.left_alone, blocks))
+
+    def _note_succeeded(self, count: int, results: list[Any] | None) -> None:
+        self._started += count
+        self.lines.add_succeeded(count, results)
+        if self.context.current is None:
+            self.context.effects.tell("working", self.loop.name, self._started, self._total)
+
+    def _note_computed(self) -> None:
+        entry = self._preparation.entry
+        if (
+            self.loop.computes_in_blocks
+            and self.lines.count > entry.computed
+            and not self.context.effects.are_held
+        ):
+            entry.computed = self.lines.count
+            self.context.effects.record(entry)
 
     def _start_each(self, batches: Iterator[Batch], context: Context) -> None:
         while self._awaits_room(context) and self._goes_on(context):
@@ -143,7 +170,7 @@ class Dispatch:
             self._note_failure(result)
         self._note_doubt(result.doubt)
         self._out_of_order[result.number] = result
-        while (following := self._out_of_order.pop(len(self.lines) + 1, None)) is not None:
+        while (following := self._out_of_order.pop(self.lines.count + 1, None)) is not None:
             self._take(following)
         if self.context.current is None:
             done = self._started - len(self._in_flight.numbers)
@@ -168,14 +195,14 @@ class Dispatch:
         self._stopping |= len(self._doubts) == MOST_IN_DOUBT
 
     def _take(self, result: BatchResult) -> None:
-        self.lines.append(PassLine.of(result))
+        self.lines.add(PassLine.of(result))
         self.context.gathered.absorb(result.gathered)
         self.context.gathered.due.update(result.gathered.due)
         self.aggregates.add(result.number, result.taken)
         self.stopped_early |= result.stop
 
     def _conclude(self, context: Context) -> None:
-        cut_off = [line for line in self.lines if line.state == "timed_out"]
+        cut_off = [line for line in self.lines.own if line.state == "timed_out"]
         has_passes_left = self._unstarted != 0 and not self.stopped_early
         if context.is_out_of_time and (cut_off or has_passes_left):
             self._timed_out = True
@@ -226,7 +253,9 @@ class Dispatch:
     def _hold_back_later_steps(self) -> None:
         """Fail if batches were left out, so that a later step, a commit say, does not take them for sent."""
         address, only = self.context.address, self.context.session.only
-        cancelled = not self.loop.outlasts_failures and any(line.state == "cancelled" for line in self.lines)
+        cancelled = not self.loop.outlasts_failures and any(
+            line.state == "cancelled" for line in self.lines.own
+        )
         left_by_choice = only and only.rpartition("/")[0] == address and self._failures
         if self.loop.may_write and (cancelled or left_by_choice):
             cause = f"{address} has batches left to send, so the steps after it have not run."

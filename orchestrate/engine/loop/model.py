@@ -8,11 +8,13 @@ from functools import cached_property
 from typing import Any
 
 from orchestrate.batching import COUNT, Aggregation, Batch, FoldWatcher, Selecting
+from orchestrate.batching.block import BatchBlock
 from orchestrate.connectors import Retry
-from orchestrate.data import Source
+from orchestrate.data import Needs, Source
 from orchestrate.engine.context import Context
 from orchestrate.engine.step import STEPS, Handler, Step
 from orchestrate.expressions import Scope, Usage, usage_of
+from orchestrate.expressions.passes import Subjects
 from orchestrate.options import (
     DURATION,
     EXPRESSION,
@@ -138,6 +140,10 @@ class LoopModel(Step):
         """What a pass reads as `data.<loop>.<name>`."""
         return {}
 
+    def subjects(self, block: BatchBlock, needs: Needs) -> Subjects:
+        """`names` and `pass_outputs` for a block of passes. Only for a loop that `computes_in_blocks`."""
+        raise NotImplementedError
+
     def default_concurrency(self, context: Context) -> int:
         """Passes that change nothing can fill the executor, since their order does not show."""
         order_shows = self.may_write or self.must_run_in_order or self.wait_between
@@ -162,6 +168,16 @@ class LoopModel(Step):
         """Whether its passes only compute and store, so that running them early shows nowhere."""
         waits_or_handles = self.wait_between or self.timeout or self.on_pass_error or self.retry
         return not waits_or_handles and all(step.is_quiet and step.on_error is None for step in self.steps)
+
+    @property
+    def computes_in_blocks(self) -> bool:
+        return False
+
+    @cached_property
+    def pass_usage(self) -> Usage:
+        """All that is read in a pass, or after one."""
+        parts = (part for each in (*self.steps, *self.aggregate.values()) for part in everything_in(each))
+        return usage_of([self.result, self.stop_when, *parts])
 
     @cached_property
     def usage(self) -> Usage:

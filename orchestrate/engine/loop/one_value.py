@@ -43,6 +43,10 @@ def warn_of_one_value(loop: LoopModel, context: Context, batch: Batch) -> None:
             context.warn("one_value", _warning(read, context, batch, len(values)), subject)
 
 
+def reads_one_value(loop: LoopModel) -> bool:
+    return bool(_reads_of(loop))
+
+
 def _warning(read: _Read, context: Context, batch: Batch, matches: int) -> str:
     place = f"{read.place}: " if read.place else ""
     records = ", ".join(f"{number:,}" for number in batch.origins[:_EXAMPLES])

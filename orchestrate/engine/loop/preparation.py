@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from copy import copy
 from decimal import Decimal
 from functools import cached_property
@@ -41,6 +41,7 @@ def cutter_for(loop: LoopModel, context: Context) -> Cutter:
         will_write=will_write,
         lazy=loop.stream,
         watcher=loop.watcher(context),
+        pass_fields=loop.pass_usage.fields(loop.name)[0] if loop.computes_in_blocks else None,
     )
 
 
@@ -68,16 +69,8 @@ def _needs_a_spool(loop: LoopModel, source: Source, context: Context) -> bool:
     """
     if context.session.flow.may_write or context.current or not isinstance(source, DocumentSource):
         return True
-    of_a_pass = [*loop.steps, *loop.aggregate.values()]
-    parts = [loop.result, loop.stop_when, *(part for each in of_a_pass for part in everything_in(each))]
-    reads_the_total = usage_of(parts).may_use("total", "isLast")
+    reads_the_total = loop.pass_usage.may_use("total", "isLast")
     return loop.stream or loop.rules().skip_invalid or not loop.has_quiet_passes or reads_the_total
-
-
-def _each_in(blocks: Generator[BatchBlock, None, None]) -> Generator[Batch, None, None]:
-    with closing(blocks):
-        for block in blocks:
-            yield from block
 
 
 class Preparation:
@@ -139,10 +132,6 @@ class Preparation:
             takes_up=takes_up,
             takes_all=takes_all,
         )
-
-    def batches(self) -> Generator[Batch, None, None]:
-        """As `blocks`, one by one."""
-        return _each_in(self.blocks())
 
     def blocks(self) -> Generator[BatchBlock, None, None]:
         """Unless the loop streams or needs no spool, everything is cut and checked before this returns."""

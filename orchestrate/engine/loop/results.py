@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 from collections import Counter, UserDict, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import msgspec
 
-from orchestrate.batching import SKIPPED, Aggregation, Batch
+from orchestrate.batching import Aggregation, Batch
 from orchestrate.engine.calls.carrying import is_followed, note_fold
 from orchestrate.engine.context import Context, Gathered
 from orchestrate.engine.loop.model import LoopModel
@@ -110,8 +110,8 @@ class PassValues:
             value = aggregation.take(scope.child(accumulator=self.reduced[name]))
         except NeedsResult:
             return NeedsResult
-        if value is not SKIPPED:
-            self.reduced[name] = value
+        if value.positions:
+            self.reduced[name] = value.columns[0][0]
         return value
 
 
@@ -136,14 +136,15 @@ class Aggregates:
             name: self._accumulators[name].current for name in self._loop.reducing if name not in self._held
         }
 
-    def add(self, batch: int, taken: Iterable[tuple[str, Any]]) -> None:
+    def add(self, first: int, taken: Iterable[tuple[str, Any]]) -> None:
+        """Add what some passes give, of which the first has this number."""
         for name, value in taken:
             if value is NeedsResult:
                 self._held.add(name)
             elif name not in self._held:
                 self._accumulators[name].add(value)
-                if name in self._batches_in and value is not SKIPPED:
-                    self._batches_in[name].append(batch)
+                if name in self._batches_in:
+                    self._batches_in[name] += map(first.__add__, value.positions)
 
     def finish(self) -> None:
         for name, accumulator in self._accumulators.items():
@@ -180,10 +181,32 @@ class PassLine(NamedTuple):
         return Decimal(f"{self.seconds:.3f}")
 
 
+class PassLines:
+    """How each pass has ended so far. Only one that ran alone has a line of its own."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.own: list[PassLine] = []
+        self._results: dict[int, Any] = {}
+
+    def add(self, line: PassLine) -> None:
+        self.count += 1
+        self.own.append(line)
+
+    def add_succeeded(self, count: int, results: Iterable[Any] | None) -> None:
+        self._results.update(enumerate(results or (), self.count + 1))
+        self.count += count
+
+    def __iter__(self) -> Iterator[PassLine]:
+        own = {line.number: line for line in self.own}
+        for number in range(1, self.count + 1):
+            yield own.get(number) or PassLine(number, "succeeded", result=self._results.get(number))
+
+
 class LoopTotals(UserDict[str, Any]):
     """What later steps read as `data.<loop>.summary`. It is worked out when first read."""
 
-    def __init__(self, context: Context, lines: Sequence[PassLine], has_body: bool, timed_out: bool) -> None:
+    def __init__(self, context: Context, lines: PassLines, has_body: bool, timed_out: bool) -> None:
         self._journal = context.session.journal
         self._id, self._address = f"{context.session.run}:{context.address}", context.address
         self._lines, self._has_body, self._timed_out = lines, has_body, timed_out
@@ -192,10 +215,10 @@ class LoopTotals(UserDict[str, Any]):
     def data(self) -> dict[str, Any]:  # type: ignore[override]
         accounts = Accounts(self._journal, self._address)
         records: Counter[str] = Counter()
-        passes = []
+        passes, lines = [], iter(self._lines)
         for batch, account in accounts.of(accounts.loops[0]):
             records.update(account.counts())
-            passes.append(self._pass(batch.number, batch.count))
+            passes.append(self._pass(batch.number, batch.count, next(lines, None)))
         states = Counter(line["outcome"] for line in passes)
         return {
             "id": self._id,
@@ -217,9 +240,8 @@ class LoopTotals(UserDict[str, Any]):
             "passes": passes,
         }
 
-    def _pass(self, number: int, count: int) -> dict[str, Any]:
-        unrun = PassLine(number, "not_dispatched" if self._has_body else "succeeded")
-        line = self._lines[number - 1] if number <= len(self._lines) else unrun
+    def _pass(self, number: int, count: int, line: PassLine | None) -> dict[str, Any]:
+        line = line or PassLine(number, "not_dispatched" if self._has_body else "succeeded")
         return {
             "number": number,
             "index": number - 1,

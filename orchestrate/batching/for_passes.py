@@ -1,0 +1,133 @@
+"""What a loop keeps of its records so that many passes can be worked out at once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
+from functools import cached_property
+from itertools import compress, count
+from typing import Any
+
+import msgspec
+
+from orchestrate.batching.batch import Batch, Frame
+from orchestrate.batching.rows import ITEM, MARKUP, SETTLED, Columns
+from orchestrate.batching.written import Written
+from orchestrate.data import Chunk, Field, Needs, Row, Source, picked
+from orchestrate.data.fields import field_or_error
+from orchestrate.data.records import RecordsChunk
+from orchestrate.errors import MissingValue
+from orchestrate.expressions.numbers import DoubtedText, SettledText
+from orchestrate.expressions.passes import LACKING
+
+_SCALARS = frozenset({str, int, Decimal, bool, type(None)})
+_MISSING, _IN_THE_RECORD = b"", b"?"  # These stand for what a spool should not hold twice, or cannot.
+
+
+def _name_of(field: Field) -> str:
+    return "\0".join(("field", field.kind, *field.parts))
+
+
+class Keeping:
+    """A plain loop keeps the fields that its passes read as columns, and each record as its markup."""
+
+    keeps_items = True
+    readers = ()
+
+    def __init__(self, fields: Sequence[Field] | None, source: Source, is_reshaped: bool) -> None:
+        """With no list of fields, each pass runs alone, and is better served by the record itself."""
+        self.fields, self._source = tuple(fields or ()), source
+        self._wants_markup = fields is not None and not is_reshaped
+
+    @property
+    def needs_markup(self) -> bool:
+        return self._wants_markup and self._source.has_exact_markup
+
+    @property
+    def needs_records(self) -> bool:
+        return not self.needs_markup
+
+    @property
+    def frame(self) -> Frame:
+        """It is known once the first chunk is out."""
+        return Frame(written=Written.of(self._source) if self.needs_markup else None)
+
+    def columns(self, chunk: Chunk) -> Columns:
+        columns = {_name_of(field): _storable(chunk.column(field)) for field in self.fields}
+        return columns | ({MARKUP: chunk.markup()} if self.needs_markup else {ITEM: chunk.records()})
+
+
+def _storable(column: list[Any]) -> list[Any]:
+    if _SCALARS.issuperset(map(type, column)):
+        return column
+    return [
+        value if type(value) in _SCALARS else _MISSING if isinstance(value, MissingValue) else _IN_THE_RECORD
+        for value in column
+    ]
+
+
+class KeptChunk(RecordsChunk):
+    """The records of a plain loop's batches. A field is just what a pass would read from its own record."""
+
+    def __init__(self, batch: Batch, needs: Needs) -> None:
+        super().__init__(0, batch.lines, "values", needs.namespaces)
+        self._batch, self._needs = batch, needs
+
+    @cached_property
+    def _records(self) -> list[Any]:
+        """Python functions find the fields that they have asked for before without a parse."""
+        batch, needs = self._batch, self._needs.so_far()
+        if not (batch.frame.written and needs.asked) or SETTLED in batch.rows:
+            return batch.records
+        restored = batch.frame.written.chunk(batch.rows[MARKUP], needs)
+        assert isinstance(restored, RecordsChunk)
+        return restored.prefetched(restored.records(), needs)
+
+    def records(self) -> list[Any]:
+        return self._records
+
+    def records_at(self, positions: Sequence[int]) -> list[Any]:
+        if "_records" in vars(self) or 4 * len(positions) > len(self):
+            return super().records_at(positions)
+        return self._batch.with_rows(self._batch.rows.take(positions)).records
+
+    def read_column(self, field: Field) -> list[Any]:
+        rows = self._batch.rows
+        column = rows.columns.get(_name_of(field)) or super().read_column(field)
+        if _name_of(field) in rows and bytes in set(map(type, column)):
+            column = [LACKING if value == _MISSING else value for value in column]
+            unread = [at for at, value in enumerate(column) if type(value) is bytes]
+            again = (field_or_error(record, field, self.namespaces) for record in self.records_at(unread))
+            column = _with(column, zip(unread, again, strict=True))
+        return _with(column, self._marked(field, column)) if field.kind == "named" else column
+
+    def _marked(self, field: Field, column: list[Any]) -> Iterable[tuple[int, str]]:
+        """The texts such as 1,200 of which their column has something to say."""
+        *side, name = field.parts
+        for at, doubted in self._doubts.items() if not side else ():
+            if type(column[at]) is str and column[at] in doubted:
+                yield at, DoubtedText(column[at])
+        for at, by_side in self._settled.items():
+            if (number := by_side.get("".join(side), {}).get(name)) and type(column[at]) is str:
+                text = SettledText(column[at])
+                text.number = Decimal(number)
+                yield at, text
+
+    @cached_property
+    def _settled(self) -> Mapping[int, Mapping[str, Mapping[str, str]]]:
+        texts = self._batch.rows.columns.get(SETTLED, [])
+        positions = list(compress(count(), texts))
+        return dict(zip(positions, map(msgspec.json.decode, picked(texts, positions)), strict=True))
+
+    @cached_property
+    def _doubts(self) -> Mapping[int, frozenset[str]]:
+        records = enumerate(self._batch.rows.columns.get(ITEM, ()))
+        return {at: row.header.doubted for at, row in records if type(row) is Row and row.header.doubted}
+
+
+def _with(column: list[Any], changes: Iterable[tuple[int, Any]]) -> list[Any]:
+    if found := list(changes):
+        column = list(column)
+    for at, value in found:
+        column[at] = value
+    return column

@@ -1,0 +1,111 @@
+"""Passes that only compute, worked out a block at a time by the column evaluator.
+
+A pass that fails, logs, stores or stops the loop is left to run alone, so it ends just as any pass does.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from orchestrate.batching import Batch
+from orchestrate.batching.aggregate import Taken
+from orchestrate.batching.block import BatchBlock
+from orchestrate.data import Needs
+from orchestrate.engine.context import Context
+from orchestrate.engine.loop.model import LoopModel
+from orchestrate.engine.loop.results import Aggregates
+from orchestrate.engine.outputs import NeedsResult
+from orchestrate.engine.sequence import computed
+from orchestrate.errors import OrchestrateError
+from orchestrate.expressions.passes import Passes, Reduction
+from orchestrate.ledger.entries import PartEntry
+
+Done = Callable[[int, list[Any] | None], None]  # Told how many passes have succeeded, with their results.
+
+
+class Computation:
+    def __init__(self, loop: LoopModel, context: Context, aggregates: Aggregates, done: Done) -> None:
+        self._loop, self._context, self._aggregates, self._done = loop, context, aggregates, done
+        self._needs = Needs(namespaces=context.scope.namespaces, asked=[])
+        self._recorded = {
+            part.batch for part in context.session.journal.find(PartEntry, loop=context.address)
+        }
+
+    def left_alone(self, block: BatchBlock) -> Iterator[Batch]:
+        """Give each batch whose pass must run alone, once all the passes before it have been added."""
+        self._context.session.control.check(self._context.address)
+        if self._context.is_out_of_time or self._aggregates.is_held:
+            yield from block
+            return
+        try:
+            worked = _WorkedBlock(self._loop, self._passes(block), self._set_apart(block))
+        except (OrchestrateError, NeedsResult):  # All that read an earlier step that failed or is held.
+            yield from block
+            return
+        start = 0
+        for stop in (*sorted(worked.alone), len(block)):
+            while start <= stop:
+                end = start if self._aggregates.is_held else self._add(worked, block, start, stop)
+                if end < len(block):
+                    yield block.batch(end)
+                start = end + 1
+
+    def _passes(self, block: BatchBlock) -> Passes:
+        return Passes(self._loop.subjects(block, self._needs), self._context.scope, self._loop.name)
+
+    def _set_apart(self, block: BatchBlock) -> set[int]:
+        """The passes that have a row in the ledger, which must be kept up, or that were cancelled."""
+        cancelled = (address.rpartition("/") for address in self._context.session.journal.cancelled())
+        numbers = {
+            int(name) for loop, _, name in cancelled if loop == self._context.address and name.isdigit()
+        }
+        own = range(block.first, block.first + len(block))
+        return {
+            number - block.first
+            for known in (numbers, self._recorded)
+            if known
+            for number in own
+            if number in known
+        }
+
+    def _add(self, worked: _WorkedBlock, block: BatchBlock, start: int, stop: int) -> int:
+        """Add the passes from `start` on, and give the position of the first that was not added."""
+        reduced, end = worked.reduced(self._aggregates.reduced(), start, stop)
+        if end > start:
+            taken = {name: each.between(start, end) for name, each in worked.taken.items()}
+            for name, value in reduced.items():
+                taken[name] = taken[name]._replace(columns=[[value]])
+            self._done(end - start, worked.results and worked.results[start:end])
+            self._aggregates.add(block.first + start, taken.items())
+        return end
+
+
+class _WorkedBlock:
+    """All that a block's passes give, but for where each reduce stands."""
+
+    def __init__(self, loop: LoopModel, passes: Passes, set_apart: set[int]) -> None:
+        after = computed(loop.steps, passes)
+        self.taken: dict[str, Taken] = {}
+        self._reductions: dict[str, Reduction] = {}
+        for name, rule in loop.aggregate.items():
+            if rule.reduce is None:
+                self.taken[name] = rule.take_all(after)
+            else:
+                chosen = rule.chosen(after)
+                self.taken[name] = Taken(passes.count, chosen.positions, [])
+                self._reductions[name] = Reduction(rule.reduce.tree, chosen)
+        self.results = after.checked(after.of(loop.result.tree)) if loop.result else None
+        if loop.stop_when is not None:
+            after.leave_unless(loop.stop_when.tree, False)
+        self.alone = passes.alone | set_apart
+
+    def reduced(self, before: dict[str, Any], start: int, end: int) -> tuple[dict[str, Any], int]:
+        """Each reduce after these passes, or after those that come before the first to fail."""
+        values = {}
+        for name, reduction in self._reductions.items():
+            low, high = self.taken[name].among(start, end)
+            values[name], reached = reduction.over(before[name], low, high)
+            if reached < high:
+                return self.reduced(before, start, self.taken[name].positions[reached])
+        return values, end

@@ -1,0 +1,229 @@
+"""A loop that only computes runs a block at a time, and ends exactly as it does pass by pass."""
+
+import json
+import re
+from decimal import Decimal
+from random import Random
+
+import pytest
+from loads import tally
+from servers import Server
+
+import orchestrate as o
+from orchestrate.engine.loop.passes import BatchRun
+from orchestrate.steps.loops import OverRecords
+
+pytestmark = pytest.mark.in_process
+
+LAYOUT = """
+header: [{value: H}, {name: count, width: 4, count: details}]
+detail:
+  - {name: id, width: 5, align: right, fill: "0"}
+  - {name: amount, width: 9, decimals: 2, sign: overpunch}
+  - {name: who, width: 8}
+trailer: [{value: T}, {name: total, width: 12, sum: amount, sign: leading}]
+"""
+RATES = {"open": Decimal("1.5"), "paid": Decimal(2)}
+OPEN = 'item.state == "open"'
+BODY = [
+    {"values": "V", "set": {"net": "item.amount.toNumber() * 2", "big": "data.V.net > 500"}},
+    {"template": "T", "text": "<p n='{{data.Each.itemNumber}}'>{{item.who}}<e></e></p>"},
+    {"template": "J", "text": '{"n": {{data.V.net}}}', "when": OPEN},
+    {
+        "branch": "B",
+        "cases": [
+            {"when": "data.V.big", "steps": [{"values": "X", "set": {"band": '"high"', "only": "1"}}]},
+            {"when": OPEN, "steps": [{"values": "X", "set": {"band": "item.who.upperCase()"}}]},
+        ],
+    },
+    {"validate": "C", "rules": [{"name": "small", "that": "!data.V.big", "message": "{{item.id}} is big"}]},
+    {"log": "L", "message": "{{item.id}}", "when": 'item.id == "12"'},
+]
+LOOPS = {
+    "numbers": {
+        "aggregate": {
+            "n": {"count": True, "when": OPEN},
+            "sum": {"sum": "item.amount"},
+            "min": {"min": "item.amount", "when": OPEN},
+            "max": {"max": "item.day.toDate()"},
+        }
+    },
+    "reduces": {
+        "aggregate": {
+            "total": {"reduce": "accumulator + item.amount.toNumber()", "initial": 0},
+            "best": {
+                "reduce": "if (item.amount > accumulator) item.amount.toNumber() else accumulator",
+                "initial": 0,
+            },
+            "ratio": {"reduce": "accumulator + 1 / (item.id.toNumber() - 7)", "initial": 0, "when": OPEN},
+            "text": {"reduce": "accumulator.length + item.who", "initial": '""'},
+            "ids": {"list": "item.id"},
+        }
+    },
+    "documents": {
+        "aggregate": {
+            "xml": {"xml": "item", "header": '<all xmlns="urn:x">', "footer": "</all>"},
+            "json": {"json": "item"},
+            "text": {"text": "item.amount.toNumber()", "when": OPEN},
+            "csv": {"csv": {"who": "item.who", "n": "item.amount", "note": 'item.note.orElse("-")'}},
+            "cells": {"csv": "[item.id, item.who]"},
+            "map": {"map": "item.who", "key": "item.id"},
+            "zip": {"zip": "item.who", "path": 's"${item.who}/${item.id}"'},
+        }
+    },
+    "fixed": {"aggregate": {"file": {"fixed": {n: f"item.{n}" for n in ("id", "amount", "who")}}}},
+    "body": {
+        "steps": BODY,
+        "result": "data.V.net",
+        "aggregate": {
+            "xml": {"xml": "data.T.message"},
+            "text": {"text": "data.T.message"},
+            "json": {"json": "data.J.message", "when": OPEN},
+            "bands": {"list": 'data.B.band.orElse("none")'},
+            "defined": {"count": True, "when": 'isDataDefined("B", "only")'},
+            "failures": {"list": "data.C.failedValidations"},
+            "last": {"list": "data.Each.index", "when": "data.Each.isLast || data.Each.isFirst"},
+        },
+    },
+    "stops": {
+        "steps": [{"assert": "A", "that": 'item.who != "=x"'}],
+        "stop_when": 'item.id == "40"',
+        "sort_by": "item.who",
+        "aggregate": {"ids": {"list": "item.id"}},
+    },
+    "reads its reduce": {
+        "filter": OPEN,
+        "aggregate": {"n": {"reduce": "accumulator + 1", "initial": 0}, "seen": {"list": "data.Each.n"}},
+    },
+    "functions": {
+        "steps": [
+            {"values": "V", "set": {"net": lambda item: Decimal(item["amount"]) * RATES[item["state"]]}}
+        ],
+        "aggregate": {
+            "net": {"sum": lambda data: data["V"]["net"]},
+            "total": {
+                "reduce": lambda accumulator, item: accumulator + Decimal(item["amount"]),
+                "initial": 0,
+            },
+        },
+    },
+}
+
+
+def orders(folder, format, odd):
+    rng, rows = Random(3), []
+    for number in range(1, 61):
+        amount = f"{rng.randrange(-2000, 90000) / 100:.2f}"
+        rows.append(
+            {
+                "id": str(number),
+                "state": rng.choice(("open", "paid")),
+                "who": rng.choice(("Åsa", "a, b", "O'Neil", "=x", "李")),
+                "amount": odd.get(number, amount),
+                "day": f"2024-02-{rng.randrange(1, 29):02}",
+                **({"note": "n"} if format == "csv" or number % 3 else {}),
+            }
+        )
+    cells = ("".join(f"<{name}>{value}</{name}>" for name, value in row.items()) for row in rows)
+    texts = {
+        "json": json.dumps(rows),
+        "xml": "<all>\n" + "".join(f"<order>{each}</order>\n" for each in cells) + "</all>",
+        "csv": "".join(
+            ",".join(map('"{}"'.format, row)) + "\n" for row in [rows[0], *map(dict.values, rows)]
+        ),
+    }
+    (path := folder / f"orders.{format}").write_text(texts[format], "utf-8")
+    return path
+
+
+@pytest.fixture
+def alone(monkeypatch):
+    """The numbers of the passes that ran one by one."""
+    numbers, usual = [], BatchRun.__call__
+    monkeypatch.setattr(BatchRun, "__call__", lambda run: numbers.append(run.batch.number) or usual(run))
+    return numbers
+
+
+def flow_of(loop, *later, kind="loop"):
+    step = {kind: "Each", "items": "inputs.source.iterator()", **loop}
+    outputs = {name: f"data.Each.{name}" for name in (*loop["aggregate"], "summary")}
+    return o.Flow("test", inputs={"source": {"type": "file"}}, steps=[step, *later], outputs=outputs)
+
+
+def ending(summary):
+    totals = dict(summary.outputs.pop("summary", {}), id="")
+    totals["passes"] = [{**line, "seconds": 0} for line in totals.get("passes", ())]
+    outputs = {name: getattr(value, "content", value) for name, value in summary.outputs.items()}
+    summary.outputs = {}
+    return repr(outputs), totals, re.sub(summary.run, "", summary.to_json().decode())
+
+
+def both_ways(monkeypatch, make, source):
+    in_blocks = ending(make().run({"source": source}))
+    with monkeypatch.context() as patch:
+        patch.setattr(OverRecords, "computes_in_blocks", False)
+        assert in_blocks == ending(make().run({"source": source}))
+    return in_blocks
+
+
+@pytest.mark.parametrize("format", ["csv", "xml", "json"])
+@pytest.mark.parametrize("name", LOOPS)
+def test_blocks_end_as_single_passes_do(tmp_path, monkeypatch, name, format):
+    loop = LOOPS[name]
+    if name == "fixed":
+        (layout := tmp_path / "layout.yaml").write_text(LAYOUT)
+        loop = {"aggregate": {"file": {**loop["aggregate"]["file"], "layout": str(layout)}}}
+    bad = {1: "x", 20: "", 21: "1.234567", 60: "?"}
+    for odd, on_failure in (
+        ({}, "continue"),
+        ({5: "1,200"}, "continue"),
+        (bad, "continue"),
+        ({9: "x"}, "stop"),
+    ):
+        source = orders(tmp_path, format, odd)
+        outputs, *_ = both_ways(monkeypatch, lambda: flow_of({**loop, "on_failure": on_failure}), source)  # noqa: B023
+        assert outputs != "{}" or on_failure == "stop"
+
+
+def test_blocks_of_batches_end_as_single_passes_do(tmp_path, monkeypatch, alone):
+    cells = ["batch.key", "data.Each.who", "batch.count", "batch.sum", "batch.totals.twice", "batch.first.id"]
+    loop = {
+        "group_by": {"name": "who", "value": "item.who"},
+        "sum": "item.amount",
+        "totals": {"twice": "item.amount * 2"},
+        "aggregate": {"table": {"csv": cells}, "bodies": {"text": "batch"}, "n": {"list": "batch.number"}},
+    }
+    outputs, *_ = both_ways(
+        monkeypatch, lambda: flow_of(loop, kind="batch_loop"), orders(tmp_path, "csv", {})
+    )
+    assert "'n': [1, 2, 3, 4, 5]" in outputs
+    assert alone == [1, 2, 3, 4, 5]
+
+
+def test_only_a_pass_that_fails_or_logs_runs_alone(tmp_path, alone):
+    flow = flow_of({**LOOPS["body"], "on_failure": "continue"})
+    summary = flow.run({"source": orders(tmp_path, "csv", {30: "x"})})
+    assert alone == [12, 30]
+    assert [error.message.partition(": ")[0] for error in summary.errors] == ["Step Each/30/V"]
+    stored = o.Run(summary.run)
+    assert [[part.state for part in stored.batch(n).parts] for n in (29, 30)] == [["succeeded"], ["failed"]]
+
+
+def test_functions_that_may_keep_state_are_called_once_each_in_order(tmp_path):
+    calls = []
+    aggregate = {name: {"list": lambda item, name=name: calls.append(name + item["id"])} for name in "ab"}
+    flow_of({"aggregate": aggregate}).run({"source": orders(tmp_path, "csv", {})})
+    assert calls == [f"{name}{number}" for number in range(1, 61) for name in "ab"]
+
+
+def test_a_fold_that_a_later_step_sends_accounts_for_its_records(tmp_path, alone):
+    source = orders(tmp_path, "csv", {})
+    with Server(400, 200) as server:
+        post = o.Http("Post", url=server.url, body="data.Each.ids")
+        flow = flow_of({"aggregate": {"ids": {"json": "item.id", "when": 'item.id != "7"'}}}, post)
+        assert tally(flow.plan({"source": source})) == {"not_sent": 60}
+        first = flow.run({"source": source})
+        assert tally(first) == {"rejected": 59, "not_sent": 1}
+        assert tally(flow.retry(first.run)) == {"accepted": 59, "not_sent": 1}
+    assert [len(json.loads(request.body)) for request in server.requests] == [59, 59]
+    assert not alone
