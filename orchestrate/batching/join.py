@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from array import array
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
 from functools import cached_property
-from itertools import islice, product
+from heapq import nsmallest
+from itertools import chain, compress, count, islice, repeat
+from operator import is_, not_
 from typing import Any, NamedTuple
 
 import msgspec
 
 from orchestrate.batching.batch import JoinedRecord
-from orchestrate.batching.collation import key_texts, loosely
+from orchestrate.batching.collation import all_loosely, key_texts
 from orchestrate.batching.columns import Selection, needs_of
+from orchestrate.batching.key_index import KeyCollector
 from orchestrate.batching.rules import Join, JoinSide
-from orchestrate.batching.spill import scratch_database
+from orchestrate.batching.spill import SpillFile
 from orchestrate.batching.tally import SHOWN_EXAMPLES, Account, examples, record_at
 from orchestrate.batching.written import Written
 from orchestrate.data import (
@@ -36,14 +39,8 @@ from orchestrate.errors import counted
 from orchestrate.expressions import Expression, Scope
 
 _MOST_MISSED = 1000
-_MATCHES = "SELECT side.key, number, record FROM json_each(?) CROSS JOIN side ON {} ORDER BY number"
-_ONLY_MATCH = "SELECT side.key, number, record FROM json_each(?) CROSS JOIN side ON side.key = value"
-_EVERY_MATCH = _MATCHES.format("side.key = value")
-# Most rules need only the ends, which spares reading a common key's records again for each chunk.
-_FIRST_AND_LAST = _MATCHES.format(
-    "number IN ((SELECT min(number) FROM side s WHERE s.key = value),"
-    " (SELECT max(number) FROM side s WHERE s.key = value))"
-)
+_KEYS_AT_A_TIME = 20_000
+SIDE_BYTES = 96_000_000  # Of a side's records, the most that wait in memory.
 
 
 class Joiner:
@@ -55,28 +52,27 @@ class Joiner:
         self.origins: dict[int, int] = {}  # For the latest chunk: each record's number in the source.
 
     def chunks(self, source: Source, needs: Needs) -> Iterator[Chunk]:
-        with ExitStack() as stack:
-            opened = (_SideIndex(name, side, self._join) for name, side in self._join.sides.items())
-            indexes = [stack.enter_context(closing(index)) for index in opened]
-            for index in indexes:
-                index.load(self._scope, self._name, self._account, needs.paths)
-            keys = [index.primary_key for index in indexes]
-            own = needs_of(keys, self._scope, self._name, markup=False, records=needs.records)
-            fields = dict.fromkeys(own.fields + _needs_under(self._join.primary, needs).fields)
-            for chunk in source.chunks(own._replace(fields=tuple(fields), paths=needs.paths)):
-                yield self._joined(chunk, indexes, needs)
-            for index in indexes:
-                index.explain(self._account)
+        indexes = [_SideIndex(name, side, self._join) for name, side in self._join.sides.items()]
+        for index in indexes:
+            index.load(self._scope, self._name, self._account, needs.paths)
+        keys = [index.primary_key for index in indexes]
+        own = needs_of(keys, self._scope, self._name, markup=False, records=needs.records)
+        fields = dict.fromkeys(own.fields + _needs_under(self._join.primary, needs).fields)
+        for chunk in source.chunks(own._replace(fields=tuple(fields), paths=needs.paths)):
+            yield self._joined(chunk, indexes, needs)
+        for index in indexes:
+            index.explain(self._account)
 
     def _joined(self, chunk: Chunk, indexes: list[_SideIndex], needs: Needs) -> Chunk:
         selection = Selection(chunk, self._scope, self._name)
         keys = (selection.read(index.primary_key, key_texts, "the join's key") for index in indexes)
         matches = list(map(_SideIndex.matches, indexes, keys))
         origins, file = selection.numbers, chunk.file
-        refusals: dict[int, _Mismatch] = {}
-        if selection.faults or any(set(map(type, side)) != {bytes} for side in matches):
-            positions, matches, refusals = _combined(matches, selection.faults)
+        refusals = _refusals(matches, selection.faults)
+        if any(_Each in set(map(type, side)) for side in matches):
+            positions, matches = _one_for_each(matches, refusals)
             chunk, origins = chunk.take(positions), picked(origins, positions)
+            refusals = {new: refusals[at] for new, at in enumerate(positions) if at in refusals}
         sides = zip(self._join.sides, matches, indexes, strict=True)
         parts = {name: _Matches(stored, index.chunk_of) for name, stored, index in sides}
         joined = _JoinedChunk(self._next, self._join.primary, chunk, parts, needs)
@@ -89,25 +85,34 @@ class Joiner:
         return joined
 
 
-def _combined(
-    matches: list[list[Any]], faults: dict[int, str]
-) -> tuple[list[int], list[list[Any]], dict[int, _Mismatch]]:
-    """For each joined record: the position of its primary record, its match on each side, and any refusal."""
-    positions: list[int] = []
-    combinations: list[tuple[Any, ...]] = []
-    refusals: dict[int, _Mismatch] = {}
-    for at, found in enumerate(zip(*matches, strict=True)):
-        refused = (
-            [_Mismatch(True, faults[at])] if at in faults else [m for m in found if type(m) is _Mismatch]
-        )
-        if refused:
-            refusals[len(positions)] = max(refused, key=lambda refusal: refusal.is_invalid)
-        choices = [m if type(m) is list else [m if type(m) is bytes else None] for m in found]
-        # A refused record keeps what did match, so that its key and group can still be read.
-        for combination in islice(product(*choices), 1 if refused else None):
-            positions.append(at)
-            combinations.append(combination)
-    return positions, list(map(list, zip(*combinations, strict=True))), refusals
+def _refusals(matches: list[list[Any]], faults: dict[int, str]) -> dict[int, _Mismatch]:
+    """Take the refusals out of the matches, and give each record's gravest."""
+    refusals = {at: _Mismatch(True, fault) for at, fault in faults.items()}
+    for side in matches:
+        for at in list(compress(count(), map(is_, map(type, side), repeat(_Mismatch)))):
+            if at not in refusals or side[at].is_invalid > refusals[at].is_invalid:
+                refusals[at] = side[at]
+            side[at] = None
+    return dict(sorted(refusals.items()))
+
+
+def _one_for_each(matches: list[list[Any]], refused: Mapping[int, Any]) -> tuple[list[int], list[list[Any]]]:
+    """For each combination of matches: the position of its primary record, and its match on each side."""
+    positions = list(range(len(matches[0])))
+    for at in range(len(matches)):
+        # A refused record keeps one match, so that its key and group can still be read.
+        choices = [
+            (found[:1] if position in refused else found) if type(found) is _Each else (found,)
+            for position, found in zip(positions, matches[at], strict=True)
+        ]
+        again = list(chain.from_iterable(map(repeat, count(), map(len, choices))))
+        positions, matches = picked(positions, again), [picked(side, again) for side in matches]
+        matches[at] = list(chain.from_iterable(choices))
+    return positions, matches
+
+
+class _Each(list[bytes]):
+    """Matches that each make a joined record of their own."""
 
 
 class _Mismatch(msgspec.Struct):
@@ -118,26 +123,21 @@ class _Mismatch(msgspec.Struct):
 
 
 class _SideIndex:
-    """The records of one side, by key, in a temporary database."""
+    """The records of one side, by key. Many wait on disk, and only their keys stay in memory."""
 
     def __init__(self, name: str, side: JoinSide, join: Join) -> None:
         self._name, self._side = name, side
         self._written: Written | None = None
-        self._has_unique_keys = False
         self.points = Points()
         self._key: Expression = next(filter(None, (side.key, join.key)))
         self.primary_key: Expression = side.primary_key or join.key or self._key
-        self._table = scratch_database("side (number INTEGER PRIMARY KEY, line, key TEXT, record BLOB)")
-        self._matched = bytearray()
+        self._records, self._lines = SpillFile(SIDE_BYTES), array("Q")
         self._missed: dict[str, str] = {}  # Some of the loop's keys that found no match, by their loose form.
         self._source = name
 
-    def close(self) -> None:
-        self._table.close()
-
     def load(self, scope: Scope, loop: str, account: Account, paths: Mapping[Field, PathUse]) -> None:
         source = source_of(self._side.items.evaluate(scope))
-        self._source = source.name or self._name
+        self._source, collector = source.name or self._name, KeyCollector()
         for chunk in source.chunks(
             needs_of([self._key], scope, loop, markup=True, records=False)._replace(paths=paths)
         ):
@@ -149,69 +149,89 @@ class _SideIndex:
                     f"{chunk.file or self._source}, {record_at(selection.numbers[at], selection.lines[at])}"
                 )
                 account.report("invalid_join_record", fault, place)
-            stored = chunk.markup() if self._written else map(encode, chunk.records())
-            rows = zip(selection.numbers, selection.lines, keys, stored, strict=True)
-            self._table.executemany("INSERT INTO side VALUES (?, ?, ?, ?)", rows)
-            self._matched += bytes(len(chunk))
-        self._table.execute("CREATE INDEX by_key ON side (key)")
-        [(keys,)] = self._table.execute("SELECT count(DISTINCT key) FROM side")
-        self._has_unique_keys = keys == len(self._matched)
+            self._records.extend(chunk.markup() if self._written else list(map(encode, chunk.records())))
+            self._lines.extend(selection.lines)
+            collector.add([key or "" for key in keys] if selection.faults else keys)
+        self._keys = collector.sorted()
+        self._absent = len(self._keys.starts)  # The slot of a key that no record has.
+        self._keys.starts.extend([len(self._records)] * 2)
+        self._matched = bytearray(self._absent + 1)  # By slot.
         account.tally.warnings += source.notes
 
     def matches(self, keys: Sequence[str | None]) -> list[Any]:
-        """For each key: its one stored record, a refusal, or the values that the field takes in turn."""
-        distinct = set(filter(None, keys))
-        wanted = msgspec.json.encode(list(distinct)).decode()
-        query = _EVERY_MATCH if self._side.multiple in ("all", "each") else _FIRST_AND_LAST
-        rows = self._table.execute(_ONLY_MATCH if self._has_unique_keys else query, [wanted]).fetchall()
-        for _, number, _ in rows:
-            self._matched[number - 1] = True
-        only = {key: record for key, _, record in rows}
-        if len(only) < len(distinct) and len(self._missed) < _MOST_MISSED:
-            self._missed |= {loosely(key): key for key in sorted(distinct - only.keys())}
-        if len(only) == len(rows) and self._side.multiple != "all":
-            return [only.get(key) or self._chosen([]) for key in keys]
-        found: dict[str | None, list[bytes]] = {}
-        for key, _, record in rows:
-            found.setdefault(key, []).append(record)
-        return [self._chosen(found.get(key, [])) for key in keys]
+        """For each key: its one stored record, a list of them, None, or a refusal."""
+        slots = self._keys.slots([key or None for key in keys] if "" in keys else keys)
+        matched, absent = self._matched, self._absent
+        for slot in slots:
+            matched[slot] = True
+        if absent not in slots:
+            return self._chosen(slots)
+        if len(self._missed) < _MOST_MISSED:
+            missed = sorted({key for key, slot in zip(keys, slots, strict=True) if key and slot == absent})
+            self._missed.update(zip(all_loosely(missed), missed, strict=True))
+        found, unmatched = iter(self._chosen([slot for slot in slots if slot != absent])), self._unmatched()
+        return [unmatched if slot == absent else next(found) for slot in slots]
 
     def chunk_of(self, stored: list[bytes], needs: Needs) -> Chunk:
         if self._written:
             return self._written.chunk(stored, needs)
         return ValuesChunk(list(map(decode, stored)), 0, namespaces=needs.namespaces)
 
-    def _chosen(self, records: list[bytes]) -> list[Any] | _Mismatch:
-        missing, multiple = self._side.missing, self._side.multiple
-        if not records and missing != "keep":
-            fix = ". Add one, or set missing to skip or keep." if missing == "error" else ""
-            return _Mismatch(missing == "error", f'no match in "{self._name}"{fix}')
-        if len(records) > 1 and multiple in ("error", "skip"):
-            fix = ". Remove the extra ones, or say which to use with multiple." if multiple == "error" else ""
-            return _Mismatch(multiple == "error", f'several matches in "{self._name}"{fix}')
-        chosen = records[:1] if multiple == "first" else records[-1:] if multiple == "last" else records
-        return [chosen] if multiple == "all" else chosen or [None]
+    def _unmatched(self) -> list[bytes] | _Mismatch | None:
+        if (missing := self._side.missing) == "keep":
+            return [] if self._side.multiple == "all" else None
+        fix = ". Add one, or set missing to skip or keep." if missing == "error" else ""
+        return _Mismatch(missing == "error", f'no match in "{self._name}"{fix}')
+
+    def _chosen(self, slots: list[int]) -> list[Any]:
+        multiple, order, starts = self._side.multiple, self._keys.order, self._keys.starts
+        if self._absent == len(order) and multiple != "all":  # No two records share a key.
+            return self._stored(slots)
+        if multiple in ("all", "each"):
+            spans = {slot: range(starts[slot], starts[slot + 1]) for slot in slots}
+            records = iter(self._stored(list(chain.from_iterable(spans.values()))))
+            kind = list if multiple == "all" else _Each
+            found = {slot: kind(islice(records, len(span))) for slot, span in spans.items()}
+            return list(map(found.__getitem__, slots))
+        if multiple == "last":
+            return self._stored([starts[slot + 1] - 1 for slot in slots])
+        firsts = self._stored(picked(starts, slots))
+        if multiple == "first":
+            return firsts
+        fix = ". Remove the extra ones, or say which to use with multiple." if multiple == "error" else ""
+        several = _Mismatch(multiple == "error", f'several matches in "{self._name}"{fix}')
+        pairs = zip(firsts, slots, strict=True)
+        return [first if starts[slot + 1] - starts[slot] == 1 else several for first, slot in pairs]
+
+    def _stored(self, places: list[int]) -> list[bytes]:
+        """The records at these places in the order of the keys. Each is read once."""
+        positions = picked(self._keys.order, places)
+        if self._records.is_in_memory:
+            return self._records.gathered(positions)
+        distinct = sorted(set(positions))
+        records = dict(zip(distinct, self._records.gathered(distinct), strict=True))
+        return list(map(records.__getitem__, positions))
 
     def explain(self, account: Account) -> None:
         """Warn of the records that matched nothing."""
-        if all(self._matched):
-            return
-        count = 0
-        first: list[str] = []
-        alike: list[str] = []
-        query = "SELECT min(number), line, count(*), key FROM side GROUP BY key ORDER BY 1"
-        for number, line, records, key in self._table.execute(query):
-            if not self._matched[number - 1]:
-                count += records
-                if len(first) < SHOWN_EXAMPLES:
-                    first.append(record_at(number, line))
-                if key and self._missed and len(alike) < SHOWN_EXAMPLES and loosely(key) in self._missed:
-                    alike.append(f'"{self._missed[loosely(key)]}" / "{key}"')
-        if count:
+        order, starts, unmatched = self._keys.order, self._keys.starts, 0
+        firsts: list[int] = []
+        pairs: list[tuple[int, str]] = []
+        unused = compress(range(self._absent), map(not_, self._matched))
+        while slots := list(islice(unused, _KEYS_AT_A_TIME)):
+            unmatched += sum(starts[slot + 1] - starts[slot] for slot in slots)
+            positions = picked(order, picked(starts, slots))
+            keys = self._keys.at(slots) if self._missed else []
+            for position, key, loose in zip(positions, keys, all_loosely(keys), strict=False):
+                if key and loose in self._missed:
+                    pairs.append((position, f'"{self._missed[loose]}" / "{key}"'))
+            firsts, pairs = nsmallest(SHOWN_EXAMPLES, firsts + positions), nsmallest(SHOWN_EXAMPLES, pairs)
+        first, alike = [record_at(at + 1, self._lines[at]) for at in firsts], [pair for _, pair in pairs]
+        if unmatched:
             account.warn(
                 "unmatched",
-                f'{counted(count, "record")} of "{self._name}" ({self._source}) matched nothing here: '
-                f"{examples(first, count)}. Keys must be equal as text, case and blanks included.",
+                f'{counted(unmatched, "record")} of "{self._name}" ({self._source}) matched nothing here: '
+                f"{examples(first, unmatched)}. Keys must be equal as text, case and blanks included.",
             )
         if alike:
             account.warn(
@@ -241,6 +261,7 @@ class _JoinedChunk(RecordsChunk):
         super().__init__(first, primary.lines, "json", needs.namespaces)
         self._name, self._primary, self._sides, self._needs = name, primary, sides, needs
         self._parts = {name: primary}
+        self._absences: dict[tuple[Any, ...], Any] = {}
         self.side_points: dict[str, Points] = {}
 
     def points_of(self, name: str) -> Points:
@@ -257,13 +278,25 @@ class _JoinedChunk(RecordsChunk):
         return self._part(name).column(Field.named(*rest))
 
     def _alone(self, position: int, field: Field) -> Any:
-        return field_or_error(self._records[position], field, self.namespaces)
+        """A field of a side that has no record here, or a list of them."""
+        present = [side.stored[position] is not None for side in self._sides.values()]
+        if self._sides[field.parts[0]].stored[position] is not None:
+            return field_or_error(self._records[position], field, self.namespaces)
+        if (case := (field, *present)) not in self._absences:  # Its error names the fields that are there.
+            outline = JoinedRecord.fromkeys([self._name, *compress(self._sides, present)])
+            self._absences[case] = field_or_error(outline, field, self.namespaces)
+        return self._absences[case]
 
     def _part(self, name: str) -> Chunk:
         """A side's matches, one after another."""
         if name not in self._parts:
             stored, chunk_of = self._sides[name]
-            flat = [one for some in stored if some for one in (some if type(some) is list else (some,))]
+            is_flat = set(map(type, stored)) == {bytes}
+            flat = (
+                stored
+                if is_flat
+                else [one for some in stored if some for one in (some if type(some) is list else (some,))]
+            )
             self._parts[name] = chunk_of(flat, _needs_under(name, self._needs))
         return self._parts[name]
 

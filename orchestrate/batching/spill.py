@@ -6,6 +6,7 @@ import weakref
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from io import BytesIO
 from itertools import accumulate
 from typing import IO, TYPE_CHECKING
 
@@ -26,9 +27,10 @@ _ROW_BYTES = 300  # A rough cost of a row in memory, apart from its fragment.
 class SpillFile:
     """A list of byte strings in a temporary file. Add them all, then read them in any order."""
 
-    def __init__(self) -> None:
-        self._file: IO[bytes] | None = None
-        self._offsets = array("Q", [0])
+    def __init__(self, in_memory: int = 0) -> None:
+        """Up to `in_memory` bytes need no file."""
+        self._file: IO[bytes] = BytesIO()
+        self._offsets, self._in_memory = array("Q", [0]), in_memory
 
     def __len__(self) -> int:
         return len(self._offsets) - 1
@@ -36,38 +38,47 @@ class SpillFile:
     def __iter__(self) -> Iterator[bytes]:
         return self.read(range(len(self)))
 
+    @property
+    def is_in_memory(self) -> bool:
+        return isinstance(self._file, BytesIO)
+
     def extend(self, entries: Sequence[bytes]) -> None:
-        end = self._offsets[-1]
+        end, unwritten = self._offsets[-1], memoryview(b"".join(entries))
         try:
-            file = self._file or self._opened()
-            file.seek(end)
-            unwritten = memoryview(b"".join(entries))
-            while unwritten:
-                unwritten = unwritten[file.write(unwritten) :]
+            if isinstance(self._file, BytesIO) and end + len(unwritten) > self._in_memory:
+                self._move_to_disk(self._file)
+            self._file.seek(end)
+            self._write(unwritten)
         except OSError as error:
             cause = f"records cannot be kept in a temporary file: {error.strerror}."
             raise OrchestrateError(f"{cause} Free some space, or set TMPDIR.", code="no_room") from None
         self._offsets.extend(accumulate(map(len, entries), initial=self._offsets.pop()))
 
-    def _opened(self) -> IO[bytes]:
+    def _move_to_disk(self, held: BytesIO) -> None:
         from tempfile import TemporaryFile
 
         self._file = TemporaryFile(buffering=0)  # noqa: SIM115 - closed with this object
         weakref.finalize(self, self._file.close)
-        return self._file
+        self._write(memoryview(held.getvalue()))
+
+    def _write(self, unwritten: memoryview) -> None:
+        while unwritten:
+            unwritten = unwritten[self._file.write(unwritten) :]
 
     def read(self, positions: Iterable[int]) -> Iterator[bytes]:
-        file, offsets = self._file, self._offsets
-        if file is not None:
-            for at in positions:
-                file.seek(offsets[at])
-                yield file.read(offsets[at + 1] - offsets[at])
+        offsets = self._offsets
+        for at in positions:
+            self._file.seek(offsets[at])
+            yield self._file.read(offsets[at + 1] - offsets[at])
 
     def gathered(self, positions: Sequence[int]) -> list[bytes]:
-        """As `read`, in one piece where the entries lie close together."""
-        if self._file is None or not positions or max(positions) - min(positions) > 4 * len(positions):
-            return list(self.read(positions))
+        """As `read`, in one piece where the entries are in memory or lie close together."""
         offsets = self._offsets
+        if isinstance(self._file, BytesIO):
+            held = self._file.getvalue()  # This is no copy.
+            return [held[offsets[at] : offsets[at + 1]] for at in positions]
+        if not positions or max(positions) - min(positions) > 4 * len(positions):
+            return list(self.read(positions))
         self._file.seek(start := offsets[min(positions)])
         piece = self._file.read(offsets[max(positions) + 1] - start)
         return [piece[offsets[at] - start : offsets[at + 1] - start] for at in positions]

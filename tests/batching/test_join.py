@@ -1,7 +1,16 @@
+from itertools import product
+from random import Random
+
 import pytest
 
-from orchestrate.batching import Batch, batches, spill
+from orchestrate.batching import Batch, batches, join, key_index
 from orchestrate.errors import FlowError, InputError
+
+
+@pytest.fixture(autouse=True, params=["few keys", "many keys"])
+def _either_index(request, monkeypatch):
+    if request.param == "many keys":
+        monkeypatch.setattr(key_index, "POLARS_FROM_KEYS", 1)
 
 
 @pytest.fixture
@@ -96,8 +105,8 @@ def test_every_record_under_a_matched_key_counts_as_matched():
 
 
 @pytest.mark.parametrize(("multiple", "chosen"), [("first", [0]), ("last", [1000]), ("each", [0, 1000])])
-def test_a_side_larger_than_its_cache_gives_the_same_matches(saved, monkeypatch, multiple, chosen):
-    monkeypatch.setattr(spill, "CACHE_KIB", 16)  # The side is about 1 MB.
+def test_a_side_that_waits_on_disk_gives_the_same_matches(saved, monkeypatch, multiple, chosen):
+    monkeypatch.setattr(join, "SIDE_BYTES", 100_000)  # The side is about 1 MB.
     pay = saved("pay.csv", "id,n,note\n" + "".join(f"{n % 1000},{n},{'x' * 500}\n" for n in range(2000)))
     ids = [n * 7 % 1000 for n in range(1000)]
 
@@ -109,3 +118,46 @@ def test_a_side_larger_than_its_cache_gives_the_same_matches(saved, monkeypatch,
     )
 
     assert batch.body.decode().split() == [f"{id}:{id + offset}" for id in ids for offset in chosen]
+
+
+def _choices(side, key):
+    """What the side's field takes in turn, or the column of the tally that the record goes to."""
+    found = [record["n"] for record in side["items"] if key and record["k"] == key]
+    rule = side["missing"] if not found else side["multiple"] if len(found) > 1 else ""
+    if rule in ("error", "skip"):
+        return "invalid" if rule == "error" else "dropped"
+    if side["multiple"] == "all":
+        return [found]
+    return {"first": found[:1], "last": found[-1:]}.get(rule, found) or [None]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_every_kind_of_join_gives_what_nested_loops_give(seed, monkeypatch):
+    rng = Random(seed)
+    monkeypatch.setattr(join, "SIDE_BYTES", rng.choice([0, 10**6]))
+
+    def records():
+        return [
+            {"k": rng.choice(["", "a", "A", "b", "é", "zz", "1"]), "n": n} for n in range(rng.randrange(12))
+        ]
+
+    modes = ["error", "skip", "first", "last", "all", "each", "each"]
+    own, sides = records(), {}
+    for name in "xy":
+        missing = rng.choice(["error", "skip", "keep", "keep"])
+        sides[name] = {"items": records(), "missing": missing, "multiple": rng.choice(modes)}
+    expected, refused = [], []
+    for record in own:
+        choices = [_choices(side, record["k"]) for side in sides.values()]
+        if columns := [each for each in choices if isinstance(each, str)]:
+            refused.append(max(columns))
+        else:
+            expected += [(record["n"], *matches) for matches in product(*choices)]
+
+    def numbers(match):
+        return [each["n"] for each in match] if isinstance(match, list) else match and match["n"]
+
+    cut = batches(own, join={"key": "item.k", "sides": sides}, skip_invalid=True, size=5)
+    items = [item for batch in cut for item in batch.records]
+    assert [tuple(numbers(item.get(name)) for name in ("primary", "x", "y")) for item in items] == expected
+    assert (cut.tally.invalid, cut.tally.dropped) == (refused.count("invalid"), refused.count("dropped"))
