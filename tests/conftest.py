@@ -58,7 +58,9 @@ def cli(tmp_path):
 
     def cli(*arguments, **options):
         command = [sys.executable, "-m", "orchestrate", *map(str, arguments)]
-        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120, **options)
+        done = subprocess.run(
+            command, cwd=tmp_path, capture_output=True, encoding="utf-8", timeout=120, **options
+        )
         assert "Traceback" not in done.stderr, done.stderr
         return Finished(done.args, done.returncode, done.stdout, done.stderr)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import io
 import os
 import re
 import sys
@@ -15,6 +16,7 @@ import click
 from orchestrate.cli import commands
 from orchestrate.cli.summary import refuse
 from orchestrate.errors import FlowError, OrchestrateError
+from orchestrate.system import IS_WINDOWS, why_not
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -42,11 +44,24 @@ def _refuse_undecodable(arguments: list[str]) -> None:
             raise FlowError(f"{cause} Retype it, or rename the file.", code="usage")
 
 
+def _at_home(argument: str) -> str:
+    """Windows' shells leave `~` to the program. Nothing else is expanded: `*` or `$x` may be in an XPath."""
+    return os.path.expanduser(argument) if IS_WINDOWS and argument[:2] in ("~/", "~\\") else argument
+
+
+def _print_any_text() -> None:
+    """Pipes and files get UTF-8 everywhere. A terminal gets an escape for what it cannot show."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
+
+
 def main() -> NoReturn:
     as_json = "--json" in sys.argv
+    _print_any_text()
     try:
         _refuse_undecodable(sys.argv[1:])
-        sys.exit(cli.main(prog_name="orchestrate", standalone_mode=False))
+        sys.exit(cli.main([*map(_at_home, sys.argv[1:])], "orchestrate", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         sys.exit(2)
@@ -59,7 +74,7 @@ def main() -> NoReturn:
     except OrchestrateError as error:
         refuse(error, as_json)
     except OSError as error:
-        cause = f"{error.strerror or error}."
+        cause = f"{why_not(error)}."
         refuse(OrchestrateError(cause, error.filename, code="file"), as_json, "failed")
     except Exception as error:
         if os.environ.get("ORCHESTRATE_DEBUG"):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -107,3 +108,11 @@ def loading() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+def matching(names: Sequence[str]) -> list[str]:
+    """The names, each pattern among them replaced by its files. Windows' shells leave that to the program."""
+    import glob
+
+    found = ([] if os.path.lexists(name) else sorted(glob.glob(name, recursive=True)) for name in names)
+    return [path for name, paths in zip(names, found, strict=True) for path in paths or [name]]

@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from hashlib import sha256
+from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import parse_qsl, quote_plus, urlencode
 
@@ -69,6 +70,8 @@ class OAuth(Options, Login):
         grant = self._grant
         if grant == "jwt_bearer":
             yield from self.one_of("private_key", "private_key_file")
+            if not all(map(find_spec, ("jwt", "cryptography"))):
+                yield 'signing a JWT needs the jwt extra: pip install "orchestrate-bulk[jwt]".'
         elif not self.client_secret:
             yield f"give client_secret, which the {grant} grant needs."
         if grant == "refresh_token" and not self.refresh_token:

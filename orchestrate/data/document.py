@@ -23,6 +23,7 @@ from orchestrate.data.row import Row, missing_field
 from orchestrate.data.source import Layout, Needs, Rejected, Source
 from orchestrate.data.xml_tree import Element, is_nil, leaf_text, named_child, parse_xml, serialised
 from orchestrate.errors import EvaluationError, FlowError, InputError, MissingValue, Place
+from orchestrate.system import reachable
 
 File = str | os.PathLike[str] | bytes | bytearray | IO[Any]
 
@@ -169,7 +170,7 @@ class Document:
             return _document_in(
                 io.BytesIO(path) if isinstance(path, bytes | bytearray) else path, format, options
             )
-        file, spool = Path(path), None
+        file, spool = Path(reachable(path)), None
         name = "standard input" if path == "-" else file.name
         if path == "-" or file.is_fifo():
             spool = streams.spooled(sys.stdin.buffer if path == "-" else streams.open_file(file))

@@ -21,6 +21,7 @@ from orchestrate.data.source import Chunk, Needs, Source
 from orchestrate.data.tables.chunk import RowsChunk
 from orchestrate.data.values import for_python
 from orchestrate.errors import EvaluationError, FlowError, InputError, Problem, Problems
+from orchestrate.system import shell_word
 
 FileName = str | os.PathLike[str]
 SAME_CONTENT = "same_content"  # The code of a note that stops a run that writes.
@@ -92,7 +93,8 @@ class Files(Document):
             found = ", ".join(
                 f"{name} is {kind.replace('binary', 'unknown')}" for kind, name in kinds.items()
             )
-            fix = "Pick those of one format with a pattern, such as 'in/*.csv' or 'in.zip/*.csv'."
+            fix = f"Pick those of one format with a pattern, such as {shell_word('in/*.csv')}"
+            fix += f" or {shell_word('in.zip/*.csv')}."
             raise InputError(f"these files differ in format: {found}. {fix}", self.label, code="files_differ")
         return _FilesSource(self, [each.records(path, namespaces, exact=exact) for each in self.documents])
 
@@ -174,9 +176,8 @@ def _expanded(name: str, notes: list[Problem]) -> list[str]:
         found = [str(root / match) for match in matches]
     found = _in_order(path for path in found if not _LITTER.search(os.path.basename(path)))
     files, folders = [path for path in found if not os.path.isdir(path)], filter(os.path.isdir, found)
-    fix = (
-        f"To read inside folders too, give '{os.path.join(name, '**', '*')}'." if os.path.isdir(name) else ""
-    )
+    deeper = shell_word(os.path.join(name, "**", "*"))
+    fix = f"To read inside folders too, give {deeper}." if os.path.isdir(name) else ""
     if not files:
         raise InputError(f"there is no file here. {fix or 'Check the pattern.'}", name, code="no_files")
     if fix and (unread := ", ".join(map(os.path.basename, folders))):

@@ -9,15 +9,16 @@ import re
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any, TypeVar
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, finalize
 
 from orchestrate import lazy
 from orchestrate.data import limits
 from orchestrate.errors import InputError, Place, reading_option
+from orchestrate.system import keep_private, why_not
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -43,12 +44,16 @@ def open_file(path: Path) -> IO[bytes]:
     try:
         return path.open("rb")
     except OSError as error:
-        raise InputError(f"cannot be read: {error.strerror}.", path) from None
+        raise InputError(f"cannot be read: {why_not(error)}.", path) from None
 
 
 def open_private(path: Path, mode: str = "wb") -> IO[bytes]:
     """Open a binary file that, if new, only its owner can read."""
-    return open(path, mode, opener=lambda name, flags: os.open(name, flags, 0o600))
+    is_new = not os.path.lexists(path)
+    file = open(path, mode, opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
+    if is_new:
+        keep_private(path)
+    return file
 
 
 def spooled(stream: IO[bytes]) -> IO[bytes]:
@@ -56,10 +61,19 @@ def spooled(stream: IO[bytes]) -> IO[bytes]:
     import shutil
     import tempfile
 
-    spool = tempfile.NamedTemporaryFile(prefix="orchestrate-")  # noqa: SIM115
+    # Windows lets nobody else open a file that deletes itself, and readers open this one by name.
+    spool = tempfile.NamedTemporaryFile(prefix="orchestrate-", delete=False)  # noqa: SIM115
+    finalize(spool, _discard, spool.file, spool.name)
     shutil.copyfileobj(stream, spool)
     spool.flush()
     return spool
+
+
+def _discard(file: IO[bytes], path: str) -> None:
+    with suppress(OSError):
+        file.close()
+    with suppress(OSError):
+        os.unlink(path)
 
 
 def is_gzip(path: Path) -> bool:

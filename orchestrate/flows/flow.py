@@ -81,7 +81,7 @@ def _executor(flow: FlowModel, options: RunOptions, plan: bool) -> Iterator[Exec
     if options.get("clock"):
         raise FlowError("Workers keep the real time. Leave out clock or cluster.")
     if not all(map(find_spec, ("distributed", "cryptography"))):
-        raise ClusterError("A cluster needs the cluster extra: pip install 'orchestrate-bulk[cluster]'.")
+        raise ClusterError('A cluster needs the cluster extra: pip install "orchestrate-bulk[cluster]".')
     from orchestrate.cluster.coordinator import executor_on
 
     with executor_on(cluster, flow, options.get("sandbox"), plan) as executor:

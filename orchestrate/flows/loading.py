@@ -19,6 +19,7 @@ from orchestrate.ledger.history import Run
 from orchestrate.options import PlacedMapping, collecting, everything_in, named, nested, noting, report
 from orchestrate.plugins import load_plugins
 from orchestrate.steps.child import RunsFlow
+from orchestrate.system import shell_word
 
 if TYPE_CHECKING:
     from orchestrate.engine.run.runner import RunOptions
@@ -107,7 +108,9 @@ class _Loader:
     def _read(self, path: Path) -> Flow | None:
         try:
             if path.name.endswith(".test.yaml"):
-                raise FlowError(f"this is a flow test. Run it with `orchestrate test {path}`.", path)
+                raise FlowError(
+                    f"this is a flow test. Run it with `orchestrate test {shell_word(path)}`.", path
+                )
             if is_export(path):
                 self.has_read_an_export = True
                 return self._app.flow(path)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import shutil
 import threading
 from collections.abc import Iterable, Iterator
@@ -15,9 +14,9 @@ from orchestrate import lazy
 from orchestrate.errors import FlowError, StepError
 from orchestrate.ledger.entries import DocumentEntry
 from orchestrate.ledger.journal import Journal, Shared
+from orchestrate.system import legal_name, name_key, reachable, split_name, why_not
 
 _BATCH_FILE = lazy.pattern(r"batch-\d{5,}.*")
-_LONGEST_NAME = 200
 
 
 def refuse_overwriting(target: Path, protected: Iterable[str]) -> None:
@@ -53,7 +52,7 @@ class Outbox(Shared):
         self._folder = Path(journal.run.out) if journal.run.out else journal.folder / "documents"
         self._lock = threading.Lock()
         self._paths = {entry.address: entry.path for entry in journal.find(DocumentEntry)}
-        self._taken = {Path(path).name.casefold() for path in self._paths.values()}
+        self._taken = {name_key(Path(path).name) for path in self._paths.values()}
         self._copies: dict[str, count[int]] = {}
         self._ready = False
         self._drafts: list[DocumentEntry] | None = None
@@ -62,7 +61,7 @@ class Outbox(Shared):
     def make_ready(self) -> None:
         """Make and clear the folder. It is done late, so that a run that fails its checks removes nothing."""
         if not self._ready:
-            self._folder.mkdir(0o777 if self.chosen else 0o700, parents=True, exist_ok=True)
+            os.makedirs(reachable(self._folder), 0o777 if self.chosen else 0o700, exist_ok=True)
             for path in self._stale:
                 path.unlink(missing_ok=True)
             self._ready = True
@@ -90,11 +89,11 @@ class Outbox(Shared):
         """Refuse early, while nothing has been sent, a title that `store` would refuse."""
         if self.chosen and self._journal.run.session == 1:
             with self._lock:
-                if address not in self._paths and (name := _file_name(title)).casefold() not in self._taken:
+                if address not in self._paths and name_key(name := legal_name(title)) not in self._taken:
                     self._refuse_if_there(name, None)
 
     def _refuse_if_there(self, name: str, content: bytes | None) -> None:
-        run, path = self._journal.run, self._folder / name
+        run, path = self._journal.run, Path(reachable(self._folder / name))
         if self.chosen and not run.overwrite and os.path.lexists(path):
             refuse_overwriting(path, self._protected)
             # This run may have been killed between writing the file and recording it.
@@ -110,8 +109,8 @@ class Outbox(Shared):
             if address not in self._paths:
                 name = self._free_name(title)
                 self._refuse_if_there(name, content)
-                self._taken.add(name.casefold())
-                self._paths[address] = f"{self._folder}/{name}"
+                self._taken.add(name_key(name))
+                self._paths[address] = reachable(f"{self._folder}{os.sep}{name}")
             entry = DocumentEntry(address, title, self._paths[address], len(content), list(labels))
             path = self._clear(entry.path) if self._drafts is None else self._next_draft(self._drafts, entry)
             with open(path, "xb") as file:
@@ -143,7 +142,7 @@ class Outbox(Shared):
         try:
             yield
         except OSError as error:
-            raise StepError(f'"{title}" cannot be written ({error.strerror}).', self._folder) from None
+            raise StepError(f'"{title}" cannot be written ({why_not(error)}).', self._folder) from None
 
     def show_request(self, address: str, body: bytes, extension: str) -> None:
         """Write a plan's request, named for its batch, and for its step too where a batch makes several."""
@@ -151,21 +150,12 @@ class Outbox(Shared):
             *outer, step = address.split("/")
             numbers = "-".join(name.zfill(5) for name in outer if name[0].isdigit())
             name = f"batch-{numbers}" if numbers else f"request-{step}"
-            is_taken = f"{name}{extension}".casefold() in self._taken
+            is_taken = name_key(f"{name}{extension}") in self._taken
             self.store(address, f"{name}-{step}{extension}" if is_taken else f"{name}{extension}", body)
 
     def _free_name(self, title: str) -> str:
-        name = first = _file_name(title)
-        stem, dot, extension = _split(name)
-        while name.casefold() in self._taken:
-            name = f"{stem}-{next(self._copies.setdefault(first.casefold(), count(2)))}{dot}{extension}"
+        name = first = legal_name(title)
+        stem, dot, extension = split_name(name)
+        while name_key(name) in self._taken:
+            name = f"{stem}-{next(self._copies.setdefault(name_key(first), count(2)))}{dot}{extension}"
         return name
-
-
-def _split(name: str) -> tuple[str, str, str]:
-    return name.rpartition(".") if "." in name[-12:] else (name, "", "")
-
-
-def _file_name(title: str) -> str:
-    stem, dot, extension = _split(re.sub(r'[\x00-\x1f/\\:*?"<>|]', "_", title).strip(" .") or "document")
-    return stem.encode()[:_LONGEST_NAME].decode(errors="ignore") + dot + extension

@@ -18,6 +18,7 @@ from orchestrate.ledger.database import storing
 from orchestrate.ledger.entries import AsideEntry, LoopEntry, NoteEntry, step_path
 from orchestrate.ledger.journal import Journal
 from orchestrate.outcomes import Outcome
+from orchestrate.system import keep_private, legal_name, name_key
 
 PARTLY_DELIVERED = "partly_delivered"
 FILE_KEPT = "reject_file_kept"
@@ -67,7 +68,7 @@ def write_reject_files(journal: Journal) -> list[str]:
             path = _free_path(journal, step, draft.suffix, paths)
             run.reject_hashes[str(path)] = _digest(draft)
             journal.keep(f"#rejects {path}", encode([reject.place for reject in rejects]))
-            shutil.move(draft, path)
+            keep_private(shutil.move(draft, path))  # A move to another disk leaves its rights behind.
             paths.append(str(path))
     return paths
 
@@ -77,17 +78,18 @@ def _take_back(journal: Journal, current: set[str]) -> tuple[list[str], set[str]
     run, edited, places = journal.run, [], set[str]()
     for path in map(Path, dict.fromkeys([*run.reject_files, *run.reject_hashes])):
         listed = journal.kept(f"#rejects {path}")
-        if not path.is_file() or _writer_of(journal, path) == run.id:
-            path.unlink(missing_ok=True)
+        writer = _writer_of(journal, path) if path.is_file() else run.id
+        if writer == run.id and _removed(path):
             run.reject_hashes.pop(str(path), None)
-        elif listed is not None and not _writer_of(journal, path):
+        elif listed is not None and writer in (None, run.id):
             held = set(decode(listed))
             places |= held
             edited += [str(path)] if held & current else []
             if stale := sorted(held - current):
                 shown = ", ".join(stale[:5]) + (" and more" if stale[5:] else "")
                 some = counted(len(stale), "record")
-                cause = f"{path} has been edited, so it stays. But a server may now hold {some} of it"
+                state = "is open in another program, or read-only" if writer else "has been edited"
+                cause = f"{path} {state}, so it stays. But a server may now hold {some} of it"
                 journal.put(
                     NoteEntry(FILE_KEPT, str(path), f"{cause}: {shown}. Take those out before you load it.")
                 )
@@ -95,6 +97,15 @@ def _take_back(journal: Journal, current: set[str]) -> tuple[list[str], set[str]
             cause = f"{path} may have been edited, so it stays, but it is out of date."
             journal.put(NoteEntry(FILE_KEPT, str(path), f"{cause} Do not load it as it is."))
     return edited, places
+
+
+def _removed(path: Path) -> bool:
+    """Windows removes no file that is open, as a reject file often is in Excel."""
+    try:
+        path.unlink(missing_ok=True)
+    except PermissionError:
+        return False
+    return True
 
 
 def reloaded_by(journal: Journal) -> tuple[str, str] | None:
@@ -140,23 +151,24 @@ def _rejects_by_file(journal: Journal) -> dict[tuple[str, bytes, object], list[R
 def _free_path(journal: Journal, step: str, extension: str, taken: list[str]) -> Path:
     """Where the next file goes: under a number, if what has its name must not be replaced."""
     run = journal.run
-    usual = journal.folder / f"rejects-{step.rpartition('/')[2]}"
+    usual = journal.folder / legal_name(f"rejects-{step.rpartition('/')[2]}")
     stem = Path(run.rejects).with_suffix("") if run.rejects else usual
     stem.parent.mkdir(parents=True, exist_ok=True)
     for number in count(1):
         path = Path(f"{stem}{f'-{number}' if number > 1 else ''}{extension}")
-        if str(path) in taken:
+        if name_key(str(path)) in map(name_key, taken):
             continue
         if not os.path.lexists(path):
             break
         is_read = path.exists() and any(
             Path(file).exists() and path.samefile(file) for file in run.files or ()
         )
-        if path.is_file() and not is_read and (not path.stat().st_size or _writer_of(journal, path)):
-            path.unlink()
+        may_go = path.is_file() and not is_read and (not path.stat().st_size or _writer_of(journal, path))
+        if may_go and _removed(path):
             break
         if str(path) not in (*run.reject_hashes, *run.reject_files):
-            cause = f"{path} is the run's source" if is_read else f"{path} is not as any run wrote it"
+            state = "is open in another program, or read-only" if may_go else "is not as any run wrote it"
+            cause = f"{path} is the run's source" if is_read else f"{path} {state}"
             journal.put(
                 NoteEntry(FILE_KEPT, str(path), f"{cause}, so it stays, and the rejects go beside it.")
             )

@@ -19,6 +19,7 @@ from orchestrate.ledger.journal import Journal
 from orchestrate.ledger.outer import OuterBatches
 from orchestrate.ledger.rejects import Reject, layout_address
 from orchestrate.reconcile.load import Shipment
+from orchestrate.system import keep_private
 
 Places = dict[tuple[str, str], list[int]]  # By run and write, positions in that write.
 Reasons = Sequence[tuple[str, Places]]
@@ -57,7 +58,7 @@ def write_files(
             each.unlink()
         for target, draft in drafts.items():
             target.parent.mkdir(parents=True, exist_ok=True)
-            shutil.move(draft, target)
+            keep_private(shutil.move(draft, target))
     return list(drafts)
 
 

@@ -22,6 +22,7 @@ from orchestrate.report.facts import Facts, packed, read_facts
 from orchestrate.report.markup import Html, html, moment, tag
 from orchestrate.report.records import MEANINGS
 from orchestrate.report.verdict import verdict
+from orchestrate.system import keep_private
 
 
 def write_report(
@@ -59,8 +60,13 @@ def _write_privately(target: Path, text: str) -> None:
     descriptor, draft = tempfile.mkstemp(dir=target.parent, prefix=".report-")
     try:
         with open(descriptor, "wb") as file:
+            keep_private(draft)
             file.write(text.encode())
         os.replace(draft, target)
+    except OSError as error:
+        raise OSError(
+            error.errno, error.strerror, str(target)
+        ) from None  # The draft means nothing to a user.
     finally:
         Path(draft).unlink(missing_ok=True)
 

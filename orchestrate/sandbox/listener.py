@@ -14,6 +14,7 @@ from urllib.parse import parse_qsl
 from orchestrate.sandbox import soap
 from orchestrate.sandbox.settings import Settings
 from orchestrate.sandbox.wire import ErrorReply, Incoming, Outgoing
+from orchestrate.system import IS_WINDOWS
 
 HOST = "127.0.0.1"
 DRAIN_SECONDS = 5
@@ -23,7 +24,7 @@ _STOP_CHECK_SECONDS = 0.01
 class Listener(ThreadingTCPServer):
     """Serves on 127.0.0.1 for the length of a `with` block."""
 
-    allow_reuse_address = True
+    allow_reuse_address = not IS_WINDOWS  # There it would let a second sandbox share the port.
     daemon_threads = True
     request_queue_size = 512
 

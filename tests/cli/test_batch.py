@@ -2,7 +2,6 @@
 
 import gzip
 import os
-import pty
 import subprocess
 import sys
 
@@ -188,8 +187,9 @@ def test_a_plan_of_a_post_writes_the_very_bodies_and_sends_nothing(cli, workers,
     ]
 
 
+@pytest.mark.posix
 def test_a_terminal_gets_a_progress_bar(workers):
-    ours, theirs = pty.openpty()
+    ours, theirs = os.openpty()
     with Server(Answer(delay=0.2)) as server:
         command = [sys.executable, "-m", "orchestrate", "batch", workers, "--size", "3", "--post", server.url]
         subprocess.run(

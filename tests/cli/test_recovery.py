@@ -1,7 +1,6 @@
 """Killing, stopping and going on with real processes."""
 
 import os
-import resource
 import signal
 import sqlite3
 import stat
@@ -15,6 +14,10 @@ from servers import STALL, Answer, Server
 
 CSV = 'id,note\n1,a\n2,"two\nlines"\n3,c\n4,d\n5,e\n6,f\n7,g\n'
 
+# On Windows only Ctrl-Break can be sent to one process, and only to one in a group of its own.
+CTRL_C = getattr(signal, "CTRL_BREAK_EVENT", signal.SIGINT)
+ALONE = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
+
 
 def first_cells(server):
     return [[line[0] for line in r.text.splitlines()[1:] if line[0].isdigit()] for r in server.requests]
@@ -23,7 +26,8 @@ def first_cells(server):
 @contextmanager
 def started(*arguments):
     command = [sys.executable, "-m", "orchestrate", *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, creationflags=ALONE, **options) as process:
         try:
             yield process
         finally:
@@ -84,9 +88,9 @@ def test_the_first_ctrl_c_lets_requests_finish_and_the_second_does_not(cli, writ
     with Server(gate := Gate()) as server:
         with started("batch", write("in.csv", CSV), "--size", 3, "--post", server.url) as process:
             gate.reached.wait(30)
-            process.send_signal(signal.SIGINT)
+            process.send_signal(CTRL_C)
             assert "Stopping" in process.stderr.readline()
-            process.send_signal(signal.SIGINT) if presses == 2 else gate.open.set()
+            process.send_signal(CTRL_C) if presses == 2 else gate.open.set()
             assert process.wait(20) == code
         gate.open.set()
     loop = cli("show", "last", "--json").loop
@@ -219,7 +223,8 @@ def test_no_password_or_token_reaches_the_run_folder_or_any_output(cli, write, h
     assert b"HTTP 400" in everything
     for secret in (*secrets.values(), "pass&amp;word-7731", "access-token-4410", "bWU6cGFzcyZ3b3JkLTc3MzE"):
         assert secret.encode() not in everything
-    assert {stat.S_IMODE(path.stat().st_mode) & 0o077 for path in home.rglob("*")} == {0}
+    if os.name == "posix":
+        assert {stat.S_IMODE(path.stat().st_mode) & 0o077 for path in home.rglob("*")} == {0}
 
 
 def test_an_unknown_run_id_is_a_clear_error(cli):
@@ -244,8 +249,11 @@ def test_a_damaged_or_newer_ledger_is_refused_and_nothing_leaves(cli, write, hom
     assert cli("runs").returncode == (2 if which == "ledger.sqlite" else 0)
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("room", [4_000, 150_000, 400_000, 900_000])
 def test_on_a_full_disk_no_request_leaves_unrecorded(cli, write, room):
+    import resource
+
     def with_little_room():
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
 

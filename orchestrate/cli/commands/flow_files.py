@@ -24,7 +24,7 @@ def _write_skeleton(flow: ExportedFlow, target: Path) -> None:
 
     text = as_yaml(skeleton((wanted.need for wanted in flow.wanted()), flow.translation.labels))
     try:
-        with target.open("x", encoding="utf-8") as file:
+        with target.open("x", encoding="utf-8", newline="") as file:
             file.write(text)
     except FileExistsError:
         raise FlowError(
@@ -86,7 +86,7 @@ def check(files: tuple[str, ...], tenant: str | None, skeleton: bool, as_json: b
     flows: list[dict[str, Any]] = []
     warnings: list[Problem] = []
     errors: dict[Problem, None] = {}
-    for file in files:
+    for file in common.matching(files):
         try:
             flows.append(_checked(file, tenant, skeleton, warnings))
         except OrchestrateError as error:

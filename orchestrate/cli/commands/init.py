@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +10,7 @@ import click
 from orchestrate.cli.output import print_problems, say, table
 from orchestrate.cli.reading import ReadsAFile, document_from
 from orchestrate.errors import counted
+from orchestrate.system import shell_word
 
 if TYPE_CHECKING:
     from orchestrate.scaffold.draft import Draft
@@ -64,7 +64,7 @@ def _copy_sample(name: str, folder: Path) -> None:
     write_new(folder, files := sample_files(name))
     say(f"Wrote {', '.join(files)} in {folder}.")
     if FLOW in files:
-        say(f"\nNext:\n  orchestrate run {shlex.quote(str(folder / FLOW))} --sandbox")
+        say(f"\nNext:\n  orchestrate run {shell_word(folder / FLOW)} --sandbox")
 
 
 def _scaffold(
@@ -105,14 +105,14 @@ def _subject(row: MappingRow) -> str:
 def _print_next(draft: Draft, folder: Path) -> None:
     from orchestrate.scaffold.files import FLOW, TABLE
 
-    flow = shlex.quote(str(folder / FLOW))
+    flow = shell_word(folder / FLOW)
     if count := sum(row.is_open for row in draft.table.rows):
         say(f"\nThe flow does not run yet: {folder / TABLE} has {counted(count, 'open row')}.")
         say("Replace each ? there. For a column that is not to be sent, write - as its path. Then:")
         say(f"  orchestrate check {flow}")
     else:
         say("\nNext:")
-    say(f"  orchestrate test {shlex.quote(str(folder))}")
+    say(f"  orchestrate test {shell_word(folder)}")
     say(f"  orchestrate plan {flow} --sandbox --out requests")
     if draft.is_workday:
         say(f"  orchestrate run {flow} --sandbox")

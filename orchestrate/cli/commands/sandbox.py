@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+from orchestrate.system import setting
+
 SECONDS: dict[str, Any] = {"type": click.FloatRange(min=0), "metavar": "SECONDS"}
 WHOLE_SECONDS: dict[str, Any] = {"type": click.IntRange(min=0), "metavar": "SECONDS"}
 EVERY: dict[str, Any] = {"type": click.IntRange(min=1), "metavar": "N"}
@@ -15,9 +17,7 @@ WELCOME = """\
 Sandbox listening at {sandbox.url}
 
 Point a flow at it from another terminal:
-  export WORKDAY_URL={sandbox.url}
-  export WORKDAY_USERNAME={sandbox.username}
-  export WORKDAY_PASSWORD={password}
+  {settings}
 
 WSDL      {sandbox.url}/{sandbox.services[0]}?wsdl
 JSON API  {sandbox.origin}/api/orders
@@ -60,6 +60,8 @@ def sandbox_command(port: int, **options: Any) -> None:
     given = {name: value for name, value in options.items() if value is not None}
     with suppress(KeyboardInterrupt), Sandbox(port, keep_requests=False, **given) as sandbox:
         password = "..." if "password" in given else sandbox.password
-        click.echo(WELCOME.format(sandbox=sandbox, password=password))
+        values = {"URL": sandbox.url, "USERNAME": sandbox.username, "PASSWORD": password}
+        settings = "\n  ".join(setting(f"WORKDAY_{name}", value) for name, value in values.items())
+        click.echo(WELCOME.format(sandbox=sandbox, settings=settings))
         while True:
             time.sleep(3600)

@@ -15,10 +15,10 @@ from orchestrate.errors import counted
 
 
 @click.command("test", short_help="Run the tests of flows.")
-@click.argument("paths", nargs=-1, type=Path, metavar="[PATH]...")
+@click.argument("paths", nargs=-1, metavar="[PATH]...")
 @click.option("--junit", type=Path, metavar="FILE", help="Also write the results as JUnit XML.")
 @common.as_json
-def test(paths: tuple[Path, ...], junit: Path | None, as_json: bool) -> None:
+def test(paths: tuple[str, ...], junit: Path | None, as_json: bool) -> None:
     """Run test files, or every *.test.yaml under folders (by default, this one). No real server is called.
 
     \b
@@ -29,7 +29,7 @@ def test(paths: tuple[Path, ...], junit: Path | None, as_json: bool) -> None:
     from orchestrate.testing.junit import junit_xml
 
     results = []
-    for result in run_tests(paths or [Path()]):
+    for result in run_tests([*map(Path, common.matching(paths))] or [Path()]):
         results.append(result)
         verdict = coloured("failed") if result.failures else "passed"
         details = "".join(f"\n{indent(failure, '    ')}" for failure in result.failures)

@@ -159,8 +159,9 @@ def _stopping_on_signals(control: Control, stopped: Problem) -> Iterator[None]:
             raise KeyboardInterrupt
         control.tell("stopping")
 
+    ending = getattr(signal, "SIGBREAK", signal.SIGTERM)  # Windows sends no SIGTERM.
     with ExitStack() as restoring:
-        for number, usual in ((signal.SIGINT, signal.default_int_handler), (signal.SIGTERM, signal.SIG_DFL)):
+        for number, usual in ((signal.SIGINT, signal.default_int_handler), (ending, signal.SIG_DFL)):
             if threading.current_thread() is threading.main_thread() and signal.getsignal(number) == usual:
                 restoring.callback(signal.signal, number, signal.signal(number, stop))
         yield

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
@@ -16,6 +15,7 @@ from orchestrate.flows.exports.translation import Translation
 from orchestrate.flows.flow import Flow
 from orchestrate.ledger.summary import Summary
 from orchestrate.steps.http import NEAR
+from orchestrate.system import shell_word
 
 if TYPE_CHECKING:
     from orchestrate.engine.run.runner import RunOptions
@@ -101,11 +101,11 @@ class ExportedFlow(Flow):
 
     def _how_to_supply(self, needs: list[Need]) -> str:
         flags = [
-            f"--input {shlex.quote(f'{need.name}=' + ('FILE' if need.section == 'documents' else 'VALUE'))}"
+            f"--input {shell_word(f'{need.name}=' + ('FILE' if need.section == 'documents' else 'VALUE'))}"
             for need in needs
             if need.is_input
         ]
-        command = f"`orchestrate check {shlex.quote(str(self.translation.path))} --skeleton`"
+        command = f"`orchestrate check {shell_word(self.translation.path)} --skeleton`"
         otherwise = f" Or give {' '.join(flags)}." if flags else ""
         return f"{', '.join(map(str, needs))}. {command} writes a tenant file to fill in.{otherwise}"
 
