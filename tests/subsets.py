@@ -1,7 +1,7 @@
 """A pytest plug-in for the parts of the suite that run alone: the quick one, and the one for Windows."""
 
 import sys
-from fnmatch import fnmatch
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -9,8 +9,15 @@ import pytest
 TESTS = Path(__file__).parent
 SUBSETS = {
     "quick": [],
-    "windows": ["cli/*", "test_samples.py", "test_platforms.py", "[!c]*test_*worker*", "*test_*processes*"],
+    "windows": ["cli/*", "test_samples.py", "test_platforms.py", "**/*worker*", "**/*processes*"],
 }
+
+
+@cache
+def members(subset):
+    """A subset's files and their folders. The cluster's tests are slow, and need POSIX."""
+    files = {path for pattern in SUBSETS[subset] for path in TESTS.glob(pattern) if path.suffix == ".py"}
+    return {each for path in files if path.parent.name != "cluster" for each in (path, *path.parents)}
 
 
 def pytest_addoption(parser):
@@ -23,11 +30,8 @@ def pytest_configure(config):
 
 
 def pytest_ignore_collect(collection_path, config):
-    if (subset := config.getoption("subset")) and fnmatch(collection_path.name, "test_*.py"):
-        name = collection_path.relative_to(TESTS).as_posix()
-        if not any(fnmatch(name, pattern) for pattern in SUBSETS[subset]):
-            return True
-    return None
+    subset = config.getoption("subset")
+    return True if subset and collection_path not in members(subset) else None
 
 
 def pytest_runtest_setup(item):

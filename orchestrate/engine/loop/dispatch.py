@@ -29,6 +29,7 @@ from orchestrate.ledger.entries import LoopEntry, pass_address
 from orchestrate.ledger.stages import StageSummary
 from orchestrate.ledger.summary import WRITE_FAILED, summarise
 from orchestrate.options import to_whole
+from orchestrate.system import interruptibly
 
 STOPPED = "stopped"  # The code of a problem that says what a loop has left to do.
 MOST_IN_DOUBT = 3
@@ -317,7 +318,7 @@ class _InFlight:
 
     def next_finished(self) -> BatchResult | BaseException:
         """Wait for a pass to end, and give its result or what it raised."""
-        number, result = self._finished.get()
+        number, result = interruptibly(self._finished.get)
         self.numbers.discard(number)
         while self._slots > max(len(self.numbers) - 1, 0):
             self._slots -= 1
