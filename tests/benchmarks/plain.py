@@ -148,6 +148,31 @@ def table():
         lines.writerows((row["id"], row["amount"]) for row in rows())
 
 
+def fixed_width():
+    count, total = 0, 0
+    with open(out / "result.txt", "w", encoding="utf-8", newline="") as file:
+        for row in rows():
+            cents = int(Decimal(row["amount"]) * 100)
+            file.write(f"{row['id']:0>8}{row['state']:<6}{row['buyer']:<24}{cents:010}\n")
+            count, total = count + 1, total + cents
+        file.write(f"T{count:08}{total:016}\n")
+
+
+def several():
+    count, tax, most, rate, large = 0, Decimal(0), None, Decimal("0.25"), []
+    for row in rows():
+        amount = Decimal(row["amount"])
+        due = amount * rate
+        if row["state"] == "open":
+            count, tax = count + 1, tax + due
+        if most is None or amount > most:
+            most = amount
+        if amount > 5000:
+            large.append(f"{row['id']}: {due}\n")
+    (out / "large.txt").write_text("".join(large), encoding="utf-8", newline="")
+    result(f"[{count},{tax},{most}]")
+
+
 def archive():
     from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
@@ -183,7 +208,9 @@ SCRIPTS = {
     "text": lambda: result("".join(f"{row['id']}\n" for row in rows())),
     "xml": lambda: result((b"<Batch>" + b"".join(copies()) + b"</Batch>").decode()),
     "csv": table,
+    "fixed": fixed_width,
     "zip": archive,
+    "several": several,
 }
 
 if __name__ == "__main__":

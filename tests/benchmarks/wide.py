@@ -35,7 +35,7 @@ def mapping(path="", **holes):
     return batch_loop(path, filter='item.state == "open"', size=1000, fold=sale(**holes))
 
 
-def aggregating(source=data.csv, records=100_000, **aggregation):
+def aggregating(source=data.csv, records=1_000_000, **aggregation):
     loop = {"loop": "Each", "items": "inputs.source.iterator()", "aggregate": {"result": aggregation}}
     save = {"store": "Save", "document": "data.Each.result", "title": "result.txt"}
     return Case(source, "xml" if source is data.xml else "csv", records, [loop, save])
@@ -51,6 +51,26 @@ ORDERS = "/orders/order"
 PAYMENTS = {"key": "item.id", "sides": {"paid": {"items": "inputs.payments.iterator()"}}}
 JOINED = sale("item.primary.id", "item.paid.bank", "item.primary.amount")
 GROUPS = batch_loop(group_by="item.id", sum="item.amount", locale="C", steps=[])
+FIELDS = {name: f"item.{name}" for name in ("id", "state", "buyer", "amount")}
+OPEN = 'item.state == "open"'
+SEVERAL = [
+    {
+        "loop": "Each",
+        "items": "inputs.source.iterator()",
+        "steps": [
+            {"values": "Tax", "set": {"due": "item.amount * 0.25", "is_large": "item.amount > 5000"}},
+            {"template": "Line", "text": "{{item.id}}: {{data.Tax.due}}", "when": "data.Tax.is_large"},
+        ],
+        "aggregate": {
+            "open": {"count": True, "when": OPEN},
+            "tax": {"sum": "data.Tax.due", "when": OPEN},
+            "most": {"max": "item.amount"},
+            "large": {"text": "data.Line.message", "when": "data.Tax.is_large"},
+        },
+    },
+    {"store": "Large", "document": "data.Each.large", "title": "large.txt"},
+    {"store": "Save", "document": "[data.Each.open, data.Each.tax, data.Each.most]", "title": "result.txt"},
+]
 CASES = {
     "names": Case(data.xml, "xml", 400_000, mapping(ORDERS)),
     "default-namespace": Case(data.default_namespace, "xml", 400_000, mapping(ORDERS)),
@@ -74,7 +94,7 @@ CASES = {
     "breaks": Case(data.xml, "xml", 400_000, batch_loop(ORDERS, break_at='item.buyer.endsWith(" 7")')),
     "schema": Case(data.xml, "xml", 400_000, batch_loop(ORDERS, size=1000, schema="orders.xsd")),
     "join": Case(data.csv, "csv", 1_000_000, batch_loop(join=PAYMENTS, size=1000, fold=JOINED)),
-    "size-1": Case(data.xml, "xml", 20_000, batch_loop(ORDERS, size=1)),
+    "size-1": Case(data.xml, "xml", 40_000, batch_loop(ORDERS, size=1)),
     "count": aggregating(count=True),
     "sum": aggregating(sum="item.amount"),
     "min": aggregating(min="item.amount"),
@@ -84,9 +104,11 @@ CASES = {
     "json": aggregating(json="item.id"),
     "map": aggregating(map="item.amount", key="item.id"),
     "text": aggregating(text="item.id"),
-    "xml": aggregating(data.xml, xml="item"),
+    "xml": aggregating(data.xml, 300_000, xml="item"),
     "csv": aggregating(csv={"no": "item.id", "sum": "item.amount"}),
+    "fixed": aggregating(records=500_000, fixed=FIELDS, layout="layout.yaml"),
     "zip": aggregating(records=50_000, zip="item.note", path="item.id"),
+    "several": Case(data.csv, "csv", 500_000, SEVERAL),
 }
 
 
@@ -102,6 +124,7 @@ def run(bench, names):
     )
     table("Wide", "Case", *columns)
     (bench.folder / "orders.xsd").write_text(data.SCHEMA)
+    (bench.folder / "layout.yaml").write_text(data.LAYOUT)
     for name in names or CASES:
         records = bench.scaled(CASES[name].records)
         _, small = _race(bench, name, records // SMALLER)

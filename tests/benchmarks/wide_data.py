@@ -9,6 +9,13 @@ SCHEMA = """<schema xmlns="http://www.w3.org/2001/XMLSchema"><element name="Batc
 <element name="id" type="integer"/><element name="state" type="token"/><element name="buyer" type="string"/>
 <element name="amount" type="decimal"/><element name="note" type="string"/>
 </sequence></complexType></element></sequence></complexType></element></schema>"""
+LAYOUT = """detail:
+  - {name: id, width: 8, align: right, fill: "0"}
+  - {name: state, width: 6}
+  - {name: buyer, width: 24}
+  - {name: amount, width: 10, decimals: 2}
+trailer: [{value: T}, {width: 8, count: details}, {width: 16, sum: amount}]
+"""
 
 
 def orders(count, note=120):
