@@ -23,7 +23,7 @@ from orchestrate.data import LINE_ENDINGS, CsvWriter, Document, format_of, picke
 from orchestrate.data.convert import to_texts
 from orchestrate.errors import EvaluationError, OrchestrateError, Problem, StepError, counted, did_you_mean
 from orchestrate.expressions import Expression, Scope, Usage, number_in, usage_of
-from orchestrate.expressions.columns import Column, Numbers, attempt, has_errors
+from orchestrate.expressions.columns import Column, attempt, has_errors, kinds_in
 from orchestrate.expressions.passes import Passes
 from orchestrate.options import (
     EXPRESSION,
@@ -329,7 +329,7 @@ class Accumulator:
 
 def _values(rule: Aggregation, read: _Reader) -> Column:
     values = read.values(getattr(rule, rule.kind))
-    if type(values) is Numbers or Batch not in set(map(type, values)):
+    if Batch not in kinds_in(values):
         return values
     return [value.document if isinstance(value, Batch) else value for value in values]
 
@@ -362,7 +362,7 @@ class _Extreme(Accumulator):
     @staticmethod
     def take(rule: Aggregation, read: _Reader) -> list[Column]:
         values = _values(rule, read)
-        if not any(issubclass(kind, date) for kind in set(map(type, values))):
+        if not any(issubclass(kind, date) for kind in kinds_in(values)):
             return [read.numbers(values)]
         return [[value if isinstance(value, date) else read.numbers([value])[0] for value in values]]
 

@@ -72,7 +72,7 @@ def to_texts(values: list[Any]) -> list[str]:
         is_plain = not "".join(texts).encode().translate(None, b"-.0123456789")
         if is_plain and max(map(len, texts), default=0) < limits.MAX_DIGITS:
             return texts
-    return list(map(to_text, values))
+    return list(map(date.isoformat if kinds == {date} else to_text, values))
 
 
 def checked_text(text: str) -> str:

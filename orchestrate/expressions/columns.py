@@ -5,16 +5,18 @@ A column holds a value for each record, or the EvaluationError that `evaluate` w
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import date, datetime
 from decimal import Decimal
 from functools import cached_property, partial
 from itertools import compress, repeat
-from operator import is_, is_not
+from operator import is_, is_not, not_
 from typing import Any
 
 from orchestrate.data import Chunk, Field, to_number, to_numbers
+from orchestrate.data.convert import to_texts
 from orchestrate.errors import EvaluationError, MissingValue
 from orchestrate.expressions.callables import PythonFunction
 from orchestrate.expressions.dates import could_be_a_date, is_date_out_of_order
@@ -23,14 +25,18 @@ from orchestrate.expressions.evaluation import (
     Binary,
     Bound,
     Choice,
+    Concatenation,
     Invocation,
     Lenient,
+    ListOf,
+    Member,
     Not,
     Term,
     text_literal,
 )
 from orchestrate.expressions.functions import is_method, method_of
 from orchestrate.expressions.functions.paths import LEAF_READERS
+from orchestrate.expressions.functions.signatures import Function
 from orchestrate.expressions.numbers import has_decimal_comma
 from orchestrate.expressions.operators import ARITHMETIC, COMPARISONS
 from orchestrate.expressions.scope import Scope
@@ -44,6 +50,28 @@ class Numbers(list[Decimal]):
     """A column that is known to hold only valid numbers."""
 
 
+class Flags(list[bool]):
+    """A column that is known to hold only true and false."""
+
+
+_KNOWN: dict[type, set[type]] = {Numbers: {Decimal}, Flags: {bool}}
+_READY: dict[str, type] = {"String": str, "Text": str, "Number": Decimal, "Whole": int, "Moment": date}
+_SAMPLE = 256
+
+
+def kinds_in(column: Column) -> set[type]:
+    return _KNOWN.get(type(column)) or set(map(type, column))
+
+
+def where(tests: Column, wanted: bool) -> list[int]:
+    found = tests if wanted and type(tests) is Flags else map(is_, tests, repeat(wanted))
+    return list(compress(range(len(tests)), found))
+
+
+def put(column: Column, positions: Sequence[int], values: Column) -> None:
+    deque(map(column.__setitem__, positions, values), maxlen=0)
+
+
 def attempt(function: Callable[..., Any], *arguments: Any) -> Any:
     try:
         return function(*arguments)
@@ -52,9 +80,7 @@ def attempt(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def has_errors(column: Column) -> bool:
-    return type(column) is not Numbers and any(
-        issubclass(kind, EvaluationError) for kind in set(map(type, column))
-    )
+    return any(issubclass(kind, EvaluationError) for kind in kinds_in(column))
 
 
 def mapped(function: Callable[..., Any], *columns: Column) -> Column:
@@ -141,22 +167,20 @@ class Columns:
 
     def tests(self, node: Term) -> Column:
         column = self.of(node)
-        return column if set(map(type, column)) == {bool} else mapped(condition, column)
+        return Flags(column) if kinds_in(column) == {bool} else mapped(condition, column)
 
     def branch(self, tests: Column, arms: Sequence[Callable[[Columns], Column]]) -> Column:
         """The first arm for the records that pass the test, and the second for those that do not."""
         column = list(tests)
         for arm, wanted in zip(arms, (True, False), strict=True):
-            self._fill(column, [position for position, found in enumerate(tests) if found is wanted], arm)
+            self._fill(column, where(tests, wanted), arm)
         return column
 
     def _fill(self, column: Column, positions: list[int], arm: Callable[[Columns], Column]) -> None:
         if len(positions) == self.count:
             column[:] = arm(self)
         elif positions:
-            values = arm(self.some(positions))
-            for position, value in zip(positions, values, strict=True):
-                column[position] = value
+            put(column, positions, arm(self.some(positions)))
 
     def _takes_only_the_record(self, node: PythonFunction) -> bool:
         sources = attempt(node.sources, {*self.scope.names, "item", "data"})
@@ -234,8 +258,8 @@ class Columns:
         return columns
 
     def _applied(self, node: Term, columns: list[Column]) -> Column:
-        if isinstance(node, Not) and set(map(type, columns[0])) == {bool}:
-            return [not value for value in columns[0]]
+        if isinstance(node, Not) and kinds_in(columns[0]) == {bool}:
+            return Flags(map(not_, columns[0]))
         with suppress(EvaluationError, ArithmeticError):  # Going one by one then finds the record at fault.
             if (column := self._all_at_once(node, columns)) is not None:
                 return column
@@ -244,29 +268,61 @@ class Columns:
         return mapped(partial(node.apply, self.scope), *columns)
 
     def _all_at_once(self, node: Term, columns: list[Column]) -> Column | None:
-        """Comparisons, arithmetic and methods over columns of one plain type, with no dispatch for each."""
+        """Operators and functions over columns of one plain type, with no dispatch for each value."""
+        varies = list(map(self.reads.varies, node.parts))
         kinds = [
-            set(map(type, column if self.reads.varies(part) and type(column) is not Numbers else column[:1]))
-            for part, column in zip(node.parts, columns, strict=True)
+            kinds_in(column if each else column[:1]) for column, each in zip(columns, varies, strict=True)
         ]
-        if not columns or not all(kind == {str} or kind <= {int, Decimal} for kind in kinds):
+        if not any(varies) or not all(kind in ({str}, {date}) or kind <= {int, Decimal} for kind in kinds):
             return None
         if isinstance(node, Binary):
-            if kinds == [{str}, {str}]:
-                if node.symbol not in COMPARISONS or self._may_be_dates(node, columns):
-                    return None
-                return list(map(COMPARISONS[node.symbol], *columns))
-            if node.symbol == "+" and self.scope.dialect.joins(columns[0][0], columns[1][0]):
-                return None
-            return list(map((COMPARISONS | ARITHMETIC)[node.symbol], *map(self._numbers, columns)))
-        if not (isinstance(node, Invocation) and node.is_method):
-            return None
-        if node.name == ".toNumber" and not node.arguments:
+            return self._operated(node, columns, kinds)
+        if isinstance(node, Concatenation):
+            return list(map("".join, zip(*map(to_texts, columns), strict=True)))
+        if isinstance(node, ListOf):
+            return list(map(list, zip(*columns, strict=True)))
+        if isinstance(node, Member) and not node.quoted:
+            function = method_of(columns[0][0], f".{node.name}", 0)
+        elif isinstance(node, Invocation) and node.is_method:
+            function = method_of(columns[0][0], node.name, len(node.arguments))
+        else:
+            function = node.candidates[0] if isinstance(node, Invocation) else None
+        if function and function.name == ".toNumber" and len(columns) == 1:
             return self._numbers(columns[0])
-        method = method_of(columns[0][0], node.name, len(node.arguments))
-        if method is None:
+        return self._called(function, columns, kinds, varies) if function else None
+
+    def _operated(self, node: Binary, columns: list[Column], kinds: list[set[type]]) -> Column | None:
+        if kinds in ([{str}, {str}], [{date}, {date}]):
+            if node.symbol not in COMPARISONS or (str in kinds[0] and self._may_be_dates(node, columns)):
+                return None
+            return Flags(map(COMPARISONS[node.symbol], *columns))
+        if {date} in kinds or (node.symbol == "+" and self.scope.dialect.joins(columns[0][0], columns[1][0])):
             return None
-        return list(map(method.call, repeat(self.scope), zip(*columns, strict=True)))
+        operands = (
+            self._numbers(column) if self.reads.varies(part) else repeat(as_number(column[0], self.scope))
+            for part, column in zip(node.parts, columns, strict=True)
+        )
+        if node.symbol in COMPARISONS:
+            return Flags(map(COMPARISONS[node.symbol], *operands))
+        return Numbers(map(ARITHMETIC[node.symbol], *operands))
+
+    def _called(
+        self, function: Function, columns: list[Column], kinds: list[set[type]], varies: list[bool]
+    ) -> Column | None:
+        """Dates and codes repeat, so a function of one such column is called once for each value."""
+        first, distinct = columns[0], None
+        is_of_one = (
+            kinds[0] in ({str}, {date}) and not any(varies[1:]) and not function.name.startswith("random.")
+        )
+        if is_of_one and self.count > _SAMPLE and len(set(first[:_SAMPLE])) < 0.9 * _SAMPLE:
+            distinct = list(dict.fromkeys(first))
+            columns = [distinct, *columns[1:]]
+        wanted = zip(function.types, kinds, strict=False)
+        ready = [name == "Any" or kind == {_READY.get(name)} for name, kind in wanted]
+        results = function.call_all(self.scope, columns, ready)
+        if results is None or distinct is None:
+            return results
+        return list(map(dict(zip(distinct, results, strict=True)).__getitem__, first))
 
     def _may_be_dates(self, node: Term, columns: list[Column]) -> bool:
         """Whether a comparison of texts could meet two dates, of which one is not ISO."""
@@ -279,10 +335,6 @@ class Columns:
         return any(is_date_out_of_order(text) for side in sides for text in set(side))
 
     def _numbers(self, column: Column) -> Column:
-        if type(column) is Numbers:
-            return column
-        if all(map(is_, column, repeat(column[0]))):  # A constant.
-            return [as_number(column[0], self.scope)] * len(column)
         if (numbers := self.plain_numbers(column)) is not None:
             return numbers
         return [as_number(value, self.scope) for value in column]

@@ -45,6 +45,7 @@ _COLUMN_OF = {
 _LONE_POINT = lazy.pattern(r"^-?\d+\.\d{3}$", re.MULTILINE)
 _THREE_DECIMALS = lazy.pattern(r"\.[0-9]{3}(?![0-9])")
 _THREE_AFTER_A_MARK = lazy.pattern(r"[.,][0-9]{3}(?![0-9])")
+_SHAPES = bytes(48 if 48 <= byte <= 57 else 46 if byte in b".," else 10 for byte in range(256))
 
 
 @dataclass
@@ -120,6 +121,10 @@ class Conventions:
 
     def settled(self, term: Term, values: list[Any], chunk: Chunk) -> dict[int, Decimal]:
         """By position, the number of each text that has two readings alone, and one in its column."""
+        with suppress(TypeError):  # Most columns hold only texts, and none like that.
+            shapes = "\n".join([*values, ""]).encode(errors="replace").translate(_SHAPES)
+            if b".000\n" not in shapes and b".000." not in shapes:
+                return {}
         texts = filter(_THREE_AFTER_A_MARK.search, _texts(values))
         if not (doubtful := {text for text in texts if len({*number_readings(text).values()}) > 1}):
             return {}

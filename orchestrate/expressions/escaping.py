@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
+from datetime import date
+from decimal import Decimal
 from typing import Any
 from urllib.parse import quote
 
 from orchestrate import lazy
 from orchestrate.data import Document, Row, checked_text, csv_cell, to_json
+from orchestrate.data.convert import to_markups, to_texts
 from orchestrate.errors import EvaluationError
 from orchestrate.expressions.values import JsonEscaped, Raw, UrlEscaped, XmlEscaped, as_text, unwrapped
 
@@ -59,6 +63,14 @@ class Escaper:
             return self.write_joined("\0".join(texts).encode(), len(texts))
         except UnicodeEncodeError:
             return None
+
+    def write_plain(self, values: list[Any]) -> list[bytes] | None:
+        """The same for a column of texts, of numbers or of dates."""
+        kinds = set(map(type, values))
+        if kinds in ({str}, {date}) or kinds <= {int, Decimal}:
+            with suppress(EvaluationError):
+                return self.write_all(to_texts(values))
+        return None
 
     def write_joined(self, joined: bytes, count: int) -> list[bytes] | None:
         """The same for texts that are in UTF-8 already, with a NUL between two."""
@@ -142,6 +154,12 @@ class JsonValue(Escaper):
         if isinstance(value, str):
             return str(value) if isinstance(value, Raw) else to_json(checked_text(as_text(value))).decode()
         return as_text(value) if self.is_markup(value) else to_json(unwrapped(value)).decode()
+
+    def write_plain(self, values: list[Any]) -> list[bytes] | None:
+        kinds = set(map(type, values))
+        with suppress(EvaluationError):
+            return to_markups(values, "json") if kinds == {str} or kinds <= {int, Decimal} else None
+        return None
 
 
 class CsvQuoted(Escaper):

@@ -12,7 +12,7 @@ from typing import Any, Protocol
 from orchestrate.data import Chunk, picked
 from orchestrate.errors import EvaluationError, MissingValue
 from orchestrate.expressions.callables import PythonFunction
-from orchestrate.expressions.columns import Column, Columns, has_errors
+from orchestrate.expressions.columns import Column, Columns, has_errors, put, where
 from orchestrate.expressions.evaluation import Binary, Bound, Choice, Invocation, Lenient, Member, Term
 from orchestrate.expressions.operators import ARITHMETIC, COMPARISONS
 from orchestrate.expressions.scope import Scope
@@ -97,7 +97,7 @@ class Passes(Columns):
             return self
         some = copy(self)
         vars(some).pop("chunk", None)
-        some.count, some._read = len(positions), {}
+        some.count = len(positions)
         some.positions = positions if self.count == len(self._subjects) else picked(self.positions, positions)
         some._steps = {step: _Picked(outputs, positions) for step, outputs in self._steps.items()}
         return some
@@ -130,7 +130,7 @@ class Passes(Columns):
     def split(self, test: Term) -> tuple[list[int], Column]:
         """The positions of the passes for which a condition holds, and its column."""
         tests = self.checked(self.tests(test))
-        return [at for at, found in enumerate(tests) if found is True], tests
+        return where(tests, True), tests
 
     def merged(self, ways: Sequence[tuple[Sequence[int], StepColumns]]) -> StepColumns:
         """The outputs of a step that went several ways, each for the passes at some positions."""
@@ -139,9 +139,7 @@ class Passes(Columns):
             if len(positions) == self.count:
                 return outputs
             for name, values in outputs.items():
-                column = columns.setdefault(name, [LACKING] * self.count)
-                for at, value in zip(positions, values, strict=True):
-                    column[at] = value
+                put(columns.setdefault(name, [LACKING] * self.count), positions, values)
         return columns
 
     def of(self, node: Term) -> Column:

@@ -10,6 +10,7 @@ from decimal import Decimal
 from functools import partial
 from typing import Any
 
+from orchestrate import lazy
 from orchestrate.errors import EvaluationError
 from orchestrate.expressions.functions.signatures import define, function
 from orchestrate.expressions.numbers import (
@@ -27,6 +28,7 @@ from orchestrate.expressions.scope import Scope
 from orchestrate.expressions.values import as_number, scalar
 
 _LARGEST = {"<d": sys.float_info.max, "<f": 3.4028234e38}  # By the code of `struct`.
+_PLAIN_PATTERN = lazy.pattern(r"(#,##)?0(?:\.(0+))?")
 _MODES = ("UP", "DOWN", "CEILING", "FLOOR", "HALF_UP", "HALF_DOWN", "HALF_EVEN", "UNNECESSARY")
 
 define("math.plus(a: Number, b: Number)", "The same as a + b on numbers.", EXACT.add)
@@ -142,6 +144,9 @@ def round_half_up(number: Decimal) -> Decimal:
 @function("Number.format(pattern: String, locale: String)", addition=True)
 def format_number(scope: Scope, number: Decimal, pattern: str, locale: str = "") -> str:
     """Printed by a Java pattern such as #,##0.00, in this locale or the flow's. Halves go to even."""
+    if (locale or scope.locale) in ("", "C", "en_US") and (plain := _PLAIN_PATTERN.fullmatch(pattern)):
+        rounded_to_even = number.quantize(Decimal(f"1E-{len(plain[2] or '')}"), "ROUND_HALF_EVEN", ROUNDING)
+        return format(rounded_to_even, ",f" if plain[1] else "f")  # babel takes ten times as long.
     from babel.numbers import format_decimal
 
     if not is_number_pattern(pattern):

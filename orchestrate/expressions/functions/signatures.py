@@ -10,9 +10,10 @@ An implementation whose first parameter is called `scope` is handed the scope.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from decimal import DecimalException
 from functools import partial
+from itertools import repeat
 from typing import Any, TypeVar
 
 from orchestrate.errors import EvaluationError, FlowError, InputError
@@ -64,6 +65,21 @@ class Function:
             raise out_of_range() from None
         except (ValueError, OverflowError, InputError, FlowError) as error:
             raise EvaluationError(f"{self.name.lstrip('.')}: {str(error).rstrip('.')}.") from None
+
+    def call_all(
+        self, scope: Scope, columns: Sequence[Iterable[Any]], are_ready: Sequence[bool]
+    ) -> list[Any] | None:
+        """`call` for each row, or None if that fails for any. A column that is ready needs no conversion."""
+        if self._selects_xml or len(columns) > len(self._conversions):
+            return None
+        converted = [
+            column if is_ready else map(convert, column, repeat(scope))
+            for column, is_ready, convert in zip(columns, are_ready, self._conversions, strict=False)
+        ]
+        try:
+            return list(map(partial(self.run, scope) if self._takes_scope else self.run, *converted))
+        except (ValueError, ArithmeticError, EvaluationError, InputError, FlowError):
+            return None
 
 
 def define(signature: str, doc: str, run: Callable[..., Any], *, addition: bool = False) -> None:

@@ -125,7 +125,7 @@ class TextTemplate(Program):
             if (written := _written_from_source_bytes(node.parts[0], escaper, columns)) is not None:
                 return written, False
             values = columns.of(node.parts[0])
-            if set(map(type, values)) == {str} and (written := escaper.write_all(values)) is not None:
+            if (written := escaper.write_plain(values)) is not None:
                 return written, False
             column = all_located(self._write_each(escaper, values), node.parts[0].source, self.place)
         elif isinstance(node, If):
