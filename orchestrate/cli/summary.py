@@ -30,9 +30,10 @@ def print_summary(summary: Summary) -> None:
     for loop in summary.loops if summary.status != "invalid" else ():
         executions.setdefault(step_path(loop.address), []).append(loop)
     stages = summary.stages if executions else []
+    mixed = _mixed_inside(summary.loops)
     for name, loops in executions.items():
         if loops[0].sum is not None or all(stage.name != name for stage in stages):
-            _print_loop(loops)
+            _print_loop(loops, mixed)
     rows = ((stage.name, stage.status, *(getattr(stage, name) for name in STAGE_COLUMNS)) for stage in stages)
     table(("stage", "status", *(name.replace("_", " ") for name in STAGE_COLUMNS)), rows)
     for name, value in summary.outputs.items():
@@ -62,37 +63,60 @@ def _print_targets(summary: Summary) -> None:
         say(f"Ran{environment}")
 
 
-def _print_loop(loops: Sequence[LoopSummary]) -> None:
+def _mixed_inside(loops: Sequence[LoopSummary]) -> set[tuple[str, int]]:
+    """By loop and number, the batches in which an inner loop had some records accepted and others not."""
+    mixed = set()
+    for inner in loops:
+        if 0 < inner.accepted < inner.batched:
+            names = inner.address.split("/")
+            numbers = (name.partition(".")[0] for name in names)
+            mixed |= {("/".join(names[:at]), int(n)) for at, n in enumerate(numbers) if n.isdecimal()}
+    return mixed
+
+
+def _print_loop(loops: Sequence[LoopSummary], mixed: set[tuple[str, int]]) -> None:
     """Print a loop's counts, added up over all the times that it ran."""
     first = loops[0]
+    # Such a batch counts under its worst outcome. The inner loop's line has the true counts.
+    partial = {
+        batch.number
+        for loop in (loops if mixed else ())
+        for batch in loop.batches
+        if batch.count > 1 and (loop.address, batch.number) in mixed
+    }
     batches = counted(sum(loop.batch_count for loop in loops), "batch", "batches")
     times = f" ({len(loops):,} times)" if len(loops) > 1 else ""
     total = f", sum {first.sum:f}" if first.sum is not None and len(loops) == 1 else ""
     is_folded = first.most_bytes > 0
-    say(f"{first.name}{times}: {_counts(loops)}{f' in {batches}' if is_folded else ''}{total}")
+    say(f"{first.name}{times}: {_counts(loops, not partial)}{f' in {batches}' if is_folded else ''}{total}")
     if changes := [loop.changes for loop in loops if loop.changes]:
         words = {"new": "new", "changed": "changed", "unchanged": "unchanged", "gone": "gone from the source"}
         counts = {word: [getattr(each, name) for each in changes] for name, word in words.items()}
         say("  " + ", ".join(f"{sum(each):,} {word}" for word, each in counts.items() if None not in each))
     if len(loops) == 1 and is_folded:
-        _print_batches(first)
+        _print_batches(first, partial)
 
 
-def _counts(loops: Sequence[LoopSummary]) -> str:
+def _counts(loops: Sequence[LoopSummary], with_outcomes: bool) -> str:
     totals = {name: sum(getattr(loop, name) for loop in loops) for name in ("read", *LEFT_OUT, *OUTCOMES)}
-    if not loops[0].may_write:  # Nothing is due from it.
+    if not with_outcomes:
+        totals = {name: count for name, count in totals.items() if name not in OUTCOMES}
+    elif not loops[0].may_write:  # Nothing is due from it.
         del totals["not_sent"]
     shown = {name.replace("_", " "): count for name, count in totals.items() if count or name == "read"}
     return ", ".join(f"{count:,} {name}" for name, count in shown.items())
 
 
-def _print_batches(loop: LoopSummary) -> None:
+def _print_batches(loop: LoopSummary, partial: set[int]) -> None:
+    from msgspec.structs import replace
+
     from orchestrate.ledger.listing import each_batch
 
     # Batches that are still packed all ended alike, so only those at either end can be notable.
     packed = [at for at, some in enumerate(loop.listed) if hasattr(some, "batches")]
     passed_over = set(packed[_BATCHES_SHOWN:-1])
     batches = list(each_batch(some for at, some in enumerate(loop.listed) if at not in passed_over))
+    batches = [replace(batch, outcome="partial") if batch.number in partial else batch for batch in batches]
     shown = batches if loop.batch_count <= _BATCHES_SHOWN else _notable(batches)
     heading = ("batch", "records", "bytes", "key", "sum", "outcome")
     table(heading if loop.may_write else heading[:-1], map(_row, shown), "  ")

@@ -106,6 +106,7 @@ class Judge:
 
         quoted = f": {shortened(self.redacted(str(signs[0])), 200)}" if signs else ""
         fix = advice(reader, [*more, *signs], self.count, self.keys, fits)
+        fix += " (For batch, give --results what is in braces.)" * ("`results: {" in fix)
         if self.results:
             return Judgement(
                 Outcome.UNKNOWN, f"{cause}{quoted}. The step's results do not fit it. {fix}", _UNREAD

@@ -11,7 +11,18 @@ from datetime import UTC
 from decimal import Decimal
 from typing import Any
 
-from orchestrate.options import DURATION, NUMBER, SHARE, Kind, Options, Where, many, option, whole
+from orchestrate.options import (
+    DURATION,
+    NUMBER,
+    SHARE,
+    Kind,
+    Options,
+    Where,
+    everything_in,
+    many,
+    option,
+    whole,
+)
 
 
 class Clock:
@@ -64,6 +75,17 @@ class Pacer:
 _ON_A_CALL = Where("on an HTTP or SOAP call, or its connection", lambda _, around: "url" in around[0].options)
 
 
+def _governs_a_single_write(around: Sequence[Any]) -> bool:
+    """Whether these are a connection and its flow, in which a write that must not be repeated follows it."""
+    known = getattr(around[1], "connections", {}) if around[1:] else {}
+    names = {None, *(name for name in known if known[name] is around[0])}
+    return len(names) > 1 and any(
+        part.writes and not (part.safe_to_repeat or part.retry) and part.connection in names
+        for part in everything_in(around[1])
+        if hasattr(part, "trust_status")
+    )
+
+
 class Retry(Options):
     """How a call is tried again when nothing was applied, or when it is safe to repeat."""
 
@@ -89,6 +111,10 @@ class Retry(Options):
                 yield name, f"with {fewest} or more `attempts`"
         if any(not 400 <= status < 600 or status in (401, 407) for status in self.statuses):
             yield "statuses", "for statuses from 400 to 599, other than a refused sign-in (401, 407)"
+        failures = [status for status in self.statuses if status > 500]
+        if failures and _governs_a_single_write(around):
+            cause = f"a write that gets {failures[0]} may have been applied"
+            yield "statuses", f"where each write is `safe_to_repeat`, as {cause}"
 
     def delay(self, attempt_number: int, retry_after: float | None = None) -> float:
         """Seconds to wait after that attempt, which counts from 1."""

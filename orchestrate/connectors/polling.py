@@ -334,11 +334,19 @@ def _is_plainly_a_receipt(reply: Reply, request: Request, count: int) -> bool:
     if _IN_A_QUEUE.fullmatch(state):
         return bool(jobs) or (count > 1 and "id" in fields)
     is_bare = "jobid" in fields and fields.keys() - _BESIDE_A_RECEIPT == {"jobid"}
+    if count == 1 and is_bare:  # The record may itself be a job, as in a list of vacancies.
+        is_a_job = re.search(rb"(?i)job.?id", request.body) or (
+            reply.status == 201 and "job" in urlsplit(request.url).path.lower()
+        )
+        return not is_a_job
     return count > 1 and bool(jobs) and (is_waiting or is_bare)
 
 
 def unread_job(reply: Reply, request: Request, count: int) -> Receipt | None:
-    """Give the receipt in a reply that points at a job, for a step that does not say how to read one."""
+    """Give the receipt in a reply that points at a job, for a step that does not say how to read one.
+
+    `count` is 0 for a request that carries no loop's records.
+    """
     if reply.status != 202 and not _is_plainly_a_receipt(reply, request, count):
         return None
     fields = dict(_fields(reply))

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import binascii
 import hmac
 import html
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, quote_plus
@@ -89,7 +90,16 @@ def _spellings(secret: str) -> set[str]:
         json.dumps(secret, ensure_ascii=False)[1:-1],
         quote(secret, safe=""),
         quote_plus(secret),
+        *(_encodings(secret.encode()) if len(secret) >= _SHORTEST_MASKED_IN_DATA else ()),
     }
+
+
+def _encodings(secret: bytes) -> Iterator[str]:
+    """In hex and Base64. There it may start at any of three offsets, and its ends mix with its neighbours."""
+    yield secret.hex()
+    for before, mixed in ((0, 0), (1, 2), (2, 3)):
+        encoded = binascii.b2a_base64(bytes(before) + secret).decode()
+        yield encoded[mixed : (before + len(secret)) * 4 // 3]
 
 
 @lru_cache(64)

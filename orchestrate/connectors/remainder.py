@@ -13,12 +13,13 @@ from typing import Any
 import msgspec
 
 from orchestrate import lazy
-from orchestrate.connectors.messages import Reply
+from orchestrate.connectors.messages import FRAMING, Reply
 from orchestrate.connectors.selection import ReplyReader
 from orchestrate.connectors.signs import failure_at_top, is_a_bare_error, is_filled, letters_of, number_in
 from orchestrate.errors import InputError
 
 _NEXT_IN_LINK_HEADER = lazy.pattern(r'<([^>]*)>[^<]*?;\s*rel\s*=\s*"?(?:[^"<,;]*\s)?next(?![\w-])', re.I)
+_ONE_PACKET = 1400  # A reply of this size arrives whole or not at all.
 _POINTER_HEADERS = ("Sforce-Locator", "X-Next-Page", "X-Next-Cursor", "X-MS-Continuation")
 _TOTAL_HEADERS = ("X-Total-Count", "X-Total", "X-WP-Total")
 # Names are compared in lower case, less all but letters.
@@ -151,6 +152,8 @@ def doubt_about(reply: Reply, is_alone: bool) -> tuple[str, str] | None:
         return "is a web page, perhaps for sign-in or maintenance", ""
     if reply.status == 202:
         return "has the status 202, as what it asks for is still being prepared", ""
+    if seems_cut_short(reply):
+        return "states no length, and ends in the middle of a line", ""
     with suppress(InputError):  # Whatever reads the reply will say why it is broken.
         whole = ReplyReader(reply, {})
         # A large reply is parsed only to confirm what its outline shows.
@@ -162,6 +165,21 @@ def doubt_about(reply: Reply, is_alone: bool) -> tuple[str, str] | None:
         if said := error_among_records(whole):
             return said, ""
     return None
+
+
+def seems_cut_short(reply: Reply) -> bool:
+    """Whether a table of no stated length breaks off. Many whole ones lack the last line break too."""
+    if any(map(reply.header, (*FRAMING, "content-encoding"))) or reply.document.format != "csv":
+        return False
+    *above, last = [
+        re.split(rb"[,;\t|]", line.strip())[-1] for line in reply.body[-_END:].split(b"\n")[1:]
+    ] or [b""]
+    if not above or reply.body.endswith((b"\n", b"\r", b'"')) or last in above:
+        return False
+    for measure in (lambda cell: len(cell.partition(b".")[2]), len):
+        if len(usual := set(map(measure, above))) == 1 and max(usual) and (measure is not len or above[1:]):
+            return measure(last) < max(usual)
+    return len(reply.body) > _ONE_PACKET
 
 
 def _doubt_in(reader: ReplyReader, is_alone: bool) -> tuple[str, str] | None:

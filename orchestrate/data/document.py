@@ -213,6 +213,8 @@ class Document:
     def utf8_blocks(self, size: int = 1 << 18) -> Iterator[bytes]:
         """The content as UTF-8 with no byte order mark. Bytes that were UTF-8 already are not checked."""
         blocks = self.blocks(max(size, 4))
+        if self.path and self.options.encoding:
+            blocks = streams.unless_utf8(blocks, self.options.encoding, self.label)
         return streams.as_utf8(blocks, self.options.encoding, self.format == "xml", self.label)
 
     @property
@@ -318,18 +320,28 @@ class Document:
         deque(source.chunks(Needs()), maxlen=0)
         return source.trailer
 
-    def __getitem__(self, name: str) -> Any:
+    def _part(self, value: Any) -> Any:
+        """A part of a document that a user's code holds comes in the same form as its records do."""
+        if self._present is None or type(value) is not Record:
+            return value
+        value._present = self._present
+        return self._present(value)
+
+    def __getitem__(self, name: Any) -> Any:
         if self.format == "xml":
-            return element_field(self.tree, (name,))
+            return self._part(element_field(self.tree, (name,)))
         if self.format == "json":
-            members = self.tree if isinstance(self.tree, dict) else {}
-            if name not in members:
-                raise missing_field(name, members)
+            members: Any = self.tree
+            if isinstance(members, list) and type(name) is int:
+                name = range(len(members))[name]
+            elif not isinstance(members, dict) or name not in members:
+                raise missing_field(str(name), members if isinstance(members, dict) else ())
             is_nested = isinstance(value := members[name], dict | list)
             if is_nested:
                 value = Record(JsonText(self.utf8).at((name,))[0], "json")
                 if self._doubt and name != self._doubt[1]:
                     value._doubt = self._doubt
+                return self._part(value)
             return value
         if name == "trailer":
             rows = self.trailer_rows()

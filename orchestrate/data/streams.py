@@ -186,6 +186,27 @@ def as_utf8(blocks: Iterator[bytes], stated: str | None, is_xml: bool, name: str
     return filter(None, chain([declared_utf8(first) if is_xml else first], blocks))
 
 
+def unless_utf8(blocks: Iterator[bytes], stated: str, name: str) -> Iterator[bytes]:
+    """A file's blocks. Raises if it is plainly in UTF-8, which the stated encoding would garble."""
+    line = 1
+    for block in blocks if codecs.lookup(stated).name not in ("utf-8", "utf-8-sig") else ():
+        if not block.isascii():
+            with suppress(UnicodeDecodeError):
+                text = codecs.getincrementaldecoder("utf-8")().decode(block)
+                # Not any letter: in cp1252, the end of „Fuß“ is valid UTF-8 too.
+                found = re.search("[\xa0-\u017f\u0800-\ud7ff]|[\u0370-\u06ff]{2}", text)
+                if found and not text.startswith("\ufeff") and "\0" not in text:
+                    garbled = found[0].encode().decode(stated, "replace")
+                    cause = f'this is UTF-8 text, and as {stated} its "{found[0]}" would become "{garbled}".'
+                    place = Place(name, line + text.count("\n", 0, found.start()))
+                    raise InputError(f"{cause} State no encoding, or utf-8.", place, code="bad_encoding")
+            yield block
+            break
+        line += block.count(b"\n")
+        yield block
+    yield from blocks
+
+
 def _transcoded(blocks: Iterable[bytes], encoding: str, name: str) -> Iterator[bytes]:
     decoder, line = codecs.getincrementaldecoder(encoding)(), 1
     try:

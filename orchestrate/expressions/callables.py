@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from decimal import Decimal
 from functools import cache
 from os import PathLike
+from os.path import basename
 from typing import Any
 
 from orchestrate.data import all_for_python, for_python, plain, to_number
@@ -95,9 +96,17 @@ class PythonFunction(Term):
             return error
         if type(error).__module__.startswith("orchestrate."):  # A held write or a failed step, say.
             raise error
-        failure = EvaluationError(f"{self.title} raised {type(error).__name__}: {error}")
+        failure = EvaluationError(f"{self.title} raised {type(error).__name__}: {error}{self._where(error)}")
         failure.__cause__ = error
         return failure
+
+    def _where(self, error: Exception) -> str:
+        """The last line that ran in the function's own file."""
+        from traceback import walk_tb
+
+        file = getattr(getattr(self.function, "__code__", None), "co_filename", None)
+        lines = [line for frame, line in walk_tb(error.__traceback__) if frame.f_code.co_filename == file]
+        return f" ({basename(file)}, line {lines[-1]})" if file and lines else ""
 
 
 def _argument(name: str, value: Any) -> Any:

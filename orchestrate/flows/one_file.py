@@ -11,6 +11,7 @@ from orchestrate.engine.inputs import Reading
 from orchestrate.errors import FlowError, Place
 from orchestrate.flows.checking import check_flow
 from orchestrate.flows.flow import Flow
+from orchestrate.flows.yaml_file import parse_yaml
 from orchestrate.options import collecting, placed
 from orchestrate.steps import BatchLoop
 
@@ -105,6 +106,7 @@ def _sending(given: Mapping[str, Any]) -> list[dict[str, Any]]:
         return []
     common = {
         "body": "batch",
+        "results": parse_yaml(given["results"].encode(), "--results") if "results" in given else None,
         **{name: given.get(name) for name in ("safe_to_repeat", "trust_status", "destination")},
     }
     if "soap" not in given and "wsdl" not in given:

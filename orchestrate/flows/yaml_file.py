@@ -20,8 +20,6 @@ _FALSE_SPACE = lazy.pattern(r"[ -]*(?:[\w.-]+: *)?([^\S\0-\x7f]|\u200b)")
 
 
 def read_yaml(path: Path) -> Any:
-    import yaml
-
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -29,19 +27,25 @@ def read_yaml(path: Path) -> Any:
         raise FlowError(f"it cannot be read: {error.strerror}. Check the path.", path) from None
     if len(content) > MAX_BYTES:
         raise FlowError(f"it is over {MAX_BYTES >> 20} MB. Keep data in files of its own.", path)
+    return parse_yaml(content, str(path))
+
+
+def parse_yaml(content: bytes, name: str) -> Any:
+    import yaml
+
     try:
-        return _PlacedData(str(path), content, yaml.parse(content, yaml.CBaseLoader)).document()
+        return _PlacedData(name, content, yaml.parse(content, yaml.CBaseLoader)).document()
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         if mark:
-            _refuse_pasted_characters(str(path), content, mark.line)
-        place = Place(str(path), mark.line + 1, mark.column + 1) if mark else path
+            _refuse_pasted_characters(name, content, mark.line)
+        place = Place(name, mark.line + 1, mark.column + 1) if mark else Place(name)
         fix = (
             "Indent with spaces. Put text that holds a colon or brackets, or starts with a quote, in quotes."
         )
         raise FlowError(f"this is not valid YAML: {error.problem}. {fix}", place) from None
     except yaml.reader.ReaderError as error:
-        place = Place(str(path), content.count(b"\n", 0, error.position) + 1)
+        place = Place(name, content.count(b"\n", 0, error.position) + 1)
         raise FlowError(f"this is not UTF-8 text: {error.reason}. Save it as UTF-8.", place) from None
 
 

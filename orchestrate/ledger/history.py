@@ -34,7 +34,7 @@ from orchestrate.ledger.entries import (
 from orchestrate.ledger.evidence import RecordEvidence, evidence
 from orchestrate.ledger.home import Home
 from orchestrate.ledger.journal import Journal
-from orchestrate.ledger.outbox import refuse_overwriting
+from orchestrate.ledger.outbox import refuse_overwriting, refuse_replacing
 from orchestrate.ledger.settling import settle
 from orchestrate.ledger.summary import Summary, summarise
 from orchestrate.options import DURATION, noting
@@ -195,6 +195,9 @@ class Run:
     def write_records(self, path: str | Path, outcome: str | None = None) -> Path:
         """`records` as CSV or, by the extension, Excel."""
         refuse_overwriting(Path(path), self.details.files or ())
+        if Path(path).suffix.lower() in (".json", ".jsonl", ".xml", ".xls", ".pdf", ".html", ".parquet"):
+            raise FlowError("the records are written as .csv or .xlsx. For JSON, use --json.", path)
+        refuse_replacing(Path(path), RecordEvidence._fields)
         return write_table(path, RecordEvidence._fields, self.records(outcome))
 
     def settle(

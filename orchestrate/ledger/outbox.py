@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 import shutil
 import threading
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
 from orchestrate import lazy
-from orchestrate.errors import FlowError, StepError
+from orchestrate.data import Document
+from orchestrate.errors import FlowError, OrchestrateError, StepError
 from orchestrate.ledger.entries import DocumentEntry
 from orchestrate.ledger.journal import Journal, Shared
 from orchestrate.system import legal_name, name_key, reachable, split_name, why_not
@@ -26,6 +27,20 @@ def refuse_overwriting(target: Path, protected: Iterable[str]) -> None:
             raise FlowError(
                 f"writing here would replace {path}, which the run reads. Choose another place.", target
             )
+
+
+def refuse_replacing(target: Path, heading: Sequence[str], sheet: str | None = None) -> None:
+    """Raise unless a file that is there holds an earlier table of ours, with this heading and no more."""
+    if not target.is_file() or not target.stat().st_size:
+        return
+    format = "excel" if target.suffix.lower() == ".xlsx" else "csv"
+    with suppress(OrchestrateError):
+        rows = Document.from_file(target, format, header=False, sheet=sheet).records()
+        if (names := next((list(row.cells) for row in rows), []))[3:] and names == list(
+            heading[: len(names)]
+        ):
+            return
+    raise FlowError("this file exists, and is not one that this command wrote. Choose another name.", target)
 
 
 def batch_files_in(folder: Path, overwrite: bool, protected: Iterable[str]) -> list[Path]:

@@ -36,7 +36,7 @@ class Comparison:
         return found + [Difference(*each) for each in self._pairing.objections(self._record)]
 
     def are_alike(self, sent: Any, held: Any, typing: Typing) -> bool:
-        return are_alike(sent, held, typing)
+        return are_alike(sent, held, typing) or self._pairing.spellings.agree(sent, held, typing)
 
     def _between(self, sent: Any, held: Any, path: FieldPath) -> Iterator[Difference]:
         if type(sent) is list or type(held) is list:

@@ -152,7 +152,9 @@ class Matcher:
             found, keys, held = picked(found, known), picked(keys, known), picked(held, known)
         slots: Any = found
         states, is_plain = self.states, not (pairing.ours or pairing.theirs or pairing.has_pairs)
-        for slot, key, ours, theirs in zip(slots, keys, self.sent.trees(slots), held, strict=True):
+        pairing.spellings.ours.look_at(sent := list(self.sent.trees(slots)))
+        pairing.spellings.theirs.look_at(held)
+        for slot, key, ours, theirs in zip(slots, keys, sent, held, strict=True):
             is_alike = is_plain and type(ours) is type(theirs) is dict and ours.items() <= theirs.items()
             if is_alike and not states[slot] and slot not in self.sent.before:
                 states[slot] = MATCHED
@@ -257,10 +259,8 @@ class Matcher:
         result, sent, states = self.result, self.sent, self.states
         if not any(states):
             ours, theirs = next(iter(sent.slots)), next(self._extra_records())[0][0]
-            cause = (
-                f'the read-back has no key in common with the load. One was sent as "{ours}", and one of its'
-            )
-            fix = f'{counted(result.read_back, "record")} has "{theirs}". Check --key, and the server.'
+            cause = f'the read-back has no key in common with the load. One was sent as "{ours}", and one'
+            fix = f'was read back as "{theirs}". Check --key, and the server.'
             raise InputError(f"{cause} {fix}", self._server.source.name, code="no_common_key")
         self._find_respelled()
         self._find_rare_fields_lost()

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from orchestrate.connectors.soap.schema import SchemaNode
 from orchestrate.connectors.workday import read_back as workday
+from orchestrate.reconcile.local import Spellings
 from orchestrate.reconcile.trees import TEXT, FieldPath, as_list, at_path, leaves, shown
 from orchestrate.reconcile.values import Typing
 
@@ -103,6 +104,7 @@ class Pairing:
         self._passed_over: set[FieldPath] = set()
         self._rules: dict[FieldPath, FieldRule] = {}
         self.not_compared: dict[FieldPath, None] = {}
+        self.spellings = Spellings()
         self.is_all_json = False  # Then what both sides give as a string is one.
         self.amounts: set[FieldPath] = set()
         self.schema: SchemaNode | None = None  # Of the element at `ours`.

@@ -11,6 +11,7 @@ from orchestrate.data import open_private
 from orchestrate.data.tables.writing import write_sheets
 from orchestrate.ledger.evidence import timestamp
 from orchestrate.ledger.history import Run
+from orchestrate.ledger.outbox import refuse_replacing
 from orchestrate.ledger.reconciled import Finding, Reconciled
 
 _ROWS_ON_A_SHEET = 1_000_000
@@ -24,6 +25,7 @@ Rows = Iterable[Sequence[Any]]
 def write_sign_off(
     path: Path, run: str, runs: Sequence[Run], counts: Reconciled, found: Iterable[Finding]
 ) -> None:
+    refuse_replacing(path, _DIFFERENCES, "Differences")
     differences = (
         (f.kind, f.key, f.field, f.sent, f.server, f.source, f.line or None, f.column, f.note, f.run)
         for f in found

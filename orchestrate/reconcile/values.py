@@ -10,6 +10,7 @@ from typing import Any, Literal
 from unicodedata import normalize
 
 from orchestrate.data import to_text
+from orchestrate.expressions.numbers import number_readings
 
 # How a field's text is read: as it stands; by value, as a schema says; by value where it plainly is one;
 # or as a JSON string, which is text unless it is a date, since JSON has no type for those.
@@ -31,7 +32,9 @@ def is_cleared(value: Any) -> bool:
 
 def number_in(value: Any) -> Decimal | None:
     if isinstance(value, str):
-        return meaning if isinstance(meaning := meaning_of(value), Decimal) else None
+        if isinstance(meaning := meaning_of(value), Decimal):
+            return meaning
+        return readings.pop() if len(readings := set(number_readings(value).values())) == 1 else None
     return Decimal(str(value)) if type(value) in (int, float, Decimal) else None
 
 

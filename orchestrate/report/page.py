@@ -49,6 +49,9 @@ def _refuse_replacing(target: Path, read: list[str]) -> None:
     refuse_overwriting(target, filter(os.path.isfile, read))
     if target.is_dir():
         raise FlowError(f"this is a folder. Name a file, such as {target / 'report.html'}.", target)
+    if target.suffix.lower() in (".pdf", ".doc", ".docx", ".xls", ".xlsx", ".csv", ".json", ".png", ".md"):
+        fix = "End its name with .html. A browser prints it as PDF, and `orchestrate records` writes tables."
+        raise FlowError(f"a report is a web page. {fix}", target)
     # The ledger does not list a file whose name a step worked out, so data files are never replaced.
     if target.exists() and target.suffix.lower() not in (".html", ".htm"):
         raise FlowError("this file exists, and a report replaces only .html files. Choose another.", target)

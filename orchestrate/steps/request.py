@@ -393,7 +393,10 @@ class _StepCall(WebCall):
         may_be_a_receipt = reply.status == 202 or judgement.outcomes(count) == {Outcome.ACCEPTED}
         if is_read or step.trust_status or not may_be_a_receipt:
             return judgement
-        if receipt := unread_job(reply, self.request, count):
+        current = self._context.current
+        if receipt := unread_job(
+            reply, self.request, count if current and current.loop.carries_records else 0
+        ):
             return "unread", receipt
         return judgement
 

@@ -10,7 +10,17 @@ from typing import Any
 from weakref import WeakKeyDictionary, proxy
 
 from orchestrate.batching import well_formed
-from orchestrate.connectors import Client, Connection, Reply, Request, SoapCall, Verdict, Wsdl, redact_url
+from orchestrate.connectors import (
+    Client,
+    Clock,
+    Connection,
+    Reply,
+    Request,
+    SoapCall,
+    Verdict,
+    Wsdl,
+    redact_url,
+)
 from orchestrate.connectors.soap.envelopes import bare, opening_of
 from orchestrate.connectors.urls import is_absolute, without_wsdl
 from orchestrate.connectors.workday.conventions import VALIDATE_ONLY, WD, address_for, is_import
@@ -161,9 +171,9 @@ class Soap(RequestStep, keyword="soap"):
             location = f"{address_for(payload, url, self.service, self.version, None)}?wsdl"
         if isinstance(location, str):
             location = clients.routed(location)
-        return (
-            None if location is None else load_wsdl(location, clients.of(self.declared_connection(context)))
-        )
+        if location is None:
+            return None
+        return load_wsdl(location, clients.of(self.declared_connection(context)), context.session.clock)
 
 
 class AwaitImport(Step, keyword="await_import"):
@@ -206,19 +216,27 @@ def _evaluated(value: Any, context: Context) -> Any:
     return value.evaluate(context.scope)
 
 
-def load_wsdl(location: str | Path, client: Client | None = None) -> Wsdl:
-    """Read a WSDL from a file or a URL, once for each client."""
+def load_wsdl(location: str | Path, client: Client | None = None, clock: Clock | None = None) -> Wsdl:
+    """Read a WSDL from a file or a URL, once for each client. A run gives its `clock`."""
     client = client or Client(Connection())
     with _loading:
         known = _wsdls.setdefault(client, {})
         if location not in known:
             # A weak reference, or the cache would keep its own key alive.
-            known[location] = Wsdl(location, partial(_download, proxy(client)))
+            known[location] = Wsdl(location, partial(_download, proxy(client), clock))
         return known[location]
 
 
-def _download(client: Client, url: str) -> bytes:
-    attempt = client.attempt(Request("GET", url))
+def _download(client: Client, clock: Clock | None, url: str) -> bytes:
+    retry = client.connection.retry
+    for number in range(1, retry.attempts + 1):
+        attempt = client.attempt(Request("GET", url))
+        # Outside a run, someone is waiting, and an address that does not answer is likely mistyped.
+        may_pass = attempt.verdict in (Verdict.TRY_AGAIN, Verdict.UNKNOWN) and (clock or attempt.reply)
+        is_a_page = attempt.reply and attempt.reply.status < 400
+        if not may_pass or is_a_page or number == retry.attempts:
+            break
+        (clock or Clock()).sleep(retry.delay(number, attempt.retry_after))
     if attempt.verdict is not Verdict.DELIVERED or attempt.reply is None:
         raise StepError(f"the WSDL cannot be fetched. {attempt.message}", redact_url(url), code="wsdl")
     return attempt.reply.body

@@ -639,7 +639,7 @@ def test_a_record_that_is_stored_with_a_state_of_its_own_is_no_receipt():
     rows = [{"id": id_, "status": "queued"} for id_ in "ABC"]
     assert outcomes({"id": 7, "status": "queued"}, rows)[0] == "aaa"
     assert outcomes({"taskId": 7, "status": "pending"}, records("A"))[0] == "a"
-    assert outcomes({"jobId": 7}, records("A"))[0] == "a"
+    assert outcomes({"jobId": 7}, [{"id": "A", "jobId": 7}])[0] == "a"
 
 
 @pytest.mark.parametrize("paging", [OFFSET, CURSOR])

@@ -21,6 +21,12 @@ _NAMES_AMOUNTS = lazy.pattern(
     "sal[aá]rio|valor|bedrag|belopp|bel[øö]b|beløp|kwota|částka|összeg|tutar|summa|сумма|金[額额]|금액",
     re.I,
 )
+_DESCRIBES_A_COLUMN = lazy.pattern(
+    r"(text|string|n?(var)?char|number|numeric|int(eger)?|decimal|float|date(time)?|bool(ean)?)"
+    r"( ?\([\d, ]+\))?|required|optional|mandatory|e\.g\..+|max\.? \d+ \w+|\d+ (decimals|digits|char\w*)",
+    re.I,
+)
+_NAMES_A_COLUMN = lazy.pattern(r"(name|id|code|type|status|key|date)s?\b|_", re.I)
 _LABELLED_HEAD = [
     "Restrictions",
     "Format",
@@ -92,7 +98,18 @@ def is_like_a_record(first: FoundRow, below: Sequence[FoundRow]) -> bool:
     alike = [
         cell for cell, kinds in columns if kind_of(cell) and kind_of(cell) in (kinds if below else _KINDS)
     ]
-    return bool(alike) and not _are_periods(alike) and not names_a_column(first, below)
+    is_alike = not _are_periods(alike) if alike else _recurs_below(first, below)
+    return is_alike and not names_a_column(first, below)
+
+
+def _recurs_below(first: FoundRow, below: Sequence[FoundRow]) -> bool:
+    """Whether a row of plain words has no usual name of a column, and a value that its own column has too."""
+    if len(first.cells) < 2 or any(map(_NAMES_A_COLUMN.search, first.cells)):
+        return False
+    rows = (row.cells for row in below if not "".join(row.cells).endswith("".join(first.cells)))
+    return any(
+        ours == theirs and ours[1:] for row in rows for ours, theirs in zip(first.cells, row, strict=False)
+    )
 
 
 def has_the_shape_of(cells: Sequence[str], records: Sequence[Sequence[str]]) -> bool:
@@ -146,6 +163,8 @@ def _unnamed_index(first: FoundRow, second: FoundRow) -> int:
 def is_a_second_header(header: Sequence[str], row: FoundRow, below: Sequence[FoundRow]) -> bool:
     """Whether a row has only words, which resemble the header's or stand over numbers, dates and codes."""
     cells = [cell.strip() for cell in row.cells]
+    if below and _describes_columns(header, cells) and not _describes_columns(header, below[-1].cells):
+        return True
     if len(cells) < 2 or cells[1:] == [name.strip() for name in header[1:]] or any(map(kind_of, cells)):
         return False
     names, labels = ([re.sub(r"[\W_]", "", cell).casefold() for cell in some] for some in (header, cells))
@@ -166,6 +185,15 @@ def is_a_second_header(header: Sequence[str], row: FoundRow, below: Sequence[Fou
     resembles |= any(map(_NAMES_AMOUNTS.fullmatch, words))
     are_units = not cells[0] and words == set(cells) - {""}  # such as EUR, over the amounts alone
     return ((len(words) > 1 or (are_units and bool(words))) and len(below) > 1) or (bool(words) and resembles)
+
+
+def _describes_columns(header: Sequence[str], cells: Sequence[str]) -> bool:
+    """Whether each cell gives its column's type or rule, or is a longer form of its name."""
+    pairs = [(name.strip().lower(), cell.strip().lower()) for name, cell in zip(header, cells, strict=False)]
+    return sum(name != cell for name, cell in pairs) > 1 and all(
+        _DESCRIBES_A_COLUMN.fullmatch(cell) or (name[2:] and name in cell and not re.search(r"\d", cell))
+        for name, cell in pairs
+    )
 
 
 def _is_plainly_a_title(sample: list[FoundRow], at: int) -> bool:

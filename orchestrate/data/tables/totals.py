@@ -320,14 +320,14 @@ class Totals:
             texts.append(at)
             if at >= len(before) or cell != before[at].strip():
                 own.append(at)
-                if len(own) > 2:
+                if len(own) > 2 and not (_IS_ONLY_A_TOTAL(cells[own[0]].strip()) and _IS_A_STAND_IN(cell)):
                     return None
         labels = {at: cells[at].strip(" \t*:") for at in own}
         worded = [at for at, label in labels.items() if _says_total(label) or _says_a_statistic(label)]
         if not worded and (len(own) > 1 or any(_is_an_id(cells[at], above, at) for at in own)):
             return None
-        if worded[:1] == own[:1] and len(own) == 2 and _IS_A_STAND_IN(labels[own[1]]):  # Total, N/A
-            return self._outline(["" if at == own[1] else cell for at, cell in enumerate(cells)], above)
+        if worded[:1] == own[:1] and len(own) > 1 and _IS_A_STAND_IN(labels[own[-1]]):  # Total, N/A
+            return self._outline(["" if at == own[-1] else cell for at, cell in enumerate(cells)], above)
         at = [*worded, *own, -1][0]
         if any(is_a_code(cells[other]) and holds_codes(above, other) for other in own if other != at):
             return None
@@ -366,7 +366,8 @@ class Totals:
         is_a_statistic = _says_a_statistic(outline.label)
         if not outline.is_bare or 0 in outline.amounts[:-1]:
             return None
-        if is_a_statistic and self._follows_a_total:
+        counts = (_amount(cells[at]).real == self._summed().rows > 1 for at in outline.amounts)
+        if is_a_statistic and (self._follows_a_total or (outline.oddities and any(counts))):
             return f'is labelled "{outline.label}"'
         may_average = outline.oddities and (is_a_statistic or self._follows_a_total)
         return "averages the rows above it" if may_average and self._is_an_average(cells, outline) else None

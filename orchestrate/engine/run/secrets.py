@@ -25,6 +25,9 @@ _MAY_SIGN_IN = lazy.pattern(
     r"(?!.*idempoten)(.*[-_])?(auth(entication)?|session|sid|ticket|sig(nature)?|(app|client)?key)",
     re.IGNORECASE,
 )
+_SIGNS_IN = lazy.pattern(
+    r"(.*[-_])?(auth(entication)?|(app|auth|client)[-_]?key|pass(code)?|pin)", re.IGNORECASE
+)
 _LOGIN = lazy.pattern(r"(do|get|api)?.?(log.?[io]n|sign.?[io]n|authenticate)", re.IGNORECASE)
 _LOGIN_WITH_A_PASSWORD = lazy.pattern(r"(get)?.?(o?auth|(access)?.?token|sessions?)", re.IGNORECASE)
 _PASSWORD = lazy.pattern(r"passw|client_?secret|api_?key|grant_type", re.IGNORECASE)
@@ -127,7 +130,9 @@ def _credentials_in(step: Step, given: Mapping[str, Any], signing_in: set[str]) 
         is_evident = names_a_credential(name) or wording.startswith(("Bearer ", "Basic "))
         for path in paths:
             if path[0] == "inputs" and path[1:]:
-                is_likely = _MAY_SIGN_IN.fullmatch(name) and is_like_a_token(str(given.get(path[1], "")))
+                is_likely = _SIGNS_IN.fullmatch(name) or (
+                    _MAY_SIGN_IN.fullmatch(name) and is_like_a_token(str(given.get(path[1], "")))
+                )
             else:
                 is_named = _MAY_SIGN_IN.fullmatch(name) or names_a_credential(path[-1])
                 is_likely = bool(is_named and signing_in.intersection(path[1:2]))
