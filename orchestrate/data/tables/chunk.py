@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import repeat
 from operator import itemgetter
 from typing import Any
 
-from orchestrate.data.convert import csv_record
+from orchestrate.data.convert import csv_cells, csv_record
 from orchestrate.data.records import RecordsChunk
 from orchestrate.data.row import Header, Row
 from orchestrate.data.source import Field
@@ -44,6 +45,13 @@ class RowsChunk(RecordsChunk):
         return self._records
 
     def markup(self) -> list[bytes]:
+        if not any(self._written):
+            with suppress(TypeError, ValueError):  # Rows of one width that hold only texts go by the column.
+                columns = [
+                    csv_cells(list(c), self._separator, '"', None) for c in zip(*self._rows, strict=True)
+                ]
+                if len(columns) > 1:
+                    return list(map(str.encode, map(self._separator.join, zip(*columns, strict=True))))
         pairs, names = zip(self._written, self._rows, strict=True), self._header.names
         return [written or csv_record(names, cells, self._separator).encode() for written, cells in pairs]
 
