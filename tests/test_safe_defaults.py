@@ -2,6 +2,8 @@
 
 import base64
 import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 import requests
@@ -209,3 +211,30 @@ def test_batch_takes_the_results_that_its_advice_gives(cli, tmp_path):
         url = f"{sandbox.origin}/api/rows"
         done = cli("batch", "in.json", "--post", url, "--results", "{rejected: 'true'}", "--json")
     assert done.loop["rejected"] == 1
+
+
+def test_rows_with_no_key_are_known_again_as_xml_with_their_columns_in_another_order(tmp_path):
+    tables = ["a,b,c\n1,,x\n", "c,a,b\nx,1,\n", "c,b,a\n1,,x\n"]
+    save = Python("Save", function=lambda batch: None, destination="hr")
+    statuses = []
+    for table in tables:
+        (tmp_path / "in.csv").write_text(table)
+        load = BatchLoop("Load", items=tmp_path / "in.csv", fold={"format": "xml"}, steps=[save])
+        statuses.append(Flow("f", steps=[load]).run().status)
+    assert statuses == ["succeeded", "invalid", "succeeded"]
+
+
+@pytest.mark.parametrize("paging", [None, "report"])
+def test_a_loop_does_not_take_a_reply_that_breaks_off_for_the_whole(paging):
+    class Breaking(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.wfile.write(
+                b"HTTP/1.0 200 OK\r\nContent-Type: text/csv\r\n\r\nid,pay\n1,10.50\n2,20.25\n3,3"
+            )
+
+    with HTTPServer(("127.0.0.1", 0), Breaking) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        get = Http("Get", url=f"http://127.0.0.1:{server.server_port}/pay?format=csv", paging=paging)
+        items = "data.Get.iterator" if paging else "data.Get.response.iterator()"
+        summary = Flow("f", steps=[get, BatchLoop("Load", items=items)]).run()
+    assert "ends in the middle of a line" in summary.errors[0].message

@@ -15,7 +15,7 @@ import msgspec
 from orchestrate import lazy
 from orchestrate.connectors.messages import Fetch, Request, served
 from orchestrate.connectors.redaction import redact_url
-from orchestrate.connectors.remainder import Remainder, error_among_records, next_link
+from orchestrate.connectors.remainder import Remainder, error_among_records, next_link, seems_cut_short
 from orchestrate.connectors.selection import REPLY_PATH, ReplyReader, format_for
 from orchestrate.connectors.signs import failure_at_top, is_a_bare_message
 from orchestrate.connectors.urls import with_query
@@ -267,6 +267,8 @@ class Page:
         self._rest = Remainder(self.reader, self.paging.items or "")
         if reply.status == 202 and not source.trusts_status:
             raise self._refusal("has the status 202, so its records are still being prepared")
+        if seems_cut_short(reply) and not source.trusts_status:
+            raise self._refusal("states no length, and ends in the middle of a line")
 
     @property
     def has_more(self) -> bool:

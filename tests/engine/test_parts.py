@@ -99,6 +99,14 @@ def test_an_aggregate_adds_what_a_later_part_delivered():
         assert flow.retry(flow.run().run).outputs == {"taken": 2}
 
 
+def test_an_aggregate_does_not_count_a_replayed_write_again():
+    sums = {name: {"sum": f"data.{name}.accepted"} for name in ("Head", "Line")}
+    with routed(line=[saying("ok", "bad"), all_ok]) as server:
+        steps = post("Head"), post("Line", results=EACH)
+        flow = loading(server, 2, *steps, aggregate=sums, outputs={"n": "[data.Load.Head, data.Load.Line]"})
+        assert flow.retry(flow.run().run).outputs == {"n": [2, 2]}
+
+
 def test_the_warning_of_a_partly_delivered_record_ends_with_the_retry_that_delivers_it():
     with routed(line=[saying("ok", "bad"), all_ok]) as server:
         flow = loading(server, 2, post("Head"), post("Line", results=EACH))

@@ -15,7 +15,7 @@ from typing import Any
 from orchestrate import lazy
 from orchestrate.batching import Batch, Batching
 from orchestrate.data import Document, Source, encode
-from orchestrate.engine.calls.spelling import header_of, rows_spelled_alike, spelled_alike
+from orchestrate.engine.calls.spelling import elements_by_name, header_of, rows_spelled_alike, spelled_alike
 from orchestrate.engine.context import Context, Pass
 from orchestrate.engine.outputs import NeedsResult
 from orchestrate.engine.sketch import Sketch, StepSketch, programs_in
@@ -254,6 +254,8 @@ def contents_of(
             fragments = []
         elif is_a_table:
             fragments = rows_spelled_alike(fragments, separator, columns)
+        elif is_copied and batch.format == "xml" and written and written.format == "csv":
+            fragments = spelled_alike(elements_by_name(fragments, written.columns), "xml")
         elif is_copied:
             fragments = spelled_alike(fragments, batch.format)
     if level is context.current:

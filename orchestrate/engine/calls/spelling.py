@@ -58,6 +58,19 @@ def _unindented_with_care(markup: bytes) -> bytes:
     return b"".join(part if at % 2 else _unindented(part) for at, part in enumerate(_CDATA.split(markup)))
 
 
+def elements_by_name(rows: list[bytes], columns: Sequence[str]) -> list[bytes]:
+    """A table's rows as XML, with their cells in the order of these columns' names."""
+    order = sorted(range(len(columns)), key=columns.__getitem__)
+    if order == sorted(order):
+        return rows
+    by_name, between = itemgetter(*order), re.compile(rb"(?<=>)(?=<[^/])")
+    split = ((row, between.split(row.removeprefix(b"<Item>").removesuffix(b"</Item>"))) for row in rows)
+    return [
+        b"<Item>%b</Item>" % b"".join(by_name(cells)) if len(cells) == len(order) else row
+        for row, cells in split
+    ]
+
+
 def header_of(line: bytes, separator: str) -> list[str]:
     from orchestrate.data.tables.source import csv
 

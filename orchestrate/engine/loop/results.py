@@ -17,10 +17,11 @@ from orchestrate.engine.context import Context, Gathered
 from orchestrate.engine.loop.model import LoopModel
 from orchestrate.engine.outputs import NeedsResult
 from orchestrate.errors import OrchestrateError
-from orchestrate.expressions import Scope
+from orchestrate.expressions import Scope, usage_of
 from orchestrate.ledger.accounts import Accounts, BatchAccount
-from orchestrate.ledger.entries import PassState, WriteEntry
+from orchestrate.ledger.entries import PassState, WriteEntry, is_inside
 from orchestrate.ledger.summary import WRITE_FAILED
+from orchestrate.options import everything_in
 from orchestrate.outcomes import Outcome
 
 
@@ -82,10 +83,11 @@ class PassValues:
         self._is_counted = False
 
     def take(self, after: Context, aggregated: bool) -> None:
-        """Take one pass's values. If its batch is `aggregated` already, only the body's outputs are new."""
+        """Take one pass's values. If its batch is `aggregated` already, only what it resent is new."""
         loop, result = self._loop, self._result
+        resent = self._resent(after) if aggregated and loop.aggregate else None
         for name, aggregation in loop.aggregate.items():
-            if self._is_new(aggregation, aggregated):
+            if self._is_new(aggregation, resent):
                 result.taken.append((name, self._value_for(name, aggregation, after.scope)))
         self._is_counted = True
         if loop.keeps_pass_data:
@@ -96,10 +98,23 @@ class PassValues:
         except NeedsResult:
             result.stop = not loop.carries_records  # Passes that no data bounds cannot be planned further.
 
-    def _is_new(self, aggregation: Aggregation, aggregated: bool) -> bool:
+    def _resent(self, after: Context) -> set[str]:
+        """The steps of the body that wrote in this part, rather than replayed, and those that read them."""
+        inherited = after.current.inherited if after.current else {}
+        resent: set[str] = set()
+        for step in self._loop.steps:
+            earlier = [write for site, write in inherited.items() if is_inside(site, f"/{step.name}")]
+            is_replayed = bool(earlier) and all(write.may_have_landed for write in earlier)
+            read = usage_of(everything_in(step))
+            follows = any(path[0] == "data" and resent.issuperset(path[1:2]) for path in read.paths)
+            if not is_replayed and (step.may_write or (resent and follows)):
+                resent.add(step.name)
+        return resent
+
+    def _is_new(self, aggregation: Aggregation, resent: set[str] | None) -> bool:
         if aggregation.count and self._is_counted:
             return False
-        return not aggregated or any(step in self._loop.body_names for step, *_ in aggregation.usage.outputs)
+        return resent is None or any(step in resent for step, *_ in aggregation.usage.outputs)
 
     def _value_for(self, name: str, aggregation: Aggregation, scope: Scope) -> Any:
         try:
