@@ -196,7 +196,7 @@ class Document:
     @property
     def files(self) -> list[Path]:
         """The lasting files that its records depend on."""
-        return [Path(path) for path in (self.is_lasting and self.path, self.options.layout) if path]
+        return [Path(path) for path in (self.is_lasting and self.path, self.options.layout_file) if path]
 
     @property
     def label(self) -> str:

@@ -58,13 +58,18 @@ class ReadOptions(NamedTuple):
                 )
         return offered
 
+    @property
+    def layout_file(self) -> Path | str | None:
+        """The layout, unless it is given in place as JSON, as an export's is."""
+        return None if str(self.layout).startswith('{"') else self.layout
+
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> ReadOptions:
         for name in given.keys() - cls._fields:
             raise FlowError(f'"{name}" is not an option for reading.{did_you_mean(name, cls._fields)}')
         options = cls(**{name: value for name, value in given.items() if value is not None})
-        if options.layout:
-            options = options._replace(layout=str(Path(options.layout).absolute()))
+        if options.layout_file:
+            options = options._replace(layout=str(Path(options.layout_file).absolute()))
         if options.separator in ("tab", "\\t"):
             options = options._replace(separator="\t")
         if isinstance(options.child_sheets, str):

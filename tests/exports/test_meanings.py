@@ -11,7 +11,7 @@ from orchestrate.expressions import DIALECTS, Expression, Scope
 TENANT = {
     "attributes": {"Boss": {"Employee_ID": "7"}, "Day": "2026-01-02", "Host": "own"},
     "services": {"In": {"Port": "21"}, "Out": {"Port": "22"}},
-    "maps": {"Sites": {"N": {"Location_ID": "north"}}},
+    "maps": {"Sites": {"N": {"Location_ID": "north"}}, "Days": {"A": 1}},
     "references": [{"WID": "a1", "Descriptor": "Ann"}],
     "csv_formats": {"F": {"header": True, "separator": ";", "heading": ["b", "a"]}},
 }
@@ -39,6 +39,11 @@ def value(source, dialect="workday"):
         ("2147483648.toInt()", EvaluationError, 2147483648),
         ("9223372036854775808.toLong()", EvaluationError, 9223372036854775808),
         ('"b;a\\n1,5;2".asCSV("F").row(0).toString()', "1,5;2", '"1,5",2'),
+        ('"YQ==".base64decode("application/pdf").toString().endsWith("1 bytes")', True, False),
+        ('"e9".fromHex().gzip().gunzip("text/plain; charset=latin-1").toHex()', "c3a9", "e9"),
+        ('intsys.referenceAttributeValues("Boss", "In", "WID").size()', EvaluationError, 1),
+        ('intsys.stringMapIterator("Days").get("A")', "1", "1"),
+        ('"a b".asTEXT().replaceCharactersUsingMapping(map.stringMap(" ", "_")).toString()', "a_b", "a_b"),
         ('"1".toBoolean()', EvaluationError, True),
         ('"0x1F".isNumber()', True, False),
         ('"<d>2026-01-02-08:00</d>".isDateAtXPath("/d")', False, True),
@@ -225,5 +230,59 @@ def test_an_id_of_another_type_is_passed_on_with_a_warning(write, id_type, warns
 
 
 def test_a_plan_names_a_function_that_goes_against_the_references_wording(write):
-    flow = orchestrate.load(write("Main.orchestration", b.export("Main", b.values("V", {"n": "1.5.ceil()"}))))
-    assert "ceil does what its name says" in dict(flow.plan().warnings)["inferred"]
+    later = "date.now().isAfter(date.now())"
+    flow = orchestrate.load(write("Main.orchestration", b.export("Main", b.values("V", {"n": later}))))
+    assert "isAfter does what its name says" in dict(flow.plan().warnings)["inferred"]
+
+
+@pytest.mark.parametrize(
+    "made",
+    [
+        'createReference("Account", "Set 1", "Set", "10")',
+        'createReferenceList("Account", "10", "Set 1", "Set")',
+    ],
+)
+def test_a_reference_keeps_its_parent(made):
+    assert value(f'instanceRef.{made}.toXml("R", "ID").toString()') == (
+        '<R><ID type="Account" parent_id="Set 1" parent_type="Set">10</ID></R>'
+    )
+    assert value(f'instanceRef.{made}.getIDValues("Account", "Set 1")') == ["10"]
+    assert value(f'instanceRef.{made}.getIDValues("Account", "Set 2")') == []
+    assert value(f"instanceRef.{made}.getIDValues()") == ["10"]
+
+
+@pytest.mark.parametrize("read", ['lp.stringParam("Size")', 'attrstore.stringValue("Size")'])
+@pytest.mark.parametrize(("declared", "expected"), [("text", "5"), ("number", "caught"), (None, "5")])
+def test_a_value_that_is_declared_as_another_type_is_an_error(run, write, read, declared, expected):
+    types = f"types: {{Size: {declared}}}" if declared else ""
+    tenant = write("tenant.yaml", f"parameters: {{Size: 5}}\nattributes: {{Size: 5}}\n{types}")
+    caught = b.handler("ConditionalOutputs", b.store("a.txt", '"caught"'))
+    assert run(b.export("Main", b.store("a.txt", read, errorHandler=caught))).text("a.txt") == expected
+    inferred = dict(orchestrate.load(tenant.with_name("Main.orchestration")).plan().warnings).get(
+        "inferred", ""
+    )
+    assert ("has the type it is read as" in inferred) == (declared is None)
+
+
+@pytest.mark.parametrize(("reader", "warns"), [("number", True), ("string", False)])
+def test_a_child_that_reads_a_parameter_as_another_type_is_warned_of(write, reader, warns):
+    write("KID.orchestration", b.export("KID", b.values("V", {"n": f'lp.{reader}Param("N")'})))
+    step = b.trigger("Go", '"KID"', parameters={"N": b.record("TextLaunchParameterValue", text=E('"5"'))})
+    flow = orchestrate.load(write("Main.orchestration", b.export("Main", step)))
+    assert ("value_type" in dict(flow.warnings())) == warns
+
+
+def test_residuals_are_known_by_the_function_that_reads_them(run):
+    sides = (
+        ("a", 'List.stringList("x").iterator()', "data.J.a"),
+        ("b", '"x,y".split(",").iterator()', "data.J.b"),
+    )
+    left = b.store("a.txt", 'data.J.leftOver.unusedJoinWithKeys("b").mkString("")')
+    assert run(b.export("Main", b.join_loop("J", *sides), left)).text("a.txt") == "y"
+
+
+def test_an_unknown_field_is_refused_if_zero_and_named_if_false(mistakes, write):
+    assert '"most" of CreateTextTemplate' in mistakes(b.export("Main", b.template("T", "a", most=0)))[0]
+    steps = [b.template(name, "a", collate=False, unset=None) for name in "TU"]
+    [warning] = orchestrate.load(write("Main.orchestration", b.export("Main", *steps))).warnings()
+    assert '"collate" of CreateTextTemplate is not known' in warning.message

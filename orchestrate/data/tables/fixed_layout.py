@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -312,10 +313,12 @@ class ControlTotals:
 
 
 def load_layout(path: str | Path) -> FixedLayout:
-    """Read a layout from its YAML file. Every mistake in it is raised as one FlowError."""
+    """Read a layout from its YAML file, or from JSON in its place. All mistakes are one FlowError."""
     import yaml
 
-    with streams.open_file(Path(path)) as file:
+    in_place = str(path).startswith('{"')
+    with io.BytesIO(str(path).encode()) if in_place else streams.open_file(Path(path)) as file:
+        path = "The fixed-width format" if in_place else path
         try:
             given = yaml.load(file.read(limits.MAX_RECORD_BYTES), yaml.BaseLoader)
             _refuse_unknown(given)

@@ -11,6 +11,7 @@ from typing import Any
 from orchestrate.data import Document, Source, format_of, limits, source_of
 from orchestrate.errors import InputError, MissingValue, did_you_mean
 from orchestrate.expressions.functions.signatures import define, function
+from orchestrate.expressions.scope import Scope
 from orchestrate.expressions.values import Documents, as_document, as_flag, at_index
 
 for _name, _format in {"asXML": "xml", "asJSON": "json", "asTEXT": "text"}.items():
@@ -117,14 +118,17 @@ def _unpacked(opened: Callable[[], Any], packed_size: int, name: str) -> bytes:
 
 
 @function("Data.gunzip(contentType: String)")
-def gunzip(document: Document, media_type: str) -> Document:
+def gunzip(scope: Scope, document: Document, media_type: str) -> Document:
     """Unpacked from gzip, as a document of this media type."""
     import gzip
 
     content = document.content  # A gzip file is unpacked as it is read.
     if document.path is None:
         content = _unpacked(partial(gzip.open, io.BytesIO(content)), len(content), document.label)
-    return _typed(content, media_type)
+    found = _typed(content, media_type)
+    if found.options.encoding and scope.dialect.follows_reference:  # A tenant keeps all text in UTF-8.
+        return _typed(found.text.encode(), media_type.partition(";")[0])
+    return found
 
 
 class _ZipReader:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Mapping, Sized
+from contextlib import suppress
 from datetime import datetime, time
 from random import Random
 from typing import Any
@@ -48,10 +49,11 @@ def to_string(scope: Scope, value: Any) -> str:
     if isinstance(value, datetime | time) and scope.dialect.follows_reference:
         return _as_java_prints(value)
     if isinstance(value, Document) and not FORMATS[value.format].is_text:
-        try:
-            return value.content.decode()
-        except UnicodeDecodeError:
-            return f"{described(value)} of {value.size} bytes"
+        stated = value.options.media_type if scope.dialect.follows_reference else None
+        with suppress(UnicodeDecodeError):
+            if stated in (None, "application/x-www-form-urlencoded"):
+                return value.content.decode()
+        return f"{described(value)} of {value.size} bytes"
     return as_text(value)
 
 

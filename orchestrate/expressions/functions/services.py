@@ -4,18 +4,19 @@ reports               alias -> {path: OWNER/NAME, service: name}
 attachments           service -> {name, id, content in Base64}
 document_ids          file name -> id
 labels                label -> WID
-fixed_width_formats   id -> the path of a layout
+fixed_width_formats   id -> the path of a layout, or reading options
 """
 
 from __future__ import annotations
 
 import binascii
+import os
 import re
 from collections.abc import Callable, Mapping
 from decimal import Decimal
-from functools import partial
+from functools import lru_cache, partial
 from hashlib import sha256
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from orchestrate.data import Document, format_of
 from orchestrate.errors import MissingValue
@@ -23,7 +24,10 @@ from orchestrate.expressions.functions.documents import get, labels
 from orchestrate.expressions.functions.signatures import define, function
 from orchestrate.expressions.functions.tenant import attribute, define_attribute, entries_of, entry, section
 from orchestrate.expressions.scope import Scope
-from orchestrate.expressions.values import Documents, as_text
+from orchestrate.expressions.values import Documents, as_number, as_text
+
+if TYPE_CHECKING:
+    from orchestrate.data.tables.fixed_layout import FixedLayout
 
 _TYPES_BY_SPELLING = {
     r"\d{4}-\d\d-\d\d": 2,
@@ -100,7 +104,27 @@ define(
 @function("resource.fixedWidthFormat(id: String)")
 def fixed_width_format(scope: Scope, name: str) -> dict[str, Any]:
     """The reading options of a fixed-width format, for asCSV."""
-    return {"layout": _given(scope, "fixed_width_formats", name, "fixed-width format")}
+    found = _given(scope, "fixed_width_formats", name, "fixed-width format")
+    return dict(found) if isinstance(found, Mapping) else {"layout": found}
+
+
+@lru_cache(maxsize=16)
+def _layout(source: str, changed: float) -> FixedLayout:
+    from orchestrate.data.tables.fixed_layout import load_layout
+
+    return load_layout(source)
+
+
+@function("Map.fixedWidthLine(format: Map)", addition=True)
+def fixed_width_line(scope: Scope, values: Mapping[str, Any], format: Mapping[str, Any]) -> str:
+    """The values as one detail line of a fixed-width format. One that does not fit is an error."""
+    source = as_text(entry(format, "layout", "option", "the format"))
+    layout = _layout(source, os.path.exists(source) and os.path.getmtime(source))
+    cells = {}
+    for field in layout.named("detail"):
+        cell = entry(values, field.name, "value for the field", "the map")
+        cells[field.name] = as_number(cell, scope) if field.is_number and cell != "" else cell
+    return layout.line("detail", cells)
 
 
 def _id(scope: Scope, document: Document) -> str:

@@ -7,14 +7,16 @@ Launch parameters are the flow's inputs. The rest is under the scope's `tenant`:
     references    a list of {id type: id}, each naming one thing in several ways
     context       tenant, appReferenceId, integrationEventWid and the like
     csv_formats   id -> reading options
+    types         name -> text, number or boolean, for a parameter or an attribute that declares one
     services      name -> the attributes of that service alone
 
-A reference is {id type: id}, or a bare id that serves for any type.
+A reference is {id type: id}, or a bare id that serves for any type. An id's parent is under the keys
+`TYPE@parent_id` and `TYPE@parent_type`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, date, datetime, time
 from functools import partial
 from typing import Any
@@ -30,6 +32,7 @@ from orchestrate.expressions.values import as_flag, as_moment, as_number, as_tex
 
 Convert = Callable[[Any, Scope], Any]
 _ID_TYPE = "idType: String"
+_OF_A_PARENT = ("parent_id", "parent_type")
 SEQUENCED = "sequencedValue"  # The input for a sequence that has no name.
 
 
@@ -75,7 +78,9 @@ def listed(value: Any) -> list[Any]:
 def all_ids(scope: Scope, reference: Mapping[str, Any]) -> dict[str, Any]:
     """A reference with the further ids that the tenant's references know for it."""
     same = (
-        known for known in section(scope, "references") if any(p in known.items() for p in reference.items())
+        known
+        for known in section(scope, "references")
+        if any(p in known.items() for p in reference.items() if "@" not in p[0])
     )
     return {**next(same, {}), **reference}
 
@@ -145,9 +150,19 @@ def _label_under(scope: Scope, provider: str, label: str) -> str:
     return both if _input(scope, both := of_provider(provider, label)) is not None else label
 
 
-def _define_parameter(name: str, noun: str, convert: Convert) -> None:
+def _define_parameter(name: str, noun: str, convert: Convert, kind: str = "") -> None:
+    def read(scope: Scope, label: str) -> Any:
+        return convert(_parameter(scope, label), scope)
+
     doc = f"The input with this label, as {noun}."
-    _define_launch(name, doc, lambda scope, label: convert(_parameter(scope, label), scope))
+    _define_launch(name, doc, partial(_declared_as, kind, read) if kind else read)
+
+
+def _declared_as(kind: str, run: Callable[..., Any], scope: Scope, name: str, *rest: Any) -> Any:
+    declared, wanted = section(scope, "types").get(name), kind.replace("string", "text")
+    if declared not in (None, wanted):
+        raise EvaluationError(f'"{name}" is declared as {declared}, so it cannot be read as {wanted}.')
+    return run(scope, name, *rest)
 
 
 def _input(scope: Scope, label: str) -> Any:
@@ -155,7 +170,7 @@ def _input(scope: Scope, label: str) -> Any:
 
 
 for _name, _convert in _TYPES.items():
-    _define_parameter(f"{_name}Param", f"a {_name}", _convert)
+    _define_parameter(f"{_name}Param", f"a {_name}", _convert, _name)
 _define_parameter("simpleData", "a string", _TYPES["string"])
 _define_parameter("dateParam", "a date", _day)
 _define_parameter("dateTimeParam", "a zoned date-time", _zoned)
@@ -209,14 +224,18 @@ def sequenced_value(scope: Scope, *given: str) -> str:
     return as_text(_parameter(scope, given[-1] if given else SEQUENCED))
 
 
-def define_attribute(name: str, doc: str, run: Callable[..., Any], *more: str) -> None:
+def define_attribute(
+    name: str, doc: str, run: Callable[..., Any], *more: str, of_a_service: Callable[..., Any] | None = None
+) -> None:
     """Each also takes a service after the name."""
     define(f"intsys.{name}({', '.join(('name: String', *more))})", doc, run)
     signature = f"intsys.{name}({', '.join(('name: String', 'service: String', *more))})"
     define(
         signature,
         doc,
-        lambda scope, named, service, *rest: run(_within_service(scope, service), named, *rest),
+        lambda scope, named, service, *rest: (of_a_service or run)(
+            _within_service(scope, service), named, *rest
+        ),
     )
 
 
@@ -227,7 +246,7 @@ def _attribute_as(convert: Convert, absent: tuple[Any, ...], scope: Scope, name:
 
 for _name, _convert in _TYPES.items():
     _doc, _read = f"An attribute, as a {_name}", partial(_attribute_as, _convert, ())
-    define(f"attrstore.{_name}Value(name: String)", f"{_doc}.", _read)
+    define(f"attrstore.{_name}Value(name: String)", f"{_doc}.", partial(_declared_as, _name, _read))
     define_attribute(f"{_name}AttributeValue", f"{_doc}.", _read)
     for _suffix, _state, _absent in (("WithDefault", "absent", (None,)), ("OrDefault", "empty", (None, ""))):
         _or, _read = f"{_doc}, or the default if it is {_state}.", partial(_attribute_as, _convert, _absent)
@@ -242,9 +261,21 @@ def _attribute_id(scope: Scope, name: str, id_type: str, *default: str) -> str:
     return first_id(scope, _attribute_ids(scope, name, id_type, default), id_type)
 
 
+def _ids_in_a_service(scope: Scope, name: str, id_type: str) -> list[str]:
+    if _is_strict(scope):  # Only this form fails where there is none.
+        _attribute_id(scope, name, id_type)
+    return _attribute_ids(scope, name, id_type)
+
+
+define_attribute(
+    "referenceAttributeValues",
+    "Every id in an attribute.",
+    _attribute_ids,
+    _ID_TYPE,
+    of_a_service=_ids_in_a_service,
+)
 for _name, _doc, _pick, *_default in (
     ("Value", "The first id in an attribute.", _attribute_id),
-    ("Values", "Every id in an attribute.", _attribute_ids),
     ("ValueOrDefault", "Its first id, or the default.", _attribute_id, "default: String"),
     ("ValuesOrDefault", "Its ids, or the default.", _attribute_ids, "default: Strings"),
 ):
@@ -412,8 +443,12 @@ for _signature, _doc, _run in (
     ),
     (
         "stringMapIterator(map: String)",
-        "Its entries that hold text, as a map.",
-        lambda scope, name: {key: v for key, v in _map(scope, name)[0].items() if isinstance(v, str)},
+        "Its entries that hold no reference, as a map of text.",
+        lambda scope, name: {
+            key: as_text(v)
+            for key, v in _map(scope, name)[0].items()
+            if not isinstance(v, Mapping | list | None)
+        },
     ),
 ):
     define(f"intsys.{_signature}", _doc, _run)
@@ -425,8 +460,13 @@ for _signature, _doc, _run in (
     "instanceRef.createReference(idTypes: Strings, parentIds: Strings, parentTypes: Strings, ids: Strings)",
 )
 def reference(id_types: list[str], *rest: list[str]) -> dict[str, str]:
-    """A reference with an id for each type. Parents are not kept."""
-    return dict(zip(id_types, rest[-1], strict=True))
+    """A reference with an id for each type, each perhaps with its parent."""
+    found = dict(zip(id_types, rest[-1], strict=True))
+    for attribute, values in zip(_OF_A_PARENT, rest[:-1], strict=False):
+        found |= {
+            f"{id_type}@{attribute}": each for id_type, each in zip(id_types, values, strict=True) if each
+        }
+    return found
 
 
 define("instanceRef.integrationReference(id: String)", "A reference to an integration system: its id.", str)
@@ -435,21 +475,32 @@ define("instanceRef.integrationReference(id: String)", "A reference to an integr
 @function(
     "instanceRef.createReferenceList(idTypes: Strings, ids: Strings, parents?: Strings, types?: Strings)"
 )
-def reference_list(id_types: list[str], ids: list[str], *_: list[str]) -> list[dict[str, str]]:
-    """A reference for each id, all of one type or each of its own. Parents are not kept."""
+def reference_list(id_types: list[str], ids: list[str], *parents: list[str]) -> list[dict[str, str]]:
+    """A reference for each id, all of one type or each of its own, and perhaps with its parent."""
     id_types = id_types * len(ids) if len(id_types) == 1 else id_types
-    return [{id_type: found} for id_type, found in zip(id_types, ids, strict=True)]
+    return [reference(*([one] for one in each)) for each in zip(id_types, *parents, ids, strict=True)]
 
 
-def _typed_ids(references: Any) -> list[tuple[str, str]]:
-    typed = (found if isinstance(found, Mapping) else {"WID": found} for found in listed(references))
-    return [(id_type, as_text(found)) for reference in typed for id_type, found in reference.items()]
+def _typed_ids(references: Any) -> Iterator[tuple[str, dict[str, str]]]:
+    """Each id, with its type and its parent as Workday's XML names them."""
+    for each in listed(references):
+        reference = each if isinstance(each, Mapping) else {"WID": each}
+        for id_type in (key for key in reference if "@" not in key):
+            parent = {name: reference.get(f"{id_type}@{name}") for name in _OF_A_PARENT}
+            yield (
+                as_text(reference[id_type]),
+                {"type": id_type} | {k: as_text(v) for k, v in parent.items() if v},
+            )
 
 
-@function("Any.getIDValues(idType?: String)")
-def id_values(references: Any, wanted: str = "") -> list[str]:
-    """The ids in one or more references, of any type unless given one."""
-    return [found for id_type, found in _typed_ids(references) if wanted in ("", id_type)]
+@function("Any.getIDValues(idType?: String, parent?: String)")
+def id_values(references: Any, wanted: str = "", parent: str | None = None) -> list[str]:
+    """The ids in one or more references, of any type unless given one, and under a parent's id or type."""
+    return [
+        found
+        for found, about in _typed_ids(references)
+        if wanted in ("", about["type"]) and (parent is None or parent in map(about.get, _OF_A_PARENT))
+    ]
 
 
 @function("Any.toXml(enclosing: String, element: String)", "Any.toXML(enclosing: String, element: String)")
@@ -466,9 +517,11 @@ def references_as_xml(scope: Scope, references: Any, enclosing: str, element: st
 
     def written(reference: Any) -> bytes:
         outer = etree.Element(qualified(enclosing), nsmap={prefix: known[prefix] for prefix in used})
-        for id_type, found in _typed_ids(reference):
-            attribute = qualified(f"{element.rpartition(':')[0]}:type")
-            etree.SubElement(outer, qualified(element), {attribute: id_type}).text = found
+        for found, about in _typed_ids(reference):
+            attributes = {
+                qualified(f"{element.rpartition(':')[0]}:{name}"): each for name, each in about.items()
+            }
+            etree.SubElement(outer, qualified(element), attributes).text = found
         return etree.tostring(outer, encoding="utf-8")
 
     return Document(b"".join(map(written, listed(references))), "xml")

@@ -409,7 +409,7 @@ def html_to_text(html: str) -> str:
     return "\n".join(filter(None, blocks))
 
 
-def _changed_characters(value: Any, change: Callable[[str], str]) -> Any:
+def _changed_characters(value: Any, change: Callable[[str], str], layout: str = " \r\n") -> Any:
     """Each character changed, in a string or in the values of a document, whose structure is kept."""
 
     def in_text(text: str) -> str:
@@ -421,13 +421,13 @@ def _changed_characters(value: Any, change: Callable[[str], str]) -> Any:
     by_format = {"xml": xml.with_texts, "json": json.with_texts, "csv": tables.with_texts}
     if document.format in by_format:
         return by_format[document.format](document, in_text)
-    return Document("".join(c if c in " \r\n" else change(c) for c in document.text), "text")
+    return Document("".join(c if c in layout else change(c) for c in document.text), "text")
 
 
 @function("Any.replaceCharactersUsingMapping(mapping: Map)")
 def replace_characters(value: Any, mapping: Mapping[str, Any]) -> Any:
     """With each character that the map holds replaced by its value."""
-    return _changed_characters(value, lambda character: as_text(mapping.get(character, character)))
+    return _changed_characters(value, lambda character: as_text(mapping.get(character, character)), "")
 
 
 @function("Any.replaceAndIncludeCharacters(mapping: Map, replacement: String)")

@@ -166,11 +166,12 @@ def csv_format(translation: Translation, key: str) -> CsvFormat:
 
 def csv_formats(translation: Translation) -> Data:
     formats = translation.export.map("resources").map("csvFormats")
-    read = {key: CsvFormat.of(translation, translation.resource("csvFormats", key)) for key in formats.fields}
+    keys = (key for key in formats.fields if key not in translation.fixed_formats)
+    read = {key: CsvFormat.of(translation, translation.resource("csvFormats", key)) for key in keys}
     return {key: format.reading_options(not translation.as_first) for key, format in read.items()}
 
 
-def row(translation: Translation, cells: Part, format: CsvFormat) -> dict[str, str]:
+def row(translation: Translation, cells: Part, columns: list[str]) -> dict[str, str]:
     """An expression for each column, in the format's order."""
 
     def cell(column: str) -> str | None:
@@ -179,6 +180,6 @@ def row(translation: Translation, cells: Part, format: CsvFormat) -> dict[str, s
         return translation.optional_expression(cells, column)
 
     for column, value in cells.fields.items():
-        if value and column not in format.columns:
-            raise ValueError(f'its CSV format has no column "{column}".')
-    return {column: cell(column) or '""' for column in format.columns}
+        if value and column not in columns:
+            raise ValueError(f'its format has no column "{column}".')
+    return {column: cell(column) or '""' for column in columns}

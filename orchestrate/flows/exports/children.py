@@ -9,7 +9,7 @@ from orchestrate.data import to_text
 from orchestrate.errors import FlowError
 from orchestrate.expressions import Expression, usage_of
 from orchestrate.expressions.evaluation import text_literal
-from orchestrate.flows.exports.envelope import Part, read_export
+from orchestrate.flows.exports.envelope import Expr, Part, read_export
 from orchestrate.flows.exports.names import hole, quoted
 from orchestrate.flows.exports.tenant import Need, need_of
 from orchestrate.flows.exports.translation import Data, Translation, present, translates
@@ -41,6 +41,7 @@ def call(translation: Translation, node: Part) -> Data:
     translation.senders += callee.senders
     translation.labels |= callee.labels
     translation.id_types |= callee.id_types
+    translation.typed_reads |= callee.typed_reads
     translation.writes_logs |= callee.writes_logs
     translation.optional |= callee.optional
     for need, fails_without in list(callee.needs.items()):
@@ -66,6 +67,17 @@ def _launch_parameters(translation: Translation, node: Part) -> dict[str, str]:
                     )
             elif field or not any(value.fields.values()):  # It is held back, or has no value.
                 parameter.dismiss("nameProp", "value", "shouldSend")
+    return found
+
+
+def _sent_types(translation: Translation, node: Part) -> dict[str, str]:
+    """The type of each launch parameter, by the tag of its value."""
+    found = {}
+    for mapping in node.parts("integrationLaunchParameterData"):
+        for parameter in mapping.parts("parameters"):
+            label, tag = parameter.optional("nameProp", Expr), parameter.get("value", Part).tag
+            if label and (kind := tag.removesuffix("LaunchParameterValue").lower()) != tag.lower():
+                found[str(translation.known_value(label.source))] = kind.replace("numeric", "number")
     return found
 
 
@@ -154,6 +166,10 @@ def trigger(translation: Translation, node: Part) -> Data:
             sources = " ".join([given, *(each.source for each in translation.sources_behind(given).values())])
             if "createReference" in sources and quoted(id_type) not in sources:
                 translation.warn_of_another_id_type(label, id_type)
+        for need, read_as in child.typed_reads:
+            if (sent := _sent_types(translation, node).get(need.name, read_as)) != read_as and need.is_input:
+                cause = f"it sends {need} as {sent}, and its child reads that as {read_as}"
+                translation.warn("value_type", f"{cause}. A tenant would fail, but here it is converted.")
         for label in inputs:
             child.inputs.setdefault(label, _OPTIONAL)
         step = present(trigger=name, flow=path, document=documents, inputs=inputs)

@@ -85,9 +85,14 @@ class Part:
 
 
 def _holds_something(value: Any) -> bool:
+    """Null and empty are how the builder writes a field that was left unset."""
     if isinstance(value, Part):
         return bool(value.fields) or value.tag != "Map"
-    return value.source.strip() != "false" if isinstance(value, Expr) else bool(value)
+    return value not in (None, "", [])
+
+
+def is_false(value: Any) -> bool:
+    return value.source.strip() == "false" if isinstance(value, Expr) else value is False
 
 
 def chosen(word: str, meanings: Mapping[str, T], noun: str) -> T:

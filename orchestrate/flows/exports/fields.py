@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from orchestrate.flows.exports.envelope import Part
+from orchestrate.flows.exports.envelope import Part, is_false
 
 # A field's name, alone for every record that has it or after the tag of one.
 _REASONS = {
@@ -37,17 +37,20 @@ _REASONS = {
     "Retry-After is obeyed in any case": "CustomBackOff.interval",
 }
 NO_EFFECT = {field: reason for reason, fields in _REASONS.items() for field in fields.split()}
+# These would be refused or translated if they were on. Off, they ask for nothing.
+_KNOWN_SWITCHES = ("isDisabled", "hasMultipartData", "includeInvalidReferenceResponses")
 _CHECKED_APART = ("nodes", "resources")  # Each node is checked as a step, and each resource if it is used.
 
 
-def untranslated(part: Part) -> Iterator[tuple[str, str]]:
-    """The tag and name of each field, however deep, that holds something and has no known meaning."""
+def untranslated(part: Part) -> Iterator[tuple[str, str, bool]]:
+    """The tag and name of each field, however deep, that has no known meaning, and whether it is false."""
     unread = set(part.unread())
     if "isDisabled" not in unread and part.fields.get("isDisabled") is True:  # It has been left out.
         return
     for field, value in part.fields.items():
         if field in unread and field not in NO_EFFECT and f"{part.tag}.{field}" not in NO_EFFECT:
-            yield part.tag, field
+            if not (is_false(value) and field in _KNOWN_SWITCHES):
+                yield part.tag, field, is_false(value)
         elif field not in unread and field not in _CHECKED_APART and field not in part.dismissed:
             for member in value if isinstance(value, list) else [value]:
                 yield from untranslated(member) if isinstance(member, Part) else ()

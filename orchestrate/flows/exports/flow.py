@@ -14,6 +14,7 @@ from orchestrate.flows.exports.bodies import body_options, csv_formats, text_for
 from orchestrate.flows.exports.children import INTEGRATION_SYSTEM, SUBFLOW
 from orchestrate.flows.exports.envelope import Expr, Part, chosen
 from orchestrate.flows.exports.fields import NO_EFFECT
+from orchestrate.flows.exports.fixed_formats import fixed_formats
 from orchestrate.flows.exports.names import ANY_OUTPUT, quoted
 from orchestrate.flows.exports.tenant import InputDocument, Need
 from orchestrate.flows.exports.translation import Data, Translation, present
@@ -50,7 +51,8 @@ def translate_flow(translation: Translation, is_launched: bool) -> None:
             namespaces={prefix: prefixes.get(prefix, str) for prefix in prefixes.fields}
             | translation.namespaces,
             connections=translation.connections,
-            tenant=present(**tenant, csv_formats=csv_formats(translation)),
+            tenant=tenant
+            | present(csv_formats=csv_formats(translation), fixed_width_formats=fixed_formats(translation)),
         )
         _check_the_rest(translation, is_launched)
     translation.data |= body
@@ -186,6 +188,8 @@ def _declare_inputs(translation: Translation, is_launched: bool, body: Data) -> 
         held, scope = tenant.parameters.get(label), Scope({"tenant": {"references": tenant.references}})
         if ids_of(scope, held, id_type) != ids_of(scope, held, id_type, any_type=False):
             translation.warn_of_another_id_type(label, id_type)
+    if is_launched and any(need.name not in tenant.types for need, _ in translation.typed_reads):
+        translation.infer("a parameter or attribute that is not under `types` has the type it is read as")
     for name in translation.names.started:
         if name not in inputs:
             translation.need(Need("parameters", name), fails_without=True)

@@ -10,6 +10,7 @@ from orchestrate.expressions import BATCH_FIELDS
 from orchestrate.expressions.escaping import UTF8_DECLARATION
 from orchestrate.flows.exports.bodies import csv_format, row
 from orchestrate.flows.exports.envelope import Part, chosen
+from orchestrate.flows.exports.fixed_formats import FixedFormat
 from orchestrate.flows.exports.names import (
     Barred,
     as_template,
@@ -19,12 +20,16 @@ from orchestrate.flows.exports.names import (
     quoted,
     verbatim,
 )
+from orchestrate.flows.exports.tenant import Need
 from orchestrate.flows.exports.translation import Data, Translation, present, translates
 
 _BREAKS = {"BATCH_FORMATION_MODE_AT": "break_at", "BATCH_FORMATION_MODE_AFTER": "break_after"}
 _REFUSALS = {"SKIPRECORD": "skip", "ERROR": "error", "COMPLETEWITHERROR": "error"}
 _MISSING = {**_REFUSALS, "ALTERNATEPROCESSING": "keep"}
 _MULTIPLE = {**_REFUSALS, "USEFIRST": "first", "USELAST": "last", "USEALL": "each"}
+_OF_RESIDUALS = (
+    r"\s*\.\s*(\w+JoinedWith|\w+SkippedRecords|unused\w+Keys|(missing|multiple)Matches|noJoinOnRecords)\b"
+)
 _NO_ITEM = Barred("does not exist once the items are in batches. Read the batch instead.")
 _NO_SIDE = Barred("cannot be part of this key: a key that reads another data set is not supported.")
 
@@ -164,11 +169,12 @@ def _match_log(translation: Translation, node: Part, field: str, otherwise: str)
 
 
 def _reads_residuals(translation: Translation, node: Part) -> bool:
-    """The name of that output is not known, so any with the word in it is taken, unless a fold has it."""
+    """The name of that output is not known, so it is told by the word, or by a function that reads it."""
     name, aggregate = node.get("name", str), node.enabled("aggregateNode")
     folds = {fold.fields.get("nameProp") for fold in aggregate.parts("foldValues")} if aggregate else set()
     read = outputs_read(name, translation.export.texts()) - folds - {node.get("outputName", str)}
-    renamed = {output: "residuals" for output in read if "residual" in output.lower()}
+    called_on = outputs_read(name, translation.export.texts(), followed_by=_OF_RESIDUALS)
+    renamed = {output: "residuals" for output in read if "residual" in output.lower() or output in called_on}
     translation.names.outputs[name] |= renamed
     return bool(renamed)
 
@@ -278,12 +284,26 @@ def _csv(translation: Translation, part: Part) -> Data:
 def _formatted_csv(translation: Translation, part: Part) -> Data:
     format = csv_format(translation, part.get("csvFormatRef", str))
     return {
-        "csv": row(translation, part.map("values"), format),
+        "csv": row(translation, part.map("values"), format.columns),
         "header_row": format.header,
         "separator": format.separator,
         "quote": format.quote,
         "exact": True,
     } | present(escape=format.escape)
+
+
+def _fixed_width(translation: Translation, part: Part) -> Data:
+    """By the pattern of a formatted CSV fold."""
+    key = part.get(next((name for name in part.fields if name.endswith("ormatRef")), "formatRef"), str)
+    if key not in translation.fixed_formats:
+        raise ValueError(f'it refers to "{key}", which is not among the export\'s fixed-width formats.')
+    translation.need(Need("fixed_width_formats", key), fails_without=True)
+    format = FixedFormat(translation, key)
+    cells = row(translation, part.map("values"), format.names).items()
+    values = ", ".join(f"{quoted(name)}, {value}" for name, value in cells)
+    line = f"map.stringMap({values}).fixedWidthLine(resource.fixedWidthFormat({quoted(key)}))"
+    header = verbatim(f"{format.heading}\n") if format.has_header else None
+    return present(text=f'{line} + "\\n"', header=header, separator="")
 
 
 _LISTED = ("String", "Number", "Boolean", "BigDecimal", "Date", "LocalTime", "LocalDateTime", "ZonedDateTime")
@@ -293,6 +313,7 @@ _AGGREGATIONS: dict[str, FoldTranslator] = {
     "JsonFoldValue": partial(_plain, "json"),
     "CsvFoldValue": _csv,
     "FormattedCsvFoldValue": _formatted_csv,
+    **dict.fromkeys(("FixedWidthFoldValue", "FormattedFixedWidthFoldValue"), _fixed_width),
     "CountFoldValue": lambda *_: {"count": True},
     "SumFoldValue": partial(_plain, "sum"),
     **dict.fromkeys(("MinFoldValue", "MinimumFoldValue"), partial(_plain, "min")),

@@ -89,9 +89,15 @@ class Names:
         return "".join([*pieces, text[at:]])
 
 
-def outputs_read(step: str, texts: Iterable[str]) -> set[str]:
-    """The outputs of a step that these texts seem to read."""
-    references = (list(filter(None, found.groups())) for text in texts for found in _REFERENCE.finditer(text))
+def outputs_read(step: str, texts: Iterable[str], followed_by: str = "") -> set[str]:
+    """The outputs of a step that these texts seem to read, before text that fits a pattern."""
+    follows = re.compile(followed_by)
+    references = (
+        list(filter(None, found.groups()))
+        for text in texts
+        for found in _REFERENCE.finditer(text)
+        if follows.match(text, found.end())
+    )
     return {output for name, output in references if name == step}
 
 

@@ -29,9 +29,13 @@ def template(translation: Translation, node: Part) -> Data:
     key = reference.get(next(iter(reference.fields), ""), str) if isinstance(reference, Part) else reference
     if isinstance(key, str) and not key.startswith("_DEFAULT"):
         is_csv = key in translation.export.map("resources").map("csvFormats").fields
-        if is_csv and (format_of(media_type) == "csv" or not translation.as_first):
+        if (
+            is_csv
+            and key not in translation.fixed_formats
+            and (format_of(media_type) == "csv" or not translation.as_first)
+        ):
             translation.names.outputs[name] = {"message": f"message.asCSV({quoted(key)})"}
-        elif not translation.as_first:  # No export with such a format could be examined.
+        elif not translation.as_first:
             translation.need(Need("fixed_width_formats", key), fails_without=True)
             read = f"message.asCSV(resource.fixedWidthFormat({quoted(key)}))"
             translation.names.outputs[name] = {"message": read}
@@ -97,7 +101,7 @@ def log_to_file(translation: Translation, node: Part) -> Data:
         log=node.get("name", str),
         when=translation.condition(node),
         file=translation.text(node, "logname"),
-        row=row(translation, node.map("values"), format),
+        row=row(translation, node.map("values"), format.columns),
         separator=format.separator,
         header=format.header,
         quote=None if translation.as_first or format.quote == '"' else format.quote,

@@ -21,6 +21,7 @@ from orchestrate.options import (
     Kind,
     Options,
     beside_flow,
+    choice,
     many,
     named,
     nested,
@@ -107,6 +108,9 @@ class TenantFile(Options):
     documents = option(named(nested(InputDocument)), "Input documents, by input name.", {})
     attributes = option(named(ANYTHING), "Integration attributes, by name.", {})
     maps = option(named(ANYTHING), "Integration maps, by name.", {})
+    types = option(
+        named(choice("text", "number", "boolean")), "The declared type of a parameter or an attribute.", {}
+    )
     references = option(many(named(TEXT)), "For each object, its ids by type.", [])
     context = option(named(ANYTHING), "Values such as `tenant` and `appReferenceId`.", {})
     services = option(named(named(ANYTHING)), "Integration services, each with its own attributes.", {})
@@ -137,7 +141,8 @@ class TenantFile(Options):
         for section in ("attributes", "maps", "context"):
             entries = getattr(self, section).items()
             sections[section] = {name: value for name, value in entries if value is not None}
-        sections |= {"services": self.services, "labels": self.labels} | self._of_files()
+        sections |= {"services": self.services, "labels": self.labels, "types": self.types}
+        sections |= self._of_files()
         sections["reports"] = {
             alias: {"path": report.path or alias} | ({"service": report.service} if report.service else {})
             for alias, report in self.reports.items()

@@ -26,7 +26,8 @@ DOCUMENT = "document"  # The input for a flow's one document, where the tenant f
 
 _STRATEGIES = {"PropagateError": "fail", "ConditionalOutputs": "continue", "GlobalErrorHandler": "fail"}
 _GUARDED = "guarded"  # Among the enclosing tags: a handler goes on past a failure here.
-_BY_ITS_NAME = (".ceil", ".replaceOnceIgnoreCase", ".isAfter", ".isBefore")
+_BY_ITS_NAME = (".isAfter", ".isBefore")
+_TYPED_READER = re.compile(r"lp\.(string|number|boolean)Param|attrstore\.(string|number|boolean)Value")
 _ID_READERS = ("lp.referenceData", "lp.referenceDataList", "lp.wids")
 _READS_THE_TENANT = re.compile(r"(lp|bp|intsys|attrstore|context|system|resource)\.|\.(get|has)Param")
 
@@ -61,6 +62,16 @@ def _with_place(value: Any, place: Place) -> Any:
         holder = PlacedList(_with_place(member, place) for member in value)
     holder.place = place
     return holder
+
+
+def _fixed_formats_in(export: Part) -> dict[str, str]:
+    resources = export.fields.get("resources")
+    return {
+        key: kind
+        for kind, members in (resources.fields if isinstance(resources, Part) else {}).items()
+        for key, member in (members.fields if isinstance(members, Part) else {}).items()
+        if isinstance(member, Part) and "fixedwidth" in f"{kind} {member.tag}".lower()
+    }
 
 
 def present(**options: Any) -> Data:
@@ -100,7 +111,11 @@ class Translation:
         self.writes_logs = False
         self.senders: list[str] = []  # The steps so far that may write, or run a flow that does.
         self.resources: dict[tuple[str, str], Part] = {}  # Those that it uses.
+        self.fixed_formats = _fixed_formats_in(export)  # Each one's id, with the kind of resource that it is.
+        self.fixed_formats_used: dict[str, None] = {}
+        self.typed_reads: dict[tuple[Need, str], None] = {}  # Each value that is read only as this type.
         self.mistakes = 0
+        self._switches: set[tuple[str, str]] = set()  # The unknown fields that are false.
         self.subflows: list[Translation] = []
         self.enclosing: list[str] = []  # The tags of the nodes around the present one, and its own.
         self.batch_names: dict[tuple[str, str], str] = {}  # The innermost batch, for when another hides it.
@@ -126,9 +141,16 @@ class Translation:
 
     def refuse_untranslated(self, part: Part) -> None:
         """Refuse the fields that may mean something, unless the tenant file vouches for them."""
-        for tag, field in dict.fromkeys(untranslated(part)) if not self.as_first else ():
+        for tag, field, is_off in dict.fromkeys(untranslated(part)) if not self.as_first else ():
             if any(f"{tag}.{field}" in tenant.ignore_fields for tenant in self.tenants):
                 self.warn("unknown_field", f'"{field}" of {tag} is ignored, as the tenant file says.')
+                continue
+            if is_off:  # The builder writes each new option into every export, switched off.
+                if (tag, field) not in self._switches:
+                    self.warn(
+                        "unknown_field", f'"{field}" of {tag} is not known here. It is taken to be off.'
+                    )
+                self._switches.add((tag, field))
                 continue
             with self.noting():
                 raise ValueError(
@@ -142,6 +164,10 @@ class Translation:
         return [each.tenant for each in (self, *self.callers)]
 
     def need(self, need: Need, fails_without: bool) -> None:
+        is_its_own = need.section == "fixed_width_formats" and need.name in self.fixed_formats
+        if is_its_own and not (self.tenant.supplies(need) or self.as_first):
+            self.fixed_formats_used[need.name] = None
+            return
         is_reached = not {"BranchOnConditions", "ErrorHandler", _GUARDED}.intersection(self.enclosing)
         self.needs[need] = self.needs.get(need, False) or (fails_without and is_reached)
 
@@ -242,6 +268,8 @@ class Translation:
                 self.need(*found)
                 if found[0].section == "parameters" and call.name != "lp.sequencedValue":
                     self._note_parameter(call.name, found[0].name, known)
+                if typed := _TYPED_READER.match(call.name):
+                    self.typed_reads[found[0], (typed[1] or typed[2]).replace("string", "text")] = None
                 if "exists" in call.name.lower():
                     self.optional.add(found[0])
             elif reads_documents and call.name.startswith(".labels"):
