@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from itertools import groupby
+from itertools import chain, groupby, islice
 from typing import NamedTuple
 
 from orchestrate.ledger.blocks import entries_in
+from orchestrate.ledger.database import PAGE
 from orchestrate.ledger.entries import (
     ON_THE_SERVER,
     BatchEntry,
@@ -171,6 +172,53 @@ class BatchAccount:
         return part.positions or range(self.count)
 
 
+class _Carried:
+    """What the steps after a loop made of its records. Most marks hold for whole runs of batches."""
+
+    def __init__(self) -> None:
+        self._whole: list[Mark | None] = []  # By batch number.
+        self.singly: dict[int, dict[int, Mark]] = {}  # By batch number and position.
+
+    def of(self, number: int) -> dict[int, Mark]:
+        whole = self._whole[number] if number < len(self._whole) else None
+        return self.singly.get(number, {}) | ({_WHOLE: whole} if whole else {})
+
+    def between(self, first: int, end: int) -> list[Mark | None]:
+        return (marks := self._whole[first:end]) + [None] * (end - first - len(marks))
+
+    def mark_runs(self, mark: Mark, runs: Sequence[tuple[int, int]], only_unmarked: bool = False) -> None:
+        """Of several steps that carry a record, one whose write is on the server decides."""
+        whole = self._whole
+        whole += [None] * (runs[-1][1] + 1 - len(whole) if runs else 0)
+        for first, last in runs:
+            before = whole[first : last + 1]
+            if any(before):
+                stays = (old and (only_unmarked or old.is_on_the_server) for old in before)
+                whole[first : last + 1] = [
+                    old if stay else mark for old, stay in zip(before, stays, strict=True)
+                ]
+            else:
+                whole[first : last + 1] = [mark] * len(before)
+
+    def hand_back(self, mark: Mark, places: Iterable[tuple[int, int]]) -> None:
+        for number, at in places if mark.outcome is not Outcome.NOT_SENT else ():
+            if at == _WHOLE:
+                self.mark_runs(mark, [(number, number)])
+            elif not ((marks := self.of(number)).get(at) or marks.get(_WHOLE, UNTOUCHED)).is_on_the_server:
+                self.singly.setdefault(number, {})[at] = mark
+
+
+class BlockAccount(NamedTuple):
+    """The account of a stored block of batches, of which few need one of their own."""
+
+    marks: list[Mark | None]  # For each batch, that of the step that carried it. Empty if none did.
+    odd: list[tuple[BatchEntry, BatchAccount]]  # These have None among the marks.
+
+    @property
+    def distinct(self) -> list[Mark]:
+        return [mark for mark in dict(zip(map(id, self.marks), self.marks, strict=True)).values() if mark]
+
+
 class Accounts:
     """The accounts of a run's loops: all of them, or one and those inside it."""
 
@@ -184,7 +232,7 @@ class Accounts:
             (loop for loop in loops if loop.address == within or not _is_superseded(journal, loop)),
             key=lambda loop: loop.order,
         )
-        self._carried: dict[str, dict[int, dict[int, Mark]]] = defaultdict(dict)
+        self._carried: dict[str, _Carried] = defaultdict(_Carried)
         folding = [loop for loop in self.loops if loop.folds and within is None]
         steps = {step for loop in folding for fold in loop.folds.values() for step in fold.drawn_on_by}
         writes = [write for write in journal.find(WriteEntry) if write.step in steps] if steps else []
@@ -196,7 +244,7 @@ class Accounts:
             if loop.takes_up and within is None:
                 self._note_what_it_takes_up(loop)
             if loop.outer and loop.address != within:
-                worked_on = (account for _, account in self.of(loop) if account.has_own_work)
+                worked_on = (account for _, account in self.singled_out(loop) if account.has_own_work)
                 if outcomes := {outcome for account in worked_on for outcome in account.counts()}:
                     self._inner[loop.outer[:2]].append((loop.outer[2], worst(outcomes)))
         left = _Departures(writes)
@@ -214,16 +262,15 @@ class Accounts:
             message = f'step "{step}" sent something made from the fold, and it may not hold every record.'
             mark = Mark(Outcome.UNKNOWN, message, UNTRACED)
             if fold.is_folded_again and loop.outer:
-                mark = self._carried[loop.outer[0]].get(loop.outer[1], {}).get(_WHOLE, mark)
-            for number in _numbers_in(fold.runs):
-                self._carried[loop.address].setdefault(number, {}).setdefault(_WHOLE, mark)
+                mark = self._carried[loop.outer[0]].of(loop.outer[1]).get(_WHOLE, mark)
+            self._carried[loop.address].mark_runs(mark, fold.runs, only_unmarked=True)
 
     def _note_what_it_carries(self, write: WriteEntry) -> None:
         mark = Mark(*write.judgement.of(0), basis=_LATER)
         if len(write.outcomes) > 1:  # It is the request of a batch, whose records are not the fold's.
             return
-        for loop, runs in write.carries:
-            self._hand_back(mark, loop, _whole(_numbers_in(runs)))
+        for loop, runs in write.carries if mark.outcome is not Outcome.NOT_SENT else ():
+            self._carried[loop].mark_runs(mark, runs)
 
     def _note_what_it_takes_up(self, later: LoopEntry) -> None:
         """A fold keeps its order, so with one record for each batch or for each record they pair off."""
@@ -241,45 +288,63 @@ class Accounts:
                 outcomes[mark.outcome] += len(positions)
                 if tally.read == len(places):
                     own = (places[numbers[at] - 1] for at in positions)
-                    self._hand_back(Mark(mark.outcome, mark.message, _LATER), loop, own)
+                    self._carried[loop].hand_back(Mark(mark.outcome, mark.message, _LATER), own)
         if tally.read == len(places):
             self._paired[loop].add(later.address)
             return
         message = f'see the records of the loop "{later.name}", which sent the fold in other pieces.'
         if list(outcomes.values()) == [tally.read] and (later.takes_all or tally.read >= len(folded)):
             [outcome] = outcomes
-            self._hand_back(Mark(outcome, message * (outcome is not Outcome.ACCEPTED), _LATER), loop, places)
-
-    def _hand_back(self, mark: Mark, loop: str, places: Iterable[tuple[int, int]]) -> None:
-        """Of several steps that carry a record, one whose write is on the server decides."""
-        for number, at in places if mark.outcome is not Outcome.NOT_SENT else ():
-            marks = self._carried[loop].setdefault(number, {})
-            if not (marks.get(at) or marks.get(_WHOLE, UNTOUCHED)).is_on_the_server:
-                marks[at] = mark
+            mark = Mark(outcome, message * (outcome is not Outcome.ACCEPTED), _LATER)
+            self._carried[loop].hand_back(mark, places)
 
     def of(self, loop: LoopEntry) -> Iterator[tuple[BatchEntry, BatchAccount]]:
         for page in pages(self._journal, loop.address):
             yield from self._of(loop, page)
 
-    def in_blocks(self, loop: LoopEntry) -> Iterator[tuple[BatchEntry, BatchAccount | None]]:
-        """As `of`, but a stored block of batches that nothing has befallen comes whole, with no account."""
-        is_plain = not self._carried[loop.address] and all(loop.address != outer for outer, _ in self._inner)
+    def in_blocks(self, loop: LoopEntry) -> Iterator[tuple[BatchEntry, BatchAccount | BlockAccount]]:
+        """As `of`, but a stored block of batches comes whole."""
         for page in stored_pages(self._journal, loop.address):
             for is_block, rows in groupby(page, lambda row: row.batches > 1):
-                for row in rows if is_block else ():
-                    if is_plain and self._journal.went_smoothly(row):
-                        yield row, None
-                    else:
-                        yield from self._of(loop, list(entries_in(row)))
-                if not is_block:
+                if is_block:
+                    yield from ((row, self._of_block(loop, row)) for row in rows)
+                else:
                     yield from self._of(loop, list(rows))
+
+    def singled_out(self, loop: LoopEntry) -> Iterator[tuple[BatchEntry, BatchAccount]]:
+        """As `of`, less the batches of a block that are touched by no more than a later step."""
+        for row, account in self.in_blocks(loop):
+            yield from account.odd if isinstance(account, BlockAccount) else [(row, account)]
+
+    def outcomes(self, loop: LoopEntry) -> set[Outcome]:
+        """Those that a write has given any of its records."""
+        found: set[Outcome] = set()
+        for row, account in self.in_blocks(loop):
+            block = account if isinstance(account, BlockAccount) else BlockAccount([], [(row, account)])
+            found.update(mark.outcome for mark in block.distinct)
+            found.update(*(own.counts() for _, own in block.odd if own.touched))
+        return found
+
+    def _of_block(self, loop: LoopEntry, row: BatchEntry) -> BlockAccount:
+        carried, numbers = self._carried[loop.address], range(row.number, row.number + row.batches)
+        odd = carried.singly.keys() & numbers if carried.singly else set()
+        if self._inner:
+            odd.update(number for number in numbers if (loop.address, number) in self._inner)
+        if not self._journal.went_smoothly(row):
+            parts, _ = self._journal.work_on(loop.address, numbers[0], numbers[-1])
+            odd.update(parts)
+        marks = carried.between(numbers.start, numbers.stop)
+        for number in odd:
+            marks[number - row.number] = None
+        entries = list(entries_in(row, sorted(number - row.number for number in odd))) if odd else []
+        return BlockAccount(marks if any(marks) else [], list(self._of(loop, entries)) if odd else [])
 
     def _of(self, loop: LoopEntry, page: list[BatchEntry]) -> Iterator[tuple[BatchEntry, BatchAccount]]:
         parts, writes = self._journal.work_on(loop.address, page[0].number, page[-1].number)
         for batch in page:
             inner = self._inner.get((loop.address, batch.number), ())
             own_parts, own_writes = parts.get(batch.number, ()), writes.get(batch.number, ())
-            later = self._carried[loop.address].get(batch.number)
+            later = self._carried[loop.address].of(batch.number)
             yield batch, BatchAccount(batch.count, own_parts, own_writes, inner, later=later)
 
 
@@ -332,7 +397,10 @@ def _is_superseded(journal: Journal, loop: LoopEntry) -> bool:
 
 def pages(journal: Journal, loop: str) -> Iterator[list[BatchEntry]]:
     """A loop's batches, some thousands at a time."""
-    return ([entry for row in page for entry in entries_in(row)] for page in stored_pages(journal, loop))
+    for page in stored_pages(journal, loop):
+        entries = chain.from_iterable(map(entries_in, page))
+        while some := list(islice(entries, PAGE)):
+            yield some
 
 
 def stored_pages(journal: Journal, loop: str) -> Iterator[list[BatchEntry]]:

@@ -6,7 +6,7 @@ import hashlib
 import os
 import shutil
 from collections.abc import Iterator
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -179,8 +179,10 @@ def _rejects_of(journal: Journal, accounts: Accounts, loop: LoopEntry) -> list[R
     """In source order, and never one that a server holds any part of: feeding it back would double that."""
     rejects, withheld = list(_invalid(journal, loop)), 0
     is_join, held = True, set[bytes]()  # A join can make several records of one, which fare differently.
-    if rejects or any(Outcome.REJECTED in account.counts() for _, account in accounts.of(loop)):
-        for entry, account in accounts.of(loop):
+    outcomes = accounts.outcomes(loop)
+    if rejects or Outcome.REJECTED in outcomes:
+        # Where nothing was sent, the first batch tells all that is needed: whether it is a join.
+        for entry, account in islice(accounts.of(loop), None if outcomes else 1):
             if entry.spooled and (is_join or Outcome.REJECTED in account.counts()):
                 batch = journal.load_batch(entry.spooled)
                 is_join = batch.primary is not None

@@ -19,7 +19,7 @@ from orchestrate.connectors import Target, target_of
 from orchestrate.data import decode, to_json, to_text
 from orchestrate.data.row import named_texts
 from orchestrate.errors import LedgerError, OrchestrateError, Problem, Problems
-from orchestrate.ledger.accounts import UNTRACED, Accounts, BatchAccount, Mark, mark_of
+from orchestrate.ledger.accounts import UNTRACED, Accounts, BatchAccount, BlockAccount, Mark, mark_of
 from orchestrate.ledger.causes import Causes, RejectCause
 from orchestrate.ledger.database import Row
 from orchestrate.ledger.entries import (
@@ -41,7 +41,7 @@ from orchestrate.ledger.entries import (
     step_path,
 )
 from orchestrate.ledger.journal import Journal
-from orchestrate.ledger.listing import BatchSummary, Listed, UnsentBatches, each_batch, json_pieces
+from orchestrate.ledger.listing import BatchSummary, Listed, PackedBatches, each_batch, json_pieces
 from orchestrate.ledger.rejects import aside_address
 from orchestrate.ledger.stages import StageSummary
 from orchestrate.outcomes import COLUMNS, LEFT_OUT, OUTCOMES, Outcome
@@ -329,8 +329,8 @@ class _Summariser:
         spooled = 0
         for row, account in accounts.in_blocks(loop):
             spooled += row.count
-            if account is None:
-                listed.append(UnsentBatches(row.number, row.batches, row.bytes, bytes(row.columns)))
+            if isinstance(account, BlockAccount):
+                listed.append(self.block(loop, row, account, totals))
             else:
                 listed.append(self.batch(loop, row, account, totals))
         tally = self.checked_tally(loop, spooled)
@@ -352,6 +352,24 @@ class _Summariser:
             changes=loop.changes,
             **columns,
         )
+
+    def block(
+        self, loop: LoopEntry, row: BatchEntry, account: BlockAccount, totals: Counter[Outcome]
+    ) -> PackedBatches:
+        """Adds its records to `totals`."""
+        packed = PackedBatches(row.number, row.batches, row.bytes, bytes(row.columns), [])
+        outcomes, names = packed.outcomes, {id(None): Outcome.NOT_SENT.value}
+        for mark in account.distinct:
+            names[id(mark)] = mark.outcome.value
+            self.note(loop, mark)
+        outcomes += map(names.__getitem__, map(id, account.marks))
+        for name in {*names.values()} - {Outcome.NOT_SENT.value}:
+            totals[Outcome(name)] += packed.records_with(name, row.count)
+        for batch, own in account.odd:
+            if (outcome := self.batch(loop, batch, own, totals).outcome) != Outcome.NOT_SENT:
+                outcomes += [Outcome.NOT_SENT.value] * (row.batches - len(outcomes))
+                outcomes[batch.number - row.number] = outcome
+        return packed
 
     def batch(
         self, loop: LoopEntry, batch: BatchEntry, account: BatchAccount, totals: Counter[Outcome]
@@ -395,14 +413,17 @@ class _Summariser:
                 partial(self.texts_set_aside, aside),
             )
 
+    def note(self, loop: LoopEntry, mark: Mark) -> None:
+        self.failed |= mark.is_failure
+        self.unknown |= mark.outcome is Outcome.UNKNOWN and mark.is_failure
+        if mark.basis == UNTRACED:
+            cause = f"Some records of {step_path(loop.address)} count as unknown: {mark.message}"
+            self.untraced.setdefault(cause, Problem("not_traced", cause))
+
     def name_failed_records(self, loop: LoopEntry, batch: BatchEntry, account: BatchAccount) -> None:
         members = None
         for mark, positions in account.runs():
-            self.failed |= mark.is_failure
-            self.unknown |= mark.outcome is Outcome.UNKNOWN and mark.is_failure
-            if mark.basis == UNTRACED:
-                cause = f"Some records of {step_path(loop.address)} count as unknown: {mark.message}"
-                self.untraced.setdefault(cause, Problem("not_traced", cause))
+            self.note(loop, mark)
             if not _is_worth_naming(mark):
                 continue
             if mark.outcome is Outcome.REJECTED:

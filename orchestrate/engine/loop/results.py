@@ -6,7 +6,8 @@ import re
 from collections import Counter, UserDict, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import msgspec
@@ -18,7 +19,8 @@ from orchestrate.engine.loop.model import LoopModel
 from orchestrate.engine.outputs import NeedsResult
 from orchestrate.errors import OrchestrateError
 from orchestrate.expressions import Scope, usage_of
-from orchestrate.ledger.accounts import Accounts, BatchAccount
+from orchestrate.ledger.accounts import Accounts, BatchAccount, stored_pages
+from orchestrate.ledger.blocks import decode_columns
 from orchestrate.ledger.entries import PassState, WriteEntry, is_inside
 from orchestrate.ledger.summary import WRITE_FAILED
 from orchestrate.options import everything_in
@@ -230,16 +232,21 @@ class LoopTotals(UserDict[str, Any]):
     def data(self) -> dict[str, Any]:  # type: ignore[override]
         accounts = Accounts(self._journal, self._address)
         records: Counter[str] = Counter()
-        passes, lines = [], iter(self._lines)
-        for batch, account in accounts.of(accounts.loops[0]):
+        counts: list[int] = []
+        for row in chain.from_iterable(stored_pages(self._journal, self._address)):
+            counts += decode_columns(row.columns).counts if row.batches > 1 else [row.count]
+        for _, account in accounts.singled_out(accounts.loops[0]):
             records.update(account.counts())
-            passes.append(self._pass(batch.number, batch.count, next(lines, None)))
-        states = Counter(line["outcome"] for line in passes)
+        records["not_sent"] += sum(counts) - records.total()
+        lines, unrun = self._lines, "not_dispatched" if self._has_body else "succeeded"
+        states = Counter(line.state for line in lines.own)
+        states.update(succeeded=lines.count - len(lines.own))
+        states[unrun] += len(counts) - lines.count
         return {
             "id": self._id,
             "total": records.total(),
-            "size": max((line["count"] for line in passes), default=0),
-            "batches": len(passes),
+            "size": max(counts, default=0),
+            "batches": len(counts),
             "succeeded": states["succeeded"],
             "failed": states["failed"] + states["timed_out"],
             "timedOut": states["timed_out"],
@@ -247,23 +254,37 @@ class LoopTotals(UserDict[str, Any]):
             "stillRunning": states["timed_out"] if self._timed_out else 0,
             "cancelled": states["cancelled"],
             "notDispatched": states["not_dispatched"],
-            "allSucceeded": states["succeeded"] == len(passes),
+            "allSucceeded": states["succeeded"] == len(counts),
             "accepted": records["accepted"],
             "rejected": records["rejected"],
             "unknown": records["unknown"],
             "notSent": records["not_sent"],
-            "passes": passes,
+            "passes": partial(_listed, lines, counts, unrun),
         }
 
-    def _pass(self, number: int, count: int, line: PassLine | None) -> dict[str, Any]:
-        line = line or PassLine(number, "not_dispatched" if self._has_body else "succeeded")
-        return {
-            "number": number,
-            "index": number - 1,
-            "count": count,
-            "outcome": line.state,
-            "run": line.child,
-            "result": line.result,
-            "error": line.error,
-            "seconds": line.duration,
-        }
+    def __getitem__(self, name: str) -> Any:
+        """The passes are listed only if they are read."""
+        if isinstance(value := self.data[name], partial):
+            value = self.data[name] = value()
+        return value
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+
+def _listed(lines: PassLines, counts: list[int], unrun: str) -> list[dict[str, Any]]:
+    rest = (PassLine(number, unrun) for number in range(lines.count + 1, len(counts) + 1))
+    return list(map(_described, chain(lines, rest), counts))
+
+
+def _described(line: PassLine, records: int) -> dict[str, Any]:
+    return {
+        "number": line.number,
+        "index": line.number - 1,
+        "count": records,
+        "outcome": line.state,
+        "run": line.child,
+        "result": line.result,
+        "error": line.error,
+        "seconds": line.duration,
+    }
