@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from orchestrate.errors import FlowError as FlowError
     from orchestrate.errors import InputError as InputError
     from orchestrate.errors import OrchestrateError as OrchestrateError
+    from orchestrate.expressions import pure as pure
     from orchestrate.flows import forget as forget
     from orchestrate.flows import resume as resume
     from orchestrate.flows import retry as retry
@@ -32,6 +33,7 @@ else:
         "engine.control": ("Observer",),
         "engine.run.execution": ("Interrupted",),
         "errors": ("FlowError", "InputError", "OrchestrateError"),
+        "expressions": ("pure",),
         "flows": ("Flow", "forget", "load", "resume", "retry"),
         "ledger.history": ("Run", "runs"),
         "ledger.summary": ("Summary",),

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from itertools import repeat
+from operator import add
 from typing import Any
 
 from orchestrate.data import Chunk, Needs, picked
@@ -33,13 +35,21 @@ class Selection:
 
     def __init__(self, chunk: Chunk, scope: Scope, name: str) -> None:
         self.chunk, self._scope, self._name = chunk, scope, name
-        self.numbers = list(range(chunk.first, chunk.first + len(chunk)))
+        self.positions: Sequence[int] = range(len(chunk))  # In the chunk that it began with.
         self.lines: Sequence[int] = chunk.lines
         self.faults: Faults = dict(chunk.invalid)
         self._values: dict[Any, list[Any]] = {}
 
     def __len__(self) -> int:
-        return len(self.numbers)
+        return len(self.positions)
+
+    @property
+    def numbers(self) -> list[int]:
+        return list(map(add, self.positions, repeat(self.chunk.first)))
+
+    def in_the_chunk(self, some: list[int]) -> list[int]:
+        """The positions that some of these records had before any was left out."""
+        return some if type(self.positions) is range else picked(self.positions, some)
 
     def read(
         self, expression: Expression, convert: Convert, label: str, is_amount: bool = False
@@ -73,10 +83,10 @@ class Selection:
                 self.faults[at] = f"{label}: {value}"
         return [None if isinstance(value, EvaluationError) else value for value in values]
 
-    def keep(self, positions: Sequence[int]) -> None:
+    def keep(self, positions: list[int]) -> None:
         faults, self._values = self.faults, {}
         self.chunk = self.chunk.take(positions)
-        self.numbers, self.lines = picked(self.numbers, positions), self.chunk.lines
+        self.positions, self.lines = self.in_the_chunk(positions), self.chunk.lines
         self.faults = faults and {new: faults[at] for new, at in enumerate(positions) if at in faults}
 
 

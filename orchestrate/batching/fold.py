@@ -150,6 +150,14 @@ class Folding:
         except EvaluationError:  # A value that the format cannot hold, such as NaN: find its records.
             return converted(lambda record: to_markup(record, chunk.format), chunk.records())
 
+    @property
+    def has_sound_fragments(self) -> bool:
+        """Whether each fragment so far is well-formed wherever one sample is."""
+        return self._sample is not None
+
+    def doubt_fragments(self) -> None:
+        self._sample = None
+
     def is_proven(self, frame: Frame, count: int) -> bool:
         """Whether a body of so many records is sure to be well-formed, and so needs no parse."""
         return self._sample is not None and _holds(frame, self._sample, min(count, 2))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from itertools import chain
 from typing import Any
@@ -21,6 +21,7 @@ from orchestrate.batching.group import Groups
 from orchestrate.batching.rows import SETTLED, SUM, Rows, exact_sum
 from orchestrate.batching.rules import Batching, Selecting
 from orchestrate.batching.select import Selector
+from orchestrate.batching.sharing import NotedClock
 from orchestrate.batching.spill import spilled
 from orchestrate.batching.tally import Account, Aside, Cause, LeftOut, Tally
 from orchestrate.data import SAME_CONTENT, Field, Source, source_of
@@ -47,6 +48,8 @@ class Cutter:
         pass_fields: Sequence[Field] | None = None,
     ) -> None:
         self._pass_fields = pass_fields
+        self._reading = ExitStack()  # An error that is kept would keep its worker processes too.
+        scope = scope.replace(now=NotedClock(scope.now))
         self._watcher, scope = watcher, scope.child(**{WATCHER: watcher}) if watcher else scope
         self._rules, self._scope, self._name = rules, scope, name
         self._keep_items, self._will_write, self._lazy = keep_items, will_write, lazy
@@ -138,6 +141,7 @@ class Cutter:
             yield ExpectChecker(self._rules.expect, self._scope, account, self._locale)
             account.tally.check()
         finally:
+            self._reading.close()
             # After an error or an early stop, the records that were still on their way count as unread.
             account.tally.read = account.tally.accounted
             account.explain()
@@ -165,6 +169,7 @@ class Cutter:
     ) -> Iterator[Rows]:
         selector = Selector(self._rules, self._scope, self._name, self._account, folding, groups)
         less_invalid, selected = self._account.less_invalid, selector.select(source)
+        self._reading.callback(selected.close)
         pieces = (less_invalid(self._uncut(rows, folding), faults).rows for rows, faults in selected)
         return with_unique_keys(pieces, self._account) if self._rules.key else pieces
 

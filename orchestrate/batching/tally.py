@@ -161,22 +161,15 @@ class Account:
     def warn(self, code: str, message: str) -> None:
         self.tally.warnings.append(Problem(code, f"{self.source}: {message}"))
 
-    def leave_out(
-        self,
-        cause: Cause,
-        positions: Sequence[int],
-        numbers: Sequence[int],
-        lines: Sequence[int],
-        keys: Sequence[str] | None,
-    ) -> None:
+    def leave_out(self, cause: Cause, numbers: list[int], lines: list[int], keys: list[str] | None) -> None:
         if cause not in self.left_out:
             self.left_out[cause] = LeftOut(self.tally)
         left = self.left_out[cause]
-        left.numbers.fromlist(picked(numbers, positions))
-        left.mentions.add(positions, numbers, lines)
+        left.numbers.fromlist(numbers)
+        left.mentions.add(range(len(numbers)), numbers, lines)
         if keys:
-            left.name(picked(lines, positions), picked(keys, positions))
-        setattr(self.tally, cause.column, getattr(self.tally, cause.column) + len(positions))
+            left.name(lines, keys)
+        setattr(self.tally, cause.column, getattr(self.tally, cause.column) + len(numbers))
 
     def less_invalid(self, batch: Batch, reasons: Mapping[int, str]) -> Batch:
         """Set aside the records at these positions, and return the batch without them."""
@@ -221,7 +214,8 @@ class Account:
             if cause and cause.column == "invalid":
                 invalid |= dict.fromkeys(positions, cause.text)
             elif cause:
-                self.leave_out(cause, positions, batch.numbers, batch.lines, batch.keys)
+                numbers, lines = picked(batch.numbers, positions), picked(batch.lines, positions)
+                self.leave_out(cause, numbers, lines, batch.keys and picked(batch.keys, positions))
         self.less_invalid(batch, invalid)
         return batch.with_rows(batch.rows.take(kept)) if by_cause else batch
 

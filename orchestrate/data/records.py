@@ -2,17 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
+from orchestrate.data.ahead import on_threads
 from orchestrate.data.convert import to_markup
 from orchestrate.data.document import Document, Known, Record
 from orchestrate.data.fields import field_or_error
-from orchestrate.data.source import CHUNK_RECORDS, Chunk, Field, Layout, Needs, Points, Source, picked
-from orchestrate.data.streams import unchanged
-from orchestrate.errors import FlowError
+from orchestrate.data.source import (
+    CHUNK_RECORDS,
+    Chunk,
+    Field,
+    Layout,
+    Needs,
+    Points,
+    RangeParser,
+    ReadRange,
+    Source,
+    picked,
+)
+from orchestrate.data.streams import is_gzip, unchanged
+from orchestrate.errors import FlowError, InputError
 
+T = TypeVar("T")
 _FOR_TABLES = ("trailer", "header_rows", "total_rows", "hidden_rows", "merged", "nest_by", "child_sheets")
 
 
@@ -105,6 +119,21 @@ class DocumentSource(Source):
             return Points("typed", self.untyped)
         is_decimal = self.layout.format in ("xml", "json", "jsonl", "parquet", "fixed")
         return Points("decimal" if is_decimal else "likely")
+
+    def range_reading(
+        self, parse: RangeParser[T], needs: Needs, *, glanced_at: Sequence[Field] = (), threads: bool = False
+    ) -> Callable[[Iterable[T]], Iterator[tuple[T, ReadRange | None]]]:
+        """A way to parse ranges in order: with workers if it can be, else on threads if those would help."""
+        if needs.workers and needs.workers.take_on(self._rough_size()):
+            return partial(needs.workers.read, parse, self._points(), glanced_at)
+        return partial(on_threads, parse) if threads else lambda pieces: ((p, parse(p)) for p in pieces)
+
+    def _rough_size(self) -> int:
+        path = self.document.path
+        try:
+            return path.stat().st_size * (8 if is_gzip(path) else 1) if path else self.document.size
+        except (OSError, InputError):  # It was moved away once it was open.
+            return 0
 
     def note_no_records(self, path: str) -> None:
         if self.document.path:

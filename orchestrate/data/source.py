@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from copy import copy
 from dataclasses import dataclass, field
-from itertools import zip_longest
-from operator import itemgetter
-from typing import Any, Literal, NamedTuple, TypeVar
+from itertools import repeat, zip_longest
+from operator import add, itemgetter
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
 from orchestrate.data.row import GROUPED_OR_DECIMAL, PLAIN_NUMBER, Row
 from orchestrate.errors import InputError, Place, Problem
@@ -50,6 +50,18 @@ class PathUse(NamedTuple):
     must_match: bool  # It is read from the loop's own records, and nothing tests whether it is there.
 
 
+class Helpers(Protocol):
+    """Worker processes, as a reader sees them."""
+
+    def take_on(self, size: int) -> bool:
+        """Note that a document of so many bytes is to be read, and say whether workers will share it."""
+
+    def read(
+        self, parse: RangeParser[T], points: Points, glanced_at: Sequence[Field], pieces: Iterable[T]
+    ) -> Iterator[tuple[T, ReadRange | None]]:
+        """Each piece with what `parse` makes of it, in order. The reader asks `joined` of `glanced_at`."""
+
+
 class Needs(NamedTuple):
     """What will be asked of each chunk, so that a source can prepare it. Anything else still works."""
 
@@ -59,6 +71,7 @@ class Needs(NamedTuple):
     namespaces: Mapping[str, str] = {}
     asked: list[str] | None = None  # Grows with the names that Python code reads from the records.
     paths: Mapping[Field, PathUse] = {}  # All that the loop reads, in its passes too.
+    workers: Helpers | None = None
 
     def so_far(self) -> Needs:
         """With the names that have been asked for among the fields, so that later chunks have them ready."""
@@ -117,6 +130,7 @@ class Chunk(ABC):
 
     file = ""  # The file that they all come from, where their source has several.
     points = Points()
+    worked = b""  # What the loop makes of these records, if a worker has done that already.
 
     def __init__(
         self, first: int, lines: Sequence[int], format: str, namespaces: Mapping[str, str] | None = None
@@ -168,6 +182,18 @@ class Chunk(ABC):
     def joined(self, field: Field, positions: Sequence[int] | None = None) -> bytes | None:
         """A column of texts in UTF-8 with a NUL between two, if that is cheaper than the list of them."""
         return None
+
+
+ReadRange = tuple[Chunk, int]  # Records whose lines count from the start of a range, and its line breaks.
+RangeParser = Callable[[T], ReadRange | None]  # It needs no other range, and gives None for any doubt.
+
+
+def moved_down(chunk: Chunk, by: int) -> Chunk:
+    """Give the chunk of a range the lines that it has in its file."""
+    lines = chunk.lines
+    is_range = isinstance(lines, range)
+    chunk.lines = range(by, by + len(lines)) if is_range else list(map(add, lines, repeat(by)))
+    return chunk
 
 
 class _Subset(Chunk):

@@ -6,6 +6,7 @@ from orchestrate.expressions.expression import Expression, usage_of
 from orchestrate.expressions.functions import all_functions
 from orchestrate.expressions.numbers import number_in
 from orchestrate.expressions.parser import BATCH_FIELDS
+from orchestrate.expressions.purity import pure
 from orchestrate.expressions.scope import Scope
 from orchestrate.expressions.templates import TextTemplate
 from orchestrate.expressions.usage import RecordUsage, Usage
@@ -23,5 +24,6 @@ __all__ = [
     "Usage",
     "all_functions",
     "number_in",
+    "pure",
     "usage_of",
 ]

@@ -68,6 +68,11 @@ class Conventions:
         self._evidence: dict[tuple[str, Term], dict[str, _Evidence]] = {}
         self._points: dict[Term, Points] = {}
 
+    def whole_evidence(self) -> dict[tuple[str, Term], dict[str, _Evidence]]:
+        """What was found in columns that were searched to their end, and so will not change."""
+        found = self._evidence.items() if self._source is not None else ()
+        return {key: evidence for key, evidence in found if not Usage(key[1]).functions}
+
     def numbers(self, term: Term, values: list[Any], chunk: Chunk) -> list[Any]:
         points = self._points[term] = self._points_of(term, chunk)
         if not self._may_doubt_a_point(values, points):

@@ -27,7 +27,7 @@ TEXTS = ["", "a", "é", "R&D <1>", 'say "hi"', "it's", "a,b", "two\nlines", "\t"
 @pytest.fixture(autouse=True, scope="module")
 def _small_blocks():
     with (
-        mock.patch.multiple(csv_source, BLOCK_BYTES=200, POLARS_FROM_BYTES=0, _SAMPLE_BYTES=40),
+        mock.patch.multiple(csv_source, BLOCK_BYTES=200, _SAMPLE_BYTES=40),
         mock.patch.object(json_scanner, "BLOCK_BYTES", 400),
         mock.patch.object(xml_ranges, "RANGE_BYTES", 400),
         mock.patch.object(xml_source, "_FEED_BYTES", 800),

@@ -300,11 +300,11 @@ def test_csv_read_by_polars_agrees_with_the_csv_module(saved, seed):
             )
         ]
 
-    with mock.patch.object(csv_source.CsvSource, "_one_line_rows", return_value=None):
+    with mock.patch.object(csv_source.BlockReader, "__call__", return_value=None):
         plain = everything()
     with mock.patch.object(csv_source, "_SAMPLE_BYTES", 40):
         assert everything() == plain
-    with mock.patch.multiple(csv_source, BLOCK_BYTES=size, POLARS_FROM_BYTES=0, _SAMPLE_BYTES=40):
+    with mock.patch.multiple(csv_source, BLOCK_BYTES=size, _SAMPLE_BYTES=40):
         assert everything() == plain
     expected = [row for row in csv.reader(io.StringIO(text, newline="")) if "".join(row).strip()]
     assert [cells for cells, *_ in plain] == [row for row in expected if row != ["a", "b", "c"]]
@@ -315,6 +315,6 @@ def test_a_regular_file_takes_the_fast_path(saved):
     chunks = list(read(saved("a.xml", xml), "/R/W").chunks(Needs(markup=True)))
     assert chunks[1].markup()[0] == b"<W  id = '1'><A>1</A></W>"  # only a slice keeps the blanks
 
-    with mock.patch.multiple(csv_source, BLOCK_BYTES=1 << 16, POLARS_FROM_BYTES=0):
+    with mock.patch.multiple(csv_source, BLOCK_BYTES=1 << 16):
         chunks = list(Document("a,b\n" + "1,2\n" * 60_000, "csv").records().chunks(Needs()))
     assert type(chunks[-1]) is not type(chunks[0])

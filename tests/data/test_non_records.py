@@ -176,15 +176,14 @@ def test_dropped_totals_are_named(saved):
     assert [note.message for note in source.notes] == ["a.csv: totals are left out: lines 4 and 7."]
 
 
-@pytest.mark.parametrize("polars_from", [0, 1 << 30])
 @pytest.mark.parametrize(
     ("middle", "end"),
     [("Total,,3000\n", ""), ("Kopā,,3000\n", ""), (",East,3000\n", ""), (",,3000\n", ",,3000\n")],
 )
-def test_a_total_far_down_a_long_table_is_found(saved, middle, end, polars_from):
+def test_a_total_far_down_a_long_table_is_found(saved, middle, end):
     rows = "".join(f"E{at},Ana,1\n" for at in range(3000))
     path = saved("a.csv", f"id,name,amount\n{rows}{middle}{rows}{end}")
-    with mock.patch.multiple(csv_source, BLOCK_BYTES=4000, _SAMPLE_BYTES=4000, POLARS_FROM_BYTES=polars_from):
+    with mock.patch.multiple(csv_source, BLOCK_BYTES=4000, _SAMPLE_BYTES=4000):
         try:
             reason = refusals(path)[3002]
         except InputError as error:  # Its chunk had been handed on.

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import accumulate
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from orchestrate import lazy
 from orchestrate.data import limits, streams
+from orchestrate.data.ahead import until_failure
 from orchestrate.data.document import Document
 from orchestrate.data.json_tree import CUT_SHORT, HALF_AN_ESCAPE, MORE_FOLLOWS, lines_of, not_json, parse_json
 from orchestrate.errors import InputError, Place
 
+T = TypeVar("T")
 BLOCK_BYTES = 1 << 18
 _STRING = rb'"(?:[^"\\]++|\\.)*+"'
 _STRINGS = lazy.pattern(_STRING, re.S)
@@ -29,6 +32,13 @@ _MEMBERS = msgspec.json.Decoder(list[msgspec.Raw])
 
 
 Decode = Callable[[bytes], list[Any] | None]  # Gives an array's members only if all of it is well-formed.
+
+
+def is_utf8(content: bytes) -> bool:
+    try:
+        return content.isascii() or bool(content.decode())
+    except UnicodeDecodeError:
+        return False
 
 
 class ArrayPart:
@@ -85,12 +95,15 @@ class ArrayPart:
 class Scanner:
     def __init__(self, document: Document) -> None:
         self._name = document.label
-        self._blocks = document.utf8_blocks(BLOCK_BYTES)
+        self._failure: list[InputError] = []
+        self._blocks = until_failure(document.utf8_blocks(BLOCK_BYTES), self._failure)
         self._data, self._at = b"", 0
         self.line = 1
 
-    def _more(self, blocks: int = 1) -> bool:
+    def _more(self, blocks: int = 1, *, is_ahead: bool = False) -> bool:
         fresh = [next(self._blocks, b"") for _ in range(blocks)]
+        if self._failure and not fresh[0] and not is_ahead:
+            raise self._failure[0]
         self._data, self._at = b"".join([memoryview(self._data)[self._at :], *fresh]), 0
         return bool(fresh[0])
 
@@ -192,34 +205,60 @@ class Scanner:
             if self._expect(b",", b"}") == b"}":
                 return
 
-    def members(self, decode: Decode | None = None) -> Iterator[ArrayPart]:
+    def members(self) -> Iterator[ArrayPart]:
         """The members of the array that comes next, a block at a time."""
+
+        def checked(arrays: Iterable[bytes]) -> Iterator[tuple[ArrayPart, int] | None]:
+            for array in arrays:
+                members = ArrayPart.of(array, self.line, None) if is_utf8(array) else None
+                yield (members, array.count(b"\n")) if members else None
+
+        return self.parts(checked, None, lambda members: members)
+
+    def parts(
+        self,
+        of_guesses: Callable[[Iterable[bytes]], Iterable[tuple[T, int] | None]],
+        decode: Decode | None,
+        of_members: Callable[[ArrayPart], T],
+    ) -> Iterator[T]:
+        """What is made of the array that comes next, a block at a time.
+
+        `of_guesses` may look ahead. It gives each guess's result and line breaks, or None for a wrong guess.
+        """
         self._expect(b"[")
         is_over = self._accept(b"]")
         while not is_over:
             self.peek()
-            if len(self._data) - self._at < BLOCK_BYTES // 2:
-                self._more()
-            members = self._guessed_members(decode) or self._stepped_members(decode)
+            unproven: deque[bytes] = deque()
+            for found in of_guesses(self._guesses(unproven)):
+                if found is None:
+                    break
+                yield found[0]
+                self.line += found[1]
+                unproven.popleft()
+            if unproven:
+                rest = self._data[self._at :]
+                self._data, self._at = b",".join([*(array[1:-1] for array in unproven), rest]), 0
+            self.peek()
+            members = self._stepped_members(decode)
             if not members.array.isascii():
                 streams.decoded(members.array, self._name, members.line)
-            yield members
+            yield of_members(members)
             is_over = self._expect(b",", b"]") == b"]"
 
-    def _guessed_members(self, decode: Decode | None) -> ArrayPart | None:
+    def _guesses(self, unproven: deque[bytes]) -> Iterator[bytes]:
         """Cut before the last thing that opens as the first member does. If that parses, it was right."""
         opening = _OPENING.match(self._data, self._at)
-        start = len(self._data)
-        if opening and opening[0][:1] in b"{[":
-            start = self._data.rfind(opening[0], self._at)
-        end = self._data.rfind(b",", self._at, start)
-        if end < 0:
-            return None
-        array = b"".join((b"[", memoryview(self._data)[self._at : end], b"]"))
-        members = ArrayPart.of(array, self.line, decode)
-        if members:
-            self._advance(end)
-        return members
+        mark = opening[0] if opening and opening[0][:1] in b"{[" else b""
+        while True:
+            if len(self._data) - self._at < BLOCK_BYTES // 2:
+                self._more(is_ahead=True)
+            start = self._data.rfind(mark, self._at, self._at + 2 * BLOCK_BYTES)
+            if (end := self._data.rfind(b",", self._at, max(start, 0))) < 0:
+                return
+            unproven.append(b"".join((b"[", memoryview(self._data)[self._at : end], b"]")))
+            self._at = end + 1
+            yield unproven[-1]
 
     def _stepped_members(self, decode: Decode | None) -> ArrayPart:
         line = self.line

@@ -8,8 +8,8 @@ the list around it.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from itertools import islice, repeat
 from typing import Any
 
 import msgspec
@@ -21,12 +21,12 @@ from orchestrate.data.candidates import chosen, error_reply, is_remark, no_match
 from orchestrate.data.document import Document, ItemsPath, Record
 from orchestrate.data.json import scanner as scanning
 from orchestrate.data.json.ancestors import JsonAncestors
-from orchestrate.data.json.chunk import FieldReader, JsonChunk
-from orchestrate.data.json.scanner import ArrayPart, Scanner
+from orchestrate.data.json.ranges import RAW, JsonRanges
+from orchestrate.data.json.scanner import Scanner
 from orchestrate.data.json_tree import JsonText, parse_json, repeated_key
 from orchestrate.data.jsonpaths import Location, check_jsonpath, is_singular, locate, path_of, plain_keys
 from orchestrate.data.records import DocumentSource
-from orchestrate.data.source import CHUNK_RECORDS, Candidate, Chunk, Needs
+from orchestrate.data.source import CHUNK_RECORDS, Candidate, Chunk, Needs, ReadRange, moved_down
 from orchestrate.errors import FlowError, InputError, Place, did_you_mean
 
 _ERROR_KEY = lazy.pattern(
@@ -36,7 +36,6 @@ _REPLY_KEY = lazy.pattern(
     "(http|status|error)?(status|code|messages?|details?|type|uri|link|id(?<=errorid)|causes)|success|ok|title|"
     "description|reason|instance|path|timestamp|trace|documentationurl|(request|trace|correlation)id"
 )
-_RAW = msgspec.json.Decoder(msgspec.Raw)
 
 
 def _select(document: Document, path: str, exact: bool) -> tuple[list[Location], bool]:
@@ -96,7 +95,6 @@ class _JsonRecords(DocumentSource):
         if path is not None:
             check_jsonpath(path)
         super().__init__(document, "json", path)
-        self._reader = FieldReader(Needs())
         self._found_list = self._in_list = False
 
     def _ancestors_in(self, document: Document, needs: Needs) -> JsonAncestors | None:
@@ -109,6 +107,7 @@ class _JsonRecords(DocumentSource):
         document: Document,
         path: str,
         needs: Needs,
+        ranges: JsonRanges,
         line: int = 1,
         above: Location = (),
         ancestors: JsonAncestors | None = None,
@@ -120,25 +119,13 @@ class _JsonRecords(DocumentSource):
             self._place((*above, *locations[0]))
             part = locations[start : start + CHUNK_RECORDS]
             found = list(map(text.at, part))
-            chunk = self._chunk([value for value, _ in found], [line + at - 1 for _, at in found], needs)
+            chunk = ranges.of_values([value for value, _ in found], [line + at - 1 for _, at in found])
             yield WithAncestors(chunk, ancestors.of(above, text, part)) if ancestors else chunk
 
     def _place(self, location: Location) -> None:
         is_named = location and isinstance(location[-1], str) and not (self.path or "").endswith(".*")
         around = location if is_named else location[:-1]
         self.layout.wrappers = tuple(key if isinstance(key, str) else "[*]" for key in around)
-
-    def _fields(self, needs: Needs) -> FieldReader:
-        if self._reader.needs != (wanted := needs.so_far()) or self._reader.needs.asked is not needs.asked:
-            self._reader = FieldReader(wanted)
-        return self._reader
-
-    def _chunk(self, values: list[bytes], lines: list[int], needs: Needs) -> Chunk:
-        return self._checked(ArrayPart.joining(values, self._fields(needs).structs), lines)
-
-    def _checked(self, members: ArrayPart, lines: list[int]) -> Chunk:
-        members.check_limits(self.name, lines)
-        return JsonChunk(members, lines, self._reader)
 
 
 class JsonSource(_JsonRecords):
@@ -219,7 +206,7 @@ class JsonSource(_JsonRecords):
             yield from self._descend(scanner, *streaming, needs, 0)
             scanner.finish()
         if not self._in_list:
-            yield from self._selected(self.document, path, needs)
+            yield from self._selected(self.document, path, needs, JsonRanges(needs, self.name))
 
     def _descend(
         self, scanner: Scanner, keys: tuple[str, ...], rest: str, needs: Needs, depth: int
@@ -242,20 +229,26 @@ class JsonSource(_JsonRecords):
     def _members(self, scanner: Scanner, keys: tuple[str, ...], rest: str, needs: Needs) -> Iterator[Chunk]:
         self._in_list, is_empty = True, True
         self._place((*keys, 0))
-        are_records = rest in ("", "[*]")
-        # Later blocks may be asked for more fields, so the reader is looked up for each.
-        decode = (lambda array: self._fields(needs).structs(array)) if are_records else None
-        ancestors = self._ancestors_in(self.document, needs)
-        for members in scanner.members(decode):
-            is_empty = False
-            if are_records:
-                chunk = self._checked(members, members.lines())
-                around = ancestors and ancestors.of(keys, JsonText(members.array), [(0,)])
+        ranges, ancestors = JsonRanges(needs, self.name), self._ancestors_in(self.document, needs)
+        if rest in ("", "[*]"):
+            for chunk in self._all_members(scanner, ranges, Needs() if ancestors else needs):
+                is_empty = False
+                around = ancestors and ancestors.of(keys, JsonText(b"[]"), [(0,)])
                 yield WithAncestors(chunk, around * len(chunk)) if around else chunk
-            else:
-                part = Record(members.array, "json")
-                yield from self._selected(part, f"${rest}", needs, members.line, keys, ancestors)
+        else:
+            for members in scanner.members():
+                is_empty, part = False, Record(members.array, "json")
+                yield from self._selected(part, f"${rest}", needs, ranges, members.line, keys, ancestors)
         self._found_list |= is_empty
+
+    def _all_members(self, scanner: Scanner, ranges: JsonRanges, needs: Needs) -> Iterator[Chunk]:
+        parse_each = self.range_reading(ranges.of_array, needs)
+
+        def of_guesses(arrays: Iterable[bytes]) -> Iterator[ReadRange | None]:
+            for _, found in parse_each(arrays):
+                yield found and (moved_down(found[0], scanner.line), found[1])
+
+        return scanner.parts(of_guesses, ranges.structs, ranges.of_members)
 
 
 def _error_sign(document: Document) -> str | None:
@@ -302,15 +295,25 @@ class JsonLinesSource(_JsonRecords):
     """Each line is a record. A path other than `$[*]` is applied to each line."""
 
     def read(self, needs: Needs) -> Iterator[Chunk]:
-        count, sample = 0, b""
-        blocks = self.document.utf8_blocks(scanning.BLOCK_BYTES)
-        for line, written in streams.numbered_lines(blocks, self.name):
-            texts = [text.strip() for text in written]
+        count, sample, line, ranges = 0, b"", 1, JsonRanges(needs, self.name)
+        blocks = streams.whole_lines(self.document.utf8_blocks(scanning.BLOCK_BYTES))
+        are_records = self.path in (None, "$", "$[*]")
+        read = (
+            self.range_reading(ranges.of_lines, needs)(blocks) if are_records else zip(blocks, repeat(None))
+        )
+        for block, found in read:
+            streams.check_last_line(block, self.name, line)
+            if found:
+                count, line = count + len(moved_down(found[0], line)), line + found[1]
+                yield found[0]
+                continue
+            streams.decoded(block, self.name, line)
+            texts = [text.strip() for text in block.splitlines()]
             lines = [number for number, text in enumerate(texts, line) if text]
-            values = list(filter(None, texts))
+            values, line = list(filter(None, texts)), line + len(texts)
             self._check(values, lines)
             sample = sample or b"".join(values[:1])
-            for chunk in self._chunks(values, lines, needs):
+            for chunk in self._chunks(values, lines, needs, ranges):
                 count += len(chunk)
                 yield chunk
         if sample and not count and not self._found_list:
@@ -321,7 +324,7 @@ class JsonLinesSource(_JsonRecords):
     def _check(self, values: list[bytes], lines: list[int]) -> None:
         for value, line in zip(values, lines, strict=True):
             try:
-                _RAW.decode(value)
+                RAW.decode(value)
             except (msgspec.DecodeError, RecursionError) as error:
                 if value in (b"[", b"{") and line == 1:
                     cause = "JSON Lines has a whole value on each line. For one value, use the format json."
@@ -329,9 +332,11 @@ class JsonLinesSource(_JsonRecords):
                 parse_json(value.decode(), self.name, line)
                 raise InputError(f"this is not valid JSON: {error}.", Place(self.name, line)) from None
 
-    def _chunks(self, values: list[bytes], lines: list[int], needs: Needs) -> Iterator[Chunk]:
+    def _chunks(
+        self, values: list[bytes], lines: list[int], needs: Needs, ranges: JsonRanges
+    ) -> Iterator[Chunk]:
         if self.path in (None, "$", "$[*]"):
-            yield self._chunk(values, lines, needs)
+            yield ranges.of_values(values, lines)
             return
         for value, line in zip(values, lines, strict=True):
-            yield from self._selected(Record(value, "json"), str(self.path), needs, line)
+            yield from self._selected(Record(value, "json"), str(self.path), needs, ranges, line)

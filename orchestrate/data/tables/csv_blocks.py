@@ -1,131 +1,162 @@
-"""Blocks of a large CSV file, read by polars once a pattern has proved that it cannot misread them."""
+"""Blocks of a CSV file in which every row is plainly a record, split a whole block at a time."""
 
 from __future__ import annotations
 
-import codecs
-import re
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import accumulate, repeat
-from operator import add
+from itertools import accumulate, compress, repeat
+from operator import add, itemgetter, not_
 from typing import Any
 
-import polars as pl
-
 from orchestrate import lazy
+from orchestrate.data import limits
 from orchestrate.data.records import RecordsChunk
 from orchestrate.data.row import Header, Row
-from orchestrate.data.source import Field, Needs, picked
+from orchestrate.data.source import Field, ReadRange, picked
 from orchestrate.data.tables.chunk import column_position
-from orchestrate.data.tables.source import BlockRows, csv
 
 _ROW = lazy.pattern(rb'(?:[^"\r\n]++|"[^"]*+")++')
-_BLANKS = r"[\s\x1c-\x1f\x{feff}]*"  # All that Python strips, and the byte order mark.
+# While a block is split, these stand for a separator, LF and CR inside quotes, and for the end of a row.
+_HIDDEN, _ROW_END = b"\1\2\3", b"\4"
+_FIRST_BYTE, _LAST_BYTE = itemgetter(slice(1)), itemgetter(slice(-1, None))
 
 
 class BlockReader:
-    def __init__(self, header: Header, separator: str, needs: Needs) -> None:
-        self.header, self.separator = header, separator
-        positions = (column_position(header, field) for field in needs.fields)
-        self._wanted = sorted({0, *(position for position in positions if isinstance(position, int))})
-        self._schema = {str(at): pl.String for at in range(len(header.names))}
-        self._one_line_rows, self._taller_rows = self._pattern(r'[^"\r\n]'), self._pattern(r'[^"\r]|\r\n')
+    """Gives the rows that the csv module would, or None if the block needs the careful reader."""
 
-    def _pattern(self, quoted: str) -> str:
-        """Every row has the full width, and every quote opens, closes or is doubled."""
-        mark = f"\\x{{{ord(self.separator):x}}}"
-        cell = f'(?:[^"{mark}\\r\\n]*|"(?:{quoted}|"")*")'
-        return rf"\A(?:{cell}(?:{mark}{cell}){{{len(self.header.names) - 1}}}\r?\n)+\z"
+    def __init__(
+        self, header: Header, header_cells: list[str], separator: str, *, as_text: bool, doubts_quotes: bool
+    ) -> None:
+        """`as_text` suits whole rows. With `doubts_quotes`, a row of several lines may be several rows."""
+        self._header, self._header_cells, self._separator = header, header_cells, separator.encode()
+        self._as_text, self._doubts_quotes = as_text, doubts_quotes
+        self._edges = self._separator + b"\n\r"
 
-    def read(self, block: bytes) -> BlockRows | None:
-        """None if the block needs the careful reader."""
-        if len(self._schema) < 2 or not self.separator.isascii() or block.startswith(codecs.BOM_UTF8):
+    def __call__(self, block: bytes) -> ReadRange | None:
+        is_usable = len(self._separator) == 1 and 0 < len(self._header.names) <= limits.MAX_COLUMNS
+        if not is_usable or len(block) > limits.MAX_RECORD_BYTES or any(map(block.__contains__, range(5))):
             return None
-        try:
-            text = pl.Series([block]).cast(pl.String).str
-            is_tall = not text.contains(self._one_line_rows).item()
-            if is_tall and (self._may_hold_ditto_marks(block) or not text.contains(self._taller_rows).item()):
-                return None
-            frame = self.frame(block, self._wanted)
-        except pl.exceptions.PolarsError:  # It is not UTF-8, or is too wide for the pattern.
+        block += b"" if block.endswith((b"\n", b"\r")) else b"\n"
+        if (unquoted := self._unquoted(block)) is None:
             return None
-        if self._may_hold_other_rows(frame):
+        text, is_tall = unquoted
+        if b"\r" in text:
+            text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        if (cells := self._cells(block, text)) is None:
             return None
-        chunk, height = _BlockChunk(self, block, frame, is_tall), frame.height
-        if is_tall:
-            breaks = map(bytes.count, chunk.markup(), repeat(b"\n"))
-            *chunk.lines, height = accumulate(map(add, breaks, repeat(1)), initial=0)
+        chunk = _BlockChunk(self._header, block, cells, is_tall)
+        if self._holds_other_rows(chunk) or (is_tall and self._may_hold_ditto_marks(text)):
+            return None
+        if not is_tall:
+            return chunk, len(chunk)
+        if b"\3" in text:
+            text = text.replace(b"\3\2", b"\2").replace(b"\3", b"\2")
+        breaks = map(bytes.count, text.split(b"\n")[:-1], repeat(2))
+        *chunk.lines, height = accumulate(map(add, breaks, repeat(1)), initial=0)
         return chunk, height
 
-    def _may_hold_ditto_marks(self, block: bytes) -> bool:
-        lone_quote = rb'(?:^|%b)"(?:%b|\r?$)' % ((re.escape(self.separator.encode()),) * 2)
-        return self.separator == "\t" or bool(re.search(lone_quote, block, re.M))
+    def _unquoted(self, block: bytes) -> tuple[bytes, bool] | None:
+        """The block less its quotes, with what they shielded hidden; and whether that is a line break."""
+        if b'"' not in block:
+            return block, False
+        parts = block.split(b'"')
+        if not len(parts) % 2 or (b"\r" in block and b'\r""\n' in block):  # Two line breaks would become one.
+            return None
+        beside_quotes = b"".join([*map(_LAST_BYTE, parts[:-1:2]), *map(_FIRST_BYTE, parts[2::2])])
+        if beside_quotes.translate(None, self._edges):
+            return None
+        inside = b'"'.join(parts[1::2])
+        if any(map(inside.__contains__, self._edges)):
+            parts[1::2] = inside.translate(bytes.maketrans(self._edges, _HIDDEN)).split(b'"')
+        if not all(between := parts[2:-1:2]):
+            parts[2:-1:2] = [part or b'"' for part in between]
+        return b"".join(parts), b"\n" in inside or b"\r" in inside
 
-    def frame(self, block: bytes, columns: list[int] | None = None) -> pl.DataFrame:
-        frame = pl.scan_csv(block, has_header=False, separator=self.separator, schema=self._schema)
-        return frame.select(pl.nth(columns or range(len(self._schema))).fill_null("")).collect().rechunk()
+    def _cells(self, block: bytes, text: bytes) -> list[Any] | None:
+        """All the cells in a row, with a mark after each row's, if the rows are UTF-8 and have full width."""
+        plain = text.translate(bytes.maketrans(self._edges[:2] + _HIDDEN, b"\0" + _ROW_END + self._edges))
+        marked, width = plain.replace(_ROW_END, b"\0%b\0" % _ROW_END), len(self._header.names)
+        try:
+            decoded = marked.decode() if self._as_text or not block.isascii() else ""
+        except UnicodeDecodeError:
+            return None
+        cells: list[Any] = decoded.split("\0") if self._as_text else marked.split(b"\0")
+        cells.pop()
+        count, mark = (len(marked) - len(plain)) // 2, _ROW_END.decode() if self._as_text else _ROW_END
+        is_even = len(cells) == count * (width + 1) and cells[width :: width + 1].count(mark) == count
+        return cells if is_even else None
 
-    def _may_hold_other_rows(self, frame: pl.DataFrame) -> bool:
-        """Whether some row is blank, or is the header, in every column that was read."""
-        suspects = frame
-        for name in frame.columns:
-            header = pl.escape_regex(self.header.names[int(name)])
-            is_suspect = suspects[name].str.contains(rf"\A{_BLANKS}(?:{header})?{_BLANKS}\z")
-            if not is_suspect.any():
-                return False
-            suspects = suspects.filter(is_suspect)
-        return True
+    def _holds_other_rows(self, chunk: _BlockChunk) -> bool:
+        """Whether some row is blank, or is the header again."""
+        suspects: Sequence[int] | None = None
+        for at in range(len(self._header.names)):
+            if all(filled := list(map(str.strip, chunk.texts(at, suspects)))):
+                break
+            suspects = list(compress(suspects or range(len(chunk)), map(not_, filled)))
+        else:
+            return True
+        names = self._header_cells[1 : len(self._header.names)]
+        return bool(names) and all(chunk.has(at, name) for at, name in enumerate(names, 1))
+
+    def _may_hold_ditto_marks(self, text: bytes) -> bool:
+        if not self._doubts_quotes or self._separator == b"\t":
+            return self._doubts_quotes
+        marks = text.translate(bytes.maketrans(self._edges + _HIDDEN, b"\0\0\0\1\1\1"))
+        return (b"\0\1" in marks or marks[0] == 1) and b"\1\0" in marks
 
 
 class _BlockChunk(RecordsChunk):
-    """A column becomes a Python list only when it is asked for, and only for the rows that were kept."""
+    """A cell becomes text only when it is asked for, and only in the rows that were kept."""
 
-    def __init__(self, reader: BlockReader, block: bytes, frame: pl.DataFrame, is_tall: bool) -> None:
-        super().__init__(0, range(frame.height), "csv")
-        self._reader, self._block, self._frame, self._is_tall = reader, block, frame, is_tall
-        self._taken: tuple[Sequence[int], pl.DataFrame] | None = None
+    def __init__(self, header: Header, block: bytes, cells: list[Any], is_tall: bool) -> None:
+        self._header, self._block, self._cells, self._is_tall = header, block, cells, is_tall
+        self._stride, self._is_text = len(header.names) + 1, type(cells[0]) is str
+        super().__init__(0, range(len(cells) // self._stride), "csv")
+
+    def has(self, column: int, text: str) -> bool:
+        return (text if self._is_text else text.encode()) in self._at(column, None)
+
+    def texts(self, column: int, positions: Sequence[int] | None) -> list[str]:
+        cells = self._at(column, positions)
+        return cells if self._is_text or not cells else b"\0".join(cells).decode().split("\0")
+
+    def _at(self, column: int, positions: Sequence[int] | None) -> list[Any]:
+        cells = self._cells[column :: self._stride]
+        return cells if positions is None else picked(cells, positions)
 
     @cached_property
     def _rows(self) -> list[Row]:
-        return self._parsed(self.markup())
-
-    def _parsed(self, lines: list[bytes]) -> list[Row]:
-        table = csv.reader(map(bytes.decode, lines), delimiter=self._reader.separator)
-        return list(map(Row, repeat(self._reader.header), table))
+        cells, stride = self._cells, self._stride
+        texts = cells if self._is_text else b"\0".join(cells).decode().split("\0")
+        rows = [texts[start : start + stride - 1] for start in range(0, len(texts), stride)]
+        return list(map(Row, repeat(self._header), rows))
 
     def records(self) -> list[Any]:
         return self._rows
 
     def records_at(self, positions: Sequence[int]) -> list[Any]:
-        if 10 * len(positions) > len(self) or "_rows" in vars(self):
+        if self._is_text or 2 * len(positions) > len(self) or "_rows" in vars(self):
             return super().records_at(positions)
-        return self._parsed(picked(self.markup(), positions))
+        rows = (self._cells[at * self._stride : (at + 1) * self._stride - 1] for at in positions)
+        return [Row(self._header, b"\0".join(cells).decode().split("\0")) for cells in rows]
 
     def markup(self) -> list[bytes]:
         return _ROW.findall(self._block) if self._is_tall else self._block.splitlines()
 
     def read_column(self, field: Field) -> list[Any]:
-        position = column_position(self._reader.header, field)
-        if not isinstance(position, int):
-            return super().read_column(field) if position is None else [position] * len(self)
-        frame = self._frame if str(position) in self._frame else self._reader.frame(self._block, [position])
-        return frame[str(position)].to_list()
+        position = column_position(self._header, field)
+        if isinstance(position, int):
+            return self.texts(position, None)
+        return super().read_column(field) if position is None else [position] * len(self)
 
     def column_at(self, field: Field, positions: Sequence[int]) -> list[Any]:
-        name = str(column_position(self._reader.header, field))
-        if field in self.columns or name not in self._frame:
-            return picked(self.column(field), positions)
-        return self._at(positions)[name].to_list()
+        position = column_position(self._header, field)
+        if field in self.columns or not isinstance(position, int):
+            return super().column_at(field, positions)
+        return self.texts(position, positions)
 
     def joined(self, field: Field, positions: Sequence[int] | None = None) -> bytes | None:
-        name = str(column_position(self._reader.header, field))
-        if name not in self._frame:
+        if not isinstance(position := column_position(self._header, field), int):
             return None
-        frame = self._frame if positions is None else self._at(positions)
-        joined: bytes = frame[name].str.join("\0").cast(pl.Binary).item()
-        return joined
-
-    def _at(self, positions: Sequence[int]) -> pl.DataFrame:
-        if self._taken is None or self._taken[0] is not positions:
-            self._taken = positions, self._frame[pl.Series(positions, dtype=pl.UInt32)]
-        return self._taken[1]
+        cells = self._at(position, positions)
+        return "\0".join(cells).encode() if self._is_text else b"\0".join(cells)

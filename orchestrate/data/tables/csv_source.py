@@ -1,44 +1,32 @@
-"""The rows of a CSV file. The csv module defines them; polars reads the blocks that are plainly regular."""
+"""The rows of a CSV file. The csv module defines them; blocks that are plainly regular are split at once."""
 
 from __future__ import annotations
 
 import io
 import re
-import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import chain, repeat
-from operator import add
 from typing import Any
 
 from orchestrate import lazy
 from orchestrate.data import limits, streams
 from orchestrate.data.document import ItemsPath
 from orchestrate.data.row import Header
-from orchestrate.data.source import Chunk, Layout, Needs
-from orchestrate.data.streams import on_threads
+from orchestrate.data.source import Chunk, Field, Layout, Needs, ReadRange, moved_down
 from orchestrate.data.tables.chunk import RowsChunk
+from orchestrate.data.tables.csv_blocks import BlockReader
 from orchestrate.data.tables.margins import FoundRow, filled, is_header, usual_width
 from orchestrate.data.tables.nested import SheetTable
-from orchestrate.data.tables.source import SAMPLE_ROWS, BlockRows, TableSource, csv
+from orchestrate.data.tables.source import SAMPLE_ROWS, TableSource, csv
 from orchestrate.errors import InputError, Place, reading_option
 
-BLOCK_BYTES = 1 << 21
-POLARS_FROM_BYTES = 8 << 20  # Below this, importing polars takes longer than it saves.
+BLOCK_BYTES = 1 << 18
 _SEPARATORS = ",;\t|"
 _SAMPLE_BYTES = 1 << 16
 _NO_TABLE = lazy.pattern(rb'\s*(\[?\s*\{\s*"[^"]*"\s*:|<(!doctype|html|\?xml))', re.I)
 _EIB_HEAD = lazy.pattern(rb'\n"?Restrictions\b.*\n"?Format\b.*\n"?Fields"?[,;\t|]"?Spreadsheet Key\b')
 _header = lru_cache(maxsize=16)(Header)
-
-
-def _address_space_is_capped() -> bool:
-    """polars reserves gigabytes that it never uses, and aborts the process if `ulimit -v` refuses them."""
-    if sys.platform == "win32":
-        return False
-    import resource
-
-    return resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY
 
 
 def _whole_rows(head: bytes, blocks: Iterator[bytes]) -> Iterator[bytes]:
@@ -54,10 +42,6 @@ def _whole_rows(head: bytes, blocks: Iterator[bytes]) -> Iterator[bytes]:
             yield block[:end]
     if rest:
         yield rest
-
-
-def _shifted(lines: Sequence[int], by: int) -> Sequence[int]:
-    return range(by, by + len(lines)) if isinstance(lines, range) else list(map(add, lines, repeat(by)))
 
 
 def _has_a_blank_after_each_separator(header: list[str]) -> bool:
@@ -99,8 +83,7 @@ class CsvSource(TableSource):
         return [self.table_in(CsvSource(self.document, ItemsPath(None, {}, False)), "", bool(is_eib))]
 
     def rows(self, needs: Needs) -> Iterator[Chunk]:
-        is_large = self._is_large() and not needs.records  # Whole rows come from the csv module anyway.
-        blocks = streams.whole_lines(self.document.utf8_blocks(BLOCK_BYTES if is_large else _SAMPLE_BYTES))
+        blocks = streams.whole_lines(self.document.utf8_blocks(BLOCK_BYTES))
         head = b""
         while len(head) < _SAMPLE_BYTES and (block := next(blocks, b"")):
             head += block
@@ -108,13 +91,11 @@ class CsvSource(TableSource):
         ahead = self._rest_of_the_sample(head, blocks)
         last_skipped, blocks = self._study(b"".join([head, *ahead])), chain(ahead, blocks)
         line, unfinished, quote = 1, bytearray(), self._quote.encode()
-        for block, regular in self._read_quickly(_whole_rows(head, blocks), needs, is_large):
+        for block, regular in self._read_quickly(_whole_rows(head, blocks), needs):
             streams.check_last_line(block, self.name, line)
             if regular is not None and not unfinished and line > last_skipped:
-                chunk, height = regular
-                chunk.lines = _shifted(chunk.lines, line)
-                line += height
-                yield chunk
+                yield moved_down(regular[0], line)
+                line += regular[1]
                 continue
             found: list[FoundRow] = []
             if unfinished and quote not in block.replace(2 * quote, b""):
@@ -138,33 +119,20 @@ class CsvSource(TableSource):
             lacking, size = lacking - len(block.splitlines()), size + len(block)
         return ahead
 
-    def _is_large(self) -> bool:
-        path = self.document.path
-        size = path.stat().st_size if path else self.document.size
-        return size >= POLARS_FROM_BYTES and not _address_space_is_capped()
-
     def _read_quickly(
-        self, blocks: Iterator[bytes], needs: Needs, is_large: bool
-    ) -> Iterator[tuple[bytes, BlockRows | None]]:
+        self, blocks: Iterator[bytes], needs: Needs
+    ) -> Iterator[tuple[bytes, ReadRange | None]]:
         """Each block with its rows, or with None if it needs the careful reader."""
         if self._quote != '"' or self.is_reject_file or self._is_spaced:
             return zip(blocks, repeat(None))
-        if not is_large:
-            return ((block, self._one_line_rows(block)) for block in blocks)
-        from orchestrate.data.tables.csv_blocks import BlockReader
-
-        return on_threads(BlockReader(self.header, self.layout.separator, needs).read, blocks)
-
-    def _one_line_rows(self, block: bytes) -> BlockRows | None:
-        lines, separator = block.splitlines(), self.layout.separator
-        try:
-            rows = list(csv.reader(map(bytes.decode, lines), delimiter=separator, strict=True))
-        except (csv.Error, UnicodeDecodeError):
-            return None
-        are_whole = len(rows) == len(lines) and set(map(len, rows)) == {len(self.header.names)}
-        if not are_whole or len(block) > limits.MAX_RECORD_BYTES or not self.are_all_records(rows):
-            return None
-        return RowsChunk(self.header, rows, range(len(rows)), separator, lines), len(rows)
+        reader = BlockReader(
+            self.header,
+            self.header_cells,
+            self.layout.separator,
+            as_text=needs.records,
+            doubts_quotes=self.options.quote is None,
+        )
+        return self.range_reading(reader, needs, glanced_at=[Field.named("column_1")])(blocks)
 
     def _study(self, head: bytes) -> int:
         """Find the separator and the header. Returns the line of the last row that is not a record."""

@@ -38,9 +38,6 @@ SAMPLE_ROWS = 60
 _UNIT = lazy.pattern(r"\s*([-–$€£¥%#]|\([^\d()]{1,12}\)|\[[^\d\]]{1,12}\])?\s*")
 
 
-BlockRows = tuple[Chunk, int]  # Rows whose lines count from 0, and the number of lines that they take.
-
-
 def _own_csv_module() -> Any:
     """The limit on a cell's size is the module's, so a copy of it leaves the host program's alone."""
     spec = find_spec("_csv")

@@ -1,4 +1,4 @@
-"""The fast way to read XML: cut the bytes before a record's start tag, and parse the ranges on threads.
+"""The fast way to read XML: cut the bytes before a record's start tag, and parse each range alone.
 
 Each range is parsed between the tags of the first record's ancestors. If it is well-formed there, the cut
 was outside any comment or element, and the next range starts under those same tags.
@@ -7,7 +7,7 @@ was outside any comment or element, and the next range starts under those same t
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from itertools import accumulate, compress, repeat
 from operator import add, itemgetter, not_
@@ -17,8 +17,8 @@ from lxml import etree
 
 from orchestrate import lazy
 from orchestrate.data import xpaths
-from orchestrate.data.source import Needs
-from orchestrate.data.streams import count_of, on_threads
+from orchestrate.data.source import Chunk, Needs, ReadRange, moved_down
+from orchestrate.data.streams import count_of
 from orchestrate.data.xml.chunk import XmlChunk, fragments_of
 from orchestrate.data.xml.shapes import Shapes
 from orchestrate.data.xml.steps import PathStep
@@ -61,13 +61,13 @@ class RangeReader:
         self, sample: Element, steps: list[PathStep], path: str, known: Mapping[str, str], needs: Needs
     ) -> None:
         """`sample` is the first element with the records' name and place, whatever their predicates."""
-        self._ancestors = list(sample.iterancestors())[::-1]
+        ancestors = list(sample.iterancestors())[::-1]
         self._path, self._known, self._needs = path, known, needs
-        self._inherited = in_scope(self._ancestors[-1])
+        self._inherited = in_scope(ancestors[-1])
         self._shapes = Shapes(needs, self._inherited)
-        self._context = _context(self._ancestors)
-        names = [written_name(ancestor) for ancestor in self._ancestors]
-        self._opening = "".join(start_tags(self._ancestors)).encode()
+        self._context = _context(ancestors)
+        names = [written_name(ancestor) for ancestor in ancestors]
+        self._opening = "".join(start_tags(ancestors)).encode()
         self._closing = "".join(f"</{name}>" for name in reversed(names)).encode()
         name = written_name(sample)
         self._name = name.encode()
@@ -78,24 +78,27 @@ class RangeReader:
         hides_matches = name in names or (descends and (has_aliases or path.count("/") > 2))
         self._may_slice = not (hides_matches or any(step.predicates for step in steps))
         self._attributes_matter = any(step.predicates for step in steps[:-1])
-        self._attributes = [dict(ancestor.attrib) for ancestor in self._ancestors]
+        self._attributes = [dict(ancestor.attrib) for ancestor in ancestors]
         self._children = "/*" * (len(names) + 1)
 
-    def chunks(self, blocks: Iterator[bytes]) -> Iterator[XmlChunk]:
+    def chunks(
+        self,
+        blocks: Iterator[bytes],
+        parse_each: Callable[[Iterable[_Range]], Iterator[tuple[_Range, ReadRange | None]]],
+    ) -> Iterator[Chunk]:
         line, unparsed, joins = 0, None, 0
-        for piece, parsed in on_threads(self._parse, self._ranges(blocks)):
+        for piece, parsed in parse_each(self._ranges(blocks)):
             if unparsed:
                 piece = _Range(unparsed.data + piece.data, unparsed.is_first, piece.is_last)
-                parsed = self._parse(piece)
+                parsed = self.parse(piece)
             if parsed is None:
                 unparsed, joins = piece, joins + 1
                 if piece.is_last or joins > _MOST_JOINS:
                     raise CannotCut
                 continue
             unparsed, joins = None, 0
-            parsed.chunk.lines = list(map(add, parsed.chunk.lines, repeat(line)))
-            line += parsed.line_breaks
-            yield parsed.chunk
+            yield moved_down(parsed[0], line)
+            line += parsed[1]
 
     def _ranges(self, blocks: Iterator[bytes]) -> Iterator[_Range]:
         rest, is_first = b"", True
@@ -117,7 +120,7 @@ class RangeReader:
         opening, closing = b"" if piece.is_first else self._opening, b"" if piece.is_last else self._closing
         return b"".join((opening, piece.data, closing))
 
-    def _parse(self, piece: _Range) -> _Parsed | None:
+    def parse(self, piece: _Range) -> _Parsed | None:
         """None if the range is not well-formed alone, or does not end under the tags it began under."""
         xml, needs, shapes = self._enclosed(piece), self._needs.so_far(), self._shapes
         if shapes.needs.fields != needs.fields:
@@ -151,7 +154,7 @@ class RangeReader:
 
     def _ends_as_it_began(self, root: Element) -> bool:
         """A range may close one wrapper and open another, which could bind other namespaces."""
-        still_open = last_branch(root)[: len(self._ancestors)]
+        still_open = last_branch(root)[: len(self._context)]
         if self._attributes_matter and [dict(element.attrib) for element in still_open] != self._attributes:
             return False
         return _context(still_open) == self._context

@@ -82,7 +82,7 @@ class XmlSource(DocumentSource):
             return
         self.has_exact_markup = False
         ancestors = ancestors_of_each(self._progress(path, needs), upward, needs, self.document._ancestors)
-        inside = needs._replace(fields=tuple(field for field in needs.fields if field not in upward))
+        inside = needs._replace(fields=tuple(f for f in needs.fields if f not in upward), workers=None)
         for chunk in self._read(path, inside):
             yield WithAncestors(chunk, list(islice(ancestors, len(chunk)))) if self.format == "xml" else chunk
 
@@ -164,7 +164,8 @@ class XmlSource(DocumentSource):
             raise CannotCut
         self._place(sample)
         known = xpaths.bindings(sample.getroottree().getroot(), needs.namespaces)
-        yield from RangeReader(sample, steps, path, known, needs).chunks(chain(head, blocks))
+        reader = RangeReader(sample, steps, path, known, needs)
+        yield from reader.chunks(chain(head, blocks), self.range_reading(reader.parse, needs, threads=True))
 
     def _streamed(self, path: str, steps: list[PathStep], needs: Needs) -> Iterator[Progress]:
         """The finished matches after each block. All else that is finished is then forgotten."""

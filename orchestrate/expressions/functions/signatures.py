@@ -10,6 +10,7 @@ An implementation whose first parameter is called `scope` is handed the scope.
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from decimal import DecimalException
 from functools import partial
@@ -31,6 +32,7 @@ class Function:
 
     def __init__(self, signature: str, doc: str, run: Callable[..., Any], addition: bool) -> None:
         self.signature, self.doc, self.run, self.addition = signature, doc, run, addition
+        self.is_built_in = _is_defined_by_us()
         head, _, listed = signature.removesuffix(")").partition("(")
         owner, _, name = head.rpartition(".")
         self.receiver = owner if owner in CONVERSIONS else ""
@@ -80,6 +82,14 @@ class Function:
             return list(map(partial(self.run, scope) if self._takes_scope else self.run, *converted))
         except (ValueError, ArithmeticError, EvaluationError, InputError, FlowError):
             return None
+
+
+def _is_defined_by_us() -> bool:
+    """Told by the caller, since one of ours and a plug-in's may both be run by the standard library."""
+    frame = sys._getframe(1)
+    while frame.f_globals is globals() and frame.f_back:
+        frame = frame.f_back
+    return str(frame.f_globals.get("__name__")).startswith("orchestrate.expressions.")
 
 
 def define(signature: str, doc: str, run: Callable[..., Any], *, addition: bool = False) -> None:

@@ -1,0 +1,255 @@
+"""Handing a loop's work on each record to worker processes, where they are sure to do it the same way."""
+
+from __future__ import annotations
+
+import decimal
+import io
+import os
+import pickle
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import datetime
+from functools import cached_property
+from typing import Any, NamedTuple, NoReturn
+
+from orchestrate.batching.fold import WATCHER
+from orchestrate.batching.sift import Sifter
+from orchestrate.data import FORMATS, Chunk, OnlyInMain, Source
+from orchestrate.expressions import Conventions, Scope, Usage, usage_of
+from orchestrate.expressions.evaluation import Term
+from orchestrate.expressions.functions import Function, define, table
+from orchestrate.expressions.purity import is_pure
+from orchestrate.expressions.usage import Names
+
+WORTHWHILE_BYTES = 16 << 20
+WORTHWHILE_FOR_FUNCTIONS = 2 << 20  # A user who marks a function expects it to be slow.
+
+
+class NotedClock:
+    """A clock whose reading can be passed on. Reading it just for that would mark the run as using it."""
+
+    def __init__(self, now: Callable[[], datetime]) -> None:
+        self.now, self.reading = now, list[datetime]()
+
+    def __call__(self) -> datetime:
+        self.reading = [self.now()]
+        return self.reading[0]
+
+
+class SharedWork:
+    """A sifter as `Workers` take it. The main process does the first records, which settle the fold."""
+
+    def __init__(self, sifter: Sifter, source: Source) -> None:
+        self._sifter, self._source = sifter, source
+        self.has_begun = False
+        self._packed: tuple[object, bytes | None] = None, None
+
+    @cached_property
+    def _usage(self) -> Usage:
+        return usage_of(self._sifter.programs)
+
+    @cached_property
+    def _added(self) -> list[Function]:
+        """The plug-ins' functions that may be called."""
+        names = {getattr(node, "name", "").lstrip(".") for node in _terms(self._sifter)}
+        defined = (each for name, found in table().items() if name.lstrip(".") in names for each in found)
+        return [each for each in defined if not each.is_built_in]
+
+    @property
+    def _functions(self) -> list[Callable[..., Any]]:
+        return [*self._usage.functions, *(each.run for each in self._added)]
+
+    def is_worthwhile(self, size: int | None) -> bool:
+        """Whether workers can do it, and gain on a source of this size. None stands for any size."""
+        sifter = self._sifter
+        least = WORTHWHILE_FOR_FUNCTIONS if self._usage.functions else WORTHWHILE_BYTES
+        if (size is not None and size < least) or WATCHER in sifter.scope.names:
+            return False
+        # A record costs more to send back as an object than to parse.
+        if sifter.folding.keeps_items and not sifter.folding.frame.written and not self._functions:
+            return False
+        is_random = any(call.name.startswith("random.") for call in self._usage.calls)
+        return not is_random and all(map(is_pure, self._functions))
+
+    def packed(self) -> bytes | None:
+        """It is packed again whenever the main process has learnt more that the work may need."""
+        scope = self._sifter.scope
+        if not self.has_begun or self._sifter.is_leading:
+            return None
+        evidence = scope.conventions.whole_evidence() if isinstance(scope.conventions, Conventions) else {}
+        state = len(evidence), isinstance(scope.now, NotedClock) and bool(scope.now.reading)
+        if state != self._packed[0]:
+            try:
+                self._packed = state, self._pack(evidence)
+            except Exception as error:  # Such as for a function that holds a connection.
+                import logging
+
+                self._packed = state, None
+                cause = "%s uses one core, since its work cannot be handed to another process: %s"
+                logging.getLogger("orchestrate").info(cause, self._sifter.name, error)
+        return self._packed[1]
+
+    def _pack(self, evidence: Mapping[tuple[str, Term], Any]) -> bytes:
+        places = {term: at for at, term in enumerate(_terms(self._sifter))}
+        known = {(kind, places[term]): found for (kind, term), found in evidence.items() if term in places}
+        added = [(each.signature, each.run) for each in self._added]
+        has_added_formats = any(not type(f).__module__.startswith("orchestrate.") for f in FORMATS.values())
+        doubts_faults = bool(self._functions) or has_added_formats
+        work = self._pickled((self._sifter, known, doubts_faults, decimal.getcontext()))
+        return pickle.dumps(_WorkToUnpack(self._pickled(added), work))
+
+    def _pickled(self, value: object) -> bytes:
+        instead = {id(self._source): self._outline, id(self._sifter.scope): self._scope}
+        base: Any = pickle.Pickler
+        if self._functions:
+            import cloudpickle
+
+            base = cloudpickle.Pickler
+
+        class Substituting(base):  # type: ignore[misc]
+            def reducer_override(self, part: Any) -> Any:
+                if id(part) in instead:
+                    return instead[id(part)]()
+                if isinstance(part, Source | Iterator) and not isinstance(part, type):
+                    raise pickle.PicklingError("reading it changes it")
+                return getattr(super(), "reducer_override", lambda _: NotImplemented)(part)
+
+        with _own_modules_by_value(bool(self._functions)):
+            Substituting(file := io.BytesIO()).dump(value)
+        return file.getvalue()
+
+    def _outline(self) -> tuple[Any, ...]:
+        """The source, less its records."""
+        source = self._source
+        state = {"layout": source.layout, "has_exact_markup": source.has_exact_markup}
+        return Source, (source.name, source.format), state
+
+    def _scope(self) -> tuple[Any, ...]:
+        scope, paths = self._sifter.scope, list(self._usage.paths)
+        runs = (found.run for call in self._usage.calls for found in call.candidates)
+        if any(getattr(getattr(run, "func", run), "__module__", "").endswith(".tenant") for run in runs):
+            paths += [("tenant",), ("inputs",)]
+        now: Any = _only_in_main
+        if isinstance(scope.now, NotedClock) and scope.now.now is Scope().now:
+            now = scope.now.now
+        elif isinstance(scope.now, NotedClock) and scope.now.reading:  # A step's clock stands still.
+            now = _StillClock(scope.now.reading[0])
+        names = _SomeNames.of(scope.names, [path for path in paths if path[0] != "item"])
+        return Scope, (names, scope.locale, dict(scope.namespaces), now, scope.dialect, _only_in_main)
+
+
+def _terms(sifter: Sifter) -> Iterator[Term]:
+    """A worker parses the programs again, and so has these in the same order."""
+    return (term for program in sifter.programs for term in program.tree.walk())
+
+
+def _only_in_main() -> NoReturn:
+    raise OnlyInMain
+
+
+class _StillClock(NamedTuple):
+    reading: datetime
+
+    def __call__(self) -> datetime:
+        return self.reading
+
+
+class _SomeNames(Mapping[str, Any]):
+    """All the names of a mapping, with only the values that some paths lead to."""
+
+    def __init__(self, names: Iterable[str], values: dict[str, Any]) -> None:
+        self._names, self._values = dict.fromkeys(names), values
+
+    @classmethod
+    def of(cls, value: Any, paths: list[Names], depth: int = 3) -> Any:
+        is_a_table = depth == 3 or (depth and type(value) is dict and all(p and p[0] in value for p in paths))
+        if not is_a_table:
+            return value
+        rests = {path[0]: [other[1:] for other in paths if other[0] == path[0]] for path in paths}
+        return cls(value, {n: cls.of(value[n], rest, depth - 1) for n, rest in rests.items() if n in value})
+
+    def __getitem__(self, name: str) -> Any:
+        if name in self._names and name not in self._values:
+            raise OnlyInMain
+        return self._values[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
+@contextmanager
+def _own_modules_by_value(is_needed: bool) -> Iterator[None]:
+    """Importing a user's module again would run it again, and miss what was set in it since."""
+    if not is_needed:
+        yield
+        return
+    import cloudpickle
+
+    ours = (sys.modules["orchestrate"], cloudpickle)  # They may stand anywhere, as with `pip install -t`.
+    libraries = (os.path.dirname(os.__file__), *(str(package.__path__[0]) + os.sep for package in ours))
+    own, already = [], cloudpickle.list_registry_pickle_by_value()
+    for name, module in list(sys.modules.items()):
+        file = str(getattr(module, "__dict__", {}).get("__file__"))
+        is_installed = file.startswith(libraries) or "site-packages" in file or "dist-packages" in file
+        if file.endswith(".py") and not is_installed and module.__name__ == name and name not in already:
+            own.append(module)
+    for module in own:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        yield
+    finally:
+        for module in own:
+            cloudpickle.unregister_pickle_by_value(module)
+
+
+class _WorkToUnpack(NamedTuple):
+    """The plug-ins' functions come first, since parsing an expression looks its functions up."""
+
+    added: bytes
+    work: bytes
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _WorkInAWorker, tuple(self)
+
+
+class _WorkInAWorker:
+    def __init__(self, added: bytes, work: bytes) -> None:
+        for signature, run in pickle.loads(added):
+            if all(signature != known.signature for found in table().values() for known in found):
+                define(signature, "", run)
+        self._sifter: Sifter
+        self._sifter, known, self._doubts_faults, context = pickle.loads(work)
+        decimal.setcontext(context)
+        scope, terms = self._sifter.scope, list(_terms(self._sifter))
+        if scope.dialect.reads_any_spelling:
+            evidence = {(kind, terms[at]): found for (kind, at), found in known.items()}
+            scope.conventions = _GivenConventions(scope.replace(), self._sifter.name, evidence)
+
+    def __call__(self, chunk: Chunk) -> bytes:
+        sifted = self._sifter.sift(chunk)
+        if sifted.faults and self._doubts_faults:  # Others' code may fail only for being in a worker.
+            raise OnlyInMain
+        return sifted.pack()
+
+
+class _GivenConventions(Conventions):
+    """It knows only what the main process has found in whole columns."""
+
+    def __init__(self, scope: Scope, loop_name: str, evidence: dict[tuple[str, Term], Any]) -> None:
+        super().__init__(scope, loop_name, Source())
+        self._evidence = evidence
+
+    def _evidence_of(self, kind: str, term: Term, *more: Any) -> Any:
+        if (kind, term) not in self._evidence:
+            raise OnlyInMain
+        return super()._evidence_of(kind, term, *more)
+
+    def _whole_column(self, term: Term) -> NoReturn:
+        raise OnlyInMain

@@ -1,0 +1,292 @@
+"""What is done to each record: map, filter, key, template. It needs no other chunk, so a worker can do it."""
+
+from __future__ import annotations
+
+import json
+import pickle
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import accumulate, compress
+from operator import not_
+from types import GeneratorType
+from typing import Any, NamedTuple
+
+from orchestrate.batching import rows as column
+from orchestrate.batching.aggregate import Aggregation
+from orchestrate.batching.collation import comparables, key_text, key_texts, sort_values
+from orchestrate.batching.columns import Convert, Faults, Selection, converted, needs_of
+from orchestrate.batching.fold import Folding
+from orchestrate.batching.for_passes import Keeping
+from orchestrate.batching.rows import Rows
+from orchestrate.batching.rules import Batching, Selecting, per_record
+from orchestrate.batching.tally import Cause
+from orchestrate.data import Chunk, Needs, ValuesChunk, as_record, picked, to_numbers
+from orchestrate.errors import EvaluationError
+from orchestrate.expressions import Conventions, Expression, Scope, TextTemplate, usage_of
+from orchestrate.expressions.numbers import has_decimal_comma
+from orchestrate.expressions.usage import field_behind
+from orchestrate.expressions.values import as_number
+from orchestrate.options import Options, everything_in
+
+FILTERED = Cause("filtered", "filtered", "by the filter", "Change the filter if they should be included.")
+LEADING = Cause(
+    "dropped", "leading_dropped", "before the first break", "Turn drop_leading off to batch them too."
+)
+GROUP_KEY = "group key:"  # A column for each part of the key, until the groups are numbered.
+
+
+def _readings(rules: Selecting, scope: Scope) -> Iterator[tuple[str, Expression, Convert, str]]:
+    """Each column: its name, its expression, its conversion and what messages call it."""
+    amounts = to_numbers if scope.conventions else partial(_each_number, scope)
+    in_order = sort_values if scope.conventions else comparables
+    if rules.key:
+        yield column.KEY, rules.key, key_texts, "key"
+    if rules.sum:
+        yield column.SUM, rules.sum, amounts, "sum"
+    for at, rule in enumerate(rules.sort_by):
+        yield f"{column.SORT}{at}", rule.value, in_order, "sort_by"
+    for at, value in enumerate(rules.expect.same_in_batch):
+        yield f"{column.SAME}{at}", value, comparables, "same_in_batch"
+    if isinstance(rules, Batching):
+        for name, amount in rules.totals.items():
+            yield column.TOTAL + name, amount, amounts, f'total "{name}"'
+
+
+def _as_records(values: list[Any]) -> list[Any]:
+    if any(value is None for value in values):
+        raise EvaluationError("it gave no record. Return one; `filter` is what leaves records out.")
+    if GeneratorType in set(map(type, values)):
+        raise EvaluationError("it gave a generator. Return one record; to make several, do so in the source.")
+    return list(map(as_record, values))
+
+
+def _are_plain(keys: list[Any]) -> bool:
+    return set(map(type, keys)) == {str} and "".join(keys).isascii()
+
+
+def _each_number(scope: Scope, values: list[Any]) -> list[Any]:
+    if has_decimal_comma(scope.locale):
+        return [as_number(value, scope) for value in values]
+    return to_numbers(values)
+
+
+def _later_numbers(rules: Selecting) -> list[Expression]:
+    """The fields that a pass or a block may take as numbers, when it can no longer see their column."""
+    by_the_column, parts = [*per_record(rules)], _parts_of_passes(rules)
+    names = usage_of(parts).taken_as_numbers() | usage_of(by_the_column).inside_blocks().taken_as_numbers()
+    for part in reversed(parts):
+        given = part.amounts if isinstance(part, Aggregation) else []
+        for handed in (getattr(part, name, None) for name in ("set", "inputs") if isinstance(part, Options)):
+            given += [value for name, value in (handed or {}).items() if name in names]
+        names.update(
+            filter(None, (field_behind(value.tree) for value in given if isinstance(value, Expression)))
+        )
+    roots = [f".{side}" for side in (rules.join.primary, *rules.join.sides)] if rules.join else [""]
+    return [Expression(f"item{root}[{json.dumps(name)}]") for root in roots for name in sorted(names)]
+
+
+def _fields_of_passes(rules: Selecting, fields: list[Expression]) -> list[Expression]:
+    """Those that a pass may read from one of the loop's records, and not from a reply, say."""
+    usage = usage_of(_parts_of_passes(rules))
+    names = {name for path in usage.paths if {"item", "first"} & {*path} for name in path}
+    return [field for field in fields if usage.uses("items") or field.tree.path[-1] in names]
+
+
+def _parts_of_passes(rules: Selecting) -> list[object]:
+    by_the_column = [*per_record(rules)]
+    return [part for part in everything_in(rules) if not any(part is other for other in by_the_column)]
+
+
+def _keeps_settled_numbers(rules: Selecting) -> bool:
+    """Whether no field can lose its column's reading on its way: in another loop, a child or a new text."""
+    parts = _parts_of_passes(rules)
+    inner = (part for part in parts if isinstance(part, Options) and part is not rules)
+    usage = usage_of(parts)
+    return not (
+        isinstance(rules, Batching)
+        or rules.map
+        or any(isinstance(part, Selecting) or getattr(part, "inputs", None) for part in inner)
+        or usage_of(per_record(rules)).inside_blocks().taken_as_numbers()
+        or usage.uses("trim", "trimToEmpty", "defaultIfEmpty", "defaultIfBlank", "toString")
+        or any("columnvalue" in call.name.lower() for call in usage.calls)
+    )
+
+
+class Sifted(NamedTuple):
+    """What became of a chunk's records. Those that stay have their position in the chunk as their number."""
+
+    left_out: list[tuple[Cause, list[int], list[str] | None]]  # The positions, and perhaps their keys.
+    breaks: int  # The rows' stretches count only these.
+    rows: Rows | None
+    faults: Faults
+    empty_keys: list[int]
+    is_sound: bool  # False if its fragments may be ill-formed, though their template is not.
+
+    def pack(self) -> bytes:
+        """Unlike `Rows.pack`, this keeps every value's type, or fails."""
+        if self.rows is None:
+            return pickle.dumps((self, [], b"", {}))
+        plain, amounts, others = self.rows.by_type()
+        parts = list(self.rows.columns), Rows(plain | amounts).pack(), others
+        return pickle.dumps((self._replace(rows=None), *parts))
+
+    @staticmethod
+    def unpack(packed: bytes) -> Sifted:
+        sifted, names, plain, others = pickle.loads(packed)
+        columns = Rows.unpack(plain).columns | others if names else {}
+        return Sifted(*sifted)._replace(rows=Rows({name: columns[name] for name in names}) if names else None)
+
+
+class Sifter:
+    """Reads from each record of a chunk all that the later stages need."""
+
+    def __init__(
+        self,
+        rules: Selecting,
+        scope: Scope,
+        name: str,
+        folding: Folding | Keeping,
+        group_by: Sequence[Expression],
+    ) -> None:
+        self.scope, self.name, self.folding, self._group_by = scope, name, folding, group_by
+        self._map, self._filter, self._key = rules.map, rules.filter, rules.key
+        self._readings = list(_readings(rules, scope))
+        self._later_numbers = _later_numbers(rules)
+        self._to_settle = _fields_of_passes(rules, self._later_numbers) if self._later_numbers else []
+        self._keeps_settled = bool(self._to_settle) and _keeps_settled_numbers(rules)
+        batching = rules if isinstance(rules, Batching) else Batching()
+        self._break = batching.break_at or batching.break_after
+        self._breaks_after = bool(batching.break_after)
+        self.is_leading = batching.drop_leading  # Until the first break, records are dropped.
+
+    @property
+    def programs(self) -> list[Expression | TextTemplate]:
+        """All that it evaluates."""
+        return [*filter(None, [self._map]), *self._readers(), *self._later_numbers]
+
+    def _readers(self) -> list[Expression | TextTemplate]:
+        conditions, readings = filter(None, [self._filter, self._break]), (r[1] for r in self._readings)
+        return [*conditions, *readings, *self._group_by, *self.folding.readers]
+
+    def needs(self) -> Needs:
+        scope, name, folding = self.scope, self.name, self.folding
+        if self._map:
+            return needs_of([self._map], scope, name, markup=False, records=True)
+        markup, records = folding.needs_markup, folding.needs_records
+        needs = needs_of(self._readers(), scope, name, markup=markup, records=records)
+        if isinstance(folding, Keeping):
+            return needs._replace(fields=tuple(dict.fromkeys(needs.fields + folding.fields)))
+        return needs
+
+    def sift(self, chunk: Chunk) -> Sifted:
+        given, left_out, breaks = chunk, list[Any](), 0
+        if self._map:
+            chunk = self._mapped(chunk, self._map)
+        selection = Selection(chunk, self.scope, self.name)
+        left_out += self._drop_unmatched(selection, chunk)
+        if selection and self._filter:
+            left_out += self._narrow(selection, selection.holds(self._filter, "filter"), FILTERED)
+        stretches: dict[int, int] = {}
+        if selection and self._break:
+            # A break holds even if its record is set aside.
+            counts = list(accumulate(map(bool, selection.holds(self._break, "break")), initial=0))
+            breaks, counts = counts[-1], counts[:-1] if self._breaks_after else counts[1:]
+            stretches = dict(zip(selection.positions, counts, strict=True))
+            left_out += self._narrow(selection, counts, LEADING) if self.is_leading else ()
+        if not selection:
+            return Sifted(left_out, breaks, None, {}, [], True)
+        columns = self._values(selection)
+        empty_keys = _with_an_empty_key(columns, selection.faults)
+        if stretches:
+            columns[column.STRETCH] = list(map(stretches.__getitem__, selection.positions))
+        if self._map and self.folding.keeps_items:
+            columns[column.ORIGINAL] = picked(given.records(), selection.positions)
+        columns |= self.folding.columns(selection.chunk)
+        if column.FRAGMENT in columns:
+            columns[column.FRAGMENT] = selection.checked(columns[column.FRAGMENT], "fold")
+        is_sound = isinstance(self.folding, Keeping) or self.folding.has_sound_fragments
+        return Sifted(left_out, breaks, Rows(columns), selection.faults, empty_keys, is_sound)
+
+    def _mapped(self, chunk: Chunk, reshape: Expression) -> Chunk:
+        given, records = chunk, chunk.records()
+        if dict in set(map(type, records)):  # A function may change its record, and give that back.
+            copies = [dict(record) if type(record) is dict else record for record in records]
+            given = ValuesChunk(copies, chunk.first, chunk.lines, namespaces=chunk.namespaces)
+            given.invalid = chunk.invalid
+        selection = Selection(given, self.scope, self.name)
+        values = selection.read(reshape, _as_records, "map")
+        mapped = ValuesChunk(values, chunk.first, chunk.lines, namespaces=chunk.namespaces)
+        mapped.invalid, mapped.dropped = selection.faults, chunk.dropped
+        mapped.points = chunk.points
+        return mapped
+
+    def _drop_unmatched(self, selection: Selection, chunk: Chunk) -> list[Any]:
+        left_out = []
+        for text in dict.fromkeys(chunk.dropped.values()):
+            cause = Cause("dropped", "join_dropped", f"having {text}", "The join's rules say to skip these.")
+            positions = [at for at, why in chunk.dropped.items() if why == text]
+            left_out.append((cause, positions, self._keys_at(selection, positions)))
+        if chunk.dropped:
+            selection.keep([at for at in range(len(selection)) if at not in chunk.dropped])
+        return left_out
+
+    def _narrow(self, selection: Selection, stays: list[Any], cause: Cause) -> list[Any]:
+        """Leave records out. One with a fault stays, to be counted as invalid."""
+        if selection.faults:
+            stays = [stay or at in selection.faults for at, stay in enumerate(stays)]
+        if all(stays):
+            return []
+        everyone = range(len(selection))
+        leaving = list(compress(everyone, map(not_, stays)))
+        left_out = cause, selection.in_the_chunk(leaving), self._keys_at(selection, leaving)
+        selection.keep(list(compress(everyone, stays)))
+        return [left_out]
+
+    def _keys_at(self, selection: Selection, positions: Sequence[int]) -> list[str] | None:
+        """So that records that are left out can be looked up. A function is not called for that alone."""
+        if not self._key or self._key.usage.functions:
+            return None
+        values = picked(self._key.evaluate_chunk(selection.chunk, self.scope, self.name), positions)
+        found = values if _are_plain(values) else converted(key_text, values)
+        return [text if isinstance(text, str) and text.isprintable() else "" for text in found]
+
+    def _values(self, selection: Selection) -> dict[str, list[Any]]:
+        columns: dict[str, list[Any]] = {column.NUMBER: list(selection.positions)}
+        for name, value, convert, label in self._readings:
+            columns[name] = selection.read(value, convert, label, is_amount=convert is to_numbers)
+        columns |= self._later_columns(selection)
+        for at, value in enumerate(self._group_by):
+            columns[f"{GROUP_KEY}{at}"] = selection.read(value, comparables, "group")
+        return columns
+
+    def _later_columns(self, selection: Selection) -> dict[str, list[Any]]:
+        """What the columns settle, for the passes. A record that a pass could misread gets a fault."""
+        conventions, chunk = self.scope.conventions, selection.chunk
+        if not isinstance(conventions, Conventions):
+            return {}
+        found: dict[int, dict[str, dict[str, str]]] = {}
+        for field in self._later_numbers:
+            is_for_passes = any(field is other for other in self._to_settle)
+            may_misread = conventions.may_misread(field.tree, chunk)
+            if not (is_for_passes or may_misread):
+                continue
+            values = field.evaluate_chunk(chunk, self.scope, self.name)
+            settled = conventions.settled(field.tree, values, chunk) if is_for_passes else {}
+            _, *side, name = field.tree.path
+            for at, number in settled.items():
+                found.setdefault(at, {}).setdefault("".join(side), {})[name] = str(number)
+            if may_misread:
+                errors = conventions.misread_alone(field.tree, values, chunk)
+                carried = settled if self._keeps_settled else {}
+                selection.checked([None if at in carried else e for at, e in enumerate(errors)], field.source)
+        texts = [""] * len(selection)
+        for at, numbers in found.items():
+            texts[at] = json.dumps(numbers)
+        return {column.SETTLED: texts} if self._to_settle else {}
+
+
+def _with_an_empty_key(columns: dict[str, list[Any]], faults: Faults) -> list[int]:
+    keys = [values for name, values in columns.items() if name == column.KEY or name.startswith(GROUP_KEY)]
+    if not any(not all(key) and "" in key for key in keys):
+        return []
+    return [at for at, key in enumerate(zip(*keys, strict=True)) if "" in key and at not in faults]

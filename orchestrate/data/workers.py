@@ -1,0 +1,238 @@
+"""Sharing the ranges of a large source between the main process and worker processes.
+
+A worker parses a range and does the loop's work on its records. What it gives back only spares the main
+process that same work. So a range that a worker cannot do is done here, in its turn, and fails here.
+"""
+
+from __future__ import annotations
+
+import os
+import pickle
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
+
+from orchestrate.data.ahead import until_failure
+from orchestrate.data.source import Chunk, Field, Points, RangeParser, ReadRange
+from orchestrate.errors import FlowError, InputError
+
+if TYPE_CHECKING:
+    from orchestrate.data.processes import WorkerProcess
+
+P = TypeVar("P")
+SETTING = "ORCHESTRATE_WORKERS"
+_MOST_WORKERS = 4  # More would only wait for the main process.
+_SMALLEST_DOCUMENT = 2 << 20  # Among many, one that is smaller is read before a worker could begin.
+_QUEUED = 4  # Ranges for each process, so that none is idle while the main process writes.
+
+
+class OnlyInMain(BaseException):
+    """The work needs something that a worker was not given. No expression or function may catch this."""
+
+
+class Work(Protocol):
+    """What a loop does with each chunk."""
+
+    def is_worthwhile(self, size: int | None) -> bool:
+        """Whether workers can do it, and gain on a source of this size. None stands for any size."""
+
+    def packed(self) -> bytes | None:
+        """The pickle of a function from a chunk to its `worked`. None while no worker could do it."""
+
+
+class _RangeJob(NamedTuple):
+    """What a worker does with each range."""
+
+    parse: RangeParser[Any]
+    points: Points
+    glanced_at: Sequence[Field]
+    work: Callable[[Chunk], bytes]
+
+    def __call__(self, piece: object) -> bytes:
+        if (found := self.parse(piece)) is None:
+            return b""
+        chunk, height = found
+        chunk.points = self.points
+        joined = {field: chunk.joined(field) for field in self.glanced_at}
+        worked = self.work(chunk) if len(chunk) else b""
+        return pickle.dumps((height, chunk.lines, chunk.format, chunk.namespaces, joined, worked))
+
+
+def _range_job(parse: RangeParser[Any], points: Points, fields: Sequence[Field], work: bytes) -> _RangeJob:
+    return _RangeJob(parse, points, fields, pickle.loads(work))
+
+
+class _Unpickled(NamedTuple):
+    """Pickles as the result of a call, which is made by whoever reads the pickle."""
+
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.function, self.arguments
+
+
+class _WorkedChunk(Chunk):
+    """A range that a worker has done. It is parsed here too only if its records are asked for."""
+
+    def __init__(self, answer: bytes, parse: Callable[[], ReadRange | None]) -> None:
+        self.height, lines, format, namespaces, self._joined, self.worked = pickle.loads(answer)
+        super().__init__(0, lines, format, namespaces)
+        self._parse = parse
+
+    @cached_property
+    def _chunk(self) -> Chunk:
+        found = self._parse()
+        assert found
+        return found[0]
+
+    def records(self) -> list[Any]:
+        return self._chunk.records()
+
+    def records_at(self, positions: Sequence[int]) -> list[Any]:
+        return self._chunk.records_at(positions)
+
+    def markup(self) -> list[bytes]:
+        return self._chunk.markup()
+
+    def read_column(self, field: Field) -> list[Any]:
+        if (joined := self._joined.get(field)) is not None:
+            return list(joined.decode().split("\0"))
+        return self._chunk.column(field)
+
+    def joined(self, field: Field, positions: Sequence[int] | None = None) -> bytes | None:
+        known: bytes | None = self._joined.get(field) if positions is None else None
+        return self._chunk.joined(field, positions) if known is None else known
+
+
+@dataclass
+class _Turn:
+    """One range on its way."""
+
+    piece: Any
+    worker: _Worker | None = None  # Who has still to answer for it.
+    answer: bytes = b""
+    found: ReadRange | None = None
+    is_parsed: bool = False
+
+
+@dataclass
+class _Worker:
+    process: WorkerProcess
+    job: bytes = b""
+    is_ready: bool = False
+    owed: deque[_Turn | None] = field(default_factory=deque)  # None stands for a job.
+
+    def collect(self, awaited: _Turn | None = None) -> None:
+        while self.owed:
+            if (answer := self.process.answer(wait=bool(awaited and awaited.worker))) is None:
+                return
+            self.is_ready = True
+            if turn := self.owed.popleft():
+                turn.worker, turn.answer = None, answer
+
+
+class Workers:
+    """The worker processes of one reading of a source. They start once it proves large enough."""
+
+    def __init__(self, work: Work) -> None:
+        self._work = work
+        self._stated = _stated_number()
+        self._bytes = 0
+        self._workers: list[_Worker] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(None), ()
+
+    def close(self) -> None:
+        workers, self._workers = self._workers or [], []
+        for worker in workers:
+            worker.process.close()
+
+    def take_on(self, size: int) -> bool:
+        if size < _SMALLEST_DOCUMENT and not self._stated:
+            return False
+        self._bytes += size
+        if self._workers is None and self._work.is_worthwhile(None if self._stated else self._bytes):
+            self._workers = []
+            if count := _usual_number() if self._stated is None else self._stated:
+                from orchestrate.data.processes import WorkerProcess
+
+                with suppress(OSError):  # Where no process may start, this one gives the same results.
+                    for _ in range(count):
+                        self._workers.append(_Worker(WorkerProcess(type(self._work).__module__)))
+        return bool(self._workers)
+
+    def read(
+        self, parse: RangeParser[P], points: Points, glanced_at: Sequence[Field], pieces: Iterable[P]
+    ) -> Iterator[tuple[P, ReadRange | None]]:
+        """It looks further ahead the longer it runs, since a reader may stop at a piece that it miscut."""
+        workers, turns, failure = self._workers or [], deque[_Turn](), list[InputError]()
+        remaining, given, work, job = until_failure(pieces, failure), 0, None, b""
+
+        def next_turn() -> _Turn | None:
+            has_room = len(turns) <= min(given, _QUEUED * (len(workers) + 1))
+            if not has_room or (piece := next(remaining, None)) is None:
+                return None
+            turns.append(_Turn(piece))
+            return turns[-1]
+
+        while True:
+            if (packed := self._work.packed()) is not work:
+                work = packed
+                job = pickle.dumps(_Unpickled(_range_job, (parse, points, glanced_at, work))) if work else b""
+            for worker in workers:
+                worker.collect()
+                if job:
+                    self._feed(worker, job, next_turn)
+            if turns and not turns[0].worker:
+                given += 1
+                yield turns[0].piece, _found_in(turns.popleft(), parse)
+            elif not (turns and self._stated) and (turn := next_turn()):
+                turn.found, turn.is_parsed = parse(turn.piece), True
+            elif turns and turns[0].worker:
+                turns[0].worker.collect(turns[0])
+            elif failure:
+                raise failure[0]
+            else:
+                return
+
+    def _feed(self, worker: _Worker, job: bytes, next_turn: Callable[[], _Turn | None]) -> None:
+        if worker.job != job:
+            worker.job = job
+            worker.process.give_job(job)
+            worker.owed.append(None)
+        while (worker.is_ready or self._stated) and len(worker.owed) < _QUEUED and (turn := next_turn()):
+            turn.worker = worker
+            worker.process.give_task(turn.piece)
+            worker.owed.append(turn)
+
+
+def _found_in(turn: _Turn, parse: RangeParser[Any]) -> ReadRange | None:
+    if not turn.answer:
+        return turn.found if turn.is_parsed else parse(turn.piece)
+    chunk = _WorkedChunk(turn.answer, partial(parse, turn.piece))
+    return chunk, chunk.height
+
+
+def _stated_number() -> int | None:
+    stated = os.environ.get(SETTING, "").strip()
+    if stated and not (stated.isdecimal() and int(stated) <= 64):
+        raise FlowError(f'{SETTING} is "{stated}". Give a number of processes from 0 to 64, or unset it.')
+    return int(stated) if stated else None
+
+
+def _usual_number() -> int:
+    """One for each core that this process may use, but its own. None if Python is part of another program."""
+    if getattr(sys, "frozen", False) or not Path(sys.executable or "").name.lower().startswith("py"):
+        return 0
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with suppress(OSError, ValueError):  # A container may have a share of the cores that it sees.
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        cores = min(cores, -(-quota // period))
+    return min(cores - 1, _MOST_WORKERS)

@@ -1,0 +1,327 @@
+"""Worker processes change how long a load takes, and nothing else."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from datetime import UTC, datetime
+from unittest import mock
+
+import pytest
+
+import orchestrate
+from orchestrate import BatchLoop, Flow, FlowError, InputError, Loop, OrchestrateError, batches, pure, read
+from orchestrate.batching.sift import Sifted
+from orchestrate.data.json import scanner as json_scanner
+from orchestrate.data.tables import csv_source
+from orchestrate.data.xml import ranges as xml_ranges
+from orchestrate.data.xml import source as xml_source
+
+COUNT = 900
+FORMATS = ["csv", "xml", "json", "jsonl"]
+HERE = os.getpid()
+settings = {"tag": "as imported"}
+
+
+@pytest.fixture(autouse=True)
+def _small_ranges(tmp_path, monkeypatch):
+    monkeypatch.setenv("ORCHESTRATE_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("ORCHESTRATE_WORKERS", "1")
+    with (
+        mock.patch.multiple(csv_source, BLOCK_BYTES=1000, _SAMPLE_BYTES=1000),
+        mock.patch.object(json_scanner, "BLOCK_BYTES", 2000),
+        mock.patch.object(xml_ranges, "RANGE_BYTES", 2000),
+        mock.patch.object(xml_source, "_FEED_BYTES", 4000),
+    ):
+        yield
+
+
+def people(changes=()):
+    rows = [
+        {"id": f"E{n}", "team": f"T{n % 7}", "pay": f"{n}.50", "note": "Zoë, " + "two\nlines" * (n % 50 == 0)}
+        for n in range(COUNT)
+    ]
+    for at, change in dict(changes).items():
+        rows[at] |= change
+    return rows
+
+
+def text_of(rows, format):
+    if format == "csv":
+        return "id,team,pay,note\n" + "".join('{id},{team},"{pay}","{note}"\n'.format(**row) for row in rows)
+    if format == "xml":
+        records = ("".join(f"<{name}>{value}</{name}>" for name, value in row.items()) for row in rows)
+        return "<all>\n" + "".join(f"<one>{record}</one>\n" for record in records) + "</all>"
+    return json.dumps(rows, indent=1) if format == "json" else "\n".join(map(json.dumps, rows))
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(format, changes=(), edit=lambda text: text):
+        path = tmp_path / f"people.{format}"
+        path.write_bytes(edit(text_of(people(changes), format)).encode(errors="surrogateescape"))
+        return path
+
+    return save
+
+
+@pytest.fixture
+def both_ways(monkeypatch):
+    """Gives what a load comes to, having shown that it is the same with workers and without."""
+
+    def outcome(source, items, options):
+        cut, found = batches(read(source, items or None), **options), []
+        try:
+            found += [(b.body, b.numbers, b.lines, b.keys, b.key, b.sum, b.to_dicts()) for b in cut]
+        except OrchestrateError as error:
+            found = str(error)
+        return found, cut.tally, [aside[:3] + aside[4:] for aside in cut.set_aside()]
+
+    def run(source, items=None, **options):
+        monkeypatch.setenv("ORCHESTRATE_WORKERS", "0")
+        alone = outcome(source, items, options)
+        monkeypatch.setenv("ORCHESTRATE_WORKERS", "2")
+        with mock.patch.object(Sifted, "unpack", wraps=Sifted.unpack) as from_a_worker:
+            assert outcome(source, items, options) == alone
+        assert from_a_worker.call_count > 3
+        return alone
+
+    return run
+
+
+def processes_of(source, **options):
+    """Those in which the records' texts were made."""
+    found = batches(read(source), size=100, format="text", template=pure(lambda item: os.getpid()), **options)
+    return {int(pid) for batch in found for pid in batch.fragments}
+
+
+def has_ended(pid):
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return True
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout
+    return state.strip()[:1] in "Z"
+
+
+def soon(condition):
+    return any(condition() or time.sleep(0.05) for _ in range(1200))
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_workers_give_the_same_batches_lines_and_tally(saved, both_ways, format):
+    found, tally, aside = both_ways(
+        saved(format, {500: {"pay": "many"}, 701: {"id": ""}}),
+        size=70,
+        filter="item.team != inputs.closed",
+        inputs={"closed": "T0", "unread": threading.Lock()},
+        key="item.id",
+        sum="item.pay",
+        template='<p n="{{item.note}}">{{item.id.lowerCase()}}</p>',
+        skip_invalid=True,
+    )
+    assert (tally.read, tally.filtered, tally.batched, len(found)) == (900, 129, 770, 11)
+    assert [number for number, *_ in aside] == [501]
+    assert "empty_keys" in [warning.code for warning in tally.warnings]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"group_by": "item.team", "sort_by": {"value": "item.pay.toNumber()", "descending": True}},
+        {"break_at": 'item.id.endsWith("00")', "drop_leading": True},
+        {"break_after": 'item.id.endsWith("77")'},
+        {"map": pure(lambda item: {"who": item["id"]}), "size": 200},
+    ],
+    ids=lambda options: next(iter(options)),
+)
+def test_workers_give_the_same_groups_breaks_and_maps(saved, both_ways, options):
+    found, tally, _ = both_ways(saved("csv"), **options)
+    assert len(found) > 4
+    assert tally.batched + tally.dropped == COUNT
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_workers_give_the_same_first_error(saved, both_ways, format):
+    def damaged(text):
+        return text.replace('"600.50"', '"600"50"').replace("<pay>600", "<pay<600")
+
+    error, tally, _ = both_ways(saved(format, edit=damaged), "/all/one" * (format == "xml"), size=50)
+    assert error.startswith(f"people.{format}:")
+    assert 300 <= tally.batched <= 600
+
+
+@pytest.mark.parametrize("format", ["csv", "json"])
+def test_an_error_further_on_does_not_overtake_the_first(saved, both_ways, format):
+    path = saved(format, {600: {"id": "E1"}})
+    path.write_bytes(path.read_text("utf-8").replace("E800", "E\ud800").encode("utf-16", "surrogatepass"))
+    error, *_ = both_ways(path, size=50, key="item.id")
+    assert "record 601" in error
+
+
+def test_a_total_far_down_is_still_no_record(saved, both_ways):
+    path = saved("csv", edit=lambda text: text + "Total,,405000.00,\n")
+    _, tally, aside = both_ways(path, size=50, template="<p>{{item.id}}</p>", skip_invalid=True)
+    assert (tally.batched, [number for number, *_ in aside]) == (COUNT, [COUNT + 1])
+
+
+def test_a_column_settles_its_numbers_for_the_workers(saved, both_ways):
+    changes = {n: {"pay": "1,200"} for n in range(COUNT)} | {0: {"pay": "7"}, 899: {"pay": "0,5"}}
+    _, tally, _ = both_ways(saved("csv", changes), size=50, sum="item.pay")
+    assert str(tally.sum) == "1085.100"
+
+
+def test_markup_that_a_worker_lets_in_is_still_checked(saved, both_ways):
+    path = saved("json", {700: {"id": "<open>"}})
+    template = '<p>{{#if item.id.startsWith("<")}}{{item.id.raw()}}{{/if}}</p>'
+    error, *_ = both_ways(path, size=50, template=template)
+    assert "record 701" in error
+    assert "not well-formed" in error
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_pure_function_runs_in_workers(saved, format):
+    assert len(processes_of(saved(format)) - {HERE}) == 1
+
+
+def test_an_unmarked_function_runs_here_in_order(saved):
+    seen = []
+    assert processes_of(saved("csv"), filter=lambda item: not seen.append(item["id"])) == {HERE}
+    assert seen == [row["id"] for row in people()]
+
+
+def test_a_small_source_starts_no_process(saved, monkeypatch):
+    monkeypatch.delenv("ORCHESTRATE_WORKERS")
+    with mock.patch.object(subprocess, "Popen", side_effect=AssertionError):
+        assert processes_of(saved("csv")) == {HERE}
+
+
+def test_a_pure_function_sees_its_module_as_it_is_now(saved, monkeypatch):
+    monkeypatch.setitem(settings, "tag", "as set")
+    found = batches(read(saved("csv")), format="text", template=pure(lambda item: tagged()))
+    tags = {tuple(text.rsplit(maxsplit=1)) for text in next(found).body.decode().splitlines()}
+    assert {tag for tag, _ in tags} == {"as set"}
+    assert len(tags) == 2
+
+
+def tagged():
+    return f"{settings['tag']} {os.getpid()}"
+
+
+def test_a_pure_function_that_cannot_travel_runs_here(saved):
+    lock = threading.Lock()
+    assert processes_of(saved("csv"), filter=pure(lambda item: not lock.locked())) == {HERE}
+
+
+def test_a_pure_functions_error_is_the_same(saved, both_ways):
+    error, *_ = both_ways(saved("xml"), size=50, filter=pure(lambda item: 1 / (item["id"] != "E640") > 0))
+    assert "record 641" in error
+    assert "ZeroDivisionError" in error
+
+
+@pytest.mark.parametrize(("mark", "processes"), [(pure, 2), (lambda function: function, 1)])
+def test_a_plug_ins_function_runs_in_workers_only_if_it_is_pure(saved, mark, processes):
+    from orchestrate.expressions.functions import table
+    from orchestrate.extend import function
+
+    with mock.patch.dict(table()):
+        function("String.whereRun()")(mark(lambda text: str(os.getpid())))
+        [batch] = batches(read(saved("csv")), format="text", template="{{item.id.whereRun()}}")
+    assert len({*batch.fragments}) == processes
+
+
+def test_a_flows_clock_inputs_and_secrets_reach_the_workers(saved):
+    where = pure(lambda item: str(os.getpid()))
+    loop = BatchLoop(
+        "Load",
+        items=read(saved("csv")),
+        fold={"item": "{{inputs.site}} {{datetime.now()}}", "format": "text"},
+        filter='inputs.pin == "4711"',
+        group_by=where,
+        aggregate={"bodies": {"list": lambda batch: {*batch.body.decode().splitlines()}}},
+    )
+    flow = Flow(
+        "f", inputs={"pin": {"secret": True}, "site": {}}, steps=[loop], outputs={"all": "data.Load.bodies"}
+    )
+    here, there = flow.run({"pin": "4711", "site": "Oslo"}).raise_for_status().outputs["all"]
+    assert len(here) == 1
+    assert here == there
+    assert here[0].startswith(f"Oslo {datetime.now(UTC).year}")
+
+
+def test_a_plain_loop_adds_up_the_same(saved):
+    loop = Loop(
+        "Each", items=read(saved("xml")), filter='item.team == "T1"', aggregate={"pay": {"sum": "item.pay"}}
+    )
+    result = Flow("f", steps=[loop], outputs={"pay": "data.Each.pay"}).run().raise_for_status()
+    assert result.outputs["pay"] == sum(n + 0.5 for n in range(1, COUNT, 7))
+
+
+def test_a_worker_that_dies_stops_the_run_with_nothing_sent(saved):
+    sent = []
+    dying = pure(lambda item: os.getpid() == HERE or item["id"] != "E800" or os._exit(9))
+    steps = [orchestrate.Python("Send", function=lambda batch: sent.append(batch))]
+    result = Flow(
+        "f", steps=[BatchLoop("Load", items=read(saved("csv")), size=10, filter=dying, steps=steps)]
+    ).run()
+    with pytest.raises(
+        OrchestrateError, match=r"a worker process ended with status 9.*ORCHESTRATE_WORKERS=0"
+    ):
+        result.raise_for_status()
+    assert sent == []
+
+
+@pytest.mark.posix
+def test_workers_end_with_an_error_that_is_kept(saved):
+    pids = set()
+    found = batches(
+        read(saved("csv", {800: {"id": "E1"}})),
+        size=10,
+        key="item.id",
+        format="text",
+        template=pure(lambda item: os.getpid()),
+    )
+    with pytest.raises(InputError, match="also that of"):
+        pids.update(int(pid) for batch in found for pid in batch.fragments)
+    [worker] = pids - {HERE}
+    assert has_ended(worker)
+
+
+UNGUARDED = """
+import os, sys, time, orchestrate
+print("the script runs", flush=True)
+main = os.getpid()
+
+@orchestrate.pure
+def slow(item):
+    if os.getpid() != main:
+        print(os.getpid(), flush=True)
+        time.sleep(600)
+    return True
+
+list(orchestrate.batches(orchestrate.read(sys.argv[1]), size=1000, filter=slow))
+"""
+
+
+@pytest.mark.posix
+@pytest.mark.parametrize("name", ["SIGKILL", "SIGINT"])
+def test_a_busy_worker_ends_with_a_script_that_has_no_guard(tmp_path, name):
+    (tmp_path / "job.py").write_text(UNGUARDED)
+    (tmp_path / "a.csv").write_text(text_of(people() * 40, "csv"), "utf-8")
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, tmp_path / "job.py", tmp_path / "a.csv"], **pipes) as script:
+        worker = int(script.stderr.readline())
+        script.send_signal(getattr(signal, name))
+        printed, said = script.communicate()
+    assert soon(lambda: has_ended(worker))
+    assert printed == "the script runs\n"
+    assert said.count("Traceback") == (name == "SIGINT")
+
+
+def test_a_wrong_number_of_workers_is_refused(saved, monkeypatch):
+    monkeypatch.setenv("ORCHESTRATE_WORKERS", "many")
+    with pytest.raises(FlowError, match="from 0 to 64"):
+        next(batches(read(saved("csv"))))
