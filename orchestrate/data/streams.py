@@ -1,4 +1,4 @@
-"""Files as blocks of bytes: unpacked, turned into UTF-8, cut at lines and read ahead on threads."""
+"""Files as blocks of bytes: unpacked, turned into UTF-8 and cut at lines."""
 
 from __future__ import annotations
 
@@ -7,10 +7,9 @@ import io
 import os
 import re
 import zlib
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any, TypeVar
 from weakref import WeakKeyDictionary, finalize
@@ -21,7 +20,6 @@ from orchestrate.errors import InputError, Place, reading_option
 from orchestrate.system import keep_private, why_not
 
 T = TypeVar("T")
-R = TypeVar("R")
 Stamp = tuple[int, ...]
 _WATCHED: dict[int, dict[str, Stamp | None]] = {}  # The files of each run that is under way.
 _MARKS = {
@@ -283,28 +281,6 @@ def numbered_lines(blocks: Iterable[bytes], name: str) -> Iterator[tuple[int, li
         lines = block.splitlines()
         yield first, lines
         first += len(lines)
-
-
-def on_threads(work: Callable[[T], R], tasks: Iterable[T]) -> Iterator[tuple[T, R]]:
-    """Each task with its result, in order, working a few tasks ahead. A small job starts no thread."""
-    tasks = iter(tasks)
-    for task in islice(tasks, 3):
-        yield task, work(task)
-    following = list(islice(tasks, 1))
-    if not following:
-        return
-    from concurrent.futures import Future, ThreadPoolExecutor
-
-    threads = min(os.cpu_count() or 1, 4)
-    running: deque[tuple[T, Future[R]]] = deque()
-    with ThreadPoolExecutor(threads, "orchestrate-read") as pool:
-        for task in chain(following, tasks):
-            running.append((task, pool.submit(work, task)))
-            if len(running) > 2 * threads:
-                task, future = running.popleft()
-                yield task, future.result()
-        for task, future in running:
-            yield task, future.result()
 
 
 def kept_copy(stream: Any, copy: Callable[[Any], T]) -> T:
