@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import Any, ClassVar, NamedTuple, Protocol, cast
 
 from orchestrate.connectors.connection import Connection
@@ -80,4 +81,9 @@ class JobOptions(Options):
 
 
 def automatic_jobs() -> dict[str, Job]:
-    return {kind: cast(Job, job()) for kind, job in JOBS.items() if job.is_automatic}
+    return {kind: _with_defaults(job) for kind, job in JOBS.items() if job.is_automatic}
+
+
+@cache
+def _with_defaults(job: type[JobOptions]) -> Job:
+    return cast(Job, job())

@@ -7,6 +7,7 @@ from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from orchestrate import lazy
@@ -31,7 +32,11 @@ _ALSO_HTML = lazy.pattern(r"body|title|form|link|table|section|main|span|font|st
 
 
 def header_in(headers: Mapping[str, str], name: str) -> str | None:
-    return next((value for key, value in headers.items() if key.lower() == name.lower()), None)
+    name = name.lower()
+    for key, value in headers.items():
+        if key.lower() == name:
+            return value
+    return None
 
 
 @dataclass(frozen=True)
@@ -64,15 +69,24 @@ class Request:
 
     def with_headers(self, headers: Mapping[str, str]) -> Request:
         """This request with these headers, in place of any of the same name."""
+        if not headers:
+            return self
         kept = {name: value for name, value in self.headers.items() if header_in(headers, name) is None}
-        return replace(self, headers={**kept, **headers})
+        for name, value in headers.items():
+            check_header(name, value)
+        return self.but(headers={**kept, **headers})
+
+    def but(self, **changes: Any) -> Request:
+        """This request with changes that need no check, at a tenth of the cost of `replace`."""
+        vars(changed := object.__new__(Request)).update(vars(self), **changes)
+        return changed
 
     def in_envelope(self) -> Request:
         """A SOAP request as it leaves, with its envelope and its HTTP headers. Any other is unchanged."""
         if not (call := self.soap_call()):
             return self
-        whole = replace(self, headers=call.http_headers(), body=enveloped(self.body, call))
-        return replace(whole.with_headers(self.headers), soap=call._replace(header=b""))
+        whole = self.but(headers={}, body=enveloped(self.body, call), soap=call._replace(header=b""))
+        return whole.with_headers(call.http_headers()).with_headers(self.headers)
 
     def soap_call(self) -> SoapCall | None:
         """The SOAP call that was declared, or that a body in an envelope implies."""
@@ -88,6 +102,7 @@ def ignored_headers(names: Iterable[str]) -> Iterator[tuple[str, str]]:
             yield "headers", f"without {name}, which is worked out from the body"
 
 
+@lru_cache(maxsize=256)
 def check_header(name: str, value: str) -> None:
     if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
         raise InputError(f"{name!r} cannot be a header's name. Use letters, digits and hyphens.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import NamedTuple, Protocol
 from urllib.parse import urlsplit
 
@@ -47,5 +48,6 @@ class Target(NamedTuple):
         return f"{self.host} (tenant {self.tenant})" if self.tenant else self.host
 
 
+@lru_cache(maxsize=256)
 def target_of(url: str) -> Target:
     return Target(urlsplit(url).netloc.lower(), next(filter(None, (v.tenant_of(url) for v in VENDORS)), ""))

@@ -127,6 +127,18 @@ class Context(msgspec.Struct, frozen=True):
         return step_path(self.address)
 
     @property
+    def own_write(self) -> WriteEntry | None:
+        """What this step has recorded at this address."""
+        journal = self.session.journal
+        if self.current is None:
+            return journal.get(WriteEntry, self.address)
+        part = self.current.part
+        for write in journal.writes_in(part.loop, part.batch, [part.number]):
+            if write.address == self.address:
+                return write
+        return None
+
+    @property
     def inherited_write(self) -> WriteEntry | None:
         """What this step did with these records in an earlier part of their batch."""
         current = self.current

@@ -76,6 +76,7 @@ def capped(problems: list[Problem]) -> list[Problem]:
 def preflighted(context: Context, work: Callable[[Context], T]) -> T:
     """Rehearse the work, again for as long as that sets records aside, and then do it."""
     while True:
+        context.session.journal.begin_rehearsal()
         effects, gathered = Rehearsed(context.session), context.gathered.fresh()
         rehearsal, gathered.due = effects.rehearsal, set(context.gathered.due)
         try:

@@ -5,10 +5,13 @@ from __future__ import annotations
 import sqlite3
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
 from functools import cache
+from itertools import chain
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
@@ -19,6 +22,7 @@ from orchestrate.errors import LedgerError
 FORMAT_VERSION = 2
 PAGE = 2000
 _PATIENCE = 60  # Seconds to wait for another process.
+_ROWS_IN_A_STATEMENT = 100
 _ENCODER = msgspec.json.Encoder(decimal_format="number")
 
 
@@ -31,6 +35,7 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
 
 
 Row = TypeVar("Row", bound=Entry)
+Change = tuple[str, Sequence[Any]]  # A table, and a row that is to replace any with the same key.
 
 
 @contextmanager
@@ -71,6 +76,22 @@ def _columns(kind: type[Entry]) -> tuple[str, ...]:
     return kind.identity + tuple(column for index in kind.indexed for column in index)
 
 
+@cache
+def _values(kind: type[Entry]) -> Callable[[Entry], tuple[Any, ...]]:
+    return attrgetter("table", *_columns(kind))
+
+
+def change_for(entry: Entry) -> Change:
+    table, *row = _values(type(entry))(entry)
+    row.append(_ENCODER.encode(entry))
+    return table, row
+
+
+@cache
+def _placeholders(columns: int, rows: int) -> str:
+    return ",".join([f"({','.join('?' * columns)})"] * rows)
+
+
 def table_of(kind: type[Entry]) -> Iterator[str]:
     """The statements that make an entry's table."""
     columns, key = ", ".join(_columns(kind)), ", ".join(kind.identity)
@@ -106,9 +127,12 @@ class Database:
         self.path = path
         self.lock = threading.RLock()
         self._failure: LedgerError | None = None
+        self._waiting: deque[Change] = deque()
         with storing(path):
             path.touch(0o600)  # SQLite gives its side files the same mode.
-            self._connection = sqlite3.connect(path, timeout=_PATIENCE, check_same_thread=False)
+            self._connection = sqlite3.connect(
+                path, timeout=_PATIENCE, check_same_thread=False, cached_statements=512
+            )
             self._connection.isolation_level = "IMMEDIATE"
         try:
             self._prepare(schema, upgrade)
@@ -118,6 +142,7 @@ class Database:
 
     def _prepare(self, schema: Sequence[str], upgrade: Callable[[Database, int], None] | None) -> None:
         self.sql("PRAGMA synchronous = NORMAL")
+        self.sql("PRAGMA fullfsync = ON")  # On macOS a plain sync stops at the drive's cache.
         self.sql("PRAGMA wal_autocheckpoint = 16000")  # Pages. Each checkpoint waits for the disk twice.
         if (version := self._version()) == 0:
             self._use_a_log()
@@ -155,18 +180,49 @@ class Database:
 
     def sql(self, statement: str, values: Iterable[Any] = (), each: bool = False) -> list[Any]:
         """Run a statement, or with `each`, run it for each row of `values`."""
-        execute: Any = self._connection.executemany if each else self._connection.execute
         with self.lock:
-            try:
-                return list(execute(statement, values))
-            except sqlite3.Error as error:
-                self._failure = _explained(error, self.path)
-                raise self._failure from None
+            if self._waiting:
+                self.make_changes()
+            return self._run(statement, values, each)
+
+    def _run(self, statement: str, values: Any = (), each: bool = False) -> list[Any]:
+        try:
+            return (self._connection.executemany if each else self._connection.execute)(
+                statement, values
+            ).fetchall()
+        except sqlite3.Error as error:
+            self._failure = _explained(error, self.path)
+            raise self._failure from None
+
+    def insert(self, into: str, rows: Sequence[Sequence[Any]]) -> None:
+        """Add rows, many to a statement. `into` is all that precedes VALUES."""
+        with self.lock:
+            for start in range(0, len(rows), _ROWS_IN_A_STATEMENT):
+                some = rows[start : start + _ROWS_IN_A_STATEMENT]
+                self._run(
+                    f"{into} VALUES {_placeholders(len(some[0]), len(some))}", [*chain.from_iterable(some)]
+                )
 
     def put(self, entry: Entry) -> None:
-        kind = type(entry)
-        values = [*(getattr(entry, column) for column in _columns(kind)), _ENCODER.encode(entry)]
-        self.sql(f"REPLACE INTO {kind.table} VALUES ({'?, ' * (len(values) - 1)}?)", values)
+        with self.lock:
+            self.put_later([change_for(entry)])
+            self.make_changes()
+
+    def put_later(self, changes: list[Change]) -> int:
+        """Make these changes together, before the next statement. It takes no lock. Gives how many wait."""
+        self._waiting.extend(changes)
+        return len(self._waiting)
+
+    def make_changes(self) -> None:
+        """Make the changes that wait."""
+        with self.lock:
+            tables: dict[str, list[Sequence[Any]]] = {}
+            for table, row in self._waiting.copy():
+                tables.setdefault(table, []).append(row)
+            for table, rows in tables.items():
+                self.insert(f"REPLACE INTO {table}", rows)
+            for _ in range(sum(map(len, tables.values()))):  # Only now, as Ctrl-C may come between.
+                self._waiting.popleft()
 
     def select(self, kind: type[Row], where: str, values: Sequence[object]) -> list[Row]:
         rows = self.sql(f"SELECT entry FROM {kind.table} WHERE {where}", values)
@@ -192,10 +248,10 @@ class Database:
         self.sql(f"DELETE FROM {kind.table} WHERE {_matching(tuple(equal))}", list(equal.values()))
 
     def commit(self) -> None:
-        """Commit, safely against the death of this process but not against a power cut."""
-        with self.lock, storing(self.path):
+        """Commit all but what still waits, safely against the death of this process but not a power cut."""
+        with self.lock:
             if self._connection.in_transaction:
-                self.sql("COMMIT")
+                self._run("COMMIT")
 
     @contextmanager
     def durably(self) -> Iterator[None]:
@@ -204,15 +260,15 @@ class Database:
             if self._failure is not None:  # SQLite may have rolled back entries that this would build on.
                 raise self._failure
             self.commit()
-            self.sql("PRAGMA synchronous = FULL")
-            self.sql("BEGIN IMMEDIATE")
+            self._run("PRAGMA synchronous = FULL")
             try:
+                self._run("BEGIN IMMEDIATE")
                 yield
                 self.commit()
             finally:
-                with storing(self.path):
-                    self._connection.rollback()
-                self.sql("PRAGMA synchronous = NORMAL")
+                if self._connection.in_transaction:
+                    self._run("ROLLBACK")
+                self._run("PRAGMA synchronous = NORMAL")
 
     def close(self) -> None:
         with self.lock:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from enum import Enum
+from functools import lru_cache
 from hashlib import blake2b
 from urllib.parse import parse_qsl, urlsplit
 
@@ -90,6 +91,7 @@ class Destination(msgspec.Struct, frozen=True, omit_defaults=True):
         return self.step == earlier.step or in_one_branch
 
 
+@lru_cache(maxsize=256)
 def origin_in(url: str) -> str:
     if url.startswith(PYTHON):
         return PYTHON
@@ -97,6 +99,7 @@ def origin_in(url: str) -> str:
     return f"{parts.scheme}://{parts.hostname}:{parts.port or _PORTS.get(parts.scheme)}"
 
 
+@lru_cache(maxsize=256)
 def address_in(url: str, salt: bytes) -> str:
     parts = urlsplit(url)
     pairs = parse_qsl(parts.query, keep_blank_values=True)
@@ -104,6 +107,7 @@ def address_in(url: str, salt: bytes) -> str:
     return salted([_VERSION.sub("", parts.path).rstrip("/"), query], salt)
 
 
+@lru_cache(maxsize=256)
 def paths_above(url: str, salt: bytes) -> tuple[str, ...]:
     """Hash the path and each start of it, from the root down."""
     names = _VERSION.sub("", urlsplit(url).path).rstrip("/").split("/")

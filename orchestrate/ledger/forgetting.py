@@ -36,7 +36,7 @@ def forget(
             run.id for run in runs if run.status != "succeeded" and run.ending != "invalid" and not run.closed
         ]
         found = Forgotten(
-            opened.register.count_records([id for id, _, _ in writes]),
+            opened.upkeep.count_records([id for id, _, _ in writes]),
             sorted({_place(there) for _, _, there in writes}),
             sorted(unfinished),
             sorted({run.environment for run in runs if run.production}),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sqlite3
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Self
@@ -13,7 +13,10 @@ from orchestrate.errors import FlowError, LedgerError, did_you_mean
 from orchestrate.ledger.database import Database, storing, table_of
 from orchestrate.ledger.entries import RunEntry, WriteEntry
 from orchestrate.ledger.migration import migrate
-from orchestrate.ledger.register import Places, Register, Revision
+from orchestrate.ledger.register import Register
+from orchestrate.ledger.sendings import Claim
+from orchestrate.ledger.upkeep import Places, Revision, Upkeep
+from orchestrate.system import keep_private
 
 
 class Home:
@@ -24,10 +27,12 @@ class Home:
             folder = platformdirs.user_data_path("orchestrate")
         self.folder = Path(folder).expanduser().absolute()
         with storing(self.folder):
-            self.folder.mkdir(0o700, parents=True, exist_ok=True)
-            (self.folder / "runs").mkdir(0o700, exist_ok=True)
+            for each in (self.folder, self.folder / "runs"):
+                if not each.is_dir():
+                    each.mkdir(0o700, parents=True, exist_ok=True)
+                    keep_private(each)
         self._index = Database(self.folder / "ledger.sqlite", list(table_of(RunEntry)), self._upgrade)
-        self.register = Register(self._index)
+        self.register, self.upkeep = Register(self._index), Upkeep(self._index)
 
     def _upgrade(self, index: Database, version: int) -> None:
         Register(index).begin()
@@ -42,7 +47,6 @@ class Home:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.register.close()
         self._index.close()
 
     def folder_of(self, run: str) -> Path:
@@ -106,11 +110,20 @@ class Home:
         except FlowError:
             return True
 
-    def conclude(self, run: str, write: WriteEntry) -> None:
-        """Enter in the register what a run has recorded of a write."""
+    def enter(self, run: RunEntry, concluded: Mapping[str, WriteEntry], claims: Sequence[Claim] = ()) -> None:
+        """Enter in the register what a run has recorded of some writes, and then claim others for good."""
         with self._index.lock:
-            self.register.conclude(run, write.address, write)
-            self._index.commit()
+            if not claims:
+                self.register.conclude(run.id, concluded)
+                self._index.commit()
+                return
+            try:
+                with self._index.durably():
+                    self.register.conclude(run.id, concluded)
+                    self.register.claim(run, claims)
+            except BaseException:
+                self.register.rolled_back()
+                raise
 
     def catch_up(self, own: str = "") -> None:
         """Conclude, from their own entries, the writes that runs left open when their process died.
@@ -128,18 +141,17 @@ class Home:
                     closing(Database(self.folder_of(run) / "ledger.sqlite")) as ledger,
                 ):
                     writes = {address: ledger.get(WriteEntry, address) for address in addresses}
-                for address, write in writes.items():
-                    self.register.conclude(run, address, write)
+                self.register.conclude(run, writes)
                 self._index.commit()
 
     def revise(self, places: Places, finding: Revision) -> None:
         with self._index.durably():
-            self.register.revise(places, finding)
+            self.upkeep.revise(places, finding)
 
     def forget(self, writes: Collection[int], runs: Collection[str], unfinished: Collection[str]) -> None:
         """Take writes out of the register and close the unfinished among their runs, in one step."""
         with self._index.durably():
-            self.register.forget(writes)
+            self.upkeep.forget(writes)
             for run in map(self.run, runs):
                 run.forgotten, run.closed = True, run.closed or run.id in unfinished
                 self._index.put(run)

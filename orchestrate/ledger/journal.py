@@ -6,16 +6,27 @@ import os
 import threading
 import time
 from collections import Counter
-from collections.abc import Collection, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Self
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from typing import NamedTuple, Self
 
 from orchestrate.batching import Batch
 from orchestrate.batching.block import BatchBlock
 from orchestrate.connectors import target_of
 from orchestrate.data import open_private
+from orchestrate.errors import InputError, LedgerError
 from orchestrate.ledger.blocks import entries_in, entry_of_batch, entry_of_block
-from orchestrate.ledger.database import PAGE, Database, Entry, Row, below, storing, table_of
+from orchestrate.ledger.database import (
+    PAGE,
+    Change,
+    Database,
+    Entry,
+    Row,
+    below,
+    change_for,
+    storing,
+    table_of,
+)
 from orchestrate.ledger.destination import Destination
 from orchestrate.ledger.entries import (
     RUN_TABLES,
@@ -29,9 +40,12 @@ from orchestrate.ledger.entries import (
     WriteEntry,
     members_in,
 )
+from orchestrate.ledger.grouping import GroupCommit
 from orchestrate.ledger.home import Home
+from orchestrate.ledger.recent import RecentWork
 from orchestrate.ledger.register import Register
 from orchestrate.ledger.repeats import Holding, Offer
+from orchestrate.ledger.sendings import Claim, listed
 from orchestrate.ledger.spool import Spool
 
 _SCHEMA = (
@@ -39,10 +53,21 @@ _SCHEMA = (
     "CREATE TABLE payloads (address PRIMARY KEY, value)",
 )
 _COMMIT_EVERY = 1.0  # Seconds of work that a crash may lose. Writes are committed at once.
+_RELIED_ON = "#relied on"
+_MOST_WAITING = 200  # Rows that are gathered for one statement.
+_LARGE = 20_000  # Bytes, of a value that is not worth holding back.
 
 
 class Shared:
     """Lives in the process that coordinates a run; a worker reaches it through its methods alone."""
+
+
+class _Recorded(NamedTuple):
+    """A write for the next commit: one that is about to leave, or else one that is concluded."""
+
+    write: WriteEntry
+    attempt: AttemptEntry | None = None
+    claim: Claim | None = None
 
 
 class Journal(Shared):
@@ -56,19 +81,26 @@ class Journal(Shared):
         self._catching_up, self._is_caught_up = threading.Lock(), False
         self._groups: dict[str, Counter[int]] = {}
         self._last_block: tuple[tuple[int, ...], BatchBlock] | None = None
-        self._background = ThreadPoolExecutor(1)
-        self._counting: tuple[Destination, Future[int]] | None = None
+        self._recent = RecentWork(self.work_on)
+        self._commits = GroupCommit(self._commit_together)
+        self._unregistered: dict[str, WriteEntry] = {}  # Concluded here, and not yet in the register.
+        self._is_empty_for: dict[str, bool] = {}
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._background.shutdown(cancel_futures=True)
+        with suppress(LedgerError):  # What is not committed stays unknown.
+            while self._commits.is_busy:
+                self._commits.finish()
         self._database.close()
         self._spool.close()
 
     def put(self, entry: Entry) -> None:
-        self._database.put(entry)
+        if self._database.put_later([change_for(entry)]) > _MOST_WAITING:
+            self._database.make_changes()
+        if isinstance(entry, PartEntry | WriteEntry):
+            self._recent.note(entry)
         if time.monotonic() - self._committed > _COMMIT_EVERY:
             self.commit()
 
@@ -83,6 +115,7 @@ class Journal(Shared):
 
     def commit(self) -> None:
         with self._database.lock:
+            self._database.make_changes()
             self._spool.flush()
             self._database.commit()
             self._committed = time.monotonic()
@@ -99,6 +132,7 @@ class Journal(Shared):
 
     def delete(self, kind: type[Entry], **equal: object) -> None:
         self._database.delete(kind, **equal)
+        self._recent.clear()
 
     def count(self, kind: type[Entry]) -> int:
         return int(self._database.sql(f"SELECT count(*) FROM {kind.table}")[0][0])
@@ -111,7 +145,8 @@ class Journal(Shared):
         return [write for write in writes if write.pending]
 
     def keep(self, address: str, value: bytes) -> None:
-        self._database.sql("REPLACE INTO payloads VALUES (?, ?)", (address, value))
+        if self._database.put_later([("payloads", (address, value))]) > _MOST_WAITING or len(value) > _LARGE:
+            self._database.make_changes()
 
     def kept(self, address: str) -> bytes | None:
         rows = self._database.sql("SELECT value FROM payloads WHERE address = ?", (address,))
@@ -122,13 +157,14 @@ class Journal(Shared):
 
     def rely_on_reads(self) -> None:
         """Note that a write or a pause may depend on what has been read so far."""
-        self.keep("#relied on", b"")
+        self.keep(_RELIED_ON, b"")
 
     def forget_last_reads(self) -> None:
         """Drop the reads that nothing depends on, so that they are made again. Pages are kept."""
         self._database.sql(
             "DELETE FROM payloads WHERE instr(address, '#read') AND NOT instr(address, '#read page') "
-            "AND rowid > (SELECT rowid FROM payloads WHERE address = '#relied on')"
+            "AND rowid > (SELECT rowid FROM payloads WHERE address = ?)",
+            [_RELIED_ON],
         )
 
     def forget_reads(self, address: str) -> None:
@@ -147,6 +183,7 @@ class Journal(Shared):
         for table, column in tables.items():
             if column in ("address", "loop"):
                 self._database.sql(f"DELETE FROM {table} WHERE {column} > ? AND {column} < ?", below(loop))
+        self._recent.clear()
 
     def add_batch(self, loop: str, batch: Batch, spooled: Batch | None) -> None:
         """Enter a batch, and spool it in the form given, if any."""
@@ -192,6 +229,14 @@ class Journal(Shared):
             writes.setdefault(write.batch, []).append(write)
         return parts, writes
 
+    def parts_of(self, loop: str, batch: int) -> list[PartEntry]:
+        """A batch's parts, in order. Only for the process that is working on the run."""
+        return self._recent.parts(loop, batch)
+
+    def writes_in(self, loop: str, batch: int, parts: Iterable[int]) -> list[WriteEntry]:
+        """The writes of these parts of a batch, less those of inner loops. Only for that process too."""
+        return self._recent.writes(loop, batch, parts)
+
     def load_batch(self, spooled: tuple[int, ...]) -> Batch:
         with storing(self._spool.path):
             if len(spooled) <= 3:
@@ -226,65 +271,98 @@ class Journal(Shared):
     @property
     def _register(self) -> Register:
         """Caught up once, before any write of this session is entered."""
+        self._catch_up()
+        return self.home.register
+
+    def _catch_up(self) -> None:
         with self._catching_up:
             if not self._is_caught_up:
                 self.home.catch_up(own=self.run.id)
                 self._is_caught_up = True
-        return self.home.register
 
     def salt(self) -> bytes:
         return self._register.salt
 
     def register_is_empty(self, origin: str) -> bool:
-        return self._register.is_empty_for(origin, self.run.id)
+        """As it was when this rehearsal first asked. Each claim asks again."""
+        if (is_empty := self._is_empty_for.get(origin)) is None:
+            is_empty = self._is_empty_for[origin] = self._register.is_empty_for(origin, self.run.id)
+        return is_empty
+
+    def begin_rehearsal(self) -> None:
+        self._is_empty_for = {}
 
     def look_up(self, offer: Offer) -> list[Holding | None]:
         return self._register.look_up(self.run, offer)
 
     def count_keys_sent_from(self, loop: str, inputs: Collection[str]) -> int:
-        return self._register.count_keys_sent_from(self.run, loop, inputs)
-
-    def begin_counting_keys(self, destination: Destination) -> None:
-        """Start `count_keys` on another thread and connection, while the loop is rehearsed."""
-
-        def count() -> int:
-            with Home(self.home.folder) as home:
-                return home.register.count_keys(self.run, destination, at_any_address=False)
-
-        self._counting = self._counting or (destination, self._background.submit(count))
+        self._catch_up()
+        return self.home.upkeep.count_keys_sent_from(self.run, loop, inputs)
 
     def count_keys(self, destination: Destination, at_any_address: bool) -> int:
-        if self._counting and self._counting[0] == destination and not at_any_address:
-            return self._counting[1].result()
-        return self._register.count_keys(self.run, destination, at_any_address)
+        self._catch_up()
+        return self.home.upkeep.count_keys(self.run, destination, at_any_address)
 
     def claim(
         self, write: WriteEntry, attempt: AttemptEntry, offers: Sequence[Offer], is_trial: bool
     ) -> None:
         """Record for good that a request is about to leave. If this fails, or finds a repeat, it must not."""
-        if offers:
-            self._register.claim(self.run, write.address, offers, is_trial)
-        with self._database.lock:
-            self._spool.flush(durably=True)
-            with self._database.durably():
-                self._database.put(write)
-                self._database.put(attempt)
-                self.forget(write.address)
-                self.rely_on_reads()
+        self._commits.submit(_Recorded(write, attempt, claim := Claim(write.address, offers, is_trial)))
+        if claim.repeats:
+            raise InputError(list(claim.repeats))
 
     def conclude(
         self, write: WriteEntry, attempt: AttemptEntry | None = None, result: bytes | None = None
     ) -> None:
-        """Record what became of a write, here and then in the register."""
-        with self._database.lock:
-            self._database.put(write)
-            if attempt is not None:
-                self._database.put(attempt)
-            if result is not None:
-                self.keep(write.address, result)
+        """Record what became of a write, here and then in the register.
+
+        Among several writes at once, it goes with their next commit, within milliseconds. A receipt is waited
+        for all the same: lost, it would leave unknown what the server can tell.
+        """
+        changes: list[Change] = [change_for(write), change_for(attempt)] if attempt else [change_for(write)]
+        self._database.put_later(
+            changes if result is None else [*changes, ("payloads", (write.address, result))]
+        )
+        self._recent.note(write)
+        self._commits.submit(_Recorded(write), wait=write.pending)
+
+    def finish_writes(self) -> None:
+        """Wait until the outcomes that were left to another thread are committed."""
+        self._commits.finish()
+
+    def _commit_together(self, recorded: Sequence[_Recorded]) -> None:
+        """The register takes claims before this ledger does, and outcomes after it."""
+        if claims := [each.claim for each in recorded if each.claim and each.claim.offers]:
+            self._catch_up()
+            self.home.enter(self.run, self._unregistered, claims)
+            self._unregistered = {}
+        leaving = [each for each in recorded if each.claim and not each.claim.repeats]
+        if leaving:
+            self._commit_for_good(leaving)
+        elif recorded:
             self.commit()
         if self.run.mode == "live":
-            self.home.conclude(self.run.id, write)
+            self._unregistered |= {each.write.address: each.write for each in recorded if not each.claim}
+        for each in leaving:  # An earlier attempt's outcome no longer holds.
+            self._unregistered.pop(each.write.address, None)
+        if self._unregistered and not (leaving and self._commits.is_sure_to_go_on):
+            self.home.enter(self.run, self._unregistered)
+            self._unregistered = {}
+
+    def _commit_for_good(self, leaving: Sequence[_Recorded]) -> None:
+        database, addresses = self._database, listed([each.write.address for each in leaving])
+        changes = [change_for(entry) for each in leaving for entry in (each.write, each.attempt) if entry]
+        with database.lock:
+            self._spool.flush(durably=True)
+            with database.durably():
+                database.put_later([*changes, ("payloads", (_RELIED_ON, b""))])
+                database.sql(
+                    "DELETE FROM payloads WHERE address IN (SELECT value FROM json_each(?))", [addresses]
+                )
+                self._spool.flush()  # A batch may have been entered meanwhile.
+            self._committed = time.monotonic()
+        for each in leaving:
+            self._recent.note(each.write)
 
     def members_in(self, write: WriteEntry) -> Members | None:
         return members_in(self._database, write)

@@ -13,6 +13,7 @@ from orchestrate.ledger.destination import Destination, address_in, origin_in, p
 from orchestrate.ledger.entries import RunEntry, WriteEntry, members_in, step_path
 from orchestrate.ledger.register import Register
 from orchestrate.ledger.repeats import Offer
+from orchestrate.ledger.sendings import Claim
 
 
 def migrate(index: Database, runs: Path) -> None:
@@ -28,6 +29,7 @@ def migrate(index: Database, runs: Path) -> None:
             if error.problems[0].code != "ledger_damaged":
                 raise
             index.sql("ROLLBACK TO run")
+            register.rolled_back()
             lost.append(run.id)
         index.sql("RELEASE run")
     listed = msgspec.json.encode(lost).decode()
@@ -50,6 +52,6 @@ def _enter(register: Register, run: RunEntry, write: WriteEntry, own: Database) 
         offers.append(Offer(destination, "note", "key", members.keys, loop=write.loop, numbers=numbers))
     if hashes := write.fingerprints or ([write.request_hash] if is_trial and write.pending else []):
         offers.append(Offer(destination, "note", "request", list(map(bytes.fromhex, hashes))))
-    for offer in offers:
-        register.enter(run.id, write.address, offer, write.time, is_trial, {})
-    register.conclude(run.id, write.address, write)
+    if offers:
+        register.enter(run.id, [Claim(write.address, offers, is_trial)], write.time, {})
+    register.conclude(run.id, {write.address: write})

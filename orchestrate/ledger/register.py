@@ -1,4 +1,4 @@
-"""The register: what each destination holds from us, record by record.
+"""The register: what each destination holds from us, looked up record by record, and claimed.
 
 A write is entered here before its run records it, and is concluded here after. So the register is never
 ahead of a run's own entries in anything but caution, and `Home.catch_up` removes that too.
@@ -9,20 +9,17 @@ from __future__ import annotations
 import os
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import count, repeat
-from operator import itemgetter
-from typing import Any, Literal, NamedTuple
+from itertools import repeat
+from typing import Any, NamedTuple
 
 import msgspec
 
 from orchestrate.data import picked
-from orchestrate.errors import InputError
 from orchestrate.ledger.database import Database
 from orchestrate.ledger.destination import Destination, Likeness
-from orchestrate.ledger.entries import RunEntry, WriteEntry
+from orchestrate.ledger.entries import RunEntry
 from orchestrate.ledger.repeats import (
     GROUP_BYTES,
     HASH_BYTES,
@@ -32,54 +29,29 @@ from orchestrate.ledger.repeats import (
     problems_of,
     repeats_among,
 )
-from orchestrate.outcomes import Outcome
-
-# A write's `outcomes` are a letter for the request and, unless all fared alike, one for each position from 1.
-# So concluding a write changes one row, however many records it holds. Position 0 is the request itself.
-# Positions below 0 are records that it was made from, which share its outcome.
-SCHEMA = (
-    "CREATE TABLE origins (id INTEGER PRIMARY KEY, origin UNIQUE)",
-    "CREATE TABLE sendings (id INTEGER PRIMARY KEY AUTOINCREMENT, origin, run, address, writer, route, "
-    "is_open, is_trial, outcomes, details, ids)",
-    "CREATE INDEX sendings_by_run ON sendings (run, address)",
-    "CREATE INDEX open_sendings ON sendings (run) WHERE is_open",
-    "CREATE TABLE register (origin, record, sending, position, content, server_id, "
-    "PRIMARY KEY (origin, record, sending, position)) WITHOUT ROWID",
-    # Hashes fall all over the register, which is slow a batch at a time. They wait here until another run
-    # needs them, and are then put in place in order.
-    "CREATE TABLE waiting (sending INTEGER PRIMARY KEY, origin, run, hashes)",
-    "CREATE INDEX waiting_by_run ON waiting (origin, run)",
-    "CREATE TABLE salt (value)",
+from orchestrate.ledger.sendings import (
+    ACCEPTED,
+    MISSING,
+    OUTCOME,
+    REJECTED,
+    UNKNOWN,
+    Claim,
+    SendingDetails,
+    Sendings,
+    listed,
 )
-_ACCEPTED, _REJECTED, _UNKNOWN, _NOT_SENT = b"a", b"r", b"u", b"n"
-_LETTERS = {outcome: outcome.value[:1].encode() for outcome in Outcome}
-_OUTCOME = "substr(outcomes, min(max(position, 0) + 1, length(outcomes)), 1)"
+
 _ROWS = "register CROSS JOIN sendings ON id = sending WHERE register.origin = ?"
-_HELD = f"{_OUTCOME} IN (x'61', x'75')"
 _SENT = f"substr(content, 1, {SENT_BYTES})"
-_IS_A_KEY = "record < x''"  # SQLite orders text before every hash, so the index answers this.
 _LIKE = ("key", "address", "name")
-_MISSING = b"?"  # Follows the content of a record that was read back, and was not there.
-_HALVED_FROM = 500
 _IN_A_QUERY = 900
-_PLACED_AT_ONCE = 400_000
-_MOST_REMEMBERED = 50_000
-Places = Mapping[tuple[str, str], Sequence[int]]  # By run and write, positions in that write.
-Revision = Literal["missing", "present", "different", "released"]
-
-
-class _Details(msgspec.Struct, omit_defaults=True):
-    destination: Destination
-    time: float
-    loop: str = ""
-    numbers: Sequence[int] = ()
 
 
 class _Earlier(NamedTuple):
     """An earlier write, as seen from the destination of the write at hand."""
 
     run: RunEntry
-    details: _Details
+    details: SendingDetails
     likeness: Likeness
 
 
@@ -100,20 +72,14 @@ class Delivery(NamedTuple):
     server_id: str | None
 
 
-def _letters(write: WriteEntry) -> bytes:
-    found = write.outcomes
-    whole = next((each for each in (Outcome.UNKNOWN, Outcome.ACCEPTED) if each in found), min(found))
-    each = (write.outcome_of(at) for at in range(write.count if len(found) > 1 else 0))
-    return b"".join(_LETTERS[outcome] for outcome in (whole, *each))
-
-
-def _listed(ids: Collection[object]) -> str:
-    return msgspec.json.encode(list(ids)).decode()
+def _names(offer: Offer, records: Sequence[str | bytes]) -> list[str | bytes]:
+    """What these records of an offer may be registered as."""
+    return list(dict.fromkeys([*records, *map(bytes.fromhex, offer.first_format)]))
 
 
 def _needless(rows: Sequence[_RegisterRow]) -> Iterator[_RegisterRow]:
     """The rows of one destination that a later acceptance has replaced."""
-    last = {row.record: row.sending for row in sorted(rows) if row.outcome == _ACCEPTED}
+    last = {row.record: row.sending for row in sorted(rows) if row.outcome == ACCEPTED}
     return (row for row in rows if row.sending < last.get(row.record, 0))
 
 
@@ -132,48 +98,11 @@ def _settings(run: RunEntry) -> dict[str, str]:
     return {name: value for name, value in texts if os.path.abspath(value) not in (run.files or ())}
 
 
-class Register:
+class Register(Sendings):
     def __init__(self, index: Database) -> None:
-        self._index = index
-        self._runs: dict[str, RunEntry] = {}
-        self._sendings: dict[int, tuple[str, _Details]] = {}
+        super().__init__(index)
         self._wordings: dict[str, set[str]] = {}
         self._has_used: dict[tuple[str, str, str], bool] = {}
-        self._second: tuple[ThreadPoolExecutor, Database] | None = None
-
-    def close(self) -> None:
-        if self._second:
-            self._second[0].shutdown()
-            self._second[1].close()
-
-    @cached_property
-    def salt(self) -> bytes:
-        """What makes a stored hash of a secret useless outside this ledger."""
-        return bytes(self._index.sql("SELECT value FROM salt")[0][0])
-
-    def begin(self) -> None:
-        """Make the tables."""
-        for statement in SCHEMA:
-            self._index.sql(statement)
-        self._index.sql("INSERT INTO salt VALUES (?)", [os.urandom(16)])
-
-    def _origin(self, origin: str) -> int | None:
-        return next(
-            (id for (id,) in self._index.sql("SELECT id FROM origins WHERE origin = ?", [origin])), None
-        )
-
-    def _run(self, run: str) -> RunEntry:
-        if run not in self._runs:
-            (self._runs[run],) = self._index.find(RunEntry, id=run)
-        return self._runs[run]
-
-    def _sending(self, id: int) -> tuple[str, _Details]:
-        if (known := self._sendings.get(id)) is None:
-            if len(self._sendings) > _MOST_REMEMBERED:
-                self._sendings.clear()
-            ((run, details),) = self._index.sql("SELECT run, details FROM sendings WHERE id = ?", [id])
-            known = self._sendings[id] = run, msgspec.json.decode(details, type=_Details)
-        return known
 
     def is_empty_for(self, origin: str, run: str) -> bool:
         """Whether no other run has written to this origin, so that nothing needs looking up."""
@@ -196,29 +125,6 @@ class Register:
                 for at, holding in zip(odd, self._compared(run, offer, odd)[0], strict=True):
                     held[at] = holding
             return self._with_other_keys(run, offer, held)
-
-    def _place_hashes(self, origin: str, other_than: str) -> bool:
-        """Move other runs' records with no key into the register. Gives whether there were any."""
-        sql, id = self._index.sql, self._origin(origin)
-        query = " UNION ALL ".join(
-            f"SELECT sending FROM waiting WHERE origin = ?1 AND run {o} ?2" for o in "<>"
-        )
-        sendings = [sending for (sending,) in sql(query, [id, other_than])]
-        rows: list[tuple[object, ...]] = []
-        for sending in sendings:
-            for (hashes,) in sql("SELECT hashes FROM waiting WHERE sending = ?", [sending]):
-                starts = enumerate(range(0, len(hashes), HASH_BYTES), 1)
-                rows += ((id, hashes[start : start + HASH_BYTES], sending, at) for at, start in starts)
-            sql("DELETE FROM waiting WHERE sending = ?", [sending])
-            if len(rows) > _PLACED_AT_ONCE or sending == sendings[-1]:
-                rows.sort(key=itemgetter(1))
-                sql("INSERT OR IGNORE INTO register VALUES (?, ?, ?, ?, NULL, NULL)", rows, each=True)
-                rows.clear()
-        return bool(sendings)
-
-    def _place_all_hashes(self) -> None:
-        for (origin,) in self._index.sql("SELECT origin FROM origins"):
-            self._place_hashes(origin, "")
 
     def _with_other_keys(
         self, run: RunEntry, offer: Offer, held: list[Holding | None]
@@ -272,37 +178,25 @@ class Register:
         """For each key, its last write: negated if the content differs, 0 if not accepted, None for none."""
         if offer.known_by != "key" or self._has_claims:
             return None
-        half = len(offer.records) // 2 if len(offer.records) >= _HALVED_FROM else 0
-        first, rest = (_listed(some) for some in (offer.records[:half], offer.records[half:]))
-        if "\\u0000" in first + rest:  # SQLite would end a key there.
+        keys = listed(offer.records)
+        if "\\u0000" in keys:  # SQLite would end a key there.
             return None
         is_same = f"content = substr(?3, key * {HASH_BYTES} + 1, {HASH_BYTES})"
-        is_odd = f"outcomes != x'61' AND {_OUTCOME} != x'61'"  # The first test alone settles most.
+        is_odd = f"outcomes != x'61' AND {OUTCOME} != x'61'"  # The first test alone settles most.
         differing = f"WHEN length(content) > {HASH_BYTES} THEN 0 ELSE -sending"
         mark = f"CASE WHEN {is_odd} THEN 0 WHEN {is_same} THEN sending {differing} END"
         rows = "register CROSS JOIN sendings ON sendings.id = sending WHERE register.origin = ?1"
         last = f"SELECT {mark} FROM {rows} AND record = value ORDER BY sending DESC LIMIT 1"
         query = f"SELECT json_group_array(({last})) FROM json_each(?2)"
         origin = self._origin(offer.destination.origin)
-
-        def marks(index: Database, keys: str, contents: Sequence[bytes]) -> list[Any]:
-            return msgspec.json.decode(index.sql(query, [origin, keys, b"".join(contents)])[0][0], type=list)
-
-        if not half:
-            return marks(self._index, rest, offer.contents)
-        # SQLite lets go of the interpreter, so a second connection looks up half of the keys meanwhile.
-        if self._second is None:
-            self._second = ThreadPoolExecutor(1), Database(self._index.path)
-        thread, index = self._second
-        theirs = thread.submit(marks, index, first, offer.contents[:half])
-        ours = marks(self._index, rest, offer.contents[half:])
-        return theirs.result() + ours
+        ((marks,),) = self._index.sql(query, [origin, keys, b"".join(offer.contents)])
+        return msgspec.json.decode(marks, type=list)
 
     def _plain_holding(self, run: RunEntry, offer: Offer, mark: int) -> Holding | None:
         write = self._earlier(run, offer.destination, id := abs(mark))
         if write.likeness is not Likeness.SAME or write.details.numbers or write.run.id == run.id:
             return None
-        row = _RegisterRow("", id, 0, b"" if mark > 0 else None, _ACCEPTED, None)
+        row = _RegisterRow("", id, 0, b"" if mark > 0 else None, ACCEPTED, None)
         return self._holding(run, offer, b"", [row], {id: write})
 
     def _rows(
@@ -312,19 +206,25 @@ class Register:
         for start in range(0, len(records) if origin else 0, _IN_A_QUERY):
             some = records[start : start + _IN_A_QUERY]
             where = f"run != ? AND {column} IN ({','.join('?' * len(some))})"
-            columns = f"record, sending, position, content, {_OUTCOME}, server_id"
+            columns = f"record, sending, position, content, {OUTCOME}, server_id"
             rows += self._index.sql(f"SELECT {columns} FROM {_ROWS} AND {where}", [origin, run, *some])
         return rows
 
     def _compared(
-        self, run: RunEntry, offer: Offer, positions: Sequence[int] | None = None
+        self,
+        run: RunEntry,
+        offer: Offer,
+        positions: Sequence[int] | None = None,
+        rows: list[Any] | None = None,
     ) -> tuple[list[Holding | None], Iterator[_RegisterRow]]:
         """The holdings of these records, and the rows that this very destination has for their keys."""
         records, contents = offer.records, offer.contents
         if positions is not None:
             records, contents = picked(records, positions), picked(contents, positions)
-        names = list(dict.fromkeys([*records, *map(bytes.fromhex, offer.first_format)]))
-        rows = self._rows(self._origin(offer.destination.origin), run.id, names)
+        if rows is None:
+            rows = self._rows(self._origin(offer.destination.origin), run.id, _names(offer, records))
+        if not (rows or self._has_claims):
+            return [None] * len(records), iter(())
         earlier = {id: self._earlier(run, offer.destination, id) for id in {row[1] for row in rows}}
         by_record: dict[str | bytes, list[Any]] = defaultdict(list)
         for row in rows:
@@ -338,7 +238,7 @@ class Register:
                 continue
             _, id, _, kept, outcome, _ = own[0]
             is_missing = kept is not None and len(kept) > HASH_BYTES
-            if len(own) > 1 or outcome != _ACCEPTED or earlier[id].details.numbers or is_missing:
+            if len(own) > 1 or outcome != ACCEPTED or earlier[id].details.numbers or is_missing:
                 held[at] = self._holding(run, offer, content, own, earlier) or held[at]
                 continue
             if (alike := (id, kept == content)) not in usual:
@@ -375,7 +275,7 @@ class Register:
     ) -> Holding | None:
         rows = sorted(map(_RegisterRow._make, found), key=lambda row: row.sending)
         same = [row for row in rows if earlier[row.sending].likeness is Likeness.SAME]
-        held = [row for row in same if row.outcome in (_ACCEPTED, _UNKNOWN)]
+        held = [row for row in same if row.outcome in (ACCEPTED, UNKNOWN)]
         doubted = [row for row in rows if self._is_doubted(offer, content, row, earlier[row.sending], held)]
         if not (candidates := held + doubted):
             return None
@@ -392,17 +292,17 @@ class Register:
         write = earlier[row.sending]
         details = write.details
         is_doubted = row in doubted and not is_named(row)
-        refusals = [each for each in same if each.outcome == _REJECTED and each.sending > row.sending]
+        refusals = [each for each in same if each.outcome == REJECTED and each.sending > row.sending]
         refusals = [each for each in refusals if earlier[each.sending].run is not write.run]
-        refuser = earlier[refusals[-1].sending].run if refusals and row.outcome == _ACCEPTED else None
+        refuser = earlier[refusals[-1].sending].run if refusals and row.outcome == ACCEPTED else None
         later = (each for each in rows if offer.rivals and each.sending > row.sending)
-        rivals = (earlier[each.sending] for each in later if each.outcome in (_ACCEPTED, _UNKNOWN))
+        rivals = (earlier[each.sending] for each in later if each.outcome in (ACCEPTED, UNKNOWN))
         is_replaced = any(_takes_its_place(offer, write, rival) for rival in rivals)
-        is_alike = row.content in (content, content + _MISSING)
+        is_alike = row.content in (content, content + MISSING)
         copies = sorted(filter(is_named, candidates), key=lambda each: each.outcome)
         return Holding(
             write.run.id,
-            is_unknown=row.outcome == _UNKNOWN,
+            is_unknown=row.outcome == UNKNOWN,
             is_unchanged=offer.known_by != "key" or (is_alike and not is_replaced),
             is_missing=len(row.content or b"") > HASH_BYTES,
             doubted=write.details.destination if is_doubted else None,
@@ -412,7 +312,7 @@ class Register:
             is_recent=write.details.time > run.started,
             by_content=offer.known_by == "content",
             is_named=is_named(row),
-            copies=tuple((earlier[each.sending].run.id, each.outcome == _UNKNOWN) for each in copies),
+            copies=tuple((earlier[each.sending].run.id, each.outcome == UNKNOWN) for each in copies),
             followed=(details.loop, details.numbers[abs(row.position) - 1]) if details.numbers else None,
         )
 
@@ -420,7 +320,7 @@ class Register:
         self, offer: Offer, content: bytes, row: _RegisterRow, write: _Earlier, held: list[_RegisterRow]
     ) -> bool:
         destination, there = offer.destination, write.details.destination
-        if row.outcome not in (_ACCEPTED, _UNKNOWN):
+        if row.outcome not in (ACCEPTED, UNKNOWN):
             return False
         if write.likeness is Likeness.IN_DOUBT:
             # A step may send one record to several addresses, as for each company.
@@ -450,27 +350,46 @@ class Register:
         found = ([run for name in each for (run,) in self._index.sql(query, [name])] for each in names)
         return [Holding(runs[0], is_unknown=True, is_unchanged=True) if runs else None for runs in found]
 
-    def claim(self, run: RunEntry, address: str, offers: Sequence[Offer], is_trial: bool) -> None:
-        """Enter a write as unknown, unless it is a repeat. It is one step, so two runs cannot race."""
-        with self._index.durably():
-            origin = offers[0].destination.origin
+    def claim(self, run: RunEntry, claims: Sequence[Claim]) -> None:
+        """Enter writes as unknown, but note on each repeat why it may not leave.
+
+        Call it inside one durable transaction, so that two runs cannot race.
+        """
+        ids: dict[str, list[Mapping[str | bytes, str]]] = {}
+        for origin in {claim.origin for claim in claims}:
+            if self.is_empty_for(origin, run.id):
+                continue
             self._place_hashes(origin, run.id)
-            is_first = is_trial or self.is_empty_for(origin, run.id)
-            found = (([], iter(())) if is_first else self._compared(run, offer) for offer in offers)
-            compared = [(held, list(same)) for held, same in found]
-            holdings = [
-                self._with_other_keys(run, offer, held)
-                for offer, (held, _) in zip(offers, compared, strict=True)
-            ]
-            if repeats := repeats_among(offers, holdings):
-                raise InputError(problems_of(repeats))
-            id = self._origin(origin)
-            rows = ((id, *row[:3]) for _, same in compared for row in _needless(same))
+            checked = [claim for claim in claims if claim.origin == origin and not claim.is_trial]
+            names = {name for claim in checked for o in claim.offers for name in _names(o, o.records)}
+            rows: dict[str | bytes, list[Any]] = {}
+            for row in self._rows(self._origin(origin), run.id, list(names)):
+                rows.setdefault(row[0], []).append(row)
+            for claim in checked:
+                ids[claim.address] = self._check(run, claim, rows)
+        going = [claim for claim in claims if not claim.repeats]
+        self._withdraw(run.id, {claim.address: claim.offers for claim in going})
+        self.enter(run.id, going, time.time(), ids)
+
+    def _check(
+        self, run: RunEntry, claim: Claim, rows: Mapping[str | bytes, list[Any]]
+    ) -> list[Mapping[str | bytes, str]]:
+        """Note a claim's repeats. With none, drop the rows that it replaces, and give each offer's ids."""
+        holdings, replaced = [], []
+        for offer in claim.offers:
+            own = [row for name in _names(offer, offer.records) for row in rows.get(name, ())] if rows else []
+            held, same = self._compared(run, offer, rows=own)
+            holdings.append(self._with_other_keys(run, offer, held))
+            replaced.append(list(same))
+        if any(map(any, holdings)):
+            claim.repeats = list(problems_of(repeats_among(claim.offers, holdings)))
+        if claim.repeats or not any(replaced):
+            return []
+        origin = self._origin(claim.origin)
+        if needless := [(origin, *row[:3]) for same in replaced for row in _needless(same)]:
             delete = "DELETE FROM register WHERE (origin, record, sending, position) = (?, ?, ?, ?)"
-            self._index.sql(delete, rows, each=True)
-            self._withdraw(run.id, address, offers)
-            for offer, (_, same) in zip(offers, compared, strict=True):
-                self.enter(run.id, address, offer, time.time(), is_trial, self._server_ids(same))
+            self._index.sql(delete, needless, each=True)
+        return list(map(self._server_ids, replaced))
 
     def _server_ids(self, rows: Sequence[_RegisterRow]) -> dict[str | bytes, str]:
         """The last id that the server gave each record."""
@@ -492,172 +411,5 @@ class Register:
         return {
             str(row.record): Delivery(earlier[row.sending].run.id, row.content, ids.get(row.record))
             for row in same
-            if row.outcome == _ACCEPTED
+            if row.outcome == ACCEPTED
         }
-
-    def _withdraw(self, run: str, address: str, offers: Sequence[Offer] = ()) -> None:
-        """Remove a write that never left, or that another attempt replaces."""
-        where = "FROM sendings WHERE run = ? AND address = ?"
-        for id, origin in self._index.sql(f"SELECT id, origin {where}", [run, address]):
-            rows = ((origin, record, id) for offer in offers for record in offer.records)
-            self._index.sql(
-                "DELETE FROM register WHERE (origin, record, sending) = (?, ?, ?)", rows, each=True
-            )
-            self._index.sql("DELETE FROM waiting WHERE sending = ?", [id])
-            self._index.sql("DELETE FROM sendings WHERE id = ?", [id])
-
-    def enter(
-        self, run: str, address: str, offer: Offer, at: float, is_trial: bool, ids: Mapping[str | bytes, str]
-    ) -> None:
-        """Add a write as unknown. One that is only to be validated counts as not sent."""
-        sql, destination = self._index.sql, offer.destination
-        sql("INSERT OR IGNORE INTO origins (origin) VALUES (?)", [destination.origin])
-        origin = self._origin(destination.origin)
-        details = msgspec.json.encode(_Details(destination, at, offer.loop, offer.numbers))
-        values = origin, run, address, destination.writer, destination.route, is_trial
-        outcomes = _NOT_SENT if is_trial else _UNKNOWN
-        sql(
-            "INSERT INTO sendings VALUES (NULL, ?, ?, ?, ?, ?, 1, ?, ?, ?, NULL)",
-            [*values, outcomes, details],
-        )
-        ((id,),) = sql("SELECT last_insert_rowid()")
-        if offer.known_by == "content" and not offer.is_spread:
-            hashes: Any = offer.records
-            sql("INSERT INTO waiting VALUES (?, ?, ?, ?)", [id, origin, run, b"".join(hashes)])
-            return
-        step = 0 if offer.known_by == "request" else -1 if offer.is_spread else 1
-        positions = count(step, step)
-        contents, known_ids = offer.contents or repeat(None), map(ids.get, offer.records)
-        rows = zip(repeat(origin), offer.records, repeat(id), positions, contents, known_ids)
-        sql("INSERT OR IGNORE INTO register VALUES (?, ?, ?, ?, ?, ?)", rows, each=True)
-
-    def conclude(self, run: str, address: str, write: WriteEntry | None) -> None:
-        """Take a write's outcomes from its run's entry. With no entry, it never left. Commit afterwards."""
-        if write is None:
-            self._withdraw(run, address)
-            return
-        ids = msgspec.json.encode(write.judgement.ids) if write.judgement.ids else None
-        outcomes = f"CASE WHEN is_trial AND NOT ?1 THEN x'{_NOT_SENT.hex()}' ELSE ?2 END"
-        changes = f"outcomes = {outcomes}, is_open = ?3, ids = ?6"
-        self._index.sql(
-            f"UPDATE sendings SET {changes} WHERE run = ?4 AND address = ?5",
-            [write.stored_anyway, _letters(write), write.is_in_doubt or write.pending, run, address, ids],
-        )
-
-    def open_writes(self) -> dict[str, list[str]]:
-        """By run, the addresses of the writes whose outcome is unknown here."""
-        found: dict[str, list[str]] = defaultdict(list)
-        for run, address in self._index.sql("SELECT run, address FROM sendings WHERE is_open"):
-            found[run].append(address)
-        return found
-
-    def destinations(self, origin: str | None = None) -> Iterator[tuple[int, RunEntry, Destination]]:
-        """Each write's number, run and destination."""
-        query = "SELECT id, run, details FROM sendings WHERE ?1 IS NULL OR origin = ?2"
-        for id, run, details in self._index.sql(query, [origin, origin and self._origin(origin)]):
-            yield id, self._run(run), msgspec.json.decode(details, type=_Details).destination
-
-    def writes_of(self, run: str) -> Iterator[tuple[str, Destination]]:
-        """The address and the destination of each of a run's writes."""
-        for address, details in self._index.sql("SELECT address, details FROM sendings WHERE run = ?", [run]):
-            yield address, msgspec.json.decode(details, type=_Details).destination
-
-    def revise(self, places: Places, finding: Revision) -> None:
-        """Enter what reading back has shown of these records.
-
-        A `different` one is no longer unchanged, and a `released` one is no longer held. The requests that
-        carried them may be made again.
-        """
-        self._place_all_hashes()
-        sql, wanted = self._index.sql, dict[int, set[int]]()
-        for (run, address), positions in places.items():
-            for (id,) in sql("SELECT id FROM sendings WHERE run = ? AND address = ?", [run, address]):
-                wanted[id] = {at + 1 for at in positions} | (
-                    {0} if finding in ("different", "released") else set()
-                )
-        among = "sending IN (SELECT value FROM json_each(?))"
-        only = f" AND length(content) > {HASH_BYTES}" if finding == "present" else ""
-        query = f"SELECT origin, record, sending, position, content FROM register WHERE {among}{only}"
-        one = "WHERE (origin, record, sending, position) = (?, ?, ?, ?)"
-        for *row, content in sql(query, [_listed(wanted)]) if wanted else ():
-            if row[3] not in wanted[row[2]]:
-                continue
-            if finding == "released" or not row[3]:
-                sql(f"DELETE FROM register {one}", [row, *self._older(*row[:3])], each=True)
-            elif isinstance(row[1], str):
-                kept = (content or bytes(HASH_BYTES))[:HASH_BYTES]
-                revised = {"missing": kept + _MISSING, "present": kept, "different": None}[finding]
-                sql(f"UPDATE register SET content = ? {one}", [revised, *row])
-
-    def _older(self, origin: int, record: str | bytes, id: int) -> Iterator[tuple[object, ...]]:
-        """The rows of a key's earlier deliveries to the same destination."""
-        there = self._sending(id)[1].destination
-        query = "SELECT sending, position FROM register WHERE origin = ? AND record = ? AND sending < ?"
-        for sending, position in (
-            self._index.sql(query, [origin, record, id]) if isinstance(record, str) else ()
-        ):
-            if there.likeness(self._sending(sending)[1].destination) is Likeness.SAME:
-                yield origin, record, sending, position
-
-    def count_keys(self, run: RunEntry, destination: Destination, at_any_address: bool) -> int:
-        """How many keys this destination holds, or may hold, from other runs."""
-        same = [
-            id
-            for id, theirs, there in self.destinations(destination.origin)
-            for here in [msgspec.structs.replace(destination, address=there.address)]
-            if theirs.id != run.id
-            and (here if at_any_address else destination).likeness(there) is Likeness.SAME
-        ]
-        return self._count("count(DISTINCT record)", same, _IS_A_KEY)
-
-    def count_keys_sent_from(self, run: RunEntry, loop: str, inputs: Collection[str]) -> int:
-        """`count_keys` for a loop that makes no request, and so shows no destination.
-
-        It is taken from the loop's last run with this environment, these connections and these inputs.
-        """
-
-        def setting(of: RunEntry) -> object:
-            urls = {
-                name: url.partition("#")[0] for name, url in of.destinations.items()
-            }  # Less a salted hash.
-            return of.flow, of.environment, urls, [of.inputs.get(name) for name in inputs]
-
-        last: dict[
-            str, tuple[str, Destination, bool]
-        ] = {}  # By step: its run, and whether its address varies.
-        for _, theirs, there in sorted(self.destinations(), key=itemgetter(0)):
-            if there.step.startswith(f"{loop}/") and there.key != "" and setting(theirs) == setting(run):
-                its_run, before, varied = last.get(there.step, ("", there, False))
-                varies = its_run == theirs.id and (varied or before.address != there.address)
-                last[there.step] = theirs.id, there, varies
-        return max((self.count_keys(run, there, varies) for _, there, varies in last.values()), default=0)
-
-    def count_records(self, sendings: Collection[int]) -> int:
-        """How many records these writes have left on their servers, or may have."""
-        with self._index.lock:
-            self._place_all_hashes()
-            self._index.commit()
-        keys = self._count("count(DISTINCT record)", sendings, _IS_A_KEY)
-        return keys + self._count("count(*)", sendings, "typeof(record) = 'blob' AND position")
-
-    def _count(self, what: str, sendings: Collection[int], where: str) -> int:
-        """Only a write whose records fared differently has them looked at one by one."""
-        query = "SELECT origin, id, outcomes FROM sendings WHERE id IN (SELECT value FROM json_each(?))"
-        whole: dict[int, list[int]] = defaultdict(list)
-        mixed = []
-        for origin, id, outcomes in self._index.sql(query, [_listed(sendings)]):
-            whole[origin] += [id] if outcomes in (_ACCEPTED, _UNKNOWN) else []
-            mixed += [id] if len(outcomes) > 1 else []
-        among = "+sending IN (SELECT value FROM json_each(?))"
-        is_held = f"({among} OR ({among} AND (SELECT {_HELD} FROM sendings WHERE id = sending)))"
-        query = f"SELECT {what} FROM register WHERE origin = ? AND {where} AND {is_held}"
-        counts = (
-            self._index.sql(query, [origin, _listed(ids), _listed(mixed)]) for origin, ids in whole.items()
-        )
-        return sum(rows[0][0] for rows in counts)
-
-    def forget(self, sendings: Collection[int]) -> None:
-        listed = [_listed(sendings)]
-        self._index.sql("DELETE FROM register WHERE sending IN (SELECT value FROM json_each(?))", listed)
-        self._index.sql("DELETE FROM waiting WHERE sending IN (SELECT value FROM json_each(?))", listed)
-        self._index.sql("DELETE FROM sendings WHERE id IN (SELECT value FROM json_each(?))", listed)

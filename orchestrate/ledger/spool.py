@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 import zlib
 from contextlib import suppress
@@ -16,6 +17,15 @@ from orchestrate.ledger.database import storing
 _SYNC_EVERY = 16 << 20
 
 
+def _sync(file: IO[bytes]) -> None:
+    os.fsync(file.fileno())
+    if sys.platform == "darwin":  # There, that stops at the drive's cache.
+        import fcntl
+
+        with suppress(OSError):  # Some file systems can do no more.
+            fcntl.fcntl(file, fcntl.F_FULLFSYNC)
+
+
 class Spool:
     """Append-only, so that what the ledger points at never moves."""
 
@@ -27,6 +37,7 @@ class Spool:
         self._appending = False
         self._synced = True
         self.syncs_early = True
+        self._syncing: list[threading.Thread] = []
 
     def _opened(self) -> IO[bytes]:
         if self._file is None:
@@ -44,7 +55,8 @@ class Spool:
             self._appending, self._synced = True, False
             self._end += len(content)
             if self.syncs_early and self._end % _SYNC_EVERY < len(content):
-                threading.Thread(target=self._sync_early, daemon=True).start()
+                self._syncing.append(threading.Thread(target=self._sync_early, daemon=True))
+                self._syncing[-1].start()
             return self._end - len(content), len(content), zlib.crc32(content)
 
     def _sync_early(self) -> None:
@@ -68,14 +80,18 @@ class Spool:
         return content
 
     def flush(self, durably: bool = False) -> None:
+        if self._synced:
+            return
         with self._lock, storing(self.path):
             if self._file is not None and not self._synced:
                 self._file.flush()
                 if durably:
-                    os.fsync(self._file.fileno())
+                    _sync(self._file)
                     self._synced = True
 
     def close(self) -> None:
+        while self._syncing:  # Windows deletes no file that is open.
+            self._syncing.pop().join()
         file, self._file = self._file, None
         if file is not None:
             with storing(self.path):

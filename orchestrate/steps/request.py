@@ -307,8 +307,7 @@ class _StepCall(WebCall):
         self, step: RequestStep, context: Context, connection: Connection, prepared: Prepared
     ) -> None:
         super().__init__(context, connection, prepared.request)
-        self.request = replace(
-            self.request,
+        self.request = self.request.but(
             follows_redirects=step.effect != "write",
             connect_timeout=step.connect_timeout,
             response_timeout=step.response_timeout,

@@ -14,11 +14,12 @@ from tempfile import TemporaryDirectory
 
 import importing
 import interfaces
+import one_by_one
 import workbook
 from jobs import JOBS
 from timing import HERE, ORCHESTRATE, OUT, Bench, Contender, figures, report, row, table
 
-PARTS = [*JOBS, "workbook", "startup", "import", "tenfold", "wide"]
+PARTS = [*JOBS, "workbook", "startup", "import", "requests", "tenfold", "wide"]
 PEER_LIBRARIES = {"pugixml_dom": "pugixml", "ijson_loop": "ijson", "calamine": "python-calamine"}
 
 
@@ -129,6 +130,8 @@ def main():
             start_up(bench)
         if "import" in options.jobs:
             importing.run(bench, options.concurrency)
+        if "requests" in options.jobs:
+            one_by_one.run(bench)
         if "tenfold" in options.jobs:
             tenfold(bench, names or list(JOBS))
         if "wide" in options.jobs:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
@@ -21,6 +22,7 @@ from orchestrate.connectors.redaction import Redactor, names_a_secret, shortened
 from orchestrate.connectors.urls import is_loopback, origin_of, with_query
 from orchestrate.errors import FlowError, OrchestrateError
 from orchestrate.options import everything_in
+from orchestrate.system import interruptibly
 
 if TYPE_CHECKING:
     from orchestrate.connectors.http.transport import Transport
@@ -108,6 +110,9 @@ class Client:
         self._clock = clock or Clock()
         self._auths = connection.auths()
         self._settings = [part for part in everything_in(connection) if isinstance(part, Setting)]
+        self._variables = sorted({setting.variable for setting in self._settings} - {""})
+        self._checked_with: list[str | None] | None = None  # The values of those variables.
+        self._own_secrets: tuple[list[str | None] | None, list[str]] = None, []
         self._tokens: _Tokens | None = None
         self._signatures: deque[str] = deque(maxlen=16)  # The latest that a function gave.
         self._refusal: Attempt | None = None
@@ -121,12 +126,21 @@ class Client:
 
     def secrets(self) -> list[str]:
         """The connection's credentials, and the tokens seen so far."""
-        encoded = [auth.encoded() for auth in self._auths if isinstance(auth, Password)]
-        signatures = [value.rpartition(" ")[2] for value in self._signatures.copy()]
-        return self.connection.secrets() + encoded + signatures + (self._tokens.seen if self._tokens else [])
+        if self._own_secrets[0] != (values := self._environment()):
+            encoded = [auth.encoded() for auth in self._auths if isinstance(auth, Password)]
+            self._own_secrets = values, self.connection.secrets() + encoded
+        signatures = (
+            [value.rpartition(" ")[2] for value in self._signatures.copy()] if self._signatures else []
+        )
+        return self._own_secrets[1] + signatures + (self._tokens.seen if self._tokens else [])
+
+    def _environment(self) -> list[str | None]:
+        return list(map(os.environ.get, self._variables))
 
     def check(self) -> None:
         """Raise now, and send nothing, if a setting is missing or unsafe. `attempt` would raise the same."""
+        if self._checked_with == (values := self._environment()):
+            return
         connection, auth = self.connection, self._auths[0]
         for setting in self._settings:
             setting.value()
@@ -138,6 +152,7 @@ class Client:
                 self._require_privacy(auth.login(url, None).url)
                 send = partial(self._exchange, timeout=connection.timeout)
                 self._tokens = _Tokens(auth, url, send, self._clock)
+        self._checked_with = values
 
     def attempt(self, request: Request, timeout: float | None = None) -> Attempt:
         """Never raises for network trouble. An OrchestrateError means that nothing has left."""
@@ -161,7 +176,7 @@ class Client:
         if isinstance(auth, WsSecurity) and not is_soap:
             auth = None
         # A wrong password sent by many workers at once can lock the account.
-        if isinstance(auth, Password):
+        if isinstance(auth, Password) and auth not in self._proven:
             with self._proving:
                 if auth not in self._proven:
                     return self._signed(request, timeout, auth)
@@ -200,6 +215,8 @@ class Client:
 
     def _with_extras(self, request: Request) -> Request:
         """The request with the connection's headers and query parameters."""
+        if not (self.connection.query or self.connection.headers):
+            return request
         url = with_query(request.url, {name: value.value() for name, value in self.connection.query.items()})
         headers = {name: value.value().strip() for name, value in self.connection.headers.items()}
         return replace(request, url=url).with_headers(headers)
@@ -227,7 +244,8 @@ class Client:
         return attempt
 
     def _exchange(self, request: Request, timeout: float) -> Attempt:
-        result = self._transports[self._is_own(request.url)].exchange(request, timeout)
+        transport = self._transports[self._is_own(request.url)]
+        result = interruptibly(lambda: transport.exchange(request, timeout))
         redactor = Redactor(self.secrets)
         if isinstance(result, Attempt):
             return result._replace(message=shortened(redactor.redacted(result.message)))

@@ -1,6 +1,6 @@
 """One HTTP exchange, which knows whether any of the request left.
 
-This is urllib3 without requests on top: no cookies, no ~/.netrc, no redirects and no retries.
+urllib3 opens the connections. There are no cookies, no ~/.netrc, no redirects and no retries.
 """
 
 from __future__ import annotations
@@ -12,180 +12,176 @@ import threading
 import time
 import zlib
 from collections import deque
-from collections.abc import Iterator
 from contextlib import suppress
-from contextvars import ContextVar
 from functools import cached_property
-from http.client import HTTPException, HTTPResponse
+from http.client import HTTPException
 from typing import Any
 from urllib.parse import unquote
-from urllib.request import getproxies, proxy_bypass
 
 import urllib3
-from urllib3.connection import HTTPConnection, HTTPSConnection
+from urllib3.connection import HTTPConnection, HTTPSConnection, ProxyConfig
 from urllib3.exceptions import HTTPError, LocationValueError
 
 from orchestrate.connectors.connection import Connection
-from orchestrate.connectors.messages import FRAMING, Attempt, Reply, Request, Verdict
+from orchestrate.connectors.http.wire import FinalResponse, ReplyTooLarge, head_of, send
+from orchestrate.connectors.messages import Attempt, Reply, Request, Verdict
 from orchestrate.connectors.urls import is_loopback, origin_of
 from orchestrate.errors import FlowError
 
 # A request that crosses the server's closing of an idle connection has an unknown outcome.
 # So a connection is used again only well within the shortest keep-alive that servers commonly have.
 MAX_IDLE_SECONDS = 1.0
-_PIECE = 2**18
-_DEFAULT_HEADERS = {"User-Agent": "orchestrate", "Accept": "*/*", "Accept-Encoding": "gzip"}
+_LOOK_EVERY = 0.02  # Seconds between looks at the deadlines.
+_Origin = tuple[str, str, int]
 
 
 class _Watch:
-    """Notes when a request starts to leave, and cuts its socket at the deadline.
-
-    A socket's own timeout starts afresh with every byte, so a slow drip would never reach it.
-    """
+    """One exchange: whether its request has begun to leave, and whether its time ran out."""
 
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
         self.sent = self.expired = False
-        self._timer: threading.Timer | None = None
-
-    def start(self, sock: Any) -> None:
-        self.sent = True
-        self._timer = threading.Timer(self.seconds, self._cut, [getattr(sock, "socket", sock)])
-        self._timer.daemon = True
-        self._timer.start()
-
-    def _cut(self, sock: socket.socket) -> None:
-        self.expired = True
-        with suppress(OSError):
-            socket.socket.shutdown(sock, socket.SHUT_RDWR)  # Beneath TLS, which another thread is using.
-
-    def stop(self) -> None:
-        if self._timer:
-            self._timer.cancel()
-            self._timer.join()
 
 
-_watch: ContextVar[_Watch] = ContextVar("watch")
+class _Watchdog:
+    """Cuts sockets at their deadlines, on one thread that lasts while there are any.
 
+    A socket's own timeout starts afresh with every byte, so a slow drip would never reach it.
+    """
 
-class _FinalResponse(HTTPResponse):
-    def begin(self) -> None:
-        """Pass over every interim reply. The standard library does so only for 100."""
-        super().begin()
-        while self.status < 200:
-            self.headers = None  # type: ignore[assignment]
-            super().begin()
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._watched: dict[_Watch, tuple[float, socket.socket]] = {}
+        self._is_awake = False
 
+    def start(self, watch: _Watch, sock: Any) -> None:
+        with self._lock:
+            self._watched[watch] = time.monotonic() + watch.seconds, getattr(sock, "socket", sock)
+            is_asleep, self._is_awake = not self._is_awake, True
+        if is_asleep:
+            threading.Thread(target=self._run, daemon=True).start()
 
-class _Watched(HTTPConnection):
-    response_class = _FinalResponse
+    def stop(self, watch: _Watch) -> None:
+        with self._lock:
+            self._watched.pop(watch, None)
 
-    def request(self, *args: Any, **kwargs: Any) -> None:
-        if self.sock is None:
-            self.connect()
-        watch = _watch.get()
-        self.timeout = watch.seconds  # Else the upload would have only the time allowed for connecting.
-        watch.start(self.sock)
-        super().request(*args, **kwargs)
-
-
-class _WatchedTls(_Watched, HTTPSConnection):
-    pass
-
-
-class _Pool(urllib3.HTTPConnectionPool):
-    ConnectionCls = _Watched
-
-
-class _TlsPool(urllib3.HTTPSConnectionPool):
-    ConnectionCls = _WatchedTls
-
-
-class _TooLarge(Exception):
-    pass
+    def _run(self) -> None:
+        while True:
+            time.sleep(_LOOK_EVERY)
+            with self._lock:
+                for watch, (deadline, sock) in self._watched.items():
+                    if deadline <= time.monotonic():
+                        watch.expired = True
+                        with suppress(OSError):  # Beneath TLS, which another thread is using.
+                            socket.socket.shutdown(sock, socket.SHUT_RDWR)
+                if not self._watched:
+                    self._is_awake = False
+                    return
 
 
 class Transport:
-    """Thread-safe. An exchange has its pool to itself, so its deadline can cut no other's socket."""
+    """Thread-safe. An exchange has its connection to itself, so its deadline can cut no other's."""
 
     def __init__(self, connection: Connection, *, identified: bool) -> None:
         self._connection = connection
         self._identified = identified  # Whether the client certificate may be shown.
-        self._idle: dict[tuple[str, str, int], deque[tuple[urllib3.PoolManager, float]]] = {}
+        self._idle: dict[_Origin, deque[tuple[HTTPConnection, dict[str, str] | None, float]]] = {}
+        self._watchdog = _Watchdog()
 
     def exchange(self, request: Request, timeout: float) -> Reply | Attempt:
         """The whole reply, or what it means that there is none."""
-        origin = origin_of(request.url)
-        pool, watch = self._pool_for(origin), _Watch(timeout)
-        _watch.set(watch)
+        origin, watch, line, is_kept = origin_of(request.url), _Watch(timeout), None, False
         try:
-            reply = self._send(pool, request, timeout)
-            if watch.expired:  # A reply of no stated length ends without an error when it is cut.
-                raise TimeoutError
-        except (HTTPError, HTTPException, OSError, _TooLarge, zlib.error) as error:
-            pool.clear()
+            line, to_a_proxy = self._still_open(origin) or self._new(origin)
+            head = head_of(request, to_a_proxy)
+            if line.sock is None:
+                line.timeout = min(request.connect_timeout or self._connection.connect_timeout, timeout)
+                line.connect()
+            reply, is_kept = self._over(line.sock, head, request, watch)
+        except (HTTPError, HTTPException, OSError, ReplyTooLarge, zlib.error) as error:
             if request.response_timeout and not watch.expired:  # Then a timeout was that one.
                 watch.seconds = request.response_timeout
-            return _failure(error, watch, f"{origin[1]}:{origin[2]}")
+            route = " through the proxy" if line and line.proxy and not line.has_connected_to_proxy else ""
+            return _failure(error, watch, f"{origin[1]}:{origin[2]}", route)
         finally:
-            watch.stop()
-        if reply.status not in (408, 421):  # These two ask for a new connection.
-            self._idle[origin].append((pool, time.monotonic()))
+            if line and not is_kept:
+                line.close()
+        if is_kept:
+            self._idle[origin].append((line, to_a_proxy, time.monotonic()))
         return reply
 
     def close(self) -> None:
         for idle in list(self._idle.values()):
-            idle.clear()  # A pool closes its sockets when it is dropped.
+            with suppress(IndexError):
+                while True:
+                    idle.pop()[0].close()
 
-    def _send(self, pool: urllib3.PoolManager, request: Request, timeout: float) -> Reply:
-        fields = urllib3.HTTPHeaderDict(_DEFAULT_HEADERS)
-        for name, value in request.headers.items():
-            if name.lower() not in FRAMING:
-                fields[name] = value.strip().encode().decode("latin-1")  # UTF-8 on the wire.
-        response = pool.urlopen(
-            request.method,
-            request.url,
-            body=request.body or None,
-            headers=fields,
-            timeout=urllib3.Timeout(
-                connect=min(request.connect_timeout or self._connection.connect_timeout, timeout),
-                read=min(request.response_timeout or timeout, timeout),
-            ),
-            redirect=False,
-            retries=False,
-            preload_content=False,
-        )
-        pieces, room = [], self._connection.max_reply_bytes
-        is_packed = response.headers.get("Content-Encoding", "").strip().lower() in (
-            "gzip",
-            "x-gzip",
-            "deflate",
-        )
-        with response:
-            stream = response.stream(_PIECE, decode_content=not is_packed)
-            for piece in _unpacked(stream) if is_packed else stream:
-                if (room := room - len(piece)) < 0:
-                    raise _TooLarge(f"{self._connection.max_reply_bytes:,}")
-                pieces.append(piece)
-        return Reply(response.status, dict(response.headers.itermerged()), b"".join(pieces))
+    __del__ = close
 
-    def _pool_for(self, origin: tuple[str, str, int]) -> urllib3.PoolManager:
-        idle = self._idle.setdefault(origin, deque())
+    def _over(self, sock: Any, head: bytes, request: Request, watch: _Watch) -> tuple[Reply, bool]:
+        """Give the reply, and whether the connection may be used again."""
+        self._watchdog.start(watch, sock)
+        try:
+            if sock.gettimeout() != watch.seconds:
+                sock.settimeout(watch.seconds)
+            watch.sent = True
+            send(sock, head, request.body)
+            if request.response_timeout:
+                sock.settimeout(min(request.response_timeout, watch.seconds))
+            with FinalResponse(sock, method=request.method) as response:
+                reply = response.reply(self._connection.max_reply_bytes)
+        finally:
+            self._watchdog.stop(watch)
+        if watch.expired:  # A reply of no stated length ends without an error when it is cut.
+            raise TimeoutError
+        return reply, not response.will_close and reply.status not in (408, 421)  # These ask for a new one.
+
+    def _still_open(self, origin: _Origin) -> tuple[HTTPConnection, dict[str, str] | None] | None:
+        idle = self._idle.get(origin) or self._idle.setdefault(origin, deque())
         with suppress(IndexError):
             while True:
-                pool, since = idle.pop()
-                if time.monotonic() - since < MAX_IDLE_SECONDS:
-                    return pool
+                line, to_a_proxy, since = idle.pop()
+                if time.monotonic() - since < MAX_IDLE_SECONDS and line.is_connected:
+                    return line, to_a_proxy
+                line.close()
+        return None
+
+    def _new(self, origin: _Origin) -> tuple[HTTPConnection, dict[str, str] | None]:
+        """A connection that is still to be opened, and the headers for a proxy that forwards its requests."""
         scheme, host, port = origin
-        tls: dict[str, Any] = {"ssl_context": self._tls} if scheme == "https" else {}
+        host = urllib3.util.parse_url(f"{scheme}://{f'[{host}]' if ':' in host else host}").host or ""
+        if (proxy := self._proxy_for(origin)) is None:
+            if scheme == "http":
+                return HTTPConnection(host.strip("[]"), port), None
+            return HTTPSConnection(host.strip("[]"), port, ssl_context=self._tls), None
+        headers = urllib3.make_headers(proxy_basic_auth=unquote(proxy.auth)) if proxy.auth else {}
+        address = (proxy.host or "").strip("[]"), proxy.port or (443 if proxy.scheme == "https" else 80)
+        through: dict[str, Any] = {"proxy": proxy, "proxy_config": ProxyConfig(None, False, None, None)}
+        if scheme == "http":
+            return (HTTPSConnection if proxy.scheme == "https" else HTTPConnection)(
+                *address, **through
+            ), headers
+        line = HTTPSConnection(*address, ssl_context=self._tls, **through)
+        line.set_tunnel(host, port, headers, proxy.scheme or "http")
+        return line, None
+
+    def _proxy_for(self, origin: _Origin) -> urllib3.util.Url | None:
+        scheme, host, port = origin
         if self._connection.proxy:
             proxy = self._connection.proxy.value()
+        elif is_loopback(host):
+            return None
         else:
-            direct = is_loopback(host) or proxy_bypass(f"{host}:{port}")
-            proxy = "" if direct else getproxies().get(scheme, "")
-        pool = _through(proxy, tls) if proxy else urllib3.PoolManager(**tls)
-        pool.pool_classes_by_scheme = {"http": _Pool, "https": _TlsPool}
-        return pool
+            from urllib.request import getproxies, proxy_bypass
+
+            proxy = "" if proxy_bypass(f"{host}:{port}") else getproxies().get(scheme, "")
+        if not proxy:
+            return None
+        with suppress(LocationValueError):
+            url = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
+            if url.host and url.scheme in ("http", "https"):
+                return url
+        raise FlowError("the proxy's URL cannot be used. Write it as http://host:port.")
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:
@@ -204,33 +200,7 @@ class Transport:
         return context
 
 
-def _unpacked(pieces: Iterator[bytes]) -> Iterator[bytes]:
-    """Unpack gzip or zlib. Unlike urllib3, this notices a stream that ends too early."""
-    stream = None
-    for piece in pieces:
-        while piece:
-            if stream is None or stream.eof:
-                if stream and not piece.strip(b"\0\r\n"):  # Padding.
-                    break
-                stream = zlib.decompressobj(32 + zlib.MAX_WBITS)
-            yield stream.decompress(piece, _PIECE)
-            piece = stream.unused_data if stream.eof else stream.unconsumed_tail
-    if stream:
-        yield stream.flush()
-        if not stream.eof:
-            raise zlib.error("the compressed reply was cut short")
-
-
-def _through(proxy: str, tls: dict[str, Any]) -> urllib3.PoolManager:
-    try:
-        url = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
-        headers = urllib3.make_headers(proxy_basic_auth=unquote(url.auth)) if url.auth else {}
-        return urllib3.ProxyManager(url._replace(auth=None).url, proxy_headers=headers, **tls)
-    except LocationValueError:
-        raise FlowError("the proxy's URL cannot be used. Write it as http://host:port.") from None
-
-
-def _failure(error: Exception, watch: _Watch, server: str) -> Attempt:
+def _failure(error: Exception, watch: _Watch, server: str, route: str) -> Attempt:
     root: BaseException = error
     while inner := next((part for part in root.args if isinstance(part, BaseException)), root.__cause__):
         root = inner
@@ -248,12 +218,11 @@ def _failure(error: Exception, watch: _Watch, server: str) -> Attempt:
     if not watch.sent:
         if re.search(r"Tunnel connection failed: 40[37]", words):
             return Attempt(Verdict.SIGN_IN, f"The proxy refused: {words}. Check its user and password.")
-        route = " through the proxy" if isinstance(error, urllib3.exceptions.ProxyError) else ""
         message = (
             f"No connection to {server}{route}: {words}. Nothing was sent. Check the URL and the network."
         )
         return Attempt(Verdict.TRY_AGAIN, message)
-    if isinstance(error, _TooLarge):
+    if isinstance(error, ReplyTooLarge):
         cause = f"The reply is larger than max_reply_bytes ({error}). Ask for less, or raise that limit."
     elif isinstance(error, zlib.error) and not watch.expired:
         cause = f"The reply from {server} cannot be unpacked: {words}."

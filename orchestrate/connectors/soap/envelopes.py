@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 from xml.parsers import expat
 
@@ -23,6 +24,7 @@ NAMESPACES = {
 _VERSIONS = {f"{{{namespace}}}Envelope": version for version, namespace in NAMESPACES.items()}
 _OASIS = "http://docs.oasis-open.org/wss/2004/01/oasis-200401-wss"
 _WSSE = f"{_OASIS}-wssecurity-secext-1.0.xsd"
+_USUAL_OPENING = 2000  # Bytes.
 _DECLARATION = lazy.pattern(rb"\A\s*<\?xml\s[^>]*\?>\s*")
 _START_TAG = lazy.pattern(rb"""<([^\s/>]+)(?:[^>"']|"[^"]*"|'[^']*')*?(/?)>""")
 
@@ -69,7 +71,15 @@ class _SeenEnough(Exception):
 
 
 def opening_of(body: bytes) -> Opening:
-    """Read as far as the payload's start tag. Unlike lxml, expat tells the byte offset of a tag."""
+    """Read as far as the payload's start tag. The result is shared, so do not change it."""
+    if body[:1] in b"{[":
+        return _NOT_XML
+    opening = _remembered_opening(body[:_USUAL_OPENING])
+    return opening if opening.element or len(body) <= _USUAL_OPENING else _opening(body)
+
+
+def _opening(body: bytes) -> Opening:
+    """Unlike lxml, expat tells the byte offset of a tag."""
     opening = Opening()
     parser = expat.ParserCreate(namespace_separator="}")
     open_tags: list[str] = []
@@ -95,6 +105,9 @@ def opening_of(body: bytes) -> Opening:
     with suppress(_SeenEnough, expat.ExpatError, ValueError, LookupError):
         parser.Parse(body.lstrip() if re.match(rb"\s+<\?xml", body) else body, True)
     return opening
+
+
+_NOT_XML, _remembered_opening = Opening(), lru_cache(maxsize=256)(_opening)
 
 
 def parse(content: bytes) -> Element:

@@ -106,11 +106,18 @@ class OutgoingCall:
         return digest.hexdigest()
 
 
-def await_turn(context: Context, call: OutgoingCall) -> None:
+def await_turn(context: Context, call: OutgoingCall, writing: bool = False) -> float | None:
+    """Wait for the rate limit, and give the time left. After this, no stop keeps the request back."""
     control = context.session.control
     while call.client and (seconds := control.turn(call.client, call.rate_limit)) > 0:
         context.sleep(seconds)
-    control.check(context.address)
+    try:
+        timeout = context.time_left()
+    except TimedOut:
+        control.check(context.address)  # A stop comes first.
+        raise
+    control.check(context.address, writing)
+    return timeout
 
 
 def attempt(context: Context, call: OutgoingCall, timeout: float | None) -> Attempt:
@@ -215,8 +222,7 @@ def fetch(context: Context, call: OutgoingCall) -> Any:
     refuse_placeholders([call.body, *call.carried])
 
     def make(_: int) -> Attempt:
-        await_turn(context, call)
-        return attempt(context, call, context.time_left())
+        return attempt(context, call, await_turn(context, call))
 
     tried, number = with_retries(context, call, make, repeatable=True)
     if tried.verdict is Verdict.DELIVERED or (call.tolerates_refusal and tried.value is not None):

@@ -32,7 +32,6 @@ from orchestrate.outcomes import Outcome
 
 _ASKED: tuple[Policy, ...] = ("skip_delivered", "skip_unchanged", "resend_delivered")
 _NEW = (Standing.NEW.value, "")
-_COUNTED_AHEAD_FROM = 50  # Known keys in a first batch, which suggest a register that takes a while to count.
 
 
 class Guard:
@@ -247,8 +246,6 @@ class Guard:
         if level is not self._context.current:
             numbers, groups = picked(numbers, positions), groups and picked(groups, positions)
         by_content = offer.policy == "skip_unchanged"
-        if by_content and level.batch.number == 1 and known >= _COUNTED_AHEAD_FROM and level.batch.total != 1:
-            self._journal.begin_counting_keys(offer.destination)
         survey.add(level.part.loop, offer.destination, by_content, numbers, groups, found, known)
         return repeats
 

@@ -49,7 +49,7 @@ def send(
     def make(number: int) -> Attempt:
         nonlocal done, doubt
         call.before_attempt()
-        timeout = _await_departure(context, call)
+        timeout = await_turn(context, call, writing=True)
         record = AttemptEntry(context.address, clock.time(), number)
         journal.claim(replace(entry, time=record.started), record, offers, call.validate_only)
         tried = attempt(context, call, timeout)
@@ -72,14 +72,6 @@ def send(
 
     last, _ = with_retries(context, call, make, repeatable=call.safe_to_repeat)
     return WriteResult(done, last.value)
-
-
-def _await_departure(context: Context, call: OutgoingCall) -> float | None:
-    """Wait for the rate limit, and give the time left. After this, no stop keeps the request back."""
-    await_turn(context, call)
-    timeout = context.time_left()
-    context.session.control.check(context.address, writing=True)
-    return timeout
 
 
 def _record_the_attempt(context: Context, done: WriteEntry, record: AttemptEntry, tried: Attempt) -> None:
@@ -143,6 +135,10 @@ def _judged_by_reply(context: Context, call: OutgoingCall, entry: WriteEntry, re
 
 def with_judgement(context: Context, entry: WriteEntry, judgement: Judgement) -> WriteEntry:
     """Give the write with this judgement, less secrets. What was only validated counts as not sent."""
+
+    is_wordless = not (judgement.message or judgement.exceptions or judgement.ids or judgement.warnings)
+    if is_wordless and not entry.validate_only:
+        return replace(entry, judgement=judgement)
 
     def redacted(text: str) -> str:
         return clipped(context.session.clients.redacted(text), _LONGEST_MESSAGE)

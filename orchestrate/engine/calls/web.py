@@ -27,7 +27,8 @@ class WebCall(OutgoingCall):
         clients = context.session.clients
         self._client = clients.of(connection)
         self.client = self._client.name
-        self.request = replace(request, url=clients.routed(request.url))
+        url = clients.routed(request.url)
+        self.request = request if url == request.url else replace(request, url=url)
         self.destination, self.body = clients.destination(self.request.url), request.body
         self.hashed_as = self.destination
         self.destination = clients.learnt.masked(clients.destination(connection.shown(self.request.url)))
@@ -71,8 +72,7 @@ def sending_once(context: Context, connection: Connection) -> Callable[[Request]
         call = WebCall(context, connection, request)
 
         def make(_: int) -> Attempt:
-            await_turn(context, call)
-            return attempt(context, call, context.time_left())
+            return attempt(context, call, await_turn(context, call))
 
         tried, _ = with_retries(context, call, make, repeatable=False)
         return tried.reply if tried.verdict in (Verdict.DELIVERED, Verdict.REJECTED) else None

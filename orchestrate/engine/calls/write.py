@@ -53,7 +53,7 @@ def counts_of(entry: WriteEntry) -> dict[str, int]:
 def write(context: Context, call: OutgoingCall) -> WriteResult:
     """Send a request unless it has been sent. Raises if none of its records got through."""
     call.every_run |= _is_a_login(context, call)
-    own, inherited = context.session.journal.get(WriteEntry, context.address), context.inherited_write
+    own, inherited = context.own_write, context.inherited_write
     if own is not None:
         own = _looked_up(context, call, own)
         if not _is_due_again(context, call, own):

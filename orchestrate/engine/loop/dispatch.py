@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import closing, nullcontext
@@ -17,7 +18,7 @@ from orchestrate.batching import Batch, Tally
 from orchestrate.batching.block import BatchBlock
 from orchestrate.engine.calls.jobs import read_pending_imports
 from orchestrate.engine.context import Context, TimedOut
-from orchestrate.engine.control import Paused, Session
+from orchestrate.engine.control import Paused
 from orchestrate.engine.loop.computing import Computation
 from orchestrate.engine.loop.model import LoopModel
 from orchestrate.engine.loop.passes import BatchRun
@@ -33,6 +34,7 @@ from orchestrate.system import interruptibly
 
 STOPPED = "stopped"  # The code of a problem that says what a loop has left to do.
 MOST_IN_DOUBT = 3
+_QUICK = 0.002  # Seconds. A pass that is over so soon has waited for nothing.
 
 
 def _concurrency(loop: LoopModel, context: Context) -> int:
@@ -58,7 +60,7 @@ class Dispatch:
         self._preparation = Preparation(loop, context)
         self._failures = _Failures(loop, context.address)
         self._began = context.session.clock.time()
-        self._in_flight = _InFlight(context.session, _concurrency(loop, context))
+        self._in_flight = _InFlight(context, _concurrency(loop, context))
         self._started = 0
         self._stopping = self._timed_out = False
         self._out_of_order: dict[int, BatchResult] = {}
@@ -83,7 +85,7 @@ class Dispatch:
             self._run()
 
     def _run(self) -> None:
-        with closing(self._preparation.blocks()) as blocks:
+        with closing(self._preparation.blocks()) as blocks, closing(self._in_flight):
             if not self.loop.has_work and not self.loop.stream:
                 return
             context = self.context.within(self.loop.timeout)
@@ -99,6 +101,8 @@ class Dispatch:
                 self._collect()
         self._note_computed()
         self._control.reinstate(context.address)
+        if self.loop.may_write:
+            context.session.journal.finish_writes()
         if self._raised:
             raise min(self._raised, key=lambda error: isinstance(error, Paused))  # Anything before a pause.
         self._conclude(context)
@@ -286,12 +290,15 @@ class Dispatch:
 class _InFlight:
     """The passes that are running. The first takes no slot, as the loop's own thread is then idle."""
 
-    def __init__(self, session: Session, limit: int) -> None:
+    def __init__(self, context: Context, limit: int) -> None:
+        session, self._effects = context.session, context.effects
         self.numbers: set[int] = set()
         self.limit = limit
         self._control, self._executor = session.control, session.executor
         self._in_threads = limit > 1
-        self._slots = 0
+        self._slots = self._threads = 0
+        self._was_quick = False
+        self._to_run: SimpleQueue[tuple[int, BatchRun] | None] = SimpleQueue()
         self._finished: SimpleQueue[tuple[int, BatchResult | BaseException]] = SimpleQueue()
 
     def make_room(self) -> bool:
@@ -303,18 +310,35 @@ class _InFlight:
 
     def start(self, number: int, work: BatchRun) -> None:
         self.numbers.add(number)
-        if self._in_threads:
-            threading.Thread(target=self._run, args=(number, work), daemon=True).start()
-        else:
+        # Threads are for waiting. Quick passes of a rehearsal would only fight for the interpreter.
+        if not self._in_threads or (self._was_quick and self._effects.are_held):
             self._run(number, work)
+            return
+        if self._threads < len(self.numbers):
+            self._threads += 1
+            threading.Thread(target=self._serve, daemon=True).start()
+        self._to_run.put((number, work))
+
+    def _serve(self) -> None:
+        while given := self._to_run.get():
+            self._run(*given)
+            del given  # A batch may be large.
 
     def _run(self, number: int, work: BatchRun) -> None:
+        began = time.perf_counter()
         try:
-            self._finished.put((number, self._executor.run(work)))
+            result: BatchResult | BaseException = self._executor.run(work)
         except KeyboardInterrupt:
             raise
         except BaseException as error:
-            self._finished.put((number, error))
+            result = error
+        self._was_quick = time.perf_counter() - began < _QUICK
+        self._finished.put((number, result))
+
+    def close(self) -> None:
+        """Let the threads end."""
+        for _ in range(self._threads):
+            self._to_run.put(None)
 
     def next_finished(self) -> BatchResult | BaseException:
         """Wait for a pass to end, and give its result or what it raised."""

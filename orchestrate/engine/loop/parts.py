@@ -25,18 +25,21 @@ class BatchParts:
         self._journal = context.session.journal
         recorded = []
         if may_have_run:
-            recorded = self._journal.find(PartEntry, loop=context.address, batch=batch.number)
+            recorded = self._journal.parts_of(context.address, batch.number)
         self.all = recorded or [PartEntry(context.address, batch.number)]
         self._recorded = len(self.all)  # Those after these were made in this session.
+        self._children: dict[int, list[PartEntry]] = {}
+        for part in self.all[1:]:
+            self._children.setdefault(part.parent, []).append(part)
 
     def children_of(self, part: PartEntry) -> list[PartEntry]:
-        return [later for later in self.all[part.number + 1 :] if later.parent == part.number]
+        return list(self._children.get(part.number, ()))
 
     def has_written(self, part: PartEntry) -> bool:
         return bool(self._journal.under(WriteEntry, part.address))
 
     def account(self) -> BatchAccount:
-        writes = self._journal.find(WriteEntry, loop=self._context.address, batch=self._batch.number)
+        writes = self._journal.writes_in(self._context.address, self._batch.number, range(len(self.all)))
         return BatchAccount(self._batch.count, self.all, writes)
 
     def _history(self, part: PartEntry, positions: list[int] | None) -> BatchAccount:
@@ -44,8 +47,7 @@ class BatchParts:
         lineage = [part]
         while lineage[0].number:
             lineage.insert(0, self.all[lineage[0].parent])
-        writes = [write for each in lineage for write in self._journal.under(WriteEntry, each.address)]
-        own = [write for write in writes if write.loop == part.loop]
+        own = self._journal.writes_in(part.loop, part.batch, [each.number for each in lineage])
         return BatchAccount(self._batch.count, lineage, own, only=positions)
 
     def inherited_by(self, part: PartEntry) -> dict[str, WriteEntry]:
@@ -116,6 +118,7 @@ class BatchParts:
     def _add(self, parent: PartEntry, positions: list[int], reason: Reason) -> PartEntry:
         part = PartEntry(parent.loop, parent.batch, len(self.all), parent.number, positions, reason)
         self.all.append(part)
+        self._children.setdefault(parent.number, []).append(part)
         self._journal.put(part)
         return part
 

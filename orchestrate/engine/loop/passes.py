@@ -51,7 +51,8 @@ class BatchRun:
         self.result.seconds = sum(part.ended - part.started for part in self.parts.all)
         if self.errors or loop.may_write or whole.state != "succeeded":
             self.result.note_failures(account := self.parts.account(), self.errors, session)
-            inner = () if account.writes else self.context.session.journal.under(WriteEntry, whole.address)
+            has_none_inside = account.writes or self.context.effects.are_held
+            inner = () if has_none_inside else self.context.session.journal.under(WriteEntry, whole.address)
             self.result.note_doubt(account.writes or inner, session)
         return self.result
 
