@@ -85,5 +85,5 @@ def automatic_jobs() -> dict[str, Job]:
 
 
 @cache
-def _with_defaults(job: type[JobOptions]) -> Job:
+def _with_defaults(job: type) -> Job:
     return cast(Job, job())

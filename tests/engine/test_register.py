@@ -190,7 +190,7 @@ class Died(BaseException):
     pass
 
 
-@pytest.mark.parametrize("dies_in", ["journal.Journal.rely_on_reads", "home.Home.conclude"])
+@pytest.mark.parametrize("dies_in", ["journal.Journal._commit_for_good", "sendings._ending"])
 @pytest.mark.in_process
 def test_the_register_agrees_with_a_run_that_died_between_the_two(server, monkeypatch, dies_in):
     def die(*_):
