@@ -81,7 +81,7 @@ class JobOptions(Options):
 
 
 def automatic_jobs() -> dict[str, Job]:
-    return {kind: _with_defaults(job) for kind, job in JOBS.items() if job.is_automatic}
+    return {kind: _with_defaults(cast(Any, job)) for kind, job in JOBS.items() if job.is_automatic}
 
 
 @cache
