@@ -238,3 +238,17 @@ def test_a_loop_does_not_take_a_reply_that_breaks_off_for_the_whole(paging):
         items = "data.Get.iterator" if paging else "data.Get.response.iterator()"
         summary = Flow("f", steps=[get, BatchLoop("Load", items=items)]).run()
     assert "ends in the middle of a line" in summary.errors[0].message
+
+
+@pytest.mark.parametrize(("rest", "status"), [("batch.number", "invalid"), ("batch.items", "succeeded")])
+def test_a_write_of_one_value_does_not_stand_for_its_whole_batch(rest, status):
+    post = Http(
+        "Post", url="/people", text='{"id": {{batch.numberAtJsonPath("$[*].id")}}, "x": {{' + rest + "}}}"
+    )
+    flow = Flow("f", connections=API, steps=[BatchLoop("Load", items=[{"id": 1}, {"id": 2}], steps=[post])])
+    with FlowTester([{"status": 200}] * (status == "succeeded")) as tester:
+        summary = tester.run(flow)
+    assert (summary.status, [each.code for each in summary.errors + summary.warnings]) == (
+        status,
+        ["one_value"],
+    )

@@ -203,10 +203,13 @@ def test_a_logins_password_and_reply_are_secrets_under_any_name(home, path, fiel
     assert not any(in_ledger(home, secret) for secret in ("open-sesame", "first-session", "second-session"))
 
 
-@pytest.mark.parametrize(("value", "is_secret"), [("k3y-0f-the-app", True), ("Germany", False)])
-def test_an_input_in_a_key_header_is_a_secret_if_it_could_be_one(home, value, is_secret):
+@pytest.mark.parametrize(
+    ("header", "value", "is_secret"),
+    [("X-Key", "k3y-0f-the-app", True), ("X-Key", "Germany", False), ("X-App-Key", "Germany", True)],
+)
+def test_an_input_in_a_key_header_is_a_secret_if_it_could_be_one(home, header, value, is_secret):
     with Server({}) as server:
-        step = post("Send", text="1", headers={"X-App-Key": "{{inputs.it}}"})
+        step = post("Send", text="1", headers={header: "{{inputs.it}}"})
         flow_to(server, step, inputs={"it": "text"}).run({"it": value})
     assert in_ledger(home, value) != is_secret
 

@@ -13,13 +13,14 @@ from orchestrate.engine.control import Cached
 from orchestrate.engine.flow import FlowModel
 from orchestrate.engine.loop.model import LoopModel
 from orchestrate.engine.step import Step
-from orchestrate.errors import OrchestrateError, Place, counted
-from orchestrate.expressions.expression import Expression, Program
+from orchestrate.errors import InputError, OrchestrateError, Place, counted
+from orchestrate.expressions.expression import Expression, Program, usage_of
 from orchestrate.expressions.usage import stands_for
-from orchestrate.options import Options
+from orchestrate.options import Options, everything_in
 
 Names = set[tuple[str, ...]]  # The ways in which the batch is written at some point of a flow.
 _EXAMPLES = 3
+_COUNTS = ("number", "index", "count", "total", "isLast", "bytes")
 
 
 class _Read(NamedTuple):
@@ -30,7 +31,10 @@ class _Read(NamedTuple):
 
 
 def warn_of_one_value(loop: LoopModel, context: Context, batch: Batch) -> None:
-    """Once for each such read, at the first batch in which it passes over other values."""
+    """Once for each such read, at the first batch in which it passes over other values.
+
+    Raises if those records would count as delivered without being sent.
+    """
     if batch.count == 1 or context.effects.are_held:
         return
     for read in _reads_of(loop):
@@ -39,12 +43,32 @@ def warn_of_one_value(loop: LoopModel, context: Context, batch: Batch) -> None:
             continue
         values = _matches(read, batch.document, context)
         if len(set(values)) > 1:
+            message = _warning(read, context, batch, len(values))
+            if not context.scope.dialect.is_hosted and _sends_only_first_values(loop):
+                raise InputError(
+                    f"{message} As it is, the other records would not be sent.", code="one_value"
+                )
             context.cache(Cached.WARNED_OF_ONE_VALUE, context.step_path + subject)
-            context.warn("one_value", _warning(read, context, batch, len(values)), subject)
+            context.warn("one_value", message, subject)
 
 
 def reads_one_value(loop: LoopModel) -> bool:
     return bool(_reads_of(loop))
+
+
+def _sends_only_first_values(loop: LoopModel) -> bool:
+    """Whether a write holds such a read, and the body has no other way to the batch's records."""
+    names: Names = {("batch",), ("data", loop.name, "batch")}
+    usage = usage_of(part for step in loop.steps for part in everything_in(step))
+    own = {id(node) for call, _ in usage.first_value_reads() for node in call.parts[0].walk()}
+    programs = (part for step in loop.steps for part in everything_in(step) if isinstance(part, Program))
+    nodes = [node for program in programs for node in program.tree.walk()]
+    own |= {
+        id(node.parts[0]) for node in nodes if node.path[-2:-1] == ("batch",) and node.path[-1] in _COUNTS
+    }
+    if usage.functions or any(node.path in names and id(node) not in own for node in nodes):
+        return False
+    return any(step.may_write and any(_reads_in(step, names, None, set())) for step in loop.steps)
 
 
 def _warning(read: _Read, context: Context, batch: Batch, matches: int) -> str:

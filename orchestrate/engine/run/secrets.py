@@ -25,9 +25,7 @@ _MAY_SIGN_IN = lazy.pattern(
     r"(?!.*idempoten)(.*[-_])?(auth(entication)?|session|sid|ticket|sig(nature)?|(app|client)?key)",
     re.IGNORECASE,
 )
-_SIGNS_IN = lazy.pattern(
-    r"(.*[-_])?(auth(entication)?|(app|auth|client)[-_]?key|pass(code)?|pin)", re.IGNORECASE
-)
+_SIGNS_IN = lazy.pattern(r"(.*[-_])?(auth(entication)?|(app|auth)[-_]?key|pass(code)?|pin)", re.IGNORECASE)
 _LOGIN = lazy.pattern(r"(do|get|api)?.?(log.?[io]n|sign.?[io]n|authenticate)", re.IGNORECASE)
 _LOGIN_WITH_A_PASSWORD = lazy.pattern(r"(get)?.?(o?auth|(access)?.?token|sessions?)", re.IGNORECASE)
 _PASSWORD = lazy.pattern(r"passw|client_?secret|api_?key|grant_type", re.IGNORECASE)
