@@ -16,13 +16,21 @@ from orchestrate.batching.bodies import Check, blame, schema_check, well_formed
 from orchestrate.batching.collation import loosely, quoted
 from orchestrate.batching.cut import limit
 from orchestrate.batching.fold import Folding, refolded
-from orchestrate.batching.frames import varies
+from orchestrate.batching.frames import rendered_for_each, templates_of, varies
 from orchestrate.batching.rows import KEY, LINE, NUMBER, SAME, Rows
 from orchestrate.batching.rules import Batching, Expect, Selecting
 from orchestrate.batching.spill import scratch_database
+from orchestrate.batching.subjects import BatchesOfALoop
 from orchestrate.batching.tally import Account, Tally
+from orchestrate.data import Needs
 from orchestrate.errors import EvaluationError, FlowError, InputError, counted
-from orchestrate.expressions import Conventions, Expression, Scope, number_in
+from orchestrate.expressions import Conventions, Expression, Scope, number_in, usage_of
+from orchestrate.expressions.passes import Passes
+
+
+def _as_columns(block: BatchBlock, scope: Scope) -> Passes:
+    """The batches, for what is rendered or checked before the loop has any outputs."""
+    return Passes(BatchesOfALoop(block, Needs(namespaces=scope.namespaces)), scope, "#no loop")
 
 
 class Finisher:
@@ -32,6 +40,7 @@ class Finisher:
         self._rules, self._scope, self._account = rules, scope, account
         self._varies = varies(rules.fold)
         self._max_bytes = limit(rules.max_bytes, scope, "max_bytes")
+        self._calls_functions = bool(usage_of(templates_of(rules.fold)).functions)
         self._reported: set[str] = set()
         self._passed: list[bytes] = []  # The latest bodies found sound, to spare a second check.
 
@@ -39,11 +48,19 @@ class Finisher:
     def _schema(self) -> Check | None:
         return schema_check(self._rules.schema) if self._rules.schema else None
 
-    def is_sure_of(self, block: BatchBlock, folding: Folding | None) -> bool:
-        """Whether its batches are finished and sound as they stand, so that none needs a look."""
-        if self._varies or self._rules.schema or folding is None:
+    def finish_all(self, block: BatchBlock, folding: Folding | None) -> bool:
+        """Fold a numbered block's batches, if all are sure to be sound. If not, each needs `finish`."""
+        frame, fold = block.whole.frame, self._rules.fold
+        if self._rules.schema or folding is None:
             return False
-        return all(folding.is_proven(block.whole.frame, count) for count in set(block.counts()))
+        if not self._varies:
+            return all(folding.is_proven(frame, count) for count in set(block.counts()))
+        if len(block) == 1 or self._rules.max_bytes or self._calls_functions:
+            return False
+        frames = rendered_for_each(frame, fold, _as_columns(block, self._scope))
+        if frames is not None and folding.are_proven(frames, block.counts()):
+            block.frames = frames
+        return bool(block.frames)
 
     def less_spoiling_records(self, drafts: Iterator[BatchBlock], folding: Folding) -> Iterator[BatchBlock]:
         """Set aside the records that spoil a body. Call it before numbering, as a batch may vanish."""
@@ -57,7 +74,8 @@ class Finisher:
     def _all_sound(self, drafts: Iterator[BatchBlock], folding: Folding) -> Iterator[BatchBlock]:
         first = 1
         for block in drafts:
-            if self.is_sure_of(block, folding) and not self._account.breaks_any(block.rows):
+            trial = replace(block, whole=replace(block.whole, number=first, total=first, is_last=False))
+            if not self._account.breaks_any(block.rows) and self.finish_all(trial, folding):
                 yield block
             else:
                 sound = (self._sound(draft, number, folding) for number, draft in enumerate(block, first))
@@ -149,7 +167,7 @@ class ExpectChecker:
     def __init__(self, expect: Expect, scope: Scope, account: Account, locale: str) -> None:
         self._expect, self._scope, self._account, self._locale = expect, scope, account, locale
         self._max_batches = self._number(expect.max_batches)
-        self.looks_at_batches = bool(expect.each_batch or expect.max_batches)
+        self._calls_functions = bool(usage_of(expect.each_batch).functions)
 
     def agreeing(self, block: BatchBlock) -> BatchBlock:
         for batch in block if len(block) < len(block.rows) else ():
@@ -169,6 +187,19 @@ class ExpectChecker:
                     f"{first}, which is in the same batch. Make them agree."
                 )
                 self._account.report_record("batch_disagrees", message, rows, at)
+
+    def passes_all(self, block: BatchBlock) -> bool:
+        """Whether `check_batch` is sure to find nothing in any of them."""
+        if self._max_batches is not None and 0 <= self._max_batches + 1 - block.first < len(block):
+            return False
+        if not self._expect.each_batch:
+            return True
+        if len(block) == 1 or self._calls_functions:
+            return False
+        batches = _as_columns(block, self._scope)
+        for condition in self._expect.each_batch:
+            batches.leave_unless(condition.tree, True)
+        return not batches.alone
 
     def check_batch(self, batch: Batch) -> None:
         if self._max_batches is not None and batch.number == self._max_batches + 1:

@@ -162,6 +162,16 @@ class Folding:
         """Whether a body of so many records is sure to be well-formed, and so needs no parse."""
         return self._sample is not None and _holds(frame, self._sample, min(count, 2))
 
+    def are_proven(self, frames: list[Frame], counts: list[int]) -> bool:
+        """As `is_proven`, for frames that have just been rendered. Their skeleton may vouch for them all."""
+        templates = templates_of(self._fold)
+        are_alike = self.format == "xml" and self._scope.dialect.escapes
+        if are_alike and all(each.is_safe_markup("xml") and not _binds_at_will(each) for each in templates):
+            samples = outlined(self.frame, self._fold), frames[0]
+            if all(self.is_proven(frame, count) for frame in samples for count in (1, 2)):
+                return True
+        return all(map(self.is_proven, frames, counts))
+
     def _start(self, chunk: Chunk, layout: Layout, values: list[Any] | None) -> None:
         self._started = True
         self._plan(chunk.format)

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from itertools import repeat
 from typing import Any, Protocol
-
-from msgspec.structs import replace
 
 from orchestrate import lazy
 from orchestrate.batching.batch import Frame
@@ -15,6 +14,7 @@ from orchestrate.data import Document, declared_encoding, with_namespaces
 from orchestrate.data.convert import to_markups
 from orchestrate.errors import FlowError
 from orchestrate.expressions import Scope, TextTemplate
+from orchestrate.expressions.passes import Passes
 
 _DEFAULTS = {
     "xml": (b"<Batch>", b"", b"</Batch>"),
@@ -59,31 +59,55 @@ def default_frame(parts: FrameTemplates, format: str) -> Frame:
 
 def rendered(frame: Frame, parts: FrameTemplates, scope: Scope) -> Frame:
     """The frame with each part that was given rendered in place of its default."""
-    frame = _filled(frame, parts, lambda template: template.render(scope, markup_format(frame.format)))
-    encoding = declared_encoding(frame.header) or "UTF-8"
+    format = markup_format(frame.format)
+    [frame] = _filled(frame, parts, lambda template: [template.render(scope, format).encode()])
+    _check_encoding(frame.header, parts)
+    return frame
+
+
+def rendered_for_each(frame: Frame, parts: FrameTemplates, batches: Passes) -> list[Frame] | None:
+    """As `rendered`, for many batches at once. None if one of them fails."""
+    format = markup_format(frame.format)
+    columns = {
+        id(each): batches.checked(each.render_columns(batches, format)) for each in templates_of(parts)
+    }
+    if batches.alone:
+        return None
+    frames = _filled(frame, parts, lambda template: columns[id(template)])
+    for header in (each.header for each in frames if b"<?" in each.header):
+        _check_encoding(header, parts)
+    return frames
+
+
+def _check_encoding(header: bytes, parts: FrameTemplates) -> None:
+    encoding = declared_encoding(header) or "UTF-8"
     if parts.header is not None and encoding.upper() not in ("UTF-8", "UTF8"):
         cause = f'the header declares {encoding}, but a body is always UTF-8. Write encoding="UTF-8".'
         raise FlowError(cause, parts.header.place)
-    return frame
 
 
 def outlined(frame: Frame, parts: FrameTemplates) -> Frame:
     """The frame as far as it can be known without any batch."""
-    return _filled(frame, parts, lambda template: template.skeleton(markup_format(frame.format)))
+    return _filled(frame, parts, lambda template: [template.skeleton(markup_format(frame.format)).encode()])[
+        0
+    ]
 
 
-def _filled(frame: Frame, parts: FrameTemplates, text_of: Callable[[TextTemplate], str]) -> Frame:
-    header, separator, footer = frame.header, frame.separator, frame.footer
-    lines = has_lines(parts, frame.format)
-    if parts.header is not None:
-        header = text_of(parts.header).encode()
-        header = _line(header) if lines else declaring(header, frame.namespaces)
-    if parts.separator is not None:
-        separator = text_of(parts.separator).encode()
-    if parts.footer is not None:
-        footer = text_of(parts.footer).encode()
-        footer = b"\n" + _line(footer.lstrip(b"\r\n")) if lines else footer
-    return replace(frame, header=header, separator=separator, footer=footer)
+def _filled(
+    frame: Frame, parts: FrameTemplates, texts_of: Callable[[TextTemplate], list[bytes]]
+) -> list[Frame]:
+    if not templates_of(parts):
+        return [frame]
+    headers: Iterable[bytes] = texts_of(parts.header) if parts.header else repeat(frame.header)
+    separators: Iterable[bytes] = texts_of(parts.separator) if parts.separator else repeat(frame.separator)
+    footers: Iterable[bytes] = texts_of(parts.footer) if parts.footer else repeat(frame.footer)
+    if has_lines(parts, frame.format):
+        headers = map(_line, headers) if parts.header else headers
+        footers = (b"\n" + _line(each.lstrip(b"\r\n")) for each in footers) if parts.footer else footers
+    elif parts.header and frame.namespaces:
+        headers = map(declaring, headers, repeat(frame.namespaces))
+    namespaces, written = repeat(frame.namespaces), repeat(frame.written)
+    return list(map(Frame, repeat(frame.format), headers, separators, footers, namespaces, written))
 
 
 def _line(text: bytes) -> bytes:

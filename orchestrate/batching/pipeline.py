@@ -187,11 +187,8 @@ class Cutter:
         for block in _with_last_marked(drafts) if finisher or not self._lazy else drafts:
             rows, sound = block.rows, [block]
             block.whole.number, block.whole.total = tally.batches + 1, total
-            if (
-                self._lazy
-                or expect.looks_at_batches
-                or (finisher and not finisher.is_sure_of(block, folding))
-            ):
+            is_finished = not self._lazy and (finisher is None or finisher.finish_all(block, folding))
+            if not (is_finished and expect.passes_all(block)):
                 sound = self._sound_among(block, folding, expect)
             if SETTLED in rows and not any(rows[SETTLED]):
                 rows.discard(SETTLED)

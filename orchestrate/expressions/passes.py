@@ -7,7 +7,7 @@ from contextlib import suppress
 from copy import copy
 from decimal import Decimal
 from functools import cached_property, reduce
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from orchestrate.data import Chunk, picked
 from orchestrate.errors import EvaluationError, MissingValue
@@ -39,6 +39,15 @@ class Subjects(Protocol):
 
     def column(self, names: Names) -> Column | None:
         """An output of the loop, or a field of one, if it is at hand."""
+
+
+class Stored(NamedTuple):
+    """The documents that one step stores, once the passes at these positions are known to succeed."""
+
+    step: Any
+    positions: Sequence[int]
+    titles: Column
+    contents: Column
 
 
 class _PassUsage(RecordUsage):
@@ -83,6 +92,7 @@ class Passes(Columns):
         self.reads = _PassUsage(loop_name, subjects.name, frozenset())
         self.positions: Sequence[int] = range(self.count)  # Among the subjects.
         self.alone: set[int] = set()
+        self.stored: list[Stored] = []
         self._subjects = subjects
         self._steps: Mapping[str, StepColumns] = {}
         self._read: dict[int, tuple[Column, Column]] = {}
@@ -159,7 +169,7 @@ class Passes(Columns):
         return column if column is None or len(column) == self.count else picked(column, self.positions)
 
     def scopes(self) -> Iterator[Scope]:
-        loop, subject, data = self.reads.loop_name, self.reads.subject, self.scope.names["data"]
+        loop, subject, data = self.reads.loop_name, self.reads.subject, self.scope.names.get("data", {})
         own = {name: self._of_subjects((name,)) or [] for name in self._subjects.outputs()}
         for at in range(self.count):
             steps = {

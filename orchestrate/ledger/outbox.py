@@ -11,12 +11,14 @@ from itertools import count
 from pathlib import Path
 
 from orchestrate import lazy
+from orchestrate.batching.spill import MEMORY_BYTES, SpillFile
 from orchestrate.data import Document
 from orchestrate.errors import FlowError, OrchestrateError, StepError
 from orchestrate.ledger.entries import DocumentEntry
 from orchestrate.ledger.journal import Journal, Shared
 from orchestrate.system import legal_name, name_key, reachable, split_name, why_not
 
+_SMALL = 1 << 16  # Smaller drafts wait in one file, as writing them twice costs less than moving each.
 _BATCH_FILE = lazy.pattern(r"batch-\d{5,}.*")
 
 
@@ -71,6 +73,7 @@ class Outbox(Shared):
         self._copies: dict[str, count[int]] = {}
         self._ready = False
         self._drafts: list[DocumentEntry] | None = None
+        self._small_drafts = SpillFile()
         self._drafts_folder = journal.folder / "drafts"
 
     def make_ready(self) -> None:
@@ -87,17 +90,22 @@ class Outbox(Shared):
     @contextmanager
     def drafting(self) -> Iterator[None]:
         """What is stored inside waits in the run's folder, and is moved into place only if all goes well."""
-        self._drafts = []
+        self._drafts, self._small_drafts = [], SpillFile(in_memory=MEMORY_BYTES)
         shutil.rmtree(self._drafts_folder, ignore_errors=True)  # Left by a process that was killed.
         try:
             yield
+            small = iter(self._small_drafts)
             for number, entry in enumerate(self._drafts):
-                with self._writing(entry.title):
-                    self._clear(entry.path)
-                    shutil.move(f"{self._drafts_folder}/{number}", entry.path)
+                try:
+                    if entry.bytes < _SMALL:
+                        self._write(entry.path, next(small))
+                    else:
+                        shutil.move(f"{self._drafts_folder}/{number}", self._clear(entry.path))
+                except OSError as error:
+                    raise self._unwritable(entry.title, error) from None
                 self._record(entry)
         finally:
-            self._drafts = None
+            self._drafts, self._small_drafts = None, SpillFile()
             shutil.rmtree(self._drafts_folder, ignore_errors=True)
 
     def refuse_replacing(self, address: str, title: str) -> None:
@@ -108,9 +116,9 @@ class Outbox(Shared):
                     self._refuse_if_there(name, None)
 
     def _refuse_if_there(self, name: str, content: bytes | None) -> None:
-        run, path = self._journal.run, Path(reachable(self._folder / name))
-        if self.chosen and not run.overwrite and os.path.lexists(path):
-            refuse_overwriting(path, self._protected)
+        run = self._journal.run
+        if self.chosen and not run.overwrite and os.path.lexists(self._path_of(name)):
+            refuse_overwriting(path := Path(self._path_of(name)), self._protected)
             # This run may have been killed between writing the file and recording it.
             if not (run.session > 1 and path.is_file() and path.read_bytes() == content):
                 fix = "Move it away, choose another folder, or add --overwrite to replace it."
@@ -120,24 +128,35 @@ class Outbox(Shared):
 
     def store(self, address: str, title: str, content: bytes, labels: Iterable[str] = ()) -> None:
         """Write a document. A second one with the same title is numbered."""
-        with self._lock, self._writing(title):
-            if address not in self._paths:
-                name = self._free_name(title)
-                self._refuse_if_there(name, content)
-                self._taken.add(name_key(name))
-                self._paths[address] = reachable(f"{self._folder}{os.sep}{name}")
-            entry = DocumentEntry(address, title, self._paths[address], len(content), list(labels))
-            path = self._clear(entry.path) if self._drafts is None else self._next_draft(self._drafts, entry)
-            with open(path, "xb") as file:
-                file.write(content)
-        if path == entry.path:
-            self._record(entry)
+        with self._lock:
+            try:
+                if address not in self._paths:
+                    name = self._free_name(title)
+                    self._refuse_if_there(name, content)
+                    self._taken.add(name_key(name))
+                    self._paths[address] = self._path_of(name)
+                entry = DocumentEntry(address, title, self._paths[address], len(content), list(labels))
+                if self._drafts is not None:
+                    return self._draft(self._drafts, entry, content)
+                self._write(entry.path, content)
+            except OSError as error:
+                raise self._unwritable(title, error) from None
+        return self._record(entry)
 
-    def _next_draft(self, drafts: list[DocumentEntry], entry: DocumentEntry) -> str:
-        if not drafts:
-            self._drafts_folder.mkdir(0o700)
+    def _path_of(self, name: str) -> str:
+        return reachable(f"{self._folder}{os.sep}{name}")
+
+    def _draft(self, drafts: list[DocumentEntry], entry: DocumentEntry, content: bytes) -> None:
+        if entry.bytes < _SMALL:
+            self._small_drafts.extend([content])
+        else:
+            self._drafts_folder.mkdir(0o700, exist_ok=True)
+            (self._drafts_folder / str(len(drafts))).write_bytes(content)
         drafts.append(entry)
-        return f"{self._drafts_folder}/{len(drafts) - 1}"
+
+    def _write(self, path: str, content: bytes) -> None:
+        with open(self._clear(path), "xb") as file:
+            file.write(content)
 
     def _clear(self, path: str) -> str:
         """Remove what is at the path, so that no link in the folder can lead a write outside it."""
@@ -152,12 +171,8 @@ class Outbox(Shared):
             os.chmod(entry.path, 0o600)
         self._journal.put(entry)
 
-    @contextmanager
-    def _writing(self, title: str) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise StepError(f'"{title}" cannot be written ({why_not(error)}).', self._folder) from None
+    def _unwritable(self, title: str, error: OSError) -> StepError:
+        return StepError(f'"{title}" cannot be written ({why_not(error)}).', self._folder)
 
     def show_request(self, address: str, body: bytes, extension: str) -> None:
         """Write a plan's request, named for its batch, and for its step too where a batch makes several."""

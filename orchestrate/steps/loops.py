@@ -9,12 +9,12 @@ from typing import Any
 from orchestrate.batching import Batch, Batching, FoldWatcher, Selecting
 from orchestrate.batching.block import BatchBlock
 from orchestrate.batching.residuals import residuals_of
+from orchestrate.batching.subjects import BatchesOfALoop, Items
 from orchestrate.data import Needs, Source, source_of
 from orchestrate.engine.context import Context
 from orchestrate.engine.loop.dispatch import Dispatch
 from orchestrate.engine.loop.looping import Looping
 from orchestrate.engine.loop.one_value import reads_one_value
-from orchestrate.engine.loop.subjects import BatchesOfALoop, Items
 from orchestrate.engine.outputs import extended
 from orchestrate.engine.step import AROUND_A_WRITE, Step
 from orchestrate.expressions import Expression
@@ -101,6 +101,16 @@ class OverRecords(Looping):
     @cached_property
     def computes_in_blocks(self) -> bool:
         """Whether its passes only compute, or at most log and store where a condition says so."""
+        return self._may_work_in_blocks and all(step.only_computes or step.when for step in self.steps)
+
+    @cached_property
+    def stores_in_blocks(self) -> bool:
+        """Whether its passes only compute and store."""
+        others = [step for step in self.steps if not (step.only_computes or step.when)]
+        return bool(others) and all(isinstance(step, Store) for step in others) and self._may_work_in_blocks
+
+    @cached_property
+    def _may_work_in_blocks(self) -> bool:
         inside = [part for step in self.steps for part in everything_in(step) if isinstance(part, Step)]
         if self.stream or self.wait_between or self.pass_timeout or self.may_write or not self.has_work:
             return False
@@ -109,11 +119,9 @@ class OverRecords(Looping):
         usage = self.pass_usage
         # Random values and log files are as each pass's address makes them.
         is_by_address = any(call.name.startswith(("random.", "system.namedLog")) for call in usage.calls)
-        return (
-            all(step.only_computes or step.when for step in self.steps)
-            and not (is_by_address or usage.reads("logs") or reads_one_value(self))
-            and all(map(is_stateless, usage.functions))
-        )
+        if is_by_address or usage.reads("logs") or reads_one_value(self):
+            return False
+        return all(map(is_stateless, usage.functions))
 
     def finished(self, dispatch: Dispatch) -> None:
         stores = [part.name for step in self.steps for part in everything_in(step) if isinstance(part, Store)]

@@ -23,6 +23,7 @@ from orchestrate.data import (
 from orchestrate.engine.context import Context
 from orchestrate.engine.step import Step
 from orchestrate.errors import EvaluationError
+from orchestrate.expressions.passes import Passes, StepColumns, Stored
 from orchestrate.ledger.entries import LogEntry
 from orchestrate.options import (
     EXPRESSION,
@@ -54,6 +55,7 @@ _NO_WORKBOOK = Where(
     lambda step, _: not (step.title and str(step.title.source).lower().endswith(".xlsx")),
 )
 
+_MOST_AT_ONCE = 30_000_000  # Bytes of documents that a block of passes may hold.
 _OF_RECORDS = ("csv", "json", "jsonl", "xml", "excel", "parquet")
 _NEVER_TEXT = (".zip", ".gz", ".pdf")
 _MADE_OF_ROWS = {
@@ -114,15 +116,38 @@ class Store(Step, keyword="store"):
         value = self.document.evaluate(context.scope)
         document = self._document_of(value, title or "", context)
         if title is None:
-            title = (
-                f"batch-{value.number:05}" if isinstance(value, Batch) else self.name
-            ) + document.extension
+            title = self._usual_title(value, document)
         self._keep(context, context.address, title, document)
         return {"title": title, "id": f"{context.session.run}:{context.address}"}
 
+    def _usual_title(self, value: Any, document: Document) -> str:
+        return (f"batch-{value.number:05}" if isinstance(value, Batch) else self.name) + document.extension
+
+    def compute(self, passes: Passes) -> StepColumns:
+        """A pass is left to run alone unless its value is stored just as it is."""
+        if self.document is None or any((self.columns, self.labels, self.encoding, self.line_ending)):
+            return super().compute(passes)
+        values = passes.checked(passes.of(self.document.tree))
+        given = (
+            passes.checked(self.title.render_columns(passes, "text")) if self.title else [None] * len(values)
+        )
+        titles, contents, room = [""] * len(values), [b""] * len(values), _MOST_AT_ONCE
+        for at, (position, value, title) in enumerate(zip(passes.positions, values, given, strict=True)):
+            if room < 0 or position in passes.alone or not isinstance(value, Batch | Document | str):
+                passes.alone.add(position)
+                continue
+            document = as_document(value)
+            titles[at] = self._usual_title(value, document) if title is None else title.decode()
+            contents[at] = document.content
+            room -= len(contents[at])
+            if title and ((ending := _ending(titles[at])) == ".xlsx" or not _suits(document, ending)):
+                passes.alone.add(position)
+        passes.stored.append(Stored(self, passes.positions, titles, contents))
+        return {}
+
     def _document_of(self, value: Any, title: str, context: Context) -> Document:
         """The value in the format that the title promises. Workday itself stores any content as it is."""
-        ending = PurePath(title).suffix.lower()
+        ending = _ending(title)
         ending = "" if context.scope.dialect.is_hosted and ending != ".xlsx" else ending
         value = value.document if isinstance(value, Batch) else value
         if self.columns:
@@ -183,6 +208,10 @@ class Store(Step, keyword="store"):
         context.effects.store(address, title, document.content, labels, context.write_follows)
         if context.gathered.documents is not None and (self.attach is None or self.attach.holds(scope)):
             context.gathered.documents.append(document.relabelled(name=title, labels=labels))
+
+
+def _ending(title: str) -> str:
+    return PurePath(title).suffix.lower()
 
 
 def _suits(document: Document, ending: str) -> bool:

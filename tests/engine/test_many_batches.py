@@ -57,3 +57,59 @@ def test_a_pass_that_fails_among_many_is_named_and_the_others_see_their_own_reco
     assert summary.status == "failed"
     assert ["Load/2000" in error.message for error in summary.errors] == [True]
     assert summary.outputs["ids"] == [f"r{members[1]}" for members in GROUPS[:1999] + GROUPS[2000:]]
+
+
+def storing(*steps, **options):
+    fold = {
+        "header": '<G n="{{batch.key}}" of="{{batch.sum}}">',
+        "item": "<R>{{item.id}}</R>",
+        "footer": "</G>",
+    }
+    return grouped(items=RECORDS[:300], group_by="item.id", locale="C", fold=fold, steps=steps, **options)
+
+
+def test_each_of_many_batches_is_stored_under_its_own_name(tmp_path):
+    steps = [o.Store("Save", document="batch"), o.Store("Note", document="batch.key", title="note.txt")]
+    summary = storing(*steps).run(out=tmp_path).raise_for_status()
+    keys = sorted(f"r{n}" for n in range(300))
+    expected = {}
+    for number, key in enumerate(keys, 1):
+        expected[f"batch-{number:05}.xml"] = f'<G n="{key}" of="{key[1:]}.50"><R>{key}</R></G>'
+        expected[f"note-{number}.txt" if number > 1 else "note.txt"] = key
+    assert {path.name: path.read_text() for path in tmp_path.glob("*.*")} == expected
+    assert [each.title for each in o.Run(summary.run).batch(7).documents] == ["note.txt", "batch-00007.xml"]
+
+
+def test_storing_stops_at_the_batch_whose_file_is_there_already(tmp_path):
+    (tmp_path / "150.xml").write_text("mine")
+    summary = storing(o.Store("Save", document="batch", title="{{batch.number}}.xml")).run(out=tmp_path)
+    assert "Load/150/Save" in summary.errors[0].message
+    assert (tmp_path / "150.xml").read_text() == "mine"
+    assert sorted(int(path.stem) for path in tmp_path.glob("*.xml")) == list(range(1, 151))
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ({"expect": {"each_batch": "batch.number != 77"}}, "batch 77 for 76"),
+        ({"expect": {"max_batches": 2499}}, "more batches than the 2,499"),
+        (
+            {"fold": {"header": "<G>{{1 / (batch.key - 9)}}", "item": "<R/>", "footer": "</G>"}},
+            "batch 10 for 9",
+        ),
+        (
+            {
+                "fold": {
+                    "header": '<G>{{batch.first.id.replace("r1787", "<").raw()}}',
+                    "item": "<R/>",
+                    "footer": "</G>",
+                }
+            },
+            "batch 10 for 9",
+        ),
+    ],
+)
+def test_one_wrong_batch_among_many_is_found(options, said):
+    summary = grouped(**options).run()
+    assert summary.status == "invalid"
+    assert [said in error.message for error in summary.errors] == [True]

@@ -1,10 +1,11 @@
 """Passes that only compute, worked out a block at a time by the column evaluator.
 
-A pass that fails, logs, stores or stops the loop is left to run alone, so it ends just as any pass does.
+A pass that fails, logs or stops the loop is left to run alone, so it ends just as any pass does.
 """
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -17,11 +18,13 @@ from orchestrate.engine.loop.model import LoopModel
 from orchestrate.engine.loop.results import Aggregates
 from orchestrate.engine.outputs import NeedsResult
 from orchestrate.engine.sequence import computed
+from orchestrate.engine.step import Step
 from orchestrate.errors import OrchestrateError
-from orchestrate.expressions.passes import Passes, Reduction
-from orchestrate.ledger.entries import PartEntry
+from orchestrate.expressions.passes import Passes, Reduction, Stored
+from orchestrate.ledger.entries import PartEntry, pass_address
 
 Done = Callable[[int, list[Any] | None], None]  # Told how many passes have succeeded, with their results.
+_STORED_TOGETHER = 100  # The fewest passes in a block for which that pays.
 
 
 class Computation:
@@ -35,7 +38,8 @@ class Computation:
     def left_alone(self, block: BatchBlock) -> Iterator[Batch]:
         """Give each batch whose pass must run alone, once all the passes before it have been added."""
         self._context.session.control.check(self._context.address)
-        if self._context.is_out_of_time or self._aggregates.is_held:
+        is_worth_it = self._loop.computes_in_blocks or len(block) >= _STORED_TOGETHER
+        if self._context.is_out_of_time or self._aggregates.is_held or not is_worth_it:
             yield from block
             return
         try:
@@ -43,6 +47,9 @@ class Computation:
         except (OrchestrateError, NeedsResult):  # All that read an earlier step that failed or is held.
             yield from block
             return
+        for stored in worked.stored:
+            if not self._only_stores(stored.step):
+                worked.alone.update(stored.positions)
         start = 0
         for stop in (*sorted(worked.alone), len(block)):
             while start <= stop:
@@ -50,6 +57,15 @@ class Computation:
                 if end < len(block):
                     yield block.batch(end)
                 start = end + 1
+
+    def _only_stores(self, step: Step) -> bool:
+        """Whether there is no more to it, as there is in a branch, a child or a rehearsal."""
+        context, loop = self._context, self._loop
+        if context.gathered.documents is not None or context.effects.are_held:
+            return False
+        usage = loop.pass_usage
+        is_read = usage.functions or ("data",) in usage.paths or usage.reads("data", step.name)
+        return any(step is own for own in loop.steps) and not is_read
 
     def _passes(self, block: BatchBlock) -> Passes:
         return Passes(self._loop.subjects(block, self._needs), self._context.scope, self._loop.name)
@@ -72,12 +88,30 @@ class Computation:
     def _add(self, worked: _WorkedBlock, block: BatchBlock, start: int, stop: int) -> int:
         """Add the passes from `start` on, and give the position of the first that was not added."""
         reduced, end = worked.reduced(self._aggregates.reduced(), start, stop)
+        if worked.stored and (failed := self._store(worked.stored, block, start, end)) < end:
+            reduced, end = worked.reduced(self._aggregates.reduced(), start, failed)
         if end > start:
             taken = {name: each.between(start, end) for name, each in worked.taken.items()}
             for name, value in reduced.items():
                 taken[name] = taken[name]._replace(columns=[[value]])
             self._done(end - start, worked.results and worked.results[start:end])
             self._aggregates.add(block.first + start, taken.items())
+        return end
+
+    def _store(self, stored: list[Stored], block: BatchBlock, start: int, end: int) -> int:
+        """Store what these passes store, in order. Give the position of the first that fails, or `end`."""
+        context, first = self._context, block.first
+        documents = [
+            (each.positions[at], place, each.step.name, each.titles[at], each.contents[at])
+            for place, each in enumerate(stored)
+            for at in range(bisect_left(each.positions, start), bisect_left(each.positions, end))
+        ]
+        for position, _, step, title, content in sorted(documents):
+            try:
+                address = f"{pass_address(context.address, first + position)}/{step}"
+                context.effects.store(address, title, content, (), before_a_write=False)
+            except OrchestrateError:
+                return position
         return end
 
 
@@ -98,7 +132,7 @@ class _WorkedBlock:
         self.results = after.checked(after.of(loop.result.tree)) if loop.result else None
         if loop.stop_when is not None:
             after.leave_unless(loop.stop_when.tree, False)
-        self.alone = passes.alone | set_apart
+        self.alone, self.stored = passes.alone | set_apart, passes.stored
 
     def reduced(self, before: dict[str, Any], start: int, end: int) -> tuple[dict[str, Any], int]:
         """Each reduce after these passes, or after those that come before the first to fail."""

@@ -61,6 +61,8 @@ class Dispatch:
         self._failures = _Failures(loop, context.address)
         self._began = context.session.clock.time()
         self._in_flight = _InFlight(context, _concurrency(loop, context))
+        is_serial = self._in_flight.limit == 1
+        self._works_in_blocks = loop.computes_in_blocks or (loop.stores_in_blocks and is_serial)
         self._started = 0
         self._stopping = self._timed_out = False
         self._out_of_order: dict[int, BatchResult] = {}
@@ -122,7 +124,7 @@ class Dispatch:
 
     def _to_run(self, blocks: Iterator[BatchBlock], context: Context) -> Iterator[Batch]:
         """The batches whose passes must run one by one."""
-        if not self.loop.computes_in_blocks:
+        if not self._works_in_blocks:
             return chain.from_iterable(blocks)
         computation = Computation(self.loop, context, self.aggregates, self._note_succeeded)
         return chain.from_iterable(map(computation.left_alone, blocks))
@@ -135,11 +137,7 @@ class Dispatch:
 
     def _note_computed(self) -> None:
         entry = self._preparation.entry
-        if (
-            self.loop.computes_in_blocks
-            and self.lines.count > entry.computed
-            and not self.context.effects.are_held
-        ):
+        if self._works_in_blocks and self.lines.count > entry.computed and not self.context.effects.are_held:
             entry.computed = self.lines.count
             self.context.effects.record(entry)
 

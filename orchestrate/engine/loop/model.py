@@ -141,7 +141,7 @@ class LoopModel(Step):
         return {}
 
     def subjects(self, block: BatchBlock, needs: Needs) -> Subjects:
-        """`names` and `pass_outputs` for a block of passes. Only for a loop that `computes_in_blocks`."""
+        """`names` and `pass_outputs` for a block of passes. Only for a loop that works in blocks."""
         raise NotImplementedError
 
     def default_concurrency(self, context: Context) -> int:
@@ -171,6 +171,10 @@ class LoopModel(Step):
 
     @property
     def computes_in_blocks(self) -> bool:
+        return False
+
+    @property
+    def stores_in_blocks(self) -> bool:
         return False
 
     @cached_property

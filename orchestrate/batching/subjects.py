@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from orchestrate.batching import Batch
+from orchestrate.batching.batch import Batch
 from orchestrate.batching.block import BatchBlock
 from orchestrate.batching.for_passes import KeptChunk
 from orchestrate.batching.rows import SUM, TOTAL
