@@ -1,4 +1,4 @@
-"""What a source shows about its mapping: columns that it lacks, and values that no map has."""
+"""What a source shows about its mapping: columns that either lacks, and values that no map has."""
 
 from __future__ import annotations
 
@@ -7,16 +7,17 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from orchestrate.data import Chunk, Row
+from orchestrate.data import Chunk, Header, Layout, Row
 from orchestrate.data.row import ROWS_DIFFER, loosely
 from orchestrate.data.tables.nested import ROWS
 from orchestrate.errors import EvaluationError, InputError, MissingValue, Problem, counted
 from orchestrate.expressions import Scope
 from orchestrate.expressions.values import as_list, field_of
+from orchestrate.mapping.cells import is_filled
 from orchestrate.mapping.outline import MappedValue, RequestOutline
 from orchestrate.mapping.table import FOR_EACH
 
-_LINKS = re.compile(r"spreadsheet_key|row_id|column_\d+")  # These tie rows together, or have no name.
+_LINKS = re.compile(r"spreadsheet_key|row_id")  # These only tie rows together.
 
 
 class Findings:
@@ -33,7 +34,8 @@ class Findings:
         self._expressions = loosely(" ".join(value.text for value in outline.values if value.is_expression))
         self._had_rows: set[tuple[str, ...]] = set()
         self._lacking: list[Problem] = []
-        self._unnamed: dict[str, None] = {}
+        self._watched: dict[tuple[tuple[str, ...], tuple[str, ...]], list[int]] = {}  # By part and header.
+        self._unsent: Counter[str] = Counter()  # The filled cells of each column that no row names.
         self._unmapped: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)  # By column and map.
         self._counted: set[tuple[int, int]] = set()
 
@@ -47,18 +49,32 @@ class Findings:
         return text
 
     def see(self, chunk: Chunk, scope: Scope) -> None:
-        """Look for each column, until all are found."""
-        for position, record in enumerate(chunk.records() if any(self._unseen.values()) else ()):
+        """Look for each column until all are found, and for filled cells that would not be sent."""
+        records = [record for at, record in enumerate(chunk.records()) if at not in chunk.invalid]
+        for record in records if any(self._unseen.values()) else ():
             for part in [part for part, values in self._unseen.items() if values]:
-                for row in _rows_in(record, part, scope) if position not in chunk.invalid else ():
+                for row in _rows_in(record, part, scope):
                     self._look_at(row, part, scope)
         if self._lacking:
             raise InputError(self._lacking)
+        self._count_unsent(records, ())
+
+    def lacking_in(self, layout: Layout) -> Iterator[Problem]:
+        """The columns and parts that a table's head does not have."""
+        heads = {(): list(layout.columns)} | {
+            tuple(map(loosely, path.split("/"))): list(names) for path, names in layout.parts.items()
+        }
+        for path in list(heads)[1:]:
+            heads.get(path[:-1], []).append(path[-1])
+        for part, values in self._unseen.items():
+            names = heads.get(tuple(map(loosely, part)))
+            for value in values if names else ():
+                try:
+                    Header(names or ()).position(value.text)
+                except EvaluationError as error:
+                    yield _lack_of(value, error)
 
     def _look_at(self, row: Any, part: tuple[str, ...], scope: Scope) -> None:
-        if isinstance(row, Row) and part not in self._had_rows:
-            unnamed = (name for name in row if name != row.header.link and self._is_unnamed(part, name))
-            self._unnamed |= dict.fromkeys("/".join((*part, name)) for name in unnamed)
         self._had_rows.add(part)
         values, self._unseen[part] = self._unseen[part], []
         for value in values:
@@ -66,23 +82,46 @@ class Findings:
                 field_of(scope, row, value.text)
             except EvaluationError as error:
                 if isinstance(row, Row) and error.problems[0].code != ROWS_DIFFER:
-                    cause = str(error).replace(
-                        "no field", "no part" if value.heading == FOR_EACH else "no column"
-                    )
-                    self._lacking.append(Problem("no_column", f"{value.cell}: in the source, {cause}"))
+                    self._lacking.append(_lack_of(value, error))
                 elif isinstance(error, MissingValue):
                     self._unseen[part].append(value)
 
-    def _is_unnamed(self, part: Sequence[str], name: str) -> bool:
-        """A row for the people's Country says nothing of that of their addresses."""
-        spelt = loosely(name)
-        if _place(part, name) in self._named or spelt in self._not_sent or _LINKS.fullmatch(spelt):
-            return False
-        return not re.search(rf"""["'.]{re.escape(spelt)}(?![^\W_])""", self._expressions)
+    def _count_unsent(self, rows: Sequence[Any], part: tuple[str, ...]) -> None:
+        header, watched = None, list[int]()
+        for row in rows:
+            if not isinstance(row, Row):
+                continue
+            if row.header is not header:
+                header = row.header
+                if (part, header.names) not in self._watched:
+                    self._watched[part, header.names] = list(self._to_watch(row, part))
+                watched = self._watched[part, header.names]
+            for at in watched:
+                if isinstance(cell := row.cells[at] if at < len(row.cells) else "", list) and _are_rows(cell):
+                    self._count_unsent(cell, (*part, header.names[at]))
+                elif is_filled(cell):
+                    self._unsent["/".join(each for each in (*part, header.names[at]) if each != ROWS)] += 1
+
+    def _to_watch(self, row: Row, part: tuple[str, ...]) -> Iterator[int]:
+        """The positions of parts, and of columns that no row names. A person's Country is not a home's."""
+        for at, name in enumerate(row.header.names):
+            spelt, cell = loosely(name), row.cells[at] if at < len(row.cells) else ""
+            is_a_part = isinstance(cell, list) and (bool(part) or type(row) is not Row)
+            is_named = not self._named.isdisjoint((_place(part, name), _place(part, f"column_{at + 1}")))
+            is_read = re.search(
+                rf"""["'.]({re.escape(spelt)}|column_{at + 1})(?![^\W_])""", self._expressions
+            )
+            is_left_out = name == row.header.link or spelt in self._not_sent or _LINKS.fullmatch(spelt)
+            is_in_rows = not part and type(row) is not Row and ROWS in row.header.names and name != ROWS
+            if not (is_read or is_left_out or is_in_rows) and (is_a_part or not is_named):
+                yield at
 
     def problems(self) -> list[Problem]:
-        """One for each column that has unmapped values, which lists them all."""
-        return [
+        """One for each column that has unmapped values, which lists them all, and one for unsent cells."""
+        unsent = ", ".join(f'"{name}" ({counted(count, "cell")})' for name, count in self._unsent.items())
+        cause = f"no row of the mapping table has these filled columns: {unsent}."
+        fix = "Give each a row, with - as its path if it is not to be sent."
+        return [Problem("columns_not_sent", f"{cause} {fix}")] * bool(unsent) + [
             Problem(
                 "unmapped_values",
                 f'{source} has {counted(len(counts), "value")} that the map "{name}" lacks: '
@@ -96,10 +135,15 @@ class Findings:
         for part in self._had_rows:
             for value in self._unseen[part]:
                 yield Problem("no_column", f'{value.cell}: no record has "{value.text}". Check its name.')
-        if self._unnamed:
-            names = ", ".join(f'"{name}"' for name in self._unnamed)
-            fix = "Give each a row in the mapping table, with - as its path if that is meant."
-            yield Problem("columns_not_sent", f"these columns are not sent: {names}. {fix}")
+
+
+def _lack_of(value: MappedValue, error: EvaluationError) -> Problem:
+    cause = str(error).replace("no field", "no part" if value.heading == FOR_EACH else "no column")
+    return Problem("no_column", f"{value.cell}: in the source, {cause}")
+
+
+def _are_rows(cells: list[Any]) -> bool:
+    return bool(cells) and isinstance(cells[0], Row)
 
 
 def _place(part: Sequence[str], name: str) -> tuple[str, ...]:

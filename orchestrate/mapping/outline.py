@@ -184,7 +184,7 @@ class _Reader:
         if not any(cells[heading] for heading in table.HEADINGS[:-1]):
             return
         if path == table.NOT_SENT:
-            self._outline.not_sent.append(cells[COLUMN])
+            self._outline.not_sent.append(cells[COLUMN] or cells[FOR_EACH])
             return
         if path in ("", table.OPEN):
             what = f'the column "{cells[COLUMN]}"' if cells[COLUMN] else "this row"

@@ -6,6 +6,8 @@ import re
 from collections.abc import Mapping
 from functools import partial
 
+from lxml import etree
+
 from orchestrate.connectors.soap.schema import SchemaNode
 from orchestrate.connectors.workday.ids import referred_ids, subject_of
 from orchestrate.data import local_name
@@ -33,15 +35,23 @@ class Listing:
     def of(
         cls, reply: SchemaNode | None, store: RecordStore, rules: Mapping[str, KindRules]
     ) -> Listing | None:
-        """None if the reply has another shape."""
-        listed = (mould := reply and Mould(reply)) and mould.members.get("Response_Data")
-        item = listed and next((each for each in listed.members.values() if not each.node.base), None)
-        return cls(mould, item, store, rules) if mould and item else None
+        """None if the reply has another shape. A few list their data with no `Response_Data` around it."""
+        if reply is None:
+            return None
+        mould = Mould(reply)
+        listed = mould.members.get("Response_Data")
+        bare = (each for name, each in mould.members.items() if name.endswith("_Data") and each.node.repeats)
+        item = next(
+            (each for each in (listed.members.values() if listed else bare) if not each.node.base), None
+        )
+        return cls(mould, item, store, rules) if item else None
 
     @property
     def kind(self) -> str:
         names = [subject_of(each.tag) for each in (self._data, self._item, self._reference) if each]
         names += [kind for kind, rules in self._rules.items() if rules.read_as in names]
+        called = self._reply.node.name.removeprefix("Get_").removesuffix("_Response")
+        names += [called, called.removesuffix("s")]
         return next((name for name in names if self._store.of_kind(name)), names[0])
 
     def get(self, request: Element) -> Element:
@@ -50,10 +60,17 @@ class Listing:
         criteria = request.find(f"{WD}Request_Criteria")
         if criteria is not None and len(criteria):
             found = [each for each in found if _meets(self._render(each), criteria)]
-        made = page(request, found, self._render)
-        made.tag = self._reply.tag
-        if "Response_Results" not in self._reply.members:
-            made.remove(made[0])
+        made, members = self._reply.new(), self._reply.members
+        if "Response_Data" not in members:
+            made.extend(map(self._render, found))
+            return made
+        paged = page(request, found, self._render)
+        for name, member in members.items():
+            if (part := paged.find(WD + name)) is not None:
+                made.append(part)
+            elif member.node.required and member.node.parent and member.node.parent.kind != "choice":
+                asked = request.find(WD + name)  # A reply may have to repeat what it was asked.
+                made.append(member.cast(member.new() if asked is None else asked, self._store.wid_of))
         return made
 
     def _render(self, record: StoredRecord) -> Element:
@@ -63,12 +80,19 @@ class Listing:
             if rules and self._data.node.name == f"{rules.read_as}_Data"
             else record.data
         )
-        data = self._data.cast(source, self._store.wid_of, is_record=True)
+        fields = {local_name(child.tag) for child in source.iterchildren("*")}
         if self._data is self._item:
-            return data
+            return self._item.cast(source, self._store.wid_of, record=self._item)
         item = self._item.new()
-        item.extend([self._reference.naming(record.ids), data] if self._reference else [data])
-        return item
+        item.extend(map(etree.fromstring, record.beside))
+        if len(fields & self._item.members.keys()) > len(fields & self._data.members.keys()):
+            item.extend(source)  # What was sent as its data is here the item itself.
+        else:
+            source.tag = self._data.tag
+            item.append(source)
+        if self._reference and item.find(self._reference.tag) is None:
+            item.append(self._reference.naming(record.ids))
+        return self._item.cast(item, self._store.wid_of, record=self._data)
 
 
 def _meets(record: Element, criteria: Element) -> bool:

@@ -51,8 +51,8 @@ class Mould:
         taken = {name: value for name, value in ids.items() if name in (self.id_types or ids)}
         return reference(self.node.name, taken)
 
-    def cast(self, source: Element, wid_of: WidOf, is_record: bool = False) -> Element:
-        """A record also shows each of its yes/no fields that was never set."""
+    def cast(self, source: Element, wid_of: WidOf, record: Mould | None = None) -> Element:
+        """The `record`'s data also shows each of its yes/no fields that was never set."""
         made = self.new()
         for name, value in source.items():
             if name in self._attributes:
@@ -65,15 +65,36 @@ class Mould:
             made.extend(reference(self.node.name, {"WID": wid_of(*key)}))
         found: dict[str, list[Element]] = {}
         for child in source:
-            if len(child) or child.text or child.attrib:  # Else it was cleared.
+            is_cleared = not (len(child) or child.text or child.attrib)
+            if not is_cleared or (record and child.tag == record.tag):
                 found.setdefault(local_name(child.tag), []).append(child)
+        chosen: set[SchemaNode | None] = set()
         for name, member in self.members.items():
-            if name in found:
-                children = found[name][:: -1 if member.is_reference else 1]  # Workday promises no order.
-                made.extend(member.cast(child, wid_of) for child in children)
-            elif is_record and member.node.base == "boolean" and not _is_one_of_a_choice(member.node):
+            node = member.node
+            if _is_one_of_a_choice(node) and node.parent in chosen:
+                continue
+            children = found.get(name) or (self._renamed(member, found) if member._is_needed else [])
+            if children:
+                children = children[:: -1 if member.is_reference else 1]  # Workday promises no order.
+                made.extend(member.cast(each, wid_of, record) for each in children)
+                chosen.update([node.parent] if node.parent and node.parent.most == 1 else [])
+            elif member._is_needed:
+                made.append(member.receipt([], ""))
+            elif self is record and node.base == "boolean" and not _is_one_of_a_choice(node):
                 etree.SubElement(made, member.tag).text = "0"
         return made
+
+    @cached_property
+    def _is_needed(self) -> bool:
+        """Whether the element around it cannot do without it."""
+        steps = (*self.node.ancestors[len(self.node.holder.ancestors) + 1 :], self.node)
+        return all(step.required and step.kind != "choice" for step in steps)
+
+    def _renamed(self, member: Mould, found: Mapping[str, list[Element]]) -> list[Element]:
+        """A write may call a reference otherwise: the one that has no place here, and an ID of its type."""
+        strays = (each for name, each in found.items() if name not in self.members and member.is_reference)
+        alike = [each for each in strays if identifier(each[0])[0] in set(member.id_types) - {"WID"}]
+        return alike[0] if len(alike) == 1 else []
 
     def receipt(self, records: Sequence[StoredRecord], wid: str) -> Element:
         """Make the reply to a write: references to what it stored, and whatever else is required."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from copy import deepcopy
 from hashlib import md5
 from itertools import count
 from pathlib import Path
@@ -25,10 +26,12 @@ class StoredRecord(NamedTuple):
     id_type: str
     wid: str
     markup: bytes  # A tree would take ten times the memory.
+    beside: tuple[bytes, ...] = ()  # What its request says of it outside its data, such as the worker.
 
     @classmethod
-    def of(cls, kind: str, id_: str, id_type: str, wid: str, data: Element) -> StoredRecord:
-        return cls(kind, id_, id_type, wid, etree.tostring(data, with_tail=False))
+    def of(cls, kind: str, id_: str, id_type: str, wid: str, data: Element, *beside: Element) -> StoredRecord:
+        markup, *others = (etree.tostring(each, with_tail=False) for each in (data, *beside))
+        return cls(kind, id_, id_type, wid, markup, tuple(others))
 
     @property
     def created(self) -> set[tuple[str, str]]:
@@ -46,7 +49,7 @@ class StoredRecord(NamedTuple):
 
 class RecordStore:
     def __init__(self, references: str | Path | None) -> None:
-        self._listed = _read_references(Path(references)) if references else None
+        self._given = _read_references(Path(references)) if references else None
         self._numbers = count(1)
         self.empty()
 
@@ -55,6 +58,7 @@ class RecordStore:
         self._by_wid: dict[str, StoredRecord] = {}
         self._by_kind: dict[str, dict[str, StoredRecord]] = defaultdict(dict)
         self._index: dict[str, Counter[str]] | None = None
+        self._listed = deepcopy(self._given)
 
     @property
     def kinds(self) -> list[str]:
@@ -79,6 +83,16 @@ class RecordStore:
     def delete(self, record: StoredRecord) -> None:
         self._count_ids(record, -1)
         del self._by_wid[record.wid], self._by_kind[record.kind][record.id]
+
+    def rename(self, id_type: str, old: str, new: str) -> None:
+        """Give a listed id or a stored record another id."""
+        if self._listed and self.is_listed(id_type, old):
+            self._listed[id_type] = {new if each == old else each: None for each in self._listed[id_type]}
+        elif record := self.find(_kind_named_by(id_type), (id_type, old)):
+            data = record.data
+            for field in data.iterchildren("*"):
+                field.text = new if str(field.tag).endswith("ID") and field.text == old else field.text
+            self.put(record._replace(id=new, markup=etree.tostring(data)))
 
     def _count_ids(self, record: StoredRecord, change: int) -> None:
         if self._index is not None:

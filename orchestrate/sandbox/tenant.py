@@ -25,7 +25,7 @@ from orchestrate.sandbox.settings import Settings, Trouble
 from orchestrate.sandbox.store import RecordStore
 from orchestrate.sandbox.wire import TENANT_PATH, ErrorReply, Incoming, Outgoing, json_answer, refusal
 from orchestrate.sandbox.workers import Workers
-from orchestrate.sandbox.writes import RecordShape, Submission
+from orchestrate.sandbox.writes import RecordShape, Submission, put_reference
 
 Handler = Callable[..., Outgoing]
 VERSION = r"v\d+(?:\.\d+)?"
@@ -154,7 +154,7 @@ class Tenant:
             case "Get_Workers" if not self.store.of_kind("Worker"):
                 return self._workers.get(request, self.store.of_kind("Hire_Employee"))
         if (listing := Listing.of(operation.reply, self.store, RULES)) is None:
-            raise _not_served(f"the sandbox cannot answer {operation.name}, as it has no Response_Data.")
+            raise _not_served(f"the sandbox cannot answer {operation.name}, as its reply lists no records.")
         return listing.get(request)
 
     def _write(
@@ -165,6 +165,8 @@ class Tenant:
             load = partial(submission.as_import, validate_only)
             return self._imports.start(operation.name, load, validate_only, self._settings.import_time)
         records = submission.as_call(validate_only)
+        if operation.name == "Put_Reference" and not validate_only:
+            put_reference(self.store, request)
         return Mould(operation.reply).receipt(records, self.store.new_wid()) if operation.reply else None
 
 

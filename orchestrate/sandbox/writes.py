@@ -58,6 +58,8 @@ class RecordShape:
         self.reference = own[0] if own else lone if lone and self.id_path and not lone.required else None
         self._subject = lone if self.reference is None else None
         self.id_type = self._id_type()
+        around = [] if self.data is request else self.data.holder.elements
+        self._beside = [WD + n.name for n in around if (n.base or id_of(n)) and n is not self.reference]
         # With no reference to update by, the id does that. A hire makes a new worker every time.
         self.updates_by_id = self.reference is None and self.kind not in _DEEPER_IDS
 
@@ -75,7 +77,13 @@ class RecordShape:
         return evident if evident in listed or not listed else next(named, listed[0])
 
     def records_in(self, request: Element) -> list[Element]:
-        return [request] if self.holder.parent is None else request.findall(f"{{*}}{self.holder.name}")
+        path = "/".join(f"{{*}}{step.name}" for step in self.holder.path[1:])
+        return request.findall(path) if path else [request]
+
+    def beside(self, data: Element) -> list[Element]:
+        """The fields and references that stand beside a record's data."""
+        holder = data.getparent() if self._beside else None
+        return [] if holder is None else list(holder.iterchildren(*self._beside))
 
     def data_in(self, record: Element) -> list[Element]:
         return [record] if self.data is self.holder else list(record.iterchildren(f"{{*}}{self.data.name}"))
@@ -111,7 +119,23 @@ def _holder_in(request: SchemaNode) -> tuple[SchemaNode, bool]:
     found = import_data(named) or import_data(members)
     if found is None or (found.is_document and request.namespace != WORKDAY):
         return request, False
-    return _member(request, found.element) or request, not found.is_document
+    holder = _member(request, found.element) or request
+    inner = holder.elements[0] if len(holder.elements) == 1 and not holder.name.endswith("_Data") else None
+    if (
+        inner
+        and inner.repeats
+        and found.is_document
+        and any(e.name.endswith("_Data") for e in inner.elements)
+    ):
+        return inner, False  # The holder only wraps a list, as Escheatment_Item does.
+    return holder, not found.is_document
+
+
+def put_reference(store: RecordStore, request: Element) -> None:
+    data = request.find(f"{WD}Reference_ID_Data")
+    old = text(data, "ID") or identifier(request.find(f"{WD}Reference_ID_Reference"))[1]
+    if new := text(data, "New_ID"):
+        store.rename(text(data, "Reference_ID_Type"), old, new)
 
 
 class _Judged(NamedTuple):
@@ -194,7 +218,9 @@ class Submission:
         if objections:
             return _Judged(element, given, None, objections)
         id_type, wid = subject[0] if subject else shape.id_type, old.wid if old else store.new_wid()
-        record = self._passed[id_] = StoredRecord.of(shape.kind, id_, id_type, wid, whole)
+        record = self._passed[id_] = StoredRecord.of(
+            shape.kind, id_, id_type, wid, whole, *shape.beside(data)
+        )
         self._created.update(record.created if store.checks_references else ())
         return _Judged(element, given, record, [])
 

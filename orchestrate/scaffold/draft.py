@@ -48,10 +48,13 @@ class Draft:
             raise InputError("it holds no records to learn from. Give a file with at least one.", data.label)
         is_described = profile.layout.areas and MAPPING_SHEET in profile.sheets
         known = paths_in(data.path) if data.path and is_described else {}
-        columns = [*profile.columns, *_of_empty_parts(profile, known)]
-        self.columns, self._records = _once_each(_without_ties(columns, data)), profile.records
-        matchable = [column for column in self.columns if not column.is_a_link]
-        self.matching = Matching(root, matchable, profile.records, known)
+        self._records = profile.records
+        empty = list(_of_empty_parts(profile))
+        self._match(root, [*profile.columns, *empty], known)
+        # Most of a tenant's EIB areas never get a row, so none of them is worth a question before it does.
+        unsure = {c.part for c in empty if profile.layout.areas and c.label in self.matching.unplaced}
+        if unsure:
+            self._match(root, [*profile.columns, *(c for c in empty if c.part not in unsure)], known)
         if not self.matching.placed:
             raise self._nothing_fits()
         self.shape = shape_of(root, self.matching, self.columns)
@@ -60,6 +63,11 @@ class Draft:
         self.is_key_guessed = False
         self.key = [self._named(name) for name in key] or self._own_key() or self._distinct_columns()
         self.table = FirstRows(root, self.matching, self.shape, self.columns)
+
+    def _match(self, root: SchemaNode, columns: list[Column], known: Mapping[tuple[str, ...], str]) -> None:
+        self.columns = _once_each(_without_ties(columns, self.data))
+        matchable = [column for column in self.columns if not column.is_a_link]
+        self.matching = Matching(root, matchable, self._records, known)
 
     def _send_the_key_as_id(self) -> None:
         """Give a document the id that groups its lines, so that Workday can refuse or find it again."""
@@ -216,11 +224,11 @@ class Draft:
         return InputError(cause, self.data.label, code="no_place")
 
 
-def _of_empty_parts(profile: Profile, known: Mapping[tuple[str, ...], str]) -> Iterator[Column]:
-    """A part with no rows today may have some tomorrow. A tenant's EIB areas mostly never do."""
-    layout, seen = profile.layout, {column.part for column in profile.columns}
+def _of_empty_parts(profile: Profile) -> Iterator[Column]:
+    """A part with no rows today may have some tomorrow."""
+    layout, seen = profile.layout, {"/".join(column.part) for column in profile.columns}
     for path, names in layout.parts.items():
-        if (path,) not in seen and ((path,) in known or (path in layout.sheets and not layout.areas)):
+        if path not in seen and (path in layout.sheets or (layout.areas and "/" not in path)):
             yield from (Column.of_part(path, name, layout) for name in names)
 
 

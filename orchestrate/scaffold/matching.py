@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from itertools import islice
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 from orchestrate.connectors.soap.schema import SchemaNode
-from orchestrate.connectors.soap.wsdl import BOOLEANS
-from orchestrate.connectors.workday.conventions import NAMESPACE
-from orchestrate.connectors.workday.references import id_of, is_for_updates, stem, type_attribute
-from orchestrate.mapping.cells import EMPTY, kind_of
+from orchestrate.connectors.workday.references import id_of, stem, type_attribute
 from orchestrate.mapping.outline import path_of, shallowest_first
 from orchestrate.scaffold import workday
+from orchestrate.scaffold.likeness import ID_TYPE, LIKE_NAME, OTHER_NAME, SAME_NAME, Slot, kind_of_values
 from orchestrate.scaffold.profile import Column
 from orchestrate.scaffold.words import (
     ARRANGING,
@@ -23,13 +21,12 @@ from orchestrate.scaffold.words import (
     UNUSUAL,
     VAGUE,
     meaning,
-    spellings,
+    paraphrases,
     squashed,
 )
 
 SEARCHED_NODES = 20_000
 CANDIDATES = 3
-SAME_NAME, LIKE_NAME, ID_TYPE = range(3)
 _COUNTRIES = {"Country_Reference", "Country_ISO_Code"}
 
 
@@ -81,10 +78,12 @@ class Matching:
         self.usages: dict[Spot, str] = {}  # Of a contact, where a column's name tells it.
         self.essential = list(_essential(root))
         self._root, self._records, self._used = root, records, set(self.essential)
+        self._subject = set(meaning(root.name)) - {"request"}
         self._qualifiers: dict[SchemaNode, list[str]] = {}
         self._nodes = list(islice(shallowest_first(root), SEARCHED_NODES))
         labelled = ((node, workday.label_of(node)) for node in self._nodes if _takes_a_value(node))
-        self.labels = {node: label for node, label in labelled if label}
+        self._slots = {node: Slot(node, label) for node, label in labelled if label}
+        self._columns = columns
         by_path = {path_of(node): node for node in reversed(self._nodes)} if known else {}
         self._known = {names: by_path[path] for names, path in known.items() if path in by_path}
         for part in dict.fromkeys(c.part[:end] for c in columns for end in range(1, len(c.part) + 1)):
@@ -103,6 +102,9 @@ class Matching:
         for column, places, qualifier in sorted(fits, key=lambda fit: _doubtfulness(*fit[:2])):
             if reason := self._place(column, places, qualifier):
                 self.unplaced[column.label] = reason
+        waiting = [fit for fit in fits if fit[0].label in self.unplaced]
+        while waiting and self._place_one_of(waiting):
+            waiting = [fit for fit in waiting if fit[0].label in self.unplaced]
         for contact, kinds in self._qualifiers.items():
             if "" in kinds and len(kinds) > 1:
                 self._join_the_unqualified(contact, kinds.index("") + 1, len(kinds))
@@ -142,26 +144,29 @@ class Matching:
         for node in self._nodes if around and name else ():
             own = set(meaning(node.name)) - FILLERS - {"information", "replacement"}
             is_free = node.repeats and around and around.holds(node) and node not in self.parts.values()
-            if is_free and node is not around and name <= own and own - name <= _context(node):
+            if is_free and node is not around and name <= own and own - name <= Slot(node, "").context:
                 cost = self._cost(node, SAME_NAME if own == name else LIKE_NAME, name)
                 costs[node] = cost._replace(is_opening=False, opened=0), len(node.path)
         best, *others = sorted(costs, key=costs.__getitem__) or [self._root]
         is_sure = best in costs and not any(costs[best] == costs[other] for other in others)
         return best if is_sure and not (others and costs[best][0].is_elsewhere) else None
 
-    def _fits(self, column: Column) -> tuple[dict[SchemaNode, int], str]:
-        """Give the places that a column's name fits, and any word of it that says how a contact is used."""
+    def _within_reach(self, column: Column) -> list[SchemaNode]:
         around = self.parts.get(column.part, self._root)
         elements = [node for part, node in self.parts.items() if part[:-1] == column.part]
-        slots = [n for n in self.labels if around.holds(n) and not any(e.holds(n) for e in elements)]
-        if area := [n for n in slots if any(squashed(s.name) == squashed(column.area) for s in n.path)]:
-            slots = area
+        slots = [n for n in self._slots if around.holds(n) and not any(e.holds(n) for e in elements)]
+        area = squashed(column.area)
+        return [n for n in slots if area and any(squashed(step.name) == area for step in n.path)] or slots
+
+    def _fits(self, column: Column) -> tuple[dict[SchemaNode, int], str]:
+        """Give the places that a column's name fits, and any word of it that says how a contact is used."""
+        around, slots = self.parts.get(column.part, self._root), self._within_reach(column)
         if len(slots) == 1 and slots[0] is around:
             return {around: SAME_NAME}, ""
 
         def named(name: str, nodes: list[SchemaNode]) -> dict[SchemaNode, int]:
-            found = ((node, _likeness(name, node, self.labels[node])) for node in nodes)
-            return {node: like for node, like in found if like is not None and _could_hold(node, column)}
+            found = ((node, self._slots[node].likeness(name)) for node in nodes)
+            return {n: like for n, like in found if like is not None and self._slots[n].could_hold(column)}
 
         places = named(column.label, slots) if len(column.names) > 1 and not column.part else {}
         places, said = places or named(_name(column), slots), meaning(_name(column))
@@ -171,7 +176,104 @@ class Matching:
             contacts = [n for n in slots if workday.contact_around(n) and workday.stated_usage(n) in usages]
             rest = " ".join(word for word in said if word != qualifier) or "phone" * (qualifier == "mobile")
             return named(rest, contacts), qualifier
+        if not places and len(said) == 2 and said[0] in ("email", "phone") and said[1].isdecimal():
+            return named(said[0], [n for n in slots if workday.contact_around(n)]), said[1].strip("1")
+        if "phone" not in said and len(places) > 1:  # A bare country code is that of a name or an address.
+            places |= {node: ID_TYPE for node in places if node.name == "Country_ISO_Code"}
         return places, ""
+
+    def _place_one_of(self, waiting: list[tuple[Column, dict[SchemaNode, int], str]]) -> bool:
+        """Place the surest of the columns that their names alone left open, unless another is as sure."""
+        choices = [
+            (found[1], found[0], column, qualifier)
+            for column, places, qualifier in waiting
+            if (found := self._choice(column, places))
+        ]
+        for likeness, node, column, qualifier in sorted(choices, key=lambda choice: choice[0]):
+            if sum(other is node and like <= likeness for like, other, _, _ in choices) == 1:
+                spot = self._occurrence(node, column, qualifier * bool(likeness <= ID_TYPE), likeness)
+                if not self._rival(spot, column):
+                    self._take(spot, column)
+                    del self.unplaced[column.label]
+                    return True
+        return False
+
+    def _choice(self, column: Column, places: dict[SchemaNode, int]) -> tuple[SchemaNode, int] | None:
+        """The one place that fits best, of those in the parts of the request that the sheet is about."""
+        said = set(meaning(_name(column)))
+        fitting = self._loose_fits(column) | {
+            n: like for n, like in places.items() if self._is_at_hand(n, said)
+        }
+        ranks = {
+            node: (self._cost(node, like, said).is_unusual, like)
+            for node, like in fitting.items()
+            if not said <= GENERAL or self._may_take_a_general_name(node, column)
+            if node.holder in self._used or "worktag" not in self._slots[node].words - said
+        }
+        tied = [node for node in ranks if ranks[node] == min(ranks.values())]
+        free = [node for node in tied if Spot(node) not in self.placed]
+        if len(free) > 1 and len({node.name for node in free}) == 1:
+            free = self._of_namesakes(free, column, said)
+        if len(free) != 1 or ranks[best := free[0]][0]:
+            return None
+        beside = (n for n in best.holder.members if n in self._slots and Spot(n) not in self.placed)
+        is_one_of_several = fitting[best] > OTHER_NAME and any(
+            self._slots[node].is_as_likely_as(self._slots[best], said) for node in beside
+        )
+        return None if is_one_of_several else (best, fitting[best])
+
+    def _loose_fits(self, column: Column) -> dict[SchemaNode, int]:
+        """With less to go by in the name, the values must be of just the kind that the place takes."""
+        said, kind = set(meaning(_name(column))), kind_of_values(column)
+        slots = [self._slots[node] for node in self._within_reach(column) if self._is_at_hand(node, said)]
+        vocabulary = {word for slot in slots for word in (*slot.words, *slot.context)}
+        names = paraphrases(_name(column), meaning(self._root.name.removesuffix("_Request")), vocabulary)
+        is_a_usage = not said.isdisjoint(workday.USAGES)
+        return {
+            slot.node: min(found)
+            for slot in slots
+            if (slot.kind == kind or not column.sample) and slot.could_hold(column)
+            if not (is_a_usage and workday.contact_around(slot.node))
+            if (found := [like for like in map(slot.loose_likeness, names) if like is not None])
+        }
+
+    def _is_at_hand(self, node: SchemaNode, said: set[str]) -> bool:
+        """Whether each optional element around it is in use, a section of one that is, or on the topic."""
+        own = ARRANGING | self._slots[node].words
+
+        def is_open(step: SchemaNode) -> bool:
+            is_a_section = not (step.repeats or "Process" in step.name) and step.holder in self._used
+            only_wraps = step is node.holder and own.issuperset(meaning(step.name))
+            return step in self._used or is_a_section or only_wraps or self._is_on_topic(step, said)
+
+        return all(map(is_open, node.path[:-1]))
+
+    def _may_take_a_general_name(self, node: SchemaNode, column: Column) -> bool:
+        """Such a name opens no part, and in a part about something else it must be needed or a neighbour."""
+        said, holder = set(meaning(_name(column))), node.holder
+        if workday.contact_around(node) or node.kind == "attribute":
+            return False
+        if holder not in self._used:
+            rest = self._slots[node].words - said - FILLERS
+            is_the_subjects = bool(rest) and rest <= self._subject and not holder.repeats
+            return is_the_subjects or path_of(node) == "Business_Process_Parameters/Comment_Data/Comment"
+        is_at_home = not self._cost(node, LIKE_NAME, said).is_elsewhere
+        return is_at_home or node.required or holder in self._holders_before(column)[-1:]
+
+    def _of_namesakes(self, nodes: list[SchemaNode], column: Column, said: set[str]) -> list[SchemaNode]:
+        """Narrow fields of one name: by the name's other words, and then by the columns around it."""
+        distances = {node: self._slots[node].distance(said) for node in nodes}
+        nodes = [node for node in nodes if distances[node] == min(distances.values())]
+        for holders in (self._holders_before(column), [spot.node.holder for spot in self.placed]):
+            if len(beside := [node for node in nodes if node.holder in holders]) == 1:
+                return beside
+        return nodes
+
+    def _holders_before(self, column: Column) -> list[SchemaNode]:
+        """The elements that the columns to its left fill, in the sheet's order."""
+        holders = {each.label: spot.node.holder for spot, each in self.placed.items()}
+        before = takewhile(lambda each: each is not column, self._columns)
+        return [holders[each.label] for each in before if each.label in holders]
 
     def _place(self, column: Column, places: dict[SchemaNode, int], qualifier: str) -> str | None:
         """Place a column, or give the reason why it has no place."""
@@ -185,6 +287,7 @@ class Matching:
         has_a_namesake = any(costs[other].likeness <= cost.likeness for other in others)
         is_a_guess = cost.is_elsewhere and (has_a_namesake or not self._is_distinctive(column, best, cost))
         is_a_guess = is_a_guess and not self._alone_is_beside_others(best, costs)
+        is_a_guess = is_a_guess or (not column.part and any(self._are_twins(best, o, said) for o in others))
         is_a_detail = cost.is_opening or workday.contact_around(best)
         is_too_general = _is_vague(column) and is_a_detail and not (column.part or column.area)
         if is_a_guess or is_too_general or any(costs[o] == cost and not _is_above(best, o) for o in others):
@@ -194,6 +297,17 @@ class Matching:
             return f'"{rival.label}" has taken {spot.path} or its alternative'
         self._take(spot, column)
         return None
+
+    def _are_twins(self, node: SchemaNode, other: SchemaNode, said: set[str]) -> bool:
+        """Whether it would open one of two like lists, as of national and of government ids, on a guess."""
+        if node.name != other.name or len(node.path) != len(other.path):
+            return False
+        ours, theirs = next(
+            pair for pair in zip(node.path, other.path, strict=True) if pair[0] is not pair[1]
+        )
+        is_told = self._slots[node].distance(said) != self._slots[other].distance(said)
+        is_told |= bool(said & {*meaning(ours.name)} - {*meaning(theirs.name)})
+        return ours.repeats and theirs.repeats and ours not in self._used and not is_told
 
     def _alone_is_beside_others(self, best: SchemaNode, costs: Mapping[SchemaNode, _Cost]) -> bool:
         """Whether, of a column's places, this alone is in an element that other columns fill."""
@@ -207,7 +321,7 @@ class Matching:
         starts_something = any(
             re.match("(Create|Request|Add|Review)_.*Process", step.name) for step in node.path[1:-1]
         )
-        alike = (n for n, label in self.labels.items() if len(said.intersection(meaning(label)) - VAGUE) > 1)
+        alike = (n for n, slot in self._slots.items() if len(said & slot.words - VAGUE) > 1)
         is_near_home = any(not self._cost(other, LIKE_NAME, said).is_elsewhere for other in alike)
         return not (said <= GENERAL or cost.likeness == ID_TYPE or starts_something or is_near_home)
 
@@ -237,25 +351,27 @@ class Matching:
     ) -> _Cost:
         around = [step for step in node.path[:-1] if not (within and step.holds(within))]
         optional = [step for step in around if not step.required and step not in self.essential]
-        topics = ARRANGING | UNUSUAL | said | set(meaning(self._root.name))
         opened = sum(step not in self._used and not workday.is_required(step) for step in optional)
         is_a_detail = node.kind == "attribute" or any(step.name == "Usage_Data" for step in around)
         return _Cost(
-            any(
-                not (topics.issuperset(meaning(step.name)) or self._is_of_the_subject(step))
-                for step in optional
-            ),
-            any(UNUSUAL.intersection(meaning(step.name)) - said for step in (*around, node)),
+            not all(self._is_on_topic(step, said) for step in optional),
+            any(UNUSUAL.intersection(meaning(step.name)) - said - self._subject for step in (*around, node)),
             opened > 0 or bool(optional and is_a_detail),
             likeness,
             opened,
             not (node.required or workday.is_required(node)),
         )
 
+    def _is_on_topic(self, node: SchemaNode, said: set[str]) -> bool:
+        topics = ARRANGING | UNUSUAL | said | set(meaning(self._root.name))
+        return node.required or topics.issuperset(meaning(node.name)) or self._is_of_the_subject(node)
+
     def _is_of_the_subject(self, node: SchemaNode) -> bool:
         """Whether it is a section of the request's own data, as Position_Restrictions is of a position's."""
         is_a_section = node.holder in self.essential and not (node.repeats or node.name.endswith("Process"))
-        return is_a_section and meaning(node.name)[0] in meaning(self._root.name)
+        is_named_after = len(node.path) > 2 and node.name.startswith(f"{stem(node.path[1].name)}_")
+        is_a_list = is_named_after and node.path[1] in self.essential and "Process" not in node.name
+        return is_a_list or (is_a_section and meaning(node.name)[0] in meaning(self._root.name))
 
     def _rival(self, spot: Spot, column: Column) -> Column | None:
         """Find the column that has taken this place, or a branch of the same choice that excludes it."""
@@ -271,10 +387,10 @@ class Matching:
     def _nearest(self, column: Column) -> list[SchemaNode]:
         """The places that share most of a column's words."""
         said, shares = set(meaning(_name(column))) - FILLERS - IDENTIFIERS, {}
-        for node, label in self.labels.items():
-            own = set(meaning(label)) - FILLERS
+        for node, slot in self._slots.items():
+            own = slot.words - FILLERS
             near = own | set(meaning(node.holder.name)) - FILLERS
-            if (said & near) - VAGUE and _could_hold(node, column) and (said & own or node.base == "decimal"):
+            if (said & near) - VAGUE and slot.could_hold(column) and (said & own or node.base == "decimal"):
                 shares[node] = len(said & near) + len(said & own) / len(said | own)
         return sorted(shares, key=lambda node: -shares[node])
 
@@ -315,68 +431,3 @@ def _doubtfulness(column: Column, places: dict[SchemaNode, int]) -> tuple[bool, 
 def _is_above(node: SchemaNode, other: SchemaNode) -> bool:
     """Whether the two are alike but for their depth, as a journal's memo and that of its lines."""
     return len(node.path) < len(other.path) and bool(id_of(node)) == bool(id_of(other))
-
-
-def _could_hold(node: SchemaNode, column: Column) -> bool:
-    """Whether most of a column's values are of the kind that a place takes."""
-    sample = [value.strip().lower() for value in column.sample if value.strip() != EMPTY]
-    if node.base == "boolean":
-        fitting = sum(value in BOOLEANS for value in sample)
-    elif kind_of(node.base or ""):
-        pattern = (
-            r"\W*\d[\d\W]*\w{0,3}" if kind_of(node.base or "") == "Number" else r".*\d.*[-/. ].*\d.*|\d{8}"
-        )
-        fitting = sum(bool(re.fullmatch(pattern, value)) for value in sample)
-    else:
-        return True
-    return 2 * fitting >= len(sample)
-
-
-def _context(node: SchemaNode) -> set[str]:
-    return {word for step in node.path[:-1] for word in meaning(step.name)} - {"request"}
-
-
-def _likeness(name: str, node: SchemaNode, label: str) -> int | None:
-    said, inner = squashed(name), id_of(node)
-    if inner and is_for_updates(inner):
-        return SAME_NAME if said == squashed(label) else None
-    subject, holder = squashed(stem(label).removesuffix("_Assignments")), squashed(stem(node.holder.name))
-    if inner and len(node.path) == 3 and said == f"{holder}id" != f"{subject}id":
-        return None  # "Position Budget ID" is the budget's own, and not that of its Position_Reference.
-    own = {squashed(label), squashed(label.removesuffix("_Data"))}
-    own |= {subject, f"{subject}id", f"{subject}code"} if inner else set()
-    is_everywhere = node.namespace == NAMESPACE and label == "ID"
-    if not is_everywhere and not own.isdisjoint(map(squashed, spellings(name))):
-        return SAME_NAME
-    if any(_reads_as(spelling, node, label) for spelling in spellings(name)):
-        return LIKE_NAME
-    # An optional Referred_by_Worker_Reference takes an Employee_ID too, but is not what that column means.
-    is_open = inner and (
-        node.required or re.match("Work(er|tags?)_Reference|(Person|Employee)_Reference", label)
-    )
-    return (
-        ID_TYPE if is_open and not set(meaning(name)) <= VAGUE and workday.id_type_named(node, name) else None
-    )
-
-
-def _reads_as(name: str, node: SchemaNode, label: str) -> bool:
-    """Whether the two names differ only in words that the elements around the place already say."""
-    theirs, ours = set(meaning(name)), set(meaning(label))
-    is_an_own_id = "id" in ours and not workday.contact_around(node)
-    if is_an_own_id and ours.isdisjoint(theirs & IDENTIFIERS) and theirs & {"number", "code"}:
-        theirs = theirs - {"number", "code"} | {"id"}
-    if not (shared := theirs & ours):
-        return False
-    context, is_weak = _context(node), shared <= FILLERS | IDENTIFIERS
-    if ours <= VAGUE or (is_weak and not theirs <= ours):  # Then only what is nearest says what it is.
-        # Organization_Data only holds the fields of the cost center or company around it.
-        owner = node.holder.holder if node.holder.name == "Organization_Data" else node.holder
-        nearest = node.holder, workday.contact_around(node) or owner
-        context = {word for step in nearest for word in meaning(step.name)} | context & {"usage"}
-    extra = {"code", "id"} if id_of(node) and not is_weak else set()
-    unsaid = (
-        FILLERS
-        | {"is", "number", "person", "primary", "related"}
-        | ({"position"} if len(shared) > 1 else set())
-    )
-    return theirs <= ours | context | extra and ours <= theirs | context | unsaid

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 
 IDENTIFIERS = frozenset(("id", "key", "number"))
@@ -27,34 +28,129 @@ ARRANGING = FILLERS | {
     *("process", "replacement", "type", "usage", "worktag"),
 }
 
+LINKING = frozenset(("a", "an", "and", "for", "in", "is", "of", "on", "or", "the", "this"))
+# A name with one of these is about another thing, person or time than the same name without it.
+CONTRASTING = UNUSUAL | {
+    *("all", "allow", "allowed", "birth", "by", "current", "death", "delete", "disable", "emergency"),
+    *("exclude", "existing", "former", "from", "home", "include", "legacy", "manager", "maximum", "minimum"),
+    *("next", "non", "not", "old", "original", "other", "parent", "prior", "recruiter", "referrer", "remove"),
+    *("replace", "required", "spouse", "superior", "supervisor", "to", "unknown"),
+}
+# Either name may have these and still mean what the other does.
+SLIGHT = frozenset(("default", "employment", "header", "included", "main", "primary", "proposed", "weekly"))
+
 # Said the same way in a column's name and in an element's, wherever they stand.
 _PHRASES = {
     "email": "e mail address|email address|e mail|mail",
     "phone": "(complete )?phone (number|no)|telephone( number| no)?|tel",
-    "first name": "given name|forename|firstname",
-    "last name": "surname|family name|lastname",
+    "first name": "given name|forename|firstname|f name|fname",
+    "last name": "surname|family name|lastname|l name|lname",
     "birth date": "date of birth|dob|birthday|birthdate",
     "municipality": "city|town",
     "postal code": "post ?code|zip code|zip(code)?",
-    "quantity": "qty",
-    "number": "no|nr|num",
-    "organization": "org|organisation",
-    "employee": "emp",
-    "center": "centre",
-    "description": "desc",
+    "effective": "effective as of|as of effective|as of|eff",
+    "account": "acct",
+    "address": "addr",
+    "alternate": "alt|alternative",
     "amount": "amt",
-    "expiration": "expiry",
+    "availability": "available",
+    "category": "categorie",
+    "center": "centre|ctr",
+    "company": "companie",
+    "currency": "ccy|curr|currencie",
+    "date": "dt",
+    "department": "dept",
+    "description": "descr?",
+    "employee": "emp|empl|ee",
+    "expiration": "expiry|expire",
+    "frequency": "freq",
+    "group": "grp",
+    "hour": "hrs",
+    "id": "ids",
+    "issued": "issue|issuing",
+    "license": "licence",
+    "management": "mgmt",
+    "manager": "mgr",
+    "mobile": "(mobile|cell(ular)?)( number| no)?",
+    "number": "no|nr|num|nbr",
+    "organization": "org|organisation",
+    "percent": "pct|percentage",
+    "program": "programme",
     "proposed": "new",
+    "quantity": "qty",
+    "reference": "ref",
+    "supervisory": "sup(?= org)",
+    "termination": "terminated?",
+    "through": "thru",
+    "verification": "verified",
+    "work": "worked|working(?= day)",
 }
 _PHRASE = re.compile("|".join(rf"\b(?P<_{at}>{said})\b" for at, said in enumerate(_PHRASES.values())))
+_HINT = re.compile(r"[(\[]\s*(y(es)?/no?|t(rue)?/f(alse)?|required|optional|[ymd/. -]{8,10})\s*[)\]]", re.I)
 # Whole names that a column may have for an element.
 _ALSO_CALLED = {
     "address line": r"(street )?address( line)?( \d)?|street( \d)?",
-    "country region": "state|province|state province|region",
+    "country region": "state|st|province|state (or )?province|region",
+    "employee id": "(associate|staff|personnel|person|worker) (id|number)|emplid",
+    "journal entry memo": "(header|journal) (memo|description)",
     "ledger account": "(gl )?account( id| code| number)?",
+    "ledger account identifier": "(gl |ledger )?account (id|code|number)",
     "line order": "line( number)?",
-    "organization reference": "sup(ervisory)? organization( id)?",
+    "middle name": "mi|middle initial",
+    "national id data id": "ssn|sin|nino|(social (security|insurance)|national insurance|ni) number",
+    "organization reference": "supervisory organization( id| code)?",
+    "pay plan amount": "(annual |base |annual base )?salary( amount)?|base (pay|rate)|hourly (pay )?rate",
+    "preferred first name": "nickname|known as|goe by",
+    "time type": "ft pt|full (time )?(or )?part time",
 }
+# What a schema may say for a column's words. These count only where its own words have no place.
+_NEAR = {
+    "(?<=availability )from|(?<=effective )from": ("date",),
+    "begin|from": ("start",),
+    "start": ("begin",),
+    "stop|finish|until|to": ("end",),
+    "to": ("target",),
+    "source": ("from",),
+    "comment|note|remark|memo": ("comment", "memo", "note"),
+    "description|narrative": ("memo",),
+    "id": ("identifier", "code", "number"),
+    "code|number|key|reference$": ("id",),
+    "employee": ("worker",),
+    "worker": ("employee",),
+    "pre hire": ("applicant",),
+    "parent": ("superior",),
+    "hierarchy": ("container",),
+    "(work )?site|work location|office": ("location",),
+    "vendor": ("supplier",),
+    "client": ("customer",),
+    "latest|last": ("most recent",),
+    "filing": ("marital",),
+    "method": ("type",),
+    "bill(ing)? rate": ("pay rate",),
+    "rate percent": ("rate",),
+    "sex": ("gender",),
+    "race": ("ethnicity",),
+    "relation": ("relationship",),
+    "retirement": ("retiree",),
+    "term": ("termination",),
+    "comp": ("compensation",),
+    "pay|check|cheque": ("payment",),
+    "exchange|fx": ("currency",),
+    "posting|gl": ("accounting",),
+    "je": ("journal",),
+    "dr": ("debit",),
+    "cr": ("credit",),
+    "std|standard": ("default",),
+    "period": ("fiscal interval",),
+    "legal entity": ("company",),
+    "job( code)?$": ("job profile",),
+    "job title": ("position title", "job posting title"),
+    "start date": ("hire date",),
+    "issued (?=country|state|province)": ("",),
+    "salary (?=currency|frequency)|pay (?=currency|frequency)": ("pay plan ",),
+    "flag|indicator": ("",),
+}
+_MOST_PARAPHRASES = 60
 
 
 @lru_cache(maxsize=16384)
@@ -67,7 +163,8 @@ def words(name: str) -> tuple[str, ...]:
 @lru_cache(maxsize=16384)
 def meaning(name: str) -> tuple[str, ...]:
     """Give a name's words in the singular, with one spelling for each thing."""
-    singular = (re.sub(r"(?<=ss)es$|(?<=\w\w[^sui])s$", "", word) for word in words(name))
+    plain = _HINT.sub("", name).replace("#", " number ").replace("%", " percent ")
+    singular = (re.sub(r"(?<=ss)es$|(?<=\w\w[^sui])s$", "", word) for word in words(plain))
     usual = list(_PHRASES)
     return tuple(_PHRASE.sub(lambda found: usual[int(str(found.lastgroup)[1:])], " ".join(singular)).split())
 
@@ -76,7 +173,33 @@ def squashed(name: str) -> str:
     return "".join(meaning(name))
 
 
+@lru_cache(maxsize=1024)
 def spellings(name: str) -> list[str]:
     """Give the name, then what a schema may call it."""
     said = " ".join(meaning(name))
     return [name, *(other for other, pattern in _ALSO_CALLED.items() if re.fullmatch(pattern, said))]
+
+
+def paraphrases(name: str, subject: Sequence[str], vocabulary: Collection[str]) -> list[str]:
+    """Give the name in other words: near ones, either side of a slash, and short forms written out."""
+    found = [" ".join(meaning(each)) for each in (name, *name.split("/")) if len(each.strip()) > 1]
+    if len(said := meaning(name)) > 1 or len("".join(said)) == 3:
+        found.append(" ".join(_in_full(word, subject, vocabulary) for word in said))
+    for pattern, others in _NEAR.items():
+        reworded = (re.sub(rf"\b({pattern})\b", other, each) for each in found for other in others)
+        found = list(dict.fromkeys([*found, *reworded]))[:_MOST_PARAPHRASES]
+    return list(dict.fromkeys(spelling for each in found for spelling in spellings(each)))
+
+
+def _in_full(word: str, subject: Sequence[str], vocabulary: Collection[str]) -> str:
+    """Write out the initials of the subject, or the start or some consonants of just one word."""
+    if word in vocabulary or word in CONTRASTING:
+        return word
+    if len(word) > 1 and (at := "".join(each[0] for each in subject).find(word)) >= 0:
+        return " ".join(subject[at : at + len(word)])
+    if not re.fullmatch("[a-z]{3,6}", word):
+        return word
+    pattern = f"{word}..+" if re.search("[aeiouy]", word[1:]) else ".*".join(word) + ".*"
+    longer = {each for each in vocabulary if re.fullmatch(pattern, each)}
+    longer = longer.intersection(subject) or longer
+    return longer.pop() if len(longer) == 1 else word

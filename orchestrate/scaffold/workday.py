@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
 from orchestrate.connectors.soap.schema import SchemaNode
 from orchestrate.connectors.workday.conventions import NAMESPACE
-from orchestrate.connectors.workday.references import id_of, id_types, stem
-from orchestrate.scaffold.words import meaning, squashed
+from orchestrate.connectors.workday.references import id_of, id_types, is_for_updates, stem
+from orchestrate.scaffold.words import meaning, spellings, squashed
 
 ALPHA_2, ALPHA_3 = "ISO_3166-1_Alpha-2_Code", "ISO_3166-1_Alpha-3_Code"
 USAGE_TYPE = "Usage_Data/Type_Data/Type_Reference"
-USAGES = {"home": "HOME", "personal": "HOME", "work": "WORK", "mobile": "", "business": ""}
+USAGES = {"home": "HOME", "personal": "HOME", "work": "WORK", "office": "WORK", "mobile": "", "business": ""}
 
 _REQUIRED = {
     "Address_Data/Country_Reference",
@@ -54,10 +55,18 @@ def label_of(node: SchemaNode) -> str:
         return node.name
     if ends_with(node, "Ledger_Account_Reference/ID/parent_id"):
         return "Account_Set"
-    is_a_remark = node.holder.name == "Comment_Data" and node.name != "Comment"
+    is_a_remark = node.holder.name.endswith("Comment_Data") and node.name == "Worker_Reference"
     if is_a_remark or is_only_returned(node) or node.name.startswith("parent_") or id_of(node.holder):
         return ""
     return "" if node.kind == "attribute" and node.name.lower() in ("type", "version") else node.name
+
+
+@lru_cache(maxsize=8)
+def other_names(request: SchemaNode) -> frozenset[str]:
+    """The words of the ID types of a request's own record: a Resource_Category has a Spend_Category_ID."""
+    own = (node for node in request.elements if (inner := id_of(node)) and is_for_updates(inner))
+    kinds = [kind for node in own for kind in id_types(node) if kind != "WID"]
+    return frozenset(meaning(_subject(kinds[0])) if len(kinds) == 1 else ())
 
 
 def is_only_returned(node: SchemaNode) -> bool:
@@ -111,7 +120,9 @@ def id_type(reference: SchemaNode, name: str, sample: list[str]) -> str | None:
         return "Communication_Usage_Type_ID"
     if not listed:
         return "WID" if id_types(reference) else [*usual, f"{subject}_ID"][0]
-    if named := id_type_named(reference, name) or (len(listed) == 1 and listed[0]):
+    rest = " ".join(word for word in meaning(name) if word not in meaning(reference.name))
+    names = (id_type_named(reference, each) for each in (*spellings(name), rest))
+    if named := next(filter(None, names), None) or (len(listed) == 1 and listed[0]):
         return named
     said = f" {' '.join(meaning(subject))}"
     alike = [

@@ -137,7 +137,7 @@ LINES = ["Site_Data/Site_Name,,Name", "Site_Data/Email_Data,item", "Site_Data/Em
 
 def test_a_groups_header_may_be_given_once_but_must_not_differ(flow, planned):
     options = {"operation": "Put_Site", "loop": "group_by: item.Key"}
-    assert planned(flow(LINES, "Key,Name,Email\n1,A,a\n1,,b\n", **options)) == [
+    assert planned(flow([*LINES, "-,,Key"], "Key,Name,Email\n1,A,a\n1,,b\n", **options)) == [
         "<Site_Data><Site_Name>A</Site_Name><Email_Data><Address>a</Address></Email_Data>"
         "<Email_Data><Address>b</Address></Email_Data></Site_Data>"
     ]
@@ -199,10 +199,20 @@ def test_every_column_that_the_sheet_lacks_names_its_cell_even_where_invalid_rec
     assert "cell C4" in second
 
 
-def test_a_column_with_no_row_is_warned_of_unless_it_is_marked_as_not_sent(flow, planned):
-    planned(flow([NAME, "-,,Old"], "Name,Old,New\nA,1,2\n"))
-    [warning] = [each for each in planned.result.warnings if each.code == "columns_not_sent"]
-    assert 'not sent: "New".' in warning.message
+@pytest.mark.parametrize("loop", ["", "stream: true", "skip_invalid: true"])
+def test_a_filled_cell_that_no_row_names_stops_the_run_unless_it_is_marked_as_not_sent(flow, planned, loop):
+    said = planned(flow([NAME, "-,,Old"], "Name,Old,New,Blank\nA,1,,\nB,1,2,\n", loop=loop))
+    assert 'has these filled columns: "New" (1 cell). Give each' in said
+    assert len(planned(flow([NAME, "-,,Old", "-,,New"], "Name,Old,New,Blank\nA,1,2,\n", loop=loop))) == 1
+
+
+def test_check_finds_a_column_that_the_flows_own_file_lacks(flow, cli, tmp_path):
+    path = flow([NAME, "Site/Site_Data/Active,,Actve"], "Name,Active\nA,Y\n")
+    done = cli("check", path)
+    assert done.returncode == 2
+    assert 'cell C3: in the source, there is no column "Actve". Did you mean "Active"?' in done.stderr
+    (tmp_path / "data.csv").unlink()
+    assert cli("check", path).returncode == 0
 
 
 def test_a_required_cell_that_is_blank_makes_its_record_invalid(flow, planned):

@@ -56,6 +56,18 @@ def test_a_record_comes_back_as_workday_would_spell_it(tenant):
     assert texts(reply, "wd:Region_Reference/wd:ID[2]") == ["North", "007"]
 
 
+def test_a_get_of_another_shape_gives_what_stood_beside_the_data_and_repeats_its_criteria(tenant):
+    site, day = ref("Site_Reference", "Site_ID", "HQ"), tag("Effective_Date", "2027-01-31")
+    permit = tag("Site_Permit_Data", tag("Purpose", "Shop"))
+    post(tenant, "Facilities", request("Put_Site_Permit", site, day, permit))
+    reply = post(tenant, "Facilities", request("Get_Site_Permits", tag("Request_Criteria", tag("Year", "1"))))
+
+    assert texts(reply, "wd:Request_Criteria/wd:Year") == ["1"]
+    assert texts(reply, "wd:Grant/wd:Site_Reference/wd:ID[2]") == ["HQ"]
+    assert texts(reply, "wd:Grant/wd:Effective_Date") == ["2027-01-31-08:00"]
+    assert texts(reply, "wd:Terms_Data/wd:Purpose") == ["Shop"]
+
+
 def test_records_come_a_page_at_a_time_and_an_unknown_id_faults(tenant):
     for number in range(5):
         put_site(tenant, f"S{number}")

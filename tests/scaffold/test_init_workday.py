@@ -336,15 +336,12 @@ def test_an_unknown_sample_lists_the_samples(cli):
     assert "import-applicants" in done.stderr
 
 
-def test_an_unqualified_column_joins_the_one_address_and_a_bare_comment_stays_open(
-    init, planned, answer, tmp_path
-):
+def test_an_unqualified_column_joins_the_one_address_and_a_bare_comment_is_the_applicants(init, planned):
     head = "id,last name,country,home address line 1,city,email"
     init("Import_Applicant", f"{head},comments\nA1,Li,CA,1 Main,Laval,a@b.example,Hi\n", service="Recruiting")
-    assert list(answer()) == ["comments"]
-    table = tmp_path / "load/mapping.csv"
-    table.write_bytes(table.read_bytes().replace(b"\n?,", b"\n-,"))
-    assert planned()[0].count("<wd:Address_Data>") == 1
+    [request] = planned()
+    assert request.count("<wd:Address_Data>") == 1
+    assert "<wd:Applicant_Comments>Hi<" in request
 
 
 def test_a_country_that_serves_several_contacts_sends_no_otherwise_blank_address(init, planned, tmp_path):
@@ -369,9 +366,38 @@ def test_child_sheets_need_no_row_for_their_key_and_an_empty_one_is_mapped_too(i
     assert answer() == {}
 
     (tmp_path / "data.xlsx").write_bytes(book([["A1", "li@example.com", "Y", "US"]], ["country"]))
-    done = cli("plan", "load/flow.yaml", "--sandbox", "--out", "requests")
-    assert 'these columns are not sent: "Emails/country".' in done.stderr
+    assert 'filled columns: "Emails/country" (1 cell).' in cli("plan", "load/flow.yaml", "--sandbox").stderr
+    (tmp_path / "data.xlsx").write_bytes(book([["A1", "li@example.com", "Y", ""]], ["country"]))
+    cli("plan", "load/flow.yaml", "--sandbox", "--out", "requests")
     assert "li@example.com" in next((tmp_path / "requests").rglob("*.xml")).read_text()
+
+
+def test_rows_that_come_later_to_an_empty_eib_area_are_sent_or_stop_the_run(init, cli, tmp_path):
+    def book(*cells):
+        head = [
+            ["Applicant"],
+            ["Area", "All", "Applicant Data", "", "", "Email Address Data+", "", "Hobby+", ""],
+            ["Restrictions", "Required"],
+            ["Format", "Text", "Text", "Text", "ISO_3166-1_Alpha-2_Code"],
+            ["Fields", "Spreadsheet Key*", "Applicant ID", "Last Name", "Country"],
+            ["", "1", "A1", "Li", "CA", *cells],
+        ]
+        head[4] += ["Row ID*", "Email Address", "Row ID*", "Sport"]
+        write_sheets(file := io.BytesIO(), {"Applicant": head})
+        return file.getvalue()
+
+    init("Import_Applicant", book(), service="Recruiting", name="data.xlsx")
+    table = tmp_path / "load/mapping.csv"
+    table.write_bytes(table.read_bytes().replace(b"@Primary,,,?", b"@Primary,,,Y"))
+    (tmp_path / "data.xlsx").write_bytes(book("1", "li@example.com"))
+    done = cli("plan", "load/flow.yaml", "--sandbox", "--out", "requests")
+    assert done.returncode == 0, done.stderr
+    assert "li@example.com" in next((tmp_path / "requests").rglob("*.xml")).read_text()
+
+    (tmp_path / "data.xlsx").write_bytes(book("1", "li@example.com", "1", "Chess"))
+    done = cli("run", "load/flow.yaml", "--sandbox")
+    assert done.returncode == 2
+    assert 'filled columns: "Hobby/Sport" (1 cell).' in done.stderr
 
 
 def test_rows_that_share_a_key_get_the_advice_to_nest_them(init):

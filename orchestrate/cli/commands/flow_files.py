@@ -36,12 +36,15 @@ def _checked(file: str, tenant: str | None, skeleton: bool, warnings: list[Probl
     from orchestrate.flows import load
     from orchestrate.flows.exports.exported import ExportedFlow
     from orchestrate.flows.exports.tenant import own_tenant_file, tenant_file_for
+    from orchestrate.flows.mapped_files import lacking_columns
 
     flow = load(file, None if skeleton else tenant)
     flow.refuse_ignored_options()
     if not isinstance(flow, ExportedFlow):
         if skeleton:
             raise FlowError("--skeleton is for Workday's exports. A YAML flow declares its inputs.", file)
+        if problems := dict.fromkeys(lacking_columns(flow)):
+            raise FlowError(problems)
         return {"file": file, "needs": []}
     warnings += flow.warnings()
     needs = [

@@ -44,5 +44,7 @@ def is_for_updates(node: SchemaNode) -> bool:
     if not type_attribute(node) or len(node.path) < 3 or node.holder.required:
         return False
     holder, subject = node.holder.holder, re.escape(stem(node.holder.name))
+    if len(holder.elements) == 1:  # With no data beside it, it only names a member of a list.
+        return False
     names = [holder.name, *(element.name for element in holder.elements)]
     return any(re.fullmatch(f"{subject}(_Address|_High_Volume)?_Data", name) for name in names)

@@ -1,0 +1,93 @@
+import csv
+import io
+
+import pytest
+
+from orchestrate.connectors import Wsdl
+from orchestrate.data import open_files
+from orchestrate.scaffold.draft import Draft
+
+WSDL = """<definitions xmlns="http://schemas.xmlsoap.org/wsdl/" xmlns:x="http://www.w3.org/2001/XMLSchema"
+  xmlns:soap="http://schemas.xmlsoap.org/wsdl/soap/" xmlns:t="urn:t" targetNamespace="urn:t">
+<types><x:schema targetNamespace="urn:t" elementFormDefault="qualified">
+  <x:complexType name="Paper"><x:sequence>
+    <x:element name="Number" type="x:string" minOccurs="0"/>
+    <x:element name="Expiration_Date" type="x:date" minOccurs="0"/>
+  </x:sequence></x:complexType>
+  <x:element name="Put_Contingent_Worker"><x:complexType><x:sequence>
+    <x:element name="Contingent_Worker_ID" type="x:string"/>
+    <x:element name="Heading" type="x:string" minOccurs="0">
+      <x:annotation><x:documentation>The title of the job.</x:documentation></x:annotation>
+    </x:element>
+    <x:element name="Supplier_Name" type="x:string" minOccurs="0"/>
+    <x:element name="Location" type="x:string" minOccurs="0"/>
+    <x:element name="Hire_Date" type="x:date" minOccurs="0"/>
+    <x:element name="Resignation_Date" type="x:date" minOccurs="0"/>
+    <x:element name="Default_Hours" type="x:decimal" minOccurs="0"/>
+    <x:element name="Scheduled_Hours" type="x:decimal" minOccurs="0"/>
+    <x:element name="Deduction_Recipient" type="x:string" minOccurs="0"/>
+    <x:element name="Not_Eligible_for_Rehire" type="x:boolean" minOccurs="0"/>
+    <x:element name="Passport" type="t:Paper" minOccurs="0" maxOccurs="unbounded"/>
+    <x:element name="Visa" type="t:Paper" minOccurs="0" maxOccurs="unbounded"/>
+  </x:sequence></x:complexType></x:element>
+</x:schema></types>
+<message name="In"><part name="body" element="t:Put_Contingent_Worker"/></message>
+<portType name="P"><operation name="Put"><input message="t:In"/></operation></portType>
+<binding name="B" type="t:P"><soap:binding transport="http://schemas.xmlsoap.org/soap/http"/>
+  <operation name="Put"><soap:operation/><input><soap:body use="literal"/></input></operation></binding>
+<service name="S"><port name="S" binding="t:B"><soap:address location="http://127.0.0.1:9"/></port></service>
+</definitions>"""
+DAY = "2027-01-31"
+
+
+@pytest.fixture
+def places(write):
+    def places(row):
+        csv.writer(text := io.StringIO()).writerows([["id", *row], ["C1", *row.values()]])
+        data = open_files(write("data.csv", text.getvalue()), None)
+        draft = Draft(Wsdl(write("service.wsdl", WSDL), None), "Put", data, None)
+        return {column.label: each.path for column, each in draft.table.uses if column.label != "id"}
+
+    return places
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "path"),
+    [
+        ("Date of Hire", DAY, "Hire_Date"),
+        ("Hire Dt (YYYY-MM-DD)", DAY, "Hire_Date"),
+        ("Resignation", DAY, "Resignation_Date"),
+        ("Scheduled Weekly Hrs", "40", "Scheduled_Hours"),
+        ("Sched Hrs", "40", "Scheduled_Hours"),
+        ("Vendor Name", "Acme", "Supplier_Name"),
+        ("Recipient", "R1", "Deduction_Recipient"),
+        ("Job Title", "Clerk", "Heading"),
+    ],
+)
+def test_a_column_in_other_words_finds_its_one_place(places, name, value, path):
+    assert places({name: value}) == {name: path}
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("Old Location", "L1"),
+        ("Eligible for Rehire", "Y"),
+        ("Weekly Hours", "40"),
+        ("Resignation", "voluntary"),
+        ("Recipient", "a@example.com"),
+        ("Expiration Date", DAY),
+    ],
+)
+def test_a_column_that_may_mean_something_else_stays_open(places, name, value):
+    assert places({name: value}) == {}
+
+
+def test_two_columns_that_fit_a_place_equally_both_stay_open(places):
+    assert places({"Site": "L1", "Work Location": "L2"}) == {}
+
+
+def test_the_columns_before_it_choose_between_fields_of_one_name(places):
+    found = places({"Passport No": "P1", "Expiry Date": DAY, "Visa #": "V1", "Visa Expires": DAY})
+    assert found["Expiry Date"] == "Passport/Expiration_Date"
+    assert found["Visa Expires"] == "Visa/Expiration_Date"
