@@ -266,11 +266,12 @@ class Accounts:
             self._carried[loop.address].mark_runs(mark, fold.runs, only_unmarked=True)
 
     def _note_what_it_carries(self, write: WriteEntry) -> None:
-        mark = Mark(*write.judgement.of(0), basis=_LATER)
-        if len(write.outcomes) > 1:  # It is the request of a batch, whose records are not the fold's.
-            return
-        for loop, runs in write.carries if mark.outcome is not Outcome.NOT_SENT else ():
-            self._carried[loop].mark_runs(mark, runs)
+        for loop, runs in write.carries if write.outcomes != {Outcome.NOT_SENT} else ():
+            if len(write.outcomes) == 1:
+                self._carried[loop].mark_runs(Mark(*write.judgement.of(0), _LATER), runs)
+            elif not write.loop:  # Its records are the fold's. In a loop they are the batch's.
+                for at, place in enumerate(places_in(self._journal, loop, runs)):
+                    self._carried[loop].hand_back(Mark(*write.judgement.of(at), _LATER), [place])
 
     def _note_what_it_takes_up(self, later: LoopEntry) -> None:
         """A fold keeps its order, so with one record for each batch or for each record they pair off."""
@@ -279,8 +280,7 @@ class Accounts:
             return
         places = _whole(folded := _numbers_in(runs))
         if tally.read != len(folded):
-            counts = {batch.number: batch.count for page in pages(self._journal, loop) for batch in page}
-            places = [(number, at) for number in folded for at in range(counts.get(number, 0))]
+            places = places_in(self._journal, loop, runs)
         outcomes: Counter[Outcome] = Counter()
         for batch, account in self.of(later):
             numbers = members_of(batch).numbers if account.touched else []
@@ -373,6 +373,12 @@ class _Departures:
             return False
         below = self._below.get((step, *names))
         return not below or any(self._leads_out(step, [*names, name], but_in) for name in below)
+
+
+def places_in(journal: Journal, loop: str, runs: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+    """The batch and the position of each record in these runs of batches."""
+    counts = {batch.number: batch.count for page in pages(journal, loop) for batch in page}
+    return [(number, at) for number in _numbers_in(runs) for at in range(counts.get(number, 0))]
 
 
 def _whole(batches: Iterable[int]) -> list[tuple[int, int]]:

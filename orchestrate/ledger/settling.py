@@ -87,5 +87,7 @@ def _unknown_records(journal: Journal, write: WriteEntry) -> dict[int, str]:
     if not write.is_in_doubt:
         return {}
     members = journal.members_in(write)
-    names = [write.address] if members is None else members.keys or list(map(str, members.numbers))
+    names = (
+        [write.address] * write.count if members is None else members.keys or list(map(str, members.numbers))
+    )
     return {at: name for at, name in enumerate(names) if write.outcome_of(at) is Outcome.UNKNOWN}

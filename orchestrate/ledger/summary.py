@@ -465,11 +465,12 @@ class _Summariser:
 
     def name_lone_writes(self) -> None:
         for write in self.journal.find(WriteEntry, loop=""):
-            mark = mark_of(write, 0)
             self.destinations.add((write.destination, write.tenant))
-            self.unknown |= mark.outcome is Outcome.UNKNOWN
-            if _is_worth_naming(mark):
-                self.errors.add(_failure(f"Step {write.address}", mark))
+            self.unknown |= write.is_in_doubt
+            for at in range(write.count if len(write.outcomes) > 1 else 1):
+                if _is_worth_naming(mark := mark_of(write, at)):
+                    line = f", line {at + 1:,}" if len(write.outcomes) > 1 else ""
+                    self.errors.add(_failure(f"Step {write.address}{line}", mark))
 
     def name_warnings(self, pauses: list[PauseEntry]) -> None:
         self.warnings.add(*self.untraced.values())

@@ -155,6 +155,25 @@ def test_records_that_are_validated_folded_and_imported_later_count_as_that_impo
     assert (counts(summary), stored) == ((2, 1, 0, 0), ["A1", "A3"])
 
 
+def test_an_import_of_a_fold_gives_each_line_its_own_outcome_and_is_not_sent_twice(load):
+    site = '<wd:Site_Reference><wd:ID wd:type="Site_ID">' + REGION + "</wd:ID></wd:Site_Reference>"
+    record = b.template("Record", f"<wd:Desk_Data {WD}><wd:Desk_ID>{ID}</wd:Desk_ID>{site}</wd:Desk_Data>")
+    frame = f"<wd:Import_Desk_Request {WD}>", "</wd:Import_Desk_Request>"
+    some = b.xml_fold("some", "data.Record.message", *frame, when="data.Rows.itemNumber != 1")
+    export = b.export("Main", report(), b.loop("Rows", ROWS, [record], [some]), send("Go", "data.Rows.some"))
+    found = rows("HQ", "Moon", "HQ", "HQ")
+    with Sandbox(
+        wsdl=[SITES],
+        references=load(export).translation.path.with_name("ids.csv"),
+        reports={"ann/Changes": found},
+    ) as server:
+        signed_in = {"url": server.url, "username": server.username, "password": server.password}
+        summary = load(export, connection=signed_in).run()
+        assert (summary.status, counts(summary)) == ("failed", (2, 1, 0, 1))
+        assert summary.errors[0].message.startswith("Step Go, line 1: rejected")
+        assert load(export, connection=signed_in).run().errors[0].code == "repeat"
+
+
 def test_folded_records_that_a_later_loop_sends_take_their_own_outcomes(load):
     kept = b.fold("Json", "all", "data.Rows.item", when="data.Rows.itemNumber != 1")
     with Server({"Report_Entry": rows("A", "B", "C", "D")}, {}, 422, {}) as server:

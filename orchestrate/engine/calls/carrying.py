@@ -17,7 +17,8 @@ from orchestrate.engine.calls.lineage import Lineage, lineage_of
 from orchestrate.engine.context import Context
 from orchestrate.engine.control import Cached
 from orchestrate.errors import OrchestrateError
-from orchestrate.ledger.entries import FoldEntry, LoopEntry
+from orchestrate.ledger.accounts import places_in
+from orchestrate.ledger.entries import FoldEntry, LoopEntry, WriteEntry
 from orchestrate.options import Options
 
 FoldedBatches = list[tuple[str, list[tuple[int, int]]]]  # Each loop, with runs of batches from first to last.
@@ -136,6 +137,13 @@ def carried_by(context: Context, body: bytes) -> FoldedBatches:
             body = gzip.decompress(body)
     sent = _Comparable(context, body)
     return [(loop, runs) for (loop, _), (fold, runs) in folds.items() if sent.holds(fold)]
+
+
+def records_carried_by(context: Context, write: WriteEntry) -> int:
+    """How many records are in the one fold that a write outside any loop carries, or 0."""
+    if write.loop or not write.carries or any(each != write.carries[0] for each in write.carries):
+        return 0
+    return len(places_in(context.session.journal, *write.carries[0]))
 
 
 def taken_up_by(context: Context, source: Source) -> tuple[FoldedBatches, bool]:

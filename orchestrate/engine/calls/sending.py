@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from orchestrate.connectors import Attempt, Verdict
 from orchestrate.connectors.redaction import clipped
 from orchestrate.engine.calls.call import OutgoingCall, attempt, await_turn, with_retries
+from orchestrate.engine.calls.carrying import records_carried_by
 from orchestrate.engine.context import Context
 from orchestrate.errors import InputError, OrchestrateError
 from orchestrate.ledger.entries import SIGN_IN_REFUSED, AttemptEntry, WriteEntry
@@ -123,6 +124,9 @@ def _judged_by_reply(context: Context, call: OutgoingCall, entry: WriteEntry, re
     except InputError as error:
         verdict = Judgement(Outcome.UNKNOWN, f"the reply cannot be read: {error}", NO_USABLE_REPLY)
     if not isinstance(verdict, Judgement):
+        if verdict[0] == "import" and (count := records_carried_by(context, entry)):
+            again = call.judge(reply, count, None)  # So that the result can tell the fold's records apart.
+            entry.count, verdict = (entry.count, verdict) if isinstance(again, Judgement) else (count, again)
         entry.job, (entry.receipt, details, unread) = verdict
         if "/" in entry.receipt:  # An address, which may hold a secret.
             entry.receipt = context.session.clients.with_placeholders(entry.receipt, context.session.seed)
