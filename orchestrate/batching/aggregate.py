@@ -16,15 +16,23 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from orchestrate.batching.batch import Batch
 from orchestrate.batching.bodies import well_formed
 from orchestrate.batching.collation import key_texts
-from orchestrate.batching.frames import bound_inside, default_frame, fragments_of, rendered, templates_of
+from orchestrate.batching.frames import (
+    bound_inside,
+    default_frame,
+    fragments_of,
+    lacking,
+    rendered,
+    templates_of,
+)
 from orchestrate.batching.rows import exact_sum
 from orchestrate.batching.tally import SHOWN_EXAMPLES, examples
 from orchestrate.data import LINE_ENDINGS, CsvWriter, Document, format_of, picked, to_text
-from orchestrate.data.convert import to_texts
+from orchestrate.data.convert import markups_of, to_texts
+from orchestrate.data.document import are_plain_utf8
 from orchestrate.errors import EvaluationError, OrchestrateError, Problem, StepError, counted, did_you_mean
 from orchestrate.expressions import Expression, Scope, Usage, number_in, usage_of
-from orchestrate.expressions.columns import Column, attempt, has_errors, kinds_in
-from orchestrate.expressions.passes import Passes
+from orchestrate.expressions.columns import Column, Texts, attempt, has_errors, kinds_in
+from orchestrate.expressions.passes import Messages, Passes
 from orchestrate.options import (
     EXPRESSION,
     FLAG,
@@ -208,7 +216,11 @@ class Taken(NamedTuple):
             return self
         low, high = self.among(start, end)
         positions = [at - start for at in self.positions[low:high]]
-        return Taken(end - start, positions, [column[low:high] for column in self.columns])
+        columns = [
+            Messages(column[low:high], column.format) if isinstance(column, Messages) else column[low:high]
+            for column in self.columns
+        ]
+        return Taken(end - start, positions, columns)
 
 
 class _Reader(Protocol):
@@ -220,6 +232,8 @@ class _Reader(Protocol):
     def values(self, expression: Expression) -> Column: ...
 
     def numbers(self, values: Column) -> Column: ...
+
+    def messages(self, expression: Expression) -> Messages | None: ...
 
 
 class _OnePass:
@@ -233,6 +247,9 @@ class _OnePass:
 
     def numbers(self, values: Column) -> Column:
         return [number_in(value, self.scope.locale) for value in values]
+
+    def messages(self, expression: Expression) -> Messages | None:
+        return None
 
 
 class _ManyPasses(_OnePass):
@@ -272,6 +289,10 @@ class _ManyPasses(_OnePass):
 
     def numbers(self, values: Column) -> Column:
         return self._passes.plain_numbers(values) or super().numbers(values)
+
+    def messages(self, expression: Expression) -> Messages | None:
+        column = self._passes.as_published(expression.tree) if expression.tree.path[:1] == ("data",) else None
+        return column if isinstance(column, Messages) and self._only is None else None
 
 
 class Accumulator:
@@ -390,20 +411,30 @@ class _Reduce(Accumulator):
 class _Body(Accumulator):
     """Holds the fragments of each run of passes as one piece."""
 
+    @staticmethod
+    def take(rule: Aggregation, read: _Reader) -> list[Column]:
+        return [read.messages(getattr(rule, rule.kind)) or _values(rule, read)]
+
     def _initial(self) -> list[bytes]:
         self._frame = rendered(default_frame(self._rule, self._rule.kind), self._rule, self._scope)
         self._bound = bound_inside(self._frame) if self._rule.kind == "xml" else None
         return []
 
     def _add(self, *columns: Column) -> None:
-        values, kind = columns[0], self._rule.kind
-        if kind == "json" and any(issubclass(each, Document) for each in set(map(type, values))):
-            contents = Document.utf8_of_each(values, "json") or map(_json_members, values)
-            fragments = list(filter(None, map(bytes.strip, contents)))
-        else:
-            fragments = fragments_of(values, kind, self._bound)
-        if fragments:
+        if fragments := self._fragments(columns[0], self._rule.kind):
             self.current.append(self._frame.separator.join(fragments))
+
+    def _fragments(self, values: Column, kind: str) -> list[bytes]:
+        if isinstance(values, Messages):
+            if are_plain_utf8(values) and not (kind == "xml" and lacking({}, self._bound)):
+                if kind == values.format == "json":
+                    return _members(values)
+                if fragments := markups_of(values, values.format, kind):
+                    return fragments
+            values = values.documents
+        if kind == "json" and any(issubclass(each, Document) for each in kinds_in(values)):
+            return _members(Document.utf8_of_each(values, "json") or list(map(_json_members, values)))
+        return fragments_of(values, kind, self._bound)
 
     def _result(self) -> Document:
         frame, kind, format = self._frame, self._rule.kind, self._rule.format
@@ -414,6 +445,10 @@ class _Body(Accumulator):
             raise EvaluationError(f"the fold is {fault} Check its header and footer.", self._rule.place)
         named = format and (format_of(format) or format_of(f"a.{format}"))  # A media type, or an extension.
         return Document(body, named or kind)
+
+
+def _members(contents: list[bytes]) -> list[bytes]:
+    return list(filter(None, map(bytes.strip, contents)))
 
 
 def _json_members(value: Any) -> bytes:
@@ -466,6 +501,8 @@ def _check_widths(rule: Aggregation, rows: Column) -> None:
 
 
 def _cell_texts(cells: Sequence[Any]) -> list[str]:
+    if type(cells) is Texts:
+        return cells
     has_nulls = type(None) in set(map(type, cells))
     return to_texts(["" if cell is None else cell for cell in cells] if has_nulls else list(cells))
 

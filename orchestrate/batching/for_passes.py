@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
 from itertools import compress, count
@@ -17,6 +18,7 @@ from orchestrate.data import Chunk, Field, Needs, Row, Source, picked
 from orchestrate.data.fields import field_or_error
 from orchestrate.data.records import RecordsChunk
 from orchestrate.errors import MissingValue
+from orchestrate.expressions.columns import Texts, picked_from
 from orchestrate.expressions.numbers import DoubtedText, SettledText
 from orchestrate.expressions.passes import LACKING
 
@@ -58,6 +60,9 @@ class Keeping:
 
 
 def _storable(column: list[Any]) -> list[Any]:
+    with suppress(TypeError):
+        "".join(column)  # The quickest test that all are texts.
+        return column
     if _SCALARS.issuperset(map(type, column)):
         return column
     return [
@@ -94,12 +99,18 @@ class KeptChunk(RecordsChunk):
     def read_column(self, field: Field) -> list[Any]:
         rows = self._batch.rows
         column = rows.columns.get(_name_of(field)) or super().read_column(field)
-        if _name_of(field) in rows and bytes in set(map(type, column)):
+        kinds = set(map(type, column))
+        if kinds == {str} and not (self._settled or self._doubts):
+            return Texts(column)
+        if _name_of(field) in rows and bytes in kinds:
             column = [LACKING if value == _MISSING else value for value in column]
             unread = [at for at, value in enumerate(column) if type(value) is bytes]
             again = (field_or_error(record, field, self.namespaces) for record in self.records_at(unread))
             column = _with(column, zip(unread, again, strict=True))
         return _with(column, self._marked(field, column)) if field.kind == "named" else column
+
+    def column_at(self, field: Field, positions: Sequence[int]) -> list[Any]:
+        return picked_from(self.column(field), positions)
 
     def _marked(self, field: Field, column: list[Any]) -> Iterable[tuple[int, str]]:
         """The texts such as 1,200 of which their column has something to say."""

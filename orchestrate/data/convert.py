@@ -272,7 +272,7 @@ def to_markup(value: Any, format: str, separator: str = ",") -> bytes:
 def to_markups(values: list[Any], format: str) -> list[bytes]:
     """`to_markup` of each, for XML, JSON or text, in one go where the values are alike."""
     kinds = set(map(type, values))
-    with suppress(UnicodeError, etree.XMLSyntaxError):  # One by one, the value at fault is found.
+    with suppress(UnicodeError):  # One by one, the value at fault is found.
         if format == "text" and kinds <= {str, int, Decimal}:
             return list(map(str.encode, to_texts(values)))
         if format == "json" and kinds <= {int, Decimal}:
@@ -283,8 +283,12 @@ def to_markups(values: list[Any], format: str) -> list[bytes]:
             return list(map(msgspec.json.encode, dicts))
         if format == "xml" and kinds == {Record} and {value.format for value in values} == {"xml"}:
             return [value._content for value in values]
-        if format != "json" and kinds == {Document} and (contents := _contents(values, format)):
-            return contents
+        if (
+            format != "json"
+            and kinds == {Document}
+            and (contents := Document.utf8_of_each(values, own := values[0].format))
+        ):
+            return markups_of(contents, own, format) or [to_markup(value, format) for value in values]
     return [to_markup(value, format) for value in values]
 
 
@@ -298,14 +302,18 @@ def _as_dicts(rows: list[Any]) -> list[Any] | None:
     return list(map(dict, map(zip, repeat(names), cells)))
 
 
-def _contents(documents: list[Document], format: str) -> list[bytes] | None:
-    """XML elements are parsed and written back all at once, with a mark between two."""
-    own = "xml" if format == "xml" else documents[0].format
-    if (contents := Document.utf8_of_each(documents, own)) is None:
-        return None
-    if format == "text":  # A JSON text stands for its value, and bytes may be no text at all.
-        has_a_json_text = own == "json" and any(content[:1] == b'"' for content in contents)
-        return contents if b"\n".join(contents).decode() and not has_a_json_text else None
+def markups_of(contents: list[bytes], own: str, format: str) -> list[bytes] | None:
+    """`to_markup` of documents in plain UTF-8, or None if they must be taken one by one."""
+    with suppress(UnicodeError, etree.XMLSyntaxError):
+        if format == "text":  # A JSON text stands for its value, and bytes may be no text at all.
+            has_a_json_text = own == "json" and any(content[:1] == b'"' for content in contents)
+            return contents if b"\n".join(contents).decode() and not has_a_json_text else None
+        return _written_back(contents) if own == format == "xml" else None
+    return None
+
+
+def _written_back(contents: list[bytes]) -> list[bytes] | None:
+    """XML elements are parsed and serialised all at once, with a mark between two."""
     joined = _MARK.join(map(bytes.rstrip, contents, repeat(b" \t\r\n")))
     if joined.count(b"<?") >= len(contents) or b"<!" in joined:
         return None

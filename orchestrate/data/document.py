@@ -34,6 +34,10 @@ _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _NOT_PLAIN = (*_BYTE_ORDER_MARKS, b"\0", b"<\0", b"<?", b" ", b"\r", b"\n")
 
 
+def are_plain_utf8(contents: list[bytes]) -> bool:
+    return not any(map(bytes.startswith, contents, repeat(_NOT_PLAIN)))
+
+
 class ItemsPath(NamedTuple):
     """Which parts of a document are its records."""
 
@@ -141,19 +145,6 @@ class Document:
             self.options = ReadOptions.of(options)
 
     @staticmethod
-    def of_each(texts: Iterable[bytes], format: str) -> list[Document]:
-        """A document for each text in UTF-8, at a fraction of the cost of making them one by one."""
-        documents, new = [], Document.__new__
-        for text in texts:
-            document = new(Document)
-            document._content, document.format = text, format
-            documents.append(document)
-        for document in documents if format == "xml" else ():
-            if b"<?" in document._content[:64]:
-                document._content = streams.declared_utf8(document._content)
-        return documents
-
-    @staticmethod
     def utf8_of_each(values: list[Any], format: str) -> list[bytes] | None:
         """The contents, if the values are all documents of this format that are in memory, in plain UTF-8."""
         if not set(map(type, values)) <= {Document, Record}:
@@ -161,7 +152,7 @@ class Document:
         if set(map(attrgetter("format", "path", "options.encoding"), values)) != {(format, None, None)}:
             return None
         contents = list(map(attrgetter("_content"), values))
-        return None if any(map(bytes.startswith, contents, repeat(_NOT_PLAIN))) else contents
+        return contents if are_plain_utf8(contents) else None
 
     @staticmethod
     def from_file(path: File, format: str | None = None, **options: Any) -> Document:

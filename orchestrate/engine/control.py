@@ -75,6 +75,7 @@ class Cached(StrEnum):
 
     ANSWER = auto()  # To a read: one that holds a secret, or its failure in a rehearsal.
     CHECKED = auto()  # The request with this hash passed its checks in a rehearsal.
+    COMPUTED = auto()  # The outputs of this loop, which only computed, and did so before any write.
     GAVE_UP = auto()  # This write's job was polled in vain.
     HAS_WRITTEN = auto()  # An earlier session wrote inside this loop.
     LOOKED_UP = auto()  # The lookup was asked about this write.

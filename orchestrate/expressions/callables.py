@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from decimal import Decimal
 from functools import cache
 from os import PathLike
@@ -72,6 +72,23 @@ class PythonFunction(Term):
         for record in all_for_python(records):
             try:
                 value = function(record)
+                values.append(value if type(value) in _AS_THEY_ARE else _result(awaited(value)))
+            except Exception as error:
+                values.append(self.failure(error))
+        return values
+
+    def each_with(self, arguments: Mapping[str, Iterable[Any]], count: int) -> list[Any]:
+        """The value or the error for each row of arguments."""
+        values: list[Any] = []
+        is_by_position = list(arguments) == self.required[: self.positional]
+        call: Callable[..., Any] = (
+            self.function
+            if is_by_position
+            else lambda *row: self.call(dict(zip(arguments, row, strict=True)))
+        )
+        for row in zip(*arguments.values(), strict=True) if arguments else [()] * count:
+            try:
+                value = call(*row)
                 values.append(value if type(value) in _AS_THEY_ARE else _result(awaited(value)))
             except Exception as error:
                 values.append(self.failure(error))

@@ -15,7 +15,7 @@ from itertools import compress, repeat
 from operator import is_, is_not, not_
 from typing import Any
 
-from orchestrate.data import Chunk, Field, to_number, to_numbers
+from orchestrate.data import Chunk, Field, picked, to_number, to_numbers
 from orchestrate.data.convert import to_texts
 from orchestrate.errors import EvaluationError, MissingValue
 from orchestrate.expressions.callables import PythonFunction
@@ -54,13 +54,22 @@ class Flags(list[bool]):
     """A column that is known to hold only true and false."""
 
 
-_KNOWN: dict[type, set[type]] = {Numbers: {Decimal}, Flags: {bool}}
+class Texts(list[str]):
+    """A column that is known to hold only plain texts."""
+
+
+_KNOWN: dict[type, set[type]] = {Numbers: {Decimal}, Flags: {bool}, Texts: {str}}
 _READY: dict[str, type] = {"String": str, "Text": str, "Number": Decimal, "Whole": int, "Moment": date}
 _SAMPLE = 256
 
 
 def kinds_in(column: Column) -> set[type]:
     return _KNOWN.get(type(column)) or set(map(type, column))
+
+
+def picked_from(column: Column, positions: Sequence[int]) -> Column:
+    values = picked(column, positions)
+    return type(column)(values) if type(column) in _KNOWN else values
 
 
 def where(tests: Column, wanted: bool) -> list[int]:
@@ -167,6 +176,8 @@ class Columns:
 
     def tests(self, node: Term) -> Column:
         column = self.of(node)
+        if type(column) is Flags:
+            return column
         return Flags(column) if kinds_in(column) == {bool} else mapped(condition, column)
 
     def branch(self, tests: Column, arms: Sequence[Callable[[Columns], Column]]) -> Column:
@@ -278,7 +289,7 @@ class Columns:
         if isinstance(node, Binary):
             return self._operated(node, columns, kinds)
         if isinstance(node, Concatenation):
-            return list(map("".join, zip(*map(to_texts, columns), strict=True)))
+            return Texts(map("".join, zip(*map(to_texts, columns), strict=True)))
         if isinstance(node, ListOf):
             return list(map(list, zip(*columns, strict=True)))
         if isinstance(node, Member) and not node.quoted:
@@ -343,7 +354,7 @@ class Columns:
         """The numbers of a column in which none needs a locale, or its neighbours, to be read."""
         if type(column) is Numbers:
             return column
-        kinds = set(map(type, column))
+        kinds = kinds_in(column)
         if kinds <= {int, Decimal} or (kinds == {str} and not has_decimal_comma(self.scope.locale)):
             with suppress(EvaluationError):
                 return Numbers(to_numbers(column))

@@ -2,17 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from decimal import Decimal
 from functools import cached_property, reduce
+from itertools import repeat
 from typing import Any, NamedTuple, Protocol
 
-from orchestrate.data import Chunk, picked
+from orchestrate.data import Chunk, Document, all_for_python, picked
 from orchestrate.errors import EvaluationError, MissingValue
 from orchestrate.expressions.callables import PythonFunction
-from orchestrate.expressions.columns import Column, Columns, has_errors, put, where
+from orchestrate.expressions.columns import (
+    Column,
+    Columns,
+    attempt,
+    has_errors,
+    kinds_in,
+    picked_from,
+    put,
+    where,
+)
 from orchestrate.expressions.evaluation import Binary, Bound, Choice, Invocation, Lenient, Member, Term
 from orchestrate.expressions.operators import ARITHMETIC, COMPARISONS
 from orchestrate.expressions.scope import Scope
@@ -22,6 +32,22 @@ from orchestrate.expressions.values import condition
 StepColumns = Mapping[str, Column]  # A step's outputs, by name.
 LACKING = MissingValue("the step has no such output.")  # Never shown: a pass that fails on it is run alone.
 _NUMBERS = frozenset({int, Decimal})
+
+
+class Messages(list[bytes]):
+    """A template step's texts in UTF-8. Each becomes a document only if more than a fold reads it."""
+
+    def __init__(self, texts: Iterable[bytes], format: str) -> None:
+        super().__init__(texts)
+        self.format = format
+
+    @cached_property
+    def documents(self) -> Column:
+        return list(map(Document, map(bytes.decode, self), repeat(self.format)))
+
+
+def _as_values(column: Column) -> Column:
+    return column.documents if isinstance(column, Messages) else column
 
 
 class Subjects(Protocol):
@@ -109,7 +135,7 @@ class Passes(Columns):
         vars(some).pop("chunk", None)
         some.count = len(positions)
         some.positions = positions if self.count == len(self._subjects) else picked(self.positions, positions)
-        some._steps = {step: _Picked(outputs, positions) for step, outputs in self._steps.items()}
+        some._steps = {step: _picked(outputs, positions) for step, outputs in self._steps.items()}
         return some
 
     def publishing(self, step: str, outputs: StepColumns) -> Passes:
@@ -144,18 +170,21 @@ class Passes(Columns):
 
     def merged(self, ways: Sequence[tuple[Sequence[int], StepColumns]]) -> StepColumns:
         """The outputs of a step that went several ways, each for the passes at some positions."""
-        columns: dict[str, Column] = {}
-        for positions, outputs in ways:
-            if len(positions) == self.count:
-                return outputs
-            for name, values in outputs.items():
-                put(columns.setdefault(name, [LACKING] * self.count), positions, values)
-        return columns
+        whole = (outputs for positions, outputs in ways if len(positions) == self.count)
+        return next(whole, _Merged(ways, self.count))
+
+    def as_published(self, node: Term) -> Column:
+        """Like `of`, but a template's output stays `Messages`."""
+        if len(path := node.path) == 3 and self.reads.is_output(path):
+            return self._steps[path[1]].get(path[2]) or [LACKING] * self.count
+        return self.of(node)
 
     def of(self, node: Term) -> Column:
         path, reads = node.path, self.reads
         if len(path) == 3 and reads.is_output(path):
-            return self._steps[path[1]].get(path[2]) or [LACKING] * self.count
+            return _as_values(self.as_published(node))
+        if isinstance(node, PythonFunction) and not self._takes_only_the_record(node):
+            return self._called_for_each(node)
         if (own := reads.of_the_loop(path)) and not (reads.is_record(node) or reads.field(node)):
             if (column := self._of_subjects(own)) is not None:
                 return column
@@ -169,14 +198,42 @@ class Passes(Columns):
         return column if column is None or len(column) == self.count else picked(column, self.positions)
 
     def scopes(self) -> Iterator[Scope]:
-        loop, subject, data = self.reads.loop_name, self.reads.subject, self.scope.names.get("data", {})
+        subject, outer = self.reads.subject, self.scope.names.get("data", {})
+        for each, data in zip(
+            self._of_subjects((subject,)) or [], self._data(outer, _as_values), strict=True
+        ):
+            yield self.scope.child(data=data, **{subject: each})
+
+    def _data(self, outer: Mapping[str, Any], present: Callable[[Column], Column]) -> list[dict[str, Any]]:
+        """What each pass sees as `data`."""
         own = {name: self._of_subjects((name,)) or [] for name in self._subjects.outputs()}
-        for at in range(self.count):
-            steps = {
-                step: {name: column[at] for name, column in outputs.items() if column[at] is not LACKING}
-                for step, outputs in {loop: own, **self._steps}.items()
-            }
-            yield self.scope.child(data={**data, **steps}, **{subject: own[subject][at]})
+        data = list(map(dict, repeat(outer, self.count)))
+        for step, outputs in {self.reads.loop_name: own, **self._steps}.items():
+            columns = list(map(present, outputs.values()))
+            rows = zip(*columns, strict=True) if columns else repeat(())
+            each: Iterable[dict[str, Any]] = map(dict, map(zip, repeat(list(outputs)), rows))
+            if any(map(has_errors, columns)):
+                each = ({name: value for name, value in one.items() if value is not LACKING} for one in each)
+            for seen, one in zip(data, each, strict=False):
+                seen[step] = one
+        return data
+
+    def _called_for_each(self, node: PythonFunction) -> Column:
+        """Only the arguments that differ from pass to pass are made for each."""
+        subject, names = self.reads.subject, {**self.scope.names, self.reads.subject: None}
+        if isinstance(shared := attempt(node.arguments, names), EvaluationError):
+            return [shared] * self.count
+        arguments: dict[str, Iterable[Any]] = {}
+        for name, source in node.sources(names).items():
+            if source == subject:
+                arguments[name] = _for_python(self._of_subjects((subject,)) or [])
+            else:
+                arguments[name] = (
+                    self._data(shared[name], _for_python)
+                    if source == "data"
+                    else repeat(shared[name], self.count)
+                )
+        return node.each_with(arguments, self.count)
 
     def _takes_only_the_record(self, node: PythonFunction) -> bool:
         return self.reads.subject == "item" and super()._takes_only_the_record(node)
@@ -188,6 +245,37 @@ class Passes(Columns):
         return self._read[id(column)][1] if id(column) in self._read else None
 
 
+def _for_python(column: Column) -> Column:
+    return column if kinds_in(column) <= {str, int, bool, Decimal} else all_for_python(_as_values(column))
+
+
+class _Merged(Mapping[str, Column]):
+    """The outputs of a step that went several ways. They are put together when they are read."""
+
+    def __init__(self, ways: Sequence[tuple[Sequence[int], StepColumns]], count: int) -> None:
+        self.ways, self._count = ways, count
+        self._merged: dict[str, Column | None] = {name: None for _, outputs in ways for name in outputs}
+
+    def __getitem__(self, name: str) -> Column:
+        if (column := self._merged[name]) is None:
+            column = self._merged[name] = [LACKING] * self._count
+            for positions, outputs in self.ways:
+                put(column, positions, _as_values(outputs.get(name, [])))
+        return column
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._merged)
+
+    def __len__(self) -> int:
+        return len(self._merged)
+
+
+def _picked(outputs: StepColumns, positions: Sequence[int]) -> StepColumns:
+    """A step's outputs are mostly read under the very condition that it ran under."""
+    ways = outputs.ways if isinstance(outputs, _Merged) else ()
+    return next((own for those, own in ways if those == positions), None) or _Picked(outputs, positions)
+
+
 class _Picked(Mapping[str, Column]):
     """A step's outputs for some of the passes. They are picked when they are read."""
 
@@ -197,7 +285,8 @@ class _Picked(Mapping[str, Column]):
 
     def __getitem__(self, name: str) -> Column:
         if name not in self._picked:
-            self._picked[name] = picked(self._outputs[name], self._positions)
+            some = picked_from(column := self._outputs[name], self._positions)
+            self._picked[name] = Messages(some, column.format) if isinstance(column, Messages) else some
         return self._picked[name]
 
     def __iter__(self) -> Iterator[str]:

@@ -12,6 +12,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from orchestrate import lazy
+from orchestrate.expressions.purity import is_pure
 
 _MODULES = {"decimal", "math", "re", "datetime", "json", "string", "html", "unicodedata"}
 _BUILTINS = lazy.pattern(
@@ -24,6 +25,11 @@ _CHANGING_METHODS = lazy.pattern(
     "add|append|clear|discard|extend|insert|pop|popitem|remove|reverse|setdefault|sort|.*update|"
     "[gs]etcontext|dump|.*now|today|__.*"
 )
+
+
+def has_no_order(function: Any) -> bool:
+    """Whether it may be called in any order, and again for a record."""
+    return is_pure(function) or is_stateless(function)
 
 
 def is_stateless(function: Any, callers: tuple[Any, ...] = ()) -> bool:

@@ -6,13 +6,16 @@ import traceback
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence, Set
 from concurrent.futures import Future
 from contextlib import AsyncContextDecorator, ContextDecorator, suppress
+from datetime import date
+from decimal import Decimal
 from inspect import isasyncgenfunction, isgeneratorfunction
 from itertools import chain, starmap
+from operator import itemgetter
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
 from orchestrate.connectors import Attempt, Retry, Verdict
-from orchestrate.data import encode, to_text
+from orchestrate.data import encode, picked, to_text
 from orchestrate.engine.calls.call import Addressing, OutgoingCall, read
 from orchestrate.engine.calls.write import lost_reply, write
 from orchestrate.engine.context import Context
@@ -21,6 +24,9 @@ from orchestrate.engine.outputs import Outputs, present_in
 from orchestrate.engine.step import ON_A_WRITE, Step
 from orchestrate.errors import FlowError, InputError, OrchestrateError, StepError
 from orchestrate.expressions.callables import PythonFunction, awaited
+from orchestrate.expressions.columns import kinds_in
+from orchestrate.expressions.passes import Passes, StepColumns
+from orchestrate.expressions.stateless import has_no_order
 from orchestrate.options import DURATION, FLAG, TEMPLATE, choice, nested, option
 from orchestrate.options.functions import FUNCTION, loaded
 from orchestrate.outcomes import (
@@ -36,6 +42,7 @@ from orchestrate.outcomes import (
 _YIELDS = "a generator, whose body runs only if someone iterates it. Return a list instead of yielding."
 _GENERATORS = (GeneratorType, AsyncGeneratorType, ContextDecorator, AsyncContextDecorator)
 _LAZY = (*_GENERATORS, map, filter, zip, enumerate, chain, starmap)
+_PLAIN = {str, int, bool, Decimal, date, type(None)}
 _PENDING = (Awaitable, Future)
 
 
@@ -115,12 +122,45 @@ class Python(Step, keyword="python"):
         (result,) = value
         return {"result": result, **(result if isinstance(result, dict) else {})}
 
+    @property
+    def only_computes(self) -> bool:  # type: ignore[override]
+        return (
+            self.effect == "none" and not (self.secret or self.retry) and has_no_order(loaded(self.function))
+        )
+
+    def compute(self, passes: Passes) -> StepColumns:
+        """A value that the ledger would not give back just as it is leaves its pass to run alone."""
+        results = passes.of(PythonFunction(loaded(self.function)))
+        if kinds_in(results) <= _PLAIN:
+            return {"result": results}
+        ways: dict[tuple[str, ...], list[int]] = {}
+        for at, value in enumerate(results):
+            if _is_plain(value):
+                ways.setdefault(tuple(value) if type(value) is dict else (), []).append(at)
+            else:
+                passes.alone.add(passes.positions[at])
+        return passes.merged(
+            [(some, _columns_of(picked(results, some), keys)) for keys, some in ways.items()]
+        )
+
     def _hold_in_a_sandbox(self, context: Context) -> None:
         session = context.session
         if session.mode == "sandbox" and not (self.in_sandbox or session.clients.is_a_test):
             cause = "the sandbox cannot stand in for a Python write, so it was held back."
             context.warn("held_back", f"Step {context.step_path}: {cause} To make it, set in_sandbox.")
             raise context.effects.hold()
+
+
+def _is_plain(value: Any) -> bool:
+    if type(value) is dict:
+        return {*map(type, value)} <= {str} and (
+            {*map(type, value.values())} <= _PLAIN or all(map(_is_plain, value.values()))
+        )
+    return type(value) in _PLAIN or (type(value) is list and all(map(_is_plain, value)))
+
+
+def _columns_of(results: list[Any], names: Sequence[str]) -> StepColumns:
+    return {"result": results} | {name: list(map(itemgetter(name), results)) for name in names}
 
 
 def _is_a_generator(function: object) -> bool:

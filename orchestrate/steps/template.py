@@ -10,7 +10,7 @@ from orchestrate.batching import Batch
 from orchestrate.data import Document, Source, evident_format, to_json, to_text
 from orchestrate.engine.context import Context
 from orchestrate.engine.step import Step
-from orchestrate.expressions.passes import Passes, StepColumns
+from orchestrate.expressions.passes import Messages, Passes, StepColumns
 from orchestrate.options import TEMPLATE, choice, option
 
 FORMAT = choice("xml", "json", "csv", "text")
@@ -59,4 +59,4 @@ class Template(Step, keyword="template"):
         texts = passes.checked(self.text.render_columns(passes, format))
         if passes.alone:
             texts = [text if isinstance(text, bytes) else b"" for text in texts]
-        return {"message": Document.of_each(texts, format)}
+        return {"message": Messages(texts, format)}

@@ -39,6 +39,14 @@ BODY = [
     {"validate": "C", "rules": [{"name": "small", "that": "!data.V.big", "message": "{{item.id}} is big"}]},
     {"log": "L", "message": "{{item.id}}", "when": 'item.id == "12"'},
 ]
+
+
+def priced(item):
+    if item["id"] == "3":
+        return {"net": 0.5, "pair": (1, 2)}
+    return {"net": Decimal(item["amount"]), "tags": [item["who"]]} if item["state"] == "open" else {}
+
+
 LOOPS = {
     "numbers": {
         "aggregate": {
@@ -94,6 +102,17 @@ LOOPS = {
     "reads its reduce": {
         "filter": OPEN,
         "aggregate": {"n": {"reduce": "accumulator + 1", "initial": 0}, "seen": {"list": "data.Each.n"}},
+    },
+    "python steps": {
+        "steps": [
+            {"python": "P", "effect": "none", "function": priced},
+            {"python": "Q", "effect": "none", "function": lambda data, item: data["P"].get("net", 0) * 2},
+        ],
+        "aggregate": {
+            "net": {"sum": "data.P.net.orElse(0)"},
+            "all": {"json": "data.P.result"},
+            "twice": {"list": "data.Q.result"},
+        },
     },
     "functions": {
         "steps": [

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 from msgspec.structs import asdict
 
-from orchestrate.batching import Batch, Tally
+from orchestrate.batching import Batch, Batching, Tally
 from orchestrate.batching.block import BatchBlock
 from orchestrate.engine.calls.jobs import read_pending_imports
 from orchestrate.engine.context import Context, TimedOut
@@ -38,7 +38,9 @@ _QUICK = 0.002  # Seconds. A pass that is over so soon has waited for nothing.
 
 
 def _concurrency(loop: LoopModel, context: Context) -> int:
-    if loop.must_run_in_order or loop.computes_in_blocks:
+    # Threads or a cluster can speed up a Python function or a whole batch, but not a column of records.
+    is_light = loop.computes_in_blocks and not (loop.pass_usage.functions or isinstance(loop, Batching))
+    if loop.must_run_in_order or is_light:
         return 1
     if context.session.concurrency and context.current is None:
         return context.session.concurrency
@@ -62,7 +64,7 @@ class Dispatch:
         self._began = context.session.clock.time()
         self._in_flight = _InFlight(context, _concurrency(loop, context))
         is_serial = self._in_flight.limit == 1
-        self._works_in_blocks = loop.computes_in_blocks or (loop.stores_in_blocks and is_serial)
+        self._works_in_blocks = is_serial and (loop.computes_in_blocks or loop.stores_in_blocks)
         self._started = 0
         self._stopping = self._timed_out = False
         self._out_of_order: dict[int, BatchResult] = {}

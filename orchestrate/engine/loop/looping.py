@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from orchestrate.engine.calls.write import write_failed
 from orchestrate.engine.context import Context
@@ -41,6 +41,8 @@ class Looping(LoopModel):
         return session.number == 1 or not session.journal.has_written(context.address)
 
     def execute(self, context: Context) -> Mapping[str, Any]:
+        if (known := context.cached(Cached.COMPUTED, context.address)) is not None:
+            return cast(Mapping[str, Any], known)
         dispatch = Dispatch(self, context)
         try:
             dispatch.run()
@@ -51,7 +53,22 @@ class Looping(LoopModel):
                 context.salvaged["summary"] = dispatch.summary()
         if context.effects.are_held and self.may_write and (self.outlasts_failures or self.on_pass_error):
             return HELD  # What it gives depends on which of its writes will succeed.
-        return as_far_as_known(self.outputs(dispatch))
+        outputs = as_far_as_known(self.outputs(dispatch))
+        if self._would_end_alike(context, dispatch):
+            context.cache(Cached.COMPUTED, context.address, outputs)
+        return outputs
+
+    def _would_end_alike(self, context: Context, dispatch: Dispatch) -> bool:
+        """Whether the run that follows this rehearsal would only work the same outputs out again."""
+        effects = context.effects
+        is_rehearsed = (
+            effects.rehearsal is not None and not effects.are_held and context.session.flow.may_write
+        )
+        if not (is_rehearsed and self.computes_in_blocks and context.address == self.name):
+            return False
+        # A user's function could change a list or a map in place.
+        is_fixed = all(rule.kind not in ("list", "map", "reduce") for rule in self.aggregate.values())
+        return is_fixed and not dispatch.lines.own
 
     def finished(self, dispatch: Dispatch) -> None:
         """Called when the passes have ended without a failure that stops the loop."""
