@@ -8,7 +8,34 @@ import pytest
 
 TESTS = Path(__file__).parent
 SUBSETS = {
-    "quick": [],
+    "quick": [
+        "batching/*",
+        "connectors/test_evidence.py",
+        "connectors/test_imports.py",
+        "connectors/test_paging.py",
+        "connectors/test_results.py",
+        "connectors/test_workday.py",
+        "data/test_json.py",
+        "data/test_tables.py",
+        "data/test_values_and_rejects.py",
+        "data/test_workbooks.py",
+        "data/test_xml.py",
+        "engine/test_loops.py",
+        "engine/test_outcomes.py",
+        "engine/test_preflight.py",
+        "engine/test_recovery.py",
+        "engine/test_register.py",
+        "exports/test_loops.py",
+        "exports/test_steps.py",
+        "expressions/*",
+        "flows/test_checker.py",
+        "mapping/*",
+        "python/test_values.py",
+        "reconcile/test_comparing.py",
+        "report/test_file.py",
+        "sandbox/test_imports.py",
+        "test_api.py",
+    ],
     "windows": ["cli/*", "test_samples.py", "test_platforms.py", "**/*worker*", "**/*processes*"],
 }
 

@@ -38,6 +38,7 @@ from orchestrate.ledger.outbox import refuse_overwriting, refuse_replacing
 from orchestrate.ledger.settling import settle
 from orchestrate.ledger.summary import Summary, summarise
 from orchestrate.options import DURATION, noting
+from orchestrate.system import reachable
 
 if TYPE_CHECKING:
     import polars
@@ -57,7 +58,7 @@ class BatchDetails(NamedTuple):
 def current_user() -> str:
     try:
         return getpass.getuser()
-    except (KeyError, OSError):  # A container may run under an id that has no name.
+    except (KeyError, OSError, ImportError):  # A container or a Windows service may have no user name.
         return "unknown"
 
 
@@ -243,7 +244,7 @@ class Run:
                 journal.put(replace(pause, payload="null"))
             journal.drop_payloads(thoroughly=True)
             for folder in ("documents", "drafts"):
-                shutil.rmtree(journal.folder / folder, ignore_errors=True)
+                shutil.rmtree(reachable(journal.folder / folder, within=255), ignore_errors=True)
             for path in (*journal.folder.glob("rejects-*"), *journal.folder.glob("input-*")):
                 path.unlink()
             journal.run.reject_files = [path for path in journal.run.reject_files if Path(path).exists()]

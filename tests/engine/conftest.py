@@ -15,7 +15,7 @@ def pytest_configure(config):
 
 def pytest_generate_tests(metafunc):
     alone = metafunc.definition.get_closest_marker("in_process") or "cli" in metafunc.fixturenames
-    if not alone:
+    if not alone and not metafunc.config.getoption("subset"):
         metafunc.parametrize("executor", ["process", "cluster"], indirect=True)
 
 
