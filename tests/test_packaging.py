@@ -1,11 +1,15 @@
 """The package as a user gets it: built, installed far from the checkout, and run there."""
 
 import json
+import re
 import shutil
 import subprocess
+import sys
 import sysconfig
+import tomllib
 import venv
 import zipfile
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pytest
@@ -80,6 +84,27 @@ def test_once_installed_it_imports_the_applicants_with_no_file_from_the_checkout
         (1000, "accepted"),
         (500, "accepted"),
     ]
+
+
+def test_the_declared_libraries_are_those_that_are_imported():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    extras = (each for name, each in project["optional-dependencies"].items() if name != "dev")
+    declared = {re.match(r"[\w-]+", each)[0] for each in sum(extras, project["dependencies"])}
+    source = "\n".join(path.read_text("utf-8") for path in (ROOT / "orchestrate").rglob("*.py"))
+    found = re.findall(r"^ *(?:import (\w+)[\w.]*(?: as \w+)?$|from (\w+)[\w.]* import )", source, re.M)
+    modules = {"".join(names) for names in found} - sys.stdlib_module_names - {"orchestrate"}
+    providers = packages_distributions()
+    imported = {name.lower().replace("_", "-") for module in modules for name in providers[module]}
+
+    assert {name for name in imported - declared if not name.startswith("types-")} == {
+        "distributed"
+    }  # By dask.
+    assert declared - imported <= {
+        "cryptography",
+        "tzdata",
+        "icukit-pyicu",
+        "pyicu-wheels",
+    }  # Used by others.
 
 
 def test_the_wheel_holds_the_types_the_data_the_samples_and_the_licence(repository, tmp_path):
