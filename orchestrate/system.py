@@ -8,6 +8,7 @@ import sys
 import threading
 from collections.abc import Callable
 from typing import TypeVar
+from unicodedata import normalize
 
 T = TypeVar("T")
 
@@ -32,8 +33,6 @@ def legal_name(title: str) -> str:
 
 def name_key(name: str) -> str:
     """Equal for names that Windows or macOS takes for one file."""
-    from unicodedata import normalize
-
     return normalize("NFC", name.upper().casefold())
 
 

@@ -68,13 +68,16 @@ class Joiner:
         keys = (selection.read(index.primary_key, key_texts, "the join's key") for index in indexes)
         matches = list(map(_SideIndex.matches, indexes, keys))
         origins, file = selection.numbers, chunk.file
-        refusals = _refusals(matches, selection.faults)
-        if any(_Each in set(map(type, side)) for side in matches):
+        are_single = [set(map(type, side)) == {bytes} for side in matches]
+        others = list(compress(matches, map(not_, are_single)))
+        refusals = _refusals(others, selection.faults)
+        if any(_Each in set(map(type, side)) for side in others):
             positions, matches = _one_for_each(matches, refusals)
             chunk, origins = chunk.take(positions), picked(origins, positions)
+            are_single = [set(map(type, side)) == {bytes} for side in matches]
             refusals = {new: refusals[at] for new, at in enumerate(positions) if at in refusals}
-        sides = zip(self._join.sides, matches, indexes, strict=True)
-        parts = {name: _Matches(stored, index.chunk_of) for name, stored, index in sides}
+        sides = zip(self._join.sides, matches, are_single, indexes, strict=True)
+        parts = {name: _Matches(stored, single, index.chunk_of) for name, stored, single, index in sides}
         joined = _JoinedChunk(self._next, self._join.primary, chunk, parts, needs)
         joined.file = file
         joined.side_points = dict(zip(self._join.sides, (index.points for index in indexes), strict=True))
@@ -243,6 +246,7 @@ class _SideIndex:
 
 class _Matches(NamedTuple):
     stored: list[Any]  # For each joined record: the side's stored record, a list of them, or None.
+    are_single: bool  # Each has just one record.
     chunk_of: Callable[[list[bytes], Needs], Chunk]
 
 
@@ -271,11 +275,18 @@ class _JoinedChunk(RecordsChunk):
         name, *rest = field.parts
         if field.kind != "named" or not rest or (name != self._name and name not in self._sides):
             return super().read_column(field)
-        if name != self._name and set(map(type, self._sides[name].stored)) != {bytes}:
+        if name != self._name and not self._sides[name].are_single:
             found = iter(self._part(name).column(Field.named(*rest)))
             pairs = enumerate(self._sides[name].stored)
             return [next(found) if type(one) is bytes else self._alone(at, field) for at, one in pairs]
         return self._part(name).column(Field.named(*rest))
+
+    def joined(self, field: Field, positions: Sequence[int] | None = None) -> bytes | None:
+        name, *rest = field.parts
+        is_whole = name == self._name or (name in self._sides and self._sides[name].are_single)
+        if field.kind != "named" or not rest or not is_whole:
+            return None
+        return self._part(name).joined(Field.named(*rest), positions)
 
     def _alone(self, position: int, field: Field) -> Any:
         """A field of a side that has no record here, or a list of them."""
@@ -290,13 +301,9 @@ class _JoinedChunk(RecordsChunk):
     def _part(self, name: str) -> Chunk:
         """A side's matches, one after another."""
         if name not in self._parts:
-            stored, chunk_of = self._sides[name]
-            is_flat = set(map(type, stored)) == {bytes}
-            flat = (
-                stored
-                if is_flat
-                else [one for some in stored if some for one in (some if type(some) is list else (some,))]
-            )
+            stored, are_single, chunk_of = self._sides[name]
+            some = ([found] if type(found) is bytes else found for found in stored if found)
+            flat = stored if are_single else list(chain.from_iterable(some))
             self._parts[name] = chunk_of(flat, _needs_under(name, self._needs))
         return self._parts[name]
 

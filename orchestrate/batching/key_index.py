@@ -18,7 +18,7 @@ POLARS_FROM_KEYS = 300_000  # Below this, importing polars takes longer than it 
 
 
 class SortedKeys(Protocol):
-    """The distinct keys in order. A key's slot is its place among them."""
+    """The distinct keys, in some order. A key's slot is its place among them."""
 
     order: array[int]  # The records' positions, key after key.
     starts: array[int]  # For each slot, where its records start in that order.
@@ -80,18 +80,22 @@ class _KeysInPolars:
     def __init__(self, pieces: list[polars.Series]) -> None:
         import polars
 
-        keys = polars.concat(pieces, rechunk=True)
-        order = keys.to_frame().with_row_index().select(polars.arg_sort_by("key", "index")).to_series()
-        keys = keys.gather(order)
-        starts = keys.ne_missing(keys.shift()).arg_true()
-        self._keys = (keys.gather(starts) if len(starts) < len(keys) else keys).rechunk()
-        self.order, self.starts = _as_array(order), _as_array(starts)
+        unsorted = polars.concat(pieces, rechunk=True)
+        # Hashes sort and search three times as fast as texts. Another seed parts two keys that share one.
+        for self._seed in count():
+            frame = unsorted.hash(self._seed).to_frame().with_row_index().sort("key", maintain_order=True)
+            hashes, keys = frame["key"], unsorted.gather(frame["index"])
+            is_first = hashes.ne_missing(hashes.shift())
+            if is_first.equals(keys.ne_missing(keys.shift())):
+                break
+        self._hashes, self._keys = hashes.filter(is_first).rechunk(), keys.filter(is_first).rechunk()
+        self.order, self.starts = _as_array(frame["index"]), _as_array(is_first.arg_true())
 
     def slots(self, keys: Sequence[str | None]) -> list[int]:
         import polars
 
         wanted, known = polars.Series(keys, dtype=polars.String), self._keys
-        slots = known.search_sorted(wanted, "left")
+        slots = self._hashes.search_sorted(wanted.hash(self._seed), "left")
         is_absent = known.gather(slots.clip(0, len(known) - 1)).ne_missing(wanted)
         return (slots.set(is_absent, len(known)) if is_absent.any() else slots).to_list()
 

@@ -67,6 +67,7 @@ class Outbox(Shared):
         self._journal, self._protected, self._stale = journal, protected, stale
         self.chosen = journal.run.out is not None
         self._folder = Path(journal.run.out) if journal.run.out else journal.folder / "documents"
+        self._prefix = f"{self._folder}{os.sep}"
         self._lock = threading.Lock()
         self._paths = {entry.address: entry.path for entry in journal.find(DocumentEntry)}
         self._taken = {name_key(Path(path).name) for path in self._paths.values()}
@@ -144,7 +145,7 @@ class Outbox(Shared):
         return self._record(entry)
 
     def _path_of(self, name: str) -> str:
-        return reachable(f"{self._folder}{os.sep}{name}")
+        return reachable(self._prefix + name)
 
     def _draft(self, drafts: list[DocumentEntry], entry: DocumentEntry, content: bytes) -> None:
         if entry.bytes < _SMALL:
