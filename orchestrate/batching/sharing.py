@@ -232,7 +232,7 @@ class _WorkInAWorker:
             evidence = {(kind, terms[at]): found for (kind, at), found in known.items()}
             scope.conventions = _GivenConventions(scope.replace(), self._sifter.name, evidence)
 
-    def __call__(self, chunk: Chunk) -> bytes:
+    def __call__(self, chunk: Chunk) -> object:
         sifted = self._sifter.sift(chunk)
         if sifted.faults and self._doubts_faults:  # Others' code may fail only for being in a worker.
             raise OnlyInMain

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import pickle
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import accumulate, compress
@@ -122,17 +121,16 @@ class Sifted(NamedTuple):
     empty_keys: list[int]
     is_sound: bool  # False if its fragments may be ill-formed, though their template is not.
 
-    def pack(self) -> bytes:
-        """Unlike `Rows.pack`, this keeps every value's type, or fails."""
+    def pack(self) -> tuple[Any, ...]:
+        """A form that is quick to pickle. Unlike `Rows.pack`, it keeps every value's type."""
         if self.rows is None:
-            return pickle.dumps((self, [], b"", {}))
+            return self, [], b"", {}
         plain, amounts, others = self.rows.by_type()
-        parts = list(self.rows.columns), Rows(plain | amounts).pack(), others
-        return pickle.dumps((self._replace(rows=None), *parts))
+        return self._replace(rows=None), list(self.rows.columns), Rows(plain | amounts).pack(), others
 
     @staticmethod
-    def unpack(packed: bytes) -> Sifted:
-        sifted, names, plain, others = pickle.loads(packed)
+    def unpack(packed: tuple[Any, ...]) -> Sifted:
+        sifted, names, plain, others = packed
         columns = Rows.unpack(plain).columns | others if names else {}
         return Sifted(*sifted)._replace(rows=Rows({name: columns[name] for name in names}) if names else None)
 

@@ -1,7 +1,7 @@
 """Worker processes: each is given a job, and then answers one task after another.
 
-A worker is a fresh Python that never imports the user's script, and it talks only through its two pipes.
-On both sides a thread does the writing, so neither can block the other.
+A worker is a fresh Python that never imports the user's script. A task and then its answer lie in one slot of
+shared memory, and the pipes only say when. So neither side waits for the other to read.
 """
 
 from __future__ import annotations
@@ -12,92 +12,104 @@ import pickle
 import select
 import subprocess
 import sys
+import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from io import FileIO
-from queue import Empty, SimpleQueue
+from itertools import cycle
+from mmap import mmap
 from threading import Thread
 from typing import Any, NoReturn, cast
 
 from orchestrate.errors import OrchestrateError
 
 SETTING = "ORCHESTRATE_WORKERS"
+_SLOT_BYTES = 16 << 20  # Only what is written takes memory.
 _JOB, _TASK = b"j", b"t"
-_ANSWER, _PULSE = b"a", b"p"
-_HEAD_BYTES = 9  # The kind of a message, and its length.
+_DONE, _UNDONE, _PULSE = b"d", b"u", b"p"
 _GREETING = b"\0orchestrate\0"  # Python's start-up hooks may have printed something before it.
 _PULSE_SECONDS = 0.25
-_PIPE_BYTES = 1 << 20
 # Ctrl-C is for the main process, which ends its workers. What a function prints goes to standard error.
 _START = """\
-import os, signal, sys
+import gc, os, signal, sys
 signal.signal(signal.SIGINT, signal.SIG_IGN)
+gc.disable()
 answers = os.dup(1)
 os.dup2(2, 1)
-module, *sys.path = sys.argv[1:]
+module, memory, slots, *sys.path = sys.argv[1:]
 __import__(module)
 from orchestrate.data.processes import serve
-serve(answers)
+serve(answers, memory, int(slots))
 """
 
 
 class WorkerProcess:
     """The main process's end of a worker. There is one answer to each job and each task, in order."""
 
-    def __init__(self, module: str) -> None:
-        """The worker imports `module` at once, while the main process is still finding what to ask of it."""
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _START, module, *map(str, sys.path)],
-            bufsize=0,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=None if sys.__stderr__ else subprocess.DEVNULL,
-            env=os.environ | {SETTING: "0"},
-            start_new_session=True,
-            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-        )
+    def __init__(self, module: str, slots: int) -> None:
+        """The worker imports `module` at once. No more than `slots` answers may be due at a time."""
+        with ExitStack() as opened:
+            memory, inherited = _new_memory(slots, opened)
+            self._slots = _slots_of(memory, slots)
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-c", _START, module, memory, str(slots), *map(str, sys.path)],
+                bufsize=0,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=None if sys.__stderr__ else subprocess.DEVNULL,
+                pass_fds=inherited,
+                env=os.environ | {SETTING: "0"},
+                start_new_session=True,
+                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+            )
         self._tasks, self._answers = cast(FileIO, self._process.stdin), cast(FileIO, self._process.stdout)
-        _widen(self._tasks, self._answers)
-        self._outgoing: SimpleQueue[tuple[bytes, bytes] | None] = SimpleQueue()
-        self._has_greeted = False
-        self._writer = Thread(target=self._write, name="orchestrate-worker", daemon=True)
-        self._writer.start()
+        self._to_fill, self._to_read = cycle(self._slots), cycle(self._slots)
+        self._heard = b""
+
+    def has_started(self, *, wait: bool) -> bool:
+        while not self._heard.endswith(_GREETING) and (wait or _is_readable(self._answers)):
+            self._heard += self._next_byte()
+        return self._heard.endswith(_GREETING)
 
     def give_job(self, job: bytes) -> None:
-        """`job` is the pickle of a function, which gives the answer to a task as bytes."""
-        self._outgoing.put((_JOB, job))
+        """`job` is the pickle of a function from a task to its answer."""
+        next(self._to_fill)
+        self._say(_JOB + len(job).to_bytes(8) + job)
 
     def give_task(self, task: object) -> None:
-        self._outgoing.put((_TASK, pickle.dumps(task)))
+        slot = next(self._to_fill)
+        if not _put(task, slot):
+            _put(None, slot)
+        self._say(_TASK)
 
-    def answer(self, *, wait: bool) -> bytes | None:
-        """The next answer, which is empty if the worker could not do it. None if it has not come yet."""
-        try:
-            while wait or _is_readable(self._answers):
-                if not self._has_greeted:
-                    self._await_greeting()
-                elif (message := _received(self._answers))[0] == _ANSWER:
-                    return message[1]
-        except EOFError:
-            raise self._death() from None
-        return None
+    def answer(self, *, wait: bool) -> tuple[bool, Any]:
+        """Whether the next answer has come, and what it is. None stands for a task that was not done."""
+        while wait or _is_readable(self._answers):
+            if (sign := self._next_byte()) != _PULSE:
+                slot = next(self._to_read)
+                with suppress(Exception):  # It may name a class that only the worker has.
+                    return True, pickle.loads(slot) if sign == _DONE else None
+                return True, None
+        return False, None
 
     def close(self) -> None:
         self._process.kill()
-        self._outgoing.put(None)
         self._process.wait()
-        self._answers.close()
+        for each in (self._tasks, self._answers, *self._slots):
+            each.close()
 
-    def _write(self) -> None:
-        with suppress(OSError), self._tasks:  # Its death is reported when an answer is due.
-            while message := self._outgoing.get():
-                _send(self._tasks, *message)
+    def _say(self, message: bytes) -> None:
+        unwritten = memoryview(message)
+        try:
+            while unwritten:
+                unwritten = unwritten[self._tasks.write(unwritten) :]
+        except OSError:
+            raise self._death() from None
 
-    def _await_greeting(self) -> None:
-        heard = b""
-        while not heard.endswith(_GREETING):
-            heard += _read(self._answers, 1)
-        self._has_greeted = True
+    def _next_byte(self) -> bytes:
+        if not (byte := self._answers.read(1)):
+            raise self._death()
+        return byte
 
     def _death(self) -> OrchestrateError:
         with suppress(subprocess.TimeoutExpired):
@@ -108,82 +120,66 @@ class WorkerProcess:
         return OrchestrateError(f"{cause} Try again, or set {SETTING}=0 to use none.", code="worker_died")
 
 
-def serve(answers: int) -> None:
+def serve(answers: int, memory: str, slots: int) -> None:
     """A worker's life. It ends when either pipe does, so it never outlives the main process."""
-    outgoing: SimpleQueue[bytes] = SimpleQueue()
-    Thread(target=_answer, args=(FileIO(answers, "w"), outgoing), daemon=True).start()
-    tasks = FileIO(os.dup(0))
+    tasks = os.fdopen(os.dup(0), "rb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    _tell(answers, _GREETING)
+    Thread(target=_pulse, args=[answers], daemon=True).start()
     gc.freeze()
     gc.set_threshold(50_000)
-    job: Callable[[Any], bytes] | None = None
-    while True:
-        try:
-            kind, message = _received(tasks)
-        except (EOFError, OSError):
+    gc.enable()
+    job: Callable[[Any], Any] | None = None
+    for slot in cycle(_slots_of(memory, slots)):
+        if not (kind := tasks.read(1)):
             _end()
-        answer = b""
+        is_done = False
         with suppress(BaseException):  # The main process then does the task, and meets the same error.
             if kind == _JOB:
                 job = None
-                job = pickle.loads(message)
-            elif job:
-                answer = job(pickle.loads(message))
+                job = pickle.loads(tasks.read(int.from_bytes(tasks.read(8))))
+            elif job and (task := pickle.loads(slot)) is not None:
+                is_done = _put(job(task), slot)
             sys.stdout.flush()
-        outgoing.put(answer)
+        _tell(answers, _DONE if is_done else _UNDONE)
 
 
-def _answer(pipe: FileIO, outgoing: SimpleQueue[bytes]) -> None:
-    """During a long task, only a pulse can show that nobody is listening any more."""
-    with suppress(OSError):
-        pipe.write(_GREETING)
-        while True:
-            try:
-                _send(pipe, _ANSWER, outgoing.get(timeout=_PULSE_SECONDS))
-            except Empty:
-                _send(pipe, _PULSE, b"")
-    _end()
+def _put(value: object, slot: mmap) -> bool:
+    slot.seek(0)
+    try:
+        pickle.dump(value, slot, pickle.HIGHEST_PROTOCOL)
+    except ValueError:  # It is too large.
+        return False
+    return True
+
+
+def _pulse(answers: int) -> None:
+    """During a long task, only this can show that nobody is listening any more."""
+    while True:
+        time.sleep(_PULSE_SECONDS)
+        _tell(answers, _PULSE)
+
+
+def _tell(answers: int, sign: bytes) -> None:
+    try:
+        os.write(answers, sign)
+    except OSError:
+        _end()
 
 
 def _end() -> NoReturn:
     os._exit(0)
 
 
-def _send(pipe: FileIO, kind: bytes, message: bytes) -> None:
-    for part in (kind + len(message).to_bytes(_HEAD_BYTES - 1), message):
-        unwritten = memoryview(part)
-        while unwritten:
-            unwritten = unwritten[pipe.write(unwritten) :]
-
-
-def _received(pipe: FileIO) -> tuple[bytes, bytes]:
-    head = _read(pipe, _HEAD_BYTES)
-    return head[:1], _read(pipe, int.from_bytes(head[1:]))
-
-
-def _read(pipe: FileIO, size: int) -> bytes:
-    parts = []
-    while size:
-        if not (part := pipe.read(size)):
-            raise EOFError
-        parts.append(part)
-        size -= len(part)
-    return b"".join(parts)
-
-
-def _widen(*pipes: FileIO) -> None:
-    """Let a whole range pass at once, where the system allows that."""
-    if sys.platform == "linux":
-        import fcntl
-
-        for pipe in pipes:
-            with suppress(OSError):
-                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
-
-
 if sys.platform == "win32":
     import _winapi
     import msvcrt
+
+    def _new_memory(slots: int, opened: ExitStack) -> tuple[str, list[int]]:
+        return f"orchestrate-{os.urandom(16).hex()}", []
+
+    def _slots_of(memory: str, slots: int) -> list[mmap]:
+        return [mmap(-1, _SLOT_BYTES, f"{memory}-{at}") for at in range(slots)]
 
     def _is_readable(pipe: FileIO) -> bool:
         try:
@@ -192,6 +188,20 @@ if sys.platform == "win32":
             return True
 
 else:
+
+    def _new_memory(slots: int, opened: ExitStack) -> tuple[str, list[int]]:
+        """What a worker knows it by, and the files that the worker must inherit. It has no name on disk."""
+        if hasattr(os, "memfd_create"):
+            file = opened.enter_context(FileIO(os.memfd_create("orchestrate"), "r+"))
+        else:
+            from tempfile import TemporaryFile
+
+            file = opened.enter_context(TemporaryFile(buffering=0))
+        file.truncate(slots * _SLOT_BYTES)
+        return str(file.fileno()), [file.fileno()]
+
+    def _slots_of(memory: str, slots: int) -> list[mmap]:
+        return [mmap(int(memory), _SLOT_BYTES, offset=at * _SLOT_BYTES) for at in range(slots)]
 
     def _is_readable(pipe: FileIO) -> bool:
         poll = select.poll()

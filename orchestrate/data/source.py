@@ -130,7 +130,7 @@ class Chunk(ABC):
 
     file = ""  # The file that they all come from, where their source has several.
     points = Points()
-    worked = b""  # What the loop makes of these records, if a worker has done that already.
+    worked: Any = None  # What the loop makes of these records, if a worker has done that already.
 
     def __init__(
         self, first: int, lines: Sequence[int], format: str, namespaces: Mapping[str, str] | None = None

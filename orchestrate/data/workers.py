@@ -28,7 +28,7 @@ P = TypeVar("P")
 SETTING = "ORCHESTRATE_WORKERS"
 _MOST_WORKERS = 4  # More would only wait for the main process.
 _SMALLEST_DOCUMENT = 2 << 20  # Among many, one that is smaller is read before a worker could begin.
-_QUEUED = 4  # Ranges for each process, so that none is idle while the main process writes.
+_QUEUED = 12  # Ranges for each process, so that none is idle while the main process writes.
 
 
 class OnlyInMain(BaseException):
@@ -51,16 +51,16 @@ class _RangeJob(NamedTuple):
     parse: RangeParser[Any]
     points: Points
     glanced_at: Sequence[Field]
-    work: Callable[[Chunk], bytes]
+    work: Callable[[Chunk], object]
 
-    def __call__(self, piece: object) -> bytes:
+    def __call__(self, piece: object) -> tuple[Any, ...] | None:
         if (found := self.parse(piece)) is None:
-            return b""
+            return None
         chunk, height = found
         chunk.points = self.points
         joined = {field: chunk.joined(field) for field in self.glanced_at}
-        worked = self.work(chunk) if len(chunk) else b""
-        return pickle.dumps((height, chunk.lines, chunk.format, chunk.namespaces, joined, worked))
+        worked = self.work(chunk) if len(chunk) else None
+        return height, chunk.lines, chunk.format, chunk.namespaces, joined, worked
 
 
 def _range_job(parse: RangeParser[Any], points: Points, fields: Sequence[Field], work: bytes) -> _RangeJob:
@@ -80,8 +80,8 @@ class _Unpickled(NamedTuple):
 class _WorkedChunk(Chunk):
     """A range that a worker has done. It is parsed here too only if its records are asked for."""
 
-    def __init__(self, answer: bytes, parse: Callable[[], ReadRange | None]) -> None:
-        self.height, lines, format, namespaces, self._joined, self.worked = pickle.loads(answer)
+    def __init__(self, answer: tuple[Any, ...], parse: Callable[[], ReadRange | None]) -> None:
+        self.height, lines, format, namespaces, self._joined, self.worked = answer
         super().__init__(0, lines, format, namespaces)
         self._parse = parse
 
@@ -116,7 +116,7 @@ class _Turn:
 
     piece: Any
     worker: _Worker | None = None  # Who has still to answer for it.
-    answer: bytes = b""
+    answer: tuple[Any, ...] | None = None
     found: ReadRange | None = None
     is_parsed: bool = False
 
@@ -130,7 +130,8 @@ class _Worker:
 
     def collect(self, awaited: _Turn | None = None) -> None:
         while self.owed:
-            if (answer := self.process.answer(wait=bool(awaited and awaited.worker))) is None:
+            has_come, answer = self.process.answer(wait=bool(awaited and awaited.worker))
+            if not has_come:
                 return
             self.is_ready = True
             if turn := self.owed.popleft():
@@ -165,7 +166,7 @@ class Workers:
 
                 with suppress(OSError):  # Where no process may start, this one gives the same results.
                     for _ in range(count):
-                        self._workers.append(_Worker(WorkerProcess(type(self._work).__module__)))
+                        self._workers.append(_Worker(WorkerProcess(type(self._work).__module__, _QUEUED)))
         return bool(self._workers)
 
     def read(
@@ -203,7 +204,9 @@ class Workers:
                 return
 
     def _feed(self, worker: _Worker, job: bytes, next_turn: Callable[[], _Turn | None]) -> None:
-        if worker.job != job:
+        if not worker.process.has_started(wait=bool(self._stated)) or len(worker.owed) == _QUEUED:
+            return
+        if worker.job is not job and worker.job != job:
             worker.job = job
             worker.process.give_job(job)
             worker.owed.append(None)

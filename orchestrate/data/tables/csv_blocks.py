@@ -16,8 +16,7 @@ from orchestrate.data.source import Field, ReadRange, picked
 from orchestrate.data.tables.chunk import column_position
 
 _ROW = lazy.pattern(rb'(?:[^"\r\n]++|"[^"]*+")++')
-# While a block is split, these stand for a separator, LF and CR inside quotes, and for the end of a row.
-_HIDDEN, _ROW_END = b"\1\2\3", b"\4"
+_HIDDEN = b"\1\2\3"  # While a block is split, these stand for a separator, LF and CR inside quotes.
 _FIRST_BYTE, _LAST_BYTE = itemgetter(slice(1)), itemgetter(slice(-1, None))
 
 
@@ -34,7 +33,7 @@ class BlockReader:
 
     def __call__(self, block: bytes) -> ReadRange | None:
         is_usable = len(self._separator) == 1 and 0 < len(self._header.names) <= limits.MAX_COLUMNS
-        if not is_usable or len(block) > limits.MAX_RECORD_BYTES or any(map(block.__contains__, range(5))):
+        if not is_usable or len(block) > limits.MAX_RECORD_BYTES or any(map(block.__contains__, range(4))):
             return None
         block += b"" if block.endswith((b"\n", b"\r")) else b"\n"
         if (unquoted := self._unquoted(block)) is None:
@@ -44,7 +43,7 @@ class BlockReader:
             text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         if (cells := self._cells(block, text)) is None:
             return None
-        chunk = _BlockChunk(self._header, block, cells, is_tall)
+        chunk = _BlockChunk(self._header, block, cells, self._edges, is_tall)
         if self._holds_other_rows(chunk) or (is_tall and self._may_hold_ditto_marks(text)):
             return None
         if not is_tall:
@@ -73,16 +72,19 @@ class BlockReader:
         return b"".join(parts), b"\n" in inside or b"\r" in inside
 
     def _cells(self, block: bytes, text: bytes) -> list[Any] | None:
-        """All the cells in a row, with a mark after each row's, if the rows are UTF-8 and have full width."""
-        plain = text.translate(bytes.maketrans(self._edges[:2] + _HIDDEN, b"\0" + _ROW_END + self._edges))
-        marked, width = plain.replace(_ROW_END, b"\0%b\0" % _ROW_END), len(self._header.names)
+        """All the cells in a row, with an LF after each row's, if the rows are UTF-8 and have full width."""
+        separator, width = self._separator, len(self._header.names)
+        marked = text.replace(b"\n", b"%b\n%b" % (separator, separator))
         try:
-            decoded = marked.decode() if self._as_text or not block.isascii() else ""
+            if self._as_text:
+                shown = bytes.maketrans(separator + b"\n" + _HIDDEN, b"\0\1" + self._edges)
+                cells: list[Any] = marked.translate(shown).decode().split("\0")
+            else:
+                cells = marked.split(separator) if block.isascii() or block.decode() else []
         except UnicodeDecodeError:
             return None
-        cells: list[Any] = decoded.split("\0") if self._as_text else marked.split(b"\0")
         cells.pop()
-        count, mark = (len(marked) - len(plain)) // 2, _ROW_END.decode() if self._as_text else _ROW_END
+        count, mark = (len(marked) - len(text)) // 2, "\1" if self._as_text else b"\n"
         is_even = len(cells) == count * (width + 1) and cells[width :: width + 1].count(mark) == count
         return cells if is_even else None
 
@@ -108,17 +110,25 @@ class BlockReader:
 class _BlockChunk(RecordsChunk):
     """A cell becomes text only when it is asked for, and only in the rows that were kept."""
 
-    def __init__(self, header: Header, block: bytes, cells: list[Any], is_tall: bool) -> None:
+    def __init__(self, header: Header, block: bytes, cells: list[Any], edges: bytes, is_tall: bool) -> None:
         self._header, self._block, self._cells, self._is_tall = header, block, cells, is_tall
+        self._edges = edges
         self._stride, self._is_text = len(header.names) + 1, type(cells[0]) is str
         super().__init__(0, range(len(cells) // self._stride), "csv")
 
     def has(self, column: int, text: str) -> bool:
-        return (text if self._is_text else text.encode()) in self._at(column, None)
+        hidden = text.encode().translate(bytes.maketrans(self._edges, _HIDDEN))
+        return (text if self._is_text else hidden) in self._at(column, None)
 
     def texts(self, column: int, positions: Sequence[int] | None) -> list[str]:
         cells = self._at(column, positions)
-        return cells if self._is_text or not cells else b"\0".join(cells).decode().split("\0")
+        return cells if self._is_text or not cells else self._joined(cells).decode().split("\0")
+
+    def _joined(self, cells: list[bytes]) -> bytes:
+        joined = b"\0".join(cells)
+        if 1 in joined or 2 in joined or 3 in joined:
+            return joined.translate(bytes.maketrans(_HIDDEN, self._edges))
+        return joined
 
     def _at(self, column: int, positions: Sequence[int] | None) -> list[Any]:
         cells = self._cells[column :: self._stride]
@@ -127,7 +137,7 @@ class _BlockChunk(RecordsChunk):
     @cached_property
     def _rows(self) -> list[Row]:
         cells, stride = self._cells, self._stride
-        texts = cells if self._is_text else b"\0".join(cells).decode().split("\0")
+        texts = cells if self._is_text else self._joined(cells).decode().split("\0")
         rows = [texts[start : start + stride - 1] for start in range(0, len(texts), stride)]
         return list(map(Row, repeat(self._header), rows))
 
@@ -138,7 +148,7 @@ class _BlockChunk(RecordsChunk):
         if self._is_text or 2 * len(positions) > len(self) or "_rows" in vars(self):
             return super().records_at(positions)
         rows = (self._cells[at * self._stride : (at + 1) * self._stride - 1] for at in positions)
-        return [Row(self._header, b"\0".join(cells).decode().split("\0")) for cells in rows]
+        return [Row(self._header, self._joined(cells).decode().split("\0")) for cells in rows]
 
     def markup(self) -> list[bytes]:
         return _ROW.findall(self._block) if self._is_tall else self._block.splitlines()
@@ -159,4 +169,4 @@ class _BlockChunk(RecordsChunk):
         if not isinstance(position := column_position(self._header, field), int):
             return None
         cells = self._at(position, positions)
-        return "\0".join(cells).encode() if self._is_text else b"\0".join(cells)
+        return "\0".join(cells).encode() if self._is_text else self._joined(cells)
