@@ -11,7 +11,7 @@ from typing import Any
 from orchestrate.data import Chunk, Needs, picked
 from orchestrate.errors import EvaluationError
 from orchestrate.expressions import Expression, Scope, TextTemplate, usage_of
-from orchestrate.expressions.columns import Numbers, has_errors
+from orchestrate.expressions.columns import Numbers, has_errors, kinds_in
 
 Faults = dict[int, str]
 Convert = Callable[[list[Any]], list[Any]]  # A whole column at once. It raises if any value is wrong.
@@ -71,7 +71,7 @@ class Selection:
 
     def holds(self, condition: Expression, label: str) -> list[bool | None]:
         values = condition.evaluate_chunk(self.chunk, self._scope, self._name)
-        if set(map(type, values)) == {bool}:
+        if kinds_in(values) == {bool}:
             return values
         return self.checked(converted(_boolean, values), label)
 

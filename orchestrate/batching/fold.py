@@ -47,6 +47,7 @@ from orchestrate.data import (
 )
 from orchestrate.errors import EvaluationError, FlowError, Problem
 from orchestrate.expressions import Expression, RecordUsage, Scope, TextTemplate, usage_of
+from orchestrate.expressions.columns import Markup, kinds_in
 from orchestrate.expressions.escaping import XML_DECLARATION
 
 Fragments = list[Any]  # For each record, bytes or the EvaluationError in their place.
@@ -287,7 +288,7 @@ def _is_the_record(value: Expression | None, name: str) -> bool:
 
 
 def _all_filled(fragments: Fragments) -> bool:
-    return set(map(type, fragments)) == {bytes} and all(map(bytes.strip, fragments))
+    return type(fragments) is Markup or (kinds_in(fragments) == {bytes} and all(map(bytes.strip, fragments)))
 
 
 def _not_blank(fragment: bytes) -> bytes:

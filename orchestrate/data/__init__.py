@@ -45,6 +45,7 @@ from orchestrate.data.source import (
     Candidate,
     Chunk,
     Field,
+    JoinedTexts,
     Layout,
     Needs,
     PathUse,

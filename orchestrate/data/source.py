@@ -125,6 +125,12 @@ def picked(values: Sequence[T], positions: Sequence[int]) -> list[T]:
     return list(itemgetter(*positions)(list(values) if type(values) is range else values))
 
 
+class JoinedTexts(bytes):
+    """Texts with a NUL between two, from a reader that has each of them at hand too."""
+
+    texts: list[bytes]
+
+
 class Chunk(ABC):
     """Consecutive records, with their lines. `invalid` and `dropped` hold a reason by position."""
 

@@ -28,7 +28,8 @@ P = TypeVar("P")
 SETTING = "ORCHESTRATE_WORKERS"
 _MOST_WORKERS = 4  # More would only wait for the main process.
 _SMALLEST_DOCUMENT = 2 << 20  # Among many, one that is smaller is read before a worker could begin.
-_QUEUED = 12  # Ranges for each process, so that none is idle while the main process writes.
+_PARSED_AHEAD = 4  # By the main process, while it would otherwise wait.
+_QUEUED = 8  # Ranges for each process, so that none is idle while the main process writes.
 
 
 class OnlyInMain(BaseException):
@@ -58,7 +59,7 @@ class _RangeJob(NamedTuple):
             return None
         chunk, height = found
         chunk.points = self.points
-        joined = {field: chunk.joined(field) for field in self.glanced_at}
+        joined = {field: bytes(texts) for field in self.glanced_at if (texts := chunk.joined(field))}
         worked = self.work(chunk) if len(chunk) else None
         return height, chunk.lines, chunk.format, chunk.namespaces, joined, worked
 
@@ -194,7 +195,7 @@ class Workers:
             if turns and not turns[0].worker:
                 given += 1
                 yield turns[0].piece, _found_in(turns.popleft(), parse)
-            elif not (turns and self._stated) and (turn := next_turn()):
+            elif (not turns or self._may_help(turns)) and (turn := next_turn()):
                 turn.found, turn.is_parsed = parse(turn.piece), True
             elif turns and turns[0].worker:
                 turns[0].worker.collect(turns[0])
@@ -202,6 +203,9 @@ class Workers:
                 raise failure[0]
             else:
                 return
+
+    def _may_help(self, turns: Iterable[_Turn]) -> bool:
+        return not self._stated and sum(turn.is_parsed for turn in turns) < _PARSED_AHEAD
 
     def _feed(self, worker: _Worker, job: bytes, next_turn: Callable[[], _Turn | None]) -> None:
         if not worker.process.has_started(wait=bool(self._stated)) or len(worker.owed) == _QUEUED:

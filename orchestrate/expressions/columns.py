@@ -58,7 +58,11 @@ class Texts(list[str]):
     """A column that is known to hold only plain texts."""
 
 
-_KNOWN: dict[type, set[type]] = {Numbers: {Decimal}, Flags: {bool}, Texts: {str}}
+class Markup(list[bytes]):
+    """A column that is known to hold only written text, none of it blank."""
+
+
+_KNOWN: dict[type, set[type]] = {Numbers: {Decimal}, Flags: {bool}, Markup: {bytes}, Texts: {str}}
 _READY: dict[str, type] = {"String": str, "Text": str, "Number": Decimal, "Whole": int, "Moment": date}
 _SAMPLE = 256
 

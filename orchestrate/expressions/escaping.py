@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import quote
 
 from orchestrate import lazy
-from orchestrate.data import Document, Row, checked_text, csv_cell, to_json
+from orchestrate.data import Document, JoinedTexts, Row, checked_text, csv_cell, to_json
 from orchestrate.data.convert import to_markups, to_texts
 from orchestrate.errors import EvaluationError
 from orchestrate.expressions.values import JsonEscaped, Raw, UrlEscaped, XmlEscaped, as_text, unwrapped
@@ -77,8 +77,9 @@ class Escaper:
         if self.delicate is None or any(map(joined.__contains__, self.delicate.replace(b"\0", b""))):
             return None
         for old, new in self.replacements:
-            joined = joined.replace(old.encode(), new.encode())
-        written = joined.split(b"\0")
+            if ord(old) in joined:
+                joined = joined.replace(old.encode(), new.encode())
+        written = joined.texts if isinstance(joined, JoinedTexts) else joined.split(b"\0")
         return written if len(written) == count else None
 
 

@@ -19,7 +19,7 @@ from orchestrate.data.json_tree import CUT_SHORT, HALF_AN_ESCAPE, MORE_FOLLOWS, 
 from orchestrate.errors import InputError, Place
 
 T = TypeVar("T")
-BLOCK_BYTES = 1 << 18
+BLOCK_BYTES = 1 << 19
 _STRING = rb'"(?:[^"\\]++|\\.)*+"'
 _STRINGS = lazy.pattern(_STRING, re.S)
 _DEPTH_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")

@@ -12,11 +12,12 @@ from orchestrate import lazy
 from orchestrate.data import limits
 from orchestrate.data.records import RecordsChunk
 from orchestrate.data.row import Header, Row
-from orchestrate.data.source import Field, ReadRange, picked
+from orchestrate.data.source import Field, JoinedTexts, ReadRange, picked
 from orchestrate.data.tables.chunk import column_position
 
 _ROW = lazy.pattern(rb'(?:[^"\r\n]++|"[^"]*+")++')
 _HIDDEN = b"\1\2\3"  # While a block is split, these stand for a separator, LF and CR inside quotes.
+_MAY_BE_BLANK = bytes([*range(1, 33), *range(128, 256)])
 _FIRST_BYTE, _LAST_BYTE = itemgetter(slice(1)), itemgetter(slice(-1, None))
 
 
@@ -90,15 +91,19 @@ class BlockReader:
 
     def _holds_other_rows(self, chunk: _BlockChunk) -> bool:
         """Whether some row is blank, or is the header again."""
-        suspects: Sequence[int] | None = None
-        for at in range(len(self._header.names)):
-            if all(filled := list(map(str.strip, chunk.texts(at, suspects)))):
-                break
-            suspects = list(compress(suspects or range(len(chunk)), map(not_, filled)))
-        else:
+        marks = b"\0%b\0" % chunk.first_cells.translate(None, _MAY_BE_BLANK)
+        if b"\0\0" in marks and self._has_a_blank_row(chunk):
             return True
         names = self._header_cells[1 : len(self._header.names)]
         return bool(names) and all(chunk.has(at, name) for at, name in enumerate(names, 1))
+
+    def _has_a_blank_row(self, chunk: _BlockChunk) -> bool:
+        suspects: Sequence[int] | None = None
+        for at in range(len(self._header.names)):
+            if all(filled := list(map(str.strip, chunk.texts(at, suspects)))):
+                return False
+            suspects = list(compress(suspects or range(len(chunk)), map(not_, filled)))
+        return True
 
     def _may_hold_ditto_marks(self, text: bytes) -> bool:
         if not self._doubts_quotes or self._separator == b"\t":
@@ -116,6 +121,11 @@ class _BlockChunk(RecordsChunk):
         self._stride, self._is_text = len(header.names) + 1, type(cells[0]) is str
         super().__init__(0, range(len(cells) // self._stride), "csv")
 
+    @cached_property
+    def first_cells(self) -> bytes:
+        """They are looked at for blank rows and for totals, whatever the loop reads."""
+        return self._joined_at(0, None)
+
     def has(self, column: int, text: str) -> bool:
         hidden = text.encode().translate(bytes.maketrans(self._edges, _HIDDEN))
         return (text if self._is_text else hidden) in self._at(column, None)
@@ -125,7 +135,8 @@ class _BlockChunk(RecordsChunk):
         return cells if self._is_text or not cells else self._joined(cells).decode().split("\0")
 
     def _joined(self, cells: list[bytes]) -> bytes:
-        joined = b"\0".join(cells)
+        joined = JoinedTexts(b"\0".join(cells))
+        joined.texts = cells
         if 1 in joined or 2 in joined or 3 in joined:
             return joined.translate(bytes.maketrans(_HIDDEN, self._edges))
         return joined
@@ -168,5 +179,8 @@ class _BlockChunk(RecordsChunk):
     def joined(self, field: Field, positions: Sequence[int] | None = None) -> bytes | None:
         if not isinstance(position := column_position(self._header, field), int):
             return None
-        cells = self._at(position, positions)
+        return self._joined_at(position, positions) if position or positions is not None else self.first_cells
+
+    def _joined_at(self, column: int, positions: Sequence[int] | None) -> bytes:
+        cells = self._at(column, positions)
         return "\0".join(cells).encode() if self._is_text else self._joined(cells)

@@ -21,7 +21,7 @@ from orchestrate.data.tables.nested import SheetTable
 from orchestrate.data.tables.source import SAMPLE_ROWS, TableSource, csv
 from orchestrate.errors import InputError, Place, reading_option
 
-BLOCK_BYTES = 1 << 18
+BLOCK_BYTES = 1 << 19
 _SEPARATORS = ",;\t|"
 _SAMPLE_BYTES = 1 << 16
 _NO_TABLE = lazy.pattern(rb'\s*(\[?\s*\{\s*"[^"]*"\s*:|<(!doctype|html|\?xml))', re.I)

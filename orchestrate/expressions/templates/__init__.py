@@ -11,7 +11,7 @@ from typing import Any
 from orchestrate.data import Chunk, Document, checked_text, format_of
 from orchestrate.errors import EvaluationError, FlowError, Place
 from orchestrate.expressions.callables import PythonFunction
-from orchestrate.expressions.columns import Column, Columns, attempt, has_errors, mapped
+from orchestrate.expressions.columns import Column, Columns, Markup, attempt, has_errors, mapped
 from orchestrate.expressions.escaping import Escaper, Unescaped, XmlAttribute
 from orchestrate.expressions.evaluation import Invocation, Term
 from orchestrate.expressions.expression import Program, all_located
@@ -116,7 +116,9 @@ class TextTemplate(Program):
                 failed |= has_failed
         if failed:
             return mapped(lambda *row: b"".join(row), *map(list, pieces))
-        return list(map(b"".join, zip(*pieces, strict=True))) if pieces else [b""] * columns.count
+        texts = map(b"".join, zip(*pieces, strict=True)) if pieces else repeat(b"", columns.count)
+        has_text = any(isinstance(part.node, Text) and part.node.text.strip() for part in parts)
+        return Markup(texts) if has_text else list(texts)
 
     def _column(self, part: Placed, columns: Columns) -> tuple[Column, bool]:
         """The bytes that a hole or a block gives for each record, and whether some are errors instead."""
