@@ -95,8 +95,10 @@ class WorkerProcess:
     def close(self) -> None:
         self._process.kill()
         self._process.wait()
-        for each in (self._tasks, self._answers, *self._slots):
-            each.close()
+        self._tasks.close()
+        self._answers.close()
+        for slot in self._slots:
+            slot.close()
 
     def _say(self, message: bytes) -> None:
         unwritten = memoryview(message)
@@ -196,7 +198,7 @@ else:
         else:
             from tempfile import TemporaryFile
 
-            file = opened.enter_context(TemporaryFile(buffering=0))
+            file = opened.enter_context(TemporaryFile(buffering=0))  # noqa: SIM115
         file.truncate(slots * _SLOT_BYTES)
         return str(file.fileno()), [file.fileno()]
 
