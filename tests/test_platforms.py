@@ -1,5 +1,6 @@
 """What must hold on Windows and macOS as on Linux. `tests/windows` runs these on Windows' Python."""
 
+import ctypes
 import json
 import os
 import socket
@@ -152,6 +153,25 @@ def test_a_report_that_cannot_be_replaced_is_named_with_the_likely_cause(cli, wr
         done = cli("report", "last", "--out", "r.html")
     assert "r.html: " in done.stderr
     assert "close it if another program has it open" in done.stderr
+
+
+def is_open_to_others(path):
+    if sys.platform != "win32":
+        return bool(path.stat().st_mode & 0o077)
+    security, rights, text = ctypes.WinDLL("advapi32"), ctypes.create_string_buffer(4096), ctypes.c_wchar_p()
+    assert security.GetFileSecurityW(str(path), 4, rights, len(rights), ctypes.byref(ctypes.c_ulong()))
+    assert security.ConvertSecurityDescriptorToStringSecurityDescriptorW(
+        rights, 1, 4, ctypes.byref(text), None
+    )
+    return any(f";{everyone})" in text.value for everyone in ("WD", "BU", "AU"))
+
+
+def test_files_that_hold_records_are_for_their_owner_only(cli, write, tmp_path, monkeypatch):
+    monkeypatch.setenv("ORCHESTRATE_HOME", str(tmp_path / "new"))
+    with Server(400) as server:
+        cli("batch", write("in.csv", "id\n1\n"), "--post", server.url, "--rejects", "bad.csv")
+    cli("report", "last", "--out", "r.html")
+    assert [name for name in ("new", "bad.csv", "r.html") if is_open_to_others(tmp_path / name)] == []
 
 
 def test_a_second_sandbox_does_not_share_a_port(cli):
