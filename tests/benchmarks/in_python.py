@@ -36,11 +36,12 @@ def amount(item):
     return Decimal(item["Amount"])
 
 
-def with_functions(name, loop):
+def with_functions(name, loop, mark):
     if name == "C":
-        return loop | {"group_by": lambda item: item["Department"], "sort_by": amount, "sum": amount}
-    fold = loop["fold"] | {"item": from_xml if name == "B" else from_flat}
-    return loop | {"filter": lambda item: item["Status"] == "Active", "fold": fold}
+        by_amount = dict.fromkeys(("sort_by", "sum"), mark(amount))
+        return loop | {"group_by": mark(lambda item: item["Department"]), **by_amount}
+    fold = loop["fold"] | {"item": mark(from_xml if name == "B" else from_flat)}
+    return loop | {"filter": mark(lambda item: item["Status"] == "Active"), "fold": fold}
 
 
 def run(source, loop, out):
@@ -59,6 +60,11 @@ def lazily(source, loop, out):
 
 if __name__ == "__main__":
     name, way, file, out = sys.argv[1:]
+    if name == "python-filter":
+        sale = "<sale><no>{{item.id}}</no><to>{{item.buyer}}</to><sum>{{item.amount}}</sum></sale>"
+        loop = {"filter": lambda item: item["state"] == "open", "size": 1000, "fold": sale}
+        sys.exit(run(orchestrate.read(file), loop, out))
     job = JOBS[name]
-    loop = with_functions(name, job.loop) if way == "functions" else job.loop
+    marks = {"functions": lambda function: function, "pure": orchestrate.pure}
+    loop = with_functions(name, job.loop, marks[way]) if way in marks else job.loop
     (lazily if way == "batches" else run)(orchestrate.read(file, job.items), loop, out)

@@ -14,12 +14,13 @@ TITLES = {
     "batches": "`batches()`",
     "export": "Export",
     "functions": "Python functions",
+    "pure": "Pure functions",
 }
 
 
 def applies(interface, name):
     """Job A has no expression that a function could replace."""
-    return name in {"export": "ABC", "functions": "BCDE"}.get(interface, "ABCDE")
+    return name in {"export": "ABC", "functions": "BCDE", "pure": "BCDE"}.get(interface, "ABCDE")
 
 
 def ours(interface, name, job, source, folder):

@@ -5,7 +5,7 @@ import json
 import sys
 from collections import defaultdict
 from decimal import Decimal
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 
@@ -66,11 +66,33 @@ def map_json():
         map_mappings(ijson.items(file, "data.orders.item"), lambda order: order["buyer"]["name"])
 
 
-def map_csv():
-    with open(source, encoding="utf-8", newline="") as file:
+def open_sales(path):
+    with open(path, encoding="utf-8", newline="") as file:
         table = csv.reader(file)
         state, number, buyer, amount = map(next(table).index, ("state", "id", "buyer", "amount"))
-        write(in_sizes(sale(row[number], row[buyer], row[amount]) for row in table if row[state] == "open"))
+        for row in table:
+            if row[state] == "open":
+                yield sale(row[number], row[buyer], row[amount])
+
+
+def map_csv():
+    write(in_sizes(open_sales(source)))
+
+
+def map_json_lines():
+    with open(source, "rb") as file:
+        map_mappings(map(json.loads, file))
+
+
+def map_with_shops():
+    def sales():
+        for day in elements("day"):
+            shop = day.findtext("shop/name")
+            for order in day.iterchildren("order"):
+                if order.findtext("state") == "open":
+                    yield sale(order.findtext("id"), shop, order.findtext("amount"))
+
+    write(in_sizes(sales()))
 
 
 def sort_in_swedish():
@@ -188,6 +210,11 @@ SCRIPTS = {
     "tiny-records": lambda: write(in_sizes(copies())),
     "huge-records": lambda: write(in_sizes(copies(), 10)),
     "nested-json": map_json,
+    "ancestors": map_with_shops,
+    "json-lines": map_json_lines,
+    "quoted-csv": map_csv,
+    "small-files": lambda: write(in_sizes(chain(*map(open_sales, sorted(Path(source).iterdir()))))),
+    "python-filter": map_csv,
     "wide-csv": map_csv,
     "multiline-csv": map_csv,
     "locale-sort": sort_in_swedish,

@@ -1,6 +1,7 @@
 """Other layouts and other kinds of loop, each against its script in plain.py, at two sizes."""
 
 import csv
+import shutil
 import sys
 from collections.abc import Callable
 from typing import NamedTuple
@@ -76,6 +77,12 @@ CASES = {
     "default-namespace": Case(data.default_namespace, "xml", 400_000, mapping(ORDERS)),
     "attributes": Case(data.attributes, "xml", 400_000, mapping(ORDERS)),
     "wrappers": Case(data.wrapped, "xml", 400_000, mapping("/orders/region/day/order")),
+    "ancestors": Case(
+        data.under_days,
+        "xml",
+        400_000,
+        mapping("/orders/day/order", buyer='item.stringAtXPath("../shop/name")'),
+    ),
     "comments": Case(data.commented, "xml", 400_000, mapping(ORDERS)),
     "one-line": Case(data.one_line, "xml", 400_000, mapping(ORDERS)),
     "utf-16": Case(data.xml, "xml", 400_000, mapping(ORDERS), "utf-16"),
@@ -84,6 +91,10 @@ CASES = {
     "nested-json": Case(
         data.nested_json, "json", 300_000, mapping("$.data.orders[*]", buyer="item.buyer.name")
     ),
+    "json-lines": Case(data.json_lines, "jsonl", 500_000, mapping()),
+    "quoted-csv": Case(data.quoted_csv, "csv", 1_000_000, mapping()),
+    "small-files": Case(data.csv, "csv", 800_000, mapping()),
+    "python-filter": Case(data.csv, "csv", 1_000_000, mapping()),
     "wide-csv": Case(data.wide_csv, "csv", 100_000, mapping()),
     "multiline-csv": Case(data.multiline_csv, "csv", 1_000_000, mapping()),
     "locale-sort": Case(
@@ -137,6 +148,10 @@ def prepare(folder, name, records):
     """Write a case's files, and give its source and our command."""
     case, inputs = CASES[name], ["source"]
     source = _saved(folder / f"orders.{case.extension}", case.text(records), case.encoding)
+    if name == "small-files":
+        source = _in_parts(source, 200)
+    if name == "python-filter":
+        return source, [sys.executable, HERE / "in_python.py", name, "functions", source, OUT]
     if name == "join":
         inputs.append("payments")
         _saved(folder / "payments.csv", data.payments(records))
@@ -148,8 +163,18 @@ def _race(bench, name, records):
     source, command = prepare(bench.folder, name, records)
     script = Contender("The script", [sys.executable, HERE / "plain.py", name, source, OUT], is_peer=True)
     costs = [each.cost for each in bench.race([script, Contender(name, command, CASES[name].finish)])]
-    source.unlink()
+    shutil.rmtree(source) if source.is_dir() else source.unlink()
     return costs
+
+
+def _in_parts(table, count):
+    header, *rows = table.read_bytes().splitlines(keepends=True)
+    table.unlink()
+    folder, size = table.with_suffix(""), -(-len(rows) // count)
+    folder.mkdir()
+    for start in range(0, len(rows), size):
+        (folder / f"{start:09}.csv").write_bytes(b"".join([header, *rows[start : start + size]]))
+    return folder
 
 
 def _saved(path, pieces, encoding="utf-8"):

@@ -61,6 +61,14 @@ def wrapped(count):
     yield "</day></region></orders>"
 
 
+def under_days(count):
+    yield "<orders>"
+    for at, order in enumerate(orders(count)):
+        opening = f"<day no='{at}'><shop><name>Shop {at % 977}</name></shop>" * (at % 50 == 0)
+        yield opening + _element(order) + "</day>" * (at % 50 == 49 or at == count - 1)
+    yield "</orders>"
+
+
 def commented(count):
     marked = (order | {"buyer": f"<![CDATA[{order['buyer']}]]>"} for order in orders(count))
     return _document(_element(order, inside=f"<!-- checked {order['id']} -->") for order in marked)
@@ -87,6 +95,10 @@ def nested_json(count):
     yield "]}}"
 
 
+def json_lines(count):
+    return (json.dumps(order) + "\n" for order in orders(count))
+
+
 def _table(rows):
     for at, row in enumerate(rows):
         yield (",".join(row) + "\n") * (at == 0) + ",".join(row.values()) + "\n"
@@ -99,6 +111,10 @@ def csv(count):
 def wide_csv(count):
     more = {f"c{column}": str(column) for column in range(300)}
     return _table(more | order for order in orders(count))
+
+
+def quoted_csv(count):
+    return _table({f'"{name}"': f'"{cell}"' for name, cell in row.items()} for row in orders(count, note=20))
 
 
 def multiline_csv(count):
