@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote
@@ -22,6 +23,13 @@ from orchestrate.errors import FlowError
 from orchestrate.options import DURATION, FLAG, PATH, Options, named, nested, opened, option, whole
 
 _PASSWORD_IN_URL = lazy.pattern(r"(?:\w+://)?+[^:]*:(.*)@")
+
+
+@lru_cache(maxsize=64)
+def _private_parts(url: str) -> tuple[str, str, str]:
+    if not (parts := re.match(r"(\w+://[^/?#]*)([^?#]*)\??([^#]*)", url)):
+        return "", "", ""
+    return parts[1], "" if target_of(url).tenant else parts[2].rstrip("/"), parts[3]
 
 
 class Connection(Options):
@@ -125,12 +133,16 @@ class Connection(Options):
 
     def identity(self) -> list[str]:
         """The values that may choose a tenant or an account. A password only proves one, and may change."""
+        return [f"{name}: {setting.if_set()}" for name, setting in self._identifying]
+
+    @cached_property
+    def _identifying(self) -> list[tuple[str, Setting]]:
         ways = (part for part in (self, self.oauth, self.auth) if isinstance(part, Options))
         named = [
             (name, getattr(part, name, None)) for part in ways for name in ("username", "client_id", "token")
         ]
         named += sorted([*self.headers.items(), *self.query.items()], key=lambda pair: pair[0].lower())
-        return [f"{name.lower()}: {value.if_set()}" for name, value in named if isinstance(value, Setting)]
+        return [(name.lower(), value) for name, value in named if isinstance(value, Setting)]
 
     def credentials(self) -> Iterator[tuple[str, Setting]]:
         """Each setting that holds a secret, with its name."""
@@ -144,14 +156,12 @@ class Connection(Options):
     def private_url(self) -> tuple[str, str, str]:
         """Split a URL from the environment into its origin, and the path and query that may be secrets."""
         url = ((self.url and self.url.variable and os.environ.get(self.url.variable)) or "").strip()
-        if not (parts := re.match(r"(\w+://[^/?#]*)([^?#]*)\??([^#]*)", url)):
-            return "", "", ""
-        return parts[1], "" if target_of(url).tenant else parts[2].rstrip("/"), parts[3]
+        return _private_parts(url)
 
     def shown(self, url: str) -> str:
         """A URL on this connection, with the variable's name in the place of what came from it."""
         origin, path, query = self.private_url()
-        if not (self.url and origin and url.startswith(origin)):
+        if not (self.url and (path or query) and url.startswith(origin)):
             return url
         name = f"{{env:{self.url.variable}}}"
         url = (

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from orchestrate import lazy
 from orchestrate.connectors.multipart import is_multipart, mtom_root
@@ -17,6 +17,7 @@ from orchestrate.connectors.urls import origin_of
 from orchestrate.data import Document, declared_encoding, evident_format, format_of, is_well_formed
 from orchestrate.errors import FlowError, InputError, StepError
 
+T = TypeVar("T")
 WEB_PAGE = (
     "The reply is a web page, perhaps for sign-in or maintenance. Check the URL. "
     "If a page is the right answer, send the header Accept: text/html."
@@ -110,6 +111,19 @@ def check_header(name: str, value: str) -> None:
         raise InputError(f"the header {name} holds a line break or a control character. Remove it.")
 
 
+class _remembered(Generic[T]):  # noqa: N801
+    """`cached_property`, less the one lock that Python 3.11 has all threads share."""
+
+    def __init__(self, read: Callable[[Any], T]) -> None:
+        self._read, self.__doc__ = read, read.__doc__
+
+    def __get__(self, reply: Any, _: object = None) -> T:
+        if reply is None:
+            return cast(T, self)
+        value = reply.__dict__[self._read.__name__] = self._read(reply)
+        return value
+
+
 @dataclass(frozen=True)
 class Reply:
     status: int
@@ -119,7 +133,12 @@ class Reply:
     def header(self, name: str) -> str | None:
         return header_in(self.headers, name)
 
-    @property
+    def with_headers_spelled(self, headers: Mapping[str, str]) -> Reply:
+        """This reply with its headers under other names. What has been read of it is not read again."""
+        vars(respelled := object.__new__(Reply)).update(vars(self), headers=headers)
+        return respelled
+
+    @_remembered
     def is_web_page(self) -> bool:
         """Going by the first tag, and by the label only if that is unclear: many APIs call anything HTML."""
         is_utf16 = self.body.startswith((BOM_UTF16_LE, BOM_UTF16_BE))
@@ -131,11 +150,11 @@ class Reply:
             return False
         return bool(re.search(r"</\w+>|<br\b", start)) and not (tag and is_well_formed(self.body.strip()))
 
-    @property
+    @_remembered
     def content_type(self) -> str:
         return self.header("Content-Type") or ""
 
-    @property
+    @_remembered
     def charset(self) -> str | None:
         """The one that the content type names, unless that is UTF-8."""
         found = re.search(
@@ -173,11 +192,11 @@ class Reply:
         title = re.search(r"<(?:title|h1)>([^<]*)", text, re.IGNORECASE)
         return (title[1] if title else "") if self.is_web_page else text
 
-    @property
+    @_remembered
     def fault(self) -> Fault | None:
         return fault_in(self.body)
 
-    @property
+    @_remembered
     def document(self) -> Document:
         """The body. In a charset that is not known it is just bytes."""
         options = {"encoding": self.charset} if self.charset else {}
@@ -194,7 +213,7 @@ class Reply:
         others = {name: value for name, value in self.headers.items() if name.lower() != "content-type"}
         return replace(self, headers={**others, "content-type": Document(b"", format).media_type + charset})
 
-    @property
+    @_remembered
     def payload(self) -> Document:
         """The document, out of its envelope if it has one."""
         payload = unwrapped(self.body)

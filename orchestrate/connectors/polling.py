@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, cast
 from urllib.parse import urljoin, urlsplit
 
@@ -376,6 +377,7 @@ def _fields(reply: Reply, is_any: bool = False) -> Iterator[tuple[str, Any]]:
                 )
 
 
+@lru_cache(maxsize=1024)
 def _plain(word: str) -> str:
     return re.sub(r"[\W_]", "", word).lower()
 

@@ -41,6 +41,7 @@ def names_a_secret(name: str) -> bool:
     return bool(_SECRET_NAME.search(name))
 
 
+@lru_cache(256)
 def names_a_credential(name: str) -> bool:
     """Whether what goes by this name signs a call in. Narrower than `names_a_secret`: an id is none."""
     return bool(_CREDENTIAL_NAME.fullmatch(name))
@@ -67,6 +68,7 @@ def is_made_like_a_token(text: str) -> bool:
     return len(text) >= 16 and any(count >= 4 for count in turns)
 
 
+@lru_cache(256)
 def redact_url(url: str) -> str:
     """The URL without its user, its password and the values of parameters that look like credentials."""
     url = re.sub(r"(?<=//)[^/?#]*@", "", url, count=1)
@@ -103,9 +105,12 @@ def _encodings(secret: bytes) -> Iterator[str]:
 
 
 @lru_cache(64)
-def _spellings_of_all(secrets: tuple[str, ...]) -> list[str]:
+def _spellings_of_all(secrets: tuple[str, ...], shortest: int) -> list[str]:
     """Longest first, as one secret may contain another."""
-    return sorted({spelling for secret in secrets for spelling in _spellings(secret)}, key=len, reverse=True)
+    long_enough = (secret for secret in secrets if len(secret) >= shortest)
+    return sorted(
+        {spelling for secret in long_enough for spelling in _spellings(secret)}, key=len, reverse=True
+    )
 
 
 @lru_cache(4096)
@@ -145,7 +150,7 @@ class Redactor:
         return bool(self.masked(content) != content)
 
     def _spellings(self, shortest: int) -> list[str]:
-        return _spellings_of_all(tuple(secret for secret in self._secrets() if len(secret) >= shortest))
+        return _spellings_of_all(tuple(self._secrets()), shortest)
 
 
 def holds_placeholder(value: Any) -> bool:
@@ -165,14 +170,16 @@ def _replaced(value: Any, replacements: Mapping[str, str]) -> Any:
     """Replace in one pass, so that no replacement is taken for a secret in its turn."""
 
     def replace(text: Any) -> Any:
-        table: Any = (
-            replacements
-            if isinstance(text, str)
-            else {k.encode(): v.encode() for k, v in replacements.items()}
-        )
-        present = [re.escape(old) for old in table if old in text]
+        if isinstance(text, str):
+            present: Any = {old: new for old, new in replacements.items() if old in text}
+        else:
+            present = {
+                old.encode(): new.encode() for old, new in replacements.items() if old.encode() in text
+            }
+        if not present:
+            return text
         either: Any = "|" if isinstance(text, str) else b"|"
-        return re.sub(either.join(present), lambda found: table[found[0]], text) if present else text
+        return re.sub(either.join(map(re.escape, present)), lambda found: present[found[0]], text)
 
     return _changed(value, replace) if replacements else value
 

@@ -9,7 +9,7 @@ import re
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import repeat
 from operator import attrgetter
 from pathlib import Path
@@ -71,6 +71,7 @@ def add_format(format: Format) -> None:
     if not format.media_types or not format.extensions or any(e[:1] != "." for e in format.extensions):
         raise FlowError(f'the format "{format.name}" needs a media type, and an extension such as ".abc".')
     FORMATS[format.name] = format
+    _format_of.cache_clear()
 
 
 def format_named(name: str) -> Format:
@@ -81,7 +82,11 @@ def format_named(name: str) -> Format:
 
 def format_of(media_type_or_file_name: str) -> str | None:
     """The format that has this media type, or else the longest ending of this name."""
-    label = media_type_or_file_name.lower()
+    return _format_of(media_type_or_file_name.lower(), len(FORMATS))
+
+
+@lru_cache(maxsize=256)
+def _format_of(label: str, _formats_known: int) -> str | None:
     media_type, best, longest = label.partition(";")[0].strip(), None, 0
     for name, format in FORMATS.items():
         if media_type in map(str.lower, format.media_types):

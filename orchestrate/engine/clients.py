@@ -73,8 +73,10 @@ class Clients(Redactor):
             client.close()
 
     def secrets(self) -> list[str]:
-        clients = () if self._stand_in else list(self._clients.values())
-        return [*(s for client in clients for s in client.secrets()), *self._inputs, *self._tokens.copy()]
+        found: list[str] = []
+        for client in () if self._stand_in else list(self._clients.values()):
+            found += client.secrets()
+        return [*found, *self._inputs, *self._tokens.copy()]
 
     def learn(self, *secrets: str, lasting: bool = False) -> None:
         """Treat these as secrets from here on. Unless they are `lasting`, only the latest are kept."""
@@ -86,7 +88,8 @@ class Clients(Redactor):
 
     def of(self, connection: Connection) -> Client:
         """Connections declared alike, as in a parent and its child, share a token and a rate limit."""
-        name = _name_of(connection)
+        if known := self._clients.get(name := _name_of(connection)):
+            return known
         with self._lock:
             if name not in self._clients:
                 self._clients[name] = self._new_client(self._pointed(connection), self._clock, name)

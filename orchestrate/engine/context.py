@@ -104,7 +104,10 @@ class Context(msgspec.Struct, frozen=True):
         inner = self.but(address=self.address_of(name), order=self.order + order, salvaged=None)
         scope, moment = self.scope, _Moment(inner)
         names = {**scope.names, "logs": moment.log_file}
-        return inner.but(scope=scope.replace(names=names, now=moment.now, random=moment.random))
+        scope = Scope(
+            names, scope.locale, scope.namespaces, moment.now, scope.dialect, moment.random, scope.conventions
+        )
+        return inner.but(scope=scope)
 
     def seeing(self, **names: Any) -> Context:
         return self.but(scope=self.scope.child(**names))

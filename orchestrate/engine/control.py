@@ -11,6 +11,7 @@ import msgspec
 
 from orchestrate.connectors import Clock, Connection, Pacer, holds_placeholder
 from orchestrate.data import decode, encode
+from orchestrate.engine.built import BuiltRequests
 from orchestrate.engine.clients import Clients
 from orchestrate.engine.sketch import Sketch
 from orchestrate.errors import Problem
@@ -206,6 +207,7 @@ class Session(msgspec.Struct, frozen=True):
     environment: str = ""
     retrying: bool = False  # Rejected records are sent again.
     only: str | None = None  # The one batch that may be sent again.
+    built: BuiltRequests = msgspec.field(default_factory=BuiltRequests)
 
     def packed(self, value: Any) -> bytes:
         """A value for the ledger, with a placeholder for each secret in it."""

@@ -17,7 +17,7 @@ from orchestrate.batching import Check, Selecting, schema_check, well_formed
 from orchestrate.connectors import Attempt, Connection, Paging, Reply, Request, Results, Retry, target_of
 from orchestrate.connectors.jobs import PendingJob, Receipt, automatic_jobs
 from orchestrate.connectors.judging import Judge
-from orchestrate.connectors.messages import ignored_headers
+from orchestrate.connectors.messages import header_in, ignored_headers
 from orchestrate.connectors.polling import JOB, JobCall, PolledJob, unread_job
 from orchestrate.connectors.remainder import doubt_about, positions_in
 from orchestrate.connectors.urls import is_absolute
@@ -31,8 +31,10 @@ from orchestrate.engine.calls.web import WebCall, asking, reply_of
 from orchestrate.engine.calls.write import counts_of, lost_reply, write
 from orchestrate.engine.context import Context
 from orchestrate.engine.outputs import Outputs
+from orchestrate.engine.sketch import programs_in
 from orchestrate.engine.step import ON_A_WRITE, Step
 from orchestrate.errors import FlowError, did_you_mean
+from orchestrate.expressions import usage_of
 from orchestrate.options import (
     DURATION,
     EXPRESSION,
@@ -56,6 +58,7 @@ from orchestrate.steps.template import FORMAT, as_document, rendered
 from orchestrate.steps.while_loop import While
 
 _OF_THE_BODY = ("body", "text", "multipart", "arguments")
+_NOT_OF_A_REQUEST = ("when", "on_error", "results", "job", "lookup", "destination")
 _NOT_OF_A_DESTINATION = ("content-type", "accept", "user-agent", "x-validate-only")
 _NO_CONNECTION = Connection()
 _schema_check = cache(schema_check)
@@ -69,6 +72,11 @@ class Prepared(NamedTuple):
     request: Request
     format: str  # Of its body.
     check: Check | None = None
+
+
+@cache
+def _extension_of(format: str) -> str:
+    return Document(b"", format).extension
 
 
 def _has_keys(step: RequestStep, around: Sequence[Options]) -> bool:
@@ -208,7 +216,7 @@ class RequestStep(Step):
 
     def run(self, context: Context) -> Mapping[str, Any]:
         declared = self.declared_connection(context)
-        prepared = self.prepare(context, self._addressed(context, declared))
+        prepared = self._prepared_once(context, declared)
         call = _StepCall(self, context, declared, prepared)
         if self.paging is not None:
             pages = _Pages(self, context, declared)
@@ -239,7 +247,45 @@ class RequestStep(Step):
             outcome |= counts
         if value is None:
             return Outputs(outcome, lost_reply(context))
-        return outcome | self._outputs(reply_of(value))
+        return outcome | self._outputs(call.reply_in(value))
+
+    def _prepared_once(self, context: Context, declared: Connection) -> Prepared:
+        """A write is built in its rehearsal, and again later only if it could come out otherwise."""
+        built, is_rehearsed = context.session.built, context.effects.rehearsal is not None
+        if (kept := built.take(context.address)) and not is_rehearsed:
+            body, (request, *rest) = kept
+            return Prepared(request.but(body=body), *rest)
+        prepared = request, *rest = self.prepare(context, self._addressed(context, declared))
+        if is_rehearsed and built.has_room_for(request.body) and self._is_settled(context):
+            built.keep(self.name, context.address, request.body, (request.but(body=b""), *rest))
+        return prepared
+
+    def _is_settled(self, context: Context) -> bool:
+        """Whether this write is made from nothing but the records at hand and the run's own inputs."""
+        if context.current is None or context.session.mode == "plan" or self._sources is None:
+            return False
+        loop = context.current.loop.name
+        known = {("item",), ("batch",), ("data", loop, "item"), ("data", loop, "batch")}
+        return self._sources <= (known if context.depth else {*known, ("inputs",)})
+
+    @cached_property
+    def _sources(self) -> set[tuple[str, ...]] | None:
+        """What a write's request is made from; None if that may be anything, as with a function."""
+        parts = (getattr(self, name) for name in self.options if name not in _NOT_OF_A_REQUEST)
+        usage = usage_of(program for part in opened(list(parts)) for program in programs_in(part))
+        is_plain = all(call.is_method and all(f.is_built_in for f in call.candidates) for call in usage.calls)
+        if usage.functions or not (is_plain and self.writes):
+            return None
+        return {path[: 3 if path[0] == "data" else 1] for path in usage.paths}
+
+    @cached_property
+    def makers(self) -> tuple[list[Any], list[Any], dict[str, Any]]:
+        """What makes the body, what makes the URL, and the headers that may choose a destination."""
+        return (
+            [part for name in _OF_THE_BODY for part in opened(getattr(self, name, None))],
+            [part for name in ("url", "query") for part in opened(getattr(self, name, None))],
+            {name: each for name, each in self.headers.items() if name.lower() not in _NOT_OF_A_DESTINATION},
+        )
 
     def _read(self, context: Context, call: _StepCall) -> dict[str, Any]:
         if self.results or self.job:
@@ -320,7 +366,7 @@ class _StepCall(WebCall):
         self.tolerates_refusal = not step.fail_on_status and step.paging is None
         self.has_lookup = step.lookup is not None
         self.validate_only = is_validate_only(self.request, step.is_to_workdays_gateway)
-        self.extension = Document(b"", prepared.format).extension if self.body else ""
+        self.extension = _extension_of(prepared.format) if self.body else ""
         every = context.session.flow.every_connection
         self.connection = every.index(connection) if connection in every else None
         self._url, self._job_id = self.request.url, ""
@@ -347,14 +393,14 @@ class _StepCall(WebCall):
     @cached_property
     def addressing(self) -> Addressing:
         step, request, connection = self._step, self.request, self._declared
-        soap, sent = request.soap_call(), {name.lower(): value for name, value in request.headers.items()}
-        own = {name: each for name, each in step.headers.items() if name.lower() not in _NOT_OF_A_DESTINATION}
+        soap, (body, route, own) = request.soap_call(), step.makers
+        headers = {name: (each, header_in(request.headers, name) or "") for name, each in own.items()}
         return Addressing(
             request.url,
             step.destination,
-            [part for name in _OF_THE_BODY for part in opened(getattr(step, name, None))],
-            [part for name in ("url", "query") for part in opened(getattr(step, name, None))],
-            {name: (template, sent.get(name.lower(), "")) for name, template in own.items()} | self._creating,
+            body,
+            route,
+            headers | self._creating,
             target_of(request.url).tenant,
             f"{request.method} {soap.element if soap else ''}".strip(),
             connection.identity(),
@@ -373,7 +419,7 @@ class _StepCall(WebCall):
         return found if any(checks) or not body else well_formed(body, self._prepared.format)
 
     def judge(self, value: Any, count: int, keys: Sequence[str] | None) -> Judgement | tuple[str, Receipt]:
-        reply = reply_of(value)
+        reply = self.reply_in(value)
         step, scope = self._step, self._context.scope.child(job={"id": self._job_id})
         for job in [step.job] if step.job else automatic_jobs().values():
             if receipt := job.receipt(self.request, reply, count, scope):

@@ -66,9 +66,11 @@ def judge_reply(request: Request, reply: Reply, now: float, redactor: Redactor) 
 
 
 def _refuse_an_unknown_coding(reply: Reply) -> None:
+    if not (codings := reply.header("Content-Encoding")):
+        return
     from urllib3 import HTTPResponse
 
-    for coding in re.findall(r"[^\s,]+", (reply.header("Content-Encoding") or "").lower()):
+    for coding in re.findall(r"[^\s,]+", codings.lower()):
         if reply.body and coding not in HTTPResponse.CONTENT_DECODERS and not _NO_CODING.fullmatch(coding):
             raise InputError(f'its Content-Encoding "{coding[:40]}" is not known. Have the server use gzip.')
 

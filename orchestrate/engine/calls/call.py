@@ -75,6 +75,10 @@ class OutgoingCall:
         return self.safe_to_repeat or self.every_run
 
     @property
+    def url(self) -> str:
+        return self.addressing.url
+
+    @property
     def addressing(self) -> Addressing:
         return Addressing(self.destination, None, ())
 

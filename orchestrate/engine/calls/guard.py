@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from hashlib import sha256
 
 from msgspec.structs import replace
@@ -39,7 +40,8 @@ class Guard:
 
     def __init__(self, context: Context, call: OutgoingCall) -> None:
         self._context, self._call, self._journal = context, call, context.session.journal
-        levels = [level for level in _passes_around(context) if level.loop.carries_records]
+        self._around = list(_passes_around(context))
+        levels = [level for level in self._around if level.loop.carries_records]
         self._innermost = levels[0] if levels else None
         # A key belongs to its records wherever the write is made. Where no loop has one, content serves.
         self._levels = [level for level in levels if level.batch.keys] or levels[: not call.may_repeat]
@@ -55,9 +57,9 @@ class Guard:
         rehearsal = context.effects.rehearsal
         if session.mode == "sandbox" or self._call.validate_only:
             return
-        if rehearsal is None and not (session.mode == "plan" and any(map(_streams, _passes_around(context)))):
+        if rehearsal is None and not (session.mode == "plan" and any(map(_streams, self._around))):
             return
-        is_empty = self._journal.register_is_empty(origin_in(self._call.addressing.url))
+        is_empty = self._journal.register_is_empty(origin_in(self._call.url))
         if is_empty and (session.again or self._asked not in ("skip_unchanged", "resend_delivered")):
             return
         offers, holdings, repeats = [], [], Counter[Repeat]()
@@ -85,7 +87,7 @@ class Guard:
 
     def _may_be_a_rerun(self) -> bool:
         """`resend_delivered` lets known records go, but not a whole load that is the last one over again."""
-        session, passes = self._context.session, list(_passes_around(self._context))
+        session, passes = self._context.session, self._around
         is_checked = session.number == 1 and not (session.again or self._call.may_repeat)
         return self._asked == "resend_delivered" and is_checked and passes[-1].is_rehearsed
 
@@ -134,7 +136,7 @@ class Guard:
             account=call.account,
             tenant=addressing.tenant,
             operation=addressing.operation,
-            access=salted(access, salt),
+            access=_salted_access(tuple(access), salt),
             name=addressing.name.render(context.scope, "text").strip() if addressing.name else "",
         )
 
@@ -169,7 +171,7 @@ class Guard:
             contents = contents_of(context, listed, call.body, call.addressing.body, route, bool(batch.keys))
         key = getattr(level.loop.rules().key, "source", "")
         wording = key if isinstance(key, str) else f"{getattr(key, '__qualname__', '')}()"
-        destination = replace(destination, depth=list(_passes_around(context)).index(level), key=wording)
+        destination = replace(destination, depth=self._around.index(level), key=wording)
         offer = Offer(destination, self._policy(level), "content", contents, is_spread=found is None)
         if batch.keys:
             offer.known_by, offer.records = "key", picked(batch.keys, positions)
@@ -177,10 +179,10 @@ class Guard:
             steps = context.session.flow.sketch.steps.get(level.flow, ())
             if any(each.chooses and each.name == level.loop.name for each in steps):
                 offer.rivals = f"{step_path(level.part.loop)}/"
-            step = destination.step.rpartition("/")[2]
-            scope = f"{destination.flow} {step} {call.hashed_as or call.destination}"
-            offer.key_scope = sha256(scope.encode()).hexdigest()[:16]
-        inside = list(_passes_around(context))[: destination.depth]
+            offer.key_scope = _key_scope(
+                destination.flow, destination.step, call.hashed_as or call.destination
+            )
+        inside = self._around[: destination.depth]
         if offer.is_spread or context.write_follows or any(each.write_follows for each in inside):
             offer.loop, offer.numbers = level.part.loop, picked(batch.numbers, positions)
         may_skip = context.session.skip_sent_by or offer.policy.startswith("skip_")
@@ -298,7 +300,20 @@ def _passes_around(context: Context) -> Iterator[Pass]:
 
 
 def _asked_by(level: Pass) -> Policy | None:
-    return next((policy for policy in _ASKED if getattr(level.loop, policy)), None)
+    for policy in _ASKED:
+        if getattr(level.loop, policy):
+            return policy
+    return None
+
+
+@lru_cache(maxsize=256)
+def _salted_access(access: tuple[str, ...], salt: bytes) -> str:
+    return salted(list(access), salt)
+
+
+@lru_cache(maxsize=256)
+def _key_scope(flow: str, step: str, destination: str) -> str:
+    return sha256(f"{flow} {step.rpartition('/')[2]} {destination}".encode()).hexdigest()[:16]
 
 
 def _streams(level: Pass) -> bool:

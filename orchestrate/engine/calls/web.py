@@ -23,18 +23,19 @@ _NEVER_KEPT = ("set-cookie", "authorization", "www-authenticate")
 
 
 class WebCall(OutgoingCall):
+    _last: tuple[object, Reply] | None = None
+
     def __init__(self, context: Context, connection: Connection, request: Request) -> None:
         clients = context.session.clients
         self._client = clients.of(connection)
         self.client = self._client.name
         url = clients.routed(request.url)
         self.request = request if url == request.url else replace(request, url=url)
-        self.destination, self.body = clients.destination(self.request.url), request.body
-        self.hashed_as = self.destination
-        self.destination = clients.learnt.masked(clients.destination(connection.shown(self.request.url)))
-        self.carried = [self.request.url, dict(request.headers)]
-        credentials = (value for name, value in request.headers.items() if names_a_credential(name))
-        clients.learn(*filter(is_like_a_token, (value.rpartition(" ")[2] for value in credentials)))
+        self.hashed_as, self.body = clients.destination(url), request.body
+        self.destination = clients.learnt.masked(clients.destination(connection.shown(url)))
+        self.carried = ["\n".join([url, *request.headers, *request.headers.values()])]
+        for name in filter(names_a_credential, request.headers):
+            clients.learn(*filter(is_like_a_token, [request.headers[name].rpartition(" ")[2]]))
         self.variant = request.method
         self.retry, self.rate_limit = connection.retry, connection.rate_limit
         self.timeout = connection.timeout
@@ -47,7 +48,17 @@ class WebCall(OutgoingCall):
         headers = {
             name.lower(): text for name, text in reply.headers.items() if name.lower() not in _NEVER_KEPT
         }
-        return made._replace(value={"status": reply.status, "headers": headers, "body": reply.body})
+        value = {"status": reply.status, "headers": headers, "body": reply.body}
+        self._last = value, reply.with_headers_spelled(headers)
+        return made._replace(value=value)
+
+    def reply_in(self, value: Mapping[str, Any]) -> Reply:
+        """`reply_of`, with what has been read of the last reply already."""
+        return self._last[1] if self._last and self._last[0] is value else reply_of(value)
+
+    @property
+    def url(self) -> str:
+        return self.request.url
 
 
 def reply_of(value: Mapping[str, Any]) -> Reply:

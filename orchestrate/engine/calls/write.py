@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 
 from orchestrate import lazy
@@ -27,6 +26,7 @@ _LOGIN = lazy.pattern(r"log.?[io]n|sign.?[io]n|auth(enticate)?\b|token\b", re.IG
 _CREDENTIALS = lazy.pattern(
     rb"^.{0,2000}(password|client_?secret|api_?key|grant_type)", re.IGNORECASE | re.DOTALL
 )
+_OUTPUTS = {outcome: outcome.value for outcome in Outcome} | {Outcome.NOT_SENT: "notSent"}
 STORED_ANYWAY = "stored_anyway"
 
 
@@ -43,11 +43,11 @@ def lost_reply(context: Context) -> MissingValue:
 
 def counts_of(entry: WriteEntry) -> dict[str, int]:
     """Count a write's records by outcome, under the names of a step's outputs."""
-    judgement = entry.judgement
-    counts = Counter(outcome for outcome, _ in judgement.exceptions.values())
-    counts[judgement.outcome] += entry.count - len(judgement.exceptions)
-    names = {outcome: outcome.value for outcome in Outcome} | {Outcome.NOT_SENT: "notSent"}
-    return {name: counts[outcome] for outcome, name in names.items()}
+    judgement, counts = entry.judgement, dict.fromkeys(_OUTPUTS.values(), 0)
+    counts[_OUTPUTS[judgement.outcome]] = entry.count - len(judgement.exceptions)
+    for outcome, _ in judgement.exceptions.values():
+        counts[_OUTPUTS[outcome]] += 1
+    return counts
 
 
 def write(context: Context, call: OutgoingCall) -> WriteResult:

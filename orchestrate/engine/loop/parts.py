@@ -38,9 +38,19 @@ class BatchParts:
     def has_written(self, part: PartEntry) -> bool:
         return bool(self._journal.under(WriteEntry, part.address))
 
+    def own_writes(self) -> list[WriteEntry]:
+        return self._journal.writes_in(self._context.address, self._batch.number, range(len(self.all)))
+
+    def went_well(self) -> bool:
+        """Whether the batch is in one part, which succeeded, and all that it wrote was accepted."""
+        if len(self.all) > 1 or self.all[0].state != "succeeded" or self.all[0].unfinished:
+            return False
+        if not (writes := self.own_writes()):
+            return self._context.effects.are_held  # Else a loop inside it may have written.
+        return all(write.outcomes == {Outcome.ACCEPTED} for write in writes)
+
     def account(self) -> BatchAccount:
-        writes = self._journal.writes_in(self._context.address, self._batch.number, range(len(self.all)))
-        return BatchAccount(self._batch.count, self.all, writes)
+        return BatchAccount(self._batch.count, self.all, self.own_writes())
 
     def _history(self, part: PartEntry, positions: list[int] | None) -> BatchAccount:
         """The account of these records, as this part and those that it came from leave it."""

@@ -36,6 +36,7 @@ class BatchRun:
         self.result = BatchResult(batch.number, context.gathered.fresh())
         self.values = PassValues(loop, batch, self.result, reduced)
         self._retry = _USUAL_RETRY
+        self._went_well = False
 
     def __call__(self) -> BatchResult:
         loop, session = self.loop, self.context.session.number
@@ -49,7 +50,7 @@ class BatchRun:
         if rehearsal and rehearsal.missed_writes() != missed:
             rehearsal.survey().miss(self.context.address, self.batch.numbers[0])
         self.result.seconds = sum(part.ended - part.started for part in self.parts.all)
-        if self.errors or loop.may_write or whole.state != "succeeded":
+        if self.errors or (loop.may_write and not self._went_well) or whole.state != "succeeded":
             self.result.note_failures(account := self.parts.account(), self.errors, session)
             has_none_inside = account.writes or self.context.effects.are_held
             inner = () if has_none_inside else self.context.session.journal.under(WriteEntry, whole.address)
@@ -60,6 +61,9 @@ class BatchRun:
         """Run a part, then those that resend its records. `aggregated` once an earlier one has succeeded."""
         children = self.parts.children_of(part)
         self._run_part(part, replay_only=bool(children), aggregated=aggregated)
+        self._went_well = self.loop.may_write and self.parts.went_well()
+        if self._went_well:
+            return
         if self.loop.may_write and self.owns_writes and part.state in ("succeeded", "failed"):
             children += self.parts.follow_up(part, self.loop.halve, try_again=attempt < self._retry.attempts)
         for child in children:

@@ -100,6 +100,7 @@ class Preparation:
                     code="source_changed",
                 )
             self.journal.forget_loop(self.address)
+            self.context.session.built.clear()
         entry = self._new_entry(fingerprint)
         self.journal.put(entry)
         return entry
@@ -190,6 +191,7 @@ class Preparation:
         self.entry.is_sifted |= any(cause.column != "invalid" for cause in aside.values())
         self.journal.put(self.entry)
         self.journal.forget_loop(self.address, keep_left_out=True)
+        self.context.session.built.clear()
         self._cutter = cutter_for(self.loop, self.context)
         kept = self._cutter.without(chain.from_iterable(self._loaded(spooled)), self.entry.tally, aside)
         deque(self._spooling(map(BatchBlock.of, kept)), maxlen=0)
