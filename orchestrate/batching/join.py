@@ -49,7 +49,7 @@ class Joiner:
     def __init__(self, join: Join, scope: Scope, name: str, account: Account) -> None:
         self._join, self._scope, self._name, self._account = join, scope, name, account
         self._next = 1
-        self.origins: dict[int, int] = {}  # For the latest chunk: each record's number in the source.
+        self.origins: list[int] = []  # For the latest chunk: each record's number in the source.
 
     def chunks(self, source: Source, needs: Needs) -> Iterator[Chunk]:
         indexes = [_SideIndex(name, side, self._join) for name, side in self._join.sides.items()]
@@ -83,7 +83,7 @@ class Joiner:
         joined.side_points = dict(zip(self._join.sides, (index.points for index in indexes), strict=True))
         joined.invalid = {at: refusal.cause for at, refusal in refusals.items() if refusal.is_invalid}
         joined.dropped = {at: refusal.cause for at, refusal in refusals.items() if not refusal.is_invalid}
-        self.origins = dict(enumerate(origins, self._next))
+        self.origins = origins
         self._next += len(origins)
         return joined
 

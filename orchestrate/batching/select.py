@@ -93,7 +93,7 @@ class Selector:
             if self._whole_groups:
                 columns[column.GROUP] = columns[column.STRETCH]
         if self._joiner:
-            columns[column.ORIGIN] = [self._joiner.origins[number] for number in numbers]
+            columns[column.ORIGIN] = picked(self._joiner.origins, rows[column.NUMBER])
         if not sifted.is_sound and isinstance(self._sifter.folding, Folding):
             self._sifter.folding.doubt_fragments()
         return Rows(columns)

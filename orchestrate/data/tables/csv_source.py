@@ -22,6 +22,7 @@ from orchestrate.data.tables.source import SAMPLE_ROWS, TableSource, csv
 from orchestrate.errors import InputError, Place, reading_option
 
 BLOCK_BYTES = 1 << 19
+_FEW_LINES = 200  # The csv module is as quick for these.
 _SEPARATORS = ",;\t|"
 _SAMPLE_BYTES = 1 << 16
 _NO_TABLE = lazy.pattern(rb'\s*(\[?\s*\{\s*"[^"]*"\s*:|<(!doctype|html|\?xml))', re.I)
@@ -60,6 +61,11 @@ def _may_be_ditto_marks(lines: list[str], cells: list[str], separator: str) -> b
 
 
 def chunk_of_lines(lines: list[bytes], layout: Layout) -> Chunk:
+    if len(lines) > _FEW_LINES:
+        read = BlockReader(_header(layout.columns), [], layout.separator, as_text=False, doubts_quotes=False)
+        if (found := read(b"\n".join(lines))) and len(chunk := found[0]) == len(lines):
+            chunk.lines = [0] * len(lines)
+            return chunk
     rows = list(csv.reader(map(bytes.decode, lines), delimiter=layout.separator))
     return RowsChunk(_header(layout.columns), rows, [0] * len(rows), layout.separator)
 
