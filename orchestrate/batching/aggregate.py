@@ -217,7 +217,7 @@ class Taken(NamedTuple):
         low, high = self.among(start, end)
         positions = [at - start for at in self.positions[low:high]]
         columns = [
-            Messages(column[low:high], column.format) if isinstance(column, Messages) else column[low:high]
+            column.like(column[low:high]) if isinstance(column, Messages) else column[low:high]
             for column in self.columns
         ]
         return Taken(end - start, positions, columns)
@@ -426,7 +426,10 @@ class _Body(Accumulator):
 
     def _fragments(self, values: Column, kind: str) -> list[bytes]:
         if isinstance(values, Messages):
-            if are_plain_utf8(values) and not (kind == "xml" and lacking({}, self._bound)):
+            is_bare = not (kind == "xml" and lacking({}, self._bound))
+            if is_bare and kind == "xml" and values.are_serialised:
+                return values
+            if is_bare and are_plain_utf8(values):
                 if kind == values.format == "json":
                     return _members(values)
                 if fragments := markups_of(values, values.format, kind):
@@ -441,7 +444,10 @@ class _Body(Accumulator):
         body = frame.around(self.current)
         if kind == "text" and not self.current and self._rule.separator is None:
             body = frame.header + frame.footer.removeprefix(b"\n")
-        for fault in well_formed(body, kind):
+        # Every XML fragment is an element that has been parsed, so any two will do to try the frame.
+        is_sure = self._bound is not None and not frame.separator.strip()
+        is_sure = is_sure and not well_formed(frame.around([b"<a/>"] * min(self.taken, 2)), kind)
+        for fault in () if is_sure else well_formed(body, kind):
             raise EvaluationError(f"the fold is {fault} Check its header and footer.", self._rule.place)
         named = format and (format_of(format) or format_of(f"a.{format}"))  # A media type, or an extension.
         return Document(body, named or kind)

@@ -25,10 +25,7 @@ from orchestrate.errors import EvaluationError
 _AS_WRITTEN = Context(MAX_PREC, Emin=MIN_EMIN, Emax=MAX_EMAX, traps=[InvalidOperation])
 HALF_A_PAIR = "the value holds half of a surrogate pair, which is not a character."
 _MARK = b"<?_?>"
-_ONE_ELEMENT_EACH = (
-    "count(*) = $count and count(processing-instruction()) = $count and count(node()) = 2 * $count"
-    " and not(*[following-sibling::node()[1][self::*]] | node()[1][not(self::*)])"
-)
+_ONE_ELEMENT_EACH = "count(*) = $count and count(processing-instruction()) = $count and not(text())"
 _NOT_LISTS = (str, bytes, bytearray, memoryview, Document, IOBase)
 
 
@@ -314,8 +311,8 @@ def markups_of(contents: list[bytes], own: str, format: str) -> list[bytes] | No
 
 def _written_back(contents: list[bytes]) -> list[bytes] | None:
     """XML elements are parsed and serialised all at once, with a mark between two."""
-    joined = _MARK.join(map(bytes.rstrip, contents, repeat(b" \t\r\n")))
-    if joined.count(b"<?") >= len(contents) or b"<!" in joined:
+    joined = _MARK.join(stripped := list(map(bytes.rstrip, contents, repeat(b" \t\r\n"))))
+    if joined.count(b"<?") >= len(contents) or b"<!" in joined or not all(stripped):
         return None
     root = etree.fromstring(b"<_>%b%b</_>" % (joined, _MARK), etree.XMLParser(resolve_entities=False))
     is_one_each = root.xpath(_ONE_ELEMENT_EACH, count=len(contents))

@@ -37,9 +37,20 @@ _NUMBERS = frozenset({int, Decimal})
 class Messages(list[bytes]):
     """A template step's texts in UTF-8. Each becomes a document only if more than a fold reads it."""
 
-    def __init__(self, texts: Iterable[bytes], format: str) -> None:
+    def __init__(self, texts: Iterable[bytes], format: str, skeleton: bytes = b"") -> None:
+        """`skeleton` is that of an XML template which fills only text into one element, as lxml writes it."""
         super().__init__(texts)
-        self.format = format
+        self.format, self._skeleton = format, skeleton
+
+    def like(self, texts: Iterable[bytes]) -> Messages:
+        return Messages(texts, self.format, self._skeleton)
+
+    @property
+    def are_serialised(self) -> bool:
+        """Whether parsing and writing would change none. It would shorten an empty element, or &apos;."""
+        if not self._skeleton or b"&apos;" in (joined := b"".join(self)):
+            return False
+        return joined.count(b"></") == len(self) * self._skeleton.count(b"></")
 
     @cached_property
     def documents(self) -> Column:
@@ -286,7 +297,7 @@ class _Picked(Mapping[str, Column]):
     def __getitem__(self, name: str) -> Column:
         if name not in self._picked:
             some = picked_from(column := self._outputs[name], self._positions)
-            self._picked[name] = Messages(some, column.format) if isinstance(column, Messages) else some
+            self._picked[name] = column.like(some) if isinstance(column, Messages) else some
         return self._picked[name]
 
     def __iter__(self) -> Iterator[str]:

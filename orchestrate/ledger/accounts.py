@@ -177,6 +177,7 @@ class _Carried:
 
     def __init__(self) -> None:
         self._whole: list[Mark | None] = []  # By batch number.
+        self._marked: list[Sequence[tuple[int, int]]] = []
         self.singly: dict[int, dict[int, Mark]] = {}  # By batch number and position.
 
     def of(self, number: int) -> dict[int, Mark]:
@@ -189,6 +190,10 @@ class _Carried:
     def mark_runs(self, mark: Mark, runs: Sequence[tuple[int, int]], only_unmarked: bool = False) -> None:
         """Of several steps that carry a record, one whose write is on the server decides."""
         whole = self._whole
+        if only_unmarked and runs in self._marked:
+            return
+        if len(runs) > 1:
+            self._marked.append(runs)
         whole += [None] * (runs[-1][1] + 1 - len(whole) if runs else 0)
         for first, last in runs:
             before = whole[first : last + 1]

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Set
 from typing import Any
 
 from orchestrate import expressions
 from orchestrate.batching import Batch
 from orchestrate.data import Document, Source, evident_format, to_json, to_text
+from orchestrate.data.convert import markups_of
 from orchestrate.engine.context import Context
 from orchestrate.engine.step import Step
 from orchestrate.expressions.passes import Messages, Passes, StepColumns
@@ -59,4 +61,15 @@ class Template(Step, keyword="template"):
         texts = passes.checked(self.text.render_columns(passes, format))
         if passes.alone:
             texts = [text if isinstance(text, bytes) else b"" for text in texts]
-        return {"message": Messages(texts, format)}
+        return {"message": Messages(texts, format, self._plain_skeleton(format, passes))}
+
+    def _plain_skeleton(self, format: str, passes: Passes) -> bytes:
+        text = self.text
+        if format != "xml" or not (passes.scope.dialect.escapes and text.is_safe_markup(format)):
+            return b""
+        if re.search(
+            r'\{\{\W*#|xml[\w:]*="[^"]*\{\{', text.source
+        ):  # A block, or a hole that XML itself reads.
+            return b""
+        skeleton = text.skeleton(format).encode()
+        return skeleton if markups_of([skeleton], format, format) == [skeleton] else b""

@@ -28,6 +28,7 @@ OPEN = 'item.state == "open"'
 BODY = [
     {"values": "V", "set": {"net": "item.amount.toNumber() * 2", "big": "data.V.net > 500"}},
     {"template": "T", "text": "<p n='{{data.Each.itemNumber}}'>{{item.who}}<e></e></p>"},
+    {"template": "P", "text": '<p n="{{item.id}}"><w>{{item.note.orElse("")}}</w>{{item.who}}</p>'},
     {"template": "J", "text": '{"n": {{data.V.net}}}', "when": OPEN},
     {
         "branch": "B",
@@ -85,6 +86,7 @@ LOOPS = {
         "result": "data.V.net",
         "aggregate": {
             "xml": {"xml": "data.T.message"},
+            "plain": {"xml": "data.P.message"},
             "text": {"text": "data.T.message"},
             "json": {"json": "data.J.message", "when": OPEN},
             "bands": {"list": 'data.B.band.orElse("none")'},
@@ -226,6 +228,11 @@ def test_only_a_pass_that_fails_or_logs_runs_alone(tmp_path, alone):
     assert [error.message.partition(": ")[0] for error in summary.errors] == ["Step Each/30/V"]
     stored = o.Run(summary.run)
     assert [[part.state for part in stored.batch(n).parts] for n in (29, 30)] == [["succeeded"], ["failed"]]
+
+
+def test_a_tolerated_share_of_failures_leaves_no_pass_out(tmp_path):
+    flow = flow_of({"tolerate": "10%", "aggregate": {"sum": {"sum": "item.amount"}, "n": {"count": True}}})
+    assert flow.run({"source": orders(tmp_path, "csv", {2: "x"})}).outputs["n"] == 59
 
 
 def test_functions_that_may_keep_state_are_called_once_each_in_order(tmp_path):

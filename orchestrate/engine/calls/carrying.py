@@ -7,7 +7,8 @@ from base64 import b64encode
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import groupby
+from itertools import compress, repeat
+from operator import ne, sub
 from typing import Any, cast
 
 from orchestrate import lazy
@@ -104,8 +105,8 @@ def _runs_of(batches: Sequence[int]) -> list[tuple[int, int]]:
     numbers = sorted(set(batches))
     if numbers[-1] - numbers[0] < len(numbers):
         return [(numbers[0], numbers[-1])]
-    runs = (list(run) for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]))
-    return [(run[0][1], run[-1][1]) for run in runs]
+    gaps = list(map(ne, map(sub, numbers[1:], numbers), repeat(1)))
+    return list(zip(compress(numbers, [True, *gaps]), compress(numbers, [*gaps, True]), strict=True))
 
 
 def _outermost_folds(context: Context) -> _Folds:

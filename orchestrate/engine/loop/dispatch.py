@@ -85,7 +85,7 @@ class Dispatch:
         return self.context.remember("seconds", lambda: elapsed)
 
     def run(self) -> None:
-        with nullcontext() if self._preparation.is_spooled else self.context.session.outbox.drafting():
+        with self.context.session.outbox.drafting() if self._preparation.runs_as_cut else nullcontext():
             self._run()
 
     def _run(self) -> None:
@@ -95,7 +95,7 @@ class Dispatch:
             context = self.context.within(self.loop.timeout)
             try:
                 self._start_each(self._to_run(blocks, context), context)
-                if not self._preparation.is_spooled:  # After a stop too, the rest is counted and checked.
+                if self._preparation.runs_as_cut:  # After a stop too, the rest is counted and checked.
                     deque(blocks, maxlen=0)
             except KeyboardInterrupt:
                 raise

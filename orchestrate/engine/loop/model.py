@@ -167,7 +167,10 @@ class LoopModel(Step):
     def has_quiet_passes(self) -> bool:
         """Whether its passes only compute and store, so that running them early shows nowhere."""
         waits_or_handles = self.wait_between or self.timeout or self.on_pass_error or self.retry
-        return not waits_or_handles and all(step.is_quiet and step.on_error is None for step in self.steps)
+        inside = [part for step in self.steps for part in everything_in(step) if isinstance(part, Step)]
+        return not waits_or_handles and all(
+            (step.is_quiet or step.only_computes) and step.on_error is None for step in inside
+        )
 
     @property
     def computes_in_blocks(self) -> bool:

@@ -61,16 +61,17 @@ def _outputs_read_by(condition: Expression, context: Context) -> Iterator[Any]:
                 yield value
 
 
-def _needs_a_spool(loop: LoopModel, source: Source, context: Context) -> bool:
-    """Batches are spooled, unless a run that sends nothing only counts, gathers or stores a document's.
+def _may_run_as_cut(loop: LoopModel, source: Source, context: Context) -> bool:
+    """Whether its passes only gather or store a document's records, and need not wait for the last.
 
-    Each is then handled as it is cut, and not written to disk twice. The outbox keeps what is stored
-    out of sight until the last has passed its checks.
+    The outbox keeps what is stored out of sight until that has passed its checks.
     """
-    if context.session.flow.may_write or context.current or not isinstance(source, DocumentSource):
-        return True
-    reads_the_total = loop.pass_usage.may_use("total", "isLast")
-    return loop.stream or loop.rules().skip_invalid or not loop.has_quiet_passes or reads_the_total
+    if context.current or not isinstance(source, DocumentSource):
+        return False
+    if context.session.flow.may_write and not (loop.computes_in_blocks and context.address == loop.name):
+        return False
+    needs_the_total = loop.tolerate is not None or loop.pass_usage.may_use("total", "isLast")
+    return loop.has_quiet_passes and not (loop.stream or loop.rules().skip_invalid or needs_the_total)
 
 
 class Preparation:
@@ -79,7 +80,8 @@ class Preparation:
         self.journal = context.session.journal
         self.address = context.address
         self._source = loop.source(context)
-        self.is_spooled = _needs_a_spool(loop, self._source, context)
+        self.runs_as_cut = _may_run_as_cut(loop, self._source, context)
+        self.is_spooled = context.session.flow.may_write or not self.runs_as_cut
         self.entry = self._opened()
 
     @cached_property
@@ -135,10 +137,10 @@ class Preparation:
         )
 
     def blocks(self) -> Generator[BatchBlock, None, None]:
-        """Unless the loop streams or needs no spool, everything is cut and checked before this returns."""
+        """Unless the loop streams or runs as it is cut, everything is cut and checked before this returns."""
         if not self.entry.complete:
             cut = self._spooling(self._cutter.blocks(self._source))
-            if self.loop.stream or (self.loop.has_work and not self.is_spooled):
+            if self.loop.stream or (self.loop.has_work and self.runs_as_cut):
                 return cut
             deque(cut, maxlen=0)
         if aside := self.context.cached(Cached.SET_ASIDE, self.address):
