@@ -85,8 +85,8 @@ class Slot:
         if self._is_for_updates:
             return SAME_NAME if said == squashed(label) else None
         # "Position Budget ID" is the budget's own, and not that of its Position_Reference.
-        is_the_holders = len(node.path) == 3 and said == squashed(stem(node.holder.name)) + "id"
-        if self._inner and is_the_holders and said not in self._own_names:
+        record = squashed(stem(node.path[1].name)) if len(node.path) > 2 else ""
+        if self._inner and said in (record, f"{record}id") and said not in self._own_names:
             return None
         if not self._own_names.isdisjoint(map(squashed, spellings(name))):
             return SAME_NAME
@@ -102,12 +102,17 @@ class Slot:
         if (likeness := self.likeness(name)) is not None:
             return OTHER_NAME if likeness == SAME_NAME else OTHER_WORDS
         is_its_id_type = self._inner and self.words - _UNSAID <= said and self._names_an_id_type(name)
-        if is_its_id_type or self._reads_as(said - SLIGHT, SLIGHT | {"line"}):
+        if is_its_id_type or self._reads_as(said - SLIGHT, SLIGHT | {"line", "period"}):
             return OTHER_WORDS
         if (len(said) > 1 and said in self._sentences) or self._says_more(said):
             return MORE_WORDS
         is_the_subject = said == {"employee", "id"} and len(self.node.path) == 3 and self._inner
         if is_the_subject and self.words.isdisjoint(CONTRASTING) and self._names_an_id_type(name):
+            return FEWER_WORDS
+        is_needed = len(self.node.path) == 3 and self.node.required
+        is_the_day = said == {"effective", "date"} and self.kind == "date" and is_needed
+        is_the_reason = said - {"code", "id"} == {self._head} == {"reason"}
+        if (is_the_day or is_the_reason) and self.words.isdisjoint(CONTRASTING):
             return FEWER_WORDS
         return FEWER_WORDS if self._says_less(said - SLIGHT) else None
 
@@ -143,6 +148,12 @@ class Slot:
         blocks = node.holder.elements if self._inner and len(node.path) == 2 and not node.required else []
         has_an_id = any(e.name == f"{stem(node.name)}_ID" for block in blocks for e in block.elements)
         return has_an_id or bool(self._inner and is_for_updates(self._inner))
+
+    @cached_property
+    def _is_a_second_id(self) -> bool:
+        """As a Supplier_Reference_ID is beside a Supplier_ID."""
+        first = self.label.replace("_Reference_ID", "_ID")
+        return first != self.label and any(each.name == first for each in self.node.holder.elements)
 
     @cached_property
     def _own_names(self) -> set[str]:
@@ -187,7 +198,7 @@ class Slot:
         is_an_own_id = "id" in ours and not workday.contact_around(self.node)
         if is_an_own_id and ours.isdisjoint(theirs & IDENTIFIERS) and theirs & {"number", "code"}:
             theirs = theirs - {"number", "code"} | {"id"}
-        if not (shared := theirs & ours):
+        if not (shared := theirs & ours) or (self._is_a_second_id and "reference" not in theirs):
             return False
         is_weak = shared <= FILLERS | IDENTIFIERS
         if self._inner and self._head not in theirs:  # "Job Profile ID" is no Job_Family in a job profile.
@@ -195,7 +206,7 @@ class Slot:
         # Only what is nearest says what a vague name is.
         is_vague = ours <= VAGUE or (is_weak and not theirs <= ours)
         context = (self._nearest_context if is_vague else self.context) | self._implied
-        extra = {"code", "id", "iso", "reference"} if self._inner and not is_weak else set()
+        extra = {"code", "id", "iso", "number", "reference"} if self._inner and not is_weak else set()
         extra |= {"reference"} if is_an_own_id else set()
         unsaid |= _UNSAID | ({"position"} if len(shared) > 1 else set())
         return theirs <= ours | context | extra and ours <= theirs | context | unsaid

@@ -179,7 +179,7 @@ class Matching:
         if not places and len(said) == 2 and said[0] in ("email", "phone") and said[1].isdecimal():
             return named(said[0], [n for n in slots if workday.contact_around(n)]), said[1].strip("1")
         if "phone" not in said and len(places) > 1:  # A bare country code is that of a name or an address.
-            places |= {node: ID_TYPE for node in places if node.name == "Country_ISO_Code"}
+            places = {n: like for n, like in places.items() if n.name != "Country_ISO_Code"} or places
         return places, ""
 
     def _place_one_of(self, waiting: list[tuple[Column, dict[SchemaNode, int], str]]) -> bool:
@@ -256,7 +256,12 @@ class Matching:
         if holder not in self._used:
             rest = self._slots[node].words - said - FILLERS
             is_the_subjects = bool(rest) and rest <= self._subject and not holder.repeats
-            return is_the_subjects or path_of(node) == "Business_Process_Parameters/Comment_Data/Comment"
+            is_needed = all(step.required or step in self._used for step in node.path)
+            return (
+                is_the_subjects
+                or is_needed
+                or path_of(node) == "Business_Process_Parameters/Comment_Data/Comment"
+            )
         is_at_home = not self._cost(node, LIKE_NAME, said).is_elsewhere
         return is_at_home or node.required or holder in self._holders_before(column)[-1:]
 
@@ -424,8 +429,9 @@ def _is_vague(column: Column) -> bool:
     return len(column.names) == 1 and set(meaning(column.label)) <= VAGUE
 
 
-def _doubtfulness(column: Column, places: dict[SchemaNode, int]) -> tuple[bool, bool, int]:
-    return _is_vague(column), set(meaning(column.label)) <= GENERAL, len(places)
+def _doubtfulness(column: Column, places: dict[SchemaNode, int]) -> tuple[bool, bool, bool, int]:
+    is_general = set(meaning(column.label)) <= GENERAL
+    return _is_vague(column), is_general, SAME_NAME not in places.values(), len(places)
 
 
 def _is_above(node: SchemaNode, other: SchemaNode) -> bool:

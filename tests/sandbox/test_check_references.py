@@ -113,7 +113,7 @@ def test_a_runs_own_sandbox_takes_the_ids_and_a_mapped_id_is_named_by_its_cell(c
     (tmp_path / "maps.csv").write_text("Map,From,To\nregions,North,N\n")
     (tmp_path / "mapping.csv").write_text(
         "Path,Column,ID type,Value map\nSite_Data/Site_ID,id,,\n"
-        "Site_Data/Region_Reference,region,Region_ID,regions\n"
+        "Site_Data/Region_Reference,region,Region_ID,regions\n-,note,,\n"
     )
     flow = tmp_path / "flow.yaml"
     flow.write_text(flow.read_text().replace("mapping.csv,", "mapping.csv, value_maps: maps.csv,"))
