@@ -24,6 +24,7 @@ from orchestrate.scaffold.words import (
     meaning,
     spellings,
     squashed,
+    words,
 )
 
 # From the best down. Those after ID_TYPE count only for a column that the others leave with no place.
@@ -83,7 +84,7 @@ class Slot:
     def likeness(self, name: str) -> int | None:
         node, label, said = self.node, self.label, squashed(name)
         if self._is_for_updates:
-            return SAME_NAME if said == squashed(label) else None
+            return SAME_NAME if "".join(words(name)) == "".join(words(label)) else None
         # "Position Budget ID" is the budget's own, and not that of its Position_Reference.
         record = squashed(stem(node.path[1].name)) if len(node.path) > 2 else ""
         if self._inner and said in (record, f"{record}id") and said not in self._own_names:
@@ -123,6 +124,13 @@ class Slot:
         is_alike = (self.node.base, self._head) == (other.node.base, other._head)
         return is_alike and bool(shared - VAGUE and unsaid - self.words) and shared <= self.words
 
+    def also_fits_in_part(self, other: Slot, said: set[str]) -> bool:
+        """Whether it has those words of the other that a name has, or the name has all of its own."""
+        if self._contrasts - said or self.kind != other.kind or other.words <= self.words:
+            return False
+        own = self.words - _UNSAID - self._implied
+        return said & other.words <= self.words or (bool(own - VAGUE) and own <= said)
+
     def distance(self, said: set[str]) -> int:
         """How far above it the elements are that say the rest of a name."""
         steps = [meaning(step.name) for step in reversed(self.node.path)]
@@ -138,8 +146,8 @@ class Slot:
         holder = self.node.holder
         # Organization_Data only holds the fields of the cost center or company around it.
         owner = holder.holder if holder.name == "Organization_Data" else holder
-        words = _words_of((holder, workday.contact_around(self.node) or owner)) | self.context & {"usage"}
-        return words | (workday.other_names(owner.holder) if len(owner.path) == 2 else set())
+        near = _words_of((holder, workday.contact_around(self.node) or owner)) | self.context & {"usage"}
+        return near | (workday.other_names(owner.holder) if len(owner.path) == 2 else set())
 
     @cached_property
     def _is_for_updates(self) -> bool:
@@ -168,6 +176,11 @@ class Slot:
         """The word that says what it is, as "type" does in Ledger_Type and "city" in City_of_Birth."""
         first = re.split("_(?:of|for|in|on|or|to)_", self.label)[0]
         return next((word for word in reversed(meaning(first)) if word not in FILLERS), "")
+
+    @cached_property
+    def _contrasts(self) -> frozenset[str]:
+        """Its words that a name must have too, such as "local", even if an element around it has them."""
+        return self.words & CONTRASTING - _words_of(self.node.path[:1])
 
     @cached_property
     def _implied(self) -> set[str]:
@@ -200,6 +213,8 @@ class Slot:
             theirs = theirs - {"number", "code"} | {"id"}
         if not (shared := theirs & ours) or (self._is_a_second_id and "reference" not in theirs):
             return False
+        if self._contrasts - theirs:
+            return False
         is_weak = shared <= FILLERS | IDENTIFIERS
         if self._inner and self._head not in theirs:  # "Job Profile ID" is no Job_Family in a job profile.
             return False
@@ -208,7 +223,7 @@ class Slot:
         context = (self._nearest_context if is_vague else self.context) | self._implied
         extra = {"code", "id", "iso", "number", "reference"} if self._inner and not is_weak else set()
         extra |= {"reference"} if is_an_own_id else set()
-        unsaid |= _UNSAID | ({"position"} if len(shared) > 1 else set())
+        unsaid |= _UNSAID | ({"position"} if len(shared - SLIGHT - IDENTIFIERS) > 1 else set())
         return theirs <= ours | context | extra and ours <= theirs | context | unsaid
 
     def _says_more(self, said: set[str]) -> bool:
@@ -224,7 +239,7 @@ class Slot:
         lacks_only_its_kind = self._head == "id" or (self._head == "type" and said.isdisjoint(_MARKS))
         said = said - self._implied - ({"code", "id"} if self._inner else set())
         shared, unsaid = said & own, own - said - self.context
-        if shared <= GENERAL or not said <= self.words | self.context or unsaid & CONTRASTING:
+        if shared <= GENERAL or not said <= self.words | self.context or self._contrasts - said:
             return False
         is_named = self._head in said or lacks_only_its_kind or self.kind in ("date", "boolean")
         return is_named and len(unsaid) <= len(shared)

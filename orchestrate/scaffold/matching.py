@@ -11,7 +11,15 @@ from orchestrate.connectors.soap.schema import SchemaNode
 from orchestrate.connectors.workday.references import id_of, stem, type_attribute
 from orchestrate.mapping.outline import path_of, shallowest_first
 from orchestrate.scaffold import workday
-from orchestrate.scaffold.likeness import ID_TYPE, LIKE_NAME, OTHER_NAME, SAME_NAME, Slot, kind_of_values
+from orchestrate.scaffold.likeness import (
+    FEWER_WORDS,
+    ID_TYPE,
+    LIKE_NAME,
+    OTHER_NAME,
+    SAME_NAME,
+    Slot,
+    kind_of_values,
+)
 from orchestrate.scaffold.profile import Column
 from orchestrate.scaffold.words import (
     ARRANGING,
@@ -178,6 +186,10 @@ class Matching:
             return named(rest, contacts), qualifier
         if not places and len(said) == 2 and said[0] in ("email", "phone") and said[1].isdecimal():
             return named(said[0], [n for n in slots if workday.contact_around(n)]), said[1].strip("1")
+        if not column.part and any(n.name.endswith("_Usage_Reference") for n in slots) and "usage" in said:
+            # A location has a usage of its own, so that of its address must be named as such.
+            is_named = not {"address", "email", "phone"}.isdisjoint(said)
+            places = {n: like for n, like in places.items() if is_named or not workday.contact_around(n)}
         if "phone" not in said and len(places) > 1:  # A bare country code is that of a name or an address.
             places = {n: like for n, like in places.items() if n.name != "Country_ISO_Code"} or places
         return places, ""
@@ -220,6 +232,12 @@ class Matching:
         is_one_of_several = fitting[best] > OTHER_NAME and any(
             self._slots[node].is_as_likely_as(self._slots[best], said) for node in beside
         )
+        if fitting[best] == FEWER_WORDS and said & self._slots[best].words - GENERAL:
+            others = (n for n in self._within_reach(column) if Spot(n) not in self.placed)
+            rivals = (n for n in others if self._slots[n].also_fits_in_part(self._slots[best], said))
+            is_one_of_several |= any(
+                self._is_at_hand(node, said) and self._slots[node].could_hold(column) for node in rivals
+            )
         return None if is_one_of_several else (best, fitting[best])
 
     def _loose_fits(self, column: Column) -> dict[SchemaNode, int]:

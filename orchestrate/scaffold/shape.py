@@ -88,6 +88,7 @@ def _is_the_batch(node: SchemaNode) -> bool:
 def _key(holders: Sequence[SchemaNode], matching: Matching, columns: list[Column]) -> Column | None:
     """The column that is the ID or number of one of these elements, whether or not it found a place."""
     subjects = {word for holder in holders for word in meaning(holder.name)}
+    subjects |= {"accounting"} if "journal" in subjects else set()  # Any journal's id is called so.
 
     def identifies(name: str) -> bool:
         said, marks = set(meaning(name)), IDENTIFIERS | {"code"}

@@ -125,6 +125,7 @@ _NEAR = {
     "hierarchy": ("container",),
     "(work )?site|work location|office": ("location",),
     "vendor": ("supplier",),
+    "contractor": ("contingent worker",),
     "client": ("customer",),
     "latest|last": ("most recent",),
     "filing": ("marital",),
