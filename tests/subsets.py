@@ -9,12 +9,17 @@ import pytest
 TESTS = Path(__file__).parent
 SUBSETS = {
     "quick": [
-        "batching/*",
+        "batching/test_accounting.py",
+        "batching/test_aggregations.py",
+        "batching/test_cutting.py",
+        "batching/test_folding.py",
+        "batching/test_join.py",
+        "cli/test_cutting_edges.py",
         "connectors/test_evidence.py",
         "connectors/test_imports.py",
         "connectors/test_paging.py",
         "connectors/test_results.py",
-        "connectors/test_workday.py",
+        "connectors/test_soap.py",
         "data/test_json.py",
         "data/test_tables.py",
         "data/test_values_and_rejects.py",
@@ -27,7 +32,9 @@ SUBSETS = {
         "engine/test_register.py",
         "exports/test_loops.py",
         "exports/test_steps.py",
-        "expressions/*",
+        "expressions/test_language.py",
+        "expressions/test_spellings.py",
+        "expressions/test_templates.py",
         "flows/test_checker.py",
         "mapping/*",
         "python/test_values.py",
@@ -43,7 +50,7 @@ SUBSETS = {
 @cache
 def members(subset):
     """A subset's files and their folders. The cluster's tests are slow, and need POSIX."""
-    files = {path for pattern in SUBSETS[subset] for path in TESTS.glob(pattern) if path.suffix == ".py"}
+    files = {path for pattern in SUBSETS[subset] for path in TESTS.glob(pattern) if path.match("test_*.py")}
     return {each for path in files if path.parent.name != "cluster" for each in (path, *path.parents)}
 
 

@@ -22,7 +22,7 @@ from orchestrate.report.facts import Facts, packed, read_facts
 from orchestrate.report.markup import Html, html, moment, tag
 from orchestrate.report.records import MEANINGS
 from orchestrate.report.verdict import verdict
-from orchestrate.system import keep_private
+from orchestrate.system import keep_private, why_not
 
 
 def write_report(
@@ -40,7 +40,7 @@ def write_report(
         _refuse_replacing(target, [*(details.files or ()), *map(str, details.inputs.values())])
         _write_privately(target, page(read_facts(stored, contents)))
     except OSError as error:
-        cause = f"the report cannot be written ({error.strerror}). Choose another place."
+        cause = f"the report cannot be written ({why_not(error)}). Choose another place."
         raise FlowError(cause, target) from None
     return target
 
@@ -66,10 +66,6 @@ def _write_privately(target: Path, text: str) -> None:
             keep_private(draft)
             file.write(text.encode())
         os.replace(draft, target)
-    except OSError as error:
-        raise OSError(
-            error.errno, error.strerror, str(target)
-        ) from None  # The draft means nothing to a user.
     finally:
         Path(draft).unlink(missing_ok=True)
 

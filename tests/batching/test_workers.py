@@ -10,6 +10,7 @@ import time
 from datetime import UTC, datetime
 from unittest import mock
 
+import psutil
 import pytest
 
 import orchestrate
@@ -100,11 +101,9 @@ def processes_of(source, **options):
 
 def has_ended(pid):
     try:
-        os.kill(pid, 0)
-    except ProcessLookupError:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
         return True
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout
-    return state.strip()[:1] in "Z"
 
 
 def soon(condition):
@@ -274,7 +273,6 @@ def test_a_worker_that_dies_stops_the_run_with_nothing_sent(saved):
     assert sent == []
 
 
-@pytest.mark.posix
 def test_workers_end_with_an_error_that_is_kept(saved):
     pids = set()
     found = batches(
@@ -306,15 +304,14 @@ list(orchestrate.batches(orchestrate.read(sys.argv[1]), size=1000, filter=slow))
 """
 
 
-@pytest.mark.posix
-@pytest.mark.parametrize("name", ["SIGKILL", "SIGINT"])
+@pytest.mark.parametrize("name", ["kill", pytest.param("SIGINT", marks=pytest.mark.posix)])
 def test_a_busy_worker_ends_with_a_script_that_has_no_guard(tmp_path, name):
     (tmp_path / "job.py").write_text(UNGUARDED)
     (tmp_path / "a.csv").write_text(text_of(people() * 40, "csv"), "utf-8")
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, tmp_path / "job.py", tmp_path / "a.csv"], **pipes) as script:
         worker = int(script.stderr.readline())
-        script.send_signal(getattr(signal, name))
+        script.kill() if name == "kill" else script.send_signal(signal.SIGINT)
         printed, said = script.communicate()
     assert soon(lambda: has_ended(worker))
     assert printed == "the script runs\n"
