@@ -7,7 +7,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import click
 
@@ -38,8 +38,9 @@ def table(heading: Sequence[str], rows: Iterable[Sequence[object]], indent: str 
     """Print a table, with numbers to the right and empty columns left out."""
     cells = zip(*rows, strict=True)
     columns = [_column(name, column) for name, column in zip(heading, cells, strict=False)]
-    for line in zip(*filter(None, columns), strict=True):
-        say(indent + "  ".join(line).rstrip())
+    lines = (indent + "  ".join(line).rstrip() for line in zip(*filter(None, columns), strict=True))
+    while some := list(islice(lines, 1000)):
+        say("\n".join(some))
 
 
 def _column(name: str, cells: Sequence[object]) -> list[str]:
@@ -47,7 +48,7 @@ def _column(name: str, cells: Sequence[object]) -> list[str]:
     if not any(texts):
         return []
     width = max(map(len, [name, *texts]))
-    is_number = all(re.fullmatch(r"[-\d,.…]*", text) for text in texts)
+    is_number = re.fullmatch(r"[-\d,.…]*", "".join(texts))
     return [text.rjust(width) if is_number else text.ljust(width) for text in [name, *texts]]
 
 

@@ -8,7 +8,8 @@ from datetime import UTC, datetime
 from functools import partial
 from heapq import merge
 from itertools import groupby, repeat
-from typing import NamedTuple
+from operator import add
+from typing import Any, NamedTuple
 
 from orchestrate.ledger.accounts import INNER_LOOP, Accounts, Mark
 from orchestrate.ledger.entries import AsideEntry, LeftOutEntry, LoopEntry, members_of
@@ -112,27 +113,28 @@ def _batched(accounts: Accounts, around: OuterBatches, loop: LoopEntry) -> Itera
         if not (loop.has_records or account.writes):  # A turn or a branch counts only by what it sent.
             continue
         members = around.members_of(batch)
-        marks = {position: mark for mark, positions in account.runs() for position in positions}
-        has_remarks = any(write.judgement.ids or write.judgement.warnings for write in account.writes)
-        for position, number in enumerate(members.numbers):
-            mark = marks[position]
-            write = mark.write
-            yield RecordEvidence(
-                loop.address,
-                number,
-                members.keys[position] if members.keys else None,
-                loop.source_of(number),
-                members.lines[position] or None,
-                batch.number,
-                mark.outcome.value,
-                (write.receipt or None) if write else None,
-                mark.message,
-                timestamp(write.time) if write else None,
-                mark.basis,
-                write.destination if write else None,
-                write.request_hash if write else None,
-                *(remarks(account.marks(position).values()) if has_remarks else (None, None)),
-            )
+        endings: list[tuple[Any, ...]] = [()] * batch.count
+        for mark, positions in account.runs():
+            ending = (batch.number, *_what_it_says(mark), None, None)
+            for position in positions:
+                endings[position] = ending
+        if any(write.judgement.ids or write.judgement.warnings for write in account.writes):
+            endings = [
+                (*ending[:-2], *remarks(account.marks(at).values())) for at, ending in enumerate(endings)
+            ]
+        has_files = loop.tally and len(loop.tally.files)
+        sources = map(loop.source_of, members.numbers) if has_files else repeat(loop.source)
+        lines = (line or None for line in members.lines)
+        starts = zip(repeat(loop.address), members.numbers, members.keys or repeat(None), sources, lines)
+        yield from map(tuple.__new__, repeat(RecordEvidence), map(add, starts, endings))
+
+
+def _what_it_says(mark: Mark) -> tuple[str | None, ...]:
+    """The fields of RecordEvidence from `outcome` to `request_hash`."""
+    if (write := mark.write) is None:
+        return mark.outcome.value, None, mark.message, None, mark.basis, None, None
+    said = mark.outcome.value, write.receipt or None, mark.message, timestamp(write.time), mark.basis
+    return *said, write.destination, write.request_hash
 
 
 def remarks(marks: Iterable[Mark]) -> tuple[str | None, str | None]:

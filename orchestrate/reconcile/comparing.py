@@ -73,6 +73,9 @@ class Comparison:
         return next((value for value in found if value is not None), None)
 
     def _between_parts(self, sent: list[Any], held: list[Any], path: FieldPath) -> Iterator[Difference]:
+        if not self._pairing.has_pairs and _are_all_held(sent, held):
+            return
+
         @cache
         def fits(ours: int, theirs: int) -> bool:
             return next(self._between(sent[ours], held[theirs], path), None) is None
@@ -121,6 +124,19 @@ class Comparison:
         values = (at_path(part, inner) for part in sent)
         is_one_value = (type(each) not in (dict, list, type(None)) for each in values)
         return not (is_special or TEXT in inner) and all(is_one_value) and not holds_placeholder(sent[:1])
+
+
+def _are_all_held(sent: list[Any], held: list[Any]) -> bool:
+    """Whether the server has just these parts, in any order, with each field exactly as it was sent."""
+    if len(sent) != len(held) or set(map(type, sent + held)) != {dict}:
+        return False
+    names = list(sent[0])
+
+    def signature(part: dict[str, Any]) -> str:
+        return repr(list(map(part.get, names)))
+
+    pairs = zip(sorted(sent, key=signature), sorted(held, key=signature), strict=True)
+    return all(ours.items() <= theirs.items() for ours, theirs in pairs)
 
 
 def _largest_pairing(candidates: Sequence[deque[int]], fits: Callable[[int, int], bool]) -> dict[int, int]:

@@ -49,7 +49,7 @@ class Correspondence:
         self.key_path: FieldPath = ()
         self.amounts: dict[str, tuple[FieldPath, FieldPath]] = {}  # Each total's path on both sides.
         self.unpaired_amounts: list[str] = []  # The fields that hold a total, and that the server lacks.
-        held = trees_in(chunk, self._server.source.layout)[:_SAMPLE]
+        held = trees_in(chunk.take(range(min(len(chunk), _SAMPLE))), self._server.source.layout)
         pairing, trees, found = self._paired(held, chunk, is_document=False)
         batch = next(filter(None, map(Shipment.batch, self._load.shipments)), None)
         is_document = batch is None and pairing.is_journal
@@ -82,7 +82,7 @@ class Correspondence:
 
     def sent_keys(self, contents: Contents) -> Sequence[str]:
         if self._own is not None and contents.spelling is not PURGED:
-            return [key_at(tree, self._own) for tree in contents.spelling.trees(contents.contents)]
+            return [key_at(tree, self._own) for tree in contents.spelling.trees(contents.contents, self._own)]
         if not contents.keys:
             cause = "The load is purged and had no `key`, so none of its records can be compared any more."
             raise FlowError(cause, code="purged")

@@ -1,4 +1,4 @@
-"""What was last sent under each key. The contents wait on disk, so only the keys take memory."""
+"""What was last sent under each key. Many contents wait on disk, so only the keys take memory."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from orchestrate.batching import Batch
 from orchestrate.batching.collation import key_text
 from orchestrate.batching.rows import SUM, TOTAL, exact_sum
-from orchestrate.batching.spill import SpillFile
+from orchestrate.batching.spill import MEMORY_BYTES, SpillFile
 from orchestrate.connectors.soap.envelopes import bare
 from orchestrate.data import picked, to_markup
 from orchestrate.outcomes import Outcome
@@ -84,7 +84,7 @@ class SentRecords:
         self.twins: dict[int, list[int]] = defaultdict(list)  # Further records of one run under a slot's key.
         self.totals: dict[str, Decimal] = {}  # Of the accepted records.
         self.spellings: set[Spelling] = set()
-        self._file = SpillFile()
+        self._file = SpillFile(MEMORY_BYTES)
         self._starts, self._positions = array("Q"), array("I")
         self._writes: list[tuple[Shipment, Spelling]] = []
 

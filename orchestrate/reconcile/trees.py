@@ -43,11 +43,13 @@ class Spelling(NamedTuple):
         found = {declaration[1]: declaration[0] for declaration in _DECLARATION.finditer(header)}
         return cls("xml", b"".join(found.values()))
 
-    def trees(self, contents: Sequence[bytes]) -> list[Any]:
-        """An XML record's tree holds its root, by name."""
+    def trees(self, contents: Sequence[bytes], along: FieldPath = ()) -> list[Any]:
+        """An XML record's tree holds its root, by name. With `along`, it may hold only that path."""
         if self.format == "xml":
             markup = b"<all%b><one>%b</one></all>" % (self.namespaces, b"</one><one>".join(contents))
-            return [tree_of(record) for record in parse_xml(markup, "a record")] if contents else []
+            return (
+                [_tree_along(record, along) for record in parse_xml(markup, "a record")] if contents else []
+            )
         if self.format == "csv":
             rows = csv.reader(map(bytes.decode, contents), delimiter=self.separator)
             return [dict(zip(self.columns, row, strict=False)) for row in rows]
@@ -62,32 +64,39 @@ class Spelling(NamedTuple):
         return trees
 
 
+def _tree_along(element: Element, path: FieldPath) -> Any:
+    if not path or path[0].startswith(("@", TEXT, "ID")):
+        return tree_of(element)
+    return {path[0]: [_tree_along(child, path[1:]) for child in element.iterchildren(f"{{*}}{path[0]}")]}
+
+
 def tree_of(element: Element) -> Any:
     attributes = element.items()
     if not (attributes or len(element)):
         return element.text or ""
-    tree: dict[str, Any] = {
-        f"@{_local(name)}": text for name, text in attributes if not name.startswith(_XSI)
-    }
-    has_elements = False
+    tree: dict[str, Any] = {}
+    for name, value in attributes:
+        if not name.startswith(_XSI):
+            tree[f"@{_local(name)}"] = value
+    has_elements, text = False, element.text or ""
     for child in element:
-        if not isinstance(tag := child.tag, str):
+        text += child.tail or ""
+        if type(tag := child.tag) is not str:
             continue
         has_elements = True
         if tag == _ID and (id_type := child.get(_TYPE)):
-            name, value = f"ID[{id_type}]", (child.text or "").strip()
+            name, member = f"ID[{id_type}]", (child.text or "").strip()
         else:
-            name, value = _local(tag), tree_of(child)
+            name, member = _local(tag), tree_of(child) if len(child) or child.keys() else child.text or ""
         if name not in tree:
-            tree[name] = value
+            tree[name] = member
         elif type(earlier := tree[name]) is list:
-            earlier.append(value)
+            earlier.append(member)
         else:
-            tree[name] = [earlier, value]
-    text = "".join([element.text or "", *(child.tail or "" for child in element)])
+            tree[name] = [earlier, member]
     if not (tree or has_elements):
         return text
-    return tree | {TEXT: text} if text.strip() else tree
+    return tree | {TEXT: text} if text and not text.isspace() else tree
 
 
 def spelling_of(chunk: Chunk, layout: Layout) -> Spelling | None:

@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 from orchestrate.data import (
@@ -34,6 +35,7 @@ MAX_FIELDS = 2000
 SAMPLED_VALUES = 200
 _SAMPLED_LENGTH = 80
 _MOST_SKELETONS = 1000
+_PLAIN = (str, int, Decimal, bool)
 _XML = "http://www.w3.org/XML/1998/namespace"
 
 _NOT_BLANK = rb"[^<\"\s&\xc2\xe1-\xe3]"  # Those left out can begin a blank, or a reference to one.
@@ -159,7 +161,10 @@ class FieldCounter:
         if isinstance(value, dict):
             for key, member in dict.items(value):
                 child = seen.children.get(key) or self._new(seen, key, key, path_of((key,))[1:])
-                self._value(member, child)
+                if len(child.sample) < SAMPLED_VALUES or type(member) not in _PLAIN:
+                    self._value(member, child)
+                elif type(member) is not str or member.strip():
+                    self._filled.add(child)
         elif isinstance(value, list):
             members = seen.children.get(None) or self._new(seen, None, "", "[*]")
             members.repeats = True

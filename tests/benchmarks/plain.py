@@ -113,6 +113,17 @@ def total_groups():
             totals.writerow([key, len(groups[key]), sum(Decimal(row["amount"]) for row in groups[key])])
 
 
+def by_account():
+    accounts, seen = defaultdict(list), set()
+    for row in rows():
+        assert row["id"] not in seen
+        seen.add(row["id"])
+        accounts[row["account"]].append(sale(row["id"], row["buyer"], row["amount"]))
+    for number, account in enumerate(sorted(accounts), 1):
+        header = f'<sales to="{escape(account)}">'.encode()
+        (out / f"batch-{number:05}.xml").write_bytes(header + b"".join(accounts[account]) + b"</sales>")
+
+
 def capped(records):
     room = 200_000 - len("<Batch></Batch>")
     batch, size = [], 0
@@ -219,6 +230,8 @@ SCRIPTS = {
     "multiline-csv": map_csv,
     "locale-sort": sort_in_swedish,
     "groups": total_groups,
+    "plan": by_account,
+    "plan-of-writes": by_account,
     "byte-cap": lambda: write(capped(copies())),
     "breaks": lambda: write(broken()),
     "schema": lambda: write(validated()),

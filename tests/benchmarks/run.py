@@ -19,7 +19,7 @@ import workbook
 from jobs import JOBS
 from timing import HERE, ORCHESTRATE, OUT, Bench, Contender, figures, report, row, table
 
-PARTS = [*JOBS, "workbook", "startup", "import", "requests", "tenfold", "wide"]
+PARTS = [*JOBS, "workbook", "startup", "import", "requests", "tenfold", "wide", "afterwards"]
 PEER_LIBRARIES = {"pugixml_dom": "pugixml", "ijson_loop": "ijson", "calamine": "python-calamine"}
 
 
@@ -28,9 +28,9 @@ def arguments():
         description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
     )
     add = parser.add_argument
-    add("--jobs", nargs="+", choices=PARTS, default=PARTS[:-2], help="what to time")
+    add("--jobs", nargs="+", choices=PARTS, default=PARTS[:-3], help="what to time")
     add("--interfaces", nargs="+", choices=interfaces.TITLES, default=[*interfaces.TITLES], help="for A to E")
-    add("--cases", nargs="+", metavar="CASE", help="only these of the wide cases")
+    add("--cases", nargs="+", metavar="CASE", help="only these cases of wide or afterwards")
     add("--scale", type=float, default=1, help="multiplies the number of records")
     add("--repeats", type=int, default=5, help="runs of each program, of which the median counts")
     add("--concurrency", type=int, default=8, help="batches at once in the import")
@@ -137,7 +137,11 @@ def main():
         if "wide" in options.jobs:
             import wide
 
-            wide.run(bench, options.cases)
+            wide.run(bench, [name for name in options.cases or wide.CASES if name in wide.CASES])
+        if "afterwards" in options.jobs:
+            import afterwards
+
+            afterwards.run(bench, options.cases)
 
 
 if __name__ == "__main__":

@@ -52,6 +52,13 @@ ORDERS = "/orders/order"
 PAYMENTS = {"key": "item.id", "sides": {"paid": {"items": "inputs.payments.iterator()"}}}
 JOINED = sale("item.primary.id", "item.paid.bank", "item.primary.amount")
 GROUPS = batch_loop(group_by="item.id", sum="item.amount", locale="C", steps=[])
+BY_ACCOUNT = {
+    "group_by": "item.account",
+    "key": "item.id",
+    "locale": "C",
+    "fold": {"header": '<sales to="{{batch.key}}">', "item": sale(), "footer": "</sales>"},
+}
+POST = {"http": "Post", "url": "http://127.0.0.1:9/sales", "body": "batch"}  # A plan sends nothing.
 FIELDS = {name: f"item.{name}" for name in ("id", "state", "buyer", "amount")}
 OPEN = 'item.state == "open"'
 SEVERAL = [
@@ -101,6 +108,8 @@ CASES = {
         data.csv, "csv", 600_000, batch_loop(size=1000, sort_by="item.buyer", locale="sv_SE", fold=sale())
     ),
     "groups": Case(data.csv, "csv", 1_000_000, GROUPS, finish=write_totals),
+    "plan": Case(data.in_accounts, "csv", 120_000, batch_loop(**BY_ACCOUNT)),
+    "plan-of-writes": Case(data.in_accounts, "csv", 120_000, batch_loop(**BY_ACCOUNT, steps=[POST])),
     "byte-cap": Case(data.xml, "xml", 400_000, batch_loop(ORDERS, max_bytes=200_000)),
     "breaks": Case(data.xml, "xml", 400_000, batch_loop(ORDERS, break_at='item.buyer.endsWith(" 7")')),
     "schema": Case(data.xml, "xml", 400_000, batch_loop(ORDERS, size=1000, schema="orders.xsd")),
@@ -136,7 +145,7 @@ def run(bench, names):
     table("Wide", "Case", *columns)
     (bench.folder / "orders.xsd").write_text(data.SCHEMA)
     (bench.folder / "layout.yaml").write_text(data.LAYOUT)
-    for name in names or CASES:
+    for name in names:
         records = bench.scaled(CASES[name].records)
         _, small = _race(bench, name, records // SMALLER)
         script, ours = _race(bench, name, records)
@@ -156,6 +165,8 @@ def prepare(folder, name, records):
         inputs.append("payments")
         _saved(folder / "payments.csv", data.payments(records))
     command = flow_command(write_flow(folder, case.steps, inputs), source)
+    if name.startswith("plan"):
+        command[command.index("run")] = "plan"
     return source, [*command, *(f"--input={other}={folder / other}.csv" for other in inputs[1:])]
 
 

@@ -108,6 +108,14 @@ def csv(count):
     return _table(orders(count, note=20))
 
 
+def in_accounts(count):
+    """Four orders to an account, far apart."""
+    accounts = -(-count // 4)
+    return _table(
+        order | {"account": f"A-{at * 7919 % accounts}"} for at, order in enumerate(orders(count, 20))
+    )
+
+
 def wide_csv(count):
     more = {f"c{column}": str(column) for column in range(300)}
     return _table(more | order for order in orders(count))

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date, datetime
 from decimal import Decimal
 from functools import cache
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -21,6 +21,7 @@ from orchestrate.data.source import Needs
 from orchestrate.data.streams import open_private
 from orchestrate.errors import InputError, Problem, counted
 
+_ROWS_AT_A_TIME = 2000
 _EXCEL_ROWS, _EXCEL_CELL = 1_048_576, 32_767
 # With no letter, bracketed name or further operator, a cell can call nothing: a number, or a phone number.
 _HARMLESS = re.compile(
@@ -150,8 +151,28 @@ def write_table(path: str | Path, header: Sequence[str], rows: Iterable[Sequence
             write_sheet(file, chain([header], rows), None)
         else:
             file.write("\ufeff".encode())  # Without the mark, Excel does not read CSV as UTF-8.
-            file.writelines(f"{csv_line(map(inert, row))}\r\n".encode() for row in chain([header], rows))
+            file.write(f"{csv_line(map(inert, header))}\r\n".encode())
+            remaining = iter(rows)
+            while some := list(islice(remaining, _ROWS_AT_A_TIME)):
+                file.write("\r\n".join([*_inert_lines(some), ""]).encode())
     return path
+
+
+def _inert_lines(rows: list[Sequence[Any]]) -> Iterable[str]:
+    if len(set(map(len, rows))) > 1 or len(rows[0]) < 2:
+        return (csv_line(map(inert, row)) for row in rows)
+    return map(",".join, zip(*map(_inert_cells, zip(*rows, strict=True)), strict=True))
+
+
+def _inert_cells(cells: Sequence[Any]) -> Iterable[str]:
+    """A column as CSV. Most hold only numbers, only harmless texts or only a few values."""
+    if (kinds := set(map(type, cells))) == {int}:
+        return map(str, cells)
+    if kinds <= {str, type(None)} and len(distinct := set(cells)) < len(cells) // 2:
+        return map({cell: csv_line([inert(cell), ""])[:-1] for cell in distinct}.__getitem__, cells)
+    if kinds == {str} and not _SOME_MAY_RUN.search("\0".join(["", *cells, ""])):
+        return csv_cells(list(cells), ",", '"', None)
+    return (csv_line([inert(cell), ""])[:-1] for cell in cells)
 
 
 def write_sheet(file: IO[bytes], rows: Iterable[Sequence[Any]], name: str | None) -> None:

@@ -65,11 +65,22 @@ class XmlOutline:
             kind = _Elements(path, local_name(element.tag), has_attributes=bool(element.attrib))
             parent.children[element.tag] = kind
         kind.count += finished
-        if self._deep or kind.count < _SAMPLED:
+        if self._deep and finished:
+            self._count_inside(element, kind)
+        elif self._deep or kind.count < _SAMPLED:
             for child in element[-1:] if self._counted_at_once(element, kind) else element:
                 self._count(child, kind, finished=finished or child.getnext() is not None)
         for unfinished in () if finished else last_branch(element):
             del unfinished[:-1]
+
+    def _count_inside(self, finished: Element, kind: _Elements) -> None:
+        for child in finished:
+            if (known := kind.children.get(child.tag)) is None:
+                self._count(child, kind, finished=True)
+            else:
+                known.count += 1
+                if len(child):
+                    self._count_inside(child, known)
 
     def _counted_at_once(self, element: Element, kind: _Elements) -> bool:
         """Let libxml2 count all children but the last, if they are many and of kinds that were sampled."""
