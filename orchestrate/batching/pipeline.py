@@ -84,7 +84,7 @@ class Cutter:
         if self._scope.dialect.reads_any_spelling:
             again = source if source.is_repeatable and not (self._rules.join or self._rules.map) else None
             scope = self._scope.replace(locale=self._locale)
-            self._scope = scope.replace(conventions=Conventions(scope, self._name, again))
+            self._scope = scope.replace(conventions=Conventions(scope, self._name, again, source))
         with self._accounting() as expectations:
             if isinstance(self._rules, Batching):
                 folding = Folding(self._rules, self._scope, self._name, source, self._keep_items)

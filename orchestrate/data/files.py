@@ -7,7 +7,6 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
@@ -288,8 +287,7 @@ class _FilesSource(Chained):
         if self.format != "csv":
             self._refuse_another_path(source)
             return super()._fitted(chunk, source, needs)
-        if self.layout is (theirs := source.layout):
-            self.layout = replace(theirs)
+        theirs = source.layout
         if not self._columns.names:
             self._columns = Header(theirs.columns)
         self.layout.columns = ours = self._columns.names

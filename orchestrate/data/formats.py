@@ -20,7 +20,15 @@ from orchestrate import lazy
 from orchestrate.data.convert import csv_line, fields_of_record, to_json, to_markup, to_text
 from orchestrate.data.document import FORMATS, Document, Format, ItemsPath, Record, add_format, format_named
 from orchestrate.data.files import unzipped
-from orchestrate.data.rejects import TYPES_FIELD, escaped, is_reject_file, path_among_rejects, types_of
+from orchestrate.data.rejects import (
+    TYPES_FIELD,
+    conventions_in,
+    escaped,
+    is_reject_file,
+    path_among_rejects,
+    types_of,
+    with_conventions,
+)
 from orchestrate.data.row import GROUPED_OR_DECIMAL, Row
 from orchestrate.data.source import LINE_FIELD, REASON_FIELD, RECORD_FIELD, Layout, Rejected, Source
 from orchestrate.data.streams import open_private
@@ -50,11 +58,15 @@ class _BuiltIn(Format):
             items = items._replace(path=among)
         source: Source = resolve_name(f"orchestrate.data.{self.reader}")(document, items)
         source.is_reject_file |= holds_rejects
+        if holds_rejects and self.name not in ("csv", "excel"):  # Tables find these as they read their rows.
+            source.noted.update(conventions_in(document.content.decode(errors="replace")))
         source.layout.is_by_position = is_by_position
         return source
 
     def write_rejects(self, layout: Layout, rejects: Iterable[Rejected]) -> Document:
-        document = (_nested if layout.sheets else self.writer)(layout, rejects)
+        document = (_nested if layout.sheets else self.writer)(
+            layout, with_conventions(layout.conventions, rejects)
+        )
         is_text = FORMATS[document.format].is_text and self.is_text
         if layout.has_stated_encoding and is_text and not document.content.startswith(BOM_UTF8):
             return Document(BOM_UTF8 + document.content, document.format)  # The mark wins over the option.

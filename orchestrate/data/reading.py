@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from copy import copy
+from dataclasses import replace
 
 from orchestrate.data.records import ValuesChunk
 from orchestrate.data.row import Header
@@ -21,19 +22,25 @@ class Chained(Source):
         name = ", ".join(dict.fromkeys(source.name for source in sources if source.name))
         super().__init__(name, formats.pop() if len(formats) == 1 else "values")
         self._sources = sources
+        for source in sources:
+            self.noted |= source.noted
+            source.noted = self.noted
         self.is_repeatable = all(source.is_repeatable for source in sources)
 
     def chunks(self, needs: Needs) -> Iterator[Chunk]:
-        first = 1
+        first, untyped = 1, set[str]()
         for source in self._sources:
             for chunk in source.chunks(needs):
                 if first == 1:
-                    self.layout = source.layout
+                    self.layout = replace(source.layout, untyped=untyped)
                     self.format = source.format if source.layout.sheets else self.format
                 if source.layout.sheets and _heads(source.layout) != _heads(self.layout):
                     raise _nested_apart(source)
                 if self.layout.sheets and not source.layout.sheets:
                     raise _nested_apart(source)
+                untyped |= chunk.points.untyped
+                if chunk.points.usual != "typed":
+                    self.layout.untyped = None
                 fitted = self._fitted(chunk, source, needs)
                 fitted.first, fitted.file = first, chunk.file or source.name
                 fitted.points = chunk.points
@@ -41,8 +48,6 @@ class Chained(Source):
                 first += len(fitted)
                 yield fitted
             self.notes += [note for note in source.notes if note not in self.notes]
-        if len(self._sources) > 1:
-            self.layout.untyped = None  # The first's says nothing of the others.
         self.is_reject_file = all(each.is_reject_file for each in self._sources)
 
     def again(self, needs: Needs) -> Iterator[Chunk]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
@@ -11,7 +12,8 @@ from typing import Any
 from orchestrate import lazy
 from orchestrate.data.convert import to_json
 from orchestrate.data.document import Document
-from orchestrate.data.source import REASON_FIELD
+from orchestrate.data.row import loosely, named_texts
+from orchestrate.data.source import REASON_FIELD, Rejected
 
 # A third column, in a CSV file that has typed cells or ones that a spreadsheet would run.
 TYPES_FIELD = "orchestrate_types"
@@ -28,6 +30,42 @@ _TYPES: dict[str, tuple[Any, Callable[[str], Any]]] = {
 }
 _BRACKETS = lazy.pattern(r"""'[^']*'|"[^"]*"|[][]""")
 _BY_POSITION = lazy.pattern(r"^\s*[-\d:][-\d:,\s]*$|position\(|last\(|preceding|following|ancestor|\.\./")
+_DAY_OR_MONTH = r"(?<!\d)(0?[1-9]|1[0-2])([-/.])(0?[1-9]|1[0-2])\2\d\d"
+_GROUPED = r"\d[.,]\d{3}(?![.,]?\d)"
+# Each convention, and the texts that need it to be read.
+_IN_DOUBT = {
+    "day first": _DAY_OR_MONTH,
+    "month first": _DAY_OR_MONTH,
+    "decimal point": _GROUPED,
+    "decimal comma": _GROUPED,
+}
+_NOTE = rf"\[(\w+) is read with (?:the|a) ({'|'.join(_IN_DOUBT)})\]"
+
+
+def noted_name(field: str) -> str:
+    """A field's name in a note, where no format has to escape it."""
+    return re.sub(r"\W+", "_", loosely(field))
+
+
+def with_conventions(conventions: Mapping[str, str], rejects: Iterable[Rejected]) -> Iterator[Rejected]:
+    """Say in the reason how a text such as 01/02/2027 is read, since the rows that showed it stay behind."""
+    for record, line, reason in rejects:
+        texts = {} if isinstance(record, Mapping) or not conventions else {"": _whole_text(record)}
+        for name, text in named_texts(record) if conventions else ():
+            texts[noted_name(name)] = f"{texts.get(noted_name(name), '')} {text}"
+        for name, convention in conventions.items():
+            if convention and re.search(_IN_DOUBT[convention], texts.get(name, " ".join(texts.values()))):
+                reason += f" [{name} is read with {'the' if 'first' in convention else 'a'} {convention}]"
+        yield record, line, reason
+
+
+def _whole_text(record: Any) -> str:
+    return record.content.decode(errors="replace") if isinstance(record, Document) else str(record)
+
+
+def conventions_in(text: str) -> list[tuple[str, str]]:
+    """The fields and conventions that `with_conventions` noted."""
+    return re.findall(_NOTE, text)
 
 
 def is_reject_file(document: Document) -> bool:

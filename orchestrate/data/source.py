@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set
 from copy import copy
 from dataclasses import dataclass, field
 from itertools import repeat, zip_longest
@@ -93,7 +93,8 @@ class Layout:
     has_stated_encoding: bool = False
     is_by_position: bool = False  # Its JSONPath has conditions that only the whole file could meet.
     definition: str = ""  # Of a fixed-width file: its layout, as JSON.
-    untyped: list[str] | None = None  # Of a workbook that was read to its end: as in `Points`.
+    untyped: Collection[str] | None = None  # Of workbooks, as far as they have been read: as in `Points`.
+    conventions: dict[str, str] = field(default_factory=dict)  # By field: what its values showed. "" if two.
     margins: list[int] = field(default_factory=list)  # Of a table, or of each sheet: the columns to its left.
     # Of nested records. A column's path is such as "Emails/Type".
     parts: dict[str, list[str]] = field(default_factory=dict)  # The columns of each repeated part.
@@ -102,6 +103,10 @@ class Layout:
     places: dict[str, list[int]] = field(default_factory=dict)  # The positions of its sheet, and of it there.
     sheets: dict[str, list[list[str]]] = field(default_factory=dict)  # The head of each.
     cover_sheets: dict[str, list[list[str]]] = field(default_factory=dict)  # Such as Overview, whole.
+
+    def stored(self) -> dict[str, Any]:
+        """Its fields, as a ledger keeps them."""
+        return vars(self) | {"untyped": None if self.untyped is None else sorted(self.untyped)}
 
 
 class Candidate(NamedTuple):
@@ -252,6 +257,7 @@ class Source:
         self.notes: list[Problem] = []
         self.trailer: list[Row] = []
         self.sheets: list[str] = []
+        self.noted: set[tuple[str, str]] = set()  # In a reject file's reasons: fields and their conventions.
 
     def chunks(self, needs: Needs) -> Iterator[Chunk]:
         raise NotImplementedError

@@ -17,6 +17,8 @@ from typing import Any
 
 from orchestrate import lazy
 from orchestrate.data import GROUPED_OR_DECIMAL, PLAIN_NUMBER, Chunk, Needs, Points, Source, to_numbers
+from orchestrate.data.rejects import noted_name
+from orchestrate.data.source import REASON_FIELD
 from orchestrate.errors import EvaluationError
 from orchestrate.expressions.columns import Columns, Numbers, attempt
 from orchestrate.expressions.dates import DAY_FIRST, MONTH_FIRST, date_readings, parse_evident
@@ -36,6 +38,10 @@ from orchestrate.expressions.scope import Scope
 from orchestrate.expressions.usage import RecordUsage, Usage
 
 _ASSUMED = "assumed"  # A point before three digits that is taken as decimal. It settles no other value.
+_IN_WORDS = {
+    "dates": {DAY_FIRST: "day first", MONTH_FIRST: "month first"},
+    "numbers": {POINT: "decimal point", COMMA: "decimal comma"},
+}
 _COLUMN_OF = {
     name: lazy.pattern(
         rf"(?:-?(?:[1-9]\d{{0,2}}(?:[{group}]\d{{3}})++|\d{{1,99}}+)(?:[{point}]\d{{1,99}}+)?\n)++", re.A
@@ -63,8 +69,11 @@ class _Evidence:
 class Conventions:
     """The conventions of one loop's columns. Without a source that can be read again, a chunk decides."""
 
-    def __init__(self, scope: Scope, loop_name: str, source: Source | None) -> None:
-        self._scope, self._loop_name, self._source = scope, loop_name, source
+    def __init__(
+        self, scope: Scope, loop_name: str, source: Source | None, origin: Source | None = None
+    ) -> None:
+        """`origin` is where the records come from. Its reject files carry the conventions that are found."""
+        self._scope, self._loop_name, self._source, self._origin = scope, loop_name, source, origin
         self._evidence: dict[tuple[str, Term], dict[str, _Evidence]] = {}
         self._points: dict[Term, Points] = {}
 
@@ -238,7 +247,20 @@ class Conventions:
                 note(shared_by(each), _texts(column), each, term)
         if self._source is None or Usage(term).functions:
             note(shared_by(chunk), _texts(values), chunk, term)
+        self._exchange(kind, term, shared_by(chunk))
         return shared_by(chunk)
+
+    def _exchange(self, kind: str, term: Term, evidence: _Evidence) -> None:
+        """Take what a reject file notes of a column, and leave what is known of it for the next one."""
+        if self._origin is None or len(fields := Usage(term).fields(self._loop_name)[0]) != 1:
+            return
+        name, words = noted_name(fields[0].parts[-1]), _IN_WORDS[kind]
+        for convention, said in words.items():
+            if (name, said) in self._origin.noted:
+                evidence.shown.setdefault(convention, f"{said}, as {REASON_FIELD} says")
+        if only := evidence.only(*words):
+            known = self._origin.layout.conventions
+            known[name] = words[only] if known.get(name, words[only]) == words[only] else ""
 
     def _whole_column(self, term: Term) -> Iterator[tuple[Chunk, list[Any]]]:
         usage = Usage(term)

@@ -212,7 +212,7 @@ class Draft:
             fix = f'If such rows are one record, run init again with --nest-by "{key.label}".'
             yield Problem("shared_key", f"{cause} {fix}")
         if kind == "list" and not self.is_import:
-            cause = "a reply that is no fault accepts its whole batch."
+            cause = "a reply with no sign of failure accepts its whole batch."
             yield Problem(
                 "whole_batch", f"{cause} If it answers for each record, add `results` to the soap step."
             )

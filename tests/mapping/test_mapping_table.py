@@ -1,3 +1,4 @@
+import io
 import pickle
 import re
 from pathlib import Path
@@ -213,6 +214,56 @@ def test_check_finds_a_column_that_the_flows_own_file_lacks(flow, cli, tmp_path)
     assert 'cell C3: in the source, there is no column "Actve". Did you mean "Active"?' in done.stderr
     (tmp_path / "data.csv").unlink()
     assert cli("check", path).returncode == 0
+
+
+REFUSED = [NAME, "Site/Site_Data/Opened,,Since", "Site/Site_Data/Area,,Area"]
+
+
+def reloaded(path, planned, tmp_path, *sources):
+    """The request for the rejects of a run, once their blank name is filled in by the mapping."""
+    only_cuts = path.with_name("cut.yaml")
+    only_cuts.write_text(path.read_text().partition("    steps:\n      - soap")[0])
+    [rejects] = load(only_cuts).run({"source": list(sources)} if sources else {}).reject_files
+    table = tmp_path / "mapping.csv"
+    table.write_text(table.read_text().replace(",,Name,,", ",,,B,") + "\n-,,Name,,,,,")
+    [request] = planned(path, inputs={"source": rejects})
+    return request
+
+
+def workbook(*rows):
+    write_sheets(file := io.BytesIO(), {"Sites": [["Name", "Since", "Area"], *rows]})
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("loop", ["skip_invalid: true", "skip_invalid: true\n    stream: true"])
+@pytest.mark.parametrize(
+    ("source", "data"),
+    [
+        ("data.csv", "Name;Since;Area\nA;13/02/2027;2,5\n;01/02/2027;1,125\n"),
+        ("data.csv", "Name;Since;Area\nA;02/13/2027;2.5\n;02/01/2027;1.125\n"),
+        ("data.xlsx", workbook(["A", "13.02.2027", "2,5"], ["", "01.02.2027", "1,125"])),
+        ("data.xlsx", workbook(["A", "13/02/2027", 2], ["", "01/02/2027", 1.125])),
+    ],
+    ids=["commas", "points", "texts", "numbers"],
+)
+def test_rejects_reload_with_the_dates_and_numbers_that_they_had(flow, planned, tmp_path, source, data, loop):
+    request = reloaded(flow(REFUSED, data, loop=loop, source=source), planned, tmp_path)
+    assert "<Opened>2027-02-01</Opened>" in request
+    assert "<Area>1.125</Area>" in request
+
+
+def test_a_number_in_the_rejects_of_many_workbooks_stays_a_number(flow, planned, write, tmp_path):
+    first, second = (write(f"{name}1.xlsx", workbook([name, "2027-01-01", 1.125])) for name in ("A", ""))
+    path = flow(REFUSED, loop="skip_invalid: true")
+    assert "<Area>1.125</Area>" in reloaded(path, planned, tmp_path, first, second)
+
+
+def test_a_corrected_reject_cannot_turn_the_other_dates_around(flow, planned):
+    note = "[since is read with the day first]"
+    rows = (
+        f"orchestrate_line,orchestrate_reason,Name,Since,Area\n2,x {note},A,01/02/2027,\n3,x,B,02/13/2027,\n"
+    )
+    assert "mixes day first and month first" in planned(flow(REFUSED, rows))
 
 
 def test_a_required_cell_that_is_blank_makes_its_record_invalid(flow, planned):

@@ -13,7 +13,7 @@ from orchestrate import lazy
 from orchestrate.data.document import Document, ItemsPath
 from orchestrate.data.limits import MAX_COLUMNS, MAX_RECORD_BYTES
 from orchestrate.data.records import DocumentSource
-from orchestrate.data.rejects import TYPES_FIELD, restored, unescaped
+from orchestrate.data.rejects import TYPES_FIELD, conventions_in, restored, unescaped
 from orchestrate.data.row import Header, Row, loosely
 from orchestrate.data.source import LINE_FIELD, REASON_FIELD, Chunk, Needs
 from orchestrate.data.tables.chunk import RowsChunk
@@ -88,9 +88,8 @@ class TableSource(DocumentSource):
     def read(self, needs: Needs) -> Iterator[Chunk]:
         tables = self.nested_tables()
         refuse_uneven_margins(list(self._flat_tables.values()))
+        self.layout.untyped = self.untyped if self.layout.format == "excel" else None
         yield from self._flat(needs) if tables is None else self._nested(tables)
-        if self.layout.format == "excel" and not self.is_one_of_many:
-            self.layout.untyped = sorted(self.untyped)
 
     def _nested(self, tables: list[SheetTable]) -> Iterator[Chunk]:
         self.format, self.has_exact_markup = "json", False
@@ -131,7 +130,7 @@ class TableSource(DocumentSource):
             flat.options = flat.options._replace(header=False, skip=0, total_rows="keep", header_rows=None)
         flat.is_one_of_many = self.is_one_of_many or bool(self.options.child_sheets)
         self._flat_tables[name] = flat
-        flat.untyped, rows = self.untyped, list[FoundRow]()
+        flat.untyped, flat.noted, rows = self.untyped, self.noted, list[FoundRow]()
         for chunk in flat._flat(Needs(records=True)):
             width = len(flat.header.names)
             for at, (line, row) in enumerate(zip(chunk.lines, chunk.records(), strict=True)):
@@ -142,6 +141,8 @@ class TableSource(DocumentSource):
         self.is_reject_file |= flat.is_reject_file or (
             is_eib and any(REASON_FIELD in r.cells for r in rows[:8])
         )
+        if is_eib and self.is_reject_file:
+            self.noted.update(found for row in rows for found in conventions_in(" ".join(row.cells)))
         if is_eib and not head_height(rows):
             fix = "Keep its rows Area, Restrictions, Format and Fields, and hide none of them."
             raise InputError(f"its head is not whole, as the EIB layout needs. {fix}", flat.name)
@@ -315,6 +316,7 @@ class TableSource(DocumentSource):
 
     def _without_reason(self, row: FoundRow) -> FoundRow:
         """A row of a reject file. A total that was set aside adds up nothing there, but is still one."""
+        self.noted.update(conventions_in("".join(row.cells[1:2])))
         was_a_total = OR_KEEP in "".join(row.cells[1:2]) and self.options.total_rows != "keep"
         fault = (
             f"the row was set aside as a total or a note. Delete it. {OR_KEEP}" if was_a_total else row.fault

@@ -257,6 +257,8 @@ class Preparation:
         for cause, left in cutter.left_out.items():
             for page in left.pages():
                 journal.put(LeftOutEntry(self.address, cause.text, cause.column, *page))
-        if cutter.tally.read and journal.kept(layout_address(self.address)) is None:
-            journal.keep(layout_address(self.address), encode(vars(self._source.layout)))
+        is_furthest = not self.entry.tally or cutter.tally.batched >= self.entry.tally.batched
+        if cutter.tally.read and (is_furthest or journal.kept(layout_address(self.address)) is None):
+            unknown = {} if is_furthest else {"untyped": None}  # An earlier session has streamed further.
+            journal.keep(layout_address(self.address), encode(self._source.layout.stored() | unknown))
         journal.put(self.entry)
