@@ -14,9 +14,26 @@ from servers import STALL, Answer, Server
 
 CSV = 'id,note\n1,a\n2,"two\nlines"\n3,c\n4,d\n5,e\n6,f\n7,g\n'
 
-# On Windows only Ctrl-Break can be sent to one process, and only to one in a group of its own.
-CTRL_C = getattr(signal, "CTRL_BREAK_EVENT", signal.SIGINT)
-ALONE = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
+# Windows sends Ctrl-C to a whole console, and raises it on a new thread. This thread stands in for that one.
+WITH_A_KEYBOARD = """
+import os, runpy, signal, threading, time
+
+def listen(key=os.environ["ORCHESTRATE_HOME"] + "-ctrl-c"):
+    while not time.sleep(0.02):
+        if os.path.exists(key):
+            os.rmdir(key)
+            signal.raise_signal(signal.SIGINT)
+
+threading.Thread(target=listen, daemon=True).start()
+runpy.run_module("orchestrate", run_name="__main__")
+"""
+
+
+def press_ctrl_c(process):
+    if sys.platform == "win32":
+        os.mkdir(os.environ["ORCHESTRATE_HOME"] + "-ctrl-c")
+    else:
+        process.send_signal(signal.SIGINT)
 
 
 def first_cells(server):
@@ -25,9 +42,9 @@ def first_cells(server):
 
 @contextmanager
 def started(*arguments):
-    command = [sys.executable, "-m", "orchestrate", *map(str, arguments)]
-    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, creationflags=ALONE, **options) as process:
+    program = ["-c", WITH_A_KEYBOARD] if sys.platform == "win32" else ["-m", "orchestrate"]
+    command = [sys.executable, *program, *map(str, arguments)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         try:
             yield process
         finally:
@@ -88,9 +105,9 @@ def test_the_first_ctrl_c_lets_requests_finish_and_the_second_does_not(cli, writ
     with Server(gate := Gate()) as server:
         with started("batch", write("in.csv", CSV), "--size", 3, "--post", server.url) as process:
             gate.reached.wait(30)
-            process.send_signal(CTRL_C)
+            press_ctrl_c(process)
             assert "Stopping" in process.stderr.readline()
-            process.send_signal(CTRL_C) if presses == 2 else gate.open.set()
+            press_ctrl_c(process) if presses == 2 else gate.open.set()
             assert process.wait(20) == code
         gate.open.set()
     loop = cli("show", "last", "--json").loop
