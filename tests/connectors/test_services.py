@@ -13,7 +13,7 @@ import orchestrate as o
 
 PEOPLE = 'id,name\nA,Ana\nB,\nC,"Cé ""C"" <&>"\nD,Dov\nE,\nF,Fay\nG,Gil\n'
 NAMES = {"A": "Ana", "C": 'Cé "C" <&>', "D": "Dov", "F": "Fay", "G": "Gil"}
-MANUAL = (Path(__file__).parents[2] / "docs/results.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/replies.md").read_text()
 
 
 def from_the_manual(name):

@@ -32,10 +32,11 @@ def test_every_example_prints_what_the_page_shows(path, tmp_path):
     assert not re.search("No such (command|option)|command not found", page)
 
 
-def test_the_readme_shows_what_its_first_command_prints(tmp_path):
-    command, output = (block["body"] for block in islice(FENCE.finditer(text_of(PAGES[0])), 2))
-    once_installed = command.rpartition("&& .venv/bin/")[2]
-    assert not untrue_in(f"```console\n$ {once_installed}{output}```\n", tmp_path)
+def test_the_readmes_first_command_and_its_flow_print_what_it_shows(tmp_path):
+    flow, command, output = islice(FENCE.finditer(text_of(PAGES[0])), 3)
+    commands = [command["body"].rpartition("&& .venv/bin/")[2], "orchestrate run flow.yaml --sandbox\n"]
+    session = "".join(f"$ {each}{output['body']}" for each in commands)
+    assert not untrue_in(f"`flow.yaml`:\n\n{flow[0]}\n\n```console\n{session}```\n", tmp_path)
 
 
 @each_page
