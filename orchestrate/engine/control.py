@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Callable, Mapping
 from enum import StrEnum, auto
+from math import inf
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import msgspec
@@ -22,6 +24,7 @@ from orchestrate.ledger.outbox import Outbox
 from orchestrate.outcomes import Outcome
 
 T = TypeVar("T")
+_FRESH = 0.005  # Seconds.
 
 
 class Interruption(BaseException):
@@ -92,9 +95,10 @@ class Control(Shared):
     def __init__(self, journal: Journal, clock: Clock, budget: int, observer: Observer) -> None:
         self._journal, self._clock, self._observer = journal, clock, observer
         self._lock = threading.Lock()
-        self._slots = threading.Semaphore(budget - 1)  # The run's own thread is the first.
+        self._slots = budget - 1  # The run's own thread is the first.
         self._pacers: dict[str, Pacer] = {}
         self._abandoned: set[str] = set()
+        self._cancelled: tuple[int, float, set[str]] = 0, -inf, set()
         self._cache: dict[str, Any] = {}
         self._undelivered: dict[str, dict[tuple[str, int], Outcome]] = {}
         self.halted_by: Problem | None = None
@@ -115,7 +119,11 @@ class Control(Shared):
 
     def check(self, address: str, writing: bool = False) -> None:
         """Raise if work at this address is to stop."""
-        cancelled = self._journal.cancelled()
+        reader, when, cancelled = self._cancelled
+        # What another thread has only just read will do, but not for a write that is about to leave.
+        if writing or reader == threading.get_ident() or time.monotonic() - when > _FRESH:
+            when, cancelled = time.monotonic(), self._journal.cancelled()
+            self._cancelled = threading.get_ident(), when, cancelled
         if "" in cancelled:
             self.halt(CANCELLED)
         if self.halted_by:
@@ -127,10 +135,14 @@ class Control(Shared):
 
     def take_slot(self) -> bool:
         """Never blocks. A loop that gets none runs one pass at a time on its own, so nothing deadlocks."""
-        return self._slots.acquire(blocking=False)
+        with self._lock:
+            is_free = self._slots > 0
+            self._slots -= is_free
+        return is_free
 
     def return_slot(self) -> None:
-        self._slots.release()
+        with self._lock:
+            self._slots += 1
 
     def _pacer(self, client: str, rate_limit: Any) -> Pacer:
         return self._pacers.get(client) or self._pacers.setdefault(client, Pacer(rate_limit, self._clock))

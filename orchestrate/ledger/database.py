@@ -38,13 +38,18 @@ Row = TypeVar("Row", bound=Entry)
 Change = tuple[str, Sequence[Any]]  # A table, and a row that is to replace any with the same key.
 
 
-@contextmanager
-def storing(path: Path) -> Iterator[None]:
+class storing:  # noqa: N801
     """Turn the ways in which a disk fails into one clear error."""
-    try:
-        yield
-    except (sqlite3.Error, OSError, msgspec.DecodeError) as error:
-        raise _explained(error, path) from None
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if error and isinstance(error, sqlite3.Error | OSError | msgspec.DecodeError):
+            raise _explained(error, self._path) from None
 
 
 def _is_busy(error: Exception) -> bool:

@@ -14,6 +14,7 @@ from orchestrate.data import open_private
 from orchestrate.errors import LedgerError
 from orchestrate.ledger.database import storing
 
+_READ_AHEAD = 1 << 16
 _SYNC_EVERY = 16 << 20
 
 
@@ -34,6 +35,7 @@ class Spool:
         self._lock = threading.Lock()
         self._file: IO[bytes] | None = None
         self._end = 0
+        self._last_read = 0, b""  # With its offset.
         self._appending = False
         self._synced = True
         self.syncs_early = True
@@ -65,11 +67,15 @@ class Spool:
             os.fsync(file.fileno())
 
     def read(self, offset: int, length: int, checksum: int | None = None) -> bytes:
-        with self._lock, storing(self.path):
-            file = self._opened()
-            file.seek(offset)
-            self._appending = False
-            content = file.read(length)
+        start, ahead = self._last_read
+        if not start <= offset <= start + len(ahead) - length:
+            with self._lock, storing(self.path):
+                file = self._opened()
+                file.seek(start := offset)
+                self._appending = False
+                ahead = file.read(max(length, _READ_AHEAD))
+            self._last_read = start, ahead[:_READ_AHEAD]
+        content = ahead[offset - start : offset - start + length]
         if len(content) != length:
             raise LedgerError("the run's batches are gone or cut short.", self.path, code="ledger_damaged")
         if checksum is not None and checksum != zlib.crc32(content):
@@ -92,7 +98,7 @@ class Spool:
     def close(self) -> None:
         while self._syncing:  # Windows deletes no file that is open.
             self._syncing.pop().join()
-        file, self._file = self._file, None
+        file, self._file, self._last_read = self._file, None, (0, b"")
         if file is not None:
             with storing(self.path):
                 file.close()

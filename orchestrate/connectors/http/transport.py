@@ -27,6 +27,7 @@ from orchestrate.connectors.http.wire import FinalResponse, ReplyTooLarge, head_
 from orchestrate.connectors.messages import Attempt, Reply, Request, Verdict
 from orchestrate.connectors.urls import is_loopback, origin_of
 from orchestrate.errors import FlowError
+from orchestrate.system import IS_WINDOWS
 
 # A request that crosses the server's closing of an idle connection has an unknown outcome.
 # So a connection is used again only well within the shortest keep-alive that servers commonly have.
@@ -122,8 +123,9 @@ class Transport:
         """Give the reply, and whether the connection may be used again."""
         self._watchdog.start(watch, sock)
         try:
-            if sock.gettimeout() != watch.seconds:
-                sock.settimeout(watch.seconds)
+            # A socket with a timeout polls before each call. Only on Windows may a cut fail to wake it.
+            if sock.gettimeout() != (timeout := watch.seconds if IS_WINDOWS else None):
+                sock.settimeout(timeout)
             watch.sent = True
             send(sock, head, request.body)
             if request.response_timeout:

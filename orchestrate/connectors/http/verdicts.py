@@ -8,7 +8,7 @@ from orchestrate import lazy
 from orchestrate.connectors.messages import WEB_PAGE, Attempt, Reply, Request, Verdict, header_in
 from orchestrate.connectors.pacing import seconds_asked
 from orchestrate.connectors.redaction import Redactor, redact_url, shortened
-from orchestrate.connectors.soap.envelopes import Fault, opening_of, payload_of
+from orchestrate.connectors.soap.envelopes import Fault, opening_of
 from orchestrate.connectors.vendors import VENDORS
 from orchestrate.errors import InputError
 
@@ -110,7 +110,7 @@ def _doubt(request: Request, reply: Reply) -> str:
     if "Body" not in opening_of(reply.body).offsets:
         return "The reply is not a SOAP envelope. Check the URL."
     try:
-        payload_of(reply.body)
+        _ = reply.payload
     except InputError as error:
         return f"The reply is not well-formed XML; it may have been cut short: {error}"
     return " ".join(filter(None, (vendor.doubt(request, reply) for vendor in VENDORS)))

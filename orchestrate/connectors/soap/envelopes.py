@@ -74,8 +74,12 @@ def opening_of(body: bytes) -> Opening:
     """Read as far as the payload's start tag. The result is shared, so do not change it."""
     if body[:1] in b"{[":
         return _NOT_XML
-    opening = _remembered_opening(body[:_USUAL_OPENING])
-    return opening if opening.element or len(body) <= _USUAL_OPENING else _opening(body)
+    # A step's messages mostly start alike. Where that start ends is only a guess, which the parser checks.
+    after = max(body.find(b"Body>", 0, _USUAL_OPENING) + 5, body.find(b"?>", 0, 100) + 2)
+    opening = _remembered_opening(body[: body.find(b">", after, _USUAL_OPENING) + 1])
+    if opening.element:
+        return opening
+    return _remembered_opening(body) if len(body) <= _USUAL_OPENING else _opening(body)
 
 
 def _opening(body: bytes) -> Opening:
@@ -119,7 +123,9 @@ def parse(content: bytes) -> Element:
 
 def payload_in(root: Element) -> Element | None:
     """The first child of an envelope's Body. A bare payload is its own."""
-    return root.find("{*}Body/*") if root.tag in _VERSIONS else root
+    if root.tag not in _VERSIONS:
+        return root
+    return next((child for body in root.iterchildren("{*}Body") for child in body.iterchildren("*")), None)
 
 
 def payload_of(message: bytes) -> Element | None:
