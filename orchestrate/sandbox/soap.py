@@ -80,7 +80,10 @@ def is_true(value: str | None) -> bool:
 
 def identifier(reference: Element | None) -> tuple[str, str]:
     """The type and the value of a reference's first ID."""
-    found = first(reference, "ID")
+    return type_and_value(first(reference, "ID"))
+
+
+def type_and_value(found: Element | None) -> tuple[str, str]:
     return ("", "") if found is None else (found.get(WD + "type", ""), (found.text or "").strip())
 
 

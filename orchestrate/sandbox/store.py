@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from copy import deepcopy
+from functools import partial
 from hashlib import md5
 from itertools import count
 from pathlib import Path
@@ -17,6 +18,7 @@ from orchestrate.data import read
 from orchestrate.errors import FlowError
 from orchestrate.sandbox.soap import Element
 
+_markup = partial(etree.tostring, with_tail=False)
 _MADE_BY = {"Employee": "Hire_Employee", "Contingent_Worker": "Contract_Contingent_Worker"}
 
 
@@ -30,8 +32,7 @@ class StoredRecord(NamedTuple):
 
     @classmethod
     def of(cls, kind: str, id_: str, id_type: str, wid: str, data: Element, *beside: Element) -> StoredRecord:
-        markup, *others = (etree.tostring(each, with_tail=False) for each in (data, *beside))
-        return cls(kind, id_, id_type, wid, markup, tuple(others))
+        return cls(kind, id_, id_type, wid, _markup(data), tuple(map(_markup, beside)) if beside else ())
 
     @property
     def created(self) -> set[tuple[str, str]]:

@@ -60,6 +60,7 @@ class RecordShape:
         self.id_type = self._id_type()
         around = [] if self.data is request else self.data.holder.elements
         self._beside = [WD + n.name for n in around if (n.base or id_of(n)) and n is not self.reference]
+        self._id_tags = [f"{{*}}{name}" for name in self.id_path.split("/") if name]
         # With no reference to update by, the id does that. A hire makes a new worker every time.
         self.updates_by_id = self.reference is None and self.kind not in _DEEPER_IDS
 
@@ -92,12 +93,15 @@ class RecordShape:
         if self.reference is None:
             return None
         holder = data if self.reference.holder is self.data else data.getparent()
-        found = None if holder is None else holder.find(WD + self.reference.name)
-        return found if identifier(found)[1] else None
+        found = None if holder is None else next(holder.iterchildren(WD + self.reference.name), None)
+        return found if found is not None and identifier(found)[1] else None
 
     def id_in(self, data: Element) -> str:
-        found = data.findtext(self.id_path, "", {"": self.data.namespace}) if self.id_path else ""
-        return found.strip()
+        for tag in self._id_tags:
+            if (found := next(data.iterchildren(tag), None)) is None:
+                return ""
+            data = found
+        return (data.text or "").strip() if self._id_tags else ""
 
     def subject_in(self, data: Element) -> tuple[str, str] | None:
         """A change to a worker or the like has no id, and takes the place of the last such change."""
@@ -209,7 +213,8 @@ class Submission:
             return _Judged(element, given, None, [Objection(unknown_id(*key), named)])
         whole = _merged(old.data, data, shape.data) if old else data
         objections = [] if is_unseen else list(self._rules.objections(whole))
-        objections += self._unknown_references(self._request if self._is_whole_request else element)
+        if store.checks_references:
+            objections += self._unknown_references(self._request if self._is_whole_request else element)
         id_ = given or (old.id if old else key[1]) or self._new_id()
         namesake = self._find((shape.id_type, id_))
         if (namesake and namesake is not old) or (old and is_true(self._request.get(f"{WD}Add_Only"))):
@@ -221,14 +226,15 @@ class Submission:
         record = self._passed[id_] = StoredRecord.of(
             shape.kind, id_, id_type, wid, whole, *shape.beside(data)
         )
-        self._created.update(record.created if store.checks_references else ())
+        if store.checks_references:
+            self._created.update(record.created)
         return _Judged(element, given, record, [])
 
     def _new_id(self) -> str:
         return next(id_ for id_ in self._store.new_ids(self._shape.kind) if id_ not in self._passed)
 
     def _unknown_references(self, data: Element) -> Iterator[Objection]:
-        for id_type, value, element in referred_ids(data) if self._store.checks_references else ():
+        for id_type, value, element in referred_ids(data):
             if self._store.lacks(id_type, value) and (subject_of(id_type), value) not in self._created:
                 yield Objection(unknown_id(id_type, value), element.getparent())
 

@@ -26,8 +26,8 @@ def run(bench, concurrency):
         "--json",
     ]
     contenders = [
-        Contender("`zeep_script`", script, tenant.write_what_arrived, True, tenant.serving),
-        Contender("The sample", sample, tenant.write_what_arrived, False, tenant.serving),
+        Contender("`zeep_script`", script, tenant.write_what_arrived, True, setting=tenant.serving),
+        Contender("The sample", sample, tenant.write_what_arrived, False, setting=tenant.serving),
     ]
     report(f"Import, {records:,} records, {concurrency} batches at once", bench.race(contenders))
 

@@ -68,6 +68,7 @@ class OutgoingCall:
     awaits_close = False  # The server stores nothing until a later call closes the job.
     lookup_after = 0.0  # Until a write is this old, the server may still be at work on what it lacks.
     tolerates_refusal = False  # An answer of any kind is an output, not a failure of the step.
+    _digest = ""
 
     @property
     def may_repeat(self) -> bool:
@@ -105,8 +106,11 @@ class OutgoingCall:
         return {}
 
     def digest(self, body: bytes | None = None) -> str:
+        if body is None:
+            self._digest = self._digest or self.digest(self.body)
+            return self._digest
         digest = sha256(f"{self.hashed_as or self.destination} {self.variant}\n".encode())
-        digest.update(self.body if body is None else body)
+        digest.update(body)
         return digest.hexdigest()
 
 

@@ -62,6 +62,10 @@ class Guard:
         is_empty = self._journal.register_is_empty(origin_in(self._call.url))
         if is_empty and (session.again or self._asked not in ("skip_unchanged", "resend_delivered")):
             return
+        if is_empty and not any(level.loop.skip_unchanged for level in self._around):
+            if rehearsal is not None and self._may_be_a_rerun():
+                rehearsal.survey().add_resend(None)
+            return
         offers, holdings, repeats = [], [], Counter[Repeat]()
         for offer, level, positions in self._offers(with_contents=not is_empty, to_keep=False):
             held = [None] * len(positions) if is_empty else self._journal.look_up(offer)
