@@ -156,7 +156,7 @@ class Sendings:
         """Add writes as unknown. `server_ids` has, by address and offer, those that their records have."""
         index = self._index
         ((id,),) = index.sql("SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'sendings'")
-        sendings, waiting, rows = [], [], list[Sequence[Any]]()
+        sendings, waiting, rows, with_ids = [], [], list[Sequence[Any]](), list[Sequence[Any]]()
         for claim in claims:
             if (origin := self._origin(claim.origin)) is None:
                 index.sql("INSERT INTO origins (origin) VALUES (?)", [claim.origin])
@@ -171,12 +171,18 @@ class Sendings:
                     waiting.append((id, origin, run, b"".join(records)))
                     continue
                 step = 0 if offer.known_by == "request" else -1 if offer.is_spread else 1
-                contents, known = offer.contents or repeat(None), map(ids.get, records)
-                rows += zip(repeat(origin), records, repeat(id), count(step, step), contents, known)
+                # sqlite3 binds a bytearray at once, and looks in vain for an adapter for bytes or None.
+                contents = map(bytearray, offer.contents) if offer.contents else repeat(None)
+                placed = repeat(origin), records, repeat(id), count(step, step), contents
+                if ids:
+                    with_ids += zip(*placed, map(ids.get, records), strict=False)
+                else:
+                    rows += zip(*placed, strict=False)
         columns = "id, origin, run, address, writer, route, is_open, is_trial, outcomes, details"
         index.insert(f"INSERT INTO sendings ({columns})", sendings)
         index.insert("INSERT INTO waiting", waiting)
-        index.insert("INSERT OR IGNORE INTO register", rows)
+        index.insert("INSERT OR IGNORE INTO register (origin, record, sending, position, content)", rows)
+        index.insert("INSERT OR IGNORE INTO register", with_ids)
 
     def _withdraw(self, run: str, offers: Mapping[str, Sequence[Offer]]) -> None:
         """Remove the writes at these addresses, which never left, or which another attempt replaces."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from copy import deepcopy
-from functools import partial
 from hashlib import md5
 from itertools import count
 from pathlib import Path
@@ -18,8 +17,11 @@ from orchestrate.data import read
 from orchestrate.errors import FlowError
 from orchestrate.sandbox.soap import Element
 
-_markup = partial(etree.tostring, with_tail=False)
 _MADE_BY = {"Employee": "Hire_Employee", "Contingent_Worker": "Contract_Contingent_Worker"}
+
+
+def _markup(element: Element) -> bytes:
+    return etree.tostring(element, with_tail=False)
 
 
 class StoredRecord(NamedTuple):
