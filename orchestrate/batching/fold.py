@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, Protocol
 
@@ -118,7 +119,7 @@ class Folding:
         values = self._function.evaluate_chunk(chunk, self._scope, self._name) if self._function else None
         if not self._started:
             self._start(chunk, self._source.layout, values)
-        fragments = converted(self._from_function, values) if values else self._fragments(chunk)
+        fragments = self._from_functions(values) if values else self._fragments(chunk)
         columns = {FRAGMENT: self._tidied(fragments)}
         if self.frame.written and (not self._copies or self.format == "jsonl"):
             columns[MARKUP] = chunk.markup()
@@ -204,6 +205,12 @@ class Folding:
         stated = [name.strip(' "') for name in header.strip().rpartition("\n")[2].split(",")]
         return stated if set(stated) == set(names) else names
 
+    def _from_functions(self, values: list[Any]) -> Fragments:
+        if self._fold.item is not None and kinds_in(values) == {str}:
+            with suppress(UnicodeEncodeError):
+                return self._all_trimmed(list(map(str.encode, values)))
+        return converted(self._from_function, values)
+
     def _from_function(self, value: Any) -> bytes:
         """Text from an item function is the record's markup, and any other value is written as a record."""
         if value is None:
@@ -228,7 +235,14 @@ class Folding:
         fragments = item.render_chunk(chunk, self._scope, self._markup, self._name)
         if not item.is_safe_markup(self._markup):
             self._sample = None
-        return converted(self._trimmed, fragments) if self._trims else fragments
+        return self._all_trimmed(fragments) if self._trims else fragments
+
+    def _all_trimmed(self, fragments: Fragments) -> Fragments:
+        if not has_lines(self._fold, self.format) and kinds_in(fragments) == {bytes}:
+            joined = b"".join(fragments)
+            if b"?" not in joined or b"<?xml" not in joined:
+                return fragments
+        return converted(self._trimmed, fragments)
 
     def _trimmed(self, fragment: bytes) -> bytes:
         """A template may open with an XML declaration or end its line; a fragment does neither."""

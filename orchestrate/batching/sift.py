@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -177,6 +178,17 @@ class Sifter:
         return needs
 
     def sift(self, chunk: Chunk) -> Sifted:
+        """The collector would search the chunk's records for cycles again and again, so it waits."""
+        was_on = gc.isenabled()
+        gc.disable()
+        try:
+            return self._sifted(chunk)
+        finally:
+            chunk.release()
+            if was_on:
+                gc.enable()
+
+    def _sifted(self, chunk: Chunk) -> Sifted:
         given, left_out, breaks = chunk, list[Any](), 0
         if self._map:
             chunk = self._mapped(chunk, self._map)

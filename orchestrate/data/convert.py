@@ -74,8 +74,11 @@ def to_texts(values: list[Any]) -> list[str]:
 
 def checked_text(text: str) -> str:
     """The text, if UTF-8 can hold it."""
-    if not text.isascii() and re.search("[\ud800-\udfff]", text):
-        raise EvaluationError(HALF_A_PAIR)
+    try:
+        if not text.isascii():
+            text.encode()
+    except UnicodeEncodeError:
+        raise EvaluationError(HALF_A_PAIR) from None
     return text
 
 

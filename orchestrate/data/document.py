@@ -20,7 +20,7 @@ from orchestrate.data.csv_escapes import with_doubled_quotes
 from orchestrate.data.json_tree import JsonText, parse_json
 from orchestrate.data.options import ReadOptions
 from orchestrate.data.row import Row, missing_field
-from orchestrate.data.source import Layout, Needs, Rejected, Source
+from orchestrate.data.source import Field, Layout, Needs, Rejected, Source
 from orchestrate.data.xml_tree import Element, is_nil, leaf_text, named_child, parse_xml, serialised
 from orchestrate.errors import EvaluationError, FlowError, InputError, MissingValue, Place
 from orchestrate.system import reachable
@@ -398,8 +398,12 @@ def _document_in(file: Any, format: str | None, options: dict[str, Any]) -> Docu
 class Known(NamedTuple):
     """Fields that were read for a whole chunk. A record adds to `asked` the names that it lacked."""
 
-    columns: Mapping[str, list[Any]]
-    asked: list[str] | None
+    columns: Mapping[str | Field, list[Any]]
+    asked: list[str | Field] | None
+
+    def learn(self, what: str | Field) -> None:
+        if self.asked is not None and what not in self.asked and len(self.asked) < _MOST_ASKED:
+            self.asked.append(what)
 
 
 class Record(Document):
@@ -413,12 +417,11 @@ class Record(Document):
         self.format = format
 
     def __getitem__(self, name: str) -> Any:
-        columns, asked = self._known
-        if name in columns and type(value := columns[name][self._at]) is str:
+        column = self._known.columns.get(name)
+        if column and type(value := column[self._at]) is str:
             return value
-        value = super().__getitem__(name)
-        if asked is not None and type(value) is str and name not in asked and len(asked) < _MOST_ASKED:
-            asked.append(name)
+        if type(value := super().__getitem__(name)) is str:
+            self._known.learn(name)
         return value
 
     @property

@@ -22,6 +22,9 @@ def read_field(value: Any, field: Field, namespaces: Mapping[str, str] | None = 
     """Raises MissingValue if it is absent, and EvaluationError if it is repeated."""
     if field.kind == "xpath":
         return first_leaf(xpaths.matches(value, field.parts[0], namespaces), field.parts[0])
+    if field.kind == "only":
+        found = xpaths.xpath(value, field.parts[0])
+        return found[0] if len(found) == 1 and type(found[0]) is str else None
     if field.kind == "jsonpath":
         return _first_scalar(value, field.parts[0])
     for at, name in enumerate(field.parts):

@@ -48,8 +48,8 @@ class RecordsChunk(Chunk):
     def prefetched(self, records: list[Any], needs: Needs) -> list[Any]:
         """The records, able to answer for the fields in `needs` without being parsed."""
         if needs.asked is not None:
-            names = (name for name in needs.asked if Field.named(name) in needs.fields)
-            known = Known({name: self.column(Field.named(name)) for name in names}, needs.asked)
+            names = (name for name in needs.asked if Field.asked(name) in needs.fields)
+            known = Known({name: self.column(Field.asked(name)) for name in names}, needs.asked)
             for at, record in enumerate(records):
                 if type(record) is Record:
                     record._known, record._at = known, at

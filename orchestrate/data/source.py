@@ -36,6 +36,11 @@ class Field(NamedTuple):
         return cls("xpath", (path,))
 
     @classmethod
+    def asked(cls, what: str | Field) -> Field:
+        """Python code asks for a name, or for the one text at an XPath, which is of the kind "only"."""
+        return what if isinstance(what, Field) else cls.named(what)
+
+    @classmethod
     def jsonpath(cls, path: str) -> Field:
         return cls("jsonpath", (path,))
 
@@ -69,13 +74,13 @@ class Needs(NamedTuple):
     markup: bool = False
     records: bool = False
     namespaces: Mapping[str, str] = {}
-    asked: list[str] | None = None  # Grows with the names that Python code reads from the records.
+    asked: list[str | Field] | None = None  # Grows with what Python code reads from the records.
     paths: Mapping[Field, PathUse] = {}  # All that the loop reads, in its passes too.
     workers: Helpers | None = None
 
     def so_far(self) -> Needs:
         """With the names that have been asked for among the fields, so that later chunks have them ready."""
-        learnt = map(Field.named, tuple(self.asked or ()))
+        learnt = map(Field.asked, tuple(self.asked or ()))
         return self._replace(fields=tuple(dict.fromkeys((*self.fields, *learnt))))
 
 
@@ -172,6 +177,10 @@ class Chunk(ABC):
         if field not in self.columns:
             self.columns[field] = self.read_column(field)
         return self.columns[field]
+
+    def release(self) -> None:
+        """Let go of records that can be made again."""
+        return
 
     def points_of(self, name: str) -> Points:
         """For one field, since the parts of a joined record come from several files."""

@@ -10,6 +10,7 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from enum import Enum
 from functools import lru_cache
+from itertools import repeat
 from operator import attrgetter
 from os import PathLike, fspath
 from types import SimpleNamespace
@@ -28,6 +29,7 @@ from orchestrate.errors import EvaluationError, MissingValue
 _OURS = frozenset({str, int, bool, Decimal, type(None), list, dict, Row, Record, Document})
 _WRITTEN_AS_TEXT = ("uuid", "ipaddress", "zoneinfo")  # Modules whose values have one usual spelling.
 _MAPPING_METHODS = frozenset({"get", "items", "keys", "values"})
+_CONTENT = attrgetter("_content")
 _header = lru_cache(maxsize=64)(Header)
 
 
@@ -155,6 +157,9 @@ class RecordFields(Mapping[str, Any]):
 
     def __getitem__(self, name: str) -> Any:
         record = original(self)
+        column = type(record) is Record and record._known.columns.get(name)  # This spares each read a call.
+        if column and type(value := column[record._at]) is str:
+            return value
         try:
             value = record[name]
         except MissingValue:
@@ -244,6 +249,8 @@ def for_python(value: Any) -> Any:
 def all_for_python(records: list[Any]) -> list[Any]:
     """`for_python` of each. Most tables and plain values need no change."""
     kinds = set(map(type, records))
+    if kinds == {Record} and all(map(bytes.startswith, map(_CONTENT, records), repeat((b"<", b"{")))):
+        return list(map(RecordFields, records))
     are_plain_rows = kinds == {Row} and not any(map(_hides_a_column, set(map(attrgetter("header"), records))))
     return records if are_plain_rows or kinds <= {dict, str, int} else list(map(for_python, records))
 

@@ -28,7 +28,6 @@ P = TypeVar("P")
 SETTING = "ORCHESTRATE_WORKERS"
 _MOST_WORKERS = 4  # More would only wait for the main process.
 _SMALLEST_DOCUMENT = 2 << 20  # Among many, one that is smaller is read before a worker could begin.
-_PARSED_AHEAD = 4  # By the main process, while it would otherwise wait.
 _QUEUED = 8  # Ranges for each process, so that none is idle while the main process writes.
 
 
@@ -205,7 +204,7 @@ class Workers:
                 return
 
     def _may_help(self, turns: Iterable[_Turn]) -> bool:
-        return not self._stated and sum(turn.is_parsed for turn in turns) < _PARSED_AHEAD
+        return not self._stated and sum(turn.is_parsed for turn in turns) < _QUEUED
 
     def _feed(self, worker: _Worker, job: bytes, next_turn: Callable[[], _Turn | None]) -> None:
         if not worker.process.has_started(wait=bool(self._stated)) or len(worker.owed) == _QUEUED:

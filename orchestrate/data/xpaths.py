@@ -13,9 +13,10 @@ from lxml import etree
 
 from orchestrate import lazy
 from orchestrate.data.convert import to_number
-from orchestrate.data.document import Document, element_record, element_value
+from orchestrate.data.document import Document, Record, element_record, element_value
 from orchestrate.data.path_syntax import NAME, reach_of, tokens_of
 from orchestrate.data.patterns import with_timed_patterns
+from orchestrate.data.source import Field
 from orchestrate.data.values import plain
 from orchestrate.data.xml_tree import Element, end_tags, in_scope, last_branch, parse_xml
 from orchestrate.errors import EvaluationError, FlowError
@@ -202,9 +203,20 @@ def xpath(
     document: Document, path: str, namespaces: Mapping[str, str] | None = None, *, elements: bool = False
 ) -> list[Any]:
     """Every match. A leaf element gives its text, unless `elements` asks for Documents throughout."""
+    document, field = plain(document), _only_text_at(path)
+    known = document._known if type(document) is Record and not (namespaces or elements) else None
+    if known and (column := known.columns.get(field)) and type(text := column[document._at]) is str:
+        return [text]
     value = element_record if elements else element_value
-    found = matches(plain(document), path, namespaces)
-    return [value(match) if etree.iselement(match) else match for match in found]
+    found = [value(each) if etree.iselement(each) else each for each in matches(document, path, namespaces)]
+    if known and len(found) == 1 and type(found[0]) is str:
+        known.learn(field)
+    return found
+
+
+@lru_cache(maxsize=1024)
+def _only_text_at(path: str) -> Field:
+    return Field("only", (path,))
 
 
 def value_of(match: Any) -> Any:

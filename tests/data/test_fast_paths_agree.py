@@ -317,4 +317,4 @@ def test_a_regular_file_takes_the_fast_path(saved):
 
     with mock.patch.multiple(csv_source, BLOCK_BYTES=1 << 16):
         chunks = list(Document("a,b\n" + "1,2\n" * 60_000, "csv").records().chunks(Needs()))
-    assert type(chunks[-1]) is not type(chunks[0])
+    assert not any(isinstance(chunk, csv_source.RowsChunk) for chunk in chunks)

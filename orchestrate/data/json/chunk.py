@@ -64,6 +64,9 @@ class JsonChunk(RecordsChunk):
             self._records = self.prefetched(records, needs if self._structs else needs._replace(fields=()))
         return self._records
 
+    def release(self) -> None:
+        self._records = None
+
     def read_column(self, field: Field) -> list[Any]:
         return self._from_structs(field, None) if self._has(field) else super().read_column(field)
 

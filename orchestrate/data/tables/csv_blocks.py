@@ -155,11 +155,15 @@ class _BlockChunk(RecordsChunk):
     def records(self) -> list[Any]:
         return self._rows
 
+    def release(self) -> None:
+        vars(self).pop("_rows", None)
+
     def records_at(self, positions: Sequence[int]) -> list[Any]:
-        if self._is_text or 2 * len(positions) > len(self) or "_rows" in vars(self):
+        if 2 * len(positions) > len(self) or "_rows" in vars(self):
             return super().records_at(positions)
         rows = (self._cells[at * self._stride : (at + 1) * self._stride - 1] for at in positions)
-        return [Row(self._header, self._joined(cells).decode().split("\0")) for cells in rows]
+        texts = rows if self._is_text else (self._joined(cells).decode().split("\0") for cells in rows)
+        return list(map(Row, repeat(self._header), texts))
 
     def markup(self) -> list[bytes]:
         return _ROW.findall(self._block) if self._is_tall else self._block.splitlines()

@@ -30,9 +30,14 @@ _EIB_HEAD = lazy.pattern(rb'\n"?Restrictions\b.*\n"?Format\b.*\n"?Fields"?[,;\t|
 _header = lru_cache(maxsize=16)(Header)
 
 
-def _whole_rows(head: bytes, blocks: Iterator[bytes]) -> Iterator[bytes]:
-    """Blocks that are likely to end outside quotes. The first goes to the careful reader, so it is short."""
-    cut, rest = head.find(b"\n", _SAMPLE_BYTES) + 1, b""
+def _first_lines(text: bytes, count: int) -> bytes:
+    lines = re.match(rb"(?:[^\r\n]*+(?:\r\n?|\n|\Z)){0,%d}+" % min(count, len(text)), text)
+    return lines[0] if lines else b""
+
+
+def _whole_rows(head: bytes, margin: int, blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """Blocks that are likely to end outside quotes. The first has only the lines above the records."""
+    cut, rest = len(_first_lines(head, margin)), b""
     for fresh in chain([head[:cut], head[cut:]], blocks):
         block = rest + fresh
         end = len(block)
@@ -97,7 +102,7 @@ class CsvSource(TableSource):
         ahead = self._rest_of_the_sample(head, blocks)
         last_skipped, blocks = self._study(b"".join([head, *ahead])), chain(ahead, blocks)
         line, unfinished, quote = 1, bytearray(), self._quote.encode()
-        for block, regular in self._read_quickly(_whole_rows(head, blocks), needs):
+        for block, regular in self._read_quickly(_whole_rows(head, last_skipped, blocks), needs):
             streams.check_last_line(block, self.name, line)
             if regular is not None and not unfinished and line > last_skipped:
                 yield moved_down(regular[0], line)
@@ -152,7 +157,7 @@ class CsvSource(TableSource):
             )
             fix = f"If it is the data, state its format, as in {reading_option('format', 'json')}."
             raise InputError(f"{cause} {fix}", Place(self.name, 1))
-        start = b"".join(head.splitlines(keepends=True)[: 4 * SAMPLE_ROWS + (self.options.skip or 0)])
+        start = _first_lines(head, 4 * SAMPLE_ROWS + (self.options.skip or 0))
         declared = re.match(rb'"?sep=([^\r\n])"?[,;\t]*(\r\n?|\n)', start, re.I)
         separator = self.options.separator or (declared[1].decode("latin-1") if declared else None)
         start, first_line = (start[declared.end() :], 2) if declared else (start, 1)
@@ -170,7 +175,10 @@ class CsvSource(TableSource):
     def _evident_separator(self, start: bytes, line: int) -> str:
         """The one that gives most rows the same width, if it also splits a row that could be the header."""
         scores = {}
-        for separator in _SEPARATORS:
+        present = [separator for separator in _SEPARATORS if separator.encode() in start]
+        if present == [","]:
+            return ","
+        for separator in present:
             found = self._parse(start, line, separator, lenient=True)[0]
             rows = [row for row in found if filled(row.cells) and row.number > (self.options.skip or 0)]
             width = usual_width([row for row in rows if len(row.cells) > 1])

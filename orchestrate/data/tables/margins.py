@@ -94,7 +94,7 @@ def names_a_column(first: FoundRow, below: Sequence[FoundRow]) -> bool:
 
 def is_like_a_record(first: FoundRow, below: Sequence[FoundRow]) -> bool:
     """Whether it has a number, date or code where the rows below do, and no sign of being their header."""
-    columns = _columns(first, below)
+    columns = _columns(first, below) if any(map(kind_of, first.cells[:200])) else []
     alike = [
         cell for cell, kinds in columns if kind_of(cell) and kind_of(cell) in (kinds if below else _KINDS)
     ]

@@ -6,6 +6,7 @@ import re
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
+from itertools import repeat
 from typing import Any
 
 from lxml import etree
@@ -45,9 +46,12 @@ class XmlChunk(RecordsChunk):
 
     def records(self) -> list[Any]:
         if self._records is None:
-            records = [Record(with_namespaces(part, self._inherited), "xml") for part in self.markup()]
+            records = list(map(Record, _standing_alone(self.markup(), self._inherited), repeat("xml")))
             self._records = self.prefetched(records, self.prepared)
         return self._records
+
+    def release(self) -> None:
+        self._records = None
 
     def fetch(self, fields: Sequence[Field], root: Element | None = None, path: str = "*") -> None:
         """Read many fields at once, from the records at `path` in `root` if they are parsed already."""
@@ -59,6 +63,18 @@ class XmlChunk(RecordsChunk):
             opening = f"<_{declarations(self._inherited)}>".encode()
             root = parse_xml(b"".join([opening, *self.markup(), b"</_>"]))
         self.columns |= _Fetch(root, path, self.namespaces, alike).columns(fields)
+
+
+def _standing_alone(fragments: list[bytes], inherited: Mapping[str, str]) -> list[bytes]:
+    """`with_namespaces` of each. Most have one name, and declare nothing themselves."""
+    if not (inherited and fragments):
+        return fragments
+    start = re.split(rb"[\s/>]", fragments[0], maxsplit=1)[0]
+    starts = repeat((start + b">", start + b" ", start + b"/"))
+    if not all(map(bytes.startswith, fragments, starts)) or b"xmlns" in b"".join(fragments):
+        return [with_namespaces(fragment, inherited) for fragment in fragments]
+    declaring = start + declarations(inherited).encode()
+    return [fragment.replace(start, declaring, 1) for fragment in fragments]
 
 
 def fragments_of(elements: Iterable[Element], inherited: Mapping[str, str]) -> list[bytes]:

@@ -20,7 +20,7 @@ from orchestrate.data import xpaths
 from orchestrate.data.source import Chunk, Needs, ReadRange, moved_down
 from orchestrate.data.streams import count_of
 from orchestrate.data.xml.chunk import XmlChunk, fragments_of
-from orchestrate.data.xml.shapes import Shapes
+from orchestrate.data.xml.shapes import Shapes, with_learnt_fields
 from orchestrate.data.xml.steps import PathStep
 from orchestrate.data.xml_tree import (
     SAFE,
@@ -122,7 +122,7 @@ class RangeReader:
 
     def parse(self, piece: _Range) -> _Parsed | None:
         """None if the range is not well-formed alone, or does not end under the tags it began under."""
-        xml, needs, shapes = self._enclosed(piece), self._needs.so_far(), self._shapes
+        xml, needs, shapes = self._enclosed(piece), with_learnt_fields(self._needs), self._shapes
         if shapes.needs.fields != needs.fields:
             shapes = self._shapes = Shapes(needs, self._inherited)
         try:

@@ -108,6 +108,13 @@ class Shapes:
         return literals
 
 
+def with_learnt_fields(needs: Needs) -> Needs:
+    """With what Python code has asked for, as far as shapes can give it."""
+    learnt = needs.so_far().fields[len(needs.fields) :]
+    given = (field for field in learnt if _tested_attributes((field,)) is not None)
+    return needs._replace(fields=(*needs.fields, *given))
+
+
 def _tested_attributes(fields: tuple[Field, ...]) -> set[str] | None:
     """The attributes that predicates look at. None if a field could depend on any other text."""
     tested = {"nil"}

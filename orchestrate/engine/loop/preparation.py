@@ -13,6 +13,7 @@ from typing import Any
 
 from orchestrate.batching import Batch, Batching, Cutter
 from orchestrate.batching.block import BatchBlock
+from orchestrate.batching.rules import per_record
 from orchestrate.data import DocumentSource, Source, encode, source_of
 from orchestrate.engine.calls.carrying import taken_up_by
 from orchestrate.engine.context import Context
@@ -47,10 +48,13 @@ def cutter_for(loop: LoopModel, context: Context) -> Cutter:
 
 def _reads_items(loop: LoopModel) -> bool:
     """Whether a pass needs its batch's records, and not only the body that they were folded into."""
-    if not isinstance(loop, Batching) or loop.usage.functions:
+    # A function that is called for each record is not given the batch.
+    of_records = [*per_record(loop)] if isinstance(loop, Batching) else []
+    usage = usage_of(part for part in everything_in(loop) if not any(part is each for each in of_records))
+    if not isinstance(loop, Batching) or usage.functions:
         return loop.has_work
-    hands_the_batch_on = loop.usage.reads("data", loop.name, "batch") and bool(loop.steps)
-    return hands_the_batch_on or loop.usage.may_use("first", "items")
+    hands_the_batch_on = usage.reads("data", loop.name, "batch") and bool(loop.steps)
+    return hands_the_batch_on or usage.may_use("first", "items")
 
 
 def _outputs_read_by(condition: Expression, context: Context) -> Iterator[Any]:
