@@ -101,7 +101,8 @@ def _counts(loops: Sequence[LoopSummary], with_outcomes: bool) -> str:
     totals = {name: sum(getattr(loop, name) for loop in loops) for name in ("read", *LEFT_OUT, *OUTCOMES)}
     if not with_outcomes:
         totals = {name: count for name, count in totals.items() if name not in OUTCOMES}
-    elif not loops[0].may_write:  # Nothing is due from it.
+    elif not loops[0].may_write and totals["not_sent"] == sum(totals[name] for name in OUTCOMES):
+        # Nothing is due from it, and no later step has sent any of its records.
         del totals["not_sent"]
     shown = {name.replace("_", " "): count for name, count in totals.items() if count or name == "read"}
     return ", ".join(f"{count:,} {name}" for name, count in shown.items())

@@ -40,7 +40,7 @@ class Mark(NamedTuple):
         """Not sent is a failure only where a write was due."""
         if self.outcome is not Outcome.NOT_SENT:
             return self.outcome is not Outcome.ACCEPTED and self.basis != UNTRACED
-        return self is _UNFINISHED or (self.write is not None and not self.write.validate_only)
+        return self is UNFINISHED or (self.write is not None and not self.write.validate_only)
 
 
 def mark_of(write: WriteEntry, at: int) -> Mark:
@@ -49,7 +49,7 @@ def mark_of(write: WriteEntry, at: int) -> Mark:
 
 INNER_LOOP = "inner loop"  # The basis of a mark that is the worst outcome inside the batch.
 UNTOUCHED = Mark(Outcome.NOT_SENT, basis="no write")
-_UNFINISHED = Mark(Outcome.NOT_SENT, "its batch stopped before a write", "never left")
+UNFINISHED = Mark(Outcome.NOT_SENT, "its batch stopped before a write", "never left")
 _LATER = "later step"
 # A later step sent something made from its fold. That step's own outcome decides how the run ends.
 UNTRACED = "not traced"
@@ -95,7 +95,7 @@ class BatchAccount:
             if part in holding:
                 marks[f"inner {index}"] = Mark(outcome, basis=INNER_LOOP)
         if holding[-1] in self._unfinished:
-            marks["unfinished"] = _UNFINISHED
+            marks["unfinished"] = UNFINISHED
         carried = self._carried and (self._carried.get(position) or self._carried.get(_WHOLE))
         if carried and all(m.outcome is Outcome.NOT_SENT and not m.is_failure for m in marks.values()):
             return {_LATER: carried}

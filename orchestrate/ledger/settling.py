@@ -11,6 +11,7 @@ from orchestrate.errors import FlowError
 from orchestrate.ledger.entries import BatchEntry, PartEntry, Settlement, WriteEntry, is_inside
 from orchestrate.ledger.journal import Journal
 from orchestrate.ledger.outer import OuterBatches
+from orchestrate.ledger.summary import NOT_TRACED, summarise
 from orchestrate.outcomes import NO_USABLE_REPLY, Judgement, Outcome
 
 SETTLED_BY = "settled by "  # How a basis starts. The user follows.
@@ -57,6 +58,8 @@ def settle(journal: Journal, delivered: bool, user: str, within: str | None, rec
                 loops[name].add(write.loop)
         if unknown:
             chosen.append((write, list(unknown)))
+    if not chosen and (untraced := [each for each in summarise(journal).warnings if each.code == NOT_TRACED]):
+        raise FlowError(f"There is nothing to settle there. {untraced[0].message}", code=_NOTHING)
     for name, found in loops.items():
         if len(found) != 1:
             where = f"in {', '.join(sorted(found))}. Say which with --batch." if found else "in no loop."

@@ -19,7 +19,15 @@ from orchestrate.connectors import Target, target_of
 from orchestrate.data import decode, to_json, to_text
 from orchestrate.data.row import named_texts
 from orchestrate.errors import LedgerError, OrchestrateError, Problem, Problems
-from orchestrate.ledger.accounts import UNTRACED, Accounts, BatchAccount, BlockAccount, Mark, mark_of
+from orchestrate.ledger.accounts import (
+    UNFINISHED,
+    UNTRACED,
+    Accounts,
+    BatchAccount,
+    BlockAccount,
+    Mark,
+    mark_of,
+)
 from orchestrate.ledger.causes import Causes, RejectCause
 from orchestrate.ledger.database import Row
 from orchestrate.ledger.entries import (
@@ -50,6 +58,7 @@ if TYPE_CHECKING:
     import polars
 
 EXIT_CODES = {"succeeded": 0, "failed": 1, "invalid": 2, "unknown": 3, "paused": 4}
+NOT_TRACED = "not_traced"
 WRITE_FAILED = "write_failed"  # The summary words these itself, from the ledger, record by record.
 _WORDING = {Outcome.REJECTED: "rejected", Outcome.UNKNOWN: "outcome unknown", Outcome.NOT_SENT: "not sent"}
 _NAMED_ONE_BY_ONE = 5
@@ -256,6 +265,7 @@ class _Summariser:
         self.journal, self.run, self.within, self.running = journal, journal.run, within, running
         self.errors, self.warnings, self.notes = Problems(), Problems(), Problems()
         self.causes = Causes()
+        self.passed_over = Problems()  # Records whose pass went on past a failure, and so missed a write.
         self.untraced: dict[str, Problem] = {}
         self.loaded: tuple[BatchEntry, Batch] | None = None
         self.unknown = self.failed = False
@@ -272,10 +282,14 @@ class _Summariser:
         for log in self.entries(LogEntry):
             if log.level == "error":
                 self.errors.add(Problem("logged", f"{log.address}: {log.message}"))
-        named = self.errors.listed(
-            lambda more: f"{_MORE(more)} `orchestrate records {run.id}` lists every record."
-        )
-        errors = list(dict.fromkeys([*self.ending_errors(), *named])) if is_whole else named
+
+        def the_rest(more: int) -> str:
+            return f"{_MORE(more)} `orchestrate records {run.id}` lists every record."
+
+        errors = self.errors.listed(the_rest)
+        if is_whole:  # A run that fails always says why.
+            errors = list(dict.fromkeys([*self.ending_errors(), *errors]))
+            errors = errors or self.passed_over.listed(the_rest)
         found = ((target_of(url), tenant) for url, tenant in self.destinations)
         written_to = {Target(target.host, tenant or target.tenant) for target, tenant in found}
         targets = (run.targets or ()) if run.mode == "plan" else written_to
@@ -418,12 +432,18 @@ class _Summariser:
         self.unknown |= mark.outcome is Outcome.UNKNOWN and mark.is_failure
         if mark.basis == UNTRACED:
             cause = f"Some records of {step_path(loop.address)} count as unknown: {mark.message}"
-            self.untraced.setdefault(cause, Problem("not_traced", cause))
+            advice = "Go by that step's own outcome, which is all that can be settled or retried."
+            self.untraced.setdefault(cause, Problem(NOT_TRACED, f"{cause} {advice}"))
 
     def name_failed_records(self, loop: LoopEntry, batch: BatchEntry, account: BatchAccount) -> None:
         members = None
         for mark, positions in account.runs():
             self.note(loop, mark)
+            if mark is UNFINISHED and all(part.state == "succeeded" for part in account.parts):
+                members = members or members_of(batch)
+                cause = "not sent: a step failed before its write, and a handler went on."
+                where = _place_of(loop, batch, members, positions)
+                self.passed_over.add(Problem(mark.outcome.value, one_line(f"{where}: {cause}")))
             if not _is_worth_naming(mark):
                 continue
             if mark.outcome is Outcome.REJECTED:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from orchestrate.batching import Batch, exact_sum
 from orchestrate.batching.rows import SUM, TOTAL
-from orchestrate.ledger.accounts import UNTOUCHED, BatchAccount, Mark
+from orchestrate.ledger.accounts import UNTOUCHED, UNTRACED, BatchAccount, Mark
 from orchestrate.ledger.entries import AsideEntry, BatchEntry, LeftOutEntry, LoopEntry, Members
 from orchestrate.ledger.evidence import remarks
 from orchestrate.outcomes import IN_FLIGHT
@@ -19,6 +19,7 @@ from orchestrate.report.markup import amount
 AMOUNT = "Amount"  # The loop's `sum`, among its named totals.
 UNSPLIT = "partial"  # Batches with several outcomes, whose records' amounts have been purged.
 HANDED_ON = "handed_on"
+NOT_TRACED = "Not traced"
 ON_ITS_WAY = "the request is on its way."
 
 MEANINGS = {
@@ -46,6 +47,7 @@ _HOW_KNOWN = {
     "never taken in": "The server never took it in",
     "never left": "It never left",
     "no write": "It never left",
+    UNTRACED: NOT_TRACED,
     "inner loop": "What ran inside its batch",
 }
 

@@ -13,7 +13,7 @@ from orchestrate.report import charts
 from orchestrate.report.activity import HEADINGS
 from orchestrate.report.facts import BatchFacts, Facts, LoopFacts
 from orchestrate.report.markup import Html, badge, duration, folded, html, moment, prose, table, tag, words
-from orchestrate.report.records import HANDED_ON, MEANINGS, UNSPLIT
+from orchestrate.report.records import HANDED_ON, MEANINGS, NOT_TRACED, UNSPLIT
 from orchestrate.report.signoff import shortfall
 from orchestrate.report.verdict import KINDS
 
@@ -71,6 +71,13 @@ def _outcomes(loop: LoopFacts) -> Html | None:
     meanings = dict(MEANINGS)
     if loop.is_vouched_for:
         meanings["accepted"] = "The destination confirmed them, or a person settled them as delivered."
+    are_untraced = {fate.how == NOT_TRACED for fate in listed.fates if fate.outcome == "unknown"}
+    if are_untraced == {True}:
+        meanings["unknown"] = (
+            "A later step sent something made from them. Which of them it held is not known."
+        )
+    elif True in are_untraced:
+        meanings["unknown"] = "They may or may not have arrived."
     rows: list[tuple[object, ...]] = [
         (badge(outcome), listed.counts[outcome], *(each.get(outcome) for each in amounts), meaning)
         for outcome, meaning in meanings.items()

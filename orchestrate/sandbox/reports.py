@@ -10,7 +10,7 @@ from lxml import etree
 
 from orchestrate.connectors.workday.conventions import NAMESPACE
 from orchestrate.data import fields_of_record, open_files, to_json, to_text
-from orchestrate.errors import FlowError, did_you_mean
+from orchestrate.errors import FlowError, OrchestrateError, did_you_mean
 from orchestrate.sandbox.soap import XML_TYPE
 from orchestrate.sandbox.wire import Incoming, Outgoing, refusal
 
@@ -38,7 +38,13 @@ class Reports:
 
 def _rows_in(file: str | Path) -> Rows:
     rows = []
-    for record in open_files([file]).records():
+    try:
+        records = list(open_files([file]).records())
+    except OrchestrateError as error:
+        if "`read: " not in str(error):
+            raise
+        raise FlowError(f"{error} A report's file takes no such options, so correct the file.") from None
+    for record in records:
         if (fields := fields_of_record(record)) is None:
             raise FlowError("a report's rows are records with named fields.", file)
         rows.append(dict(fields))
@@ -53,7 +59,10 @@ def report_of(call: Incoming, rows: Rows, namespace: str) -> Outgoing:
             return _as_csv(rows)
         case "xml":
             root = etree.Element(f"{{{namespace}}}Report_Data", nsmap={"wd": namespace})
-            _add(root, namespace, "Report_Entry", list(rows))
+            try:
+                _add(root, namespace, "Report_Entry", list(rows))
+            except ValueError as error:
+                raise refusal(400, f"The report's rows cannot be written as XML: {error}.") from None
             return Outgoing(etree.tostring(root, encoding="UTF-8", xml_declaration=True), XML_TYPE)
     raise refusal(400, "format must be csv, json or xml.")
 
@@ -70,9 +79,11 @@ def _as_csv(rows: Rows) -> Outgoing:
 
 def _add(parent: Any, namespace: str, name: str, value: Any) -> None:
     for member in value if isinstance(value, list) else [] if value is None else [value]:
-        element = etree.SubElement(parent, f"{{{namespace}}}{name}")
-        if isinstance(member, Mapping):
-            for column, cell in member.items():
+        element = etree.SubElement(parent, f"{{{namespace}}}{name.replace(' ', '_')}")
+        for column, cell in member.items() if isinstance(member, Mapping) else [("#text", member)]:
+            if column == "#text":
+                element.text = to_text(cell)
+            elif column.startswith("@"):
+                element.set(f"{{{namespace}}}{column[1:]}", to_text(cell))
+            else:
                 _add(element, namespace, column, cell)
-        else:
-            element.text = to_text(member)

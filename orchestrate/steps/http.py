@@ -133,6 +133,10 @@ class Http(RequestStep, keyword="http"):
             return outputs
         if self.statuses and not any(outputs["status"] in allowed for allowed in self.statuses):
             raise StepError(f"the status {outputs['status']} does not count as success.", code="call_failed")
+        is_unchecked = context.scope.dialect.is_hosted and self.is_evident_read() and not self.statuses
+        if is_unchecked and outputs["status"] >= 400:
+            cause = f"Step {context.step_path} got the status {outputs['status']}."
+            context.warn("read_failed", f"{cause} It has no success range, so the export went on.")
         if (
             context.scope.dialect.is_hosted
             and (size := outputs["response"].size) >= NEAR * LARGEST_TENANT_REPLY

@@ -232,3 +232,22 @@ def test_a_paged_steps_request_config_applies(load, tag, fields):
         assert "404" in load(export, server=server).run().errors[0].message
         assert "0.05 s" in load(export, server=server).run().errors[0].message
     assert len(server.requests) == 4
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "path"),
+    [
+        ("rows.csv", "Site ID,Region\nA1,North\n", "wd:Site_ID"),
+        ("rows.xml", '<R><E><ID type="WID">A1</ID></E><E><N>2</N></E></R>', "wd:ID[@wd:type='WID']"),
+    ],
+)
+def test_a_report_in_xml_takes_its_rows_from_a_table_or_a_saved_report(write, name, content, path):
+    write(name, content)
+    write("tenant.yaml", f"reports: {{me/Sites: {{rows: {name}}}}}")
+    get = b.node("SendWorkdayRaasRequest", "Report", path=E('"me/Sites"'), responseType="Xml")
+    found = b.store("id.txt", f'data.Report.response.stringAtXPath("//wd:Report_Entry/{path}")')
+    with Sandbox() as sandbox:
+        summary = orchestrate.load(write("Main.orchestration", b.export("Main", get, found))).run(
+            sandbox=sandbox
+        )
+    assert Path(summary.documents[0].path).read_text() == "A1"

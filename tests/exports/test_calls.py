@@ -356,3 +356,20 @@ def test_a_child_has_named_logs_of_its_own(run, write):
     write("Child.orchestration", b.export("Child", logging('"child"'), stored))
     ran = run(b.export("Main", logging('"parent"'), b.trigger("T", '"Child"')))
     assert ran.text("log.csv").splitlines()[1:] == [",,child,"]
+
+
+@pytest.mark.parametrize(("address", "start"), [("/a", "/a?"), ("/a?b=1", "/a?b=1&")])
+def test_a_query_parameter_may_have_several_values(write, address, start):
+    given = [("id", '"x&y"'), ("one", '"1"'), ("id", '"z"')]
+    query = [b.record("QueryParam", name=name, value=E(value)) for name, value in given]
+    with Server({}) as server:
+        get = b.request("Get", f'"{server.url}{address}"', tag="SendHttpRequest", queryParams=query)
+        orchestrate.load(write("Main.orchestration", b.export("Main", get))).run()
+    assert [request.target for request in server.requests] == [f"{start}id=x%26y&id=z&one=1"]
+
+
+def test_a_read_that_fails_without_a_success_range_is_named(write):
+    with Server(Answer(404, {})) as server:
+        get = b.request("Get", f'"{server.url}"', tag="SendHttpRequest")
+        summary = orchestrate.load(write("Main.orchestration", b.export("Main", get))).run()
+    assert (summary.status, [each.code for each in summary.warnings]) == ("succeeded", ["read_failed"])

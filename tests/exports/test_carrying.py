@@ -158,8 +158,44 @@ def test_the_records_of_folded_batches_take_their_own_outcomes(tally):
 
 @pytest.mark.parametrize(("answers", "expected"), [((422, 422), (0, 3, 0, 1)), (({}, 422), (0, 0, 3, 1))])
 def test_records_that_cannot_be_paired_are_not_called_unsent(tally, answers, expected):
-    later = b.loop("Send", 'data.Rows.xml.iterator("/Ps/P", 2, "<B>", "</B>")', [post("data.Send.item")])
-    assert tally(ROWS, later, answers=answers) == expected
+    cut = b.values("Cut", {"pages": 'data.Rows.xml.iterator("/Ps/P", 2, "<B>", "</B>")'})
+    later = b.loop("Send", "data.Cut.pages", [post("data.Send.item")])
+    assert tally(ROWS, cut, later, answers=answers) == expected
+
+
+@pytest.mark.parametrize(
+    "pages", ['data.Rows.xml.iterator("/Ps/P", 2, "<B>", "</B>")', 'data.Rows.json.iterator("$[*]", 2)']
+)
+def test_records_that_are_sent_so_many_at_a_time_take_their_own_outcomes(tally, pages):
+    later = b.loop("Send", pages, [post("data.Send.item")])
+    assert tally(ROWS, later, answers=({}, 422)) == (2, 1, 0, 1)
+    assert (tally.summary.loop("Send").read, tally.summary.loop("Send").rejected) == (3, 1)
+
+
+def test_records_that_are_not_traced_are_explained_wherever_they_show(tally, cli, tmp_path):
+    tally(ROWS, post("data.Rows.ids.get(0)"))
+    for command in (["settle", "--resend"], ["settle", "--record", "2", "--delivered"], ["retry"]):
+        assert "Go by that step's own outcome" in cli(*command, tally.summary.run).stderr
+    cli("report", tally.summary.run, "--out", str(page := tmp_path / "report.html"))
+    assert "Which of them it held is not known" in page.read_text()
+    assert "They were sent" not in page.read_text()
+    assert "4 read, 3 unknown, 1 not sent" in cli("show", tally.summary.run).stdout
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [('data.Rows.names.get("parcel-2")', (0, 0, 0, 4)), ("data.Rows.names.toString()", (0, 0, 4, 0))],
+)
+def test_a_look_up_in_a_folded_map_sends_none_of_its_records(tally, body, expected):
+    rows = b.loop("Rows", ITEMS, folds=[b.fold("StringMap", "names", key=E(ID), value=E(ID))])
+    assert tally(rows, post(body)) == expected
+
+
+def test_a_run_says_which_record_a_handler_kept_from_its_write(tally):
+    body = [b.check("Sound", BUT_THE_FIRST), post("data.Rows.item")]
+    assert tally(b.loop("Rows", ITEMS, body, on_pass=b.handler("ConditionalOutputs"))) == (3, 0, 0, 1)
+    [error] = tally.summary.errors
+    assert "record 1: not sent: a step failed before its write" in error.message
 
 
 def test_a_later_loop_over_other_values_is_not_held_up(tally):

@@ -274,3 +274,34 @@ def test_failed_validations_can_be_looped_over(run):
         b.export("Main", b.node("Validate", "V", validations=[rule]), each, b.store("t.txt", "data.Each.t"))
     )
     assert ran.text("t.txt") == "Paid No."
+
+
+@pytest.mark.parametrize(
+    ("document", "arguments", "pages"),
+    [
+        ('"[1,2,3]".asJSON()', '"$[*]", 2', ["[1,2]", "[3]"]),
+        (
+            '("<a><p/><q/><r/></a>").asXML()',
+            '"/a/*", 1 + 1, "<b>", "</b>"',
+            ["<b><p/><q/></b>", "<b><r/></b>"],
+        ),
+        (
+            '"<a><p/><q/><r/></a>".asXML()',
+            '"/a/*", 2, "<b xmlns=\'b\'>", "</b>"',
+            ["<b xmlns='b'><p/><q/></b>", "<b xmlns='b'><r/></b>"],
+        ),
+    ],
+)
+def test_a_loop_over_so_many_matches_at_a_time_counts_each_match(run, document, arguments, pages):
+    line = 's"${data.L.itemNumber} ${data.L.isFirst} ${data.L.isLast} ${data.L.item}"'
+    loop = b.loop("L", f"{document}.iterator({arguments})", folds=[b.text_fold("all", line)])
+    ran = run(b.export("Main", loop, b.store("a.txt", "data.L.all")))
+    assert ran.text("a.txt").splitlines() == [f"1 true false {pages[0]}", f"2 false true {pages[1]}"]
+    assert ran.summary.loop("L").read == 3
+
+
+def test_the_fragments_of_a_batch_take_on_its_headers_namespace(run):
+    batch = b.xml_fold("batch", "data.L.item", '<b xmlns="urn:b">', "</b>")
+    keep = b.store("a.xml", "data.L.batch")
+    loop = b.batch_loop("L", '"<a><p/><q/></a>".asXML().iterator("/a/*")', None, [keep], batch=batch)
+    assert run(b.export("Main", loop)).text("a.xml") == '<b xmlns="urn:b"><p/><q/></b>'

@@ -94,3 +94,12 @@ def test_an_app_path_reaches_a_stand_in_but_is_not_guessed_on_a_tenant(write, mo
         stand_in = type("StandIn", (), {"url": tenant, "username": "user", "password": "password"})
         assert flow.run(sandbox=stand_in).status == "succeeded"
     assert [request.path for request in server.requests] == ["/apps/a/v1/b"]
+
+
+def test_the_labels_of_rules_and_the_notes_of_old_exports_change_nothing(run):
+    rule = b.record("SortedBy", nameProp="byNumber", value=E("data.L.item"), descending=True)
+    loop = b.loop("L", "range(1, 3)", folds=[b.text_fold("all", "data.L.item")], sorts=[rule])
+    export = json.loads(b.export("Main", loop, b.store("a.txt", "data.L.all")))
+    export["_value"]["endNotes"] = b.enveloped([b.record("Note", key="description", value="")])
+    ran = run(json.dumps(export))
+    assert (ran.text("a.txt"), ran.summary.warnings) == ("2\n1", [])

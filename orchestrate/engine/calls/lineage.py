@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import lru_cache
 from itertools import takewhile
 
@@ -28,6 +28,7 @@ class Lineage:
     def __init__(self, flow: Options) -> None:
         self.writes: dict[FoldName, set[str]] = defaultdict(set)
         self.folded_again: set[FoldName] = set()  # The loop around it folds it as it is.
+        self._maps: set[Names] = set()  # Where the folds are that make a table to look values up in.
         self._behind: dict[str, dict[str, set[FoldName]]] = defaultdict(lambda: defaultdict(set))
         for step in _contents(flow)[1]:
             self._visit(step, set(), ())
@@ -47,6 +48,8 @@ class Lineage:
         aggregations: dict[str, Aggregation] = getattr(step, "aggregate", {})
         for name, rule in aggregations.items():
             outputs[name] |= set()
+            if rule.kind == "map":
+                self._maps.add(("data", step.name, name))
             if rule.kind not in _FIGURES:
                 outputs[name] |= {(step.name, name), *drawn, *self._read_by(_contents(rule)[0])}
                 self._note_a_fold_of_a_fold(rule)
@@ -62,7 +65,7 @@ class Lineage:
 
     def _read_by(self, values: list[object]) -> set[FoldName]:
         found: set[FoldName] = set()
-        for read in _outputs_passed_on(values):
+        for read in _outputs_passed_on(values, self._maps):
             for outputs in [self._behind[read[0]]] if read else self._behind.values():
                 if not read[1:]:
                     found.update(*outputs.values())
@@ -71,8 +74,8 @@ class Lineage:
         return found
 
 
-def _outputs_passed_on(values: list[object]) -> Iterator[Names]:
-    """Each (step, output) that is read, unless it is only counted or tested. () where any may be."""
+def _outputs_passed_on(values: list[object], maps: Container[Names]) -> Iterator[Names]:
+    """Each (step, output) that is read for more than a count, a test or a look-up. () where any may be."""
     pending: list[Term] = [
         tree for value in values if isinstance(tree := getattr(value, "tree", value), Term)
     ]
@@ -81,7 +84,9 @@ def _outputs_passed_on(values: list[object]) -> Iterator[Names]:
         is_call = isinstance(node, Invocation | Member) and len(node.path) not in (2, 3)
         if is_call and _ONLY_ASKS.fullmatch(getattr(node, "name", "")):
             continue
-        if isinstance(node, PythonFunction) and "data" in node.names_read:
+        if isinstance(node, Invocation) and node.name.startswith(".get") and node.parts[0].path in maps:
+            pending += node.arguments
+        elif isinstance(node, PythonFunction) and "data" in node.names_read:
             yield ()
         elif node.path[:1] == ("data",):
             yield node.path[1:3]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Container
 from typing import Any, NamedTuple
 
 from orchestrate.data import format_of
@@ -74,13 +75,14 @@ def _written(value: Any, line: str) -> str:
     return json.dumps(value, ensure_ascii=False).replace("{{", r"\u007b\u007b")
 
 
-def pairs(translation: Translation, holder: Part, field: str) -> dict[str, str]:
+def pairs(translation: Translation, holder: Part, field: str, but: Container[str] = ()) -> dict[str, str]:
     """Headers or query parameters, as templates."""
     found = {}
     for pair in holder.parts(field):
         if (name := pair.get("name", str)) in found:
             raise ValueError(f'"{name}" is in its {field} twice, which is not supported.')
-        found[name] = translation.text(pair, "value")
+        if name not in but:
+            found[name] = translation.text(pair, "value")
     return found
 
 

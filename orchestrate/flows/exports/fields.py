@@ -8,7 +8,7 @@ from orchestrate.flows.exports.envelope import Part, is_false
 
 # A field's name, alone for every record that has it or after the tag of one.
 _REASONS = {
-    "only the builder shows it": "name notes CsvFormat.nameProp RetryPolicy.nameProp Join.nameProp",
+    "only the builder shows it": "name nameProp notes startNotes endNotes",
     "it names or dates the export": "Flow.id mayaVersion palaVersion",
     "the builder has checked the type, and each function states the one that it reads": (
         "Parameter.type ExprParameter.type CsvColumn.type JoinedValue.type"

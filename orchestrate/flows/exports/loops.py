@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from functools import partial
 
 from orchestrate.data import format_of
-from orchestrate.expressions import BATCH_FIELDS
+from orchestrate.expressions import BATCH_FIELDS, Expression
 from orchestrate.expressions.escaping import UTF8_DECLARATION
+from orchestrate.expressions.evaluation import Invocation
 from orchestrate.flows.exports.bodies import csv_format, row
 from orchestrate.flows.exports.envelope import Part, chosen
 from orchestrate.flows.exports.fixed_formats import FixedFormat
@@ -30,6 +32,13 @@ _MULTIPLE = {**_REFUSALS, "USEFIRST": "first", "USELAST": "last", "USEALL": "eac
 _OF_RESIDUALS = (
     r"\s*\.\s*(\w+JoinedWith|\w+SkippedRecords|unused\w+Keys|(missing|multiple)Matches|noJoinOnRecords)\b"
 )
+_OF_A_BATCH = {  # A loop's outputs, where each of its items is a batch.
+    "item": "",
+    "itemNumber": ".number",
+    "index": ".index",
+    "isFirst": ".number.equals(1)",
+    "isLast": ".isLast",
+}
 _NO_ITEM = Barred("does not exist once the items are in batches. Read the batch instead.")
 _NO_SIDE = Barred("cannot be part of this key: a key that reads another data set is not supported.")
 
@@ -88,12 +97,34 @@ def _passes(translation: Translation, node: Part) -> Data:
         )
 
 
+def _batching_of(items: str) -> Data | None:
+    """An iterator that gives so many matches at a time, as a batch loop's options. Each match is a record."""
+    call = Expression(items).tree
+    if not (isinstance(call, Invocation) and call.name == ".iterator" and len(call.arguments) in (2, 4)):
+        return None
+    path, size, *frame = (argument.source for argument in call.arguments)
+    written = re.fullmatch(rf"(.*\.iterator\(\s*{re.escape(path)})\s*,.*", items, re.DOTALL)
+    if not written or call.source != items:
+        return None
+    fold = {"format": "json"}
+    if frame:
+        header, footer = map(as_template, frame)
+        if not footer.lstrip().startswith("</"):  # It may lack a root, which a batch cannot.
+            return None
+        fold = {"format": "xml", "header": header, "item": hole("item"), "separator": "", "footer": footer}
+    return {"items": f"{written[1]})", "size": size, "fold": fold}
+
+
 @translates("Loop")
 def loop(translation: Translation, node: Part) -> Data:
     name, items = node.get("name", str), translation.expression(node, "inputData")
     translation.infer("a loop aggregates its passes in input order, and itemNumber starts at 1")
     with translation.names.seeing({(name, "item"): "item"}):
         selection = _selection(translation, node)
+    if not (selection or translation.as_first) and (batching := _batching_of(items)):
+        batch = f"data.{name}.batch"
+        with translation.names.seeing({(name, output): batch + ours for output, ours in _OF_A_BATCH.items()}):
+            return {"batch_loop": name, **batching, **_passes(translation, node)}
     return {"loop": name, "items": items, **selection, **_passes(translation, node)}
 
 
@@ -350,7 +381,10 @@ def _record(translation: Translation, part: Part, conversion: str) -> Data:
 def _xml_batch(translation: Translation, part: Part) -> Data:
     selected = _selected(translation, part, translation.expression(part, "data"))
     record = {"item": hole(selected)} if selected else _record(translation, part, ".asXML()")
-    return {"format": "xml", **record, **_xml_frame(translation, part)}
+    frame = _xml_frame(translation, part)
+    if not (record or translation.as_first) and re.search(r"xmlns\s*=", frame["header"]):
+        record = {"item": hole("item")}  # As in an aggregate, fragments take on the header's namespace.
+    return {"format": "xml", **record, **frame}
 
 
 def _csv_batch(translation: Translation, part: Part) -> Data:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
+from urllib.parse import quote
 
 from orchestrate.data import to_text
 from orchestrate.flows.exports.bodies import body_options, pairs
 from orchestrate.flows.exports.envelope import Expr, Part, chosen
-from orchestrate.flows.exports.names import hole
+from orchestrate.flows.exports.names import as_template, hole
 from orchestrate.flows.exports.tenant import Need, credential_from_environment
 from orchestrate.flows.exports.translation import BUILT_IN, Data, Translation, present, translates
 from orchestrate.steps.http import LARGEST_TENANT_REPLY, METHODS
@@ -93,15 +95,27 @@ def _time_limits(config: Part) -> dict[str, str | None]:
     return {name: None if limit == _TIME_LIMITS[name][1] else f"{limit}ms" for name, limit in given.items()}
 
 
+def _repeated_query(translation: Translation, node: Part, address: str, repeated: set[str]) -> str:
+    """The end of the URL's template, for the parameters that have several values."""
+    texts = [
+        f"{quote(name)}=" + hole(f"({translation.expression(pair, 'value')}).toString().urlEncode()")
+        for pair in node.parts("queryParams")
+        if (name := pair.get("name", str)) in repeated
+    ]
+    return hole(f'if (({address}).contains("?")) "&" else "?"') + "&".join(texts) if texts else ""
+
+
 def _http(translation: Translation, node: Part) -> Data:
     to_workday = "path" in node.fields or node.tag.startswith("SendWorkday")
-    url = translation.text(node, "path" if "path" in node.fields else "url")
+    address = translation.expression(node, "path" if "path" in node.fields else "url")
+    counts = Counter(pair.get("name", str) for pair in node.parts("queryParams"))
+    repeated = {name for name, count in counts.items() if count > 1}
     return present(
         http=node.get("name", str),
         method=chosen(node.get("method", str, "GET"), {word.upper(): word for word in METHODS}, "method"),
         workday=to_workday or None,
-        url=url,
-        query=pairs(translation, node, "queryParams"),
+        url=as_template(address) + _repeated_query(translation, node, address, repeated),
+        query=pairs(translation, node, "queryParams", but=repeated),
         **body_options(translation, node.optional("body", Part)),
         response_format=chosen(node.get("responseType", str, "Any"), _RESPONSE_FORMATS, "response type"),
         **_request(translation, node, to_workday),
@@ -232,6 +246,8 @@ def _retrying(translation: Translation, request: Part) -> tuple[Data | None, lis
             "factor": wait.get("factor", object, 1),
             "max_backoff": f"{wait.get('maxBackOffMs', int, 300_000)}ms",
         } | present(statuses=sorted(set(_retried_statuses(config))))
+        if retry["attempts"] == 1:  # With no retries, no policy can apply.
+            config.dismiss("retryPolicies")
     if retry and retry["attempts"] == 1:
         retry = {"attempts": 1}
     return retry, [f"{span.get('begin', int)}-{span.get('end', int)}" for span in ranges]
