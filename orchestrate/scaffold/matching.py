@@ -228,6 +228,9 @@ class Matching:
             free = self._of_namesakes(free, column, said)
         if len(free) != 1 or ranks[best := free[0]][0]:
             return None
+        twins = (other for other in places if other is not best and self._are_twins(best, other, said))
+        if not column.part and any(twins):
+            return None
         beside = (n for n in best.holder.members if n in self._slots and Spot(n) not in self.placed)
         is_one_of_several = fitting[best] > OTHER_NAME and any(
             self._slots[node].is_as_likely_as(self._slots[best], said) for node in beside

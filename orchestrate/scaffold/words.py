@@ -37,7 +37,7 @@ CONTRASTING = UNUSUAL | {
     *("replace", "required", "spouse", "superior", "supervisor", "to", "unknown"),
 }
 # Either name may have these and still mean what the other does.
-SLIGHT = frozenset(("default", "employment", "header", "included", "main", "primary", "proposed", "weekly"))
+SLIGHT = frozenset(("default", "employment", "header", "included", "main", "proposed", "weekly"))
 
 # Said the same way in a column's name and in an element's, wherever they stand.
 _PHRASES = {
@@ -93,8 +93,9 @@ _HINT = re.compile(r"[(\[]\s*(y(es)?/no?|t(rue)?/f(alse)?|required|optional|[ymd
 # Whole names that a column may have for an element.
 _ALSO_CALLED = {
     "address line": r"(street )?address( line)?( \d)?|street( \d)?",
-    "country region": "state|st|province|state (or )?province|region",
+    "country region": "(state|st|province|state (or )?province|region)( code)?",
     "employee id": "(associate|staff|personnel|person|worker) (id|number)|emplid",
+    "job profile reference": "job code",
     "journal entry memo": "(header|journal) (memo|description)",
     "ledger account": "(gl )?account( id| code| number)?",
     "ledger account identifier": "(gl |ledger )?account (id|code|number)",
@@ -126,6 +127,8 @@ _NEAR = {
     "(work )?site|work location|office": ("location",),
     "vendor": ("supplier",),
     "contractor": ("contingent worker",),
+    "primary(?= (email|phone|address))": ("",),
+    "separation": ("termination",),
     "client": ("customer",),
     "latest|last": ("most recent",),
     "filing": ("marital",),
@@ -206,7 +209,7 @@ def paraphrases(name: str, subject: Sequence[str], vocabulary: Collection[str]) 
 
 def _in_full(word: str, subject: Sequence[str], vocabulary: Collection[str]) -> str:
     """Write out the initials of the subject, or the start or some consonants of just one word."""
-    if word in vocabulary or word in CONTRASTING:
+    if word in vocabulary or word in CONTRASTING or any(re.fullmatch(known, word) for known in _NEAR):
         return word
     if len(word) > 1 and (at := "".join(each[0] for each in subject).find(word)) >= 0:
         return " ".join(subject[at : at + len(word)])
