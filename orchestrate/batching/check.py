@@ -20,17 +20,10 @@ from orchestrate.batching.frames import rendered_for_each, templates_of, varies
 from orchestrate.batching.rows import KEY, LINE, NUMBER, SAME, Rows
 from orchestrate.batching.rules import Batching, Expect, Selecting
 from orchestrate.batching.spill import scratch_database
-from orchestrate.batching.subjects import BatchesOfALoop
+from orchestrate.batching.subjects import as_columns
 from orchestrate.batching.tally import Account, Tally
-from orchestrate.data import Needs
 from orchestrate.errors import EvaluationError, FlowError, InputError, counted
 from orchestrate.expressions import Conventions, Expression, Scope, number_in, usage_of
-from orchestrate.expressions.passes import Passes
-
-
-def _as_columns(block: BatchBlock, scope: Scope) -> Passes:
-    """The batches, for what is rendered or checked before the loop has any outputs."""
-    return Passes(BatchesOfALoop(block, Needs(namespaces=scope.namespaces)), scope, "#no loop")
 
 
 class Finisher:
@@ -55,12 +48,15 @@ class Finisher:
             return False
         if not self._varies:
             return all(folding.is_proven(frame, count) for count in set(block.counts()))
-        if len(block) == 1 or self._rules.max_bytes or self._calls_functions:
+        if len(block) == 1 or self._calls_functions:
             return False
-        frames = rendered_for_each(frame, fold, _as_columns(block, self._scope))
-        if frames is not None and folding.are_proven(frames, block.counts()):
-            block.frames = frames
-        return bool(block.frames)
+        frames = rendered_for_each(frame, fold, as_columns(block, self._scope))
+        if frames is None or not folding.are_proven(frames, block.counts()):
+            return False
+        if self._rules.max_bytes and max(replace(block, frames=frames).sizes()) > self._max_bytes:
+            return False
+        block.frames = frames
+        return True
 
     def less_spoiling_records(self, drafts: Iterator[BatchBlock], folding: Folding) -> Iterator[BatchBlock]:
         """Set aside the records that spoil a body. Call it before numbering, as a batch may vanish."""
@@ -196,7 +192,7 @@ class ExpectChecker:
             return True
         if len(block) == 1 or self._calls_functions:
             return False
-        batches = _as_columns(block, self._scope)
+        batches = as_columns(block, self._scope)
         for condition in self._expect.each_batch:
             batches.leave_unless(condition.tree, True)
         return not batches.alone

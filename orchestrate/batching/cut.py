@@ -7,7 +7,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate, chain, compress, groupby, pairwise
+from itertools import accumulate, chain, compress, groupby, pairwise, starmap
 from operator import itemgetter, ne, sub
 from typing import Any
 
@@ -18,33 +18,52 @@ from orchestrate.batching.block import BatchBlock
 from orchestrate.batching.collation import ordered, quoted
 from orchestrate.batching.fold import Folding, frame_reads, refolded
 from orchestrate.batching.for_passes import Keeping
-from orchestrate.batching.frames import varies
+from orchestrate.batching.frames import rendered_for_each, templates_of, varies
 from orchestrate.batching.group import Groups, sorted_whole
 from orchestrate.batching.rows import FRAGMENT, GROUP, SORT, STRETCH, Rows
 from orchestrate.batching.rules import Batching, Selecting
 from orchestrate.batching.spill import SpillFile
+from orchestrate.batching.subjects import as_columns
 from orchestrate.batching.tally import Account
 from orchestrate.data import picked
 from orchestrate.errors import EvaluationError, FlowError, counted
-from orchestrate.expressions import Expression, Scope
+from orchestrate.expressions import Expression, Scope, usage_of
 from orchestrate.options import to_whole
 
 UNLIMITED = sys.maxsize
+_FEW_STRETCHES = 8
 Key = list[Any] | None
 
 
-def _by_stretch(pieces: Iterable[Rows]) -> Iterator[tuple[Any, Iterator[Rows]]]:
-    """Each stretch of records between two breaks or under one key, as its own stream."""
+class _Several:
+    """In place of a stretch: many whole ones, each of which may well fit in one batch."""
+
+
+def _by_stretch(pieces: Iterable[Rows], *, several: bool) -> Iterator[tuple[Any, Iterator[Rows]]]:
+    """Each stretch of records between two breaks or under one key, as its own stream.
+
+    With `several`, those that lie wholly inside one piece come together, and keep their column.
+    """
 
     def stretches() -> Iterator[tuple[Any, Rows]]:
-        for rows in pieces:
-            end = 0
-            for stretch, members in groupby(rows.columns.pop(STRETCH)):
-                start, end = end, end + len(list(members))
-                yield stretch, rows.between(start, end)
+        for rows in filter(None, pieces):
+            values, plain = rows[STRETCH], Rows(rows.columns)
+            plain.discard(STRETCH)
+            bounds = [0, *_starts(values), len(rows)]
+            if several and len(bounds) > _FEW_STRETCHES:
+                yield values[0], plain.between(0, bounds[1])
+                yield _Several(), rows.between(bounds[1], bounds[-2])
+                bounds = bounds[-2:]
+            for start, end in pairwise(bounds):
+                yield values[start], plain.between(start, end)
 
     for stretch, members in groupby(stretches(), itemgetter(0)):
         yield stretch, map(itemgetter(1), members)
+
+
+def _starts(stretches: list[Any]) -> list[int]:
+    """Where each stretch but the first starts."""
+    return list(compress(range(1, len(stretches)), map(ne, stretches, stretches[1:])))
 
 
 def _by_size(pieces: Iterable[Rows], size: int) -> Iterator[tuple[Rows, Sequence[int]]]:
@@ -54,8 +73,8 @@ def _by_size(pieces: Iterable[Rows], size: int) -> Iterator[tuple[Rows, Sequence
     for rows in filter(None, pieces):
         starts: list[int] = []
         if stretches := rows.columns.get(STRETCH):
-            before = chain(held[-1][STRETCH][-1:] if held else stretches[:1], stretches)
-            starts += compress(range(count, count + len(rows)), map(ne, stretches, before))
+            starts = [count] if held and held[-1][STRETCH][-1] != stretches[0] else []
+            starts += map(count.__add__, _starts(stretches))
         if ends := _ends(starts, count + len(rows), size):
             used = ends[-1] - count
             yield Rows.joined([*held, rows.between(0, used)]), ends
@@ -184,6 +203,10 @@ class Cutting:
         self._max_bytes = limit(rules.max_bytes, scope, "max_bytes")
         self._key_names = tuple(rule.name for rule in rules.group_by)
         self._endings = (False, True) if frame_reads(rules, "isLast") else (False,)
+        self._measures = varies(rules.fold) and self._max_bytes != UNLIMITED
+        self._measures_together = (
+            self._endings == (False,) and not usage_of(templates_of(rules.fold)).functions
+        )
         self._cut = 0
         self._widest_total = 9
 
@@ -191,13 +214,15 @@ class Cutting:
         if reads_total and self._rules.max_bytes:
             pieces = self._with_room_for_the_total(pieces)
         if self._rules.max_bytes or self._rules.keep_together:
-            for key, rows in self._cuts(pieces, self._refuse):
-                yield BatchBlock.of(self._draft(rows, key))
-            return
-        for rows, ends in _by_size(pieces, self._size):
-            stretches = rows.columns.pop(STRETCH, [])
-            keys = picked(stretches, [0, *ends[:-1]]) if self._rules.group_by else []
-            yield BatchBlock(self._draft(rows, None, ends), ends, _parts_of(keys))
+            yield from self._cuts(pieces, self._refuse)
+        else:
+            yield from starmap(self._block, _by_size(pieces, self._size))
+
+    def _block(self, rows: Rows, ends: Sequence[int]) -> BatchBlock:
+        keys = picked(rows[STRETCH], [0, *ends[:-1]]) if self._rules.group_by else []
+        rows = Rows(rows.columns)
+        rows.discard(STRETCH)
+        return BatchBlock(self._draft(rows, None, ends), ends, _parts_of(keys))
 
     def _with_room_for_the_total(self, pieces: Iterator[Rows]) -> Iterator[Rows]:
         """The digits of batch.total take room, which can make more batches. Trial cuts find how many."""
@@ -208,20 +233,51 @@ class Cutting:
         total, self._widest_total = max(weight // self._max_bytes, 1), 0
         while total > self._widest_total:
             self._widest_total = 10 ** len(str(total)) - 1
-            total = sum(1 for _ in self._cuts(map(Rows.unpack, spilled), lambda key, rows: None))
+            total = sum(map(len, self._cuts(map(Rows.unpack, spilled), lambda key, rows: None)))
         return map(Rows.unpack, spilled)
 
-    def _cuts(
-        self, pieces: Iterator[Rows], refuse: Callable[[Key, Rows], None]
-    ) -> Iterator[tuple[Key, Rows]]:
+    def _cuts(self, pieces: Iterator[Rows], refuse: Callable[[Key, Rows], None]) -> Iterator[BatchBlock]:
         rules, self._cut = self._rules, 0
         has_stretches = self._groups or rules.break_at or rules.break_after
+        stretches = _by_stretch(pieces, several=True) if has_stretches else _as_one_stretch(pieces)
+        for block in self._fitted(stretches, refuse):
+            self._cut += len(block)
+            yield block
+
+    def _fitted(
+        self, stretches: Iterator[tuple[Any, Iterator[Rows]]], refuse: Callable[[Key, Rows], None]
+    ) -> Iterator[BatchBlock]:
         # A stretch starts only once a record has been read, and by then the frame is known.
-        for value, stretch in _by_stretch(pieces) if has_stretches else _as_one_stretch(pieces):
-            key = [part for (part,) in _parts_of([value])] if rules.group_by else None
+        for value, stretch in stretches:
+            if type(value) is _Several:
+                yield from self._each_whole(next(stretch), refuse)
+                continue
+            key = [part for (part,) in _parts_of([value])] if self._rules.group_by else None
             for rows in _by_fit(stretch, self._room(key, partial(refuse, key))):
-                self._cut += 1
-                yield key, rows
+                yield BatchBlock.of(self._draft(rows, key))
+
+    def _each_whole(self, rows: Rows, refuse: Callable[[Key, Rows], None]) -> Iterator[BatchBlock]:
+        """A batch for each stretch where they all fit. Else each half is tried, down to a few."""
+        starts = _starts(rows[STRETCH])
+        if len(starts) < _FEW_STRETCHES or (self._measures and not self._measures_together):
+            yield from self._fitted(_by_stretch([rows], several=False), refuse)
+        elif self._all_fit(block := self._block(rows, [*starts, len(rows)])):
+            yield block
+        else:
+            middle = starts[len(starts) // 2]
+            for half in (rows.between(0, middle), rows.between(middle, len(rows))):
+                yield from self._each_whole(half, refuse)
+
+    def _all_fit(self, block: BatchBlock) -> bool:
+        if max(block.counts()) > self._size:
+            return False
+        if self._measures:
+            whole = replace(block.whole, number=self._cut + 1, total=self._widest_total, is_last=False)
+            block = replace(block, whole=whole)
+            block.frames = (
+                rendered_for_each(whole.frame, self._rules.fold, as_columns(block, self._scope)) or []
+            )
+        return (bool(block.frames) or not self._measures) and max(block.sizes()) <= self._max_bytes
 
     def _draft(self, rows: Rows, key: Key, ends: Sequence[int] = ()) -> Batch:
         rules = self._rules
@@ -235,8 +291,7 @@ class Cutting:
         return Batch(rows, self._folding.frame, key, self._key_names, rules.primary)
 
     def _room(self, key: Key, refuse: Callable[[Rows], None]) -> _Room:
-        frame = self._folding.frame
-        measured = varies(self._rules.fold) and self._max_bytes != UNLIMITED
+        frame, measured = self._folding.frame, self._measures
         return _Room(
             self._size,
             self._max_bytes,

@@ -157,7 +157,9 @@ class Cutter:
             pieces = (self._account.less_broken_groups(self._uncut(rows, folding)).rows for rows in gathered)
         cutting = Cutting(rules, self._scope, self._account, folding, groups)
         drafts = cutting.drafts(pieces, reads_total=self._reads_total)
-        drafts = _singly(drafts) if self._lazy else drafts
+        if self._lazy:
+            reports_early = rules.expect.same_in_batch or rules.skip_invalid or self._watcher
+            drafts = _singly(drafts) if reports_early else _with_the_last_apart(drafts)
         if rules.expect.same_in_batch:
             drafts = map(expect.agreeing, drafts)
         if self._finisher and rules.skip_invalid:
@@ -185,18 +187,30 @@ class Cutter:
             total, drafts = spilled(drafts)
         # The source of a streaming plain loop may depend on the pass before, so it is never read ahead.
         for block in _with_last_marked(drafts) if finisher or not self._lazy else drafts:
-            rows, sound = block.rows, [block]
             block.whole.number, block.whole.total = tally.batches + 1, total
-            is_finished = not self._lazy and (finisher is None or finisher.finish_all(block, folding))
-            if not (is_finished and expect.passes_all(block)):
-                sound = self._sound_among(block, folding, expect)
-            if SETTLED in rows and not any(rows[SETTLED]):
-                rows.discard(SETTLED)
-            tally.batches += len(block)
-            tally.batched += len(rows)
-            if tally.sum is not None:
-                tally.sum = exact_sum([tally.sum, *rows[SUM]])
-            yield from sound
+            is_finished = (finisher is None or finisher.finish_all(block, folding)) and expect.passes_all(
+                block
+            )
+            if not self._lazy:
+                sound = [block] if is_finished else self._sound_among(block, folding, expect)
+                self._count(block.rows, len(block))
+                yield from sound
+                continue
+            for batch in block:  # A stream counts each, and stops at its problems, only when it is asked for.
+                sound = [one := BatchBlock(batch, (len(batch.rows),))]
+                if not is_finished or self._watcher:
+                    sound = self._sound_among(one, folding, expect)
+                self._count(batch.rows, 1)
+                yield from sound
+
+    def _count(self, rows: Rows, batches: int) -> None:
+        tally, columns = self._account.tally, rows.columns
+        if SETTLED in columns and not any(columns[SETTLED]):
+            rows.discard(SETTLED)
+        tally.batches += batches
+        tally.batched += len(rows)
+        if tally.sum is not None:
+            tally.sum = exact_sum([tally.sum, *columns[SUM]])
 
     def _sound_among(
         self, block: BatchBlock, folding: Folding | None, expect: ExpectChecker
@@ -217,8 +231,15 @@ class Cutter:
 
 
 def _singly(blocks: Iterator[BatchBlock]) -> Iterator[BatchBlock]:
-    """A stream counts each batch, and stops at its problems, only when that batch is asked for."""
     return map(BatchBlock.of, chain.from_iterable(blocks))
+
+
+def _with_the_last_apart(blocks: Iterator[BatchBlock]) -> Iterator[BatchBlock]:
+    """In a stream, only one batch may wait for the source to show whether it is the last."""
+    for block in blocks:
+        if len(block) > 1:
+            yield block.less_the_last()
+        yield BatchBlock.of(block.batch(len(block) - 1))
 
 
 def _with_last_marked(blocks: Iterator[BatchBlock]) -> Iterator[BatchBlock]:

@@ -29,6 +29,7 @@ STRETCH = "stretch"  # Its group_by key, or the breaks before it. A batch never 
 SUM = "sum"
 SETTLED = "settled"  # As JSON, the fields like 1,200 that their columns settle. A batch with none lacks it.
 # These are prefixes: each rule has its own column.
+PART = "part:"  # In place of a joined item: the markup of each record that it is made of.
 TOTAL = "total:"
 SORT = "sort:"
 SAME = "same:"
@@ -36,13 +37,19 @@ SAME = "same:"
 PLAIN = frozenset({NUMBER, LINE, ORIGIN, MARKUP, FRAGMENT, KEY, GROUP})  # These hold msgpack's own types.
 
 _unpack = msgpack.Decoder(tuple[list[str], Columns, dict[str, list[Decimal]], bytes]).decode
+_NATIVE = frozenset({str, bytes, type(None)})
 _ZERO = Decimal(0)
 _EXACT = Context(prec=1000, Emax=MAX_EMAX, Emin=MIN_EMIN, traps=[Inexact])
 
 
 def exact_sum(amounts: Iterable[Decimal]) -> Decimal:
     """Python's own sum rounds at 28 digits."""
-    return _exactly(map(sum, [list(amounts)], [_ZERO]))[0]
+    if len(amounts := list(amounts)) > 8:
+        return _exactly(map(sum, [amounts], [_ZERO]))[0]
+    try:  # For a few, changing the context costs more than it saves.
+        return reduce(_EXACT.add, amounts, _ZERO)
+    except Inexact:
+        raise _too_long() from None
 
 
 def exact_sums(amounts: list[Decimal], ends: Sequence[int]) -> list[Decimal]:
@@ -57,7 +64,11 @@ def _exactly(sums: Iterable[Decimal]) -> list[Decimal]:
         with localcontext(_EXACT):
             return list(sums)
     except Inexact:
-        raise InputError(f"a sum needs more than {_EXACT.prec:,} digits. Check the amounts.") from None
+        raise _too_long() from None
+
+
+def _too_long() -> InputError:
+    return InputError(f"a sum needs more than {_EXACT.prec:,} digits. Check the amounts.")
 
 
 class Rows:
@@ -84,7 +95,7 @@ class Rows:
         others: Columns = {}
         for name, column in self.columns.items():
             kinds = set() if name in PLAIN else set(map(type, column))
-            (plain if kinds <= {str} else amounts if kinds == {Decimal} else others)[name] = column
+            (plain if kinds <= _NATIVE else amounts if kinds == {Decimal} else others)[name] = column
         return plain, amounts, others
 
     def pack(self) -> bytes:

@@ -11,6 +11,8 @@ from orchestrate.batching.block import BatchBlock
 from orchestrate.batching.for_passes import KeptChunk
 from orchestrate.batching.rows import SUM, TOTAL
 from orchestrate.data import Chunk, Needs
+from orchestrate.expressions import Scope
+from orchestrate.expressions.passes import Passes
 from orchestrate.expressions.usage import Names
 
 
@@ -86,3 +88,8 @@ class BatchesOfALoop(Items):
             case ("batch", "totals", name) if TOTAL + name in block.rows:
                 return block.sums(TOTAL + name)
         return None
+
+
+def as_columns(block: BatchBlock, scope: Scope) -> Passes:
+    """The batches, for what is rendered or checked before the loop has any outputs."""
+    return Passes(BatchesOfALoop(block, Needs(namespaces=scope.namespaces)), scope, "#no loop")

@@ -1,6 +1,7 @@
 import itertools
 import json
 from decimal import Decimal
+from random import Random
 
 import pytest
 from hypothesis import given, settings
@@ -264,3 +265,26 @@ def test_every_record_is_accounted_for_once(strategy, records, step, size, max_b
         assert sum(map(len, groups)) == len(set().union(*groups))
     else:
         assert [number for batch in found for number in sorted(batch.numbers)] == sorted(batched)
+
+
+@pytest.mark.parametrize("header", ["<b>", '<b n="{{batch.number}}/{{batch.total}}" s="{{batch.sum}}">'])
+@pytest.mark.parametrize(
+    "rules",
+    [{"group_by": "item.g"}, {"break_at": "item.n % 3 == 0"}, {"group_by": "item.g", "size": 4}],
+    ids=str,
+)
+def test_many_small_groups_under_a_byte_cap_are_cut_as_each_would_be_alone(monkeypatch, rules, header):
+    rng = Random(5)
+    records = [
+        {"n": n, "g": rng.randrange(150), "text": "x" * rng.choice([1] * 30 + [60])} for n in range(400)
+    ]
+    fold = {"header": header, "template": "<r>{{item.text}}</r>", "footer": "</b>"}
+
+    def bodies():
+        found = batches(records, max_bytes=110, sum="item.n", **rules, **fold)
+        return [(batch.number, batch.key, batch.numbers, batch.is_last, batch.body) for batch in found]
+
+    together = bodies()
+    monkeypatch.setattr("orchestrate.batching.cut._FEW_STRETCHES", len(records) + 2)
+    assert together == bodies()
+    assert max(len(body) for *_, body in together) <= 110
