@@ -147,6 +147,7 @@ class Database:
 
     def _prepare(self, schema: Sequence[str], upgrade: Callable[[Database, int], None] | None) -> None:
         self.sql("PRAGMA synchronous = NORMAL")
+        self.sql("PRAGMA secure_delete = ON")  # Most builds would keep a replaced row, and its secrets.
         self.sql("PRAGMA fullfsync = ON")  # On macOS a plain sync stops at the drive's cache.
         self.sql("PRAGMA wal_autocheckpoint = 16000")  # Pages. Each checkpoint waits for the disk twice.
         if (version := self._version()) == 0:

@@ -33,7 +33,7 @@ def test_every_command_has_an_example_in_its_help(name):
 def test_a_documents_title_cannot_lead_out_of_the_folder(cli, write, tmp_path):
     outside = write("outside.txt", "untouched")
     (tmp_path / "out").mkdir()
-    (tmp_path / "out" / "link.txt").symlink_to(outside)
+    (os.link if os.name == "nt" else os.symlink)(outside, tmp_path / "out" / "link.txt")
     titles = ["../outside.txt", str(outside), "link.txt", "same.txt", "same.txt"]
     flow = {
         "steps": [

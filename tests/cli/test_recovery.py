@@ -173,7 +173,8 @@ def test_approve_reject_and_signal_go_on_from_the_pause(cli, write):
 def test_the_reject_file_holds_exact_values_and_can_be_fed_back(cli, write, tmp_path):
     text = 'id,note\n001,a\n002,=b\n003,c\n004,d\n005,"x, ""y""\nz"\n006,f\n'
     source = write("in.csv", text)
-    (tmp_path / "link.csv").symlink_to(source)
+    link = os.link if sys.platform == "win32" else os.symlink  # Windows lets few users make a symbolic one.
+    link(source, tmp_path / "link.csv")
     with Server(
         lambda request: Answer(400, "no good") if b"002" in request.body or b"005" in request.body else 200
     ) as server:
