@@ -27,7 +27,7 @@ from orchestrate.batching.frames import (
 from orchestrate.batching.rows import exact_sum
 from orchestrate.batching.tally import SHOWN_EXAMPLES, examples
 from orchestrate.data import LINE_ENDINGS, CsvWriter, Document, format_of, picked, to_text
-from orchestrate.data.convert import markups_of, to_texts
+from orchestrate.data.convert import cell_texts, markups_of
 from orchestrate.data.document import are_plain_utf8
 from orchestrate.errors import EvaluationError, OrchestrateError, Problem, StepError, counted, did_you_mean
 from orchestrate.expressions import Expression, Scope, Usage, number_in, usage_of
@@ -471,10 +471,10 @@ class _Table(Accumulator):
         if isinstance(given, Expression):
             rows = read.values(given)
             _check_widths(rule, rows)
-            return [list(map(_cell_texts, rows))]
+            return [list(map(cell_texts, rows))]
         columns = list(map(read.values, given))
         _check_widths(rule, [columns][: read.count])
-        return list(map(_cell_texts, columns)) or [[[]] * read.count]
+        return [each if type(each) is Texts else cell_texts(each) for each in columns] or [[[]] * read.count]
 
     def _initial(self) -> CsvWriter:
         rule = self._rule
@@ -487,11 +487,8 @@ class _Table(Accumulator):
     def _add(self, *columns: Column) -> None:
         if isinstance(columns[0][0], str):
             self.current.add_columns(columns)
-        elif len(widths := set(map(len, rows := columns[0]))) == 1 and widths != {0}:
-            self.current.add_columns(list(map(list, zip(*rows, strict=True))))
         else:
-            for row in rows:
-                self.current.add(row)
+            self.current.add_rows(columns[0])
 
     def _result(self) -> Any:
         return self.current.document()
@@ -504,13 +501,6 @@ def _check_widths(rule: Aggregation, rows: Column) -> None:
     for cells in rows:
         if not isinstance(cells, list | tuple) or (rule.columns and len(cells) != len(rule.columns)):
             raise EvaluationError("csv needs a list with one cell for each column.", rule.place)
-
-
-def _cell_texts(cells: Sequence[Any]) -> list[str]:
-    if type(cells) is Texts:
-        return cells
-    has_nulls = type(None) in set(map(type, cells))
-    return to_texts(["" if cell is None else cell for cell in cells] if has_nulls else list(cells))
 
 
 class _FixedWidth(Accumulator):

@@ -19,7 +19,7 @@ from orchestrate.batching.fold import Folding, refolded
 from orchestrate.batching.frames import rendered_for_each, templates_of, varies
 from orchestrate.batching.rows import KEY, LINE, NUMBER, SAME, Rows
 from orchestrate.batching.rules import Batching, Expect, Selecting
-from orchestrate.batching.spill import scratch_database
+from orchestrate.batching.spill import SpillFile, scratch_database
 from orchestrate.batching.subjects import as_columns
 from orchestrate.batching.tally import Account, Tally
 from orchestrate.errors import EvaluationError, FlowError, InputError, counted
@@ -142,9 +142,31 @@ def _described(batch: Batch, tally: Tally) -> str:
     return f"batch {batch.number:,}{key}, from {tally.record_at(batch.numbers[0], batch.lines[0])}"
 
 
+_MOST_HASHES = 600_000  # They take about 50 MB.
+
+
 def with_unique_keys(pieces: Iterable[Rows], account: Account) -> Iterator[Rows]:
     """Pass rows on, reporting each key that an earlier record has."""
+    hashes: set[int] = set()
+    earlier, pieces = SpillFile(in_memory=1 << 20), iter(pieces)
+    # Hashes that all differ settle it. The keys themselves are looked up only from the first that do not.
+    for rows in pieces:
+        expected = len(hashes) + len(rows)
+        hashes.update(map(hash, rows[KEY]))
+        if len(hashes) < expected or expected > _MOST_HASHES:
+            hashes.clear()
+            yield from _with_keys_looked_up(map(Rows.unpack, earlier), chain([rows], pieces), account)
+            return
+        earlier.extend([Rows({name: rows[name] for name in (NUMBER, LINE, KEY)}).pack()])
+        yield rows
+
+
+def _with_keys_looked_up(earlier: Iterable[Rows], pieces: Iterable[Rows], account: Account) -> Iterator[Rows]:
     with closing(scratch_database("seen (key TEXT PRIMARY KEY, number, line) WITHOUT ROWID")) as seen:
+        for rows in earlier:
+            seen.executemany(
+                "INSERT INTO seen VALUES (?, ?, ?)", zip(rows[KEY], rows[NUMBER], rows[LINE], strict=True)
+            )
         for rows in pieces:
             entries = zip(rows[KEY], rows[NUMBER], rows[LINE], strict=True)
             if seen.executemany("INSERT OR IGNORE INTO seen VALUES (?, ?, ?)", entries).rowcount < len(rows):

@@ -32,6 +32,8 @@ _NOT_LISTS = (str, bytes, bytearray, memoryview, Document, IOBase)
 def to_text(value: Any) -> str:
     if type(value) is str:
         return value
+    if type(value) is int and value.bit_length() <= 64:
+        return str(value)
     value = plain(value)
     if isinstance(value, str):
         return value
@@ -65,11 +67,21 @@ def to_texts(values: list[Any]) -> list[str]:
     if kinds == {str}:
         return values
     if kinds <= {int, Decimal}:
+        if kinds == {int} and max(map(int.bit_length, values)) <= 64:
+            return list(map(str, values))
         texts = list(map(str, map(Decimal, values) if int in kinds else values))
         is_plain = not "".join(texts).encode().translate(None, b"-.0123456789")
         if is_plain and max(map(len, texts), default=0) < limits.MAX_DIGITS:
             return texts
     return list(map(date.isoformat if kinds == {date} else to_text, values))
+
+
+def cell_texts(cells: Sequence[Any]) -> list[str]:
+    """`to_texts`, with null as an empty cell."""
+    kinds = set(map(type, cells))
+    if type(None) in kinds:
+        return ["" if cell is None else to_text(cell) for cell in cells]
+    return list(cells) if kinds == {str} else to_texts(list(cells))
 
 
 def checked_text(text: str) -> str:

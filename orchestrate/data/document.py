@@ -10,8 +10,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
-from itertools import repeat
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import IO, Any, NamedTuple, Protocol
 
@@ -35,7 +34,7 @@ _NOT_PLAIN = (*_BYTE_ORDER_MARKS, b"\0", b"<\0", b"<?", b" ", b"\r", b"\n")
 
 
 def are_plain_utf8(contents: list[bytes]) -> bool:
-    return not any(map(bytes.startswith, contents, repeat(_NOT_PLAIN)))
+    return not any(start.startswith(_NOT_PLAIN) for start in set(map(itemgetter(slice(3)), contents)))
 
 
 class ItemsPath(NamedTuple):

@@ -147,6 +147,10 @@ class BatchAccount:
 
     def runs(self) -> Iterator[tuple[Mark, Sequence[int]]]:
         """Give each deciding mark with its positions. Records that no write singles out share one mark."""
+        if not (self.has_own_work or self._later) and self._carried.keys() <= {_WHOLE}:
+            if self.count:
+                yield self._carried.get(_WHOLE, UNTOUCHED), range(self.count)
+            return
         odd = set(self._later).union(*(write.judgement.exceptions for write in self._writes_of.get(0, ())))
         odd.update(self._carried.keys() - {_WHOLE} if self._carried else ())
         usual = [at for at in range(self.count) if at not in odd] if odd else range(self.count)
@@ -156,9 +160,9 @@ class BatchAccount:
             yield self.mark(position), [position]
 
     def counts(self) -> Counter[Outcome]:
-        counts: Counter[Outcome] = Counter()
+        counts: Counter[Outcome] = Counter.__new__(Counter)  # Its __init__ costs more than all the rest.
         for mark, positions in self.runs():
-            counts[mark.outcome] += len(positions)
+            counts[mark.outcome] = counts.get(mark.outcome, 0) + len(positions)
         return counts
 
     def last_parts(self) -> list[PartEntry]:

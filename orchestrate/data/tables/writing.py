@@ -13,15 +13,14 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
-from orchestrate.data.convert import csv_cells, csv_line, to_text
+from orchestrate.data.convert import cell_texts, csv_cells, csv_line, to_text
 from orchestrate.data.csv_escapes import with_doubled_quotes
 from orchestrate.data.document import Document
 from orchestrate.data.row import GROUPED_OR_DECIMAL
-from orchestrate.data.source import Needs
+from orchestrate.data.source import CHUNK_RECORDS, Needs
 from orchestrate.data.streams import open_private
 from orchestrate.errors import InputError, Problem, counted
 
-_ROWS_AT_A_TIME = 2000
 _EXCEL_ROWS, _EXCEL_CELL = 1_048_576, 32_767
 # With no letter, bracketed name or further operator, a cell can call nothing: a number, or a phone number.
 _HARMLESS = re.compile(
@@ -47,7 +46,7 @@ class CsvWriter:
         self, separator: str = ",", quote: str = '"', escape: str | None = None, *, exact: bool = False
     ) -> None:
         self._separator, self._quote, self._escape, self._exact = separator, quote, escape, exact
-        self._lines: list[str] = []
+        self.lines: list[str] = []
         self._defused = 0
         self._first_defused = ""
 
@@ -57,7 +56,14 @@ class CsvWriter:
             self._note(
                 [(0, at) for at, cell in enumerate(cells) if isinstance(cell, str) and cell != safe[at]]
             )
-        self._lines.append(csv_line(safe, self._separator, self._quote, self._escape))
+        self.lines.append(csv_line(safe, self._separator, self._quote, self._escape))
+
+    def add_rows(self, rows: Sequence[Sequence[Any]]) -> None:
+        if len(set(map(len, rows))) == 1 and rows[0]:
+            self.add_columns(list(map(cell_texts, zip(*rows, strict=True))))
+        else:
+            for row in rows:
+                self.add(row)
 
     def add_columns(self, columns: Sequence[list[str]]) -> None:
         """Add many rows of texts at once."""
@@ -70,20 +76,20 @@ class CsvWriter:
             written.append(csv_cells(safe, self._separator, self._quote, self._escape))
         self._note(changed)
         if len(written) == 1:
-            self._lines += [cell or 2 * self._quote for cell in written[0]]
+            self.lines += [cell or 2 * self._quote for cell in written[0]]
         else:
-            self._lines += map(self._separator.join, zip(*written, strict=True))
+            self.lines += map(self._separator.join, zip(*written, strict=True))
 
     def _note(self, defused: list[tuple[int, int]]) -> None:
         """Each is a position among the rows being added, and one in its row."""
         if defused and not self._defused:
             down, across = min(defused)
-            self._first_defused = f"row {len(self._lines) + down + 1:,}, column {across + 1}"
+            self._first_defused = f"row {len(self.lines) + down + 1:,}, column {across + 1}"
         self._defused += len(defused)
 
     def document(self) -> Document:
         options = {"separator": self._separator, "quote": self._quote, "defused": bool(self._defused) or None}
-        return Document("\n".join([*self._lines, ""]), "csv", "", (), escape=self._escape, **options)
+        return Document("\n".join([*self.lines, ""]), "csv", "", (), escape=self._escape, **options)
 
     def warnings(self, name: str) -> list[Problem]:
         message = (
@@ -151,17 +157,12 @@ def write_table(path: str | Path, header: Sequence[str], rows: Iterable[Sequence
             write_sheet(file, chain([header], rows), None)
         else:
             file.write("\ufeff".encode())  # Without the mark, Excel does not read CSV as UTF-8.
-            file.write(f"{csv_line(map(inert, header))}\r\n".encode())
-            remaining = iter(rows)
-            while some := list(islice(remaining, _ROWS_AT_A_TIME)):
-                file.write("\r\n".join([*_inert_lines(some), ""]).encode())
+            remaining = chain([header], rows)
+            while some := list(islice(remaining, CHUNK_RECORDS)):
+                table = CsvWriter()
+                table.add_rows(some)
+                file.write("\r\n".join([*table.lines, ""]).encode())
     return path
-
-
-def _inert_lines(rows: list[Sequence[Any]]) -> Iterable[str]:
-    if len(set(map(len, rows))) > 1 or len(rows[0]) < 2:
-        return (csv_line(map(inert, row)) for row in rows)
-    return map(",".join, zip(*map(_inert_cells, zip(*rows, strict=True)), strict=True))
 
 
 def _inert_cells(cells: Sequence[Any]) -> Iterable[str]:

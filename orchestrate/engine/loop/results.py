@@ -161,7 +161,7 @@ class Aggregates:
             elif name not in self._held:
                 self._accumulators[name].add(value)
                 if name in self._batches_in:
-                    self._batches_in[name] += map(first.__add__, value.positions)
+                    self._batches_in[name] += [first + at for at in value.positions]
 
     def finish(self) -> None:
         for name, accumulator in self._accumulators.items():

@@ -8,7 +8,7 @@ from decimal import Decimal
 from functools import partial
 from typing import Any, NamedTuple
 
-from orchestrate.data import Document, Field, jsonpath, read_field, to_number, xpath
+from orchestrate.data import Document, Field, jsonpath, read_field, to_number, to_numbers, xpath
 from orchestrate.errors import EvaluationError, MissingValue
 from orchestrate.expressions.escaping import XmlAttribute
 from orchestrate.expressions.functions.signatures import define
@@ -110,6 +110,8 @@ def _xml_escaped(value: Any) -> str:
 
 def _xml_leaves(convert: Convert, scope: Scope, document: Document, path: str) -> list[Any]:
     found = xpath(document, path, scope.namespaces)
+    if convert is to_number and set(map(type, found)) == {str}:
+        return to_numbers(found)
     found = [leaf if leaf is not None or scope.dialect.has_nil else "" for leaf in found]
     return [leaf if leaf is None else convert(leaf) for leaf in found if not isinstance(leaf, Document)]
 
