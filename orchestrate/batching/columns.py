@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+import gc
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import repeat
 from operator import add
 from typing import Any
@@ -15,6 +16,18 @@ from orchestrate.expressions.columns import Numbers, has_errors, kinds_in
 
 Faults = dict[int, str]
 Convert = Callable[[list[Any]], list[Any]]  # A whole column at once. It raises if any value is wrong.
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """For work on a chunk, whose records Python would search for cycles again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def needs_of(

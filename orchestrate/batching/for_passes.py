@@ -15,8 +15,9 @@ from orchestrate.batching.batch import Batch, Frame
 from orchestrate.batching.rows import ITEM, MARKUP, SETTLED, Columns
 from orchestrate.batching.written import Written
 from orchestrate.data import Chunk, Field, Needs, Row, Source, picked
+from orchestrate.data.document import Known
 from orchestrate.data.fields import field_or_error
-from orchestrate.data.records import RecordsChunk
+from orchestrate.data.records import RecordsChunk, knowing
 from orchestrate.errors import MissingValue
 from orchestrate.expressions.columns import Texts, picked_from
 from orchestrate.expressions.numbers import DoubtedText, SettledText
@@ -36,10 +37,11 @@ class Keeping:
     keeps_items = True
     readers = ()
 
-    def __init__(self, fields: Sequence[Field] | None, source: Source, is_reshaped: bool) -> None:
-        """With no list of fields, each pass runs alone, and is better served by the record itself."""
-        self.fields, self._source = tuple(fields or ()), source
-        self._wants_markup = fields is not None and not is_reshaped
+    def __init__(self, needs: Needs | None, source: Source, is_reshaped: bool) -> None:
+        """With no needs, each pass runs alone, and is better served by the record itself."""
+        self._source, self._wants_markup = source, needs is not None and not is_reshaped
+        spares_a_parse = self.needs_markup and source.format in ("xml", "json")
+        self.fields = (needs.so_far() if spares_a_parse else needs).fields if needs else ()
 
     @property
     def needs_markup(self) -> bool:
@@ -82,8 +84,11 @@ class KeptChunk(RecordsChunk):
     def _records(self) -> list[Any]:
         """Python functions find the fields that they have asked for before without a parse."""
         batch, needs = self._batch, self._needs.so_far()
-        if not (batch.frame.written and needs.asked) or SETTLED in batch.rows:
+        if not (batch.frame.written and needs.asked) or batch.frame.written.format == "csv":
             return batch.records
+        kept = {name: batch.rows.columns.get(_name_of(Field.asked(name)), []) for name in needs.asked}
+        if all(kept.values()) or SETTLED in batch.rows:
+            return knowing(batch.records, Known(kept, needs.asked))
         restored = batch.frame.written.chunk(batch.rows[MARKUP], needs)
         assert isinstance(restored, RecordsChunk)
         return restored.prefetched(restored.records(), needs)

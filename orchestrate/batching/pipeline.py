@@ -24,7 +24,7 @@ from orchestrate.batching.select import Selector
 from orchestrate.batching.sharing import NotedClock
 from orchestrate.batching.spill import spilled
 from orchestrate.batching.tally import Account, Aside, Cause, LeftOut, Tally
-from orchestrate.data import SAME_CONTENT, Field, Source, source_of
+from orchestrate.data import SAME_CONTENT, Needs, Source, source_of
 from orchestrate.errors import FlowError, OrchestrateError
 from orchestrate.expressions import Conventions, Scope
 from orchestrate.options import ignored_options
@@ -45,9 +45,9 @@ class Cutter:
         will_write: bool,
         lazy: bool = False,
         watcher: FoldWatcher | None = None,
-        pass_fields: Sequence[Field] | None = None,
+        pass_needs: Needs | None = None,
     ) -> None:
-        self._pass_fields = pass_fields
+        self._pass_needs = pass_needs
         self._reading = ExitStack()  # An error that is kept would keep its worker processes too.
         scope = scope.replace(now=NotedClock(scope.now))
         self._watcher, scope = watcher, scope.child(**{WATCHER: watcher}) if watcher else scope
@@ -91,7 +91,7 @@ class Cutter:
                 drafts = self._drafts(self._rules, source, folding, expectations)
             else:
                 folding = None
-                keeping = Keeping(self._pass_fields, source, bool(self._rules.join or self._rules.map))
+                keeping = Keeping(self._pass_needs, source, bool(self._rules.join or self._rules.map))
                 rows = self._valid_rows(source, keeping, None)
                 drafts = one_by_one(rows, self._rules, self._locale, keeping)
                 drafts = _singly(drafts) if self._lazy else drafts

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import json
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -14,7 +13,7 @@ from typing import Any, NamedTuple
 from orchestrate.batching import rows as column
 from orchestrate.batching.aggregate import Aggregation
 from orchestrate.batching.collation import comparables, key_text, key_texts, sort_values
-from orchestrate.batching.columns import Convert, Faults, Selection, converted, needs_of
+from orchestrate.batching.columns import Convert, Faults, Selection, collector_paused, converted, needs_of
 from orchestrate.batching.fold import Folding
 from orchestrate.batching.for_passes import Keeping
 from orchestrate.batching.rows import Rows
@@ -178,15 +177,11 @@ class Sifter:
         return needs
 
     def sift(self, chunk: Chunk) -> Sifted:
-        """The collector would search the chunk's records for cycles again and again, so it waits."""
-        was_on = gc.isenabled()
-        gc.disable()
-        try:
-            return self._sifted(chunk)
-        finally:
-            chunk.release()
-            if was_on:
-                gc.enable()
+        with collector_paused():
+            try:
+                return self._sifted(chunk)
+            finally:
+                chunk.release()
 
     def _sifted(self, chunk: Chunk) -> Sifted:
         given, left_out, breaks = chunk, list[Any](), 0

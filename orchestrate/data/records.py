@@ -49,11 +49,15 @@ class RecordsChunk(Chunk):
         """The records, able to answer for the fields in `needs` without being parsed."""
         if needs.asked is not None:
             names = (name for name in needs.asked if Field.asked(name) in needs.fields)
-            known = Known({name: self.column(Field.asked(name)) for name in names}, needs.asked)
-            for at, record in enumerate(records):
-                if type(record) is Record:
-                    record._known, record._at = known, at
+            knowing(records, Known({name: self.column(Field.asked(name)) for name in names}, needs.asked))
         return records
+
+
+def knowing(records: list[Any], known: Known) -> list[Any]:
+    for at, record in enumerate(records):
+        if type(record) is Record:
+            record._known, record._at = known, at
+    return records
 
 
 class ValuesChunk(RecordsChunk):

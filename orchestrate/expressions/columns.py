@@ -12,10 +12,10 @@ from datetime import date, datetime
 from decimal import Decimal
 from functools import cached_property, partial
 from itertools import compress, repeat
-from operator import is_, is_not, not_
+from operator import attrgetter, is_, is_not, itemgetter, not_
 from typing import Any
 
-from orchestrate.data import Chunk, Field, picked, to_number, to_numbers
+from orchestrate.data import Chunk, Field, Row, picked, to_number, to_numbers
 from orchestrate.data.convert import to_texts
 from orchestrate.errors import EvaluationError, MissingValue
 from orchestrate.expressions.callables import PythonFunction
@@ -288,6 +288,8 @@ class Columns:
         kinds = [
             kinds_in(column if each else column[:1]) for column, each in zip(columns, varies, strict=True)
         ]
+        if isinstance(node, Invocation) and kinds[:1] == [{Row}] and varies == [True, False]:
+            return self._cells(node.candidates[0].gives_a_cell, columns[0], columns[1][0])
         if not any(varies) or not all(kind in ({str}, {date}) or kind <= {int, Decimal} for kind in kinds):
             return None
         if isinstance(node, Binary):
@@ -305,6 +307,18 @@ class Columns:
         if function and function.name == ".toNumber" and len(columns) == 1:
             return self._numbers(columns[0])
         return self._called(function, columns, kinds, varies) if function else None
+
+    def _cells(self, wanted: str, rows: list[Row], which: object) -> Column | None:
+        """A cell of each row, as an export reads it."""
+        is_named = isinstance(which, str) and len(set(map(attrgetter("header"), rows))) == 1
+        position = rows[0].header.position(str(which)) if wanted and is_named else which
+        if not (wanted and type(position) is int and position >= 0):
+            return None
+        with suppress(IndexError):
+            cells = list(map(itemgetter(position), map(attrgetter("cells"), rows)))
+            if kinds_in(cells) == {str} and wanted in ("String", "Number"):
+                return Texts(cells) if wanted == "String" else self._numbers(Texts(cells))
+        return None
 
     def _operated(self, node: Binary, columns: list[Column], kinds: list[set[type]]) -> Column | None:
         if kinds in ([{str}, {str}], [{date}, {date}]):

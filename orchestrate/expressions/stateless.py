@@ -1,4 +1,4 @@
-"""Telling that a Python function plainly has no state and no effect, so that its calls need no order."""
+"""What a Python function's own code shows: that its calls need no order, and which fields it reads."""
 
 from __future__ import annotations
 
@@ -54,6 +54,22 @@ def is_stateless(function: Any, callers: tuple[Any, ...] = ()) -> bool:
     if works_in_place and any(isinstance(value, dict | list | set) for value in outside):  # As by +=.
         return False
     return all(_is_constant(value) or is_stateless(value, (*callers, function)) for value in outside)
+
+
+def fields_named_in(function: Any) -> Iterator[str]:
+    """The fields that a function is seen to take from its record, as in `item["id"]`. It may read more."""
+    if type(function) is not FunctionType:
+        return
+    names = function.__code__.co_varnames[: function.__code__.co_argcount]
+    record = "item" if len(names) != 1 or names[0] in ("data", "inputs", "accumulator") else names[0]
+    steps = list(_instructions(function.__code__))
+    for load, first, second in zip(steps, steps[1:], steps[2:], strict=False):
+        loaded = load.argval[-1] if "FAST_LOAD_FAST" in load.opname else load.argval
+        if load.opname.startswith(("LOAD_FAST", "LOAD_DEREF")) and loaded == record:
+            step = second if first.argval == "get" else first
+            is_field = step.opname == "LOAD_ATTR" and not hasattr(dict, step.argval)
+            if is_field or (step.opname == "LOAD_CONST" and isinstance(step.argval, str)):
+                yield step.argval
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:

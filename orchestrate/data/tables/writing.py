@@ -165,17 +165,6 @@ def write_table(path: str | Path, header: Sequence[str], rows: Iterable[Sequence
     return path
 
 
-def _inert_cells(cells: Sequence[Any]) -> Iterable[str]:
-    """A column as CSV. Most hold only numbers, only harmless texts or only a few values."""
-    if (kinds := set(map(type, cells))) == {int}:
-        return map(str, cells)
-    if kinds <= {str, type(None)} and len(distinct := set(cells)) < len(cells) // 2:
-        return map({cell: csv_line([inert(cell), ""])[:-1] for cell in distinct}.__getitem__, cells)
-    if kinds == {str} and not _SOME_MAY_RUN.search("\0".join(["", *cells, ""])):
-        return csv_cells(list(cells), ",", '"', None)
-    return (csv_line([inert(cell), ""])[:-1] for cell in cells)
-
-
 def write_sheet(file: IO[bytes], rows: Iterable[Sequence[Any]], name: str | None) -> None:
     write_sheets(file, {name: rows})
 

@@ -12,7 +12,7 @@ from typing import Any
 from orchestrate.batching import Batch
 from orchestrate.batching.aggregate import Taken
 from orchestrate.batching.block import BatchBlock
-from orchestrate.data import Needs
+from orchestrate.batching.columns import collector_paused
 from orchestrate.engine.context import Context
 from orchestrate.engine.loop.model import LoopModel
 from orchestrate.engine.loop.results import Aggregates
@@ -30,7 +30,7 @@ _STORED_TOGETHER = 100  # The fewest passes in a block for which that pays.
 class Computation:
     def __init__(self, loop: LoopModel, context: Context, aggregates: Aggregates, done: Done) -> None:
         self._loop, self._context, self._aggregates, self._done = loop, context, aggregates, done
-        self._needs = Needs(namespaces=context.scope.namespaces, asked=[])
+        self._needs = loop.pass_needs(context.scope)._replace(fields=())
         self._recorded = {
             part.batch for part in context.session.journal.find(PartEntry, loop=context.address)
         }
@@ -43,7 +43,8 @@ class Computation:
             yield from block
             return
         try:
-            worked = _WorkedBlock(self._loop, self._passes(block), self._set_apart(block))
+            with collector_paused():
+                worked = _WorkedBlock(self._loop, self._passes(block), self._set_apart(block))
         except (OrchestrateError, NeedsResult):  # All that read an earlier step that failed or is held.
             yield from block
             return
@@ -85,6 +86,7 @@ class Computation:
             if number in known
         }
 
+    @collector_paused()
     def _add(self, worked: _WorkedBlock, block: BatchBlock, start: int, stop: int) -> int:
         """Add the passes from `start` on, and give the position of the first that was not added."""
         reduced, end = worked.reduced(self._aggregates.reduced(), start, stop)

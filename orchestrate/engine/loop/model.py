@@ -15,6 +15,7 @@ from orchestrate.engine.context import Context
 from orchestrate.engine.step import STEPS, Handler, Step
 from orchestrate.expressions import Scope, Usage, usage_of
 from orchestrate.expressions.passes import Subjects
+from orchestrate.expressions.stateless import fields_named_in
 from orchestrate.options import (
     DURATION,
     EXPRESSION,
@@ -185,6 +186,14 @@ class LoopModel(Step):
         """All that is read in a pass, or after one."""
         parts = (part for each in (*self.steps, *self.aggregate.values()) for part in everything_in(each))
         return usage_of([self.result, self.stop_when, *parts])
+
+    def pass_needs(self, scope: Scope) -> Needs:
+        """What a block of passes reads of its records."""
+        usage = self.pass_usage
+        asked: list[Any] = [name for function in usage.functions for name in fields_named_in(function)]
+        return Needs(
+            usage.fields(self.name)[0], namespaces=scope.namespaces, asked=list(dict.fromkeys(asked))
+        )
 
     @cached_property
     def usage(self) -> Usage:

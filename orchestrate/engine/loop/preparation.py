@@ -42,7 +42,7 @@ def cutter_for(loop: LoopModel, context: Context) -> Cutter:
         will_write=will_write,
         lazy=loop.stream,
         watcher=loop.watcher(context),
-        pass_fields=loop.pass_usage.fields(loop.name)[0] if loop.computes_in_blocks else None,
+        pass_needs=loop.pass_needs(context.scope) if loop.computes_in_blocks else None,
     )
 
 

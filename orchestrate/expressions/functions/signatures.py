@@ -30,6 +30,8 @@ DEFINED: dict[str, list[Function]] = {}
 class Function:
     """One signature of a function. A method's name starts with a dot: ".trim", but "math.plus"."""
 
+    gives_a_cell = ""  # If it only takes a cell of a row, by name or index: the type that it gives it as.
+
     def __init__(self, signature: str, doc: str, run: Callable[..., Any], addition: bool) -> None:
         self.signature, self.doc, self.run, self.addition = signature, doc, run, addition
         self.is_built_in = _is_defined_by_us()
@@ -92,10 +94,11 @@ def _is_defined_by_us() -> bool:
     return str(frame.f_globals.get("__name__")).startswith("orchestrate.expressions.")
 
 
-def define(signature: str, doc: str, run: Callable[..., Any], *, addition: bool = False) -> None:
+def define(signature: str, doc: str, run: Callable[..., Any], *, addition: bool = False) -> Function:
     """Add a function to the table. `addition` marks one that Workday's language does not have."""
     defined = Function(signature, doc, run, addition)
     DEFINED.setdefault(defined.name, []).append(defined)
+    return defined
 
 
 def function(*signatures: str, addition: bool = False) -> Callable[[Implementation], Implementation]:

@@ -136,7 +136,7 @@ def _define_cell(name: str, type_name: str, noun: str) -> None:
         return CONVERSIONS[type_name]("" if found is None else found, scope)
 
     for suffix, parameter in (("", "name: String"), ("AtIndex", "index: Whole")):
-        define(f"Row.{name}{suffix}({parameter})", f"A cell, as {noun}.", cell)
+        define(f"Row.{name}{suffix}({parameter})", f"A cell, as {noun}.", cell).gives_a_cell = type_name
         if type_name != "String":
             signature = f"Row.{name}{suffix}WithDefault({parameter}, default: {type_name})"
             define(signature, f"A cell as {noun}, or the default if it is empty.", cell)
