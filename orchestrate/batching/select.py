@@ -49,8 +49,7 @@ class Selector:
                 tally.read += len(chunk)
                 if chunk.file != tally.file_of(chunk.first):
                     tally.files.append((chunk.first, chunk.file))
-                is_done = chunk.worked and not chunk.invalid  # A table's total is marked only afterwards.
-                sifted = Sifted.unpack(chunk.worked) if is_done else self._sifter.sift(chunk)
+                sifted = self._sifted(chunk)
                 if rows := self._counted(sifted, chunk):
                     work.has_begun = True
                     yield rows, sifted.faults
@@ -68,6 +67,11 @@ class Selector:
             return self._joiner.chunks(source, needs)
         chunks = source.chunks(needs._replace(workers=workers))
         return chunks if self._sifter.scope.dialect.is_hosted else with_paths_checked(chunks, needs, source)
+
+    def _sifted(self, chunk: Chunk) -> Sifted:
+        if not chunk.worked or chunk.invalid:  # A table's total is marked only after that work is done.
+            return self._sifter.sift(chunk)
+        return chunk.worked if isinstance(chunk.worked, Sifted) else Sifted.unpack(chunk.worked)
 
     def _counted(self, sifted: Sifted, chunk: Chunk) -> Rows | None:
         """Do what depends on the chunks before."""

@@ -14,8 +14,8 @@ from functools import cached_property
 from typing import Any, NamedTuple, NoReturn
 
 from orchestrate.batching.fold import WATCHER
-from orchestrate.batching.sift import Sifter
-from orchestrate.data import FORMATS, Chunk, OnlyInMain, Source
+from orchestrate.batching.sift import Sifted, Sifter
+from orchestrate.data import FORMATS, Chunk, OnlyInTurn, Source
 from orchestrate.expressions import Conventions, Scope, Usage, usage_of
 from orchestrate.expressions.evaluation import Term
 from orchestrate.expressions.functions import Function, define, table
@@ -90,6 +90,18 @@ class SharedWork:
                 logging.getLogger("orchestrate").info(cause, self._sifter.name, error)
         return self._packed[1]
 
+    def out_of_turn(self, chunk: Chunk) -> Sifted | None:
+        conventions = self._sifter.scope.conventions
+        try:
+            if isinstance(conventions, Conventions):
+                conventions.is_out_of_turn = True
+            return self._sifter.sift(chunk)
+        except (Exception, OnlyInTurn):
+            return None
+        finally:
+            if isinstance(conventions, Conventions):
+                conventions.is_out_of_turn = False
+
     def _pack(self, evidence: Mapping[tuple[str, Term], Any]) -> bytes:
         places = {term: at for at, term in enumerate(_terms(self._sifter))}
         known = {(kind, places[term]): found for (kind, term), found in evidence.items() if term in places}
@@ -130,13 +142,13 @@ class SharedWork:
         runs = (found.run for call in self._usage.calls for found in call.candidates)
         if any(getattr(getattr(run, "func", run), "__module__", "").endswith(".tenant") for run in runs):
             paths += [("tenant",), ("inputs",)]
-        now: Any = _only_in_main
+        now: Any = _only_in_turn
         if isinstance(scope.now, NotedClock) and scope.now.now is Scope().now:
             now = scope.now.now
         elif isinstance(scope.now, NotedClock) and scope.now.reading:  # A step's clock stands still.
             now = _StillClock(scope.now.reading[0])
         names = _SomeNames.of(scope.names, [path for path in paths if path[0] != "item"])
-        return Scope, (names, scope.locale, dict(scope.namespaces), now, scope.dialect, _only_in_main)
+        return Scope, (names, scope.locale, dict(scope.namespaces), now, scope.dialect, _only_in_turn)
 
 
 def _terms(sifter: Sifter) -> Iterator[Term]:
@@ -144,8 +156,8 @@ def _terms(sifter: Sifter) -> Iterator[Term]:
     return (term for program in sifter.programs for term in program.tree.walk())
 
 
-def _only_in_main() -> NoReturn:
-    raise OnlyInMain
+def _only_in_turn() -> NoReturn:
+    raise OnlyInTurn
 
 
 class _StillClock(NamedTuple):
@@ -171,7 +183,7 @@ class _SomeNames(Mapping[str, Any]):
 
     def __getitem__(self, name: str) -> Any:
         if name in self._names and name not in self._values:
-            raise OnlyInMain
+            raise OnlyInTurn
         return self._values[name]
 
     def __contains__(self, name: object) -> bool:
@@ -229,27 +241,12 @@ class _WorkInAWorker:
         decimal.setcontext(context)
         scope, terms = self._sifter.scope, list(_terms(self._sifter))
         if scope.dialect.reads_any_spelling:
-            evidence = {(kind, terms[at]): found for (kind, at), found in known.items()}
-            scope.conventions = _GivenConventions(scope.replace(), self._sifter.name, evidence)
+            scope.conventions = conventions = Conventions(scope.replace(), self._sifter.name, Source())
+            conventions.add_evidence({(kind, terms[at]): found for (kind, at), found in known.items()})
+            conventions.is_out_of_turn = True
 
     def __call__(self, chunk: Chunk) -> object:
         sifted = self._sifter.sift(chunk)
         if sifted.faults and self._doubts_faults:  # Others' code may fail only for being in a worker.
-            raise OnlyInMain
+            raise OnlyInTurn
         return sifted.pack()
-
-
-class _GivenConventions(Conventions):
-    """It knows only what the main process has found in whole columns."""
-
-    def __init__(self, scope: Scope, loop_name: str, evidence: dict[tuple[str, Term], Any]) -> None:
-        super().__init__(scope, loop_name, Source())
-        self._evidence = evidence
-
-    def _evidence_of(self, kind: str, term: Term, *more: Any) -> Any:
-        if (kind, term) not in self._evidence:
-            raise OnlyInMain
-        return super()._evidence_of(kind, term, *more)
-
-    def _whole_column(self, term: Term) -> NoReturn:
-        raise OnlyInMain

@@ -57,7 +57,7 @@ from orchestrate.data.source import (
 from orchestrate.data.streams import declared_encoding, open_private, unchanged, watching
 from orchestrate.data.tables.writing import CsvWriter, inert, workbook, write_table
 from orchestrate.data.values import all_for_python, as_record, for_python, plain
-from orchestrate.data.workers import OnlyInMain, Workers
+from orchestrate.data.workers import OnlyInTurn, Workers
 from orchestrate.data.xml_tree import (
     Element,
     declarations,

@@ -16,7 +16,7 @@ from orchestrate.data.jsonpaths import locate
 from orchestrate.data.misplaced_paths import with_misplaced_paths_refused
 from orchestrate.data.path_syntax import Reach, reach_of
 from orchestrate.data.records import RecordsChunk
-from orchestrate.data.source import Chunk, Field, Needs, Source
+from orchestrate.data.source import Chunk, Field, Needs, Source, picked
 from orchestrate.data.xml_tree import local_name
 from orchestrate.data.xpaths import matches
 from orchestrate.errors import EvaluationError, InputError
@@ -33,11 +33,13 @@ class WithAncestors(RecordsChunk):
 
     def records(self) -> list[Any]:
         if self._records is None:
-            self._records = self._chunk.records()
-            for record, ancestors in zip(self._records, self.ancestors, strict=True):
-                if isinstance(record, Record):
-                    record._ancestors = ancestors
+            self._records = _under(self._chunk.records(), self.ancestors)
         return self._records
+
+    def records_at(self, positions: Sequence[int]) -> list[Any]:
+        if self._records is not None:
+            return super().records_at(positions)
+        return _under(self._chunk.records_at(positions), picked(self.ancestors, positions))
 
     def markup(self) -> list[bytes]:
         return self._chunk.markup()
@@ -48,12 +50,20 @@ class WithAncestors(RecordsChunk):
             return self._chunk.column(field)
         if not reach.ignores_record:
             return super().read_column(field)
-        last_of_each = dict(zip(self.ancestors, self.records(), strict=True))
-        values = {key: field_or_error(record, field, self.namespaces) for key, record in last_of_each.items()}
+        last_of_each = dict(zip(self.ancestors, range(len(self)), strict=True))
+        records = zip(last_of_each, self.records_at([*last_of_each.values()]), strict=True)
+        values = {key: field_or_error(record, field, self.namespaces) for key, record in records}
         return [values[ancestors] for ancestors in self.ancestors]
 
     def joined(self, field: Field, positions: Sequence[int] | None = None) -> bytes | None:
         return self._chunk.joined(field, positions) if field.kind == "named" else None
+
+
+def _under(records: list[Any], ancestors: Sequence[Ancestors]) -> list[Any]:
+    for record, above in zip(records, ancestors, strict=True):
+        if isinstance(record, Record):
+            record._ancestors = above
+    return records
 
 
 def reaches(needs: Needs, format: str) -> dict[Field, Reach]:

@@ -31,8 +31,8 @@ _SMALLEST_DOCUMENT = 2 << 20  # Among many, one that is smaller is read before a
 _QUEUED = 8  # Ranges for each process, so that none is idle while the main process writes.
 
 
-class OnlyInMain(BaseException):
-    """The work needs something that a worker was not given. No expression or function may catch this."""
+class OnlyInTurn(BaseException):
+    """The work needs the chunks before it, or what a worker was not given. No function may catch this."""
 
 
 class Work(Protocol):
@@ -43,6 +43,9 @@ class Work(Protocol):
 
     def packed(self) -> bytes | None:
         """The pickle of a function from a chunk to its `worked`. None while no worker could do it."""
+
+    def out_of_turn(self, chunk: Chunk) -> object:
+        """A chunk's `worked`, done here while the chunks before it are still with workers."""
 
 
 class _RangeJob(NamedTuple):
@@ -196,6 +199,9 @@ class Workers:
                 yield turns[0].piece, _found_in(turns.popleft(), parse)
             elif (not turns or self._may_help(turns)) and (turn := next_turn()):
                 turn.found, turn.is_parsed = parse(turn.piece), True
+                if job and turn.found and len(turn.found[0]) and len(turns) > 1:
+                    turn.found[0].points = points
+                    turn.found[0].worked = self._work.out_of_turn(turn.found[0])
             elif turns and turns[0].worker:
                 turns[0].worker.collect(turns[0])
             elif failure:

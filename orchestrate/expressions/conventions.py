@@ -16,7 +16,16 @@ from functools import partial
 from typing import Any
 
 from orchestrate import lazy
-from orchestrate.data import GROUPED_OR_DECIMAL, PLAIN_NUMBER, Chunk, Needs, Points, Source, to_numbers
+from orchestrate.data import (
+    GROUPED_OR_DECIMAL,
+    PLAIN_NUMBER,
+    Chunk,
+    Needs,
+    OnlyInTurn,
+    Points,
+    Source,
+    to_numbers,
+)
 from orchestrate.data.rejects import noted_name
 from orchestrate.data.source import REASON_FIELD
 from orchestrate.errors import EvaluationError
@@ -76,11 +85,15 @@ class Conventions:
         self._scope, self._loop_name, self._source, self._origin = scope, loop_name, source, origin
         self._evidence: dict[tuple[str, Term], dict[str, _Evidence]] = {}
         self._points: dict[Term, Points] = {}
+        self.is_out_of_turn = False  # Then it goes by `whole_evidence` alone, and learns nothing.
 
     def whole_evidence(self) -> dict[tuple[str, Term], dict[str, _Evidence]]:
         """What was found in columns that were searched to their end, and so will not change."""
         found = self._evidence.items() if self._source is not None else ()
         return {key: evidence for key, evidence in found if not Usage(key[1]).functions}
+
+    def add_evidence(self, whole: Mapping[tuple[str, Term], dict[str, _Evidence]]) -> None:
+        self._evidence |= whole
 
     def numbers(self, term: Term, values: list[Any], chunk: Chunk) -> list[Any]:
         points = self._points[term] = self._points_of(term, chunk)
@@ -241,6 +254,8 @@ class Conventions:
             points = self._points.get(term) if chunk is None else self._points_of(term, chunk)
             return self._evidence[kind, term][points.usual if points and kind == "numbers" else ""]
 
+        if self.is_out_of_turn and (kind, term) not in self.whole_evidence():
+            raise OnlyInTurn
         if (kind, term) not in self._evidence:
             self._evidence[kind, term] = defaultdict(partial(_Evidence, currencies={}))
             for each, column in self._whole_column(term):
@@ -264,6 +279,8 @@ class Conventions:
 
     def _whole_column(self, term: Term) -> Iterator[tuple[Chunk, list[Any]]]:
         usage = Usage(term)
+        if self.is_out_of_turn:
+            raise OnlyInTurn
         if self._source is None or usage.functions:  # A Python function may keep state.
             return
         fields, needs_records = usage.fields(self._loop_name)

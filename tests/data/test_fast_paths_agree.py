@@ -19,6 +19,7 @@ from orchestrate.data import (
     read,
     read_field,
     with_namespaces,
+    xpath,
 )
 from orchestrate.data.json import scanner as json_scanner
 from orchestrate.data.tables import csv_source
@@ -183,6 +184,47 @@ def test_xml_that_is_cut_short_or_damaged_is_refused_wherever_a_whole_parse_refu
     except etree.XMLSyntaxError:
         with mock.patch.object(xml_ranges, "RANGE_BYTES", 128), pytest.raises(InputError, match=r"a\.xml"):
             list(read(saved("a.xml", damaged), "//W").chunks(Needs(markup=True)))
+
+
+@seeded
+@given(st.randoms(use_true_random=True))
+def test_ancestors_are_the_same_when_the_records_are_passed_over(saved, rng):
+    usual = ["<W><A>1</A></W>", '<W id="/>"><N>own</N></W>\n', "<W/>", "<N>a</N>", '</G><G k="2"><N>b</N>']
+    odd = [
+        "<N><W>c</W></N>",
+        "<W><!-- <W> --></W>",
+        "<!-- <W>x</W> -->",
+        "<W><W>1</W></W>",
+        "<H><W>1</W></H>",
+    ]
+    parts = rng.choices(usual * 20 + rng.sample(odd, rng.randrange(3)), k=300)
+    path = saved("a.xml", f'<R><G k="1"><W/>{"".join(parts)}</G></R>')
+    fields = (Field.xpath("../N"), Field.xpath("../@k"), Field.xpath("../N/W"))
+
+    def found():
+        chunks = list(read(path, "/R/G/W").chunks(Needs(fields)))
+        return [[str(value) for chunk in chunks for value in chunk.column(field)] for field in fields]
+
+    with mock.patch.object(xml_source, "_FEED_BYTES", 64), mock.patch.object(xml_ranges, "RANGE_BYTES", 512):
+        quickly = found()
+        with mock.patch.object(xml_source, "can_be_emptied", return_value=False):
+            assert quickly == found()
+
+
+def test_what_python_code_has_asked_for_reads_the_same_from_later_ranges(saved):
+    ids = [
+        '<I t="a">1</I><I t="b">{}</I>',
+        '<I t="b">{}</I><I t="b">2</I>',
+        "<I>{}</I>",
+        '<I t="b"><X>{}</X></I>',
+    ]
+    records = (f"<W><C>{ids[max(n % 9 - 5, 0)].format(n)}</C></W>" for n in range(300))
+    source = read(saved("a.xml", f'<R xmlns="urn:d">{"".join(records)}</R>'), "/R/W")
+    paths = ["C/I[@t='b']", "C/I[. > 1]"]
+    with mock.patch.object(xml_ranges, "RANGE_BYTES", 512), mock.patch.object(xml_source, "_FEED_BYTES", 512):
+        chunks = source.chunks(Needs(records=True, asked=[]))
+        learnt = [xpath(record, path) for chunk in chunks for record in chunk.records() for path in paths]
+        assert learnt == [xpath(record, path) for record in source for path in paths]
 
 
 SHAPED_FIELDS = [

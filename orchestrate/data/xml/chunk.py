@@ -50,6 +50,11 @@ class XmlChunk(RecordsChunk):
             self._records = self.prefetched(records, self.prepared)
         return self._records
 
+    def records_at(self, positions: Sequence[int]) -> list[Any]:
+        if self._records is not None or 10 * len(positions) > len(self):
+            return super().records_at(positions)
+        return [Record(with_namespaces(part, self._inherited), "xml") for part in self.markup_at(positions)]
+
     def release(self) -> None:
         self._records = None
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
-from itertools import accumulate, compress, repeat
+from itertools import accumulate, compress, count, repeat
 from operator import add, itemgetter, not_
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from lxml import etree
 
 from orchestrate import lazy
 from orchestrate.data import xpaths
-from orchestrate.data.source import Chunk, Needs, ReadRange, moved_down
+from orchestrate.data.source import Chunk, Needs, ReadRange, moved_down, picked
 from orchestrate.data.streams import count_of
 from orchestrate.data.xml.chunk import XmlChunk, fragments_of
 from orchestrate.data.xml.shapes import Shapes, with_learnt_fields
@@ -170,13 +170,39 @@ class RangeReader:
         # There are no more end tags than start tags, so if each start is followed by an end, none is nested.
         rests = self._split(data)
         bodies = list(map(bytes.rstrip, rests))
-        unended = list(compress(bodies, map(not_, map(bytes.endswith, bodies, repeat(self._end)))))
-        if not _close_themselves(unended) or self._may_be_renamed(data, bodies):
+        if self._may_be_renamed(data, bodies):
+            return None
+        unended = list(compress(count(), map(not_, map(bytes.endswith, bodies, repeat(self._end)))))
+        if not _close_themselves(picked(bodies, unended)) and not self._cut_off_wrappers(bodies, unended):
             return None
         heights = map(bytes.count, rests, repeat(b"\n")) if b"\n" in data else [0] * len(rests)
         *lines, after = accumulate(heights, initial=1)
         fragments = list(map(add, repeat(self._start), bodies))
         return _Parsed(XmlChunk(fragments, lines, self._inherited, self._needs.namespaces), after - 1)
+
+    def _cut_off_wrappers(self, bodies: list[bytes], unended: list[int]) -> bool:
+        """Take off what follows these records, and say whether it leaves all of them at the path."""
+        between = []
+        for at in unended:
+            body, end, rest = bodies[at].rpartition(self._end)
+            if not end:
+                body, end, rest = bodies[at].partition(b"/>")
+                if not end or b">" in body or body.count(b'"') % 2 or b"'" in body:
+                    return False
+            bodies[at] = body + end
+            between.append(rest)
+        # One empty record stands for each stretch of them.
+        stand_in, ends_in_a_record = self._start + b"/>", unended[-1] < len(bodies) - 1
+        outline = stand_in + stand_in.join(between) + stand_in * ends_in_a_record
+        try:
+            root = etree.fromstring(self._opening + outline + self._closing, etree.XMLParser(**SAFE))
+        except etree.XMLSyntaxError:
+            return False
+        if b"xmlns" in outline or not self._ends_as_it_began(root):
+            return False
+        found = xpaths.select(root, self._path, self._known)
+        are_stand_ins = all(written_name(element).encode() == self._name for element in found)
+        return are_stand_ins and len(found) == len(between) + ends_in_a_record
 
     def _split(self, data: bytes) -> list[bytes]:
         """What follows the name in each of the records' start tags, up to the next."""

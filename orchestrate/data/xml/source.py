@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from itertools import chain, groupby, islice
 from typing import Any
 
 from lxml import etree
@@ -11,12 +12,14 @@ from lxml import etree
 from orchestrate.data import limits, xpaths
 from orchestrate.data.ancestors import WithAncestors, reaches
 from orchestrate.data.candidates import chosen
-from orchestrate.data.document import Document, ItemsPath, Record
+from orchestrate.data.document import Ancestors, Document, ItemsPath, Record
+from orchestrate.data.path_syntax import Reach
 from orchestrate.data.records import DocumentSource, ValuesChunk
-from orchestrate.data.source import CHUNK_RECORDS, Candidate, Chunk, Needs
+from orchestrate.data.source import CHUNK_RECORDS, Candidate, Chunk, Field, Needs
 from orchestrate.data.xml import ranges
 from orchestrate.data.xml.ancestors import Progress, ancestors_of_each
 from orchestrate.data.xml.chunk import XmlChunk, fragments_of
+from orchestrate.data.xml.hollow import can_be_emptied, hollowed, start_tag
 from orchestrate.data.xml.outline import XmlOutline, level_too_high
 from orchestrate.data.xml.ranges import CannotCut, RangeReader
 from orchestrate.data.xml.steps import PathStep, streaming_steps, written
@@ -81,17 +84,34 @@ class XmlSource(DocumentSource):
             yield from self._read(path, needs)
             return
         self.has_exact_markup = False
-        ancestors = ancestors_of_each(self._progress(path, needs), upward, needs, self.document._ancestors)
+        ancestors = self._ancestors(path, upward, needs)
         inside = needs._replace(fields=tuple(f for f in needs.fields if f not in upward), workers=None)
         for chunk in self._read(path, inside):
             yield WithAncestors(chunk, list(islice(ancestors, len(chunk)))) if self.format == "xml" else chunk
 
-    def _progress(self, path: str, needs: Needs) -> Iterable[Progress]:
-        if steps := self._streaming_steps(path):
-            return self._streamed(path, steps, needs)
-        return [
-            ([found for found in self._select(self.document.tree, path, needs) if etree.iselement(found)], [])
-        ]
+    def _ancestors(self, path: str, upward: Mapping[Field, Reach], needs: Needs) -> Iterator[Ancestors]:
+        def of_each(reading: Iterable[Progress]) -> Iterator[Ancestors]:
+            return ancestors_of_each(reading, upward, needs, self.document._ancestors)
+
+        if not (steps := self._streaming_steps(path)):
+            found = self._select(self.document.tree, path, needs)
+            yield from of_each([(list(filter(etree.iselement, found)), [])])
+            return
+        done = 0
+        if can_be_emptied(steps):
+            blocks = hollowed(self.document.utf8_blocks(4 * _FEED_BYTES), steps[-1].local_name)
+            namesake = start_tag(steps[-1].local_name)
+            # Only the whole text has the lines for an error, or the content of a namesake that is kept.
+            with suppress(InputError):
+                for ancestors, alike in groupby(of_each(self._streamed(path, steps, needs, blocks))):
+                    if any(map(namesake.search, ancestors.openings)):
+                        break
+                    for _ in alike:
+                        done += 1
+                        yield ancestors
+                else:
+                    return
+        yield from islice(of_each(self._streamed(path, steps, needs)), done, None)
 
     def _streaming_steps(self, path: str) -> list[PathStep] | None:
         is_small = not self.document.path and self.document.size < ranges.RANGE_BYTES
@@ -167,11 +187,13 @@ class XmlSource(DocumentSource):
         reader = RangeReader(sample, steps, path, known, needs)
         yield from reader.chunks(chain(head, blocks), self.range_reading(reader.parse, needs, threads=True))
 
-    def _streamed(self, path: str, steps: list[PathStep], needs: Needs) -> Iterator[Progress]:
+    def _streamed(
+        self, path: str, steps: list[PathStep], needs: Needs, blocks: Iterable[bytes] | None = None
+    ) -> Iterator[Progress]:
         """The finished matches after each block. All else that is finished is then forgotten."""
         anywhere = written([*steps[:-1], steps[-1]._replace(predicates=[])])
         held, held_since, markup = None, 0, 0
-        for root, size, is_all in growing_tree(self.document.utf8_blocks(_FEED_BYTES), self.name):
+        for root, size, is_all in growing_tree(blocks or self.document.utf8_blocks(_FEED_BYTES), self.name):
             candidates = self._select(root, anywhere, needs)
             matches = self._select(root, path, needs) if steps[-1].predicates else candidates
             if is_all:
