@@ -307,7 +307,7 @@ list(orchestrate.batches(orchestrate.read(sys.argv[1]), size=1000, filter=slow))
 @pytest.mark.parametrize("name", ["kill", pytest.param("SIGINT", marks=pytest.mark.posix)])
 def test_a_busy_worker_ends_with_a_script_that_has_no_guard(tmp_path, name):
     (tmp_path / "job.py").write_text(UNGUARDED)
-    (tmp_path / "a.csv").write_text(text_of(people() * 40, "csv"), "utf-8")
+    (tmp_path / "a.csv").write_text(text_of(people() * 120, "csv"), "utf-8")
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, tmp_path / "job.py", tmp_path / "a.csv"], **pipes) as script:
         worker = int(script.stderr.readline())
