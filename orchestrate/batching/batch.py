@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from copy import copy
 from decimal import Decimal
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, Self
 from zlib import crc32
 
@@ -50,6 +51,7 @@ class Frame(msgspec.Struct, frozen=True, array_like=True):
     footer: bytes = b""
     namespaces: tuple[tuple[str, str], ...] = ()  # What copied XML records inherit in their source.
     written: Written | None = None  # Set if the records are kept as markup.
+    parts: tuple[tuple[str, Written], ...] = ()  # The same for each field of joined records.
 
     def around(self, fragments: Iterable[bytes]) -> bytes:
         return b"".join((self.header, self.separator.join(fragments), self.footer))
@@ -64,6 +66,21 @@ class JoinedRecord(dict[str, Any]):
         if name not in self:
             raise AttributeError(name)
         return self[name]
+
+
+def flattened(stored: list[Any]) -> list[bytes]:
+    """A side's matches, one after another. Each joined record has one, a list of them, or None."""
+    return list(
+        chain.from_iterable([some] if type(some) is bytes else some for some in stored if some is not None)
+    )
+
+
+def add_matches(items: list[JoinedRecord], name: str, stored: list[Any], records: list[Any]) -> None:
+    """Give each joined record its own among the records of the `flattened` matches."""
+    found = iter(records)
+    for item, some in zip(items, stored, strict=True):
+        if some is not None:
+            item[name] = next(found) if type(some) is bytes else list(islice(found, len(some)))
 
 
 class Batch(msgspec.Struct, eq=False):
@@ -121,7 +138,7 @@ class Batch(msgspec.Struct, eq=False):
 
     @property
     def has_items(self) -> bool:
-        return self.frame.written is not None or column.ITEM in self.rows
+        return self.frame.written is not None or bool(self.frame.parts) or column.ITEM in self.rows
 
     @property
     def records(self) -> list[Any]:
@@ -137,6 +154,12 @@ class Batch(msgspec.Struct, eq=False):
             return self.frame.written.records(
                 self.rows[column.MARKUP if column.MARKUP in self.rows else column.FRAGMENT]
             )
+        if self.frame.parts:
+            items = [JoinedRecord() for _ in range(self.count)]
+            for name, written in self.frame.parts:
+                stored = self.rows[column.PART + name]
+                add_matches(items, name, stored, written.records(flat) if (flat := flattened(stored)) else [])
+            return items
         if column.ITEM not in self.rows:
             raise MissingValue("this batch's records were not kept, only its body.")
         return (

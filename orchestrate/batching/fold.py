@@ -29,7 +29,7 @@ from orchestrate.batching.frames import (
 )
 from orchestrate.batching.rows import FRAGMENT, ITEM, MARKUP, Columns
 from orchestrate.batching.rules import FOLD_FORMATS, Batching, Fold
-from orchestrate.batching.written import Written
+from orchestrate.batching.written import Written, WrittenParts
 from orchestrate.data import (
     Chunk,
     Document,
@@ -102,6 +102,7 @@ class Folding:
         self._bound: Bindings | None = None
         self._columns: list[str] = []
         self._trims = True
+        self.parts = WrittenParts()
         self._plan("json")
 
     @property
@@ -123,6 +124,8 @@ class Folding:
         columns = {FRAGMENT: self._tidied(fragments)}
         if self.frame.written and (not self._copies or self.format == "jsonl"):
             columns[MARKUP] = chunk.markup()
+        elif self.frame.parts:
+            columns |= self.parts.columns(chunk)
         elif self.keeps_items and not self.frame.written:
             columns[ITEM] = chunk.records()
         return columns
@@ -134,7 +137,8 @@ class Folding:
         self._markup = markup_format(self.format)
         self._copies = not self.readers and source_format == self._markup
         written = Written.of(self._source) if self.keeps_items and not self._is_reshaped else None
-        self.frame = replace(default_frame(self._fold, self.format), written=written)
+        parts = self.parts.for_a_frame() if self.keeps_items else ()
+        self.frame = replace(default_frame(self._fold, self.format), written=written, parts=parts)
         # A fragment that is well-formed only where every real one is; None if there is no such thing.
         self._sample = ANY_RECORD[self._markup] if self._copies else None
 

@@ -13,7 +13,7 @@ import msgspec
 
 from orchestrate.batching.batch import Batch, Frame
 from orchestrate.batching.rows import ITEM, MARKUP, SETTLED, Columns
-from orchestrate.batching.written import Written
+from orchestrate.batching.written import Written, WrittenParts
 from orchestrate.data import Chunk, Field, Needs, Row, Source, picked
 from orchestrate.data.document import Known
 from orchestrate.data.fields import field_or_error
@@ -40,6 +40,7 @@ class Keeping:
     def __init__(self, needs: Needs | None, source: Source, is_reshaped: bool) -> None:
         """With no needs, each pass runs alone, and is better served by the record itself."""
         self._source, self._wants_markup = source, needs is not None and not is_reshaped
+        self._keeps_parts, self.parts = needs is not None, WrittenParts()
         spares_a_parse = self.needs_markup and source.format in ("xml", "json")
         self.fields = (needs.so_far() if spares_a_parse else needs).fields if needs else ()
 
@@ -54,10 +55,13 @@ class Keeping:
     @property
     def frame(self) -> Frame:
         """It is known once the first chunk is out."""
-        return Frame(written=Written.of(self._source) if self.needs_markup else None)
+        parts = self.parts.for_a_frame() if self._keeps_parts else ()
+        return Frame(written=Written.of(self._source) if self.needs_markup else None, parts=parts)
 
     def columns(self, chunk: Chunk) -> Columns:
         columns = {_name_of(field): _storable(chunk.column(field)) for field in self.fields}
+        if self.frame.parts:
+            return columns | self.parts.columns(chunk)
         return columns | ({MARKUP: chunk.markup()} if self.needs_markup else {ITEM: chunk.records()})
 
 

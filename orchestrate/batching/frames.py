@@ -106,8 +106,8 @@ def _filled(
         footers = (b"\n" + _line(each.lstrip(b"\r\n")) for each in footers) if parts.footer else footers
     elif parts.header and frame.namespaces:
         headers = map(declaring, headers, repeat(frame.namespaces))
-    namespaces, written = repeat(frame.namespaces), repeat(frame.written)
-    return list(map(Frame, repeat(frame.format), headers, separators, footers, namespaces, written))
+    same = repeat(frame.namespaces), repeat(frame.written), repeat(frame.parts)
+    return list(map(Frame, repeat(frame.format), headers, separators, footers, *same))
 
 
 def _line(text: bytes) -> bytes:

@@ -12,14 +12,14 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from orchestrate.batching.batch import JoinedRecord
+from orchestrate.batching.batch import JoinedRecord, add_matches, flattened
 from orchestrate.batching.collation import all_loosely, key_texts
 from orchestrate.batching.columns import Selection, needs_of
 from orchestrate.batching.key_index import KeyCollector
 from orchestrate.batching.rules import Join, JoinSide
 from orchestrate.batching.spill import SpillFile
 from orchestrate.batching.tally import SHOWN_EXAMPLES, Account, examples, record_at
-from orchestrate.batching.written import Written
+from orchestrate.batching.written import Written, WrittenParts
 from orchestrate.data import (
     Chunk,
     Field,
@@ -49,6 +49,7 @@ class Joiner:
     def __init__(self, join: Join, scope: Scope, name: str, account: Account) -> None:
         self._join, self._scope, self._name, self._account = join, scope, name, account
         self._next = 1
+        self.written = WrittenParts()
         self.origins: list[int] = []  # For the latest chunk: each record's number in the source.
 
     def chunks(self, source: Source, needs: Needs) -> Iterator[Chunk]:
@@ -59,6 +60,8 @@ class Joiner:
         own = needs_of(keys, self._scope, self._name, markup=False, records=needs.records)
         fields = dict.fromkeys(own.fields + _needs_under(self._join.primary, needs).fields)
         for chunk in source.chunks(own._replace(fields=tuple(fields), paths=needs.paths)):
+            self.written[self._join.primary] = Written.of(source)
+            self.written.update(zip(self._join.sides, (index.written for index in indexes), strict=True))
             yield self._joined(chunk, indexes, needs)
         for index in indexes:
             index.explain(self._account)
@@ -130,7 +133,7 @@ class _SideIndex:
 
     def __init__(self, name: str, side: JoinSide, join: Join) -> None:
         self._name, self._side = name, side
-        self._written: Written | None = None
+        self.written: Written | None = None
         self.points = Points()
         self._key: Expression = next(filter(None, (side.key, join.key)))
         self.primary_key: Expression = side.primary_key or join.key or self._key
@@ -144,7 +147,7 @@ class _SideIndex:
         for chunk in source.chunks(
             needs_of([self._key], scope, loop, markup=True, records=False)._replace(paths=paths)
         ):
-            self._written, self.points = Written.of(source), chunk.points
+            self.written, self.points = Written.of(source), chunk.points
             selection = Selection(chunk, scope, loop)
             keys = selection.read(self._key, key_texts, "the join's key")
             for at, fault in sorted(selection.faults.items()):
@@ -152,7 +155,7 @@ class _SideIndex:
                     f"{chunk.file or self._source}, {record_at(selection.numbers[at], selection.lines[at])}"
                 )
                 account.report("invalid_join_record", fault, place)
-            self._records.extend(chunk.markup() if self._written else list(map(encode, chunk.records())))
+            self._records.extend(chunk.markup() if self.written else list(map(encode, chunk.records())))
             self._lines.extend(selection.lines)
             collector.add([key or "" for key in keys] if selection.faults else keys)
         self._keys = collector.sorted()
@@ -176,8 +179,8 @@ class _SideIndex:
         return [unmatched if slot == absent else next(found) for slot in slots]
 
     def chunk_of(self, stored: list[bytes], needs: Needs) -> Chunk:
-        if self._written:
-            return self._written.chunk(stored, needs)
+        if self.written:
+            return self.written.chunk(stored, needs)
         return ValuesChunk(list(map(decode, stored)), 0, namespaces=needs.namespaces)
 
     def _unmatched(self) -> list[bytes] | _Mismatch | None:
@@ -273,6 +276,8 @@ class _JoinedChunk(RecordsChunk):
 
     def read_column(self, field: Field) -> list[Any]:
         name, *rest = field.parts
+        if field.kind == WrittenParts.AS_STORED:
+            return self._primary.markup() if name == self._name else self._sides[name].stored
         if field.kind != "named" or not rest or (name != self._name and name not in self._sides):
             return super().read_column(field)
         if name != self._name and not self._sides[name].are_single:
@@ -302,8 +307,7 @@ class _JoinedChunk(RecordsChunk):
         """A side's matches, one after another."""
         if name not in self._parts:
             stored, are_single, chunk_of = self._sides[name]
-            some = ([found] if type(found) is bytes else found for found in stored if found)
-            flat = stored if are_single else list(chain.from_iterable(some))
+            flat = stored if are_single else flattened(stored)
             self._parts[name] = chunk_of(flat, _needs_under(name, self._needs))
         return self._parts[name]
 
@@ -314,8 +318,5 @@ class _JoinedChunk(RecordsChunk):
     def _records(self) -> list[JoinedRecord]:
         items = [JoinedRecord({self._name: record}) for record in self._primary.records()]
         for name, side in self._sides.items():
-            found = iter(self._part(name).records())
-            for item, stored in zip(items, side.stored, strict=True):
-                if stored is not None:
-                    item[name] = list(islice(found, len(stored))) if type(stored) is list else next(found)
+            add_matches(items, name, side.stored, self._part(name).records())
         return items

@@ -37,6 +37,9 @@ class Selector:
     ) -> None:
         self._rules, self._account, self._groups = rules, account, groups
         self._joiner = rules.join and Joiner(rules.join, scope, name, account)
+        # A stream that is resumed must cut the very bytes that it did, which the release kept as records.
+        if self._joiner and not getattr(rules, "stream", False):
+            folding.parts = self._joiner.written
         self._sifter = Sifter(rules, scope, name, folding, groups.expressions if groups else [])
         self._whole_groups = isinstance(rules, Batching) and rules.whole_groups
         self._breaks_seen = 0

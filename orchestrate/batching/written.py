@@ -6,7 +6,8 @@ from typing import Any
 
 import msgspec
 
-from orchestrate.data import Chunk, Layout, Needs, Source, restored_chunk
+from orchestrate.batching.rows import PART, Columns
+from orchestrate.data import Chunk, Field, Layout, Needs, Source, restored_chunk
 
 
 class Written(msgspec.Struct, frozen=True, array_like=True):
@@ -32,3 +33,17 @@ class Written(msgspec.Struct, frozen=True, array_like=True):
         """The same records, ready to give these fields by the column."""
         layout = Layout(self.format, None, dict(self.namespaces), (), self.columns, self.separator)
         return restored_chunk(markup, layout, needs)
+
+
+class WrittenParts(dict[str, Written | None]):
+    """The same for each field of a joined record. It is known once the first chunk is out."""
+
+    AS_STORED = "stored"  # The kind of Field that gives one part's markup.
+
+    def for_a_frame(self) -> tuple[tuple[str, Written], ...]:
+        """Empty unless every part can be kept as markup."""
+        known = tuple((name, written) for name, written in self.items() if written)
+        return known if len(known) == len(self) else ()
+
+    def columns(self, chunk: Chunk) -> Columns:
+        return {PART + name: chunk.column(Field(self.AS_STORED, (name,))) for name in self}

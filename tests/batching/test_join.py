@@ -161,3 +161,21 @@ def test_every_kind_of_join_gives_what_nested_loops_give(seed, monkeypatch):
     items = [item for batch in cut for item in batch.records]
     assert [tuple(numbers(item.get(name)) for name in ("primary", "x", "y")) for item in items] == expected
     assert (cut.tally.invalid, cut.tally.dropped) == (refused.count("invalid"), refused.count("dropped"))
+
+
+def test_joined_records_come_back_from_the_spool_as_they_were_read(saved):
+    workers = saved("workers.csv", 'id,name\n1,"Lee,\nAnn"\n2,Bo\n3,Cy\n')
+    pay = saved("pay.json", '[{"id": 1, "sum": 1.50}, {"id": 1, "sum": 2}, {"id": 3, "sum": null}]')
+    desks = saved(
+        "desks.xml", '<all xmlns:x="urn:x"><d><id>2</id><x:no>7</x:no></d><d><id>3</id><x:no/></d></all>'
+    )
+    sides = {
+        "pay": {"items": pay, "missing": "keep", "multiple": "all"},
+        "desk": {"items": desks, "missing": "keep"},
+    }
+    rules = {"join": {"key": "item.id", "sides": sides}, "filter": "item.primary.id != 3", "template": "1"}
+    [batch] = batches(workers, **rules)
+    first, second = (again := Batch.unpack(batch.pack())).items
+    assert (first.primary.name, [str(each.sum) for each in first.pay]) == ("Lee,\nAnn", ["1.50", "2"])
+    assert ("desk" in first, list(second.pay), second.desk.no) == (False, [], "7")
+    assert [record["id"] for record in again.originals] == ["1", "2"]
