@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
@@ -27,19 +28,28 @@ class Rehearsal(Shared):
     """What one rehearsal has found, shared by all its threads and workers."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock, self._catching_up = threading.Lock(), threading.Lock()
         self._holding = False
         self._missed = 0
         self.defects: list[Problem] = []
         self.aside: dict[str, SetAside] = {}
         self._survey = Survey()
         self.checks: dict[type, Any] = {}
+        self.put_off: deque[Callable[[], None]] = (
+            deque()
+        )  # Work whose answer from the register is on its way.
 
     def check(self, kind: type[T]) -> T:
         """Give this rehearsal's one check of a kind, which is concluded when the rehearsal ends."""
         with self._lock:
             found: T = self.checks.get(kind) or self.checks.setdefault(kind, kind())
             return found
+
+    def catch_up(self, leaving: int = 0) -> None:
+        """Do the work that was put off, oldest first."""
+        with self._catching_up:
+            while len(self.put_off) > leaving:
+                self.put_off.popleft()()
 
     def survey(self) -> Survey:
         return self._survey

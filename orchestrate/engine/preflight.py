@@ -109,6 +109,7 @@ def preflighted(context: Context, work: Callable[[Context], T]) -> T:
 def _conclude_the_survey(context: Context, rehearsal: Rehearsal) -> None:
     """Leave out what the destinations hold, and refuse repeats. A plan only warns of them."""
     session = context.session
+    rehearsal.catch_up()
     aside, problems = rehearsal.survey().conclude(session.journal, context.address)
     for loop, records in aside.items():
         records.update(rehearsal.aside.get(loop, {}))

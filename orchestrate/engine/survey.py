@@ -7,7 +7,7 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum
-from itertools import compress, count, repeat
+from itertools import compress, count
 from operator import itemgetter
 from typing import Any
 
@@ -75,29 +75,14 @@ class _LoopSurvey:
         for number, group in zip(numbers, groups, strict=False):
             self.groups[number] = group + 1
 
-    @property
-    def _is_by_standing_alone(self) -> bool:
-        """As on most nights: no record is tied to a group or a run, so its byte says everything."""
-        return len(self.run_numbers) == 1 and not (self.by_content and any(self.groups))
-
     def counts(self) -> Mapping[tuple[int, int], int]:
         """How many records have each standing and run."""
-        if self._is_by_standing_alone:
-            return {(standing, 0): self.standings.count(standing) for standing in set(self.standings) - {0}}
         return Counter(self._decided())
 
     def left_out(self, causes: Mapping[tuple[int, int], Cause | None]) -> dict[int, Cause]:
         """The cause of each record that has one, by number."""
-        found: dict[int, Any] = {}
-        if not self._is_by_standing_alone:
-            decided = list(map(causes.__getitem__, self._decided()))
-            found.update(compress(zip(compress(count(), self.standings), decided, strict=True), decided))
-            return found
-        for (standing, _), cause in causes.items():
-            if cause:
-                has_it = self.standings.translate(bytes(byte == standing for byte in range(256)))
-                found.update(zip(compress(count(), has_it), repeat(cause)))
-        return found
+        decided: list[Any] = list(map(causes.__getitem__, self._decided()))
+        return dict(compress(zip(compress(count(), self.standings), decided, strict=True), decided))
 
     def _decided(self) -> Iterator[tuple[int, int]]:
         """The standing and run of each record that has one. Under skip_unchanged a group stands as one."""

@@ -79,6 +79,7 @@ class BatchAccount:
         for write in writes:
             self._writes_of.setdefault(write.part, []).append(write)
         self._later: dict[int, list[PartEntry]] = {}  # By position: the later parts that hold the record.
+        self._has_one_site = len(parts) > 1 and len({write.site for write in writes}) == 1
         for part in parts:
             if part.positions:
                 for position in only or part.positions:
@@ -103,14 +104,14 @@ class BatchAccount:
 
     def _revised(self, marks: dict[str, Mark], later: list[PartEntry], position: int) -> dict[str, Mark]:
         """Apply the writes of the later parts that hold a record to its marks from the whole batch."""
-        for part in later:
-            for write in self._writes_of.get(part.number, ()):
-                marks = {
-                    site: mark
-                    for site, mark in marks.items()
-                    if mark.is_on_the_server or not are_alternatives(site, write.site)
-                }
-                marks[write.site] = mark_of(write, part.index_of(position))
+        written = [(part, write) for part in later for write in self._writes_of.get(part.number, ())]
+        for part, write in written[-1:] if self._has_one_site else written:
+            marks = {
+                site: mark
+                for site, mark in marks.items()
+                if mark.is_on_the_server or not are_alternatives(site, write.site)
+            }
+            marks[write.site] = mark_of(write, part.index_of(position))
         last = later[-1]
         if last.state != "succeeded" or last.unfinished:
             return marks

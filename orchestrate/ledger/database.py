@@ -7,6 +7,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from decimal import Decimal
 from functools import cache
@@ -34,6 +35,7 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
     indexed: ClassVar[tuple[tuple[str, ...], ...]] = ()  # Other ways to look rows up.
 
 
+T = TypeVar("T")
 Row = TypeVar("Row", bound=Entry)
 Change = tuple[str, Sequence[Any]]  # A table, and a row that is to replace any with the same key.
 
@@ -279,3 +281,25 @@ class Database:
     def close(self) -> None:
         with self.lock:
             self._connection.close()
+
+
+class BackgroundReader:
+    """A second connection on a thread of its own. SQLite frees the interpreter, so the caller goes on."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._thread = path, ThreadPoolExecutor(1)
+        self._database: Database | None = None
+
+    def begin(self, read: Callable[[Database], T]) -> Callable[[], T]:
+        """Start a read of what is committed, and give the function that waits for its result."""
+
+        def run() -> T:
+            self._database = self._database or Database(self._path)
+            return read(self._database)
+
+        return self._thread.submit(run).result
+
+    def close(self) -> None:
+        self._thread.shutdown(cancel_futures=True)
+        if self._database:
+            self._database.close()

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from orchestrate.errors import FlowError, LedgerError, did_you_mean
-from orchestrate.ledger.database import Database, storing, table_of
+from orchestrate.ledger.database import BackgroundReader, Database, storing, table_of
 from orchestrate.ledger.entries import RunEntry, WriteEntry
 from orchestrate.ledger.migration import migrate
 from orchestrate.ledger.register import Register
@@ -33,6 +33,7 @@ class Home:
                     keep_private(each)
         self._index = Database(self.folder / "ledger.sqlite", list(table_of(RunEntry)), self._upgrade)
         self.register, self.upkeep = Register(self._index), Upkeep(self._index)
+        self.reader = BackgroundReader(self._index.path)
 
     def _upgrade(self, index: Database, version: int) -> None:
         Register(index).begin()
@@ -47,6 +48,7 @@ class Home:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.reader.close()
         self._index.close()
 
     def folder_of(self, run: str) -> Path:

@@ -6,7 +6,7 @@ import os
 import threading
 import time
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple, Self
 
@@ -47,6 +47,7 @@ from orchestrate.ledger.register import Register
 from orchestrate.ledger.repeats import Holding, Offer
 from orchestrate.ledger.sendings import Claim, listed
 from orchestrate.ledger.spool import Spool
+from orchestrate.ledger.upkeep import Upkeep
 
 _SCHEMA = (
     *(statement for kind in RUN_TABLES for statement in table_of(kind)),
@@ -84,6 +85,7 @@ class Journal(Shared):
         self._recent = RecentWork(self.work_on)
         self._commits = GroupCommit(self._commit_together)
         self._unregistered: dict[str, WriteEntry] = {}  # Concluded here, and not yet in the register.
+        self._counts: dict[Destination, Callable[[], int]] = {}
         self._is_empty_for: dict[str, bool] = {}
 
     def __enter__(self) -> Self:
@@ -290,16 +292,27 @@ class Journal(Shared):
         return is_empty
 
     def begin_rehearsal(self) -> None:
-        self._is_empty_for = {}
+        self._is_empty_for, self._counts = {}, {}
 
     def look_up(self, offer: Offer) -> list[Holding | None]:
         return self._register.look_up(self.run, offer)
+
+    def begin_looking_up(self, offer: Offer) -> Callable[[], list[Holding | None]]:
+        return self._register.begin_looking_up(self.run, offer, self.home.reader)
 
     def count_keys_sent_from(self, loop: str, inputs: Collection[str]) -> int:
         self._catch_up()
         return self.home.upkeep.count_keys_sent_from(self.run, loop, inputs)
 
+    def begin_counting_keys(self, destination: Destination) -> None:
+        """Start `count_keys`, while the loop is rehearsed."""
+        self._counts[destination] = self.home.reader.begin(
+            lambda index: Upkeep(index).count_keys(self.run, destination, at_any_address=False)
+        )
+
     def count_keys(self, destination: Destination, at_any_address: bool) -> int:
+        if (begun := self._counts.pop(destination, None)) and not at_any_address:
+            return begun()
         self._catch_up()
         return self.home.upkeep.count_keys(self.run, destination, at_any_address)
 

@@ -9,15 +9,15 @@ from __future__ import annotations
 import os
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from itertools import repeat
 from typing import Any, NamedTuple
 
 import msgspec
 
 from orchestrate.data import picked
-from orchestrate.ledger.database import Database
+from orchestrate.ledger.database import BackgroundReader, Database
 from orchestrate.ledger.destination import Destination, Likeness
 from orchestrate.ledger.entries import RunEntry
 from orchestrate.ledger.repeats import (
@@ -102,7 +102,6 @@ class Register(Sendings):
     def __init__(self, index: Database) -> None:
         super().__init__(index)
         self._wordings: dict[str, set[str]] = {}
-        self._has_used: dict[tuple[str, str, str], bool] = {}
 
     def is_empty_for(self, origin: str, run: str) -> bool:
         """Whether no other run has written to this origin, so that nothing needs looking up."""
@@ -112,11 +111,25 @@ class Register(Sendings):
 
     def look_up(self, run: RunEntry, offer: Offer) -> list[Holding | None]:
         """What other runs have left at the destination, for each record of the offer."""
+        query = self._last_accepted(offer)
+        return self._looked_up(run, offer, query and self._index.sql(*query))
+
+    def begin_looking_up(
+        self, run: RunEntry, offer: Offer, reader: BackgroundReader
+    ) -> Callable[[], list[Holding | None]]:
+        """Start `look_up`, and give the function that finishes it."""
+        if (query := self._last_accepted(offer)) is None:
+            return partial(self.look_up, run, offer)
+        answer = reader.begin(lambda index: index.sql(*query))
+        return lambda: self._looked_up(run, offer, answer())
+
+    def _looked_up(self, run: RunEntry, offer: Offer, marks: list[Any] | None) -> list[Holding | None]:
         with self._index.lock:
             if self._place_hashes(offer.destination.origin, run.id):
                 self._index.commit()
-            if (last := self._last_accepted(offer)) is None:
+            if marks is None:
                 return self._with_other_keys(run, offer, self._compared(run, offer)[0])
+            last = msgspec.json.decode(marks[0][0], type=list[Any])
             # Nearly every key of a nightly feed was last accepted here, and then nothing else bears on it.
             plain = {mark: self._plain_holding(run, offer, mark) for mark in set(last) if mark}
             held = list(map(plain.get, last))
@@ -174,8 +187,8 @@ class Register(Sendings):
                 )
         return self._wordings[destination.writer]
 
-    def _last_accepted(self, offer: Offer) -> list[Any] | None:
-        """For each key, its last write: negated if the content differs, 0 if not accepted, None for none."""
+    def _last_accepted(self, offer: Offer) -> tuple[str, list[Any]] | None:
+        """A query for each key's last write: negated if the content differs, 0 if not accepted, or null."""
         if offer.known_by != "key" or self._has_claims:
             return None
         keys = listed(offer.records)
@@ -189,8 +202,7 @@ class Register(Sendings):
         last = f"SELECT {mark} FROM {rows} AND record = value ORDER BY sending DESC LIMIT 1"
         query = f"SELECT json_group_array(({last})) FROM json_each(?2)"
         origin = self._origin(offer.destination.origin)
-        ((marks,),) = self._index.sql(query, [origin, keys, b"".join(offer.contents)])
-        return msgspec.json.decode(marks, type=list)
+        return query, [origin, keys, b"".join(offer.contents)]
 
     def _plain_holding(self, run: RunEntry, offer: Offer, mark: int) -> Holding | None:
         write = self._earlier(run, offer.destination, id := abs(mark))

@@ -232,8 +232,7 @@ def contents_of(
         content.add_values(of_body.values)
         content.fields[""] = None
     elif fragments:
-        own_body = batch.body
-        before, found, after = (b"", body, b"") if body == own_body else body.partition(own_body)
+        before, found, after = body.partition(batch.body)
         content.add(of_body, before + after if found else None)
     else:
         format = {b"{": "json", b"<": "xml"}.get(body[:1], "")

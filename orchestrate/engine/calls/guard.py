@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache, partial
 from hashlib import sha256
 
 from msgspec.structs import replace
@@ -14,6 +14,7 @@ from orchestrate.engine.calls.call import OutgoingCall
 from orchestrate.engine.calls.content import contents_of, dependence_of, digest, less_api_version, values_of
 from orchestrate.engine.context import Context, Pass
 from orchestrate.engine.control import Cached
+from orchestrate.engine.effects import Rehearsal
 from orchestrate.engine.survey import Standing, Survey
 from orchestrate.ledger.destination import Destination, address_in, origin_in, paths_above, salted
 from orchestrate.ledger.entries import LoopEntry, step_path
@@ -32,6 +33,8 @@ from orchestrate.ledger.repeats import (
 from orchestrate.outcomes import Outcome
 
 _ASKED: tuple[Policy, ...] = ("skip_delivered", "skip_unchanged", "resend_delivered")
+_MANY = 200  # Records in a write, from which the register looks them up while the next writes are rehearsed.
+_WRITES_AHEAD, _BYTES_AHEAD = 60, 5 << 20
 _NEW = (Standing.NEW.value, "")
 
 
@@ -66,9 +69,30 @@ class Guard:
             if rehearsal is not None and self._may_be_a_rerun():
                 rehearsal.survey().add_resend(None)
             return
+        found = list(self._offers(with_contents=not is_empty))
+        if is_empty:
+            self._weigh(found, [partial(list, [None] * len(positions)) for _, _, positions in found])
+        elif isinstance(rehearsal, Rehearsal) and (
+            rehearsal.put_off or any(len(p) >= _MANY for *_, p in found)
+        ):
+            begun = [
+                self._journal.begin_looking_up(offer) for offer, _, _ in found
+            ]  # Not on a cluster's worker.
+            rehearsal.put_off.append(partial(self._weigh, found, begun))
+            rehearsal.catch_up(leaving=min(_BYTES_AHEAD // (len(self._call.body) + 1), _WRITES_AHEAD) + 1)
+        else:
+            self._weigh(found, [partial(self._journal.look_up, offer) for offer, _, _ in found])
+
+    def _weigh(
+        self,
+        found: Sequence[tuple[Offer, Pass | None, Sequence[int]]],
+        answers: Sequence[Callable[[], list[Holding | None]]],
+    ) -> None:
+        """Note or warn of what the register answers for each offer."""
+        context, rehearsal = self._context, self._context.effects.rehearsal
         offers, holdings, repeats = [], [], Counter[Repeat]()
-        for offer, level, positions in self._offers(with_contents=not is_empty, to_keep=False):
-            held = [None] * len(positions) if is_empty else self._journal.look_up(offer)
+        for (offer, level, positions), answer in zip(found, answers, strict=True):
+            held = answer()
             if rehearsal is not None and level is not None and self._may_leave_out(offer, level):
                 repeats += self._survey(rehearsal.survey(), offer, level, positions, held)
             else:
@@ -95,9 +119,7 @@ class Guard:
         is_checked = session.number == 1 and not (session.again or self._call.may_repeat)
         return self._asked == "resend_delivered" and is_checked and passes[-1].is_rehearsed
 
-    def _offers(
-        self, with_contents: bool = True, to_keep: bool = True
-    ) -> Iterator[tuple[Offer, Pass | None, Sequence[int]]]:
+    def _offers(self, with_contents: bool = True) -> Iterator[tuple[Offer, Pass | None, Sequence[int]]]:
         """Each offer, with its pass and the positions of its records there."""
         context, call = self._context, self._call
         if context.session.mode == "sandbox":
@@ -110,8 +132,7 @@ class Guard:
                 level,
                 found or range(level.batch.count),
             )
-        # Where records are skipped, the request as a whole is only remembered, and decides nothing.
-        if not call.may_repeat and (to_keep or not str(self._asked).startswith("skip_")):
+        if not call.may_repeat:
             is_lifted = (
                 self._asked or context.session.again or (self._levels and context.session.skip_sent_by)
             )
@@ -252,6 +273,8 @@ class Guard:
         if level is not self._context.current:
             numbers, groups = picked(numbers, positions), groups and picked(groups, positions)
         by_content = offer.policy == "skip_unchanged"
+        if by_content and level.batch.number == 1 and level.outer is None and known:
+            self._journal.begin_counting_keys(offer.destination)
         survey.add(level.part.loop, offer.destination, by_content, numbers, groups, found, known)
         return repeats
 

@@ -66,7 +66,7 @@ class BatchParts:
             return {}
         history = self._history(self.all[part.parent], part.positions)
         marks: dict[str, Mark] = {}
-        for position in part.positions:
+        for position in part.positions[: 1 if _fared_alike(history) else None]:
             for site, mark in history.marks(position).items():
                 if site not in marks or (mark.is_on_the_server and not marks[site].is_on_the_server):
                     marks[site] = mark
@@ -143,8 +143,15 @@ class BatchParts:
                 yield sorted(position for unit in half for position in unit)
 
 
+def _fared_alike(history: BatchAccount) -> bool:
+    """Whether one record of a part speaks for all, as no write singles any out."""
+    return not any(write.judgement.exceptions for write in history.writes)
+
+
 def _by_history(history: BatchAccount, positions: list[int]) -> list[list[int]]:
     """Split records so that each write of the body is either replayed for all of a part or sent for all."""
+    if _fared_alike(history):
+        return [positions]
     alike: dict[tuple[tuple[str, Outcome], ...], list[int]] = defaultdict(list)
     for position in positions:
         marks = history.marks(position).items()
