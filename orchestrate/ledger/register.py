@@ -102,6 +102,7 @@ class Register(Sendings):
     def __init__(self, index: Database) -> None:
         super().__init__(index)
         self._wordings: dict[str, set[str]] = {}
+        self._has_used: dict[tuple[str, str, str], bool] = {}
 
     def is_empty_for(self, origin: str, run: str) -> bool:
         """Whether no other run has written to this origin, so that nothing needs looking up."""
