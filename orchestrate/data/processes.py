@@ -59,7 +59,7 @@ class WorkerProcess:
                 stderr=None if sys.__stderr__ else subprocess.DEVNULL,
                 pass_fds=inherited,
                 env=os.environ | {SETTING: "0"},
-                start_new_session=True,
+                process_group=0,
                 creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
             )
         self._tasks, self._answers = cast(FileIO, self._process.stdin), cast(FileIO, self._process.stdout)
