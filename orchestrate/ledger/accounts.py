@@ -243,6 +243,7 @@ class Accounts:
             key=lambda loop: loop.order,
         )
         self._carried: dict[str, _Carried] = defaultdict(_Carried)
+        self._sent_batches: dict[str, set[int]] = {}
         folding = [loop for loop in self.loops if loop.folds and within is None]
         steps = {step for loop in folding for fold in loop.folds.values() for step in fold.drawn_on_by}
         writes = [write for write in journal.find(WriteEntry) if write.step in steps] if steps else []
@@ -277,11 +278,20 @@ class Accounts:
 
     def _note_what_it_carries(self, write: WriteEntry) -> None:
         for loop, runs in write.carries if write.outcomes != {Outcome.NOT_SENT} else ():
+            if self._lists_what_was_sent(loop, runs):
+                continue  # Such as a log. That it arrived says nothing of the records that the loop skipped.
             if len(write.outcomes) == 1:
                 self._carried[loop].mark_runs(Mark(*write.judgement.of(0), _LATER), runs)
             elif not write.loop:  # Its records are the fold's. In a loop they are the batch's.
                 for at, place in enumerate(places_in(self._journal, loop, runs)):
                     self._carried[loop].hand_back(Mark(*write.judgement.of(at), _LATER), [place])
+
+    def _lists_what_was_sent(self, loop: str, runs: Sequence[tuple[int, int]]) -> bool:
+        """Whether a fold holds batches that its loop has itself sent."""
+        if loop not in self._sent_batches:
+            own = self._journal.find(WriteEntry, loop=loop)
+            self._sent_batches[loop] = {write.batch for write in own if write.outcomes != {Outcome.NOT_SENT}}
+        return bool(sent := self._sent_batches[loop]) and not sent.isdisjoint(_numbers_in(runs))
 
     def _note_what_it_takes_up(self, later: LoopEntry) -> None:
         """A fold keeps its order, so with one record for each batch or for each record they pair off."""

@@ -203,3 +203,21 @@ def test_a_later_loop_over_other_values_is_not_held_up(tally):
         "Other", '"[null, 1]".asJSON().iterator("$[*]")', [post("data.Other.itemNumber.toString()")]
     )
     assert tally(ROWS, other) == (0, 0, 0, 4)
+
+
+def test_a_log_that_lists_a_skipped_record_does_not_make_it_accepted():
+    with Server({}, {}, {}) as server:
+        each = {"http": "Send", "method": "POST", "body": "item", "when": 'item.id != "B"'}
+        loop = {
+            "loop": "Each",
+            "items": "inputs.rows",
+            "steps": [each],
+            "aggregate": {"log": {"json": "item"}},
+        }
+        steps = [loop, {"http": "Notify", "method": "POST", "url": "log", "body": "data.Each.log"}]
+        flow = orchestrate.Flow(
+            "f", inputs={"rows": {"type": "any"}}, connections={"c": {"url": server.url}}, steps=steps
+        )
+        summary = flow.run({"rows": [{"id": name} for name in "ABC"]})
+    assert summary.status == "succeeded"
+    assert (summary.loops[0].accepted, summary.loops[0].unknown) == (2, 1)
