@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import shutil
 import threading
@@ -62,6 +63,27 @@ def batch_files_in(folder: Path, overwrite: bool, protected: Iterable[str]) -> l
     return found
 
 
+def _is_empty(folder: Path) -> bool:
+    try:
+        with os.scandir(reachable(folder)) as entries:
+            return next(entries, None) is None
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
+
+
+def _create(path: str, content: bytes) -> None:
+    with open(path, "xb", buffering=0) as file:  # A buffer costs two more system calls for each file.
+        unwritten = memoryview(content)
+        while unwritten:
+            unwritten = unwritten[file.write(unwritten) :]
+
+
+def _move(draft: str, path: str) -> None:
+    if os.path.lexists(path):
+        raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST))
+    shutil.move(draft, path)
+
+
 class Outbox(Shared):
     def __init__(self, journal: Journal, protected: list[str], stale: list[Path]) -> None:
         self._journal, self._protected, self._stale = journal, protected, stale
@@ -75,6 +97,7 @@ class Outbox(Shared):
         self._ready = False
         self._drafts: list[DocumentEntry] | None = None
         self._small_drafts = SpillFile()
+        self._was_empty = False  # While drafting: the folder held nothing, so no name needs looking up.
         self._drafts_folder = journal.folder / "drafts"
 
     def make_ready(self) -> None:
@@ -94,19 +117,25 @@ class Outbox(Shared):
         self._drafts, self._small_drafts = [], SpillFile(in_memory=MEMORY_BYTES)
         shutil.rmtree(self._drafts_folder, ignore_errors=True)  # Left by a process that was killed.
         try:
+            self._was_empty = _is_empty(self._folder)
             yield
-            small = iter(self._small_drafts)
+            small, placed = iter(self._small_drafts), set[str]()
             for number, entry in enumerate(self._drafts):
                 try:
+                    self.make_ready()
+                    # A file that has appeared since the folder was seen to be empty is not ours to replace.
+                    is_new = self._was_empty and entry.path not in placed and not self._journal.run.overwrite
+                    path = entry.path if is_new else self._clear(entry.path)
+                    placed.add(path)
                     if entry.bytes < _SMALL:
-                        self._write(entry.path, next(small))
+                        _create(path, next(small))
                     else:
-                        shutil.move(f"{self._drafts_folder}/{number}", self._clear(entry.path))
+                        _move(f"{self._drafts_folder}/{number}", path)
                 except OSError as error:
                     raise self._unwritable(entry.title, error) from None
                 self._record(entry)
         finally:
-            self._drafts, self._small_drafts = None, SpillFile()
+            self._drafts, self._small_drafts, self._was_empty = None, SpillFile(), False
             shutil.rmtree(self._drafts_folder, ignore_errors=True)
 
     def refuse_replacing(self, address: str, title: str) -> None:
@@ -118,7 +147,7 @@ class Outbox(Shared):
 
     def _refuse_if_there(self, name: str, content: bytes | None) -> None:
         run = self._journal.run
-        if self.chosen and not run.overwrite and os.path.lexists(self._path_of(name)):
+        if self.chosen and not (run.overwrite or self._was_empty) and os.path.lexists(self._path_of(name)):
             refuse_overwriting(path := Path(self._path_of(name)), self._protected)
             # This run may have been killed between writing the file and recording it.
             if not (run.session > 1 and path.is_file() and path.read_bytes() == content):
@@ -139,7 +168,7 @@ class Outbox(Shared):
                 entry = DocumentEntry(address, title, self._paths[address], len(content), list(labels))
                 if self._drafts is not None:
                     return self._draft(self._drafts, entry, content)
-                self._write(entry.path, content)
+                _create(self._clear(entry.path), content)
             except OSError as error:
                 raise self._unwritable(title, error) from None
         return self._record(entry)
@@ -154,10 +183,6 @@ class Outbox(Shared):
             self._drafts_folder.mkdir(0o700, exist_ok=True)
             (self._drafts_folder / str(len(drafts))).write_bytes(content)
         drafts.append(entry)
-
-    def _write(self, path: str, content: bytes) -> None:
-        with open(self._clear(path), "xb") as file:
-            file.write(content)
 
     def _clear(self, path: str) -> str:
         """Remove what is at the path, so that no link in the folder can lead a write outside it."""

@@ -113,3 +113,21 @@ def test_one_wrong_batch_among_many_is_found(options, said):
     summary = grouped(**options).run()
     assert summary.status == "invalid"
     assert [said in error.message for error in summary.errors] == [True]
+
+
+@pytest.mark.parametrize("size", [10, 100_000])
+def test_a_file_that_appears_while_the_source_is_read_is_not_replaced(tmp_path, size):
+    (source := tmp_path / "people.csv").write_text(f"id,note\n1,{'x' * size}\n")
+    (out := tmp_path / "out").mkdir()
+
+    def meanwhile(item):
+        return (out / "batch-00001.csv").write_text("mine") > 0
+
+    loop = o.BatchLoop(
+        "Load", items="inputs.source.iterator()", filter=meanwhile, steps=[o.Store("Save", document="batch")]
+    )
+    summary = o.Flow("copy", inputs={"source": {"type": "file"}}, steps=[loop]).run(
+        {"source": source}, out=out
+    )
+    assert "batch-00001.csv" in summary.errors[0].message
+    assert (out / "batch-00001.csv").read_text() == "mine"
