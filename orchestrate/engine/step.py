@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 from orchestrate.engine.context import Context
 from orchestrate.errors import FlowError, did_you_mean
+from orchestrate.expressions import Expression
 from orchestrate.expressions.passes import Passes, StepColumns
 from orchestrate.options import (
     EXPRESSION,
@@ -117,6 +118,10 @@ class Step(Options):
         """Its outputs for many passes at once. Unless it only computes, they are left to run alone."""
         passes.leave_alone()
         return {}
+
+    def computes_with(self) -> list[Expression]:
+        """What `compute` evaluates that is not among its options."""
+        return []
 
     def output_names(self) -> Set[str] | None:
         """What it publishes, for `check`; None if that is known only when it runs."""

@@ -289,7 +289,13 @@ class Columns:
             kinds_in(column if each else column[:1]) for column, each in zip(columns, varies, strict=True)
         ]
         if isinstance(node, Invocation) and kinds[:1] == [{Row}] and varies == [True, False]:
-            return self._cells(node.candidates[0].gives_a_cell, columns[0], columns[1][0])
+            wanted, which = node.candidates[0].gives_a_cell, columns[1][0]
+            if not (wanted and isinstance(which, str | int) and self.reads.is_record(node.parts[0])):
+                return None
+            read, field = self.chunk.columns, Field(f"{wanted} cell", (repr(which),))
+            if field not in read and (cells := self._cells(wanted, columns[0], which)) is not None:
+                read[field] = cells
+            return read.get(field)
         if not any(varies) or not all(kind in ({str}, {date}) or kind <= {int, Decimal} for kind in kinds):
             return None
         if isinstance(node, Binary):
@@ -311,8 +317,8 @@ class Columns:
     def _cells(self, wanted: str, rows: list[Row], which: object) -> Column | None:
         """A cell of each row, as an export reads it."""
         is_named = isinstance(which, str) and len(set(map(attrgetter("header"), rows))) == 1
-        position = rows[0].header.position(str(which)) if wanted and is_named else which
-        if not (wanted and type(position) is int and position >= 0):
+        position = rows[0].header.position(str(which)) if is_named else which
+        if type(position) is not int or position < 0:
             return None
         with suppress(IndexError):
             cells = list(map(itemgetter(position), map(attrgetter("cells"), rows)))

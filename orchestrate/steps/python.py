@@ -8,6 +8,7 @@ from concurrent.futures import Future
 from contextlib import AsyncContextDecorator, ContextDecorator, suppress
 from datetime import date
 from decimal import Decimal
+from functools import cached_property
 from inspect import isasyncgenfunction, isgeneratorfunction
 from itertools import chain, starmap
 from operator import itemgetter
@@ -23,6 +24,7 @@ from orchestrate.engine.control import Control
 from orchestrate.engine.outputs import Outputs, present_in
 from orchestrate.engine.step import ON_A_WRITE, Step
 from orchestrate.errors import FlowError, InputError, OrchestrateError, StepError
+from orchestrate.expressions import Expression
 from orchestrate.expressions.callables import PythonFunction, awaited
 from orchestrate.expressions.columns import kinds_in
 from orchestrate.expressions.passes import Passes, StepColumns
@@ -122,17 +124,26 @@ class Python(Step, keyword="python"):
         (result,) = value
         return {"result": result, **(result if isinstance(result, dict) else {})}
 
-    @property
+    @cached_property
     def only_computes(self) -> bool:  # type: ignore[override]
         return (
             self.effect == "none" and not (self.secret or self.retry) and has_no_order(loaded(self.function))
         )
 
+    def computes_with(self) -> list[Expression]:
+        return [Expression(loaded(self.function))] if self.only_computes else []
+
     def compute(self, passes: Passes) -> StepColumns:
         """A value that the ledger would not give back just as it is leaves its pass to run alone."""
-        results = passes.of(PythonFunction(loaded(self.function)))
+        results = passes.of(self.computes_with()[0].tree)
         if kinds_in(results) <= _PLAIN:
             return {"result": results}
+        if kinds_in(results) == {dict} and len(alike := set(map(tuple, results))) == 1:
+            names = alike.pop()
+            if {*map(type, names)} <= {str} and {
+                *map(type, chain.from_iterable(map(dict.values, results)))
+            } <= _PLAIN:
+                return _columns_of(results, names)
         ways: dict[tuple[str, ...], list[int]] = {}
         for at, value in enumerate(results):
             if _is_plain(value):

@@ -235,6 +235,25 @@ def test_a_tolerated_share_of_failures_leaves_no_pass_out(tmp_path):
     assert flow.run({"source": orders(tmp_path, "csv", {2: "x"})}).outputs["n"] == 59
 
 
+def test_a_function_that_a_flow_file_names_can_tell_the_last_record(tmp_path, alone):
+    (tmp_path / "steps.py").write_text("def last(data):\n    return data['Each']['isLast']\n")
+    step = {"python": "P", "effect": "none", "function": f"{tmp_path / 'steps.py'}:last"}
+    flow = flow_of({"steps": [step], "aggregate": {"ids": {"list": "item.id", "when": "data.P.result"}}})
+    assert flow.run({"source": orders(tmp_path, "csv", {})}).outputs["ids"] == ["60"]
+    assert not alone
+
+
+def test_an_export_reads_a_cell_of_each_row_by_name_or_index(tmp_path, monkeypatch):
+    cells = [
+        'item.columnValue("who")',
+        "item.numberColumnValueAtIndex(3)",
+        'item.numberColumnValue("amount")',
+    ]
+    loop = {"on_failure": "continue", "aggregate": {"cells": {"csv": cells}}}
+    for odd in {}, {5: "1,200"}, {9: "x"}:
+        assert "Neil" in both_ways(monkeypatch, lambda: flow_of(loop), orders(tmp_path, "csv", odd))[0]
+
+
 def test_functions_that_may_keep_state_are_called_once_each_in_order(tmp_path):
     calls = []
     aggregate = {name: {"list": lambda item, name=name: calls.append(name + item["id"])} for name in "ab"}

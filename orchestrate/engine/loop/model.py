@@ -184,8 +184,9 @@ class LoopModel(Step):
     @cached_property
     def pass_usage(self) -> Usage:
         """All that is read in a pass, or after one."""
-        parts = (part for each in (*self.steps, *self.aggregate.values()) for part in everything_in(each))
-        return usage_of([self.result, self.stop_when, *parts])
+        parts = [part for each in (*self.steps, *self.aggregate.values()) for part in everything_in(each)]
+        called = (each for part in parts if isinstance(part, Step) for each in part.computes_with())
+        return usage_of([self.result, self.stop_when, *parts, *called])
 
     def pass_needs(self, scope: Scope) -> Needs:
         """What a block of passes reads of its records."""

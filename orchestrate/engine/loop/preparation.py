@@ -74,7 +74,12 @@ def _may_run_as_cut(loop: LoopModel, source: Source, context: Context) -> bool:
         return False
     if context.session.flow.may_write and not (loop.computes_in_blocks and context.address == loop.name):
         return False
-    needs_the_total = loop.tolerate is not None or loop.pass_usage.may_use("total", "isLast")
+    usage = loop.pass_usage
+    if usage.functions and loop.computes_in_blocks and not isinstance(loop, Batching):
+        reads_the_total = ("data",) in usage.paths or usage.reads("data", loop.name)
+    else:
+        reads_the_total = usage.may_use("total", "isLast")
+    needs_the_total = reads_the_total or loop.tolerate is not None
     return loop.has_quiet_passes and not (loop.stream or loop.rules().skip_invalid or needs_the_total)
 
 
