@@ -5,18 +5,21 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, NamedTuple
 
 from orchestrate.data import (
     Candidate,
+    Chunk,
     Document,
     Element,
     Files,
     Header,
     Layout,
     Needs,
+    Record,
     Row,
     Source,
     bindings,
@@ -307,11 +310,19 @@ class Profile:
     sheets: list[str] = field(default_factory=list)
 
 
+def _records_in(chunk: Chunk) -> list[Any]:
+    """JSON is parsed a chunk at a time. If that fails, the record at fault says why."""
+    if chunk.format == "json" and not chunk.invalid and all(type(each) is Record for each in chunk.records()):
+        with suppress(InputError):
+            return list(Document(b"[%b]" % b",".join(chunk.markup()), "json").tree)
+    return chunk.records()
+
+
 def profile_of(source: Source) -> Profile:
     """Read every record once. Invalid ones are counted, and the first is named."""
     counter, invalid, first_invalid = FieldCounter(), 0, ""
     for chunk in source.chunks(Needs(records=True)):
-        for position, record in enumerate(chunk.records()):
+        for position, record in enumerate(_records_in(chunk)):
             if position in chunk.invalid:
                 invalid += 1
                 place = Place(source.name, chunk.lines[position])
