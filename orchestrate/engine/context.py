@@ -16,7 +16,7 @@ from orchestrate.data import Document
 from orchestrate.engine.control import Cached, FlowOutline, Session
 from orchestrate.engine.effects import Effects
 from orchestrate.errors import StepError
-from orchestrate.expressions import Scope
+from orchestrate.expressions import Scope, Usage
 from orchestrate.ledger.entries import PartEntry, WriteEntry, is_inside, step_path
 
 T = TypeVar("T")
@@ -36,6 +36,8 @@ class LoopRules(Protocol):
     skip_unchanged: bool
     resend_delivered: bool
 
+    @property
+    def usage(self) -> Usage: ...
     def rules(self) -> Selecting: ...
 
 

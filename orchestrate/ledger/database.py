@@ -227,8 +227,12 @@ class Database:
             tables: dict[str, list[Sequence[Any]]] = {}
             for table, row in self._waiting.copy():
                 tables.setdefault(table, []).append(row)
-            for table, rows in tables.items():
-                self.insert(f"REPLACE INTO {table}", rows)
+            try:
+                for table, rows in tables.items():
+                    self.insert(f"REPLACE INTO {table}", rows)
+            except LedgerError:
+                self._waiting.clear()  # So that what is committed can still be read.
+                raise
             for _ in range(sum(map(len, tables.values()))):  # Only now, as Ctrl-C may come between.
                 self._waiting.popleft()
 

@@ -372,7 +372,7 @@ class Journal(Shared):
                 database.sql(
                     "DELETE FROM payloads WHERE address IN (SELECT value FROM json_each(?))", [addresses]
                 )
-                self._spool.flush()  # A batch may have been entered meanwhile.
+                self._spool.flush(durably=True)  # A batch may have been entered meanwhile.
             self._committed = time.monotonic()
         for each in leaving:
             self._recent.note(each.write)

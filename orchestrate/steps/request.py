@@ -7,6 +7,8 @@ import re
 import zlib
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
+from datetime import date
+from decimal import Decimal
 from functools import cache, cached_property
 from hashlib import sha256
 from typing import Any, NamedTuple
@@ -58,6 +60,7 @@ from orchestrate.steps.template import FORMAT, as_document, rendered
 from orchestrate.steps.while_loop import While
 
 _OF_THE_BODY = ("body", "text", "multipart", "arguments")
+_UNCHANGING = (str, int, Decimal, date)
 _NOT_OF_A_REQUEST = ("when", "on_error", "results", "job", "lookup", "destination")
 _NOT_OF_A_DESTINATION = ("content-type", "accept", "user-agent", "x-validate-only")
 _NO_CONNECTION = Connection()
@@ -264,9 +267,15 @@ class RequestStep(Step):
         """Whether this write is made from nothing but the records at hand and the run's own inputs."""
         if context.current is None or context.session.mode == "plan" or self._sources is None:
             return False
-        loop = context.current.loop.name
-        known = {("item",), ("batch",), ("data", loop, "item"), ("data", loop, "batch")}
-        return self._sources <= (known if context.depth else {*known, ("inputs",)})
+        loop, inputs = context.current.loop, context.scope.names.get("inputs", {})
+        if loop.usage.functions:  # It may change a record in place.
+            return False
+        records = ("item",), ("batch",), ("data", loop.name, "item"), ("data", loop.name, "batch")
+        return all(
+            path in records
+            or (path[0] == "inputs" and not context.depth and isinstance(inputs.get(path[-1]), _UNCHANGING))
+            for path in self._sources
+        )
 
     @cached_property
     def _sources(self) -> set[tuple[str, ...]] | None:
@@ -276,7 +285,7 @@ class RequestStep(Step):
         is_plain = all(call.is_method and all(f.is_built_in for f in call.candidates) for call in usage.calls)
         if usage.functions or not (is_plain and self.writes):
             return None
-        return {path[: 3 if path[0] == "data" else 1] for path in usage.paths}
+        return {path[: {"data": 3, "inputs": 2}.get(path[0], 1)] for path in usage.paths}
 
     @cached_property
     def makers(self) -> tuple[list[Any], list[Any], dict[str, Any]]:
