@@ -54,7 +54,10 @@ class Frame(msgspec.Struct, frozen=True, array_like=True):
     parts: tuple[tuple[str, Written], ...] = ()  # The same for each field of joined records.
 
     def around(self, fragments: Iterable[bytes]) -> bytes:
-        return b"".join((self.header, self.separator.join(fragments), self.footer))
+        parts = list(fragments) or [b""]  # The ends go onto their neighbours, to spare a copy of the whole.
+        parts[0] = self.header + parts[0]
+        parts[-1] += self.footer
+        return self.separator.join(parts)
 
 
 class JoinedRecord(dict[str, Any]):

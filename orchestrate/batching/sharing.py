@@ -16,13 +16,13 @@ from typing import Any, NamedTuple, NoReturn
 from orchestrate.batching.fold import WATCHER
 from orchestrate.batching.sift import Sifted, Sifter
 from orchestrate.data import FORMATS, Chunk, OnlyInTurn, Source
+from orchestrate.data.workers import WORTHWHILE_BYTES
 from orchestrate.expressions import Conventions, Scope, Usage, usage_of
 from orchestrate.expressions.evaluation import Term
 from orchestrate.expressions.functions import Function, define, table
 from orchestrate.expressions.purity import is_pure
 from orchestrate.expressions.usage import Names
 
-WORTHWHILE_BYTES = 16 << 20
 WORTHWHILE_FOR_FUNCTIONS = 2 << 20  # A user who marks a function expects it to be slow.
 
 

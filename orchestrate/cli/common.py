@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -100,10 +100,13 @@ def run_options(
 
 
 @contextmanager
-def loading() -> Iterator[None]:
+def loading(given: Iterable[object] = ()) -> Iterator[None]:
     """For importing the engine and building a flow, which make many objects and no garbage."""
     gc.disable()
     try:
+        from orchestrate.data.workers import start_one_early
+
+        start_one_early(given)
         yield
     finally:
         gc.freeze()

@@ -6,6 +6,7 @@ process that same work. So a range that a worker cannot do is done here, in its 
 
 from __future__ import annotations
 
+import atexit
 import os
 import pickle
 import sys
@@ -18,6 +19,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from orchestrate.data.ahead import until_failure
+from orchestrate.data.document import format_of
 from orchestrate.data.source import Chunk, Field, Points, RangeParser, ReadRange
 from orchestrate.errors import FlowError, InputError
 
@@ -26,9 +28,14 @@ if TYPE_CHECKING:
 
 P = TypeVar("P")
 SETTING = "ORCHESTRATE_WORKERS"
+WORTHWHILE_BYTES = 16 << 20  # For a smaller source, starting a worker costs more than it gains.
+_HOME_OF_THE_WORK = "orchestrate.batching.sharing"  # A worker imports it while it waits for its job.
 _MOST_WORKERS = 4  # More would only wait for the main process.
 _SMALLEST_DOCUMENT = 2 << 20  # Among many, one that is smaller is read before a worker could begin.
 _QUEUED = 8  # Ranges for each process, so that none is idle while the main process writes.
+
+
+_started_early: list[WorkerProcess] = []
 
 
 class OnlyInTurn(BaseException):
@@ -164,12 +171,9 @@ class Workers:
         self._bytes += size
         if self._workers is None and self._work.is_worthwhile(None if self._stated else self._bytes):
             self._workers = []
-            if count := _usual_number() if self._stated is None else self._stated:
-                from orchestrate.data.processes import WorkerProcess
-
-                with suppress(OSError):  # Where no process may start, this one gives the same results.
-                    for _ in range(count):
-                        self._workers.append(_Worker(WorkerProcess(type(self._work).__module__, _QUEUED)))
+            with suppress(OSError):  # Where no process may start, this one gives the same results.
+                for _ in range(_usual_number() if self._stated is None else self._stated):
+                    self._workers.append(_Worker(_new_process()))
         return bool(self._workers)
 
     def read(
@@ -223,6 +227,24 @@ class Workers:
             turn.worker = worker
             worker.process.give_task(turn.piece)
             worker.owed.append(turn)
+
+
+def start_one_early(inputs: Iterable[object]) -> None:
+    """If a large file is among a command's inputs, let a worker start on the core that is idle meanwhile."""
+    with suppress(OSError, ValueError):
+        files = (name for name in inputs if isinstance(name, str) and os.path.isfile(name))
+        formats = {format_of(name) for name in files if os.path.getsize(name) >= WORTHWHILE_BYTES}
+        if formats & {"xml", "csv", "json", "jsonl"} and SETTING not in os.environ and _usual_number():
+            _started_early.append(_new_process())
+            atexit.register(lambda: _started_early and _started_early.pop().close())
+
+
+def _new_process() -> WorkerProcess:
+    from orchestrate.data.processes import WorkerProcess
+
+    with suppress(IndexError):
+        return _started_early.pop()
+    return WorkerProcess(_HOME_OF_THE_WORK, _QUEUED)
 
 
 def _found_in(turn: _Turn, parse: RangeParser[Any]) -> ReadRange | None:

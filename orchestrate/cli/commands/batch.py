@@ -74,7 +74,7 @@ def batch(files: tuple[str, ...], plan: bool, as_json: bool, **options: Any) -> 
     Example:
       orchestrate batch workers.xml --filter 'item.Status == "Active"' --size 1000 --out batches
     """
-    with common.loading():
+    with common.loading(files):
         from orchestrate.flows.one_file import batch_flow
 
     load_plugins()

@@ -29,7 +29,7 @@ starting = common.together(
 def _start(
     file: str, tenant: str | None, inputs: dict[str, Any], as_json: bool, plan: bool, **options: Any
 ) -> None:
-    with common.loading():
+    with common.loading(inputs.values()):
         from orchestrate.flows import load
 
         flow = load(file, tenant)
