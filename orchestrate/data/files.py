@@ -7,7 +7,11 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
+from dataclasses import replace
 from fnmatch import fnmatch
+from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +19,14 @@ from orchestrate import lazy
 from orchestrate.data import limits
 from orchestrate.data.document import Document, File, format_of, is_open_file
 from orchestrate.data.reading import Chained
+from orchestrate.data.records import DocumentSource
 from orchestrate.data.row import Header, Row, loosely
-from orchestrate.data.source import Chunk, Needs, Source
+from orchestrate.data.source import SMALL_DOCUMENT, Chunk, Needs, Parsed, Source
+from orchestrate.data.streams import unchanged
 from orchestrate.data.tables.chunk import RowsChunk
 from orchestrate.data.values import for_python
-from orchestrate.errors import EvaluationError, FlowError, InputError, Problem, Problems
+from orchestrate.data.workers import IN_RANGES
+from orchestrate.errors import EvaluationError, FlowError, InputError, OrchestrateError, Problem, Problems
 from orchestrate.system import shell_word
 
 FileName = str | os.PathLike[str]
@@ -283,6 +290,21 @@ class _FilesSource(Chained):
         self.notes = [note for note in self.notes if note not in found[1:]]  # All the files agree on it.
         self._note_copies([document for document in self.document.documents if document.label in filled])
 
+    def _each_read(self, needs: Needs) -> Iterator[tuple[Source, Iterable[Chunk]]]:
+        """Workers take small files whole."""
+        if not needs.workers:
+            yield from super()._each_read(needs)
+            return
+        for are_small, alike in groupby(self._sources, _is_a_small_text):
+            sources: list[Any] = list(alike)
+            if are_small and sources[1:] and needs.workers.take_on([each.rough_size() for each in sources]):
+                parse = partial(_read_whole, needs._replace(workers=None))
+                for source, found in needs.workers.read(parse, (), sources):
+                    vars(source).update(found[1] if found else {})
+                    yield source, unchanged(found[0], source.document.path) if found else source.chunks(needs)
+            else:
+                yield from ((source, source.chunks(needs)) for source in sources)
+
     def _fitted(self, chunk: Chunk, source: Source, needs: Needs) -> Chunk:
         if self.format != "csv":
             self._refuse_another_path(source)
@@ -347,6 +369,25 @@ class _FilesSource(Chained):
             if (first := by_content.setdefault(document.digest(), document)) is not document:
                 cause = f"it is a copy of {first.label}, so those records are read twice. Leave one out."
                 self.notes.append(Problem(SAME_CONTENT, f"{document.label}: {cause}"))
+
+
+def _is_a_small_text(source: Source) -> bool:
+    if not isinstance(source, DocumentSource) or source.document.format not in IN_RANGES:
+        return False
+    return source.rough_size() < SMALL_DOCUMENT
+
+
+def _read_whole(needs: Needs, source: DocumentSource) -> Parsed | None:
+    """Its chunks, and what reading made of the source. None for a file that must be read in its turn."""
+    twin = copy(source)
+    twin.notes, twin.layout, twin.noted = list(source.notes), replace(source.layout), set()
+    try:
+        chunks = list(twin.chunks(needs))
+    except OrchestrateError:
+        return None
+    if twin.is_reject_file or any(chunk.invalid or chunk.dropped for chunk in chunks):
+        return None
+    return chunks, {name: value for name, value in vars(twin).items() if name not in ("document", "noted")}
 
 
 def _positions(wanted: Sequence[str], columns: Sequence[str]) -> list[int | None]:

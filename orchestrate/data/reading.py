@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from copy import copy
 from dataclasses import replace
 
@@ -29,8 +29,8 @@ class Chained(Source):
 
     def chunks(self, needs: Needs) -> Iterator[Chunk]:
         first, untyped = 1, set[str]()
-        for source in self._sources:
-            for chunk in source.chunks(needs):
+        for source, chunks in self._each_read(needs):
+            for chunk in chunks:
                 if first == 1:
                     self.layout = replace(source.layout, untyped=untyped)
                     self.format = source.format if source.layout.sheets else self.format
@@ -49,6 +49,9 @@ class Chained(Source):
                 yield fitted
             self.notes += [note for note in source.notes if note not in self.notes]
         self.is_reject_file = all(each.is_reject_file for each in self._sources)
+
+    def _each_read(self, needs: Needs) -> Iterator[tuple[Source, Iterable[Chunk]]]:
+        return ((source, source.chunks(needs)) for source in self._sources)
 
     def again(self, needs: Needs) -> Iterator[Chunk]:
         return (chunk for source in self._sources for chunk in source.again(needs))

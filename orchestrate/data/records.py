@@ -17,6 +17,7 @@ from orchestrate.data.source import (
     Field,
     Layout,
     Needs,
+    Parsed,
     Points,
     RangeParser,
     ReadRange,
@@ -82,6 +83,13 @@ class ValuesChunk(RecordsChunk):
         return self._values
 
 
+def _parsed_range(parse: RangeParser[T], points: Points, piece: T) -> Parsed | None:
+    if (found := parse(piece)) is None:
+        return None
+    found[0].points = points
+    return [found[0]], found[1]
+
+
 class DocumentSource(Source):
     """The records of a document. A subclass gives `numbered_records`, or `read` for whole chunks."""
 
@@ -128,11 +136,14 @@ class DocumentSource(Source):
         self, parse: RangeParser[T], needs: Needs, *, glanced_at: Sequence[Field] = (), threads: bool = False
     ) -> Callable[[Iterable[T]], Iterator[tuple[T, ReadRange | None]]]:
         """A way to parse ranges in order: with workers if it can be, else on threads if those would help."""
-        if needs.workers and needs.workers.take_on(self._rough_size()):
-            return partial(needs.workers.read, parse, self._points(), glanced_at)
+        if needs.workers and needs.workers.take_on([self.rough_size()]):
+            read = partial(needs.workers.read, partial(_parsed_range, parse, self._points()), glanced_at)
+            return lambda pieces: (
+                (p, (found[0][0], found[1]) if found else None) for p, found in read(pieces)
+            )
         return partial(on_threads, parse) if threads else lambda pieces: ((p, parse(p)) for p in pieces)
 
-    def _rough_size(self) -> int:
+    def rough_size(self) -> int:
         path = self.document.path
         try:
             return path.stat().st_size * (8 if is_gzip(path) else 1) if path else self.document.size

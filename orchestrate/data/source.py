@@ -15,6 +15,7 @@ from orchestrate.errors import InputError, Place, Problem
 
 T = TypeVar("T")
 CHUNK_RECORDS = 1000
+SMALL_DOCUMENT = 2 << 20  # Bytes. Workers take one that is smaller as a whole, and a larger one in ranges.
 # A reject file holds these beside each record. The readers take them out again, so that they are never sent.
 LINE_FIELD, REASON_FIELD = "orchestrate_line", "orchestrate_reason"
 RECORD_FIELD = "orchestrate_record"  # Holds a JSON record that is no object, so that it can have a reason.
@@ -58,12 +59,12 @@ class PathUse(NamedTuple):
 class Helpers(Protocol):
     """Worker processes, as a reader sees them."""
 
-    def take_on(self, size: int) -> bool:
-        """Note that a document of so many bytes is to be read, and say whether workers will share it."""
+    def take_on(self, sizes: Sequence[int]) -> bool:
+        """Note that documents of these sizes are to be read together, and say whether workers will help."""
 
     def read(
-        self, parse: RangeParser[T], points: Points, glanced_at: Sequence[Field], pieces: Iterable[T]
-    ) -> Iterator[tuple[T, ReadRange | None]]:
+        self, parse: Callable[[T], Parsed | None], glanced_at: Sequence[Field], pieces: Iterable[T]
+    ) -> Iterator[tuple[T, Parsed | None]]:
         """Each piece with what `parse` makes of it, in order. The reader asks `joined` of `glanced_at`."""
 
 
@@ -205,6 +206,7 @@ class Chunk(ABC):
 
 
 ReadRange = tuple[Chunk, int]  # Records whose lines count from the start of a range, and its line breaks.
+Parsed = tuple[list[Chunk], Any]  # The records of one piece of work, and what else its reader must know.
 RangeParser = Callable[[T], ReadRange | None]  # It needs no other range, and gives None for any doubt.
 
 

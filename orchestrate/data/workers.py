@@ -14,13 +14,13 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from orchestrate.data.ahead import until_failure
 from orchestrate.data.document import format_of
-from orchestrate.data.source import Chunk, Field, Points, RangeParser, ReadRange
+from orchestrate.data.source import SMALL_DOCUMENT, Chunk, Field, Parsed
 from orchestrate.errors import FlowError, InputError
 
 if TYPE_CHECKING:
@@ -29,9 +29,10 @@ if TYPE_CHECKING:
 P = TypeVar("P")
 SETTING = "ORCHESTRATE_WORKERS"
 WORTHWHILE_BYTES = 16 << 20  # For a smaller source, starting a worker costs more than it gains.
+IN_RANGES = frozenset({"xml", "csv", "json", "jsonl"})
 _HOME_OF_THE_WORK = "orchestrate.batching.sharing"  # A worker imports it while it waits for its job.
 _MOST_WORKERS = 4  # More would only wait for the main process.
-_SMALLEST_DOCUMENT = 2 << 20  # Among many, one that is smaller is read before a worker could begin.
+_BYTES_FOR_A_FILE = 1 << 17  # Beginning one costs as much as reading so many.
 _QUEUED = 8  # Ranges for each process, so that none is idle while the main process writes.
 
 
@@ -55,26 +56,22 @@ class Work(Protocol):
         """A chunk's `worked`, done here while the chunks before it are still with workers."""
 
 
-class _RangeJob(NamedTuple):
-    """What a worker does with each range."""
+class _WorkerJob:
+    """What a worker does with each piece."""
 
-    parse: RangeParser[Any]
-    points: Points
-    glanced_at: Sequence[Field]
-    work: Callable[[Chunk], object]
+    def __init__(
+        self, parse: Callable[[Any], Parsed | None], glanced_at: Sequence[Field], work: bytes
+    ) -> None:
+        self._parse, self._glanced_at, self._work = parse, glanced_at, pickle.loads(work)
 
     def __call__(self, piece: object) -> tuple[Any, ...] | None:
-        if (found := self.parse(piece)) is None:
-            return None
-        chunk, height = found
-        chunk.points = self.points
-        joined = {field: bytes(texts) for field in self.glanced_at if (texts := chunk.joined(field))}
-        worked = self.work(chunk) if len(chunk) else None
-        return height, chunk.lines, chunk.format, chunk.namespaces, joined, worked
+        found = self._parse(piece)
+        return found and (list(map(self._done, found[0])), found[1])
 
-
-def _range_job(parse: RangeParser[Any], points: Points, fields: Sequence[Field], work: bytes) -> _RangeJob:
-    return _RangeJob(parse, points, fields, pickle.loads(work))
+    def _done(self, chunk: Chunk) -> tuple[Any, ...]:
+        joined = {field: bytes(texts) for field in self._glanced_at if (texts := chunk.joined(field))}
+        worked = self._work(chunk) if len(chunk) else None
+        return chunk.lines, chunk.format, chunk.namespaces, chunk.points, joined, worked
 
 
 class _Unpickled(NamedTuple):
@@ -88,18 +85,18 @@ class _Unpickled(NamedTuple):
 
 
 class _WorkedChunk(Chunk):
-    """A range that a worker has done. It is parsed here too only if its records are asked for."""
+    """Records that a worker has done. They are parsed here too only if they are asked for."""
 
-    def __init__(self, answer: tuple[Any, ...], parse: Callable[[], ReadRange | None]) -> None:
-        self.height, lines, format, namespaces, self._joined, self.worked = answer
+    def __init__(self, done: tuple[Any, ...], parse: Callable[[], Parsed | None], at: int) -> None:
+        lines, format, namespaces, self.points, self._joined, self.worked = done
         super().__init__(0, lines, format, namespaces)
-        self._parse = parse
+        self._parse, self._at = parse, at
 
     @cached_property
     def _chunk(self) -> Chunk:
-        found = self._parse()
-        assert found
-        return found[0]
+        if (found := self._parse()) is None:
+            raise InputError("a file changed while the run was reading it.", self.file, code="source_changed")
+        return found[0][self._at]
 
     def records(self) -> list[Any]:
         return self._chunk.records()
@@ -122,12 +119,12 @@ class _WorkedChunk(Chunk):
 
 @dataclass
 class _Turn:
-    """One range on its way."""
+    """One piece on its way: a range, or a small file."""
 
     piece: Any
     worker: _Worker | None = None  # Who has still to answer for it.
     answer: tuple[Any, ...] | None = None
-    found: ReadRange | None = None
+    found: Parsed | None = None
     is_parsed: bool = False
 
 
@@ -165,8 +162,9 @@ class Workers:
         for worker in workers:
             worker.process.close()
 
-    def take_on(self, size: int) -> bool:
-        if size < _SMALLEST_DOCUMENT and not self._stated:
+    def take_on(self, sizes: Sequence[int]) -> bool:
+        size = sum(sizes) + _BYTES_FOR_A_FILE * (len(sizes) - 1)
+        if size < SMALL_DOCUMENT and not self._stated:
             return False
         self._bytes += size
         if self._workers is None and self._work.is_worthwhile(None if self._stated else self._bytes):
@@ -177,8 +175,8 @@ class Workers:
         return bool(self._workers)
 
     def read(
-        self, parse: RangeParser[P], points: Points, glanced_at: Sequence[Field], pieces: Iterable[P]
-    ) -> Iterator[tuple[P, ReadRange | None]]:
+        self, parse: Callable[[P], Parsed | None], glanced_at: Sequence[Field], pieces: Iterable[P]
+    ) -> Iterator[tuple[P, Parsed | None]]:
         """It looks further ahead the longer it runs, since a reader may stop at a piece that it miscut."""
         workers, turns, failure = self._workers or [], deque[_Turn](), list[InputError]()
         remaining, given, work, job = until_failure(pieces, failure), 0, None, b""
@@ -193,7 +191,7 @@ class Workers:
         while True:
             if (packed := self._work.packed()) is not work:
                 work = packed
-                job = pickle.dumps(_Unpickled(_range_job, (parse, points, glanced_at, work))) if work else b""
+                job = pickle.dumps(_Unpickled(_WorkerJob, (parse, glanced_at, work))) if work else b""
             for worker in workers:
                 worker.collect()
                 if job:
@@ -203,9 +201,8 @@ class Workers:
                 yield turns[0].piece, _found_in(turns.popleft(), parse)
             elif (not turns or self._may_help(turns)) and (turn := next_turn()):
                 turn.found, turn.is_parsed = parse(turn.piece), True
-                if job and turn.found and len(turn.found[0]) and len(turns) > 1:
-                    turn.found[0].points = points
-                    turn.found[0].worked = self._work.out_of_turn(turn.found[0])
+                for chunk in filter(len, turn.found[0]) if job and turn.found and len(turns) > 1 else ():
+                    chunk.worked = self._work.out_of_turn(chunk)
             elif turns and turns[0].worker:
                 turns[0].worker.collect(turns[0])
             elif failure:
@@ -234,9 +231,14 @@ def start_one_early(inputs: Iterable[object]) -> None:
     with suppress(OSError, ValueError):
         files = (name for name in inputs if isinstance(name, str) and os.path.isfile(name))
         formats = {format_of(name) for name in files if os.path.getsize(name) >= WORTHWHILE_BYTES}
-        if formats & {"xml", "csv", "json", "jsonl"} and SETTING not in os.environ and _usual_number():
+        if formats & IN_RANGES and SETTING not in os.environ and _usual_number():
             _started_early.append(_new_process())
-            atexit.register(lambda: _started_early and _started_early.pop().close())
+            atexit.register(_close_unused)
+
+
+def _close_unused() -> None:
+    while _started_early:
+        _started_early.pop().close()
 
 
 def _new_process() -> WorkerProcess:
@@ -247,11 +249,11 @@ def _new_process() -> WorkerProcess:
     return WorkerProcess(_HOME_OF_THE_WORK, _QUEUED)
 
 
-def _found_in(turn: _Turn, parse: RangeParser[Any]) -> ReadRange | None:
+def _found_in(turn: _Turn, parse: Callable[[Any], Parsed | None]) -> Parsed | None:
     if not turn.answer:
         return turn.found if turn.is_parsed else parse(turn.piece)
-    chunk = _WorkedChunk(turn.answer, partial(parse, turn.piece))
-    return chunk, chunk.height
+    again = cache(partial(parse, turn.piece))
+    return [_WorkedChunk(done, again, at) for at, done in enumerate(turn.answer[0])], turn.answer[1]
 
 
 def _stated_number() -> int | None:

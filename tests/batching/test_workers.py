@@ -161,6 +161,20 @@ def test_an_error_further_on_does_not_overtake_the_first(saved, both_ways, forma
     assert "record 601" in error
 
 
+@pytest.mark.parametrize("format", FORMATS)
+def test_workers_take_small_files_whole(tmp_path, both_ways, format):
+    (folder := tmp_path / "in").mkdir()
+    rows = people({444: {"pay": "many"}})
+    for start in range(0, COUNT, 100):
+        text = text_of(rows[start : start + 100], format)
+        if format == "csv" and start == 500:
+            text = "Payroll of May\n\n" + text.replace("id,team", "team,id")
+        (folder / f"{start}.{format}").write_text(text, "utf-8")
+    _, tally, aside = both_ways(folder, size=70, sum="item.pay", skip_invalid=True)
+    assert (tally.batched, len(tally.files), [number for number, *_ in aside]) == (COUNT - 1, 9, [445])
+    assert ("title_skipped" in [warning.code for warning in tally.warnings]) == (format == "csv")
+
+
 def test_a_total_far_down_is_still_no_record(saved, both_ways):
     path = saved("csv", edit=lambda text: text + "Total,,405000.00,\n")
     _, tally, aside = both_ways(path, size=50, template="<p>{{item.id}}</p>", skip_invalid=True)

@@ -14,7 +14,7 @@ from typing import Any
 from orchestrate.batching import Batch, Batching, Cutter
 from orchestrate.batching.block import BatchBlock
 from orchestrate.batching.rules import per_record
-from orchestrate.data import DocumentSource, Source, encode, source_of
+from orchestrate.data import Document, Source, encode, source_of
 from orchestrate.engine.calls.carrying import taken_up_by
 from orchestrate.engine.context import Context
 from orchestrate.engine.control import Cached
@@ -70,7 +70,7 @@ def _may_run_as_cut(loop: LoopModel, source: Source, context: Context) -> bool:
 
     The outbox keeps what is stored out of sight until that has passed its checks.
     """
-    if context.current or not isinstance(source, DocumentSource):
+    if context.current or not isinstance(getattr(source, "document", None), Document):
         return False
     if context.session.flow.may_write and not (loop.computes_in_blocks and context.address == loop.name):
         return False
