@@ -97,8 +97,10 @@ class Cutter:
                 drafts = _singly(drafts) if self._lazy else drafts
             yield from self._finished(drafts, folding, expectations)
             self._report_watched()
-            for warning in self._watcher.warnings() if self._watcher else ():
-                self._account.warn(*warning)
+            # A few rejects may well lack a field that the rest of their source had.
+            tell = self._account.warn if source.is_reject_file else self._account.report
+            for problem in self._watcher.never_seen() if self._watcher else ():
+                tell(*problem)
             expectations.check_totals(self._rules.sum, source.is_reject_file)
             for note in source.notes:
                 if note.code == SAME_CONTENT and self._will_write:

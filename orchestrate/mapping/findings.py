@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -131,10 +132,14 @@ class Findings:
             for (source, name), counts in self._unmapped.items()
         ]
 
-    def warnings(self) -> Iterator[Problem]:
-        for part in self._had_rows:
+    def never_seen(self) -> Iterator[Problem]:
+        """One for each JSON or XML field that no record had, once all of them are read."""
+        for part in sorted(self._had_rows):
             for value in self._unseen[part]:
-                yield Problem("no_column", f'{value.cell}: no record has "{value.text}". Check its name.')
+                read = f"{'part' if part else 'item'}[{json.dumps(value.text, ensure_ascii=False)}]"
+                blank = "[]" if value.heading == FOR_EACH else '""'
+                fix = f"Correct the name. If a source may lack it, use the expression {read}.orElse({blank})."
+                yield Problem("no_column", f'{value.cell}: no record has "{value.text}". {fix}')
 
 
 def _lack_of(value: MappedValue, error: EvaluationError) -> Problem:

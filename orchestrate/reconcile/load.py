@@ -101,15 +101,20 @@ class Load:
             self._journals[run] = self._stack.enter_context(Journal(self._home, self._home.run(run)))
         return self._journals[run]
 
+    def _the_run_that_sent(self, step: str | None) -> str:
+        """Name the flow's last run before this one in which the step wrote records, if there is one."""
+        for run in self._home.runs():
+            is_alike = (run.flow, run.environment) == (self.run.flow, self.run.environment)
+            if is_alike and run.started < self.run.started and run.mode != "plan" and not run.forgotten:
+                with Journal(self._home, run) as journal:
+                    paths = {step_path(write.address) for write in _writes_of_records(journal)}
+                if any(_is_in(path, step) for path in paths):
+                    return f"Reconcile {run.id}, the last run that sent some."
+        return ""
+
     def _own_writes(self, step: str | None) -> list[Shipment]:
         journal, run = self.journal(self.run.id), self.run.id
-        with_records = {loop.address for loop in journal.find(LoopEntry) if loop.has_records}
-        writes = [
-            write
-            for write in sorted(journal.find(WriteEntry), key=lambda write: write.time)
-            if write.loop in with_records and not _IN_A_HANDLER.search(write.address)
-            if not write.validate_only or write.stored_anyway
-        ]
+        writes = _writes_of_records(journal)
         if not writes and any(write.carries for write in journal.find(WriteEntry, loop="")):
             cause = (
                 "sent its records in one document after their loop, and only a loop's own writes are compared"
@@ -117,11 +122,13 @@ class Load:
             raise FlowError(f"Run {run} {cause}. To reconcile such a load, send it from a batch_loop.")
         if not writes:
             cause = "is a plan, which sends nothing" if self.run.mode == "plan" else "sent no record"
-            raise FlowError(f"Run {run} {cause}. Name the run that did.", code="nothing_sent")
+            fix = self._the_run_that_sent(step) or "Name the run that did."
+            raise FlowError(f"Run {run} {cause}. {fix}", code="nothing_sent")
         every = list(dict.fromkeys(step_path(write.address) for write in writes))
-        paths = [path for path in every if step is None or f"/{step}/" in f"/{path}/"]
+        paths = [path for path in every if _is_in(path, step)]
         if not paths:
-            raise FlowError(f'No step "{step}" wrote records in run {run}. These did: {", ".join(every)}.')
+            fix = self._the_run_that_sent(step) or f"These did: {', '.join(every)}."
+            raise FlowError(f'No step "{step}" wrote records in run {run}. {fix}')
         if not all(path == paths[0] or are_alternatives(path, paths[0]) for path in paths):
             fix = "Say which to compare, with --step or with `write` under the flow's read_back."
             raise FlowError(f"Several steps wrote records in run {run}: {', '.join(paths)}. {fix}")
@@ -164,6 +171,20 @@ class Load:
                 runs.append(waiting[id][0].run)
                 keys.update(_keys_read(waiting.pop(id)))
         return others.keys() - waiting.keys()
+
+
+def _writes_of_records(journal: Journal) -> list[WriteEntry]:
+    with_records = {loop.address for loop in journal.find(LoopEntry) if loop.has_records}
+    return [
+        write
+        for write in sorted(journal.find(WriteEntry), key=lambda write: write.time)
+        if write.loop in with_records and not _IN_A_HANDLER.search(write.address)
+        if not write.validate_only or write.stored_anyway
+    ]
+
+
+def _is_in(path: str, step: str | None) -> bool:
+    return step is None or f"/{step}/" in f"/{path}/"
 
 
 def _keys_read(shipments: Sequence[Shipment]) -> Iterator[str]:

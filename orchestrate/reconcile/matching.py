@@ -278,7 +278,7 @@ class Matcher:
             if name in self._sides.amounts:
                 result.totals[-1].server = exact_sum([total, self._adjustments[name]])
                 result.totals[-1].extra = extra[name]
-        result.not_compared = sorted({shown(path) for path in self._pairing.not_compared})
+        result.not_compared = sorted(set(map(shown, self._pairing.fields_not_compared())))
         result.findings = len(self.findings)
         result.warnings += self._warnings()
 

@@ -125,6 +125,10 @@ class Pairing:
             if path[: len(self.ours)] != self.ours and (outside := self._outside(path)):
                 self.not_compared[outside] = None
 
+    def fields_not_compared(self) -> list[FieldPath]:
+        """Workday's version is that of the service, and no field of a record."""
+        return [path for path in self.not_compared if not (self._sides.is_workday and path == ("@version",))]
+
     def _outside(self, path: FieldPath) -> FieldPath:
         depth = next((at for at, name in enumerate(self.ours) if path[at : at + 1] != (name,)), 0)
         return path[depth : depth + 1]

@@ -207,6 +207,34 @@ def test_a_filled_cell_that_no_row_names_stops_the_run_unless_it_is_marked_as_no
     assert len(planned(flow([NAME, "-,,Old", "-,,New"], "Name,Old,New,Blank\nA,1,2,\n", loop=loop))) == 1
 
 
+SPARSE = {
+    "data.json": '[{"Name": "A"}, {"Name": "B", "Active": true}]',
+    "data.xml": "<all><site><Name>A</Name></site><site><Name>B</Name><Active>Y</Active></site></all>",
+}
+
+
+@pytest.mark.parametrize("loop", ["", "skip_invalid: true"])
+@pytest.mark.parametrize("source", SPARSE)
+def test_a_field_that_no_record_has_stops_the_run_unless_it_is_read_as_optional(flow, planned, source, loop):
+    def outcome(cells):
+        return planned(
+            flow([NAME, f"Site/Site_Data/Active,,{cells}"], SPARSE[source], loop=loop, source=source)
+        )
+
+    said = outcome("Actve")
+    assert 'mapping.csv, cell C3: no record has "Actve"' in said
+    [request] = outcome(",," + said.rpartition("expression ")[2].rstrip("."))
+    assert "Active" not in request
+    assert outcome("Active")[0].count("<Active>true") == 1
+
+
+def test_rejects_reload_though_none_of_them_has_an_optional_field(flow, planned, tmp_path):
+    data = '[{"Name": "", "Area": 1}, {"Name": "B", "Area": 2, "Active": true}]'
+    rows = [NAME, "Site/Site_Data/Area,,Area", "Site/Site_Data/Active,,Active"]
+    path = flow(rows, data, loop="skip_invalid: true", source="data.json")
+    assert "<Area>1</Area>" in reloaded(path, planned, tmp_path)
+
+
 def test_check_finds_a_column_that_the_flows_own_file_lacks(flow, cli, tmp_path):
     path = flow([NAME, "Site/Site_Data/Active,,Actve"], "Name,Active\nA,Y\n")
     done = cli("check", path)

@@ -172,6 +172,15 @@ def test_a_server_that_stops_giving_pages_is_an_error(payroll):
         reconcile_run(run)
 
 
+def test_a_run_that_sent_nothing_names_the_one_that_did(payroll, write):
+    sent = payroll.load().run
+    for _ in range(2):
+        payroll.load(write("again.csv", "Id,Name,Pay\nE1,Anne,7\n"), "skip_delivered: true")
+
+    with pytest.raises(OrchestrateError, match=f"sent no record. Reconcile {sent},"):
+        reconcile_run("last")
+
+
 def test_a_purged_run_says_what_can_no_longer_be_compared(payroll):
     run = payroll.load().run
     orchestrate.Run(run).purge()
