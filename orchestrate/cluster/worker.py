@@ -26,6 +26,7 @@ from orchestrate.connectors import Clock, Connection
 from orchestrate.engine.clients import Clients
 from orchestrate.engine.control import Executor, Halted
 from orchestrate.engine.effects import Rehearsal
+from orchestrate.engine.run.secrets import learn_declared_secrets
 from orchestrate.errors import OrchestrateError, Problem
 from orchestrate.plugins import load_plugins
 
@@ -100,6 +101,7 @@ class _WorkerRun:
             parts, destinations = unpack(self.line.ask("flow"), self.line.resolve)
             for number, part in enumerate(parts):
                 self._keep(Reference("part", number), part)
+            learn_declared_secrets(self.clients, parts)
             for connection, destination in destinations:
                 self._check_connection(connection, destination)
             self._prepared = True

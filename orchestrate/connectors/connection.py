@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
@@ -29,7 +30,10 @@ _PASSWORD_IN_URL = lazy.pattern(r"(?:\w+://)?+[^:]*:(.*)@")
 def _private_parts(url: str) -> tuple[str, str, str]:
     if not (parts := re.match(r"(\w+://[^/?#]*)([^?#]*)\??([^#]*)", url)):
         return "", "", ""
-    return parts[1], "" if target_of(url).tenant else parts[2].rstrip("/"), parts[3]
+    with suppress(ValueError):  # A malformed URL is reported when it is called.
+        if target_of(url).tenant:
+            return parts[1], "", parts[3]
+    return parts[1], parts[2].rstrip("/"), parts[3]
 
 
 class Connection(Options):

@@ -68,6 +68,10 @@ class Clients(Redactor):
     def has_learnt(self) -> bool:
         return bool(self._inputs or self._tokens)
 
+    @property
+    def has_a_stand_in(self) -> bool:
+        return self._stand_in is not None
+
     def close(self) -> None:
         for client in self._clients.values():
             client.close()

@@ -230,8 +230,4 @@ class Session(msgspec.Struct, frozen=True):
 
     def restored(self, value: Any) -> Any:
         """Put the secrets back. One that has changed since keeps its placeholder, which is never sent."""
-        if not holds_placeholder(value):
-            return value
-        for connection in self.flow.every_connection:
-            self.clients.of(connection)
-        return self.clients.without_placeholders(value, self.seed)
+        return self.clients.without_placeholders(value, self.seed) if holds_placeholder(value) else value

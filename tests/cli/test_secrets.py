@@ -1,7 +1,7 @@
 """A secret is known by where it came from. It is in no file or output, and what is sent is never masked."""
 
 import pytest
-from loads import flow_to, post, records, routed
+from loads import flow_to, get, post, records, routed
 from servers import Answer, Server
 
 import orchestrate as o
@@ -326,3 +326,40 @@ def test_an_id_or_a_code_from_a_write_is_kept_for_a_retry(name, field, value, st
         flow.run()
         assert flow.retry("last").status == "succeeded"
     assert [request.path for request in server.requests] == ["/open", "/send", "/send"]
+
+
+@pytest.mark.parametrize("owner", ["connection", "child's connection", "child's input"])
+def test_a_secret_that_is_still_to_be_used_is_never_stored(home, monkeypatch, owner):
+    monkeypatch.setenv("LATER", "not-yet-used")
+    stored = []
+
+    def look(request):  # This is what a kill would leave.
+        stored.append(in_ledger(home, "not-yet-used"))
+        return {}
+
+    with routed(read=[{"echo": "not-yet-used"}], create=[{"echo": "not-yet-used"}], look=[look]) as server:
+        later = {"later": {"url": server.url, "token": {"env": "LATER"}}}
+        child = o.Flow(
+            "child",
+            connections=later if owner == "child's connection" else {},
+            inputs={"word": {"default": {"env": "LATER"}}} if owner == "child's input" else {},
+            steps=[o.Log("Say", message="done")],
+        )
+        steps = [
+            get("Read", connection="server"),
+            post("Create", text="1", connection="server"),
+            post("Look", text="{{data.Create.response.echo}}", connection="server"),
+            o.Approval("Ok"),
+            o.Call("Child", flow=child),
+        ]
+        connections = {"server": server.url, **(later if owner == "connection" else {})}
+        assert o.Flow("load", connections=connections, steps=steps).run().status == "paused"
+    assert (stored, server.requests[-1].text) == ([False], "not-yet-used")
+    assert not in_ledger(home, "not-yet-used")
+
+
+def test_a_connection_that_is_not_used_may_be_unset_or_malformed(monkeypatch):
+    monkeypatch.setenv("OTHER_URL", "http://[::1/api")
+    other = {"url": {"env": "OTHER_URL"}, "username": {"env": "NO_USER"}, "password": {"env": "NO_PASSWORD"}}
+    flow = o.Flow("load", connections={"other": other}, steps=[o.Log("Say", message="hello")])
+    assert flow.run().status == "succeeded"

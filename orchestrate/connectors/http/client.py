@@ -127,7 +127,8 @@ class Client:
     def secrets(self) -> list[str]:
         """The connection's credentials, and the tokens seen so far."""
         if self._own_secrets[0] != (values := self._environment()):
-            encoded = [auth.encoded() for auth in self._auths if isinstance(auth, Password)]
+            passwords = (auth for auth in self._auths if isinstance(auth, Password))
+            encoded = [auth.encoded() for auth in passwords if auth.password.if_set()]
             self._own_secrets = values, self.connection.secrets() + encoded
         signatures = (
             [value.rpartition(" ")[2] for value in self._signatures.copy()] if self._signatures else []

@@ -21,12 +21,14 @@ from orchestrate.engine.loop.dispatch import STOPPED
 from orchestrate.engine.loop.results import LoopTotals
 from orchestrate.engine.outputs import Outputs
 from orchestrate.engine.preflight import preflighted
+from orchestrate.engine.run.secrets import learn_declared_secrets
 from orchestrate.engine.sequence import FAILURES, expect_writes, keep_what_was_logged
 from orchestrate.errors import FlowError, InputError, LedgerError, OrchestrateError, Problem, StepError
 from orchestrate.expressions import Documents, Scope
 from orchestrate.ledger.entries import WriteEntry
 from orchestrate.ledger.rejects import FILE_KEPT, PARTLY_DELIVERED, write_reject_files
 from orchestrate.ledger.summary import Summary, summarise
+from orchestrate.options import everything_in
 
 Hashes = Callable[[], dict[str, str]]
 
@@ -76,6 +78,7 @@ def _end_on(session: Session, error: OrchestrateError) -> None:
 
 
 def _run_flow(flow: FlowModel, session: Session, inputs: Mapping[str, Any]) -> dict[str, Any]:
+    learn_declared_secrets(session.clients, everything_in(flow))
     given = (value.documents if isinstance(value, Files) else [value] for value in inputs.values())
     documents = Documents(each for values in given for each in values if isinstance(each, Document))
     scope = Scope({"tenant": {}, "documents": documents})

@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Any
 
 from orchestrate import lazy
-from orchestrate.connectors import is_like_a_token, names_a_credential
+from orchestrate.connectors import Connection, is_like_a_token, names_a_credential
 from orchestrate.connectors.redaction import is_made_like_a_token, names_an_id
+from orchestrate.engine.clients import Clients
 from orchestrate.engine.control import SecretSources
 from orchestrate.engine.flow import FlowModel
-from orchestrate.engine.inputs import is_from_a_variable
+from orchestrate.engine.inputs import Input, is_from_a_variable
 from orchestrate.engine.loop.model import LoopModel
 from orchestrate.engine.step import Step
 from orchestrate.errors import FlowError
 from orchestrate.expressions import Expression, usage_of
+from orchestrate.expressions.usage import Names
 from orchestrate.options import Options, everything_in, opened
-
-Names = tuple[str, ...]  # A chain of names, such as ("data", "Login", "response", "token").
 
 # Under these names goes a credential or else an id, so the value or its origin has to tell which.
 _MAY_SIGN_IN = lazy.pattern(
@@ -30,6 +31,16 @@ _LOGIN = lazy.pattern(r"(do|get|api)?.?(log.?[io]n|sign.?[io]n|authenticate)", r
 _LOGIN_WITH_A_PASSWORD = lazy.pattern(r"(get)?.?(o?auth|(access)?.?token|sessions?)", re.IGNORECASE)
 _PASSWORD = lazy.pattern(r"passw|client_?secret|api_?key|grant_type", re.IGNORECASE)
 _FILLED_FIELD = lazy.pattern(r"""([\w-]{1,60})["']?\s{0,9}[:=>][\s"'{]{0,40}inputs\.(\w+)""")
+
+
+def learn_declared_secrets(clients: Clients, parts: Iterable[object]) -> None:
+    """Know the secrets of a flow's parts from the start, since a reply may echo one before it is used."""
+    for part in parts:
+        if isinstance(part, Connection) and not clients.has_a_stand_in:
+            clients.of(part)
+        elif isinstance(part, Input) and part.type == "text" and part.secret is not False:
+            variable = part.default["env"] if part.default and is_from_a_variable(part.default) else ""
+            clients.learn(os.environ.get(str(variable), "").strip(), lasting=True)
 
 
 def secret_sources(flow: FlowModel, given: Mapping[str, Any], is_new: bool) -> SecretSources:
