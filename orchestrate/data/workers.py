@@ -94,9 +94,10 @@ class _WorkedChunk(Chunk):
 
     @cached_property
     def _chunk(self) -> Chunk:
-        if (found := self._parse()) is None:
-            raise InputError("a file changed while the run was reading it.", self.file, code="source_changed")
-        return found[0][self._at]
+        chunks = found[0][self._at : self._at + 1] if (found := self._parse()) else []
+        if [len(chunk) for chunk in chunks] != [len(self)]:
+            raise InputError("it changed while the run was reading it.", self.file, code="source_changed")
+        return chunks[0]
 
     def records(self) -> list[Any]:
         return self._chunk.records()

@@ -28,9 +28,12 @@ settings = {"tag": "as imported"}
 
 
 @pytest.fixture(autouse=True)
-def _small_ranges(tmp_path, monkeypatch):
+def _small_ranges(tmp_path, monkeypatch, request):
     monkeypatch.setenv("ORCHESTRATE_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("ORCHESTRATE_WORKERS", "1")
+    if "small_files" in request.node.name:  # A worker cuts those itself, at the usual sizes.
+        yield
+        return
     with (
         mock.patch.multiple(csv_source, BLOCK_BYTES=1000, _SAMPLE_BYTES=1000),
         mock.patch.object(json_scanner, "BLOCK_BYTES", 2000),
