@@ -74,7 +74,7 @@ class Joiner:
         are_single = [set(map(type, side)) == {bytes} for side in matches]
         others = list(compress(matches, map(not_, are_single)))
         refusals = _refusals(others, selection.faults)
-        if any(_Each in set(map(type, side)) for side in others):
+        if any(_EachMatch in set(map(type, side)) for side in others):
             positions, matches = _one_for_each(matches, refusals)
             chunk, origins = chunk.take(positions), picked(origins, positions)
             are_single = [set(map(type, side)) == {bytes} for side in matches]
@@ -108,7 +108,7 @@ def _one_for_each(matches: list[list[Any]], refused: Mapping[int, Any]) -> tuple
     for at in range(len(matches)):
         # A refused record keeps one match, so that its key and group can still be read.
         choices = [
-            (found[:1] if position in refused else found) if type(found) is _Each else (found,)
+            (found[:1] if position in refused else found) if type(found) is _EachMatch else (found,)
             for position, found in zip(positions, matches[at], strict=True)
         ]
         again = list(chain.from_iterable(map(repeat, count(), map(len, choices))))
@@ -117,7 +117,7 @@ def _one_for_each(matches: list[list[Any]], refused: Mapping[int, Any]) -> tuple
     return positions, matches
 
 
-class _Each(list[bytes]):
+class _EachMatch(list[bytes]):
     """Matches that each make a joined record of their own."""
 
 
@@ -196,7 +196,7 @@ class _SideIndex:
         if multiple in ("all", "each"):
             spans = {slot: range(starts[slot], starts[slot + 1]) for slot in slots}
             records = iter(self._stored(list(chain.from_iterable(spans.values()))))
-            kind = list if multiple == "all" else _Each
+            kind = list if multiple == "all" else _EachMatch
             found = {slot: kind(islice(records, len(span))) for slot, span in spans.items()}
             return list(map(found.__getitem__, slots))
         if multiple == "last":

@@ -59,7 +59,7 @@ def _print_any_text() -> None:
 def main() -> NoReturn:
     as_json = "--json" in sys.argv
     _print_any_text()
-    gc.set_threshold(20_000)  # At the usual 700, each chunk of records is searched for cycles many times.
+    gc.set_threshold(50_000)  # At the usual 700, each chunk of records is searched for cycles many times.
     try:
         _refuse_undecodable(sys.argv[1:])
         sys.exit(cli.main([*map(_at_home, sys.argv[1:])], "orchestrate", standalone_mode=False))

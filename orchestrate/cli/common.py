@@ -110,7 +110,6 @@ def loading(given: Iterable[object] = ()) -> Iterator[None]:
         yield
     finally:
         gc.freeze()
-        gc.set_threshold(50_000)  # Most of a chunk's objects are then freed before any search for cycles.
         gc.enable()
 
 

@@ -36,9 +36,8 @@ def connected(cluster: str | Client) -> Iterator[Client]:
         if cluster == "local":
             client = stack.enter_context(_local())
         elif isinstance(cluster, str):
-            stack.enter_context(
-                silence_logging_cmgr(logging.CRITICAL)
-            )  # Dask logs a lost scheduler at length.
+            # Dask logs a lost scheduler at length.
+            stack.enter_context(silence_logging_cmgr(logging.CRITICAL))
             client = stack.enter_context(_client_of(cluster))
         elif isinstance(cluster, Client) and cluster.status == "running" and not cluster.asynchronous:
             client = cluster

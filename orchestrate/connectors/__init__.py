@@ -17,7 +17,7 @@ from orchestrate.connectors.redaction import (
     redact_url,
 )
 from orchestrate.connectors.results import Results
-from orchestrate.connectors.soap.envelopes import Fault, SoapCall
+from orchestrate.connectors.soap.envelopes import SoapCall
 from orchestrate.connectors.soap.wsdl import Wsdl
 from orchestrate.connectors.urls import with_query
 from orchestrate.connectors.vendors import VENDORS, Target, target_of

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any
 
 from orchestrate import lazy
-from orchestrate.connectors.selection import ReplyReader
+from orchestrate.connectors.reply_reader import ReplyReader
 from orchestrate.connectors.signs import Keys, Sign, letters_of, names_failures, number_in, objects_in
 from orchestrate.data import path_of
 

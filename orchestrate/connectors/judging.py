@@ -10,8 +10,8 @@ from http import HTTPStatus
 from orchestrate.connectors.advice import Block, advice
 from orchestrate.connectors.messages import WEB_PAGE, Attempt, Reply, Request, Verdict, header_in
 from orchestrate.connectors.redaction import shortened
+from orchestrate.connectors.reply_reader import ReplyReader
 from orchestrate.connectors.results import BASIS, Results
-from orchestrate.connectors.selection import ReplyReader
 from orchestrate.connectors.signs import Sign, failures_in, successes_in
 from orchestrate.connectors.vendors import VENDORS
 from orchestrate.errors import OrchestrateError

@@ -10,8 +10,8 @@ from dataclasses import replace
 
 from orchestrate.connectors.auth import AUTHS, SECRET, SETTING, AccessToken, Login, Setting, basic
 from orchestrate.connectors.messages import Reply, Request, header_in
-from orchestrate.connectors.selection import REPLY_PATH, ReplyReader
-from orchestrate.connectors.soap.envelopes import bare, enveloped, opening_of
+from orchestrate.connectors.reply_reader import REPLY_PATH, ReplyReader
+from orchestrate.connectors.soap.envelopes import XML_TYPE, bare, enveloped, opening_of
 from orchestrate.connectors.urls import below, checked_url, is_absolute, with_query
 from orchestrate.data import evident_format
 from orchestrate.errors import InputError
@@ -22,7 +22,7 @@ _COOKIE = "cookie:"
 _LONGEST_NOTICE = 2000  # Bytes. A longer reply is data.
 _NAME_OF_A_CODE = "(?i:code|errors?|fault|status|state|reason|message|msg|result)"
 _FORM = "application/x-www-form-urlencoded"
-_CONTENT_TYPES = {"json": "application/json", "xml": "text/xml; charset=utf-8", "url": _FORM}
+_CONTENT_TYPES = {"json": "application/json", "xml": XML_TYPE, "url": _FORM}
 
 
 def _token_path(value: object) -> str:

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from urllib.parse import unquote, urljoin, urlsplit
 
 from orchestrate.connectors.messages import Fetch, Request, served
-from orchestrate.connectors.selection import REPLY_PATH, ReplyReader
+from orchestrate.connectors.reply_reader import REPLY_PATH, ReplyReader
 from orchestrate.connectors.signs import failure_at_top, failures_in
-from orchestrate.data import Document, evident_format, to_text
+from orchestrate.data import to_text
 from orchestrate.errors import FlowError
 from orchestrate.expressions import Expression, Scope, TextTemplate
 from orchestrate.options import EXPRESSION, TEMPLATE, Options, option
@@ -55,13 +55,7 @@ class UrlLookup(Options):
     def _request(self, request_url: str, scope: Scope) -> Request:
         assert self.url
         url = urljoin(request_url, self.url.render(scope, "url"))
-        if not self.body:
-            return Request("GET", url)
-        starts_with_tag = evident_format(self.body.render(scope, "text")) == "xml"
-        format = self.body.format or ("xml" if starts_with_tag else "json")
-        body = Document(self.body.render(scope, format), format)
-        content_type = "text/xml; charset=utf-8" if format == "xml" else body.media_type
-        return Request("POST", url, {"Content-Type": content_type}, body.content)
+        return Request("POST", url).with_body(self.body, scope) if self.body else Request("GET", url)
 
     def _ask(self, fetch: Fetch, request_url: str, id_: str, scope: Scope) -> bool | str:
         request = self._request(request_url, scope)

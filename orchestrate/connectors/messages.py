@@ -12,10 +12,19 @@ from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from orchestrate import lazy
 from orchestrate.connectors.multipart import is_multipart, mtom_root
-from orchestrate.connectors.soap.envelopes import Fault, SoapCall, enveloped, fault_in, opening_of, unwrapped
+from orchestrate.connectors.soap.envelopes import (
+    XML_TYPE,
+    Fault,
+    SoapCall,
+    enveloped,
+    fault_in,
+    opening_of,
+    unwrapped,
+)
 from orchestrate.connectors.urls import origin_of
 from orchestrate.data import Document, declared_encoding, evident_format, format_of, is_well_formed
 from orchestrate.errors import FlowError, InputError, StepError
+from orchestrate.expressions import Scope, TextTemplate
 
 T = TypeVar("T")
 WEB_PAGE = (
@@ -76,6 +85,13 @@ class Request:
         for name, value in headers.items():
             check_header(name, value)
         return self.but(headers={**kept, **headers})
+
+    def with_body(self, template: TextTemplate, scope: Scope) -> Request:
+        """This request with a JSON or XML body, and the content type for it."""
+        format = template.format or evident_format(template.render(scope, "text")) or "json"
+        body = Document(template.render(scope, format), format)
+        content_type = XML_TYPE if format == "xml" else body.media_type
+        return self.but(body=body.content).with_headers({"Content-Type": content_type})
 
     def but(self, **changes: Any) -> Request:
         """This request with changes that need no check, at a tenth of the cost of `replace`."""

@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from copy import copy
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any, cast
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import urljoin
 
 import msgspec
 
 from orchestrate import lazy
 from orchestrate.connectors.jobs import JOBS, Job, JobOptions, JobResult, PendingJob, Receipt
 from orchestrate.connectors.messages import Reply, Request, ignored_headers, served
+from orchestrate.connectors.receipts import last_segment, location_in, top_fields
 from orchestrate.connectors.redaction import redact_url, shortened
 from orchestrate.connectors.remainder import Remainder, next_link
+from orchestrate.connectors.reply_reader import ReplyReader
 from orchestrate.connectors.results import Results, combined
-from orchestrate.connectors.selection import ReplyReader
 from orchestrate.connectors.signs import (
     failure_in,
     failures_in,
@@ -27,8 +25,9 @@ from orchestrate.connectors.signs import (
     names_failures,
     number_in,
     objects_in,
+    plain,
 )
-from orchestrate.data import Document, evident_format, to_text
+from orchestrate.data import to_text
 from orchestrate.errors import InputError, OrchestrateError, did_you_mean
 from orchestrate.expressions import Expression, Scope
 from orchestrate.options import (
@@ -49,23 +48,8 @@ from orchestrate.options import (
 from orchestrate.outcomes import Outcome, RecordResult, judgement_of
 
 BASIS = "job result"
-_LOCATIONS = ("Operation-Location", "Azure-AsyncOperation", "Location", "Content-Location")
-_POINTS_AT_A_JOB = lazy.pattern(
-    r"(job|task|operation|import|batch|process|bulk|async|status|poll|monitor|progress|tracking|self)[a-z]*"
-    r"(id|url|uri|link|href|location|token)|job|task|operation|href|links?|location|url|self"
-)
 _SUCCEEDED = ("succeeded", "successful", "successcount", "success")
-_STATES = ("status", "state", "jobstatus")
-_LONGEST_RECEIPT = 20_000
 _SENT = ("total", "totalcount", "totalrecords", "submitted", "received")
-_STILL_TO_DO = lazy.pattern(
-    r"queued|enqueued|pending|processing|running|inprogress|submitted|scheduled|started"
-)
-# Unlike `pending`, these are seldom a record's own state.
-_IN_A_QUEUE = lazy.pattern(r"queued|enqueued|running|inprogress")
-_NAMES_A_JOB = lazy.pattern(r"(async|bulk|import)?(job|task|operation|import|batch|process|bulk)(id)?")
-_TO_POLL = lazy.pattern(r"(job|task)?(status|poll|polling|monitor|progress)(url|uri|link|href)")
-_BESIDE_A_RECEIPT = {"status", "state", "message", "success", "ok", "data", "result"}
 _ERROR_FILE = lazy.pattern(
     r"(errors?|failures?|failed|rejects?|rejected)(records?|rows?|items?|results?)?"
     r"((file|report|log|csv)(id|name|path)?|(file|report|log|csv)?(url|uri|link|href))"
@@ -97,16 +81,11 @@ class JobCall(Options):
         """Build the call, to `link` if one is given. The step's headers go only to the step's origin."""
         own = self.url.render(scope, "url") if self.url else ""
         url = urljoin(job.url, link) if link else job.connection.url_for(own)
-        headers = dict(Request("GET", job.url, job.headers).sent_to(url).headers)
-        body = b""
-        if self.body:
-            format = self.body.format or evident_format(self.body.render(scope, "text")) or "json"
-            document = Document(self.body.render(scope, format), format)
-            headers["Content-Type"] = "text/xml; charset=utf-8" if format == "xml" else document.media_type
-            body = document.content
+        request = Request("GET", job.url, job.headers).sent_to(url)
+        request = request.with_body(self.body, scope) if self.body else request
         given = {name: value.render(scope, "header") for name, value in self.headers.items()}
-        kept = {name: value for name, value in headers.items() if name.lower() not in map(str.lower, given)}
-        return Request(self.method or ("post" if body else method), url, kept | given, body)
+        method = self.method or ("post" if request.body else method)
+        return replace(request, method=method).with_headers(given)
 
 
 class JobResults(JobCall, Results):
@@ -217,7 +196,7 @@ class PolledJob(JobOptions, kind="poll"):
         return id_
 
     def receipt(self, request: Request, reply: Reply, record_count: int, scope: Scope) -> Receipt:
-        link = _text(self.status.link, _seeing(scope, reply)) if self.status.link else _location_in(reply)
+        link = _text(self.status.link, _seeing(scope, reply)) if self.status.link else location_in(reply)
         if not (link or self.status.url):
             raise InputError(f"it does not say where to poll the job: {_quoted(reply)}")
         if self.create:
@@ -225,7 +204,7 @@ class PolledJob(JobOptions, kind="poll"):
         elif self.id or not link:
             id_ = self._id_in(reply, scope)
         else:
-            id_ = _last_segment(link)
+            id_ = last_segment(link)
         sign = failure_in(reply, request)  # Only its name is kept: the value may hold a secret.
         doubt = f'its receipt shows a failure under "{(sign.keys or ["text"])[-1]}".' if sign else ""
         details = {"link": "" if self.status.url else link, "sign": doubt}
@@ -293,7 +272,7 @@ class PolledJob(JobOptions, kind="poll"):
             is_a_count = sign.kind == "failed" and len(sign.keys) < 4
             if not refused or (is_a_count and (number_in(sign.value) or 0) > refused):
                 return shortened(str(sign), 200)
-        fields = {name: number_in(value) for name, value in _fields(reply)}
+        fields = {name: number_in(value) for name, value in top_fields(reply)}
         stored = next((fields[name] for name in _SUCCEEDED if fields.get(name)), None)
         if stored and any(fields.get(name) == count for name in _SENT) and stored + refused < count:
             return f"it counts {stored} of {count:,} as stored, and its lists name {refused:,} failures."
@@ -306,88 +285,13 @@ def _error_file_in(reply: Reply) -> str:
     """Name the member that points at a job's errors, unless the reply also says that there are none."""
     linked = ""
     for keys, members in objects_in(ReplyReader(reply, {}).values):
-        is_links = any(_plain(str(key)) == "links" for key in keys[-1:])
+        is_links = any(plain(str(key)) == "links" for key in keys[-1:])
         for name in members if len(keys) < 3 else ():
-            if _ERROR_FILE.fullmatch(_plain(name)) or (is_links and names_failures(name)):
+            if _ERROR_FILE.fullmatch(plain(name)) or (is_links and names_failures(name)):
                 linked = linked or (name if is_filled(members[name]) else "")
             elif names_failures(name) and members[name] in (0, "0", "false", []):
                 return ""
     return linked
-
-
-def _is_plainly_a_receipt(reply: Reply, request: Request, count: int) -> bool:
-    """Whether a reply that is no 202 names a job that has yet to run, and not a record that was stored."""
-    if len(reply.body) > _LONGEST_RECEIPT:
-        return False
-    fields = dict(_fields(reply))
-    stated = next((fields[name] for name in _STATES if isinstance(fields.get(name), str)), "")
-    state = _plain(stated)
-    is_waiting = bool(_STILL_TO_DO.fullmatch(state))
-    if not is_waiting and state not in ("", "accepted", "ok", "success"):
-        return False
-    if any(map(reply.header, _LOCATIONS[:2])):
-        return True
-    if is_waiting and re.search(rb'[">,]%b["<,\r\n]' % re.escape(stated.encode()), request.body):
-        return False  # It is the state that a record was sent with.
-    if any(map(_TO_POLL.fullmatch, fields)):
-        return is_waiting or (count > 1 and not state)
-    jobs = set(filter(_NAMES_A_JOB.fullmatch, fields))
-    if _IN_A_QUEUE.fullmatch(state):
-        return bool(jobs) or (count > 1 and "id" in fields)
-    is_bare = "jobid" in fields and fields.keys() - _BESIDE_A_RECEIPT == {"jobid"}
-    if count == 1 and is_bare:  # The record may itself be a job, as in a list of vacancies.
-        is_a_job = re.search(rb"(?i)job.?id", request.body) or (
-            reply.status == 201 and "job" in urlsplit(request.url).path.lower()
-        )
-        return not is_a_job
-    return count > 1 and bool(jobs) and (is_waiting or is_bare)
-
-
-def unread_job(reply: Reply, request: Request, count: int) -> Receipt | None:
-    """Give the receipt in a reply that points at a job, for a step that does not say how to read one.
-
-    `count` is 0 for a request that carries no loop's records.
-    """
-    if reply.status != 202 and not _is_plainly_a_receipt(reply, request, count):
-        return None
-    fields = dict(_fields(reply))
-    name = next(filter(_POINTS_AT_A_JOB.fullmatch, fields), None)
-    if "id" in fields and _STILL_TO_DO.fullmatch(_plain(str(fields.get("status", fields.get("state"))))):
-        name = name or "id"
-    if "name" in fields and dict(_fields(reply, is_any=True)).get("done") is False:
-        name = name or "name"
-    if link := _location_in(reply):
-        id_, options = _last_segment(link), ""
-    elif name:
-        id_, options = shortened(redact_url(str(fields[name])), 80), "id: …, status: …, "
-    else:
-        return None
-    fix = f"For the next load give the step `job: {{{options}done: …, failed: …}}`"
-    cause = f"status {reply.status} points at job {id_}, whose result nothing reads."
-    return Receipt(id_, unread=f"{cause} Check it on the server, and settle it. {fix}, or `trust_status`.")
-
-
-def _fields(reply: Reply, is_any: bool = False) -> Iterator[tuple[str, Any]]:
-    """Give the filled members near the top of a reply, and in none of its lists, by their plain names."""
-    with suppress(OrchestrateError):
-        for keys, members in objects_in(ReplyReader(reply, {}).values):
-            if len(keys) < 3 and all(isinstance(key, str) for key in keys):
-                yield from (
-                    (_plain(name), members[name]) for name in members if is_any or is_filled(members[name])
-                )
-
-
-@lru_cache(maxsize=1024)
-def _plain(word: str) -> str:
-    return re.sub(r"[\W_]", "", word).lower()
-
-
-def _location_in(reply: Reply) -> str:
-    return next(filter(None, map(reply.header, _LOCATIONS)), "").strip()
-
-
-def _last_segment(link: str) -> str:
-    return urlsplit(link).path.rstrip("/").rpartition("/")[2] or redact_url(link)
 
 
 def _seeing(scope: Scope, reply: Reply) -> Scope:

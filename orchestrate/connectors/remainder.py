@@ -14,7 +14,7 @@ import msgspec
 
 from orchestrate import lazy
 from orchestrate.connectors.messages import FRAMING, Reply
-from orchestrate.connectors.selection import ReplyReader
+from orchestrate.connectors.reply_reader import ReplyReader
 from orchestrate.connectors.signs import failure_at_top, is_a_bare_error, is_filled, letters_of, number_in
 from orchestrate.errors import InputError
 

@@ -8,7 +8,7 @@ from unicodedata import normalize
 
 from orchestrate.connectors.messages import Reply, Request
 from orchestrate.connectors.remainder import Remainder
-from orchestrate.connectors.selection import REPLY_PATH, ReplyReader
+from orchestrate.connectors.reply_reader import REPLY_PATH, ReplyReader
 from orchestrate.connectors.signs import counted_failures, failure_at_top, failures_of_a_form
 from orchestrate.data import Document, Row, jsonpath, to_json, to_text
 from orchestrate.errors import EvaluationError, InputError, OrchestrateError, counted
@@ -220,10 +220,10 @@ class Results(Options):
             return Outcome.UNKNOWN, f"its result is {which}: "
         return Outcome.ACCEPTED if accepted else _IMPLIED if rejected is False else Outcome.REJECTED, ""
 
-    def _check_saved(self, selection: ReplyReader, outcomes: list[RecordResult]) -> None:
+    def _check_saved(self, reader: ReplyReader, outcomes: list[RecordResult]) -> None:
         if not self.saved:
             return
-        if (saved := selection.count(self.saved)) is None:
+        if (saved := reader.count(self.saved)) is None:
             raise InputError(f"the reply has no count at {self.saved}.")
         accepted = sum(result.outcome in (Outcome.ACCEPTED, _IMPLIED) for result in outcomes)
         if saved != accepted:

@@ -13,7 +13,7 @@ from urllib.parse import parse_qsl
 
 from orchestrate import lazy
 from orchestrate.connectors.messages import Reply, Request, header_in
-from orchestrate.connectors.selection import ReplyReader
+from orchestrate.connectors.reply_reader import ReplyReader
 from orchestrate.data import to_json
 from orchestrate.errors import OrchestrateError
 
@@ -66,6 +66,12 @@ class Sign(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.keys[-1]}: {to_json(self.value).decode()}" if self.keys else str(self.value)
+
+
+@lru_cache(maxsize=1024)
+def plain(word: str) -> str:
+    """Drop the case and separators of a name or a status, which servers spell in several ways."""
+    return re.sub(r"[\W_]", "", word).lower()
 
 
 def letters_of(name: str) -> str:

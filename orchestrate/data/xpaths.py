@@ -16,12 +16,13 @@ from orchestrate.data.convert import to_number
 from orchestrate.data.document import Document, Record, element_record, element_value
 from orchestrate.data.path_syntax import NAME, reach_of, tokens_of
 from orchestrate.data.patterns import with_timed_patterns
+from orchestrate.data.soap import NAMESPACES
 from orchestrate.data.source import Field
 from orchestrate.data.values import plain
 from orchestrate.data.xml_tree import Element, end_tags, in_scope, last_branch, parse_xml
 from orchestrate.errors import EvaluationError, FlowError
 
-WELL_KNOWN = {"wd": "urn:com.workday/bsvc", "env": "http://schemas.xmlsoap.org/soap/envelope/"}
+WELL_KNOWN = {"wd": "urn:com.workday/bsvc", "env": NAMESPACES["1.1"]}
 DEFAULT_PREFIX = "_default"
 _XPATH_1_CALL = lazy.pattern(
     "last|position|count|local-name|namespace-uri|name|string|concat|starts-with|contains|substring-before|"

@@ -70,7 +70,7 @@ class FlowModel(Options):
     # How to build it again for `resume`; set by whatever loaded it.
     origin: Mapping[str, Any] = {}
     # How to build it as ledger format 1 had it, where that differs.
-    as_first: Callable[[], FlowModel] | None = None
+    as_format_1: Callable[[], FlowModel] | None = None
     for_a_sandbox: Mapping[str, Any] = {}  # The `wsdl` and `reports` that a sandbox is to serve for it.
     shared_environments: Mapping[str, Environment] = {}  # From the file beside it.
 

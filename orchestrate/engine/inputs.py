@@ -43,12 +43,8 @@ _READING_KINDS: dict[Any, Kind[Any]] = {
 _FORMAT = Kind(choice(*FORMATS).label, {"type": "string"}, lambda name: choice(*FORMATS).convert(name))
 
 
-_OF_A_SHEET = (
-    "sheet",
-    "hidden_rows",
-    "merged",
-    "child_sheets",
-)  # An .xml file may be an XML Spreadsheet 2003.
+# An .xml file may be an XML Spreadsheet 2003.
+_OF_A_SHEET = ("sheet", "hidden_rows", "merged", "child_sheets")
 _READ_BY = {
     "encoding": ("xml", "json", "jsonl", "csv", "text", "fixed"),
     **dict.fromkeys(("separator", "quote"), ("csv",)),

@@ -109,15 +109,9 @@ def mapped(function: Callable[..., Any], *columns: Column) -> Column:
 
 def _kind_of_all(column: Column) -> str | None:
     kinds = {kind for kind in set(map(type, column)) if not issubclass(kind, EvaluationError)}
-    return (
-        None
-        if not kinds
-        else "Number"
-        if kinds <= {int, Decimal}
-        else "Moment"
-        if kinds <= {date, datetime}
-        else None
-    )
+    if not kinds:
+        return None
+    return "Number" if kinds <= {int, Decimal} else "Moment" if kinds <= {date, datetime} else None
 
 
 class Columns:

@@ -32,7 +32,7 @@ _WHOLE_ISO = ("ISO_DATE_TIME", "ISO_ZONED_DATE_TIME", "ISO_INSTANT")
 _WIDTHS = {4: "wide", 5: "narrow"}
 _DIGITS = "yuMLdDHhKkmsS"
 DAY_FIRST, MONTH_FIRST = "day first", "month first"
-_ISO_DAY = lazy.pattern(r"\s*\d{4}-\d\d-\d\d")
+ISO_DAY = lazy.pattern(r"\s*\d{4}-\d\d-\d\d")
 _PART, _GAP = r"(\d{1,2}(?:st|nd|rd|th)?|[^\W\d_]{3,9})", r"([-/]|[.,] ?| )"
 _CLOCK = r"(?:,? |T)\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm])?"
 WRITTEN_DATE = lazy.pattern(rf"(\d{{4}}|{_PART[1:]}{_GAP}{_PART}{_GAP}(\d{{4}}|\d\d?)({_CLOCK})?")
@@ -138,7 +138,7 @@ def parse_evident(text: str) -> Moment:
     """A date in any usual spelling, if that leaves no doubt of its day, its month and its century."""
     if re.fullmatch(r"(19|2[01])\d\d(0\d|1[0-2])\d\d", text := text.strip(), re.ASCII):
         return parse_moment(text, "yyyyMMdd", "")
-    if _ISO_DAY.match(text) or not WRITTEN_DATE.fullmatch(text):
+    if ISO_DAY.match(text) or not WRITTEN_DATE.fullmatch(text):
         return parse_iso(text)
     readings = list(date_readings(text).values())
     if not readings:
@@ -154,7 +154,7 @@ def parse_evident(text: str) -> Moment:
 def refuse_as_text(left: str, right: str, equality: bool) -> None:
     """Raise if two texts are dates, whose order or equality as texts is not theirs as dates."""
     written = [text for text in (left, right) if is_date_out_of_order(text)]
-    are_dates = len(written) + sum(bool(_ISO_DAY.match(text)) for text in (left, right)) == 2
+    are_dates = len(written) + sum(bool(ISO_DAY.match(text)) for text in (left, right)) == 2
     if written and are_dates and not (equality and len(written) == 2):
         raise EvaluationError(
             f'"{left}" and "{right}" would be compared as text, not as dates. Add .toDate() to each.'
@@ -174,7 +174,7 @@ def is_date_out_of_order(text: str) -> bool:
 
 
 def could_be_a_date(text: str) -> bool:
-    return bool(_ISO_DAY.match(text) or WRITTEN_DATE.fullmatch(text))
+    return bool(ISO_DAY.match(text) or WRITTEN_DATE.fullmatch(text))
 
 
 @lru_cache(maxsize=256)

@@ -19,8 +19,8 @@ from orchestrate.expressions.values import JsonEscaped, Raw, UrlEscaped, XmlEsca
 _CONTROLS = bytes(range(32))
 _XML_CONTROLS = _CONTROLS.translate(None, b"\t\n\r")
 _NOT_XML = lazy.pattern("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
-_DECLARATION = lazy.pattern(r"\A\s*<\?xml\s.*?\?>\s*", re.DOTALL)
-XML_DECLARATION = lazy.pattern(_DECLARATION.pattern.encode(), re.DOTALL)  # The same, for bytes.
+_DECLARATION = lazy.pattern(r"\A\s*<\?xml\s[^>]*\?>\s*")
+XML_DECLARATION = lazy.pattern(_DECLARATION.pattern.encode())  # The same, for bytes.
 UTF8_DECLARATION = '<?xml version="1.0" encoding="UTF-8"?>'
 
 

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, Unpack
 from orchestrate.engine.environments import Environment
 from orchestrate.engine.run.identity import flow_hash
 from orchestrate.errors import FlowError, OrchestrateError, Place, did_you_mean
+from orchestrate.flows.batch_command import batch_flow
 from orchestrate.flows.checking import check_flow
 from orchestrate.flows.flow import Flow
-from orchestrate.flows.one_file import batch_flow
 from orchestrate.flows.yaml_file import read_yaml
 from orchestrate.ledger.history import Run
 from orchestrate.options import PlacedMapping, collecting, everything_in, named, nested, noting, report
@@ -38,10 +38,10 @@ def load(file: str | Path, tenant: str | Path | None = None) -> Flow:
 
     A folder means its flow.yaml. `tenant` is an export's tenant file, if not the one beside it.
     """
-    return _load(file, tenant, as_first=False)
+    return _load(file, tenant, as_format_1=False)
 
 
-def _load(file: str | Path, tenant: str | Path | None = None, *, as_first: bool) -> Flow:
+def _load(file: str | Path, tenant: str | Path | None = None, *, as_format_1: bool) -> Flow:
     load_plugins()
     if Path(file).is_dir():
         file = _flow_in(Path(file))
@@ -50,7 +50,7 @@ def _load(file: str | Path, tenant: str | Path | None = None, *, as_first: bool)
             "a tenant file is for Workday's exports. Give a YAML flow its values as inputs.", file
         )
     with collecting() as problems:
-        flow = (loader := _Loader(Path(tenant) if tenant else None, as_first)).flow(Path(file))
+        flow = (loader := _Loader(Path(tenant) if tenant else None, as_format_1)).flow(Path(file))
         if flow is not None:
             check_flow(flow)
             _check_environments(flow, Path(file).with_name(ENVIRONMENTS))
@@ -59,8 +59,8 @@ def _load(file: str | Path, tenant: str | Path | None = None, *, as_first: bool)
     flow.origin = {"file": str(Path(file).absolute())} | (
         {"tenant": str(Path(tenant).absolute())} if tenant else {}
     )
-    if loader.has_read_an_export and not as_first:
-        flow.as_first = partial(_load, **flow.origin, as_first=True)
+    if loader.has_read_an_export and not as_format_1:
+        flow.as_format_1 = partial(_load, **flow.origin, as_format_1=True)
     return flow
 
 
@@ -82,16 +82,16 @@ def _flow_in(folder: Path) -> Path:
 
 
 class _Loader:
-    def __init__(self, tenant: Path | None, as_first: bool) -> None:
+    def __init__(self, tenant: Path | None, as_format_1: bool) -> None:
         self._flows: dict[Path, Flow | None] = {}
-        self._tenant, self._as_first = tenant, as_first
+        self._tenant, self._as_format_1 = tenant, as_format_1
         self.has_read_an_export = False
 
     @cached_property
     def _app(self) -> App:
         from orchestrate.flows.exports.exported import App
 
-        return App(self._tenant, self._as_first)
+        return App(self._tenant, self._as_format_1)
 
     def flow(self, path: Path) -> Flow | None:
         """Give the flow in a file. Each file is read once, so a flow may run itself."""
@@ -151,7 +151,7 @@ def flow_of(run: str, home: str | Path | None) -> Flow:
         return load(**origin)
     except FlowError:
         with suppress(FlowError):  # An export that is refused now may have started a run in format 1.
-            if flow_hash(first := _load(**origin, as_first=True)) == stored.details.flow_hash:
+            if flow_hash(first := _load(**origin, as_format_1=True)) == stored.details.flow_hash:
                 return first
         raise
 

@@ -125,9 +125,8 @@ def _mapping(members: list[Any], place: Place) -> PlacedMapping:
     for name, value in zip(members[::2], members[1::2], strict=True):
         if not isinstance(name, str):
             raise FlowError("text that starts with { must be in quotes, as in '{{item.id}}'.", place)
-        if (
-            isinstance(name, PlacedText) and name.is_bare
-        ):  # Indenting with one is valid YAML, but never meant.
+        # Indenting with a false space is valid YAML, but never meant.
+        if isinstance(name, PlacedText) and name.is_bare:
             _refuse_false_space(name, name.place)
         if name in mapping:
             report(FlowError(f'"{name}" is given twice. Keep one.', getattr(name, "place", place)))

@@ -17,7 +17,7 @@ _PAGES = 32
 WorkOn = Callable[[str, int, int], tuple[dict[int, list[PartEntry]], dict[int, list[WriteEntry]]]]
 
 
-class _Page(NamedTuple):
+class _CachedPage(NamedTuple):
     parts: dict[int, dict[int, PartEntry]]  # By batch and number.
     writes: dict[tuple[int, int], dict[str, WriteEntry]]  # By batch and part, then by address.
 
@@ -34,7 +34,7 @@ class RecentWork:
     def __init__(self, work_on: WorkOn) -> None:
         self._work_on = work_on
         self._lock = threading.Lock()
-        self._pages: dict[tuple[str, int], _Page] = {}
+        self._pages: dict[tuple[str, int], _CachedPage] = {}
 
     def note(self, entry: PartEntry | WriteEntry) -> None:
         """Call it once the entry has been put."""
@@ -60,10 +60,10 @@ class RecentWork:
                     found += [replace(own[address]) for address in sorted(own)]
         return found
 
-    def _page(self, loop: str, batch: int) -> _Page:
+    def _page(self, loop: str, batch: int) -> _CachedPage:
         number = batch // _BATCHES_IN_A_PAGE
         if (page := self._pages.pop((loop, number), None)) is None:
-            page, first = _Page(defaultdict(dict), defaultdict(dict)), number * _BATCHES_IN_A_PAGE
+            page, first = _CachedPage(defaultdict(dict), defaultdict(dict)), number * _BATCHES_IN_A_PAGE
             parts, writes = self._work_on(loop, first, first + _BATCHES_IN_A_PAGE - 1)
             for part in chain.from_iterable(parts.values()):
                 page.add(part)

@@ -132,7 +132,7 @@ class RequestOutline:
         self.namespaces: dict[str, str] = {}  # The prefix of each.
         self.not_sent: list[str] = []
         self.references: dict[tuple[tuple[str, ...], str], list[MappedValue]] = {}  # By path and kind of ID.
-        problems = _Reader(self, root, maps).read(rows)
+        problems = _TableReader(self, root, maps).read(rows)
         if problems:
             raise FlowError(dict.fromkeys(problems))
 
@@ -143,7 +143,7 @@ class RequestOutline:
         return [value for part in self.request.walk() for value in (part.each, part.value) if value]
 
 
-class _Reader:
+class _TableReader:
     def __init__(self, outline: RequestOutline, root: SchemaNode, maps: Collection[str] | None) -> None:
         self._outline, self._root, self._maps = outline, root, maps
         self._top = _Use(None)
@@ -197,10 +197,8 @@ class _Reader:
             node, use = inner, use.inside.setdefault(inner, {}).setdefault(1, _Use(row))
         if cells[FOR_EACH] and not given and steps[-1][0].base is None and not inner:
             return
-        was_open, use.is_open = (
-            use.is_open,
-            True,
-        )  # Until it is found sound, so that it is not called lacking.
+        # It is open until it is found sound, so that it is not called lacking.
+        was_open, use.is_open = use.is_open, True
         if not given or table.OPEN in (cells[heading] for heading in given):
             fix = f"Give {node.holder.name if inner else node.name} a column, a constant or an expression."
             raise _open(row, given[0] if given else COLUMN, fix)

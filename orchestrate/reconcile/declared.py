@@ -9,6 +9,7 @@ from typing import Any
 
 from orchestrate.connectors.soap.schema import Schema, SchemaNode
 from orchestrate.connectors.soap.wsdl import XSD
+from orchestrate.connectors.wsdls import load_wsdl
 from orchestrate.data import parse_xml
 from orchestrate.engine.flow import FlowModel
 from orchestrate.errors import FlowError
@@ -18,7 +19,6 @@ from orchestrate.reconcile.columns import columns_in, columns_read, mapped_colum
 from orchestrate.reconcile.trees import TEXT, FieldPath
 from orchestrate.steps.loops import OverRecords
 from orchestrate.steps.request import RequestStep
-from orchestrate.steps.soap import load_wsdl
 
 _DEEPEST_RECORD = 4
 

@@ -34,7 +34,7 @@ from orchestrate.ledger.summary import LoopSummary, Summary
 from orchestrate.outcomes import Outcome
 from orchestrate.report.activity import Owner, Row, activity, owner_of
 from orchestrate.report.markup import amount
-from orchestrate.report.records import AMOUNT, HANDED_ON, RecordList
+from orchestrate.report.records import HANDED_ON, RecordList, totals_of
 
 _PARCEL_BYTES = 500_000
 
@@ -187,7 +187,7 @@ class _FactReader:
 
     def _list(self, listed: RecordList, loop: LoopEntry, batch: BatchEntry, account: BatchAccount) -> None:
         counts, kept = account.counts(), None
-        has_amounts = batch.sum is not None or bool(batch.totals)
+        has_amounts = bool(totals_of(batch))
         if has_amounts and self._is_kept and batch.spooled and (self._contents or len(counts) > 1):
             kept = self._journal.load_batch(batch.spooled)
         if not has_amounts and (outer := self._outer.behind(batch)):
@@ -241,7 +241,7 @@ class _FactReader:
             bytes=batch.bytes,
             key=", ".join(_as_text(part) or '""' for part in batch.key or ()),
             sum="" if batch.sum is None else amount(batch.sum),
-            amounts=({} if batch.sum is None else {AMOUNT: batch.sum}) | batch.totals,
+            amounts=totals_of(batch),
             outcome=outcome,
             counts={outcome.value: count for outcome, count in account.counts().items()},
             ids=[str(child[1]) for child in tables.get("Child runs", ())]

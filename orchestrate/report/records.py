@@ -122,8 +122,7 @@ class RecordList:
         runs = [(self._fate_of(mark, loop, hands_on).outcome, some) for mark, some in account.runs()]
         outcomes = {outcome for outcome, _ in runs}
         if kept is None:
-            whole = ({} if entry.sum is None else {AMOUNT: entry.sum}) | entry.totals
-            for name, total in whole.items():
+            for name, total in totals_of(entry).items():
                 self._add_amount(name, min(outcomes) if len(outcomes) == 1 else UNSPLIT, [total])
             return
         for name, amounts in _amounts_in(kept).items():
@@ -172,6 +171,11 @@ class RecordList:
         return Fate(
             mark.outcome.value, *(("No reply yet", ON_ITS_WAY) if is_on_its_way else (how, mark.message))
         )
+
+
+def totals_of(entry: BatchEntry) -> dict[str, Decimal]:
+    """A batch's amounts, by name."""
+    return ({} if entry.sum is None else {AMOUNT: entry.sum}) | entry.totals
 
 
 def _amounts_in(batch: Batch) -> Mapping[str, list[Decimal]]:

@@ -8,10 +8,10 @@ from typing import Any
 
 from lxml import etree
 
+from orchestrate.connectors.soap.envelopes import XML_TYPE
 from orchestrate.connectors.workday.conventions import NAMESPACE
 from orchestrate.data import fields_of_record, open_files, to_json, to_text
 from orchestrate.errors import FlowError, OrchestrateError, did_you_mean
-from orchestrate.sandbox.soap import XML_TYPE
 from orchestrate.sandbox.wire import Incoming, Outgoing, refusal
 
 Rows = Sequence[Mapping[str, Any]]

@@ -9,18 +9,19 @@ from typing import TypeAlias, TypeVar
 
 from lxml import etree
 
+from orchestrate.connectors.soap.envelopes import XML_TYPE
+from orchestrate.connectors.workday.conventions import NAMESPACE
+from orchestrate.data.soap import NAMESPACES
 from orchestrate.sandbox.wire import ErrorReply, Outgoing
 
 Element: TypeAlias = etree._Element
 T = TypeVar("T")
 
-WORKDAY = "urn:com.workday/bsvc"
-ENVELOPE = "http://schemas.xmlsoap.org/soap/envelope/"
-ENVELOPE_1_2 = "http://www.w3.org/2003/05/soap-envelope"
+WORKDAY = NAMESPACE
+ENVELOPE, ENVELOPE_1_2 = NAMESPACES["1.1"], NAMESPACES["1.2"]
 WD = f"{{{WORKDAY}}}"
 ENV = f"{{{ENVELOPE}}}"
 WSSE = "{http://docs.oasis-open.org/wss/2004/01/oasis-200401-wss-wssecurity-secext-1.0.xsd}"
-XML_TYPE = "text/xml; charset=utf-8"
 DEFAULT_PAGE_SIZE = 100
 
 

@@ -8,8 +8,8 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
 
-from orchestrate.connectors.soap.envelopes import opening_of
-from orchestrate.connectors.workday.conventions import RECEIPT
+from orchestrate.connectors.soap.envelopes import XML_TYPE, opening_of
+from orchestrate.connectors.workday.conventions import RECEIPT, VERSION
 from orchestrate.sandbox import soap
 from orchestrate.sandbox.api import Api, posted_records
 from orchestrate.sandbox.applicants import ApplicantRules
@@ -24,11 +24,10 @@ from orchestrate.sandbox.services import ServedOperation, Services
 from orchestrate.sandbox.settings import Settings, Trouble
 from orchestrate.sandbox.store import RecordStore
 from orchestrate.sandbox.wire import TENANT_PATH, ErrorReply, Incoming, Outgoing, json_answer, refusal
-from orchestrate.sandbox.workers import Workers
+from orchestrate.sandbox.workers import InventedWorkers
 from orchestrate.sandbox.writes import RecordShape, Submission, put_reference
 
 Handler = Callable[..., Outgoing]
-VERSION = r"v\d+(?:\.\d+)?"
 RULES = {"Applicant": ApplicantRules(), "Accounting_Journal": JournalRules()}
 
 
@@ -44,7 +43,7 @@ class Tenant:
         self._imports = Imports()
         self._trouble = Trouble(settings)
         self._lock = threading.Lock()
-        workers = self._workers = Workers(settings.workers)
+        workers = self._workers = InventedWorkers(settings.workers)
         service: dict[str, Handler] = {"GET": self._describe, "POST": self._soap}
         wql = self._signed_in(workers.query)
         bulk, ingest = BulkJobs(self.api.collections), rf"/services/data/{VERSION}/jobs/ingest"
@@ -121,7 +120,7 @@ class Tenant:
             raise refusal(404, f"No service {service}. The services are {', '.join(self.services.names)}.")
         if "wsdl" not in map(str.lower, call.query):
             raise refusal(405, "POST a SOAP request, or add ?wsdl.", {"Allow": "POST"})
-        return Outgoing(found[0].document(f"{call.origin}{TENANT_PATH}/{service}/v45.0"), soap.XML_TYPE)
+        return Outgoing(found[0].document(f"{call.origin}{TENANT_PATH}/{service}/v45.0"), XML_TYPE)
 
     def _soap(self, call: Incoming, service: str) -> Outgoing:
         envelope = soap.Envelope(call.body)
@@ -140,7 +139,7 @@ class Tenant:
         with self.up_to_date():
             reply = self._write(operation, request, soap.is_true(call.headers.get("X-Validate-Only")))
         if reply is None and not is_workdays:
-            return Outgoing(b"", soap.XML_TYPE, 202)
+            return Outgoing(b"", XML_TYPE, 202)
         return soap.answer_1_2(reply) if envelope.is_1_2 and reply is not None else soap.answer(reply)
 
     def _read(self, operation: ServedOperation, request: soap.Element) -> soap.Element:

@@ -40,7 +40,7 @@ _SELECT = re.compile(
 )
 
 
-class Workers:
+class InventedWorkers:
     def __init__(self, count: int) -> None:
         self._count = count
 
@@ -102,14 +102,11 @@ def _render(sections: Element | None, worker: Worker) -> Element:
         return sections is None or is_true(text(sections, f"Include_{section}_Information"))
 
     person = personal_data(worker["firstName"], worker["lastName"], worker["country"], worker["email"])
-    position = wd("Position_Data", leaf("Business_Title", worker["businessTitle"]))
-    status = wd("Worker_Status_Data", leaf("Active", True), leaf("Hire_Date", worker["hireDate"]))
-    employment = wd("Employment_Data", wd("Worker_Job_Data", position, Primary_Job="1"), status)
     data = wd(
         "Worker_Data",
         leaf("Worker_ID", worker["employeeID"]),
         person if wanted("Personal") else None,
-        employment if wanted("Employment") else None,
+        _employment(worker["businessTitle"], worker["hireDate"]) if wanted("Employment") else None,
     )
     descriptor = leaf("Worker_Descriptor", worker["fullName"])
     return wd("Worker", reference("Worker_Reference", _ids(worker)), descriptor, data)
@@ -117,11 +114,15 @@ def _render(sections: Element | None, worker: Worker) -> Element:
 
 def _render_hire(hire: StoredRecord) -> Element:
     sent = hire.data
-    position = wd("Position_Data", leaf("Business_Title", text(sent, "Business_Title")))
-    status = wd("Worker_Status_Data", leaf("Active", True), leaf("Hire_Date", text(sent, "Hire_Date")))
-    employment = wd("Employment_Data", wd("Worker_Job_Data", position, Primary_Job="1"), status)
+    employment = _employment(text(sent, "Business_Title"), text(sent, "Hire_Date"))
     data = wd("Worker_Data", leaf("Worker_ID", hire.id), first(sent, "Personal_Data"), employment)
     return wd("Worker", reference("Worker_Reference", hire.ids), data)
+
+
+def _employment(title: str, hired: str) -> Element:
+    position = wd("Position_Data", leaf("Business_Title", title))
+    status = wd("Worker_Status_Data", leaf("Active", True), leaf("Hire_Date", hired))
+    return wd("Employment_Data", wd("Worker_Job_Data", position, Primary_Job="1"), status)
 
 
 def _resource(worker: Worker) -> dict[str, str]:

@@ -8,7 +8,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from orchestrate.data import Document, source_of, to_text
+from orchestrate.data import Document
 from orchestrate.engine.calls.jobs import read_pending_imports
 from orchestrate.engine.context import Context, Gathered
 from orchestrate.engine.control import Interruption, Paused
@@ -32,7 +32,7 @@ from orchestrate.options import (
     option,
 )
 from orchestrate.steps.log import entry_for
-from orchestrate.steps.template import as_document
+from orchestrate.steps.template import as_document, labels_in
 
 # A path stands until the loader puts the flow in its place.
 FLOW: Kind[FlowModel | Path] = Kind(
@@ -54,7 +54,7 @@ class Attachment(Options):
     def attached(self, context: Context) -> Document:
         scope = context.scope
         name = self.name.render(scope, "text") if self.name else None
-        labels = [to_text(label) for label in source_of(self.labels.evaluate(scope))] if self.labels else None
+        labels = labels_in(self.labels, context) if self.labels else None
         return as_document(self.document.evaluate(scope)).relabelled(name=name, labels=labels)
 
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from orchestrate.connectors.wsdls import load_wsdl
 from orchestrate.errors import OrchestrateError
 from orchestrate.options import PATH, TEXT, Options, given_with, option, report
-from orchestrate.steps.soap import WSDL, load_wsdl
+from orchestrate.steps.soap import WSDL
 
 if TYPE_CHECKING:
     from orchestrate.mapping.findings import Findings

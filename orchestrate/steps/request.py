@@ -20,7 +20,8 @@ from orchestrate.connectors import Attempt, Connection, Paging, Reply, Request, 
 from orchestrate.connectors.jobs import PendingJob, Receipt, automatic_jobs
 from orchestrate.connectors.judging import Judge
 from orchestrate.connectors.messages import header_in, ignored_headers
-from orchestrate.connectors.polling import JOB, JobCall, PolledJob, unread_job
+from orchestrate.connectors.polling import JOB, JobCall, PolledJob
+from orchestrate.connectors.receipts import unread_job
 from orchestrate.connectors.remainder import doubt_about, positions_in
 from orchestrate.connectors.urls import is_absolute
 from orchestrate.connectors.workday.conventions import is_read, is_validate_only

@@ -2,34 +2,28 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Iterator, Mapping, Sequence, Set
-from functools import partial
 from pathlib import Path
 from typing import Any
-from weakref import WeakKeyDictionary, proxy
 
 from orchestrate.batching import well_formed
 from orchestrate.connectors import (
-    Client,
-    Clock,
     Connection,
     Reply,
     Request,
     SoapCall,
-    Verdict,
     Wsdl,
-    redact_url,
 )
 from orchestrate.connectors.soap.envelopes import bare, opening_of
 from orchestrate.connectors.urls import is_absolute, without_wsdl
 from orchestrate.connectors.workday.conventions import VALIDATE_ONLY, WD, address_for, is_import
 from orchestrate.connectors.workday.imports import WorkdayImport
+from orchestrate.connectors.wsdls import load_wsdl
 from orchestrate.data import Document, to_text
 from orchestrate.engine.calls.jobs import await_job
 from orchestrate.engine.context import Context
 from orchestrate.engine.step import ON_A_WRITE, Step
-from orchestrate.errors import FlowError, InputError, StepError
+from orchestrate.errors import FlowError, InputError
 from orchestrate.ledger.entries import WriteEntry
 from orchestrate.options import (
     DURATION,
@@ -47,8 +41,6 @@ from orchestrate.options import (
 from orchestrate.steps.request import Prepared, RequestStep
 
 _FROM_THE_SERVICE = "service"
-_wsdls: WeakKeyDictionary[Client, dict[str | Path, Wsdl]] = WeakKeyDictionary()
-_loading = threading.Lock()
 
 
 def _location(value: Any) -> str | Path:
@@ -214,29 +206,3 @@ def _evaluated(value: Any, context: Context) -> Any:
     if isinstance(value, list):
         return [_evaluated(member, context) for member in value]
     return value.evaluate(context.scope)
-
-
-def load_wsdl(location: str | Path, client: Client | None = None, clock: Clock | None = None) -> Wsdl:
-    """Read a WSDL from a file or a URL, once for each client. A run gives its `clock`."""
-    client = client or Client(Connection())
-    with _loading:
-        known = _wsdls.setdefault(client, {})
-        if location not in known:
-            # A weak reference, or the cache would keep its own key alive.
-            known[location] = Wsdl(location, partial(_download, proxy(client), clock))
-        return known[location]
-
-
-def _download(client: Client, clock: Clock | None, url: str) -> bytes:
-    retry = client.connection.retry
-    for number in range(1, retry.attempts + 1):
-        attempt = client.attempt(Request("GET", url))
-        # Outside a run, someone is waiting, and an address that does not answer is likely mistyped.
-        may_pass = attempt.verdict in (Verdict.TRY_AGAIN, Verdict.UNKNOWN) and (clock or attempt.reply)
-        is_a_page = attempt.reply and attempt.reply.status < 400
-        if not may_pass or is_a_page or number == retry.attempts:
-            break
-        (clock or Clock()).sleep(retry.delay(number, attempt.retry_after))
-    if attempt.verdict is not Verdict.DELIVERED or attempt.reply is None:
-        raise StepError(f"the WSDL cannot be fetched. {attempt.message}", redact_url(url), code="wsdl")
-    return attempt.reply.body

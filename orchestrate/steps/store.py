@@ -17,7 +17,6 @@ from orchestrate.data import (
     recoded,
     source_of,
     to_json,
-    to_text,
     workbook,
 )
 from orchestrate.engine.context import Context
@@ -36,7 +35,7 @@ from orchestrate.options import (
     named,
     option,
 )
-from orchestrate.steps.template import as_document
+from orchestrate.steps.template import as_document, labels_in
 
 
 def _encoding(value: object) -> str:
@@ -204,7 +203,7 @@ class Store(Step, keyword="store"):
                 _masked(document, context).relabelled(name=title), self.encoding, self.line_ending
             )
         context.session.outbox.refuse_replacing(address, title)
-        labels = [to_text(label) for label in source_of(self.labels.evaluate(scope))] if self.labels else []
+        labels = labels_in(self.labels, context) if self.labels else []
         context.effects.store(address, title, document.content, labels, context.write_follows)
         if context.gathered.documents is not None and (self.attach is None or self.attach.holds(scope)):
             context.gathered.documents.append(document.relabelled(name=title, labels=labels))

@@ -8,7 +8,7 @@ from typing import Any
 
 from orchestrate import expressions
 from orchestrate.batching import Batch
-from orchestrate.data import Document, Source, evident_format, to_json, to_text
+from orchestrate.data import Document, Source, evident_format, source_of, to_json, to_text
 from orchestrate.data.convert import markups_of
 from orchestrate.engine.context import Context
 from orchestrate.engine.step import Step
@@ -20,12 +20,18 @@ FORMAT = choice("xml", "json", "csv", "text")
 
 def rendered(template: expressions.TextTemplate, format: str | None, context: Context) -> Document:
     """The format decides the escaping, so text that is plainly XML or JSON is treated as such."""
-    format = format or template.format or template_format(template.source)
+    format = format or template_format(template)
     return Document(template.render(context.scope, format), format)
 
 
-def template_format(source: object) -> str:
-    return (isinstance(source, str) and evident_format(source, is_template=True)) or "text"
+def template_format(template: expressions.TextTemplate) -> str:
+    """That of its file, or else what its text starts like."""
+    source = template.source
+    return template.format or (isinstance(source, str) and evident_format(source, is_template=True)) or "text"
+
+
+def labels_in(labels: expressions.Expression, context: Context) -> list[str]:
+    return [to_text(label) for label in source_of(labels.evaluate(context.scope))]
 
 
 def as_document(value: Any) -> Document:
@@ -57,7 +63,7 @@ class Template(Step, keyword="template"):
         return {"message": rendered(self.text, self.format, context)}
 
     def compute(self, passes: Passes) -> StepColumns:
-        format = self.format or self.text.format or template_format(self.text.source)
+        format = self.format or template_format(self.text)
         texts = passes.checked(self.text.render_columns(passes, format))
         if passes.alone:
             texts = [text if isinstance(text, bytes) else b"" for text in texts]
@@ -67,9 +73,8 @@ class Template(Step, keyword="template"):
         text = self.text
         if format != "xml" or not (passes.scope.dialect.escapes and text.is_safe_markup(format)):
             return b""
-        if re.search(
-            r'\{\{\W*#|xml[\w:]*="[^"]*\{\{', text.source
-        ):  # A block, or a hole that XML itself reads.
+        # A block, or a hole that XML itself reads.
+        if re.search(r'\{\{\W*#|xml[\w:]*="[^"]*\{\{', text.source):
             return b""
         skeleton = text.skeleton(format).encode()
         return skeleton if markups_of([skeleton], format, format) == [skeleton] else b""

@@ -15,8 +15,9 @@ from typing import Any
 import msgspec
 
 from orchestrate.connectors.redaction import clipped
-from orchestrate.connectors.soap.envelopes import parse, payload_in
+from orchestrate.connectors.soap.envelopes import parse
 from orchestrate.data import Element, evident_format, to_text
+from orchestrate.data.soap import payload_in
 from orchestrate.errors import InputError
 from orchestrate.options import Kind, Options, PlacedText, beside_flow, many, option, place_of
 

@@ -11,7 +11,14 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from orchestrate.connectors.messages import check_header
-from orchestrate.connectors.soap.envelopes import SoapCall, enveloped, escaped, opening_of, unwrapped
+from orchestrate.connectors.soap.envelopes import (
+    XML_TYPE,
+    SoapCall,
+    enveloped,
+    escaped,
+    opening_of,
+    unwrapped,
+)
 from orchestrate.data import Document, evident_format, local_name
 from orchestrate.errors import InputError
 from orchestrate.options import FLAG, TEXT, Options, choice, named, nested, option, unplaced, whole
@@ -21,7 +28,7 @@ from orchestrate.sandbox.wire import TENANT_PATH, Incoming, Outgoing, Received
 from orchestrate.testing.comparing import CONTENT, Content, shown
 
 _MEDIA_TYPES = {
-    "xml": "text/xml; charset=utf-8",
+    "xml": XML_TYPE,
     "json": "application/json",
     None: "text/plain; charset=utf-8",
 }

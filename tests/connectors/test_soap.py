@@ -14,9 +14,9 @@ from servers import SOAP_11, Server, soap
 from orchestrate import Document, Soap
 from orchestrate.connectors import Client, Connection, Request, Verdict
 from orchestrate.connectors.workday.conventions import gateway_url, is_read, is_validate_only
+from orchestrate.connectors.wsdls import load_wsdl
 from orchestrate.errors import FlowError, InputError, StepError
 from orchestrate.expressions import Scope
-from orchestrate.steps.soap import load_wsdl
 
 HERE = Path(__file__).parent
 TENANT = "https://h.example/ccx/service/acme"

@@ -9,7 +9,7 @@ import requests
 from lxml import etree
 from sandbox.messages import journal, line, post, ref, request, result, tag, texts
 
-from orchestrate.connectors.soap.envelopes import NAMESPACES
+from orchestrate.data.soap import NAMESPACES
 from orchestrate.errors import OrchestrateError
 from orchestrate.sandbox import Sandbox
 

@@ -75,7 +75,7 @@ def batch(files: tuple[str, ...], plan: bool, as_json: bool, **options: Any) -> 
       orchestrate batch workers.xml --filter 'item.Status == "Active"' --size 1000 --out batches
     """
     with common.loading(files):
-        from orchestrate.flows.one_file import batch_flow
+        from orchestrate.flows.batch_command import batch_flow
 
     load_plugins()
     of_the_run = {

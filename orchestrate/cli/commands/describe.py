@@ -32,10 +32,10 @@ def describe(wsdl: str, operation: str | None, workbook: str | None, as_json: bo
     Example:
       orchestrate describe --wsdl Human_Resources.wsdl --operation Put_Location --workbook locations.xlsx
     """
+    from orchestrate.connectors.wsdls import load_wsdl
     from orchestrate.mapping.outline import request_of
     from orchestrate.scaffold.describing import blank_workbook, fields_of
     from orchestrate.scaffold.files import write_new
-    from orchestrate.steps.soap import load_wsdl
 
     if workbook and not (operation and workbook.lower().endswith(".xlsx")):
         raise click.UsageError("--workbook takes a name that ends in .xlsx, and needs --operation.")

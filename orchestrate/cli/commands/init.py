@@ -70,9 +70,9 @@ def _copy_sample(name: str, folder: Path) -> None:
 def _scaffold(
     named: str | None, wsdl: str, operation: str, data: str, items: str | None, key: list[str], **options: Any
 ) -> None:
+    from orchestrate.connectors.wsdls import load_wsdl
     from orchestrate.scaffold.draft import Draft
     from orchestrate.scaffold.files import files_of, flow_name, write_new
-    from orchestrate.steps.soap import load_wsdl
 
     if (document := document_from(data, **options)).path is None:
         raise click.UsageError("give --data one of these files. The flow's input then takes them all.")

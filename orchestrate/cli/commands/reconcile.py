@@ -143,9 +143,11 @@ def _print(found: Reconciliation) -> None:
 
 
 def _row(found: Finding) -> tuple[str, ...]:
+    from orchestrate.connectors.redaction import clipped
+
     place = f"{found.source}:{found.line}" if found.line else found.source
     column = "" if found.column == found.field else found.column
-    sent, server = (text if len(text) <= 60 else f"{text[:59]}…" for text in (found.sent, found.server))
+    sent, server = clipped(found.sent, 60), clipped(found.server, 60)
     return found.kind, found.key, place, column, found.field, sent, server, found.note
 
 

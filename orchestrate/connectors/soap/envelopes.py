@@ -14,18 +14,14 @@ from lxml import etree
 from orchestrate import lazy
 from orchestrate.batching import parsed
 from orchestrate.data import Document, Element, local_name, parse_xml, serialised
+from orchestrate.data.soap import ENVELOPES, FAULTS, NAMESPACES, payload_in
 from orchestrate.errors import InputError
-from orchestrate.expressions.escaping import XmlText
+from orchestrate.expressions.escaping import XML_DECLARATION, XmlText
 
-NAMESPACES = {
-    "1.1": "http://schemas.xmlsoap.org/soap/envelope/",
-    "1.2": "http://www.w3.org/2003/05/soap-envelope",
-}
-_VERSIONS = {f"{{{namespace}}}Envelope": version for version, namespace in NAMESPACES.items()}
+XML_TYPE = "text/xml; charset=utf-8"
 _OASIS = "http://docs.oasis-open.org/wss/2004/01/oasis-200401-wss"
 _WSSE = f"{_OASIS}-wssecurity-secext-1.0.xsd"
 _USUAL_OPENING = 2000  # Bytes.
-_DECLARATION = lazy.pattern(rb"\A\s*<\?xml\s[^>]*\?>\s*")
 _START_TAG = lazy.pattern(rb"""<([^\s/>]+)(?:[^>"']|"[^"]*"|'[^']*')*?(/?)>""")
 
 
@@ -50,7 +46,7 @@ class SoapCall(NamedTuple):
 
     def http_headers(self) -> dict[str, str]:
         if self.version == "1.1":
-            return {"Content-Type": "text/xml; charset=utf-8", "SOAPAction": f'"{self.action}"'}
+            return {"Content-Type": XML_TYPE, "SOAPAction": f'"{self.action}"'}
         action = f'; action="{self.action}"' if self.action else ""
         return {"Content-Type": f"application/soap+xml; charset=utf-8{action}"}
 
@@ -93,8 +89,8 @@ def _opening(body: bytes) -> Opening:
 
     def start(name: str, attributes: dict[str, str]) -> None:
         tag = qualified(name)
-        if not open_tags and tag in _VERSIONS:
-            opening.version = _VERSIONS[tag]
+        if not open_tags and tag in ENVELOPES:
+            opening.version = ENVELOPES[tag]
         elif not open_tags or open_tags[1:] == ["Body"]:
             opening.element = tag
             opening.attributes = {qualified(key): value for key, value in attributes.items()}
@@ -121,13 +117,6 @@ def parse(content: bytes) -> Element:
     return root
 
 
-def payload_in(root: Element) -> Element | None:
-    """The first child of an envelope's Body. A bare payload is its own."""
-    if root.tag not in _VERSIONS:
-        return root
-    return next((child for body in root.iterchildren("{*}Body") for child in body.iterchildren("*")), None)
-
-
 def payload_of(message: bytes) -> Element | None:
     return payload_in(parse(message))
 
@@ -145,7 +134,7 @@ def unwrapped(message: bytes) -> bytes | None:
 
 def bare(xml: bytes) -> bytes:
     """UTF-8 markup that can stand inside an element: no byte order mark and no XML declaration."""
-    return _DECLARATION.sub(b"", Document(xml, "xml").utf8, count=1)
+    return XML_DECLARATION.sub(b"", Document(xml, "xml").utf8, count=1)
 
 
 def escaped(text: str) -> str:
@@ -192,7 +181,7 @@ class Fault(NamedTuple):
 
 
 def fault_in(body: bytes) -> Fault | None:
-    if opening_of(body).element not in [f"{{{namespace}}}Fault" for namespace in NAMESPACES.values()]:
+    if opening_of(body).element not in FAULTS:
         return None
     try:
         fault = payload_of(body)

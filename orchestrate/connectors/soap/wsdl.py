@@ -20,10 +20,10 @@ from orchestrate.connectors.soap.envelopes import (
     opening_of,
     own_payload,
     parse,
-    payload_in,
 )
 from orchestrate.connectors.urls import is_absolute
 from orchestrate.data import Element, local_name, serialised, to_text
+from orchestrate.data.soap import payload_in
 from orchestrate.errors import FlowError, InputError, OrchestrateError, did_you_mean
 
 XSD = "{http://www.w3.org/2001/XMLSchema}"

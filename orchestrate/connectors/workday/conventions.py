@@ -169,11 +169,6 @@ def status_at(element: Element, name: str) -> str:
     return next(names, status.get(f"{WD}Descriptor", "")).strip()
 
 
-def plain(word: str) -> str:
-    """Drop the case and separators of a status or severity, which Workday spells in several ways."""
-    return re.sub(r"[\W_]", "", word).lower()
-
-
 def response_filter(page: int | None = None) -> str:
     """Give the filter that asks for the largest page."""
     number = f"<wd:Page>{page}</wd:Page>" if page else ""

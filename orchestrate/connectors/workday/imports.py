@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from orchestrate.connectors.jobs import JobOptions, JobResult, PendingJob, Receipt
 from orchestrate.connectors.messages import Reply, Request
+from orchestrate.connectors.signs import plain
 from orchestrate.connectors.workday.conventions import (
     FLAGS,
     LARGEST_PAGE,
     WD,
     get_request,
-    plain,
     receipt_of,
     reference,
     response_filter,

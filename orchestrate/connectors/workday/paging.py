@@ -11,10 +11,11 @@ from lxml import etree
 
 from orchestrate.connectors.messages import Fetch, Request
 from orchestrate.connectors.paging import PAGERS, OffsetPager, Page, PagedSource, Pager, Paging
-from orchestrate.connectors.selection import ReplyReader
-from orchestrate.connectors.soap.envelopes import parse, payload_in
+from orchestrate.connectors.reply_reader import ReplyReader
+from orchestrate.connectors.soap.envelopes import parse
 from orchestrate.connectors.workday.conventions import LARGEST_PAGE, WD
 from orchestrate.data import Chunk, Element, Needs, local_name, serialised
+from orchestrate.data.soap import payload_in
 from orchestrate.errors import FlowError
 from orchestrate.expressions import Scope
 from orchestrate.options import Options

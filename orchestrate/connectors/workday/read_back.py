@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from orchestrate.connectors.workday.conventions import plain
+from orchestrate.connectors.signs import plain
 
 # These say what to do with a record, and are not a part of it.
 INSTRUCTIONS = frozenset(

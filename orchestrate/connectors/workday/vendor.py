@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from orchestrate import lazy
 from orchestrate.connectors.messages import Reply, Request
 from orchestrate.connectors.redaction import shortened
+from orchestrate.connectors.signs import plain
 from orchestrate.connectors.soap.envelopes import Fault, opening_of, own_payload, payload_of
 from orchestrate.connectors.vendors import VENDORS, Vendor
 from orchestrate.connectors.workday.conventions import (
@@ -22,7 +23,6 @@ from orchestrate.connectors.workday.conventions import (
     is_import,
     is_read,
     is_validate_only,
-    plain,
     receipt_of,
     text_at,
 )

@@ -72,9 +72,8 @@ class FixedSource(DocumentSource):
         header = self._margin("header", first)
         shared, totals, are_all_read = self._named("header", header), fixed.new_totals(), True
         held = [] if fixed.header else first
-        for line in chain(
-            lines, [] if fixed.trailer else [(0, "")]
-        ):  # Each waits, as the last is the trailer.
+        # Each waits, as the last is the trailer.
+        for line in chain(lines, [] if fixed.trailer else [(0, "")]):
             if held:
                 yield (detail := self._detail(*held[0], shared))
                 totals.add(dict(zip(self._header.names, detail.values, strict=False)))

@@ -330,9 +330,8 @@ class _XlsxSheet(Sheet):
                 parts["f"].text or "", number, column, attributes, value
             ):
                 if parts["f"].get("t") == "array" and ":" in (span := parts["f"].get("ref", "")):
-                    raise ValueError(
-                        f"the array formula in {span} was never calculated"
-                    )  # All its cells are 0.
+                    # All its cells are 0.
+                    raise ValueError(f"the array formula in {span} was never calculated")
                 yield number, column, cells.NOT_CALCULATED, "0"
             elif value and (value.strip() or "tr" in attributes):
                 kind = self._book.cell_type('t="str"' if "is" in parts else attributes)

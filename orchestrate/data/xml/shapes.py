@@ -29,14 +29,14 @@ _REFERENCE = lazy.pattern(r"&(?:#x([0-9a-fA-F]+)|#([0-9]+)|(\w+));")
 _ENTITIES = {"lt": "<", "gt": ">", "quot": '"', "apos": "'", "amp": "&"}  # In an order to replace them in.
 
 
-class _Slot(NamedTuple):
+class _Capture(NamedTuple):
     group: int
     is_attribute: bool
 
 
 class _KnownShape(NamedTuple):
     pattern: re.Pattern[bytes]
-    answers: list[Any]  # for each field: its slot, or what it is in every record of this shape
+    answers: list[Any]  # for each field: its capture, or what it is in every record of this shape
 
 
 class Shapes:
@@ -58,7 +58,7 @@ class Shapes:
             waiting = list(compress(waiting, map(not_, matches)))
             if rows := list(map(re.Match.groups, filter(None, matches))):
                 for column, answer in zip(columns, shape.answers, strict=True):
-                    column += _texts(rows, answer) if type(answer) is _Slot else repeat(answer, len(rows))
+                    column += _texts(rows, answer) if type(answer) is _Capture else repeat(answer, len(rows))
         if waiting:
             self.apply = 2 * len(waiting) < len(fragments)
             odd = XmlChunk(picked(fragments, waiting), waiting, self._inherited, self.needs.namespaces)
@@ -88,7 +88,7 @@ class Shapes:
             text = b"[^%s]*+" % literal[-1:].replace(b">", b"<")
             pattern += re.escape(literal) + (b"(%s)" % text if at in wanted else text)
         answers = [
-            value if hole is None else _Slot(wanted.index(hole), not literals[hole].endswith(b">"))
+            value if hole is None else _Capture(wanted.index(hole), not literals[hole].endswith(b">"))
             for value, hole in zip(found, holes, strict=True)
         ]
         self._known.append(_KnownShape(re.compile(pattern + re.escape(literals[-1])), answers))
@@ -130,7 +130,7 @@ def _tested_attributes(fields: tuple[Field, ...]) -> set[str] | None:
     return tested
 
 
-def _texts(rows: list[tuple[Any, ...]], slot: _Slot) -> list[str]:
+def _texts(rows: list[tuple[Any, ...]], slot: _Capture) -> list[str]:
     """The texts in one slot, as a parser would give them."""
     joined = b"\0".join(map(itemgetter(slot.group), rows)).decode()
     if "\r" in joined:

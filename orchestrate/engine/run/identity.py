@@ -31,9 +31,9 @@ def flow_hash(flow: FlowModel) -> str:
 
 def as_started(flow: FlowModel, run: RunEntry) -> FlowModel:
     """The flow in the form that the run began with. Exports were once translated otherwise."""
-    if flow.as_first and flow_hash(flow) != run.flow_hash:
+    if flow.as_format_1 and flow_hash(flow) != run.flow_hash:
         with suppress(FlowError):
-            if flow_hash(first := flow.as_first()) == run.flow_hash:
+            if flow_hash(first := flow.as_format_1()) == run.flow_hash:
                 return first
     return flow
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from orchestrate.errors import EvaluationError
 from orchestrate.expressions.dates import (
+    ISO_DAY,
     Moment,
     format_moment,
     iso,
@@ -131,7 +132,7 @@ def format_by(scope: Scope, moment: Moment, pattern: str = "HH:mm:ss", locale: s
 @function("String.format(pattern: String)", addition=True)
 def format_text(scope: Scope, text: str, pattern: str) -> str:
     """A field that holds a date or a number, printed by a pattern."""
-    if re.match(r"\s*\d{4}-\d\d-\d\d", text) or not is_number_pattern(pattern):
+    if ISO_DAY.match(text) or not is_number_pattern(pattern):
         return format_by(scope, as_date(text, scope), pattern)
     return format_number(scope, as_number(text, scope), pattern)
 

@@ -22,13 +22,12 @@ from orchestrate.data import (
     serialised,
     xpath,
 )
+from orchestrate.data.soap import FAULTS, NAMESPACES, payload_in
 from orchestrate.errors import InputError, MissingValue
 from orchestrate.expressions.escaping import UTF8_DECLARATION, without_declaration
 from orchestrate.expressions.functions.signatures import define, function
 from orchestrate.expressions.scope import Scope
 from orchestrate.expressions.values import as_document
-
-_ENVELOPES = {"11": WELL_KNOWN["env"], "12": "http://www.w3.org/2003/05/soap-envelope"}
 
 
 def _document(root: Any) -> Document:
@@ -135,19 +134,16 @@ def _wrapped(namespace: str, document: Document) -> Document:
     return Document(f'<env:Envelope xmlns:env="{namespace}">{body}</env:Envelope>', "xml")
 
 
-for _version, _namespace in _ENVELOPES.items():
+for _version, _namespace in NAMESPACES.items():
     define(
-        f"Xml.wrapSoapV{_version}()",
-        f"In a SOAP {'.'.join(_version)} envelope.",
+        f"Xml.wrapSoapV{_version.replace('.', '')}()",
+        f"In a SOAP {_version} envelope.",
         partial(_wrapped, _namespace),
     )
 
 
 def _payload(document: Document) -> Any:
-    root = document.tree
-    if root.tag not in [f"{{{namespace}}}Envelope" for namespace in _ENVELOPES.values()]:
-        return root
-    if (payload := root.find("{*}Body/*")) is None:
+    if (payload := payload_in(document.tree)) is None:
         raise MissingValue("the SOAP body is empty.")
     return payload
 
@@ -166,7 +162,7 @@ def is_fault(document: Document) -> bool:
         tag = _payload(as_document(document, "xml")).tag
     except InputError:
         return False
-    return tag in [f"{{{namespace}}}Fault" for namespace in _ENVELOPES.values()]
+    return tag in FAULTS
 
 
 @function("Xml.isWorkdayInvalidReference()")

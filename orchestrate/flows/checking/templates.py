@@ -45,7 +45,7 @@ def prefixes_declared(template: TextTemplate | None) -> Set[str] | None:
 def _body_format(step: steps.Http, text: TextTemplate) -> str | None:
     if header_in(dict.fromkeys(step.headers, ""), "Content-Type") is not None:
         return None
-    return format_of(step.content_type) if step.content_type else text.format or template_format(text.source)
+    return format_of(step.content_type) if step.content_type else template_format(text)
 
 
 def _of_fold(fold: Fold) -> Iterator[Problem]:

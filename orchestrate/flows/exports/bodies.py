@@ -147,7 +147,7 @@ class CsvFormat(NamedTuple):
             format.get("hasHeader", bool, False),
             format.get("separator", str, ","),
             quote,
-            None if translation.as_first or escape in ("", "\0", quote) else escape,
+            None if translation.as_format_1 or escape in ("", "\0", quote) else escape,
         )
 
     def reading_options(self, with_heading: bool) -> Data:
@@ -170,7 +170,7 @@ def csv_formats(translation: Translation) -> Data:
     formats = translation.export.map("resources").map("csvFormats")
     keys = (key for key in formats.fields if key not in translation.fixed_formats)
     read = {key: CsvFormat.of(translation, translation.resource("csvFormats", key)) for key in keys}
-    return {key: format.reading_options(not translation.as_first) for key, format in read.items()}
+    return {key: format.reading_options(not translation.as_format_1) for key, format in read.items()}
 
 
 def row(translation: Translation, cells: Part, columns: list[str]) -> dict[str, str]:

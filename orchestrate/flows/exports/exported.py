@@ -145,8 +145,8 @@ def _near_limits(summary: Summary) -> Iterator[Problem]:
 class App:
     """Exports that run one another. `tenant_file` is for the first, in place of the one beside it."""
 
-    def __init__(self, tenant_file: Path | None = None, as_first: bool = False) -> None:
-        self._tenant_file, self._as_first = tenant_file, as_first
+    def __init__(self, tenant_file: Path | None = None, as_format_1: bool = False) -> None:
+        self._tenant_file, self._as_format_1 = tenant_file, as_format_1
         self._translations: dict[Path, Translation] = {}
 
     def flow(self, path: Path) -> ExportedFlow:
@@ -171,7 +171,7 @@ class App:
         else:
             tenant = caller.tenant
         self._translations[identity] = translation = Translation(
-            path, export, tenant, callers, self._as_first
+            path, export, tenant, callers, self._as_format_1
         )
         translation.translate = self.translate
         translate_flow(translation, is_launched=caller is None or tenant is not caller.tenant)

@@ -1,4 +1,4 @@
-"""An export's fixed-width formats. No export with one could be examined, so they are read as CSV formats are.
+"""An export's fixed-width formats. Their form is inferred, so they are read as CSV formats are.
 
 A field goes by the words in its name. One that fits none is refused, like any other that is not known.
 """

@@ -121,7 +121,7 @@ def loop(translation: Translation, node: Part) -> Data:
     translation.infer("a loop aggregates its passes in input order, and itemNumber starts at 1")
     with translation.names.seeing({(name, "item"): "item"}):
         selection = _selection(translation, node)
-    if not (selection or translation.as_first) and (batching := _batching_of(items)):
+    if not (selection or translation.as_format_1) and (batching := _batching_of(items)):
         batch = f"data.{name}.batch"
         with translation.names.seeing({(name, output): batch + ours for output, ours in _OF_A_BATCH.items()}):
             return {"batch_loop": name, **batching, **_passes(translation, node)}
@@ -190,7 +190,7 @@ def _match_rule(translation: Translation, node: Part, field: str, meanings: dict
 def _match_log(translation: Translation, node: Part, field: str, otherwise: str) -> str | None:
     """The message for a record that a rule applies to. Its field's name is not known, so any will do."""
     rule = node.fields.get(field)
-    log = rule.optional("log", Part) if isinstance(rule, Part) and not translation.as_first else None
+    log = rule.optional("log", Part) if isinstance(rule, Part) and not translation.as_format_1 else None
     if log is None:
         return None
     translation.infer("a join's log message is a warning for each record that its rule applies to")
@@ -291,7 +291,7 @@ def _xml(translation: Translation, part: Part) -> Data:
 def _text_frame(translation: Translation, part: Part) -> Data:
     translation.infer("a text fold puts its separator after its header and between items")
     header, separator = translation.template(part, "header"), verbatim(part.get("lineSeparator", str, "\n"))
-    if header and not translation.as_first:  # A template's last backslash would take a line break away.
+    if header and not translation.as_format_1:  # A template's last backslash would take a line break away.
         header += hole(quoted(part.get("lineSeparator", str, "\n"))) if header.endswith("\\") else separator
     return present(
         header=header or None, separator=separator, footer=translation.template(part, "footer") or None
@@ -382,7 +382,7 @@ def _xml_batch(translation: Translation, part: Part) -> Data:
     selected = _selected(translation, part, translation.expression(part, "data"))
     record = {"item": hole(selected)} if selected else _record(translation, part, ".asXML()")
     frame = _xml_frame(translation, part)
-    if not (record or translation.as_first) and re.search(r"xmlns\s*=", frame["header"]):
+    if not (record or translation.as_format_1) and re.search(r"xmlns\s*=", frame["header"]):
         record = {"item": hole("item")}  # As in an aggregate, fragments take on the header's namespace.
     return {"format": "xml", **record, **frame}
 

@@ -24,7 +24,7 @@ _TIME_LIMITS = {
     "connect_timeout": ("connectTimeoutMs", 10_000),
     "response_timeout": ("responseTimeoutMs", 20_000),
 }
-# No export with these settings could be examined, so a field is known by the words in its name.
+# These settings' exact names are not known, so a field is known by the words in its name.
 _PAGING_FIELDS = {
     "flatten": "flatten",
     "maxpages": "max_pages",
@@ -70,12 +70,12 @@ def _request(translation: Translation, node: Part, to_workday: bool) -> Data:
         if node.optional(field, object):
             raise ValueError(f"its {field} is not supported.")
     translation.names.outputs[node.get("name", str)] = dict(_OUTPUTS)
-    config = node if translation.as_first else node.optional("requestConfig", Part) or node
+    config = node if translation.as_format_1 else node.optional("requestConfig", Part) or node
     retry, statuses = _retrying(translation, config)
     if not retry:
         translation.infer("the default retry settings make five attempts")
     limits = _time_limits(config)
-    if not (node.get("responseTimeoutSetFromUi", bool, True) or translation.as_first):
+    if not (node.get("responseTimeoutSetFromUi", bool, True) or translation.as_format_1):
         limits["response_timeout"] = None
     if node.get("longRunningRequest", bool, False):
         limits |= {"timeout": _LONG_RUNNING, "response_timeout": None}
@@ -85,7 +85,7 @@ def _request(translation: Translation, node: Part, to_workday: bool) -> Data:
         retry=retry,
         timeout=limits.pop("timeout"),
         statuses=statuses,
-        **({} if translation.as_first else limits),
+        **({} if translation.as_format_1 else limits),
     )
 
 
@@ -139,7 +139,7 @@ def report(translation: Translation, node: Part) -> Data:
     node.optional("contentType", object)  # It only types the output.
     if not re.match(r"/?(raas|ccx|customreport2)/", step["url"]):
         step["url"] = f"/raas/{step['url'].lstrip('/')}"
-    if translation.as_first:
+    if translation.as_format_1:
         return step | {"timeout": "1h"}
     path = translation.expression(node, "path")
     known = translation.known_value(path)
@@ -176,7 +176,7 @@ def paged_soap(translation: Translation, node: Part) -> Data:
 
 def _drop_statuses(translation: Translation, step: Data) -> None:
     """A page outside 2xx always fails the step, so that no part passes for the whole."""
-    if set(statuses := step.pop("statuses", [])) - {"200-299", "200-200"} and not translation.as_first:
+    if set(statuses := step.pop("statuses", [])) - {"200-299", "200-200"} and not translation.as_format_1:
         translation.warn(
             "paged_status", f"it counts {', '.join(statuses)} as success, but every page must be a 2xx."
         )

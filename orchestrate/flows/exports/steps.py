@@ -32,10 +32,10 @@ def template(translation: Translation, node: Part) -> Data:
         if (
             is_csv
             and key not in translation.fixed_formats
-            and (format_of(media_type) == "csv" or not translation.as_first)
+            and (format_of(media_type) == "csv" or not translation.as_format_1)
         ):
             translation.names.outputs[name] = {"message": f"message.asCSV({quoted(key)})"}
-        elif not translation.as_first:
+        elif not translation.as_format_1:
             translation.need(Need("fixed_width_formats", key), fails_without=True)
             read = f"message.asCSV(resource.fixedWidthFormat({quoted(key)}))"
             translation.names.outputs[name] = {"message": read}
@@ -104,7 +104,7 @@ def log_to_file(translation: Translation, node: Part) -> Data:
         row=row(translation, node.map("values"), format.columns),
         separator=format.separator,
         header=format.header,
-        quote=None if translation.as_first or format.quote == '"' else format.quote,
+        quote=None if translation.as_format_1 or format.quote == '"' else format.quote,
         escape=format.escape,
     )
 

@@ -85,12 +85,12 @@ class Translation:
     translate: Callable[[Path, Translation], Translation]  # Gives that of an export which this one runs.
 
     def __init__(
-        self, path: Path, export: Part, tenant: TenantFile, callers: list[Translation], as_first: bool
+        self, path: Path, export: Part, tenant: TenantFile, callers: list[Translation], as_format_1: bool
     ) -> None:
         self.path, self.export, self.tenant = path, export, tenant
         self.callers = callers  # The exports that led to this one, nearest first.
         # As for ledger format 1, so that a run which began with that translation goes on with it.
-        self.as_first = as_first
+        self.as_format_1 = as_format_1
         self.data: Data = {}
         self.names = Names()
         self.place = StepPlace(str(path))
@@ -141,7 +141,7 @@ class Translation:
 
     def refuse_untranslated(self, part: Part) -> None:
         """Refuse the fields that may mean something, unless the tenant file vouches for them."""
-        for tag, field, is_off in dict.fromkeys(untranslated(part)) if not self.as_first else ():
+        for tag, field, is_off in dict.fromkeys(untranslated(part)) if not self.as_format_1 else ():
             if any(f"{tag}.{field}" in tenant.ignore_fields for tenant in self.tenants):
                 self.warn("unknown_field", f'"{field}" of {tag} is ignored, as the tenant file says.')
                 continue
@@ -165,7 +165,7 @@ class Translation:
 
     def need(self, need: Need, fails_without: bool) -> None:
         is_its_own = need.section == "fixed_width_formats" and need.name in self.fixed_formats
-        if is_its_own and not (self.tenant.supplies(need) or self.as_first):
+        if is_its_own and not (self.tenant.supplies(need) or self.as_format_1):
             self.fixed_formats_used[need.name] = None
             return
         is_reached = not {"BranchOnConditions", "ErrorHandler", _GUARDED}.intersection(self.enclosing)

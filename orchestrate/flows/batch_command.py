@@ -1,4 +1,4 @@
-"""The flow behind `orchestrate batch`: one file, one batch loop."""
+"""The flow behind `orchestrate batch`: one source, one batch loop."""
 
 from __future__ import annotations
 
