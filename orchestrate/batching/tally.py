@@ -205,10 +205,11 @@ class Account:
     def less_numbered(self, batch: Batch, aside: Mapping[int, Cause]) -> Batch:
         """Take out the records with these numbers, each for its cause."""
         by_cause: dict[Cause | None, list[int]] = defaultdict(list)
-        causes = list(map(aside.get, batch.numbers))  # Told apart by identity, which is quicker.
-        for _, alike in groupby(range(batch.count), list(map(id, causes)).__getitem__):
-            positions = list(alike)
-            by_cause[causes[positions[0]]] += positions
+        causes, start = list(map(aside.get, batch.numbers)), 0
+        for _, alike in groupby(map(id, causes)):  # Told apart by identity, which is quicker.
+            end = start + len(list(alike))
+            by_cause[causes[start]] += range(start, end)
+            start = end
         kept, invalid = by_cause.pop(None, []), dict[int, str]()
         for cause, positions in by_cause.items():
             if cause and cause.column == "invalid":

@@ -34,6 +34,7 @@ from orchestrate.ledger.entries import (
     AttemptEntry,
     BatchEntry,
     LeftOutEntry,
+    LoopEntry,
     Members,
     PartEntry,
     RunEntry,
@@ -86,6 +87,7 @@ class Journal(Shared):
         self._commits = GroupCommit(self._commit_together)
         self._unregistered: dict[str, WriteEntry] = {}  # Concluded here, and not yet in the register.
         self._counts: dict[Destination, Callable[[], int]] = {}
+        self._is_sifted: dict[str, bool] = {}
         self._is_empty_for: dict[str, bool] = {}
 
     def __enter__(self) -> Self:
@@ -103,6 +105,8 @@ class Journal(Shared):
             self._database.make_changes()
         if isinstance(entry, PartEntry | WriteEntry):
             self._recent.note(entry)
+        elif isinstance(entry, LoopEntry):
+            self._is_sifted.pop(entry.address, None)
         if time.monotonic() - self._committed > _COMMIT_EVERY:
             self.commit()
 
@@ -265,6 +269,13 @@ class Journal(Shared):
                         members.update(self.load_batch(spooled).group_members())
                 self._groups[loop] = members
             return {group: self._groups[loop][group] for group in groups}
+
+    def is_sifted(self, loop: str) -> bool:
+        """Whether what the destination holds has been taken out of a loop's batches."""
+        if (known := self._is_sifted.get(loop)) is None:
+            entry = self.get(LoopEntry, loop)
+            known = self._is_sifted[loop] = bool(entry and entry.is_sifted)
+        return known
 
     def has_written(self, address: str) -> bool:
         query = "SELECT 1 FROM writes WHERE address > ? AND address < ? LIMIT 1"

@@ -232,7 +232,8 @@ def contents_of(
         content.add_values(of_body.values)
         content.fields[""] = None
     elif fragments:
-        before, found, after = body.partition(batch.body)
+        own_body = batch.body
+        before, found, after = (b"", body, b"") if body == own_body else body.partition(own_body)
         content.add(of_body, before + after if found else None)
     else:
         format = {b"{": "json", b"<": "xml"}.get(body[:1], "")

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from hashlib import sha256
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -17,7 +18,7 @@ from orchestrate.engine.control import Cached
 from orchestrate.engine.effects import Rehearsal
 from orchestrate.engine.survey import Standing, Survey
 from orchestrate.ledger.destination import Destination, address_in, origin_in, paths_above, salted
-from orchestrate.ledger.entries import LoopEntry, step_path
+from orchestrate.ledger.entries import step_path
 from orchestrate.ledger.outer import positions_by_record, positions_of
 from orchestrate.ledger.repeats import (
     GROUP_BYTES,
@@ -69,7 +70,9 @@ class Guard:
             if rehearsal is not None and self._may_be_a_rerun():
                 rehearsal.survey().add_resend(None)
             return
-        found = list(self._offers(with_contents=not is_empty))
+        # Where records are skipped, the request as a whole, which comes last, decides nothing.
+        deciding = len(self._levels) if self._asked in ("skip_delivered", "skip_unchanged") else None
+        found = list(islice(self._offers(with_contents=not is_empty), deciding))
         if is_empty:
             self._weigh(found, [partial(list, [None] * len(positions)) for _, _, positions in found])
         elif isinstance(rehearsal, Rehearsal) and (
@@ -210,9 +213,8 @@ class Guard:
         inside = self._around[: destination.depth]
         if offer.is_spread or context.write_follows or any(each.write_follows for each in inside):
             offer.loop, offer.numbers = level.part.loop, picked(batch.numbers, positions)
-        may_skip = context.session.skip_sent_by or offer.policy.startswith("skip_")
-        if may_skip and (entry := self._journal.get(LoopEntry, level.part.loop)):
-            offer.is_sifted = entry.is_sifted
+        if context.session.skip_sent_by or offer.policy.startswith("skip_"):
+            offer.is_sifted = self._journal.is_sifted(level.part.loop)
         return offer
 
     def _with_groups(
