@@ -29,7 +29,9 @@ def soap_request(connection, payload, wsdl=None, soap_header=None, **options):
     header = soap_header and soap_header.decode()
     step = Soap("Send", body=lambda: Document(payload, "xml"), wsdl=location, soap_header=header, **options)
     clients = SimpleNamespace(of=Client)
-    context = SimpleNamespace(scope=Scope({}), connections={}, session=SimpleNamespace(clients=clients))
+    context = SimpleNamespace(
+        scope=Scope({}), connections={}, session=SimpleNamespace(clients=clients, clock=None)
+    )
     return step.prepare(context, connection).request
 
 
