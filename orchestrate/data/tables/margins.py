@@ -1,15 +1,17 @@
-"""Telling a table's header from the titles above it, from more labels below it, and from a first record."""
+"""What a table's cells look like, and so how its header differs from titles, further labels and records."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from orchestrate import lazy
 
+Cells = Sequence[str]
+HAS_A_MARK = re.compile(r"[\d@]").search
 _KINDS = {
     "date": r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}([T ][\d:.]+Z?)?",
     "number": r"[-+(]?[$€£]?\s?\d[\d\s.,']*[$€£%)]?",
@@ -27,11 +29,8 @@ _DESCRIBES_A_COLUMN = lazy.pattern(
     re.I,
 )
 _NAMES_A_COLUMN = lazy.pattern(r"(name|id|code|type|status|key|date)s?\b|_", re.I)
-_LABELLED_HEAD = [
-    "Restrictions",
-    "Format",
-    "Fields",
-]  # in the first column of the workbooks that Workday makes
+# In the first column of the workbooks that Workday makes.
+_LABELLED_HEAD = ["Restrictions", "Format", "Fields"]
 
 
 class FoundRow(NamedTuple):
@@ -74,6 +73,22 @@ def kind_of(cell: str) -> str:
     cell = cell.strip()[:100]
     named = next((kind for kind, pattern in _KINDS.items() if re.fullmatch(pattern, cell)), None)
     return named or (re.sub(r"\d+", "0", cell) if re.search(r"\d\d", cell) else "")
+
+
+def column_of(rows: Iterable[Cells], at: int) -> list[str]:
+    return [row[at] for row in rows if at < len(row)]
+
+
+def is_a_code(cell: str) -> bool:
+    """Whether it is a number, a date, an address, or one word with a digit in it."""
+    if not HAS_A_MARK(cell := cell.strip()[:100]):
+        return False
+    return " " not in cell or kind_of(cell) in ("date", "number")
+
+
+def holds_codes(rows: Iterable[Cells], at: int) -> bool:
+    cells = (row[at] for row in rows if at < len(row) and row[at].strip())
+    return is_a_code(next(cells, "")) and all(map(is_a_code, cells))
 
 
 def _columns(first: FoundRow, below: Sequence[FoundRow]) -> list[tuple[str, set[str]]]:

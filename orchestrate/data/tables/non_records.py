@@ -7,15 +7,19 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 
 from orchestrate.data.records import DocumentSource
 from orchestrate.data.source import Chunk, Needs
-from orchestrate.data.tables.margins import FoundRow, filled, named_lines
+from orchestrate.data.tables.margins import (
+    Cells,
+    FoundRow,
+    column_of,
+    filled,
+    holds_codes,
+    is_a_code,
+    named_lines,
+)
 from orchestrate.data.tables.totals import (
     HALF_OF_THE_ROWS,
     NEIGHBOURS,
-    Cells,
     Totals,
-    column_of,
-    holds_codes,
-    is_a_code,
     is_a_label_and_amounts,
     marked_positions,
     outweighs,

@@ -4,17 +4,23 @@ from __future__ import annotations
 
 import re
 from collections import deque
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache, partial
 from itertools import accumulate, islice, takewhile
 from typing import NamedTuple
 
 from orchestrate import lazy
 from orchestrate.data.source import Chunk, Field
-from orchestrate.data.tables.margins import filled, kind_of
+from orchestrate.data.tables.margins import (
+    HAS_A_MARK,
+    Cells,
+    column_of,
+    filled,
+    holds_codes,
+    is_a_code,
+)
 
 NEIGHBOURS = 50  # How many records above a row show what is usual.
-Cells = Sequence[str]
 
 _ONLY_A_TOTAL = (
     r"(grand |control |sub[- ]?|sous-)?totals?|trailer|total g[eé]n[eé]ral|total geral|"
@@ -36,7 +42,6 @@ _IS_A_STATISTIC = re.compile(
 ).fullmatch
 _CURRENCY = r"(?:[$€£¥]|[A-Z]{3} | [A-Z]{3})?"
 _IS_AMOUNT = re.compile(rf"[-+(]?{_CURRENCY}\s?[-(]?\d[\d\s.,':]*{_CURRENCY}[-)%]?( [a-z]{{1,5}})?").fullmatch
-_HAS_A_MARK = re.compile(r"[\d@]").search
 _IS_PLAIN = re.compile(r"-?[0-9]{1,30}(\.[0-9]{1,30})?").fullmatch
 _STEMS = [stem.encode() for stem in ("tota", "sum", "gesamt", "ergebnis", "того", "計", "计")]
 _NO_MARKS = bytes(set(range(256)) - set(b"\0@0123456789"))
@@ -505,9 +510,7 @@ def marked_positions(chunk: Chunk, blanks: bool, ids: bool) -> tuple[list[int], 
         labelled = [at for at, cell in enumerate(chunk.column(first)) if _says_total(cell.strip(" \t*:"))]
     texts = texts.translate(None, _NO_MARKS) if blanks and ids else texts
     if blanks and (b"\0\0" in texts or texts[:1] in b"\0" or texts[-1:] in b"\0"):
-        empty = [
-            at for at, cell in enumerate(chunk.column(first)) if not (_HAS_A_MARK(cell) if ids else cell)
-        ]
+        empty = [at for at, cell in enumerate(chunk.column(first)) if not (HAS_A_MARK(cell) if ids else cell)]
     return labelled, empty
 
 
@@ -568,27 +571,11 @@ def _is_an_id(cell: str, above: Sequence[Cells], at: int) -> bool:
 def _is_a_count(cell: str, above: Sequence[Cells], at: int) -> bool:
     """Whether it is a whole number in a column that has held only words."""
     words = (_cell(row, at) for row in reversed(above))
-    return cell.isdigit() and len(above) > 1 and all(word and not _HAS_A_MARK(word) for word in words)
+    return cell.isdigit() and len(above) > 1 and all(word and not HAS_A_MARK(word) for word in words)
 
 
 def _cell(cells: Cells, at: int) -> str:
     return cells[at].strip() if at < len(cells) and cells[at].strip(_FILLER) else ""
-
-
-def column_of(rows: Iterable[Cells], at: int) -> list[str]:
-    return [row[at] for row in rows if at < len(row)]
-
-
-def is_a_code(cell: str) -> bool:
-    """Whether it is a number, a date, an address, or one word with a digit in it."""
-    if not _HAS_A_MARK(cell := cell.strip()[:100]):
-        return False
-    return " " not in cell or kind_of(cell) in ("date", "number")
-
-
-def holds_codes(rows: Iterable[Cells], at: int) -> bool:
-    cells = (row[at] for row in rows if at < len(row) and row[at].strip())
-    return is_a_code(next(cells, "")) and all(map(is_a_code, cells))
 
 
 @lru_cache(maxsize=256)
