@@ -7,7 +7,7 @@ from orchestrate.batching.aggregate import Aggregation
 from orchestrate.batching.batch import Batch
 from orchestrate.batching.bodies import Check, blame, parsed, schema_check, well_formed, with_columns
 from orchestrate.batching.fold import WATCHER, FoldWatcher, fold_format
-from orchestrate.batching.pipeline import Batches, Cutter, batches
+from orchestrate.batching.pipeline import Cutter, batches
 from orchestrate.batching.rows import exact_sum
-from orchestrate.batching.rules import COUNT, LOCALE, Batching, Fold, Join, Selecting
+from orchestrate.batching.rules import COUNT, LOCALE, Batching, Fold, Selecting
 from orchestrate.batching.tally import Cause, Tally

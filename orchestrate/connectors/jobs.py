@@ -32,9 +32,8 @@ class PendingJob(NamedTuple):
     scope: Scope
     connection: Connection
     headers: Mapping[str, str]  # Those that the step gave its write, if that step is the one that waits.
-    send: Callable[
-        [Request], Reply | None
-    ]  # For a call that must not be repeated. None: it may have arrived.
+    # For a call that must not be repeated. None: it may have arrived.
+    send: Callable[[Request], Reply | None]
     notes: dict[str, Any]  # Lasts from one poll to the next, and is not stored.
 
 

@@ -49,6 +49,10 @@ def header_in(headers: Mapping[str, str], name: str) -> str | None:
     return None
 
 
+def without_header(headers: Mapping[str, str], name: str) -> dict[str, str]:
+    return {key: value for key, value in headers.items() if key.lower() != name.lower()}
+
+
 @dataclass(frozen=True)
 class Request:
     """It holds no credentials, so it can be stored. For SOAP, the envelope goes on when it is sent."""
@@ -194,7 +198,7 @@ class Reply:
         document = (
             Document(reply.body, "xml") if declared_encoding(reply.body) else document.relabelled("xml")
         )
-        headers = {name: value for name, value in self.headers.items() if name.lower() != "content-type"}
+        headers = without_header(self.headers, "Content-Type")
         opened = Reply(self.status, {**headers, "Content-Type": "text/xml"}, document.utf8)
         return opened if reply is not self or opening_of(opened.body).version else self
 
@@ -226,7 +230,7 @@ class Reply:
         if not format or self.is_web_page:
             return self
         charset = f"; charset={self.charset}" if self.charset else ""
-        others = {name: value for name, value in self.headers.items() if name.lower() != "content-type"}
+        others = without_header(self.headers, "Content-Type")
         return replace(self, headers={**others, "content-type": Document(b"", format).media_type + charset})
 
     @_remembered

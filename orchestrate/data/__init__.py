@@ -21,7 +21,6 @@ from orchestrate.data.document import (
     FORMATS,
     Document,
     Format,
-    ItemsPath,
     Record,
     add_format,
     evident_format,
@@ -50,7 +49,6 @@ from orchestrate.data.source import (
     Needs,
     PathUse,
     Points,
-    Rejected,
     Source,
     picked,
 )

@@ -30,7 +30,15 @@ from orchestrate.data.rejects import (
     with_conventions,
 )
 from orchestrate.data.row import GROUPED_OR_DECIMAL, Row
-from orchestrate.data.source import LINE_FIELD, REASON_FIELD, RECORD_FIELD, Layout, Rejected, Source
+from orchestrate.data.source import (
+    LINE_FIELD,
+    REASON_FIELD,
+    REASON_MARK,
+    RECORD_FIELD,
+    Layout,
+    Rejected,
+    Source,
+)
 from orchestrate.data.streams import open_private
 from orchestrate.data.tables.writing import inert, write_sheet, write_sheets
 from orchestrate.data.xml_tree import end_tags, with_namespaces
@@ -242,7 +250,7 @@ def _any_text(cell: Any) -> str:
 
 
 def _text(layout: Layout, rejects: Iterable[Rejected]) -> Document:
-    lines = (f"# {REASON_FIELD}: {_explained(at, why)}\n{to_text(text)}\n" for text, at, why in rejects)
+    lines = (f"{REASON_MARK}{_explained(at, why)}\n{to_text(text)}\n" for text, at, why in rejects)
     return Document("\ufeff" + "".join(lines), "text")
 
 

@@ -18,6 +18,7 @@ CHUNK_RECORDS = 1000
 SMALL_DOCUMENT = 2 << 20  # Bytes. Workers take one that is smaller as a whole, and a larger one in ranges.
 # A reject file holds these beside each record. The readers take them out again, so that they are never sent.
 LINE_FIELD, REASON_FIELD = "orchestrate_line", "orchestrate_reason"
+REASON_MARK = f"# {REASON_FIELD}: "  # Starts the line above a reject, in a file that has no fields.
 RECORD_FIELD = "orchestrate_record"  # Holds a JSON record that is no object, so that it can have a reason.
 Rejected = tuple[Any, int, str]  # A record, its line, and the reason.
 

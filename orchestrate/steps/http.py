@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import urljoin
 
 from orchestrate.connectors import Connection, Request, with_query
-from orchestrate.connectors.messages import check_header, header_in
+from orchestrate.connectors.messages import check_header, header_in, without_header
 from orchestrate.connectors.workday.conventions import gateway_url
 from orchestrate.data import Document, format_of
 from orchestrate.engine.context import Context
@@ -170,7 +170,7 @@ class Http(RequestStep, keyword="http"):
         stated = self.content_type or header_in(headers, "Content-Type")
         if self.multipart:
             body, boundary = _multipart([part.encoded(context) for part in self.multipart])
-            headers = {name: value for name, value in headers.items() if name.lower() != "content-type"}
+            headers = without_header(headers, "Content-Type")
             headers["Content-Type"] = f"{stated or 'multipart/form-data'}; boundary={boundary}"
             return Prepared(Request(self._method, url, headers, body), "binary")
         format = format_of(stated or "")

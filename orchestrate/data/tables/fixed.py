@@ -12,12 +12,11 @@ from orchestrate.data import streams
 from orchestrate.data.document import Document, ItemsPath
 from orchestrate.data.records import DocumentSource
 from orchestrate.data.row import Header, Row
-from orchestrate.data.source import CHUNK_RECORDS, REASON_FIELD, Chunk, Layout, Needs
+from orchestrate.data.source import CHUNK_RECORDS, REASON_MARK, Chunk, Layout, Needs
 from orchestrate.data.tables.chunk import RowsChunk
 from orchestrate.data.tables.fixed_layout import ControlTotals, FixedField, FixedLayout, load_layout
 from orchestrate.errors import EvaluationError, FlowError, InputError, Place, reading_option
 
-_REASON = f"# {REASON_FIELD}: "
 _HEADER = "# orchestrate_header: "  # In a reject file, before the header of the records that follow.
 
 
@@ -58,7 +57,7 @@ class FixedSource(DocumentSource):
         skip, is_reject_file = self.document.options.skip or 0, False
         document = self.document.with_options(encoding=self._fixed.encoding)
         for first, lines in streams.numbered_lines(document.utf8_blocks(), self.name):
-            is_reject_file |= first == 1 and lines[0].startswith(_REASON.encode())
+            is_reject_file |= first == 1 and lines[0].startswith(REASON_MARK.encode())
             for number, line in enumerate(lines, first):
                 if line.strip(b" \t\x1a") and (number > skip or is_reject_file):
                     yield number, line.decode()
@@ -66,7 +65,7 @@ class FixedSource(DocumentSource):
     def _details(self) -> Iterator[_ParsedLine]:
         fixed, lines = self._fixed, self._lines()
         first = list(islice(lines, 1))
-        if first and first[0][1].startswith(_REASON):
+        if first and first[0][1].startswith(REASON_MARK):
             yield from self._rejects(lines)
             return
         header = self._margin("header", first)
@@ -92,7 +91,7 @@ class FixedSource(DocumentSource):
         for number, line in lines:
             if line.startswith(_HEADER):
                 shared = self._named("header", self._margin("header", [(number, line[len(_HEADER) :])]))
-            elif not line.startswith(_REASON):
+            elif not line.startswith(REASON_MARK):
                 yield self._detail(number, line, shared)
 
     def _detail(self, number: int, line: str, shared: list[Any]) -> _ParsedLine:
@@ -151,7 +150,7 @@ def rejects_file(layout: Layout, rejects: Iterable[tuple[Row, str]]) -> Document
     fixed.encoding = fixed.encoding if fixed.widths == "bytes" else "utf-8"
     lines, last_header = [], ""
     for row, reason in rejects:
-        lines.append(_REASON + reason)
+        lines.append(REASON_MARK + reason)
         header = fixed.line("header", row, fixed.new_totals()) if fixed.named("header") else ""
         if header != last_header:
             lines.append(_HEADER + (last_header := header))

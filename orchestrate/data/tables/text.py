@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from orchestrate.data import streams
 from orchestrate.data.document import Document, ItemsPath
 from orchestrate.data.records import DocumentSource
-from orchestrate.data.source import REASON_FIELD
+from orchestrate.data.source import REASON_MARK
 from orchestrate.data.tables.margins import FoundRow, filled, is_header, kind_of, names_a_column, usual_width
 from orchestrate.data.tables.source import csv
 from orchestrate.errors import InputError, Place, reading_option
@@ -20,7 +20,7 @@ class TextSource(DocumentSource):
         super().__init__(document, "text")
 
     def numbered_records(self) -> Iterator[tuple[int, str]]:
-        skip, reason = self.document.options.skip or 0, f"# {REASON_FIELD}: ".encode()
+        skip, reason = self.document.options.skip or 0, REASON_MARK.encode()
         for first, texts in streams.numbered_lines(self.document.utf8_blocks(), self.name):
             if first == 1 and self.document.format_is_guessed and self.document.options.skip is None:
                 self._refuse_a_table([text.decode() for text in texts[:50] if text.strip()])
