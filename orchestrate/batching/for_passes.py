@@ -87,12 +87,16 @@ class KeptChunk(RecordsChunk):
     @cached_property
     def _records(self) -> list[Any]:
         """Python functions find the fields that they have asked for before without a parse."""
-        batch, needs = self._batch, self._needs.so_far()
-        if not (batch.frame.written and needs.asked) or batch.frame.written.format == "csv":
+        batch, needs = self._batch, self._needs
+        names = [name for name in needs.asked or () if isinstance(name, str)]  # Others need a parse anyway.
+        if not (batch.frame.written and names) or batch.frame.written.format == "csv":
             return batch.records
-        kept = {name: batch.rows.columns.get(_name_of(Field.asked(name)), []) for name in needs.asked}
+        kept: dict[Any, Any] = {
+            name: batch.rows.columns.get(_name_of(Field.named(name)), []) for name in names
+        }
         if all(kept.values()) or SETTLED in batch.rows:
             return knowing(batch.records, Known(kept, needs.asked))
+        needs = needs._replace(fields=tuple(dict.fromkeys((*needs.fields, *map(Field.named, names)))))
         restored = batch.frame.written.chunk(batch.rows[MARKUP], needs)
         assert isinstance(restored, RecordsChunk)
         return restored.prefetched(restored.records(), needs)

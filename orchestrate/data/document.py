@@ -27,7 +27,7 @@ from orchestrate.system import reachable
 File = str | os.PathLike[str] | bytes | bytearray | IO[Any]
 
 _MOST_ASKED = 100
-_NOT_PICKLED = ("tree", "_spool", "_known", "_at", "_present", "_presented")
+_NOT_PICKLED = ("tree", "_spool", "_known", "_at", "_whole", "_present", "_presented")
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 # Content that starts like this may be in another encoding, or have an XML declaration that names one.
 _NOT_PLAIN = (*_BYTE_ORDER_MARKS, b"\0", b"<\0", b"<?", b" ", b"\r", b"\n")
@@ -399,6 +399,13 @@ class Known(NamedTuple):
 
     columns: Mapping[str | Field, list[Any]]
     asked: list[str | Field] | None
+    # XML for Python code. By name: a text, the texts of a repeated element, or True for one with children.
+    parts: Mapping[str, list[Any]] = {}
+    inner: Mapping[str, Known] = {}  # What is known inside those that have children.
+    path: tuple[str, ...] = ()  # The names that lead here from the chunk's records.
+
+    def inside(self, name: str) -> Known:
+        return self.inner.get(name) or Known({}, self.asked, path=(*self.path, name))
 
     def learn(self, what: str | Field) -> None:
         if self.asked is not None and what not in self.asked and len(self.asked) < _MOST_ASKED:
@@ -409,6 +416,7 @@ class Record(Document):
     """One XML element or JSON value out of a larger document, in UTF-8."""
 
     _known, _at = Known({}, None), 0
+    _whole: Record | None = None
     _settled: Mapping[str, str] = {}  # As in a row's `Header`.
 
     def __init__(self, content: bytes, format: str) -> None:
@@ -420,8 +428,23 @@ class Record(Document):
         if column and type(value := column[self._at]) is str:
             return value
         if type(value := super().__getitem__(name)) is str:
-            self._known.learn(name)
+            self._known.learn(Field("part", (*self._known.path, name)) if self._known.path else name)
         return value
+
+    def _child(self, name: str) -> Record:
+        """A child that is known to have children. Its markup is cut out only if it is asked for."""
+        part = Record.__new__(Record)
+        part.format, part._known, part._at, part._whole = "xml", self._known.inside(name), self._at, self
+        return part
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "_content" and self._whole is not None:
+            self._content = element_field(self._whole.tree, self._known.path[-1:]).content
+            return self._content
+        return super().__getattr__(name)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_content": self._content}
 
     @property
     def name(self) -> Any:

@@ -10,11 +10,11 @@ from lxml import etree
 
 from orchestrate.data import jsonpaths, xpaths
 from orchestrate.data.convert import to_json
-from orchestrate.data.document import Document, Record, element_field
+from orchestrate.data.document import Document, Record, element_field, element_value
 from orchestrate.data.row import Row, missing_field
 from orchestrate.data.source import Field
 from orchestrate.data.values import RecordFields, plain
-from orchestrate.data.xml_tree import is_nil, leaf_text
+from orchestrate.data.xml_tree import is_nil, leaf_text, named_child
 from orchestrate.errors import EvaluationError, MissingValue
 
 
@@ -22,6 +22,8 @@ def read_field(value: Any, field: Field, namespaces: Mapping[str, str] | None = 
     """Raises MissingValue if it is absent, and EvaluationError if it is repeated."""
     if field.kind == "xpath":
         return first_leaf(xpaths.matches(value, field.parts[0], namespaces), field.parts[0])
+    if field.kind == "part":
+        return _part_at(value.tree, field.parts)
     if field.kind == "only":
         found = xpaths.xpath(value, field.parts[0])
         return found[0] if len(found) == 1 and type(found[0]) is str else None
@@ -32,6 +34,19 @@ def read_field(value: Any, field: Field, namespaces: Mapping[str, str] | None = 
             return element_field(value.tree, field.parts[at:])
         value = read_name(value, name)
     return value
+
+
+def _part_at(element: Any, names: tuple[str, ...]) -> Any:
+    """As in `Known.parts`, or None where it is something else."""
+    *above, last = names
+    for name in above:
+        if isinstance(element := named_child(element, name), str):
+            return None
+    if last != "*" and len(repeated := list(element.iterchildren("{*}" + last))) > 1:
+        texts = tuple(map(element_value, repeated))
+        return texts if set(map(type, texts)) == {str} else None
+    value = element_field(element, (last,))
+    return isinstance(value, Record) or value
 
 
 def field_or_error(value: Any, field: Field, namespaces: Mapping[str, str] | None) -> Any:

@@ -50,8 +50,14 @@ class RecordsChunk(Chunk):
         """The records, able to answer for the fields in `needs` without being parsed."""
         if needs.asked is not None:
             names = (name for name in needs.asked if Field.asked(name) in needs.fields)
-            knowing(records, Known({name: self.column(Field.asked(name)) for name in names}, needs.asked))
+            known = Known({name: self.column(Field.asked(name)) for name in names}, needs.asked)
+            knowing(records, self._with_parts(known, [f for f in needs.fields if f.kind == "part"]))
         return records
+
+    def _with_parts(self, known: Known, fields: list[Field]) -> Known:
+        parts = {field.parts[-1]: self.column(field) for field in fields if field.parts[:-1] == known.path}
+        inner = {name: self._with_parts(known.inside(name), fields) for name in parts}
+        return known._replace(parts=parts, inner=inner)
 
 
 def knowing(records: list[Any], known: Known) -> list[Any]:

@@ -22,7 +22,7 @@ from lxml import etree
 from orchestrate.data.document import Document, Record, element_record, element_value
 from orchestrate.data.json_tree import JsonText
 from orchestrate.data.row import Header, Row
-from orchestrate.data.source import Source
+from orchestrate.data.source import Field, Source
 from orchestrate.data.xml_tree import local_name
 from orchestrate.errors import EvaluationError, MissingValue
 
@@ -160,28 +160,34 @@ class RecordFields(Mapping[str, Any]):
         column = type(record) is Record and record._known.columns.get(name)  # This spares each read a call.
         if column and type(value := column[record._at]) is str:
             return value
+        is_xml = type(record) is Record and record.format == "xml"
+        if is_xml and (column := record._known.parts.get(name)):
+            if (value := column[record._at]) is True:
+                return RecordFields(record._child(name))
+            if type(value) in (str, tuple):
+                return value if type(value) is str else list(value)
         try:
             value = record[name]
         except MissingValue:
             raise
         except EvaluationError:
-            if isinstance(record, Row) or record.format != "xml":
+            if not is_xml:
                 raise
+            record._known.learn(Field("part", (*record._known.path, name)))
             return [_nested(element_value(child)) for child in record.tree.iterchildren("{*}" + name)]
+        if is_xml and type(value) is Record and record._known.asked is not None:
+            value._known, value._at = record._known.inside(name), record._at
+            record._known.learn(Field("part", value._known.path))
         return value if type(value) is str else _nested(value)
 
     def __getattribute__(self, name: str) -> Any:
         """`__getattr__` would be simpler, but it costs a failed search for each field that is read."""
         if name in _MAPPING_METHODS or name[0] == "_":
             return object.__getattribute__(self, name)
-        record = original(self)
         try:
-            value = record[name]
-        except MissingValue:
-            return getattr(record, name)
-        except EvaluationError:
             return self[name]
-        return value if type(value) is str else _nested(value)
+        except MissingValue:
+            return getattr(original(self), name)
 
     def __iter__(self) -> Iterator[str]:
         record = original(self)

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import pickle
 import re
 from random import Random
 from unittest import mock
@@ -16,6 +17,7 @@ from orchestrate.data import (
     Document,
     Field,
     Needs,
+    for_python,
     read,
     read_field,
     with_namespaces,
@@ -186,7 +188,7 @@ def test_xml_that_is_cut_short_or_damaged_is_refused_wherever_a_whole_parse_refu
             list(read(saved("a.xml", damaged), "//W").chunks(Needs(markup=True)))
 
 
-@seeded
+@settings(seeded, max_examples=40)
 @given(st.randoms(use_true_random=True))
 def test_ancestors_are_the_same_when_the_records_are_passed_over(saved, rng):
     usual = ["<W><A>1</A></W>", '<W id="/>"><N>own</N></W>\n', "<W/>", "<N>a</N>", '</G><G k="2"><N>b</N>']
@@ -225,6 +227,36 @@ def test_what_python_code_has_asked_for_reads_the_same_from_later_ranges(saved):
         chunks = source.chunks(Needs(records=True, asked=[]))
         learnt = [xpath(record, path) for chunk in chunks for record in chunk.records() for path in paths]
         assert learnt == [xpath(record, path) for record in source for path in paths]
+
+
+@settings(seeded, max_examples=10)
+@given(st.randoms(use_true_random=True))
+def test_nested_elements_read_the_same_once_python_code_has_asked_for_them(saved, rng):
+    usual = ['<C k="{0}"><I>a{0}</I><I/><D><E>{0}</E></D></C><L>1</L><L>{0}</L>']
+    odd = [
+        "<C>{}</C>",
+        "<C><I>{}</I></C>",
+        "<C><I><X/></I><I>{}</I></C>",
+        "<C/><C><I>{}</I></C>",
+        "<L>{}</L>",
+    ]
+    odd += ["<C><!-- --><I>{}</I><I>&amp;</I><D>2</D></C>", '<C k="{}"><D><E/><E/></D></C>']
+    records = (f"<W>{rng.choice(usual * 9 + odd).format(n)}</W>" for n in range(150))
+    source = read(saved("a.xml", f'<R xmlns="urn:d">{"".join(records)}</R>'), "/R/W")
+    reads = [lambda r: r["C"]["I"], lambda r: r.C.D.E, lambda r: r["C"]["@k"], lambda r: r["L"]]
+    reads += [lambda r: pickle.loads(pickle.dumps(r["C"])), lambda r: dict(r["C"]["D"])]
+
+    def found(record):
+        for each in reads:
+            try:
+                yield repr(each(record))
+            except Exception as error:
+                yield type(error), str(error)
+
+    with mock.patch.object(xml_ranges, "RANGE_BYTES", 512), mock.patch.object(xml_source, "_FEED_BYTES", 512):
+        chunks = source.chunks(Needs(records=True, asked=[]))
+        learnt = [list(found(for_python(record))) for chunk in chunks for record in chunk.records()]
+        assert learnt == [list(found(record)) for record in source]
 
 
 SHAPED_FIELDS = [

@@ -206,7 +206,7 @@ class RangeReader:
 
     def _split(self, data: bytes) -> list[bytes]:
         """What follows the name in each of the records' start tags, up to the next."""
-        rests = data.split(self._start)[1:]
+        rests = data.rsplit(self._start)[1:]
         if all(rests) and _AFTER_A_NAME.issuperset(map(itemgetter(0), rests)):
             return rests
         return self._start_tag.split(data)[1:]  # A longer name, such as Worker_ID, begins like the record's.

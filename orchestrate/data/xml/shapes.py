@@ -7,7 +7,7 @@ For each shape `read_field` is asked once, on a copy whose texts are numbered, w
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import compress, repeat
 from operator import itemgetter, not_
 from typing import Any, NamedTuple
@@ -58,7 +58,7 @@ class Shapes:
             waiting = list(compress(waiting, map(not_, matches)))
             if rows := list(map(re.Match.groups, filter(None, matches))):
                 for column, answer in zip(columns, shape.answers, strict=True):
-                    column += _texts(rows, answer) if type(answer) is _Capture else repeat(answer, len(rows))
+                    column += _answers(rows, answer)
         if waiting:
             self.apply = 2 * len(waiting) < len(fragments)
             odd = XmlChunk(picked(fragments, waiting), waiting, self._inherited, self.needs.namespaces)
@@ -81,16 +81,20 @@ class Shapes:
         found = [field_or_error(sample, field, self.needs.namespaces) for field in self.needs.fields]
         if any(isinstance(value, Record) for value in found):
             return False
-        holes = [int(value[1:]) if isinstance(value, str) and value[:1] == _MARK else None for value in found]
-        wanted = sorted({hole for hole in holes if hole is not None})
+        leaves = (leaf for value in found for leaf in (value if type(value) is tuple else [value]))
+        wanted = sorted({hole for hole in map(_hole, leaves) if hole is not None})
+
+        def answer(value: Any) -> Any:
+            if type(value) is tuple:
+                return tuple(map(answer, value))
+            hole = _hole(value)
+            return value if hole is None else _Capture(wanted.index(hole), not literals[hole].endswith(b">"))
+
         pattern = b""
         for at, literal in enumerate(literals[:-1]):
             text = b"[^%s]*+" % literal[-1:].replace(b">", b"<")
             pattern += re.escape(literal) + (b"(%s)" % text if at in wanted else text)
-        answers = [
-            value if hole is None else _Capture(wanted.index(hole), not literals[hole].endswith(b">"))
-            for value, hole in zip(found, holes, strict=True)
-        ]
+        answers = list(map(answer, found))
         self._known.append(_KnownShape(re.compile(pattern + re.escape(literals[-1])), answers))
         return True
 
@@ -119,7 +123,7 @@ def _tested_attributes(fields: tuple[Field, ...]) -> set[str] | None:
     """The attributes that predicates look at. None if a field could depend on any other text."""
     tested = {"nil"}
     for field in fields:
-        steps = [] if field.kind == "named" else downward_steps(field.parts[0])
+        steps = [] if field.kind in ("named", "part") else downward_steps(field.parts[0])
         if steps is None or field.kind == "jsonpath":
             return None
         for predicate in (predicate for step in steps for predicate in step.predicates):
@@ -128,6 +132,16 @@ def _tested_attributes(fields: tuple[Field, ...]) -> set[str] | None:
                 return None
             tested.add((test[1] or "").rpartition(":")[2])
     return tested
+
+
+def _hole(value: object) -> int | None:
+    return int(value[1:]) if isinstance(value, str) and value[:1] == _MARK else None
+
+
+def _answers(rows: list[tuple[Any, ...]], answer: Any) -> Iterable[Any]:
+    if type(answer) is tuple:
+        return zip(*(_answers(rows, member) for member in answer), strict=True)
+    return _texts(rows, answer) if type(answer) is _Capture else repeat(answer, len(rows))
 
 
 def _texts(rows: list[tuple[Any, ...]], slot: _Capture) -> list[str]:
