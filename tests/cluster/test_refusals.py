@@ -47,7 +47,7 @@ def test_a_missing_extra_says_how_to_install_it(write):
     command = [sys.executable, "-c", without, "batch", write("a.json", "[1]"), "--cluster", "local"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 2
-    assert "pip install 'orchestrate-bulk[cluster]'" in done.stderr
+    assert 'pip install "orchestrate-bulk[cluster]"' in done.stderr
 
 
 def test_a_variable_that_only_the_coordinator_has_is_missed(daemons, monkeypatch):

@@ -123,7 +123,8 @@ def test_a_source_is_shipped_only_as_its_batches(daemons, traffic, write):
 
 
 def test_what_all_passes_see_goes_to_each_worker_once(daemons, traffic):
-    loop = o.Loop("Each", items=range(12), steps=[o.Log("Has", message="{{inputs.table.size()}}")])
+    where = o.Python("Where", function=lambda: os.getpid(), effect="none")  # Expressions alone stay at home.
+    loop = o.Loop("Each", items=range(12), steps=[where, o.Log("Has", message="{{inputs.table.size()}}")])
     flow = o.Flow("load", inputs={"table": "any"}, steps=[loop])
     flow.run({"table": ["seen-by-all"]}, cluster=daemons.client).raise_for_status()
     assert traffic().count(b"seen-by-all") in (1, 2)

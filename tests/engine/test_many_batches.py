@@ -68,6 +68,7 @@ def storing(*steps, **options):
     return grouped(items=RECORDS[:300], group_by="item.id", locale="C", fold=fold, steps=steps, **options)
 
 
+@pytest.mark.in_process
 def test_each_of_many_batches_is_stored_under_its_own_name(tmp_path):
     steps = [o.Store("Save", document="batch"), o.Store("Note", document="batch.key", title="note.txt")]
     summary = storing(*steps).run(out=tmp_path).raise_for_status()
@@ -80,6 +81,7 @@ def test_each_of_many_batches_is_stored_under_its_own_name(tmp_path):
     assert [each.title for each in o.Run(summary.run).batch(7).documents] == ["note.txt", "batch-00007.xml"]
 
 
+@pytest.mark.in_process
 def test_storing_stops_at_the_batch_whose_file_is_there_already(tmp_path):
     (tmp_path / "150.xml").write_text("mine")
     summary = storing(o.Store("Save", document="batch", title="{{batch.number}}.xml")).run(out=tmp_path)
