@@ -82,6 +82,7 @@ class Cached(StrEnum):
     COMPUTED = auto()  # The outputs of this loop, which only computed, and did so before any write.
     GAVE_UP = auto()  # This write's job was polled in vain.
     HAS_WRITTEN = auto()  # An earlier session wrote inside this loop.
+    KEEPS_STATE = auto()  # Whether a function in the loop with this path can reach something that does.
     LOOKED_UP = auto()  # The lookup was asked about this write.
     MET_REFERENCES = auto()  # Of the run: a write was of a kind whose references can be checked.
     FOLDS = auto()  # The aggregates of the outermost loops, which a later write may carry.

@@ -5,9 +5,10 @@ from __future__ import annotations
 import builtins
 import dis
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import date, time, timedelta
 from decimal import Decimal
+from itertools import chain
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -20,6 +21,8 @@ _BUILTINS = lazy.pattern(
     "min|ord|pow|range|repr|reversed|round|set|sorted|str|sum|tuple|zip|.*Error"
 )
 _FIXED = (str, bytes, int, float, Decimal, date, time, timedelta, re.Pattern, type(None))
+_MUTABLE = frozenset({dict, list, set})
+_TABLES = _MUTABLE | {tuple, frozenset}
 _CHANGING = lazy.pattern("(STORE|DELETE)_(GLOBAL|DEREF|ATTR|SUBSCR|SLICE)|IMPORT_NAME")
 _CHANGING_METHODS = lazy.pattern(
     "add|append|clear|discard|extend|insert|pop|popitem|remove|reverse|setdefault|sort|.*update|"
@@ -28,32 +31,65 @@ _CHANGING_METHODS = lazy.pattern(
 
 
 def has_no_order(function: Any) -> bool:
-    """Whether it may be called in any order, and again for a record."""
-    return is_pure(function) or is_stateless(function)
+    """Whether it may be called in any order, and again for a record, if it is given only plain data."""
+    return is_pure(function) or Reach([function]).is_stateless
 
 
-def is_stateless(function: Any, callers: tuple[Any, ...] = ()) -> bool:
-    """True only if it names just constants, tables that it reads, and functions that only compute."""
-    if type(function) is not FunctionType:
-        return _only_computes(function)
-    if function in callers:
-        return True
-    try:
-        outside = [cell.cell_contents for cell in function.__closure__ or ()]
-    except ValueError:  # A name that is not bound yet.
-        return False
-    outside += [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
-    names, works_in_place = vars(builtins) | function.__globals__, False
-    for step in _instructions(function.__code__):
-        name = step.argval if step.opcode in dis.hasname else ""
-        if _CHANGING.match(step.opname) or _CHANGING_METHODS.fullmatch(name):
+class Reach:
+    """What some functions, and those that they call, name outside themselves, and whether they change it."""
+
+    def __init__(self, functions: Iterable[Any]) -> None:
+        self._seen: set[FunctionType] = set()
+        self._tables: list[Any] = []
+        self._works_in_place = False  # As by +=, which changes a list for all who hold it.
+        self._takes_accumulator = False
+        self.is_stateless = (
+            all(map(self._follow, functions))
+            and self.cannot_change(self._tables)
+            and not (self._works_in_place and self._takes_accumulator)
+        )
+
+    def cannot_change(self, values: Iterable[Any], depth: int = 8) -> bool:
+        """Whether these are plain data, which holds no object that could keep state for the functions."""
+        values = list(values)
+        kinds = set(map(type, values))
+        if self._works_in_place and kinds & _MUTABLE:
             return False
-        if step.opname == "LOAD_GLOBAL":
-            outside.append(names.get(step.argval, names))
-        works_in_place |= step.opname == "BINARY_OP" and step.argrepr.endswith("=")
-    if works_in_place and any(isinstance(value, dict | list | set) for value in outside):  # As by +=.
-        return False
-    return all(_is_constant(value) or is_stateless(value, (*callers, function)) for value in outside)
+        if not all(issubclass(kind, _FIXED) or _is_ours(kind) for kind in kinds - _TABLES):
+            return False
+        return not kinds & _TABLES or (depth > 0 and self.cannot_change(_members_of(values), depth - 1))
+
+    def _follow(self, function: Any) -> bool:
+        if type(function) is not FunctionType:
+            return _only_computes(function)
+        if function in self._seen:
+            return True
+        self._seen.add(function)
+        try:
+            outside = [cell.cell_contents for cell in function.__closure__ or ()]
+        except ValueError:  # A name that is not bound yet.
+            return False
+        outside += [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+        outside += vars(function).values()
+        names = vars(builtins) | function.__globals__
+        self._takes_accumulator |= "accumulator" in function.__code__.co_varnames
+        for step in _instructions(function.__code__):
+            name = step.argval if step.opcode in dis.hasname else ""
+            if _CHANGING.match(step.opname) or _CHANGING_METHODS.fullmatch(name):
+                return False
+            if step.opname == "LOAD_GLOBAL":
+                outside.append(names.get(step.argval, names))
+            self._works_in_place |= step.opname == "BINARY_OP" and step.argrepr.endswith("=")
+        self._tables += [value for value in outside if type(value) in _TABLES]
+        return all(
+            type(value) in _TABLES or isinstance(value, _FIXED) or self._follow(value) for value in outside
+        )
+
+
+def _members_of(values: Iterable[Any]) -> Iterator[Any]:
+    """All that the lists, dicts and the like among these values hold."""
+    tables = (value for value in values if type(value) in _TABLES)
+    return chain.from_iterable(table.values() if type(table) is dict else table for table in tables)
 
 
 def fields_named_in(function: Any) -> Iterator[str]:
@@ -79,11 +115,9 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
             yield from _instructions(inner)
 
 
-def _is_constant(value: Any, depth: int = 4) -> bool:
-    if type(value) in (dict, list, set, tuple, frozenset):
-        members = value.values() if isinstance(value, dict) else value
-        return depth > 0 and all(_is_constant(member, depth - 1) for member in members)
-    return isinstance(value, _FIXED)
+def _is_ours(kind: type) -> bool:
+    """A record, a document or a source, which can only be read."""
+    return kind.__module__.startswith("orchestrate.")
 
 
 def _only_computes(value: Any) -> bool:

@@ -235,6 +235,23 @@ def test_a_tolerated_share_of_failures_leaves_no_pass_out(tmp_path):
     assert flow.run({"source": orders(tmp_path, "csv", {2: "x"})}).outputs["n"] == 59
 
 
+@pytest.mark.parametrize(
+    "failing",
+    [
+        {"aggregate": {"sum": {"sum": "item.amount"}}},
+        {"result": "item.amount.toNumber()"},
+        {"stop_when": "item.amount.toNumber() > 9999"},
+    ],
+)
+def test_a_pass_that_fails_adds_to_no_aggregation(tmp_path, monkeypatch, failing):
+    first = {"n": {"count": True}, "turns": {"reduce": "accumulator + 1", "initial": 0}}
+    loop = {**failing, "on_failure": "continue", "aggregate": first | failing.get("aggregate", {})}
+    source = orders(tmp_path, "csv", {2: "x"})
+    outputs = flow_of(loop).run({"source": source}).outputs
+    assert (outputs["n"], outputs["turns"]) == (59, 59)
+    both_ways(monkeypatch, lambda: flow_of(loop), source)
+
+
 def test_a_function_that_a_flow_file_names_can_tell_the_last_record(tmp_path, alone):
     (tmp_path / "steps.py").write_text("def last(data):\n    return data['Each']['isLast']\n")
     step = {"python": "P", "effect": "none", "function": f"{tmp_path / 'steps.py'}:last"}
@@ -259,6 +276,77 @@ def test_functions_that_may_keep_state_are_called_once_each_in_order(tmp_path):
     aggregate = {name: {"list": lambda item, name=name: calls.append(name + item["id"])} for name in "ab"}
     flow_of({"aggregate": aggregate}).run({"source": orders(tmp_path, "csv", {})})
     assert calls == [f"{name}{number}" for number in range(1, 61) for name in "ab"]
+
+
+class Tickets:
+    last = 0
+
+    def take(self):
+        self.last += 1
+        return self.last
+
+
+def with_an_attribute():
+    def ticket(item):
+        return ticket.roll.take()
+
+    ticket.roll = Tickets()
+    return ticket
+
+
+def with_a_list_in_a_tuple():
+    held = ([],)
+
+    def ticket(item):
+        (taken,) = held
+        taken += [item["id"]]
+        return len(taken)
+
+    return ticket
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: lambda inputs: inputs["roll"].take(),
+        lambda: lambda data: data["Before"]["rolls"][0].take(),
+        lambda: lambda data: data["Inside"]["roll"].take(),
+        with_an_attribute,
+        with_a_list_in_a_tuple,
+    ],
+)
+def test_a_function_that_hides_its_state_is_called_once_each_in_order(make):
+    before = {"values": "Before", "set": {"rolls": lambda: [Tickets()]}}
+    steps = [
+        {"values": "Inside", "set": {"roll": "inputs.roll"}},
+        {"log": "L", "message": "two", "when": "item.id == 2"},
+    ]
+    items = [{"id": number} for number in range(1, 5)]
+    loop = {"loop": "Each", "items": items, "steps": steps, "aggregate": {"all": {"list": make()}}}
+    flow = o.Flow("test", inputs={"roll": "any"}, steps=[before, loop], outputs={"all": "data.Each.all"})
+    assert flow.run({"roll": Tickets()}).outputs["all"] == [1, 2, 3, 4]
+
+
+def test_a_function_that_extends_a_list_in_place_does_so_once():
+    def tagged(item):
+        tags = item["tags"]
+        tags += ["new"]
+        return len(tags)
+
+    def gathered(accumulator, item):
+        accumulator += [item["id"]]
+        return accumulator
+
+    def all_of(items, **loop):
+        step = {"loop": "Each", "items": items, "on_failure": "continue", **loop}
+        return o.Flow("test", steps=[step], outputs={"all": "data.Each.all"}).run().outputs["all"]
+
+    log = {"log": "L", "message": "two", "when": "item.id == 2"}
+    items = [{"id": number, "tags": []} for number in (1, 2)]
+    assert all_of(items, steps=[log], aggregate={"all": {"list": tagged}}) == [1, 1]
+    failing = {"reduce": "accumulator + 1 / (2 - item.id)", "initial": 0}
+    aggregate = {"all": {"reduce": gathered, "initial": "[]"}, "share": failing}
+    assert all_of([{"id": 1}, {"id": 2}], aggregate=aggregate).count(1) == 1
 
 
 def test_a_fold_that_a_later_step_sends_accounts_for_its_records(tmp_path, alone):

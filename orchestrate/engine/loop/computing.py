@@ -6,21 +6,27 @@ A pass that fails, logs or stops the loop is left to run alone, so it ends just 
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from typing import Any
 
 from orchestrate.batching import Batch
 from orchestrate.batching.aggregate import Taken
 from orchestrate.batching.block import BatchBlock
 from orchestrate.batching.columns import collector_paused
+from orchestrate.batching.rows import ITEM
 from orchestrate.engine.context import Context
+from orchestrate.engine.control import Cached
 from orchestrate.engine.loop.model import LoopModel
 from orchestrate.engine.loop.results import Aggregates
-from orchestrate.engine.outputs import NeedsResult
+from orchestrate.engine.outputs import NeedsResult, present_in
 from orchestrate.engine.sequence import computed
 from orchestrate.engine.step import Step
 from orchestrate.errors import OrchestrateError
+from orchestrate.expressions.callables import PythonFunction
 from orchestrate.expressions.passes import Passes, Reduction, Stored
+from orchestrate.expressions.purity import is_pure
+from orchestrate.expressions.stateless import Reach
 from orchestrate.ledger.entries import PartEntry, pass_address
 
 Done = Callable[[int, list[Any] | None], None]  # Told how many passes have succeeded, with their results.
@@ -34,12 +40,18 @@ class Computation:
         self._recorded = {
             part.batch for part in context.session.journal.find(PartEntry, loop=context.address)
         }
+        self._unmarked = [function for function in loop.pass_usage.functions if not is_pure(function)]
 
     def left_alone(self, block: BatchBlock) -> Iterator[Batch]:
         """Give each batch whose pass must run alone, once all the passes before it have been added."""
         self._context.session.control.check(self._context.address)
         is_worth_it = self._loop.computes_in_blocks or len(block) >= _STORED_TOGETHER
-        if self._context.is_out_of_time or self._aggregates.is_held or not is_worth_it:
+        if (
+            self._context.is_out_of_time
+            or self._aggregates.is_held
+            or not is_worth_it
+            or self._keeps_state(block)
+        ):
             yield from block
             return
         try:
@@ -58,6 +70,36 @@ class Computation:
                 if end < len(block):
                     yield block.batch(end)
                 start = end + 1
+
+    @cached_property
+    def _reach(self) -> Reach:
+        return Reach(self._unmarked)
+
+    def _keeps_state(self, block: BatchBlock) -> bool:
+        """Whether a function that is not marked as pure could keep state in something that it is given."""
+        if not self._unmarked:
+            return False
+        context = self._context
+        subject = f"{context.step_path} {context.effects.are_held}"  # A held step may yet set something up.
+        if (known := context.cached(Cached.KEEPS_STATE, subject)) is None:
+            known = not (self._reach.is_stateless and self._reach.cannot_change(self._shared_values()))
+            context.cache(Cached.KEEPS_STATE, subject, known)
+        records = block.rows.columns.get(ITEM, ())
+        return bool(known) or not self._reach.cannot_change(self._fields_of(records))
+
+    @staticmethod
+    def _fields_of(records: Iterable[Any]) -> Iterator[Any]:
+        for record in records:
+            yield from record.values() if type(record) is dict else (record,)
+
+    def _shared_values(self) -> list[Any]:
+        """What functions can read of earlier steps and the inputs."""
+        read = {name for function in self._unmarked for name in PythonFunction(function).names_read}
+        if not read & {"data", "inputs", "accumulator"}:
+            return []
+        names = self._context.scope.names
+        steps = map(present_in, names.get("data", {}).values())
+        return [value for each in (names.get("inputs", {}), *steps) for value in each.values()]
 
     def _only_stores(self, step: Step) -> bool:
         """Whether there is no more to it, as there is in a branch, a child or a rehearsal."""

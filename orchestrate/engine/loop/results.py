@@ -88,10 +88,11 @@ class PassValues:
         """Take one pass's values. If its batch is `aggregated` already, only what it resent is new."""
         loop, result = self._loop, self._result
         resent = self._resent(after) if aggregated and loop.aggregate else None
-        for name, aggregation in loop.aggregate.items():
-            if self._is_new(aggregation, resent):
-                result.taken.append((name, self._value_for(name, aggregation, after.scope)))
-        self._is_counted = True
+        taken = [
+            (name, self._value_for(name, aggregation, after.scope))
+            for name, aggregation in loop.aggregate.items()
+            if self._is_new(aggregation, resent)
+        ]
         if loop.keeps_pass_data:
             result.data = {step.name: after.data[step.name] for step in loop.body(self._batch)}
         try:
@@ -99,6 +100,12 @@ class PassValues:
             result.stop = loop.stop_when is not None and loop.stop_when.holds(after.scope)
         except NeedsResult:
             result.stop = not loop.carries_records  # Passes that no data bounds cannot be planned further.
+        # Only now can nothing more fail, and a pass that fails adds to no aggregation.
+        result.taken += taken
+        self._is_counted = True
+        for name, value in taken:
+            if name in self.reduced and value is not NeedsResult and value.positions:
+                self.reduced[name] = value.columns[0][0]
 
     def _resent(self, after: Context) -> set[str]:
         """The steps of the body that wrote in this part, rather than replayed, and those that read them."""
@@ -124,12 +131,9 @@ class PassValues:
                 return aggregation.take(scope)
             if name not in self.reduced:
                 return NeedsResult
-            value = aggregation.take(scope.child(accumulator=self.reduced[name]))
+            return aggregation.take(scope.child(accumulator=self.reduced[name]))
         except NeedsResult:
             return NeedsResult
-        if value.positions:
-            self.reduced[name] = value.columns[0][0]
-        return value
 
 
 class Aggregates:
