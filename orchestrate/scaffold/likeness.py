@@ -9,14 +9,13 @@ from functools import cached_property
 from orchestrate.connectors.soap.schema import SchemaNode
 from orchestrate.connectors.soap.wsdl import BOOLEANS
 from orchestrate.connectors.workday.conventions import NAMESPACE
-from orchestrate.connectors.workday.references import id_of, is_for_updates, stem
+from orchestrate.connectors.workday.references import id_of, id_types, is_for_updates, stem
 from orchestrate.mapping.cells import EMPTY, kind_of
 from orchestrate.scaffold import workday
 from orchestrate.scaffold.profile import Column
 from orchestrate.scaffold.words import (
     CONTRASTING,
     FILLERS,
-    GENERAL,
     IDENTIFIERS,
     LINKING,
     SLIGHT,
@@ -28,9 +27,10 @@ from orchestrate.scaffold.words import (
 )
 
 # From the best down. Those after ID_TYPE count only for a column that the others leave with no place.
-SAME_NAME, LIKE_NAME, ID_TYPE, OTHER_NAME, OTHER_WORDS, MORE_WORDS, FEWER_WORDS = range(7)
+SAME_NAME, LIKE_NAME, ID_TYPE, OTHER_NAME, OTHER_WORDS, MORE_WORDS, BY_ROLE = range(7)
 _UNSAID = FILLERS | LINKING | {"number", "person", "primary", "related"}
 _MARKS = IDENTIFIERS | {"reference"}
+_OF_A_PERSON = "Employee|Worker|Applicant|Student|Affiliate|Person|Universal"
 _KINDS_OF_VALUE = {
     "date": r"\d{4}-\d\d-\d\d.*|\d{1,4}([/.-])(\d\d?|[a-z]{3})\1\d{2,4}",
     "boolean": "y|n|yes|no|true|false",
@@ -65,7 +65,9 @@ class Slot:
     def could_hold(self, column: Column) -> bool:
         """Whether most of a column's values are of the kind that it takes."""
         sample, kind = _sample(column), kind_of(self.node.base or "")
-        if self.node.base == "boolean":
+        if workday.ends_with(self.node, workday.USAGE_TYPE) and not column.part:
+            fitting = sum(value in workday.USAGES.keys() - {"mobile"} for value in sample)
+        elif self.node.base == "boolean":
             fitting = sum(value in BOOLEANS for value in sample)
         elif kind:
             pattern = r"\W*\d[\d\W]*\w{0,3}" if kind == "Number" else r".*\d.*[-/. ].*\d.*|\d{8}"
@@ -80,6 +82,19 @@ class Slot:
         if kind_of(self.node.base or "") == "Moment":
             return "date"
         return "boolean" if self.node.base == "boolean" else "email" * (self._head == "email")
+
+    def is_belied_by(self, column: Column, likeness: int) -> bool:
+        """Whether its values are plainly of another kind, as Y and N under "Union" are no union's id."""
+        kind = kind_of_values(column)
+        if not self._inner:
+            return kind not in ("", self.kind) and likeness != SAME_NAME
+        if kind:
+            return not re.search("Yes_No|ISO_3166", " ".join(id_types(self.node)))
+        is_an_id = not {"account", "code", *_MARKS}.isdisjoint(meaning(column.label))
+        return not is_an_id and any(re.fullmatch(r"\W*[\d,]+\.\d\d", value) for value in _sample(column))
+
+    def is_called(self, name: str) -> bool:
+        return squashed(name) == squashed(self.label.removesuffix("_Reference")) and not self._is_for_updates
 
     def likeness(self, name: str) -> int | None:
         node, label, said = self.node, self.label, squashed(name)
@@ -103,19 +118,29 @@ class Slot:
         if (likeness := self.likeness(name)) is not None:
             return OTHER_NAME if likeness == SAME_NAME else OTHER_WORDS
         is_its_id_type = self._inner and self.words - _UNSAID <= said and self._names_an_id_type(name)
-        if is_its_id_type or self._reads_as(said - SLIGHT, SLIGHT | {"line", "period"}):
+        # Without its first word, "Employment Type" is any type, and "Weekly Hours" any hours.
+        core = said if said - SLIGHT <= VAGUE | {"hour"} else said - SLIGHT
+        if is_its_id_type or self._reads_as(core, SLIGHT | {"line"}):
             return OTHER_WORDS
         if (len(said) > 1 and said in self._sentences) or self._says_more(said):
             return MORE_WORDS
-        is_the_subject = said == {"employee", "id"} and len(self.node.path) == 3 and self._inner
-        if is_the_subject and self.words.isdisjoint(CONTRASTING) and self._names_an_id_type(name):
-            return FEWER_WORDS
-        is_needed = len(self.node.path) == 3 and self.node.required
-        is_the_day = said == {"effective", "date"} and self.kind == "date" and is_needed
-        is_the_reason = said - {"code", "id"} == {self._head} == {"reason"}
-        if (is_the_day or is_the_reason) and self.words.isdisjoint(CONTRASTING):
-            return FEWER_WORDS
-        return FEWER_WORDS if self._says_less(said - SLIGHT) else None
+        return BY_ROLE if self._plays_the_role_of(name) else None
+
+    def _plays_the_role_of(self, name: str) -> bool:
+        """Whether it is the person, code, day or reason of the whole request, whatever it is called."""
+        said, node = set(meaning(name)) - LINKING, self.node
+        if not self.words.isdisjoint(CONTRASTING):
+            return False
+        if said == {"employee", "id"}:
+            return bool(len(node.path) == 3 and self._inner and self._names_an_id_type(name))
+        if said == {"code"}:  # Of a thing that has a name too, as a location has.
+            own, beside = stem(node.holder.name), {each.name for each in node.holder.elements}
+            return node.name == f"{own}_ID" and f"{own}_Name" in beside and "Code" not in "".join(beside)
+        if said == {"effective", "date"}:
+            return (
+                self.kind == "date" and len(node.path) == 3 and node.required and "period" not in self.words
+            )
+        return said - {"code", "id"} == {self._head} == {"reason"}
 
     def is_as_likely_as(self, other: Slot, said: set[str]) -> bool:
         """Whether a name leaves out just what tells them apart, as Hours does of Default and Scheduled."""
@@ -123,13 +148,6 @@ class Slot:
         unsaid = other.words - said - other.context - _UNSAID
         is_alike = (self.node.base, self._head) == (other.node.base, other._head)
         return is_alike and bool(shared - VAGUE and unsaid - self.words) and shared <= self.words
-
-    def also_fits_in_part(self, other: Slot, said: set[str]) -> bool:
-        """Whether it has those words of the other that a name has, or the name has all of its own."""
-        if self._contrasts - said or self.kind != other.kind or other.words <= self.words:
-            return False
-        own = self.words - _UNSAID - self._implied
-        return said & other.words <= self.words or (bool(own - VAGUE) and own <= said)
 
     def distance(self, said: set[str]) -> int:
         """How far above it the elements are that say the rest of a name."""
@@ -174,7 +192,7 @@ class Slot:
     @cached_property
     def _head(self) -> str:
         """The word that says what it is, as "type" does in Ledger_Type and "city" in City_of_Birth."""
-        first = re.split("_(?:of|for|in|on|or|to)_", self.label)[0]
+        first = re.split("_(?:of|for|in|on|or|to)_", self.label, flags=re.IGNORECASE)[0]
         return next((word for word in reversed(meaning(first)) if word not in FILLERS), "")
 
     @cached_property
@@ -203,14 +221,20 @@ class Slot:
     def _names_an_id_type(self, name: str) -> bool:
         rest = " ".join(word for word in meaning(name) if word not in self.words)
         names = (*spellings(name), *([rest] if "worktag" in self.words else []))
-        return any(not set(meaning(n)) <= VAGUE and workday.id_type_named(self.node, n) for n in names)
+        kinds = (workday.id_type_named(self.node, n) for n in names if not set(meaning(n)) <= VAGUE)
+        # A Person_Reference lists the ids of companies and suppliers too.
+        wanted = _OF_A_PERSON if self.label == "Person_Reference" else ""
+        return any(kind and re.search(wanted, kind) for kind in kinds)
 
     def _reads_as(self, theirs: set[str], unsaid: frozenset[str] = frozenset()) -> bool:
         """Whether the two names differ only in words that the elements around it already say."""
         ours, theirs = self.words, theirs - LINKING
-        is_an_own_id = "id" in ours and not workday.contact_around(self.node)
-        if is_an_own_id and ours.isdisjoint(theirs & IDENTIFIERS) and theirs & {"number", "code"}:
-            theirs = theirs - {"number", "code"} | {"id"}
+        is_an_own_id = meaning(self.label)[-1:] == ("id",) and not workday.contact_around(self.node)
+        if self._inner and theirs <= _MARKS:
+            return False
+        rest = theirs - {"number", "code"}
+        if is_an_own_id and ours.isdisjoint(theirs & IDENTIFIERS) and rest and rest != theirs:
+            theirs = rest | {"id"}
         if not (shared := theirs & ours) or (self._is_a_second_id and "reference" not in theirs):
             return False
         if self._contrasts - theirs:
@@ -224,7 +248,25 @@ class Slot:
         extra = {"code", "id", "iso", "number", "reference"} if self._inner and not is_weak else set()
         extra |= {"reference"} if is_an_own_id else set()
         unsaid |= _UNSAID | ({"position"} if len(shared - SLIGHT - IDENTIFIERS) > 1 else set())
-        return theirs <= ours | context | extra and ours <= theirs | context | unsaid
+        added, dropped = theirs - ours - extra - self._implied, ours - theirs - unsaid - self._implied
+        # "Employee Status" is no Contract_Status, though an Employee_Contract holds that.
+        root = self.node.path[0]
+        renames = added <= workday.other_names(root) and dropped <= _words_of([root])
+        if added and dropped - {"name", "organization"} and not renames:
+            return False
+        return added | dropped <= context and self._keeps_its_noun(theirs, unsaid)
+
+    def _keeps_its_noun(self, theirs: set[str], unsaid: frozenset[str]) -> bool:
+        """Whether a short name is about the same thing: "Payroll ID" is no Payroll_Input_ID."""
+        own = [word for word in meaning(self.label) if word not in unsaid]
+        if "code" in self.words - theirs and len(own) == 1:  # An "Area" is no Area_Code.
+            return False
+        return (
+            len(own) < 3
+            or self._head not in ("id", "name")
+            or own[-2] in theirs
+            or theirs.isdisjoint(own[:-2])
+        )
 
     def _says_more(self, said: set[str]) -> bool:
         """Whether a name has all of its words, and others that its documentation's first sentence has."""
@@ -232,14 +274,3 @@ class Slot:
         is_documented = bool(self._sentences) and more <= self._sentences[0]
         is_specific = not (self.words & said <= VAGUE or more & (CONTRASTING | VAGUE))
         return bool(more) and is_specific and is_documented and self._reads_as(said - more)
-
-    def _says_less(self, said: set[str]) -> bool:
-        """Whether a name has at least half of its words, among them the one that says what it is."""
-        own = self.words - _UNSAID - SLIGHT - self._implied
-        lacks_only_its_kind = self._head == "id" or (self._head == "type" and said.isdisjoint(_MARKS))
-        said = said - self._implied - ({"code", "id"} if self._inner else set())
-        shared, unsaid = said & own, own - said - self.context
-        if shared <= GENERAL or not said <= self.words | self.context or self._contrasts - said:
-            return False
-        is_named = self._head in said or lacks_only_its_kind or self.kind in ("date", "boolean")
-        return is_named and len(unsaid) <= len(shared)

@@ -12,7 +12,6 @@ from orchestrate.connectors.workday.references import id_of, stem, type_attribut
 from orchestrate.mapping.outline import path_of, shallowest_first
 from orchestrate.scaffold import workday
 from orchestrate.scaffold.likeness import (
-    FEWER_WORDS,
     ID_TYPE,
     LIKE_NAME,
     OTHER_NAME,
@@ -23,13 +22,16 @@ from orchestrate.scaffold.likeness import (
 from orchestrate.scaffold.profile import Column
 from orchestrate.scaffold.words import (
     ARRANGING,
+    COMMON,
     FILLERS,
     GENERAL,
     IDENTIFIERS,
+    NEUTRAL,
     UNUSUAL,
     VAGUE,
     meaning,
     paraphrases,
+    spellings,
     squashed,
 )
 
@@ -107,6 +109,11 @@ class Matching:
                 self.unplaced[column.label] = f'no element is known for the part "{column.part[-1]}"'
             else:
                 fits.append((column, *self._fits(column)))
+        for column, places, _ in fits:
+            if rival := next((fit[0] for fit in fits if _gives_way(column, places, *fit[:2])), None):
+                could_be = _could_be(sorted(places, key=lambda node: (places[node], len(node.path)))[:1])
+                self.unplaced[column.label] = f'{could_be}, but "{rival.label}" is more likely to be that'
+        fits = [fit for fit in fits if fit[0].label not in self.unplaced]
         for column, places, qualifier in sorted(fits, key=lambda fit: _doubtfulness(*fit[:2])):
             if reason := self._place(column, places, qualifier):
                 self.unplaced[column.label] = reason
@@ -219,6 +226,7 @@ class Matching:
         ranks = {
             node: (self._cost(node, like, said).is_unusual, like)
             for node, like in fitting.items()
+            if self._is_borne_out(column, node, like)
             if not said <= GENERAL or self._may_take_a_general_name(node, column)
             if node.holder in self._used or "worktag" not in self._slots[node].words - said
         }
@@ -235,12 +243,6 @@ class Matching:
         is_one_of_several = fitting[best] > OTHER_NAME and any(
             self._slots[node].is_as_likely_as(self._slots[best], said) for node in beside
         )
-        if fitting[best] == FEWER_WORDS and said & self._slots[best].words - GENERAL:
-            others = (n for n in self._within_reach(column) if Spot(n) not in self.placed)
-            rivals = (n for n in others if self._slots[n].also_fits_in_part(self._slots[best], said))
-            is_one_of_several |= any(
-                self._is_at_hand(node, said) and self._slots[node].could_hold(column) for node in rivals
-            )
         return None if is_one_of_several else (best, fitting[best])
 
     def _loose_fits(self, column: Column) -> dict[SchemaNode, int]:
@@ -313,6 +315,7 @@ class Matching:
         has_a_namesake = any(costs[other].likeness <= cost.likeness for other in others)
         is_a_guess = cost.is_elsewhere and (has_a_namesake or not self._is_distinctive(column, best, cost))
         is_a_guess = is_a_guess and not self._alone_is_beside_others(best, costs)
+        is_a_guess = is_a_guess or not self._is_borne_out(column, best, cost.likeness)
         is_a_guess = is_a_guess or (not column.part and any(self._are_twins(best, o, said) for o in others))
         is_a_detail = cost.is_opening or workday.contact_around(best)
         is_too_general = _is_vague(column) and is_a_detail and not (column.part or column.area)
@@ -323,6 +326,50 @@ class Matching:
             return f'"{rival.label}" has taken {spot.path} or its alternative'
         self._take(spot, column)
         return None
+
+    def _is_borne_out(self, column: Column, node: SchemaNode, likeness: int) -> bool:
+        """Whether anything but a likeness of names shows that the column is about this part of a request."""
+        if column.part or column.area or len(column.names) > 1:
+            return True
+        said, slot = set(meaning(_name(column))), self._slots[node]
+        is_exact = likeness in (SAME_NAME, OTHER_NAME)
+        if slot.is_belied_by(column, likeness):
+            return False
+        if contact := workday.contact_around(node):
+            is_named = not said.isdisjoint({"address", "email", "phone"}.intersection(meaning(contact.name)))
+            is_a_detail = not (is_named or workday.CONTACT_FIELDS.fullmatch(node.name))
+            is_general = said <= GENERAL or slot.words <= GENERAL
+            if said == {"line"} or (is_a_detail and (is_general or contact not in self._used)):
+                return False
+        if set() < slot.words - said - FILLERS <= self._subject - COMMON and said <= slot.words:
+            return True  # As the Comments of applicants are their Applicant_Comments.
+        # A hire's Start Date is not its Contract_Start_Date, even beside a Contract Type.
+        is_vague = said <= (COMMON if slot.kind == "date" else VAGUE)
+        if is_vague and not is_exact and not self._is_the_records_own(node):
+            return False
+        may_be_anothers = likeness in (LIKE_NAME, ID_TYPE) and len(said) > 1 and said - COMMON
+        if may_be_anothers and any(other.is_called(_name(column)) for other in self._slots.values()):
+            return False
+        return self._may_open(column, node, is_exact)
+
+    def _may_open(self, column: Column, node: SchemaNode, is_exact: bool) -> bool:
+        """A part about something else must be named: an applicant's Company is not that of a former job."""
+        said, slot = set(meaning(_name(column))), self._slots[node]
+        new = (step for step in node.path[:-1] if not (step in self._used or self._is_on_topic(step, set())))
+        topics = {word for step in new for word in meaning(step.name)}
+        if topics <= NEUTRAL | self._subject:
+            return True
+        if any(slot.likeness(name) is not None for name in spellings(_name(column))[1:]):
+            return True
+        if not is_exact:
+            return len(said) > 1 and not topics.isdisjoint(said - COMMON)
+        is_telling = len(said - GENERAL) > 1 or not (topics | self._subject).isdisjoint(said - COMMON)
+        return is_telling or topics <= slot.words | ARRANGING or "assignment" in slot.words
+
+    def _is_the_records_own(self, node: SchemaNode) -> bool:
+        """Whether each element around it only says what the request as a whole is about."""
+        own = ARRANGING - {"applicant"} | self._subject | {"organization", "request"}
+        return all(step in self.essential or own.issuperset(meaning(step.name)) for step in node.path[:-1])
 
     def _are_twins(self, node: SchemaNode, other: SchemaNode, said: set[str]) -> bool:
         """Whether it would open one of two like lists, as of national and of government ids, on a guess."""
@@ -418,7 +465,8 @@ class Matching:
             near = own | set(meaning(node.holder.name)) - FILLERS
             if (said & near) - VAGUE and slot.could_hold(column) and (said & own or node.base == "decimal"):
                 shares[node] = len(said & near) + len(said & own) / len(said | own)
-        return sorted(shares, key=lambda node: -shares[node])
+        best = sorted(shares, key=lambda node: -shares[node])[: 4 * CANDIDATES]
+        return sorted(best, key=lambda node: (Spot(node) in self.placed, not self._is_at_hand(node, said)))
 
 
 def _could_be(nodes: list[SchemaNode]) -> str:
@@ -453,6 +501,25 @@ def _is_vague(column: Column) -> bool:
 def _doubtfulness(column: Column, places: dict[SchemaNode, int]) -> tuple[bool, bool, bool, int]:
     is_general = set(meaning(column.label)) <= GENERAL
     return _is_vague(column), is_general, SAME_NAME not in places.values(), len(places)
+
+
+def _gives_way(
+    column: Column, places: dict[SchemaNode, int], other: Column, its_places: dict[SchemaNode, int]
+) -> bool:
+    """Beside "Location ID", "Location" holds a name; beside "New Location", the one that is left."""
+    if not places or (column.part, column.area) != (other.part, other.area):
+        return False
+    said, marks = _as_employee(_name(column)), IDENTIFIERS | {"code", "reference"}
+    for theirs in map(_as_employee, spellings(_name(other))):
+        if "proposed" not in said and theirs - marks == said - marks | {"proposed"}:
+            return SAME_NAME not in its_places.values()
+        if said < theirs and theirs - marks == said:
+            return any(id_of(node) for node in places if node in its_places)
+    return False
+
+
+def _as_employee(name: str) -> set[str]:
+    return {"employee" if word == "worker" else word for word in meaning(name)}
 
 
 def _is_above(node: SchemaNode, other: SchemaNode) -> bool:

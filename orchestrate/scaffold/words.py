@@ -19,6 +19,8 @@ GENERAL = VAGUE | {
     *("active", "begin", "country", "currency", "effective", "end", "frequency", "inactive", "level"),
     *("location", "percent", "position", "rate", "reason", "source", "start", "worker", "employee"),
 }
+# So many parts of a request have these in their names that they point to none.
+COMMON = GENERAL | {"group", "job", "line", "pay", "period", "plan", "work"}
 # These mark the second of two like places, as a preferred name is beside the legal one.
 UNUSUAL = frozenset(("additional", "alternate", "balancing", "local", "preferred", "previous", "secondary"))
 # Elements named with these only arrange a record's own data. Any other is about something else.
@@ -27,6 +29,8 @@ ARRANGING = FILLERS | {
     *("legal", "line", "location", "name", "parameter", "person", "personal", "phone"),
     *("process", "replacement", "type", "usage", "worktag"),
 }
+# With these too, an element is about nothing but what the elements around it are.
+NEUTRAL = ARRANGING | {"country", "entity", "for", "id", "identification", "input", "override", "result"}
 
 LINKING = frozenset(("a", "an", "and", "for", "in", "is", "of", "on", "or", "the", "this"))
 # A name with one of these is about another thing, person or time than the same name without it.
@@ -47,8 +51,9 @@ _PHRASES = {
     "last name": "surname|family name|lastname|l name|lname",
     "birth date": "date of birth|dob|birthday|birthdate",
     "municipality": "city|town",
-    "postal code": "post ?code|zip code|zip(code)?",
+    "postal code": "post ?code|postal( code)?|zip code|zip(code)?",
     "effective": "effective as of|as of effective|as of|eff",
+    "effective date": "effdt",
     "account": "acct",
     "address": "addr",
     "alternate": "alt|alternative",
@@ -92,20 +97,32 @@ _PHRASE = re.compile("|".join(rf"\b(?P<_{at}>{said})\b" for at, said in enumerat
 _HINT = re.compile(r"[(\[]\s*(y(es)?/no?|t(rue)?/f(alse)?|required|optional|[ymd/. -]{8,10})\s*[)\]]", re.I)
 # Whole names that a column may have for an element.
 _ALSO_CALLED = {
+    "accounting date": "(journal|je) date",
     "address line": r"(street )?address( line)?( \d)?|street( \d)?",
-    "country region": "(state|st|province|state (or )?province|region)( code)?",
+    "batch id": "batch",
+    "country region": "(state|st|province|state (or )?(province|region))( code)?",
     "employee id": "(associate|staff|personnel|person|worker) (id|number)|emplid",
+    "hispanic or latino": "hispanic( latino)?",
+    "job posting title": "posting title",
     "job profile reference": "job code",
     "journal entry memo": "(header|journal) (memo|description)",
+    "last day of work": "last (day|work date|date work)",
     "ledger account": "(gl )?account( id| code| number)?",
     "ledger account identifier": "(gl |ledger )?account (id|code|number)",
+    "ledger type": "ledger",
     "line order": "line( number)?",
+    "location id": "site (id|number)",
+    "marital status date": "marriage date|date of marriage",
     "middle name": "mi|middle initial",
     "national id data id": "ssn|sin|nino|(social (security|insurance)|national insurance|ni) number",
+    "organization container": "(cost center )?hierarchy",
     "organization reference": "supervisory organization( id| code)?",
+    "organization subtype": "sub ?type",
     "pay plan amount": "(annual |base |annual base )?salary( amount)?|base (pay|rate)|hourly (pay )?rate",
+    "pay rate type": "pay type",
     "preferred first name": "nickname|known as|goe by",
     "time type": "ft pt|full (time )?(or )?part time",
+    "work shift": "shift( code)?",
 }
 # What a schema may say for a column's words. These count only where its own words have no place.
 _NEAR = {
@@ -117,13 +134,12 @@ _NEAR = {
     "source": ("from",),
     "comment|note|remark|memo": ("comment", "memo", "note"),
     "description|narrative": ("memo",),
-    "id": ("identifier", "code", "number"),
-    "code|number|key|reference$": ("id",),
+    "(?<=\\w )id": ("identifier", "code", "number"),
+    "(?<=\\w )(code|number|key|reference)$": ("id",),
     "employee": ("worker",),
     "worker": ("employee",),
     "pre hire": ("applicant",),
     "parent": ("superior",),
-    "hierarchy": ("container",),
     "(work )?site|work location|office": ("location",),
     "vendor": ("supplier",),
     "contractor": ("contingent worker",),
@@ -131,12 +147,14 @@ _NEAR = {
     "separation": ("termination",),
     "client": ("customer",),
     "latest|last": ("most recent",),
+    "^(most recent|current) (?=hire date)|^(pay )?period (?=start|end)|^flsa (?=exempt)": ("",),
+    "^(earning|deduction) (?=amount)": ("",),
     "filing": ("marital",),
     "method": ("type",),
     "bill(ing)? rate": ("pay rate",),
     "rate percent": ("rate",),
     "^number of|to (employee|worker)$|hourly(?= rate)|fiscal(?= year)": ("",),
-    "date of change|(change|event) date": ("effective date",),
+    "date of change|(change|event|transfer) date": ("effective date",),
     "^(street address|street|address)$": ("address line 1",),
     r"^(street|address)(?= \d)": ("address line",),
     "position title": ("job posting title",),
@@ -150,7 +168,8 @@ _NEAR = {
     "retirement": ("retiree",),
     "term": ("termination",),
     "comp": ("compensation",),
-    "pay|check|cheque": ("payment",),
+    "(?<=gross )pay|(?<=net )pay": ("amount",),
+    "(pay|check|cheque)(?= (date|number|method))": ("payment",),
     "exchange|fx": ("currency",),
     "posting|gl": ("accounting",),
     "je": ("journal",),
@@ -172,7 +191,9 @@ _MOST_PARAPHRASES = 60
 @lru_cache(maxsize=16384)
 def words(name: str) -> tuple[str, ...]:
     """Split First_Name, firstName or "first name" into lower-case words."""
-    spaced = re.sub(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|(?<=[a-z])(?=\d)", " ", name)
+    spaced = re.sub(
+        r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|(?<=[a-z]|[A-Z](?<=[A-Z]{3}))(?=\d)", " ", name
+    )
     return tuple(re.findall(r"[^\W_]+", spaced.casefold()))
 
 

@@ -13,6 +13,10 @@ from orchestrate.scaffold.words import meaning, spellings, squashed
 ALPHA_2, ALPHA_3 = "ISO_3166-1_Alpha-2_Code", "ISO_3166-1_Alpha-3_Code"
 USAGE_TYPE = "Usage_Data/Type_Data/Type_Reference"
 USAGES = {"home": "HOME", "personal": "HOME", "work": "WORK", "office": "WORK", "mobile": "", "business": ""}
+# What a sheet gives of an address, an email or a phone without saying that it is one's.
+CONTACT_FIELDS = re.compile(
+    r"Address_Line_Data|Country(_Region)?_Reference|Municipality|Postal_Code|\w*Phone_Number"
+)
 
 _REQUIRED = {
     "Address_Data/Country_Reference",

@@ -8,11 +8,17 @@ from orchestrate.data import open_files
 from orchestrate.scaffold.draft import Draft
 
 WSDL = """<definitions xmlns="http://schemas.xmlsoap.org/wsdl/" xmlns:x="http://www.w3.org/2001/XMLSchema"
-  xmlns:soap="http://schemas.xmlsoap.org/wsdl/soap/" xmlns:t="urn:t" targetNamespace="urn:t">
-<types><x:schema targetNamespace="urn:t" elementFormDefault="qualified">
+  xmlns:soap="http://schemas.xmlsoap.org/wsdl/soap/" xmlns:t="urn:com.workday/bsvc"
+  targetNamespace="urn:com.workday/bsvc">
+<types><x:schema targetNamespace="urn:com.workday/bsvc" elementFormDefault="qualified">
   <x:complexType name="Paper"><x:sequence>
     <x:element name="Number" type="x:string" minOccurs="0"/>
     <x:element name="Expiration_Date" type="x:date" minOccurs="0"/>
+  </x:sequence></x:complexType>
+  <x:complexType name="Reference"><x:sequence>
+    <x:element name="ID" maxOccurs="unbounded"><x:complexType><x:simpleContent><x:extension base="x:string">
+      <x:attribute name="type" type="x:string" use="required"/>
+    </x:extension></x:simpleContent></x:complexType></x:element>
   </x:sequence></x:complexType>
   <x:element name="Put_Contingent_Worker"><x:complexType><x:sequence>
     <x:element name="Contingent_Worker_ID" type="x:string"/>
@@ -27,6 +33,18 @@ WSDL = """<definitions xmlns="http://schemas.xmlsoap.org/wsdl/" xmlns:x="http://
     <x:element name="Scheduled_Hours" type="x:decimal" minOccurs="0"/>
     <x:element name="Deduction_Recipient" type="x:string" minOccurs="0"/>
     <x:element name="Not_Eligible_for_Rehire" type="x:boolean" minOccurs="0"/>
+    <x:element name="Area_Code" type="x:string" minOccurs="0"/>
+    <x:element name="Worker_Type" type="x:string" minOccurs="0"/>
+    <x:element name="Union_Reference" type="t:Reference" minOccurs="0"/>
+    <x:element name="Career" minOccurs="0" maxOccurs="unbounded"><x:complexType><x:sequence>
+      <x:element name="Company" type="x:string" minOccurs="0"/>
+    </x:sequence></x:complexType></x:element>
+    <x:element name="Worker_Contract" minOccurs="0"><x:complexType><x:sequence>
+      <x:element name="Contract_Status" type="x:string" minOccurs="0"/>
+    </x:sequence></x:complexType></x:element>
+    <x:element name="Worker_Account" minOccurs="0"><x:complexType><x:sequence>
+      <x:element name="Bank_Account_Name" type="x:string" minOccurs="0"/>
+    </x:sequence></x:complexType></x:element>
     <x:element name="Passport" type="t:Paper" minOccurs="0" maxOccurs="unbounded"/>
     <x:element name="Visa" type="t:Paper" minOccurs="0" maxOccurs="unbounded"/>
   </x:sequence></x:complexType></x:element>
@@ -60,8 +78,9 @@ def places(write):
         ("Scheduled Weekly Hrs", "40", "Scheduled_Hours"),
         ("Sched Hrs", "40", "Scheduled_Hours"),
         ("Vendor Name", "Acme", "Supplier_Name"),
-        ("Recipient", "R1", "Deduction_Recipient"),
         ("Job Title", "Clerk", "Heading"),
+        ("Union", "U1", "Union_Reference"),
+        ("Career Company", "C1", "Career/Company"),
     ],
 )
 def test_a_column_in_other_words_finds_its_one_place(places, name, value, path):
@@ -77,6 +96,14 @@ def test_a_column_in_other_words_finds_its_one_place(places, name, value, path):
         ("Resignation", "voluntary"),
         ("Recipient", "a@example.com"),
         ("Expiration Date", DAY),
+        ("Recipient", "R1"),
+        ("Company", "C1"),
+        ("Worker Status", "Active"),
+        ("Area", "North"),
+        ("Employment Type", "Regular"),
+        ("Bank Name", "First Bank"),
+        ("Union", "Y"),
+        ("Union", "12.50"),
     ],
 )
 def test_a_column_that_may_mean_something_else_stays_open(places, name, value):
@@ -85,6 +112,14 @@ def test_a_column_that_may_mean_something_else_stays_open(places, name, value):
 
 def test_two_columns_that_fit_a_place_equally_both_stay_open(places):
     assert places({"Site": "L1", "Work Location": "L2"}) == {}
+
+
+@pytest.mark.parametrize(
+    ("other", "surer", "path"),
+    [("Union", "Union Code", "Union_Reference"), ("Location", "New Location", "Location")],
+)
+def test_a_name_gives_way_to_its_code_and_to_its_new_value(places, other, surer, path):
+    assert places({other: "A", surer: "B"}) == {surer: path}
 
 
 def test_the_columns_before_it_choose_between_fields_of_one_name(places):
