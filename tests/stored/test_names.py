@@ -38,8 +38,10 @@ def test_each_pickled_class_is_where_the_table_says(path):
     assert f"{kind.__module__}:{kind.__qualname__}" == path
 
 
-def test_pickles_open_across_versions_in_both_directions(python):
-    for written_by_the_release in (True, False):
-        packed, shown = zip(*python("-m", "names", "pack", released=written_by_the_release), strict=True)
+@pytest.mark.parametrize("released", [True, False])
+def test_pickles_of_the_release_and_of_today_open_and_name_classes_as_they_were_stored(python, released):
+    packed, shown = zip(*python("-m", "names", "pack", released=released), strict=True)
 
-        assert python("-m", "names", "open", *packed, released=not written_by_the_release) == list(shown)
+    assert python("-m", "names", "open", *packed, released=False) == list(shown)
+    assert b"Joined" in (pickles := bytes.fromhex("".join(packed)))
+    assert b"JoinedRecord" not in pickles
