@@ -14,7 +14,7 @@ from orchestrate.batching import rows as column
 from orchestrate.batching.aggregate import Aggregation
 from orchestrate.batching.collation import comparables, key_text, key_texts, sort_values
 from orchestrate.batching.columns import Convert, Faults, Selection, collector_paused, converted, needs_of
-from orchestrate.batching.fold import Folding
+from orchestrate.batching.fold import WATCHER, Folding
 from orchestrate.batching.for_passes import Keeping
 from orchestrate.batching.rows import Rows
 from orchestrate.batching.rules import Batching, Selecting, per_record
@@ -208,7 +208,8 @@ class Sifter:
             columns[column.ORIGINAL] = picked(given.records(), selection.positions)
         columns |= self.folding.columns(selection.chunk)
         if column.FRAGMENT in columns:
-            columns[column.FRAGMENT] = selection.checked(columns[column.FRAGMENT], "fold")
+            label = "mapping" if self.scope.names.get(WATCHER) else "fold"
+            columns[column.FRAGMENT] = selection.checked(columns[column.FRAGMENT], label)
         is_sound = isinstance(self.folding, Keeping) or self.folding.has_sound_fragments
         return Sifted(left_out, breaks, Rows(columns), selection.faults, empty_keys, is_sound)
 

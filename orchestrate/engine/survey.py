@@ -11,6 +11,8 @@ from itertools import compress, count
 from operator import itemgetter
 from typing import Any
 
+import msgspec
+
 from orchestrate.batching import Cause
 from orchestrate.errors import Problem
 from orchestrate.ledger.destination import Destination
@@ -56,6 +58,7 @@ class _LoopSurvey:
         self.run_numbers: dict[str, int] = {"": 0}
         self.known = Counter[str]()  # By step: how many of its keys the destination holds.
         self.destinations: dict[str, tuple[Destination, bool]] = {}  # And whether its address varies.
+        self.shared_paths: dict[str, set[str]] = {}  # By step: those that lead to all its addresses.
 
     def add(self, numbers: Sequence[int], groups: Sequence[int], found: Sequence[tuple[int, str]]) -> None:
         if (lacking := max(numbers) + 1 - len(self.standings)) > 0:
@@ -127,6 +130,9 @@ class Survey(Shared):
             survey.known[destination.step] += known
             first, varies = survey.destinations.get(destination.step, (destination, False))
             survey.destinations[destination.step] = first, varies or first.address != destination.address
+            if first is destination or first.address != destination.address:
+                shared = survey.shared_paths.setdefault(destination.step, set(destination.within))
+                shared.intersection_update(destination.within)
 
     def add_resend(self, repeat: Repeat | None) -> None:
         """Note a request under `resend_delivered`, with its repeat if it changes nothing."""
@@ -157,6 +163,7 @@ class Survey(Shared):
         for loop, survey in self._loops.items():
             if left_out := self._left_out(journal, loop, survey):
                 aside[loop] = left_out
+                _note_destinations(journal, loop, survey)
         if None not in self._resends:
             self._repeats.update(filter(None, self._resends))
         return aside, [*problems, *problems_of(self._repeats)]
@@ -190,6 +197,16 @@ def _decision(by_content: bool, standing: int, run: str) -> Cause | None:
     if not by_content or standing >= Standing.UNKNOWN:
         return _cause(standing, run)
     return None if standing & Standing.NEW else _UNCHANGED
+
+
+def _note_destinations(journal: Journal, loop: str, survey: _LoopSurvey) -> None:
+    """Keep where the skipped records are, as the run may make no write that shows it."""
+    if entry := journal.get(LoopEntry, loop):
+        entry.skipped_at = [
+            (msgspec.to_builtins(there) | {"within": sorted(survey.shared_paths[step])}, varies)
+            for step, (there, varies) in survey.destinations.items()
+        ]
+        journal.put(entry)
 
 
 def _gone(journal: Journal, survey: _LoopSurvey) -> int:

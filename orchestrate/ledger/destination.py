@@ -81,6 +81,11 @@ class Destination(msgspec.Struct, frozen=True, omit_defaults=True):
             return Likeness.OTHER
         return Likeness.IN_DOUBT
 
+    def is_same(self, earlier: Destination, at_any_address: bool = False) -> bool:
+        """`at_any_address` is for a step that gives each record an address of its own."""
+        here = msgspec.structs.replace(self, address=earlier.address) if at_any_address else self
+        return here.likeness(earlier) is Likeness.SAME
+
     def _is_named_alike(self, earlier: Destination) -> bool:
         """One step can carry the keys of two loops, which are not the same records."""
         return self.default_name != earlier.default_name or self.depth == earlier.depth

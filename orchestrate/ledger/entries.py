@@ -115,6 +115,7 @@ class LoopEntry(Entry):
     tally: Tally | None = None
     complete: bool = False  # All its batches are in the spool.
     is_sifted: bool = False  # What the destination holds has been taken out of them.
+    skipped_at: list[tuple[dict[str, Any], bool]] = []  # Each such Destination, and if its address varies.
     changes: Changes | None = None
     stage: Literal["", "passed", "stopped"] = ""  # Whether a stage that has ended let the run go on.
     takes_up: list[tuple[str, list[tuple[int, int]]]] = []  # The fold that it reads, as a write's `carries`.

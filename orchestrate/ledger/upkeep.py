@@ -7,8 +7,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from operator import itemgetter
 from typing import Literal
 
-import msgspec
-
 from orchestrate.ledger.destination import Destination, Likeness
 from orchestrate.ledger.entries import RunEntry
 from orchestrate.ledger.repeats import HASH_BYTES
@@ -63,9 +61,7 @@ class Upkeep(Sendings):
         same = [
             id
             for id, theirs, there in self.destinations(destination.origin)
-            for here in [msgspec.structs.replace(destination, address=there.address)]
-            if theirs.id != run.id
-            and (here if at_any_address else destination).likeness(there) is Likeness.SAME
+            if theirs.id != run.id and destination.is_same(there, at_any_address)
         ]
         return self._count("count(DISTINCT record)", same, _IS_A_KEY)
 

@@ -7,10 +7,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
+import msgspec
+
 from orchestrate.batching import Batch
+from orchestrate.connectors import target_of
 from orchestrate.data import decode, picked
 from orchestrate.errors import FlowError
-from orchestrate.ledger.destination import Destination, Likeness
+from orchestrate.ledger.destination import Destination
 from orchestrate.ledger.entries import (
     AsideEntry,
     BatchEntry,
@@ -80,17 +83,16 @@ class Load:
         self._home, self._stack, self.run = home, stack, run
         self._journals: dict[str, Journal] = {}
         home.catch_up()
-        own = self._own_writes(step)
-        self.step, self.loop = own[0].write.step, own[0].loop.name
-        others = self._to_the_same_place(own)
-        reloads = self._reloads(own, others) if others else set()
+        own, others = self._own_writes(step)
+        reloads = self._reloads(own, others) if own and others else set(others)
         shipments = [*own, *(each for id in reloads for each in others[id])]
         self.every = sorted(shipments, key=lambda each: each.write.time, reverse=True)
+        first = (own or self.every)[0]
+        self.step, self.loop = first.write.step, first.loop.name
         self.shipments = [each for each in self.every if each.write.may_have_landed]
         self.others = [each for id in others.keys() - reloads for each in others[id]]
-        self.runs = sorted(
-            {each.run.id: each.run for each in shipments}.values(), key=lambda run: run.started
-        )
+        runs = {run.id: self.journal(run.id).run} | {each.run.id: each.run for each in shipments}
+        self.runs = sorted(runs.values(), key=lambda run: run.started)
         if not self.shipments:
             raise FlowError(
                 f"Run {run.id} delivered no record, so there is none to compare.", code="nothing_sent"
@@ -105,6 +107,7 @@ class Load:
         """Name the flow's last run before this one in which the step wrote records, if there is one."""
         for run in self._home.runs():
             is_alike = (run.flow, run.environment) == (self.run.flow, self.run.environment)
+            is_alike = is_alike and _servers_of(run) == _servers_of(self.run)
             if is_alike and run.started < self.run.started and run.mode != "plan" and not run.forgotten:
                 with Journal(self._home, run) as journal:
                     paths = {step_path(write.address) for write in _writes_of_records(journal)}
@@ -112,9 +115,13 @@ class Load:
                     return f"Reconcile {run.id}, the last run that sent some."
         return ""
 
-    def _own_writes(self, step: str | None) -> list[Shipment]:
+    def _own_writes(self, step: str | None) -> tuple[list[Shipment], dict[str, list[Shipment]]]:
+        """The step's writes in this run, and by run the others to the same destination."""
         journal, run = self.journal(self.run.id), self.run.id
         writes = _writes_of_records(journal)
+        has_written = any(_is_in(step_path(write.address), step) for write in writes)
+        if not has_written and (earlier := self._in_place_of_writes(journal, step)):
+            return [], earlier
         if not writes and any(write.carries for write in journal.find(WriteEntry, loop="")):
             cause = (
                 "sent its records in one document after their loop, and only a loop's own writes are compared"
@@ -129,19 +136,32 @@ class Load:
         if not paths:
             fix = self._the_run_that_sent(step) or f"These did: {', '.join(every)}."
             raise FlowError(f'No step "{step}" wrote records in run {run}. {fix}')
-        if not all(path == paths[0] or are_alternatives(path, paths[0]) for path in paths):
-            fix = "Say which to compare, with --step or with `write` under the flow's read_back."
-            raise FlowError(f"Several steps wrote records in run {run}: {', '.join(paths)}. {fix}")
+        _refuse_several(paths, f"Several steps wrote records in run {run}")
         self.chosen = step if step and paths != every else ""
         outer = OuterBatches(journal)
-        return [Shipment(journal, write, outer) for write in writes if step_path(write.address) in paths]
+        own = [Shipment(journal, write, outer) for write in writes if step_path(write.address) in paths]
+        addresses, registered = {each.write.address for each in own}, self._home.register.writes_of(run)
+        places = [(there, False) for address, there in registered if address in addresses]
+        return own, self._sent_to(
+            [*places, *(each for each in _skipped_at(journal) if each[0].step in paths)]
+        )
 
-    def _to_the_same_place(self, own: Sequence[Shipment]) -> dict[str, list[Shipment]]:
-        """By run, the writes of other runs that the register has for this destination."""
-        register, addresses = self._home.register, {each.write.address for each in own}
-        ours: dict[str, Destination] = {
-            there.address: there for address, there in register.writes_of(self.run.id) if address in addresses
-        }
+    def _in_place_of_writes(self, journal: Journal, step: str | None) -> dict[str, list[Shipment]]:
+        """The writes of earlier runs, where the step made none because its records were there already."""
+        every = _skipped_at(journal) if self.run.mode != "plan" else []
+        places = [(there, varies) for there, varies in every if _is_in(there.step, step)]
+        paths = list(dict.fromkeys(there.step for there, _ in places))
+        _refuse_several(paths, f"Several steps had nothing new to send in run {self.run.id}")
+        self.chosen = step if step and (places != every or _writes_of_records(journal)) else ""
+        return self._sent_to(places)
+
+    def _sent_to(self, places: Sequence[tuple[Destination, bool]]) -> dict[str, list[Shipment]]:
+        """By run, the writes of other runs that the register has for this destination.
+
+        Where a place's address varies, any address counts that lies below the same paths.
+        """
+        register, ours = self._home.register, {there.address: there for there, _ in places}
+        varying = [there for there, varies in places if varies]
         if not ours:
             return {}
         first, found = next(iter(ours.values())), dict[str, list[Shipment]]()
@@ -150,7 +170,12 @@ class Load:
                 address
                 for address, there in register.writes_of(run)
                 if there.origin == first.origin
-                and ours.get(there.address, first).likeness(there) is Likeness.SAME
+                and (
+                    ours.get(there.address, first).is_same(there)
+                    or any(
+                        each.is_same(there, True) and {*each.within} <= {*there.within} for each in varying
+                    )
+                )
             }
             if not same:
                 continue
@@ -181,6 +206,21 @@ def _writes_of_records(journal: Journal) -> list[WriteEntry]:
         if write.loop in with_records and not _IN_A_HANDLER.search(write.address)
         if not write.validate_only or write.stored_anyway
     ]
+
+
+def _servers_of(run: RunEntry) -> set[object]:
+    return set(map(target_of, run.destinations.values()))
+
+
+def _skipped_at(journal: Journal) -> list[tuple[Destination, bool]]:
+    places = [place for loop in journal.find(LoopEntry) for place in loop.skipped_at]
+    return msgspec.convert(places, list[tuple[Destination, bool]])
+
+
+def _refuse_several(paths: Sequence[str], cause: str) -> None:
+    if not all(path == paths[0] or are_alternatives(path, paths[0]) for path in paths):
+        fix = "Say which to compare, with --step or with `write` under the flow's read_back."
+        raise FlowError(f"{cause}: {', '.join(paths)}. {fix}")
 
 
 def _is_in(path: str, step: str | None) -> bool:

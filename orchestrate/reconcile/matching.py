@@ -392,7 +392,8 @@ class Matcher:
     def _warnings(self) -> Iterator[Problem]:
         result, pairing = self.result, self._pairing
         if purged := [run.id for run in self._load.runs if run.purged]:
-            cause = f"Run {', '.join(purged)} is purged: its fields and amounts can no longer be compared."
+            later = f", with {counted(len(purged) - 1, 'later run')}" if purged[1:] else ""
+            cause = f"Run {purged[0]} is purged{later}: its fields and amounts can no longer be compared."
             yield Problem(
                 "purged", f"{cause} Only its keys were, and {result.purged:,} of them are on the server."
             )

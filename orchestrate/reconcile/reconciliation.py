@@ -105,7 +105,8 @@ def reconcile_run(
         if earlier := entry.reconciled:
             result.reload_files, result.reload_hashes = earlier.reload_files, earlier.reload_hashes
         found = Reconciliation(entry.id, home, matching, read_at - wait)
-        if any(each.reconciled and each.reconciled.reload_files for each in load.runs):
+        # A run that sent nothing is no part of a later one's load, but may have asked for a reload.
+        if any(each.reconciled and each.reconciled.reload_files for each in opened.runs()):
             opened.revise(matching.present(), "present")  # Some that were missing may have been approved.
         journal = load.journal(entry.id)
         if not entry.purged:

@@ -5,16 +5,17 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from datetime import datetime
+from itertools import islice
 from typing import NamedTuple
 
 from orchestrate.connectors.soap.schema import SchemaNode
 from orchestrate.connectors.workday.references import id_of, id_types, type_attribute
 from orchestrate.data.tables.nested import ROWS
 from orchestrate.mapping.cells import is_number
-from orchestrate.mapping.outline import needs_a_value, path_of
+from orchestrate.mapping.outline import needs_a_value, path_of, shallowest_first
 from orchestrate.mapping.table import NOT_SENT, OPEN, RECORD
 from orchestrate.scaffold import workday
-from orchestrate.scaffold.matching import Matching, Spot
+from orchestrate.scaffold.matching import CANDIDATES, SEARCHED_NODES, Matching, Spot
 from orchestrate.scaffold.profile import Column
 from orchestrate.scaffold.shape import RequestShape
 
@@ -67,9 +68,7 @@ class FirstRows:
         self.rows = list(self._element(Spot(root), ()))
         for part in dict.fromkeys(column.part for column in columns if column.part):
             if part not in matching.parts:
-                self.rows.append(
-                    MappingRow(OPEN, part[-1], notes="Give the element that repeats for this part.")
-                )
+                self.rows.append(MappingRow(OPEN, part[-1], notes=self._note_for_a_part(root)))
         sent = {column.label for column, _ in self.uses}
         for column in (column for column in columns if column.label not in sent and not column.is_a_link):
             if column is shape.key and (shape.kind == "lines" or matching.row_lists):
@@ -80,6 +79,16 @@ class FirstRows:
                 reason = matching.unplaced[column.label]
                 notes = f"{reason[0].upper()}{reason[1:]}."
                 self.rows.append(MappingRow(OPEN, **_reading(column, column.part, ""), notes=notes))
+
+    def _note_for_a_part(self, root: SchemaNode) -> str:
+        blocks = (n for n in islice(shallowest_first(root), SEARCHED_NODES) if n.repeats and n.base is None)
+        free = (n for n in blocks if n.name and not (id_of(n) or n in self._lists or n.holds(self._record)))
+        paths = [path_of(node) for node in islice(free, CANDIDATES + 1)]
+        if not paths:
+            return "No element of the request is left to repeat for this part."
+        if len(paths) > CANDIDATES:
+            return "Give the element that repeats for this part. `orchestrate describe` lists those that do."
+        return f"Give the element that repeats for this part. It could be {' or '.join(paths)}."
 
     def _open_up_to(self, spot: Spot) -> None:
         for node in (*spot.node.ancestors, spot.node):

@@ -296,7 +296,7 @@ def test_a_corrected_reject_cannot_turn_the_other_dates_around(flow, planned):
 
 def test_a_required_cell_that_is_blank_makes_its_record_invalid(flow, planned):
     said = planned(flow([NAME, "Site/Site_Data/Area,,Area"], "Name,Area\nA,1\n,2\n"))
-    assert 'line 3): fold: column "Name" is blank, but the request needs Site_Name' in said
+    assert 'line 3): mapping: column "Name" is blank, but the request needs Site_Name' in said
 
 
 MAPS = "Map,From,To,Environment\nkinds,shop,K_1,\nkinds,shop,K_9,prod\nkinds,yard,K_2,\n"

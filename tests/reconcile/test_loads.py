@@ -172,10 +172,61 @@ def test_a_server_that_stops_giving_pages_is_an_error(payroll):
         reconcile_run(run)
 
 
-def test_a_run_that_sent_nothing_names_the_one_that_did(payroll, write):
+@pytest.mark.parametrize("policy", ["skip_unchanged: true", "skip_delivered: true"])
+def test_a_night_with_no_changes_reconciles_all_that_its_destination_should_hold(payroll, write, policy):
+    first = payroll.load(policy=policy).run
+    second = payroll.load(write("new.csv", "Id,Name,Pay\nZ1,Zoe,1\n"), policy).run
+    elsewhere = type(payroll)(write)
+    with elsewhere.server:
+        elsewhere.load(write("far.csv", "Id,Name,Pay\nF1,Fay,1\n"), policy)
+    quiet = payroll.load(policy=policy).run
+    del payroll.held["E2"]
+
+    found = reconcile_run("last")
+
+    assert (*counts(found), found.exit_code) == (5, 1, 0, 0, 1)
+    assert (found.run, found.counts.runs) == (quiet, [first, second, quiet])
+
+
+def test_a_feed_with_an_address_for_each_record_reconciles_all_its_nights_and_no_other_path(write):
+    held = {}
+
+    def answer(request):
+        if request.method == "GET":
+            return [record for path, record in held.items() if path.startswith(request.path)]
+        held[request.path] = request.json
+        return {}
+
+    def night(company, rows):
+        source = write("people.csv", f"id,name\n{rows}")
+        return orchestrate.load(flow).run({"source": source, "company": company}).run
+
+    with Server(answer) as server:
+        flow = write(
+            "flow.yaml",
+            f"""
+inputs: {{source: file, company: text}}
+connections: {{api: "{server.url}"}}
+steps:
+  - loop: Load
+    items: inputs.source.iterator()
+    key: item.id
+    skip_unchanged: true
+    steps:
+      - {{http: Put, method: PUT, url: "/{{{{inputs.company}}}}/{{{{item.id}}}}", body: item.toJson()}}
+""",
+        )
+        night("north", "A,Ann\nB,Bo\nC,Cy\n")
+        night("south", "X,Xi\nY,Yo\n")
+        runs = [night("north", "A,Ann\nB,Bob\nC,Cy\nD,Di\n") for _ in range(2)]
+        del held["/north/C"]
+
+        assert [counts(reconcile_run(run, f"{server.url}/north")) for run in runs] == [(3, 1, 0, 0)] * 2
+
+
+def test_a_run_that_read_nothing_names_the_last_one_that_sent(payroll, write):
     sent = payroll.load().run
-    for _ in range(2):
-        payroll.load(write("again.csv", "Id,Name,Pay\nE1,Anne,7\n"), "skip_delivered: true")
+    payroll.load(write("empty.csv", "Id,Name,Pay\n"))
 
     with pytest.raises(OrchestrateError, match=f"sent no record. Reconcile {sent},"):
         reconcile_run("last")

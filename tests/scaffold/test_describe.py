@@ -12,6 +12,7 @@ def test_the_fields_are_listed_with_what_is_required_and_the_id_types(cli):
         "string yes Site_Data/Site_Name",
         "date Site_Data/Opened",
         "reference (repeats) Site_Data/Tag_Reference (WID, Project_ID, Fund_ID)",
+        "part (repeats) Site_Data/Email_Data",
         "string in its part Site_Data/Email_Data/Address",
     } <= set(lines)
 
@@ -43,3 +44,19 @@ def test_a_workbook_is_never_overwritten(cli, write):
     mine = write("sites.xlsx", "mine")
     assert cli("describe", *PUT_SITE, "--workbook", "sites.xlsx").returncode == 2
     assert mine.read_text() == "mine"
+
+
+def test_a_child_sheet_with_no_element_of_its_name_is_told_which_elements_repeat(cli, tmp_path):
+    book = openpyxl.Workbook()
+    for name, row in {"Sites": ["Site Name", "Yard"], "Inbox": ["Where", "a@b.example"]}.items():
+        sheet = book.create_sheet(name)
+        sheet.append(["Site ID", row[0]])
+        sheet.append(["S1", row[1]])
+    book.save(tmp_path / "sites.xlsx")
+    nesting = "--sheet", "Sites", "--nest-by", "Site ID", "--child-sheets", "Inbox"
+
+    cli("init", *PUT_SITE, "--data", "sites.xlsx", *nesting, "load")
+
+    [row] = (row for row in (tmp_path / "load/mapping.csv").read_text().splitlines() if "?,Inbox," in row)
+    assert "It could be" in row
+    assert "Site_Data/Email_Data" in row

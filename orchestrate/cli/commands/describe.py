@@ -69,7 +69,14 @@ def _as_json(field: RequestField) -> dict[str, object]:
 
 
 def _rows(fields: list[RequestField]) -> Iterator[tuple[str, str, str]]:
+    from orchestrate.mapping.outline import path_of
+
+    listed = {field.node for field in fields}
     for field in fields:
+        for part in field.node.path[1:-1]:
+            if part.repeats and part not in listed and part.name != "ID":
+                listed.add(part)
+                yield "part (repeats)", "", path_of(part)
         shown, more = field.choices[:_CHOICES_SHOWN], len(field.choices) - _CHOICES_SHOWN
         choices = f"  ({', '.join(shown)}{f' and {more} more' * (more > 0)})" if shown else ""
         is_either = field.node.required and field.node.parent and field.node.parent.kind == "choice"

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from orchestrate.ledger.reconciled import Finding
     from orchestrate.reconcile import Reconciliation
 
+_RUNS_NAMED = 3
 _SHOWN = 50
 _IN_JSON = 10_000
 _HEADING = ("finding", "key", "place", "column", "field", "sent", "server", "note")
@@ -137,7 +138,9 @@ def _print(found: Reconciliation) -> None:
     if counts.not_compared:
         say(f"Not compared: {', '.join(counts.not_compared)}")
     print_problems(counts.warnings, ())
-    reloads = f" with {', '.join(run for run in counts.runs if run != found.run)}" if counts.runs[1:] else ""
+    others = [run for run in counts.runs if run != found.run]
+    named = counted(len(others), "other run") if others[_RUNS_NAMED:] else ", ".join(others)
+    reloads = f" with {named}" if others else ""
     step = f", step {counts.step}" if counts.step else ""
     say(f"Run {found.run}{reloads}{step}: {counts.verdict}")
 
