@@ -17,7 +17,7 @@ from orchestrate.engine.loop.looping import Looping
 from orchestrate.engine.loop.one_value import reads_one_value
 from orchestrate.engine.outputs import extended
 from orchestrate.engine.step import AROUND_A_WRITE, Step
-from orchestrate.expressions import Expression
+from orchestrate.expressions import Expression, usage_of
 from orchestrate.expressions.stateless import has_no_order
 from orchestrate.options import EXPRESSION, FLAG, Where, everything_in, nested, option
 from orchestrate.steps.log import Log, entry_for
@@ -121,7 +121,9 @@ class OverRecords(Looping):
         is_by_address = any(call.name.startswith(("random.", "system.namedLog")) for call in usage.calls)
         if is_by_address or usage.reads("logs") or reads_one_value(self):
             return False
-        return all(map(has_no_order, usage.functions))
+        # A handler's function could change a table that those of the later passes read.
+        handler = everything_in(self.on_pass_error) if usage.functions and self.on_pass_error else ()
+        return all(map(has_no_order, [*usage.functions, *usage_of(handler).functions]))
 
     def finished(self, dispatch: Dispatch) -> None:
         stores = [part.name for step in self.steps for part in everything_in(step) if isinstance(part, Store)]

@@ -2,6 +2,8 @@
 
 import json
 import re
+import subprocess
+import sys
 from decimal import Decimal
 from random import Random
 
@@ -347,6 +349,49 @@ def test_a_function_that_extends_a_list_in_place_does_so_once():
     failing = {"reduce": "accumulator + 1 / (2 - item.id)", "initial": 0}
     aggregate = {"all": {"reduce": gathered, "initial": "[]"}, "share": failing}
     assert all_of([{"id": 1}, {"id": 2}], aggregate=aggregate).count(1) == 1
+
+
+def test_a_function_sees_what_the_handler_of_an_earlier_pass_has_changed():
+    failed = []
+    note = {"python": "Note", "effect": "none", "function": lambda item: failed.append(item["id"])}
+    loop = {
+        "loop": "Each",
+        "items": [{"id": number} for number in (1, 2, 3)],
+        "on_failure": "continue",
+        "steps": [{"assert": "A", "that": "item.id != 2"}],
+        "on_pass_error": {"steps": [note]},
+        "aggregate": {"seen": {"list": lambda item: len(failed)}},
+    }
+    assert o.Flow("test", steps=[loop], outputs={"seen": "data.Each.seen"}).run().outputs["seen"] == [0, 1]
+
+
+@pytest.mark.parametrize("death", ["raise KeyboardInterrupt", "os._exit(9)"])
+def test_a_run_that_ends_in_the_middle_of_a_block_leaves_no_part_of_a_result(tmp_path, death):
+    source, mark = orders(tmp_path, "csv", {}), tmp_path / "ended"
+    (tmp_path / "steps.py").write_text(
+        "import os, orchestrate\n"
+        "@orchestrate.pure\n"
+        "def number(item):\n"
+        f"    if item['id'] == '30' and not os.path.exists({str(mark)!r}):\n"
+        f"        open({str(mark)!r}, 'w').close()\n"
+        f"        {death}\n"
+        "    return item['id']\n"
+    )
+    step = {"python": "P", "effect": "none", "function": "steps.py:number"}
+    loop = {"loop": "Each", "items": "inputs.source.iterator()", "steps": [step]}
+    flow = {
+        "name": "test",
+        "inputs": {"source": {"type": "file", "default": source.name}},
+        "steps": [{**loop, "aggregate": {"sum": {"sum": "data.P.result"}}}],
+        "outputs": {"sum": "data.Each.sum"},
+    }
+    (path := tmp_path / "flow.yaml").write_text(json.dumps(flow))
+    subprocess.run([sys.executable, "-m", "orchestrate", "run", path], capture_output=True, check=False)
+    assert mark.exists()
+    if death.startswith("raise"):
+        assert o.resume("last").outputs["sum"] == sum(range(61))
+    else:
+        assert "was cut off, and had sent nothing" in o.resume("last").errors[0].message
 
 
 def test_a_fold_that_a_later_step_sends_accounts_for_its_records(tmp_path, alone):

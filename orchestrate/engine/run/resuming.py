@@ -69,6 +69,8 @@ def why_not_resumable(journal: Journal, in_a_sandbox: bool, retrying: bool, agai
         return "was closed when its destination was forgotten. Start a new run."
     if run.purged:
         return "has been purged, so its records are gone."
+    if run.files is None and not run.ending:
+        return "was cut off, and had sent nothing. Start a new run."
     if run.ending == "invalid" or run.files is None:
         return "stopped before it sent anything. Correct what it named, and start a new run."
     if "" in journal.cancelled() and not retrying:
