@@ -151,7 +151,10 @@ def test_a_python_function_is_called_once_for_each_record():
     values = Expression(lambda n: seen.append(n) or 1 / n).evaluate_chunk(chunk, SCOPE, "L")
 
     assert seen == [1, 0, 4]
-    assert list(map(str, values)) == ["1.0", "<lambda> raised ZeroDivisionError: division by zero", "0.25"]
+    first, failure, last = map(str, values)
+    assert (first, last) == ("1.0", "0.25")
+    assert failure.startswith("<lambda> raised ZeroDivisionError: division by zero")
+    assert "test_chunks.py" in failure
 
 
 def test_each_record_gets_its_own_random_value():
