@@ -19,7 +19,30 @@ from orchestrate.errors import FlowError, OrchestrateError
 from orchestrate.system import IS_WINDOWS, why_not
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+class _Commands(click.Group):
+    """Imports only a command's own file, where that has the command's name."""
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        self._load(cmd_name)
+        return super().get_command(ctx, cmd_name)
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        self._load("")
+        return super().list_commands(ctx)
+
+    def _load(self, wanted: str) -> None:
+        files = [module.name for module in iter_modules(commands.__path__)]
+        for file in sorted(files, key=wanted.__ne__):
+            if wanted in self.commands:
+                return
+            for command in vars(import_module(f"{commands.__name__}.{file}")).values():
+                if isinstance(command, click.Command):
+                    self.add_command(command)
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
 @click.version_option(package_name="orchestrate-bulk")
 def cli() -> None:
     """Cut records into batches, send them, and account for every one.
@@ -28,12 +51,6 @@ def cli() -> None:
     Example:
       orchestrate batch workers.xml --size 1000 --out batches
     """
-
-
-for module in iter_modules(commands.__path__):
-    for command in vars(import_module(f"{commands.__name__}.{module.name}")).values():
-        if isinstance(command, click.Command):
-            cli.add_command(command)
 
 
 def _refuse_undecodable(arguments: list[str]) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import binascii
 import hmac
-import html
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -81,6 +80,8 @@ def redact_url(url: str) -> str:
 
 def _spellings(secret: str) -> set[str]:
     """A server that echoes a secret may have escaped it for XML, HTML, JSON or a URL."""
+    import html
+
     in_xml, in_json = html.escape(secret, quote=False), json.dumps(secret)[1:-1]
     return {
         secret,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 import re
 import unicodedata
 from collections import Counter
@@ -476,6 +475,8 @@ class _Summariser:
                 self.loaded = entry, self.journal.load_batch(entry.spooled)
         except (LedgerError, OSError):
             return []
+        import html
+
         batch = self.loaded[1]
         read = [text for _, text in named_texts(batch.records[position])] if batch.has_items else []
         sent = _ELEMENT_TEXT.findall(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -126,6 +125,8 @@ class _UseFinder:
 
     @cached_property
     def _by_typed_id(self) -> dict[tuple[str, str], int]:
+        import html
+
         fragments = list(enumerate(self._level.batch.fragments if self._level else ()))
         return {
             (id_type.decode(), html.unescape(value.decode()).strip()): position

@@ -3,6 +3,7 @@
 import json
 import os
 
+import click
 import pytest
 
 from orchestrate.cli import cli as commands
@@ -25,7 +26,7 @@ def test_a_records_control_characters_never_reach_the_terminal(cli, write):
     assert "hello \\x1b[31m" in cli("run", write("flow.yaml", FLOW)).stderr
 
 
-@pytest.mark.parametrize("name", sorted(commands.commands))
+@pytest.mark.parametrize("name", commands.list_commands(click.Context(commands)))
 def test_every_command_has_an_example_in_its_help(name):
     assert f"orchestrate {name}" in commands.commands[name].help
 

@@ -118,7 +118,7 @@ def functions():
 
 def commands():
     yield "# Commands"
-    yield " · ".join(link(name) for name in sorted(cli.commands))
+    yield " · ".join(link(name) for name in cli.list_commands(click.Context(cli)))
     for name, command in sorted(cli.commands.items()):
         context = click.Context(command)
         purpose, _, example = inspect.cleandoc(command.help).partition("\b")
