@@ -32,10 +32,10 @@ _CHANGING_METHODS = lazy.pattern(
 
 def has_no_order(function: Any) -> bool:
     """Whether it may be called in any order, and again for a record, if it is given only plain data."""
-    return is_pure(function) or Reach([function]).is_stateless
+    return is_pure(function) or Footprint([function]).is_stateless
 
 
-class Reach:
+class Footprint:
     """What some functions, and those that they call, name outside themselves, and whether they change it."""
 
     def __init__(self, functions: Iterable[Any]) -> None:

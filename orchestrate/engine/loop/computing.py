@@ -26,7 +26,7 @@ from orchestrate.errors import OrchestrateError
 from orchestrate.expressions.callables import PythonFunction
 from orchestrate.expressions.passes import Passes, Reduction, Stored
 from orchestrate.expressions.purity import is_pure
-from orchestrate.expressions.stateless import Reach
+from orchestrate.expressions.stateless import Footprint
 from orchestrate.ledger.entries import PartEntry, pass_address
 
 Done = Callable[[int, list[Any] | None], None]  # Told how many passes have succeeded, with their results.
@@ -72,8 +72,8 @@ class Computation:
                 start = end + 1
 
     @cached_property
-    def _reach(self) -> Reach:
-        return Reach(self._unmarked)
+    def _footprint(self) -> Footprint:
+        return Footprint(self._unmarked)
 
     def _keeps_state(self, block: BatchBlock) -> bool:
         """Whether a function that is not marked as pure could keep state in something that it is given."""
@@ -82,10 +82,12 @@ class Computation:
         context = self._context
         subject = f"{context.step_path} {context.effects.are_held}"  # A held step may yet set something up.
         if (known := context.cached(Cached.KEEPS_STATE, subject)) is None:
-            known = not (self._reach.is_stateless and self._reach.cannot_change(self._shared_values()))
+            known = not (
+                self._footprint.is_stateless and self._footprint.cannot_change(self._shared_values())
+            )
             context.cache(Cached.KEEPS_STATE, subject, known)
         records = block.rows.columns.get(ITEM, ())
-        return bool(known) or not self._reach.cannot_change(self._fields_of(records))
+        return bool(known) or not self._footprint.cannot_change(self._fields_of(records))
 
     @staticmethod
     def _fields_of(records: Iterable[Any]) -> Iterator[Any]:
