@@ -162,9 +162,18 @@ class Matching:
             if is_free and node is not around and name <= own and own - name <= Slot(node, "").context:
                 cost = self._cost(node, SAME_NAME if own == name else LIKE_NAME, name)
                 costs[node] = cost._replace(is_opening=False, opened=0), len(node.path)
+        if not costs and {column.part for column in self._columns} - {()} == {part}:
+            return self._the_only_list()
         best, *others = sorted(costs, key=costs.__getitem__) or [self._root]
         is_sure = best in costs and not any(costs[best] == costs[other] for other in others)
         return best if is_sure and not (others and costs[best][0].is_elsewhere) else None
+
+    def _the_only_list(self) -> SchemaNode | None:
+        """The one part that repeats, if every request needs it beside a record's own fields."""
+        lists = [n for n in self._nodes if n.name and n.repeats and n.base is None and not id_of(n)]
+        if len(lists) != 1 or lists[0] not in self.essential or lists[0].holder is self._root:
+            return None
+        return lists[0] if any(member in self._slots for member in lists[0].holder.members) else None
 
     def _within_reach(self, column: Column) -> list[SchemaNode]:
         around = self.parts.get(column.part, self._root)

@@ -46,7 +46,7 @@ def test_a_workbook_is_never_overwritten(cli, write):
     assert mine.read_text() == "mine"
 
 
-def test_a_child_sheet_with_no_element_of_its_name_is_told_which_elements_repeat(cli, tmp_path):
+def row_for_a_sheet_named_otherwise(cli, tmp_path, wsdl):
     book = openpyxl.Workbook()
     for name, row in {"Sites": ["Site Name", "Yard"], "Inbox": ["Where", "a@b.example"]}.items():
         sheet = book.create_sheet(name)
@@ -54,9 +54,18 @@ def test_a_child_sheet_with_no_element_of_its_name_is_told_which_elements_repeat
         sheet.append(["S1", row[1]])
     book.save(tmp_path / "sites.xlsx")
     nesting = "--sheet", "Sites", "--nest-by", "Site ID", "--child-sheets", "Inbox"
+    cli("init", "--wsdl", wsdl, "--operation", "Put_Site", "--data", "sites.xlsx", *nesting, "load")
+    [row] = (row for row in (tmp_path / "load/mapping.csv").read_text().splitlines() if ",Inbox," in row)
+    return row
 
-    cli("init", *PUT_SITE, "--data", "sites.xlsx", *nesting, "load")
 
-    [row] = (row for row in (tmp_path / "load/mapping.csv").read_text().splitlines() if "?,Inbox," in row)
-    assert "It could be" in row
-    assert "Site_Data/Email_Data" in row
+def test_a_child_sheet_with_no_element_of_its_name_is_told_which_elements_repeat(cli, tmp_path):
+    row = row_for_a_sheet_named_otherwise(cli, tmp_path, WSDL)
+    assert row.startswith("?,Inbox,")
+    assert row.endswith("It could be Site_Data/Email_Data.")
+
+
+def test_the_only_child_sheet_goes_to_the_only_list_if_every_request_needs_that(cli, tmp_path):
+    wsdl = tmp_path / "needed.wsdl"
+    wsdl.write_text(WSDL.read_text().replace('"Email_Data" minOccurs="0"', '"Email_Data"'))
+    assert row_for_a_sheet_named_otherwise(cli, tmp_path, wsdl).startswith("Site_Data/Email_Data,Inbox,")
