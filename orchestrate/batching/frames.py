@@ -88,9 +88,8 @@ def _check_encoding(header: bytes, parts: FrameTemplates) -> None:
 
 def outlined(frame: Frame, parts: FrameTemplates) -> Frame:
     """The frame as far as it can be known without any batch."""
-    return _filled(frame, parts, lambda template: [template.skeleton(markup_format(frame.format)).encode()])[
-        0
-    ]
+    format = markup_format(frame.format)
+    return _filled(frame, parts, lambda template: [template.skeleton(format).encode()])[0]
 
 
 def _filled(

@@ -36,7 +36,7 @@ from orchestrate.data import (
     source_of,
 )
 from orchestrate.errors import counted
-from orchestrate.expressions import Expression, Scope
+from orchestrate.expressions import Scope
 
 _MOST_MISSED = 1000
 _KEYS_AT_A_TIME = 20_000
@@ -135,8 +135,7 @@ class _SideIndex:
         self._name, self._side = name, side
         self.written: Written | None = None
         self.points = Points()
-        self._key: Expression = next(filter(None, (side.key, join.key)))
-        self.primary_key: Expression = side.primary_key or join.key or self._key
+        self.primary_key, self._key = join.keys_for(side)
         self._records, self._lines = SpillFile(SIDE_BYTES), array("Q")
         self._missed: dict[str, str] = {}  # Some of the loop's keys that found no match, by their loose form.
         self._source = name

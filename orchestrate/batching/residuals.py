@@ -17,10 +17,6 @@ _AT_A_TIME = 2000
 _USED = {"first": slice(1), "last": slice(-1, None)}
 
 
-def _first(*choices: Expression | None) -> Expression:
-    return next(filter(None, choices))
-
-
 def residuals_of(join: Join, source: Source, scope: Scope, loop: str) -> dict[str, Any]:
     """The value that the functions of join residuals read. `unmatched` also lists records that went on."""
 
@@ -36,12 +32,12 @@ def residuals_of(join: Join, source: Source, scope: Scope, loop: str) -> dict[st
 
     by_key: dict[str, dict[str, list[Any]]] = {name: {} for name in join.sides}
     for name, side in join.sides.items():
-        for record, key in keyed(source_of(side.items.evaluate(scope)), _first(side.key, join.key)):
+        for record, key in keyed(source_of(side.items.evaluate(scope)), join.keys_for(side)[1]):
             by_key[name].setdefault(key, []).append(record)
     used: dict[str, set[str]] = {name: set() for name in join.sides}
     ambiguous: dict[str, dict[str, None]] = {name: {} for name in join.sides}
     unmatched, skipped, read = [], [], 0
-    own_keys = [_first(side.primary_key, join.key, side.key) for side in join.sides.values()]
+    own_keys = [join.keys_for(side)[0] for side in join.sides.values()]
     for record, *keys in keyed(source, *own_keys):
         read += 1
         found: dict[str, Any] = {"record": record, "missing": [], "multiple": []}

@@ -184,6 +184,12 @@ class Join(Options):
     )
     log_multiple = option(TEMPLATE, "A warning to log for each record that has several.", None, per="pass")
 
+    def keys_for(self, side: JoinSide) -> tuple[Expression, Expression]:
+        """The key of the loop's own record, and that of a record of this side."""
+        theirs = side.key or self.key
+        assert theirs
+        return side.primary_key or self.key or theirs, theirs
+
     def mistakes(self) -> Iterator[str]:
         if not self.sides:
             yield "give at least one side."

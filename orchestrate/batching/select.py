@@ -37,7 +37,7 @@ class Selector:
     ) -> None:
         self._rules, self._account, self._groups = rules, account, groups
         self._joiner = rules.join and Joiner(rules.join, scope, name, account)
-        # A stream that is resumed must cut the very bytes that it did, which the release kept as records.
+        # A stream that is resumed must cut the bytes that it did, and ledger format 1 kept these as records.
         if self._joiner and not getattr(rules, "stream", False):
             folding.parts = self._joiner.written
         self._sifter = Sifter(rules, scope, name, folding, groups.expressions if groups else [])

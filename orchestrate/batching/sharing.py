@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, NoReturn
 from orchestrate.batching.fold import WATCHER
 from orchestrate.batching.sift import Sifted, Sifter
 from orchestrate.data import FORMATS, Chunk, OnlyInTurn, Source
-from orchestrate.data.workers import WORTHWHILE_BYTES
+from orchestrate.data.workers import WORTHWHILE_BYTES, PickledCall
 from orchestrate.expressions import Conventions, Scope, Usage, usage_of
 from orchestrate.expressions.evaluation import Term
 from orchestrate.expressions.functions import Function, define, table
@@ -109,7 +109,7 @@ class SharedWork:
         has_added_formats = any(not type(f).__module__.startswith("orchestrate.") for f in FORMATS.values())
         doubts_faults = bool(self._functions) or has_added_formats
         work = self._pickled((self._sifter, known, doubts_faults, decimal.getcontext()))
-        return pickle.dumps(_WorkToUnpack(self._pickled(added), work))
+        return pickle.dumps(PickledCall(_WorkInAWorker, (self._pickled(added), work)))
 
     def _pickled(self, value: object) -> bytes:
         instead = {id(self._source): self._outline, id(self._sifter.scope): self._scope}
@@ -221,17 +221,9 @@ def _own_modules_by_value(is_needed: bool) -> Iterator[None]:
             cloudpickle.unregister_pickle_by_value(module)
 
 
-class _WorkToUnpack(NamedTuple):
-    """The plug-ins' functions come first, since parsing an expression looks its functions up."""
-
-    added: bytes
-    work: bytes
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _WorkInAWorker, tuple(self)
-
-
 class _WorkInAWorker:
+    """The plug-ins' functions are unpickled first, since parsing an expression looks its functions up."""
+
     def __init__(self, added: bytes, work: bytes) -> None:
         for signature, run in pickle.loads(added):
             if all(signature != known.signature for found in table().values() for known in found):

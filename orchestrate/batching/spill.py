@@ -12,7 +12,7 @@ from typing import IO, TYPE_CHECKING
 
 from orchestrate.batching.block import BatchBlock
 from orchestrate.batching.rows import FRAGMENT, MARKUP, NUMBER, Rows
-from orchestrate.data import picked
+from orchestrate.data import picked, write_all
 from orchestrate.errors import OrchestrateError
 
 if TYPE_CHECKING:
@@ -43,12 +43,12 @@ class SpillFile:
         return isinstance(self._file, BytesIO)
 
     def extend(self, entries: Sequence[bytes]) -> None:
-        end, unwritten = self._offsets[-1], memoryview(b"".join(entries))
+        end, content = self._offsets[-1], b"".join(entries)
         try:
-            if isinstance(self._file, BytesIO) and end + len(unwritten) > self._in_memory:
+            if isinstance(self._file, BytesIO) and end + len(content) > self._in_memory:
                 self._move_to_disk(self._file)
             self._file.seek(end)
-            self._write(unwritten)
+            write_all(self._file, content)
         except OSError as error:
             cause = f"records cannot be kept in a temporary file: {error.strerror}."
             raise OrchestrateError(f"{cause} Free some space, or set TMPDIR.", code="no_room") from None
@@ -59,11 +59,7 @@ class SpillFile:
 
         self._file = TemporaryFile(buffering=0)  # noqa: SIM115 - closed with this object
         weakref.finalize(self, self._file.close)
-        self._write(memoryview(held.getvalue()))
-
-    def _write(self, unwritten: memoryview) -> None:
-        while unwritten:
-            unwritten = unwritten[self._file.write(unwritten) :]
+        write_all(self._file, held.getvalue())
 
     def read(self, positions: Iterable[int]) -> Iterator[bytes]:
         offsets = self._offsets

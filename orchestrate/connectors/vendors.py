@@ -16,6 +16,15 @@ class Vendor(Protocol):
     def refuses_permission(self, fault: Fault) -> bool:
         """Whether a fault says that this user may not call the operation."""
 
+    def only_reads(self, request: Request) -> bool:
+        """Whether the request is known to change nothing."""
+
+    def only_validates(self, request: Request, to_its_gateway: bool) -> bool:
+        """Whether the server will check the request and store none of it."""
+
+    def cautions(self, request: Request, only_validates: bool) -> Iterator[tuple[str, str]]:
+        """What a write may do otherwise than it seems: a code, and the words that follow the step's name."""
+
     def doubt(self, request: Request, reply: Reply) -> str:
         """Why a well-formed SOAP reply with a good status does not show what became of the request."""
 

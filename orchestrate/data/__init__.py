@@ -52,7 +52,14 @@ from orchestrate.data.source import (
     Source,
     picked,
 )
-from orchestrate.data.streams import declared_encoding, open_private, unchanged, watching
+from orchestrate.data.streams import (
+    declared_encoding,
+    file_hash,
+    open_private,
+    unchanged,
+    watching,
+    write_all,
+)
 from orchestrate.data.tables.writing import CsvWriter, inert, workbook, write_table
 from orchestrate.data.values import all_for_python, as_record, for_python, plain
 from orchestrate.data.workers import OnlyInTurn, Workers

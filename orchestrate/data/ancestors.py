@@ -13,7 +13,7 @@ from typing import Any
 from orchestrate.data.document import Ancestors, Record
 from orchestrate.data.fields import field_or_error
 from orchestrate.data.jsonpaths import locate
-from orchestrate.data.misplaced_paths import with_misplaced_paths_refused
+from orchestrate.data.misplaced_paths import levels_around, one_of_each_parent, with_misplaced_paths_refused
 from orchestrate.data.path_syntax import Reach, reach_of
 from orchestrate.data.records import RecordsChunk
 from orchestrate.data.source import Chunk, Field, Needs, Source, picked
@@ -87,17 +87,13 @@ def with_paths_checked(chunks: Iterable[Chunk], needs: Needs, source: Source) ->
         if not has_begun:
             has_begun = True
             _refuse_paths_from_the_root(required, chunk, source)
-        for record in _one_of_each_parent(chunk) if unmatched else ():
+        for record in one_of_each_parent(chunk) if unmatched else ():
             sample = record
             unmatched = [field for field in unmatched if not _matches(record, field, chunk.namespaces)]
         yield chunk
     # A reject file has few of the records, so it may lack a value that its source had.
     if unmatched and sample is not None and not source.is_reject_file:
         raise InputError(_why_no_match(unmatched[0], sample, needs.namespaces), source.name, code="no_match")
-
-
-def _one_of_each_parent(chunk: Chunk) -> Iterable[Record]:
-    return {record._ancestors: record for record in chunk.records() if isinstance(record, Record)}.values()
 
 
 def _matches(record: Record, field: Field, namespaces: Mapping[str, str]) -> bool:
@@ -127,7 +123,7 @@ def _why_no_match(field: Field, record: Record, namespaces: Mapping[str, str]) -
 
 def _refuse_paths_from_the_root(fields: list[Field], chunk: Chunk, source: Source) -> None:
     """An absolute XPath sees the record as its document, so one from the file's root finds nothing."""
-    around = [re.split("[ >]", tag[1:])[0].rpartition(":")[2] for tag in source.layout.wrappers]
+    around = levels_around("xml", source)
     for path in (field.parts[0] for field in fields if field.kind == "xpath" and chunk.format == "xml"):
         first = re.fullmatch(r"/(?:[\w.*-]+:)?([\w.-]+)(/[^|]*)", path)
         if first and [first[1]] == around[:1] and local_name(chunk.records()[0].tree.tag) != first[1]:

@@ -62,18 +62,22 @@ def _is_absent(field: Field, chunk: Chunk) -> bool:
     return all(isinstance(value, EvaluationError) for value in chunk.column(field))
 
 
-def _levels(format: str, source: Source) -> list[str]:
+def levels_around(format: str, source: Source) -> list[str]:
     """The name of each element around the records, or the key that leads out of each object."""
     if format == "json":
         return [key for key in source.layout.wrappers if key != "[*]"]
     return [re.split(r"[\s>]", tag[1:])[0].rpartition(":")[2] for tag in source.layout.wrappers]
 
 
+def one_of_each_parent(chunk: Chunk) -> Iterable[Record]:
+    return {record._ancestors: record for record in chunk.records() if isinstance(record, Record)}.values()
+
+
 def _suspects(chunk: Chunk, needs: Needs, source: Source) -> Iterator[tuple[Field, _Suspect]]:
     document, format = getattr(source, "document", None), chunk.format
     if format not in _FIRST_STEP or document is None or not document.files or source.is_reject_file:
         return
-    levels = _levels(format, source)
+    levels = levels_around(format, source)
     # A loop that also reads the name from above means the record's own, as in `own.orElse(inherited)`.
     upward = {
         name for field in needs.paths if "../" in str(field) for name in re.findall(r"[\w-]+", str(field))
@@ -122,7 +126,7 @@ def _holds(document: Document, name: str) -> bool:
 
 def _path_above(suspect: _Suspect, format: str, needs: Needs, source: Source) -> str | None:
     """The nearest `../` path that matches, unless a record has the name after all, be it as a null."""
-    paths = ["../" * up + suspect.rest for up in range(1, len(_levels(format, source)) + 1)]
+    paths = ["../" * up + suspect.rest for up in range(1, len(levels_around(format, source)) + 1)]
     fields = map(Field.xpath if format == "xml" else Field.jsonpath, paths)
     wanted = Needs(
         records=True, namespaces=needs.namespaces, paths=dict.fromkeys(fields, PathUse(True, False))
@@ -130,7 +134,7 @@ def _path_above(suspect: _Suspect, format: str, needs: Needs, source: Source) ->
     found: set[str] = set()
     for chunk in source.again(wanted):
         records = [record for record in chunk.records() if isinstance(record, Record)]
-        for record in {record._ancestors: record for record in records}.values():
+        for record in one_of_each_parent(chunk):
             found.update(path for path in paths if _has(record, path, chunk))
         holders = (record for record in records if suspect.name.encode() in record.content)
         if any(_has(record, suspect.start, chunk) for record in holders):

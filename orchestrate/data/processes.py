@@ -21,9 +21,10 @@ from mmap import mmap
 from threading import Thread
 from typing import Any, NoReturn, cast
 
+from orchestrate.data.source import WORKERS_SETTING
+from orchestrate.data.streams import write_all
 from orchestrate.errors import OrchestrateError
 
-SETTING = "ORCHESTRATE_WORKERS"
 _SLOT_BYTES = 16 << 20  # Only what is written takes memory.
 _JOB, _TASK = b"j", b"t"
 _DONE, _UNDONE, _PULSE = b"d", b"u", b"p"
@@ -58,7 +59,7 @@ class WorkerProcess:
                 stdout=subprocess.PIPE,
                 stderr=None if sys.__stderr__ else subprocess.DEVNULL,
                 pass_fds=inherited,
-                env=os.environ | {SETTING: "0"},
+                env=os.environ | {WORKERS_SETTING: "0"},
                 process_group=0,
                 creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
             )
@@ -101,10 +102,8 @@ class WorkerProcess:
             slot.close()
 
     def _say(self, message: bytes) -> None:
-        unwritten = memoryview(message)
         try:
-            while unwritten:
-                unwritten = unwritten[self._tasks.write(unwritten) :]
+            write_all(self._tasks, message)
         except OSError:
             raise self._death() from None
 
@@ -119,7 +118,8 @@ class WorkerProcess:
         status = self._process.returncode or 0
         how = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
         cause = f"a worker process {how} while the source was being read. The machine may be short of memory."
-        return OrchestrateError(f"{cause} Try again, or set {SETTING}=0 to use none.", code="worker_died")
+        fix = f"Try again, or set {WORKERS_SETTING}=0 to use none."
+        return OrchestrateError(f"{cause} {fix}", code="worker_died")
 
 
 def serve(answers: int, memory: str, slots: int) -> None:

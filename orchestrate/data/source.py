@@ -15,6 +15,7 @@ from orchestrate.errors import InputError, Place, Problem
 
 T = TypeVar("T")
 CHUNK_RECORDS = 1000
+WORKERS_SETTING = "ORCHESTRATE_WORKERS"
 SMALL_DOCUMENT = 2 << 20  # Bytes. Workers take one that is smaller as a whole, and a larger one in ranges.
 # A reject file holds these beside each record. The readers take them out again, so that they are never sent.
 LINE_FIELD, REASON_FIELD = "orchestrate_line", "orchestrate_reason"

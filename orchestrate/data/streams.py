@@ -54,6 +54,21 @@ def open_private(path: Path, mode: str = "wb") -> IO[bytes]:
     return file
 
 
+def write_all(file: IO[bytes], content: bytes) -> None:
+    """Write to a file that has no buffer, which may take only some of it at a time."""
+    unwritten = memoryview(content)
+    while unwritten:
+        unwritten = unwritten[file.write(unwritten) :]
+
+
+def file_hash(path: str | Path) -> str:
+    """The SHA-256 of a file as it is on disk."""
+    import hashlib
+
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def spooled(stream: IO[bytes]) -> IO[bytes]:
     """A private file with all that a pipe holds. It is deleted when the last reference goes."""
     import shutil

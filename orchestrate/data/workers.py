@@ -20,14 +20,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from orchestrate.data.ahead import until_failure
 from orchestrate.data.document import format_of
-from orchestrate.data.source import SMALL_DOCUMENT, Chunk, Field, Parsed
+from orchestrate.data.source import SMALL_DOCUMENT, WORKERS_SETTING, Chunk, Field, Parsed
 from orchestrate.errors import FlowError, InputError
 
 if TYPE_CHECKING:
     from orchestrate.data.processes import WorkerProcess
 
 P = TypeVar("P")
-SETTING = "ORCHESTRATE_WORKERS"
 WORTHWHILE_BYTES = 16 << 20  # For a smaller source, starting a worker costs more than it gains.
 IN_RANGES = frozenset({"xml", "csv", "json", "jsonl"})
 _HOME_OF_THE_WORK = "orchestrate.batching.sharing"  # A worker imports it while it waits for its job.
@@ -74,7 +73,7 @@ class _WorkerJob:
         return chunk.lines, chunk.format, chunk.namespaces, chunk.points, joined, worked
 
 
-class _Unpickled(NamedTuple):
+class PickledCall(NamedTuple):
     """Pickles as the result of a call, which is made by whoever reads the pickle."""
 
     function: Callable[..., Any]
@@ -192,7 +191,7 @@ class Workers:
         while True:
             if (packed := self._work.packed()) is not work:
                 work = packed
-                job = pickle.dumps(_Unpickled(_WorkerJob, (parse, glanced_at, work))) if work else b""
+                job = pickle.dumps(PickledCall(_WorkerJob, (parse, glanced_at, work))) if work else b""
             for worker in workers:
                 worker.collect()
                 if job:
@@ -232,7 +231,7 @@ def start_one_early(inputs: Iterable[object]) -> None:
     with suppress(OSError, ValueError):
         files = (name for name in inputs if isinstance(name, str) and os.path.isfile(name))
         formats = {format_of(name) for name in files if os.path.getsize(name) >= WORTHWHILE_BYTES}
-        if formats & IN_RANGES and SETTING not in os.environ and _usual_number():
+        if formats & IN_RANGES and WORKERS_SETTING not in os.environ and _usual_number():
             _started_early.append(_new_process())
             atexit.register(_close_unused)
 
@@ -258,9 +257,10 @@ def _found_in(turn: _Turn, parse: Callable[[Any], Parsed | None]) -> Parsed | No
 
 
 def _stated_number() -> int | None:
-    stated = os.environ.get(SETTING, "").strip()
+    stated = os.environ.get(WORKERS_SETTING, "").strip()
     if stated and not (stated.isdecimal() and int(stated) <= 64):
-        raise FlowError(f'{SETTING} is "{stated}". Give a number of processes from 0 to 64, or unset it.')
+        fix = "Give a number of processes from 0 to 64, or unset it."
+        raise FlowError(f'{WORKERS_SETTING} is "{stated}". {fix}')
     return int(stated) if stated else None
 
 

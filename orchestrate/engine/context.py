@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
 from random import Random
@@ -126,6 +126,13 @@ class Context(msgspec.Struct, frozen=True):
     def keys(self) -> Sequence[str]:
         """The declared keys of the innermost batch's records, if it has any."""
         return (self.current and self.current.batch.keys) or ()
+
+    def passes_around(self) -> Iterator[Pass]:
+        """The passes that this step runs in, innermost first."""
+        level = self.current
+        while level is not None:
+            yield level
+            level = level.outer
 
     @property
     def step_path(self) -> str:

@@ -35,9 +35,7 @@ class Rehearsal(Shared):
         self.aside: dict[str, SetAside] = {}
         self._survey = Survey()
         self.checks: dict[type, Any] = {}
-        self.put_off: deque[Callable[[], None]] = (
-            deque()
-        )  # Work whose answer from the register is on its way.
+        self.put_off: deque[Callable[[], None]] = deque()  # Work that awaits the register's answer.
 
     def check(self, kind: type[T]) -> T:
         """Give this rehearsal's one check of a kind, which is concluded when the rehearsal ends."""

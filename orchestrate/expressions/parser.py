@@ -6,6 +6,7 @@ modes for the expressions inside s"..${}.." and {{ }}, which here are plain recu
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Sequence
 from decimal import Decimal
@@ -70,6 +71,11 @@ _UNSUPPORTED = r"""
   | \.(pgp\w+ | SHA256withRSA(Sign|Verify) | convertCharsetEncoding | overrideCharset
       | dispositionParam\w* | hasDispositionParam | filename | filePath)
 """
+
+
+def literal(text: str) -> str:
+    """Text as an expression."""
+    return json.dumps(text, ensure_ascii=False)
 
 
 class Parser:

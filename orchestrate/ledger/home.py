@@ -36,7 +36,7 @@ class Home:
         self.reader = BackgroundReader(self._index.path)
 
     def _upgrade(self, index: Database, version: int) -> None:
-        Register(index).begin()
+        Register(index).create_tables()
         if version:
             with ExitStack() as locks:  # A process of the older version would send unseen.
                 for run in index.find(RunEntry):

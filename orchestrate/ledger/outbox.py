@@ -13,7 +13,7 @@ from pathlib import Path
 
 from orchestrate import lazy
 from orchestrate.batching.spill import MEMORY_BYTES, SpillFile
-from orchestrate.data import Document
+from orchestrate.data import Document, write_all
 from orchestrate.errors import FlowError, OrchestrateError, StepError
 from orchestrate.ledger.entries import DocumentEntry
 from orchestrate.ledger.journal import Journal, Shared
@@ -73,9 +73,7 @@ def _is_empty(folder: Path) -> bool:
 
 def _create(path: str, content: bytes) -> None:
     with open(path, "xb", buffering=0) as file:  # A buffer costs two more system calls for each file.
-        unwritten = memoryview(content)
-        while unwritten:
-            unwritten = unwritten[file.write(unwritten) :]
+        write_all(file, content)
 
 
 def _move(draft: str, path: str) -> None:

@@ -64,14 +64,6 @@ class _RegisterRow(NamedTuple):
     server_id: str | None  # From an earlier write. A write's own are in its `ids`.
 
 
-class Delivery(NamedTuple):
-    """What a destination last accepted under one key."""
-
-    run: str
-    content: bytes | None  # A hash. Ledger format 1 kept none.
-    server_id: str | None
-
-
 def _names(offer: Offer, records: Sequence[str | bytes]) -> list[str | bytes]:
     """What these records of an offer may be registered as."""
     return list(dict.fromkeys([*records, *map(bytes.fromhex, offer.first_format)]))
@@ -414,15 +406,3 @@ class Register(Sendings):
             (row.record, given[row.sending].get(row.position - 1) or row.server_id) for row in sorted(rows)
         )
         return {record: id for record, id in found if id}
-
-    def deliveries(self, run: RunEntry, destination: Destination, keys: Sequence[str]) -> dict[str, Delivery]:
-        """What this destination last accepted under each of these keys, from any run."""
-        rows = list(map(_RegisterRow._make, self._rows(self._origin(destination.origin), "", keys)))
-        earlier = {row.sending: self._earlier(run, destination, row.sending) for row in rows}
-        same = sorted(row for row in rows if earlier[row.sending].likeness is Likeness.SAME)
-        ids = self._server_ids(same)
-        return {
-            str(row.record): Delivery(earlier[row.sending].run.id, row.content, ids.get(row.record))
-            for row in same
-            if row.outcome == ACCEPTED
-        }

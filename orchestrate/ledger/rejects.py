@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import shutil
 from collections.abc import Iterator
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from orchestrate.batching import Batch
-from orchestrate.data import Layout, decode, encode, outermost_of, write_records
+from orchestrate.data import Layout, decode, encode, file_hash, outermost_of, write_records
 from orchestrate.errors import counted
 from orchestrate.ledger.accounts import Accounts, BatchAccount
 from orchestrate.ledger.database import storing
@@ -66,7 +65,7 @@ def write_reject_files(journal: Journal) -> list[str]:
             entries = ((reject.record, reject.line, reject.reason) for reject in rejects)
             draft = write_records(journal.folder / "rejects-draft", Layout(**decode(layout)), entries)
             path = _free_path(journal, step, draft.suffix, paths)
-            run.reject_hashes[str(path)] = _digest(draft)
+            run.reject_hashes[str(path)] = file_hash(draft)
             journal.keep(f"#rejects {path}", encode([reject.place for reject in rejects]))
             keep_private(shutil.move(draft, path))  # A move to another disk leaves its rights behind.
             paths.append(str(path))
@@ -122,14 +121,9 @@ def reloaded_by(journal: Journal) -> tuple[str, str] | None:
     return None
 
 
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def _writer_of(journal: Journal, path: Path) -> str | None:
     """The latest run that wrote this file just as it is now, if any did."""
-    digest, others = _digest(path), (run for run in journal.home.runs() if run.id != journal.run.id)
+    digest, others = file_hash(path), (run for run in journal.home.runs() if run.id != journal.run.id)
     return next(
         (run.id for run in (journal.run, *others) if run.reject_hashes.get(str(path)) == digest), None
     )

@@ -95,8 +95,7 @@ class Sendings:
         """What makes a stored hash of a secret useless outside this ledger."""
         return bytes(self._index.sql("SELECT value FROM salt")[0][0])
 
-    def begin(self) -> None:
-        """Make the tables."""
+    def create_tables(self) -> None:
         for statement in SCHEMA:
             self._index.sql(statement)
         self._index.sql("INSERT INTO salt VALUES (?)", [os.urandom(16)])

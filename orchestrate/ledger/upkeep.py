@@ -72,14 +72,11 @@ class Upkeep(Sendings):
         """
 
         def setting(of: RunEntry) -> object:
-            urls = {
-                name: url.partition("#")[0] for name, url in of.destinations.items()
-            }  # Less a salted hash.
+            # What follows the # is a hash with the run's own salt.
+            urls = {name: url.partition("#")[0] for name, url in of.destinations.items()}
             return of.flow, of.environment, urls, [of.inputs.get(name) for name in inputs]
 
-        last: dict[
-            str, tuple[str, Destination, bool]
-        ] = {}  # By step: its run, and whether its address varies.
+        last: dict[str, tuple[str, Destination, bool]] = {}  # By step: its run, and if its address varies.
         for _, theirs, there in sorted(self.destinations(), key=itemgetter(0)):
             if there.step.startswith(f"{loop}/") and there.key != "" and setting(theirs) == setting(run):
                 its_run, before, varied = last.get(there.step, ("", there, False))

@@ -19,9 +19,7 @@ class Difference(NamedTuple):
     path: FieldPath
     sent: Any
     held: Any
-    part: tuple[FieldPath, int] | None = (
-        None  # The outermost repeated part that it is in, and which of those.
-    )
+    part: tuple[FieldPath, int] | None = None  # Its outermost repeated part, and which of those.
     note: str = ""
 
 

@@ -15,6 +15,7 @@ from orchestrate.batching.collation import key_text, key_texts, loosely
 from orchestrate.batching.columns import needs_of
 from orchestrate.batching.rows import exact_sum
 from orchestrate.batching.spill import SpillFile
+from orchestrate.connectors.redaction import clipped
 from orchestrate.data import Chunk, picked, to_json, to_text
 from orchestrate.errors import FlowError, InputError, Place, Problem, counted
 from orchestrate.ledger.entries import ON_THE_SERVER, Members
@@ -47,7 +48,7 @@ def _spelled(value: Any) -> str:
         text = ", ".join(f"{shown(path)}={_spelled(each)}" for path, each in leaves(value))
     else:
         text = "" if value is None else to_json(value).decode() if type(value) is list else to_text(value)
-    return text if len(text) <= _LONGEST_SHOWN else f"{text[:_LONGEST_SHOWN]}…"
+    return clipped(text, _LONGEST_SHOWN)
 
 
 def _roughly(key: str) -> str:
@@ -61,9 +62,7 @@ class Matcher:
         self._extra = SpillFile()  # For each chunk, the keys and amounts of the records that we did not send.
         self._adjustments: dict[str, Decimal] = defaultdict(Decimal)
         self._shapes: ShapeMatcher | None = None
-        self.respelled: dict[
-            int, str
-        ] = {}  # For an absent slot, an extra record's key that looks like its own.
+        self.respelled: dict[int, str] = {}  # For an absent slot, an extra key that looks like its own.
         self._having: dict[FieldPath, set[int]] = defaultdict(set)  # The slots that have each rare field.
         self._never_there: Counter[FieldPath] = Counter()
         self._members: Callable[[int], Members | None] = lru_cache(maxsize=64)(self._members_of)
@@ -119,11 +118,8 @@ class Matcher:
             self._shapes = ShapeMatcher(self._pairing, ours, theirs, sides.key_path)
 
     def _refuse_twins(self) -> None:
-        for key in (
-            (key for key, slot in self.sent.slots.items() if slot in self.sent.twins)
-            if self.sent.twins
-            else ()
-        ):
+        twins = self.sent.twins
+        for key in (key for key, slot in self.sent.slots.items() if slot in twins) if twins else ():
             cause = f'The load sent several records under the key "{key}", so it cannot tell them apart.'
             raise FlowError(f"{cause} Give --key a field that is unique.", code="no_key")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import deque
-from collections.abc import Callable, Collection, Mapping, Set
+from collections.abc import Callable, Collection, Mapping
 from contextlib import nullcontext
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -124,9 +124,6 @@ class _Compare(Step):
     def run(self, context: Context) -> Mapping[str, Any]:
         self.work(context)
         return {}
-
-    def output_names(self) -> Set[str] | None:
-        return set()
 
 
 class ServerReader:

@@ -14,7 +14,7 @@ import msgspec
 
 from orchestrate.connectors import redact_url
 from orchestrate.connectors.urls import is_absolute
-from orchestrate.data import Document, open_files, unzipped
+from orchestrate.data import Document, file_hash, open_files, unzipped
 from orchestrate.engine.clients import StandIn
 from orchestrate.engine.flow import FlowModel
 from orchestrate.engine.read_back import ReadBack
@@ -35,7 +35,7 @@ from orchestrate.reconcile.declared import Declared
 from orchestrate.reconcile.load import Load
 from orchestrate.reconcile.matching import ABSENT, AS_BEFORE, DIFFERENT, MATCHED, Matcher
 from orchestrate.reconcile.reading import ServerReader
-from orchestrate.reconcile.reload import Places, hash_of, write_files
+from orchestrate.reconcile.reload import Places, write_files
 from orchestrate.reconcile.sign_off import write_sign_off
 from orchestrate.reconcile.trees import path_in
 
@@ -121,13 +121,12 @@ def _doubts_about(files: list[Path], written: float, load: Load, result: Reconci
     sources = {
         Path(file).resolve(): digest for run in load.runs for file, digest in (run.files or {}).items()
     }
+    is_amiss = result.missing or result.different or result.unknown_absent
     if any(sources.get(path.resolve()) == result.against_hash for path in files):
         yield Problem(
             OWN_SOURCE, "This is the file that was loaded. Give --against an export from the server."
         )
-    elif (result.missing or result.different or result.unknown_absent) and written < load.shipments[
-        0
-    ].write.time:
+    elif is_amiss and written < load.shipments[0].write.time:
         cause = "The export is older than the load's last write, so it cannot show all of the load."
         yield Problem("old_export", f"{cause} Export the records again.")
 
@@ -259,7 +258,7 @@ class Reconciliation:
             unused = {file: its for file, its in self.counts.reload_hashes.items() if file not in loaded}
             paths = write_files(home, Path(path).absolute(), files, unused)
             self.counts.reload_hashes = self.counts.reload_hashes | {
-                str(each): hash_of(each) for each in paths
+                str(each): file_hash(each) for each in paths
             }
             self.counts.reload_files = list(dict.fromkeys([*self.counts.reload_files, *map(str, paths)]))
             home.revise(self._different, "different")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
 import shutil
 from collections import defaultdict
@@ -11,7 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from orchestrate.data import Layout, decode, write_records
+from orchestrate.data import Layout, decode, file_hash, write_records
 from orchestrate.errors import FlowError
 from orchestrate.ledger.entries import WriteEntry
 from orchestrate.ledger.home import Home
@@ -23,11 +22,6 @@ from orchestrate.system import keep_private
 
 Places = dict[tuple[str, str], list[int]]  # By run and write, positions in that write.
 Reasons = Sequence[tuple[str, Places]]
-
-
-def hash_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def write_files(
@@ -42,7 +36,7 @@ def write_files(
         each
         for each in map(Path, earlier)
         if each.parent == path.parent and named.fullmatch(each.stem)
-        if each.is_file() and hash_of(each) == earlier[str(each)]
+        if each.is_file() and file_hash(each) == earlier[str(each)]
     ]
     drafts: dict[Path, Path] = {}
     with TemporaryDirectory(dir=home.folder) as folder:

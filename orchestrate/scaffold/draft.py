@@ -12,11 +12,12 @@ from orchestrate.data import Document
 from orchestrate.data.row import loosely
 from orchestrate.data.tables.nested import ROWS
 from orchestrate.errors import FlowError, InputError, Problem, did_you_mean
+from orchestrate.expressions.parser import literal
 from orchestrate.mapping.cells import is_number
 from orchestrate.mapping.outline import request_of
 from orchestrate.scaffold.describing import MAPPING_SHEET, paths_in
 from orchestrate.scaffold.matching import Matching, Spot
-from orchestrate.scaffold.profile import Column, Profile, literal, profile_of
+from orchestrate.scaffold.profile import Column, Profile, profile_of
 from orchestrate.scaffold.rows import FirstRows
 from orchestrate.scaffold.shape import RequestShape, shape_of
 from orchestrate.scaffold.words import IDENTIFIERS, meaning

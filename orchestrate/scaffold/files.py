@@ -10,9 +10,9 @@ from pathlib import Path
 from orchestrate.connectors.urls import is_absolute
 from orchestrate.data import csv_line, format_of, inert
 from orchestrate.errors import FlowError, did_you_mean
+from orchestrate.expressions.parser import literal
 from orchestrate.mapping.table import HEADINGS
 from orchestrate.scaffold.draft import Draft
-from orchestrate.scaffold.profile import literal
 from orchestrate.scaffold.read_back import read_back_of
 from orchestrate.scaffold.words import words
 

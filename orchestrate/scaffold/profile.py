@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -33,6 +32,7 @@ from orchestrate.data import (
 )
 from orchestrate.errors import EvaluationError, InputError, Place, Problem, counted
 from orchestrate.expressions.evaluation import RECORD_CONVERSIONS
+from orchestrate.expressions.parser import literal
 
 MAX_FIELDS = 2000
 SAMPLED_VALUES = 200
@@ -261,10 +261,6 @@ def _is_plain(name: str) -> bool:
 
 def _member(name: str) -> str:
     return f".{name}" if _is_plain(name) else f"[{literal(name)}]"
-
-
-def literal(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)
 
 
 def _column_name(header: Header, at: int) -> str:

@@ -20,7 +20,7 @@ from orchestrate.data import Element, Layout, Row, decode, local_name
 from orchestrate.data.row import named_texts
 from orchestrate.engine.calls.call import fetch
 from orchestrate.engine.calls.web import WebCall, reply_of
-from orchestrate.engine.context import Context, Pass
+from orchestrate.engine.context import Context
 from orchestrate.engine.control import Cached
 from orchestrate.engine.preflight import WholeRunCheck
 from orchestrate.errors import Problem, counted
@@ -76,7 +76,7 @@ def note_references(context: Context, connection: Connection, request: Request) 
         return
     context.cache(Cached.MET_REFERENCES, "")
     if (rehearsal := context.effects.rehearsal) is None:
-        if context.current is not None and _is_streamed(context.current):
+        if any(level.loop.stream for level in context.passes_around()):
             cause = f"Step {context.step_path}: its references were not checked, as its loop streams."
             context.warn("references_not_checked", cause)
         return
@@ -90,18 +90,12 @@ def note_references(context: Context, connection: Connection, request: Request) 
         rehearsal.check(ReferenceCheck).add(tenant, connection, request.url, uses, created)
 
 
-def _is_streamed(level: Pass | None) -> bool:
-    return level is not None and (level.loop.stream or _is_streamed(level.outer))
-
-
 class _UseFinder:
     """Traces the ids in one request to their records and columns."""
 
     def __init__(self, context: Context, payload: Element) -> None:
         self._payload, self._step = payload, context.step_path
-        level = context.current
-        while level is not None and not level.loop.carries_records:
-            level = level.outer
+        level = next((each for each in context.passes_around() if each.loop.carries_records), None)
         self._level, self._mapping = level, getattr(level and level.loop, "mapping", None)
         self._records = level.batch.records if level and level.batch.has_items else []
 

@@ -16,7 +16,17 @@ from urllib.parse import quote, unquote
 
 from orchestrate import lazy
 from orchestrate.batching import Check, Selecting, schema_check, well_formed
-from orchestrate.connectors import Attempt, Connection, Paging, Reply, Request, Results, Retry, target_of
+from orchestrate.connectors import (
+    VENDORS,
+    Attempt,
+    Connection,
+    Paging,
+    Reply,
+    Request,
+    Results,
+    Retry,
+    target_of,
+)
 from orchestrate.connectors.jobs import PendingJob, Receipt, automatic_jobs
 from orchestrate.connectors.judging import Judge
 from orchestrate.connectors.messages import header_in, ignored_headers
@@ -24,9 +34,7 @@ from orchestrate.connectors.polling import JOB, JobCall, PolledJob
 from orchestrate.connectors.receipts import unread_job
 from orchestrate.connectors.remainder import doubt_about, positions_in
 from orchestrate.connectors.urls import is_absolute
-from orchestrate.connectors.workday.conventions import is_read, is_validate_only
 from orchestrate.connectors.workday.lookup import Lookup
-from orchestrate.connectors.workday.shapes import saves_a_draft
 from orchestrate.data import Document
 from orchestrate.engine.calls.call import Addressing, read
 from orchestrate.engine.calls.jobs import await_job, new_job
@@ -226,20 +234,13 @@ class RequestStep(Step):
             pages = _Pages(self, context, declared)
             source = self.paging.source(call.request, pages, context.scope, self.name, self.trust_status)
             return {"iterator": source}
-        if self.effect == "read" or (self.effect is None and is_read(call.request)):
+        if self.effect == "read" or (
+            self.effect is None and any(v.only_reads(call.request) for v in VENDORS)
+        ):
             return self._read(context, call)
-        if call.validate_only and not is_validate_only(replace(call.request, trusts_validation=False)):
-            context.warn(
-                "validated_on_trust",
-                f"Step {context.step_path} asks Workday only to validate, so records that pass count as not "
-                "sent. No reply proves that outside an import: before you send them again, check in the "
-                "tenant that one was not stored.",
-            )
-        if saves_a_draft(call.request) and not call.validate_only:
-            fix = "To submit them, put <wd:Submit>true</wd:Submit> in the request."
-            context.warn(
-                "draft", f"Step {context.step_path} saves its documents as drafts, not submitted. {fix}"
-            )
+        for vendor in VENDORS:
+            for code, caution in vendor.cautions(call.request, call.validate_only):
+                context.warn(code, f"Step {context.step_path} {caution}")
         if context.session.check_references:
             note_references(context, declared, prepared.request)
         if self.matches_by_key and not context.keys and context.session.number == 1:
@@ -375,7 +376,7 @@ class _StepCall(WebCall):
         self.safe_to_repeat, self.every_run = step.safe_to_repeat, step.every_run
         self.tolerates_refusal = not step.fail_on_status and step.paging is None
         self.has_lookup = step.lookup is not None
-        self.validate_only = is_validate_only(self.request, step.is_to_workdays_gateway)
+        self.validate_only = any(v.only_validates(self.request, step.is_to_workdays_gateway) for v in VENDORS)
         self.extension = _extension_of(prepared.format) if self.body else ""
         every = context.session.flow.every_connection
         self.connection = every.index(connection) if connection in every else None

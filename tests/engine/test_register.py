@@ -5,6 +5,7 @@ import os
 import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 from loads import EACH, flow_to, messages, records, sent, tally
@@ -488,13 +489,11 @@ def test_the_register_keeps_the_last_id_that_the_server_gave(server):
     server.script = [[{"wid": "W-a"}, {"wid": "W-b"}], [{}], [{}]]
     runs = [load(server, pay(a=night, b=0), {"results": results}, **NIGHTLY).run().run for night in range(3)]
 
-    with Home() as home:
-        _, run, destination = next(home.register.destinations())
-        found = home.register.deliveries(run, destination, ["a", "b", "c"])
-    assert {key: (each.run, each.server_id) for key, each in found.items()} == {
-        "a": (runs[2], "W-a"),
-        "b": (runs[0], "W-b"),
-    }
+    own_id = "json_extract(CAST(ids AS TEXT), printf('$.\"%d\"', position - 1))"
+    query = f"SELECT record, run, coalesce({own_id}, server_id) FROM register JOIN sendings ON id = sending"
+    with Home() as home, closing(sqlite3.connect(home.folder / "ledger.sqlite")) as index:
+        last = {key: (run, id) for key, run, id in index.execute(f"{query} ORDER BY sending")}
+    assert (last["a"], last["b"]) == ((runs[2], "W-a"), (runs[0], "W-b"))
 
 
 def test_environments_are_in_doubt_with_each_other_and_production_is_forgotten_only_by_name(

@@ -27,7 +27,7 @@ from orchestrate.connectors.workday.conventions import (
     text_at,
 )
 from orchestrate.connectors.workday.imports import HARMLESS
-from orchestrate.connectors.workday.shapes import record_at
+from orchestrate.connectors.workday.shapes import record_at, saves_a_draft
 from orchestrate.outcomes import Judgement, Outcome
 
 _EXCEPTIONS = lazy.pattern(rb"Exception_Data|Business_Process_Warning|Custom_Validation_Message")
@@ -81,6 +81,23 @@ class WorkdayVendor(Vendor):
     def refuses_permission(self, fault: Fault) -> bool:
         # Only this code: a validation message may well say that a worker is "not authorized".
         return fault.code.endswith("processingError") and "not authorized" in str(fault).lower()
+
+    def only_reads(self, request: Request) -> bool:
+        return is_read(request)
+
+    def only_validates(self, request: Request, to_its_gateway: bool) -> bool:
+        return is_validate_only(request, to_its_gateway)
+
+    def cautions(self, request: Request, only_validates: bool) -> Iterator[tuple[str, str]]:
+        if only_validates and asks_to_validate(request) and not is_import(opening_of(request.body).element):
+            yield (
+                "validated_on_trust",
+                "asks Workday only to validate, so records that pass count as not sent. No reply proves that "
+                "outside an import: before you send them again, check in the tenant that one was not stored.",
+            )
+        if not only_validates and saves_a_draft(request):
+            fix = "To submit them, put <wd:Submit>true</wd:Submit> in the request."
+            yield "draft", f"saves its documents as drafts, not submitted. {fix}"
 
     def doubt(self, request: Request, reply: Reply) -> str:
         element = opening_of(request.body).element

@@ -41,9 +41,8 @@ def _without_reason(value: bytes) -> bytes:
 class JsonChunk(RecordsChunk):
     def __init__(self, members: ArrayPart, lines: Sequence[int], reader: FieldReader) -> None:
         super().__init__(0, lines, "json", reader.needs.namespaces)
-        if (
-            REASON_FIELD.encode() in members.array
-        ):  # With its quotes, which JSON is full of, the search is slow.
+        # It is sought without its quotes, which JSON is full of, as they would slow the search.
+        if REASON_FIELD.encode() in members.array:
             members = ArrayPart.joining(list(map(_without_reason, members.values)), reader.structs)
         self._members, self._reader, self._structs = members, reader, members.decoded or []
         self._records: list[Any] | None = None

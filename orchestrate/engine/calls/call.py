@@ -224,15 +224,18 @@ def with_retries(
     return tried, number
 
 
+def unrecorded(context: Context, call: OutgoingCall, repeatable: bool) -> tuple[Attempt, int]:
+    """`with_retries`, for a call whose attempts the ledger does not keep."""
+    return with_retries(
+        context, call, lambda _: attempt(context, call, await_turn(context, call)), repeatable
+    )
+
+
 def fetch(context: Context, call: OutgoingCall) -> Any:
     """Make a call that changes nothing, with retries. It is not recorded, so it is always asked afresh."""
 
     refuse_placeholders([call.body, *call.carried])
-
-    def make(_: int) -> Attempt:
-        return attempt(context, call, await_turn(context, call))
-
-    tried, number = with_retries(context, call, make, repeatable=True)
+    tried, number = unrecorded(context, call, repeatable=True)
     if tried.verdict is Verdict.DELIVERED or (call.tolerates_refusal and tried.value is not None):
         return tried.value
     tries = f" (tried {number} times)" if number > 1 else ""

@@ -116,9 +116,8 @@ def _outermost_folds(context: Context) -> _Folds:
 def _folds_of_passes(context: Context) -> _Folds:
     """Those that were made inside the passes around this step."""
     folds: _Folds = {}
-    level = context.current
-    while level is not None:
-        folds, level = level.folds | folds, level.outer
+    for level in context.passes_around():
+        folds = level.folds | folds
     return folds
 
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 from hashlib import blake2b
+from itertools import takewhile
 from typing import Any
 
 from orchestrate import lazy
@@ -278,8 +279,6 @@ def contents_of(
 
 def _inner_wording(context: Context, level: Pass, of_body: Dependence) -> Iterator[str]:
     yield from of_body.wording
-    inner = context.current
-    while inner is not None and inner is not level:
+    for inner in takewhile(lambda each: each is not level, context.passes_around()):
         if isinstance(rules := inner.loop.rules(), Batching):
             yield from (each.source for each in programs_in(rules.fold) if isinstance(each.source, str))
-        inner = inner.outer

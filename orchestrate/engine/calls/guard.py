@@ -44,7 +44,7 @@ class Guard:
 
     def __init__(self, context: Context, call: OutgoingCall) -> None:
         self._context, self._call, self._journal = context, call, context.session.journal
-        self._around = list(_passes_around(context))
+        self._around = list(context.passes_around())
         levels = [level for level in self._around if level.loop.carries_records]
         self._innermost = levels[0] if levels else None
         # A key belongs to its records wherever the write is made. Where no loop has one, content serves.
@@ -78,9 +78,8 @@ class Guard:
         elif isinstance(rehearsal, Rehearsal) and (
             rehearsal.put_off or any(len(p) >= _MANY for *_, p in found)
         ):
-            begun = [
-                self._journal.begin_looking_up(offer) for offer, _, _ in found
-            ]  # Not on a cluster's worker.
+            # Only the run's own process has the rehearsal itself. A cluster's worker waits for each answer.
+            begun = [self._journal.begin_looking_up(offer) for offer, _, _ in found]
             rehearsal.put_off.append(partial(self._weigh, found, begun))
             rehearsal.catch_up(leaving=min(_BYTES_AHEAD // (len(self._call.body) + 1), _WRITES_AHEAD) + 1)
         else:
@@ -319,13 +318,6 @@ def _with_copies_counted(
             followed = holding.followed if run == holding.run else None
             counted[at] = replace(holding, run=run, is_unknown=is_unknown, followed=followed)
     return counted
-
-
-def _passes_around(context: Context) -> Iterator[Pass]:
-    level = context.current
-    while level is not None:
-        yield level
-        level = level.outer
 
 
 def _asked_by(level: Pass) -> Policy | None:

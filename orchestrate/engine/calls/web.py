@@ -16,7 +16,7 @@ from orchestrate.connectors import (
     is_like_a_token,
     names_a_credential,
 )
-from orchestrate.engine.calls.call import OutgoingCall, attempt, await_turn, fetch, with_retries
+from orchestrate.engine.calls.call import OutgoingCall, fetch, unrecorded
 from orchestrate.engine.context import Context
 
 _NEVER_KEPT = ("set-cookie", "authorization", "www-authenticate")
@@ -80,12 +80,7 @@ def sending_once(context: Context, connection: Connection) -> Callable[[Request]
     """For a call that must not be repeated if it may have arrived. Gives None unless the answer is clear."""
 
     def send(request: Request) -> Reply | None:
-        call = WebCall(context, connection, request)
-
-        def make(_: int) -> Attempt:
-            return attempt(context, call, await_turn(context, call))
-
-        tried, _ = with_retries(context, call, make, repeatable=False)
+        tried, _ = unrecorded(context, WebCall(context, connection, request), repeatable=False)
         return tried.reply if tried.verdict in (Verdict.DELIVERED, Verdict.REJECTED) else None
 
     return send

@@ -15,7 +15,7 @@ from pkgutil import get_data
 from typing import Any
 
 from orchestrate.connectors import names_a_credential, redact_url
-from orchestrate.data import Document, Source
+from orchestrate.data import Document, Source, file_hash
 from orchestrate.engine.flow import FlowModel
 from orchestrate.errors import FlowError, InputError, Problem
 from orchestrate.expressions import Expression, TextTemplate
@@ -148,11 +148,7 @@ def _is_plain(value: Any, may_be_mutable: bool) -> bool:
 
 
 def hashes_of(files: list[str]) -> dict[str, str]:
-    hashes = {}
-    for path in files:
-        with open(path, "rb") as file:
-            hashes[path] = hashlib.file_digest(file, "sha256").hexdigest()
-    return hashes
+    return {path: file_hash(path) for path in files}
 
 
 def destinations_of(flow: FlowModel, salt: str | None) -> dict[str, str]:

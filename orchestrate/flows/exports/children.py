@@ -9,8 +9,9 @@ from orchestrate.data import to_text
 from orchestrate.errors import FlowError
 from orchestrate.expressions import Expression, usage_of
 from orchestrate.expressions.evaluation import text_literal
+from orchestrate.expressions.parser import literal
 from orchestrate.flows.exports.envelope import Expr, Part, read_export
-from orchestrate.flows.exports.names import hole, quoted
+from orchestrate.flows.exports.names import hole
 from orchestrate.flows.exports.tenant import Need, need_of
 from orchestrate.flows.exports.translation import Data, Translation, present, translates
 from orchestrate.options import beside_flow
@@ -47,7 +48,7 @@ def call(translation: Translation, node: Part) -> Data:
     for need, fails_without in list(callee.needs.items()):
         translation.need(need, fails_without)
         if need.section == "parameters":  # A subflow shares its caller's launch.
-            inputs.setdefault(need.name, f"inputs[{quoted(need.name)}].orElse(null)")
+            inputs.setdefault(need.name, f"inputs[{literal(need.name)}].orElse(null)")
     return present(call=node.get("name", str), flow=path, inputs=inputs)
 
 
@@ -164,7 +165,7 @@ def trigger(translation: Translation, node: Part) -> Data:
         for label, id_type in child.id_types if not child.tenant.references else ():
             given = inputs.get(label, "null")
             sources = " ".join([given, *(each.source for each in translation.sources_behind(given).values())])
-            if "createReference" in sources and quoted(id_type) not in sources:
+            if "createReference" in sources and literal(id_type) not in sources:
                 translation.warn_of_another_id_type(label, id_type)
         for need, read_as in child.typed_reads:
             if (sent := _sent_types(translation, node).get(need.name, read_as)) != read_as and need.is_input:
@@ -176,7 +177,7 @@ def trigger(translation: Translation, node: Part) -> Data:
         step |= {"await_imports": True, "fail_with_child": False}
         if translation.assumed and path.stem == f"{translation.path.stem}_Handler":
             step["assumed"] = True
-        cases.append({"when": f"({reference}).getIDValues().contains({quoted(system)})", "steps": [step]})
+        cases.append({"when": f"({reference}).getIDValues().contains({literal(system)})", "steps": [step]})
     if cases and (_system_id(translation, reference) or "assumed" in step):
         return step
     message = f'the tenant file has no flow under integrations for "{hole(reference)}".'

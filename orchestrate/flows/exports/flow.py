@@ -9,13 +9,14 @@ from orchestrate.data import to_text
 from orchestrate.errors import did_you_mean
 from orchestrate.expressions import Scope
 from orchestrate.expressions.functions.tenant import ids_of
+from orchestrate.expressions.parser import literal
 from orchestrate.flows.exports import loops, requests, steps  # noqa: F401  They register their nodes.
 from orchestrate.flows.exports.bodies import body_options, csv_formats, text_format
 from orchestrate.flows.exports.children import INTEGRATION_SYSTEM, SUBFLOW
 from orchestrate.flows.exports.envelope import Expr, Part, chosen
 from orchestrate.flows.exports.fields import NO_EFFECT
 from orchestrate.flows.exports.fixed_formats import fixed_formats
-from orchestrate.flows.exports.names import ANY_OUTPUT, quoted
+from orchestrate.flows.exports.names import ANY_OUTPUT
 from orchestrate.flows.exports.tenant import InputDocument, Need
 from orchestrate.flows.exports.translation import Data, Translation, present
 
@@ -99,7 +100,7 @@ def _request_fields(
     translation: Translation, structure: Part, path: tuple[str, ...]
 ) -> Iterator[tuple[tuple[str, ...], str]]:
     """Each field of a structured request, with the expression that reads it from the JSON body."""
-    at = quoted("$" + "".join(f"[{quoted(name)}]" for name in path))
+    at = literal("$" + "".join(f"[{literal(name)}]" for name in path))
     body = f"{_REQUEST_BODY}.asJSON()"
     if leaf := structure.optional("treeValue", Part):
         kind = leaf.get("type", object, "String")
@@ -112,7 +113,7 @@ def _request_fields(
                 f"the default of {'.'.join(path)} in its request is of a kind that is not known here."
             )
         elif default is not None:
-            default = quoted(to_text(default)) if reader == "string" else to_text(default)
+            default = literal(to_text(default)) if reader == "string" else to_text(default)
         yield path, f"{body}.{reader}AtJsonPath({at})" + (f".orElse({default})" if default else "")
         return
     yield path, f"{body}.jsonDataAtJsonPath({at})"

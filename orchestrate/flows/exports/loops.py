@@ -10,6 +10,7 @@ from orchestrate.data import format_of
 from orchestrate.expressions import BATCH_FIELDS, Expression
 from orchestrate.expressions.escaping import UTF8_DECLARATION
 from orchestrate.expressions.evaluation import Invocation
+from orchestrate.expressions.parser import literal
 from orchestrate.flows.exports.bodies import csv_format, row
 from orchestrate.flows.exports.envelope import Part, chosen
 from orchestrate.flows.exports.fixed_formats import FixedFormat
@@ -19,7 +20,6 @@ from orchestrate.flows.exports.names import (
     hole,
     is_interpolation,
     outputs_read,
-    quoted,
     verbatim,
 )
 from orchestrate.flows.exports.tenant import Need
@@ -271,7 +271,7 @@ def _selected(translation: Translation, part: Part, value: str) -> str | None:
     translation.infer("an XML fold's XPath selects nodes from each fragment")
     prefixes = part.map("namespaces")
     translation.namespaces |= {prefix: prefixes.get(prefix, str) for prefix in prefixes.fields}
-    return f"({value}).iterator({quoted(path)}).mkString({quoted(part.get('separator', str, ''))})"
+    return f"({value}).iterator({literal(path)}).mkString({literal(part.get('separator', str, ''))})"
 
 
 def _xml(translation: Translation, part: Part) -> Data:
@@ -292,7 +292,7 @@ def _text_frame(translation: Translation, part: Part) -> Data:
     translation.infer("a text fold puts its separator after its header and between items")
     header, separator = translation.template(part, "header"), verbatim(part.get("lineSeparator", str, "\n"))
     if header and not translation.as_format_1:  # A template's last backslash would take a line break away.
-        header += hole(quoted(part.get("lineSeparator", str, "\n"))) if header.endswith("\\") else separator
+        header += hole(literal(part.get("lineSeparator", str, "\n"))) if header.endswith("\\") else separator
     return present(
         header=header or None, separator=separator, footer=translation.template(part, "footer") or None
     )
@@ -331,8 +331,8 @@ def _fixed_width(translation: Translation, part: Part) -> Data:
     translation.need(Need("fixed_width_formats", key), fails_without=True)
     format = FixedFormat(translation, key)
     cells = row(translation, part.map("values"), format.names).items()
-    values = ", ".join(f"{quoted(name)}, {value}" for name, value in cells)
-    line = f"map.stringMap({values}).fixedWidthLine(resource.fixedWidthFormat({quoted(key)}))"
+    values = ", ".join(f"{literal(name)}, {value}" for name, value in cells)
+    line = f"map.stringMap({values}).fixedWidthLine(resource.fixedWidthFormat({literal(key)}))"
     header = verbatim(f"{format.heading}\n") if format.has_header else None
     return present(text=f'{line} + "\\n"', header=header, separator="")
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -10,7 +9,7 @@ from typing import NamedTuple
 
 from orchestrate.expressions import Expression
 from orchestrate.expressions.evaluation import Concatenation, Term, text_literal
-from orchestrate.expressions.parser import Parser
+from orchestrate.expressions.parser import Parser, literal
 from orchestrate.expressions.templates.parser import TemplateParser
 
 ANY_OUTPUT = "*"
@@ -101,14 +100,9 @@ def outputs_read(step: str, texts: Iterable[str], followed_by: str = "") -> set[
     return {output for name, output in references if name == step}
 
 
-def quoted(text: str) -> str:
-    """Text as an expression."""
-    return json.dumps(text, ensure_ascii=False)
-
-
 def verbatim(text: str) -> str:
     """Text as a template."""
-    return hole(quoted(text)) if re.search(r"\{\{|\\|\{\Z", text) else text
+    return hole(literal(text)) if re.search(r"\{\{|\\|\{\Z", text) else text
 
 
 def hole(source: str) -> str:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from orchestrate.data import format_of
+from orchestrate.expressions.parser import literal
 from orchestrate.flows.exports.bodies import csv_format, json_template, row, text_format
 from orchestrate.flows.exports.envelope import Part, chosen
-from orchestrate.flows.exports.names import hole, quoted, verbatim
+from orchestrate.flows.exports.names import hole, verbatim
 from orchestrate.flows.exports.tenant import Need
 from orchestrate.flows.exports.translation import Data, Translation, present, translates
 
@@ -34,10 +35,10 @@ def template(translation: Translation, node: Part) -> Data:
             and key not in translation.fixed_formats
             and (format_of(media_type) == "csv" or not translation.as_format_1)
         ):
-            translation.names.outputs[name] = {"message": f"message.asCSV({quoted(key)})"}
+            translation.names.outputs[name] = {"message": f"message.asCSV({literal(key)})"}
         elif not translation.as_format_1:
             translation.need(Need("fixed_width_formats", key), fails_without=True)
-            read = f"message.asCSV(resource.fixedWidthFormat({quoted(key)}))"
+            read = f"message.asCSV(resource.fixedWidthFormat({literal(key)}))"
             translation.names.outputs[name] = {"message": read}
     return {"template": name, "format": text_format(media_type), "text": text}
 
@@ -55,7 +56,7 @@ def store(translation: Translation, node: Part) -> Data:
     name, tags = node.get("name", str), node.fields.get("tags")
     translation.names.outputs[name] = {"entryId": "id", "refId": "id"}
     if isinstance(tags, list):
-        labels = f"[{', '.join(quoted(str(tag)) for tag in node.get('tags', list))}]" if tags else None
+        labels = f"[{', '.join(literal(str(tag)) for tag in node.get('tags', list))}]" if tags else None
     else:
         labels = translation.optional_expression(node, "tags")
     if isinstance(node.fields.get("attachToIntegrationEvent"), bool):
