@@ -11,21 +11,19 @@ from types import GeneratorType
 from typing import Any, NamedTuple
 
 from orchestrate.batching import rows as column
-from orchestrate.batching.aggregate import Aggregation
 from orchestrate.batching.collation import comparables, key_text, key_texts, sort_values
 from orchestrate.batching.columns import Convert, Faults, Selection, collector_paused, converted, needs_of
 from orchestrate.batching.fold import WATCHER, Folding
 from orchestrate.batching.for_passes import Keeping
+from orchestrate.batching.later_numbers import fields_of_passes, keeps_settled_numbers, later_numbers
 from orchestrate.batching.rows import Rows
-from orchestrate.batching.rules import Batching, Selecting, per_record
+from orchestrate.batching.rules import Batching, Selecting
 from orchestrate.batching.tally import Cause
 from orchestrate.data import Chunk, Needs, ValuesChunk, as_record, picked, to_numbers
 from orchestrate.errors import EvaluationError
-from orchestrate.expressions import Conventions, Expression, Scope, TextTemplate, usage_of
+from orchestrate.expressions import Conventions, Expression, Scope, TextTemplate
 from orchestrate.expressions.numbers import has_decimal_comma
-from orchestrate.expressions.usage import field_behind
 from orchestrate.expressions.values import as_number
-from orchestrate.options import Options, everything_in
 
 FILTERED = Cause("filtered", "filtered", "by the filter", "Change the filter if they should be included.")
 LEADING = Cause(
@@ -69,48 +67,6 @@ def _each_number(scope: Scope, values: list[Any]) -> list[Any]:
     return to_numbers(values)
 
 
-def _later_numbers(rules: Selecting) -> list[Expression]:
-    """The fields that a pass or a block may take as numbers, when it can no longer see their column."""
-    by_the_column, parts = [*per_record(rules)], _parts_of_passes(rules)
-    names = usage_of(parts).taken_as_numbers() | usage_of(by_the_column).inside_blocks().taken_as_numbers()
-    for part in reversed(parts):
-        given = part.amounts if isinstance(part, Aggregation) else []
-        for handed in (getattr(part, name, None) for name in ("set", "inputs") if isinstance(part, Options)):
-            given += [value for name, value in (handed or {}).items() if name in names]
-        names.update(
-            filter(None, (field_behind(value.tree) for value in given if isinstance(value, Expression)))
-        )
-    roots = [f".{side}" for side in (rules.join.primary, *rules.join.sides)] if rules.join else [""]
-    return [Expression(f"item{root}[{json.dumps(name)}]") for root in roots for name in sorted(names)]
-
-
-def _fields_of_passes(rules: Selecting, fields: list[Expression]) -> list[Expression]:
-    """Those that a pass may read from one of the loop's records, and not from a reply, say."""
-    usage = usage_of(_parts_of_passes(rules))
-    names = {name for path in usage.paths if {"item", "first"} & {*path} for name in path}
-    return [field for field in fields if usage.uses("items") or field.tree.path[-1] in names]
-
-
-def _parts_of_passes(rules: Selecting) -> list[object]:
-    by_the_column = [*per_record(rules)]
-    return [part for part in everything_in(rules) if not any(part is other for other in by_the_column)]
-
-
-def _keeps_settled_numbers(rules: Selecting) -> bool:
-    """Whether no field can lose its column's reading on its way: in another loop, a child or a new text."""
-    parts = _parts_of_passes(rules)
-    inner = (part for part in parts if isinstance(part, Options) and part is not rules)
-    usage = usage_of(parts)
-    return not (
-        isinstance(rules, Batching)
-        or rules.map
-        or any(isinstance(part, Selecting) or getattr(part, "inputs", None) for part in inner)
-        or usage_of(per_record(rules)).inside_blocks().taken_as_numbers()
-        or usage.uses("trim", "trimToEmpty", "defaultIfEmpty", "defaultIfBlank", "toString")
-        or any("columnvalue" in call.name.lower() for call in usage.calls)
-    )
-
-
 class Sifted(NamedTuple):
     """What became of a chunk's records. Those that stay have their position in the chunk as their number."""
 
@@ -149,9 +105,9 @@ class Sifter:
         self.scope, self.name, self.folding, self._group_by = scope, name, folding, group_by
         self._map, self._filter, self._key = rules.map, rules.filter, rules.key
         self._readings = list(_readings(rules, scope))
-        self._later_numbers = _later_numbers(rules)
-        self._to_settle = _fields_of_passes(rules, self._later_numbers) if self._later_numbers else []
-        self._keeps_settled = bool(self._to_settle) and _keeps_settled_numbers(rules)
+        self._later_numbers = later_numbers(rules)
+        self._to_settle = fields_of_passes(rules, self._later_numbers) if self._later_numbers else []
+        self._keeps_settled = bool(self._to_settle) and keeps_settled_numbers(rules)
         batching = rules if isinstance(rules, Batching) else Batching()
         self._break = batching.break_at or batching.break_after
         self._breaks_after = bool(batching.break_after)

@@ -401,8 +401,14 @@ def members_in(ledger: Database, write: WriteEntry) -> Members | None:
     """The records in a write, in their order there; None for a write outside any loop."""
     if (batch := ledger.get(BatchEntry, write.loop, write.batch)) is None:
         return None
-    part = ledger.get(PartEntry, write.loop, write.batch, write.part)
-    return members_of(batch).at(part.positions) if part and part.positions else members_of(batch)
+    positions = positions_in(ledger, write)
+    return members_of(batch).at(positions) if positions else members_of(batch)
+
+
+def positions_in(ledger: Database, write: WriteEntry) -> list[int] | None:
+    """Where a write's records stand in their batch; None if it holds them all."""
+    part = ledger.get(PartEntry, write.loop, write.batch, write.part) if write.part else None
+    return part.positions if part else None
 
 
 RUN_TABLES = [kind for kind in Entry.__subclasses__() if kind is not RunEntry]

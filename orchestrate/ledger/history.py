@@ -36,7 +36,8 @@ from orchestrate.ledger.home import Home
 from orchestrate.ledger.journal import Journal
 from orchestrate.ledger.outbox import refuse_overwriting, refuse_replacing
 from orchestrate.ledger.settling import settle
-from orchestrate.ledger.summary import Summary, summarise
+from orchestrate.ledger.summarising import summarise
+from orchestrate.ledger.summary import Summary
 from orchestrate.options import DURATION, noting
 from orchestrate.system import reachable
 

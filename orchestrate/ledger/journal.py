@@ -40,6 +40,7 @@ from orchestrate.ledger.entries import (
     RunEntry,
     WriteEntry,
     members_in,
+    positions_in,
 )
 from orchestrate.ledger.grouping import GroupCommit
 from orchestrate.ledger.home import Home
@@ -387,6 +388,9 @@ class Journal(Shared):
             self._committed = time.monotonic()
         for each in leaving:
             self._recent.note(each.write)
+
+    def positions_in(self, write: WriteEntry) -> list[int] | None:
+        return positions_in(self._database, write)
 
     def members_in(self, write: WriteEntry) -> Members | None:
         return members_in(self._database, write)

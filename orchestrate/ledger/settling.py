@@ -8,10 +8,10 @@ from collections.abc import Collection, Mapping
 from msgspec.structs import replace
 
 from orchestrate.errors import FlowError
-from orchestrate.ledger.entries import BatchEntry, PartEntry, Settlement, WriteEntry, is_inside
+from orchestrate.ledger.entries import BatchEntry, Settlement, WriteEntry, is_inside
 from orchestrate.ledger.journal import Journal
 from orchestrate.ledger.outer import OuterBatches
-from orchestrate.ledger.summary import NOT_TRACED, summarise
+from orchestrate.ledger.summarising import NOT_TRACED, summarise
 from orchestrate.outcomes import NO_USABLE_REPLY, Judgement, Outcome
 
 SETTLED_BY = "settled by "  # How a basis starts. The user follows.
@@ -81,8 +81,8 @@ def _outer_keys(journal: Journal, outer: OuterBatches, write: WriteEntry) -> lis
     """The keys of a write's records, which an inner loop may have from the outer one."""
     if (batch := journal.get(BatchEntry, write.loop, write.batch)) is None:
         return []
-    members, part = outer.members_of(batch), journal.get(PartEntry, write.loop, write.batch, write.part)
-    return (members.at(part.positions) if part and part.positions else members).keys or []
+    members, positions = outer.members_of(batch), journal.positions_in(write)
+    return (members.at(positions) if positions else members).keys or []
 
 
 def _unknown_records(journal: Journal, write: WriteEntry) -> dict[int, str]:

@@ -18,7 +18,6 @@ from orchestrate.ledger.entries import (
     AsideEntry,
     BatchEntry,
     LoopEntry,
-    PartEntry,
     RunEntry,
     WriteEntry,
     are_alternatives,
@@ -55,9 +54,8 @@ class Shipment(NamedTuple):
         """The records that it carried. None once the run is purged."""
         if self.run.purged or not (spooled := self.entry.spooled):
             return None
-        batch, write = self.journal.load_batch(spooled), self.write
-        part = self.journal.get(PartEntry, write.loop, write.batch, write.part) if write.part else None
-        return batch.with_rows(batch.rows.take(part.positions)) if part and part.positions else batch
+        batch, positions = self.journal.load_batch(spooled), self.journal.positions_in(self.write)
+        return batch.with_rows(batch.rows.take(positions)) if positions else batch
 
     def handed_on(self) -> tuple[LoopEntry, Batch] | None:
         """Its records as an outer loop read them, if it is an inner loop's and they are the same records."""

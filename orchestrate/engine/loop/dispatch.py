@@ -28,7 +28,8 @@ from orchestrate.engine.preflight import capped
 from orchestrate.errors import InputError, OrchestrateError, Problem, StepError, counted
 from orchestrate.ledger.entries import LoopEntry, pass_address
 from orchestrate.ledger.stages import StageSummary
-from orchestrate.ledger.summary import WRITE_FAILED, summarise
+from orchestrate.ledger.summarising import summarise
+from orchestrate.ledger.summary import WRITE_FAILED
 from orchestrate.options import to_whole
 from orchestrate.system import interruptibly
 

@@ -27,7 +27,8 @@ from orchestrate.errors import FlowError, InputError, LedgerError, OrchestrateEr
 from orchestrate.expressions import Documents, Scope
 from orchestrate.ledger.entries import WriteEntry
 from orchestrate.ledger.rejects import FILE_KEPT, PARTLY_DELIVERED, write_reject_files
-from orchestrate.ledger.summary import Summary, summarise
+from orchestrate.ledger.summarising import summarise
+from orchestrate.ledger.summary import Summary
 from orchestrate.options import everything_in
 
 Hashes = Callable[[], dict[str, str]]

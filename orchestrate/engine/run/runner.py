@@ -37,7 +37,8 @@ from orchestrate.ledger.history import batch_address, current_user
 from orchestrate.ledger.home import Home
 from orchestrate.ledger.journal import Journal
 from orchestrate.ledger.outbox import Outbox, batch_files_in, refuse_overwriting
-from orchestrate.ledger.summary import Summary, summarise
+from orchestrate.ledger.summarising import summarise
+from orchestrate.ledger.summary import Summary
 
 if TYPE_CHECKING:
     from distributed import Client

@@ -1,0 +1,53 @@
+"""The fields that a loop takes as numbers after their column, which settles 1,200, is out of sight."""
+
+from __future__ import annotations
+
+import json
+
+from orchestrate.batching.aggregate import Aggregation
+from orchestrate.batching.rules import Batching, Selecting, per_record
+from orchestrate.expressions import Expression, usage_of
+from orchestrate.expressions.usage import field_behind
+from orchestrate.options import Options, everything_in
+
+
+def later_numbers(rules: Selecting) -> list[Expression]:
+    """The fields that a pass or a block may take as numbers, when it can no longer see their column."""
+    by_the_column, parts = [*per_record(rules)], _parts_of_passes(rules)
+    names = usage_of(parts).taken_as_numbers() | usage_of(by_the_column).inside_blocks().taken_as_numbers()
+    for part in reversed(parts):
+        given = part.amounts if isinstance(part, Aggregation) else []
+        for handed in (getattr(part, name, None) for name in ("set", "inputs") if isinstance(part, Options)):
+            given += [value for name, value in (handed or {}).items() if name in names]
+        names.update(
+            filter(None, (field_behind(value.tree) for value in given if isinstance(value, Expression)))
+        )
+    roots = [f".{side}" for side in (rules.join.primary, *rules.join.sides)] if rules.join else [""]
+    return [Expression(f"item{root}[{json.dumps(name)}]") for root in roots for name in sorted(names)]
+
+
+def fields_of_passes(rules: Selecting, fields: list[Expression]) -> list[Expression]:
+    """Those that a pass may read from one of the loop's records, and not from a reply, say."""
+    usage = usage_of(_parts_of_passes(rules))
+    names = {name for path in usage.paths if {"item", "first"} & {*path} for name in path}
+    return [field for field in fields if usage.uses("items") or field.tree.path[-1] in names]
+
+
+def _parts_of_passes(rules: Selecting) -> list[object]:
+    by_the_column = [*per_record(rules)]
+    return [part for part in everything_in(rules) if not any(part is other for other in by_the_column)]
+
+
+def keeps_settled_numbers(rules: Selecting) -> bool:
+    """Whether no field can lose its column's reading on its way: in another loop, a child or a new text."""
+    parts = _parts_of_passes(rules)
+    inner = (part for part in parts if isinstance(part, Options) and part is not rules)
+    usage = usage_of(parts)
+    return not (
+        isinstance(rules, Batching)
+        or rules.map
+        or any(isinstance(part, Selecting) or getattr(part, "inputs", None) for part in inner)
+        or usage_of(per_record(rules)).inside_blocks().taken_as_numbers()
+        or usage.uses("trim", "trimToEmpty", "defaultIfEmpty", "defaultIfBlank", "toString")
+        or any("columnvalue" in call.name.lower() for call in usage.calls)
+    )
