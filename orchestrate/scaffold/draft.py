@@ -79,6 +79,7 @@ class Draft:
         is_free = key and slot and key not in placed.values() and Spot(slot) not in placed
         if key and slot and is_free and not (IDENTIFIERS.issuperset(meaning(key.label)) or key.is_a_link):
             placed[Spot(slot)] = key
+            self.matching.grounds[key.label, slot] = "its tying the document's rows together"
 
     def _nest_the_rows(self, root: SchemaNode) -> None:
         """Read a document's rows as one record, where its lines have no keys of their own."""

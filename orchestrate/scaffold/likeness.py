@@ -20,6 +20,7 @@ from orchestrate.scaffold.words import (
     LINKING,
     SLIGHT,
     VAGUE,
+    as_written,
     meaning,
     spellings,
     squashed,
@@ -28,6 +29,11 @@ from orchestrate.scaffold.words import (
 
 # From the best down. Those after ID_TYPE count only for a column that the others leave with no place.
 SAME_NAME, LIKE_NAME, ID_TYPE, OTHER_NAME, OTHER_WORDS, MORE_WORDS, BY_ROLE = range(7)
+_GROUNDS = {
+    ID_TYPE: "a likeness to one of the field's ID types",
+    MORE_WORDS: "the field's description in the WSDL",
+    BY_ROLE: "the field's role in the request",
+}
 _UNSAID = FILLERS | LINKING | {"number", "person", "primary", "related"}
 _MARKS = IDENTIFIERS | {"reference"}
 _OF_A_PERSON = "Employee|Worker|Applicant|Student|Affiliate|Person|Universal"
@@ -96,6 +102,21 @@ class Slot:
     def is_called(self, name: str) -> bool:
         return squashed(name) == squashed(self.label.removesuffix("_Reference")) and not self._is_for_updates
 
+    def ground(self, name: str, likeness: int) -> str:
+        """Say what a match rests on; nothing if the name is its own or that of one of its ID types."""
+        kinds = id_types(self.node) if self._inner else []
+        own = {self.label, self.label.removesuffix("_Data"), *kinds}
+        for subject in map(stem, (self.label, *kinds) if self._inner else ()):
+            own |= {f"{subject.removesuffix('_Assignments')} {mark}" for mark in ("", "ID", "Code")}
+        if "".join(as_written(name)) in {"".join(as_written(each)) for each in own}:
+            return ""
+        if likeness in _GROUNDS:
+            return _GROUNDS[likeness]
+        if set(as_written(name)) < set(as_written(self.label)):
+            return "part of the field's name"
+        is_shared = likeness == LIKE_NAME and self._reads_as(set(meaning(name)))
+        return "words shared with the field or its section" if is_shared else "a synonym or short form"
+
     def likeness(self, name: str) -> int | None:
         node, label, said = self.node, self.label, squashed(name)
         if self._is_for_updates:
@@ -148,6 +169,11 @@ class Slot:
         unsaid = other.words - said - other.context - _UNSAID
         is_alike = (self.node.base, self._head) == (other.node.base, other._head)
         return is_alike and bool(shared - VAGUE and unsaid - self.words) and shared <= self.words
+
+    def narrows(self, other: Slot) -> bool:
+        """Whether it is a near twin with more to its name, as Position_Worker_Type is of Worker_Type."""
+        is_alike = (self.node.base, self._head) == (other.node.base, other._head)
+        return is_alike and other.words < self.words <= other.words | self.context - CONTRASTING
 
     def distance(self, said: set[str]) -> int:
         """How far above it the elements are that say the rest of a name."""

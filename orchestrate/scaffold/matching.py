@@ -37,6 +37,7 @@ from orchestrate.scaffold.words import (
 
 SEARCHED_NODES = 20_000
 CANDIDATES = 3
+_BESIDE = "the other columns, as its name alone leaves doubt"
 _COUNTRIES = {"Country_Reference", "Country_ISO_Code"}
 
 
@@ -86,6 +87,8 @@ class Matching:
         self.row_lists: list[SchemaNode] = []  # Those that repeat for each of a record's own rows.
         self.unplaced: dict[str, str] = {}  # The reason, by the column's label.
         self.usages: dict[Spot, str] = {}  # Of a contact, where a column's name tells it.
+        # What placed a column, by its label and field. Empty for the field's own name or ID type.
+        self.grounds: dict[tuple[str, SchemaNode], str] = {}
         self.essential = list(_essential(root))
         self._root, self._records, self._used = root, records, set(self.essential)
         self._subject = set(meaning(root.name)) - {"request"}
@@ -102,7 +105,7 @@ class Matching:
         fits = []
         for column in columns:
             if node := self._known.get((*column.part, column.names[-1])):
-                self._take(Spot(node), column)
+                self._take(Spot(node), column, "")
             elif column.repeats and not column.part:
                 self.unplaced[column.label] = 'it repeats inside a record. Name its list under "For each"'
             elif column.part and column.part not in self.parts:
@@ -198,7 +201,8 @@ class Matching:
         if qualifier and not places:
             usages = ("", workday.USAGES[qualifier] or workday.stated_usage(around))
             contacts = [n for n in slots if workday.contact_around(n) and workday.stated_usage(n) in usages]
-            rest = " ".join(word for word in said if word != qualifier) or "phone" * (qualifier == "mobile")
+            rest = " ".join(word for word in said if word != qualifier)
+            rest = "phone" if (rest or qualifier) == "mobile" else rest
             return named(rest, contacts), qualifier
         if not places and len(said) == 2 and said[0] in ("email", "phone") and said[1].isdecimal():
             return named(said[0], [n for n in slots if workday.contact_around(n)]), said[1].strip("1")
@@ -221,7 +225,7 @@ class Matching:
             if sum(other is node and like <= likeness for like, other, _, _ in choices) == 1:
                 spot = self._occurrence(node, column, qualifier * bool(likeness <= ID_TYPE), likeness)
                 if not self._rival(spot, column):
-                    self._take(spot, column)
+                    self._take(spot, column, self._ground(column, node, likeness) or _BESIDE)
                     del self.unplaced[column.label]
                     return True
         return False
@@ -248,7 +252,9 @@ class Matching:
         twins = (other for other in places if other is not best and self._are_twins(best, other, said))
         if not column.part and any(twins):
             return None
-        beside = (n for n in best.holder.members if n in self._slots and Spot(n) not in self.placed)
+        beside = [n for n in best.holder.members if n in self._slots and Spot(n) not in self.placed]
+        if fitting[best] >= OTHER_NAME and any(self._slots[n].narrows(self._slots[best]) for n in beside):
+            return None
         is_one_of_several = fitting[best] > OTHER_NAME and any(
             self._slots[node].is_as_likely_as(self._slots[best], said) for node in beside
         )
@@ -333,7 +339,8 @@ class Matching:
         spot = self._occurrence(best, column, qualifier, cost.likeness)
         if rival := self._rival(spot, column):
             return f'"{rival.label}" has taken {spot.path} or its alternative'
-        self._take(spot, column)
+        ground = self._ground(column, best, cost.likeness)
+        self._take(spot, column, ground or _BESIDE * (cost.is_elsewhere and has_a_namesake))
         return None
 
     def _is_borne_out(self, column: Column, node: SchemaNode, likeness: int) -> bool:
@@ -364,7 +371,14 @@ class Matching:
     def _may_open(self, column: Column, node: SchemaNode, is_exact: bool) -> bool:
         """A part about something else must be named: an applicant's Company is not that of a former job."""
         said, slot = set(meaning(_name(column))), self._slots[node]
-        new = (step for step in node.path[:-1] if not (step in self._used or self._is_on_topic(step, set())))
+        # A part that another column opened takes only its neighbours and what it needs, and no loose name:
+        # a Grade is no Disability_Grade.
+        is_loose = not is_exact and (len(said) == 1 or said <= COMMON)
+        before = self._holders_before(column)[-1:]
+        is_beside = any(holder.holds(node) and holder not in self.essential for holder in before)
+        belongs = is_beside or node.required or workday.contact_around(node)
+        known = self._used if belongs and not is_loose else self.essential
+        new = (step for step in node.path[:-1] if not (step in known or self._is_on_topic(step, set())))
         topics = {word for step in new for word in meaning(step.name)}
         if topics <= NEUTRAL | self._subject:
             return True
@@ -407,8 +421,13 @@ class Matching:
         is_near_home = any(not self._cost(other, LIKE_NAME, said).is_elsewhere for other in alike)
         return not (said <= GENERAL or cost.likeness == ID_TYPE or starts_something or is_near_home)
 
-    def _take(self, spot: Spot, column: Column) -> None:
-        self.placed[spot] = column
+    def _ground(self, column: Column, node: SchemaNode, likeness: int) -> str:
+        if node is self.parts.get(column.part):
+            return "the name of its part"
+        return self._slots[node].ground(_name(column), likeness)
+
+    def _take(self, spot: Spot, column: Column, ground: str) -> None:
+        self.placed[spot], self.grounds[column.label, spot.node] = column, ground
         self._used.update(spot.node.ancestors)
 
     def _occurrence(self, node: SchemaNode, column: Column, qualifier: str, likeness: int) -> Spot:

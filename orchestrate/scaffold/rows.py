@@ -53,6 +53,7 @@ class FirstRows:
     ) -> None:
         self.doubts: dict[str, str] = {}  # By a column's label.
         self.uses: list[tuple[Column, MappingRow]] = []
+        self.grounds: dict[str, str] = {}  # By path, where less than a field's own name placed a column.
         self._matching, self._record = matching, shape.record
         self._lists = {node: part[-1] for part, node in matching.parts.items()} | dict.fromkeys(
             matching.row_lists, ROWS
@@ -143,6 +144,9 @@ class FirstRows:
             return row._replace(constant=constant, notes=f"{notes} {row.notes}".strip())
         call, doubt = _conversion(column, node, row.id_type)
         self.doubts |= {column.label: doubt} if doubt else {}
+        if ground := self._matching.grounds.get((column.label, node), "a second use of the column"):
+            self.grounds[row.path] = ground
+            row = row._replace(notes=f"Check this: placed by {ground}. {row.notes}".strip())
         self.uses.append((column, row := row._replace(**_reading(column, part, call))))
         return row
 

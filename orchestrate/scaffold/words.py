@@ -30,7 +30,9 @@ ARRANGING = FILLERS | {
     *("process", "replacement", "type", "usage", "worktag"),
 }
 # With these too, an element is about nothing but what the elements around it are.
-NEUTRAL = ARRANGING | {"country", "entity", "for", "id", "identification", "input", "override", "result"}
+NEUTRAL = ARRANGING | {
+    *("country", "entity", "for", "group", "id", "identification", "input", "override", "result"),
+}
 
 LINKING = frozenset(("a", "an", "and", "for", "in", "is", "of", "on", "or", "the", "this"))
 # A name with one of these is about another thing, person or time than the same name without it.
@@ -62,6 +64,7 @@ _PHRASES = {
     "category": "categorie",
     "center": "centre|ctr",
     "company": "companie",
+    "cost center": "cc(?= (id|code|name)$)",
     "currency": "ccy|curr|currencie",
     "date": "dt",
     "department": "dept",
@@ -79,6 +82,7 @@ _PHRASES = {
     "mobile": "(mobile|cell(ular)?)( number| no)?",
     "number": "no|nr|num|nbr",
     "organization": "org|organisation",
+    "pay through": "paid (through|thru)",
     "percent": "pct|percentage",
     "position": "posn",
     "program": "programme",
@@ -104,7 +108,7 @@ _ALSO_CALLED = {
     "employee id": "(associate|staff|personnel|person|worker) (id|number)|emplid",
     "hispanic or latino": "hispanic( latino)?",
     "job posting title": "posting title",
-    "job profile reference": "job code",
+    "job profile reference": "job (title )?code",
     "journal entry memo": "(header|journal) (memo|description)",
     "last day of work": "last (day|work date|date work)",
     "ledger account": "(gl )?account( id| code| number)?",
@@ -115,13 +119,15 @@ _ALSO_CALLED = {
     "marital status date": "marriage date|date of marriage",
     "middle name": "mi|middle initial",
     "national id data id": "ssn|sin|nino|(social (security|insurance)|national insurance|ni) number",
-    "organization container": "(cost center )?hierarchy",
+    "organization container": "(cost center |parent )?hierarchy",
     "organization reference": "supervisory organization( id| code)?",
     "organization subtype": "sub ?type",
-    "pay plan amount": "(annual |base |annual base )?salary( amount)?|base (pay|rate)|hourly (pay )?rate",
+    "pay plan amount": "(proposed )?((annual )?(base )?salary( amount)?|base (pay|rate)|hourly (pay )?rate)",
+    "pay plan reference": "salary plan",
     "pay rate type": "pay type",
     "preferred first name": "nickname|known as|goe by",
     "time type": "ft pt|full (time )?(or )?part time",
+    "use tobacco": "smoker|tobacco( use| user)?",
     "work shift": "shift( code)?",
 }
 # What a schema may say for a column's words. These count only where its own words have no place.
@@ -134,7 +140,7 @@ _NEAR = {
     "source": ("from",),
     "comment|note|remark|memo": ("comment", "memo", "note"),
     "description|narrative": ("memo",),
-    "(?<=\\w )id": ("identifier", "code", "number"),
+    "(?<=\\w )id": ("identifier", "code"),
     "(?<=\\w )(code|number|key|reference)$": ("id",),
     "employee": ("worker",),
     "worker": ("employee",),
@@ -150,6 +156,12 @@ _NEAR = {
     "^(most recent|current) (?=hire date)|^(pay )?period (?=start|end)|^flsa (?=exempt)": ("",),
     "^(earning|deduction) (?=amount)": ("",),
     "filing": ("marital",),
+    "(passport|visa|license) type": (r"\2 id type",),
+    "(?<=relationship) type|(?<=usage) type|^host (?=location|supervisory)": ("",),
+    "(?<=project )title": ("name",),
+    "contracted(?= (weekly )?hour)": ("scheduled",),
+    "post(?= (start|end) date)": ("posting",),
+    "included": ("contain",),
     "method": ("type",),
     "bill(ing)? rate": ("pay rate",),
     "rate percent": ("rate",),
@@ -182,7 +194,7 @@ _NEAR = {
     "job title": ("position title", "job posting title"),
     "start date": ("hire date",),
     "issued (?=country|state|province)": ("",),
-    "salary (?=currency|frequency)|pay (?=currency|frequency)": ("pay plan ",),
+    "salary (?=currency|frequency)": ("pay plan ",),
     "flag|indicator": ("",),
 }
 _MOST_PARAPHRASES = 60
@@ -197,12 +209,16 @@ def words(name: str) -> tuple[str, ...]:
     return tuple(re.findall(r"[^\W_]+", spaced.casefold()))
 
 
+def as_written(name: str) -> list[str]:
+    """Give a name's words in the singular, without a hint such as (Y/N)."""
+    plain = _HINT.sub("", name).replace("#", " number ").replace("%", " percent ")
+    return [re.sub(r"(?<=ss)es$|(?<=\w\w[^sui])s$", "", word) for word in words(plain)]
+
+
 @lru_cache(maxsize=16384)
 def meaning(name: str) -> tuple[str, ...]:
     """Give a name's words in the singular, with one spelling for each thing."""
-    plain = _HINT.sub("", name).replace("#", " number ").replace("%", " percent ")
-    singular = (re.sub(r"(?<=ss)es$|(?<=\w\w[^sui])s$", "", word) for word in words(plain))
-    usual = list(_PHRASES)
+    singular, usual = as_written(name), list(_PHRASES)
     return tuple(_PHRASE.sub(lambda found: usual[int(str(found.lastgroup)[1:])], " ".join(singular)).split())
 
 

@@ -2,7 +2,9 @@ import csv
 import io
 
 import pytest
+from click.testing import CliRunner
 
+from orchestrate.cli.commands.init import init
 from orchestrate.connectors import Wsdl
 from orchestrate.data import open_files
 from orchestrate.scaffold.draft import Draft
@@ -35,6 +37,13 @@ WSDL = """<definitions xmlns="http://schemas.xmlsoap.org/wsdl/" xmlns:x="http://
     <x:element name="Not_Eligible_for_Rehire" type="x:boolean" minOccurs="0"/>
     <x:element name="Area_Code" type="x:string" minOccurs="0"/>
     <x:element name="Worker_Type" type="x:string" minOccurs="0"/>
+    <x:element name="Contingent_Worker_Type" type="x:string" minOccurs="0"/>
+    <x:element name="Journal_Number" type="x:string" minOccurs="0"/>
+    <x:element name="Disability" minOccurs="0"><x:complexType><x:sequence>
+      <x:element name="Disability_Name" type="x:string" minOccurs="0"/>
+      <x:element name="Disability_Grade" type="x:string" minOccurs="0"/>
+      <x:element name="Review_Date" type="x:date" minOccurs="0"/>
+    </x:sequence></x:complexType></x:element>
     <x:element name="Union_Reference" type="t:Reference" minOccurs="0"/>
     <x:element name="Career" minOccurs="0" maxOccurs="unbounded"><x:complexType><x:sequence>
       <x:element name="Company" type="x:string" minOccurs="0"/>
@@ -101,6 +110,8 @@ def test_a_column_in_other_words_finds_its_one_place(places, name, value, path):
         ("Worker Status", "Active"),
         ("Area", "North"),
         ("Employment Type", "Regular"),
+        ("Employee Type", "Regular"),
+        ("JE ID", "J1"),
         ("Bank Name", "First Bank"),
         ("Union", "Y"),
         ("Union", "12.50"),
@@ -126,3 +137,22 @@ def test_the_columns_before_it_choose_between_fields_of_one_name(places):
     found = places({"Passport No": "P1", "Expiry Date": DAY, "Visa #": "V1", "Visa Expires": DAY})
     assert found["Expiry Date"] == "Passport/Expiration_Date"
     assert found["Visa Expires"] == "Visa/Expiration_Date"
+
+
+def test_a_general_name_does_not_join_a_section_that_another_column_opened(places):
+    found = places({"Disability Name": "D1", "Grade": "7", "Hire Date": DAY, "Review Date": DAY})
+    assert found == {"Disability Name": "Disability/Disability_Name", "Hire Date": "Hire_Date"}
+
+
+def test_init_asks_for_a_check_of_each_row_that_rests_on_less_than_a_name(write, tmp_path):
+    data = write(
+        "data.csv", f"Contingent Worker ID,hire_date,Union ID,Vendor Name,Job Title\nC1,{DAY},U,A,B\n"
+    )
+    given = ["--wsdl", write("service.wsdl", WSDL), "--operation", "Put", "--data", data]
+    said = CliRunner().invoke(init, list(map(str, [tmp_path / "load", *given]))).output
+    rows = csv.DictReader((tmp_path / "load/mapping.csv").read_text("utf-8-sig").splitlines())
+    assert {row["Column"]: row["Notes"] for row in rows if row["Notes"]} == {
+        "Vendor Name": "Check this: placed by a synonym or short form.",
+        "Job Title": "Check this: placed by the field's description in the WSDL.",
+    }
+    assert "Check 2 rows of" in said

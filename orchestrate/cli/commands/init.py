@@ -92,7 +92,12 @@ def _print_places(draft: Draft) -> None:
     say(_SHAPES[kind].format(record=record.name, key=key and key.label) + "\n")
     uses = sorted(draft.table.uses, key=lambda use: draft.columns.index(use[0]))
     table(("Column", "Went to", "As"), ((c.label, shortened(row.path), row.id_type) for c, row in uses))
-    numbered = enumerate(draft.table.rows, 2)
+    numbered, grounds = list(enumerate(draft.table.rows, 2)), draft.table.grounds
+    if inferred := [
+        (str(at), _subject(row), grounds[row.path]) for at, row in numbered if row.path in grounds
+    ]:
+        say()
+        table(("Row to check", "For", "Placed by"), inferred)
     if open_rows := [(str(number), _subject(row), row.notes) for number, row in numbered if row.is_open]:
         say()
         table(("Open row", "For", "To decide"), open_rows)
@@ -106,6 +111,9 @@ def _print_next(draft: Draft, folder: Path) -> None:
     from orchestrate.scaffold.files import FLOW, TABLE
 
     flow = shell_word(folder / FLOW)
+    if inferred := len(draft.table.grounds):
+        rows = counted(inferred, "row")
+        say(f"\nCheck {rows} of {folder / TABLE}, placed by less than the field's own name or ID type.")
     if count := sum(row.is_open for row in draft.table.rows):
         say(f"\nThe flow does not run yet: {folder / TABLE} has {counted(count, 'open row')}.")
         say("Replace each ? there. For a column that is not to be sent, write - as its path. Then:")
