@@ -253,7 +253,9 @@ class Matching:
         if not column.part and any(twins):
             return None
         beside = [n for n in best.holder.members if n in self._slots and Spot(n) not in self.placed]
-        if fitting[best] >= OTHER_NAME and any(self._slots[n].narrows(self._slots[best]) for n in beside):
+        near_twins = [node for node in beside if self._slots[node].narrows(self._slots[best])]
+        if fitting[best] >= OTHER_NAME and near_twins:
+            self.unplaced[column.label] = _could_be([*near_twins, best])
             return None
         is_one_of_several = fitting[best] > OTHER_NAME and any(
             self._slots[node].is_as_likely_as(self._slots[best], said) for node in beside

@@ -27,12 +27,10 @@ UNUSUAL = frozenset(("additional", "alternate", "balancing", "local", "preferred
 ARRANGING = FILLERS | {
     *("address", "applicant", "basic", "business", "contact", "detail", "email", "information"),
     *("legal", "line", "location", "name", "parameter", "person", "personal", "phone"),
-    *("process", "replacement", "type", "usage", "worktag"),
+    *("entity", "process", "replacement", "snapshot", "type", "usage", "worktag"),
 }
 # With these too, an element is about nothing but what the elements around it are.
-NEUTRAL = ARRANGING | {
-    *("country", "entity", "for", "group", "id", "identification", "input", "override", "result"),
-}
+NEUTRAL = ARRANGING | {"country", "for", "group", "id", "identification", "input", "override", "result"}
 
 LINKING = frozenset(("a", "an", "and", "for", "in", "is", "of", "on", "or", "the", "this"))
 # A name with one of these is about another thing, person or time than the same name without it.
@@ -192,7 +190,10 @@ _NEAR = {
     "dr": ("debit",),
     "cr": ("credit",),
     "std|standard": ("default",),
-    "period": ("fiscal interval",),
+    "period": ("fiscal interval", "fiscal posting interval", "fiscal time interval"),
+    "^(start|end) date$": (r"period \1",),
+    "^organization (sub)?type$": (r"\1 name",),
+    "(?<=critical )position": ("job",),
     "legal entity": ("company",),
     "job( code)?$": ("job profile",),
     "job title": ("position title", "job posting title"),
