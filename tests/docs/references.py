@@ -122,7 +122,8 @@ def commands():
     for name, command in sorted(cli.commands.items()):
         context = click.Context(command)
         purpose, _, example = inspect.cleandoc(command.help).partition("\b")
-        records = [p.get_help_record(context) for p in command.get_params(context) if p.name != "help"]
+        options = [p for p in command.get_params(context) if isinstance(p, click.Option)]
+        records = [option.get_help_record(context) for option in options if "--help" not in option.opts]
         yield f"## {name}"
         yield f"`orchestrate {' '.join([name, *command.collect_usage_pieces(context)])}`"
         yield purpose.strip()
