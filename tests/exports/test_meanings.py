@@ -229,6 +229,21 @@ def test_an_id_of_another_type_is_passed_on_with_a_warning(write, id_type, warns
         assert (summary.status, "id_type" in dict(summary.warnings)) == ("succeeded", warns)
 
 
+@pytest.mark.parametrize(("path", "name"), [("/a/@x", "x"), ("/a/*", "b"), ("//p:c", "c"), ("/a/z", "")])
+def test_a_local_name_is_that_of_the_first_element_or_attribute(path, name):
+    document = orchestrate.Document(b'<a x="1" xmlns:p="urn:p"><b/><p:c/></a>', "xml")
+    scope = Scope({"d": document}, dialect=DIALECTS["workday"])
+    assert Expression(f'd.localNameAtXpath("{path}")').evaluate(scope) == name
+
+
+@pytest.mark.parametrize(("id_type", "is_named"), [(', "WID"', True), ("", False)])
+def test_a_plan_names_a_reverse_lookup_that_asks_for_an_id_type(write, id_type, is_named):
+    write("tenant.yaml", "maps: {Sites: {N: north}}")
+    values = b.values("V", {"n": f'intsys.mapReverseLookup("Sites", "north", 0{id_type})'})
+    summary = orchestrate.load(write("Main.orchestration", b.export("Main", values))).plan()
+    assert ("passes a key on as it is" in dict(summary.warnings).get("inferred", "")) == is_named
+
+
 def test_a_plan_names_a_function_that_goes_against_the_references_wording(write):
     later = "date.now().isAfter(date.now())"
     flow = orchestrate.load(write("Main.orchestration", b.export("Main", b.values("V", {"n": later}))))

@@ -15,7 +15,6 @@ from orchestrate.data import (
     Document,
     Field,
     bindings,
-    local_name,
     matches,
     read_field,
     select,
@@ -71,8 +70,8 @@ define(
 
 @function("Xml.localNameAtXPath(path: XPath)", "Xml.localNameAtXpath(path: XPath)")
 def local_name_at(scope: Scope, document: Document, path: str) -> str:
-    """The name, less its prefix, of the first element at the path; "" if there is none."""
-    return next((local_name(found.tree.tag) for found in fragments(scope, document, path)), "")
+    """The name, less its prefix, of the first element or attribute at the path; "" if there is none."""
+    return "".join(xpath(document, f"local-name(({path})[1])", scope.namespaces))
 
 
 @function("Xml.assertValid()", "Xml.assertValue()", "Json.assertValid()")

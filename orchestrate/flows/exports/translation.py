@@ -27,6 +27,11 @@ DOCUMENT = "document"  # The input for a flow's one document, where the tenant f
 _STRATEGIES = {"PropagateError": "fail", "ConditionalOutputs": "continue", "GlobalErrorHandler": "fail"}
 _GUARDED = "guarded"  # Among the enclosing tags: a handler goes on past a failure here.
 _BY_ITS_NAME = (".isAfter", ".isBefore")
+_WITH_AN_ID_TYPE = {  # How many arguments each then has.
+    "intsys.mapReverseLookup": 4,
+    "intsys.mapReverseLookupWithIntMapDefault": 4,
+    "intsys.mapReverseLookupWithDefault": 5,
+}
 _TYPED_READER = re.compile(r"lp\.(string|number|boolean)Param|attrstore\.(string|number|boolean)Value")
 _ID_READERS = ("lp.referenceData", "lp.referenceDataList", "lp.wids")
 _READS_THE_TENANT = re.compile(r"(lp|bp|intsys|attrstore|context|system|resource)\.|\.(get|has)Param")
@@ -264,6 +269,10 @@ class Translation:
             arguments = (self.known_value(argument.source) for argument in call.arguments)
             if call.name in _BY_ITS_NAME:
                 self.infer(f"{call.name[1:]} does what its name says, against the reference's wording")
+            if len(call.arguments) == _WITH_AN_ID_TYPE.get(call.name):
+                self.infer(
+                    f"{call.name} passes a key on as it is, unless references gives it in that ID type"
+                )
             if _READS_THE_TENANT.match(call.name) and (found := need_of(call.name, known := list(arguments))):
                 self.need(*found)
                 if found[0].section == "parameters" and call.name != "lp.sequencedValue":
