@@ -108,6 +108,11 @@ def _pause(pause: PauseEntry) -> Row:
     asked = pause.address, pause.name, moment(pause.since)
     if pause.answered is None:
         return *asked, "", "", "waiting"
-    decision = "approved" if pause.approved else "refused"
-    answer = "signalled" if pause.kind == "signal" else decision
-    return *asked, moment(pause.answered), pause.answered_by, answer
+    return *asked, moment(pause.answered), pause.answered_by, answer_to(pause).lower()
+
+
+def answer_to(pause: PauseEntry) -> str:
+    if not pause.answered_by:
+        return "No answer by the deadline"
+    answer = "Signalled" if pause.kind == "signal" else "Approved" if pause.approved else "Refused"
+    return f"{answer} too late" if pause.deadline and (pause.answered or 0) > pause.deadline else answer

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from orchestrate.errors import counted
-from orchestrate.ledger.entries import PauseEntry, Settlement
+from orchestrate.ledger.entries import Settlement
 from orchestrate.ledger.reconciled import Reconciled
+from orchestrate.report.activity import answer_to
 from orchestrate.report.facts import Facts
 from orchestrate.report.markup import Html, badge, html, moment, prose, table, tag
 from orchestrate.report.records import AMOUNT
@@ -29,12 +30,6 @@ def _decisions(facts: Facts) -> Iterator[tuple[float, str, str, str]]:
     for settlement in facts.settlements:
         basis = "What a reconciliation found" if settlement.by_reconciling else "Their own word"
         yield settlement.time, settlement.user, f"Settled {settled_as(settlement)}", basis
-
-
-def answer_to(pause: PauseEntry) -> str:
-    if not pause.answered_by:
-        return "No answer by the deadline"
-    return "Signalled" if pause.kind == "signal" else "Approved" if pause.approved else "Refused"
 
 
 def settled_as(settlement: Settlement) -> str:

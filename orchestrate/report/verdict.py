@@ -7,10 +7,11 @@ from decimal import Decimal
 
 from orchestrate.errors import counted
 from orchestrate.ledger.entries import PauseEntry, is_inside
+from orchestrate.report.activity import answer_to
 from orchestrate.report.facts import Facts, LoopFacts
 from orchestrate.report.markup import Html, amount, badge, html, moment, tag, words
 from orchestrate.report.records import AMOUNT, MEANINGS
-from orchestrate.report.signoff import answer_to, is_outdated, reconciled_in_short, settled_as, shortfall
+from orchestrate.report.signoff import is_outdated, reconciled_in_short, settled_as, shortfall
 
 KINDS = {"plan": "Plan", "sandbox": "Sandbox run", "live": "Live run"}
 _FAILURES = ("unknown", "rejected", "invalid", "not_sent")

@@ -9,6 +9,7 @@ from loads import EACH, posting
 from servers import DROP, Answer, Server
 
 import orchestrate as o
+from orchestrate.testing import FakeClock
 
 expect = pytest.importorskip("playwright.sync_api").expect
 
@@ -264,3 +265,17 @@ def test_an_inner_loop_shows_the_outer_loops_keys_and_amounts(open_report):
     expect(page.locator("#verdict")).to_contain_text("2 accepted (4,000), 1 unknown (2,000)")
     found = [row[:2] for row in cells(page.locator("#found-records"))]
     assert found == [["E-2", "unknown"], ["E-1", "accepted"], ["E-3", "accepted"]]
+
+
+@pytest.mark.parametrize(
+    ("answers", "said"), [([], "no answer by the deadline"), (["approve"], "approved too late")]
+)
+def test_an_approval_that_missed_its_deadline_is_nowhere_shown_as_approved(tmp_path, answers, said):
+    flow = o.Flow("payroll", steps=[o.Approval("Release", deadline="1ms")])
+    run = flow.run(clock=FakeClock(0)).run
+    for _ in answers:
+        o.Run(run).answer("approval", None, None)
+    assert flow.resume(run).status == "failed"
+
+    page = o.write_report(run, tmp_path / "report.html").read_text("utf-8").lower()
+    assert (page.count(f">{said}<"), page.count(">approved<")) == (2, 0)
