@@ -23,6 +23,7 @@ from orchestrate.connectors.vendors import VENDORS, target_of
 from orchestrate.errors import FlowError
 from orchestrate.options import DURATION, FLAG, PATH, Options, named, nested, opened, option, whole
 
+_NAMES_OF_AN_ACCOUNT = ("username", "client_id", "subject", "token", "refresh_token")
 _PASSWORD_IN_URL = lazy.pattern(r"(?:\w+://)?+[^:]*:(.*)@")
 
 
@@ -136,15 +137,23 @@ class Connection(Options):
         return Connection(url=url, username=username, password=password, **kept)
 
     def identity(self) -> list[str]:
-        """The values that may choose a tenant or an account. A password only proves one, and may change."""
-        return [f"{name}: {setting.if_set()}" for name, setting in self._identifying]
+        """The values that may choose a tenant or an account.
+
+        A password only proves one, and may change. So may a refresh token, where the URL names the tenant.
+        """
+        return [
+            f"{name}: {setting.if_set()}"
+            for name, setting in self._identifying
+            if name != "refresh_token" or not target_of((self.url and self.url.if_set()) or "").tenant
+        ]
 
     @cached_property
     def _identifying(self) -> list[tuple[str, Setting]]:
-        ways = (part for part in (self, self.oauth, self.auth) if isinstance(part, Options))
-        named = [
-            (name, getattr(part, name, None)) for part in ways for name in ("username", "client_id", "token")
-        ]
+        ways = [part for part in (self, self.oauth, self.login, self.auth) if isinstance(part, Options)]
+        named = [(name, getattr(part, name, None)) for part in ways for name in _NAMES_OF_AN_ACCOUNT]
+        for part in ways:
+            if isinstance(part, LoginCall) and not part.username:  # Then its key is all that tells.
+                named += sorted(part.secrets.items())
         named += sorted([*self.headers.items(), *self.query.items()], key=lambda pair: pair[0].lower())
         return [(name.lower(), value) for name, value in named if isinstance(value, Setting)]
 

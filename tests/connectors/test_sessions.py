@@ -321,3 +321,36 @@ def test_a_new_session_costs_none_of_a_calls_attempts():
     with Server(sessions) as server:
         summary = load({"url": server.url, "login": {"url": "/login", "token": "$.token"}, "retry": 1}).run()
     assert (summary.status, "".join(sessions.stored)) == ("succeeded", "abcdef")
+
+
+@pytest.mark.parametrize("account", ["login user", "login key", "jwt subject", "refresh token"])
+def test_records_that_went_to_another_account_are_not_skipped(account):
+    key = rsa.generate_private_key(65537, 2048).private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+    with Server({"access_token": "a-token-1234"}) as server:
+
+        def run(who, password):
+            call = {"url": "/login", "token": "$.access_token"}
+            client = {"token_url": server.url, "client_id": "us"}
+            sign_in = {
+                "login user": {"login": call | {"username": who, "password": password}},
+                "login key": {"login": call | {"secrets": {"key": who}, "text": "key={{key}}"}},
+                "jwt subject": {"oauth": client | {"private_key": key.decode(), "subject": who}},
+                "refresh token": {"oauth": client | {"client_secret": password, "refresh_token": who}},
+            }
+            return load(
+                {"url": server.url, **sign_in[account]}, "a", key="item.id", skip_delivered=True
+            ).run()
+
+        first, again, other = run("of-acme", "first"), run("of-acme", "second"), run("of-globex", "second")
+    assert (first.loops[0].accepted, again.loops[0].filtered, other.status) == (1, 1, "invalid")
+    assert "the account" in other.errors[0].message
+
+
+def test_a_new_refresh_token_for_one_tenant_is_the_same_account():
+    with Server({"access_token": "a-token-1234"}) as server:
+        url, client = f"{server.url}/ccx/service/acme", {"client_id": "us", "client_secret": "our-secret"}
+        connections = [{"url": url, "oauth": client | {"refresh_token": each}} for each in ("one", "two")]
+        loops = [load(each, "a", key="item.id", skip_delivered=True).run().loops[0] for each in connections]
+    assert (loops[0].accepted, loops[1].filtered) == (1, 1)
