@@ -22,9 +22,11 @@ _DOCUMENTS_SHOWN = 5
 
 
 def print_summary(summary: Summary) -> None:
+    from msgspec.structs import astuple
+
     from orchestrate.data import to_json
     from orchestrate.ledger.entries import HELD_UNKNOWN, step_path
-    from orchestrate.ledger.stages import STAGE_COLUMNS
+    from orchestrate.ledger.stages import STAGE_HEADING
 
     executions: dict[str, list[LoopSummary]] = {}
     for loop in summary.loops if summary.status != "invalid" else ():
@@ -34,8 +36,7 @@ def print_summary(summary: Summary) -> None:
     for name, loops in executions.items():
         if loops[0].sum is not None or all(stage.name != name for stage in stages):
             _print_loop(loops, mixed)
-    rows = ((stage.name, stage.status, *(getattr(stage, name) for name in STAGE_COLUMNS)) for stage in stages)
-    table(("stage", "status", *(name.replace("_", " ") for name in STAGE_COLUMNS)), rows)
+    table(STAGE_HEADING, map(astuple, stages))
     for name, value in summary.outputs.items():
         say(f"{name}: {value if isinstance(value, str) else to_json(value).decode()}")
     _print_files(summary)

@@ -10,7 +10,7 @@ from urllib.parse import quote, unquote_plus, urlencode, urlsplit
 from orchestrate.connectors.redaction import redact_url
 from orchestrate.errors import FlowError
 
-_DEFAULT_PORTS = {"http": 80, "https": 443}
+DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 def is_absolute(url: str) -> bool:
@@ -28,8 +28,8 @@ def origin_of(url: str) -> tuple[str, str, int]:
     try:
         parts = urlsplit(url)
         # Parsers disagree on where a host ends at a backslash, and so on who gets the credentials.
-        if parts.scheme in _DEFAULT_PORTS and parts.hostname and "\\" not in parts.netloc:
-            return parts.scheme, parts.hostname, parts.port or _DEFAULT_PORTS[parts.scheme]
+        if parts.scheme in DEFAULT_PORTS and parts.hostname and "\\" not in parts.netloc:
+            return parts.scheme, parts.hostname, parts.port or DEFAULT_PORTS[parts.scheme]
     except ValueError:
         pass
     raise FlowError(f'"{_shown(url)}" is not a URL that can be called. Write it as https://host/path.')

@@ -13,7 +13,12 @@ from typing import Any
 from orchestrate.data.document import Ancestors, Record
 from orchestrate.data.fields import field_or_error
 from orchestrate.data.jsonpaths import locate
-from orchestrate.data.misplaced_paths import levels_around, one_of_each_parent, with_misplaced_paths_refused
+from orchestrate.data.misplaced_paths import (
+    levels_around,
+    one_of_each_parent,
+    test_of,
+    with_misplaced_paths_refused,
+)
 from orchestrate.data.path_syntax import Reach, reach_of
 from orchestrate.data.records import RecordsChunk
 from orchestrate.data.source import Chunk, Field, Needs, Source, picked
@@ -116,8 +121,7 @@ def _why_no_match(field: Field, record: Record, namespaces: Mapping[str, str]) -
     for other in others if path.startswith("../") else ():
         if _matches(record, Field(field.kind, (other,)), namespaces):
             return f"`{path}` matches for no record. Did you mean `{other}`?"
-    test = "exists" if field.kind == "xpath" else "isValueAtJsonPath"
-    fix = f'Correct it. If a file may lack it, test it with item.{test}("{path}").'
+    fix = f"Correct it. If a file may lack it, test it with {test_of(field)}."
     return f"`{path}` matches for no record. {fix}"
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import date, time
@@ -19,7 +18,7 @@ from orchestrate.data.csv_escapes import escaped_cell
 from orchestrate.data.document import Document, Record
 from orchestrate.data.row import PLAIN_NUMBER, Row, loosely
 from orchestrate.data.values import fields_of_object, is_table, plain
-from orchestrate.data.xml_tree import NIL, Element, is_nil, leaf_text, local_name, serialised
+from orchestrate.data.xml_tree import NIL, Element, is_nil, leaf_text, legal_tag, local_name, serialised
 from orchestrate.errors import EvaluationError
 
 _AS_WRITTEN = Context(MAX_PREC, Emin=MIN_EMIN, Emax=MAX_EMAX, traps=[InvalidOperation])
@@ -262,7 +261,7 @@ def csv_record(names: Iterable[Any], cells: Sequence[Any], separator: str = ",")
         raise
 
 
-def to_markup(value: Any, format: str, separator: str = ",") -> bytes:
+def to_markup(value: Any, format: str) -> bytes:
     """A record as a fragment in UTF-8: an XML element, a JSON value, or a line without its ending."""
     if format in ("json", "jsonl"):
         return to_json(value, is_record=True)
@@ -278,7 +277,7 @@ def to_markup(value: Any, format: str, separator: str = ",") -> bytes:
             raise EvaluationError("the value holds a control character, which XML cannot carry.") from None
     if format != "csv" and not isinstance(value, Row):
         return checked_text(to_text(value)).encode()
-    return checked_text(csv_record(fields_of_record(value) or (), list(_cells(value)), separator)).encode()
+    return checked_text(csv_record(fields_of_record(value) or (), list(_cells(value)))).encode()
 
 
 def to_markups(values: list[Any], format: str) -> list[bytes]:
@@ -336,10 +335,14 @@ def _written_back(contents: list[bytes]) -> list[bytes] | None:
 
 def fields_of_record(value: Any) -> Mapping[Any, Any] | None:
     """The named parts of any record, or None for a plain value."""
-    value = plain(value)
-    if isinstance(value, Document) and value.format in ("xml", "json"):
-        value = _element_members(value.tree, ()) if value.format == "xml" else value.tree
-    return _members(value)
+    return _members(_parsed(value))
+
+
+def _parsed(value: Any) -> Any:
+    """`plain`, with XML and JSON as their members."""
+    if isinstance(value := plain(value), Document) and value.format in ("xml", "json"):
+        return _element_members(value.tree, ()) if value.format == "xml" else value.tree
+    return value
 
 
 def _cells(value: Any) -> Iterable[Any]:
@@ -354,7 +357,7 @@ def _cells(value: Any) -> Iterable[Any]:
 
 def _element(name: str, value: Any, is_record: bool = False) -> Element:
     value = plain(value)
-    element = etree.Element(re.sub(r"^(?![^\W\d])|[^\w.\-]", "_", name))
+    element = etree.Element(legal_tag(name))
     if isinstance(value, Document) and value.format == "json":
         value = value.tree
     if value is None:
@@ -380,10 +383,7 @@ def to_python(value: Any, decimals: Callable[[Decimal], Any] = Decimal) -> Any:
     """A value as plain dicts, lists and scalars. Python's own floats, dates and bytes stay as they are."""
     if type(value) in (str, float):
         return value
-    value = plain(value)
-    if isinstance(value, Document) and value.format in ("xml", "json"):
-        value = _element_members(value.tree, ()) if value.format == "xml" else value.tree
-    if isinstance(value, Decimal):
+    if isinstance(value := _parsed(value), Decimal):
         return decimals(value)
     if (members := _members(value, is_record=False)) is not None:
         return {name: to_python(member, decimals) for name, member in members.items()}

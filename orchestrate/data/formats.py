@@ -128,9 +128,7 @@ def _xml(layout: Layout, rejects: Iterable[Rejected]) -> Document:
         markup = to_markup(record, "xml")
         lines.append(f"<!-- {re.sub('-(?=-)', '- ', _explained(line, reason))} -->".encode())
         lines.append(with_namespaces(markup, {"": ""}) if "" in layout.namespaces else markup)
-    return Document(
-        b"\n".join([*(lines or [b"".join(wrappers)]), end_tags(around or wrappers)]) + b"\n", "xml"
-    )
+    return Document(b"\n".join([*lines, end_tags(around)]) + b"\n", "xml")
 
 
 def _json(layout: Layout, rejects: Iterable[Rejected]) -> Document:

@@ -46,13 +46,13 @@ def with_misplaced_paths_refused(chunks: Iterable[Chunk], needs: Needs, source: 
         if path := _path_above(suspect, format, needs, source):
             cause = f"`{suspect.written}` is in no record, but stands above them."
             read = f'item.stringAt{"XPath" if format == "xml" else "JsonPath"}("{path}")'
-            test = _test_of(field)
+            test = test_of(field)
             right = read if field.kind == "named" else path
             fix = f"Write `{right}`. If a record's own is meant, test it with {test}."
             raise InputError(f"{cause} {fix}", source.name, code="no_match")
 
 
-def _test_of(field: Field) -> str:
+def test_of(field: Field) -> str:
     if field.kind == "named":
         return f"item.{field}.isMissing()"
     return f'item.{"exists" if field.kind == "xpath" else "isValueAtJsonPath"}("{field}")'

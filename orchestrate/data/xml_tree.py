@@ -164,6 +164,10 @@ def local_name(tag: Any) -> str:
     return str(tag).rpartition("}")[2]
 
 
+def legal_tag(name: str) -> str:
+    return re.sub(r"^(?![^\W\d])|[^\w.-]", "_", name)
+
+
 def written_name(element: Element) -> str:
     return f"{element.prefix}:{local_name(element.tag)}" if element.prefix else local_name(element.tag)
 

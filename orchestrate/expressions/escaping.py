@@ -116,6 +116,9 @@ class XmlAttribute(XmlText):
         )
 
 
+ANYWHERE_IN_XML = XmlAttribute("\"'", line_breaks=False)
+
+
 class XmlCdata(XmlText):
     delicate = None
     escaped = (Raw,)

@@ -19,7 +19,8 @@ _NULLS = ("", "~", "null")
 _FALSE_SPACE = lazy.pattern(r"[ -]*(?:[\w.-]+: *)?([^\S\0-\x7f]|\u200b)")
 
 
-def read_yaml(path: Path) -> Any:
+def content_of(path: Path) -> bytes:
+    """A flow file or an export, within the limit."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -27,7 +28,11 @@ def read_yaml(path: Path) -> Any:
         raise FlowError(f"it cannot be read: {error.strerror}. Check the path.", path) from None
     if len(content) > MAX_BYTES:
         raise FlowError(f"it is over {MAX_BYTES >> 20} MB. Keep data in files of its own.", path)
-    return parse_yaml(content, str(path))
+    return content
+
+
+def read_yaml(path: Path) -> Any:
+    return parse_yaml(content_of(path), str(path))
 
 
 def parse_yaml(content: bytes, name: str) -> Any:

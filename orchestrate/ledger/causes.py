@@ -35,10 +35,12 @@ class RejectCause(msgspec.Struct):
     examples: list[str] = []  # The first few records, by key or else by number.
 
     def __str__(self) -> str:
-        some = ", ".join(self.examples) + ", …" * (self.count > len(self.examples))
-        return (
-            f"{self.loop}: {counted(self.count, 'record')} {_WORDING[self.outcome]} ({some}): {self.reason}"
-        )
+        records = counted(self.count, "record")
+        return f"{self.loop}: {records} {_WORDING[self.outcome]} ({self.for_example}): {self.reason}"
+
+    @property
+    def for_example(self) -> str:
+        return ", ".join(self.examples) + ", …" * (self.count > len(self.examples))
 
 
 class Causes:

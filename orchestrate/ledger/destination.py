@@ -11,12 +11,12 @@ from urllib.parse import parse_qsl, urlsplit
 import msgspec
 
 from orchestrate import lazy
+from orchestrate.connectors.urls import DEFAULT_PORTS
 from orchestrate.ledger.entries import are_alternatives
 
 PYTHON = "python:"  # The origin of every write that a Python function makes.
 _VERSION = lazy.pattern(r"/v\d+(?:\.\d+)*(?=/|$)", re.IGNORECASE)
 _VERSION_PARAMETERS = ("api-version", "api_version", "apiversion")
-_PORTS = {"http": 80, "https": 443}
 
 
 class Likeness(Enum):
@@ -101,7 +101,7 @@ def origin_in(url: str) -> str:
     if url.startswith(PYTHON):
         return PYTHON
     parts = urlsplit(url)
-    return f"{parts.scheme}://{parts.hostname}:{parts.port or _PORTS.get(parts.scheme)}"
+    return f"{parts.scheme}://{parts.hostname}:{parts.port or DEFAULT_PORTS.get(parts.scheme)}"
 
 
 @lru_cache(maxsize=256)

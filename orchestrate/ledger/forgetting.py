@@ -8,6 +8,7 @@ from typing import NamedTuple
 from urllib.parse import parse_qsl, urlsplit
 
 from orchestrate.connectors import target_of
+from orchestrate.connectors.urls import is_absolute
 from orchestrate.errors import FlowError, did_you_mean
 from orchestrate.ledger.destination import PYTHON, Destination, address_in, origin_in, paths_above
 from orchestrate.ledger.entries import RunEntry
@@ -59,7 +60,7 @@ def _place(destination: Destination) -> str:
 
 
 def _is_url(text: str) -> bool:
-    return text.lower().startswith(("http://", "https://", PYTHON))
+    return is_absolute(text) or text.lower().startswith(PYTHON)
 
 
 def _is_under(url: str, salt: bytes, there: Destination) -> bool:

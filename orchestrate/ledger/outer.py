@@ -11,6 +11,17 @@ from orchestrate.ledger.entries import BatchEntry, LoopEntry, Members, members_o
 from orchestrate.ledger.journal import Journal
 
 
+def why_contents_are_gone(journal: Journal) -> str:
+    """Say why the run's records are no longer kept; empty if they are."""
+    if journal.run.mode == "plan":
+        return "A plan does not keep its records."
+    if journal.run.purged:
+        return "This run has been purged, so its records are gone."
+    if not (journal.folder / "spool").exists():
+        return "This run kept no records, as it had none to send again."
+    return ""
+
+
 def _spelled(record: object) -> bytes | None:
     try:
         return record.content if isinstance(record, Document) else encode(record)
@@ -68,9 +79,7 @@ class OuterBatches:
     def _read(self, address: str) -> tuple[LoopEntry, Batch, dict[bytes | None, int]] | None:
         journal = self._journal
         inner = journal.get(LoopEntry, address)
-        is_kept = (
-            not journal.run.purged and journal.run.mode != "plan" and (journal.folder / "spool").exists()
-        )
+        is_kept = not why_contents_are_gone(journal)
         if not (is_kept and inner and inner.outer and inner.may_write and inner.has_records):
             return None
         outer, entry = journal.get(LoopEntry, inner.outer[0]), journal.get(BatchEntry, *inner.outer[:2])

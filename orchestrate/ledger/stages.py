@@ -10,7 +10,7 @@ from orchestrate.ledger.entries import LeftOutEntry, LoopEntry
 from orchestrate.ledger.journal import Journal
 
 HELD_BACK = "held back"  # How the cause starts of records that an earlier run left in doubt.
-STAGE_COLUMNS = ("read", "unchanged", "accepted", "failed", "not_sent")
+STAGE_HEADING = ("stage", "status", "read", "unchanged", "accepted", "failed", "not sent")
 
 
 class StageSummary(msgspec.Struct):

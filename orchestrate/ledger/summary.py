@@ -114,8 +114,7 @@ class Summary(msgspec.Struct):
 
     def errors_by_cause(self) -> list[Problem]:
         """The errors, with a line for each cause in place of many for single records."""
-        codes = {"invalid_record" if cause.outcome == "invalid" else cause.outcome for cause in self.causes}
-        others = [e for e in self.errors if e.code not in codes or e.message.startswith("Step ")]
+        others = beside_causes(self)
         lines = len(self.errors) - len(others)
         if lines <= _NAMED_ONE_BY_ONE or len(self.causes) >= lines:
             return self.errors
@@ -192,6 +191,12 @@ class Summary(msgspec.Struct):
             yield text
             yield from json_pieces(loop.listed)
         yield between[-1]
+
+
+def beside_causes(summary: Summary) -> list[Problem]:
+    """Its errors, less those of single records, which its causes stand for."""
+    codes = {"invalid_record" if cause.outcome == "invalid" else cause.outcome for cause in summary.causes}
+    return [each for each in summary.errors if each.code not in codes or each.message.startswith("Step ")]
 
 
 def _printed(loop: LoopSummary) -> dict[str, Any]:

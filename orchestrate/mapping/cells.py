@@ -15,6 +15,7 @@ from orchestrate.expressions.values import as_text
 
 EMPTY = "{empty}"  # Asks for an empty element, where a blank cell sends none.
 
+LINKS = ("spreadsheet_key", "row_id")  # Columns that only tie rows together, spelt loosely.
 _NUMBERS = re.compile(r"decimal|double|float|(unsigned)?(int|long|short|byte)|\w*integer", re.IGNORECASE)
 _AS_THE_SCHEMA_WRITES = {
     "date": re.compile(r"\d{4}-\d\d-\d\d(Z|[+-]\d\d:\d\d)?"),

@@ -14,11 +14,9 @@ from orchestrate.data.tables.nested import ROWS
 from orchestrate.errors import EvaluationError, InputError, MissingValue, Problem, counted
 from orchestrate.expressions import Scope
 from orchestrate.expressions.values import as_list, field_of
-from orchestrate.mapping.cells import is_filled
+from orchestrate.mapping.cells import LINKS, is_filled
 from orchestrate.mapping.outline import MappedValue, RequestOutline
 from orchestrate.mapping.table import FOR_EACH
-
-_LINKS = re.compile(r"spreadsheet_key|row_id")  # These only tie rows together.
 
 
 class Findings:
@@ -112,7 +110,7 @@ class Findings:
             is_read = re.search(
                 rf"""["'.]({re.escape(spelt)}|column_{at + 1})(?![^\W_])""", self._expressions
             )
-            is_left_out = name == row.header.link or spelt in self._not_sent or _LINKS.fullmatch(spelt)
+            is_left_out = name == row.header.link or spelt in self._not_sent or spelt in LINKS
             is_in_rows = not part and type(row) is not Row and ROWS in row.header.names and name != ROWS
             if not (is_read or is_left_out or is_in_rows) and (is_a_part or not is_named):
                 yield at

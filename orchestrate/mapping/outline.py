@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 
 from orchestrate.connectors import Wsdl
 from orchestrate.connectors.soap.envelopes import SchemaMember
@@ -29,6 +30,7 @@ from orchestrate.mapping.table import (
 
 _STEP = re.compile(r"(@?)(?:[\w.-]+:)?([\w.-]+)(?:\[([1-9]\d{0,3})\])?")
 _CONTACTS_COUNTRY = ("Address_Data/Country_Reference", "Phone_Data/Country_ISO_Code")
+_SEARCHED_NODES = 20_000
 _VALUES = (COLUMN, CONSTANT, EXPRESSION)
 
 
@@ -119,8 +121,8 @@ def path_of(node: SchemaNode, numbers: Mapping[SchemaNode, int] = {}) -> str:
 
 
 def shallowest_first(root: SchemaNode) -> Iterator[SchemaNode]:
-    """Give every element and attribute. A type is not opened again inside itself."""
-    for node in (waiting := [root]):
+    """Give the first elements and attributes. A type is not opened again inside itself."""
+    for node in islice(waiting := [root], _SEARCHED_NODES):
         yield node
         waiting.extend(member for member in node.members if not member.is_recursive)
 
@@ -235,11 +237,11 @@ class _TableReader:
     def _nearest(self, node: SchemaNode, name: str, path: str) -> str:
         names = [member.name for member in node.members]
         ending = "/" + "/".join(re.sub(r"\[\d+\]", "", path).split("/")[-2:])
-        for other, _ in zip(shallowest_first(self._root), range(20_000), strict=False):
+        for other in shallowest_first(self._root):
             if other.name == ending.rpartition("/")[2] and (found := path_of(other)).endswith(ending):
                 return f' Did you mean "{found}"?'
         return did_you_mean(name, names) or (
-            f" It has: {_some(names)}." if names else " The path must end there."
+            f" It has: {some_of(names)}." if names else " The path must end there."
         )
 
     def _repeat(self, row: TableRow, steps: list[tuple[SchemaNode, _Use]]) -> None:
@@ -287,7 +289,7 @@ class _TableReader:
         if name == table.OPEN:
             raise _open(row, ID_TYPE, f"Give the kind of ID that {node.holder.name} is.")
         if listed and name not in listed:
-            hint = f"{did_you_mean(name, listed)} It takes: {_some(listed)}."
+            hint = f"{did_you_mean(name, listed)} It takes: {some_of(listed)}."
             raise _Mistake(ID_TYPE, f'{node.holder.name} takes no ID of the type "{name}".{hint}')
         kind.value = MappedValue(CONSTANT, name, cell=row.cell(ID_TYPE))
 
@@ -334,7 +336,7 @@ class _TableReader:
         self, node: SchemaNode, value: MappedValue, kind: _Use | None, row: TableRow | None
     ) -> None:
         if kind is None and row and (attribute := type_attribute(node)):
-            listed = f" It takes: {_some(attribute.values)}." if attribute.values else ""
+            listed = f" It takes: {some_of(attribute.values)}." if attribute.values else ""
             cause = f"give the kind of ID that {node.holder.name} is.{listed}"
             self._problems.append(Problem("mapping", f"{row.cell(ID_TYPE)}: {cause}"))
         name = kind.value.text if kind and kind.value and kind.value.heading == CONSTANT else ""
@@ -398,8 +400,8 @@ def _member(node: SchemaNode, name: str, is_attribute: bool) -> SchemaNode | Non
     return next((member for member in named if member.kind == kind), named[0] if named else None)
 
 
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:16]) + ", ..." * (len(names) > 16)
+def some_of(names: list[str], most: int = 16) -> str:
+    return ", ".join(names[:most]) + ", ..." * (len(names) > most)
 
 
 def _open(row: TableRow, heading: str, fix: str) -> _Mistake:
@@ -414,7 +416,7 @@ def _checked(value: MappedValue, node: SchemaNode) -> MappedValue:
         elif value.heading == CONSTANT and not value.value_map:
             text = written(value.text, value.base, kind_of(value.base), Scope())
             if node.values and text not in node.values:
-                raise EvaluationError(f"{node.name} takes one of: {_some(node.values)}.")
+                raise EvaluationError(f"{node.name} takes one of: {some_of(node.values)}.")
     except OrchestrateError as error:
         raise _Mistake(value.heading, str(error)) from None
     return value

@@ -46,6 +46,11 @@ class Option(NamedTuple):
     per: str
     only: Where | None = None
 
+    @property
+    def usual(self) -> Any:
+        """Its value where it is not given."""
+        return None if self.default in (None, REQUIRED) else self.kind.convert(self.default)
+
 
 @overload
 def option(
@@ -123,8 +128,7 @@ class Options:
         self.given = {name: value for name, value in given.items() if value is not None}
         before = mistakes_so_far()
         for name, declared in self.options.items():
-            default = declared.default
-            setattr(self, name, None if default in (None, REQUIRED) else declared.kind.convert(default))
+            setattr(self, name, declared.usual)
         for name, value in self.given.items():
             self._convert(name, value)
         required = [name for name, declared in self.options.items() if declared.default is REQUIRED]
@@ -174,9 +178,7 @@ class Options:
 
     def departs(self, name: str) -> bool:
         """Whether an option is given, and as other than its default."""
-        declared = self.options[name]
-        default = None if declared.default in (None, REQUIRED) else declared.kind.convert(declared.default)
-        return name in self.given and getattr(self, name) != default
+        return name in self.given and getattr(self, name) != self.options[name].usual
 
     def one_of(self, *names: str, required: bool = True) -> Iterator[str]:
         """The mistake, if more than one of these options is given, or none where one is required."""

@@ -26,7 +26,7 @@ from orchestrate.ledger.entries import (
 )
 from orchestrate.ledger.history import Run
 from orchestrate.ledger.journal import Journal
-from orchestrate.ledger.outer import OuterBatches
+from orchestrate.ledger.outer import OuterBatches, why_contents_are_gone
 from orchestrate.ledger.reconciled import FINDINGS, Finding, findings_in
 from orchestrate.ledger.rejects import aside_address
 from orchestrate.ledger.settling import SETTLED_BY
@@ -102,17 +102,6 @@ class Facts:
     @property
     def has_contents(self) -> bool:
         return self.contents_asked and not self.contents_gone
-
-
-def why_contents_are_gone(journal: Journal) -> str:
-    """Say why the run's records are no longer kept; empty if they are."""
-    if journal.run.mode == "plan":
-        return "A plan does not keep its records."
-    if journal.run.purged:
-        return "This run has been purged, so its records are gone."
-    if not (journal.folder / "spool").exists():
-        return "This run kept no records, as it had none to send again."
-    return ""
 
 
 def read_facts(stored: Run, contents: bool) -> Facts:

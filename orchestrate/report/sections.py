@@ -6,8 +6,11 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from statistics import median_low
 
+from msgspec.structs import astuple
+
 from orchestrate.errors import Problem, counted
-from orchestrate.ledger.stages import STAGE_COLUMNS
+from orchestrate.ledger.stages import STAGE_HEADING
+from orchestrate.ledger.summary import beside_causes
 from orchestrate.outcomes import COLUMNS, IN_FLIGHT, LEFT_OUT, OUTCOMES
 from orchestrate.report import charts
 from orchestrate.report.activity import HEADINGS
@@ -30,11 +33,8 @@ def records(facts: Facts) -> Html:
 
 
 def _stages(facts: Facts) -> Html | None:
-    rows = [
-        (stage.name, stage.status, *(getattr(stage, column) for column in STAGE_COLUMNS))
-        for stage in facts.summary.stages
-    ]
-    return tag("div.card", table(("Stage", "Status", *_headings(STAGE_COLUMNS)), rows)) if rows else None
+    rows = list(map(astuple, facts.summary.stages))
+    return tag("div.card", table(_headings(STAGE_HEADING), rows)) if rows else None
 
 
 def _loop_heading(loop: LoopFacts) -> Html:
@@ -135,11 +135,7 @@ def _headings(columns: Sequence[str]) -> list[str]:
 
 def problems(facts: Facts) -> Html:
     summary = facts.summary
-    # Causes stand for the errors of single records, and a pause is at the top of the page.
-    told = {"invalid_record" if cause.outcome == "invalid" else cause.outcome for cause in summary.causes}
-    errors = [
-        error for error in summary.errors if error.code not in told or error.message.startswith("Step ")
-    ]
+    errors = beside_causes(summary)
     if summary.status == "running":
         errors = [error for error in errors if IN_FLIGHT.message not in error.message]
     if lacking := shortfall(facts):
@@ -157,7 +153,7 @@ def _causes(facts: Facts) -> Html | None:
             badge(cause.outcome),
             cause.count,
             prose(cause.reason),
-            ", ".join(cause.examples) + ", …" * (cause.count > len(cause.examples)),
+            cause.for_example,
             cause.loop if len(facts.loops) > 1 else "",
         )
         for cause in facts.summary.causes

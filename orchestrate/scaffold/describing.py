@@ -16,7 +16,7 @@ from orchestrate.data.tables.eib import KEY
 from orchestrate.data.tables.writing import write_sheets
 from orchestrate.errors import FlowError
 from orchestrate.mapping.cells import is_number
-from orchestrate.mapping.outline import imported, needs_a_value, path_of
+from orchestrate.mapping.outline import imported, needs_a_value, path_of, some_of
 from orchestrate.mapping.table import HEADINGS, RECORD, rows_of
 from orchestrate.scaffold import workday
 from orchestrate.scaffold.rows import MappingRow
@@ -175,5 +175,4 @@ def _id_type(node: SchemaNode) -> str:
 
 def _notes(field: RequestField, id_type: str) -> str:
     others = [choice for choice in field.choices if choice != id_type]
-    listed = ", ".join(others[:40]) + ", ..." * (len(others) > 40)
-    return f"{'Other ID types' if id_type else 'Values'}: {listed}." if others else ""
+    return f"{'Other ID types' if id_type else 'Values'}: {some_of(others, 40)}." if others else ""

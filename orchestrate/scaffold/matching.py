@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from itertools import islice, takewhile
+from itertools import takewhile
 from typing import NamedTuple
 
 from orchestrate.connectors.soap.schema import SchemaNode
@@ -35,7 +35,6 @@ from orchestrate.scaffold.words import (
     squashed,
 )
 
-SEARCHED_NODES = 20_000
 CANDIDATES = 3
 _BESIDE = "the other columns, as its name alone leaves doubt"
 _COUNTRIES = {"Country_Reference", "Country_ISO_Code"}
@@ -93,7 +92,7 @@ class Matching:
         self._root, self._records, self._used = root, records, set(self.essential)
         self._subject = set(meaning(root.name)) - {"request"}
         self._qualifiers: dict[SchemaNode, list[str]] = {}
-        self._nodes = list(islice(shallowest_first(root), SEARCHED_NODES))
+        self._nodes = list(shallowest_first(root))
         labelled = ((node, workday.label_of(node)) for node in self._nodes if _takes_a_value(node))
         self._slots = {node: Slot(node, label) for node, label in labelled if label}
         self._columns = columns

@@ -30,9 +30,11 @@ from orchestrate.data import (
     step_for,
     to_text,
 )
+from orchestrate.data.row import loosely
 from orchestrate.errors import EvaluationError, InputError, Place, Problem, counted
 from orchestrate.expressions.evaluation import RECORD_CONVERSIONS
 from orchestrate.expressions.parser import literal
+from orchestrate.mapping.cells import LINKS
 
 MAX_FIELDS = 2000
 SAMPLED_VALUES = 200
@@ -81,7 +83,7 @@ class Column(NamedTuple):
 
     @property
     def is_a_link(self) -> bool:
-        return self.names[-1].rstrip("* ").casefold() in ("spreadsheet key", "row id")
+        return loosely(self.names[-1].rstrip("* ")) in LINKS
 
 
 @dataclass(eq=False)

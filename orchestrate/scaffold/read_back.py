@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 
 from orchestrate.connectors import Wsdl
 from orchestrate.connectors.soap.schema import Schema, SchemaNode
 from orchestrate.connectors.workday.conventions import DEFAULT_VERSION, NAMESPACE, WD, version_of
-
-_OF_AN_IMPORT = re.compile(r"_(High_Volume|HV)(?=_Data$)")
+from orchestrate.connectors.workday.references import data_subject
 
 
 def _data_in(holder: SchemaNode) -> list[SchemaNode]:
@@ -33,7 +31,7 @@ def matching_get(wsdl: Wsdl, operation: str) -> str | None:
         )
         held = [data for holder in holders for record in holder.elements for data in _data_in(record)]
         for ours, theirs in ((ours, theirs) for ours in sent[-1:] for theirs in held):
-            is_named_alike = _OF_AN_IMPORT.sub("", ours.name) == theirs.name
+            is_named_alike = f"{data_subject(ours.name)}_Data" == theirs.name
             is_typed_alike = ours.types[:1] == theirs.types[:1]
             if is_named_alike or is_typed_alike:
                 found.append((not is_typed_alike, not is_named_alike, len(name), name))

@@ -11,11 +11,11 @@ from typing import NamedTuple
 from orchestrate.connectors.soap.schema import SchemaNode
 from orchestrate.connectors.workday.references import id_of, id_types, type_attribute
 from orchestrate.data.tables.nested import ROWS
-from orchestrate.mapping.cells import is_number
+from orchestrate.mapping.cells import EMPTY, is_number
 from orchestrate.mapping.outline import needs_a_value, path_of, shallowest_first
 from orchestrate.mapping.table import NOT_SENT, OPEN, RECORD
 from orchestrate.scaffold import workday
-from orchestrate.scaffold.matching import CANDIDATES, SEARCHED_NODES, Matching, Spot
+from orchestrate.scaffold.matching import CANDIDATES, Matching, Spot
 from orchestrate.scaffold.profile import Column
 from orchestrate.scaffold.shape import RequestShape
 
@@ -82,7 +82,7 @@ class FirstRows:
                 self.rows.append(MappingRow(OPEN, **_reading(column, column.part, ""), notes=notes))
 
     def _note_for_a_part(self, root: SchemaNode) -> str:
-        blocks = (n for n in islice(shallowest_first(root), SEARCHED_NODES) if n.repeats and n.base is None)
+        blocks = (n for n in shallowest_first(root) if n.repeats and n.base is None)
         free = (n for n in blocks if n.name and not (id_of(n) or n in self._lists or n.holds(self._record)))
         paths = [path_of(node) for node in islice(free, CANDIDATES + 1)]
         if not paths:
@@ -192,7 +192,7 @@ def _reading(column: Column, part: tuple[str, ...], call: str) -> dict[str, str]
 
 def _conversion(column: Column, node: SchemaNode, id_type: str) -> tuple[str, str]:
     """Give the call that turns the cells into what the schema takes, or else why there is none."""
-    sample = [value.strip() for value in column.sample if value.strip() != "{empty}"]
+    sample = [value.strip() for value in column.sample if value.strip() != EMPTY]
     if id_type.startswith("ISO_3166-1_Alpha") or node.name == "Country_ISO_Code":
         if 2 * sum(len(value) > 3 for value in sample) > len(sample):
             return "", "does not hold ISO country codes, such as DE or DEU. Give it a value map."

@@ -111,10 +111,11 @@ class OverRecords(Looping):
 
     @cached_property
     def _may_work_in_blocks(self) -> bool:
-        inside = [part for step in self.steps for part in everything_in(step) if isinstance(part, Step)]
         if self.stream or self.wait_between or self.pass_timeout or self.may_write or not self.has_work:
             return False
-        if not all(step.only_computes or step.is_quiet or isinstance(step, Log) for step in inside):
+        if not all(
+            step.only_computes or step.is_quiet or isinstance(step, Log) for step in self.steps_inside
+        ):
             return False
         usage = self.pass_usage
         # Random values and log files are as each pass's address makes them.
@@ -126,7 +127,7 @@ class OverRecords(Looping):
         return all(map(has_no_order, [*usage.functions, *usage_of(handler).functions]))
 
     def finished(self, dispatch: Dispatch) -> None:
-        stores = [part.name for step in self.steps for part in everything_in(step) if isinstance(part, Store)]
+        stores = [step.name for step in self.steps_inside if isinstance(step, Store)]
         if stores and not dispatch.lines.count:
             fix = "For a file with only its header and trailer, store an aggregation after the loop."
             message = (

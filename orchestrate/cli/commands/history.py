@@ -245,8 +245,8 @@ def report(run: str, out: str, contents: bool) -> None:
       orchestrate report last --out report.html
     """
     from orchestrate.ledger.history import Run
+    from orchestrate.ledger.outer import why_contents_are_gone
     from orchestrate.report import write_report
-    from orchestrate.report.facts import why_contents_are_gone
 
     written = write_report(run, out, contents=contents)
     with Run(run).journal() as journal:

@@ -161,6 +161,11 @@ def text_at(element: Element, path: str) -> str:
     return (element.findtext(path, namespaces={"": NAMESPACE}) or "").strip()
 
 
+def whole_at(element: Element, path: str) -> int | None:
+    match = re.fullmatch(r"(\d{1,18})(\.0*)?", text_at(element, path))
+    return int(match[1]) if match else None
+
+
 def status_at(element: Element, name: str) -> str:
     """Give the readable id, or else the descriptor, of the first reference of this name."""
     if (status := element.find(f".//{WD}{name}")) is None:

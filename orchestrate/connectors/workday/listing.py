@@ -15,6 +15,7 @@ from orchestrate.connectors.workday.conventions import (
     response_filter,
     response_in,
     text_at,
+    whole_at,
 )
 from orchestrate.connectors.workday.ids import referred_ids
 
@@ -38,8 +39,7 @@ def lacking_ids(fetch: Fetch, url: str, id_type: str, wanted: Iterable[str]) -> 
             own = text_at(entry, "Reference_ID_Data/ID")
             lacking -= {own, *(value for found, value in ids if found == id_type)}
             seen.add((own, *sorted(value for _, value in ids)))
-        stated = text_at(response, "Response_Results/Total_Results").partition(".")[0]
-        total = int(stated) if stated.isdecimal() else None
+        total = whole_at(response, "Response_Results/Total_Results")
         if not lacking or (len(listed) < LARGEST_PAGE if total is None else len(seen) >= total):
             return lacking
         if len(seen) == before:

@@ -8,6 +8,11 @@ from orchestrate.connectors.soap.schema import SchemaNode
 from orchestrate.connectors.workday.conventions import NAMESPACE
 
 
+def data_subject(name: str) -> str:
+    """What a data element is about: Applicant_High_Volume_Data gives Applicant."""
+    return re.sub(r"(_High_Volume|_HV)?_Data$", "", name)
+
+
 def stem(name: str) -> str:
     """Strip the endings of a name: Company_Reference_ID gives Company."""
     return re.sub(r"(_Reference)?(_ID)?$", "", name.removesuffix("_Data"))
@@ -34,7 +39,7 @@ def id_types(reference: SchemaNode) -> list[str]:
 
 def own_id(document: SchemaNode) -> SchemaNode | None:
     """Find the id that a sender may give a document: Accounting_Journal_ID in Accounting_Journal_Data."""
-    name = re.sub(r"(_High_Volume|_HV)?_Data$", "_ID", document.name)
+    name = f"{data_subject(document.name)}_ID"
     ids = (node for node in document.elements if node.name in (name, "ID") and node.base)
     return next(ids, None) if document.namespace == NAMESPACE else None
 

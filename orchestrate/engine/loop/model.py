@@ -165,12 +165,16 @@ class LoopModel(Step):
         return bool(self.steps or self.aggregate or self.result or self.stop_when or self.wait_between)
 
     @property
+    def steps_inside(self) -> list[Step]:
+        """Those of its body, however deep."""
+        return [part for step in self.steps for part in everything_in(step) if isinstance(part, Step)]
+
+    @property
     def has_quiet_passes(self) -> bool:
         """Whether its passes only compute and store, so that running them early shows nowhere."""
         waits_or_handles = self.wait_between or self.timeout or self.on_pass_error or self.retry
-        inside = [part for step in self.steps for part in everything_in(step) if isinstance(part, Step)]
         return not waits_or_handles and all(
-            (step.is_quiet or step.only_computes) and step.on_error is None for step in inside
+            (step.is_quiet or step.only_computes) and step.on_error is None for step in self.steps_inside
         )
 
     @property

@@ -21,7 +21,7 @@ from orchestrate.errors import FlowError, InputError, Problem
 from orchestrate.expressions import Expression, TextTemplate
 from orchestrate.ledger.entries import RunEntry
 from orchestrate.options import Options, everything_in
-from orchestrate.options.model import REQUIRED, Option, opened
+from orchestrate.options.model import Option, opened
 
 
 def flow_hash(flow: FlowModel) -> str:
@@ -77,8 +77,7 @@ def _option_words(part: Options, seen: set[int]) -> Iterator[str]:
 
 
 def _default_words(option: Option) -> list[str]:
-    default = None if option.default in (None, REQUIRED) else option.kind.convert(option.default)
-    return [word for member in opened(default) for word in _words(member, set())]
+    return [word for member in opened(option.usual) for word in _words(member, set())]
 
 
 def files_of(flow: FlowModel, inputs: Mapping[str, Any]) -> list[str]:

@@ -24,6 +24,7 @@ from orchestrate.data import (
     source_of,
     to_json,
 )
+from orchestrate.data.xml_tree import legal_tag
 from orchestrate.errors import EvaluationError, MissingValue
 from orchestrate.expressions.functions.signatures import define, function
 from orchestrate.expressions.scope import Scope
@@ -171,7 +172,7 @@ def to_xml(
         if isinstance(value, dict):
             for key, member in value.items():
                 for repeat in member if isinstance(member, list) else [member]:
-                    fill(etree.SubElement(element, re.sub(r"^(?![^\W\d])|[^\w.-]", "_", key)), repeat)
+                    fill(etree.SubElement(element, legal_tag(key)), repeat)
         elif isinstance(value, list):
             for member in value:
                 fill(etree.SubElement(element, object_name if isinstance(member, dict) else array), member)

@@ -381,7 +381,7 @@ def lookup_with_default(scope: Scope, name: str, key: str, *rest: str) -> str:
 
 
 def _keys_for(scope: Scope, name: str, value: str) -> list[str]:
-    return [key for key, found in _map(scope, name)[0].items() if value in ids_of(scope, found, "WID")]
+    return [key for key, found in entries_of(scope, name).items() if value in ids_of(scope, found, "WID")]
 
 
 @function("intsys.mapReverseLookup(map: String, value: String, index: Whole, idType?: String)")
@@ -424,7 +424,11 @@ for _signature, _doc, _run in (
         "Whether the map is there.",
         lambda scope, name: name in section(scope, "maps"),
     ),
-    ("mapIsEmpty(map: String)", "Whether it has no entries.", lambda scope, name: not _map(scope, name)[0]),
+    (
+        "mapIsEmpty(map: String)",
+        "Whether it has no entries.",
+        lambda scope, name: not entries_of(scope, name),
+    ),
     (
         "mapHasDefaultValue(map: String)",
         "Whether it has a default.",
@@ -446,7 +450,7 @@ for _signature, _doc, _run in (
         "Its entries that hold no reference, as a map of text.",
         lambda scope, name: {
             key: as_text(v)
-            for key, v in _map(scope, name)[0].items()
+            for key, v in entries_of(scope, name).items()
             if not isinstance(v, Mapping | list | None)
         },
     ),

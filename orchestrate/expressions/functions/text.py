@@ -13,7 +13,7 @@ from urllib.parse import quote, quote_plus, unquote_plus
 from orchestrate import lazy
 from orchestrate.data import Document, Source, source_of, timed_pattern, to_json
 from orchestrate.errors import EvaluationError
-from orchestrate.expressions.escaping import XmlAttribute
+from orchestrate.expressions.escaping import ANYWHERE_IN_XML
 from orchestrate.expressions.functions import json, tables, xml
 from orchestrate.expressions.functions.signatures import define, function
 from orchestrate.expressions.numbers import locale_named
@@ -264,9 +264,6 @@ def matches(text: str, pattern: str) -> bool:
 def country_code(locale: str) -> str:
     """The country of a locale: US for en_US."""
     return locale_named(locale).territory or ""
-
-
-ANYWHERE_IN_XML = XmlAttribute("\"'", line_breaks=False)
 
 
 @function("Text.escapeXml()")

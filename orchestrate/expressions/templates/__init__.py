@@ -12,7 +12,7 @@ from orchestrate.data import Chunk, Document, checked_text, format_of
 from orchestrate.errors import EvaluationError, FlowError, Place
 from orchestrate.expressions.callables import PythonFunction
 from orchestrate.expressions.columns import Column, Columns, Markup, attempt, has_errors, mapped
-from orchestrate.expressions.escaping import Escaper, Unescaped, XmlAttribute
+from orchestrate.expressions.escaping import ANYWHERE_IN_XML, Escaper, Unescaped, XmlAttribute
 from orchestrate.expressions.evaluation import Invocation, Term
 from orchestrate.expressions.expression import Program, all_located
 from orchestrate.expressions.scope import Scope
@@ -159,7 +159,7 @@ def _written_from_source_bytes(value: Term, escaper: Escaper, columns: Columns) 
     if isinstance(escaper, Unescaped) and isinstance(value, Invocation) and value.name == ".escapeXml":
         values = columns.of(value.parts[0])
         if set(map(type, values)) == {str}:
-            return XmlAttribute("\"'", line_breaks=False).write_all(values)
+            return ANYWHERE_IN_XML.write_all(values)
     return None
 
 

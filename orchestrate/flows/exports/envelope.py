@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from orchestrate.errors import FlowError, Place, did_you_mean
-from orchestrate.flows.yaml_file import MAX_BYTES
+from orchestrate.flows.yaml_file import content_of
 
 T = TypeVar("T")
 MAX_DEPTH = 200
@@ -104,13 +104,7 @@ def chosen(word: str, meanings: Mapping[str, T], noun: str) -> T:
 
 def read_export(path: Path) -> Part:
     try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-        if len(content) > MAX_BYTES:
-            raise ValueError(f"it is over {MAX_BYTES >> 20} MB.")
-        flow = _opened(json.loads(content, parse_float=str), 0)
-    except OSError as error:
-        raise FlowError(f"it cannot be read: {error.strerror}. Check the path.", path) from None
+        flow = _opened(json.loads(content_of(path), parse_float=str), 0)
     except json.JSONDecodeError as error:
         place = Place(str(path), error.lineno, error.colno)
         raise FlowError(f"this is not valid JSON: {error.msg}. Export it again.", place) from None

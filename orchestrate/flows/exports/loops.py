@@ -179,7 +179,7 @@ def batch_loop(translation: Translation, node: Part) -> Data:
         translation.batch_names = outer
 
 
-def _match_rule(translation: Translation, node: Part, field: str, meanings: dict[str, str]) -> str:
+def _match_rule(node: Part, field: str, meanings: dict[str, str]) -> str:
     rule = node.get(field, object)
     word = str(rule)
     if isinstance(rule, Part):
@@ -214,8 +214,8 @@ def _reads_residuals(translation: Translation, node: Part) -> bool:
 def join_loop(translation: Translation, node: Part) -> Data:
     name, primary, names = node.get("name", str), node.get("outputName", str), translation.names
     rules = {
-        "missing": _match_rule(translation, node, "missingMatch", _MISSING),
-        "multiple": _match_rule(translation, node, "multipleMatches", _MULTIPLE),
+        "missing": _match_rule(node, "missingMatch", _MISSING),
+        "multiple": _match_rule(node, "multipleMatches", _MULTIPLE),
     }
     if rules["multiple"] == "each":
         translation.infer("Use All makes one pass for each match")

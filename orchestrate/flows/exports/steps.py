@@ -5,7 +5,7 @@ from __future__ import annotations
 from orchestrate.data import format_of
 from orchestrate.expressions.parser import literal
 from orchestrate.flows.exports.bodies import csv_format, json_template, row, text_format
-from orchestrate.flows.exports.envelope import Part, chosen
+from orchestrate.flows.exports.envelope import Part, chosen, is_false
 from orchestrate.flows.exports.names import hole, verbatim
 from orchestrate.flows.exports.tenant import Need
 from orchestrate.flows.exports.translation import Data, Translation, present, translates
@@ -64,7 +64,7 @@ def store(translation: Translation, node: Part) -> Data:
     else:
         attach = translation.condition(node, "attachToIntegrationEvent")
     is_delivered = node.optional("deliverFromDeliveryService", object)
-    if is_delivered and getattr(is_delivered, "source", "").strip() != "false":
+    if is_delivered and not is_false(is_delivered):
         translation.warn(
             "not_delivered", "its document is stored, but only a tenant's delivery service sends it on."
         )
