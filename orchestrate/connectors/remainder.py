@@ -192,7 +192,7 @@ def _doubt_in(reader: ReplyReader, is_alone: bool) -> tuple[str, str] | None:
     if name := rest.gap:
         return f'reports trouble under "{name}"', name
     if is_alone and (name := rest.more or rest.pointer or _total_above_its_list(rest, reader)):
-        return f"says by its {name} that more pages follow, and the step has no paging", ""
+        return f"says by its {name} that more pages follow, which no `paging` reads", ""
     return None
 
 

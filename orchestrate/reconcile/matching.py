@@ -204,7 +204,7 @@ class Matcher:
         if not differences:
             # An update whose outcome is unknown is not proved by fields that it did not change.
             earlier = sent.tree(sent.before[slot]) if slot in sent.before else ours
-            may_be_earlier = earlier != ours and self._lacks_what_changed(comparison, earlier, ours)
+            may_be_earlier = earlier != ours and self._lacks_what_changed(comparison, earlier)
             self.states[slot] = EITHER if may_be_earlier else MATCHED
             return
         self.states[slot], kind = DIFFERENT, "different"
@@ -221,7 +221,7 @@ class Matcher:
         for each in differences:
             self._find(kind, key, slot, each, each.note)
 
-    def _lacks_what_changed(self, comparison: Comparison, earlier: Any, later: Any) -> bool:
+    def _lacks_what_changed(self, comparison: Comparison, earlier: Any) -> bool:
         if earlier is None:  # Purged, so any field that is not compared may have changed.
             return self._pairing.lacks_fields and bool(self._pairing.not_compared)
         return self._pairing.lacks_fields and not comparison.differences(earlier)

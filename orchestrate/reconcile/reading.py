@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from orchestrate.connectors import Connection, target_of
+from orchestrate.connectors import Connection, Reply, target_of
+from orchestrate.connectors.remainder import doubt_about
 from orchestrate.connectors.urls import origin_of
 from orchestrate.data import Document, Needs, Source, source_of
 from orchestrate.engine.clients import StandIn
@@ -105,15 +106,15 @@ def _paging_of(page: Document, links: str, items: str | None, scope: Scope) -> d
     return paging | {"style": "offset", "total": f"$['{totals[0]}']"} if totals else None
 
 
-def _refuse_doubts(response: Document, items: str | None) -> None:
+def _refuse_doubts(first: Mapping[str, Any], items: str | None) -> None:
+    """A step's response refuses to give records that may not be all there. Say why in a read-back's words."""
     try:
-        response.records(items)
+        first["response"].records(items)
     except InputError as error:
-        said = (
-            str(error).partition("/Read ")[2].partition(", so its records")[0].partition(", and the step")[0]
-        )
-        cause = f"The read-back may be incomplete: the reply {said}. {_DECLARE}"
-        raise InputError(cause, code=error.code) if said else error from None
+        if doubt := doubt_about(Reply(first["status"], first["headers"], first["response"].content), True):
+            cause = f"The read-back may be incomplete: the reply {doubt[0]}. {_DECLARE}"
+            raise InputError(cause, code=error.problems[0].code) from None
+        raise
 
 
 class _Compare(Step):
@@ -155,7 +156,7 @@ class ServerReader:
             paging = _paging_of(page, first["headers"].get("link", ""), items, context.scope)
             if paging is None:
                 records = records_in(page, items, context.scope)
-                _refuse_doubts(response, items)
+                _refuse_doubts(first, items)
                 return consume(records)
             pages = Http("Pages", **options, paging=paging).run(context.inside("Pages", 2))
             return consume(ServerRecords(pages["iterator"], context.scope, _stated_in(page)))
