@@ -1,4 +1,4 @@
-"""Patterns that are compiled on first use. A run uses few of them, and compiling all would slow its start."""
+"""Putting off work that few runs need, and that would slow the start of all."""
 
 import re
 from typing import Any, AnyStr, cast
@@ -14,5 +14,10 @@ class _Uncompiled:
 
 
 def pattern(text: AnyStr, flags: int = 0) -> re.Pattern[AnyStr]:
-    """Like `re.compile`. Call the result's own methods: the functions of `re` do not take it."""
+    """`re.compile`, on first use. Call the result's own methods: the functions of `re` do not take it."""
     return cast(re.Pattern[AnyStr], _Uncompiled(text, flags))
+
+
+def is_a(value: object, kind: str) -> bool:
+    """Like `isinstance`, without importing the class. `kind` is "module:Class", below `orchestrate`."""
+    return any(f"{base.__module__}:{base.__name__}" == f"orchestrate.{kind}" for base in type(value).__mro__)

@@ -5,12 +5,12 @@ from __future__ import annotations
 import sys
 from bisect import bisect_right
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, chain, compress, groupby, pairwise, starmap
 from operator import itemgetter, ne, sub
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from orchestrate.batching.batch import Batch
@@ -96,8 +96,7 @@ def _ends(starts: list[int], count: int, size: int) -> Sequence[int]:
     return [*ends, *range(starts[-1] + size, count + 1, size)]
 
 
-@dataclass(frozen=True)
-class _Room:
+class _Room(Struct, frozen=True):
     """What fits in a batch."""
 
     size: int

@@ -6,7 +6,8 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Set
 from functools import cached_property
-from typing import Any, ClassVar
+from pkgutil import resolve_name
+from typing import Any, ClassVar, cast
 
 from orchestrate.engine.context import Context
 from orchestrate.errors import FlowError, did_you_mean
@@ -28,7 +29,12 @@ from orchestrate.options import (
     report,
 )
 
-STEP_KINDS: dict[str, type[Step]] = {}
+STEP_KINDS: dict[str, type[Step] | str] = {}  # Our own are listed by where they are, as "module:Class".
+
+
+def step_kind(keyword: str) -> type[Step]:
+    kind = STEP_KINDS[keyword]
+    return cast("type[Step]", resolve_name(kind)) if isinstance(kind, str) else kind
 
 
 def _step(value: Any) -> Step:
@@ -36,7 +42,7 @@ def _step(value: Any) -> Step:
     if isinstance(value, Step):
         return value
     if callable(value):
-        return STEP_KINDS["python"](re.sub(r"\W", "", getattr(value, "__name__", "step")), function=value)
+        return step_kind("python")(re.sub(r"\W", "", getattr(value, "__name__", "step")), function=value)
     if not isinstance(value, Mapping) or not value:
         raise ValueError(f'a step starts with its kind and its name, as in "- log: Start", not {value!r}.')
     first = next(iter(value))
@@ -48,7 +54,7 @@ def _step(value: Any) -> Step:
         raise ValueError(f'a step\'s name follows its kind, as in "- {keyword}: {value["name"]}".')
     given = PlacedMapping({"name" if key == keyword else key: member for key, member in value.items()})
     given.place = place_of(value)
-    return STEP_KINDS[keyword].of(given if given.place else dict(given))
+    return step_kind(keyword).of(given if given.place else dict(given))
 
 
 STEP = Kind("step", {"$ref": "#/$defs/Step"}, _step)
@@ -105,7 +111,8 @@ class Step(Options):
         super().__init_subclass__()
         if keyword:
             cls.keyword = keyword
-            STEP_KINDS[keyword] = cls
+            if not cls.__module__.startswith("orchestrate.steps."):
+                STEP_KINDS[keyword] = cls
 
     def called(self) -> str:
         name = self.given.get("name")

@@ -10,10 +10,11 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import partial
 from typing import Any
+
+from msgspec import Struct
 
 from orchestrate import lazy
 from orchestrate.data import (
@@ -63,12 +64,11 @@ _THREE_AFTER_A_MARK = lazy.pattern(r"[.,][0-9]{3}(?![0-9])")
 _SHAPES = bytes(48 if 48 <= byte <= 57 else 46 if byte in b".," else 10 for byte in range(256))
 
 
-@dataclass
-class _Evidence:
+class _Evidence(Struct):
     """For each convention, and each currency, the first value of a column that shows it."""
 
-    shown: dict[str, str] = field(default_factory=dict)
-    currencies: dict[str, str] = field(default_factory=dict)
+    shown: dict[str, str] = {}
+    currencies: dict[str, str] = {}
     totals: str | None = None
 
     def only(self, one: str, other: str) -> str | None:

@@ -7,7 +7,7 @@ from inspect import getdoc
 from typing import Any
 
 from orchestrate.connectors import PAGERS, Paging
-from orchestrate.engine.step import STEP, STEP_KINDS, Step
+from orchestrate.engine.step import STEP, STEP_KINDS, Step, step_kind
 from orchestrate.flows.flow import Flow
 from orchestrate.options import REQUIRED, Kind, Option, Options
 
@@ -23,7 +23,7 @@ def models_in(root: type[Options]) -> list[type[Options]]:
 
 def _models_of(kind: object) -> Iterator[type[Options]]:
     if kind is STEP:
-        yield from STEP_KINDS.values()
+        yield from map(step_kind, STEP_KINDS)
     elif isinstance(kind, Kind):
         yield from _models_of(kind.inner)
     elif isinstance(kind, type):

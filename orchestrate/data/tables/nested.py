@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import islice
+
+from msgspec import Struct
 
 from orchestrate.data.records import ValuesChunk
 from orchestrate.data.row import Header, NestedRow, Row
@@ -20,8 +21,7 @@ _YES_OR_NO = dict.fromkeys(("y", "yes", "true", "1"), True) | dict.fromkeys(("n"
 _header = lru_cache(maxsize=64)(Header)
 
 
-@dataclass(eq=False)
-class SheetTable:
+class SheetTable(Struct, eq=False):
     """One sheet. `head` is the rows above its records, as a reject file repeats them."""
 
     name: str
@@ -40,8 +40,7 @@ class SheetTable:
         return f'{lines} of "{self.name}"' if self.name else lines
 
 
-@dataclass
-class TableColumn:
+class TableColumn(Struct):
     name: str
     table: SheetTable
     at: int
@@ -50,14 +49,13 @@ class TableColumn:
     id_type: str = ""
 
 
-@dataclass(eq=False)
-class RecordPart:
+class RecordPart(Struct, eq=False, dict=True):
     """The record itself, or a part of it that repeats. `row_id` is the column that numbers its entries."""
 
     name: str = ""
     table: SheetTable | None = None
-    columns: list[TableColumn] = field(default_factory=list)
-    parts: list[RecordPart] = field(default_factory=list)
+    columns: list[TableColumn] = []
+    parts: list[RecordPart] = []
     row_id: int | None = None
 
     @cached_property

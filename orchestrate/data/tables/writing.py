@@ -13,6 +13,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
+from orchestrate import lazy
 from orchestrate.data.convert import cell_texts, csv_cells, csv_line, to_text
 from orchestrate.data.csv_escapes import with_doubled_quotes
 from orchestrate.data.document import Document
@@ -23,12 +24,12 @@ from orchestrate.errors import InputError, Problem, counted
 
 _EXCEL_ROWS, _EXCEL_CELL = 1_048_576, 32_767
 # With no letter, bracketed name or further operator, a cell can call nothing: a number, or a phone number.
-_HARMLESS = re.compile(
+_HARMLESS = lazy.pattern(
     r" *[+-][0-9 .,'/()\u00a0\u202f-]*([0-9][eE][+-]?[0-9]+|[0-9] ?%|[0-9] (x|ext\.?) ?[0-9]+)?"
 )
-_MAY_RUN = re.compile(r"[\t\r]|\s*[=+\-@]")
-_SOME_MAY_RUN = re.compile(r"\0(?=[\s=+\-@])(?!-[0-9.]*+\0)")  # In cells that each follow a NUL.
-_PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
+_MAY_RUN = lazy.pattern(r"[\t\r]|\s*[=+\-@]")
+_SOME_MAY_RUN = lazy.pattern(r"\0(?=[\s=+\-@])(?!-[0-9.]*+\0)")  # In cells that each follow a NUL.
+_PLAIN_NUMBER = lazy.pattern(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 
 
 def inert(cell: Any) -> Any:

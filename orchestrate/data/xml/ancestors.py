@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from itertools import groupby, repeat
+
+from msgspec import Struct
 
 from orchestrate.data.document import Ancestors
 from orchestrate.data.path_syntax import Reach
@@ -17,8 +18,7 @@ from orchestrate.errors import EvaluationError
 Progress = tuple[list[Element], list[Element]]  # The records just finished, and the elements still open.
 
 
-@dataclass
-class _Level:
+class _Level(Struct):
     """One ancestor: its start tag, and its kept children so far."""
 
     opening: bytes

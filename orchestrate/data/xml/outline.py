@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct
 
 from orchestrate.data import xpaths
 from orchestrate.data.candidates import error_reply, is_remark, no_match, no_place, not_evident
@@ -19,15 +20,14 @@ from orchestrate.errors import InputError, did_you_mean
 _SAMPLED = 20
 
 
-@dataclass
-class _Elements:
+class _Elements(Struct):
     """All the elements at one path."""
 
     path: str
     name: str
     count: int = 0
     has_attributes: bool = False
-    children: dict[Any, _Elements] = field(default_factory=dict)
+    children: dict[Any, _Elements] = {}
 
     @property
     def is_structured(self) -> bool:

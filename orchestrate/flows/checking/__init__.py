@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence, Set
-from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
+from msgspec.structs import replace
+
+from orchestrate import lazy
 from orchestrate.batching import Aggregation
 from orchestrate.connectors import Paging
-from orchestrate.connectors.workday.lookup import Lookup
 from orchestrate.engine.flow import FLOW_NAME, FlowModel
 from orchestrate.engine.loop.looping import Looping
 from orchestrate.engine.step import STEPS, Handler, Step
@@ -22,7 +23,9 @@ from orchestrate.options import REQUIRED, Options, everything_in, opened, place_
 from orchestrate.steps import BatchLoop, Group, Parallel, Template, Trigger, Values, While
 from orchestrate.steps.child import RunsFlow
 from orchestrate.steps.mapping import MappingTable
-from orchestrate.steps.request import RequestStep
+
+if TYPE_CHECKING:
+    from orchestrate.steps.request import RequestStep
 
 _EVERYWHERE = ("data", "inputs", "documents", "tenant", "logs")
 _OF_A_HANDLER = ("isSuccess", "processingError")
@@ -112,7 +115,7 @@ class _Checker:
         elif isinstance(step, RunsFlow):
             self._child(step, visible)
             done.add("flow")
-        elif isinstance(step, RequestStep):
+        elif _is_request(step):
             self._connection(step, visible)
         self._options(step, step.called(), per, done)
         self._handler(step.on_error, step.name, visible)
@@ -193,13 +196,17 @@ class _Checker:
         self.flow(child, frozenset(visible.connections))
 
 
+def _is_request(part: Options) -> TypeGuard[RequestStep]:
+    return lazy.is_a(part, "steps.request:RequestStep")
+
+
 def _refined(part: Options, name: str, visible: Visible) -> Visible:
     """The few options that see more or less than their `per` says."""
     if isinstance(part, Aggregation) and "reduce" in part.given and part.options[name].per:
         return visible.seeing("accumulator")
-    if isinstance(part, Lookup) and name == "found":
+    if lazy.is_a(part, "connectors.workday.lookup:Lookup") and name == "found":
         return visible.seeing("reply")
-    if isinstance(part, RequestStep) and name == "url" and part.creation:
+    if _is_request(part) and name == "url" and part.creation:
         return visible.seeing("job")
     if isinstance(part, Paging):
         return replace(visible, names=visible.names - {"reply"})

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Set
 
-from orchestrate import steps
+from orchestrate import lazy, steps
 from orchestrate.batching import Fold, fold_format, parsed, well_formed
 from orchestrate.connectors.messages import header_in
 from orchestrate.connectors.soap.envelopes import bare
@@ -25,10 +25,8 @@ def malformed_templates(part: Options) -> Iterator[Problem]:
             yield from _of_fold(part)
         elif isinstance(part, steps.Template) and part.text:
             yield from _malformed([part.text], part.format or part.text.format, is_fragment=True)
-        elif isinstance(part, steps.Soap) and part.text:
-            yield from _malformed([part.text], "xml")
-        elif isinstance(part, steps.Http) and part.text:
-            yield from _malformed([part.text], _body_format(part, part.text))
+        elif lazy.is_a(part, "steps.request:RequestStep"):
+            yield from _of_request(part)
     except FlowError as error:  # A value stands where it cannot be escaped.
         yield from error.problems
 
@@ -40,6 +38,13 @@ def prefixes_declared(template: TextTemplate | None) -> Set[str] | None:
     if not re.match(r"\s*<[^\W\d]", source) or template.usage.uses("raw"):
         return None
     return set(re.findall(f"xmlns:{_PREFIX}", source))
+
+
+def _of_request(step: Options) -> Iterator[Problem]:
+    if isinstance(step, steps.Soap) and step.text:
+        yield from _malformed([step.text], "xml")
+    elif isinstance(step, steps.Http) and step.text:
+        yield from _malformed([step.text], _body_format(step, step.text))
 
 
 def _body_format(step: steps.Http, text: TextTemplate) -> str | None:

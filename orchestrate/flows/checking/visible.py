@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Set
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from orchestrate.data import WELL_KNOWN, as_xpath_1, prefixes_in
 from orchestrate.engine.flow import FlowModel
@@ -27,8 +29,7 @@ _WHERE_IT_IS = {
 }
 
 
-@dataclass(frozen=True)
-class Visible:
+class Visible(Struct, frozen=True):
     """The names that can be read at one place in a flow."""
 
     flow: FlowModel
@@ -36,9 +37,9 @@ class Visible:
     connections: Set[str]
     every_step: Set[str]  # Of this flow, seen from here or not. "" is one whose name is wrong.
     left_out: Set[str]  # Names in parts that were reported as wrong.
-    steps: Mapping[str, Set[str] | None] = field(default_factory=dict)  # With their outputs, if known.
+    steps: Mapping[str, Set[str] | None] = {}  # With their outputs, if known.
     batch_loop: BatchLoop | None = None
-    prefixes: Mapping[Names, Set[str]] = field(default_factory=dict)  # Of documents that the flow spells out.
+    prefixes: Mapping[Names, Set[str]] = {}  # Of documents that the flow spells out.
 
     def seeing(self, *names: str) -> Visible:
         return replace(self, names={*self.names, *names})
