@@ -50,9 +50,9 @@ class Shipment(NamedTuple):
     def loop(self) -> LoopEntry:
         return self.journal.find(LoopEntry, address=self.write.loop)[0]
 
-    def batch(self) -> Batch | None:
+    def batch(self, entry: BatchEntry | None = None) -> Batch | None:
         """The records that it carried. None once the run is purged."""
-        if self.run.purged or not (spooled := self.entry.spooled):
+        if self.run.purged or not (spooled := (entry or self.entry).spooled):
             return None
         batch, positions = self.journal.load_batch(spooled), self.journal.positions_in(self.write)
         return batch.with_rows(batch.rows.take(positions)) if positions else batch

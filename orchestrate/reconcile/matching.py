@@ -114,7 +114,7 @@ class Matcher:
         if sides.is_document and any(each.write.count > 1 for each in self._load.shipments):
             self.result.unit = "document"
         theirs, (ours, *others) = spelling_of(chunk, self._server.source.layout), self.sent.spellings
-        if theirs and theirs.format == ours.format == "xml" and not (others or sides.is_document):
+        if theirs and theirs.format == ours.format == "xml" and not (others or self._pairing.is_journal):
             self._shapes = ShapeMatcher(self._pairing, ours, theirs, sides.key_path)
 
     def _refuse_twins(self) -> None:
@@ -171,12 +171,16 @@ class Matcher:
         slots = list(map(self.sent.slots.get, keys))
         known = [slot for slot in slots if slot is not None]
         ours, others = iter(split(self.sent.contents(known), are_theirs=False)), []
+        met = shapes.shapes_met
         for at, slot in enumerate(slots):
             is_alike = slot is not None and shapes.match(next(ours), theirs[at], outlines[at])
             if is_alike and slot is not None and not states[slot] and slot not in self.sent.before:
                 states[slot] = MATCHED
             else:
                 others.append(at)
+        spared = len(slots) - len(others) - (shapes.shapes_met - met)
+        if met and spared < len(known) / 2:  # Most have a shape of their own, and parsing those is quicker.
+            self._shapes = None
         return picked(keys, others), shapes.theirs.trees(picked(markup, others))
 
     def _adjust(self, ours: Any, theirs: Any) -> None:

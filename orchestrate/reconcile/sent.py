@@ -33,12 +33,11 @@ class Contents(NamedTuple):
 
 
 def contents_in(shipment: Shipment, is_document: bool) -> Contents:
-    keys, group = shipment.keys(), shipment.entry.key
-    if is_document:
-        keys = (
-            keys if len(keys) == 1 and not group else [key_text(group[0])] if group and not group[1:] else []
-        )
-    if (batch := shipment.batch()) is None:
+    entry = shipment.entry
+    keys = list(map(key_text, entry.key)) if is_document and entry.key else shipment.keys()
+    if is_document and len(keys) > 1:
+        keys = []
+    if (batch := shipment.batch(entry)) is None:
         return Contents(PURGED, [b""] * (1 if is_document else shipment.write.count), keys, {})
     outer = shipment.handed_on()
     amounts = (_amounts_in(outer[1]) if outer else {}) | _amounts_in(batch)

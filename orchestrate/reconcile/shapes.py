@@ -7,32 +7,80 @@ place of each text. That shows which texts it holds against each other, and othe
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from orchestrate.reconcile.comparing import Comparison
+import msgspec
+
+from orchestrate.reconcile.comparing import Comparison, Difference
 from orchestrate.reconcile.pairing import Pairing
 from orchestrate.reconcile.trees import FieldPath, Spelling, key_at
 from orchestrate.reconcile.values import Typing, are_alike
 
 _MOST_SHAPES = 2000
 _OURS, _THEIRS = "\ue000", "\ue001"
+_MARK = re.compile(f'(?<="[{_OURS}{_THEIRS}])[0-9]+')
 _DESCRIPTOR = re.compile(rb':Descriptor="[^"<]*"(?=[^<]*>)')  # Workday's differs in each record.
 Parts = list[bytes]  # Texts and tags in turn, from the text before the first tag.
+_Pair = tuple[int, int, Typing]  # A place among the parts of each side.
+_NO_TEXTS: _Pair = 0, 0, "text"
+
+
+class _Texts:
+    """The texts that are held against each other: in one row, or in a row for each of some like parts."""
+
+    def __init__(self, rows: list[list[_Pair]]) -> None:
+        pairs = list(chain.from_iterable(rows))
+        self._ours, self._theirs = (itemgetter(*(pair[side] for pair in pairs)) for side in (0, 1))
+        self._typings, self._width = [typing for _, _, typing in pairs], len(rows[0])
+
+    def agree(self, ours: Parts, theirs: Parts) -> bool:
+        sent, held = self._ours(ours), self._theirs(theirs)
+        if sent == held:
+            return True
+        if len(sent) == self._width:
+            return self._are_alike(sent, held)
+        rows, their_rows = (sorted(zip(*[iter(side)] * self._width, strict=True)) for side in (sent, held))
+        return (
+            rows == their_rows
+            or self._are_alike(sent, held)
+            or self._are_alike(chain.from_iterable(rows), chain.from_iterable(their_rows))
+        )
+
+    def _are_alike(self, ours: Iterable[bytes], theirs: Iterable[bytes]) -> bool:
+        for sent, held, typing in zip(ours, theirs, self._typings, strict=True):
+            if sent != held and (b"&" in sent + held or not are_alike(sent.decode(), held.decode(), typing)):
+                return False
+        return True
 
 
 class _Plan(NamedTuple):
-    pairs: list[tuple[int, int, Typing]]  # Places among the parts. Both sides have no text at 0.
-    ours: Callable[[Parts], Any]
-    theirs: Callable[[Parts], Any]
+    texts: list[_Texts]
     between: Callable[[Parts], Any]  # What was sent between elements, which must be blank.
 
 
 class _Tracing(Comparison):
     def __init__(self, pairing: Pairing, record: Any) -> None:
         super().__init__(pairing, record)
-        self.pairs: dict[tuple[int, int, Typing], None] = {}
+        self.pairs: dict[_Pair, None] = {}
+        self.repeated: list[list[list[_Pair]]] = []  # For each list of like parts, the pairs of each part.
+        self._is_in_a_part = False
+
+    def _between_parts(self, sent: list[Any], held: list[Any], path: FieldPath) -> Iterator[Difference]:
+        """Parts of one shape can stand for each other, so their texts may be compared in any order."""
+        is_uniform = all(len(side) > 1 and len(set(map(_shape, side))) == 1 for side in (sent, held))
+        if self._is_in_a_part or not is_uniform or len(sent) != len(held):
+            return super()._between_parts(sent, held, path)
+        outer, rows, found, self._is_in_a_part = self.pairs, [], list[Difference](), True
+        for ours, theirs in zip(sent, held, strict=True):
+            self.pairs = {}
+            found += self._between(ours, theirs, path)
+            rows.append(list(self.pairs))
+        self.pairs, self._is_in_a_part = outer, False
+        self.repeated += [rows] if rows[0] else []
+        return iter(found)
 
     def are_alike(self, sent: Any, held: Any, typing: Typing) -> bool:
         ours, theirs = _place(sent, _OURS), _place(held, _THEIRS)
@@ -40,6 +88,11 @@ class _Tracing(Comparison):
             return not (ours or theirs) and are_alike(sent, held, typing)
         self.pairs[ours, theirs, typing] = None
         return True
+
+
+def _shape(tree: Any) -> str:
+    """A marked tree, less its places."""
+    return _MARK.sub("", msgspec.json.encode(tree).decode())
 
 
 def _place(value: Any, mark: str) -> int | None:
@@ -79,6 +132,10 @@ class ShapeMatcher:
         self._keys: dict[bytes, int | None] = {b"": None}
         self._plans: dict[tuple[bytes, bytes], _Plan | None] = {}
 
+    @property
+    def shapes_met(self) -> int:
+        return len(self._plans)
+
     def key_of(self, shape: bytes, parts: Parts) -> str | None:
         """None if the record must be parsed for it."""
         if shape not in self._keys and len(self._keys) < _MOST_SHAPES:
@@ -93,20 +150,15 @@ class ShapeMatcher:
                 return False
             if (plan := self._plans.setdefault(shapes, self._planned(ours, theirs))) is None:
                 return False
-        if b"".join(plan.between(ours)).strip():
-            return False
-        if plan.ours(ours) != plan.theirs(theirs):
-            for at, there, typing in plan.pairs:
-                if (sent := ours[at]) != (held := theirs[there]) and (
-                    b"&" in sent + held or not are_alike(sent.decode(), held.decode(), typing)
-                ):
-                    return False
-        return True
+        for texts in plan.texts:
+            if not texts.agree(ours, theirs):
+                return False
+        return not b"".join(plan.between(ours)).strip()
 
     def _planned(self, ours: Parts, theirs: Parts) -> _Plan | None:
         tracing = _Tracing(self._pairing, _marked(theirs, _THEIRS, self.theirs))
         if tracing.differences(_marked(ours, _OURS, self._ours)) or tracing.rare or not tracing.pairs:
             return None
-        pairs, between = list(tracing.pairs), set(range(0, len(ours), 2)) - set(_leaves(ours))
-        places = (itemgetter(*(pair[side] for pair in pairs)) for side in (0, 1))
-        return _Plan(pairs, next(places), next(places), itemgetter(0, *between))
+        between = set(range(0, len(ours), 2)) - set(_leaves(ours))
+        own = [_NO_TEXTS, *tracing.pairs]  # Given one place, `itemgetter` would give no tuple.
+        return _Plan(list(map(_Texts, [[own], *tracing.repeated])), itemgetter(0, *between))

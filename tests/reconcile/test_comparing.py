@@ -144,3 +144,44 @@ def test_xml_records_of_one_shape_are_each_compared_in_full(compared):
     )
     found = compared(f"<all>{sent}</all>", f"<all>{held}</all>", "xml", "/*/*")
     assert {key for key, _ in found} == {f"k{at}" for at, pair in enumerate(pairs) if not pair[2]}
+
+
+@pytest.mark.parametrize("lines_vary", [False, True])
+def test_the_lines_of_xml_documents_match_in_any_order_but_only_whole(write, lines_vary):
+    def exchange(lines):
+        lines[0][1], lines[1][1] = lines[1][1], lines[0][1]
+
+    def respell(lines):
+        lines[0][1] += "0"
+
+    def double(lines):
+        lines[0] = lines[1]
+
+    def recode(lines):
+        lines[0][0] += ".0"
+
+    changes, rng = [len, exchange, respell, double, recode, list.pop], random.Random(1)
+    rows, held = [], []
+    for order in range(600):
+        lines = [[f"{n + 1}", f"{order}.{n}5", rng.choice(["", "x"][not lines_vary :])] for n in range(8)]
+        rows += [
+            {"order": f"o{order}", "id": id, "amount": amount, "memo": memo} for id, amount, memo in lines
+        ]
+        rng.shuffle(lines)
+        changes[order % len(changes)](lines)
+        markup = "".join(
+            f"<line><amount>{amount}</amount><id>{id}</id>{memo and '<memo>x</memo>'}<by>me</by></line>"
+            for id, amount, memo in lines
+        )
+        held.append(f"<order><no>o{order}</no>{markup}</order>")
+    line = "<line><id>{{item.id}}</id><amount>{{item.amount}}</amount><memo>{{item.memo}}</memo></line>"
+    fold = {"header": "<order><no>{{batch.key}}</no>", "item": line, "footer": "</order>"}
+    with Server({}) as server:
+        post = orchestrate.Http("Post", body="batch")
+        source = orchestrate.Document(json.dumps(rows), "json").records()
+        loop = orchestrate.BatchLoop("Load", items=source, group_by="item.order", fold=fold, steps=[post])
+        flow = orchestrate.Flow("f", connections={"api": server.url}, steps=[loop])
+        run = flow.run().raise_for_status().run
+    found = orchestrate.reconcile_run(run, write("held.xml", f"<all>{''.join(held)}</all>"), flow=flow)
+    different = {f"o{n}" for n in range(600) if changes[n % len(changes)] not in (len, respell)}
+    assert {each.key for each in found.findings()} == different
