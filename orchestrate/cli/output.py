@@ -6,13 +6,16 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterable, Sequence
-from itertools import islice, pairwise
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice, pairwise, repeat
+from typing import TypeVar
 
 import click
 
 from orchestrate.errors import Problem
 
+T = TypeVar("T")
 _COLOURS = {"succeeded": "green", "paused": "yellow", "running": "yellow", "warning": "yellow"}
 
 
@@ -34,22 +37,43 @@ def say(text: str = "") -> None:
     click.echo(printable(text))
 
 
+def in_pieces(values: Iterable[T]) -> Iterator[list[T]]:
+    remaining = iter(values)
+    return iter(lambda: list(islice(remaining, 1000)), [])
+
+
 def table(heading: Sequence[str], rows: Iterable[Sequence[object]], indent: str = "") -> None:
     """Print a table, with numbers to the right and empty columns left out."""
-    cells = zip(*rows, strict=True)
-    columns = [_column(name, column) for name, column in zip(heading, cells, strict=False)]
-    lines = (indent + "  ".join(line).rstrip() for line in zip(*filter(None, columns), strict=True))
-    while some := list(islice(lines, 1000)):
-        say("\n".join(some))
+    columns, pieces = [_Column(name) for name in heading], []
+    for some in in_pieces(rows):  # The rows wait compressed until the widths are known.
+        texts = [column.take(cells) for column, cells in zip(columns, zip(*some, strict=True), strict=False)]
+        pieces.append(zlib.compress("\t".join(texts).encode(errors="surrogatepass"), 1))
+    for piece in chain(
+        ["\t".join(heading)], (zlib.decompress(each).decode(errors="surrogatepass") for each in pieces)
+    ):
+        shown = (
+            each.aligned(text) for each, text in zip(columns, piece.split("\t"), strict=False) if each.width
+        )
+        if lines := [indent + "  ".join(line).rstrip() for line in zip(*shown, strict=True)]:
+            say("\n".join(lines))
 
 
-def _column(name: str, cells: Sequence[object]) -> list[str]:
-    texts = [f"{cell:,}" if isinstance(cell, int) else " ".join(str(cell or "").split()) for cell in cells]
-    if not any(texts):
-        return []
-    width = max(map(len, [name, *texts]))
-    is_number = re.fullmatch(r"[-\d,.…]*", "".join(texts))
-    return [text.rjust(width) if is_number else text.ljust(width) for text in [name, *texts]]
+class _Column:
+    def __init__(self, name: str) -> None:
+        self._name, self._is_number, self.width = name, True, 0
+
+    def take(self, cells: Sequence[object]) -> str:
+        """Make room for these cells, and give their texts, a line for each."""
+        texts = [
+            f"{cell:,}" if isinstance(cell, int) else " ".join(str(cell or "").split()) for cell in cells
+        ]
+        self.width = max(self.width, *map(len, texts))
+        self._is_number = self._is_number and bool(re.fullmatch(r"[-\d,.…]*", "".join(texts)))
+        return "\n".join(texts)
+
+    def aligned(self, lines: str) -> Iterator[str]:
+        pad = str.rjust if self._is_number else str.ljust
+        return map(pad, lines.split("\n"), repeat(max(self.width, len(self._name))))
 
 
 def print_problems(warnings: Iterable[Problem], errors: Iterable[Problem]) -> None:

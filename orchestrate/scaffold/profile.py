@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -43,6 +44,7 @@ _MOST_SKELETONS = 1000
 _PLAIN = (str, int, Decimal, bool)
 _XML = "http://www.w3.org/XML/1998/namespace"
 
+_BETWEEN_RECORDS = b"<\0>"
 _NOT_BLANK = rb"[^<\"\s&\xc2\xe1-\xe3]"  # Those left out can begin a blank, or a reference to one.
 _FILLED_TEXT = re.compile(rb">\s*+%b[^<]*+" % _NOT_BLANK)
 _FILLED_ATTRIBUTE = re.compile(rb'="(?<!type=")%b[^<":]*+"' % _NOT_BLANK)  # Not a kind of ID, nor a URI.
@@ -112,6 +114,22 @@ class FieldCounter:
         self._filled: set[_FoundField] = set()  # By the record in hand.
         self._filled_by_skeleton: dict[bytes | None, set[_FoundField]] = {}
 
+    def add_xml(self, records: list[Document]) -> None:
+        """Count XML records, without parsing those of a shape that has been counted."""
+        known, alike = self._filled_by_skeleton, Counter[bytes | None]()
+        for record, skeleton in zip(records, _skeletons([each.content for each in records]), strict=True):
+            if skeleton in known:
+                alike[skeleton] += 1
+                continue
+            self.add(record)
+            is_sampled = all(len(seen.sample) == SAMPLED_VALUES for seen in self._filled)
+            if skeleton and is_sampled and len(known) < _MOST_SKELETONS:
+                known[skeleton] = self._filled
+        self.records += alike.total()
+        for skeleton, count in alike.items():
+            for seen in known[skeleton]:
+                seen.filled += count
+
     def add(self, record: Any) -> None:
         self.records += 1
         self._filled = set()
@@ -119,7 +137,9 @@ class FieldCounter:
             self._row(record, self._root)
         elif isinstance(record, Document) and record.format == "xml":
             self._language = "XPath"
-            self._xml(record)
+            if self.records == 1:
+                self.namespaces |= in_scope(record.tree)
+            self._element(record.tree, self._root)
         else:
             self._language = "JsonPath"
             self._value(record.tree if isinstance(record, Document) else record, self._root)
@@ -178,19 +198,6 @@ class FieldCounter:
         elif value is not None or not seen.children:
             self._leaf(seen, _text(value))
 
-    def _xml(self, record: Document) -> None:
-        """Count an XML record, without parsing it if one of the same shape has been counted."""
-        skeleton = _skeleton(record.content)
-        if skeleton in self._filled_by_skeleton:
-            self._filled = self._filled_by_skeleton[skeleton]
-            return
-        if self.records == 1:
-            self.namespaces |= in_scope(record.tree)
-        self._element(record.tree, self._root)
-        is_sampled = all(len(seen.sample) == SAMPLED_VALUES for seen in self._filled)
-        if skeleton and is_sampled and len(self._filled_by_skeleton) < _MOST_SKELETONS:
-            self._filled_by_skeleton[skeleton] = self._filled
-
     def _element(self, element: Element, seen: _FoundField, id_type: str = "") -> None:
         for name, value in element.items():
             if name != id_type:
@@ -244,11 +251,12 @@ class FieldCounter:
         return f".{method}{self._language}({literal(written)})"
 
 
-def _skeleton(xml: bytes) -> bytes | None:
-    """Give the markup with an x for each filled value, or None if that needs a parser."""
+def _skeletons(records: list[bytes]) -> Sequence[bytes | None]:
+    """Give each one's markup with an x for each filled value, or None if that needs a parser."""
+    xml = _BETWEEN_RECORDS.join(records)
     if b"<!" in xml or xml.count(b"<") != xml.count(b">"):
-        return None
-    return _FILLED_ATTRIBUTE.sub(b'="x"', _FILLED_TEXT.sub(b">x", xml))
+        return [_skeletons([each])[0] for each in records] if records[1:] else [None]
+    return _FILLED_ATTRIBUTE.sub(b'="x"', _FILLED_TEXT.sub(b">x", xml)).split(_BETWEEN_RECORDS)
 
 
 def _text(value: Any) -> str:
@@ -320,12 +328,17 @@ def profile_of(source: Source) -> Profile:
     """Read every record once. Invalid ones are counted, and the first is named."""
     counter, invalid, first_invalid = FieldCounter(), 0, ""
     for chunk in source.chunks(Needs(records=True)):
-        for position, record in enumerate(_records_in(chunk)):
-            if position in chunk.invalid:
-                invalid += 1
-                place = Place(source.name, chunk.lines[position])
-                first_invalid = first_invalid or f"{place}: {chunk.invalid[position]}"
-            elif position not in chunk.dropped:
+        records = _records_in(chunk)
+        if chunk.invalid:
+            invalid, first = invalid + len(chunk.invalid), min(chunk.invalid)
+            place = Place(source.name, chunk.lines[first])
+            first_invalid = first_invalid or f"{place}: {chunk.invalid[first]}"
+        if left_out := {*chunk.invalid, *chunk.dropped}:
+            records = [record for at, record in enumerate(records) if at not in left_out]
+        if chunk.format == "xml" and set(map(type, records)) == {Record}:
+            counter.add_xml(records)
+        else:
+            for record in records:
                 counter.add(record)
     warnings = [note for note in source.notes if note.code != "path_chosen"]
     if invalid:

@@ -30,6 +30,7 @@ LOADS = {
 CASES = {
     "records": ("json", 1, ["records", "last", "--out", "{out}/records.csv"]),
     "records-json": ("json", 1, ["records", "last", "--json"]),
+    "records-table": ("json", 1, ["records", "last"]),
     "show": ("json", 1, ["show", "last"]),
     "report": ("json", 1, ["report", "last", "--out", "{out}/report.html"]),
     "inspect-csv": ("json", 1, ["inspect", "people.csv"]),
@@ -123,7 +124,7 @@ def _race(bench, name, records):
     arguments = [folder / each if (folder / each).is_file() else each.replace(OUT, out) for each in arguments]
     finish = all_matched if name.startswith("reconcile") else None
     contenders = [Contender(name, [*ORCHESTRATE, *arguments], finish, setting=after_the_load)]
-    if name not in ("show", "report"):  # A script has nothing like them.
+    if name != "show":  # A script has nothing like it.
         command = [sys.executable, HERE / "afterwards_plain.py", name, folder]
         contenders.insert(0, Contender("The script", command, is_peer=True))
     return [each.cost for each in bench.race(contenders)]

@@ -4,8 +4,11 @@ import csv
 import json
 import sqlite3
 import sys
+import zlib
+from base64 import b64encode
 from collections import Counter, defaultdict
 from decimal import Decimal
+from html import escape
 from pathlib import Path
 
 LOGGED = """SELECT 'Load' AS loop, record, key, 'people.csv' AS source, line, batch, outcome,
@@ -39,6 +42,27 @@ def records(as_json):
         print(json.dumps([dict(zip(names, row, strict=True)) for row in rows]))
     else:
         csv.writer(sys.stdout).writerows([names, *rows])
+
+
+def records_table():
+    rows = sqlite3.connect(folder / "log.sqlite").execute(LOGGED)
+    cells = [[column[0] for column in rows.description], *([str(cell or "") for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    print("\n".join("  ".join(map(str.ljust, row, widths)) for row in cells))
+
+
+def report():
+    """A page with the count of each outcome, a line for each batch, and every record for a search box."""
+    log = sqlite3.connect(folder / "log.sqlite")
+    page = []
+    for by in ("outcome", "batch, outcome"):
+        rows = log.execute(f"SELECT {by}, count(*) FROM sent GROUP BY {by}")
+        lines = ("".join(f"<td>{escape(str(cell))}" for cell in row) for row in rows)
+        page.append(f"<table><tr>{'<tr>'.join(lines)}</table>")
+    every = log.execute("SELECT record, key, line, batch, outcome FROM sent").fetchall()
+    print(
+        *page, f"<script>records = '{b64encode(zlib.compress(json.dumps(every).encode())).decode()}'</script>"
+    )
 
 
 def leaves(value, path=""):
@@ -92,6 +116,8 @@ def reconcile_orders():
 SCRIPTS = {
     "records": lambda: records(as_json=False),
     "records-json": lambda: records(as_json=True),
+    "records-table": records_table,
+    "report": report,
     "inspect-csv": lambda: profile(row.items() for row in people()),
     "inspect-json": lambda: profile(map(leaves, held_json())),
     "inspect-xml": lambda: profile(

@@ -29,6 +29,7 @@ _SOAP_REPLY = (
     b'<e:Envelope xmlns:e="http://schemas.xmlsoap.org/soap/envelope/"><e:Body>'
     b"<Put_Person_Response><id>1</id></Put_Person_Response></e:Body></e:Envelope>"
 )
+_REFUSAL = b"HTTP/1.1 422 No\r\nContent-Type: text/plain\r\nContent-Length: 14\r\n\r\nA closed unit."
 
 
 def run(bench, kinds=TEMPLATES):
@@ -71,8 +72,8 @@ def _ways(kind, source, url):
 
 
 @contextmanager
-def instant_server():
-    """Give a URL, and the list that gathers the bodies posted to it."""
+def instant_server(refusing=None):
+    """Give a URL, and the list that gathers the bodies posted to it, but those that hold `refusing`."""
     received, loop = [], asyncio.new_event_loop()
 
     class Answering(asyncio.Protocol):
@@ -84,6 +85,9 @@ def instant_server():
             head, ended, body = self.read.partition(b"\r\n\r\n")
             if ended and len(body) >= int(re.search(rb"(?i)content-length: (\d+)", head)[1]):
                 self.read = b""
+                if refusing and refusing in body:
+                    self.transport.write(_REFUSAL)
+                    return
                 received.append(body)
                 kind, reply = (
                     (b"text/xml", _SOAP_REPLY) if b"xml" in head else (b"application/json", b'{"id": 1}')

@@ -12,6 +12,7 @@ from importlib.metadata import distributions
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import halving
 import importing
 import interfaces
 import one_by_one
@@ -19,7 +20,7 @@ import workbook
 from jobs import JOBS
 from timing import HERE, ORCHESTRATE, OUT, Bench, Contender, figures, report, row, table
 
-PARTS = [*JOBS, "workbook", "startup", "import", "requests", "tenfold", "wide", "afterwards"]
+PARTS = [*JOBS, "workbook", "startup", "import", "requests", "halving", "tenfold", "wide", "afterwards"]
 PEER_LIBRARIES = {"pugixml_dom": "pugixml", "ijson_loop": "ijson", "calamine": "python-calamine"}
 
 
@@ -132,6 +133,8 @@ def main():
             importing.run(bench, options.concurrency)
         if "requests" in options.jobs:
             one_by_one.run(bench)
+        if "halving" in options.jobs:
+            halving.run(bench)
         if "tenfold" in options.jobs:
             tenfold(bench, names or list(JOBS))
         if "wide" in options.jobs:

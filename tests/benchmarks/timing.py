@@ -33,6 +33,7 @@ class Contender:
     is_peer: bool = False
     writes: bool = True
     setting: Callable = lambda: nullcontext({})  # Gives more environment variables while it lasts.
+    exit_code: int = 0
     costs: list[Cost] = field(default_factory=list)
 
     @property
@@ -73,17 +74,17 @@ class Bench:
             folder.mkdir()
         command = [str(out if part == OUT else part) for part in contender.command]
         with contender.setting() as variables:
-            contender.costs.append(self._timed(command, variables))
+            contender.costs.append(self._timed(command, variables, contender.exit_code))
             if contender.finish:
                 contender.finish(out, json.loads((self.folder / "stdout").read_bytes()))
 
-    def _timed(self, command, variables):
+    def _timed(self, command, variables, exit_code=0):
         environment = os.environ | variables | self._variables()
         environment.pop("PYTHONDONTWRITEBYTECODE", None)
         with open(self.folder / "stdout", "wb") as stdout, open(self.folder / "stderr", "wb") as stderr:
             # A child starts with its parent's peak memory as its own, so a fresh, small parent measures it.
             timer = [sys.executable, "-S", HERE / "timer.py", self.folder / "cost", *command]
-            failed = subprocess.call(timer, stdout=stdout, stderr=stderr, env=environment)
+            failed = subprocess.call(timer, stdout=stdout, stderr=stderr, env=environment) != exit_code
         if failed:
             said = (self.folder / "stderr").read_text() + (self.folder / "stdout").read_text()
             sys.exit(f"{' '.join(command)} failed:\n{said[:3000]}")

@@ -47,3 +47,13 @@ def test_a_documents_title_cannot_lead_out_of_the_folder(cli, write, tmp_path):
     }
     assert cli("run", write("flow.yaml", json.dumps(flow)), "--out", "out", "--overwrite").returncode == 0
     assert (outside.read_text(), len(os.listdir(tmp_path / "out"))) == ("untouched", 5)
+
+
+def test_records_are_listed_whole_and_aligned_however_many(cli, write):
+    keys = [*(f"k{number}" for number in range(2500)), "the-last-is-the-longest"]
+    cli("batch", write("people.csv", "id\n" + "\n".join(keys)), "--key", "item.id", "--size", 700)
+    assert [each["key"] for each in cli("records", "last", "--json").json] == keys
+    assert cli("records", "last", "--outcome", "rejected", "--json").json == []
+    heading, *lines = cli("records", "last").stdout.splitlines()
+    assert [line[heading.index("key") :].split()[0] for line in lines] == keys
+    assert {line.index("not_sent") for line in lines} == {heading.index("outcome")}

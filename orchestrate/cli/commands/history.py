@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from functools import partial
+from itertools import starmap
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 import click
 
 from orchestrate.cli import common, summary
-from orchestrate.cli.output import indented, print_problems, say, table
+from orchestrate.cli.output import in_pieces, indented, print_problems, say, table
 from orchestrate.errors import FlowError, Problem, counted
 from orchestrate.outcomes import LEFT_OUT, OUTCOMES
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Sequence
+    from collections.abc import Callable, Iterable, Sequence
 
     from orchestrate.ledger.entries import PartEntry, WriteEntry
     from orchestrate.ledger.evidence import RecordEvidence
@@ -78,7 +81,7 @@ def show(run: str, batch: str | None, record: str | None, as_json: bool) -> None
         if not (found := list(stored.records(record=record))):
             fix = "Give its key, or its number if it has none."
             raise FlowError(f'Run {stored.id} has no record "{record}". {fix}')
-        _print_records(found, as_json)
+        _print_records(lambda: found, as_json)
     elif batch is not None:
         details = stored.batch(batch)
         if as_json:
@@ -141,18 +144,25 @@ def _write_row(write: WriteEntry) -> tuple[object, ...]:
     return write.address, write.destination, judgement.outcome, others, write.receipt, judgement.message
 
 
-def _print_records(records: Iterable[RecordEvidence], as_json: bool) -> None:
+def _print_records(read: Callable[[], Iterable[RecordEvidence]], as_json: bool) -> None:
+    """There may be millions, so they are never all held."""
+    import msgspec
+
+    from orchestrate.ledger.evidence import RecordEvidence
+
     if as_json:
-        _print_json([record._asdict() for record in records])
-    else:
-        records = list(records)
-        shown = ["loop", "record", "key", "line", "batch", "outcome", "known_by", "import_id", "message"]
-        if len({(record.loop, record.source) for record in records}) > len(
-            {record.loop for record in records}
-        ):
-            shown.insert(3, "source")
-        shown += [name for name in ("server_id", "warning") if any(getattr(each, name) for each in records)]
-        table(shown, ([getattr(record, name) for name in shown] for record in records))
+        as_object, opening = msgspec.defstruct("Record", RecordEvidence._fields, gc=False), b"["
+        for some in in_pieces(starmap(as_object, read())):
+            click.echo(opening + msgspec.json.encode(some)[1:-1], nl=False)
+            opening = b","
+        click.echo(b"[]" if opening == b"[" else b"]")
+        return
+    shown = ["loop", "record", "key", "line", "batch", "outcome", "known_by", "import_id", "message"]
+    sources = set(map(attrgetter("loop", "source"), read()))
+    if len(sources) > len({loop for loop, _ in sources}):
+        shown.insert(3, "source")
+    shown += ["server_id", "warning"]
+    table(shown, map(attrgetter(*shown), read()))
 
 
 @click.command("records", short_help="List what happened to each record of a run.")
@@ -170,7 +180,7 @@ def records(run: str, outcome: str | None, out: str | None, as_json: bool) -> No
     from orchestrate.ledger.history import Run
 
     if out is None:
-        _print_records(Run(run).records(outcome), as_json)
+        _print_records(partial(Run(run).records, outcome), as_json)
     else:
         click.echo(f"Wrote {Run(run).write_records(out, outcome)}", err=as_json)
 
