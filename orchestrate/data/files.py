@@ -299,7 +299,7 @@ class _FilesSource(Chained):
             sources: list[Any] = list(alike)
             if are_small and sources[1:] and needs.workers.take_on([each.rough_size() for each in sources]):
                 parse = partial(_read_whole, needs._replace(workers=None))
-                for source, found in needs.workers.read(parse, (), sources):
+                for source, found in needs.workers.read(parse, None, sources):
                     vars(source).update(found[1] if found else {})
                     yield source, unchanged(found[0], source.document.path) if found else source.chunks(needs)
             else:

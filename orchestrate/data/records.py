@@ -15,6 +15,7 @@ from orchestrate.data.source import (
     CHUNK_RECORDS,
     Chunk,
     Field,
+    Glance,
     Layout,
     Needs,
     Parsed,
@@ -139,11 +140,11 @@ class DocumentSource(Source):
         return Points("decimal" if is_decimal else "likely")
 
     def range_reading(
-        self, parse: RangeParser[T], needs: Needs, *, glanced_at: Sequence[Field] = (), threads: bool = False
+        self, parse: RangeParser[T], needs: Needs, *, glance: Glance = None, threads: bool = False
     ) -> Callable[[Iterable[T]], Iterator[tuple[T, ReadRange | None]]]:
         """A way to parse ranges in order: with workers if it can be, else on threads if those would help."""
         if needs.workers and needs.workers.take_on([self.rough_size()]):
-            read = partial(needs.workers.read, partial(_parsed_range, parse, self._points()), glanced_at)
+            read = partial(needs.workers.read, partial(_parsed_range, parse, self._points()), glance)
             return lambda pieces: (
                 (p, (found[0][0], found[1]) if found else None) for p, found in read(pieces)
             )

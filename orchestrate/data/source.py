@@ -65,9 +65,9 @@ class Helpers(Protocol):
         """Note that documents of these sizes are to be read together, and say whether workers will help."""
 
     def read(
-        self, parse: Callable[[T], Parsed | None], glanced_at: Sequence[Field], pieces: Iterable[T]
+        self, parse: Callable[[T], Parsed | None], glance: Glance, pieces: Iterable[T]
     ) -> Iterator[tuple[T, Parsed | None]]:
-        """Each piece with what `parse` makes of it, in order. The reader asks `joined` of `glanced_at`."""
+        """Each piece with what `parse` makes of it, in order. A worker's chunks come with `glimpsed`."""
 
 
 class Needs(NamedTuple):
@@ -150,6 +150,7 @@ class Chunk(ABC):
     file = ""  # The file that they all come from, where their source has several.
     points = Points()
     worked: Any = None  # What the loop makes of these records, if a worker has done that already.
+    glimpsed: Any = None  # And what their reader's `Glance` found.
 
     def __init__(
         self, first: int, lines: Sequence[int], format: str, namespaces: Mapping[str, str] | None = None
@@ -209,6 +210,7 @@ class Chunk(ABC):
 
 ReadRange = tuple[Chunk, int]  # Records whose lines count from the start of a range, and its line breaks.
 Parsed = tuple[list[Chunk], Any]  # The records of one piece of work, and what else its reader must know.
+Glance = Callable[[Chunk], Any] | None  # What a reader has to know of each chunk, wherever it is parsed.
 RangeParser = Callable[[T], ReadRange | None]  # It needs no other range, and gives None for any doubt.
 
 

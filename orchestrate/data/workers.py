@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from orchestrate.data.ahead import until_failure
 from orchestrate.data.document import format_of
-from orchestrate.data.source import SMALL_DOCUMENT, WORKERS_SETTING, Chunk, Field, Parsed
+from orchestrate.data.source import SMALL_DOCUMENT, WORKERS_SETTING, Chunk, Field, Glance, Parsed
 from orchestrate.errors import FlowError, InputError
 
 if TYPE_CHECKING:
@@ -58,19 +58,17 @@ class Work(Protocol):
 class _WorkerJob:
     """What a worker does with each piece."""
 
-    def __init__(
-        self, parse: Callable[[Any], Parsed | None], glanced_at: Sequence[Field], work: bytes
-    ) -> None:
-        self._parse, self._glanced_at, self._work = parse, glanced_at, pickle.loads(work)
+    def __init__(self, parse: Callable[[Any], Parsed | None], glance: Glance, work: bytes) -> None:
+        self._parse, self._glance, self._work = parse, glance, pickle.loads(work)
 
     def __call__(self, piece: object) -> tuple[Any, ...] | None:
         found = self._parse(piece)
         return found and (list(map(self._done, found[0])), found[1])
 
     def _done(self, chunk: Chunk) -> tuple[Any, ...]:
-        joined = {field: bytes(texts) for field in self._glanced_at if (texts := chunk.joined(field))}
+        glimpsed = self._glance(chunk) if self._glance else None
         worked = self._work(chunk) if len(chunk) else None
-        return chunk.lines, chunk.format, chunk.namespaces, chunk.points, joined, worked
+        return chunk.lines, chunk.format, chunk.namespaces, chunk.points, glimpsed, worked
 
 
 class PickledCall(NamedTuple):
@@ -87,7 +85,7 @@ class _WorkedChunk(Chunk):
     """Records that a worker has done. They are parsed here too only if they are asked for."""
 
     def __init__(self, done: tuple[Any, ...], parse: Callable[[], Parsed | None], at: int) -> None:
-        lines, format, namespaces, self.points, self._joined, self.worked = done
+        lines, format, namespaces, self.points, self.glimpsed, self.worked = done
         super().__init__(0, lines, format, namespaces)
         self._parse, self._at = parse, at
 
@@ -108,13 +106,10 @@ class _WorkedChunk(Chunk):
         return self._chunk.markup()
 
     def read_column(self, field: Field) -> list[Any]:
-        if (joined := self._joined.get(field)) is not None:
-            return list(joined.decode().split("\0"))
         return self._chunk.column(field)
 
     def joined(self, field: Field, positions: Sequence[int] | None = None) -> bytes | None:
-        known: bytes | None = self._joined.get(field) if positions is None else None
-        return self._chunk.joined(field, positions) if known is None else known
+        return self._chunk.joined(field, positions)
 
 
 @dataclass
@@ -175,7 +170,7 @@ class Workers:
         return bool(self._workers)
 
     def read(
-        self, parse: Callable[[P], Parsed | None], glanced_at: Sequence[Field], pieces: Iterable[P]
+        self, parse: Callable[[P], Parsed | None], glance: Glance, pieces: Iterable[P]
     ) -> Iterator[tuple[P, Parsed | None]]:
         """It looks further ahead the longer it runs, since a reader may stop at a piece that it miscut."""
         workers, turns, failure = self._workers or [], deque[_Turn](), list[InputError]()
@@ -191,7 +186,7 @@ class Workers:
         while True:
             if (packed := self._work.packed()) is not work:
                 work = packed
-                job = pickle.dumps(PickledCall(_WorkerJob, (parse, glanced_at, work))) if work else b""
+                job = pickle.dumps(PickledCall(_WorkerJob, (parse, glance, work))) if work else b""
             for worker in workers:
                 worker.collect()
                 if job:

@@ -192,6 +192,24 @@ def test_a_total_far_down_a_long_table_is_found(saved, middle, end):
         assert total(read(path, **advised(reason))) == 6000
 
 
+@pytest.mark.parametrize(
+    ("row", "middle"),
+    [
+        ("{at},Ana,Pay,1", "2999,Subtotal,,3000"),
+        ("{at},Ana {at},Pay,1", "2999,,TOTAL,3000"),
+        ("E{at},Ana,Pay,1", "E2999,Ana,Total,3000"),
+        ("E{at},6100,7,1", "E2999,6100,Zwischensumme,3000"),
+        ("{at},Total Rewards {at},Pay {at},1", "2999,Subtotal,,3000"),
+    ],
+)
+def test_a_subtotal_with_an_id_and_a_later_label_stops_a_long_table(cli, write, monkeypatch, row, middle):
+    monkeypatch.setenv("ORCHESTRATE_WORKERS", "1")
+    rows = "".join(row.format(at=at) + "\n" for at in range(3000))
+    stopped = cli("batch", write("a.csv", f"id,name,kind,amount\n{rows}{middle}\n{rows}"))
+    assert stopped.returncode == 2
+    assert re.search("3002.*--total-rows drop", stopped.stderr)
+
+
 def test_a_full_last_row_that_adds_up_a_long_table_is_found(saved):
     path = saved("a.csv", "name,amount\n" + "Ana,1.25\n" * 301 + "Kopā,376.25\n")
     assert total(read(path, **advised(refusals(path)[303]))) == Decimal("376.25")

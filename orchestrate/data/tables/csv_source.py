@@ -13,7 +13,7 @@ from orchestrate import lazy
 from orchestrate.data import limits, streams
 from orchestrate.data.document import ItemsPath
 from orchestrate.data.row import Header
-from orchestrate.data.source import Chunk, Field, Layout, Needs, ReadRange, moved_down
+from orchestrate.data.source import Chunk, Layout, Needs, ReadRange, moved_down
 from orchestrate.data.tables.chunk import RowsChunk
 from orchestrate.data.tables.csv_blocks import BlockReader
 from orchestrate.data.tables.margins import FoundRow, filled, is_header, usual_width
@@ -143,7 +143,7 @@ class CsvSource(TableSource):
             as_text=needs.records,
             doubts_quotes=self.options.quote is None,
         )
-        return self.range_reading(reader, needs, glanced_at=[Field.named("column_1")])(blocks)
+        return self.range_reading(reader, needs, glance=self.marked_rows)(blocks)
 
     def _study(self, head: bytes) -> int:
         """Find the separator and the header. Returns the line of the last row that is not a record."""

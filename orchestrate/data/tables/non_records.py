@@ -19,9 +19,9 @@ from orchestrate.data.tables.margins import (
 from orchestrate.data.tables.totals import (
     HALF_OF_THE_ROWS,
     NEIGHBOURS,
+    MarkedRows,
     Totals,
     is_a_label_and_amounts,
-    marked_positions,
     outweighs,
 )
 from orchestrate.errors import InputError, Place, reading_option
@@ -47,7 +47,7 @@ class NonRecords:
     """Looks at each chunk, and then drops its totals or marks them as invalid.
 
     Adding up every row is slow. So the table is read again for that only if its first rows hold a total, or
-    if one of its last rows, or one that starts with a label or a blank, has the shape.
+    if one of its last rows, or one with a label or a blank, has the shape.
     """
 
     def __init__(
@@ -66,7 +66,6 @@ class NonRecords:
         for chunk in first if is_on else ():
             rows += _rows_at(chunk, range(len(chunk))[: FIRST_ROWS - len(rows)])
         self._sample = [row.cells for row in rows[:NEIGHBOURS]]
-        self._first_column = all(column_of(self._sample, 0)), holds_codes(self._sample, 0)
         self._usual = Totals(self._sample, summing_lines)
         self._totals: dict[int, str] | None = None
         self._trailer: dict[int, str] = {}
@@ -109,20 +108,14 @@ class NonRecords:
         if (line := min(self._totals, default=0)) and line <= self._passed:
             raise InputError(self._reason(line), Place(self._source.name, line), code="totals")
 
-    def look_at(self, chunk: Chunk) -> None:
+    def look_at(self, chunk: Chunk, marked_rows: MarkedRows) -> None:
         if not self._is_on or self._totals is not None:
             return
+        marked = marked_rows(chunk) if chunk.glimpsed is None else chunk.glimpsed
         if self._summing_lines or any(
-            self._usual.may_be_one(cells, self._sample) for cells in self._marked_rows(chunk)
+            self._usual.may_be_one(cells, [*self._sample, above]) for cells, above in marked
         ):
             self._find_all()
-
-    def _marked_rows(self, chunk: Chunk) -> list[Cells]:
-        """Those that start with a label, or that lack the usual first cell and hold a large amount."""
-        labelled, empty = marked_positions(chunk, *self._first_column)
-        rows = [row.cells for row in chunk.records_at(labelled[:20])] if labelled else []
-        blank = [row.cells for row in chunk.records_at(empty[:20])] if empty else []
-        return rows + [cells for cells in blank if outweighs(cells, self._sample)]
 
     def look_at_the_end(self, last: list[Chunk]) -> None:
         if not self._is_on or not (rows := last_rows(last, 2 * NEIGHBOURS)):

@@ -31,7 +31,7 @@ from orchestrate.data.tables.margins import (
 )
 from orchestrate.data.tables.nested import Nesting, SheetTable, plain_record
 from orchestrate.data.tables.non_records import FIRST_ROWS, OR_KEEP, NonRecords, last_rows
-from orchestrate.data.tables.totals import NEIGHBOURS, says_total
+from orchestrate.data.tables.totals import NEIGHBOURS, MarkedRows, says_total
 from orchestrate.errors import InputError, Place, counted, reading_option
 
 SAMPLE_ROWS = 60
@@ -71,6 +71,7 @@ class TableSource(DocumentSource):
         self.margin = 0  # Empty columns to the left of the table.
         self.header_cells: list[str] = []
         self.summing_lines: set[int] = set()  # where a formula says that the row is a total
+        self.marked_rows = MarkedRows(())
         self._flat_tables: dict[str, TableSource] = {}
         self._label_lines: dict[int, str] = {}  # more labels below the header, with why each is no record
         self.is_one_of_many = False  # Other files or sheets are read with the same options.
@@ -162,7 +163,7 @@ class TableSource(DocumentSource):
         others = NonRecords(self, first, self.rows, self.summing_lines, is_checked, self.is_one_of_many)
         held: deque[Chunk] = deque()
         for chunk in chain(first, chunks):
-            others.look_at(chunk)
+            others.look_at(chunk, self.marked_rows)
             held.append(chunk)
             while sum(map(len, held)) - len(held[0]) >= (self.options.trailer or 0) + 2 * NEIGHBOURS:
                 yield others.applied(held.popleft())
@@ -197,6 +198,12 @@ class TableSource(DocumentSource):
     def find_header(self, sample: list[FoundRow]) -> int:
         """Set the header from the first rows. Returns the line of the last row that is not a record."""
         sample = [line for line in sample if filled(line.cells)]
+        last_skipped = self._take_header(sample)
+        records = [row.cells[self.margin :] for row in sample if row.number > last_skipped][:NEIGHBOURS]
+        self.marked_rows = MarkedRows([cells[: len(self.header.names)] for cells in records])
+        return last_skipped
+
+    def _take_header(self, sample: list[FoundRow]) -> int:
         self.is_reject_file = bool(sample) and tuple(sample[0].cells[:2]) == (LINE_FIELD, REASON_FIELD)
         is_typed = self.is_reject_file and sample[0].cells[2:3] == [TYPES_FIELD]
         self.added_columns = 2 * self.is_reject_file + is_typed
