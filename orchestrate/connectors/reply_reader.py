@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cached_property
-from itertools import accumulate
 from typing import Any
 
 from orchestrate import lazy
@@ -30,8 +29,6 @@ from orchestrate.errors import InputError
 from orchestrate.options import TEXT, Kind, to_whole
 
 HEADER = "header:"
-_NESTING = dict(zip(b"[{]}", (1, 1, -1, -1), strict=True))
-_NOT_BRACKETS = bytes(byte for byte in range(256) if byte not in _NESTING)
 _JSON_STRING = lazy.pattern(rb'"(?:[^"\\]|\\.)*+"?')
 _JSON_LINES = lazy.pattern(rb"\s*+\{[^\n]*+(?:(?<=\})|(?<=\}\r))\n\{")  # No one JSON value starts so.
 _ROOT_STEP = lazy.pattern(r"/[^\W\d][\w.:-]*(?=/[^|]*$)")
@@ -151,10 +148,7 @@ class ReplyReader:
 
 
 def _refuse_deep_json(content: bytes) -> None:
-    def depth(text: bytes) -> int:
-        return max(accumulate(map(_NESTING.__getitem__, text.translate(None, _NOT_BRACKETS))), default=0)
-
-    if depth(content) > limits.MAX_DEPTH and depth(_JSON_STRING.sub(b"", content)) > limits.MAX_DEPTH:
+    if limits.nests_too_deep(content) and limits.nests_too_deep(_JSON_STRING.sub(b"", content)):
         raise InputError(limits.TOO_DEEP, code="limit")
 
 

@@ -1,5 +1,7 @@
 """Every limit on input. Each is far above real use, and passing one is an error that names it."""
 
+from itertools import accumulate
+
 from orchestrate.errors import InputError
 
 MAX_RECORD_BYTES = 64 << 20  # Workday takes attachments of 30 MB, which are 40 MB as base64.
@@ -12,6 +14,14 @@ MAX_EXPANSION = 300  # How many times its own size a gzip or Excel file may unpa
 FREE_EXPANSION_BYTES = 64 << 20  # once it has unpacked to this much.
 
 TOO_DEEP = f"the nesting is deeper than the limit of {MAX_DEPTH} levels."
+_DEPTH_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+_NOT_BRACKETS = bytes(range(256)).translate(None, b"[{]}")
+
+
+def nests_too_deep(json: bytes) -> bool:
+    """Brackets in strings count too."""
+    steps = json.translate(_DEPTH_STEPS, _NOT_BRACKETS)
+    return max(accumulate(memoryview(steps).cast("b")), default=0) > MAX_DEPTH
 
 
 def record_too_large(place: object, hint: str = "", limit: int = MAX_RECORD_BYTES) -> InputError:

@@ -264,3 +264,21 @@ def line_of(element: Element) -> int:
     while element.text is None and len(element):
         element = element[0]
     return max(65535, line - (element.text or element.tail or "").count("\n"))
+
+
+_REFERENCE = lazy.pattern(r"&(?:#x([0-9a-fA-F]+)|#0*([0-9]+)|(lt|gt|quot|apos|amp));")
+_ENTITIES = {"lt": "<", "gt": ">", "quot": '"', "apos": "'", "amp": "&"}  # In an order to replace them in.
+
+
+def unescaped(text: str) -> str:
+    """With XML's own entities and character references replaced by their characters."""
+    if "&#" in text:
+        return _REFERENCE.sub(_character, text)
+    for name, character in _ENTITIES.items() if "&" in text else ():
+        text = text.replace(f"&{name};", character)
+    return text
+
+
+def _character(reference: re.Match[str]) -> str:
+    in_hex, in_decimal, name = reference.groups()
+    return _ENTITIES[name] if name else chr(int(in_hex, 16) if in_hex else int(in_decimal))

@@ -6,7 +6,6 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from itertools import accumulate
 from typing import Any, TypeVar
 
 import msgspec
@@ -22,8 +21,6 @@ T = TypeVar("T")
 BLOCK_BYTES = 1 << 19
 _STRING = rb'"(?:[^"\\]++|\\.)*+"'
 _STRINGS = lazy.pattern(_STRING, re.S)
-_DEPTH_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
-_NOT_BRACKETS = bytes(range(256)).translate(None, b"[{]}")
 _FAULT = lazy.pattern(r"JSON is malformed: (.*) \(byte (\d+)\)")
 _SCALAR = lazy.pattern(_STRING + rb'|[^\s,:"\[\]{}]++', re.S)
 _BLANKS = lazy.pattern(rb"[ \t\r\n]*+")
@@ -80,10 +77,9 @@ class ArrayPart:
         for value, line in zip(self.values, lines, strict=True):
             if len(value) > limits.MAX_RECORD_BYTES:
                 raise limits.record_too_large(Place(name, line))
-            if value.count(b"[") + value.count(b"{") > limits.MAX_DEPTH:
-                steps = _STRINGS.sub(b"", value).translate(_DEPTH_STEPS, _NOT_BRACKETS)
-                if max(accumulate(memoryview(steps).cast("b")), default=0) > limits.MAX_DEPTH:
-                    raise InputError(limits.TOO_DEEP, Place(name, line), code="limit")
+            may_be_deep = value.count(b"[") + value.count(b"{") > limits.MAX_DEPTH
+            if may_be_deep and limits.nests_too_deep(_STRINGS.sub(b"", value)):
+                raise InputError(limits.TOO_DEEP, Place(name, line), code="limit")
 
     def _are_small_flat_objects(self) -> bool:
         array = self.array

@@ -18,15 +18,13 @@ from orchestrate.data.fields import field_or_error
 from orchestrate.data.source import Field, Needs, picked
 from orchestrate.data.xml.chunk import XmlChunk
 from orchestrate.data.xml.steps import downward_steps
-from orchestrate.data.xml_tree import ATTRIBUTE, with_namespaces
+from orchestrate.data.xml_tree import ATTRIBUTE, unescaped, with_namespaces
 
 _MOST_SHAPES = 24
 _MOST_TAGS = 400
 _MARK = "\ue000"
 _TAG = lazy.pattern(rb"""<(?:[^>"']|"[^"]*"|'[^']*')*+>""")
 _PLAIN_TEST = lazy.pattern(r"""\d+|@ (\S+)(?: !?= (?:"[^"]*"|'[^']*'))?""")
-_REFERENCE = lazy.pattern(r"&(?:#x([0-9a-fA-F]+)|#([0-9]+)|(\w+));")
-_ENTITIES = {"lt": "<", "gt": ">", "quot": '"', "apos": "'", "amp": "&"}  # In an order to replace them in.
 
 
 class _Capture(NamedTuple):
@@ -151,14 +149,4 @@ def _texts(rows: list[tuple[Any, ...]], slot: _Capture) -> list[str]:
         joined = joined.replace("\r\n", "\n").replace("\r", "\n")
     if slot.is_attribute:
         joined = joined.replace("\n", " ").replace("\t", " ")
-    if "&#" in joined:
-        joined = _REFERENCE.sub(_character, joined)
-    elif "&" in joined:
-        for name, character in _ENTITIES.items():
-            joined = joined.replace(f"&{name};", character)
-    return joined.split("\0")
-
-
-def _character(reference: re.Match[str]) -> str:
-    in_hex, in_decimal, name = reference.groups()
-    return _ENTITIES[name] if name else chr(int(in_hex, 16) if in_hex else int(in_decimal.lstrip("0")))
+    return unescaped(joined).split("\0")

@@ -12,6 +12,7 @@ from urllib.parse import quote, quote_plus, unquote_plus
 
 from orchestrate import lazy
 from orchestrate.data import Document, Source, source_of, timed_pattern, to_json
+from orchestrate.data.xml_tree import unescaped
 from orchestrate.errors import EvaluationError
 from orchestrate.expressions.escaping import ANYWHERE_IN_XML
 from orchestrate.expressions.functions import json, tables, xml
@@ -37,7 +38,6 @@ _TESTS = (
     ("startsWith", "starts with", str.startswith),
     ("endsWith", "ends with", str.endswith),
 )
-_ENTITIES = {"amp": "&", "lt": "<", "gt": ">", "quot": '"', "apos": "'"}
 _NUMBER = lazy.pattern(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
 _JAVA_NUMBER = lazy.pattern(rf"[-+]?(0[xX][0-9a-fA-F]+|[0-9]+[lL])|(?:{_NUMBER.pattern})[fFdD]")
 
@@ -275,11 +275,7 @@ def escape_xml(text: str) -> str:
 @function("Text.unescapeXml()")
 def unescape_xml(text: str) -> str:
     """With XML's entities and character references replaced by their characters."""
-
-    def character(found: re.Match[str]) -> str:
-        return _ENTITIES[found[1]] if found[1] else chr(int(found[2]) if found[2] else int(found[3], 16))
-
-    return re.sub(r"&(?:(amp|lt|gt|quot|apos)|#([0-9]+)|#x([0-9a-fA-F]+));", character, text)
+    return unescaped(text)
 
 
 define("String.urlDecode()", "The reverse of urlEncode.", partial(unquote_plus, errors="strict"))
