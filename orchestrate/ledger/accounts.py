@@ -152,13 +152,23 @@ class BatchAccount:
             if self.count:
                 yield self._carried.get(_WHOLE, UNTOUCHED), range(self.count)
             return
-        odd = set(self._later).union(*(write.judgement.exceptions for write in self._writes_of.get(0, ())))
-        odd.update(self._carried.keys() - {_WHOLE} if self._carried else ())
+        singled_out = self._singled_out()
+        odd = singled_out.union(self._later)
         usual = [at for at in range(self.count) if at not in odd] if odd else range(self.count)
         if usual:
             yield self.mark(usual[0]), usual
-        for position in sorted(odd):
-            yield self.mark(position), [position]
+        for _, alike in groupby(sorted(odd), lambda at: at if at in singled_out else self._later[at]):
+            yield self.mark((positions := list(alike))[0]), positions
+
+    def _singled_out(self) -> set[int]:
+        """The positions of the records of which a write says something of their own."""
+        found = self._carried.keys() - {_WHOLE}
+        for write in self._writes_of.get(0, ()):
+            found.update(write.judgement.exceptions)
+        for part in self.parts:
+            for write in self._writes_of.get(part.number, ()) if part.positions else ():
+                found.update(self.positions_of(part)[at] for at in write.judgement.exceptions)
+        return found
 
     def counts(self) -> Counter[Outcome]:
         counts: Counter[Outcome] = Counter.__new__(Counter)  # Its __init__ costs more than all the rest.

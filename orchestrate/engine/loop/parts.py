@@ -105,8 +105,9 @@ class BatchParts:
         was_refused = any(write.refused and write.part == part.number for write in history.writes)
         if halve and was_refused and not children:
             return [("halving", half) for half in self._halves(remaining)]
+        failed = {position for mark, some in history.runs() if mark.is_failure for position in some}
         wanted: dict[Reason, list[int]] = defaultdict(list)
-        for position in remaining:
+        for position in filter(failed.__contains__, remaining):
             if reason := self._reason_to_resend(part, history.mark(position), try_again, bool(children)):
                 wanted[reason].append(position)
         return list(wanted.items())
