@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 from array import array
 from bisect import bisect_right
 from collections import defaultdict
@@ -16,6 +15,7 @@ from orchestrate.batching.rows import SUM, TOTAL, exact_sum
 from orchestrate.batching.spill import MEMORY_BYTES, SpillFile
 from orchestrate.connectors.soap.envelopes import bare
 from orchestrate.data import picked, to_markup
+from orchestrate.data.tables.source import csv
 from orchestrate.outcomes import Outcome
 from orchestrate.reconcile.load import Shipment
 from orchestrate.reconcile.trees import Spelling

@@ -6,7 +6,6 @@ attributes is `#`, and a reference's id is `ID[type]`.
 
 from __future__ import annotations
 
-import csv
 import re
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
@@ -18,6 +17,7 @@ import msgspec
 from orchestrate.batching.collation import key_text
 from orchestrate.connectors.workday.conventions import WD
 from orchestrate.data import Chunk, Element, Field, Layout, declarations, local_name, parse_xml, to_python
+from orchestrate.data.tables.source import csv
 from orchestrate.errors import InputError
 
 FieldPath = tuple[str, ...]

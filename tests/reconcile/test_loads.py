@@ -356,3 +356,14 @@ def test_a_load_with_no_key_is_found_by_the_field_that_key_names(write, cli):
     with pytest.raises(OrchestrateError, match="--key"):
         reconcile_run("last", export)
     assert counts(reconcile_run("last", export, key="item.id")) == (1, 0, 1, 0)
+
+
+def test_a_csv_load_with_a_very_long_cell_is_compared(write):
+    source = write("notes.csv", f"id,note\nA,{'x' * 200_000}\nB,short\n")
+    with Server() as server:
+        send = orchestrate.Http("Post", url=server.url, body="batch")
+        load = orchestrate.BatchLoop("Load", items=orchestrate.read(source), key="item.id", steps=[send])
+        run = orchestrate.Flow("notes", steps=[load]).run().run
+    found = reconcile_run(run, write("held.csv", f"id,note\nA,{'x' * 200_000}\nB,other\n"))
+
+    assert (found.matched, found.different) == (1, 1)
