@@ -7,18 +7,22 @@ For each shape `read_field` is asked once, on a copy whose texts are numbered, w
 from __future__ import annotations
 
 import re
+import threading
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from itertools import compress, repeat
 from operator import itemgetter, not_
 from typing import Any, NamedTuple
 
 from orchestrate import lazy
-from orchestrate.data.document import Record
+from orchestrate.data.document import Document, Record
 from orchestrate.data.fields import field_or_error
 from orchestrate.data.source import Field, Needs, picked
 from orchestrate.data.xml.chunk import XmlChunk
-from orchestrate.data.xml.steps import downward_steps
-from orchestrate.data.xml_tree import ATTRIBUTE, unescaped, with_namespaces
+from orchestrate.data.xml.steps import downward_steps, written
+from orchestrate.data.xml_tree import ATTRIBUTE, in_scope, unescaped, with_namespaces
+from orchestrate.data.xpaths import matches
+from orchestrate.errors import InputError
 
 _MOST_SHAPES = 24
 _MOST_TAGS = 400
@@ -108,6 +112,30 @@ class Shapes:
                     start = attribute.end(2) - 1
             literals.append(tag[start:])
         return literals
+
+
+def texts_in_frame(header: bytes, records: list[bytes], footer: bytes, path: str) -> list[str] | None:
+    """A path's matches in a root around well-formed records, if it is plain and each record has one text."""
+    shapes = _shapes_in_frame(header, footer, path, threading.get_ident())
+    if not (shapes and shapes.apply and all(map(bytes.startswith, records, repeat(b"<")))):
+        return None
+    try:
+        [texts] = [[]] if b"xmlns" in b"".join(records) else shapes.columns(records).values()
+    except InputError:  # A template has made several elements of one record.
+        texts = []
+    shapes.apply &= set(map(type, texts)) == {str}
+    return texts if shapes.apply else None
+
+
+@lru_cache(maxsize=64)
+def _shapes_in_frame(header: bytes, footer: bytes, path: str, thread: int) -> Shapes | None:
+    steps = downward_steps(path) or []
+    if [(step.axis, step.predicates) for step in steps[:2]] != [("/", [])] * 2 or "@" in steps[1].name:
+        return None
+    frame = Document(header + footer, "xml")
+    if b"<!" in header or len(frame.tree) or not matches(frame, written(steps[:1]), {}):
+        return None
+    return Shapes(Needs(fields=(Field("only", (written(steps[1:]),)),)), in_scope(frame.tree))
 
 
 def with_learnt_fields(needs: Needs) -> Needs:

@@ -9,6 +9,7 @@ from typing import Any
 
 from orchestrate.data import Document
 from orchestrate.errors import EvaluationError, MissingValue
+from orchestrate.expressions.functions.paths import LIST_READERS, leaves_in_batch
 from orchestrate.expressions.functions.signatures import DEFINED, Function, define, function
 from orchestrate.expressions.scope import Scope
 from orchestrate.expressions.values import described, kinds_of, unwrapped
@@ -66,6 +67,9 @@ def _parsed_once(xml: bytes) -> Document:
 
 def call_method(scope: Scope, name: str, values: Sequence[Any]) -> Any:
     receiver, count = values[0], len(values) - 1
+    is_of_a_batch = name in LIST_READERS and count == 1 and hasattr(type(receiver), "fragments")
+    if is_of_a_batch and (leaves := leaves_in_batch(scope, name, *values)):
+        return leaves
     document = unwrapped(receiver)
     if document is not receiver and (found := method_of(document, name, count)):
         if document.format == "xml":

@@ -49,6 +49,7 @@ class LeafReader(NamedTuple):
 
 
 LEAF_READERS: dict[str, LeafReader] = {}
+LIST_READERS: dict[str, Convert] = {}  # Those that give every leaf at an XPath.
 
 
 def _leaf(
@@ -109,7 +110,21 @@ def _xml_escaped(value: Any) -> str:
 
 
 def _xml_leaves(convert: Convert, scope: Scope, document: Document, path: str) -> list[Any]:
-    found = xpath(document, path, scope.namespaces)
+    return _converted(convert, scope, xpath(document, path, scope.namespaces))
+
+
+def leaves_in_batch(scope: Scope, name: str, batch: Any, path: object) -> list[Any] | None:
+    """`batch.numbersAtXPath(path)` or its kin, where the records can give that without a parse."""
+    from orchestrate.data.xml.shapes import texts_in_frame
+
+    frame = batch.frame
+    if frame.format != "xml" or frame.separator.strip() or scope.namespaces or type(path) is not str:
+        return None
+    texts = texts_in_frame(frame.header, batch.fragments, frame.footer, path)
+    return texts and _converted(LIST_READERS[name], scope, texts)
+
+
+def _converted(convert: Convert, scope: Scope, found: list[Any]) -> list[Any]:
     if convert is to_number and set(map(type, found)) == {str}:
         return to_numbers(found)
     found = [leaf if leaf is not None or scope.dialect.has_nil else "" for leaf in found]
@@ -145,6 +160,7 @@ for _type, (_convert, _noun) in _XML_TYPES.items():
             by_reference=_strict and partial(_succeeds, _strict),
         )
     else:
+        LIST_READERS[f".{_type}sAtXPath"] = _convert
         define(
             f"Xml.{_type}sAtXPath(path: XPath)",
             f"Every leaf at the path, as {_noun}.",
