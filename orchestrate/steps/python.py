@@ -40,11 +40,13 @@ from orchestrate.outcomes import (
     judgement_of,
     results_returned,
 )
+from orchestrate.steps.in_place import WatchedArguments
 
 _YIELDS = "a generator, whose body runs only if someone iterates it. Return a list instead of yielding."
 _GENERATORS = (GeneratorType, AsyncGeneratorType, ContextDecorator, AsyncContextDecorator)
 _LAZY = (*_GENERATORS, map, filter, zip, enumerate, chain, starmap)
 _PLAIN = {str, int, bool, Decimal, date, type(None)}
+_CHANGED_IN_PLACE = "changed_in_place"
 _PENDING = (Awaitable, Future)
 
 
@@ -121,7 +123,9 @@ class Python(Step, keyword="python"):
             value = read(context, call, label, pure=self.effect == "none")
         if value is None:
             return Outputs({}, lost_reply(context))
-        (result,) = value
+        result, *lost = value
+        if lost:
+            raise FlowError(lost[0], self.place, code=_CHANGED_IN_PLACE)
         return {"result": result, **(result if isinstance(result, dict) else {})}
 
     @cached_property
@@ -234,8 +238,8 @@ class _FunctionCall(OutgoingCall):
         self._step, self._context, names = step, context, context.scope.names
         self.has_lookup, self.lookup_after = step.lookup is not None, step.lookup_after
         self._function = PythonFunction(function)
-        self._arguments = self._function.arguments(names)
-        if step.writes and context.session.number > 1 and "data" in self._function.sources(names).values():
+        self._arguments, self._sources = self._function.arguments(names), self._function.sources(names)
+        if step.writes and context.session.number > 1 and "data" in self._sources.values():
             replies = map(present_in, context.data.values())  # A replayed one may lack a secret.
             self.carried = [each.get(name) for each in replies for name in ("response", "result")]
         self.destination = f"python:{context.flow.name}/{step.name}"
@@ -250,8 +254,9 @@ class _FunctionCall(OutgoingCall):
         return Addressing(self.destination, self._step.destination, [self._function.function])
 
     def attempt(self, timeout: float | None) -> Attempt:
+        arguments = WatchedArguments(self._arguments, self._sources, self._context)
         try:
-            value = _finished(self._function.call(self._arguments))
+            value = _finished(self._function.call(arguments.given))
         except Rejected as error:
             return Attempt(Verdict.REJECTED, str(error))
         except TryAgain as error:
@@ -262,9 +267,17 @@ class _FunctionCall(OutgoingCall):
         if doubt := self._doubt_about(value):
             cause = f"{self._function.title} returned {doubt}"
             return Attempt(Verdict.UNKNOWN if self._step.writes else Verdict.REJECTED, cause)
-        return Attempt(
-            Verdict.DELIVERED, value=[self._with_plain_results(value) if self._step.writes else value]
-        )
+        lost = [self._refusal_of(changed)] if (changed := arguments.lost_change(self._step)) else []
+        if self._step.writes:  # It is recorded first, and stops every replay too.
+            return Attempt(Verdict.DELIVERED, value=[self._with_plain_results(value), *lost])
+        if lost:
+            raise FlowError(lost[0], self._step.place, code=_CHANGED_IN_PLACE)
+        return Attempt(Verdict.DELIVERED, value=[value])
+
+    def _refusal_of(self, changed: str) -> str:
+        cause = f"{self._function.title} changed {changed} in place, which the steps after it would not see."
+        fix = f"Return a changed copy and read data.{self._step.name}.result, or use the loop's map."
+        return f"{cause} {fix}"
 
     def _doubt_about(self, value: Any) -> str:
         """Why a value does not show that the work was done, with the fix."""
@@ -303,7 +316,7 @@ class _FunctionCall(OutgoingCall):
         return result._asdict() if isinstance(result, RecordResult) else result
 
     def judge(self, value: Any, count: int, keys: Sequence[str] | None) -> Judgement:
-        (returned,) = value
+        returned = value[0]
         if _is_a_result(returned) and not isinstance(returned, str):
             returned = [returned] * count
         elif not _holds_results(returned, count, keys or ()):

@@ -399,3 +399,85 @@ def test_work_that_a_write_only_started_is_waited_for_and_judged_by_record(way):
 )
 def test_a_write_whose_value_shows_a_failure_is_not_accepted(value, outcome):
     assert outcomes(loading(lambda batch: value).run()) == [outcome] * 3
+
+
+def add_tax(item):
+    item["lines"][0]["tax"] = 5
+    return item
+
+
+def tax_all(batch):
+    for item in batch.items:
+        item["tax"] = 5
+
+
+def tax_the_copy(data):
+    data["Copy"]["result"]["tax"] = 5
+
+
+def invoices():
+    return [{"id": n, "lines": [{"net": 100}]} for n in (1, 2, 3)]
+
+
+@pytest.mark.parametrize("effect", ["read", "none"])
+@pytest.mark.parametrize(
+    ("loop", "function", "body", "changed"),
+    [
+        (o.Loop, add_tax, "item", "item.lines"),
+        (o.Loop, add_tax, "data.Load.item.lines", "item.lines"),
+        (o.Loop, add_tax, lambda invoice: invoice, "item.lines"),
+        (o.Loop, tax_the_copy, "data.Copy.result", "data.Copy"),
+        (o.BatchLoop, tax_all, "batch", "batch"),
+    ],
+)
+def test_a_change_in_place_that_a_request_would_lack_is_refused(loop, function, body, changed, effect):
+    with Server() as server:
+        steps = [
+            o.Python("Copy", function=lambda: {"net": 100}, effect="none"),
+            o.Python("Tax", function=function, effect=effect),
+            o.Http("Send", method="POST", url=server.url, body=body),
+        ]
+        summary = o.Flow("test", steps=[loop("Load", items=invoices(), steps=steps)]).run()
+    assert (summary.status, server.requests) == ("invalid", [])
+    assert f"changed {changed} in place" in summary.errors[0].message
+    assert "data.Tax.result" in summary.errors[0].message
+
+
+def test_a_function_may_change_its_record_and_return_it():
+    with Server() as server:
+        steps = [
+            o.Python("Tax", function=add_tax, effect="read"),
+            o.Http("Send", method="POST", url=server.url + "/{{item.id}}", body="data.Tax.result"),
+        ]
+        o.Flow("test", steps=[o.Loop("Load", items=invoices(), steps=steps)]).run().raise_for_status()
+    assert [each.json["lines"] for each in server.requests] == [[{"net": 100, "tax": 5}]] * 3
+
+
+def test_what_a_write_changes_in_place_stops_the_next_write_and_its_resume():
+    created, linked = [], []
+
+    def create(item):
+        created.append(item["id"])
+        item["id"] = 77
+
+    steps = [o.Python("Create", function=create), o.Python("Link", function=lambda item: linked.append(item))]
+    flow = o.Flow("test", steps=[o.Loop("Load", items=invoices(), steps=steps)])
+    first = flow.run()
+    for summary in (first, flow.resume(first.run)):
+        assert summary.status == "failed"
+        assert "create changed item.id in place" in summary.errors[0].message
+    assert (created, linked) == ([1], [])
+
+
+def test_the_halves_of_a_refused_batch_do_not_get_a_change_twice():
+    saved = []
+
+    def save(batch):
+        for item in batch.items:
+            item["id"] *= 100
+        if batch.count > 1:
+            raise o.Rejected("too many")
+        saved.append(batch.items[0]["id"])
+
+    o.Flow("test", steps=[o.BatchLoop("Load", items=invoices(), halve=True, steps=[save])]).run()
+    assert saved == [100, 200, 300]
