@@ -1,5 +1,6 @@
 """Workday's rules for an applicant, as far as its WSDL describes them."""
 
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 
 from orchestrate.sandbox.people import EMAIL, countries
@@ -7,7 +8,8 @@ from orchestrate.sandbox.rules import KindRules, Objection
 from orchestrate.sandbox.soap import WD, Element, first, identifier, text, type_and_value, unknown_id
 from orchestrate.sandbox.store import StoredRecord
 
-_ID, _COUNTRY, _NAMES = f"{WD}ID", f"{WD}Country_Reference", (f"{WD}First_Name", f"{WD}Last_Name")
+_NAME, _NAMES = f"{WD}Legal_Name_Data", (f"{WD}First_Name", f"{WD}Last_Name")
+_COUNTRY = f"{WD}Country_Reference"
 _EMAIL, _ADDRESS, _USAGE = f"{WD}Email_Address_Data", f"{WD}Email_Address", f"{WD}Usage_Data"
 
 
@@ -32,29 +34,50 @@ class Applicant(NamedTuple):
 class ApplicantRules(KindRules):
     marked_by = "Personal_Data"
 
-    def objections(self, data: Element) -> list[Objection]:
-        return [Objection(reason)] if (reason := _reason(data)) else []
+    def objections(self, records: Sequence[Element]) -> Iterable[Iterable[Objection]]:
+        """The first that each has. Starting a search costs more than reading a record, so there is one."""
+        of_names: dict[Element, str] = {}
+        of_emails: dict[Element, str] = {}
+        if not records:
+            return
+        record = records[0]
+        for element in record.getroottree().iter(str(record.tag), _NAME, _EMAIL):
+            if (tag := element.tag) == _NAME:
+                of_names[record] = _fault_of_name(element)
+            elif tag != _EMAIL:
+                record = element
+            elif not of_emails.get(record):
+                of_emails[record] = _fault_of_email(element)
+        nameless = _needs(_NAMES[0])
+        for record in records:
+            reason = of_names.get(record, nameless) or of_emails.get(record)
+            if reason is None and not _has_other_contact(record):
+                reason = "An applicant needs an email address, a phone number or an address."
+            yield [Objection(reason)] if reason else ()
 
 
-def _reason(data: Element) -> str:
-    """The first that there is. A search costs as much as reading a field, so there are few."""
-    name, of_the_name = first(data, "Legal_Name_Data"), dict[object, Element]()
-    for element in () if name is None else name.iter(_ID, *_NAMES):
-        if (tag := element.tag) != _ID or element.getparent().tag == _COUNTRY:  # type: ignore[union-attr]
-            of_the_name.setdefault(tag, element)
+def _needs(tag: str) -> str:
+    return f"The legal name needs a {tag.removeprefix(WD)}."
+
+
+def _fault_of_name(name: Element) -> str:
+    parts = {part.tag: part for detail in name for part in detail}
     for tag in _NAMES:
-        if tag not in of_the_name or not (of_the_name[tag].text or "").strip():
-            return f"The legal name needs a {tag.removeprefix(WD)}."
-    country = type_and_value(of_the_name.get(_ID))
-    if country not in countries() and country[0] not in ("WID", "ISO_3166-1_Numeric-3_Code"):
-        return f"Unknown country. {unknown_id(*country)}"
-    contact, email = first(data, "Contact_Data"), None
-    for email in () if contact is None else contact.iter(_EMAIL):
-        parts = {part.tag: part.text or "" for part in email}
-        if not EMAIL.fullmatch(address := parts.get(_ADDRESS, "").strip()):
-            return f"'{address}' is not a valid email address."
-        if _USAGE not in parts:
-            return "An email address needs Usage_Data."
-    if email is None and not text(contact, "Phone_Number") and first(contact, "Address_Data") is None:
-        return "An applicant needs an email address, a phone number or an address."
-    return ""
+        if tag not in parts or not (parts[tag].text or "").strip():
+            return _needs(tag)
+    country = type_and_value(next(iter(parts.get(_COUNTRY, ())), None))
+    if country in countries() or country[0] in ("WID", "ISO_3166-1_Numeric-3_Code"):
+        return ""
+    return f"Unknown country. {unknown_id(*country)}"
+
+
+def _fault_of_email(email: Element) -> str:
+    parts = {part.tag: part.text for part in email}
+    if not EMAIL.fullmatch(address := (parts.get(_ADDRESS) or "").strip()):
+        return f"'{address}' is not a valid email address."
+    return "" if _USAGE in parts else "An email address needs Usage_Data."
+
+
+def _has_other_contact(data: Element) -> bool:
+    contact = first(data, "Contact_Data")
+    return bool(text(contact, "Phone_Number")) or first(contact, "Address_Data") is not None

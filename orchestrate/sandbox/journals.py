@@ -1,6 +1,6 @@
 """Workday's rules for an accounting journal, and the other shape in which Get_Journals returns it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from copy import deepcopy
 from decimal import MAX_PREC, Decimal, localcontext
 from typing import NamedTuple, Self
@@ -59,7 +59,10 @@ class JournalRules(KindRules):
     marked_by = "Journal_Entry_Line_Replacement_Data"
     read_as = "Journal_Entry"
 
-    def objections(self, data: Element) -> Iterator[Objection]:
+    def objections(self, records: Sequence[Element]) -> Iterable[Iterable[Objection]]:
+        return map(self._objections_to, records)
+
+    def _objections_to(self, data: Element) -> Iterator[Objection]:
         journal = AccountingJournal._read(data)
         for element, line in zip(data.iter(_LINE), journal.lines, strict=True):
             yield from (Objection(reason, element) for reason in _line_errors(line))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from orchestrate.sandbox.soap import Element
@@ -22,8 +22,9 @@ class KindRules:
     marked_by = ""  # A field of its data. A WSDL without it only uses the same name for something else.
     read_as = ""  # What `Get_*` calls the kind, if that is another name.
 
-    def objections(self, data: Element) -> Iterable[Objection]:
-        return ()
+    def objections(self, records: Sequence[Element]) -> Iterable[Iterable[Objection]]:
+        """Give those to each record's data. The records are all of one request."""
+        return [()] * len(records)
 
     def published(self, record: StoredRecord) -> Element:
         """Give the fields that `Get_*` returns, in any order."""

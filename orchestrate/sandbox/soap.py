@@ -23,6 +23,7 @@ WD = f"{{{WORKDAY}}}"
 ENV = f"{{{ENVELOPE}}}"
 WSSE = "{http://docs.oasis-open.org/wss/2004/01/oasis-200401-wss-wssecurity-secext-1.0.xsd}"
 DEFAULT_PAGE_SIZE = 100
+_TYPE = f"{WD}type"
 
 
 class Envelope:
@@ -43,6 +44,7 @@ class Envelope:
         is_known = self._root.tag == ENV + "Envelope" or (self.is_1_2 and self._root.find(f"*/{WD}*") is None)
         if not is_known or body is None or len(body) != 1:
             raise invalid("Send a SOAP 1.1 Envelope whose Body holds exactly one element.")
+        self.message = data
         self.request = body[0]
         self.operation = _operation_of(self.request)
         self.payload = _bytes_inside(body, data)
@@ -85,7 +87,7 @@ def identifier(reference: Element | None) -> tuple[str, str]:
 
 
 def type_and_value(found: Element | None) -> tuple[str, str]:
-    return ("", "") if found is None else (found.get(WD + "type", ""), (found.text or "").strip())
+    return ("", "") if found is None else (found.get(_TYPE, ""), (found.text or "").strip())
 
 
 def unknown_id(kind: str, value: str) -> str:

@@ -3,38 +3,53 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import deepcopy
 from hashlib import md5
 from itertools import count
 from pathlib import Path
-from typing import NamedTuple
 
 from lxml import etree
+from msgspec import Struct
+from msgspec.structs import replace
 
 from orchestrate.connectors.workday.ids import created_ids, subject_of
 from orchestrate.data import read
 from orchestrate.errors import FlowError
-from orchestrate.sandbox.soap import Element
+from orchestrate.sandbox.soap import Element, Envelope
 
 _MADE_BY = {"Employee": "Hire_Employee", "Contingent_Worker": "Contract_Contingent_Worker"}
 
 
-def _markup(element: Element) -> bytes:
+def markup_of(element: Element) -> bytes:
     return etree.tostring(element, with_tail=False)
 
 
-class StoredRecord(NamedTuple):
+class UncutRequest:
+    """Holds many records as they arrived. Most loads read none back, so it is cut up only once one is."""
+
+    def __init__(self, message: bytes, data_in: Callable[[Element], list[Element]]) -> None:
+        self._held: bytes | list[bytes] = message
+        self._data_in = data_in
+
+    def markup_at(self, position: int) -> bytes:
+        if isinstance(held := self._held, bytes):
+            held = self._held = list(map(markup_of, self._data_in(Envelope(held).request)))
+        return held[position]
+
+
+class StoredRecord(Struct, frozen=True, gc=False):
     kind: str  # Its data element's name, less `_Data`.
     id: str
     id_type: str
     wid: str
-    markup: bytes  # A tree would take ten times the memory.
+    markup: bytes | UncutRequest  # A tree would take ten times the memory.
     beside: tuple[bytes, ...] = ()  # What its request says of it outside its data, such as the worker.
+    position: int = 0  # In an uncut request.
 
     @classmethod
-    def of(cls, kind: str, id_: str, id_type: str, wid: str, data: Element, *beside: Element) -> StoredRecord:
-        return cls(kind, id_, id_type, wid, _markup(data), tuple(map(_markup, beside)) if beside else ())
+    def of(cls, kind: str, id_: str, id_type: str, wid: str, data: Element) -> StoredRecord:
+        return cls(kind, id_, id_type, wid, markup_of(data))
 
     @property
     def created(self) -> set[tuple[str, str]]:
@@ -43,7 +58,8 @@ class StoredRecord(NamedTuple):
 
     @property
     def data(self) -> Element:
-        return etree.fromstring(self.markup, etree.XMLParser(huge_tree=True))
+        markup = self.markup if isinstance(self.markup, bytes) else self.markup.markup_at(self.position)
+        return etree.fromstring(markup, etree.XMLParser(huge_tree=True))
 
     @property
     def ids(self) -> dict[str, str]:
@@ -95,7 +111,7 @@ class RecordStore:
             data = record.data
             for field in data.iterchildren("*"):
                 field.text = new if str(field.tag).endswith("ID") and field.text == old else field.text
-            self.put(record._replace(id=new, markup=etree.tostring(data)))
+            self.put(replace(record, id=new, markup=etree.tostring(data)))
 
     def _count_ids(self, record: StoredRecord, change: int) -> None:
         if self._index is not None:

@@ -137,7 +137,7 @@ class Tenant:
                 return soap.answer(self._read(operation, request))
         self._trouble.before_write(call)
         with self.up_to_date():
-            reply = self._write(operation, request, soap.is_true(call.headers.get("X-Validate-Only")))
+            reply = self._write(operation, envelope, soap.is_true(call.headers.get("X-Validate-Only")))
         if reply is None and not is_workdays:
             return Outgoing(b"", XML_TYPE, 202)
         return soap.answer_1_2(reply) if envelope.is_1_2 and reply is not None else soap.answer(reply)
@@ -157,15 +157,15 @@ class Tenant:
         return listing.get(request)
 
     def _write(
-        self, operation: ServedOperation, request: soap.Element, validate_only: bool
+        self, operation: ServedOperation, envelope: soap.Envelope, validate_only: bool
     ) -> soap.Element | None:
-        submission = Submission(self.store, RecordShape(operation.request), RULES, request)
+        submission = Submission(self.store, RecordShape(operation.request), RULES, envelope)
         if operation.service.replies[operation.element] == RECEIPT:
             load = partial(submission.as_import, validate_only)
             return self._imports.start(operation.name, load, validate_only, self._settings.import_time)
         records = submission.as_call(validate_only)
         if operation.name == "Put_Reference" and not validate_only:
-            put_reference(self.store, request)
+            put_reference(self.store, envelope.request)
         return Mould(operation.reply).receipt(records, self.store.new_wid()) if operation.reply else None
 
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
-from typing import NamedTuple
+from itertools import count
+
+from msgspec import Struct
 
 from orchestrate.connectors.soap.envelopes import SchemaMember
 from orchestrate.connectors.soap.schema import SchemaNode
@@ -19,13 +21,14 @@ from orchestrate.sandbox.soap import (
     WD,
     WORKDAY,
     Element,
+    Envelope,
     identifier,
     is_true,
     text,
     unknown_id,
     validation_fault,
 )
-from orchestrate.sandbox.store import RecordStore, StoredRecord
+from orchestrate.sandbox.store import RecordStore, StoredRecord, UncutRequest, markup_of
 
 _DEEPER_IDS = {
     "Hire_Employee": "Hire_Employee_Event_Data/Employee_ID",
@@ -78,30 +81,30 @@ class RecordShape:
         return evident if evident in listed or not listed else next(named, listed[0])
 
     def records_in(self, request: Element) -> list[Element]:
-        path = "/".join(f"{{*}}{step.name}" for step in self.holder.path[1:])
-        return request.findall(path) if path else [request]
+        return _elements_at(self.holder, request)
 
-    def beside(self, data: Element) -> list[Element]:
+    def data_in(self, request: Element) -> list[Element]:
+        return _elements_at(self.data, request)
+
+    def beside(self, data: Element) -> tuple[bytes, ...]:
         """The fields and references that stand beside a record's data."""
         holder = data.getparent() if self._beside else None
-        return [] if holder is None else list(holder.iterchildren(*self._beside))
+        return () if holder is None else tuple(map(markup_of, holder.iterchildren(*self._beside)))
 
-    def data_in(self, record: Element) -> list[Element]:
-        return [record] if self.data is self.holder else list(record.iterchildren(f"{{*}}{self.data.name}"))
-
-    def reference_to(self, data: Element) -> Element | None:
+    def references_to(self, data: list[Element], request: Element) -> list[Element | None]:
+        """For each record's data, the reference to what it updates."""
         if self.reference is None:
-            return None
-        holder = data if self.reference.holder is self.data else data.getparent()
-        found = None if holder is None else next(holder.iterchildren(WD + self.reference.name), None)
-        return found if found is not None and identifier(found)[1] else None
+            return [None] * len(data)
+        found = _children_by_parent(request, WD + self.reference.name)
+        filled = {holder: reference for holder, reference in found.items() if identifier(reference)[1]}
+        holders = data if self.reference.holder is self.data else [each.getparent() for each in data]
+        return list(map(filled.get, holders))
 
-    def id_in(self, data: Element) -> str:
+    def ids_in(self, data: list[Element], request: Element) -> list[str]:
+        fields: Iterable[Element | None] = data if self._id_tags else [None] * len(data)
         for tag in self._id_tags:
-            if (found := next(data.iterchildren(tag), None)) is None:
-                return ""
-            data = found
-        return (data.text or "").strip() if self._id_tags else ""
+            fields = map(_children_by_parent(request, tag).get, fields)
+        return ["" if field is None else (field.text or "").strip() for field in fields]
 
     def subject_in(self, data: Element) -> tuple[str, str] | None:
         """A change to a worker or the like has no id, and takes the place of the last such change."""
@@ -110,6 +113,16 @@ class RecordShape:
         found = data.itersiblings(WD + self._subject.name, preceding=True) if self._subject else iter(())
         people = data.iterchildren(*(WD + name for name in _PEOPLE)) if _CHANGES.match(self.kind) else ()
         return next((key for key in map(identifier, (*found, *people)) if key[1]), None)
+
+
+def _elements_at(node: SchemaNode, request: Element) -> list[Element]:
+    path = "/".join(f"{{*}}{step.name}" for step in node.path[1:])
+    return request.findall(path) if path else [request]
+
+
+def _children_by_parent(request: Element, tag: str) -> dict[Element | None, Element]:
+    """The first child of this name that each element has. One search costs far less than one a record."""
+    return {child.getparent(): child for child in reversed(list(request.iter(tag)))}
 
 
 def _member(node: SchemaNode, name: str) -> SchemaNode | None:
@@ -142,7 +155,17 @@ def put_reference(store: RecordStore, request: Element) -> None:
         store.rename(text(data, "Reference_ID_Type"), old, new)
 
 
-class _Judged(NamedTuple):
+class _Given(Struct, gc=False):
+    """A record as its request gives it."""
+
+    position: int  # Of its data, among the request's.
+    data: Element
+    id: str
+    reference: Element | None
+    objections: Iterable[Objection]  # Of its kind's rules, to the data as it stands.
+
+
+class _Judged(Struct, gc=False):
     element: Element
     given_id: str
     record: StoredRecord | None  # None if it is refused.
@@ -153,12 +176,15 @@ class Submission:
     """One request's records. Each is judged as if those before it that passed were stored."""
 
     def __init__(
-        self, store: RecordStore, shape: RecordShape, rules: Mapping[str, KindRules], request: Element
+        self, store: RecordStore, shape: RecordShape, rules: Mapping[str, KindRules], envelope: Envelope
     ) -> None:
-        self._store, self._shape, self._request = store, shape, request
+        self._store, self._shape, self._request = store, shape, envelope.request
         own = rules.get(shape.kind)
         self._rules = own if own and _member(shape.data, own.marked_by) else KindRules()
-        self._is_whole_request = len(shape.records_in(request)) == 1
+        self._records = shape.records_in(self._request)
+        self._is_whole_request = len(self._records) == 1
+        is_cut_now = self._is_whole_request or store.checks_references
+        self._uncut = None if is_cut_now else UncutRequest(envelope.message, shape.data_in)
         self._passed: dict[str, StoredRecord] = {}
         self._created: set[tuple[str, str]] = set()
 
@@ -189,7 +215,14 @@ class Submission:
         return [each.record for each in judged if each.record] if validate_only else self._stored(judged)
 
     def _judged(self) -> list[_Judged]:
-        return [self._judge(element) for element in self._shape.records_in(self._request)]
+        shape, request = self._shape, self._request
+        data = shape.data_in(request)
+        columns = shape.ids_in(data, request), shape.references_to(data, request)
+        by_record: dict[Element | None, _Given | None] = {}
+        for given in map(_Given, count(), data, *columns, self._rules.objections(data)):
+            record = given.data if shape.data is shape.holder else given.data.getparent()
+            by_record[record] = None if record in by_record else given
+        return list(map(self._judge, self._records, map(by_record.get, self._records)))
 
     def _stored(self, judged: list[_Judged]) -> list[StoredRecord]:
         records = [each.record for each in judged if each.record]
@@ -200,19 +233,19 @@ class Submission:
     def _find(self, key: tuple[str, str]) -> StoredRecord | None:
         return self._passed.get(key[1]) or self._store.find(self._shape.kind, key)
 
-    def _judge(self, element: Element) -> _Judged:
+    def _judge(self, element: Element, sent: _Given | None) -> _Judged:
         shape, store = self._shape, self._store
-        if len(found := shape.data_in(element)) != 1:
+        if sent is None:
             return _Judged(element, "", None, [Objection(f"A record needs exactly one {shape.data.name}.")])
-        [data] = found
-        given, named, subject = shape.id_in(data), shape.reference_to(data), shape.subject_in(data)
+        data, given, named, subject = sent.data, sent.id, sent.reference, shape.subject_in(sent.data)
         key = identifier(named) if named is not None else subject or (shape.id_type, given)
         old = self._find(key) if named is not None or subject or shape.updates_by_id else None
         is_unseen = named is not None and old is None  # It updates a record that was not sent here.
         if is_unseen and not store.is_listed(*key) and (self._rules.marked_by or store.lacks(*key)):
             return _Judged(element, given, None, [Objection(unknown_id(*key), named)])
         whole = _merged(old.data, data, shape.data) if old else data
-        objections = [] if is_unseen else list(self._rules.objections(whole))
+        [found] = self._rules.objections([whole]) if old else [sent.objections]
+        objections = [] if is_unseen else list(found)
         if store.checks_references:
             objections += self._unknown_references(self._request if self._is_whole_request else element)
         id_ = given or (old.id if old else key[1]) or self._new_id()
@@ -223,9 +256,9 @@ class Submission:
         if objections:
             return _Judged(element, given, None, objections)
         id_type, wid = subject[0] if subject else shape.id_type, old.wid if old else store.new_wid()
-        record = self._passed[id_] = StoredRecord.of(
-            shape.kind, id_, id_type, wid, whole, *shape.beside(data)
-        )
+        markup = markup_of(whole) if old or not self._uncut else self._uncut
+        record = StoredRecord(shape.kind, id_, id_type, wid, markup, shape.beside(data), sent.position)
+        self._passed[id_] = record
         if store.checks_references:
             self._created.update(record.created)
         return _Judged(element, given, record, [])

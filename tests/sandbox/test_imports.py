@@ -16,6 +16,8 @@ from orchestrate.sandbox import Sandbox
         (applicant("B", contact=""), "needs an email address, a phone number or an address"),
         (applicant("B", contact=email("mira@example")), "'mira@example' is not a valid email"),
         (applicant("B", contact=email("mira@example.com", usage="")), "needs Usage_Data"),
+        (applicant("B", contact=email("mira@") + email("mira@example.com")), "'mira@' is not a valid email"),
+        (applicant("B").replace("Legal_Name", "Preferred_Name"), "needs a First_Name"),
         (applicant("B", country="ZZ"), "Unknown country"),
         (applicant("B", updates="nobody"), "'nobody' is not a valid ID"),
     ],
@@ -36,6 +38,22 @@ def test_a_repeated_id_is_refused_within_a_request_and_across_requests(sandbox):
     assert result(sandbox, second)[1] == [("1", "A", "The Applicant_ID 'A' is already in use.")]
     assert [each.last_name for each in sandbox.applicants] == ["Okafor"]
     assert sandbox.repeated_ids == ["A", "A"]
+
+
+def test_each_record_of_an_import_keeps_its_own_data_whatever_stands_before_it(sandbox):
+    empty, twice = (
+        "<wd:Applicant/>",
+        applicant("T").replace("</wd:Applicant>", "<wd:Applicant_Data/></wd:Applicant>"),
+    )
+    people = empty, twice, applicant("A", "Abara"), applicant("B", ""), applicant("C", "Costa")
+    said = result(sandbox, send_applicants(sandbox, *people))[1]
+
+    assert [(line, "exactly one" in reason) for line, _, reason in said] == [
+        ("1", True),
+        ("2", True),
+        ("4", False),
+    ]
+    assert [(each.id, each.last_name) for each in sandbox.applicants] == [("A", "Abara"), ("C", "Costa")]
 
 
 def test_a_reference_updates_the_applicant(sandbox):
