@@ -44,8 +44,9 @@ def load(clock, waits):
     sleep, clock.longest_sleep = clock.sleep, 3600
     clock.sleep = lambda seconds: (waits.append(seconds), sleep(seconds))
 
-    def load(server, count=3, **options):
-        request = f"<Import_Applicant_Request {WD}>{'<Applicant/>' * count}</Import_Applicant_Request>"
+    def load(server, count=3, listed=None, **options):
+        listed = listed or "<Applicant/>" * count
+        request = f"<Import_Applicant_Request {WD}>{listed}</Import_Applicant_Request>"
         steps = [Soap("Send", text=request), AwaitImport("Result", handle="data.Send.handle", **options)]
         connection = {"url": server.url + SERVICE, "username": "ada@acme", "password": "s3cret-s3cret"}
         loop = BatchLoop("Load", items=[{"n": n} for n in range(count)], size=count, steps=steps)
@@ -112,6 +113,27 @@ def test_an_import_is_polled_by_the_id_on_its_receipt(load, id_type):
         assert outcomes(load(server)) == "aaa"
     _, poll = server.requests
     assert f'<wd:ID wd:type="{id_type}">abc</wd:ID>' in poll.text
+
+
+@pytest.mark.parametrize(
+    ("listed", "expected"),
+    [
+        ("<A><N/></A>\n <A><N/></A><A><N/></A><A><N/></A>", "araa"),
+        ("<A><N/></A ><A/><A><N/></A><A><N/></A>", "araa"),
+        ("<A><N/></A><A><N/></A><A><N/></A><A><N/></A><A><N/></A>", "uuuu"),
+        ("<A><N/></A><A><N/></A ><A/><A><N/></A><A><N/></A>", "uuuu"),
+        ("<A><N/></A><A><N/></A><A/><A><N/></A><A><N/></A>", "uuuu"),
+        ("<A><N/></A><A><A><N/></A><A><N/></A></A><A><N/></A>", "uuuu"),
+        ("<A><N/></A><A><!--</A><A>--></A><A><N/></A>", "uuuu"),
+        ("<A><N/></A><A><![CDATA[</A><A>]]></A><A><N/></A>", "uuuu"),
+        ("<A><N/></A><A><?note </A><A>?></A><A><N/></A>", "uuuu"),
+        ('<A xmlns="urn:other"><N/></A><A><N/></A><A><N/></A><A><N/></A>', "uuuu"),
+        ("<A/>" * 4 + "<B_Reference>1</B_Reference>" * 3, "araa"),
+    ],
+)
+def test_a_line_names_a_record_only_if_the_request_has_one_element_for_each(load, listed, expected):
+    with Server(receipt(), process("CompletedWithErrors"), messages([2], total=1)) as server:
+        assert outcomes(load(server, count=4, listed=listed)) == expected
 
 
 def test_other_replies_are_no_receipts():

@@ -182,6 +182,8 @@ def _by_position(
 
     Lines count the repeated element from 1, whatever stands before it. Line 0 is the header.
     """
+    if not messages:
+        return {}, []
     uses = Counter(key.strip() for key in keys if key)
     positions = {key.strip(): at for at, key in enumerate(keys) if key and uses[key.strip()] == 1}
     found, strays = defaultdict(list), []

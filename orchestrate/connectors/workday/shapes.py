@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from orchestrate import lazy
 from orchestrate.connectors.messages import Request
-from orchestrate.connectors.soap.envelopes import SchemaMember, opening_of, own_payload
+from orchestrate.connectors.soap.envelopes import SchemaMember, bare, opening_of, own_payload
 from orchestrate.connectors.workday.conventions import FLAGS, WD
 from orchestrate.data import Element, local_name
 
@@ -22,6 +22,7 @@ _KNOWN_TO_TAKE_SUBMIT = lazy.pattern(
     r"|Position_Budget|Headcount_Plan)(_High_Volume)?_Request"
 )
 _SUBMITS = lazy.pattern(rb"<(?:[\w.-]+:)?Submit(?:\s[^>]*)?>\s*(?:1|true)\s*<")
+_LAST_END_TAGS = lazy.pattern(rb"</([^\s<>]+)>\s*</[^<>]+>\s*\Z")
 
 
 class ImportData(NamedTuple):
@@ -49,16 +50,34 @@ def _is_setting(name: str) -> bool:
 
 def shape_of(request: Request, record_count: int) -> str:
     """Tell how an import's messages bear on the records: an element each, all alike, or in no known way."""
-    payload = own_payload(request.body)
+    abridged, left_out = _abridged(bare(request.body))
+    payload = own_payload(abridged)
     if payload is None or FLAGS.get(payload.get(f"{WD}Create_Journal_with_Errors", "").strip()):
         return OTHER
     declared = request.soap.members if request.soap else ()
     if (data := import_data(declared or _members_seen(payload))) is None:
         return OTHER
-    occurrences = len(payload.findall(WD + data.element))
+    occurrences = len(payload.findall(tag := WD + data.element))
+    if left_out and payload[-1].tag == tag:
+        occurrences += left_out
     if occurrences == 1 and (data.is_document or record_count > 1):
         return DOCUMENT
     return RECORDS if occurrences == record_count and not data.is_document else OTHER
+
+
+def _abridged(body: bytes) -> tuple[bytes, int]:
+    """Cut the list that ends a payload down to its first and last members, and count those left out.
+
+    The tags alone prove them siblings: each end tag of that name but the last is followed by its start tag.
+    """
+    ending = _LAST_END_TAGS.search(body, max(len(body) - 1000, 0))
+    if not ending or b"<!" in body or b"<?" in body or opening_of(body).version:
+        return body, 0
+    name = re.escape(ending[1])
+    *joints, _ = re.finditer(rb"</%b\s*>(\s*<%b>)?" % (name, name), body)
+    if not (joints and all(joint[1] for joint in joints)):
+        return body, 0
+    return body[: joints[0].start()] + body[joints[-1].start() :], len(joints) - 1
 
 
 def _members_seen(payload: Element) -> list[SchemaMember]:
