@@ -1,5 +1,6 @@
 """in_python.py JOB WAY INPUT OUT: a job through the Python API. Prints what `--json` would."""
 
+import csv
 import json
 import sys
 from decimal import Decimal
@@ -58,12 +59,49 @@ def lazily(source, loop, out):
     print(json.dumps({"loops": [{"batched": cut.tally.batched, "batches": listed}]}))
 
 
+def filtered(source, out):
+    sale = "<sale><no>{{item.id}}</no><to>{{item.buyer}}</to><sum>{{item.amount}}</sum></sale>"
+    run(source, {"filter": lambda item: item["state"] == "open", "size": 1000, "fold": sale}, out)
+
+
+def gather(source, out, result, **loop):
+    save = orchestrate.Store("Save", document=result, title="result.txt")
+    flow = orchestrate.Flow("job", steps=[orchestrate.Loop("Each", items=source, **loop), save])
+    flow.run(out=out).raise_for_status()
+
+
+def with_lambdas(source, out):
+    if_open = {"when": lambda item: item["state"] == "open"}
+    total = {"sum": lambda item: Decimal(item["amount"])}
+    aggregate = {"open": {"count": True} | if_open, "total": total | if_open}
+    gather(source, out, "[data.Each.open, data.Each.total]", aggregate=aggregate)
+
+
+def with_a_step(source, out):
+    rate = Decimal("0.25")
+    tax = orchestrate.Python(
+        "Tax", function=lambda item: {"due": Decimal(item["amount"]) * rate}, effect="none"
+    )
+    gather(source, out, "data.Each.tax", steps=[tax], aggregate={"tax": {"sum": "data.Tax.due"}})
+
+
+def in_groups(source, out):
+    groups = orchestrate.batches(source, group_by="item.id", sum="item.amount", locale="C")
+    with open(Path(out, "totals.csv"), "w", encoding="utf-8", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows([*each.key, each.count, each.sum] for each in groups)
+
+
+WIDE = {
+    "python-filter": filtered,
+    "python-lambdas": with_lambdas,
+    "python-step": with_a_step,
+    "python-groups": in_groups,
+}
+
 if __name__ == "__main__":
     name, way, file, out = sys.argv[1:]
-    if name == "python-filter":
-        sale = "<sale><no>{{item.id}}</no><to>{{item.buyer}}</to><sum>{{item.amount}}</sum></sale>"
-        loop = {"filter": lambda item: item["state"] == "open", "size": 1000, "fold": sale}
-        sys.exit(run(orchestrate.read(file), loop, out))
+    if name in WIDE:
+        sys.exit(WIDE[name](orchestrate.read(file), out))
     job = JOBS[name]
     marks = {"functions": lambda function: function, "pure": orchestrate.pure}
     loop = with_functions(name, job.loop, marks[way]) if way in marks else job.loop

@@ -162,6 +162,35 @@ def join():
     write(in_sizes(sale(row["id"], banks[row["id"]]["bank"], row["amount"]) for row in rows()))
 
 
+def join_all():
+    banks = defaultdict(list)
+    for row in rows(Path(source).with_name("payments.csv")):
+        banks[row["id"]].append(row["bank"])
+
+    def paid(number):
+        each = "".join([f"<by>{escape(bank)}</by>" for bank in banks[number]])
+        return f"<sale><no>{escape(number)}</no>{each}</sale>".encode()
+
+    write(in_sizes(paid(row["id"]) for row in rows()))
+
+
+def join_with_residuals():
+    payments = {row["id"]: row for row in rows(Path(source).with_name("payments.csv"))}
+    unpaid, used = [], set()
+
+    def sales():
+        for row in rows():
+            if payment := payments.get(row["id"]):
+                used.add(row["id"])
+                yield sale(row["id"], payment["bank"], row["amount"])
+            else:
+                unpaid.append(row)
+
+    write(in_sizes(sales()))
+    (out / "unpaid.txt").write_text("".join(f"{row['id']} " for row in unpaid))
+    result(compact([number for number in payments if number not in used]))
+
+
 def result(text):
     (out / "result.txt").write_text(str(text), "utf-8")
 
@@ -206,6 +235,19 @@ def several():
     result(f"[{count},{tax},{most}]")
 
 
+def open_total():
+    count, total = 0, Decimal(0)
+    for row in rows():
+        if row["state"] == "open":
+            count, total = count + 1, total + Decimal(row["amount"])
+    result(f"[{count},{total}]")
+
+
+def total_tax():
+    rate = Decimal("0.25")
+    result(sum(amount * rate for amount in amounts()))
+
+
 def archive():
     from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
@@ -226,6 +268,9 @@ SCRIPTS = {
     "quoted-csv": map_csv,
     "small-files": lambda: write(in_sizes(chain(*map(open_sales, sorted(Path(source).iterdir()))))),
     "python-filter": map_csv,
+    "python-lambdas": open_total,
+    "python-step": total_tax,
+    "python-groups": total_groups,
     "wide-csv": map_csv,
     "multiline-csv": map_csv,
     "locale-sort": sort_in_swedish,
@@ -236,6 +281,8 @@ SCRIPTS = {
     "breaks": lambda: write(broken()),
     "schema": lambda: write(validated()),
     "join": join,
+    "join-all": join_all,
+    "join-residuals": join_with_residuals,
     "size-1": lambda: write(in_sizes(copies(), 1)),
     "count": lambda: result(sum(1 for _ in rows())),
     "sum": lambda: result(sum(amounts())),

@@ -17,9 +17,10 @@ class Case(NamedTuple):
     text: Callable
     extension: str
     records: int
-    steps: list
+    steps: list | None  # None for a case that in_python.py runs.
     encoding: str = "utf-8"
     finish: Callable | None = None
+    payments: Callable | None = None
 
 
 def sale(number="item.id", buyer="item.buyer", amount="item.amount"):
@@ -42,15 +43,33 @@ def aggregating(source=data.csv, records=1_000_000, **aggregation):
     return Case(source, "xml" if source is data.xml else "csv", records, [loop, save])
 
 
+def joining(payments, records, steps):
+    return Case(data.csv, "csv", records, steps, payments=payments)
+
+
 def write_totals(out, result):
     with open(out / "totals.csv", "w", encoding="utf-8", newline="") as file:
         rows = ([*batch["key"], batch["count"], batch["sum"]] for batch in result["loops"][0]["batches"])
         csv.writer(file, lineterminator="\n").writerows(rows)
 
 
+def payments(residuals=False, **rules):
+    paid = {"items": "inputs.payments.iterator()", **rules}
+    return {"key": "item.id", "sides": {"paid": paid}, "residuals": residuals}
+
+
 ORDERS = "/orders/order"
-PAYMENTS = {"key": "item.id", "sides": {"paid": {"items": "inputs.payments.iterator()"}}}
 JOINED = sale("item.primary.id", "item.paid.bank", "item.primary.amount")
+EVERY_BANK = (
+    "<sale><no>{{item.primary.id}}</no>{{#each item.paid as paid}}<by>{{paid.bank}}</by>{{/each}}</sale>"
+)
+UNPAID = "{{#each data.Load.residuals.dataSkippedRecords() as order}}{{order.id}} {{/each}}"
+LEFT_OVER = [
+    *batch_loop(join=payments(residuals=True, missing="skip"), size=1000, fold=JOINED),
+    {"template": "Unpaid", "text": UNPAID},
+    {"store": "Orders", "document": "data.Unpaid.message", "title": "unpaid.txt"},
+    {"store": "Strays", "document": 'data.Load.residuals.unusedJoinWithKeys("paid")', "title": "result.txt"},
+]
 GROUPS = batch_loop(group_by="item.id", sum="item.amount", locale="C", steps=[])
 BY_ACCOUNT = {
     "group_by": "item.account",
@@ -101,7 +120,10 @@ CASES = {
     "json-lines": Case(data.json_lines, "jsonl", 500_000, mapping()),
     "quoted-csv": Case(data.quoted_csv, "csv", 1_000_000, mapping()),
     "small-files": Case(data.csv, "csv", 800_000, mapping()),
-    "python-filter": Case(data.csv, "csv", 1_000_000, mapping()),
+    "python-filter": Case(data.csv, "csv", 1_000_000, None),
+    "python-lambdas": Case(data.csv, "csv", 1_000_000, None),
+    "python-step": Case(data.csv, "csv", 1_000_000, None),
+    "python-groups": Case(data.csv, "csv", 500_000, None),
     "wide-csv": Case(data.wide_csv, "csv", 100_000, mapping()),
     "multiline-csv": Case(data.multiline_csv, "csv", 1_000_000, mapping()),
     "locale-sort": Case(
@@ -113,7 +135,11 @@ CASES = {
     "byte-cap": Case(data.xml, "xml", 400_000, batch_loop(ORDERS, max_bytes=200_000)),
     "breaks": Case(data.xml, "xml", 400_000, batch_loop(ORDERS, break_at='item.buyer.endsWith(" 7")')),
     "schema": Case(data.xml, "xml", 400_000, batch_loop(ORDERS, size=1000, schema="orders.xsd")),
-    "join": Case(data.csv, "csv", 1_000_000, batch_loop(join=PAYMENTS, size=1000, fold=JOINED)),
+    "join": joining(data.payments, 1_000_000, batch_loop(join=payments(), size=1000, fold=JOINED)),
+    "join-all": joining(
+        data.instalments, 400_000, batch_loop(join=payments(multiple="all"), size=1000, fold=EVERY_BANK)
+    ),
+    "join-residuals": joining(data.stray_payments, 500_000, LEFT_OVER),
     "size-1": Case(data.xml, "xml", 40_000, batch_loop(ORDERS, size=1)),
     "count": aggregating(count=True),
     "sum": aggregating(sum="item.amount"),
@@ -159,11 +185,11 @@ def prepare(folder, name, records):
     source = _saved(folder / f"orders.{case.extension}", case.text(records), case.encoding)
     if name == "small-files":
         source = _in_parts(source, 200)
-    if name == "python-filter":
+    if case.steps is None:
         return source, [sys.executable, HERE / "in_python.py", name, "functions", source, OUT]
-    if name == "join":
+    if case.payments:
         inputs.append("payments")
-        _saved(folder / "payments.csv", data.payments(records))
+        _saved(folder / "payments.csv", case.payments(records))
     command = flow_command(write_flow(folder, case.steps, inputs), source)
     if name.startswith("plan"):
         command[command.index("run")] = "plan"

@@ -131,5 +131,19 @@ def multiline_csv(count):
 
 def payments(count):
     """One for each order, in another order."""
-    numbers = Random(8).sample(range(count), count)
-    return _table({"id": str(number), "bank": f"B{number % 97}"} for number in numbers)
+    return _payments(Random(8).sample(range(count), count))
+
+
+def instalments(count):
+    """One to three for each order."""
+    numbers = [number for number in range(count) for _ in range(1 + number % 3)]
+    return _payments(Random(8).sample(numbers, len(numbers)))
+
+
+def stray_payments(count):
+    """A tenth of the orders have none, and as many are for no order."""
+    return _payments(Random(8).sample(range(count + count // 9), count))
+
+
+def _payments(numbers):
+    return _table({"id": str(number), "bank": f"B{(number + at) % 97}"} for at, number in enumerate(numbers))
