@@ -17,6 +17,7 @@ _FORMAT_PART = lazy.pattern(r'"[^"]*"|\[[^\]]*\]|[\\_*].|.', re.S)
 _ELAPSED = lazy.pattern(r"\[(h+|m+|s+)\]", re.I)
 _DAY = 86_400_000
 _EPOCH, _EPOCH_1904 = datetime(1899, 12, 30), datetime(1904, 1, 1)
+_IN_SHORTEST_FORM = lazy.pattern(r"(?:(?:-(?!0\0))?+(?:0|[1-9][0-9]*+)(?:\.[0-9]++(?<!0))?+\0)*+")
 
 
 class Unreadable(str):
@@ -135,32 +136,30 @@ def _duration(milliseconds: int, with_fraction: bool) -> str:
 
 def _numbers(number_format: str | None, stored: Sequence[str]) -> list[str]:
     """With the zeros that their format adds (00000, 0.00, 000-00-0000), but never rounded to it."""
-    try:
-        values = list(map(float, stored))
-    except ValueError:
-        values = list(map(_float_or_nan, stored))
-    # 15 digits are Excel's own precision, which hides the noise of binary fractions.
-    texts = [
-        f"{value:.15g}" if 1e-4 <= abs(value) < 1e13 else _extreme(value, text)
-        for value, text in zip(values, stored, strict=True)
-    ]
+    joined = "\0".join(stored) + "\0"  # A float would only give a short number back as it is written.
+    if _IN_SHORTEST_FORM.fullmatch(joined) and joined.count("\0") == len(stored):
+        texts = [text if len(text) < 16 else _number(text) for text in stored]
+    else:
+        texts = list(map(_number, stored))
     if number_format is None:
         return texts
     mask = _mask(number_format)
     only_adds_decimals = mask.whole < 2 and mask.most is None
     return [
         text
-        if (only_adds_decimals and "." in text[: -mask.decimals]) or not isfinite(value)
-        else _masked(number_format, value, text)
-        for value, text in zip(values, texts, strict=True)
+        if (only_adds_decimals and "." in text[: -mask.decimals]) or type(text) is Unreadable
+        else _masked(number_format, float(value), text)
+        for value, text in zip(stored, texts, strict=True)
     ]
 
 
-def _float_or_nan(stored: str) -> float:
+def _number(stored: str) -> str:
     try:
-        return float(stored)
+        value = float(stored)
     except ValueError:
-        return float("nan")
+        value = float("nan")
+    # 15 digits are Excel's own precision, which hides the noise of binary fractions.
+    return f"{value:.15g}" if 1e-4 <= abs(value) < 1e13 else _extreme(value, stored)
 
 
 def _extreme(value: float, stored: str) -> str:

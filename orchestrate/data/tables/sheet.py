@@ -128,7 +128,8 @@ class Sheet(ABC):
             while row and not row[-1]:
                 row.pop()
             is_kept[at] = at in faults or bool("".join(row).strip())
-        return compress(map(FoundRow, numbers, table, repeat(None), map(faults.get, count())), is_kept)
+        fields = zip(numbers, table, repeat(None), map(faults.get, count()))
+        return compress(map(tuple.__new__, repeat(FoundRow), fields), is_kept)  # Calling the class is slower.
 
     def _unmerged(
         self,

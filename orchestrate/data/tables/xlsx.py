@@ -222,7 +222,7 @@ class _XlsxSheet(Sheet):
         found, rest, blocks = set[Merge](), b"", self._book.blocks(self._path)
         self._unpacked = list(blocks) if self._book.size_of(self._path) <= _KEPT_BYTES else []
         for block in self._unpacked or blocks:
-            if b"mergeCell" in (block := rest + block):
+            if b"g" in (block := rest + block) and b"mergeCell" in block:
                 for left, top, right, bottom in _MERGE.findall(block[: block.rfind(b">")]):
                     columns = column_index(left.decode()), column_index(right.decode())
                     found.add(Merge(int(top), columns[0], int(bottom), columns[1]))
@@ -261,7 +261,7 @@ class _XlsxSheet(Sheet):
     def _matched(self, pattern: _RowPattern, xml: str, is_all: bool) -> StoredRows:
         rows, *parts = pattern.split(xml, is_all)
         numbers, found = list(map(int, rows)), list[StoredCells]()
-        if "hidden" in xml or ' ht="0"' in xml:
+        if "h" in xml and ("hidden" in xml or ' ht="0"' in xml):  # One letter is far quicker to rule out.
             self.hidden_rows.update(map(int, _HIDDEN_ROW.findall(xml)))
         for at, letters in enumerate(pattern.letters):
             found += self._column(column_index(letters), numbers, *parts[3 * at : 3 * at + 3])
