@@ -27,7 +27,7 @@ class Written(msgspec.Struct, frozen=True, array_like=True):
         return cls(source.format, tuple(layout.namespaces.items()), layout.columns, layout.separator)
 
     def records(self, markup: list[bytes]) -> list[Any]:
-        return self.chunk(markup, Needs()).records()
+        return self.chunk(markup, Needs(records=True)).records()
 
     def chunk(self, markup: list[bytes], needs: Needs) -> Chunk:
         """The same records, ready to give these fields by the column."""

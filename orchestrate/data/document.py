@@ -427,7 +427,9 @@ class Record(Document):
         column = self._known.columns.get(name)
         if column and type(value := column[self._at]) is str:
             return value
-        if type(value := super().__getitem__(name)) is str:
+        if type(value := super().__getitem__(name)) is str or (
+            self.format == "json" and not isinstance(value, Document)
+        ):
             self._known.learn(Field("part", (*self._known.path, name)) if self._known.path else name)
         return value
 

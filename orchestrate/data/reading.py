@@ -112,4 +112,4 @@ def restored_chunk(markup: list[bytes], layout: Layout, needs: Needs) -> Chunk:
         return JsonChunk.of(markup, needs)
     from orchestrate.data.tables.csv_source import chunk_of_lines
 
-    return chunk_of_lines(markup, layout)
+    return chunk_of_lines(markup, layout, as_text=needs.records)

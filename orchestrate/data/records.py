@@ -49,11 +49,12 @@ class RecordsChunk(Chunk):
 
     def prefetched(self, records: list[Any], needs: Needs) -> list[Any]:
         """The records, able to answer for the fields in `needs` without being parsed."""
-        if needs.asked is not None:
-            names = (name for name in needs.asked if Field.asked(name) in needs.fields)
-            known = Known({name: self.column(Field.asked(name)) for name in names}, needs.asked)
-            knowing(records, self._with_parts(known, [f for f in needs.fields if f.kind == "part"]))
-        return records
+        return records if needs.asked is None else knowing(records, self.known_to_python(needs))
+
+    def known_to_python(self, needs: Needs) -> Known:
+        names = (name for name in needs.asked or () if Field.asked(name) in needs.fields)
+        known = Known({name: self.column(Field.asked(name)) for name in names}, needs.asked)
+        return self._with_parts(known, [field for field in needs.fields if field.kind == "part"])
 
     def _with_parts(self, known: Known, fields: list[Field]) -> Known:
         parts = {field.parts[-1]: self.column(field) for field in fields if field.parts[:-1] == known.path}

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from copy import copy
 from decimal import Decimal
 from functools import lru_cache
+from itertools import repeat, zip_longest
 from typing import Any
 
 from orchestrate import lazy
@@ -107,6 +109,38 @@ class Row(Mapping[str, Any]):
 
     def __repr__(self) -> str:
         return f"Row({dict(zip(self.header.names, self.cells, strict=False))})"
+
+
+def rows_under(header: Header, table: Sequence[Sequence[Any]]) -> list[Row]:
+    """A Row for each, in less than half the time that calling the class takes."""
+    rows: list[Row] = list(map(object.__new__, repeat(Row, len(table))))
+    for row, cells in zip(rows, table, strict=True):
+        row.header, row.cells = header, cells
+    return rows
+
+
+def doubted_among(rows: Iterable[Row], untyped: Set[str]) -> set[str]:
+    """The cells like 1.200 that are a workbook's `untyped`, or else whose column shows no decimal point."""
+    doubted: set[str] = set()
+    for column in zip_longest(*(row.cells for row in rows)):
+        texts = {cell for cell in column if isinstance(cell, str) and "." in cell}
+        alike = set(filter(GROUPED_OR_DECIMAL.fullmatch, texts))
+        if untyped:
+            doubted |= alike & untyped
+        elif alike and not any(map(PLAIN_NUMBER.fullmatch, texts - alike)):
+            doubted |= alike
+    return doubted
+
+
+def with_doubts(rows: list[Any], doubted: Set[str]) -> list[Any]:
+    """Copies of a table's rows, under a header that knows these cells."""
+    if not (rows and doubted):
+        return rows
+    header, rows = copy(rows[0].header), list(map(copy, rows))
+    header.doubted = frozenset(doubted)
+    for row in rows:
+        row.header = header
+    return rows
 
 
 def named_texts(record: Any) -> Iterator[tuple[str, str]]:

@@ -6,11 +6,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set
 from copy import copy
 from dataclasses import dataclass, field
-from itertools import repeat, zip_longest
+from itertools import repeat
 from operator import add, itemgetter
 from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
-from orchestrate.data.row import GROUPED_OR_DECIMAL, PLAIN_NUMBER, Row
+from orchestrate.data.row import Row, doubted_among, with_doubts
 from orchestrate.errors import InputError, Place, Problem
 
 T = TypeVar("T")
@@ -182,6 +182,10 @@ class Chunk(ABC):
             self.columns[field] = self.read_column(field)
         return self.columns[field]
 
+    def as_mappings(self) -> list[Any] | None:
+        """The records as Python code gets them, if that is cheaper than making the records first."""
+        return None
+
     def release(self) -> None:
         """Let go of records that can be made again."""
         return
@@ -189,6 +193,11 @@ class Chunk(ABC):
     def points_of(self, name: str) -> Points:
         """For one field, since the parts of a joined record come from several files."""
         return self.points
+
+    def doubted_cells(self) -> Set[str]:
+        """The texts like 1.200 of which nothing here shows what the point is."""
+        is_open = self.points.usual == "unknown" or self.points.untyped
+        return doubted_among(self.records(), self.points.untyped) if is_open else frozenset()
 
     def take(self, positions: Sequence[int]) -> Chunk:
         """The records at these positions. `first` stays this chunk's."""
@@ -244,6 +253,9 @@ class _Subset(Chunk):
     def records_at(self, positions: Sequence[int]) -> list[Any]:
         return self._whole.records_at(picked(self._positions, positions))
 
+    def as_mappings(self) -> list[Any] | None:
+        return (whole := self._whole.as_mappings()) and picked(whole, self._positions)
+
     def markup(self) -> list[bytes]:
         return self._whole.markup_at(self._positions)
 
@@ -296,29 +308,10 @@ class Source:
 
     def __iter__(self) -> Iterator[Any]:
         for chunk in self.chunks(Needs(records=True)):
-            if chunk.points.usual == "unknown" or chunk.points.untyped:
-                _note_doubts(chunk.records(), chunk.points)
-            for position, record in enumerate(chunk.records()):
+            for position, record in enumerate(with_doubts(chunk.records(), chunk.doubted_cells())):
                 if position in chunk.invalid:
                     raise InputError(
                         chunk.invalid[position], Place(chunk.file or self.name, chunk.lines[position])
                     )
                 if position not in chunk.dropped:
                     yield self.present(record) if self.present else record
-
-
-def _note_doubts(rows: list[Row], points: Points) -> None:
-    """Give rows a header that knows their cells like 1.200, unless the column shows a decimal point."""
-    doubted: set[str] = set()
-    for column in zip_longest(*(row.cells for row in rows)):
-        texts = {cell for cell in column if isinstance(cell, str) and "." in cell}
-        alike = set(filter(GROUPED_OR_DECIMAL.fullmatch, texts))
-        if points.untyped:
-            doubted |= alike & points.untyped
-        elif alike and not any(map(PLAIN_NUMBER.fullmatch, texts - alike)):
-            doubted |= alike
-    if doubted:
-        header = copy(rows[0].header)
-        header.doubted = frozenset(doubted)
-        for row in rows:
-            row.header = header

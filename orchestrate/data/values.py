@@ -21,7 +21,7 @@ from lxml import etree
 
 from orchestrate.data.document import Document, Record, element_record, element_value
 from orchestrate.data.json_tree import JsonText
-from orchestrate.data.row import Header, Row
+from orchestrate.data.row import Header, MissingField, Row
 from orchestrate.data.source import Field, Source
 from orchestrate.data.xml_tree import local_name
 from orchestrate.errors import EvaluationError, MissingValue
@@ -30,6 +30,10 @@ _OURS = frozenset({str, int, bool, Decimal, type(None), list, dict, Row, Record,
 _WRITTEN_AS_TEXT = ("uuid", "ipaddress", "zoneinfo")  # Modules whose values have one usual spelling.
 _MAPPING_METHODS = frozenset({"get", "items", "keys", "values"})
 _CONTENT = attrgetter("_content")
+_SCALARS = frozenset({str, int, bool, Decimal, type(None)})
+_Place = tuple[
+    Mapping[Any, list[Any]], int, Any
+]  # Its chunk's columns, its row in them, and it or its maker.
 _header = lru_cache(maxsize=64)(Header)
 
 
@@ -150,16 +154,20 @@ def as_record(value: Any) -> Any:
 class RecordFields(Mapping[str, Any]):
     """An XML or JSON record as a mapping. After a dot, a field comes before the document's own attributes."""
 
-    __slots__ = ("_record",)
+    __slots__ = ("_place",)
 
     def __init__(self, record: Record | Row) -> None:
-        self._record = record
+        known = record._known.columns if type(record) is Record else None
+        self._place: _Place = (known, record._at, record) if known else ({}, 0, record)
 
     def __getitem__(self, name: str) -> Any:
-        record = original(self)
-        column = type(record) is Record and record._known.columns.get(name)  # This spares each read a call.
-        if column and type(value := column[record._at]) is str:
-            return value
+        columns, at, record = _place_of(self)
+        if column := columns.get(name):
+            if type(value := column[at]) in _SCALARS:
+                return value
+            if type(value) is MissingField:
+                raise MissingField(str(value))
+        record = record(at) if callable(record) else record
         is_xml = type(record) is Record and record.format == "xml"
         if is_xml and (column := record._known.parts.get(name)):
             if (value := column[record._at]) is True:
@@ -205,19 +213,34 @@ class RecordFields(Mapping[str, Any]):
 
     def __eq__(self, other: object) -> bool:
         is_ours = isinstance(other, RecordFields | Document)
-        return self._record == plain(other) if is_ours else super().__eq__(other)
+        return original(self) == plain(other) if is_ours else super().__eq__(other)
 
     def __hash__(self) -> int:
-        return hash(self._record)
+        return hash(original(self))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return RecordFields, (self._record,)
+        return RecordFields, (original(self),)
 
     def __repr__(self) -> str:
-        return repr(dict(self) or self._record)
+        return repr(dict(self) or original(self))
 
 
-original: Callable[[RecordFields], Any] = vars(RecordFields)["_record"].__get__
+_place_of: Callable[[RecordFields], _Place] = vars(RecordFields)["_place"].__get__
+
+
+def original(fields: RecordFields) -> Any:
+    _, at, record = _place_of(fields)
+    return record(at) if callable(record) else record
+
+
+def fields_by_column(
+    columns: Mapping[Any, list[Any]], count: int, record_at: Callable[[int], Any]
+) -> list[Any]:
+    """A chunk's records for Python code. None of them is made unless more is read than these columns."""
+    found: list[RecordFields] = list(map(object.__new__, repeat(RecordFields, count)))
+    for fields, place in zip(found, zip(repeat(columns), range(count), repeat(record_at)), strict=True):
+        fields._place = place
+    return found
 
 
 def _nested(value: Any) -> Any:

@@ -10,7 +10,7 @@ from os import PathLike
 from os.path import basename
 from typing import Any
 
-from orchestrate.data import all_for_python, for_python, plain, to_number
+from orchestrate.data import Chunk, all_for_python, for_python, plain, to_number
 from orchestrate.errors import EvaluationError
 from orchestrate.expressions.evaluation import Term
 from orchestrate.expressions.scope import Scope
@@ -65,11 +65,11 @@ class PythonFunction(Term):
         except Exception as error:
             raise self.failure(error) from error
 
-    def each(self, records: list[Any]) -> list[Any]:
+    def each(self, chunk: Chunk) -> list[Any]:
         """The value or the error for each record, when the record is the one argument."""
         function = self.function
         values: list[Any] = []
-        for record in all_for_python(records):
+        for record in chunk.as_mappings() or all_for_python(chunk.records()):
             try:
                 value = function(record)
                 values.append(value if type(value) in _AS_THEY_ARE else _result(awaited(value)))

@@ -6,13 +6,13 @@ A column holds a value for each record, or the EvaluationError that `evaluate` w
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import date, datetime
 from decimal import Decimal
 from functools import cached_property, partial
-from itertools import compress, repeat
-from operator import attrgetter, is_, is_not, itemgetter, not_
+from itertools import accumulate, compress, repeat
+from operator import attrgetter, is_, is_not, itemgetter, methodcaller, not_
 from typing import Any
 
 from orchestrate.data import Chunk, Field, Row, picked, to_number, to_numbers
@@ -76,6 +76,12 @@ def picked_from(column: Column, positions: Sequence[int]) -> Column:
     return type(column)(values) if type(column) in _KNOWN else values
 
 
+def in_lengths(values: Column, lengths: Iterable[int]) -> list[Column]:
+    """The values, cut into consecutive lists."""
+    ends = list(accumulate(lengths, initial=0))
+    return list(map(values.__getitem__, map(slice, ends, ends[1:])))
+
+
 def where(tests: Column, wanted: bool) -> list[int]:
     found = tests if wanted and type(tests) is Flags else map(is_, tests, repeat(wanted))
     return list(compress(range(len(tests)), found))
@@ -128,7 +134,7 @@ class Columns:
         if reads.is_record(node):
             return self.chunk.records()
         if isinstance(node, PythonFunction) and self._takes_only_the_record(node):
-            return node.each(self.chunk.records())
+            return node.each(self.chunk)
         if reads.needs_own_scope(node) or isinstance(node, Bound):
             return self.for_each_record(node, node.evaluate)
         if (field := reads.field(node)) is not None:
@@ -138,7 +144,7 @@ class Columns:
             )
         if isinstance(node, Choice):
             test, *arms = node.parts
-            return self.branch(self.tests(test), [partial(Columns.of, node=arm) for arm in arms])
+            return self.branch(self.tests(test), [methodcaller("of", arm) for arm in arms])
         if isinstance(node, Lenient):
             return self._lenient(node)
         return self._applied(node, self._converted(node, [self.of(part) for part in node.parts]))
@@ -243,7 +249,7 @@ class Columns:
             ]
         absent = compress(range(self.count), map(is_not, map(type, column), repeat(str)))
         positions = [at for at in absent if isinstance(column[at], ABSENT)]
-        self._fill(column, positions, partial(Columns.of, node=node.parts[1]))
+        self._fill(column, positions, methodcaller("of", node.parts[1]))
         return column
 
     def _converted(self, node: Term, columns: list[Column]) -> list[Column]:

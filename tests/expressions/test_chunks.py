@@ -1,6 +1,7 @@
 """A chunk at a time gives what a record at a time gives."""
 
 import json
+from unittest import mock
 from xml.sax.saxutils import escape
 
 import pytest
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 
 from orchestrate.data import Document, Field, Needs, csv_line, source_of
 from orchestrate.errors import EvaluationError, MissingValue
-from orchestrate.expressions import Expression, Scope, TextTemplate, usage_of
+from orchestrate.expressions import Expression, Scope, TextTemplate, templates, usage_of
 
 SCOPE = Scope({"inputs": {"limit": 5}, "data": {"Before": {"x": "7"}}})
 CELLS = st.sampled_from(["", "1", "7", "2.50", "x", "a<&\"'b", "a,b", "é\uff01", "\t]]>", "true"])
@@ -161,3 +162,39 @@ def test_each_record_gets_its_own_random_value():
     [chunk] = source_of(range(20)).chunks(Needs())
 
     assert len(set(Expression("random.randomUUID()").evaluate_chunk(chunk, SCOPE, "L"))) == 20
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "{{#each [item, item] as m}}<{{A}}|{{item.b}}>{{/each}}",
+        "{{#each [item.a, item.b] as n}}{{#each [item] as m}}{{n}}{{A}}{{/each}};{{/each}}",
+        "{{#each item.a.split(',') as n}}"
+        "{{#if n == 'a'}}{{#with item as m}}{{A}}{{/with}}{{else}}{{n}}{{/if}}{{/each}}",
+        "{{#each (if (item.a == 'x') [] else if (item.a == '7') 7 else [item]) as m}}{{A}}{{/each}}",
+    ],
+)
+@seeded
+@given(st.sampled_from(KINDS), SOURCES, RECORDS, st.sampled_from([1, 1000]))
+def test_each_gives_the_same_by_chunk_as_by_record(text, kind, hole, records, members):
+    hole = hole.replace("item.a", "m.a").replace("item.string", "m.string")
+    template = TextTemplate(text.replace("{{A}}", f"{{{{{hole}}}}}"))
+
+    with mock.patch.object(templates, "_MEMBERS_AT_A_TIME", members):
+        assert_alike(
+            template,
+            source_as(kind, records),
+            lambda chunk: template.render_chunk(chunk, SCOPE, "text", "L"),
+            lambda scope: template.render(scope, "text").encode(),
+        )
+
+
+def test_each_reads_an_attribute_of_a_members_leaf_and_names_the_first_fault():
+    orders = '<all><o><l><n u="kg">1</n></l><l><n u="m">2</n></l></o><o><l><n>3</n></l><l/></o></all>'
+    template = TextTemplate('{{#each item.iterator("l") as l}}{{l.n}}{{l.n["@u"]}} {{/each}}')
+    [chunk] = Document(orders, "xml").records("/all/o").chunks(Needs(records=True))
+
+    whole, broken = template.render_chunk(chunk, SCOPE, "text", "L")
+
+    assert whole == b"1kg 2m "
+    assert str(broken).startswith('there is no field "@u"')

@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from decimal import Decimal
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from itertools import chain, compress, count
 from operator import attrgetter, not_
 from typing import Any
@@ -15,13 +16,14 @@ import msgspec
 from msgspec import UNSET
 
 from orchestrate import lazy
-from orchestrate.data.document import Record
+from orchestrate.data.document import Known, Record
 from orchestrate.data.fields import field_or_error
 from orchestrate.data.json.scanner import ArrayPart
 from orchestrate.data.jsonpaths import plain_keys
 from orchestrate.data.records import RecordsChunk
 from orchestrate.data.row import missing_field
 from orchestrate.data.source import REASON_FIELD, RECORD_FIELD, Field, Needs, picked
+from orchestrate.data.values import fields_by_column
 
 _PAIR = f'"{REASON_FIELD}"'.encode() + rb'\s*:\s*"(?:[^"\\]|\\.)*+"'
 _REASON = lazy.pattern(rb"(?<=\{)\s*" + _PAIR + rb"\s*,?|,\s*" + _PAIR)
@@ -46,6 +48,7 @@ class JsonChunk(RecordsChunk):
             members = ArrayPart.joining(list(map(_without_reason, members.values)), reader.structs)
         self._members, self._reader, self._structs = members, reader, members.decoded or []
         self._records: list[Any] | None = None
+        self._mappings: list[Any] | None = None
         self._taken: tuple[Sequence[int] | None, list[Any]] = None, self._structs
 
     @classmethod
@@ -63,8 +66,16 @@ class JsonChunk(RecordsChunk):
             self._records = self.prefetched(records, needs if self._structs else needs._replace(fields=()))
         return self._records
 
+    def as_mappings(self) -> list[Any] | None:
+        needs = self._reader.needs
+        if self._mappings is None and self._structs and needs.asked is not None:
+            known = self.known_to_python(needs)
+            record_at = partial(_record_at, ArrayPart(self._members.array, 0, None), known)
+            self._mappings = fields_by_column(known.columns, len(self), cache(record_at))
+        return self._mappings
+
     def release(self) -> None:
-        self._records = None
+        self._records = self._mappings = None
 
     def read_column(self, field: Field) -> list[Any]:
         return self._from_structs(field, None) if self._has(field) else super().read_column(field)
@@ -92,6 +103,9 @@ class JsonChunk(RecordsChunk):
 
     def _from_structs(self, field: Field, positions: Sequence[int] | None) -> list[Any]:
         column = list(self._reader.values(field, self._at(positions)))
+        with suppress(TypeError):
+            "".join(column)  # The quickest test that all are texts.
+            return column
         for at in compress(count(), map(not_, map(_SCALARS.__contains__, map(type, column)))):
             column[at] = self._slowly(at if positions is None else positions[at], field, column[at])
         return column
@@ -107,6 +121,12 @@ def _record(value: bytes) -> Any:
     """An object or an array stays as it was written. A scalar is its value."""
     record = Record(value, "json")
     return record if value[0] in b"{[" else record.tree
+
+
+def _record_at(members: ArrayPart, known: Known, at: int) -> Record:
+    record = Record(members.values[at], "json")
+    record._known, record._at = known, at
+    return record
 
 
 class FieldReader:

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import repeat
 from operator import itemgetter
 from typing import Any
 
 from orchestrate.data.convert import csv_cells, csv_record
 from orchestrate.data.records import RecordsChunk
-from orchestrate.data.row import Header, Row
+from orchestrate.data.row import Header, Row, rows_under
 from orchestrate.data.source import Field
 from orchestrate.errors import EvaluationError
 
@@ -41,7 +40,7 @@ class RowsChunk(RecordsChunk):
 
     def records(self) -> list[Any]:
         if not self._records:
-            self._records = list(map(Row, repeat(self._header), self._rows))
+            self._records = rows_under(self._header, self._rows)
         return self._records
 
     def markup(self) -> list[bytes]:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import accumulate, compress, repeat
+from itertools import accumulate, chain, compress, repeat
 from operator import add, itemgetter, not_
 from typing import Any
 
 from orchestrate import lazy
 from orchestrate.data import limits
 from orchestrate.data.records import RecordsChunk
-from orchestrate.data.row import Header, Row
+from orchestrate.data.row import Header, Row, rows_under
 from orchestrate.data.source import Field, JoinedTexts, ReadRange, picked
 from orchestrate.data.tables.chunk import column_position
 
@@ -147,10 +147,12 @@ class _BlockChunk(RecordsChunk):
 
     @cached_property
     def _rows(self) -> list[Row]:
-        cells, stride = self._cells, self._stride
-        texts = cells if self._is_text else self._joined(cells).decode().split("\0")
-        rows = [texts[start : start + stride - 1] for start in range(0, len(texts), stride)]
-        return list(map(Row, repeat(self._header), rows))
+        return self._rows_of(self._cells)
+
+    def _rows_of(self, cells: list[Any]) -> list[Row]:
+        texts = cells if self._is_text or not cells else self._joined(cells).decode().split("\0")
+        columns = (texts[at :: self._stride] for at in range(self._stride - 1))
+        return rows_under(self._header, list(zip(*columns, strict=True)))
 
     def records(self) -> list[Any]:
         return self._rows
@@ -161,9 +163,8 @@ class _BlockChunk(RecordsChunk):
     def records_at(self, positions: Sequence[int]) -> list[Any]:
         if 2 * len(positions) > len(self) or "_rows" in vars(self):
             return super().records_at(positions)
-        rows = (self._cells[at * self._stride : (at + 1) * self._stride - 1] for at in positions)
-        texts = rows if self._is_text else (self._joined(cells).decode().split("\0") for cells in rows)
-        return list(map(Row, repeat(self._header), texts))
+        rows = (self._cells[at * self._stride : (at + 1) * self._stride] for at in positions)
+        return self._rows_of(list(chain.from_iterable(rows)))
 
     def markup(self) -> list[bytes]:
         return _ROW.findall(self._block) if self._is_tall else self._block.splitlines()

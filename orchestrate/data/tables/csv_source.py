@@ -65,9 +65,11 @@ def _may_be_ditto_marks(lines: list[str], cells: list[str], separator: str) -> b
     return separator == "\t" or any(cell[0] in edges and cell[-1] in edges for cell in tall)
 
 
-def chunk_of_lines(lines: list[bytes], layout: Layout) -> Chunk:
+def chunk_of_lines(lines: list[bytes], layout: Layout, *, as_text: bool) -> Chunk:
     if len(lines) > _FEW_LINES:
-        read = BlockReader(_header(layout.columns), [], layout.separator, as_text=False, doubts_quotes=False)
+        read = BlockReader(
+            _header(layout.columns), [], layout.separator, as_text=as_text, doubts_quotes=False
+        )
         if (found := read(b"\n".join(lines))) and len(chunk := found[0]) == len(lines):
             chunk.lines = [0] * len(lines)
             return chunk

@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import repeat
+from itertools import chain, compress, count, repeat
 from pathlib import Path
 from typing import Any
 
 from orchestrate.data import Chunk, Document, checked_text, format_of
 from orchestrate.errors import EvaluationError, FlowError, Place
 from orchestrate.expressions.callables import PythonFunction
-from orchestrate.expressions.columns import Column, Columns, Markup, attempt, has_errors, mapped
+from orchestrate.expressions.columns import Column, Columns, Markup, attempt, has_errors, in_lengths, mapped
 from orchestrate.expressions.escaping import ANYWHERE_IN_XML, Escaper, Unescaped, XmlAttribute
 from orchestrate.expressions.evaluation import Invocation, Term
 from orchestrate.expressions.expression import Program, all_located
 from orchestrate.expressions.scope import Scope
 from orchestrate.expressions.templates.layout import HoleLayout, Placed, skeleton
+from orchestrate.expressions.templates.members import Members
 from orchestrate.expressions.templates.parser import Each, Hole, If, Pieces, TemplateParser, Text, With
 from orchestrate.expressions.usage import RecordUsage
 from orchestrate.expressions.values import as_list, condition
+
+_MEMBERS_AT_A_TIME = 20_000
 
 
 class TextTemplate(Program):
@@ -133,9 +136,28 @@ class TextTemplate(Program):
         elif isinstance(node, If):
             tests = all_located(columns.tests(node.parts[0]), node.parts[0].source, self.place)
             column = columns.branch(tests, [partial(self._columns, body) for body in bodies])
+        elif isinstance(node, Each) and columns.reads.varies(node):
+            column = self._each(node, bodies[0], columns)
         else:
             column = columns.for_each_record(node, lambda scope: self._text(part, scope).encode())
         return column, has_errors(column)
+
+    def _each(self, node: Each, body: list[Placed], columns: Columns) -> Column:
+        """The body for all the members of many records at once."""
+        column: Column = []
+        for lists in _in_portions(_listed(node, columns)):
+            owners = columns.some(range(len(column), len(column) + len(lists)))
+            counts = [0 if isinstance(each, EvaluationError) else len(each) for each in lists]
+            members = list(chain.from_iterable(compress(lists, counts)))
+            positions = list(chain.from_iterable(map(repeat, count(), counts)))
+            texts = self._columns(body, Members(owners, positions, node.keys[0], members)) if members else []
+            own = in_lengths(texts, counts)
+            if has_errors(texts) or has_errors(lists):
+                lists = all_located(lists, "#each", self.place)
+                column += map(_joined_or_error, lists, own)
+            else:
+                column += map(b"".join, own)
+        return column
 
     def _write_each(self, escaper: Escaper, values: Column) -> Column:
         """The plain texts still go together; each other value goes alone."""
@@ -161,6 +183,31 @@ def _written_from_source_bytes(value: Term, escaper: Escaper, columns: Columns) 
         if set(map(type, values)) == {str}:
             return ANYWHERE_IN_XML.write_all(values)
     return None
+
+
+def _listed(node: Each, columns: Columns) -> Iterable[Any]:
+    """Each record's members, or its error. As in the body, no column settles how a text is read."""
+    alone = Members(columns, range(columns.count), "", [None] * columns.count)
+    values = alone.of(node.parts[0])
+    return (each if isinstance(each, list | EvaluationError) else attempt(_members, each) for each in values)
+
+
+def _in_portions(lists: Iterable[Any]) -> Iterator[Column]:
+    """Each record may repeat a whole table, so that a chunk's members would not fit in memory."""
+    portion, members = [], 0
+    for each in lists:
+        portion.append(each)
+        members += len(each) if type(each) is list else 0
+        if members >= _MEMBERS_AT_A_TIME:
+            yield portion
+            portion, members = [], 0
+    yield portion
+
+
+def _joined_or_error(members: Any, texts: Column) -> Any:
+    return next((each for each in (members, *texts) if isinstance(each, EvaluationError)), None) or b"".join(
+        texts
+    )
 
 
 def _members(value: object) -> Any:
