@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
@@ -18,6 +19,7 @@ from orchestrate.batching.cut import Cutting, one_by_one, refilled
 from orchestrate.batching.fold import WATCHER, Folding, FoldWatcher, frame_reads
 from orchestrate.batching.for_passes import Keeping
 from orchestrate.batching.group import Groups
+from orchestrate.batching.join import Joiner, OnResiduals
 from orchestrate.batching.rows import SETTLED, SUM, Rows, exact_sum
 from orchestrate.batching.rules import Batching, Selecting
 from orchestrate.batching.select import Selector
@@ -46,8 +48,9 @@ class Cutter:
         lazy: bool = False,
         watcher: FoldWatcher | None = None,
         pass_needs: Needs | None = None,
+        on_residuals: OnResiduals = None,
     ) -> None:
-        self._pass_needs = pass_needs
+        self._pass_needs, self._on_residuals = pass_needs, on_residuals
         self._reading = ExitStack()  # An error that is kept would keep its worker processes too.
         scope = scope.replace(now=NotedClock(scope.now))
         self._watcher, scope = watcher, scope.child(**{WATCHER: watcher}) if watcher else scope
@@ -78,13 +81,23 @@ class Cutter:
         for block in self.blocks(source):
             yield from block
 
-    def blocks(self, source: Source) -> Iterator[BatchBlock]:
-        """Finished batches in order. Problems are raised together at the end, or at once if lazy."""
+    def join_only(self, source: Source) -> None:
+        """Read the source just for what its join leaves over."""
+        assert self._rules.join
+        self._begin(source)
+        joiner = Joiner(self._rules.join, self._scope, self._name, self._account, self._on_residuals)
+        deque(joiner.chunks(source, Needs(namespaces=self._scope.namespaces)), maxlen=0)
+
+    def _begin(self, source: Source) -> None:
         self._account.source = source.name or self._name
         if self._scope.dialect.reads_any_spelling:
             again = source if source.is_repeatable and not (self._rules.join or self._rules.map) else None
             scope = self._scope.replace(locale=self._locale)
             self._scope = scope.replace(conventions=Conventions(scope, self._name, again, source))
+
+    def blocks(self, source: Source) -> Iterator[BatchBlock]:
+        """Finished batches in order. Problems are raised together at the end, or at once if lazy."""
+        self._begin(source)
         with self._accounting() as expectations:
             if isinstance(self._rules, Batching):
                 folding = Folding(self._rules, self._scope, self._name, source, self._keep_items)
@@ -171,8 +184,10 @@ class Cutter:
     def _valid_rows(
         self, source: Source, folding: Folding | Keeping, groups: Groups | None
     ) -> Iterator[Rows]:
-        selector = Selector(self._rules, self._scope, self._name, self._account, folding, groups)
-        less_invalid, selected = self._account.less_invalid, selector.select(source)
+        selector = Selector(
+            self._rules, self._scope, self._name, self._account, folding, groups, self._on_residuals
+        )
+        less_invalid, selected = self._account.less_invalid, selector.select(source, is_lazy=self._lazy)
         self._reading.callback(selected.close)
         pieces = (less_invalid(self._uncut(rows, folding), faults).rows for rows, faults in selected)
         return with_unique_keys(pieces, self._account) if self._rules.key else pieces

@@ -184,6 +184,11 @@ class Join(Options):
     )
     log_multiple = option(TEMPLATE, "A warning to log for each record that has several.", None, per="pass")
 
+    @property
+    def reports(self) -> bool:
+        """Whether anything reads what it leaves over."""
+        return bool(self.residuals or self.log_missing or self.log_multiple)
+
     def keys_for(self, side: JoinSide) -> tuple[Expression, Expression]:
         """The key of the loop's own record, and that of a record of this side."""
         theirs = side.key or self.key

@@ -12,7 +12,7 @@ from orchestrate.batching.columns import Faults
 from orchestrate.batching.fold import Folding
 from orchestrate.batching.for_passes import Keeping
 from orchestrate.batching.group import Groups
-from orchestrate.batching.join import Joiner
+from orchestrate.batching.join import Joiner, OnResiduals
 from orchestrate.batching.rows import Columns, Rows
 from orchestrate.batching.rules import Batching, Selecting
 from orchestrate.batching.sharing import SharedWork
@@ -34,9 +34,10 @@ class Selector:
         account: Account,
         folding: Folding | Keeping,
         groups: Groups | None,
+        on_residuals: OnResiduals,
     ) -> None:
         self._rules, self._account, self._groups = rules, account, groups
-        self._joiner = rules.join and Joiner(rules.join, scope, name, account)
+        self._joiner = rules.join and Joiner(rules.join, scope, name, account, on_residuals)
         # A stream that is resumed must cut the bytes that it did, and ledger format 1 kept these as records.
         if self._joiner and not getattr(rules, "stream", False):
             folding.parts = self._joiner.written
@@ -45,8 +46,8 @@ class Selector:
         self._breaks_seen = 0
         self._empty_keys = Mentions(account.tally)
 
-    def select(self, source: Source) -> Generator[tuple[Rows, Faults], None, None]:
-        tally, work = self._account.tally, SharedWork(self._sifter, source)
+    def select(self, source: Source, *, is_lazy: bool) -> Generator[tuple[Rows, Faults], None, None]:
+        tally, work = self._account.tally, SharedWork(self._sifter, source, is_lazy)
         with closing(Workers(work)) as workers:
             for chunk in self._chunks(source, workers):
                 tally.read += len(chunk)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import decimal
 import io
+import locale
 import os
 import pickle
 import sys
@@ -18,9 +19,11 @@ from orchestrate.batching.sift import Sifted, Sifter
 from orchestrate.data import FORMATS, Chunk, OnlyInTurn, Source
 from orchestrate.data.workers import WORTHWHILE_BYTES, PickledCall
 from orchestrate.expressions import Conventions, Scope, Usage, usage_of
+from orchestrate.expressions.callables import PythonFunction
 from orchestrate.expressions.evaluation import Term
 from orchestrate.expressions.functions import Function, define, table
 from orchestrate.expressions.purity import is_pure
+from orchestrate.expressions.stateless import can_travel
 from orchestrate.expressions.usage import Names
 
 WORTHWHILE_FOR_FUNCTIONS = 2 << 20  # A user who marks a function expects it to be slow.
@@ -40,8 +43,8 @@ class NotedClock:
 class SharedWork:
     """A sifter as `Workers` take it. The main process does the first records, which settle the fold."""
 
-    def __init__(self, sifter: Sifter, source: Source) -> None:
-        self._sifter, self._source = sifter, source
+    def __init__(self, sifter: Sifter, source: Source, is_lazy: bool) -> None:
+        self._sifter, self._source, self._is_lazy = sifter, source, is_lazy
         self.has_begun = False
         self._packed: tuple[object, bytes | None] = None, None
 
@@ -63,14 +66,29 @@ class SharedWork:
     def is_worthwhile(self, size: int | None) -> bool:
         """Whether workers can do it, and gain on a source of this size. None stands for any size."""
         sifter = self._sifter
-        least = WORTHWHILE_FOR_FUNCTIONS if self._usage.functions else WORTHWHILE_BYTES
+        least = WORTHWHILE_FOR_FUNCTIONS if any(map(is_pure, self._usage.functions)) else WORTHWHILE_BYTES
         if (size is not None and size < least) or WATCHER in sifter.scope.names:
             return False
         # A record costs more to send back as an object than to parse.
-        if sifter.folding.keeps_items and not sifter.folding.frame.written and not self._functions:
+        are_marked = list(map(is_pure, self._functions))
+        if sifter.folding.keeps_items and not sifter.folding.frame.written and not any(are_marked):
             return False
         is_random = any(call.name.startswith("random.") for call in self._usage.calls)
-        return not is_random and all(map(is_pure, self._functions))
+        return not is_random and (all(are_marked) or self._needs_no_marks)
+
+    @cached_property
+    def _needs_no_marks(self) -> bool:
+        """Whether the code of the unmarked functions shows that a worker would get the same from them.
+
+        A worker has a copy of what they read. Only a lazy loop runs code meanwhile that could change that.
+        """
+        if self._is_lazy or not all(is_pure(each.run) for each in self._added):
+            return False
+        called = (term for term in _terms(self._sifter) if isinstance(term, PythonFunction))
+        return all(
+            is_pure(each.function) or (set(each.names_read) <= {"item"} and can_travel(each.function))
+            for each in called
+        )
 
     def packed(self) -> bytes | None:
         """It is packed again whenever the main process has learnt more that the work may need."""
@@ -108,7 +126,9 @@ class SharedWork:
         added = [(each.signature, each.run) for each in self._added]
         has_added_formats = any(not type(f).__module__.startswith("orchestrate.") for f in FORMATS.values())
         doubts_faults = bool(self._functions) or has_added_formats
-        work = self._pickled((self._sifter, known, doubts_faults, decimal.getcontext()))
+        work = self._pickled(
+            (self._sifter, known, doubts_faults, decimal.getcontext(), locale.setlocale(locale.LC_ALL))
+        )
         return pickle.dumps(PickledCall(_WorkInAWorker, (self._pickled(added), work)))
 
     def _pickled(self, value: object) -> bytes:
@@ -229,8 +249,9 @@ class _WorkInAWorker:
             if all(signature != known.signature for found in table().values() for known in found):
                 define(signature, "", run)
         self._sifter: Sifter
-        self._sifter, known, self._doubts_faults, context = pickle.loads(work)
+        self._sifter, known, self._doubts_faults, context, process_locale = pickle.loads(work)
         decimal.setcontext(context)
+        locale.setlocale(locale.LC_ALL, process_locale)  # It names the months for `strftime`.
         scope, terms = self._sifter.scope, list(_terms(self._sifter))
         if scope.dialect.reads_any_spelling:
             scope.conventions = conventions = Conventions(scope.replace(), self._sifter.name, Source())

@@ -88,6 +88,7 @@ class Cached(StrEnum):
     FOLDS = auto()  # The aggregates of the outermost loops, which a later write may carry.
     READ_THE_CLOCK = auto()  # Of the run: a step read the time or a random number.
     REHEARSED = auto()  # A rehearsal built and checked every request of this loop.
+    RESIDUALS = auto()  # What this loop's join left over.
     SET_ASIDE = auto()  # The records that a rehearsal wants taken out of this loop.
     WARNED_OF_ONE_VALUE = auto()  # About this read of a batch.
 

@@ -21,6 +21,7 @@ _BUILTINS = lazy.pattern(
     "min|ord|pow|range|repr|reversed|round|set|sorted|str|sum|tuple|zip|.*Error"
 )
 _FIXED = (str, bytes, int, float, Decimal, date, time, timedelta, re.Pattern, type(None))
+_MOST_COPIED = 20_000  # Entries of the tables that a function reads. Each worker would hold them again.
 _MUTABLE = frozenset({dict, list, set})
 _TABLES = _MUTABLE | {tuple, frozenset}
 _CHANGING = lazy.pattern("(STORE|DELETE)_(GLOBAL|DEREF|ATTR|SUBSCR|SLICE)|IMPORT_NAME")
@@ -35,17 +36,23 @@ def has_no_order(function: Any) -> bool:
     return is_pure(function) or Footprint([function]).is_stateless
 
 
+def can_travel(function: Any) -> bool:
+    """Whether a copy of it, with what it reads, is cheap to make and gives the same in another process."""
+    footprint = Footprint([function])
+    return footprint.is_stateless and sum(map(len, footprint.tables)) <= _MOST_COPIED
+
+
 class Footprint:
     """What some functions, and those that they call, name outside themselves, and whether they change it."""
 
     def __init__(self, functions: Iterable[Any]) -> None:
         self._seen: set[FunctionType] = set()
-        self._tables: list[Any] = []
+        self.tables: list[Any] = []
         self._works_in_place = False  # As by +=, which changes a list for all who hold it.
         self._takes_accumulator = False
         self.is_stateless = (
             all(map(self._follow, functions))
-            and self.cannot_change(self._tables)
+            and self.cannot_change(self.tables)
             and not (self._works_in_place and self._takes_accumulator)
         )
 
@@ -80,7 +87,7 @@ class Footprint:
             if step.opname == "LOAD_GLOBAL":
                 outside.append(names.get(step.argval, names))
             self._works_in_place |= step.opname == "BINARY_OP" and step.argrepr.endswith("=")
-        self._tables += [value for value in outside if type(value) in _TABLES]
+        self.tables += [value for value in outside if type(value) in _TABLES]
         return all(
             type(value) in _TABLES or isinstance(value, _FIXED) or self._follow(value) for value in outside
         )

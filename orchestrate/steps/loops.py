@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Set
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from orchestrate.batching import Batch, Batching, FoldWatcher, Selecting
 from orchestrate.batching.block import BatchBlock
-from orchestrate.batching.residuals import residuals_of
+from orchestrate.batching.join import OnResiduals
+from orchestrate.batching.rules import Join
 from orchestrate.batching.subjects import BatchesOfALoop, Items
 from orchestrate.data import Needs, Source, source_of
 from orchestrate.engine.context import Context
+from orchestrate.engine.control import Cached
 from orchestrate.engine.loop.dispatch import Dispatch
 from orchestrate.engine.loop.looping import Looping
 from orchestrate.engine.loop.one_value import reads_one_value
+from orchestrate.engine.loop.preparation import cutter_for
 from orchestrate.engine.outputs import extended
 from orchestrate.engine.step import AROUND_A_WRITE, Step
 from orchestrate.expressions import Expression, usage_of
 from orchestrate.expressions.stateless import has_no_order
+from orchestrate.ledger.entries import LoopEntry
 from orchestrate.options import EXPRESSION, FLAG, Where, everything_in, nested, option
 from orchestrate.steps.log import Log, entry_for
 from orchestrate.steps.mapping import MappingTable
@@ -82,17 +86,37 @@ class OverRecords(Looping):
 
     def execute(self, context: Context) -> Mapping[str, Any]:
         join = self.rules().join
-        if not (join and (join.residuals or join.log_missing or join.log_multiple)):
+        if not (join and join.reports):
             return super().execute(context)
-        residuals = residuals_of(join, self.source(context), context.scope, self.name)
+        earlier = context.session.journal.get(LoopEntry, context.address)
+        if self.stream or (earlier and earlier.complete):  # Its own reading may stop early, or never begin.
+            self._note_residuals(join, context, self._residuals(context))
+        try:
+            outputs = super().execute(context)
+            residuals = self._residuals(context)
+        finally:
+            if context.current is not None:  # Or those of every outer pass would pile up.
+                context.cache(Cached.RESIDUALS, context.address, None)
+        return extended(outputs, residuals=residuals) if join.residuals else outputs
+
+    def _residuals(self, context: Context) -> Any:
+        """The sources are read again only if this session has not cut them."""
+        if context.cached(Cached.RESIDUALS, context.address) is None:
+            cutter_for(self, context).join_only(self.source(context))
+        return context.cached(Cached.RESIDUALS, context.address)
+
+    def on_residuals(self, context: Context) -> OnResiduals:
+        join = self.rules().join
+        return partial(self._note_residuals, join, context) if join and join.reports else None
+
+    def _note_residuals(self, join: Join, context: Context, residuals: dict[str, Any]) -> None:
+        context.cache(Cached.RESIDUALS, context.address, residuals)
         for number, found in enumerate(residuals["unmatched"], 1):
-            scope = context.scope.with_record({join.primary: found["record"]}, self.name)
             for kind, message in (("missing", join.log_missing), ("multiple", join.log_multiple)):
                 if message and found[kind]:
+                    scope = context.scope.with_record({join.primary: found["record"]}, self.name)
                     text = context.session.clients.redacted(message.render(scope, "text"))
                     context.effects.log(entry_for(context.inside(f"{kind} {number}", 0), "warning", text))
-        outputs = super().execute(context)
-        return extended(outputs, residuals=residuals) if join.residuals else outputs
 
     def output_names(self) -> Set[str] | None:
         join = self.rules().join

@@ -1,9 +1,12 @@
+from ast import literal_eval
 from itertools import product
 from random import Random
 
 import pytest
 
-from orchestrate.batching import Batch, batches, join, key_index
+import orchestrate
+from orchestrate import Flow, Loop, Python
+from orchestrate.batching import Batch, batches, key_index, side_index
 from orchestrate.errors import FlowError, InputError
 
 
@@ -106,7 +109,7 @@ def test_every_record_under_a_matched_key_counts_as_matched():
 
 @pytest.mark.parametrize(("multiple", "chosen"), [("first", [0]), ("last", [1000]), ("each", [0, 1000])])
 def test_a_side_that_waits_on_disk_gives_the_same_matches(saved, monkeypatch, multiple, chosen):
-    monkeypatch.setattr(join, "SIDE_BYTES", 100_000)  # The side is about 1 MB.
+    monkeypatch.setattr(side_index, "SIDE_BYTES", 100_000)  # The side is about 1 MB.
     pay = saved("pay.csv", "id,n,note\n" + "".join(f"{n % 1000},{n},{'x' * 500}\n" for n in range(2000)))
     ids = [n * 7 % 1000 for n in range(1000)]
 
@@ -134,7 +137,7 @@ def _choices(side, key):
 @pytest.mark.parametrize("seed", range(40))
 def test_every_kind_of_join_gives_what_nested_loops_give(seed, monkeypatch):
     rng = Random(seed)
-    monkeypatch.setattr(join, "SIDE_BYTES", rng.choice([0, 10**6]))
+    monkeypatch.setattr(side_index, "SIDE_BYTES", rng.choice([0, 10**6]))
 
     def records():
         return [
@@ -179,3 +182,99 @@ def test_joined_records_come_back_from_the_spool_as_they_were_read(saved):
     assert (first.primary.name, [str(each.sum) for each in first.pay]) == ("Lee,\nAnn", ["1.50", "2"])
     assert ("desk" in first, list(second.pay), second.desk.no) == (False, [], "7")
     assert [record["id"] for record in again.originals] == ["1", "2"]
+
+
+def residuals(own, sides, steps=(), **options):
+    """The loop's residuals, with each record's number for the record, and the run's log."""
+    join = {"key": "item.k", "sides": sides, "residuals": True, "log_missing": "lone {{item.primary.n}}"}
+    loop = Loop("J", items=own, join=join, steps=list(steps), **options)
+
+    def shown(data):
+        left = data["J"]["residuals"]
+        unused = {
+            side: [(k, [r["n"] for r in rs]) for k, rs in by.items()] for side, by in left["unused"].items()
+        }
+        skipped = [each["record"]["n"] for each in left["skipped"]]
+        return repr((skipped, unused, left["unused_keys"], left["ambiguous_keys"]))
+
+    result = Flow("f", steps=[loop], outputs={"left": shown}).run()
+    return literal_eval(result.outputs["left"]), [
+        entry.message for entry in orchestrate.Run(result.run).logs()
+    ]
+
+
+def keyed(keys):
+    return [{"k": key.strip(), "n": n} for n, key in enumerate(keys)]
+
+
+@pytest.mark.parametrize(
+    ("multiple", "skipped", "unused", "unused_keys", "ambiguous"),
+    [
+        ("skip", [1, 2], [("z", [0]), ("b", [1, 3, 5]), ("", [4])], ["z", "b", ""], ["b"]),
+        ("first", [2], [("z", [0]), ("b", [3, 5]), ("", [4])], ["z", ""], []),
+        ("last", [2], [("z", [0]), ("b", [1, 3]), ("", [4])], ["z", ""], []),
+        ("all", [2], [("z", [0]), ("", [4])], ["z", ""], []),
+        ("each", [2], [("z", [0]), ("", [4])], ["z", ""], []),
+    ],
+)
+@pytest.mark.parametrize("way", ["reads", "writes", "streams"])
+def test_residuals_hold_what_no_joined_record_does(way, multiple, skipped, unused, unused_keys, ambiguous):
+    side = {"items": keyed("zbab b"), "missing": "skip", "multiple": multiple}
+    steps = [Python("Send", function=lambda item: None, effect="write" if way == "writes" else "none")]
+    options = {"stream": True, "stop_when": "true"} if way == "streams" else {}
+
+    left, log = residuals(keyed("abc"), {"x": side}, steps, **options)
+
+    assert left == (skipped, {"x": unused}, {"x": unused_keys}, {"x": ambiguous})
+    assert log == ["lone 2"]
+
+
+def test_a_match_is_unused_if_another_side_keeps_its_record_out():
+    sides = {"x": {"items": keyed("ab")}, "y": {"items": keyed("a"), "missing": "skip"}}
+    (skipped, unused, *_), _ = residuals(keyed("ab"), sides)
+    assert (skipped, unused) == ([1], {"x": [("b", [1])], "y": []})
+
+
+def test_residuals_need_only_one_reading_of_each_source():
+    side = {"items": iter(keyed("az")), "missing": "skip"}
+    (skipped, unused, *_), _ = residuals(iter(keyed("ab")), {"x": side})
+    assert (skipped, unused) == ([1], {"x": [("z", [1])]})
+
+
+def test_an_invalid_row_that_is_set_aside_is_among_the_skipped(saved):
+    own = saved("own.csv", "k,n\na,0\nb,1,more\nc,2\n")
+    (skipped, unused, *_), _ = residuals(own, {"x": {"items": keyed("abc")}}, skip_invalid=True)
+    assert (skipped, unused) == (["1"], {"x": [("b", [1])]})
+
+
+@pytest.mark.parametrize("record", ["dataSkippedRecords().get(0)", 'dataJoinedWith("x", "z")'])
+def test_a_left_over_amount_with_two_readings_is_not_guessed(saved, record):
+    own, side = saved("own.csv", "k;n\na;1.200\n"), saved("side.csv", "k;n\nz;1.200\n")
+    join = {"key": "item.k", "sides": {"x": {"items": side, "missing": "skip"}}, "residuals": True}
+    flow = Flow(
+        "f", steps=[Loop("J", items=own, join=join)], outputs={"n": f"data.J.residuals.{record}.n * 1"}
+    )
+    with pytest.raises(orchestrate.OrchestrateError, match=r"1\.200"):
+        flow.run().raise_for_status()
+
+
+def test_a_resumed_run_has_the_residuals_and_the_log_of_its_join():
+    calls = []
+
+    def send(item):
+        calls.append(item)
+        if len(calls) == 1:
+            raise orchestrate.TryAgain
+
+    join = {"key": "item.k", "residuals": True, "log_missing": "lone {{item.primary.n}}"}
+    join["sides"] = {"x": {"items": keyed("az"), "missing": "skip"}}
+    loop = Loop(
+        "J", items=keyed("ab"), join=join, steps=[Python("Send", function=send, retry={"attempts": 1})]
+    )
+    flow = Flow("f", steps=[loop], outputs={"left": "data.J.residuals.summary"})
+    run = flow.run().run
+
+    assert flow.resume(run).raise_for_status().outputs == {
+        "left": '1 of 2 records skipped; 1 key of "x" unused.'
+    }
+    assert [entry.message for entry in orchestrate.Run(run).logs() if "lone" in entry.message] == ["lone 1"]

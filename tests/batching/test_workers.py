@@ -1,6 +1,7 @@
 """Worker processes change how long a load takes, and nothing else."""
 
 import json
+import locale
 import os
 import signal
 import subprocess
@@ -203,10 +204,92 @@ def test_a_pure_function_runs_in_workers(saved, format):
     assert len(processes_of(saved(format)) - {HERE}) == 1
 
 
-def test_an_unmarked_function_runs_here_in_order(saved):
+def test_a_function_that_keeps_state_runs_here_in_order(saved):
     seen = []
     assert processes_of(saved("csv"), filter=lambda item: not seen.append(item["id"])) == {HERE}
     assert seen == [row["id"] for row in people()]
+
+
+def by_process(source, inputs=None, **options):
+    """The number of records that a flow batched in each process."""
+    where = pure(lambda item: str(os.getpid()))
+    loop = BatchLoop("Load", items=read(source), **{"group_by": where} | options)
+    result = (
+        Flow("f", inputs={name: {} for name in inputs or ()}, steps=[loop]).run(inputs).raise_for_status()
+    )
+    return [batch.count for batch in result.loops[0].batches]
+
+
+def test_an_unmarked_function_that_plainly_keeps_no_state_runs_in_workers(saved):
+    closed = {"T0"}
+    here, there = by_process(saved("csv"), filter=lambda item: item["team"] not in closed)
+    assert here + there == 771
+
+
+def test_an_unmarked_function_stays_here_if_it_reads_more_than_a_record_and_small_tables(saved):
+    many = set(range(100_000))
+    assert by_process(saved("csv"), filter=lambda item: item["id"] not in many) == [COUNT]
+    assert by_process(
+        saved("csv"), {"who": "x"}, filter=lambda item, inputs: item["id"] != inputs["who"]
+    ) == [COUNT]
+
+
+def test_an_unmarked_function_sees_what_the_caller_of_batches_changes(saved):
+    closed = set()
+    cut = batches(read(saved("csv")), size=50, filter=lambda item: item["id"] not in closed)
+    for _ in cut:
+        closed.add("E899" if cut.tally.batched > 500 else "")
+    assert cut.tally.filtered == 1
+
+
+@pytest.mark.parametrize("workers", ["0", "1"])
+@pytest.mark.parametrize("place", ["header", "step"])
+def test_no_function_can_change_what_a_filter_reads_meanwhile(saved, monkeypatch, place, workers):
+    monkeypatch.setenv("ORCHESTRATE_WORKERS", workers)
+    closed = set()
+
+    def close(batch):
+        closed.add("E899")
+        return "id\n"
+
+    options = {
+        "header": {"fold": {"header": close}},
+        "step": {"steps": [orchestrate.Values("V", set={"v": close})]},
+    }[place]
+    loop = BatchLoop(
+        "Load", items=read(saved("csv")), size=50, filter=lambda item: item["id"] not in closed, **options
+    )
+    assert Flow("f", steps=[loop]).run().raise_for_status().loops[0].filtered == 0
+    assert closed
+
+
+def test_a_worker_has_the_locale_that_the_program_has_set(saved):
+    before = locale.setlocale(locale.LC_TIME)
+    try:
+        wanted = locale.setlocale(locale.LC_TIME, "C.UTF-8" if sys.platform == "linux" else "en_US")
+        has_it = pure(lambda item: locale.setlocale(locale.LC_TIME) == wanted)
+        assert len(processes_of(saved("csv"), filter=has_it)) == 2
+    finally:
+        locale.setlocale(locale.LC_TIME, before)
+
+
+@pytest.mark.parametrize("format", ["json", "jsonl"])
+def test_a_function_reads_the_same_from_the_last_record_as_from_the_first(saved, both_ways, format):
+    odd = {"n": 7, "on": False, "none": None, "in": {"a": [1]}, "text": "x"}
+    changes = {at: odd | {"rare": 1.50} if at % 3 else odd for at in range(COUNT)}
+
+    @pure
+    def shown(item):
+        read = item["n"], item.on, item["none"], item["in"]["a"], item["text"], item.get("rare", "-")
+        return repr((*read, "rare" in item, len(item), dict(item)["n"]))
+
+    [(body, *_)], *_ = both_ways(
+        saved(format, changes), filter=pure(lambda item: item.n == 7), format="text", template=shown
+    )
+    assert set(body.decode().splitlines()) == {
+        "(7, False, None, [1], 'x', '-', False, 9, 7)",
+        "(7, False, None, [1], 'x', Decimal('1.5'), True, 10, 7)",
+    }
 
 
 def test_a_small_source_starts_no_process(saved, monkeypatch):

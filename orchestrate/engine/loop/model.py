@@ -9,6 +9,7 @@ from typing import Any
 
 from orchestrate.batching import COUNT, Aggregation, Batch, FoldWatcher, Selecting
 from orchestrate.batching.block import BatchBlock
+from orchestrate.batching.join import OnResiduals
 from orchestrate.connectors import Retry
 from orchestrate.data import Needs, Source
 from orchestrate.engine.context import Context
@@ -128,6 +129,9 @@ class LoopModel(Step):
         raise NotImplementedError
 
     def watcher(self, context: Context) -> FoldWatcher | None:
+        return None
+
+    def on_residuals(self, context: Context) -> OnResiduals:
         return None
 
     def body(self, batch: Batch) -> Sequence[Step]:

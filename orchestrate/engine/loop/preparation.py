@@ -43,6 +43,7 @@ def cutter_for(loop: LoopModel, context: Context) -> Cutter:
         lazy=loop.stream,
         watcher=loop.watcher(context),
         pass_needs=loop.pass_needs(context.scope) if loop.computes_in_blocks else None,
+        on_residuals=loop.on_residuals(context),
     )
 
 
