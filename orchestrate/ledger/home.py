@@ -33,7 +33,8 @@ class Home:
                     keep_private(each)
         self._index = Database(self.folder / "ledger.sqlite", list(table_of(RunEntry)), self._upgrade)
         self.register, self.upkeep = Register(self._index), Upkeep(self._index)
-        self.reader = BackgroundReader(self._index.path)
+        # A count reads the whole register, and would hold up the look-ups behind it.
+        self.reader, self.counter = BackgroundReader(self._index.path), BackgroundReader(self._index.path)
 
     def _upgrade(self, index: Database, version: int) -> None:
         Register(index).create_tables()
@@ -49,6 +50,7 @@ class Home:
 
     def __exit__(self, *_: object) -> None:
         self.reader.close()
+        self.counter.close()
         self._index.close()
 
     def folder_of(self, run: str) -> Path:

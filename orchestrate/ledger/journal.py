@@ -318,7 +318,7 @@ class Journal(Shared):
 
     def begin_counting_keys(self, destination: Destination) -> None:
         """Start `count_keys`, while the loop is rehearsed."""
-        self._counts[destination] = self.home.reader.begin(
+        self._counts[destination] = self.home.counter.begin(
             lambda index: Upkeep(index).count_keys(self.run, destination, at_any_address=False)
         )
 
