@@ -86,6 +86,10 @@ class Destination(msgspec.Struct, frozen=True, omit_defaults=True):
         here = msgspec.structs.replace(self, address=earlier.address) if at_any_address else self
         return here.likeness(earlier) is Likeness.SAME
 
+    def covers(self, earlier: Destination, varies: bool) -> bool:
+        """Where the address `varies`, any counts that lies below the same paths."""
+        return self.is_same(earlier, varies) and (not varies or {*self.within} <= {*earlier.within})
+
     def _is_named_alike(self, earlier: Destination) -> bool:
         """One step can carry the keys of two loops, which are not the same records."""
         return self.default_name != earlier.default_name or self.depth == earlier.depth

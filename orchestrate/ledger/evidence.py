@@ -11,7 +11,10 @@ from itertools import groupby, repeat
 from operator import add
 from typing import Any, NamedTuple
 
+import msgspec
+
 from orchestrate.ledger.accounts import INNER_LOOP, Accounts, Mark
+from orchestrate.ledger.destination import Destination
 from orchestrate.ledger.entries import AsideEntry, LeftOutEntry, LoopEntry, members_of
 from orchestrate.ledger.journal import Journal
 from orchestrate.ledger.outer import OuterBatches
@@ -59,7 +62,9 @@ def evidence(journal: Journal) -> Iterator[RecordEvidence]:
             if loop.address in handing_on:
                 rows = _less_those_handed_on(accounts, around, loop, rows, places)
             yield from rows
-        left_out = (_left_out(loop, entry) for entry in journal.find(LeftOutEntry, loop=loop.address))
+        left_out = (
+            _left_out(journal, loop, entry) for entry in journal.find(LeftOutEntry, loop=loop.address)
+        )
         invalid = (
             _unbatched(loop, aside.number, "invalid", aside.reason, aside.key, aside.line)
             for aside in journal.find(AsideEntry, loop=loop.address)
@@ -163,9 +168,17 @@ def _unbatched(
     )
 
 
-def _left_out(loop: LoopEntry, entry: LeftOutEntry) -> Iterator[RecordEvidence]:
-    members = entry.members()
+def skipped_at(loop: LoopEntry) -> list[tuple[Destination, bool]]:
+    """The destinations that hold the records which a loop skipped, and whether each one's address varies."""
+    return msgspec.convert(loop.skipped_at, list[tuple[Destination, bool]])
+
+
+def _left_out(journal: Journal, loop: LoopEntry, entry: LeftOutEntry) -> Iterator[RecordEvidence]:
+    members, ids = entry.members(), dict[str, str]()
+    for there, varies in skipped_at(loop):
+        ids = journal.home.register.server_ids(journal.run.id, there, varies, members.keys or ()) | ids
     for number, line, key in sorted(
         zip(members.numbers, members.lines, members.keys or repeat(""), strict=False)
     ):
-        yield _unbatched(loop, number, entry.column, entry.cause, key or None, line)
+        found = _unbatched(loop, number, entry.column, entry.cause, key or None, line)
+        yield found._replace(server_id=ids[key]) if key in ids else found

@@ -396,6 +396,18 @@ class Register(Sendings):
             self._index.sql(delete, needless, each=True)
         return list(map(self._server_ids, replaced))
 
+    @cached_property
+    def _has_ids(self) -> bool:
+        return bool(self._index.sql("SELECT 1 FROM sendings WHERE ids IS NOT NULL LIMIT 1"))
+
+    def server_ids(self, run: str, there: Destination, varies: bool, keys: Sequence[str]) -> dict[Any, str]:
+        """By key, the last id that a destination gave in other runs."""
+        found = self._rows(self._origin(there.origin), run, keys) if self._has_ids else []
+        rows = list(map(_RegisterRow._make, found))
+        sendings = {row.sending for row in rows}
+        same = {id for id in sendings if there.covers(self._sending(id)[1].destination, varies)}
+        return self._server_ids([row for row in rows if row.sending in same])
+
     def _server_ids(self, rows: Sequence[_RegisterRow]) -> dict[str | bytes, str]:
         """The last id that the server gave each record."""
         given = {}

@@ -7,8 +7,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
-import msgspec
-
 from orchestrate.batching import Batch
 from orchestrate.connectors import target_of
 from orchestrate.data import decode, picked
@@ -24,6 +22,7 @@ from orchestrate.ledger.entries import (
     sent_address,
     step_path,
 )
+from orchestrate.ledger.evidence import skipped_at
 from orchestrate.ledger.home import Home
 from orchestrate.ledger.journal import Journal
 from orchestrate.ledger.outer import OuterBatches
@@ -154,10 +153,7 @@ class Load:
         return self._sent_to(places)
 
     def _sent_to(self, places: Sequence[tuple[Destination, bool]]) -> dict[str, list[Shipment]]:
-        """By run, the writes of other runs that the register has for this destination.
-
-        Where a place's address varies, any address counts that lies below the same paths.
-        """
+        """By run, the writes of other runs that the register has for this destination."""
         register, ours = self._home.register, {there.address: there for there, _ in places}
         varying = [there for there, varies in places if varies]
         if not ours:
@@ -170,9 +166,7 @@ class Load:
                 if there.origin == first.origin
                 and (
                     ours.get(there.address, first).is_same(there)
-                    or any(
-                        each.is_same(there, True) and {*each.within} <= {*there.within} for each in varying
-                    )
+                    or any(each.covers(there, True) for each in varying)
                 )
             }
             if not same:
@@ -211,8 +205,7 @@ def _servers_of(run: RunEntry) -> set[object]:
 
 
 def _skipped_at(journal: Journal) -> list[tuple[Destination, bool]]:
-    places = [place for loop in journal.find(LoopEntry) for place in loop.skipped_at]
-    return msgspec.convert(places, list[tuple[Destination, bool]])
+    return [place for loop in journal.find(LoopEntry) for place in skipped_at(loop)]
 
 
 def _refuse_several(paths: Sequence[str], cause: str) -> None:

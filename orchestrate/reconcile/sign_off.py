@@ -45,7 +45,9 @@ def write_sign_off(
         )
         for id, r in records
     )
-    with_ids = ((each.id, record) for each in runs for record in each.records() if record.server_id)
+    with_ids = (
+        (each.id, record) for each in runs for record in each.records() if record.server_id and record.batch
+    )
     ids = ((record.key, record.server_id, record.source, record.line, id) for id, record in with_ids)
     most = sum(loop.read for each in runs for loop in each.summary().loops)
     sheets: dict[str | None, Rows] = {"Summary": _summary(run, runs, counts)}

@@ -207,7 +207,7 @@ MEMBERS = {
         message: The reason for that.
         known_by: How that is known, such as `reply` or `lookup`.
         time: When that became known.
-        server_id: The id that the server gave it.
+        server_id: The id that the server gave it. For a skipped record, the last that the register has.
         warning: What the server remarked about it.
         import_id: The id of the import or job that took it.
         destination: Where it went.

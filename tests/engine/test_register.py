@@ -5,14 +5,12 @@ import os
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
 
 import pytest
 from loads import EACH, flow_to, messages, records, sent, tally
 from servers import DROP, Server, soap
 
 import orchestrate as o
-from orchestrate.ledger.home import Home
 
 KEY = {"key": "item.id"}
 NIGHTLY = {**KEY, "skip_unchanged": True}
@@ -484,16 +482,16 @@ def test_a_line_break_in_a_key_forges_no_line(cli, write):
     assert ("\nRun 1:" in shown, "\x1b" in shown, "1\\nRun 1:" in done.stderr) == (False, False, True)
 
 
-def test_the_register_keeps_the_last_id_that_the_server_gave(server):
+def test_a_skipped_record_shows_the_last_id_that_the_server_gave(server):
     results = {"items": "$[*]", "accepted": "true", "id": 'item.wid.orElse("")'}
-    server.script = [[{"wid": "W-a"}, {"wid": "W-b"}], [{}], [{}]]
-    runs = [load(server, pay(a=night, b=0), {"results": results}, **NIGHTLY).run().run for night in range(3)]
+    server.script = [[{"wid": "W-a"}, {"wid": "W-b"}], [{}], [{"wid": "X-a"}, {"wid": "X-b"}]]
 
-    own_id = "json_extract(CAST(ids AS TEXT), printf('$.\"%d\"', position - 1))"
-    query = f"SELECT record, run, coalesce({own_id}, server_id) FROM register JOIN sendings ON id = sending"
-    with Home() as home, closing(sqlite3.connect(home.folder / "ledger.sqlite")) as index:
-        last = {key: (run, id) for key, run, id in index.execute(f"{query} ORDER BY sending")}
-    assert (last["a"], last["b"]) == ((runs[2], "W-a"), (runs[0], "W-b"))
+    def night(a, to="north"):
+        post = {"results": results, "url": f"/{to}", "destination": to}
+        return o.Run(load(server, pay(a=a, b=0), post, **NIGHTLY).run().run)
+
+    assert [each.summary().status for each in (night(0), night(1), night(0, "south"))] == ["succeeded"] * 3
+    assert {each.key: each.server_id for each in night(1).records("filtered")} == {"a": "W-a", "b": "W-b"}
 
 
 def test_environments_are_in_doubt_with_each_other_and_production_is_forgotten_only_by_name(
