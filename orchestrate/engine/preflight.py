@@ -21,6 +21,7 @@ from orchestrate.ledger.journal import Shared
 from orchestrate.ledger.summary import record_place
 
 T = TypeVar("T")
+OR_SKIP_INVALID = "Correct it, or set such records aside with skip_invalid."
 
 
 class WholeRunCheck(Shared):
@@ -48,7 +49,7 @@ def report_defects(
                 current.part.loop, {current.batch.numbers[position]: Cause("invalid", "", message)}
             )
         else:
-            fix = "" if skips_invalid else " Correct it, or set such records aside with skip_invalid."
+            fix = "" if skips_invalid else f" {OR_SKIP_INVALID}"
             problems.append(Problem(code, f"{place_of_record(context, current, position)}: {message}{fix}"))
     if problems and rehearsal is None:
         raise _refusal(problems, context.address)

@@ -63,16 +63,16 @@ class Repeat(NamedTuple):
     detail: str = ""
 
 
-_AGAIN = "To send it all a second time, add --again."
+OR_AGAIN = "To send it all a second time, add --again."
 _FINISH = "`orchestrate resume {run}` finishes that run, and `orchestrate retry {run}` resends its rejects."
 _WORDING = {
     "request": "would repeat what run {run} delivered to the same destination, or left unknown there. "
-    f"{_FINISH} {_AGAIN}",
+    f"{_FINISH} {OR_AGAIN}",
     "key": "would repeat {records} that run {run} delivered, or left unknown, under the same keys. Give the "
     "loop `skip_delivered: true` (for batch, --skip-delivered) to send only the others, `skip_unchanged` to "
-    f"send what has changed too, or `resend_delivered` to send all as updates. {_FINISH} {_AGAIN}",
+    f"send what has changed too, or `resend_delivered` to send all as updates. {_FINISH} {OR_AGAIN}",
     "content": "would repeat {records} that run {run} delivered, or left unknown, with the same content. To "
-    f"send only the others, add --skip-sent-by {{run}}. {_FINISH} {_AGAIN}",
+    f"send only the others, add --skip-sent-by {{run}}. {_FINISH} {OR_AGAIN}",
     "doubt": "has {records} that run {run} sent to what may or may not be the same destination: {detail}",
     "newer": "would overwrite {records} that the newer run {run} has sent. Start a new run instead.",
     "refused": "cannot tell whether the destination still holds {records} that it accepted once and then "

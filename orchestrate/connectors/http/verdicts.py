@@ -22,6 +22,7 @@ _CLIENT_FAULT = lazy.pattern(r"(Client|Sender|VersionMismatch|MustUnderstand|Dat
 _NO_CODING = lazy.pattern(
     r"identity|none|binary|[78]bit|chunked|utf-?\d+|(us-)?ascii|(iso|windows)-[\d-]+|.*[/=].*"
 )
+NO_PERMISSION = "Permission was refused. Check this user's rights to the operation."
 _FIXES = {
     404: "Check the URL.",
     405: "Check the method and the URL.",
@@ -84,7 +85,7 @@ def _verdict(reply: Reply, fault: Fault | None, redactor: Redactor) -> tuple[Ver
     if refuses_credentials(reply, fault):
         return Verdict.SIGN_IN, "The sign-in was refused. Check the connection's credentials."
     if refuses_permission(reply, fault):
-        return Verdict.SIGN_IN, "Permission was refused. Check this user's rights to the operation."
+        return Verdict.SIGN_IN, NO_PERMISSION
     if status == 407:
         return Verdict.SIGN_IN, _FIXES[status]
     if 400 <= status < 500 or (fault and _CLIENT_FAULT.match(fault.code)):

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
+from orchestrate.connectors.http.verdicts import NO_PERMISSION
+from orchestrate.engine.preflight import OR_SKIP_INVALID
 from orchestrate.errors import FlowError, Problem
 from orchestrate.flows.exports.children import SUBFLOW
 from orchestrate.flows.exports.envelope import read_export
@@ -13,6 +15,7 @@ from orchestrate.flows.exports.flow import REQUEST, translate_flow
 from orchestrate.flows.exports.tenant import Need, own_tenant_file, read_tenant_file, tenant_file_for
 from orchestrate.flows.exports.translation import Translation
 from orchestrate.flows.flow import Flow
+from orchestrate.ledger.repeats import OR_AGAIN
 from orchestrate.ledger.summary import Summary
 from orchestrate.steps.http import NEAR
 from orchestrate.system import shell_word
@@ -119,17 +122,18 @@ class ExportedFlow(Flow):
 
 def _with_its_setting(problem: Problem) -> Problem:
     """An export has no options of its own, so name the tenant file's setting that is the way on."""
-    if problem.code == "repeat" and "would repeat" in problem.message:
+    code, message = problem
+    if OR_AGAIN in message:
         advice = "If every run is meant to send them, put `resend_delivered: true`"
-    elif "the sandbox has no" in problem.message and "WSDL" in problem.message:
+    elif "Name its WSDL file" in message:  # The sandbox's words, which come in a reply.
         advice = "An export's WSDL files go under `wsdl`"
-    elif "Permission was refused" in problem.message and problem.code == "sign_in":
+    elif NO_PERMISSION in message and code == "sign_in":
         advice = "If that concerns single records, put `reject_unauthorized: true`"
-    elif "skip_invalid" in problem.message:
+    elif OR_SKIP_INVALID in message:
         advice = "For that, put `skip_invalid: true`"
     else:
         return problem
-    return Problem(problem.code, f"{problem.message} {advice} in the export's tenant file.")
+    return Problem(code, f"{message} {advice} in the export's tenant file.")
 
 
 def _near_limits(summary: Summary) -> Iterator[Problem]:
