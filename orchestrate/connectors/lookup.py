@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 from urllib.parse import unquote, urljoin, urlsplit
 
 from orchestrate.connectors.messages import Fetch, Request, served
@@ -11,14 +12,26 @@ from orchestrate.connectors.signs import failure_at_top, failures_in
 from orchestrate.data import to_text
 from orchestrate.errors import FlowError
 from orchestrate.expressions import Expression, Scope, TextTemplate
-from orchestrate.options import EXPRESSION, TEMPLATE, Options, option
+from orchestrate.options import DURATION, EXPRESSION, TEMPLATE, Options, given_with, option
+from orchestrate.options.kinds import LiveChoice
 
 _NOTHING: tuple[object, ...] = ([], None, False, "false")
+# For each kind of object, what asks for some ids at the server of a write's URL.
+FINDERS: dict[str, Callable[[Fetch, str, list[str]], dict[str, bool | str]]] = {}
+LOOKUP_AFTER: Any = option(
+    DURATION,
+    "How old a write must be before a record that is not found counts as unsent.",
+    "10m",
+    only=given_with("lookup"),
+)
 
 
-class UrlLookup(Options):
-    """Asks a URL about each record. A subclass adds other ways to `find` records."""
+class Lookup(Options):
+    """How to ask whether the server has a record. Expressions and templates see the record's `key`."""
 
+    shorthand = "workday"
+
+    workday: str | None = option(LiveChoice(FINDERS), "Look up these Workday objects by id.", None)
     id: Expression | None = option(
         EXPRESSION,
         "The id to look up, if not the key: for a journal's lines, the journal's.",
@@ -33,7 +46,10 @@ class UrlLookup(Options):
     found: Expression | None = option(EXPRESSION, "Or if this is true of the `reply`.", None, per="key")
 
     def mistakes(self) -> Iterator[str]:
+        yield from self.one_of("workday", "url")
         yield from self.one_of("items", "found", required=False)
+        if self.workday and (self.body or self.items or self.found):
+            yield "body, items and found belong to a lookup by url. Leave them out."
 
     def settle(
         self, fetch: Fetch, request_url: str, keys: Sequence[str | None], scope: Scope
@@ -46,11 +62,12 @@ class UrlLookup(Options):
             position: to_text(self.id.evaluate(scope.child(key=key))) if self.id else key
             for position, key in enumerate(keys)
         }
-        present = self.find(fetch, request_url, [id_ for id_ in dict.fromkeys(ids.values()) if id_], scope)
+        asked = [id_ for id_ in dict.fromkeys(ids.values()) if id_]
+        if self.workday:
+            present = FINDERS[self.workday](fetch, request_url, asked)
+        else:
+            present = {id_: self._ask(fetch, request_url, id_, scope.child(key=id_)) for id_ in asked}
         return {position: present[id_] for position, id_ in ids.items() if id_ in present}
-
-    def find(self, fetch: Fetch, request_url: str, ids: list[str], scope: Scope) -> dict[str, bool | str]:
-        return {id_: self._ask(fetch, request_url, id_, scope.child(key=id_)) for id_ in ids}
 
     def _request(self, request_url: str, scope: Scope) -> Request:
         assert self.url

@@ -34,6 +34,9 @@ class Vendor(Protocol):
     def token_url(self, url: str) -> str | None:
         """The OAuth token endpoint that belongs to a connection's URL, if it is one of this maker's."""
 
+    def gateway_url(self, url: str, path: str) -> str | None:
+        """Where a path of this maker's API gateway is, if a connection's URL is not the gateway's own."""
+
     def tenant_of(self, url: str) -> str:
         """The tenant that a URL names, if it is one of this maker's."""
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrate.connectors import redact_url
+from orchestrate.connectors.urls import is_absolute
 from orchestrate.engine.inputs import Reading
 from orchestrate.errors import FlowError, Place
 from orchestrate.flows.checking import check_flow
@@ -66,7 +67,7 @@ def _loop(given: Mapping[str, Any]) -> dict[str, Any]:
 
 def _from_the_command(name: str, value: Any) -> Any:
     """Text remembers its option, for messages."""
-    if name in _PATHS and not str(value).startswith(("http://", "https://")) and value != "service":
+    if name in _PATHS and not is_absolute(str(value)) and value != "service":
         return Path(value)
     if isinstance(value, list | tuple):
         return [_from_the_command(name, member) for member in value]

@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 
 from orchestrate.connectors import redact_url
+from orchestrate.connectors.lookup import LOOKUP_AFTER
 from orchestrate.connectors.urls import is_absolute
 from orchestrate.data import Document, file_hash, open_files, unzipped
 from orchestrate.engine.clients import StandIn
@@ -38,8 +39,6 @@ from orchestrate.reconcile.reading import ServerReader
 from orchestrate.reconcile.reload import Places, write_files
 from orchestrate.reconcile.sign_off import write_sign_off
 from orchestrate.reconcile.trees import path_in
-
-_USUAL_WAIT = 600.0  # The default of a step's `lookup_after`.
 
 
 def reconcile_run(
@@ -75,7 +74,7 @@ def reconcile_run(
         stack.enter_context(opened.working_on(entry.id))
         load = Load(opened, entry, step or read_back.write, stack)
         declared = Declared(flow, load.loop, load.step)
-        wait = declared.step.lookup_after if declared.step else _USUAL_WAIT
+        wait = declared.step.lookup_after if declared.step else LOOKUP_AFTER.usual
         with noting(Place("--lookup-after"), ""):
             wait = wait if lookup_after is None else DURATION.convert(lookup_after)
         its_key = None if against and read_back.steps else read_back.key

@@ -11,7 +11,7 @@ from urllib.parse import urljoin
 
 from orchestrate.connectors import Connection, Request, with_query
 from orchestrate.connectors.messages import check_header, header_in, without_header
-from orchestrate.connectors.workday.conventions import gateway_url
+from orchestrate.connectors.vendors import VENDORS
 from orchestrate.data import Document, format_of
 from orchestrate.engine.context import Context
 from orchestrate.errors import FlowError, StepError
@@ -149,18 +149,17 @@ class Http(RequestStep, keyword="http"):
 
     def _address(self, context: Context, connection: Connection) -> str:
         path = self.rendered_url(context)
-        # A connection to the gateway itself, as Extend apps need, takes the path as it is.
-        if not self.workday or "/ccx/service" not in connection.base_url():
-            return connection.url_for(path)
+        base, vendors = (connection.base_url(), VENDORS) if self.workday else ("", [])
         try:
-            return gateway_url(connection.base_url(), path)
+            on_a_tenant = next(filter(None, (vendor.gateway_url(base, path) for vendor in vendors)), None)
         except FlowError as error:
             cause = f"{error} For any other, such as an app's, give the connection the API gateway's URL."
             if context.session.mode == "live" or not context.scope.dialect.is_hosted:
                 raise FlowError(cause) from None
             if context.session.mode == "plan":
                 context.warn("connection_not_ready", f"A run on a tenant's own URL would stop here: {cause}")
-            return urljoin(connection.base_url(), f"/{path.lstrip('/')}")
+            return urljoin(base, f"/{path.lstrip('/')}")
+        return on_a_tenant or connection.url_for(path)
 
     def prepare(self, context: Context, connection: Connection) -> Prepared:
         url, headers = self._address(context, connection), self.rendered_headers(context)

@@ -29,12 +29,12 @@ from orchestrate.connectors import (
 )
 from orchestrate.connectors.jobs import PendingJob, Receipt, automatic_jobs
 from orchestrate.connectors.judging import Judge
+from orchestrate.connectors.lookup import LOOKUP_AFTER, Lookup
 from orchestrate.connectors.messages import header_in, ignored_headers
 from orchestrate.connectors.polling import JOB, JobCall, PolledJob
 from orchestrate.connectors.receipts import unread_job
 from orchestrate.connectors.remainder import doubt_about, positions_in
 from orchestrate.connectors.urls import is_absolute
-from orchestrate.connectors.workday.lookup import Lookup
 from orchestrate.data import Document
 from orchestrate.engine.calls.call import Addressing, read
 from orchestrate.engine.calls.jobs import await_job, new_job
@@ -56,7 +56,6 @@ from orchestrate.options import (
     Options,
     Where,
     choice,
-    given_with,
     named,
     nested,
     option,
@@ -133,12 +132,7 @@ class RequestStep(Step):
         None,
         only=_ON_KEYED_RECORDS,
     )
-    lookup_after = option(
-        DURATION,
-        "How old a write must be before a record that is not found counts as unsent.",
-        "10m",
-        only=given_with("lookup"),
-    )
+    lookup_after: float = LOOKUP_AFTER
     paging = option(nested(Paging), "Read all the pages. The output is then `iterator`, their records.", None)
     response_format = option(
         FORMAT, "The reply's format, if its content type does not tell.", None, only=_UNPAGED

@@ -14,6 +14,7 @@ from orchestrate.connectors import (
     SoapCall,
     Wsdl,
 )
+from orchestrate.connectors.jobs import JobOptions
 from orchestrate.connectors.soap.envelopes import bare, opening_of
 from orchestrate.connectors.urls import is_absolute, without_wsdl
 from orchestrate.connectors.workday.conventions import VALIDATE_ONLY, WD, address_for, is_import
@@ -26,7 +27,6 @@ from orchestrate.engine.step import ON_A_WRITE, Step
 from orchestrate.errors import FlowError, InputError
 from orchestrate.ledger.entries import WriteEntry
 from orchestrate.options import (
-    DURATION,
     EXPRESSION,
     TEMPLATE,
     TEXT,
@@ -176,8 +176,8 @@ class AwaitImport(Step, keyword="await_import"):
     """
 
     handle = option(EXPRESSION, "The `handle` output of the step that sent the import.")
-    deadline = option(DURATION, "How long to poll. After that, `resume` polls again.", 3600.0)
-    interval = option(DURATION, "The longest wait between two polls.", 30.0)
+    deadline: Any = JobOptions.options["deadline"]
+    interval: Any = JobOptions.options["interval"]
 
     def output_names(self) -> Set[str] | None:
         return {"status", "messages", "header", "accepted", "rejected", "unknown", "notSent"}

@@ -7,7 +7,7 @@ import pytest
 from servers import Answer, Server, soap, soap_fault
 
 from orchestrate.connectors import Reply, Results
-from orchestrate.connectors.workday.lookup import Lookup
+from orchestrate.connectors.lookup import Lookup
 from orchestrate.errors import FlowError, StepError
 from orchestrate.expressions import Scope
 

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from orchestrate import lazy
-from orchestrate.connectors.lookup import UrlLookup
+from orchestrate.connectors.lookup import FINDERS
 from orchestrate.connectors.messages import Fetch, Reply, refusal
 from orchestrate.connectors.workday.conventions import (
     LARGEST_PAGE,
@@ -20,8 +19,6 @@ from orchestrate.connectors.workday.conventions import (
 )
 from orchestrate.connectors.workday.read_back import is_loaded
 from orchestrate.data import Element
-from orchestrate.expressions import Scope
-from orchestrate.options import choice, option
 
 _NO_SUCH_ID = lazy.pattern(r"not a valid ID|invalid ID|no such|not found|does not exist", re.IGNORECASE)
 
@@ -32,35 +29,17 @@ class _Getter(NamedTuple):
     reference: str
     id_type: str
 
-
-_GETTERS = {
-    "applicants": _Getter("Recruiting", "Get_Applicants", "Applicant_Reference", "Applicant_ID"),
-    "journals": _Getter(
-        "Financial_Management", "Get_Journals", "JournalEntryReference", "Accounting_Journal_ID"
-    ),
-}
-
-
-class Lookup(UrlLookup):
-    """How to ask whether the server has a record. Expressions and templates see the record's `key`."""
-
-    shorthand = "workday"
-
-    workday: str | None = option(choice(*_GETTERS), "Look up these Workday objects by id.", None)
-
-    def mistakes(self) -> Iterator[str]:
-        yield from self.one_of("workday", "url")
-        yield from super().mistakes()
-        if self.workday and (self.body or self.items or self.found):
-            yield "body, items and found belong to a lookup by url. Leave them out."
-
-    def find(self, fetch: Fetch, request_url: str, ids: list[str], scope: Scope) -> dict[str, bool | str]:
-        if not self.workday:
-            return super().find(fetch, request_url, ids, scope)
+    def find(self, fetch: Fetch, request_url: str, ids: list[str]) -> dict[str, bool | str]:
         present: dict[str, bool | str] = {}
         for start in range(0, len(ids), LARGEST_PAGE):
-            present |= _get(fetch, request_url, _GETTERS[self.workday], ids[start : start + LARGEST_PAGE])
+            present |= _get(fetch, request_url, self, ids[start : start + LARGEST_PAGE])
         return present
+
+
+FINDERS["applicants"] = _Getter("Recruiting", "Get_Applicants", "Applicant_Reference", "Applicant_ID").find
+FINDERS["journals"] = _Getter(
+    "Financial_Management", "Get_Journals", "JournalEntryReference", "Accounting_Journal_ID"
+).find
 
 
 def _get(fetch: Fetch, request_url: str, getter: _Getter, ids: list[str]) -> dict[str, bool | str]:

@@ -20,6 +20,7 @@ from orchestrate.connectors.workday.conventions import (
     VERSION,
     WD,
     asks_to_validate,
+    gateway_url,
     is_import,
     is_read,
     is_validate_only,
@@ -118,6 +119,9 @@ class WorkdayVendor(Vendor):
     def token_url(self, url: str) -> str | None:
         found = TENANT.match(url)
         return found and f"{found['host']}/ccx/oauth2/{found['tenant']}/token"
+
+    def gateway_url(self, url: str, path: str) -> str | None:
+        return gateway_url(url, path) if "/ccx/service" in url else None
 
     def tenant_of(self, url: str) -> str:
         found = _TENANT_IN_PATH.search(urlsplit(url).path)

@@ -204,7 +204,7 @@ def _refined(part: Options, name: str, visible: Visible) -> Visible:
     """The few options that see more or less than their `per` says."""
     if isinstance(part, Aggregation) and "reduce" in part.given and part.options[name].per:
         return visible.seeing("accumulator")
-    if lazy.is_a(part, "connectors.workday.lookup:Lookup") and name == "found":
+    if lazy.is_a(part, "connectors.lookup:Lookup") and name == "found":
         return visible.seeing("reply")
     if _is_request(part) and name == "url" and part.creation:
         return visible.seeing("job")
