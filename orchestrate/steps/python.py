@@ -16,6 +16,7 @@ from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
 from orchestrate.connectors import Attempt, Retry, Verdict
+from orchestrate.connectors.lookup import LOOKUP_AFTER
 from orchestrate.data import encode, picked, to_text
 from orchestrate.engine.calls.call import Addressing, OutgoingCall, read
 from orchestrate.engine.calls.write import lost_reply, write
@@ -29,7 +30,7 @@ from orchestrate.expressions.callables import PythonFunction, awaited
 from orchestrate.expressions.columns import kinds_in
 from orchestrate.expressions.passes import Passes, StepColumns
 from orchestrate.expressions.stateless import has_no_order
-from orchestrate.options import DURATION, FLAG, TEMPLATE, choice, nested, option
+from orchestrate.options import FLAG, TEMPLATE, choice, nested, option
 from orchestrate.options.functions import FUNCTION, loaded
 from orchestrate.outcomes import (
     OUTCOMES,
@@ -90,9 +91,7 @@ class Python(Step, keyword="python"):
     lookup = option(
         FUNCTION, "A function that gets the keys of unknown records, and gives those that did arrive.", None
     )
-    lookup_after = option(
-        DURATION, "How old a write must be before a record that is not found counts as unsent.", "10m"
-    )
+    lookup_after: float = LOOKUP_AFTER
     in_sandbox = option(FLAG, "Make this write in a sandbox run too. The sandbox cannot catch it.", False)
 
     def mistakes(self) -> Iterator[str]:
@@ -102,8 +101,6 @@ class Python(Step, keyword="python"):
         for name in ("lookup", "in_sandbox"):
             if name in self.given and not self.writes:
                 yield f"{name} is for a write, and the effect is {self.effect}. Remove one."
-        if "lookup_after" in self.given and self.lookup is None:
-            yield "give lookup, which lookup_after belongs to."
 
     @property
     def writes(self) -> bool:

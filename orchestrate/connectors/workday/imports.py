@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -21,6 +20,7 @@ from orchestrate.connectors.workday.conventions import (
     response_in,
     status_at,
     text_at,
+    whole_at,
 )
 from orchestrate.connectors.workday.shapes import DOCUMENT, RECORDS, shape_of
 from orchestrate.data import Element
@@ -120,8 +120,8 @@ def _read_messages(ask: Callable[[str, str], Element], process: str) -> tuple[li
         if found and found == previous:  # The server takes no notice of the page number.
             return messages, False
         messages += (previous := found)
-        total = _whole_at(response, "Response_Results/Total_Results")
-        pages = _whole_at(response, "Response_Results/Total_Pages")
+        total = whole_at(response, "Response_Results/Total_Results")
+        pages = whole_at(response, "Response_Results/Total_Pages")
         more_promised = page < (pages or 0) or len(messages) < (total or 0)
         more_likely = total is None and len(found) == LARGEST_PAGE
         if not found or page == pages or not (more_promised or more_likely):
@@ -132,14 +132,9 @@ def _message_in(element: Element) -> ImportMessage:
     return ImportMessage(
         text_at(element, "*/Severity"),
         text_at(element, "*/Message_Summary") or "(no text)",
-        _whole_at(element, "*/Line_Number"),
+        whole_at(element, "*/Line_Number"),
         text_at(element, "*/Line_Identifier"),
     )
-
-
-def _whole_at(element: Element, path: str) -> int | None:
-    match = re.fullmatch(r"(\d{1,18})(\.0*)?", text_at(element, path))
-    return int(match[1]) if match else None
 
 
 def judge_import(

@@ -11,6 +11,7 @@ from orchestrate import lazy
 from orchestrate.connectors.messages import Request
 from orchestrate.connectors.soap.envelopes import SchemaMember, bare, opening_of, own_payload
 from orchestrate.connectors.workday.conventions import FLAGS, WD
+from orchestrate.connectors.workday.references import data_subject
 from orchestrate.data import Element, local_name
 
 # A receipt's details, so they are stored.
@@ -40,7 +41,7 @@ def import_data(members: Sequence[SchemaMember]) -> ImportData | None:
     if not blocks:
         return None
     data = blocks[-1]
-    reference = re.sub(r"(_High_Volume|_HV)?_Data$", "", data.name) + "_Reference"
+    reference = f"{data_subject(data.name)}_Reference"
     return ImportData(data.name, not data.repeats or any(member.name == reference for member in members))
 
 
