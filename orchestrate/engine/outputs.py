@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from copy import copy
 from typing import Any
 
 
@@ -23,7 +24,8 @@ class Outputs(Mapping[str, Any]):
     def __getitem__(self, name: str) -> Any:
         if name in self.present:
             return self.present[name]
-        raise self.lacking.with_traceback(None)
+        # Raised itself, it would hold the frames that it passes, and so their batch, in a cycle.
+        raise copy(self.lacking) from self.lacking.__cause__
 
     def __contains__(self, name: object) -> bool:
         return name in self.present or name in list(self)

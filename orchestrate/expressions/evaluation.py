@@ -25,6 +25,7 @@ from orchestrate.expressions.values import (
 )
 
 ABSENT = (MissingValue, type(None))
+_MISSING = MissingValue("it is missing.")
 # The only functions that a record answers without parentheses: exports write them so, and none can be
 # taken for a field's value.
 RECORD_CONVERSIONS = frozenset(("asXML", "asJSON", "asCSV", "asTEXT", "toString", "toJson", "toStringList"))
@@ -191,8 +192,8 @@ class Lenient(Invocation):
     def evaluate(self, scope: Scope) -> Any:
         try:
             value = self.parts[0].evaluate(scope)
-        except MissingValue as missing:
-            value = missing
+        except MissingValue:
+            value = _MISSING  # The error itself would hold this frame, and the scope, in a cycle.
         if self.name != ".orElse":
             return self.candidates[0].run(value)
         return self.parts[1].evaluate(scope) if isinstance(value, ABSENT) else value

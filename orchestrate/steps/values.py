@@ -28,9 +28,9 @@ class Values(Step, keyword="values"):
         for name, expression in self.set.items():
             try:
                 values[name] = expression.evaluate(context.publishing(self.name, outputs).scope)
-            except NeedsResult as held:
+            except NeedsResult:
                 context.effects.unevaluated(context.step_path)
-                outputs = Outputs(values, held)
+                outputs = Outputs(values, NeedsResult())
         return outputs
 
     def compute(self, passes: Passes) -> StepColumns:

@@ -1,10 +1,13 @@
 """Nothing is sent until everything that can be checked has been."""
 
+import gc
+
 import pytest
 from loads import messages, posting, records, sent, tally
 from servers import Server
 
 import orchestrate as o
+from orchestrate.batching import Batch
 
 XSD = """
     <xs:schema xmlns:xs="http://www.w3.org/2001/XMLSchema">
@@ -23,6 +26,33 @@ def paying(server, write, amounts, **loop):
     fold = {"header": "<Pay>", "item": "<Amount>{{item.amount}}</Amount>", "footer": "</Pay>"}
     load = o.BatchLoop("Load", items=o.read(source), fold=fold, steps=[trigger], **loop)
     return o.Flow("pay", steps=[load])
+
+
+@pytest.mark.in_process
+@pytest.mark.parametrize("taken", ["data.Send.answer", "data.Note.seen", "data.Skipped.x.orElse(0)"])
+def test_a_rehearsal_lets_go_of_each_batch_though_its_outputs_are_lacking(taken):
+    def batches_alive():
+        return sum(isinstance(each, Batch) for each in gc.get_objects())
+
+    with Server() as server:
+        post = o.Http("Post", url=server.url, body="document")
+        child = o.Flow("child", steps=[post], outputs={"answer": "data.Post.status"})
+        steps = [
+            o.Values("Skipped", set={"x": "1"}, when="false"),
+            o.Trigger("Send", flow=child, document="batch"),
+            *([o.Values("Note", set={"seen": "data.Send.answer"})] if "Note" in taken else []),
+        ]
+        load = o.BatchLoop(
+            "Load", items=records(*range(30)), size=1, steps=steps, aggregate={"all": {"list": taken}}
+        )
+        gc.collect()
+        gc.disable()
+        try:
+            before = batches_alive()
+            assert o.Flow("load", steps=[load]).run().exit_code == 0
+            assert batches_alive() - before < 10
+        finally:
+            gc.enable()
 
 
 def test_a_broken_last_record_stops_the_run_before_the_first_request():
