@@ -7,7 +7,12 @@ import hmac
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
+from itertools import takewhile
+from math import inf
+from operator import eq
+from string import ascii_lowercase, ascii_uppercase, digits
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -19,6 +24,8 @@ MASK = "***"
 _SHORTEST_MASKED_IN_DATA = 8
 _SHORTEST_WITH_A_PLACEHOLDER = 4  # A placeholder is undone again, so a match by chance does no harm.
 _PLACEHOLDER = "ORCHESTRATE0SECRET0"  # No escaping changes it.
+_ALPHABETS = (ascii_lowercase, ascii_uppercase, digits)
+_SHIFTED = str.maketrans("".join(_ALPHABETS), "".join(each[1:] + each[0] for each in _ALPHABETS))
 _CREDENTIAL_NAME = lazy.pattern(
     r"(?!.*(page|next|continuation|sync|idempoten|request|cursor))"
     r".*(authorization|cookie|token|secret|password|passwd|pwd|passphrase|jwt|session.?id"
@@ -150,8 +157,55 @@ class Redactor:
     def holds_secret(self, content: bytes) -> bool:
         return bool(self.masked(content) != content)
 
+    def are_in(self, values: Iterable[Any]) -> bool:
+        """Whether one of these texts or documents holds a secret. A short one must be all of it."""
+        texts = list(map(_text_of, values))
+        joined = "\0".join(texts)
+        is_long = any(spelling in joined for spelling in self._spellings(_SHORTEST_MASKED_IN_DATA))
+        return is_long or not set(self._secrets()).isdisjoint(texts)
+
+    def made_of_secrets(self, run: Callable[..., Any], arguments: list[Any], result: Any) -> Iterator[str]:
+        """The stretches of a function's result that change when the secrets among its arguments do."""
+        spellings, given = self._spellings(_SHORTEST_WITH_A_PLACEHOLDER), "\0".join(_texts_of(arguments))
+        shifted = {each: each.translate(_SHIFTED) for each in spellings if each in given}
+        whole = [each for each in spellings if len(each) >= max(map(len, shifted), default=inf)]
+        others: list[str] | None = None
+        for at, text in enumerate(_texts_of(result) if shifted else ()):
+            unwrapped = text.replace("\r\n", "")
+            if known := [each for each in whole if each in unwrapped]:
+                wrapped = ("(?:\r\n)?".join(map(re.escape, each)) for each in known if unwrapped != text)
+                yield from {found for pattern in wrapped for found in re.findall(pattern, text)} - {*known}
+                continue
+            if others is None:
+                others = []
+                with suppress(Exception):  # Then nothing shows a part of the result to be harmless.
+                    others = _texts_of(run(*_replaced(arguments, shifted)))
+            stretch = _less_what_is_alike(text, "".join(others[at : at + 1]))
+            if len(stretch) >= _SHORTEST_WITH_A_PLACEHOLDER:
+                yield stretch
+
     def _spellings(self, shortest: int) -> list[str]:
         return _spellings_of_all(tuple(self._secrets()), shortest)
+
+
+def _text_of(value: Any) -> str:
+    """Empty for what is no text, and for a file, which no expression made."""
+    if isinstance(value, Document) and not value.path:
+        with suppress(UnicodeDecodeError):
+            return value.content.decode()
+    return value if isinstance(value, str) else ""
+
+
+def _texts_of(value: Any) -> list[str]:
+    return list(map(_text_of, value if isinstance(value, list) else [value]))
+
+
+def _less_what_is_alike(text: str, other: str) -> str:
+    """The text without the start and the end that it shares with the other."""
+    for _ in ("start", "end"):
+        alike = sum(takewhile(bool, map(eq, text, other)))
+        text, other = text[alike:][::-1], other[alike:][::-1]
+    return text
 
 
 def holds_placeholder(value: Any) -> bool:

@@ -8,10 +8,11 @@ from collections.abc import Callable
 from functools import lru_cache
 from hashlib import sha256
 from types import SimpleNamespace
-from typing import Protocol
+from typing import Any, Protocol
 from urllib.parse import urlsplit
 
 from orchestrate.connectors import VENDORS, Client, Clock, Connection, Redactor, redact_url
+from orchestrate.data import Document
 from orchestrate.options import Options, everything_in
 
 _ADDRESS = ("url", "username", "password", "is_a_test")
@@ -89,6 +90,14 @@ class Clients(Redactor):
                 self._inputs = self._inputs | set(filter(None, secrets))
             else:
                 self._tokens += {secret for secret in secrets if secret and secret not in self._tokens}
+
+    def are_in(self, values: Any) -> bool:
+        return self.has_learnt and self.learnt.are_in(values)
+
+    def follow(self, run: Callable[..., Any], arguments: list[Any], result: Any) -> None:
+        """Treat what a function of an expression made of a secret as one too."""
+        if isinstance(result, str | list | Document) and self.are_in(arguments):
+            self.learn(*self.learnt.made_of_secrets(run, arguments, result), lasting=True)
 
     def of(self, connection: Connection) -> Client:
         """Connections declared alike, as in a parent and its child, share a token and a rate limit."""

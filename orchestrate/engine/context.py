@@ -107,7 +107,14 @@ class Context(msgspec.Struct, frozen=True):
         scope, moment = self.scope, _Moment(inner)
         names = {**scope.names, "logs": moment.log_file}
         scope = Scope(
-            names, scope.locale, scope.namespaces, moment.now, scope.dialect, moment.random, scope.conventions
+            names,
+            scope.locale,
+            scope.namespaces,
+            moment.now,
+            scope.dialect,
+            moment.random,
+            scope.conventions,
+            scope.secrets,
         )
         return inner.but(scope=scope)
 

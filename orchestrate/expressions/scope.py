@@ -25,10 +25,18 @@ class ColumnReader(Protocol):
     def dates(self, term: Any, values: list[Any]) -> list[Any]: ...
 
 
+class Secrets(Protocol):
+    """The secrets that expressions can read, which grow by what functions make of them."""
+
+    def are_in(self, values: Any) -> bool: ...
+
+    def follow(self, run: Callable[..., Any], arguments: list[Any], result: Any) -> None: ...
+
+
 class Scope:
     """Named values, and the settings under which they are read. Never changed once made."""
 
-    __slots__ = ("conventions", "dialect", "locale", "names", "namespaces", "now", "random")
+    __slots__ = ("conventions", "dialect", "locale", "names", "namespaces", "now", "random", "secrets")
 
     def __init__(
         self,
@@ -39,18 +47,26 @@ class Scope:
         dialect: Dialect = DIALECTS["standard"],
         random: Callable[[], Random] = SystemRandom,
         conventions: ColumnReader | None = None,
+        secrets: Secrets | None = None,  # None in a flow that has none.
     ) -> None:
         self.names: Mapping[str, Any] = {} if names is None else names
         self.namespaces: Mapping[str, str] = namespaces or {}
         self.locale, self.now, self.dialect, self.random = locale, now, dialect, random
-        self.conventions = conventions
+        self.conventions, self.secrets = conventions, secrets
 
     def child(self, /, **names: Any) -> Scope:
         """This scope with more names, which hide those it already has."""
         outer: Any = self.names
         merged = outer | names if type(outer) is dict else ChainMap(names, outer)
         return Scope(
-            merged, self.locale, self.namespaces, self.now, self.dialect, self.random, self.conventions
+            merged,
+            self.locale,
+            self.namespaces,
+            self.now,
+            self.dialect,
+            self.random,
+            self.conventions,
+            self.secrets,
         )
 
     def replace(self, **attributes: Any) -> Scope:

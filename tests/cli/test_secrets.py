@@ -1,5 +1,7 @@
 """A secret is known by where it came from. It is in no file or output, and what is sent is never masked."""
 
+import base64
+
 import pytest
 from loads import flow_to, get, post, records, routed
 from servers import Answer, Server
@@ -265,6 +267,62 @@ def test_a_folded_secret_is_sent_but_not_spooled(home, monkeypatch, fold, stream
         assert flow.resume("last").status == "succeeded"
     assert ["pin='open&amp;sesame'" in request.text for request in server.requests] == [True] * 3
     assert not in_ledger(home, "sesame")
+
+
+KEY = "live_Qx7fTz4Kp9Wm2Rv8"
+WRAPPED = base64.encodebytes(("x" * 48 + KEY).encode()).decode().strip().replace("\n", "\r\n")
+
+
+@pytest.mark.parametrize(
+    ("made", "sent", "trace"),
+    [
+        ("inputs.key.substring(2, 14)", KEY[2:14], KEY[5:14]),
+        ('inputs.key.split("_")[1]', KEY[5:], KEY[5:]),
+        ('("id " + inputs.key).upperCase()', f"ID {KEY.upper()}", KEY[5:].upper()),
+        ('inputs.key.split("_")[0] + " " + inputs.key.substring(0, 14)', KEY[:14], KEY[5:14]),
+        ("inputs.key.lowerCase.substring(5)", KEY[5:].lower(), KEY[5:].lower()),
+        (f'("{"x" * 48}" + inputs.key).asTEXT().base64MimeEncode()', WRAPPED, WRAPPED[78:92]),
+        ("(item.id.toString() + inputs.key).upperCase()", KEY.upper(), KEY[5:].upper()),
+    ],
+)
+def test_what_an_expression_makes_of_a_secret_is_one(home, monkeypatch, made, sent, trace):
+    monkeypatch.setenv("KEY", KEY)
+    monkeypatch.setenv("ORCHESTRATE_WORKERS", "1")
+    steps = [o.Log("Say", message="with {{" + made.replace("item.", "batch.first.") + "}}"), post("Post")]
+    fold = {"format": "text", "item": "{{" + made + "}}"}
+    load = o.BatchLoop("Load", items=records(1, 2), key="item.id", size=1, fold=fold, steps=steps)
+    with Server(lambda request: {"echo": request.text}, 401, {}) as server:
+        flow = flow_to(server, load, inputs={"key": {"default": {"env": "KEY"}}})
+        flow.run()
+        assert flow.resume("last").status == "succeeded"
+    assert [sent in request.text for request in server.requests] == [True] * 3
+    assert not in_ledger(home, trace)
+
+
+def test_a_secret_that_is_cut_for_each_record_of_a_large_file_is_not_spooled(home, monkeypatch, write):
+    monkeypatch.setenv("KEY", KEY)
+    monkeypatch.setenv("ORCHESTRATE_WORKERS", "1")
+    rows = "".join(f"E{at},{'x' * 500},{0 if at < 2000 else 3}\n" for at in range(4000))
+    fold = {"format": "text", "item": "{{item.id}} {{inputs.key.substring(item.start.toNumber())}}"}
+    load = o.BatchLoop("Load", items="inputs.file.iterator()", fold=fold, steps=[post("Post")])
+    with Server({}) as server:
+        flow = flow_to(server, load, inputs={"file": "file", "key": {"default": {"env": "KEY"}}})
+        flow.run({"file": write("a.csv", f"id,note,start\n{rows}")}).raise_for_status()
+    assert f"E3999 {KEY[3:]}" in server.requests[0].text
+    assert not in_ledger(home, KEY[3:])
+
+
+def test_the_words_beside_a_secret_and_its_hash_are_none(home):
+    text = '("invoice-2027 " + inputs.key)'
+    outputs = {
+        "words": f"{text}.substring(0, 12)",
+        "upper": f"{text}.upperCase()",
+        "hash": f"{text}.asTEXT().createMD5().toHex()",
+    }
+    given = (
+        o.Flow("load", inputs={"key": {"secret": True}}, steps=[], outputs=outputs).run({"key": KEY}).outputs
+    )
+    assert (given["words"], given["upper"], len(given["hash"])) == ("invoice-2027", "INVOICE-2027 ***", 32)
 
 
 def test_a_logins_token_in_a_folds_header_is_the_new_one_on_resume(home):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from msgspec.structs import replace
@@ -13,7 +14,9 @@ from orchestrate.batching.fold import refolded
 from orchestrate.batching.rows import FRAGMENT, MARKUP, Rows
 from orchestrate.connectors import holds_placeholder
 from orchestrate.engine.context import Context
+from orchestrate.errors import EvaluationError
 from orchestrate.expressions import usage_of
+from orchestrate.expressions.evaluation import Invocation, Member
 
 
 def may_conceal(rules: Selecting, context: Context) -> bool:
@@ -50,9 +53,24 @@ def revealed(batch: Batch, rules: Selecting, context: Context) -> Batch:
     if not isinstance(rules, Batching) or not holds_placeholder(batch.body):
         return batch
     batch = _changed(batch, context.session.restored, True)
+    if holds_placeholder(batch.payload):
+        _derive_again(batch, rules, context)
+        batch = _changed(batch, context.session.restored, True)
     if holds_placeholder(batch.frame.around([b"", b""])):
         batch.frame = refolded(batch, rules.fold, context.scope)
     return batch
+
+
+def _derive_again(batch: Batch, rules: Batching, context: Context) -> None:
+    """A later session folds no record, so it has yet to learn what the fold makes of a secret."""
+    records = batch.records if batch.has_items else []
+    name = context.address.rpartition("/")[2]
+    scopes = [context.scope, *(context.scope.with_record(record, name) for record in records)]
+    for program in filter(None, (rules.fold.item, rules.fold.value)):
+        for term in (term for term in program.tree.walk() if isinstance(term, Invocation | Member)):
+            for scope in scopes:
+                with suppress(EvaluationError):  # As for the record, where it was not kept.
+                    term.evaluate(scope)
 
 
 def _changed(batch: Batch, change: Callable[[Any], Any], with_fragments: bool) -> Batch:

@@ -82,7 +82,9 @@ def _run_flow(flow: FlowModel, session: Session, inputs: Mapping[str, Any]) -> d
     learn_declared_secrets(session.clients, everything_in(flow))
     given = (value.documents if isinstance(value, Files) else [value] for value in inputs.values())
     documents = Documents(each for values in given for each in values if isinstance(each, Document))
-    scope = Scope({"tenant": {}, "documents": documents})
+    scope = Scope(
+        {"tenant": {}, "documents": documents}, secrets=session.clients if any(session.secrets) else None
+    )
     outside = Context(session, Effects(session), flow, scope, {}, Gathered(), session.run)
     context = flow.entered(outside, inputs=inputs)
     session.journal.run.stages = [step.name for step in flow.steps if getattr(step, "stage", False)]

@@ -45,6 +45,10 @@ class Function:
         self.most = None if "*" in listed else len(parameters)
         self._conversions = [CONVERSIONS[kind] for kind in self.types]
         self._selects_xml = self.types[:2] == ["Xml", "XPath"]
+        # Whether it could cut or respell a secret. A path only picks a value out, and a hash is no secret.
+        self._may_reword = self.receiver in ("String", "Text", "Any") or name.startswith(
+            ("base64", "fromHex")
+        )
         inner, bound = (run.func, len(run.args)) if isinstance(run, partial) else (run, 0)
         self._takes_scope = hasattr(inner, "__code__") and inner.__code__.co_varnames[bound:][:1] == (
             "scope",
@@ -62,7 +66,12 @@ class Function:
             converted = [convert(value, scope) for convert, value in zip(conversions, values, strict=False)]
             if self._selects_xml:
                 converted[1] = scope.dialect.xpath(*converted[:2])
-            return self.run(scope, *converted) if self._takes_scope else self.run(*converted)
+            result = self.run(scope, *converted) if self._takes_scope else self.run(*converted)
+            if scope.secrets is not None and self._may_reword:
+                scope.secrets.follow(
+                    partial(self.run, scope) if self._takes_scope else self.run, converted, result
+                )
+            return result
         except EvaluationError:
             raise
         except DecimalException:
@@ -75,6 +84,8 @@ class Function:
     ) -> list[Any] | None:
         """`call` for each row, or None if that fails for any. A column that is ready needs no conversion."""
         if self._selects_xml or len(columns) > len(self._conversions):
+            return None
+        if scope.secrets is not None and self._may_reword and any(map(scope.secrets.are_in, columns)):
             return None
         converted = [
             column if is_ready else map(convert, column, repeat(scope))
