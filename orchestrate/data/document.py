@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 from operator import attrgetter, itemgetter
 from pathlib import Path
-from typing import IO, Any, NamedTuple, Protocol
+from typing import IO, Any, ClassVar, NamedTuple, Protocol
 
 from orchestrate.data import streams
 from orchestrate.data.csv_escapes import with_doubled_quotes
@@ -27,7 +27,7 @@ from orchestrate.system import reachable
 File = str | os.PathLike[str] | bytes | bytearray | IO[Any]
 
 _MOST_ASKED = 100
-_NOT_PICKLED = ("tree", "_spool", "_known", "_at", "_whole", "_present", "_presented")
+_NOT_PICKLED = ("tree", "_spool", "_known", "_at", "_whole", "_is_presented")
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 # Content that starts like this may be in another encoding, or have an XML declaration that names one.
 _NOT_PLAIN = (*_BYTE_ORDER_MARKS, b"\0", b"<\0", b"<?", b" ", b"\r", b"\n")
@@ -129,8 +129,8 @@ class Document:
     # Why its records may not be all there, and the name of the field that says so, which can still be read.
     _doubt: tuple[str, str] | None = None
     _name = ""
-    _present: Callable[[Any], Any] | None = None  # For its sources, where a user's code holds it.
-    _presented: Document | None = None  # Its twin for a user's code, kept so that it is parsed only once.
+    _for_python: ClassVar[Callable[[Any], Any]]  # Set by `values`, which builds on this module.
+    _is_presented = False  # Of a record that is an array: a user's code holds it.
     _ancestors = Ancestors()
     _spool: object = None  # Keeps a temporary file alive.
 
@@ -303,7 +303,9 @@ class Document:
         if path and source.layout.items_path is None:
             cause = f"the items of {self.format} are its rows, so it takes no path. Remove {path}."
             raise FlowError(cause, self.label)
-        source.present = self._present
+        # A user's code gets mappings, however it came by the document. Ours reads the records themselves.
+        if not sys._getframe(1).f_globals.get("__name__", "").startswith("orchestrate."):
+            source.present = Document._for_python
         return source
 
     def trailer_rows(self) -> list[Row]:
@@ -315,16 +317,17 @@ class Document:
         deque(source.chunks(Needs()), maxlen=0)
         return source.trailer
 
-    def _part(self, value: Any) -> Any:
-        """A part of a document that a user's code holds comes in the same form as its records do."""
-        if self._present is None or type(value) is not Record:
-            return value
-        value._present = self._present
-        return self._present(value)
-
     def __getitem__(self, name: Any) -> Any:
+        """A part comes in the form in which a user's code gets records."""
+        value = self._member(name)
+        if type(value) is not Record or (type(self) is Record and not self._is_presented):
+            return value
+        value._is_presented = True
+        return Document._for_python(value)
+
+    def _member(self, name: Any) -> Any:
         if self.format == "xml":
-            return self._part(element_field(self.tree, (name,)))
+            return element_field(self.tree, (name,))
         if self.format == "json":
             members: Any = self.tree
             if isinstance(members, list) and type(name) is int:
@@ -336,7 +339,6 @@ class Document:
                 value = Record(JsonText(self.utf8).at((name,))[0], "json")
                 if self._doubt and name != self._doubt[1]:
                     value._doubt = self._doubt
-                return self._part(value)
             return value
         if name == "trailer":
             rows = self.trailer_rows()
@@ -354,7 +356,7 @@ class Document:
         return self.get(name, self) is not self
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.records())
+        return map(Document._for_python, self.records())
 
     def get(self, name: str, default: Any = None) -> Any:
         try:

@@ -59,6 +59,8 @@ def field_or_error(value: Any, field: Field, namespaces: Mapping[str, str] | Non
 def read_name(value: Any, name: str) -> Any:
     if type(value) is RecordFields:
         value = plain(value)
+    if type(value) is Document:
+        return value._member(name)
     if isinstance(value, Document | Row):
         return plain(value[name])
     if isinstance(value, Mapping):

@@ -254,7 +254,7 @@ def _nested(value: Any) -> Any:
 
 
 def for_python(value: Any) -> Any:
-    """Give a record, or a document of records, in the form that a user's code gets."""
+    """Give a record, or a source of them, in the form that a user's code gets."""
     kind = type(value)
     if kind is Record:
         return RecordFields(value) if value.format == "xml" or value._content[:1] == b"{" else value
@@ -263,16 +263,13 @@ def for_python(value: Any) -> Any:
     if getattr(kind, "holds_records", False):
         parts = value.items()
         return kind({n: list(map(for_python, p)) if type(p) is list else for_python(p) for n, p in parts})
-    if kind is Document:
-        if value._presented is None:
-            twin = value.relabelled()
-            twin._present = for_python
-            value._presented = twin
-        return value._presented
     if isinstance(value, Source):
         value = copy(value)
         value.present = for_python
     return value
+
+
+Document._for_python = for_python
 
 
 def all_for_python(records: list[Any]) -> list[Any]:

@@ -3,6 +3,7 @@ import gzip
 import pytest
 
 from orchestrate.data import Document, Field, Needs, check_xpath, read, read_field, to_json, xpath
+from orchestrate.data.values import plain
 from orchestrate.errors import EvaluationError, FlowError, InputError, MissingValue
 
 HR = '<Workers xmlns="urn:example:hr"><Worker>1</Worker><Worker>2</Worker></Workers>'
@@ -85,10 +86,11 @@ def test_a_record_is_its_own_document_with_its_inherited_namespaces():
     assert xpath(worker, "/a:W/a:N") == xpath(worker, "a:N") == ["Ada"]
     with pytest.raises(MissingValue, match='Did you mean "name"'):
         worker["Nmae"]
+    assert worker["P"] == ["", ""]
     with pytest.raises(EvaluationError, match="occurs 2 times"):
-        worker["P"]
+        read_field(worker, Field.named("P"), {})
     with pytest.raises(MissingValue, match="children"):
-        read_field(worker, Field.xpath("/a:W"), {})
+        read_field(plain(worker), Field.xpath("/a:W"), {})
 
 
 def test_later_versions_of_xpath_select_records_and_values(saved):

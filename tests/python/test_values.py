@@ -17,6 +17,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from lxml import etree
+from servers import Answer, Server
 
 import orchestrate as o
 from orchestrate.testing import FlowTester
@@ -361,3 +362,25 @@ def test_an_input_is_parsed_once_for_all_the_calls_of_a_function():
     trees, inputs = [], {"rates": o.Document("{}", "json")}
     list(o.batches(ROWS, inputs=inputs, filter=lambda item, inputs: not trees.append(inputs["rates"].tree)))
     assert trees[0] is trees[1]
+
+
+@pytest.mark.parametrize(
+    ("text", "format", "path"),
+    [
+        ('{"box": {"size": "XL", "text": "hi"}}', "json", "$.box"),
+        ("<all><box><size>XL</size><text>hi</text></box></all>", "xml", "/all/box"),
+    ],
+)
+def test_a_field_comes_before_an_attribute_in_any_document(text, format, path):
+    with Server(Answer(200, text, {"Content-Type": f"application/{format}"})) as server:
+        flow = o.Flow("read", steps=[o.Http("Get", url=server.url)], outputs={"reply": "data.Get.response"})
+        reply = flow.run().outputs["reply"]
+    for document in (o.Document(text, format), reply):
+        boxes = [document["box"], document.box, *document.records(path)]
+        assert [(box.size, box.text) for box in boxes] == [("XL", "hi")] * 3
+
+
+def test_a_field_comes_before_an_attribute_in_the_members_of_an_array():
+    document = o.Document('[{"size": 7, "parts": [{"size": 8}]}]', "json")
+    assert [document[0].size, *(box.size for box in document), document[0].parts[0].size] == [7, 7, 8]
+    assert o.Document('{"boxes": [{"size": 7}]}', "json")["boxes"][0].size == 7
