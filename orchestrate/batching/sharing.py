@@ -129,6 +129,8 @@ class SharedWork:
         work = self._pickled(
             (self._sifter, known, doubts_faults, decimal.getcontext(), locale.setlocale(locale.LC_ALL))
         )
+        if (secrets := self._sifter.scope.secrets) and secrets.holds_secret(work):
+            raise pickle.PicklingError("only this process can follow what is made of a secret")
         return pickle.dumps(PickledCall(_WorkInAWorker, (self._pickled(added), work)))
 
     def _pickled(self, value: object) -> bytes:
