@@ -177,9 +177,11 @@ class Context(msgspec.Struct, frozen=True):
         """Record a pass that is about to write, so that after a crash it does not count as whole."""
         part = self.current.part if self.current and self.effects.rehearsal is None else None
         if part is not None and part.state in ("running", "paused"):  # New, or cut off in an earlier session.
-            is_due_elsewhere = not all(is_inside(self.address, step) for step in self.gathered.due)
-            unfinished = self.write_follows or is_due_elsewhere
-            self.effects.record(msgspec.structs.replace(part, unfinished=unfinished))
+            self.effects.record(msgspec.structs.replace(part, unfinished=self.has_other_writes_due))
+
+    @property
+    def has_other_writes_due(self) -> bool:
+        return self.write_follows or not all(is_inside(self.address, step) for step in self.gathered.due)
 
     def warn(self, code: str, message: str, subject: str = "") -> None:
         """Warn once for each step, however often it runs."""

@@ -19,6 +19,7 @@ from orchestrate.ledger.entries import (
     members_of,
 )
 from orchestrate.ledger.journal import Journal
+from orchestrate.ledger.outer import OuterBatches
 from orchestrate.outcomes import PRECEDENCE, Outcome, worst
 
 
@@ -47,13 +48,21 @@ def mark_of(write: WriteEntry, at: int) -> Mark:
     return Mark(*write.judgement.of(at), write.judgement.basis, write, at)
 
 
-INNER_LOOP = "inner loop"  # The basis of a mark that is the worst outcome inside the batch.
+INNER_LOOP = "inner loop"  # The basis of a mark from there: the record's own, or else the worst in the batch.
 UNTOUCHED = Mark(Outcome.NOT_SENT, basis="no write")
 UNFINISHED = Mark(Outcome.NOT_SENT, "its batch stopped before a write", "never left")
 _LATER = "later step"
 # A later step sent something made from its fold. That step's own outcome decides how the run ends.
 UNTRACED = "not traced"
 _WHOLE = -1  # In place of a position: every record of the batch.
+
+
+class _Inside(NamedTuple):
+    """What a loop inside a part did with the batch's records."""
+
+    part: int
+    outcomes: Mapping[int, Outcome]  # By position.
+    writes_last: bool
 
 
 class BatchAccount:
@@ -64,7 +73,7 @@ class BatchAccount:
         count: int,
         parts: Sequence[PartEntry],
         writes: Sequence[WriteEntry],
-        inner: Sequence[tuple[int, Outcome]] = (),
+        inner: Sequence[_Inside] = (),
         only: Sequence[int] | None = None,
         later: Mapping[int, Mark] | None = None,
     ) -> None:
@@ -92,10 +101,12 @@ class BatchAccount:
         if later := self._later.get(position):
             holding += [part.number for part in later]
             marks = self._revised(marks, later, position)
-        for index, (part, outcome) in enumerate(self.inner):
-            if part in holding:
+        is_due = holding[-1] in self._unfinished
+        for index, (part, outcomes, writes_last) in enumerate(self.inner):
+            if part in holding and (outcome := outcomes.get(position, outcomes.get(_WHOLE))) is not None:
                 marks[f"inner {index}"] = Mark(outcome, basis=INNER_LOOP)
-        if holding[-1] in self._unfinished:
+                is_due &= not (writes_last and outcomes.get(position) in ON_THE_SERVER)
+        if is_due:
             marks["unfinished"] = UNFINISHED
         carried = self._carried and (self._carried.get(position) or self._carried.get(_WHOLE))
         if carried and all(m.outcome is Outcome.NOT_SENT and not m.is_failure for m in marks.values()):
@@ -162,7 +173,7 @@ class BatchAccount:
 
     def _singled_out(self) -> set[int]:
         """The positions of the records of which a write says something of their own."""
-        found = self._carried.keys() - {_WHOLE}
+        found = set(self._carried).union(*(each.outcomes for each in self.inner)) - {_WHOLE}
         for write in self._writes_of.get(0, ()):
             found.update(write.judgement.exceptions)
         for part in self.parts:
@@ -260,17 +271,34 @@ class Accounts:
         for write in writes:
             self._note_what_it_carries(write)
         self._paired: dict[str, set[str]] = defaultdict(set)  # The later loops that account for each record.
-        self._inner: dict[tuple[str, int], list[tuple[int, Outcome]]] = defaultdict(list)
+        self._inner: dict[tuple[str, int], list[_Inside]] = defaultdict(list)
+        self._around = OuterBatches(journal)
         for loop in reversed(self.loops):  # Inner loops first: their outcome bears on the outer batch.
             if loop.takes_up and within is None:
                 self._note_what_it_takes_up(loop)
             if loop.outer and loop.address != within:
-                worked_on = (account for _, account in self.singled_out(loop) if account.has_own_work)
-                if outcomes := {outcome for account in worked_on for outcome in account.counts()}:
-                    self._inner[loop.outer[:2]].append((loop.outer[2], worst(outcomes)))
+                self._note_what_it_did_inside(loop, loop.outer)
         left = _Departures(writes)
         for loop in folding:
             self._note_what_may_have_left(loop, left)
+
+    def _note_what_it_did_inside(self, inner: LoopEntry, outer: tuple[str, int, int]) -> None:
+        counts: Counter[Outcome] = Counter()
+        for _, account in self.singled_out(inner):
+            counts.update(account.counts() if account.has_own_work else ())
+        if counts:
+            fared_alike = len(counts) == 1 and (not inner.tally or inner.tally.read == counts.total())
+            outcomes = (not fared_alike and self._traced(inner)) or {_WHOLE: worst(counts)}
+            self._inner[outer[:2]].append(_Inside(outer[2], outcomes, inner.writes_last))
+
+    def _traced(self, inner: LoopEntry) -> dict[int, Outcome]:
+        """Each outcome by its record's position in the outer batch. Empty if they are other records."""
+        accounts, found = list(self.of(inner)), dict[int, Outcome]()
+        if (places := self._around.places(inner, [batch for batch, _ in accounts])) is None:
+            return {}
+        for (_, account), own in zip(accounts, places, strict=True):
+            found |= {own[at]: mark.outcome for mark, positions in account.runs() for at in positions}
+        return found
 
     def _note_what_may_have_left(self, loop: LoopEntry, left: _Departures) -> None:
         """Records that nothing has traced are not `not_sent` once a write has drawn on their fold."""

@@ -123,6 +123,7 @@ class LoopEntry(Entry):
     folds: dict[str, FoldEntry] = {}  # By name, those that a later write draws on.
     checks: list[str] = []  # A sentence for each that its records passed.
     computed: int = 0  # So many of its passes have ended. Those that have no part here only computed.
+    writes_last: bool = False  # No other write of the outer pass is due after it.
 
     def source_of(self, number: int) -> str:
         """The file that a record came from, or else what the loop's source is called."""

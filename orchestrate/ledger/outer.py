@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
+from itertools import chain
 
 from orchestrate.batching import Batch
 from orchestrate.data import Document, encode
@@ -72,6 +73,21 @@ class OuterBatches:
         if (outer := self.behind(entry)) is None:
             return members
         return Members(members.numbers, outer.lines, members.keys or outer.keys)
+
+    def places(self, inner: LoopEntry, entries: list[BatchEntry]) -> list[list[int]] | None:
+        """The positions in the outer batch of each inner batch's records, if all have one of their own."""
+        outer = inner.outer and inner.has_records and self._journal.get(BatchEntry, *inner.outer[:2])
+        if not outer or outer.count < max(2, sum(entry.count for entry in entries)):
+            return None
+        keys = [members_of(entry).keys or [] for entry in entries]
+        by_key = {key: at for at, key in enumerate(members_of(outer).keys or ())}
+        found: list[list[int]] = []
+        if len(by_key) == outer.count and sorted(chain(*keys)) == sorted(by_key):  # Keys outlive a purge.
+            found = [[by_key[key] for key in own] for own in keys]
+        elif (around := self._around(inner.address)) and all(entry.spooled for entry in entries):
+            batches = (self._journal.load_batch(entry.spooled) for entry in entries if entry.spooled)
+            found = [(batch.has_items and positions_of(batch, around[2])) or [] for batch in batches]
+        return found if len({*chain(*found)}) == sum(entry.count for entry in entries) else None
 
     def is_inside_one(self, loop: str) -> bool:
         return self._around(loop) is not None

@@ -114,3 +114,33 @@ def test_the_warning_of_a_partly_delivered_record_ends_with_the_retry_that_deliv
         again = flow.retry(first.run)
     assert (codes(first.warnings), first.reject_files) == (["partly_delivered"], [])
     assert (again.status, again.warnings) == ("succeeded", [])
+
+
+def test_an_outer_loop_has_each_records_own_outcome_from_an_inner_one():
+    send = post("Line", body="item")
+    lines = o.Loop("Lines", items="batch.items", filter="item.id != 4", on_failure="continue", steps=[send])
+    with routed(line=[200, 400, 200]) as server:
+        summary = loading(server, 4, lines).run()
+    assert tally(summary) == {"accepted": 2, "rejected": 1, "not_sent": 1}
+    assert summary.loops[0].batches[0].outcome == "partial"
+
+
+def test_an_outer_loops_outcomes_are_traced_by_key_after_a_purge(cli):
+    inner = o.BatchLoop("Few", items="batch.items", key="item.id", size=2, steps=[post("Line")])
+    with routed(line=[200, 400]) as server:
+        run = loading(server, 5, inner, key="item.id").run().run
+    assert cli("purge", run).returncode == 0
+    outer = cli("show", run, "--json").json["loops"][0]
+    assert (outer["accepted"], outer["rejected"], outer["not_sent"]) == (2, 2, 1)
+
+
+def test_a_record_that_an_inner_loop_sent_is_not_accepted_while_a_later_write_is_due():
+    lines = o.Loop("Lines", items="batch.items", steps=[post("Line", body="item")])
+    with routed(line=[200, 400]) as server:
+        assert tally(loading(server, 3, lines, post("Close")).run()) == {"rejected": 1, "not_sent": 2}
+
+
+def test_a_record_whose_lines_fare_differently_has_the_worst_of_them():
+    lines = o.Loop("Lines", items=[7, 8], on_failure="continue", steps=[post("Line", body="item")])
+    with routed(line=[200, 400]) as server:
+        assert tally(loading(server, 2, lines).run()) == {"rejected": 2}

@@ -144,6 +144,7 @@ class Preparation:
             fingerprint=fingerprint,
             takes_up=takes_up,
             takes_all=takes_all,
+            writes_last=not self.context.has_other_writes_due,
         )
 
     def blocks(self) -> Generator[BatchBlock, None, None]:
