@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
+from itertools import repeat
 from typing import Any, NamedTuple
 
 from orchestrate.connectors import holds_placeholder
@@ -71,7 +72,8 @@ class Comparison:
         return next((value for value in found if value is not None), None)
 
     def _between_parts(self, sent: list[Any], held: list[Any], path: FieldPath) -> Iterator[Difference]:
-        if not self._pairing.has_pairs and _are_all_held(sent, held):
+        absent = None if self._pairing.lacks_fields else ""  # In a whole record, it matches a cleared value.
+        if not self._pairing.has_pairs and _are_all_held(sent, held, absent):
             return
 
         @cache
@@ -124,17 +126,21 @@ class Comparison:
         return not (is_special or TEXT in inner) and all(is_one_value) and not holds_placeholder(sent[:1])
 
 
-def _are_all_held(sent: list[Any], held: list[Any]) -> bool:
+def _are_all_held(sent: list[Any], held: list[Any], absent: str | None) -> bool:
     """Whether the server has just these parts, in any order, with each field exactly as it was sent."""
     if len(sent) != len(held) or set(map(type, sent + held)) != {dict}:
         return False
     names = list(sent[0])
 
     def signature(part: dict[str, Any]) -> str:
-        return repr(list(map(part.get, names)))
+        return repr(list(map(part.get, names, repeat(absent))))
 
     pairs = zip(sorted(sent, key=signature), sorted(held, key=signature), strict=True)
-    return all(ours.items() <= theirs.items() for ours, theirs in pairs)
+    return all(
+        ours.items() <= theirs.items()
+        or (absent == "" and ours.items() <= (dict.fromkeys(ours, "") | theirs).items())
+        for ours, theirs in pairs
+    )
 
 
 def _largest_pairing(candidates: Sequence[deque[int]], fits: Callable[[int, int], bool]) -> dict[int, int]:

@@ -171,15 +171,13 @@ class Matcher:
         slots = list(map(self.sent.slots.get, keys))
         known = [slot for slot in slots if slot is not None]
         ours, others = iter(split(self.sent.contents(known), are_theirs=False)), []
-        met = shapes.shapes_met
         for at, slot in enumerate(slots):
             is_alike = slot is not None and shapes.match(next(ours), theirs[at], outlines[at])
             if is_alike and slot is not None and not states[slot] and slot not in self.sent.before:
                 states[slot] = MATCHED
             else:
                 others.append(at)
-        spared = len(slots) - len(others) - (shapes.shapes_met - met)
-        if met and spared < len(known) / 2:  # Most have a shape of their own, and parsing those is quicker.
+        if len(slots) - len(others) < len(known) / 3:  # Most are parsed after all.
             self._shapes = None
         return picked(keys, others), shapes.theirs.trees(picked(markup, others))
 

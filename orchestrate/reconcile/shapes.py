@@ -20,6 +20,7 @@ from orchestrate.reconcile.trees import FieldPath, Spelling, key_at
 from orchestrate.reconcile.values import Typing, are_alike
 
 _MOST_SHAPES = 2000
+_FIRST_SHAPES = 60  # A shape costs several comparisons, so each further one must be earned by a match.
 _OURS, _THEIRS = "\ue000", "\ue001"
 _MARK = re.compile(f'(?<="[{_OURS}{_THEIRS}])[0-9]+')
 _DESCRIPTOR = re.compile(rb':Descriptor="[^"<]*"(?=[^<]*>)')  # Workday's differs in each record.
@@ -131,14 +132,15 @@ class ShapeMatcher:
         self._pairing, self._ours, self.theirs, self._key = pairing, ours, theirs, key
         self._keys: dict[bytes, int | None] = {b"": None}
         self._plans: dict[tuple[bytes, bytes], _Plan | None] = {}
+        self._matched = 0
 
     @property
-    def shapes_met(self) -> int:
-        return len(self._plans)
+    def _most(self) -> int:
+        return min(_FIRST_SHAPES + self._matched, _MOST_SHAPES)
 
     def key_of(self, shape: bytes, parts: Parts) -> str | None:
         """None if the record must be parsed for it."""
-        if shape not in self._keys and len(self._keys) < _MOST_SHAPES:
+        if shape not in self._keys and len(self._keys) < self._most:
             self._keys[shape] = _place(key_at(_marked(parts, _THEIRS, self.theirs), self._key), _THEIRS)
         text = parts[at] if (at := self._keys.get(shape)) else b""
         return text.decode() if text and b"&" not in text and text.strip() == text else None
@@ -146,13 +148,14 @@ class ShapeMatcher:
     def match(self, ours: Parts, theirs: Parts, shape: bytes) -> bool:
         shapes = b"<".join(ours[1::2]), shape
         if (plan := self._plans.get(shapes)) is None:
-            if shapes in self._plans or len(self._plans) >= _MOST_SHAPES or not all(shapes):
+            if shapes in self._plans or len(self._plans) >= self._most or not all(shapes):
                 return False
             if (plan := self._plans.setdefault(shapes, self._planned(ours, theirs))) is None:
                 return False
         for texts in plan.texts:
             if not texts.agree(ours, theirs):
                 return False
+        self._matched += 1
         return not b"".join(plan.between(ours)).strip()
 
     def _planned(self, ours: Parts, theirs: Parts) -> _Plan | None:
