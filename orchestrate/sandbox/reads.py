@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 
 from lxml import etree
@@ -56,10 +56,15 @@ class Listing:
 
     def get(self, request: Element) -> Element:
         kind = self.kind
-        found = look_up(request, partial(self._store.find, kind)) or list(self._store.of_kind(kind).values())
+        found = look_up(request, partial(self._store.find, kind))
         criteria = request.find(f"{WD}Request_Criteria")
-        if criteria is not None and len(criteria):
-            found = [each for each in found if _meets(self._render(each), criteria)]
+        if found:
+            found = self._meeting(found, criteria)
+        else:  # Each page asks the same.
+            question = self._reply.node, b"" if criteria is None else etree.tostring(criteria)
+            if question not in (known := self._store.selections):
+                known[question] = self._meeting(self._store.of_kind(kind).values(), criteria)
+            found = known[question]
         made, members = self._reply.new(), self._reply.members
         if "Response_Data" not in members:
             made.extend(map(self._render, found))
@@ -72,6 +77,11 @@ class Listing:
                 asked = request.find(WD + name)  # A reply may have to repeat what it was asked.
                 made.append(member.cast(member.new() if asked is None else asked, self._store.wid_of))
         return made
+
+    def _meeting(self, records: Iterable[StoredRecord], criteria: Element | None) -> list[StoredRecord]:
+        if criteria is None or not len(criteria):
+            return list(records)
+        return [each for each in records if _meets(self._render(each), criteria)]
 
     def _render(self, record: StoredRecord) -> Element:
         rules = self._rules.get(record.kind)

@@ -13,10 +13,20 @@ from orchestrate.connectors.soap.schema import SchemaNode
 from orchestrate.connectors.workday.ids import subject_of
 from orchestrate.connectors.workday.references import id_of, id_types
 from orchestrate.data import local_name
-from orchestrate.sandbox.soap import WD, WORKDAY, Element, identifier, is_true, reference, timestamp
+from orchestrate.sandbox.soap import (
+    WD,
+    WORKDAY,
+    Element,
+    identifier,
+    is_true,
+    reference,
+    timestamp,
+    type_and_value,
+)
 from orchestrate.sandbox.store import StoredRecord
 
 OFFSET = "-08:00"
+_ID = f"{WD}ID"
 WidOf = Callable[[str, str], str]
 
 
@@ -40,10 +50,23 @@ class Mould:
         return id_types(self.node)
 
     @cached_property
+    def _takes_a_wid(self) -> bool:
+        return self.is_reference and "WID" in (self.id_types or ["WID"])
+
+    @cached_property
     def _attributes(self) -> dict[str, SchemaNode]:
         return {Mould(node).tag: node for node in self.node.members if node.kind == "attribute"}
 
-    def new(self) -> Element:
+    @cached_property
+    def _choice(self) -> SchemaNode | None:
+        """The choice that it is one of."""
+        group = self.node.parent
+        return group if group and group.kind == "choice" else None
+
+    def new(self, parent: Element | None = None) -> Element:
+        """Making an element in its parent costs a fraction of moving it there."""
+        if parent is not None:
+            return etree.SubElement(parent, self.tag)
         return etree.Element(self.tag, nsmap={"wd": WORKDAY} if self.node.namespace == WORKDAY else None)
 
     def naming(self, ids: Mapping[str, str]) -> Element:
@@ -51,36 +74,39 @@ class Mould:
         taken = {name: value for name, value in ids.items() if name in (self.id_types or ids)}
         return reference(self.node.name, taken)
 
-    def cast(self, source: Element, wid_of: WidOf, record: Mould | None = None) -> Element:
+    def cast(
+        self, source: Element, wid_of: WidOf, record: Mould | None = None, parent: Element | None = None
+    ) -> Element:
         """The `record`'s data also shows each of its yes/no fields that was never set."""
-        made = self.new()
+        made = self.new(parent)
         for name, value in source.items():
             if name in self._attributes:
                 made.set(name, _spelled(value, self._attributes[name].base))
         if self.node.base:
             made.text = _spelled(source.text or "", self.node.base)
             return made
-        lacks_wid = self.is_reference and source.find(f"{WD}ID[@{WD}type='WID']") is None
-        if lacks_wid and (key := identifier(source))[1] and "WID" in (self.id_types or ["WID"]):
-            made.extend(reference(self.node.name, {"WID": wid_of(*key)}))
+        if self._takes_a_wid:
+            ids = [type_and_value(each) for each in source if each.tag == _ID]
+            if ids and ids[0][1] and "WID" not in dict(ids):
+                etree.SubElement(made, _ID, {f"{WD}type": "WID"}).text = wid_of(*ids[0])
         found: dict[str, list[Element]] = {}
         for child in source:
             is_cleared = not (len(child) or child.text or child.attrib)
             if not is_cleared or (record and child.tag == record.tag):
                 found.setdefault(local_name(child.tag), []).append(child)
-        chosen: set[SchemaNode | None] = set()
+        chosen: set[SchemaNode] = set()
         for name, member in self.members.items():
-            node = member.node
-            if _is_one_of_a_choice(node) and node.parent in chosen:
+            if member._choice in chosen:
                 continue
             children = found.get(name) or (self._renamed(member, found) if member._is_needed else [])
             if children:
-                children = children[:: -1 if member.is_reference else 1]  # Workday promises no order.
-                made.extend(member.cast(each, wid_of, record) for each in children)
-                chosen.update([node.parent] if node.parent and node.parent.most == 1 else [])
+                for each in children[:: -1 if member.is_reference else 1]:  # Workday promises no order.
+                    member.cast(each, wid_of, record, made)
+                if member._choice and member._choice.most == 1:
+                    chosen.add(member._choice)
             elif member._is_needed:
                 made.append(member.receipt([], ""))
-            elif self is record and node.base == "boolean" and not _is_one_of_a_choice(node):
+            elif self is record and member.node.base == "boolean" and not member._choice:
                 etree.SubElement(made, member.tag).text = "0"
         return made
 
@@ -106,7 +132,7 @@ class Mould:
             made.text = _filler(self.node, wid)
         for member in self.members.values():
             named = list(member._references_to(records, wid)) if member.is_reference else []
-            if _is_one_of_a_choice(member.node) and member.node.ancestors[-1].members[0] is not member.node:
+            if member._choice and member._choice.members[0] is not member.node:
                 continue
             if named:
                 made.extend(named if member.node.repeats else named[:1])
@@ -124,10 +150,6 @@ class Mould:
                 yield self.naming(record.ids)
             elif subject.endswith("Event"):
                 yield self.naming({"WID": wid})
-
-
-def _is_one_of_a_choice(node: SchemaNode) -> bool:
-    return node.parent is not None and node.parent.kind == "choice"
 
 
 def _spelled(value: str, base: str | None) -> str:

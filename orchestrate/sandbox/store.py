@@ -74,6 +74,7 @@ class RecordStore:
 
     def empty(self) -> None:
         self.repeated: list[str] = []
+        self.selections: dict[object, list[StoredRecord]] = {}  # What reads have found since the last change.
         self._by_wid: dict[str, StoredRecord] = {}
         self._by_kind: dict[str, dict[str, StoredRecord]] = defaultdict(dict)
         self._index: dict[str, Counter[str]] | None = None
@@ -92,6 +93,7 @@ class RecordStore:
         return found if found and found.kind == kind else None
 
     def put(self, record: StoredRecord) -> None:
+        self.selections.clear()
         if earlier := self._by_wid.get(record.wid):
             self._count_ids(earlier, -1)
             if earlier.id != record.id:
@@ -100,6 +102,7 @@ class RecordStore:
         self._count_ids(record, 1)
 
     def delete(self, record: StoredRecord) -> None:
+        self.selections.clear()
         self._count_ids(record, -1)
         del self._by_wid[record.wid], self._by_kind[record.kind][record.id]
 

@@ -4,7 +4,18 @@ from decimal import Decimal
 from types import SimpleNamespace
 
 import pytest
-from sandbox.messages import applicant, email, journal, line, post, result, send_applicants, tag
+from sandbox.messages import (
+    applicant,
+    email,
+    journal,
+    line,
+    post,
+    request,
+    result,
+    send_applicants,
+    tag,
+    texts,
+)
 
 from orchestrate.sandbox import Sandbox
 
@@ -54,6 +65,21 @@ def test_each_record_of_an_import_keeps_its_own_data_whatever_stands_before_it(s
         ("4", False),
     ]
     assert [(each.id, each.last_name) for each in sandbox.applicants] == [("A", "Abara"), ("C", "Costa")]
+
+
+def test_a_read_with_criteria_sees_each_change_since_the_last(sandbox):
+    def found(address="mira@example.com"):
+        asked = request("Get_Applicants", tag("Request_Criteria", tag("Email_Address", address)))
+        return texts(post(sandbox, "Recruiting", asked), "wd:Applicant_ID")
+
+    send_applicants(sandbox, applicant("A"), applicant("B", contact=email("bo@example.com")))
+    assert (found(), found("bo@example.com")) == (["A"], ["B"])
+    send_applicants(sandbox, applicant("C"))
+    assert found() == ["A", "C"]
+    sandbox.delete("Applicant", "A")
+    assert found() == ["C"]
+    sandbox.refresh()
+    assert found() == []
 
 
 def test_a_reference_updates_the_applicant(sandbox):
