@@ -89,10 +89,11 @@ class BatchAccount:
             self._writes_of.setdefault(write.part, []).append(write)
         self._later: dict[int, list[PartEntry]] = {}  # By position: the later parts that hold the record.
         self._has_one_site = len(parts) > 1 and len({write.site for write in writes}) == 1
-        for part in parts:
-            if part.positions:
-                for position in only or part.positions:
-                    self._later.setdefault(position, []).append(part)
+        if only and (holding := [part for part in parts if part.positions]):
+            self._later = dict.fromkeys(only, holding)
+        for part in () if only else parts:
+            for position in part.positions or ():
+                self._later.setdefault(position, []).append(part)
 
     def marks(self, position: int) -> dict[str, Mark]:
         """Give what each write of the body says of one record. Later parts replace earlier marks."""
