@@ -302,8 +302,8 @@ def test_what_an_expression_makes_of_a_secret_is_one(home, monkeypatch, made, se
 def test_a_secret_that_is_cut_for_each_record_of_a_large_file_is_not_spooled(home, monkeypatch, write):
     monkeypatch.setenv("KEY", KEY)
     monkeypatch.setenv("ORCHESTRATE_WORKERS", "1")
-    rows = "".join(f"E{at},{'x' * 500},{0 if at < 2000 else 3}\n" for at in range(4000))
-    fold = {"format": "text", "item": "{{item.id}} {{inputs.key.substring(item.start.toNumber())}}"}
+    rows = "".join(f"E{at},{'x' * 500},{'abc' * (at > 3000)}\n" for at in range(4000))
+    fold = {"format": "text", "item": "{{item.id}} {{inputs.key.substring(item.start.length())}}"}
     load = o.BatchLoop("Load", items="inputs.file.iterator()", fold=fold, steps=[post("Post")])
     with Server({}) as server:
         flow = flow_to(server, load, inputs={"file": "file", "key": {"default": {"env": "KEY"}}})
