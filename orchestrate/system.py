@@ -1,16 +1,11 @@
-"""What Windows does differently: file names, long paths, private files, quoting and Ctrl-C."""
+"""What Windows does differently: file names, long paths, private files and quoting."""
 
 from __future__ import annotations
 
 import os
 import re
 import sys
-import threading
-from collections.abc import Callable
-from typing import TypeVar
 from unicodedata import normalize
-
-T = TypeVar("T")
 
 IS_WINDOWS = sys.platform == "win32"
 _LONGEST_NAME = 200  # Bytes. File systems take 255, and a copy adds its number.
@@ -82,23 +77,3 @@ def setting(variable: str, value: str) -> str:
     if IS_WINDOWS:
         return "$env:{} = '{}'".format(variable, value.replace("'", "''"))
     return f"export {variable}={shell_word(value)}"
-
-
-def interruptibly(wait: Callable[[], T]) -> T:
-    """Wait, and still hear Ctrl-C. On Windows it wakes no socket or lock, so another thread waits."""
-    if not IS_WINDOWS or threading.current_thread() is not threading.main_thread():
-        return wait()
-    from concurrent.futures import Future
-
-    outcome: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            outcome.set_result(wait())
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    (thread := threading.Thread(target=run, daemon=True)).start()
-    while not outcome.done():
-        thread.join(0.1)
-    return outcome.result()

@@ -137,6 +137,8 @@ class _PassResponder(_Responder):
 
 
 class ClusterExecutor(Executor):
+    is_local = False
+
     def __init__(self, client: Client, for_workers: WorkerFlow) -> None:
         self._client = client
         self._supplies = Supplies(for_workers, self)

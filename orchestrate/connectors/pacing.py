@@ -23,6 +23,7 @@ from orchestrate.options import (
     option,
     whole,
 )
+from orchestrate.waiting import blocking
 
 
 class Clock:
@@ -34,7 +35,7 @@ class Clock:
         return time.time()
 
     def sleep(self, seconds: float) -> None:
-        time.sleep(seconds)
+        blocking(lambda: time.sleep(seconds))
 
 
 def _per_second(value: object) -> float:

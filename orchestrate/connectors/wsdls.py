@@ -14,6 +14,7 @@ from orchestrate.connectors.pacing import Clock
 from orchestrate.connectors.redaction import redact_url
 from orchestrate.connectors.soap.wsdl import Wsdl
 from orchestrate.errors import StepError
+from orchestrate.waiting import blocking
 
 _wsdls: WeakKeyDictionary[Client, dict[str | Path, Wsdl]] = WeakKeyDictionary()
 _loading = threading.Lock()
@@ -22,6 +23,10 @@ _loading = threading.Lock()
 def load_wsdl(location: str | Path, client: Client | None = None, clock: Clock | None = None) -> Wsdl:
     """Read a WSDL from a file or a URL, once for each client. A run gives its `clock`."""
     client = client or Client(Connection())
+    return _wsdls.get(client, {}).get(location) or blocking(partial(_loaded, location, client, clock))
+
+
+def _loaded(location: str | Path, client: Client, clock: Clock | None) -> Wsdl:
     with _loading:
         known = _wsdls.setdefault(client, {})
         if location not in known:

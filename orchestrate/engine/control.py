@@ -47,6 +47,7 @@ class Executor:
     """Where loop bodies run: here, unless a subclass says. It is called from a thread for each pass."""
 
     slots = 1  # How many passes it can usefully run at once.
+    is_local = True
 
     def run(self, work: Callable[[], T]) -> T:
         return work()

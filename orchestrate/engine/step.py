@@ -102,6 +102,7 @@ class Step(Options):
     repeats: ClassVar[bool] = False  # Whether it is a loop.
     is_quiet: ClassVar[bool] = False  # Whether it does no more than compute, or store a document.
     only_computes: ClassVar[bool] = False  # Whether `compute` does all its work.
+    waits_as_fiber: ClassVar[bool] = False  # Whether it waits only in the ways of `orchestrate.waiting`.
 
     name = option(NAME, "What later steps call it.")
     when = option(EXPRESSION, "Skip the step unless this holds.", None)

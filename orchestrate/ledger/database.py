@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from decimal import Decimal
 from functools import cache
-from itertools import chain
+from itertools import chain, count
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
@@ -24,6 +24,7 @@ FORMAT_VERSION = 2
 PAGE = 2000
 _PATIENCE = 60  # Seconds to wait for another process.
 _ROWS_IN_A_STATEMENT = 100
+_SYNCS_IN_A_LOG = 64  # Then the log is used again from its start: a file that grows is slower to sync.
 _ENCODER = msgspec.json.Encoder(decimal_format="number")
 
 
@@ -135,6 +136,7 @@ class Database:
         self.lock = threading.RLock()
         self._failure: LedgerError | None = None
         self._waiting: deque[Change] = deque()
+        self._syncs = count(1)
         with storing(path):
             path.touch(0o600)  # SQLite gives its side files the same mode.
             self._connection = sqlite3.connect(
@@ -272,6 +274,8 @@ class Database:
             if self._failure is not None:  # SQLite may have rolled back entries that this would build on.
                 raise self._failure
             self.commit()
+            if next(self._syncs) % _SYNCS_IN_A_LOG == 0:
+                self._run("PRAGMA wal_checkpoint")
             self._run("PRAGMA synchronous = FULL")
             try:
                 self._run("BEGIN IMMEDIATE")

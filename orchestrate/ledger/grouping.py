@@ -1,10 +1,12 @@
-"""Letting the threads that reach the ledger together share one commit."""
+"""Letting the threads or fibers that reach the ledger together share one commit."""
 
 from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
+
+from orchestrate.waiting import together
 
 T = TypeVar("T")
 _LINGER = 0.001  # Seconds that a group stays open, for each thread that is expected.
@@ -22,6 +24,7 @@ class GroupCommit(Generic[T]):
     """A thread that comes alone commits for itself. While several keep coming, a helper commits for all.
 
     The helper keeps a group open until as many wait as did last time, but only for some milliseconds.
+    The fibers of a thread come as one, when none of them can go on.
     """
 
     def __init__(self, commit: Callable[[Sequence[T]], None]) -> None:
@@ -31,23 +34,35 @@ class GroupCommit(Generic[T]):
         self._waiters: list[_Waiter] = []
         self.is_busy = False
         self._expected = self._served = 0
-        self._failure: BaseException | None = None  # The helper's, of which perhaps no thread has heard.
+        self._failure: BaseException | None = None  # A group's, of which perhaps no thread has heard.
 
     def submit(self, item: T, wait: bool = True) -> None:
-        """Commit an item. Without `wait`, it may be left to the helper."""
+        """Commit an item. Without `wait`, it may be left for the next group."""
+        if not together(self._submit_for_fibers, item, wait):
+            self._submit([item], wait)
+        elif self._failure:
+            raise self._failure
+
+    def _submit_for_fibers(self, items: list[T]) -> None:
+        try:
+            self._submit(items, wait=True)
+        except Exception as error:
+            self._failure = error
+
+    def _submit(self, items: list[T], wait: bool) -> None:
         with self._changed:
             if self._failure:
                 raise self._failure
             is_alone, self.is_busy = not self.is_busy, True
             if not is_alone:
-                self._items.append(item)
+                self._items += items
                 if not wait:
                     return None
                 waiter = self._join()
         if not is_alone:
             return _await(waiter)
         try:
-            self._commit([item])
+            self._commit(items)
         finally:
             if self._goes_on(served=1):
                 threading.Thread(target=self._help, daemon=True).start()

@@ -59,6 +59,8 @@ class Attachment(Options):
 
 
 class RunsFlow(Step):
+    waits_as_fiber = True
+
     flow = option(FLOW, "The flow to run.")
     inputs = option(named(EXPRESSION), "Its inputs.", {})
 

@@ -19,6 +19,8 @@ def entry_for(context: Context, level: str, message: str = "") -> LogEntry:
 class Log(Step, keyword="log"):
     """Add a message to the run's log, or a row to a log file that `system.namedLogFile(name)` reads."""
 
+    waits_as_fiber = True
+
     message = option(TEMPLATE, "The message.", None)
     level = option(
         choice("debug", "info", "warning", "error"), "An error makes the run end as failed.", "info"

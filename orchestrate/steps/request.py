@@ -101,6 +101,8 @@ _UNPAGED = Where("without `paging`", lambda step, _: not step.paging)
 
 
 class RequestStep(Step):
+    waits_as_fiber = True
+
     connection = option(TEXT, "The connection to use. Not needed where the flow has just one.", None)
     url = option(TEMPLATE, "A path under the connection's URL, or a full URL.", None)
     headers = option(named(TEMPLATE), "HTTP headers. Credentials belong on the connection.", {})

@@ -175,6 +175,8 @@ class AwaitImport(Step, keyword="await_import"):
     has a `severity`, a `text`, a `line` and an `identifier`.
     """
 
+    waits_as_fiber = True
+
     handle = option(EXPRESSION, "The `handle` output of the step that sent the import.")
     deadline: Any = JobOptions.options["deadline"]
     interval: Any = JobOptions.options["interval"]

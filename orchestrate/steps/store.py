@@ -68,7 +68,7 @@ _MADE_OF_ROWS = {
 class Store(Step, keyword="store"):
     """Keep a document with the run, or in `--out`. A parent sees it among its child's `documents`."""
 
-    is_quiet = True
+    is_quiet = waits_as_fiber = True
 
     document = option(EXPRESSION, "What to store.", None)
     logs = option(FLAG, "Instead of `document`: each log file written so far, under its own name.", False)

@@ -1,10 +1,13 @@
 """What one attempt comes to, for everything that a server or the network can do."""
 
 import gzip
+import select
+import socket
 import ssl
 import subprocess
 import sys
-from contextlib import closing
+import threading
+from contextlib import closing, contextmanager, suppress
 
 import pytest
 import trustme
@@ -247,6 +250,48 @@ def test_a_tunnel_that_never_opened_sent_nothing(scheme, answer, verdict):
     with Server(answer) as proxy:
         assert post(unused_url().replace("http", scheme), proxy=proxy.url).verdict is verdict
     assert [request.method for request in proxy.requests] == ["POST" if scheme == "http" else "CONNECT"]
+
+
+@contextmanager
+def tunnelling_proxy(tls):
+    def tunnel():
+        near = listener.accept()[0]
+        with suppress(OSError), tls.wrap_socket(near, server_side=True) if tls else near as near:
+            host, port = near.recv(4096).split()[1].split(b":")
+            with socket.create_connection((host.decode(), int(port))) as far:
+                near.sendall(b"HTTP/1.1 200 Open\r\n\r\n")
+                while piece := (source := select.select([near, far], [], [])[0][0]).recv(1 << 20):
+                    (far if source is near else near).sendall(piece)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=tunnel, daemon=True).start()
+        yield f"{'https' if tls else 'http'}://127.0.0.1:{listener.getsockname()[1]}"
+
+
+@pytest.mark.parametrize("proxy_has_tls", [False, True])
+def test_large_bodies_and_the_timeout_pass_through_a_tunnel(authority, tmp_path, proxy_has_tls):
+    body = b"<a>%b</a>" % (bytes(range(97, 123)) * 300_000)
+    with (
+        Server(Answer(200, body, delay=0.05), STALL, tls=tls_for(authority)) as server,
+        tunnelling_proxy(proxy_has_tls and tls_for(authority)) as proxy,
+        closing(Client(Connection(server.url, proxy=proxy, ca_bundle=tmp_path / "ca.pem"))) as client,
+    ):
+        whole = client.attempt(Request("POST", server.url, {}, body))
+        stalled = client.attempt(Request("POST", server.url, {}, b"<a/>"), timeout=0.2)
+    assert (server.requests[0].body == body, whole.reply.body == body) == (True, True)
+    assert (stalled.verdict, "timeout of 0.2 s" in stalled.message) == (Verdict.UNKNOWN, True)
+
+
+def test_interim_replies_without_end_reach_the_timeout():
+    def flood():
+        with suppress(OSError), listener.accept()[0] as line:
+            while True:
+                line.sendall(b"HTTP/1.1 102 Processing\r\n\r\n" * 10_000)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=flood, daemon=True).start()
+        attempt = post(f"http://127.0.0.1:{listener.getsockname()[1]}", timeout=0.1)
+    assert (attempt.verdict, "timeout of 0.1 s" in attempt.message) == (Verdict.UNKNOWN, True)
 
 
 def test_the_environments_proxy_is_not_used_for_this_machine(monkeypatch):

@@ -2,12 +2,13 @@
 
 import json
 import sqlite3
+import threading
 import time
 from contextlib import closing
 from datetime import datetime
 
 import pytest
-from servers import Server
+from servers import STALL, Answer, Server
 
 import orchestrate as o
 from orchestrate.ledger.database import Database
@@ -89,6 +90,58 @@ def test_no_request_of_a_group_leaves_if_its_commit_fails(monkeypatch):
         assert sorted(request.json["id"] for request in server.requests) == sorted(claimed)
         assert flow.resume(first.run).status == "succeeded"
         assert sorted(request.json["id"] for request in server.requests) == list(range(1, 41))
+
+
+def test_a_request_that_waits_holds_up_no_other():
+    """One gets no reply, and one is told to come back, until all the rest have arrived."""
+    arrived, rest_arrived = set(), threading.Event()
+
+    def answer(request):
+        arrived.add(number := request.json["id"])
+        if len(arrived) == 30:
+            rest_arrived.set()
+        if number == 2 and not rest_arrived.is_set():
+            return 429
+        return {} if number != 1 or rest_arrived.wait(30) else 500
+
+    with Server(answer) as server:
+        put = o.Http(
+            "Put", url=server.url, body="item", retry={"attempts": 999, "backoff": 0.01, "factor": 1}
+        )
+        loop = o.Loop("Load", items=[{"id": n} for n in range(1, 31)], steps=[put], concurrency=3)
+        assert o.Flow("load", steps=[loop]).run().loops[0].accepted == 30
+
+
+def test_a_timeout_falls_only_on_the_request_that_had_no_reply_in_time(monkeypatch):
+    commit = Journal._commit_for_good
+
+    def stuck_for_a_while(journal, leaving):
+        time.sleep(1.2 * any(each.write.batch == 4 for each in leaving))
+        commit(journal, leaving)
+
+    monkeypatch.setattr(Journal, "_commit_for_good", stuck_for_a_while)
+    answers = {1: STALL, 2: Answer(200, {}, delay=0.2)}
+    with Server(lambda request: answers.get(request.json["id"], {})) as server:
+        put = o.Http("Put", url=server.url, body="item", timeout=1)
+        items = [{"id": n} for n in range(1, 5)]
+        loop = o.Loop("Load", items=items, steps=[put], concurrency=3, on_failure="continue")
+        batches = o.Flow("load", steps=[loop]).run().loops[0].batches
+    assert [batch.outcome for batch in batches] == ["unknown", "accepted", "accepted", "accepted"]
+
+
+def test_an_outcome_is_committed_while_other_requests_still_wait():
+    with Home() as home:
+        folder = home.folder
+
+    def once_the_first_is_recorded(request):
+        for _ in range(3000 * (request.json["id"] == 2)):
+            if b"a" in committed(folder / "ledger.sqlite", "SELECT outcomes FROM sendings"):
+                return {}
+            time.sleep(0.01)
+        return {} if request.json["id"] == 1 else 500
+
+    with Server(once_the_first_is_recorded) as server:
+        assert load(server, 2, concurrency=2).run().loops[0].accepted == 2
 
 
 def test_the_ledger_asks_for_syncs_that_reach_the_disk(tmp_path):

@@ -22,7 +22,7 @@ from orchestrate.connectors.redaction import Redactor, names_a_secret, shortened
 from orchestrate.connectors.urls import is_loopback, origin_of, with_query
 from orchestrate.errors import FlowError, OrchestrateError
 from orchestrate.options import everything_in
-from orchestrate.system import interruptibly
+from orchestrate.waiting import blocking
 
 if TYPE_CHECKING:
     from orchestrate.connectors.http.transport import Transport
@@ -43,13 +43,19 @@ class _Tokens:
         self._refusal: Attempt | None = None
         self._in_flight: Counter[str] = Counter()  # The calls that are out with each token.
         self._lock = threading.Condition()
+        self._renewing = threading.Lock()
 
     def current(self) -> AccessToken | Attempt:
         """A token that has not run out, or the reason why there is none."""
+        return self._good_token() or blocking(self._after_renewing)
+
+    def _good_token(self) -> AccessToken | None:
         with self._lock:
-            if self._token and not self._was_refused and self._clock.time() < self._good_until:
-                return self._token
-            return self._refusal or self._renewed()
+            return None if self._was_refused or self._clock.time() >= self._good_until else self._token
+
+    def _after_renewing(self) -> AccessToken | Attempt:
+        with self._renewing:
+            return self._good_token() or self._refusal or self._renewed()
 
     @contextmanager
     def in_use(self, token: AccessToken) -> Iterator[None]:
@@ -69,7 +75,7 @@ class _Tokens:
 
     def may_renew(self, token: AccessToken) -> bool:
         """Note that the server refused a token, and say whether a new one is worth trying."""
-        with self._lock:
+        with self._renewing, self._lock:
             # A refusal is quick, and can overtake the reply that shows that this token was once good.
             self._lock.wait_for(lambda: not (self._on_trial and self._in_flight[token.value]))
             if token is not self._token:
@@ -91,14 +97,15 @@ class _Tokens:
             try:
                 if reply is None or reply.status >= 400 or attempt.fault:
                     raise ValueError(attempt.message)
-                self._token = token = self.login.token_in(reply, self._token)
+                token = self.login.token_in(reply, self._token)
             except ValueError as error:
                 message = f"No access token: {str(error).rstrip('.')}. {self.login.fix}"
                 self._refusal = Attempt(Verdict.SIGN_IN, message)
                 return self._refusal
         self.seen += filter(None, [token.value, token.renewal])
-        self._good_until = asked_at + token.seconds - min(token.seconds / 10, 30)
-        self._on_trial, self._was_refused = self._was_refused, False
+        with self._lock:
+            self._token, self._good_until = token, asked_at + token.seconds - min(token.seconds / 10, 30)
+            self._on_trial, self._was_refused = self._was_refused, False
         return token
 
 
@@ -176,12 +183,15 @@ class Client:
         auth = self._auths[is_soap]
         if isinstance(auth, WsSecurity) and not is_soap:
             auth = None
-        # A wrong password sent by many workers at once can lock the account.
         if isinstance(auth, Password) and auth not in self._proven:
-            with self._proving:
-                if auth not in self._proven:
-                    return self._signed(request, timeout, auth)
+            tried = blocking(lambda: self._proved(request, timeout, auth))
+            return tried or self._signed(request, timeout, auth)
         return self._signed(request, timeout, auth)
+
+    def _proved(self, request: Request, timeout: float, auth: Auth) -> Attempt | None:
+        """Try a password alone, unless it has worked meanwhile. Many wrong ones can lock the account."""
+        with self._proving:
+            return None if auth in self._proven else self._signed(request, timeout, auth)
 
     def _elsewhere(self, request: Request, timeout: float) -> Attempt:
         attempt = self._exchange(request.in_envelope(), timeout)
@@ -199,7 +209,10 @@ class Client:
                 return token
             leaving = self._with_extras(request.in_envelope()).with_headers(request.headers)
             if auth:  # A header that the step sets itself wins.
-                leaving = auth.sign(leaving, token).with_headers(request.headers)
+                sign = partial(auth.sign, leaving, token)
+                leaving = (blocking(sign) if isinstance(auth, Signer) else sign()).with_headers(
+                    request.headers
+                )
         except OrchestrateError as error:  # The request has not left, so its outcome is not in doubt.
             return Attempt(Verdict.SIGN_IN, Redactor(self.secrets).redacted(str(error)))
         if isinstance(auth, Signer):
@@ -209,7 +222,7 @@ class Client:
             refused = self._is_refusal(attempt)
             if self._tokens and token and attempt.reply and not refused:
                 self._tokens.note_taken(token)
-        if refused and self._tokens and token and self._tokens.may_renew(token):
+        if refused and self._tokens and token and blocking(partial(self._tokens.may_renew, token)):
             message = "The access token has expired."
             return Attempt(Verdict.TRY_AGAIN, message, attempt.reply, 0.0, attempt.fault, renews=True)
         return self._learn(request, attempt, auth, refused)
@@ -245,8 +258,7 @@ class Client:
         return attempt
 
     def _exchange(self, request: Request, timeout: float) -> Attempt:
-        transport = self._transports[self._is_own(request.url)]
-        result = interruptibly(lambda: transport.exchange(request, timeout))
+        result = self._transports[self._is_own(request.url)].exchange(request, timeout)
         redactor = Redactor(self.secrets)
         if isinstance(result, Attempt):
             return result._replace(message=shortened(redactor.redacted(result.message)))

@@ -6,9 +6,7 @@ urllib3 opens the connections. There are no cookies, no ~/.netrc, no redirects a
 from __future__ import annotations
 
 import re
-import socket
 import ssl
-import threading
 import time
 import zlib
 from collections import deque
@@ -23,85 +21,37 @@ from urllib3.connection import HTTPConnection, HTTPSConnection, ProxyConfig
 from urllib3.exceptions import HTTPError, LocationValueError
 
 from orchestrate.connectors.connection import Connection
-from orchestrate.connectors.http.wire import FinalResponse, ReplyTooLarge, head_of, send
+from orchestrate.connectors.http.wire import FinalResponse, ReplyTooLarge, TimedSocket, Watch, head_of, send
 from orchestrate.connectors.messages import Attempt, Reply, Request, Verdict
 from orchestrate.connectors.urls import is_loopback, origin_of
 from orchestrate.errors import FlowError
-from orchestrate.system import IS_WINDOWS
+from orchestrate.waiting import blocking
 
 # A request that crosses the server's closing of an idle connection has an unknown outcome.
 # So a connection is used again only well within the shortest keep-alive that servers commonly have.
 MAX_IDLE_SECONDS = 1.0
-_LOOK_EVERY = 0.02  # Seconds between looks at the deadlines.
 _Origin = tuple[str, str, int]
 
 
-class _Watch:
-    """One exchange: whether its request has begun to leave, and whether its time ran out."""
-
-    def __init__(self, seconds: float) -> None:
-        self.seconds = seconds
-        self.sent = self.expired = False
-
-
-class _Watchdog:
-    """Cuts sockets at their deadlines, on one thread that lasts while there are any.
-
-    A socket's own timeout starts afresh with every byte, so a slow drip would never reach it.
-    """
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._watched: dict[_Watch, tuple[float, socket.socket]] = {}
-        self._is_awake = False
-
-    def start(self, watch: _Watch, sock: Any) -> None:
-        with self._lock:
-            self._watched[watch] = time.monotonic() + watch.seconds, getattr(sock, "socket", sock)
-            is_asleep, self._is_awake = not self._is_awake, True
-        if is_asleep:
-            threading.Thread(target=self._run, daemon=True).start()
-
-    def stop(self, watch: _Watch) -> None:
-        with self._lock:
-            self._watched.pop(watch, None)
-
-    def _run(self) -> None:
-        while True:
-            time.sleep(_LOOK_EVERY)
-            with self._lock:
-                for watch, (deadline, sock) in self._watched.items():
-                    if deadline <= time.monotonic():
-                        watch.expired = True
-                        with suppress(OSError):  # Beneath TLS, which another thread is using.
-                            socket.socket.shutdown(sock, socket.SHUT_RDWR)
-                if not self._watched:
-                    self._is_awake = False
-                    return
-
-
 class Transport:
-    """Thread-safe. An exchange has its connection to itself, so its deadline can cut no other's."""
+    """Thread-safe. An exchange has its connection to itself."""
 
     def __init__(self, connection: Connection, *, identified: bool) -> None:
         self._connection = connection
         self._identified = identified  # Whether the client certificate may be shown.
         self._idle: dict[_Origin, deque[tuple[HTTPConnection, dict[str, str] | None, float]]] = {}
-        self._watchdog = _Watchdog()
 
     def exchange(self, request: Request, timeout: float) -> Reply | Attempt:
         """The whole reply, or what it means that there is none."""
-        origin, watch, line, is_kept = origin_of(request.url), _Watch(timeout), None, False
+        origin, watch, line, is_kept = origin_of(request.url), Watch(timeout), None, False
         try:
-            line, to_a_proxy = self._still_open(origin) or self._new(origin)
+            line, to_a_proxy = self._still_open(origin) or blocking(lambda: self._new(origin))
             head = head_of(request, to_a_proxy)
             if line.sock is None:
                 line.timeout = min(request.connect_timeout or self._connection.connect_timeout, timeout)
-                line.connect()
+                blocking(lambda: _connect(line))
             reply, is_kept = self._over(line.sock, head, request, watch)
         except (HTTPError, HTTPException, OSError, ReplyTooLarge, zlib.error) as error:
-            if request.response_timeout and not watch.expired:  # Then a timeout was that one.
-                watch.seconds = request.response_timeout
             route = " through the proxy" if line and line.proxy and not line.has_connected_to_proxy else ""
             return _failure(error, watch, f"{origin[1]}:{origin[2]}", route)
         finally:
@@ -119,23 +69,13 @@ class Transport:
 
     __del__ = close
 
-    def _over(self, sock: Any, head: bytes, request: Request, watch: _Watch) -> tuple[Reply, bool]:
+    def _over(self, sock: Any, head: bytes, request: Request, watch: Watch) -> tuple[Reply, bool]:
         """Give the reply, and whether the connection may be used again."""
-        self._watchdog.start(watch, sock)
-        try:
-            # A socket with a timeout polls before each call. Only on Windows may a cut fail to wake it.
-            if sock.gettimeout() != (timeout := watch.seconds if IS_WINDOWS else None):
-                sock.settimeout(timeout)
-            watch.sent = True
-            send(sock, head, request.body)
-            if request.response_timeout:
-                sock.settimeout(min(request.response_timeout, watch.seconds))
-            with FinalResponse(sock, method=request.method) as response:
-                reply = response.reply(self._connection.max_reply_bytes)
-        finally:
-            self._watchdog.stop(watch)
-        if watch.expired:  # A reply of no stated length ends without an error when it is cut.
-            raise TimeoutError
+        watch.start()
+        send(timed := TimedSocket(sock, watch), head, request.body)
+        watch.longest_silence = request.response_timeout or watch.longest_silence
+        with FinalResponse(timed, method=request.method) as response:  # type: ignore[arg-type]
+            reply = response.reply(self._connection.max_reply_bytes)
         return reply, not response.will_close and reply.status not in (408, 421)  # These ask for a new one.
 
     def _still_open(self, origin: _Origin) -> tuple[HTTPConnection, dict[str, str] | None] | None:
@@ -158,11 +98,12 @@ class Transport:
             return HTTPSConnection(host.strip("[]"), port, ssl_context=self._tls), None
         headers = urllib3.make_headers(proxy_basic_auth=unquote(proxy.auth)) if proxy.auth else {}
         address = (proxy.host or "").strip("[]"), proxy.port or (443 if proxy.scheme == "https" else 80)
-        through: dict[str, Any] = {"proxy": proxy, "proxy_config": ProxyConfig(None, False, None, None)}
+        own_tls = self._proxy_tls if proxy.scheme == "https" else None
+        through: dict[str, Any] = {"proxy": proxy, "proxy_config": ProxyConfig(own_tls, False, None, None)}
+        if scheme == "http" and own_tls:
+            return HTTPSConnection(*address, ssl_context=own_tls, **through), headers
         if scheme == "http":
-            return (HTTPSConnection if proxy.scheme == "https" else HTTPConnection)(
-                *address, **through
-            ), headers
+            return HTTPConnection(*address, **through), headers
         line = HTTPSConnection(*address, ssl_context=self._tls, **through)
         line.set_tunnel(host, port, headers, proxy.scheme or "http")
         return line, None
@@ -187,14 +128,24 @@ class Transport:
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:
+        return self._new_tls(for_a_proxy=False)
+
+    @cached_property
+    def _proxy_tls(self) -> ssl.SSLContext:
+        return self._new_tls(for_a_proxy=True)
+
+    def _new_tls(self, for_a_proxy: bool) -> ssl.SSLContext:
+        """A proxy may have one of the usual authorities, whatever the server has. It sees no certificate."""
         import certifi
 
         connection, reading = self._connection, self._connection.ca_bundle
         try:
             context = ssl.create_default_context(cafile=connection.ca_bundle)
-            if not connection.ca_bundle:
+            if for_a_proxy:
+                context.load_default_certs()
+            if for_a_proxy or not connection.ca_bundle:
                 context.load_verify_locations(certifi.where())
-            if self._identified and (reading := connection.client_cert):
+            if self._identified and not for_a_proxy and (reading := connection.client_cert):
                 context.load_cert_chain(reading, connection.client_key, password="")
         except OSError as error:
             cause = f"{reading} cannot be used for TLS ({error.strerror}). Give unencrypted PEM files."
@@ -202,7 +153,12 @@ class Transport:
         return context
 
 
-def _failure(error: Exception, watch: _Watch, server: str, route: str) -> Attempt:
+def _connect(line: Any) -> None:
+    line.connect()
+    getattr(line.sock, "socket", line.sock).setblocking(False)  # A proxy's TLS may lie beneath the server's.
+
+
+def _failure(error: Exception, watch: Watch, server: str, route: str) -> Attempt:
     root: BaseException = error
     while inner := next((part for part in root.args if isinstance(part, BaseException)), root.__cause__):
         root = inner
@@ -226,9 +182,9 @@ def _failure(error: Exception, watch: _Watch, server: str, route: str) -> Attemp
         return Attempt(Verdict.TRY_AGAIN, message)
     if isinstance(error, ReplyTooLarge):
         cause = f"The reply is larger than max_reply_bytes ({error}). Ask for less, or raise that limit."
-    elif isinstance(error, zlib.error) and not watch.expired:
+    elif isinstance(error, zlib.error):
         cause = f"The reply from {server} cannot be unpacked: {words}."
-    elif watch.expired or isinstance(root, TimeoutError):
+    elif isinstance(root, TimeoutError):
         cause = f"No full reply from {server} within the timeout of {watch.seconds:g} s."
     else:
         cause = f"The connection to {server} broke after sending: {words}."

@@ -6,16 +6,24 @@ The libraries' own ways cost more than all else in a small write, much of it in 
 from __future__ import annotations
 
 import errno
+import io
+import ssl
+import time
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from copy import copy
 from functools import lru_cache, partial
 from http.client import HTTPException, HTTPResponse, IncompleteRead, UnknownProtocol, _read_headers  # type: ignore[attr-defined]
-from typing import Any
+from math import inf
+from typing import Any, TypeVar
 
 import urllib3
 
 from orchestrate.connectors.messages import FRAMING, Reply, Request
+from orchestrate.waiting import await_socket
 
+T = TypeVar("T")
+_LATE_READS = 100  # What has arrived is read even after the deadline, but not without end.
 _PIECE = 2**18
 _DEFAULT_HEADERS = {"User-Agent": "orchestrate", "Accept": "*/*", "Accept-Encoding": "gzip"}
 _USUALLY_EMPTY = ("GET", "HEAD", "DELETE", "TRACE", "OPTIONS", "CONNECT")
@@ -24,6 +32,64 @@ _HUNG_UP = (errno.EPIPE, errno.ECONNRESET, errno.EPROTOTYPE)
 
 class ReplyTooLarge(Exception):
     pass
+
+
+class Watch:
+    """One exchange: whether its request has begun to leave, and how long it may take."""
+
+    sent = False
+    deadline = longest_silence = inf
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds  # After a timeout, those that ran out.
+
+    def start(self) -> None:
+        self.sent, self.deadline = True, time.monotonic() + self.seconds
+
+
+class TimedSocket(io.RawIOBase):
+    """A socket that does not block, used as one that does until a deadline.
+
+    A socket's own timeout starts afresh with every byte, so a slow drip would never reach it.
+    """
+
+    def __init__(self, sock: Any, watch: Watch) -> None:
+        if hasattr(sock, "socket"):  # TLS inside a proxy's TLS, which must not be interrupted.
+            sock = copy(sock)
+            sock.socket = TimedSocket(sock.socket, watch)
+        self._sock, self._watch, self._late_reads = sock, watch, 0
+
+    def sendall(self, content: bytes) -> None:
+        rest = memoryview(content)
+        while rest:
+            rest = rest[self._when_ready(self._sock.send, rest[:_PIECE], writing=True) :]
+
+    def recv(self, most: int) -> Any:
+        return self._when_ready(self._sock.recv, most)
+
+    def readinto(self, buffer: Any) -> Any:
+        self._late_reads += time.monotonic() > self._watch.deadline
+        if self._late_reads > _LATE_READS:
+            raise TimeoutError
+        return self._when_ready(self._sock.recv_into, buffer)
+
+    def readable(self) -> bool:
+        return True
+
+    def makefile(self, _: str) -> io.BufferedReader[Any]:
+        return io.BufferedReader(self)
+
+    def _when_ready(self, call: Callable[[Any], T], given: Any, writing: bool = False) -> T:
+        while True:
+            try:
+                return call(given)
+            except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError) as wish:
+                to_write = writing if type(wish) is BlockingIOError else type(wish) is ssl.SSLWantWriteError
+            watch = self._watch
+            deadline = min(watch.deadline, time.monotonic() + watch.longest_silence)
+            if not await_socket(self._sock.fileno(), to_write, deadline):
+                watch.seconds = watch.longest_silence if deadline < watch.deadline else watch.seconds
+                raise TimeoutError
 
 
 def head_of(request: Request, to_a_proxy: Mapping[str, str] | None) -> bytes:
@@ -51,7 +117,7 @@ def _head(method: str, url: str, headers: tuple[tuple[str, str], ...], is_forwar
     return f"{method} {target} HTTP/1.1\r\n{''.join(lines)}".encode()
 
 
-def send(sock: Any, head: bytes, body: bytes) -> None:
+def send(sock: TimedSocket, head: bytes, body: bytes) -> None:
     """A server that hangs up meanwhile may have said why, so its reply is still to be read."""
     try:
         for piece in (head + body,) if len(body) < _PIECE else (head, body):

@@ -29,6 +29,7 @@ from orchestrate.errors import InputError, Problem, StepError
 from orchestrate.expressions import TextTemplate
 from orchestrate.ledger.destination import origin_in
 from orchestrate.outcomes import Judgement, Outcome
+from orchestrate.waiting import blocking
 
 _MOST_RENEWALS = 20  # For one call. Other workers may use up a new session before its turn comes.
 _USUAL_HEADERS = ("content-", "connection", "cache-", "transfer-", "vary", "server", "pragma")
@@ -197,7 +198,7 @@ def _cut_off(call: OutgoingCall, timeout: float) -> Attempt:
 
     threading.Thread(target=run, daemon=True).start()
     try:
-        return answer.result(timeout)
+        return blocking(lambda: answer.result(timeout))
     except TimeoutError:
         return Attempt(Verdict.UNKNOWN, "it was still running when the time ran out.")
 

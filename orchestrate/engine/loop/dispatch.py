@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import threading
 import time
 from collections import deque
 from collections.abc import Iterator, Mapping
-from contextlib import closing, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from decimal import Decimal
+from functools import partial
 from itertools import chain
 from queue import SimpleQueue
 from typing import Any, NoReturn
@@ -25,16 +25,18 @@ from orchestrate.engine.loop.passes import BatchRun
 from orchestrate.engine.loop.preparation import Preparation
 from orchestrate.engine.loop.results import Aggregates, BatchResult, LoopTotals, PassLine, PassLines
 from orchestrate.engine.preflight import capped
+from orchestrate.engine.step import Step
 from orchestrate.errors import InputError, OrchestrateError, Problem, StepError, counted
 from orchestrate.ledger.entries import LoopEntry, pass_address
 from orchestrate.ledger.stages import StageSummary
 from orchestrate.ledger.summarising import summarise
 from orchestrate.ledger.summary import WRITE_FAILED
-from orchestrate.options import to_whole
-from orchestrate.system import interruptibly
+from orchestrate.options import everything_in, to_whole
+from orchestrate.waiting import Fibers, Threads
 
 STOPPED = "stopped"  # The code of a problem that says what a loop has left to do.
 MOST_IN_DOUBT = 3
+_SMALL = 1 << 16  # Bytes. Work on a larger batch frees the interpreter for long enough to pay for threads.
 _QUICK = 0.002  # Seconds. A pass that is over so soon has waited for nothing.
 
 
@@ -53,6 +55,18 @@ def _concurrency(loop: LoopModel, context: Context) -> int:
         raise InputError(f"concurrency: {error}", loop.concurrency.place) from None
 
 
+def _suits_fibers(first: BatchRun) -> bool:
+    """Whether nothing but a pass waits, and only in ways that let the other fibers go on."""
+    loop, session, usage = first.loop, first.context.session, first.loop.usage
+    if loop.stream or loop.wait_between or session.check_references or not session.executor.is_local:
+        return False
+    is_built_in = all(each.is_built_in for call in usage.calls for each in call.candidates)
+    if usage.functions or not is_built_in or first.batch.size > _SMALL:
+        return False
+    inside = (part for part in everything_in(loop) if isinstance(part, Step) and part is not loop)
+    return loop.carries_records and all(step.only_computes or step.waits_as_fiber for step in inside)
+
+
 class Dispatch:
     def __init__(self, loop: LoopModel, context: Context) -> None:
         self.loop, self.context = loop, context
@@ -63,7 +77,7 @@ class Dispatch:
         self._preparation = Preparation(loop, context)
         self._failures = _Failures(loop, context.address)
         self._began = context.session.clock.time()
-        self._in_flight = _InFlight(context, _concurrency(loop, context))
+        self._in_flight = _InFlight(loop, context)
         is_serial = self._in_flight.limit == 1
         self._works_in_blocks = is_serial and (loop.computes_in_blocks or loop.stores_in_blocks)
         self._started = 0
@@ -94,16 +108,13 @@ class Dispatch:
             if not self.loop.has_work and not self.loop.stream:
                 return
             context = self.context.within(self.loop.timeout)
-            try:
+            with self._raising_later():
                 self._start_each(self._to_run(blocks, context), context)
                 if self._preparation.runs_as_cut:  # After a stop too, the rest is counted and checked.
                     deque(blocks, maxlen=0)
-            except KeyboardInterrupt:
-                raise
-            except BaseException as error:  # It waits, as the passes in flight must end first.
-                self._raised.append(error)
             while self._in_flight.numbers:
-                self._collect()
+                with self._raising_later():
+                    self._collect()
         self._note_computed()
         self._control.reinstate(context.address)
         if self.loop.may_write:
@@ -111,6 +122,16 @@ class Dispatch:
         if self._raised:
             raise min(self._raised, key=lambda error: isinstance(error, Paused))  # Anything before a pause.
         self._conclude(context)
+
+    @contextmanager
+    def _raising_later(self) -> Iterator[None]:
+        """An error waits, as the passes in flight must end first."""
+        try:
+            yield
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            self._raised.append(error)
 
     @property
     def _tally(self) -> Tally:
@@ -291,15 +312,15 @@ class Dispatch:
 class _InFlight:
     """The passes that are running. The first takes no slot, as the loop's own thread is then idle."""
 
-    def __init__(self, context: Context, limit: int) -> None:
+    def __init__(self, loop: LoopModel, context: Context) -> None:
         session, self._effects = context.session, context.effects
         self.numbers: set[int] = set()
-        self.limit = limit
+        self.limit = _concurrency(loop, context)
         self._control, self._executor = session.control, session.executor
-        self._in_threads = limit > 1
-        self._slots = self._threads = 0
+        self._is_concurrent = self.limit > 1
+        self._crew: Threads | Fibers | None = None
+        self._slots = 0
         self._was_quick = False
-        self._to_run: SimpleQueue[tuple[int, BatchRun] | None] = SimpleQueue()
         self._finished: SimpleQueue[tuple[int, BatchResult | BaseException]] = SimpleQueue()
 
     def make_room(self) -> bool:
@@ -312,18 +333,12 @@ class _InFlight:
     def start(self, number: int, work: BatchRun) -> None:
         self.numbers.add(number)
         # Threads are for waiting. Quick passes of a rehearsal would only fight for the interpreter.
-        if not self._in_threads or (self._was_quick and self._effects.are_held):
+        if not self._is_concurrent or (self._was_quick and self._effects.are_held):
             self._run(number, work)
             return
-        if self._threads < len(self.numbers):
-            self._threads += 1
-            threading.Thread(target=self._serve, daemon=True).start()
-        self._to_run.put((number, work))
-
-    def _serve(self) -> None:
-        while given := self._to_run.get():
-            self._run(*given)
-            del given  # A batch may be large.
+        if self._crew is None:
+            self._crew = Fibers() if _suits_fibers(work) else Threads()
+        self._crew.start(partial(self._run, number, work))
 
     def _run(self, number: int, work: BatchRun) -> None:
         began = time.perf_counter()
@@ -337,13 +352,12 @@ class _InFlight:
         self._finished.put((number, result))
 
     def close(self) -> None:
-        """Let the threads end."""
-        for _ in range(self._threads):
-            self._to_run.put(None)
+        if self._crew:
+            self._crew.close()
 
     def next_finished(self) -> BatchResult | BaseException:
         """Wait for a pass to end, and give its result or what it raised."""
-        number, result = interruptibly(self._finished.get)
+        number, result = self._crew.next_in(self._finished) if self._crew else self._finished.get()
         self.numbers.discard(number)
         while self._slots > max(len(self.numbers) - 1, 0):
             self._slots -= 1
