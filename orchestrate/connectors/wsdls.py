@@ -1,10 +1,11 @@
-"""Loading a WSDL from a file or a URL."""
+"""Naming a WSDL, and loading it from a file or a URL."""
 
 from __future__ import annotations
 
 import threading
 from functools import partial
 from pathlib import Path
+from typing import Any
 from weakref import WeakKeyDictionary, proxy
 
 from orchestrate.connectors.connection import Connection
@@ -13,11 +14,25 @@ from orchestrate.connectors.messages import Request, Verdict
 from orchestrate.connectors.pacing import Clock
 from orchestrate.connectors.redaction import redact_url
 from orchestrate.connectors.soap.wsdl import Wsdl
+from orchestrate.connectors.urls import is_absolute
 from orchestrate.errors import StepError
+from orchestrate.options import TEXT, Kind, beside_flow
 from orchestrate.waiting import blocking
 
+FROM_THE_SERVICE = "service"
 _wsdls: WeakKeyDictionary[Client, dict[str | Path, Wsdl]] = WeakKeyDictionary()
 _loading = threading.Lock()
+
+
+def _location(value: Any) -> str | Path:
+    is_remote = isinstance(value, str) and (is_absolute(value) or value == FROM_THE_SERVICE)
+    location = TEXT.convert(value) if is_remote else beside_flow(value)
+    if isinstance(location, Path) and not location.is_file():
+        raise ValueError(f"there is no file {location}.")
+    return location
+
+
+WSDL = Kind("path, URL or `service`", {"type": "string"}, _location)
 
 
 def load_wsdl(location: str | Path, client: Client | None = None, clock: Clock | None = None) -> Wsdl:

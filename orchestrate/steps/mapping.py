@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from orchestrate.connectors.wsdls import load_wsdl
+from orchestrate.connectors.wsdls import FROM_THE_SERVICE, WSDL, load_wsdl
 from orchestrate.errors import OrchestrateError
 from orchestrate.options import PATH, TEXT, Options, given_with, option, report
-from orchestrate.steps.soap import WSDL
 
 if TYPE_CHECKING:
     from orchestrate.mapping.findings import Findings
@@ -37,7 +36,7 @@ class MappingTable(Options):
         from orchestrate.mapping.table import HEADINGS, rows_of
         from orchestrate.mapping.value_maps import ValueMaps
 
-        if self.wsdl == "service":
+        if self.wsdl == FROM_THE_SERVICE:
             yield "a table is checked before any connection is made. Name the WSDL's file or URL."
             return
         try:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence, Set
-from pathlib import Path
 from typing import Any
 
 from orchestrate.batching import well_formed
@@ -16,10 +15,10 @@ from orchestrate.connectors import (
 )
 from orchestrate.connectors.jobs import JobOptions
 from orchestrate.connectors.soap.envelopes import bare, opening_of
-from orchestrate.connectors.urls import is_absolute, without_wsdl
+from orchestrate.connectors.urls import without_wsdl
 from orchestrate.connectors.workday.conventions import VALIDATE_ONLY, WD, address_for, is_import
 from orchestrate.connectors.workday.imports import WorkdayImport
-from orchestrate.connectors.wsdls import load_wsdl
+from orchestrate.connectors.wsdls import FROM_THE_SERVICE, WSDL, load_wsdl
 from orchestrate.data import Document, to_text
 from orchestrate.engine.calls.jobs import await_job
 from orchestrate.engine.context import Context
@@ -32,23 +31,12 @@ from orchestrate.options import (
     TEXT,
     Kind,
     Where,
-    beside_flow,
     choice,
     given_with,
     named,
     option,
 )
 from orchestrate.steps.request import Prepared, RequestStep
-
-_FROM_THE_SERVICE = "service"
-
-
-def _location(value: Any) -> str | Path:
-    is_remote = isinstance(value, str) and (is_absolute(value) or value == _FROM_THE_SERVICE)
-    location = TEXT.convert(value) if is_remote else beside_flow(value)
-    if isinstance(location, Path) and not location.is_file():
-        raise ValueError(f"there is no file {location}.")
-    return location
 
 
 def _argument(value: Any) -> Any:
@@ -57,7 +45,6 @@ def _argument(value: Any) -> Any:
     return [_argument(member) for member in value] if isinstance(value, list) else EXPRESSION.convert(value)
 
 
-WSDL = Kind("path, URL or `service`", {"type": "string"}, _location)
 ARGUMENT: Kind[Any] = Kind("expressions, nested", {}, _argument)
 
 
@@ -159,7 +146,7 @@ class Soap(RequestStep, keyword="soap"):
 
     def _wsdl(self, context: Context, payload: bytes, url: str) -> Wsdl | None:
         clients, location = context.session.clients, self.wsdl
-        if location == _FROM_THE_SERVICE:
+        if location == FROM_THE_SERVICE:
             location = f"{address_for(payload, url, self.service, self.version, None)}?wsdl"
         if isinstance(location, str):
             location = clients.routed(location)
