@@ -208,11 +208,18 @@ class Nesting:
         cells: list[object] = []
         for column in part.columns:
             table, at = column.table, column.at
-            filled = [row for row in rows.get(table, ()) if row.cells[at].strip()]
-            values = [_value(column, row, faults) for row in filled]
-            cells.append(values[0] if values else "")
-            if others := [row for row, v in zip(filled, values, strict=True) if _differ(v, values[0])]:
-                places = f"{table.cell(filled[0], at)} and {table.cell(others[0], at)}"
+            first = other = None
+            value: str | bool = ""
+            for row in rows.get(table, ()):
+                if row.cells[at].strip():
+                    given = _value(column, row, faults)
+                    if first is None:
+                        first, value = row, given
+                    elif other is None and _differ(given, value):
+                        other = row
+            cells.append(value)
+            if first and other:
+                places = f"{table.cell(first, at)} and {table.cell(other, at)}"
                 cause = f'column "{column.name}" differs between {places}, which are one record.'
                 if differing is None:
                     faults.append(f"{cause} Give it once, or alike on each row.")
