@@ -44,7 +44,7 @@ class LeafReader(NamedTuple):
         try:
             leaf = read_field(document, self.field(path), scope.namespaces)
         except MissingValue as missing:
-            leaf = missing
+            return self.finish(scope, missing, path, *default)
         return self.finish(scope, leaf, path, *default)
 
 
