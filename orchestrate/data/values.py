@@ -182,11 +182,16 @@ class RecordFields(Mapping[str, Any]):
             if not is_xml:
                 raise
             record._known.learn(Field("part", (*record._known.path, name)))
-            return [_nested(element_value(child)) for child in record.tree.iterchildren("{*}" + name)]
+            value = [_nested(element_value(child)) for child in record.tree.iterchildren("{*}" + name)]
+        if type(value) is str:
+            return value
         if is_xml and type(value) is Record and record._known.asked is not None:
             value._known, value._at = record._known.inside(name), record._at
             record._known.learn(Field("part", value._known.path))
-        return value if type(value) is str else _nested(value)
+        value = _nested(value)
+        if type(record) is Record and record._watch:
+            record._watch(name, value)
+        return value
 
     def __getattribute__(self, name: str) -> Any:
         """`__getattr__` would be simpler, but it costs a failed search for each field that is read."""

@@ -13,6 +13,8 @@ from typing import Any
 from orchestrate.batching import Batch
 from orchestrate.batching.batch import JoinedRecord
 from orchestrate.batching.rows import ITEM, Rows
+from orchestrate.data import Record, Row, plain
+from orchestrate.data.values import RecordFields
 from orchestrate.engine.context import Context
 from orchestrate.engine.outputs import present_in
 from orchestrate.engine.step import Step
@@ -40,11 +42,31 @@ class WatchedArguments:
             if source == "item" and type(value) in _CHANGEABLE:
                 self.given[name] = _copied(value)
                 self._pairs.append((("item",), value, self.given[name]))
+            elif source == "item" and isinstance(value, RecordFields | Row):
+                self.given[name] = self._watching_its_lists(value)
             elif isinstance(value, Batch) and (items := value.rows.columns.get(ITEM)):
                 self.given[name] = value.with_rows(Rows(value.rows.columns | {ITEM: (own := _copied(items))}))
                 self._pairs.append((("batch",), items, own))
             elif source == "data":
                 self._watch_outputs(value)
+
+    def _watching_its_lists(self, item: RecordFields | Row) -> Any:
+        """A file's record takes no assignment, but the lists that it gives out can be changed."""
+        if isinstance(record := plain(item), Row):
+            for name, cell in zip(record.header.names, record.cells, strict=False):
+                self._watch_part(name, cell)
+            return item
+        twin = copy(record)
+        twin._watch = self._watch_part
+        return RecordFields(twin)
+
+    def _watch_part(self, field: str, value: Any) -> None:
+        if type(value) is list:
+            self._pairs.append((("item",), {field: _copied(value)}, {field: value}))
+            for member in value:
+                self._watch_part(field, member)
+        elif type(value) is RecordFields and type(record := plain(value)) is Record:
+            record._watch = lambda _, inner: self._watch_part(field, inner)
 
     def _watch_outputs(self, data: Mapping[str, Any]) -> None:
         """Those from outside the loop may be large, so only its first pass compares them."""

@@ -443,6 +443,28 @@ def test_a_change_in_place_that_a_request_would_lack_is_refused(loop, function, 
     assert "data.Tax.result" in summary.errors[0].message
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "options", "lines"),
+    [
+        ("a.json", '[{"id": 1, "bill": {"rows": [1, 2]}}]', {}, lambda item: item["bill"]["rows"]),
+        ("a.xml", "<a><b><rows>1</rows><rows>2</rows></b></a>", {"items": "/a/b"}, lambda item: item.rows),
+        ("a.csv", "id,net\nA1,10\nA1,20\n", {"nest_by": "id"}, lambda item: item.rows),
+    ],
+)
+def test_a_change_to_a_list_of_a_files_record_is_refused(write, name, text, options, lines):
+    def statuses(function):
+        steps = [o.Python("Trim", function=function, effect="read"), o.Python("Save", function=save)]
+        load = o.Loop("Load", items=o.read(write(name, text), **options), steps=steps)
+        return [error.code for error in o.Flow("test", steps=[load]).run().errors]
+
+    def save(item):
+        saved.append(len(lines(item)))
+
+    saved = []
+    assert statuses(lambda item: lines(item).pop()) == ["changed_in_place"]
+    assert (statuses(lambda item: len(lines(item))), saved) == ([], [2])
+
+
 def test_a_function_may_change_its_record_and_return_it():
     with Server() as server:
         steps = [
