@@ -120,6 +120,22 @@ def test_a_lookup_settles_unknown_records():
     assert tally(summary) == {"accepted": 2}
 
 
+@pytest.mark.parametrize("policy", ["skip_unchanged", "resend_delivered"])
+def test_a_lookup_does_not_take_a_lost_update_for_delivered(policy):
+    def paying(server, *pay):
+        step = o.Http("Post", url=server.url, body="batch", lookup={"url": "/records/{{key}}"})
+        items = [{"id": id, "pay": amount} for id, amount in enumerate(pay, 1)]
+        load = o.BatchLoop("Load", items=items, key="item.id", steps=[step], **{policy: True})
+        return o.Flow("load", steps=[load])
+
+    with Server(200, DROP, 200) as server:
+        paying(server, 100).run().raise_for_status()
+        flow = paying(server, 150, 200)
+        summary = flow.resume(flow.run().run)
+    assert [row.outcome for row in o.Run(summary.run).records()] == ["unknown", "accepted"]
+    assert [warning.code for warning in summary.warnings] == ["lookup_of_update"]
+
+
 def test_a_lookup_that_finds_nothing_too_soon_sends_nothing():
     with Server(DROP, 404) as server:
         flow = posting(server, 2, 2, {"lookup": {"url": "/records/{{key}}"}}, key="item.id")

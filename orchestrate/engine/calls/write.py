@@ -210,9 +210,23 @@ def _looked_up(context: Context, call: OutgoingCall, earlier: WriteEntry) -> Wri
         missing = f"Step {context.step_path}: the server lacks some records, but may still be at work."
         context.warn("lookup_too_soon", f"{missing} Resume in {wait:,.0f} s to have them sent.")
         found = {position: is_there for position, is_there in found.items() if is_there}
+    if updates := _updates_among(context, call, {keys[at] for at, is_there in found.items() if is_there}):
+        cause = "an earlier run sent some of these keys, so finding them proves nothing."
+        fix = "Use `orchestrate reconcile --settle`, or `orchestrate settle`."
+        context.warn("lookup_of_update", f"Step {context.step_path}: {cause} {fix}")
+        found = {position: is_there for position, is_there in found.items() if keys[position] not in updates}
     if not found:
         return earlier
     forget_unusable_reply(session.journal, earlier)
     entry = settled(earlier, found, "lookup")
     session.journal.conclude(entry)
     return entry
+
+
+def _updates_among(context: Context, call: OutgoingCall, keys: set[str]) -> set[str | bytes]:
+    """Those of these keys that the destination may have from another run."""
+    for offer in Guard(context, call).offers() if keys else ():
+        if offer.known_by == "key":
+            held = zip(offer.records, context.session.journal.look_up(offer), strict=True)
+            return {key for key, holding in held if holding and key in keys}
+    return set()
