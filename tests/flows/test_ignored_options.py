@@ -7,6 +7,7 @@ import yaml
 
 import orchestrate
 from orchestrate.data.tables.writing import write_sheets
+from orchestrate.flows.schema import models_in
 from orchestrate.options import Options
 
 GET = {"http": "Get", "url": "http://127.0.0.1:9/a"}
@@ -205,6 +206,7 @@ def test_an_inputs_options_must_fit_its_type_and_format(load, name, declared, me
 
 
 def test_every_option_that_applies_only_somewhere_has_a_case():
+    models_in(orchestrate.Flow)  # Imports every kind of step.
     kinds = Options.__subclasses__()
     for kind in kinds:
         kinds += kind.__subclasses__()

@@ -8,6 +8,8 @@ import pytest
 
 from orchestrate.data.packing import PICKLED_CLASSES
 from orchestrate.engine.run.identity import stored_name
+from orchestrate.flows import Flow
+from orchestrate.flows.schema import models_in
 from orchestrate.options import Options
 
 
@@ -20,6 +22,7 @@ def test_every_kind_of_flow_has_the_hash_that_the_release_gave_it(python, releas
 
 def test_each_stored_part_is_still_a_class_with_its_options():
     import_module("orchestrate.flows.exports.exported")
+    models_in(Flow)  # Imports every kind of step.
     kinds, classes = [Options], {}
     for kind in kinds:
         kinds += kind.__subclasses__()
