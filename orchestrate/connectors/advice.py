@@ -10,8 +10,9 @@ from typing import Any
 
 from orchestrate import lazy
 from orchestrate.connectors.reply_reader import ReplyReader
-from orchestrate.connectors.signs import Keys, Sign, letters_of, names_failures, number_in, objects_in
+from orchestrate.connectors.signs import names_failures, objects_in
 from orchestrate.data import path_of
+from orchestrate.data.signs import Keys, Sign, letters_of, number_in
 
 Block = dict[str, str]
 _REASON = lazy.pattern(r"message|msg|reason|why|detail|description|errors?|errormessage", re.IGNORECASE)

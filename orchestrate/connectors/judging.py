@@ -12,8 +12,9 @@ from orchestrate.connectors.messages import WEB_PAGE, Attempt, Reply, Request, V
 from orchestrate.connectors.redaction import shortened
 from orchestrate.connectors.reply_reader import ReplyReader
 from orchestrate.connectors.results import BASIS, Results
-from orchestrate.connectors.signs import Sign, failures_in, successes_in
+from orchestrate.connectors.signs import failures_in, successes_in
 from orchestrate.connectors.vendors import VENDORS
+from orchestrate.data.signs import Sign
 from orchestrate.errors import OrchestrateError
 from orchestrate.expressions import Scope
 from orchestrate.outcomes import NO_RESULT, NO_USABLE_REPLY, Judgement, Outcome, RecordResult, judgement_of

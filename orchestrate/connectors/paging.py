@@ -17,9 +17,10 @@ from orchestrate.connectors.messages import Fetch, Request, served
 from orchestrate.connectors.redaction import redact_url
 from orchestrate.connectors.remainder import Remainder, error_among_records, next_link, seems_cut_short
 from orchestrate.connectors.reply_reader import REPLY_PATH, ReplyReader, format_for
-from orchestrate.connectors.signs import failure_at_top, is_a_bare_message
+from orchestrate.connectors.signs import failure_at_top
 from orchestrate.connectors.urls import with_query
 from orchestrate.data import Chunk, Document, Needs, Source, ValuesChunk, to_text
+from orchestrate.data.signs import is_a_bare_message
 from orchestrate.errors import FlowError, InputError, counted
 from orchestrate.expressions import Expression, Scope
 from orchestrate.options import EXPRESSION, FLAG, TEXT, Options, Where, given_with, option, whole

@@ -18,16 +18,9 @@ from orchestrate.connectors.redaction import redact_url, shortened
 from orchestrate.connectors.remainder import Remainder, next_link
 from orchestrate.connectors.reply_reader import ReplyReader
 from orchestrate.connectors.results import Results, combined
-from orchestrate.connectors.signs import (
-    failure_in,
-    failures_in,
-    is_filled,
-    names_failures,
-    number_in,
-    objects_in,
-    plain,
-)
+from orchestrate.connectors.signs import failure_in, failures_in, names_failures, objects_in, plain
 from orchestrate.data import to_text
+from orchestrate.data.signs import is_filled, number_in
 from orchestrate.errors import InputError, OrchestrateError, did_you_mean
 from orchestrate.expressions import Expression, Scope
 from orchestrate.options import (

@@ -13,11 +13,8 @@ from orchestrate.connectors.jobs import Receipt
 from orchestrate.connectors.messages import Reply, Request
 from orchestrate.connectors.redaction import redact_url, shortened
 from orchestrate.connectors.reply_reader import ReplyReader
-from orchestrate.connectors.signs import (
-    is_filled,
-    objects_in,
-    plain,
-)
+from orchestrate.connectors.signs import objects_in, plain
+from orchestrate.data.signs import is_filled
 from orchestrate.errors import OrchestrateError
 
 _LOCATIONS = ("Operation-Location", "Azure-AsyncOperation", "Location", "Content-Location")

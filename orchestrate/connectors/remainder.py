@@ -15,7 +15,8 @@ import msgspec
 from orchestrate import lazy
 from orchestrate.connectors.messages import FRAMING, Reply
 from orchestrate.connectors.reply_reader import ReplyReader
-from orchestrate.connectors.signs import failure_at_top, is_a_bare_error, is_filled, letters_of, number_in
+from orchestrate.connectors.signs import failure_at_top
+from orchestrate.data.signs import is_a_bare_error, is_filled, letters_of, number_in
 from orchestrate.errors import InputError
 
 _NEXT_IN_LINK_HEADER = lazy.pattern(r'<([^>]*)>[^<]*?;\s*rel\s*=\s*"?(?:[^"<,;]*\s)?next(?![\w-])', re.I)

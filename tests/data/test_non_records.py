@@ -277,6 +277,7 @@ def test_lines_that_hold_separators_are_still_lines(saved, text):
         ("a.json", '{"errors": [{"message": "No"}], "data": null}'),
         ("a.json", '{"success": false, "message": "No", "workers": []}'),
         ("a.json", '{"message": "Unauthorized"}'),
+        ("a.json", '{"isSuccess": false, "msg": "No"}'),
         ("a.json", '{"title": "Forbidden", "status": 403}'),
         ("a.json", '[{"message": "Expired", "errorCode": "INVALID_SESSION_ID"}]'),
         ("a.xml", "<error><message>No</message></error>"),

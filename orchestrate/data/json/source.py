@@ -14,7 +14,6 @@ from typing import Any
 
 import msgspec
 
-from orchestrate import lazy
 from orchestrate.data import limits, streams
 from orchestrate.data.ancestors import WithAncestors, reaches
 from orchestrate.data.candidates import chosen, error_reply, is_remark, no_match, no_place, not_evident
@@ -26,16 +25,9 @@ from orchestrate.data.json.scanner import Scanner
 from orchestrate.data.json_tree import JsonText, parse_json, repeated_key
 from orchestrate.data.jsonpaths import Location, check_jsonpath, is_singular, locate, path_of, plain_keys
 from orchestrate.data.records import DocumentSource
+from orchestrate.data.signs import failure_in_place_of_data
 from orchestrate.data.source import CHUNK_RECORDS, Candidate, Chunk, Needs, ReadRange, moved_down
 from orchestrate.errors import FlowError, InputError, Place, did_you_mean
-
-_ERROR_KEY = lazy.pattern(
-    r"(odata)?(err(or)?|fault|exception)(s|code|messages?|msg|description|summary|string)?"
-)
-_REPLY_KEY = lazy.pattern(
-    "(http|status|error)?(status|code|messages?|details?|type|uri|link|id(?<=errorid)|causes)|success|ok|title|"
-    "description|reason|instance|path|timestamp|trace|documentationurl|(request|trace|correlation)id"
-)
 
 
 def _select(document: Document, path: str, exact: bool) -> tuple[list[Location], bool]:
@@ -252,28 +244,10 @@ class JsonSource(_JsonRecords):
 
 
 def _error_sign(document: Document) -> str | None:
-    """The key that shows a failure, if the document says nothing but what an error reply says."""
     try:
-        value = document.tree
+        return failure_in_place_of_data(document.tree)
     except InputError:
         return None  # The scanner words that better.
-    value = value[0] if isinstance(value, list) and len(value) == 1 else value
-    if not isinstance(value, dict):
-        return None
-    members = {key: dict.get(value, key) for key in value if dict.get(value, key) not in (None, "", [], {})}
-    names = {key: re.sub(r"[\W_]", "", key.lower()) for key in members}
-    if not all(_ERROR_KEY.fullmatch(name) or _REPLY_KEY.fullmatch(name) for name in names.values()):
-        return None
-    for key, member in members.items():
-        name, text = names[key], str(member).lower()
-        is_failed_status = (
-            name.endswith(("status", "statuscode")) or (name == "code" and "message" in value)
-        ) and re.fullmatch(r"[45]\d\d|error|fail.*", text)
-        is_denial = name in ("success", "ok") and text == "false"
-        is_lone_message = len(value) == 1 and name in ("message", "detail")
-        if is_failed_status or is_denial or is_lone_message or (_ERROR_KEY.fullmatch(name) and member):
-            return str(key)
-    return None
 
 
 def _may_stand_in_for_empty_records(filled: Candidate, arrays: list[Candidate]) -> bool:
