@@ -158,7 +158,7 @@ class Workers:
             worker.process.close()
 
     def take_on(self, sizes: Sequence[int]) -> bool:
-        size = sum(sizes) + _BYTES_FOR_A_FILE * (len(sizes) - 1)
+        size = _weight(sizes)
         if size < SMALL_DOCUMENT and not self._stated:
             return False
         self._bytes += size
@@ -222,13 +222,19 @@ class Workers:
 
 
 def start_one_early(inputs: Iterable[object]) -> None:
-    """If a large file is among a command's inputs, let a worker start on the core that is idle meanwhile."""
+    """If a command's inputs are large, let a worker start on the core that is idle meanwhile."""
     with suppress(OSError, ValueError):
-        files = (name for name in inputs if isinstance(name, str) and os.path.isfile(name))
-        formats = {format_of(name) for name in files if os.path.getsize(name) >= WORTHWHILE_BYTES}
-        if formats & IN_RANGES and WORKERS_SETTING not in os.environ and _usual_number():
+        names = [name for name in inputs if isinstance(name, str)]
+        folders = (os.path.join(name, each) for name in filter(os.path.isdir, names) for each in os.listdir(name))
+        files = [name for name in (*names, *folders) if format_of(name) in IN_RANGES and os.path.isfile(name)]
+        is_large = _weight(list(map(os.path.getsize, files))) >= WORTHWHILE_BYTES
+        if is_large and WORKERS_SETTING not in os.environ and _usual_number():
             _started_early.append(_new_process())
             atexit.register(_close_unused)
+
+
+def _weight(sizes: Sequence[int]) -> int:
+    return sum(sizes) + _BYTES_FOR_A_FILE * (len(sizes) - 1)
 
 
 def _close_unused() -> None:

@@ -16,7 +16,7 @@ from orchestrate.data.row import Header
 from orchestrate.data.source import Chunk, Layout, Needs, ReadRange, moved_down
 from orchestrate.data.tables.chunk import RowsChunk
 from orchestrate.data.tables.csv_blocks import BlockReader
-from orchestrate.data.tables.margins import FoundRow, filled, is_header, usual_width
+from orchestrate.data.tables.margins import FoundRow, is_header, usual_width
 from orchestrate.data.tables.nested import SheetTable
 from orchestrate.data.tables.source import SAMPLE_ROWS, TableSource, csv
 from orchestrate.errors import InputError, Place, reading_option
@@ -178,18 +178,18 @@ class CsvSource(TableSource):
         """The one that gives most rows the same width, if it also splits a row that could be the header."""
         scores = {}
         present = [separator for separator in _SEPARATORS if separator.encode() in start]
-        if present == [","]:
-            return ","
-        for separator in present:
+        for separator in reversed(present):
+            if separator == "," and not scores:
+                return ","
             found = self._parse(start, line, separator, lenient=True)[0]
-            rows = [row for row in found if filled(row.cells) and row.number > (self.options.skip or 0)]
+            rows = [row for row in found if "".join(row.cells).strip() and row.number > (self.options.skip or 0)]
             width = usual_width([row for row in rows if len(row.cells) > 1])
             fitting = [row for row in rows if len(row.cells) == width]
 
             may_have_title = self.options.skip is None and 2 * len(fitting) >= len(rows) - 3
             if width and (len(rows[0].cells) > 1 or (may_have_title and is_header(fitting[0].cells))):
                 scores[separator] = (len(fitting) + (len(rows[0].cells) > 1), width)
-        best = sorted(scores, key=scores.__getitem__, reverse=True)
+        best = sorted(reversed(scores), key=scores.__getitem__, reverse=True)
         if len(best) > 1 and scores[best[0]] == scores[best[1]]:
             cause = f"the separator could be {best[0]!r} or {best[1]!r}."
             fix = f"State it: {reading_option('separator', 'CHAR')}."
@@ -217,12 +217,14 @@ class CsvSource(TableSource):
                 if len(cells) > limits.MAX_COLUMNS:
                     cause = f"the row has more than the limit of {limits.MAX_COLUMNS:,} cells."
                     raise InputError(cause, Place(self.name, line + done), code="limit")
-                is_tall = reader.line_num > done + 1 and not lenient and self.options.quote is None
-                if is_tall and _may_be_ditto_marks(texts[done : reader.line_num], cells, separator):
-                    raise self._ditto_marks(line + done, line + reader.line_num - 1)
-                written = "".join(texts[done : reader.line_num]).rstrip("\r\n")
-                found.append(FoundRow(line + done, cells, written.encode() if is_standard else None))
-                done = reader.line_num
+                written, end = texts[done], reader.line_num
+                if end > done + 1:
+                    written, may_doubt = "".join(texts[done:end]), not lenient and self.options.quote is None
+                    if may_doubt and _may_be_ditto_marks(texts[done:end], cells, separator):
+                        raise self._ditto_marks(line + done, line + end - 1)
+                as_written = written.rstrip("\r\n").encode() if is_standard else None
+                found.append(tuple.__new__(FoundRow, (line + done, cells, as_written, None)))
+                done = end
         except csv.Error as error:
             if "unexpected end" not in str(error):
                 closes = line + reader.line_num - 1

@@ -197,7 +197,7 @@ class TableSource(DocumentSource):
 
     def find_header(self, sample: list[FoundRow]) -> int:
         """Set the header from the first rows. Returns the line of the last row that is not a record."""
-        sample = [line for line in sample if filled(line.cells)]
+        sample = [line for line in sample if "".join(line.cells).strip()]
         last_skipped = self._take_header(sample)
         records = [row.cells[self.margin :] for row in sample if row.number > last_skipped][:NEIGHBOURS]
         self.marked_rows = MarkedRows([cells[: len(self.header.names)] for cells in records])

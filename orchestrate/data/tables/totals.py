@@ -50,6 +50,7 @@ _ADDS_UP = "adds up the rows above it"
 _A_NOTE = "is a heading or a note"
 HALF_OF_THE_ROWS = "is half of the sum above it"
 _FILLER = " \t\xa0-–—=_"
+_WORD = re.compile(r"\w+")
 _RULE = lazy.pattern("[-=_]{3}")
 
 
@@ -278,8 +279,8 @@ class Totals:
 
     def _ends_in_its_sum(self) -> bool:
         """Whether the last row is full, but is one label and the sum of all the others, to many digits."""
-        (line, cells), now = self._last, self._summed()
-        if line != self._last_record or now.rows < 4 or not is_a_label_and_amounts(cells):
+        line, cells = self._last
+        if line != self._last_record or not is_a_label_and_amounts(cells) or (now := self._summed()).rows < 4:
             return False
         amounts = [at for at in range(1, len(cells)) if at in now.sums and _amount(cells[at])]
         sums = {at: now.sums[at] - _amount(cells[at]) for at in amounts}
@@ -585,20 +586,25 @@ def is_a_label_and_amounts(cells: Cells) -> bool:
 
 @lru_cache(maxsize=256)
 def _says_total(label: str) -> bool:
-    has_the_word = any(_IS_ONLY_A_TOTAL(word) or _IS_A_WEAKER_WORD(word) for word in _ends_of(label))
-    has_the_word = has_the_word or " total " in label.lower()
+    has_the_word = any(map(_is_a_word_for_it, _ends_of(label))) or " total " in label.lower()
     return has_the_word or bool(_IS_ALL(label)) or label.lower() in ("t", "trl", "eof", "footer")
+
+
+@lru_cache(maxsize=4096)
+def _is_a_word_for_it(word: str) -> bool:
+    return bool(_IS_ONLY_A_TOTAL(word) or _IS_A_WEAKER_WORD(word))
 
 
 def _says_a_statistic(label: str) -> bool:
     return any(map(_IS_A_STATISTIC, _ends_of(label)))
 
 
+@lru_cache(maxsize=256)
 def _ends_of(label: str) -> Collection[str]:
     """The label, and its first and last word."""
     if label.isalpha():
         return (label,)
-    words = re.findall(r"\w+", label[:200])
+    words = _WORD.findall(label, 0, 200)
     return (label, *words[:1], *words[-1:])
 
 
