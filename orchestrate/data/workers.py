@@ -62,13 +62,17 @@ class _WorkerJob:
         self._parse, self._glance, self._work = parse, glance, pickle.loads(work)
 
     def __call__(self, piece: object) -> tuple[Any, ...] | None:
-        found = self._parse(piece)
-        return found and (list(map(self._done, found[0])), found[1])
+        return _answer(self._parse(piece), self._glance, self._work)
 
-    def _done(self, chunk: Chunk) -> tuple[Any, ...]:
-        glimpsed = self._glance(chunk) if self._glance else None
-        worked = self._work(chunk) if len(chunk) else None
+
+def _answer(found: Parsed | None, glance: Glance, work: Callable[[Chunk], object]) -> tuple[Any, ...] | None:
+    """All that is wanted of a piece, without its records."""
+
+    def done(chunk: Chunk) -> tuple[Any, ...]:
+        glimpsed, worked = glance(chunk) if glance else None, work(chunk) if len(chunk) else None
         return chunk.lines, chunk.format, chunk.namespaces, chunk.points, glimpsed, worked
+
+    return found and (list(map(done, found[0])), found[1])
 
 
 class PickledCall(NamedTuple):
@@ -196,8 +200,8 @@ class Workers:
                 yield turns[0].piece, _found_in(turns.popleft(), parse)
             elif (not turns or self._may_help(turns)) and (turn := next_turn()):
                 turn.found, turn.is_parsed = parse(turn.piece), True
-                for chunk in filter(len, turn.found[0]) if job and turn.found and len(turns) > 1 else ():
-                    chunk.worked = self._work.out_of_turn(chunk)
+                if job and len(turns) > 1:  # Its records go at once, while the cache still holds them.
+                    turn.answer, turn.found = _answer(turn.found, glance, self._work.out_of_turn), None
             elif turns and turns[0].worker:
                 turns[0].worker.collect(turns[0])
             elif failure:
