@@ -10,6 +10,8 @@ from jobs import COST_CENTER, JOBS, applicant
 
 import orchestrate
 
+SALE = "<sale><no>{{item.id}}</no><to>{{item.buyer}}</to><sum>{{item.amount}}</sum></sale>"
+
 
 def escaped(text):
     if "&" in text or "<" in text or ">" in text or "\r" in text:
@@ -60,8 +62,19 @@ def lazily(source, loop, out):
 
 
 def filtered(source, out):
-    sale = "<sale><no>{{item.id}}</no><to>{{item.buyer}}</to><sum>{{item.amount}}</sum></sale>"
-    run(source, {"filter": lambda item: item["state"] == "open", "size": 1000, "fold": sale}, out)
+    run(source, {"filter": lambda item: item["state"] == "open", "size": 1000, "fold": SALE}, out)
+
+
+def without_repeats(source, out):
+    seen = set()
+
+    def is_new(item):
+        if item["state"] != "open" or (number := item["id"]) in seen:
+            return False
+        seen.add(number)
+        return True
+
+    run(source, {"filter": is_new, "size": 1000, "fold": SALE}, out)
 
 
 def gather(source, out, result, **loop):
@@ -91,11 +104,20 @@ def in_groups(source, out):
         csv.writer(file, lineterminator="\n").writerows([*each.key, each.count, each.sum] for each in groups)
 
 
+def as_bodies(source, out):
+    fold = {"header": '<sales to="{{batch.key}}">', "item": SALE, "footer": "</sales>"}
+    with open(Path(out, "result.txt"), "wb") as file:
+        for batch in orchestrate.batches(source, group_by="item.account", locale="C", fold=fold):
+            file.write(batch.body)
+
+
 WIDE = {
     "python-filter": filtered,
+    "python-stateful": without_repeats,
     "python-lambdas": with_lambdas,
     "python-step": with_a_step,
     "python-groups": in_groups,
+    "python-bodies": as_bodies,
 }
 
 if __name__ == "__main__":

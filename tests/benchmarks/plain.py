@@ -79,6 +79,21 @@ def map_csv():
     write(in_sizes(open_sales(source)))
 
 
+def without_repeats():
+    seen = set()
+    with open(source, encoding="utf-8", newline="") as file:
+        table = csv.reader(file)
+        state, number, buyer, amount = map(next(table).index, ("state", "id", "buyer", "amount"))
+
+        def sales():
+            for row in table:
+                if row[state] == "open" and row[number] not in seen:
+                    seen.add(row[number])
+                    yield sale(row[number], row[buyer], row[amount])
+
+        write(in_sizes(sales()))
+
+
 def map_json_lines():
     with open(source, "rb") as file:
         map_mappings(map(json.loads, file))
@@ -122,6 +137,15 @@ def by_account():
     for number, account in enumerate(sorted(accounts), 1):
         header = f'<sales to="{escape(account)}">'.encode()
         (out / f"batch-{number:05}.xml").write_bytes(header + b"".join(accounts[account]) + b"</sales>")
+
+
+def account_bodies():
+    accounts = defaultdict(list)
+    for row in rows():
+        accounts[row["account"]].append(sale(row["id"], row["buyer"], row["amount"]))
+    with open(out / "result.txt", "wb") as file:
+        for account in sorted(accounts):
+            file.write(f'<sales to="{escape(account)}">'.encode() + b"".join(accounts[account]) + b"</sales>")
 
 
 def capped(records):
@@ -268,9 +292,11 @@ SCRIPTS = {
     "quoted-csv": map_csv,
     "small-files": lambda: write(in_sizes(chain(*map(open_sales, sorted(Path(source).iterdir()))))),
     "python-filter": map_csv,
+    "python-stateful": without_repeats,
     "python-lambdas": open_total,
     "python-step": total_tax,
     "python-groups": total_groups,
+    "python-bodies": account_bodies,
     "wide-csv": map_csv,
     "multiline-csv": map_csv,
     "locale-sort": sort_in_swedish,

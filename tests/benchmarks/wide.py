@@ -121,9 +121,11 @@ CASES = {
     "quoted-csv": Case(data.quoted_csv, "csv", 1_000_000, mapping()),
     "small-files": Case(data.csv, "csv", 800_000, mapping()),
     "python-filter": Case(data.csv, "csv", 1_000_000, None),
+    "python-stateful": Case(data.csv, "csv", 1_000_000, None),
     "python-lambdas": Case(data.csv, "csv", 1_000_000, None),
     "python-step": Case(data.csv, "csv", 1_000_000, None),
     "python-groups": Case(data.csv, "csv", 500_000, None),
+    "python-bodies": Case(data.in_accounts, "csv", 600_000, None),
     "wide-csv": Case(data.wide_csv, "csv", 100_000, mapping()),
     "multiline-csv": Case(data.multiline_csv, "csv", 1_000_000, mapping()),
     "locale-sort": Case(
