@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
 from functools import cached_property
+from types import ModuleType
 from typing import Any, NamedTuple, NoReturn
 
 from orchestrate.batching.fold import WATCHER
@@ -23,10 +24,11 @@ from orchestrate.expressions.callables import PythonFunction
 from orchestrate.expressions.evaluation import Term
 from orchestrate.expressions.functions import Function, define, table
 from orchestrate.expressions.purity import is_pure
-from orchestrate.expressions.stateless import can_travel
+from orchestrate.expressions.stateless import Footprint
 from orchestrate.expressions.usage import Names
 
 WORTHWHILE_FOR_FUNCTIONS = 2 << 20  # A user who marks a function expects it to be slow.
+_MOST_COPIED = 20_000  # Entries of the tables that an unmarked function reads. Each worker holds them again.
 
 
 class NotedClock:
@@ -86,7 +88,7 @@ class SharedWork:
             return False
         called = (term for term in _terms(self._sifter) if isinstance(term, PythonFunction))
         return all(
-            is_pure(each.function) or (set(each.names_read) <= {"item"} and can_travel(each.function))
+            is_pure(each.function) or (set(each.names_read) <= {"item"} and _can_travel(each.function))
             for each in called
         )
 
@@ -218,6 +220,29 @@ class _SomeNames(Mapping[str, Any]):
         return len(self._names)
 
 
+def _can_travel(function: Callable[..., Any]) -> bool:
+    """Whether a copy of it, with what it reads, is cheap to make and gives the same in another process."""
+    footprint = Footprint([function])
+    if not footprint.is_stateless or sum(map(len, footprint.tables)) > _MOST_COPIED:
+        return False
+    # A worker would import an installed package anew, without what has been set in it here.
+    homes = {str(each.__globals__.get("__name__")) for each in footprint.functions} & sys.modules.keys()
+    return homes <= {"__main__", *sys.stdlib_module_names, *(module.__name__ for module in _own_modules())}
+
+
+def _own_modules() -> Iterator[ModuleType]:
+    """Those of the user's own program, as against the installed ones."""
+    import cloudpickle
+
+    ours = (sys.modules["orchestrate"], cloudpickle)  # They may stand anywhere, as with `pip install -t`.
+    libraries = (os.path.dirname(os.__file__), *(str(package.__path__[0]) + os.sep for package in ours))
+    for name, module in list(sys.modules.items()):
+        file = str(getattr(module, "__dict__", {}).get("__file__"))
+        is_installed = file.startswith(libraries) or "site-packages" in file or "dist-packages" in file
+        if file.endswith(".py") and not is_installed and module.__name__ == name:
+            yield module
+
+
 @contextmanager
 def _own_modules_by_value(is_needed: bool) -> Iterator[None]:
     """Importing a user's module again would run it again, and miss what was set in it since."""
@@ -226,14 +251,8 @@ def _own_modules_by_value(is_needed: bool) -> Iterator[None]:
         return
     import cloudpickle
 
-    ours = (sys.modules["orchestrate"], cloudpickle)  # They may stand anywhere, as with `pip install -t`.
-    libraries = (os.path.dirname(os.__file__), *(str(package.__path__[0]) + os.sep for package in ours))
-    own, already = [], cloudpickle.list_registry_pickle_by_value()
-    for name, module in list(sys.modules.items()):
-        file = str(getattr(module, "__dict__", {}).get("__file__"))
-        is_installed = file.startswith(libraries) or "site-packages" in file or "dist-packages" in file
-        if file.endswith(".py") and not is_installed and module.__name__ == name and name not in already:
-            own.append(module)
+    already = cloudpickle.list_registry_pickle_by_value()
+    own = [module for module in _own_modules() if module.__name__ not in already]
     for module in own:
         cloudpickle.register_pickle_by_value(module)
     try:

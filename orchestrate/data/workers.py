@@ -229,7 +229,9 @@ def start_one_early(inputs: Iterable[object]) -> None:
     """If a command's inputs are large, let a worker start on the core that is idle meanwhile."""
     with suppress(OSError, ValueError):
         names = [name for name in inputs if isinstance(name, str)]
-        folders = (os.path.join(name, each) for name in filter(os.path.isdir, names) for each in os.listdir(name))
+        folders = (
+            os.path.join(name, each) for name in filter(os.path.isdir, names) for each in os.listdir(name)
+        )
         files = [name for name in (*names, *folders) if format_of(name) in IN_RANGES and os.path.isfile(name)]
         is_large = _weight(list(map(os.path.getsize, files))) >= WORTHWHILE_BYTES
         if is_large and WORKERS_SETTING not in os.environ and _usual_number():

@@ -21,7 +21,6 @@ _BUILTINS = lazy.pattern(
     "min|ord|pow|range|repr|reversed|round|set|sorted|str|sum|tuple|zip|.*Error"
 )
 _FIXED = (str, bytes, int, float, Decimal, date, time, timedelta, re.Pattern, type(None))
-_MOST_COPIED = 20_000  # Entries of the tables that a function reads. Each worker would hold them again.
 _MUTABLE = frozenset({dict, list, set})
 _TABLES = _MUTABLE | {tuple, frozenset}
 _CHANGING = lazy.pattern("(STORE|DELETE)_(GLOBAL|DEREF|ATTR|SUBSCR|SLICE)|IMPORT_NAME")
@@ -36,17 +35,11 @@ def has_no_order(function: Any) -> bool:
     return is_pure(function) or Footprint([function]).is_stateless
 
 
-def can_travel(function: Any) -> bool:
-    """Whether a copy of it, with what it reads, is cheap to make and gives the same in another process."""
-    footprint = Footprint([function])
-    return footprint.is_stateless and sum(map(len, footprint.tables)) <= _MOST_COPIED
-
-
 class Footprint:
     """What some functions, and those that they call, name outside themselves, and whether they change it."""
 
     def __init__(self, functions: Iterable[Any]) -> None:
-        self._seen: set[FunctionType] = set()
+        self.functions: set[FunctionType] = set()
         self.tables: list[Any] = []
         self._works_in_place = False  # As by +=, which changes a list for all who hold it.
         self._takes_accumulator = False
@@ -69,9 +62,9 @@ class Footprint:
     def _follow(self, function: Any) -> bool:
         if type(function) is not FunctionType:
             return _only_computes(function)
-        if function in self._seen:
+        if function in self.functions:
             return True
-        self._seen.add(function)
+        self.functions.add(function)
         try:
             outside = [cell.cell_contents for cell in function.__closure__ or ()]
         except ValueError:  # A name that is not bound yet.

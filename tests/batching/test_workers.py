@@ -234,6 +234,17 @@ def test_an_unmarked_function_stays_here_if_it_reads_more_than_a_record_and_smal
     ) == [COUNT]
 
 
+def test_an_unmarked_function_of_an_installed_package_sees_what_was_set_in_it(saved, tmp_path, monkeypatch):
+    (folder := tmp_path / "site-packages").mkdir()
+    (folder / "team_rules.py").write_text("closed = ''\ndef is_open(item): return item['team'] != closed")
+    monkeypatch.syspath_prepend(folder)
+    with mock.patch.dict(sys.modules):
+        import team_rules
+
+        team_rules.closed = "T0"
+        assert by_process(saved("csv"), filter=team_rules.is_open) == [771]
+
+
 def test_an_unmarked_function_sees_what_the_caller_of_batches_changes(saved):
     closed = set()
     cut = batches(read(saved("csv")), size=50, filter=lambda item: item["id"] not in closed)

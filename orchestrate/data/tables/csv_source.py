@@ -182,7 +182,9 @@ class CsvSource(TableSource):
             if separator == "," and not scores:
                 return ","
             found = self._parse(start, line, separator, lenient=True)[0]
-            rows = [row for row in found if "".join(row.cells).strip() and row.number > (self.options.skip or 0)]
+            rows = [
+                row for row in found if "".join(row.cells).strip() and row.number > (self.options.skip or 0)
+            ]
             width = usual_width([row for row in rows if len(row.cells) > 1])
             fitting = [row for row in rows if len(row.cells) == width]
 
