@@ -191,7 +191,7 @@ class CsvSource(TableSource):
             may_have_title = self.options.skip is None and 2 * len(fitting) >= len(rows) - 3
             if width and (len(rows[0].cells) > 1 or (may_have_title and is_header(fitting[0].cells))):
                 scores[separator] = (len(fitting) + (len(rows[0].cells) > 1), width)
-        best = sorted(reversed(scores), key=scores.__getitem__, reverse=True)
+        best = sorted(scores, key=scores.__getitem__)[::-1]
         if len(best) > 1 and scores[best[0]] == scores[best[1]]:
             cause = f"the separator could be {best[0]!r} or {best[1]!r}."
             fix = f"State it: {reading_option('separator', 'CHAR')}."
