@@ -158,5 +158,5 @@ def failure_in_place_of_data(value: Any) -> str | None:
         is_lone_message = len(every) == 1 and letters_of(name) in ("message", "detail")
         is_an_error = _ERROR_IF_ALONE.fullmatch(letters_of(name)) and is_filled(each)
         if is_lone_message or is_an_error or shows_failure(sign_of((), name, filled)):
-            return name
+            return str(name)
     return None

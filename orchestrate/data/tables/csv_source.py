@@ -176,7 +176,7 @@ class CsvSource(TableSource):
 
     def _evident_separator(self, start: bytes, line: int) -> str:
         """The one that gives most rows the same width, if it also splits a row that could be the header."""
-        scores = {}
+        scores: dict[str, tuple[int, int]] = {}
         present = [separator for separator in _SEPARATORS if separator.encode() in start]
         for separator in reversed(present):
             if separator == "," and not scores:
