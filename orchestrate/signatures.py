@@ -376,6 +376,7 @@ class ReadingOptions(TypedDict, total=False):
     mixed_columns: bool | None
     nest_by: str | None
     child_sheets: str | Sequence[str] | None
+    struck_rows: Literal["drop", "keep"] | None
 
 
 class ResultsOptions(TypedDict, total=False):
@@ -1044,6 +1045,7 @@ if TYPE_CHECKING:
         mixed_columns: bool | None = None,
         nest_by: str | None = None,
         child_sheets: str | Sequence[str] | None = None,
+        struck_rows: Literal["drop", "keep"] | None = None,
     ) -> Source:
         """The records of a file, a folder, a glob, a zip, a list of those, an open file or bytes, read lazily."""
 

@@ -38,6 +38,7 @@ class ReadOptions(NamedTuple):
     child_sheets: Annotated[Sequence[str] | None, "The sheets whose rows are parts of those records."] = None
     escape: str | None = None  # What marks a quote inside a quoted CSV cell, if not a second quote.
     media_type: str | None = None  # As it was stated, where the format does not tell it.
+    struck_rows: Annotated[Literal["drop", "keep"] | None, "What to do with rows struck through."] = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Options at the end that are not set are left out, so that adding one changes no stored bytes."""
@@ -91,8 +92,8 @@ class ReadOptions(NamedTuple):
             raise FlowError(
                 "header_rows is for a table with a header. For lines above the records, give skip."
             )
-        if not {options.total_rows, options.hidden_rows} <= {None, "drop", "keep"}:
-            raise FlowError("total_rows and hidden_rows must each be drop or keep.")
+        if not {options.total_rows, options.hidden_rows, options.struck_rows} <= {None, "drop", "keep"}:
+            raise FlowError("total_rows, hidden_rows and struck_rows must each be drop or keep.")
         if not re.fullmatch(r"once|zero|repeat|[A-Z]{1,3}(,[A-Z]{1,3})*", str(options.merged or "once")):
             raise FlowError(
                 "merged must be once, zero, repeat, or the letters of the columns to repeat, such as A,C."

@@ -29,7 +29,8 @@ from orchestrate.data.streams import is_gzip, unchanged
 from orchestrate.errors import FlowError, InputError
 
 T = TypeVar("T")
-_FOR_TABLES = ("trailer", "header_rows", "total_rows", "hidden_rows", "merged", "nest_by", "child_sheets")
+_FOR_SHEETS = ("hidden_rows", "struck_rows", "merged", "child_sheets")
+_FOR_TABLES = ("trailer", "header_rows", "total_rows", "nest_by", *_FOR_SHEETS)
 
 
 class RecordsChunk(Chunk):

@@ -44,7 +44,7 @@ _FORMAT = Kind(choice(*FORMATS).label, {"type": "string"}, lambda name: choice(*
 
 
 # An .xml file may be an XML Spreadsheet 2003.
-_OF_A_SHEET = ("sheet", "hidden_rows", "merged", "child_sheets")
+_OF_A_SHEET = ("sheet", "hidden_rows", "struck_rows", "merged", "child_sheets")
 _READ_BY = {
     "encoding": ("xml", "json", "jsonl", "csv", "text", "fixed"),
     **dict.fromkeys(("separator", "quote"), ("csv",)),

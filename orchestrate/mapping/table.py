@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from orchestrate.data import Needs, open_files, to_text
+from orchestrate.data import Chunk, Needs, open_files, to_text
 from orchestrate.data.row import loosely
 from orchestrate.data.tables.sheet import column_letters
-from orchestrate.errors import FlowError, did_you_mean
+from orchestrate.errors import FlowError, InputError, did_you_mean
 
 HEADINGS = ("Path", "For each", "Column", "Constant", "Expression", "ID type", "Value map", "Notes")
 PATH, FOR_EACH, COLUMN, CONSTANT, EXPRESSION, ID_TYPE, VALUE_MAP, NOTES = HEADINGS
@@ -40,7 +40,7 @@ def rows_of(path: Path, sheet: str | None, headings: Sequence[str], needed: int)
         raise FlowError(f'this is no workbook, so it has no sheet "{sheet}". Remove that option.', path)
     options = {"sheet": sheet, "hidden_rows": "keep"} if is_workbook else {"defused": True}
     source = open_files(path, None, **_AS_IT_STANDS, **options).records()
-    for chunk in source.chunks(Needs(records=True)):
+    for chunk in _with_nothing_struck(source.chunks(Needs(records=True)), path):
         table = f'{path}, sheet "{source.layout.sheet}"' if is_workbook else str(path)
         positions = _positions(source.layout.columns, headings, needed, table)
         letters = {heading: column_letters(at) for heading, at in positions.items()}
@@ -70,3 +70,15 @@ def _positions(names: Sequence[str], headings: Sequence[str], needed: int, table
                 f'it has no column "{heading}". Its first row takes: {", ".join(headings)}.', table
             )
     return positions
+
+
+def _with_nothing_struck(chunks: Iterator[Chunk], path: Path) -> Iterator[Chunk]:
+    """The reader would advise an option, which these tables do not take."""
+    try:
+        yield from chunks
+    except InputError as error:
+        if error.problems[0].code != "struck_rows":
+            raise
+        raise FlowError(
+            "it has text that is struck through. Delete it, or take the line off.", path
+        ) from None

@@ -11,7 +11,8 @@ import xlsxwriter
 
 from orchestrate.data import Needs, read, to_text
 from orchestrate.data.tables import xlsx
-from orchestrate.errors import InputError
+from orchestrate.errors import FlowError, InputError
+from orchestrate.mapping.table import rows_of
 
 PAY = [["id", "team", "amount"], ["A1", "East", 100], ["A2", "East", 5000], ["A3", "West", 200]]
 
@@ -340,3 +341,46 @@ def test_a_sheet_gives_the_same_rows_however_its_xml_is_laid_out(workbook, monke
     as_excel_writes_it = found(path := workbook([["id", "name"]], fill, constant_memory=seed % 2))
     assert len(as_excel_writes_it) > 50
     assert found(rewritten(path, lambda name, xml: xml.replace("<c ", "\n<c  "))) == as_excel_writes_it
+
+
+@pytest.mark.parametrize("inline", [False, True])
+def test_rows_that_are_struck_through_stop_the_run_until_it_is_told_which_are_meant(workbook, inline):
+    def finish(book, sheet):
+        struck = book.add_format({"font_strikeout": True})
+        sheet.write_row(1, 0, PAY[1], struck)
+        sheet.write_row(2, 0, PAY[2])
+        sheet.write_blank(2, 3, None, struck)
+        sheet.write_row(3, 0, PAY[3][:2])
+        sheet.write_number(3, 2, 200, struck)
+        sheet.write_rich_string(4, 0, struck, "A9", " A4")
+        sheet.write_row(4, 1, ["West", 70])
+
+    path = workbook(PAY[:1], finish, constant_memory=inline)
+    with pytest.raises(InputError, match=r"struck through in rows 2, 4.* 5\..*--struck-rows drop"):
+        cells(path)
+    assert [row[0] for row in cells(path, struck_rows="keep")] == ["A1", "A2", "A3", "A9 A4"]
+    (chunk,) = read(path, struck_rows="drop").chunks(Needs())
+    assert (list(chunk.lines), sorted(chunk.invalid)) == ([3, 4, 5], [1, 2])
+
+
+def test_an_xml_spreadsheet_has_rows_that_are_struck_through_too(tmp_path):
+    rows = [("", "id"), ("", "A1"), ('ss:StyleID="child"', "A2"), ("", "<S>A9</S> A3")]
+    table = "".join(
+        f'<Row {style}><Cell><Data ss:Type="String">{text}</Data></Cell></Row>' for style, text in rows
+    )
+    space = "urn:schemas-microsoft-com:office:spreadsheet"
+    (path := tmp_path / "a.xml").write_text(
+        f"""<Workbook xmlns="{space}" xmlns:ss="{space}"><Styles>
+        <Style ss:ID="out"><Font ss:StrikeThrough="1"/></Style><Style ss:ID="child" ss:Parent="out"/></Styles>
+        <Worksheet ss:Name="Pay"><Table>{table}</Table></Worksheet></Workbook>"""
+    )
+    with pytest.raises(InputError, match=r"struck through in rows 3.* 4\."):
+        cells(path)
+
+
+def test_a_mapping_table_with_text_that_is_struck_through_is_refused(workbook):
+    def finish(book, sheet):
+        sheet.write_row(1, 0, ["Name", "name"], book.add_format({"font_strikeout": True}))
+
+    with pytest.raises(FlowError, match=r"struck through\. Delete it"):
+        list(rows_of(workbook([["Path", "Column"]], finish), None, ["Path", "Column"], 1))

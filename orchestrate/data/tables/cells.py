@@ -32,12 +32,17 @@ def unreadable(text: str, cause: str) -> Unreadable:
     return cell
 
 
+class PartlyStruck(str):
+    """A text of which some characters are struck through."""
+
+
 class CellType(NamedTuple):
     """How the cells of one type and style become text, many at a time."""
 
     texts_of: Callable[[Sequence[str]], Sequence[str]]
     is_amount: bool = False  # A number that is no date and no masked identifier.
     is_text: bool = False  # It is never `Unreadable`.
+    is_struck: bool = False  # Its font is struck through.
 
 
 def _each(text_of: Callable[[str], str]) -> CellType:

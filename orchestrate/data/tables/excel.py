@@ -6,6 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain, islice, takewhile
 from operator import not_
 
@@ -24,6 +25,7 @@ from orchestrate.errors import InputError, Place, did_you_mean, reading_option
 _DAMAGED = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, OSError, RuntimeError)
 _OLD_OR_LOCKED = b"\xd0\xcf\x11\xe0"
 _NO_RECORDS = ("overview", "mapping", "value maps")  # Sheets that go with those in EIB layout.
+_PARTLY_STRUCK = "only a part of the row is struck through. Delete that text, or strike the whole row."
 
 
 class ExcelSource(TableSource):
@@ -72,7 +74,7 @@ class ExcelSource(TableSource):
         names = [main or in_layout[0], *(children or ())] if main or children else in_layout
         covers = takewhile(lambda sheet: sheet.name not in in_layout, starts)
         self.layout.cover_sheets = {
-            sheet.name: [row.cells for row in sheet.rows(None, False)]
+            sheet.name: [row.cells for row in sheet.rows(None, lambda _: False)]
             for sheet in covers
             if sheet.name.lower() == "overview"
         }
@@ -146,7 +148,7 @@ class ExcelSource(TableSource):
         merged = self.options.merged
         letters = () if merged in (None, "once", "zero", "repeat") else str(merged).split(",")
         repeated = None if merged == "repeat" else frozenset(map(column_index, letters))
-        rows = sheet.rows(repeated, drops_hidden=self.options.hidden_rows == "drop", zeros=merged == "zero")
+        rows = sheet.rows(repeated, partial(self._is_dropped, sheet), zeros=merged == "zero")
         sheet.summing_rows, sheet.untyped = self.summing_lines, self.untyped
         sample = list(islice(rows, SAMPLE_ROWS + (self.options.skip or 0)))
         self.margin = margin = _margin(sample) if self.options.header and not self.options.columns else 0
@@ -160,19 +162,41 @@ class ExcelSource(TableSource):
             columns = ", ".join(map(column_letters, hidden))
             self.note("hidden_columns", f"hidden columns are read like the others: {columns}.")
         rows = chain([row for row in sample if row.number > last_skipped], rows)
-        left_out: list[int] = []
+        left_out, struck = list[int](), list[int]()
         while part := list(islice(rows, CHUNK_RECORDS)):
             if sheet.hidden_rows and self.options.hidden_rows != "keep":
                 left_out += [row.number for row in part if row.number in sheet.hidden_rows]
                 part = [row for row in part if row.number not in sheet.hidden_rows]
             if left_out and not self.options.hidden_rows:
                 raise self._hidden(left_out + [row.number for row in rows if row.number in sheet.hidden_rows])
+            if sheet.struck_rows and self.options.struck_rows != "keep":
+                found = [row.number for row in part if row.number in sheet.struck_rows]
+                if found and not self.options.struck_rows:
+                    raise self._struck(
+                        found + [row.number for row in rows if row.number in sheet.struck_rows]
+                    )
+                struck += filter(sheet.struck_rows.get, found)
+                part = [
+                    row._replace(fault=row.fault or _PARTLY_STRUCK)
+                    if row.number in sheet.struck_rows
+                    else row
+                    for row in part
+                    if not sheet.struck_rows.get(row.number)
+                ]
             if not merged and any(row.number in sheet.merged_numbers for row in part):
                 raise self._merged(sheet, chain(part, rows))
             if part:
                 yield self._chunk(part, width)
         if left_out:
             self.note("hidden_rows", f"hidden rows are left out: {named_lines(left_out, 'row')}.")
+        if struck:
+            self.note(
+                "struck_rows", f"rows that are struck through are left out: {named_lines(struck, 'row')}."
+            )
+
+    def _is_dropped(self, sheet: Sheet, number: int) -> bool:
+        is_hidden = self.options.hidden_rows == "drop" and number in sheet.hidden_rows
+        return is_hidden or (self.options.struck_rows == "drop" and sheet.struck_rows.get(number, False))
 
     def _chunk(self, part: list[FoundRow], width: int) -> Chunk:
         numbers, rows, _, faults = map(list, zip(*part, strict=True))
@@ -189,6 +213,14 @@ class ExcelSource(TableSource):
             f"show, give {reading_option('hidden_rows', 'drop')}. For all, set hidden_rows to keep.",
             Place(self.name, numbers[0]),
             code="hidden_rows",
+        )
+
+    def _struck(self, numbers: list[int]) -> InputError:
+        return InputError(
+            f"text is struck through in {named_lines(numbers, 'row')}. To leave out the rows that are struck "
+            f"whole, give {reading_option('struck_rows', 'drop')}. To load it all, set struck_rows to keep.",
+            Place(self.name, numbers[0]),
+            code="struck_rows",
         )
 
     def _merged(self, sheet: Sheet, rows: Iterator[FoundRow]) -> InputError:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from itertools import chain, compress, count, islice, repeat
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from typing import NamedTuple
 from orchestrate import lazy
 from orchestrate.data.row import GROUPED_OR_DECIMAL
 from orchestrate.data.source import picked
-from orchestrate.data.tables.cells import CellType, Unreadable
+from orchestrate.data.tables.cells import CellType, PartlyStruck, Unreadable
 from orchestrate.data.tables.margins import FoundRow
 
 ROWS_AT_ONCE = 100
@@ -74,6 +74,8 @@ class Sheet(ABC):
     def __init__(self, name: str, is_hidden: bool) -> None:
         self.name, self.is_hidden = name, is_hidden
         self.hidden_rows: set[int] = set()
+        self.struck_rows: dict[int, bool] = {}  # with text that is struck through, and whether all of it is
+        self.has_struck_runs = False  # whether a text may be `PartlyStruck`
         self.hidden_columns: set[int] = set()
         self.summing_rows: set[int] = set()  # with a formula that adds up its own column
         self.merged_numbers: dict[int, list[Merge]] = {}  # by the rows that a number is merged into
@@ -90,7 +92,7 @@ class Sheet(ABC):
         return list(islice(self._shown_rows(set()), 50))
 
     def rows(
-        self, repeated: frozenset[int] | None, drops_hidden: bool, zeros: bool = False
+        self, repeated: frozenset[int] | None, is_dropped: Callable[[int], bool], zeros: bool = False
     ) -> Iterator[FoundRow]:
         """The rows that are not blank. Merged numbers repeat in the `repeated` columns; None is all.
 
@@ -98,7 +100,7 @@ class Sheet(ABC):
         """
         merges = sorted(self.merges(), reverse=True)
         rows = self._shown_rows({merge[:2] for merge in merges if merge.bottom > merge.top})
-        return self._unmerged(rows, merges, repeated, drops_hidden, zeros) if merges else rows
+        return self._unmerged(rows, merges, repeated, is_dropped, zeros) if merges else rows
 
     def _shown_rows(self, merge_starts: set[tuple[int, int]]) -> Iterator[FoundRow]:
         return chain.from_iterable(map(self._shown, self.stored_rows(), repeat(merge_starts)))
@@ -121,6 +123,8 @@ class Sheet(ABC):
                 places = zip(picked(numbers, cells.positions), repeat(cells.column))
                 self._amounts |= merge_starts.intersection(places)
             shown.append((cells, texts))
+        if self.has_struck_runs or any(cells.type.is_struck for cells, _ in shown):
+            self._note_struck_rows(shown, numbers)
         table = _table(shown, len(numbers))
         is_kept = [True] * len(table)
         for at in compress(count(), [not row[-1].strip() for row in table]):
@@ -131,12 +135,25 @@ class Sheet(ABC):
         fields = zip(numbers, table, repeat(None), map(faults.get, count()))
         return compress(map(tuple.__new__, repeat(FoundRow), fields), is_kept)  # Calling the class is slower.
 
+    def _note_struck_rows(
+        self, shown: list[tuple[StoredCells, Sequence[str]]], numbers: Sequence[int]
+    ) -> None:
+        struck, standing = set(), set()
+        for cells, texts in shown:
+            for at, text in zip(cells.positions, texts, strict=True):
+                is_partly = isinstance(text, PartlyStruck)
+                if (is_partly or cells.type.is_struck) and text.strip():
+                    struck.add(at)
+                if (is_partly or not cells.type.is_struck) and text.strip():
+                    standing.add(at)
+        self.struck_rows |= {numbers[at]: at not in standing for at in struck}
+
     def _unmerged(
         self,
         rows: Iterator[FoundRow],
         merges: list[Merge],
         repeated: frozenset[int] | None,
-        drops_hidden: bool,
+        is_dropped: Callable[[int], bool],
         zeros: bool,
     ) -> Iterator[FoundRow]:
         """Each row gets what is merged down into it, and loses what a merge covers up."""
@@ -168,7 +185,7 @@ class Sheet(ABC):
                     if has_it or zeros:
                         cells += [""] * (merge.left + 1 - len(cells))
                         cells[merge.left] = text if has_it else "0"
-            if not (drops_hidden and number in self.hidden_rows):
+            if not is_dropped(number):
                 given = {merge for merge, _ in open_merges}
             yield row
 

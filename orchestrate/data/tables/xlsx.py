@@ -20,7 +20,7 @@ from orchestrate import lazy
 from orchestrate.data import limits, streams
 from orchestrate.data.source import picked
 from orchestrate.data.tables import cells
-from orchestrate.data.tables.cells import CellType
+from orchestrate.data.tables.cells import CellType, PartlyStruck
 from orchestrate.data.tables.sheet import (
     Merge,
     Sheet,
@@ -174,6 +174,8 @@ class Workbook:
             texts = list(map(_parsed, texts)) if "&" in xml or xml.count("\r") > 1 else texts
         else:
             texts = list(map(_rich_text, parse_xml(xml.encode(), self.name).iterfind("{*}si")))
+            for sheet in self.sheets if PartlyStruck in map(type, texts) else ():
+                sheet.has_struck_runs = True
         return tuple(map(_unescaped, texts) if "_x" in xml else texts)
 
     def _shared_texts(self, stored: Sequence[str]) -> list[str]:
@@ -183,21 +185,28 @@ class Workbook:
         raise KeyError(next(at for at in stored if not at.isdecimal() or int(at) >= len(self._strings)))
 
     @cached_property
-    def _number_formats(self) -> list[str]:
-        """By the number of a cell's style."""
+    def _styles(self) -> list[tuple[str, bool]]:
+        """By the number of a cell's style: its number format, and whether its font is struck through."""
         path = self._paths.get("styles", "xl/styles.xml")
         if path.lower() not in self._parts:
             return []
         root = self._tree(path)
         own = root.iterfind("{*}numFmts/{*}numFmt")
         codes = _BUILT_IN | {int(code.get("numFmtId", 0)): code.get("formatCode", "") for code in own}
-        return [codes.get(int(xf.get("numFmtId") or 0), "") for xf in root.iterfind("{*}cellXfs/{*}xf")]
+        struck = {at for at, font in enumerate(root.iterfind("{*}fonts/{*}font")) if _is_struck(font)}
+        return [
+            (codes.get(int(xf.get("numFmtId") or 0), ""), int(xf.get("fontId") or 0) in struck)
+            for xf in root.iterfind("{*}cellXfs/{*}xf")
+        ]
 
     def _cell_type(self, attributes: str) -> CellType:
         given = dict(re.findall(r'(\w+)="(\w+)"', attributes))
-        style, formats = int(given.get("s", 0)), self._number_formats
-        number_format = formats[style] if style < len(formats) else ""
-        match given.get("t"):
+        style = int(given.get("s", 0))
+        number_format, is_struck = self._styles[style] if style < len(self._styles) else ("", False)
+        return self._stored_as(given.get("t"), number_format)._replace(is_struck=is_struck)
+
+    def _stored_as(self, kind: str | None, number_format: str) -> CellType:
+        match kind:
             case "s":
                 return CellType(self._shared_texts, is_text=True)
             case "str" | "inlineStr":
@@ -334,7 +343,8 @@ class _XlsxSheet(Sheet):
                     raise ValueError(f"the array formula in {span} was never calculated")
                 yield number, column, cells.NOT_CALCULATED, "0"
             elif value and (value.strip() or "tr" in attributes):
-                kind = self._book.cell_type('t="str"' if "is" in parts else attributes)
+                kind = self._book.cell_type(f'{attributes} t="str"' if "is" in parts else attributes)
+                self.has_struck_runs |= isinstance(value, PartlyStruck)
                 yield number, column, kind, value if "tr" in attributes or "is" in parts else value.strip()
 
     def _lacks_a_result(
@@ -367,7 +377,13 @@ def _parsed(text: str) -> str:
 
 def _rich_text(item: Element) -> str:
     """The runs of a text joined, without the phonetic guide that East Asian workbooks keep beside them."""
-    return "".join(text.text or "" for text in chain(item.iterfind("{*}t"), item.iterfind("{*}r/{*}t")))
+    text = "".join(text.text or "" for text in chain(item.iterfind("{*}t"), item.iterfind("{*}r/{*}t")))
+    return PartlyStruck(text) if any(map(_is_struck, item.iterfind("{*}r/{*}rPr"))) else text
+
+
+def _is_struck(font: Element | None) -> bool:
+    line = None if font is None else font.find("{*}strike")
+    return line is not None and line.get("val", "1") in _TRUE
 
 
 def _own_texts(stored: Sequence[str]) -> Sequence[str]:
@@ -375,7 +391,7 @@ def _own_texts(stored: Sequence[str]) -> Sequence[str]:
 
 
 def _unescaped(text: str) -> str:
-    return _ESCAPE.sub(_character, text) if "_x" in text else text
+    return type(text)(_ESCAPE.sub(_character, text)) if "_x" in text else text
 
 
 def _character(escape: re.Match[str]) -> str:

@@ -28,13 +28,20 @@ def sheets_in(root: Element) -> list[Sheet]:
     if root.tag != f"{_SS}Workbook":
         raise ValueError("it is XML or a web page, but no XML Spreadsheet 2003")
     formats: dict[str | None, str] = {}
+    struck: dict[str | None, bool] = {}
     for style in root.iterfind(f"{_SS}Styles/{_SS}Style"):
         own = style.find(f"{_SS}NumberFormat")
         code = formats.get(_get(style, "Parent"), "") if own is None else _get(own, "Format") or ""
         formats[_get(style, "ID")] = _NAMED_FORMATS.get(code, code)
+        line = style.find(f"{_SS}Font")
+        is_struck = struck.get(_get(style, "Parent")) if line is None else _get(line, "StrikeThrough") == "1"
+        struck[_get(style, "ID")] = bool(is_struck)
 
     @cache
     def cell_type(kind: str | None, style: str | None) -> CellType:
+        return stored_as(kind, style)._replace(is_struck=struck.get(style, False))
+
+    def stored_as(kind: str | None, style: str | None) -> CellType:
         if kind in ("Number", "DateTime"):
             return (cells.number_type if kind == "Number" else cells.iso_date_type)(formats.get(style, ""))
         return {"Boolean": cells.BOOLEAN, "Error": cells.ERROR}.get(kind or "", cells.TEXT)
@@ -77,6 +84,8 @@ class _XmlSheet(Sheet):
             if formula and _SUM.fullmatch(formula):
                 self.summing_rows.add(number)
             kind, value = (None, "") if data is None else (_get(data, "Type"), "".join(data.itertext()))
+            if data is not None and len(data) and data.find(".//{*}S") is not None:
+                value, self.has_struck_runs = cells.PartlyStruck(value), True
             if formula and not value and kind != "String":
                 yield number, first - 1, cells.NOT_CALCULATED, "0"
             else:
