@@ -16,9 +16,16 @@ import msgspec
 from orchestrate.batching import Cause
 from orchestrate.errors import Problem
 from orchestrate.ledger.destination import Destination
-from orchestrate.ledger.entries import HELD_IN_PART, HELD_UNKNOWN, Changes, LoopEntry
+from orchestrate.ledger.entries import (
+    HELD_IN_PART,
+    HELD_UNKNOWN,
+    AsideEntry,
+    Changes,
+    LeftOutEntry,
+    LoopEntry,
+)
 from orchestrate.ledger.journal import Journal, Shared
-from orchestrate.ledger.repeats import Repeat, problems_of
+from orchestrate.ledger.repeats import Offer, Repeat, problems_of
 from orchestrate.ledger.stages import HELD_BACK
 
 
@@ -184,7 +191,7 @@ class Survey(Shared):
             new = survey.standings.count(Standing.NEW) - sum(
                 survey.standings[number] == Standing.NEW for number in held
             )
-            gone = None if entry.outer else _gone(journal, survey)
+            gone = None if entry.outer else _gone(journal, loop, survey)
             entry.changes = Changes(new, going - new, unchanged, gone)
             journal.put(entry)
         return left_out
@@ -209,7 +216,19 @@ def _note_destinations(journal: Journal, loop: str, survey: _LoopSurvey) -> None
         journal.put(entry)
 
 
-def _gone(journal: Journal, survey: _LoopSurvey) -> int:
-    """How many keys the destination holds that are not among the loop's records."""
-    held = (journal.count_keys(*survey.destinations[step]) - known for step, known in survey.known.items())
-    return max(0, *held)
+def _gone(journal: Journal, loop: str, survey: _LoopSurvey) -> int | None:
+    """How many keys the destination holds that the source lacks. None if that cannot be told."""
+    unbatched = {
+        step: journal.count_keys(*survey.destinations[step]) - known for step, known in survey.known.items()
+    }
+    if max(unbatched.values()) <= 0:
+        return 0
+    keys = {aside.key for aside in journal.find(AsideEntry, loop=loop)}
+    for entry in journal.find(LeftOutEntry, loop=loop):
+        keys.update(entry.members().keys or [None])
+    if None in keys or (keys and any(varies for _, varies in survey.destinations.values())):
+        return None
+    for step in unbatched if keys else ():
+        offer = Offer(survey.destinations[step][0], "skip_delivered", "key", [*filter(None, keys)])
+        unbatched[step] -= sum(bool(held and not held.doubted) for held in journal.look_up(offer))
+    return max(0, *unbatched.values())
