@@ -252,3 +252,69 @@ def test_a_write_of_one_value_does_not_stand_for_its_whole_batch(rest, status):
         status,
         ["one_value"],
     )
+
+
+@pytest.mark.parametrize("blank", ["", " ", None])
+def test_a_record_with_no_key_is_not_sent_to_be_taken_for_another_later(blank):
+    items = [{"id": "a"}, {"id": blank}]
+    with FlowTester([{"status": 200}]) as tester:
+        stopped = tester.run(posting(items, key="item.id", skip_delivered=True))
+        went_on = tester.run(posting(items, key="item.id", skip_delivered=True, skip_invalid=True))
+        assert [request.json for request in tester.requests] == [[{"id": "a"}]]
+    assert (stopped.status, went_on.loops[0].invalid) == ("invalid", 1)
+    assert "record 2: key: it is empty" in stopped.errors[0].message
+    assert sum(batch.count for batch in orchestrate.batches(items, key="item.id")) == 2
+
+
+@pytest.mark.parametrize(
+    ("one", "condition", "other", "holds"),
+    [
+        ("9.00", "item.a > item.b", "10.00", None),
+        ("9,5", "item.a.trim() < item.b", "10,5", None),
+        ("-2", "item.a <= item.b", "-1", None),
+        ("100", "item.a == item.b", "100.00", None),
+        ("100.0", "item.a != item.b", "100.00", None),
+        ("9.00", "item.a.toNumber() > item.b", "10.00", False),
+        ("9.00", "item.a.toString() > item.b", "10.00", True),
+        ("9.00", 'item.a > "10.00"', "", True),
+        ("20.00", "item.a > item.b", "10.00", True),
+        ("007", "item.a == item.b", "7", False),
+        ("2027-01-09", "item.a < item.b", "2027-01-10", True),
+        ("9 Elm Street", "item.a > item.b", "10 Elm Street", True),
+    ],
+)
+def test_two_fields_are_not_compared_as_texts_where_numbers_would_differ(one, condition, other, holds):
+    found = orchestrate.batches([{"a": one, "b": other}], filter=condition)
+    if holds is None:
+        with pytest.raises(InputError, match="not for numbers"):
+            list(found)
+    else:
+        assert bool(list(found)) == holds
+
+
+@pytest.mark.parametrize(
+    ("kept", "sent", "amounts"),
+    [
+        ("item.pay", 'item.pay.replace("x", "").toNumber()', None),
+        ("item.pay", '("-" + item.pay).toNumber()', None),
+        ("item.pay", 'data.V.pay.remove("x") * 1', None),
+        ('item.pay.remove("x")', "data.V.pay.toNumber()", None),
+        ("item.pay", '(if (item.id == "") item.id else item.pay).toNumber()', ["1200", "3.50"]),
+        ("item.pay", 'item.pay.remove(".").replace(",", ".").toNumber()', ["1200", "3.50"]),
+        ("item.pay", 'item.pay.remove("x").toNumber("de_DE")', ["1200", "3.50"]),
+    ],
+)
+def test_a_step_that_changes_a_text_does_not_lose_what_its_column_shows(tmp_path, kept, sent, amounts):
+    (path := tmp_path / "pay.csv").write_text("id;pay\na;1.200\nb;3,50\n")
+    steps = [orchestrate.Values("V", set={"pay": kept}), Http("Post", url="/pay", text=f"[{{{{{sent}}}}}]")]
+    loop = orchestrate.Loop("Each", items=orchestrate.read(path), steps=steps)
+    with FlowTester([{"status": 200}] * bool(amounts)) as tester:
+        summary = tester.run(Flow("f", connections=API, steps=[loop]))
+        assert [str(request.json[0]) for request in tester.requests] == (amounts or [])
+    assert amounts or '1.200" is ambiguous' in summary.errors[0].message
+
+
+def test_a_short_secret_is_no_output():
+    outputs = {"given": "inputs.password", "word": '"pin42s"'}
+    flow = Flow("f", inputs={"password": "text"}, steps=[{"log": "L", "message": "."}], outputs=outputs)
+    assert flow.run({"password": "pin42"}).outputs == {"given": "***", "word": "pin42s"}

@@ -7,30 +7,38 @@ import json
 from orchestrate.batching.aggregate import Aggregation
 from orchestrate.batching.rules import Batching, Selecting, per_record
 from orchestrate.expressions import Expression, usage_of
-from orchestrate.expressions.usage import field_behind
+from orchestrate.expressions.usage import FieldText, texts_behind
 from orchestrate.options import Options, everything_in
 
 
 def later_numbers(rules: Selecting) -> list[Expression]:
-    """The fields that a pass or a block may take as numbers, when it can no longer see their column."""
+    """The fields, or texts made of them, that a pass or a block may take as numbers without their column."""
     by_the_column, parts = [*per_record(rules)], _parts_of_passes(rules)
-    names = usage_of(parts).taken_as_numbers() | usage_of(by_the_column).inside_blocks().taken_as_numbers()
+    texts = usage_of(parts).taken_as_numbers() | usage_of(by_the_column).inside_blocks().taken_as_numbers()
     for part in reversed(parts):
-        given = part.amounts if isinstance(part, Aggregation) else []
+        given = [(value, FieldText("")) for value in part.amounts] if isinstance(part, Aggregation) else []
         for handed in (getattr(part, name, None) for name in ("set", "inputs") if isinstance(part, Options)):
-            given += [value for name, value in (handed or {}).items() if name in names]
-        names.update(
-            filter(None, (field_behind(value.tree) for value in given if isinstance(value, Expression)))
+            given += [(handed[use.name], use) for use in texts if handed and use.name in handed]
+        texts.update(
+            text.inside(use.before, use.after)
+            for value, use in given
+            if isinstance(value, Expression)
+            for text in texts_behind(value.tree)
         )
     roots = [f".{side}" for side in (rules.join.primary, *rules.join.sides)] if rules.join else [""]
-    return [Expression(f"item{root}[{json.dumps(name)}]") for root in roots for name in sorted(names)]
+    return [
+        Expression(f"{before}item{root}[{json.dumps(name)}]{after}")
+        for root in roots
+        for name, before, after in sorted(texts)
+    ]
 
 
 def fields_of_passes(rules: Selecting, fields: list[Expression]) -> list[Expression]:
     """Those that a pass may read from one of the loop's records, and not from a reply, say."""
     usage = usage_of(_parts_of_passes(rules))
     names = {name for path in usage.paths if {"item", "first"} & {*path} for name in path}
-    return [field for field in fields if usage.uses("items") or field.tree.path[-1] in names]
+    as_they_are = (field for field in fields if field.tree.path)
+    return [field for field in as_they_are if usage.uses("items") or field.tree.path[-1] in names]
 
 
 def _parts_of_passes(rules: Selecting) -> list[object]:

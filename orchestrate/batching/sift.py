@@ -104,6 +104,7 @@ class Sifter:
     ) -> None:
         self.scope, self.name, self.folding, self._group_by = scope, name, folding, group_by
         self._map, self._filter, self._key = rules.map, rules.filter, rules.key
+        self._needs_keys = bool(rules.key) and getattr(rules, "may_write", False)
         self._readings = list(_readings(rules, scope))
         self._later_numbers = later_numbers(rules)
         self._to_settle = fields_of_passes(rules, self._later_numbers) if self._later_numbers else []
@@ -157,6 +158,8 @@ class Sifter:
         if not selection:
             return Sifted(left_out, breaks, None, {}, [], True)
         columns = self._values(selection)
+        if self._needs_keys:
+            selection.faults |= _lacking_a_key(columns[column.KEY], selection.faults)
         empty_keys = _with_an_empty_key(columns, selection.faults)
         if stretches:
             columns[column.STRETCH] = list(map(stretches.__getitem__, selection.positions))
@@ -234,8 +237,8 @@ class Sifter:
                 continue
             values = field.evaluate_chunk(chunk, self.scope, self.name)
             settled = conventions.settled(field.tree, values, chunk) if is_for_passes else {}
-            _, *side, name = field.tree.path
             for at, number in settled.items():
+                _, *side, name = field.tree.path
                 found.setdefault(at, {}).setdefault("".join(side), {})[name] = str(number)
             if may_misread:
                 errors = conventions.misread_alone(field.tree, values, chunk)
@@ -245,6 +248,14 @@ class Sifter:
         for at, numbers in found.items():
             texts[at] = json.dumps(numbers)
         return {column.SETTLED: texts} if self._to_settle else {}
+
+
+def _lacking_a_key(keys: list[str], faults: Faults) -> Faults:
+    """A later run would take any other record with a blank key for the one that was delivered."""
+    if all(keys) and not any(map(str.isspace, keys)):
+        return {}
+    reason = "key: it is empty, so the record cannot be told from others. Fill it in, or choose another key."
+    return {at: reason for at, key in enumerate(keys) if at not in faults and not key.strip()}
 
 
 def _with_an_empty_key(columns: dict[str, list[Any]], faults: Faults) -> list[int]:

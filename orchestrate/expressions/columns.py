@@ -15,11 +15,12 @@ from itertools import accumulate, compress, repeat
 from operator import attrgetter, is_, is_not, itemgetter, methodcaller, not_
 from typing import Any
 
-from orchestrate.data import Chunk, Field, Row, picked, to_number, to_numbers
+from orchestrate.data import Chunk, Field, Record, Row, picked, to_number, to_numbers
 from orchestrate.data.convert import to_texts
 from orchestrate.errors import EvaluationError, MissingValue
 from orchestrate.expressions.callables import PythonFunction
 from orchestrate.expressions.dates import could_be_a_date, is_date_out_of_order
+from orchestrate.expressions.dialect import has_inner_default_namespace, has_unprefixed_names
 from orchestrate.expressions.evaluation import (
     ABSENT,
     Binary,
@@ -38,7 +39,7 @@ from orchestrate.expressions.functions import is_method, method_of
 from orchestrate.expressions.functions.paths import LEAF_READERS
 from orchestrate.expressions.functions.signatures import Function
 from orchestrate.expressions.numbers import has_decimal_comma
-from orchestrate.expressions.operators import ARITHMETIC, COMPARISONS
+from orchestrate.expressions.operators import ARITHMETIC, COMPARISONS, could_be_numbers
 from orchestrate.expressions.scope import Scope
 from orchestrate.expressions.usage import RecordUsage, wanted_as
 from orchestrate.expressions.values import as_number, condition
@@ -164,7 +165,21 @@ class Columns:
         defaults_to_empty = [*map(text_literal, node.parts[2:])] == [""]
         if defaults_to_empty:
             found = ["" if isinstance(value, MissingValue) else value for value in found]
-        return found if set(map(type, found)) == {str} else None
+        return found if set(map(type, found)) == {str} and not self._may_find_more(node) else None
+
+    def _may_find_more(self, node: Invocation) -> bool:
+        """Whether the dialect may give a leaf where the source, which knows only standard XPath, has none."""
+        field = self.reads.field(node)
+        if not (self.scope.dialect.is_hosted and field and field.kind == "xpath"):
+            return False
+        if not has_unprefixed_names(field.parts[0]) or kinds_in(found := self.chunk.column(field)) == {str}:
+            return False
+        positions = [at for at, leaf in enumerate(found) if type(leaf) is not str]
+        if self.chunk.format == "xml":
+            lacking = self.chunk.markup_at(positions)
+        else:
+            lacking = [each.content for each in self.chunk.records_at(positions) if isinstance(each, Record)]
+        return b"xmlns=" in b"".join(lacking) and any(map(has_inner_default_namespace, lacking))
 
     def for_each_record(self, node: Term, evaluate: Callable[[Scope], Any]) -> Column:
         """The slow way, for what has no column form: a scope for each record."""
@@ -217,6 +232,8 @@ class Columns:
 
     def _leaves(self, node: Invocation, found: Column) -> Column:
         """Finish a typed read. Where the record is a text, the source fails, so it is parsed here."""
+        if self._may_find_more(node):
+            return self.for_each_record(node, node.evaluate)
         column = self._finished(node, found)
         if has_errors(column):
             return self._evaluated_again(node, column, lambda error: not isinstance(error, MissingValue))
@@ -328,7 +345,7 @@ class Columns:
 
     def _operated(self, node: Binary, columns: list[Column], kinds: list[set[type]]) -> Column | None:
         if kinds in ([{str}, {str}], [{date}, {date}]):
-            if node.symbol not in COMPARISONS or (str in kinds[0] and self._may_be_dates(node, columns)):
+            if node.symbol not in COMPARISONS or (str in kinds[0] and self._may_not_be_texts(node, columns)):
                 return None
             return Flags(map(COMPARISONS[node.symbol], *columns))
         if {date} in kinds or (node.symbol == "+" and self.scope.dialect.joins(columns[0][0], columns[1][0])):
@@ -359,12 +376,14 @@ class Columns:
             return results
         return list(map(dict(zip(distinct, results, strict=True)).__getitem__, first))
 
-    def _may_be_dates(self, node: Term, columns: list[Column]) -> bool:
-        """Whether a comparison of texts could meet two dates, of which one is not ISO."""
+    def _may_not_be_texts(self, node: Binary, columns: list[Column]) -> bool:
+        """Whether a comparison of texts could meet two numbers, or two dates of which one is not ISO."""
         sides = [
             column if self.reads.varies(part) else column[:1]
             for part, column in zip(node.parts, columns, strict=True)
         ]
+        if not node.shows_its_type and could_be_numbers(node.symbol, self.scope, *sides):
+            return True
         if any(len(side) == 1 and not could_be_a_date(side[0]) for side in sides):
             return False
         return any(is_date_out_of_order(text) for side in sides for text in set(side))

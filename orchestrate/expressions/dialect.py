@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import re
+from functools import lru_cache
+from pathlib import Path
 from typing import Protocol
 
 from orchestrate import lazy
@@ -11,6 +14,34 @@ from orchestrate.errors import EvaluationError
 
 _LOOKS_LIKE_A_NUMBER = lazy.pattern(r"[-+\d\s.,'()$€£]*")
 _ROOT_TAG = lazy.pattern(rb"<[^?!][^<>]*>")
+
+
+def has_inner_default_namespace(markup: bytes) -> bool:
+    root = _ROOT_TAG.search(markup)
+    return root is not None and markup.find(b"xmlns=", root.end()) >= 0
+
+
+@lru_cache(maxsize=64)
+def _has_one_in_its_file(file: Path, modified: int) -> bool:
+    """Each record may ask, and the file may be large."""
+    before = b""
+    for block in Document.from_file(file, "xml").blocks():
+        if has_inner_default_namespace(before + block):
+            return True
+        before = b"<root>" + block[-len(b"xmlns") :]
+    return False
+
+
+@lru_cache(maxsize=1024)
+def has_unprefixed_names(path: str) -> bool:
+    return _with_names_as_written(path) != path
+
+
+def _with_names_as_written(path: str) -> str:
+    from orchestrate.data import DEFAULT_PREFIX, NAME, as_xpath_1
+
+    loose, count = re.subn(f"{DEFAULT_PREFIX}:({NAME})", r"*[name()='\1']", as_xpath_1(path, True) or "")
+    return loose if count else path
 
 
 class Dialect(Protocol):
@@ -63,16 +94,14 @@ class WorkdayDialect:
         return isinstance(left, str) or isinstance(right, str)
 
     def xpath(self, document: Document, path: str) -> str:
-        """A name without a prefix also finds an element that has a default namespace of its own.
-
-        A file is left to stream, so there only the root's default namespace counts.
-        """
-        root = None if document.path else _ROOT_TAG.search(document.content)
-        if root is None or document.content.find(b"xmlns=", root.end()) < 0:
+        """A name without a prefix also finds an element that has a default namespace of its own."""
+        if not has_unprefixed_names(path):
             return path
-        from orchestrate.data import DEFAULT_PREFIX, NAME, as_xpath_1
-
-        return re.sub(f"{DEFAULT_PREFIX}:({NAME})", r"*[name()='\1']", as_xpath_1(path, True) or path)
+        if file := document.path:
+            may_differ = _has_one_in_its_file(file, os.stat(file).st_mtime_ns)
+        else:
+            may_differ = has_inner_default_namespace(document.content)
+        return _with_names_as_written(path) if may_differ else path
 
     def table(self, document: Document) -> Document:
         """There is no header row, so all rows are records, of any length."""

@@ -8,7 +8,7 @@ from typing import Any
 from orchestrate.data import Document, Row, read_field
 from orchestrate.errors import EvaluationError, MissingValue, did_you_mean
 from orchestrate.expressions.functions import all_functions, call_method, is_method, method_of, overloads
-from orchestrate.expressions.operators import COMPARISONS, calculate, compare
+from orchestrate.expressions.operators import COMPARISONS, calculate, compare, compare_values
 from orchestrate.expressions.scope import Scope
 from orchestrate.expressions.values import (
     WITH_FIELDS,
@@ -160,7 +160,9 @@ class Binary(Term):
     def __init__(self, symbol: str, left: Term, right: Term) -> None:
         super().__init__(left, right)
         self.symbol = symbol
-        self._operate: Callable[..., Any] = compare if symbol in COMPARISONS else calculate
+        self.shows_its_type = any(map(_shows_its_type, self.parts))
+        comparison = compare if self.shows_its_type else compare_values
+        self._operate: Callable[..., Any] = comparison if symbol in COMPARISONS else calculate
 
     def apply(self, scope: Scope, /, *values: Any) -> Any:
         return self._operate(self.symbol, scope, *values)
@@ -246,6 +248,11 @@ def member_of(scope: Scope, value: Any, name: str, of_record: bool) -> Any:
         if allowed and (found := method_of(document, f".{name}", 0)):
             return found.call(scope, [document])
         raise
+
+
+def _shows_its_type(node: Term) -> bool:
+    is_converted = isinstance(node, Invocation) and node.name == ".toString"
+    return is_converted or isinstance(node, Concatenation | Literal)
 
 
 def text_literal(node: Term) -> str | None:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from decimal import Decimal, DecimalException
 from typing import Any
 
+from orchestrate import lazy
 from orchestrate.errors import EvaluationError
 from orchestrate.expressions.dates import refuse_as_text
-from orchestrate.expressions.numbers import EXACT, divide, out_of_range, remainder
+from orchestrate.expressions.numbers import EXACT, divide, number_readings, out_of_range, remainder
 from orchestrate.expressions.scope import Scope
 from orchestrate.expressions.values import as_date, as_flag, as_number, as_text, described, kinds_of, scalar
 
@@ -29,6 +31,8 @@ ARITHMETIC: dict[str, Callable[[Decimal, Decimal], Decimal]] = {
     "/": divide,
     "%": remainder,
 }
+_NUMBER = lazy.pattern(r"^[-+($€£ ]{0,3}+\d[\d.,' ]*+[-)$€£]?$", re.MULTILINE)
+_WITH_DECIMALS = lazy.pattern(r"[.,]\d++[-)$€£ ]{0,2}$", re.MULTILINE)
 
 
 def compare(symbol: str, scope: Scope, left: Any, right: Any) -> bool:
@@ -41,6 +45,29 @@ def compare(symbol: str, scope: Scope, left: Any, right: Any) -> bool:
         return COMPARISONS[symbol](left, right)
     except TypeError:
         raise EvaluationError(f"cannot put {described(left)} and {described(right)} in order.") from None
+
+
+def compare_values(symbol: str, scope: Scope, left: Any, right: Any) -> bool:
+    """`compare`, where neither side shows its type. Raise if two texts would compare otherwise as numbers."""
+    result = compare(symbol, scope, left, right)
+    left, right = scalar(left), scalar(right)
+    if isinstance(left, str) and isinstance(right, str) and could_be_numbers(symbol, scope, [left], [right]):
+        ours, theirs = number_readings(left), number_readings(right)
+        if any(COMPARISONS[symbol](ours[way], theirs[way]) != result for way in ours.keys() & theirs.keys()):
+            raise EvaluationError(
+                f'"{left}" {symbol} "{right}" is {str(result).lower()} for texts, and not for numbers. '
+                "Add .toNumber() to one of them, or .toString() if they are texts."
+            )
+    return result
+
+
+def could_be_numbers(symbol: str, scope: Scope, *sides: Sequence[str]) -> bool:
+    """A quick test of the texts that are compared. Ids such as 007 and 7 differ, so == needs decimals."""
+    if not scope.dialect.reads_any_spelling:
+        return False
+    if not all(_NUMBER.search("\n".join(side)) for side in sorted(sides, key=len)):
+        return False
+    return symbol not in ("==", "!=") or any(_WITH_DECIMALS.search("\n".join(side)) for side in sides)
 
 
 def _comparable(left: Any, right: Any, equality: bool, scope: Scope) -> tuple[Any, Any]:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Collection, Iterable, Iterator
 from decimal import Decimal
 from functools import cached_property
+from typing import NamedTuple
 
 from orchestrate.data import Field, PathUse
 from orchestrate.expressions.callables import PythonFunction
@@ -12,6 +14,8 @@ from orchestrate.expressions.evaluation import (
     RECORD_CONVERSIONS,
     Binary,
     Bound,
+    Choice,
+    Concatenation,
     Index,
     Invocation,
     Lenient,
@@ -26,6 +30,18 @@ from orchestrate.expressions.numbers import is_number_pattern
 
 Names = tuple[str, ...]  # A chain of names, such as ("data", "Send", "handle").
 _OWN_RECORD = (("item",), ("batch", "first"))
+_OF_TEXTS = ("String", "Text", "List")  # The receivers of the functions that cut and change texts.
+
+
+class FieldText(NamedTuple):
+    """A field's name, and the source that stands around it where an expression changes its text."""
+
+    name: str
+    before: str = ""
+    after: str = ""
+
+    def inside(self, before: str, after: str) -> FieldText:
+        return FieldText(self.name, before + self.before, self.after + after)
 
 
 class Usage:
@@ -132,8 +148,8 @@ class Usage:
             if path[: len(record)] == record and path != record and path not in tested
         }
 
-    def taken_as_numbers(self) -> set[str]:
-        """The names of the fields, of whatever value, that are converted to numbers with no locale named."""
+    def taken_as_numbers(self) -> set[FieldText]:
+        """The texts of fields, of whatever value, that are converted to numbers with no locale named."""
         operands = (
             part
             for node in self._nodes
@@ -141,7 +157,8 @@ class Usage:
             if wanted_as(node, at) == "Number" or _meets_a_number(node, at)
         )
         cells = (call.parts[1] for call in self.calls if call.name.startswith(".numberColumnValue"))
-        return set(filter(None, (*map(field_behind, operands), *map(text_literal, cells))))
+        found = {text for operand in operands for text in texts_behind(operand)}
+        return found | set(map(FieldText, filter(None, map(text_literal, cells))))
 
     def inside_blocks(self) -> Usage:
         """The usage of the parts that are evaluated record by record, even for a chunk."""
@@ -204,12 +221,24 @@ def _meets_a_number(node: Term, at: int) -> bool:
     return node.symbol not in ("==", "!=") and other.path[:1] != ("item",)
 
 
-def field_behind(node: Term) -> str | None:
-    """The name of the field whose text a node gives, perhaps trimmed or with a default."""
+def texts_behind(node: Term) -> list[FieldText]:
+    """The fields whose text a node may give: as it is, trimmed, with a default, or changed by constants."""
     node = _without(node, "trim", "trimToEmpty", "orElse", "defaultIfEmpty", "defaultIfBlank", "toString")
+    if isinstance(node, Member):
+        return [FieldText(node.name)]
+    if isinstance(node, Choice):
+        return [text for arm in node.parts[1:] for text in texts_behind(arm)]
     if isinstance(node, Invocation) and node.name == ".columnValue":
-        return text_literal(node.parts[1])
-    return node.name if isinstance(node, Member) else None
+        return [FieldText(name)] if (name := text_literal(node.parts[1])) else []
+    if isinstance(node, Invocation) and any(each.receiver in _OF_TEXTS for each in node.candidates):
+        if all(Usage(argument).is_constant for argument in node.arguments):
+            call = f"{node.name}({', '.join(argument.source for argument in node.arguments)})"
+            return [text.inside("", call) for text in texts_behind(node.parts[0])]
+    elif isinstance(node, Concatenation) and (words := [*map(text_literal, node.parts)]).count(None) == 1:
+        at = words.index(None)
+        before, after = (json.dumps("".join(map(str, some))) for some in (words[:at], words[at + 1 :]))
+        return [text.inside(f"({before} + ", f" + {after})") for text in texts_behind(node.parts[at])]
+    return []
 
 
 def stands_for(node: Term, chains: Collection[Names]) -> bool:

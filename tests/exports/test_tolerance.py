@@ -103,3 +103,15 @@ def test_the_labels_of_rules_and_the_notes_of_old_exports_change_nothing(run):
     export["_value"]["endNotes"] = b.enveloped([b.record("Note", key="description", value="")])
     ran = run(json.dumps(export))
     assert (ran.text("a.txt"), ran.summary.warnings) == ("2\n1", [])
+
+
+@pytest.mark.parametrize("runs_alone", [False, True])
+def test_a_plain_name_finds_such_an_element_in_a_file_and_in_a_loop(tmp_path, runs_alone):
+    (file := tmp_path / "a.xml").write_text('<r><w><n>1</n></w><w><n xmlns="a">2</n></w><w/></r>')
+    name = 'item.stringAtXPathWithDefault("/w/n", "")'
+    steps = [{"values": "V", "set": {"n": name}}, *[{"log": "Alone", "message": "."}] * runs_alone]
+    options = {"filter": f'{name} != ""', "aggregate": {"names": {"list": "data.V.n"}}}
+    loop = orchestrate.Loop("L", items='inputs.file.iterator("/r/w")', steps=steps, **options)
+    outputs = {"names": "data.L.names", "second": 'inputs.file.stringAtXPathWithDefault("/r/w[2]/n", "")'}
+    flow = orchestrate.Flow("f", dialect="workday", inputs={"file": "file"}, steps=[loop], outputs=outputs)
+    assert flow.run({"file": file}).outputs == {"names": ["1", "2"], "second": "2"}

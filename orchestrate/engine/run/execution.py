@@ -11,6 +11,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from orchestrate.connectors.redaction import MASK
 from orchestrate.data import Document, Files, Source
 from orchestrate.engine.calls.jobs import read_pending_imports
 from orchestrate.engine.context import Context, Gathered
@@ -106,7 +107,9 @@ def _run_flow(flow: FlowModel, session: Session, inputs: Mapping[str, Any]) -> d
         raise StepError("A handler went on past a failure that left writes unmade.", code="writes_left")
     if session.outbox.chosen:
         session.outbox.make_ready()
-    return dict(session.clients.masked(_worked_out(outputs)))
+    shown = session.clients.masked(_worked_out(outputs))
+    # That leaves a short secret, which data may hold by chance. It is no chance if it is all of an output.
+    return {name: MASK if session.clients.are_in([value]) else value for name, value in shown.items()}
 
 
 def _worked_out(value: Any) -> Any:
