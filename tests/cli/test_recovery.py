@@ -114,6 +114,37 @@ def test_the_first_ctrl_c_lets_requests_finish_and_the_second_does_not(cli, writ
     assert (loop[column], loop["not_sent"], len(server.requests)) == (3, 4, 1)
 
 
+def test_two_ctrl_cs_among_eight_requests_at_once_lose_and_double_no_record(cli, write):
+    gate, held = Gate(), threading.Semaphore(0)
+
+    def answer(request):
+        if int(request.text.split()[1]) <= 20:
+            return 200
+        held.release()
+        return gate(request)
+
+    def stored():
+        return sorted(int(request.text.split()[1]) for request in server.requests)
+
+    def having(outcome):
+        return [each["record"] for each in cli("records", "last", "--outcome", outcome, "--json").json]
+
+    source = write("in.csv", "id\n" + "".join(f"{number}\n" for number in range(1, 51)))
+    options = "--size", 1, "--key", "item.id", "--concurrency", 8
+    with Server(answer) as server:
+        with started("batch", source, *options, "--post", server.url) as process:
+            assert all(held.acquire(timeout=30) for _ in range(8))
+            press_ctrl_c(process)
+            assert "Stopping" in process.stderr.readline()
+            press_ctrl_c(process)
+            assert (process.wait(20), "Traceback" in process.stderr.read()) == (3, False)
+        gate.open.set()
+        assert stored() == [*range(1, 29)]
+        assert (having("accepted"), having("unknown")) == ([*range(1, 21)], [*range(21, 29)])
+        loop = cli("resume", "last", "--json").loop
+    assert (loop["accepted"], loop["unknown"], stored()) == (42, 8, [*range(1, 51)])
+
+
 def test_a_kill_inside_a_branch_inside_a_batch_inside_a_child_repeats_no_finished_write(cli, write):
     gate = Gate()
     with Server(lambda request: gate(request) if request.path == "/look/2" else 200) as server:
