@@ -2,11 +2,17 @@
 
 import sys
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 
 from orchestrate.errors import FlowError
 
 GROUP = "orchestrate.plugins"
+
+
+def load_workday() -> None:
+    """Load the one plug-in that comes with Orchestrate."""
+    import_module("orchestrate.connectors.workday")
 
 
 @cache

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from orchestrate.connectors.messages import Reply, Request
 from orchestrate.connectors.soap.envelopes import Fault
 from orchestrate.outcomes import Judgement
+from orchestrate.plugins import load_workday
 
 
 class Vendor(Protocol):
@@ -62,4 +63,5 @@ class Target(NamedTuple):
 
 @lru_cache(maxsize=256)
 def target_of(url: str) -> Target:
+    load_workday()  # A stored run is read without its flow, whose steps would have.
     return Target(urlsplit(url).netloc.lower(), next(filter(None, (v.tenant_of(url) for v in VENDORS)), ""))

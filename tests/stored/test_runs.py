@@ -126,6 +126,13 @@ def test_an_import_that_was_not_read_is_polled_and_not_sent_again(then, release,
         assert sandbox.repeated_ids == []
 
 
+def test_the_list_of_runs_names_the_tenant_of_an_old_run(python, then, write):
+    with Server({}) as server:
+        then("batch", write("in.json", '[{"id": 1}]'), "--post", f"{server.url}/ccx/api/v1/acme/workers")
+    program = "import json, orchestrate; print(json.dumps(orchestrate.runs()[0].targets))"
+    assert python("-c", program, released=False) == [[server.url.removeprefix("http://"), "acme"]]
+
+
 def test_a_run_built_in_python_is_retried_with_its_pickled_values(python, write):
     write("people.csv", "id\n1\n2\n")
     with Server({}, 401, {}) as server:

@@ -40,7 +40,6 @@ def runs(as_json: bool) -> None:
     Example:
       orchestrate runs --json
     """
-    import orchestrate.connectors.workday  # noqa: F401  It tells the tenants of runs in ledger format 1.
     from orchestrate.ledger import history
     from orchestrate.ledger.evidence import timestamp
 
