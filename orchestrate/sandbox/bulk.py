@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
+from orchestrate.data.tables.source import csv as long_csv
 from orchestrate.sandbox.wire import Incoming, Outgoing, json_answer, refusal
 
 Row = dict[str, str]
@@ -45,9 +46,9 @@ class BulkJobs:
 
     def upload(self, call: Incoming, id_: str) -> Outgoing:
         job, call.payload = self._job(id_, "Open"), call.body
-        reader = csv.DictReader(io.StringIO(call.body.decode(errors="replace"), newline=""))
-        job.rows += reader
-        job.columns = list(reader.fieldnames or ())
+        rows = filter(None, long_csv.reader(io.StringIO(call.body.decode(errors="replace"), newline="")))
+        job.columns = next(rows, [])
+        job.rows += (dict(zip(job.columns, cells, strict=False)) for cells in rows)
         return Outgoing(b"", "text/plain", 201)
 
     def close(self, call: Incoming, id_: str) -> Outgoing:

@@ -24,6 +24,14 @@ def test_wql_selects_fields_by_get_or_post(sandbox):
     assert get(sandbox, WQL, query=query, offset=19, limit=5).json() == posted.json()
 
 
+def test_a_bulk_job_takes_a_cell_longer_than_128_kb(sandbox):
+    jobs, long = f"{sandbox.origin}/services/data/v60.0/jobs/ingest", "x" * 200_000
+    job = f"{jobs}/{requests.post(jobs, json={'object': 'Contact'}, auth=LOGIN).json()['id']}"
+    requests.put(f"{job}/batches", f"LastName,Note\nLee,{long}\n", auth=LOGIN).raise_for_status()
+    requests.patch(job, json={"state": "UploadComplete"}, auth=LOGIN)
+    assert f'"Lee","{long}"' in requests.get(f"{job}/successfulResults", auth=LOGIN).text
+
+
 def test_rest_and_every_report_format_list_the_same_workers(sandbox):
     pages = [get(sandbox, REST, offset=offset, limit=100).json() for offset in (0, 100, 200)]
     as_json = get(sandbox, REPORT, format="json").json()["Report_Entry"]
