@@ -44,7 +44,7 @@ _HEADING = ("finding", "key", "place", "column", "field", "sent", "server", "not
 @option(
     "--lookup-after",
     metavar="DURATION",
-    help="How old a write must be for its absence to count.  [default: 10m]",
+    help="How old a write must be for its absence to count.  [default: the step's lookup_after]",
 )
 @common.as_json
 def reconcile(
