@@ -13,6 +13,7 @@ from orchestrate.connectors.workday.conventions import NAMESPACE
 from orchestrate.connectors.workday.references import id_of, id_types, stem, type_attribute
 from orchestrate.data.row import loosely
 from orchestrate.data.tables.eib import KEY
+from orchestrate.data.tables.margins import HEAD_LABELS
 from orchestrate.data.tables.writing import write_sheets
 from orchestrate.errors import FlowError
 from orchestrate.mapping.cells import is_number
@@ -103,7 +104,7 @@ def blank_workbook(root: SchemaNode, operation: str) -> bytes:
         sheets[-1] += columns
     title, book = _spaced(operation), dict[str | None, list[tuple[str, ...]]]()
     for number, columns in enumerate(sheets, 1):
-        lead = [("Area", "Restrictions", "Format", "Fields"), ("All", "Required", "Text", f"{KEY}*")]
+        lead = [HEAD_LABELS, ("All", "Required", "Text", f"{KEY}*")]
         book[f"{title[:28]} {number}" if number > 1 else title] = [
             (title,),
             *zip(*lead, *columns, strict=True),

@@ -16,6 +16,7 @@ from orchestrate.data.row import Header
 from orchestrate.data.source import Chunk, Layout, Needs, ReadRange, moved_down
 from orchestrate.data.tables.chunk import RowsChunk
 from orchestrate.data.tables.csv_blocks import BlockReader
+from orchestrate.data.tables.eib import HEAD_IN_CSV
 from orchestrate.data.tables.margins import FoundRow, is_header, usual_width
 from orchestrate.data.tables.nested import SheetTable
 from orchestrate.data.tables.source import SAMPLE_ROWS, TableSource, csv
@@ -26,7 +27,6 @@ _FEW_LINES = 200  # The csv module is as quick for these.
 _SEPARATORS = ",;\t|"
 _SAMPLE_BYTES = 1 << 16
 _NO_TABLE = lazy.pattern(rb'\s*(\[?\s*\{\s*"[^"]*"\s*:|<(!doctype|html|\?xml))', re.I)
-_EIB_HEAD = lazy.pattern(rb'\n"?Restrictions\b.*\n"?Format\b.*\n"?Fields"?[,;\t|]"?Spreadsheet Key\b')
 _header = lru_cache(maxsize=16)(Header)
 
 
@@ -88,7 +88,7 @@ class CsvSource(TableSource):
     def nested_tables(self) -> list[SheetTable] | None:
         if self.options.child_sheets:
             raise InputError("child_sheets is for a workbook, and this is CSV. Remove it.", self.name)
-        is_eib = self.may_be_eib and _EIB_HEAD.search(
+        is_eib = self.may_be_eib and HEAD_IN_CSV.search(
             next(self.document.utf8_blocks(_SAMPLE_BYTES), b"")[:_SAMPLE_BYTES]
         )
         if not (is_eib or self.options.nest_by):

@@ -9,12 +9,16 @@ from collections.abc import Sequence
 from orchestrate import lazy
 from orchestrate.data.row import loosely
 from orchestrate.data.source import LINE_FIELD, REASON_FIELD
-from orchestrate.data.tables.margins import FoundRow
+from orchestrate.data.tables.margins import HEAD_LABELS, FoundRow, labelled_height
 from orchestrate.data.tables.nested import RecordPart, SheetTable, TableColumn
 from orchestrate.data.tables.sheet import column_letters
 
 KEY = "Spreadsheet Key"
-_LABELS = ["area", "restrictions", "format", "fields"]
+# A glance at CSV text, to spare other files a parse. It lacks "Area", so that a broken head is reported.
+HEAD_IN_CSV = lazy.pattern(
+    "".join(rf'\n"?{label}\b.*' for label in HEAD_LABELS[1:-1]).encode()
+    + rf'\n"?{HEAD_LABELS[-1]}"?[,;\t|]"?{KEY}\b'.encode()
+)
 _ID_TYPE = lazy.pattern(r"[WI]ID|(?:[A-Z][a-z]+){3,}|[A-Za-z][\w-]*_[\w-]+")
 _AREA = lazy.pattern(r"(.*?)(?:\s*\((All\b.*)\))?", re.S)  # "Usage Data+ (All > Phone Data+)"
 
@@ -24,7 +28,7 @@ def _name(cell: str) -> str:
 
 
 def _is_key(cell: str) -> bool:
-    return loosely(_name(cell)) == "spreadsheet_key"
+    return loosely(_name(cell)) == loosely(KEY)
 
 
 def mentions_the_key(rows: Sequence[FoundRow]) -> bool:
@@ -33,9 +37,8 @@ def mentions_the_key(rows: Sequence[FoundRow]) -> bool:
 
 def head_height(rows: Sequence[FoundRow]) -> int:
     """How many of a sheet's first rows are its head; 0 if it is in another layout."""
-    labels = ["".join(row.cells[:1]).strip().lower() for row in rows[:8]]
-    end = labels.index("fields") + 1 if "fields" in labels else 0
-    return end if labels[:end][-4:] == _LABELS and any(map(_is_key, rows[end - 1].cells)) else 0
+    end = labelled_height(rows)
+    return end if end and any(map(_is_key, rows[end - 1].cells)) else 0
 
 
 def eib_table(name: str, rows: list[FoundRow]) -> SheetTable:

@@ -29,8 +29,7 @@ _DESCRIBES_A_COLUMN = lazy.pattern(
     re.I,
 )
 _NAMES_A_COLUMN = lazy.pattern(r"(name|id|code|type|status|key|date)s?\b|_", re.I)
-# In the first column of the workbooks that Workday makes.
-_LABELLED_HEAD = ["Restrictions", "Format", "Fields"]
+HEAD_LABELS = ("Area", "Restrictions", "Format", "Fields")  # Down the first column of Workday's workbooks.
 
 
 class FoundRow(NamedTuple):
@@ -145,11 +144,17 @@ def _are_periods(cells: list[str]) -> bool:
     return all(1900 < number < 2100 for number in numbers) or (len(numbers) > 2 and steps == {1})
 
 
+def labelled_height(rows: Sequence[FoundRow], labels: Sequence[str] = HEAD_LABELS) -> int:
+    """How many rows there are down to the last of these labels in the first column; 0 if it lacks them."""
+    found = ["".join(row.cells[:1]).strip().capitalize() for row in rows[:8]]
+    end = found.index(labels[-1]) + 1 if labels[-1] in found else 0
+    return end if found[:end][-len(labels) :] == list(labels) else 0
+
+
 def titles(sample: list[FoundRow]) -> tuple[int, bool]:
     """How many rows seem to stand above the header, and whether that is beyond doubt."""
-    labels = [row.cells[0] for row in sample[:8]]
-    if "Fields" in labels and labels[: labels.index("Fields") + 1][-3:] == _LABELLED_HEAD:
-        return labels.index("Fields"), True
+    if height := labelled_height(sample, HEAD_LABELS[1:]):
+        return height - 1, True
     if len(sample) > 1 and (unnamed := _unnamed_index(sample[0], sample[1])):
         if not is_header(sample[1].cells) or not names_a_column(sample[1], sample[2:]):
             return 0, True
