@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+ON_AN_INPUT = "on a flow's input"  # How the advice to state a reading option ends.
+
 
 class Place(NamedTuple):
     """A position in a file. Lines and columns count from 1; 0 means not known."""
@@ -119,7 +121,10 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
 
 def reading_option(name: str, value: object) -> str:
     """How to state one, in both places where a user may be."""
-    return f"--{name.replace('_', '-')} {value}, or `read: {{{name}: {value}}}` on a flow's input"
+    flag = f"--{name.replace('_', '-')} {value}"
+    if isinstance(value, bool):
+        flag, value = f"--{'' if value else 'no-'}{name.replace('_', '-')}", str(value).lower()
+    return f"{flag}, or `read: {{{name}: {value}}}` {ON_AN_INPUT}"
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:

@@ -26,7 +26,15 @@ from orchestrate.data.streams import unchanged
 from orchestrate.data.tables.chunk import RowsChunk
 from orchestrate.data.values import for_python
 from orchestrate.data.workers import IN_RANGES
-from orchestrate.errors import EvaluationError, FlowError, InputError, OrchestrateError, Problem, Problems
+from orchestrate.errors import (
+    EvaluationError,
+    FlowError,
+    InputError,
+    OrchestrateError,
+    Problem,
+    Problems,
+    reading_option,
+)
 from orchestrate.system import shell_word
 
 FileName = str | os.PathLike[str]
@@ -36,6 +44,8 @@ SAME_CONTENT = "same_content"  # The code of a note that stops a run that writes
 _LITTER = lazy.pattern(
     r"(^|/)(\.[^/]*|~\$[^/]*|__MACOSX|_SUCCESS|Thumbs\.db|desktop\.ini)(/|$)", re.IGNORECASE
 )
+_ENCRYPTED = 1  # Among the flags of a zip file's entry.
+_UNPACK_IT = "Unpack it yourself, and give the folder."
 _IN_A_ZIP = lazy.pattern(r"(.+?\.zip)(?:[/\\](.+))?", re.IGNORECASE)
 
 
@@ -244,6 +254,8 @@ def _members(
             chosen = [(name, entry) for name in names for entry in entries[name]]
             limits.check_expansion(sum(entry.file_size for _, entry in chosen), archive.size, archive.label)
             for number, (name, entry) in enumerate(chosen):
+                if entry.flag_bits & _ENCRYPTED:
+                    raise InputError(f"it has a password. {_UNPACK_IT}", archive.label)
                 with opened.open(entry) as packed, open(folder.path / str(number), "wb") as file:
                     shutil.copyfileobj(packed, file)
                 stated = format or (None if options.get("layout") else format_of(name))
@@ -254,8 +266,7 @@ def _members(
                 )
                 documents.append(document.relabelled(name=f"{archive.label}/{name}", labels=archive.labels))
     except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError) as error:
-        cause = "it has a password" if "password" in str(error) else f"it cannot be unpacked ({error})"
-        raise InputError(f"{cause}. Unpack it yourself, and give the folder.", archive.label) from None
+        raise InputError(f"it cannot be unpacked ({error}). {_UNPACK_IT}", archive.label) from None
     if not documents:
         raise InputError(f"it holds no file that matches {pattern}.", archive.label, code="no_files")
     return documents
@@ -347,7 +358,7 @@ class _FilesSource(Chained):
             differences = {"lacks": _lacking(ours, theirs), "adds": _lacking(theirs, ours)}
             if said := [f"{verb} {', '.join(names)}" for verb, names in differences.items() if names]:
                 cause = f"{name}: its columns are not those of {first}: it {' and '.join(said)}."
-                option = "--mixed-columns, or `read: {mixed_columns: true}` on a flow's input"
+                option = reading_option("mixed_columns", True)
                 fix = f"Make them agree, or read absent cells as null: {option}."
                 problems.add(Problem("files_differ", f"{cause} {fix}"))
         return InputError(problems.listed("… and {:,} more files.".format))

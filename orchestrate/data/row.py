@@ -15,6 +15,7 @@ from orchestrate import lazy
 from orchestrate.errors import EvaluationError, MissingValue, did_you_mean
 
 PLAIN_NUMBER = lazy.pattern(r"\s*[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?\s*")
+STRICT_NUMBER = lazy.pattern(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")  # With a leading zero or a plus, it is a code.
 GROUPED_OR_DECIMAL = lazy.pattern(r"\s*[+-]?[1-9][0-9]{0,2}\.[0-9]{3}\s*")  # 1.200 is also a German 1200.
 
 ROWS_DIFFER = "rows_differ"  # The code of reading a column that has no one value in a nested record.
@@ -27,14 +28,14 @@ class MissingField(MissingValue, KeyError, AttributeError):
 
 
 def missing_field(name: str, known: Iterable[str]) -> MissingField:
-    return MissingField(_missing_message(name, tuple(known)))
+    return MissingField(lack_of("field", name, tuple(known)))
 
 
 @lru_cache(maxsize=1024)
-def _missing_message(name: str, known: tuple[str, ...]) -> str:
+def lack_of(noun: str, name: str, known: tuple[str, ...]) -> str:
     names = list(dict.fromkeys(known))
     listing = f" The fields are {', '.join(names[:12])}{', ...' * (len(names) > 12)}." if names else ""
-    return f'there is no field "{name}".{did_you_mean(name, names) or listing}'
+    return f'there is no {noun} "{name}".{did_you_mean(name, names) or listing}'
 
 
 def loosely(name: str) -> str:

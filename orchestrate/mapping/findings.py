@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from orchestrate.data import Chunk, Header, Layout, Row
-from orchestrate.data.row import ROWS_DIFFER, loosely
+from orchestrate.data.row import ROWS_DIFFER, MissingField, lack_of, loosely
 from orchestrate.data.tables.nested import ROWS
 from orchestrate.errors import EvaluationError, InputError, MissingValue, Problem, counted
 from orchestrate.expressions import Scope
@@ -71,7 +71,7 @@ class Findings:
                 try:
                     Header(names or ()).position(value.text)
                 except EvaluationError as error:
-                    yield _lack_of(value, error)
+                    yield _unreadable(value, error, names or ())
 
     def _look_at(self, row: Any, part: tuple[str, ...], scope: Scope) -> None:
         self._had_rows.add(part)
@@ -81,7 +81,7 @@ class Findings:
                 field_of(scope, row, value.text)
             except EvaluationError as error:
                 if isinstance(row, Row) and error.problems[0].code != ROWS_DIFFER:
-                    self._lacking.append(_lack_of(value, error))
+                    self._lacking.append(_unreadable(value, error, row.header.names))
                 elif isinstance(error, MissingValue):
                     self._unseen[part].append(value)
 
@@ -140,8 +140,9 @@ class Findings:
                 yield Problem("no_column", f'{value.cell}: no record has "{value.text}". {fix}')
 
 
-def _lack_of(value: MappedValue, error: EvaluationError) -> Problem:
-    cause = str(error).replace("no field", "no part" if value.heading == FOR_EACH else "no column")
+def _unreadable(value: MappedValue, error: EvaluationError, names: Sequence[str]) -> Problem:
+    noun = "part" if value.heading == FOR_EACH else "column"
+    cause = lack_of(noun, value.text, tuple(names)) if isinstance(error, MissingField) else error
     return Problem("no_column", f"{value.cell}: in the source, {cause}")
 
 

@@ -10,13 +10,13 @@ from typing import Any, Literal
 from unicodedata import normalize
 
 from orchestrate.data import to_text
+from orchestrate.data.row import STRICT_NUMBER
 from orchestrate.expressions.numbers import number_readings
 
 # How a field's text is read: as it stands; by value, as a schema says; by value where it plainly is one;
 # or as a JSON string, which is text unless it is a date, since JSON has no type for those.
 Typing = Literal["text", "typed", "untyped", "string"]
 
-_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")  # With a leading zero or a plus, it is a code.
 _SCHEMA_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,4})?")
 _GROUPED = re.compile(r"-?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+|,[0-9]{3})")  # Not 1,200, which may be 1.2.
 _DAY = re.compile(r"(\d{4}-\d\d-\d\d)(Z|[+-]\d\d:\d\d)?")
@@ -43,7 +43,7 @@ def meaning_of(value: Any, typing: Typing = "typed") -> Any:
     if not isinstance(value, str):
         return Decimal(str(value)) if type(value) is float else value
     text = value.strip()
-    if (_SCHEMA_NUMBER if typing == "typed" else _NUMBER).fullmatch(text):
+    if (_SCHEMA_NUMBER if typing == "typed" else STRICT_NUMBER).fullmatch(text):
         return Decimal(text)
     if _GROUPED.fullmatch(text):
         return Decimal(text.replace(",", ""))
@@ -60,7 +60,7 @@ def meaning_of(value: Any, typing: Typing = "typed") -> Any:
 def are_alike(sent: Any, held: Any, typing: Typing) -> bool:
     if type(sent) is str and type(held) is str:
         return _are_texts_alike(sent, held, typing)
-    if type(sent) is str and type(held) in (int, Decimal) and _NUMBER.fullmatch(sent):
+    if type(sent) is str and type(held) in (int, Decimal) and STRICT_NUMBER.fullmatch(sent):
         return bool(Decimal(sent) == held)
     return _mean_the_same(sent, held, typing)
 
@@ -70,7 +70,7 @@ def _are_texts_alike(sent: str, held: str, typing: Typing) -> bool:
     if typing == "string":
         are_dates = all(isinstance(meaning_of(each), date) for each in (sent, held))
         typing = "untyped" if are_dates else "text"
-    if typing != "text" and _NUMBER.fullmatch(sent) and _NUMBER.fullmatch(held):
+    if typing != "text" and STRICT_NUMBER.fullmatch(sent) and STRICT_NUMBER.fullmatch(held):
         return Decimal(sent) == Decimal(held)
     return _mean_the_same(sent, held, typing)
 

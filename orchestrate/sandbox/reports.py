@@ -11,7 +11,7 @@ from lxml import etree
 from orchestrate.connectors.soap.envelopes import XML_TYPE
 from orchestrate.connectors.workday.conventions import NAMESPACE
 from orchestrate.data import fields_of_record, open_files, to_json, to_text
-from orchestrate.errors import FlowError, OrchestrateError, did_you_mean
+from orchestrate.errors import ON_AN_INPUT, FlowError, OrchestrateError, did_you_mean
 from orchestrate.sandbox.wire import Incoming, Outgoing, refusal
 
 Rows = Sequence[Mapping[str, Any]]
@@ -41,7 +41,7 @@ def _rows_in(file: str | Path) -> Rows:
     try:
         records = list(open_files([file]).records())
     except OrchestrateError as error:
-        if "`read: " not in str(error):
+        if ON_AN_INPUT not in str(error):
             raise
         raise FlowError(f"{error} A report's file takes no such options, so correct the file.") from None
     for record in records:

@@ -17,12 +17,13 @@ import msgspec
 from orchestrate.connectors.redaction import clipped
 from orchestrate.connectors.soap.envelopes import parse
 from orchestrate.data import Element, evident_format, to_text
+from orchestrate.data.row import STRICT_NUMBER
 from orchestrate.data.soap import payload_in
 from orchestrate.errors import InputError
 from orchestrate.options import Kind, Options, PlacedText, beside_flow, many, option, place_of
 
 _JSON = msgspec.json.Encoder(decimal_format="number", order="sorted")
-_JSON_SCALAR = re.compile(r"true|false|-?(0|[1-9]\d*)(\.\d+)?")
+_JSON_SCALAR = re.compile(f"true|false|{STRICT_NUMBER.pattern}")
 _LINES_SHOWN = 40
 _CHARACTERS_SHOWN = 600
 

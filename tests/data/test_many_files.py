@@ -245,3 +245,11 @@ def test_an_option_that_suits_one_file_does_not_cut_a_record_from_another(write,
         list(orchestrate.read([first, write("b.csv", "id,pay\n3,1\n4,2\n5,9\n")], **options))
     alike = write("c.csv", text.replace("1,", "2,"))
     assert [row.id for row in orchestrate.read([first, alike], **options)] == ["1", "2"]
+
+
+def test_a_zip_with_a_password_says_so(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "in.zip", "w") as archive:
+        archive.writestr("a.csv", "id\n1\n")
+        archive.infolist()[0].flag_bits |= 1
+    with pytest.raises(InputError, match="it has a password"):
+        list(orchestrate.read(path))

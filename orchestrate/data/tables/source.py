@@ -262,7 +262,7 @@ class TableSource(DocumentSource):
         elif self.document.path and is_like_a_record(sample[0], sample[1:]):
             raise InputError(
                 "this looks like a record, where a header was expected. If the file has none, give "
-                "--no-header, or `read: {header: false}` on a flow's input. "
+                f"{reading_option('header', False)}. "
                 f"If this is the header, give {reading_option('skip', first - 1)}.",
                 Place(self.name, first),
             )

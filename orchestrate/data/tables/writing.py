@@ -17,7 +17,7 @@ from orchestrate import lazy
 from orchestrate.data.convert import cell_texts, csv_cells, csv_line, to_text
 from orchestrate.data.csv_escapes import with_doubled_quotes
 from orchestrate.data.document import Document
-from orchestrate.data.row import GROUPED_OR_DECIMAL
+from orchestrate.data.row import GROUPED_OR_DECIMAL, STRICT_NUMBER
 from orchestrate.data.source import CHUNK_RECORDS, Needs
 from orchestrate.data.streams import open_private
 from orchestrate.errors import InputError, Problem, counted
@@ -29,7 +29,6 @@ _HARMLESS = lazy.pattern(
 )
 _MAY_RUN = lazy.pattern(r"[\t\r]|\s*[=+\-@]")
 _SOME_MAY_RUN = lazy.pattern(r"\0(?=[\s=+\-@])(?!-[0-9.]*+\0)")  # In cells that each follow a NUL.
-_PLAIN_NUMBER = lazy.pattern(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 
 
 def inert(cell: Any) -> Any:
@@ -137,7 +136,7 @@ def _typed_rows(table: Document) -> list[list[Any]]:
     for at in range(max(map(len, body), default=0)):
         filled = [row for row in body if at < len(row) and row[at]]
         if all(
-            len(row[at]) <= 15 and _PLAIN_NUMBER.fullmatch(row[at]) for row in filled
+            len(row[at]) <= 15 and STRICT_NUMBER.fullmatch(row[at]) for row in filled
         ) and not _may_be_thousands([row[at] for row in filled], separator or ","):
             for row in filled:
                 row[at] = Decimal(row[at])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Mapping
 from copy import deepcopy
 from decimal import Decimal
@@ -24,6 +23,7 @@ from orchestrate.data import (
     source_of,
     to_json,
 )
+from orchestrate.data.row import STRICT_NUMBER
 from orchestrate.data.xml_tree import legal_tag
 from orchestrate.errors import EvaluationError, MissingValue
 from orchestrate.expressions.functions.signatures import define, function
@@ -184,7 +184,7 @@ def to_xml(
 
 
 def _guessed(text: str) -> Any:
-    if re.fullmatch(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?", text):
+    if STRICT_NUMBER.fullmatch(text):
         return Decimal(text)
     return {"true": True, "false": False}.get(text, text)
 

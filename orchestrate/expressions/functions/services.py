@@ -19,6 +19,7 @@ from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
 from orchestrate.data import Document, format_of
+from orchestrate.data.row import STRICT_NUMBER
 from orchestrate.errors import MissingValue
 from orchestrate.expressions.functions.documents import get, labels
 from orchestrate.expressions.functions.signatures import define, function
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 _TYPES_BY_SPELLING = {
     r"\d{4}-\d\d-\d\d": 2,
     r"\d{4}-\d\d-\d\dT.+": 3,
-    r"-?(0|[1-9]\d*)(\.\d+)?": 4,
+    STRICT_NUMBER.pattern: 4,
     "true|false": 5,
 }
 _TYPE_CODES = "1 for text, 2 a date, 3 a date-time, 4 a number, 5 a Boolean, 6 a reference"

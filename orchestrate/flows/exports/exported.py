@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 from orchestrate.connectors.http.verdicts import NO_PERMISSION
+from orchestrate.connectors.wsdls import NAME_ITS_WSDL
 from orchestrate.engine.preflight import OR_SKIP_INVALID
 from orchestrate.errors import FlowError, Problem
 from orchestrate.flows.exports.children import SUBFLOW
@@ -125,7 +126,7 @@ def _with_its_setting(problem: Problem) -> Problem:
     code, message = problem
     if OR_AGAIN in message:
         advice = "If every run is meant to send them, put `resend_delivered: true`"
-    elif "Name its WSDL file" in message:  # The sandbox's words, which come in a reply.
+    elif NAME_ITS_WSDL in message:  # The sandbox's words, which come in a reply.
         advice = "An export's WSDL files go under `wsdl`"
     elif NO_PERMISSION in message and code == "sign_in":
         advice = "If that concerns single records, put `reject_unauthorized: true`"
