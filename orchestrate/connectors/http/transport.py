@@ -21,7 +21,7 @@ from urllib3.connection import HTTPConnection, HTTPSConnection, ProxyConfig
 from urllib3.exceptions import HTTPError, LocationValueError
 
 from orchestrate.connectors.connection import Connection
-from orchestrate.connectors.http.wire import FinalResponse, ReplyTooLarge, TimedSocket, Watch, head_of, send
+from orchestrate.connectors.http.wire import ReplyTooLarge, TimedSocket, Watch, head_of, read_reply, send
 from orchestrate.connectors.messages import Attempt, Reply, Request, Verdict
 from orchestrate.connectors.urls import is_loopback, origin_of
 from orchestrate.errors import FlowError
@@ -74,9 +74,9 @@ class Transport:
         watch.start()
         send(timed := TimedSocket(sock, watch), head, request.body)
         watch.longest_silence = request.response_timeout or watch.longest_silence
-        with FinalResponse(timed, method=request.method) as response:  # type: ignore[arg-type]
-            reply = response.reply(self._connection.max_reply_bytes)
-        return reply, not response.will_close and reply.status not in (408, 421)  # These ask for a new one.
+        timed.await_reply()
+        reply, is_kept = read_reply(timed, request.method, self._connection.max_reply_bytes)
+        return reply, is_kept and reply.status not in (408, 421)  # These ask for a new one.
 
     def _still_open(self, origin: _Origin) -> tuple[HTTPConnection, dict[str, str] | None] | None:
         idle = self._idle.get(origin) or self._idle.setdefault(origin, deque())

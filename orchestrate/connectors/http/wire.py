@@ -10,21 +10,25 @@ import io
 import ssl
 import time
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import copy
 from functools import lru_cache, partial
-from http.client import HTTPException, HTTPResponse, IncompleteRead, UnknownProtocol, _read_headers  # type: ignore[attr-defined]
+from http.client import HTTPException, RemoteDisconnected
 from math import inf
 from typing import Any, TypeVar
 
 import urllib3
 
+from orchestrate import lazy
 from orchestrate.connectors.messages import FRAMING, Reply, Request
 from orchestrate.waiting import await_socket
 
 T = TypeVar("T")
 _LATE_READS = 100  # What has arrived is read even after the deadline, but not without end.
 _PIECE = 2**18
+_LONGEST_LINE, _MOST_HEADERS = 2**16, 200
+_STATUS_LINE = lazy.pattern(rb"\s*HTTP/1\.(\d)\s+([1-9]\d\d)\b.*\n")
+_CHUNK_SIZE = lazy.pattern(rb" *([0-9A-Fa-f]{1,16})\s*(;.*)?\n")
 _DEFAULT_HEADERS = {"User-Agent": "orchestrate", "Accept": "*/*", "Accept-Encoding": "gzip"}
 _USUALLY_EMPTY = ("GET", "HEAD", "DELETE", "TRACE", "OPTIONS", "CONNECT")
 _HUNG_UP = (errno.EPIPE, errno.ECONNRESET, errno.EPROTOTYPE)
@@ -64,6 +68,10 @@ class TimedSocket(io.RawIOBase):
         while rest:
             rest = rest[self._when_ready(self._sock.send, rest[:_PIECE], writing=True) :]
 
+    def await_reply(self) -> None:
+        """A reply is hardly ever there at once, so that is not even tried."""
+        self._await(writing=False)
+
     def recv(self, most: int) -> Any:
         return self._when_ready(self._sock.recv, most)
 
@@ -73,11 +81,11 @@ class TimedSocket(io.RawIOBase):
             raise TimeoutError
         return self._when_ready(self._sock.recv_into, buffer)
 
+    def fileno(self) -> Any:
+        return self._sock.fileno()
+
     def readable(self) -> bool:
         return True
-
-    def makefile(self, _: str) -> io.BufferedReader[Any]:
-        return io.BufferedReader(self)
 
     def _when_ready(self, call: Callable[[Any], T], given: Any, writing: bool = False) -> T:
         while True:
@@ -85,11 +93,14 @@ class TimedSocket(io.RawIOBase):
                 return call(given)
             except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError) as wish:
                 to_write = writing if type(wish) is BlockingIOError else type(wish) is ssl.SSLWantWriteError
-            watch = self._watch
-            deadline = min(watch.deadline, time.monotonic() + watch.longest_silence)
-            if not await_socket(self._sock.fileno(), to_write, deadline):
-                watch.seconds = watch.longest_silence if deadline < watch.deadline else watch.seconds
-                raise TimeoutError
+            self._await(to_write)
+
+    def _await(self, writing: bool) -> None:
+        watch = self._watch
+        deadline = min(watch.deadline, time.monotonic() + watch.longest_silence)
+        if not await_socket(self._sock.fileno(), writing, deadline):
+            watch.seconds = watch.longest_silence if deadline < watch.deadline else watch.seconds
+            raise TimeoutError
 
 
 def head_of(request: Request, to_a_proxy: Mapping[str, str] | None) -> bytes:
@@ -127,59 +138,88 @@ def send(sock: TimedSocket, head: bytes, body: bytes) -> None:
             raise
 
 
-class FinalResponse(HTTPResponse):
-    """The reply that follows any interim ones. The standard library reads its lines and its body."""
+def read_reply(sock: TimedSocket, method: str, most_bytes: int) -> tuple[Reply, bool]:
+    """The reply that follows any interim ones, and whether the server keeps the connection open."""
+    file, status = io.BufferedReader(sock), 0
+    while status < 200:
+        is_old, status, headers, fields = _read_head(file)
+    length: int | None = 0
+    if status in (204, 304) or method == "HEAD":
+        stream: Iterable[bytes] = ()
+    elif fields.get("transfer-encoding", "").lower() == "chunked":
+        stream = _chunks(file)
+    else:
+        length = _length(fields.get("content-length", ""))
+        stream = iter(partial(file.read, _PIECE), b"") if length is None else _exactly(length, file)
+    if coding := fields.get("content-encoding", "").lower():
+        is_zlib = coding in ("gzip", "x-gzip", "deflate")
+        stream = _unpacked(stream) if is_zlib else _decoded(_joined(stream, most_bytes), coding)
+    wish = fields.get("connection", "").lower()
+    is_kept = "close" not in wish and (not is_old or "keep-alive" in wish) and length is not None
+    return Reply(status, headers, _joined(stream, most_bytes)), is_kept
 
-    def reply(self, most_bytes: int) -> Reply:
-        headers, fields = self._head()
-        coding, pieces, room = fields.get("content-encoding", "").lower(), [], most_bytes
-        stream: Iterator[bytes] = iter(partial(self.read, _PIECE), b"")
-        if coding in ("gzip", "x-gzip", "deflate"):
-            stream = _unpacked(stream)
-        elif coding:
-            stream = urllib3.HTTPResponse(self, {"Content-Encoding": coding}, preload_content=False).stream(
-                _PIECE
-            )
-        for piece in stream:
-            if (room := room - len(piece)) < 0:
-                raise ReplyTooLarge(f"{most_bytes:,}")
-            pieces.append(piece)
-        if self.length:
-            raise IncompleteRead(b"".join(pieces), self.length)
-        return Reply(self.status, headers, b"".join(pieces))
 
-    def _head(self) -> tuple[dict[str, str], dict[str, str]]:
-        """Read the status and the headers, and give those by their own names and in lower case."""
-        own: Any = self
-        self.status = 0
-        while self.status < 200:
-            version, self.status, _ = own._read_status()
-            lines = _read_headers(self.fp)
-        if not version.startswith(("HTTP/1.", "HTTP/0.9")):
-            raise UnknownProtocol(version)
-        names, fields, lower = dict[str, str](), dict[str, str](), ""
-        for line in b"".join(lines).decode("latin-1").split("\n"):
-            name, colon, value = line.partition(":")
-            if line.startswith((" ", "\t")) and lower:  # It continues the line before.
-                fields[lower] += f" {line.strip()}"
-            elif colon:
-                names.setdefault(lower := name.lower(), name)
-                fields[lower] = f"{fields[lower]}, {value.strip()}" if lower in fields else value.strip()
-        self.headers, self.version = fields, 10 if version in ("HTTP/1.0", "HTTP/0.9") else 11  # type: ignore[assignment]
-        self.chunked, self.chunk_left = fields.get("transfer-encoding", "").lower() == "chunked", None
-        self.length = None if self.chunked else _length(fields.get("content-length", ""))
-        if self.status in (204, 304) or own._method == "HEAD":
-            self.chunked, self.length = False, 0
-        self.will_close = own._check_close() or (self.length is None and not self.chunked)
-        return dict(zip(names.values(), fields.values(), strict=True)), fields
+def _read_head(file: io.BufferedReader[Any]) -> tuple[bool, int, dict[str, str], dict[str, str]]:
+    """Whether it is HTTP/1.0, the status, and the headers by their own names and in lower case."""
+    if not (line := file.readline(_LONGEST_LINE)):
+        raise RemoteDisconnected("Remote end closed connection without response")
+    if not (start := _STATUS_LINE.match(line)):
+        raise HTTPException("the reply does not start as HTTP does")
+    names: dict[str, str] = {}
+    fields: dict[str, str] = {}
+    lower = ""
+    for _ in range(_MOST_HEADERS):
+        if (line := file.readline(_LONGEST_LINE)) in (b"\r\n", b"\n"):
+            headers = dict(zip(names.values(), fields.values(), strict=True))
+            return start[1] == b"0", int(start[2]), headers, fields
+        if line[-1:] != b"\n":
+            raise HTTPException("the reply's headers are cut short, or one of them is too long")
+        name, colon, value = (text := line.decode("latin-1")).partition(":")
+        if text[0] in " \t" and lower:  # It continues the line before.
+            fields[lower] += f" {text.strip()}"
+        elif colon:
+            names.setdefault(lower := name.lower(), name)
+            fields[lower] = f"{fields[lower]}, {value.strip()}" if lower in fields else value.strip()
+    raise HTTPException(f"the reply has more than {_MOST_HEADERS} headers")
 
-    def _read_next_chunk_size(self) -> int:
-        if (size := int(super()._read_next_chunk_size())) < 0:  # type: ignore[misc]
-            raise ValueError(size)  # Else it would read without a limit.
-        return size
+
+def _exactly(length: int, file: io.BufferedReader[Any]) -> Iterator[bytes]:
+    while length:
+        if not (piece := file.read(min(length, _PIECE))):
+            raise HTTPException(f"the reply lacks its last {length:,} bytes")
+        length -= len(piece)
+        yield piece
+
+
+def _chunks(file: io.BufferedReader[Any]) -> Iterator[bytes]:
+    while stated := _CHUNK_SIZE.match(file.readline(_LONGEST_LINE)):
+        if not (size := int(stated[1], 16)):
+            while file.readline(_LONGEST_LINE).strip():  # Trailers.
+                pass
+            return
+        yield from _exactly(size, file)
+        if file.readline(2).strip():
+            break
+    raise HTTPException("the reply's chunks are cut short or broken")
+
+
+def _joined(pieces: Iterable[bytes], most_bytes: int) -> bytes:
+    found, room = [], most_bytes
+    for piece in pieces:
+        if (room := room - len(piece)) < 0:
+            raise ReplyTooLarge(f"{most_bytes:,}")
+        found.append(piece)
+    return b"".join(found)
+
+
+def _decoded(content: bytes, coding: str) -> Iterator[bytes]:
+    headers = {"Content-Encoding": coding}
+    return urllib3.HTTPResponse(io.BytesIO(content), headers, preload_content=False).stream(_PIECE)
 
 
 def _length(stated: str) -> int | None:
+    if stated.isdecimal() and len(stated) < 20:
+        return int(stated)
     lengths = set(map(str.strip, stated.split(",")))
     if not all(length.isdecimal() and len(length) < 20 for length in lengths):
         return None
@@ -188,7 +228,7 @@ def _length(stated: str) -> int | None:
     return int(lengths.pop())
 
 
-def _unpacked(pieces: Iterator[bytes]) -> Iterator[bytes]:
+def _unpacked(pieces: Iterable[bytes]) -> Iterator[bytes]:
     """Unpack gzip or zlib. Unlike urllib3, this notices a stream that ends too early."""
     stream = None
     for piece in pieces:
