@@ -76,6 +76,15 @@ def _create(path: str, content: bytes) -> None:
         write_all(file, content)
 
 
+def _created(path: str, content: bytes) -> bool:
+    """False if something is there. Looking first would take half as long again."""
+    try:
+        _create(path, content)
+    except FileExistsError:
+        return False
+    return True
+
+
 def _move(draft: str, path: str) -> None:
     if os.path.lexists(path):
         raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST))
@@ -158,15 +167,19 @@ class Outbox(Shared):
         """Write a document. A second one with the same title is numbered."""
         with self._lock:
             try:
-                if address not in self._paths:
-                    name = self._free_name(title)
-                    self._refuse_if_there(name, content)
+                name = None if address in self._paths else self._free_name(title)
+                path = self._paths[address] if name is None else self._path_of(name)
+                entry = DocumentEntry(address, title, path, len(content), list(labels))
+                is_written = self._ready and self._drafts is None and _created(path, content)
+                if name is not None:
+                    if not is_written:
+                        self._refuse_if_there(name, content)
                     self._taken.add(name_key(name))
-                    self._paths[address] = self._path_of(name)
-                entry = DocumentEntry(address, title, self._paths[address], len(content), list(labels))
+                    self._paths[address] = path
                 if self._drafts is not None:
                     return self._draft(self._drafts, entry, content)
-                _create(self._clear(entry.path), content)
+                if not is_written:
+                    _create(self._clear(path), content)
             except OSError as error:
                 raise self._unwritable(title, error) from None
         return self._record(entry)
