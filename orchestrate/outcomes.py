@@ -48,6 +48,8 @@ class Judgement:
 
     def outcomes(self, count: int) -> set[Outcome]:
         """Every outcome that one of the `count` records has."""
+        if count and not self.exceptions:
+            return {self.outcome}
         found = {outcome for outcome, _ in self.exceptions.values()}
         return found | {self.outcome} if len(self.exceptions) < count else found
 

@@ -145,19 +145,20 @@ class Fibers:
             self._do_what_is_gathered()
             for _ in range(len(self._ready)):
                 self._resume(*self._ready.popleft())
-        while results.empty():
+        # All that are ready go on first: like work in a row finds its code in the processor's caches.
+        while results.empty() or self._ready:
             if self._ready:
                 self._resume(*self._ready.popleft())
             elif not self._gathered:
                 self._look(_LONGEST_WAIT)
             elif not self._look(0):
                 self._do_what_is_gathered()
-        if len(self._idle) == len(self._all):
-            self._do_what_is_gathered()
         return results.get()
 
     def close(self) -> None:
         """End the fibers. Work that is still under way is interrupted, as by Ctrl-C."""
+        if len(self._idle) == len(self._all):
+            self._do_what_is_gathered()
         for fiber in self._all:
             with suppress(KeyboardInterrupt):
                 fiber.throw(KeyboardInterrupt)

@@ -180,7 +180,7 @@ class Batch(msgspec.Struct, eq=False):
 
     @property
     def first_record(self) -> Any:
-        return self.with_rows(self.rows.between(0, 1)).records[0]
+        return (self if self.count == 1 else self.with_rows(self.rows.between(0, 1))).records[0]
 
     @property
     def items(self) -> list[Any]:

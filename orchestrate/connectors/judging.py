@@ -21,6 +21,7 @@ from orchestrate.outcomes import NO_RESULT, NO_USABLE_REPLY, Judgement, Outcome,
 
 _UNREAD = "unread reply"
 _BY_STATUS = Judgement(Outcome.ACCEPTED, basis="status")
+_BY_REPLY = Judgement(Outcome.ACCEPTED, basis="reply")
 _TRUST = "If the status alone decides, set trust_status (for batch, --trust-status)."
 
 
@@ -53,7 +54,7 @@ class Judge:
             if reply.status == HTTPStatus.MULTI_STATUS:
                 signs = successes_in(reader, self.request, self.count)
                 return self._unread("status 207 gives each record its own result", reader, signs)
-            return self._by_vendor(reply) or Judgement(Outcome.ACCEPTED, basis="reply")
+            return self._by_vendor(reply) or _BY_REPLY
         except OrchestrateError as error:
             return Judgement(Outcome.UNKNOWN, f"the reply cannot be read: {error}", NO_USABLE_REPLY)
 

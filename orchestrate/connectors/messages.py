@@ -35,6 +35,7 @@ FRAMING = ("content-length", "transfer-encoding")
 _FIRST_TAG = lazy.pattern(
     r"(?:\s|<\?xml.*?>|<!--.*?-->)*+<(!doctype\s+html|[\w:.-]+)", re.IGNORECASE | re.DOTALL
 )
+_CHARSET = lazy.pattern(r"charset\s*=\s*[\"']?(?!utf-?8|binary)([\w.:-]+)", re.IGNORECASE)
 _ONLY_HTML = lazy.pattern(
     r"!doctype\s+html|html|head|script|noscript|meta|style|i?frame(set)?|br|div|center|h[1-6]"
 )
@@ -72,8 +73,7 @@ class Request:
         if not self.method.isalpha():
             raise InputError(f'"{self.method}" is not an HTTP method. Use one such as GET, POST or PUT.')
         origin_of(self.url)
-        for name, value in self.headers.items():
-            check_header(name, value)
+        _checked(self.headers)
 
     def sent_to(self, url: str) -> Request:
         """This request for an address that a server gave. Its headers do not follow to another origin."""
@@ -86,9 +86,7 @@ class Request:
         if not headers:
             return self
         kept = {name: value for name, value in self.headers.items() if header_in(headers, name) is None}
-        for name, value in headers.items():
-            check_header(name, value)
-        return self.but(headers={**kept, **headers})
+        return self.but(headers={**kept, **_checked(headers)})
 
     def with_body(self, template: TextTemplate, scope: Scope) -> Request:
         """This request with a JSON or XML body, and the content type for it."""
@@ -106,8 +104,9 @@ class Request:
         """A SOAP request as it leaves, with its envelope and its HTTP headers. Any other is unchanged."""
         if not (call := self.soap_call()):
             return self
-        whole = self.but(headers={}, body=enveloped(self.body, call), soap=call._replace(header=b""))
-        return whole.with_headers(call.http_headers()).with_headers(self.headers)
+        body, headers = enveloped(self.body, call), _checked(call.http_headers())
+        whole = self.but(headers=headers, body=body, soap=call._replace(header=b"") if call.header else call)
+        return whole.with_headers(self.headers)
 
     def soap_call(self) -> SoapCall | None:
         """The SOAP call that was declared, or that a body in an envelope implies."""
@@ -129,6 +128,12 @@ def check_header(name: str, value: str) -> None:
         raise InputError(f"{name!r} cannot be a header's name. Use letters, digits and hyphens.")
     if re.search(r"[\x00-\x08\x0a-\x1f\x7f]", value):
         raise InputError(f"the header {name} holds a line break or a control character. Remove it.")
+
+
+def _checked(headers: Mapping[str, str]) -> Mapping[str, str]:
+    for name, value in headers.items():
+        check_header(name, value)
+    return headers
 
 
 class _remembered(Generic[T]):  # noqa: N801
@@ -161,9 +166,12 @@ class Reply:
     @_remembered
     def is_web_page(self) -> bool:
         """Going by the first tag, and by the label only if that is unclear: many APIs call anything HTML."""
+        label = self.content_type.lower()
+        if "html" not in label and (self.body[:1] in b"{[" or opening_of(self.body).version):
+            return False
         is_utf16 = self.body.startswith((BOM_UTF16_LE, BOM_UTF16_BE))
         start = self.body[:20_000].decode("utf-16" if is_utf16 else "utf-8-sig", "replace").lower()
-        label, tag = self.content_type.lower(), (first := _FIRST_TAG.match(start)) and first[1]
+        tag = (first := _FIRST_TAG.match(start)) and first[1]
         if tag and (_ONLY_HTML.fullmatch(tag) or (_ALSO_HTML.fullmatch(tag) and format_of(label) != "xml")):
             return True
         if "html" not in label or evident_format(start) == "json":
@@ -177,9 +185,7 @@ class Reply:
     @_remembered
     def charset(self) -> str | None:
         """The one that the content type names, unless that is UTF-8."""
-        found = re.search(
-            r"charset\s*=\s*[\"']?(?!utf-?8|binary)([\w.:-]+)", self.content_type, re.IGNORECASE
-        )
+        found = _CHARSET.search(self.content_type)
         return found[1] if found else None
 
     def readable(self, is_soap: bool) -> Reply:

@@ -31,6 +31,8 @@ _STILL_TO_DO = lazy.pattern(
 _IN_A_QUEUE = lazy.pattern(r"queued|enqueued|running|inprogress")
 _NAMES_A_JOB = lazy.pattern(r"(async|bulk|import)?(job|task|operation|import|batch|process|bulk)(id)?")
 _TO_POLL = lazy.pattern(r"(job|task)?(status|poll|polling|monitor|progress)(url|uri|link|href)")
+# A reply that holds none of these has no such name, so it need not be parsed. \u may spell any.
+_TELLING = lazy.pattern(rb"job|task|operation|import|batch|process|bulk|stat|poll|monitor|progress|\\u00|\0")
 _BESIDE_A_RECEIPT = {"status", "state", "message", "success", "ok", "data", "result"}
 
 
@@ -38,13 +40,16 @@ def _is_plainly_a_receipt(reply: Reply, request: Request, count: int) -> bool:
     """Whether a reply that is no 202 names a job that has yet to run, and not a record that was stored."""
     if len(reply.body) > _LONGEST_RECEIPT:
         return False
+    is_located = any(map(reply.header, _LOCATIONS[:2]))
+    if not (is_located or _TELLING.search(reply.body.lower())):
+        return False
     fields = dict(top_fields(reply))
     stated = next((fields[name] for name in _STATES if isinstance(fields.get(name), str)), "")
     state = plain(stated)
     is_waiting = bool(_STILL_TO_DO.fullmatch(state))
     if not is_waiting and state not in ("", "accepted", "ok", "success"):
         return False
-    if any(map(reply.header, _LOCATIONS[:2])):
+    if is_located:
         return True
     if is_waiting and re.search(rb'[">,]%b["<,\r\n]' % re.escape(stated.encode()), request.body):
         return False  # It is the state that a record was sent with.

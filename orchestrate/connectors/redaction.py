@@ -134,7 +134,8 @@ class Redactor:
 
     def redacted(self, message: str) -> str:
         """A message without any secret, however short."""
-        return str(_masked(message, self._spellings(1))) if message else message
+        present = [*filter(message.__contains__, self._spellings(1))] if message else None
+        return str(_masked(message, present)) if present else message
 
     def masked(self, value: Any) -> Any:
         """A copy of some data that is fit to be shown. It is never sent."""
@@ -155,7 +156,13 @@ class Redactor:
         }
 
     def holds_secret(self, content: bytes) -> bool:
-        return bool(self.masked(content) != content)
+        return self._is_any_in(content, _SHORTEST_MASKED_IN_DATA)
+
+    def needs_placeholders(self, content: bytes) -> bool:
+        return self._is_any_in(content, _SHORTEST_WITH_A_PLACEHOLDER)
+
+    def _is_any_in(self, content: bytes, shortest: int) -> bool:
+        return any(map(content.__contains__, map(str.encode, self._spellings(shortest))))
 
     def are_in(self, values: Iterable[Any]) -> bool:
         """Whether one of these texts or documents holds a secret. A short one must be all of it."""

@@ -63,6 +63,8 @@ class ReplyReader:
     @property
     def is_plainly_well_formed(self) -> bool:
         """A quick look, with no tree built. Where it says no, `values` tells why."""
+        if self.payload is self.reply.payload is not self.reply.document:  # It was parsed for its envelope.
+            return True
         format, content = self.payload.format, self.payload.utf8
         if format in ("json", "jsonl"):
             if not content.isascii():

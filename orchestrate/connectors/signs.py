@@ -31,7 +31,7 @@ _LINKS = {"links", "_links"}  # Where errors could be read says nothing of wheth
 _STORED = lazy.pattern(r"ok|success(?:ful)?|succeeded|created|updated|saved|stored|accepted")
 # Data that holds none of these can show no failure, so it need not be searched.
 _TELLING = (
-    b"succe ok err fail fault reject invalid unproc not stat result outcome ack response code message msg"
+    b"succe ok err fail fault reject invalid unproc not stat result outcome ack class code message msg"
 ).split()
 _PARTLY_STORED = lazy.pattern(r"\bpartial(?:ly)? (?:write|succe|import|saved|stored|applied)", re.IGNORECASE)
 _ERROR_TEXT = lazy.pattern(r"\W*(?:error|fatal|fail(?:ed|ure)?|exception)\b(?!s?\W*0\b)", re.IGNORECASE)
@@ -132,7 +132,7 @@ def failures_in(reader: ReplyReader, request: Request | None = None) -> list[Sig
         return signs
     lowered = reader.payload.utf8.lower()
     is_data = reader.payload.format != "text" and lowered.strip() != b"false"
-    if is_data and not any(word in lowered for word in _TELLING) and reader.is_plainly_well_formed:
+    if is_data and not any(map(lowered.__contains__, _TELLING)) and reader.is_plainly_well_formed:
         return []
     if isinstance(values := reader.values, str) and _ERROR_TEXT.match(values):
         return [Sign((), values, "text")]

@@ -40,6 +40,7 @@ class _Parsers(threading.local):
 
     def __init__(self) -> None:
         self.building = etree.XMLParser(**SAFE)
+        self.checking = etree.XMLParser(target=_NoTree(), **SAFE)  # type: ignore[call-overload]
 
 
 class _NoTree:
@@ -52,7 +53,7 @@ _PARSERS = _Parsers()
 
 def is_well_formed(utf8: bytes) -> bool:
     """In half the time of building a tree. A mere warning counts against it."""
-    checker = etree.XMLParser(target=_NoTree(), **SAFE)  # type: ignore[call-overload]
+    checker = _PARSERS.checking
     try:
         etree.fromstring(utf8, checker)
     except etree.XMLSyntaxError:

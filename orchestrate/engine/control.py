@@ -226,7 +226,9 @@ class Session(msgspec.Struct, frozen=True):
 
     def packed(self, value: Any) -> bytes:
         """A value for the ledger, with a placeholder for each secret in it."""
-        return encode(self.clients.with_placeholders(value, self.seed))
+        if not self.clients.needs_placeholders(packed := encode(value)):
+            return packed
+        return encode(self.clients.with_placeholders(decode(packed), self.seed))
 
     def unpacked(self, packed: bytes) -> Any:
         return self.restored(decode(packed)) if holds_placeholder(packed) else decode(packed)

@@ -204,9 +204,11 @@ class _Summariser:
         if account.touched:
             counts = account.counts()
             self.destinations.update((write.destination, write.tenant) for write in account.writes)
-            totals += counts
+            for each, count in counts.items():
+                totals[each] += count
             outcome = next(iter(counts)).value if len(counts) == 1 else "partial"
-            self.name_failed_records(loop, batch, account)
+            if outcome != Outcome.ACCEPTED:
+                self.name_failed_records(loop, batch, account)
         if len(account.parts) > 1 or (account.parts and account.parts[0].state != "succeeded"):
             for part in account.last_parts():
                 if part.state in ("failed", "timed_out", "cancelled"):

@@ -181,9 +181,9 @@ class Client:
         self.check()
         is_soap = request.soap_call() is not None
         auth = self._auths[is_soap]
-        if isinstance(auth, WsSecurity) and not is_soap:
+        if not is_soap and auth and isinstance(auth, WsSecurity):
             auth = None
-        if isinstance(auth, Password) and auth not in self._proven:
+        if auth not in self._proven and isinstance(auth, Password):
             tried = blocking(lambda: self._proved(request, timeout, auth))
             return tried or self._signed(request, timeout, auth)
         return self._signed(request, timeout, auth)
@@ -215,7 +215,7 @@ class Client:
                 )
         except OrchestrateError as error:  # The request has not left, so its outcome is not in doubt.
             return Attempt(Verdict.SIGN_IN, Redactor(self.secrets).redacted(str(error)))
-        if isinstance(auth, Signer):
+        if auth and isinstance(auth, Signer):
             self._signatures.extend(value for name, value in leaving.headers.items() if names_a_secret(name))
         with self._tokens.in_use(token) if self._tokens and token else nullcontext():
             attempt = self._exchange(leaving, timeout)
@@ -251,7 +251,7 @@ class Client:
             return attempt._replace(verdict=Verdict.SIGN_IN)
         if attempt.verdict is not Verdict.DELIVERED:
             return attempt
-        if isinstance(auth, LoginCall) and (doubt := auth.doubt_about(request, reply)):
+        if self._tokens and isinstance(auth, LoginCall) and (doubt := auth.doubt_about(request, reply)):
             return Attempt(Verdict.UNKNOWN, doubt)
         if auth not in self._proven:
             self._proven.append(auth)

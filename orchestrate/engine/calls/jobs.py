@@ -44,7 +44,7 @@ def _read(
     """Settle the write from its job's result, unless that has been done."""
     session, key = context.session, f"{write.address}#import {write.receipt}"
     if not write.pending:
-        kept = session.journal.kept(key)
+        kept = session.journal.kept(key) if write.receipt else None
         return write, {} if kept is None else session.unpacked(kept)
     if context.effects.are_held:
         raise context.effects.hold()

@@ -64,7 +64,7 @@ def send(
         if call.awaits_close and done.receipt:  # On disk before the job can be closed.
             journal.claim(done, record, offers, call.validate_only)
         _record_the_attempt(context, done, record, tried)
-        tried = tried._replace(verdict=verdict)
+        tried = tried if verdict is tried.verdict else tried._replace(verdict=verdict)
         if done.judgement.try_again and tried.verdict is Verdict.DELIVERED:
             if context.current is None:
                 return tried._replace(verdict=Verdict.TRY_AGAIN)
