@@ -17,6 +17,9 @@ class Vendor(Protocol):
     def refuses_permission(self, fault: Fault) -> bool:
         """Whether a fault says that this user may not call the operation."""
 
+    def knows(self, element: str) -> bool:
+        """Whether a payload with this root is this maker's. It looks inside no other."""
+
     def only_reads(self, request: Request) -> bool:
         """Whether the request is known to change nothing."""
 

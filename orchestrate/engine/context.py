@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
 from random import Random
-from typing import Any, Protocol, TypeVar
+from typing import Any, ClassVar, Protocol, TypeVar, cast
 
 import msgspec
 
@@ -55,6 +55,7 @@ class Pass(msgspec.Struct):
     scope: Scope
     write_follows: bool
     is_rehearsed: bool  # Its loop has not begun to send, so records can still be left out.
+    is_noted_unfinished: bool = False  # The ledger says that it has a write still to come.
     retry: Retry | None = None  # That of a write whose server has asked for some records again.
     positions_by_record: dict[bytes | None, int] | None = None  # Made when an inner loop first writes.
     folds: dict[tuple[str, str], Any] = {}  # Those of inner loops, which a later write may carry.
@@ -93,10 +94,10 @@ class Context(msgspec.Struct, frozen=True):
     salvaged: dict[str, Any] | None = None  # Outputs that this step gives even if it fails.
     survives_failed_reads: bool = False  # A handler goes on past them, so a replay must fail alike.
     reads_ahead: bool = False  # A rehearsal may make this read, as it decides which records are left out.
+    held_calls: dict[str, Any] | None = None  # By step: its last held write that the guard had no say in.
     tries: str = ""  # Tells apart the reads of a pass that is being tried again.
 
-    def but(self, **changes: Any) -> Context:
-        return msgspec.structs.replace(self, **changes)
+    but: ClassVar[Callable[..., Context]] = cast(Any, msgspec.Struct).__replace__
 
     def address_of(self, step: str) -> str:
         return f"{self.address}/{step}" if self.address else step
@@ -175,9 +176,12 @@ class Context(msgspec.Struct, frozen=True):
 
     def record_pass_so_far(self) -> None:
         """Record a pass that is about to write, so that after a crash it does not count as whole."""
-        part = self.current.part if self.current and self.effects.rehearsal is None else None
-        if part is not None and part.state in ("running", "paused"):  # New, or cut off in an earlier session.
-            self.effects.record(msgspec.structs.replace(part, unfinished=self.has_other_writes_due))
+        if (current := self.current) is None or self.effects.rehearsal is not None:
+            return
+        is_new_or_cut_off = current.part.state in ("running", "paused")
+        if is_new_or_cut_off and (is_due := self.has_other_writes_due) != current.is_noted_unfinished:
+            self.effects.record(msgspec.structs.replace(current.part, unfinished=is_due))
+            current.is_noted_unfinished = is_due
 
     @property
     def has_other_writes_due(self) -> bool:

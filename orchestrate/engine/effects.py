@@ -116,10 +116,11 @@ class Effects:
         if self._session.mode == "plan":
             self._session.journal.plan_to_write(destination)
             if extension:
-                self._session.outbox.show_request(
-                    address, self._session.clients.learnt.masked(body), extension
-                )
+                self.show_request(address, body, extension)
             raise Held
+
+    def show_request(self, address: str, body: bytes, extension: str) -> None:
+        self._session.outbox.show_request(address, self._session.clients.learnt.masked(body), extension)
 
     def unevaluated(self, step: str, may_write: bool = False) -> None:
         """Note a step that needs the result of a held write."""

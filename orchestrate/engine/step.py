@@ -131,6 +131,10 @@ class Step(Options):
         """What `compute` evaluates that is not among its options."""
         return []
 
+    def only_awaits(self, write: Step) -> bool:
+        """Whether it does nothing until that step's write has been made."""
+        return False
+
     def output_names(self) -> Set[str] | None:
         """What it publishes, for `check`; None if that is known only when it runs."""
         return set()

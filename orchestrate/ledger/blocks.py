@@ -1,4 +1,4 @@
-"""Many batches in one row of the ledger. Only a loop that cannot write has such rows."""
+"""Many batches in one row of the ledger. Only a loop that will not write has such rows."""
 
 from __future__ import annotations
 

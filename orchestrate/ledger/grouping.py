@@ -33,7 +33,7 @@ class GroupCommit(Generic[T]):
         self._items: list[T] = []
         self._waiters: list[_Waiter] = []
         self.is_busy = False
-        self._expected = self._served = 0
+        self._expected = 0
         self._failure: BaseException | None = None  # A group's, of which perhaps no thread has heard.
 
     def submit(self, item: T, wait: bool = True) -> None:
@@ -77,11 +77,6 @@ class GroupCommit(Generic[T]):
         if self._failure:
             raise self._failure
 
-    @property
-    def is_sure_to_go_on(self) -> bool:
-        """Whether another commit is to follow the one under way, within milliseconds."""
-        return bool(self._items) or self._served > 1
-
     def _join(self) -> _Waiter:
         self._waiters.append(waiter := _Waiter())
         if len(self._waiters) >= self._expected:
@@ -90,7 +85,7 @@ class GroupCommit(Generic[T]):
 
     def _goes_on(self, served: int) -> bool:
         with self._changed:
-            self._expected, self._served = served + len(self._waiters), 0
+            self._expected = served + len(self._waiters)
             self.is_busy = bool(self._items or self._waiters or served > 1)
             return self.is_busy
 
@@ -100,7 +95,6 @@ class GroupCommit(Generic[T]):
                 if len(self._waiters) < self._expected:
                     self._changed.wait(min(_LINGER * self._expected, _LONGEST_LINGER))
                 items, waiters, self._items, self._waiters = self._items, self._waiters, [], []
-                self._served = len(waiters)
             try:
                 if self._failure is None:
                     self._commit(items)

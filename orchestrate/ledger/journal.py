@@ -196,9 +196,11 @@ class Journal(Shared):
         """Enter a batch, and spool it in the form given, if any."""
         self.put(entry_of_batch(loop, batch, self._spool.append(spooled.pack()) if spooled else None))
 
-    def add_block(self, loop: str, block: BatchBlock, is_spooled: bool) -> None:
-        """Enter several batches as one row. No write may be made for them, as it would look for its own."""
-        self.put(entry_of_block(loop, block, self._spool.append(block.pack()) if is_spooled else None))
+    def add_block(self, loop: str, block: BatchBlock, is_spooled: bool, will_write: bool) -> None:
+        """Enter several batches as one row, unless writes are to be made, each of which looks for its own."""
+        row = entry_of_block(loop, block, self._spool.append(block.pack()) if is_spooled else None)
+        for entry in entries_in(row) if will_write else [row]:
+            self.put(entry)
 
     def batch_rows(self, loop: str, after: int = 0) -> list[BatchEntry]:
         """The next page of a loop's batches, as they are stored."""
@@ -370,7 +372,7 @@ class Journal(Shared):
             self._unregistered |= {each.write.address: each.write for each in recorded if not each.claim}
         for each in leaving:  # An earlier attempt's outcome no longer holds.
             self._unregistered.pop(each.write.address, None)
-        if self._unregistered and not (leaving and self._commits.is_sure_to_go_on):
+        if self._unregistered and not leaving:  # Else they go with the outcomes of those that leave.
             self.home.enter(self.run, self._unregistered)
             self._unregistered = {}
 

@@ -29,7 +29,7 @@ from orchestrate.options import (
     nested,
     option,
 )
-from orchestrate.steps.request import Prepared, RequestStep
+from orchestrate.steps.request import Prepared, RequestStep, made_as
 from orchestrate.steps.template import as_document
 
 METHODS = ("get", "head", "post", "put", "patch", "delete", "options")
@@ -181,7 +181,7 @@ class Http(RequestStep, keyword="http"):
             document = self.document(context, format if format in _TEXT_FORMATS else None)
         if document is None:
             return Prepared(Request(self._method, url, headers), "text")
-        request = Request(self._method, url, headers, document.content)
+        request = Request(self._method, url, headers, self.body_of(document))
         if header_in(headers, "Content-Type") is None and (stated or not request.soap_call()):
             charset = (
                 "; charset=utf-8" if document.format in ("xml", "csv", "text") and not document.path else ""
@@ -189,4 +189,4 @@ class Http(RequestStep, keyword="http"):
             request = replace(
                 request, headers={**headers, "Content-Type": stated or document.media_type + charset}
             )
-        return Prepared(request, format or document.format)
+        return Prepared(request, format or document.format, made_as="" if is_form else made_as(document))

@@ -134,12 +134,23 @@ class OverRecords(Looping):
         return bool(others) and all(isinstance(step, Store) for step in others) and self._may_work_in_blocks
 
     @cached_property
-    def _may_work_in_blocks(self) -> bool:
-        if self.stream or self.wait_between or self.pass_timeout or self.may_write or not self.has_work:
+    def holds_in_blocks(self) -> bool:
+        """Whether each pass computes, makes one write and at most waits for its result."""
+        at = next((at for at, step in enumerate(self.steps) if not step.only_computes), None)
+        if at is None or not (write := self.steps[at]).writes or write.when or self.pass_usage.functions:
             return False
-        if not all(
-            step.only_computes or step.is_quiet or isinstance(step, Log) for step in self.steps_inside
-        ):
+        is_all = all(step.only_awaits(write) for step in self.steps[at + 1 :])
+        return is_all and not (self.aggregate or self.result or self.stop_when) and self._has_columns
+
+    @cached_property
+    def _may_work_in_blocks(self) -> bool:
+        inside = (step.only_computes or step.is_quiet or isinstance(step, Log) for step in self.steps_inside)
+        return self.has_work and not self.may_write and all(inside) and self._has_columns
+
+    @cached_property
+    def _has_columns(self) -> bool:
+        """Whether what its passes read can be worked out for many of them at once."""
+        if self.stream or self.wait_between or self.pass_timeout:
             return False
         usage = self.pass_usage
         # Random values and log files are as each pass's address makes them.

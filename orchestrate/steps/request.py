@@ -5,7 +5,7 @@ from __future__ import annotations
 import gzip
 import re
 import zlib
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from datetime import date
 from decimal import Decimal
@@ -34,6 +34,7 @@ from orchestrate.connectors.messages import header_in, ignored_headers
 from orchestrate.connectors.polling import JOB, JobCall, PolledJob
 from orchestrate.connectors.receipts import unread_job
 from orchestrate.connectors.remainder import doubt_about, positions_in
+from orchestrate.connectors.soap.envelopes import opening_of, root_pattern
 from orchestrate.connectors.urls import is_absolute
 from orchestrate.data import Document
 from orchestrate.engine.calls.call import Addressing, read
@@ -46,6 +47,7 @@ from orchestrate.engine.sketch import programs_in
 from orchestrate.engine.step import ON_A_WRITE, Step
 from orchestrate.errors import FlowError, did_you_mean
 from orchestrate.expressions import usage_of
+from orchestrate.expressions.passes import Passes
 from orchestrate.options import (
     DURATION,
     EXPRESSION,
@@ -68,6 +70,7 @@ from orchestrate.steps.template import FORMAT, as_document, rendered
 from orchestrate.steps.while_loop import While
 
 _OF_THE_BODY = ("body", "text", "multipart", "arguments")
+_COMPARABLE = ("xml", "json", "csv")  # Documents of any other format may each have their own media type.
 _UNCHANGING = (str, int, Decimal, date)
 _NOT_OF_A_REQUEST = ("when", "on_error", "results", "job", "lookup", "destination")
 _NOT_OF_A_DESTINATION = ("content-type", "accept", "user-agent", "x-validate-only")
@@ -83,6 +86,20 @@ class Prepared(NamedTuple):
     request: Request
     format: str  # Of its body.
     check: Check | None = None
+    made_as: str = ""  # The format of the document that is all of its body, if that is in memory.
+
+
+class _Traits(NamedTuple):
+    """All that a request's body has a say in."""
+
+    only_reads: bool
+    only_validates: bool
+    cautions: list[tuple[str, str]]
+    opening: object  # What its address and its envelope are taken from.
+
+
+def made_as(document: Document | None) -> str:
+    return document.format if document is not None and not document.path else ""
 
 
 @cache
@@ -178,7 +195,7 @@ class RequestStep(Step):
                 "in a loop that has a `key`, which its results are matched by",
             )
 
-    @property
+    @cached_property
     def matches_by_key(self) -> bool:
         lists = self.job.results if isinstance(self.job, PolledJob) else [self.results]
         return any(results and (results.key or results.by_key) for results in lists)
@@ -206,6 +223,46 @@ class RequestStep(Step):
             return rendered(self.text, format, context)
         return None if self.body is None else as_document(self.body.evaluate(context.scope))
 
+    def body_of(self, document: Document) -> bytes:
+        return document.content
+
+    def bodies_like(self, model: Prepared, passes: Passes) -> list[bytes]:
+        """As `OutgoingCall.bodies_of_its_like`."""
+        rest = self._programs(but=(*_NOT_OF_A_REQUEST, "body", "text"))
+        format = model.made_as
+        if format not in _COMPARABLE or self.creation or any(passes.reads.varies(p.tree) for p in rest):
+            return []
+        if self.text is not None:
+            texts = passes.checked(self.text.render_columns(passes, format))
+            documents = [Document(text.decode() if type(text) is bytes else "", format) for text in texts]
+        else:
+            assert self.body is not None
+            values = passes.checked(passes.of(self.body.tree))
+            documents = [as_document("" if at in passes.alone else each) for at, each in enumerate(values)]
+        bodies = (self.body_of(each) if made_as(each) == format else b"" for each in documents)
+        return list(map(self._unless_unlike(model.request), bodies))
+
+    def _unless_unlike(self, model: Request) -> Callable[[bytes], bytes]:
+        """Keeps a body that would give the request the same traits, and empties any other."""
+        usual, element = self.traits_of(model), opening_of(model.body).element
+        root = root_pattern(model.body) if element and not any(v.knows(element) for v in VENDORS) else None
+
+        def kept(body: bytes) -> bytes:
+            return (
+                body if (root and root.match(body)) or self.traits_of(model.but(body=body)) == usual else b""
+            )
+
+        return kept
+
+    def traits_of(self, request: Request) -> _Traits:
+        opening, only_reads, only_validates = opening_of(request.body), self.effect == "read", False
+        for vendor in VENDORS:
+            only_reads |= self.effect is None and vendor.only_reads(request)
+            only_validates |= vendor.only_validates(request, self.is_to_workdays_gateway)
+        cautions = [each for vendor in VENDORS for each in vendor.cautions(request, only_validates)]
+        qualified = [each for each in opening.attributes.items() if each[0][0] == "{"]
+        return _Traits(only_reads, only_validates, cautions, (opening.version, opening.element, qualified))
+
     def rendered_headers(self, context: Context) -> dict[str, str]:
         return {name: value.render(context.scope, "header") for name, value in self.headers.items()}
 
@@ -223,22 +280,17 @@ class RequestStep(Step):
         return self.job.create if isinstance(self.job, PolledJob) else None
 
     def run(self, context: Context) -> Mapping[str, Any]:
-        declared = self.declared_connection(context)
-        prepared = self._prepared_once(context, declared)
-        call = _StepCall(self, context, declared, prepared)
+        call = self._built_once(context)
         if self.paging is not None:
-            pages = _Pages(self, context, declared)
+            pages = _Pages(self, context, call.declared)
             source = self.paging.source(call.request, pages, context.scope, self.name, self.trust_status)
             return {"iterator": source}
-        if self.effect == "read" or (
-            self.effect is None and any(v.only_reads(call.request) for v in VENDORS)
-        ):
+        if call.traits.only_reads:
             return self._read(context, call)
-        for vendor in VENDORS:
-            for code, caution in vendor.cautions(call.request, call.validate_only):
-                context.warn(code, f"Step {context.step_path} {caution}")
+        for code, caution in call.traits.cautions:
+            context.warn(code, f"Step {context.step_path} {caution}")
         if context.session.check_references:
-            note_references(context, declared, prepared.request)
+            note_references(context, call.declared, call.prepared.request.but(body=call.body))
         if self.matches_by_key and not context.keys and context.session.number == 1:
             raise FlowError("results are matched by key. Give the loop around this step a key.", self.place)
         entry, value = write(context, call)
@@ -250,20 +302,26 @@ class RequestStep(Step):
             return Outputs(outcome, lost_reply(context))
         return outcome | self._outputs(call.reply_in(value))
 
-    def _prepared_once(self, context: Context, declared: Connection) -> Prepared:
+    def _built_once(self, context: Context) -> _StepCall:
         """A write is built in its rehearsal, and again later only if it could come out otherwise."""
-        built, is_rehearsed = context.session.built, context.effects.rehearsal is not None
-        if (kept := built.take(context.address)) and not is_rehearsed:
-            body, (request, *rest) = kept
-            return Prepared(request.but(body=body), *rest)
-        prepared = request, *rest = self.prepare(context, self._addressed(context, declared))
-        if is_rehearsed and built.has_room_for(request.body) and self._is_settled(context):
-            built.keep(self.name, context.address, request.body, (request.but(body=b""), *rest))
-        return prepared
+        is_rehearsed = context.effects.rehearsal is not None
+        if (kept := context.session.built.take(context.address)) and not is_rehearsed:
+            body, model = kept
+            return _StepCall.with_body(model, body, context)
+        declared = self.declared_connection(context)
+        call = _StepCall(self, context, declared, self.prepare(context, self._addressed(context, declared)))
+        if is_rehearsed:
+            call.keep_its_like(context.address, call.body)
+        return call
 
-    def _is_settled(self, context: Context) -> bool:
+    def is_settled(self, context: Context) -> bool:
         """Whether this write is made from nothing but the records at hand and the run's own inputs."""
-        if context.current is None or context.session.mode == "plan" or self._sources is None:
+        if (
+            context.current is None
+            or context.session.mode == "plan"
+            or self._sources is None
+            or self.creation
+        ):
             return False
         loop, inputs = context.current.loop, context.scope.names.get("inputs", {})
         if loop.usage.functions:  # It may change a record in place.
@@ -278,12 +336,15 @@ class RequestStep(Step):
     @cached_property
     def _sources(self) -> set[tuple[str, ...]] | None:
         """What a write's request is made from; None if that may be anything, as with a function."""
-        parts = (getattr(self, name) for name in self.options if name not in _NOT_OF_A_REQUEST)
-        usage = usage_of(program for part in opened(list(parts)) for program in programs_in(part))
+        usage = usage_of(self._programs(but=_NOT_OF_A_REQUEST))
         is_plain = all(call.is_method and all(f.is_built_in for f in call.candidates) for call in usage.calls)
         if usage.functions or not (is_plain and self.writes):
             return None
         return {path[: {"data": 3, "inputs": 2}.get(path[0], 1)] for path in usage.paths}
+
+    def _programs(self, but: Sequence[str]) -> list[Any]:
+        parts = (getattr(self, name) for name in self.options if name not in but)
+        return [program for part in opened(list(parts)) for program in programs_in(part)]
 
     @cached_property
     def makers(self) -> tuple[list[Any], list[Any], dict[str, Any]]:
@@ -366,17 +427,19 @@ class _StepCall(WebCall):
             response_timeout=step.response_timeout,
             trusts_validation=context.scope.dialect.is_hosted,
         )
-        self._step, self._context, self._declared, self._prepared = step, context, connection, prepared
+        self._step, self._context, self.declared, self.prepared = step, context, connection, prepared
         self.retry, self.timeout = step.retry or self.retry, step.timeout or self.timeout
         self.lookup_after = step.lookup_after
         self.safe_to_repeat, self.every_run = step.safe_to_repeat, step.every_run
         self.tolerates_refusal = not step.fail_on_status and step.paging is None
         self.has_lookup = step.lookup is not None
-        self.validate_only = any(v.only_validates(self.request, step.is_to_workdays_gateway) for v in VENDORS)
+        self.traits = step.traits_of(self.request)
+        self.validate_only = self.traits.only_validates
         self.extension = _extension_of(prepared.format) if self.body else ""
         every = context.session.flow.every_connection
         self.connection = every.index(connection) if connection in every else None
         self._url, self._job_id = self.request.url, ""
+        self.is_checked = self._is_the_batch_as_checked()
         self.awaits_close = isinstance(step.job, PolledJob) and step.job.close is not None
         # What the job is for, such as its object, is a part of the request and of its destination.
         templates = {"job url": step.creation.url, "job body": step.creation.body} if step.creation else {}
@@ -386,11 +449,51 @@ class _StepCall(WebCall):
         for _, text in self._creating.values():
             self.variant += " " + sha256(text.encode()).hexdigest()
 
+    def _is_the_batch_as_checked(self) -> bool:
+        """Whether the body is a whole batch, of which no more is asked than was when it was folded."""
+        step, current = self._step, self._context.current
+        if not (current and step.body and step.body.tree.path == ("batch",)):
+            return False
+        asks_more = self.prepared.check or step.schema or (step.results and step.results.function)
+        is_whole = self._context.scope.names["batch"] is current.whole
+        return is_whole and current.whole.format == self.prepared.format and not asks_more
+
+    def bodies_of_its_like(self, passes: Passes) -> list[bytes]:
+        return self._step.bodies_like(self.prepared._replace(request=self.request), passes)
+
+    def keep_its_like(self, address: str, body: bytes) -> None:
+        if (built := self._context.session.built).has_room_for(body) and (model := self._model):
+            built.keep(address, body, model)
+
+    @cached_property
+    def _model(self) -> _StepCall | None:
+        context, prepared = self._context, self.prepared
+        if not self._step.is_settled(context):
+            return None
+        bare = prepared._replace(request=prepared.request.but(body=b""))
+
+        def make() -> _StepCall:
+            model = self.with_body(b"", context)
+            model.prepared = bare
+            del model._context  # It holds a batch.
+            return model
+
+        return context.session.built.model_for(context.step_path, (bare, self.traits), make)
+
+    def with_body(self, body: bytes, context: Context) -> _StepCall:
+        """This call, for another pass whose request differs in no more than that."""
+        call = object.__new__(_StepCall)
+        call.__dict__ = {**vars(self), "addressing": self.addressing, "_context": context, "_digest": ""}
+        call.body, call.request = body, self.request.but(body=body)
+        if self.tokens:
+            context.session.clients.learn(*self.tokens)
+        return call
+
     @cached_property
     def job_calls(self) -> PendingJob:
         headers = self.request.headers.items()
         shared = {name: value for name, value in headers if not _OF_ONE_REQUEST.match(name)}
-        return new_job(self._context, self._declared, self._url, shared)
+        return new_job(self._context, self.declared, self._url, shared)
 
     def before_attempt(self) -> None:
         if isinstance(job := self._step.job, PolledJob) and job.create:
@@ -399,7 +502,7 @@ class _StepCall(WebCall):
 
     @cached_property
     def addressing(self) -> Addressing:
-        step, request, connection = self._step, self.request, self._declared
+        step, request, connection = self._step, self.request, self.declared
         soap, (body, route, own) = request.soap_call(), step.makers
         headers = {name: (each, header_in(request.headers, name) or "") for name, each in own.items()}
         return Addressing(
@@ -416,14 +519,14 @@ class _StepCall(WebCall):
     def check(self, body: bytes) -> list[str]:
         if (results := self._step.results) and results.function:
             loaded(results.function)  # So that one which cannot be imported is found before anything leaves.
-        if body.startswith(b"\x1f\x8b") and self._prepared.format != "binary":
+        if body.startswith(b"\x1f\x8b") and self.prepared.format != "binary":
             try:
                 body = gzip.decompress(body)
             except (OSError, EOFError, zlib.error):
                 return ["not well-formed gzip."]
-        checks = [self._prepared.check, self._step.schema and _schema_check(self._step.schema)]
+        checks = [self.prepared.check, self._step.schema and _schema_check(self._step.schema)]
         found = [message for check in checks if check for message in check(body)]
-        return found if any(checks) or not body else well_formed(body, self._prepared.format)
+        return found if any(checks) or not body else well_formed(body, self.prepared.format)
 
     def judge(self, value: Any, count: int, keys: Sequence[str] | None) -> Judgement | tuple[str, Receipt]:
         reply = self.reply_in(value)
@@ -467,7 +570,7 @@ class _StepCall(WebCall):
         lookup, context = self._step.lookup, self._context
         if lookup is None:
             return {}
-        return lookup.settle(asking(context, self._declared), self.request.url, keys, context.scope)
+        return lookup.settle(asking(context, self.declared), self.request.url, keys, context.scope)
 
 
 class _Pages:

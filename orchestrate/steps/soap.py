@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence, Set
+from functools import cached_property
 from typing import Any
 
 from orchestrate.batching import well_formed
@@ -36,7 +37,7 @@ from orchestrate.options import (
     named,
     option,
 )
-from orchestrate.steps.request import Prepared, RequestStep
+from orchestrate.steps.request import Prepared, RequestStep, made_as
 
 
 def _argument(value: Any) -> Any:
@@ -108,9 +109,12 @@ class Soap(RequestStep, keyword="soap"):
     def response(self, reply: Reply) -> Document:
         return reply.payload
 
+    def body_of(self, document: Document) -> bytes:
+        return bare(document.utf8)
+
     def prepare(self, context: Context, connection: Connection) -> Prepared:
         scope, document = context.scope, self.document(context, "xml")
-        payload = bare(document.utf8) if document is not None else b""
+        payload = self.body_of(document) if document is not None else b""
         url = without_wsdl(connection.url_for(self.rendered_url(context)))
         wsdl = self._wsdl(context, payload, url)
         if wsdl is not None and self.arguments is not None:
@@ -129,7 +133,7 @@ class Soap(RequestStep, keyword="soap"):
         request = Request(
             "POST", address_for(payload, url, self.service, self.version, wsdl), headers, payload, call
         )
-        return Prepared(request, "xml", wsdl.check if wsdl else None)
+        return Prepared(request, "xml", wsdl.check if wsdl else None, made_as(document))
 
     def _call(self, payload: bytes, wsdl: Wsdl | None, header: bytes) -> SoapCall:
         """Tell how to send a payload, bare or in an envelope. Only its first tags are read."""
@@ -171,16 +175,26 @@ class AwaitImport(Step, keyword="await_import"):
     def output_names(self) -> Set[str] | None:
         return {"status", "messages", "header", "accepted", "rejected", "unknown", "notSent"}
 
+    def only_awaits(self, write: Step) -> bool:
+        return self.when is None and self.handle.tree.path == ("data", write.name, "handle")
+
     def run(self, context: Context) -> Mapping[str, Any]:
+        outputs, counts = await_job(context, self._write(context), self._job)
+        return {"status": "", "messages": [], "header": "", **outputs, **counts}
+
+    @cached_property
+    def _job(self) -> WorkdayImport:
         job = WorkdayImport()
         job.deadline, job.interval = self.deadline, self.interval
-        outputs, counts = await_job(context, self._write(context), job)
-        return {"status": "", "messages": [], "header": "", **outputs, **counts}
+        return job
 
     def _write(self, context: Context) -> WriteEntry:
         journal, handle = context.session.journal, to_text(self.handle.evaluate(context.scope)).strip()
-        by_receipt = journal.find(WriteEntry, receipt=handle) if handle else []
-        found = by_receipt or journal.find(WriteEntry, address=handle)
+        part = context.current and context.current.part
+        own = journal.writes_in(part.loop, part.batch, [part.number]) if part and handle else []
+        found = [write for write in own if handle in (write.receipt, write.address)]
+        found = found or (journal.find(WriteEntry, receipt=handle) if handle else [])
+        found = found or journal.find(WriteEntry, address=handle)
         if not (found := [write for write in found if write.job == WorkdayImport.kind or not write.pending]):
             cause = f'"{handle[:80]}" is not the handle of an import that this run sent.'
             raise InputError(cause, self.handle.place)

@@ -21,8 +21,9 @@ from orchestrate.expressions.escaping import XML_DECLARATION, XmlText
 XML_TYPE = "text/xml; charset=utf-8"
 _OASIS = "http://docs.oasis-open.org/wss/2004/01/oasis-200401-wss"
 _WSSE = f"{_OASIS}-wssecurity-secext-1.0.xsd"
-_USUAL_OPENING = 2000  # Bytes.
+_USUAL_OPENING, _SMALL = 2000, 20_000  # Bytes.
 _START_TAG = lazy.pattern(rb"""<([^\s/>]+)(?:[^>"']|"[^"]*"|'[^']*')*?(/?)>""")
+_PLAIN_VALUE = lazy.pattern(rb'(\s(?!xmlns)[\w.-]+=")([^"]*)')
 
 
 class SchemaMember(NamedTuple):
@@ -70,6 +71,20 @@ def opening_of(body: bytes) -> Opening:
     """Read as far as the payload's start tag. The result is shared, so do not change it."""
     if body[:1] in b"{[":
         return _NOT_XML
+    return _recent_opening(body) if len(body) < _SMALL else _usual_opening(body)
+
+
+def root_pattern(body: bytes) -> re.Pattern[bytes] | None:
+    """Matches what opens as this bare payload does, whatever its root's unprefixed attributes hold."""
+    declaration = XML_DECLARATION.match(body)
+    root = _START_TAG.search(body, declaration.end() if declaration else 0, _USUAL_OPENING)
+    if not (root and root[1][:1].isalpha()) or opening_of(body).version:
+        return None
+    pieces = _PLAIN_VALUE.split(body[: root.end()])
+    return re.compile(b"".join(b'[^"]*' if at % 3 == 2 else re.escape(it) for at, it in enumerate(pieces)))
+
+
+def _usual_opening(body: bytes) -> Opening:
     # A step's messages mostly start alike. Where that start ends is only a guess, which the parser checks.
     after = max(body.find(b"Body>", 0, _USUAL_OPENING) + 5, body.find(b"?>", 0, 100) + 2)
     opening = _remembered_opening(body[: body.find(b">", after, _USUAL_OPENING) + 1])
@@ -108,6 +123,7 @@ def _opening(body: bytes) -> Opening:
 
 
 _NOT_XML, _remembered_opening = Opening(), lru_cache(maxsize=256)(_opening)
+_recent_opening = lru_cache(maxsize=64)(_usual_opening)  # A message is asked about many times.
 
 
 def parse(content: bytes) -> Element:
@@ -134,6 +150,8 @@ def unwrapped(message: bytes) -> bytes | None:
 
 def bare(xml: bytes) -> bytes:
     """UTF-8 markup that can stand inside an element: no byte order mark and no XML declaration."""
+    if xml[:1] == b"<" and xml[1:2].isalpha():
+        return xml
     return XML_DECLARATION.sub(b"", Document(xml, "xml").utf8, count=1)
 
 

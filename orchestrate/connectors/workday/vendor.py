@@ -83,6 +83,9 @@ class WorkdayVendor(Vendor):
         # Only this code: a validation message may well say that a worker is "not authorized".
         return fault.code.endswith("processingError") and "not authorized" in str(fault).lower()
 
+    def knows(self, element: str) -> bool:
+        return element.startswith(WD)
+
     def only_reads(self, request: Request) -> bool:
         return is_read(request)
 

@@ -8,7 +8,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import Any
+
+import msgspec
 
 from orchestrate.connectors import (
     Attempt,
@@ -27,7 +29,8 @@ from orchestrate.engine.effects import refuse_placeholders
 from orchestrate.engine.outputs import NeedsResult
 from orchestrate.errors import InputError, Problem, StepError
 from orchestrate.expressions import TextTemplate
-from orchestrate.ledger.destination import origin_in
+from orchestrate.expressions.passes import Passes
+from orchestrate.ledger.destination import Destination, origin_in
 from orchestrate.outcomes import Judgement, Outcome
 from orchestrate.waiting import blocking
 
@@ -35,7 +38,7 @@ _MOST_RENEWALS = 20  # For one call. Other workers may use up a new session befo
 _USUAL_HEADERS = ("content-", "connection", "cache-", "transfer-", "vary", "server", "pragma")
 
 
-class Addressing(NamedTuple):
+class Addressing(msgspec.Struct):
     """Where a write goes and what it is made from, for the register. Secrets in it are never stored."""
 
     url: str
@@ -46,6 +49,7 @@ class Addressing(NamedTuple):
     tenant: str = ""
     operation: str = ""
     access: Sequence[str] = ()  # The connection's header values, parameters and static keys.
+    destination: Destination | None = None  # The guard's, less its name. Like calls share it.
 
 
 class OutgoingCall:
@@ -69,6 +73,7 @@ class OutgoingCall:
     awaits_close = False  # The server stores nothing until a later call closes the job.
     lookup_after = 0.0  # Until a write is this old, the server may still be at work on what it lacks.
     tolerates_refusal = False  # An answer of any kind is an output, not a failure of the step.
+    is_checked = False  # Its body has passed all that `check` would ask of it.
     _digest = ""
 
     @property
@@ -93,6 +98,13 @@ class OutgoingCall:
     def check(self, body: bytes) -> list[str]:
         """What is wrong with this body, as far as can be told without sending it."""
         return []
+
+    def bodies_of_its_like(self, passes: Passes) -> list[bytes]:
+        """Each pass's body, or an empty one where its request would differ from this in more than that."""
+        return []
+
+    def keep_its_like(self, address: str, body: bytes) -> None:
+        """Keep the request with one of those bodies, if it would be the same when its turn comes."""
 
     def judge(self, value: Any, count: int, keys: Sequence[str] | None) -> Judgement | tuple[str, Receipt]:
         """What the answer says of the records, or the kind of job that it starts and its receipt."""
@@ -141,7 +153,7 @@ def attempt(context: Context, call: OutgoingCall, timeout: float | None) -> Atte
         control.hold(call.client, call.rate_limit, tried.retry_after)
     if tried.verdict is Verdict.SIGN_IN:
         control.halt(Problem("retry_after" if tried.status in (429, 503) else "sign_in", message))
-    return tried._replace(message=message)
+    return tried if message == tried.message else tried._replace(message=message)
 
 
 def _credentials_in(reply: Any, fields: set[str]) -> list[str]:

@@ -55,21 +55,24 @@ class Guard:
         """What the register is to check and to remember as the request leaves."""
         return [offer for offer, _, _ in self._offers()]
 
-    def look_ahead(self) -> None:
-        """In a rehearsal, note what would be repeated or is to be left out. In a plan, warn of repeats."""
+    def look_ahead(self) -> bool:
+        """In a rehearsal, note what would be repeated or is to be left out. In a plan, warn of repeats.
+
+        Gives false if there is nothing to look at, whatever the records are.
+        """
         context, session = self._context, self._context.session
         rehearsal = context.effects.rehearsal
         if session.mode == "sandbox" or self._call.validate_only:
-            return
+            return False
         if rehearsal is None and not (session.mode == "plan" and any(map(_streams, self._around))):
-            return
+            return False
         is_empty = self._journal.register_is_empty(origin_in(self._call.url))
         if is_empty and (session.again or self._asked not in ("skip_unchanged", "resend_delivered")):
-            return
+            return False
         if is_empty and not any(level.loop.skip_unchanged for level in self._around):
             if rehearsal is not None and self._may_be_a_rerun():
                 rehearsal.survey().add_resend(None)
-            return
+            return False
         # Where records are skipped, the request as a whole, which comes last, decides nothing.
         deciding = len(self._levels) if self._asked in ("skip_delivered", "skip_unchanged") else None
         found = list(islice(self._offers(with_contents=not is_empty), deciding))
@@ -84,6 +87,7 @@ class Guard:
             rehearsal.catch_up(leaving=min(_BYTES_AHEAD // (len(self._call.body) + 1), _WRITES_AHEAD) + 1)
         else:
             self._weigh(found, [partial(self._journal.look_up, offer) for offer, _, _ in found])
+        return True
 
     def _weigh(
         self,
@@ -147,6 +151,12 @@ class Guard:
             yield offer, None, ()
 
     def _destination(self) -> Destination:
+        addressing = self._call.addressing
+        there = addressing.destination = addressing.destination or self._unnamed_destination()
+        name = addressing.name and addressing.name.render(self._context.scope, "text").strip()
+        return replace(there, name=name) if name else there
+
+    def _unnamed_destination(self) -> Destination:
         context, call, addressing = self._context, self._call, self._call.addressing
         salt, access = self._journal.salt(), [context.session.environment, *addressing.access]
         for name, (template, value) in sorted(addressing.headers.items()):
@@ -164,7 +174,6 @@ class Guard:
             tenant=addressing.tenant,
             operation=addressing.operation,
             access=_salted_access(tuple(access), salt),
-            name=addressing.name.render(context.scope, "text").strip() if addressing.name else "",
         )
 
     def _request(self, destination: Destination) -> bytes:

@@ -34,8 +34,10 @@ class WebCall(OutgoingCall):
         self.hashed_as, self.body = clients.destination(url), request.body
         self.destination = clients.learnt.masked(clients.destination(connection.shown(url)))
         self.carried = ["\n".join([url, *request.headers, *request.headers.values()])]
-        for name in filter(names_a_credential, request.headers):
-            clients.learn(*filter(is_like_a_token, [request.headers[name].rpartition(" ")[2]]))
+        credentials = filter(names_a_credential, request.headers)
+        self.tokens = [*filter(is_like_a_token, (request.headers[n].rpartition(" ")[2] for n in credentials))]
+        if self.tokens:
+            clients.learn(*self.tokens)
         self.variant = request.method
         self.retry, self.rate_limit = connection.retry, connection.rate_limit
         self.timeout = connection.timeout

@@ -68,7 +68,8 @@ def write(context: Context, call: OutgoingCall) -> WriteResult:
     _refuse_a_false_validation(context, call)
     _check_body(context, call, entry.request_hash)
     guard = Guard(context, call)
-    guard.look_ahead()
+    if not guard.look_ahead() and context.held_calls is not None:
+        context.held_calls[context.step_path] = call
     context.effects.before_write(context.address, call.destination, call.body, call.extension)
     _keep_what_is_sent(context, call)
     return _concluded(context, call, send(context, call, entry, own, guard.offers()))
@@ -178,7 +179,7 @@ def _refuse_a_false_validation(context: Context, call: OutgoingCall) -> None:
 
 def _check_body(context: Context, call: OutgoingCall, request_hash: str) -> None:
     """Check the request, unless a rehearsal has passed it already."""
-    if context.cached(Cached.CHECKED, request_hash):
+    if call.is_checked or context.cached(Cached.CHECKED, request_hash):
         return
     current = context.current
     found: Sequence[tuple[int | None, str]]

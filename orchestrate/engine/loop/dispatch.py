@@ -20,6 +20,7 @@ from orchestrate.engine.calls.jobs import read_pending_imports
 from orchestrate.engine.context import Context, TimedOut
 from orchestrate.engine.control import Paused
 from orchestrate.engine.loop.computing import Computation
+from orchestrate.engine.loop.holding import HeldWrites, are_all_held
 from orchestrate.engine.loop.model import LoopModel
 from orchestrate.engine.loop.passes import BatchRun
 from orchestrate.engine.loop.preparation import Preparation
@@ -77,6 +78,7 @@ class Dispatch:
         self._preparation = Preparation(loop, context)
         self._failures = _Failures(loop, context.address)
         self._began = context.session.clock.time()
+        self._holds_in_blocks = False
         self._in_flight = _InFlight(loop, context)
         is_serial = self._in_flight.limit == 1
         self._works_in_blocks = is_serial and (loop.computes_in_blocks or loop.stores_in_blocks)
@@ -108,6 +110,10 @@ class Dispatch:
             if not self.loop.has_work and not self.loop.stream:
                 return
             context = self.context.within(self.loop.timeout)
+            if are_all_held(self.loop, context) and self._preparation.is_in_blocks():
+                self._holds_in_blocks = self._works_in_blocks = True
+                self._in_flight.one_at_a_time()
+                context = context.but(held_calls={})
             with self._raising_later():
                 self._start_each(self._to_run(blocks, context), context)
                 if self._preparation.runs_as_cut:  # After a stop too, the rest is counted and checked.
@@ -150,8 +156,11 @@ class Dispatch:
         """The batches whose passes must run one by one."""
         if not self._works_in_blocks:
             return chain.from_iterable(blocks)
-        computation = Computation(self.loop, context, self.aggregates, self._note_succeeded)
-        return chain.from_iterable(map(computation.left_alone, blocks))
+        if self._holds_in_blocks:
+            left_alone = HeldWrites(self.loop, context, self._note_succeeded).left_alone
+        else:
+            left_alone = Computation(self.loop, context, self.aggregates, self._note_succeeded).left_alone
+        return chain.from_iterable(map(left_alone, blocks))
 
     def _note_succeeded(self, count: int, results: list[Any] | None) -> None:
         self._started += count
@@ -322,6 +331,9 @@ class _InFlight:
         self._slots = 0
         self._was_quick = False
         self._finished: SimpleQueue[tuple[int, BatchResult | BaseException]] = SimpleQueue()
+
+    def one_at_a_time(self) -> None:
+        self.limit, self._is_concurrent = 1, False
 
     def make_room(self) -> bool:
         """Take a slot for one more pass, unless there is none, or a result should be looked at first."""

@@ -189,6 +189,10 @@ class LoopModel(Step):
     def stores_in_blocks(self) -> bool:
         return False
 
+    @property
+    def holds_in_blocks(self) -> bool:
+        return False
+
     @cached_property
     def pass_usage(self) -> Usage:
         """All that is read in a pass, or after one."""

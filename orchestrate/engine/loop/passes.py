@@ -147,6 +147,7 @@ class BatchRun:
                 outer.scope,
                 outer.write_follows,
                 is_rehearsed=outer.effects.rehearsal is not None,
+                is_noted_unfinished=part.unfinished,
             )
             context = context.but(current=current, write_follows=False)
         elif loop.may_write:  # Another branch or turn may write for the same records.

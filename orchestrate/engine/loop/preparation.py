@@ -8,7 +8,7 @@ from contextlib import suppress
 from copy import copy
 from decimal import Decimal
 from functools import cached_property
-from itertools import chain
+from itertools import chain, groupby
 from typing import Any
 
 from orchestrate.batching import Batch, Batching, Cutter
@@ -28,6 +28,8 @@ from orchestrate.ledger.accounts import stored_pages
 from orchestrate.ledger.entries import AsideEntry, BatchEntry, Changes, LeftOutEntry, LoopEntry, WriteEntry
 from orchestrate.ledger.rejects import aside_address, layout_address
 from orchestrate.options import everything_in, opened
+
+_FEWEST_TOGETHER = 16  # Batches in a block of a loop that writes. Fewer are large, and gain from threads.
 
 
 def cutter_for(loop: LoopModel, context: Context) -> Cutter:
@@ -182,10 +184,16 @@ class Preparation:
         )
         self.journal.put(self.entry)
 
+    def is_in_blocks(self) -> bool:
+        """Whether its batches are many and small, and so came out of the spool in blocks."""
+        tally = self.entry.tally
+        return bool(tally and tally.batches >= _FEWEST_TOGETHER) and any(n > 1 for _, n in self._spooled())
+
     def _spooled(self) -> Iterator[tuple[tuple[int, ...], int]]:
         """Each place in the spool, with the number of batches there."""
-        pages = stored_pages(self.journal, self.address)
-        return ((row.spooled, row.batches) for page in pages for row in page if row.spooled)
+        rows = (row for page in stored_pages(self.journal, self.address) for row in page if row.spooled)
+        for where, together in groupby(rows, lambda row: (row.spooled or ())[:3]):
+            yield where, sum(row.batches for row in together)
 
     def _loaded(self, spooled: Iterable[tuple[tuple[int, ...], int]]) -> Generator[BatchBlock, None, None]:
         total = self.entry.tally.batches if self.entry.tally else None
@@ -228,11 +236,13 @@ class Preparation:
 
     def _spool_all(self, block: BatchBlock) -> None:
         conceals = self.is_spooled and may_conceal(self.loop.rules(), self.context)
-        if len(block) == 1 or self.loop.may_write or conceals:
+        is_held_together = len(block) >= _FEWEST_TOGETHER and self.loop.holds_in_blocks
+        if len(block) == 1 or (self.loop.may_write and not is_held_together) or conceals:
             for batch in block:
                 self._spool(batch)
         else:
-            self.journal.add_block(self.address, block, self.is_spooled)
+            will_write = self.loop.may_write and self.context.session.mode != "plan"
+            self.journal.add_block(self.address, block, self.is_spooled, will_write)
 
     def _spool(self, batch: Batch) -> None:
         earlier = self.journal.get(BatchEntry, self.address, batch.number) if self.loop.stream else None
