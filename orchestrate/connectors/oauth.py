@@ -143,7 +143,10 @@ class OAuth(Options, Login):
         }
         key, algorithm = self._key(), self.algorithm.upper()
         try:
-            return jwt.encode(claims, key, algorithm, {"kid": self.key_id} if self.key_id else None)
+            signer = jwt.get_algorithm_by_name(algorithm)
+            # PyJWT 3 takes no bare PEM, and its own `Key` is too new to ask for.
+            as_jwk = jwt.PyJWK(signer.to_jwk(signer.prepare_key(key), as_dict=True), algorithm)
+            return jwt.encode(claims, as_jwk, algorithm, {"kid": self.key_id} if self.key_id else None)
         except (jwt.PyJWTError, ValueError, TypeError, AttributeError):  # Their words may quote the key.
             cause = f"oauth's key cannot sign with {algorithm}."
             raise FlowError(f"{cause} Give an unencrypted private key in PEM form.", self.place) from None

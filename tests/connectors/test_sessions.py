@@ -13,7 +13,7 @@ from urllib.parse import parse_qsl, unquote_plus
 import jwt
 import pytest
 from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric import rsa
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from servers import Answer, Server, soap, soap_fault
 
 import orchestrate
@@ -206,12 +206,16 @@ def test_client_credentials_are_form_encoded_in_the_header_or_go_in_the_body():
     assert (bearer(call), in_body.headers["Authorization"]) == ("access-token", None)
 
 
-def test_a_jwt_is_signed_with_the_key_and_is_masked_in_a_refusal(write):
-    key = rsa.generate_private_key(65537, 2048)
+@pytest.mark.filterwarnings("error::DeprecationWarning")
+@pytest.mark.parametrize("algorithm", ["RS256", "PS384", "ES512"])
+def test_a_jwt_is_signed_with_the_key_and_is_masked_in_a_refusal(write, algorithm):
+    is_elliptic = algorithm == "ES512"
+    key = ec.generate_private_key(ec.SECP521R1()) if is_elliptic else rsa.generate_private_key(65537, 2048)
     pem = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     oauth = {
         "client_id": "app",
         "subject": "loader",
+        "algorithm": algorithm.lower(),
         "private_key_file": write("k.pem", key.private_bytes(*pem)),
     }
     with Server({"access_token": "access-token"}, 200, lambda request: Answer(400, request.text)) as server:
@@ -219,7 +223,10 @@ def test_a_jwt_is_signed_with_the_key_and_is_masked_in_a_refusal(write):
         accepted, refused = load(connection, "a").run(), load(connection, "b").run()
 
     form = dict(parse_qsl(server.requests[0].text))
-    claims = jwt.decode(form["assertion"], key.public_key(), ["RS256"], audience=f"{server.url}/token")
+    public = jwt.get_algorithm_by_name(algorithm).to_jwk(key.public_key(), as_dict=True)
+    claims = jwt.decode(
+        form["assertion"], jwt.PyJWK(public, algorithm), [algorithm], audience=f"{server.url}/token"
+    )
     assert (accepted.status, claims["iss"], claims["sub"]) == ("succeeded", "app", "loader")
     assert form["grant_type"] == "urn:ietf:params:oauth:grant-type:jwt-bearer"
     assert "assertion=***" in refused.errors[0].message
