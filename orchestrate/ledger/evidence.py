@@ -7,15 +7,15 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from functools import partial
 from heapq import merge
-from itertools import groupby, repeat
+from itertools import chain, groupby, repeat
 from operator import add
 from typing import Any, NamedTuple
 
 import msgspec
 
-from orchestrate.ledger.accounts import INNER_LOOP, Accounts, Mark
+from orchestrate.ledger.accounts import INNER_LOOP, UNTOUCHED, Accounts, BatchAccount, Mark
 from orchestrate.ledger.destination import Destination
-from orchestrate.ledger.entries import AsideEntry, LeftOutEntry, LoopEntry, members_of
+from orchestrate.ledger.entries import AsideEntry, LeftOutEntry, LoopEntry, Members, members_of
 from orchestrate.ledger.journal import Journal
 from orchestrate.ledger.outer import OuterBatches
 from orchestrate.outcomes import Outcome
@@ -43,57 +43,81 @@ class RecordEvidence(NamedTuple):
         return str(name) == (self.key if isinstance(name, str) and self.key else str(self.record))
 
 
+_Places = dict[tuple[str, int], dict[str, RecordEvidence]]  # What each batch handed on, by key.
+
+
 def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
 
 
-def evidence(journal: Journal) -> Iterator[RecordEvidence]:
-    """Every record that each loop read: those in batches, by batch, then those left out, by number."""
-    accounts, around = Accounts(journal), OuterBatches(journal)
-    writing = {loop.address for loop in accounts.loops if loop.may_write}
-    handing_on = {loop.outer[0] for loop in accounts.loops if loop.outer and loop.may_write and loop.listed}
-    places: dict[tuple[str, int], dict[str, RecordEvidence]] = defaultdict(dict)  # Of what was handed on.
-    for loop in accounts.loops:
-        only_reads = loop.outer is not None and loop.outer[0] in writing and not loop.may_write
-        if loop.listed and not only_reads:  # The outer loop's rows answer for the others.
-            rows = _batched(accounts, around, loop)
+class Evidence:
+    """A run's list of records, in which the loop that sent a record answers for it."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self.accounts, self.around = Accounts(journal), OuterBatches(journal)
+        self._writing = {loop.address for loop in self.accounts.loops if loop.may_write}
+        self._senders: dict[tuple[str, int], list[LoopEntry]] = defaultdict(list)  # By the batch around them.
+        for loop in self.accounts.loops:
+            if loop.outer and loop.may_write and loop.listed:
+                self._senders[loop.outer[:2]].append(loop)
+
+    def lists(self, loop: LoopEntry, account: BatchAccount) -> bool:
+        """An outer loop answers for what an inner one only reads. A turn or a branch counts if it sent."""
+        only_reads = loop.outer is not None and loop.outer[0] in self._writing and not loop.may_write
+        return loop.listed and not only_reads and bool(loop.has_records or account.writes)
+
+    def hands_on(self, loop: str, batch: int) -> bool:
+        """Whether a loop inside this batch may send."""
+        return (loop, batch) in self._senders
+
+    def __iter__(self) -> Iterator[RecordEvidence]:
+        """Every record that each loop read: those in batches, by batch, then those left out, by number."""
+        handing_on = {loop for loop, _ in self._senders}
+        places: _Places = defaultdict(dict)
+        for loop in self.accounts.loops:
+            rows: Iterator[RecordEvidence] = chain(self._batched(loop), self._unbatched(loop))
             if loop.outer and (outer := places.get(loop.outer[:2])):
                 rows = map(partial(_with_its_place, outer), rows)
-            if loop.address in handing_on:
-                rows = _less_those_handed_on(accounts, around, loop, rows, places)
-            yield from rows
+            yield from self._less_those_handed_on(loop, rows, places) if loop.address in handing_on else rows
+
+    def _batched(self, loop: LoopEntry) -> Iterator[RecordEvidence]:
+        return chain.from_iterable(
+            _rows_of(loop, batch.number, self.around.members_of(batch), account)
+            for batch, account in self.accounts.of(loop)
+            if self.lists(loop, account)
+        )
+
+    def _unbatched(self, loop: LoopEntry) -> Iterator[RecordEvidence]:
+        journal = self._journal
         left_out = (
             _left_out(journal, loop, entry) for entry in journal.find(LeftOutEntry, loop=loop.address)
         )
         invalid = (
-            _unbatched(loop, aside.number, "invalid", aside.reason, aside.key, aside.line)
+            _never_left(loop, aside.number, "invalid", aside.reason, aside.key, aside.line)
             for aside in journal.find(AsideEntry, loop=loop.address)
         )
-        yield from merge(invalid, *left_out, key=lambda found: found.record)
+        return iter(merge(invalid, *left_out, key=lambda found: found.record))
 
+    def _less_those_handed_on(
+        self, loop: LoopEntry, rows: Iterable[RecordEvidence], places: _Places
+    ) -> Iterator[RecordEvidence]:
+        """A record that an inner loop lists under the same key has its outcome there, not its batch's."""
+        for number, batch_rows in groupby(rows, lambda row: row.batch or 0):
+            own, senders = list(batch_rows), self._senders.get((loop.address, number), ())
+            inside = {key for inner in senders for key in self._keys_in(inner) if key}
+            # Keys that only overlap are those of other things, such as an order's lines.
+            sent = inside if inside <= {row.key for row in own} else set()
+            for row in own:
+                if row.key in sent and row.known_by in (INNER_LOOP, UNTOUCHED.basis):
+                    places[loop.address, number][row.key] = row
+                else:
+                    yield row
 
-def _less_those_handed_on(
-    accounts: Accounts,
-    around: OuterBatches,
-    loop: LoopEntry,
-    rows: Iterable[RecordEvidence],
-    places: dict[tuple[str, int], dict[str, RecordEvidence]],
-) -> Iterator[RecordEvidence]:
-    """A record that an inner loop sent under the same key has its outcome there, not its whole batch's."""
-    inside: dict[int, set[str]] = defaultdict(set)
-    for inner in accounts.loops:
-        if inner.outer and inner.outer[0] == loop.address and inner.may_write:
-            for batch, _ in accounts.of(inner):
-                inside[inner.outer[1]].update(around.members_of(batch).keys or ())
-    for number, batch_rows in groupby(rows, lambda row: row.batch or 0):
-        own = list(batch_rows)
-        # Keys that only overlap are those of other things, such as an order's lines.
-        sent = inside[number] if inside[number] <= {row.key for row in own} else set()
-        for row in own:
-            if row.key and row.known_by == INNER_LOOP and row.key in sent:
-                places[loop.address, number][row.key] = row
-            else:
-                yield row
+    def _keys_in(self, loop: LoopEntry) -> Iterator[str | None]:
+        for batch, _ in self.accounts.of(loop):
+            yield from self.around.members_of(batch).keys or ()
+        yield from (row.key for row in self._unbatched(loop))
 
 
 def _with_its_place(outer: dict[str, RecordEvidence], row: RecordEvidence) -> RecordEvidence:
@@ -113,25 +137,21 @@ def undelivered(journal: Journal) -> dict[tuple[str, int], Outcome]:
     return found
 
 
-def _batched(accounts: Accounts, around: OuterBatches, loop: LoopEntry) -> Iterator[RecordEvidence]:
-    for batch, account in accounts.of(loop):
-        if not (loop.has_records or account.writes):  # A turn or a branch counts only by what it sent.
-            continue
-        members = around.members_of(batch)
-        endings: list[tuple[Any, ...]] = [()] * batch.count
-        for mark, positions in account.runs():
-            ending = (batch.number, *_what_it_says(mark), None, None)
-            for position in positions:
-                endings[position] = ending
-        if any(write.judgement.ids or write.judgement.warnings for write in account.writes):
-            endings = [
-                (*ending[:-2], *remarks(account.marks(at).values())) for at, ending in enumerate(endings)
-            ]
-        has_files = loop.tally and len(loop.tally.files)
-        sources = map(loop.source_of, members.numbers) if has_files else repeat(loop.source)
-        lines = (line or None for line in members.lines)
-        starts = zip(repeat(loop.address), members.numbers, members.keys or repeat(None), sources, lines)
-        yield from map(tuple.__new__, repeat(RecordEvidence), map(add, starts, endings))
+def _rows_of(
+    loop: LoopEntry, batch: int, members: Members, account: BatchAccount
+) -> Iterator[RecordEvidence]:
+    endings: list[tuple[Any, ...]] = [()] * account.count
+    for mark, positions in account.runs():
+        ending = (batch, *_what_it_says(mark), None, None)
+        for position in positions:
+            endings[position] = ending
+    if any(write.judgement.ids or write.judgement.warnings for write in account.writes):
+        endings = [(*ending[:-2], *_remarks(account.marks(at).values())) for at, ending in enumerate(endings)]
+    has_files = loop.tally and len(loop.tally.files)
+    sources = map(loop.source_of, members.numbers) if has_files else repeat(loop.source)
+    lines = (line or None for line in members.lines)
+    starts = zip(repeat(loop.address), members.numbers, members.keys or repeat(None), sources, lines)
+    return map(tuple.__new__, repeat(RecordEvidence), map(add, starts, endings))
 
 
 def _what_it_says(mark: Mark) -> tuple[str | None, ...]:
@@ -142,7 +162,7 @@ def _what_it_says(mark: Mark) -> tuple[str | None, ...]:
     return *said, write.destination, write.request_hash
 
 
-def remarks(marks: Iterable[Mark]) -> tuple[str | None, str | None]:
+def _remarks(marks: Iterable[Mark]) -> tuple[str | None, str | None]:
     """The first id that a write of the body got for a record, and every write's warning."""
     said = [(mark.write.judgement, mark.at) for mark in marks if mark.write]
     ids = (judgement.ids[at] for judgement, at in said if at in judgement.ids)
@@ -150,7 +170,7 @@ def remarks(marks: Iterable[Mark]) -> tuple[str | None, str | None]:
     return next(ids, None), " | ".join(warnings) or None
 
 
-def _unbatched(
+def _never_left(
     loop: LoopEntry, number: int, outcome: str, reason: str, key: str | None = None, line: int = 0
 ) -> RecordEvidence:
     return RecordEvidence(
@@ -180,5 +200,5 @@ def _left_out(journal: Journal, loop: LoopEntry, entry: LeftOutEntry) -> Iterato
     for number, line, key in sorted(
         zip(members.numbers, members.lines, members.keys or repeat(""), strict=False)
     ):
-        found = _unbatched(loop, number, entry.column, entry.cause, key or None, line)
+        found = _never_left(loop, number, entry.column, entry.cause, key or None, line)
         yield found._replace(server_id=ids[key]) if key in ids else found

@@ -31,7 +31,7 @@ from orchestrate.ledger.entries import (
     is_inside,
     pass_address,
 )
-from orchestrate.ledger.evidence import RecordEvidence, evidence
+from orchestrate.ledger.evidence import Evidence, RecordEvidence
 from orchestrate.ledger.home import Home
 from orchestrate.ledger.journal import Journal
 from orchestrate.ledger.outbox import refuse_overwriting, refuse_replacing
@@ -182,7 +182,7 @@ class Run:
     ) -> Iterator[RecordEvidence]:
         """What happened to each record, or to those with one outcome, or to one by its key or number."""
         with self.journal() as journal:
-            for found in evidence(journal):
+            for found in Evidence(journal):
                 if outcome in (None, found.outcome) and (record is None or found.is_called(record)):
                     yield found
 

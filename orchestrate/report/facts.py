@@ -7,13 +7,15 @@ import gzip
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from decimal import Decimal
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 import msgspec
 
 from orchestrate.data import decode, to_text
 from orchestrate.errors import EvaluationError
-from orchestrate.ledger.accounts import Accounts, BatchAccount
+from orchestrate.ledger.accounts import BatchAccount
 from orchestrate.ledger.entries import (
     AsideEntry,
     BatchEntry,
@@ -22,11 +24,13 @@ from orchestrate.ledger.entries import (
     PauseEntry,
     RunEntry,
     Settlement,
+    members_of,
     step_path,
 )
+from orchestrate.ledger.evidence import Evidence
 from orchestrate.ledger.history import Run
 from orchestrate.ledger.journal import Journal
-from orchestrate.ledger.outer import OuterBatches, why_contents_are_gone
+from orchestrate.ledger.outer import why_contents_are_gone
 from orchestrate.ledger.reconciled import FINDINGS, Finding, findings_in
 from orchestrate.ledger.rejects import aside_address
 from orchestrate.ledger.settling import SETTLED_BY
@@ -34,7 +38,7 @@ from orchestrate.ledger.summary import LoopSummary, Summary
 from orchestrate.outcomes import Outcome
 from orchestrate.report.activity import Owner, Row, activity, owner_of
 from orchestrate.report.markup import amount
-from orchestrate.report.records import HANDED_ON, RecordList, totals_of
+from orchestrate.report.records import AMOUNT, RecordList, amounts_in, totals_of
 
 _PARCEL_BYTES = 500_000
 
@@ -113,10 +117,10 @@ def read_facts(stored: Run, contents: bool) -> Facts:
         for execution in summary.loops:
             path = step_path(execution.address)
             if path not in loops:
-                loops[path] = LoopFacts(path, RecordList(summary.status == "running"))
+                loops[path] = LoopFacts(path, RecordList(summary.status == "running", reader.files))
             reader.add_execution(loops[path], execution)
+        reader.list_records()
         pauses, findings = journal.find(PauseEntry), findings_in(journal.kept(FINDINGS))
-    _give_each_key_one_answer(list(loops.values()))
     return Facts(
         journal.run,
         summary,
@@ -133,25 +137,20 @@ def read_facts(stored: Run, contents: bool) -> Facts:
     )
 
 
-def _give_each_key_one_answer(loops: list[LoopFacts]) -> None:
-    for outer in loops:
-        if outer.listed.counts[HANDED_ON]:
-            inside = (loop for loop in loops if loop.path.startswith(f"{outer.path}/"))
-            outer.listed.leave_to({each.key for loop in inside for each in loop.listed.records if each.key})
-
-
 class _FactReader:
     def __init__(self, journal: Journal, summary: Summary, contents: bool) -> None:
         self._journal, self._contents = journal, contents
-        self._accounts, self._outer = Accounts(journal), OuterBatches(journal)
+        self._evidence = Evidence(journal)
+        self._accounts = self._evidence.accounts
         self._entries = {loop.address: loop for loop in self._accounts.loops if loop.listed}
         self._inner: dict[Owner, list[tuple[str, int, int]]] = defaultdict(list)
         for loop in summary.loops:
             inner = loop.address, loop.read, len(loop.batches)
             self._inner[owner_of(loop.address, self._entries)].append(inner)
         self._is_kept = not why_contents_are_gone(journal)
-        senders = (loop for loop in self._entries.values() if loop.may_write and loop.outer)
-        self._handing_on = {owner_of(loop.address, self._entries) for loop in senders}
+        self._lists: dict[str, RecordList] = {}  # By the address of each execution.
+        self._amounts: dict[tuple[str, int | None], dict[int, Decimal]] = {}  # By batch, then by record.
+        self.files = {name for loop in self._entries.values() if loop.tally for _, name in loop.tally.files}
         self._settled: Counter[str] = Counter()
         self.activity = activity(journal, self._entries, contents)
         self.parcels = Parcels()
@@ -162,31 +161,33 @@ class _FactReader:
         loop.sources[entry.source] = None
         loop.complete &= entry.complete
         loop.checks |= dict.fromkeys(entry.checks)
-        # The outer loop answers for the records that an inner one only reads.
-        outer = self._entries.get(entry.outer[0]) if entry.outer else None
-        is_listed = entry.may_write or not (outer and outer.may_write)
+        self._lists[entry.address] = loop.listed
         # A run that is still going may have gained batches since its summary was made.
         for summarised, (batch, account) in zip(execution.batches, self._accounts.of(entry), strict=False):
             loop.batches.append(self._batch(batch, account, summarised.outcome))
             loop.writes |= bool(account.writes)
             loop.is_vouched_for |= self._note_settled(account) > 0
-            if is_listed and (entry.has_records or account.writes):
-                self._list(loop.listed, entry, batch, account)
+            if self._evidence.lists(entry, account):
+                self._count(loop.listed, entry, batch, account)
         self._add_left_out(loop, entry)
 
-    def _list(self, listed: RecordList, loop: LoopEntry, batch: BatchEntry, account: BatchAccount) -> None:
-        counts, kept = account.counts(), None
-        has_amounts = bool(totals_of(batch))
-        if has_amounts and self._is_kept and batch.spooled and (self._contents or len(counts) > 1):
+    def list_records(self) -> None:
+        for (address, batch), rows in groupby(self._evidence, attrgetter("loop", "batch")):
+            if listed := self._lists.get(address):
+                hands_on = self._evidence.hands_on(address, batch or 0)
+                listed.add(self._entries[address], rows, hands_on, self._amounts.pop((address, batch), {}))
+
+    def _count(self, listed: RecordList, loop: LoopEntry, batch: BatchEntry, account: BatchAccount) -> None:
+        kept = None
+        if not totals_of(batch):
+            kept = self._evidence.around.behind(batch)
+        elif self._is_kept and batch.spooled and (self._contents or len(account.counts()) > 1):
             kept = self._journal.load_batch(batch.spooled)
-        if not has_amounts and (outer := self._outer.behind(batch)):
-            kept, has_amounts = outer, True
-        hands_on = (batch.loop, batch.number) in self._handing_on
-        listed.add_batch(
-            loop, batch, self._outer.members_of(batch), account, hands_on, kept if self._contents else None
-        )
-        if has_amounts:
-            listed.add_amounts(loop, batch, account, hands_on, kept)
+        listed.count_batch(loop, batch, account, self._evidence.hands_on(batch.loop, batch.number), kept)
+        if kept and self._contents and (amounts := amounts_in(kept).get(AMOUNT)):
+            self._amounts[batch.loop, batch.number] = dict(
+                zip(members_of(batch).numbers, amounts, strict=True)
+            )
 
     def _note_settled(self, account: BatchAccount) -> int:
         total = 0
@@ -205,9 +206,9 @@ class _FactReader:
     def _add_left_out(self, loop: LoopFacts, entry: LoopEntry) -> None:
         for left_out in self._journal.find(LeftOutEntry, loop=entry.address):
             loop.causes[left_out.column, left_out.cause] += len(left_out.numbers)
-            loop.listed.add_left_out(entry, left_out)
+            loop.listed.counts[left_out.column] += len(left_out.numbers)
         for aside in self._journal.find(AsideEntry, loop=entry.address):
-            loop.listed.add_invalid(entry, aside)
+            loop.listed.counts["invalid"] += 1
             kept = self._journal.kept(aside_address(aside.loop, aside.number)) if self._contents else None
             record = _as_text(decode(kept)) if kept else ""
             loop.asides.append(
