@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import suppress
 from decimal import Decimal
@@ -16,6 +16,7 @@ from orchestrate import lazy
 from orchestrate.connectors.messages import FRAMING, Reply
 from orchestrate.connectors.reply_reader import ReplyReader
 from orchestrate.connectors.signs import failure_at_top
+from orchestrate.data import Document
 from orchestrate.data.signs import is_a_bare_error, is_filled, letters_of, number_in
 from orchestrate.errors import InputError
 
@@ -27,10 +28,11 @@ _TOTAL_HEADERS = ("X-Total-Count", "X-Total", "X-WP-Total")
 _ABOUT_THE_LIST = lazy.pattern(r"(response)?meta(data)?|pagination|paging|pageinfo|info|links|shards")
 _PARTIAL = lazy.pattern(r"incompleteresults|timedout|partial")
 _MORE = lazy.pattern(r"has(more|next)(pages?)?|morerecords|(is)?truncated")
-_DONE = lazy.pattern(r"done|islast(page)?")
+_DONE = lazy.pattern(r"done|islast(page|batch|chunk)?")
 _POINTER = lazy.pattern(
     r"(odata)?next(page|records)?(link|url|uri|cursor|token|marker)?|continuationtoken|lastevaluatedkey"
 )
+_PERHAPS_MORE = lazy.pattern(r"(next|hasmore|hasnext)[a-z]*|cursor")  # Or a field of a lone record.
 _TOTAL = lazy.pattern(r"total(count|size|results|entries|elements)|odatacount")
 _PERHAPS_A_TOTAL = lazy.pattern(r"total(items|records|rows)?")  # Or an amount, or the size of a job.
 _USUAL_LISTS = {"data", "results", "records", "rows", "value"}
@@ -43,6 +45,9 @@ _FILLED_ERROR = lazy.pattern(rb'"[Ee]rror\w*"\s*:\s*+(?!null|false|0|""|\[\]|\{\
 _TELLING = rb"(?:error|fail|fault|success|ok\b|next|has_?(?:more|next)|(?:is)?truncated|timed_?out|partial)"
 _TELLING_TAG = lazy.pattern(rb"<(?:\w++:)?+" + _TELLING)
 _TELLING_ATTRIBUTE = lazy.pattern(rb"(?i)\s" + _TELLING + rb"\w*=")
+_PLAIN_MEMBER = lazy.pattern(
+    rb'("[\w@.$-]+")\s*:\s*("(?:[^"\\]|\\.)*+"|true|false|0|[1-9][0-9]{0,17})(?=\s*[,}])'
+)
 _POSITION = lazy.pattern(
     r"(?<![a-z_])(p|page(?:_?(?:number|num|no|index|token))?|offset|skip|skiptoken|cursor|after|marker|from"
     r"|start(?:_?(?:at|index|row))?|(?:next|continuation)_?token|locator|starting_after|range)"
@@ -56,7 +61,7 @@ def next_link(reply: Reply) -> str | None:
 
 @lru_cache(4096)
 def _tells(name: str) -> bool:
-    patterns = (_PARTIAL, _MORE, _DONE, _POINTER, _TOTAL, _PERHAPS_A_TOTAL, _OF_A_PAGE)
+    patterns = (_PARTIAL, _MORE, _DONE, _POINTER, _PERHAPS_MORE, _TOTAL, _PERHAPS_A_TOTAL, _OF_A_PAGE)
     return any(pattern.fullmatch(letters_of(name)) for pattern in patterns)
 
 
@@ -97,17 +102,36 @@ class Remainder:
         return self.more or self._flag(_DONE, "false")
 
     @property
+    def _is_the_last(self) -> bool:
+        return bool(self._flag(_MORE, "false") or self._flag(_DONE, "true"))
+
+    def _leading_on(self, pattern: re.Pattern[str]) -> Iterator[tuple[str, Any]]:
+        found = () if self._is_the_last else self._named(pattern)
+        return ((name, value) for name, value in found if is_filled(value) and value != -1)
+
+    @property
     def pointer(self) -> str:
         """A link or a cursor leads on, and no flag says that this is the last page."""
-        if self._flag(_MORE, "false") or self._flag(_DONE, "true"):
+        if self._is_the_last:
             return ""
         reply = self._reader.reply
         headers = (f"{name} header" for name in _POINTER_HEADERS if is_filled(reply.header(name)))
-        fields = (name for name, value in self._named(_POINTER) if is_filled(value) and value != -1)
+        fields = (name for name, _ in self._leading_on(_POINTER))
         return "Link header" if next_link(reply) else next(headers, "") or next(fields, "")
 
-    def total_above(self, count: int, is_paged: bool = False) -> str:
-        """A stated total is above `count`. A bare `total` may be an amount, so it counts only on a page."""
+    @property
+    def link(self) -> str:
+        """A field holds the address of the next page."""
+        found = self._leading_on(_POINTER)
+        return next((name for name, value in found if str(value).lower().startswith(("http", "/", "?"))), "")
+
+    @property
+    def any_sign(self) -> str:
+        """Whatever may say that more follow, where the reply is known to be a list."""
+        return self.unfinished or self.pointer or next((n for n, _ in self._leading_on(_PERHAPS_MORE)), "")
+
+    def totals(self, is_paged: bool = False) -> list[tuple[str, int]]:
+        """Each stated total. A bare `total` may be an amount, so it counts only on a page."""
         reply = self._reader.reply
         stated = [(f"{name} header", reply.header(name)) for name in _TOTAL_HEADERS]
         if "bytes" not in (extent := reply.header("Content-Range") or ""):
@@ -115,7 +139,21 @@ class Remainder:
         stated += self._named(_TOTAL)
         if is_paged or any(self._named(_OF_A_PAGE)):
             stated += self._named(_PERHAPS_A_TOTAL)
-        return next((name for name, value in stated if (number_in(value) or 0) > count), "")
+        return [(name, int(total)) for name, value in stated if (total := number_in(value)) is not None]
+
+    def total_above(self, count: int, is_paged: bool = False) -> str:
+        return next((name for name, total in self.totals(is_paged) if total > count), "")
+
+
+def remainder_of_a_file(document: Document) -> Remainder:
+    """From the plain members before and after a JSON object's lists, which may be too long to parse."""
+    members: list[tuple[bytes, bytes]] = []
+    if document.format == "json" and b"[" in (start := next(blocks := document.utf8_blocks(), b"")):
+        end = b"".join(deque([start, *deque(blocks, 2)], 2))
+        members = _PLAIN_MEMBER.findall(start.partition(b"[")[0] + b"," + end.rpartition(b"]")[2])
+    first = dict(reversed(members))
+    outline = b"{%b}" % b",".join(map(b":".join, reversed(first.items())))
+    return Remainder(ReplyReader(Reply(200, {}, outline).labelled("json"), {}))
 
 
 def _about_the_list(values: Any, depth: int = 0) -> Iterator[tuple[str, Any]]:

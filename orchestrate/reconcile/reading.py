@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import deque
 from collections.abc import Callable, Collection, Mapping
 from contextlib import nullcontext
 from tempfile import TemporaryDirectory
@@ -12,7 +11,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from orchestrate.connectors import Connection, Reply, target_of
-from orchestrate.connectors.remainder import doubt_about
+from orchestrate.connectors.remainder import Remainder, doubt_about, next_link, remainder_of_a_file
 from orchestrate.connectors.urls import origin_of
 from orchestrate.data import Document, Needs, Source, source_of
 from orchestrate.engine.clients import StandIn
@@ -30,17 +29,6 @@ from orchestrate.ledger.entries import RunEntry
 from orchestrate.options import everything_in
 from orchestrate.steps import Http
 
-_LINK = re.compile(
-    rb'"(@odata\.nextLink|nextRecordsUrl|next(?:_?(?:page|url|link)){0,2})"\s*:\s*"(?:http|/|\?)', re.I
-)
-_MORE = re.compile(
-    rb'"(@odata\.nextLink|next\w*|cursor)"\s*:\s*(?:"[^"]|[1-9])|"(has_?(?:more|next)\w*|more_?records)"\s*:\s*true'
-    rb'|"(done|is_?last\w*)"\s*:\s*false',
-    re.I,
-)
-_TOTAL = re.compile(
-    rb'"(?:total(?:_?(?:size|count|results|records|items))?|@odata\.count)"\s*:\s*(\d+)\s*[,}]', re.I
-)
 _TOTAL_RESULTS = re.compile(rb"<(?:[\w.-]+:)?Total_Results>\s*(\d+)\s*<")
 _OF_A_GET = re.compile(rb"<(?:[\w.-]+:)?Get_\w+_Response[\s>]")
 _GET_RECORDS = "//*[contains(local-name(), 'Response_Data')]/*"
@@ -57,61 +45,50 @@ class ServerRecords(NamedTuple):
 Consumer = Callable[[ServerRecords], None]
 
 
-def _around_the_records(document: Document) -> bytes:
-    """The start and the end of a JSON object or an XML document, where a list says how long it is."""
-    if document.format not in ("json", "xml"):
-        return b""
-    blocks = document.utf8_blocks()
-    start = next(blocks, b"")
-    if document.format == "xml":
-        return start
-    end = b"".join(deque([start, *deque(blocks, 2)], 2))
-    return start.partition(b"[")[0] + b"," + end.rpartition(b"]")[2] if b"[" in start else b""
+def _start_of(document: Document) -> bytes:
+    return next(document.utf8_blocks(), b"") if document.format == "xml" else b""
 
 
-def _stated_in(document: Document) -> int | None:
-    stated = (_TOTAL if document.format == "json" else _TOTAL_RESULTS).search(_around_the_records(document))
-    return int(stated[1]) if stated else None
+def _stated_in(document: Document, rest: Remainder) -> int | None:
+    if workdays := _TOTAL_RESULTS.search(_start_of(document)):
+        return int(workdays[1])
+    return next((total for _, total in rest.totals(is_paged=True)), None)
 
 
 def records_in(document: Document, items: str | None, scope: Scope) -> ServerRecords:
     """A document's records, unless it is only one page of them."""
-    around = _around_the_records(document)
-    if document.format == "json" and (more := _MORE.search(around)):
-        name = next(filter(None, more.groups())).decode()
+    if name := (rest := remainder_of_a_file(document)).any_sign:
         cause = f"the read-back is incomplete: its {name} says that more records follow. {_DECLARE}"
         raise InputError(cause, document.label, code="incomplete_read")
-    if document.format == "xml" and not items and _OF_A_GET.search(around[:5000]):
+    if not items and _OF_A_GET.search(_start_of(document)[:5000]):
         items = _GET_RECORDS
-    if _stated_in(document) == 0:
+    if (stated := _stated_in(document, rest)) == 0:
         raise InputError(EMPTY, document.label, code="empty_read_back")
-    return ServerRecords(document.records(items, scope.namespaces), scope, _stated_in(document))
+    return ServerRecords(document.records(items, scope.namespaces), scope, stated)
 
 
-def _paging_of(page: Document, links: str, items: str | None, scope: Scope) -> dict[str, Any] | None:
+def _paging_of(page: Document, reply: Reply, items: str | None, scope: Scope) -> dict[str, Any] | None:
     """How to read on from a first page that names the next, or that has fewer records than it states."""
-    is_json, is_linked = page.format == "json", re.search(r'rel="?next', links)
-    link, stated = is_json and _LINK.search(_around_the_records(page)), _stated_in(page) if is_json else None
-    if not (link or is_linked or stated):
+    rest = remainder_of_a_file(page)
+    if not (rest.link or next_link(reply) or rest.total_above(0, is_paged=True)):
         return None
     source = page.records(items, scope.namespaces)
     count = sum(map(len, source.chunks(Needs())))
     paging = {"style": "link", "items": source.layout.items_path}
-    if link:
-        return paging | {"next": f"$..['{link[1].decode()}']"}
-    if is_linked:
+    if rest.link:
+        return paging | {"next": f"$..['{rest.link}']"}
+    if next_link(reply):
         return paging
-    is_short = 0 < count < (stated or 0) and isinstance(page.tree, dict)
-    totals = [name for name in page.tree if _TOTAL.match(b'"%b":1}' % name.encode())] if is_short else []
-    return paging | {"style": "offset", "total": f"$['{totals[0]}']"} if totals else None
+    total = count and rest.total_above(count, is_paged=True)
+    return paging | {"style": "offset", "total": f"$['{total}']"} if total and total in page.tree else None
 
 
-def _refuse_doubts(first: Mapping[str, Any], items: str | None) -> None:
+def _refuse_doubts(response: Document, reply: Reply, items: str | None) -> None:
     """A step's response refuses to give records that may not be all there. Say why in a read-back's words."""
     try:
-        first["response"].records(items)
+        response.records(items)
     except InputError as error:
-        if doubt := doubt_about(Reply(first["status"], first["headers"], first["response"].content), True):
+        if doubt := doubt_about(reply, True):
             cause = f"The read-back may be incomplete: the reply {doubt[0]}. {_DECLARE}"
             raise InputError(cause, code=error.problems[0].code) from None
         raise
@@ -153,13 +130,15 @@ class ServerReader:
             first = Http("Read", **options).run(context.inside("Read", 1))
             response = first["response"].relabelled(name="the read-back")
             page = Document(response.content, response.format, response.name)  # Whatever it says of more.
-            paging = _paging_of(page, first["headers"].get("link", ""), items, context.scope)
+            reply = Reply(first["status"], first["headers"], response.content)
+            paging = _paging_of(page, reply, items, context.scope)
             if paging is None:
                 records = records_in(page, items, context.scope)
-                _refuse_doubts(first, items)
+                _refuse_doubts(response, reply, items)
                 return consume(records)
             pages = Http("Pages", **options, paging=paging).run(context.inside("Pages", 2))
-            return consume(ServerRecords(pages["iterator"], context.scope, _stated_in(page)))
+            stated = _stated_in(page, remainder_of_a_file(page))
+            return consume(ServerRecords(pages["iterator"], context.scope, stated))
 
         self._plan(ReadBack(), {"server": next(there, None) or Connection(url=url.partition("?")[0])}, work)
 

@@ -154,6 +154,8 @@ def test_a_file_to_load_again_replaces_nothing(payroll, tmp_path):
         ("a.json", '{"total": 5, "data": [{"id": "E1"}]}', "incomplete"),
         ("a.json", '{"data": [{"id": "E1"}], "has_more": true}', "incomplete"),
         ("a.json", '{"data": [{"id": "E1"}], "next_cursor": "abc"}', "incomplete"),
+        ("a.json", '{"data": [{"id": "E1"}], "continuationToken": "abc"}', "incomplete"),
+        ("a.json", '{"isTruncated": true, "data": [{"id": "E1"}]}', "incomplete"),
         ("a.json", '[{"id": "E1"}, {"id": "E2"', "not valid JSON|cut short"),
         ("a.csv", "id,name,pay\nE1,Ann,1\nE2,Bo\n", "incomplete"),
     ],
