@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from http import HTTPStatus
 
 from orchestrate.connectors.advice import Block, advice
-from orchestrate.connectors.messages import WEB_PAGE, Attempt, Reply, Request, Verdict, header_in
+from orchestrate.connectors.messages import WEB_PAGE, Attempt, Reply, Request, Verdict, accepts_a_page
 from orchestrate.connectors.redaction import shortened
 from orchestrate.connectors.reply_reader import ReplyReader
 from orchestrate.connectors.results import BASIS, Results
@@ -41,7 +41,7 @@ class Judge:
         """The outcomes, given a 2xx."""
         if self.trusts_status:
             return _BY_STATUS
-        if reply.is_web_page and "html" not in (header_in(self.request.headers, "Accept") or ""):
+        if reply.is_web_page and not accepts_a_page(self.request):
             return Judgement(Outcome.UNKNOWN, WEB_PAGE, NO_USABLE_REPLY)
         if self.results:
             return self.results.judge(reply, self.count, self.keys, self.scope, self.request)

@@ -42,6 +42,10 @@ _ONLY_HTML = lazy.pattern(
 _ALSO_HTML = lazy.pattern(r"body|title|form|link|table|section|main|span|font|strong|pre|img|hr|[abp]")
 
 
+def accepts_a_page(request: Request) -> bool:
+    return "html" in (header_in(request.headers, "Accept") or "")
+
+
 def header_in(headers: Mapping[str, str], name: str) -> str | None:
     name = name.lower()
     for key, value in headers.items():

@@ -174,13 +174,14 @@ def test_a_secret_is_not_folded_into_batches():
     assert "which the ledger keeps" in summary.errors[0].message
 
 
-def test_a_write_that_is_no_login_is_not_repeated_for_its_token():
+@pytest.mark.parametrize("path", ["create", "catalog-info"])
+def test_a_write_that_is_no_login_is_not_repeated_for_its_token(path):
     upload = post("Upload", text="2", headers={"Authorization": "Bearer {{data.Create.response.key}}"})
-    with routed(create=[{"key": "for-one-upload"}], upload=[400, {}]) as server:
-        flow = flow_to(server, post("Create", text="1"), upload)
+    with routed(**{path: [{"key": "for-one-upload"}]}, upload=[400, {}]) as server:
+        flow = flow_to(server, o.Http("Create", url=f"/{path}", text="1"), upload)
         flow.run()
         assert flow.retry("last").errors[0].code == "secret_unknown"
-    assert [request.path for request in server.requests] == ["/create", "/upload"]
+    assert [request.path for request in server.requests] == [f"/{path}", "/upload"]
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,15 @@ from __future__ import annotations
 import re
 
 from orchestrate import lazy
-from orchestrate.connectors.messages import WEB_PAGE, Attempt, Reply, Request, Verdict, header_in
+from orchestrate.connectors.messages import (
+    WEB_PAGE,
+    Attempt,
+    Reply,
+    Request,
+    Verdict,
+    accepts_a_page,
+    header_in,
+)
 from orchestrate.connectors.pacing import seconds_asked
 from orchestrate.connectors.redaction import Redactor, redact_url, shortened
 from orchestrate.connectors.soap.envelopes import Fault, opening_of
@@ -101,7 +109,7 @@ def _verdict(reply: Reply, fault: Fault | None, redactor: Redactor) -> tuple[Ver
 def _doubt(request: Request, reply: Reply) -> str:
     """Why a reply with a good status does not show that the request was served."""
     call = request.soap_call()
-    welcome = request.method == "GET" or "html" in (header_in(request.headers, "Accept") or "")
+    welcome = request.method == "GET" or accepts_a_page(request)
     if reply.is_web_page and (call or not welcome):
         return WEB_PAGE.partition(" If")[0] if call else WEB_PAGE
     if reply.status == 206 and header_in(request.headers, "Range") is None:

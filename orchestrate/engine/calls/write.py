@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 
-from orchestrate import lazy
 from orchestrate.batching import blame, with_columns
 from orchestrate.connectors import holds_placeholder, target_of
 from orchestrate.engine.calls.call import OutgoingCall
 from orchestrate.engine.calls.carrying import carried_by
 from orchestrate.engine.calls.guard import Guard
+from orchestrate.engine.calls.logins import mentions_a_login, sends_a_password
 from orchestrate.engine.calls.sending import NEVER_CLOSED, WriteResult, send
 from orchestrate.engine.context import Context
 from orchestrate.engine.control import Cached
@@ -22,10 +21,6 @@ from orchestrate.ledger.settling import forget_unusable_reply, settled
 from orchestrate.ledger.summary import WRITE_FAILED
 from orchestrate.outcomes import IN_FLIGHT, Outcome
 
-_LOGIN = lazy.pattern(r"log.?[io]n|sign.?[io]n|auth(enticate)?\b|token\b", re.IGNORECASE)
-_CREDENTIALS = lazy.pattern(
-    rb"^.{0,2000}(password|client_?secret|api_?key|grant_type)", re.IGNORECASE | re.DOTALL
-)
 _OUTPUTS = {outcome: outcome.value for outcome in Outcome} | {Outcome.NOT_SENT: "notSent"}
 STORED_ANYWAY = "stored_anyway"
 
@@ -104,9 +99,9 @@ def _is_a_login(context: Context, call: OutgoingCall) -> bool:
     """Whether the reply gives a credential, and the request does nothing that would be wrong to do twice."""
     if context.secret_fields is None and not _has_lost_its_token(context):
         return False
-    name = f"{context.address.rpartition('/')[2]} {call.destination.partition('?')[0].rpartition('/')[2]}"
-    shows_credentials = context.current is None and bool(_CREDENTIALS.search(call.body))
-    return call.may_repeat or shows_credentials or bool(_LOGIN.search(name))
+    shows_credentials = context.current is None and sends_a_password(call.body[:2000].decode("latin-1"))
+    step = context.address.rpartition("/")[2]
+    return call.may_repeat or shows_credentials or mentions_a_login(step, call.destination)
 
 
 def _has_lost_its_token(context: Context) -> bool:

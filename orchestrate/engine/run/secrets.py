@@ -10,6 +10,7 @@ from typing import Any
 from orchestrate import lazy
 from orchestrate.connectors import Connection, is_like_a_token, names_a_credential
 from orchestrate.connectors.redaction import is_made_like_a_token, names_an_id
+from orchestrate.engine.calls.logins import is_plainly_a_login, sends_a_password
 from orchestrate.engine.clients import Clients
 from orchestrate.engine.control import SecretSources
 from orchestrate.engine.flow import FlowModel
@@ -27,9 +28,6 @@ _MAY_SIGN_IN = lazy.pattern(
     re.IGNORECASE,
 )
 _SIGNS_IN = lazy.pattern(r"(.*[-_])?(auth(entication)?|(app|auth)[-_]?key|pass(code)?|pin)", re.IGNORECASE)
-_LOGIN = lazy.pattern(r"(do|get|api)?.?(log.?[io]n|sign.?[io]n|authenticate)", re.IGNORECASE)
-_LOGIN_WITH_A_PASSWORD = lazy.pattern(r"(get)?.?(o?auth|(access)?.?token|sessions?)", re.IGNORECASE)
-_PASSWORD = lazy.pattern(r"passw|client_?secret|api_?key|grant_type", re.IGNORECASE)
 _FILLED_FIELD = lazy.pattern(r"""([\w-]{1,60})["']?\s{0,9}[:=>][\s"'{]{0,40}inputs\.(\w+)""")
 
 
@@ -60,7 +58,7 @@ def secret_sources(flow: FlowModel, given: Mapping[str, Any], is_new: bool) -> S
     single = [step for step in steps if id(step) not in repeated]
     logins = {step.name for step in single if _is_a_login(step)}
     pending += [("data", name) for name in logins]
-    signing_in = logins | {step.name for step in single if _PASSWORD.search(_body_of(step))}
+    signing_in = logins | {step.name for step in single if sends_a_password(_body_of(step))}
     pending += [path for step in steps for path in _credentials_in(step, given, signing_in)]
     plain = {name for name, each in inputs if each.secret is False or each.type not in ("text", "any")}
     plain -= {name for name, each in inputs if each.secret}
@@ -122,15 +120,7 @@ def _body_of(step: Step) -> str:
 
 
 def _is_a_login(step: Step) -> bool:
-    """By its name or its path. A session or a token may be an import's, so those must send a password too."""
-    if not hasattr(step, "url"):
-        return False
-    names = step.name, _wording(step.url).partition("?")[0].rstrip("/").rpartition("/")[2]
-    has_a_password = bool(_PASSWORD.search(_body_of(step)))
-    return any(
-        _LOGIN.fullmatch(name) or (has_a_password and _LOGIN_WITH_A_PASSWORD.fullmatch(name))
-        for name in names
-    )
+    return hasattr(step, "url") and is_plainly_a_login(step.name, _wording(step.url), _body_of(step))
 
 
 def _credentials_in(step: Step, given: Mapping[str, Any], signing_in: set[str]) -> Iterator[Names]:
