@@ -25,7 +25,7 @@ def has_inner_default_namespace(markup: bytes) -> bool:
 def _has_one_in_its_file(file: Path, modified: int) -> bool:
     """Each record may ask, and the file may be large."""
     before = b""
-    for block in Document.from_file(file, "xml").blocks():
+    for block in Document.from_file(file, "xml").utf8_blocks():
         if has_inner_default_namespace(before + block):
             return True
         before = b"<root>" + block[-len(b"xmlns") :]
@@ -38,9 +38,10 @@ def has_unprefixed_names(path: str) -> bool:
 
 
 def _with_names_as_written(path: str) -> str:
+    """Each step keeps its name outside the test too, by which a file is cut into records."""
     from orchestrate.data import DEFAULT_PREFIX, NAME, as_xpath_1
 
-    loose, count = re.subn(f"{DEFAULT_PREFIX}:({NAME})", r"*[name()='\1']", as_xpath_1(path, True) or "")
+    loose, count = re.subn(f"{DEFAULT_PREFIX}:({NAME})", r"*:\1[name()='\1']", as_xpath_1(path, True) or "")
     return loose if count else path
 
 

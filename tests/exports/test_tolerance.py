@@ -115,3 +115,16 @@ def test_a_plain_name_finds_such_an_element_in_a_file_and_in_a_loop(tmp_path, ru
     outputs = {"names": "data.L.names", "second": 'inputs.file.stringAtXPathWithDefault("/r/w[2]/n", "")'}
     flow = orchestrate.Flow("f", dialect="workday", inputs={"file": "file"}, steps=[loop], outputs=outputs)
     assert flow.run({"file": file}).outputs == {"names": ["1", "2"], "second": "2"}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("call", ['"/r/g/w"', '"//w"', '"/r/g/w[n]"', '"/r/g/w", 1, "<x>", "</x>"'])
+def test_a_file_loses_no_record_that_declares_its_own_namespace(tmp_path, call, encoding):
+    some = '<w><n>1</n></w><w xmlns="a"><n>2</n></w><p:w><n>no</n></p:w>'
+    text = f'<r xmlns:p="p"><g>{some}</g><p:g><v/></p:g><g xmlns="b"><w><n>3</n></w></g></r>'
+    (file := tmp_path / "a.xml").write_text(text, encoding)
+    names = {"names": {"list": 'item.stringAtXPath("//n")'}}
+    loop = orchestrate.Loop("L", items=f"inputs.file.iterator({call})", aggregate=names)
+    options = {"inputs": {"file": "file"}, "outputs": {"names": "data.L.names"}}
+    summary = orchestrate.Flow("f", dialect="workday", steps=[loop], **options).run({"file": file})
+    assert (summary.errors, summary.outputs) == ([], {"names": ["1", "2", "3"]})

@@ -88,8 +88,8 @@ def streaming_steps(path: str) -> list[PathStep] | None:
         return None
     for step in steps:
         for test in step.predicates:
-            of_attribute = re.fullmatch(r"""@ \S+( !?= ("[^"]*"|'[^']*'))?""", " ".join(test))
-            if not (_ignores_position(test) if step is steps[-1] else of_attribute):
+            of_its_tag = re.fullmatch(r"""(@ \S+|name \( \))( !?= ("[^"]*"|'[^']*'))?""", " ".join(test))
+            if not (_ignores_position(test) if step is steps[-1] else of_its_tag):
                 return None
     return steps
 

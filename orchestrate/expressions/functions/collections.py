@@ -150,7 +150,7 @@ def iterator(scope: Scope, document: Document, path: str | None = None) -> Sourc
     document = unzipped(document)
     if path and document.format in ("text", "binary"):
         document = as_document(document, "json" if path.startswith("$") else "xml")
-    if path and document.format == "xml" and not document.path:  # A file is left to stream.
+    if path and document.format == "xml":
         path = scope.dialect.xpath(document, path)
     return scope.dialect.table(document).records(path, scope.namespaces)
 

@@ -64,7 +64,7 @@ class Function:
             conversions = conversions + conversions[-1:] * len(values)
         try:
             converted = [convert(value, scope) for convert, value in zip(conversions, values, strict=False)]
-            if self._selects_xml and not (self.name == ".iterator" and converted[0].path):  # A file streams.
+            if self._selects_xml:
                 converted[1] = scope.dialect.xpath(*converted[:2])
             result = self.run(scope, *converted) if self._takes_scope else self.run(*converted)
             if scope.secrets is not None and self._may_reword:
