@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from exports import builder as b
 
@@ -198,3 +200,11 @@ def test_a_folder_or_a_flow_test_is_told_from_a_flow(cli, write, name, said):
 def test_a_folder_means_its_flow_yaml(cli, write, tmp_path):
     write("flow.yaml", "steps: [{store: S, document: '1', title: a.txt}]")
     assert (cli("run", ".", "--out", "out").returncode, (tmp_path / "out/a.txt").read_text()) == (0, "1")
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no file modes.")
+def test_convert_keeps_a_private_tenant_files_values_private(cli, write):
+    write("tenant.yaml", "attributes: {API Key: for-our-eyes}").chmod(0o600)
+    converted = write("Main.yaml", "from an earlier conversion")
+    assert cli("convert", write("Main.orchestration", NEEDY), "--overwrite").returncode == 0
+    assert ("for-our-eyes" in converted.read_text(), converted.stat().st_mode & 0o077) == (True, 0)

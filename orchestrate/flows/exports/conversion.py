@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from orchestrate.data import FORMATS
+from orchestrate.data.streams import open_private
 from orchestrate.errors import FlowError
 from orchestrate.flows.exports.exported import with_children
 from orchestrate.flows.exports.translation import Translation
@@ -81,6 +82,10 @@ def write_conversion(root: Translation, folder: Path, overwrite: bool) -> list[P
         if path.exists() and not overwrite:
             raise FlowError("this file exists. Choose another folder, or add --overwrite.", path)
     folder.mkdir(parents=True, exist_ok=True)
+    is_private = any(member.tenant.is_private for member in with_children(root))  # They hold its values.
     for path, text in files.items():
-        path.write_bytes(text.encode())
+        if is_private:
+            path.unlink(missing_ok=True)
+        with open_private(path) if is_private else path.open("wb") as file:
+            file.write(text.encode())
     return list(files)

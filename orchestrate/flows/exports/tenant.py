@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import stat
 from base64 import b64encode
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -104,6 +105,8 @@ _STEPS = Kind("true or list of text", {"type": ["boolean", "array"]}, _all_or_so
 class TenantFile(Options):
     """What a tenant would supply to an export."""
 
+    is_private = False  # Not every user may read its file.
+
     parameters = option(named(ANYTHING), "Launch parameters, by label.", {})
     documents = option(named(nested(InputDocument)), "Input documents, by input name.", {})
     attributes = option(named(ANYTHING), "Integration attributes, by name.", {})
@@ -187,7 +190,9 @@ def read_tenant_file(path: Path | None) -> TenantFile:
     declared = (path and read_yaml(path)) or {}
     if not isinstance(declared, Mapping):
         raise FlowError("a tenant file is a mapping with sections such as `parameters`.", path)
-    return TenantFile.of(declared)
+    tenant = TenantFile.of(declared)
+    tenant.is_private = bool(path and not path.stat().st_mode & stat.S_IROTH)
+    return tenant
 
 
 class Need(NamedTuple):
