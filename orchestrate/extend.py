@@ -1,6 +1,7 @@
 """What a package needs to add a step, a function, a format, a sign-in, a pager or a job."""
 
 import re
+from typing import cast
 
 from orchestrate.connectors import AUTHS, PAGERS
 from orchestrate.connectors import SECRET as SECRET
@@ -28,7 +29,8 @@ from orchestrate.data import ValuesChunk as ValuesChunk
 from orchestrate.data import add_format as add_format
 from orchestrate.engine.calls.call import OutgoingCall as OutgoingCall
 from orchestrate.engine.calls.call import read as read
-from orchestrate.engine.calls.write import write as write
+from orchestrate.engine.calls.sending import WriteResult
+from orchestrate.engine.calls.write import write as _write
 from orchestrate.engine.context import Context as Context
 from orchestrate.engine.step import Step as Step
 from orchestrate.errors import FlowError
@@ -49,6 +51,14 @@ from orchestrate.options import option as option
 from orchestrate.options import whole as whole
 from orchestrate.outcomes import Judgement as Judgement
 from orchestrate.outcomes import Outcome as Outcome
+
+
+def write(context: Context, call: OutgoingCall) -> WriteResult:
+    """Send a request unless it has been sent. Raises if none of its records got through."""
+    around = cast(Step, context.current.loop) if context.current else context.session.flow
+    if not around.may_write:  # Then its records were neither checked first nor kept for a resume.
+        raise FlowError("this kind of step calls `write`. Give its class `writes = True`.")
+    return _write(context, call)
 
 
 def add_auth(kind: str, auth: type[Auth]) -> None:

@@ -146,3 +146,28 @@ def test_the_import_paths_of_the_first_manual_still_work():
 
     assert (Source, ValuesChunk, Step) == (extend.Source, extend.ValuesChunk, extend.Step)
     assert (function, TEMPLATE, option) == (extend.function, extend.TEMPLATE, extend.option)
+
+
+@pytest.mark.parametrize("is_declared", [True, False])
+def test_a_step_that_writes_must_say_so(is_declared):
+    queue = []
+
+    class Putting(extend.OutgoingCall):
+        destination, retry = "queue://pay", extend.Retry()
+
+        def attempt(self, timeout):
+            queue.append(self.body)
+            return extend.Attempt(extend.Verdict.DELIVERED)
+
+    class Put(extend.Step):
+        writes = is_declared
+
+        def run(self, context):
+            (call := Putting()).body = context.current.batch.body
+            extend.write(context, call)
+            return {}
+
+    load = orchestrate.BatchLoop("Load", items=[1, 2, 3], size=2, steps=[Put("Put")])
+    summary = orchestrate.Flow("f", steps=[load]).run()
+    assert queue == [b"[1,2]", b"[3]"] * is_declared
+    assert is_declared or "`writes = True`" in summary.errors[0].message
