@@ -139,6 +139,8 @@ class Effects:
 
     def log(self, entry: LogEntry) -> None:
         """Log an entry, unless this is a replay that has logged it before."""
+        if self.are_held:
+            return
         earlier = self._session.journal.get(LogEntry, entry.address)
         if earlier is None or (earlier.level, earlier.message) != (entry.level, entry.message):
             self.record(entry)
