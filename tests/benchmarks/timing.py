@@ -93,7 +93,7 @@ class Bench:
     def _variables(self):
         return {
             "ORCHESTRATE_HOME": str(self.folder / "home"),
-            "PYTHONPATH": str(self.folder / "libraries"),
+            "PYTHONPATH": os.pathsep.join(map(str, (HERE.parents[1], self.folder / "libraries"))),
             "PYTHONPYCACHEPREFIX": str(self.folder / "bytecode"),
         }
 
