@@ -286,6 +286,37 @@ def test_fields_read_from_the_bytes_agree_with_those_read_from_a_tree(saved, rng
         assert sum(map(len, checked_chunks(source, rng.sample(SHAPED_FIELDS, 4)))) == 60
 
 
+ODD_TEXTS = [
+    *(bytes([byte]) for byte in range(256)),
+    *b"]]> ]] &amp &amp; &nbsp; &#0; &#9; &#xD800; &#xFFFE; &#x110000; &#x1F600; &; &#; &\xc3\xa9;".split(),
+    *b"<u:x/> <x> <x/> <!--x--> <!-- </W><W> \xc0\xbc \xed\xa0\x80 \xf4\x90\x80\x80".split(),
+    *(character.encode() for character in "é\x85\ufeff\ufffd\ufffe\uffff\U0001f600"),
+]
+
+
+@pytest.mark.parametrize("fields", [(), (Field.named("A"),)])
+@pytest.mark.parametrize("place", range(5))
+def test_a_record_in_a_known_shape_is_refused_just_where_the_parser_refuses_it(saved, place, fields):
+    record = b"""<W id="1%b"><A k='2%b'>3%b</A>%b<B/></W>%b\n"""
+    usual = record % ((b"",) * 5) * 20
+    for text in ODD_TEXTS:
+        odd = record % tuple(text * (at == place) for at in range(5))
+        xml = b"<R>" + usual * 2 + odd + usual + b"</R>"
+        try:
+            expected = len(etree.fromstring(xml).findall("W"))
+        except etree.XMLSyntaxError:
+            expected = None
+        with (
+            mock.patch.object(xml_ranges, "RANGE_BYTES", 256),
+            mock.patch.object(xml_source, "_FEED_BYTES", 256),
+        ):
+            try:
+                found = sum(map(len, read(saved("a.xml", xml), "/R/W").chunks(Needs(fields, markup=True))))
+            except InputError:
+                found = None
+        assert found == expected, text
+
+
 JSON_FIELDS = [Field.named("a"), Field.named("b", "a"), Field.jsonpath("$.a"), Field.jsonpath("$.b[0]")]
 json_scalars = st.sampled_from(
     ['"x"', '"},{\\"a\\":"', '"é\\\\"', "1.10", "-0.0", "1e5", "1" * 30, "null", "true"]

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import partial
+from functools import cache, partial
 from itertools import accumulate, compress, count, repeat
 from operator import add, itemgetter, not_
 from typing import NamedTuple
@@ -20,7 +20,7 @@ from orchestrate.data import xpaths
 from orchestrate.data.source import Chunk, Needs, ReadRange, moved_down, picked
 from orchestrate.data.streams import count_of
 from orchestrate.data.xml.chunk import XmlChunk, fragments_of
-from orchestrate.data.xml.shapes import Shapes, with_learnt_fields
+from orchestrate.data.xml.shapes import Shapes, has_sound_texts, with_learnt_fields
 from orchestrate.data.xml.steps import PathStep
 from orchestrate.data.xml_tree import (
     SAFE,
@@ -122,15 +122,14 @@ class RangeReader:
 
     def parse(self, piece: _Range) -> _Parsed | None:
         """None if the range is not well-formed alone, or does not end under the tags it began under."""
-        xml, needs, shapes = self._enclosed(piece), with_learnt_fields(self._needs), self._shapes
+        needs, shapes = with_learnt_fields(self._needs), self._shapes
         if shapes.needs.fields != needs.fields:
             shapes = self._shapes = Shapes(needs, self._inherited)
         try:
-            if shapes.apply and (sliced := self._slice(piece)) and is_well_formed(xml):
-                sliced.chunk.columns = shapes.columns(sliced.chunk.markup()) if needs.fields else {}
-                sliced.chunk.prepared = needs
-                return sliced
-            root = etree.fromstring(xml, etree.XMLParser(**SAFE))
+            if (shapes.apply or not needs.fields) and (found := self._without_a_tree(piece, shapes)):
+                found.chunk.prepared = needs
+                return found
+            root = etree.fromstring(self._enclosed(piece), etree.XMLParser(**SAFE))
         except etree.XMLSyntaxError:
             return None
         if not piece.is_last and not self._ends_as_it_began(root):
@@ -145,9 +144,23 @@ class RangeReader:
             chunk.fetch(self._needs.fields, root, self._children)
         return _Parsed(chunk, piece.data.count(b"\n"))
 
+    def _without_a_tree(self, piece: _Range, shapes: Shapes) -> _Parsed | None:
+        """The parser sees the range only where its records' shapes and texts leave a doubt."""
+        if not (sliced := self._slice(piece)):
+            return None
+        (found, has_wrappers), parses = sliced, cache(lambda: is_well_formed(self._enclosed(piece)))
+        fragments = found.chunk.markup()
+        if not shapes.apply or (has_wrappers and not shapes.needs.fields):
+            return found if parses() else None
+        is_sound = (not has_wrappers and has_sound_texts(piece.data, fragments)) or parses()
+        if not is_sound or (columns := shapes.columns(fragments, parses)) is None:
+            return None
+        found.chunk.columns = columns
+        return found
+
     def _fragments(self, piece: _Range, elements: list[Element] | None = None) -> list[bytes]:
         if sliced := self._slice(piece):
-            return sliced.chunk.markup()
+            return sliced[0].chunk.markup()
         if elements is None:
             elements = xpaths.select(parse_xml(self._enclosed(piece)), self._path, self._known)
         return fragments_of(elements, self._inherited)
@@ -159,8 +172,11 @@ class RangeReader:
             return False
         return _context(still_open) == self._context
 
-    def _slice(self, piece: _Range) -> _Parsed | None:
-        """The records as they are written, if this range, being well-formed, can hold nothing else."""
+    def _slice(self, piece: _Range) -> tuple[_Parsed, bool] | None:
+        """The records as they are written, if this range, being well-formed, can hold no others.
+
+        With them comes whether more than blanks stand between them.
+        """
         data = piece.data
         if not self._may_slice or piece.is_first or piece.is_last or not data.startswith(self._start):
             return None
@@ -173,12 +189,14 @@ class RangeReader:
         if self._may_be_renamed(data, bodies):
             return None
         unended = list(compress(count(), map(not_, map(bytes.endswith, bodies, repeat(self._end)))))
-        if not _close_themselves(picked(bodies, unended)) and not self._cut_off_wrappers(bodies, unended):
+        has_wrappers = not _close_themselves(picked(bodies, unended))
+        if has_wrappers and not self._cut_off_wrappers(bodies, unended):
             return None
         heights = map(bytes.count, rests, repeat(b"\n")) if b"\n" in data else [0] * len(rests)
         *lines, after = accumulate(heights, initial=1)
         fragments = list(map(add, repeat(self._start), bodies))
-        return _Parsed(XmlChunk(fragments, lines, self._inherited, self._needs.namespaces), after - 1)
+        chunk = XmlChunk(fragments, lines, self._inherited, self._needs.namespaces)
+        return _Parsed(chunk, after - 1), has_wrappers
 
     def _cut_off_wrappers(self, bodies: list[bytes], unended: list[int]) -> bool:
         """Take off what follows these records, and say whether it leaves all of them at the path."""

@@ -1,14 +1,15 @@
-"""Fields read straight from the bytes of well-formed records, at a third of the cost of building trees.
+"""Fields read straight from the bytes of records, at a third of the cost of building trees.
 
 The records of an export come in a few shapes: the same tags in the same order, around different texts.
 For each shape `read_field` is asked once, on a copy whose texts are numbered, which text each field is.
+The parser has passed the tags of each shape, so a record in that shape is well-formed if its texts are.
 """
 
 from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from itertools import compress, repeat
 from operator import itemgetter, not_
@@ -20,14 +21,18 @@ from orchestrate.data.fields import field_or_error
 from orchestrate.data.source import Field, Needs, picked
 from orchestrate.data.xml.chunk import XmlChunk
 from orchestrate.data.xml.steps import downward_steps, written
-from orchestrate.data.xml_tree import ATTRIBUTE, in_scope, unescaped, with_namespaces
+from orchestrate.data.xml_tree import ATTRIBUTE, in_scope, is_well_formed, unescaped, with_namespaces
 from orchestrate.data.xpaths import matches
 from orchestrate.errors import InputError
 
 _MOST_SHAPES = 24
+_MOST_SHAPES_FOR_A_CHECK = 4  # With no field to read, trying more costs as much as the parser does.
 _MOST_TAGS = 400
 _MARK = "\ue000"
 _TAG = lazy.pattern(rb"""<(?:[^>"']|"[^"]*"|'[^']*')*+>""")
+_REFERENCE = lazy.pattern(rb"&[#\w]*+;?")
+_AMPERSAND = ord("&")  # A number is found far sooner than a bytes object.
+_CONTROLS = bytes(range(32)).translate(None, b"\t\n\r")
 _PLAIN_TEST = lazy.pattern(r"""\d+|@ (\S+)(?: !?= (?:"[^"]*"|'[^']*'))?""")
 
 
@@ -46,36 +51,47 @@ class Shapes:
         self.needs, self._inherited = needs, inherited
         self._tested = _tested_attributes(needs.fields)
         self._known: list[_KnownShape] = []
+        self._most = _MOST_SHAPES if needs.fields else _MOST_SHAPES_FOR_A_CHECK
         self.apply = self._tested is not None
 
-    def columns(self, fragments: list[bytes]) -> dict[Field, list[Any]]:
-        """For well-formed records. Once most of them need a tree after all, `apply` turns false."""
+    def columns(
+        self, fragments: list[bytes], are_well_formed: Callable[[], bool] = lambda: True
+    ) -> dict[Field, list[Any]] | None:
+        """For records with sound texts. If one is of no known shape, it gives None unless `are_well_formed`.
+
+        Once most of them need a tree after all, `apply` turns false.
+        """
         columns: list[list[Any]] = [[] for _ in self.needs.fields]
         order: list[int] = []
         waiting, tried = list(range(len(fragments))), 0
-        while waiting and (tried < len(self._known) or any(self._learn(fragments[at]) for at in waiting)):
+        while waiting:
+            if tried == len(self._known):
+                if not are_well_formed():
+                    return None
+                if not any(self._learn(fragments[at]) for at in waiting):
+                    break
             shape, tried = self._known[tried], tried + 1
             matches = list(map(shape.pattern.fullmatch, picked(fragments, waiting)))
             order += compress(waiting, matches)
             waiting = list(compress(waiting, map(not_, matches)))
-            if rows := list(map(re.Match.groups, filter(None, matches))):
+            if columns and (rows := list(map(re.Match.groups, filter(None, matches)))):
                 for column, answer in zip(columns, shape.answers, strict=True):
                     column += _answers(rows, answer)
         if waiting:
-            self.apply = 2 * len(waiting) < len(fragments)
+            self.apply = bool(columns) and 2 * len(waiting) < len(fragments)
             odd = XmlChunk(picked(fragments, waiting), waiting, self._inherited, self.needs.namespaces)
             odd.fetch(self.needs.fields)
             order += waiting
             for column, field in zip(columns, self.needs.fields, strict=True):
                 column += odd.column(field)
-        if order != sorted(order):
+        if columns and order != sorted(order):
             places = sorted(range(len(order)), key=order.__getitem__)
             columns = [picked(column, places) for column in columns]
         return dict(zip(self.needs.fields, columns, strict=True))
 
     def _learn(self, fragment: bytes) -> bool:
         is_odd = any(sign in fragment for sign in (b"<!", b"<?", b"xmlns", _MARK.encode()))
-        if is_odd or len(self._known) >= _MOST_SHAPES or fragment.count(b"<") > _MOST_TAGS:
+        if is_odd or len(self._known) >= self._most or fragment.count(b"<") > _MOST_TAGS:
             return False
         literals = self._literals(fragment)
         numbered = b"".join(literal + f"{_MARK}{at}".encode() for at, literal in enumerate(literals[:-1]))
@@ -94,7 +110,7 @@ class Shapes:
 
         pattern = b""
         for at, literal in enumerate(literals[:-1]):
-            text = b"[^%s]*+" % literal[-1:].replace(b">", b"<")
+            text = b"[^<%s]*+" % literal[-1:].replace(b">", b"")
             pattern += re.escape(literal) + (b"(%s)" % text if at in wanted else text)
         answers = list(map(answer, found))
         self._known.append(_KnownShape(re.compile(pattern + re.escape(literals[-1])), answers))
@@ -114,13 +130,27 @@ class Shapes:
         return literals
 
 
+def has_sound_texts(data: bytes, fragments: list[bytes]) -> bool:
+    """Whether these records, which are all of `data` but blanks, are free of what no text may hold."""
+    if any(map(data.__contains__, _CONTROLS)) or (b"]" in data and b"]]>" in data):
+        return False
+    try:
+        text = "" if data.isascii() else data.decode()
+    except UnicodeDecodeError:
+        return False
+    if b"\xef" in data and ("\ufffe" in text or "\uffff" in text):
+        return False
+    references = set(_REFERENCE.findall(b"".join([each for each in fragments if _AMPERSAND in each])))
+    return not references or is_well_formed(b"<_>%b</_>" % b"".join(references))
+
+
 def texts_in_frame(header: bytes, records: list[bytes], footer: bytes, path: str) -> list[str] | None:
     """A path's matches in a root around well-formed records, if it is plain and each record has one text."""
     shapes = _shapes_in_frame(header, footer, path, threading.get_ident())
     if not (shapes and shapes.apply and all(map(bytes.startswith, records, repeat(b"<")))):
         return None
     try:
-        [texts] = [[]] if b"xmlns" in b"".join(records) else shapes.columns(records).values()
+        [texts] = [[]] if b"xmlns" in b"".join(records) else (shapes.columns(records) or {}).values()
     except InputError:  # A template has made several elements of one record.
         texts = []
     shapes.apply &= set(map(type, texts)) == {str}
