@@ -17,6 +17,7 @@ from orchestrate.connectors.messages import FRAMING, Reply
 from orchestrate.connectors.reply_reader import ReplyReader
 from orchestrate.connectors.signs import failure_at_top
 from orchestrate.data import Document
+from orchestrate.data.json_tree import JSON_STRING
 from orchestrate.data.signs import is_a_bare_error, is_filled, letters_of, number_in
 from orchestrate.errors import InputError
 
@@ -46,7 +47,7 @@ _TELLING = rb"(?:error|fail|fault|success|ok\b|next|has_?(?:more|next)|(?:is)?tr
 _TELLING_TAG = lazy.pattern(rb"<(?:\w++:)?+" + _TELLING)
 _TELLING_ATTRIBUTE = lazy.pattern(rb"(?i)\s" + _TELLING + rb"\w*=")
 _PLAIN_MEMBER = lazy.pattern(
-    rb'("[\w@.$-]+")\s*:\s*("(?:[^"\\]|\\.)*+"|true|false|0|[1-9][0-9]{0,17})(?=\s*[,}])'
+    rb'("[\w@.$-]+")\s*:\s*(%b|true|false|0|[1-9][0-9]{0,17})(?=\s*[,}])' % JSON_STRING
 )
 _POSITION = lazy.pattern(
     r"(?<![a-z_])(p|page(?:_?(?:number|num|no|index|token))?|offset|skip|skiptoken|cursor|after|marker|from"

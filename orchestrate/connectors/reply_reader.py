@@ -25,11 +25,12 @@ from orchestrate.data import (
     to_text,
     xpath,
 )
+from orchestrate.data.json_tree import JSON_STRING
 from orchestrate.errors import InputError
 from orchestrate.options import TEXT, Kind, to_whole
 
 HEADER = "header:"
-_JSON_STRING = lazy.pattern(rb'"(?:[^"\\]|\\.)*+"?')
+_JSON_STRING = lazy.pattern(JSON_STRING + b"?")
 _JSON_LINES = lazy.pattern(rb"\s*+\{[^\n]*+(?:(?<=\})|(?<=\}\r))\n\{")  # No one JSON value starts so.
 _ROOT_STEP = lazy.pattern(r"/[^\W\d][\w.:-]*(?=/[^|]*$)")
 

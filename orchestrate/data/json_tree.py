@@ -17,6 +17,7 @@ from orchestrate import lazy
 from orchestrate.data import limits
 from orchestrate.errors import EvaluationError, InputError, Place
 
+JSON_STRING = rb'"(?:[^"\\]++|\\.)*+"'  # As a pattern.
 _GAP = lazy.pattern(rb"\s*,\s*")
 _ESCAPE = lazy.pattern(r"\\(?:ud[89ab]..\\ud[c-f]..|(?P<half>ud[89a-f]..)|.)", re.I)
 CUT_SHORT = "it ends too early. Is the file cut short?"

@@ -10,6 +10,8 @@ from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_ori
 
 from orchestrate.errors import FlowError, did_you_mean
 
+FOR_SHEETS = ("hidden_rows", "struck_rows", "merged", "child_sheets")
+
 
 class ReadOptions(NamedTuple):
     """How to read a file, where it cannot say so itself. Users are offered the fields that have help."""

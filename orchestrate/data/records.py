@@ -11,6 +11,7 @@ from orchestrate.data.ahead import on_threads
 from orchestrate.data.convert import to_markup
 from orchestrate.data.document import Document, Known, Record
 from orchestrate.data.fields import field_or_error
+from orchestrate.data.options import FOR_SHEETS
 from orchestrate.data.source import (
     CHUNK_RECORDS,
     Chunk,
@@ -29,8 +30,7 @@ from orchestrate.data.streams import is_gzip, unchanged
 from orchestrate.errors import FlowError, InputError
 
 T = TypeVar("T")
-_FOR_SHEETS = ("hidden_rows", "struck_rows", "merged", "child_sheets")
-_FOR_TABLES = ("trailer", "header_rows", "total_rows", "nest_by", *_FOR_SHEETS)
+_FOR_TABLES = ("trailer", "header_rows", "total_rows", "nest_by", *FOR_SHEETS)
 
 
 class RecordsChunk(Chunk):

@@ -9,6 +9,7 @@ from typing import Any
 
 from orchestrate.connectors import SETTING
 from orchestrate.data import FORMATS, Document, ReadOptions, format_of, is_open_file, open_files
+from orchestrate.data.options import FOR_SHEETS
 from orchestrate.errors import FlowError, Problem, did_you_mean
 from orchestrate.options import (
     AS_WRITTEN,
@@ -44,7 +45,7 @@ _FORMAT = Kind(choice(*FORMATS).label, {"type": "string"}, lambda name: choice(*
 
 
 # An .xml file may be an XML Spreadsheet 2003.
-_OF_A_SHEET = ("sheet", "hidden_rows", "struck_rows", "merged", "child_sheets")
+_OF_A_SHEET = ("sheet", *FOR_SHEETS)
 _READ_BY = {
     "encoding": ("xml", "json", "jsonl", "csv", "text", "fixed"),
     **dict.fromkeys(("separator", "quote"), ("csv",)),

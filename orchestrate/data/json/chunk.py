@@ -19,13 +19,14 @@ from orchestrate import lazy
 from orchestrate.data.document import Known, Record
 from orchestrate.data.fields import field_or_error
 from orchestrate.data.json.scanner import ArrayPart
+from orchestrate.data.json_tree import JSON_STRING
 from orchestrate.data.jsonpaths import plain_keys
 from orchestrate.data.records import RecordsChunk
 from orchestrate.data.row import missing_field
 from orchestrate.data.source import REASON_FIELD, RECORD_FIELD, Field, Needs, picked
 from orchestrate.data.values import fields_by_column
 
-_PAIR = f'"{REASON_FIELD}"'.encode() + rb'\s*:\s*"(?:[^"\\]|\\.)*+"'
+_PAIR = f'"{REASON_FIELD}"'.encode() + rb"\s*:\s*" + JSON_STRING
 _REASON = lazy.pattern(rb"(?<=\{)\s*" + _PAIR + rb"\s*,?|,\s*" + _PAIR)
 _WRAPPED = lazy.pattern(rb'\s*\{\s*"%s"\s*:(.*)\}\s*' % RECORD_FIELD.encode(), re.DOTALL)
 _KEYS_OF_EACH = msgspec.json.Decoder(list[dict[str, msgspec.Raw]])

@@ -14,17 +14,24 @@ from orchestrate import lazy
 from orchestrate.data import limits, streams
 from orchestrate.data.ahead import until_failure
 from orchestrate.data.document import Document
-from orchestrate.data.json_tree import CUT_SHORT, HALF_AN_ESCAPE, MORE_FOLLOWS, lines_of, not_json, parse_json
+from orchestrate.data.json_tree import (
+    CUT_SHORT,
+    HALF_AN_ESCAPE,
+    JSON_STRING,
+    MORE_FOLLOWS,
+    lines_of,
+    not_json,
+    parse_json,
+)
 from orchestrate.errors import InputError, Place
 
 T = TypeVar("T")
 BLOCK_BYTES = 1 << 19
-_STRING = rb'"(?:[^"\\]++|\\.)*+"'
-_STRINGS = lazy.pattern(_STRING, re.S)
+_STRINGS = lazy.pattern(JSON_STRING, re.S)
 _FAULT = lazy.pattern(r"JSON is malformed: (.*) \(byte (\d+)\)")
-_SCALAR = lazy.pattern(_STRING + rb'|[^\s,:"\[\]{}]++', re.S)
+_SCALAR = lazy.pattern(JSON_STRING + rb'|[^\s,:"\[\]{}]++', re.S)
 _BLANKS = lazy.pattern(rb"[ \t\r\n]*+")
-_OPENING = lazy.pattern(rb"\{\s*+" + _STRING + rb"|.", re.S)
+_OPENING = lazy.pattern(rb"\{\s*+" + JSON_STRING + rb"|.", re.S)
 _MEMBERS = msgspec.json.Decoder(list[msgspec.Raw])
 
 
