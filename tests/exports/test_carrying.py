@@ -62,6 +62,18 @@ def test_a_fold_is_known_in_another_form(tally, body):
     assert tally(ROWS, post(body)) == (3, 0, 0, 1)
 
 
+@pytest.mark.parametrize(
+    ("body", "status", "sent"),
+    [('data.Rows.batch.stringAtXPath("//Id")', "invalid", 0), ("data.Rows.batch", "succeeded", 2)],
+)
+def test_a_batch_is_not_accepted_for_its_first_value_alone(write, body, status, sent):
+    export = b.export("Main", PARCELS, b.batch_loop("Rows", ITEMS, b.by_size(2), [post(body)]))
+    with Server({}) as server:
+        write("tenant.yaml", json.dumps({"attributes": {"Url": server.url}}))
+        summary = orchestrate.load(write("Main.orchestration", export)).run()
+    assert (summary.status, len(server.requests)) == (status, sent)
+
+
 @pytest.mark.parametrize("body", ["data.Rows.ids.size().toString()", '"done"'])
 def test_a_write_about_a_fold_does_not_carry_it(tally, body):
     assert tally(ROWS, post(body)) == (0, 0, 0, 4)

@@ -44,7 +44,7 @@ def warn_of_one_value(loop: LoopModel, context: Context, batch: Batch) -> None:
         values = _matches(read, batch.document, context)
         if len(set(values)) > 1:
             message = _warning(read, context, batch, len(values))
-            if not context.scope.dialect.is_hosted and _sends_only_first_values(loop):
+            if _sends_only_first_values(loop):
                 raise InputError(
                     f"{message} As it is, the other records would not be sent.", code="one_value"
                 )
