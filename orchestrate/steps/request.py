@@ -526,7 +526,14 @@ class _StepCall(WebCall):
                 return ["not well-formed gzip."]
         checks = [self.prepared.check, self._step.schema and _schema_check(self._step.schema)]
         found = [message for check in checks if check for message in check(body)]
-        return found if any(checks) or not body else well_formed(body, self.prepared.format)
+        if any(checks) or not body or self._was_folded(body):
+            return found
+        return well_formed(body, self.prepared.format)
+
+    def _was_folded(self, body: bytes) -> bool:
+        """Whether these are the bytes of the batch, which are checked already, as when a child sends it."""
+        whole = self._context.current.whole if self._context.current else None
+        return bool(whole and whole.count > 1 and whole.format == self.prepared.format and whole.body == body)
 
     def judge(self, value: Any, count: int, keys: Sequence[str] | None) -> Judgement | tuple[str, Receipt]:
         reply = self.reply_in(value)

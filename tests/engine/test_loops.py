@@ -84,6 +84,24 @@ def test_a_childs_outputs_documents_and_own_run_reach_the_parent():
     assert (second.summary().flow, [entry.message for entry in second.logs()]) == ("child", ["child 2"])
 
 
+@pytest.mark.parametrize(("format", "text"), [("xml", "<a>{{document}}"), ("text", None)])
+def test_a_childs_request_is_checked_unless_it_is_the_batch_as_that_was_checked(format, text):
+    fold = {
+        "format": format,
+        "header": "<b>",
+        "item": "<c>{{item}}</c>",
+        "footer": "</b>" * (format == "xml"),
+    }
+    with Server() as server:
+        body = {"text": text} if text else {"body": "document"}
+        child = o.Flow("child", steps=[o.Soap("Post", url=server.url, **body)])
+        steps = [o.Trigger("Send", flow=child, document="batch")]
+        loop = o.BatchLoop("Load", items=[1, 2, 3, 4], size=2, fold=fold, steps=steps)
+        result = o.Flow("test", steps=[loop]).run()
+    assert "not well-formed XML" in messages(result)
+    assert not server.requests
+
+
 def test_the_summary_of_parallel_children_names_each_failure():
     child = o.Flow(
         "child", inputs={"n": "number"}, steps=[o.Assert("Even", that="inputs.n != 2", message="two")]
