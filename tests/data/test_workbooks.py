@@ -228,6 +228,17 @@ def test_every_way_to_store_a_sheet_gives_the_same_rows(workbook, monkeypatch, c
     assert cells(path) == [list(map(str, row)) for row in table[1:]]
 
 
+@pytest.mark.parametrize("inline", [False, True])
+def test_a_cell_unlike_the_rest_of_a_long_column_is_read_as_it_is(workbook, monkeypatch, inline):
+    monkeypatch.setattr(xlsx, "BLOCK_BYTES", 2000)
+    table = [["id", "n", "m"], *([at, at + 0.5, 7] for at in range(1, 600))]
+    expected = [list(map(str, row)) for row in table[1:]]
+    odd = {100: (True, "true"), 150: (None, ""), 200: ("a & b", "a & b"), 500: (False, "false")}
+    for at, (value, text) in odd.items():
+        table[at][1], expected[at - 1][1] = value, text
+    assert cells(workbook(table, constant_memory=inline)) == expected
+
+
 def test_a_sheet_that_is_cut_short_is_refused(workbook):
     path = rewritten(workbook(PAY), lambda _, text: text.partition('<row r="4"')[0])
     with pytest.raises(InputError, match="ends too early"):

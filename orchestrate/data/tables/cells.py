@@ -16,6 +16,7 @@ from orchestrate import lazy
 _FORMAT_PART = lazy.pattern(r'"[^"]*"|\[[^\]]*\]|[\\_*].|.', re.S)
 _ELAPSED = lazy.pattern(r"\[(h+|m+|s+)\]", re.I)
 _DAY = 86_400_000
+_MILLISECOND = timedelta(milliseconds=1)
 _EPOCH, _EPOCH_1904 = datetime(1899, 12, 30), datetime(1904, 1, 1)
 _IN_SHORTEST_FORM = lazy.pattern(r"(?:(?:-(?!0\0))?+(?:0|[1-9][0-9]*+)(?:\.[0-9]++(?<!0))?+\0)*+")
 
@@ -124,12 +125,12 @@ class _DateFormat(NamedTuple):
         if days == 0 and not (self.from_1904 and self.shows_date):
             if not milliseconds and not self.shows_time:
                 raise ValueError("the day before the first")
-            return (_EPOCH + timedelta(milliseconds=milliseconds)).time().isoformat()
+            return (_EPOCH + _MILLISECOND * milliseconds).time().isoformat()
         if not self.from_1904 and 0 < days <= 60:  # Excel counts a 29 February 1900, which never was.
             if days == 60:
                 raise ValueError("no such day")
             milliseconds += _DAY
-        moment = (_EPOCH_1904 if self.from_1904 else _EPOCH) + timedelta(milliseconds=milliseconds)
+        moment = (_EPOCH_1904 if self.from_1904 else _EPOCH) + _MILLISECOND * milliseconds
         return (moment if self.shows_time or milliseconds % _DAY else moment.date()).isoformat()
 
 

@@ -183,7 +183,11 @@ class ExcelSource(TableSource):
                     for row in part
                     if not sheet.struck_rows.get(row.number)
                 ]
-            if not merged and any(row.number in sheet.merged_numbers for row in part):
+            if (
+                not merged
+                and sheet.merged_numbers
+                and any(row.number in sheet.merged_numbers for row in part)
+            ):
                 raise self._merged(sheet, chain(part, rows))
             if part:
                 yield self._chunk(part, width)

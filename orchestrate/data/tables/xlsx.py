@@ -85,10 +85,16 @@ class _RowPattern:
         self._pattern: re.Pattern[str] | None = None
         self._lessons = 0
         self._drops_empty_cells = False
+        self._uniform: tuple[re.Pattern[str], list[str]] | None = None  # With each column's attributes.
+        self._uniform_tries = 3
 
     def split(self, xml: str, is_all: bool) -> list[list[str]]:
         """The rows' numbers, and then for each column its attributes, formulas and values."""
-        if found := self._matched(_EMPTY_CELL.sub("", xml) if self._drops_empty_cells else xml):
+        cells = _EMPTY_CELL.sub("", xml) if self._drops_empty_cells else xml
+        if found := self._as_uniform(cells):
+            return found
+        if found := _matched(self._pattern, cells):
+            self._learn_uniform(found)
             return found
         filled = _EMPTY_CELL.sub("", xml)
         letters = sorted({*self.letters, *_LETTERS.findall(filled)}, key=column_index)
@@ -96,25 +102,46 @@ class _RowPattern:
         compiling_costs_more = is_all and len(letters) > 20 and xml.count("</row>") < 50
         if self._lessons > 20 or len(letters) > 1000 or compiling_costs_more:
             raise _NotPlain
-        row = "".join(rf'(?:<c r="{column}\1"{_PLAIN_CELL}|)' for column in letters)
-        self.letters, self._pattern = (
-            letters,
-            re.compile(rf"""<row r="([0-9]++)"[^<>']*+(?<!/)>{row}</row>"""),
-        )
+        self.letters, self._pattern = letters, _row_of(letters, [_PLAIN_CELL] * len(letters))
         self._drops_empty_cells |= not set(_LETTERS.findall(xml)) <= set(letters)
-        if not (found := self._matched(filled)):
+        if not (found := _matched(self._pattern, filled)):
             raise _NotPlain
         return found
 
-    def _matched(self, xml: str) -> list[list[str]]:
-        if not self._pattern:
+    def _learn_uniform(self, found: list[list[str]]) -> None:
+        """Where each column has one style and no formula, a pattern for just that takes half the time."""
+        if not self._uniform_tries or any(map(any, found[2::3])):
+            return
+        styles = [set(column) - {None} for column in found[1::3]]
+        if all(len(each) < 2 for each in styles):
+            attributes = [min(each, default="") for each in styles]
+            cells = [f"{re.escape(each)}><v>([^<]*+)</v></c>" for each in attributes]
+            self._uniform = _row_of(self.letters, cells), attributes
+            self._uniform_tries -= 1
+
+    def _as_uniform(self, xml: str) -> list[list[str]]:
+        if not (self._uniform and (found := _matched(self._uniform[0], xml))):
+            self._uniform = None
             return []
-        parts, step = self._pattern.split(xml), self._pattern.groups + 1
-        return (
-            [parts[at::step] for at in range(1, step)]
-            if _EMPTY_ROWS.fullmatch("".join(parts[::step]))
-            else []
+        numbers, *columns = found
+        parts = (
+            [[style] * len(numbers), [], values]
+            for style, values in zip(self._uniform[1], columns, strict=True)
         )
+        return [numbers, *chain.from_iterable(parts)]
+
+
+def _row_of(letters: list[str], cells: list[str]) -> re.Pattern[str]:
+    row = "".join(rf'(?:<c r="{column}\1"{cell}|)' for column, cell in zip(letters, cells, strict=True))
+    return re.compile(rf"""<row r="([0-9]++)"[^<>']*+(?<!/)>{row}</row>""")
+
+
+def _matched(pattern: re.Pattern[str] | None, xml: str) -> list[list[str]]:
+    """A column for each of the pattern's groups, if it matches every row that has cells."""
+    if not pattern:
+        return []
+    parts, step = pattern.split(xml), pattern.groups + 1
+    return [parts[at::step] for at in range(1, step)] if _EMPTY_ROWS.fullmatch("".join(parts[::step])) else []
 
 
 class Workbook:
