@@ -22,7 +22,7 @@ from orchestrate.data.tables.nested import SheetTable
 from orchestrate.data.tables.source import SAMPLE_ROWS, TableSource, csv
 from orchestrate.errors import InputError, Place, reading_option
 
-BLOCK_BYTES = 1 << 19
+BLOCK_BYTES = 1 << 18  # The cells of a larger block fall out of the processor's cache.
 _FEW_LINES = 200  # The csv module is as quick for these.
 _SEPARATORS = ",;\t|"
 _SAMPLE_BYTES = 1 << 16
