@@ -150,8 +150,9 @@ class RangeReader:
             return None
         (found, has_wrappers), parses = sliced, cache(lambda: is_well_formed(self._enclosed(piece)))
         fragments = found.chunk.markup()
-        if not shapes.apply or (has_wrappers and not shapes.needs.fields):
-            return found if parses() else None
+        if not shapes.needs.fields:
+            is_vouched_for = not has_wrappers and shapes.vouch_for(piece.data, fragments)
+            return found if is_vouched_for or parses() else None
         is_sound = (not has_wrappers and has_sound_texts(piece.data, fragments)) or parses()
         if not is_sound or (columns := shapes.columns(fragments, parses)) is None:
             return None

@@ -11,7 +11,7 @@ import re
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
-from itertools import compress, repeat
+from itertools import compress, filterfalse, repeat
 from operator import itemgetter, not_
 from typing import Any, NamedTuple
 
@@ -51,7 +51,6 @@ class Shapes:
         self.needs, self._inherited = needs, inherited
         self._tested = _tested_attributes(needs.fields)
         self._known: list[_KnownShape] = []
-        self._most = _MOST_SHAPES if needs.fields else _MOST_SHAPES_FOR_A_CHECK
         self.apply = self._tested is not None
 
     def columns(
@@ -74,24 +73,37 @@ class Shapes:
             matches = list(map(shape.pattern.fullmatch, picked(fragments, waiting)))
             order += compress(waiting, matches)
             waiting = list(compress(waiting, map(not_, matches)))
-            if columns and (rows := list(map(re.Match.groups, filter(None, matches)))):
+            if rows := list(map(re.Match.groups, filter(None, matches))):
                 for column, answer in zip(columns, shape.answers, strict=True):
                     column += _answers(rows, answer)
         if waiting:
-            self.apply = bool(columns) and 2 * len(waiting) < len(fragments)
+            self.apply = 2 * len(waiting) < len(fragments)
             odd = XmlChunk(picked(fragments, waiting), waiting, self._inherited, self.needs.namespaces)
             odd.fetch(self.needs.fields)
             order += waiting
             for column, field in zip(columns, self.needs.fields, strict=True):
                 column += odd.column(field)
-        if columns and order != sorted(order):
+        if order != sorted(order):
             places = sorted(range(len(order)), key=order.__getitem__)
             columns = [picked(column, places) for column in columns]
         return dict(zip(self.needs.fields, columns, strict=True))
 
+    def vouch_for(self, data: bytes, fragments: list[bytes]) -> bool:
+        """Whether each record is sure to be one well-formed element. After one doubt, `apply` is false."""
+        self.apply = self.apply and has_sound_texts(data, fragments)
+        tried = 0
+        while self.apply and fragments:
+            if tried == len(self._known):
+                is_an_element = is_well_formed(with_namespaces(fragments[0], self._inherited))
+                self.apply = is_an_element and tried < _MOST_SHAPES_FOR_A_CHECK and self._learn(fragments[0])
+            else:
+                fragments = list(filterfalse(self._known[tried].pattern.fullmatch, fragments))
+                tried += 1
+        return self.apply
+
     def _learn(self, fragment: bytes) -> bool:
         is_odd = any(sign in fragment for sign in (b"<!", b"<?", b"xmlns", _MARK.encode()))
-        if is_odd or len(self._known) >= self._most or fragment.count(b"<") > _MOST_TAGS:
+        if is_odd or len(self._known) >= _MOST_SHAPES or fragment.count(b"<") > _MOST_TAGS:
             return False
         literals = self._literals(fragment)
         numbered = b"".join(literal + f"{_MARK}{at}".encode() for at, literal in enumerate(literals[:-1]))
