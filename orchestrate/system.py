@@ -12,6 +12,7 @@ _LONGEST_NAME = 200  # Bytes. File systems take 255, and a copy adds its number.
 _LONGEST_PLAIN_PATH = 247
 _OWNER_ONLY = "D:P(A;OICI;FA;;;SY)(A;OICI;FA;;;BA)(A;OICI;FA;;;OW)"  # With the system and administrators.
 _DEVICE = r"(?i)(CON|PRN|AUX|NUL|CONIN\$|CONOUT\$|(COM|LPT)[0-9¹²³]) *(\.|$)"
+_NUMBERED = re.compile(r"[a-z]{1,20}-[0-9-]{1,99}\.[a-z]{1,9}").fullmatch  # As most are, and surely legal.
 
 
 def split_name(name: str) -> tuple[str, str, str]:
@@ -21,6 +22,8 @@ def split_name(name: str) -> tuple[str, str, str]:
 
 def legal_name(title: str) -> str:
     """A file name for any text. It is the same on every system, as files are passed between them."""
+    if _NUMBERED(title):
+        return title
     stem, dot, ending = split_name(re.sub(r'[\x00-\x1f/\\:*?"<>|]', "_", title).strip(" .") or "document")
     name = (stem.encode()[:_LONGEST_NAME].decode(errors="ignore") + dot + ending).rstrip(" .")
     return f"_{name}" if re.match(_DEVICE, name) else name

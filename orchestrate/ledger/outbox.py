@@ -222,7 +222,7 @@ class Outbox(Shared):
 
     def _free_name(self, title: str) -> str:
         name = first = legal_name(title)
-        stem, dot, extension = split_name(name)
         while name_key(name) in self._taken:
+            stem, dot, extension = split_name(first)
             name = f"{stem}-{next(self._copies.setdefault(name_key(first), count(2)))}{dot}{extension}"
         return name

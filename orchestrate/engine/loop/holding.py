@@ -45,16 +45,21 @@ class HeldWrites:
 
     def left_alone(self, block: BatchBlock) -> Iterator[Batch]:
         """Give each batch whose pass must run alone, once all the passes before it have been added."""
-        context, bodies = self._context, None
+        context, bodies, held = self._context, None, 0
         context.session.control.check(context.address)
-        for at in range(len(block)):
-            model = context.held_calls.get(self._step) if context.held_calls and len(block) > 1 else None
-            if model and bodies is None and not context.is_out_of_time:
-                alike, bodies = model, self._bodies(model, block)
-            if bodies and (body := bodies[at]) and self._held(alike, block.first + at, body):
-                self._done(1, None)
-            else:
-                yield block.batch(at)
+        for at in range(count := len(block)):
+            if bodies is None and context.held_calls and count > 1 and not context.is_out_of_time:
+                model = context.held_calls.get(self._step)
+                bodies = model and self._bodies(model, block)
+            if bodies and model and (body := bodies[at]) and self._held(model, block.first + at, body):
+                held += 1
+                continue
+            if held:
+                self._done(held, None)
+            held = 0
+            yield block.batch(at)
+        if held:
+            self._done(held, None)
 
     @collector_paused()
     def _bodies(self, model: OutgoingCall, block: BatchBlock) -> list[bytes]:
