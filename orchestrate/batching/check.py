@@ -246,7 +246,7 @@ class ExpectChecker:
         elif any(each is not None for each in of_the_whole):
             cause = "it is a reject file, so the totals expected of a whole source are not checked."
             self._account.warn("reject_file", cause)
-        self.check_invalid_share()
+        self._check_invalid_share()
 
     def _check_whole_source(self, amount: Expression | None) -> None:
         expect, tally, report = self._expect, self._account.tally, self._account.report
@@ -259,12 +259,26 @@ class ExpectChecker:
                 hint = f"The sum leaves out {counted(left, 'record')} not batched."
             message = f"the batched records add up to {tally.sum:f}, but expected {total:f}. {hint}"
             report("wrong_sum", message)
-        if (least := self._number(expect.at_least)) is not None and tally.batched < least:
-            found = counted(tally.batched, "record")
-            report("too_few", f"batched {found} of {tally.read:,} read, but expected at least {least:,}.")
+        self._check_least(tally.batched)
         self._check_share("filtered", tally.filtered, expect.max_filtered)
 
-    def check_invalid_share(self) -> None:
+    def check_the_rest(self, count: int, lost: Decimal) -> None:
+        """Steps have set records aside, which add up to `lost`, and `count` remain."""
+        if _is_of_a_whole_source(self._account.tally):
+            if self._expect.sum and lost:
+                cause = (
+                    f"the records that were set aside add up to {lost:f}, so the rest miss the expected sum."
+                )
+                self._account.report("wrong_sum", f"{cause} Correct them.")
+            self._check_least(count)
+        self._check_invalid_share()
+
+    def _check_least(self, count: int) -> None:
+        if (least := self._number(self._expect.at_least)) is not None and count < least:
+            found = f"{counted(count, 'record')} of {self._account.tally.read:,} read"
+            self._account.report("too_few", f"batched {found}, but expected at least {least:,}.")
+
+    def _check_invalid_share(self) -> None:
         self._check_share("invalid", self._account.tally.invalid, self._expect.max_invalid)
 
     def _check_share(self, column: str, count: int, most: Decimal | None) -> None:
@@ -295,7 +309,7 @@ def checks_passed(rules: Selecting, tally: Tally) -> Iterator[str]:
     expect = rules.expect
     if rules.key:
         yield f"No two records share the key {_spelled(rules.key)}."
-    if not any(warning.code == "reject_file" for warning in tally.warnings):
+    if _is_of_a_whole_source(tally):
         if expect.count:
             yield f"The source held the expected {counted(tally.read, 'record')}."
         if expect.sum:
@@ -312,6 +326,10 @@ def checks_passed(rules: Selecting, tally: Tally) -> Iterator[str]:
     yield from (f"The records of each batch agreed on {_spelled(value)}." for value in expect.same_in_batch)
     if isinstance(rules, Batching) and rules.schema:
         yield f"Every batch was valid against {rules.schema.name}."
+
+
+def _is_of_a_whole_source(tally: Tally) -> bool:
+    return not any(warning.code == "reject_file" for warning in tally.warnings)
 
 
 def _percent(share: Decimal) -> str:

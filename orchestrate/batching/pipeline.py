@@ -6,8 +6,9 @@ import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from decimal import Decimal
 from functools import cached_property
-from itertools import chain
+from itertools import chain, compress
 from typing import Any
 
 from msgspec.structs import replace
@@ -129,18 +130,33 @@ class Cutter:
         part = batch.with_rows(batch.rows.take(positions))
         return self._finisher.refolded_within_cap(part) if self._finisher else part
 
-    def without(self, batches: Iterable[Batch], tally: Tally, aside: Mapping[int, Cause]) -> Iterator[Batch]:
-        """The same batches less some records, given by number with the cause of each."""
-        self._account.tally = replace(tally, batched=0, batches=0, warnings=list(tally.warnings))
+    def without(
+        self, batches: Iterable[Batch], tally: Tally, aside: Mapping[int, Cause], held_before: int = 0
+    ) -> Iterator[Batch]:
+        """The same batches less some records, given by number with the cause of each.
+
+        Those that the destination holds, now or `held_before`, still count towards what the loop expects.
+        """
+        account, held_amounts = self._account, list[Decimal]()
+        account.tally = replace(tally, batched=0, batches=0, warnings=list(tally.warnings))
+
+        def lessened(batch: Batch) -> Batch:
+            if self._rules.expect.sum:
+                are_held = (n in aside and aside[n].column != "invalid" for n in batch.numbers)
+                held_amounts.append(exact_sum(compress(batch.rows[SUM], are_held)))
+            return account.less_numbered(batch, aside)
+
         with self._accounting() as expectations:
-            lessened = (self._account.less_numbered(batch, aside) for batch in batches)
-            kept = self._account.with_whole_groups(lessened)
+            kept = account.with_whole_groups(map(lessened, batches))
             if isinstance(self._rules, Batching) and any(
                 cause.column != "invalid" for cause in aside.values()
             ):
                 kept = refilled(kept, self._rules, self._scope)
             yield from chain.from_iterable(self._finished(map(BatchBlock.of, kept), None, expectations))
-            expectations.check_invalid_share()
+            if invalid := account.tally.invalid - tally.invalid:
+                remaining = exact_sum([account.tally.sum or Decimal(0), *held_amounts])
+                lost = exact_sum([tally.sum or Decimal(0), remaining.copy_negate()])
+                expectations.check_the_rest(tally.batched + held_before - invalid, lost)
 
     @cached_property
     def _finisher(self) -> Finisher | None:

@@ -237,6 +237,8 @@ class Sifter:
                 continue
             values = field.evaluate_chunk(chunk, self.scope, self.name)
             settled = conventions.settled(field.tree, values, chunk) if is_for_passes else {}
+            if is_for_passes and (errors := conventions.mixed(field.tree, values, chunk)):
+                selection.checked(errors, field.source)
             for at, number in settled.items():
                 _, *side, name = field.tree.path
                 found.setdefault(at, {}).setdefault("".join(side), {})[name] = str(number)

@@ -45,9 +45,9 @@ def report_defects(
         if current is None or position is None:
             problems.append(Problem(code, message if placed else f"Step {context.address}: {message}"))
         elif rehearsal is not None and skips_invalid:
-            rehearsal.set_aside(
-                current.part.loop, {current.batch.numbers[position]: Cause("invalid", "", message)}
-            )
+            loop, number, keys = current.part.loop, current.batch.numbers[position], current.batch.keys
+            rehearsal.set_aside(loop, {number: Cause("invalid", "", message)})
+            rehearsal.survey().note_invalid(loop, number, keys[position] if keys else None)
         else:
             fix = "" if skips_invalid else f" {OR_SKIP_INVALID}"
             problems.append(Problem(code, f"{place_of_record(context, current, position)}: {message}{fix}"))

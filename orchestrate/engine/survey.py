@@ -114,6 +114,7 @@ class Survey(Shared):
         self._copies: Counter[tuple[str, str | bytes]] = Counter()
         self._resends: set[Repeat | None] = set()
         self._missed: dict[str, list[int]] = defaultdict(list)
+        self._invalid: dict[str, dict[int, str | None]] = defaultdict(dict)  # The keys, by number.
 
     def add_repeats(self, repeats: Mapping[Repeat, int]) -> None:
         with self._lock:
@@ -159,6 +160,11 @@ class Survey(Shared):
         with self._lock:
             self._missed[loop].append(number)
 
+    def note_invalid(self, loop: str, number: int, key: str | None) -> None:
+        """Note a record that a step has set aside. It is still in the source."""
+        with self._lock:
+            self._invalid[loop][number] = key
+
     def conclude(self, journal: Journal, address: str) -> tuple[dict[str, dict[int, Cause]], list[Problem]]:
         """The records to leave out of each loop, and what stops the run. `address` is what was rehearsed."""
         aside, problems = {}, []
@@ -191,7 +197,7 @@ class Survey(Shared):
             new = survey.standings.count(Standing.NEW) - sum(
                 survey.standings[number] == Standing.NEW for number in held
             )
-            gone = None if entry.outer else _gone(journal, loop, survey)
+            gone = None if entry.outer else _gone(journal, loop, survey, self._invalid[loop])
             entry.changes = Changes(new, going - new, unchanged, gone)
             journal.put(entry)
         return left_out
@@ -216,7 +222,7 @@ def _note_destinations(journal: Journal, loop: str, survey: _LoopSurvey) -> None
         journal.put(entry)
 
 
-def _gone(journal: Journal, loop: str, survey: _LoopSurvey) -> int | None:
+def _gone(journal: Journal, loop: str, survey: _LoopSurvey, invalid: Mapping[int, str | None]) -> int | None:
     """How many keys the destination holds that the source lacks. None if that cannot be told."""
     unbatched = {
         step: journal.count_keys(*survey.destinations[step]) - known for step, known in survey.known.items()
@@ -224,6 +230,7 @@ def _gone(journal: Journal, loop: str, survey: _LoopSurvey) -> int | None:
     if max(unbatched.values()) <= 0:
         return 0
     keys = {aside.key for aside in journal.find(AsideEntry, loop=loop)}
+    keys.update(key for number, key in invalid.items() if not any(survey.standings[number : number + 1]))
     for entry in journal.find(LeftOutEntry, loop=loop):
         keys.update(entry.members().keys or [None])
     if None in keys or (keys and any(varies for _, varies in survey.destinations.values())):

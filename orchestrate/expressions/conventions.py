@@ -47,6 +47,7 @@ from orchestrate.expressions.numbers import (
 from orchestrate.expressions.scope import Scope
 from orchestrate.expressions.usage import RecordUsage, Usage
 
+_MIXED = "mixed_column"
 _ASSUMED = "assumed"  # A point before three digits that is taken as decimal. It settles no other value.
 _IN_WORDS = {
     "dates": {DAY_FIRST: "day first", MONTH_FIRST: "month first"},
@@ -145,6 +146,15 @@ class Conventions:
             else None
             for text, number in zip(values, self.numbers(term, values, chunk), strict=True)
         ]
+
+    def mixed(self, term: Term, values: list[Any], chunk: Chunk) -> list[Any]:
+        """An error for each text that shows its column to mix decimal marks or currencies."""
+        texts = values if set(map(type, values)) == {str} else _texts(values)
+        lines = "\n".join(texts).encode(errors="replace")
+        if not lines.translate(None, b"0123456789.-\n") and b".000." not in lines.translate(_SHAPES):
+            return []
+        found = self.numbers(term, values, chunk)
+        return [e if isinstance(e, EvaluationError) and e.problems[0].code == _MIXED else None for e in found]
 
     def settled(self, term: Term, values: list[Any], chunk: Chunk) -> dict[int, Decimal]:
         """By position, the number of each text that has two readings alone, and one in its column."""
@@ -337,6 +347,4 @@ def _date(evidence: _Evidence, text: str) -> Any:
 
 
 def _mixed(what: str, one: str, other: str, *_: str, fix: str) -> EvaluationError:
-    return EvaluationError(
-        f'the column mixes {what}, as in "{one}" and "{other}". {fix}', code="mixed_column"
-    )
+    return EvaluationError(f'the column mixes {what}, as in "{one}" and "{other}". {fix}', code=_MIXED)

@@ -15,13 +15,14 @@ from orchestrate.engine.loop.parts import BatchParts
 from orchestrate.engine.loop.preparation import cutter_for
 from orchestrate.engine.loop.results import BatchResult, PassValues
 from orchestrate.engine.outputs import NeedsResult, Outputs, extended
-from orchestrate.engine.preflight import place_of_record, report_defects
+from orchestrate.engine.preflight import OR_SKIP_INVALID, place_of_record, report_defects
 from orchestrate.engine.sequence import FAILURES, guarded, placed, run_steps
-from orchestrate.errors import InputError, OrchestrateError, Problem
+from orchestrate.errors import EvaluationError, InputError, OrchestrateError, Problem
 from orchestrate.ledger.entries import PartEntry, PassState, WriteEntry, pass_address
 
 _USUAL_RETRY = Retry()
 _Ending = tuple[PassState, list[Problem]]
+_IN_A_BATCH = "skip_invalid cannot tell which record of a batch a step failed on. Read the value in the fold."
 
 
 class BatchRun:
@@ -99,10 +100,11 @@ class BatchRun:
             failure = type(failure)(
                 str(failure), place_of_record(context, context.current, 0), code="does_not_fit"
             )
-        error = self.errors[part.number] = failure if failure.address else placed(failure, context)
+        error = failure if failure.address else placed(failure, context)
         ending: _Ending = ("timed_out" if isinstance(error, TimedOut) else "failed", error.problems)
         ended_so_before = (part.state, part.errors) == ending and part.session < context.session.number
         error.seen_before |= ended_so_before
+        error = self.errors[part.number] = self._with_its_record(context, error)
         self._report_bad_input(context, error)
         return ending
 
@@ -192,12 +194,35 @@ class BatchRun:
             number += 1
             this_try = context.but(tries=f"{context.tries}/{number}")
 
+    @property
+    def _goes_on_past_bad_input(self) -> bool:
+        return self.loop.outlasts_failures or self.loop.rules().skip_invalid
+
+    def _with_its_record(self, context: Context, error: OrchestrateError) -> OrchestrateError:
+        """A bad value that is about to stop a load, with its place in the source and the way past it."""
+        current, (code, message) = context.current, error.problems[0]
+        is_checked = context.effects.rehearsal and self.loop.may_write and self.loop.carries_records
+        is_own = isinstance(error, EvaluationError) and not message.endswith((OR_SKIP_INVALID, _IN_A_BATCH))
+        if not (current and is_checked and is_own and len(error.problems) == 1) or error.seen_before:
+            return error
+        if self.batch.count == 1 and not self._goes_on_past_bad_input:
+            message = f"{place_of_record(context, current, 0)}: {message} {OR_SKIP_INVALID}"
+        elif self.batch.count > 1 and self.loop.rules().skip_invalid:
+            message = f"{message} {_IN_A_BATCH}"
+        told = type(error)([Problem(code, message)])
+        told.address = error.address
+        return told
+
     def _report_bad_input(self, context: Context, error: OrchestrateError) -> None:
         """Bad input stops a run before it sends, even where the loop would go on past a server's refusal."""
         loop = self.loop
         is_new_bad_input = isinstance(error, InputError) and not error.seen_before
-        would_go_on = loop.outlasts_failures or loop.rules().skip_invalid
-        if is_new_bad_input and would_go_on and loop.may_write and context.effects.rehearsal is not None:
+        if (
+            is_new_bad_input
+            and self._goes_on_past_bad_input
+            and loop.may_write
+            and context.effects.rehearsal is not None
+        ):
             position = 0 if self.batch.count == 1 and loop.carries_records else None
             for code, message in error.problems:
                 report_defects(context, code, [(position, message)], placed=True)

@@ -14,6 +14,7 @@ from typing import Any
 from orchestrate.batching import Batch, Batching, Cutter
 from orchestrate.batching.block import BatchBlock
 from orchestrate.batching.rules import per_record
+from orchestrate.batching.sift import FILTERED
 from orchestrate.data import Document, Source, encode, source_of
 from orchestrate.engine.calls.carrying import taken_up_by
 from orchestrate.engine.context import Context
@@ -95,6 +96,7 @@ class Preparation:
         self.runs_as_cut = _may_run_as_cut(loop, self._source, context)
         self.is_spooled = context.session.flow.may_write or not self.runs_as_cut
         self.entry = self._opened()
+        self._is_cut_again = False  # From the spool, so the source has not shown its layout.
 
     @cached_property
     def _cutter(self) -> Cutter:
@@ -208,13 +210,16 @@ class Preparation:
             reason = next(iter(aside.values())).text
             raise InputError(f"a record can no longer be set aside, as sending has begun: {reason}")
         spooled = list(self._spooled())
+        filtered = self.journal.find(LeftOutEntry, loop=self.address) if self.entry.is_sifted else []
+        held = sum(len(e.numbers) for e in filtered if e.column == "filtered" and e.cause != FILTERED.text)
         self.entry.complete = False
         self.entry.is_sifted |= any(cause.column != "invalid" for cause in aside.values())
         self.journal.put(self.entry)
         self.journal.forget_loop(self.address, keep_left_out=True)
         self.context.session.built.clear()
         self._cutter = cutter_for(self.loop, self.context)
-        kept = self._cutter.without(chain.from_iterable(self._loaded(spooled)), self.entry.tally, aside)
+        self._is_cut_again = True
+        kept = self._cutter.without(chain.from_iterable(self._loaded(spooled)), self.entry.tally, aside, held)
         deque(self._spooling(map(BatchBlock.of, kept)), maxlen=0)
 
     def _spooling(self, blocks: Iterator[BatchBlock]) -> Generator[BatchBlock, None, None]:
@@ -279,7 +284,8 @@ class Preparation:
             for page in left.pages():
                 journal.put(LeftOutEntry(self.address, cause.text, cause.column, *page))
         is_furthest = not self.entry.tally or cutter.tally.batched >= self.entry.tally.batched
-        if cutter.tally.read and (is_furthest or journal.kept(layout_address(self.address)) is None):
+        has_read = cutter.tally.read and not self._is_cut_again
+        if has_read and (is_furthest or journal.kept(layout_address(self.address)) is None):
             unknown = {} if is_furthest else {"untyped": None}  # An earlier session has streamed further.
             journal.keep(layout_address(self.address), encode(self._source.layout.stored() | unknown))
         journal.put(self.entry)
