@@ -254,9 +254,10 @@ def unencodable(error: UnicodeEncodeError, encoding: str) -> str:
     )
 
 
-def count_of(rare: bytes, block: bytes) -> int:
-    """`count` looks at every byte, where `replace` leaps from one to the next with memchr."""
-    return len(block) - len(block.replace(rare, b""))
+def count_of(byte: bytes, block: bytes) -> int:
+    """`count` looks at every byte, where `replace` leaps from one to the next, if they are rare."""
+    is_rare = block.count(byte, 0, 2000) < 50
+    return len(block) - len(block.replace(byte, b"")) if is_rare else block.count(byte)
 
 
 def line_breaks(block: bytes) -> int:

@@ -369,6 +369,10 @@ def test_damaged_json_is_refused_wherever_a_whole_parse_refuses_it(saved, record
 
 
 USUAL_CELLS = ["1", "007", "é", '"a,b"', '"say ""hi"""', "", '""', " x ", "NA", "#", "\ufeff", "\x1c"]
+QUOTED_CELLS = [
+    *['"1"', '"é x"', '""', '"x, y"'] * 8,
+    *['","', '"x"",""y"', '"x\ny"', '"x\r\ny\rz"', '"x""\n""y"', '"\4"', "2"],
+]
 ODD_ROWS = [
     "",
     ",,",
@@ -385,11 +389,11 @@ ODD_ROWS = [
 
 # The first seed gives a row that is like a second header, by the rows beyond the first block.
 @pytest.mark.parametrize("seed", [5806523327030, *range(60)])
-def test_csv_read_by_polars_agrees_with_the_csv_module(saved, seed):
+@pytest.mark.parametrize("usual", [USUAL_CELLS, QUOTED_CELLS])
+def test_csv_read_in_blocks_agrees_with_the_csv_module(saved, seed, usual):
     rng = Random(seed)
     rows = [
-        rng.choice(ODD_ROWS) if rng.random() < 0.08 else ",".join(rng.choices(USUAL_CELLS, k=3))
-        for _ in range(40)
+        rng.choice(ODD_ROWS) if rng.random() < 0.08 else ",".join(rng.choices(usual, k=3)) for _ in range(40)
     ]
     ending, size = rng.choice(["\n", "\r\n", "\r"]), rng.randint(8, 120)
     text = ending.join(["a,b,c", *rows]) + rng.choice(["", ending])
