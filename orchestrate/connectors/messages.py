@@ -31,6 +31,7 @@ WEB_PAGE = (
     "The reply is a web page, perhaps for sign-in or maintenance. Check the URL. "
     "If a page is the right answer, send the header Accept: text/html."
 )
+MAY_BE_APPLIED = " The request may have been applied."
 FRAMING = ("content-length", "transfer-encoding")
 _FIRST_TAG = lazy.pattern(
     r"(?:\s|<\?xml.*?>|<!--.*?-->)*+<(!doctype\s+html|[\w:.-]+)", re.IGNORECASE | re.DOTALL
@@ -270,10 +271,16 @@ class Attempt(NamedTuple):
     fault: Fault | None = None
     value: Any = None  # What the step makes its outputs from, if anything came back.
     renews: bool = False  # Only the session had ended, so this is not one of the retry's attempts.
+    is_final: bool = False  # Another attempt would end the same way.
 
     @property
     def status(self) -> int | None:
         return self.reply.status if self.reply else None
+
+    @property
+    def message_of_a_read(self) -> str:
+        """The message, less the doubt that only a write leaves."""
+        return self.message.replace(MAY_BE_APPLIED, "")
 
 
 Fetch = Callable[[Request], Reply]

@@ -1,13 +1,21 @@
 """The bytes of a request, and replies in each framing that HTTP/1.1 allows."""
 
 import gzip
+import zlib
 
 import pytest
-from servers import Answer, Server
+from clock import FakeClock
+from servers import DROP, Answer, Server
 
+import orchestrate as o
 from orchestrate.connectors import Client, Connection, Request, Verdict
 
 PACKED = gzip.compress(gzip.compress(b"ok"))
+BARE = zlib.compress(b"ok", wbits=-zlib.MAX_WBITS)
+
+
+def byte_by_byte(content):
+    return b"".join(b"1\r\n%c\r\n" % byte for byte in content) + b"0\r\n\r\n"
 
 
 class Raw(Answer):
@@ -30,6 +38,14 @@ def answered_with(wire):
         b"HTTP/1.1 200 OK\r\nTransfer-Encoding: Chunked\r\n\r\n1;a=b\r\no\r\n1\r\nk\r\n0\r\nLast: 1\r\n\r\n",
         b"HTTP/1.1 103 Hints\r\nContent-Length: 9\r\n\r\nHTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok",
         b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip, gzip\r\n\r\n" + PACKED,
+        b"HTTP/1.1 200 OK\r\nContent-Encoding: deflate\r\n\r\n" + BARE,
+        b"HTTP/1.1 200 OK\r\nContent-Encoding: deflate\r\n\r\n" + zlib.compress(b"ok"),
+        b"HTTP/1.1 200 OK\r\nContent-Encoding: deflate\r\n\r\n" + gzip.compress(b"ok"),
+        b"HTTP/1.1 200 OK\r\nTransfer-Encoding: deflate,chunked\r\n\r\n" + byte_by_byte(BARE),
+        b"HTTP/1.1 200 OK\r\nTransfer-Encoding: gzip, chunked\r\nContent-Encoding: gzip\r\n\r\n"
+        + byte_by_byte(PACKED),
+        b"HTTP/1.1 200 OK\r\nTransfer-Encoding: gzip\r\n\r\n" + gzip.compress(b"ok"),
+        b"\r\n\nHTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok",
     ],
 )
 def test_a_whole_reply_is_read_however_it_is_framed(wire):
@@ -49,6 +65,9 @@ def test_a_whole_reply_is_read_however_it_is_framed(wire):
         b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip, gzip\r\n\r\nok",
         b"HTTP/1.1 200 OK\r\n" + b"A: b\r\n" * 200 + b"\r\n",
         b"HTTP/1.1 100 Continue\r\n\r\n",
+        b"HTTP/1.1 200 OK\r\nContent-Encoding: deflate\r\n\r\n" + BARE[:-1],
+        b"HTTP/1.1 200 OK\r\nTransfer-Encoding: compress, chunked\r\n\r\n" + byte_by_byte(b"ok"),
+        b"\r\n",
     ],
 )
 def test_a_broken_reply_leaves_the_outcome_unknown(wire):
@@ -67,3 +86,12 @@ def test_a_path_is_escaped_and_a_header_of_the_step_replaces_the_usual_one():
     assert request.target == "/%C3%A9%20b?c=d%20e"
     assert (request.headers.get_all("Accept"), request.headers["Content-Length"]) == (["text/csv"], "0")
     assert request.headers["Host"] == server.url.removeprefix("http://")
+
+
+@pytest.mark.parametrize(("answer", "attempts"), [(Answer(200, "x" * 11), 1), (500, 2), (DROP, 2)])
+def test_a_failed_read_leaves_no_doubt_and_one_that_is_too_large_is_not_tried_again(answer, attempts):
+    with Server(answer) as server:
+        api = {"url": server.url, "max_reply_bytes": 10, "retry": {"attempts": 2}}
+        summary = o.Flow("test", connections={"api": api}, steps=[o.Http("Get")]).run(clock=FakeClock())
+    assert (summary.status, len(server.requests)) == ("failed", attempts)
+    assert "applied" not in summary.errors[0].message

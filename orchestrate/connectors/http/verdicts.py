@@ -6,6 +6,7 @@ import re
 
 from orchestrate import lazy
 from orchestrate.connectors.messages import (
+    MAY_BE_APPLIED,
     WEB_PAGE,
     Attempt,
     Reply,
@@ -102,7 +103,7 @@ def _verdict(reply: Reply, fault: Fault | None, redactor: Redactor) -> tuple[Ver
         target = shortened(redactor.redacted(redact_url(reply.header("Location") or "no address")), 200)
         return Verdict.UNKNOWN, f"The redirect to {target} was not followed. Check the URL."
     if fault or not 200 <= status < 300:
-        return Verdict.UNKNOWN, "The server failed, and may have applied the request."
+        return Verdict.UNKNOWN, f"The server failed.{MAY_BE_APPLIED}"
     return Verdict.DELIVERED, ""
 
 

@@ -31,6 +31,7 @@ _STATUS_LINE = lazy.pattern(rb"\s*HTTP/1\.(\d)\s+([1-9]\d\d)\b.*\n")
 _CHUNK_SIZE = lazy.pattern(rb" *([0-9A-Fa-f]{1,16})\s*(;.*)?\n")
 _DEFAULT_HEADERS = {"User-Agent": "orchestrate", "Accept": "*/*", "Accept-Encoding": "gzip"}
 _USUALLY_EMPTY = ("GET", "HEAD", "DELETE", "TRACE", "OPTIONS", "CONNECT")
+_ZLIB = ("gzip", "x-gzip", "deflate")
 _HUNG_UP = (errno.EPIPE, errno.ECONNRESET, errno.EPROTOTYPE)
 
 
@@ -144,16 +145,22 @@ def read_reply(sock: TimedSocket, method: str, most_bytes: int) -> tuple[Reply, 
     while status < 200:
         is_old, status, headers, fields = _read_head(file)
     length: int | None = 0
+    transfer = fields.get("transfer-encoding", "").lower().replace(",", " ").split()
     if status in (204, 304) or method == "HEAD":
         stream: Iterable[bytes] = ()
-    elif fields.get("transfer-encoding", "").lower() == "chunked":
+    elif transfer[-1:] == ["chunked"]:
         stream = _chunks(file)
     else:
         length = _length(fields.get("content-length", ""))
         stream = iter(partial(file.read, _PIECE), b"") if length is None else _exactly(length, file)
+    for coding in reversed(transfer):
+        if coding in _ZLIB:
+            stream = _unpacked(stream, coding)
+        elif coding not in ("chunked", "identity"):
+            raise HTTPException(f'the reply\'s Transfer-Encoding "{coding[:40]}" is not known')
     if coding := fields.get("content-encoding", "").lower():
-        is_zlib = coding in ("gzip", "x-gzip", "deflate")
-        stream = _unpacked(stream) if is_zlib else _decoded(_joined(stream, most_bytes), coding)
+        is_zlib = coding in _ZLIB
+        stream = _unpacked(stream, coding) if is_zlib else _decoded(_joined(stream, most_bytes), coding)
     wish = fields.get("connection", "").lower()
     is_kept = "close" not in wish and (not is_old or "keep-alive" in wish) and length is not None
     return Reply(status, headers, _joined(stream, most_bytes)), is_kept
@@ -161,7 +168,9 @@ def read_reply(sock: TimedSocket, method: str, most_bytes: int) -> tuple[Reply, 
 
 def _read_head(file: io.BufferedReader[Any]) -> tuple[bool, int, dict[str, str], dict[str, str]]:
     """Whether it is HTTP/1.0, the status, and the headers by their own names and in lower case."""
-    if not (line := file.readline(_LONGEST_LINE)):
+    while (line := file.readline(_LONGEST_LINE)) in (b"\r\n", b"\n"):  # Left over from the reply before.
+        pass
+    if not line:
         raise RemoteDisconnected("Remote end closed connection without response")
     if not (start := _STATUS_LINE.match(line)):
         raise HTTPException("the reply does not start as HTTP does")
@@ -228,15 +237,16 @@ def _length(stated: str) -> int | None:
     return int(lengths.pop())
 
 
-def _unpacked(pieces: Iterable[bytes]) -> Iterator[bytes]:
-    """Unpack gzip or zlib. Unlike urllib3, this notices a stream that ends too early."""
+def _unpacked(pieces: Iterable[bytes], coding: str) -> Iterator[bytes]:
+    """Unpack gzip, zlib or bare deflate. Unlike urllib3, this notices a stream that ends too early."""
     stream = None
     for piece in pieces:
         while piece:
             if stream is None or stream.eof:
                 if stream and not piece.strip(b"\0\r\n"):  # Padding.
                     break
-                stream = zlib.decompressobj(32 + zlib.MAX_WBITS)
+                has_header = coding != "deflate" or piece[0] == 0x1F or piece[0] & 0x0F == zlib.DEFLATED
+                stream = zlib.decompressobj(32 + zlib.MAX_WBITS if has_header else -zlib.MAX_WBITS)
             yield stream.decompress(piece, _PIECE)
             piece = stream.unused_data if stream.eof else stream.unconsumed_tail
     if stream:

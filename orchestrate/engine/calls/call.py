@@ -230,7 +230,7 @@ def with_retries(
         is_refused = tried.verdict is Verdict.REJECTED and tried.status not in call.retry.statuses
         may_have_landed = tried.verdict is Verdict.UNKNOWN and not repeatable
         renewals += tried.renews and renewals < _MOST_RENEWALS
-        if is_refused or may_have_landed or number - renewals >= call.retry.attempts:
+        if is_refused or may_have_landed or tried.is_final or number - renewals >= call.retry.attempts:
             break
         context.sleep(call.retry.delay(number - renewals, tried.retry_after))
         number += 1
@@ -252,7 +252,7 @@ def fetch(context: Context, call: OutgoingCall) -> Any:
     if tried.verdict is Verdict.DELIVERED or (call.tolerates_refusal and tried.value is not None):
         return tried.value
     tries = f" (tried {number} times)" if number > 1 else ""
-    raise StepError(f"{call.destination}: {tried.message}{tries}", code="call_failed")
+    raise StepError(f"{call.destination}: {tried.message_of_a_read}{tries}", code="call_failed")
 
 
 def read(context: Context, call: OutgoingCall, label: str = "", pure: bool = False) -> Any:
