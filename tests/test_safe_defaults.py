@@ -7,6 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 import requests
+from servers import Server
 
 import orchestrate
 from orchestrate import BatchLoop, Flow, Http, Python
@@ -318,3 +319,15 @@ def test_a_short_secret_is_no_output():
     outputs = {"given": "inputs.password", "word": '"pin42s"'}
     flow = Flow("f", inputs={"password": "text"}, steps=[{"log": "L", "message": "."}], outputs=outputs)
     assert flow.run({"password": "pin42"}).outputs == {"given": "***", "word": "pin42s"}
+
+
+@pytest.mark.parametrize(("skip_invalid", "paths"), [(False, []), (True, ["/workers/W1"])])
+def test_a_record_with_no_value_for_its_part_of_a_path_does_not_address_the_collection(skip_invalid, paths):
+    delete = orchestrate.Http("Delete", method="delete", url="/workers/{{item.id}}")
+    each = orchestrate.Loop(
+        "Each", items=[{"id": "W1"}, {"id": ""}], skip_invalid=skip_invalid, steps=[delete]
+    )
+    with Server() as server:
+        summary = orchestrate.Flow("test", connections={"api": server.url}, steps=[each]).run()
+    assert [request.path for request in server.requests] == paths
+    assert "empty or blank" in summary.errors[0].message

@@ -22,7 +22,7 @@ _COOKIE = "cookie:"
 _LONGEST_NOTICE = 2000  # Bytes. A longer reply is data.
 _NAME_OF_A_CODE = "(?i:code|errors?|fault|status|state|reason|message|msg|result)"
 _FORM = "application/x-www-form-urlencoded"
-_CONTENT_TYPES = {"json": "application/json", "xml": XML_TYPE, "url": _FORM}
+_CONTENT_TYPES = {"json": "application/json", "xml": XML_TYPE, "form": _FORM}
 
 
 def _token_path(value: object) -> str:
@@ -105,7 +105,7 @@ class LoginCall(Options, Login):
         if self._sends_basic:
             headers["Authorization"] = f"Basic {basic(values['username'], values['password'])}"
         if self.text:
-            format = evident_format(str(self.text.source), is_template=True) or "url"
+            format = evident_format(str(self.text.source), is_template=True) or "form"
             request = replace(request, body=self.text.render(scope, format).strip().encode())
             if not (opening_of(request.body).version or header_in(headers, "Content-Type")):
                 headers["Content-Type"] = _CONTENT_TYPES[format]

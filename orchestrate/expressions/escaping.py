@@ -8,7 +8,7 @@ from contextlib import suppress
 from datetime import date
 from decimal import Decimal
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote_plus
 
 from orchestrate import lazy
 from orchestrate.data import Document, JoinedTexts, Row, checked_text, csv_cell, to_json
@@ -195,16 +195,33 @@ class CsvCell(Escaper):
 
 
 class UrlPart(Escaper):
+    """In a query or a form."""
+
     delicate = None
     escaped = (Raw, UrlEscaped)
 
-    def __init__(self, in_path: bool) -> None:
-        self.in_path = in_path
-
     def escape(self, text: str) -> str:
-        if self.in_path and text in (".", ".."):
-            raise EvaluationError(f'"{text}" in the path of a URL would lead to another address.')
         return quote(checked_text(text), safe="")
+
+
+class UrlPath(UrlPart):
+    """In a path: all that stands between two slashes, or a part of that."""
+
+    def __init__(self, whole: bool) -> None:
+        self.whole = whole
+
+    def write(self, value: Any) -> str:
+        text = super().write(value)
+        if isinstance(value, Raw):
+            return text
+        if text in (".", ".."):
+            raise EvaluationError(f'"{text}" in the path of a URL would lead to another address.')
+        if self.whole and not unquote_plus(text).strip():
+            raise EvaluationError(
+                "the value is empty or blank, so the path of the URL would lead to another address. "
+                "If that part of the path is optional, put it in {{#if ...}}."
+            )
+        return text
 
 
 class OneLine(Escaper):

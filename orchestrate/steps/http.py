@@ -176,7 +176,7 @@ class Http(RequestStep, keyword="http"):
         is_form = (stated or "").startswith("application/x-www-form-urlencoded")
         document: Document | None
         if is_form and self.text is not None:
-            document = Document(self.text.render(context.scope, "url"), "text")
+            document = Document(self.text.render(context.scope, "form"), "text")
         else:
             document = self.document(context, format if format in _TEXT_FORMATS else None)
         if document is None:

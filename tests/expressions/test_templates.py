@@ -70,6 +70,9 @@ def test_json_and_csv_give_back_the_exact_value(value):
             '[null, 1.50, true, [1], ["a"]]',
         ),
         ("{{'http://h/x'}}/{{'a/b c'}}?q={{'1&r=2'}}", "url", "http://h/x/a%2Fb%20c?q=1%26r%3D2"),
+        ("{{''}}/a{{''}}/{{''}}b/{{''}}{{'c'}}/{{''.raw()}}?q={{''}}&r=/{{''}}", "url", "/a/b/c/?q=&r=/"),
+        ("/{{''}}{{#if true}}a{{/if}}", "url", "/a"),
+        ("{{'a=1&b'}}=/{{''}}&c={{'..'}}&d={{'&'}}", "form", "a=1&b=/&c=..&d=%26"),
     ],
 )
 def test_a_template_renders(text, format, expected):
@@ -84,6 +87,13 @@ def test_a_template_renders(text, format, expected):
         ("<a>{{item}}</a>", "xml", None, "null"),
         ("Bearer {{item.raw()}}", "header", "a\r\nX: y", "line break"),
         ("/workers/{{item}}/pay", "url", "..", "another address"),
+        ("/workers/{{item.pathEncode()}}/pay", "url", "..", "another address"),
+        ("/workers/{{item}}", "url", "", "empty or blank"),
+        ("/workers/{{item}}/pay", "url", " \t", "empty or blank"),
+        ("/workers/{{item.urlEncode()}}?all=1", "url", " ", "empty or blank"),
+        ("{{item}}", "url", "", "empty or blank"),
+        ("/workers/{{item}}{{#if false}}/pay{{/if}}", "url", "", "empty or blank"),
+        ("/workers{{#if true}}/{{item}}{{/if}}", "url", "", "empty or blank"),
         ("id-{{item}},x", "csv", "a,b", "double quotes"),
     ],
 )
