@@ -29,7 +29,7 @@ from orchestrate.data.document import (
 )
 from orchestrate.data.fields import field_or_error, read_field
 from orchestrate.data.files import SAME_CONTENT, Files, open_files, read, unzipped
-from orchestrate.data.formats import outermost_of, write_records
+from orchestrate.data.formats import fitting_extension, outermost_of, write_records
 from orchestrate.data.jsonpaths import check_jsonpath, jsonpath, locate, path_of
 from orchestrate.data.objects import chained, source_of
 from orchestrate.data.options import ReadOptions

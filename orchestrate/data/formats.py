@@ -18,7 +18,16 @@ from typing import Any
 
 from orchestrate import lazy
 from orchestrate.data.convert import csv_line, fields_of_record, to_json, to_markup, to_text
-from orchestrate.data.document import FORMATS, Document, Format, ItemsPath, Record, add_format, format_named
+from orchestrate.data.document import (
+    FORMATS,
+    Document,
+    Format,
+    ItemsPath,
+    Record,
+    add_format,
+    format_named,
+    format_of,
+)
 from orchestrate.data.files import unzipped
 from orchestrate.data.rejects import (
     TYPES_FIELD,
@@ -274,6 +283,20 @@ def write_records(path_without_extension: str | Path, layout: Layout, rejects: I
     return path
 
 
+def fitting_extension(wanted: str, written: str, layout: Layout, source: str = "") -> str:
+    """The extension that a user gave a reject file, if it fits the content. Else the one that was written."""
+    format, claimed, ending = FORMATS[format_of(written) or "binary"], format_of(wanted), wanted.lower()
+    if ending in _SEPARATORS and claimed == format.name:
+        return wanted if _SEPARATORS[ending] == layout.separator else written
+    if ending == written or (claimed == format.name and format.is_text):
+        return wanted
+    # The options that read the source under a name such as .dat read its rejects too.
+    says_nothing = claimed in (None, "text") and ending not in ("", ".gz", ".zip")
+    is_like_the_source = ending == Path(source).suffix.lower() and format.name == layout.format
+    return wanted if says_nothing and is_like_the_source else written
+
+
+_SEPARATORS = {".tsv": "\t", ".tab": "\t", ".psv": "|"}
 _XML = [".xml", ".xsd", ".wsdl", ".xsl", ".xslt"], ["application/xml", "text/xml"]
 _JSON_LINES = [".jsonl", ".ndjson"], ["application/jsonl", "application/x-ndjson", "application/ndjson"]
 _CSV = [".csv", ".tsv", ".psv", ".tab"], ["text/csv", "application/csv", "text/tab-separated-values"]

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from orchestrate.batching import Batch
-from orchestrate.data import Layout, decode, encode, file_hash, outermost_of, write_records
+from orchestrate.data import Layout, decode, encode, file_hash, fitting_extension, outermost_of, write_records
 from orchestrate.errors import counted
 from orchestrate.ledger.accounts import Accounts, BatchAccount
 from orchestrate.ledger.database import storing
@@ -63,8 +63,12 @@ def write_reject_files(journal: Journal) -> list[str]:
             if not (rejects := [reject for reject in every if reject.place not in in_edited_files]):
                 continue
             entries = ((reject.record, reject.line, reject.reason) for reject in rejects)
-            draft = write_records(journal.folder / "rejects-draft", Layout(**decode(layout)), entries)
-            path = _free_path(journal, step, draft.suffix, paths)
+            draft = write_records(
+                journal.folder / "rejects-draft", known := Layout(**decode(layout)), entries
+            )
+            source = loop.source if (loop := journal.get(LoopEntry, rejects[0].loop)) else ""
+            extension = fitting_extension(Path(run.rejects or "").suffix, draft.suffix, known, source)
+            path = _free_path(journal, step, extension, paths)
             run.reject_hashes[str(path)] = file_hash(draft)
             journal.keep(f"#rejects {path}", encode([reject.place for reject in rejects]))
             keep_private(shutil.move(draft, path))  # A move to another disk leaves its rights behind.

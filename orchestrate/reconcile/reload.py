@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from orchestrate.data import Layout, decode, file_hash, write_records
+from orchestrate.data import Layout, decode, file_hash, fitting_extension, write_records
 from orchestrate.errors import FlowError
 from orchestrate.ledger.entries import WriteEntry
 from orchestrate.ledger.home import Home
@@ -45,7 +45,7 @@ def write_files(
                 name = f"{path.stem}{ending}{f'-{number}' if number > 1 else ''}"
                 entries = ((each.record, each.line, each.reason) for each in rejects)
                 draft = write_records(Path(folder, name), layout, entries)
-                drafts[path.with_name(draft.name)] = draft
+                drafts[path.with_name(name + fitting_extension(path.suffix, draft.suffix, layout))] = draft
         for target in (each for each in drafts if each.exists() and each not in stale):
             raise FlowError("this file exists, and is not replaced. Choose another name.", target)
         for each in stale:

@@ -206,3 +206,26 @@ def test_fixed_width_rejects_reload_with_their_headers_fields(write, encoding):
         ("Jörg", "2027-01-29"),
         ("# 1", "2027-01-29"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("source", "content", "options", "given", "written"),
+    [
+        ("a.tsv", "id\tpay\nA\t1\n", "", "bad.tsv", "bad.tsv"),
+        ("a.csv", "id,pay\nA,1\n", "", "bad.CSV", "bad.CSV"),
+        ("a.jsonl", '{"id": "A"}\n', "", "bad.ndjson", "bad.ndjson"),
+        ("a.dat", "id,pay\nA,1\n", "--format csv", "bad.dat", "bad.dat"),
+        ("a.csv", "id,pay\nA,1\n", "", "bad.tsv", "bad.csv"),
+        ("a.csv", "id,pay\nA,1\n", "", "bad.dat", "bad.csv"),
+        ("a.csv", "id,pay\nA,1\n", "", "bad.xlsx", "bad.csv"),
+    ],
+)
+def test_a_reject_file_keeps_the_given_name_where_that_fits_its_content(
+    cli, write, source, content, options, given, written
+):
+    with Server(400, 200) as server:
+        posting = [*options.split(), "--post", server.url]
+        first = cli("batch", write(source, content), *posting, "--rejects", given, "--json")
+        assert [Path(path).name for path in first.json["reject_files"]] == [written]
+        assert cli("batch", written, *posting).returncode == 0
+    assert server.requests[0].body == server.requests[1].body
