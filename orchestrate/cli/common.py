@@ -66,7 +66,9 @@ running = together(
 )
 outputs = together(
     click.option("--out", metavar="DIR", help="The folder for batches, documents and a plan's requests."),
-    click.option("--overwrite", is_flag=True, help="Remove DIR's batch files, and replace its documents."),
+    click.option(
+        "--overwrite", is_flag=True, help="Remove earlier runs' batch files from DIR, and replace documents."
+    ),
     click.option("--rejects", metavar="FILE", help="Where rejected records go, if not the run's folder."),
 )
 tenant_file = click.option(
@@ -119,3 +121,11 @@ def matching(names: Sequence[str]) -> list[str]:
 
     found = ([] if os.path.lexists(name) else sorted(glob.glob(name, recursive=True)) for name in names)
     return [path for name, paths in zip(names, found, strict=True) for path in paths or [name]]
+
+
+def after_settling(run: str) -> str:
+    from orchestrate.ledger.held_back import what_follows_settling
+    from orchestrate.ledger.history import Run
+
+    with Run(run).journal() as journal:
+        return what_follows_settling(journal)

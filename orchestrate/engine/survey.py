@@ -40,6 +40,7 @@ class Standing(IntEnum):
 
 
 _UNCHANGED = Cause("filtered", "unchanged", "unchanged since it was delivered")
+_THEN = "Once that run is settled, run the flow again on its latest source."
 _UNDECIDED = (
     "Step {}: which records to skip is decided before sending, but this loop's first write needs "
     "the result of another call. Make that call before the loop, or leave the skipping out."
@@ -48,7 +49,7 @@ _UNDECIDED = (
 
 def _cause(standing: int, run: str) -> Cause:
     if standing & Standing.UNKNOWN:
-        fix = f"Look for them at the destination, tell `orchestrate settle {run}` what you find, and rerun."
+        fix = f"Look for them at the destination, and tell `orchestrate settle {run}` what you find. {_THEN}"
         return Cause("filtered", HELD_UNKNOWN, f"{HELD_BACK}, as run {run} left the outcome unknown", fix)
     if standing & Standing.IN_PART:
         fix = f"Finish it with `orchestrate retry {run}`."
@@ -205,7 +206,7 @@ class Survey(Shared):
 
 def _decision(by_content: bool, standing: int, run: str) -> Cause | None:
     """Why a record of this standing is left out, or None if it goes."""
-    if standing == Standing.NEW or standing & Standing.CHANGED:
+    if standing == Standing.NEW or (standing & Standing.CHANGED and not standing & Standing.UNKNOWN):
         return None
     if not by_content or standing >= Standing.UNKNOWN:
         return _cause(standing, run)

@@ -39,6 +39,7 @@ from orchestrate.ledger.entries import (
     PartEntry,
     RunEntry,
     WriteEntry,
+    is_inside,
     members_in,
     positions_in,
 )
@@ -411,8 +412,12 @@ class Journal(Shared):
         path = self._cancellations
         return set(path.read_text("utf-8").splitlines()) if os.access(path, os.F_OK) else set()
 
-    def uncancel(self, *addresses: str) -> None:
-        kept = self.cancelled() - set(addresses)
+    def uncancel(self, batch: str | None) -> None:
+        """Lift every cancellation, or only those that would stop some of this batch."""
+        cancelled = filter(None, self.cancelled())
+        kept = [
+            each for each in cancelled if batch and not (is_inside(each, batch) or is_inside(batch, each))
+        ]
         self._cancellations.unlink(missing_ok=True)
         for address in kept:
             self.cancel(address)

@@ -73,6 +73,8 @@ _WORDING = {
     f"send what has changed too, or `resend_delivered` to send all as updates. {_FINISH} {OR_AGAIN}",
     "content": "would repeat {records} that run {run} delivered, or left unknown, with the same content. To "
     f"send only the others, add --skip-sent-by {{run}}. {_FINISH} {OR_AGAIN}",
+    "meanwhile": "would repeat {records} that run {run} delivered, or left unknown, after this run had "
+    "chosen what to skip. Start a new run once that one has ended, under another --name if this has one.",
     "doubt": "has {records} that run {run} sent to what may or may not be the same destination: {detail}",
     "newer": "would overwrite {records} that the newer run {run} has sent. Start a new run instead.",
     "refused": "cannot tell whether the destination still holds {records} that it accepted once and then "
@@ -102,6 +104,8 @@ def repeat_in(offer: Offer, holding: Holding) -> Repeat | None:
         return doubt_about(destination, holding.run, holding.doubted)
     if policy == "skip_unchanged" and not (holding.is_recent and holding.is_unchanged):
         return None
+    if policy.startswith("skip_") and holding.is_recent and not holding.by_content:
+        return Repeat("meanwhile", destination.step, holding.run)
     return Repeat("content" if holding.by_content else offer.known_by, destination.step, holding.run)
 
 

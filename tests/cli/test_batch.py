@@ -113,6 +113,35 @@ def test_a_folder_with_batch_files_is_refused_and_overwrite_removes_them_all(cli
     assert "which the run reads" in cli("batch", "out/batch-00001.xml", "--out", "out", "--overwrite").stderr
 
 
+def test_overwrite_removes_no_file_that_a_run_did_not_write(cli, write, tmp_path, monkeypatch):
+    mine = [
+        "batch-00001.csv.bak",
+        "batch-00002.csv.pgp",
+        "batch-00001-notes.txt",
+        "batch-00001.xlsx",
+        "batch-20270104.csv",
+    ]
+    for name in mine:
+        write(f"out/{name}", "mine")
+    command, out = ("batch", write("a.csv", "id\n1\n2\n3\n"), "--out", "out"), tmp_path / "out"
+
+    def overwritten():
+        assert cli(*command, "--overwrite").returncode == 0
+        return sorted(os.listdir(out)) == sorted([*mine, "batch-00001.csv"])
+
+    assert cli(*command, "--size", 1).returncode == 0
+    (out / "batch-00002.csv").unlink()  # Only the ledger now shows whose the third is.
+    assert overwritten()
+
+    cli(*command, "--size", 1, "--overwrite")
+    monkeypatch.setenv("ORCHESTRATE_HOME", str(tmp_path / "another ledger"))
+    assert overwritten()
+
+    write("out/batch-00007.csv", "mine")
+    assert "batch-00007.csv would pass for" in cli(*command, "--overwrite").stderr
+    assert len(os.listdir(out)) == len(mine) + 2
+
+
 def test_standard_input_and_gzip_read_as_a_file_does(cli, write):
     packed = write("in.csv.gz", gzip.compress(b"id\n1\n2\n3\n"))
     assert sizes(cli("batch", packed, "--size", 2, "--json")) == [2, 1]

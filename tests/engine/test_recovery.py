@@ -212,7 +212,8 @@ def test_a_resumed_run_reads_its_remote_source_from_the_snapshot():
     assert (len(source.requests), sent(server), summary.status) == (1, [[1], [2], [2], [3]], "succeeded")
 
 
-def test_a_cancelled_batch_is_sent_only_by_a_retry_that_names_it():
+@pytest.mark.parametrize("batch", [None, 2])
+def test_a_cancelled_batch_is_sent_only_by_a_retry_of_it_or_of_the_whole_run(batch):
     class Cancelling(o.Observer):
         def started(self, run):
             self.run = run
@@ -224,8 +225,9 @@ def test_a_cancelled_batch_is_sent_only_by_a_retry_that_names_it():
     with Server() as server:
         flow = posting(server, 6, 2)
         first = flow.run(observer=Cancelling())
-        assert (first.status, tally(flow.retry(first.run))) == ("failed", {"accepted": 4, "not_sent": 2})
-        assert flow.retry(first.run, batch=2).status == "succeeded"
+        for summary in (first, flow.resume(first.run), flow.retry(first.run, batch=1)):
+            assert (summary.status, tally(summary)) == ("failed", {"accepted": 4, "not_sent": 2})
+        assert flow.retry(first.run, batch=batch).status == "succeeded"
     assert sent(server) == [[1, 2], [5, 6], [3, 4]]
 
 

@@ -64,11 +64,81 @@ def test_a_then_b_then_a_ends_as_a(server):
     assert [request.json[0]["pay"] for request in server.requests] == [1, 2, 1]
 
 
-def test_a_change_that_was_left_unknown_is_undone_and_one_that_was_refused_is_not(server):
+def test_a_change_that_was_left_unknown_is_undone_if_that_is_safe_and_one_that_was_refused_is_not(server):
     for amount, answer in [(1, {}), (2, DROP), (1, {}), (3, 422), (1, {})]:
         server.script = [answer]
-        load(server, pay(a=amount), **NIGHTLY).run()
+        load(server, pay(a=amount), {"safe_to_repeat": True}, **NIGHTLY).run()
     assert [request.json[0]["pay"] for request in server.requests] == [1, 2, 1, 3]
+
+
+@pytest.mark.parametrize("cut", [{}, {"group_by": "item.id.length()"}], ids=["alone", "in a group"])
+@pytest.mark.parametrize("delivered", [True, False])
+def test_an_unknown_record_that_has_changed_waits_until_it_is_settled(server, cut, delivered):
+    server.script = [DROP, {}]
+    first = load(server, pay(a=1), **NIGHTLY, **cut).run()
+    night = load(server, pay(a=2, b=1), **NIGHTLY, **cut)
+    assert (night.run().status, sent(server)[1:]) == ("unknown", [] if cut else [["b"]])
+
+    o.Run(first.run).settle(delivered=delivered)
+    assert (night.run().status, sent(server)[-1]) == ("succeeded", ["a", "b"] if cut else ["a"])
+
+
+def test_a_write_that_is_safe_to_repeat_does_not_free_a_later_one_that_was_left_unknown(server):
+    server.script = [{}, DROP, {}]
+    first = o.Http("Put", body="batch", safe_to_repeat=True)
+    second = o.Http("Pay", url="/pay/{{data.Put.status}}", body="batch")
+    flow = load(server, pay(a=1), steps=[first, second], **NIGHTLY)
+    assert ([flow.run().status for _ in range(2)], len(server.requests)) == (["unknown"] * 2, 2)
+
+
+def test_following_the_messages_after_an_unknown_night_sends_what_was_held_back(server, cli, write):
+    def night(name, content):
+        command = ("--key", "item.id", "--skip-unchanged", "--post", server.url, "--name", name)
+        return cli("batch", write("today.json", json.dumps(content)), *command)
+
+    server.script = [DROP, {}]
+    night("mon", pay(a=1, b=1))
+    tuesday = pay(a=1, b=2, c=1)
+    assert [night("tue", tuesday).returncode for _ in range(2)] == [3, 3]
+    assert "held them back. Run the flow again" in cli("settle", "mon", "--resend").stdout
+    assert [night("tue", tuesday).returncode for _ in range(2)] == [0, 0]
+    assert sent(server) == [["a", "b"], ["c"], ["a", "b"]]
+
+
+def test_settle_does_not_advise_a_resume_that_would_be_refused(server, cli, write):
+    server.script = [DROP]
+    cli("batch", write("today.json", json.dumps(pay(a=1))), "--post", server.url)
+    write("today.json", "[]")
+    assert "no longer as the run read it. Run the flow again" in cli("settle", "last", "--resend").stdout
+
+
+def test_an_old_night_that_held_records_back_does_not_start_anew_after_a_later_one(server):
+    server.script = [DROP, {}]
+    first = load(server, pay(a=1), **NIGHTLY).run()
+    tuesday = load(server, pay(a=1, b=1), **NIGHTLY)
+    held = tuesday.run(name="tue")
+    o.Run(first.run).settle(delivered=False)
+    load(server, pay(a=2, b=2), **NIGHTLY).run(name="wed")
+    assert (tuesday.run(name="tue").run, len(server.requests)) == (held.run, 3)
+
+
+def test_a_night_with_no_key_that_starts_anew_skips_what_it_had_sent(server):
+    server.script = [DROP, {}]
+    first = load(server, records(1)).run()
+    night, options = load(server, records(1, 2)), {"name": "tue", "skip_sent_by": [first.run]}
+    night.run(**options)
+    o.Run(first.run).settle(delivered=False)
+    assert (night.run(**options).status, sent(server)) == ("succeeded", [[1], [2], [1]])
+
+
+@pytest.mark.parametrize("options", [SKIP, NIGHTLY])
+def test_a_run_that_another_has_overtaken_is_not_told_to_add_the_option_that_it_has(server, options):
+    server.script = [{}, 401, {}]
+    flow = load(server, records(1, 2), size=1, **options)
+    first = flow.run()
+    flow.run()
+    said = messages(flow.resume(first.run))
+    assert ("Start a new run" in said, "skip_delivered" in said, len(server.requests)) == (True, False, 3)
 
 
 @pytest.mark.parametrize(

@@ -85,8 +85,8 @@ def reconcile(
         done += [f"Records to load again: {path}" for path in paths] or ["No record is to be loaded again."]
     if settle:
         settled = counted(found.settle(), found.counts.unit)
-        commands = " and ".join(f"`orchestrate resume {each}`" for each in found.to_resume)
-        done.append(f"Settled {settled}. Go on with {commands}." if commands else "Nothing was settled.")
+        advice = " ".join(dict.fromkeys(map(common.after_settling, found.to_resume)))
+        done.append(f"Settled {settled}. {advice}" if advice else "Nothing was settled.")
     if workbook:
         done.append(f"Wrote {found.write_workbook(workbook)}")
     if as_json:

@@ -68,7 +68,7 @@ def resume(**options: Any) -> None:
 @common.one_batch
 @common.again
 def retry(**options: Any) -> None:
-    """Send the rejected and unsent records of RUN again, as they were. Never an accepted or unknown one.
+    """Send the rejected, unsent and cancelled records of RUN, as they were. Never an accepted or unknown one.
 
     \b
     Example:
@@ -125,7 +125,7 @@ def settle(
         show(stored.summary(), as_json)
     else:
         how = "delivered" if delivered else "to be resent"
-        say(f"Settled {counted(count, 'record')} as {how}. Go on with `orchestrate resume {stored.id}`.")
+        say(f"Settled {counted(count, 'record')} as {how}. {common.after_settling(stored.id)}")
 
 
 def _answer(

@@ -46,7 +46,7 @@ def _start(
 @common.skip_sent_by
 @common.running
 def plan(**options: Any) -> None:
-    """Run FLOW with every write held back. Reads still happen. --out gets the exact request bodies.
+    """Run FLOW with every write held back. Reads still happen. --out gets the request bodies, secrets masked.
 
     \b
     Example:

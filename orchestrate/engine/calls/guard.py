@@ -295,17 +295,19 @@ class Guard:
             return doubt_about(offer.destination, run, holding.doubted)
         if (offer.policy == "refuse" or holding.by_content) and not holding.is_named:
             return Repeat("content" if holding.by_content else offer.known_by, step, run)
-        if by_content and not holding.is_unchanged and holding.is_missing:
-            return Repeat("missing", step, run)
-        if by_content and not holding.is_unchanged:
-            return Repeat("newer", step, run) if holding.is_newer else (Standing.CHANGED.value, "")
-        if offer.known_by == "key" and (holding.refused_again if by_content else holding.refused_by):
+        has_changed = by_content and not holding.is_unchanged
+        if has_changed and (holding.is_missing or holding.is_newer):
+            return Repeat("missing" if holding.is_missing else "newer", step, run)
+        is_refused = holding.refused_again if by_content else holding.refused_by
+        if offer.known_by == "key" and is_refused and not has_changed:
             return Repeat("refused", step, holding.refused_by, "URL" if "***" in url else url)
         outcome = holding.followed and self._context.session.control.outcome_in(run, *holding.followed)
         if holding.is_unknown or outcome is Outcome.UNKNOWN:
-            return (
-                Standing.CHANGED if by_content and self._call.safe_to_repeat else Standing.UNKNOWN
-            ).value, run
+            # A later write that was left unknown may not be as safe to repeat as this one.
+            may_go = by_content and holding.is_unknown and self._call.safe_to_repeat
+            return (Standing.CHANGED if may_go else Standing.UNKNOWN).value, run
+        if has_changed:
+            return Standing.CHANGED.value, ""
         is_whole = outcome in (None, Outcome.ACCEPTED)
         return (Standing.HELD.value, "" if by_content else run) if is_whole else (Standing.IN_PART.value, run)
 

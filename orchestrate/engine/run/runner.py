@@ -33,6 +33,7 @@ from orchestrate.engine.run.resuming import clear_the_way, inputs_again, store_i
 from orchestrate.engine.run.secrets import secret_sources
 from orchestrate.errors import FlowError, LedgerError, Problem
 from orchestrate.ledger.entries import RunEntry
+from orchestrate.ledger.held_back import must_start_anew
 from orchestrate.ledger.history import batch_address, current_user
 from orchestrate.ledger.home import Home
 from orchestrate.ledger.journal import Journal
@@ -48,7 +49,7 @@ ExecutorFor = Callable[[FlowModel], AbstractContextManager[Executor]]
 
 class RunOptions(TypedDict, total=False):
     out: str | Path | None  # The folder for stored documents and a plan's requests.
-    overwrite: bool  # Remove the batch files that it holds, and replace documents of the same name.
+    overwrite: bool  # Remove earlier runs' batch files from it, and replace documents of the same name.
     rejects: str | Path | None  # Where the reject file goes, if not in the run's folder.
     again: bool  # Send what an earlier run has delivered.
     check_references: bool  # Before anything is sent, ask Workday for every id that the requests refer to.
@@ -96,10 +97,14 @@ class Runner:
             )
             if (earlier := earlier_of_its_name(home, run, flow)) is None:
                 return self._start(run, flow, given, inputs)
-            if earlier.status != "succeeded" or earlier.settled:
-                return self.go_on(earlier.id, given, False, None)
             with Journal(home, earlier) as journal:
-                summary = summarise(journal)
+                is_done = earlier.status == "succeeded" and not earlier.settled
+                summary, is_anew = summarise(journal) if is_done else None, must_start_anew(journal)
+            if is_anew:
+                run.skip_sent_by = [*earlier.skip_sent_by, earlier.id] if earlier.skip_sent_by else []
+                return self._start(run, flow, given, inputs)
+            if summary is None:
+                return self.go_on(earlier.id, given, False, None)
         summary.warnings.append(
             Problem("done_before", f'The run "{run.name}" was done before. No more was sent.')
         )
@@ -111,7 +116,9 @@ class Runner:
         self.flow.refuse_ignored_options()
         files, can_write = files_of(self.flow, inputs), flow.may_write and run.mode != "plan"
         run.destinations = {} if self.sandbox else destinations_of(flow, run.seed)
-        stale = batch_files_in(Path(run.out), self.options.get("overwrite", False), files) if run.out else []
+        stale = (
+            batch_files_in(Path(run.out), run.overwrite, files, self.options.get("home")) if run.out else []
+        )
         if run.rejects:  # A corrected reject file may be loaded by the command that made it.
             _refuse_as_reject_file(Path(run.rejects), files, self.options.get("home"))
         with (
@@ -126,7 +133,7 @@ class Runner:
             if not can_write:
                 journal.never_sync()
             named = self.options.get("skip_sent_by") or ()
-            run.skip_sent_by = [home.run(each).id for each in ([named] if isinstance(named, str) else named)]
+            run.skip_sent_by += [home.run(each).id for each in ([named] if isinstance(named, str) else named)]
             store_inputs(journal, flow, given, inputs, self.secrets.inputs)
             hashes = background.submit(hashes_of, files)
             run.files = hashes.result() if can_write else None  # Any other run needs them only at its end.
@@ -163,7 +170,7 @@ class Runner:
             executor = stack.enter_context(self.executor(flow))
             stack.enter_context(self._noting_closures(journal))
             if retrying:
-                journal.uncancel("", only or "")
+                journal.uncancel(only)
             clear_the_way(journal)
             run.again |= again
             run.overwrite |= self.options.get("overwrite", False)
