@@ -146,13 +146,18 @@ class RangeReader:
 
     def _without_a_tree(self, piece: _Range, shapes: Shapes) -> _Parsed | None:
         """The parser sees the range only where its records' shapes and texts leave a doubt."""
+        if not (piece.is_first or piece.is_last) and (parts := shapes.split(piece.data)):
+            lines = list(accumulate(map(bytes.count, parts, repeat(b"\n")), initial=1))
+            chunk = XmlChunk(parts[1::2], lines[1:-1:2], self._inherited, self._needs.namespaces)
+            return _Parsed(chunk, lines[-1] - 1)
         if not (sliced := self._slice(piece)):
             return None
         (found, has_wrappers), parses = sliced, cache(lambda: is_well_formed(self._enclosed(piece)))
         fragments = found.chunk.markup()
         if not shapes.needs.fields:
-            is_vouched_for = not has_wrappers and shapes.vouch_for(piece.data, fragments)
-            return found if is_vouched_for or parses() else None
+            if parses():
+                shapes.learn_to_split(fragments)
+            return found if parses() else None
         is_sound = (not has_wrappers and has_sound_texts(piece.data, fragments)) or parses()
         if not is_sound or (columns := shapes.columns(fragments, parses)) is None:
             return None

@@ -26,7 +26,7 @@ from orchestrate.data.xpaths import matches
 from orchestrate.errors import InputError
 
 _MOST_SHAPES = 24
-_MOST_SHAPES_FOR_A_CHECK = 4  # With no field to read, trying more costs as much as the parser does.
+_MOST_SHAPES_TO_SPLIT_BY = 4  # Trying more costs as much as the parser does.
 _MOST_TAGS = 400
 _MARK = "\ue000"
 _TAG = lazy.pattern(rb"""<(?:[^>"']|"[^"]*"|'[^']*')*+>""")
@@ -51,6 +51,7 @@ class Shapes:
         self.needs, self._inherited = needs, inherited
         self._tested = _tested_attributes(needs.fields)
         self._known: list[_KnownShape] = []
+        self._any: re.Pattern[bytes] | None = None
         self.apply = self._tested is not None
 
     def columns(
@@ -88,18 +89,25 @@ class Shapes:
             columns = [picked(column, places) for column in columns]
         return dict(zip(self.needs.fields, columns, strict=True))
 
-    def vouch_for(self, data: bytes, fragments: list[bytes]) -> bool:
-        """Whether each record is sure to be one well-formed element. After one doubt, `apply` is false."""
-        self.apply = self.apply and has_sound_texts(data, fragments)
-        tried = 0
+    def split(self, data: bytes) -> list[bytes] | None:
+        """Blanks and records by turns, if that is all of `data` and each is sure to be well-formed."""
+        if not (self.apply and self._any):
+            return None
+        parts = self._any.split(data)
+        return parts if not b"".join(parts[::2]).strip() and has_sound_texts(data, parts[1::2]) else None
+
+    def learn_to_split(self, fragments: list[bytes]) -> None:
+        """From well-formed records that `split` has failed on. If that will not help, `apply` turns false."""
+        before, tried = len(self._known), 0
         while self.apply and fragments:
-            if tried == len(self._known):
-                is_an_element = is_well_formed(with_namespaces(fragments[0], self._inherited))
-                self.apply = is_an_element and tried < _MOST_SHAPES_FOR_A_CHECK and self._learn(fragments[0])
-            else:
+            if tried < len(self._known):
                 fragments = list(filterfalse(self._known[tried].pattern.fullmatch, fragments))
                 tried += 1
-        return self.apply
+            else:
+                self.apply = tried < _MOST_SHAPES_TO_SPLIT_BY and self._learn(fragments[0])
+        self.apply &= len(self._known) > before
+        if self.apply:
+            self._any = re.compile(b"(%b)" % b"|".join(shape.pattern.pattern for shape in self._known))
 
     def _learn(self, fragment: bytes) -> bool:
         is_odd = any(sign in fragment for sign in (b"<!", b"<?", b"xmlns", _MARK.encode()))
