@@ -7,6 +7,7 @@ from datetime import date
 import xlsxwriter
 from timing import ORCHESTRATE, OUT, Contender, report
 
+FEW_COLUMNS = ("Employee_ID", "First_Name", "Last_Name", "Hire_Date", "Department", "Amount")
 READ = (
     "import sys, python_calamine as c; "
     "c.CalamineWorkbook.from_path(sys.argv[1]).get_sheet_by_index(0).to_python()"
@@ -30,10 +31,28 @@ def write(table, path):
                         sheet.write_string(number, at, cell)
 
 
+def narrowed(table, path):
+    """Starting up weighs more on a sheet with few columns."""
+    with (
+        open(table, encoding="utf-8", newline="") as file,
+        open(path, "w", encoding="utf-8", newline="") as out,
+    ):
+        rows = csv.DictWriter(out, FEW_COLUMNS, extrasaction="ignore", lineterminator="\n")
+        rows.writeheader()
+        rows.writerows(csv.DictReader(file))
+    return path
+
+
 def run(bench, table, records):
+    _race(bench, table, f"A workbook, {records:,} rows of 15 columns")
+    few = narrowed(table, bench.folder / "narrow.csv")
+    _race(bench, few, f"A workbook, {records:,} rows of {len(FEW_COLUMNS)} columns")
+
+
+def _race(bench, table, title):
     """The peer writes nothing, so our batches are compared with those that we cut from the CSV."""
     write(table, path := bench.folder / "report.xlsx")
     from_csv, ours = ([*ORCHESTRATE, "batch", file, "--size", "1000", "--out", OUT] for file in (table, path))
     peer = Contender("`python-calamine`", [sys.executable, "-c", READ, path], is_peer=True, writes=False)
     contenders = [Contender("The same rows as CSV", from_csv), Contender("Command line", ours), peer]
-    report(f"A workbook, {records:,} rows", bench.race(contenders))
+    report(title, bench.race(contenders))
