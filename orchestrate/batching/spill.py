@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 MEMORY_BYTES = 48_000_000
 CACHE_KIB = 48_000  # Of a scratch database.
+_PORTIONS_HELD = 5  # At most, by a sort of long records.
 _BLOCK_BYTES = 500_000
 _ROW_BYTES = 300  # A rough cost of a row in memory, apart from its fragment.
 
@@ -97,15 +98,17 @@ class ExternalSort:
         self._column, self._order, self._file = column, order, SpillFile()
         self._held: list[Rows] = []
         self._portions: list[_SortedRows] = []
-        self._count = self._weight = self._spilled = 0
+        self._count = self._weight = self._closed = 0
 
     def add(self, rows: Rows) -> None:
         self._count += len(rows)
         self._weight += _ROW_BYTES * len(rows)
         self._weight += sum(sum(map(len, rows[name])) for name in (FRAGMENT, MARKUP) if name in rows)
         self._held.append(rows)
-        if self._weight - self._spilled > MEMORY_BYTES:
-            self._close_a_portion(spill=True)
+        if self._weight - self._closed > MEMORY_BYTES:
+            # Long records cost the most to spill, and take hardly more memory than their text.
+            are_many = self._count * _ROW_BYTES > MEMORY_BYTES
+            self._close_a_portion(spill=are_many or self._weight > _PORTIONS_HELD * MEMORY_BYTES)
 
     @property
     def _block_size(self) -> int:
@@ -113,7 +116,7 @@ class ExternalSort:
 
     def _close_a_portion(self, spill: bool) -> None:
         rows, first, size = Rows.joined(self._held), len(self._file), self._block_size
-        self._held, self._spilled = [], self._weight
+        self._held, self._closed = [], self._weight
         order = self._order(rows)
         blocks: Iterator[Rows] = (rows.take(order[at : at + size]) for at in range(0, len(order), size))
         if spill:

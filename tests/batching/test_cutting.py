@@ -288,3 +288,11 @@ def test_many_small_groups_under_a_byte_cap_are_cut_as_each_would_be_alone(monke
     monkeypatch.setattr("orchestrate.batching.cut._FEW_STRETCHES", len(records) + 2)
     assert together == bodies()
     assert max(len(body) for *_, body in together) <= 110
+
+
+def test_groups_of_long_records_are_whole_when_only_some_wait_on_disk(monkeypatch):
+    monkeypatch.setattr(spill, "MEMORY_BYTES", 30_000)
+    records = [{"n": n, "group": n * 7 % 11, "text": "x" * 2000} for n in range(300)]
+    cut = batches(Chunked(records, 5), group_by="item.group", template="<r>{{item.n}}{{item.text}}</r>")
+    expected = [[each["n"] + 1 for each in records if each["group"] == group] for group in range(11)]
+    assert [list(batch.numbers) for batch in cut] == expected
