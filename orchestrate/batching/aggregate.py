@@ -30,9 +30,10 @@ from orchestrate.data import LINE_ENDINGS, CsvWriter, Document, format_of, picke
 from orchestrate.data.convert import cell_texts, markups_of
 from orchestrate.data.document import are_plain_utf8
 from orchestrate.errors import EvaluationError, OrchestrateError, Problem, StepError, counted, did_you_mean
-from orchestrate.expressions import Expression, Scope, Usage, number_in, usage_of
+from orchestrate.expressions import Expression, Scope, Usage, usage_of
 from orchestrate.expressions.columns import Column, Texts, attempt, has_errors, kinds_in
 from orchestrate.expressions.passes import Messages, Passes
+from orchestrate.expressions.values import number_by
 from orchestrate.options import (
     EXPRESSION,
     FLAG,
@@ -246,7 +247,7 @@ class _OnePass:
         return [expression.evaluate(self.scope)]
 
     def numbers(self, values: Column) -> Column:
-        return [number_in(value, self.scope.locale) for value in values]
+        return [number_by(value, self.scope) for value in values]
 
     def messages(self, expression: Expression) -> Messages | None:
         return None

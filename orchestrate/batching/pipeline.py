@@ -30,6 +30,7 @@ from orchestrate.batching.tally import Account, Aside, Cause, LeftOut, Tally
 from orchestrate.data import SAME_CONTENT, Needs, Source, source_of
 from orchestrate.errors import FlowError, OrchestrateError
 from orchestrate.expressions import Conventions, Scope
+from orchestrate.expressions.doubts import DoubtfulCells
 from orchestrate.options import ignored_options
 
 FOLD_KEYWORDS = {"template": "item", **{name: name for name in ("header", "separator", "footer", "format")}}
@@ -328,6 +329,7 @@ def batches(
     rules = Batching(**{"fold": fold, **options})
     if problems := ignored_options(rules):
         raise FlowError(problems)
-    scope = Scope({"inputs": inputs or {}}, namespaces=namespaces or {})
+    scope = Scope({"inputs": inputs or {}}, namespaces=namespaces or {}, doubts=(doubts := DoubtfulCells()))
+    doubts.watch("", records := source_of(source))
     cutter = Cutter(rules, scope, "batches", keep_items=True, will_write=False, lazy=True)
-    return Batches(cutter, source_of(source))
+    return Batches(cutter, records)

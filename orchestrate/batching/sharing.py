@@ -21,6 +21,7 @@ from orchestrate.data import FORMATS, Chunk, OnlyInTurn, Source
 from orchestrate.data.workers import WORTHWHILE_BYTES, PickledCall
 from orchestrate.expressions import Conventions, Scope, Usage, usage_of
 from orchestrate.expressions.callables import PythonFunction
+from orchestrate.expressions.doubts import ForAWorker
 from orchestrate.expressions.evaluation import Term
 from orchestrate.expressions.functions import Function, define, table
 from orchestrate.expressions.purity import is_pure
@@ -98,7 +99,8 @@ class SharedWork:
         if not self.has_begun or self._sifter.is_leading:
             return None
         evidence = scope.conventions.whole_evidence() if isinstance(scope.conventions, Conventions) else {}
-        state = len(evidence), isinstance(scope.now, NotedClock) and bool(scope.now.reading)
+        searched = len(scope.doubts.as_far_as_searched()[0]) if scope.doubts is not None else 0
+        state = len(evidence) + searched, isinstance(scope.now, NotedClock) and bool(scope.now.reading)
         if state != self._packed[0]:
             try:
                 self._packed = state, self._pack(evidence)
@@ -172,7 +174,8 @@ class SharedWork:
         elif isinstance(scope.now, NotedClock) and scope.now.reading:  # A step's clock stands still.
             now = _StillClock(scope.now.reading[0])
         names = _SomeNames.of(scope.names, [path for path in paths if path[0] != "item"])
-        return Scope, (names, scope.locale, dict(scope.namespaces), now, scope.dialect, _only_in_turn)
+        settings = scope.locale, dict(scope.namespaces), now, scope.dialect, _only_in_turn
+        return Scope, (names, *settings, None, None, ForAWorker(scope.doubts) if scope.doubts else None)
 
 
 def _terms(sifter: Sifter) -> Iterator[Term]:

@@ -67,6 +67,8 @@ class SideIndex:
 
     def load(self, scope: Scope, loop: str, account: Account, paths: Mapping[Field, PathUse]) -> None:
         source = source_of(self.side.items.evaluate(scope))
+        if scope.doubts is not None:
+            scope.doubts.watch((loop, self.name), source)
         self._source, collector = source.name or self.name, KeyCollector()
         for chunk in source.chunks(
             needs_of([self._key], scope, loop, markup=True, records=False)._replace(paths=paths)

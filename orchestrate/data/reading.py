@@ -27,6 +27,9 @@ class Chained(Source):
             source.noted = self.noted
         self.is_repeatable = all(source.is_repeatable for source in sources)
 
+    def tables(self) -> list[Source]:
+        return [table for source in self._sources for table in source.tables()]
+
     def chunks(self, needs: Needs) -> Iterator[Chunk]:
         first, untyped = 1, set[str]()
         for source, chunks in self._each_read(needs):

@@ -289,6 +289,10 @@ class Source:
     def chunks(self, needs: Needs) -> Iterator[Chunk]:
         raise NotImplementedError
 
+    def tables(self) -> list[Source]:
+        """The CSV documents and workbooks that it reads."""
+        return [self] if self.is_repeatable and self.layout.format in ("csv", "excel") else []
+
     def again(self, needs: Needs) -> Iterator[Chunk]:
         """The same chunks, while a first reading goes on. Only for a source that `is_repeatable`."""
         return copy(self).chunks(needs)

@@ -116,6 +116,7 @@ class Context(msgspec.Struct, frozen=True):
             moment.random,
             scope.conventions,
             scope.secrets,
+            scope.doubts,
         )
         return inner.but(scope=scope)
 

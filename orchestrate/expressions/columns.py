@@ -397,8 +397,9 @@ class Columns:
         """The numbers of a column in which none needs a locale, or its neighbours, to be read."""
         if type(column) is Numbers:
             return column
-        kinds = kinds_in(column)
-        if kinds <= {int, Decimal} or (kinds == {str} and not has_decimal_comma(self.scope.locale)):
+        kinds, doubts = kinds_in(column), self.scope.doubts
+        is_plain = kinds == {str} and not has_decimal_comma(self.scope.locale)
+        if kinds <= {int, Decimal} or (is_plain and not (doubts and doubts.may_be_among(column))):
             with suppress(EvaluationError):
                 return Numbers(to_numbers(column))
         return None

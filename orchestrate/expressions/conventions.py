@@ -37,6 +37,7 @@ from orchestrate.expressions.numbers import (
     COMMA,
     EXACT,
     POINT,
+    THREE_DECIMALS,
     amount_in,
     has_decimal_comma,
     number_in,
@@ -60,7 +61,6 @@ _COLUMN_OF = {
     for name, point, group in ((POINT, ".", ","), (COMMA, ",", "."))
 }
 _LONE_POINT = lazy.pattern(r"^-?\d+\.\d{3}$", re.MULTILINE)
-_THREE_DECIMALS = lazy.pattern(r"\.[0-9]{3}(?![0-9])")
 _THREE_AFTER_A_MARK = lazy.pattern(r"[.,][0-9]{3}(?![0-9])")
 _SHAPES = bytes(48 if 48 <= byte <= 57 else 46 if byte in b".," else 10 for byte in range(256))
 
@@ -186,7 +186,7 @@ class Conventions:
         if is_sure or (points.usual == "likely" and not has_decimal_comma(self._scope.locale)):
             return False
         texts = values if set(map(type, values)) == {str} else _texts(values)
-        return bool(_THREE_DECIMALS.search(" ".join(texts)))
+        return bool(THREE_DECIMALS.search(" ".join(texts)))
 
     def _readings(self, text: str, points: Points) -> Mapping[str, Decimal]:
         readings = number_readings(text)

@@ -71,6 +71,7 @@ def _digits(point: str, group: str) -> re.Pattern[str]:
 # The two conventions, each under the name of a locale that follows it.
 POINT, COMMA = "en_US", "de_DE"
 _CONVENTIONS = {POINT: (".", _digits(".", ",")), COMMA: (",", _digits(",", "."))}
+THREE_DECIMALS = lazy.pattern(r"\.[0-9]{3}(?![0-9])")
 _AROUND_DIGITS = lazy.pattern(r"([^0-9.,]{0,9})([0-9.,](?:.*[0-9])?)([^0-9]{0,9})")
 _ACCOUNTING_ZERO = lazy.pattern(r"([$€£¥])\s*-|-\s+([$€£¥])")  # as Excel's accounting formats show it
 _SIGNS = {("", ""): "", ("+", ""): "", ("", "+"): "", ("-", ""): "-", ("", "-"): "-", ("(", ")"): "-"}

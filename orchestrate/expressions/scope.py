@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 from orchestrate.data import Chunk
 from orchestrate.expressions.dialect import DIALECTS, Dialect
+from orchestrate.expressions.doubts import DoubtfulCells
 
 _NOW = partial(datetime.now, UTC)
 
@@ -38,7 +39,17 @@ class Secrets(Protocol):
 class Scope:
     """Named values, and the settings under which they are read. Never changed once made."""
 
-    __slots__ = ("conventions", "dialect", "locale", "names", "namespaces", "now", "random", "secrets")
+    __slots__ = (
+        "conventions",
+        "dialect",
+        "doubts",
+        "locale",
+        "names",
+        "namespaces",
+        "now",
+        "random",
+        "secrets",
+    )
 
     def __init__(
         self,
@@ -50,11 +61,12 @@ class Scope:
         random: Callable[[], Random] = SystemRandom,
         conventions: ColumnReader | None = None,
         secrets: Secrets | None = None,  # None in a flow that has none.
+        doubts: DoubtfulCells | None = None,
     ) -> None:
         self.names: Mapping[str, Any] = {} if names is None else names
         self.namespaces: Mapping[str, str] = namespaces or {}
         self.locale, self.now, self.dialect, self.random = locale, now, dialect, random
-        self.conventions, self.secrets = conventions, secrets
+        self.conventions, self.secrets, self.doubts = conventions, secrets, doubts
 
     def child(self, /, **names: Any) -> Scope:
         """This scope with more names, which hide those it already has."""
@@ -69,6 +81,7 @@ class Scope:
             self.random,
             self.conventions,
             self.secrets,
+            self.doubts,
         )
 
     def replace(self, **attributes: Any) -> Scope:

@@ -150,8 +150,15 @@ def as_number(value: object, scope: Scope) -> Decimal:
     if type(value) is Decimal:
         return value
     if scope.dialect.reads_any_spelling or has_decimal_comma(scope.locale):
-        return number_in(scalar(value), scope.locale)
+        return number_by(scalar(value), scope)
     return to_number(scalar(value))
+
+
+def number_by(value: object, scope: Scope) -> Decimal:
+    """As `number_in`, but a text that is in one of the run's tables is read no more surely than there."""
+    if type(value) is str and scope.doubts is not None and "." in value:
+        return scope.doubts.number(value, scope.locale) or number_in(value, scope.locale)
+    return number_in(value, scope.locale)
 
 
 def as_whole(value: object, scope: Scope) -> int:

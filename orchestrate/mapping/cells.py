@@ -9,9 +9,9 @@ from typing import Any
 
 from orchestrate.connectors.soap.wsdl import BOOLEANS
 from orchestrate.errors import EvaluationError
-from orchestrate.expressions import Scope, number_in
+from orchestrate.expressions import Scope
 from orchestrate.expressions.dates import parse_evident
-from orchestrate.expressions.values import as_text
+from orchestrate.expressions.values import as_text, number_by
 
 EMPTY = "{empty}"  # Asks for an empty element, where a blank cell sends none.
 
@@ -56,7 +56,7 @@ def written(value: Any, base: str, kind: str | None, scope: Scope) -> str:
             raise EvaluationError(f"{EMPTY} clears a text or a reference, and a {base} has no empty form.")
         return ""
     if kind == "Number":
-        return as_text(number_in(value, scope.locale))
+        return as_text(number_by(value, scope))
     if kind == "Moment":
         return _moment(parse_evident(value) if needs_reading(value, base) else value, base)
     text = as_text(value)

@@ -93,6 +93,9 @@ class Preparation:
         self.journal = context.session.journal
         self.address = context.address
         self._source = loop.source(context)
+        path = getattr(getattr(self._source, "document", None), "path", None)
+        if (doubts := context.scope.doubts) is not None and (context.current is None or path):
+            doubts.watch((context.step_path, path) if path else self.address, self._source)
         self.runs_as_cut = _may_run_as_cut(loop, self._source, context)
         self.is_spooled = context.session.flow.may_write or not self.runs_as_cut
         self.entry = self._opened()
