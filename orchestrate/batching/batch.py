@@ -149,7 +149,8 @@ class Batch(msgspec.Struct, eq=False):
         records = self._records()
         for record, settled in zip(records, self.rows.columns.get(column.SETTLED, ()), strict=False):
             for side, numbers in msgspec.json.decode(settled).items() if settled else ():
-                _settle(record[side] if side else record, numbers)
+                if side != column.HANDED_DOWN:
+                    _settle(record[side] if side else record, numbers)
         return records
 
     def _records(self) -> list[Any]:

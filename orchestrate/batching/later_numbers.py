@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable
 
 from orchestrate.batching.aggregate import Aggregation
 from orchestrate.batching.rules import Batching, Selecting, per_record
@@ -16,6 +17,10 @@ def later_numbers(rules: Selecting) -> list[Expression]:
     by_the_column, parts = [*per_record(rules)], _parts_of_passes(rules)
     texts = usage_of(parts).taken_as_numbers() | usage_of(by_the_column).inside_blocks().taken_as_numbers()
     for part in reversed(parts):
+        items = None if part is rules else getattr(part, "items", None)
+        if isinstance(part, Selecting) and usage_of([items]).uses("items"):
+            # Its reject file is JSON, in which 1.200 would come back as 1.2.
+            texts.update(text for amount in amounts_of(part) for text in texts_behind(amount.tree))
         given = [(value, FieldText("")) for value in part.amounts] if isinstance(part, Aggregation) else []
         for handed in (getattr(part, name, None) for name in ("set", "inputs") if isinstance(part, Options)):
             given += [(handed[use.name], use) for use in texts if handed and use.name in handed]
@@ -25,9 +30,18 @@ def later_numbers(rules: Selecting) -> list[Expression]:
             if isinstance(value, Expression)
             for text in texts_behind(value.tree)
         )
+    return list(map(Expression, of_each_root(rules, texts)))
+
+
+def amounts_of(rules: Selecting) -> list[Expression]:
+    return [*filter(None, [rules.sum]), *(rules.totals.values() if isinstance(rules, Batching) else ())]
+
+
+def of_each_root(rules: Selecting, texts: Iterable[FieldText]) -> list[str]:
+    """The source of each text, as read from the loop's record or from each part of a joined one."""
     roots = [f".{side}" for side in (rules.join.primary, *rules.join.sides)] if rules.join else [""]
     return [
-        Expression(f"{before}item{root}[{json.dumps(name)}]{after}")
+        f"{before}item{root}[{json.dumps(name)}]{after}"
         for root in roots
         for name, before, after in sorted(texts)
     ]

@@ -20,6 +20,7 @@ from orchestrate.batching.cut import Cutting, one_by_one, refilled
 from orchestrate.batching.fold import WATCHER, Folding, FoldWatcher, frame_reads
 from orchestrate.batching.for_passes import Keeping
 from orchestrate.batching.group import Groups
+from orchestrate.batching.handed_down import InnerConventions, batches_that_hand_down
 from orchestrate.batching.join import Joiner, OnResiduals
 from orchestrate.batching.rows import SETTLED, SUM, Rows, exact_sum
 from orchestrate.batching.rules import Batching, Selecting
@@ -51,8 +52,9 @@ class Cutter:
         watcher: FoldWatcher | None = None,
         pass_needs: Needs | None = None,
         on_residuals: OnResiduals = None,
+        around: Sequence[Batch] = (),  # The batches of the loops that it runs in, outermost first.
     ) -> None:
-        self._pass_needs, self._on_residuals = pass_needs, on_residuals
+        self._pass_needs, self._on_residuals, self._around = pass_needs, on_residuals, around
         self._reading = ExitStack()  # An error that is kept would keep its worker processes too.
         scope = scope.replace(now=NotedClock(scope.now))
         self._watcher, scope = watcher, scope.child(**{WATCHER: watcher}) if watcher else scope
@@ -95,7 +97,9 @@ class Cutter:
         if self._scope.dialect.reads_any_spelling:
             again = source if source.is_repeatable and not (self._rules.join or self._rules.map) else None
             scope = self._scope.replace(locale=self._locale)
-            self._scope = scope.replace(conventions=Conventions(scope, self._name, again, source))
+            given, around = (scope, self._name, again, source), batches_that_hand_down(self._around)
+            conventions = InnerConventions(*given, around) if around else Conventions(*given)
+            self._scope = scope.replace(conventions=conventions)
 
     def blocks(self, source: Source) -> Iterator[BatchBlock]:
         """Finished batches in order. Problems are raised together at the end, or at once if lazy."""

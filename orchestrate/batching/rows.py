@@ -28,6 +28,7 @@ GROUP = "group"  # The number of the group that the record is all or nothing wit
 STRETCH = "stretch"  # Its group_by key, or the breaks before it. A batch never spans two stretches.
 SUM = "sum"
 SETTLED = "settled"  # As JSON, the fields like 1,200 that their columns settle. A batch with none lacks it.
+HANDED_DOWN = "/inner loops"  # In that JSON, in place of a side: what the loops inside this one go by.
 # These are prefixes: each rule has its own column.
 PART = "part:"  # In place of a joined item: the markup of each record that it is made of.
 TOTAL = "total:"

@@ -16,6 +16,7 @@ from types import ModuleType
 from typing import Any, NamedTuple, NoReturn
 
 from orchestrate.batching.fold import WATCHER
+from orchestrate.batching.handed_down import InnerConventions
 from orchestrate.batching.sift import Sifted, Sifter
 from orchestrate.data import FORMATS, Chunk, OnlyInTurn, Source
 from orchestrate.data.workers import WORTHWHILE_BYTES, PickledCall
@@ -71,6 +72,8 @@ class SharedWork:
         sifter = self._sifter
         least = WORTHWHILE_FOR_FUNCTIONS if any(map(is_pure, self._usage.functions)) else WORTHWHILE_BYTES
         if (size is not None and size < least) or WATCHER in sifter.scope.names:
+            return False
+        if isinstance(sifter.scope.conventions, InnerConventions):  # A worker has no outer batch.
             return False
         # A record costs more to send back as an object than to parse.
         are_marked = list(map(is_pure, self._functions))

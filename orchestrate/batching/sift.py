@@ -15,6 +15,8 @@ from orchestrate.batching.collation import comparables, key_text, key_texts, sor
 from orchestrate.batching.columns import Convert, Faults, Selection, collector_paused, converted, needs_of
 from orchestrate.batching.fold import WATCHER, Folding
 from orchestrate.batching.for_passes import Keeping
+from orchestrate.batching.handed_down import to_hand_down
+from orchestrate.batching.inner_columns import inner_columns
 from orchestrate.batching.later_numbers import fields_of_passes, keeps_settled_numbers, later_numbers
 from orchestrate.batching.rows import Rows
 from orchestrate.batching.rules import Batching, Selecting
@@ -109,6 +111,7 @@ class Sifter:
         self._later_numbers = later_numbers(rules)
         self._to_settle = fields_of_passes(rules, self._later_numbers) if self._later_numbers else []
         self._keeps_settled = bool(self._to_settle) and keeps_settled_numbers(rules)
+        self._inner_columns = inner_columns(rules)
         batching = rules if isinstance(rules, Batching) else Batching()
         self._break = batching.break_at or batching.break_after
         self._breaks_after = bool(batching.break_after)
@@ -117,7 +120,8 @@ class Sifter:
     @property
     def programs(self) -> list[Expression | TextTemplate]:
         """All that it evaluates."""
-        return [*filter(None, [self._map]), *self._readers(), *self._later_numbers]
+        inner = (each.text for each in self._inner_columns)
+        return [*filter(None, [self._map]), *self._readers(), *self._later_numbers, *inner]
 
     def _readers(self) -> list[Expression | TextTemplate]:
         conditions, readings = filter(None, [self._filter, self._break]), (r[1] for r in self._readings)
@@ -229,7 +233,7 @@ class Sifter:
         conventions, chunk = self.scope.conventions, selection.chunk
         if not isinstance(conventions, Conventions):
             return {}
-        found: dict[int, dict[str, dict[str, str]]] = {}
+        found: dict[int, dict[str, Any]] = {}
         for field in self._later_numbers:
             is_for_passes = any(field is other for other in self._to_settle)
             may_misread = conventions.may_misread(field.tree, chunk)
@@ -246,10 +250,12 @@ class Sifter:
                 errors = conventions.misread_alone(field.tree, values, chunk)
                 carried = settled if self._keeps_settled else {}
                 selection.checked([None if at in carried else e for at, e in enumerate(errors)], field.source)
+        for at, cells in to_hand_down(self._inner_columns, chunk, self.scope, self.name).items():
+            found.setdefault(at, {})[column.HANDED_DOWN] = cells
         texts = [""] * len(selection)
         for at, numbers in found.items():
             texts[at] = json.dumps(numbers)
-        return {column.SETTLED: texts} if self._to_settle else {}
+        return {column.SETTLED: texts} if self._to_settle or self._inner_columns else {}
 
 
 def _lacking_a_key(keys: list[str], faults: Faults) -> Faults:

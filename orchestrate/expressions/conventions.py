@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from decimal import Decimal
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -48,7 +48,8 @@ from orchestrate.expressions.numbers import (
 from orchestrate.expressions.scope import Scope
 from orchestrate.expressions.usage import RecordUsage, Usage
 
-_MIXED = "mixed_column"
+Kind = Literal["numbers", "typed", "dates"]  # "typed": a workbook's number cells, where a locale is named.
+MIXED = "mixed_column"
 _ASSUMED = "assumed"  # A point before three digits that is taken as decimal. It settles no other value.
 _IN_WORDS = {
     "dates": {DAY_FIRST: "day first", MONTH_FIRST: "month first"},
@@ -74,6 +75,30 @@ class _Evidence(Struct):
 
     def only(self, one: str, other: str) -> str | None:
         return None if (one in self.shown) == (other in self.shown) else one if one in self.shown else other
+
+
+class Reading(Struct, frozen=True, array_like=True):
+    """What a whole column makes of one text, in a form that can be stored."""
+
+    number: str = ""
+    convention: str = ""  # The one that the column shows, if any.
+    error: tuple[str, str] | None = None  # Its code and its message.
+    is_left_to_locale: bool = False
+
+    def value(self, kind: Kind, text: str, locale: str) -> Any:
+        if self.is_left_to_locale and (number := settled_by(locale, text)) is not None:
+            return number
+        if self.error:
+            raise EvaluationError(self.error[1], code=self.error[0])
+        return date_readings(text)[self.convention].value if kind == "dates" else Decimal(self.number)
+
+
+def may_need_its_column(kind: Kind, text: str) -> bool:
+    if kind == "dates":
+        return bool(_orders_of(text))
+    if PLAIN_NUMBER.fullmatch(text):
+        return "." in text if kind == "typed" else bool(GROUPED_OR_DECIMAL.fullmatch(text))
+    return kind == "numbers" and bool(number_readings(text))
 
 
 class Conventions:
@@ -153,8 +178,11 @@ class Conventions:
         lines = "\n".join(texts).encode(errors="replace")
         if not lines.translate(None, b"0123456789.-\n") and b".000." not in lines.translate(_SHAPES):
             return []
+        return self._mixed_among(term, values, chunk)
+
+    def _mixed_among(self, term: Term, values: list[Any], chunk: Chunk) -> list[Any]:
         found = self.numbers(term, values, chunk)
-        return [e if isinstance(e, EvaluationError) and e.problems[0].code == _MIXED else None for e in found]
+        return [e if isinstance(e, EvaluationError) and e.problems[0].code == MIXED else None for e in found]
 
     def settled(self, term: Term, values: list[Any], chunk: Chunk) -> dict[int, Decimal]:
         """By position, the number of each text that has two readings alone, and one in its column."""
@@ -176,6 +204,46 @@ class Conventions:
         if not any(_orders_of(text) for text in texts):
             return _each_text(parse_evident, values)
         return _each_text(partial(_date, self._evidence_of("dates", term, values, None, _note_dates)), values)
+
+    def readings(self, kind: Kind, term: Term, values: list[Any], chunk: Chunk) -> dict[str, Reading]:
+        """The reading of each text that a part of its column, or a copy of that, might read otherwise."""
+        points = self._points_of(term, chunk)
+        if not any(may_need_its_column(kind, text) for text in _texts(values)):
+            return {}
+        if kind == "dates":
+            read = self.dates(term, values)
+            shown = self._evidence_of(kind, term, values, None, _note_dates).only(DAY_FIRST, MONTH_FIRST)
+        elif kind == "typed":
+            read, shown = self.typed_numbers(term, values, chunk), None
+        else:
+            read, self._points[term] = self.numbers(term, values, chunk), points
+            is_searched = not isinstance(read, Numbers) or (kind, term) in self._evidence
+            evidence = is_searched and self._evidence_of(kind, term, values, chunk, self._note_numbers)
+            shown = evidence.only(POINT, COMMA) if evidence else None
+        found = {}
+        for text, value in {t: v for t, v in zip(values, read, strict=True) if isinstance(t, str)}.items():
+            if isinstance(value, str) or not may_need_its_column(kind, text):
+                continue
+            error = value.problems[0] if isinstance(value, EvaluationError) else None
+            is_open = kind == "numbers" and not shown and not (error and error.code == MIXED)
+            if error or shown or kind != "dates":
+                found[text] = Reading(
+                    str(value) if isinstance(value, Decimal) else "",
+                    shown or "",
+                    (error.code, error.message) if error else None,
+                    is_open and len(self._readings(text, points)) > 1 and _may_follow_locale(text, points),
+                )
+        return found
+
+    def leave_for_rejects(self, kind: Kind, term: Term, convention: str) -> None:
+        """Have a reject file note the convention of a column."""
+        if self._origin is not None and (name := self._noted_name(term)):
+            known, said = self._origin.layout.conventions, _IN_WORDS[kind][convention]
+            known[name] = said if known.get(name, said) == said else ""
+
+    def _noted_name(self, term: Term) -> str:
+        fields, _ = Usage(term).fields(self._loop_name)
+        return noted_name(fields[0].parts[-1]) if len(fields) == 1 else ""
 
     def _points_of(self, term: Term, chunk: Chunk) -> Points:
         fields, _ = Usage(term).fields(self._loop_name)
@@ -236,8 +304,7 @@ class Conventions:
             return readings[POINT]
         if convention := evidence.only(POINT, COMMA):
             return readings[convention]
-        # In a comma-separated file a locale may be there to order text, so it does not make 1.200 into 1200.
-        may_follow_locale = points.usual != "likely" or not GROUPED_OR_DECIMAL.fullmatch(text)
+        may_follow_locale = _may_follow_locale(text, points)
         if may_follow_locale and (number := settled_by(locale, text)) is not None:
             return number
         if evidence.totals is None:
@@ -256,7 +323,7 @@ class Conventions:
         return f" Its whole column adds up to {sums[POINT]:f} or {sums[COMMA]:f}." if count > 1 else ""
 
     def _evidence_of(
-        self, kind: str, term: Term, values: list[Any], chunk: Chunk | None, note: Callable[..., None]
+        self, kind: Kind, term: Term, values: list[Any], chunk: Chunk | None, note: Callable[..., None]
     ) -> _Evidence:
         """Among many files, one with commas says nothing of the numbers in one with semicolons."""
 
@@ -275,17 +342,16 @@ class Conventions:
         self._exchange(kind, term, shared_by(chunk))
         return shared_by(chunk)
 
-    def _exchange(self, kind: str, term: Term, evidence: _Evidence) -> None:
+    def _exchange(self, kind: Kind, term: Term, evidence: _Evidence) -> None:
         """Take what a reject file notes of a column, and leave what is known of it for the next one."""
-        if self._origin is None or len(fields := Usage(term).fields(self._loop_name)[0]) != 1:
+        if self._origin is None or not (name := self._noted_name(term)):
             return
-        name, words = noted_name(fields[0].parts[-1]), _IN_WORDS[kind]
+        words = _IN_WORDS[kind]
         for convention, said in words.items():
             if (name, said) in self._origin.noted:
                 evidence.shown.setdefault(convention, f"{said}, as {REASON_FIELD} says")
         if only := evidence.only(*words):
-            known = self._origin.layout.conventions
-            known[name] = words[only] if known.get(name, words[only]) == words[only] else ""
+            self.leave_for_rejects(kind, term, only)
 
     def _whole_column(self, term: Term) -> Iterator[tuple[Chunk, list[Any]]]:
         usage = Usage(term)
@@ -310,6 +376,11 @@ def _all_following(convention: str, values: list[Any], points: Points) -> str | 
     is_assumed = convention == COMMA and points.usual != "unknown" and _LONE_POINT.search(lines)
     fits = lines.count("\n") == len(values) and _COLUMN_OF[convention].fullmatch(lines)
     return lines if fits and not is_assumed else None
+
+
+def _may_follow_locale(text: str, points: Points) -> bool:
+    """In a comma-separated file a locale may be there to order text, so it does not make 1.200 into 1200."""
+    return points.usual != "likely" or not GROUPED_OR_DECIMAL.fullmatch(text)
 
 
 def _texts(values: list[Any]) -> list[str]:
@@ -347,4 +418,4 @@ def _date(evidence: _Evidence, text: str) -> Any:
 
 
 def _mixed(what: str, one: str, other: str, *_: str, fix: str) -> EvaluationError:
-    return EvaluationError(f'the column mixes {what}, as in "{one}" and "{other}". {fix}', code=_MIXED)
+    return EvaluationError(f'the column mixes {what}, as in "{one}" and "{other}". {fix}', code=MIXED)

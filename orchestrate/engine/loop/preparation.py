@@ -13,6 +13,7 @@ from typing import Any
 
 from orchestrate.batching import Batch, Batching, Cutter
 from orchestrate.batching.block import BatchBlock
+from orchestrate.batching.inner_columns import inner_columns
 from orchestrate.batching.rules import per_record
 from orchestrate.batching.sift import FILTERED
 from orchestrate.data import Document, Source, encode, source_of
@@ -35,7 +36,7 @@ _FEWEST_TOGETHER = 16  # Batches in a block of a loop that writes. Fewer are lar
 
 def cutter_for(loop: LoopModel, context: Context) -> Cutter:
     rules = loop.rules()
-    keep_items = loop.may_write or rules.skip_invalid or _reads_items(loop)
+    keep_items = loop.may_write or rules.skip_invalid or _reads_items(loop) or bool(inner_columns(rules))
     will_write = loop.may_write and context.session.mode != "plan"
     return Cutter(
         rules,
@@ -47,6 +48,7 @@ def cutter_for(loop: LoopModel, context: Context) -> Cutter:
         watcher=loop.watcher(context),
         pass_needs=loop.pass_needs(context.scope) if loop.computes_in_blocks else None,
         on_residuals=loop.on_residuals(context),
+        around=[level.whole for level in context.passes_around()][::-1],
     )
 
 

@@ -1,0 +1,178 @@
+"""An inner loop or a child sees one batch, and still reads each text as its whole column shows."""
+
+import re
+from pathlib import Path
+
+import openpyxl
+import pytest
+from servers import Server
+
+import orchestrate as o
+
+NUMBER, DATE = "item.v.toNumber()", "item.v.toDate()"
+RENAMED = {"format": "xml", "header": "<all>", "item": "<p><w>{{item.v}}</w></p>", "footer": "</all>"}
+
+
+@pytest.fixture
+def server():
+    refused = []
+    with Server(lambda received: 422 if any(text in received.body for text in refused) else {}) as server:
+        server.refused = refused
+        yield server
+
+
+@pytest.fixture
+def source(tmp_path, write):
+    def source(name, cells):
+        if name == "csv":
+            return write("s.csv", "id;v\n" + "".join(f"A{n};{cell}\n" for n, cell in enumerate(cells)))
+        if name == "xml":
+            records = "".join(f"<p><id>A{n}</id><v>{cell}</v></p>" for n, cell in enumerate(cells))
+            return write("s.xml", f"<all>{records}</all>")
+        book = openpyxl.Workbook()
+        for row in [("id", "v"), *((f"A{n}", cell) for n, cell in enumerate(cells))]:
+            book.active.append(row)
+        book.save(tmp_path / "s.xlsx")
+        return tmp_path / "s.xlsx"
+
+    return source
+
+
+def folding(url, items, value, **options):
+    fold = {"format": "text", "item": "<{{" + value + "}}>"}
+    return o.BatchLoop(
+        "Fold", items=items, fold=fold, steps=[o.Http("Put", url=url, body="batch")], **options
+    )
+
+
+def stepping(url, items, value):
+    return o.Loop(
+        "Each", items=items, steps=[o.Http("Put", url=url, text="={{item.id}} <{{" + value + "}}>")]
+    )
+
+
+def child(loop, **options):
+    return o.Trigger("Child", flow=o.Flow("child", steps=[loop], **options), document="batch")
+
+
+def called(loop):
+    flow = o.Flow("sub", inputs={"rows": {"type": "any"}}, steps=[loop])
+    return o.Call("Sub", flow=flow, inputs={"rows": "batch.items"})
+
+
+WAYS = {
+    "inner fold": lambda url, value: folding(url, "batch.items", value),
+    "inner step": lambda url, value: stepping(url, "batch.items", value),
+    "child's fold": lambda url, value: child(folding(url, "document.iterator()", value)),
+    "child's step": lambda url, value: child(stepping(url, "document.iterator()", value)),
+    "subflow": lambda url, value: called(folding(url, "inputs.rows", value)),
+    "two deep": lambda url, value: o.BatchLoop(
+        "Middle", items="batch.items", size=1, steps=[folding(url, "batch.items", value)]
+    ),
+}
+FOLDS = [way for way in WAYS if "step" not in way]
+
+
+def load(server, path, step, locale=None, items="inputs.source.iterator()", **options):
+    """The values that were sent, and the summary."""
+    loop = o.BatchLoop("L", items=items, size=2, steps=[step], **options)
+    settings = {"locale": locale} if locale else {}
+    server.requests.clear()
+    summary = o.Flow("f", inputs={"source": {"type": "file"}}, steps=[loop], **settings).run({"source": path})
+    return re.findall("<(.*?)>", "".join(each.body.decode() for each in server.requests)), summary
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize(
+    ("kind", "cells", "locale", "numbers"),
+    [
+        ("xlsx", [2.5, "1,250", "7,25", 3], None, "2.5 1.250 7.25 3"),
+        ("xlsx", [1.125, "7,25", 2.5, "8,5"], "de_DE", "1.125 7.25 2.5 8.5"),
+        ("csv", ["1,250", "4", "7,25"], "en_US", "1.250 4 7.25"),
+        ("csv", ["1,250", "4"], "de_DE", "1.250 4"),
+        ("xml", ["1,250", "4", "7.25"], None, "1250 4 7.25"),
+    ],
+)
+def test_numbers_are_read_as_the_whole_column_shows(server, source, way, kind, cells, locale, numbers):
+    sent, summary = load(server, source(kind, cells), WAYS[way](server.url, NUMBER), locale)
+    assert (sent, summary.errors) == (numbers.split(), [])
+
+
+@pytest.mark.parametrize("way", FOLDS)
+def test_dates_are_read_as_the_whole_column_shows(server, source, way):
+    path = source("csv", ["03/04/2027", "05/04/2027", "25/12/2027"])
+    assert load(server, path, WAYS[way](server.url, DATE))[0] == ["2027-04-03", "2027-04-05", "2027-12-25"]
+
+
+@pytest.mark.parametrize("way", FOLDS)
+@pytest.mark.parametrize(
+    ("kind", "cells", "value", "cause"),
+    [
+        ("csv", ["12/25/2027", "03/04/2027", "25/12/2027", "03/04/2027"], DATE, "mixes day first"),
+        ("xlsx", [2.5, "1,250"], NUMBER, "is ambiguous"),
+    ],
+)
+def test_what_stops_a_fold_stops_them_too(server, source, way, kind, cells, value, cause):
+    sent, summary = load(server, source(kind, cells), WAYS[way](server.url, value))
+    assert (sent, cause in summary.errors[0].message) == ([], True)
+
+
+@pytest.mark.parametrize("way", FOLDS)
+def test_a_named_locale_leaves_number_cells_alone(server, source, way):
+    step = WAYS[way](server.url, 'item.v.toNumber("de_DE")')
+    assert load(server, source("xlsx", [1.125, "1.200"]), step)[0] == ["1.125", "1200"]
+
+
+def test_a_path_and_a_changed_text_have_their_column_too(server, source):
+    step = WAYS["child's fold"](server.url, 'item.stringAtXPath("v").replace("x", "").toNumber()')
+    assert load(server, source("xml", ["x1,250", "x4", "x7,25"]), step, "en_US")[0] == ["1.250", "4", "7.25"]
+
+
+def test_an_inner_sum_is_that_of_the_outer_loop(server, source):
+    put = o.Http("Put", url=server.url, text="=<{{batch.sum}}>")
+    step = o.BatchLoop("Inner", items="batch.items", sum="item.v", steps=[put])
+    assert load(server, source("xlsx", [2.5, "1,250", "7,25"]), step)[0] == ["3.750", "7.25"]
+
+
+def test_a_child_follows_its_own_locale_where_the_column_shows_nothing(server, source):
+    step = child(folding(server.url, "document.iterator()", NUMBER), locale="de_DE")
+    assert load(server, source("csv", ["1,250", "4"]), step, "en_US")[0] == ["1.250", "4"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "cells", "value"),
+    [
+        ("csv", ["12/25/2027", "03/04/2027", "25/12/2027", "03/04/2027"], "item.w.toDate()"),
+        ("xlsx", [2.5, "1,250", "7,25"], "item.w.toNumber()"),
+        ("csv", ["1.250", "4", "7,25"], "item.w.toNumber()"),
+    ],
+)
+@pytest.mark.parametrize("inner", [folding, stepping])
+def test_a_text_that_a_fold_has_copied_is_never_read_otherwise(server, source, inner, kind, cells, value):
+    step = child(inner(server.url, 'document.iterator("/all/p")', value))
+    fold = RENAMED | {"item": "<p><id>{{item.id}}</id><w>{{item.v}}</w></p>"}
+    sent, summary = load(server, source(kind, cells), step, fold=fold)
+    assert (sent, bool(re.search("outer loop|mixes|ambiguous", summary.errors[0].message))) == ([], True)
+
+
+def test_a_number_that_a_fold_has_converted_is_not_converted_again(server, source):
+    step = child(folding(server.url, 'document.iterator("/all/p")', "item.w.toNumber()"))
+    fold = RENAMED | {"item": "<p><w>{{item.v.toNumber()}}</w></p>"}
+    sent, _ = load(server, source("csv", ["1.250", "1,250", "7,25"]), step, fold=fold)
+    assert sent == ["1250", "1.250", "7.25"]
+
+
+def test_other_records_do_not_take_the_reading_of_the_outer_loop(server, source):
+    step = folding(server.url, '["1,250", "2.5"]', "item.toNumber()")
+    assert load(server, source("csv", ["1,250", "7,25"]), step)[0] == ["1250", "2.5"]
+
+
+@pytest.mark.parametrize("way", ["inner step", "child's step"])
+@pytest.mark.parametrize(("kind", "beside"), [("csv", "4"), ("xlsx", 2.5)])
+def test_rejects_are_read_again_as_they_were(server, source, way, kind, beside):
+    step = WAYS[way](server.url, NUMBER)
+    server.refused.append(b"A1")
+    _, first = load(server, source(kind, [beside, "1,250", "7,25"]), step, on_failure="continue")
+    server.refused.clear()
+    [rejects] = first.reject_files
+    assert load(server, Path(rejects), step)[0] == ["1.250"]
