@@ -4,7 +4,7 @@
 # mypy: implicit-reexport
 
 from orchestrate.batching.aggregate import Aggregation
-from orchestrate.batching.batch import Batch
+from orchestrate.batching.batch import Batch, member_weight
 from orchestrate.batching.bodies import Check, blame, parsed, schema_check, well_formed, with_columns
 from orchestrate.batching.fold import WATCHER, FoldWatcher, fold_format
 from orchestrate.batching.pipeline import Cutter, batches

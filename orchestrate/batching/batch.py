@@ -136,7 +136,7 @@ class Batch(msgspec.Struct, eq=False):
         """For each group, a sum that tells which keys it has here. Those of several batches add up."""
         members: Counter[int] = Counter()
         for group, key in zip(self.groups, self.keys or (), strict=False):
-            members[group] += 2**64 + crc32(key.encode(errors="replace"))
+            members[group] += member_weight(key)
         return members
 
     @property
@@ -315,3 +315,8 @@ _Packed = tuple[
 ]
 _pack = msgspec.msgpack.encode
 _unpack = msgspec.msgpack.Decoder(_Packed).decode
+
+
+def member_weight(key: str) -> int:
+    """What a record adds to the sum that tells which keys its group has."""
+    return 2**64 + crc32(key.encode(errors="replace"))

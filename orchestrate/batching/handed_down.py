@@ -152,9 +152,9 @@ class InnerConventions(Conventions):
             others += copied if is_renamed else named
         return [], others
 
-    def _exchange(self, kind: Kind, term: Term, evidence: Any) -> None:
+    def _exchange(self, kind: Kind, term: Term, usual: str, evidence: Any) -> None:
         if (kind, term) not in self._known:  # One batch may show another convention than its whole column.
-            super()._exchange(kind, term, evidence)
+            super()._exchange(kind, term, usual, evidence)
 
     def _value(self, kind: Kind, text: str, reading: Reading) -> Any:
         value = attempt(reading.value, kind, text, self._scope.locale)

@@ -116,6 +116,7 @@ class Cutter:
                 drafts = _singly(drafts) if self._lazy else drafts
             yield from self._finished(drafts, folding, expectations)
             self._report_watched()
+            self.tally.is_of_rejects = source.is_reject_file
             # A few rejects may well lack a field that the rest of their source had.
             tell = self._account.warn if source.is_reject_file else self._account.report
             for problem in self._watcher.never_seen() if self._watcher else ():

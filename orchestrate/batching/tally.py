@@ -34,6 +34,7 @@ class Tally(msgspec.Struct):
     sum: Decimal | None = None
     warnings: list[Problem] = []
     files: list[tuple[int, str]] = []  # Of a source with several: each one's first record, and its name.
+    is_of_rejects: bool = False  # The source is a reject file, and so holds only a part of the load.
 
     def file_of(self, number: int) -> str:
         """The file that holds this record. Empty if the source is not made of several."""

@@ -45,7 +45,7 @@ def inputs(help: str) -> Callable[[Command], Command]:
     return click.option("--input", "inputs", multiple=True, metavar="NAME=VALUE", callback=_named, help=help)
 
 
-as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 run_id = click.argument("run", metavar="RUN")
 one_batch = click.option("--batch", metavar="N", help="Only this batch: its number, or LOOP/NUMBER.")
 again = click.option("--again", is_flag=True, help="Send even what an earlier run has delivered.")

@@ -34,11 +34,12 @@ from orchestrate.data.rejects import (
     conventions_in,
     escaped,
     is_reject_file,
+    number_cell_test,
     path_among_rejects,
     types_of,
     with_conventions,
 )
-from orchestrate.data.row import GROUPED_OR_DECIMAL, Row
+from orchestrate.data.row import Row
 from orchestrate.data.source import (
     LINE_FIELD,
     REASON_FIELD,
@@ -76,14 +77,12 @@ class _BuiltIn(Format):
         source: Source = resolve_name(f"orchestrate.data.{self.reader}")(document, items)
         source.is_reject_file |= holds_rejects
         if holds_rejects and self.name not in ("csv", "excel"):  # Tables find these as they read their rows.
-            source.noted.update(conventions_in(document.content.decode(errors="replace")))
+            source.noted.update(conventions_in(document.content.decode(errors="replace"), source.layout))
         source.layout.is_by_position = is_by_position
         return source
 
     def write_rejects(self, layout: Layout, rejects: Iterable[Rejected]) -> Document:
-        document = (_nested if layout.sheets else self.writer)(
-            layout, with_conventions(layout.conventions, rejects)
-        )
+        document = (_nested if layout.sheets else self.writer)(layout, with_conventions(layout, rejects))
         is_text = FORMATS[document.format].is_text and self.is_text
         if layout.has_stated_encoding and is_text and not document.content.startswith(BOM_UTF8):
             return Document(BOM_UTF8 + document.content, document.format)  # The mark wins over the option.
@@ -236,13 +235,7 @@ def _nested(layout: Layout, rejects: Iterable[Rejected]) -> Document:
 
 def _with_numbers(layout: Layout, rows: Iterable[list[Any]]) -> Iterable[list[Any]]:
     """A number cell such as 1.125 goes back as a number, since as a text it could be read as 1125."""
-    if layout.untyped is None:
-        return rows
-    texts = set(layout.untyped)
-
-    def was_a_number(cell: Any) -> bool:
-        return isinstance(cell, str) and cell not in texts and bool(GROUPED_OR_DECIMAL.fullmatch(cell))
-
+    was_a_number = number_cell_test(layout)
     return ([Decimal(cell) if was_a_number(cell) else cell for cell in row] for row in rows)
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from copy import copy
 from dataclasses import replace
+from itertools import count
+from typing import Any
 
 from orchestrate.data.records import ValuesChunk
 from orchestrate.data.row import Header
@@ -31,21 +33,21 @@ class Chained(Source):
         return [table for source in self._sources for table in source.tables()]
 
     def chunks(self, needs: Needs) -> Iterator[Chunk]:
-        first, untyped = 1, set[str]()
+        first, files = 1, _FileLayouts()
         for source, chunks in self._each_read(needs):
             for chunk in chunks:
                 if first == 1:
-                    self.layout = replace(source.layout, untyped=untyped)
+                    self.layout = replace(source.layout, files=files.differences)
                     self.format = source.format if source.layout.sheets else self.format
                 if source.layout.sheets and _heads(source.layout) != _heads(self.layout):
                     raise _nested_apart(source)
                 if self.layout.sheets and not source.layout.sheets:
                     raise _nested_apart(source)
-                untyped |= chunk.points.untyped
-                if chunk.points.usual != "typed":
-                    self.layout.untyped = None
                 fitted = self._fitted(chunk, source, needs)
-                fitted.first, fitted.file = first, chunk.file or source.name
+                own = source.layout.of_file(chunk.file)
+                if isinstance(fitted, RowsChunk) and fitted is not chunk:
+                    own.columns = self.layout.columns
+                fitted.first, fitted.file = first, files.add(chunk.file or source.name, own, self.layout)
                 fitted.points = chunk.points
                 self.has_exact_markup &= source.has_exact_markup
                 first += len(fitted)
@@ -89,6 +91,33 @@ class Chained(Source):
     def fingerprint(self) -> str | None:
         prints = [source.fingerprint() for source in self._sources]
         return None if None in prints else " ".join(map(str, prints))
+
+
+class _FileLayouts:
+    """What each file's rejects are written under. Files in which a cell means the same share a layout."""
+
+    def __init__(self) -> None:
+        self.differences: dict[str, dict[str, Any]] = {}  # For `Layout.files`.
+        self._by_kind: dict[tuple[Any, ...], Layout] = {}
+        self._by_name: dict[str, tuple[Layout, int]] = {}
+
+    def add(self, name: str, own: Layout, first: Layout) -> str:
+        """Note a file's layout. Gives its name, with a number if a file of another kind has that too."""
+        kind = "json" if own.format == "jsonl" else own.format, own.usual_points, own.columns
+        shared = self._by_kind.setdefault(kind, own)
+        for number in count(1):
+            distinct = f"{name} ({number})" if number > 1 else name
+            layout, untyped = self._by_name.setdefault(distinct, (shared, id(own.untyped)))
+            if layout is shared and untyped == id(own.untyped):
+                break
+        is_first_kind = shared is next(iter(self._by_kind.values()))
+        keys = () if is_first_kind else (key for key in vars(shared) if key not in ("conventions", "files"))
+        fields = {key: vars(shared)[key] for key in keys if vars(shared)[key] != vars(first)[key]}
+        if own.untyped is not None:  # A workbook has its own text cells, and more are found as it is read.
+            fields["untyped"] = own.untyped
+        if fields:
+            self.differences[distinct] = fields
+        return distinct
 
 
 def _heads(layout: Layout) -> list[list[list[str]]]:

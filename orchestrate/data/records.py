@@ -134,12 +134,8 @@ class DocumentSource(Source):
             self.note("empty_file", "the file is empty.")
 
     def _points(self) -> Points:
-        if self.layout.format == "csv":  # Where the comma is the decimal mark, another separates the cells.
-            return Points("likely" if self.layout.separator == "," else "unknown")
-        if self.layout.format == "excel":
-            return Points("typed", self.untyped)
-        is_decimal = self.layout.format in ("xml", "json", "jsonl", "parquet", "fixed")
-        return Points("decimal" if is_decimal else "likely")
+        usual = self.layout.usual_points
+        return Points(usual, self.untyped) if usual == "typed" else Points(usual)
 
     def range_reading(
         self, parse: RangeParser[T], needs: Needs, *, glance: Glance = None, threads: bool = False

@@ -12,8 +12,8 @@ from typing import Any
 from orchestrate import lazy
 from orchestrate.data.convert import to_json
 from orchestrate.data.document import Document
-from orchestrate.data.row import loosely, named_texts
-from orchestrate.data.source import REASON_FIELD, Rejected
+from orchestrate.data.row import GROUPED_OR_DECIMAL, loosely, named_texts
+from orchestrate.data.source import REASON_FIELD, Layout, Rejected
 
 # A third column, in a CSV file that has typed cells or ones that a spreadsheet would run.
 TYPES_FIELD = "orchestrate_types"
@@ -47,25 +47,46 @@ def noted_name(field: str) -> str:
     return re.sub(r"\W+", "_", loosely(field))
 
 
-def with_conventions(conventions: Mapping[str, str], rejects: Iterable[Rejected]) -> Iterator[Rejected]:
+def number_cell_test(layout: Layout) -> Callable[[Any], bool]:
+    """Tells whether a text such as 1.125 was a number cell of a workbook."""
+    if layout.untyped is None:
+        return lambda _: False
+    texts = set(layout.untyped)
+    return lambda cell: (
+        isinstance(cell, str) and cell not in texts and bool(GROUPED_OR_DECIMAL.fullmatch(cell))
+    )
+
+
+def with_conventions(layout: Layout, rejects: Iterable[Rejected]) -> Iterator[Rejected]:
     """Say in the reason how a text such as 01/02/2027 is read, since the rows that showed it stay behind."""
+    conventions, was_a_number = list(_conventions_of(layout)), number_cell_test(layout)
     for record, line, reason in rejects:
         texts = {} if isinstance(record, Mapping) or not conventions else {"": _whole_text(record)}
         for name, text in named_texts(record) if conventions else ():
-            texts[noted_name(name)] = f"{texts.get(noted_name(name), '')} {text}"
-        for name, convention in conventions.items():
-            if convention and re.search(_IN_DOUBT[convention], texts.get(name, " ".join(texts.values()))):
+            texts[noted_name(name)] = (
+                f"{texts.get(noted_name(name), '')} {'' if was_a_number(text) else text}"
+            )
+        for name, convention in conventions:
+            if re.search(_IN_DOUBT[convention], texts.get(name, " ".join(texts.values()))):
                 reason += f" [{name} is read with {'the' if 'first' in convention else 'a'} {convention}]"
         yield record, line, reason
+
+
+def _conventions_of(layout: Layout) -> Iterator[tuple[str, str]]:
+    """Those that hold in its own kind of file. Records from no file have only one kind."""
+    for key, convention in layout.conventions.items():
+        name, _, kind = key.partition(" ")
+        if convention and (kind in ("", layout.usual_points) or layout.format == "values"):
+            yield name, convention
 
 
 def _whole_text(record: Any) -> str:
     return record.content.decode(errors="replace") if isinstance(record, Document) else str(record)
 
 
-def conventions_in(text: str) -> list[tuple[str, str]]:
-    """The fields and conventions that `with_conventions` noted."""
-    return re.findall(_NOTE, text)
+def conventions_in(text: str, layout: Layout) -> list[tuple[str, str, str]]:
+    """The fields and conventions that `with_conventions` noted, each with the kind of file that says so."""
+    return [(name, convention, layout.usual_points) for name, convention in re.findall(_NOTE, text)]
 
 
 def is_reject_file(document: Document) -> bool:

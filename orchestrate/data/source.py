@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import repeat
 from operator import add, itemgetter
 from typing import Any, Literal, NamedTuple, Protocol, TypeVar
@@ -22,6 +22,8 @@ LINE_FIELD, REASON_FIELD = "orchestrate_line", "orchestrate_reason"
 REASON_MARK = f"# {REASON_FIELD}: "  # Starts the line above a reject, in a file that has no fields.
 RECORD_FIELD = "orchestrate_record"  # Holds a JSON record that is no object, so that it can have a reason.
 Rejected = tuple[Any, int, str]  # A record, its line, and the reason.
+# "decimal" by the format's rules; "typed", as in a workbook's number cells; "likely" decimal; "unknown".
+UsualPoints = Literal["decimal", "typed", "likely", "unknown"]
 
 
 class Field(NamedTuple):
@@ -102,7 +104,11 @@ class Layout:
     is_by_position: bool = False  # Its JSONPath has conditions that only the whole file could meet.
     definition: str = ""  # Of a fixed-width file: its layout, as JSON.
     untyped: Collection[str] | None = None  # Of workbooks, as far as they have been read: as in `Points`.
-    conventions: dict[str, str] = field(default_factory=dict)  # By field: what its values showed. "" if two.
+    # What a field's values showed, or "" if two. For numbers the name ends in a blank and a `Points.usual`.
+    conventions: dict[str, str] = field(default_factory=dict)
+    files: dict[str, dict[str, Any]] = field(
+        default_factory=dict
+    )  # Of several: how each is unlike the first.
     margins: list[int] = field(default_factory=list)  # Of a table, or of each sheet: the columns to its left.
     # Of nested records. A column's path is such as "Emails/Type".
     parts: dict[str, list[str]] = field(default_factory=dict)  # The columns of each repeated part.
@@ -114,7 +120,23 @@ class Layout:
 
     def stored(self) -> dict[str, Any]:
         """Its fields, as a ledger keeps them."""
-        return vars(self) | {"untyped": None if self.untyped is None else sorted(self.untyped)}
+        return _storable(vars(self)) | {"files": {name: _storable(own) for name, own in self.files.items()}}
+
+    def of_file(self, name: str) -> Layout:
+        """The layout under which one file's records read as they did there."""
+        return replace(self, files={}, **self.files.get(name, {}))
+
+    @property
+    def usual_points(self) -> UsualPoints:
+        if self.format == "csv":  # Where the comma is the decimal mark, another separates the cells.
+            return "likely" if self.separator == "," else "unknown"
+        if self.format == "excel":
+            return "typed"
+        return "decimal" if self.format in ("xml", "json", "jsonl", "parquet", "fixed") else "likely"
+
+
+def _storable(fields: dict[str, Any]) -> dict[str, Any]:
+    return fields if fields.get("untyped") is None else fields | {"untyped": sorted(fields["untyped"])}
 
 
 class Candidate(NamedTuple):
@@ -127,8 +149,7 @@ class Candidate(NamedTuple):
 class Points(NamedTuple):
     """What the point in a text such as 1.200 is, by the kind of file that holds it."""
 
-    # "decimal" by the format's rules; "typed", as in a workbook's number cells; "likely" decimal; "unknown".
-    usual: Literal["decimal", "typed", "likely", "unknown"] = "likely"
+    usual: UsualPoints = "likely"
     untyped: Set[str] = frozenset()  # Such texts in a workbook's text cells.
 
 
@@ -284,7 +305,8 @@ class Source:
         self.notes: list[Problem] = []
         self.trailer: list[Row] = []
         self.sheets: list[str] = []
-        self.noted: set[tuple[str, str]] = set()  # In a reject file's reasons: fields and their conventions.
+        # In a reject file's reasons: fields and their conventions, with that file's `Points.usual`.
+        self.noted: set[tuple[str, str, str]] = set()
 
     def chunks(self, needs: Needs) -> Iterator[Chunk]:
         raise NotImplementedError

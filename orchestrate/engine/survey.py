@@ -14,6 +14,7 @@ from typing import Any
 import msgspec
 
 from orchestrate.batching import Cause
+from orchestrate.engine.reloaded_groups import Member, changed_among
 from orchestrate.errors import Problem
 from orchestrate.ledger.destination import Destination
 from orchestrate.ledger.entries import (
@@ -67,6 +68,7 @@ class _LoopSurvey:
         self.known = Counter[str]()  # By step: how many of its keys the destination holds.
         self.destinations: dict[str, tuple[Destination, bool]] = {}  # And whether its address varies.
         self.shared_paths: dict[str, set[str]] = {}  # By step: those that lead to all its addresses.
+        self.members: list[Member] = []
 
     def add(self, numbers: Sequence[int], groups: Sequence[int], found: Sequence[tuple[int, str]]) -> None:
         if (lacking := max(numbers) + 1 - len(self.standings)) > 0:
@@ -130,12 +132,14 @@ class Survey(Shared):
         groups: Sequence[int],
         found: Sequence[tuple[int, str]],
         known: int,
+        members: Sequence[Member],
     ) -> None:
         """Note each record's standing with the run that it has it from. `known` of them are there."""
         with self._lock:
             if (survey := self._loops.get(loop)) is None:
                 survey = self._loops[loop] = _LoopSurvey(destination.step, by_content)
             survey.add(numbers, groups, found)
+            survey.members += members
             survey.known[destination.step] += known
             first, varies = survey.destinations.get(destination.step, (destination, False))
             survey.destinations[destination.step] = first, varies or first.address != destination.address
@@ -183,6 +187,8 @@ class Survey(Shared):
         return aside, [*problems, *problems_of(self._repeats)]
 
     def _left_out(self, journal: Journal, loop: str, survey: _LoopSurvey) -> dict[int, Cause]:
+        for number in changed_among(survey.members):
+            survey.standings[number] |= Standing.CHANGED
         runs, counts = list(survey.run_numbers), survey.counts()
         causes = {alike: _decision(survey.by_content, alike[0], runs[alike[1]]) for alike in counts}
         left_out = survey.left_out(causes)
@@ -198,7 +204,11 @@ class Survey(Shared):
             new = survey.standings.count(Standing.NEW) - sum(
                 survey.standings[number] == Standing.NEW for number in held
             )
-            gone = None if entry.outer else _gone(journal, loop, survey, self._invalid[loop])
+            gone = (
+                None
+                if entry.outer or entry.is_of_rejects
+                else _gone(journal, loop, survey, self._invalid[loop])
+            )
             entry.changes = Changes(new, going - new, unchanged, gone)
             journal.put(entry)
         return left_out

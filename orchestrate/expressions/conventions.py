@@ -235,10 +235,11 @@ class Conventions:
                 )
         return found
 
-    def leave_for_rejects(self, kind: Kind, term: Term, convention: str) -> None:
+    def leave_for_rejects(self, kind: Kind, term: Term, convention: str, usual: str = "") -> None:
         """Have a reject file note the convention of a column."""
         if self._origin is not None and (name := self._noted_name(term)):
             known, said = self._origin.layout.conventions, _IN_WORDS[kind][convention]
+            name = f"{name} {usual}".strip()
             known[name] = said if known.get(name, said) == said else ""
 
     def _noted_name(self, term: Term) -> str:
@@ -339,19 +340,21 @@ class Conventions:
                 note(shared_by(each), _texts(column), each, term)
         if self._source is None or Usage(term).functions:
             note(shared_by(chunk), _texts(values), chunk, term)
-        self._exchange(kind, term, shared_by(chunk))
-        return shared_by(chunk)
+        found = shared_by(chunk)
+        for usual, evidence in self._evidence[kind, term].items():  # Workers may read all files of one kind.
+            self._exchange(kind, term, usual, evidence)
+        return found
 
-    def _exchange(self, kind: Kind, term: Term, evidence: _Evidence) -> None:
+    def _exchange(self, kind: Kind, term: Term, usual: str, evidence: _Evidence) -> None:
         """Take what a reject file notes of a column, and leave what is known of it for the next one."""
         if self._origin is None or not (name := self._noted_name(term)):
             return
         words = _IN_WORDS[kind]
         for convention, said in words.items():
-            if (name, said) in self._origin.noted:
+            if any(note[:2] == (name, said) and usual in ("", note[2]) for note in self._origin.noted):
                 evidence.shown.setdefault(convention, f"{said}, as {REASON_FIELD} says")
         if only := evidence.only(*words):
-            self.leave_for_rejects(kind, term, only)
+            self.leave_for_rejects(kind, term, only, usual)
 
     def _whole_column(self, term: Term) -> Iterator[tuple[Chunk, list[Any]]]:
         usage = Usage(term)

@@ -85,7 +85,7 @@ class RunEntry(Entry):
 
 
 class Changes(msgspec.Struct):
-    """How a loop's records compare with what was last delivered. `gone` is not counted in an inner loop."""
+    """How a loop's records compare with what was last delivered. Only a whole source has a `gone`."""
 
     new: int
     changed: int
@@ -124,6 +124,10 @@ class LoopEntry(Entry):
     checks: list[str] = []  # A sentence for each that its records passed.
     computed: int = 0  # So many of its passes have ended. Those that have no part here only computed.
     writes_last: bool = False  # No other write of the outer pass is due after it.
+
+    @property
+    def is_of_rejects(self) -> bool:
+        return bool(self.tally and self.tally.is_of_rejects)
 
     def source_of(self, number: int) -> str:
         """The file that a record came from, or else what the loop's source is called."""

@@ -90,6 +90,7 @@ class Journal(Shared):
         self._unregistered: dict[str, WriteEntry] = {}  # Concluded here, and not yet in the register.
         self._counts: dict[Destination, Callable[[], int]] = {}
         self._is_sifted: dict[str, bool] = {}
+        self._is_of_rejects: dict[str, bool] = {}
         self._is_empty_for: dict[str, bool] = {}
 
     def __enter__(self) -> Self:
@@ -109,6 +110,7 @@ class Journal(Shared):
             self._recent.note(entry)
         elif isinstance(entry, LoopEntry):
             self._is_sifted.pop(entry.address, None)
+            self._is_of_rejects.pop(entry.address, None)
         if time.monotonic() - self._committed > _COMMIT_EVERY:
             self.commit()
 
@@ -280,6 +282,17 @@ class Journal(Shared):
             entry = self.get(LoopEntry, loop)
             known = self._is_sifted[loop] = bool(entry and entry.is_sifted)
         return known
+
+    def reads_rejects(self, loops: Sequence[str]) -> bool:
+        """Whether the source of one of these loops is a reject file."""
+        known = self._is_of_rejects
+        for loop in loops:
+            if (found := known.get(loop)) is None:
+                entry = self.get(LoopEntry, loop)
+                found = known[loop] = bool(entry and entry.is_of_rejects)
+            if found:
+                return True
+        return False
 
     def has_written(self, address: str) -> bool:
         query = "SELECT 1 FROM writes WHERE address > ? AND address < ? LIMIT 1"

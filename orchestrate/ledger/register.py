@@ -11,7 +11,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from itertools import repeat
+from itertools import repeat, takewhile
 from typing import Any, NamedTuple
 
 import msgspec
@@ -26,6 +26,7 @@ from orchestrate.ledger.repeats import (
     SENT_BYTES,
     Holding,
     Offer,
+    Reloads,
     problems_of,
     repeats_among,
 )
@@ -75,6 +76,30 @@ def _needless(rows: Sequence[_RegisterRow]) -> Iterator[_RegisterRow]:
     return (row for row in rows if row.sending < last.get(row.record, 0))
 
 
+def _group_in(content: bytes | None) -> bytes:
+    return (content or b"")[SENT_BYTES:HASH_BYTES]
+
+
+def _last_reloads(
+    rows: Sequence[_RegisterRow], earlier: Mapping[int, _Earlier]
+) -> tuple[list[_RegisterRow], _RegisterRow | None]:
+    """The writes from reject files that end a record's rows, last first, and the refusal that led to them."""
+    tried = [row for row in reversed(rows) if row.outcome in (ACCEPTED, REJECTED, UNKNOWN)]
+    reloaded = list(takewhile(lambda row: earlier[row.sending].details.is_reload, tried))
+    return reloaded, next((row for row in tried[len(reloaded) :][:1] if row.outcome == REJECTED), None)
+
+
+def _reloads(content: bytes, reloaded: list[_RegisterRow], refusal: _RegisterRow | None) -> Reloads | None:
+    """None unless the last of them delivered this content, and in another group."""
+    if not reloaded or reloaded[0].outcome != ACCEPTED or not any(_group_in(content)):
+        return None
+    last = reloaded[0].content or b""
+    if len(last) != HASH_BYTES or last == content or last[:SENT_BYTES] != content[:SENT_BYTES]:
+        return None
+    was_refused_here = refusal is not None and _group_in(refusal.content) == _group_in(content)
+    return Reloads(tuple(_group_in(row.content) for row in reloaded), was_refused_here)
+
+
 def _takes_its_place(offer: Offer, write: _Earlier, later: _Earlier) -> bool:
     """Whether a later run sent the record through another step of its loop, as one that deactivates it."""
     here, there = offer.destination, later.details.destination
@@ -95,6 +120,7 @@ class Register(Sendings):
         super().__init__(index)
         self._wordings: dict[str, set[str]] = {}
         self._has_used: dict[tuple[str, str, str], bool] = {}
+        self._groups: dict[tuple[int | None, str], set[bytes]] = {}
 
     def is_empty_for(self, origin: str, run: str) -> bool:
         """Whether no other run has written to this origin, so that nothing needs looking up."""
@@ -199,7 +225,8 @@ class Register(Sendings):
 
     def _plain_holding(self, run: RunEntry, offer: Offer, mark: int) -> Holding | None:
         write = self._earlier(run, offer.destination, id := abs(mark))
-        if write.likeness is not Likeness.SAME or write.details.numbers or write.run.id == run.id:
+        is_plain = not (write.details.numbers or write.details.is_reload)
+        if write.likeness is not Likeness.SAME or not is_plain or write.run.id == run.id:
             return None
         row = _RegisterRow("", id, 0, b"" if mark > 0 else None, ACCEPTED, None)
         return self._holding(run, offer, b"", [row], {id: write})
@@ -303,7 +330,18 @@ class Register(Sendings):
         later = (each for each in rows if offer.rivals and each.sending > row.sending)
         rivals = (earlier[each.sending] for each in later if each.outcome in (ACCEPTED, UNKNOWN))
         is_replaced = any(_takes_its_place(offer, write, rival) for rival in rivals)
-        is_alike = row.content in (content, content + MISSING)
+        is_alike, reloads = row.content in (content, content + MISSING), None
+        if details.is_reload and not is_replaced:
+            reloaded, refusal = _last_reloads(same, earlier)
+            reloads = _reloads(content, reloaded, refusal)
+            if (
+                is_alike
+                and refusal
+                and not offer.is_reload
+                and _group_in(refusal.content) != _group_in(content)
+            ):
+                # Its group is down to what was reloaded, and so has lost any that were accepted before.
+                is_alike = _group_in(refusal.content) not in self._groups_accepted(earlier[refusal.sending])
         copies = sorted(filter(is_named, candidates), key=lambda each: each.outcome)
         return Holding(
             write.run.id,
@@ -319,7 +357,17 @@ class Register(Sendings):
             is_named=is_named(row),
             copies=tuple((earlier[each.sending].run.id, each.outcome == UNKNOWN) for each in copies),
             followed=(details.loop, details.numbers[abs(row.position) - 1]) if details.numbers else None,
+            reloads=reloads,
         )
+
+    def _groups_accepted(self, write: _Earlier) -> set[bytes]:
+        """The groups of which this write's run had a record accepted. It is slow, and seldom needed."""
+        asked = self._origin(write.details.destination.origin), write.run.id
+        if asked not in self._groups:
+            group = f"substr(content, {SENT_BYTES + 1}, {GROUP_BYTES})"
+            query = f"SELECT DISTINCT {group} FROM {_ROWS} AND run = ? AND {OUTCOME} = x'{ACCEPTED.hex()}'"
+            self._groups[asked] = {each for (each,) in self._index.sql(query, asked)}
+        return self._groups[asked]
 
     def _is_doubted(
         self, offer: Offer, content: bytes, row: _RegisterRow, write: _Earlier, held: list[_RegisterRow]
@@ -391,7 +439,9 @@ class Register(Sendings):
         if claim.repeats or not any(replaced):
             return []
         origin = self._origin(claim.origin)
-        if needless := [(origin, *row[:3]) for same in replaced for row in _needless(same)]:
+        # A reload keeps the rows before it, which show the whole group that its records were refused in.
+        outdated = (same for offer, same in zip(claim.offers, replaced, strict=True) if not offer.is_reload)
+        if needless := [(origin, *row[:3]) for same in outdated for row in _needless(same)]:
             delete = "DELETE FROM register WHERE (origin, record, sending, position) = (?, ?, ?, ?)"
             self._index.sql(delete, needless, each=True)
         return list(map(self._server_ids, replaced))

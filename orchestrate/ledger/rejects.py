@@ -40,6 +40,22 @@ class Reject(NamedTuple):
         return encode([self.record, self.line])
 
 
+class FileLayouts:
+    """Which of a loop's records can share a file, and still be read as they were in their sources."""
+
+    def __init__(self, loop: LoopEntry, stored: bytes) -> None:
+        self._tally, self._whole = loop.tally, Layout(**decode(stored))
+        self._by_file: dict[str, tuple[Layout, bytes]] = {}
+
+    def of(self, reject: Reject) -> tuple[bytes, object]:
+        """The record's layout as it is stored, and what else its file's other records must have."""
+        file = self._tally.file_of(reject.number) if self._tally else ""
+        if file not in self._by_file:
+            self._by_file[file] = (own := self._whole.of_file(file)), encode(own.stored())
+        layout, stored = self._by_file[file]
+        return stored, outermost_of(layout, reject.record)
+
+
 def aside_address(loop: str, number: int) -> str:
     return f"{loop}#aside {number}"
 
@@ -66,7 +82,9 @@ def write_reject_files(journal: Journal) -> list[str]:
             draft = write_records(
                 journal.folder / "rejects-draft", known := Layout(**decode(layout)), entries
             )
-            source = loop.source if (loop := journal.get(LoopEntry, rejects[0].loop)) else ""
+            source = (
+                loop.source_of(rejects[0].number) if (loop := journal.get(LoopEntry, rejects[0].loop)) else ""
+            )
             extension = fitting_extension(Path(run.rejects or "").suffix, draft.suffix, known, source)
             path = _free_path(journal, step, extension, paths)
             run.reject_hashes[str(path)] = file_hash(draft)
@@ -139,10 +157,9 @@ def _rejects_by_file(journal: Journal) -> dict[tuple[str, bytes, object], list[R
     for loop in accounts.loops:
         layout = journal.kept(layout_address(loop.address))
         if layout and (rejects := _rejects_of(journal, accounts, loop)):
-            step, known = step_path(loop.address), Layout(**decode(layout))
+            step, layouts = step_path(loop.address), FileLayouts(loop, layout)
             for each in rejects:
-                file = step, layout, outermost_of(known, each.record)
-                files.setdefault(file, []).append(each._replace(loop=loop.address))
+                files.setdefault((step, *layouts.of(each)), []).append(each._replace(loop=loop.address))
     return files
 
 

@@ -34,6 +34,14 @@ class Offer(msgspec.Struct):
     is_sifted: bool = False  # What the runs in `skip_sent_by` sent has been taken out of the loop.
     first_format: Sequence[str] = ()  # What ledger format 1 called this request.
     key_scope: str = ""  # What it put before these keys.
+    is_reload: bool = False  # Grouped records from a reject file, which may hold only a part of each group.
+
+
+class Reloads(NamedTuple):
+    """How a record's present content was delivered: from reject files, among only some of its group."""
+
+    groups: tuple[bytes, ...]  # The hash of the keys that it went with, each time.
+    was_refused_here: bool  # Before those, it was refused among the very keys that its group has now.
 
 
 class Holding(msgspec.Struct, frozen=True, eq=False):
@@ -52,6 +60,7 @@ class Holding(msgspec.Struct, frozen=True, eq=False):
     is_named: bool = False  # `skip_sent_by` names the runs that sent it.
     copies: tuple[tuple[str, bool], ...] = ()  # With no key: each named run's copy, and if it is unknown.
     followed: tuple[str, int] | None = None  # Its loop and number there, if it was due further writes.
+    reloads: Reloads | None = None  # Set if nothing but its group tells it from what was last accepted.
 
 
 class Repeat(NamedTuple):

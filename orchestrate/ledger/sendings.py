@@ -63,6 +63,7 @@ class SendingDetails(msgspec.Struct, omit_defaults=True):
     time: float
     loop: str = ""
     numbers: Sequence[int] = ()
+    is_reload: bool = False
 
 
 def _letters(write: WriteEntry) -> bytes:
@@ -163,7 +164,9 @@ class Sendings:
             state = 1, int(claim.is_trial), _NOT_SENT if claim.is_trial else UNKNOWN
             for offer, ids in zip(claim.offers, server_ids.get(claim.address) or repeat({}), strict=False):
                 id, there = id + 1, offer.destination
-                details = msgspec.json.encode(SendingDetails(there, at, offer.loop, offer.numbers))
+                details = msgspec.json.encode(
+                    SendingDetails(there, at, offer.loop, offer.numbers, offer.is_reload)
+                )
                 sendings.append((id, origin, run, claim.address, there.writer, there.route, *state, details))
                 records: Any = offer.records
                 if offer.known_by == "content" and not offer.is_spread:

@@ -16,7 +16,7 @@ from orchestrate.ledger.entries import WriteEntry
 from orchestrate.ledger.home import Home
 from orchestrate.ledger.journal import Journal
 from orchestrate.ledger.outer import OuterBatches
-from orchestrate.ledger.rejects import Reject, layout_address
+from orchestrate.ledger.rejects import FileLayouts, Reject, layout_address
 from orchestrate.reconcile.load import Shipment
 from orchestrate.system import keep_private
 
@@ -57,7 +57,8 @@ def write_files(
 
 
 def _by_layout(home: Home, reasons: Reasons) -> Iterator[tuple[Layout, list[Reject]]]:
-    found: dict[bytes, dict[object, Reject]] = defaultdict(dict)
+    found: dict[tuple[bytes, object], dict[object, Reject]] = defaultdict(dict)
+    layouts: dict[tuple[str, str], FileLayouts] = {}
     with ExitStack() as stack:
         runs = {run for _, places in reasons for run, _ in places}
         journals = {run: stack.enter_context(Journal(home, home.run(run))) for run in runs}
@@ -71,9 +72,12 @@ def _by_layout(home: Home, reasons: Reasons) -> Iterator[tuple[Layout, list[Reje
                 if batch is None or layout is None:
                     cause = f"Run {run} is purged, so its records are gone. Take them from its source."
                     raise FlowError(cause, code="purged")
+                if (run, loop.address) not in layouts:
+                    layouts[run, loop.address] = FileLayouts(loop, layout)
                 records = batch.originals
                 for at in positions:  # A join may have made several records of one.
                     reject = Reject(batch.numbers[at], records[at], batch.lines[at], reason)
-                    found[layout][reject.identity if batch.primary else (run, address, at)] = reject
-    for layout, rejects in found.items():
-        yield Layout(**decode(layout)), sorted(rejects.values(), key=lambda reject: reject.number)
+                    file = found[layouts[run, loop.address].of(reject)]
+                    file[reject.identity if batch.primary else (run, address, at)] = reject
+    for (stored, _), rejects in found.items():
+        yield Layout(**decode(stored)), sorted(rejects.values(), key=lambda reject: reject.number)

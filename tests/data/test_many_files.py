@@ -50,7 +50,8 @@ def test_a_rejected_record_keeps_its_file_and_line_and_loads_again(cli, parts, t
         *(("part2.csv", 2), ("part2.csv", 3), ("part3.csv", 2), ("part10.csv", 2))
     ]
     assert "part10.csv" in cli("records", "last").stdout
-    _, (line, reason, *_) = csv.reader(io.StringIO((tmp_path / "rejects.csv").read_text("utf-8-sig")))
+    rejects = io.StringIO((tmp_path / "rejects.csv").read_text("utf-8-sig"))
+    _, (line, reason, *_) = csv.reader(rejects, delimiter=";")  # As in its own file.
     assert (line, reason.partition(":")[0]) == ("2", "in.zip/in/part3.csv")
     assert [dict(row) for row in orchestrate.read("rejects.csv")] == [{"id": "3", "pay": "30"}]
 

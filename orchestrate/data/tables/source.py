@@ -143,7 +143,7 @@ class TableSource(DocumentSource):
             is_eib and any(REASON_FIELD in r.cells for r in rows[:8])
         )
         if is_eib and self.is_reject_file:
-            self.noted.update(found for row in rows for found in conventions_in(" ".join(row.cells)))
+            self.noted.update(*(conventions_in(" ".join(row.cells), flat.layout) for row in rows))
         if is_eib and not head_height(rows):
             fix = "Keep its rows Area, Restrictions, Format and Fields, and hide none of them."
             raise InputError(f"its head is not whole, as the EIB layout needs. {fix}", flat.name)
@@ -323,7 +323,7 @@ class TableSource(DocumentSource):
 
     def _without_reason(self, row: FoundRow) -> FoundRow:
         """A row of a reject file. A total that was set aside adds up nothing there, but is still one."""
-        self.noted.update(conventions_in("".join(row.cells[1:2])))
+        self.noted.update(conventions_in("".join(row.cells[1:2]), self.layout))
         was_a_total = OR_KEEP in "".join(row.cells[1:2]) and self.options.total_rows != "keep"
         fault = (
             f"the row was set aside as a total or a note. Delete it. {OR_KEEP}" if was_a_total else row.fault

@@ -16,12 +16,12 @@ from orchestrate.engine.calls.content import contents_of, dependence_of, digest,
 from orchestrate.engine.context import Context, Pass
 from orchestrate.engine.control import Cached
 from orchestrate.engine.effects import Rehearsal
+from orchestrate.engine.reloaded_groups import Member, group_hash
 from orchestrate.engine.survey import Standing, Survey
 from orchestrate.ledger.destination import Destination, address_in, origin_in, paths_above, salted
 from orchestrate.ledger.entries import step_path
 from orchestrate.ledger.outer import positions_by_record, positions_of
 from orchestrate.ledger.repeats import (
-    GROUP_BYTES,
     SENT_BYTES,
     Holding,
     Offer,
@@ -212,6 +212,8 @@ class Guard:
         if batch.keys:
             offer.known_by, offer.records = "key", picked(batch.keys, positions)
             offer.contents = self._with_groups(level, positions, contents)
+            if batch.groups:
+                offer.is_reload = self._journal.reads_rejects([each.part.loop for each in self._around])
             steps = context.session.flow.sketch.steps.get(level.flow, ())
             if any(each.chooses and each.name == level.loop.name for each in steps):
                 offer.rivals = f"{step_path(level.part.loop)}/"
@@ -237,7 +239,7 @@ class Guard:
             members = self._journal.group_members(level.part.loop, set(groups))
         else:
             members = level.whole.group_members()
-        marks = {group: digest(b"%d" % members[group])[:GROUP_BYTES] for group in set(groups)}
+        marks = {group: group_hash(members[group]) for group in set(groups)}
         return [
             content[:SENT_BYTES] + marks[groups[at]] for at, content in zip(positions, contents, strict=True)
         ]
@@ -285,7 +287,14 @@ class Guard:
         by_content = offer.policy == "skip_unchanged"
         if by_content and level.batch.number == 1 and level.outer is None and known:
             self._journal.begin_counting_keys(offer.destination)
-        survey.add(level.part.loop, offer.destination, by_content, numbers, groups, found, known)
+        members = []
+        if by_content and any(each and (each.reloads or each.refused_by) for each in counts):
+            members = [
+                Member(group, number, str(key), holding.reloads)
+                for group, number, key, holding in zip(groups, numbers, offer.records, held, strict=False)
+                if holding and (holding.reloads or holding.refused_by)
+            ]
+        survey.add(level.part.loop, offer.destination, by_content, numbers, groups, found, known, members)
         return repeats
 
     def _standing(self, offer: Offer, holding: Holding) -> tuple[int, str] | Repeat:
@@ -298,6 +307,7 @@ class Guard:
         has_changed = by_content and not holding.is_unchanged
         if has_changed and (holding.is_missing or holding.is_newer):
             return Repeat("missing" if holding.is_missing else "newer", step, run)
+        has_changed &= not holding.reloads  # Its whole group decides, once that has been seen.
         is_refused = holding.refused_again if by_content else holding.refused_by
         if offer.known_by == "key" and is_refused and not has_changed:
             return Repeat("refused", step, holding.refused_by, "URL" if "***" in url else url)

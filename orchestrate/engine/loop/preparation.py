@@ -186,9 +186,9 @@ class Preparation:
         )
         paths = usage_of(opened(list(routes))).paths
         inputs = {path[1] for path in paths if path[0] == "inputs" and path[1:]}
-        self.entry.changes = Changes(
-            0, 0, 0, self.journal.count_keys_sent_from(self.context.step_path, inputs)
-        )
+        step = self.context.step_path
+        gone = None if self.entry.is_of_rejects else self.journal.count_keys_sent_from(step, inputs)
+        self.entry.changes = Changes(0, 0, 0, gone)
         self.journal.put(self.entry)
 
     def is_in_blocks(self) -> bool:
