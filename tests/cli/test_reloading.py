@@ -217,3 +217,45 @@ def test_nothing_is_gone_from_an_empty_reject_file(night):
     night("a1 b1")
     night("", as_rejects=True)
     assert night.summary.loops[0].changes.gone is None
+
+
+def test_a_group_whose_records_take_two_writes_is_completed_by_its_reject_file(store, tmp_path):
+    def nightly(source):
+        steps = [post("Post", results=EACH), post("Confirm", results=EACH)]
+        rules = {"key": "item.id", "group_by": "item.team", "size": 1, "skip_unchanged": True}
+        load = o.BatchLoop(
+            "Load", items=o.read(source), fold={"format": "json"}, on_failure="continue", steps=steps, **rules
+        )
+        store.taken = []
+        return flow_to(store.server, load).run()
+
+    (source := tmp_path / "in.csv").write_text("id,team\na,1\nb,1\n")
+    store.refused = {"b"}
+    (rejects,) = nightly(source).reject_files
+    store.refused = set()
+    nightly(rejects)
+    assert len(store.taken) == 2
+    assert (nightly(source).status, store.taken) == ("succeeded", [])
+
+
+@pytest.mark.parametrize("shape", ["map", "nested"])
+def test_reshaped_records_of_several_files_reload_as_each_was_read(store, tmp_path, shape):
+    paths = [table(tmp_path / "a.xlsx", 7, 1.125), table(tmp_path / "b.txt", "7,25", "1.200")]
+
+    def load(source):
+        items, pay, rules = o.read(source), "item.pay", {}
+        if shape == "map":
+            pay, rules = "item.amount", {"map": lambda item: {"id": item["id"], "amount": item["pay"]}}
+        elif shape == "nested":
+            items, pay = o.read(source, nest_by="id"), "item.rows[0].pay"
+        fold = {
+            "format": "json",
+            "item": '{"id": {{item.id}}, "pay": {{PAY.toNumber()}} }'.replace("PAY", pay),
+        }
+        return run(store, items, fold=fold, **rules)
+
+    store.refused = {"a2", "b2"}
+    rejects = load(paths).reject_files
+    store.refused = set()
+    load(rejects)
+    assert store.taken == [{"id": "a2", "pay": Decimal("1.125")}, {"id": "b2", "pay": 1200}]
