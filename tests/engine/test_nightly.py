@@ -41,6 +41,7 @@ def test_a_record_that_is_filtered_or_invalid_is_not_gone_from_the_source(key, g
         assert night(a="1", b="0", c="?", never_sent="0").gone == gone
 
 
+@pytest.mark.in_process
 def test_a_refresh_token_that_rotates_does_not_stop_a_feed():
     issued = ["refresh-0"]
 
