@@ -56,6 +56,20 @@ def batches_that_hand_down(around: Sequence[Batch]) -> list[Batch]:
     return [batch for batch in around if any(HANDED_DOWN in t for t in batch.rows.columns.get(SETTLED, ()))]
 
 
+def records_from(batch: Batch, source: Source) -> list[Any] | None:
+    """The records of an inner loop's source, if each is one of the batch's, unchanged."""
+    if not (batch.has_items and source.is_repeatable):
+        return None
+    with suppress(EvaluationError):
+        ours, found = set(map(to_json, batch.records)), []
+        for chunk in source.again(Needs(records=True)):
+            if not ours.issuperset(map(to_json, chunk.records())):
+                return None
+            found += chunk.records()
+        return found
+    return None
+
+
 class _OuterBatch:
     """The batch of a loop around, and how an inner loop's source stands to it."""
 
@@ -72,13 +86,7 @@ class _OuterBatch:
 
     @cached_property
     def is_the_source(self) -> bool:
-        """Whether each of the inner loop's records is one of the batch's, unchanged."""
-        if self._batch.has_items and self._source.is_repeatable:
-            with suppress(EvaluationError):
-                ours = set(map(to_json, self._batch.records))
-                chunks = self._source.again(Needs(records=True))
-                return all(ours.issuperset(map(to_json, chunk.records())) for chunk in chunks)
-        return False
+        return records_from(self._batch, self._source) is not None
 
     @cached_property
     def is_folded_into_the_source(self) -> bool:

@@ -176,3 +176,26 @@ def test_rejects_are_read_again_as_they_were(server, source, way, kind, beside):
     server.refused.clear()
     [rejects] = first.reject_files
     assert load(server, Path(rejects), step)[0] == ["1.250"]
+
+
+@pytest.mark.parametrize("way", ["inner step", "child's step", "two deep"])
+def test_a_rejected_number_cell_comes_back_as_a_number(server, source, way):
+    step = WAYS[way](server.url, NUMBER)
+    server.refused.append(b"<1.")
+    path = source("xlsx", ["7,25", 1.125, 4, "1,250"])
+    _, first = load(server, path, step, "de_DE", on_failure="continue")
+    server.refused.clear()
+    [rejects] = first.reject_files
+    assert load(server, Path(rejects), step, "de_DE")[0] == ["1.125", "1.250"]
+
+
+def test_a_retry_reads_as_the_first_run_did(server, source):
+    path, step = source("xlsx", [2.5, "1,250", "7,25"]), WAYS["child's fold"](server.url, NUMBER)
+    loop = o.BatchLoop("L", items="inputs.source.iterator()", size=2, steps=[step])
+    flow = o.Flow("f", inputs={"source": {"type": "file"}}, steps=[loop])
+    server.refused.append(b"<")
+    first = flow.run({"source": path})
+    server.refused.clear()
+    server.requests.clear()
+    flow.retry(first.run)
+    assert re.findall(b"<(.*?)>", b"".join(each.body for each in server.requests))[:2] == [b"2.5", b"1.250"]

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import suppress
 from copy import copy
+from dataclasses import replace
 from decimal import Decimal
 from functools import cached_property
 from itertools import chain, groupby
@@ -13,10 +14,11 @@ from typing import Any
 
 from orchestrate.batching import Batch, Batching, Cutter
 from orchestrate.batching.block import BatchBlock
+from orchestrate.batching.handed_down import records_from
 from orchestrate.batching.inner_columns import inner_columns
 from orchestrate.batching.rules import per_record
 from orchestrate.batching.sift import FILTERED
-from orchestrate.data import Document, Source, encode, source_of
+from orchestrate.data import Document, Layout, Row, Source, decode, encode, source_of
 from orchestrate.engine.calls.carrying import taken_up_by
 from orchestrate.engine.context import Context
 from orchestrate.engine.control import Cached
@@ -292,5 +294,17 @@ class Preparation:
         has_read = cutter.tally.read and not self._is_cut_again
         if has_read and (is_furthest or journal.kept(layout_address(self.address)) is None):
             unknown = {} if is_furthest else {"untyped": None}  # An earlier session has streamed further.
-            journal.keep(layout_address(self.address), encode(self._source.layout.stored() | unknown))
+            journal.keep(layout_address(self.address), encode(self._layout().stored() | unknown))
         journal.put(self.entry)
+
+    def _layout(self) -> Layout:
+        """That of its rejects. A workbook's rows go back into one, as only that tells 1.125 from "1.125"."""
+        for level in self.context.passes_around() if self.loop.may_write and self.entry.complete else ():
+            kept = self.journal.kept(layout_address(level.part.loop))
+            if not kept or (layout := Layout(**decode(kept))).untyped is None or layout.sheets:
+                continue
+            rows = records_from(level.whole, self._source) or []
+            if rows and all(type(row) is Row and row.header.names == tuple(layout.columns) for row in rows):
+                texts = {cell for row in rows for cell in row.cells if isinstance(cell, str)}
+                return replace(layout, untyped=texts.intersection(layout.untyped))
+        return self._source.layout
