@@ -13,6 +13,7 @@ import msgspec
 
 from orchestrate.batching.batch import Batch
 from orchestrate.batching.inner_columns import InnerColumn, column_name
+from orchestrate.batching.later_numbers import is_lacking
 from orchestrate.batching.rows import HANDED_DOWN, SETTLED
 from orchestrate.data import GROUPED_OR_DECIMAL, Chunk, Document, Needs, Source, to_json
 from orchestrate.errors import EvaluationError
@@ -41,6 +42,8 @@ def to_hand_down(
     conventions, found = scope.conventions, defaultdict[int, list[Any]](list)
     assert isinstance(conventions, Conventions)
     for kind, expression, is_copied in columns:
+        if is_lacking(expression, chunk, loop_name):
+            continue
         values = expression.evaluate_chunk(chunk, scope, loop_name)
         if readings := conventions.readings(kind, expression.tree, values, chunk):
             name = column_name(expression.tree, loop_name)

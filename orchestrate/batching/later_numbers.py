@@ -7,6 +7,8 @@ from collections.abc import Iterable
 
 from orchestrate.batching.aggregate import Aggregation
 from orchestrate.batching.rules import Batching, Selecting, per_record
+from orchestrate.data import Chunk
+from orchestrate.errors import MissingValue
 from orchestrate.expressions import Expression, usage_of
 from orchestrate.expressions.usage import FieldText, texts_behind
 from orchestrate.options import Options, everything_in
@@ -31,6 +33,12 @@ def later_numbers(rules: Selecting) -> list[Expression]:
             for text in texts_behind(value.tree)
         )
     return list(map(Expression, of_each_root(rules, texts)))
+
+
+def is_lacking(text: Expression, chunk: Chunk, loop_name: str) -> bool:
+    """Whether no record has its field. Names are only guesses, and wording an error for each is slow."""
+    columns = map(chunk.column, text.usage.fields(loop_name)[0])
+    return any(all(isinstance(value, MissingValue) for value in column) for column in columns)
 
 
 def amounts_of(rules: Selecting) -> list[Expression]:

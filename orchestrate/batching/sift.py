@@ -17,7 +17,12 @@ from orchestrate.batching.fold import WATCHER, Folding
 from orchestrate.batching.for_passes import Keeping
 from orchestrate.batching.handed_down import to_hand_down
 from orchestrate.batching.inner_columns import inner_columns
-from orchestrate.batching.later_numbers import fields_of_passes, keeps_settled_numbers, later_numbers
+from orchestrate.batching.later_numbers import (
+    fields_of_passes,
+    is_lacking,
+    keeps_settled_numbers,
+    later_numbers,
+)
 from orchestrate.batching.rows import Rows
 from orchestrate.batching.rules import Batching, Selecting
 from orchestrate.batching.tally import Cause
@@ -237,7 +242,7 @@ class Sifter:
         for field in self._later_numbers:
             is_for_passes = any(field is other for other in self._to_settle)
             may_misread = conventions.may_misread(field.tree, chunk)
-            if not (is_for_passes or may_misread):
+            if not (is_for_passes or may_misread) or is_lacking(field, chunk, self.name):
                 continue
             values = field.evaluate_chunk(chunk, self.scope, self.name)
             settled = conventions.settled(field.tree, values, chunk) if is_for_passes else {}

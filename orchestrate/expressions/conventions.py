@@ -63,6 +63,7 @@ _COLUMN_OF = {
 }
 _LONE_POINT = lazy.pattern(r"^-?\d+\.\d{3}$", re.MULTILINE)
 _THREE_AFTER_A_MARK = lazy.pattern(r"[.,][0-9]{3}(?![0-9])")
+_YEAR_LAST = lazy.pattern(r"[^\d\n]\d\d?[^\d\n]+\d{4}")
 _SHAPES = bytes(48 if 48 <= byte <= 57 else 46 if byte in b".," else 10 for byte in range(256))
 
 
@@ -99,6 +100,20 @@ def may_need_its_column(kind: Kind, text: str) -> bool:
     if PLAIN_NUMBER.fullmatch(text):
         return "." in text if kind == "typed" else bool(GROUPED_OR_DECIMAL.fullmatch(text))
     return kind == "numbers" and bool(number_readings(text))
+
+
+def _needing_their_column(kind: Kind, values: list[Any], points: Points) -> set[str]:
+    """In a workbook that includes 7,25, which would seem to clash with a copy of the number cell 2.5."""
+    texts: Iterable[str] = values if set(map(type, values)) == {str} else _texts(values)
+    if kind == "dates" or points.usual != "typed":
+        sign = _YEAR_LAST if kind == "dates" else _THREE_AFTER_A_MARK
+        if kind == "typed" or not sign.search("\n".join(texts)):
+            return set()
+        texts = filter(sign.search, set(texts))
+    found = {text for text in set(texts) if may_need_its_column(kind, text)}
+    if kind == "dates" or points.usual == "typed":
+        return found
+    return {text for text in found if len(number_readings(text)) > 1}
 
 
 class Conventions:
@@ -208,7 +223,7 @@ class Conventions:
     def readings(self, kind: Kind, term: Term, values: list[Any], chunk: Chunk) -> dict[str, Reading]:
         """The reading of each text that a part of its column, or a copy of that, might read otherwise."""
         points = self._points_of(term, chunk)
-        if not any(may_need_its_column(kind, text) for text in _texts(values)):
+        if not (needy := _needing_their_column(kind, values, points)):
             return {}
         if kind == "dates":
             read = self.dates(term, values)
@@ -222,7 +237,7 @@ class Conventions:
             shown = evidence.only(POINT, COMMA) if evidence else None
         found = {}
         for text, value in {t: v for t, v in zip(values, read, strict=True) if isinstance(t, str)}.items():
-            if isinstance(value, str) or not may_need_its_column(kind, text):
+            if isinstance(value, str) or text not in needy:
                 continue
             error = value.problems[0] if isinstance(value, EvaluationError) else None
             is_open = kind == "numbers" and not shown and not (error and error.code == MIXED)
