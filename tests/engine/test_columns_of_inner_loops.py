@@ -199,3 +199,13 @@ def test_a_retry_reads_as_the_first_run_did(server, source):
     server.requests.clear()
     flow.retry(first.run)
     assert re.findall(b"<(.*?)>", b"".join(each.body for each in server.requests))[:2] == [b"2.5", b"1.250"]
+
+
+def test_a_rejected_text_cell_of_a_second_workbook_comes_back_as_a_text(server, source, tmp_path):
+    paths = [source("xlsx", [4, 5]).rename(tmp_path / "first.xlsx"), source("xlsx", ["1.200", 1.125])]
+    step = WAYS["inner fold"](server.url, 'item.v.toNumber("de_DE")')
+    server.refused.append(b"<1200>")
+    _, first = load(server, paths, step, on_failure="continue")
+    server.refused.clear()
+    [rejects] = first.reject_files
+    assert load(server, Path(rejects), step)[0] == ["1200", "1.125"]

@@ -20,7 +20,7 @@ from orchestrate.batching.rules import per_record
 from orchestrate.batching.sift import FILTERED
 from orchestrate.data import Document, Layout, Row, Source, decode, encode, source_of
 from orchestrate.engine.calls.carrying import taken_up_by
-from orchestrate.engine.context import Context
+from orchestrate.engine.context import Context, Pass
 from orchestrate.engine.control import Cached
 from orchestrate.engine.effects import SetAside
 from orchestrate.engine.loop.concealing import all_revealed, concealed, may_conceal, revealed
@@ -300,11 +300,21 @@ class Preparation:
     def _layout(self) -> Layout:
         """That of its rejects. A workbook's rows go back into one, as only that tells 1.125 from "1.125"."""
         for level in self.context.passes_around() if self.loop.may_write and self.entry.complete else ():
-            kept = self.journal.kept(layout_address(level.part.loop))
-            if not kept or (layout := Layout(**decode(kept))).untyped is None or layout.sheets:
+            layouts = self._layouts_in(level)
+            if not layouts or any(each.untyped is None or each.sheets for each in layouts):
                 continue
-            rows = records_from(level.whole, self._source) or []
-            if rows and all(type(row) is Row and row.header.names == tuple(layout.columns) for row in rows):
+            rows, columns = records_from(level.whole, self._source) or [], tuple(layouts[0].columns)
+            if rows and all(type(row) is Row and row.header.names == columns for row in rows):
                 texts = {cell for row in rows for cell in row.cells if isinstance(cell, str)}
-                return replace(layout, untyped=texts.intersection(layout.untyped))
+                untyped = chain.from_iterable(each.untyped or () for each in layouts)
+                return replace(layouts[0], untyped=texts.intersection(untyped))
         return self._source.layout
+
+    def _layouts_in(self, level: Pass) -> list[Layout]:
+        """Those of the files that an outer batch comes from."""
+        if not (kept := self.journal.kept(layout_address(level.part.loop))):
+            return []
+        layout = Layout(**decode(kept))
+        outer = self.journal.get(LoopEntry, level.part.loop) if layout.files else None
+        files = map(outer.tally.file_of, level.whole.numbers) if outer and outer.tally else [""]
+        return list(map(layout.of_file, dict.fromkeys(files)))
