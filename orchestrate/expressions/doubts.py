@@ -14,9 +14,11 @@ from itertools import takewhile
 from typing import Any
 
 from orchestrate.data import GROUPED_OR_DECIMAL, PLAIN_NUMBER, Chunk, Needs, OnlyInTurn, Points, Row, Source
+from orchestrate.errors import EvaluationError
 from orchestrate.expressions.numbers import POINT, THREE_DECIMALS, number_readings, settled_by, two_readings
 
 _Shown = dict[str, frozenset[str]]  # By unsigned text: the decimal marks that its columns show. "" is none.
+_NUMBER_CELL = "number cell"
 _RECORDS = Needs(records=True)
 
 
@@ -51,15 +53,23 @@ class DoubtfulCells:
 
     def number(self, text: str, locale: str) -> Decimal | None:
         """None if the text is in no doubt. Else a stated locale decides, unless a column contradicts it."""
-        if not (self._tables and GROUPED_OR_DECIMAL.fullmatch(text)):
-            return None
-        shown = {mark for table in self._search() for mark in table.get(_unsigned(text), ())}
-        if not shown - {POINT}:
+        if not (shown := {POINT if mark == _NUMBER_CELL else mark for mark in self._shown(text)}) - {POINT}:
             return None
         number, readings = settled_by(locale, text), number_readings(text)
         if number is None or any(readings[mark] != number for mark in shown - {""}):
             raise two_readings(text, by_locale=number is None and POINT not in shown)
         return number
+
+    def is_a_number_cell(self, text: str) -> bool:
+        """Whether a workbook holds it as a number, to which no locale applies."""
+        if _NUMBER_CELL in (shown := self._shown(text)) and shown - {_NUMBER_CELL, POINT}:
+            cause = f'"{text}" is both a number cell of a workbook and a text.'
+            raise EvaluationError(f"{cause} Load the two kinds apart, or make all such cells numbers.")
+        return _NUMBER_CELL in shown
+
+    def _shown(self, text: str) -> set[str]:
+        tables = self._search() if self._tables and GROUPED_OR_DECIMAL.fullmatch(text) else ()
+        return {mark for table in tables for mark in table.get(_unsigned(text), ())}
 
     def _search(self) -> list[_Shown]:
         with self._lock:
@@ -89,7 +99,7 @@ class ForAWorker:
 
 def _doubtful_in(source: Source) -> _Shown:
     doubtful: dict[Hashable, set[str]] = defaultdict(set)
-    marks: dict[Hashable, set[str]] = defaultdict(set)
+    marks: dict[Hashable, set[str]] = defaultdict(set, {_NUMBER_CELL: {_NUMBER_CELL}})
     for chunk in (chunk for table in source.tables() for chunk in takewhile(_is_open, table.again(_RECORDS))):
         points, columns = chunk.points, defaultdict[Hashable, set[str]](set)
         for column, text in _marked_cells(chunk.records(), points.usual):
@@ -97,6 +107,7 @@ def _doubtful_in(source: Source) -> _Shown:
         for column, texts in columns.items():
             written = texts & points.untyped if points.usual == "typed" else texts
             doubtful[column].update(filter(GROUPED_OR_DECIMAL.fullmatch, written))
+            doubtful[_NUMBER_CELL].update(filter(GROUPED_OR_DECIMAL.fullmatch, texts - written))
             marks[column] = marks[column] or _marks_shown(texts, points)
     shown: _Shown = {}
     for column, texts in doubtful.items():

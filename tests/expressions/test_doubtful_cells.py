@@ -1,6 +1,7 @@
 """A cell such as 1.200 is never taken as 1.2 just because its column is out of sight."""
 
 import pytest
+from openpyxl import Workbook
 from servers import Server
 
 import orchestrate as o
@@ -70,3 +71,18 @@ def test_batches_doubts_it_in_any_of_several_files(write):
     files = [write("a.csv", "id,amount\nC,5\n"), write("b.csv", COMMAS)]
     with pytest.raises(o.InputError, match="is ambiguous"):
         list(o.batches(o.read(files), template="{{[item.amount].sum()}}", format="text"))
+
+
+@pytest.mark.parametrize(
+    ("cells", "total"), [([1.125, "7,25", "1.200"], "1208.375"), ([1.125, "7,25"], "8.375")]
+)
+def test_no_locale_applies_to_a_workbooks_number_cell(tmp_path, cells, total):
+    book = Workbook()
+    for row in [("id", "amount"), *zip("ABC", cells, strict=False)]:
+        book.active.append(row)
+    book.save(tmp_path / "pay.xlsx")
+    aggregate = {"total": {"sum": 'item.amount.toNumber("de_DE")'}}
+    loop = o.Loop("L", items="inputs.source.iterator()", aggregate=aggregate)
+    outputs = {"total": "data.L.total.toString()"}
+    flow = o.Flow("f", inputs={"source": {"type": "file"}}, steps=[loop], outputs=outputs)
+    assert flow.run({"source": tmp_path / "pay.xlsx"}).outputs == {"total": total}
