@@ -179,11 +179,12 @@ def test_rejects_are_read_again_as_they_were(server, source, way, kind, beside):
 
 
 @pytest.mark.parametrize("way", ["inner step", "child's step", "two deep"])
-def test_a_rejected_number_cell_comes_back_as_a_number(server, source, way):
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_rejected_number_cell_comes_back_as_a_number(server, source, way, stream):
     step = WAYS[way](server.url, NUMBER)
     server.refused.append(b"<1.")
     path = source("xlsx", ["7,25", 1.125, 4, "1,250"])
-    _, first = load(server, path, step, "de_DE", on_failure="continue")
+    _, first = load(server, path, step, "de_DE", on_failure="continue", stream=stream)
     server.refused.clear()
     [rejects] = first.reject_files
     assert load(server, Path(rejects), step, "de_DE")[0] == ["1.125", "1.250"]

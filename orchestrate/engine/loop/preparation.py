@@ -261,6 +261,8 @@ class Preparation:
         if earlier is None:
             spooled = concealed(batch, self.loop.rules(), self.context) if self.is_spooled else None
             self.journal.add_batch(self.address, batch, spooled)
+            if self.loop.stream and (layout := self._source.layout).untyped is not None:
+                self.journal.keep(layout_address(self.address), encode(layout.stored()))  # For inner loops.
         elif earlier.spooled and self._as_spooled(earlier.spooled).pack() != batch.pack():
             cause = f"batch {batch.number} is not what it was before, so the source has changed."
             raise InputError(f"{cause} Start a new run.", self.entry.source, code="source_changed")
