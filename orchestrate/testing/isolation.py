@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import socket
 import sys
 import threading
 from collections.abc import Iterator, Mapping
@@ -53,7 +54,8 @@ class _SocketGuard:
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if self.allowed and event in ("socket.connect", "socket.sendto", "socket.getaddrinfo"):
             address = arguments[:2] if event == "socket.getaddrinfo" else arguments[1]
-            if address != self.allowed:
+            is_to_itself = sys._getframe(1).f_code is socket.socketpair.__code__  # As Windows makes a pair.
+            if address != self.allowed and not is_to_itself:
                 parts = address[:2] if isinstance(address, tuple) else [address]
                 self.refused.append(":".join(map(str, parts)))
                 raise PermissionError("a test reaches no server but its own")

@@ -149,6 +149,16 @@ def test_the_ledger_asks_for_syncs_that_reach_the_disk(tmp_path):
         assert database.sql("PRAGMA fullfsync") == [(1,)]
 
 
+def test_a_loop_that_cannot_start_its_passes_does_not_wait_for_them(monkeypatch):
+    def out_of_files():
+        raise OSError(24, "Too many open files")
+
+    monkeypatch.setattr("socket.socketpair", out_of_files)
+    with Server({}) as server, pytest.raises(OSError, match="Too many open files"):
+        load(server, 3, concurrency=2).run().raise_for_status()
+    assert not server.requests
+
+
 def test_a_request_is_built_once(builds):
     with Server({}) as server:
         load(server, 5).run().raise_for_status()

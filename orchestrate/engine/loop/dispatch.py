@@ -343,14 +343,13 @@ class _InFlight:
         return True
 
     def start(self, number: int, work: BatchRun) -> None:
-        self.numbers.add(number)
         # Threads are for waiting. Quick passes of a rehearsal would only fight for the interpreter.
         if not self._is_concurrent or (self._was_quick and self._effects.are_held):
             self._run(number, work)
-            return
-        if self._crew is None:
-            self._crew = Fibers() if _suits_fibers(work) else Threads()
-        self._crew.start(partial(self._run, number, work))
+        else:
+            self._crew = self._crew or (Fibers() if _suits_fibers(work) else Threads())
+            self._crew.start(partial(self._run, number, work))
+        self.numbers.add(number)  # Only now: a pass that could not start would be awaited for ever.
 
     def _run(self, number: int, work: BatchRun) -> None:
         began = time.perf_counter()
