@@ -237,11 +237,11 @@ class ExpectChecker:
             except EvaluationError as error:
                 self._account.report("batch_check", f"{_described(batch, self._account.tally)}: {error}")
 
-    def check_totals(self, amount: Expression | None, of_rejects: bool) -> None:
+    def check_totals(self, amount: Expression | None) -> None:
         """`amount` is what the loop adds up."""
         expect = self._expect
         of_the_whole = (expect.count, expect.sum, expect.at_least, expect.max_filtered)
-        if not of_rejects:
+        if not self._account.tally.is_of_rejects:
             self._check_whole_source(amount)
         elif any(each is not None for each in of_the_whole):
             cause = "it is a reject file, so the totals expected of a whole source are not checked."
@@ -264,7 +264,7 @@ class ExpectChecker:
 
     def check_the_rest(self, count: int, lost: Decimal) -> None:
         """Steps have set records aside, which add up to `lost`, and `count` remain."""
-        if _is_of_a_whole_source(self._account.tally):
+        if not self._account.tally.is_of_rejects:
             if self._expect.sum and lost:
                 cause = (
                     f"the records that were set aside add up to {lost:f}, so the rest miss the expected sum."
@@ -309,7 +309,7 @@ def checks_passed(rules: Selecting, tally: Tally) -> Iterator[str]:
     expect = rules.expect
     if rules.key:
         yield f"No two records share the key {_spelled(rules.key)}."
-    if _is_of_a_whole_source(tally):
+    if not tally.is_of_rejects:
         if expect.count:
             yield f"The source held the expected {counted(tally.read, 'record')}."
         if expect.sum:
@@ -326,10 +326,6 @@ def checks_passed(rules: Selecting, tally: Tally) -> Iterator[str]:
     yield from (f"The records of each batch agreed on {_spelled(value)}." for value in expect.same_in_batch)
     if isinstance(rules, Batching) and rules.schema:
         yield f"Every batch was valid against {rules.schema.name}."
-
-
-def _is_of_a_whole_source(tally: Tally) -> bool:
-    return not any(warning.code == "reject_file" for warning in tally.warnings)
 
 
 def _percent(share: Decimal) -> str:

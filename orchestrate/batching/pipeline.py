@@ -121,7 +121,7 @@ class Cutter:
             tell = self._account.warn if source.is_reject_file else self._account.report
             for problem in self._watcher.never_seen() if self._watcher else ():
                 tell(*problem)
-            expectations.check_totals(self._rules.sum, source.is_reject_file)
+            expectations.check_totals(self._rules.sum)
             for note in source.notes:
                 if note.code == SAME_CONTENT and self._will_write:
                     self.tally.warnings.remove(note)

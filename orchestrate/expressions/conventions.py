@@ -104,7 +104,7 @@ def may_need_its_column(kind: Kind, text: str) -> bool:
 
 def _needing_their_column(kind: Kind, values: list[Any], points: Points) -> set[str]:
     """In a workbook that includes 7,25, which would seem to clash with a copy of the number cell 2.5."""
-    texts: Iterable[str] = values if set(map(type, values)) == {str} else _texts(values)
+    texts: Iterable[str] = _texts_to_search(values)
     if kind == "dates" or points.usual != "typed":
         sign = _YEAR_LAST if kind == "dates" else _THREE_AFTER_A_MARK
         if kind == "typed" or not sign.search("\n".join(texts)):
@@ -189,7 +189,7 @@ class Conventions:
 
     def mixed(self, term: Term, values: list[Any], chunk: Chunk) -> list[Any]:
         """An error for each text that shows its column to mix decimal marks or currencies."""
-        texts = values if set(map(type, values)) == {str} else _texts(values)
+        texts = _texts_to_search(values)
         lines = "\n".join(texts).encode(errors="replace")
         if not lines.translate(None, b"0123456789.-\n") and b".000." not in lines.translate(_SHAPES):
             return []
@@ -269,7 +269,7 @@ class Conventions:
         is_sure = points.usual == "decimal" or (points.usual == "typed" and not points.untyped)
         if is_sure or (points.usual == "likely" and not has_decimal_comma(self._scope.locale)):
             return False
-        texts = values if set(map(type, values)) == {str} else _texts(values)
+        texts = _texts_to_search(values)
         return bool(THREE_DECIMALS.search(" ".join(texts)))
 
     def _readings(self, text: str, points: Points) -> Mapping[str, Decimal]:
@@ -403,6 +403,11 @@ def _may_follow_locale(text: str, points: Points) -> bool:
 
 def _texts(values: list[Any]) -> list[str]:
     return list(dict.fromkeys([value for value in values if isinstance(value, str)]))
+
+
+def _texts_to_search(values: list[Any]) -> list[str]:
+    """Most columns hold only texts, and searching their repeats costs less than dropping them."""
+    return values if set(map(type, values)) == {str} else _texts(values)
 
 
 def _each_text(read: Callable[[str], Any], values: list[Any]) -> list[Any]:

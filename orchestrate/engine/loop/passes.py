@@ -209,6 +209,8 @@ class BatchRun:
             message = f"{place_of_record(context, current, 0)}: {message} {OR_SKIP_INVALID}"
         elif self.batch.count > 1 and self.loop.rules().skip_invalid:
             message = f"{message} {_IN_A_BATCH}"
+        else:
+            return error
         told = type(error)([Problem(code, message)])
         told.address = error.address
         return told
