@@ -484,6 +484,7 @@ if TYPE_CHECKING:
             name: str,
             *,
             halve: bool | None = None,
+            group_parts: Literal["add", "replace"] | None = None,
             mapping: MappingTableOptions | None = None,
             items: object,
             skip_delivered: bool | None = None,

@@ -35,6 +35,7 @@ class LoopRules(Protocol):
     skip_delivered: bool
     skip_unchanged: bool
     resend_delivered: bool
+    group_parts: str | None
 
     @property
     def usage(self) -> Usage: ...

@@ -1,14 +1,31 @@
-"""Telling a group that reject files have completed from one that has gained or lost a record."""
+"""Judging a group whose records are each as they were last accepted, but which last went in other company.
+
+That is so of a group that has gained or lost a record, and of one that a reject file has completed.
+"""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from enum import Enum, auto
 from hashlib import blake2b
-from typing import NamedTuple
+from itertools import chain
 
 from orchestrate.batching import member_weight
-from orchestrate.ledger.repeats import GROUP_BYTES, HASH_BYTES, Reloads
+from orchestrate.ledger.journal import Journal
+from orchestrate.ledger.repeats import GROUP_BYTES, HASH_BYTES, Reached, Sent
+
+_Histories = Mapping[str, Sequence[Sent]]  # By key, oldest first.
+_Deliveries = dict[tuple[str, bytes], dict[str, Sent]]  # By run and group hash: each key's last write there.
+
+
+class Held(Enum):
+    """How the destination holds a group."""
+
+    OTHERWISE = auto()  # With another record, or without one of these.
+    WHOLE = auto()
+    IN_PARTS_THAT_ADD_UP = auto()  # It has taken some records of this group apart from others before.
+    IN_PARTS = auto()  # The last part may have replaced the others.
 
 
 def group_hash(members: int) -> bytes:
@@ -16,37 +33,54 @@ def group_hash(members: int) -> bytes:
     return blake2b(b"%d" % members, digest_size=HASH_BYTES).digest()[:GROUP_BYTES]
 
 
-class Member(NamedTuple):
-    """A record that one write finds reloaded, or else refused since it was last accepted."""
+def how_held(
+    journal: Journal, places: Reached, groups: Sequence[Sequence[str]], invalid: Collection[str | None]
+) -> list[Held]:
+    """Judge each group, given by its keys. The `invalid` keys are still in the source, and so not lost."""
+    histories = journal.histories(places, list(chain.from_iterable(groups)))
+    own = [_deliveries({key: histories.get(key, ()) for key in keys}) for keys in groups]
+    lacking = {mark for each in own for (_, mark), keys in each.items() if _hash_of(keys) != mark}
+    others = journal.histories(places, journal.keys_in_groups(places, lacking)) if lacking else {}
+    everyone = _by_delivery(others)
 
-    group: int
-    number: int
-    key: str
-    reloads: Reloads | None
+    def judged(keys: Sequence[str], deliveries: _Deliveries) -> Held:
+        if not all(any(key in each for each in deliveries.values()) for key in keys):
+            return Held.OTHERWISE
+        last = [histories[key][-1] for key in keys]
+        together = {name: everyone.get(name, {}) | each for name, each in deliveries.items()}
+        gone = set(chain.from_iterable(together.values())).difference(keys)
+        has_lost = any(not sent.is_refused for key in gone if key not in invalid for sent in others[key])
+        if has_lost or any(sent.is_refused for sent in last):
+            return Held.OTHERWISE
+        if len(parts := {(sent.run, sent.group) for sent in last}) == 1:
+            (name,) = parts
+            return Held.WHOLE if _hash_of(together.get(name, ())) == name[1] else Held.OTHERWISE
+        ways = ({(sent.write, sent.is_refused) for sent in each.values()} for each in together.values())
+        return Held.IN_PARTS_THAT_ADD_UP if max(map(len, ways)) > 1 else Held.IN_PARTS
+
+    return list(map(judged, groups, own))
 
 
-def changed_among(members: Iterable[Member]) -> set[int]:
-    """The numbers of the reloaded records whose groups must go again.
-
-    A group is as delivered only if its reloaded records were refused in this very group, all that it
-    refused have been reloaded, and each record that they were reloaded with is still in it.
-    """
-    groups: dict[int, list[Member]] = defaultdict(list)
-    for member in members:
-        groups[member.group].append(member)
-    changed = (group for group in groups.values() if not _is_as_delivered(group))
-    return {member.number for group in changed for member in group if member.reloads}
+def _hash_of(keys: Iterable[str]) -> bytes:
+    return group_hash(sum(map(member_weight, keys)))
 
 
-def _is_as_delivered(group: list[Member]) -> bool:
-    keys_by_hash: dict[bytes, set[str]] = defaultdict(set)
-    refused_here = set()  # The write that refused a record shows that, and its later writes cannot.
-    for _, _, key, reloads in group:
-        if reloads is None:
-            return False
-        for each in reloads.groups:
-            keys_by_hash[each].add(key)
-        if reloads.was_refused_here:
-            refused_here.add(key)
-    is_whole = all(group_hash(sum(map(member_weight, keys))) == each for each, keys in keys_by_hash.items())
-    return is_whole and refused_here == {member.key for member in group}
+def _by_delivery(histories: _Histories) -> _Deliveries:
+    found: _Deliveries = defaultdict(dict)
+    for key, history in histories.items():
+        for sent in history:
+            found[sent.run, sent.group][key] = sent
+    return found
+
+
+def _deliveries(members: _Histories) -> _Deliveries:
+    """Its last delivery from a whole source, and the reloads since. Empty if it was two groups then."""
+    every = list(chain.from_iterable(members.values()))
+    if whole := [sent for sent in every if not sent.is_reload]:
+        run = max(whole).run
+        last = [sent for sent in whole if sent.run == run]
+        if len({sent.group for sent in last}) > 1:
+            return {}
+        since = min(last).write
+        members = {key: [sent for sent in each if sent.write >= since] for key, each in members.items()}
+    return _by_delivery(members)

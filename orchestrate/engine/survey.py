@@ -7,14 +7,15 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum
-from itertools import compress, count
+from itertools import chain, compress, count
 from operator import itemgetter
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from orchestrate.batching import Cause
-from orchestrate.engine.reloaded_groups import Member, changed_among
+from orchestrate.engine.reloaded_groups import Held, how_held
 from orchestrate.errors import Problem
 from orchestrate.ledger.destination import Destination
 from orchestrate.ledger.entries import (
@@ -24,10 +25,10 @@ from orchestrate.ledger.entries import (
     Changes,
     LeftOutEntry,
     LoopEntry,
+    members_of,
 )
-from orchestrate.ledger.journal import Journal, Shared
+from orchestrate.ledger.journal import Journal, Shared, batches_of
 from orchestrate.ledger.repeats import Offer, Repeat, problems_of
-from orchestrate.ledger.stages import HELD_BACK
 
 
 class Standing(IntEnum):
@@ -35,12 +36,22 @@ class Standing(IntEnum):
 
     NEW = 1
     CHANGED = 2
-    HELD = 4
-    UNKNOWN = 8
-    IN_PART = 16
+    REGROUPED = 4  # Only the other keys of its group differ.
+    HELD = 8
+    PIECEMEAL = 16  # Its group went in parts, which may not have added up.
+    UNKNOWN = 32
+    IN_PART = 64
 
 
 _UNCHANGED = Cause("filtered", "unchanged", "unchanged since it was delivered")
+_PIECEMEAL = Cause(
+    "filtered",
+    HELD_IN_PART,
+    "held back, as a reload sent only a part of their group",
+    "Give the loop `group_parts: add` (for batch, --group-parts) if the destination added that part to the "
+    "rest, and the group is unchanged. If the part took the place of the rest, `group_parts: replace` sends "
+    "the group whole.",
+)
 _THEN = "Once that run is settled, run the flow again on its latest source."
 _UNDECIDED = (
     "Step {}: which records to skip is decided before sending, but this loop's first write needs "
@@ -51,10 +62,12 @@ _UNDECIDED = (
 def _cause(standing: int, run: str) -> Cause:
     if standing & Standing.UNKNOWN:
         fix = f"Look for them at the destination, and tell `orchestrate settle {run}` what you find. {_THEN}"
-        return Cause("filtered", HELD_UNKNOWN, f"{HELD_BACK}, as run {run} left the outcome unknown", fix)
+        return Cause("filtered", HELD_UNKNOWN, f"held back, as run {run} left the outcome unknown", fix)
     if standing & Standing.IN_PART:
         fix = f"Finish it with `orchestrate retry {run}`."
-        return Cause("filtered", HELD_IN_PART, f"{HELD_BACK}, as run {run} made only some of the writes", fix)
+        return Cause("filtered", HELD_IN_PART, f"held back, as run {run} made only some of the writes", fix)
+    if standing & Standing.PIECEMEAL:
+        return _PIECEMEAL
     return Cause("filtered", "held_back", f"delivered by run {run}", "That is what was asked for.")
 
 
@@ -68,7 +81,8 @@ class _LoopSurvey:
         self.known = Counter[str]()  # By step: how many of its keys the destination holds.
         self.destinations: dict[str, tuple[Destination, bool]] = {}  # And whether its address varies.
         self.shared_paths: dict[str, set[str]] = {}  # By step: those that lead to all its addresses.
-        self.members: list[Member] = []
+        self.has_regrouped = False
+        self.group_parts: str | None = None
 
     def add(self, numbers: Sequence[int], groups: Sequence[int], found: Sequence[tuple[int, str]]) -> None:
         if (lacking := max(numbers) + 1 - len(self.standings)) > 0:
@@ -88,6 +102,17 @@ class _LoopSurvey:
         for number, group in zip(numbers, groups, strict=False):
             self.groups[number] = group + 1
 
+    def only_regrouped(self) -> list[list[int]]:
+        """The numbers in each group that is regrouped, and has no record that decides for it."""
+        deciding = Standing.NEW | Standing.CHANGED | Standing.UNKNOWN
+        found = set(zip(self.groups, self.standings, strict=True))
+        members = {group: list[int]() for group, standing in found if standing & Standing.REGROUPED}
+        for group in (group for group, standing in found if standing & deciding):
+            members.pop(group, None)
+        for number in compress(count(), map(members.__contains__, self.groups)):
+            members[self.groups[number]].append(number)
+        return list(members.values())
+
     def counts(self) -> Mapping[tuple[int, int], int]:
         """How many records have each standing and run."""
         return Counter(self._decided())
@@ -96,6 +121,19 @@ class _LoopSurvey:
         """The cause of each record that has one, by number."""
         decided: list[Any] = list(map(causes.__getitem__, self._decided()))
         return dict(compress(zip(compress(count(), self.standings), decided, strict=True), decided))
+
+    def places(self) -> list[tuple[Destination, bool]]:
+        """Where its steps write, and whether each one's address varies."""
+        return [
+            (replace(there, within=tuple(sorted(self.shared_paths[step]))), varies)
+            for step, (there, varies) in self.destinations.items()
+        ]
+
+    def awaited_runs(self) -> list[str]:
+        """The runs whose unknown records it holds back."""
+        if len(runs := list(self.run_numbers)) == 1:
+            return []
+        return sorted({runs[run] for standing, run in self.counts() if standing & Standing.UNKNOWN})
 
     def _decided(self) -> Iterator[tuple[int, int]]:
         """The standing and run of each record that has one. Under skip_unchanged a group stands as one."""
@@ -132,20 +170,22 @@ class Survey(Shared):
         groups: Sequence[int],
         found: Sequence[tuple[int, str]],
         known: int,
-        members: Sequence[Member],
     ) -> None:
         """Note each record's standing with the run that it has it from. `known` of them are there."""
         with self._lock:
             if (survey := self._loops.get(loop)) is None:
                 survey = self._loops[loop] = _LoopSurvey(destination.step, by_content)
             survey.add(numbers, groups, found)
-            survey.members += members
             survey.known[destination.step] += known
             first, varies = survey.destinations.get(destination.step, (destination, False))
             survey.destinations[destination.step] = first, varies or first.address != destination.address
             if first is destination or first.address != destination.address:
                 shared = survey.shared_paths.setdefault(destination.step, set(destination.within))
                 shared.intersection_update(destination.within)
+
+    def note_regrouped(self, loop: str, group_parts: str | None) -> None:
+        """Note that some groups of a loop are to be judged as a whole, with the loop's word on parts."""
+        self._loops[loop].has_regrouped, self._loops[loop].group_parts = True, group_parts
 
     def add_resend(self, repeat: Repeat | None) -> None:
         """Note a request under `resend_delivered`, with its repeat if it changes nothing."""
@@ -181,14 +221,14 @@ class Survey(Shared):
         for loop, survey in self._loops.items():
             if left_out := self._left_out(journal, loop, survey):
                 aside[loop] = left_out
-                _note_destinations(journal, loop, survey)
+                _note_what_is_left_out(journal, loop, survey)
         if None not in self._resends:
             self._repeats.update(filter(None, self._resends))
         return aside, [*problems, *problems_of(self._repeats)]
 
     def _left_out(self, journal: Journal, loop: str, survey: _LoopSurvey) -> dict[int, Cause]:
-        for number in changed_among(survey.members):
-            survey.standings[number] |= Standing.CHANGED
+        if survey.has_regrouped:
+            _judge_groups(journal, loop, survey, self._invalid[loop])
         runs, counts = list(survey.run_numbers), survey.counts()
         causes = {alike: _decision(survey.by_content, alike[0], runs[alike[1]]) for alike in counts}
         left_out = survey.left_out(causes)
@@ -216,20 +256,46 @@ class Survey(Shared):
 
 def _decision(by_content: bool, standing: int, run: str) -> Cause | None:
     """Why a record of this standing is left out, or None if it goes."""
-    if standing == Standing.NEW or (standing & Standing.CHANGED and not standing & Standing.UNKNOWN):
+    has_changed = standing & (Standing.CHANGED | Standing.REGROUPED)
+    if standing == Standing.NEW or (has_changed and not standing & Standing.UNKNOWN):
         return None
-    if not by_content or standing >= Standing.UNKNOWN:
+    if not by_content or standing >= Standing.PIECEMEAL:
         return _cause(standing, run)
     return None if standing & Standing.NEW else _UNCHANGED
 
 
-def _note_destinations(journal: Journal, loop: str, survey: _LoopSurvey) -> None:
+def _judge_groups(
+    journal: Journal, loop: str, survey: _LoopSurvey, invalid: Mapping[int, str | None]
+) -> None:
+    """Give the groups that are only regrouped the standing that their deliveries show."""
+    if not (groups := survey.only_regrouped()):
+        return
+    keys = dict.fromkeys(chain.from_iterable(groups), "")
+    for members in map(members_of, batches_of(journal, loop)):
+        keys.update(
+            each for each in zip(members.numbers, members.keys or (), strict=False) if each[0] in keys
+        )
+    set_aside = {*invalid.values(), *(aside.key for aside in journal.find(AsideEntry, loop=loop))}
+    judged = how_held(
+        journal, survey.places(), [[keys[each] for each in group] for group in groups], set_aside
+    )
+    said = {"add": Standing.HELD, "replace": Standing.CHANGED}.get(survey.group_parts or "")
+    standings = {
+        Held.OTHERWISE: Standing.CHANGED,
+        Held.WHOLE: Standing.HELD,
+        Held.IN_PARTS_THAT_ADD_UP: said or Standing.HELD,
+        Held.IN_PARTS: said or Standing.PIECEMEAL,
+    }
+    for group, held in zip(groups, judged, strict=True):
+        for number in group:
+            survey.standings[number] = survey.standings[number] & ~Standing.REGROUPED | standings[held]
+
+
+def _note_what_is_left_out(journal: Journal, loop: str, survey: _LoopSurvey) -> None:
     """Keep where the skipped records are, as the run may make no write that shows it."""
     if entry := journal.get(LoopEntry, loop):
-        entry.skipped_at = [
-            (msgspec.to_builtins(there) | {"within": sorted(survey.shared_paths[step])}, varies)
-            for step, (there, varies) in survey.destinations.items()
-        ]
+        entry.skipped_at = [(msgspec.to_builtins(there), varies) for there, varies in survey.places()]
+        entry.awaits = sorted({*entry.awaits, *survey.awaited_runs()})
         journal.put(entry)
 
 

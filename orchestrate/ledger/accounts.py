@@ -18,7 +18,7 @@ from orchestrate.ledger.entries import (
     are_alternatives,
     members_of,
 )
-from orchestrate.ledger.journal import Journal
+from orchestrate.ledger.journal import Journal, stored_pages
 from orchestrate.ledger.outer import OuterBatches
 from orchestrate.outcomes import PRECEDENCE, Outcome, worst
 
@@ -466,10 +466,3 @@ def pages(journal: Journal, loop: str) -> Iterator[list[BatchEntry]]:
         entries = chain.from_iterable(map(entries_in, page))
         while some := list(islice(entries, PAGE)):
             yield some
-
-
-def stored_pages(journal: Journal, loop: str) -> Iterator[list[BatchEntry]]:
-    after = 0
-    while page := journal.batch_rows(loop, after):
-        yield page
-        after = page[-1].number

@@ -116,6 +116,7 @@ class LoopEntry(Entry):
     complete: bool = False  # All its batches are in the spool.
     is_sifted: bool = False  # What the destination holds has been taken out of them.
     skipped_at: list[tuple[dict[str, Any], bool]] = []  # Each such Destination, and if its address varies.
+    awaits: list[str] = []  # The runs whose unknown records it held back.
     changes: Changes | None = None
     stage: Literal["", "passed", "stopped"] = ""  # Whether a stage that has ended let the run go on.
     takes_up: list[tuple[str, list[tuple[int, int]]]] = []  # The fold that it reads, as a write's `carries`.
@@ -190,6 +191,7 @@ class LeftOutEntry(Entry):
     numbers: list[int]
     start: int = 0  # Millions of records take several entries. This many are in the earlier ones.
     named: bytes = b""  # Their lines and keys, packed, if the loop has a key.
+    code: str = ""  # The cause's.
 
     def members(self) -> Members:
         lines, keys = msgspec.msgpack.decode(self.named) if self.named else ([0] * len(self.numbers), None)

@@ -7,15 +7,14 @@ from pathlib import Path
 
 from orchestrate.data import file_hash
 from orchestrate.errors import LedgerError
-from orchestrate.ledger.entries import HELD_UNKNOWN, LoopEntry, RunEntry
+from orchestrate.ledger.entries import LoopEntry, RunEntry
 from orchestrate.ledger.journal import Journal
 
 
 def _runs_awaited_by(journal: Journal) -> list[RunEntry]:
-    """The runs whose unknown records this one held back. Its warnings name them."""
-    warnings = (each for loop in journal.find(LoopEntry) if loop.tally for each in loop.tally.warnings)
-    said = " ".join(warning.message for warning in warnings if warning.code == HELD_UNKNOWN)
-    return [run for run in journal.home.runs() if run.id in said] if said else []
+    """The runs whose unknown records this one held back."""
+    awaited = {run for loop in journal.find(LoopEntry) for run in loop.awaits}
+    return [run for run in journal.home.runs() if run.id in awaited] if awaited else []
 
 
 def _latest_like(journal: Journal) -> RunEntry:

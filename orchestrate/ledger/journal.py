@@ -6,7 +6,7 @@ import os
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple, Self
 
@@ -47,7 +47,7 @@ from orchestrate.ledger.grouping import GroupCommit
 from orchestrate.ledger.home import Home
 from orchestrate.ledger.recent import RecentWork
 from orchestrate.ledger.register import Register
-from orchestrate.ledger.repeats import Holding, Offer
+from orchestrate.ledger.repeats import Holding, Offer, Reached, Sent
 from orchestrate.ledger.sendings import Claim, listed
 from orchestrate.ledger.spool import Spool
 from orchestrate.ledger.upkeep import Upkeep
@@ -211,10 +211,6 @@ class Journal(Shared):
         where = f"loop = ?1 AND number > ?2 AND number < ({first}) + {PAGE} ORDER BY number"
         return self._database.select(BatchEntry, where, (loop, after))
 
-    def batch_entries(self, loop: str, after: int = 0) -> list[BatchEntry]:
-        """The next page of a loop's batches."""
-        return [entry for row in self.batch_rows(loop, after) for entry in entries_in(row)]
-
     def batch_entry(self, loop: str, number: int) -> BatchEntry | None:
         where = "loop = ? AND number <= ? ORDER BY number DESC LIMIT 1"
         for row in self._database.select(BatchEntry, where, (loop, min(number, 2**62))):
@@ -268,11 +264,9 @@ class Journal(Shared):
         """`Batch.group_members` over all of a loop's batches, for these groups."""
         with self._database.lock:
             if loop not in self._groups:
-                members, after = Counter[int](), 0
-                while page := self.batch_entries(loop, after):
-                    after = page[-1].number
-                    for spooled in filter(None, (entry.spooled for entry in page)):
-                        members.update(self.load_batch(spooled).group_members())
+                members = Counter[int]()
+                for spooled in filter(None, (entry.spooled for entry in batches_of(self, loop))):
+                    members.update(self.load_batch(spooled).group_members())
                 self._groups[loop] = members
             return {group: self._groups[loop][group] for group in groups}
 
@@ -327,6 +321,12 @@ class Journal(Shared):
 
     def begin_looking_up(self, offer: Offer) -> Callable[[], list[Holding | None]]:
         return self._register.begin_looking_up(self.run, offer, self.home.reader)
+
+    def histories(self, places: Reached, keys: Sequence[str]) -> dict[str, list[Sent]]:
+        return self._register.histories(self.run.id, places, keys)
+
+    def keys_in_groups(self, places: Reached, groups: Collection[bytes]) -> list[str]:
+        return self._register.keys_in_groups(places, groups)
 
     def count_keys_sent_from(self, loop: str, inputs: Collection[str]) -> int:
         self._catch_up()
@@ -445,3 +445,15 @@ class Journal(Shared):
         if thoroughly:
             self._database.sql("VACUUM")
             self._database.sql("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+def stored_pages(journal: Journal, loop: str) -> Iterator[list[BatchEntry]]:
+    after = 0
+    while page := journal.batch_rows(loop, after):
+        yield page
+        after = page[-1].number
+
+
+def batches_of(journal: Journal, loop: str) -> Iterator[BatchEntry]:
+    """One by one, also where a block of them is stored as one row."""
+    return (entry for page in stored_pages(journal, loop) for row in page for entry in entries_in(row))

@@ -9,9 +9,9 @@ from __future__ import annotations
 import os
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from itertools import repeat, takewhile
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import msgspec
@@ -26,7 +26,8 @@ from orchestrate.ledger.repeats import (
     SENT_BYTES,
     Holding,
     Offer,
-    Reloads,
+    Reached,
+    Sent,
     problems_of,
     repeats_among,
 )
@@ -70,34 +71,15 @@ def _names(offer: Offer, records: Sequence[str | bytes]) -> list[str | bytes]:
     return list(dict.fromkeys([*records, *map(bytes.fromhex, offer.first_format)]))
 
 
-def _needless(rows: Sequence[_RegisterRow]) -> Iterator[_RegisterRow]:
-    """The rows of one destination that a later acceptance has replaced."""
-    last = {row.record: row.sending for row in sorted(rows) if row.outcome == ACCEPTED}
-    return (row for row in rows if row.sending < last.get(row.record, 0))
-
-
 def _group_in(content: bytes | None) -> bytes:
-    return (content or b"")[SENT_BYTES:HASH_BYTES]
+    """Empty for a record that is in no group, or whose content is not known."""
+    group = (content or b"")[SENT_BYTES:HASH_BYTES]
+    return group if any(group) else b""
 
 
-def _last_reloads(
-    rows: Sequence[_RegisterRow], earlier: Mapping[int, _Earlier]
-) -> tuple[list[_RegisterRow], _RegisterRow | None]:
-    """The writes from reject files that end a record's rows, last first, and the refusal that led to them."""
-    tried = [row for row in reversed(rows) if row.outcome in (ACCEPTED, REJECTED, UNKNOWN)]
-    reloaded = list(takewhile(lambda row: earlier[row.sending].details.is_reload, tried))
-    return reloaded, next((row for row in tried[len(reloaded) :][:1] if row.outcome == REJECTED), None)
-
-
-def _reloads(content: bytes, reloaded: list[_RegisterRow], refusal: _RegisterRow | None) -> Reloads | None:
-    """None unless the last of them delivered this content, and in another group."""
-    if not reloaded or reloaded[0].outcome != ACCEPTED or not any(_group_in(content)):
-        return None
-    last = reloaded[0].content or b""
-    if len(last) != HASH_BYTES or last == content or last[:SENT_BYTES] != content[:SENT_BYTES]:
-        return None
-    was_refused_here = refusal is not None and _group_in(refusal.content) == _group_in(content)
-    return Reloads(tuple(_group_in(row.content) for row in reloaded), was_refused_here)
+def _is_regrouped(kept: bytes | None, content: bytes) -> bool:
+    groups = _group_in(kept), _group_in(content)
+    return all(groups) and groups[0] != groups[1] and content.startswith((kept or b"")[:SENT_BYTES])
 
 
 def _takes_its_place(offer: Offer, write: _Earlier, later: _Earlier) -> bool:
@@ -120,7 +102,6 @@ class Register(Sendings):
         super().__init__(index)
         self._wordings: dict[str, set[str]] = {}
         self._has_used: dict[tuple[str, str, str], bool] = {}
-        self._groups: dict[tuple[int | None, str], set[bytes]] = {}
 
     def is_empty_for(self, origin: str, run: str) -> bool:
         """Whether no other run has written to this origin, so that nothing needs looking up."""
@@ -207,7 +188,7 @@ class Register(Sendings):
         return self._wordings[destination.writer]
 
     def _last_accepted(self, offer: Offer) -> tuple[str, list[Any]] | None:
-        """A query for each key's last write: negated if the content differs, 0 if not accepted, or null."""
+        """A query for each key's last write: negated if the content differs, 0 if it is unusual, or null."""
         if offer.known_by != "key" or self._has_claims:
             return None
         keys = listed(offer.records)
@@ -215,7 +196,8 @@ class Register(Sendings):
             return None
         is_same = f"content = substr(?3, key * {HASH_BYTES} + 1, {HASH_BYTES})"
         is_odd = f"outcomes != x'61' AND {OUTCOME} != x'61'"  # The first test alone settles most.
-        differing = f"WHEN length(content) > {HASH_BYTES} THEN 0 ELSE -sending"
+        is_regrouped = f"{_SENT} = substr(?3, key * {HASH_BYTES} + 1, {SENT_BYTES})"
+        differing = f"WHEN length(content) > {HASH_BYTES} OR {is_regrouped} THEN 0 ELSE -sending"
         mark = f"CASE WHEN {is_odd} THEN 0 WHEN {is_same} THEN sending {differing} END"
         rows = "register CROSS JOIN sendings ON sendings.id = sending WHERE register.origin = ?1"
         last = f"SELECT {mark} FROM {rows} AND record = value ORDER BY sending DESC LIMIT 1"
@@ -225,8 +207,7 @@ class Register(Sendings):
 
     def _plain_holding(self, run: RunEntry, offer: Offer, mark: int) -> Holding | None:
         write = self._earlier(run, offer.destination, id := abs(mark))
-        is_plain = not (write.details.numbers or write.details.is_reload)
-        if write.likeness is not Likeness.SAME or not is_plain or write.run.id == run.id:
+        if write.likeness is not Likeness.SAME or write.details.numbers or write.run.id == run.id:
             return None
         row = _RegisterRow("", id, 0, b"" if mark > 0 else None, ACCEPTED, None)
         return self._holding(run, offer, b"", [row], {id: write})
@@ -262,7 +243,7 @@ class Register(Sendings):
         for row in rows:
             by_record[records[0] if offer.known_by == "request" else row[0]].append(row)
         held: list[Holding | None] = self._claimed(offer) if self._has_claims else [None] * len(records)
-        usual: dict[tuple[int, bool], Holding | None] = {}
+        usual: dict[tuple[int, bool, bool], Holding | None] = {}
         for at, (record, content) in enumerate(
             zip(records, contents or repeat(b""), strict=False) if rows else ()
         ):
@@ -273,7 +254,9 @@ class Register(Sendings):
             if len(own) > 1 or outcome != ACCEPTED or earlier[id].details.numbers or is_missing:
                 held[at] = self._holding(run, offer, content, own, earlier) or held[at]
                 continue
-            if (alike := (id, kept == content)) not in usual:
+            if (
+                alike := (id, kept == content, kept != content and _is_regrouped(kept, content))
+            ) not in usual:
                 usual[alike] = self._holding(run, offer, content, own, earlier)
             held[at] = usual[alike] or held[at]
         same = (row for row in rows if earlier[row[1]].likeness is Likeness.SAME)
@@ -330,18 +313,7 @@ class Register(Sendings):
         later = (each for each in rows if offer.rivals and each.sending > row.sending)
         rivals = (earlier[each.sending] for each in later if each.outcome in (ACCEPTED, UNKNOWN))
         is_replaced = any(_takes_its_place(offer, write, rival) for rival in rivals)
-        is_alike, reloads = row.content in (content, content + MISSING), None
-        if details.is_reload and not is_replaced:
-            reloaded, refusal = _last_reloads(same, earlier)
-            reloads = _reloads(content, reloaded, refusal)
-            if (
-                is_alike
-                and refusal
-                and not offer.is_reload
-                and _group_in(refusal.content) != _group_in(content)
-            ):
-                # Its group is down to what was reloaded, and so has lost any that were accepted before.
-                is_alike = _group_in(refusal.content) not in self._groups_accepted(earlier[refusal.sending])
+        is_alike = row.content in (content, content + MISSING)
         copies = sorted(filter(is_named, candidates), key=lambda each: each.outcome)
         return Holding(
             write.run.id,
@@ -357,17 +329,35 @@ class Register(Sendings):
             is_named=is_named(row),
             copies=tuple((earlier[each.sending].run.id, each.outcome == UNKNOWN) for each in copies),
             followed=(details.loop, details.numbers[abs(row.position) - 1]) if details.numbers else None,
-            reloads=reloads,
+            is_regrouped=not (refuser or is_replaced) and _is_regrouped(row.content, content),
         )
 
-    def _groups_accepted(self, write: _Earlier) -> set[bytes]:
-        """The groups of which this write's run had a record accepted. It is slow, and seldom needed."""
-        asked = self._origin(write.details.destination.origin), write.run.id
-        if asked not in self._groups:
-            group = f"substr(content, {SENT_BYTES + 1}, {GROUP_BYTES})"
-            query = f"SELECT DISTINCT {group} FROM {_ROWS} AND run = ? AND {OUTCOME} = x'{ACCEPTED.hex()}'"
-            self._groups[asked] = {each for (each,) in self._index.sql(query, asked)}
-        return self._groups[asked]
+    def histories(self, run: str, places: Reached, keys: Sequence[str]) -> dict[str, list[Sent]]:
+        """By key, what other runs have sent to these places in a group, oldest first."""
+        found: dict[str, list[Sent]] = defaultdict(list)
+        for there, varies in places:
+            for row in self._rows_at(run, there, varies, keys):
+                if row.outcome in (ACCEPTED, REJECTED, UNKNOWN) and (group := _group_in(row.content)):
+                    their_id, details = self._sending(row.sending)
+                    sent = Sent(row.sending, their_id, group, row.outcome == REJECTED, details.is_reload)
+                    found[str(row.record)].append(sent)
+        return {key: sorted(set(history)) for key, history in found.items()}
+
+    def keys_in_groups(self, places: Reached, groups: Collection[bytes]) -> list[str]:
+        """The keys that went to these origins under one of these group hashes. It reads all their rows."""
+        is_wanted = (
+            f"hex(substr(content, {SENT_BYTES + 1}, {GROUP_BYTES})) IN (SELECT value FROM json_each(?))"
+        )
+        query = f"SELECT DISTINCT record FROM register WHERE origin = ? AND {is_wanted}"
+        wanted = listed([group.hex().upper() for group in groups])
+        origins = {self._origin(there.origin) for there, _ in places}
+        return [key for origin in origins for (key,) in self._index.sql(query, [origin, wanted])]
+
+    def _rows_at(self, run: str, there: Destination, varies: bool, keys: Sequence[str]) -> list[_RegisterRow]:
+        rows = list(map(_RegisterRow._make, self._rows(self._origin(there.origin), run, keys)))
+        sendings = {row.sending for row in rows}
+        same = {id for id in sendings if there.covers(self._sending(id)[1].destination, varies)}
+        return [row for row in rows if row.sending in same]
 
     def _is_doubted(
         self, offer: Offer, content: bytes, row: _RegisterRow, write: _Earlier, held: list[_RegisterRow]
@@ -439,12 +429,19 @@ class Register(Sendings):
         if claim.repeats or not any(replaced):
             return []
         origin = self._origin(claim.origin)
-        # A reload keeps the rows before it, which show the whole group that its records were refused in.
-        outdated = (same for offer, same in zip(claim.offers, replaced, strict=True) if not offer.is_reload)
-        if needless := [(origin, *row[:3]) for same in outdated for row in _needless(same)]:
+        if needless := [(origin, *row[:3]) for same in replaced for row in self._needless(same)]:
             delete = "DELETE FROM register WHERE (origin, record, sending, position) = (?, ?, ?, ?)"
             self._index.sql(delete, needless, each=True)
         return list(map(self._server_ids, replaced))
+
+    def _needless(self, rows: Sequence[_RegisterRow]) -> Iterator[_RegisterRow]:
+        """The rows of one destination that a later acceptance has replaced.
+
+        A reload keeps the rows before it, which show the whole group that it is a part of.
+        """
+        accepted = (row for row in sorted(rows) if row.outcome == ACCEPTED)
+        last = {row.record: row.sending for row in accepted if not self._sending(row.sending)[1].is_reload}
+        return (row for row in rows if row.sending < last.get(row.record, 0))
 
     @cached_property
     def _has_ids(self) -> bool:
@@ -452,11 +449,7 @@ class Register(Sendings):
 
     def server_ids(self, run: str, there: Destination, varies: bool, keys: Sequence[str]) -> dict[Any, str]:
         """By key, the last id that a destination gave in other runs."""
-        found = self._rows(self._origin(there.origin), run, keys) if self._has_ids else []
-        rows = list(map(_RegisterRow._make, found))
-        sendings = {row.sending for row in rows}
-        same = {id for id in sendings if there.covers(self._sending(id)[1].destination, varies)}
-        return self._server_ids([row for row in rows if row.sending in same])
+        return self._server_ids(self._rows_at(run, there, varies, keys)) if self._has_ids else {}
 
     def _server_ids(self, rows: Sequence[_RegisterRow]) -> dict[str | bytes, str]:
         """The last id that the server gave each record."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -17,6 +17,7 @@ Policy = Literal["refuse", "skip_delivered", "skip_unchanged", "resend_delivered
 # A record's content is a hash of what is sent, and then one of its group's keys, or else zeros.
 SENT_BYTES, GROUP_BYTES = 12, 4
 HASH_BYTES = SENT_BYTES + GROUP_BYTES
+Reached = Collection[tuple[Destination, bool]]  # Where a loop writes, and whether each address varies.
 
 
 class Offer(msgspec.Struct):
@@ -37,11 +38,14 @@ class Offer(msgspec.Struct):
     is_reload: bool = False  # Grouped records from a reject file, which may hold only a part of each group.
 
 
-class Reloads(NamedTuple):
-    """How a record's present content was delivered: from reject files, among only some of its group."""
+class Sent(NamedTuple):
+    """One earlier write of a record in a group."""
 
-    groups: tuple[bytes, ...]  # The hash of the keys that it went with, each time.
-    was_refused_here: bool  # Before those, it was refused among the very keys that its group has now.
+    write: int  # Later ones have higher numbers.
+    run: str
+    group: bytes  # The hash of the keys that it went with.
+    is_refused: bool
+    is_reload: bool
 
 
 class Holding(msgspec.Struct, frozen=True, eq=False):
@@ -60,7 +64,7 @@ class Holding(msgspec.Struct, frozen=True, eq=False):
     is_named: bool = False  # `skip_sent_by` names the runs that sent it.
     copies: tuple[tuple[str, bool], ...] = ()  # With no key: each named run's copy, and if it is unknown.
     followed: tuple[str, int] | None = None  # Its loop and number there, if it was due further writes.
-    reloads: Reloads | None = None  # Set if nothing but its group tells it from what was last accepted.
+    is_regrouped: bool = False  # Nothing but the other keys of its group tells it from what was accepted.
 
 
 class Repeat(NamedTuple):

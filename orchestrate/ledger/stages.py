@@ -6,10 +6,9 @@ from collections.abc import Mapping
 
 import msgspec
 
-from orchestrate.ledger.entries import LeftOutEntry, LoopEntry
+from orchestrate.ledger.entries import HELD_IN_PART, HELD_UNKNOWN, LeftOutEntry, LoopEntry
 from orchestrate.ledger.journal import Journal
 
-HELD_BACK = "held back"  # How the cause starts of records that an earlier run left in doubt.
 STAGE_HEADING = ("stage", "status", "read", "unchanged", "accepted", "failed", "not sent")
 
 
@@ -31,7 +30,7 @@ class StageSummary(msgspec.Struct):
     def of(cls, journal: Journal, loop: LoopEntry, counts: Mapping[str, int]) -> StageSummary:
         """From the columns of the loop's tally."""
         left_out = journal.find(LeftOutEntry, loop=loop.address)
-        held = sum(len(each.numbers) for each in left_out if each.cause.startswith(HELD_BACK))
+        held = sum(len(each.numbers) for each in left_out if each.code in (HELD_UNKNOWN, HELD_IN_PART))
         failed = counts["invalid"] + counts["rejected"] + counts["unknown"] + held
         if journal.run.mode == "plan":
             status = "planned"

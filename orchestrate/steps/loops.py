@@ -23,7 +23,7 @@ from orchestrate.engine.step import AROUND_A_WRITE, Step
 from orchestrate.expressions import Expression, usage_of
 from orchestrate.expressions.stateless import has_no_order
 from orchestrate.ledger.entries import LoopEntry
-from orchestrate.options import EXPRESSION, FLAG, Where, everything_in, nested, option
+from orchestrate.options import EXPRESSION, FLAG, Where, choice, everything_in, nested, option
 from orchestrate.steps.log import Log, entry_for
 from orchestrate.steps.mapping import MappingTable
 from orchestrate.steps.store import Store
@@ -31,6 +31,15 @@ from orchestrate.steps.store import Store
 _AS_A_STAGE = Where(
     "on a loop that writes, among a flow's own steps",
     lambda loop, around: loop.may_write and not any(isinstance(part, Step) for part in around),
+)
+_WITH_CHANGING_GROUPS = Where(
+    "where groups are kept whole, under `skip_unchanged` or in a `stage`",
+    lambda loop, _: (
+        loop.skip_unchanged
+        and (
+            loop.keep_together or (loop.whole_groups and (loop.group_by or loop.break_at or loop.break_after))
+        )
+    ),
 )
 
 
@@ -203,6 +212,12 @@ class BatchLoop(OverRecords, Batching, keyword="batch_loop"):
         "When a whole batch is refused, send its halves, until the bad records are found.",
         False,
         only=AROUND_A_WRITE,
+    )
+    group_parts = option(
+        choice("add", "replace"),
+        "Whether a part of a group adds to what the destination has of that group, or replaces it.",
+        None,
+        only=_WITH_CHANGING_GROUPS,
     )
     mapping = option(
         nested(MappingTable), "Instead of `fold`: build each request from a mapping table.", None

@@ -184,7 +184,7 @@ def test_a_group_may_be_completed_over_several_reloads(night, second):
         ("b", "b1x", "a1 b1 c1 d2", "abc"),  # Corrected in the reject file alone.
         ("b", "b1", "a1x b1 c1 d2", "abc"),
         ("b", "b1", "a1 b1 d2", "ab"),
-        ("b", "b1", "b1 d2", "b"),
+        ("b", "b1", "b1 d2", ""),  # That would be the reload over again.
         ("abc", "a1 b1", "a1 b1 d2", ""),  # The destination never had the record that was dropped.
         ("b", "b1", "a1 b1 c1 e1 d2", "abce"),
         ("b", "b1", "a1 b2 c1 d2", "abcd"),

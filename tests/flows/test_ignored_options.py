@@ -130,6 +130,11 @@ CASES = [
     ),
     ("locale", {**LOOP, "locale": "sv_SE"}, {"sort_by": "item"}),
     ("distinct_keys", {**BATCHES, "distinct_keys": True}, {"group_by": "item"}),
+    (
+        "group_parts",
+        {**BATCHES, **WRITES, "key": "item", "group_by": "item", "group_parts": "add"},
+        {"skip_unchanged": True},
+    ),
     ("whole_groups", {**BATCHES, "whole_groups": False}, {"break_at": "true"}),
     (
         "all_or_nothing",

@@ -57,6 +57,11 @@ POSITIVE = click.IntRange(min=1)
 @option("--halve", is_flag=True, help="Halve a refused batch to find its bad records.")
 @option("--skip-delivered", is_flag=True, help="Hold back records whose --key was delivered before.")
 @option("--skip-unchanged", is_flag=True, help="Send only what is new, or differs from its last delivery.")
+@option(
+    "--group-parts",
+    type=click.Choice(["add", "replace"]),
+    help="Whether a part of a group adds to what the server has of that group, or replaces it.",
+)
 @option("--resend-delivered", is_flag=True, help="Send delivered keys again. Else they stop the run.")
 @option("--destination", metavar="NAME", help="A name for where --post writes, where that is in doubt.")
 @option("--continue-on-failure", is_flag=True, help="Go on after a failed batch.")

@@ -16,7 +16,7 @@ from orchestrate.engine.calls.content import contents_of, dependence_of, digest,
 from orchestrate.engine.context import Context, Pass
 from orchestrate.engine.control import Cached
 from orchestrate.engine.effects import Rehearsal
-from orchestrate.engine.reloaded_groups import Member, group_hash
+from orchestrate.engine.reloaded_groups import group_hash
 from orchestrate.engine.survey import Standing, Survey
 from orchestrate.ledger.destination import Destination, address_in, origin_in, paths_above, salted
 from orchestrate.ledger.entries import step_path
@@ -287,14 +287,9 @@ class Guard:
         by_content = offer.policy == "skip_unchanged"
         if by_content and level.batch.number == 1 and level.outer is None and known:
             self._journal.begin_counting_keys(offer.destination)
-        members = []
-        if by_content and any(each and (each.reloads or each.refused_by) for each in counts):
-            members = [
-                Member(group, number, str(key), holding.reloads)
-                for group, number, key, holding in zip(groups, numbers, offer.records, held, strict=False)
-                if holding and (holding.reloads or holding.refused_by)
-            ]
-        survey.add(level.part.loop, offer.destination, by_content, numbers, groups, found, known, members)
+        survey.add(level.part.loop, offer.destination, by_content, numbers, groups, found, known)
+        if by_content and any(holding and holding.is_regrouped for holding in counts):
+            survey.note_regrouped(level.part.loop, level.loop.group_parts)
         return repeats
 
     def _standing(self, offer: Offer, holding: Holding) -> tuple[int, str] | Repeat:
@@ -307,7 +302,9 @@ class Guard:
         has_changed = by_content and not holding.is_unchanged
         if has_changed and (holding.is_missing or holding.is_newer):
             return Repeat("missing" if holding.is_missing else "newer", step, run)
-        has_changed &= not holding.reloads  # Its whole group decides, once that has been seen.
+        has_changed &= not holding.is_regrouped
+        # Its whole group decides, once that has been seen. A reject file's groups say nothing.
+        regrouped = Standing.REGROUPED if by_content and holding.is_regrouped and not offer.is_reload else 0
         is_refused = holding.refused_again if by_content else holding.refused_by
         if offer.known_by == "key" and is_refused and not has_changed:
             return Repeat("refused", step, holding.refused_by, "URL" if "***" in url else url)
@@ -318,8 +315,9 @@ class Guard:
             return (Standing.CHANGED if may_go else Standing.UNKNOWN).value, run
         if has_changed:
             return Standing.CHANGED.value, ""
-        is_whole = outcome in (None, Outcome.ACCEPTED)
-        return (Standing.HELD.value, "" if by_content else run) if is_whole else (Standing.IN_PART.value, run)
+        if outcome not in (None, Outcome.ACCEPTED):
+            return Standing.IN_PART.value | regrouped, run
+        return Standing.HELD.value | regrouped, "" if by_content else run
 
 
 def _with_copies_counted(

@@ -96,6 +96,7 @@ class LoopModel(Step):
 
     halve = stage = False
     skip_delivered = skip_unchanged = resend_delivered = False
+    group_parts: str | None = None
     keeps_pass_data = False
     fails_fast = False
 

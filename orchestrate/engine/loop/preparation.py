@@ -28,8 +28,8 @@ from orchestrate.engine.loop.model import LoopModel
 from orchestrate.engine.sequence import placed
 from orchestrate.errors import InputError, OrchestrateError
 from orchestrate.expressions import Expression, usage_of
-from orchestrate.ledger.accounts import stored_pages
 from orchestrate.ledger.entries import AsideEntry, BatchEntry, Changes, LeftOutEntry, LoopEntry, WriteEntry
+from orchestrate.ledger.journal import stored_pages
 from orchestrate.ledger.rejects import aside_address, layout_address
 from orchestrate.options import everything_in, opened
 
@@ -218,7 +218,7 @@ class Preparation:
             raise InputError(f"a record can no longer be set aside, as sending has begun: {reason}")
         spooled = list(self._spooled())
         filtered = self.journal.find(LeftOutEntry, loop=self.address) if self.entry.is_sifted else []
-        held = sum(len(e.numbers) for e in filtered if e.column == "filtered" and e.cause != FILTERED.text)
+        held = sum(len(e.numbers) for e in filtered if e.column == "filtered" and e.code != FILTERED.code)
         self.entry.complete = False
         self.entry.is_sifted |= any(cause.column != "invalid" for cause in aside.values())
         self.journal.put(self.entry)
@@ -291,7 +291,7 @@ class Preparation:
                 journal.keep(aside_address(self.address, aside.number), encode(aside.record))
         for cause, left in cutter.left_out.items():
             for page in left.pages():
-                journal.put(LeftOutEntry(self.address, cause.text, cause.column, *page))
+                journal.put(LeftOutEntry(self.address, cause.text, cause.column, *page, code=cause.code))
         is_furthest = not self.entry.tally or cutter.tally.batched >= self.entry.tally.batched
         has_read = cutter.tally.read and not self._is_cut_again
         if has_read and (is_furthest or journal.kept(layout_address(self.address)) is None):

@@ -19,9 +19,10 @@ from orchestrate.engine.loop.model import LoopModel
 from orchestrate.engine.outputs import NeedsResult
 from orchestrate.errors import OrchestrateError
 from orchestrate.expressions import Scope, usage_of
-from orchestrate.ledger.accounts import Accounts, BatchAccount, stored_pages
+from orchestrate.ledger.accounts import Accounts, BatchAccount
 from orchestrate.ledger.blocks import decode_columns
 from orchestrate.ledger.entries import PassState, WriteEntry, is_inside
+from orchestrate.ledger.journal import stored_pages
 from orchestrate.ledger.summary import WRITE_FAILED
 from orchestrate.options import everything_in
 from orchestrate.outcomes import Outcome
