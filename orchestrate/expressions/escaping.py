@@ -16,6 +16,7 @@ from orchestrate.data.convert import to_markups, to_texts
 from orchestrate.errors import EvaluationError
 from orchestrate.expressions.values import JsonEscaped, Raw, UrlEscaped, XmlEscaped, as_text, unwrapped
 
+_MARK = "\0"
 _CONTROLS = bytes(range(32))
 _XML_CONTROLS = _CONTROLS.translate(None, b"\t\n\r")
 _NOT_XML = lazy.pattern("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
@@ -200,28 +201,33 @@ class UrlPart(Escaper):
     delicate = None
     escaped = (Raw, UrlEscaped)
 
+    def write(self, value: Any) -> str:
+        return super().write(value).replace(_MARK, "%00")
+
     def escape(self, text: str) -> str:
         return quote(checked_text(text), safe="")
 
 
 class UrlPath(UrlPart):
-    """In a path: all that stands between two slashes, or a part of that."""
-
-    def __init__(self, whole: bool) -> None:
-        self.whole = whole
+    """In a path. Each value is marked for `checked_url`, as only its whole segment shows if it is safe."""
 
     def write(self, value: Any) -> str:
-        text = super().write(value)
-        if isinstance(value, Raw):
-            return text
-        if text in (".", ".."):
+        return super().write(value) + ("" if isinstance(value, Raw) else _MARK)
+
+
+def checked_url(marked: str) -> str:
+    """Refuse a URL in which values have made a segment of the path empty, `.` or `..`."""
+    for segment in marked.partition("?")[0].partition("#")[0].split("/"):
+        if _MARK not in segment:
+            continue
+        if (text := unquote_plus(segment.replace(_MARK, "")).strip()) in (".", ".."):
             raise EvaluationError(f'"{text}" in the path of a URL would lead to another address.')
-        if self.whole and not unquote_plus(text).strip():
+        if not text:
             raise EvaluationError(
-                "the value is empty or blank, so the path of the URL would lead to another address. "
+                "a segment of the URL's path is empty or blank, so it would lead to another address. "
                 "If that part of the path is optional, put it in {{#if ...}}."
             )
-        return text
+    return marked.replace(_MARK, "")
 
 
 class OneLine(Escaper):

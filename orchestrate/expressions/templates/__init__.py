@@ -12,9 +12,9 @@ from orchestrate.data import Chunk, Document, checked_text, format_of
 from orchestrate.errors import EvaluationError, FlowError, Place
 from orchestrate.expressions.callables import PythonFunction
 from orchestrate.expressions.columns import Column, Columns, Markup, attempt, has_errors, in_lengths, mapped
-from orchestrate.expressions.escaping import ANYWHERE_IN_XML, Escaper, Unescaped, XmlAttribute
+from orchestrate.expressions.escaping import ANYWHERE_IN_XML, Escaper, Unescaped, XmlAttribute, checked_url
 from orchestrate.expressions.evaluation import Invocation, Term
-from orchestrate.expressions.expression import Program, all_located
+from orchestrate.expressions.expression import Program, all_located, located
 from orchestrate.expressions.scope import Scope
 from orchestrate.expressions.templates.layout import HoleLayout, Placed, skeleton
 from orchestrate.expressions.templates.members import Members
@@ -74,7 +74,11 @@ class TextTemplate(Program):
         return self._layout(format).is_safe and not self._took_markup
 
     def render(self, scope: Scope, format: str) -> str:
-        return self._render(self._layout(format, scope.dialect.escapes).parts, scope)
+        text = self._render(self._layout(format, scope.dialect.escapes).parts, scope)
+        try:
+            return checked_url(text) if format == "url" else text
+        except EvaluationError as error:
+            raise located(error, self.source, self.place) from None
 
     def render_chunk(self, chunk: Chunk, scope: Scope, format: str, loop_name: str) -> list[Any]:
         """For each record, its text in UTF-8 or its EvaluationError."""

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from orchestrate.errors import FlowError, Place
 from orchestrate.expressions import escaping
 from orchestrate.expressions.escaping import Escaper
 from orchestrate.expressions.evaluation import Local, Term
-from orchestrate.expressions.templates.parser import Each, Hole, If, Pieces, Text, With
+from orchestrate.expressions.templates.parser import Each, Hole, Pieces, Text, With
 from orchestrate.expressions.usage import Usage
 
 # For each format and state, the marks that lead to another state. The first state is the start.
@@ -37,6 +36,7 @@ _ESCAPERS: dict[str, Escaper] = {
     "value": escaping.JsonValue(),
     "string": escaping.JsonString(),
     "quoted": escaping.CsvQuoted(),
+    "path": escaping.UrlPath(),
     "query": escaping.UrlPart(),
     "header": escaping.OneLine(),
 }
@@ -70,8 +70,6 @@ class HoleLayout:
         nodes = [*run.parts, Text(after)]
         for at, node in enumerate(run.parts, 1):
             ahead = following.text if isinstance(following := nodes[at], Text) else "x"
-            if self.format == "url" and _ends_a_segment(nodes[at:]):
-                ahead = "/"
             if isinstance(node, Text):
                 self._read(node.text)
                 placed.append(Placed(node, Escaper()))
@@ -134,8 +132,6 @@ class HoleLayout:
             return escaping.CsvCell(self.separator, self._is_edge(self.before) and self._is_edge(ahead[:1]))
         if self.state in ("path", "query") and not self.before and not self._reads_records(hole):
             return _ESCAPERS["header"]  # The flow's own base address, slashes and all, or its own form.
-        if self.state == "path":
-            return escaping.UrlPath(whole=self.before in ("", "/") and ahead == "/")
         if self.state in ("tag", "comment", "instruction"):
             if not is_raw:
                 raise FlowError(
@@ -146,19 +142,6 @@ class HoleLayout:
                 )
             return escaping.RawOnly()
         return _ESCAPERS.get(self.state) or escaping.Unescaped(self.format)
-
-
-def _ends_a_segment(nodes: Sequence[Term]) -> bool:
-    """Whether a segment of a URL's path ends where these nodes start, whichever way their blocks go."""
-    first, *rest = nodes
-    if isinstance(first, Text):
-        return _ends_a_segment(rest) if rest and first.text.isspace() else first.text[:1] in "/?#"
-    if isinstance(first, Hole):
-        return False
-    bodies = first.parts[1:] if isinstance(first, If) else [first.parts[-1]]
-    may_be_skipped = isinstance(first, Each)
-    ways = [[*body.parts, *rest] for body in bodies] + [rest] * may_be_skipped
-    return all(map(_ends_a_segment, ways))
 
 
 def _starts_at_a_batch(path: tuple[str, ...]) -> bool:
