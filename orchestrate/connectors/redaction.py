@@ -17,7 +17,7 @@ from typing import Any
 from urllib.parse import quote, quote_plus
 
 from orchestrate import lazy
-from orchestrate.data import Document, Record
+from orchestrate.data import Document, Record, holds
 
 MASK = "***"
 # A shorter secret could stand in real data by chance, and data is never to be altered.
@@ -220,7 +220,7 @@ def holds_placeholder(value: Any) -> bool:
         return any(map(holds_placeholder, value.items() if isinstance(value, dict) else value))
     text = value.content if isinstance(value, Document) else value
     if isinstance(text, bytes):
-        return _PLACEHOLDER.encode() in text
+        return holds(text, _PLACEHOLDER.encode())
     return isinstance(text, str) and _PLACEHOLDER in text
 
 

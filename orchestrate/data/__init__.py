@@ -40,6 +40,7 @@ from orchestrate.data.reading import restored_chunk
 from orchestrate.data.recoding import LINE_ENDINGS, recoded
 from orchestrate.data.records import DocumentSource, RecordsChunk, ValuesChunk
 from orchestrate.data.row import GROUPED_OR_DECIMAL, PLAIN_NUMBER, Header, Row
+from orchestrate.data.search import holds, holds_any_of
 from orchestrate.data.source import (
     Candidate,
     Chunk,

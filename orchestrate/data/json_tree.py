@@ -15,6 +15,7 @@ import msgspec
 
 from orchestrate import lazy
 from orchestrate.data import limits
+from orchestrate.data.search import count_in
 from orchestrate.errors import EvaluationError, InputError, Place
 
 JSON_STRING = rb'"(?:[^"\\]++|\\.)*+"'  # As a pattern.
@@ -131,7 +132,7 @@ def lines_of(values: Sequence[bytes], container: bytes, line: int) -> list[int]:
     start = container.find(values[0]) if values and container.startswith(b"[") else 0
     gap = start and _GAP.match(container, start + len(values[0]))
     if gap and container.startswith(gap[0].join(values), start):  # They are all set apart in one way.
-        heights = map(add, map(bytes.count, values[:-1], repeat(b"\n")), repeat(gap[0].count(b"\n")))
+        heights = map(add, map(count_in, values[:-1], repeat(b"\n")), repeat(gap[0].count(b"\n")))
         return list(accumulate(heights, initial=line + container.count(b"\n", 0, start)))
     lines, counted, end = [], 0, 1
     for value in values:

@@ -16,6 +16,7 @@ from weakref import WeakKeyDictionary, finalize
 
 from orchestrate import lazy
 from orchestrate.data import limits
+from orchestrate.data.search import count_in
 from orchestrate.errors import InputError, Place, reading_option
 from orchestrate.system import keep_private, why_not
 
@@ -30,6 +31,7 @@ _MARKS = {
     b"<\0?\0": "utf-16-le",
     b"\0<\0?": "utf-16-be",
 }
+_HASHED_AT_ONCE = 2 << 20  # After each block, the thread that hashes must wait for the interpreter.
 _DECLARED = lazy.pattern(rb"""(\s*<\?xml\s[^>]*?encoding\s*=\s*["'])([\w.-]+)""")
 
 # Once glibc has freed one block this large, it keeps smaller ones for reuse, instead of handing each back
@@ -65,8 +67,11 @@ def file_hash(path: str | Path) -> str:
     """The SHA-256 of a file as it is on disk."""
     import hashlib
 
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    digest = hashlib.sha256()
+    with open(path, "rb", buffering=0) as file:
+        while block := file.read(_HASHED_AT_ONCE):
+            digest.update(block)
+    return digest.hexdigest()
 
 
 def spooled(stream: IO[bytes]) -> IO[bytes]:
@@ -164,7 +169,7 @@ def _unpacked(file: IO[bytes], size: int, name: str) -> Iterator[bytes]:
     try:
         while block := unpacked.read(size):
             limits.check_expansion(unpacked.tell(), file.tell(), name)
-            line += block.count(b"\n")
+            line += count_in(block, b"\n")
             yield block
     except (EOFError, OSError, zlib.error):
         cause = "the gzip file is cut short or damaged after this line. Get it again."
@@ -215,7 +220,7 @@ def unless_utf8(blocks: Iterator[bytes], stated: str, name: str) -> Iterator[byt
                     raise InputError(f"{cause} State no encoding, or utf-8.", place, code="bad_encoding")
             yield block
             break
-        line += block.count(b"\n")
+        line += count_in(block, b"\n")
         yield block
     yield from blocks
 
@@ -232,6 +237,13 @@ def _transcoded(blocks: Iterable[bytes], encoding: str, name: str) -> Iterator[b
         raise _wrong_encoding(error, encoding, name, line) from None
     except UnicodeError as error:
         raise InputError(f"this is not {encoding} text: {error}.", Place(name, line)) from None
+
+
+def is_utf8(content: bytes) -> bool:
+    try:
+        return content.isascii() or bool(content.decode())
+    except UnicodeDecodeError:
+        return False
 
 
 def decoded(utf8: bytes, name: str, line: int = 1) -> str:
@@ -254,15 +266,8 @@ def unencodable(error: UnicodeEncodeError, encoding: str) -> str:
     )
 
 
-def count_of(byte: bytes, block: bytes) -> int:
-    """`count` looks at every byte, where `replace` leaps from one to the next, if they are rare."""
-    is_rare = block.count(byte, 0, 2000) < 50
-    return len(block) - len(block.replace(byte, b"")) if is_rare else block.count(byte)
-
-
 def line_breaks(block: bytes) -> int:
-    breaks = block.count(b"\n")
-    return breaks + block.count(b"\r") - block.count(b"\r\n") if b"\r" in block else breaks
+    return count_in(block, b"\n") + count_in(block, b"\r") - count_in(block, b"\r\n")
 
 
 def whole_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:

@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import quote, unquote_plus
 
 from orchestrate import lazy
-from orchestrate.data import Document, JoinedTexts, Row, checked_text, csv_cell, to_json
+from orchestrate.data import Document, JoinedTexts, Row, checked_text, csv_cell, holds_any_of, to_json
 from orchestrate.data.convert import to_markups, to_texts
 from orchestrate.errors import EvaluationError
 from orchestrate.expressions.values import JsonEscaped, Raw, UrlEscaped, XmlEscaped, as_text, unwrapped
@@ -75,7 +75,7 @@ class Escaper:
 
     def write_joined(self, joined: bytes, count: int) -> list[bytes] | None:
         """The same for texts that are in UTF-8 already, with a NUL between two."""
-        if self.delicate is None or any(map(joined.__contains__, self.delicate.replace(b"\0", b""))):
+        if self.delicate is None or holds_any_of(joined, self.delicate.replace(b"\0", b"")):
             return None
         for old, new in self.replacements:
             if ord(old) in joined:

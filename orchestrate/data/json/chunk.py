@@ -23,6 +23,7 @@ from orchestrate.data.json_tree import JSON_STRING
 from orchestrate.data.jsonpaths import plain_keys
 from orchestrate.data.records import RecordsChunk
 from orchestrate.data.row import missing_field
+from orchestrate.data.search import count_in, holds
 from orchestrate.data.source import REASON_FIELD, RECORD_FIELD, Field, Needs, picked
 from orchestrate.data.values import fields_by_column
 
@@ -44,8 +45,7 @@ def _without_reason(value: bytes) -> bytes:
 class JsonChunk(RecordsChunk):
     def __init__(self, members: ArrayPart, lines: Sequence[int], reader: FieldReader) -> None:
         super().__init__(0, lines, "json", reader.needs.namespaces)
-        # It is sought without its quotes, which JSON is full of, as they would slow the search.
-        if REASON_FIELD.encode() in members.array:
+        if holds(members.array, REASON_FIELD.encode()):
             members = ArrayPart.joining(list(map(_without_reason, members.values)), reader.structs)
         self._members, self._reader, self._structs = members, reader, members.decoded or []
         self._records: list[Any] | None = None
@@ -198,7 +198,7 @@ def _decoder(names: tuple[str, ...], needed: tuple[str, ...]) -> msgspec.json.De
 def _holds_every_member(rewritten: bytes, array: bytes) -> bool:
     """Each member has a colon. Those in texts are kept too, and none is added unless it was escaped."""
     return rewritten == array or (
-        rewritten.count(b":") == array.count(b":") and not (b"\\" in array and b"\\u003" in array)
+        count_in(rewritten, b":") == count_in(array, b":") and not holds(array, b"\\u003")
     )
 
 

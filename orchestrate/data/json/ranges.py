@@ -9,8 +9,10 @@ from typing import Any
 import msgspec
 
 from orchestrate.data.json.chunk import FieldReader, JsonChunk
-from orchestrate.data.json.scanner import ArrayPart, is_utf8
+from orchestrate.data.json.scanner import ArrayPart
+from orchestrate.data.search import count_in
 from orchestrate.data.source import Chunk, Needs, ReadRange
+from orchestrate.data.streams import is_utf8
 from orchestrate.errors import InputError
 
 RAW = msgspec.json.Decoder(msgspec.Raw)
@@ -40,7 +42,7 @@ class JsonRanges:
     def of_array(self, array: bytes) -> ReadRange | None:
         with suppress(InputError):
             if is_utf8(array) and (members := ArrayPart.of(array, 0, self.structs)):
-                return self.of_members(members), array.count(b"\n") if b"\n" in array else 0
+                return self.of_members(members), count_in(array, b"\n")
         return None
 
     def of_lines(self, block: bytes) -> ReadRange | None:

@@ -23,6 +23,7 @@ from orchestrate.data.json_tree import (
     not_json,
     parse_json,
 )
+from orchestrate.data.search import count_in
 from orchestrate.errors import InputError, Place
 
 T = TypeVar("T")
@@ -36,13 +37,6 @@ _MEMBERS = msgspec.json.Decoder(list[msgspec.Raw])
 
 
 Decode = Callable[[bytes], list[Any] | None]  # Gives an array's members only if all of it is well-formed.
-
-
-def is_utf8(content: bytes) -> bool:
-    try:
-        return content.isascii() or bool(content.decode())
-    except UnicodeDecodeError:
-        return False
 
 
 class ArrayPart:
@@ -92,7 +86,7 @@ class ArrayPart:
         array = self.array
         if not self.decoded or len(array) > limits.MAX_RECORD_BYTES or array.find(b"[", 1) > 0:
             return False
-        return streams.count_of(b"{", array) - len(self) < limits.MAX_DEPTH
+        return count_in(array, b"{") - len(self) < limits.MAX_DEPTH
 
 
 class Scanner:
@@ -213,8 +207,8 @@ class Scanner:
 
         def checked(arrays: Iterable[bytes]) -> Iterator[tuple[ArrayPart, int] | None]:
             for array in arrays:
-                members = ArrayPart.of(array, self.line, None) if is_utf8(array) else None
-                yield (members, array.count(b"\n")) if members else None
+                members = ArrayPart.of(array, self.line, None) if streams.is_utf8(array) else None
+                yield (members, count_in(array, b"\n")) if members else None
 
         return self.parts(checked, None, lambda members: members)
 

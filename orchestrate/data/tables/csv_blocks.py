@@ -12,6 +12,7 @@ from orchestrate import lazy
 from orchestrate.data import limits
 from orchestrate.data.records import RecordsChunk
 from orchestrate.data.row import Header, Row, rows_under
+from orchestrate.data.search import holds, holds_any_of
 from orchestrate.data.source import Field, JoinedTexts, ReadRange, picked
 from orchestrate.data.tables.chunk import column_position
 
@@ -34,7 +35,7 @@ class BlockReader:
 
     def __call__(self, block: bytes) -> ReadRange | None:
         is_usable = len(self._separator) == 1 and 0 < len(self._header.names) <= limits.MAX_COLUMNS
-        if not is_usable or len(block) > limits.MAX_RECORD_BYTES or any(map(block.__contains__, range(4))):
+        if not is_usable or len(block) > limits.MAX_RECORD_BYTES or holds_any_of(block, b"\0" + _HIDDEN):
             return None
         block += b"" if block.endswith((b"\n", b"\r")) else b"\n"
         if (unquoted := self._unquoted(block)) is None:
@@ -63,13 +64,13 @@ class BlockReader:
         if self._all_quoted(first_row) and (unquoted := self._all_quoted(block)):
             return unquoted
         parts = block.split(b'"')
-        if not len(parts) % 2 or (b"\r" in block and b'\r""\n' in block):  # Two line breaks would become one.
+        if not len(parts) % 2 or holds(block, b'\r""\n'):  # Two line breaks would become one.
             return None
         beside_quotes = b"".join([*map(_LAST_BYTE, parts[:-1:2]), *map(_FIRST_BYTE, parts[2::2])])
         if beside_quotes.translate(None, self._edges):
             return None
         inside = b'"'.join(parts[1::2])
-        if any(map(inside.__contains__, self._edges)):
+        if holds_any_of(inside, self._edges):
             parts[1::2] = inside.translate(bytes.maketrans(self._edges, _HIDDEN)).split(b'"')
         if not all(between := parts[2:-1:2]):
             parts[2:-1:2] = [part or b'"' for part in between]
@@ -151,7 +152,7 @@ class _BlockChunk(RecordsChunk):
     def _joined(self, cells: list[bytes]) -> bytes:
         joined = JoinedTexts(b"\0".join(cells))
         joined.texts = cells
-        if 1 in joined or 2 in joined or 3 in joined:
+        if holds_any_of(joined, _HIDDEN):
             return joined.translate(bytes.maketrans(_HIDDEN, self._edges))
         return joined
 

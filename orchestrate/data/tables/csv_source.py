@@ -13,6 +13,7 @@ from orchestrate import lazy
 from orchestrate.data import limits, streams
 from orchestrate.data.document import ItemsPath
 from orchestrate.data.row import Header
+from orchestrate.data.search import count_in
 from orchestrate.data.source import Chunk, Layout, Needs, ReadRange, moved_down
 from orchestrate.data.tables.chunk import RowsChunk
 from orchestrate.data.tables.csv_blocks import BlockReader
@@ -41,7 +42,7 @@ def _whole_rows(head: bytes, margin: int, blocks: Iterator[bytes]) -> Iterator[b
     for fresh in chain([head[:cut], head[cut:]], blocks):
         block = rest + fresh
         end = len(block)
-        if streams.count_of(b'"', block) % 2:
+        if count_in(block, b'"') % 2:
             end = block.rfind(b"\n", 0, block.rfind(b'"')) + 1 or end
         rest = block[end:]
         if end:

@@ -15,6 +15,7 @@ from orchestrate.data import xpaths
 from orchestrate.data.document import Record, element_field
 from orchestrate.data.fields import first_leaf
 from orchestrate.data.records import RecordsChunk
+from orchestrate.data.search import holds
 from orchestrate.data.source import Field, Needs
 from orchestrate.data.xml.steps import from_record
 from orchestrate.data.xml_tree import Element, declarations, parse_xml, quoted, serialised, with_namespaces
@@ -76,7 +77,7 @@ def _standing_alone(fragments: list[bytes], inherited: Mapping[str, str]) -> lis
         return fragments
     start = re.split(rb"[\s/>]", fragments[0], maxsplit=1)[0]
     starts = repeat((start + b">", start + b" ", start + b"/"))
-    if not all(map(bytes.startswith, fragments, starts)) or b"xmlns" in b"".join(fragments):
+    if not all(map(bytes.startswith, fragments, starts)) or holds(b"".join(fragments), b"xmlns"):
         return [with_namespaces(fragment, inherited) for fragment in fragments]
     declaring = start + declarations(inherited).encode()
     return [fragment.replace(start, declaring, 1) for fragment in fragments]

@@ -17,8 +17,8 @@ from lxml import etree
 
 from orchestrate import lazy
 from orchestrate.data import xpaths
+from orchestrate.data.search import count_in, holds
 from orchestrate.data.source import Chunk, Needs, ReadRange, moved_down, picked
-from orchestrate.data.streams import count_of
 from orchestrate.data.xml.chunk import XmlChunk, fragments_of
 from orchestrate.data.xml.shapes import Shapes, has_sound_texts, with_learnt_fields
 from orchestrate.data.xml.steps import PathStep
@@ -138,16 +138,16 @@ class RangeReader:
         wants_markup = self._needs.markup or self._needs.records
         fragments = self._fragments(piece, elements) if wants_markup else partial(self._fragments, piece)
         chunk = XmlChunk(fragments, list(map(line_of, elements)), self._inherited, self._needs.namespaces)
-        if piece.is_first or b"xmlns" in piece.data or elements != root.xpath(self._children):
+        if piece.is_first or holds(piece.data, b"xmlns") or elements != root.xpath(self._children):
             chunk.fetch(self._needs.fields)
         else:
             chunk.fetch(self._needs.fields, root, self._children)
-        return _Parsed(chunk, piece.data.count(b"\n"))
+        return _Parsed(chunk, count_in(piece.data, b"\n"))
 
     def _without_a_tree(self, piece: _Range, shapes: Shapes) -> _Parsed | None:
         """The parser sees the range only where its records' shapes and texts leave a doubt."""
         if not (piece.is_first or piece.is_last) and (parts := shapes.split(piece.data)):
-            lines = list(accumulate(map(bytes.count, parts, repeat(b"\n")), initial=1))
+            lines = list(accumulate(map(count_in, parts, repeat(b"\n")), initial=1))
             chunk = XmlChunk(parts[1::2], lines[1:-1:2], self._inherited, self._needs.namespaces)
             return _Parsed(chunk, lines[-1] - 1)
         if not (sliced := self._slice(piece)):
@@ -158,7 +158,7 @@ class RangeReader:
             if parses():
                 shapes.learn_to_split(fragments)
             return found if parses() else None
-        is_sound = (not has_wrappers and has_sound_texts(piece.data, fragments)) or parses()
+        is_sound = (not has_wrappers and has_sound_texts(piece.data)) or parses()
         if not is_sound or (columns := shapes.columns(fragments, parses)) is None:
             return None
         found.chunk.columns = columns
@@ -186,7 +186,7 @@ class RangeReader:
         data = piece.data
         if not self._may_slice or piece.is_first or piece.is_last or not data.startswith(self._start):
             return None
-        has_asides = (b"!" in data and b"<!" in data) or (b"?" in data and b"<?" in data)
+        has_asides = holds(data, b"<!") or holds(data, b"<?")
         if has_asides and self._name in b"".join(_ASIDE.findall(data)):
             return None
         # There are no more end tags than start tags, so if each start is followed by an end, none is nested.
@@ -198,7 +198,7 @@ class RangeReader:
         has_wrappers = not _close_themselves(picked(bodies, unended))
         if has_wrappers and not self._cut_off_wrappers(bodies, unended):
             return None
-        heights = map(bytes.count, rests, repeat(b"\n")) if b"\n" in data else [0] * len(rests)
+        heights = map(count_in, rests, repeat(b"\n"))
         *lines, after = accumulate(heights, initial=1)
         fragments = list(map(add, repeat(self._start), bodies))
         chunk = XmlChunk(fragments, lines, self._inherited, self._needs.namespaces)
@@ -237,12 +237,13 @@ class RangeReader:
 
     def _may_be_renamed(self, data: bytes, bodies: list[bytes]) -> bool:
         """Whether an xmlns could take a record out of the path's namespace, or bring an element into it."""
-        is_bare = not self._descends and all(map(bytes.startswith, bodies, repeat(b">")))
-        return not is_bare and b"xmlns" in data
+        if not holds(data, b"xmlns"):
+            return False
+        return self._descends or not all(map(bytes.startswith, bodies, repeat(b">")))
 
 
 def _close_themselves(tags: list[bytes]) -> bool:
-    return all(map(bytes.endswith, tags, repeat(b"/>"))) and count_of(b">", b"".join(tags)) == len(tags)
+    return all(map(bytes.endswith, tags, repeat(b"/>"))) and count_in(b"".join(tags), b">") == len(tags)
 
 
 def _context(ancestors: list[Element]) -> list[dict[str, str]]:

@@ -11,14 +11,16 @@ import re
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
-from itertools import compress, filterfalse, repeat
+from itertools import accumulate, compress, filterfalse, repeat
 from operator import itemgetter, not_
 from typing import Any, NamedTuple
 
 from orchestrate import lazy
 from orchestrate.data.document import Document, Record
 from orchestrate.data.fields import field_or_error
+from orchestrate.data.search import count_in, holds, holds_any_of
 from orchestrate.data.source import Field, Needs, picked
+from orchestrate.data.streams import is_utf8
 from orchestrate.data.xml.chunk import XmlChunk
 from orchestrate.data.xml.steps import downward_steps, written
 from orchestrate.data.xml_tree import ATTRIBUTE, in_scope, is_well_formed, unescaped, with_namespaces
@@ -31,7 +33,8 @@ _MOST_TAGS = 400
 _MARK = "\ue000"
 _TAG = lazy.pattern(rb"""<(?:[^>"']|"[^"]*"|'[^']*')*+>""")
 _REFERENCE = lazy.pattern(rb"&[#\w]*+;?")
-_AMPERSAND = ord("&")  # A number is found far sooner than a bytes object.
+_ENTITIES = b"&amp;", b"&lt;", b"&gt;", b"&apos;", b"&quot;"
+_FORBIDDEN = b"]]>", "\ufffe".encode(), "\uffff".encode()
 _CONTROLS = bytes(range(32)).translate(None, b"\t\n\r")
 _PLAIN_TEST = lazy.pattern(r"""\d+|@ (\S+)(?: !?= (?:"[^"]*"|'[^']*'))?""")
 
@@ -94,7 +97,7 @@ class Shapes:
         if not (self.apply and self._any):
             return None
         parts = self._any.split(data)
-        return parts if not b"".join(parts[::2]).strip() and has_sound_texts(data, parts[1::2]) else None
+        return parts if not b"".join(parts[::2]).strip() and has_sound_texts(data) else None
 
     def learn_to_split(self, fragments: list[bytes]) -> None:
         """From well-formed records that `split` has failed on. If that will not help, `apply` turns false."""
@@ -150,18 +153,15 @@ class Shapes:
         return literals
 
 
-def has_sound_texts(data: bytes, fragments: list[bytes]) -> bool:
-    """Whether these records, which are all of `data` but blanks, are free of what no text may hold."""
-    if any(map(data.__contains__, _CONTROLS)) or (b"]" in data and b"]]>" in data):
+def has_sound_texts(data: bytes) -> bool:
+    """Whether some records are free of what no text may hold."""
+    is_forbidden = (text[:1] in data and holds(data, text) for text in _FORBIDDEN)
+    if holds_any_of(data, _CONTROLS) or any(is_forbidden) or not is_utf8(data):
         return False
-    try:
-        text = "" if data.isascii() else data.decode()
-    except UnicodeDecodeError:
-        return False
-    if b"\xef" in data and ("\ufffe" in text or "\uffff" in text):
-        return False
-    references = set(_REFERENCE.findall(b"".join([each for each in fragments if _AMPERSAND in each])))
-    return not references or is_well_formed(b"<_>%b</_>" % b"".join(references))
+    known = accumulate(map(count_in, repeat(data), _ENTITIES), initial=0)
+    if count_in(data, b"&") in known:
+        return True
+    return is_well_formed(b"<_>%b</_>" % b"".join(set(_REFERENCE.findall(data))))
 
 
 def texts_in_frame(header: bytes, records: list[bytes], footer: bytes, path: str) -> list[str] | None:
@@ -170,7 +170,7 @@ def texts_in_frame(header: bytes, records: list[bytes], footer: bytes, path: str
     if not (shapes and shapes.apply and all(map(bytes.startswith, records, repeat(b"<")))):
         return None
     try:
-        [texts] = [[]] if b"xmlns" in b"".join(records) else (shapes.columns(records) or {}).values()
+        [texts] = [[]] if holds(b"".join(records), b"xmlns") else (shapes.columns(records) or {}).values()
     except InputError:  # A template has made several elements of one record.
         texts = []
     shapes.apply &= set(map(type, texts)) == {str}
