@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 MEMORY_BYTES = 48_000_000
 CACHE_KIB = 48_000  # Of a scratch database.
-_PORTIONS_HELD = 5  # At most, by a sort of long records.
+_PORTIONS_HELD = 6  # At most, by a sort of long records.
 _BLOCK_BYTES = 500_000
 _ROW_BYTES = 300  # A rough cost of a row in memory, apart from its fragment.
 
@@ -107,8 +107,8 @@ class ExternalSort:
         self._held.append(rows)
         if self._weight - self._closed > MEMORY_BYTES:
             # Long records cost the most to spill, and take hardly more memory than their text.
-            are_many = self._count * _ROW_BYTES > MEMORY_BYTES
-            self._close_a_portion(spill=are_many or self._weight > _PORTIONS_HELD * MEMORY_BYTES)
+            are_long = self._weight > 3 * _ROW_BYTES * self._count
+            self._close_a_portion(spill=len(self._portions) >= (_PORTIONS_HELD - 1 if are_long else 1))
 
     @property
     def _block_size(self) -> int:

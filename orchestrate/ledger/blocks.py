@@ -12,7 +12,7 @@ import msgspec
 from orchestrate.batching import Batch
 from orchestrate.batching.block import BatchBlock
 from orchestrate.batching.rows import SUM, TOTAL
-from orchestrate.ledger.entries import BatchEntry, Members, members_of
+from orchestrate.ledger.entries import BatchEntry, Members, members_of, stored_members
 
 Where = tuple[int, ...] | None
 
@@ -58,9 +58,7 @@ def entry_of_block(loop: str, block: BatchBlock, where: Where) -> BatchEntry:
     whole = block.whole
     if _counts_up(whole.numbers) and _counts_up(whole.lines):
         columns.run = whole.numbers[0], whole.lines[0]
-    members = (
-        msgspec.Raw(msgspec.json.encode(Members([], [], whole.keys))) if columns.run else _members(whole)
-    )
+    members = stored_members(Members([], [], whole.keys)) if columns.run else _members(whole)
     entry = BatchEntry(loop, block.first, whole.count, max(columns.sizes), where, members)
     entry.batches, entry.columns = len(block), msgspec.Raw(_encode(columns))
     return entry
@@ -71,7 +69,7 @@ def _counts_up(values: list[int]) -> bool:
 
 
 def _members(batch: Batch) -> msgspec.Raw:
-    return msgspec.Raw(msgspec.json.encode(Members(batch.numbers, batch.lines, batch.keys)))
+    return stored_members(Members(batch.numbers, batch.lines, batch.keys))
 
 
 def entries_in(row: BatchEntry, only: Sequence[int] | None = None) -> Iterator[BatchEntry]:
@@ -92,7 +90,7 @@ def entries_in(row: BatchEntry, only: Sequence[int] | None = None) -> Iterator[B
             columns.counts[at],
             columns.sizes[at],
             row.spooled and (*row.spooled, at),
-            msgspec.Raw(msgspec.json.encode(its_members)),
+            stored_members(its_members),
             [column[at] for column in columns.keys] or None,
             Decimal(columns.sums[at]) if columns.sums else None,
             {name: Decimal(sums[at]) for name, sums in columns.totals.items()},

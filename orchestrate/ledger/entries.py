@@ -8,7 +8,10 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left
+from contextlib import suppress
 from decimal import Decimal
+from itertools import accumulate
+from operator import sub
 from typing import Any, Literal
 
 import msgspec
@@ -135,6 +138,9 @@ class LoopEntry(Entry):
         return (self.tally and self.tally.file_of(number)) or self.source
 
 
+_FEW_MEMBERS = 50
+
+
 class Members(msgspec.Struct):
     """Which records a batch holds. Outlives `purge`."""
 
@@ -145,6 +151,16 @@ class Members(msgspec.Struct):
     def at(self, positions: list[int]) -> Members:
         keys = self.keys and [self.keys[at] for at in positions]
         return Members([self.numbers[at] for at in positions], [self.lines[at] for at in positions], keys)
+
+
+class _StoredMembers(msgspec.Struct, omit_defaults=True):
+    """A list that rises in small steps is kept as its first value, and a byte for each step."""
+
+    numbers: list[int]
+    lines: list[int]
+    keys: list[str] | None
+    number_steps: bytes = b""
+    line_steps: bytes = b""
 
 
 class BatchEntry(Entry):
@@ -401,7 +417,26 @@ class PauseEntry(Entry):
 
 
 def members_of(batch: BatchEntry) -> Members:
-    return msgspec.json.decode(batch.members, type=Members)
+    stored = msgspec.json.decode(batch.members, type=_StoredMembers)
+    numbers, lines = _stepped(stored.numbers, stored.number_steps), _stepped(stored.lines, stored.line_steps)
+    return Members(numbers, lines, stored.keys)
+
+
+def stored_members(members: Members) -> msgspec.Raw:
+    (numbers, number_steps), (lines, line_steps) = _in_steps(members.numbers), _in_steps(members.lines)
+    stored = _StoredMembers(numbers, lines, members.keys, number_steps, line_steps)
+    return msgspec.Raw(msgspec.json.encode(stored))
+
+
+def _in_steps(values: list[int]) -> tuple[list[int], bytes]:
+    if len(values) > _FEW_MEMBERS:
+        with suppress(ValueError):
+            return values[:1], bytes(map(sub, values[1:], values))
+    return values, b""
+
+
+def _stepped(start: list[int], steps: bytes) -> list[int]:
+    return list(accumulate(steps, initial=start[0])) if steps else start
 
 
 def members_in(ledger: Database, write: WriteEntry) -> Members | None:

@@ -15,6 +15,7 @@ from orchestrate import lazy
 from orchestrate.batching.spill import MEMORY_BYTES, SpillFile
 from orchestrate.data import FORMATS, Document, write_all
 from orchestrate.errors import FlowError, LedgerError, OrchestrateError, StepError
+from orchestrate.ledger.database import storing
 from orchestrate.ledger.entries import DocumentEntry
 from orchestrate.ledger.home import Home
 from orchestrate.ledger.journal import Journal, Shared
@@ -153,6 +154,8 @@ class Outbox(Shared):
         self._drafts, self._small_drafts = [], SpillFile(in_memory=MEMORY_BYTES)
         shutil.rmtree(self._drafts_folder, ignore_errors=True)  # Left by a process that was killed.
         try:
+            with storing(self._drafts_folder):
+                self._drafts_folder.mkdir(0o700)
             self._was_empty = _is_empty(self._folder)
             yield
             small, placed = iter(self._small_drafts), set[str]()
@@ -220,8 +223,7 @@ class Outbox(Shared):
         if entry.bytes < _SMALL:
             self._small_drafts.extend([content])
         else:
-            self._drafts_folder.mkdir(0o700, exist_ok=True)
-            (self._drafts_folder / str(len(drafts))).write_bytes(content)
+            _create(f"{self._drafts_folder}/{len(drafts)}", content)
         drafts.append(entry)
 
     def _clear(self, path: str) -> str:

@@ -30,7 +30,6 @@ from orchestrate.expressions.stateless import Footprint
 from orchestrate.ledger.entries import PartEntry, pass_address
 
 Done = Callable[[int, list[Any] | None], None]  # Told how many passes have succeeded, with their results.
-_STORED_TOGETHER = 100  # The fewest passes in a block for which that pays.
 
 
 class Computation:
@@ -45,13 +44,7 @@ class Computation:
     def left_alone(self, block: BatchBlock) -> Iterator[Batch]:
         """Give each batch whose pass must run alone, once all the passes before it have been added."""
         self._context.session.control.check(self._context.address)
-        is_worth_it = self._loop.computes_in_blocks or len(block) >= _STORED_TOGETHER
-        if (
-            self._context.is_out_of_time
-            or self._aggregates.is_held
-            or not is_worth_it
-            or self._keeps_state(block)
-        ):
+        if self._context.is_out_of_time or self._aggregates.is_held or self._keeps_state(block):
             yield from block
             return
         try:
