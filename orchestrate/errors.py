@@ -62,6 +62,7 @@ class OrchestrateError(Exception):
 
     code = "error"
     address = ""  # Of the innermost step that it came from.
+    has_advice = False  # A loop has added what to do about its record.
     seen_before = False  # An earlier start of this run ended on it, and the user has asked to go on.
 
     def __init__(self, cause: str | Iterable[Problem], place: object = None, *, code: str = "") -> None:

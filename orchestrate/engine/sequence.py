@@ -113,6 +113,7 @@ def placed(error: OrchestrateError, context: Context, prefix: bool = True) -> Or
     redacted = context.session.clients.redacted
     located = type(error)([Problem(code, start + redacted(message)) for code, message in error.problems])
     located.address, located.seen_before = context.address, error.seen_before
+    located.has_advice = error.has_advice
     return located
 
 

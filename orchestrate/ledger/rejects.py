@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from orchestrate.batching import Batch
-from orchestrate.data import Layout, decode, encode, file_hash, fitting_extension, outermost_of, write_records
+from orchestrate.data import Layout, decode, encode, file_hash, fitting_extension, write_records
 from orchestrate.errors import counted
 from orchestrate.ledger.accounts import Accounts, BatchAccount
 from orchestrate.ledger.database import storing
 from orchestrate.ledger.entries import AsideEntry, LoopEntry, NoteEntry, step_path
 from orchestrate.ledger.journal import Journal
+from orchestrate.ledger.layouts import FileLayouts, kept_layout
 from orchestrate.outcomes import Outcome
 from orchestrate.system import keep_private, legal_name, name_key
 
@@ -40,28 +41,8 @@ class Reject(NamedTuple):
         return encode([self.record, self.line])
 
 
-class FileLayouts:
-    """Which of a loop's records can share a file, and still be read as they were in their sources."""
-
-    def __init__(self, loop: LoopEntry, stored: bytes) -> None:
-        self._tally, self._whole = loop.tally, Layout(**decode(stored))
-        self._by_file: dict[str, tuple[Layout, bytes]] = {}
-
-    def of(self, reject: Reject) -> tuple[bytes, object]:
-        """The record's layout as it is stored, and what else its file's other records must have."""
-        file = self._tally.file_of(reject.number) if self._tally else ""
-        if file not in self._by_file:
-            self._by_file[file] = (own := self._whole.of_file(file)), encode(own.stored())
-        layout, stored = self._by_file[file]
-        return stored, outermost_of(layout, reject.record)
-
-
 def aside_address(loop: str, number: int) -> str:
     return f"{loop}#aside {number}"
-
-
-def layout_address(loop: str) -> str:
-    return f"{loop}#layout"
 
 
 def write_reject_files(journal: Journal) -> list[str]:
@@ -155,11 +136,13 @@ def _rejects_by_file(journal: Journal) -> dict[tuple[str, bytes, object], list[R
     accounts = Accounts(journal)
     files: dict[tuple[str, bytes, object], list[Reject]] = {}
     for loop in accounts.loops:
-        layout = journal.kept(layout_address(loop.address))
+        layout = kept_layout(journal, loop.address)
         if layout and (rejects := _rejects_of(journal, accounts, loop)):
             step, layouts = step_path(loop.address), FileLayouts(loop, layout)
             for each in rejects:
-                files.setdefault((step, *layouts.of(each)), []).append(each._replace(loop=loop.address))
+                files.setdefault((step, *layouts.of(each.number, each.record)), []).append(
+                    each._replace(loop=loop.address)
+                )
     return files
 
 

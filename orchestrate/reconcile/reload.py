@@ -15,8 +15,9 @@ from orchestrate.errors import FlowError
 from orchestrate.ledger.entries import WriteEntry
 from orchestrate.ledger.home import Home
 from orchestrate.ledger.journal import Journal
+from orchestrate.ledger.layouts import FileLayouts, kept_layout
 from orchestrate.ledger.outer import OuterBatches
-from orchestrate.ledger.rejects import FileLayouts, Reject, layout_address
+from orchestrate.ledger.rejects import Reject
 from orchestrate.reconcile.load import Shipment
 from orchestrate.system import keep_private
 
@@ -68,16 +69,15 @@ def _by_layout(home: Home, reasons: Reasons) -> Iterator[tuple[Layout, list[Reje
                 (write,) = journals[run].find(WriteEntry, address=address)
                 shipment = Shipment(journals[run], write, outer[run])
                 loop, batch = shipment.handed_on() or (shipment.loop, shipment.batch())
-                layout = shipment.journal.kept(layout_address(loop.address))
-                if batch is None or layout is None:
+                if (run, loop.address) not in layouts and (kept := kept_layout(journals[run], loop.address)):
+                    layouts[run, loop.address] = FileLayouts(loop, kept)
+                if batch is None or (run, loop.address) not in layouts:
                     cause = f"Run {run} is purged, so its records are gone. Take them from its source."
                     raise FlowError(cause, code="purged")
-                if (run, loop.address) not in layouts:
-                    layouts[run, loop.address] = FileLayouts(loop, layout)
                 records = batch.originals
                 for at in positions:  # A join may have made several records of one.
                     reject = Reject(batch.numbers[at], records[at], batch.lines[at], reason)
-                    file = found[layouts[run, loop.address].of(reject)]
+                    file = found[layouts[run, loop.address].of(reject.number, reject.record)]
                     file[reject.identity if batch.primary else (run, address, at)] = reject
     for (stored, _), rejects in found.items():
         yield Layout(**decode(stored)), sorted(rejects.values(), key=lambda reject: reject.number)

@@ -16,7 +16,7 @@ from orchestrate.connectors.soap.envelopes import opening_of, own_payload
 from orchestrate.connectors.workday.conventions import WD, service_url
 from orchestrate.connectors.workday.ids import created_ids, referred_ids, subject_of
 from orchestrate.connectors.workday.listing import lacking_ids
-from orchestrate.data import Element, Layout, Row, decode, local_name
+from orchestrate.data import Element, Layout, Row, local_name
 from orchestrate.data.row import named_texts
 from orchestrate.engine.calls.call import fetch
 from orchestrate.engine.calls.web import WebCall, reply_of
@@ -25,7 +25,7 @@ from orchestrate.engine.control import Cached
 from orchestrate.engine.preflight import WholeRunCheck
 from orchestrate.errors import Problem, counted
 from orchestrate.ledger.entries import LoopEntry
-from orchestrate.ledger.rejects import layout_address
+from orchestrate.ledger.layouts import kept_layout
 from orchestrate.ledger.summary import record_place
 from orchestrate.steps.log import entry_for
 
@@ -244,7 +244,7 @@ def _place(context: Context, use: IdUse, sighting: Sighting) -> str:
         return ""
     source, lead = loop.source_of(sighting.number), "first at" if sighting.count > 1 else "at"
     are_many = loop.tally and loop.tally.files  # Each file may have its columns in another order.
-    layout = None if are_many else context.session.journal.kept(layout_address(loop.address))
-    if layout and (cell := sighting.cell(Layout(**decode(layout)), use.value)):
+    layout = None if are_many else kept_layout(context.session.journal, loop.address)
+    if layout and (cell := sighting.cell(layout, use.value)):
         return f", {lead} {record_place(source, sighting.number, 0, sighting.key)}, {cell}"
     return f", {lead} {record_place(source, sighting.number, sighting.line, sighting.key)}"

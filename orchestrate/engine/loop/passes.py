@@ -202,7 +202,7 @@ class BatchRun:
         """A bad value that is about to stop a load, with its place in the source and the way past it."""
         current, (code, message) = context.current, error.problems[0]
         is_checked = context.effects.rehearsal and self.loop.may_write and self.loop.carries_records
-        is_own = isinstance(error, EvaluationError) and not message.endswith((OR_SKIP_INVALID, _IN_A_BATCH))
+        is_own = isinstance(error, EvaluationError) and not error.has_advice
         if not (current and is_checked and is_own and len(error.problems) == 1) or error.seen_before:
             return error
         if self.batch.count == 1 and not self._goes_on_past_bad_input:
@@ -212,7 +212,7 @@ class BatchRun:
         else:
             return error
         told = type(error)([Problem(code, message)])
-        told.address = error.address
+        told.address, told.has_advice = error.address, True
         return told
 
     def _report_bad_input(self, context: Context, error: OrchestrateError) -> None:

@@ -14,13 +14,12 @@ from typing import Any
 
 from orchestrate.batching import Batch, Batching, Cutter
 from orchestrate.batching.block import BatchBlock
-from orchestrate.batching.handed_down import records_from
 from orchestrate.batching.inner_columns import inner_columns
 from orchestrate.batching.rules import per_record
 from orchestrate.batching.sift import FILTERED
-from orchestrate.data import Document, Layout, Row, Source, decode, encode, source_of
+from orchestrate.data import Document, Source, encode, source_of
 from orchestrate.engine.calls.carrying import taken_up_by
-from orchestrate.engine.context import Context, Pass
+from orchestrate.engine.context import Context
 from orchestrate.engine.control import Cached
 from orchestrate.engine.effects import SetAside
 from orchestrate.engine.loop.concealing import all_revealed, concealed, may_conceal, revealed
@@ -30,7 +29,8 @@ from orchestrate.errors import InputError, OrchestrateError
 from orchestrate.expressions import Expression, usage_of
 from orchestrate.ledger.entries import AsideEntry, BatchEntry, Changes, LeftOutEntry, LoopEntry, WriteEntry
 from orchestrate.ledger.journal import stored_pages
-from orchestrate.ledger.rejects import aside_address, layout_address
+from orchestrate.ledger.layouts import StreamedLayout, keep_layout, kept_layout, layout_for_rejects
+from orchestrate.ledger.rejects import aside_address
 from orchestrate.options import everything_in, opened
 
 _FEWEST_TOGETHER = 16  # Batches in a block of a loop that writes. Fewer are large, and gain from threads.
@@ -103,6 +103,7 @@ class Preparation:
         self.runs_as_cut = _may_run_as_cut(loop, self._source, context)
         self.is_spooled = context.session.flow.may_write or not self.runs_as_cut
         self.entry = self._opened()
+        self._streamed_layout = StreamedLayout(self.journal, self.address)
         self._is_cut_again = False  # From the spool, so the source has not shown its layout.
 
     @cached_property
@@ -261,8 +262,8 @@ class Preparation:
         if earlier is None:
             spooled = concealed(batch, self.loop.rules(), self.context) if self.is_spooled else None
             self.journal.add_batch(self.address, batch, spooled)
-            if self.loop.stream and (layout := self._source.layout).untyped is not None:
-                self.journal.keep(layout_address(self.address), encode(layout.stored()))  # For inner loops.
+            if self.loop.stream:
+                self._streamed_layout.update(self._source.layout)
         elif earlier.spooled and self._as_spooled(earlier.spooled).pack() != batch.pack():
             cause = f"batch {batch.number} is not what it was before, so the source has changed."
             raise InputError(f"{cause} Start a new run.", self.entry.source, code="source_changed")
@@ -294,29 +295,11 @@ class Preparation:
                 journal.put(LeftOutEntry(self.address, cause.text, cause.column, *page, code=cause.code))
         is_furthest = not self.entry.tally or cutter.tally.batched >= self.entry.tally.batched
         has_read = cutter.tally.read and not self._is_cut_again
-        if has_read and (is_furthest or journal.kept(layout_address(self.address)) is None):
-            unknown = {} if is_furthest else {"untyped": None}  # An earlier session has streamed further.
-            journal.keep(layout_address(self.address), encode(self._layout().stored() | unknown))
+        if has_read and (is_furthest or kept_layout(journal, self.address) is None):
+            passes = self.context.passes_around() if self.loop.may_write and self.entry.complete else ()
+            layout = layout_for_rejects(
+                journal, self._source, ((each.part.loop, each.whole) for each in passes)
+            )
+            # Where an earlier session has streamed further, this one has not met all the text cells.
+            keep_layout(journal, self.address, layout if is_furthest else replace(layout, untyped=None))
         journal.put(self.entry)
-
-    def _layout(self) -> Layout:
-        """That of its rejects. A workbook's rows go back into one, as only that tells 1.125 from "1.125"."""
-        for level in self.context.passes_around() if self.loop.may_write and self.entry.complete else ():
-            layouts = self._layouts_in(level)
-            if not layouts or any(each.untyped is None or each.sheets for each in layouts):
-                continue
-            rows, columns = records_from(level.whole, self._source) or [], tuple(layouts[0].columns)
-            if rows and all(type(row) is Row and row.header.names == columns for row in rows):
-                texts = {cell for row in rows for cell in row.cells if isinstance(cell, str)}
-                untyped = chain.from_iterable(each.untyped or () for each in layouts)
-                return replace(layouts[0], untyped=texts.intersection(untyped))
-        return self._source.layout
-
-    def _layouts_in(self, level: Pass) -> list[Layout]:
-        """Those of the files that an outer batch comes from."""
-        if not (kept := self.journal.kept(layout_address(level.part.loop))):
-            return []
-        layout = Layout(**decode(kept))
-        outer = self.journal.get(LoopEntry, level.part.loop) if layout.files else None
-        files = map(outer.tally.file_of, level.whole.numbers) if outer and outer.tally else [""]
-        return list(map(layout.of_file, dict.fromkeys(files)))
