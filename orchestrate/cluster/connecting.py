@@ -21,6 +21,7 @@ from distributed import Client, LocalCluster, Security
 from distributed.utils import silence_logging_cmgr
 
 from orchestrate.cluster import ClusterError
+from orchestrate.connectors.urls import is_loopback
 
 _LOOPBACK = "127.0.0.1"
 _CONNECT_WITHIN = 5  # Seconds.
@@ -48,8 +49,11 @@ def connected(cluster: str | Client) -> Iterator[Client]:
 
 
 def _client_of(address: str) -> Client:
-    if not re.fullmatch(r"((tcp|tls)://)?[^/]+:\d+", address):
+    if not (parts := re.fullmatch(r"(tcp://|tls://)?\[?([^/]+?)]?:\d+", address)):
         raise ClusterError(f'"{address}" is not a cluster. Give tls://HOST:PORT, tcp://HOST:PORT or local.')
+    if not (parts[1] or is_loopback(parts[2])):
+        fix = f"Give tls://{address}, or tcp://{address} to allow that."
+        raise ClusterError(f"records would cross the network to {parts[2]} unencrypted. {fix}")
     client = Client.__new__(Client)  # One that fails to start must still be closed, or it delays the exit.
     try:
         Client.__init__(client, address, timeout=_CONNECT_WITHIN, set_as_default=False)

@@ -34,6 +34,13 @@ def test_what_is_no_address_is_refused(cluster):
     assert "local" in refusal(cluster)
 
 
+def test_an_address_on_another_machine_must_say_whether_it_is_encrypted(monkeypatch):
+    monkeypatch.setattr("orchestrate.cluster.connecting.is_loopback", lambda host: False)
+    with Server() as server:
+        address = server.url.removeprefix("http://")
+        assert f"Give tls://{address}, or tcp://{address}" in refusal(address)
+
+
 def test_no_workers_and_then_a_worker_with_another_version(write, tmp_path):
     write("old/orchestrate_bulk-0.0.1.dist-info/METADATA", "Name: orchestrate-bulk\nVersion: 0.0.1\n")
     with Daemons(workers=0) as daemons:
