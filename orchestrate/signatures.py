@@ -632,6 +632,7 @@ if TYPE_CHECKING:
             workday: bool | None = None,
             multipart: FormPartOptions | Sequence[FormPartOptions] | None = None,
             statuses: int | str | Sequence[int | str] | None = None,
+            fail_on_read: bool | None = None,
             connection: str | None = None,
             url: AnyTemplate | None = None,
             headers: Mapping[str, AnyTemplate] | None = None,

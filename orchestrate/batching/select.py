@@ -70,7 +70,9 @@ class Selector:
         if self._joiner:
             return self._joiner.chunks(source, needs)
         chunks = source.chunks(needs._replace(workers=workers))
-        return chunks if self._sifter.scope.dialect.is_hosted else with_paths_checked(chunks, needs, source)
+        return (
+            with_paths_checked(chunks, needs, source) if self._sifter.scope.dialect.checks_paths else chunks
+        )
 
     def _sifted(self, chunk: Chunk) -> Sifted:
         if not chunk.worked or chunk.invalid:  # A table's total is marked only after that work is done.

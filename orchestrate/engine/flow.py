@@ -38,8 +38,8 @@ from orchestrate.options import (
 FLOW_NAME = "_orchestration"  # What a flow's own handler calls the flow, as in Workday.
 
 
-def _is_from_an_export(part: Options) -> bool:
-    return isinstance(part, FlowModel) and DIALECTS[part.dialect].is_hosted
+def _may_have_idle_options(part: Options) -> bool:
+    return isinstance(part, FlowModel) and not DIALECTS[part.dialect].checks_options
 
 
 class FlowModel(Options):
@@ -79,7 +79,7 @@ class FlowModel(Options):
 
     def refuse_ignored_options(self) -> None:
         """An export's options are Workday's, and `orchestrate batch` is run without --post as a trial."""
-        if "batch" not in self.origin and (problems := ignored_options(self, _is_from_an_export)):
+        if "batch" not in self.origin and (problems := ignored_options(self, _may_have_idle_options)):
             raise FlowError(problems)
 
     @property

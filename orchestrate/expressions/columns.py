@@ -170,7 +170,7 @@ class Columns:
     def _may_find_more(self, node: Invocation) -> bool:
         """Whether the dialect may give a leaf where the source, which knows only standard XPath, has none."""
         field = self.reads.field(node)
-        if not (self.scope.dialect.is_hosted and field and field.kind == "xpath"):
+        if not (self.scope.dialect.finds_inner_namespaces and field and field.kind == "xpath"):
             return False
         if not has_unprefixed_names(field.parts[0]) or kinds_in(found := self.chunk.column(field)) == {str}:
             return False

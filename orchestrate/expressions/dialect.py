@@ -1,4 +1,4 @@
-"""Where our language and Workday's give one expression different meanings."""
+"""Where our language and Workday's give one expression or step different meanings."""
 
 from __future__ import annotations
 
@@ -54,7 +54,15 @@ class Dialect(Protocol):
     keeps_java_patterns: bool  # Whether YYYY and yy in a date pattern mean what they do in Java.
     has_nil: bool  # Whether a path to an element with xsi:nil gives null, rather than empty text.
     follows_reference: bool  # Whether a function that has another meaning in Workday's reference takes that.
-    is_hosted: bool  # Whether its flows are meant to run in a tenant, under that tenant's limits.
+    finds_inner_namespaces: bool  # Whether `xpath` may select more than a standard XPath does.
+    checks_paths: bool  # Whether a path that matches in no record stops the run.
+    checks_options: bool  # Whether an option that has no effect is a mistake.
+    converts_by_title: bool  # Whether a stored document takes the format that its title ends in.
+    reshapes_folds: bool  # Whether a write may send a fold's values in another form, and so is searched.
+    trusts_validation: bool  # Whether asking only to validate holds for any operation, not just for imports.
+    picks_pages: bool  # Whether a read that states a page or a limit is taken to want no more than that.
+    has_tenant_limits: bool  # Whether a reply that a tenant could not take is worth a warning.
+    tries_gateway_paths: bool  # Whether a path that only Workday's gateway serves can be tried offline.
 
     def joins(self, left: object, right: object) -> bool:
         """Whether `+` joins these values as text, rather than adding them."""
@@ -67,8 +75,9 @@ class Dialect(Protocol):
 
 
 class StandardDialect:
-    escapes = reads_any_spelling = has_nil = True
-    calls_without_parentheses = keeps_java_patterns = follows_reference = is_hosted = False
+    escapes = reads_any_spelling = has_nil = checks_paths = checks_options = converts_by_title = True
+    calls_without_parentheses = keeps_java_patterns = follows_reference = finds_inner_namespaces = False
+    reshapes_folds = trusts_validation = has_tenant_limits = tries_gateway_paths = picks_pages = False
 
     def joins(self, left: object, right: object) -> bool:
         if not (isinstance(left, str) and isinstance(right, str)):
@@ -88,8 +97,9 @@ class StandardDialect:
 
 
 class WorkdayDialect:
-    escapes = reads_any_spelling = has_nil = False
-    calls_without_parentheses = keeps_java_patterns = follows_reference = is_hosted = True
+    escapes = reads_any_spelling = has_nil = checks_paths = checks_options = converts_by_title = False
+    calls_without_parentheses = keeps_java_patterns = follows_reference = finds_inner_namespaces = True
+    reshapes_folds = trusts_validation = has_tenant_limits = tries_gateway_paths = picks_pages = True
 
     def joins(self, left: object, right: object) -> bool:
         return isinstance(left, str) or isinstance(right, str)

@@ -29,7 +29,9 @@ from orchestrate.options import (
     nested,
     option,
 )
-from orchestrate.steps.request import Prepared, RequestStep, made_as
+from orchestrate.steps.request import RequestStep
+from orchestrate.steps.request_call import StepCall
+from orchestrate.steps.request_model import Prepared, made_as
 from orchestrate.steps.template import as_document
 
 METHODS = ("get", "head", "post", "put", "patch", "delete", "options")
@@ -92,6 +94,7 @@ _TYPES_THE_BODY = Where(
         step.multipart or ((step.body or step.text) and "content-type" not in map(str.lower, step.headers))
     ),
 )
+_TOLERANT = Where("with `fail_on_status: false`", lambda step, _: not step.fail_on_status)
 
 
 class Http(RequestStep, keyword="http"):
@@ -108,6 +111,9 @@ class Http(RequestStep, keyword="http"):
     workday = option(FLAG, "`url` is a path of Workday's API gateway, such as `/wql/v1/data`.", False)
     multipart = option(many(nested(FormPart)), "Instead of `body`: the parts of a form.", [])
     statuses = option(many(STATUSES), "Fail on any other status, even without `fail_on_status`.", [])
+    fail_on_read = option(
+        FLAG, "If the call proves to be a read, a refusal fails it even so.", False, only=_TOLERANT
+    )
 
     def mistakes(self) -> Iterator[str]:
         yield from super().mistakes()
@@ -133,18 +139,21 @@ class Http(RequestStep, keyword="http"):
             return outputs
         if self.statuses and not any(outputs["status"] in allowed for allowed in self.statuses):
             raise StepError(f"the status {outputs['status']} does not count as success.", code="call_failed")
-        is_unchecked = context.scope.dialect.is_hosted and self.is_evident_read() and not self.statuses
-        if is_unchecked and outputs["status"] >= 400:
-            cause = f"Step {context.step_path} got the status {outputs['status']}."
-            context.warn("read_failed", f"{cause} It has no success range, so the export went on.")
         if (
-            context.scope.dialect.is_hosted
+            context.scope.dialect.has_tenant_limits
             and (size := outputs["response"].size) >= NEAR * LARGEST_TENANT_REPLY
         ):
             limit = f"A tenant takes at most {LARGEST_TENANT_REPLY // 10**6} MB."
             context.warn(
                 "tenant_limit", f"The response to {context.step_path} is {size // 10**6} MB. {limit}"
             )
+        return outputs
+
+    def read_once(self, context: Context, call: StepCall) -> dict[str, Any]:
+        outputs = super().read_once(context, call)
+        if self.fail_on_read and (status := outputs["status"]) // 100 != 2:
+            said = f": {outputs['fault']['message']}" if outputs["fault"] else "."
+            raise StepError(f"the read was refused with the status {status}{said}", code="read_failed")
         return outputs
 
     def _address(self, context: Context, connection: Connection) -> str:
@@ -154,7 +163,7 @@ class Http(RequestStep, keyword="http"):
             on_a_tenant = next(filter(None, (vendor.gateway_url(base, path) for vendor in vendors)), None)
         except FlowError as error:
             cause = f"{error} For any other, such as an app's, give the connection the API gateway's URL."
-            if context.session.mode == "live" or not context.scope.dialect.is_hosted:
+            if context.session.mode == "live" or not context.scope.dialect.tries_gateway_paths:
                 raise FlowError(cause) from None
             if context.session.mode == "plan":
                 context.warn("connection_not_ready", f"A run on a tenant's own URL would stop here: {cause}")

@@ -37,7 +37,8 @@ from orchestrate.options import (
     named,
     option,
 )
-from orchestrate.steps.request import Prepared, RequestStep, made_as
+from orchestrate.steps.request import RequestStep
+from orchestrate.steps.request_model import Prepared, made_as
 
 
 def _argument(value: Any) -> Any:

@@ -147,7 +147,7 @@ class Store(Step, keyword="store"):
     def _document_of(self, value: Any, title: str, context: Context) -> Document:
         """The value in the format that the title promises. Workday itself stores any content as it is."""
         ending = _ending(title)
-        ending = "" if context.scope.dialect.is_hosted and ending != ".xlsx" else ending
+        ending = ending if context.scope.dialect.converts_by_title or ending == ".xlsx" else ""
         value = value.document if isinstance(value, Batch) else value
         if self.columns:
             _refuse_unless_rows_make(ending, "csv", title)

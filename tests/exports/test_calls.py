@@ -1,5 +1,6 @@
 import email
 import json
+from pathlib import Path
 
 import pytest
 from exports import builder as b
@@ -368,8 +369,56 @@ def test_a_query_parameter_may_have_several_values(write, address, start):
     assert [request.target for request in server.requests] == [f"{start}id=x%26y&id=z&one=1"]
 
 
-def test_a_read_that_fails_without_a_success_range_is_named(write):
-    with Server(Answer(404, {})) as server:
+def run_beside(write, tenant, *steps):
+    write("tenant.yaml", tenant)
+    return orchestrate.load(write("Main.orchestration", b.export("Main", *steps))).run()
+
+
+@pytest.mark.parametrize(
+    ("tenant", "read", "goes_on"),
+    [
+        ("{}", "response.toString()", False),
+        ("{}", "responseStatusCode.toString()", True),
+        ("allow_failed_reads: true", "response.toString()", True),
+        ("allow_failed_reads: [Get]", "response.toString()", True),
+        ("allow_failed_reads: [Put]", "response.toString()", False),
+    ],
+)
+def test_a_refused_read_is_not_taken_for_data_unless_the_export_heeds_it(write, tenant, read, goes_on):
+    with Server(lambda request: Answer(404 if request.method == "GET" else 200, {})) as server:
         get = b.request("Get", f'"{server.url}"', tag="SendHttpRequest")
-        summary = orchestrate.load(write("Main.orchestration", b.export("Main", get))).run()
-    assert (summary.status, [each.code for each in summary.warnings]) == ("succeeded", ["read_failed"])
+        put = b.request(
+            "Put", f'"{server.url}/" + data.Get.{read}.urlEncode()', b.existing('"x"'), "SendHttpRequest"
+        )
+        summary = run_beside(write, tenant, get, put)
+    assert [request.method for request in server.requests] == ["GET", "POST"][: 1 + goes_on]
+    assert (summary.status == "succeeded") == goes_on
+    assert goes_on or "status 404. If the export is meant" in summary.errors[0].message
+
+
+@pytest.mark.parametrize(
+    ("tenant", "query", "read"),
+    [("{}", "", False), ("{}", "?limit=1", True), ("trust_status: [Get]", "", True)],
+)
+def test_one_page_is_not_taken_for_the_whole_list_unless_the_export_asks_for_it(write, tenant, query, read):
+    with Server({"total": 2, "data": [{"id": 1}]}) as server:
+        get = b.request("Get", f'"{server.url}/workers{query}"', tag="SendHttpRequest")
+        each = b.loop("Each", 'data.Get.response.asJSON().iterator("$.data[*]")', [logging('"one"')])
+        summary = run_beside(write, tenant, get, each)
+    assert (summary.status == "succeeded") == read
+    assert read or "under `trust_status` in the export's tenant file" in summary.errors[0].message
+
+
+def test_a_setting_that_names_no_request_is_refused(write):
+    with pytest.raises(orchestrate.FlowError, match='allow_failed_reads names "Gte", which is no step'):
+        run_beside(write, "allow_failed_reads: [Gte]", logging('"one"'))
+
+
+@pytest.mark.parametrize(("tenant", "cell"), [("{}", "'=1+1"), ("exact: true", "=1+1")])
+def test_a_csv_fold_keeps_a_formula_only_if_asked(write, tenant, cell):
+    rows = b.fold("Csv", "rows", 'List.stringList("=1+1", "-5")')
+    each = b.loop("Each", '"[1]".asJSON().iterator("$[*]")', folds=[rows])
+    summary = run_beside(write, tenant, each, b.store("rows.csv", "data.Each.rows"))
+    assert Path(summary.documents[0].path).read_text() == f"{cell},-5\n"
+    advice = dict(summary.warnings).get("cells_defused", "")
+    assert advice.endswith("in the export's tenant file.") == (tenant == "{}")

@@ -139,7 +139,7 @@ def test_every_kind_of_fold_gathers_its_passes(run):
     steps = [DEPOT, b.loop("Load", ITEMS, folds=folds), b.template("Said", said, "text/plain"), *stores]
     ran = run(b.export("Main", *steps, b.store("said.txt", "data.Said.message"), csvFormats={"k": format}))
     assert ran.text("said.txt") == "3 29.50 123456 north [1,0,2,0] 9.50 true east 6 <T><To>north</To></T>"
-    assert ran.text("csv.bin").startswith("north,=1\nsouth,=1\n")
+    assert ran.text("csv.bin").startswith("north,'=1\nsouth,'=1\n")
     assert ran.text("table.bin").startswith("To;Kg;No\nnorth;4;\n")
     assert b"east" in zipfile.ZipFile(io.BytesIO(ran.documents["zip.bin"])).read("p/4.xml")
 

@@ -135,6 +135,7 @@ CASES = [
         {**BATCHES, **WRITES, "key": "item", "group_by": "item", "group_parts": "add"},
         {"skip_unchanged": True},
     ),
+    ("fail_on_read", {**POST, "fail_on_read": True}, {"fail_on_status": False}),
     ("whole_groups", {**BATCHES, "whole_groups": False}, {"break_at": "true"}),
     (
         "all_or_nothing",

@@ -35,7 +35,7 @@ class _Comparable:
     """A fold, a body or a source. An export reshapes its folds, so there their values are compared too."""
 
     def __init__(self, context: Context, content: bytes) -> None:
-        self.content, self._by_values = content, context.scope.dialect.is_hosted
+        self.content, self._by_values = content, context.scope.dialect.reshapes_folds
 
     @cached_property
     def bare(self) -> bytes:
@@ -73,7 +73,7 @@ def _listed(members: Iterable[Any]) -> bytes:
 
 def is_followed(context: Context, loop: str, name: str, kind: str) -> bool:
     """Whether this aggregation holds records that a write may send, so that `note_fold` must hear of it."""
-    holds_records = kind in _DOCUMENTS or context.scope.dialect.is_hosted
+    holds_records = kind in _DOCUMENTS or context.scope.dialect.reshapes_folds
     return holds_records and context.session.flow.may_write and (loop, name) in _lineage(context).writes
 
 
@@ -126,7 +126,7 @@ def carried_by(context: Context, body: bytes) -> FoldedBatches:
     folds, current = _folds_of_passes(context), context.current
     if current is None:
         folds = _outermost_folds(context)
-    elif current.batch.count == 1 and context.scope.dialect.is_hosted:
+    elif current.batch.count == 1 and context.scope.dialect.reshapes_folds:
         smallest = context.cached(Cached.FOLDS, f"{context.session.run} smallest") or 0
         if 0 < smallest <= 2 * len(body):  # Most writes of a loop are too small to be worth a search.
             folds |= _outermost_folds(context)
@@ -155,7 +155,7 @@ def taken_up_by(context: Context, source: Source) -> tuple[FoldedBatches, bool]:
     is_list = values is not None
     if folds and isinstance(document, Document) and document.path is None:
         read = _Comparable(context, document.content)
-    elif folds and values is not None and context.scope.dialect.is_hosted:
+    elif folds and values is not None and context.scope.dialect.reshapes_folds:
         read = _Comparable(context, _listed(values))
     else:
         return [], False

@@ -40,6 +40,7 @@ def call(translation: Translation, node: Part) -> Data:
     callee = translation.translate(path, translation)
     translation.subflows.append(callee)
     translation.senders += callee.senders
+    translation.requests += callee.requests
     translation.labels |= callee.labels
     translation.id_types |= callee.id_types
     translation.typed_reads |= callee.typed_reads
@@ -162,6 +163,7 @@ def trigger(translation: Translation, node: Part) -> Data:
         child = translation.translate(path, translation)
         translation.children.append(child)
         translation.senders += child.senders
+        translation.requests += child.requests
         for label, id_type in child.id_types if not child.tenant.references else ():
             given = inputs.get(label, "null")
             sources = " ".join([given, *(each.source for each in translation.sources_behind(given).values())])

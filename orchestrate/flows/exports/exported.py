@@ -95,7 +95,7 @@ class ExportedFlow(Flow):
                 cause += " Only a plan, a test or --sandbox guesses which flow is triggered."
             return Summary.refused(FlowError(cause, self.translation.path, code="tenant_value"))
         summary = start(inputs, **options)
-        summary.warnings = summary.warnings + self.warnings()
+        summary.warnings = [*map(_with_its_setting, summary.warnings), *self.warnings()]
         summary.errors = list(map(_with_its_setting, summary.errors))
         if needs := [wanted.need for wanted in lacking]:
             summary.warnings.append(
@@ -132,6 +132,12 @@ def _with_its_setting(problem: Problem) -> Problem:
         advice = "If that concerns single records, put `reject_unauthorized: true`"
     elif OR_SKIP_INVALID in message:
         advice = "For that, put `skip_invalid: true`"
+    elif code == "read_failed":
+        advice = "If the export is meant to go on from that, list the step under `allow_failed_reads`"
+    elif code == "cells_defused":
+        advice = "That goes"
+    elif "trust_status" in message:
+        advice = "For that, list the step under `trust_status`"
     else:
         return problem
     return Problem(code, f"{message} {advice} in the export's tenant file.")

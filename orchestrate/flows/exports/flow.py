@@ -70,12 +70,19 @@ def _check_the_rest(translation: Translation, is_launched: bool) -> None:
             translation.warn("unknown_field", f'"{field}" of Flow is not known here, and has no effect.')
     for part in (export, *translation.resources.values()):
         translation.refuse_untranslated(part)
-    named = translation.tenant.resend_delivered
-    for name in named if is_launched and isinstance(named, list) else ():
-        if name not in translation.senders:
-            hint = did_you_mean(name, translation.senders)
+    if is_launched:
+        _check_named_steps(translation, "resend_delivered", translation.senders, "writes")
+        for setting in ("allow_failed_reads", "trust_status"):
+            _check_named_steps(translation, setting, translation.requests, "calls a server")
+
+
+def _check_named_steps(translation: Translation, setting: str, known: list[str], does: str) -> None:
+    named = getattr(translation.tenant, setting)
+    for name in named if isinstance(named, list) else ():
+        if name not in known:
+            hint = did_you_mean(name, known)
             raise ValueError(
-                f'the tenant file\'s resend_delivered names "{name}", which is no step that writes.{hint}'
+                f'the tenant file\'s {setting} names "{name}", which is no step that {does}.{hint}'
             )
 
 

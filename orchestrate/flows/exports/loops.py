@@ -87,7 +87,7 @@ def _passes(translation: Translation, node: Part) -> Data:
         steps = [] if group and group.is_disabled else translation.steps(group or node)
         sends = len(translation.senders) > senders
         return present(
-            skip_invalid=(sends and any(tenant.skip_invalid for tenant in translation.tenants)) or None,
+            skip_invalid=(sends and translation.has_setting("skip_invalid")) or None,
             expect={"at_least": 1} if aggregate and aggregate.get("failOnEmptyStream", bool, False) else None,
             steps=steps,
             on_failure="stop_on_error" if steps else None,
@@ -307,9 +307,13 @@ def _text(translation: Translation, part: Part) -> Data:
     )
 
 
+def _exactness(translation: Translation) -> Data:
+    return present(exact=translation.as_format_1 or translation.has_setting("exact") or None)
+
+
 def _csv(translation: Translation, part: Part) -> Data:
     csv_format(translation, "_DEFAULT_CSV_FORMAT")
-    return {"csv": translation.expression(part, "data"), "header_row": False, "exact": True}
+    return {"csv": translation.expression(part, "data"), "header_row": False} | _exactness(translation)
 
 
 def _formatted_csv(translation: Translation, part: Part) -> Data:
@@ -319,7 +323,7 @@ def _formatted_csv(translation: Translation, part: Part) -> Data:
         "header_row": format.header,
         "separator": format.separator,
         "quote": format.quote,
-        "exact": True,
+        **_exactness(translation),
     } | present(escape=format.escape)
 
 

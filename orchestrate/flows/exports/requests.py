@@ -11,7 +11,7 @@ from urllib.parse import quote
 from orchestrate.data import to_text
 from orchestrate.flows.exports.bodies import body_options, pairs
 from orchestrate.flows.exports.envelope import Expr, Part, chosen
-from orchestrate.flows.exports.names import as_template, hole
+from orchestrate.flows.exports.names import as_template, hole, outputs_read
 from orchestrate.flows.exports.tenant import Need, credential_from_environment
 from orchestrate.flows.exports.translation import BUILT_IN, Data, Translation, present, translates
 from orchestrate.steps.http import LARGEST_TENANT_REPLY, METHODS
@@ -56,7 +56,7 @@ def _connection(translation: Translation, node: Part, to_workday: bool) -> str:
         name, settings = "web", {}
     if key and not to_workday:
         translation.need(Need("credentials", name), fails_without=False)
-    if any(each.reject_unauthorized for each in translation.tenants):
+    if translation.has_setting("reject_unauthorized"):
         settings = {"reject_unauthorized": True, **settings}
     translation.connections[name] = settings | {
         "max_reply_bytes": settings.get("max_reply_bytes", LARGEST_TENANT_REPLY)
@@ -69,7 +69,8 @@ def _request(translation: Translation, node: Part, to_workday: bool) -> Data:
     for field in ("tlsConfig", "proxyConfig", "pollingConfig", "pollingConfigRef"):
         if node.optional(field, object):
             raise ValueError(f"its {field} is not supported.")
-    translation.names.outputs[node.get("name", str)] = dict(_OUTPUTS)
+    translation.names.outputs[name := node.get("name", str)] = dict(_OUTPUTS)
+    translation.requests.append(name)
     config = node if translation.as_format_1 else node.optional("requestConfig", Part) or node
     retry, statuses = _retrying(translation, config)
     if not retry:
@@ -85,6 +86,7 @@ def _request(translation: Translation, node: Part, to_workday: bool) -> Data:
         retry=retry,
         timeout=limits.pop("timeout"),
         statuses=statuses,
+        trust_status=translation.has_setting("trust_status", name) or None,
         **({} if translation.as_format_1 else limits),
     )
 
@@ -124,12 +126,15 @@ def _http(translation: Translation, node: Part) -> Data:
 
 @translates("SendWorkdayApiRequest", "SendHttpRequest", "Http")
 def request(translation: Translation, node: Part) -> Data:
-    step = _http(translation, node) | {"fail_on_status": False}
+    step, name = _http(translation, node) | {"fail_on_status": False}, node.get("name", str)
     if step["method"] not in ("get", "head"):
-        translation.senders.append(name := node.get("name", str))
-        chosen_steps = (tenant.resend_delivered for tenant in translation.tenants)
-        if any(steps is True or name in (steps or ()) for steps in chosen_steps):
+        translation.senders.append(name)
+        if translation.has_setting("resend_delivered", name):
             step["every_run"] = True
+    # A tenant would go on with the refusal as if it were the data.
+    is_heeded = "statuses" in step or "responseStatusCode" in outputs_read(name, translation.export.texts())
+    if not (is_heeded or translation.has_setting("allow_failed_reads", name) or translation.as_format_1):
+        step["fail_on_read"] = True
     return step
 
 

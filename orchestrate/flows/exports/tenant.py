@@ -127,6 +127,9 @@ class TenantFile(Options):
     wsdl = option(many(PATH), "WSDL files for the sandbox to serve.", [])
     skip_invalid = option(FLAG, "Set aside a record whose request is malformed, and send the others.", False)
     reject_unauthorized = option(FLAG, "A refused permission rejects its record, and the run goes on.", False)
+    allow_failed_reads = option(_STEPS, "Let these steps, or all, go on from a refused read.", False)
+    trust_status = option(_STEPS, "For these steps, or all, a 2xx is a success whatever it holds.", False)
+    exact = option(FLAG, "CSV folds leave even the cells that a spreadsheet would run.", False)
     resend_delivered = option(_STEPS, "Let these steps, or all, send what an earlier run has sent.", False)
     ignore_fields = option(many(TEXT), "Fields, as Tag.field, that are not supported and change nothing.", [])
 

@@ -114,6 +114,7 @@ class Translation:
         self.assumed: str | None = None  # The reference that is taken to mean its `_Handler`.
         self.guessed: set[Need] = set()  # What that assumption stands in for.
         self.writes_logs = False
+        self.requests: list[str] = []  # The steps so far that call a server, here or in a flow that it runs.
         self.senders: list[str] = []  # The steps so far that may write, or run a flow that does.
         self.resources: dict[tuple[str, str], Part] = {}  # Those that it uses.
         self.fixed_formats = _fixed_formats_in(export)  # Each one's id, with the kind of resource that it is.
@@ -167,6 +168,11 @@ class Translation:
     def tenants(self) -> list[TenantFile]:
         """Its tenant file and those of its callers, whose settings hold for all that they run."""
         return [each.tenant for each in (self, *self.callers)]
+
+    def has_setting(self, name: str, step: str = "") -> bool:
+        """Whether one of those files turns this setting on, for all steps or for this one."""
+        values = (getattr(tenant, name) for tenant in self.tenants)
+        return any(value is True or step in (value or ()) for value in values)
 
     def need(self, need: Need, fails_without: bool) -> None:
         is_its_own = need.section == "fixed_width_formats" and need.name in self.fixed_formats
