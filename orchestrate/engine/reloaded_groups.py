@@ -40,8 +40,9 @@ def how_held(
     histories = journal.histories(places, list(chain.from_iterable(groups)))
     own = [_deliveries({key: histories.get(key, ()) for key in keys}) for keys in groups]
     lacking = {mark for each in own for (_, mark), keys in each.items() if _hash_of(keys) != mark}
-    others = journal.histories(places, journal.keys_in_groups(places, lacking)) if lacking else {}
-    everyone = _by_delivery(others)
+    companions = journal.keys_in_groups(places, lacking) if lacking else []
+    histories |= journal.histories(places, [key for key in companions if key not in histories])
+    everyone = _by_delivery({key: histories.get(key, ()) for key in companions})
 
     def judged(keys: Sequence[str], deliveries: _Deliveries) -> Held:
         if not all(any(key in each for each in deliveries.values()) for key in keys):
@@ -49,7 +50,7 @@ def how_held(
         last = [histories[key][-1] for key in keys]
         together = {name: everyone.get(name, {}) | each for name, each in deliveries.items()}
         gone = set(chain.from_iterable(together.values())).difference(keys)
-        has_lost = any(not sent.is_refused for key in gone if key not in invalid for sent in others[key])
+        has_lost = any(not sent.is_refused for key in gone if key not in invalid for sent in histories[key])
         if has_lost or any(sent.is_refused for sent in last):
             return Held.OTHERWISE
         if len(parts := {(sent.run, sent.group) for sent in last}) == 1:

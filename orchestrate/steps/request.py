@@ -7,11 +7,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from orchestrate import lazy
-from orchestrate.connectors import (
-    Connection,
-    Reply,
-    Request,
-)
+from orchestrate.connectors import Connection, Reply, Request
 from orchestrate.connectors.remainder import doubt_about, positions_in
 from orchestrate.connectors.urls import is_absolute
 from orchestrate.engine.calls.call import read

@@ -14,13 +14,7 @@ from urllib.parse import quote
 
 from orchestrate import lazy
 from orchestrate.batching import Batching, schema_check, well_formed
-from orchestrate.connectors import (
-    Attempt,
-    Connection,
-    Reply,
-    Request,
-    target_of,
-)
+from orchestrate.connectors import Attempt, Connection, Reply, Request, target_of
 from orchestrate.connectors.jobs import PendingJob, Receipt, automatic_jobs
 from orchestrate.connectors.judging import Judge
 from orchestrate.connectors.messages import header_in

@@ -9,15 +9,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from orchestrate.batching import Check, Selecting
-from orchestrate.connectors import (
-    VENDORS,
-    Connection,
-    Paging,
-    Reply,
-    Request,
-    Results,
-    Retry,
-)
+from orchestrate.connectors import VENDORS, Connection, Paging, Reply, Request, Results, Retry
 from orchestrate.connectors.lookup import LOOKUP_AFTER, Lookup
 from orchestrate.connectors.messages import ignored_headers
 from orchestrate.connectors.polling import JOB, JobCall, PolledJob
