@@ -168,3 +168,9 @@ class Server(ThreadingHTTPServer):
             with suppress(OSError):
                 socket.socket.shutdown(connection, socket.SHUT_RDWR)
         self.server_close()
+
+
+def sign_in_to(sandbox, monkeypatch):
+    """Set the variables by which a flow finds Workday."""
+    for name in ("url", "username", "password"):
+        monkeypatch.setenv(f"WORKDAY_{name.upper()}", getattr(sandbox, name))

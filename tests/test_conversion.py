@@ -3,6 +3,7 @@
 import shutil
 
 import openpyxl
+from servers import sign_in_to
 
 import orchestrate
 from orchestrate.sandbox import Sandbox
@@ -52,9 +53,7 @@ def test_a_workbook_is_checked_loaded_corrected_refreshed_and_loaded_elsewhere(
     draft, clean = folder / "draft.xlsx", folder / "workbook.xlsx"
     serving = {"wsdl": [folder / "Conversion.wsdl"], "references": folder / "references.csv"}
     with Sandbox(**serving) as test, Sandbox(**serving) as gold:
-        variables = {"URL": test.url, "USERNAME": test.username, "PASSWORD": test.password}
-        for name, value in variables.items():
-            monkeypatch.setenv(f"WORKDAY_{name}", value)
+        sign_in_to(test, monkeypatch)
         monkeypatch.setenv("GOLD_URL", gold.url)
         flow = orchestrate.load(folder / "flow.yaml")
 

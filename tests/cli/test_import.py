@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from servers import sign_in_to
 
 import orchestrate as o
 from orchestrate.connectors.http.transport import Transport
@@ -18,8 +19,7 @@ def flow(samples):
 @pytest.fixture
 def sandbox(monkeypatch):
     with o.Sandbox() as sandbox:
-        for name in ("url", "username", "password"):
-            monkeypatch.setenv(f"WORKDAY_{name.upper()}", getattr(sandbox, name))
+        sign_in_to(sandbox, monkeypatch)
         yield sandbox
 
 

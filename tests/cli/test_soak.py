@@ -7,6 +7,8 @@ import sys
 import threading
 from collections import Counter
 
+from servers import sign_in_to
+
 import orchestrate as o
 
 KILLS = int(os.environ.get("SOAK_KILLS", "20"))
@@ -53,8 +55,7 @@ def test_no_kill_doubles_a_record_or_loses_count_of_one(cli, write, samples, mon
         source = write(f"load-{load}.csv", applicants(load, chance))
         start = ["run", str(flow), "--input", f"source={source}", "--input", "size=10"]
         with o.Sandbox(seed=load, **trouble) as sandbox:
-            for name in ("url", "username", "password"):
-                monkeypatch.setenv(f"WORKDAY_{name.upper()}", getattr(sandbox, name))
+            sign_in_to(sandbox, monkeypatch)
 
             def next_command(start=start):
                 return [*(["resume", "last"] if o.runs() else start), "--concurrency", "4"]

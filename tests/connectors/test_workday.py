@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from servers import DROP, Server, soap, soap_fault
+from servers import DROP, Server, sign_in_to, soap, soap_fault
 
 from orchestrate import AwaitImport, BatchLoop, Flow, Run, Sandbox, Soap, read
 
@@ -241,8 +241,7 @@ def test_a_journal_load_from_init_checks_its_balance_says_draft_and_posts_once(
     )
     run, table = ("run", "load/flow.yaml"), tmp_path / "load/mapping.csv"
     with Sandbox() as tenant:
-        for name in ("url", "username", "password"):
-            monkeypatch.setenv(f"WORKDAY_{name.upper()}", getattr(tenant, name))
+        sign_in_to(tenant, monkeypatch)
         write("j.csv", rows.replace(",5.00,rent", ",4.00,rent"))
         wsdl = f"{tenant.url}/Financial_Management?wsdl"
         cli("init", "--wsdl", wsdl, "--operation", "Import_Accounting_Journal", "--data", "j.csv", "load")

@@ -2,6 +2,7 @@ import re
 from copy import deepcopy
 
 import pytest
+from servers import sign_in_to
 
 import orchestrate
 
@@ -11,8 +12,7 @@ WD = "{urn:com.workday/bsvc}"
 @pytest.fixture
 def tenant(monkeypatch):
     with orchestrate.Sandbox() as sandbox:
-        for name in ("url", "username", "password"):
-            monkeypatch.setenv(f"WORKDAY_{name.upper()}", getattr(sandbox, name))
+        sign_in_to(sandbox, monkeypatch)
         yield sandbox
 
 

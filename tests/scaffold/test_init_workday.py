@@ -2,6 +2,7 @@ import io
 import re
 
 import pytest
+from servers import sign_in_to
 
 from orchestrate.data.tables.writing import write_sheets
 from orchestrate.sandbox import Sandbox
@@ -70,8 +71,7 @@ def test_a_second_run_on_a_longer_file_sends_only_the_new_applicants(init, cli, 
     rows = "id,first name,last name,email,country\nA1,Al,Li,al@example.com,US\n"
     init("Import_Applicant", rows, service="Recruiting")
     with Sandbox() as sandbox:
-        for name in ("url", "username", "password"):
-            monkeypatch.setenv(f"WORKDAY_{name.upper()}", getattr(sandbox, name))
+        sign_in_to(sandbox, monkeypatch)
         cli("run", "load/flow.yaml")
         write("data.csv", f"{rows}A2,Bo,Li,bo@example.com,US\n")
         again = cli("run", "load/flow.yaml", "--json")

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 from loads import ids, sent
-from servers import DROP, Server
+from servers import DROP, Server, sign_in_to
 
 import orchestrate as o
 
@@ -115,8 +115,7 @@ def test_an_import_that_was_not_read_is_polled_and_not_sent_again(then, release,
     impatient = (sample / "flow.yaml").read_text().replace("handle\n", "handle\n        deadline: 1ms\n", 1)
     write("applicants.csv", "".join((sample / "applicants.csv").read_text().splitlines(keepends=True)[:4]))
     with o.Sandbox(import_time=0.5) as sandbox:
-        for name in ("url", "username", "password"):
-            monkeypatch.setenv(f"WORKDAY_{name.upper()}", getattr(sandbox, name))
+        sign_in_to(sandbox, monkeypatch)
         old = then("run", write("flow.yaml", impatient))
         assert (old["status"], shown(old["run"])) == ("unknown", as_shown(old))
 
