@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from functools import lru_cache, partial
-from itertools import takewhile
+from itertools import filterfalse, takewhile
 from math import isfinite
 from typing import NamedTuple
 
@@ -15,9 +15,11 @@ from orchestrate import lazy
 
 _FORMAT_PART = lazy.pattern(r'"[^"]*"|\[[^\]]*\]|[\\_*].|.', re.S)
 _ELAPSED = lazy.pattern(r"\[(h+|m+|s+)\]", re.I)
+_MOST_KNOWN = 50_000
 _DAY = 86_400_000
 _MILLISECOND = timedelta(milliseconds=1)
 _EPOCH, _EPOCH_1904 = datetime(1899, 12, 30), datetime(1904, 1, 1)
+_ORDINALS = _EPOCH.toordinal(), _EPOCH_1904.toordinal()
 _IN_SHORTEST_FORM = lazy.pattern(r"(?:(?:-(?!0\0))?+(?:0|[1-9][0-9]*+)(?:\.[0-9]++(?<!0))?+\0)*+")
 
 
@@ -76,7 +78,16 @@ def number_type(number_format: str, from_1904: bool = False) -> CellType:
         shows_fractions=".0" in letters,
         hides_zero=bool(re.search(r';[^;]*;("")?(;|$)', number_format)),
     )
-    return _each(lru_cache(maxsize=1 << 14)(clock.text_of))
+    return CellType(partial(_each_once, clock.text_of, {}))
+
+
+def _each_once(text_of: Callable[[str], str], known: dict[str, str], stored: Sequence[str]) -> list[str]:
+    """Dates repeat."""
+    if len(known) > _MOST_KNOWN:
+        known.clear()
+    new = list(filterfalse(known.__contains__, stored))
+    known.update(zip(new, map(text_of, new), strict=True))
+    return list(map(known.__getitem__, stored))
 
 
 def iso_date_type(number_format: str) -> CellType:
@@ -112,6 +123,8 @@ class _DateFormat(NamedTuple):
 
     def text_of(self, stored: str) -> str:
         try:
+            if stored.isdecimal() and (days := int(stored)) > 60 and not (self.shows_time or self.is_elapsed):
+                return date.fromordinal(_ORDINALS[self.from_1904] + days).isoformat()
             milliseconds = round(float(stored) * _DAY)
             return "" if self.hides_zero and not milliseconds else self._text(milliseconds)
         except (ValueError, OverflowError):
@@ -144,7 +157,8 @@ def _numbers(number_format: str | None, stored: Sequence[str]) -> list[str]:
     """With the zeros that their format adds (00000, 0.00, 000-00-0000), but never rounded to it."""
     joined = "\0".join(stored) + "\0"  # A float would only give a short number back as it is written.
     if _IN_SHORTEST_FORM.fullmatch(joined) and joined.count("\0") == len(stored):
-        texts = [text if len(text) < 16 else _number(text) for text in stored]
+        is_short = max(map(len, stored)) < 16
+        texts = list(stored) if is_short else [text if len(text) < 16 else _number(text) for text in stored]
     else:
         texts = list(map(_number, stored))
     if number_format is None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cached_property
 from operator import itemgetter
 from typing import Any
 
@@ -38,6 +39,10 @@ class RowsChunk(RecordsChunk):
         self._written = written or [None] * len(rows)
         self._records: list[Row] = []
 
+    @cached_property
+    def _is_even(self) -> bool:
+        return len({*map(len, self._rows), len(self._header.names)}) == 1
+
     def records(self) -> list[Any]:
         if not self._records:
             self._records = rows_under(self._header, self._rows)
@@ -56,8 +61,16 @@ class RowsChunk(RecordsChunk):
 
     def read_column(self, field: Field) -> list[Any]:
         position = column_position(self._header, field)
-        if position is None or self.invalid or len({*map(len, self._rows), len(self._header.names)}) > 1:
+        if position is None or self.invalid or not self._is_even:
             return super().read_column(field)
         if isinstance(position, EvaluationError):
             return [position] * len(self)
         return list(map(itemgetter(position), self._rows))
+
+    def joined(self, field: Field, positions: Sequence[int] | None = None) -> bytes | None:
+        cells = self.column(field) if positions is None else self.column_at(field, positions)
+        if set(map(type, cells)) != {str} or (joined := "\0".join(cells)).count("\0") >= len(cells):
+            return None
+        with suppress(UnicodeEncodeError):
+            return joined.encode()
+        return None

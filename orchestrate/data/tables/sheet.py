@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from itertools import chain, compress, count, islice, repeat
+from operator import itemgetter, not_
 from typing import NamedTuple
 
 from orchestrate import lazy
@@ -17,7 +18,7 @@ from orchestrate.data.tables.margins import FoundRow
 ROWS_AT_ONCE = 100
 _LAST_COLUMN = 16_384
 _DECIMAL = lazy.pattern(r"\s*[-+(]?[$€£]?\d[\d.,' ]*[.,]\d{1,2}\)?\s*")
-_ENDS_IN_THREE_DECIMALS = lazy.pattern(r"\.[0-9]{3}(?!\S(?<!\0))")
+_THREE_DECIMALS = lazy.pattern(r"\.[0-9]{3}(?!\S(?<!\0))")
 
 StoredCell = tuple[int, int, CellType, str]  # Its row from 1, its column from 0, its type and its value.
 
@@ -117,7 +118,11 @@ class Sheet(ABC):
             if not cells.type.is_text and Unreadable in set(map(type, texts)):
                 faults = _faults(cells, texts, numbers) | faults
                 texts = list(map(str, texts))
-            if not cells.type.is_amount and _ENDS_IN_THREE_DECIMALS.search("\0".join(texts)):
+            if (
+                not cells.type.is_amount
+                and "." in (joined := "\0".join(texts))
+                and _THREE_DECIMALS.search(joined)
+            ):
                 self.untyped.update(filter(GROUPED_OR_DECIMAL.fullmatch, texts))
             if cells.type.is_amount and merge_starts:
                 places = zip(picked(numbers, cells.positions), repeat(cells.column))
@@ -127,7 +132,7 @@ class Sheet(ABC):
             self._note_struck_rows(shown, numbers)
         table = _table(shown, len(numbers))
         is_kept = [True] * len(table)
-        for at in compress(count(), [not row[-1].strip() for row in table]):
+        for at in compress(count(), map(not_, map(str.strip, map(itemgetter(-1), table)))):
             row = table[at]
             while row and not row[-1]:
                 row.pop()

@@ -286,7 +286,7 @@ class TableSource(DocumentSource):
     def are_all_records(self, rows: list[list[str]]) -> bool:
         """Whether `chunk_of` would keep all of these, which are below the header and as wide as it."""
         may_hold_the_header = self.header_cells and self.header_cells[-1] in map(itemgetter(-1), rows)
-        is_filled = all(map(str.strip, map("".join, rows)))
+        is_filled = any(all(map(str.strip, map(some, rows))) for some in (itemgetter(0), "".join))
         return is_filled and not may_hold_the_header and len(rows[0]) <= MAX_COLUMNS
 
     def chunk_of(self, lines: Sequence[FoundRow]) -> Chunk:
