@@ -252,13 +252,6 @@ class Batch(msgspec.Struct, eq=False):
             return Document(self.body, "csv", header=False)
         return Document(self.body, self.format or "text")
 
-    def units(self) -> list[list[int]]:
-        """The positions that must stay together."""
-        groups: dict[int, list[int]] = {}
-        for position, group in enumerate(self.rows.columns.get(column.GROUP, range(self.count))):
-            groups.setdefault(group, []).append(position)
-        return list(groups.values())
-
     def field(self, name: str) -> Any:
         """What `batch.NAME` is in an expression."""
         if self.key is not None and name in self.key_names:

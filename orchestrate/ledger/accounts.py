@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from itertools import chain, groupby, islice
+from itertools import chain, filterfalse, groupby, islice, repeat
 from typing import NamedTuple
 
 from orchestrate.ledger.blocks import entries_in
@@ -92,8 +92,8 @@ class BatchAccount:
         if only and (holding := [part for part in parts if part.positions]):
             self._later = dict.fromkeys(only, holding)
         for part in () if only else parts:
-            for position in part.positions or ():
-                self._later.setdefault(position, []).append(part)
+            for earlier, alike in groupby(part.positions or (), self._later.get):
+                self._later.update(zip(alike, repeat([*(earlier or ()), part])))
 
     def marks(self, position: int) -> dict[str, Mark]:
         """Give what each write of the body says of one record. Later parts replace earlier marks."""
@@ -166,10 +166,11 @@ class BatchAccount:
             return
         singled_out = self._singled_out()
         odd = singled_out.union(self._later)
-        usual = [at for at in range(self.count) if at not in odd] if odd else range(self.count)
+        usual = list(filterfalse(odd.__contains__, range(self.count))) if odd else range(self.count)
         if usual:
             yield self.mark(usual[0]), usual
-        for _, alike in groupby(sorted(odd), lambda at: at if at in singled_out else self._later[at]):
+        fates: dict[int, object] = {**self._later, **{at: at for at in singled_out}}
+        for _, alike in groupby(sorted(odd), fates.get):
             yield self.mark((positions := list(alike))[0]), positions
 
     def _singled_out(self) -> set[int]:

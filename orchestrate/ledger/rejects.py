@@ -199,11 +199,16 @@ def _rejects_of(journal: Journal, accounts: Accounts, loop: LoopEntry) -> list[R
 
 
 def _records_by_outcome(batch: Batch, account: BatchAccount) -> Iterator[tuple[list[Reject], bool, bool]]:
-    """Give records that fared alike, whether a write refused them, and whether a server holds them."""
-    records = batch.originals
+    """Give records that fared alike, whether a write refused them, and whether a server holds them.
+
+    Those that were not refused matter only in a join.
+    """
+    numbers, records, lines = batch.numbers, batch.originals, batch.lines
     for mark, positions in account.runs() if account.writes else ():
-        found = [Reject(batch.numbers[at], records[at], batch.lines[at], mark.message) for at in positions]
-        yield found, mark.outcome is Outcome.REJECTED and bool(mark.write), _is_held(account, positions[0])
+        is_rejected = mark.outcome is Outcome.REJECTED and bool(mark.write)
+        if is_rejected or batch.primary is not None:
+            found = [Reject(numbers[at], records[at], lines[at], mark.message) for at in positions]
+            yield found, is_rejected, _is_held(account, positions[0])
 
 
 def _is_held(account: BatchAccount, position: int) -> bool:

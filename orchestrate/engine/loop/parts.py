@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator
-from itertools import accumulate
+from collections.abc import Iterator, Sequence
+from itertools import count, filterfalse
 from typing import Literal
 
 from msgspec.structs import replace
 
 from orchestrate.batching import Batch
+from orchestrate.data import picked
 from orchestrate.engine.context import Context
 from orchestrate.ledger.accounts import BatchAccount, Mark
 from orchestrate.ledger.entries import PartEntry, WriteEntry, is_inside
@@ -100,8 +102,8 @@ class BatchParts:
         if part.positions is None and not any(mark.is_failure for mark, _ in history.runs()):
             return []
         children = self.children_of(part)
-        handed_on = {position for child in children for position in history.positions_of(child)}
-        remaining = [position for position in history.positions_of(part) if position not in handed_on]
+        handed_on = set[int]().union(*map(history.positions_of, children))
+        remaining = list(filterfalse(handed_on.__contains__, history.positions_of(part)))
         was_refused = any(write.refused and write.part == part.number for write in history.writes)
         if halve and was_refused and not children:
             return [("halving", half) for half in self._halves(remaining)]
@@ -135,13 +137,15 @@ class BatchParts:
 
     def _halves(self, positions: list[int]) -> Iterator[list[int]]:
         """Halve the records as evenly as can be without parting a group. One group has no halves."""
-        records = self._batch.with_rows(self._batch.rows.take(positions))
-        units = [[positions[at] for at in unit] for unit in records.units()]
-        if len(units) > 1:
-            before = [0, *accumulate(map(len, units))]
-            middle = min(range(1, len(units)), key=lambda cut: abs(2 * before[cut] - len(positions)))
-            for half in (units[:middle], units[middle:]):
-                yield sorted(position for unit in half for position in unit)
+        cuts: Sequence[int] = range(1, len(positions))
+        if groups := self._batch.groups:
+            first_seen = dict(zip(dict.fromkeys(picked(groups, positions)), count(), strict=False))
+            positions = sorted(positions, key=lambda at: first_seen[groups[at]])
+            cuts = [at for at in cuts if groups[positions[at - 1]] != groups[positions[at]]]
+        after = bisect_left(cuts, len(positions) / 2)
+        if nearest := cuts[max(after - 1, 0) : after + 1]:
+            middle = min(nearest, key=lambda cut: abs(2 * cut - len(positions)))
+            yield from map(sorted, (positions[:middle], positions[middle:]))
 
 
 def _fared_alike(history: BatchAccount) -> bool:
