@@ -8,12 +8,13 @@ import shutil
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import count, takewhile
+from itertools import count, islice, takewhile
 from pathlib import Path
 
 from orchestrate import lazy
 from orchestrate.batching.spill import MEMORY_BYTES, SpillFile
 from orchestrate.data import FORMATS, Document, write_all
+from orchestrate.data.ahead import on_threads
 from orchestrate.errors import FlowError, LedgerError, OrchestrateError, StepError
 from orchestrate.ledger.database import storing
 from orchestrate.ledger.entries import DocumentEntry
@@ -22,6 +23,8 @@ from orchestrate.ledger.journal import Journal, Shared
 from orchestrate.system import legal_name, name_key, reachable, split_name, why_not
 
 _SMALL = 1 << 16  # Smaller drafts wait in one file, as writing them twice costs less than moving each.
+_PLACED_AT_ONCE = 200  # By one thread. Several make files a third faster than one does.
+_Draft = tuple[DocumentEntry, bytes | int]  # With its content, or the number of its file.
 _BATCH_FILE = lazy.pattern(r"batch-\d{5,}.*")
 
 
@@ -158,24 +161,36 @@ class Outbox(Shared):
                 self._drafts_folder.mkdir(0o700)
             self._was_empty = _is_empty(self._folder)
             yield
-            small, placed = iter(self._small_drafts), set[str]()
-            for number, entry in enumerate(self._drafts):
-                try:
-                    self.make_ready()
-                    # A file that has appeared since the folder was seen to be empty is not ours to replace.
-                    is_new = self._was_empty and entry.path not in placed and not self._journal.run.overwrite
-                    path = entry.path if is_new else self._clear(entry.path)
-                    placed.add(path)
-                    if entry.bytes < _SMALL:
-                        _create(path, next(small))
-                    else:
-                        _move(f"{self._drafts_folder}/{number}", path)
-                except OSError as error:
-                    raise self._unwritable(entry.title, error) from None
-                self._record(entry)
+            for _, placed in on_threads(self._placed, self._in_portions(self._drafts)):
+                for entry in placed:
+                    self._record(entry)
         finally:
             self._drafts, self._small_drafts, self._was_empty = None, SpillFile(), False
             shutil.rmtree(self._drafts_folder, ignore_errors=True)
+
+    def _in_portions(self, drafts: list[DocumentEntry]) -> Iterator[list[_Draft]]:
+        """Of a document that was stored twice, only the last draft counts."""
+        last, small = {entry.path: entry for entry in drafts}, iter(self._small_drafts)
+        each = (
+            (entry, next(small) if entry.bytes < _SMALL else number) for number, entry in enumerate(drafts)
+        )
+        wanted = (draft for draft in each if last[draft[0].path] is draft[0])
+        return iter(lambda: list(islice(wanted, _PLACED_AT_ONCE)), [])
+
+    def _placed(self, drafts: list[_Draft]) -> list[DocumentEntry]:
+        # A file that has appeared since the folder was seen to be empty is not ours to replace.
+        are_new = self._was_empty and not self._journal.run.overwrite
+        for entry, draft in drafts:
+            try:
+                self.make_ready()
+                path = entry.path if are_new else self._clear(entry.path)
+                if isinstance(draft, bytes):
+                    _create(path, draft)
+                else:
+                    _move(f"{self._drafts_folder}/{draft}", path)
+            except OSError as error:
+                raise self._unwritable(entry.title, error) from None
+        return [entry for entry, _ in drafts]
 
     def refuse_replacing(self, address: str, title: str) -> None:
         """Refuse early, while nothing has been sent, a title that `store` would refuse."""

@@ -584,7 +584,7 @@ def is_a_label_and_amounts(cells: Cells) -> bool:
     )
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=4096)
 def _says_total(label: str) -> bool:
     has_the_word = any(map(_is_a_word_for_it, _ends_of(label))) or " total " in label.lower()
     return has_the_word or bool(_IS_ALL(label)) or label.lower() in ("t", "trl", "eof", "footer")
@@ -595,6 +595,7 @@ def _is_a_word_for_it(word: str) -> bool:
     return bool(_IS_ONLY_A_TOTAL(word) or _IS_A_WEAKER_WORD(word))
 
 
+@lru_cache(maxsize=4096)
 def _says_a_statistic(label: str) -> bool:
     return any(map(_IS_A_STATISTIC, _ends_of(label)))
 

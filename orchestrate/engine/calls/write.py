@@ -157,9 +157,9 @@ def _refuse_the_whole_again(
     context: Context, call: OutgoingCall, entry: WriteEntry, inherited: WriteEntry | None
 ) -> None:
     """Refuse to resend some records of a batch with the very request that held them all."""
-    whole = inherited and context.session.journal.get(WriteEntry, inherited.address)
-    is_unchanged = whole and whole.count > entry.count and whole.request_hash == entry.request_hash
-    if is_unchanged and not call.may_repeat:
+    if not inherited or inherited.request_hash != entry.request_hash or call.may_repeat:
+        return
+    if (whole := context.session.journal.get(WriteEntry, inherited.address)) and whole.count > entry.count:
         raise StepError(
             "it cannot send part of a batch, as its request is that of the whole. Build it from `batch`.",
             code="not_repeated",

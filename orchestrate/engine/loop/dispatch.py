@@ -102,7 +102,11 @@ class Dispatch:
         return self.context.remember("seconds", lambda: elapsed)
 
     def run(self) -> None:
-        with self.context.session.outbox.drafting() if self._preparation.runs_as_cut else nullcontext():
+        session = self.context.session
+        only_shows = (
+            session.mode == "plan" and session.outbox.chosen and are_all_held(self.loop, self.context)
+        )
+        with session.outbox.drafting() if self._preparation.runs_as_cut or only_shows else nullcontext():
             self._run()
 
     def _run(self) -> None:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
-from orchestrate.batching import Batch
+from orchestrate.batching import Batch, Cutter
 from orchestrate.connectors import Retry
 from orchestrate.engine.context import Context, Pass, TimedOut
 from orchestrate.engine.control import Cancelled, Interruption, Paused
@@ -129,10 +130,14 @@ class BatchRun:
             return self.loop.may_write and not self.parts.has_written(part)
         return part.unfinished and part.state in ("paused", "running")  # A replay that was cut short.
 
+    @cached_property
+    def _cutter(self) -> Cutter:
+        return cutter_for(self.loop, self.context)
+
     def _context_for(self, part: PartEntry, replay_only: bool) -> Context:
         loop, outer, batch = self.loop, self.context, self.batch
         if part.positions is not None:
-            batch = cutter_for(loop, outer).subset(batch, part.positions)
+            batch = self._cutter.subset(batch, part.positions)
             batch.total = self.batch.total
         context = outer.inside(part.address.rpartition("/")[2], batch.number, part.number)
         context = context.but(gathered=outer.gathered.fresh()).within(loop.pass_timeout)
