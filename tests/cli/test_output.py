@@ -57,3 +57,14 @@ def test_records_are_listed_whole_and_aligned_however_many(cli, write):
     heading, *lines = cli("records", "last").stdout.splitlines()
     assert [line[heading.index("key") :].split()[0] for line in lines] == keys
     assert {line.index("not_sent") for line in lines} == {heading.index("outcome")}
+
+
+@pytest.mark.parametrize("order", [(), ("--sort-by", "0 - item.id")])
+@pytest.mark.parametrize("gap", [0, 255, 256])
+def test_records_keep_their_lines_whatever_the_steps_between_them(cli, write, order, gap):
+    rows = [f"{number},x" + "\n" * gap * (number == 70) for number in range(1, 201)]
+    cli(
+        "batch", write("people.csv", "\n".join(["id,name", *rows])), "--key", "item.id", "--size", 120, *order
+    )
+    lines = {each["key"]: each["line"] for each in cli("records", "last", "--json").json}
+    assert lines == {str(number): 1 + number + gap * (number > 70) for number in range(1, 201)}

@@ -24,6 +24,7 @@ from orchestrate.data import (
     xpath,
 )
 from orchestrate.data.json import scanner as json_scanner
+from orchestrate.data.search import count_in, holds, holds_any_of
 from orchestrate.data.tables import csv_source
 from orchestrate.data.xml import ranges as xml_ranges
 from orchestrate.data.xml import source as xml_source
@@ -427,3 +428,15 @@ def test_a_regular_file_takes_the_fast_path(saved):
     with mock.patch.multiple(csv_source, BLOCK_BYTES=1 << 16):
         chunks = list(Document("a,b\n" + "1,2\n" * 60_000, "csv").records().chunks(Needs()))
     assert not any(isinstance(chunk, csv_source.RowsChunk) for chunk in chunks)
+
+
+def test_long_bytes_are_searched_as_python_searches_them():
+    """The library has other code for each processor, so this is worth running on each."""
+    rng = Random(5)
+    for _ in range(3000):
+        content = bytes(rng.choices(b'\0\n\r"&;<!]>a\xef\xbf\xbe', k=rng.randrange(300)))
+        part = bytes(rng.choices(content or b"a", k=rng.randint(1, 4)))
+        part = content[(at := rng.randrange(300)) : at + rng.randint(1, 20)] * rng.randrange(2) or part
+        assert (count_in(content, part), holds(content, part)) == (content.count(part), part in content)
+        assert holds_any_of(content[:9], part) == bool(set(part) & set(content[:9]))
+        assert holds_any_of(b"z" * len(content) + part[:1], part)

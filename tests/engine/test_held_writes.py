@@ -1,5 +1,6 @@
 """A loop's writes are rehearsed and planned a block at a time, and end as they do pass by pass."""
 
+import json
 import random
 
 import pytest
@@ -131,3 +132,12 @@ def test_each_record_of_a_block_is_settled_and_retried_on_its_own(concurrency):
         loop = flow.retry(run.run).loops[0]
     assert (loop.accepted, loop.rejected, loop.unknown) == (39, 0, 1)
     assert sorted(request.json["id"] for request in server.requests) == sorted([*range(1, 41), 9, 17])
+
+
+def test_a_plan_of_very_many_requests_writes_and_lists_each(tmp_path):
+    with Server() as server:
+        summary = load(server.url, o.Http, {"body": "item"}, people(1500)).plan(out=tmp_path / "plan")
+    files = sorted((tmp_path / "plan").iterdir())
+    assert [json.loads(file.read_bytes()) for file in files] == people(1500)
+    assert sorted(each.path for each in summary.documents) == list(map(str, files))
+    assert not server.requests
