@@ -226,3 +226,7 @@ class Fibers:
             do, (items, waiting) = self._gathered.popitem()
             do(items)
             self._ready.extend((fiber, None) for fiber in waiting)
+
+
+class Shared:
+    """Lives in the process that coordinates a run; a worker reaches it through its methods alone."""

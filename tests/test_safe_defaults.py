@@ -296,10 +296,10 @@ def test_two_fields_are_not_compared_as_texts_where_numbers_would_differ(one, co
 @pytest.mark.parametrize(
     ("kept", "sent", "amounts"),
     [
-        ("item.pay", 'item.pay.replace("x", "").toNumber()', None),
+        ("item.pay", 'item.pay.replace("x", "").toNumber()', ["1200", "3.50"]),
         ("item.pay", '("-" + item.pay).toNumber()', None),
-        ("item.pay", 'data.V.pay.remove("x") * 1', None),
-        ('item.pay.remove("x")', "data.V.pay.toNumber()", None),
+        ("item.pay", 'data.V.pay.remove("x") * 1', ["1200", "3.50"]),
+        ('item.pay.remove("x")', "data.V.pay.toNumber()", ["1200", "3.50"]),
         ("item.pay", '(if (item.id == "") item.id else item.pay).toNumber()', ["1200", "3.50"]),
         ("item.pay", 'item.pay.remove(".").replace(",", ".").toNumber()', ["1200", "3.50"]),
         ("item.pay", 'item.pay.remove("x").toNumber("de_DE")', ["1200", "3.50"]),

@@ -29,6 +29,7 @@ from orchestrate.batching.tally import SHOWN_EXAMPLES, examples
 from orchestrate.data import LINE_ENDINGS, CsvWriter, Document, format_of, picked, to_text
 from orchestrate.data.convert import cell_texts, markups_of
 from orchestrate.data.document import are_plain_utf8
+from orchestrate.data.row import Cell, untraced
 from orchestrate.errors import EvaluationError, OrchestrateError, Problem, StepError, counted, did_you_mean
 from orchestrate.expressions import Expression, Scope, Usage, usage_of
 from orchestrate.expressions.columns import Column, Texts, attempt, has_errors, kinds_in
@@ -244,7 +245,7 @@ class _OnePass:
         self.scope = scope
 
     def values(self, expression: Expression) -> Column:
-        return [expression.evaluate(self.scope)]
+        return [expression.traced(self.scope)]
 
     def numbers(self, values: Column) -> Column:
         return [number_by(value, self.scope) for value in values]
@@ -289,7 +290,9 @@ class _ManyPasses(_OnePass):
         return column
 
     def numbers(self, values: Column) -> Column:
-        return self._passes.plain_numbers(values) or super().numbers(values)
+        if has_errors(numbers := self._passes.numbers(values)):
+            raise EvaluationError("a pass has no number.")
+        return numbers if kinds_in(numbers) <= {int, Decimal} else super().numbers(numbers)
 
     def messages(self, expression: Expression) -> Messages | None:
         column = self._passes.as_published(expression.tree) if expression.tree.path[:1] == ("data",) else None
@@ -351,9 +354,9 @@ class Accumulator:
 
 def _values(rule: Aggregation, read: _Reader) -> Column:
     values = read.values(getattr(rule, rule.kind))
-    if Batch not in kinds_in(values):
-        return values
-    return [value.document if isinstance(value, Batch) else value for value in values]
+    if Batch in (kinds := kinds_in(values)):
+        values = [value.document if isinstance(value, Batch) else value for value in values]
+    return list(map(untraced, values)) if Cell in kinds and rule.kind in ("list", "map") else values
 
 
 class _Sum(Accumulator):

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from copy import copy
 from decimal import Decimal
-from itertools import chain, islice
+from itertools import chain, islice, repeat
+from operator import is_
 from typing import TYPE_CHECKING, Any, Self
 from zlib import crc32
 
@@ -17,8 +17,6 @@ from orchestrate.batching.rows import ORIGINAL, Rows, exact_sum
 from orchestrate.batching.written import Written
 from orchestrate.data import (
     Document,
-    Record,
-    Row,
     all_for_python,
     decode,
     encode,
@@ -64,6 +62,9 @@ class JoinedRecord(dict[str, Any]):
     """A joined record: one field for the primary record, and one for each side that matched."""
 
     holds_records = True
+
+    def __getstate__(self) -> None:
+        """Where it comes from is not stored."""
 
     def __getattr__(self, name: str) -> Any:
         if name not in self:
@@ -146,14 +147,6 @@ class Batch(msgspec.Struct, eq=False):
     @property
     def records(self) -> list[Any]:
         """The records as expressions read them."""
-        records = self._records()
-        for record, settled in zip(records, self.rows.columns.get(column.SETTLED, ()), strict=False):
-            for side, numbers in msgspec.json.decode(settled).items() if settled else ():
-                if side != column.HANDED_DOWN:
-                    _settle(record[side] if side else record, numbers)
-        return records
-
-    def _records(self) -> list[Any]:
         if self.frame.written:
             return self.frame.written.records(
                 self.rows[column.MARKUP if column.MARKUP in self.rows else column.FRAGMENT]
@@ -171,6 +164,10 @@ class Batch(msgspec.Struct, eq=False):
             if self.primary
             else self.rows[column.ITEM]
         )
+
+    def has_record(self, value: object) -> bool:
+        """Whether it keeps this very object as a record."""
+        return any(map(is_, self.rows.columns.get(column.ITEM, ()), repeat(value)))
 
     @property
     def originals(self) -> list[Any]:
@@ -284,14 +281,6 @@ class Batch(msgspec.Struct, eq=False):
         frame, key_names, primary, number, total, is_last, plain, amounts, rest = _unpack(packed)
         key, others = decode(rest) if rest else (None, {})
         return cls(Rows(plain | amounts | others), frame, key, key_names, primary, number, total, is_last)
-
-
-def _settle(record: object, numbers: Mapping[str, str]) -> None:
-    if isinstance(record, Record):
-        record._settled = numbers
-    elif isinstance(record, Row):
-        record.header = copy(record.header)
-        record.header.settled = numbers
 
 
 # The ledger stores packed batches, so their shape only ever grows at the end of Frame.

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from orchestrate.batching.batch import Batch, Frame
-from orchestrate.batching.rows import SETTLED, Rows, exact_sums
+from orchestrate.batching.rows import Rows, exact_sums
 from orchestrate.data import decode, encode, picked
 
 
@@ -47,8 +47,6 @@ class BatchBlock(msgspec.Struct, eq=False):
         if len(ends) == 1 and not (self.keys or self.frames):
             return whole
         rows = whole.rows.between(ends[at - 1] if at else 0, ends[at])
-        if SETTLED in rows.columns and not any(rows[SETTLED]):
-            rows.discard(SETTLED)
         return Batch(
             rows,
             self.frames[at] if self.frames else whole.frame,

@@ -2,25 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
-from itertools import compress, count
 from typing import Any
 
-import msgspec
-
 from orchestrate.batching.batch import Batch, Frame
-from orchestrate.batching.rows import ITEM, MARKUP, SETTLED, Columns
+from orchestrate.batching.rows import ITEM, MARKUP, Columns
 from orchestrate.batching.written import Written, WrittenParts
-from orchestrate.data import Chunk, Field, Needs, Row, Source, picked
+from orchestrate.data import Chunk, Field, Needs, Source
 from orchestrate.data.document import Known
 from orchestrate.data.fields import field_or_error
 from orchestrate.data.records import RecordsChunk, knowing
 from orchestrate.errors import MissingValue
-from orchestrate.expressions.columns import Texts, picked_from
-from orchestrate.expressions.numbers import DoubtedText, SettledText
+from orchestrate.expressions.columns import Texts, picked_from, put
 from orchestrate.expressions.passes import LACKING
 
 _SCALARS = frozenset({str, int, Decimal, bool, type(None)})
@@ -94,7 +90,7 @@ class KeptChunk(RecordsChunk):
         kept: dict[Any, Any] = {
             name: batch.rows.columns.get(_name_of(Field.named(name)), []) for name in names
         }
-        if all(kept.values()) or SETTLED in batch.rows:
+        if all(kept.values()):
             return knowing(batch.records, Known(kept, needs.asked))
         needs = needs._replace(fields=tuple(dict.fromkeys((*needs.fields, *map(Field.named, names)))))
         restored = batch.frame.written.chunk(batch.rows[MARKUP], needs)
@@ -113,45 +109,14 @@ class KeptChunk(RecordsChunk):
         rows = self._batch.rows
         column = rows.columns.get(_name_of(field)) or super().read_column(field)
         kinds = set(map(type, column))
-        if kinds == {str} and not (self._settled or self._doubts):
+        if kinds == {str}:
             return Texts(column)
         if _name_of(field) in rows and bytes in kinds:
             column = [LACKING if value == _MISSING else value for value in column]
             unread = [at for at, value in enumerate(column) if type(value) is bytes]
             again = (field_or_error(record, field, self.namespaces) for record in self.records_at(unread))
-            column = _with(column, zip(unread, again, strict=True))
-        return _with(column, self._marked(field, column)) if field.kind == "named" else column
+            put(column, unread, list(again))
+        return column
 
     def column_at(self, field: Field, positions: Sequence[int]) -> list[Any]:
         return picked_from(self.column(field), positions)
-
-    def _marked(self, field: Field, column: list[Any]) -> Iterable[tuple[int, str]]:
-        """The texts such as 1,200 of which their column has something to say."""
-        *side, name = field.parts
-        for at, doubted in self._doubts.items() if not side else ():
-            if type(column[at]) is str and column[at] in doubted:
-                yield at, DoubtedText(column[at])
-        for at, by_side in self._settled.items():
-            if (number := by_side.get("".join(side), {}).get(name)) and type(column[at]) is str:
-                text = SettledText(column[at])
-                text.number = Decimal(number)
-                yield at, text
-
-    @cached_property
-    def _settled(self) -> Mapping[int, Mapping[str, Mapping[str, str]]]:
-        texts = self._batch.rows.columns.get(SETTLED, [])
-        positions = list(compress(count(), texts))
-        return dict(zip(positions, map(msgspec.json.decode, picked(texts, positions)), strict=True))
-
-    @cached_property
-    def _doubts(self) -> Mapping[int, frozenset[str]]:
-        records = enumerate(self._batch.rows.columns.get(ITEM, ()))
-        return {at: row.header.doubted for at, row in records if type(row) is Row and row.header.doubted}
-
-
-def _with(column: list[Any], changes: Iterable[tuple[int, Any]]) -> list[Any]:
-    if found := list(changes):
-        column = list(column)
-    for at, value in found:
-        column[at] = value
-    return column

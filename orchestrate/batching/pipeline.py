@@ -20,9 +20,9 @@ from orchestrate.batching.cut import Cutting, one_by_one, refilled
 from orchestrate.batching.fold import WATCHER, Folding, FoldWatcher, frame_reads
 from orchestrate.batching.for_passes import Keeping
 from orchestrate.batching.group import Groups
-from orchestrate.batching.handed_down import InnerConventions, batches_that_hand_down
 from orchestrate.batching.join import Joiner, OnResiduals
-from orchestrate.batching.rows import SETTLED, SUM, Rows, exact_sum
+from orchestrate.batching.origin import origin_of
+from orchestrate.batching.rows import SUM, Rows, exact_sum
 from orchestrate.batching.rules import Batching, Selecting
 from orchestrate.batching.select import Selector
 from orchestrate.batching.sharing import NotedClock
@@ -31,7 +31,7 @@ from orchestrate.batching.tally import Account, Aside, Cause, LeftOut, Tally
 from orchestrate.data import SAME_CONTENT, Needs, Source, source_of
 from orchestrate.errors import FlowError, OrchestrateError
 from orchestrate.expressions import Conventions, Scope
-from orchestrate.expressions.doubts import DoubtfulCells
+from orchestrate.expressions.origins import Origin, Origins
 from orchestrate.options import ignored_options
 
 FOLD_KEYWORDS = {"template": "item", **{name: name for name in ("header", "separator", "footer", "format")}}
@@ -52,9 +52,9 @@ class Cutter:
         watcher: FoldWatcher | None = None,
         pass_needs: Needs | None = None,
         on_residuals: OnResiduals = None,
-        around: Sequence[Batch] = (),  # The batches of the loops that it runs in, outermost first.
+        origin: Origin | None = None,  # That of its records, if the caller needs it too.
     ) -> None:
-        self._pass_needs, self._on_residuals, self._around = pass_needs, on_residuals, around
+        self._pass_needs, self._on_residuals, self._origin = pass_needs, on_residuals, origin
         self._reading = ExitStack()  # An error that is kept would keep its worker processes too.
         scope = scope.replace(now=NotedClock(scope.now))
         self._watcher, scope = watcher, scope.child(**{WATCHER: watcher}) if watcher else scope
@@ -94,12 +94,13 @@ class Cutter:
 
     def _begin(self, source: Source) -> None:
         self._account.source = source.name or self._name
+        origin = self._origin or origin_of(self._rules, self._scope, source)
+        self._scope = self._scope.replace(
+            origins=self._scope.origins.in_loop(origin, self._scope.locale, self._locale)
+        )
         if self._scope.dialect.reads_any_spelling:
-            again = source if source.is_repeatable and not (self._rules.join or self._rules.map) else None
             scope = self._scope.replace(locale=self._locale)
-            given, around = (scope, self._name, again, source), batches_that_hand_down(self._around)
-            conventions = InnerConventions(*given, around) if around else Conventions(*given)
-            self._scope = scope.replace(conventions=conventions)
+            self._scope = scope.replace(conventions=Conventions(scope, self._name))
 
     def blocks(self, source: Source) -> Iterator[BatchBlock]:
         """Finished batches in order. Problems are raised together at the end, or at once if lazy."""
@@ -244,8 +245,6 @@ class Cutter:
 
     def _count(self, rows: Rows, batches: int) -> None:
         tally, columns = self._account.tally, rows.columns
-        if SETTLED in columns and not any(columns[SETTLED]):
-            rows.discard(SETTLED)
         tally.batches += batches
         tally.batched += len(rows)
         if tally.sum is not None:
@@ -334,7 +333,6 @@ def batches(
     rules = Batching(**{"fold": fold, **options})
     if problems := ignored_options(rules):
         raise FlowError(problems)
-    scope = Scope({"inputs": inputs or {}}, namespaces=namespaces or {}, doubts=(doubts := DoubtfulCells()))
-    doubts.watch("", records := source_of(source))
+    scope = Scope({"inputs": inputs or {}}, namespaces=namespaces or {}, origins=Origins({}, {}))
     cutter = Cutter(rules, scope, "batches", keep_items=True, will_write=False, lazy=True)
-    return Batches(cutter, records)
+    return Batches(cutter, source_of(source))

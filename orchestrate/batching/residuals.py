@@ -7,7 +7,6 @@ from typing import Any
 
 from orchestrate.batching.side_index import SideIndex
 from orchestrate.data import Chunk, picked
-from orchestrate.data.row import with_doubts
 from orchestrate.errors import counted
 
 
@@ -27,7 +26,7 @@ class Residuals:
         counts = list(map(SideIndex.counts, self._indexes, slots))
         odd = {at for side in counts for at, count in enumerate(side) if count != 1}
         positions = sorted({*odd, *refused})
-        records = with_doubts(chunk.records_at(positions), chunk.doubted_cells()) if positions else []
+        records = chunk.records_at(positions) if positions else []
         found = {
             at: {"record": r, "missing": [], "multiple": []} for at, r in zip(positions, records, strict=True)
         }

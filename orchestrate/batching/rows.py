@@ -27,8 +27,6 @@ KEY = "key"
 GROUP = "group"  # The number of the group that the record is all or nothing with.
 STRETCH = "stretch"  # Its group_by key, or the breaks before it. A batch never spans two stretches.
 SUM = "sum"
-SETTLED = "settled"  # As JSON, the fields like 1,200 that their columns settle. A batch with none lacks it.
-HANDED_DOWN = "/inner loops"  # In that JSON, in place of a side: what the loops inside this one go by.
 # These are prefixes: each rule has its own column.
 PART = "part:"  # In place of a joined item: the markup of each record that it is made of.
 TOTAL = "total:"
@@ -84,8 +82,6 @@ class Rows:
     def joined(cls, pieces: Sequence[Rows]) -> Rows:
         if len(pieces) == 1:
             return pieces[0]
-        if any(SETTLED in rows for rows in pieces):
-            pieces = [cls({SETTLED: [""] * len(rows)} | rows.columns) for rows in pieces]
         names = pieces[0].columns
         return cls({name: reduce(iadd, [rows.columns[name] for rows in pieces], []) for name in names})
 

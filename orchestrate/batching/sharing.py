@@ -16,16 +16,15 @@ from types import ModuleType
 from typing import Any, NamedTuple, NoReturn
 
 from orchestrate.batching.fold import WATCHER
-from orchestrate.batching.handed_down import InnerConventions
 from orchestrate.batching.sift import Sifted, Sifter
 from orchestrate.data import FORMATS, Chunk, OnlyInTurn, Source
 from orchestrate.data.workers import WORTHWHILE_BYTES, PickledCall
 from orchestrate.expressions import Conventions, Scope, Usage, usage_of
 from orchestrate.expressions.callables import PythonFunction
-from orchestrate.expressions.doubts import ForAWorker
 from orchestrate.expressions.evaluation import Term
 from orchestrate.expressions.functions import Function, define, table
 from orchestrate.expressions.purity import is_pure
+from orchestrate.expressions.search import Search
 from orchestrate.expressions.stateless import Footprint
 from orchestrate.expressions.usage import Names
 
@@ -73,8 +72,6 @@ class SharedWork:
         least = WORTHWHILE_FOR_FUNCTIONS if any(map(is_pure, self._usage.functions)) else WORTHWHILE_BYTES
         if (size is not None and size < least) or WATCHER in sifter.scope.names:
             return False
-        if isinstance(sifter.scope.conventions, InnerConventions):  # A worker has no outer batch.
-            return False
         # A record costs more to send back as an object than to parse.
         are_marked = list(map(is_pure, self._functions))
         if sifter.folding.keeps_items and not sifter.folding.frame.written and not any(are_marked):
@@ -101,9 +98,9 @@ class SharedWork:
         scope = self._sifter.scope
         if not self.has_begun or self._sifter.is_leading:
             return None
-        evidence = scope.conventions.whole_evidence() if isinstance(scope.conventions, Conventions) else {}
-        searched = len(scope.doubts.as_far_as_searched()[0]) if scope.doubts is not None else 0
-        state = len(evidence) + searched, isinstance(scope.now, NotedClock) and bool(scope.now.reading)
+        evidence = scope.conventions.whole_columns() if isinstance(scope.conventions, Conventions) else {}
+        clock = isinstance(scope.now, NotedClock) and bool(scope.now.reading)
+        state = len(evidence), scope.origins.count_known(), clock
         if state != self._packed[0]:
             try:
                 self._packed = state, self._pack(evidence)
@@ -127,9 +124,9 @@ class SharedWork:
             if isinstance(conventions, Conventions):
                 conventions.is_out_of_turn = False
 
-    def _pack(self, evidence: Mapping[tuple[str, Term], Any]) -> bytes:
+    def _pack(self, evidence: Mapping[Term, Any]) -> bytes:
         places = {term: at for at, term in enumerate(_terms(self._sifter))}
-        known = {(kind, places[term]): found for (kind, term), found in evidence.items() if term in places}
+        known = {places[term]: found for term, found in evidence.items() if term in places}
         added = [(each.signature, each.run) for each in self._added]
         has_added_formats = any(not type(f).__module__.startswith("orchestrate.") for f in FORMATS.values())
         doubts_faults = bool(self._functions) or has_added_formats
@@ -152,6 +149,8 @@ class SharedWork:
             def reducer_override(self, part: Any) -> Any:
                 if id(part) in instead:
                     return instead[id(part)]()
+                if isinstance(part, Search):  # Only this process reads a source again.
+                    return type(None), ()
                 if isinstance(part, Source | Iterator) and not isinstance(part, type):
                     raise pickle.PicklingError("reading it changes it")
                 return getattr(super(), "reducer_override", lambda _: NotImplemented)(part)
@@ -178,7 +177,7 @@ class SharedWork:
             now = _StillClock(scope.now.reading[0])
         names = _SomeNames.of(scope.names, [path for path in paths if path[0] != "item"])
         settings = scope.locale, dict(scope.namespaces), now, scope.dialect, _only_in_turn
-        return Scope, (names, *settings, None, None, ForAWorker(scope.doubts) if scope.doubts else None)
+        return Scope, (names, *settings, None, None, scope.origins._replace(opened=None, batches=()))
 
 
 def _terms(sifter: Sifter) -> Iterator[Term]:
@@ -281,8 +280,8 @@ class _WorkInAWorker:
         locale.setlocale(locale.LC_ALL, process_locale)  # It names the months for `strftime`.
         scope, terms = self._sifter.scope, list(_terms(self._sifter))
         if scope.dialect.reads_any_spelling:
-            scope.conventions = conventions = Conventions(scope.replace(), self._sifter.name, Source())
-            conventions.add_evidence({(kind, terms[at]): found for (kind, at), found in known.items()})
+            scope.conventions = conventions = Conventions(scope.replace(), self._sifter.name)
+            conventions.add_columns({terms[at]: found for at, found in known.items()})
             conventions.is_out_of_turn = True
 
     def __call__(self, chunk: Chunk) -> object:

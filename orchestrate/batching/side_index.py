@@ -30,7 +30,6 @@ from orchestrate.data import (
     picked,
     source_of,
 )
-from orchestrate.data.row import with_doubts
 from orchestrate.errors import counted
 from orchestrate.expressions import Scope
 from orchestrate.expressions.columns import in_lengths
@@ -62,20 +61,17 @@ class SideIndex:
         self.primary_key, self._key = join.keys_for(side)
         self._records, self._lines = SpillFile(SIDE_BYTES), array("Q")
         self._missed: dict[str, str] = {}  # Some of the loop's keys that found no match, by their loose form.
-        self._source, self._is_reported = name, join.reports
-        self._doubts: set[str] = set()
+        self._source = name
 
     def load(self, scope: Scope, loop: str, account: Account, paths: Mapping[Field, PathUse]) -> None:
         source = source_of(self.side.items.evaluate(scope))
-        if scope.doubts is not None:
-            scope.doubts.watch((loop, self.name), source)
+        origin = scope.origins.loops[-1]
+        origin.sides.get("", origin).sides[self.name].search.source = source  # So it is not evaluated again.
         self._source, collector = source.name or self.name, KeyCollector()
         for chunk in source.chunks(
             needs_of([self._key], scope, loop, markup=True, records=False)._replace(paths=paths)
         ):
             self.written, self.points = Written.of(source), chunk.points
-            if self._is_reported:
-                self._doubts |= chunk.doubted_cells()
             selection = Selection(chunk, scope, loop)
             keys = selection.read(self._key, key_texts, "the join's key")
             for at, fault in sorted(selection.faults.items()):
@@ -169,7 +165,7 @@ class SideIndex:
         ]
         stored = self._stored(list(chain.from_iterable(spans)))
         records = self.chunk_of(stored, Needs(records=True)).records() if stored else []
-        keys, found = self._keys.at(slots), in_lengths(with_doubts(records, self._doubts), map(len, spans))
+        keys, found = self._keys.at(slots), in_lengths(records, map(len, spans))
         return dict(zip(keys, found, strict=True)), list(compress(keys, map(not_, picked(used, slots))))
 
     def explain(self, account: Account) -> None:

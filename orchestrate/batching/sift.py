@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import accumulate, compress
@@ -15,20 +14,12 @@ from orchestrate.batching.collation import comparables, key_text, key_texts, sor
 from orchestrate.batching.columns import Convert, Faults, Selection, collector_paused, converted, needs_of
 from orchestrate.batching.fold import WATCHER, Folding
 from orchestrate.batching.for_passes import Keeping
-from orchestrate.batching.handed_down import to_hand_down
-from orchestrate.batching.inner_columns import inner_columns
-from orchestrate.batching.later_numbers import (
-    fields_of_passes,
-    is_lacking,
-    keeps_settled_numbers,
-    later_numbers,
-)
 from orchestrate.batching.rows import Rows
 from orchestrate.batching.rules import Batching, Selecting
 from orchestrate.batching.tally import Cause
 from orchestrate.data import Chunk, Needs, ValuesChunk, as_record, picked, to_numbers
 from orchestrate.errors import EvaluationError
-from orchestrate.expressions import Conventions, Expression, Scope, TextTemplate
+from orchestrate.expressions import Expression, Scope, TextTemplate
 from orchestrate.expressions.numbers import has_decimal_comma
 from orchestrate.expressions.values import as_number
 
@@ -113,10 +104,6 @@ class Sifter:
         self._map, self._filter, self._key = rules.map, rules.filter, rules.key
         self._needs_keys = bool(rules.key) and getattr(rules, "may_write", False)
         self._readings = list(_readings(rules, scope))
-        self._later_numbers = later_numbers(rules)
-        self._to_settle = fields_of_passes(rules, self._later_numbers) if self._later_numbers else []
-        self._keeps_settled = bool(self._to_settle) and keeps_settled_numbers(rules)
-        self._inner_columns = inner_columns(rules)
         batching = rules if isinstance(rules, Batching) else Batching()
         self._break = batching.break_at or batching.break_after
         self._breaks_after = bool(batching.break_after)
@@ -125,8 +112,7 @@ class Sifter:
     @property
     def programs(self) -> list[Expression | TextTemplate]:
         """All that it evaluates."""
-        inner = (each.text for each in self._inner_columns)
-        return [*filter(None, [self._map]), *self._readers(), *self._later_numbers, *inner]
+        return [*filter(None, [self._map]), *self._readers()]
 
     def _readers(self) -> list[Expression | TextTemplate]:
         conditions, readings = filter(None, [self._filter, self._break]), (r[1] for r in self._readings)
@@ -228,39 +214,9 @@ class Sifter:
         columns: dict[str, list[Any]] = {column.NUMBER: list(selection.positions)}
         for name, value, convert, label in self._readings:
             columns[name] = selection.read(value, convert, label, is_amount=convert is to_numbers)
-        columns |= self._later_columns(selection)
         for at, value in enumerate(self._group_by):
             columns[f"{GROUP_KEY}{at}"] = selection.read(value, comparables, "group")
         return columns
-
-    def _later_columns(self, selection: Selection) -> dict[str, list[Any]]:
-        """What the columns settle, for the passes. A record that a pass could misread gets a fault."""
-        conventions, chunk = self.scope.conventions, selection.chunk
-        if not isinstance(conventions, Conventions):
-            return {}
-        found: dict[int, dict[str, Any]] = {}
-        for field in self._later_numbers:
-            is_for_passes = any(field is other for other in self._to_settle)
-            may_misread = conventions.may_misread(field.tree, chunk)
-            if not (is_for_passes or may_misread) or is_lacking(field, chunk, self.name):
-                continue
-            values = field.evaluate_chunk(chunk, self.scope, self.name)
-            settled = conventions.settled(field.tree, values, chunk) if is_for_passes else {}
-            if is_for_passes and (errors := conventions.mixed(field.tree, values, chunk)):
-                selection.checked(errors, field.source)
-            for at, number in settled.items():
-                _, *side, name = field.tree.path
-                found.setdefault(at, {}).setdefault("".join(side), {})[name] = str(number)
-            if may_misread:
-                errors = conventions.misread_alone(field.tree, values, chunk)
-                carried = settled if self._keeps_settled else {}
-                selection.checked([None if at in carried else e for at, e in enumerate(errors)], field.source)
-        for at, cells in to_hand_down(self._inner_columns, chunk, self.scope, self.name).items():
-            found.setdefault(at, {})[column.HANDED_DOWN] = cells
-        texts = [""] * len(selection)
-        for at, numbers in found.items():
-            texts[at] = json.dumps(numbers)
-        return {column.SETTLED: texts} if self._to_settle or self._inner_columns else {}
 
 
 def _lacking_a_key(keys: list[str], faults: Faults) -> Faults:

@@ -21,7 +21,7 @@ from orchestrate.cluster.supplies import Supplies, WorkerFlow
 from orchestrate.engine.clients import StandIn
 from orchestrate.engine.control import Control, Executor, Halted, Interruption
 from orchestrate.engine.flow import FlowModel
-from orchestrate.ledger.journal import Shared
+from orchestrate.waiting import Shared
 
 T = TypeVar("T")
 _LOOK_UP_EVERY = 1.0  # Seconds of silence between looks at whether any worker is left.

@@ -9,7 +9,7 @@ from typing import Literal
 
 from orchestrate.connectors import Attempt, Auth, Client, Clock, Connection, Request, Verdict
 from orchestrate.connectors.auth import Bearer
-from orchestrate.ledger.journal import Shared
+from orchestrate.waiting import Shared
 
 _ASK_EVERY = 0.05  # Seconds.
 

@@ -27,8 +27,8 @@ from orchestrate.engine.inputs import Input
 from orchestrate.engine.loop.looping import Looping
 from orchestrate.errors import InputError
 from orchestrate.expressions import Expression, Scope
-from orchestrate.ledger.journal import Shared
 from orchestrate.options import Options, everything_in
+from orchestrate.waiting import Shared
 
 _BLOCK = 4 << 20
 _SOURCES = ("items", "for_each")

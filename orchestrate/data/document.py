@@ -27,7 +27,7 @@ from orchestrate.system import reachable
 File = str | os.PathLike[str] | bytes | bytearray | IO[Any]
 
 _MOST_ASKED = 100
-_NOT_PICKLED = ("tree", "_spool", "_known", "_at", "_whole", "_is_presented", "_watch")
+_NOT_PICKLED = ("tree", "_spool", "_known", "_at", "_whole", "_is_presented", "_watch", "_place")
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 # Content that starts like this may be in another encoding, or have an XML declaration that names one.
 _NOT_PLAIN = (*_BYTE_ORDER_MARKS, b"\0", b"<\0", b"<?", b" ", b"\r", b"\n")
@@ -420,7 +420,7 @@ class Record(Document):
     _known, _at = Known({}, None), 0
     _whole: Record | None = None
     _watch: Callable[[str, Any], None] | None = None  # Told of each part that a user's code takes from it.
-    _settled: Mapping[str, str] = {}  # As in a row's `Header`.
+    _place: Any = None  # As a row's.
 
     def __init__(self, content: bytes, format: str) -> None:
         self._content = content

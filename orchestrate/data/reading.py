@@ -29,8 +29,8 @@ class Chained(Source):
             source.noted = self.noted
         self.is_repeatable = all(source.is_repeatable for source in sources)
 
-    def tables(self) -> list[Source]:
-        return [table for source in self._sources for table in source.tables()]
+    def documents(self) -> list[Any]:
+        return [each for source in self._sources for each in source.documents()]
 
     def chunks(self, needs: Needs) -> Iterator[Chunk]:
         first, files = 1, _FileLayouts()

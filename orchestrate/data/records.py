@@ -12,6 +12,7 @@ from orchestrate.data.convert import to_markup
 from orchestrate.data.document import Document, Known, Record
 from orchestrate.data.fields import field_or_error
 from orchestrate.data.options import FOR_SHEETS
+from orchestrate.data.row import Untyped
 from orchestrate.data.source import (
     CHUNK_RECORDS,
     Chunk,
@@ -116,9 +117,12 @@ class DocumentSource(Source):
             )
         super().__init__(document.label, format)
         self.document = document
-        self.untyped: set[str] = set()  # For `Points`.
+        self.untyped = Untyped()
         self.path = path
         self.layout = Layout(document.format, path, has_stated_encoding=bool(document.options.encoding))
+
+    def documents(self) -> list[Any]:
+        return [self]
 
     def fingerprint(self) -> str | None:
         return None if self.document.path else f"{self.document.digest()} {self.path or ''}".strip()

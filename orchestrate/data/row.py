@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from copy import copy
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import lru_cache
-from itertools import repeat, zip_longest
+from itertools import repeat
 from typing import Any
 
 from orchestrate import lazy
@@ -45,8 +44,6 @@ def loosely(name: str) -> str:
 class Header:
     """Column names. A name is found exactly or else whatever its case and blanks; so is `column_3`."""
 
-    doubted: frozenset[str] = frozenset()  # Cells such as 1.200, where no loop settles what their point is.
-    settled: Mapping[str, str] = {}  # By name, the number that its column makes of one row's cell like 1,200.
     link = ""  # In a part of a nested record: the column that ties its rows to the record.
 
     def __init__(self, names: Iterable[str]) -> None:
@@ -79,10 +76,44 @@ class _Positions(dict[str, int]):
         return found[0]
 
 
+class Untyped(set[str]):
+    """The texts such as 1.200 in a workbook's text cells."""
+
+    def __init__(self, texts: Iterable[str] = ()) -> None:
+        super().__init__(texts)
+        self._numbers: set[str] = set()
+
+    def note(self, texts: Iterable[str], are_numbers: bool) -> None:
+        (self._numbers if are_numbers else self).update(texts := set(texts))
+        self.update(map(as_both, texts & self & self._numbers))
+
+
+def as_both(text: str) -> str:
+    """What `Untyped` also holds for a text that is in cells of both kinds."""
+    return f"={text}"
+
+
+class Cell(str):
+    """A field's text such as 1.200, with where it comes from. Any copy of it is a plain text."""
+
+    __slots__ = ("names", "place")
+    names: tuple[str, ...]
+    place: Any
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (str.__str__(self),)
+
+
+def untraced(value: Any) -> Any:
+    """A value as it may leave the expressions, where other code takes only a plain `str` for a text."""
+    return str.__str__(value) if type(value) is Cell else value
+
+
 class Row(Mapping[str, Any]):
     """Cells by column name: `row["Last Name"]`, `row.get("Email", "")`, `row.Status`."""
 
-    __slots__ = ("cells", "header")
+    __slots__ = ("_place", "cells", "header")
+    _place: Any  # Where it comes from, once something says so.
 
     def __init__(self, header: Header | Iterable[str], cells: Sequence[Any]) -> None:
         self.header = header if isinstance(header, Header) else Header(header)
@@ -117,30 +148,6 @@ def rows_under(header: Header, table: Sequence[Sequence[Any]]) -> list[Row]:
     rows: list[Row] = list(map(object.__new__, repeat(Row, len(table))))
     for row, cells in zip(rows, table, strict=True):
         row.header, row.cells = header, cells
-    return rows
-
-
-def doubted_among(rows: Iterable[Row], untyped: Set[str]) -> set[str]:
-    """The cells like 1.200 that are a workbook's `untyped`, or else whose column shows no decimal point."""
-    doubted: set[str] = set()
-    for column in zip_longest(*(row.cells for row in rows)):
-        texts = {cell for cell in column if isinstance(cell, str) and "." in cell}
-        alike = set(filter(GROUPED_OR_DECIMAL.fullmatch, texts))
-        if untyped:
-            doubted |= alike & untyped
-        elif alike and not any(map(PLAIN_NUMBER.fullmatch, texts - alike)):
-            doubted |= alike
-    return doubted
-
-
-def with_doubts(rows: list[Any], doubted: Set[str]) -> list[Any]:
-    """Copies of a table's rows, under a header that knows these cells."""
-    if not (rows and doubted):
-        return rows
-    header, rows = copy(rows[0].header), list(map(copy, rows))
-    header.doubted = frozenset(doubted)
-    for row in rows:
-        row.header = header
     return rows
 
 
@@ -180,6 +187,23 @@ class NestedRow(Row):
     def rows_on(self, sheet: int) -> list[tuple[int, list[str]]]:
         """Give the number and the cells of each of its rows on the sheet at that position."""
         return [(row[1], row[2]) for row in self._rows if row[0] == sheet]
+
+    def with_only(self, entry: Row, likely_at: int) -> tuple[NestedRow, int] | None:
+        """The record with no other entry in any part, and that one's line. None unless it is a whole row."""
+        for part in (cell for cell in self.cells if isinstance(cell, list)):
+            if not (part and part[0].header.names == entry.header.names):
+                continue
+            cells = [cell if str(cell).strip() else "" for cell in entry.cells]
+            rows = [row for row in self._rows if [each if each.strip() else "" for each in row[2]] == cells]
+            if len({row[0] for row in rows}) != 1:
+                continue
+            on_its_sheet = [row for row in self._rows if row[0] == rows[0][0]]
+            row = next((each for each in on_its_sheet[likely_at : likely_at + 1] if each in rows), rows[0])
+            above = [each for each in self._rows if each[0] == 0] if row[0] else []
+            # A cell that only another row fills in would be lost.
+            if row[0] or all(entry[name] or not self[name] for name in entry if name in self.header.names):
+                return NestedRow(self.header, self.cells, [*above, row], self._differing), row[1]
+        return None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return NestedRow, (self.header, self.cells, self._rows, self._differing)

@@ -10,7 +10,7 @@ from itertools import repeat
 from operator import add, itemgetter
 from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
-from orchestrate.data.row import Row, doubted_among, with_doubts
+from orchestrate.data.row import Row
 from orchestrate.errors import InputError, Place, Problem
 
 T = TypeVar("T")
@@ -215,11 +215,6 @@ class Chunk(ABC):
         """For one field, since the parts of a joined record come from several files."""
         return self.points
 
-    def doubted_cells(self) -> Set[str]:
-        """The texts like 1.200 of which nothing here shows what the point is."""
-        is_open = self.points.usual == "unknown" or self.points.untyped
-        return doubted_among(self.records(), self.points.untyped) if is_open else frozenset()
-
     def take(self, positions: Sequence[int]) -> Chunk:
         """The records at these positions. `first` stays this chunk's."""
         return _Subset(self, positions)
@@ -296,6 +291,7 @@ class Source:
     is_repeatable = False  # Whether reading it twice gives the same records, and costs only time.
     is_reject_file = False  # Known once the first chunk is out.
     has_exact_markup = False  # Whether `restored_chunk` can make its records again from their markup.
+    origin: Any = None  # What has been found in its columns, where no loop reads it.
     present: Callable[[Any], Any] | None = None  # Makes each record what a user's code iterates over.
 
     def __init__(self, name: str = "", format: str = "values") -> None:
@@ -311,9 +307,9 @@ class Source:
     def chunks(self, needs: Needs) -> Iterator[Chunk]:
         raise NotImplementedError
 
-    def tables(self) -> list[Source]:
-        """The CSV documents and workbooks that it reads."""
-        return [self] if self.is_repeatable and self.layout.format in ("csv", "excel") else []
+    def documents(self) -> list[Any]:
+        """The sources that it is made of, each of which reads one document."""
+        return []
 
     def again(self, needs: Needs) -> Iterator[Chunk]:
         """The same chunks, while a first reading goes on. Only for a source that `is_repeatable`."""
@@ -333,8 +329,11 @@ class Source:
             self.notes.append(problem)
 
     def __iter__(self) -> Iterator[Any]:
+        has_documents = bool(self.documents())
         for chunk in self.chunks(Needs(records=True)):
-            for position, record in enumerate(with_doubts(chunk.records(), chunk.doubted_cells())):
+            for position, record in enumerate(chunk.records()):
+                if has_documents and isinstance(record, Row):
+                    record._place = self
                 if position in chunk.invalid:
                     raise InputError(
                         chunk.invalid[position], Place(chunk.file or self.name, chunk.lines[position])

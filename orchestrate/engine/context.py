@@ -117,7 +117,7 @@ class Context(msgspec.Struct, frozen=True):
             moment.random,
             scope.conventions,
             scope.secrets,
-            scope.doubts,
+            scope.origins,
         )
         return inner.but(scope=scope)
 

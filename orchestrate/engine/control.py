@@ -19,9 +19,10 @@ from orchestrate.engine.sketch import Sketch
 from orchestrate.errors import Problem
 from orchestrate.ledger.entries import CANCELLED, LogEntry, Mode, is_inside
 from orchestrate.ledger.evidence import undelivered
-from orchestrate.ledger.journal import Journal, Shared
+from orchestrate.ledger.journal import Journal
 from orchestrate.ledger.outbox import Outbox
 from orchestrate.outcomes import Outcome
+from orchestrate.waiting import Shared
 
 T = TypeVar("T")
 _FRESH = 0.005  # Seconds.

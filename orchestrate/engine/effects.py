@@ -18,7 +18,7 @@ from orchestrate.engine.survey import Survey
 from orchestrate.errors import FlowError, Problem
 from orchestrate.ledger.database import Entry
 from orchestrate.ledger.entries import LogEntry, NoteEntry, PauseEntry
-from orchestrate.ledger.journal import Shared
+from orchestrate.waiting import Shared
 
 T = TypeVar("T")
 SetAside = dict[int, Cause]  # By record number.

@@ -10,6 +10,7 @@ from typing import Any
 from orchestrate.connectors import SETTING
 from orchestrate.data import FORMATS, Document, ReadOptions, format_of, is_open_file, open_files
 from orchestrate.data.options import FOR_SHEETS
+from orchestrate.data.row import Cell
 from orchestrate.errors import FlowError, Problem, did_you_mean
 from orchestrate.options import (
     AS_WRITTEN,
@@ -145,6 +146,8 @@ class Input(Options):
             return _date(given)
         if self.type == "text" and isinstance(given, list | Mapping):
             raise ValueError("expected text, not a list or a mapping. For those, declare its type as any.")
+        if self.type in ("text", "any") and type(given) is Cell:
+            return given
         kind = _KINDS.get(self.type)
         is_taken_as_it_is = kind is TEXT and not isinstance(given, str)
         return unplaced(given) if kind is None or is_taken_as_it_is else kind.convert(given)

@@ -17,8 +17,8 @@ from orchestrate.engine.effects import Rehearsal, Rehearsed, SetAside
 from orchestrate.engine.sequence import FAILURES
 from orchestrate.errors import InputError, Problem, Problems
 from orchestrate.ledger.entries import LoopEntry
-from orchestrate.ledger.journal import Shared
 from orchestrate.ledger.summary import record_place
+from orchestrate.waiting import Shared
 
 T = TypeVar("T")
 OR_SKIP_INVALID = "Correct it, or set such records aside with skip_invalid."

@@ -10,7 +10,7 @@ from orchestrate.engine.context import Context
 from orchestrate.engine.control import Interruption
 from orchestrate.engine.outputs import HELD, Held, NeedsResult, Outputs, extended, present_in
 from orchestrate.engine.step import Handler, Step
-from orchestrate.errors import InputError, MissingValue, OrchestrateError, Problem, StepError
+from orchestrate.errors import EvaluationError, InputError, MissingValue, OrchestrateError, Problem, StepError
 from orchestrate.expressions import Scope
 from orchestrate.expressions.passes import Passes
 from orchestrate.ledger.entries import WriteEntry
@@ -65,10 +65,21 @@ def _run_step(step: Step, context: Context) -> Mapping[str, Any]:
     except Held:
         return HELD
     except NeedsResult:
+        _try_conversions(step, context)
         context.effects.unevaluated(context.step_path, step.may_write)
         if context.gathered.documents is not None:
             context.gathered.documents.append(None)
         return HELD
+
+
+def _try_conversions(step: Step, context: Context) -> None:
+    """The step waits for a held write, but a text of its record can be seen to be ambiguous now."""
+    for conversion in step.conversions:
+        try:
+            with suppress(NeedsResult, StepError):
+                conversion.refuse_two_readings(context.scope)
+        except EvaluationError as error:
+            raise placed(error, context) from None
 
 
 def _perform(step: Step, context: Context) -> Mapping[str, Any]:

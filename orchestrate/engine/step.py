@@ -11,7 +11,8 @@ from typing import Any, ClassVar, cast
 
 from orchestrate.engine.context import Context
 from orchestrate.errors import FlowError, did_you_mean
-from orchestrate.expressions import Expression
+from orchestrate.expressions import Expression, usage_of
+from orchestrate.expressions.early import Conversion, conversions_in
 from orchestrate.expressions.passes import Passes, StepColumns
 from orchestrate.options import (
     EXPRESSION,
@@ -143,6 +144,13 @@ class Step(Options):
     def writes(self) -> bool:
         """Whether it can itself change another system."""
         return False
+
+    @cached_property
+    def conversions(self) -> list[Conversion]:
+        """Those in its expressions. There are none if it holds a loop, where `item` is another record."""
+        parts = list(everything_in(self))
+        has_loops = any(isinstance(part, Step) and part.repeats for part in parts)
+        return [] if has_loops else list(conversions_in(usage_of(parts)))
 
     @cached_property
     def may_write(self) -> bool:

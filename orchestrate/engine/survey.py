@@ -27,8 +27,9 @@ from orchestrate.ledger.entries import (
     LoopEntry,
     members_of,
 )
-from orchestrate.ledger.journal import Journal, Shared, batches_of
+from orchestrate.ledger.journal import Journal, batches_of
 from orchestrate.ledger.repeats import Offer, Repeat, problems_of
+from orchestrate.waiting import Shared
 
 
 class Standing(IntEnum):

@@ -13,7 +13,7 @@ from decimal import Decimal
 from functools import cached_property, partial
 from itertools import accumulate, compress, repeat
 from operator import attrgetter, is_, is_not, itemgetter, methodcaller, not_
-from typing import Any
+from typing import Any, TypeVar
 
 from orchestrate.data import Chunk, Field, Record, Row, picked, to_number, to_numbers
 from orchestrate.data.convert import to_texts
@@ -35,16 +35,19 @@ from orchestrate.expressions.evaluation import (
     Term,
     text_literal,
 )
+from orchestrate.expressions.evidence import any_needs_its_column, distinct_texts
 from orchestrate.expressions.functions import is_method, method_of
 from orchestrate.expressions.functions.paths import LEAF_READERS
 from orchestrate.expressions.functions.signatures import Function
 from orchestrate.expressions.numbers import has_decimal_comma
 from orchestrate.expressions.operators import ARITHMETIC, COMPARISONS, could_be_numbers
+from orchestrate.expressions.origins import Place
 from orchestrate.expressions.scope import Scope
 from orchestrate.expressions.usage import RecordUsage, wanted_as
 from orchestrate.expressions.values import as_number, condition
 
 Column = list[Any]
+T = TypeVar("T")
 
 
 class Numbers(list[Decimal]):
@@ -57,6 +60,8 @@ class Flags(list[bool]):
 
 class Texts(list[str]):
     """A column that is known to hold only plain texts."""
+
+    field: tuple[str, ...] = ()  # In passes: the field of the loop's records that it is, if any.
 
 
 class Markup(list[bytes]):
@@ -74,7 +79,9 @@ def kinds_in(column: Column) -> set[type]:
 
 def picked_from(column: Column, positions: Sequence[int]) -> Column:
     values = picked(column, positions)
-    return type(column)(values) if type(column) in _KNOWN else values
+    if type(column) in _KNOWN:
+        vars(values := type(column)(values)).update(vars(column))
+    return values
 
 
 def in_lengths(values: Column, lengths: Iterable[int]) -> list[Column]:
@@ -97,6 +104,12 @@ def attempt(function: Callable[..., Any], *arguments: Any) -> Any:
         return function(*arguments)
     except EvaluationError as error:
         return error.with_traceback(None)
+
+
+def each_text(read: Callable[[str], Any], column: Column) -> Column:
+    """The column with what `read` makes of each text, which is called once for equal ones."""
+    results = {text: attempt(read, text) for text in distinct_texts(column)}
+    return [results[value] if isinstance(value, str) else value for value in column]
 
 
 def has_errors(column: Column) -> bool:
@@ -133,13 +146,16 @@ class Columns:
         if not reads.varies(node):
             return [attempt(node.evaluate, self.scope)] * self.count
         if reads.is_record(node):
-            return self.chunk.records()
+            return self._placed(self.chunk.records())
         if isinstance(node, PythonFunction) and self._takes_only_the_record(node):
             return node.each(self.chunk)
         if reads.needs_own_scope(node) or isinstance(node, Bound):
             return self.for_each_record(node, node.evaluate)
         if (field := reads.field(node)) is not None:
             found = self.chunk.column(field)
+            if field.kind == "named" and isinstance(found[0], Row | Record | list):
+                for each in found:
+                    self._placed(each, field.parts)
             return (
                 self._leaves(node, found) if isinstance(node, Invocation) else self._named(node, field, found)
             )
@@ -148,6 +164,8 @@ class Columns:
             return self.branch(self.tests(test), [methodcaller("of", arm) for arm in arms])
         if isinstance(node, Lenient):
             return self._lenient(node)
+        if isinstance(node, ListOf) and self.scope.conventions:
+            return self._applied(node, list(map(self._with_origins, node.parts)))
         return self._applied(node, self._converted(node, [self.of(part) for part in node.parts]))
 
     def joined(self, node: Term) -> bytes | None:
@@ -188,7 +206,18 @@ class Columns:
         return [attempt(evaluate, scope) for scope in self.scopes()]
 
     def scopes(self) -> Iterator[Scope]:
-        return map(self.scope.with_record, self.chunk.records(), repeat(self.reads.loop_name))
+        return map(self.scope.with_record, self._placed(self.chunk.records()), repeat(self.reads.loop_name))
+
+    def _with_origins(self, node: Term) -> Column:
+        """A column whose texts go on one by one, each as it would if its record were read alone."""
+        field, column = self.reads.field(node), self.of(node)
+        if not (field and field.kind == "named" and any_needs_its_column(distinct_texts(column))):
+            return column
+        return each_text(partial(Place(self.scope.origins.loops[-1]).traced, field.parts), column)
+
+    def _placed(self, records: T, part: tuple[str, ...] = ()) -> T:
+        """The loop's records, or a part of one, told where they come from."""
+        return Place(self.scope.origins.loops[-1], part).given(records) if self.scope.conventions else records
 
     def some(self, positions: Sequence[int]) -> Columns:
         return _SomeRecords(self, positions)
@@ -271,7 +300,7 @@ class Columns:
 
     def _converted(self, node: Term, columns: list[Column]) -> list[Column]:
         """The operands, with each column of texts that is needed as numbers or dates read as a whole."""
-        if (reader := self.scope.conventions) is None:
+        if not self._reads_whole_columns:
             return columns
         for at, part in enumerate(node.parts):
             if not self.reads.varies(part):
@@ -281,13 +310,20 @@ class Columns:
                 wanted = _kind_of_all(
                     columns[1 - at] if self.reads.varies(node.parts[1 - at]) else columns[1 - at][:1]
                 )
-            if wanted == "Number":
-                columns[at] = reader.numbers(part, columns[at], self.chunk)
-            elif wanted == "Moment":
-                columns[at] = reader.dates(part, columns[at])
-            elif at == 0 and isinstance(node, Invocation) and node.name == ".toNumber":
-                columns[at] = reader.typed_numbers(part, columns[at], self.chunk)
+            if wanted is None and at == 0 and isinstance(node, Invocation) and node.name == ".toNumber":
+                wanted = "Typed"
+            columns[at] = self._as_a_whole(wanted, part, columns[at]) if wanted else columns[at]
         return columns
+
+    @property
+    def _reads_whole_columns(self) -> bool:
+        return self.scope.conventions is not None
+
+    def _as_a_whole(self, wanted: str, node: Term, column: Column) -> Column:
+        reader = self.scope.conventions
+        assert reader
+        read = {"Number": reader.numbers, "Moment": reader.dates, "Typed": reader.typed_numbers}[wanted]
+        return read(node, column, self.chunk)
 
     def _applied(self, node: Term, columns: list[Column]) -> Column:
         if isinstance(node, Not) and kinds_in(columns[0]) == {bool}:
@@ -397,9 +433,9 @@ class Columns:
         """The numbers of a column in which none needs a locale, or its neighbours, to be read."""
         if type(column) is Numbers:
             return column
-        kinds, doubts = kinds_in(column), self.scope.doubts
+        kinds = kinds_in(column)
         is_plain = kinds == {str} and not has_decimal_comma(self.scope.locale)
-        if kinds <= {int, Decimal} or (is_plain and not (doubts and doubts.may_be_among(column))):
+        if kinds <= {int, Decimal} or (is_plain and not self.scope.origins.may_doubt_a_point(column)):
             with suppress(EvaluationError):
                 return Numbers(to_numbers(column))
         return None

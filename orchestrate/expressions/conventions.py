@@ -1,444 +1,195 @@
-"""Reading a column of numbers or dates by the convention that its own values show.
-
-`1,200` and `01/02/2024` each have two readings. Another value of their column, such as `850.50` or
-`13/02/2024`, may fit only one. The source is searched for such values once, when a text first needs it.
-"""
+"""Reading what a loop's expression gives for a chunk as numbers or dates, by its whole column."""
 
 from __future__ import annotations
 
-import re
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from decimal import Decimal
 from functools import partial
-from typing import Any, Literal
+from typing import Any, NamedTuple
 
-from msgspec import Struct
-
-from orchestrate import lazy
-from orchestrate.data import (
-    GROUPED_OR_DECIMAL,
-    PLAIN_NUMBER,
-    Chunk,
-    Needs,
-    OnlyInTurn,
-    Points,
-    Source,
-    to_numbers,
-)
-from orchestrate.data.rejects import noted_name
-from orchestrate.data.source import REASON_FIELD
+from orchestrate.data import Chunk, Needs, OnlyInTurn, Points, to_numbers
 from orchestrate.errors import EvaluationError
-from orchestrate.expressions.columns import Columns, Numbers, attempt
-from orchestrate.expressions.dates import DAY_FIRST, MONTH_FIRST, date_readings, parse_evident
+from orchestrate.expressions.columns import Columns, Numbers, each_text
+from orchestrate.expressions.dates import parse_evident
 from orchestrate.expressions.evaluation import Term
+from orchestrate.expressions.evidence import (
+    Evidence,
+    distinct_texts,
+    is_a_number_cell,
+    orders_of,
+    readings_in,
+)
 from orchestrate.expressions.numbers import (
     COMMA,
     EXACT,
     POINT,
     THREE_DECIMALS,
-    amount_in,
     has_decimal_comma,
     number_in,
     number_readings,
-    settled_by,
-    two_readings,
 )
+from orchestrate.expressions.origins import Origin, Place
 from orchestrate.expressions.scope import Scope
 from orchestrate.expressions.usage import RecordUsage, Usage
 
-Kind = Literal["numbers", "typed", "dates"]  # "typed": a workbook's number cells, where a locale is named.
-MIXED = "mixed_column"
-_ASSUMED = "assumed"  # A point before three digits that is taken as decimal. It settles no other value.
-_IN_WORDS = {
-    "dates": {DAY_FIRST: "day first", MONTH_FIRST: "month first"},
-    "numbers": {POINT: "decimal point", COMMA: "decimal comma"},
-}
-_COLUMN_OF = {
-    name: lazy.pattern(
-        rf"(?:-?(?:[1-9]\d{{0,2}}(?:[{group}]\d{{3}})++|\d{{1,99}}+)(?:[{point}]\d{{1,99}}+)?\n)++", re.A
-    )
-    for name, point, group in ((POINT, ".", ","), (COMMA, ",", "."))
-}
-_LONE_POINT = lazy.pattern(r"^-?\d+\.\d{3}$", re.MULTILINE)
-_THREE_AFTER_A_MARK = lazy.pattern(r"[.,][0-9]{3}(?![0-9])")
-_YEAR_LAST = lazy.pattern(r"[^\d\n]\d\d?[^\d\n]+\d{4}")
-_SHAPES = bytes(48 if 48 <= byte <= 57 else 46 if byte in b".," else 10 for byte in range(256))
 
-
-class _Evidence(Struct):
-    """For each convention, and each currency, the first value of a column that shows it."""
-
-    shown: dict[str, str] = {}
-    currencies: dict[str, str] = {}
-    totals: str | None = None
-
-    def only(self, one: str, other: str) -> str | None:
-        return None if (one in self.shown) == (other in self.shown) else one if one in self.shown else other
-
-
-class Reading(Struct, frozen=True, array_like=True):
-    """What a whole column makes of one text, in a form that can be stored."""
-
-    number: str = ""
-    convention: str = ""  # The one that the column shows, if any.
-    error: tuple[str, str] | None = None  # Its code and its message.
-    is_left_to_locale: bool = False
-
-    def value(self, kind: Kind, text: str, locale: str) -> Any:
-        if self.is_left_to_locale and (number := settled_by(locale, text)) is not None:
-            return number
-        if self.error:
-            raise EvaluationError(self.error[1], code=self.error[0])
-        return date_readings(text)[self.convention].value if kind == "dates" else Decimal(self.number)
-
-
-def may_need_its_column(kind: Kind, text: str) -> bool:
-    if kind == "dates":
-        return bool(_orders_of(text))
-    if PLAIN_NUMBER.fullmatch(text):
-        return "." in text if kind == "typed" else bool(GROUPED_OR_DECIMAL.fullmatch(text))
-    return kind == "numbers" and bool(number_readings(text))
-
-
-def _needing_their_column(kind: Kind, values: list[Any], points: Points) -> set[str]:
-    """In a workbook that includes 7,25, which would seem to clash with a copy of the number cell 2.5."""
-    texts: Iterable[str] = _texts_to_search(values)
-    if kind == "dates" or points.usual != "typed":
-        sign = _YEAR_LAST if kind == "dates" else _THREE_AFTER_A_MARK
-        if kind == "typed" or not sign.search("\n".join(texts)):
-            return set()
-        texts = filter(sign.search, set(texts))
-    found = {text for text in set(texts) if may_need_its_column(kind, text)}
-    if kind == "dates" or points.usual == "typed":
-        return found
-    return {text for text in found if len(number_readings(text)) > 1}
+class _Column(NamedTuple):
+    evidence: Evidence
+    origin: Origin | None  # None if the records are made as the loop goes, so that only its chunks tell.
+    is_outer: bool = False  # Then the chunk does not know what kind of file a record comes from.
 
 
 class Conventions:
-    """The conventions of one loop's columns. Without a source that can be read again, a chunk decides."""
+    """Those of one loop's columns. An expression has its own, which is what it gives for every record."""
 
     def __init__(
-        self, scope: Scope, loop_name: str, source: Source | None, origin: Source | None = None
+        self,
+        scope: Scope,
+        loop_name: str,
     ) -> None:
-        """`origin` is where the records come from. Its reject files carry the conventions that are found."""
-        self._scope, self._loop_name, self._source, self._origin = scope, loop_name, source, origin
-        self._evidence: dict[tuple[str, Term], dict[str, _Evidence]] = {}
-        self._points: dict[Term, Points] = {}
-        self.is_out_of_turn = False  # Then it goes by `whole_evidence` alone, and learns nothing.
+        self._scope, self._loop_name, self.origin = scope, loop_name, scope.origins.loops[-1]
+        self._columns: dict[Term, _Column] = {}
+        self._points: dict[Term, Points | None] = {}
+        self._sums: dict[Term, str] = {}
+        self.is_out_of_turn = False  # Then it goes by `whole_columns` alone, and learns nothing.
 
-    def whole_evidence(self) -> dict[tuple[str, Term], dict[str, _Evidence]]:
-        """What was found in columns that were searched to their end, and so will not change."""
-        found = self._evidence.items() if self._source is not None else ()
-        return {key: evidence for key, evidence in found if not Usage(key[1]).functions}
+    def whole_columns(self) -> dict[Term, _Column]:
+        """Those that were searched to their end, and so will not change."""
+        return {term: column for term, column in self._columns.items() if column.origin}
 
-    def add_evidence(self, whole: Mapping[tuple[str, Term], dict[str, _Evidence]]) -> None:
-        self._evidence |= whole
+    def add_columns(self, whole: Mapping[Term, _Column]) -> None:
+        self._columns |= whole
 
     def numbers(self, term: Term, values: list[Any], chunk: Chunk) -> list[Any]:
         points = self._points[term] = self._points_of(term, chunk)
         if not self._may_doubt_a_point(values, points):
             with suppress(EvaluationError):
                 return Numbers(to_numbers(values))
-        evidence = self._evidence_of("numbers", term, values, chunk, self._note_numbers)
-        convention = evidence.only(POINT, COMMA)
-        if (
-            convention
-            and (joined := _all_following(convention, values, points))
-            and _ASSUMED not in evidence.shown
-        ):
-            plain = (
-                joined.replace(",", "") if convention == POINT else joined.replace(".", "").replace(",", ".")
-            )
-            return Numbers(map(Decimal, plain.split()))
-        return _each_text(partial(self._number, term, evidence, points), values)
+        column = self._column(term, values, chunk)
+        locale = self._locale_for(column)
+        own = self._points[term] = None if column.is_outer else points
+        is_sure = column.origin is None or column.origin.is_files()
+        if is_sure and (numbers := column.evidence.all_plainly(values, own)):
+            return Numbers(numbers)
+        read = partial(column.evidence.number, locale=locale, points=own, totals=partial(self._totals, term))
+        return self._each(column, read, values)
 
     def typed_numbers(self, term: Term, values: list[Any], chunk: Chunk) -> list[Any]:
         """Convert only the cells that a workbook holds as numbers, since no locale applies to those."""
-        if (points := self._points_of(term, chunk)).usual != "typed":
+        points = self._points_of(term, chunk)
+        if points.usual == "typed":
+            return each_text(lambda text: Decimal(text) if is_a_number_cell(text, points) else text, values)
+        if self.origin.is_files() or not Place(self.origin).first().origin.has_any("typed"):
             return values
-        return _each_text(lambda text: Decimal(text) if _is_typed(text, points) else text, values)
+        kinds = self._column(term, values, chunk).evidence.kinds_of_cell
+        return each_text(lambda text: Decimal(text) if kinds(text) == {True} else text, values)
+
+    def dates(self, term: Term, values: list[Any], chunk: Chunk) -> list[Any]:
+        if not any(map(orders_of, distinct_texts(values))):
+            return each_text(parse_evident, values)
+        column = self._column(term, values, chunk)
+        return self._each(column, column.evidence.date, values)
 
     def total(self, term: Term, value: object) -> Decimal:
         """A control total, read as the column that it adds up is."""
-        if not isinstance(value, str) or term not in self._points:
+        if (
+            not isinstance(value, str)
+            or term not in self._points
+            or len({*number_readings(value).values()}) < 2
+        ):
             return number_in(value, self._scope.locale)
-        evidence, points = (
-            self._evidence_of("numbers", term, [], None, self._note_numbers),
-            self._points[term],
+        column = self._column(term, [], None)
+        points = None if column.is_outer else self._points[term]
+        if (
+            points and points.usual == "typed"
+        ):  # The workbook does not have it, so it is as the user wrote it.
+            points = Points("typed", points.untyped & {value})
+        return column.evidence.number(value, self._locale_for(column), points, partial(self._totals, term))
+
+    def _each(self, column: _Column, read: Callable[[str], Any], values: list[Any]) -> list[Any]:
+        if column.origin is None and column.evidence.conventions():  # Later chunks will show if it is mixed.
+            return each_text(read, values)
+        origins, against = self._scope.origins, (self._locale_for(column), column.origin, column.evidence)
+        return each_text(lambda text: origins.agreed(text, read(text), *against), values)
+
+    def _locale_for(self, column: _Column) -> str:
+        locale = self._scope.locale
+        return self._scope.origins.locale_for(column.origin, locale) if column.is_outer else locale
+
+    def _may_doubt_a_point(self, values: list[Any], points: Points) -> bool:
+        is_sure = points.usual == "decimal" or (points.usual == "typed" and not points.untyped)
+        is_sure |= points.usual == "likely" and not has_decimal_comma(self._scope.locale)
+        if is_sure and self.origin.is_files():
+            return False
+        texts = values if set(map(type, values)) == {str} else distinct_texts(values)
+        return (
+            self._scope.origins.may_doubt_a_point(texts)
+            if is_sure
+            else bool(THREE_DECIMALS.search(" ".join(texts)))
         )
-        if len(self._readings(value, points)) < 2:
-            return number_in(value, "")
-        return self._settled(term, evidence, points, value)
-
-    def may_misread(self, term: Term, chunk: Chunk) -> bool:
-        points = self._points_of(term, chunk)
-        return points.usual == "unknown" or bool(points.untyped)
-
-    def misread_alone(self, term: Term, values: list[Any], chunk: Chunk) -> list[Any]:
-        """An error for each text such as 1.200 that would be taken as 1.2 on its own, and may not be that."""
-        if not self._may_doubt_a_point(values, self._points_of(term, chunk)):
-            return []
-        return [
-            two_readings(text, by_locale=False)
-            if isinstance(text, str) and GROUPED_OR_DECIMAL.fullmatch(text) and number != Decimal(text)
-            else None
-            for text, number in zip(values, self.numbers(term, values, chunk), strict=True)
-        ]
-
-    def mixed(self, term: Term, values: list[Any], chunk: Chunk) -> list[Any]:
-        """An error for each text that shows its column to mix decimal marks or currencies."""
-        texts = _texts_to_search(values)
-        lines = "\n".join(texts).encode(errors="replace")
-        if not lines.translate(None, b"0123456789.-\n") and b".000." not in lines.translate(_SHAPES):
-            return []
-        return self._mixed_among(term, values, chunk)
-
-    def _mixed_among(self, term: Term, values: list[Any], chunk: Chunk) -> list[Any]:
-        found = self.numbers(term, values, chunk)
-        return [e if isinstance(e, EvaluationError) and e.problems[0].code == MIXED else None for e in found]
-
-    def settled(self, term: Term, values: list[Any], chunk: Chunk) -> dict[int, Decimal]:
-        """By position, the number of each text that has two readings alone, and one in its column."""
-        with suppress(TypeError):  # Most columns hold only texts, and none like that.
-            shapes = "\n".join([*values, ""]).encode(errors="replace").translate(_SHAPES)
-            if b".000\n" not in shapes and b".000." not in shapes:
-                return {}
-        texts = filter(_THREE_AFTER_A_MARK.search, _texts(values))
-        if not (doubtful := {text for text in texts if len({*number_readings(text).values()}) > 1}):
-            return {}
-        return {
-            at: number
-            for at, (text, number) in enumerate(zip(values, self.numbers(term, values, chunk), strict=True))
-            if isinstance(text, str) and text in doubtful and isinstance(number, Decimal)
-        }
-
-    def dates(self, term: Term, values: list[Any]) -> list[Any]:
-        texts = {value for value in values if isinstance(value, str)}
-        if not any(_orders_of(text) for text in texts):
-            return _each_text(parse_evident, values)
-        return _each_text(partial(_date, self._evidence_of("dates", term, values, None, _note_dates)), values)
-
-    def readings(self, kind: Kind, term: Term, values: list[Any], chunk: Chunk) -> dict[str, Reading]:
-        """The reading of each text that a part of its column, or a copy of that, might read otherwise."""
-        points = self._points_of(term, chunk)
-        if not (needy := _needing_their_column(kind, values, points)):
-            return {}
-        if kind == "dates":
-            read = self.dates(term, values)
-            shown = self._evidence_of(kind, term, values, None, _note_dates).only(DAY_FIRST, MONTH_FIRST)
-        elif kind == "typed":
-            read, shown = self.typed_numbers(term, values, chunk), None
-        else:
-            read, self._points[term] = self.numbers(term, values, chunk), points
-            is_searched = not isinstance(read, Numbers) or (kind, term) in self._evidence
-            evidence = is_searched and self._evidence_of(kind, term, values, chunk, self._note_numbers)
-            shown = evidence.only(POINT, COMMA) if evidence else None
-        found = {}
-        for text, value in {t: v for t, v in zip(values, read, strict=True) if isinstance(t, str)}.items():
-            if isinstance(value, str) or text not in needy:
-                continue
-            error = value.problems[0] if isinstance(value, EvaluationError) else None
-            is_open = kind == "numbers" and not shown and not (error and error.code == MIXED)
-            if error or shown or kind != "dates":
-                found[text] = Reading(
-                    str(value) if isinstance(value, Decimal) else "",
-                    shown or "",
-                    (error.code, error.message) if error else None,
-                    is_open and len(self._readings(text, points)) > 1 and _may_follow_locale(text, points),
-                )
-        return found
-
-    def leave_for_rejects(self, kind: Kind, term: Term, convention: str, usual: str = "") -> None:
-        """Have a reject file note the convention of a column."""
-        if self._origin is not None and (name := self._noted_name(term)):
-            known, said = self._origin.layout.conventions, _IN_WORDS[kind][convention]
-            name = f"{name} {usual}".strip()
-            known[name] = said if known.get(name, said) == said else ""
-
-    def _noted_name(self, term: Term) -> str:
-        fields, _ = Usage(term).fields(self._loop_name)
-        return noted_name(fields[0].parts[-1]) if len(fields) == 1 else ""
 
     def _points_of(self, term: Term, chunk: Chunk) -> Points:
         fields, _ = Usage(term).fields(self._loop_name)
         return chunk.points_of(fields[0].parts[0] if fields else "")
 
-    def _may_doubt_a_point(self, values: list[Any], points: Points) -> bool:
-        is_sure = points.usual == "decimal" or (points.usual == "typed" and not points.untyped)
-        if is_sure or (points.usual == "likely" and not has_decimal_comma(self._scope.locale)):
-            return False
-        texts = _texts_to_search(values)
-        return bool(THREE_DECIMALS.search(" ".join(texts)))
+    def _column(self, term: Term, values: list[Any], chunk: Chunk | None) -> _Column:
+        if self.is_out_of_turn and term not in self.whole_columns():
+            raise OnlyInTurn
+        if term not in self._columns:
+            self._columns[term] = self._whole_column(term) or _Column(Evidence(), None)
+        if (column := self._columns[term]).origin is None and chunk is not None:
+            column.evidence.note(values, self._points_of(term, chunk))
+            self.origin.search.with_notes(self._name_of(term), column.evidence)
+        return column
 
-    def _readings(self, text: str, points: Points) -> Mapping[str, Decimal]:
-        readings = number_readings(text)
-        if not GROUPED_OR_DECIMAL.fullmatch(text) or points.usual == "unknown" or text in points.untyped:
-            return readings
-        is_doubted = points.usual == "likely" and has_decimal_comma(self._scope.locale)
-        return readings if is_doubted else {_ASSUMED: readings[POINT]}
+    def _whole_column(self, term: Term) -> _Column | None:
+        usage, record, name = Usage(term), RecordUsage(self._loop_name), self._name_of(term)
+        if usage.functions:  # A Python function may keep state.
+            return None
+        origin, part = Place(self.origin).first()
+        is_outer, field = origin is not self.origin, record.field(term)
+        if (is_outer or origin.sides) and field and field.kind == "named":
+            origin, evidence = Place(self.origin).column(field.parts)
+            return _Column(evidence, origin, is_outer) if origin.is_repeatable() else None
+        if is_outer and origin.is_repeatable() and all(p[0] == "item" for p in usage.paths):
+            scope = Scope({}, self._scope.locale, self._scope.namespaces, dialect=self._scope.dialect)
+            read = name, self._needs(term), partial(_column_of, term, scope, self._loop_name), part
+            key = part, term.source or id(term)
+            return _Column(origin.once(key, lambda search: search.column(*read)), origin, True)
+        if not self.origin.is_repeatable():
+            return None
+        return _Column(self.origin.search.column(name, self._needs(term), self._reader(term)), self.origin)
 
-    def _note_numbers(self, evidence: _Evidence, texts: list[str], chunk: Chunk | None, term: Term) -> None:
-        points = self._points[term] if chunk is None else self._points_of(term, chunk)
-        if any(_all_following(known, texts, points) for known in evidence.shown.keys() & _COLUMN_OF):
-            return
-        for text in texts:
-            if text.isdigit() or (points.usual == "typed" and _is_typed(text, points)):
-                continue
-            if len(readings := self._readings(text, points)) == 1:
-                evidence.shown.setdefault(next(iter(readings)), text)
-            if readings and (amount := amount_in(text)) and amount.currency:
-                evidence.currencies.setdefault(amount.currency, text)
+    def _needs(self, term: Term) -> Needs:
+        usage = Usage(term)
+        fields, records = usage.fields(self._loop_name)
+        return Needs(fields, records=records, namespaces=self._scope.namespaces, paths=usage.document_paths())
 
-    def _number(self, term: Term, evidence: _Evidence, points: Points, text: str) -> Decimal:
-        readings, shown = self._readings(text, points), evidence.shown
-        if len(evidence.currencies) > 1 and (amount := amount_in(text)) and amount.currency:
-            raise _mixed("currencies", *evidence.currencies.values(), fix="Convert them, or load each apart.")
-        is_mixed = COMMA in shown and (POINT in shown or _ASSUMED in shown)
-        is_typed = points.usual == "typed" and _is_typed(text, points)
-        if (
-            is_mixed
-            and not is_typed
-            and readings.keys() != {POINT}
-            and len(readings) == len({*readings.values()}) > 0
-        ):
-            fix = f'Make them agree. If all follow one, name it, as in .toNumber("{COMMA}").'
-            raise _mixed(
-                "a decimal point and a decimal comma",
-                shown.get(POINT) or shown[_ASSUMED],
-                shown[COMMA],
-                fix=fix,
-            )
-        if len({*readings.values()}) < 2:
-            return next(iter(readings.values())) if readings else number_in(text, "")
-        return self._settled(term, evidence, points, text)
+    def _reader(self, term: Term) -> Callable[[Chunk], list[Any]]:
+        return partial(_column_of, term, self._scope.replace(conventions=self), self._loop_name)
 
-    def _settled(self, term: Term, evidence: _Evidence, points: Points, text: str) -> Decimal:
-        readings, locale = number_readings(text), self._scope.locale
-        if len({*readings.values()}) == 1:
-            return readings[POINT]
-        if convention := evidence.only(POINT, COMMA):
-            return readings[convention]
-        may_follow_locale = _may_follow_locale(text, points)
-        if may_follow_locale and (number := settled_by(locale, text)) is not None:
-            return number
-        if evidence.totals is None:
-            evidence.totals = self._totals(term)
-        raise two_readings(text, may_follow_locale and locale in ("", "C"), evidence.totals)
+    def _name_of(self, term: Term) -> str:
+        fields, _ = Usage(term).fields(self._loop_name)
+        return fields[0].parts[-1] if len(fields) == 1 else ""
 
     def _totals(self, term: Term) -> str:
-        """A sentence that gives the sum of the column under each convention."""
-        sums, count = {POINT: Decimal(0), COMMA: Decimal(0)}, 0
-        for chunk, column in self._whole_column(term):
-            points = self._points_of(term, chunk)
-            for text in (value for value in column if isinstance(value, str)):
-                readings, count = self._readings(text, points), count + 1
-                for name, so_far in sums.items():
-                    sums[name] = EXACT.add(so_far, readings.get(name, next(iter(readings.values()), 0)))
-        return f" Its whole column adds up to {sums[POINT]:f} or {sums[COMMA]:f}." if count > 1 else ""
-
-    def _evidence_of(
-        self, kind: Kind, term: Term, values: list[Any], chunk: Chunk | None, note: Callable[..., None]
-    ) -> _Evidence:
-        """Among many files, one with commas says nothing of the numbers in one with semicolons."""
-
-        def shared_by(chunk: Chunk | None) -> _Evidence:
-            points = self._points.get(term) if chunk is None else self._points_of(term, chunk)
-            return self._evidence[kind, term][points.usual if points and kind == "numbers" else ""]
-
-        if self.is_out_of_turn and (kind, term) not in self.whole_evidence():
+        """A sentence that gives the sum of the loop's own column under each convention."""
+        if self._columns[term].origin is not self.origin:
+            return ""
+        if self.is_out_of_turn and term not in self._sums:
             raise OnlyInTurn
-        if (kind, term) not in self._evidence:
-            self._evidence[kind, term] = defaultdict(partial(_Evidence, currencies={}))
-            for each, column in self._whole_column(term):
-                note(shared_by(each), _texts(column), each, term)
-        if self._source is None or Usage(term).functions:
-            note(shared_by(chunk), _texts(values), chunk, term)
-        found = shared_by(chunk)
-        for usual, evidence in self._evidence[kind, term].items():  # Workers may read all files of one kind.
-            self._exchange(kind, term, usual, evidence)
-        return found
-
-    def _exchange(self, kind: Kind, term: Term, usual: str, evidence: _Evidence) -> None:
-        """Take what a reject file notes of a column, and leave what is known of it for the next one."""
-        if self._origin is None or not (name := self._noted_name(term)):
-            return
-        words = _IN_WORDS[kind]
-        for convention, said in words.items():
-            if any(note[:2] == (name, said) and usual in ("", note[2]) for note in self._origin.noted):
-                evidence.shown.setdefault(convention, f"{said}, as {REASON_FIELD} says")
-        if only := evidence.only(*words):
-            self.leave_for_rejects(kind, term, only, usual)
-
-    def _whole_column(self, term: Term) -> Iterator[tuple[Chunk, list[Any]]]:
-        usage = Usage(term)
-        if self.is_out_of_turn:
-            raise OnlyInTurn
-        if self._source is None or usage.functions:  # A Python function may keep state.
-            return
-        fields, needs_records = usage.fields(self._loop_name)
-        needs = Needs(
-            fields, records=needs_records, namespaces=self._scope.namespaces, paths=usage.document_paths()
-        )
-        for chunk in self._source.again(needs):
-            columns = Columns(chunk, self._scope.replace(conventions=self), RecordUsage(self._loop_name))
-            yield chunk, columns.of(term)
+        if term not in self._sums:
+            sums, count = {POINT: Decimal(0), COMMA: Decimal(0)}, 0
+            for chunk in self.origin.search.chunks(self._needs(term)):
+                for text in (value for value in self._reader(term)(chunk) if isinstance(value, str)):
+                    readings, count = readings_in(text, chunk.points, self._scope.locale), count + 1
+                    for name, so_far in sums.items():
+                        sums[name] = EXACT.add(so_far, readings.get(name, next(iter(readings.values()), 0)))
+            said = f" Its whole column adds up to {sums[POINT]:f} or {sums[COMMA]:f}."
+            self._sums[term] = said if count > 1 else ""
+        return self._sums[term]
 
 
-def _all_following(convention: str, values: list[Any], points: Points) -> str | None:
-    """The values as lines, if one test of them all shows that each is plainly in this convention."""
-    if points.usual == "typed" or set(map(type, values)) != {str}:
-        return None
-    lines = "\n".join(values) + "\n"
-    is_assumed = convention == COMMA and points.usual != "unknown" and _LONE_POINT.search(lines)
-    fits = lines.count("\n") == len(values) and _COLUMN_OF[convention].fullmatch(lines)
-    return lines if fits and not is_assumed else None
-
-
-def _may_follow_locale(text: str, points: Points) -> bool:
-    """In a comma-separated file a locale may be there to order text, so it does not make 1.200 into 1200."""
-    return points.usual != "likely" or not GROUPED_OR_DECIMAL.fullmatch(text)
-
-
-def _texts(values: list[Any]) -> list[str]:
-    return list(dict.fromkeys([value for value in values if isinstance(value, str)]))
-
-
-def _texts_to_search(values: list[Any]) -> list[str]:
-    """Most columns hold only texts, and searching their repeats costs less than dropping them."""
-    return values if set(map(type, values)) == {str} else _texts(values)
-
-
-def _each_text(read: Callable[[str], Any], values: list[Any]) -> list[Any]:
-    results = {text: attempt(read, text) for text in _texts(values)}
-    return [results[value] if isinstance(value, str) else value for value in values]
-
-
-def _is_typed(text: str, points: Points) -> bool:
-    return bool(PLAIN_NUMBER.fullmatch(text)) and text not in points.untyped
-
-
-def _orders_of(text: str) -> set[str]:
-    """Which of day first and month first a text fits."""
-    readings = attempt(date_readings, text)
-    return set() if isinstance(readings, EvaluationError) else readings.keys() & {DAY_FIRST, MONTH_FIRST}
-
-
-def _note_dates(evidence: _Evidence, texts: Iterable[str], *_: object) -> None:
-    for text in texts:
-        if len(orders := _orders_of(text)) == 1:
-            evidence.shown.setdefault(orders.pop(), text)
-
-
-def _date(evidence: _Evidence, text: str) -> Any:
-    if not (orders := _orders_of(text)) or not evidence.shown:
-        return parse_evident(text)
-    if (order := evidence.only(DAY_FIRST, MONTH_FIRST)) not in orders:
-        fix = "Make them agree, or give each record its pattern with .toDate(pattern)."
-        raise _mixed("day first and month first", *evidence.shown.values(), text, fix=fix)
-    return date_readings(text)[str(order)].value
-
-
-def _mixed(what: str, one: str, other: str, *_: str, fix: str) -> EvaluationError:
-    return EvaluationError(f'the column mixes {what}, as in "{one}" and "{other}". {fix}', code=MIXED)
+def _column_of(term: Term, scope: Scope, loop_name: str, chunk: Chunk) -> list[Any]:
+    return Columns(chunk, scope, RecordUsage(loop_name)).of(term)

@@ -21,6 +21,7 @@ from orchestrate.expressions.values import (
     field_named,
     field_of,
     kinds_of,
+    traced,
     unwrapped,
 )
 
@@ -117,7 +118,8 @@ class Member(Term):
                 while pending and pending[-1].is_field():
                     names.append(pending.pop().name)
                 # In one read, since a leaf that is read alone is text and has lost its attributes.
-                value = read_field(value, field_named(*names), scope.namespaces)
+                found = read_field(value, field_named(*names), scope.namespaces)
+                value = traced(scope, value, tuple(names), found)
             else:
                 value = member.apply(scope, value)
         return value
@@ -140,8 +142,10 @@ class Index(Term):
             target = [target]  # The key of one rule is its value, and is also the first of one.
         if isinstance(position, str):
             return field_of(scope, target, position)
-        members = list(target.values()) if isinstance(target, Row) else as_list(target)
-        return at_index(members, as_whole(position, scope))
+        at = as_whole(position, scope)
+        if isinstance(target, Row):
+            return traced(scope, target, (f"column_{at + 1}",), at_index(list(target.values()), at))
+        return at_index(as_list(target), at)
 
 
 class ListOf(Term):

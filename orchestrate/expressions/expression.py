@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from orchestrate.data import Chunk, to_number
+from orchestrate.data.row import untraced
 from orchestrate.errors import EvaluationError, MissingValue, Place
 from orchestrate.expressions.callables import PythonFunction
 from orchestrate.expressions.columns import Column, Columns, has_errors
@@ -88,6 +89,10 @@ class Expression(Program):
         return Expression, (self.source, self.place)
 
     def evaluate(self, scope: Scope) -> Any:
+        return untraced(self.value_of(self.tree, scope, None, self.source))
+
+    def traced(self, scope: Scope) -> Any:
+        """Its value for another expression to read: a text such as 1.200 still knows its column."""
         return self.value_of(self.tree, scope, None, self.source)
 
     def holds(self, scope: Scope) -> bool:

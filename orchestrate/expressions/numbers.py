@@ -78,16 +78,6 @@ _SIGNS = {("", ""): "", ("+", ""): "", ("", "+"): "", ("-", ""): "-", ("", "-"):
 _MARKS = str.maketrans("−–", "--")
 
 
-class DoubtedText(str):
-    """A cell such as 1.200, from a table in which its point may group thousands."""
-
-
-class SettledText(str):
-    """A cell such as 1,200, with the number that the rest of its column shows it to be."""
-
-    number: Decimal
-
-
 class Amount(NamedTuple):
     """A number as people write it, in its parts."""
 
@@ -164,24 +154,14 @@ def number_in(value: object, locale: str) -> Decimal:
     """A value as a number. Text that has two readings needs a stated locale, but 1.200 alone is 1.2."""
     if not isinstance(value, str):
         return to_number(value)
-    if type(value) is SettledText:
-        return value.number
-    if type(value) is DoubtedText:
-        return _by_locale(value, locale)
     is_point_doubtful = has_decimal_comma(locale) and GROUPED_OR_DECIMAL.fullmatch(value)
     if not is_point_doubtful and PLAIN_NUMBER.fullmatch(value):
         return Decimal(value)
     readings = number_readings(value)
     if len(set(readings.values())) < 2:
         return next(iter(readings.values())) if readings else to_number(value)
-    if is_point_doubtful:
-        raise two_readings(value, by_locale=False)
-    return _by_locale(value, locale)
-
-
-def _by_locale(text: str, locale: str) -> Decimal:
-    if (number := settled_by(locale, text)) is None:
-        raise two_readings(text, by_locale=locale in ("", "C"))
+    if is_point_doubtful or (number := settled_by(locale, value)) is None:
+        raise two_readings(value, by_locale=locale in ("", "C"))
     return number
 
 

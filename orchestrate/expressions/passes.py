@@ -16,7 +16,10 @@ from orchestrate.expressions.callables import PythonFunction
 from orchestrate.expressions.columns import (
     Column,
     Columns,
+    Numbers,
+    Texts,
     attempt,
+    each_text,
     has_errors,
     kinds_in,
     picked_from,
@@ -24,10 +27,12 @@ from orchestrate.expressions.columns import (
     where,
 )
 from orchestrate.expressions.evaluation import Binary, Bound, Choice, Invocation, Lenient, Member, Term
+from orchestrate.expressions.evidence import any_needs_its_column
 from orchestrate.expressions.operators import ARITHMETIC, COMPARISONS
+from orchestrate.expressions.origins import Place
 from orchestrate.expressions.scope import Scope
 from orchestrate.expressions.usage import Names, RecordUsage, Usage
-from orchestrate.expressions.values import condition
+from orchestrate.expressions.values import CONVERSIONS, condition
 
 StepColumns = Mapping[str, Column]  # A step's outputs, by name.
 LACKING = MissingValue("the step has no such output.")  # Never shown: a pass that fails on it is run alone.
@@ -202,7 +207,33 @@ class Passes(Columns):
             if len(own) == 1:  # Such as where a reduce stands, which only the pass before it knows.
                 self.leave_alone()
                 return [LACKING] * self.count
-        return super().of(node)
+        column = super().of(node)
+        if type(column) is Texts and (field := reads.field(node)) and field.kind == "named":
+            column.field = field.parts
+        return column
+
+    @property
+    def _reads_whole_columns(self) -> bool:
+        return self.scope.dialect.reads_any_spelling
+
+    def _as_a_whole(self, wanted: str, node: Term | None, column: Column) -> Column:
+        """A field's texts are read as each pass would read its own. Other columns stay as they are."""
+        if wanted == "Typed" or not (names := getattr(column, "field", ())):
+            return column
+        scope, place, convert = self.scope, Place(self.scope.origins.loops[-1]), CONVERSIONS[wanted]
+        if wanted == "Number" and (numbers := self.plain_numbers(column)):
+            return numbers
+        if wanted == "Number" and any_needs_its_column(column):
+            origin, evidence = place.column(names)
+            if origin.is_files() and (plainly := evidence.all_plainly(column)):
+                return Numbers(plainly)
+        return each_text(lambda t: convert(place.traced(names, t), scope), column)
+
+    def numbers(self, column: Column) -> Column:
+        """As many of them as can be read together are numbers, or errors."""
+        if self._reads_whole_columns:
+            column = self._as_a_whole("Number", None, column)
+        return self.plain_numbers(column) or column
 
     def _of_subjects(self, names: Names) -> Column | None:
         column = self._subjects.column(names)

@@ -11,9 +11,10 @@ from typing import Any, Protocol
 
 from orchestrate.data import Chunk
 from orchestrate.expressions.dialect import DIALECTS, Dialect
-from orchestrate.expressions.doubts import DoubtfulCells
+from orchestrate.expressions.origins import Origins
 
 _NOW = partial(datetime.now, UTC)
+_NO_ORIGINS = Origins()
 
 
 class ColumnReader(Protocol):
@@ -23,7 +24,7 @@ class ColumnReader(Protocol):
 
     def typed_numbers(self, term: Any, values: list[Any], chunk: Chunk) -> list[Any]: ...
 
-    def dates(self, term: Any, values: list[Any]) -> list[Any]: ...
+    def dates(self, term: Any, values: list[Any], chunk: Chunk) -> list[Any]: ...
 
 
 class Secrets(Protocol):
@@ -42,11 +43,11 @@ class Scope:
     __slots__ = (
         "conventions",
         "dialect",
-        "doubts",
         "locale",
         "names",
         "namespaces",
         "now",
+        "origins",
         "random",
         "secrets",
     )
@@ -61,12 +62,12 @@ class Scope:
         random: Callable[[], Random] = SystemRandom,
         conventions: ColumnReader | None = None,
         secrets: Secrets | None = None,  # None in a flow that has none.
-        doubts: DoubtfulCells | None = None,
+        origins: Origins = _NO_ORIGINS,
     ) -> None:
         self.names: Mapping[str, Any] = {} if names is None else names
         self.namespaces: Mapping[str, str] = namespaces or {}
         self.locale, self.now, self.dialect, self.random = locale, now, dialect, random
-        self.conventions, self.secrets, self.doubts = conventions, secrets, doubts
+        self.conventions, self.secrets, self.origins = conventions, secrets, origins
 
     def child(self, /, **names: Any) -> Scope:
         """This scope with more names, which hide those it already has."""
@@ -81,7 +82,7 @@ class Scope:
             self.random,
             self.conventions,
             self.secrets,
-            self.doubts,
+            self.origins,
         )
 
     def replace(self, **attributes: Any) -> Scope:

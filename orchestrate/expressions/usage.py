@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Collection, Iterable, Iterator
-from decimal import Decimal
 from functools import cached_property
-from typing import NamedTuple
 
 from orchestrate.data import Field, PathUse
 from orchestrate.expressions.callables import PythonFunction
@@ -14,12 +11,9 @@ from orchestrate.expressions.evaluation import (
     RECORD_CONVERSIONS,
     Binary,
     Bound,
-    Choice,
-    Concatenation,
     Index,
     Invocation,
     Lenient,
-    Literal,
     Member,
     Term,
     text_literal,
@@ -30,18 +24,6 @@ from orchestrate.expressions.numbers import is_number_pattern
 
 Names = tuple[str, ...]  # A chain of names, such as ("data", "Send", "handle").
 _OWN_RECORD = (("item",), ("batch", "first"))
-_OF_TEXTS = ("String", "Text", "List")  # The receivers of the functions that cut and change texts.
-
-
-class FieldText(NamedTuple):
-    """A field's name, and the source that stands around it where an expression changes its text."""
-
-    name: str
-    before: str = ""
-    after: str = ""
-
-    def inside(self, before: str, after: str) -> FieldText:
-        return FieldText(self.name, before + self.before, self.after + after)
 
 
 class Usage:
@@ -49,9 +31,9 @@ class Usage:
 
     def __init__(self, *trees: Term, functions: Iterable[object] = ()) -> None:
         self._trees = trees
-        self._nodes = [node for tree in trees for node in tree.walk()]
-        self.calls = [node for node in self._nodes if isinstance(node, Invocation)]
-        self.functions = [node.function for node in self._nodes if isinstance(node, PythonFunction)]
+        self.nodes = [node for tree in trees for node in tree.walk()]
+        self.calls = [node for node in self.nodes if isinstance(node, Invocation)]
+        self.functions = [node.function for node in self.nodes if isinstance(node, PythonFunction)]
         self.functions += filter(callable, functions)
 
     @cached_property
@@ -87,14 +69,14 @@ class Usage:
         """Whether a field or a method of one of these names is taken from any value but `inputs`."""
         return any(
             node.name.lstrip(".") in names and node.path[:-1] != ("inputs",)
-            for node in self._nodes
+            for node in self.nodes
             if isinstance(node, Invocation | Member)
         )
 
     def may_use(self, *names: str) -> bool:
         """Like `uses`, but also true if a Python function or a computed key hides what is read."""
-        keys = (text_literal(node) for node in self._nodes)
-        is_indexed = any(isinstance(node, Index) for node in self._nodes)
+        keys = (text_literal(node) for node in self.nodes)
+        is_indexed = any(isinstance(node, Index) for node in self.nodes)
         return bool(self.functions) or self.uses(*names) or (is_indexed and any(key in names for key in keys))
 
     def reads_of_batch(self, names: Collection[str], surely: bool) -> bool:
@@ -148,22 +130,6 @@ class Usage:
             if path[: len(record)] == record and path != record and path not in tested
         }
 
-    def taken_as_numbers(self) -> set[FieldText]:
-        """The texts of fields, of whatever value, that are converted to numbers with no locale named."""
-        operands = (
-            part
-            for node in self._nodes
-            for at, part in enumerate(node.parts)
-            if wanted_as(node, at) == "Number" or _meets_a_number(node, at)
-        )
-        cells = (call.parts[1] for call in self.calls if call.name.startswith(".numberColumnValue"))
-        found = {text for operand in operands for text in texts_behind(operand)}
-        return found | set(map(FieldText, filter(None, map(text_literal, cells))))
-
-    def inside_blocks(self) -> Usage:
-        """The usage of the parts that are evaluated record by record, even for a chunk."""
-        return Usage(*(node for node in self._nodes if isinstance(node, Bound)))
-
     def date_patterns(self) -> Iterator[tuple[Term, str, bool]]:
         """Each literal date pattern, with its node, and whether it reads a date with no century given."""
         for call in self.calls:
@@ -182,7 +148,7 @@ class Usage:
     def additions(self) -> Iterator[str]:
         """The names, fields and functions that Workday's own language lacks."""
         yield from (f'the name "{root}"' for root in ("item", "batch", "inputs") if self.reads(root))
-        for node in self._nodes:
+        for node in self.nodes:
             if isinstance(node, Invocation) and all(candidate.addition for candidate in node.candidates):
                 yield f"the function {node.name.lstrip('.')}"
             elif isinstance(node, Member) and not (node.path[:1] == ("data",) and len(node.path) <= 3):
@@ -209,36 +175,6 @@ def wanted_as(node: Term, at: int) -> str | None:
     candidates = overloads(name, len(node.parts) - name.startswith("."))
     types = {found.types[min(at, len(found.types) - 1)].replace("Whole", "Number") for found in candidates}
     return types.pop() if types in ({"Number"}, {"Moment"}) else None
-
-
-def _meets_a_number(node: Term, at: int) -> bool:
-    """Whether a part is added to or compared with what is likely a number."""
-    if not isinstance(node, Binary):
-        return False
-    other = node.parts[1 - at]
-    if isinstance(other, Literal):
-        return isinstance(other.value, int | Decimal)
-    return node.symbol not in ("==", "!=") and other.path[:1] != ("item",)
-
-
-def texts_behind(node: Term) -> list[FieldText]:
-    """The fields whose text a node may give: as it is, trimmed, with a default, or changed by constants."""
-    node = _without(node, "trim", "trimToEmpty", "orElse", "defaultIfEmpty", "defaultIfBlank", "toString")
-    if isinstance(node, Member):
-        return [FieldText(node.name)]
-    if isinstance(node, Choice):
-        return [text for arm in node.parts[1:] for text in texts_behind(arm)]
-    if isinstance(node, Invocation) and node.name == ".columnValue":
-        return [FieldText(name)] if (name := text_literal(node.parts[1])) else []
-    if isinstance(node, Invocation) and any(each.receiver in _OF_TEXTS for each in node.candidates):
-        if all(Usage(argument).is_constant for argument in node.arguments):
-            call = f"{node.name}({', '.join(argument.source for argument in node.arguments)})"
-            return [text.inside("", call) for text in texts_behind(node.parts[0])]
-    elif isinstance(node, Concatenation) and (words := [*map(text_literal, node.parts)]).count(None) == 1:
-        at = words.index(None)
-        before, after = (json.dumps("".join(map(str, some))) for some in (words[:at], words[at + 1 :]))
-        return [text.inside(f"({before} + ", f" + {after})") for text in texts_behind(node.parts[at])]
-    return []
 
 
 def stands_for(node: Term, chains: Collection[Names]) -> bool:

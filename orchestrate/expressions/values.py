@@ -22,9 +22,12 @@ from orchestrate.data import (
     to_number,
     to_text,
 )
+from orchestrate.data.row import Cell
 from orchestrate.errors import EvaluationError, MissingValue, counted, did_you_mean
-from orchestrate.expressions.dates import Moment, parse_evident, parse_iso
-from orchestrate.expressions.numbers import DoubtedText, SettledText, has_decimal_comma, number_in
+from orchestrate.expressions.dates import Moment, parse_iso
+from orchestrate.expressions.evidence import needs_its_column
+from orchestrate.expressions.numbers import has_decimal_comma
+from orchestrate.expressions.origins import can_be_told
 from orchestrate.expressions.scope import Scope
 
 MAX_MEMBERS = 1_000_000  # Of a list made from an iterator or a count, which may be of any size.
@@ -155,10 +158,8 @@ def as_number(value: object, scope: Scope) -> Decimal:
 
 
 def number_by(value: object, scope: Scope) -> Decimal:
-    """As `number_in`, but a text that is in one of the run's tables is read no more surely than there."""
-    if type(value) is str and scope.doubts is not None and "." in value:
-        return scope.doubts.number(value, scope.locale) or number_in(value, scope.locale)
-    return number_in(value, scope.locale)
+    """A value as a number, and a text in any spelling as its column shows."""
+    return scope.origins.number(value, scope.locale) if isinstance(value, str) else to_number(value)
 
 
 def as_whole(value: object, scope: Scope) -> int:
@@ -201,8 +202,9 @@ def as_moment(value: object) -> Moment:
 
 def as_date(value: object, scope: Scope) -> Moment:
     """Like `as_moment`, but text need not be ISO 8601 where the dialect allows."""
-    is_written = isinstance(value, str) and scope.dialect.reads_any_spelling
-    return parse_evident(str(value)) if is_written else as_moment(value)
+    if isinstance(value, str) and scope.dialect.reads_any_spelling:
+        return scope.origins.date(value, scope.locale)
+    return as_moment(value)
 
 
 def as_document(value: object, format: str = "") -> Document:
@@ -226,7 +228,8 @@ def as_list(value: object) -> list[Any]:
             raise EvaluationError(f"the limit for a list is {MAX_MEMBERS:,} members. Loop over it instead.")
         return members
     if isinstance(value, Document) and value.format == "json" and value.content.lstrip().startswith(b"["):
-        return jsonpath(value, "$[*]")
+        members, place = jsonpath(value, "$[*]"), value._place if isinstance(value, Record) else None
+        return place.given(members) if place else members
     raise unexpected(value, "a list")
 
 
@@ -248,7 +251,8 @@ def _as_table(value: object) -> Document:
 # How a value becomes each type that a function's signature can name.
 CONVERSIONS: dict[str, Callable[[Any, Scope], Any]] = {
     **dict.fromkeys(("Any", "Row", "Object", "Documents"), lambda value, _: value),
-    **dict.fromkeys(("String", "Text", "XPath", "JsonPath"), lambda value, _: as_text(value)),
+    **dict.fromkeys(("Text", "XPath", "JsonPath"), lambda value, _: as_text(value)),
+    "String": lambda value, _: value if type(value) is Cell else as_text(value),
     "Number": as_number,
     "Whole": as_whole,
     "Boolean": lambda value, _: as_flag(value),
@@ -273,20 +277,30 @@ def field_of(scope: Scope, value: Any, name: str) -> Any:
             raise
         except KeyError:
             raise MissingValue(f'there is no "{name}".{_nearest(name, value)}') from None
-        return read_field(value, field_named(name), scope.namespaces) if type(found) is float else found
+        if type(found) is float:
+            return read_field(value, field_named(name), scope.namespaces)
+        return traced(scope, value, (name,), found)
     if answers_fields(value):
-        return value.field(name)
+        return (
+            traced(scope, value, (), value.field(name)) if name in ("items", "first") else value.field(name)
+        )
     kinds = kinds_of(value)
     if kinds[0] in (*WITH_FIELDS, "Moment", "Csv") or (name == "trailer" and isinstance(value, Document)):
-        found = read_field(value, field_named(name), scope.namespaces)
-        settled = value.header.settled if isinstance(value, Row) else type(value) is Record and value._settled
-        if settled and name in settled:
-            text = SettledText(found)
-            text.number = Decimal(settled[name])
-            return text
-        is_doubted = type(value) is Row and type(found) is str and found in value.header.doubted
-        return DoubtedText(found) if is_doubted else found
+        return traced(scope, value, (name,), read_field(value, field_named(name), scope.namespaces))
     raise MissingValue(f'{described(value)} has no field or function "{name}".')
+
+
+def traced(scope: Scope, holder: Any, names: tuple[str, ...], found: Any) -> Any:
+    """What was found in a record or a batch, with its origin if it may need that."""
+    is_text = type(found) is str
+    is_due = (
+        needs_its_column(found)
+        if is_text
+        else can_be_told(found[0] if type(found) is list and found else found)
+    )
+    if is_due and (place := scope.origins.place_of(holder, scope.names)):
+        return place.traced(names, found) if is_text else place.inside(*names).given(found)
+    return found
 
 
 def _nearest(name: str, known: Mapping[Any, Any]) -> str:

@@ -51,6 +51,7 @@ from orchestrate.ledger.repeats import Holding, Offer, Reached, Sent
 from orchestrate.ledger.sendings import Claim, listed
 from orchestrate.ledger.spool import Spool
 from orchestrate.ledger.upkeep import Upkeep
+from orchestrate.waiting import Shared
 
 _SCHEMA = (
     *(statement for kind in RUN_TABLES for statement in table_of(kind)),
@@ -60,10 +61,6 @@ _COMMIT_EVERY = 1.0  # Seconds of work that a crash may lose. Writes are committ
 _RELIED_ON = "#relied on"
 _MOST_WAITING = 200  # Rows that are gathered for one statement.
 _LARGE = 20_000  # Bytes, of a value that is not worth holding back.
-
-
-class Shared:
-    """Lives in the process that coordinates a run; a worker reaches it through its methods alone."""
 
 
 class _Recorded(NamedTuple):

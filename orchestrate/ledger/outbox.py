@@ -19,8 +19,9 @@ from orchestrate.errors import FlowError, LedgerError, OrchestrateError, StepErr
 from orchestrate.ledger.database import storing
 from orchestrate.ledger.entries import DocumentEntry
 from orchestrate.ledger.home import Home
-from orchestrate.ledger.journal import Journal, Shared
+from orchestrate.ledger.journal import Journal
 from orchestrate.system import legal_name, name_key, reachable, split_name, why_not
+from orchestrate.waiting import Shared
 
 _SMALL = 1 << 16  # Smaller drafts wait in one file, as writing them twice costs less than moving each.
 _PLACED_AT_ONCE = 200  # By one thread. Several make files a third faster than one does.

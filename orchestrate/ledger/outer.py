@@ -23,7 +23,7 @@ def why_contents_are_gone(journal: Journal) -> str:
     return ""
 
 
-def _spelled(record: object) -> bytes | None:
+def spelled(record: object) -> bytes | None:
     try:
         return record.content if isinstance(record, Document) else encode(record)
     except OrchestrateError:
@@ -32,16 +32,16 @@ def _spelled(record: object) -> bytes | None:
 
 def positions_of(inner: Batch, by_record: dict[bytes | None, int]) -> list[int] | None:
     """Where an inner batch's records stand in an outer one; None unless each has a place of its own."""
-    found = [by_record.get(_spelled(item), -1) for item in inner.records]
+    found = [by_record.get(spelled(item), -1) for item in inner.records]
     return None if -1 in found or len(set(found)) < len(found) else found
 
 
 def positions_by_record(batch: Batch) -> dict[bytes | None, int]:
     """An inner loop may go through the batch's records, or through its body. Twins have no one position."""
     found: dict[bytes | None, int] = {}
-    for spellings in (map(_spelled, batch.records), batch.fragments):
-        for at, spelled in enumerate(spellings):
-            found[spelled] = at if found.get(spelled, at) == at else -1
+    for spellings in (map(spelled, batch.records), batch.fragments):
+        for at, each in enumerate(spellings):
+            found[each] = at if found.get(each, at) == at else -1
     return found | {None: -1}
 
 
@@ -50,11 +50,11 @@ class OuterBatches:
 
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        self._around = lru_cache(maxsize=8)(self._read)
+        self.around = lru_cache(maxsize=8)(self._read)
 
     def holding(self, loop: str, inner: Batch) -> tuple[LoopEntry, Batch] | None:
         """The outer loop, and these records as it had them. None if they are only made from its records."""
-        if (around := self._around(loop)) is None:
+        if (around := self.around(loop)) is None:
             return None
         outer, batch, positions = around
         found = positions_of(inner, positions)
@@ -84,13 +84,13 @@ class OuterBatches:
         found: list[list[int]] = []
         if len(by_key) == outer.count and sorted(chain(*keys)) == sorted(by_key):  # Keys outlive a purge.
             found = [[by_key[key] for key in own] for own in keys]
-        elif (around := self._around(inner.address)) and all(entry.spooled for entry in entries):
+        elif (around := self.around(inner.address)) and all(entry.spooled for entry in entries):
             batches = (self._journal.load_batch(entry.spooled) for entry in entries if entry.spooled)
             found = [(batch.has_items and positions_of(batch, around[2])) or [] for batch in batches]
         return found if len({*chain(*found)}) == sum(entry.count for entry in entries) else None
 
     def is_inside_one(self, loop: str) -> bool:
-        return self._around(loop) is not None
+        return self.around(loop) is not None
 
     def _read(self, address: str) -> tuple[LoopEntry, Batch, dict[bytes | None, int]] | None:
         journal = self._journal

@@ -13,10 +13,10 @@ from orchestrate.batching import Batch
 from orchestrate.data import Layout, decode, encode, file_hash, fitting_extension, write_records
 from orchestrate.errors import counted
 from orchestrate.ledger.accounts import Accounts, BatchAccount
+from orchestrate.ledger.as_read import AsRead, ReadRecord
 from orchestrate.ledger.database import storing
 from orchestrate.ledger.entries import AsideEntry, LoopEntry, NoteEntry, step_path
 from orchestrate.ledger.journal import Journal
-from orchestrate.ledger.layouts import FileLayouts, kept_layout
 from orchestrate.outcomes import Outcome
 from orchestrate.system import keep_private, legal_name, name_key
 
@@ -135,14 +135,15 @@ def _writer_of(journal: Journal, path: Path) -> str | None:
 def _rejects_by_file(journal: Journal) -> dict[tuple[str, bytes, object], list[Reject]]:
     accounts = Accounts(journal)
     files: dict[tuple[str, bytes, object], list[Reject]] = {}
-    for loop in accounts.loops:
-        layout = kept_layout(journal, loop.address)
-        if layout and (rejects := _rejects_of(journal, accounts, loop)):
-            step, layouts = step_path(loop.address), FileLayouts(loop, layout)
-            for each in rejects:
-                files.setdefault((step, *layouts.of(each.number, each.record)), []).append(
-                    each._replace(loop=loop.address)
-                )
+    as_read = AsRead(journal)
+    for loop in filter(as_read.layouts_of, accounts.loops):
+        for each in _rejects_of(journal, accounts, loop):
+            read = as_read.of(ReadRecord(loop, each.number, each.record, each.line))
+            lead = (
+                f"{read.loop.source_of(read.number)}: " if read.loop.tally and read.loop.tally.files else ""
+            )
+            reject = Reject(each.number, read.record, read.line, lead + each.reason, loop.address)
+            files.setdefault((step_path(loop.address), *as_read.file_for(read)), []).append(reject)
     return files
 
 
@@ -193,8 +194,6 @@ def _rejects_of(journal: Journal, accounts: Accounts, loop: LoopEntry) -> list[R
             withheld += len(distinct.keys() & held)
             rejects = [reject for identity, reject in distinct.items() if identity not in held]
     _warn_of_withheld(journal, loop, withheld)
-    if (tally := loop.tally) and tally.files:
-        rejects = [each._replace(reason=f"{loop.source_of(each.number)}: {each.reason}") for each in rejects]
     return sorted(rejects, key=lambda reject: reject.number)
 
 

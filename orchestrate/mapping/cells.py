@@ -10,7 +10,6 @@ from typing import Any
 from orchestrate.connectors.soap.wsdl import BOOLEANS
 from orchestrate.errors import EvaluationError
 from orchestrate.expressions import Scope
-from orchestrate.expressions.dates import parse_evident
 from orchestrate.expressions.values import as_text, number_by
 
 EMPTY = "{empty}"  # Asks for an empty element, where a blank cell sends none.
@@ -58,7 +57,7 @@ def written(value: Any, base: str, kind: str | None, scope: Scope) -> str:
     if kind == "Number":
         return as_text(number_by(value, scope))
     if kind == "Moment":
-        return _moment(parse_evident(value) if needs_reading(value, base) else value, base)
+        return _moment(scope.origins.date(value, scope.locale) if needs_reading(value, base) else value, base)
     text = as_text(value)
     if base != "boolean":
         return text

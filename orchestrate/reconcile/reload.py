@@ -12,10 +12,10 @@ from tempfile import TemporaryDirectory
 
 from orchestrate.data import Layout, decode, file_hash, fitting_extension, write_records
 from orchestrate.errors import FlowError
+from orchestrate.ledger.as_read import AsRead, ReadRecord
 from orchestrate.ledger.entries import WriteEntry
 from orchestrate.ledger.home import Home
 from orchestrate.ledger.journal import Journal
-from orchestrate.ledger.layouts import FileLayouts, kept_layout
 from orchestrate.ledger.outer import OuterBatches
 from orchestrate.ledger.rejects import Reject
 from orchestrate.reconcile.load import Shipment
@@ -59,25 +59,24 @@ def write_files(
 
 def _by_layout(home: Home, reasons: Reasons) -> Iterator[tuple[Layout, list[Reject]]]:
     found: dict[tuple[bytes, object], dict[object, Reject]] = defaultdict(dict)
-    layouts: dict[tuple[str, str], FileLayouts] = {}
     with ExitStack() as stack:
         runs = {run for _, places in reasons for run, _ in places}
         journals = {run: stack.enter_context(Journal(home, home.run(run))) for run in runs}
         outer = {run: OuterBatches(journal) for run, journal in journals.items()}
+        as_read = {run: AsRead(journal) for run, journal in journals.items()}
         for reason, places in reasons:
             for (run, address), positions in places.items():
                 (write,) = journals[run].find(WriteEntry, address=address)
                 shipment = Shipment(journals[run], write, outer[run])
                 loop, batch = shipment.handed_on() or (shipment.loop, shipment.batch())
-                if (run, loop.address) not in layouts and (kept := kept_layout(journals[run], loop.address)):
-                    layouts[run, loop.address] = FileLayouts(loop, kept)
-                if batch is None or (run, loop.address) not in layouts:
+                if batch is None or not as_read[run].layouts_of(loop):
                     cause = f"Run {run} is purged, so its records are gone. Take them from its source."
                     raise FlowError(cause, code="purged")
                 records = batch.originals
                 for at in positions:  # A join may have made several records of one.
-                    reject = Reject(batch.numbers[at], records[at], batch.lines[at], reason)
-                    file = found[layouts[run, loop.address].of(reject.number, reject.record)]
+                    read = as_read[run].of(ReadRecord(loop, batch.numbers[at], records[at], batch.lines[at]))
+                    reject = Reject(read.number, read.record, read.line, reason)
+                    file = found[as_read[run].file_for(read)]
                     file[reject.identity if batch.primary else (run, address, at)] = reject
     for (stored, _), rejects in found.items():
         yield Layout(**decode(stored)), sorted(rejects.values(), key=lambda reject: reject.number)

@@ -18,6 +18,8 @@ from orchestrate.engine.outputs import NeedsResult, Outputs, extended, present_i
 from orchestrate.engine.step import AROUND_A_WRITE, Step
 from orchestrate.errors import FlowError, InputError, OrchestrateError, Problem, StepError
 from orchestrate.expressions import Documents
+from orchestrate.expressions.evidence import needs_its_column
+from orchestrate.expressions.values import as_date, number_by
 from orchestrate.ledger.entries import ChildEntry
 from orchestrate.options import (
     EXPRESSION,
@@ -40,6 +42,8 @@ FLOW: Kind[FlowModel | Path] = Kind(
     {"type": "string"},
     lambda value: value if isinstance(value, FlowModel) else beside_flow(value),
 )
+
+_READ_AS = {"number": number_by, "date": as_date}  # An input's type, which converts a text such as 1.200.
 
 
 class Attachment(Options):
@@ -78,7 +82,11 @@ class RunsFlow(Step):
         if context.depth >= limit:
             cause = f'flows are {limit} deep, which is max_depth. Does "{flow.name}" call itself without end?'
             raise FlowError(cause, code="max_depth")
-        given = {name: value.evaluate(context.scope) for name, value in self.inputs.items()}
+        given = {name: value.traced(context.scope) for name, value in self.inputs.items()}
+        for name, value in given.items():
+            wanted = _READ_AS.get(flow.inputs[name].type) if name in flow.inputs else None
+            if wanted and isinstance(value, str) and needs_its_column(value):
+                given[name] = wanted(value, context.scope)
         try:
             inputs = bind_inputs(flow.name, flow.inputs, given, from_a_flow=True)
         except FlowError as error:

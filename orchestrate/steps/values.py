@@ -27,7 +27,7 @@ class Values(Step, keyword="values"):
         outputs: Mapping[str, Any] = values
         for name, expression in self.set.items():
             try:
-                values[name] = expression.evaluate(context.publishing(self.name, outputs).scope)
+                values[name] = expression.traced(context.publishing(self.name, outputs).scope)
             except NeedsResult:
                 context.effects.unevaluated(context.step_path)
                 outputs = Outputs(values, NeedsResult())

@@ -191,6 +191,12 @@ def test_a_column_settles_its_numbers_for_the_workers(saved, both_ways):
     assert str(tally.sum) == "1085.100"
 
 
+def test_a_text_in_a_list_has_its_column_in_the_workers(saved, both_ways):
+    changes = {n: {"pay": "1,200" if n > 100 else "7"} for n in range(COUNT)} | {899: {"pay": "0,5"}}
+    _, tally, _ = both_ways(saved("csv", changes), size=50, sum="[item.pay].sum()")
+    assert str(tally.sum) == "1665.100"
+
+
 def test_markup_that_a_worker_lets_in_is_still_checked(saved, both_ways):
     path = saved("json", {700: {"id": "<open>"}})
     template = '<p>{{#if item.id.startsWith("<")}}{{item.id.raw()}}{{/if}}</p>'

@@ -1,5 +1,7 @@
 """An inner loop or a child sees one batch, and still reads each text as its whole column shows."""
 
+import csv
+import json
 import re
 from pathlib import Path
 
@@ -45,9 +47,12 @@ def folding(url, items, value, **options):
     )
 
 
-def stepping(url, items, value):
+def stepping(url, items, value, **options):
     return o.Loop(
-        "Each", items=items, steps=[o.Http("Put", url=url, text="={{item.id}} <{{" + value + "}}>")]
+        "Each",
+        items=items,
+        steps=[o.Http("Put", url=url, text="={{item.id}} <{{" + value + "}}>")],
+        **options,
     )
 
 
@@ -70,7 +75,6 @@ WAYS = {
         "Middle", items="batch.items", size=1, steps=[folding(url, "batch.items", value)]
     ),
 }
-FOLDS = [way for way in WAYS if "step" not in way]
 
 
 def load(server, path, step, locale=None, items="inputs.source.iterator()", **options):
@@ -98,13 +102,13 @@ def test_numbers_are_read_as_the_whole_column_shows(server, source, way, kind, c
     assert (sent, summary.errors) == (numbers.split(), [])
 
 
-@pytest.mark.parametrize("way", FOLDS)
+@pytest.mark.parametrize("way", WAYS)
 def test_dates_are_read_as_the_whole_column_shows(server, source, way):
     path = source("csv", ["03/04/2027", "05/04/2027", "25/12/2027"])
     assert load(server, path, WAYS[way](server.url, DATE))[0] == ["2027-04-03", "2027-04-05", "2027-12-25"]
 
 
-@pytest.mark.parametrize("way", FOLDS)
+@pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize(
     ("kind", "cells", "value", "cause"),
     [
@@ -117,7 +121,7 @@ def test_what_stops_a_fold_stops_them_too(server, source, way, kind, cells, valu
     assert (sent, cause in summary.errors[0].message) == ([], True)
 
 
-@pytest.mark.parametrize("way", FOLDS)
+@pytest.mark.parametrize("way", WAYS)
 def test_a_named_locale_leaves_number_cells_alone(server, source, way):
     step = WAYS[way](server.url, 'item.v.toNumber("de_DE")')
     assert load(server, source("xlsx", [1.125, "1.200"]), step)[0] == ["1.125", "1200"]
@@ -155,11 +159,129 @@ def test_a_text_that_a_fold_has_copied_is_never_read_otherwise(server, source, i
     assert (sent, bool(re.search("outer loop|mixes|ambiguous", summary.errors[0].message))) == ([], True)
 
 
-def test_a_number_that_a_fold_has_converted_is_not_converted_again(server, source):
-    step = child(folding(server.url, 'document.iterator("/all/p")', "item.w.toNumber()"))
+@pytest.mark.parametrize(
+    ("cells", "locale", "numbers"),
+    [
+        (["2.500", "1,250", "7,25"], "", "2500 1.250 7.25"),
+        (["1.250", "1,250", "7,25"], '"en_US"', "1250 1.250 7.25"),
+        (["1.250", "1,250", "7,25"], "", ""),  # It could as well be a copy of the first cell.
+    ],
+)
+def test_a_number_that_a_fold_has_converted_is_not_converted_again(server, source, cells, locale, numbers):
+    step = child(folding(server.url, 'document.iterator("/all/p")', f"item.w.toNumber({locale})"))
     fold = RENAMED | {"item": "<p><w>{{item.v.toNumber()}}</w></p>"}
-    sent, _ = load(server, source("csv", ["1.250", "1,250", "7,25"]), step, fold=fold)
-    assert sent == ["1250", "1.250", "7.25"]
+    sent, summary = load(server, source("csv", cells), step, fold=fold)
+    assert sent == numbers.split()
+    assert numbers or '.toNumber("en_US")' in summary.errors[0].message
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize(
+    ("kind", "cells", "value", "values"),
+    [
+        ("csv", ["1.250", "4", "7,25"], "item.w.toNumber()", "1250 4 7.25"),
+        ("xlsx", [2.5, "1,250", "7,25"], "item.w.toNumber()", "2.5 1.250 7.25"),
+        (
+            "csv",
+            ["03/04/2027", "05/04/2027", "25/12/2027"],
+            "item.w.toDate()",
+            "2027-04-03 2027-04-05 2027-12-25",
+        ),
+        ("csv", ["1.250", "4", "7"], "item.w.toNumber()", ""),
+        ("csv", ["12/25/2027", "03/04/2027", "25/12/2027"], "item.w.toDate()", ""),
+    ],
+)
+def test_a_text_that_a_python_function_has_copied_keeps_its_column(
+    server, source, way, kind, cells, value, values
+):
+    rules = {"map": lambda item: {"id": item["id"], "w": item["v"]}}
+    sent, summary = load(server, source(kind, cells), WAYS[way](server.url, value), **rules)
+    assert sent == values.split()
+    assert values or re.search("mixes|is ambiguous", summary.errors[0].message)
+
+
+@pytest.mark.parametrize("inner", [folding, stepping])
+@pytest.mark.parametrize(("locale", "numbers"), [(None, ""), ("en_US", ""), ("de_DE", "1250 4 7.25")])
+def test_a_copy_that_a_function_makes_of_one_batch_is_never_read_otherwise(
+    server, source, inner, locale, numbers
+):
+    def copies(batch):
+        return [{"id": item["id"], "w": item["v"]} for item in batch.items]
+
+    value = 'item.w.toNumber("de_DE")' if locale == "de_DE" else "item.w.toNumber()"
+    sent, summary = load(
+        server, source("csv", ["1.250", "4", "7,25"]), inner(server.url, copies, value), locale
+    )
+    assert sent == numbers.split()
+    assert numbers or 'Say which with .toNumber("en_US")' in summary.errors[0].message
+
+
+@pytest.mark.parametrize("kind", ["csv", "xml", "xlsx"])
+@pytest.mark.parametrize(("last", "day"), [("25/12/2027", "2027-04-03"), ("12/25/2027", "2027-03-04")])
+def test_a_step_reads_a_date_as_its_column_shows(server, source, kind, last, day):
+    steps = [
+        o.Values("V", set={"day": "item.v"}),
+        o.Http("Put", url=server.url, text="={{item.id}} {{data.V.day.toDate()}}"),
+    ]
+    loop = o.Loop(
+        "L", items=o.read(source(kind, ["03/04/2027", last])), filter='item.id == "A0"', steps=steps
+    )
+    assert o.Flow("f", steps=[loop]).run().errors == []
+    assert [each.text for each in server.requests] == [f"=A0 {day}"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "value"),
+    [(["4", "1.250"], "item.v * 1"), (["4", "1.250"], "item.v > 5"), (["01/01/2027", "03/04/2027"], DATE)],
+)
+def test_a_step_that_waits_for_a_reply_stops_the_run_before_the_first_write(source, cells, value):
+    with Server({"id": "7"}) as server:
+        first = o.Http("Add", url=server.url, text="={{item.id}}")
+        second = o.Http("Put", url=server.url, text="={{data.Add.response.id}} {{" + value + "}}")
+        loop = o.Loop("L", items=o.read(source("csv", cells)), steps=[first, second])
+        summary = o.Flow("f", steps=[loop]).run()
+    assert (server.requests, "is ambiguous" in summary.errors[0].message) == ([], True)
+
+
+def test_joined_records_keep_the_columns_of_their_sides(server, source):
+    join = {"key": "item.id", "sides": {"pay": {"items": o.read(source("csv", ["1.250", "4", "7,25"]))}}}
+    put = o.Http("Put", url=server.url, text="={{item.pay.id}} <{{item.pay.v.toNumber()}}>")
+    step = o.Loop("Each", items="batch.items", steps=[put])
+    loop = o.BatchLoop("L", items=[{"id": "A0"}], join=join, steps=[step])
+    assert o.Flow("f", steps=[loop]).run().errors == []
+    assert [each.text for each in server.requests] == ["=A0 <1250>"]
+
+
+@pytest.mark.parametrize("inner", [folding, stepping])
+def test_the_members_of_a_json_array_have_one_column_in_all_records(server, write, inner):
+    records = [{"days": [{"id": day, "v": day}]} for day in ("03/04/2027", "25/12/2027")]
+    items = o.read(write("s.json", json.dumps(records)))
+    o.Flow("f", steps=[o.Loop("L", items=items, steps=[inner(server.url, "item.days", DATE)])]).run()
+    assert re.findall("<(.*?)>", "".join(each.text for each in server.requests)) == [
+        "2027-04-03",
+        "2027-12-25",
+    ]
+
+
+@pytest.mark.parametrize("type_", ["text", "number", "any"])
+def test_a_subflow_reads_an_input_as_its_column_shows_and_outputs_are_plain(source, type_):
+    outputs = {"n": "inputs.pay * 1", "text": "inputs.pay"}
+    sub = o.Flow("sub", inputs={"pay": type_}, steps=[o.Log("Say", message=".")], outputs=outputs)
+    aggregate = {"sum": {"sum": "data.Sub.n"}, "texts": {"list": "item.v"}}
+    steps = [o.Call("Sub", flow=sub, inputs={"pay": "item.v"})]
+    loop = o.Loop("L", items=o.read(source("csv", ["1.250", "7,25"])), steps=steps, aggregate=aggregate)
+    found = o.Flow("f", steps=[loop], outputs={"sum": "data.L.sum", "texts": "data.L.texts"}).run().outputs
+    assert (str(found["sum"]), set(map(type, found["texts"]))) == ("1257.25", {str})
+
+
+def test_a_reply_does_not_take_the_reading_of_a_cell_with_the_same_text(source):
+    with Server({"v": "03/04/2027"}) as server:
+        steps = [
+            o.Http("Get", method="get", url=server.url),
+            o.Log("Say", message="{{data.Get.response.v.toDate()}}"),
+        ]
+        loop = o.Loop("L", items=o.read(source("csv", ["03/04/2027", "25/12/2027"])), steps=steps)
+        assert '"03/04/2027" is ambiguous' in o.Flow("f", steps=[loop]).run().errors[0].message
 
 
 def test_other_records_do_not_take_the_reading_of_the_outer_loop(server, source):
@@ -210,3 +332,52 @@ def test_a_rejected_text_cell_of_a_second_workbook_comes_back_as_a_text(server, 
     server.refused.clear()
     [rejects] = first.reject_files
     assert load(server, Path(rejects), step)[0] == ["1200", "1.125"]
+
+
+@pytest.mark.parametrize("way", ["inner step", "child's step", "two deep"])
+def test_rejects_come_as_the_source_has_them_with_their_lines(server, source, way):
+    server.refused.append(b"<8>")
+    path = source("csv", ["5", "6", "7", "8"])
+    [rejects] = load(server, path, WAYS[way](server.url, NUMBER), on_failure="continue")[1].reject_files
+    [row] = csv.DictReader(Path(rejects).read_text("utf-8-sig").splitlines(), delimiter=";")
+    assert (row["orchestrate_line"], row["id"], row["v"]) == ("5", "A3", "8")
+
+
+@pytest.mark.parametrize(
+    ("items", "value", "first", "again"),
+    [
+        ("batch.items", 'item.Pay.sumOf("v")', b"<2200>", "2200"),
+        ("batch.first.Pay", NUMBER, b"00>", "1200 1000"),
+        ("batch.first.Pay", NUMBER, b"<1200>", "1200"),
+    ],
+)
+def test_rejects_of_a_nested_workbook_reload_with_the_same_flow(server, tmp_path, items, value, first, again):
+    book = openpyxl.Workbook()
+    for row in [("id", "name"), ("A", "Ann"), ("B", "Bob")]:
+        book.active.append(row)
+    pay = book.create_sheet("Pay")
+    for row in [("id", "v"), ("A", "7,25"), ("B", "1.200"), ("B", "1.000")]:
+        pay.append(row)
+    book.save(tmp_path / "s.xlsx")
+
+    def run(path):
+        server.requests.clear()
+        inner = stepping(server.url, items, value, on_failure="continue")
+        nested = o.read(path, nest_by="id", child_sheets=["Pay"])
+        loop = o.BatchLoop("L", items=nested, size=1, steps=[inner], on_failure="continue")
+        return o.Flow("f", steps=[loop]).run()
+
+    server.refused.append(first)
+    [rejects] = run(tmp_path / "s.xlsx").reject_files
+    server.refused.clear()
+    assert run(rejects).errors == []
+    assert [each.text for each in server.requests] == [f"=B <{each}>" for each in again.split()]
+
+
+def test_a_rejected_row_is_not_given_with_a_record_that_the_server_holds(server, write):
+    server.refused.append(b"<2>")
+    steps = [o.Http("Head", url=server.url, text="={{item.id}}"), stepping(server.url, "item.rows", NUMBER)]
+    items = o.read(write("s.csv", "id,v\nA,1\nA,2\n"), nest_by="id")
+    [rejects] = o.Flow("f", steps=[o.Loop("L", items=items, steps=steps)]).run().reject_files
+    [row] = json.loads(Path(rejects).read_text())
+    assert ("line 3" in row["orchestrate_reason"], row["v"]) == (True, "2")

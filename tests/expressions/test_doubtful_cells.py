@@ -1,4 +1,6 @@
-"""A cell such as 1.200 is never taken as 1.2 just because its column is out of sight."""
+"""A cell such as 1.200 is read as its whole column shows, by whatever way it reaches a conversion."""
+
+from decimal import Decimal
 
 import pytest
 from openpyxl import Workbook
@@ -10,12 +12,15 @@ COMMAS, POINTS, NEITHER = (f"id;amount\nA;1.200\nB;{other}\n" for other in ("7,2
 FLAT = [
     'item.numberColumnValue("amount")',
     "item.numberColumnValueAtIndex(1)",
+    "item[1] * 1",
+    "item.amount.trim() * 1",
     "[item.amount].sum()",
     "[item.amount, 0].max()",
     'item.amount.format("0.000")',
 ]
 NESTED = ['item.rows.sumOf("amount")', "item.rows.get(0).amount.toNumber()"]
 IN_A_BLOCK = "{{#each item.rows as r}}{{r.amount.toNumber()}}{{/each}}"
+AGAIN = {"resend_delivered": True}  # A later server may get the port of an earlier one.
 TEMPLATES = [*(f"{{{{{each}}}}}" for each in FLAT + NESTED), IN_A_BLOCK]
 
 
@@ -26,9 +31,9 @@ def first_sent(request, write):
             items, read = "inputs.source.iterator()", {"nest_by": "id"} if "rows" in template else {}
             if request.param == "fold":
                 put, fold = o.Http("Put", url=server.url, body="batch"), {"format": "text", "item": template}
-                loop = o.BatchLoop("L", items=items, size=1, fold=fold, steps=[put])
+                loop = o.BatchLoop("L", items=items, size=1, fold=fold, steps=[put], **AGAIN)
             else:
-                loop = o.Loop("L", items=items, steps=[o.Http("Put", url=server.url, text=template)])
+                loop = o.Loop("L", items=items, steps=[o.Http("Put", url=server.url, text=template)], **AGAIN)
             flow = o.Flow("f", inputs={"source": {"type": "file", "read": read}}, steps=[loop], **options)
             summary = flow.run({"source": write("pay.csv", content)})
         assert server.requests or "is ambiguous" in summary.errors[0].message
@@ -39,16 +44,27 @@ def first_sent(request, write):
 
 @pytest.mark.parametrize("template", TEMPLATES)
 def test_it_is_read_as_its_column_shows_or_stops_the_run(first_sent, template):
-    assert first_sent(COMMAS, template) in (1200, None)
+    assert first_sent(COMMAS, template) == 1200
     assert first_sent(NEITHER, template) is None
     assert first_sent(POINTS, template) == 1.2
 
 
 @pytest.mark.parametrize("template", TEMPLATES)
 def test_a_locale_settles_it_unless_its_column_says_otherwise(first_sent, template):
-    assert first_sent(COMMAS, template, locale="de_DE") in (1200, None)
-    assert first_sent(COMMAS, template, locale="en_US") in (1200, None)
+    assert first_sent(COMMAS, template, locale="de_DE") == 1200
+    assert first_sent(COMMAS, template, locale="en_US") == 1200
     assert first_sent(NEITHER, template, locale="en_US") == 1.2
+
+
+@pytest.mark.parametrize(
+    "template",
+    ["{{item.rows.get(0).amount.toDate()}}", "{{#each item.rows as r}}{{r.amount.toDate()}}{{/each}}"],
+)
+def test_a_date_in_a_nested_row_has_the_order_of_its_column(first_sent, template):
+    template = template.replace("toDate()", 'toDate().format("M")')
+    assert first_sent("id;amount\nA;03/04/2027\nB;25/12/2027\n", template) == 4
+    assert first_sent("id;amount\nA;03/04/2027\nB;12/25/2027\n", template) == 3
+    assert first_sent("id;amount\nA;03/04/2027\nB;12/12/2027\n", template) is None
 
 
 def test_nested_rows_add_up_by_the_locale(first_sent):
@@ -67,10 +83,25 @@ def test_it_stays_in_doubt_after_its_loop(write, locale, total):
     assert flow.run({"source": write("pay.csv", COMMAS)}).outputs.get("total") == total
 
 
-def test_batches_doubts_it_in_any_of_several_files(write):
+def test_a_later_loop_over_gathered_texts_does_not_read_them_alone(write):
+    gather = o.Loop(
+        "L",
+        items="inputs.source.iterator()",
+        filter='item.id == "A"',
+        aggregate={"all": {"list": 'item.amount + ""'}},
+    )
+    again = o.BatchLoop("Again", items="data.L.all", sum="item")
+    flow = o.Flow("f", inputs={"source": {"type": "file"}}, steps=[gather, again])
+    assert '"1.200" is ambiguous' in flow.run({"source": write("pay.csv", COMMAS)}).errors[0].message
+    assert flow.run({"source": write("pay.csv", POINTS)}).loops[1].sum == Decimal("1.2")
+
+
+def test_batches_finds_its_column_in_any_of_several_files(write):
     files = [write("a.csv", "id,amount\nC,5\n"), write("b.csv", COMMAS)]
+    (batch,) = o.batches(o.read(files), template="{{[item.amount].sum()}}", format="text")
+    assert batch.body.split() == [b"5", b"1200", b"7.25"]
     with pytest.raises(o.InputError, match="is ambiguous"):
-        list(o.batches(o.read(files), template="{{[item.amount].sum()}}", format="text"))
+        list(o.batches(o.read(files), template='{{[item.amount + ""].sum()}}', format="text"))
 
 
 @pytest.mark.parametrize(
@@ -86,3 +117,23 @@ def test_no_locale_applies_to_a_workbooks_number_cell(tmp_path, cells, total):
     outputs = {"total": "data.L.total.toString()"}
     flow = o.Flow("f", inputs={"source": {"type": "file"}}, steps=[loop], outputs=outputs)
     assert flow.run({"source": tmp_path / "pay.xlsx"}).outputs == {"total": total}
+
+
+@pytest.mark.parametrize("amount", ["item.rate", 'item.rate.toNumber("de_DE")', "[item.rate].sum()"])
+def test_a_number_cell_is_not_taken_for_a_text_cell_with_the_same_digits(tmp_path, amount):
+    book = Workbook()
+    for row in [("code", "rate"), ("1.125", 1.125), ("x", 2)]:
+        book.active.append(row)
+    book.save(path := tmp_path / "pay.xlsx")
+    with pytest.raises(o.InputError, match="both a number cell"):
+        list(o.batches(o.read(path), sum=amount, locale="de_DE"))
+    (batch,) = o.batches(o.read(path), sum='item.rate.toNumber("en_US")', locale="de_DE")
+    assert batch.sum == Decimal("3.125")
+
+
+@pytest.mark.parametrize("text", ["row(0).toJson().amount", "row(0).toStringList().get(1)"])
+def test_a_copy_from_a_table_that_no_loop_reads_is_not_read_alone(write, text):
+    outputs = {"n": f"inputs.source.{text} * 1"}
+    flow = o.Flow("f", inputs={"source": {"type": "file"}}, steps=[o.Log("L", message=".")], outputs=outputs)
+    assert "is ambiguous" in flow.run({"source": write("pay.csv", COMMAS)}).errors[0].message
+    assert flow.run({"source": write("pay.csv", POINTS)}).outputs == {"n": Decimal("1.2")}

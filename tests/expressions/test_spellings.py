@@ -214,7 +214,7 @@ def test_a_settled_cell_keeps_its_text_and_settles_no_other_column(write):
     other = run_of(write, "a.csv", table, "aggregate: {all: {sum: item.v * item.w}}")
     assert '"1,200" is ambiguous' in other.errors[0].message
     trimmed = run_of(write, "a.csv", "id;v\nA;1.200\nB;8,5\n", "aggregate: {all: {sum: item.v.trim()}}")
-    assert '"1.200" is ambiguous' in trimmed.errors[0].message
+    assert trimmed.outputs["all"] == Decimal("1208.5")
 
 
 def test_rows_that_no_loop_reads_are_doubted_too(table):

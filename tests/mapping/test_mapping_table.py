@@ -347,3 +347,16 @@ def test_a_reference_knows_its_column(flow):
     [loop] = load(flow([NAME, "Site/Site_Data/Tag_Reference,,Fund,,,Fund_ID"])).steps
     [source] = loop.mapping.sources_of(("Site", "Site_Data", "Tag_Reference"), "Fund_ID")
     assert str(source) == 'column "Fund"'
+
+
+@pytest.mark.parametrize(
+    ("other", "areas"), [("7,25", ["1200", "7.25"]), ("7.25", ["1.200", "7.25"]), ("7", "is ambiguous")]
+)
+@pytest.mark.parametrize("cells", ["Area,", ",,part.Area.toNumber()"])
+def test_a_nested_row_is_read_as_its_whole_column_shows(flow, planned, cells, other, areas):
+    rows = ["Site,rows", NAME, f"Site/Site_Data/Area,,{cells}", "Site/Site_Data/Opened,,Since"]
+    path = flow(rows, f"Name;Area;Since\nA;1.200;03/04/2027\nB;{other};25/12/2027\n", loop="size: 1")
+    path.write_text(path.read_text().replace("type: file,", "type: file, read: {nest_by: Name},"))
+    sent = "".join(planned(path))
+    assert areas in sent if isinstance(areas, str) else re.findall("<Area>(.*?)<", sent) == areas
+    assert isinstance(areas, str) or "<Opened>2027-04-03<" in sent

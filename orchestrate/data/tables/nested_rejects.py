@@ -12,8 +12,10 @@ from orchestrate.data.tables.non_records import OR_KEEP
 def rows_by_sheet(layout: Layout, rejects: Iterable[Rejected]) -> list[list[Rejected]]:
     """For each sheet, the cells, line and reason of each row."""
     sheets: list[list[Rejected]] = [[] for _ in layout.sheets]
+    seen: dict[int, object] = {}  # An inner loop's rejects may share their record's first row.
     for record, _, reason in rejects:
-        for sheet, line, cells, is_a_total in record._rows:
+        for row in (row for row in record._rows if id(row) not in seen):
+            sheet, line, cells, is_a_total = seen[id(row)] = row
             sheets[sheet].append((cells, line, reason if is_a_total else reason.replace(OR_KEEP, "")))
     return sheets
 

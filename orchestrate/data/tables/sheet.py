@@ -10,7 +10,7 @@ from operator import itemgetter, not_
 from typing import NamedTuple
 
 from orchestrate import lazy
-from orchestrate.data.row import GROUPED_OR_DECIMAL
+from orchestrate.data.row import GROUPED_OR_DECIMAL, Untyped
 from orchestrate.data.source import picked
 from orchestrate.data.tables.cells import CellType, PartlyStruck, Unreadable
 from orchestrate.data.tables.margins import FoundRow
@@ -80,7 +80,7 @@ class Sheet(ABC):
         self.hidden_columns: set[int] = set()
         self.summing_rows: set[int] = set()  # with a formula that adds up its own column
         self.merged_numbers: dict[int, list[Merge]] = {}  # by the rows that a number is merged into
-        self.untyped: set[str] = set()  # the texts of text cells that look like 1.200
+        self.untyped = Untyped()
         self._amounts: set[tuple[int, int]] = set()
 
     @abstractmethod
@@ -118,12 +118,8 @@ class Sheet(ABC):
             if not cells.type.is_text and Unreadable in set(map(type, texts)):
                 faults = _faults(cells, texts, numbers) | faults
                 texts = list(map(str, texts))
-            if (
-                not cells.type.is_amount
-                and "." in (joined := "\0".join(texts))
-                and _THREE_DECIMALS.search(joined)
-            ):
-                self.untyped.update(filter(GROUPED_OR_DECIMAL.fullmatch, texts))
+            if "." in (joined := "\0".join(texts)) and _THREE_DECIMALS.search(joined):
+                self.untyped.note(filter(GROUPED_OR_DECIMAL.fullmatch, texts), cells.type.is_amount)
             if cells.type.is_amount and merge_starts:
                 places = zip(picked(numbers, cells.positions), repeat(cells.column))
                 self._amounts |= merge_starts.intersection(places)

@@ -107,13 +107,16 @@ class Dispatch:
             session.mode == "plan" and session.outbox.chosen and are_all_held(self.loop, self.context)
         )
         with session.outbox.drafting() if self._preparation.runs_as_cut or only_shows else nullcontext():
-            self._run()
+            try:
+                self._run()
+            finally:
+                self._preparation.note_conventions()
 
     def _run(self) -> None:
         with closing(self._preparation.blocks()) as blocks, closing(self._in_flight):
             if not self.loop.has_work and not self.loop.stream:
                 return
-            context = self.context.within(self.loop.timeout)
+            context = self.context.but(scope=self._preparation.scope_of_passes()).within(self.loop.timeout)
             if are_all_held(self.loop, context) and self._preparation.is_in_blocks():
                 self._holds_in_blocks = self._works_in_blocks = True
                 self._in_flight.one_at_a_time()

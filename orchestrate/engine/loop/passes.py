@@ -19,6 +19,7 @@ from orchestrate.engine.outputs import NeedsResult, Outputs, extended
 from orchestrate.engine.preflight import OR_SKIP_INVALID, place_of_record, report_defects
 from orchestrate.engine.sequence import FAILURES, guarded, placed, run_steps
 from orchestrate.errors import EvaluationError, InputError, OrchestrateError, Problem
+from orchestrate.expressions.origins import Place
 from orchestrate.ledger.entries import PartEntry, PassState, WriteEntry, pass_address
 
 _USUAL_RETRY = Retry()
@@ -160,9 +161,14 @@ class BatchRun:
         elif loop.may_write:  # Another branch or turn may write for the same records.
             context = context.but(write_follows=True)
         outputs: Mapping[str, Any] = {**self.values.reduced, **loop.pass_outputs(batch)}
+        names, origins = loop.names(batch), context.scope.origins
+        if names:
+            context = context.but(scope=context.scope.replace(origins=origins.in_pass(batch)))
+        if "item" in names:
+            Place(origins.loops[-1]).given([names["item"], outputs["item"]])
         if len(self.values.reduced) < len(loop.reducing):  # One of them waits for a held write.
             outputs = Outputs(outputs, NeedsResult())
-        return context.publishing(loop.name, outputs, **loop.names(batch))
+        return context.publishing(loop.name, outputs, **names)
 
     def _run_body(self, context: Context) -> Context:
         handler, name = self.loop.on_pass_error, self.loop.name

@@ -8,37 +8,40 @@ from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, groupby
 from typing import Any
 
 from orchestrate.batching import Batch, Batching, Cutter
 from orchestrate.batching.block import BatchBlock
-from orchestrate.batching.inner_columns import inner_columns
+from orchestrate.batching.origin import origin_of
 from orchestrate.batching.rules import per_record
 from orchestrate.batching.sift import FILTERED
-from orchestrate.data import Document, Source, encode, source_of
+from orchestrate.data import Document, Layout, Source, encode, source_of
 from orchestrate.engine.calls.carrying import taken_up_by
 from orchestrate.engine.context import Context
 from orchestrate.engine.control import Cached
 from orchestrate.engine.effects import SetAside
 from orchestrate.engine.loop.concealing import all_revealed, concealed, may_conceal, revealed
 from orchestrate.engine.loop.model import LoopModel
+from orchestrate.engine.loop.origin import in_the_spool, outer_place
 from orchestrate.engine.sequence import placed
 from orchestrate.errors import InputError, OrchestrateError
-from orchestrate.expressions import Expression, usage_of
+from orchestrate.expressions import Expression, Scope, usage_of
+from orchestrate.expressions.origins import Origin
 from orchestrate.ledger.entries import AsideEntry, BatchEntry, Changes, LeftOutEntry, LoopEntry, WriteEntry
 from orchestrate.ledger.journal import stored_pages
-from orchestrate.ledger.layouts import StreamedLayout, keep_layout, kept_layout, layout_for_rejects
+from orchestrate.ledger.layouts import FileLayouts, StreamedLayout, keep_layout, kept_layout
 from orchestrate.ledger.rejects import aside_address
 from orchestrate.options import everything_in, opened
 
 _FEWEST_TOGETHER = 16  # Batches in a block of a loop that writes. Fewer are large, and gain from threads.
 
 
-def cutter_for(loop: LoopModel, context: Context) -> Cutter:
+def cutter_for(loop: LoopModel, context: Context, origin: Origin | None = None) -> Cutter:
     rules = loop.rules()
-    keep_items = loop.may_write or rules.skip_invalid or _reads_items(loop) or bool(inner_columns(rules))
+    keep_items = loop.may_write or rules.skip_invalid or _reads_items(loop)
+    keep_items |= any(isinstance(step, LoopModel) for step in loop.steps_inside)
     will_write = loop.may_write and context.session.mode != "plan"
     return Cutter(
         rules,
@@ -50,7 +53,7 @@ def cutter_for(loop: LoopModel, context: Context) -> Cutter:
         watcher=loop.watcher(context),
         pass_needs=loop.pass_needs(context.scope) if loop.computes_in_blocks else None,
         on_residuals=loop.on_residuals(context),
-        around=[level.whole for level in context.passes_around()][::-1],
+        origin=origin,
     )
 
 
@@ -97,9 +100,9 @@ class Preparation:
         self.journal = context.session.journal
         self.address = context.address
         self._source = loop.source(context)
-        path = getattr(getattr(self._source, "document", None), "path", None)
-        if (doubts := context.scope.doubts) is not None and (context.current is None or path):
-            doubts.watch((context.step_path, path) if path else self.address, self._source)
+        outer = partial(outer_place, context.scope.origins, self._source)
+        watched_as = self.address if context.current is None else ""
+        self._origin = origin_of(loop.rules(), context.scope, self._source, watched_as, outer)
         self.runs_as_cut = _may_run_as_cut(loop, self._source, context)
         self.is_spooled = context.session.flow.may_write or not self.runs_as_cut
         self.entry = self._opened()
@@ -108,7 +111,32 @@ class Preparation:
 
     @cached_property
     def _cutter(self) -> Cutter:
-        return cutter_for(self.loop, self.context)
+        return cutter_for(self.loop, self.context, self._origin)
+
+    def scope_of_passes(self) -> Scope:
+        scope = self.context.scope
+        locale = self.loop.rules().locale or scope.locale
+        return scope.replace(origins=scope.origins.in_loop(self._origin_of_passes, scope.locale, locale))
+
+    @cached_property
+    def _origin_of_passes(self) -> Origin:
+        rules = self.loop.rules()
+        is_made_once = rules.map or not (rules.join or self._source.is_repeatable)
+        is_whole = self.is_spooled and not (self.loop.stream or self.runs_as_cut)
+        return in_the_spool(self._origin, self._with_layouts) if is_made_once and is_whole else self._origin
+
+    def _with_layouts(self) -> Iterator[tuple[Batch, Layout]]:
+        """Its spooled records, with the layout of their file."""
+        layouts = FileLayouts(self.entry, kept_layout(self.journal, self.address) or Layout())
+        for block in self._loaded(self._spooled()):
+            yield block.whole, layouts.layout_of(block.whole.numbers[0])
+
+    def note_conventions(self) -> None:
+        """Leave what has been found in the columns for the reject files."""
+        said = self._origin_of_passes.said()
+        layout = kept_layout(self.journal, self.address) if said else None
+        if layout and not said.items() <= layout.conventions.items():
+            keep_layout(self.journal, self.address, replace(layout, conventions=layout.conventions | said))
 
     def _opened(self) -> LoopEntry:
         """The entry of an earlier session, if its batches still hold, else a new one."""
@@ -225,7 +253,7 @@ class Preparation:
         self.journal.put(self.entry)
         self.journal.forget_loop(self.address, keep_left_out=True)
         self.context.session.built.clear()
-        self._cutter = cutter_for(self.loop, self.context)
+        self._cutter = cutter_for(self.loop, self.context, self._origin)
         self._is_cut_again = True
         kept = self._cutter.without(chain.from_iterable(self._loaded(spooled)), self.entry.tally, aside, held)
         deque(self._spooling(map(BatchBlock.of, kept)), maxlen=0)
@@ -296,10 +324,8 @@ class Preparation:
         is_furthest = not self.entry.tally or cutter.tally.batched >= self.entry.tally.batched
         has_read = cutter.tally.read and not self._is_cut_again
         if has_read and (is_furthest or kept_layout(journal, self.address) is None):
-            passes = self.context.passes_around() if self.loop.may_write and self.entry.complete else ()
-            layout = layout_for_rejects(
-                journal, self._source, ((each.part.loop, each.whole) for each in passes)
-            )
+            layout = self._source.layout
             # Where an earlier session has streamed further, this one has not met all the text cells.
             keep_layout(journal, self.address, layout if is_furthest else replace(layout, untyped=None))
+        self.note_conventions()
         journal.put(self.entry)

@@ -26,7 +26,7 @@ from orchestrate.engine.run.secrets import learn_declared_secrets
 from orchestrate.engine.sequence import FAILURES, expect_writes, keep_what_was_logged
 from orchestrate.errors import FlowError, InputError, LedgerError, OrchestrateError, Problem, StepError
 from orchestrate.expressions import Documents, Scope
-from orchestrate.expressions.doubts import DoubtfulCells
+from orchestrate.expressions.origins import Origins
 from orchestrate.ledger.entries import WriteEntry
 from orchestrate.ledger.rejects import FILE_KEPT, PARTLY_DELIVERED, write_reject_files
 from orchestrate.ledger.summarising import summarise
@@ -91,10 +91,10 @@ def _run_flow(flow: FlowModel, session: Session, inputs: Mapping[str, Any]) -> d
     context = flow.entered(outside, inputs=inputs)
     session.journal.run.stages = [step.name for step in flow.steps if getattr(step, "stage", False)]
     expect_writes(flow.steps, context)
-    doubts = DoubtfulCells()
+    opened: dict[Any, Any] = {}
 
     def perform(context: Context) -> Mapping[str, Any]:
-        return flow.perform(context.but(scope=context.scope.replace(doubts=doubts.anew())))
+        return flow.perform(context.but(scope=context.scope.replace(origins=Origins({}, opened))))
 
     try:
         outputs = flow.handled(context, lambda context: preflighted(context, perform))

@@ -152,7 +152,7 @@ def iterator(scope: Scope, document: Document, path: str | None = None) -> Sourc
         document = as_document(document, "json" if path.startswith("$") else "xml")
     if path and document.format == "xml":
         path = scope.dialect.xpath(document, path)
-    return scope.dialect.table(document).records(path, scope.namespaces)
+    return scope.origins.watching(scope.dialect.table(document).records(path, scope.namespaces))
 
 
 define("Iterator.iterator()", "The iterator itself.", source_of)

@@ -38,9 +38,12 @@ def with_option(document: Document, name: str, value: Any) -> Document:
 
 
 @function("Data.sheet(name: String, nestBy?: String, childSheets?: Strings)", addition=True)
-def sheet(document: Document, name: str, key: str | None = None, children: Iterable[str] = ()) -> Source:
+def sheet(
+    scope: Scope, document: Document, name: str, key: str | None = None, children: Iterable[str] = ()
+) -> Source:
     """An iterator over a sheet. With `nestBy`, the rows that share that column's value are one record."""
-    return document.with_options(sheet=name, nest_by=key, child_sheets=list(children) or None).records()
+    chosen = document.with_options(sheet=name, nest_by=key, child_sheets=list(children) or None)
+    return scope.origins.watching(chosen.records())
 
 
 def _typed(content: bytes, media_type: str) -> Document:

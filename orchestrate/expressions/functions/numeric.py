@@ -79,7 +79,7 @@ def to_number_in(scope: Scope, value: Any, locale: str) -> Decimal:
     """An exact decimal from text as the locale writes it, such as 1.234,56 in de_DE."""
     if not isinstance(text := scalar(value), str):
         return as_number(text, scope)
-    if scope.doubts is not None and has_decimal_comma(locale) and scope.doubts.is_a_number_cell(text):
+    if has_decimal_comma(locale) and scope.origins.is_a_number_cell(text):
         return Decimal(text)
     if (number := parse_local(text, locale)) is None:
         example = format_number(scope, Decimal("1234567.89"), "#,##0.00", locale)

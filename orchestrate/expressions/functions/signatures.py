@@ -17,8 +17,10 @@ from functools import partial
 from itertools import repeat
 from typing import Any, TypeVar
 
+from orchestrate.data.row import Cell
 from orchestrate.errors import EvaluationError, FlowError, InputError
 from orchestrate.expressions.numbers import out_of_range
+from orchestrate.expressions.origins import as_traced_as
 from orchestrate.expressions.scope import Scope
 from orchestrate.expressions.values import CONVERSIONS
 
@@ -71,7 +73,8 @@ class Function:
                 scope.secrets.follow(
                     partial(self.run, scope) if self._takes_scope else self.run, converted, result
                 )
-            return result
+            is_of_a_cell = type(result) is str and values and type(values[0]) is Cell
+            return as_traced_as(values[0], result) if is_of_a_cell else result
         except EvaluationError:
             raise
         except DecimalException:

@@ -13,7 +13,7 @@ from orchestrate.expressions.functions.documents import with_read_options
 from orchestrate.expressions.functions.signatures import define, function
 from orchestrate.expressions.functions.tenant import csv_format, section
 from orchestrate.expressions.scope import Scope
-from orchestrate.expressions.values import CONVERSIONS, as_document, as_text, as_whole, at_index
+from orchestrate.expressions.values import CONVERSIONS, as_document, as_text, as_whole, at_index, traced
 
 
 @function("Data.asCSV(format?: Any)")
@@ -44,7 +44,7 @@ def from_line(scope: Scope, _: Any, line: str, format: Any) -> Any:
 @function("Csv.rows(from?: Whole, to?: Whole)")
 def rows(scope: Scope, document: Document, start: int = 0, end: int | None = None) -> Source:
     """An iterator over the rows below the header, from `from` up to `to`, which only an export includes."""
-    every = scope.dialect.table(document).records()
+    every = scope.origins.watching(scope.dialect.table(document).records())
     if end is not None:
         end += scope.dialect.follows_reference
     return every if (start, end) == (0, None) else source_of(list(islice(every, start, end)))
@@ -133,6 +133,10 @@ def _define_cell(name: str, type_name: str, noun: str) -> None:
         found = row[column] if isinstance(column, str) else at_index(list(row.cells), column)
         if default and found in ("", None):
             return default[0]
+        if isinstance(column, str) or column < len(row.header.names):
+            found = traced(
+                scope, row, (column if isinstance(column, str) else f"column_{column + 1}",), found
+            )
         return CONVERSIONS[type_name]("" if found is None else found, scope)
 
     for suffix, parameter in (("", "name: String"), ("AtIndex", "index: Whole")):

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from operator import attrgetter
 
 from orchestrate.data import Document, Row, picked
 from orchestrate.errors import EvaluationError
 from orchestrate.expressions.columns import Column, Columns, kinds_in, picked_from
 from orchestrate.expressions.evaluation import Local, Member, Term
+from orchestrate.expressions.evidence import any_needs_its_column
 from orchestrate.expressions.scope import Scope
 from orchestrate.expressions.usage import RecordUsage
 
@@ -32,7 +32,7 @@ class _MemberUsage(RecordUsage):
 
 
 class Members(Columns):
-    """Each value is what its member would give alone: no column settles how a number or a date is read."""
+    """Each value is what its member would give alone."""
 
     def __init__(self, outer: Columns, owners: Sequence[int], key: str, members: Column) -> None:
         """`owners` has the position in `outer` of each member's record."""
@@ -77,10 +77,8 @@ class Members(Columns):
         ):
             return self.for_each_record(node, node.evaluate)
         if kinds_in(rows := self.of(target)) == {Row}:
-            are_plain = not any(
-                header.settled or header.doubted for header in set(map(attrgetter("header"), rows))
-            )
             with suppress(EvaluationError):
-                if are_plain and (cells := self._cells("String", rows, node.name)) is not None:
+                cells = self._cells("String", rows, node.name)
+                if cells is not None and not any_needs_its_column(cells):
                     return cells
         return self._applied(node, [rows])

@@ -1,0 +1,52 @@
+"""The origin that a loop's passes give to their records, and the outer loop that those may come from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+from orchestrate.batching import Batch
+from orchestrate.data import Chunk, Layout, Needs, Points, Record, Source, ValuesChunk, to_json
+from orchestrate.errors import EvaluationError
+from orchestrate.expressions.origins import Origin, Origins, Place
+
+
+def outer_place(origins: Origins, source: Source) -> Place | None:
+    """Where an inner loop's records come from, if all are an outer loop's, or parts of those, unchanged."""
+    if not (origins.batches and source.is_repeatable):
+        return None
+    if isinstance(array := getattr(source, "document", None), Record) and array.content.startswith(b"["):
+        return origins.place_of(array, {}) if getattr(source, "path", None) in (None, "$[*]") else None
+    records = [record for chunk in source.again(Needs(records=True)) for record in chunk.records()]
+    places = {origins.place_of(record, {}) if type(record) is not dict else None for record in records}
+    if len(places) == 1 and None not in places:
+        return places.pop()
+    with suppress(EvaluationError):
+        ours = set(map(to_json, records))
+        for batch, origin in reversed(origins.batches):
+            if batch.has_items and ours.issubset(map(to_json, batch.records)):
+                return Place(origin)
+    return None
+
+
+class _Spooled(Source):
+    is_repeatable = True
+
+    def __init__(self, batches: Callable[[], Iterator[tuple[Batch, Layout]]]) -> None:
+        super().__init__()
+        self._batches = batches
+
+    def chunks(self, needs: Needs) -> Iterator[Chunk]:
+        for batch, layout in self._batches():
+            chunk = ValuesChunk(batch.records if batch.has_items else [], 0, namespaces=needs.namespaces)
+            chunk.points = Points(layout.usual_points, frozenset(layout.untyped or ()))
+            yield chunk
+
+
+def in_the_spool(origin: Origin, batches: Callable[[], Iterator[tuple[Batch, Layout]]]) -> Origin:
+    """The same records as they were cut, for a source that cannot give them again."""
+    source = _Spooled(batches)
+    source.noted = origin.search.source.noted
+    spooled = Origin(lambda: source, origin.sides.values() if origin.sides else origin.earlier)
+    spooled.sides = {"": origin} if origin.sides else {}
+    return spooled

@@ -1,0 +1,297 @@
+"""Where a text such as 1.200 or 03/04/2027 comes from, so that it is read as its whole column shows.
+
+A record knows its origin, and so does a text that is read from it. The origin searches a column once, when
+a text first needs it. A text that was copied on its way has no origin. It is refused if any
+column that holds the same digits would read it otherwise.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from decimal import Decimal
+from functools import cached_property, partial
+from itertools import chain
+from typing import Any, NamedTuple, TypeGuard, TypeVar
+
+from orchestrate.data import (
+    GROUPED_OR_DECIMAL,
+    Chunk,
+    Field,
+    Needs,
+    OnlyInTurn,
+    Record,
+    Row,
+    Source,
+)
+from orchestrate.data.row import Cell
+from orchestrate.expressions.dates import Moment, parse_evident
+from orchestrate.expressions.evidence import Evidence, both_kinds, needs_its_column, two_way_part
+from orchestrate.expressions.numbers import (
+    THREE_DECIMALS,
+    has_decimal_comma,
+    number_in,
+    settled_by,
+    two_readings,
+)
+from orchestrate.expressions.search import Names, Search, files_of
+
+T = TypeVar("T")
+_searching = threading.RLock()
+
+
+class Origin:
+    """A source's records, and what has been found in their columns."""
+
+    def __init__(self, find: Callable[[], Source], earlier: Iterable[Origin] = ()) -> None:
+        self._search: Search | None = Search(find)  # None in a worker process, which goes by what is known.
+        self.earlier = tuple(earlier)  # Those that it may have been copied from, unless it is files.
+        self.known: dict[Hashable, Any] = {}
+        self.sides: Mapping[str, Origin] = {}  # By the field of a joined record. "" is what a map is given.
+        self.find_outer: Callable[[], Place | None] | None = None  # For records that may be an outer loop's.
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"outer": self.outer, "find_outer": None, "known": dict(self.known)}
+
+    @property
+    def search(self) -> Search:
+        if self._search is None:
+            raise OnlyInTurn
+        return self._search
+
+    @cached_property
+    def outer(self) -> Place | None:
+        return self.find_outer() if self.find_outer else None
+
+    def once(self, key: Hashable, find: Callable[[Search], T]) -> T:
+        if key not in self.known:
+            with _searching:
+                if key not in self.known:
+                    self.known[key] = find(self.search)
+        found: T = self.known[key]
+        return found
+
+    def is_files(self) -> bool:
+        return self.once("files", lambda search: search.is_files())
+
+    def is_repeatable(self) -> bool:
+        return self.once("repeatable", lambda search: search.is_repeatable())
+
+    def sources(self) -> list[Origin]:
+        """Those that its records are made of."""
+        origin = Place(self).first().origin
+        return [each for side in origin.sides.values() for each in side.sources()] or [origin]
+
+    def said(self) -> dict[str, str]:
+        """What the columns of its source have shown so far, as `Layout.conventions`."""
+        outer = vars(self).get("outer")  # Nothing has been read by an outer loop that was never looked for.
+        behind = [outer.origin] if outer else list(self.sides.values())[:1]
+        return {name: words for each in behind for name, words in each.said().items()} | self.search.said()
+
+    def has_any(self, *kinds: str) -> bool:
+        return not self.once("kinds", lambda search: search.kinds()).isdisjoint(kinds)
+
+    def holders(self) -> dict[str, list[Evidence]]:
+        return self.once("holders", lambda search: search.holders())
+
+    def doubts_a_point(self) -> bool:
+        """Whether some text such as 1.200 in it may be other than 1.2, under a locale that agrees."""
+        if not self.has_any("unknown", "typed"):
+            return False
+        columns = chain.from_iterable(self.holders().values())
+        return self.once("doubts", lambda _: any(map(Evidence.doubts_a_point, set(columns))))
+
+
+class Place(NamedTuple):
+    """The records of an origin, or a part of each, such as its rows."""
+
+    origin: Origin
+    part: Names = ()
+
+    def inside(self, *names: str) -> Place:
+        return Place(self.origin, self.part + names)
+
+    def given(self, found: T) -> T:
+        """Tell some records that they come from here. A plain dict is found in its batch instead."""
+        for record in found if isinstance(found, list) else [found]:
+            if can_be_told(record):
+                record._place = self
+        return found
+
+    def traced(self, names: Names, text: str) -> str:
+        """The text of a field here, which knows that if it may need its column."""
+        if not needs_its_column(text):
+            return text
+        cell = Cell(text)
+        cell.place, cell.names = self, names
+        return cell
+
+    def first(self) -> Place:
+        """Where these records were before a join or an outer loop handed them on."""
+        origin, part = self
+        if part and part[0] in origin.sides:
+            return Place(origin.sides[part[0]], part[1:]).first()
+        return origin.outer.inside(*part).first() if origin.outer else self
+
+    def column(self, names: Names) -> tuple[Origin, Evidence]:
+        """That of a field, and the origin that has it."""
+        origin, part = self.first()
+        if not part and names[1:] and names[0] in origin.sides:
+            return Place(origin, names[:1]).column(names[1:])
+        field = Field.named(*names)
+        read = names[-1], Needs((field,)), partial(_column_in, field), part
+        return origin, origin.once((part, names), lambda search: search.column(*read))
+
+
+class Origins(NamedTuple):
+    """Those that the texts in a scope may come from."""
+
+    watched: dict[Hashable, Origin] | None = None  # The documents that the run has opened so far.
+    opened: dict[Hashable, Origin] | None = None  # The same, kept for steps that start again.
+    loops: tuple[Origin, ...] = ()  # Those of the loops around, the innermost last.
+    batches: tuple[tuple[Any, Origin], ...] = ()  # Those of the passes around, likewise.
+    locales: tuple[tuple[Origin, str, str], ...] = ()  # A loop around, its flow's locale and its own.
+
+    def of(self, find: Callable[[], Source], key: Hashable = None) -> Origin:
+        """The origin of a source. With a key, the run watches it from now on."""
+        if not key or self.watched is None or self.opened is None:
+            return Origin(find, self._all())
+        if key not in self.opened or not isinstance(self.opened[key].search, Search):  # Or it is remote.
+            self.opened[key] = Origin(find, self._all())
+        origin = self.watched[key] = self.opened[key]
+        return origin
+
+    def of_source(self, source: Source, key: Hashable = None) -> Origin:
+        """A file is watched under its own key."""
+        return self.of(lambda: source, files_of(source) or (key if source.documents() else None))
+
+    def watching(self, source: Source) -> Source:
+        """A source whose texts an expression may take anywhere, if no loop reads it."""
+        self.of_source(source)
+        return source
+
+    def in_loop(self, origin: Origin, flow_locale: str, locale: str) -> Origins:
+        stated = [(origin, flow_locale, locale)] if locale else []
+        return self._replace(loops=(*self.loops, origin), locales=(*self.locales, *stated))
+
+    def in_pass(self, batch: object) -> Origins:
+        return self._replace(batches=(*self.batches, (batch, self.loops[-1])))
+
+    def locale_for(self, origin: Origin | None, locale: str) -> str:
+        """A loop's locale holds for its records wherever they go, unless another is stated there."""
+        for loop, flow_locale, stated in reversed(self.locales):
+            if locale in ("", flow_locale) and (origin is loop or origin in loop.sources()):
+                return stated
+        return locale
+
+    def count_known(self) -> int:
+        """It grows whenever more has been found out."""
+        return sum(len(origin.known) for origin in {*_sources_of(self._all()), *self.loops})
+
+    def place_of(self, value: Any, names: Mapping[str, Any]) -> Place | None:
+        """That of a record, or of the records of a batch."""
+        place = getattr(value, "_place", None) if can_be_told(value) else None
+        if isinstance(place, Source):  # No loop reads it.
+            place.origin = place.origin or self.of_source(place)
+            return Place(place.origin)
+        if isinstance(place, Place) or not self.loops or isinstance(value, Row | Record):
+            return place
+        being_cut: Any = names.get("batch")
+        for batch, origin in (*reversed(self.batches), (being_cut, self.loops[-1])):
+            if hasattr(type(batch), "has_record") and (batch is value or batch.has_record(value)):
+                return Place(origin)
+        return None
+
+    def may_doubt_a_point(self, texts: Iterable[str]) -> bool:
+        """Whether one of these may be other than it seems, where the locale has a decimal point."""
+        if not (self.watched or self.loops) or not THREE_DECIMALS.search(" ".join(texts)):
+            return False
+        return any(origin.doubts_a_point() for origin in _sources_of(self._all()))
+
+    def number(self, text: str, locale: str) -> Decimal:
+        is_plain = GROUPED_OR_DECIMAL.fullmatch(text) and not has_decimal_comma(locale)
+        if is_plain and not self._may_doubt(text):
+            return Decimal(text)
+        if found := _column_of(text):
+            locale = self.locale_for(found[0], locale)
+            return self.agreed(text, found[1].number(text, locale), locale, *found)
+        if not (is_plain or locale) or not (holders := _holders(self._all(), text, locale)):
+            return number_in(text, locale)
+        # Alone, a text means what its digits or the locale say. No other column makes it mean more.
+        numbers = {holder.number(text, locale) for holder in holders}
+        plainly = Decimal(text) if GROUPED_OR_DECIMAL.fullmatch(text) else None
+        if len(numbers) > 1 or not numbers <= {plainly, settled_by(locale, text)}:
+            raise two_readings(text, by_locale=len(numbers) == 1 and locale in ("", "C"))
+        return numbers.pop()
+
+    def date(self, text: str, locale: str) -> Moment:
+        if found := _column_of(text):
+            return self.agreed(text, found[1].date(text), locale, *found)
+        return parse_evident(str(text))
+
+    def is_a_number_cell(self, text: str) -> bool:
+        """Whether a workbook holds it as a number, to which no locale applies."""
+        if not GROUPED_OR_DECIMAL.fullmatch(text):
+            return False
+        own = text.place.first().origin if isinstance(text, Cell) else None
+        if not any(origin.has_any("typed") for origin in _sources_of([*self._all(), *filter(None, [own])])):
+            return False
+        found = _column_of(text)
+        columns = [found[1]] if found and found[0].is_files() else _holders(self._all(), text, None)
+        if len(kinds := {kind for column in columns for kind in column.kinds_of_cell(text)}) > 1:
+            raise both_kinds(text)
+        return kinds == {True}
+
+    def agreed(self, text: str, value: T, locale: str, origin: Origin | None, column: Evidence) -> T:
+        """A column's reading. That of one which may be a copy stands only if its original agrees."""
+        earlier = self._all() if origin is None else () if origin.is_files() else origin.earlier
+        for holder in _holders(earlier, text, locale):
+            read = partial(holder.number, locale=locale) if isinstance(value, Decimal) else holder.date
+            if holder.may_be_copied_in(column) and read(text) != value:
+                raise two_readings(text, by_locale=False)
+        return value
+
+    def _may_doubt(self, text: str) -> bool:
+        own: Origin | None = text.place.first().origin if isinstance(text, Cell) else None
+        if own and (own.has_any("unknown", "typed") or own.is_files()):
+            return own.has_any("unknown", "typed")
+        return self.may_doubt_a_point([text])
+
+    def _all(self) -> list[Origin]:
+        return [*(self.watched or {}).copy().values(), *self.loops]
+
+
+def can_be_told(value: object) -> TypeGuard[Row | Record]:
+    """Whether it is a record that can keep where it comes from."""
+    return isinstance(value, Row | Record) or hasattr(type(value), "holds_records")
+
+
+def as_traced_as(cell: Cell, changed: str) -> str:
+    """What a function makes of a cell, as by trimming it, keeps its origin if it keeps its digits."""
+    is_the_same = two_way_part(changed) == two_way_part(cell) != ""
+    return cell.place.traced(cell.names, changed) if is_the_same else changed
+
+
+def _sources_of(origins: Iterable[Origin]) -> list[Origin]:
+    return list(dict.fromkeys(each for origin in origins for each in origin.sources()))
+
+
+def _holders(origins: Sequence[Origin], text: str, locale: str | None) -> list[Evidence]:
+    """The columns that have a text's digits. Files that are sure to agree with a locale are not read."""
+    if not (origins and (part := two_way_part(text))):
+        return []
+    sources = _sources_of(origins)
+    if locale is None or (GROUPED_OR_DECIMAL.fullmatch(text) and not has_decimal_comma(locale)):
+        sources = [origin for origin in sources if origin.has_any("unknown", "typed")]
+    return [column for origin in sources for column in origin.holders().get(part, ())]
+
+
+def _column_of(text: str) -> tuple[Origin, Evidence] | None:
+    """A source that cannot be read again has no column to show."""
+    found = text.place.column(text.names) if isinstance(text, Cell) else None
+    part = two_way_part(text) if found else ""
+    return found if found and (not part or found[1].holds(part)) else None
+
+
+def _column_in(field: Field, chunk: Chunk) -> list[Any]:
+    return chunk.column(field)

@@ -1,0 +1,129 @@
+"""Reading a source again, for the evidence in its columns."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from functools import cached_property
+from itertools import groupby, islice, zip_longest
+from operator import attrgetter
+from typing import Any
+
+from orchestrate.data import (
+    Chunk,
+    Field,
+    Needs,
+    Record,
+    Row,
+    Source,
+    ValuesChunk,
+    field_or_error,
+    for_python,
+    jsonpath,
+)
+from orchestrate.data.rejects import noted_name
+from orchestrate.expressions.evidence import Evidence
+from orchestrate.waiting import Shared
+
+Names = tuple[str, ...]
+_RECORDS = Needs(records=True)
+
+
+class Search(Shared):
+    """That of one source. It stays where the source was opened, and a cluster's workers ask it."""
+
+    def __init__(self, find: Callable[[], Source]) -> None:
+        self._find, self._said = find, dict[str, str]()
+
+    @cached_property
+    def source(self) -> Source:
+        return self._find()
+
+    def chunks(self, needs: Needs, part: Names = ()) -> Iterator[Chunk]:
+        """Those of the records, or of what they hold under these names, such as their rows."""
+        for chunk in self.source.again(_RECORDS if part else needs) if self.source.is_repeatable else ():
+            records = chunk.records() if part else []
+            for name in part:
+                found = (field_or_error(record, Field.named(name), {}) for record in records)
+                records = [
+                    each for one in found for each in _members(one) if isinstance(each, Mapping | Record)
+                ]
+            inner = ValuesChunk(records, 0, namespaces=needs.namespaces) if part else chunk
+            inner.points = chunk.points
+            yield inner
+
+    def column(
+        self, name: str, needs: Needs, read: Callable[[Chunk], list[Any]], part: Names = ()
+    ) -> Evidence:
+        evidence = Evidence()
+        for chunk in self.chunks(needs, part):
+            evidence.note(read(chunk), chunk.points)
+        return self.with_notes(name, evidence)
+
+    def holders(self) -> dict[str, list[Evidence]]:
+        """For all the digits with two readings, the columns that hold them."""
+        columns, found = defaultdict[Names, Evidence](Evidence), defaultdict[str, list[Evidence]](list)
+        for chunk in self.chunks(_RECORDS):
+            for names, values in _columns_of(chunk.records(), ()):
+                columns[names].note(values, chunk.points)
+        for names, evidence in columns.items():
+            held = evidence.held()
+            for part in held:
+                found[part].append(evidence)
+            self.with_notes("".join(names[-1:]) if held else "", evidence)
+        return dict(found)
+
+    def kinds(self) -> set[str]:
+        """The `Points.usual` of its files, where their first records tell."""
+        formats = [(each, each.layout.format) for each in self.source.documents()]
+        unread = [each for each, format in formats if format == "csv"] if formats else [self.source]
+        firsts = (islice(each.again(Needs()), 1) for each in unread if each.is_repeatable)
+        workbooks = {"typed" for _, format in formats if format == "excel"}
+        return workbooks | {chunk.points.usual for first in firsts for chunk in first}
+
+    def is_repeatable(self) -> bool:
+        return self.source.is_repeatable
+
+    def is_files(self) -> bool:
+        """If not, the run may have made it of what it read elsewhere."""
+        return bool(files_of(self.source))
+
+    def with_notes(self, name: str, evidence: Evidence) -> Evidence:
+        """Take what a reject file notes of a column, and leave what is known of it for the next one."""
+        for key, words in evidence.take_notes(noted_name(name), self.source.noted).items() if name else ():
+            self._said[key] = words if self._said.get(key, words) == words else ""
+        return evidence
+
+    def said(self) -> dict[str, str]:
+        return dict(self._said)
+
+
+def files_of(source: Source) -> Hashable:
+    """Equal for two readings of the same files. Empty for any other source."""
+    documents = [(each.document, each.path) for each in source.documents()]
+    are_files = all(document.path and not document._spool for document, _ in documents)
+    return tuple((str(d.path), d.format, repr(d.options), path) for d, path in documents) if are_files else ()
+
+
+def _members(value: Any) -> list[Any]:
+    is_an_array = isinstance(value, Record) and value.format == "json" and value.content.startswith(b"[")
+    return jsonpath(value, "$[*]") if is_an_array else value if isinstance(value, list) else [value]
+
+
+def _columns_of(values: list[Any], names: Names) -> Iterator[tuple[Names, list[Any]]]:
+    """The texts in some values, at any depth, by the names that lead to them."""
+    yield names, values
+    if set(map(type, values)) == {str}:
+        return
+    columns = defaultdict[str, list[Any]](list)
+    for header, rows in groupby((each for each in values if isinstance(each, Row)), attrgetter("header")):
+        for name, cells in zip(header.names, zip_longest(*(row.cells for row in rows)), strict=False):
+            columns[name] += cells
+    for record in (for_python(each) for each in values if not isinstance(each, Row | str)):
+        for name, value in record.items() if isinstance(record, Mapping) else ():
+            columns[str(name)].append(value)
+    for name, column in columns.items():
+        has_lists = list in set(map(type, column))
+        yield from _columns_of(
+            [m for each in column for m in _members(each)] if has_lists else column, (*names, name)
+        )
