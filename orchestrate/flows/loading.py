@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from orchestrate.engine.environments import Environment
-from orchestrate.engine.run.identity import flow_hash
+from orchestrate.engine.run.identity import if_it_started
 from orchestrate.errors import FlowError, OrchestrateError, Place, did_you_mean
 from orchestrate.flows.batch_command import batch_flow
 from orchestrate.flows.checking import check_flow
@@ -90,8 +89,9 @@ class _Loader:
     @cached_property
     def _app(self) -> App:
         from orchestrate.flows.exports.exported import App
+        from orchestrate.flows.exports.format_1 import Format1App
 
-        return App(self._tenant, self._as_format_1)
+        return (Format1App if self._as_format_1 else App)(self._tenant)
 
     def flow(self, path: Path) -> Flow | None:
         """Give the flow in a file. Each file is read once, so a flow may run itself."""
@@ -150,9 +150,9 @@ def flow_of(run: str, home: str | Path | None) -> Flow:
     try:
         return load(**origin)
     except FlowError:
-        with suppress(FlowError):  # An export that is refused now may have started a run in format 1.
-            if flow_hash(first := _load(**origin, as_format_1=True)) == stored.details.flow_hash:
-                return first
+        # An export that is refused now may have started a run in format 1.
+        if first := if_it_started(stored.details, partial(_load, **origin, as_format_1=True)):
+            return first
         raise
 
 

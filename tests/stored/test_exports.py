@@ -40,3 +40,17 @@ def test_a_run_goes_on_with_the_translation_that_it_began_with(python, write, mo
 
         assert o.retry(old["run"]).status == "succeeded"
         assert [request.text for request in server.requests] == ["N1\n2", "N3", "N3"]
+
+
+def test_a_label_that_two_providers_share_stays_one_input_for_a_run_that_began_so(python, write):
+    with Server(422, {}) as server:
+        body = b.existing('lp.stringParam("In", "Host") + lp.simpleData("Out", "Host")')
+        export = write(
+            "Main.orchestration",
+            b.export("Main", b.request("Post", f'"{server.url}"', body, "SendHttpRequest")),
+        )
+        write("tenant.yaml", "parameters: {Host: a}")
+        old = python("-m", "orchestrate", "run", export, "--json", released=True)
+
+        assert o.retry(old["run"]).status == "succeeded"
+        assert [request.text for request in server.requests] == ["aa", "aa"]

@@ -5,14 +5,14 @@ from __future__ import annotations
 import dis
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from datetime import date
 from decimal import Decimal
 from functools import cache, partial
 from pathlib import Path
 from pkgutil import get_data
-from typing import Any
+from typing import Any, TypeVar
 
 from orchestrate.connectors import names_a_credential, redact_url
 from orchestrate.data import Document, Source, file_hash
@@ -23,6 +23,8 @@ from orchestrate.ledger.entries import RunEntry
 from orchestrate.options import Options, everything_in
 from orchestrate.options.model import Option, opened
 
+F = TypeVar("F", bound=FlowModel)
+
 
 def flow_hash(flow: FlowModel) -> str:
     """Hash the flow's structure and wording, less credentials and the records of in-memory sources."""
@@ -32,10 +34,16 @@ def flow_hash(flow: FlowModel) -> str:
 def as_started(flow: FlowModel, run: RunEntry) -> FlowModel:
     """The flow in the form that the run began with. Exports were once translated otherwise."""
     if flow.as_format_1 and flow_hash(flow) != run.flow_hash:
-        with suppress(FlowError):
-            if flow_hash(first := flow.as_format_1()) == run.flow_hash:
-                return first
+        return if_it_started(run, flow.as_format_1) or flow
     return flow
+
+
+def if_it_started(run: RunEntry, build: Callable[[], F]) -> F | None:
+    """The flow, if it can be built and is the one that the run began with."""
+    with suppress(FlowError):
+        if flow_hash(flow := build()) == run.flow_hash:
+            return flow
+    return None
 
 
 def stored_name(kind: type) -> str:

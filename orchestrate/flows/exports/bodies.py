@@ -139,7 +139,7 @@ class CsvFormat(NamedTuple):
     escape: str | None = None
 
     @classmethod
-    def of(cls, translation: Translation, format: Part) -> CsvFormat:
+    def of(cls, format: Part) -> CsvFormat:
         columns = sorted(format.parts("columns"), key=lambda column: column.get("index", int, 0))
         quote, escape = format.get("quoteChar", str, '"'), format.optional("escapeChar", str)
         return cls(
@@ -147,13 +147,11 @@ class CsvFormat(NamedTuple):
             format.get("hasHeader", bool, False),
             format.get("separator", str, ","),
             quote,
-            None if translation.as_format_1 or escape in ("", "\0", quote) else escape,
+            None if escape in ("", "\0", quote) else escape,
         )
 
-    def reading_options(self, with_heading: bool) -> Data:
-        names = {
-            "heading" if self.header else "columns": self.columns if with_heading or not self.header else None
-        }
+    def reading_options(self) -> Data:
+        names = {"heading" if self.header else "columns": self.columns}
         return present(
             header=self.header, separator=self.separator, quote=self.quote, escape=self.escape, **names
         )
@@ -163,14 +161,13 @@ def csv_format(translation: Translation, key: str) -> CsvFormat:
     translation.infer("CSV lines end in a line feed, and a format's escape character marks only quotes")
     if key.startswith(BUILT_IN):
         return CsvFormat(["Timestamp", "Severity", "Message", "Details"])
-    return CsvFormat.of(translation, translation.resource("csvFormats", key))
+    return CsvFormat.of(translation.resource("csvFormats", key))
 
 
 def csv_formats(translation: Translation) -> Data:
     formats = translation.export.map("resources").map("csvFormats")
     keys = (key for key in formats.fields if key not in translation.fixed_formats)
-    read = {key: CsvFormat.of(translation, translation.resource("csvFormats", key)) for key in keys}
-    return {key: format.reading_options(not translation.as_format_1) for key, format in read.items()}
+    return {key: CsvFormat.of(translation.resource("csvFormats", key)).reading_options() for key in keys}
 
 
 def row(translation: Translation, cells: Part, columns: list[str]) -> dict[str, str]:

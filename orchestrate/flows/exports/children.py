@@ -86,7 +86,7 @@ def _sent_types(translation: Translation, node: Part) -> dict[str, str]:
 def _attachment(translation: Translation, document: Part) -> Data:
     labels = translation.optional_expression(document, "documentTags")
     retrieved = translation.optional_expression(document, "retrieved")
-    if retrieved not in (None, "false") and not translation.as_format_1:
+    if retrieved not in (None, "false"):
         given = f"({labels})" if labels else "[]"
         labels = f'if ({retrieved}) {given}.add("Retrieved") else {given}'
     return present(

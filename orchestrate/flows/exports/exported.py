@@ -156,8 +156,10 @@ def _near_limits(summary: Summary) -> Iterator[Problem]:
 class App:
     """Exports that run one another. `tenant_file` is for the first, in place of the one beside it."""
 
-    def __init__(self, tenant_file: Path | None = None, as_format_1: bool = False) -> None:
-        self._tenant_file, self._as_format_1 = tenant_file, as_format_1
+    kind = Translation
+
+    def __init__(self, tenant_file: Path | None) -> None:
+        self._tenant_file = tenant_file
         self._translations: dict[Path, Translation] = {}
 
     def flow(self, path: Path) -> ExportedFlow:
@@ -181,9 +183,7 @@ class App:
             tenant = read_tenant_file(own)
         else:
             tenant = caller.tenant
-        self._translations[identity] = translation = Translation(
-            path, export, tenant, callers, self._as_format_1
-        )
+        self._translations[identity] = translation = self.kind(path, export, tenant, callers)
         translation.translate = self.translate
         translate_flow(translation, is_launched=caller is None or tenant is not caller.tenant)
         return translation

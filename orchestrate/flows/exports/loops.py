@@ -116,12 +116,12 @@ def _batching_of(items: str) -> Data | None:
 
 
 @translates("Loop")
-def loop(translation: Translation, node: Part) -> Data:
+def loop(translation: Translation, node: Part, may_batch: bool = True) -> Data:
     name, items = node.get("name", str), translation.expression(node, "inputData")
     translation.infer("a loop aggregates its passes in input order, and itemNumber starts at 1")
     with translation.names.seeing({(name, "item"): "item"}):
         selection = _selection(translation, node)
-    if not (selection or translation.as_format_1) and (batching := _batching_of(items)):
+    if may_batch and not selection and (batching := _batching_of(items)):
         batch = f"data.{name}.batch"
         with translation.names.seeing({(name, output): batch + ours for output, ours in _OF_A_BATCH.items()}):
             return {"batch_loop": name, **batching, **_passes(translation, node)}
@@ -190,7 +190,7 @@ def _match_rule(node: Part, field: str, meanings: dict[str, str]) -> str:
 def _match_log(translation: Translation, node: Part, field: str, otherwise: str) -> str | None:
     """The message for a record that a rule applies to. Its field's name is not known, so any will do."""
     rule = node.fields.get(field)
-    log = rule.optional("log", Part) if isinstance(rule, Part) and not translation.as_format_1 else None
+    log = rule.optional("log", Part) if isinstance(rule, Part) else None
     if log is None:
         return None
     translation.infer("a join's log message is a warning for each record that its rule applies to")
@@ -288,13 +288,19 @@ def _xml(translation: Translation, part: Part) -> Data:
     }
 
 
+def after_header(part: Part) -> str:
+    """A text fold's separator. A template's last backslash would take a plain line break away."""
+    separator = part.get("lineSeparator", str, "\n")
+    return hole(literal(separator)) if part.get("header", str, "").endswith("\\") else verbatim(separator)
+
+
 def _text_frame(translation: Translation, part: Part) -> Data:
     translation.infer("a text fold puts its separator after its header and between items")
-    header, separator = translation.template(part, "header"), verbatim(part.get("lineSeparator", str, "\n"))
-    if header and not translation.as_format_1:  # A template's last backslash would take a line break away.
-        header += hole(literal(part.get("lineSeparator", str, "\n"))) if header.endswith("\\") else separator
+    header = translation.template(part, "header")
     return present(
-        header=header or None, separator=separator, footer=translation.template(part, "footer") or None
+        header=header + after_header(part) if header else None,
+        separator=verbatim(part.get("lineSeparator", str, "\n")),
+        footer=translation.template(part, "footer") or None,
     )
 
 
@@ -308,7 +314,7 @@ def _text(translation: Translation, part: Part) -> Data:
 
 
 def _exactness(translation: Translation) -> Data:
-    return present(exact=translation.as_format_1 or translation.has_setting("exact") or None)
+    return present(exact=translation.has_setting("exact") or None)
 
 
 def _csv(translation: Translation, part: Part) -> Data:
@@ -386,7 +392,7 @@ def _xml_batch(translation: Translation, part: Part) -> Data:
     selected = _selected(translation, part, translation.expression(part, "data"))
     record = {"item": hole(selected)} if selected else _record(translation, part, ".asXML()")
     frame = _xml_frame(translation, part)
-    if not (record or translation.as_format_1) and re.search(r"xmlns\s*=", frame["header"]):
+    if not record and re.search(r"xmlns\s*=", frame["header"]):
         record = {"item": hole("item")}  # As in an aggregate, fragments take on the header's namespace.
     return {"format": "xml", **record, **frame}
 

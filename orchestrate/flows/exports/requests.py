@@ -71,12 +71,12 @@ def _request(translation: Translation, node: Part, to_workday: bool) -> Data:
             raise ValueError(f"its {field} is not supported.")
     translation.names.outputs[name := node.get("name", str)] = dict(_OUTPUTS)
     translation.requests.append(name)
-    config = node if translation.as_format_1 else node.optional("requestConfig", Part) or node
+    config = node.optional("requestConfig", Part) or node
     retry, statuses = _retrying(translation, config)
     if not retry:
         translation.infer("the default retry settings make five attempts")
     limits = _time_limits(config)
-    if not (node.get("responseTimeoutSetFromUi", bool, True) or translation.as_format_1):
+    if not node.get("responseTimeoutSetFromUi", bool, True):
         limits["response_timeout"] = None
     if node.get("longRunningRequest", bool, False):
         limits |= {"timeout": _LONG_RUNNING, "response_timeout": None}
@@ -87,7 +87,7 @@ def _request(translation: Translation, node: Part, to_workday: bool) -> Data:
         timeout=limits.pop("timeout"),
         statuses=statuses,
         trust_status=translation.has_setting("trust_status", name) or None,
-        **({} if translation.as_format_1 else limits),
+        **limits,
     )
 
 
@@ -133,7 +133,7 @@ def request(translation: Translation, node: Part) -> Data:
             step["every_run"] = True
     # A tenant would go on with the refusal as if it were the data.
     is_heeded = "statuses" in step or "responseStatusCode" in outputs_read(name, translation.export.texts())
-    if not (is_heeded or translation.has_setting("allow_failed_reads", name) or translation.as_format_1):
+    if not (is_heeded or translation.has_setting("allow_failed_reads", name)):
         step["fail_on_read"] = True
     return step
 
@@ -144,8 +144,6 @@ def report(translation: Translation, node: Part) -> Data:
     node.optional("contentType", object)  # It only types the output.
     if not re.match(r"/?(raas|ccx|customreport2)/", step["url"]):
         step["url"] = f"/raas/{step['url'].lstrip('/')}"
-    if translation.as_format_1:
-        return step | {"timeout": "1h"}
     path = translation.expression(node, "path")
     known = translation.known_value(path)
     states_format = "format" in step.get("query", ()) or re.search(r"[?&]format=", f"{step['url']} {known}")
@@ -181,7 +179,7 @@ def paged_soap(translation: Translation, node: Part) -> Data:
 
 def _drop_statuses(translation: Translation, step: Data) -> None:
     """A page outside 2xx always fails the step, so that no part passes for the whole."""
-    if set(statuses := step.pop("statuses", [])) - {"200-299", "200-200"} and not translation.as_format_1:
+    if set(statuses := step.pop("statuses", [])) - {"200-299", "200-200"}:
         translation.warn(
             "paged_status", f"it counts {', '.join(statuses)} as success, but every page must be a 2xx."
         )

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from orchestrate.data import format_of
 from orchestrate.expressions.parser import literal
 from orchestrate.flows.exports.bodies import csv_format, json_template, row, text_format
 from orchestrate.flows.exports.envelope import Part, chosen, is_false
 from orchestrate.flows.exports.names import hole, verbatim
 from orchestrate.flows.exports.tenant import Need
-from orchestrate.flows.exports.translation import Data, Translation, present, translates
+from orchestrate.flows.exports.translation import BUILT_IN, Data, Translation, present, translates
 
 _SEVERITIES = {"DEBUG": "debug", "INFO": "info", "WARNING": "warning", "ERROR": "error", "CRITICAL": "error"}
 
@@ -28,15 +27,11 @@ def template(translation: Translation, node: Part) -> Data:
     text = translation.template(node, "message")
     reference = node.optional("formatRef", object)
     key = reference.get(next(iter(reference.fields), ""), str) if isinstance(reference, Part) else reference
-    if isinstance(key, str) and not key.startswith("_DEFAULT"):
+    if isinstance(key, str) and not key.startswith(BUILT_IN):
         is_csv = key in translation.export.map("resources").map("csvFormats").fields
-        if (
-            is_csv
-            and key not in translation.fixed_formats
-            and (format_of(media_type) == "csv" or not translation.as_format_1)
-        ):
+        if is_csv and key not in translation.fixed_formats:
             translation.names.outputs[name] = {"message": f"message.asCSV({literal(key)})"}
-        elif not translation.as_format_1:
+        else:
             translation.need(Need("fixed_width_formats", key), fails_without=True)
             read = f"message.asCSV(resource.fixedWidthFormat({literal(key)}))"
             translation.names.outputs[name] = {"message": read}
@@ -105,7 +100,7 @@ def log_to_file(translation: Translation, node: Part) -> Data:
         row=row(translation, node.map("values"), format.columns),
         separator=format.separator,
         header=format.header,
-        quote=None if translation.as_format_1 or format.quote == '"' else format.quote,
+        quote=None if format.quote == '"' else format.quote,
         escape=format.escape,
     )
 

@@ -89,13 +89,9 @@ class Translation:
 
     translate: Callable[[Path, Translation], Translation]  # Gives that of an export which this one runs.
 
-    def __init__(
-        self, path: Path, export: Part, tenant: TenantFile, callers: list[Translation], as_format_1: bool
-    ) -> None:
+    def __init__(self, path: Path, export: Part, tenant: TenantFile, callers: list[Translation]) -> None:
         self.path, self.export, self.tenant = path, export, tenant
         self.callers = callers  # The exports that led to this one, nearest first.
-        # As for ledger format 1, so that a run which began with that translation goes on with it.
-        self.as_format_1 = as_format_1
         self.data: Data = {}
         self.names = Names()
         self.place = StepPlace(str(path))
@@ -147,7 +143,7 @@ class Translation:
 
     def refuse_untranslated(self, part: Part) -> None:
         """Refuse the fields that may mean something, unless the tenant file vouches for them."""
-        for tag, field, is_off in dict.fromkeys(untranslated(part)) if not self.as_format_1 else ():
+        for tag, field, is_off in dict.fromkeys(untranslated(part)):
             if any(f"{tag}.{field}" in tenant.ignore_fields for tenant in self.tenants):
                 self.warn("unknown_field", f'"{field}" of {tag} is ignored, as the tenant file says.')
                 continue
@@ -176,7 +172,7 @@ class Translation:
 
     def need(self, need: Need, fails_without: bool) -> None:
         is_its_own = need.section == "fixed_width_formats" and need.name in self.fixed_formats
-        if is_its_own and not (self.tenant.supplies(need) or self.as_format_1):
+        if is_its_own and not self.tenant.supplies(need):
             self.fixed_formats_used[need.name] = None
             return
         is_reached = not {"BranchOnConditions", "ErrorHandler", _GUARDED}.intersection(self.enclosing)
@@ -211,13 +207,16 @@ class Translation:
                     f"the node {node.tag} is not supported.{did_you_mean(node.tag, TRANSLATORS)}"
                 )
             before = self.mistakes
-            step = TRANSLATORS[node.tag](self, node) | present(on_error=self.handler(node))
+            step = self.translated(node) | present(on_error=self.handler(node))
             if self.mistakes == before:  # A mistake leaves fields unread.
                 self.refuse_untranslated(node)
             return [self.placed(step)]
         # The export will not run. A stand-in spares a further error for each step that reads this one.
         is_named = self.place.step.isidentifier()
         return [self.placed({"branch": self.place.step, "cases": []})] if is_named else []
+
+    def translated(self, node: Part) -> Data:
+        return TRANSLATORS[node.tag](self, node)
 
     def handler(self, guarded: Part | None) -> Data | None:
         handler = guarded.enabled("errorHandler") if guarded else None
