@@ -6,8 +6,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-ON_AN_INPUT = "on a flow's input"  # How the advice to state a reading option ends.
-
 
 class Place(NamedTuple):
     """A position in a file. Lines and columns count from 1; 0 means not known."""
@@ -53,8 +51,11 @@ class Problems:
 
     def listed(self, worded: Callable[[int], str]) -> list[Problem]:
         """The problems kept, then one for each code that had more. `worded` is given how many more."""
+        return [*self._kept, *self.rest(worded)]
+
+    def rest(self, worded: Callable[[int], str]) -> list[Problem]:
         more = ((code, seen - self.SHOWN) for code, seen in self._seen.items())
-        return [*self._kept, *(Problem(code, worded(count)) for code, count in more if count > 0)]
+        return [Problem(code, worded(count)) for code, count in more if count > 0]
 
 
 class OrchestrateError(Exception):
@@ -125,7 +126,7 @@ def reading_option(name: str, value: object) -> str:
     flag = f"--{name.replace('_', '-')} {value}"
     if isinstance(value, bool):
         flag, value = f"--{'' if value else 'no-'}{name.replace('_', '-')}", str(value).lower()
-    return f"{flag}, or `read: {{{name}: {value}}}` {ON_AN_INPUT}"
+    return f"{flag}, or `read: {{{name}: {value}}}` on a flow's input"
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:

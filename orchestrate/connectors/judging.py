@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from http import HTTPStatus
 
 from orchestrate.connectors.advice import Block, advice
-from orchestrate.connectors.messages import WEB_PAGE, Attempt, Reply, Request, Verdict, accepts_a_page
+from orchestrate.connectors.messages import UNASKED_PAGE, Attempt, Reply, Request, Verdict, accepts_a_page
 from orchestrate.connectors.redaction import shortened
 from orchestrate.connectors.reply_reader import ReplyReader
 from orchestrate.connectors.results import BASIS, Results
@@ -42,7 +42,7 @@ class Judge:
         if self.trusts_status:
             return _BY_STATUS
         if reply.is_web_page and not accepts_a_page(self.request):
-            return Judgement(Outcome.UNKNOWN, WEB_PAGE, NO_USABLE_REPLY)
+            return Judgement(Outcome.UNKNOWN, UNASKED_PAGE, NO_USABLE_REPLY)
         if self.results:
             return self.results.judge(reply, self.count, self.keys, self.scope, self.request)
         try:

@@ -27,10 +27,8 @@ from orchestrate.errors import FlowError, InputError, StepError
 from orchestrate.expressions import Scope, TextTemplate
 
 T = TypeVar("T")
-WEB_PAGE = (
-    "The reply is a web page, perhaps for sign-in or maintenance. Check the URL. "
-    "If a page is the right answer, send the header Accept: text/html."
-)
+WEB_PAGE = "The reply is a web page, perhaps for sign-in or maintenance. Check the URL."
+UNASKED_PAGE = f"{WEB_PAGE} If a page is the right answer, send the header Accept: text/html."
 MAY_BE_APPLIED = " The request may have been applied."
 FRAMING = ("content-length", "transfer-encoding")
 _FIRST_TAG = lazy.pattern(

@@ -20,7 +20,6 @@ from orchestrate.options import TEXT, Kind, beside_flow
 from orchestrate.waiting import blocking
 
 FROM_THE_SERVICE = "service"
-NAME_ITS_WSDL = "Name its WSDL file in the flow, or give it to `sandbox --wsdl`."
 _wsdls: WeakKeyDictionary[Client, dict[str | Path, Wsdl]] = WeakKeyDictionary()
 _loading = threading.Lock()
 

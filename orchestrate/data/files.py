@@ -297,9 +297,16 @@ class _FilesSource(Chained):
             filled[chunk.file] = None
             yield chunk
         refuse_uneven_margins(self._tables)
-        found = [note for note in self.notes if re.search(r"records are \S+\.$", note.message)]
-        self.notes = [note for note in self.notes if note not in found[1:]]  # All the files agree on it.
+        self._say_each_path_once()
         self._note_copies([document for document in self.document.documents if document.label in filled])
+
+    def _say_each_path_once(self) -> None:
+        first: dict[str, Problem] = {}
+        for source in self._sources:
+            for note in source.notes:
+                first.setdefault(note.message.removeprefix(source.name), note)
+        kept = set(first.values())
+        self.notes = [note for note in self.notes if note.code != "path_chosen" or note in kept]
 
     def _each_read(self, needs: Needs) -> Iterator[tuple[Source, Iterable[Chunk]]]:
         """Workers take small files whole."""

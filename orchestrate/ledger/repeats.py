@@ -76,16 +76,18 @@ class Repeat(NamedTuple):
     detail: str = ""
 
 
-OR_AGAIN = "To send it all a second time, add --again."
-_FINISH = "`orchestrate resume {run}` finishes that run, and `orchestrate retry {run}` resends its rejects."
+_FINISH = (
+    "`orchestrate resume {run}` finishes that run, and `orchestrate retry {run}` resends its rejects. "
+    "To send it all a second time, add --again."
+)
 _WORDING = {
     "request": "would repeat what run {run} delivered to the same destination, or left unknown there. "
-    f"{_FINISH} {OR_AGAIN}",
+    f"{_FINISH}",
     "key": "would repeat {records} that run {run} delivered, or left unknown, under the same keys. Give the "
     "loop `skip_delivered: true` (for batch, --skip-delivered) to send only the others, `skip_unchanged` to "
-    f"send what has changed too, or `resend_delivered` to send all as updates. {_FINISH} {OR_AGAIN}",
+    f"send what has changed too, or `resend_delivered` to send all as updates. {_FINISH}",
     "content": "would repeat {records} that run {run} delivered, or left unknown, with the same content. To "
-    f"send only the others, add --skip-sent-by {{run}}. {_FINISH} {OR_AGAIN}",
+    f"send only the others, add --skip-sent-by {{run}}. {_FINISH}",
     "meanwhile": "would repeat {records} that run {run} delivered, or left unknown, after this run had "
     "chosen what to skip. Start a new run once that one has ended, under another --name if this has one.",
     "doubt": "has {records} that run {run} sent to what may or may not be the same destination: {detail}",

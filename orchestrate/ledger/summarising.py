@@ -47,7 +47,7 @@ from orchestrate.ledger.listing import BatchSummary, Listed, PackedBatches
 from orchestrate.ledger.rejects import aside_address
 from orchestrate.ledger.stages import StageSummary
 from orchestrate.ledger.summary import WRITE_FAILED, LoopSummary, Summary, one_line, record_place
-from orchestrate.outcomes import LEFT_OUT, OUTCOMES, Outcome
+from orchestrate.outcomes import IN_FLIGHT, LEFT_OUT, OUTCOMES, Outcome
 
 NOT_TRACED = "not_traced"
 _WORDING = {Outcome.REJECTED: "rejected", Outcome.UNKNOWN: "outcome unknown", Outcome.NOT_SENT: "not sent"}
@@ -76,6 +76,7 @@ class _Summariser:
         self.journal, self.run, self.within, self.running = journal, journal.run, within, running
         self.errors, self.warnings, self.notes = Problems(), Problems(), Problems()
         self.causes = Causes()
+        self.told_by_causes: set[Problem] = set()
         self.passed_over = Problems()  # Records whose pass went on past a failure, and so missed a write.
         self.untraced: dict[str, Problem] = {}
         self.loaded: tuple[BatchEntry, Batch] | None = None
@@ -101,6 +102,8 @@ class _Summariser:
         if is_whole:  # A run that fails always says why.
             errors = list(dict.fromkeys([*self.ending_errors(), *errors]))
             errors = errors or self.passed_over.listed(the_rest)
+        codes = {error.code for error in self.told_by_causes}
+        self.told_by_causes.update(more for more in self.errors.rest(the_rest) if more.code in codes)
         found = ((target_of(url), tenant) for url, tenant in self.destinations)
         written_to = {Target(target.host, tenant or target.tenant) for target, tenant in found}
         targets = (run.targets or ()) if run.mode == "plan" else written_to
@@ -121,6 +124,7 @@ class _Summariser:
             environment=run.environment,
             targets=sorted(target for target in targets if target.host),
             notes=self.notes.listed(_MORE),
+            told_by_causes=[error for error in errors if error in self.told_by_causes],
         )
 
     def warn(self, warning: Problem) -> None:
@@ -225,12 +229,22 @@ class _Summariser:
                 raise LedgerError(cause, self.journal.folder, code="ledger_damaged")
         return tally
 
+    def name_record(self, error: Problem, has_a_cause: bool) -> None:
+        if has_a_cause and self.errors.has_room(error.code):
+            self.told_by_causes.add(error)
+        self.errors.add(error)
+
+    def is_worth_naming(self, mark: Mark) -> bool:
+        if mark.write is None or (self.running and mark.basis == IN_FLIGHT.basis):
+            return False
+        return mark.is_failure and mark.basis != SIGN_IN_REFUSED
+
     def name_invalid_records(self, loop: LoopEntry) -> None:
         if not loop.complete and any(problem.code == "invalid_record" for problem in self.run.errors):
             return  # The run stopped on them, so its own errors name them.
         for aside in self.journal.find(AsideEntry, loop=loop.address):
             where = record_place(loop.source_of(aside.number), aside.number, aside.line, aside.key)
-            self.errors.add(Problem("invalid_record", f"{where} was set aside: {aside.reason}"))
+            self.name_record(Problem("invalid_record", f"{where} was set aside: {aside.reason}"), True)
             record = aside.key or f"record {aside.number}"
             self.causes.add(
                 step_path(loop.address),
@@ -257,7 +271,7 @@ class _Summariser:
                 cause = "not sent: a step failed before its write, and a handler went on."
                 where = _place_of(loop, batch, members, positions)
                 self.passed_over.add(Problem(mark.outcome.value, one_line(f"{where}: {cause}")))
-            if not _is_worth_naming(mark):
+            if not self.is_worth_naming(mark):
                 continue
             if mark.outcome is Outcome.REJECTED:
                 members = members or members_of(batch)
@@ -272,7 +286,8 @@ class _Summariser:
                 )
             if self.errors.has_room(mark.outcome):
                 members = members or members_of(batch)
-                self.errors.add(_failure(_place_of(loop, batch, members, positions), mark))
+                where = _place_of(loop, batch, members, positions)
+                self.name_record(_failure(where, mark), has_a_cause=mark.outcome is Outcome.REJECTED)
             else:
                 self.errors.count(mark.outcome)
 
@@ -303,7 +318,7 @@ class _Summariser:
             self.destinations.add((write.destination, write.tenant))
             self.unknown |= write.is_in_doubt
             for at in range(write.count if len(write.outcomes) > 1 else 1):
-                if _is_worth_naming(mark := mark_of(write, at)):
+                if self.is_worth_naming(mark := mark_of(write, at)):
                     line = f", line {at + 1:,}" if len(write.outcomes) > 1 else ""
                     self.errors.add(_failure(f"Step {write.address}{line}", mark))
 
@@ -322,10 +337,6 @@ class _Summariser:
             fix = f"Go on with `orchestrate resume {self.run.id}`."
             errors.append(Problem("interrupted", f"The run was cut off. {fix}"))
         return errors
-
-
-def _is_worth_naming(mark: Mark) -> bool:
-    return mark.write is not None and mark.is_failure and mark.basis != SIGN_IN_REFUSED
 
 
 def _place_of(loop: LoopEntry, batch: BatchEntry, members: Members, positions: Sequence[int]) -> str:

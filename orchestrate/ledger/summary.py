@@ -87,6 +87,7 @@ class Summary(msgspec.Struct):
     causes: list[RejectCause] = []  # Of its rejected and invalid records, the commonest first.
     stages: list[StageSummary] = []
     notes: list[Problem] = []  # What the flow's own filters and conditions left out.
+    told_by_causes: list[Problem] = []  # The errors that `causes` stand for.
 
     def __repr__(self) -> str:
         rows = self._table()
@@ -195,8 +196,7 @@ class Summary(msgspec.Struct):
 
 def beside_causes(summary: Summary) -> list[Problem]:
     """Its errors, less those of single records, which its causes stand for."""
-    codes = {"invalid_record" if cause.outcome == "invalid" else cause.outcome for cause in summary.causes}
-    return [each for each in summary.errors if each.code not in codes or each.message.startswith("Step ")]
+    return [error for error in summary.errors if error not in summary.told_by_causes]
 
 
 def _printed(loop: LoopSummary) -> dict[str, Any]:

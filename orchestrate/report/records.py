@@ -145,7 +145,7 @@ class RecordList:
         outcome, basis, message, warning, destination = said
         if (shown := _outcome_of(loop, outcome, basis, hands_on and not destination)) != outcome:
             return Fate(shown, "", "")
-        if self._is_running and message == IN_FLIGHT.message:
+        if self._is_running and basis == IN_FLIGHT.basis:
             return Fate(outcome, "No reply yet", ON_ITS_WAY)
         how = _HOW_KNOWN.get(basis) or basis[:1].upper() + basis[1:]
         return Fate(outcome, how, message or (f"Warning: {warning}" if warning else ""))

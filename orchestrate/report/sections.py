@@ -11,7 +11,7 @@ from msgspec.structs import astuple
 from orchestrate.errors import Problem, counted
 from orchestrate.ledger.stages import STAGE_HEADING
 from orchestrate.ledger.summary import beside_causes
-from orchestrate.outcomes import COLUMNS, IN_FLIGHT, LEFT_OUT, OUTCOMES
+from orchestrate.outcomes import COLUMNS, LEFT_OUT, OUTCOMES
 from orchestrate.report import charts
 from orchestrate.report.activity import HEADINGS
 from orchestrate.report.facts import BatchFacts, Facts, LoopFacts
@@ -136,8 +136,6 @@ def _headings(columns: Sequence[str]) -> list[str]:
 def problems(facts: Facts) -> Html:
     summary = facts.summary
     errors = beside_causes(summary)
-    if summary.status == "running":
-        errors = [error for error in errors if IN_FLIGHT.message not in error.message]
     if lacking := shortfall(facts):
         errors.insert(
             0, Problem("reconciled", f"The last reconciliation found {lacking}. They are listed below.")

@@ -11,7 +11,7 @@ from lxml import etree
 from orchestrate.connectors.soap.envelopes import XML_TYPE
 from orchestrate.connectors.workday.conventions import NAMESPACE
 from orchestrate.data import fields_of_record, open_files, to_json, to_text
-from orchestrate.errors import ON_AN_INPUT, FlowError, OrchestrateError, did_you_mean
+from orchestrate.errors import FlowError, InputError, did_you_mean
 from orchestrate.sandbox.wire import Incoming, Outgoing, refusal
 
 Rows = Sequence[Mapping[str, Any]]
@@ -40,10 +40,8 @@ def _rows_in(file: str | Path) -> Rows:
     rows = []
     try:
         records = list(open_files([file]).records())
-    except OrchestrateError as error:
-        if ON_AN_INPUT not in str(error):
-            raise
-        raise FlowError(f"{error} A report's file takes no such options, so correct the file.") from None
+    except InputError as error:
+        raise FlowError(f"{error} A report's file takes no reading options, so correct the file.") from None
     for record in records:
         if (fields := fields_of_record(record)) is None:
             raise FlowError("a report's rows are records with named fields.", file)

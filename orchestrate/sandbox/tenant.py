@@ -10,7 +10,6 @@ from urllib.parse import unquote
 
 from orchestrate.connectors.soap.envelopes import XML_TYPE, opening_of
 from orchestrate.connectors.workday.conventions import RECEIPT, VERSION
-from orchestrate.connectors.wsdls import NAME_ITS_WSDL
 from orchestrate.sandbox import soap
 from orchestrate.sandbox.api import Api, posted_records
 from orchestrate.sandbox.applicants import ApplicantRules
@@ -131,7 +130,8 @@ class Tenant:
             raise soap.fault("Client.authenticationError", "invalid username or password")
         if (operation := self.services.operation(service, str(request.tag))) is None:
             lacking = f"the sandbox has no {envelope.operation}{f' in {service}' if service else ''}."
-            raise _not_served(f"{lacking} {NAME_ITS_WSDL}")
+            fix = "Name its WSDL file in the flow or an export's tenant file, or give it to `sandbox --wsdl`."
+            raise _not_served(f"{lacking} {fix}")
         operation.service.validate(request)
         if re.match("[Gg]et(?![a-z])", operation.name):
             with self.up_to_date():

@@ -263,9 +263,11 @@ class Client:
         if isinstance(result, Attempt):
             return result._replace(message=shortened(redactor.redacted(result.message)))
         attempt = judge_reply(request, result, self._clock.time(), redactor)
-        goes_on = self.connection.reject_unauthorized and attempt.verdict is Verdict.SIGN_IN
-        if goes_on and refuses_permission(result, attempt.fault):
-            return attempt._replace(verdict=Verdict.REJECTED)
+        if attempt.verdict is Verdict.SIGN_IN and refuses_permission(result, attempt.fault):
+            if self.connection.reject_unauthorized:
+                return attempt._replace(verdict=Verdict.REJECTED)
+            fix = "If that concerns single records, a flow can go on with reject_unauthorized."
+            attempt = attempt._replace(message=f"{attempt.message} {fix}")
         return self._within_patience(attempt)
 
     def _within_patience(self, attempt: Attempt) -> Attempt:

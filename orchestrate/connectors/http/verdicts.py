@@ -7,6 +7,7 @@ import re
 from orchestrate import lazy
 from orchestrate.connectors.messages import (
     MAY_BE_APPLIED,
+    UNASKED_PAGE,
     WEB_PAGE,
     Attempt,
     Reply,
@@ -31,7 +32,6 @@ _CLIENT_FAULT = lazy.pattern(r"(Client|Sender|VersionMismatch|MustUnderstand|Dat
 _NO_CODING = lazy.pattern(
     r"identity|none|binary|[78]bit|chunked|utf-?\d+|(us-)?ascii|(iso|windows)-[\d-]+|.*[/=].*"
 )
-NO_PERMISSION = "Permission was refused. Check this user's rights to the operation."
 _FIXES = {
     404: "Check the URL.",
     405: "Check the method and the URL.",
@@ -94,7 +94,7 @@ def _verdict(reply: Reply, fault: Fault | None, redactor: Redactor) -> tuple[Ver
     if refuses_credentials(reply, fault):
         return Verdict.SIGN_IN, "The sign-in was refused. Check the connection's credentials."
     if refuses_permission(reply, fault):
-        return Verdict.SIGN_IN, NO_PERMISSION
+        return Verdict.SIGN_IN, "Permission was refused. Check this user's rights to the operation."
     if status == 407:
         return Verdict.SIGN_IN, _FIXES[status]
     if 400 <= status < 500 or (fault and _CLIENT_FAULT.match(fault.code)):
@@ -112,7 +112,7 @@ def _doubt(request: Request, reply: Reply) -> str:
     call = request.soap_call()
     welcome = request.method == "GET" or accepts_a_page(request)
     if reply.is_web_page and (call or not welcome):
-        return WEB_PAGE.partition(" If")[0] if call else WEB_PAGE
+        return WEB_PAGE if call else UNASKED_PAGE
     if reply.status == 206 and header_in(request.headers, "Range") is None:
         return "The reply is only a part of the whole, though no range was asked for."
     if not call or (call.one_way and not reply.body.strip()):

@@ -6,9 +6,6 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
-from orchestrate.connectors.http.verdicts import NO_PERMISSION
-from orchestrate.connectors.wsdls import NAME_ITS_WSDL
-from orchestrate.engine.preflight import OR_SKIP_INVALID
 from orchestrate.errors import FlowError, Problem
 from orchestrate.flows.exports.children import SUBFLOW
 from orchestrate.flows.exports.envelope import read_export
@@ -16,7 +13,6 @@ from orchestrate.flows.exports.flow import REQUEST, translate_flow
 from orchestrate.flows.exports.tenant import Need, own_tenant_file, read_tenant_file, tenant_file_for
 from orchestrate.flows.exports.translation import Translation
 from orchestrate.flows.flow import Flow
-from orchestrate.ledger.repeats import OR_AGAIN
 from orchestrate.ledger.summary import Summary
 from orchestrate.steps.http import NEAR
 from orchestrate.system import shell_word
@@ -26,6 +22,17 @@ if TYPE_CHECKING:
 
 MAX_CHAIN = 16
 TENANT_MEMORY = 200_000_000
+# An export has no options of its own, so its problems name the tenant file's setting that is the way on.
+_ADVICE_BY_CODE = {
+    "repeat": "If every run is meant to send them, put `resend_delivered: true`",
+    "read_failed": "If the export is meant to go on from that, list the step under `allow_failed_reads`",
+    "cells_defused": "That goes",
+}
+_ADVICE_BY_OPTION = {  # For a problem, of any code, that offers the option.
+    "reject_unauthorized": "For that, put `reject_unauthorized: true`",
+    "skip_invalid": "For that, put `skip_invalid: true`",
+    "trust_status": "For that, list the step under `trust_status`",
+}
 
 
 class Wanted(NamedTuple):
@@ -95,13 +102,20 @@ class ExportedFlow(Flow):
                 cause += " Only a plan, a test or --sandbox guesses which flow is triggered."
             return Summary.refused(FlowError(cause, self.translation.path, code="tenant_value"))
         summary = start(inputs, **options)
-        summary.warnings = [*map(_with_its_setting, summary.warnings), *self.warnings()]
-        summary.errors = list(map(_with_its_setting, summary.errors))
+        summary.warnings = [*map(self._with_its_setting, summary.warnings), *self.warnings()]
+        summary.errors = list(map(self._with_its_setting, summary.errors))
         if needs := [wanted.need for wanted in lacking]:
             summary.warnings.append(
                 Problem("tenant_value", f"Nothing was given for {self._how_to_supply(needs)}")
             )
         return summary
+
+    def _with_its_setting(self, problem: Problem) -> Problem:
+        code, message = problem
+        offered = (name for name in _ADVICE_BY_OPTION if name in message)
+        unset = next((name for name in offered if not self.translation.has_setting(name)), "")
+        advice = _ADVICE_BY_CODE.get(code) or _ADVICE_BY_OPTION.get(unset)
+        return Problem(code, f"{message} {advice} in the export's tenant file.") if advice else problem
 
     def _how_to_supply(self, needs: list[Need]) -> str:
         flags = [
@@ -119,28 +133,6 @@ class ExportedFlow(Flow):
         )
         if guesses:
             yield Problem("inferred", f"Inferred, not confirmed on a tenant: {'; '.join(guesses)}.")
-
-
-def _with_its_setting(problem: Problem) -> Problem:
-    """An export has no options of its own, so name the tenant file's setting that is the way on."""
-    code, message = problem
-    if OR_AGAIN in message:
-        advice = "If every run is meant to send them, put `resend_delivered: true`"
-    elif NAME_ITS_WSDL in message:  # The sandbox's words, which come in a reply.
-        advice = "An export's WSDL files go under `wsdl`"
-    elif NO_PERMISSION in message and code == "sign_in":
-        advice = "If that concerns single records, put `reject_unauthorized: true`"
-    elif OR_SKIP_INVALID in message:
-        advice = "For that, put `skip_invalid: true`"
-    elif code == "read_failed":
-        advice = "If the export is meant to go on from that, list the step under `allow_failed_reads`"
-    elif code == "cells_defused":
-        advice = "That goes"
-    elif "trust_status" in message:
-        advice = "For that, list the step under `trust_status`"
-    else:
-        return problem
-    return Problem(code, f"{message} {advice} in the export's tenant file.")
 
 
 def _near_limits(summary: Summary) -> Iterator[Problem]:

@@ -44,8 +44,9 @@ def _restore_fold(part: Part, fold: Data) -> None:
     """No separator followed a header, and a record went into its batch with its own namespaces."""
     if part.tag == "TextFoldValue" and "header" in fold:
         fold["header"] = fold["header"].removesuffix(after_header(part))
-    if part.tag == "XmlFoldValue" and fold.get("item") == hole("item"):
-        if not is_interpolation(part.get("data", Expr).source.strip().removesuffix(".asXML()")):
+    elif part.tag == "XmlFoldValue" and fold.get("item") == hole("item"):
+        written = part.get("data", Expr).source.strip().removesuffix(".asXML()")
+        if not is_interpolation(written):
             del fold["item"]
 
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from orchestrate.data import to_text
 from orchestrate.errors import FlowError, OrchestrateError, Place, Problem, did_you_mean
@@ -20,6 +20,7 @@ from orchestrate.options import PlacedList, PlacedMapping, placed, report
 
 Data = dict[str, Any]
 Translator = Callable[["Translation", Part], Data]
+T = TypeVar("T", bound=Translator)
 TRANSLATORS: dict[str, Translator] = {}
 BUILT_IN = "_DEFAULT_"  # How the ids of Workday's own resources start.
 DOCUMENT = "document"  # The input for a flow's one document, where the tenant file names none.
@@ -37,10 +38,10 @@ _ID_READERS = ("lp.referenceData", "lp.referenceDataList", "lp.wids")
 _READS_THE_TENANT = re.compile(r"(lp|bp|intsys|attrstore|context|system|resource)\.|\.(get|has)Param")
 
 
-def translates(*tags: str) -> Callable[[Translator], Translator]:
+def translates(*tags: str) -> Callable[[T], T]:
     """Register the decorated function as what turns these nodes into a step, less its handler."""
 
-    def register(translator: Translator) -> Translator:
+    def register(translator: T) -> T:
         TRANSLATORS.update(dict.fromkeys(tags, translator))
         return translator
 
