@@ -215,6 +215,16 @@ class UrlPath(UrlPart):
         return super().write(value) + ("" if isinstance(value, Raw) else _MARK)
 
 
+class UnescapedInUrl(Escaper):
+    """A record's value where escaping is off. It is marked too, unless it brings its own slashes or query."""
+
+    delicate = None
+
+    def write(self, value: Any) -> str:
+        text = super().write(value).replace(_MARK, "%00")
+        return text if isinstance(value, Raw) or re.search("[/?#]", text) else text + _MARK
+
+
 def checked_url(marked: str) -> str:
     """Refuse a URL in which values have made a segment of the path empty, `.` or `..`."""
     for segment in marked.partition("?")[0].partition("#")[0].split("/"):
@@ -225,7 +235,7 @@ def checked_url(marked: str) -> str:
         if not text:
             raise EvaluationError(
                 "a segment of the URL's path is empty or blank, so it would lead to another address. "
-                "If that part of the path is optional, put it in {{#if ...}}."
+                "If that part of the path is optional, put it in {{#if ...}}, or its slash in the expression."
             )
     return marked.replace(_MARK, "")
 

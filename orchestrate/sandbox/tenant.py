@@ -130,7 +130,10 @@ class Tenant:
             raise soap.fault("Client.authenticationError", "invalid username or password")
         if (operation := self.services.operation(service, str(request.tag))) is None:
             lacking = f"the sandbox has no {envelope.operation}{f' in {service}' if service else ''}."
-            fix = "Name its WSDL file in the flow or an export's tenant file, or give it to `sandbox --wsdl`."
+            fix = (
+                "Name its WSDL file in the flow, or under `wsdl` in an export's tenant file, "
+                "or give it to `sandbox --wsdl`."
+            )
             raise _not_served(f"{lacking} {fix}")
         operation.service.validate(request)
         if re.match("[Gg]et(?![a-z])", operation.name):

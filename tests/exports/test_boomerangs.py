@@ -100,7 +100,7 @@ def test_a_flow_test_supplies_a_reports_rows_from_a_file(load, write, cli):
 
 def test_an_operation_that_the_sandbox_lacks_points_to_the_tenant_files_wsdl(load):
     summary, _ = in_the_sandbox(load(boomerang(), rows("North"), wsdl=[]))
-    assert "`wsdl` in the export's tenant file" in summary.errors[0].message
+    assert "`wsdl` in an export's tenant file" in summary.errors[0].message
 
 
 def test_a_malformed_request_stops_the_run_and_the_tenant_file_has_the_way_on(load):

@@ -397,6 +397,47 @@ def test_a_refused_read_is_not_taken_for_data_unless_the_export_heeds_it(write, 
 
 
 @pytest.mark.parametrize(
+    ("after", "goes_on"), [([], True), ([b.values("V", {"responseStatusCode": "1"})], False)]
+)
+def test_a_status_is_heeded_through_the_branch_and_the_group_that_give_it(write, after, goes_on):
+    with Server(404) as server:
+        get = b.request("Get", f'"{server.url}"', tag="SendHttpRequest")
+        choice = b.branch("Which", {"true": [b.node("Group", "Both", nodes=[get, *after])]})
+        summary = run_beside(
+            write, "{}", choice, b.store("o.txt", "data.Which.responseStatusCode.toString()")
+        )
+    assert (summary.status == "succeeded") == goes_on
+    assert not goes_on or Path(summary.documents[0].path).read_text() == "404"
+
+
+@pytest.mark.parametrize(
+    ("path", "ids", "sent"),
+    [
+        ("/workers/${data.Each.item}", '"1", ""', []),
+        ("/workers/${data.Each.item}/x", '"1", " "', []),
+        ("/workers/${data.Each.item}/x", '"1", ".."', []),
+        ("/workers${data.Each.item}", '"/1/", ""', ["/workers/1/", "/workers"]),
+        ("/workers/${data.Each.item}", '"1/", "?all"', ["/workers/1/", "/workers/"]),
+        ("/workers/?id=${data.Each.item}", '"1", ""', ["/workers/"] * 2),
+        ('/${data.Each.item}/${"".trim()}', '"1"', ["/1/"]),
+    ],
+)
+def test_a_record_does_not_address_the_whole_collection_by_a_blank_value(write, path, ids, sent):
+    with Server({}) as server:
+        delete = b.request("Delete", f's"{server.url}{path}"', tag="SendHttpRequest", method="DELETE")
+        summary = run_beside(write, "{}", b.loop("Each", f"List.stringList({ids})", [delete]))
+    assert sorted(request.path for request in server.requests) == sorted(sent)
+    assert sent or "another address" in summary.errors[0].message
+
+
+def test_a_refused_permission_names_the_setting_that_goes_on_from_it(write):
+    with Server(403) as server:
+        post = b.request("Post", f'"{server.url}"', b.existing('"x"'), "SendHttpRequest")
+        summary = run_beside(write, "{}", post)
+    assert "`reject_unauthorized: true` in the export's tenant file" in summary.errors[0].message
+
+
+@pytest.mark.parametrize(
     ("tenant", "query", "read"),
     [("{}", "", False), ("{}", "?limit=1", True), ("trust_status: [Get]", "", True)],
 )

@@ -132,6 +132,8 @@ class HoleLayout:
             return escaping.CsvCell(self.separator, self._is_edge(self.before) and self._is_edge(ahead[:1]))
         if self.state in ("path", "query") and not self.before and not self._reads_records(hole):
             return _ESCAPERS["header"]  # The flow's own base address, slashes and all, or its own form.
+        if self.format == "url" and not self.escape and self.before and self._reads_records(hole):
+            return escaping.UnescapedInUrl()
         if self.state in ("tag", "comment", "instruction"):
             if not is_raw:
                 raise FlowError(

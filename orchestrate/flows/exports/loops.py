@@ -14,14 +14,7 @@ from orchestrate.expressions.parser import literal
 from orchestrate.flows.exports.bodies import csv_format, row
 from orchestrate.flows.exports.envelope import Part, chosen
 from orchestrate.flows.exports.fixed_formats import FixedFormat
-from orchestrate.flows.exports.names import (
-    Barred,
-    as_template,
-    hole,
-    is_interpolation,
-    outputs_read,
-    verbatim,
-)
+from orchestrate.flows.exports.names import Barred, as_template, hole, is_interpolation, verbatim
 from orchestrate.flows.exports.tenant import Need
 from orchestrate.flows.exports.translation import Data, Translation, present, translates
 
@@ -203,8 +196,8 @@ def _reads_residuals(translation: Translation, node: Part) -> bool:
     """The name of that output is not known, so it is told by the word, or by a function that reads it."""
     name, aggregate = node.get("name", str), node.enabled("aggregateNode")
     folds = {fold.fields.get("nameProp") for fold in aggregate.parts("foldValues")} if aggregate else set()
-    read = outputs_read(name, translation.export.texts()) - folds - {node.get("outputName", str)}
-    called_on = outputs_read(name, translation.export.texts(), followed_by=_OF_RESIDUALS)
+    read = translation.outputs_read() - folds - {node.get("outputName", str)}
+    called_on = translation.outputs_read(followed_by=_OF_RESIDUALS)
     renamed = {output: "residuals" for output in read if "residual" in output.lower() or output in called_on}
     translation.names.outputs[name] |= renamed
     return bool(renamed)

@@ -88,8 +88,8 @@ class Names:
         return "".join([*pieces, text[at:]])
 
 
-def outputs_read(step: str, texts: Iterable[str], followed_by: str = "") -> set[str]:
-    """The outputs of a step that these texts seem to read, before text that fits a pattern."""
+def outputs_read(steps: list[str], texts: Iterable[str], followed_by: str) -> set[str]:
+    """The outputs of these steps that these texts seem to read, before text that fits a pattern."""
     follows = re.compile(followed_by)
     references = (
         list(filter(None, found.groups()))
@@ -97,7 +97,7 @@ def outputs_read(step: str, texts: Iterable[str], followed_by: str = "") -> set[
         for found in _REFERENCE.finditer(text)
         if follows.match(text, found.end())
     )
-    return {output for name, output in references if name == step}
+    return {output for name, output in references if name in steps}
 
 
 def verbatim(text: str) -> str:

@@ -11,7 +11,7 @@ from urllib.parse import quote
 from orchestrate.data import to_text
 from orchestrate.flows.exports.bodies import body_options, pairs
 from orchestrate.flows.exports.envelope import Expr, Part, chosen
-from orchestrate.flows.exports.names import as_template, hole, outputs_read
+from orchestrate.flows.exports.names import as_template, hole
 from orchestrate.flows.exports.tenant import Need, credential_from_environment
 from orchestrate.flows.exports.translation import BUILT_IN, Data, Translation, present, translates
 from orchestrate.steps.http import LARGEST_TENANT_REPLY, METHODS
@@ -132,7 +132,7 @@ def request(translation: Translation, node: Part) -> Data:
         if translation.has_setting("resend_delivered", name):
             step["every_run"] = True
     # A tenant would go on with the refusal as if it were the data.
-    is_heeded = "statuses" in step or "responseStatusCode" in outputs_read(name, translation.export.texts())
+    is_heeded = "statuses" in step or "responseStatusCode" in translation.outputs_read()
     if not (is_heeded or translation.has_setting("allow_failed_reads", name)):
         step["fail_on_read"] = True
     return step

@@ -14,7 +14,7 @@ from orchestrate.expressions import DIALECTS, Expression, Scope, TextTemplate
 from orchestrate.expressions.functions.tenant import listed, of_provider
 from orchestrate.flows.exports.envelope import Expr, Part, chosen
 from orchestrate.flows.exports.fields import untranslated
-from orchestrate.flows.exports.names import Names, as_template
+from orchestrate.flows.exports.names import Names, as_template, outputs_read
 from orchestrate.flows.exports.tenant import Need, TenantFile, need_of
 from orchestrate.options import PlacedList, PlacedMapping, placed, report
 
@@ -27,6 +27,7 @@ DOCUMENT = "document"  # The input for a flow's one document, where the tenant f
 
 _STRATEGIES = {"PropagateError": "fail", "ConditionalOutputs": "continue", "GlobalErrorHandler": "fail"}
 _GUARDED = "guarded"  # Among the enclosing tags: a handler goes on past a failure here.
+_PASSING_ON = ("Group", "ImplicitGroup", "BranchOnConditions")  # These give their last step's outputs.
 _BY_ITS_NAME = (".isAfter", ".isBefore")
 _WITH_AN_ID_TYPE = {  # How many arguments each then has.
     "intsys.mapReverseLookup": 4,
@@ -121,6 +122,7 @@ class Translation:
         self._switches: set[tuple[str, str]] = set()  # The unknown fields that are false.
         self.subflows: list[Translation] = []
         self.enclosing: list[str] = []  # The tags of the nodes around the present one, and its own.
+        self.read_as: list[str] = []  # The present node's name, and those of the nodes that give its outputs.
         self.batch_names: dict[tuple[str, str], str] = {}  # The innermost batch, for when another hides it.
 
     @contextmanager
@@ -187,16 +189,23 @@ class Translation:
         return found
 
     def steps(self, holder: Part | None) -> list[Data]:
-        found = []
-        for node in holder.parts("nodes") if holder else ():
+        found, nodes, outer_names = [], holder.parts("nodes") if holder else [], self.read_as
+        last = next((node for node in reversed(nodes) if node.fields.get("isDisabled") is not True), None)
+        passes_on = next((tag for tag in reversed(self.enclosing) if tag != _GUARDED), "") in _PASSING_ON
+        for node in nodes:
             outer, self.place = self.place, StepPlace(str(self.path))
             self.place.step = str(node.fields.get("name", node.tag))
             handler, around = node.fields.get("errorHandler"), self.enclosing
             goes_on = isinstance(handler, Part) and handler.fields.get("strategy") == "ConditionalOutputs"
             self.enclosing = [*around, node.tag, *[_GUARDED] * (goes_on)]
+            self.read_as = [self.place.step, *(outer_names if passes_on and node is last else ())]
             found += self._step(node)
-            self.place, self.enclosing = outer, around
+            self.place, self.enclosing, self.read_as = outer, around, outer_names
         return found
+
+    def outputs_read(self, followed_by: str = "") -> set[str]:
+        """The present node's outputs that the export seems to read, before text that fits a pattern."""
+        return outputs_read(self.read_as, self.export.texts(), followed_by)
 
     def _step(self, node: Part) -> list[Data]:
         with self.noting():
