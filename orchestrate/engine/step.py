@@ -150,7 +150,7 @@ class Step(Options):
         """Those in its expressions. There are none if it holds a loop, where `item` is another record."""
         parts = list(everything_in(self))
         has_loops = any(isinstance(part, Step) and part.repeats for part in parts)
-        return [] if has_loops else list(conversions_in(usage_of(parts)))
+        return [] if has_loops else list(conversions_in(usage_of(parts).trees))
 
     @cached_property
     def may_write(self) -> bool:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from orchestrate.errors import EvaluationError
-from orchestrate.expressions.evaluation import Binary, Term
+from orchestrate.expressions.evaluation import Binary, Bound, Literal, Term
 from orchestrate.expressions.scope import Scope
+from orchestrate.expressions.templates.parser import Each
 from orchestrate.expressions.usage import Usage, wanted_as
 from orchestrate.expressions.values import CONVERSIONS
 
@@ -15,23 +16,44 @@ from orchestrate.expressions.values import CONVERSIONS
 class Conversion(NamedTuple):
     term: Term
     wanted: str
+    blocks: tuple[Bound, ...]  # Those that it stands in, outermost first.
 
     def refuse_two_readings(self, scope: Scope) -> None:
         """Any other error may be in a branch that is never taken."""
         try:
-            CONVERSIONS[self.wanted](self.term.evaluate(scope), scope)
+            if not self.blocks:
+                CONVERSIONS[self.wanted](self.term.evaluate(scope), scope)
+                return
+            for inner in _scopes_in(self.blocks[0], scope):
+                self._replace(blocks=self.blocks[1:]).refuse_two_readings(inner)
         except EvaluationError as error:
             if error.problems[0].code in ("ambiguous_value", "mixed_column"):
                 raise
 
 
-def conversions_in(usage: Usage) -> Iterator[Conversion]:
-    """Those that call no function but ours, and neither the clock nor chance."""
-    for node in usage.nodes:
-        found = [
-            Conversion(part, kind) for at, part in enumerate(node.parts) if (kind := wanted_as(node, at))
-        ]
-        for each in found or ([Conversion(node, "Any")] if isinstance(node, Binary) else []):
-            own = Usage(each.term)
-            if own.paths and not own.functions and all(call.is_method for call in own.calls):
-                yield each
+def conversions_in(nodes: Iterable[Term], blocks: tuple[Bound, ...] = ()) -> Iterator[Conversion]:
+    for node in nodes:
+        if isinstance(node, Bound):
+            *values, body = node.parts
+            yield from conversions_in(values, blocks)
+            yield from conversions_in([body], (*blocks, node)) if all(map(_has_no_effect, values)) else ()
+            continue
+        found = [(part, kind) for at, part in enumerate(node.parts) if (kind := wanted_as(node, at))]
+        for term, kind in found or ([(node, "Any")] if isinstance(node, Binary) else []):
+            if _has_no_effect(term) and not isinstance(term, Literal):
+                yield Conversion(term, kind, blocks)
+        yield from conversions_in(node.parts, blocks)
+
+
+def _has_no_effect(term: Term) -> bool:
+    """Whether it calls no user's function, and reads neither the clock nor chance."""
+    usage = Usage(term)
+    return not usage.functions and all(call.is_method for call in usage.calls)
+
+
+def _scopes_in(block: Bound, scope: Scope) -> Iterable[Scope]:
+    """An iterator is left alone, as reading it may use it up."""
+    if not isinstance(block, Each):
+        return [block.inner_scope(scope)]
+    members = block.parts[0].evaluate(scope)
+    return (scope.child(**{block.keys[0]: each}) for each in (members if isinstance(members, list) else ()))

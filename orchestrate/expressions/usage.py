@@ -30,17 +30,17 @@ class Usage:
     """The names, fields and functions that some trees use."""
 
     def __init__(self, *trees: Term, functions: Iterable[object] = ()) -> None:
-        self._trees = trees
-        self.nodes = [node for tree in trees for node in tree.walk()]
-        self.calls = [node for node in self.nodes if isinstance(node, Invocation)]
-        self.functions = [node.function for node in self.nodes if isinstance(node, PythonFunction)]
+        self.trees = trees
+        self._nodes = [node for tree in trees for node in tree.walk()]
+        self.calls = [node for node in self._nodes if isinstance(node, Invocation)]
+        self.functions = [node.function for node in self._nodes if isinstance(node, PythonFunction)]
         self.functions += filter(callable, functions)
 
     @cached_property
     def paths(self) -> dict[Names, Term]:
         """Each longest chain of names, with the node at which it is first read."""
         found: dict[Names, Term] = {}
-        pending = list(reversed(self._trees))
+        pending = list(reversed(self.trees))
         while pending:
             node = pending.pop()
             if isinstance(node, PythonFunction):
@@ -69,14 +69,14 @@ class Usage:
         """Whether a field or a method of one of these names is taken from any value but `inputs`."""
         return any(
             node.name.lstrip(".") in names and node.path[:-1] != ("inputs",)
-            for node in self.nodes
+            for node in self._nodes
             if isinstance(node, Invocation | Member)
         )
 
     def may_use(self, *names: str) -> bool:
         """Like `uses`, but also true if a Python function or a computed key hides what is read."""
-        keys = (text_literal(node) for node in self.nodes)
-        is_indexed = any(isinstance(node, Index) for node in self.nodes)
+        keys = (text_literal(node) for node in self._nodes)
+        is_indexed = any(isinstance(node, Index) for node in self._nodes)
         return bool(self.functions) or self.uses(*names) or (is_indexed and any(key in names for key in keys))
 
     def reads_of_batch(self, names: Collection[str], surely: bool) -> bool:
@@ -142,13 +142,13 @@ class Usage:
     def fields(self, loop_name: str) -> tuple[tuple[Field, ...], bool]:
         """The fields that a loop's source must give for a chunk, and whether it must give whole records."""
         record = RecordUsage(loop_name)
-        needs = dict.fromkeys(need for tree in self._trees for need in record.needs(tree))
+        needs = dict.fromkeys(need for tree in self.trees for need in record.needs(tree))
         return tuple(need for need in needs if need is not None), None in needs
 
     def additions(self) -> Iterator[str]:
         """The names, fields and functions that Workday's own language lacks."""
         yield from (f'the name "{root}"' for root in ("item", "batch", "inputs") if self.reads(root))
-        for node in self.nodes:
+        for node in self._nodes:
             if isinstance(node, Invocation) and all(candidate.addition for candidate in node.candidates):
                 yield f"the function {node.name.lstrip('.')}"
             elif isinstance(node, Member) and not (node.path[:1] == ("data",) and len(node.path) <= 3):

@@ -232,7 +232,12 @@ def test_a_step_reads_a_date_as_its_column_shows(server, source, kind, last, day
 
 @pytest.mark.parametrize(
     ("cells", "value"),
-    [(["4", "1.250"], "item.v * 1"), (["4", "1.250"], "item.v > 5"), (["01/01/2027", "03/04/2027"], DATE)],
+    [
+        (["4", "1.250"], "item.v * 1"),
+        (["4", "1.250"], "item.v > 5"),
+        (["4", "1.250"], "#each [item] as r}}{{r.v * 1}}{{/each"),
+        (["01/01/2027", "03/04/2027"], DATE),
+    ],
 )
 def test_a_step_that_waits_for_a_reply_stops_the_run_before_the_first_write(source, cells, value):
     with Server({"id": "7"}) as server:

@@ -190,7 +190,7 @@ def _written_from_source_bytes(value: Term, escaper: Escaper, columns: Columns) 
 
 
 def _listed(node: Each, columns: Columns) -> Iterable[Any]:
-    """Each record's members, or its error. As in the body, no column settles how a text is read."""
+    """Each record's members, or its error. As in the body, each is read as it would be alone."""
     alone = Members(columns, range(columns.count), "", [None] * columns.count)
     values = alone.of(node.parts[0])
     return (each if isinstance(each, list | EvaluationError) else attempt(_members, each) for each in values)
