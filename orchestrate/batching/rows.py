@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Container, Iterable, Sequence
 from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal, Inexact, localcontext
 from functools import reduce
-from itertools import chain, repeat
-from operator import iadd
+from itertools import chain, repeat, takewhile
+from operator import iadd, is_
 from typing import Any
 
 from msgspec import msgpack
@@ -35,7 +35,7 @@ SAME = "same:"
 
 PLAIN = frozenset({NUMBER, LINE, ORIGIN, MARKUP, FRAGMENT, KEY, GROUP})  # These hold msgpack's own types.
 
-_unpack = msgpack.Decoder(tuple[list[str], Columns, dict[str, list[Decimal]], bytes]).decode
+_unpack = msgpack.Decoder(tuple[list[str], Columns, dict[str, list[Decimal] | str], bytes]).decode
 _NATIVE = frozenset({str, bytes, type(None)})
 _ZERO = Decimal(0)
 _EXACT = Context(prec=1000, Emax=MAX_EMAX, Emin=MIN_EMIN, traps=[Inexact])
@@ -70,6 +70,12 @@ def _too_long() -> InputError:
     return InputError(f"a sum needs more than {_EXACT.prec:,} digits. Check the amounts.")
 
 
+def _first_alike(columns: Columns, name: str) -> str | None:
+    """The name of an earlier column of the very same values. An amount is often sorted by and added up."""
+    earlier = takewhile(name.__ne__, columns)
+    return next((other for other in earlier if all(map(is_, columns[other], columns[name]))), None)
+
+
 class Rows:
     """Lists of equal length, by name."""
 
@@ -97,12 +103,15 @@ class Rows:
 
     def pack(self) -> bytes:
         plain, amounts, others = self.by_type()
-        return msgpack.encode((list(self.columns), plain, amounts, encode(others)))
+        once = {name: _first_alike(amounts, name) or column for name, column in amounts.items()}
+        return msgpack.encode((list(self.columns), plain, once, encode(others)))
 
     @classmethod
     def unpack(cls, packed: bytes) -> Rows:
         names, plain, amounts, others = _unpack(packed)
-        columns = plain | amounts | decode(others)
+        columns = plain | decode(others)
+        for name, column in amounts.items():
+            columns[name] = list(columns[column]) if isinstance(column, str) else column
         return cls({name: columns[name] for name in names})
 
     def __len__(self) -> int:

@@ -8,6 +8,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from io import BytesIO
 from itertools import accumulate
+from math import ceil, inf
 from typing import IO, TYPE_CHECKING
 
 from orchestrate.batching.block import BatchBlock
@@ -98,6 +99,7 @@ class ExternalSort:
         self._column, self._order, self._file = column, order, SpillFile()
         self._held: list[Rows] = []
         self._portions: list[_SortedRows] = []
+        self._unspilled: Iterator[Rows] = iter(())
         self._count = self._weight = self._closed = 0
 
     def add(self, rows: Rows) -> None:
@@ -105,24 +107,31 @@ class ExternalSort:
         self._weight += _ROW_BYTES * len(rows)
         self._weight += sum(sum(map(len, rows[name])) for name in (FRAGMENT, MARKUP) if name in rows)
         self._held.append(rows)
+        self._spill(2 * len(rows))
         if self._weight - self._closed > MEMORY_BYTES:
             # Long records cost the most to spill, and take hardly more memory than their text.
             are_long = self._weight > 3 * _ROW_BYTES * self._count
             self._close_a_portion(spill=len(self._portions) >= (_PORTIONS_HELD - 1 if are_long else 1))
+
+    def _spill(self, count: float = inf) -> None:
+        """Write some of the last portion. All of it at once would leave the workers idle meanwhile."""
+        while count > 0 and (block := next(self._unspilled, None)):
+            self._file.extend([block.pack()])
+            count -= len(block)
 
     @property
     def _block_size(self) -> int:
         return 1 + _BLOCK_BYTES * self._count // (self._weight or 1)
 
     def _close_a_portion(self, spill: bool) -> None:
+        self._spill()
         rows, first, size = Rows.joined(self._held), len(self._file), self._block_size
         self._held, self._closed = [], self._weight
         order = self._order(rows)
         blocks: Iterator[Rows] = (rows.take(order[at : at + size]) for at in range(0, len(order), size))
         if spill:
-            for block in blocks:
-                self._file.extend([block.pack()])
-            blocks = map(Rows.unpack, self._file.read(range(first, len(self._file))))
+            self._unspilled, places = blocks, range(first, first + ceil(len(order) / size))
+            blocks = map(Rows.unpack, self._file.read(places))
         self._portions.append(_SortedRows(blocks, array("I", picked(rows[self._column], order))))
 
     def merged(self, ranks: Sequence[int], *, keep_ties: bool = False) -> Iterator[Rows]:
@@ -132,6 +141,7 @@ class ExternalSort:
         """
         if self._held:
             self._close_a_portion(spill=False)
+        self._spill()
         portions, rank_of, step = self._portions, ranks.__getitem__, self._block_size
         while portions := [portion for portion in portions if portion.left]:
             # The portion that is least far on after one step says how far the others go.
