@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import errno
 import os
-import shutil
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -12,20 +10,17 @@ from itertools import count, islice, takewhile
 from pathlib import Path
 
 from orchestrate import lazy
-from orchestrate.batching.spill import MEMORY_BYTES, SpillFile
-from orchestrate.data import FORMATS, Document, write_all
+from orchestrate.data import FORMATS, Document
 from orchestrate.data.ahead import on_threads
 from orchestrate.errors import FlowError, LedgerError, OrchestrateError, StepError
-from orchestrate.ledger.database import storing
+from orchestrate.ledger.drafts import Draft, Drafts, create
 from orchestrate.ledger.entries import DocumentEntry
 from orchestrate.ledger.home import Home
 from orchestrate.ledger.journal import Journal
 from orchestrate.system import legal_name, name_key, reachable, split_name, why_not
 from orchestrate.waiting import Shared
 
-_SMALL = 1 << 16  # Smaller drafts wait in one file, as writing them twice costs less than moving each.
 _PLACED_AT_ONCE = 200  # By one thread. Several make files a third faster than one does.
-_Draft = tuple[DocumentEntry, bytes | int]  # With its content, or the number of its file.
 _BATCH_FILE = lazy.pattern(r"batch-\d{5,}.*")
 
 
@@ -105,24 +100,13 @@ def _is_empty(folder: Path) -> bool:
         return isinstance(error, FileNotFoundError)
 
 
-def _create(path: str, content: bytes) -> None:
-    with open(path, "xb", buffering=0) as file:  # A buffer costs two more system calls for each file.
-        write_all(file, content)
-
-
 def _created(path: str, content: bytes) -> bool:
     """False if something is there. Looking first would take half as long again."""
     try:
-        _create(path, content)
+        create(path, content)
     except FileExistsError:
         return False
     return True
-
-
-def _move(draft: str, path: str) -> None:
-    if os.path.lexists(path):
-        raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST))
-    shutil.move(draft, path)
 
 
 class Outbox(Shared):
@@ -136,10 +120,8 @@ class Outbox(Shared):
         self._taken = {name_key(Path(path).name) for path in self._paths.values()}
         self._copies: dict[str, count[int]] = {}
         self._ready = False
-        self._drafts: list[DocumentEntry] | None = None
-        self._small_drafts = SpillFile()
+        self._drafts: Drafts | None = None
         self._was_empty = False  # While drafting: the folder held nothing, so no name needs looking up.
-        self._drafts_folder = journal.folder / "drafts"
 
     def make_ready(self) -> None:
         """Make and clear the folder. It is done late, so that a run that fails its checks removes nothing."""
@@ -155,40 +137,25 @@ class Outbox(Shared):
     @contextmanager
     def drafting(self) -> Iterator[None]:
         """What is stored inside waits in the run's folder, and is moved into place only if all goes well."""
-        self._drafts, self._small_drafts = [], SpillFile(in_memory=MEMORY_BYTES)
-        shutil.rmtree(self._drafts_folder, ignore_errors=True)  # Left by a process that was killed.
+        self._drafts = drafts = Drafts(self._journal.folder / "drafts")
         try:
-            with storing(self._drafts_folder):
-                self._drafts_folder.mkdir(0o700)
             self._was_empty = _is_empty(self._folder)
             yield
-            for _, placed in on_threads(self._placed, self._in_portions(self._drafts)):
+            left = iter(drafts)
+            for _, placed in on_threads(self._placed, iter(lambda: list(islice(left, _PLACED_AT_ONCE)), [])):
                 for entry in placed:
                     self._record(entry)
         finally:
-            self._drafts, self._small_drafts, self._was_empty = None, SpillFile(), False
-            shutil.rmtree(self._drafts_folder, ignore_errors=True)
+            self._drafts, self._was_empty = None, False
+            drafts.close()
 
-    def _in_portions(self, drafts: list[DocumentEntry]) -> Iterator[list[_Draft]]:
-        """Of a document that was stored twice, only the last draft counts."""
-        last, small = {entry.path: entry for entry in drafts}, iter(self._small_drafts)
-        each = (
-            (entry, next(small) if entry.bytes < _SMALL else number) for number, entry in enumerate(drafts)
-        )
-        wanted = (draft for draft in each if last[draft[0].path] is draft[0])
-        return iter(lambda: list(islice(wanted, _PLACED_AT_ONCE)), [])
-
-    def _placed(self, drafts: list[_Draft]) -> list[DocumentEntry]:
+    def _placed(self, drafts: list[Draft]) -> list[DocumentEntry]:
         # A file that has appeared since the folder was seen to be empty is not ours to replace.
         are_new = self._was_empty and not self._journal.run.overwrite
-        for entry, draft in drafts:
+        for entry, put_at in drafts:
             try:
                 self.make_ready()
-                path = entry.path if are_new else self._clear(entry.path)
-                if isinstance(draft, bytes):
-                    _create(path, draft)
-                else:
-                    _move(f"{self._drafts_folder}/{draft}", path)
+                put_at(entry.path if are_new else self._clear(entry.path))
             except OSError as error:
                 raise self._unwritable(entry.title, error) from None
         return [entry for entry, _ in drafts]
@@ -225,22 +192,15 @@ class Outbox(Shared):
                     self._taken.add(name_key(name))
                     self._paths[address] = path
                 if self._drafts is not None:
-                    return self._draft(self._drafts, entry, content)
+                    return self._drafts.add(entry, content)
                 if not is_written:
-                    _create(self._clear(path), content)
+                    create(self._clear(path), content)
             except OSError as error:
                 raise self._unwritable(title, error) from None
         return self._record(entry)
 
     def _path_of(self, name: str) -> str:
         return reachable(self._prefix + name)
-
-    def _draft(self, drafts: list[DocumentEntry], entry: DocumentEntry, content: bytes) -> None:
-        if entry.bytes < _SMALL:
-            self._small_drafts.extend([content])
-        else:
-            _create(f"{self._drafts_folder}/{len(drafts)}", content)
-        drafts.append(entry)
 
     def _clear(self, path: str) -> str:
         """Remove what is at the path, so that no link in the folder can lead a write outside it."""
