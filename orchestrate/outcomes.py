@@ -23,6 +23,7 @@ class Outcome(StrEnum):
     ACCEPTED = "accepted"
 
 
+ON_THE_SERVER = frozenset({Outcome.ACCEPTED, Outcome.UNKNOWN})  # Or it may be, which comes to the same.
 PRECEDENCE = {outcome: rank for rank, outcome in enumerate(Outcome)}
 
 

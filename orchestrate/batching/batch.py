@@ -302,3 +302,9 @@ _unpack = msgspec.msgpack.Decoder(_Packed).decode
 def member_weight(key: str) -> int:
     """What a record adds to the sum that tells which keys its group has."""
     return 2**64 + crc32(key.encode(errors="replace"))
+
+
+def amounts_in(batch: Batch, sum_as: str = column.SUM) -> dict[str, list[Decimal]]:
+    """Each record's amount, under the loop's `sum` and under each of its named totals."""
+    rows = batch.rows
+    return ({sum_as: rows[column.SUM]} if column.SUM in rows else {}) | rows.under(column.TOTAL)

@@ -18,6 +18,7 @@ Block = dict[str, str]
 _REASON = lazy.pattern(r"message|msg|reason|why|detail|description|errors?|errormessage", re.IGNORECASE)
 _POSITION = lazy.pattern(r"(record|item|row)?(index|idx|position)")
 _NUMBER = lazy.pattern(r"(record|row|line)(number|num|no)?")
+_FOR_BATCH = "(For batch, give --results what is in braces.)"
 _MOST_TRIED = 12
 
 
@@ -37,10 +38,11 @@ def advice(
         also = ", and give the loop a key" if "key" in block and not keys else ""
         if "index" in block and "failures_only" in block:
             also = f", if the server counts records from {int(block['index'].endswith('- 1'))}"
-        return f"To read it, give the step `results: {_as_yaml(block)}`{also}."
+        return f"To read it, give the step `results: {_as_yaml(block)}`{also}. {_FOR_BATCH}"
     whole += [block for sign in ranked[:3] for block in drafter.for_all(sign)]
     if not is_partial and (block := next(filter(fits, whole), None)):
-        return f"If that holds for every record of the request, give the step `results: {_as_yaml(block)}`."
+        fix = f"give the step `results: {_as_yaml(block)}`. {_FOR_BATCH}"
+        return f"If that holds for every record of the request, {fix}"
     return "Give the step `results` that read it: paths, or a function of the reply."
 
 

@@ -23,6 +23,7 @@ from orchestrate.connectors.vendors import VENDORS, target_of
 from orchestrate.errors import FlowError
 from orchestrate.options import DURATION, FLAG, PATH, Options, named, nested, opened, option, whole
 
+SIGN_INS = ("password", "token", "oauth", "login")  # The options that each sign in, beside `auth`.
 _NAMES_OF_AN_ACCOUNT = ("username", "client_id", "subject", "token", "refresh_token")
 _PASSWORD_IN_URL = lazy.pattern(r"(?:\w+://)?+[^:]*:(.*)@")
 
@@ -77,11 +78,11 @@ class Connection(Options):
     retry: Retry = option(nested(Retry), "How calls are tried again.", {})
 
     def mistakes(self) -> Iterator[str]:
-        yield from self.one_of("password", "token", "oauth", "login", required=False)
+        yield from self.one_of(*SIGN_INS, required=False)
         if (self.username is None) != (self.password is None):
             yield "give both username and password."
         if isinstance(self.auth, Options):
-            for other in ("password", "token", "oauth", "login"):
+            for other in SIGN_INS:
                 yield from self.one_of("auth", other, required=False)
         elif self.auth and not self.password:
             yield "give username and password, or leave out auth."

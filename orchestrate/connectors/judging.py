@@ -17,7 +17,15 @@ from orchestrate.connectors.vendors import VENDORS
 from orchestrate.data.signs import Sign
 from orchestrate.errors import OrchestrateError
 from orchestrate.expressions import Scope
-from orchestrate.outcomes import NO_RESULT, NO_USABLE_REPLY, Judgement, Outcome, RecordResult, judgement_of
+from orchestrate.outcomes import (
+    NO_RESULT,
+    NO_USABLE_REPLY,
+    ON_THE_SERVER,
+    Judgement,
+    Outcome,
+    RecordResult,
+    judgement_of,
+)
 
 _UNREAD = "unread reply"
 _BY_STATUS = Judgement(Outcome.ACCEPTED, basis="status")
@@ -85,8 +93,7 @@ class Judge:
 
     def _by_results(self, attempt: Attempt, results: list[RecordResult]) -> Judgement | None:
         """Where the results show no record stored, the status still speaks for those that they leave out."""
-        may_be_stored = (Outcome.ACCEPTED, Outcome.UNKNOWN)
-        if not any(result.outcome in may_be_stored and result is not NO_RESULT for result in results):
+        if not any(result.outcome in ON_THE_SERVER and result is not NO_RESULT for result in results):
             if attempt.verdict in (Verdict.TRY_AGAIN, Verdict.SIGN_IN):
                 return None
             outcome = Outcome.REJECTED if attempt.verdict is Verdict.REJECTED else Outcome.UNKNOWN
@@ -108,7 +115,6 @@ class Judge:
 
         quoted = f": {shortened(self.redacted(str(signs[0])), 200)}" if signs else ""
         fix = advice(reader, [*more, *signs], self.count, self.keys, fits)
-        fix += " (For batch, give --results what is in braces.)" * ("`results: {" in fix)
         if self.results:
             return Judgement(
                 Outcome.UNKNOWN, f"{cause}{quoted}. The step's results do not fit it. {fix}", _UNREAD

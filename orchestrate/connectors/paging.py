@@ -15,7 +15,7 @@ import msgspec
 from orchestrate import lazy
 from orchestrate.connectors.messages import Fetch, Request, served
 from orchestrate.connectors.redaction import redact_url
-from orchestrate.connectors.remainder import Remainder, error_among_records, next_link, seems_cut_short
+from orchestrate.connectors.remainder import Remainder, error_among_records, next_link, why_unfinished
 from orchestrate.connectors.reply_reader import REPLY_PATH, ReplyReader, format_for
 from orchestrate.connectors.signs import failure_at_top
 from orchestrate.connectors.urls import with_query
@@ -266,10 +266,8 @@ class Page:
         reply = served(source.fetch(request), f"{source.name}, page {self.number}")
         self.reader = ReplyReader(reply, source.scope.namespaces)
         self._rest = Remainder(self.reader, self.paging.items or "")
-        if reply.status == 202 and not source.trusts_status:
-            raise self._refusal("has the status 202, so its records are still being prepared")
-        if seems_cut_short(reply) and not source.trusts_status:
-            raise self._refusal("states no length, and ends in the middle of a line")
+        if not source.trusts_status and (cause := why_unfinished(reply)):
+            raise self._refusal(cause)
 
     @property
     def has_more(self) -> bool:

@@ -190,10 +190,8 @@ def doubt_about(reply: Reply, is_alone: bool) -> tuple[str, str] | None:
     """
     if reply.is_web_page:
         return "is a web page, perhaps for sign-in or maintenance", ""
-    if reply.status == 202:
-        return "has the status 202, as what it asks for is still being prepared", ""
-    if seems_cut_short(reply):
-        return "states no length, and ends in the middle of a line", ""
+    if cause := why_unfinished(reply):
+        return cause, ""
     with suppress(InputError):  # Whatever reads the reply will say why it is broken.
         whole = ReplyReader(reply, {})
         # A large reply is parsed only to confirm what its outline shows.
@@ -205,6 +203,12 @@ def doubt_about(reply: Reply, is_alone: bool) -> tuple[str, str] | None:
         if said := error_among_records(whole):
             return said, ""
     return None
+
+
+def why_unfinished(reply: Reply) -> str:
+    if reply.status == 202:
+        return "has the status 202, as what it asks for is still being prepared"
+    return "states no length, and ends in the middle of a line" if seems_cut_short(reply) else ""
 
 
 def seems_cut_short(reply: Reply) -> bool:

@@ -100,8 +100,14 @@ class ReadOptions(NamedTuple):
             raise FlowError(
                 "merged must be once, zero, repeat, or the letters of the columns to repeat, such as A,C."
             )
-        try:
-            "".encode(options.encoding or "utf-8")
-        except LookupError:
-            raise FlowError(f'"{options.encoding}" is not an encoding. Try utf-8 or cp1252.') from None
+        if mistake := encoding_mistake(options.encoding or "utf-8"):
+            raise FlowError(mistake)
         return options
+
+
+def encoding_mistake(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        return f'"{name}" is not an encoding. Try utf-8, utf-8-sig or cp1252.'
+    return ""

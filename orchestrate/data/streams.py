@@ -94,6 +94,18 @@ def _discard(file: IO[bytes], path: str) -> None:
         os.unlink(path)
 
 
+def gunzipped(content: bytes) -> bytes | None:
+    """What gzip holds, or any other content as it is. None if it only starts as gzip does."""
+    if not content.startswith(b"\x1f\x8b"):
+        return content
+    import gzip
+
+    try:
+        return gzip.decompress(content)
+    except (EOFError, OSError, zlib.error):
+        return None
+
+
 def is_gzip(path: Path) -> bool:
     with open_file(path) as file:
         return file.read(3) == b"\x1f\x8b\x08"

@@ -7,10 +7,9 @@ from copy import copy
 from typing import Any
 
 from orchestrate.connectors import Connection
+from orchestrate.connectors.connection import SIGN_INS
 from orchestrate.errors import FlowError, did_you_mean
 from orchestrate.options import AS_WRITTEN, FLAG, Kind, Options, PlacedMapping, named, option
-
-_SIGN_INS = {"password", "token", "oauth", "login"}
 
 
 class _ConnectionChanges(dict[str, Any]):
@@ -36,8 +35,8 @@ class Environment(Options):
         if (changes := self.connections.get(name)) is None:
             return declared
         kept = dict(declared.given)
-        if not isinstance(changes.get("auth", ""), str) or (_SIGN_INS & changes.keys()) - kept.keys():
-            kept = {key: value for key, value in kept.items() if key not in (*_SIGN_INS, "username", "auth")}
+        if not isinstance(changes.get("auth", ""), str) or (changes.keys() & SIGN_INS) - kept.keys():
+            kept = {key: value for key, value in kept.items() if key not in (*SIGN_INS, "username", "auth")}
         for extras in {"headers", "query"} & changes.keys() & kept.keys():
             if isinstance(changes[extras], Mapping):
                 changes = _ConnectionChanges(changes, **{extras: {**kept[extras], **changes[extras]}})

@@ -10,7 +10,6 @@ from typing import NamedTuple
 from orchestrate.ledger.blocks import entries_in
 from orchestrate.ledger.database import PAGE
 from orchestrate.ledger.entries import (
-    ON_THE_SERVER,
     BatchEntry,
     LoopEntry,
     PartEntry,
@@ -20,7 +19,7 @@ from orchestrate.ledger.entries import (
 )
 from orchestrate.ledger.journal import Journal, stored_pages
 from orchestrate.ledger.outer import OuterBatches
-from orchestrate.outcomes import PRECEDENCE, Outcome, worst
+from orchestrate.outcomes import ON_THE_SERVER, PRECEDENCE, Outcome, worst
 
 
 class Mark(NamedTuple):
@@ -317,7 +316,7 @@ class Accounts:
             self._carried[loop.address].mark_runs(mark, fold.runs, only_unmarked=True)
 
     def _note_what_it_carries(self, write: WriteEntry) -> None:
-        for loop, runs in write.carries if write.outcomes != {Outcome.NOT_SENT} else ():
+        for loop, runs in write.carries if write.was_sent else ():
             if self._lists_what_was_sent(loop, runs):
                 continue  # Such as a log. That it arrived says nothing of the records that the loop skipped.
             if len(write.outcomes) == 1:
@@ -330,7 +329,7 @@ class Accounts:
         """Whether a fold holds batches that its loop has itself sent."""
         if loop not in self._sent_batches:
             own = self._journal.find(WriteEntry, loop=loop)
-            self._sent_batches[loop] = {write.batch for write in own if write.outcomes != {Outcome.NOT_SENT}}
+            self._sent_batches[loop] = {write.batch for write in own if write.was_sent}
         return bool(sent := self._sent_batches[loop]) and not sent.isdisjoint(_numbers_in(runs))
 
     def _note_what_it_takes_up(self, later: LoopEntry) -> None:
@@ -414,7 +413,7 @@ class _Departures:
     def __init__(self, writes: Iterable[WriteEntry]) -> None:
         self._below: dict[tuple[str, ...], set[str]] = defaultdict(set)
         for write in writes:
-            names = write.address.split("/") if write.outcomes != {Outcome.NOT_SENT} else []
+            names = write.address.split("/") if write.was_sent else []
             for depth, name in enumerate(names):
                 self._below[write.step, *names[:depth]].add(name)
 

@@ -21,10 +21,9 @@ from orchestrate.connectors import Target
 from orchestrate.errors import Problem
 from orchestrate.ledger.database import Database, Entry
 from orchestrate.ledger.reconciled import Reconciled
-from orchestrate.outcomes import Judgement, Outcome
+from orchestrate.outcomes import ON_THE_SERVER, Judgement, Outcome
 
 CANCELLED = Problem("cancelled", "The run was cancelled.")
-ON_THE_SERVER = {Outcome.ACCEPTED, Outcome.UNKNOWN}
 SIGN_IN_REFUSED = "sign-in refused"  # A basis. It stops the run, which says so once.
 # The codes of a loop's warnings about records that it held back, and that keep the run from succeeding.
 HELD_UNKNOWN = "held_unknown"
@@ -85,6 +84,11 @@ class RunEntry(Entry):
     stages: list[str] = []  # The names of its flow's stages.
     reconciled: Reconciled | None = None  # The last time that it was.
     settlements: list[Settlement] = []
+
+    @property
+    def every_reject_file(self) -> list[str]:
+        """Its present ones, and those that stay because they were edited."""
+        return list(dict.fromkeys([*self.reject_files, *self.reject_hashes]))
 
 
 class Changes(msgspec.Struct):
@@ -263,6 +267,10 @@ def are_alternatives(address: str, other: str) -> bool:
     return False
 
 
+def is_in_a_handler(address: str) -> bool:
+    return "/on_error/" in address
+
+
 def step_path(address: str) -> str:
     """An address without its pass numbers."""
     return "/".join(name for name in address.split("/") if not name[:1].isdigit())
@@ -326,6 +334,10 @@ class WriteEntry(Entry):
     def may_have_landed(self) -> bool:
         """Whether the server may hold any of its records."""
         return not self.outcomes.isdisjoint(ON_THE_SERVER)
+
+    @property
+    def was_sent(self) -> bool:
+        return self.outcomes != {Outcome.NOT_SENT}
 
     @property
     def is_in_doubt(self) -> bool:

@@ -34,7 +34,7 @@ from orchestrate.ledger.entries import (
 from orchestrate.ledger.evidence import Evidence, RecordEvidence
 from orchestrate.ledger.home import Home
 from orchestrate.ledger.journal import Journal
-from orchestrate.ledger.outbox import refuse_overwriting, refuse_replacing
+from orchestrate.ledger.overwriting import refuse_overwriting, refuse_replacing
 from orchestrate.ledger.settling import settle
 from orchestrate.ledger.summarising import summarise
 from orchestrate.ledger.summary import Summary

@@ -93,6 +93,14 @@ class Reconciled(msgspec.Struct):
         return "The server holds all that was delivered."
 
     @property
+    def usual_counts(self) -> list[tuple[str, int]]:
+        return [(name, getattr(self, name)) for name in ("matched", "missing", "different", "extra")]
+
+    @property
+    def in_short(self) -> str:
+        return ", ".join(f"{count:,} {name}" for name, count in self.usual_counts)
+
+    @property
     def rarer_counts(self) -> list[tuple[str, int]]:
         """The figures beyond the usual four, where they are not zero."""
         rarer = {

@@ -15,8 +15,9 @@ from orchestrate.errors import counted
 from orchestrate.ledger.accounts import Accounts, BatchAccount
 from orchestrate.ledger.as_read import AsRead, ReadRecord
 from orchestrate.ledger.database import storing
-from orchestrate.ledger.entries import AsideEntry, LoopEntry, NoteEntry, step_path
+from orchestrate.ledger.entries import AsideEntry, LoopEntry, NoteEntry, is_in_a_handler, step_path
 from orchestrate.ledger.journal import Journal
+from orchestrate.ledger.overwriting import path_among
 from orchestrate.outcomes import Outcome
 from orchestrate.system import keep_private, legal_name, name_key
 
@@ -78,7 +79,7 @@ def write_reject_files(journal: Journal) -> list[str]:
 def _take_back(journal: Journal, current: set[str]) -> tuple[list[str], set[str]]:
     """Remove the run's unedited files. Give the edited ones that still count, and their records."""
     run, edited, places = journal.run, [], set[str]()
-    for path in map(Path, dict.fromkeys([*run.reject_files, *run.reject_hashes])):
+    for path in map(Path, run.every_reject_file):
         listed = journal.kept(f"#rejects {path}")
         writer = _writer_of(journal, path) if path.is_file() else run.id
         if writer == run.id and _removed(path):
@@ -159,13 +160,11 @@ def _free_path(journal: Journal, step: str, extension: str, taken: list[str]) ->
             continue
         if not os.path.lexists(path):
             break
-        is_read = path.exists() and any(
-            Path(file).exists() and path.samefile(file) for file in run.files or ()
-        )
+        is_read = path_among(path, run.files or ())
         may_go = path.is_file() and not is_read and (not path.stat().st_size or _writer_of(journal, path))
         if may_go and _removed(path):
             break
-        if str(path) not in (*run.reject_hashes, *run.reject_files):
+        if str(path) not in run.every_reject_file:
             state = "is open in another program, or read-only" if may_go else "is not as any run wrote it"
             cause = f"{path} is the run's source" if is_read else f"{path} {state}"
             journal.put(
@@ -213,7 +212,7 @@ def _records_by_outcome(batch: Batch, account: BatchAccount) -> Iterator[tuple[l
 def _is_held(account: BatchAccount, position: int) -> bool:
     """Whether a server may hold the record. A handler's write, such as an alert, does not count."""
     marks = account.marks(position).items()
-    return any(mark.is_on_the_server and "/on_error/" not in site for site, mark in marks)
+    return any(mark.is_on_the_server and not is_in_a_handler(site) for site, mark in marks)
 
 
 def _warn_of_withheld(journal: Journal, loop: LoopEntry, withheld: int) -> None:

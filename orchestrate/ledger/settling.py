@@ -20,8 +20,12 @@ _FOUND = (Outcome.ACCEPTED, "")
 _NOT_FOUND = (Outcome.NOT_SENT, "it is to be resent.")
 
 
-def settled(write: WriteEntry, delivered: Mapping[int, bool | str], basis: str) -> WriteEntry:
-    """Give the write with these unknown positions settled. Text says why one stays unknown."""
+def settle_write(
+    journal: Journal, write: WriteEntry, delivered: Mapping[int, bool | str], basis: str
+) -> WriteEntry:
+    """Record and give the write with these unknown positions settled. Text says why one stays unknown."""
+    if write.judgement.basis == NO_USABLE_REPLY:  # A gateway's error page must not pass for its answer.
+        journal.forget(write.address)
     outcomes = [write.judgement.of(position) for position in range(write.count)]
     for position, is_there in delivered.items():
         if outcomes[position][0] is Outcome.UNKNOWN:
@@ -32,13 +36,8 @@ def settled(write: WriteEntry, delivered: Mapping[int, bool | str], basis: str) 
     judgement = Judgement(
         *outcomes[0], basis, exceptions, ids=write.judgement.ids, warnings=write.judgement.warnings
     )
-    return replace(write, judgement=judgement, receipt=receipt, awaited=True)
-
-
-def forget_unusable_reply(journal: Journal, write: WriteEntry) -> None:
-    """Drop a reply such as a gateway's error page, which must not pass for a settled write's answer."""
-    if write.judgement.basis == NO_USABLE_REPLY:
-        journal.forget(write.address)
+    journal.conclude(settled := replace(write, judgement=judgement, receipt=receipt, awaited=True))
+    return settled
 
 
 def settle(journal: Journal, delivered: bool, user: str, within: str | None, records: Collection[str]) -> int:
@@ -69,9 +68,7 @@ def settle(journal: Journal, delivered: bool, user: str, within: str | None, rec
         cause = "There is nothing to settle there. An import that has a receipt is settled by `resume`."
         raise FlowError(cause, code=_NOTHING)
     for write, positions in chosen:
-        forget_unusable_reply(journal, write)
-        entry = settled(write, dict.fromkeys(positions, delivered), SETTLED_BY + user)
-        journal.conclude(entry)
+        settle_write(journal, write, dict.fromkeys(positions, delivered), SETTLED_BY + user)
     count = sum(len(positions) for _, positions in chosen)
     journal.run.settlements.append(Settlement(time.time(), user, count * delivered, count * (not delivered)))
     return count

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
@@ -19,6 +18,7 @@ from orchestrate.ledger.entries import (
     RunEntry,
     WriteEntry,
     are_alternatives,
+    is_in_a_handler,
     sent_address,
     step_path,
 )
@@ -26,8 +26,6 @@ from orchestrate.ledger.evidence import skipped_at
 from orchestrate.ledger.home import Home
 from orchestrate.ledger.journal import Journal
 from orchestrate.ledger.outer import OuterBatches
-
-_IN_A_HANDLER = re.compile(r"/on_(pass_)?error/")
 
 
 class Shipment(NamedTuple):
@@ -195,7 +193,7 @@ def _writes_of_records(journal: Journal) -> list[WriteEntry]:
     return [
         write
         for write in sorted(journal.find(WriteEntry), key=lambda write: write.time)
-        if write.loop in with_records and not _IN_A_HANDLER.search(write.address)
+        if write.loop in with_records and not is_in_a_handler(write.address)
         if not write.validate_only or write.stored_anyway
     ]
 
@@ -228,7 +226,7 @@ def _is_tied(shipments: Sequence[Shipment], keys: set[str], runs: Sequence[RunEn
     theirs = shipments[0].run
     for run in runs:
         for earlier, later in ((run, theirs), (theirs, run)):
-            written = {*earlier.reject_files, *earlier.reject_hashes}
+            written = set(earlier.every_reject_file)
             written |= set(earlier.reconciled.reload_files if earlier.reconciled else ())
             if earlier.id in later.skip_sent_by or not written.isdisjoint(later.files or ()):
                 return True

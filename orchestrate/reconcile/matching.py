@@ -18,8 +18,9 @@ from orchestrate.batching.spill import SpillFile
 from orchestrate.connectors.redaction import clipped
 from orchestrate.data import Chunk, picked, to_json, to_text
 from orchestrate.errors import FlowError, InputError, Place, Problem, counted
-from orchestrate.ledger.entries import ON_THE_SERVER, Members
+from orchestrate.ledger.entries import Members
 from orchestrate.ledger.reconciled import NO_AMOUNTS, ONLY_KEYS, ControlTotal, Finding, Reconciled
+from orchestrate.outcomes import ON_THE_SERVER
 from orchestrate.reconcile.comparing import Comparison, Difference
 from orchestrate.reconcile.correspondence import Asked, Correspondence
 from orchestrate.reconcile.declared import Declared
@@ -73,14 +74,8 @@ class Matcher:
         self._server, source = server, server.source
         is_markup = source.format in ("xml", "json", "jsonl")
         needs = needs_of([self._asked.key], server.scope, self._load.loop, markup=is_markup, records=False)
-        try:
-            chunks = filter(len, source.chunks(needs))
-            first = next(chunks, None)
-        except InputError as error:
-            if error.code != "no_match":
-                raise
-            raise InputError(f"{EMPTY} ({error})", source.name, code="empty_read_back") from None
-        if first is None:
+        chunks = filter(len, source.chunks(needs))
+        if (first := next(chunks, None)) is None:
             raise InputError(EMPTY, source.name, code="empty_read_back")
         self._prepare(first)
         for chunk in chain([first], chunks):

@@ -25,9 +25,9 @@ from orchestrate.flows.loading import flow_of
 from orchestrate.ledger.entries import RunEntry, Settlement, WriteEntry
 from orchestrate.ledger.history import Run, current_user
 from orchestrate.ledger.home import Home
-from orchestrate.ledger.outbox import refuse_overwriting
+from orchestrate.ledger.overwriting import refuse_overwriting
 from orchestrate.ledger.reconciled import FINDINGS, FINDINGS_KEPT, ONLY_KEYS, OWN_SOURCE, Finding, Reconciled
-from orchestrate.ledger.settling import forget_unusable_reply, settled
+from orchestrate.ledger.settling import settle_write
 from orchestrate.options import DURATION, noting
 from orchestrate.outcomes import Outcome
 from orchestrate.plugins import load_plugins
@@ -198,8 +198,7 @@ class Reconciliation:
                 self.may_reload += 1
 
     def __repr__(self) -> str:
-        names = ("matched", "missing", "extra", "different")
-        return f"Run {self.run}: " + ", ".join(f"{getattr(self, name):,} {name}" for name in names)
+        return f"Run {self.run}: {self.counts.in_short}"
 
     @property
     def exit_code(self) -> int:
@@ -224,8 +223,7 @@ class Reconciliation:
                     (write,) = journal.find(WriteEntry, address=address)
                     still = {at: found[at] for at in found if write.outcome_of(at) is Outcome.UNKNOWN}
                     if still:
-                        forget_unusable_reply(journal, write)
-                        journal.conclude(settled(write, still, basis))
+                        settle_write(journal, write, still, basis)
                         words += still.values()
                         done += 1 if self._is_document else len(still)
                 if words:

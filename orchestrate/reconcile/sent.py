@@ -10,13 +10,14 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from orchestrate.batching import Batch
+from orchestrate.batching.batch import amounts_in
 from orchestrate.batching.collation import key_text
-from orchestrate.batching.rows import SUM, TOTAL, exact_sum
+from orchestrate.batching.rows import exact_sum
 from orchestrate.batching.spill import MEMORY_BYTES, SpillFile
 from orchestrate.connectors.soap.envelopes import bare
 from orchestrate.data import picked, to_markup
 from orchestrate.data.tables.source import csv
-from orchestrate.outcomes import Outcome
+from orchestrate.outcomes import ON_THE_SERVER, Outcome
 from orchestrate.reconcile.load import Shipment
 from orchestrate.reconcile.trees import Spelling
 
@@ -40,15 +41,11 @@ def contents_in(shipment: Shipment, is_document: bool) -> Contents:
     if (batch := shipment.batch(entry)) is None:
         return Contents(PURGED, [b""] * (1 if is_document else shipment.write.count), keys, {})
     outer = shipment.handed_on()
-    amounts = (_amounts_in(outer[1]) if outer else {}) | _amounts_in(batch)
+    amounts = (amounts_in(outer[1]) if outer else {}) | amounts_in(batch)
     format, body = shipment.body() or (batch.format, batch.body if is_document else b"")
     if body:
         return Contents(Spelling(format), [bare(body) if format == "xml" else body], keys, amounts)
     return Contents(*_records_of(batch), keys, amounts)
-
-
-def _amounts_in(batch: Batch) -> dict[str, list[Decimal]]:
-    return ({SUM: batch.rows[SUM]} if SUM in batch.rows else {}) | batch.rows.under(TOTAL)
 
 
 def _records_of(batch: Batch) -> tuple[Spelling, Sequence[bytes]]:
@@ -115,7 +112,7 @@ class SentRecords:
             outcome = write.outcome_of(at)
             if self.is_document:
                 outcome = Outcome.UNKNOWN if write.is_in_doubt else Outcome.ACCEPTED
-            if outcome not in (Outcome.ACCEPTED, Outcome.UNKNOWN):
+            if outcome not in ON_THE_SERVER:
                 continue
             amounts = {
                 name: exact_sum(each) if self.is_document else each[at]

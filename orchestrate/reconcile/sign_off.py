@@ -11,8 +11,9 @@ from orchestrate.data import open_private
 from orchestrate.data.tables.writing import write_sheets
 from orchestrate.ledger.evidence import timestamp
 from orchestrate.ledger.history import Run
-from orchestrate.ledger.outbox import refuse_replacing
+from orchestrate.ledger.overwriting import refuse_replacing
 from orchestrate.ledger.reconciled import Finding, Reconciled
+from orchestrate.outcomes import LEFT_OUT, OUTCOMES
 
 _ROWS_ON_A_SHEET = 1_000_000
 _LONGEST_TEXT = 32_000
@@ -85,9 +86,7 @@ def _summary(run: str, runs: Sequence[Run], counts: Reconciled) -> Iterator[Sequ
     yield ()
     yield f"{units} delivered", counts.sent
     yield f"{units} read back", counts.read_back
-    for name in ("matched", "missing", "different", "extra"):
-        yield name.capitalize(), getattr(counts, name)
-    yield from ((name.capitalize(), count) for name, count in counts.rarer_counts)
+    yield from ((name.capitalize(), count) for name, count in (*counts.usual_counts, *counts.rarer_counts))
     yield from [("Settled by what was found", counts.settled)] if counts.settled else ()
     yield from [("Released to be sent again", counts.released)] if counts.released else ()
     if counts.totals:
@@ -105,7 +104,7 @@ def _summary(run: str, runs: Sequence[Run], counts: Reconciled) -> Iterator[Sequ
         yield from ((), ("Run", each.id, f"{details.flow}: {summary.status}"))
         yield "Started", timestamp(details.started), f"by {details.user}"
         yield from (("Sent to", str(target)) for target in summary.targets)
-        for name in ("read", "filtered", "dropped", "invalid", "accepted", "rejected", "unknown", "not_sent"):
+        for name in ("read", *LEFT_OUT, *OUTCOMES):
             if count := sum(
                 getattr(loop, name) for loop in summary.loops if loop.may_write and "/" not in loop.address
             ):

@@ -13,6 +13,7 @@ from typing import Any
 
 import msgspec
 
+from orchestrate.batching.batch import amounts_in
 from orchestrate.data import decode, to_text
 from orchestrate.errors import EvaluationError
 from orchestrate.ledger.accounts import BatchAccount
@@ -38,7 +39,7 @@ from orchestrate.ledger.summary import LoopSummary, Summary
 from orchestrate.outcomes import Outcome
 from orchestrate.report.activity import Owner, Row, activity, owner_of
 from orchestrate.report.markup import amount
-from orchestrate.report.records import AMOUNT, RecordList, amounts_in, totals_of
+from orchestrate.report.records import AMOUNT, RecordList, totals_of
 
 _PARCEL_BYTES = 500_000
 
@@ -184,7 +185,7 @@ class _FactReader:
         elif self._is_kept and batch.spooled and (self._contents or len(account.counts()) > 1):
             kept = self._journal.load_batch(batch.spooled)
         listed.count_batch(loop, batch, account, self._evidence.hands_on(batch.loop, batch.number), kept)
-        if kept and self._contents and (amounts := amounts_in(kept).get(AMOUNT)):
+        if kept and self._contents and (amounts := amounts_in(kept, AMOUNT).get(AMOUNT)):
             self._amounts[batch.loop, batch.number] = dict(
                 zip(members_of(batch).numbers, amounts, strict=True)
             )

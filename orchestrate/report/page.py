@@ -15,7 +15,7 @@ import msgspec
 
 from orchestrate.errors import FlowError
 from orchestrate.ledger.history import Run
-from orchestrate.ledger.outbox import refuse_overwriting
+from orchestrate.ledger.overwriting import refuse_overwriting
 from orchestrate.report import sections, signoff
 from orchestrate.report.activity import HEADINGS
 from orchestrate.report.facts import Facts, packed, read_facts

@@ -10,7 +10,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from orchestrate.batching import Batch, exact_sum
-from orchestrate.batching.rows import SUM, TOTAL
+from orchestrate.batching.batch import amounts_in
 from orchestrate.ledger.accounts import UNTOUCHED, UNTRACED, BatchAccount
 from orchestrate.ledger.entries import BatchEntry, LoopEntry
 from orchestrate.ledger.evidence import RecordEvidence
@@ -108,7 +108,7 @@ class RecordList:
             for name, total in totals_of(entry).items():
                 self._add_amount(name, min(outcomes) if len(outcomes) == 1 else UNSPLIT, [total])
             return
-        for name, amounts in amounts_in(kept).items():
+        for name, amounts in amounts_in(kept, AMOUNT).items():
             for outcome, positions in runs:
                 self._add_amount(name, outcome, [amounts[at] for at in positions])
 
@@ -161,7 +161,3 @@ def _outcome_of(loop: LoopEntry, outcome: str, basis: str, is_handed_on: bool) -
 def totals_of(entry: BatchEntry) -> dict[str, Decimal]:
     """A batch's amounts, by name."""
     return ({} if entry.sum is None else {AMOUNT: entry.sum}) | entry.totals
-
-
-def amounts_in(batch: Batch) -> Mapping[str, list[Decimal]]:
-    return ({AMOUNT: batch.rows[SUM]} if SUM in batch.rows else {}) | batch.rows.under(TOTAL)

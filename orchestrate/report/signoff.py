@@ -38,12 +38,12 @@ def settled_as(settlement: Settlement) -> str:
 
 
 def reconciled_in_short(found: Reconciled) -> str:
-    kinds = ("matched", "missing", "different", "extra")
-    counts = ", ".join(f"{getattr(found, kind):,} {kind}" for kind in kinds)
     rarer = "".join(f"; {count:,} {name}" for name, count in found.rarer_counts)
     what = f"Step {found.step} alone was reconciled" if found.step else "Reconciled"
     unit = ", counting whole documents" if found.unit == "document" else ""
-    return f"{what} by {found.user} on {moment(found.time)} UTC{unit}: {counts}{rarer}. {found.verdict}"
+    return (
+        f"{what} by {found.user} on {moment(found.time)} UTC{unit}: {found.in_short}{rarer}. {found.verdict}"
+    )
 
 
 def is_outdated(facts: Facts) -> bool:

@@ -34,7 +34,8 @@ from orchestrate.steps.request_call import StepCall
 from orchestrate.steps.request_model import Prepared, made_as
 from orchestrate.steps.template import as_document
 
-METHODS = ("get", "head", "post", "put", "patch", "delete", "options")
+READS = ("get", "head")
+METHODS = (*READS, "post", "put", "patch", "delete", "options")
 LARGEST_TENANT_REPLY = 500_000_000
 NEAR = 0.8  # The share of a tenant's limit from which there is a warning.
 _TEXT_FORMATS = ("xml", "json", "csv", "text")
@@ -131,7 +132,7 @@ class Http(RequestStep, keyword="http"):
         return self.method or ("post" if self.body or self.text or self.multipart else "get")
 
     def is_evident_read(self) -> bool:
-        return self._method in ("get", "head")
+        return self._method in READS
 
     def run(self, context: Context) -> Mapping[str, Any]:
         outputs = super().run(context)

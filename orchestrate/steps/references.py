@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from orchestrate import lazy
 from orchestrate.connectors import Attempt, Connection, Reply, Request, Verdict
-from orchestrate.connectors.http.verdicts import refuses_credentials
+from orchestrate.connectors.http.verdicts import refuses_permission
 from orchestrate.connectors.soap.envelopes import opening_of, own_payload
 from orchestrate.connectors.workday.conventions import WD, service_url
 from orchestrate.connectors.workday.ids import created_ids, referred_ids, subject_of
@@ -163,8 +163,7 @@ class _ListingCall(WebCall):
 
     def attempt(self, timeout: float | None) -> Attempt:
         made = super().attempt(timeout)
-        is_forbidden = made.reply and not refuses_credentials(made.reply, made.reply.fault)
-        if made.verdict is Verdict.SIGN_IN and is_forbidden and made.status in (403, 500):
+        if made.verdict is Verdict.SIGN_IN and made.reply and refuses_permission(made.reply, made.fault):
             return made._replace(verdict=Verdict.REJECTED)
         return made
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import gzip
 import re
-import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, cached_property
@@ -21,6 +19,7 @@ from orchestrate.connectors.messages import header_in
 from orchestrate.connectors.polling import PolledJob
 from orchestrate.connectors.receipts import unread_job
 from orchestrate.data import Document
+from orchestrate.data.streams import gunzipped
 from orchestrate.engine.calls.call import Addressing, read
 from orchestrate.engine.calls.jobs import new_job
 from orchestrate.engine.calls.web import WebCall, asking, reply_of
@@ -146,11 +145,10 @@ class StepCall(WebCall):
     def check(self, body: bytes) -> list[str]:
         if (results := self._step.results) and results.function:
             loaded(results.function)  # So that one which cannot be imported is found before anything leaves.
-        if body.startswith(b"\x1f\x8b") and self.prepared.format != "binary":
-            try:
-                body = gzip.decompress(body)
-            except (OSError, EOFError, zlib.error):
+        if self.prepared.format != "binary":
+            if (plain := gunzipped(body)) is None:
                 return ["not well-formed gzip."]
+            body = plain
         checks = [self.prepared.check, self._step.schema and _schema_check(self._step.schema)]
         found = [message for check in checks if check for message in check(body)]
         return found if any(checks) or not body else well_formed(body, self.prepared.format)

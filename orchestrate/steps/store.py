@@ -19,6 +19,7 @@ from orchestrate.data import (
     to_json,
     workbook,
 )
+from orchestrate.data.options import encoding_mistake
 from orchestrate.engine.context import Context
 from orchestrate.engine.step import Step
 from orchestrate.errors import EvaluationError
@@ -39,10 +40,8 @@ from orchestrate.steps.template import as_document, labels_in
 
 
 def _encoding(value: object) -> str:
-    try:
-        "".encode(name := TEXT.convert(value))
-    except LookupError:
-        raise ValueError(f'"{value}" is not an encoding. Try utf-8, utf-8-sig or cp1252.') from None
+    if mistake := encoding_mistake(name := TEXT.convert(value)):
+        raise ValueError(mistake)
     return name
 
 

@@ -25,6 +25,7 @@ from orchestrate.options import FLAG, TEXT, Options, choice, named, nested, opti
 from orchestrate.sandbox.listener import Listener
 from orchestrate.sandbox.settings import Settings
 from orchestrate.sandbox.wire import TENANT_PATH, Incoming, Outgoing, Received
+from orchestrate.steps.http import METHODS
 from orchestrate.testing.comparing import CONTENT, Content, shown
 
 _MEDIA_TYPES = {
@@ -66,7 +67,7 @@ class RequestPattern(Content):
 
     shorthand = "path"
 
-    method = option(choice("get", "head", "post", "put", "patch", "delete"), "Its method.", None)
+    method = option(choice(*METHODS), "Its method.", None)
     path = option(TEXT, "Its path, without `/ccx/service/TENANT`. A `*` stands for any text.", None)
     query = option(named(TEXT), "Query parameters that it has.", {})
     headers = option(named(TEXT), "Headers that it has.", {})

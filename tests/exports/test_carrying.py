@@ -233,3 +233,8 @@ def test_a_log_that_lists_a_skipped_record_does_not_make_it_accepted():
         summary = flow.run({"rows": [{"id": name} for name in "ABC"]})
     assert summary.status == "succeeded"
     assert (summary.loops[0].accepted, summary.loops[0].unknown) == (2, 1)
+
+
+def test_a_body_that_only_starts_as_gzip_does_is_still_sent(tally):
+    tally(ROWS, post('("1f8b0800000000000003ff" + data.Rows.xml.toHex()).fromHex()'))
+    assert tally.summary.status == "succeeded"

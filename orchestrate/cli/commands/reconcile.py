@@ -105,7 +105,7 @@ def _print_json(found: Reconciliation) -> None:
     counts = asdict(found.counts)
     document = {
         "run": found.run,
-        **{name: counts.pop(name) for name in ("matched", "missing", "extra", "different")},
+        **{name: counts.pop(name) for name, _ in found.counts.usual_counts},
         **counts,
         "warnings": [warning._asdict() for warning in found.counts.warnings],
         "details": list(map(asdict, islice(found.findings(), _IN_JSON))),
@@ -117,11 +117,7 @@ def _print(found: Reconciliation) -> None:
     counts = found.counts
     order = {"missing": 0, "different": 1, "unknown": 2, "extra": 3}
     first = nsmallest(_SHOWN, found.findings(), key=lambda each: (order[each.kind], each.line))
-    say(
-        f"{counted(counts.sent, counts.unit)} delivered, {counts.read_back:,} read back: "
-        f"{counts.matched:,} matched, {counts.missing:,} missing, "
-        f"{counts.different:,} different, {counts.extra:,} extra"
-    )
+    say(f"{counted(counts.sent, counts.unit)} delivered, {counts.read_back:,} read back: {counts.in_short}")
     for name, count in counts.rarer_counts:
         say(f"  {count:,} {name}")
     table(_HEADING, map(_row, first), "  ")

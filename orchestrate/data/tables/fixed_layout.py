@@ -18,6 +18,7 @@ import msgspec
 
 from orchestrate.data import limits, streams
 from orchestrate.data.convert import to_text
+from orchestrate.data.options import encoding_mistake
 from orchestrate.errors import EvaluationError, FlowError, counted, did_you_mean
 
 _OVERPUNCH = {"+": "{ABCDEFGHI", "-": "}JKLMNOPQR"}
@@ -206,11 +207,10 @@ class FixedLayout(msgspec.Struct, omit_defaults=True):
         for name, times in Counter(field.name for field in self.named("header", "detail")).items():
             if times > 1:
                 yield f'two fields of the header and the detail are named "{name}". Rename one.'
-        try:
-            if len("a".encode(self.encoding)) > 1 and self.widths == "bytes":
-                yield f"widths cannot count bytes in {self.encoding}. Count characters."
-        except LookupError:
-            yield f'"{self.encoding}" is not an encoding. Try utf-8 or cp1252.'
+        if mistake := encoding_mistake(self.encoding):
+            yield mistake
+        elif len("a".encode(self.encoding)) > 1 and self.widths == "bytes":
+            yield f"widths cannot count bytes in {self.encoding}. Count characters."
 
     def new_totals(self) -> ControlTotals:
         return ControlTotals(self)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import re
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from hashlib import sha256
@@ -17,17 +16,15 @@ from orchestrate.connectors import (
     Retry,
     Verdict,
     holds_placeholder,
-    is_like_a_token,
-    names_a_credential,
 )
 from orchestrate.connectors.jobs import Receipt
-from orchestrate.connectors.redaction import is_made_like_a_token, names_an_id
-from orchestrate.data import Document, encode, evident_format, local_name
+from orchestrate.data import encode
+from orchestrate.engine.calls.logins import credentials_in, tokens_in
 from orchestrate.engine.context import Context, TimedOut
 from orchestrate.engine.control import Cached, Halted
 from orchestrate.engine.effects import refuse_placeholders
 from orchestrate.engine.outputs import NeedsResult
-from orchestrate.errors import InputError, Problem, StepError
+from orchestrate.errors import Problem, StepError
 from orchestrate.expressions import TextTemplate
 from orchestrate.expressions.passes import Passes
 from orchestrate.ledger.destination import Destination, origin_in
@@ -35,7 +32,6 @@ from orchestrate.outcomes import Judgement, Outcome
 from orchestrate.waiting import blocking
 
 _MOST_RENEWALS = 20  # For one call. Other workers may use up a new session before its turn comes.
-_USUAL_HEADERS = ("content-", "connection", "cache-", "transfer-", "vary", "server", "pragma")
 
 
 class Addressing(msgspec.Struct):
@@ -145,57 +141,15 @@ def attempt(context: Context, call: OutgoingCall, timeout: float | None) -> Atte
     """One attempt, cut off at the timeout. A Retry-After holds back the whole connection."""
     tried = call.attempt(None) if timeout is None else _cut_off(call, timeout)
     if (fields := context.secret_fields) is not None and tried.value is not None:
-        context.session.clients.learn(*_credentials_in(tried.value, fields))
+        context.session.clients.learn(*credentials_in(tried.value, fields))
     elif (fields := context.suspect_fields) is not None and tried.value is not None:
-        context.session.clients.learn(*_tokens_in(tried.value, fields))
+        context.session.clients.learn(*tokens_in(tried.value, fields))
     control, message = context.session.control, context.session.clients.redacted(tried.message)
     if tried.retry_after and call.client:
         control.hold(call.client, call.rate_limit, tried.retry_after)
     if tried.verdict is Verdict.SIGN_IN:
         control.halt(Problem("retry_after" if tried.status in (429, 503) else "sign_in", message))
     return tried if message == tried.message else tried._replace(message=message)
-
-
-def _credentials_in(reply: Any, fields: set[str]) -> list[str]:
-    """The fields of a login's reply that are credentials. If the flow names none, all that could be one."""
-    texts = [(name, text) for name, text in _texts_in(reply, "") if len(text) >= 4]
-    used = [text for name, text in texts if name in fields]
-    words = [(name, text) for name, text in texts if len(text) >= 8 and not re.search(r"\s|://", text)]
-    return used + [
-        text
-        for name, text in words
-        if names_a_credential(name) or name == "refresh" or not (used or name.startswith(_USUAL_HEADERS))
-    ]
-
-
-def _tokens_in(reply: Any, fields: set[str]) -> list[str]:
-    """Those of these fields that look like tokens. Where a path or a function picks one, any may be."""
-    is_any = not fields or bool(fields & {"response", "headers", "result"})
-    return [
-        text
-        for name, text in _texts_in(reply, "")
-        if (name in fields or is_any) and not names_an_id(name)
-        if (is_like_a_token if name in fields and names_a_credential(name) else is_made_like_a_token)(text)
-    ]
-
-
-def _texts_in(value: Any, name: str) -> Iterator[tuple[str, str]]:
-    if isinstance(value, bytes):
-        format, name = evident_format(value), "response"
-        try:
-            value = Document(value, format).tree if format else value.decode(errors="replace")
-        except InputError:
-            return
-        if format == "xml":
-            for element in value.iter("*"):
-                yield from _texts_in({local_name(element.tag): element.text, **element.attrib}, name)
-    if isinstance(value, dict | list | tuple):
-        for key, member in (
-            value.items() if isinstance(value, dict) else ((name or "result", m) for m in value)
-        ):
-            yield from _texts_in(member, str(key).lower())
-    elif isinstance(value, str):
-        yield name, value.strip()
 
 
 def _cut_off(call: OutgoingCall, timeout: float) -> Attempt:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gzip
 from base64 import b64encode
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -14,6 +13,7 @@ from typing import Any, cast
 from orchestrate import lazy
 from orchestrate.data import Document, Source, to_text
 from orchestrate.data.objects import ValuesSource
+from orchestrate.data.streams import gunzipped
 from orchestrate.engine.calls.lineage import Lineage, lineage_of
 from orchestrate.engine.context import Context
 from orchestrate.engine.control import Cached
@@ -132,9 +132,8 @@ def carried_by(context: Context, body: bytes) -> FoldedBatches:
             folds |= _outermost_folds(context)
     if not folds:
         return []
-    if body.startswith(b"\x1f\x8b") and all(fold.content != body for fold, _ in folds.values()):
-        with suppress(OSError, EOFError):  # It only starts as gzip does.
-            body = gzip.decompress(body)
+    if all(fold.content != body for fold, _ in folds.values()):
+        body = gunzipped(body) or body
     sent = _Comparable(context, body)
     return [(loop, runs) for (loop, _), (fold, runs) in folds.items() if sent.holds(fold)]
 

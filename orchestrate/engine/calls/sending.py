@@ -15,7 +15,7 @@ from orchestrate.engine.context import Context
 from orchestrate.errors import InputError, OrchestrateError
 from orchestrate.ledger.entries import SIGN_IN_REFUSED, AttemptEntry, WriteEntry
 from orchestrate.ledger.repeats import Offer
-from orchestrate.outcomes import NO_USABLE_REPLY, Judgement, Outcome
+from orchestrate.outcomes import NO_USABLE_REPLY, ON_THE_SERVER, Judgement, Outcome
 
 _LONGEST_MESSAGE = 10_000
 
@@ -84,7 +84,7 @@ def _record_the_attempt(context: Context, done: WriteEntry, record: AttemptEntry
 def _still_in_doubt(done: WriteEntry, doubt: Judgement) -> WriteEntry:
     """Give the write with only its acceptances standing, since an earlier attempt may have landed."""
     now = done.judgement
-    if done.validate_only or done.outcomes <= {Outcome.ACCEPTED, Outcome.UNKNOWN}:
+    if done.validate_only or done.outcomes <= ON_THE_SERVER:
         return done
     stored = {at: now.of(at) for at in range(done.count) if now.of(at)[0] is Outcome.ACCEPTED}
     exceptions, basis = {**doubt.exceptions, **stored}, now.basis if stored else doubt.basis

@@ -17,7 +17,7 @@ from orchestrate.engine.effects import refuse_placeholders
 from orchestrate.engine.preflight import report_defects
 from orchestrate.errors import InputError, MissingValue, StepError
 from orchestrate.ledger.entries import NoteEntry, WriteEntry, is_inside, sent_address
-from orchestrate.ledger.settling import forget_unusable_reply, settled
+from orchestrate.ledger.settling import settle_write
 from orchestrate.ledger.summary import WRITE_FAILED
 from orchestrate.outcomes import IN_FLIGHT, Outcome
 
@@ -211,12 +211,7 @@ def _looked_up(context: Context, call: OutgoingCall, earlier: WriteEntry) -> Wri
         fix = "Use `orchestrate reconcile --settle`, or `orchestrate settle`."
         context.warn("lookup_of_update", f"Step {context.step_path}: {cause} {fix}")
         found = {position: is_there for position, is_there in found.items() if keys[position] not in updates}
-    if not found:
-        return earlier
-    forget_unusable_reply(session.journal, earlier)
-    entry = settled(earlier, found, "lookup")
-    session.journal.conclude(entry)
-    return entry
+    return settle_write(session.journal, earlier, found, "lookup") if found else earlier
 
 
 def _updates_among(context: Context, call: OutgoingCall, keys: set[str]) -> set[str | bytes]:

@@ -37,7 +37,8 @@ from orchestrate.ledger.held_back import must_start_anew
 from orchestrate.ledger.history import batch_address, current_user
 from orchestrate.ledger.home import Home
 from orchestrate.ledger.journal import Journal
-from orchestrate.ledger.outbox import Outbox, batch_files_in, refuse_overwriting
+from orchestrate.ledger.outbox import Outbox
+from orchestrate.ledger.overwriting import batch_files_in, refuse_overwriting
 from orchestrate.ledger.summarising import summarise
 from orchestrate.ledger.summary import Summary
 
@@ -286,7 +287,7 @@ def _absolute(path: str | Path | None) -> str | None:
 def _refuse_as_reject_file(rejects: Path, protected: list[str], folder: str | Path | None) -> None:
     """The source's format decides the extension, so any file of that stem may be replaced."""
     with Home(folder) as home:
-        ours = {path for run in home.runs() for path in (*run.reject_files, *run.reject_hashes)}
+        ours = {path for run in home.runs() for path in run.every_reject_file}
     for namesake in rejects.parent.glob(f"{rejects.stem}*"):
         if namesake.stem == rejects.stem and str(namesake) not in ours:
             refuse_overwriting(namesake, protected)

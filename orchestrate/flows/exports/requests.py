@@ -14,7 +14,7 @@ from orchestrate.flows.exports.envelope import Expr, Part, chosen
 from orchestrate.flows.exports.names import as_template, hole
 from orchestrate.flows.exports.tenant import Need, credential_from_environment
 from orchestrate.flows.exports.translation import BUILT_IN, Data, Translation, present, translates
-from orchestrate.steps.http import LARGEST_TENANT_REPLY, METHODS
+from orchestrate.steps.http import LARGEST_TENANT_REPLY, METHODS, READS
 
 _RESPONSE_FORMATS = {"Xml": "xml", "Json": "json", "Csv": "csv", "Text": "text", "Any": None}
 _OUTPUTS = {"responseStatusCode": "status", "responseHeaders": "headers"}
@@ -127,7 +127,7 @@ def _http(translation: Translation, node: Part) -> Data:
 @translates("SendWorkdayApiRequest", "SendHttpRequest", "Http")
 def request(translation: Translation, node: Part) -> Data:
     step, name = _http(translation, node) | {"fail_on_status": False}, node.get("name", str)
-    if step["method"] not in ("get", "head"):
+    if step["method"] not in READS:
         translation.senders.append(name)
         if translation.has_setting("resend_delivered", name):
             step["every_run"] = True
