@@ -14,10 +14,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
 from itertools import chain, compress, count
+from typing import Annotated
 from urllib.parse import unquote
+
+import msgspec
 
 from orchestrate import lazy
 from orchestrate.data import limits, streams
+from orchestrate.data.search import holds
 from orchestrate.data.source import picked
 from orchestrate.data.tables import cells
 from orchestrate.data.tables.cells import CellType, PartlyStruck
@@ -34,6 +38,7 @@ from orchestrate.data.xml_tree import Element, growing_tree, local_name, parse_x
 
 BLOCK_BYTES = 1 << 18
 _KEPT_BYTES = 1 << 26  # A sheet up to this size is unpacked only once.
+_POSITIONS = msgspec.json.Decoder(list[Annotated[int, msgspec.Meta(ge=0)]])
 _TRUE = ("1", "true")
 # The formats that a workbook names by number only. Those from 27 on are East Asian and Thai.
 _BUILT_IN = {
@@ -206,6 +211,9 @@ class Workbook:
         return tuple(map(_unescaped, texts) if "_x" in xml else texts)
 
     def _shared_texts(self, stored: Sequence[str]) -> list[str]:
+        with suppress(msgspec.DecodeError, IndexError):  # As JSON, they take a third of the time.
+            if len(positions := _POSITIONS.decode(f"[{','.join(stored)}]")) == len(stored):
+                return picked(self._strings, positions)
         if "".join(stored).isdecimal():
             with suppress(IndexError):
                 return picked(self._strings, list(map(int, stored)))
@@ -258,7 +266,7 @@ class _XlsxSheet(Sheet):
         found, rest, blocks = set[Merge](), b"", self._book.blocks(self._path)
         self._unpacked = list(blocks) if self._book.size_of(self._path) <= _KEPT_BYTES else []
         for block in self._unpacked or blocks:
-            if b"g" in (block := rest + block) and b"mergeCell" in block:
+            if holds(block := rest + block, b"mergeCell"):
                 for left, top, right, bottom in _MERGE.findall(block[: block.rfind(b">")]):
                     columns = column_index(left.decode()), column_index(right.decode())
                     found.add(Merge(int(top), columns[0], int(bottom), columns[1]))
@@ -283,13 +291,14 @@ class _XlsxSheet(Sheet):
         self._note_hidden_columns(parse_xml(head + b"</worksheet>", self._book.name))
         rest = b""
         for block in chain([first], blocks):
-            rows, end, _ = (rest + block).partition(b"</sheetData>")
-            if not end:
+            if end := holds(rows := rest + block, b"</sheetData>"):
+                rows = rows.partition(b"</sheetData>")[0]
+            else:
                 rows, row_end, rest = rows.rpartition(b"</row>")
                 rows += row_end
             if len(rest) > limits.MAX_MARKUP_BYTES:
                 break
-            yield self._matched(pattern, rows.decode(), bool(end) and block is first)
+            yield self._matched(pattern, rows.decode(), end and block is first)
             if end:
                 return
         raise _NotPlain
