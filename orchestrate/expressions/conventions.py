@@ -119,15 +119,18 @@ class Conventions:
 
     def _may_doubt_a_point(self, values: list[Any], points: Points) -> bool:
         is_sure = points.usual == "decimal" or (points.usual == "typed" and not points.untyped)
-        is_sure |= points.usual == "likely" and not has_decimal_comma(self._scope.locale)
         if is_sure and self.origin.is_files():
             return False
-        texts = values if set(map(type, values)) == {str} else distinct_texts(values)
-        return (
-            self._scope.origins.may_doubt_a_point(texts)
-            if is_sure
-            else bool(THREE_DECIMALS.search(" ".join(texts)))
-        )
+        try:
+            texts = " ".join(values)
+        except TypeError:
+            texts = " ".join(distinct_texts(values))
+        if not THREE_DECIMALS.search(texts):
+            return False
+        is_likely = points.usual == "likely" and not has_decimal_comma(self._scope.locale)
+        if is_likely and self.origin.is_files():
+            return self.origin.may_group_by_points()
+        return self._scope.origins.may_doubt_a_point([texts]) if is_sure or is_likely else True
 
     def _points_of(self, term: Term, chunk: Chunk) -> Points:
         fields, _ = Usage(term).fields(self._loop_name)

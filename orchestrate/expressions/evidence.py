@@ -125,8 +125,9 @@ class Evidence:
     def doubts_a_point(self) -> bool:
         """Whether it has a value such as 1.200 that may be other than 1.2, under a locale that agrees."""
         return any(
-            usual == "unknown" and held and _only(marks.shown, POINT, COMMA) != POINT
+            COMMA in marks.shown or (usual == "unknown" and POINT not in marks.shown)
             for marks, usual, held in self._places()
+            if held and usual in ("unknown", "likely")
         )
 
     def kinds_of_cell(self, text: str) -> set[bool]:
@@ -185,6 +186,11 @@ def needs_its_column(text: str) -> bool:
 
 def any_needs_its_column(texts: list[str]) -> bool:
     return bool(_WRITTEN.search("\n".join(set("\n".join(texts).translate(_SHAPES).split("\n")))))
+
+
+def any_shows_a_comma(lines: str) -> bool:
+    """Whether one of these lines is a number only with a decimal comma."""
+    return any(number_readings(each).keys() == {COMMA} for each in {*lines.translate(_SHAPES).split("\n")})
 
 
 def two_way_part(text: str) -> str:

@@ -91,12 +91,16 @@ class Origin:
     def has_any(self, *kinds: str) -> bool:
         return not self.once("kinds", lambda search: search.kinds()).isdisjoint(kinds)
 
+    def may_group_by_points(self) -> bool:
+        """If not, its 1.200 is 1.2 under a locale that agrees, and no column needs to be searched."""
+        return self.has_any("unknown", "typed") or self.once("commas", lambda s: s.may_show_a_comma())
+
     def holders(self) -> dict[str, list[Evidence]]:
         return self.once("holders", lambda search: search.holders())
 
     def doubts_a_point(self) -> bool:
         """Whether some text such as 1.200 in it may be other than 1.2, under a locale that agrees."""
-        if not self.has_any("unknown", "typed"):
+        if not self.may_group_by_points():
             return False
         columns = chain.from_iterable(self.holders().values())
         return self.once("doubts", lambda _: any(map(Evidence.doubts_a_point, set(columns))))
@@ -253,8 +257,8 @@ class Origins(NamedTuple):
 
     def _may_doubt(self, text: str) -> bool:
         own: Origin | None = text.place.first().origin if isinstance(text, Cell) else None
-        if own and (own.has_any("unknown", "typed") or own.is_files()):
-            return own.has_any("unknown", "typed")
+        if own and (own.may_group_by_points() or own.is_files()):
+            return own.may_group_by_points()
         return self.may_doubt_a_point([text])
 
     def _all(self) -> list[Origin]:
@@ -281,8 +285,10 @@ def _holders(origins: Sequence[Origin], text: str, locale: str | None) -> list[E
     if not (origins and (part := two_way_part(text))):
         return []
     sources = _sources_of(origins)
-    if locale is None or (GROUPED_OR_DECIMAL.fullmatch(text) and not has_decimal_comma(locale)):
+    if locale is None:
         sources = [origin for origin in sources if origin.has_any("unknown", "typed")]
+    elif GROUPED_OR_DECIMAL.fullmatch(text) and not has_decimal_comma(locale):
+        sources = [origin for origin in sources if origin.may_group_by_points()]
     return [column for origin in sources for column in origin.holders().get(part, ())]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from functools import cached_property
@@ -11,6 +12,7 @@ from typing import Any
 
 from orchestrate.data import (
     Chunk,
+    Document,
     Field,
     Needs,
     Record,
@@ -22,11 +24,13 @@ from orchestrate.data import (
     jsonpath,
 )
 from orchestrate.data.rejects import noted_name
-from orchestrate.expressions.evidence import Evidence
+from orchestrate.expressions.evidence import Evidence, any_shows_a_comma
 from orchestrate.waiting import Shared
 
 Names = tuple[str, ...]
 _RECORDS = Needs(records=True)
+_TWO_POINTS = re.compile(rb"\.[0-9]{3}\.[0-9]{3}")
+_LONGEST_CELL = 100  # Bytes, of those that are looked for.
 
 
 class Search(Shared):
@@ -81,6 +85,13 @@ class Search(Shared):
         workbooks = {"typed" for _, format in formats if format == "excel"}
         return workbooks | {chunk.points.usual for first in firsts for chunk in first}
 
+    def may_show_a_comma(self) -> bool:
+        """Whether a decimal comma may stand where a point is only likely. Files are just scanned for it."""
+        tables = [each.document for each in self.source.documents() if each.layout.format == "csv"]
+        if not self.source.documents():
+            return "likely" in self.kinds()
+        return bool(tables) and (bool(self.source.noted) or any(map(_has_a_decimal_comma, tables)))
+
     def is_repeatable(self) -> bool:
         return self.source.is_repeatable
 
@@ -103,6 +114,18 @@ def files_of(source: Source) -> Hashable:
     documents = [(each.document, each.path) for each in source.documents()]
     are_files = all(document.path and not document._spool for document, _ in documents)
     return tuple((str(d.path), d.format, repr(d.options), path) for d, path in documents) if are_files else ()
+
+
+def _has_a_decimal_comma(table: Document) -> bool:
+    """Between commas, only a quoted cell or one such as 1.200.000 can show that convention."""
+    quote, before = (table.options.quote or '"').encode(), b""
+    quoted = re.compile(rb"%b([^%b,\n]{0,40}[0-9],[0-9][^%b,\n]{0,40})%b" % ((re.escape(quote),) * 4))
+    for block in table.utf8_blocks():
+        block, before = before + block, block[-_LONGEST_CELL:]
+        cells = quoted.findall(block) if quote in block else []
+        if _TWO_POINTS.search(block) or any_shows_a_comma(b"\n".join(cells).decode(errors="replace")):
+            return True
+    return False
 
 
 def _members(value: Any) -> list[Any]:

@@ -137,3 +137,39 @@ def test_a_copy_from_a_table_that_no_loop_reads_is_not_read_alone(write, text):
     flow = o.Flow("f", inputs={"source": {"type": "file"}}, steps=[o.Log("L", message=".")], outputs=outputs)
     assert "is ambiguous" in flow.run({"source": write("pay.csv", COMMAS)}).errors[0].message
     assert flow.run({"source": write("pay.csv", POINTS)}).outputs == {"n": Decimal("1.2")}
+
+
+@pytest.mark.parametrize("kind", ["file", "list"])
+@pytest.mark.parametrize("shown", ["850,50", "1.200.000", "-1.850,50 €"])
+@pytest.mark.parametrize("in_a_fold", [True, False])
+def test_between_commas_a_decimal_comma_counts_even_in_a_record_that_is_left_out(
+    write, kind, shown, in_a_fold
+):
+    rows = [{"id": "A", "amount": "1.200"}, {"id": "B", "amount": shown}]
+    cell = f'"{shown}"' if "," in shown else shown
+    items = o.read(write("pay.csv", f"id,amount\nA,1.200\nB,{cell}\n")) if kind == "file" else rows
+    text, options = "={{item.amount.toNumber()}}", {"items": items, "filter": 'item.id == "A"'}
+    with Server({}) as server:
+        if in_a_fold:
+            put = o.Http("Put", url=server.url, body="batch")
+            loop = o.BatchLoop("L", fold={"format": "text", "item": text}, steps=[put], **options)
+        else:
+            loop = o.Loop("L", steps=[o.Http("Put", url=server.url, text=text)], **options)
+        summary = o.Flow("f", steps=[loop]).run()
+    assert (server.requests, '.toNumber("de_DE")' in summary.errors[0].message) == ([], True)
+
+
+def test_a_decimal_comma_in_another_column_leaves_rates_as_they_are(first_sent):
+    assert first_sent('id,amount,note\nA,1.125,"3,5"\nB,2,\n', "{{item.amount.toNumber()}}") == 1.125
+
+
+def test_a_reject_file_with_commas_does_not_settle_what_its_source_left_open(write):
+    def run(path):
+        put = o.Http("Put", url=server.url, text="={{item.amount.toNumber()}}")
+        loop = o.Loop("L", items=o.read(path), filter='item.id != "B"', skip_invalid=True, steps=[put])
+        return o.Flow("f", steps=[loop]).run()
+
+    with Server({}) as server:
+        [rejects] = run(write("pay.csv", 'id,amount\nA,1.200\nB,"850,50"\nC,3\n')).reject_files
+        run(rejects)
+    assert [each.text for each in server.requests] == ["=3"]
