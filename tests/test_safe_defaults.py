@@ -297,7 +297,8 @@ def test_two_fields_are_not_compared_as_texts_where_numbers_would_differ(one, co
     ("kept", "sent", "amounts"),
     [
         ("item.pay", 'item.pay.replace("x", "").toNumber()', ["1200", "3.50"]),
-        ("item.pay", '("-" + item.pay).toNumber()', None),
+        ("item.pay", '("-" + item.pay).toNumber()', ["-1200", "-3.50"]),
+        ("item.pay", '(item.id.substring(0, 0) + "1.200").toNumber()', None),
         ("item.pay", 'data.V.pay.remove("x") * 1', ["1200", "3.50"]),
         ('item.pay.remove("x")', "data.V.pay.toNumber()", ["1200", "3.50"]),
         ("item.pay", '(if (item.id == "") item.id else item.pay).toNumber()', ["1200", "3.50"]),

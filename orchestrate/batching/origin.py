@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
-from orchestrate.batching.rules import Selecting
+from orchestrate.batching.rules import Batching, Selecting
 from orchestrate.data import Source, source_of
 from orchestrate.expressions import Expression, Scope
 from orchestrate.expressions.origins import Origin, Place
+from orchestrate.expressions.search import Names
+from orchestrate.expressions.usage import RecordUsage
 
 
 def origin_of(
@@ -29,6 +31,13 @@ def origin_of(
         }
         origin = _made_of({rules.join.primary: origin, **sides}, source)
     return _made_of({"": origin}, source) if rules.map else origin
+
+
+def key_fields(rules: Selecting, loop_name: str) -> tuple[Names, ...]:
+    """For each grouping rule, the field that it reads as it stands. Empty for any other rule."""
+    grouping = rules.group_by if isinstance(rules, Batching) else []
+    fields = (RecordUsage(loop_name).field(rule.value.tree) for rule in grouping)
+    return tuple(field.parts if field and field.kind == "named" else () for field in fields)
 
 
 def _source_of(items: Expression, scope: Scope) -> Source:

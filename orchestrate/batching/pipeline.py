@@ -21,7 +21,7 @@ from orchestrate.batching.fold import WATCHER, Folding, FoldWatcher, frame_reads
 from orchestrate.batching.for_passes import Keeping
 from orchestrate.batching.group import Groups
 from orchestrate.batching.join import Joiner, OnResiduals
-from orchestrate.batching.origin import origin_of
+from orchestrate.batching.origin import key_fields, origin_of
 from orchestrate.batching.rows import SUM, Rows, exact_sum
 from orchestrate.batching.rules import Batching, Selecting
 from orchestrate.batching.select import Selector
@@ -95,8 +95,9 @@ class Cutter:
     def _begin(self, source: Source) -> None:
         self._account.source = source.name or self._name
         origin = self._origin or origin_of(self._rules, self._scope, source)
+        keys = key_fields(self._rules, self._name)
         self._scope = self._scope.replace(
-            origins=self._scope.origins.in_loop(origin, self._scope.locale, self._locale)
+            origins=self._scope.origins.in_loop(origin, self._scope.locale, self._locale, keys)
         )
         if self._scope.dialect.reads_any_spelling:
             scope = self._scope.replace(locale=self._locale)

@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from orchestrate.data import Document, Row, read_field
+from orchestrate.data.row import Cell
 from orchestrate.errors import EvaluationError, MissingValue, did_you_mean
 from orchestrate.expressions.functions import all_functions, call_method, is_method, method_of, overloads
 from orchestrate.expressions.operators import COMPARISONS, calculate, compare, compare_values
+from orchestrate.expressions.origins import as_traced_as
 from orchestrate.expressions.scope import Scope
 from orchestrate.expressions.values import (
     WITH_FIELDS,
@@ -157,7 +159,8 @@ class Concatenation(Term):
     """Its parts as one text: s"..", and + beside a text in quotes."""
 
     def apply(self, scope: Scope, /, *values: Any) -> Any:
-        return "".join(map(as_text, values))
+        text, cells = "".join(map(as_text, values)), [each for each in values if type(each) is Cell]
+        return as_traced_as(cells[0], text) if len(cells) == 1 else text
 
 
 class Binary(Term):

@@ -1,7 +1,7 @@
 """Where a text such as 1.200 or 03/04/2027 comes from, so that it is read as its whole column shows.
 
 A record knows its origin, and so does a text that is read from it. The origin searches a column once, when
-a text first needs it. A text that was copied on its way has no origin. It is refused if any
+a text first needs it. A text that was copied on its way may have no origin. It is refused if any
 column that holds the same digits would read it otherwise.
 """
 
@@ -34,7 +34,7 @@ from orchestrate.expressions.numbers import (
     settled_by,
     two_readings,
 )
-from orchestrate.expressions.search import Names, Search, files_of
+from orchestrate.expressions.search import Names, Search, fields_holding, files_of
 
 T = TypeVar("T")
 _searching = threading.RLock()
@@ -153,7 +153,8 @@ class Origins(NamedTuple):
     watched: dict[Hashable, Origin] | None = None  # The documents that the run has opened so far.
     opened: dict[Hashable, Origin] | None = None  # The same, kept for steps that start again.
     loops: tuple[Origin, ...] = ()  # Those of the loops around, the innermost last.
-    batches: tuple[tuple[Any, Origin], ...] = ()  # Those of the passes around, likewise.
+    keys: tuple[Names, ...] = ()  # The field of each of the innermost's grouping rules, if it is no more.
+    batches: tuple[tuple[Any, Origin, tuple[Names, ...]], ...] = ()  # The passes around, with both of those.
     locales: tuple[tuple[Origin, str, str], ...] = ()  # A loop around, its flow's locale and its own.
 
     def of(self, find: Callable[[], Source], key: Hashable = None) -> Origin:
@@ -174,12 +175,12 @@ class Origins(NamedTuple):
         self.of_source(source)
         return source
 
-    def in_loop(self, origin: Origin, flow_locale: str, locale: str) -> Origins:
+    def in_loop(self, origin: Origin, flow_locale: str, locale: str, keys: tuple[Names, ...]) -> Origins:
         stated = [(origin, flow_locale, locale)] if locale else []
-        return self._replace(loops=(*self.loops, origin), locales=(*self.locales, *stated))
+        return self._replace(loops=(*self.loops, origin), keys=keys, locales=(*self.locales, *stated))
 
     def in_pass(self, batch: object) -> Origins:
-        return self._replace(batches=(*self.batches, (batch, self.loops[-1])))
+        return self._replace(batches=(*self.batches, (batch, self.loops[-1], self.keys)))
 
     def locale_for(self, origin: Origin | None, locale: str) -> str:
         """A loop's locale holds for its records wherever they go, unless another is stated there."""
@@ -200,11 +201,46 @@ class Origins(NamedTuple):
             return Place(place.origin)
         if isinstance(place, Place) or not self.loops or isinstance(value, Row | Record):
             return place
-        being_cut: Any = names.get("batch")
-        for batch, origin in (*reversed(self.batches), (being_cut, self.loops[-1])):
-            if hasattr(type(batch), "has_record") and (batch is value or batch.has_record(value)):
+        for batch, origin, _ in self._batches(names):
+            if batch is value or batch.has_record(value):
                 return Place(origin)
         return None
+
+    def traced_key(self, batch: Any, name: str, found: Any, names: Mapping[str, Any]) -> Any:
+        """A field of a batch. A group's key knows the column that it was taken from."""
+        for each, origin, fields in self._batches(names):
+            if (
+                each is batch
+                and len(batch.key or ()) == len(fields) > 0
+                and name in ("key", *batch.key_names)
+            ):
+                key = [
+                    Place(origin).traced(field, value) if field and type(value) is str else value
+                    for field, value in zip(fields, batch.key, strict=True)
+                ]
+                return key[batch.key_names.index(name)] if name != "key" else key if key[1:] else key[0]
+        return found
+
+    def copied_from_item(self, names: Mapping[str, Any], text: str) -> str:
+        """A text that a step made of `item`, with the origin of the field that has the same digits.
+
+        A calculation may give 1.200 by chance, so only dates and texts such as 1,200 are traced.
+        """
+        part = two_way_part(text) if needs_its_column(text) else ""
+        if not part or GROUPED_OR_DECIMAL.fullmatch(part):
+            return text
+        if not (place := self.place_of(item := names.get("item"), names)):
+            return text
+        fields = [(place.inside(*path[:-1]), path[-1:]) for path in fields_holding(item, part)]
+        if fields[1:] and len({frozenset(at.column(name)[1].conventions()) for at, name in fields}) > 1:
+            return text
+        return fields[0][0].traced(fields[0][1], text) if fields else text
+
+    def _batches(self, names: Mapping[str, Any]) -> list[tuple[Any, Origin, tuple[Names, ...]]]:
+        """Those of the passes around, innermost first, and then the one being cut."""
+        being_cut = [(names.get("batch"), origin, self.keys) for origin in self.loops[-1:]]
+        found = (*reversed(self.batches), *being_cut)
+        return [each for each in found if hasattr(type(each[0]), "has_record")]
 
     def may_doubt_a_point(self, texts: Iterable[str]) -> bool:
         """Whether one of these may be other than it seems, where the locale has a decimal point."""

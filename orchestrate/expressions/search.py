@@ -24,7 +24,7 @@ from orchestrate.data import (
     jsonpath,
 )
 from orchestrate.data.rejects import noted_name
-from orchestrate.expressions.evidence import Evidence, any_shows_a_comma
+from orchestrate.expressions.evidence import Evidence, any_shows_a_comma, two_way_part
 from orchestrate.waiting import Shared
 
 Names = tuple[str, ...]
@@ -114,6 +114,16 @@ def files_of(source: Source) -> Hashable:
     documents = [(each.document, each.path) for each in source.documents()]
     are_files = all(document.path and not document._spool for document, _ in documents)
     return tuple((str(d.path), d.format, repr(d.options), path) for d, path in documents) if are_files else ()
+
+
+def fields_holding(record: Any, part: str) -> list[Names]:
+    """Those of a record, at any depth, that have a text with this `two_way_part`."""
+    return [
+        names
+        for names, values in _columns_of([record], ())
+        if names
+        and any(isinstance(each, str) and part in each and two_way_part(each) == part for each in values)
+    ]
 
 
 def _has_a_decimal_comma(table: Document) -> bool:

@@ -134,7 +134,7 @@ def scalar(value: Any) -> Any:
     if value.format == "json":
         return jsonpath(value, "$")[0]
     if value.format != "xml":
-        return value.text
+        return taken_from(value, value.text)
     try:
         return read_field(value, Field.xpath("/*"), {})
     except MissingValue:
@@ -281,8 +281,11 @@ def field_of(scope: Scope, value: Any, name: str) -> Any:
             return read_field(value, field_named(name), scope.namespaces)
         return traced(scope, value, (name,), found)
     if answers_fields(value):
+        if name in ("items", "first"):
+            return traced(scope, value, (), value.field(name))
+        found = value.field(name)
         return (
-            traced(scope, value, (), value.field(name)) if name in ("items", "first") else value.field(name)
+            scope.origins.traced_key(value, name, found, scope.names) if type(found) in (str, list) else found
         )
     kinds = kinds_of(value)
     if kinds[0] in (*WITH_FIELDS, "Moment", "Csv") or (name == "trailer" and isinstance(value, Document)):
@@ -300,7 +303,14 @@ def traced(scope: Scope, holder: Any, names: tuple[str, ...], found: Any) -> Any
     )
     if is_due and (place := scope.origins.place_of(holder, scope.names)):
         return place.traced(names, found) if is_text else place.inside(*names).given(found)
-    return found
+    return taken_from(holder, found) if is_due else found
+
+
+def taken_from(holder: Any, found: Any) -> Any:
+    """A text out of a template's output is traced to the record that filled the template in."""
+    return (
+        holder._trace(found) if type(found) is str and type(holder) is Document and holder._trace else found
+    )
 
 
 def _nearest(name: str, known: Mapping[Any, Any]) -> str:

@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from contextlib import AsyncContextDecorator, ContextDecorator, suppress
 from datetime import date
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, partial
 from inspect import isasyncgenfunction, isgeneratorfunction
 from itertools import chain, starmap
 from operator import itemgetter
@@ -123,7 +123,11 @@ class Python(Step, keyword="python"):
         result, *lost = value
         if lost:
             raise FlowError(lost[0], self.place, code=_CHANGED_IN_PLACE)
-        return {"result": result, **(result if isinstance(result, dict) else {})}
+        outputs = {"result": result, **(result if isinstance(result, dict) else {})}
+        if self.effect != "none":  # Another system may spell dates its own way.
+            return outputs
+        trace = partial(context.scope.origins.copied_from_item, context.scope.names)
+        return {name: trace(each) if type(each) is str else each for name, each in outputs.items()}
 
     @cached_property
     def only_computes(self) -> bool:  # type: ignore[override]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Set
+from functools import partial
 from typing import Any
 
 from orchestrate import expressions
@@ -60,7 +61,9 @@ class Template(Step, keyword="template"):
         return {"message"}
 
     def run(self, context: Context) -> Mapping[str, Any]:
-        return {"message": rendered(self.text, self.format, context)}
+        message, scope = rendered(self.text, self.format, context), context.scope
+        message._trace = partial(scope.origins.copied_from_item, {"item": scope.names.get("item")})
+        return {"message": message}
 
     def compute(self, passes: Passes) -> StepColumns:
         format = self.format or template_format(self.text)

@@ -386,3 +386,89 @@ def test_a_rejected_row_is_not_given_with_a_record_that_the_server_holds(server,
     [rejects] = o.Flow("f", steps=[o.Loop("L", items=items, steps=steps)]).run().reject_files
     [row] = json.loads(Path(rejects).read_text())
     assert ("line 3" in row["orchestrate_reason"], row["v"]) == (True, "2")
+
+
+def saying(url, value):
+    return o.Http("Put", url=url, text="=<{{" + value + "}}>")
+
+
+def sent_by(server, loop):
+    assert o.Flow("f", steps=[loop]).run().errors == []
+    return sorted(re.findall("<(.*?)>", "".join(each.text for each in server.requests)))
+
+
+SETTLED = [
+    (["03/04/2027", "12/25/2027"], ".toDate()", ["2027-03-04", "2027-12-25"]),
+    (["1,200", "7.25"], ".toNumber()", ["1200", "7.25"]),
+    (["1.200", "7,25"], ".toNumber()", ["1200", "7.25"]),
+]
+
+
+@pytest.mark.parametrize(("cells", "convert", "meant"), SETTLED)
+@pytest.mark.parametrize("key", ["batch.key[1]", "batch.second", "data.L.batch.second"])
+@pytest.mark.parametrize("where", ["header", "step", "inner loop"])
+def test_a_groups_key_is_read_as_its_column_shows(server, source, cells, convert, meant, key, where):
+    options = {"steps": [saying(server.url, key + convert)]}
+    if where == "inner loop":
+        options = {"steps": [o.Loop("Each", items="[1]", **options)]}
+    elif where == "header":
+        fold = {
+            "format": "text",
+            "header": "<{{" + key.removeprefix("data.L.") + convert + "}}>",
+            "item": "{{item.id}}",
+        }
+        options = {"fold": fold, "steps": [o.Http("Put", url=server.url, body="batch")]}
+    rules = ["item.id.lowerCase()", {"value": "item.v", "name": "second"}]
+    items = o.read(source("csv", cells))
+    loop = o.BatchLoop("L", items=items, group_by=rules, keep_together="item.id", size=9, **options)
+    assert sent_by(server, loop) == meant
+
+
+@pytest.mark.parametrize(("cells", "convert", "meant"), SETTLED)
+@pytest.mark.parametrize("joined", ['(item.v + " ")', 's" ${item.v}"'])
+def test_a_text_keeps_its_column_when_it_is_joined(server, source, cells, convert, meant, joined):
+    loop = o.Loop("L", items=o.read(source("csv", cells)), steps=[saying(server.url, joined + convert)])
+    assert sent_by(server, loop) == meant
+
+
+COPIES = [
+    (o.Template("T", text='{"w": {{item.v}} }'), 'data.T.message.stringAtJsonPath("$.w")'),
+    (o.Template("T", text="<r><w>{{item.v}}</w></r>"), "data.T.message.w"),
+    (o.Template("T", text="{{item.v}}"), "data.T.message.toString()"),
+    (o.Python("T", function=lambda item: {"w": item["v"].strip()}, effect="none"), "data.T.w"),
+]
+
+
+@pytest.mark.parametrize(("cells", "convert", "meant"), SETTLED[:2])
+@pytest.mark.parametrize(("step", "copy"), COPIES)
+@pytest.mark.parametrize("only_computes", [False, True])
+def test_a_steps_copy_of_a_field_keeps_its_column(
+    server, source, cells, convert, meant, step, copy, only_computes
+):
+    items = o.read(source("csv", cells))
+    if only_computes:
+        loop = o.Loop("L", items=items, steps=[step], aggregate={"all": {"list": copy + convert}})
+        assert [
+            *map(str, o.Flow("f", steps=[loop], outputs={"all": "data.L.all"}).run().outputs["all"])
+        ] == meant
+    else:
+        assert (
+            sent_by(server, o.Loop("L", items=items, steps=[step, saying(server.url, copy + convert)]))
+            == meant
+        )
+
+
+def test_a_calculated_text_is_not_taken_for_a_copy(server, source):
+    tonnes = o.Template("T", text="{{item.v / 1000}}")
+    steps = [tonnes, saying(server.url, "data.T.message.toNumber()")]
+    summary = o.Flow(
+        "f", steps=[o.Loop("L", items=o.read(source("csv", ["1.125", "7,5"])), steps=steps)]
+    ).run()
+    assert (server.requests, '"1.125" is ambiguous' in summary.errors[0].message) == ([], True)
+
+
+def test_a_copy_of_either_of_two_columns_that_disagree_stops_the_run(server, write):
+    items = o.read(write("s.csv", "w,v\n03/04/2027,03/04/2027\n25/12/2027,12/25/2027\n"))
+    step, copy = COPIES[-1]
+    loop = o.Loop("L", items=items, steps=[step, saying(server.url, copy + ".toDate()")])
+    assert "is ambiguous" in o.Flow("f", steps=[loop]).run().errors[0].message

@@ -23,7 +23,7 @@ def outer_place(origins: Origins, source: Source) -> Place | None:
         return places.pop()
     with suppress(EvaluationError):
         ours = set(map(to_json, records))
-        for batch, origin in reversed(origins.batches):
+        for batch, origin, _ in reversed(origins.batches):
             if batch.has_items and ours.issubset(map(to_json, batch.records)):
                 return Place(origin)
     return None

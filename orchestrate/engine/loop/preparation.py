@@ -14,7 +14,7 @@ from typing import Any
 
 from orchestrate.batching import Batch, Batching, Cutter
 from orchestrate.batching.block import BatchBlock
-from orchestrate.batching.origin import origin_of
+from orchestrate.batching.origin import key_fields, origin_of
 from orchestrate.batching.rules import per_record
 from orchestrate.batching.sift import FILTERED
 from orchestrate.data import Document, Layout, Source, encode, source_of
@@ -116,7 +116,10 @@ class Preparation:
     def scope_of_passes(self) -> Scope:
         scope = self.context.scope
         locale = self.loop.rules().locale or scope.locale
-        return scope.replace(origins=scope.origins.in_loop(self._origin_of_passes, scope.locale, locale))
+        keys = key_fields(self.loop.rules(), self.loop.name)
+        return scope.replace(
+            origins=scope.origins.in_loop(self._origin_of_passes, scope.locale, locale, keys)
+        )
 
     @cached_property
     def _origin_of_passes(self) -> Origin:

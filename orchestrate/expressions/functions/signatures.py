@@ -22,7 +22,7 @@ from orchestrate.errors import EvaluationError, FlowError, InputError
 from orchestrate.expressions.numbers import out_of_range
 from orchestrate.expressions.origins import as_traced_as
 from orchestrate.expressions.scope import Scope
-from orchestrate.expressions.values import CONVERSIONS
+from orchestrate.expressions.values import CONVERSIONS, taken_from
 
 Implementation = TypeVar("Implementation", bound=Callable[..., Any])
 
@@ -73,8 +73,11 @@ class Function:
                 scope.secrets.follow(
                     partial(self.run, scope) if self._takes_scope else self.run, converted, result
                 )
-            is_of_a_cell = type(result) is str and values and type(values[0]) is Cell
-            return as_traced_as(values[0], result) if is_of_a_cell else result
+            if type(result) is not str or not values:
+                return result
+            return (
+                as_traced_as(values[0], result) if type(values[0]) is Cell else taken_from(values[0], result)
+            )
         except EvaluationError:
             raise
         except DecimalException:
