@@ -5,7 +5,7 @@ from __future__ import annotations
 from array import array
 from collections.abc import Mapping, Sequence
 from heapq import nsmallest
-from itertools import chain, compress, islice
+from itertools import chain, compress
 from operator import not_
 from typing import Any
 
@@ -33,6 +33,7 @@ from orchestrate.data import (
 from orchestrate.errors import counted
 from orchestrate.expressions import Scope
 from orchestrate.expressions.columns import in_lengths
+from orchestrate.portions import in_portions
 
 _NOT_TAKEN = {"first": slice(1, None), "last": slice(-1)}
 _MOST_MISSED = 1000
@@ -174,7 +175,7 @@ class SideIndex:
         firsts: list[int] = []
         pairs: list[tuple[int, str]] = []
         unused = compress(range(self.absent), map(not_, self._matched))
-        while slots := list(islice(unused, _KEYS_AT_A_TIME)):
+        for slots in in_portions(unused, _KEYS_AT_A_TIME):
             unmatched += sum(starts[slot + 1] - starts[slot] for slot in slots)
             positions = picked(order, picked(starts, slots))
             keys = self._keys.at(slots) if self._missed else []

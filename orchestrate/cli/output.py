@@ -8,12 +8,13 @@ import re
 import sys
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice, pairwise, repeat
+from itertools import chain, pairwise, repeat
 from typing import TypeVar
 
 import click
 
 from orchestrate.errors import Problem
+from orchestrate.portions import in_portions
 
 T = TypeVar("T")
 _COLOURS = {"succeeded": "green", "paused": "yellow", "running": "yellow", "warning": "yellow"}
@@ -38,8 +39,7 @@ def say(text: str = "") -> None:
 
 
 def in_pieces(values: Iterable[T]) -> Iterator[list[T]]:
-    remaining = iter(values)
-    return iter(lambda: list(islice(remaining, 1000)), [])
+    return in_portions(values, 1000)
 
 
 def table(heading: Sequence[str], rows: Iterable[Sequence[object]], indent: str = "") -> None:

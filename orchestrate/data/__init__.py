@@ -6,6 +6,7 @@
 from orchestrate.data.ancestors import with_paths_checked
 from orchestrate.data.convert import (
     checked_text,
+    commonest_separator,
     csv_cell,
     csv_line,
     csv_record,

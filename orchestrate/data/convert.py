@@ -21,6 +21,7 @@ from orchestrate.data.values import fields_of_object, is_table, plain
 from orchestrate.data.xml_tree import NIL, Element, is_nil, leaf_text, legal_tag, local_name, serialised
 from orchestrate.errors import EvaluationError
 
+CSV_SEPARATORS = ",;\t|"
 _AS_WRITTEN = Context(MAX_PREC, Emin=MIN_EMIN, Emax=MAX_EMAX, traps=[InvalidOperation])
 HALF_A_PAIR = "the value holds half of a surrogate pair, which is not a character."
 _MARK = b"<?_?>"
@@ -217,6 +218,11 @@ def _element_members(element: Element, repeating: tuple[str, ...], top: bool = T
         members[name] = values if name in repeating or len(values) > 1 else values[0]
     text = (element.text or "") + "".join(child.tail or "" for child in element)
     return members | {"#text": text} if text.strip() else members
+
+
+def commonest_separator(text: str) -> str:
+    """That of a heading or a template. It is a comma if there is none."""
+    return max(CSV_SEPARATORS, key=text.count)
 
 
 def csv_cell(text: str, separator: str = ",", quote: str = '"') -> str:

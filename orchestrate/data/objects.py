@@ -23,6 +23,7 @@ from orchestrate.data.streams import kept_copy
 from orchestrate.data.tables.chunk import RowsChunk
 from orchestrate.data.values import RecordFields, as_record, is_table, original, plain, series_values
 from orchestrate.errors import EvaluationError, InputError, OrchestrateError
+from orchestrate.portions import in_portions
 
 _MOST_REMEMBERED = 1000
 # What has been read from, by id. A cursor has its query's description, and an iterable that was not read
@@ -143,7 +144,8 @@ class ValuesSource(Source):
         if is_cursor or isinstance(self._values, Iterator):
             _read_once(self._values)
         try:
-            for values in _fetched(self._values) if is_cursor else _sliced(_records_in(self._values)):
+            given = self._values
+            for values in _fetched(given) if is_cursor else in_portions(_records_in(given), CHUNK_RECORDS):
                 if not set(map(type, values)) <= {dict, str, int, Row}:
                     values = list(map(_record, values))
                 yield ValuesChunk(values, first, namespaces=needs.namespaces)
@@ -177,10 +179,6 @@ def _record(value: Any) -> Any:
     if isinstance(value, PathLike):
         raise InputError(f"{value} is a file, not a record. For the records of files, pass a list of paths.")
     return as_record(value)
-
-
-def _sliced(values: Iterator[Any]) -> Iterator[list[Any]]:
-    return iter(lambda: list(islice(values, CHUNK_RECORDS)), [])
 
 
 def _fetched(cursor: Any) -> Iterator[list[Any]]:

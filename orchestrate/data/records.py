@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import islice
 from typing import Any, TypeVar
 
 from orchestrate.data.ahead import on_threads
@@ -29,6 +28,7 @@ from orchestrate.data.source import (
 )
 from orchestrate.data.streams import is_gzip, unchanged
 from orchestrate.errors import FlowError, InputError
+from orchestrate.portions import in_portions
 
 T = TypeVar("T")
 _FOR_TABLES = ("trailer", "header_rows", "total_rows", "nest_by", *FOR_SHEETS)
@@ -165,8 +165,7 @@ class DocumentSource(Source):
 
     def read(self, needs: Needs) -> Iterator[Chunk]:
         """Chunks, which may be empty and need no number."""
-        remaining = iter(self.numbered_records())
-        while part := list(islice(remaining, CHUNK_RECORDS)):
+        for part in in_portions(self.numbered_records(), CHUNK_RECORDS):
             lines, values = map(list, zip(*part, strict=True))
             yield ValuesChunk(values, 0, lines, format=self.format, namespaces=needs.namespaces)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from itertools import chain, filterfalse, groupby, islice, repeat
+from itertools import chain, filterfalse, groupby, repeat
 from typing import NamedTuple
 
 from orchestrate.ledger.blocks import entries_in
@@ -20,6 +20,7 @@ from orchestrate.ledger.entries import (
 from orchestrate.ledger.journal import Journal, stored_pages
 from orchestrate.ledger.outer import OuterBatches
 from orchestrate.outcomes import ON_THE_SERVER, PRECEDENCE, Outcome, worst
+from orchestrate.portions import in_portions
 
 
 class Mark(NamedTuple):
@@ -463,6 +464,4 @@ def _is_superseded(journal: Journal, loop: LoopEntry) -> bool:
 def pages(journal: Journal, loop: str) -> Iterator[list[BatchEntry]]:
     """A loop's batches, some thousands at a time."""
     for page in stored_pages(journal, loop):
-        entries = chain.from_iterable(map(entries_in, page))
-        while some := list(islice(entries, PAGE)):
-            yield some
+        yield from in_portions(chain.from_iterable(map(entries_in, page)), PAGE)

@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import count, islice
+from itertools import count
 from pathlib import Path
 
 from orchestrate.data.ahead import on_threads
@@ -15,6 +15,7 @@ from orchestrate.ledger.drafts import Draft, Drafts, create
 from orchestrate.ledger.entries import DocumentEntry
 from orchestrate.ledger.journal import Journal
 from orchestrate.ledger.overwriting import refuse_overwriting
+from orchestrate.portions import in_portions
 from orchestrate.system import legal_name, name_key, reachable, split_name, why_not
 from orchestrate.waiting import Shared
 
@@ -70,8 +71,7 @@ class Outbox(Shared):
         try:
             self._was_empty = _is_empty(self._folder)
             yield
-            left = iter(drafts)
-            for _, placed in on_threads(self._placed, iter(lambda: list(islice(left, _PLACED_AT_ONCE)), [])):
+            for _, placed in on_threads(self._placed, in_portions(drafts, _PLACED_AT_ONCE)):
                 for entry in placed:
                     self._record(entry)
         finally:

@@ -15,7 +15,7 @@ from orchestrate.batching.collation import key_text
 from orchestrate.batching.rows import exact_sum
 from orchestrate.batching.spill import MEMORY_BYTES, SpillFile
 from orchestrate.connectors.soap.envelopes import bare
-from orchestrate.data import picked, to_markup
+from orchestrate.data import commonest_separator, picked, to_markup
 from orchestrate.data.tables.source import csv
 from orchestrate.outcomes import ON_THE_SERVER, Outcome
 from orchestrate.reconcile.load import Shipment
@@ -56,7 +56,7 @@ def _records_of(batch: Batch) -> tuple[Spelling, Sequence[bytes]]:
     if batch.fragments and batch.format == "jsonl":  # An action may stand on a line before its document.
         return Spelling("json"), [fragment.rpartition(b"\n")[2] for fragment in batch.fragments]
     if batch.format == "csv" and (heading := batch.header.decode().strip().rpartition("\n")[2]):
-        separator = max(",;\t|", key=heading.count)
+        separator = commonest_separator(heading)
         columns = tuple(next(csv.reader([heading.lstrip("\ufeff")], delimiter=separator)))
         return Spelling("csv", columns=columns, separator=separator), batch.fragments
     records = batch.records

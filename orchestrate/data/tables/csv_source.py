@@ -11,6 +11,7 @@ from typing import Any
 
 from orchestrate import lazy
 from orchestrate.data import limits, streams
+from orchestrate.data.convert import CSV_SEPARATORS
 from orchestrate.data.document import ItemsPath
 from orchestrate.data.row import Header
 from orchestrate.data.search import count_in
@@ -25,7 +26,6 @@ from orchestrate.errors import InputError, Place, reading_option
 
 BLOCK_BYTES = 1 << 18  # The cells of a larger block fall out of the processor's cache.
 _FEW_LINES = 200  # The csv module is as quick for these.
-_SEPARATORS = ",;\t|"
 _SAMPLE_BYTES = 1 << 16
 _NO_TABLE = lazy.pattern(rb'\s*(\[?\s*\{\s*"[^"]*"\s*:|<(!doctype|html|\?xml))', re.I)
 _header = lru_cache(maxsize=16)(Header)
@@ -178,7 +178,7 @@ class CsvSource(TableSource):
     def _evident_separator(self, start: bytes, line: int) -> str:
         """The one that gives most rows the same width, if it also splits a row that could be the header."""
         scores: dict[str, tuple[int, int]] = {}
-        present = [separator for separator in _SEPARATORS if separator.encode() in start]
+        present = [separator for separator in CSV_SEPARATORS if separator.encode() in start]
         for separator in reversed(present):
             if separator == "," and not scores:
                 return ","

@@ -21,6 +21,7 @@ from orchestrate.data.tables.source import SAMPLE_ROWS, TableSource
 from orchestrate.data.tables.xlsx import Workbook
 from orchestrate.data.tables.xml_spreadsheet import sheets_in
 from orchestrate.errors import InputError, Place, did_you_mean, reading_option
+from orchestrate.portions import in_portions
 
 _DAMAGED = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, OSError, RuntimeError)
 _OLD_OR_LOCKED = b"\xd0\xcf\x11\xe0"
@@ -163,7 +164,7 @@ class ExcelSource(TableSource):
             self.note("hidden_columns", f"hidden columns are read like the others: {columns}.")
         rows = chain([row for row in sample if row.number > last_skipped], rows)
         left_out, struck = list[int](), list[int]()
-        while part := list(islice(rows, CHUNK_RECORDS)):
+        for part in in_portions(rows, CHUNK_RECORDS):
             if sheet.hidden_rows and self.options.hidden_rows != "keep":
                 left_out += [row.number for row in part if row.number in sheet.hidden_rows]
                 part = [row for row in part if row.number not in sheet.hidden_rows]

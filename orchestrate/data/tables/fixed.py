@@ -16,6 +16,7 @@ from orchestrate.data.source import CHUNK_RECORDS, REASON_MARK, Chunk, Layout, N
 from orchestrate.data.tables.chunk import RowsChunk
 from orchestrate.data.tables.fixed_layout import ControlTotals, FixedField, FixedLayout, load_layout
 from orchestrate.errors import EvaluationError, FlowError, InputError, Place, reading_option
+from orchestrate.portions import in_portions
 
 _HEADER = "# orchestrate_header: "  # In a reject file, before the header of the records that follow.
 
@@ -45,8 +46,7 @@ class FixedSource(DocumentSource):
         self.layout.columns, self.layout.definition = self._header.names, msgspec.json.encode(fixed).decode()
 
     def read(self, needs: Needs) -> Iterator[Chunk]:
-        details = self._details()
-        while part := list(islice(details, CHUNK_RECORDS)):
+        for part in in_portions(self._details(), CHUNK_RECORDS):
             chunk = RowsChunk(
                 self._header, [each.values for each in part], [each.number for each in part], ","
             )

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
-from itertools import islice
 
 from msgspec import Struct
 
@@ -15,6 +14,7 @@ from orchestrate.data.tables.margins import FoundRow, named_lines
 from orchestrate.data.tables.non_records import OR_KEEP
 from orchestrate.data.tables.sheet import column_letters
 from orchestrate.errors import EvaluationError, InputError
+from orchestrate.portions import in_portions
 
 ROWS = "rows"  # The part that holds all of a record's rows, where nothing says which columns repeat.
 _YES_OR_NO = dict.fromkeys(("y", "yes", "true", "1"), True) | dict.fromkeys(("n", "no", "false", "0"), False)
@@ -151,8 +151,7 @@ class Nesting:
         return [row.number for row in keyless]
 
     def chunks(self) -> Iterator[Chunk]:
-        groups = iter(self._groups().items())
-        while some := list(islice(groups, CHUNK_RECORDS)):
+        for some in in_portions(self._groups().items(), CHUNK_RECORDS):
             faults: list[list[str]] = [[] for _ in some]
             records = [self._made(*group, found) for group, found in zip(some, faults, strict=True)]
             lines = [rows[self._main][0].number if self._main in rows else 0 for _, rows in some]

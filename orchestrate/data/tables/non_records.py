@@ -16,13 +16,13 @@ from orchestrate.data.tables.margins import (
     is_a_code,
     named_lines,
 )
+from orchestrate.data.tables.marked_rows import MarkedRows
+from orchestrate.data.tables.total_cells import outweighs
 from orchestrate.data.tables.totals import (
     HALF_OF_THE_ROWS,
     NEIGHBOURS,
-    MarkedRows,
     Totals,
     is_a_label_and_amounts,
-    outweighs,
 )
 from orchestrate.errors import InputError, Place, reading_option
 

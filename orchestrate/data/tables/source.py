@@ -29,9 +29,11 @@ from orchestrate.data.tables.margins import (
     titles,
     usual_width,
 )
+from orchestrate.data.tables.marked_rows import MarkedRows
 from orchestrate.data.tables.nested import Nesting, SheetTable, plain_record
 from orchestrate.data.tables.non_records import FIRST_ROWS, OR_KEEP, NonRecords, last_rows
-from orchestrate.data.tables.totals import NEIGHBOURS, MarkedRows, says_total
+from orchestrate.data.tables.total_cells import says_total
+from orchestrate.data.tables.totals import NEIGHBOURS
 from orchestrate.errors import InputError, Place, counted, reading_option
 
 SAMPLE_ROWS = 60

@@ -5,13 +5,11 @@ from __future__ import annotations
 import re
 from collections import deque
 from collections.abc import Collection, Sequence
-from functools import cached_property, lru_cache, partial
+from functools import partial
 from itertools import accumulate, islice, takewhile
-from operator import ne
 from typing import NamedTuple
 
 from orchestrate import lazy
-from orchestrate.data.source import Chunk, Field, JoinedTexts
 from orchestrate.data.tables.margins import (
     HAS_A_MARK,
     Cells,
@@ -20,37 +18,28 @@ from orchestrate.data.tables.margins import (
     holds_codes,
     is_a_code,
 )
+from orchestrate.data.tables.total_cells import (
+    FILLER,
+    IS_ALL,
+    IS_AMOUNT,
+    IS_ONLY_A_TOTAL,
+    amount_in,
+    cell_at,
+    is_near,
+    label_says_total,
+    says_a_statistic,
+    says_total,
+)
 
 NEIGHBOURS = 50  # How many records above a row show what is usual.
 
-_ONLY_A_TOTAL = (
-    r"(grand |control |sub[- ]?|sous-)?totals?|trailer|total g[eé]n[eé]ral|total geral|"
-    r"(sub)?totale|(sub)?totaal|totalt|(gesamt|end|zwischen)?summe|gesamt|(gesamt|teil)?ergebnis|"
-    r"tota(ux|les|li)|insgesamt|(gesamt|end)betrag|"
-    r"razem|celkem|yhteensä|i alt|итого|всего|[合小总總][計计]|합계|소계"
-)
-_IS_ONLY_A_TOTAL = re.compile(_ONLY_A_TOTAL, re.I).fullmatch
 _IS_NO_NAME = re.compile(
     r"(grand|control) total|sub[- ]?total|^totals? (for|of)\b|(gesamt|zwischen)summe", re.I
 ).search
-_IS_A_WEAKER_WORD = re.compile(
-    "sum|suma|summa|somme|soma|toplam|jumlah|összesen|σύνολο|ukupno|spolu|kokku|tổng|разом|المجموع", re.I
-).fullmatch
 _IS_A_STAND_IN = re.compile(r"n/?a|various|\(?all( \w+)?\)?|\d+ [^\W\d]+", re.I).fullmatch
-_IS_ALL = re.compile(r"\(?(all|overall|alle)\)?", re.I).fullmatch
-_IS_A_STATISTIC = re.compile(
-    "average|avg|mean|median|minimum|maximum|count|durchschnitt|mittelwert|anzahl|moyenne|promedio", re.I
-).fullmatch
-_CURRENCY = r"(?:[$€£¥]|[A-Z]{3} | [A-Z]{3})?"
-_IS_AMOUNT = re.compile(rf"[-+(]?{_CURRENCY}\s?[-(]?\d[\d\s.,':]*{_CURRENCY}[-)%]?( [a-z]{{1,5}})?").fullmatch
-_IS_PLAIN = re.compile(r"-?[0-9]{1,30}(\.[0-9]{1,30})?").fullmatch
-_STEMS = [stem.encode() for stem in ("tota", "sum", "gesamt", "ergebnis", "того", "計", "计")]
-_NO_MARKS = bytes(set(range(256)) - set(b"\0@0123456789"))
 _ADDS_UP = "adds up the rows above it"
 _A_NOTE = "is a heading or a note"
 HALF_OF_THE_ROWS = "is half of the sum above it"
-_FILLER = " \t\xa0-–—=_"
-_WORD = re.compile(r"\w+")
 _RULE = lazy.pattern("[-=_]{3}")
 
 
@@ -70,7 +59,7 @@ class _OddRow(NamedTuple):
     @property
     def is_labelled(self) -> bool:
         """Whether it plainly says "Total". A lone word such as "Sum" or "Soma" may be a name."""
-        return bool(_IS_ONLY_A_TOTAL(self.label) or (" " in self.label and _says_total(self.label)))
+        return bool(IS_ONLY_A_TOTAL(self.label) or (" " in self.label and label_says_total(self.label)))
 
 
 class _RunningSums(NamedTuple):
@@ -118,12 +107,12 @@ class _GroupHeads:
 
     def _starts_with_a_group(self, rows: Sequence[Cells]) -> bool:
         pairs = list(enumerate(zip(*rows[:2], strict=False)))[:200] if len(rows) > 1 else []
-        blanks = [at for at, (head, row) in pairs if not head.strip(_FILLER) and row.strip(_FILLER)]
-        amounts = [at for at, (head, row) in pairs if at and _amount(head) and _amount(row)]
+        blanks = [at for at, (head, row) in pairs if not head.strip(FILLER) and row.strip(FILLER)]
+        amounts = [at for at, (head, row) in pairs if at and amount_in(head) and amount_in(row)]
         for blank in blanks[:1]:
-            group = list(takewhile(partial(_cell, at=blank), rows[1:]))
+            group = list(takewhile(partial(cell_at, at=blank), rows[1:]))
             for at in reversed(amounts):
-                if _is_near(rows[0][at], sum(map(_amount, column_of(group, at))), 0):
+                if is_near(rows[0][at], sum(map(amount_in, column_of(group, at))), 0):
                     self._blank, self._summed = blank, at
                     return True
         return False
@@ -133,19 +122,19 @@ class _GroupHeads:
         return self._blank >= 0
 
     def add(self, line: int, cells: Cells) -> None:
-        amount = _cell(cells, self._summed)
+        amount = cell_at(cells, self._summed)
         if self._skipped:
             self._skipped, self._outer = 0, [(line, amount)]
-        elif _cell(cells, self._blank):
-            self._rows, self._sum = self._rows + 1, self._sum + _amount(amount)
-        elif _IS_AMOUNT(amount):
+        elif cell_at(cells, self._blank):
+            self._rows, self._sum = self._rows + 1, self._sum + amount_in(amount)
+        elif IS_AMOUNT(amount):
             if self._heads and not self._is_whole():
                 self._blank = -1
             self._heads.append((line, amount))
             self._longest, self._rows, self._sum = max(self._longest, self._rows), 0, 0j
 
     def _is_whole(self) -> bool:
-        return self._rows > 0 and _is_near(self._heads[-1][1], self._sum, self._rows)
+        return self._rows > 0 and is_near(self._heads[-1][1], self._sum, self._rows)
 
     def lines(self) -> list[int]:
         """Those of the heads and of any grand total; none unless they account for the whole table."""
@@ -154,8 +143,8 @@ class _GroupHeads:
             heads, outer = heads[:-1], outer + heads[-1:]
         if not self.is_possible or len(heads) < 2 or (self._rows and not self._is_whole()):
             return []
-        whole = sum(_amount(amount) for _, amount in heads)
-        is_proved = all(_is_near(amount, whole, len(heads)) for _, amount in outer)
+        whole = sum(amount_in(amount) for _, amount in heads)
+        is_proved = all(is_near(amount, whole, len(heads)) for _, amount in outer)
         return [line for line, _ in heads + outer] if is_proved and max(self._longest, self._rows) > 1 else []
 
 
@@ -171,7 +160,7 @@ class Totals:
         columns = [column_of(sample, at) for at in range(min(max(map(len, sample), default=0), 200))]
         self._often_filled = [at for at, column in enumerate(columns) if 3 * filled(column) >= len(sample)]
         summed = (
-            at for at, c in enumerate(columns) if not filled(c) or any(map(_IS_AMOUNT, map(str.strip, c)))
+            at for at, c in enumerate(columns) if not filled(c) or any(map(IS_AMOUNT, map(str.strip, c)))
         )
         zeros = dict.fromkeys(summed, 0j)
         self._summing_lines = summing_lines
@@ -195,17 +184,17 @@ class Totals:
     def may_be_one(self, cells: Cells, above: Sequence[Cells]) -> bool:
         """Whether a row has the shape, and a label or amounts that the rows just above it do not rule out."""
         outline = self._outline(cells, above)
-        if outline is None or _says_total(outline.label):
+        if outline is None or label_says_total(outline.label):
             return outline is not None
         for at in outline.amounts:
-            amounts = [_amount(cell) for cell in reversed(column_of(above, at))]
+            amounts = [amount_in(cell) for cell in reversed(column_of(above, at))]
             sums = list(accumulate(amounts))
-            may_be_of_more = abs(_amount(cells[at])) > abs(sum(amounts)) or any(a.real < 0 for a in amounts)
+            may_be_of_more = abs(amount_in(cells[at])) > abs(sum(amounts)) or any(a.real < 0 for a in amounts)
             if may_be_of_more and (
-                outline.oddities or abs(_amount(cells[at])) > max(map(abs, sums), default=0)
+                outline.oddities or abs(amount_in(cells[at])) > max(map(abs, sums), default=0)
             ):
                 return True
-            if outline.oddities and any(total and _is_near(cells[at], total, 0) for total in sums):
+            if outline.oddities and any(total and is_near(cells[at], total, 0) for total in sums):
                 return True
         return False
 
@@ -265,13 +254,13 @@ class Totals:
         ]
         if not lines or at < 0 or self.group_heads.lines():
             return None
-        shown = [_cell(cells, at) for cells in (*self._above, *map(rows.__getitem__, lines))]
+        shown = [cell_at(cells, at) for cells in (*self._above, *map(rows.__getitem__, lines))]
         if any(":" in cell for cell in shown):
             return None
         added_back = (rows[line] for line in self._left_out if line not in found)
-        without = sum((_amount(_cell(cells, at)) for cells in added_back), self._summed().sums[at])
-        without -= sum(_amount(_cell(rows[line], at)) for line in lines if line not in self._left_out)
-        including = sum((_amount(_cell(rows[line], at)) for line in lines), without)
+        without = sum((amount_in(cell_at(cells, at)) for cells in added_back), self._summed().sums[at])
+        without -= sum(amount_in(cell_at(rows[line], at)) for line in lines if line not in self._left_out)
+        including = sum((amount_in(cell_at(rows[line], at)) for line in lines), without)
         mark = "," if any(re.search(r",(\d\d?|\d{4,})\D*$", cell) for cell in shown) else "."
         places = max(len("".join(re.findall(rf"[{mark}](\d+)\D*$", cell))) for cell in shown)
         sums = (f"{total.imag if mark == ',' else total.real:.{places}f}" for total in (without, including))
@@ -282,10 +271,10 @@ class Totals:
         line, cells = self._last
         if line != self._last_record or not is_a_label_and_amounts(cells) or (now := self._summed()).rows < 4:
             return False
-        amounts = [at for at in range(1, len(cells)) if at in now.sums and _amount(cells[at])]
-        sums = {at: now.sums[at] - _amount(cells[at]) for at in amounts}
+        amounts = [at for at in range(1, len(cells)) if at in now.sums and amount_in(cells[at])]
+        sums = {at: now.sums[at] - amount_in(cells[at]) for at in amounts}
         is_new = cells[0] not in column_of(self._above, 0)[:-1]
-        if not is_new or not amounts or not all(_is_near(cells[at], sums[at], 0) for at in amounts):
+        if not is_new or not amounts or not all(is_near(cells[at], sums[at], 0) for at in amounts):
             return False
         self._proving_column = amounts[-1]
         is_a_repeat = cells[amounts[-1]] in column_of(self._above, amounts[-1])[:-1]
@@ -304,7 +293,7 @@ class Totals:
             count > 1 or not words or outline.is_labelled or bool(words & set(" ".join(self._labels).split()))
         )
         is_marked = bool(
-            outline.oddities or outline.is_labelled or (count > 1 and _says_total(outline.label))
+            outline.oddities or outline.is_labelled or (count > 1 and label_says_total(outline.label))
         )
         return (
             outline.texts in self._shapes and is_marked and is_familiar
@@ -319,18 +308,18 @@ class Totals:
         before = above[-1] if above else ()
         amounts, texts, own = [], [], []
         for at, cell in enumerate(cells):
-            if not cell.strip(_FILLER):
+            if not cell.strip(FILLER):
                 continue
-            if _IS_AMOUNT(cell := cell.strip()):
+            if IS_AMOUNT(cell := cell.strip()):
                 amounts.append(at)
                 continue
             texts.append(at)
             if at >= len(before) or cell != before[at].strip():
                 own.append(at)
-                if len(own) > 2 and not (_IS_ONLY_A_TOTAL(cells[own[0]].strip()) and _IS_A_STAND_IN(cell)):
+                if len(own) > 2 and not (IS_ONLY_A_TOTAL(cells[own[0]].strip()) and _IS_A_STAND_IN(cell)):
                     return None
         labels = {at: cells[at].strip(" \t*:") for at in own}
-        worded = [at for at, label in labels.items() if _says_total(label) or _says_a_statistic(label)]
+        worded = [at for at, label in labels.items() if label_says_total(label) or says_a_statistic(label)]
         if not worded and (len(own) > 1 or any(_is_an_id(cells[at], above, at) for at in own)):
             return None
         if worded[:1] == own[:1] and len(own) > 1 and _IS_A_STAND_IN(labels[own[-1]]):  # Total, N/A
@@ -338,7 +327,7 @@ class Totals:
         at = [*worded, *own, -1][0]
         if any(is_a_code(cells[other]) and holds_codes(above, other) for other in own if other != at):
             return None
-        gaps = [at for at in self._often_filled if at >= len(cells) or not cells[at].strip(_FILLER)]
+        gaps = [at for at in self._often_filled if at >= len(cells) or not cells[at].strip(FILLER)]
         oddities = sum(10 * filled(column_of(above, gap)) >= 9 * len(above) for gap in gaps)
         oddities += at >= 0 and not is_a_code(cells[at]) and holds_codes(above, at)
         oddities += at == 0 and any(_is_a_count(cells[other], above, other) for other in amounts[:-1])
@@ -370,10 +359,10 @@ class Totals:
                 return None
         if outline.is_labelled:
             return self._sign_in_the_label(line, cells, outline)
-        is_a_statistic = _says_a_statistic(outline.label)
+        is_a_statistic = says_a_statistic(outline.label)
         if not outline.is_bare or 0 in outline.amounts[:-1]:
             return None
-        counts = (_amount(cells[at]).real == self._summed().rows > 1 for at in outline.amounts)
+        counts = (amount_in(cells[at]).real == self._summed().rows > 1 for at in outline.amounts)
         if is_a_statistic and (self._follows_a_total or (outline.oddities and any(counts))):
             return f'is labelled "{outline.label}"'
         may_average = outline.oddities and (is_a_statistic or self._follows_a_total)
@@ -386,8 +375,10 @@ class Totals:
             return True
         if _is_unlikely(cells, outline, count) and (is_odd or outline.has_gaps or self._follows_a_total):
             return True
-        is_marked = is_labelled or (outline.is_bare and _says_total(label)) or (is_odd and not outline.texts)
-        if (is_marked or _IS_ALL(label)) and (count > 1 or (is_odd and is_labelled)):
+        is_marked = (
+            is_labelled or (outline.is_bare and label_says_total(label)) or (is_odd and not outline.texts)
+        )
+        if (is_marked or IS_ALL(label)) and (count > 1 or (is_odd and is_labelled)):
             return True
         twins = (doubt.outline for doubt in self._doubts.values() if doubt.outline.texts == outline.texts)
         has_a_twin = any(twin.label == label or is_labelled for twin in twins)
@@ -411,7 +402,7 @@ class Totals:
         names_a_group = not known.isdisjoint(
             (label.partition(" ")[2], label.rpartition(" ")[0]) * (" " in label)
         )
-        is_a_total = _IS_ONLY_A_TOTAL(label) or is_no_name or names_a_group or outline.texts in self._shapes
+        is_a_total = IS_ONLY_A_TOTAL(label) or is_no_name or names_a_group or outline.texts in self._shapes
         if is_a_total or holds_codes(self._above, outline.texts[0]):
             return f'is labelled "{label}"' + " (though the rows above come to another sum)" * bool(
                 outline.amounts
@@ -421,7 +412,9 @@ class Totals:
 
     def _doubt(self, line: int, cells: Cells, doubt: _Doubt) -> None:
         self._doubts[line] = doubt
-        amounts = {at: was + _amount("".join(cells[at : at + 1])) for at, was in self._tally.doubtful.items()}
+        amounts = {
+            at: was + amount_in("".join(cells[at : at + 1])) for at, was in self._tally.doubtful.items()
+        }
         self._tally = self._tally._replace(doubtful=amounts)
 
     def _rows_added_up(self, cells: Cells, amounts: list[int], is_labelled: bool) -> int:
@@ -447,7 +440,7 @@ class Totals:
 
     def _shows(self, cells: Cells, sums: dict[int, complex], count: int, is_labelled: bool) -> bool:
         """Whether a row has one of these sums. With no label, each other amount must be explained too."""
-        proved = [at for at, total in sums.items() if _is_near(cells[at], total, count if is_labelled else 0)]
+        proved = [at for at, total in sums.items() if is_near(cells[at], total, count if is_labelled else 0)]
         if not is_labelled:  # A whole number in the first column is an id, and anything adds up to 0.
             proved = [at for at in proved if (at or not cells[0].isdigit()) and (sums[at] or self._found)]
         before = self._above[-1] if self._above else ()
@@ -456,10 +449,10 @@ class Totals:
             at for at in sums if (at not in proved or (not at and len(sums) > 1 and cells[0].isdigit()))
         )
         return bool(proved) and all(
-            _amount(cells[at]).real == count
+            amount_in(cells[at]).real == count
             or cells[at] in before[at : at + 1]
             or (is_labelled and cells[at].startswith("999") and not cells[at].strip("9"))  # a trailer's id
-            or (at > 0 and (is_labelled or _is_near(cells[at], sums[at] / count, 1)))
+            or (at > 0 and (is_labelled or is_near(cells[at], sums[at] / count, 1)))
             for at in others
         )
 
@@ -467,7 +460,7 @@ class Totals:
         now = self._summed()
         starts = [start for start in (self._first, *list(self._starts)[-2:]) if start.rows < now.rows - 1]
         return not (0 in outline.amounts and len(outline.amounts) > 1) and any(
-            _is_near(cells[at], (now.sums[at] - start.sums[at]) / (now.rows - start.rows), 1)
+            is_near(cells[at], (now.sums[at] - start.sums[at]) / (now.rows - start.rows), 1)
             and cells[at] not in column_of(self._above, at)
             for start in starts
             for at in outline.amounts
@@ -488,80 +481,12 @@ class Totals:
 
     def _summed(self) -> _RunningSums:
         if rows := self._unsummed:
-            sums = {at: sum(map(_amount, column_of(rows, at)), was) for at, was in self._tally.sums.items()}
+            sums = {at: sum(map(amount_in, column_of(rows, at)), was) for at, was in self._tally.sums.items()}
             self._tally, self._unsummed = (
                 _RunningSums(self._tally.rows + len(rows), sums, self._tally.doubtful),
                 [],
             )
         return self._tally
-
-
-class MarkedRows:
-    """Picks the rows of a chunk that have a label such as "Total", or a large amount and no usual first cell.
-
-    Searching every cell would cost as much as reading it. A total has no value of its own in the columns
-    that tell records apart, so it is enough to look there for a label or a blank.
-    """
-
-    def __init__(self, sample: Sequence[Cells]) -> None:
-        self._sample = sample
-
-    @cached_property
-    def _watched(self) -> list[tuple[int, bool, bool]]:
-        """Each column, with whether a blank is odd in it, and whether a cell with no digit is."""
-        sample, ranks = self._sample, {}
-        for at in range(1, min(max(map(len, sample), default=0), 200)):
-            cells = column_of(sample, at)
-            ranks[at] = not all(map(_IS_AMOUNT, cells)), all(cells), sum(map(ne, cells, cells[1:]))
-        later = sorted(ranks, key=ranks.__getitem__, reverse=True)[:3]
-        if later and ranks[later[0]] == (True, True, len(sample) - 1):
-            del later[1:]
-        first = 0, all(column_of(sample, 0)), holds_codes(sample, 0)
-        return [first, *((at, ranks[at][1], False) for at in later)]
-
-    def __call__(self, chunk: Chunk) -> list[tuple[Cells, Cells]]:
-        """Each with the row above it."""
-        marked: dict[int, Cells] = {}
-        for column, blanks, ids in self._watched:
-            labelled, odd = _marked_positions(chunk, Field.named(f"column_{column + 1}"), blanks, ids)
-            may_be_large = () if column else odd[:20]
-            for at, cells in zip(odd + labelled, _cells_at(chunk, odd + labelled), strict=True):
-                has_a_label = _stems_in(" ".join(cells).lower().encode()) and says_total(cells)
-                if has_a_label or (at in may_be_large and outweighs(cells, self._sample)):
-                    marked[at] = cells
-        above = _cells_at(chunk, [max(at - 1, 0) for at in marked])
-        if 0 in marked:  # The row above is in another chunk, and may have all of its cells but a label.
-            labels = [bool(_IS_ONLY_A_TOTAL(cell.strip(" \t*:"))) for cell in marked[0]]
-            guess = ["" if is_one else cell for cell, is_one in zip(marked[0], labels, strict=True)]
-            above[list(marked).index(0)] = guess if any(labels) or not self._sample else self._sample[-1]
-        return list(zip(marked.values(), above, strict=True))
-
-
-def _cells_at(chunk: Chunk, positions: list[int]) -> list[Cells]:
-    return [row.cells for row in chunk.records_at(positions)] if positions else []
-
-
-def _marked_positions(chunk: Chunk, column: Field, blanks: bool, ids: bool) -> tuple[list[int], list[int]]:
-    """Where a cell may be a label, and where it is odd. Most chunks have neither, which is quick to tell."""
-    if (texts := chunk.joined(column)) is None:
-        texts = "\0".join(str(cell).replace("\0", " ") for cell in chunk.column(column)).encode()
-    blanks = blanks and (ids or not (isinstance(texts, JoinedTexts) and all(texts.texts)))
-    texts = texts.lower()
-    labelled = [at for stem in _stems_in(texts) for at, cell in enumerate(texts.split(b"\0")) if stem in cell]
-    texts = texts.translate(None, _NO_MARKS) if blanks and ids else texts
-    if blanks and (b"\0\0" in texts or texts[:1] in b"\0" or texts[-1:] in b"\0"):
-        return labelled, [at for at, cell in enumerate(texts.split(b"\0")) if not cell]
-    return labelled, []
-
-
-def _stems_in(lowered: bytes) -> list[bytes]:
-    return [stem for stem in _STEMS if all(map(lowered.__contains__, stem)) and stem in lowered]
-
-
-def outweighs(cells: Cells, rows: Sequence[Cells]) -> bool:
-    """Whether one of a row's amounts is larger than those of all these rows together."""
-    sizes = ((at, abs(_amount(cell))) for at, cell in enumerate(cells))
-    return any(size > sum(map(abs, map(_amount, column_of(rows, at)))) > 0 for at, size in sizes if size)
 
 
 def _is_unlikely(cells: Cells, outline: _OddRow, count: int) -> bool:
@@ -574,7 +499,7 @@ def _most_digits(cells: Cells, amounts: list[int]) -> int:
 
 
 def _texts_in(cells: Cells) -> list[bool]:
-    return [bool(cell.strip(_FILLER)) and not _IS_AMOUNT(cell.strip()) for cell in cells]
+    return [bool(cell.strip(FILLER)) and not IS_AMOUNT(cell.strip()) for cell in cells]
 
 
 def is_a_label_and_amounts(cells: Cells) -> bool:
@@ -584,71 +509,12 @@ def is_a_label_and_amounts(cells: Cells) -> bool:
     )
 
 
-@lru_cache(maxsize=4096)
-def _says_total(label: str) -> bool:
-    has_the_word = any(map(_is_a_word_for_it, _ends_of(label))) or " total " in label.lower()
-    return has_the_word or bool(_IS_ALL(label)) or label.lower() in ("t", "trl", "eof", "footer")
-
-
-@lru_cache(maxsize=4096)
-def _is_a_word_for_it(word: str) -> bool:
-    return bool(_IS_ONLY_A_TOTAL(word) or _IS_A_WEAKER_WORD(word))
-
-
-@lru_cache(maxsize=4096)
-def _says_a_statistic(label: str) -> bool:
-    return any(map(_IS_A_STATISTIC, _ends_of(label)))
-
-
-@lru_cache(maxsize=256)
-def _ends_of(label: str) -> Collection[str]:
-    """The label, and its first and last word."""
-    if label.isalpha():
-        return (label,)
-    words = _WORD.findall(label, 0, 200)
-    return (label, *words[:1], *words[-1:])
-
-
-def says_total(cells: Cells) -> bool:
-    return any(_says_total(cell.strip(" \t*:")) for cell in cells)
-
-
 def _is_an_id(cell: str, above: Sequence[Cells], at: int) -> bool:
     """Whether it is a code, and not one such as Q1 in a column of whole numbers."""
-    return is_a_code(cell) and not (len(above) > 1 and all(_cell(row, at).isdigit() for row in above))
+    return is_a_code(cell) and not (len(above) > 1 and all(cell_at(row, at).isdigit() for row in above))
 
 
 def _is_a_count(cell: str, above: Sequence[Cells], at: int) -> bool:
     """Whether it is a whole number in a column that has held only words."""
-    words = (_cell(row, at) for row in reversed(above))
+    words = (cell_at(row, at) for row in reversed(above))
     return cell.isdigit() and len(above) > 1 and all(word and not HAS_A_MARK(word) for word in words)
-
-
-def _cell(cells: Cells, at: int) -> str:
-    return cells[at].strip() if at < len(cells) and cells[at].strip(_FILLER) else ""
-
-
-@lru_cache(maxsize=256)
-def _amount(cell: str) -> complex:
-    """A cell under both conventions at once: the real part has a decimal point, the imaginary one a comma."""
-    if _IS_PLAIN(cell):
-        return complex(float(cell), float(cell.replace(".", "")))
-    if not _IS_AMOUNT(cell := cell.strip()[:60]):
-        return 0j
-    sign = -1 if re.search("[-(]", cell) else 1
-    if clock := re.fullmatch(r"-?(\d+):(\d\d)(?::(\d\d))?", cell):
-        return sign * (1 + 1j) * (3600 * int(clock[1]) + 60 * int(clock[2]) + int(clock[3] or 0))
-    readings = (re.sub(rf"[^0-9{mark}]", "", cell).replace(",", ".") for mark in ".,")
-    return sign * complex(*(float(digits) if _IS_PLAIN(digits) else 0 for digits in readings))
-
-
-def _is_near(cell: str, total: complex, roundings: int) -> bool:
-    """Whether a cell shows this total. Decimals rounded for show may each be half a digit off."""
-    decimals = re.search(r"[.,](\d{1,2})\D*$", cell)
-    slack = roundings * 0.5 / 10 ** len(decimals[1]) if decimals else 0
-    shown = _amount(cell)
-    pairs = ((shown.real, total.real), (shown.imag, total.imag))
-    # One of the two readings is nonsense, and may be 0 for that reason alone.
-    return any(
-        abs(a - b) <= min(slack, abs(b) / 100) + 1e-10 * abs(b) + 1e-6 and (a or not shown) for a, b in pairs
-    )

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date, datetime
 from decimal import Decimal
 from functools import cache
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -21,6 +21,7 @@ from orchestrate.data.row import GROUPED_OR_DECIMAL, STRICT_NUMBER
 from orchestrate.data.source import CHUNK_RECORDS, Needs
 from orchestrate.data.streams import open_private
 from orchestrate.errors import InputError, Problem, counted
+from orchestrate.portions import in_portions
 
 _EXCEL_ROWS, _EXCEL_CELL = 1_048_576, 32_767
 # With no letter, bracketed name or further operator, a cell can call nothing: a number, or a phone number.
@@ -157,8 +158,7 @@ def write_table(path: str | Path, header: Sequence[str], rows: Iterable[Sequence
             write_sheet(file, chain([header], rows), None)
         else:
             file.write("\ufeff".encode())  # Without the mark, Excel does not read CSV as UTF-8.
-            remaining = chain([header], rows)
-            while some := list(islice(remaining, CHUNK_RECORDS)):
+            for some in in_portions(chain([header], rows), CHUNK_RECORDS):
                 table = CsvWriter()
                 table.add_rows(some)
                 file.write("\r\n".join([*table.lines, ""]).encode())

@@ -6,7 +6,6 @@ import operator
 from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal
 from functools import partial, reduce
-from itertools import islice
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -21,6 +20,7 @@ from orchestrate.expressions.numbers import EXACT, divide
 from orchestrate.expressions.operators import compare
 from orchestrate.expressions.scope import Scope
 from orchestrate.expressions.values import as_document, as_flag, as_number, as_text, at_index, field_of
+from orchestrate.portions import in_portions
 
 _MEMBER_TYPES = {
     "string": "String",
@@ -168,9 +168,7 @@ class _Runs:
         self.whole_document = getattr(source, "document", None)
 
     def __iter__(self) -> Iterator[Document]:
-        records = iter(self.source)
-        while run := list(islice(records, self.size)):
-            yield self.fold(run)
+        return map(self.fold, in_portions(self.source, self.size))
 
 
 @function("Json.iterator(path: JsonPath, size: Whole)")

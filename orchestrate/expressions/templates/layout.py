@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+from orchestrate.data import commonest_separator
 from orchestrate.errors import FlowError, Place
 from orchestrate.expressions import escaping
 from orchestrate.expressions.escaping import Escaper
@@ -61,7 +62,7 @@ class HoleLayout:
         self.before = ""  # The last character of the template's own text; "x" after a hole.
         self._record_locals: set[str] = set()  # The names that blocks have bound to what records hold.
         own_text = "".join(node.text for node in tree.walk() if isinstance(node, Text))
-        self.separator = max(",;\t|", key=own_text.count)
+        self.separator = commonest_separator(own_text)
         self.parts = self._run(tree, "")
 
     def _run(self, run: Term, after: str) -> list[Placed]:
