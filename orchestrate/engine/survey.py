@@ -25,6 +25,7 @@ from orchestrate.ledger.entries import (
     Changes,
     LeftOutEntry,
     LoopEntry,
+    NoteEntry,
     members_of,
 )
 from orchestrate.ledger.journal import Journal, batches_of
@@ -52,6 +53,11 @@ _PIECEMEAL = Cause(
     "Give the loop `group_parts: add` (for batch, --group-parts) if the destination added that part to the "
     "rest, and the group is unchanged. If the part took the place of the rest, `group_parts: replace` sends "
     "the group whole.",
+)
+_ASSUMED_WHOLE = (
+    "Step {}: a reload sent only a part of a group, such as that of {}, and it is assumed to have been added "
+    "to the rest. If so, give the loop `group_parts: add` (for batch, --group-parts). If it took the place "
+    "of the rest, the destination lacks records, and `group_parts: replace` sends the group whole."
 )
 _THEN = "Once that run is settled, run the flow again on its latest source."
 _UNDECIDED = (
@@ -287,6 +293,9 @@ def _judge_groups(
         Held.IN_PARTS_THAT_ADD_UP: said or Standing.HELD,
         Held.IN_PARTS: said or Standing.PIECEMEAL,
     }
+    if not said and Held.IN_PARTS_THAT_ADD_UP in judged:
+        first = keys[groups[judged.index(Held.IN_PARTS_THAT_ADD_UP)][0]]
+        journal.put(NoteEntry("group_parts_assumed", loop, _ASSUMED_WHOLE.format(loop, first)))
     for group, held in zip(groups, judged, strict=True):
         for number in group:
             survey.standings[number] = survey.standings[number] & ~Standing.REGROUPED | standings[held]

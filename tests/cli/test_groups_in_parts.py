@@ -145,6 +145,16 @@ def test_a_server_that_refuses_single_lines_holds_a_group_reloaded_under_other_k
         assert (feed.night(source, **options), feed.summary.status, feed.held) == ("", "succeeded", source)
 
 
+def test_a_group_that_is_only_assumed_whole_gets_a_warning_until_the_option_is_set(feed):
+    feed.payroll.refused = {"b"}
+    feed.night("a15 b15 c15 d25")
+    feed.payroll.refused, feed.payroll.replaces = set(), True
+    assert (feed.reload("b,1,5", "b,1,6"), feed.held) == ("b", "b16 d25")
+    assert (feed.night("a15 b16 c15 d25"), feed.summary.status) == ("", "succeeded")
+    assert [each.code for each in feed.summary.warnings] == ["group_parts_assumed"]
+    assert (feed.night("a15 b16 c15 d25", group_parts="replace"), feed.summary.warnings) == ("abc", [])
+
+
 @pytest.mark.parametrize("feed", ["replace"], indirect=True)
 def test_a_refused_group_that_is_reloaded_line_by_line_is_not_taken_for_whole(feed):
     feed.payroll.refused = {"b"}
