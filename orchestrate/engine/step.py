@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Set
+from collections.abc import Iterator, Mapping, Set
 from functools import cached_property
 from pkgutil import resolve_name
 from typing import Any, ClassVar, cast
@@ -147,10 +147,8 @@ class Step(Options):
 
     @cached_property
     def conversions(self) -> list[Conversion]:
-        """Those in its expressions. There are none if it holds a loop, where `item` is another record."""
-        parts = list(everything_in(self))
-        has_loops = any(isinstance(part, Step) and part.repeats for part in parts)
-        return [] if has_loops else list(conversions_in(usage_of(parts).trees))
+        """Those in its expressions and its steps. A loop has none, unless it can name its records."""
+        return [] if self.repeats else list(conversions_of(self))
 
     @cached_property
     def may_write(self) -> bool:
@@ -159,6 +157,16 @@ class Step(Options):
 
 ON_A_WRITE = Where("on a write", lambda step, _: step.writes)
 AROUND_A_WRITE = Where("where a step inside writes", lambda step, _: step.may_write)
+
+
+def conversions_of(part: Options) -> Iterator[Conversion]:
+    for _, value in part.parts():
+        if isinstance(value, Step):
+            yield from value.conversions
+        elif isinstance(value, Options):
+            yield from conversions_of(value)
+        else:
+            yield from conversions_in(usage_of([value]).trees)
 
 
 def may_write(part: Options) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from orchestrate.data.row import Cell
 from orchestrate.errors import EvaluationError
 from orchestrate.expressions.evaluation import Binary, Bound, Literal, Term
 from orchestrate.expressions.scope import Scope
@@ -17,12 +18,15 @@ class Conversion(NamedTuple):
     term: Term
     wanted: str
     blocks: tuple[Bound, ...]  # Those that it stands in, outermost first.
+    is_in_a_loop: bool = False  # Then only a text with an origin is tried: the loop may settle the others.
 
     def refuse_two_readings(self, scope: Scope) -> None:
         """Any other error may be in a branch that is never taken."""
         try:
             if not self.blocks:
-                CONVERSIONS[self.wanted](self.term.evaluate(scope), scope)
+                value = self.term.evaluate(scope)
+                if type(value) is Cell or not self.is_in_a_loop:
+                    CONVERSIONS[self.wanted](value, scope)
                 return
             for inner in _scopes_in(self.blocks[0], scope):
                 self._replace(blocks=self.blocks[1:]).refuse_two_readings(inner)
@@ -43,6 +47,13 @@ def conversions_in(nodes: Iterable[Term], blocks: tuple[Bound, ...] = ()) -> Ite
             if _has_no_effect(term) and not isinstance(term, Literal):
                 yield Conversion(term, kind, blocks)
         yield from conversions_in(node.parts, blocks)
+
+
+def for_each_item(items: Term, conversions: Iterable[Conversion]) -> list[Conversion]:
+    """Those of a loop, as the steps around it can try them."""
+    block = Each(["item"], [items], items)
+    found = conversions if items.path else ()  # A call, such as one that opens a file, is not made.
+    return [each._replace(blocks=(block, *each.blocks), is_in_a_loop=True) for each in found]
 
 
 def _has_no_effect(term: Term) -> bool:

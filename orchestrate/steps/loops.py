@@ -19,8 +19,9 @@ from orchestrate.engine.loop.looping import Looping
 from orchestrate.engine.loop.one_value import reads_one_value
 from orchestrate.engine.loop.preparation import cutter_for
 from orchestrate.engine.outputs import extended
-from orchestrate.engine.step import AROUND_A_WRITE, Step
+from orchestrate.engine.step import AROUND_A_WRITE, Step, conversions_of
 from orchestrate.expressions import Expression, usage_of
+from orchestrate.expressions.early import Conversion, for_each_item
 from orchestrate.expressions.stateless import has_no_order
 from orchestrate.ledger.entries import LoopEntry
 from orchestrate.options import EXPRESSION, FLAG, Where, choice, everything_in, nested, option
@@ -89,6 +90,14 @@ class OverRecords(Looping):
                 yield f"give key, by which {name} knows a record."
             if self.stream:
                 yield f"{name} looks before anything is sent, so it cannot stream. Keep one."
+
+    @cached_property
+    def conversions(self) -> list[Conversion]:
+        """There are none if it changes its records, or has its own way with an ambiguous one."""
+        rules = self.rules()
+        if rules.map or rules.join or rules.locale or rules.skip_invalid:
+            return []
+        return for_each_item(self.items.tree, conversions_of(self))
 
     def source(self, context: Context) -> Source:
         return source_of(self.items.evaluate(context.scope))

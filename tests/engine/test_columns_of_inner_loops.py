@@ -472,3 +472,30 @@ def test_a_copy_of_either_of_two_columns_that_disagree_stops_the_run(server, wri
     step, copy = COPIES[-1]
     loop = o.Loop("L", items=items, steps=[step, saying(server.url, copy + ".toDate()")])
     assert "is ambiguous" in o.Flow("f", steps=[loop]).run().errors[0].message
+
+
+WAITING = {
+    "fold": lambda url, **more: folding(url, "batch.items", f"data.Add.response.id}}}}:{{{{{NUMBER}", **more),
+    "when": lambda url, **more: stepping(
+        url, "batch.items", NUMBER, when='data.Add.response.id == "7"', **more
+    ),
+    "group": lambda url, **more: o.Group(
+        "G", when='data.Add.response.id == "7"', steps=[folding(url, "batch.items", NUMBER, **more)]
+    ),
+}
+
+
+@pytest.mark.parametrize("way", WAITING)
+def test_an_inner_loop_that_waits_for_a_reply_stops_the_run_before_the_first_write(source, way):
+    def run(cells, **options):
+        steps = [
+            o.Http("Add", url=server.url, text="={{batch.first.id}}"),
+            WAITING[way](server.url, **options),
+        ]
+        loop = o.BatchLoop("L", items=o.read(source("csv", cells)), size=1, steps=steps)
+        return o.Flow("f", steps=[loop]).run()
+
+    with Server({"id": "7"}) as server:
+        assert ("is ambiguous" in run(["4", "1.200"]).errors[0].message, server.requests) == (True, [])
+        assert run(["4", "1.200", "7,25"]).errors == []
+        assert "1200>" in server.requests[3].text
