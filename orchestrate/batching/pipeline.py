@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, compress
 from typing import Any
 
@@ -26,6 +26,7 @@ from orchestrate.batching.rows import SUM, Rows, exact_sum
 from orchestrate.batching.rules import Batching, Selecting
 from orchestrate.batching.select import Selector
 from orchestrate.batching.sharing import NotedClock
+from orchestrate.batching.sift import mapped_again
 from orchestrate.batching.spill import spilled
 from orchestrate.batching.tally import Account, Aside, Cause, LeftOut, Tally
 from orchestrate.data import SAME_CONTENT, Needs, Source, source_of
@@ -101,7 +102,8 @@ class Cutter:
         )
         if self._scope.dialect.reads_any_spelling:
             scope = self._scope.replace(locale=self._locale)
-            self._scope = scope.replace(conventions=Conventions(scope, self._name))
+            mapped = partial(mapped_again, self._rules, scope, self._name, source)
+            self._scope = scope.replace(conventions=Conventions(scope, self._name, mapped))
 
     def blocks(self, source: Source) -> Iterator[BatchBlock]:
         """Finished batches in order. Problems are raised together at the end, or at once if lazy."""

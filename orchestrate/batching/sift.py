@@ -17,10 +17,12 @@ from orchestrate.batching.for_passes import Keeping
 from orchestrate.batching.rows import Rows
 from orchestrate.batching.rules import Batching, Selecting
 from orchestrate.batching.tally import Cause
-from orchestrate.data import Chunk, Needs, ValuesChunk, as_record, picked, to_numbers
+from orchestrate.data import Chunk, Needs, Source, ValuesChunk, as_record, picked, to_numbers
 from orchestrate.errors import EvaluationError
-from orchestrate.expressions import Expression, Scope, TextTemplate
+from orchestrate.expressions import Expression, Scope, TextTemplate, usage_of
+from orchestrate.expressions.evaluation import Term
 from orchestrate.expressions.numbers import has_decimal_comma
+from orchestrate.expressions.stateless import has_no_order
 from orchestrate.expressions.values import as_number
 
 FILTERED = Cause("filtered", "filtered", "by the filter", "Change the filter if they should be included.")
@@ -138,7 +140,7 @@ class Sifter:
     def _sifted(self, chunk: Chunk) -> Sifted:
         given, left_out, breaks = chunk, list[Any](), 0
         if self._map:
-            chunk = self._mapped(chunk, self._map)
+            chunk = _mapped(chunk, self._map, self.scope, self.name)
         selection = Selection(chunk, self.scope, self.name)
         left_out += self._drop_unmatched(selection, chunk)
         if selection and self._filter:
@@ -166,19 +168,6 @@ class Sifter:
             columns[column.FRAGMENT] = selection.checked(columns[column.FRAGMENT], label)
         is_sound = isinstance(self.folding, Keeping) or self.folding.has_sound_fragments
         return Sifted(left_out, breaks, Rows(columns), selection.faults, empty_keys, is_sound)
-
-    def _mapped(self, chunk: Chunk, reshape: Expression) -> Chunk:
-        given, records = chunk, chunk.records()
-        if dict in set(map(type, records)):  # A function may change its record, and give that back.
-            copies = [dict(record) if type(record) is dict else record for record in records]
-            given = ValuesChunk(copies, chunk.first, chunk.lines, namespaces=chunk.namespaces)
-            given.invalid = chunk.invalid
-        selection = Selection(given, self.scope, self.name)
-        values = selection.read(reshape, _as_records, "map")
-        mapped = ValuesChunk(values, chunk.first, chunk.lines, namespaces=chunk.namespaces)
-        mapped.invalid, mapped.dropped = selection.faults, chunk.dropped
-        mapped.points = chunk.points
-        return mapped
 
     def _drop_unmatched(self, selection: Selection, chunk: Chunk) -> list[Any]:
         left_out = []
@@ -232,3 +221,27 @@ def _with_an_empty_key(columns: dict[str, list[Any]], faults: Faults) -> list[in
     if not any(not all(key) and "" in key for key in keys):
         return []
     return [at for at, key in enumerate(zip(*keys, strict=True)) if "" in key and at not in faults]
+
+
+def _mapped(chunk: Chunk, reshape: Expression, scope: Scope, name: str) -> Chunk:
+    given, records = chunk, chunk.records()
+    if dict in set(map(type, records)):  # A function may change its record, and give that back.
+        copies = [dict(record) if type(record) is dict else record for record in records]
+        given = ValuesChunk(copies, chunk.first, chunk.lines, namespaces=chunk.namespaces)
+        given.invalid = chunk.invalid
+    selection = Selection(given, scope, name)
+    values = selection.read(reshape, _as_records, "map")
+    mapped = ValuesChunk(values, chunk.first, chunk.lines, namespaces=chunk.namespaces)
+    mapped.invalid, mapped.dropped = selection.faults, chunk.dropped
+    mapped.points = chunk.points
+    return mapped
+
+
+def mapped_again(rules: Selecting, scope: Scope, name: str, source: Source, term: Term) -> Iterator[Chunk]:
+    """All the records that a term reads after the map, if they can be made a second time."""
+    if not rules.map or rules.join or not source.is_repeatable or term in rules.map.tree.walk():
+        return
+    usage = usage_of([rules.map])
+    if all(map(has_no_order, usage.functions)):
+        needs = Needs(records=True, namespaces=scope.namespaces, paths=usage.document_paths())
+        yield from (_mapped(chunk, rules.map, scope, name) for chunk in source.again(needs))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from decimal import Decimal
 from functools import partial
@@ -47,7 +47,10 @@ class Conventions:
         self,
         scope: Scope,
         loop_name: str,
+        mapped: Callable[[Term], Iterable[Chunk]] = lambda _: (),
     ) -> None:
+        """`mapped` gives all the records that the loop's map makes, if it can make them again."""
+        self._mapped, self._mapped_for = mapped, set[Term]()
         self._scope, self._loop_name, self.origin = scope, loop_name, scope.origins.loops[-1]
         self._columns: dict[Term, _Column] = {}
         self._points: dict[Term, Points | None] = {}
@@ -143,6 +146,10 @@ class Conventions:
             self._columns[term] = self._whole_column(term) or _Column(Evidence(), None)
         if (column := self._columns[term]).origin is None and chunk is not None:
             column.evidence.note(values, self._points_of(term, chunk))
+            if not (column.evidence.conventions() or term in self._mapped_for or Usage(term).functions):
+                self._mapped_for.add(term)
+                for each in self._mapped(term):
+                    column.evidence.note(self._reader(term)(each), self._points_of(term, each))
             self.origin.search.with_notes(self._name_of(term), column.evidence)
         return column
 

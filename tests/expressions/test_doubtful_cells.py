@@ -173,3 +173,17 @@ def test_a_reject_file_with_commas_does_not_settle_what_its_source_left_open(wri
         [rejects] = run(write("pay.csv", 'id,amount\nA,1.200\nB,"850,50"\nC,3\n')).reject_files
         run(rejects)
     assert [each.text for each in server.requests] == ["=3"]
+
+
+@pytest.mark.parametrize(
+    ("cell", "last", "convert", "meant"),
+    [("03/04/2027", "12/25/2027", "toDate", "2027-03-04"), ("1.200", "7,25", "toNumber", "1200")],
+)
+@pytest.mark.parametrize(
+    ("reshape", "value"), [(lambda item: {"w": item["v"]}, "item.w"), ("[item.v]", "item[0]")]
+)
+def test_a_mapped_column_is_settled_by_its_last_record(write, cell, last, convert, meant, reshape, value):
+    path = write("pay.csv", "v;note\n" + f"{cell};{'x' * 300}\n" * 20_000 + f"{last};x\n")
+    template = f"{{{{{value}.{convert}()}}}}"
+    first = next(iter(o.batches(o.read(path), map=reshape, size=1, format="text", template=template)))
+    assert first.body.decode().strip() == meant
