@@ -174,6 +174,11 @@ class _JoinedChunk(RecordsChunk):
     def records(self) -> list[Any]:
         return self._records
 
+    def release(self) -> None:
+        vars(self).pop("_records", None)
+        for part in (self._primary, *self._parts.values()):
+            part.release()
+
     @cached_property
     def _records(self) -> list[JoinedRecord]:
         items = [JoinedRecord({self._name: record}) for record in self._primary.records()]

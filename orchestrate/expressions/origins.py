@@ -10,7 +10,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from decimal import Decimal
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from itertools import chain
 from typing import Any, NamedTuple, TypeGuard, TypeVar
 
@@ -303,7 +303,13 @@ class Origins(NamedTuple):
 
 def can_be_told(value: object) -> TypeGuard[Row | Record]:
     """Whether it is a record that can keep where it comes from."""
-    return isinstance(value, Row | Record) or hasattr(type(value), "holds_records")
+    kind: type = type(value)
+    return _can_be_told(kind)
+
+
+@lru_cache(maxsize=256)
+def _can_be_told(kind: type) -> bool:
+    return issubclass(kind, Row | Record) or hasattr(kind, "holds_records")
 
 
 def as_traced_as(cell: Cell, changed: str) -> str:

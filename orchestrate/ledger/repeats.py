@@ -97,6 +97,8 @@ _WORDING = {
     "`resend_delivered`.",
     "missing": "would send {records} that run {run} delivered and the server lacked, but that may await "
     "approval there. If none does, run `orchestrate reconcile {run} --reload FILE --resend-missing`.",
+    "part": "would send {records} from a reject file, which may hold only a part of a group. With "
+    "`group_parts: replace`, the destination would lose the rest. Correct the full source, and load that.",
     "in part": "has {records} that run {run} delivered through one write of this body and not through "
     "another, so they can be neither skipped nor sent. Finish that run with `orchestrate retry {run}`.",
 }

@@ -101,7 +101,7 @@ SEVERAL = [
 CASES = {
     "names": Case(data.xml, "xml", 400_000, mapping(ORDERS)),
     "default-namespace": Case(data.default_namespace, "xml", 400_000, mapping(ORDERS)),
-    "attributes": Case(data.attributes, "xml", 400_000, mapping(ORDERS)),
+    "attributes": Case(data.attributes, "xml", 600_000, mapping(ORDERS)),
     "wrappers": Case(data.wrapped, "xml", 400_000, mapping("/orders/region/day/order")),
     "ancestors": Case(
         data.under_days,
@@ -118,9 +118,9 @@ CASES = {
         data.nested_json, "json", 300_000, mapping("$.data.orders[*]", buyer="item.buyer.name")
     ),
     "json-lines": Case(data.json_lines, "jsonl", 500_000, mapping()),
-    "quoted-csv": Case(data.quoted_csv, "csv", 1_000_000, mapping()),
-    "small-files": Case(data.csv, "csv", 800_000, mapping()),
-    "python-filter": Case(data.csv, "csv", 1_000_000, None),
+    "quoted-csv": Case(data.quoted_csv, "csv", 1_500_000, mapping()),
+    "small-files": Case(data.csv, "csv", 1_500_000, mapping()),
+    "python-filter": Case(data.csv, "csv", 1_500_000, None),
     "python-stateful": Case(data.csv, "csv", 1_000_000, None),
     "python-lambdas": Case(data.csv, "csv", 1_000_000, None),
     "python-step": Case(data.csv, "csv", 1_000_000, None),

@@ -145,6 +145,16 @@ def test_a_server_that_refuses_single_lines_holds_a_group_reloaded_under_other_k
         assert (feed.night(source, **options), feed.summary.status, feed.held) == ("", "succeeded", source)
 
 
+def test_a_reject_file_is_refused_where_a_part_would_replace_its_group(feed):
+    feed.payroll.refused = {"b"}
+    feed.night("a15 b15 c15 d25", group_parts="replace")
+    feed.payroll.refused, feed.payroll.replaces = set(), True
+    with pytest.raises(AssertionError, match="Correct the full source"):
+        feed.reload("b,1,5", "b,1,6", group_parts="replace")
+    assert (feed.summary.status, feed.held) == ("invalid", "a15 c15 d25")
+    assert (feed.night("a15 b16 c15 d25", group_parts="replace"), feed.held) == ("abc", "a15 b16 c15 d25")
+
+
 def test_a_group_that_is_only_assumed_whole_gets_a_warning_until_the_option_is_set(feed):
     feed.payroll.refused = {"b"}
     feed.night("a15 b15 c15 d25")

@@ -280,6 +280,8 @@ class Guard:
             if isinstance(standing, Repeat):
                 repeats[standing] += count
             standings[holding] = _NEW if isinstance(standing, Repeat) else standing
+        if offer.is_reload and level.loop.group_parts == "replace":
+            repeats[Repeat("part", offer.destination.step, "")] += len(held)
         found, known = list(map(standings.__getitem__, held)), len(held) - counts[None]
         numbers, groups = level.batch.numbers, level.batch.groups
         if level is not self._context.current:

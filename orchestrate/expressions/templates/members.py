@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 
 from orchestrate.data import Document, Row, picked
 from orchestrate.errors import EvaluationError
@@ -12,6 +13,7 @@ from orchestrate.expressions.evaluation import Local, Member, Term
 from orchestrate.expressions.evidence import any_needs_its_column
 from orchestrate.expressions.scope import Scope
 from orchestrate.expressions.usage import RecordUsage
+from orchestrate.expressions.values import traced
 
 
 class _MemberUsage(RecordUsage):
@@ -69,6 +71,16 @@ class Members(Columns):
             return picked_from(outer.for_each_record(node, node.evaluate), self._owners)
         return self._field(node) if isinstance(node, Member) else super().of(node)
 
+    def _matches(self, records: Column, side: str) -> Column | None:
+        """A side's list of matches in each joined record, if all have one and come from one place."""
+        if not all(hasattr(kind, "holds_records") for kind in kinds_in(records)):
+            return None
+        found, places = [each.get(side) for each in records], {getattr(e, "_place", None) for e in records}
+        if kinds_in(found) != {list} or len(places) > 1 or None in places:
+            return None
+        traced(self.scope, records[0], (side,), list(chain.from_iterable(found)))
+        return found
+
     def _field(self, node: Member) -> Column:
         target = node.parts[0]
         # Members of an XML document are read as one chain, not one after the other.
@@ -81,4 +93,6 @@ class Members(Columns):
                 cells = self._cells("String", rows, node.name)
                 if cells is not None and not any_needs_its_column(cells):
                     return cells
+        elif (matches := self._matches(rows, node.name)) is not None:
+            return matches
         return self._applied(node, [rows])
