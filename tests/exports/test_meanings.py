@@ -3,6 +3,7 @@
 import pytest
 from exports import builder as b
 from exports.builder import E
+from servers import Server
 
 import orchestrate
 from orchestrate.errors import EvaluationError
@@ -227,6 +228,20 @@ def test_an_id_of_another_type_is_passed_on_with_a_warning(write, id_type, warns
     for step in (reads, b.trigger("Go", '"KID"', parameters=sent)):
         summary = orchestrate.load(write("Main.orchestration", b.export("Main", step))).run()
         assert (summary.status, "id_type" in dict(summary.warnings)) == ("succeeded", warns)
+
+
+def test_an_export_that_writes_sends_no_id_of_another_type(write):
+    with Server() as server:
+        address = f'"{server.url}/workers/" + lp.referenceData("Who", "WID")'
+        send = b.request("Send", address, b.existing('"hello"', "text/plain"), tag="SendHttpRequest")
+        path = write("Main.orchestration", b.export("Main", send))
+        write("tenant.yaml", who := "parameters: {Who: [{Employee_ID: '7'}]}")
+        refused = orchestrate.load(path).run()
+        assert (refused.status, [*dict(refused.errors)], server.requests) == ("invalid", ["id_type"], [])
+        assert "id_type" in dict(orchestrate.load(path).plan().warnings)
+        write("tenant.yaml", who + "\nreferences: [{Employee_ID: '7', WID: a1}]")
+        orchestrate.load(path).run().raise_for_status()
+        assert [request.path for request in server.requests] == ["/workers/a1"]
 
 
 @pytest.mark.parametrize(("path", "name"), [("/a/@x", "x"), ("/a/*", "b"), ("//p:c", "c"), ("/a/z", "")])

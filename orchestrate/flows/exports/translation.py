@@ -113,6 +113,9 @@ class Translation:
         self.guessed: set[Need] = set()  # What that assumption stands in for.
         self.writes_logs = False
         self.requests: list[str] = []  # The steps so far that call a server, here or in a flow that it runs.
+        self.other_ids: dict[
+            str, Problem
+        ] = {}  # By launch parameter: it lacks the id type that is asked for.
         self.senders: list[str] = []  # The steps so far that may write, or run a flow that does.
         self.resources: dict[tuple[str, str], Part] = {}  # Those that it uses.
         self.fixed_formats = _fixed_formats_in(export)  # Each one's id, with the kind of resource that it is.
@@ -321,8 +324,9 @@ class Translation:
         self.warn(
             "id_type",
             f'the launch parameter "{label}" is asked for its {id_type}, but holds ids of another type, '
-            "which are passed on. To translate them, list them under references in the tenant file.",
+            "which a run that writes cannot use. List them under references in the tenant file.",
         )
+        self.other_ids[label] = self.warnings[-1]
 
     def _need_documents(self, functions: set[str]) -> None:
         for name in self.tenant.documents or [DOCUMENT]:
