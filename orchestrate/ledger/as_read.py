@@ -11,7 +11,7 @@ from orchestrate.data.row import NestedRow
 from orchestrate.ledger.entries import LoopEntry, WriteEntry
 from orchestrate.ledger.journal import Journal
 from orchestrate.ledger.layouts import FileLayouts, kept_layout
-from orchestrate.ledger.outer import OuterBatches, spelled
+from orchestrate.ledger.outer import OuterBatches, positions_by_spelling, spelled
 
 
 class ReadRecord(NamedTuple):
@@ -60,9 +60,5 @@ class AsRead:
 
 
 def _contents_of(batch: Batch) -> tuple[list[Any], dict[bytes | None, list[int]]]:
-    """Its records as they were read, and their positions. An inner loop may go through its body too."""
-    positions: dict[bytes | None, list[int]] = {}
-    for spellings in (map(spelled, batch.records), batch.fragments):
-        for at, each in enumerate(spellings):
-            positions.setdefault(each, []).append(at)
-    return batch.originals, positions | {None: []}
+    """Its records as they were read, and their positions."""
+    return batch.originals, positions_by_spelling(batch)

@@ -38,11 +38,16 @@ def positions_of(inner: Batch, by_record: dict[bytes | None, int]) -> list[int] 
 
 def positions_by_record(batch: Batch) -> dict[bytes | None, int]:
     """An inner loop may go through the batch's records, or through its body. Twins have no one position."""
-    found: dict[bytes | None, int] = {}
+    return {each: at[0] if len(set(at)) == 1 else -1 for each, at in positions_by_spelling(batch).items()}
+
+
+def positions_by_spelling(batch: Batch) -> dict[bytes | None, list[int]]:
+    """Where each record stands, as it is or as its fragment. An inner loop may go through the body too."""
+    positions: dict[bytes | None, list[int]] = {}
     for spellings in (map(spelled, batch.records), batch.fragments):
         for at, each in enumerate(spellings):
-            found[each] = at if found.get(each, at) == at else -1
-    return found | {None: -1}
+            positions.setdefault(each, []).append(at)
+    return positions | {None: []}
 
 
 class OuterBatches:

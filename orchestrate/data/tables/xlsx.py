@@ -14,7 +14,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
 from itertools import chain, compress, count
-from typing import Annotated
 from urllib.parse import unquote
 
 import msgspec
@@ -38,7 +37,7 @@ from orchestrate.data.xml_tree import Element, growing_tree, local_name, parse_x
 
 BLOCK_BYTES = 1 << 18
 _KEPT_BYTES = 1 << 26  # A sheet up to this size is unpacked only once.
-_POSITIONS = msgspec.json.Decoder(list[Annotated[int, msgspec.Meta(ge=0)]])
+_POSITIONS = msgspec.json.Decoder(list[int])
 _TRUE = ("1", "true")
 # The formats that a workbook names by number only. Those from 27 on are East Asian and Thai.
 _BUILT_IN = {
@@ -211,11 +210,10 @@ class Workbook:
         return tuple(map(_unescaped, texts) if "_x" in xml else texts)
 
     def _shared_texts(self, stored: Sequence[str]) -> list[str]:
-        with suppress(msgspec.DecodeError, IndexError):  # As JSON, they take a third of the time.
-            if len(positions := _POSITIONS.decode(f"[{','.join(stored)}]")) == len(stored):
-                return picked(self._strings, positions)
         if "".join(stored).isdecimal():
-            with suppress(IndexError):
+            with suppress(msgspec.DecodeError, IndexError):  # As JSON, they take a third of the time.
+                return picked(self._strings, _POSITIONS.decode(f"[{','.join(stored)}]"))
+            with suppress(IndexError):  # JSON takes no leading zero.
                 return picked(self._strings, list(map(int, stored)))
         raise KeyError(next(at for at in stored if not at.isdecimal() or int(at) >= len(self._strings)))
 

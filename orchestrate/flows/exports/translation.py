@@ -113,9 +113,7 @@ class Translation:
         self.guessed: set[Need] = set()  # What that assumption stands in for.
         self.writes_logs = False
         self.requests: list[str] = []  # The steps so far that call a server, here or in a flow that it runs.
-        self.other_ids: dict[
-            str, Problem
-        ] = {}  # By launch parameter: it lacks the id type that is asked for.
+        self.other_ids: dict[str, Problem] = {}  # By launch parameter that lacks the id type asked of it.
         self.senders: list[str] = []  # The steps so far that may write, or run a flow that does.
         self.resources: dict[tuple[str, str], Part] = {}  # Those that it uses.
         self.fixed_formats = _fixed_formats_in(export)  # Each one's id, with the kind of resource that it is.
