@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
-from itertools import accumulate, chain, repeat
+from itertools import chain, repeat
 from operator import add, mul, sub
 from typing import Any
 
@@ -12,7 +12,7 @@ import msgspec
 
 from orchestrate.batching.batch import Batch, Frame
 from orchestrate.batching.rows import Rows, exact_sums
-from orchestrate.data import decode, encode, picked
+from orchestrate.data import decode, encode
 
 
 class BatchBlock(msgspec.Struct, eq=False):
@@ -77,8 +77,7 @@ class BatchBlock(msgspec.Struct, eq=False):
         around = [len(frame.header) + len(frame.footer) - len(frame.separator) for frame in frames]
         between = [len(frame.separator) for frame in frames]
         if len(sizes) > len(self.ends):
-            ends = picked(list(accumulate(sizes, initial=0)), self.ends)
-            sizes = list(map(sub, ends, chain([0], ends)))
+            sizes = list(map(sum, map(sizes.__getitem__, map(slice, chain([0], self.ends), self.ends))))
         if any(between):
             sizes = list(map(add, sizes, map(mul, self.counts(), _for_each(between))))
         return list(map(add, sizes, _for_each(around))) if any(around) else sizes

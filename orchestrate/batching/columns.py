@@ -12,6 +12,7 @@ from typing import Any
 from orchestrate.data import Chunk, Needs, picked
 from orchestrate.errors import EvaluationError
 from orchestrate.expressions import Expression, Scope, TextTemplate, usage_of
+from orchestrate.expressions.callables import PythonFunction
 from orchestrate.expressions.columns import Numbers, has_errors, kinds_in
 
 Faults = dict[int, str]
@@ -38,9 +39,15 @@ def needs_of(
     markup: bool,
     records: bool,
 ) -> Needs:
-    fields, whole_records = usage_of(readers).fields(name)
-    needs_records = records or whole_records
-    return Needs(tuple(fields), markup, needs_records, scope.namespaces, [] if whole_records else None)
+    asked: list[Any] = []
+    others = []
+    for reader in filter(None, readers):
+        by_key = PythonFunction(reader.source).only_fields if callable(reader.source) else ()
+        asked += [field for field in by_key if field not in asked]
+        others += [] if by_key else [reader]
+    fields, whole_records = usage_of(others).fields(name)
+    learning = asked if asked or whole_records else None
+    return Needs(fields, markup, records or whole_records, scope.namespaces, learning).so_far()
 
 
 class Selection:

@@ -113,7 +113,11 @@ class Folding:
     def needs_records(self) -> bool:
         return not (self._copies or self.readers) or (self.keeps_items and not self.frame.written)
 
-    def columns(self, chunk: Chunk) -> Columns:
+    @property
+    def calls_a_function(self) -> bool:
+        return self._function is not None
+
+    def columns(self, chunk: Chunk, markup: list[bytes] | None = None) -> Columns:
         """Each record's fragment, or the EvaluationError in its place, and the record if it is kept."""
         if watcher := self._scope.names.get(WATCHER):
             watcher.see(chunk, self._scope)
@@ -123,7 +127,7 @@ class Folding:
         fragments = self._from_functions(values) if values else self._fragments(chunk)
         columns = {FRAGMENT: self._tidied(fragments)}
         if self.frame.written and (not self._copies or self.format == "jsonl"):
-            columns[MARKUP] = chunk.markup()
+            columns[MARKUP] = markup or chunk.markup()
         elif self.frame.parts:
             columns |= self.parts.columns(chunk)
         elif self.keeps_items and not self.frame.written:

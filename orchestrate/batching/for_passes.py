@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 from orchestrate.batching.batch import Batch, Frame
 from orchestrate.batching.rows import ITEM, MARKUP, Columns
 from orchestrate.batching.written import Written, WrittenParts
-from orchestrate.data import Chunk, Field, Needs, Source
+from orchestrate.data import Chunk, Field, Needs, Source, are_single_values
 from orchestrate.data.document import Known
 from orchestrate.data.fields import field_or_error
 from orchestrate.data.records import RecordsChunk, knowing
@@ -54,18 +53,17 @@ class Keeping:
         parts = self.parts.for_a_frame() if self._keeps_parts else ()
         return Frame(written=Written.of(self._source) if self.needs_markup else None, parts=parts)
 
-    def columns(self, chunk: Chunk) -> Columns:
+    def columns(self, chunk: Chunk, markup: list[bytes] | None = None) -> Columns:
         columns = {_name_of(field): _storable(chunk.column(field)) for field in self.fields}
         if self.frame.parts:
             return columns | self.parts.columns(chunk)
-        return columns | ({MARKUP: chunk.markup()} if self.needs_markup else {ITEM: chunk.records()})
+        return columns | (
+            {MARKUP: markup or chunk.markup()} if self.needs_markup else {ITEM: chunk.records()}
+        )
 
 
 def _storable(column: list[Any]) -> list[Any]:
-    with suppress(TypeError):
-        "".join(column)  # The quickest test that all are texts.
-        return column
-    if _SCALARS.issuperset(map(type, column)):
+    if are_single_values(column):
         return column
     return [
         value if type(value) in _SCALARS else _MISSING if isinstance(value, MissingValue) else _IN_THE_RECORD
@@ -78,7 +76,7 @@ class KeptChunk(RecordsChunk):
 
     def __init__(self, batch: Batch, needs: Needs) -> None:
         super().__init__(0, batch.lines, "values", needs.namespaces)
-        self._batch, self._needs = batch, needs
+        self._batch, self._needs, self.makes_records_late = batch, needs, bool(batch.frame.written)
 
     @cached_property
     def _records(self) -> list[Any]:

@@ -53,7 +53,7 @@ class Selector:
                 tally.read += len(chunk)
                 if chunk.file != tally.file_of(chunk.first):
                     tally.files.append((chunk.first, chunk.file))
-                sifted = self._sifted(chunk)
+                sifted = work.sifted(chunk)
                 if rows := self._counted(sifted, chunk):
                     work.has_begun = True
                     yield rows, sifted.faults
@@ -73,11 +73,6 @@ class Selector:
         return (
             with_paths_checked(chunks, needs, source) if self._sifter.scope.dialect.checks_paths else chunks
         )
-
-    def _sifted(self, chunk: Chunk) -> Sifted:
-        if not chunk.worked or chunk.invalid:  # A table's total is marked only after that work is done.
-            return self._sifter.sift(chunk)
-        return chunk.worked if isinstance(chunk.worked, Sifted) else Sifted.unpack(chunk.worked)
 
     def _counted(self, sifted: Sifted, chunk: Chunk) -> Rows | None:
         """Do what depends on the chunks before."""

@@ -16,7 +16,7 @@ from types import ModuleType
 from typing import Any, NamedTuple, NoReturn
 
 from orchestrate.batching.fold import WATCHER
-from orchestrate.batching.sift import Sifted, Sifter
+from orchestrate.batching.sift import Prepared, Preparer, Sifted, Sifter
 from orchestrate.data import FORMATS, Chunk, OnlyInTurn, Source
 from orchestrate.data.workers import WORTHWHILE_BYTES, PickledCall
 from orchestrate.expressions import Conventions, Scope, Usage, usage_of
@@ -44,59 +44,58 @@ class NotedClock:
 
 
 class SharedWork:
-    """A sifter as `Workers` take it. The main process does the first records, which settle the fold."""
+    """A sifter as `Workers` take it. The main process does the first records, which settle the fold.
+
+    Where a function needs order, the workers only prepare each chunk, and the main process sifts it.
+    """
 
     def __init__(self, sifter: Sifter, source: Source, is_lazy: bool) -> None:
-        self._sifter, self._source, self._is_lazy = sifter, source, is_lazy
+        self._whole, self._source, self._is_lazy = sifter, source, is_lazy
         self.has_begun = False
         self._packed: tuple[object, bytes | None] = None, None
+
+    @cached_property
+    def _sifter(self) -> Sifter | Preparer:
+        """The workers' part."""
+        whole = self._whole
+        return whole if _needs_no_order(whole, self._is_lazy) else whole.preparer() or whole
 
     @cached_property
     def _usage(self) -> Usage:
         return usage_of(self._sifter.programs)
 
-    @cached_property
-    def _added(self) -> list[Function]:
-        """The plug-ins' functions that may be called."""
-        names = {getattr(node, "name", "").lstrip(".") for node in _terms(self._sifter)}
-        defined = (each for name, found in table().items() if name.lstrip(".") in names for each in found)
-        return [each for each in defined if not each.is_built_in]
-
     @property
     def _functions(self) -> list[Callable[..., Any]]:
-        return [*self._usage.functions, *(each.run for each in self._added)]
+        return [*self._usage.functions, *(each.run for each in _added(self._sifter))]
 
     def is_worthwhile(self, size: int | None) -> bool:
         """Whether workers can do it, and gain on a source of this size. None stands for any size."""
-        sifter = self._sifter
+        if size is not None and size < WORTHWHILE_FOR_FUNCTIONS:
+            return False
         least = WORTHWHILE_FOR_FUNCTIONS if any(map(is_pure, self._usage.functions)) else WORTHWHILE_BYTES
-        if (size is not None and size < least) or WATCHER in sifter.scope.names:
+        if (size is not None and size < least) or WATCHER in self._whole.scope.names:
             return False
         # A record costs more to send back as an object than to parse.
-        are_marked = list(map(is_pure, self._functions))
-        if sifter.folding.keeps_items and not sifter.folding.frame.written and not any(are_marked):
+        folding = self._whole.folding
+        if folding.keeps_items and not folding.frame.written and not any(map(is_pure, self._functions)):
             return False
-        is_random = any(call.name.startswith("random.") for call in self._usage.calls)
-        return not is_random and (all(are_marked) or self._needs_no_marks)
+        return self._can_be_shared
 
     @cached_property
-    def _needs_no_marks(self) -> bool:
-        """Whether the code of the unmarked functions shows that a worker would get the same from them.
+    def _can_be_shared(self) -> bool:
+        return _needs_no_order(self._sifter, self._is_lazy)
 
-        A worker has a copy of what they read. Only a lazy loop runs code meanwhile that could change that.
-        """
-        if self._is_lazy or not all(is_pure(each.run) for each in self._added):
-            return False
-        called = (term for term in _terms(self._sifter) if isinstance(term, PythonFunction))
-        return all(
-            is_pure(each.function) or (set(each.names_read) <= {"item"} and _can_travel(each.function))
-            for each in called
-        )
+    def sifted(self, chunk: Chunk) -> Sifted:
+        """A chunk in its turn, with whatever has been done to it ahead."""
+        worked = None if chunk.invalid else chunk.worked  # A table's total is marked only after that work.
+        if type(worked) is tuple:
+            worked = (Sifted if self._sifter is self._whole else Prepared).unpack(worked)
+        return worked if isinstance(worked, Sifted) else self._whole.sift(chunk, worked)
 
     def packed(self) -> bytes | None:
         """It is packed again whenever the main process has learnt more that the work may need."""
         scope = self._sifter.scope
-        if not self.has_begun or self._sifter.is_leading:
+        if not self.has_begun or (self._whole.is_leading and self._sifter is self._whole):
             return None
         evidence = scope.conventions.whole_columns() if isinstance(scope.conventions, Conventions) else {}
         clock = isinstance(scope.now, NotedClock) and bool(scope.now.reading)
@@ -112,7 +111,7 @@ class SharedWork:
                 logging.getLogger("orchestrate").info(cause, self._sifter.name, error)
         return self._packed[1]
 
-    def out_of_turn(self, chunk: Chunk) -> Sifted | None:
+    def out_of_turn(self, chunk: Chunk) -> Sifted | Prepared | None:
         conventions = self._sifter.scope.conventions
         try:
             if isinstance(conventions, Conventions):
@@ -127,7 +126,7 @@ class SharedWork:
     def _pack(self, evidence: Mapping[Term, Any]) -> bytes:
         places = {term: at for at, term in enumerate(_terms(self._sifter))}
         known = {places[term]: found for term, found in evidence.items() if term in places}
-        added = [(each.signature, each.run) for each in self._added]
+        added = [(each.signature, each.run) for each in _added(self._sifter)]
         has_added_formats = any(not type(f).__module__.startswith("orchestrate.") for f in FORMATS.values())
         doubts_faults = bool(self._functions) or has_added_formats
         work = self._pickled(
@@ -180,7 +179,29 @@ class SharedWork:
         return Scope, (names, *settings, None, None, scope.origins._replace(opened=None, batches=()))
 
 
-def _terms(sifter: Sifter) -> Iterator[Term]:
+def _added(sifter: Sifter | Preparer) -> list[Function]:
+    """The plug-ins' functions that may be called."""
+    names = {getattr(node, "name", "").lstrip(".") for node in _terms(sifter)}
+    defined = (each for name, found in table().items() if name.lstrip(".") in names for each in found)
+    return [each for each in defined if not each.is_built_in]
+
+
+def _needs_no_order(sifter: Sifter | Preparer, is_lazy: bool) -> bool:
+    """Whether each function is marked as pure, or its code shows that a worker would get the same from it.
+
+    A worker has a copy of what a function reads. Only a lazy loop runs code meanwhile that could change that.
+    """
+    if any(call.name.startswith("random.") for call in usage_of(sifter.programs).calls):
+        return False
+    called = (term for term in _terms(sifter) if isinstance(term, PythonFunction))
+    return all(is_pure(each.run) for each in _added(sifter)) and all(
+        is_pure(each.function)
+        or (not is_lazy and set(each.names_read) <= {"item"} and _can_travel(each.function))
+        for each in called
+    )
+
+
+def _terms(sifter: Sifter | Preparer) -> Iterator[Term]:
     """A worker parses the programs again, and so has these in the same order."""
     return (term for program in sifter.programs for term in program.tree.walk())
 
@@ -274,7 +295,7 @@ class _WorkInAWorker:
         for signature, run in pickle.loads(added):
             if all(signature != known.signature for found in table().values() for known in found):
                 define(signature, "", run)
-        self._sifter: Sifter
+        self._sifter: Sifter | Preparer
         self._sifter, known, self._doubts_faults, context, process_locale = pickle.loads(work)
         decimal.setcontext(context)
         locale.setlocale(locale.LC_ALL, process_locale)  # It names the months for `strftime`.
@@ -286,6 +307,7 @@ class _WorkInAWorker:
 
     def __call__(self, chunk: Chunk) -> object:
         sifted = self._sifter.sift(chunk)
-        if sifted.faults and self._doubts_faults:  # Others' code may fail only for being in a worker.
+        # Others' code may fail only for being in a worker.
+        if isinstance(sifted, Sifted) and sifted.faults and self._doubts_faults:
             raise OnlyInTurn
         return sifted.pack()

@@ -14,12 +14,23 @@ from orchestrate.batching.collation import comparables, key_text, key_texts, sor
 from orchestrate.batching.columns import Convert, Faults, Selection, collector_paused, converted, needs_of
 from orchestrate.batching.fold import WATCHER, Folding
 from orchestrate.batching.for_passes import Keeping
-from orchestrate.batching.rows import Rows
+from orchestrate.batching.rows import Columns, Rows
 from orchestrate.batching.rules import Batching, Selecting
 from orchestrate.batching.tally import Cause
-from orchestrate.data import Chunk, Needs, Source, ValuesChunk, as_record, picked, to_numbers
+from orchestrate.data import (
+    Chunk,
+    Field,
+    Needs,
+    Source,
+    ValuesChunk,
+    are_single_values,
+    as_record,
+    picked,
+    to_numbers,
+)
 from orchestrate.errors import EvaluationError
 from orchestrate.expressions import Expression, Scope, TextTemplate, usage_of
+from orchestrate.expressions.columns import has_errors
 from orchestrate.expressions.evaluation import Term
 from orchestrate.expressions.numbers import has_decimal_comma
 from orchestrate.expressions.stateless import has_no_order
@@ -78,17 +89,41 @@ class Sifted(NamedTuple):
     is_sound: bool  # False if its fragments may be ill-formed, though their template is not.
 
     def pack(self) -> tuple[Any, ...]:
-        """A form that is quick to pickle. Unlike `Rows.pack`, it keeps every value's type."""
-        if self.rows is None:
-            return self, [], b"", {}
-        plain, amounts, others = self.rows.by_type()
-        return self._replace(rows=None), list(self.rows.columns), Rows(plain | amounts).pack(), others
+        return self._replace(rows=None), self.rows and _packed(self.rows.columns)
 
     @staticmethod
     def unpack(packed: tuple[Any, ...]) -> Sifted:
-        sifted, names, plain, others = packed
-        columns = Rows.unpack(plain).columns | others if names else {}
-        return Sifted(*sifted)._replace(rows=Rows({name: columns[name] for name in names}) if names else None)
+        sifted, columns = packed
+        return Sifted(*sifted)._replace(rows=columns and Rows(_unpacked(*columns)))
+
+
+class Prepared(NamedTuple):
+    """What a worker has made of a chunk whose sifting needs order."""
+
+    fields: dict[Field, list[Any]]
+    folded: Columns  # For every record. It has no fragments if they must be made in turn.
+    is_sound: bool = True
+
+    def pack(self) -> tuple[Any, ...]:
+        numbered = {str(at): values for at, values in enumerate(self.fields.values())}
+        return list(self.fields), _packed(numbered), _packed(self.folded), self.is_sound
+
+    @staticmethod
+    def unpack(packed: tuple[Any, ...]) -> Prepared:
+        fields, numbered, folded, is_sound = packed
+        values = _unpacked(*numbered).values()
+        return Prepared(dict(zip(fields, values, strict=True)), _unpacked(*folded), is_sound)
+
+
+def _packed(columns: Columns) -> tuple[list[str], bytes, Columns]:
+    """A form that is quick to pickle. Unlike `Rows.pack`, it keeps every value's type."""
+    plain, amounts, others = Rows(columns).by_type()
+    return list(columns), Rows(plain | amounts).pack(), others
+
+
+def _unpacked(names: list[str], plain: bytes, others: Columns) -> Columns:
+    columns = Rows.unpack(plain).columns | others
+    return {name: columns[name] for name in names}
 
 
 class Sifter:
@@ -117,8 +152,22 @@ class Sifter:
         return [*filter(None, [self._map]), *self._readers()]
 
     def _readers(self) -> list[Expression | TextTemplate]:
+        return [*self._selecting(), *self.folding.readers]
+
+    def _selecting(self) -> list[Expression]:
         conditions, readings = filter(None, [self._filter, self._break]), (r[1] for r in self._readings)
-        return [*conditions, *readings, *self._group_by, *self.folding.readers]
+        return [*conditions, *readings, *self._group_by]
+
+    def preparer(self) -> Preparer | None:
+        """What can go ahead of functions that need order. None if they take whole records."""
+        needs, folding = self.needs(), self.folding
+        if needs.records or not isinstance(folding, Folding):
+            return None
+        # A function could change any other value that the fold reads.
+        if folding.calls_a_function or any(path[0] != "item" for path in usage_of(folding.readers).paths):
+            return Preparer(self.scope, self.name, needs, None)
+        needs = needs_of(self._selecting(), self.scope, self.name, markup=False, records=False)
+        return Preparer(self.scope, self.name, needs, folding)
 
     def needs(self) -> Needs:
         scope, name, folding = self.scope, self.name, self.folding
@@ -130,14 +179,15 @@ class Sifter:
             return needs._replace(fields=tuple(dict.fromkeys(needs.fields + folding.fields)))
         return needs
 
-    def sift(self, chunk: Chunk) -> Sifted:
+    def sift(self, chunk: Chunk, prepared: Prepared | None = None) -> Sifted:
         with collector_paused():
             try:
-                return self._sifted(chunk)
+                chunk.columns |= prepared.fields if prepared else {}
+                return self._sifted(chunk, prepared or Prepared({}, {}))
             finally:
                 chunk.release()
 
-    def _sifted(self, chunk: Chunk) -> Sifted:
+    def _sifted(self, chunk: Chunk, prepared: Prepared) -> Sifted:
         given, left_out, breaks = chunk, list[Any](), 0
         if self._map:
             chunk = _mapped(chunk, self._map, self.scope, self.name)
@@ -162,7 +212,11 @@ class Sifter:
             columns[column.STRETCH] = list(map(stretches.__getitem__, selection.positions))
         if self._map and self.folding.keeps_items:
             columns[column.ORIGINAL] = picked(given.records(), selection.positions)
-        columns |= self.folding.columns(selection.chunk)
+        folded = {name: picked(each, selection.positions) for name, each in prepared.folded.items()}
+        if column.FRAGMENT in folded:
+            rows = Rows(columns | folded)
+            return Sifted(left_out, breaks, rows, selection.faults, empty_keys, prepared.is_sound)
+        columns |= self.folding.columns(selection.chunk, folded.get(column.MARKUP))
         if column.FRAGMENT in columns:
             label = "mapping" if self.scope.names.get(WATCHER) else "fold"
             columns[column.FRAGMENT] = selection.checked(columns[column.FRAGMENT], label)
@@ -206,6 +260,27 @@ class Sifter:
         for at, value in enumerate(self._group_by):
             columns[f"{GROUP_KEY}{at}"] = selection.read(value, comparables, "group")
         return columns
+
+
+class Preparer(NamedTuple):
+    """Reads the fields of a chunk and folds all of its records, before it is known which of them stay."""
+
+    scope: Scope
+    name: str
+    needs: Needs  # Of what is done in turn.
+    folding: Folding | None
+
+    @property
+    def programs(self) -> list[Expression | TextTemplate]:
+        return self.folding.readers if self.folding else []
+
+    def sift(self, chunk: Chunk) -> Prepared:
+        with collector_paused():
+            columns = ((field, chunk.column(field)) for field in self.needs.fields)
+            read = {field: values for field, values in columns if are_single_values(values)}
+            if self.folding and not has_errors((folded := self.folding.columns(chunk))[column.FRAGMENT]):
+                return Prepared(read, folded, self.folding.has_sound_fragments)
+            return Prepared(read, {column.MARKUP: chunk.markup()} if self.needs.markup else {})
 
 
 def _lacking_a_key(keys: list[str], faults: Faults) -> Faults:

@@ -63,7 +63,7 @@ from orchestrate.data.streams import (
     write_all,
 )
 from orchestrate.data.tables.writing import CsvWriter, inert, workbook, write_table
-from orchestrate.data.values import all_for_python, as_record, for_python, plain
+from orchestrate.data.values import all_for_python, are_single_values, as_dicts, as_record, for_python, plain
 from orchestrate.data.workers import OnlyInTurn, Workers
 from orchestrate.data.xml_tree import (
     Element,

@@ -33,7 +33,7 @@ class WithAncestors(RecordsChunk):
     def __init__(self, chunk: Chunk, ancestors: Sequence[Ancestors]) -> None:
         super().__init__(chunk.first, chunk.lines, chunk.format, chunk.namespaces)
         self.invalid, self.dropped = chunk.invalid, chunk.dropped
-        self._chunk, self.ancestors = chunk, ancestors
+        self._chunk, self.ancestors, self.makes_records_late = chunk, ancestors, chunk.makes_records_late
         self._records: list[Any] | None = None
 
     def records(self) -> list[Any]:

@@ -170,6 +170,7 @@ class Chunk(ABC):
 
     file = ""  # The file that they all come from, where their source has several.
     points = Points()
+    makes_records_late = False  # Whether it holds a file's text, and reads a field without making its record.
     worked: Any = None  # What the loop makes of these records, if a worker has done that already.
     glimpsed: Any = None  # And what their reader's `Glance` found.
 
@@ -252,7 +253,7 @@ class _Subset(Chunk):
 
     def __init__(self, whole: Chunk, positions: Sequence[int]) -> None:
         super().__init__(whole.first, picked(whole.lines, positions), whole.format, whole.namespaces)
-        self._whole, self._positions = whole, positions
+        self._whole, self._positions, self.makes_records_late = whole, positions, whole.makes_records_late
         self.invalid, self.dropped = self._renumbered(whole.invalid), self._renumbered(whole.dropped)
 
     def points_of(self, name: str) -> Points:

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import dataclasses
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from copy import copy
 from datetime import datetime, timedelta
 from decimal import Decimal
 from enum import Enum
 from functools import lru_cache
 from itertools import repeat
-from operator import attrgetter
+from operator import attrgetter, setitem
 from os import PathLike, fspath
 from types import SimpleNamespace
 from typing import Any
@@ -22,7 +24,7 @@ from lxml import etree
 from orchestrate.data.document import Document, Record, element_record, element_value
 from orchestrate.data.json_tree import JsonText
 from orchestrate.data.row import Cell, Header, MissingField, Row
-from orchestrate.data.source import Field, Source
+from orchestrate.data.source import Chunk, Field, Source
 from orchestrate.data.xml_tree import local_name
 from orchestrate.errors import EvaluationError, MissingValue
 
@@ -246,6 +248,28 @@ def fields_by_column(
     for fields, place in zip(found, zip(repeat(columns), range(count), repeat(record_at)), strict=True):
         fields._place = place
     return found
+
+
+def as_dicts(chunk: Chunk, names: Sequence[str]) -> list[dict[str, Any]] | None:
+    """Just these fields of each record, if all are single values and that spares making the records."""
+    if not (names and chunk.makes_records_late) or chunk.invalid:
+        return None
+    columns = [chunk.column(Field.named(name)) for name in names]
+    if not all(map(are_single_values, columns)):
+        return None
+    first = names[0]
+    found = [{first: value} for value in columns[0]]
+    for name, column in zip(names[1:], columns[1:], strict=True):
+        deque(map(setitem, found, repeat(name), column), maxlen=0)
+    return found
+
+
+def are_single_values(column: list[Any]) -> bool:
+    """Whether it holds only texts, numbers, booleans and nulls."""
+    with suppress(TypeError):
+        "".join(column)  # The quickest test that all are texts.
+        return True
+    return _SCALARS.issuperset(map(type, column))
 
 
 def _nested(value: Any) -> Any:

@@ -88,6 +88,8 @@ class PickledCall(NamedTuple):
 class _WorkedChunk(Chunk):
     """Records that a worker has done. They are parsed here too only if they are asked for."""
 
+    makes_records_late = True
+
     def __init__(self, done: tuple[Any, ...], parse: Callable[[], Parsed | None], at: int) -> None:
         lines, format, namespaces, self.points, self.glimpsed, self.worked = done
         super().__init__(0, lines, format, namespaces)
@@ -113,7 +115,7 @@ class _WorkedChunk(Chunk):
         return self._chunk.column(field)
 
     def joined(self, field: Field, positions: Sequence[int] | None = None) -> bytes | None:
-        return self._chunk.joined(field, positions)
+        return None if field in self.columns else self._chunk.joined(field, positions)
 
 
 @dataclass

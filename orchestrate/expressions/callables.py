@@ -5,15 +5,16 @@ from __future__ import annotations
 import threading
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from decimal import Decimal
-from functools import cache
+from functools import cache, cached_property
 from os import PathLike
 from os.path import basename
 from typing import Any
 
-from orchestrate.data import Chunk, all_for_python, for_python, plain, to_number
+from orchestrate.data import Chunk, all_for_python, as_dicts, for_python, plain, to_number
 from orchestrate.errors import EvaluationError
 from orchestrate.expressions.evaluation import Term
 from orchestrate.expressions.scope import Scope
+from orchestrate.expressions.stateless import only_fields_of
 
 _WELL_KNOWN = ("item", "batch", "inputs", "data", "documents", "reply", "error", "accumulator")
 _starting = threading.Lock()
@@ -32,6 +33,13 @@ class PythonFunction(Term):
     @property
     def names_read(self) -> list[str]:
         return [name for name in self.required + self.optional if name in _WELL_KNOWN]
+
+    @cached_property
+    def only_fields(self) -> tuple[str, ...]:
+        """The fields that it reads, if its one argument is the record and it does nothing else with that."""
+        names = self.required + self.optional
+        is_for_a_record = self.positional == len(names) == 1 and self.names_read in ([], ["item"])
+        return only_fields_of(self.function) if is_for_a_record else ()
 
     def sources(self, available: Any) -> dict[str, str]:
         """The name in the scope that each parameter is filled from."""
@@ -69,7 +77,8 @@ class PythonFunction(Term):
         """The value or the error for each record, when the record is the one argument."""
         function = self.function
         values: list[Any] = []
-        for record in chunk.as_mappings() or all_for_python(chunk.records()):
+        records = as_dicts(chunk, self.only_fields) or chunk.as_mappings() or all_for_python(chunk.records())
+        for record in records:
             try:
                 value = function(record)
                 values.append(value if type(value) in _AS_THEY_ARE else _result(awaited(value)))

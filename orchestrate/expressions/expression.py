@@ -10,7 +10,7 @@ from orchestrate.data import Chunk, to_number
 from orchestrate.data.row import untraced
 from orchestrate.errors import EvaluationError, MissingValue, Place
 from orchestrate.expressions.callables import PythonFunction
-from orchestrate.expressions.columns import Column, Columns, has_errors
+from orchestrate.expressions.columns import Column, Columns, Flags, kinds_in
 from orchestrate.expressions.evaluation import Literal, Term
 from orchestrate.expressions.parser import Parser
 from orchestrate.expressions.scope import Scope
@@ -57,8 +57,9 @@ def located(error: EvaluationError, source: object, place: Place | None) -> Eval
 
 
 def all_located(column: Column, source: object, place: Place | None) -> Column:
-    if not has_errors(column):
-        return list(column)
+    kinds = kinds_in(column)
+    if not any(issubclass(kind, EvaluationError) for kind in kinds):
+        return Flags(column) if kinds == {bool} else list(column)
     errors = {id(value): value for value in column if isinstance(value, EvaluationError)}
     reworded = {key: located(error, source, place) for key, error in errors.items()}
     return [reworded.get(id(value), value) for value in column]

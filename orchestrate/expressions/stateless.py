@@ -28,6 +28,7 @@ _CHANGING_METHODS = lazy.pattern(
     "add|append|clear|discard|extend|insert|pop|popitem|remove|reverse|setdefault|sort|.*update|"
     "[gs]etcontext|dump|.*now|today|__.*"
 )
+_SEEING_ALL = frozenset({"locals", "vars", "eval", "exec", "breakpoint", "set_trace", "f_locals"})
 
 
 def has_no_order(function: Any) -> bool:
@@ -94,18 +95,45 @@ def _members_of(values: Iterable[Any]) -> Iterator[Any]:
 
 def fields_named_in(function: Any) -> Iterator[str]:
     """The fields that a function is seen to take from its record, as in `item["id"]`. It may read more."""
+    return (name for name, _ in _uses_of_the_record(function) if name)
+
+
+def only_fields_of(function: Any) -> tuple[str, ...]:
+    """The fields, if a function does nothing with its record but `item["id"]` and `item.get("id")`."""
+    uses = list(_uses_of_the_record(function))
+    if not (uses and all(is_by_key for _, is_by_key in uses)):
+        return ()
+    return () if _SEEING_ALL & {*function.__code__.co_names} else tuple(dict.fromkeys(dict(uses)))
+
+
+def _uses_of_the_record(function: Any) -> Iterator[tuple[str, bool]]:
+    """For each, the field that it takes, if any, and whether a dict of that field would do."""
     if type(function) is not FunctionType:
         return
     names = function.__code__.co_varnames[: function.__code__.co_argcount]
     record = "item" if len(names) != 1 or names[0] in ("data", "inputs", "accumulator") else names[0]
     steps = list(_instructions(function.__code__))
-    for load, first, second in zip(steps, steps[1:], steps[2:], strict=False):
-        loaded = load.argval[-1] if "FAST_LOAD_FAST" in load.opname else load.argval
-        if load.opname.startswith(("LOAD_FAST", "LOAD_DEREF")) and loaded == record:
-            step = second if first.argval == "get" else first
-            is_field = step.opname == "LOAD_ATTR" and not hasattr(dict, step.argval)
-            if is_field or (step.opname == "LOAD_CONST" and isinstance(step.argval, str)):
-                yield step.argval
+    for at, step in enumerate(steps):
+        *before, last = step.argval if isinstance(step.argval, tuple) and step.argval else [step.argval]
+        if step.opcode in (*dis.haslocal, *dis.hasfree) and record in (*before, last):
+            is_loaded = ("LOAD_FAST" in step.opname or step.opname == "LOAD_DEREF") and record not in before
+            yield _field_taken(steps[at + 1 : at + 5]) if is_loaded else ("", False)
+
+
+def _field_taken(steps: list[dis.Instruction]) -> tuple[str, bool]:
+    """What the steps after the loading of a record take from it."""
+    is_attribute = steps[0].opname in ("LOAD_ATTR", "LOAD_METHOD")
+    is_by_get = is_attribute and steps[0].argval == "get"
+    if is_attribute and not is_by_get:
+        return "" if hasattr(dict, steps[0].argval) else steps[0].argval, False
+    key, *rest = steps[is_by_get:]
+    if key.opname != "LOAD_CONST" or not isinstance(key.argval, str) or not rest:
+        return "", False
+    if not is_by_get:
+        return key.argval, rest[0].opname == "BINARY_SUBSCR" or rest[0].argrepr == "[]"
+    defaults = int(rest[0].opname == "LOAD_CONST")
+    calls = (step for step in rest[defaults : defaults + 1] if step.opname in ("PRECALL", "CALL"))
+    return key.argval, any(call.arg == 1 + defaults for call in calls)
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:

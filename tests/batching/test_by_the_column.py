@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from orchestrate import read
 from orchestrate.batching import batches, spill
 from orchestrate.data import Document, to_number, to_numbers
 from orchestrate.data.json import scanner as json_scanner
@@ -143,3 +144,48 @@ def test_amounts_are_read_as_the_locale_writes_them():
     assert batch.sum == batch.totals["all"] == Decimal("1235.00")
     with pytest.raises(InputError, match="ambiguous"):
         list(batches([{"Betrag": "1.234"}], **rules))
+
+
+def whole(item):
+    return item
+
+
+def by_a_name(item):
+    name = "id"
+    return item[name]
+
+
+def reassigned(item):
+    item = {"id": "mine"}
+    return item["id"]
+
+
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        (lambda item: item["id"] + item.get("Team"), "7A"),
+        (lambda row: row.get("gone", "none") + row["id"], "none7"),
+        (lambda item: item.get("id" + "".join([]), "none"), "7"),
+        (lambda item: item.get("Te" + item["id"][:0] + "am", "none"), "A"),
+        (lambda item: item.get("gone", item["id"]) + str(len(item)), "72"),
+        (lambda item: item["id"] + whole(item)["Team"], "7A"),
+        (lambda item: item["id"] + "".join(item[name] for name in ["Team"]), "7A"),
+        (lambda item: item["id"] + item.Team, "7A"),
+        (lambda item: item["id"] + locals()["item"]["Team"], "7A"),
+        (by_a_name, "7"),
+        (reassigned, "mine"),
+    ],
+)
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.csv", "id,Team\n" + "7,A\n" * 3000),
+        ("a.jsonl", '{"id": "7", "Team": "A"}\n' * 3000),
+        ("a.xml", "<all>" + "<one><id>7</id><Team>A</Team></one>" * 3000 + "</all>"),
+    ],
+    ids=["csv", "jsonl", "xml"],
+)
+def test_a_function_gets_all_that_it_reads_of_a_record(tmp_path, name, text, function, expected):
+    (tmp_path / name).write_text(text)
+    found = batches(read(tmp_path / name), template=function, format="text", size=1000)
+    assert {fragment.decode() for batch in found for fragment in batch.fragments} == {expected}

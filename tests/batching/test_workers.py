@@ -16,7 +16,7 @@ import pytest
 
 import orchestrate
 from orchestrate import BatchLoop, Flow, FlowError, InputError, Loop, OrchestrateError, batches, pure, read
-from orchestrate.batching.sift import Sifted
+from orchestrate.batching.sift import Prepared, Sifted
 from orchestrate.data.json import scanner as json_scanner
 from orchestrate.data.tables import csv_source
 from orchestrate.data.xml import ranges as xml_ranges
@@ -224,6 +224,59 @@ def by_process(source, inputs=None, **options):
         Flow("f", inputs={name: {} for name in inputs or ()}, steps=[loop]).run(inputs).raise_for_status()
     )
     return [batch.count for batch in result.loops[0].batches]
+
+
+def first_of_each_pay():
+    seen = set()
+
+    def is_first(item):
+        is_new = (hundred := item["pay"][:2]) not in seen
+        seen.add(hundred)
+        return is_new or 1 / (item.get("id") != "E650") > 1
+
+    return {"filter": is_first}
+
+
+def numbered():
+    lines = iter(range(1, 10**6))
+    return {"template": lambda item: f"<p n='{next(lines)}'>{item['id']}</p>", "filter": 'item.team != "T1"'}
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize(
+    ("with_state", "options", "batched"),
+    [
+        (first_of_each_pay, {}, 100),
+        (first_of_each_pay, {"template": "<p>{{item.pay.toNumber()}}</p>", "sum": "item.pay"}, 100),
+        (first_of_each_pay, {"template": "<p>{{inputs.tag}}</p>", "inputs": {"tag": {"default": "A"}}}, 100),
+        (first_of_each_pay, {"break_at": 'item.team == "T0"', "template": "<p>{{item.team}}</p>"}, 98),
+        (numbered, {}, 771),
+    ],
+)
+def test_workers_go_ahead_of_a_function_that_keeps_state(
+    saved, monkeypatch, tmp_path, format, with_state, options, batched
+):
+    source = saved(format, {500: {"pay": "50 or so"}} if with_state is numbered else {505: {"pay": "50x"}})
+    options = dict(options)
+    inputs = options.pop("inputs", {})
+
+    def outcome(workers):
+        monkeypatch.setenv("ORCHESTRATE_WORKERS", workers)
+        rules = with_state() | options | {"key": "item.id", "size": 30, "skip_invalid": True}
+        fold = {"item": rules.pop("template"), "format": "xml"} if "template" in rules else {}
+        save = orchestrate.Store("Save", document="batch")
+        loop = BatchLoop("Load", items=read(source), fold=fold, steps=[save], **rules)
+        run = Flow("f", inputs=inputs, steps=[loop]).run(out=(out := tmp_path / workers))
+        (tally,) = json.loads(run.to_json())["loops"]
+        files = {file.name: file.read_bytes() for file in out.glob("batch-*")}
+        return files, [tally[count] for count in ("read", "filtered", "invalid", "batched")]
+
+    alone = outcome("0")
+    with mock.patch.object(Prepared, "unpack", wraps=Prepared.unpack) as from_a_worker:
+        assert outcome("2") == alone
+    assert from_a_worker.call_count > 3
+    assert len(alone[0]) > 3
+    assert alone[1][:2] + alone[1][3:] == [COUNT, 129 if with_state is numbered else 799, batched]
 
 
 def test_an_unmarked_function_that_plainly_keeps_no_state_runs_in_workers(saved):

@@ -43,6 +43,8 @@ def _without_reason(value: bytes) -> bytes:
 
 
 class JsonChunk(RecordsChunk):
+    makes_records_late = True
+
     def __init__(self, members: ArrayPart, lines: Sequence[int], reader: FieldReader) -> None:
         super().__init__(0, lines, "json", reader.needs.namespaces)
         if holds(members.array, REASON_FIELD.encode()):

@@ -130,6 +130,8 @@ class BlockReader:
 class _BlockChunk(RecordsChunk):
     """A cell becomes text only when it is asked for, and only in the rows that were kept."""
 
+    makes_records_late = True
+
     def __init__(self, header: Header, block: bytes, cells: list[Any], edges: bytes, is_tall: bool) -> None:
         self._header, self._block, self._cells, self._is_tall = header, block, cells, is_tall
         self._edges = edges

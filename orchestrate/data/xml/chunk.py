@@ -28,6 +28,8 @@ _OWN = "_record"
 class XmlChunk(RecordsChunk):
     """Fragments that rely on the `inherited` namespaces being declared around them."""
 
+    makes_records_late = True
+
     def __init__(
         self,
         fragments: list[bytes] | Callable[[], list[bytes]],

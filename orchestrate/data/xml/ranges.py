@@ -135,7 +135,7 @@ class RangeReader:
         if not piece.is_last and not self._ends_as_it_began(root):
             return None
         elements = xpaths.select(root, self._path, self._known)
-        wants_markup = self._needs.markup or self._needs.records
+        wants_markup = self._needs.markup or self._needs.records or bool(self._needs.asked)
         fragments = self._fragments(piece, elements) if wants_markup else partial(self._fragments, piece)
         chunk = XmlChunk(fragments, list(map(line_of, elements)), self._inherited, self._needs.namespaces)
         if piece.is_first or holds(piece.data, b"xmlns") or elements != root.xpath(self._children):

@@ -11,12 +11,12 @@ from orchestrate.batching import COUNT, Aggregation, Batch, FoldWatcher, Selecti
 from orchestrate.batching.block import BatchBlock
 from orchestrate.batching.join import OnResiduals
 from orchestrate.connectors import Retry
-from orchestrate.data import Needs, Source
+from orchestrate.data import Field, Needs, Source
 from orchestrate.engine.context import Context
 from orchestrate.engine.step import STEPS, Handler, Step
 from orchestrate.expressions import Scope, Usage, usage_of
 from orchestrate.expressions.passes import Subjects
-from orchestrate.expressions.stateless import fields_named_in
+from orchestrate.expressions.stateless import fields_named_in, only_fields_of
 from orchestrate.options import (
     DURATION,
     EXPRESSION,
@@ -205,9 +205,9 @@ class LoopModel(Step):
         """What a block of passes reads of its records."""
         usage = self.pass_usage
         asked: list[Any] = [name for function in usage.functions for name in fields_named_in(function)]
-        return Needs(
-            usage.fields(self.name)[0], namespaces=scope.namespaces, asked=list(dict.fromkeys(asked))
-        )
+        by_key = (Field.named(name) for function in usage.functions for name in only_fields_of(function))
+        fields = tuple(dict.fromkeys((*usage.fields(self.name)[0], *by_key)))
+        return Needs(fields, namespaces=scope.namespaces, asked=list(dict.fromkeys(asked)))
 
     @cached_property
     def usage(self) -> Usage:
