@@ -213,9 +213,15 @@ class Cutting:
         if reads_total and self._rules.max_bytes:
             pieces = self._with_room_for_the_total(pieces)
         if self._rules.max_bytes or self._rules.keep_together:
-            yield from self._cuts(pieces, self._refuse)
+            blocks = self._cuts(pieces, self._refuse)
         else:
-            yield from starmap(self._block, _by_size(pieces, self._size))
+            blocks = starmap(self._block, _by_size(pieces, self._size))
+        last, tally = None, self._account.tally
+        for block in blocks:
+            if not tally.splits_groups and (groups := block.rows.columns.get(GROUP)):
+                is_split = groups[0] == last or any(groups[end - 1] == groups[end] for end in block.ends[:-1])
+                last, tally.splits_groups = groups[-1], is_split
+            yield block
 
     def _block(self, rows: Rows, ends: Sequence[int]) -> BatchBlock:
         keys = picked(rows[STRETCH], [0, *ends[:-1]]) if self._rules.group_by else []

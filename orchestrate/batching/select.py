@@ -51,6 +51,7 @@ class Selector:
         with closing(Workers(work)) as workers:
             for chunk in self._chunks(source, workers):
                 tally.read += len(chunk)
+                tally.is_of_rejects, tally.holds_parts = source.is_reject_file, source.holds_parts
                 if chunk.file != tally.file_of(chunk.first):
                     tally.files.append((chunk.first, chunk.file))
                 sifted = work.sifted(chunk)

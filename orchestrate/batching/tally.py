@@ -35,6 +35,8 @@ class Tally(msgspec.Struct):
     warnings: list[Problem] = []
     files: list[tuple[int, str]] = []  # Of a source with several: each one's first record, and its name.
     is_of_rejects: bool = False  # The source is a reject file, and so holds only a part of the load.
+    holds_parts: bool = False  # That file says so of some groups too.
+    splits_groups: bool = False  # `size` or `max_bytes` has cut a group in two.
 
     def file_of(self, number: int) -> str:
         """The file that holds this record. Empty if the source is not made of several."""

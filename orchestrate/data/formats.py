@@ -31,11 +31,11 @@ from orchestrate.data.document import (
 from orchestrate.data.files import unzipped
 from orchestrate.data.rejects import (
     TYPES_FIELD,
-    conventions_in,
     escaped,
     is_reject_file,
     number_cell_test,
     path_among_rejects,
+    take_notes,
     types_of,
     with_conventions,
 )
@@ -77,7 +77,7 @@ class _BuiltIn(Format):
         source: Source = resolve_name(f"orchestrate.data.{self.reader}")(document, items)
         source.is_reject_file |= holds_rejects
         if holds_rejects and self.name not in ("csv", "excel"):  # Tables find these as they read their rows.
-            source.noted.update(conventions_in(document.content.decode(errors="replace"), source.layout))
+            take_notes(source, document.content.decode(errors="replace"), source.layout)
         source.layout.is_by_position = is_by_position
         return source
 

@@ -50,6 +50,7 @@ class Chained(Source):
                 fitted.first, fitted.file = first, files.add(chunk.file or source.name, own, self.layout)
                 fitted.points = chunk.points
                 self.has_exact_markup &= source.has_exact_markup
+                self.holds_parts |= source.holds_parts
                 first += len(fitted)
                 yield fitted
             self.notes += [note for note in source.notes if note not in self.notes]

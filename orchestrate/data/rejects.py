@@ -13,7 +13,7 @@ from orchestrate import lazy
 from orchestrate.data.convert import to_json
 from orchestrate.data.document import Document
 from orchestrate.data.row import GROUPED_OR_DECIMAL, loosely, named_texts
-from orchestrate.data.source import REASON_FIELD, Layout, Rejected
+from orchestrate.data.source import REASON_FIELD, Layout, Rejected, Source
 
 # A third column, in a CSV file that has typed cells or ones that a spreadsheet would run.
 TYPES_FIELD = "orchestrate_types"
@@ -40,6 +40,7 @@ _IN_DOUBT = {
     "decimal comma": _GROUPED,
 }
 _NOTE = rf"\[(\w+) is read with (?:the|a) ({'|'.join(_IN_DOUBT)})\]"
+PART_NOTE = "[a part of its group was delivered]"
 
 
 def noted_name(field: str) -> str:
@@ -84,9 +85,10 @@ def _whole_text(record: Any) -> str:
     return record.content.decode(errors="replace") if isinstance(record, Document) else str(record)
 
 
-def conventions_in(text: str, layout: Layout) -> list[tuple[str, str, str]]:
-    """The fields and conventions that `with_conventions` noted, each with the kind of file that says so."""
-    return [(name, convention, layout.usual_points) for name, convention in re.findall(_NOTE, text)]
+def take_notes(source: Source, text: str, layout: Layout) -> None:
+    """Tell a source what the notes in some of its reasons say. `layout` is that of the file with them."""
+    source.noted.update((name, said, layout.usual_points) for name, said in re.findall(_NOTE, text))
+    source.holds_parts |= PART_NOTE in text
 
 
 def is_reject_file(document: Document) -> bool:

@@ -291,6 +291,7 @@ class Source:
 
     is_repeatable = False  # Whether reading it twice gives the same records, and costs only time.
     is_reject_file = False  # Known once the first chunk is out.
+    holds_parts = False  # A reason that has been read says that a part of its record's group was delivered.
     has_exact_markup = False  # Whether `restored_chunk` can make its records again from their markup.
     origin: Any = None  # What has been found in its columns, where no loop reads it.
     present: Callable[[Any], Any] | None = None  # Makes each record what a user's code iterates over.

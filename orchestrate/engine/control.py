@@ -218,6 +218,7 @@ class Session(msgspec.Struct, frozen=True):
     secrets: SecretSources
     concurrency: int | None = None  # For outermost loops, in place of the flow's.
     again: bool = False
+    group_parts: str | None = None  # For the loops that do not say.
     check_references: bool = False
     skip_sent_by: tuple[str, ...] = ()
     environment: str = ""

@@ -1,6 +1,7 @@
 """Judging a group whose records are each as they were last accepted, but which last went in other company.
 
 That is so of a group that has gained or lost a record, and of one that a reject file has completed.
+Before such a file is sent, the same deliveries show whether its groups are only parts.
 """
 
 from __future__ import annotations
@@ -24,7 +25,7 @@ class Held(Enum):
 
     OTHERWISE = auto()  # With another record, or without one of these.
     WHOLE = auto()
-    IN_PARTS_THAT_ADD_UP = auto()  # It has taken some records of this group apart from others before.
+    IN_PARTS_THAT_ADD_UP = auto()  # The run that sent the last part knew that the destination adds it.
     IN_PARTS = auto()  # The last part may have replaced the others.
 
 
@@ -39,10 +40,7 @@ def how_held(
     """Judge each group, given by its keys. The `invalid` keys are still in the source, and so not lost."""
     histories = journal.histories(places, list(chain.from_iterable(groups)))
     own = [_deliveries({key: histories.get(key, ()) for key in keys}) for keys in groups]
-    lacking = {mark for each in own for (_, mark), keys in each.items() if _hash_of(keys) != mark}
-    companions = journal.keys_in_groups(places, lacking) if lacking else []
-    histories |= journal.histories(places, [key for key in companions if key not in histories])
-    everyone = _by_delivery({key: histories.get(key, ()) for key in companions})
+    everyone = _with_companions(journal, places, own, histories)
 
     def judged(keys: Sequence[str], deliveries: _Deliveries) -> Held:
         if not all(any(key in each for each in deliveries.values()) for key in keys):
@@ -56,10 +54,50 @@ def how_held(
         if len(parts := {(sent.run, sent.group) for sent in last}) == 1:
             (name,) = parts
             return Held.WHOLE if _hash_of(together.get(name, ())) == name[1] else Held.OTHERWISE
-        ways = ({(sent.write, sent.is_refused) for sent in each.values()} for each in together.values())
-        return Held.IN_PARTS_THAT_ADD_UP if max(map(len, ways)) > 1 else Held.IN_PARTS
+        return Held.IN_PARTS_THAT_ADD_UP if _adds_up(deliveries) else Held.IN_PARTS
 
     return list(map(judged, groups, own))
+
+
+def are_parts(journal: Journal, places: Reached, groups: Sequence[Sequence[str]]) -> list[bool | None]:
+    """Whether each group of a reject file could replace records that it lacks. None if it was never sent."""
+    histories = journal.histories(places, list(chain.from_iterable(groups)))
+    own = [
+        _by_delivery({key: _since_the_last_whole(histories[key]) for key in keys if key in histories})
+        for keys in groups
+    ]
+    everyone = _with_companions(journal, places, own, histories)
+
+    def is_a_part(keys: Sequence[str], deliveries: _Deliveries) -> bool | None:
+        if not deliveries:
+            return None
+        together = {name: everyone.get(name, {}) | each for name, each in deliveries.items()}
+        others = set(chain.from_iterable(together.values())).difference(keys)
+        # The register drops a record's earlier writes once it is accepted again.
+        has_moved_on = any(_hash_of(each) != mark for (_, mark), each in together.items())
+        return has_moved_on or any(not sent.is_refused for key in others for sent in histories[key])
+
+    return [
+        False if _adds_up(each) else is_a_part(keys, each) for keys, each in zip(groups, own, strict=True)
+    ]
+
+
+def _with_companions(
+    journal: Journal, places: Reached, own: Sequence[_Deliveries], histories: dict[str, list[Sent]]
+) -> _Deliveries:
+    """The deliveries of the keys that went in these groups and are not in them now. Adds their histories."""
+    lacking = {mark for each in own for (_, mark), keys in each.items() if _hash_of(keys) != mark}
+    companions = journal.keys_in_groups(places, lacking) if lacking else []
+    histories |= journal.histories(places, [key for key in companions if key not in histories])
+    return _by_delivery({key: histories.get(key, ()) for key in companions})
+
+
+def _adds_up(deliveries: _Deliveries) -> bool:
+    return any(sent.adds_up for each in deliveries.values() for sent in each.values())
+
+
+def _since_the_last_whole(history: Sequence[Sent]) -> Sequence[Sent]:
+    return history[max((at for at, sent in enumerate(history) if not sent.is_reload), default=0) :]
 
 
 def _hash_of(keys: Iterable[str]) -> bytes:

@@ -15,7 +15,7 @@ import msgspec
 from msgspec.structs import replace
 
 from orchestrate.batching import Cause
-from orchestrate.engine.reloaded_groups import Held, how_held
+from orchestrate.engine.reloaded_groups import Held, are_parts, how_held
 from orchestrate.errors import Problem
 from orchestrate.ledger.destination import Destination
 from orchestrate.ledger.entries import (
@@ -25,11 +25,10 @@ from orchestrate.ledger.entries import (
     Changes,
     LeftOutEntry,
     LoopEntry,
-    NoteEntry,
     members_of,
 )
 from orchestrate.ledger.journal import Journal, batches_of
-from orchestrate.ledger.repeats import Offer, Repeat, problems_of
+from orchestrate.ledger.repeats import Offer, Repeat, part_of_a_group, problems_of
 from orchestrate.waiting import Shared
 
 
@@ -54,11 +53,6 @@ _PIECEMEAL = Cause(
     "rest, and the group is unchanged. If the part took the place of the rest, `group_parts: replace` sends "
     "the group whole.",
 )
-_ASSUMED_WHOLE = (
-    "Step {}: a reload sent only a part of a group, such as that of {}, and it is assumed to have been added "
-    "to the rest. If so, give the loop `group_parts: add` (for batch, --group-parts). If it took the place "
-    "of the rest, the destination lacks records, and `group_parts: replace` sends the group whole."
-)
 _THEN = "Once that run is settled, run the flow again on its latest source."
 _UNDECIDED = (
     "Step {}: which records to skip is decided before sending, but this loop's first write needs "
@@ -78,6 +72,50 @@ def _cause(standing: int, run: str) -> Cause:
     return Cause("filtered", "held_back", f"delivered by run {run}", "That is what was asked for.")
 
 
+class _Places:
+    """Where a loop's steps write."""
+
+    def __init__(self) -> None:
+        self.by_step: dict[str, tuple[Destination, bool]] = {}  # And whether its address varies.
+        self._shared_paths: dict[str, set[str]] = {}  # By step: those that lead to all its addresses.
+
+    def add(self, destination: Destination) -> None:
+        first, varies = self.by_step.get(destination.step, (destination, False))
+        self.by_step[destination.step] = first, varies or first.address != destination.address
+        if first is destination or first.address != destination.address:
+            shared = self._shared_paths.setdefault(destination.step, set(destination.within))
+            shared.intersection_update(destination.within)
+
+    def reached(self) -> list[tuple[Destination, bool]]:
+        return [
+            (replace(there, within=tuple(sorted(self._shared_paths[step]))), varies)
+            for step, (there, varies) in self.by_step.items()
+        ]
+
+
+class Reload:
+    """The groups that one step would send from a reject file."""
+
+    def __init__(self, refusal: Repeat, may_hold_parts: bool) -> None:
+        """`may_hold_parts` decides for the groups that the register does not know, as those with no key."""
+        self._refusal, self._may_hold_parts = refusal, may_hold_parts
+        self._places, self._groups, self._keyless = _Places(), list[Sequence[str]](), 0
+
+    def add(self, destination: Destination, groups: Sequence[int], keys: Sequence[str] | None) -> None:
+        self._places.add(destination)
+        members: dict[int, list[str]] = defaultdict(list)
+        for group, key in zip(groups, keys or (), strict=False):
+            members[group].append(key)
+        self._groups += members.values()
+        self._keyless += 0 if keys else len(groups)
+
+    def repeats(self, journal: Journal) -> Counter[Repeat]:
+        judged = are_parts(journal, self._places.reached(), self._groups)
+        parts = (self._may_hold_parts if is_a_part is None else is_a_part for is_a_part in judged)
+        total = sum(map(len, compress(self._groups, parts))) + self._keyless * self._may_hold_parts
+        return +Counter({self._refusal: total})
+
+
 class _LoopSurvey:
     """Arrays by record number, as a million objects would be too many."""
 
@@ -86,8 +124,7 @@ class _LoopSurvey:
         self.standings, self.runs, self.groups = bytearray(), array("I"), array("I")
         self.run_numbers: dict[str, int] = {"": 0}
         self.known = Counter[str]()  # By step: how many of its keys the destination holds.
-        self.destinations: dict[str, tuple[Destination, bool]] = {}  # And whether its address varies.
-        self.shared_paths: dict[str, set[str]] = {}  # By step: those that lead to all its addresses.
+        self.places = _Places()
         self.has_regrouped = False
         self.group_parts: str | None = None
 
@@ -129,12 +166,11 @@ class _LoopSurvey:
         decided: list[Any] = list(map(causes.__getitem__, self._decided()))
         return dict(compress(zip(compress(count(), self.standings), decided, strict=True), decided))
 
-    def places(self) -> list[tuple[Destination, bool]]:
-        """Where its steps write, and whether each one's address varies."""
-        return [
-            (replace(there, within=tuple(sorted(self.shared_paths[step]))), varies)
-            for step, (there, varies) in self.destinations.items()
-        ]
+    def count_parted(self, left_out: Mapping[int, Cause]) -> int:
+        """How many records would go without others of their group."""
+        parted = {self.groups[number] for number in left_out} - {0}
+        going = (number for number in compress(count(), self.standings) if number not in left_out)
+        return sum(self.groups[number] in parted for number in going) if parted else 0
 
     def awaited_runs(self) -> list[str]:
         """The runs whose unknown records it holds back."""
@@ -160,6 +196,7 @@ class Survey(Shared):
         self._loops: dict[str, _LoopSurvey] = {}
         self._repeats: Counter[Repeat] = Counter()
         self._copies: Counter[tuple[str, str | bytes]] = Counter()
+        self._reloads: dict[str, Reload] = {}
         self._resends: set[Repeat | None] = set()
         self._missed: dict[str, list[int]] = defaultdict(list)
         self._invalid: dict[str, dict[int, str | None]] = defaultdict(dict)  # The keys, by number.
@@ -184,15 +221,26 @@ class Survey(Shared):
                 survey = self._loops[loop] = _LoopSurvey(destination.step, by_content)
             survey.add(numbers, groups, found)
             survey.known[destination.step] += known
-            first, varies = survey.destinations.get(destination.step, (destination, False))
-            survey.destinations[destination.step] = first, varies or first.address != destination.address
-            if first is destination or first.address != destination.address:
-                shared = survey.shared_paths.setdefault(destination.step, set(destination.within))
-                shared.intersection_update(destination.within)
+            survey.places.add(destination)
 
-    def note_regrouped(self, loop: str, group_parts: str | None) -> None:
-        """Note that some groups of a loop are to be judged as a whole, with the loop's word on parts."""
-        self._loops[loop].has_regrouped, self._loops[loop].group_parts = True, group_parts
+    def note_groups(self, loop: str, group_parts: str | None, has_regrouped: bool) -> None:
+        """Note what a part of a group does, and whether some groups are to be judged as a whole."""
+        with self._lock:
+            self._loops[loop].group_parts = group_parts
+            self._loops[loop].has_regrouped |= has_regrouped
+
+    def add_reloaded(
+        self,
+        refusal: Repeat,
+        may_hold_parts: bool,
+        destination: Destination,
+        groups: Sequence[int],
+        keys: Sequence[str] | None,
+    ) -> None:
+        """Note the groups of one write from a reject file."""
+        with self._lock:
+            reload = self._reloads.setdefault(destination.step, Reload(refusal, may_hold_parts))
+            reload.add(destination, groups, keys)
 
     def add_resend(self, repeat: Repeat | None) -> None:
         """Note a request under `resend_delivered`, with its repeat if it changes nothing."""
@@ -229,6 +277,8 @@ class Survey(Shared):
             if left_out := self._left_out(journal, loop, survey):
                 aside[loop] = left_out
                 _note_what_is_left_out(journal, loop, survey)
+        for reload in () if aside else self._reloads.values():  # Else the next rehearsal shows what goes.
+            self._repeats += reload.repeats(journal)
         if None not in self._resends:
             self._repeats.update(filter(None, self._resends))
         return aside, [*problems, *problems_of(self._repeats)]
@@ -239,6 +289,12 @@ class Survey(Shared):
         runs, counts = list(survey.run_numbers), survey.counts()
         causes = {alike: _decision(survey.by_content, alike[0], runs[alike[1]]) for alike in counts}
         left_out = survey.left_out(causes)
+        if (
+            not survey.by_content
+            and survey.group_parts != "add"
+            and (parted := survey.count_parted(left_out))
+        ):
+            self._repeats[part_of_a_group(survey.step, survey.group_parts)] += parted
         for (standing, run), total in counts.items():
             is_mixed = standing & Standing.NEW and standing & (Standing.HELD | Standing.IN_PART)
             if is_mixed and not (survey.by_content or standing & Standing.UNKNOWN):
@@ -284,7 +340,7 @@ def _judge_groups(
         )
     set_aside = {*invalid.values(), *(aside.key for aside in journal.find(AsideEntry, loop=loop))}
     judged = how_held(
-        journal, survey.places(), [[keys[each] for each in group] for group in groups], set_aside
+        journal, survey.places.reached(), [[keys[each] for each in group] for group in groups], set_aside
     )
     said = {"add": Standing.HELD, "replace": Standing.CHANGED}.get(survey.group_parts or "")
     standings = {
@@ -293,9 +349,6 @@ def _judge_groups(
         Held.IN_PARTS_THAT_ADD_UP: said or Standing.HELD,
         Held.IN_PARTS: said or Standing.PIECEMEAL,
     }
-    if not said and Held.IN_PARTS_THAT_ADD_UP in judged:
-        first = keys[groups[judged.index(Held.IN_PARTS_THAT_ADD_UP)][0]]
-        journal.put(NoteEntry("group_parts_assumed", loop, _ASSUMED_WHOLE.format(loop, first)))
     for group, held in zip(groups, judged, strict=True):
         for number in group:
             survey.standings[number] = survey.standings[number] & ~Standing.REGROUPED | standings[held]
@@ -304,7 +357,7 @@ def _judge_groups(
 def _note_what_is_left_out(journal: Journal, loop: str, survey: _LoopSurvey) -> None:
     """Keep where the skipped records are, as the run may make no write that shows it."""
     if entry := journal.get(LoopEntry, loop):
-        entry.skipped_at = [(msgspec.to_builtins(there), varies) for there, varies in survey.places()]
+        entry.skipped_at = [(msgspec.to_builtins(there), varies) for there, varies in survey.places.reached()]
         entry.awaits = sorted({*entry.awaits, *survey.awaited_runs()})
         journal.put(entry)
 
@@ -312,7 +365,7 @@ def _note_what_is_left_out(journal: Journal, loop: str, survey: _LoopSurvey) -> 
 def _gone(journal: Journal, loop: str, survey: _LoopSurvey, invalid: Mapping[int, str | None]) -> int | None:
     """How many keys the destination holds that the source lacks. None if that cannot be told."""
     unbatched = {
-        step: journal.count_keys(*survey.destinations[step]) - known for step, known in survey.known.items()
+        step: journal.count_keys(*survey.places.by_step[step]) - known for step, known in survey.known.items()
     }
     if max(unbatched.values()) <= 0:
         return 0
@@ -320,9 +373,9 @@ def _gone(journal: Journal, loop: str, survey: _LoopSurvey, invalid: Mapping[int
     keys.update(key for number, key in invalid.items() if not any(survey.standings[number : number + 1]))
     for entry in journal.find(LeftOutEntry, loop=loop):
         keys.update(entry.members().keys or [None])
-    if None in keys or (keys and any(varies for _, varies in survey.destinations.values())):
+    if None in keys or (keys and any(varies for _, varies in survey.places.by_step.values())):
         return None
     for step in unbatched if keys else ():
-        offer = Offer(survey.destinations[step][0], "skip_delivered", "key", [*filter(None, keys)])
+        offer = Offer(survey.places.by_step[step][0], "skip_delivered", "key", [*filter(None, keys)])
         unbatched[step] -= sum(bool(held and not held.doubted) for held in journal.look_up(offer))
     return max(0, *unbatched.values())

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple, Self
 
-from orchestrate.batching import Batch
+from orchestrate.batching import Batch, Tally
 from orchestrate.batching.block import BatchBlock
 from orchestrate.connectors import target_of
 from orchestrate.data import open_private
@@ -87,7 +87,7 @@ class Journal(Shared):
         self._unregistered: dict[str, WriteEntry] = {}  # Concluded here, and not yet in the register.
         self._counts: dict[Destination, Callable[[], int]] = {}
         self._is_sifted: dict[str, bool] = {}
-        self._is_of_rejects: dict[str, bool] = {}
+        self._tallies: dict[str, Tally] = {}
         self._is_empty_for: dict[str, bool] = {}
 
     def __enter__(self) -> Self:
@@ -107,7 +107,7 @@ class Journal(Shared):
             self._recent.note(entry)
         elif isinstance(entry, LoopEntry):
             self._is_sifted.pop(entry.address, None)
-            self._is_of_rejects.pop(entry.address, None)
+            self._tallies.pop(entry.address, None)
         if time.monotonic() - self._committed > _COMMIT_EVERY:
             self.commit()
 
@@ -274,16 +274,12 @@ class Journal(Shared):
             known = self._is_sifted[loop] = bool(entry and entry.is_sifted)
         return known
 
-    def reads_rejects(self, loops: Sequence[str]) -> bool:
-        """Whether the source of one of these loops is a reject file."""
-        known = self._is_of_rejects
-        for loop in loops:
-            if (found := known.get(loop)) is None:
-                entry = self.get(LoopEntry, loop)
-                found = known[loop] = bool(entry and entry.is_of_rejects)
-            if found:
-                return True
-        return False
+    def source_facts(self, loop: str) -> Tally:
+        """A loop's tally, for what it says of its source and its groups. Its counts may be out of date."""
+        if (known := self._tallies.get(loop)) is None:
+            entry = self.get(LoopEntry, loop)
+            known = self._tallies[loop] = (entry and entry.tally) or Tally()
+        return known
 
     def has_written(self, address: str) -> bool:
         query = "SELECT 1 FROM writes WHERE address > ? AND address < ? LIMIT 1"

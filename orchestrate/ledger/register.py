@@ -339,7 +339,8 @@ class Register(Sendings):
             for row in self._rows_at(run, there, varies, keys):
                 if row.outcome in (ACCEPTED, REJECTED, UNKNOWN) and (group := _group_in(row.content)):
                     their_id, details = self._sending(row.sending)
-                    sent = Sent(row.sending, their_id, group, row.outcome == REJECTED, details.is_reload)
+                    is_refused = row.outcome == REJECTED
+                    sent = Sent(row.sending, their_id, group, is_refused, details.is_reload, details.adds_up)
                     found[str(row.record)].append(sent)
         return {key: sorted(set(history)) for key, history in found.items()}
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from orchestrate.batching import Batch
 from orchestrate.data import Layout, decode, encode, file_hash, fitting_extension, write_records
+from orchestrate.data.rejects import PART_NOTE
 from orchestrate.errors import counted
 from orchestrate.ledger.accounts import Accounts, BatchAccount
 from orchestrate.ledger.as_read import AsRead, ReadRecord
@@ -184,7 +185,7 @@ def _rejects_of(journal: Journal, accounts: Accounts, loop: LoopEntry) -> list[R
             if entry.spooled and (is_join or Outcome.REJECTED in account.counts()):
                 batch = journal.load_batch(entry.spooled)
                 is_join = batch.primary is not None
-                for found, is_rejected, is_held in _records_by_outcome(batch, account):
+                for found, is_rejected, is_held in _records_by_outcome(loop, batch, account):
                     held.update(reject.identity for reject in found if is_held and is_join)
                     withheld += len(found) if is_rejected and is_held else 0
                     rejects += found if is_rejected and not is_held else []
@@ -196,16 +197,35 @@ def _rejects_of(journal: Journal, accounts: Accounts, loop: LoopEntry) -> list[R
     return sorted(rejects, key=lambda reject: reject.number)
 
 
-def _records_by_outcome(batch: Batch, account: BatchAccount) -> Iterator[tuple[list[Reject], bool, bool]]:
+def groups_held(batch: Batch, account: BatchAccount) -> set[int]:
+    """The groups of a batch of which a server may hold a record."""
+    groups = batch.groups
+    runs = account.runs() if groups and account.writes else ()
+    return {groups[at] for _, positions in runs if _is_held(account, positions[0]) for at in positions}
+
+
+def part_notes(loop: LoopEntry, batch: Batch, held: set[int]) -> list[str]:
+    """What each record's reason ends in, given the groups that leave records on the server."""
+    if not held or (loop.tally and loop.tally.splits_groups):
+        return [""] * batch.count
+    return [f" {PART_NOTE}" if group in held else "" for group in batch.groups]
+
+
+def _records_by_outcome(
+    loop: LoopEntry, batch: Batch, account: BatchAccount
+) -> Iterator[tuple[list[Reject], bool, bool]]:
     """Give records that fared alike, whether a write refused them, and whether a server holds them.
 
     Those that were not refused matter only in a join.
     """
     numbers, records, lines = batch.numbers, batch.originals, batch.lines
+    notes = part_notes(loop, batch, groups_held(batch, account))
     for mark, positions in account.runs() if account.writes else ():
         is_rejected = mark.outcome is Outcome.REJECTED and bool(mark.write)
         if is_rejected or batch.primary is not None:
-            found = [Reject(numbers[at], records[at], lines[at], mark.message) for at in positions]
+            found = [
+                Reject(numbers[at], records[at], lines[at], mark.message + notes[at]) for at in positions
+            ]
             yield found, is_rejected, _is_held(account, positions[0])
 
 

@@ -36,6 +36,7 @@ class Offer(msgspec.Struct):
     first_format: Sequence[str] = ()  # What ledger format 1 called this request.
     key_scope: str = ""  # What it put before these keys.
     is_reload: bool = False  # Grouped records from a reject file, which may hold only a part of each group.
+    adds_up: bool = False  # The destination is known to add a part of a group to the rest.
 
 
 class Sent(NamedTuple):
@@ -46,6 +47,7 @@ class Sent(NamedTuple):
     group: bytes  # The hash of the keys that it went with.
     is_refused: bool
     is_reload: bool
+    adds_up: bool
 
 
 class Holding(msgspec.Struct, frozen=True, eq=False):
@@ -97,8 +99,10 @@ _WORDING = {
     "`resend_delivered`.",
     "missing": "would send {records} that run {run} delivered and the server lacked, but that may await "
     "approval there. If none does, run `orchestrate reconcile {run} --reload FILE --resend-missing`.",
-    "part": "would send {records} from a reject file, which may hold only a part of a group. With "
-    "`group_parts: replace`, the destination would lose the rest. Correct the full source, and load that.",
+    "part": "would send {records} without other records of the same group, which the destination holds. "
+    "{detail}",
+    "split": "would send a group in several batches, and with `group_parts: replace` the destination would "
+    "keep only the last. Raise `size` or `max_bytes`.",
     "in part": "has {records} that run {run} delivered through one write of this body and not through "
     "another, so they can be neither skipped nor sent. Finish that run with `orchestrate retry {run}`.",
 }
@@ -143,6 +147,17 @@ def doubt_about(destination: Destination, run: str, earlier: Destination) -> Rep
         "give it any other name, and they will be sent."
     )
     return Repeat("doubt", destination.step, run, f"{cause}. {fix}")
+
+
+def part_of_a_group(step: str, group_parts: str | None, sent: Literal["first", "again"] = "first") -> Repeat:
+    """A run that sends records `again` cannot change its flow, so it takes the option itself."""
+    whole = "load the full source, corrected, with `skip_unchanged` or `resend_delivered`."
+    if group_parts == "replace":
+        return Repeat("part", step, "", f"With `group_parts: replace` it would lose those, so {whole}")
+    first = "give the loop `group_parts: add` (for batch, --group-parts add)"
+    option = first if sent == "first" else "add --group-parts add"
+    fix = f"If it adds a part of a group to the rest, {option}. If it would replace the group, {whole}"
+    return Repeat("part", step, "", fix)
 
 
 def problems_of(repeats: Mapping[Repeat, int]) -> Iterator[Problem]:

@@ -64,6 +64,7 @@ class SendingDetails(msgspec.Struct, omit_defaults=True):
     loop: str = ""
     numbers: Sequence[int] = ()
     is_reload: bool = False
+    adds_up: bool = False
 
 
 def _letters(write: WriteEntry) -> bytes:
@@ -165,7 +166,7 @@ class Sendings:
             for offer, ids in zip(claim.offers, server_ids.get(claim.address) or repeat({}), strict=False):
                 id, there = id + 1, offer.destination
                 details = msgspec.json.encode(
-                    SendingDetails(there, at, offer.loop, offer.numbers, offer.is_reload)
+                    SendingDetails(there, at, offer.loop, offer.numbers, offer.is_reload, offer.adds_up)
                 )
                 sendings.append((id, origin, run, claim.address, there.writer, there.route, *state, details))
                 records: Any = offer.records

@@ -17,7 +17,7 @@ from orchestrate.ledger.entries import WriteEntry
 from orchestrate.ledger.home import Home
 from orchestrate.ledger.journal import Journal
 from orchestrate.ledger.outer import OuterBatches
-from orchestrate.ledger.rejects import Reject
+from orchestrate.ledger.rejects import Reject, part_notes
 from orchestrate.reconcile.load import Shipment
 from orchestrate.system import keep_private
 
@@ -73,9 +73,12 @@ def _by_layout(home: Home, reasons: Reasons) -> Iterator[tuple[Layout, list[Reje
                     cause = f"Run {run} is purged, so its records are gone. Take them from its source."
                     raise FlowError(cause, code="purged")
                 records = batch.originals
+                listed = {at for _, each in reasons for at in each.get((run, address), ())}
+                staying = {group for at, group in enumerate(batch.groups) if at not in listed}
+                notes = part_notes(loop, batch, staying)
                 for at in positions:  # A join may have made several records of one.
                     read = as_read[run].of(ReadRecord(loop, batch.numbers[at], records[at], batch.lines[at]))
-                    reject = Reject(read.number, read.record, read.line, reason)
+                    reject = Reject(read.number, read.record, read.line, reason + notes[at])
                     file = found[as_read[run].file_for(read)]
                     file[reject.identity if batch.primary else (run, address, at)] = reject
     for (stored, _), rejects in found.items():

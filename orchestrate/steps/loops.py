@@ -33,10 +33,10 @@ _AS_A_STAGE = Where(
     "on a loop that writes, among a flow's own steps",
     lambda loop, around: loop.may_write and not any(isinstance(part, Step) for part in around),
 )
-_WITH_CHANGING_GROUPS = Where(
-    "where groups are kept whole, under `skip_unchanged` or in a `stage`",
+_WITH_WHOLE_GROUPS = Where(
+    "on a loop that writes, where groups are kept whole",
     lambda loop, _: (
-        loop.skip_unchanged
+        loop.may_write
         and (
             loop.keep_together or (loop.whole_groups and (loop.group_by or loop.break_at or loop.break_after))
         )
@@ -226,7 +226,7 @@ class BatchLoop(OverRecords, Batching, keyword="batch_loop"):
         choice("add", "replace"),
         "Whether a part of a group adds to what the destination has of that group, or replaces it.",
         None,
-        only=_WITH_CHANGING_GROUPS,
+        only=_WITH_WHOLE_GROUPS,
     )
     mapping = option(
         nested(MappingTable), "Instead of `fold`: build each request from a mapping table.", None

@@ -1,4 +1,4 @@
-"""Under skip_unchanged, a group that went in parts is neither sent twice unasked nor skipped on a guess."""
+"""No part of a group replaces the rest, and a group that went in parts is judged by what is known."""
 
 import json
 from pathlib import Path
@@ -38,36 +38,54 @@ class Feed:
     def __init__(self, payroll, server, folder):
         self.payroll, self.server, self.source = payroll, server, folder / "pay.csv"
 
-    def night(self, rows, **loop):
+    def write(self, rows):
         """Rows such as "a15" are the line a, in team 1, with the pay 5."""
         self.source.write_text("id,team,pay\n" + "".join(",".join(row) + "\n" for row in rows.split()))
+
+    def night(self, rows, **loop):
+        self.write(rows)
         return self.load(self.source, **loop)
 
-    def load(self, path, url="/post", **loop):
-        """Gives the ids that the server took."""
+    def _run(self, path, url="/post", **loop):
         self.payroll.received = []
         item = '{"id": {{item.id}}, "team": {{item.team}}, "pay": {{item.pay.toNumber()}} }'
+        usual = {"key": "item.id", "skip_unchanged": True, "skip_invalid": True, "on_failure": "continue"}
         load = o.BatchLoop(
             "Load",
             items=o.read(path),
-            key="item.id",
-            skip_unchanged=True,
-            skip_invalid=True,
-            on_failure="continue",
             fold={"format": "json", "item": item},
             steps=[o.Http("Post", url=url, body="batch", results=EACH)],
-            **self.cut,
-            **loop,
+            **{name: value for name, value in (usual | self.cut | loop).items() if value is not None},
         )
-        self.summary = flow_to(self.server, load).run()
+        self.flow = flow_to(self.server, load)
+        self.summary = self.flow.run()
+
+    def load(self, path, **loop):
+        """Gives the ids that the server took."""
+        self._run(path, **loop)
         assert self.summary.status != "invalid", self.summary.errors
+        if self.summary.reject_files:
+            (self.rejects,) = map(Path, self.summary.reject_files)
         return "".join(sorted(self.payroll.received))
 
-    def reload(self, old, new, **loop):
-        (path,) = map(Path, self.summary.reject_files)
-        assert old in path.read_text()
-        path.write_text(path.read_text().replace(old, new))
-        return self.load(path, **loop)
+    def refusal(self, path, **loop):
+        before = len(self.server.requests)
+        self._run(path, **loop)
+        assert len(self.server.requests) == before
+        assert self.summary.status == ("failed" if loop.get("stream") else "invalid")
+        return messages(self.summary)
+
+    def corrected(self, old, new):
+        """A copy of the reject file."""
+        assert old in self.rejects.read_text()
+        (copy := self.source.with_name("corrected.csv")).write_text(
+            self.rejects.read_text().replace(old, new)
+        )
+        return copy
+
+    def handwritten(self, row):
+        self.source.write_text(f"orchestrate_line,orchestrate_reason,id,team,pay\n2,,{row}\n")
+        return self.source
 
     @property
     def held(self):
@@ -81,99 +99,164 @@ def feed(request, tmp_path):
         yield Feed(payroll, server, tmp_path)
 
 
+def after_a_refused_line(feed, cli, **loop):
+    feed.payroll.refused, replaces, feed.payroll.replaces = {"b"}, feed.payroll.replaces, False
+    assert feed.night("a15 b15 c15 d25", **loop) == "acd"
+    feed.payroll.refused, feed.payroll.replaces = set(), replaces
+    return feed.rejects
+
+
 def after_an_invalid_line(feed, cli):
     feed.cut = IN_PART
     assert feed.night("a15 b1x c15 d25") == "acd"
-    assert feed.reload("b,1,x", "b,1,5") == "b"
+    return feed.corrected("b,1,x", "b,1,5")
 
 
-def reloaded_by_reconcile(feed, cli, *options):
+def written_by_reconcile(feed, cli, *options):
     folder = feed.source.parent
     (folder / "held.json").write_text(json.dumps(list(feed.payroll.stored.values())))
     cli("reconcile", "last", "--against", folder / "held.json", "--reload", folder / "again.csv", *options)
-    assert feed.load(folder / "again.csv") == "b"
+    return folder / "again.csv"
 
 
 def after_a_line_differed(feed, cli):
     feed.night("a15 b15 c15 d25")
     feed.payroll.stored["b"]["pay"] = 9
-    reloaded_by_reconcile(feed, cli)
+    return written_by_reconcile(feed, cli)
 
 
 def after_a_line_was_missing(feed, cli):
     feed.night("a15 b15 c15 d25")
     del feed.payroll.stored["b"]
-    reloaded_by_reconcile(feed, cli, "--resend-missing", "--lookup-after", "0s")
+    return written_by_reconcile(feed, cli, "--resend-missing", "--lookup-after", "0s")
 
 
-@pytest.mark.parametrize("history", [after_an_invalid_line, after_a_line_differed, after_a_line_was_missing])
 @pytest.mark.parametrize(
-    ("feed", "parts", "sent"), [("add", "add", ""), ("replace", "replace", "abc")], indirect=["feed"]
+    "history", [after_a_refused_line, after_an_invalid_line, after_a_line_differed, after_a_line_was_missing]
 )
-def test_a_group_that_may_not_be_whole_waits_for_one_option(feed, cli, history, parts, sent):
-    history(feed, cli)
-    assert feed.night("a15 b15 c15 d26") == "d"
-    assert feed.summary.status == "failed"
-    assert "3 of 4 records left out, held back" in messages(feed.summary)
+def test_a_part_of_a_group_waits_for_one_option(feed, cli, history):
+    path = history(feed, cli)
+    assert "would send 1 record without other" in feed.refusal(path)
     assert "`group_parts: add`" in messages(feed.summary)
-    for expected in (sent, ""):
-        assert feed.night("a15 b15 c15 d26", group_parts=parts) == expected
-        assert (feed.summary.status, feed.held) == ("succeeded", "a15 b15 c15 d26")
+    assert "it would lose those" in feed.refusal(path, group_parts="replace")
+    assert feed.load(path, group_parts="add") == "b"
+    for expected in ("d", ""):
+        assert feed.night("a15 b15 c15 d26") == expected
+        assert (feed.summary.status, feed.summary.warnings, feed.held) == ("succeeded", [], "a15 b15 c15 d26")
+
+
+PLAIN = {"skip_unchanged": None}
+KINDS = [
+    PLAIN,
+    {**PLAIN, "key": None},
+    {**PLAIN, "size": 50},
+    {**PLAIN, "resend_delivered": True},
+    {**PLAIN, "skip_delivered": True},
+    {"stage": True, "on_failure": None},
+    {"url": "/teams/{{batch.key}}"},
+    {"group_by": None, "keep_together": "item.team", "size": 9},
+    {**PLAIN, "group_by": None, "break_at": 'item.id == "d"'},
+    {**PLAIN, "group_by": None, "break_at": 'item.id == "d"', "stream": True},
+    {**PLAIN, "group_by": None, "break_at": 'item.id == "d"', "stream": True, "key": None},
+]
+
+
+@pytest.mark.parametrize("loop", KINDS, ids=str)
+@pytest.mark.parametrize("key", ["b", "e"])
+def test_any_loop_with_groups_stops_before_a_part(feed, cli, loop, key):
+    after_a_refused_line(feed, cli, **loop)
+    path = feed.corrected("b,1,5", f"{key},1,6")
+    assert "`group_parts: add`" in feed.refusal(path, **loop)
+    assert feed.load(path, group_parts="add", **loop) == key
 
 
 @pytest.mark.parametrize("feed", ["replace"], indirect=True)
-def test_a_group_in_doubt_goes_whole_once_it_changes(feed, cli):
-    after_an_invalid_line(feed, cli)
-    assert (feed.night("a16 b15 c15 d25"), feed.held) == ("abc", "a16 b15 c15 d25")
-
-
-@pytest.mark.parametrize("options", [{}, {"size": 1, "url": "/lines/{{batch.first.id}}"}])
-@pytest.mark.parametrize(
-    ("corrected", "source"), [("e,1,5", "a15 c15 d25 e15"), ("b,1,5\n2,,e,1,5", "a15 b15 c15 d25 e15")]
-)
-def test_a_server_that_refuses_single_lines_holds_a_group_reloaded_under_other_keys(
-    feed, corrected, source, options
-):
+@pytest.mark.parametrize("loop", [*KINDS, {"group_parts": "replace"}], ids=str)
+def test_a_group_that_was_refused_whole_is_reloaded(feed, loop):
     feed.payroll.refused = {"b"}
-    feed.night("a15 b15 c15 d25", **options)
+    feed.night("a15 b15 c15 d25", **loop)
     feed.payroll.refused = set()
-    (path,) = map(Path, feed.summary.reject_files)
-    head = "orchestrate_line,orchestrate_reason,id,team,pay"
-    path.write_text(f"{head}\n2,,{corrected}\n")
-    feed.load(path, **options)
-    for _ in range(3):
-        assert (feed.night(source, **options), feed.summary.status, feed.held) == ("", "succeeded", source)
-
-
-def test_a_reject_file_is_refused_where_a_part_would_replace_its_group(feed):
-    feed.payroll.refused = {"b"}
-    feed.night("a15 b15 c15 d25", group_parts="replace")
-    feed.payroll.refused, feed.payroll.replaces = set(), True
-    with pytest.raises(AssertionError, match="Correct the full source"):
-        feed.reload("b,1,5", "b,1,6", group_parts="replace")
-    assert (feed.summary.status, feed.held) == ("invalid", "a15 c15 d25")
-    assert (feed.night("a15 b16 c15 d25", group_parts="replace"), feed.held) == ("abc", "a15 b16 c15 d25")
-
-
-def test_a_group_that_is_only_assumed_whole_gets_a_warning_until_the_option_is_set(feed):
-    feed.payroll.refused = {"b"}
-    feed.night("a15 b15 c15 d25")
-    feed.payroll.refused, feed.payroll.replaces = set(), True
-    assert (feed.reload("b,1,5", "b,1,6"), feed.held) == ("b", "b16 d25")
-    assert (feed.night("a15 b16 c15 d25"), feed.summary.status) == ("", "succeeded")
-    assert [each.code for each in feed.summary.warnings] == ["group_parts_assumed"]
-    assert (feed.night("a15 b16 c15 d25", group_parts="replace"), feed.summary.warnings) == ("abc", [])
+    feed.load(feed.corrected("b,1,5", "e,1,6"), **loop)
+    assert (feed.summary.status, feed.held) == ("succeeded", "a15 c15 d25 e16")
 
 
 @pytest.mark.parametrize("feed", ["replace"], indirect=True)
-def test_a_refused_group_that_is_reloaded_line_by_line_is_not_taken_for_whole(feed):
+@pytest.mark.parametrize("loop", [{}, {"group_parts": "replace"}])
+def test_a_group_that_was_set_aside_whole_replaces_the_one_of_last_night(feed, loop):
+    feed.night("a15 b15 d25", **loop)
+    feed.night("a15 b1x c15 d25", **loop)
+    assert (feed.load(feed.corrected("b,1,x", "b,1,6"), **loop), feed.held) == ("abc", "a15 b16 c15 d25")
+
+
+@pytest.mark.parametrize("loop", [{}, {**PLAIN, "key": None}])
+@pytest.mark.parametrize("cap", [{"size": 2}, {"max_bytes": 90}, {"size": 1, "url": "/{{batch.first.id}}"}])
+@pytest.mark.parametrize("refused", ["b", "e"])
+def test_a_loop_that_splits_groups_reloads_parts_of_them(feed, loop, cap, refused):
+    feed.payroll.refused = {refused}
+    feed.night(source := "a15 b15 c15 d25 e25", **loop, **cap)
+    feed.payroll.refused = set()
+    assert (feed.load(feed.rejects, **loop, **cap), feed.held) == (refused, source)
+    if "key" not in loop:
+        assert (feed.night(source, **loop, **cap), feed.summary.status) == ("", "succeeded")
+
+
+def test_a_group_is_not_split_for_a_server_that_replaces_it(feed):
+    feed.write("a15 b15 c15")
+    assert "Raise `size`" in feed.refusal(feed.source, size=2, group_parts="replace")
+
+
+@pytest.mark.parametrize("feed", ["replace"], indirect=True)
+def test_the_full_source_mends_a_group_that_a_part_would_replace(feed, cli):
+    after_a_refused_line(feed, cli)
+    feed.refusal(feed.rejects)
+    assert (feed.night("a15 b16 c15 d25"), feed.held) == ("abc", "a15 b16 c15 d25")
+
+
+@pytest.mark.parametrize("feed", ["replace"], indirect=True)
+def test_a_refused_group_is_not_reloaded_line_by_line(feed):
     feed.payroll.refused = {"b"}
     feed.night("a15 b15")
     feed.payroll.refused = set()
-    for line in "ab":
-        feed.source.write_text(f"orchestrate_line,orchestrate_reason,id,team,pay\n2,,{line},1,5\n")
-        assert feed.load(feed.source) == line
-    assert (feed.night("a15 b15"), feed.summary.status, feed.held) == ("", "failed", "b15")
+    assert feed.load(feed.handwritten("a,1,5")) == "a"
+    assert "`group_parts: add`" in feed.refusal(feed.handwritten("b,1,5"))
+
+
+def test_an_old_reject_file_does_not_replace_a_group_that_has_gone_on_without_it(feed, cli):
+    after_a_refused_line(feed, cli)
+    for pay in "67":
+        feed.night(f"a1{pay} c15 d25")
+    assert "`group_parts: add`" in feed.refusal(feed.handwritten("b,1,5"))
+
+
+@pytest.mark.parametrize(
+    ("feed", "parts", "sent"), [("add", "add", ""), ("replace", "replace", "ace")], indirect=["feed"]
+)
+def test_a_part_that_nothing_gave_away_holds_its_group_back_the_next_night(feed, cli, parts, sent):
+    after_a_refused_line(feed, cli)
+    assert feed.load(feed.handwritten("e,1,5")) == "e"
+    assert (feed.night("a15 c15 d26 e15"), feed.summary.status) == ("d", "failed")
+    assert "3 of 4 records left out, held back" in messages(feed.summary)
+    for expected in (sent, ""):
+        assert feed.night("a15 c15 d26 e15", group_parts=parts) == expected
+        assert (feed.summary.status, feed.held) == ("succeeded", "a15 c15 d26 e15")
+
+
+def test_skipping_delivered_records_does_not_part_a_group_unasked(feed):
+    loop = {**PLAIN, "skip_delivered": True}
+    feed.night("a15 b15", **loop)
+    assert feed.night("a15 b15 d25", **loop) == "d"
+    feed.write("a15 b15 c15 d25")
+    assert "would send 1 record without other" in feed.refusal(feed.source, **loop)
+    assert feed.load(feed.source, group_parts="add", **loop) == "c"
+
+
+@pytest.mark.parametrize("loop", [PLAIN, {**PLAIN, "key": None}])
+def test_a_retry_does_not_part_a_group_unasked(feed, cli, loop):
+    after_a_refused_line(feed, cli, **loop)
+    feed.payroll.received = []
+    assert ("--group-parts add" in messages(feed.flow.retry("last")), feed.payroll.received) == (True, [])
+    feed.flow.retry("last", group_parts="add").raise_for_status()
+    assert feed.payroll.received == ["b"]
 
 
 def test_a_line_that_turns_invalid_for_a_night_does_not_resend_its_group(feed):
@@ -190,17 +273,28 @@ def test_a_reject_file_sends_nothing_that_the_whole_source_has_since_delivered(f
     assert (feed.night("a15 b15"), feed.load(rejects)) == ("ab", "")
 
 
-def test_the_command_takes_the_option(feed, cli):
-    def batch(text, *options):
+@pytest.mark.parametrize("name", ["pay.csv", "pay.json", "pay.xml"])
+def test_the_commands_take_the_option(feed, cli, tmp_path, name):
+    texts = {
+        "pay.csv": "id,team\na,1\nb,1\nc,1\n",
+        "pay.json": json.dumps([{"id": id, "team": "1"} for id in "abc"]),
+        "pay.xml": "<all>" + "".join(f"<line><id>{id}</id><team>1</team></line>" for id in "abc") + "</all>",
+    }
+    (tmp_path / name).write_text(texts[name])
+    (template := tmp_path / "line.json").write_text('{"id": {{item.id}} }')
+
+    def sent_by(*command):
         feed.payroll.received = []
-        feed.source.write_text(text)
-        template = feed.source.with_suffix(".json")
-        template.write_text('{"id": {{item.id}} }')
-        rules = "--key", "item.id", "--group-by", "item.team", "--skip-unchanged", "--trust-status"
-        cli("batch", feed.source, *rules, "--template", template, "--post", feed.server.url, *options)
+        cli(*command)
         return "".join(feed.payroll.received)
 
-    assert batch("id,team\na,1\n") == "a"
-    assert batch("orchestrate_line,orchestrate_reason,id,team\n2,no,b,1\n") == "b"
-    assert batch(whole := "id,team\na,1\nb,1\n") == ""
-    assert batch(whole, "--group-parts", "replace") == "ab"
+    rules = "--group-by", "item.team", "--template", template, "--post", feed.server.url
+    rules += "--results", json.dumps(EACH), "--rejects", tmp_path / "rejects"
+    feed.payroll.refused = {"b", "c"}
+    assert sent_by("batch", tmp_path / name, *rules, "--name", "first") == "a"
+    feed.payroll.refused = {"c"}
+    assert (sent_by("retry", "first"), sent_by("retry", "first", "--group-parts", "add")) == ("", "b")
+    feed.payroll.refused = set()
+    (rejects,) = tmp_path.glob("rejects.*")
+    assert sent_by("batch", rejects, *rules) == ""
+    assert sent_by("batch", rejects, *rules, "--group-parts", "add") == "c"

@@ -147,7 +147,8 @@ def night(request, store, tmp_path):
         (path := tmp_path / "in.csv").write_text(f"{head}id,team,note\n{''.join(lines)}")
         store.refused = set(refusing)
         fold = {"format": "json", "item": '{"id": {{item.id}}, "note": {{item.note}} }'}
-        load.summary = run(store, o.read(path), skip_unchanged=True, fold=fold, **request.param)
+        rules = request.param | ({"group_parts": "add"} if as_rejects else {})
+        load.summary = run(store, o.read(path), skip_unchanged=True, fold=fold, **rules)
         return "".join(sorted(record["id"] for record in store.taken))
 
     return load
@@ -161,7 +162,7 @@ def test_a_group_that_its_reject_file_completes_is_unchanged(store, tmp_path):
     store.refused = set()
     for path in (source, Path(rejects)):
         path.write_text(path.read_text().replace("BAD", "ok"))
-    changes = run(store, o.read(rejects), **nightly).loops[0].changes
+    changes = run(store, o.read(rejects), group_parts="add", **nightly).loops[0].changes
     assert (changes.new, changes.gone) == (1, None)
     for _ in range(2):
         changes = run(store, o.read(source), **nightly).loops[0].changes

@@ -130,11 +130,7 @@ CASES = [
     ),
     ("locale", {**LOOP, "locale": "sv_SE"}, {"sort_by": "item"}),
     ("distinct_keys", {**BATCHES, "distinct_keys": True}, {"group_by": "item"}),
-    (
-        "group_parts",
-        {**BATCHES, **WRITES, "key": "item", "group_by": "item", "group_parts": "add"},
-        {"skip_unchanged": True},
-    ),
+    ("group_parts", {**BATCHES, **WRITES, "group_parts": "add"}, {"group_by": "item"}),
     ("fail_on_read", {**POST, "fail_on_read": True}, {"fail_on_status": False}),
     ("whole_groups", {**BATCHES, "whole_groups": False}, {"break_at": "true"}),
     (

@@ -50,9 +50,17 @@ def _resume(
     finish(summary, as_json)
 
 
+_group_parts = click.option(
+    "--group-parts",
+    type=click.Choice(["add"]),
+    help="The destination adds a part of a group to the rest, so one may be sent alone.",
+)
+
+
 @click.command("resume", short_help="Go on with a run that was cut off.")
 @resuming
 @common.again
+@_group_parts
 def resume(**options: Any) -> None:
     """Go on with RUN (an id, or "last"). No finished write is repeated, and no unknown one.
 
@@ -67,6 +75,7 @@ def resume(**options: Any) -> None:
 @resuming
 @common.one_batch
 @common.again
+@_group_parts
 def retry(**options: Any) -> None:
     """Send the rejected, unsent and cancelled records of RUN, as they were. Never an accepted or unknown one.
 

@@ -13,7 +13,7 @@ from orchestrate import lazy
 from orchestrate.data.document import Document, ItemsPath
 from orchestrate.data.limits import MAX_COLUMNS, MAX_RECORD_BYTES
 from orchestrate.data.records import DocumentSource
-from orchestrate.data.rejects import TYPES_FIELD, conventions_in, restored, unescaped
+from orchestrate.data.rejects import TYPES_FIELD, restored, take_notes, unescaped
 from orchestrate.data.row import Header, Row, loosely
 from orchestrate.data.source import LINE_FIELD, REASON_FIELD, Chunk, Needs
 from orchestrate.data.tables.chunk import RowsChunk
@@ -144,8 +144,9 @@ class TableSource(DocumentSource):
         self.is_reject_file |= flat.is_reject_file or (
             is_eib and any(REASON_FIELD in r.cells for r in rows[:8])
         )
-        if is_eib and self.is_reject_file:
-            self.noted.update(*(conventions_in(" ".join(row.cells), flat.layout) for row in rows))
+        self.holds_parts |= flat.holds_parts
+        for found in rows if is_eib and self.is_reject_file else ():
+            take_notes(self, " ".join(found.cells), flat.layout)
         if is_eib and not head_height(rows):
             fix = "Keep its rows Area, Restrictions, Format and Fields, and hide none of them."
             raise InputError(f"its head is not whole, as the EIB layout needs. {fix}", flat.name)
@@ -325,7 +326,7 @@ class TableSource(DocumentSource):
 
     def _without_reason(self, row: FoundRow) -> FoundRow:
         """A row of a reject file. A total that was set aside adds up nothing there, but is still one."""
-        self.noted.update(conventions_in("".join(row.cells[1:2]), self.layout))
+        take_notes(self, "".join(row.cells[1:2]), self.layout)
         was_a_total = OR_KEEP in "".join(row.cells[1:2]) and self.options.total_rows != "keep"
         fault = (
             f"the row was set aside as a total or a note. Delete it. {OR_KEEP}" if was_a_total else row.fault

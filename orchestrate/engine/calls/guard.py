@@ -10,14 +10,16 @@ from itertools import islice
 
 from msgspec.structs import replace
 
+from orchestrate.batching import Batching, Tally
 from orchestrate.data import Document, picked
 from orchestrate.engine.calls.call import OutgoingCall
 from orchestrate.engine.calls.content import contents_of, dependence_of, digest, less_api_version, values_of
 from orchestrate.engine.context import Context, Pass
 from orchestrate.engine.control import Cached
 from orchestrate.engine.effects import Rehearsal
+from orchestrate.engine.group_parts import group_parts_of, stop_for
 from orchestrate.engine.reloaded_groups import group_hash
-from orchestrate.engine.survey import Standing, Survey
+from orchestrate.engine.survey import Reload, Standing, Survey
 from orchestrate.ledger.destination import Destination, address_in, origin_in, paths_above, salted
 from orchestrate.ledger.entries import step_path
 from orchestrate.ledger.outer import positions_by_record, positions_of
@@ -28,6 +30,7 @@ from orchestrate.ledger.repeats import (
     Policy,
     Repeat,
     doubt_about,
+    part_of_a_group,
     problems_of,
     repeats_among,
 )
@@ -47,6 +50,7 @@ class Guard:
         self._around = list(context.passes_around())
         levels = [level for level in self._around if level.loop.carries_records]
         self._innermost = levels[0] if levels else None
+        self._levels_with_records = levels
         # A key belongs to its records wherever the write is made. Where no loop has one, content serves.
         self._levels = [level for level in levels if level.batch.keys] or levels[: not call.may_repeat]
         self._asked = next(filter(None, map(_asked_by, levels)), None)
@@ -60,10 +64,56 @@ class Guard:
 
         Gives false if there is nothing to look at, whatever the records are.
         """
+        if self._context.session.mode == "sandbox" or self._call.validate_only:
+            return False
+        may_be_parts = self._look_for_parts()
+        return self._look_for_repeats() or may_be_parts
+
+    def _look_for_parts(self) -> bool:
+        """Keep a part of a group from a destination that may replace the rest. Gives whether any could be."""
+        context, level = self._context, self._cutting
+        rehearsal = context.effects.rehearsal
+        if level is None or not level.batch.groups or not (rehearsal or _streams(level)):
+            return False
+        if (group_parts := self._group_parts(level)) == "add":
+            return False
+        tallies = self._tallies()
+        if self._journal.source_facts(level.part.loop).splits_groups:
+            stop_for(context, Counter([Repeat("split", context.step_path, "")]))
+        holds_parts = any(tally.holds_parts for tally in tallies)
+        if not (holds_parts or any(tally.is_of_rejects for tally in tallies)):
+            return False
+        # Where groups are not set aside whole, an invalid record was never sent, and its group was.
+        may_hold_parts = holds_parts or not getattr(level.loop.rules(), "whole_groups", True)
+        refusal = part_of_a_group(context.step_path, group_parts)
+        write = self._destination(), level.batch.groups, level.batch.keys
+        if rehearsal is not None:
+            rehearsal.survey().add_reloaded(refusal, may_hold_parts, *write)
+        else:
+            (reload := Reload(refusal, may_hold_parts)).add(*write)
+            stop_for(context, reload.repeats(self._journal))
+        return True
+
+    @property
+    def _cutting(self) -> Pass | None:
+        """The pass whose batch the write sends. An inner loop that cuts nothing sends its outer loop's."""
+        for level in self._levels_with_records[:-1]:
+            rules = level.loop.rules()
+            if not isinstance(rules, Batching) or level.batch.groups or rules.size or rules.max_bytes:
+                return level
+        return self._levels_with_records[-1] if self._levels_with_records else None
+
+    def _group_parts(self, level: Pass) -> str | None:
+        """An inner loop that cuts a group up assumes that the parts add up."""
+        said = group_parts_of(self._context.session, level.loop, level.part.loop)
+        return said or (None if level is self._cutting else "add")
+
+    def _tallies(self) -> list[Tally]:
+        return [self._journal.source_facts(level.part.loop) for level in self._around]
+
+    def _look_for_repeats(self) -> bool:
         context, session = self._context, self._context.session
         rehearsal = context.effects.rehearsal
-        if session.mode == "sandbox" or self._call.validate_only:
-            return False
         if rehearsal is None and not (session.mode == "plan" and any(map(_streams, self._around))):
             return False
         is_empty = self._journal.register_is_empty(origin_in(self._call.url))
@@ -213,7 +263,8 @@ class Guard:
             offer.known_by, offer.records = "key", picked(batch.keys, positions)
             offer.contents = self._with_groups(level, positions, contents)
             if batch.groups:
-                offer.is_reload = self._journal.reads_rejects([each.part.loop for each in self._around])
+                offer.is_reload = any(tally.is_of_rejects for tally in self._tallies())
+                offer.adds_up = self._group_parts(level) == "add"
             steps = context.session.flow.sketch.steps.get(level.flow, ())
             if any(each.chooses and each.name == level.loop.name for each in steps):
                 offer.rivals = f"{step_path(level.part.loop)}/"
@@ -280,8 +331,6 @@ class Guard:
             if isinstance(standing, Repeat):
                 repeats[standing] += count
             standings[holding] = _NEW if isinstance(standing, Repeat) else standing
-        if offer.is_reload and level.loop.group_parts == "replace":
-            repeats[Repeat("part", offer.destination.step, "")] += len(held)
         found, known = list(map(standings.__getitem__, held)), len(held) - counts[None]
         numbers, groups = level.batch.numbers, level.batch.groups
         if level is not self._context.current:
@@ -290,8 +339,9 @@ class Guard:
         if by_content and level.batch.number == 1 and level.outer is None and known:
             self._journal.begin_counting_keys(offer.destination)
         survey.add(level.part.loop, offer.destination, by_content, numbers, groups, found, known)
-        if by_content and any(holding and holding.is_regrouped for holding in counts):
-            survey.note_regrouped(level.part.loop, level.loop.group_parts)
+        if groups:
+            has_regrouped = by_content and any(holding and holding.is_regrouped for holding in counts)
+            survey.note_groups(level.part.loop, self._group_parts(level), has_regrouped)
         return repeats
 
     def _standing(self, offer: Offer, holding: Holding) -> tuple[int, str] | Repeat:

@@ -13,6 +13,8 @@ from msgspec.structs import replace
 from orchestrate.batching import Batch
 from orchestrate.data import picked
 from orchestrate.engine.context import Context
+from orchestrate.engine.group_parts import refuse_resent_parts
+from orchestrate.engine.loop.model import LoopModel
 from orchestrate.ledger.accounts import BatchAccount, Mark
 from orchestrate.ledger.entries import PartEntry, WriteEntry, is_inside
 from orchestrate.outcomes import Judgement, Outcome
@@ -79,19 +81,21 @@ class BatchParts:
             if mark.write is not None
         }
 
-    def follow_up(self, part: PartEntry, halve: bool, try_again: bool) -> list[PartEntry]:
+    def follow_up(self, part: PartEntry, loop: LoopModel, try_again: bool) -> list[PartEntry]:
         """New parts for the records of this one that are to be sent again."""
         context, only = self._context, self._context.session.only
         if only and not is_inside(part.address, only):
             return []
         history = self._history(part, part.positions)
-        if not (wanted := self._wanted(part, history, halve, try_again)):
+        if not (wanted := self._wanted(part, history, loop.halve, try_again)):
             return []
         if any(write.loop != part.loop for write in self._journal.under(WriteEntry, part.address)):
             cause = f"Part of {part.address} cannot be resent: a loop inside it would repeat its writes."
             fix = "`orchestrate records` lists those records; send them by another flow."
             context.warn("not_repeated", f"{cause} {fix}")
             return []
+        if self._batch.groups and (again := dict(wanted).get("retry")):
+            refuse_resent_parts(context, loop, self._batch, self.account(), again)
         if context.effects.defer():
             return []
         return [

@@ -68,7 +68,7 @@ class BatchRun:
         if self._went_well:
             return
         if self.loop.may_write and self.owns_writes and part.state in ("succeeded", "failed"):
-            children += self.parts.follow_up(part, self.loop.halve, try_again=attempt < self._retry.attempts)
+            children += self.parts.follow_up(part, self.loop, try_again=attempt < self._retry.attempts)
         for child in children:
             is_asked_for = child.reason == "try again"
             if is_asked_for and child.state == "running" and not self.context.effects.are_held:

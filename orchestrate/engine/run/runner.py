@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from msgspec.structs import replace
 
@@ -53,6 +53,7 @@ class RunOptions(TypedDict, total=False):
     overwrite: bool  # Remove earlier runs' batch files from it, and replace documents of the same name.
     rejects: str | Path | None  # Where the reject file goes, if not in the run's folder.
     again: bool  # Send what an earlier run has delivered.
+    group_parts: Literal["add"] | None  # For loops that do not say: a part of a group adds to the rest.
     check_references: bool  # Before anything is sent, ask Workday for every id that the requests refer to.
     env: str | None  # The environment to run against.
     confirm: str | None  # Its name again, if it is production.
@@ -82,6 +83,8 @@ class Runner:
             known = ", ".join(sorted(RunOptions.__optional_keys__))
             fix = f"Inputs go in one mapping; the options are {known}."
             raise FlowError(f'"{name}" is not an option of a run. {fix}')
+        if options.get("group_parts") not in (None, "add"):
+            raise FlowError('A run takes only group_parts="add". Give any other value to the loop.')
 
     def start(self, given: Mapping[str, Any], plan: bool) -> Summary:
         run = self._new_run(plan)
@@ -270,6 +273,7 @@ class Runner:
             secrets=self.secrets,
             concurrency=self.options.get("concurrency"),
             again=run.again,
+            group_parts=self.options.get("group_parts"),
             check_references=self.options.get("check_references", False),
             skip_sent_by=tuple(run.skip_sent_by),
             environment=run.environment,
