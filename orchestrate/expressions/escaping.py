@@ -14,9 +14,18 @@ from orchestrate import lazy
 from orchestrate.data import Document, JoinedTexts, Row, checked_text, csv_cell, holds_any_of, to_json
 from orchestrate.data.convert import to_markups, to_texts
 from orchestrate.errors import EvaluationError
-from orchestrate.expressions.values import JsonEscaped, Raw, UrlEscaped, XmlEscaped, as_text, unwrapped
+from orchestrate.expressions.values import (
+    MARK,
+    Gapped,
+    JsonEscaped,
+    Raw,
+    UrlEscaped,
+    XmlEscaped,
+    as_text,
+    unwrapped,
+)
 
-_MARK = "\0"
+_DOTS = lazy.pattern(r"(?<![^/])\.\.?(?![^/?#])")
 _CONTROLS = bytes(range(32))
 _XML_CONTROLS = _CONTROLS.translate(None, b"\t\n\r")
 _NOT_XML = lazy.pattern("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
@@ -202,7 +211,7 @@ class UrlPart(Escaper):
     escaped = (Raw, UrlEscaped)
 
     def write(self, value: Any) -> str:
-        return super().write(value).replace(_MARK, "%00")
+        return super().write(value).replace(MARK, "%00")
 
     def escape(self, text: str) -> str:
         return quote(checked_text(text), safe="")
@@ -212,32 +221,37 @@ class UrlPath(UrlPart):
     """In a path. Each value is marked for `checked_url`, as only its whole segment shows if it is safe."""
 
     def write(self, value: Any) -> str:
-        return super().write(value) + ("" if isinstance(value, Raw) else _MARK)
+        return super().write(value) + ("" if isinstance(value, Raw) else MARK)
 
 
 class UnescapedInUrl(Escaper):
-    """A record's value where escaping is off. It is marked too, unless it brings its own slashes or query."""
+    """A value where escaping is off. One with its own slashes or query is marked only at `.` and `..`."""
 
     delicate = None
 
+    def __init__(self, is_first: bool) -> None:
+        self.is_first = is_first  # The base of the URL, which may be empty.
+
     def write(self, value: Any) -> str:
-        text = super().write(value).replace(_MARK, "%00")
-        return text if isinstance(value, Raw) or re.search("[/?#]", text) else text + _MARK
+        text = value.marked if type(value) is Gapped else super().write(value).replace(MARK, "%00")
+        if isinstance(value, Raw):
+            return text
+        return _DOTS.sub(rf"\g<0>{MARK}", text) if self.is_first or re.search("[/?#]", text) else text + MARK
 
 
 def checked_url(marked: str) -> str:
     """Refuse a URL in which values have made a segment of the path empty, `.` or `..`."""
     for segment in marked.partition("?")[0].partition("#")[0].split("/"):
-        if _MARK not in segment:
+        if MARK not in segment:
             continue
-        if (text := unquote_plus(segment.replace(_MARK, "")).strip()) in (".", ".."):
+        if (text := unquote_plus(segment.replace(MARK, "")).strip()) in (".", ".."):
             raise EvaluationError(f'"{text}" in the path of a URL would lead to another address.')
         if not text:
             raise EvaluationError(
                 "a segment of the URL's path is empty or blank, so it would lead to another address. "
                 "If that part of the path is optional, put it in {{#if ...}}, or its slash in the expression."
             )
-    return marked.replace(_MARK, "")
+    return marked.replace(MARK, "")
 
 
 class OneLine(Escaper):
@@ -252,3 +266,11 @@ class OneLine(Escaper):
                 "the value holds a line break or a control character, which cannot be sent."
             )
         return text
+
+
+class UrlStart(OneLine):
+    """A URL or its base, which an earlier step may have joined."""
+
+    def write(self, value: Any) -> str:
+        text = super().write(value)
+        return value.marked if type(value) is Gapped else text

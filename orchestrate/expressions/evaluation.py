@@ -13,7 +13,9 @@ from orchestrate.expressions.operators import COMPARISONS, calculate, compare, c
 from orchestrate.expressions.origins import as_traced_as
 from orchestrate.expressions.scope import Scope
 from orchestrate.expressions.values import (
+    MARK,
     WITH_FIELDS,
+    Gapped,
     answers_fields,
     as_list,
     as_text,
@@ -160,7 +162,18 @@ class Concatenation(Term):
 
     def apply(self, scope: Scope, /, *values: Any) -> Any:
         text, cells = "".join(map(as_text, values)), [each for each in values if type(each) is Cell]
+        if "/" in text and (marked := self._with_gaps_marked(values)) != text:
+            (gapped := Gapped(text)).marked = marked
+            return gapped
         return as_traced_as(cells[0], text) if len(cells) == 1 else text
+
+    def _with_gaps_marked(self, values: Sequence[Any]) -> str:
+        marked = ""
+        for part, value in zip(self.parts, values, strict=True):
+            own = value.marked if type(value) is Gapped else as_text(value)
+            is_a_gap = marked[-1:] == "/" and own.strip() in ("", ".", "..") and type(part) is not Literal
+            marked += own + MARK if is_a_gap else own
+        return marked
 
 
 class Binary(Term):

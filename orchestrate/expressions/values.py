@@ -31,6 +31,7 @@ from orchestrate.expressions.origins import can_be_told
 from orchestrate.expressions.scope import Scope
 
 MAX_MEMBERS = 1_000_000  # Of a list made from an iterator or a count, which may be of any size.
+MARK = "\0"  # Follows a value in a URL's path, until its whole segment has been checked.
 
 
 class Raw(str):
@@ -47,6 +48,12 @@ class JsonEscaped(str):
 
 class UrlEscaped(str):
     """Text already percent-encoded."""
+
+
+class Gapped(str):
+    """Joined text in which a value was blank, `.` or `..`, and which would mislead as a URL's path."""
+
+    marked: str  # The same, with MARK after each such value.
 
 
 class Documents:

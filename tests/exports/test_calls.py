@@ -416,6 +416,7 @@ def test_a_status_is_heeded_through_the_branch_and_the_group_that_give_it(write,
         ("/workers/${data.Each.item}", '"1", ""', []),
         ("/workers/${data.Each.item}/x", '"1", " "', []),
         ("/workers/${data.Each.item}/x", '"1", ".."', []),
+        ("/workers/${data.Each.item}", '"1", "1/../2"', []),
         ("/workers${data.Each.item}", '"/1/", ""', ["/workers/1/", "/workers"]),
         ("/workers/${data.Each.item}", '"1/", "?all"', ["/workers/1/", "/workers/"]),
         ("/workers/?id=${data.Each.item}", '"1", ""', ["/workers/"] * 2),
@@ -427,6 +428,33 @@ def test_a_record_does_not_address_the_whole_collection_by_a_blank_value(write, 
         delete = b.request("Delete", f's"{server.url}{path}"', tag="SendHttpRequest", method="DELETE")
         summary = run_beside(write, "{}", b.loop("Each", f"List.stringList({ids})", [delete]))
     assert sorted(request.path for request in server.requests) == sorted(sent)
+    assert sent or "another address" in summary.errors[0].message
+
+
+@pytest.mark.parametrize(
+    ("ids", "sent"), [('"1", ""', []), ('"1", ".."', []), ('"1", "2"', ["/workers/1", "/workers/2"])]
+)
+@pytest.mark.parametrize(
+    "address",
+    [
+        '"URL/workers/" + data.Each.item',
+        '"URL" + ("/workers/" + data.Each.item)',
+        '"URL/workers/" + data.Made.id',
+        '"URL" + data.Made.path',
+        "data.Made.whole",
+        "data.Text.message.toString()",
+    ],
+)
+def test_a_blank_value_is_noticed_however_the_url_is_made(write, address, ids, sent):
+    with Server({}) as server:
+        made = {"id": "data.Each.item", "path": 's"/workers/${data.Each.item}"'}
+        body = [
+            b.values("Made", made | {"whole": f'"{server.url}" + "/workers/" + data.Each.item'}),
+            b.template("Text", server.url + "/workers/{{data.Each.item}}", "text/plain"),
+            b.request("Delete", address.replace("URL", server.url), tag="SendHttpRequest", method="DELETE"),
+        ]
+        summary = run_beside(write, "{}", b.loop("Each", f"List.stringList({ids})", body))
+    assert sorted(request.path for request in server.requests) == sent
     assert sent or "another address" in summary.errors[0].message
 
 

@@ -219,15 +219,17 @@ def test_one_label_under_two_providers_is_two_inputs(run, write):
 
 
 @pytest.mark.parametrize(("id_type", "warns"), [("WID", True), ("Employee_ID", False)])
-def test_an_id_of_another_type_is_passed_on_with_a_warning(write, id_type, warns):
+def test_only_a_plan_passes_on_an_id_of_another_type(write, id_type, warns):
     reads = b.store("id.txt", f'lp.referenceData("Who", "{id_type}")')
     write("KID.orchestration", b.export("KID", reads))
     ids = E('instanceRef.createReferenceList("Employee_ID", List.stringList("7"))')
     sent = {"Who": b.record("InstanceReferenceLaunchParameterValue", references=ids)}
     write("tenant.yaml", "parameters: {Who: [{Employee_ID: '7'}]}")
     for step in (reads, b.trigger("Go", '"KID"', parameters=sent)):
-        summary = orchestrate.load(write("Main.orchestration", b.export("Main", step))).run()
-        assert (summary.status, "id_type" in dict(summary.warnings)) == ("succeeded", warns)
+        flow = orchestrate.load(write("Main.orchestration", b.export("Main", step)))
+        planned, ran = flow.plan(), flow.run()
+        assert (planned.errors, "id_type" in dict(planned.warnings)) == ([], warns)
+        assert (ran.status, [*dict(ran.errors)]) == (("invalid", ["id_type"]) if warns else ("succeeded", []))
 
 
 def test_an_export_that_writes_sends_no_id_of_another_type(write):

@@ -26,6 +26,7 @@ from orchestrate.engine.run.secrets import learn_declared_secrets
 from orchestrate.engine.sequence import FAILURES, expect_writes, keep_what_was_logged
 from orchestrate.errors import FlowError, InputError, LedgerError, OrchestrateError, Problem, StepError
 from orchestrate.expressions import Documents, Scope
+from orchestrate.expressions.functions.tenant import IS_LIVE
 from orchestrate.expressions.origins import Origins
 from orchestrate.ledger.entries import WriteEntry
 from orchestrate.ledger.rejects import FILE_KEPT, PARTLY_DELIVERED, write_reject_files
@@ -84,9 +85,8 @@ def _run_flow(flow: FlowModel, session: Session, inputs: Mapping[str, Any]) -> d
     learn_declared_secrets(session.clients, everything_in(flow))
     given = (value.documents if isinstance(value, Files) else [value] for value in inputs.values())
     documents = Documents(each for values in given for each in values if isinstance(each, Document))
-    scope = Scope(
-        {"tenant": {}, "documents": documents}, secrets=session.clients if any(session.secrets) else None
-    )
+    names = {"tenant": {IS_LIVE: session.mode == "live"}, "documents": documents}
+    scope = Scope(names, secrets=session.clients if any(session.secrets) else None)
     outside = Context(session, Effects(session), flow, scope, {}, Gathered(), session.run)
     context = flow.entered(outside, inputs=inputs)
     session.journal.run.stages = [step.name for step in flow.steps if getattr(step, "stage", False)]

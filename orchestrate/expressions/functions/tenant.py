@@ -34,6 +34,7 @@ Convert = Callable[[Any, Scope], Any]
 _ID_TYPE = "idType: String"
 _OF_A_PARENT = ("parent_id", "parent_type")
 SEQUENCED = "sequencedValue"  # The input for a sequence that has no name.
+IS_LIVE = "is_live"  # In the scope's tenant, where the run is neither a plan nor against a sandbox.
 
 
 def section(scope: Scope, name: str) -> Any:
@@ -96,8 +97,21 @@ def ids_of(scope: Scope, references: Any, id_type: str, any_type: bool = True) -
     return ids
 
 
-def first_id(scope: Scope, references: Any, id_type: str, any_type: bool = True) -> str:
-    for found in ids_of(scope, references, id_type, any_type):
+def lacks_type(scope: Scope, references: Any, id_type: str) -> bool:
+    """Whether one of them has only ids of other types."""
+    return ids_of(scope, references, id_type) != ids_of(scope, references, id_type, any_type=False)
+
+
+def _ids_asked(scope: Scope, name: str, references: Any, id_type: str, any_type: bool = True) -> list[str]:
+    """Only a tenant can translate an id of another type, so a live run does not go on with one."""
+    if any_type and section(scope, IS_LIVE) and lacks_type(scope, references, id_type):
+        cause = f'"{name}" is asked for its {id_type}, but holds an id of another type.'
+        raise EvaluationError(f"{cause} List both ids under the tenant's references.", code="id_type")
+    return ids_of(scope, references, id_type, any_type)
+
+
+def _first(ids: list[str], id_type: str) -> str:
+    for found in ids:
         return found
     raise MissingValue(f"there is no reference of the type {id_type}.")
 
@@ -180,7 +194,6 @@ _define_parameter(
     lambda v, scope: f"{_zoned(v, scope):%Y-%m-%d}{_zoned(v, scope).isoformat()[-6:]}",
 )
 _define_parameter("getInstanceReferenceList", "references", lambda value, _: listed(value))
-_define_parameter("wids", "a list of WIDs", lambda value, scope: ids_of(scope, value, "WID"))
 _define_launch(
     "exists", "Whether the input was given.", lambda scope, label: _input(scope, label) is not None
 )
@@ -197,12 +210,21 @@ _define_launch(
 )
 
 
-def _parameter_ids(pick: Callable[..., Any], scope: Scope, label: str, id_type: str) -> Any:
-    return pick(scope, _parameter(scope, label), id_type)
+def _parameter_ids(scope: Scope, label: str, id_type: str) -> list[str]:
+    return _ids_asked(scope, label, _parameter(scope, label), id_type)
 
 
-_define_launch("referenceData", "The first id in the input.", partial(_parameter_ids, first_id), _ID_TYPE)
-_define_launch("referenceDataList", "Every id in the input.", partial(_parameter_ids, ids_of), _ID_TYPE)
+def _parameter_id(scope: Scope, label: str, id_type: str) -> str:
+    return _first(_ids_asked(scope, label, listed(_parameter(scope, label))[:1], id_type), id_type)
+
+
+_define_launch("referenceData", "The first id in the input.", _parameter_id, _ID_TYPE)
+_define_launch("referenceDataList", "Every id in the input.", _parameter_ids, _ID_TYPE)
+_define_launch(
+    "wids",
+    "The input with this label, as a list of WIDs.",
+    lambda scope, label: _parameter_ids(scope, label, "WID"),
+)
 
 
 @function(
@@ -254,11 +276,11 @@ for _name, _convert in _TYPES.items():
 
 
 def _attribute_ids(scope: Scope, name: str, id_type: str, default: Any = ()) -> list[str]:
-    return ids_of(scope, attribute(scope, name), id_type, not _is_strict(scope)) or list(default)
+    return _ids_asked(scope, name, attribute(scope, name), id_type, not _is_strict(scope)) or list(default)
 
 
 def _attribute_id(scope: Scope, name: str, id_type: str, *default: str) -> str:
-    return first_id(scope, _attribute_ids(scope, name, id_type, default), id_type)
+    return _first(_attribute_ids(scope, name, id_type, default), id_type)
 
 
 def _ids_in_a_service(scope: Scope, name: str, id_type: str) -> list[str]:
@@ -351,7 +373,9 @@ def _or_default(scope: Scope, name: str, found: Any, sought: str, id_type: str) 
         raise MissingValue(f'the map "{name}" has nothing for "{sought}", and no default.')
     if not isinstance(found, Mapping | list):
         return as_text(found)
-    return first_id(scope, found, id_type or "WID", not (id_type and _is_strict(scope)))
+    if not id_type:
+        return _first(ids_of(scope, found, "WID"), "WID")
+    return _first(_ids_asked(scope, name, found, id_type, not _is_strict(scope)), id_type)
 
 
 def _contains(scope: Scope, name: str, key: str, id_type: str = "") -> bool:

@@ -132,9 +132,10 @@ class HoleLayout:
         if self.state == "bare":
             return escaping.CsvCell(self.separator, self._is_edge(self.before) and self._is_edge(ahead[:1]))
         if self.state in ("path", "query") and not self.before and not self._reads_records(hole):
-            return _ESCAPERS["header"]  # The flow's own base address, slashes and all, or its own form.
-        if self.format == "url" and not self.escape and self.before and self._reads_records(hole):
-            return escaping.UnescapedInUrl()
+            # The flow's own base address, slashes and all, or its own form.
+            return escaping.UrlStart() if self.format == "url" else _ESCAPERS["header"]
+        if self.format == "url" and not self.escape and not Usage(hole).is_constant:
+            return escaping.UnescapedInUrl(is_first=not self.before)
         if self.state in ("tag", "comment", "instruction"):
             if not is_raw:
                 raise FlowError(

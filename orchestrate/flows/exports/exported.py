@@ -101,8 +101,6 @@ class ExportedFlow(Flow):
             if any(wanted.guessed for wanted in lacking):
                 cause += " Only a plan, a test or --sandbox guesses which flow is triggered."
             return Summary.refused(FlowError(cause, self.translation.path, code="tenant_value"))
-        if not may_guess and self.translation.senders and (problems := self._ids_of_another_type(inputs)):
-            return Summary.refused(FlowError(problems))
         summary = start(inputs, **options)
         summary.warnings = [*map(self._with_its_setting, summary.warnings), *self.warnings()]
         summary.errors = list(map(self._with_its_setting, summary.errors))
@@ -111,16 +109,6 @@ class ExportedFlow(Flow):
                 Problem("tenant_value", f"Nothing was given for {self._how_to_supply(needs)}")
             )
         return summary
-
-    def _ids_of_another_type(self, inputs: Mapping[str, Any]) -> list[Problem]:
-        """An input takes the place of the tenant file's parameter."""
-        own = self.translation
-        return [
-            problem
-            for member in with_children(own)
-            for label, problem in member.other_ids.items()
-            if member is not own or label not in inputs
-        ]
 
     def _with_its_setting(self, problem: Problem) -> Problem:
         code, message = problem

@@ -8,7 +8,7 @@ from typing import Any
 from orchestrate.data import to_text
 from orchestrate.errors import did_you_mean
 from orchestrate.expressions import Scope
-from orchestrate.expressions.functions.tenant import ids_of
+from orchestrate.expressions.functions.tenant import lacks_type
 from orchestrate.expressions.parser import literal
 from orchestrate.flows.exports import loops, requests, steps  # noqa: F401  They register their nodes.
 from orchestrate.flows.exports.bodies import body_options, csv_formats, text_format
@@ -194,7 +194,7 @@ def _declare_inputs(translation: Translation, is_launched: bool, body: Data) -> 
     translation.tell_providers_apart()
     for label, id_type in translation.id_types if is_launched else ():
         held, scope = tenant.parameters.get(label), Scope({"tenant": {"references": tenant.references}})
-        if ids_of(scope, held, id_type) != ids_of(scope, held, id_type, any_type=False):
+        if lacks_type(scope, held, id_type):
             translation.warn_of_another_id_type(label, id_type)
     if is_launched and any(need.name not in tenant.types for need, _ in translation.typed_reads):
         translation.infer("a parameter or attribute that is not under `types` has the type it is read as")

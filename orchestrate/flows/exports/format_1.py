@@ -12,7 +12,7 @@ from orchestrate.data import format_of
 from orchestrate.flows.exports.envelope import Expr, Part
 from orchestrate.flows.exports.exported import App
 from orchestrate.flows.exports.loops import after_header, loop
-from orchestrate.flows.exports.names import hole, is_interpolation
+from orchestrate.flows.exports.names import as_template, hole, is_interpolation
 from orchestrate.flows.exports.tenant import TenantFile
 from orchestrate.flows.exports.translation import Data, Translation
 
@@ -61,6 +61,9 @@ class _Translation(Translation):
 
     def tell_providers_apart(self) -> None:
         """A label was one input, whatever its provider."""
+
+    def url_template(self, source: str) -> str:
+        return as_template(source)
 
     def has_setting(self, name: str, step: str = "") -> bool:
         return name == "exact" or super().has_setting(name, step)

@@ -11,7 +11,7 @@ from urllib.parse import quote
 from orchestrate.data import to_text
 from orchestrate.flows.exports.bodies import body_options, pairs
 from orchestrate.flows.exports.envelope import Expr, Part, chosen
-from orchestrate.flows.exports.names import as_template, hole
+from orchestrate.flows.exports.names import hole
 from orchestrate.flows.exports.tenant import Need, credential_from_environment
 from orchestrate.flows.exports.translation import BUILT_IN, Data, Translation, present, translates
 from orchestrate.steps.http import LARGEST_TENANT_REPLY, METHODS, READS
@@ -116,7 +116,7 @@ def _http(translation: Translation, node: Part) -> Data:
         http=node.get("name", str),
         method=chosen(node.get("method", str, "GET"), {word.upper(): word for word in METHODS}, "method"),
         workday=to_workday or None,
-        url=as_template(address) + _repeated_query(translation, node, address, repeated),
+        url=translation.url_template(address) + _repeated_query(translation, node, address, repeated),
         query=pairs(translation, node, "queryParams", but=repeated),
         **body_options(translation, node.optional("body", Part)),
         response_format=chosen(node.get("responseType", str, "Any"), _RESPONSE_FORMATS, "response type"),

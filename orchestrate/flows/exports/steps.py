@@ -35,7 +35,9 @@ def template(translation: Translation, node: Part) -> Data:
             translation.need(Need("fixed_width_formats", key), fails_without=True)
             read = f"message.asCSV(resource.fixedWidthFormat({literal(key)}))"
             translation.names.outputs[name] = {"message": read}
-    return {"template": name, "format": text_format(media_type), "text": text}
+    if (format := text_format(media_type)) == "text":
+        translation.texts[name] = text
+    return {"template": name, "format": format, "text": text}
 
 
 @translates("CreateJson")

@@ -36,6 +36,7 @@ _WITH_AN_ID_TYPE = {  # How many arguments each then has.
 }
 _TYPED_READER = re.compile(r"lp\.(string|number|boolean)Param|attrstore\.(string|number|boolean)Value")
 _ID_READERS = ("lp.referenceData", "lp.referenceDataList", "lp.wids")
+_TEXT_OF_A_TEMPLATE = re.compile(r"\{\{data\.(\w+)\.message(\.(toString|asTEXT|trim)(\(\))?)*\}\}")
 _READS_THE_TENANT = re.compile(r"(lp|bp|intsys|attrstore|context|system|resource)\.|\.(get|has)Param")
 
 
@@ -113,7 +114,7 @@ class Translation:
         self.guessed: set[Need] = set()  # What that assumption stands in for.
         self.writes_logs = False
         self.requests: list[str] = []  # The steps so far that call a server, here or in a flow that it runs.
-        self.other_ids: dict[str, Problem] = {}  # By launch parameter that lacks the id type asked of it.
+        self.texts: dict[str, str] = {}  # By step, the plain text templates so far.
         self.senders: list[str] = []  # The steps so far that may write, or run a flow that does.
         self.resources: dict[tuple[str, str], Part] = {}  # Those that it uses.
         self.fixed_formats = _fixed_formats_in(export)  # Each one's id, with the kind of resource that it is.
@@ -322,9 +323,8 @@ class Translation:
         self.warn(
             "id_type",
             f'the launch parameter "{label}" is asked for its {id_type}, but holds ids of another type, '
-            "which a run that writes cannot use. List them under references in the tenant file.",
+            "which a live run cannot use. List them under references in the tenant file.",
         )
-        self.other_ids[label] = self.warnings[-1]
 
     def _need_documents(self, functions: set[str]) -> None:
         for name in self.tenant.documents or [DOCUMENT]:
@@ -342,6 +342,17 @@ class Translation:
                     found[output] = Expression(self.values[output])
                     pending.append(found[output])
         return found
+
+    def url_template(self, source: str) -> str:
+        """A text template that it reads is written out in it, so that its values are checked as a path's."""
+
+        def written_out(found: re.Match[str]) -> str:
+            text = self.texts.get(found[1], found[0])
+            calls = TextTemplate(text).usage.calls  # A random value or the clock must not be read twice.
+            is_steady = all(call.is_method or _READS_THE_TENANT.match(call.name) for call in calls)
+            return text.strip() if is_steady else found[0]
+
+        return _TEXT_OF_A_TEMPLATE.sub(written_out, as_template(source))
 
     def known_value(self, source: str) -> Any:
         """An expression's value, if the export and the tenant file alone decide it; else None."""
