@@ -63,6 +63,7 @@ class OrchestrateError(Exception):
 
     code = "error"
     address = ""  # Of the innermost step that it came from.
+    unplaced = ""  # Its text before that step was put in front, if it was.
     has_advice = False  # A loop has added what to do about its record.
     seen_before = False  # An earlier start of this run ended on it, and the user has asked to go on.
 

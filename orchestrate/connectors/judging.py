@@ -97,7 +97,9 @@ class Judge:
             if attempt.verdict in (Verdict.TRY_AGAIN, Verdict.SIGN_IN):
                 return None
             outcome = Outcome.REJECTED if attempt.verdict is Verdict.REJECTED else Outcome.UNKNOWN
-            results = [RecordResult(outcome, attempt.message) if r is NO_RESULT else r for r in results]
+            results = [
+                RecordResult(outcome, attempt.message_of_a_write) if r is NO_RESULT else r for r in results
+            ]
         return judgement_of(results, BASIS)
 
     def _unread(

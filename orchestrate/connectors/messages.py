@@ -29,7 +29,6 @@ from orchestrate.expressions import Scope, TextTemplate
 T = TypeVar("T")
 WEB_PAGE = "The reply is a web page, perhaps for sign-in or maintenance. Check the URL."
 UNASKED_PAGE = f"{WEB_PAGE} If a page is the right answer, send the header Accept: text/html."
-MAY_BE_APPLIED = " The request may have been applied."
 FRAMING = ("content-length", "transfer-encoding")
 _FIRST_TAG = lazy.pattern(
     r"(?:\s|<\?xml.*?>|<!--.*?-->)*+<(!doctype\s+html|[\w:.-]+)", re.IGNORECASE | re.DOTALL
@@ -270,15 +269,16 @@ class Attempt(NamedTuple):
     value: Any = None  # What the step makes its outputs from, if anything came back.
     renews: bool = False  # Only the session had ended, so this is not one of the retry's attempts.
     is_final: bool = False  # Another attempt would end the same way.
+    may_be_applied: bool = False  # The server failed, or the connection broke, once the request had left.
 
     @property
     def status(self) -> int | None:
         return self.reply.status if self.reply else None
 
     @property
-    def message_of_a_read(self) -> str:
-        """The message, less the doubt that only a write leaves."""
-        return self.message.replace(MAY_BE_APPLIED, "")
+    def message_of_a_write(self) -> str:
+        """The message, with the doubt that only a write leaves."""
+        return f"{self.message} The request may have been applied." if self.may_be_applied else self.message
 
 
 Fetch = Callable[[Request], Reply]

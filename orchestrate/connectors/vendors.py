@@ -20,6 +20,9 @@ class Vendor(Protocol):
     def knows(self, element: str) -> bool:
         """Whether a payload with this root is this maker's. It looks inside no other."""
 
+    def is_one_document(self, element: str) -> bool:
+        """Whether a payload with this root is a whole document, to which no later request can add lines."""
+
     def only_reads(self, request: Request) -> bool:
         """Whether the request is known to change nothing."""
 

@@ -8,7 +8,7 @@ from datetime import date, time
 from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal, InvalidOperation
 from io import IOBase
 from itertools import chain, repeat
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 from lxml import etree
@@ -16,7 +16,7 @@ from lxml import etree
 from orchestrate.data import limits
 from orchestrate.data.csv_escapes import escaped_cell
 from orchestrate.data.document import Document, Record
-from orchestrate.data.row import PLAIN_NUMBER, Cell, Row, loosely
+from orchestrate.data.row import PLAIN_NUMBER, Row, loosely, untraced
 from orchestrate.data.values import fields_of_object, is_table, plain
 from orchestrate.data.xml_tree import NIL, Element, is_nil, leaf_text, legal_tag, local_name, serialised
 from orchestrate.errors import EvaluationError
@@ -36,7 +36,7 @@ def to_text(value: Any) -> str:
         return str(value)
     value = plain(value)
     if isinstance(value, str):
-        return str.__str__(value) if type(value) is Cell else value
+        return cast(str, untraced(value))
     if value is None:
         raise EvaluationError('the value is null, which has no text. Give a default with .orElse("").')
     if isinstance(value, bool):

@@ -23,7 +23,7 @@ from lxml import etree
 
 from orchestrate.data.document import Document, Record, element_record, element_value
 from orchestrate.data.json_tree import JsonText
-from orchestrate.data.row import Cell, Header, MissingField, Row
+from orchestrate.data.row import Header, MissingField, Row, untraced
 from orchestrate.data.source import Chunk, Field, Source
 from orchestrate.data.xml_tree import local_name
 from orchestrate.errors import EvaluationError, MissingValue
@@ -289,15 +289,13 @@ def for_python(value: Any) -> Any:
         return RecordFields(value) if value.format == "xml" or value._content[:1] == b"{" else value
     if kind is Row:
         return RecordFields(value) if _hides_a_column(value.header) else value
-    if kind is Cell:
-        return str.__str__(value)
     if getattr(kind, "holds_records", False):
         parts = value.items()
         return kind({n: list(map(for_python, p)) if type(p) is list else for_python(p) for n, p in parts})
     if isinstance(value, Source):
         value = copy(value)
         value.present = for_python
-    return value
+    return untraced(value)
 
 
 Document._for_python = for_python

@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from orchestrate.batching import Batch
+from orchestrate.connectors.soap.envelopes import opening_of
+from orchestrate.connectors.vendors import VENDORS
 from orchestrate.engine.context import Context, LoopRules
 from orchestrate.engine.control import Session
 from orchestrate.errors import InputError
@@ -35,12 +37,24 @@ def stop_for(context: Context, repeats: Counter[Repeat]) -> None:
 def refuse_resent_parts(
     context: Context, loop: LoopRules, batch: Batch, account: BatchAccount, positions: Sequence[int]
 ) -> None:
-    """Stop a resume or a retry that would send these records without the others of their group."""
+    """Stop before these records are sent again without the others of their group."""
     if (group_parts := group_parts_of(context.session, loop, context.address)) == "add":
         return
     held = groups_held(batch, account)
-    if count := sum(batch.groups[at] in held for at in positions if not _is_asked_for(account, at)):
+    unasked = (at for at in positions if group_parts or not _is_asked_for(account, at))
+    if count := sum(batch.groups[at] in held for at in unasked):
         stop_for(context, Counter({part_of_a_group(context.step_path, group_parts, "again"): count}))
+
+
+def refuse_split_documents(context: Context, body: bytes) -> None:
+    """Stop a loop that cuts a journal or its like in two, unless it tells the parts apart by their number."""
+    level, session = context.current, context.session
+    if level is None or not level.batch.groups or level.loop.group_parts or session.group_parts:
+        return
+    if session.journal.source_facts(level.part.loop).splits_groups:
+        is_one = any(vendor.is_one_document(opening_of(body).element) for vendor in VENDORS)
+        if is_one and not level.loop.usage.reads_of_batch(("number", "index"), surely=True):
+            stop_for(context, Counter([Repeat("split document", context.step_path, "")]))
 
 
 def _is_asked_for(account: BatchAccount, position: int) -> bool:

@@ -124,7 +124,7 @@ def placed(error: OrchestrateError, context: Context, prefix: bool = True) -> Or
     redacted = context.session.clients.redacted
     located = type(error)([Problem(code, start + redacted(message)) for code, message in error.problems])
     located.address, located.seen_before = context.address, error.seen_before
-    located.has_advice = error.has_advice
+    located.has_advice, located.unplaced = error.has_advice, redacted(str(error))
     return located
 
 
@@ -171,7 +171,7 @@ def keep_what_was_logged(handler: Handler | None, context: Context) -> None:
 def describe(error: OrchestrateError) -> dict[str, str]:
     return {
         "message": str(error),
-        "rawMessage": str(error).removeprefix(f"Step {error.address}: "),
+        "rawMessage": error.unplaced or str(error),
         "code": error.problems[0].code,
         "locationId": error.address.rpartition("/")[2],
         "locationPath": error.address,

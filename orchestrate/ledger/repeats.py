@@ -103,6 +103,8 @@ _WORDING = {
     "{detail}",
     "split": "would send a group in several batches, and with `group_parts: replace` the destination would "
     "keep only the last. Raise `size` or `max_bytes`.",
+    "split document": "takes one whole document in each request, and `size` or `max_bytes` cuts one in two. "
+    "Raise or remove that limit. If each part is a document of its own, set `group_parts: add`.",
     "in part": "has {records} that run {run} delivered through one write of this body and not through "
     "another, so they can be neither skipped nor sent. Finish that run with `orchestrate retry {run}`.",
 }

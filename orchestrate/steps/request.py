@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 from urllib.parse import unquote
 
@@ -15,6 +15,7 @@ from orchestrate.engine.calls.jobs import await_job
 from orchestrate.engine.calls.web import reply_of
 from orchestrate.engine.calls.write import counts_of, lost_reply, write
 from orchestrate.engine.context import Context
+from orchestrate.engine.group_parts import refuse_split_documents
 from orchestrate.engine.outputs import Outputs
 from orchestrate.errors import FlowError, did_you_mean
 from orchestrate.steps.references import note_references
@@ -38,6 +39,7 @@ class RequestStep(RequestModel):
             return self.read_once(context, call)
         for code, caution in call.traits.cautions:
             context.warn(code, f"Step {context.step_path} {caution}")
+        refuse_split_documents(context, call.body)
         if context.session.check_references:
             note_references(context, call.declared, call.prepared.request.but(body=call.body))
         if self.matches_by_key and not context.keys and context.session.number == 1:
@@ -108,13 +110,19 @@ class RequestStep(RequestModel):
                 return Connection(_NEVER_CALLED)
         return client.connection
 
+    def connection_mistake(self, known: Collection[str], is_a_path: Callable[[], bool]) -> str:
+        """Why it cannot tell which of these connections to use, if it cannot. A whole URL needs none."""
+        if (name := self.connection) is not None and name not in known:
+            listed = f" There are: {', '.join(sorted(known))}." if known else " Declare it under connections."
+            return f'there is no connection "{name}".{did_you_mean(name, known) or listed}'
+        if name is None and len(known) > 1 and is_a_path():
+            return f"say which connection to use: {', '.join(sorted(known))}."
+        return ""
+
     def declared_connection(self, context: Context) -> Connection:
         known = context.connections
-        if self.connection is not None and self.connection not in known:
-            hint = did_you_mean(self.connection, known) or " Declare it under connections."
-            raise FlowError(f'there is no connection "{self.connection}".{hint}', self.place)
-        if self.connection is None and len(known) > 1 and not is_absolute(self.rendered_url(context)):
-            raise FlowError(f"say which connection to use: {', '.join(known)}.", self.place)
+        if cause := self.connection_mistake(known, lambda: not is_absolute(self.rendered_url(context))):
+            raise FlowError(cause, self.place)
         if self.connection is None:
             return next(iter(known.values())) if len(known) == 1 else _NO_CONNECTION
         return known[self.connection]

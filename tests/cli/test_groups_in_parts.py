@@ -259,6 +259,33 @@ def test_a_retry_does_not_part_a_group_unasked(feed, cli, loop):
     assert feed.payroll.received == ["b"]
 
 
+def test_a_line_that_the_server_asks_for_again_goes_alone_unless_it_would_replace_its_group(feed):
+    def busy_once(request):
+        return saying(*("later" if len(request.json) > 1 and at else "ok" for at in range(len(request.json))))
+
+    for parts, sizes in (({}, [2, 1]), ({"group_parts": "replace"}, [2])):
+        with Server(busy_once) as server:
+            results = EACH | {"try_again": 'item.is == "later"'}
+            post = o.Http("Post", url="/post", body="batch", results=results, retry={"backoff": "1ms"})
+            lines = [{"id": id, "team": 1} for id in "ab"]
+            flow_to(server, o.BatchLoop("Load", items=lines, steps=[post], **feed.cut, **parts)).run()
+        assert [len(request.json) for request in server.requests] == sizes
+
+
+@pytest.mark.parametrize(("id", "sent"), [("{{batch.key}}", 0), ("{{batch.key}}-{{batch.number}}", 2)])
+def test_a_journal_is_not_cut_in_two(id, sent):
+    root = "wd:Submit_Accounting_Journal_Request"
+    header = (
+        f'<{root} xmlns:wd="urn:com.workday/bsvc"><wd:Accounting_Journal_ID>{id}</wd:Accounting_Journal_ID>'
+    )
+    fold = {"header": header, "item": "<wd:Line>{{item}}</wd:Line>", "footer": f"</{root}>"}
+    with Server() as server:
+        post = o.Http("Post", url="/post", body="batch", trust_status=True)
+        load = o.BatchLoop("Load", items=[1, 2, 3], group_by='"J1"', size=2, fold=fold, steps=[post])
+        summary = flow_to(server, load).run()
+    assert (len(server.requests), "cuts one in two" in messages(summary)) == (sent, not sent)
+
+
 def test_a_line_that_turns_invalid_for_a_night_does_not_resend_its_group(feed):
     feed.cut = IN_PART
     feed.night("a15 b15 c15")

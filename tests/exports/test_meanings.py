@@ -229,7 +229,9 @@ def test_only_a_plan_passes_on_an_id_of_another_type(write, id_type, warns):
         flow = orchestrate.load(write("Main.orchestration", b.export("Main", step)))
         planned, ran = flow.plan(), flow.run()
         assert (planned.errors, "id_type" in dict(planned.warnings)) == ([], warns)
-        assert (ran.status, [*dict(ran.errors)]) == (("invalid", ["id_type"]) if warns else ("succeeded", []))
+        assert (ran.status, [*dict(ran.errors)]) == (
+            ("invalid", ["bad_value"]) if warns else ("succeeded", [])
+        )
 
 
 def test_an_export_that_writes_sends_no_id_of_another_type(write):
@@ -239,7 +241,7 @@ def test_an_export_that_writes_sends_no_id_of_another_type(write):
         path = write("Main.orchestration", b.export("Main", send))
         write("tenant.yaml", who := "parameters: {Who: [{Employee_ID: '7'}]}")
         refused = orchestrate.load(path).run()
-        assert (refused.status, [*dict(refused.errors)], server.requests) == ("invalid", ["id_type"], [])
+        assert (refused.status, [*dict(refused.errors)], server.requests) == ("invalid", ["bad_value"], [])
         assert "id_type" in dict(orchestrate.load(path).plan().warnings)
         write("tenant.yaml", who + "\nreferences: [{Employee_ID: '7', WID: a1}]")
         orchestrate.load(path).run().raise_for_status()

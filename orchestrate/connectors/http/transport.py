@@ -22,7 +22,7 @@ from urllib3.exceptions import HTTPError, LocationValueError
 
 from orchestrate.connectors.connection import Connection
 from orchestrate.connectors.http.wire import ReplyTooLarge, TimedSocket, Watch, head_of, read_reply, send
-from orchestrate.connectors.messages import MAY_BE_APPLIED, Attempt, Reply, Request, Verdict
+from orchestrate.connectors.messages import Attempt, Reply, Request, Verdict
 from orchestrate.connectors.urls import is_loopback, origin_of
 from orchestrate.errors import FlowError
 from orchestrate.waiting import blocking
@@ -188,4 +188,4 @@ def _failure(error: Exception, watch: Watch, server: str, route: str) -> Attempt
         cause = f"No full reply from {server} within the timeout of {watch.seconds:g} s."
     else:
         cause = f"The connection to {server} broke after sending: {words}."
-    return Attempt(Verdict.UNKNOWN, cause + MAY_BE_APPLIED, is_final=isinstance(error, ReplyTooLarge))
+    return Attempt(Verdict.UNKNOWN, cause, is_final=isinstance(error, ReplyTooLarge), may_be_applied=True)

@@ -6,7 +6,6 @@ import re
 
 from orchestrate import lazy
 from orchestrate.connectors.messages import (
-    MAY_BE_APPLIED,
     UNASKED_PAGE,
     WEB_PAGE,
     Attempt,
@@ -59,6 +58,7 @@ def judge_reply(request: Request, reply: Reply, now: float, redactor: Redactor) 
         unreadable = f"The reply cannot be read: {redactor.redacted(str(error))}"
     fault = reply.fault
     verdict, fix = _verdict(reply, fault, redactor)
+    has_failed = verdict is Verdict.UNKNOWN and not 300 <= reply.status < 400
     if verdict is Verdict.DELIVERED and (fix := unreadable or redactor.redacted(_doubt(request, reply))):
         verdict = Verdict.UNKNOWN
     if verdict is Verdict.DELIVERED:
@@ -72,7 +72,8 @@ def judge_reply(request: Request, reply: Reply, now: float, redactor: Redactor) 
             filter(None, [f"HTTP {reply.status}", shortened(redactor.redacted(reply.words), 300)])
         )
     message = f"{said.rstrip('.')}. {fix}" if fix else said
-    return Attempt(verdict, message, reply, seconds_asked(reply.header("Retry-After") or "", now), fault)
+    wait = seconds_asked(reply.header("Retry-After") or "", now)
+    return Attempt(verdict, message, reply, wait, fault, may_be_applied=has_failed)
 
 
 def _refuse_an_unknown_coding(reply: Reply) -> None:
@@ -103,7 +104,7 @@ def _verdict(reply: Reply, fault: Fault | None, redactor: Redactor) -> tuple[Ver
         target = shortened(redactor.redacted(redact_url(reply.header("Location") or "no address")), 200)
         return Verdict.UNKNOWN, f"The redirect to {target} was not followed. Check the URL."
     if fault or not 200 <= status < 300:
-        return Verdict.UNKNOWN, f"The server failed.{MAY_BE_APPLIED}"
+        return Verdict.UNKNOWN, "The server failed."
     return Verdict.DELIVERED, ""
 
 

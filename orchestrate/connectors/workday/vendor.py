@@ -31,6 +31,7 @@ from orchestrate.connectors.workday.imports import HARMLESS
 from orchestrate.connectors.workday.shapes import record_at, saves_a_draft
 from orchestrate.outcomes import Judgement, Outcome
 
+_WHOLE_DOCUMENT = lazy.pattern(r"(Import|Submit)_(Accounting_Journal|Supplier_Invoice)_Request")
 _EXCEPTIONS = lazy.pattern(rb"Exception_Data|Business_Process_Warning|Custom_Validation_Message")
 _TENANT_IN_PATH = lazy.pattern(rf"/ccx/(?:service(?:/customreport2)?|oauth2|api(?:/\w+)??/{VERSION})/([^/]+)")
 
@@ -85,6 +86,9 @@ class WorkdayVendor(Vendor):
 
     def knows(self, element: str) -> bool:
         return element.startswith(WD)
+
+    def is_one_document(self, element: str) -> bool:
+        return bool(_WHOLE_DOCUMENT.fullmatch(element.removeprefix(WD))) and self.knows(element)
 
     def only_reads(self, request: Request) -> bool:
         return is_read(request)

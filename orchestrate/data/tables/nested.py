@@ -11,7 +11,7 @@ from orchestrate.data.records import ValuesChunk
 from orchestrate.data.row import Header, NestedRow, Row
 from orchestrate.data.source import CHUNK_RECORDS, Chunk, Layout
 from orchestrate.data.tables.margins import FoundRow, named_lines
-from orchestrate.data.tables.non_records import OR_KEEP
+from orchestrate.data.tables.non_records import NotARecord
 from orchestrate.data.tables.sheet import column_letters
 from orchestrate.errors import EvaluationError, InputError
 from orchestrate.portions import in_portions
@@ -191,7 +191,7 @@ class Nesting:
             kept = [at for at, name in enumerate(header.names) if name not in differing]
             header, cells = _header(tuple(header.names[at] for at in kept)), [cells[at] for at in kept]
         found = [
-            [self._tables.index(table), row.number, row.cells, OR_KEEP in (row.fault or "")]
+            [self._tables.index(table), row.number, row.cells, isinstance(row.fault, NotARecord)]
             for table, its in rows.items()
             for row in its
         ]

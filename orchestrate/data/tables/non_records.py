@@ -27,7 +27,11 @@ from orchestrate.data.tables.totals import (
 from orchestrate.errors import InputError, Place, reading_option
 
 FIRST_ROWS = 200
-OR_KEEP = "If they are records, set total_rows to keep."
+OR_KEEP = "If they are records, set total_rows to keep."  # In a reject file, it marks such a row.
+
+
+class NotARecord(str):
+    """The fault of a row that is a total or a note."""
 
 
 def last_rows(chunks: Sequence[Chunk], count: int) -> list[FoundRow]:
@@ -143,7 +147,7 @@ class NonRecords:
                 cause = f"the last row {totals.get(lines[0], 'is a note')}"
             option = reading_option("trailer", len(lines) + (self._options.trailer or 0))
             fix = f"{self._two_sums}To keep such rows out, give {option}. {OR_KEEP}"
-            self._trailer = dict.fromkeys(lines, f"{cause}, like a trailer. {fix}")
+            self._trailer = dict.fromkeys(lines, NotARecord(f"{cause}, like a trailer. {fix}"))
         if self._options.total_rows and (dropped := [line for line in totals if line <= rows[-1].number]):
             self._source.note("totals_dropped", f"totals are left out: {named_lines(dropped)}.")
 
@@ -172,7 +176,8 @@ class NonRecords:
         if not self._named:
             self._named = named_lines(list(self._totals))
         fix = f"{self._two_sums}To keep them out, give {reading_option('total_rows', 'drop')}. {OR_KEEP}"
-        return f"the row {self._totals[line]}. The table has totals or notes on {self._named}. {fix}"
+        cause = f"the row {self._totals[line]}. The table has totals or notes on {self._named}."
+        return NotARecord(f"{cause} {fix}")
 
 
 def _trailer_start(last: Sequence[FoundRow], totals: Collection[int], from_a_total: bool) -> int:

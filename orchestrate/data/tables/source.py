@@ -31,7 +31,7 @@ from orchestrate.data.tables.margins import (
 )
 from orchestrate.data.tables.marked_rows import MarkedRows
 from orchestrate.data.tables.nested import Nesting, SheetTable, plain_record
-from orchestrate.data.tables.non_records import FIRST_ROWS, OR_KEEP, NonRecords, last_rows
+from orchestrate.data.tables.non_records import FIRST_ROWS, OR_KEEP, NonRecords, NotARecord, last_rows
 from orchestrate.data.tables.total_cells import says_total
 from orchestrate.data.tables.totals import NEIGHBOURS
 from orchestrate.errors import InputError, Place, counted, reading_option
@@ -328,9 +328,8 @@ class TableSource(DocumentSource):
         """A row of a reject file. A total that was set aside adds up nothing there, but is still one."""
         take_notes(self, "".join(row.cells[1:2]), self.layout)
         was_a_total = OR_KEEP in "".join(row.cells[1:2]) and self.options.total_rows != "keep"
-        fault = (
-            f"the row was set aside as a total or a note. Delete it. {OR_KEEP}" if was_a_total else row.fault
-        )
+        cause = f"the row was set aside as a total or a note. Delete it. {OR_KEEP}"
+        fault = NotARecord(cause) if was_a_total else row.fault
         return FoundRow(row.number, row.cells[self.added_columns :], None, fault)
 
     def _wrong_width(self, found: int, width: int) -> str:

@@ -206,7 +206,7 @@ def fetch(context: Context, call: OutgoingCall) -> Any:
     if tried.verdict is Verdict.DELIVERED or (call.tolerates_refusal and tried.value is not None):
         return tried.value
     tries = f" (tried {number} times)" if number > 1 else ""
-    raise StepError(f"{call.destination}: {tried.message_of_a_read}{tries}", code="call_failed")
+    raise StepError(f"{call.destination}: {tried.message}{tries}", code="call_failed")
 
 
 def read(context: Context, call: OutgoingCall, label: str = "", pure: bool = False) -> Any:

@@ -77,7 +77,7 @@ def send(
 
 def _record_the_attempt(context: Context, done: WriteEntry, record: AttemptEntry, tried: Attempt) -> None:
     record.ended, record.verdict = done.time, tried.verdict.name.lower()
-    record.status, record.message = tried.status, tried.message
+    record.status, record.message = tried.status, tried.message_of_a_write
     context.session.journal.conclude(done, record, _storable(context, tried.value))
 
 
@@ -110,7 +110,7 @@ def _judged_by_verdict(context: Context, call: OutgoingCall, entry: WriteEntry, 
     if tried.verdict is Verdict.REJECTED:
         return replace(entry, judgement=Judgement(Outcome.REJECTED, tried.message, "refusal"), refused=True)
     if tried.verdict is Verdict.UNKNOWN:
-        return replace(entry, judgement=Judgement(Outcome.UNKNOWN, tried.message, NO_USABLE_REPLY))
+        return replace(entry, judgement=Judgement(Outcome.UNKNOWN, tried.message_of_a_write, NO_USABLE_REPLY))
     if tried.verdict is not Verdict.DELIVERED:
         basis = SIGN_IN_REFUSED if tried.verdict is Verdict.SIGN_IN else "never taken in"
         return replace(entry, judgement=Judgement(Outcome.NOT_SENT, tried.message, basis))

@@ -27,7 +27,7 @@ STORED_ANYWAY = "stored_anyway"
 
 def write_failed(context: Context, message: str, seen_before: bool) -> StepError:
     error = StepError(message, f"Step {context.address}", code=WRITE_FAILED)
-    error.address, error.seen_before = context.address, seen_before
+    error.address, error.seen_before, error.unplaced = context.address, seen_before, message
     return error
 
 

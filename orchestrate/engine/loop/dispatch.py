@@ -415,7 +415,8 @@ class _Failures:
         is_bad_input = bool(errors) and all(isinstance(error, InputError) for error in errors)
         problems = capped(self._problems(errors, first=results[0].number)) + advice
         failure = InputError(problems) if is_bad_input else StepError(problems)
-        failure.address = errors[0].address if errors else ""
+        if errors:
+            failure.address, failure.unplaced = errors[0].address, errors[0].unplaced
         failure.seen_before = all(result.seen_before for result in results)
         return failure
 

@@ -94,7 +94,7 @@ class BatchParts:
             fix = "`orchestrate records` lists those records; send them by another flow."
             context.warn("not_repeated", f"{cause} {fix}")
             return []
-        if self._batch.groups and (again := dict(wanted).get("retry")):
+        if self._batch.groups and (again := [at for why, some in wanted if why != "halving" for at in some]):
             refuse_resent_parts(context, loop, self._batch, self.account(), again)
         if context.effects.defer():
             return []

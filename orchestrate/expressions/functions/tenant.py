@@ -106,7 +106,7 @@ def _ids_asked(scope: Scope, name: str, references: Any, id_type: str, any_type:
     """Only a tenant can translate an id of another type, so a live run does not go on with one."""
     if any_type and section(scope, IS_LIVE) and lacks_type(scope, references, id_type):
         cause = f'"{name}" is asked for its {id_type}, but holds an id of another type.'
-        raise EvaluationError(f"{cause} List both ids under the tenant's references.", code="id_type")
+        raise EvaluationError(f"{cause} List both ids under the tenant's references.")
     return ids_of(scope, references, id_type, any_type)
 
 

@@ -171,13 +171,10 @@ class _Checker:
 
     def _connection(self, step: RequestStep, visible: Visible) -> None:
         name, known = step.connection, visible.connections
-        if name is not None and self._knows_connections and visible.lacks(name, known):
-            place = place_of(step.given["connection"]) or step.place
-            self._say(f'{step.called()}: there is no connection "{name}".{nearest(name, known)}', place)
-        is_path = step.url is None or str(step.url.source).startswith("/")
-        if name is None and len(known) > 1 and is_path and not _is_doubtful(step):
-            cause = f"say which connection to use: {', '.join(sorted(known))}."
-            self._say(f"{step.called()}: {cause}", step.place)
+        is_sure = self._knows_connections and visible.lacks(name, known) if name else not _is_doubtful(step)
+        is_a_path = step.url is None or str(step.url.source).startswith("/")
+        if is_sure and (cause := step.connection_mistake(known, lambda: is_a_path)):
+            self._say(f"{step.called()}: {cause}", place_of(step.given.get("connection")) or step.place)
 
     def _child(self, step: RunsFlow, visible: Visible) -> None:
         if not isinstance(child := step.flow, FlowModel):
