@@ -29,10 +29,11 @@ from orchestrate.batching.tally import SHOWN_EXAMPLES, examples
 from orchestrate.data import LINE_ENDINGS, CsvWriter, Document, format_of, picked, to_text
 from orchestrate.data.convert import cell_texts, markups_of
 from orchestrate.data.document import are_plain_utf8
-from orchestrate.data.row import Cell, untraced
 from orchestrate.errors import EvaluationError, OrchestrateError, Problem, StepError, counted, did_you_mean
-from orchestrate.expressions import Expression, Scope, Usage, usage_of
+from orchestrate.expressions import Expression, Scope, TextTemplate, Usage, usage_of
 from orchestrate.expressions.columns import Column, Texts, attempt, has_errors, kinds_in
+from orchestrate.expressions.copies import Copies, as_output
+from orchestrate.expressions.copying import Copying
 from orchestrate.expressions.passes import Messages, Passes
 from orchestrate.expressions.values import number_by
 from orchestrate.options import (
@@ -198,6 +199,24 @@ class Aggregation(Options):
             columns = take(self, read) if read.count else []
         return Taken(passes.count, read.positions, columns)
 
+    def traced(self, result: Any, copying: Copying) -> Any:
+        """Its result, in which a text such as 1.200 is read as the column that it was copied from shows."""
+        given = getattr(self, self.kind)
+        if self.kind == "list":
+            return as_output(copying.with_origins(given.tree, result))
+        if self.kind == "map":
+            values = copying.with_origins(given.tree, list(result.values()))
+            return as_output(dict(zip(result, values, strict=True)))
+        if self.kind in ("xml", "json", "text", "csv", "fixed"):
+            names = given if isinstance(given, Mapping) and self.header_row else {}
+            named = {id(names[name]): name for name in names}
+            parts = [part for _, part in self.parts() if part is not self.when]
+            programs = [part for part in parts if isinstance(part, Expression | TextTemplate)]
+            result._copies = Copies(
+                lambda: (copy for each in programs for copy in copying.copies(each.tree, named.get(id(each))))
+            )
+        return result
+
     def start(self, scope: Scope) -> Accumulator:
         return KINDS[self.kind](self, scope)
 
@@ -354,9 +373,9 @@ class Accumulator:
 
 def _values(rule: Aggregation, read: _Reader) -> Column:
     values = read.values(getattr(rule, rule.kind))
-    if Batch in (kinds := kinds_in(values)):
-        values = [value.document if isinstance(value, Batch) else value for value in values]
-    return list(map(untraced, values)) if Cell in kinds and rule.kind in ("list", "map") else values
+    if Batch in kinds_in(values):
+        return [value.document if isinstance(value, Batch) else value for value in values]
+    return values
 
 
 class _Sum(Accumulator):

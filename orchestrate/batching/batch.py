@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from decimal import Decimal
-from itertools import chain, islice, repeat
-from operator import is_
+from functools import cached_property
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, Self
 from zlib import crc32
 
@@ -21,6 +21,7 @@ from orchestrate.data import (
     decode,
     encode,
     for_python,
+    to_json,
     to_markup,
     to_python,
 )
@@ -87,7 +88,7 @@ def add_matches(items: list[JoinedRecord], name: str, stored: list[Any], records
             item[name] = next(found) if type(some) is bytes else list(islice(found, len(some)))
 
 
-class Batch(msgspec.Struct, eq=False):
+class Batch(msgspec.Struct, eq=False, dict=True):
     """Records that travel together. Positions count from 0 within the batch."""
 
     rows: Rows
@@ -165,9 +166,22 @@ class Batch(msgspec.Struct, eq=False):
             else self.rows[column.ITEM]
         )
 
-    def has_record(self, value: object) -> bool:
-        """Whether it keeps this very object as a record."""
-        return any(map(is_, self.rows.columns.get(column.ITEM, ()), repeat(value)))
+    def part_at(self, value: object) -> tuple[str, ...] | None:
+        """The names that lead to this very object in a record that it keeps. The record itself has none."""
+        return () if id(value) in self._kept else self._parts.get(id(value))
+
+    @cached_property
+    def _kept(self) -> frozenset[int]:
+        return frozenset(map(id, self.rows.columns.get(column.ITEM, ())))
+
+    @cached_property
+    def _parts(self) -> dict[int, tuple[str, ...]]:
+        return dict(_parts_in(self.rows.columns.get(column.ITEM, ()), ()))
+
+    @cached_property
+    def contents(self) -> frozenset[bytes]:
+        """Each record as JSON, by which a copy of it is known."""
+        return frozenset(map(to_json, self.records if self.has_items else ()))
 
     @property
     def originals(self) -> list[Any]:
@@ -297,6 +311,15 @@ _Packed = tuple[
 ]
 _pack = msgspec.msgpack.encode
 _unpack = msgspec.msgpack.Decoder(_Packed).decode
+
+
+def _parts_in(values: Iterable[Any], names: tuple[str, ...]) -> Iterator[tuple[int, tuple[str, ...]]]:
+    for value in values:
+        if isinstance(value, dict):
+            yield id(value), names
+            for name, member in value.items():
+                if isinstance(member, dict | list):
+                    yield from _parts_in(member if isinstance(member, list) else [member], (*names, name))
 
 
 def member_weight(key: str) -> int:

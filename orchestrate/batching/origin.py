@@ -8,8 +8,8 @@ from functools import partial
 from orchestrate.batching.rules import Batching, Selecting
 from orchestrate.data import Source, source_of
 from orchestrate.expressions import Expression, Scope
+from orchestrate.expressions.copies import Names
 from orchestrate.expressions.origins import Origin, Place
-from orchestrate.expressions.search import Names
 from orchestrate.expressions.usage import RecordUsage
 
 
@@ -41,7 +41,7 @@ def key_fields(rules: Selecting, loop_name: str) -> tuple[Names, ...]:
 
 
 def _source_of(items: Expression, scope: Scope) -> Source:
-    return source_of(items.evaluate(scope))
+    return source_of(items.traced(scope))
 
 
 def _made_of(sides: dict[str, Origin], source: Source) -> Origin:

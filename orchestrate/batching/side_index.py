@@ -65,7 +65,7 @@ class SideIndex:
         self._source = name
 
     def load(self, scope: Scope, loop: str, account: Account, paths: Mapping[Field, PathUse]) -> None:
-        source = source_of(self.side.items.evaluate(scope))
+        source = source_of(self.side.items.traced(scope))
         origin = scope.origins.loops[-1]
         origin.sides.get("", origin).sides[self.name].search.source = source  # So it is not evaluated again.
         self._source, collector = source.name or self.name, KeyCollector()

@@ -27,7 +27,7 @@ from orchestrate.system import reachable
 File = str | os.PathLike[str] | bytes | bytearray | IO[Any]
 
 _MOST_ASKED = 100
-_NOT_PICKLED = ("tree", "_spool", "_known", "_at", "_whole", "_is_presented", "_watch", "_place", "_trace")
+_NOT_PICKLED = ("tree", "_spool", "_known", "_at", "_whole", "_is_presented", "_watch", "_place", "_copies")
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 # Content that starts like this may be in another encoding, or have an XML declaration that names one.
 _NOT_PLAIN = (*_BYTE_ORDER_MARKS, b"\0", b"<\0", b"<?", b" ", b"\r", b"\n")
@@ -132,7 +132,7 @@ class Document:
     _for_python: ClassVar[Callable[[Any], Any]]  # Set by `values`, which builds on this module.
     _is_presented = False  # Of a record that is an array: a user's code holds it.
     _ancestors = Ancestors()
-    _trace: Callable[[str], str] | None = None  # Of a template's output: gives a text in it its origin.
+    _copies: Any = None  # Of one that the run has made: what its texts were copied from.
     _spool: object = None  # Keeps a temporary file alive.
 
     def __init__(
@@ -260,6 +260,8 @@ class Document:
         twin.path, twin.options, twin._spool = self.path, self.options, self._spool
         if self._doubt:
             twin._doubt = self._doubt
+        if self._copies:
+            twin._copies = self._copies
         twin.format_is_guessed = self.format_is_guessed and not format
         return twin
 

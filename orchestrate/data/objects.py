@@ -17,7 +17,7 @@ from orchestrate.data.files import open_files, unzipped
 from orchestrate.data.packing import encode
 from orchestrate.data.reading import Chained
 from orchestrate.data.records import ValuesChunk
-from orchestrate.data.row import Header, Row
+from orchestrate.data.row import Header, Row, untraced
 from orchestrate.data.source import CHUNK_RECORDS, Chunk, Needs, Source
 from orchestrate.data.streams import kept_copy
 from orchestrate.data.tables.chunk import RowsChunk
@@ -136,7 +136,7 @@ class ValuesSource(Source):
 
     def __init__(self, values: Iterable[Any]) -> None:
         super().__init__()
-        self._values = values
+        self.given, self._values = values, untraced(values)  # As given, its texts may know their columns.
         self.is_repeatable = isinstance(values, list | tuple)
 
     def chunks(self, needs: Needs) -> Iterator[Chunk]:

@@ -104,9 +104,41 @@ class Cell(str):
         return str, (str.__str__(self),)
 
 
+def with_origin(text: str, place: Any, names: tuple[str, ...]) -> Cell:
+    cell = Cell(text)
+    cell.place, cell.names = place, names
+    return cell
+
+
+class WithCells:
+    """A list or a map that holds cells, with the same in plain texts."""
+
+    plain: Any
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self.plain), (self.plain,)
+
+
+class ListWithCells(WithCells, list[Any]):
+    pass
+
+
+class MapWithCells(WithCells, dict[Any, Any]):
+    pass
+
+
 def untraced(value: Any) -> Any:
     """A value as it may leave the expressions, where other code takes only a plain `str` for a text."""
-    return str.__str__(value) if type(value) is Cell else value
+    if type(value) is Cell:
+        return str.__str__(value)
+    return value.plain if isinstance(value, WithCells) else value
+
+
+def all_untraced(value: Any) -> Any:
+    """The same for each member of a list or a map, at any depth."""
+    if type(value) is dict:
+        return {name: all_untraced(member) for name, member in value.items()}
+    return list(map(all_untraced, value)) if type(value) is list else untraced(value)
 
 
 class Row(Mapping[str, Any]):

@@ -13,6 +13,7 @@ from orchestrate.engine.context import Context
 from orchestrate.errors import FlowError, did_you_mean
 from orchestrate.expressions import Expression, usage_of
 from orchestrate.expressions.early import Conversion, conversions_in
+from orchestrate.expressions.evaluation import Term
 from orchestrate.expressions.passes import Passes, StepColumns
 from orchestrate.options import (
     EXPRESSION,
@@ -144,6 +145,10 @@ class Step(Options):
     def writes(self) -> bool:
         """Whether it can itself change another system."""
         return False
+
+    def made_by(self, output: str) -> Term | None:
+        """The expression or the template that gives an output, if one does."""
+        return None
 
     @cached_property
     def conversions(self) -> list[Conversion]:

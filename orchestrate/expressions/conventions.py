@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 from orchestrate.data import Chunk, Needs, OnlyInTurn, Points, to_numbers
 from orchestrate.errors import EvaluationError
 from orchestrate.expressions.columns import Columns, Numbers, each_text
+from orchestrate.expressions.copies import Names
+from orchestrate.expressions.copying import Copying
 from orchestrate.expressions.dates import parse_evident
 from orchestrate.expressions.evaluation import Term
 from orchestrate.expressions.evidence import (
@@ -32,6 +34,9 @@ from orchestrate.expressions.numbers import (
 from orchestrate.expressions.origins import Origin, Place
 from orchestrate.expressions.scope import Scope
 from orchestrate.expressions.usage import RecordUsage, Usage
+
+_Read = Callable[[str], Any]
+_AsCell = Callable[[str, str], Any]  # Reads a cell under a locale.
 
 
 class _Column(NamedTuple):
@@ -76,7 +81,7 @@ class Conventions:
         if is_sure and (numbers := column.evidence.all_plainly(values, own)):
             return Numbers(numbers)
         read = partial(column.evidence.number, locale=locale, points=own, totals=partial(self._totals, term))
-        return self._each(column, read, values)
+        return self._each(term, column, read, self._scope.origins.number, values)
 
     def typed_numbers(self, term: Term, values: list[Any], chunk: Chunk) -> list[Any]:
         """Convert only the cells that a workbook holds as numbers, since no locale applies to those."""
@@ -92,7 +97,7 @@ class Conventions:
         if not any(map(orders_of, distinct_texts(values))):
             return each_text(parse_evident, values)
         column = self._column(term, values, chunk)
-        return self._each(column, column.evidence.date, values)
+        return self._each(term, column, column.evidence.date, self._scope.origins.date, values)
 
     def total(self, term: Term, value: object) -> Decimal:
         """A control total, read as the column that it adds up is."""
@@ -110,11 +115,30 @@ class Conventions:
             points = Points("typed", points.untyped & {value})
         return column.evidence.number(value, self._locale_for(column), points, partial(self._totals, term))
 
-    def _each(self, column: _Column, read: Callable[[str], Any], values: list[Any]) -> list[Any]:
+    def _each(
+        self, term: Term, column: _Column, read: _Read, as_cell: _AsCell, values: list[Any]
+    ) -> list[Any]:
         if column.origin is None and column.evidence.conventions():  # Later chunks will show if it is mixed.
             return each_text(read, values)
-        origins, against = self._scope.origins, (self._locale_for(column), column.origin, column.evidence)
-        return each_text(lambda text: origins.agreed(text, read(text), *against), values)
+        origins, locale, field = self._scope.origins, self._locale_for(column), self._copied_field(term)
+
+        def read_one(text: str) -> Any:
+            if field is not None and (found := place.original(field, text)).place is not place:
+                return as_cell(found.place.traced(found.names, text), locale)
+            return origins.agreed(text, read(text), locale, column.origin, column.evidence)
+
+        place = Place(self.origin)
+        return each_text(read_one, values)
+
+    def _copied_field(self, term: Term) -> Names | None:
+        """The one field that a term hands on, if the run has made the records of what it read elsewhere."""
+        if not self._has_copies():
+            return None
+        copies = Copying(Place(self.origin), self._loop_name).copies(term)
+        return copies[0].names if len(copies) == 1 and copies[0].place else None
+
+    def _has_copies(self) -> bool:
+        return any(each.is_a_copy() for each in self.origin.sources())
 
     def _locale_for(self, column: _Column) -> str:
         locale = self._scope.locale
@@ -133,7 +157,8 @@ class Conventions:
         is_likely = points.usual == "likely" and not has_decimal_comma(self._scope.locale)
         if is_likely and self.origin.is_files():
             return self.origin.may_group_by_points()
-        return self._scope.origins.may_doubt_a_point([texts]) if is_sure or is_likely else True
+        is_open = not (is_sure or is_likely) or self._has_copies()
+        return is_open or self._scope.origins.may_doubt_a_point([texts])
 
     def _points_of(self, term: Term, chunk: Chunk) -> Points:
         fields, _ = Usage(term).fields(self._loop_name)

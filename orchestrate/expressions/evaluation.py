@@ -149,7 +149,8 @@ class Index(Term):
         at = as_whole(position, scope)
         if isinstance(target, Row):
             return traced(scope, target, (f"column_{at + 1}",), at_index(list(target.values()), at))
-        return at_index(as_list(target), at)
+        found = at_index(as_list(target), at)
+        return traced(scope, target, (f"column_{at + 1}",), found) if type(found) is str else found
 
 
 class ListOf(Term):

@@ -7,7 +7,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
@@ -65,6 +65,7 @@ class Evidence:
         self._marks: dict[UsualPoints, _Marks] = {}
         self._orders: dict[str, str] = {}
         self._days: set[str] = set()
+        self.has_numbers = False  # A copy may write those as texts.
 
     def note(self, values: list[Any], points: Points) -> None:
         texts, marks, usual = (
@@ -72,6 +73,7 @@ class Evidence:
             self._marks.setdefault(points.usual, _Marks()),
             points.usual,
         )
+        self.has_numbers |= not {Decimal, float}.isdisjoint(map(type, values))
         if usual == "typed":
             cells = dict.fromkeys(text for text in texts if is_a_number_cell(text, points))
             marks.held.setdefault(usual, set()).update(_TWO_WAY_DIGITS.findall(joined := " ".join(cells)))
@@ -116,6 +118,13 @@ class Evidence:
         return {*self._orders, *(name for marks in self._marks.values() for name in marks.shown)} & {
             *_IN_WORDS
         }
+
+    def way(self, text: str) -> Hashable:
+        """Equal for two columns that read this text alike."""
+        if orders_of(text):
+            return frozenset(self._orders)
+        places = self._places_of(text, None)
+        return frozenset((usual, POINT in marks.shown, COMMA in marks.shown) for marks, usual in places)
 
     def may_be_copied_in(self, other: Evidence) -> bool:
         """A column that shows a convention which this one has no value in is not a copy of this one."""
@@ -185,7 +194,15 @@ def needs_its_column(text: str) -> bool:
 
 
 def any_needs_its_column(texts: list[str]) -> bool:
-    return bool(_WRITTEN.search("\n".join(set("\n".join(texts).translate(_SHAPES).split("\n")))))
+    return bool(_WRITTEN.search(_shapes_of(texts)))
+
+
+def any_has_two_ways(texts: list[str]) -> bool:
+    return bool(two_way_part(_shapes_of(texts)))
+
+
+def _shapes_of(texts: list[str]) -> str:
+    return "\n".join(set("\n".join(texts).translate(_SHAPES).split("\n")))
 
 
 def any_shows_a_comma(lines: str) -> bool:
@@ -197,6 +214,11 @@ def two_way_part(text: str) -> str:
     """The digits that can be read two ways, such as 1.200 in "-1.200 €"; empty if there are none."""
     found = _TWO_WAY_DAY.search(text) or _TWO_WAY_DIGITS.search(text)
     return found[0] if found else ""
+
+
+def two_way_parts(text: str) -> set[str]:
+    """All such digits in a longer text."""
+    return {*_TWO_WAY_DAY.findall(text), *_TWO_WAY_DIGITS.findall(text)}
 
 
 def orders_of(text: str) -> set[str]:

@@ -1,17 +1,17 @@
 """Where a text such as 1.200 or 03/04/2027 comes from, so that it is read as its whole column shows.
 
 A record knows its origin, and so does a text that is read from it. The origin searches a column once, when
-a text first needs it. A text that was copied on its way may have no origin. It is refused if any
-column that holds the same digits would read it otherwise.
+a text first needs it. What the run makes of such texts knows its `Copies`. A text that still has no origin
+is refused if any column that holds the same digits would read it otherwise.
 """
 
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import cached_property, lru_cache, partial
-from itertools import chain
 from typing import Any, NamedTuple, TypeGuard, TypeVar
 
 from orchestrate.data import (
@@ -24,7 +24,8 @@ from orchestrate.data import (
     Row,
     Source,
 )
-from orchestrate.data.row import Cell
+from orchestrate.data.row import Cell, with_origin
+from orchestrate.expressions.copies import Copy, Names
 from orchestrate.expressions.dates import Moment, parse_evident
 from orchestrate.expressions.evidence import Evidence, both_kinds, needs_its_column, two_way_part
 from orchestrate.expressions.numbers import (
@@ -34,7 +35,7 @@ from orchestrate.expressions.numbers import (
     settled_by,
     two_readings,
 )
-from orchestrate.expressions.search import Names, Search, fields_holding, files_of
+from orchestrate.expressions.search import Search, files_of, texts_in
 
 T = TypeVar("T")
 _searching = threading.RLock()
@@ -77,6 +78,9 @@ class Origin:
     def is_repeatable(self) -> bool:
         return self.once("repeatable", lambda search: search.is_repeatable())
 
+    def is_a_copy(self) -> bool:
+        return self.once("copy", lambda search: search.is_a_copy())
+
     def sources(self) -> list[Origin]:
         """Those that its records are made of."""
         origin = Place(self).first().origin
@@ -95,15 +99,18 @@ class Origin:
         """If not, its 1.200 is 1.2 under a locale that agrees, and no column needs to be searched."""
         return self.has_any("unknown", "typed") or self.once("commas", lambda s: s.may_show_a_comma())
 
+    def columns(self) -> dict[Names, Evidence]:
+        return self.once("columns", lambda search: search.columns())
+
     def holders(self) -> dict[str, list[Evidence]]:
-        return self.once("holders", lambda search: search.holders())
+        """For all the digits with two readings, the columns that hold them."""
+        return self.once("holders", lambda _: _by_digits(self.columns().values()))
 
     def doubts_a_point(self) -> bool:
         """Whether some text such as 1.200 in it may be other than 1.2, under a locale that agrees."""
         if not self.may_group_by_points():
             return False
-        columns = chain.from_iterable(self.holders().values())
-        return self.once("doubts", lambda _: any(map(Evidence.doubts_a_point, set(columns))))
+        return self.once("doubts", lambda _: any(map(Evidence.doubts_a_point, self.columns().values())))
 
 
 class Place(NamedTuple):
@@ -124,11 +131,12 @@ class Place(NamedTuple):
 
     def traced(self, names: Names, text: str) -> str:
         """The text of a field here, which knows that if it may need its column."""
-        if not needs_its_column(text):
-            return text
-        cell = Cell(text)
-        cell.place, cell.names = self, names
-        return cell
+        return with_origin(text, self, names) if needs_its_column(text) else text
+
+    def copies_in(self, record: Any) -> Iterator[Copy]:
+        """The two-way texts of one of these records."""
+        for names, text in texts_in(record):
+            yield Copy(two_way_part(text), self.inside(*names[:-1]), names[-1:])
 
     def first(self) -> Place:
         """Where these records were before a join or an outer loop handed them on."""
@@ -137,14 +145,35 @@ class Place(NamedTuple):
             return Place(origin.sides[part[0]], part[1:]).first()
         return origin.outer.inside(*part).first() if origin.outer else self
 
+    def _having(self, names: Names) -> tuple[Place, Names]:
+        """The records that first had a field, with its names there."""
+        origin, part = first = self.first()
+        is_of_a_side = not part and names[1:] and names[0] in origin.sides
+        return Place(origin, names[:1])._having(names[1:]) if is_of_a_side else (first, names)
+
+    def original(self, names: Names, text: str) -> Copy:
+        """The field that a text here was copied from, if that is certain, or else its own."""
+        origin = self._having(names)[0].origin
+        found = origin.is_a_copy() and origin.search.original(names, str.__str__(text))
+        return found or Copy("", self, names)
+
     def column(self, names: Names) -> tuple[Origin, Evidence]:
         """That of a field, and the origin that has it."""
-        origin, part = self.first()
-        if not part and names[1:] and names[0] in origin.sides:
-            return Place(origin, names[:1]).column(names[1:])
-        field = Field.named(*names)
-        read = names[-1], Needs((field,)), partial(_column_in, field), part
+        (origin, part), names = self._having(names)
+        needs = Needs((Field.named(*names),)) if names else Needs(records=True)
+        read = "".join(names[-1:]), needs, partial(_column_in, names), part
         return origin, origin.once((part, names), lambda search: search.column(*read))
+
+    def columns(self, names: Names) -> Iterator[tuple[Names, Evidence | None]]:
+        """That of a field and those under it, by their names. None stands for any that cannot be searched."""
+        origin, part = self.inside(*names).first()
+        if origin.sides and not part and "" not in origin.sides:
+            yield from (found for side in origin.sides for found in self.columns((*names, side)))
+        elif origin.is_repeatable() and part in (columns := origin.columns()):
+            under = (each for each in columns if each[: len(part)] == part)
+            yield from ((names + each[len(part) :], columns[each]) for each in under)
+        else:
+            yield names, None
 
 
 class Origins(NamedTuple):
@@ -202,8 +231,8 @@ class Origins(NamedTuple):
         if isinstance(place, Place) or not self.loops or isinstance(value, Row | Record):
             return place
         for batch, origin, _ in self._batches(names):
-            if batch is value or batch.has_record(value):
-                return Place(origin)
+            if (part := () if batch is value else batch.part_at(value)) is not None:
+                return Place(origin, part)
         return None
 
     def traced_key(self, batch: Any, name: str, found: Any, names: Mapping[str, Any]) -> Any:
@@ -221,26 +250,11 @@ class Origins(NamedTuple):
                 return key[batch.key_names.index(name)] if name != "key" else key if key[1:] else key[0]
         return found
 
-    def copied_from_item(self, names: Mapping[str, Any], text: str) -> str:
-        """A text that a step made of `item`, with the origin of the field that has the same digits.
-
-        A calculation may give 1.200 by chance, so only dates and texts such as 1,200 are traced.
-        """
-        part = two_way_part(text) if needs_its_column(text) else ""
-        if not part or GROUPED_OR_DECIMAL.fullmatch(part):
-            return text
-        if not (place := self.place_of(item := names.get("item"), names)):
-            return text
-        fields = [(place.inside(*path[:-1]), path[-1:]) for path in fields_holding(item, part)]
-        if fields[1:] and len({frozenset(at.column(name)[1].conventions()) for at, name in fields}) > 1:
-            return text
-        return fields[0][0].traced(fields[0][1], text) if fields else text
-
     def _batches(self, names: Mapping[str, Any]) -> list[tuple[Any, Origin, tuple[Names, ...]]]:
         """Those of the passes around, innermost first, and then the one being cut."""
         being_cut = [(names.get("batch"), origin, self.keys) for origin in self.loops[-1:]]
         found = (*reversed(self.batches), *being_cut)
-        return [each for each in found if hasattr(type(each[0]), "has_record")]
+        return [each for each in found if hasattr(type(each[0]), "part_at")]
 
     def may_doubt_a_point(self, texts: Iterable[str]) -> bool:
         """Whether one of these may be other than it seems, where the locale has a decimal point."""
@@ -249,6 +263,7 @@ class Origins(NamedTuple):
         return any(origin.doubts_a_point() for origin in _sources_of(self._all()))
 
     def number(self, text: str, locale: str) -> Decimal:
+        text = original_of(text)
         is_plain = GROUPED_OR_DECIMAL.fullmatch(text) and not has_decimal_comma(locale)
         if is_plain and not self._may_doubt(text):
             return Decimal(text)
@@ -265,7 +280,7 @@ class Origins(NamedTuple):
         return numbers.pop()
 
     def date(self, text: str, locale: str) -> Moment:
-        if found := _column_of(text):
+        if found := _column_of(original_of(text)):
             return self.agreed(text, found[1].date(text), locale, *found)
         return parse_evident(str(text))
 
@@ -273,6 +288,7 @@ class Origins(NamedTuple):
         """Whether a workbook holds it as a number, to which no locale applies."""
         if not GROUPED_OR_DECIMAL.fullmatch(text):
             return False
+        text = original_of(text)
         own = text.place.first().origin if isinstance(text, Cell) else None
         if not any(origin.has_any("typed") for origin in _sources_of([*self._all(), *filter(None, [own])])):
             return False
@@ -312,14 +328,32 @@ def _can_be_told(kind: type) -> bool:
     return issubclass(kind, Row | Record) or hasattr(kind, "holds_records")
 
 
+def original_of(text: str) -> str:
+    """A copied text as a cell of its source. One that may be no copy keeps the column that it has, if any."""
+    if type(text) is not Cell:
+        return text
+    found = text.place.original(text.names, text)
+    if found and found.place is text.place:
+        return text
+    return with_origin(text, found.place, found.names) if found else str.__str__(text)
+
+
 def as_traced_as(cell: Cell, changed: str) -> str:
     """What a function makes of a cell, as by trimming it, keeps its origin if it keeps its digits."""
     is_the_same = two_way_part(changed) == two_way_part(cell) != ""
-    return cell.place.traced(cell.names, changed) if is_the_same else changed
+    return with_origin(changed, cell.place, cell.names) if is_the_same else changed
 
 
 def _sources_of(origins: Iterable[Origin]) -> list[Origin]:
     return list(dict.fromkeys(each for origin in origins for each in origin.sources()))
+
+
+def _by_digits(columns: Iterable[Evidence]) -> dict[str, list[Evidence]]:
+    found = defaultdict(list)
+    for column in columns:
+        for part in column.held():
+            found[part].append(column)
+    return dict(found)
 
 
 def _holders(origins: Sequence[Origin], text: str, locale: str | None) -> list[Evidence]:
@@ -341,5 +375,6 @@ def _column_of(text: str) -> tuple[Origin, Evidence] | None:
     return found if found and (not part or found[1].holds(part)) else None
 
 
-def _column_in(field: Field, chunk: Chunk) -> list[Any]:
-    return chunk.column(field)
+def _column_in(names: Names, chunk: Chunk) -> list[Any]:
+    """With no names, the records are the texts."""
+    return chunk.column(Field.named(*names)) if names else chunk.records()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby, islice, zip_longest
 from operator import attrgetter
 from typing import Any
@@ -23,11 +23,12 @@ from orchestrate.data import (
     for_python,
     jsonpath,
 )
+from orchestrate.data.objects import ValuesSource
 from orchestrate.data.rejects import noted_name
-from orchestrate.expressions.evidence import Evidence, any_shows_a_comma, two_way_part
+from orchestrate.expressions.copies import Copies, Copy, Names, copies_in, has_cells
+from orchestrate.expressions.evidence import Evidence, any_shows_a_comma, distinct_texts, two_way_part
 from orchestrate.waiting import Shared
 
-Names = tuple[str, ...]
 _RECORDS = Needs(records=True)
 _TWO_POINTS = re.compile(rb"\.[0-9]{3}\.[0-9]{3}")
 _LONGEST_CELL = 100  # Bytes, of those that are looked for.
@@ -42,6 +43,20 @@ class Search(Shared):
     @cached_property
     def source(self) -> Source:
         return self._find()
+
+    @cached_property
+    def _copies(self) -> Copies | None:
+        source, documents = self.source, self.source.documents()
+        if isinstance(source, ValuesSource) and source.is_repeatable:
+            values = list(source.given)
+            return Copies(partial(copies_in, values)) if has_cells(values) else None
+        return documents[0].document._copies if len(documents) == 1 else None
+
+    def is_a_copy(self) -> bool:
+        return self._copies is not None
+
+    def original(self, names: Names, text: str) -> Copy | None:
+        return self._copies.original(names, text) if self._copies else None
 
     def chunks(self, needs: Needs, part: Names = ()) -> Iterator[Chunk]:
         """Those of the records, or of what they hold under these names, such as their rows."""
@@ -61,21 +76,22 @@ class Search(Shared):
     ) -> Evidence:
         evidence = Evidence()
         for chunk in self.chunks(needs, part):
-            evidence.note(read(chunk), chunk.points)
+            values = read(chunk)
+            if self._copies:  # The kind of file that they are in now says nothing of those.
+                copied = {text for text in distinct_texts(values) if self.original((name,), text)}
+                values = [each for each in values if not (isinstance(each, str) and each in copied)]
+            evidence.note(values, chunk.points)
         return self.with_notes(name, evidence)
 
-    def holders(self) -> dict[str, list[Evidence]]:
-        """For all the digits with two readings, the columns that hold them."""
-        columns, found = defaultdict[Names, Evidence](Evidence), defaultdict[str, list[Evidence]](list)
+    def columns(self) -> dict[Names, Evidence]:
+        """All of them, at any depth."""
+        columns = defaultdict[Names, Evidence](Evidence)
         for chunk in self.chunks(_RECORDS):
             for names, values in _columns_of(chunk.records(), ()):
                 columns[names].note(values, chunk.points)
         for names, evidence in columns.items():
-            held = evidence.held()
-            for part in held:
-                found[part].append(evidence)
-            self.with_notes("".join(names[-1:]) if held else "", evidence)
-        return dict(found)
+            self.with_notes("".join(names[-1:]) if evidence.held() else "", evidence)
+        return dict(columns)
 
     def kinds(self) -> set[str]:
         """The `Points.usual` of its files, where their first records tell."""
@@ -116,14 +132,10 @@ def files_of(source: Source) -> Hashable:
     return tuple((str(d.path), d.format, repr(d.options), path) for d, path in documents) if are_files else ()
 
 
-def fields_holding(record: Any, part: str) -> list[Names]:
-    """Those of a record, at any depth, that have a text with this `two_way_part`."""
-    return [
-        names
-        for names, values in _columns_of([record], ())
-        if names
-        and any(isinstance(each, str) and part in each and two_way_part(each) == part for each in values)
-    ]
+def texts_in(record: Any) -> Iterator[tuple[Names, str]]:
+    """Those at any depth that have two readings, each with the names that lead to it."""
+    for names, values in _columns_of([record], ()):
+        yield from ((names, each) for each in values if isinstance(each, str) and two_way_part(each))
 
 
 def _has_a_decimal_comma(table: Document) -> bool:

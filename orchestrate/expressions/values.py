@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import date, time
 from decimal import Decimal
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
 from typing import Any
 
@@ -24,10 +24,11 @@ from orchestrate.data import (
 )
 from orchestrate.data.row import Cell
 from orchestrate.errors import EvaluationError, MissingValue, counted, did_you_mean
+from orchestrate.expressions.copies import Copies
 from orchestrate.expressions.dates import Moment, parse_iso
 from orchestrate.expressions.evidence import needs_its_column
 from orchestrate.expressions.numbers import has_decimal_comma
-from orchestrate.expressions.origins import can_be_told
+from orchestrate.expressions.origins import Place, can_be_told
 from orchestrate.expressions.scope import Scope
 
 MAX_MEMBERS = 1_000_000  # Of a list made from an iterator or a count, which may be of any size.
@@ -306,18 +307,20 @@ def traced(scope: Scope, holder: Any, names: tuple[str, ...], found: Any) -> Any
     is_due = (
         needs_its_column(found)
         if is_text
-        else can_be_told(found[0] if type(found) is list and found else found)
+        else can_be_told(found[0] if isinstance(found, list) and found else found)
     )
     if is_due and (place := scope.origins.place_of(holder, scope.names)):
         return place.traced(names, found) if is_text else place.inside(*names).given(found)
-    return taken_from(holder, found) if is_due else found
+    return taken_from(holder, found, names) if is_due else found
 
 
-def taken_from(holder: Any, found: Any) -> Any:
-    """A text out of a template's output is traced to the record that filled the template in."""
-    return (
-        holder._trace(found) if type(found) is str and type(holder) is Document and holder._trace else found
-    )
+def taken_from(holder: Any, found: Any, names: tuple[str, ...] = ()) -> Any:
+    """A text that a function takes out of a record, or out of a document that the run has made."""
+    if type(found) is not str or not isinstance(holder, Document):
+        return found
+    if type(holder) is Record and isinstance(place := holder._place, Place) and needs_its_column(found):
+        return Copies(partial(place.copies_in, holder)).traced(names, found)
+    return holder._copies.traced(names, found) if holder._copies else found
 
 
 def _nearest(name: str, known: Mapping[Any, Any]) -> str:

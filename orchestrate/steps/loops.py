@@ -100,7 +100,7 @@ class OverRecords(Looping):
         return for_each_item(self.items.tree, conversions_of(self))
 
     def source(self, context: Context) -> Source:
-        return source_of(self.items.evaluate(context.scope))
+        return source_of(self.items.traced(context.scope))
 
     def execute(self, context: Context) -> Mapping[str, Any]:
         join = self.rules().join
@@ -197,6 +197,8 @@ def _ends(batch: Batch) -> dict[str, bool]:
 class Loop(OverRecords, Selecting, keyword="loop"):
     """Run the body once for each record, which it sees as `item`, numbered by `data.<name>.itemNumber`."""
 
+    record_chains = (("item",),)
+
     def rules(self) -> Selecting:
         return self
 
@@ -215,6 +217,8 @@ class Loop(OverRecords, Selecting, keyword="loop"):
 
 class BatchLoop(OverRecords, Batching, keyword="batch_loop"):
     """Cut records into batches, fold each into one body, and run the steps once for each, as `batch`."""
+
+    record_chains = (("batch", "items"), ("batch", "first"))
 
     halve = option(
         FLAG,

@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from contextlib import AsyncContextDecorator, ContextDecorator, suppress
 from datetime import date
 from decimal import Decimal
-from functools import cached_property, partial
+from functools import cached_property
 from inspect import isasyncgenfunction, isgeneratorfunction
 from itertools import chain, starmap
 from operator import itemgetter
@@ -28,6 +28,8 @@ from orchestrate.errors import FlowError, InputError, OrchestrateError, StepErro
 from orchestrate.expressions import Expression
 from orchestrate.expressions.callables import PythonFunction, awaited
 from orchestrate.expressions.columns import kinds_in
+from orchestrate.expressions.copies import as_output, with_cells
+from orchestrate.expressions.copying import copies_by_function, digits_handed_back
 from orchestrate.expressions.passes import Passes, StepColumns
 from orchestrate.expressions.stateless import has_no_order
 from orchestrate.options import FLAG, TEMPLATE, choice, nested, option
@@ -120,14 +122,15 @@ class Python(Step, keyword="python"):
             value = read(context, call, label, pure=self.effect == "none")
         if value is None:
             return Outputs({}, lost_reply(context))
-        result, *lost = value
-        if lost:
-            raise FlowError(lost[0], self.place, code=_CHANGED_IN_PLACE)
+        result, *more = value
+        if self.writes and more:
+            raise FlowError(more[0], self.place, code=_CHANGED_IN_PLACE)
+        # Another system may spell dates its own way, so only a function that computes is taken to copy.
+        if may_copy := self.effect == "none" and "item" in context.scope.names:
+            copies = copies_by_function(loaded(self.function), context.scope, handed_back=more)
+            (result,) = with_cells([result], copies)
         outputs = {"result": result, **(result if isinstance(result, dict) else {})}
-        if self.effect != "none":  # Another system may spell dates its own way.
-            return outputs
-        trace = partial(context.scope.origins.copied_from_item, context.scope.names)
-        return {name: trace(each) if type(each) is str else each for name, each in outputs.items()}
+        return {name: as_output(each) for name, each in outputs.items()} if may_copy else outputs
 
     @cached_property
     def only_computes(self) -> bool:  # type: ignore[override]
@@ -273,7 +276,9 @@ class _FunctionCall(OutgoingCall):
             return Attempt(Verdict.DELIVERED, value=[self._with_plain_results(value), *lost])
         if lost:
             raise FlowError(lost[0], self._step.place, code=_CHANGED_IN_PLACE)
-        return Attempt(Verdict.DELIVERED, value=[value])
+        items = [arguments.given[name] for name, source in self._sources.items() if source == "item"]
+        copied = digits_handed_back(value, items[0]) if items and self._step.effect == "none" else ()
+        return Attempt(Verdict.DELIVERED, value=[value, *copied])
 
     def _refusal_of(self, changed: str) -> str:
         cause = f"{self._function.title} changed {changed} in place, which the steps after it would not see."

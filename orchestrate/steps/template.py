@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Set
-from functools import partial
 from typing import Any
 
 from orchestrate import expressions
@@ -13,6 +12,8 @@ from orchestrate.data import Document, Source, evident_format, source_of, to_jso
 from orchestrate.data.convert import markups_of
 from orchestrate.engine.context import Context
 from orchestrate.engine.step import Step
+from orchestrate.expressions.copying import copies_by_function, copies_by_template
+from orchestrate.expressions.evaluation import Term
 from orchestrate.expressions.passes import Messages, Passes, StepColumns
 from orchestrate.options import TEMPLATE, choice, option
 
@@ -60,9 +61,16 @@ class Template(Step, keyword="template"):
     def output_names(self) -> Set[str] | None:
         return {"message"}
 
+    def made_by(self, output: str) -> Term | None:
+        return None if self.on_error else self.text.tree
+
     def run(self, context: Context) -> Mapping[str, Any]:
-        message, scope = rendered(self.text, self.format, context), context.scope
-        message._trace = partial(scope.origins.copied_from_item, {"item": scope.names.get("item")})
+        scope, format, written = context.scope, self.format or template_format(self.text), list[Any]()
+        message = Document(self.text.render(scope, format, written), format)
+        if callable(function := self.text.source):
+            message._copies = copies_by_function(function, scope)
+        else:
+            message._copies = copies_by_template(written, scope)
         return {"message": message}
 
     def compute(self, passes: Passes) -> StepColumns:

@@ -8,6 +8,7 @@ from typing import Any
 from orchestrate.engine.context import Context
 from orchestrate.engine.outputs import NeedsResult, Outputs
 from orchestrate.engine.step import Step
+from orchestrate.expressions.evaluation import Term
 from orchestrate.expressions.passes import Passes, StepColumns
 from orchestrate.options import EXPRESSION, named, option
 
@@ -21,6 +22,9 @@ class Values(Step, keyword="values"):
 
     def output_names(self) -> Set[str] | None:
         return self.set.keys()
+
+    def made_by(self, output: str) -> Term | None:
+        return self.set[output].tree if output in self.set and not self.on_error else None
 
     def run(self, context: Context) -> Mapping[str, Any]:
         values: dict[str, Any] = {}

@@ -75,12 +75,12 @@ def test_a_comma_separated_file_has_a_decimal_point(first_sent):
     assert first_sent(NEITHER.replace(";", ","), IN_A_BLOCK) == 1.2
 
 
-@pytest.mark.parametrize(("locale", "total"), [({}, None), ({"locale": "de_DE"}, "1207.25")])
-def test_it_stays_in_doubt_after_its_loop(write, locale, total):
+@pytest.mark.parametrize("locale", [{}, {"locale": "de_DE"}])
+def test_it_keeps_its_column_after_its_loop(write, locale):
     loop = o.Loop("L", items="inputs.source.iterator()", aggregate={"all": {"list": "item.amount"}})
     outputs = {"total": "data.L.all.sum().toString()"}
     flow = o.Flow("f", inputs={"source": {"type": "file"}}, steps=[loop], outputs=outputs, **locale)
-    assert flow.run({"source": write("pay.csv", COMMAS)}).outputs.get("total") == total
+    assert flow.run({"source": write("pay.csv", COMMAS)}).outputs.get("total") == "1207.25"
 
 
 def test_a_later_loop_over_gathered_texts_does_not_read_them_alone(write):

@@ -75,7 +75,7 @@ class Dispatch:
         self.lines = PassLines()
         self.stopped_early = False  # By the loop's own condition, which is no failure.
         self._control = context.session.control
-        self._preparation = Preparation(loop, context)
+        self.preparation = Preparation(loop, context)
         self._failures = _Failures(loop, context.address)
         self._began = context.session.clock.time()
         self._holds_in_blocks = False
@@ -106,24 +106,24 @@ class Dispatch:
         only_shows = (
             session.mode == "plan" and session.outbox.chosen and are_all_held(self.loop, self.context)
         )
-        with session.outbox.drafting() if self._preparation.runs_as_cut or only_shows else nullcontext():
+        with session.outbox.drafting() if self.preparation.runs_as_cut or only_shows else nullcontext():
             try:
                 self._run()
             finally:
-                self._preparation.note_conventions()
+                self.preparation.note_conventions()
 
     def _run(self) -> None:
-        with closing(self._preparation.blocks()) as blocks, closing(self._in_flight):
+        with closing(self.preparation.blocks()) as blocks, closing(self._in_flight):
             if not self.loop.has_work and not self.loop.stream:
                 return
-            context = self.context.but(scope=self._preparation.scope_of_passes()).within(self.loop.timeout)
-            if are_all_held(self.loop, context) and self._preparation.is_in_blocks():
+            context = self.context.but(scope=self.preparation.scope_of_passes()).within(self.loop.timeout)
+            if are_all_held(self.loop, context) and self.preparation.is_in_blocks():
                 self._holds_in_blocks = self._works_in_blocks = True
                 self._in_flight.one_at_a_time()
                 context = context.but(held_calls={})
             with self._raising_later():
                 self._start_each(self._to_run(blocks, context), context)
-                if self._preparation.runs_as_cut:  # After a stop too, the rest is counted and checked.
+                if self.preparation.runs_as_cut:  # After a stop too, the rest is counted and checked.
                     deque(blocks, maxlen=0)
             while self._in_flight.numbers:
                 with self._raising_later():
@@ -148,12 +148,12 @@ class Dispatch:
 
     @property
     def _tally(self) -> Tally:
-        return self._preparation.entry.tally or Tally()
+        return self.preparation.entry.tally or Tally()
 
     @property
     def _total(self) -> int | None:
         """How many batches there are; None while a source that streams has more to give."""
-        return self._tally.batches if self._preparation.entry.complete else None
+        return self._tally.batches if self.preparation.entry.complete else None
 
     @property
     def _unstarted(self) -> int | None:
@@ -176,7 +176,7 @@ class Dispatch:
             self.context.effects.tell("working", self.loop.name, self._started, self._total)
 
     def _note_computed(self) -> None:
-        entry = self._preparation.entry
+        entry = self.preparation.entry
         if self._works_in_blocks and self.lines.count > entry.computed and not self.context.effects.are_held:
             entry.computed = self.lines.count
             self.context.effects.record(entry)

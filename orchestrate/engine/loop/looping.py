@@ -13,6 +13,7 @@ from orchestrate.engine.loop.dispatch import Dispatch
 from orchestrate.engine.loop.model import LoopModel
 from orchestrate.engine.outputs import HELD, NeedsResult, as_far_as_known
 from orchestrate.engine.preflight import preflighted
+from orchestrate.expressions.origins import Place
 
 
 class Looping(LoopModel):
@@ -81,5 +82,9 @@ class Looping(LoopModel):
                 raise NeedsResult
             return dispatch.summary()
 
-        aggregates = {name: partial(dispatch.aggregates.result, name) for name in self.aggregate}
+        def gathered(name: str) -> Any:
+            copying = self.copying(Place(dispatch.preparation.origin_of_passes))
+            return self.aggregate[name].traced(dispatch.aggregates.result(name), copying)
+
+        aggregates = {name: partial(gathered, name) for name in self.aggregate}
         return {"summary": summary, "didStopEarly": lambda: dispatch.stopped_early, **aggregates}

@@ -15,6 +15,10 @@ from orchestrate.data import Field, Needs, Source
 from orchestrate.engine.context import Context
 from orchestrate.engine.step import STEPS, Handler, Step
 from orchestrate.expressions import Scope, Usage, usage_of
+from orchestrate.expressions.copies import Names
+from orchestrate.expressions.copying import Copying
+from orchestrate.expressions.evaluation import Term
+from orchestrate.expressions.origins import Place
 from orchestrate.expressions.passes import Subjects
 from orchestrate.expressions.stateless import fields_named_in, only_fields_of
 from orchestrate.options import (
@@ -62,6 +66,7 @@ class LoopModel(Step):
 
     repeats = True
     carries_records = True  # False where a pass is a branch or a turn, not data.
+    record_chains: tuple[Names, ...] = ()  # The chains of names by which a pass reads its records.
 
     steps = option(STEPS, "The body, which runs once for each pass.", [], per="pass")
     aggregate = option(named(nested(Aggregation)), "What to gather from the passes, by output name.", {})
@@ -158,6 +163,15 @@ class LoopModel(Step):
     def goes_on(self, context: Context, reduced: Mapping[str, Any] | None) -> bool:
         """Whether to start another pass. `reduced` is None while an aggregate waits for a held write."""
         return True
+
+    def copying(self, place: Place) -> Copying:
+        """What its passes only copy from their records, which come from this place."""
+
+        def term_of(path: Names) -> Term | None:
+            steps = (step for step in self.steps if len(path) == 3 and path[:2] == ("data", step.name))
+            return next((step.made_by(path[2]) for step in steps), None)
+
+        return Copying(place, self.name, self.record_chains, term_of)
 
     def pass_name(self, number: int) -> str:
         return f"batch {number}"

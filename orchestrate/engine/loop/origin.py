@@ -13,18 +13,18 @@ from orchestrate.expressions.origins import Origin, Origins, Place
 
 def outer_place(origins: Origins, source: Source) -> Place | None:
     """Where an inner loop's records come from, if all are an outer loop's, or parts of those, unchanged."""
-    if not (origins.batches and source.is_repeatable):
+    if not source.is_repeatable:
         return None
     if isinstance(array := getattr(source, "document", None), Record) and array.content.startswith(b"["):
         return origins.place_of(array, {}) if getattr(source, "path", None) in (None, "$[*]") else None
     records = [record for chunk in source.again(Needs(records=True)) for record in chunk.records()]
-    places = {origins.place_of(record, {}) if type(record) is not dict else None for record in records}
+    places = {origins.place_of(record, {}) for record in records}
     if len(places) == 1 and None not in places:
         return places.pop()
     with suppress(EvaluationError):
         ours = set(map(to_json, records))
         for batch, origin, _ in reversed(origins.batches):
-            if batch.has_items and ours.issubset(map(to_json, batch.records)):
+            if batch.has_items and ours <= batch.contents:
                 return Place(origin)
     return None
 

@@ -165,7 +165,11 @@ class BatchRun:
         if names:
             context = context.but(scope=context.scope.replace(origins=origins.in_pass(batch)))
         if "item" in names:
-            Place(origins.loops[-1]).given([names["item"], outputs["item"]])
+            place = Place(origins.loops[-1])
+            place.given([names["item"], outputs["item"]])
+            if type(names["item"]) is str:
+                names = {"item": place.traced((), names["item"])}
+                outputs = {**outputs, **names}
         if len(self.values.reduced) < len(loop.reducing):  # One of them waits for a held write.
             outputs = Outputs(outputs, NeedsResult())
         return context.publishing(loop.name, outputs, **names)

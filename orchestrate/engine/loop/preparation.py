@@ -18,6 +18,7 @@ from orchestrate.batching.origin import key_fields, origin_of
 from orchestrate.batching.rules import per_record
 from orchestrate.batching.sift import FILTERED
 from orchestrate.data import Document, Layout, Source, encode, source_of
+from orchestrate.data.objects import ValuesSource
 from orchestrate.engine.calls.carrying import taken_up_by
 from orchestrate.engine.context import Context
 from orchestrate.engine.control import Cached
@@ -28,7 +29,7 @@ from orchestrate.engine.loop.origin import in_the_spool, outer_place
 from orchestrate.engine.sequence import placed
 from orchestrate.errors import InputError, OrchestrateError
 from orchestrate.expressions import Expression, Scope, usage_of
-from orchestrate.expressions.origins import Origin
+from orchestrate.expressions.origins import Origin, can_be_told
 from orchestrate.ledger.entries import AsideEntry, BatchEntry, Changes, LeftOutEntry, LoopEntry, WriteEntry
 from orchestrate.ledger.journal import stored_pages
 from orchestrate.ledger.layouts import FileLayouts, StreamedLayout, keep_layout, kept_layout
@@ -94,6 +95,12 @@ def _may_run_as_cut(loop: LoopModel, source: Source, context: Context) -> bool:
     return loop.has_quiet_passes and not (loop.stream or loop.rules().skip_invalid or needs_the_total)
 
 
+def _is_over_gathered_records(loop: LoopModel, source: Source) -> bool:
+    values = source.at_hand() if isinstance(source, ValuesSource) and source.is_repeatable else None
+    are_records = can_be_told(next(iter(values or ()), None))
+    return are_records and usage_of([getattr(loop, "items", None)]).reads("data")
+
+
 class Preparation:
     def __init__(self, loop: LoopModel, context: Context) -> None:
         self.loop, self.context = loop, context
@@ -103,6 +110,8 @@ class Preparation:
         outer = partial(outer_place, context.scope.origins, self._source)
         watched_as = self.address if context.current is None else ""
         self._origin = origin_of(loop.rules(), context.scope, self._source, watched_as, outer)
+        if self._origin.find_outer and watched_as:  # Found now, as this loop gives the records its own place.
+            self._origin.outer = outer() if _is_over_gathered_records(loop, self._source) else None
         self.runs_as_cut = _may_run_as_cut(loop, self._source, context)
         self.is_spooled = context.session.flow.may_write or not self.runs_as_cut
         self.entry = self._opened()
@@ -117,12 +126,10 @@ class Preparation:
         scope = self.context.scope
         locale = self.loop.rules().locale or scope.locale
         keys = key_fields(self.loop.rules(), self.loop.name)
-        return scope.replace(
-            origins=scope.origins.in_loop(self._origin_of_passes, scope.locale, locale, keys)
-        )
+        return scope.replace(origins=scope.origins.in_loop(self.origin_of_passes, scope.locale, locale, keys))
 
     @cached_property
-    def _origin_of_passes(self) -> Origin:
+    def origin_of_passes(self) -> Origin:
         rules = self.loop.rules()
         is_made_once = rules.map or not (rules.join or self._source.is_repeatable)
         is_whole = self.is_spooled and not (self.loop.stream or self.runs_as_cut)
@@ -136,7 +143,7 @@ class Preparation:
 
     def note_conventions(self) -> None:
         """Leave what has been found in the columns for the reject files."""
-        said = self._origin_of_passes.said()
+        said = self.origin_of_passes.said()
         layout = kept_layout(self.journal, self.address) if said else None
         if layout and not said.items() <= layout.conventions.items():
             keep_layout(self.journal, self.address, replace(layout, conventions=layout.conventions | said))

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from orchestrate.connectors.redaction import MASK
 from orchestrate.data import Document, Files, Source
+from orchestrate.data.row import untraced
 from orchestrate.engine.calls.jobs import read_pending_imports
 from orchestrate.engine.context import Context, Gathered
 from orchestrate.engine.control import Cached, Control, Halted, Paused, Session
@@ -126,7 +127,7 @@ def _worked_out(value: Any) -> Any:
         return {name: _worked_out(member) for name, member in value.items()}
     if isinstance(value, list | Source | Documents):
         return [_worked_out(member) for member in value]
-    return value
+    return untraced(value)
 
 
 def _finish(session: Session, hashes: Hashes | None) -> Summary:

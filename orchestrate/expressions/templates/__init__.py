@@ -73,8 +73,9 @@ class TextTemplate(Program):
         """
         return self._layout(format).is_safe and not self._took_markup
 
-    def render(self, scope: Scope, format: str) -> str:
-        text = self._render(self._layout(format, scope.dialect.escapes).parts, scope)
+    def render(self, scope: Scope, format: str, written: list[Any] | None = None) -> str:
+        """Its own texts and its holes' values are added to `written`, in order."""
+        text = self._render(self._layout(format, scope.dialect.escapes).parts, scope, written)
         try:
             return checked_url(text) if format == "url" else text
         except EvaluationError as error:
@@ -87,24 +88,28 @@ class TextTemplate(Program):
     def render_columns(self, columns: Columns, format: str) -> list[Any]:
         return self._columns(self._layout(format, columns.scope.dialect.escapes).parts, columns)
 
-    def _render(self, parts: list[Placed], scope: Scope) -> str:
-        return "".join([self._text(part, scope) for part in parts])
+    def _render(self, parts: list[Placed], scope: Scope, written: list[Any] | None) -> str:
+        return "".join([self._text(part, scope, written) for part in parts])
 
-    def _text(self, part: Placed, scope: Scope) -> str:
+    def _text(self, part: Placed, scope: Scope, written: list[Any] | None = None) -> str:
         node, escaper, bodies = part
         if isinstance(node, Text):
+            if written is not None:
+                written.append(node.text)
             return node.text
         if isinstance(node, With):
-            return self._render(bodies[0], node.inner_scope(scope))
+            return self._render(bodies[0], node.inner_scope(scope), written)
         value = partial(self.value_of, node.parts[0], scope)
         if isinstance(node, Each):
             scopes = (scope.child(**{node.keys[0]: member}) for member in value(_members, "#each"))
-            return "".join(self._render(bodies[0], inner) for inner in scopes)
+            return "".join(self._render(bodies[0], inner, written) for inner in scopes)
         if isinstance(node, If):
-            return self._render(bodies[0 if value(condition) else 1], scope)
-        return str(value(partial(self._write, escaper)))
+            return self._render(bodies[0 if value(condition) else 1], scope, written)
+        return str(value(partial(self._write, escaper, written=written)))
 
-    def _write(self, escaper: Escaper, value: Any) -> str:
+    def _write(self, escaper: Escaper, value: Any, written: list[Any] | None = None) -> str:
+        if written is not None:
+            written.append(value)
         if type(value) is not str and escaper.is_markup(value):
             self._took_markup = True
         if isinstance(value, bytes) and callable(self.source):
