@@ -4,10 +4,9 @@ import re
 from datetime import date, timedelta
 from functools import cache
 
+from orchestrate.connectors.workday.references import ALPHA_2, ALPHA_3
 from orchestrate.sandbox.soap import Element, leaf, reference, wd
 
-ALPHA_2 = "ISO_3166-1_Alpha-2_Code"
-ALPHA_3 = "ISO_3166-1_Alpha-3_Code"
 EMAIL = re.compile(r"[^@\s,;<>]+@[^@\s,;<>.]+(\.[^@\s,;<>.]+)+")
 FIRST_NAMES = ("Amara", "Bjørn", "Chen", "Dalia", "Émile", "Farah", "Goran", "Hana", "Iker", "Jun", "Kofi")
 LAST_NAMES = ("Abara", "Brandt", "Costa", "Dubois", "Eze", "Fujita", "García", "Haddad", "Ivanov", "O'Neil")

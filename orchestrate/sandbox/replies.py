@@ -112,9 +112,7 @@ class Mould:
 
     @cached_property
     def _is_needed(self) -> bool:
-        """Whether the element around it cannot do without it."""
-        steps = (*self.node.ancestors[len(self.node.holder.ancestors) + 1 :], self.node)
-        return all(step.required and step.kind != "choice" for step in steps)
+        return self.node.is_needed
 
     def _renamed(self, member: Mould, found: Mapping[str, list[Element]]) -> list[Element]:
         """A write may call a reference otherwise: the one that has no place here, and an ID of its type."""

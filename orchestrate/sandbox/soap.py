@@ -9,7 +9,7 @@ from typing import TypeAlias, TypeVar
 
 from lxml import etree
 
-from orchestrate.connectors.soap.envelopes import XML_TYPE
+from orchestrate.connectors.soap.envelopes import WSSE, XML_TYPE
 from orchestrate.connectors.workday.conventions import NAMESPACE
 from orchestrate.data.soap import NAMESPACES
 from orchestrate.sandbox.wire import ErrorReply, Outgoing
@@ -21,7 +21,6 @@ WORKDAY = NAMESPACE
 ENVELOPE, ENVELOPE_1_2 = NAMESPACES["1.1"], NAMESPACES["1.2"]
 WD = f"{{{WORKDAY}}}"
 ENV = f"{{{ENVELOPE}}}"
-WSSE = "{http://docs.oasis-open.org/wss/2004/01/oasis-200401-wss-wssecurity-secext-1.0.xsd}"
 DEFAULT_PAGE_SIZE = 100
 _TYPE = f"{WD}type"
 
@@ -50,10 +49,10 @@ class Envelope:
         self.payload = _bytes_inside(body, data)
 
     def login(self) -> tuple[str, str] | None:
-        token = self._root.find(f"{ENV}Header/{WSSE}Security/{WSSE}UsernameToken")
+        token = self._root.find(f"{ENV}Header/Security/UsernameToken", names := {"": WSSE})
         if token is None:
             return None
-        return token.findtext(WSSE + "Username", ""), token.findtext(WSSE + "Password", "")
+        return token.findtext("Username", "", names), token.findtext("Password", "", names)
 
 
 def _operation_of(request: Element) -> str:

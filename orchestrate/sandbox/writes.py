@@ -12,8 +12,8 @@ from msgspec import Struct
 from orchestrate.connectors.soap.envelopes import SchemaMember
 from orchestrate.connectors.soap.schema import SchemaNode
 from orchestrate.connectors.workday.ids import UNNAMED_IDS, referred_ids, subject_of
-from orchestrate.connectors.workday.references import id_of, id_types
-from orchestrate.connectors.workday.shapes import import_data
+from orchestrate.connectors.workday.references import PEOPLE, id_of, id_types
+from orchestrate.connectors.workday.shapes import LINES, import_data
 from orchestrate.data import local_name
 from orchestrate.sandbox.imports import ProcessMessage, ProcessResult
 from orchestrate.sandbox.rules import KindRules, Objection
@@ -35,7 +35,6 @@ _DEEPER_IDS = {
     "Contract_Contingent_Worker": "Contract_Contingent_Worker_Event_Data/Contingent_Worker_ID",
 }
 _CHANGES = re.compile(r"(Change|Maintain|Update|Edit|Manage)_")
-_PEOPLE = ("Person_Reference", "Worker_Reference", "Employee_Reference")
 
 
 def id_paths(kind: str) -> list[str]:
@@ -111,7 +110,7 @@ class RecordShape:
         if self.id_path:
             return None
         found = data.itersiblings(WD + self._subject.name, preceding=True) if self._subject else iter(())
-        people = data.iterchildren(*(WD + name for name in _PEOPLE)) if _CHANGES.match(self.kind) else ()
+        people = data.iterchildren(*(WD + name for name in PEOPLE)) if _CHANGES.match(self.kind) else ()
         return next((key for key in map(identifier, (*found, *people)) if key[1]), None)
 
 
@@ -288,7 +287,7 @@ def _at_its_line(objection: Objection) -> ProcessMessage:
     """A message about a document has a line if it is about one of the lines."""
     parts = () if objection.element is None else (objection.element, *objection.element.iterancestors())
     for part in parts:
-        if re.search(r"_Line\w*_Data$|_Replacement_Data$", str(part.tag)) and "Address" not in str(part.tag):
+        if LINES.search(str(part.tag)):
             return ProcessMessage(objection.text, _place_of(part), text(part, "Line_Order"))
     return ProcessMessage(objection.text)
 

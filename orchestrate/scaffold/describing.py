@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from orchestrate.connectors.soap.schema import SchemaNode
 from orchestrate.connectors.workday.conventions import NAMESPACE
-from orchestrate.connectors.workday.references import id_of, id_types, stem, type_attribute
+from orchestrate.connectors.workday.references import id_of, id_types, is_a_block, stem, type_attribute
 from orchestrate.data.row import loosely
 from orchestrate.data.tables.eib import KEY
 from orchestrate.data.tables.margins import HEAD_LABELS
@@ -139,7 +139,7 @@ def _is_usable(node: SchemaNode) -> bool:
 def _part_of(node: SchemaNode, record: SchemaNode) -> SchemaNode | None:
     """The outermost element that repeats inside a record, other than the one that holds all its data."""
     below = node.path[len(record.path) : -1] if record.holds(node) else ()
-    blocks = (step for step in below if step.repeats and step.base is None and not id_of(step))
+    blocks = (step for step in below if step.repeats and is_a_block(step))
     return next((step for step in blocks if step.name != f"{record.name}_Data"), None)
 
 

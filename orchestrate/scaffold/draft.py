@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from orchestrate.connectors import Wsdl
 from orchestrate.connectors.soap.schema import SchemaNode
 from orchestrate.connectors.workday.conventions import NAMESPACE, RECEIPT
-from orchestrate.connectors.workday.references import id_of, is_for_updates, own_id
+from orchestrate.connectors.workday.references import PEOPLE, id_of, is_for_updates, own_id
 from orchestrate.data import Document
 from orchestrate.data.row import loosely
 from orchestrate.data.tables.nested import ROWS
@@ -27,7 +27,6 @@ _LOOKUPS = {
     ("Import_Applicant", "Applicant_ID"): "applicants",
     ("Import_Accounting_Journal", "Accounting_Journal_ID"): "journals",
 }
-_SUBJECTS = ("Worker_Reference", "Employee_Reference", "Person_Reference")
 _LINE_WORDS = IDENTIFIERS | {"journal", "line", "order"}
 
 
@@ -118,7 +117,7 @@ class Draft:
         def rank(column: Column) -> tuple[bool, ...]:
             node = nodes.get(column.label)
             is_an_id = not (IDENTIFIERS.isdisjoint(meaning(column.label)) or column.is_a_link)
-            is_the_subject = node and node.name in _SUBJECTS
+            is_the_subject = node and node.name in PEOPLE
             return (
                 column is not self.shape.key or column.is_a_link,
                 not is_an_id,

@@ -8,7 +8,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from orchestrate.connectors.soap.schema import SchemaNode
-from orchestrate.connectors.workday.references import id_of, stem, type_attribute
+from orchestrate.connectors.workday.references import id_of, is_a_block, stem, type_attribute
 from orchestrate.mapping.outline import path_of, shallowest_first
 from orchestrate.scaffold import workday
 from orchestrate.scaffold.likeness import (
@@ -172,7 +172,7 @@ class Matching:
 
     def _the_only_list(self) -> SchemaNode | None:
         """The one part that repeats, if every request needs it beside a record's own fields."""
-        lists = [n for n in self._nodes if n.name and n.repeats and n.base is None and not id_of(n)]
+        lists = [n for n in self._nodes if n.name and n.repeats and is_a_block(n)]
         if len(lists) != 1 or lists[0] not in self.essential or lists[0].holder is self._root:
             return None
         return lists[0] if any(member in self._slots for member in lists[0].holder.members) else None
@@ -505,17 +505,16 @@ def _could_be(nodes: list[SchemaNode]) -> str:
 def _essential(node: SchemaNode) -> Iterator[SchemaNode]:
     """Give the elements that every request has."""
     yield node
-    blocks = [child for child in node.elements if child.base is None and not id_of(child)]
+    blocks = [child for child in node.elements if is_a_block(child)]
     data = [block for block in blocks if block.name != "Business_Process_Parameters"]
     is_only = len(data) == 1 and (node.parent is None or all(e.base is None for e in node.elements))
     for block in data:
-        below = (*block.ancestors[len(node.ancestors) + 1 :], block)
-        if (is_only or all(n.required and n.kind != "choice" for n in below)) and not block.is_recursive:
+        if (is_only or block.is_needed) and not block.is_recursive:
             yield from _essential(block)
 
 
 def _takes_a_value(node: SchemaNode) -> bool:
-    return node.fixed is None and not type_attribute(node) and (node.base is not None or bool(id_of(node)))
+    return node.fixed is None and not type_attribute(node) and not is_a_block(node)
 
 
 def _name(column: Column) -> str:

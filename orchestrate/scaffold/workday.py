@@ -7,10 +7,9 @@ from functools import lru_cache
 
 from orchestrate.connectors.soap.schema import SchemaNode
 from orchestrate.connectors.workday.conventions import NAMESPACE
-from orchestrate.connectors.workday.references import id_of, id_types, is_for_updates, stem
+from orchestrate.connectors.workday.references import ALPHA_2, ALPHA_3, id_of, id_types, is_for_updates, stem
 from orchestrate.scaffold.words import meaning, spellings, squashed
 
-ALPHA_2, ALPHA_3 = "ISO_3166-1_Alpha-2_Code", "ISO_3166-1_Alpha-3_Code"
 USAGE_TYPE = "Usage_Data/Type_Data/Type_Reference"
 USAGES = {"home": "HOME", "personal": "HOME", "work": "WORK", "office": "WORK", "mobile": "", "business": ""}
 # What a sheet gives of an address, an email or a phone without saying that it is one's.

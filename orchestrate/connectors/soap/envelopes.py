@@ -20,7 +20,7 @@ from orchestrate.expressions.escaping import XML_DECLARATION, XmlText
 
 XML_TYPE = "text/xml; charset=utf-8"
 _OASIS = "http://docs.oasis-open.org/wss/2004/01/oasis-200401-wss"
-_WSSE = f"{_OASIS}-wssecurity-secext-1.0.xsd"
+WSSE = f"{_OASIS}-wssecurity-secext-1.0.xsd"
 _USUAL_OPENING, _SMALL = 2000, 20_000  # Bytes.
 _START_TAG = lazy.pattern(rb"""<([^\s/>]+)(?:[^>"']|"[^"]*"|'[^']*')*?(/?)>""")
 _PLAIN_VALUE = lazy.pattern(rb'(\s(?!xmlns)[\w.-]+=")([^"]*)')
@@ -112,7 +112,7 @@ def _opening(body: bytes) -> Opening:
             raise _SeenEnough
         elif len(open_tags) == 1:
             opening.offsets[local_name(tag)] = parser.CurrentByteIndex
-        opening.has_security |= tag == f"{{{_WSSE}}}Security"
+        opening.has_security |= tag == f"{{{WSSE}}}Security"
         open_tags.append(local_name(tag))
 
     parser.StartElementHandler = start
@@ -161,7 +161,7 @@ def escaped(text: str) -> str:
 
 def username_token(username: str, password: str) -> bytes:
     return (
-        f'<wsse:Security xmlns:wsse="{_WSSE}"><wsse:UsernameToken>'
+        f'<wsse:Security xmlns:wsse="{WSSE}"><wsse:UsernameToken>'
         f"<wsse:Username>{escaped(username)}</wsse:Username>"
         f'<wsse:Password Type="{_OASIS}-username-token-profile-1.0#PasswordText">'
         f"{escaped(password)}</wsse:Password></wsse:UsernameToken></wsse:Security>"

@@ -53,6 +53,12 @@ class SchemaNode:
         return self.path[-2] if len(self.path) > 1 else self
 
     @property
+    def is_needed(self) -> bool:
+        """Whether the element around it cannot do without it: it is required, and in no choice."""
+        steps = (*self.ancestors[len(self.holder.ancestors) + 1 :], self)
+        return all(step.required and step.kind != "choice" for step in steps)
+
+    @property
     def members(self) -> list[SchemaNode]:
         """Its attributes and elements, through any sequences and choices."""
         return [member for child in self.children for member in ([child] if child.name else child.members)]

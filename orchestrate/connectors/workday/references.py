@@ -7,6 +7,9 @@ import re
 from orchestrate.connectors.soap.schema import SchemaNode
 from orchestrate.connectors.workday.conventions import NAMESPACE
 
+ALPHA_2, ALPHA_3 = "ISO_3166-1_Alpha-2_Code", "ISO_3166-1_Alpha-3_Code"
+PEOPLE = ("Person_Reference", "Worker_Reference", "Employee_Reference")  # Whom a request may be about.
+
 
 def data_subject(name: str) -> str:
     """What a data element is about: Applicant_High_Volume_Data gives Applicant."""
@@ -29,6 +32,11 @@ def id_of(reference: SchemaNode) -> SchemaNode | None:
     """If the node is a reference, its `ID`."""
     elements = reference.elements if reference.namespace == NAMESPACE and reference.base is None else []
     return elements[0] if len(elements) == 1 and type_attribute(elements[0]) else None
+
+
+def is_a_block(node: SchemaNode) -> bool:
+    """Whether it holds fields, and is neither a value nor a reference."""
+    return node.base is None and not id_of(node)
 
 
 def id_types(reference: SchemaNode) -> list[str]:

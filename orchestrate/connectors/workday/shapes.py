@@ -17,7 +17,7 @@ from orchestrate.data import Element, local_name
 # A receipt's details, so they are stored.
 RECORDS, DOCUMENT, OTHER = "records", "document", "other"
 
-_LINES = lazy.pattern(r"(?<!Address)_Lines?(_Replacement)?_Data$|_Replacement_Data$")
+LINES = lazy.pattern(r"(?<!Address)_Lines?(_Replacement)?_Data$|_Replacement_Data$")
 _KNOWN_TO_TAKE_SUBMIT = lazy.pattern(
     r"(Import|Submit)_(Accounting_Journal|Ad_hoc_Bank_Transaction|Supplier_Invoice|Budget|Budget_Amendment"
     r"|Position_Budget|Headcount_Plan)(_High_Volume)?_Request"
@@ -88,7 +88,7 @@ def _members_seen(payload: Element) -> list[SchemaMember]:
     for tag, count in counts.items():
         first = next(payload.iterchildren(tag))
         inside = [local_name(child.tag) for child in first.iterchildren("*")]
-        repeats = count > 1 or not any(map(_LINES.search, inside))
+        repeats = count > 1 or not any(map(LINES.search, inside))
         members.append(
             SchemaMember(local_name(tag), repeats, not inside and bool((first.text or "").strip()))
         )

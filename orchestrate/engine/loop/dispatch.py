@@ -24,7 +24,14 @@ from orchestrate.engine.loop.holding import HeldWrites, are_all_held
 from orchestrate.engine.loop.model import LoopModel
 from orchestrate.engine.loop.passes import BatchRun
 from orchestrate.engine.loop.preparation import Preparation
-from orchestrate.engine.loop.results import Aggregates, BatchResult, LoopTotals, PassLine, PassLines
+from orchestrate.engine.loop.results import (
+    Aggregates,
+    BatchResult,
+    LoopTotals,
+    PassLine,
+    PassLines,
+    to_the_millisecond,
+)
 from orchestrate.engine.preflight import capped
 from orchestrate.engine.step import Step
 from orchestrate.errors import InputError, OrchestrateError, Problem, StepError, counted
@@ -98,7 +105,7 @@ class Dispatch:
 
     def seconds(self) -> Decimal:
         """How long the passes took together, as first measured."""
-        elapsed = Decimal(f"{self.context.session.clock.time() - self._began:.3f}")
+        elapsed = to_the_millisecond(self.context.session.clock.time() - self._began)
         return self.context.remember("seconds", lambda: elapsed)
 
     def run(self) -> None:

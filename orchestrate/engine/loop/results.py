@@ -183,6 +183,10 @@ class Aggregates:
         return result
 
 
+def to_the_millisecond(seconds: float) -> Decimal:
+    return Decimal(f"{seconds:.3f}")
+
+
 class PassLine(NamedTuple):
     number: int
     state: str
@@ -200,7 +204,7 @@ class PassLine(NamedTuple):
 
     @property
     def duration(self) -> Decimal:
-        return Decimal(f"{self.seconds:.3f}")
+        return to_the_millisecond(self.seconds)
 
 
 class PassLines:
