@@ -168,7 +168,7 @@ class _LoopSurvey:
 
     def count_parted(self, left_out: Mapping[int, Cause]) -> int:
         """How many records would go without others of their group."""
-        parted = {self.groups[number] for number in left_out} - {0}
+        parted = {self.groups[number] for number in left_out} - {0} if any(self.groups) else set()
         going = (number for number in compress(count(), self.standings) if number not in left_out)
         return sum(self.groups[number] in parted for number in going) if parted else 0
 

@@ -259,6 +259,14 @@ def test_a_retry_does_not_part_a_group_unasked(feed, cli, loop):
     assert feed.payroll.received == ["b"]
 
 
+def test_a_part_is_noticed_on_a_cluster(feed, cli):
+    after_a_refused_line(feed, cli)
+    feed.refusal(feed.rejects)
+    for options, sent in (({}, []), ({"group_parts": "add"}, ["b"])):
+        feed.flow.run(cluster="local", **options)
+        assert feed.payroll.received == sent
+
+
 def test_a_line_that_the_server_asks_for_again_goes_alone_unless_it_would_replace_its_group(feed):
     def busy_once(request):
         return saying(*("later" if len(request.json) > 1 and at else "ok" for at in range(len(request.json))))
