@@ -190,7 +190,7 @@ class Sifter:
     def _sifted(self, chunk: Chunk, prepared: Prepared) -> Sifted:
         given, left_out, breaks = chunk, list[Any](), 0
         if self._map:
-            chunk = _mapped(chunk, self._map, self.scope, self.name)
+            chunk = mapped_chunk(chunk, self._map, self.scope, self.name)
         selection = Selection(chunk, self.scope, self.name)
         left_out += self._drop_unmatched(selection, chunk)
         if selection and self._filter:
@@ -298,7 +298,7 @@ def _with_an_empty_key(columns: dict[str, list[Any]], faults: Faults) -> list[in
     return [at for at, key in enumerate(zip(*keys, strict=True)) if "" in key and at not in faults]
 
 
-def _mapped(chunk: Chunk, reshape: Expression, scope: Scope, name: str) -> Chunk:
+def mapped_chunk(chunk: Chunk, reshape: Expression, scope: Scope, name: str) -> Chunk:
     given, records = chunk, chunk.records()
     if dict in set(map(type, records)):  # A function may change its record, and give that back.
         copies = [dict(record) if type(record) is dict else record for record in records]
@@ -319,4 +319,4 @@ def mapped_again(rules: Selecting, scope: Scope, name: str, source: Source, term
     usage = usage_of([rules.map])
     if all(map(has_no_order, usage.functions)):
         needs = Needs(records=True, namespaces=scope.namespaces, paths=usage.document_paths())
-        yield from (_mapped(chunk, rules.map, scope, name) for chunk in source.again(needs))
+        yield from (mapped_chunk(chunk, rules.map, scope, name) for chunk in source.again(needs))

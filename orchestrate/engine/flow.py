@@ -17,7 +17,7 @@ from orchestrate.engine.sequence import guarded, run_steps
 from orchestrate.engine.sketch import Sketch
 from orchestrate.engine.step import STEPS, Handler, may_write
 from orchestrate.errors import FlowError, did_you_mean
-from orchestrate.expressions import DIALECTS
+from orchestrate.expressions import DIALECTS, Scope
 from orchestrate.options import (
     ANYTHING,
     EXPRESSION,
@@ -137,16 +137,19 @@ class FlowModel(Options):
         secrets = (value for name, value in names["inputs"].items() if name in context.session.secrets.inputs)
         texts = (str(member).strip() for value in secrets for member in opened(value))
         context.session.clients.learn(*texts, lasting=True)
-        shared = {name: context.scope.names[name] for name in ("tenant", "documents")}
+        scope = self.scope_inside(context.scope, **names)
+        return context.but(flow=self, scope=scope, connections={**context.connections, **self.connections})
+
+    def scope_inside(self, caller: Scope, **names: Any) -> Scope:
+        shared = {name: caller.names[name] for name in ("tenant", "documents")}
         if self.tenant:
             shared["tenant"] = {**shared["tenant"], **self.tenant}
-        scope = context.scope.replace(
+        return caller.replace(
             names={**shared, "data": {}, **names},
             locale=self.locale if "locale" in self.given else "",
             namespaces=self.namespaces,
             dialect=DIALECTS[self.dialect],
         )
-        return context.but(flow=self, scope=scope, connections={**context.connections, **self.connections})
 
     def perform(self, context: Context) -> Mapping[str, Any]:
         """Run the steps, and give the outputs."""

@@ -6,9 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from copy import copy
 from typing import Any
 
-
-class NeedsResult(BaseException):
-    """A value depends on a write that is held back. Not an Exception, so that no user code swallows it."""
+from orchestrate.expressions.scope import NeedsResult as NeedsResult
 
 
 class Held(NeedsResult):

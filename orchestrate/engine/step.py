@@ -12,7 +12,7 @@ from typing import Any, ClassVar, cast
 from orchestrate.engine.context import Context
 from orchestrate.errors import FlowError, did_you_mean
 from orchestrate.expressions import Expression, usage_of
-from orchestrate.expressions.early import Conversion, conversions_in
+from orchestrate.expressions.early import Trial, conversions_in, only_if
 from orchestrate.expressions.evaluation import Term
 from orchestrate.expressions.passes import Passes, StepColumns
 from orchestrate.options import (
@@ -151,7 +151,7 @@ class Step(Options):
         return None
 
     @cached_property
-    def conversions(self) -> list[Conversion]:
+    def conversions(self) -> list[Trial]:
         """Those in its expressions and its steps. A loop has none, unless it can name its records."""
         return [] if self.repeats else list(conversions_of(self))
 
@@ -164,12 +164,13 @@ ON_A_WRITE = Where("on a write", lambda step, _: step.writes)
 AROUND_A_WRITE = Where("where a step inside writes", lambda step, _: step.may_write)
 
 
-def conversions_of(part: Options) -> Iterator[Conversion]:
+def conversions_of(part: Options) -> Iterator[Trial]:
     for _, value in part.parts():
         if isinstance(value, Step):
-            yield from value.conversions
+            yield from conversions_in([value.when.tree] if value.when else [])
+            yield from only_if(value.when.tree if value.when else None, True, value.conversions)
         elif isinstance(value, Options):
-            yield from conversions_of(value)
+            yield from conversions_of(value) if value is not getattr(part, "flow", None) else ()
         else:
             yield from conversions_in(usage_of([value]).trees)
 

@@ -186,6 +186,7 @@ class Conventions:
         is_outer, field = origin is not self.origin, record.field(term)
         if (is_outer or origin.sides) and field and field.kind == "named":
             origin, evidence = Place(self.origin).column(field.parts)
+            is_outer |= origin not in self.origin.sides.values()
             return _Column(evidence, origin, is_outer) if origin.is_repeatable() else None
         if is_outer and origin.is_repeatable() and all(p[0] == "item" for p in usage.paths):
             scope = Scope({}, self._scope.locale, self._scope.namespaces, dialect=self._scope.dialect)

@@ -3,68 +3,132 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from contextlib import suppress
+from typing import Any
 
-from orchestrate.data.row import Cell
-from orchestrate.errors import EvaluationError
-from orchestrate.expressions.evaluation import Binary, Bound, Literal, Term
-from orchestrate.expressions.scope import Scope
-from orchestrate.expressions.templates.parser import Each
+from orchestrate.errors import OrchestrateError
+from orchestrate.expressions.columns import Column, Columns, put
+from orchestrate.expressions.evaluation import Binary, Bound, Choice, ListOf, Literal, Term
+from orchestrate.expressions.scope import NeedsResult, Scope
+from orchestrate.expressions.templates.parser import Each, If
 from orchestrate.expressions.usage import Usage, wanted_as
 from orchestrate.expressions.values import CONVERSIONS
 
 
-class Conversion(NamedTuple):
-    term: Term
-    wanted: str
-    blocks: tuple[Bound, ...]  # Those that it stands in, outermost first.
-    is_in_a_loop: bool = False  # Then only a text with an origin is tried: the loop may settle the others.
+class Trial:
+    """Something to try. Only two readings count: any other error may be in a branch that is never taken."""
+
+    subject: Term  # All that it reads of a record.
+
+    def attempt(self, scope: Scope) -> None:
+        raise NotImplementedError
 
     def refuse_two_readings(self, scope: Scope) -> None:
-        """Any other error may be in a branch that is never taken."""
         try:
-            if not self.blocks:
-                value = self.term.evaluate(scope)
-                if type(value) is Cell or not self.is_in_a_loop:
-                    CONVERSIONS[self.wanted](value, scope)
-                return
-            for inner in _scopes_in(self.blocks[0], scope):
-                self._replace(blocks=self.blocks[1:]).refuse_two_readings(inner)
-        except EvaluationError as error:
-            if error.problems[0].code in ("ambiguous_value", "mixed_column"):
+            self.attempt(scope)
+        except OrchestrateError as error:
+            if has_two_readings(error):
                 raise
 
+    def column(self, columns: Columns) -> Column:
+        """What it comes to for each record, which may be an error."""
+        return columns.for_each_record(self.subject, self.refuse_two_readings)
 
-def conversions_in(nodes: Iterable[Term], blocks: tuple[Bound, ...] = ()) -> Iterator[Conversion]:
+
+def has_two_readings(found: object) -> bool:
+    return isinstance(found, OrchestrateError) and found.problems[0].code in (
+        "ambiguous_value",
+        "mixed_column",
+    )
+
+
+class _Converted(Term):
+    def __init__(self, term: Term, wanted: str) -> None:
+        super().__init__(term)
+        self.wants, self._convert = None if wanted == "Any" else wanted, CONVERSIONS[wanted]
+
+    def apply(self, scope: Scope, /, *values: Any) -> Any:
+        return self._convert(values[0], scope)
+
+
+class Conversion(Trial):
+    def __init__(self, term: Term, wanted: str) -> None:
+        self.subject = _Converted(term, wanted)
+
+    def attempt(self, scope: Scope) -> None:
+        self.subject.evaluate(scope)
+
+    def column(self, columns: Columns) -> Column:
+        return columns.of(self.subject)
+
+
+class _InABlock(Trial):
+    def __init__(self, block: Bound, inner: Trial) -> None:
+        self.subject, self._block, self._inner = block, block, inner
+
+    def attempt(self, scope: Scope) -> None:
+        """An iterator is left alone, as reading it may use it up."""
+        if not isinstance(block := self._block, Each):
+            self._inner.refuse_two_readings(block.inner_scope(scope))
+        elif isinstance(members := block.parts[0].evaluate(scope), list):
+            for each in members:
+                self._inner.refuse_two_readings(scope.child(**{block.keys[0]: each}))
+
+
+class _Conditional(Trial):
+    """It is tried unless its condition is known not to come out as wanted."""
+
+    def __init__(self, test: Term, wanted: bool, inner: Trial) -> None:
+        self.subject, self._test, self._other, self._inner = (
+            ListOf(test, inner.subject),
+            test,
+            not wanted,
+            inner,
+        )
+
+    def attempt(self, scope: Scope) -> None:
+        with suppress(NeedsResult, OrchestrateError):
+            if self._test.evaluate(scope) is self._other:
+                return
+        self._inner.attempt(scope)
+
+    def column(self, columns: Columns) -> Column:
+        column: Column = [None] * columns.count
+        with suppress(NeedsResult):
+            column = list(columns.of(self._test))
+        if reached := [at for at, found in enumerate(column) if found is not self._other]:
+            put(column, reached, self._inner.column(columns.some(reached)))
+        return column
+
+
+def only_if(test: Term | None, wanted: bool, trials: Iterable[Trial]) -> Iterator[Trial]:
+    is_known = test and _has_no_effect(test)
+    return (_Conditional(test, wanted, each) if test and is_known else each for each in trials)
+
+
+def conversions_in(nodes: Iterable[Term]) -> Iterator[Trial]:
     for node in nodes:
         if isinstance(node, Bound):
             *values, body = node.parts
-            yield from conversions_in(values, blocks)
-            yield from conversions_in([body], (*blocks, node)) if all(map(_has_no_effect, values)) else ()
-            continue
-        found = [(part, kind) for at, part in enumerate(node.parts) if (kind := wanted_as(node, at))]
-        for term, kind in found or ([(node, "Any")] if isinstance(node, Binary) else []):
-            if _has_no_effect(term) and not isinstance(term, Literal):
-                yield Conversion(term, kind, blocks)
-        yield from conversions_in(node.parts, blocks)
+            yield from conversions_in(values)
+            if all(map(_has_no_effect, values)):
+                yield from (_InABlock(node, each) for each in conversions_in([body]))
+        elif isinstance(node, Choice | If):
+            yield from conversions_in(node.parts[:1])
+            for arm, wanted in zip(node.parts[1:], (True, False), strict=True):
+                yield from only_if(node.parts[0], wanted, conversions_in([arm]))
+        else:
+            found = [(part, kind) for at, part in enumerate(node.parts) if (kind := wanted_as(node, at))]
+            for term, kind in found or ([(node, "Any")] if isinstance(node, Binary) else []):
+                yield from conversion_of(term, kind)
+            yield from conversions_in(node.parts)
 
 
-def for_each_item(items: Term, conversions: Iterable[Conversion]) -> list[Conversion]:
-    """Those of a loop, as the steps around it can try them."""
-    block = Each(["item"], [items], items)
-    found = conversions if items.path else ()  # A call, such as one that opens a file, is not made.
-    return [each._replace(blocks=(block, *each.blocks), is_in_a_loop=True) for each in found]
+def conversion_of(term: Term, wanted: str) -> list[Trial]:
+    return [Conversion(term, wanted)] if _has_no_effect(term) and not isinstance(term, Literal) else []
 
 
 def _has_no_effect(term: Term) -> bool:
     """Whether it calls no user's function, and reads neither the clock nor chance."""
     usage = Usage(term)
     return not usage.functions and all(call.is_method for call in usage.calls)
-
-
-def _scopes_in(block: Bound, scope: Scope) -> Iterable[Scope]:
-    """An iterator is left alone, as reading it may use it up."""
-    if not isinstance(block, Each):
-        return [block.inner_scope(scope)]
-    members = block.parts[0].evaluate(scope)
-    return (scope.child(**{block.keys[0]: each}) for each in (members if isinstance(members, list) else ()))

@@ -12,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import cached_property, lru_cache, partial
+from itertools import count
 from typing import Any, NamedTuple, TypeGuard, TypeVar
 
 from orchestrate.data import (
@@ -78,6 +79,16 @@ class Origin:
     def is_repeatable(self) -> bool:
         return self.once("repeatable", lambda search: search.is_repeatable())
 
+    def remade(self, key: Hashable, make: Callable[[Chunk], Chunk], part: Names) -> Origin:
+        """That of what a map makes of all these records, or of a part of each."""
+
+        def find(search: Search) -> Origin:
+            origin = Origin(Source, [self])
+            origin._search, origin.sides = search.remade(make, part), {"": self}
+            return origin
+
+        return self.once((key, part), find)
+
     def is_a_copy(self) -> bool:
         return self.once("copy", lambda search: search.is_a_copy())
 
@@ -124,7 +135,15 @@ class Place(NamedTuple):
 
     def given(self, found: T) -> T:
         """Tell some records that they come from here. A plain dict is found in its batch instead."""
-        for record in found if isinstance(found, list) else [found]:
+        records = found if isinstance(found, list) else [found]
+        if (
+            self.origin.find_outer
+            and records
+            and can_be_told(first := records[0])
+            and hasattr(first, "_place")
+        ):
+            _ = first._place and self.origin.outer  # It is found by the places that they have until now.
+        for record in records:
             if can_be_told(record):
                 record._place = self
         return found
@@ -376,5 +395,10 @@ def _column_of(text: str) -> tuple[Origin, Evidence] | None:
 
 
 def _column_in(names: Names, chunk: Chunk) -> list[Any]:
-    """With no names, the records are the texts."""
-    return chunk.column(Field.named(*names)) if names else chunk.records()
+    """With no names, the records are the texts. A list's members are named as a row's cells are."""
+    records = chunk.records() if not names or names[0].startswith("column_") else []
+    if names and set(map(type, records)) == {list}:
+        return [
+            dict(zip(map("column_{}".format, count(1)), each, strict=False)).get(names[0]) for each in records
+        ]
+    return chunk.column(Field.named(*names)) if names else records

@@ -17,6 +17,10 @@ _NOW = partial(datetime.now, UTC)
 _NO_ORIGINS = Origins()
 
 
+class NeedsResult(BaseException):
+    """A value depends on a write that is held back. Not an Exception, so that no user code swallows it."""
+
+
 class ColumnReader(Protocol):
     """Reads the texts of a column by what the whole column shows. Other values stay as they are."""
 

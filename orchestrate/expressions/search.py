@@ -93,6 +93,9 @@ class Search(Shared):
             self.with_notes("".join(names[-1:]) if evidence.held() else "", evidence)
         return dict(columns)
 
+    def remade(self, make: Callable[[Chunk], Chunk], part: Names) -> Search:
+        return Search(lambda: _Remade(self.source, lambda: map(make, self.chunks(_RECORDS, part))))
+
     def kinds(self) -> set[str]:
         """The `Points.usual` of its files, where their first records tell."""
         formats = [(each, each.layout.format) for each in self.source.documents()]
@@ -123,6 +126,15 @@ class Search(Shared):
 
     def said(self) -> dict[str, str]:
         return dict(self._said)
+
+
+class _Remade(Source):
+    def __init__(self, source: Source, chunks: Callable[[], Iterator[Chunk]]) -> None:
+        super().__init__()
+        self._chunks, self.is_repeatable, self.noted = chunks, source.is_repeatable, source.noted
+
+    def chunks(self, needs: Needs) -> Iterator[Chunk]:
+        return self._chunks()
 
 
 def files_of(source: Source) -> Hashable:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Set
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cached_property, partial
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,12 @@ from orchestrate.engine.context import Context, Gathered
 from orchestrate.engine.control import Interruption, Paused
 from orchestrate.engine.flow import FlowModel
 from orchestrate.engine.inputs import bind_inputs
-from orchestrate.engine.outputs import NeedsResult, Outputs, extended, present_in
-from orchestrate.engine.step import AROUND_A_WRITE, Step
+from orchestrate.engine.outputs import NeedsResult, Outputs, as_far_as_known, extended, present_in
+from orchestrate.engine.step import AROUND_A_WRITE, Step, conversions_of
 from orchestrate.errors import FlowError, InputError, OrchestrateError, Problem, StepError
-from orchestrate.expressions import Documents
+from orchestrate.expressions import Documents, Scope, Usage, usage_of
+from orchestrate.expressions.early import Trial
+from orchestrate.expressions.evaluation import ListOf
 from orchestrate.expressions.evidence import needs_its_column
 from orchestrate.expressions.values import as_date, number_by
 from orchestrate.ledger.entries import ChildEntry
@@ -44,6 +47,8 @@ FLOW: Kind[FlowModel | Path] = Kind(
 )
 
 _READ_AS = {"number": number_by, "date": as_date}  # An input's type, which converts a text such as 1.200.
+
+_TRIED = "#tried"  # The flows whose conversions are being tried. One may call itself.
 
 
 class Attachment(Options):
@@ -77,21 +82,58 @@ class RunsFlow(Step):
             raise FlowError(f'pass the flow itself, as in flow=orchestrate.load("{self.flow}").')
         return self.flow
 
+    @cached_property
+    def conversions(self) -> list[Trial]:
+        return [*conversions_of(self), _ChildTrial(self)]
+
+    def given_as(self, name: str, scope: Scope) -> Any:
+        """The value for an input of the child."""
+        value, declared = self.inputs[name].traced(scope), self.loaded.inputs.get(name)
+        wanted = _READ_AS.get(declared.type) if declared else None
+        return (
+            wanted(value, scope) if wanted and isinstance(value, str) and needs_its_column(value) else value
+        )
+
     def entering(self, context: Context, **names: Any) -> Context:
         flow, limit = self.loaded, context.session.flow.max_depth
         if context.depth >= limit:
             cause = f'flows are {limit} deep, which is max_depth. Does "{flow.name}" call itself without end?'
             raise FlowError(cause, code="max_depth")
-        given = {name: value.traced(context.scope) for name, value in self.inputs.items()}
-        for name, value in given.items():
-            wanted = _READ_AS.get(flow.inputs[name].type) if name in flow.inputs else None
-            if wanted and isinstance(value, str) and needs_its_column(value):
-                given[name] = wanted(value, context.scope)
+        given = {name: self.given_as(name, context.scope) for name in self.inputs}
         try:
             inputs = bind_inputs(flow.name, flow.inputs, given, from_a_flow=True)
         except FlowError as error:
             raise InputError(error.problems) from None
         return flow.entered(context.but(depth=context.depth + 1), inputs=inputs, **names)
+
+
+class _ChildTrial(Trial):
+    """A child's conversions, with those of its inputs and documents that wait for no held write."""
+
+    def __init__(self, step: RunsFlow) -> None:
+        self._step, self._documents = step, [each.document for each in getattr(step, "document", ())]
+        self.subject = ListOf(*usage_of([*step.inputs.values(), *self._documents]).trees)
+
+    def attempt(self, scope: Scope) -> None:
+        flow, around = self._step.loaded, scope.names.get(_TRIED, ())
+        if flow in around or Usage(self.subject).functions:
+            return
+        inputs = as_far_as_known({name: partial(self._input, name, scope) for name in flow.inputs})
+        names: dict[str, Any] = {"inputs": inputs, _TRIED: (*around, flow)}
+        with suppress(NeedsResult):
+            if documents := [as_document(each.evaluate(scope)) for each in self._documents]:
+                names |= {"documents": Documents(documents), "document": documents[0]}
+        inside = flow.scope_inside(scope, **names).replace(conventions=None)
+        for trial in conversions_of(flow):
+            with suppress(NeedsResult):
+                trial.refuse_two_readings(inside)
+
+    def _input(self, name: str, scope: Scope) -> Any:
+        declared = self._step.loaded.inputs[name]
+        with suppress(ValueError):
+            if name in self._step.inputs:
+                return declared.value_of(self._step.given_as(name, scope), True)
+        raise NeedsResult
 
 
 class Call(RunsFlow, keyword="call"):

@@ -18,10 +18,11 @@ from orchestrate.engine.loop.dispatch import Dispatch
 from orchestrate.engine.loop.looping import Looping
 from orchestrate.engine.loop.one_value import reads_one_value
 from orchestrate.engine.loop.preparation import cutter_for
+from orchestrate.engine.loop.trial import LoopTrial
 from orchestrate.engine.outputs import extended
 from orchestrate.engine.step import AROUND_A_WRITE, Step, conversions_of
 from orchestrate.expressions import Expression, usage_of
-from orchestrate.expressions.early import Conversion, for_each_item
+from orchestrate.expressions.early import Trial, conversion_of
 from orchestrate.expressions.stateless import has_no_order
 from orchestrate.ledger.entries import LoopEntry
 from orchestrate.options import EXPRESSION, FLAG, Where, choice, everything_in, nested, option
@@ -92,12 +93,13 @@ class OverRecords(Looping):
                 yield f"{name} looks before anything is sent, so it cannot stream. Keep one."
 
     @cached_property
-    def conversions(self) -> list[Conversion]:
-        """There are none if it changes its records, or has its own way with an ambiguous one."""
+    def conversions(self) -> list[Trial]:
         rules = self.rules()
-        if rules.map or rules.join or rules.locale or rules.skip_invalid:
-            return []
-        return for_each_item(self.items.tree, conversions_of(self))
+        totals = rules.totals.values() if isinstance(rules, Batching) else ()
+        amounts = [rules.sum, *totals, *(each for rule in self.aggregate.values() for each in rule.amounts)]
+        trials = [trial for each in amounts if each for trial in conversion_of(each.tree, "Number")]
+        trials += conversions_of(self)
+        return [LoopTrial(self.name, self.items, rules, trials)] if trials and not self.stream else []
 
     def source(self, context: Context) -> Source:
         return source_of(self.items.traced(context.scope))

@@ -108,10 +108,11 @@ class Preparation:
         self.address = context.address
         self._source = loop.source(context)
         outer = partial(outer_place, context.scope.origins, self._source)
+        may_be_outer = bool(context.scope.origins.batches) or _is_over_gathered_records(loop, self._source)
         watched_as = self.address if context.current is None else ""
-        self._origin = origin_of(loop.rules(), context.scope, self._source, watched_as, outer)
-        if self._origin.find_outer and watched_as:  # Found now, as this loop gives the records its own place.
-            self._origin.outer = outer() if _is_over_gathered_records(loop, self._source) else None
+        self._origin = origin_of(
+            loop.rules(), context.scope, self._source, watched_as, outer if may_be_outer else None
+        )
         self.runs_as_cut = _may_run_as_cut(loop, self._source, context)
         self.is_spooled = context.session.flow.may_write or not self.runs_as_cut
         self.entry = self._opened()
@@ -133,6 +134,7 @@ class Preparation:
         rules = self.loop.rules()
         is_made_once = rules.map or not (rules.join or self._source.is_repeatable)
         is_whole = self.is_spooled and not (self.loop.stream or self.runs_as_cut)
+        is_whole = is_whole and not (is_made_once and self._origin.outer)
         return in_the_spool(self._origin, self._with_layouts) if is_made_once and is_whole else self._origin
 
     def _with_layouts(self) -> Iterator[tuple[Batch, Layout]]:
