@@ -41,7 +41,7 @@ _WHY_ABSENT = {
 }
 
 
-class Frame(msgspec.Struct, frozen=True, array_like=True):
+class Frame(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """All of a body but its records."""
 
     format: str = ""
@@ -57,6 +57,11 @@ class Frame(msgspec.Struct, frozen=True, array_like=True):
         parts[0] = self.header + parts[0]
         parts[-1] += self.footer
         return self.separator.join(parts)
+
+    def document(self, fragments: Iterable[bytes]) -> Document:
+        if self.format == "csv" and not self.header:
+            return Document(self.around(fragments), "csv", header=False)
+        return Document(self.around(fragments), self.format or "text")
 
 
 class JoinedRecord(dict[str, Any]):
@@ -259,9 +264,7 @@ class Batch(msgspec.Struct, eq=False, dict=True):
 
     @property
     def document(self) -> Document:
-        if self.format == "csv" and not self.header:
-            return Document(self.body, "csv", header=False)
-        return Document(self.body, self.format or "text")
+        return self.frame.document(self.fragments)
 
     def field(self, name: str) -> Any:
         """What `batch.NAME` is in an expression."""

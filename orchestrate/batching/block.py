@@ -12,7 +12,7 @@ import msgspec
 
 from orchestrate.batching.batch import Batch, Frame
 from orchestrate.batching.rows import Rows, exact_sums
-from orchestrate.data import decode, encode
+from orchestrate.data import Document, decode, encode
 
 
 class BatchBlock(msgspec.Struct, eq=False):
@@ -69,6 +69,11 @@ class BatchBlock(msgspec.Struct, eq=False):
 
     def sums(self, column: str) -> list[Decimal]:
         return exact_sums(self.rows[column], self.ends)
+
+    def documents(self) -> list[Document]:
+        """The body of each batch."""
+        own = map(self.whole.fragments.__getitem__, map(slice, chain([0], self.ends), self.ends))
+        return list(map(Frame.document, self.frames or repeat(self.whole.frame), own))
 
     def sizes(self) -> list[int]:
         """The bytes in each body."""

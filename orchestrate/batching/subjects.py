@@ -79,6 +79,8 @@ class BatchesOfALoop(Items):
                 return self._keys[name]
             case ("batch", name) if name in self._keys:
                 return self._keys[name]
+            case ("#body",):
+                return block.documents()
             case ("batch", "count"):
                 return block.counts()
             case ("batch", "number"):

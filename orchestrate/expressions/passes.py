@@ -235,6 +235,11 @@ class Passes(Columns):
             column = self._as_a_whole("Number", None, column)
         return self.plain_numbers(column) or column
 
+    def with_bodies(self, node: Term) -> Column:
+        """The column of a node, with each batch's document in its place if the node is the loop's batch."""
+        is_the_batch = self.reads.of_the_loop(node.path) == ("batch",)
+        return (is_the_batch and self._of_subjects(("#body",))) or self.of(node)
+
     def _of_subjects(self, names: Names) -> Column | None:
         column = self._subjects.column(names)
         return column if column is None or len(column) == self.count else picked(column, self.positions)

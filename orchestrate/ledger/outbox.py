@@ -151,7 +151,7 @@ class Outbox(Shared):
         """Write a plan's request, named for its batch, and for its step too where a batch makes several."""
         if self.chosen:
             *outer, step = address.split("/")
-            numbers = "-".join(name.zfill(5) for name in outer if name[0].isdigit())
+            numbers = "-".join([name.zfill(5) for name in outer if name[0].isdigit()])
             name = f"batch-{numbers}" if numbers else f"request-{step}"
             is_taken = name_key(f"{name}{extension}") in self._taken
             self.store(address, f"{name}-{step}{extension}" if is_taken else f"{name}{extension}", body)

@@ -196,7 +196,7 @@ class RequestModel(Step):
             documents = [Document(text.decode() if type(text) is bytes else "", format) for text in texts]
         else:
             assert self.body is not None
-            values = passes.checked(passes.of(self.body.tree))
+            values = passes.checked(passes.with_bodies(self.body.tree))
             documents = [as_document("" if at in passes.alone else each) for at, each in enumerate(values)]
         bodies = (self.body_of(each) if made_as(each) == format else b"" for each in documents)
         return list(map(self._unless_unlike(model.request), bodies))
