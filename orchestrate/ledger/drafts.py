@@ -10,11 +10,11 @@ from functools import partial
 from pathlib import Path
 
 from orchestrate.batching.spill import MEMORY_BYTES, SpillFile
-from orchestrate.data import write_all
 from orchestrate.ledger.database import storing
 from orchestrate.ledger.entries import DocumentEntry
 
 Draft = tuple[DocumentEntry, Callable[[str], None]]  # With the function that puts it at a free path.
+_ONLY_IF_NEW = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 _SMALL = 1 << 16  # Smaller drafts wait in one file, as writing them twice costs less than moving each.
 
 
@@ -48,8 +48,13 @@ class Drafts:
 
 
 def create(path: str, content: bytes) -> None:
-    with open(path, "xb", buffering=0) as file:  # A buffer costs two more system calls for each file.
-        write_all(file, content)
+    file = os.open(path, _ONLY_IF_NEW, 0o666)  # `open` makes more system calls, and threads wait after each.
+    try:
+        unwritten = memoryview(content)
+        while unwritten:
+            unwritten = unwritten[os.write(file, unwritten) :]
+    finally:
+        os.close(file)
 
 
 def _move(draft: str, path: str) -> None:

@@ -33,6 +33,7 @@ from orchestrate.ledger.entries import (
     AsideEntry,
     AttemptEntry,
     BatchEntry,
+    DocumentEntry,
     LeftOutEntry,
     LoopEntry,
     Members,
@@ -109,6 +110,11 @@ class Journal(Shared):
             self._is_sifted.pop(entry.address, None)
             self._tallies.pop(entry.address, None)
         if time.monotonic() - self._committed > _COMMIT_EVERY:
+            self.commit()
+
+    def put_documents(self, entries: Iterable[DocumentEntry]) -> None:
+        """Their rows are small, so many more may wait."""
+        if self._database.put_later(list(map(change_for, entries))) > 25 * _MOST_WAITING:
             self.commit()
 
     def plan_to_write(self, destination: str) -> None:

@@ -72,8 +72,7 @@ class Outbox(Shared):
             self._was_empty = _is_empty(self._folder)
             yield
             for _, placed in on_threads(self._placed, in_portions(drafts, _PLACED_AT_ONCE)):
-                for entry in placed:
-                    self._record(entry)
+                self._journal.put_documents(map(self._made_private, placed))
         finally:
             self._drafts, self._was_empty = None, False
             drafts.close()
@@ -126,7 +125,7 @@ class Outbox(Shared):
                     create(self._clear(path), content)
             except OSError as error:
                 raise self._unwritable(title, error) from None
-        return self._record(entry)
+        return self._journal.put(self._made_private(entry))
 
     def _path_of(self, name: str) -> str:
         return reachable(self._prefix + name)
@@ -139,10 +138,10 @@ class Outbox(Shared):
             os.unlink(path)
         return path
 
-    def _record(self, entry: DocumentEntry) -> None:
+    def _made_private(self, entry: DocumentEntry) -> DocumentEntry:
         if not self.chosen:
             os.chmod(entry.path, 0o600)
-        self._journal.put(entry)
+        return entry
 
     def _unwritable(self, title: str, error: OSError) -> StepError:
         return StepError(f'"{title}" cannot be written ({why_not(error)}).', self._folder)
