@@ -6,17 +6,20 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from decimal import Decimal
 from functools import partial
+from itertools import filterfalse
 from typing import Any, NamedTuple
 
 from orchestrate.data import Chunk, Needs, OnlyInTurn, Points, to_numbers
+from orchestrate.data.row import Cell
 from orchestrate.errors import EvaluationError
-from orchestrate.expressions.columns import Columns, Numbers, each_text
-from orchestrate.expressions.copies import Names
+from orchestrate.expressions.columns import Columns, Numbers, attempt, each_text, kinds_in
+from orchestrate.expressions.copies import Copies
 from orchestrate.expressions.copying import Copying
 from orchestrate.expressions.dates import parse_evident
 from orchestrate.expressions.evaluation import Term
 from orchestrate.expressions.evidence import (
     Evidence,
+    any_has_two_ways,
     distinct_texts,
     is_a_number_cell,
     orders_of,
@@ -31,7 +34,7 @@ from orchestrate.expressions.numbers import (
     number_in,
     number_readings,
 )
-from orchestrate.expressions.origins import Origin, Place
+from orchestrate.expressions.origins import Origin, Place, knows_its_column
 from orchestrate.expressions.scope import Scope
 from orchestrate.expressions.usage import RecordUsage, Usage
 
@@ -60,6 +63,8 @@ class Conventions:
         self._columns: dict[Term, _Column] = {}
         self._points: dict[Term, Points | None] = {}
         self._sums: dict[Term, str] = {}
+        self._copies: dict[Term, Copies] = {}
+        self._elsewhere: dict[Term, bool] = {}
         self.is_out_of_turn = False  # Then it goes by `whole_columns` alone, and learns nothing.
 
     def whole_columns(self) -> dict[Term, _Column]:
@@ -71,13 +76,14 @@ class Conventions:
 
     def numbers(self, term: Term, values: list[Any], chunk: Chunk) -> list[Any]:
         points = self._points[term] = self._points_of(term, chunk)
-        if not self._may_doubt_a_point(values, points):
+        values = self._less_cells(term, values, self._scope.origins.number)
+        if not self._may_doubt_a_point(term, values, points):
             with suppress(EvaluationError):
                 return Numbers(to_numbers(values))
         column = self._column(term, values, chunk)
         locale = self._locale_for(column)
         own = self._points[term] = None if column.is_outer else points
-        is_sure = column.origin is None or column.origin.is_files()
+        is_sure = self._is_alone(term, column) and (column.origin is None or column.origin.is_files())
         if is_sure and (numbers := column.evidence.all_plainly(values, own)):
             return Numbers(numbers)
         read = partial(column.evidence.number, locale=locale, points=own, totals=partial(self._totals, term))
@@ -86,6 +92,8 @@ class Conventions:
     def typed_numbers(self, term: Term, values: list[Any], chunk: Chunk) -> list[Any]:
         """Convert only the cells that a workbook holds as numbers, since no locale applies to those."""
         points = self._points_of(term, chunk)
+        if self._reads_elsewhere(term):
+            return values
         if points.usual == "typed":
             return each_text(lambda text: Decimal(text) if is_a_number_cell(text, points) else text, values)
         if self.origin.is_files() or not Place(self.origin).first().origin.has_any("typed"):
@@ -94,6 +102,7 @@ class Conventions:
         return each_text(lambda text: Decimal(text) if kinds(text) == {True} else text, values)
 
     def dates(self, term: Term, values: list[Any], chunk: Chunk) -> list[Any]:
+        values = self._less_cells(term, values, self._scope.origins.date)
         if not any(map(orders_of, distinct_texts(values))):
             return each_text(parse_evident, values)
         column = self._column(term, values, chunk)
@@ -118,24 +127,61 @@ class Conventions:
     def _each(
         self, term: Term, column: _Column, read: _Read, as_cell: _AsCell, values: list[Any]
     ) -> list[Any]:
-        if column.origin is None and column.evidence.conventions():  # Later chunks will show if it is mixed.
+        origins, locale, is_alone = (
+            self._scope.origins,
+            self._locale_for(column),
+            self._is_alone(term, column),
+        )
+        if is_alone and column.origin is None:  # Later chunks will show if it is mixed.
             return each_text(read, values)
-        origins, locale, field = self._scope.origins, self._locale_for(column), self._copied_field(term)
+        if not is_alone and self.is_out_of_turn:
+            raise OnlyInTurn
 
         def read_one(text: str) -> Any:
-            if field is not None and (found := place.original(field, text)).place is not place:
-                return as_cell(found.place.traced(found.names, text), locale)
-            return origins.agreed(text, read(text), locale, column.origin, column.evidence)
+            if not is_alone and (cell := self._original(term, text)):
+                return as_cell(cell, locale)
+            return origins.agreed(
+                text, read(text), locale, column.origin if is_alone else None, column.evidence
+            )
 
-        place = Place(self.origin)
         return each_text(read_one, values)
 
-    def _copied_field(self, term: Term) -> Names | None:
-        """The one field that a term hands on, if the run has made the records of what it read elsewhere."""
-        if not self._has_copies():
-            return None
-        copies = Copying(Place(self.origin), self._loop_name).copies(term)
-        return copies[0].names if len(copies) == 1 and copies[0].place else None
+    def _is_alone(self, term: Term, column: _Column) -> bool:
+        """Whether its column is all there is to know. If not, each text is traced or checked."""
+        if self._reads_elsewhere(term) or self._has_copies():
+            return False
+        return column.origin is not None or (self._has_one_file(term) and bool(column.evidence.conventions()))
+
+    def _has_one_file(self, term: Term) -> bool:
+        """Whether the chunks know what kind of file its texts are in."""
+        sides = {field.parts[0] for field in Usage(term).fields(self._loop_name)[0]}
+        is_of_sides = len(sides) > 1 and len(self.origin.sides) > 1
+        origins = [self.origin, *self.origin.sides.values()]
+        return not is_of_sides and all(Place(each).first().origin is each for each in origins)
+
+    def _reads_elsewhere(self, term: Term) -> bool:
+        """Whether it may give a text that is not of its record, as a lookup in another file does."""
+        if term not in self._elsewhere:
+            own = ("data", self._loop_name, "item")
+            self._elsewhere[term] = any(path[0] != "item" and path[:3] != own for path in Usage(term).paths)
+        return self._elsewhere[term]
+
+    def _less_cells(self, term: Term, values: list[Any], as_cell: _AsCell) -> list[Any]:
+        """The values, with each text read that knows a column of its own."""
+        if self.is_out_of_turn and self._reads_elsewhere(term) and any_has_two_ways(distinct_texts(values)):
+            raise OnlyInTurn  # A worker is given plain texts.
+        if Cell not in kinds_in(values):
+            return values
+        return [
+            attempt(as_cell, each, self._scope.locale) if knows_its_column(each) else each for each in values
+        ]
+
+    def _original(self, term: Term, text: str) -> str | None:
+        """The cell that a text is, if the term only hands on fields."""
+        if term not in self._copies:
+            self._copies[term] = Copies(partial(Copying(Place(self.origin), self._loop_name).copies, term))
+        cell = self._copies[term].traced((), text)
+        return cell if knows_its_column(cell) else None
 
     def _has_copies(self) -> bool:
         return any(each.is_a_copy() for each in self.origin.sources())
@@ -144,9 +190,10 @@ class Conventions:
         locale = self._scope.locale
         return self._scope.origins.locale_for(column.origin, locale) if column.is_outer else locale
 
-    def _may_doubt_a_point(self, values: list[Any], points: Points) -> bool:
+    def _may_doubt_a_point(self, term: Term, values: list[Any], points: Points) -> bool:
         is_sure = points.usual == "decimal" or (points.usual == "typed" and not points.untyped)
-        if is_sure and self.origin.is_files():
+        is_of_its_file = self.origin.is_files() and not self._reads_elsewhere(term)
+        if is_sure and is_of_its_file:
             return False
         try:
             texts = " ".join(values)
@@ -155,7 +202,7 @@ class Conventions:
         if not THREE_DECIMALS.search(texts):
             return False
         is_likely = points.usual == "likely" and not has_decimal_comma(self._scope.locale)
-        if is_likely and self.origin.is_files():
+        if is_likely and is_of_its_file:
             return self.origin.may_group_by_points()
         is_open = not (is_sure or is_likely) or self._has_copies()
         return is_open or self._scope.origins.may_doubt_a_point([texts])
@@ -170,6 +217,8 @@ class Conventions:
         if term not in self._columns:
             self._columns[term] = self._whole_column(term) or _Column(Evidence(), None)
         if (column := self._columns[term]).origin is None and chunk is not None:
+            if not self._has_one_file(term):
+                values = [each for each in values if not (type(each) is str and self._original(term, each))]
             column.evidence.note(values, self._points_of(term, chunk))
             if not (column.evidence.conventions() or term in self._mapped_for or Usage(term).functions):
                 self._mapped_for.add(term)
@@ -186,14 +235,14 @@ class Conventions:
         is_outer, field = origin is not self.origin, record.field(term)
         if (is_outer or origin.sides) and field and field.kind == "named":
             origin, evidence = Place(self.origin).column(field.parts)
-            is_outer |= origin not in self.origin.sides.values()
+            is_outer |= self.origin.sides.get(field.parts[0]) is not origin
             return _Column(evidence, origin, is_outer) if origin.is_repeatable() else None
         if is_outer and origin.is_repeatable() and all(p[0] == "item" for p in usage.paths):
             scope = Scope({}, self._scope.locale, self._scope.namespaces, dialect=self._scope.dialect)
             read = name, self._needs(term), partial(_column_of, term, scope, self._loop_name), part
             key = part, term.source or id(term)
             return _Column(origin.once(key, lambda search: search.column(*read)), origin, True)
-        if not self.origin.is_repeatable():
+        if is_outer or not self.origin.is_repeatable():
             return None
         return _Column(self.origin.search.column(name, self._needs(term), self._reader(term)), self.origin)
 
@@ -228,4 +277,5 @@ class Conventions:
 
 
 def _column_of(term: Term, scope: Scope, loop_name: str, chunk: Chunk) -> list[Any]:
-    return Columns(chunk, scope, RecordUsage(loop_name)).of(term)
+    values = Columns(chunk, scope, RecordUsage(loop_name)).of(term)
+    return list(filterfalse(knows_its_column, values)) if Cell in kinds_in(values) else values

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -41,10 +41,10 @@ class Copying:
         place: Place,
         loop_name: str,
         records: Sequence[Names] = (("item",),),
-        term_of: Callable[[Names], Term | None] = lambda _: None,
+        copies_at: Callable[[Names], Iterable[Copy] | None] = lambda _: None,
     ) -> None:
-        """`records` are the chains that give them. `term_of` gives what a step's output is made by."""
-        self._place, self._term_of = place, term_of
+        """`records` are the chains that give them. `copies_at` answers for others, such as an output."""
+        self._place, self._copies_at = place, copies_at
         self._records = [*records, *(("data", loop_name, *chain) for chain in records)]
         self._reads = RecordUsage(loop_name)
 
@@ -56,11 +56,12 @@ class Copying:
         method = node.name.lstrip(".") if isinstance(node, Invocation | Member) else ""
         if isinstance(node, Member) and (node.is_field() or self._reads.field(node) or method == "name"):
             method = ""
-        record = next((chain for chain in self._records if node.path[: len(chain)] == chain), None)
-        if record and not any(map(is_method, node.path[len(record) : -1])) and not method:
-            yield Copy(ANY_TEXT, self._place, node.path[len(record) :])
-        elif term := self._term_of(node.path):
-            yield from self._in(term)
+        path = _path_through_lists(node)
+        record = next((chain for chain in self._records if path[: len(chain)] == chain), None)
+        if record and not any(map(is_method, path[len(record) : -1])) and not method:
+            yield Copy(ANY_TEXT, self._place, path[len(record) :])
+        elif (copies := self._copies_at(node.path)) is not None:
+            yield from copies
         elif isinstance(node, Literal | Text):
             yield from map(Copy, two_way_parts(node.text if isinstance(node, Text) else str(node.value)))
         elif method == "toNumber" or (isinstance(node, Binary) and node.symbol in "-*/%"):
@@ -120,6 +121,20 @@ def digits_handed_back(result: Any, item: Any) -> list[str]:
     own = {id(text): text for _, text in texts_in(item)}
     made = {two_way_part(text) for text in texts if id(text) not in own}
     return sorted({*map(two_way_part, texts)} - made)
+
+
+def _path_through_lists(node: Term) -> Names:
+    """A field of a list's member, as in `rows[0].day`, has the column of that field in all members."""
+    if node.path or not isinstance(node, Member):
+        return node.path
+    target = node.parts[0]
+    if (
+        isinstance(target, Index)
+        and isinstance(at := target.parts[1], Literal)
+        and not isinstance(at.value, str)
+    ):
+        target = target.parts[0]
+    return (*path, node.name) if (path := _path_through_lists(target)) else ()
 
 
 def _is_a_mark(node: Term) -> bool:

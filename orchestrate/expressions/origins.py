@@ -12,7 +12,6 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import cached_property, lru_cache, partial
-from itertools import count
 from typing import Any, NamedTuple, TypeGuard, TypeVar
 
 from orchestrate.data import (
@@ -36,7 +35,7 @@ from orchestrate.expressions.numbers import (
     settled_by,
     two_readings,
 )
-from orchestrate.expressions.search import Search, files_of, texts_in
+from orchestrate.expressions.search import Search, files_of, texts_in, with_named_members
 
 T = TypeVar("T")
 _searching = threading.RLock()
@@ -63,7 +62,8 @@ class Origin:
 
     @cached_property
     def outer(self) -> Place | None:
-        return self.find_outer() if self.find_outer else None
+        found = self.find_outer() if self.find_outer else None
+        return None if found and self in found.origin.sides.values() else found  # Its own join has read them.
 
     def once(self, key: Hashable, find: Callable[[Search], T]) -> T:
         if key not in self.known:
@@ -357,6 +357,10 @@ def original_of(text: str) -> str:
     return with_origin(text, found.place, found.names) if found else str.__str__(text)
 
 
+def knows_its_column(value: Any) -> bool:
+    return type(value) is Cell and _column_of(original_of(value)) is not None
+
+
 def as_traced_as(cell: Cell, changed: str) -> str:
     """What a function makes of a cell, as by trimming it, keeps its origin if it keeps its digits."""
     is_the_same = two_way_part(changed) == two_way_part(cell) != ""
@@ -395,10 +399,8 @@ def _column_of(text: str) -> tuple[Origin, Evidence] | None:
 
 
 def _column_in(names: Names, chunk: Chunk) -> list[Any]:
-    """With no names, the records are the texts. A list's members are named as a row's cells are."""
+    """With no names, the records are the texts."""
     records = chunk.records() if not names or names[0].startswith("column_") else []
     if names and set(map(type, records)) == {list}:
-        return [
-            dict(zip(map("column_{}".format, count(1)), each, strict=False)).get(names[0]) for each in records
-        ]
+        return [with_named_members(each).get(names[0]) for each in records]
     return chunk.column(Field.named(*names)) if names else records

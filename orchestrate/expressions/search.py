@@ -87,7 +87,7 @@ class Search(Shared):
         """All of them, at any depth."""
         columns = defaultdict[Names, Evidence](Evidence)
         for chunk in self.chunks(_RECORDS):
-            for names, values in _columns_of(chunk.records(), ()):
+            for names, values in _columns_of(list(map(with_named_members, chunk.records())), ()):
                 columns[names].note(values, chunk.points)
         for names, evidence in columns.items():
             self.with_notes("".join(names[-1:]) if evidence.held() else "", evidence)
@@ -142,6 +142,11 @@ def files_of(source: Source) -> Hashable:
     documents = [(each.document, each.path) for each in source.documents()]
     are_files = all(document.path and not document._spool for document, _ in documents)
     return tuple((str(d.path), d.format, repr(d.options), path) for d, path in documents) if are_files else ()
+
+
+def with_named_members(record: Any) -> Any:
+    """The members of a record that is a list are named as a row's cells are."""
+    return {f"column_{at}": each for at, each in enumerate(record, 1)} if type(record) is list else record
 
 
 def texts_in(record: Any) -> Iterator[tuple[Names, str]]:

@@ -15,12 +15,14 @@ from orchestrate.engine.context import Context, Gathered
 from orchestrate.engine.control import Interruption, Paused
 from orchestrate.engine.flow import FlowModel
 from orchestrate.engine.inputs import bind_inputs
+from orchestrate.engine.loop.model import LoopModel
 from orchestrate.engine.outputs import NeedsResult, Outputs, as_far_as_known, extended, present_in
 from orchestrate.engine.step import AROUND_A_WRITE, Step, conversions_of
 from orchestrate.errors import FlowError, InputError, OrchestrateError, Problem, StepError
 from orchestrate.expressions import Documents, Scope, Usage, usage_of
+from orchestrate.expressions.copies import Copies
 from orchestrate.expressions.early import Trial
-from orchestrate.expressions.evaluation import ListOf
+from orchestrate.expressions.evaluation import ListOf, Name
 from orchestrate.expressions.evidence import needs_its_column
 from orchestrate.expressions.values import as_date, number_by
 from orchestrate.ledger.entries import ChildEntry
@@ -64,7 +66,11 @@ class Attachment(Options):
         scope = context.scope
         name = self.name.render(scope, "text") if self.name else None
         labels = labels_in(self.labels, context) if self.labels else None
-        return as_document(self.document.evaluate(scope)).relabelled(name=name, labels=labels)
+        document = as_document(value := self.document.evaluate(scope)).relabelled(name=name, labels=labels)
+        current, place = context.current, scope.origins.place_of(value, scope.names)
+        if place and current and value is current.batch and isinstance(current.loop, LoopModel):
+            document._copies = Copies(partial(current.loop.copying(place).copies, Name("batch", 0)))
+        return document
 
 
 class RunsFlow(Step):

@@ -22,7 +22,9 @@ from orchestrate.engine.loop.trial import LoopTrial
 from orchestrate.engine.outputs import extended
 from orchestrate.engine.step import AROUND_A_WRITE, Step, conversions_of
 from orchestrate.expressions import Expression, usage_of
+from orchestrate.expressions.copies import Names
 from orchestrate.expressions.early import Trial, conversion_of
+from orchestrate.expressions.evaluation import ListOf, Term
 from orchestrate.expressions.stateless import has_no_order
 from orchestrate.ledger.entries import LoopEntry
 from orchestrate.options import EXPRESSION, FLAG, Where, choice, everything_in, nested, option
@@ -271,6 +273,14 @@ class BatchLoop(OverRecords, Batching, keyword="batch_loop"):
     def pass_outputs(self, batch: Batch) -> dict[str, Any]:
         keys = {name: key for name, key in zip(batch.key_names, batch.key or (), strict=False) if name}
         return {**keys, "batch": batch}
+
+    def made_of_records(self, output: Names) -> Term | None:
+        if output == ("batch",):
+            parts = usage_of(part for _, part in self.fold.parts()).trees if self.fold else ()
+            return ListOf(*parts) if self.fold and (self.fold.item or self.fold.value) else None
+        name = output[1:] if output[:1] == ("batch",) else output
+        rules = [rule for rule in self.group_by if name in ((rule.name,), ("key",))]
+        return ListOf(*(rule.value.tree for rule in rules)) if rules else None
 
     def subjects(self, block: BatchBlock, needs: Needs) -> BatchesOfALoop:
         return BatchesOfALoop(block, needs)

@@ -144,19 +144,21 @@ def test_a_child_follows_its_own_locale_where_the_column_shows_nothing(server, s
 
 
 @pytest.mark.parametrize(
-    ("kind", "cells", "value"),
+    ("kind", "cells", "value", "meant"),
     [
-        ("csv", ["12/25/2027", "03/04/2027", "25/12/2027", "03/04/2027"], "item.w.toDate()"),
-        ("xlsx", [2.5, "1,250", "7,25"], "item.w.toNumber()"),
-        ("csv", ["1.250", "4", "7,25"], "item.w.toNumber()"),
+        ("csv", ["12/25/2027", "03/04/2027", "25/12/2027", "03/04/2027"], "item.w.toDate()", ""),
+        ("xlsx", [2.5, "1,250", "7,25"], "item.w.toNumber()", "2.5 1.250 7.25"),
+        ("csv", ["1.250", "4", "7,25"], "item.w.toNumber()", "1250 4 7.25"),
+        ("csv", ["1.250", "4", "7"], "item.w.toNumber()", ""),
     ],
 )
 @pytest.mark.parametrize("inner", [folding, stepping])
-def test_a_text_that_a_fold_has_copied_is_never_read_otherwise(server, source, inner, kind, cells, value):
+def test_a_text_that_a_fold_has_copied_keeps_its_column(server, source, inner, kind, cells, value, meant):
     step = child(inner(server.url, 'document.iterator("/all/p")', value))
     fold = RENAMED | {"item": "<p><id>{{item.id}}</id><w>{{item.v}}</w></p>"}
     sent, summary = load(server, source(kind, cells), step, fold=fold)
-    assert (sent, bool(re.search("outer loop|mixes|ambiguous", summary.errors[0].message))) == ([], True)
+    assert sent == meant.split()
+    assert meant or re.search("mixes|ambiguous", summary.errors[0].message)
 
 
 @pytest.mark.parametrize(

@@ -208,3 +208,78 @@ def test_a_dict_inside_a_dict_has_one_column_in_all_records(server, where):
     rows = [{"lines": [{"day": day}]} for day in ("03/04/2027", "25/12/2027")]
     loop = o.Loop("L", items=rows, steps=[later(server, where, "item.lines", '"1"', "item.day")])
     assert sent_by(server, loop) == ["1 2027-04-03", "1 2027-12-25"]
+
+
+def renamed(item):
+    return {"id": item["id"], "w": item["amount"], "d": item["day"]}
+
+
+def folding(server, items, amount, day, **options):
+    fold = {"format": "text", "item": put(server, amount, day).text}
+    steps = [o.Http("Put", url=server.url, body="batch")]
+    return o.BatchLoop("M", items=items, fold=fold, steps=steps, **options)
+
+
+def beside(server, main, german, way):
+    """Steps that read the German file's first record in a fold over the other file."""
+    join = {"key": "item.id", "sides": {"de": {"items": o.read(german)}}}
+    if way == "lookup":
+        first = gathering(german, {"map": "item", "key": "item.id"})
+        return [
+            first,
+            folding(server, o.read(main), *(f"data.L.all[item.id].{f}" for f in ("amount", "day"))),
+        ]
+    if way == "row":
+        return [folding(server, o.read(main), *(f"inputs.de.row(item.n).{f}" for f in ("amount", "day")))]
+    if way == "either side":
+        either = (
+            f'(if (item.primary.id == "") item.primary.{f} else item.de.{f})' for f in ("amount", "day")
+        )
+        return [folding(server, o.read(main), *either, join=join)]
+    if way == "gathered side":
+        join["sides"]["de"]["items"] = "data.L.all"
+        first = gathering(german, {"list": "item"})
+        return [first, folding(server, o.read(main), "item.de.amount", "item.de.day", join=join)]
+    if way == "inner join":
+        join["sides"] = {"us": {"items": o.read(main)}}
+        inner = folding(server, "batch.items", "item.primary.amount", "item.primary.day.trim()", join=join)
+        return [o.BatchLoop("L", items=o.read(german), filter='item.id == "A"', steps=[inner])]
+    join["sides"]["de"]["multiple"] = "all"
+    return [folding(server, o.read(main), "item.de[0].amount", 'item.de[0].day.orElse("")', join=join)]
+
+
+@pytest.mark.parametrize(
+    "way", ["lookup", "row", "either side", "gathered side", "inner join", "first match"]
+)
+def test_a_text_from_another_file_is_not_read_as_the_loops_own(server, write, way):
+    main = write("us.csv", "id,n,amount,day\nA,0,2.5,12/25/2027\n")
+
+    def sent(content):
+        german = write("de.csv", content)
+        inputs = {"de": {"type": "file", "default": str(german)}}
+        return sent_by(server, *beside(server, main, german, way), inputs=inputs)
+
+    assert sent(GERMAN) == AS_GERMAN[:1]
+    assert '"1.200" is ambiguous' in sent("id;amount;day\nA;1.200;13/04/2027\nB;7;\n")
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_step_reads_a_mapped_column_with_the_records_that_were_left_out(server, write, stream):
+    options = {"map": renamed, "filter": 'item.id == "A"', "stream": stream}
+    loop = o.Loop(
+        "L", items=o.read(write("s.csv", GERMAN)), steps=[put(server, "item.w", "item.d")], **options
+    )
+    assert sent_by(server, loop) == AS_GERMAN[:1]
+
+
+def test_a_groups_key_keeps_its_column_in_an_aggregate(server, write):
+    cells = {"amount": "batch.pay", "day": "batch.first.day"}
+    options = {"group_by": [{"value": "item.amount", "name": "pay"}], "aggregate": {"all": {"csv": cells}}}
+    first = o.BatchLoop("L", items=o.read(write("s.csv", GERMAN)), filter='item.id == "A"', **options)
+    assert sent_by(server, first, folding(server, "data.L.all.iterator()", *FIELDS)) == AS_GERMAN[:1]
+
+
+def test_a_negative_amount_with_its_currency_is_no_formula(server, write):
+    path = write("s.csv", "id;amount;day\nA;-1.200 €;13/04/2027\nB;7,5 €;\n")
+    second = folding(server, "data.L.all.iterator()", *FIELDS)
+    assert sent_by(server, gathering(path, {"csv": CELLS}), second) == ["-1200 2027-04-13"]

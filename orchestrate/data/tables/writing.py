@@ -26,7 +26,7 @@ from orchestrate.portions import in_portions
 _EXCEL_ROWS, _EXCEL_CELL = 1_048_576, 32_767
 # With no letter, bracketed name or further operator, a cell can call nothing: a number, or a phone number.
 _HARMLESS = lazy.pattern(
-    r" *[+-][0-9 .,'/()\u00a0\u202f-]*([0-9][eE][+-]?[0-9]+|[0-9] ?%|[0-9] (x|ext\.?) ?[0-9]+)?"
+    r" *[+-][0-9 .,'/()$€£¥\u00a0\u202f-]*([0-9][eE][+-]?[0-9]+|[0-9] ?%|[0-9] (x|ext\.?) ?[0-9]+)?"
 )
 _MAY_RUN = lazy.pattern(r"[\t\r]|\s*[=+\-@]")
 _SOME_MAY_RUN = lazy.pattern(r"\0(?=[\s=+\-@])(?!-[0-9.]*+\0)")  # In cells that each follow a NUL.

@@ -15,7 +15,7 @@ from orchestrate.data import Field, Needs, Source
 from orchestrate.engine.context import Context
 from orchestrate.engine.step import STEPS, Handler, Step
 from orchestrate.expressions import Scope, Usage, usage_of
-from orchestrate.expressions.copies import Names
+from orchestrate.expressions.copies import Copy, Names
 from orchestrate.expressions.copying import Copying
 from orchestrate.expressions.evaluation import Term
 from orchestrate.expressions.origins import Place
@@ -167,11 +167,23 @@ class LoopModel(Step):
     def copying(self, place: Place) -> Copying:
         """What its passes only copy from their records, which come from this place."""
 
-        def term_of(path: Names) -> Term | None:
+        def copies_at(path: Names) -> list[Copy] | None:
             steps = (step for step in self.steps if len(path) == 3 and path[:2] == ("data", step.name))
-            return next((step.made_by(path[2]) for step in steps), None)
+            if term := next((step.made_by(path[2]) for step in steps), None):
+                return copying.copies(term)
+            is_own = path[:2] == ("data", self.name)
+            term = (
+                self.made_of_records(path[2:] if is_own else path)
+                if is_own or path[:1] == ("batch",)
+                else None
+            )
+            return Copying(place, self.name, (("item",), *self.record_chains)).copies(term) if term else None
 
-        return Copying(place, self.name, self.record_chains, term_of)
+        return (copying := Copying(place, self.name, self.record_chains, copies_at))
+
+    def made_of_records(self, output: Names) -> Term | None:
+        """The loop's own expression or template that gives one of `pass_outputs`, if one does."""
+        return None
 
     def pass_name(self, number: int) -> str:
         return f"batch {number}"

@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from orchestrate.batching import Batch
+from orchestrate.batching import Batch, Selecting
 from orchestrate.data import Chunk, Layout, Needs, Points, Record, Source, ValuesChunk, to_json
+from orchestrate.data.objects import ValuesSource
 from orchestrate.errors import EvaluationError
-from orchestrate.expressions.origins import Origin, Origins, Place
+from orchestrate.expressions import usage_of
+from orchestrate.expressions.origins import Origin, Origins, Place, can_be_told
+from orchestrate.options import everything_in
 
 
-def outer_place(origins: Origins, source: Source) -> Place | None:
+def outer_place(origins: Origins, rules: Selecting, source: Source) -> Place | None:
     """Where an inner loop's records come from, if all are an outer loop's, or parts of those, unchanged."""
-    if not source.is_repeatable:
+    if not (source.is_repeatable and (origins.batches or _are_gathered(rules, source))):
         return None
     if isinstance(array := getattr(source, "document", None), Record) and array.content.startswith(b"["):
         return origins.place_of(array, {}) if getattr(source, "path", None) in (None, "$[*]") else None
@@ -27,6 +30,12 @@ def outer_place(origins: Origins, source: Source) -> Place | None:
             if batch.has_items and ours <= batch.contents:
                 return Place(origin)
     return None
+
+
+def _are_gathered(rules: Selecting, source: Source) -> bool:
+    """Whether they may be an earlier loop's records, in a list that it has gathered."""
+    are_records = isinstance(source, ValuesSource) and can_be_told(next(iter(source.given), None))
+    return are_records and usage_of(everything_in(rules)).reads("data")
 
 
 class _Spooled(Source):

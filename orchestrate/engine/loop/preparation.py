@@ -14,11 +14,10 @@ from typing import Any
 
 from orchestrate.batching import Batch, Batching, Cutter
 from orchestrate.batching.block import BatchBlock
-from orchestrate.batching.origin import key_fields, origin_of
+from orchestrate.batching.origin import all_mapped, key_fields, origin_of
 from orchestrate.batching.rules import per_record
 from orchestrate.batching.sift import FILTERED
 from orchestrate.data import Document, Layout, Source, encode, source_of
-from orchestrate.data.objects import ValuesSource
 from orchestrate.engine.calls.carrying import taken_up_by
 from orchestrate.engine.context import Context
 from orchestrate.engine.control import Cached
@@ -29,7 +28,7 @@ from orchestrate.engine.loop.origin import in_the_spool, outer_place
 from orchestrate.engine.sequence import placed
 from orchestrate.errors import InputError, OrchestrateError
 from orchestrate.expressions import Expression, Scope, usage_of
-from orchestrate.expressions.origins import Origin, can_be_told
+from orchestrate.expressions.origins import Origin
 from orchestrate.ledger.entries import AsideEntry, BatchEntry, Changes, LeftOutEntry, LoopEntry, WriteEntry
 from orchestrate.ledger.journal import stored_pages
 from orchestrate.ledger.layouts import FileLayouts, StreamedLayout, keep_layout, kept_layout
@@ -95,24 +94,15 @@ def _may_run_as_cut(loop: LoopModel, source: Source, context: Context) -> bool:
     return loop.has_quiet_passes and not (loop.stream or loop.rules().skip_invalid or needs_the_total)
 
 
-def _is_over_gathered_records(loop: LoopModel, source: Source) -> bool:
-    values = source.at_hand() if isinstance(source, ValuesSource) and source.is_repeatable else None
-    are_records = can_be_told(next(iter(values or ()), None))
-    return are_records and usage_of([getattr(loop, "items", None)]).reads("data")
-
-
 class Preparation:
     def __init__(self, loop: LoopModel, context: Context) -> None:
         self.loop, self.context = loop, context
         self.journal = context.session.journal
         self.address = context.address
         self._source = loop.source(context)
-        outer = partial(outer_place, context.scope.origins, self._source)
-        may_be_outer = bool(context.scope.origins.batches) or _is_over_gathered_records(loop, self._source)
+        outer = partial(outer_place, context.scope.origins, loop.rules())
         watched_as = self.address if context.current is None else ""
-        self._origin = origin_of(
-            loop.rules(), context.scope, self._source, watched_as, outer if may_be_outer else None
-        )
+        self._origin = origin_of(loop.rules(), context.scope, self._source, watched_as, outer)
         self.runs_as_cut = _may_run_as_cut(loop, self._source, context)
         self.is_spooled = context.session.flow.may_write or not self.runs_as_cut
         self.entry = self._opened()
@@ -132,9 +122,10 @@ class Preparation:
     @cached_property
     def origin_of_passes(self) -> Origin:
         rules = self.loop.rules()
+        if (given := self._origin.sides.get("")) and (place := all_mapped(rules, self.context.scope, given)):
+            return place.origin
         is_made_once = rules.map or not (rules.join or self._source.is_repeatable)
         is_whole = self.is_spooled and not (self.loop.stream or self.runs_as_cut)
-        is_whole = is_whole and not (is_made_once and self._origin.outer)
         return in_the_spool(self._origin, self._with_layouts) if is_made_once and is_whole else self._origin
 
     def _with_layouts(self) -> Iterator[tuple[Batch, Layout]]:

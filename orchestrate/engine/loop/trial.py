@@ -43,7 +43,7 @@ class _Reading(Cutter):
         if rules.join:
             rules.join = join = copy(rules.join)
             join.sides = {name: side for name, side in join.sides.items() if _source_of(side.items, scope)}
-        origin = origin_of(rules, scope, source, find_outer=partial(outer_place, scope.origins, source))
+        origin = origin_of(rules, scope, source, find_outer=partial(outer_place, scope.origins, rules))
         super().__init__(rules, scope, trial.name, keep_items=False, will_write=False, origin=origin)
         self._source, self._trials = source, trial.trials
         self._begin(source)
