@@ -12,6 +12,7 @@ from typing import Any, Protocol
 from unicodedata import is_normalized, normalize
 
 from orchestrate.data import checked_text, to_number, to_text
+from orchestrate.data.row import untraced
 from orchestrate.errors import EvaluationError, FlowError
 from orchestrate.expressions.dates import is_date_out_of_order
 from orchestrate.expressions.numbers import locale_named
@@ -60,7 +61,7 @@ def _text_key(locale: str) -> Callable[[str], Any]:
 def comparable(value: Any) -> Comparable:
     """A value as it is grouped and sorted. Text has one Unicode form, and null is the empty key."""
     if isinstance(value, str):
-        return normalize("NFC", checked_text(value))
+        return normalize("NFC", checked_text(untraced(value)))
     if value is None:
         return ""
     if isinstance(value, bool):

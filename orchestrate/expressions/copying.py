@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from decimal import Decimal
 from typing import Any
@@ -20,6 +21,7 @@ from orchestrate.expressions.evaluation import (
     Local,
     Member,
     Term,
+    text_literal,
 )
 from orchestrate.expressions.evidence import two_way_part, two_way_parts
 from orchestrate.expressions.functions import is_method
@@ -30,7 +32,7 @@ from orchestrate.expressions.search import texts_in
 from orchestrate.expressions.templates.parser import Hole, If, Pieces, Text
 from orchestrate.expressions.usage import Names, RecordUsage
 
-_KEEP_DIGITS = {"trim", "upperCase", "lowerCase", "toString", "escapeXml", "escapeJson", "raw"}
+_KEEP_DIGITS = {"trim", "upperCase", "lowerCase", "toString", "toJson", "escapeXml", "escapeJson", "raw"}
 
 
 class Copying:
@@ -142,6 +144,10 @@ def _is_a_mark(node: Term) -> bool:
     return isinstance(node, Text) and node.text.strip("0123456789") in ("-", "/", ".", ",")
 
 
+def _is_a_word(text: str | None) -> bool:
+    return text is not None and not re.search(r"[-/.,0-9]", text)
+
+
 def _handed_on(node: Term, method: str) -> Sequence[Term] | None:
     """The parts whose texts a node's value is made of. None if it may make others."""
     if isinstance(node, Pieces) and any(map(_is_a_mark, node.parts)):
@@ -152,6 +158,8 @@ def _handed_on(node: Term, method: str) -> Sequence[Term] | None:
         return node.parts
     if isinstance(node, Choice | If):
         return node.parts[1:]
+    if method == "replace" and all(_is_a_word(text_literal(each)) for each in node.parts[1:]):
+        return node.parts[:1]
     is_a_read = isinstance(node, Index | Member) and not method
     if (reader := LEAF_READERS.get(f".{method}")) and reader.keeps_text:
         return [node.parts[0], *node.parts[2:]]

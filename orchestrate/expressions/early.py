@@ -10,7 +10,7 @@ from orchestrate.errors import OrchestrateError
 from orchestrate.expressions.columns import Column, Columns, put
 from orchestrate.expressions.evaluation import Binary, Bound, Choice, ListOf, Literal, Term
 from orchestrate.expressions.scope import NeedsResult, Scope
-from orchestrate.expressions.templates.parser import Each, If
+from orchestrate.expressions.templates.parser import Each, If, Pieces
 from orchestrate.expressions.usage import Usage, wanted_as
 from orchestrate.expressions.values import CONVERSIONS
 
@@ -53,7 +53,7 @@ class _Converted(Term):
 
 class Conversion(Trial):
     def __init__(self, term: Term, wanted: str) -> None:
-        self.subject = _Converted(term, wanted)
+        self.term, self.wanted, self.subject = term, wanted, _Converted(term, wanted)
 
     def attempt(self, scope: Scope) -> None:
         self.subject.evaluate(scope)
@@ -125,7 +125,9 @@ def conversions_in(nodes: Iterable[Term]) -> Iterator[Trial]:
 
 
 def conversion_of(term: Term, wanted: str) -> list[Trial]:
-    return [Conversion(term, wanted)] if _has_no_effect(term) and not isinstance(term, Literal) else []
+    return (
+        [Conversion(term, wanted)] if _has_no_effect(term) and not isinstance(term, Literal | Pieces) else []
+    )
 
 
 def _has_no_effect(term: Term) -> bool:

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple, TypeGuard, TypeVar
 from orchestrate.data import (
     GROUPED_OR_DECIMAL,
     Chunk,
+    Document,
     Field,
     Needs,
     OnlyInTurn,
@@ -38,6 +39,7 @@ from orchestrate.expressions.numbers import (
 from orchestrate.expressions.search import Search, files_of, texts_in, with_named_members
 
 T = TypeVar("T")
+_TABLES = ("csv", "excel")
 _searching = threading.RLock()
 
 
@@ -223,6 +225,16 @@ class Origins(NamedTuple):
         self.of_source(source)
         return source
 
+    def of_table(self, value: object) -> Origin | None:
+        """That of a table or its records, which the run watches from now on."""
+        source = value.records() if isinstance(value, Document) and value.format in _TABLES else value
+        return self.of_source(source) if isinstance(source, Source) and source.documents() else None
+
+    def watch_tables(self, names: Mapping[str, Any], read: Iterable[str]) -> None:
+        """A function that is given the inputs may copy from any table among them."""
+        for value in names.get("inputs", {}).values() if "inputs" in read else ():
+            self.of_table(value)
+
     def in_loop(self, origin: Origin, flow_locale: str, locale: str, keys: tuple[Names, ...]) -> Origins:
         stated = [(origin, flow_locale, locale)] if locale else []
         return self._replace(loops=(*self.loops, origin), keys=keys, locales=(*self.locales, *stated))
@@ -319,7 +331,8 @@ class Origins(NamedTuple):
 
     def agreed(self, text: str, value: T, locale: str, origin: Origin | None, column: Evidence) -> T:
         """A column's reading. That of one which may be a copy stands only if its original agrees."""
-        earlier = self._all() if origin is None else () if origin.is_files() else origin.earlier
+        is_mapped = origin and "" in origin.sides  # A map may look into any source.
+        earlier = self._all() if origin is None or is_mapped else () if origin.is_files() else origin.earlier
         for holder in _holders(earlier, text, locale):
             read = partial(holder.number, locale=locale) if isinstance(value, Decimal) else holder.date
             if holder.may_be_copied_in(column) and read(text) != value:

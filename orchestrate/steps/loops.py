@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Set
 from functools import cached_property, partial
+from itertools import chain
 from typing import Any
 
 from orchestrate.batching import Batch, Batching, FoldWatcher, Selecting
@@ -23,7 +24,7 @@ from orchestrate.engine.outputs import extended
 from orchestrate.engine.step import AROUND_A_WRITE, Step, conversions_of
 from orchestrate.expressions import Expression, usage_of
 from orchestrate.expressions.copies import Names
-from orchestrate.expressions.early import Trial, conversion_of
+from orchestrate.expressions.early import Conversion, Trial, conversion_of
 from orchestrate.expressions.evaluation import ListOf, Term
 from orchestrate.expressions.stateless import has_no_order
 from orchestrate.ledger.entries import LoopEntry
@@ -101,9 +102,16 @@ class OverRecords(Looping):
         amounts = [rules.sum, *totals, *(each for rule in self.aggregate.values() for each in rule.amounts)]
         trials = [trial for each in amounts if each for trial in conversion_of(each.tree, "Number")]
         trials += conversions_of(self)
+        # The steps of the body do not run, so a value that one of them sets is worked out in its place.
+        for each in [trial for trial in trials if isinstance(trial, Conversion)]:
+            trials += (
+                conversion_of(term, each.wanted) if (term := self.made_by_a_step(each.term.path)) else ()
+            )
         return [LoopTrial(self.name, self.items, rules, trials)] if trials and not self.stream else []
 
     def source(self, context: Context) -> Source:
+        if self.items.usage.functions:
+            context.scope.origins.watch_tables(context.scope.names, chain(*self.items.usage.paths))
         return source_of(self.items.traced(context.scope))
 
     def execute(self, context: Context) -> Mapping[str, Any]:

@@ -113,6 +113,7 @@ class Python(Step, keyword="python"):
 
     def run(self, context: Context) -> Mapping[str, Any]:
         call = _FunctionCall(self, context)
+        context.scope.origins.watch_tables(context.scope.names, call.reads)
         if self.writes:
             self._hold_in_a_sandbox(context)
             value = write(context, call).value
@@ -243,6 +244,7 @@ class _FunctionCall(OutgoingCall):
         self.has_lookup, self.lookup_after = step.lookup is not None, step.lookup_after
         self._function = PythonFunction(function)
         self._arguments, self._sources = self._function.arguments(names), self._function.sources(names)
+        self.reads = self._sources.values()
         if step.writes and context.session.number > 1 and "data" in self._sources.values():
             replies = map(present_in, context.data.values())  # A replayed one may lack a secret.
             self.carried = [each.get(name) for each in replies for name in ("response", "result")]

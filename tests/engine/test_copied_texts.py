@@ -272,6 +272,42 @@ def test_a_step_reads_a_mapped_column_with_the_records_that_were_left_out(server
     assert sent_by(server, loop) == AS_GERMAN[:1]
 
 
+def test_a_looked_up_text_can_be_a_groups_key(server, write):
+    say = o.Http("Put", url=server.url, text="=<{{batch.key}}>")
+    loop = o.BatchLoop("L", items=[{"n": 0}], group_by="inputs.de.row(item.n).amount", steps=[say])
+    inputs = {"de": {"type": "file", "default": str(write("de.csv", GERMAN))}}
+    assert sent_by(server, loop, inputs=inputs) == ["1.200"]
+
+
+def rows_of(inputs):
+    return [dict(row) for row in inputs["de"].records()]
+
+
+@pytest.mark.parametrize("way", ["toJson", "step", "items", "map"])
+def test_a_table_that_no_loop_reads_still_counts(server, write, way):
+    made = {
+        "toJson": [folding(server, 'inputs.de.toJson().iterator("$")', *FIELDS)],
+        "step": [o.Python("P", function=rows_of, effect="none"), folding(server, "data.P.result", *FIELDS)],
+        "items": [folding(server, rows_of, *FIELDS)],
+        "map": [
+            o.Loop(
+                "L",
+                items=[{"n": 0}],
+                map="[inputs.de.row(item.n).amount]",
+                steps=[put(server, "item[0]", '"2027-04-03"')],
+            )
+        ],
+    }
+    inputs = {"de": {"type": "file", "default": str(write("de.csv", "amount;day\n1.200;13/04/2027\n"))}}
+    assert '"1.200" is ambiguous' in sent_by(server, *made[way], inputs=inputs)
+
+
+def test_a_table_keeps_its_columns_as_json(server, write):
+    inputs = {"de": {"type": "file", "default": str(write("de.csv", GERMAN))}}
+    loop = folding(server, 'inputs.de.toJson().iterator("$")', *FIELDS, filter='item.id == "A"')
+    assert sent_by(server, loop, inputs=inputs) == AS_GERMAN[:1]
+
+
 def test_a_groups_key_keeps_its_column_in_an_aggregate(server, write):
     cells = {"amount": "batch.pay", "day": "batch.first.day"}
     options = {"group_by": [{"value": "item.amount", "name": "pay"}], "aggregate": {"all": {"csv": cells}}}

@@ -91,6 +91,16 @@ def test_a_text_that_it_leaves_out_or_settles_stops_nothing(server, write, text,
     assert outcome(server, write("s.csv", OPEN), make, is_inner)[::2] == (sent, "")
 
 
+def test_a_value_that_its_body_sets_is_checked_too(server, write):
+    steps = [o.Values("V", set={"pay": "item.v"}), o.Http("Put", url=server.url, text="={{data.V.pay * 1}}")]
+
+    def make(items):
+        return o.Loop("W", items=items, when=REPLY + ' == "7"', steps=steps)
+
+    _, writes, error = outcome(server, write("s.csv", OPEN), make, False)
+    assert (writes, "is ambiguous" in error) == (0, True)
+
+
 def test_the_stop_names_the_record(server, write):
     def make(items):
         return folding(server.url, items, "{{item.id}}", sum="item.v")

@@ -168,8 +168,7 @@ class LoopModel(Step):
         """What its passes only copy from their records, which come from this place."""
 
         def copies_at(path: Names) -> list[Copy] | None:
-            steps = (step for step in self.steps if len(path) == 3 and path[:2] == ("data", step.name))
-            if term := next((step.made_by(path[2]) for step in steps), None):
+            if term := self.made_by_a_step(path):
                 return copying.copies(term)
             is_own = path[:2] == ("data", self.name)
             term = (
@@ -180,6 +179,11 @@ class LoopModel(Step):
             return Copying(place, self.name, (("item",), *self.record_chains)).copies(term) if term else None
 
         return (copying := Copying(place, self.name, self.record_chains, copies_at))
+
+    def made_by_a_step(self, path: Names) -> Term | None:
+        """The expression or the template in its body that gives `data.STEP.OUTPUT`, if one does."""
+        steps = (step for step in self.steps if len(path) == 3 and path[:2] == ("data", step.name))
+        return next((step.made_by(path[2]) for step in steps), None)
 
     def made_of_records(self, output: Names) -> Term | None:
         """The loop's own expression or template that gives one of `pass_outputs`, if one does."""

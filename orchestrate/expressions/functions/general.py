@@ -11,8 +11,10 @@ from typing import Any
 
 from orchestrate.data import FORMATS, Document, to_json
 from orchestrate.errors import EvaluationError, MissingValue
+from orchestrate.expressions.copies import ANY_TEXT, Copies, Copy
 from orchestrate.expressions.functions.signatures import define, function
 from orchestrate.expressions.operators import compare
+from orchestrate.expressions.origins import Place
 from orchestrate.expressions.scope import Scope
 from orchestrate.expressions.values import MAX_MEMBERS, Raw, as_flag, as_text, described, field_of, unexpected
 
@@ -85,9 +87,12 @@ define("Any.isNull()", "The same as == null.", lambda value: value is None, addi
 
 
 @function("Any.toJson(*repeating: String)", addition=True)
-def as_json(value: Any, *repeating: str) -> Document:
+def as_json(scope: Scope, value: Any, *repeating: str) -> Document:
     """The value as JSON. The XML children named are arrays whether they occur never, once or often."""
-    return Document(to_json(value, repeating), "json")
+    document = Document(to_json(value, repeating), "json")
+    if origin := scope.origins.of_table(value):
+        document._copies = Copies(lambda: [Copy(ANY_TEXT, Place(origin))])
+    return document
 
 
 @function("empty(value: Any)")
