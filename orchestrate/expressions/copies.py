@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, cached_property, partial
-from itertools import chain
+from itertools import chain, islice
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -103,7 +103,7 @@ def copies_in(values: Iterable[Any], place_of: Callable[[Any], Any] = lambda _: 
 
 def with_cells(values: list[Any], copies: Copies) -> list[Any]:
     """The values with each two-way text in them, at any depth, as a cell of these copies."""
-    if not any(any_has_two_ways(distinct_texts(level)) for level in _levels(values)):
+    if not any(any_has_two_ways(distinct_texts(level)) for level in levels(values)):
         return values
     traced = cache(partial(copies.traced, ()))
 
@@ -126,16 +126,14 @@ def as_output(value: Any) -> Any:
     return both
 
 
-def has_cells(values: list[Any]) -> bool:
-    """Whether there is a `Cell` among them, at any depth."""
-    return any(Cell in set(map(type, level)) for level in _levels(values))
+def has_cells(values: list[Any], depth: int | None = None) -> bool:
+    """Whether there is a `Cell` among them, or inside them."""
+    return any(Cell in set(map(type, level)) for level in islice(levels(values), depth))
 
 
-def _levels(values: list[Any]) -> Iterator[list[Any]]:
+def levels(values: list[Any]) -> Iterator[list[Any]]:
     """The values, then the members of the lists and maps among them, and so on."""
     yield values
     if any(issubclass(kind, list | dict) for kind in set(map(type, values))):
         nested = (each for each in values if isinstance(each, list | dict))
-        yield from _levels(
-            list(chain.from_iterable(e.values() if isinstance(e, dict) else e for e in nested))
-        )
+        yield from levels(list(chain.from_iterable(e.values() if isinstance(e, dict) else e for e in nested)))

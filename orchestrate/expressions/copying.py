@@ -9,7 +9,7 @@ from typing import Any
 
 from orchestrate.data import GROUPED_OR_DECIMAL, to_text
 from orchestrate.expressions.callables import PythonFunction
-from orchestrate.expressions.copies import ANY_NUMBER, ANY_TEXT, Copies, Copy, copies_in, with_cells
+from orchestrate.expressions.copies import ANY_NUMBER, ANY_TEXT, Copies, Copy, copies_in, levels, with_cells
 from orchestrate.expressions.evaluation import (
     Binary,
     Bound,
@@ -118,7 +118,8 @@ def copies_by_function(function: Any, scope: Scope, handed_back: Collection[str]
 
 def digits_handed_back(result: Any, item: Any) -> list[str]:
     """The two-way digits that a function's result has only in the very texts that its item holds."""
-    if not (texts := [text for _, text in texts_in(result)]):
+    texts = [each for level in levels([result]) for each in level if type(each) is str and two_way_part(each)]
+    if not texts:
         return []
     own = {id(text): text for _, text in texts_in(item)}
     made = {two_way_part(text) for text in texts if id(text) not in own}

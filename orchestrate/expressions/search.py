@@ -25,6 +25,7 @@ from orchestrate.data import (
 )
 from orchestrate.data.objects import ValuesSource
 from orchestrate.data.rejects import noted_name
+from orchestrate.data.row import WithCells
 from orchestrate.expressions.copies import Copies, Copy, Names, copies_in, has_cells
 from orchestrate.expressions.evidence import Evidence, any_shows_a_comma, distinct_texts, two_way_part
 from orchestrate.waiting import Shared
@@ -49,7 +50,9 @@ class Search(Shared):
         source, documents = self.source, self.source.documents()
         if isinstance(source, ValuesSource) and source.is_repeatable:
             values = list(source.given)
-            return Copies(partial(copies_in, values)) if has_cells(values) else None
+            # A user's own records may be large and deep, so only their fields are looked at.
+            is_made = isinstance(source.given, WithCells) or has_cells(values, depth=2)
+            return Copies(partial(copies_in, values)) if is_made else None
         return documents[0].document._copies if len(documents) == 1 else None
 
     def is_a_copy(self) -> bool:

@@ -127,11 +127,12 @@ class Python(Step, keyword="python"):
         if self.writes and more:
             raise FlowError(more[0], self.place, code=_CHANGED_IN_PLACE)
         # Another system may spell dates its own way, so only a function that computes is taken to copy.
-        if may_copy := self.effect == "none" and "item" in context.scope.names:
+        if self.effect == "none" and "item" in context.scope.names:
             copies = copies_by_function(loaded(self.function), context.scope, handed_back=more)
-            (result,) = with_cells([result], copies)
-        outputs = {"result": result, **(result if isinstance(result, dict) else {})}
-        return {name: as_output(each) for name, each in outputs.items()} if may_copy else outputs
+            (traced,) = with_cells([result], copies)
+            if traced is not result:
+                return {name: as_output(each) for name, each in _outputs_of(traced).items()}
+        return _outputs_of(result)
 
     @cached_property
     def only_computes(self) -> bool:  # type: ignore[override]
@@ -169,6 +170,10 @@ class Python(Step, keyword="python"):
             cause = "the sandbox cannot stand in for a Python write, so it was held back."
             context.warn("held_back", f"Step {context.step_path}: {cause} To make it, set in_sandbox.")
             raise context.effects.hold()
+
+
+def _outputs_of(result: Any) -> dict[str, Any]:
+    return {"result": result, **(result if isinstance(result, dict) else {})}
 
 
 def _is_plain(value: Any) -> bool:
