@@ -384,3 +384,28 @@ def test_a_field_comes_before_an_attribute_in_the_members_of_an_array():
     document = o.Document('[{"size": 7, "parts": [{"size": 8}]}]', "json")
     assert [document[0].size, *(box.size for box in document), document[0].parts[0].size] == [7, 7, 8]
     assert o.Document('{"boxes": [{"size": 7}]}', "json")["boxes"][0].size == 7
+
+
+@pytest.mark.parametrize("is_planned", [True, False])
+def test_a_filter_that_remembers_a_plan_or_a_stopped_run_stops_the_next(is_planned):
+    seen, stored = set(), []
+
+    def is_new(item):
+        return item["id"] not in seen and not seen.add(item["id"])
+
+    def flow(amount):
+        items = [{"id": 1, "pay": "1"}, {"id": 2, "pay": amount}, {"id": 1, "pay": "1"}]
+        save = o.Python("Save", function=lambda batch: stored.extend(batch.items))
+        loop = o.BatchLoop("Load", items=items, filter=is_new, sum="item.pay", steps=[save])
+        return o.Flow("people", steps=[loop])
+
+    first = flow("2").plan() if is_planned else flow("two").run()
+    assert bool(first.errors) != is_planned
+    for _ in range(2):
+        assert [error.code for error in flow("2").run().errors] == ["filter_spent"]
+    assert not stored
+    seen.clear()
+    assert flow("2").run().status == "succeeded"
+    assert [item["id"] for item in stored] == [1, 2]
+    assert flow("2").run().status == "succeeded"  # Now it remembers what was sent.
+    assert len(stored) == 2

@@ -25,6 +25,7 @@ from orchestrate.engine.effects import SetAside
 from orchestrate.engine.loop.concealing import all_revealed, concealed, may_conceal, revealed
 from orchestrate.engine.loop.model import LoopModel
 from orchestrate.engine.loop.origin import in_the_spool, outer_place
+from orchestrate.engine.loop.used_filters import note_use_in_vain, refuse_if_used_up
 from orchestrate.engine.sequence import placed
 from orchestrate.errors import InputError, OrchestrateError
 from orchestrate.expressions import Expression, Scope, usage_of
@@ -270,13 +271,25 @@ class Preparation:
                     control.check(self.address)
                     control.tell("reading", self.loop.name, self._cutter.tally.read)
                 yield block
+            self._check_the_filter(has_failed=False)
             self.entry.complete = True
             # Cutting again, less what is set aside or held already, does not repeat the checks.
             self.entry.checks = self.entry.checks or self._cutter.checks_passed()
         except OrchestrateError as error:
+            self._check_the_filter(has_failed=True)
             raise placed(error, self.context, prefix=not outermost) from None
         finally:
             self._record_tally()
+
+    def _check_the_filter(self, has_failed: bool) -> None:
+        if self.context.current is not None or self._is_cut_again:
+            return
+        use = self.loop.rules().filter, self.entry.source, self._cutter.tally
+        is_a_plan = self.context.session.mode == "plan"
+        if not has_failed:
+            refuse_if_used_up(*use, will_run=not is_a_plan)
+        if is_a_plan or (has_failed and not self.loop.stream):
+            note_use_in_vain(*use)
 
     def _spool_all(self, block: BatchBlock) -> None:
         conceals = self.is_spooled and may_conceal(self.loop.rules(), self.context)
