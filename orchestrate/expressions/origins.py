@@ -331,8 +331,9 @@ class Origins(NamedTuple):
 
     def agreed(self, text: str, value: T, locale: str, origin: Origin | None, column: Evidence) -> T:
         """A column's reading. That of one which may be a copy stands only if its original agrees."""
-        is_mapped = origin and "" in origin.sides  # A map may look into any source.
-        earlier = self._all() if origin is None or is_mapped else () if origin.is_files() else origin.earlier
+        earlier = self._all() if origin is None else [] if origin.is_files() else list(origin.earlier)
+        if origin and "" in origin.sides:  # A map may look into any file.
+            earlier += filter(Origin.is_files, self._all())
         for holder in _holders(earlier, text, locale):
             read = partial(holder.number, locale=locale) if isinstance(value, Decimal) else holder.date
             if holder.may_be_copied_in(column) and read(text) != value:

@@ -272,6 +272,13 @@ def test_a_step_reads_a_mapped_column_with_the_records_that_were_left_out(server
     assert sent_by(server, loop) == AS_GERMAN[:1]
 
 
+def test_a_mapped_text_is_not_held_against_its_own_copy(server, write):
+    items = o.read(write("s.csv", "id;amount;day\nA;1.200;13/04/2027\n"))
+    first = o.Loop("L", items=items, map=renamed, aggregate={"all": {"json": "item"}})
+    second = later(server, "step", 'data.L.all.iterator("$")', "item.w", "item.d")
+    assert sent_by(server, first, second, locale="de_DE") == ["1200 2027-04-13"]
+
+
 def test_a_looked_up_text_can_be_a_groups_key(server, write):
     say = o.Http("Put", url=server.url, text="=<{{batch.key}}>")
     loop = o.BatchLoop("L", items=[{"n": 0}], group_by="inputs.de.row(item.n).amount", steps=[say])
