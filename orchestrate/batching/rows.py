@@ -137,3 +137,14 @@ class Rows:
 
     def without(self, positions: Container[int]) -> Rows:
         return self.take([at for at in range(len(self)) if at not in positions])
+
+
+def for_travel(columns: Columns) -> tuple[list[str], bytes, Columns]:
+    """A form that is quick to pickle. Unlike `Rows.pack`, it keeps every value's type."""
+    plain, amounts, others = Rows(columns).by_type()
+    return list(columns), Rows(plain | amounts).pack(), others
+
+
+def from_travel(names: list[str], plain: bytes, others: Columns) -> Columns:
+    columns = Rows.unpack(plain).columns | others
+    return {name: columns[name] for name in names}

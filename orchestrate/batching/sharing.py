@@ -16,7 +16,8 @@ from types import ModuleType
 from typing import Any, NamedTuple, NoReturn
 
 from orchestrate.batching.fold import WATCHER
-from orchestrate.batching.sift import Prepared, Preparer, Sifted, Sifter
+from orchestrate.batching.preparing import Prepared, Preparer
+from orchestrate.batching.sift import Sifted, Sifter
 from orchestrate.data import FORMATS, Chunk, OnlyInTurn, Source
 from orchestrate.data.workers import WORTHWHILE_BYTES, PickledCall
 from orchestrate.expressions import Conventions, Scope, Usage, usage_of

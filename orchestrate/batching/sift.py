@@ -14,23 +14,21 @@ from orchestrate.batching.collation import comparables, key_text, key_texts, sor
 from orchestrate.batching.columns import Convert, Faults, Selection, collector_paused, converted, needs_of
 from orchestrate.batching.fold import WATCHER, Folding
 from orchestrate.batching.for_passes import Keeping
-from orchestrate.batching.rows import Columns, Rows
+from orchestrate.batching.preparing import Prepared, Preparer
+from orchestrate.batching.rows import Rows, for_travel, from_travel
 from orchestrate.batching.rules import Batching, Selecting
 from orchestrate.batching.tally import Cause
 from orchestrate.data import (
     Chunk,
-    Field,
     Needs,
     Source,
     ValuesChunk,
-    are_single_values,
     as_record,
     picked,
     to_numbers,
 )
 from orchestrate.errors import EvaluationError
 from orchestrate.expressions import Expression, Scope, TextTemplate, usage_of
-from orchestrate.expressions.columns import has_errors
 from orchestrate.expressions.evaluation import Term
 from orchestrate.expressions.numbers import has_decimal_comma
 from orchestrate.expressions.stateless import has_no_order
@@ -89,41 +87,12 @@ class Sifted(NamedTuple):
     is_sound: bool  # False if its fragments may be ill-formed, though their template is not.
 
     def pack(self) -> tuple[Any, ...]:
-        return self._replace(rows=None), self.rows and _packed(self.rows.columns)
+        return self._replace(rows=None), self.rows and for_travel(self.rows.columns)
 
     @staticmethod
     def unpack(packed: tuple[Any, ...]) -> Sifted:
         sifted, columns = packed
-        return Sifted(*sifted)._replace(rows=columns and Rows(_unpacked(*columns)))
-
-
-class Prepared(NamedTuple):
-    """What a worker has made of a chunk whose sifting needs order."""
-
-    fields: dict[Field, list[Any]]
-    folded: Columns  # For every record. It has no fragments if they must be made in turn.
-    is_sound: bool = True
-
-    def pack(self) -> tuple[Any, ...]:
-        numbered = {str(at): values for at, values in enumerate(self.fields.values())}
-        return list(self.fields), _packed(numbered), _packed(self.folded), self.is_sound
-
-    @staticmethod
-    def unpack(packed: tuple[Any, ...]) -> Prepared:
-        fields, numbered, folded, is_sound = packed
-        values = _unpacked(*numbered).values()
-        return Prepared(dict(zip(fields, values, strict=True)), _unpacked(*folded), is_sound)
-
-
-def _packed(columns: Columns) -> tuple[list[str], bytes, Columns]:
-    """A form that is quick to pickle. Unlike `Rows.pack`, it keeps every value's type."""
-    plain, amounts, others = Rows(columns).by_type()
-    return list(columns), Rows(plain | amounts).pack(), others
-
-
-def _unpacked(names: list[str], plain: bytes, others: Columns) -> Columns:
-    columns = Rows.unpack(plain).columns | others
-    return {name: columns[name] for name in names}
+        return Sifted(*sifted)._replace(rows=columns and Rows(from_travel(*columns)))
 
 
 class Sifter:
@@ -260,27 +229,6 @@ class Sifter:
         for at, value in enumerate(self._group_by):
             columns[f"{GROUP_KEY}{at}"] = selection.read(value, comparables, "group")
         return columns
-
-
-class Preparer(NamedTuple):
-    """Reads the fields of a chunk and folds all of its records, before it is known which of them stay."""
-
-    scope: Scope
-    name: str
-    needs: Needs  # Of what is done in turn.
-    folding: Folding | None
-
-    @property
-    def programs(self) -> list[Expression | TextTemplate]:
-        return self.folding.readers if self.folding else []
-
-    def sift(self, chunk: Chunk) -> Prepared:
-        with collector_paused():
-            columns = ((field, chunk.column(field)) for field in self.needs.fields)
-            read = {field: values for field, values in columns if are_single_values(values)}
-            if self.folding and not has_errors((folded := self.folding.columns(chunk))[column.FRAGMENT]):
-                return Prepared(read, folded, self.folding.has_sound_fragments)
-            return Prepared(read, {column.MARKUP: chunk.markup()} if self.needs.markup else {})
 
 
 def _lacking_a_key(keys: list[str], faults: Faults) -> Faults:

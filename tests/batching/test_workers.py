@@ -16,7 +16,8 @@ import pytest
 
 import orchestrate
 from orchestrate import BatchLoop, Flow, FlowError, InputError, Loop, OrchestrateError, batches, pure, read
-from orchestrate.batching.sift import Prepared, Sifted
+from orchestrate.batching.preparing import Prepared
+from orchestrate.batching.sift import Sifted
 from orchestrate.data.json import scanner as json_scanner
 from orchestrate.data.tables import csv_source
 from orchestrate.data.xml import ranges as xml_ranges
