@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from enum import StrEnum, auto
 from math import inf
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -21,6 +21,7 @@ from orchestrate.ledger.entries import CANCELLED, LogEntry, Mode, is_inside
 from orchestrate.ledger.evidence import undelivered
 from orchestrate.ledger.journal import Journal
 from orchestrate.ledger.outbox import Outbox
+from orchestrate.ledger.reject_ages import RejectAges
 from orchestrate.outcomes import Outcome
 from orchestrate.waiting import Shared
 
@@ -96,7 +97,9 @@ class Cached(StrEnum):
 
 
 class Control(Shared):
-    def __init__(self, journal: Journal, clock: Clock, budget: int, observer: Observer) -> None:
+    def __init__(
+        self, journal: Journal, clock: Clock, budget: int, observer: Observer, files: Sequence[str]
+    ) -> None:
         self._journal, self._clock, self._observer = journal, clock, observer
         self._lock = threading.Lock()
         self._slots = budget - 1  # The run's own thread is the first.
@@ -105,6 +108,7 @@ class Control(Shared):
         self._cancelled: tuple[int, float, set[str]] = 0, -inf, set()
         self._cache: dict[str, Any] = {}
         self._undelivered: dict[str, dict[tuple[str, int], Outcome]] = {}
+        self._reject_ages = RejectAges(journal, files)
         self.halted_by: Problem | None = None
         self.has_written = self.was_interrupted = False
 
@@ -174,6 +178,9 @@ class Control(Shared):
                 with Journal(home, earlier) as journal:
                     self._undelivered[run] = undelivered(journal)
         return self._undelivered[run].get((loop, number), Outcome.ACCEPTED)
+
+    def newer_than_rejects(self, held: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
+        return self._reject_ages.newer_than_ours(held)
 
     def tell(self, event: str, *details: Any) -> None:
         getattr(self._observer, event)(*details)

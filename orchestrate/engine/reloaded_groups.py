@@ -1,6 +1,7 @@
 """Judging a group whose records are each as they were last accepted, but which last went in other company.
 
-That is so of a group that has gained or lost a record, and of one that a reject file has completed.
+That is so of a group that has gained or lost a record, of one that a reject file has completed, and of
+one whose last delivery was refused in part.
 Before such a file is sent, the same deliveries show whether its groups are only parts.
 """
 
@@ -39,6 +40,7 @@ def how_held(
 ) -> list[Held]:
     """Judge each group, given by its keys. The `invalid` keys are still in the source, and so not lost."""
     histories = journal.histories(places, list(chain.from_iterable(groups)))
+    _drop_whole_refusals(journal, places, groups, histories)
     own = [_deliveries({key: histories.get(key, ()) for key in keys}) for keys in groups]
     everyone = _with_companions(journal, places, own, histories)
 
@@ -80,6 +82,27 @@ def are_parts(journal: Journal, places: Reached, groups: Sequence[Sequence[str]]
     return [
         False if _adds_up(each) else is_a_part(keys, each) for keys, each in zip(groups, own, strict=True)
     ]
+
+
+def _drop_whole_refusals(
+    journal: Journal, places: Reached, groups: Sequence[Sequence[str]], histories: dict[str, list[Sent]]
+) -> None:
+    """Take out a group's last deliveries if nothing of them was taken, since they left it as it was."""
+    refusals = [{key: _last_refusals(histories.get(key, [])) for key in keys} for keys in groups]
+    own = list(map(_by_delivery, refusals))
+    everyone = _with_companions(journal, places, own, histories)
+    for refused, deliveries in zip(refusals, own, strict=True):
+        together = [(name[1], everyone.get(name, {}) | each) for name, each in deliveries.items()]
+        is_whole = all(_hash_of(each) == mark for mark, each in together)
+        if is_whole and all(sent.is_refused for _, each in together for sent in each.values()):
+            histories |= {key: histories[key][: -len(last)] for key, last in refused.items() if last}
+
+
+def _last_refusals(history: Sequence[Sent]) -> Sequence[Sent]:
+    """The writes of the runs after the last one that may have delivered the record."""
+    delivering = {sent.run for sent in history if not sent.is_refused}
+    ends = (at + 1 for at, sent in enumerate(history) if sent.run in delivering)
+    return history[max(ends, default=len(history)) :]
 
 
 def _with_companions(

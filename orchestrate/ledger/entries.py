@@ -132,6 +132,7 @@ class LoopEntry(Entry):
     checks: list[str] = []  # A sentence for each that its records passed.
     computed: int = 0  # So many of its passes have ended. Those that have no part here only computed.
     writes_last: bool = False  # No other write of the outer pass is due after it.
+    group_parts: str | None = None  # As its flow says.
 
     @property
     def is_of_rejects(self) -> bool:

@@ -101,6 +101,7 @@ class Register(Sendings):
     def __init__(self, index: Database) -> None:
         super().__init__(index)
         self._wordings: dict[str, set[str]] = {}
+        self._by_group: dict[tuple[str, str], dict[str, list[int]]] = {}
         self._has_used: dict[tuple[str, str, str], bool] = {}
 
     def is_empty_for(self, origin: str, run: str) -> bool:
@@ -313,6 +314,7 @@ class Register(Sendings):
         later = (each for each in rows if offer.rivals and each.sending > row.sending)
         rivals = (earlier[each.sending] for each in later if each.outcome in (ACCEPTED, UNKNOWN))
         is_replaced = any(_takes_its_place(offer, write, rival) for rival in rivals)
+        is_replaced = is_replaced or self._is_overtaken(run, offer, row, write)
         is_alike = row.content in (content, content + MISSING)
         copies = sorted(filter(is_named, candidates), key=lambda each: each.outcome)
         return Holding(
@@ -331,6 +333,21 @@ class Register(Sendings):
             followed=(details.loop, details.numbers[abs(row.position) - 1]) if details.numbers else None,
             is_regrouped=not (refuser or is_replaced) and _is_regrouped(row.content, content),
         )
+
+    def _is_overtaken(self, run: RunEntry, offer: Offer, row: _RegisterRow, write: _Earlier) -> bool:
+        """Whether the server has since taken the record's group without it. They may share no key."""
+        if not (offer.groups and offer.groups.name and offer.policy == "skip_unchanged"):
+            return False
+        there = offer.destination
+        if (known := self._by_group.get((run.id, there.origin))) is None:
+            known = self._by_group[run.id, there.origin] = defaultdict(list)
+            name = "json_extract(CAST(details AS TEXT), '$.groups[1]')"
+            has_landed = f"substr(outcomes, 1, 1) IN (x'{ACCEPTED.hex()}', x'{UNKNOWN.hex()}')"
+            query = f"SELECT {name}, id FROM sendings WHERE origin = ? AND run != ? AND {has_landed}"
+            for group, id in self._index.sql(query, [self._origin(there.origin), run.id]):
+                known[group].append(id)
+        later = (self._earlier(run, there, id) for id in known.get(offer.groups.name, ()) if id > row.sending)
+        return any(each.likeness is Likeness.SAME and each.run.id != write.run.id for each in later)
 
     def histories(self, run: str, places: Reached, keys: Sequence[str]) -> dict[str, list[Sent]]:
         """By key, what other runs have sent to these places in a group, oldest first."""

@@ -20,6 +20,13 @@ HASH_BYTES = SENT_BYTES + GROUP_BYTES
 Reached = Collection[tuple[Destination, bool]]  # Where a loop writes, and whether each address varies.
 
 
+class WholeGroups(msgspec.Struct, array_like=True):
+    """The groups of a write from a full source, each of which may replace what went before. It is stored."""
+
+    sizes: list[int]  # In the order of its records.
+    name: str  # A hash of its `group_by` values, where those make it one group.
+
+
 class Offer(msgspec.Struct):
     """The records of one write, as one loop knows them, or else its request as a whole."""
 
@@ -37,6 +44,7 @@ class Offer(msgspec.Struct):
     key_scope: str = ""  # What it put before these keys.
     is_reload: bool = False  # Grouped records from a reject file, which may hold only a part of each group.
     adds_up: bool = False  # The destination is known to add a part of a group to the rest.
+    groups: WholeGroups | None = None
 
 
 class Sent(NamedTuple):
@@ -94,6 +102,9 @@ _WORDING = {
     "chosen what to skip. Start a new run once that one has ended, under another --name if this has one.",
     "doubt": "has {records} that run {run} sent to what may or may not be the same destination: {detail}",
     "newer": "would overwrite {records} that the newer run {run} has sent. Start a new run instead.",
+    "old rejects": "would overwrite {records} that the newer run {run} has sent, with what the older run "
+    "{detail} set aside. Take those out of the file (`orchestrate records {run}` lists what it sent), or add "
+    "--again to send them anyway.",
     "refused": "cannot tell whether the destination still holds {records} that it accepted once and then "
     "refused, in run {run}. If it was refreshed, run `orchestrate forget {detail}`. If not, send them with "
     "`resend_delivered`.",

@@ -16,7 +16,7 @@ from orchestrate.errors import Problem
 from orchestrate.ledger.database import Database
 from orchestrate.ledger.destination import Destination
 from orchestrate.ledger.entries import RunEntry, WriteEntry
-from orchestrate.ledger.repeats import HASH_BYTES, Offer
+from orchestrate.ledger.repeats import HASH_BYTES, Offer, WholeGroups
 from orchestrate.outcomes import Outcome
 
 # A write's `outcomes` are a letter for the request and, unless all fared alike, one for each position from 1.
@@ -65,6 +65,7 @@ class SendingDetails(msgspec.Struct, omit_defaults=True):
     numbers: Sequence[int] = ()
     is_reload: bool = False
     adds_up: bool = False
+    groups: WholeGroups | None = None
 
 
 def _letters(write: WriteEntry) -> bytes:
@@ -165,9 +166,8 @@ class Sendings:
             state = 1, int(claim.is_trial), _NOT_SENT if claim.is_trial else UNKNOWN
             for offer, ids in zip(claim.offers, server_ids.get(claim.address) or repeat({}), strict=False):
                 id, there = id + 1, offer.destination
-                details = msgspec.json.encode(
-                    SendingDetails(there, at, offer.loop, offer.numbers, offer.is_reload, offer.adds_up)
-                )
+                grouping = offer.is_reload, offer.adds_up, offer.groups
+                details = msgspec.json.encode(SendingDetails(there, at, offer.loop, offer.numbers, *grouping))
                 sendings.append((id, origin, run, claim.address, there.writer, there.route, *state, details))
                 records: Any = offer.records
                 if offer.known_by == "content" and not offer.is_spread:
@@ -223,6 +223,12 @@ class Sendings:
         query = "SELECT id, run, details FROM sendings WHERE ?1 IS NULL OR origin = ?2"
         for id, run, details in self._index.sql(query, [origin, origin and self._origin(origin)]):
             yield id, self._run(run), msgspec.json.decode(details, type=SendingDetails).destination
+
+    def groups_of(self, run: str) -> dict[str, WholeGroups]:
+        """By address, the whole groups of a run's writes."""
+        rows = self._index.sql("SELECT address, details FROM sendings WHERE run = ?", [run])
+        found = ((address, msgspec.json.decode(details, type=SendingDetails)) for address, details in rows)
+        return {address: details.groups for address, details in found if details.groups}
 
     def writes_of(self, run: str) -> Iterator[tuple[str, Destination]]:
         """The address and the destination of each of a run's writes."""

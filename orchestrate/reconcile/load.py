@@ -77,6 +77,7 @@ class Load:
     def __init__(self, home: Home, run: RunEntry, step: str | None, stack: ExitStack) -> None:
         self._home, self._stack, self.run = home, stack, run
         self._journals: dict[str, Journal] = {}
+        self.register = home.register
         home.catch_up()
         own, others = self._own_writes(step)
         reloads = self._reloads(own, others) if own and others else set(others)
@@ -92,6 +93,16 @@ class Load:
             raise FlowError(
                 f"Run {run.id} delivered no record, so there is none to compare.", code="nothing_sent"
             )
+
+    @property
+    def group_parts(self) -> str | None:
+        """What its loop last said that a part of a group does."""
+        loops = (loop for run in reversed(self.runs) for loop in self.journal(run.id).find(LoopEntry))
+        path = step_path(self.every[0].write.address)
+        around = (
+            loop for loop in loops if loop.group_parts and path.startswith(f"{step_path(loop.address)}/")
+        )
+        return next((loop.group_parts for loop in around), None)
 
     def journal(self, run: str) -> Journal:
         if run not in self._journals:

@@ -26,6 +26,7 @@ from orchestrate.reconcile.correspondence import Asked, Correspondence
 from orchestrate.reconcile.declared import Declared
 from orchestrate.reconcile.load import Load, Shipment
 from orchestrate.reconcile.reading import EMPTY, ServerRecords
+from orchestrate.reconcile.replaced import left_out_later
 from orchestrate.reconcile.sent import SentRecords
 from orchestrate.reconcile.shapes import ShapeMatcher, split
 from orchestrate.reconcile.trees import (
@@ -102,8 +103,10 @@ class Matcher:
         self._refuse_invalid(chunk)
         self._sides = sides = Correspondence(self._load, self._declared, self._asked, self._server, chunk)
         self._pairing, self.sent = sides.pairing, SentRecords(sides.is_document)
+        self._group_parts = "add" if sides.is_document else self._load.group_parts
+        self._replaced = left_out_later(self._load) if self._group_parts == "replace" else {}
         for shipment in self._load.shipments:
-            self.sent.add(shipment, sides.sent_keys)
+            self.sent.add(shipment, sides.sent_keys, self._replaced.get(id(shipment), ()))
         self._refuse_twins()
         self.states = bytearray(len(self.sent))
         if sides.is_document and any(each.write.count > 1 for each in self._load.shipments):
@@ -344,10 +347,10 @@ class Matcher:
         keys = {key for records in self._extra_records() for key, _ in records}
         elsewhere = self._keys_among(keys, self._load.others, are_held=True)
         refused = self._keys_among(keys, self._load.every, are_held=False)
-        totals, notes = (
-            dict.fromkeys(self._sides.amounts, Decimal(0)),
-            self._notes_on(keys - elsewhere, refused),
-        )
+        replaced = {key for each in self._replaced.values() for key in each.values()}
+        totals = dict.fromkeys(self._sides.amounts, Decimal(0))
+        notes = self._notes_on(keys - elsewhere - replaced, refused)
+        notes |= dict.fromkeys(replaced, "its group was sent again without it")
         for records in self._extra_records():
             extra = [(key, amounts) for key, amounts in records if key not in elsewhere]
             self.result.extra += len(extra)
@@ -382,6 +385,11 @@ class Matcher:
             | {"": "it has no key"}
         )
 
+    def _count_missing_from_groups(self) -> int:
+        left_out, sent = left_out_later(self._load), self.sent
+        absent = (sent.whence(slot) for slot in sent.slots.values() if self.states[slot] == ABSENT)
+        return sum(at in left_out.get(id(shipment), ()) for shipment, at in absent)
+
     def _warnings(self) -> Iterator[Problem]:
         result, pairing = self.result, self._pairing
         if purged := [run.id for run in self._load.runs if run.purged]:
@@ -390,6 +398,10 @@ class Matcher:
             yield Problem(
                 "purged", f"{cause} Only its keys were, and {result.purged:,} of them are on the server."
             )
+        if result.missing and not self._group_parts and (count := self._count_missing_from_groups()):
+            cause = f"A later run left {counted(count, 'missing record')} out of a group that it sent whole."
+            fix = "If the server replaces a group, give the loop `group_parts: replace`, and run it."
+            yield Problem("left_out_of_group", f"{cause} {fix}")
         for name in pairing.unused([*self._asked.fields, *self._asked.ignored]):
             yield Problem("no_such_field", f'read_back names the field "{name}", which was not sent.')
         if self._sides.has_only_keys:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from array import array
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -87,17 +87,19 @@ class SentRecords:
     def __len__(self) -> int:
         return len(self._positions)
 
-    def add(self, shipment: Shipment, keys_of: Callable[[Contents], Sequence[str]]) -> None:
-        """Take what no newer write has replaced."""
+    def add(
+        self, shipment: Shipment, keys_of: Callable[[Contents], Sequence[str]], left_out: Collection[int]
+    ) -> None:
+        """Take what no newer write has replaced, less the positions that a later group has `left_out`."""
         write, found = shipment.write, contents_in(shipment, self.is_document)
         keys, first = keys_of(found), len(self)
         is_plain = write.outcomes == {Outcome.ACCEPTED} and len(set(keys)) == len(keys)
-        if is_plain and self.slots.keys().isdisjoint(keys):
+        if is_plain and not left_out and self.slots.keys().isdisjoint(keys):
             kept: Sequence[int] = range(len(keys))
             self.slots.update(zip(keys, range(first, first + len(keys)), strict=True))
             self._count({name: exact_sum(amounts) for name, amounts in found.amounts.items()})
         else:
-            kept = list(self._newest(shipment, found, keys))
+            kept = list(self._newest(shipment, found, keys, left_out))
         if kept:
             self._starts.append(first)
             self._writes.append((shipment, found.spelling))
@@ -105,14 +107,16 @@ class SentRecords:
             self._positions.extend(kept)
             self._file.extend(found.contents if len(kept) == len(keys) else picked(found.contents, kept))
 
-    def _newest(self, shipment: Shipment, found: Contents, keys: Sequence[str]) -> Iterator[int]:
+    def _newest(
+        self, shipment: Shipment, found: Contents, keys: Sequence[str], left_out: Collection[int]
+    ) -> Iterator[int]:
         write, first = shipment.write, len(self)
         slot = first
         for at, key in enumerate(keys):
             outcome = write.outcome_of(at)
             if self.is_document:
                 outcome = Outcome.UNKNOWN if write.is_in_doubt else Outcome.ACCEPTED
-            if outcome not in ON_THE_SERVER:
+            if outcome not in ON_THE_SERVER or at in left_out:
                 continue
             amounts = {
                 name: exact_sum(each) if self.is_document else each[at]

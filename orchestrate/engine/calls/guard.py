@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import lru_cache, partial
 from hashlib import sha256
-from itertools import islice
+from itertools import groupby, islice
 
 from msgspec.structs import replace
 
 from orchestrate.batching import Batching, Tally
+from orchestrate.batching.collation import key_text
 from orchestrate.data import Document, picked
 from orchestrate.engine.calls.call import OutgoingCall
 from orchestrate.engine.calls.content import contents_of, dependence_of, digest, less_api_version, values_of
@@ -29,6 +30,7 @@ from orchestrate.ledger.repeats import (
     Offer,
     Policy,
     Repeat,
+    WholeGroups,
     doubt_about,
     part_of_a_group,
     problems_of,
@@ -39,6 +41,7 @@ from orchestrate.outcomes import Outcome
 _ASKED: tuple[Policy, ...] = ("skip_delivered", "skip_unchanged", "resend_delivered")
 _MANY = 200  # Records in a write, from which the register looks them up while the next writes are rehearsed.
 _WRITES_AHEAD, _BYTES_AHEAD = 60, 5 << 20
+_OTHER_GROUPINGS = ("keep_together", "break_at", "break_after")
 _NEW = (Standing.NEW.value, "")
 
 
@@ -67,7 +70,29 @@ class Guard:
         if self._context.session.mode == "sandbox" or self._call.validate_only:
             return False
         may_be_parts = self._look_for_parts()
-        return self._look_for_repeats() or may_be_parts
+        may_be_old = self._look_for_old_rejects()
+        return self._look_for_repeats() or may_be_parts or may_be_old
+
+    def _look_for_old_rejects(self) -> bool:
+        """Keep a reject file from overwriting what was delivered after it. Gives whether it could."""
+        context, session = self._context, self._context.session
+        if session.again or not (context.effects.rehearsal or any(map(_streams, self._around))):
+            return False
+        if not any(tally.is_of_rejects for tally in self._tallies()):
+            return False
+        repeats = Counter[Repeat]()
+        for offer, _, _ in islice(self._offers(), len(self._levels)):
+            if offer.known_by == "key" and offer.policy in ("skip_unchanged", "resend_delivered", "send"):
+                overwritten = [
+                    (str(key), held.run)
+                    for key, held in zip(offer.records, self._journal.look_up(offer), strict=True)
+                    if held and not (held.is_unchanged or held.is_regrouped or held.doubted)
+                ]
+                for newer, older in session.control.newer_than_rejects(overwritten) if overwritten else ():
+                    repeats[Repeat("old rejects", context.step_path, newer, older)] += 1
+        if repeats:
+            stop_for(context, repeats)
+        return True
 
     def _look_for_parts(self) -> bool:
         """Keep a part of a group from a destination that may replace the rest. Gives whether any could be."""
@@ -265,6 +290,8 @@ class Guard:
             if batch.groups:
                 offer.is_reload = any(tally.is_of_rejects for tally in self._tallies())
                 offer.adds_up = self._group_parts(level) == "add"
+                if not (offer.is_reload or offer.adds_up):
+                    offer.groups = _whole_groups(level, positions)
             steps = context.session.flow.sketch.steps.get(level.flow, ())
             if any(each.chooses and each.name == level.loop.name for each in steps):
                 offer.rivals = f"{step_path(level.part.loop)}/"
@@ -335,12 +362,19 @@ class Guard:
         numbers, groups = level.batch.numbers, level.batch.groups
         if level is not self._context.current:
             numbers, groups = picked(numbers, positions), groups and picked(groups, positions)
-        by_content = offer.policy == "skip_unchanged"
+        by_content, has_regrouped = offer.policy == "skip_unchanged", False
+        if by_content and groups:
+            has_regrouped = any(holding and holding.is_regrouped for holding in counts)
+            if not offer.adds_up and (uneven := _unevenly_held(groups, held, counts)):
+                # Under `replace` even a refusal of the whole group may have cleared it.
+                is_replacing = self._group_parts(level) == "replace"
+                bit = Standing.CHANGED if is_replacing else Standing.REGROUPED if offer.groups else 0
+                found = [(was | bit * (at in uneven), run) for at, (was, run) in enumerate(found)]
+                has_regrouped = True
         if by_content and level.batch.number == 1 and level.outer is None and known:
             self._journal.begin_counting_keys(offer.destination)
         survey.add(level.part.loop, offer.destination, by_content, numbers, groups, found, known)
         if groups:
-            has_regrouped = by_content and any(holding and holding.is_regrouped for holding in counts)
             survey.note_groups(level.part.loop, self._group_parts(level), has_regrouped)
         return repeats
 
@@ -370,6 +404,27 @@ class Guard:
         if outcome not in (None, Outcome.ACCEPTED):
             return Standing.IN_PART.value | regrouped, run
         return Standing.HELD.value | regrouped, "" if by_content else run
+
+
+def _whole_groups(level: Pass, positions: Sequence[int]) -> WholeGroups:
+    batch, rules = level.batch, level.loop.rules()
+    is_named = batch.key and not any(getattr(rules, name) for name in _OTHER_GROUPINGS)
+    name = digest(repr([*map(key_text, batch.key or ())]).encode()).hex() if is_named else ""
+    return WholeGroups([len(list(each)) for _, each in groupby(picked(batch.groups, positions))], name)
+
+
+def _unevenly_held(
+    groups: Sequence[int], held: Sequence[Holding | None], distinct: Collection[Holding | None]
+) -> set[int]:
+    """The positions of the records that seem unchanged, in groups whose last delivery was not all taken."""
+    fates = {each: (each.run, each.refused_by) for each in distinct if each and each.is_unchanged}
+    if len(set(fates.values())) < 2 and not any(refused_by for _, refused_by in fates.values()):
+        return set()
+    seen, uneven = dict[int, str](), set[int]()
+    for group, each in zip(groups, held, strict=True):
+        if each and each.is_unchanged and (each.refused_by or seen.setdefault(group, each.run) != each.run):
+            uneven.add(group)
+    return {at for at, group in enumerate(groups) if group in uneven and held[at] in fates}
 
 
 def _with_copies_counted(

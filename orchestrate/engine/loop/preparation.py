@@ -189,6 +189,7 @@ class Preparation:
             takes_up=takes_up,
             takes_all=takes_all,
             writes_last=not self.context.has_other_writes_due,
+            group_parts=loop.group_parts,
         )
 
     def blocks(self) -> Generator[BatchBlock, None, None]:

@@ -141,7 +141,7 @@ class Runner:
             store_inputs(journal, flow, given, inputs, self.secrets.inputs)
             hashes = background.submit(hashes_of, files)
             run.files = hashes.result() if can_write else None  # Any other run needs them only at its end.
-            session = self._session(flow, journal, Outbox(journal, files, stale), executor)
+            session = self._session(flow, journal, files, stale, executor)
             return execute(flow, session, inputs, hashes.result)
 
     def go_on(
@@ -178,7 +178,7 @@ class Runner:
             clear_the_way(journal)
             run.again |= again
             run.overwrite |= self.options.get("overwrite", False)
-            session = self._session(flow, journal, Outbox(journal, list(run.files or ()), []), executor)
+            session = self._session(flow, journal, list(run.files or ()), [], executor)
             return execute(flow, replace(session, retrying=retrying, only=only), inputs)
 
     @contextmanager
@@ -252,7 +252,9 @@ class Runner:
             overwrite=self.options.get("overwrite", False),
         )
 
-    def _session(self, flow: FlowModel, journal: Journal, outbox: Outbox, executor: Executor) -> Session:
+    def _session(
+        self, flow: FlowModel, journal: Journal, files: list[str], stale: list[Path], executor: Executor
+    ) -> Session:
         """Begin the session, and record that."""
         run, clock = journal.run, self.options.get("clock") or Clock()
         run.session += 1
@@ -265,8 +267,10 @@ class Runner:
             flow=flow,
             seed=run.seed,
             journal=journal,
-            control=Control(journal, clock, flow.max_concurrency, self.options.get("observer") or Observer()),
-            outbox=outbox,
+            control=Control(
+                journal, clock, flow.max_concurrency, self.options.get("observer") or Observer(), files
+            ),
+            outbox=Outbox(journal, files, stale),
             clients=Clients(clock, self.sandbox),
             clock=clock,
             executor=executor,
