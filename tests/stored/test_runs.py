@@ -197,3 +197,17 @@ def test_the_release_refuses_a_migrated_ledger(then, people):
     assert len(o.runs()) == 1
 
     assert codes(then("batch", people)) == {"ledger_newer"}
+
+
+@pytest.mark.parametrize("is_overtaken", [False, True])
+def test_a_reject_file_loads_unless_a_newer_run_has_sent_its_record(then, cli, write, people, is_overtaken):
+    refused = {3}
+    with Server(lambda request: 422 if refused & set(ids(request)) else {}) as server:
+        options = "--key", "item.id", "--halve", "--post", server.url
+        (rejects,) = then("batch", people, *options)["reject_files"]
+        refused.clear()
+        if is_overtaken:
+            cli("batch", write("newer.json", '[{"id": 3, "pay": 7}]'), *options)
+        server.requests.clear()
+        done = cli("batch", rejects, *options, "--resend-delivered", "--json")
+        assert (sent(server), "the newer run" in done.stdout) == ([] if is_overtaken else [[3]], is_overtaken)
