@@ -94,7 +94,7 @@ class Cutter:
         deque(joiner.chunks(source, Needs(namespaces=self._scope.namespaces)), maxlen=0)
 
     def _begin(self, source: Source) -> None:
-        self._account.source = source.name or self._name
+        self._account.source, self._account.layout = source.name or self._name, lambda: source.layout
         origin = self._origin or origin_of(self._rules, self._scope, source)
         keys = key_fields(self._rules, self._name)
         self._scope = self._scope.replace(

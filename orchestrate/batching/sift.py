@@ -256,7 +256,7 @@ def mapped_chunk(chunk: Chunk, reshape: Expression, scope: Scope, name: str) -> 
     values = selection.read(reshape, _as_records, "map")
     mapped = ValuesChunk(values, chunk.first, chunk.lines, namespaces=chunk.namespaces)
     mapped.invalid, mapped.dropped = selection.faults, chunk.dropped
-    mapped.points = chunk.points
+    mapped.points = chunk.points._replace(columns=())
     return mapped
 
 

@@ -9,7 +9,6 @@ from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date, time
-from decimal import Decimal
 from itertools import chain, takewhile
 from operator import eq
 from pathlib import Path
@@ -31,9 +30,10 @@ from orchestrate.data.document import (
 from orchestrate.data.files import unzipped
 from orchestrate.data.rejects import (
     TYPES_FIELD,
+    cells_as_stored,
     escaped,
+    has_notes,
     is_reject_file,
-    number_cell_test,
     path_among_rejects,
     take_notes,
     types_of,
@@ -177,9 +177,9 @@ def _json_lines(layout: Layout, rejects: Iterable[Rejected]) -> Document:
 
 
 def _with_reason(record: Any, line: int, reason: str, is_by_position: bool = False) -> bytes:
-    """A record that is no object is put in one only if its path must know the file for a reject file."""
+    """A record that is no object is put in one only if the reload needs its reason, or its path does."""
     markup = _any_json(record)
-    if is_by_position and not markup.startswith(b"{"):
+    if not markup.startswith(b"{") and (is_by_position or has_notes(reason)):
         markup = b"{" + to_json(RECORD_FIELD) + b":" + markup + b"}"
     if not markup.startswith(b"{"):
         return markup
@@ -216,9 +216,9 @@ def _csv(layout: Layout, rejects: Iterable[Rejected]) -> Document:
 
 
 def _excel(layout: Layout, rejects: Iterable[Rejected]) -> Document:
-    book, rows = io.BytesIO(), ([line, reason, *row.cells] for row, line, reason in rejects)
-    head = [LINE_FIELD, REASON_FIELD, *layout.columns]
-    write_sheet(book, _with_numbers(layout, chain([head], rows)), layout.sheet)
+    stored, head = cells_as_stored(layout), [LINE_FIELD, REASON_FIELD, *layout.columns]
+    rows = ([line, reason, *stored(row.header.names, line, row.cells)] for row, line, reason in rejects)
+    write_sheet(book := io.BytesIO(), chain([head], rows), layout.sheet)
     return Document(book.getvalue(), "excel")
 
 
@@ -228,15 +228,8 @@ def _nested(layout: Layout, rejects: Iterable[Rejected]) -> Document:
     if layout.format == "csv" and len(layout.sheets[""]) == 1:
         (rows,) = rows_by_sheet(layout, rejects)
         return _csv(layout, ((Row(layout.columns, cells), line, why) for cells, line, why in rows))
-    sheets = {name: _with_numbers(layout, rows) for name, rows in reject_sheets(layout, rejects).items()}
-    write_sheets(book := io.BytesIO(), sheets)
+    write_sheets(book := io.BytesIO(), reject_sheets(layout, rejects))
     return Document(book.getvalue(), "excel")
-
-
-def _with_numbers(layout: Layout, rows: Iterable[list[Any]]) -> Iterable[list[Any]]:
-    """A number cell such as 1.125 goes back as a number, since as a text it could be read as 1125."""
-    was_a_number = number_cell_test(layout)
-    return ([Decimal(cell) if was_a_number(cell) else cell for cell in row] for row in rows)
 
 
 def _any_text(cell: Any) -> str:

@@ -139,7 +139,8 @@ class DocumentSource(Source):
 
     def _points(self) -> Points:
         usual = self.layout.usual_points
-        return Points(usual, self.untyped) if usual == "typed" else Points(usual)
+        columns = () if self.layout.sheets else self.layout.columns
+        return Points(usual, self.untyped, columns) if usual == "typed" else Points(usual)
 
     def range_reading(
         self, parse: RangeParser[T], needs: Needs, *, glance: Glance = None, threads: bool = False

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 from orchestrate import lazy
 from orchestrate.data.convert import to_json
 from orchestrate.data.document import Document
-from orchestrate.data.row import GROUPED_OR_DECIMAL, loosely, named_texts
+from orchestrate.data.row import loosely, was_a_number
 from orchestrate.data.source import REASON_FIELD, Layout, Rejected, Source
 
 # A third column, in a CSV file that has typed cells or ones that a spreadsheet would run.
@@ -30,16 +30,8 @@ _TYPES: dict[str, tuple[Any, Callable[[str], Any]]] = {
 }
 _BRACKETS = lazy.pattern(r"""'[^']*'|"[^"]*"|[][]""")
 _BY_POSITION = lazy.pattern(r"^\s*[-\d:][-\d:,\s]*$|position\(|last\(|preceding|following|ancestor|\.\./")
-_DAY_OR_MONTH = r"(?<!\d)(0?[1-9]|1[0-2])([-/.])(0?[1-9]|1[0-2])\2\d\d"
-_GROUPED = r"\d[.,]\d{3}(?![.,]?\d)"
-# Each convention, and the texts that need it to be read.
-_IN_DOUBT = {
-    "day first": _DAY_OR_MONTH,
-    "month first": _DAY_OR_MONTH,
-    "decimal point": _GROUPED,
-    "decimal comma": _GROUPED,
-}
-_NOTE = rf"\[(\w+) is read with (?:the|a) ({'|'.join(_IN_DOUBT)})\]"
+_MARKS = ("decimal point", "decimal comma")
+_NOTE = rf"\[(\w+) is read with (?:the|a) (day first|month first|{'|'.join(_MARKS)})\]"
 PART_NOTE = "[a part of its group was delivered]"
 
 
@@ -48,41 +40,43 @@ def noted_name(field: str) -> str:
     return re.sub(r"\W+", "_", loosely(field))
 
 
-def number_cell_test(layout: Layout) -> Callable[[Any], bool]:
-    """Tells whether a text such as 1.125 was a number cell of a workbook."""
+def cells_as_stored(layout: Layout) -> Callable[[int | Sequence[str], int, Sequence[Any]], list[Any]]:
+    """Gives the cells of a row, placed as for `cell_key`, with a workbook's 1.125 as a number if it was one.
+
+    As a text it could be read as 1125.
+    """
     if layout.untyped is None:
-        return lambda _: False
-    texts = set(layout.untyped)
-    return lambda cell: (
-        isinstance(cell, str) and cell not in texts and bool(GROUPED_OR_DECIMAL.fullmatch(cell))
-    )
+        return lambda _within, _line, cells: list(cells)
+    untyped = set(layout.untyped)
+    return lambda within, line, cells: [
+        Decimal(cell) if isinstance(cell, str) and was_a_number(untyped, cell, within, line, at) else cell
+        for at, cell in enumerate(cells)
+    ]
 
 
 def with_conventions(layout: Layout, rejects: Iterable[Rejected]) -> Iterator[Rejected]:
-    """Say in the reason how a text such as 01/02/2027 is read, since the rows that showed it stay behind."""
-    conventions, was_a_number = list(_conventions_of(layout)), number_cell_test(layout)
-    for record, line, reason in rejects:
-        texts = {} if isinstance(record, Mapping) or not conventions else {"": _whole_text(record)}
-        for name, text in named_texts(record) if conventions else ():
-            texts[noted_name(name)] = (
-                f"{texts.get(noted_name(name), '')} {'' if was_a_number(text) else text}"
-            )
-        for name, convention in conventions:
-            if re.search(_IN_DOUBT[convention], texts.get(name, " ".join(texts.values()))):
-                reason += f" [{name} is read with {'the' if 'first' in convention else 'a'} {convention}]"
-        yield record, line, reason
+    """Say in each reason how a text such as 01/02/2027 is read, since the rows that showed it stay behind.
+
+    Every row has all the notes, as a correction may need one, and any other row may be deleted.
+    """
+    notes = "".join(
+        f" [{name} is read with {'the' if 'first' in convention else 'a'} {convention}]"
+        for name, convention in dict.fromkeys(_conventions_of(layout))
+    )
+    return ((record, line, reason + notes) for record, line, reason in rejects)
 
 
 def _conventions_of(layout: Layout) -> Iterator[tuple[str, str]]:
     """Those that hold in its own kind of file. Records from no file have only one kind."""
     for key, convention in layout.conventions.items():
         name, _, kind = key.partition(" ")
-        if convention and (kind in ("", layout.usual_points) or layout.format == "values"):
-            yield name, convention
+        if kind in ("", layout.usual_points) or layout.format == "values":
+            # Both marks are noted of a column that mixes them, or the rows that are left would settle it.
+            yield from ((name, each) for each in ([convention] if convention else _MARKS if kind else ()))
 
 
-def _whole_text(record: Any) -> str:
-    return record.content.decode(errors="replace") if isinstance(record, Document) else str(record)
+def has_notes(reason: str) -> bool:
+    return PART_NOTE in reason or bool(re.search(_NOTE, reason))
 
 
 def take_notes(source: Source, text: str, layout: Layout) -> None:

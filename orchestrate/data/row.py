@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from decimal import Decimal
 from functools import lru_cache
 from itertools import repeat
@@ -77,15 +77,45 @@ class _Positions(dict[str, int]):
 
 
 class Untyped(set[str]):
-    """The texts such as 1.200 in a workbook's text cells."""
+    """The texts such as 1.200 in a workbook's text cells.
+
+    Of a text that is in number cells too, it holds which kind came first, and each cell of the other kind.
+    """
 
     def __init__(self, texts: Iterable[str] = ()) -> None:
         super().__init__(texts)
-        self._numbers: set[str] = set()
+        self._numbers: set[str] = set()  # that were in a number cell first
 
-    def note(self, texts: Iterable[str], are_numbers: bool) -> None:
-        (self._numbers if are_numbers else self).update(texts := set(texts))
-        self.update(map(as_both, texts & self & self._numbers))
+    def note(self, texts: Iterable[str], are_numbers: bool) -> set[str]:
+        """Gives those that were first in a cell of the other kind."""
+        texts = set(texts)
+        unlike = (texts & self) - self._numbers if are_numbers else texts & self._numbers
+        if are_numbers:
+            self._numbers |= texts - unlike
+        else:
+            self.update(texts, map(_as_a_number_first, unlike))
+        self.update(map(as_both, unlike))
+        return unlike
+
+
+def cell_key(within: int | Sequence[str], line: int, at: int) -> str:
+    """How `Untyped` holds a cell: within a nested record's sheet at this position, or under these names."""
+    if isinstance(within, int):
+        return f"{line}:{at}:{within}"
+    # By name, as the columns of several files are put in one order.
+    return f"{line}:{within[:at].count(within[at])}:{within[at]}" if 0 <= at < len(within) else f"{line}:{at}"
+
+
+def was_a_number(untyped: Set[str], text: str, within: int | Sequence[str], line: int, at: int) -> bool:
+    """Whether a workbook's cell with this text was a number such as 1.125."""
+    if text not in untyped:
+        return bool(GROUPED_OR_DECIMAL.fullmatch(text))
+    is_unlike = as_both(text) in untyped and cell_key(within, line, at) in untyped
+    return bool(GROUPED_OR_DECIMAL.fullmatch(text)) and (_as_a_number_first(text) in untyped) != is_unlike
+
+
+def _as_a_number_first(text: str) -> str:
+    return f"#{text}"
 
 
 def as_both(text: str) -> str:

@@ -151,6 +151,7 @@ class Points(NamedTuple):
 
     usual: UsualPoints = "likely"
     untyped: Set[str] = frozenset()  # Such texts in a workbook's text cells.
+    columns: tuple[str, ...] = ()  # Those of its sheet, while a record's line still leads to each own cell.
 
 
 def picked(values: Sequence[T], positions: Sequence[int]) -> list[T]:
@@ -255,9 +256,11 @@ class _Subset(Chunk):
         super().__init__(whole.first, picked(whole.lines, positions), whole.format, whole.namespaces)
         self._whole, self._positions, self.makes_records_late = whole, positions, whole.makes_records_late
         self.invalid, self.dropped = self._renumbered(whole.invalid), self._renumbered(whole.dropped)
+        self.points = whole.points
 
     def points_of(self, name: str) -> Points:
-        return self._whole.points_of(name)
+        """A reader that leaves out a trailer hands on only the subset, so only that is told its points."""
+        return self._whole.points_of(name) if self.points is self._whole.points else self.points
 
     def _renumbered(self, reasons: dict[int, str]) -> dict[int, str]:
         if not reasons:

@@ -11,12 +11,15 @@ from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from orchestrate.batching import Cause
+from orchestrate.batching.tally import located
+from orchestrate.data import Layout
 from orchestrate.engine.context import Context, Pass
 from orchestrate.engine.control import Cached, Paused
 from orchestrate.engine.effects import Rehearsal, Rehearsed, SetAside
 from orchestrate.engine.sequence import FAILURES
 from orchestrate.errors import InputError, Problem, Problems
 from orchestrate.ledger.entries import LoopEntry
+from orchestrate.ledger.layouts import kept_layout
 from orchestrate.ledger.summary import record_place
 from orchestrate.waiting import Shared
 
@@ -41,7 +44,10 @@ def report_defects(
     current, rehearsal = context.current, context.effects.rehearsal
     skips_invalid = current is not None and current.loop.rules().skip_invalid
     problems = []
-    for position, message in found:
+    for position, cause in found:
+        message = (
+            cause if current is None or position is None else with_cell(context, current, position, cause)
+        )
         if current is None or position is None:
             problems.append(Problem(code, message if placed else f"Step {context.address}: {message}"))
         elif rehearsal is not None and skips_invalid:
@@ -62,6 +68,14 @@ def place_of_record(context: Context, current: Pass, position: int) -> str:
     loop, batch = context.session.journal.get(LoopEntry, current.part.loop), current.batch
     number, key = batch.numbers[position], context.keys[position] if context.keys else None
     return record_place(loop.source_of(number) if loop else "", number, batch.lines[position], key)
+
+
+def with_cell(context: Context, current: Pass, position: int, message: str) -> str:
+    """What is wrong with a record in the batch at hand, with the cell at fault if it has several rows."""
+    record = current.batch.originals[position] if current.batch.has_items else None
+    return located(
+        message, lambda: kept_layout(context.session.journal, current.part.loop) or Layout(), record
+    )
 
 
 def _refusal(problems: list[Problem], address: str) -> InputError:

@@ -10,13 +10,14 @@ from itertools import filterfalse
 from typing import Any, NamedTuple
 
 from orchestrate.data import Chunk, Needs, OnlyInTurn, Points, to_numbers
-from orchestrate.data.row import Cell
+from orchestrate.data.row import Cell, Header, was_a_number
+from orchestrate.data.tables.chunk import column_position
 from orchestrate.errors import EvaluationError
 from orchestrate.expressions.columns import Columns, Numbers, attempt, each_text, kinds_in
 from orchestrate.expressions.copies import Copies
 from orchestrate.expressions.copying import Copying
 from orchestrate.expressions.dates import parse_evident
-from orchestrate.expressions.evaluation import Term
+from orchestrate.expressions.evaluation import Lenient, Literal, Term, text_literal
 from orchestrate.expressions.evidence import (
     Evidence,
     any_has_two_ways,
@@ -81,7 +82,7 @@ class Conventions:
             with suppress(EvaluationError):
                 return Numbers(to_numbers(values))
         column = self._column(term, values, chunk)
-        locale = self._locale_for(column)
+        locale, values = self._locale_for(column), self._less_number_cells(term, values, chunk, points)
         own = self._points[term] = None if column.is_outer else points
         is_sure = self._is_alone(term, column) and (column.origin is None or column.origin.is_files())
         if is_sure and (numbers := column.evidence.all_plainly(values, own)):
@@ -94,6 +95,8 @@ class Conventions:
         points = self._points_of(term, chunk)
         if self._reads_elsewhere(term):
             return values
+        if points.columns and points.untyped:
+            values = self._less_number_cells(term, values, chunk, points)
         if points.usual == "typed":
             return each_text(lambda text: Decimal(text) if is_a_number_cell(text, points) else text, values)
         if self.origin.is_files() or not Place(self.origin).first().origin.has_any("typed"):
@@ -209,7 +212,27 @@ class Conventions:
 
     def _points_of(self, term: Term, chunk: Chunk) -> Points:
         fields, _ = Usage(term).fields(self._loop_name)
-        return chunk.points_of(fields[0].parts[0] if fields else "")
+        points = chunk.points_of(fields[0].parts[0] if fields else "")
+        return points._replace(columns=()) if self._position_of(term, points) is None else points
+
+    def _position_of(self, term: Term, points: Points) -> int | None:
+        """That of the sheet's column, if the term gives its cells as they are, or else a blank."""
+        if isinstance(term, Lenient) and term.name == ".orElse" and text_literal(term.parts[1]) == "":
+            term = term.parts[0]
+        field = RecordUsage(self._loop_name).field(term) if points.columns else None
+        found = column_position(Header(points.columns), field) if field else None
+        return found if isinstance(found, int) else None
+
+    def _less_number_cells(self, term: Term, values: list[Any], chunk: Chunk, points: Points) -> list[Any]:
+        """The values, with each text such as 1.125 read that its own cell holds as a number."""
+        if not points.untyped or (at := self._position_of(term, points)) is None:
+            return values
+        return [
+            Decimal(each)
+            if isinstance(each, str) and was_a_number(points.untyped, each, points.columns, line, at)
+            else each
+            for each, line in zip(values, chunk.lines, strict=True)
+        ]
 
     def _column(self, term: Term, values: list[Any], chunk: Chunk | None) -> _Column:
         if self.is_out_of_turn and term not in self.whole_columns():
@@ -255,8 +278,12 @@ class Conventions:
         return partial(_column_of, term, self._scope.replace(conventions=self), self._loop_name)
 
     def _name_of(self, term: Term) -> str:
-        fields, _ = Usage(term).fields(self._loop_name)
-        return fields[0].parts[-1] if len(fields) == 1 else ""
+        """What a reject file's note calls its column. One such as `item[1]` goes by its literals."""
+        usage = Usage(term)
+        if fields := usage.fields(self._loop_name)[0]:
+            return "_or_".join(dict.fromkeys(field.parts[-1] for field in fields))
+        literals = (str(node.value) for node in term.walk() if isinstance(node, Literal))
+        return "" if usage.functions else "_".join(["item", *literals])
 
     def _totals(self, term: Term) -> str:
         """A sentence that gives the sum of the loop's own column under each convention."""

@@ -105,6 +105,8 @@ class Evidence:
                     shown.setdefault(convention, f"{words}, as {REASON_FIELD} says")
             if only := _only(shown, *conventions):
                 said[f"{name} {usual}".strip()] = _IN_WORDS[only]
+            elif POINT in shown:
+                said[f"{name} {usual}"] = ""
         return said
 
     def held(self) -> set[str]:
@@ -181,7 +183,8 @@ class Evidence:
         """Wherever in the column a text may stand: what is shown there, and what a point is there."""
         if points:
             marks = self._marks.get(points.usual, _Marks())
-            as_a_cell: list[UsualPoints] = ["typed"] if as_both(text) in points.untyped else []
+            may_be_either = not points.columns and as_both(text) in points.untyped
+            as_a_cell: list[UsualPoints] = ["typed"] if may_be_either else []
             return [(marks, usual) for usual in (_point_in(text, points), *as_a_cell)]
         part = two_way_part(text)
         found = [(marks, usual) for marks, usual, held in self._places() if part in held]

@@ -12,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import cached_property, lru_cache, partial
+from operator import is_not
 from typing import Any, NamedTuple, TypeGuard, TypeVar
 
 from orchestrate.data import (
@@ -182,7 +183,7 @@ class Place(NamedTuple):
         """That of a field, and the origin that has it."""
         (origin, part), names = self._having(names)
         needs = Needs((Field.named(*names),)) if names else Needs(records=True)
-        read = "".join(names[-1:]), needs, partial(_column_in, names), part
+        read = "".join(names[-1:]) or "item", needs, partial(_column_in, names), part
         return origin, origin.once((part, names), lambda search: search.column(*read))
 
     def columns(self, names: Names) -> Iterator[tuple[Names, Evidence | None]]:
@@ -415,6 +416,7 @@ def _column_of(text: str) -> tuple[Origin, Evidence] | None:
 def _column_in(names: Names, chunk: Chunk) -> list[Any]:
     """With no names, the records are the texts."""
     records = chunk.records() if not names or names[0].startswith("column_") else []
-    if names and set(map(type, records)) == {list}:
-        return [with_named_members(each).get(names[0]) for each in records]
+    named = list(map(with_named_members, records)) if names else []
+    if named and all(map(is_not, named, records)):
+        return [each.get(names[0]) for each in named]
     return chunk.column(Field.named(*names)) if names else records

@@ -149,7 +149,8 @@ def files_of(source: Source) -> Hashable:
 
 def with_named_members(record: Any) -> Any:
     """The members of a record that is a list are named as a row's cells are."""
-    return {f"column_{at}": each for at, each in enumerate(record, 1)} if type(record) is list else record
+    is_a_list = type(record) is list or _is_an_array(record)
+    return {f"column_{at}": each for at, each in enumerate(_members(record), 1)} if is_a_list else record
 
 
 def texts_in(record: Any) -> Iterator[tuple[Names, str]]:
@@ -170,9 +171,12 @@ def _has_a_decimal_comma(table: Document) -> bool:
     return False
 
 
+def _is_an_array(value: Any) -> bool:
+    return isinstance(value, Record) and value.format == "json" and value.content.startswith(b"[")
+
+
 def _members(value: Any) -> list[Any]:
-    is_an_array = isinstance(value, Record) and value.format == "json" and value.content.startswith(b"[")
-    return jsonpath(value, "$[*]") if is_an_array else value if isinstance(value, list) else [value]
+    return jsonpath(value, "$[*]") if _is_an_array(value) else value if isinstance(value, list) else [value]
 
 
 def _columns_of(values: list[Any], names: Names) -> Iterator[tuple[Names, list[Any]]]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from orchestrate.data import Layout, decode, encode, outermost_of
 from orchestrate.ledger.entries import LoopEntry
 from orchestrate.ledger.journal import Journal
@@ -34,7 +36,12 @@ class StreamedLayout:
         extent = [len(own.get("untyped") or ()) for own in (vars(layout), *layout.files.values())]
         if extent != self._extent:
             self._extent = extent
-            keep_layout(self._journal, self._loop, layout)
+            self.keep(layout)
+
+    def keep(self, layout: Layout) -> None:
+        """The passes that have found the conventions so far do not run again."""
+        earlier = kept_layout(self._journal, self._loop) or layout
+        keep_layout(self._journal, self._loop, replace(layout, conventions=earlier.conventions))
 
 
 class FileLayouts:

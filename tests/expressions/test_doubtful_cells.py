@@ -1,5 +1,6 @@
 """A cell such as 1.200 is read as its whole column shows, by whatever way it reaches a conversion."""
 
+from contextlib import nullcontext
 from decimal import Decimal
 
 import pytest
@@ -125,8 +126,10 @@ def test_a_number_cell_is_not_taken_for_a_text_cell_with_the_same_digits(tmp_pat
     for row in [("code", "rate"), ("1.125", 1.125), ("x", 2)]:
         book.active.append(row)
     book.save(path := tmp_path / "pay.xlsx")
-    with pytest.raises(o.InputError, match="both a number cell"):
-        list(o.batches(o.read(path), sum=amount, locale="de_DE"))
+    with pytest.raises(o.InputError, match="both a number cell") if "[" in amount else nullcontext():
+        assert [batch.sum for batch in o.batches(o.read(path), sum=amount, locale="de_DE")] == [
+            Decimal("3.125")
+        ]
     (batch,) = o.batches(o.read(path), sum='item.rate.toNumber("en_US")', locale="de_DE")
     assert batch.sum == Decimal("3.125")
 

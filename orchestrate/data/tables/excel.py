@@ -11,6 +11,7 @@ from itertools import chain, islice, takewhile
 from operator import not_
 
 from orchestrate.data.document import ItemsPath
+from orchestrate.data.row import cell_key
 from orchestrate.data.source import CHUNK_RECORDS, REASON_FIELD, Chunk, Needs
 from orchestrate.data.tables.chunk import RowsChunk
 from orchestrate.data.tables.eib import KEY, head_height, mentions_the_key
@@ -31,6 +32,7 @@ _PARTLY_STRUCK = "only a part of the row is struck through. Delete that text, or
 
 class ExcelSource(TableSource):
     _opened: list[Sheet] | None = None  # Handed from one step of a reading to the next.
+    _table: int | None = None  # Its position among the sheets of a nested record.
 
     def rows(self, needs: Needs) -> Iterator[Chunk]:
         found, self._opened = self._opened, None
@@ -64,7 +66,8 @@ class ExcelSource(TableSource):
                 return None
         self.sheets, self.layout.sheet = [sheet.name for sheet in found], names[0]
         return [
-            self.table_in(self._flat_sheet(found, n, n == names[0]), n, is_eib) for n in dict.fromkeys(names)
+            self.table_in(self._flat_sheet(found, name, table), name, is_eib)
+            for table, name in enumerate(dict.fromkeys(names))
         ]
 
     def _eib_sheets(self, found: list[Sheet]) -> list[str]:
@@ -90,11 +93,11 @@ class ExcelSource(TableSource):
             self.note("sheet_chosen", f"the records are on {', '.join(names)}. Not read: {others}.")
         return names
 
-    def _flat_sheet(self, found: list[Sheet], name: str, is_main: bool) -> ExcelSource:
-        document = self.document.with_options(sheet=name, **{} if is_main else {"trailer": None})
+    def _flat_sheet(self, found: list[Sheet], name: str, table: int) -> ExcelSource:
+        document = self.document.with_options(sheet=name, **{"trailer": None} if table else {})
         flat = ExcelSource(document, ItemsPath(None, {}, False))
         flat._choose(found)
-        flat._opened, flat.name = found, f'{self.name}, sheet "{name}"'
+        flat._opened, flat._table, flat.name = found, table, f'{self.name}, sheet "{name}"'
         return flat
 
     @contextmanager
@@ -150,7 +153,7 @@ class ExcelSource(TableSource):
         letters = () if merged in (None, "once", "zero", "repeat") else str(merged).split(",")
         repeated = None if merged == "repeat" else frozenset(map(column_index, letters))
         rows = sheet.rows(repeated, partial(self._is_dropped, sheet), zeros=merged == "zero")
-        sheet.summing_rows, sheet.untyped = self.summing_lines, self.untyped
+        sheet.summing_rows, sheet.untyped, sheet.unlike_cells = self.summing_lines, self.untyped, {}
         sample = list(islice(rows, SAMPLE_ROWS + (self.options.skip or 0)))
         self.margin = margin = _margin(sample) if self.options.header and not self.options.columns else 0
         if margin:
@@ -190,6 +193,10 @@ class ExcelSource(TableSource):
                 and any(row.number in sheet.merged_numbers for row in part)
             ):
                 raise self._merged(sheet, chain(part, rows))
+            for row in part if sheet.unlike_cells else ():
+                within = self.header.names if self._table is None else self._table
+                for column in sheet.unlike_cells.get(row.number, ()):
+                    self.untyped.add(cell_key(within, row.number, column - margin - self.added_columns))
             if part:
                 yield self._chunk(part, width)
         if left_out:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from orchestrate.data.rejects import cells_as_stored
 from orchestrate.data.source import LINE_FIELD, REASON_FIELD, Layout, Rejected
 from orchestrate.data.tables.non_records import OR_KEEP
 
@@ -13,10 +14,12 @@ def rows_by_sheet(layout: Layout, rejects: Iterable[Rejected]) -> list[list[Reje
     """For each sheet, the cells, line and reason of each row."""
     sheets: list[list[Rejected]] = [[] for _ in layout.sheets]
     seen: dict[int, object] = {}  # An inner loop's rejects may share their record's first row.
+    stored = cells_as_stored(layout)
     for record, _, reason in rejects:
         for row in (row for row in record._rows if id(row) not in seen):
             sheet, line, cells, is_a_total = seen[id(row)] = row
-            sheets[sheet].append((cells, line, reason if is_a_total else reason.replace(OR_KEEP, "")))
+            why = reason if is_a_total else reason.replace(OR_KEEP, "")
+            sheets[sheet].append((stored(sheet, line, cells), line, why))
     return sheets
 
 

@@ -81,6 +81,7 @@ class Sheet(ABC):
         self.summing_rows: set[int] = set()  # with a formula that adds up its own column
         self.merged_numbers: dict[int, list[Merge]] = {}  # by the rows that a number is merged into
         self.untyped = Untyped()
+        self.unlike_cells: dict[int, set[int]] = {}  # by row, the columns that `Untyped.note` finds unlike
         self._amounts: set[tuple[int, int]] = set()
 
     @abstractmethod
@@ -119,7 +120,7 @@ class Sheet(ABC):
                 faults = _faults(cells, texts, numbers) | faults
                 texts = list(map(str, texts))
             if "." in (joined := "\0".join(texts)) and _THREE_DECIMALS.search(joined):
-                self.untyped.note(filter(GROUPED_OR_DECIMAL.fullmatch, texts), cells.type.is_amount)
+                self._note_kinds(cells, texts, numbers)
             if cells.type.is_amount and merge_starts:
                 places = zip(picked(numbers, cells.positions), repeat(cells.column))
                 self._amounts |= merge_starts.intersection(places)
@@ -135,6 +136,11 @@ class Sheet(ABC):
             is_kept[at] = at in faults or bool("".join(row).strip())
         fields = zip(numbers, table, repeat(None), map(faults.get, count()))
         return compress(map(tuple.__new__, repeat(FoundRow), fields), is_kept)  # Calling the class is slower.
+
+    def _note_kinds(self, cells: StoredCells, texts: Sequence[str], numbers: Sequence[int]) -> None:
+        unlike = self.untyped.note(filter(GROUPED_OR_DECIMAL.fullmatch, texts), cells.type.is_amount)
+        for at in compress(cells.positions, map(unlike.__contains__, texts)) if unlike else ():
+            self.unlike_cells.setdefault(numbers[at], set()).add(cells.column)
 
     def _note_struck_rows(
         self, shown: list[tuple[StoredCells, Sequence[str]]], numbers: Sequence[int]
@@ -186,6 +192,8 @@ class Sheet(ABC):
                     if has_it or zeros:
                         cells += [""] * (merge.left + 1 - len(cells))
                         cells[merge.left] = text if has_it else "0"
+                    if merge.left in self.unlike_cells.get(merge.top, ()):
+                        self.unlike_cells.setdefault(number, set()).add(merge.left)
             if not is_dropped(number):
                 given = {merge for merge, _ in open_merges}
             yield row

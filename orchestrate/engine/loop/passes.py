@@ -16,7 +16,7 @@ from orchestrate.engine.loop.parts import BatchParts
 from orchestrate.engine.loop.preparation import cutter_for
 from orchestrate.engine.loop.results import BatchResult, PassValues
 from orchestrate.engine.outputs import NeedsResult, Outputs, extended
-from orchestrate.engine.preflight import OR_SKIP_INVALID, place_of_record, report_defects
+from orchestrate.engine.preflight import OR_SKIP_INVALID, place_of_record, report_defects, with_cell
 from orchestrate.engine.sequence import FAILURES, guarded, placed, run_steps
 from orchestrate.errors import EvaluationError, InputError, OrchestrateError, Problem
 from orchestrate.expressions.origins import Place
@@ -221,6 +221,7 @@ class BatchRun:
         if not (current and is_checked and is_own and len(error.problems) == 1) or error.seen_before:
             return error
         if self.batch.count == 1 and not self._goes_on_past_bad_input:
+            message = with_cell(context, current, 0, message)
             message = f"{place_of_record(context, current, 0)}: {message} {OR_SKIP_INVALID}"
         elif self.batch.count > 1 and self.loop.rules().skip_invalid:
             message = f"{message} {_IN_A_BATCH}"

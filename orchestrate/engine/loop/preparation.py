@@ -137,7 +137,7 @@ class Preparation:
 
     def note_conventions(self) -> None:
         """Leave what has been found in the columns for the reject files."""
-        said = self.origin_of_passes.said()
+        said = self._origin.said() | self.origin_of_passes.said()
         layout = kept_layout(self.journal, self.address) if said else None
         if layout and not said.items() <= layout.conventions.items():
             keep_layout(self.journal, self.address, replace(layout, conventions=layout.conventions | said))
@@ -343,6 +343,11 @@ class Preparation:
         if has_read and (is_furthest or kept_layout(journal, self.address) is None):
             layout = self._source.layout
             # Where an earlier session has streamed further, this one has not met all the text cells.
-            keep_layout(journal, self.address, layout if is_furthest else replace(layout, untyped=None))
+            keep = (
+                self._streamed_layout.keep
+                if self.loop.stream
+                else partial(keep_layout, journal, self.address)
+            )
+            keep(layout if is_furthest else replace(layout, untyped=None))
         self.note_conventions()
         journal.put(self.entry)

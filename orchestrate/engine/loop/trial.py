@@ -55,6 +55,7 @@ class _Reading(Cutter):
         fields, records = usage.fields(self._name)
         needs = Needs(() if rules.map else fields, False, records or gives_a_batch, self._scope.namespaces)
         for chunk in self._chunks(needs):
+            chunk.points = chunk.points._replace(columns=())  # A step is given a text without its cell.
             if rules.map:
                 self._try(conversions_in([rules.map.tree]), Selection(chunk, self._scope, self._name))
             with suppress(NeedsResult):
