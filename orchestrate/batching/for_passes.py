@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
@@ -14,11 +13,11 @@ from orchestrate.data import Chunk, Field, Needs, Source, are_single_values
 from orchestrate.data.document import Known
 from orchestrate.data.fields import field_or_error
 from orchestrate.data.records import RecordsChunk, knowing
+from orchestrate.data.values import SCALARS
 from orchestrate.errors import MissingValue
 from orchestrate.expressions.columns import Texts, picked_from, put
 from orchestrate.expressions.passes import LACKING
 
-_SCALARS = frozenset({str, int, Decimal, bool, type(None)})
 _MISSING, _IN_THE_RECORD = b"", b"?"  # These stand for what a spool should not hold twice, or cannot.
 
 
@@ -66,7 +65,7 @@ def _storable(column: list[Any]) -> list[Any]:
     if are_single_values(column):
         return column
     return [
-        value if type(value) in _SCALARS else _MISSING if isinstance(value, MissingValue) else _IN_THE_RECORD
+        value if type(value) in SCALARS else _MISSING if isinstance(value, MissingValue) else _IN_THE_RECORD
         for value in column
     ]
 

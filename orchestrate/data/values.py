@@ -32,7 +32,7 @@ _OURS = frozenset({str, int, bool, Decimal, type(None), list, dict, Row, Record,
 _WRITTEN_AS_TEXT = ("uuid", "ipaddress", "zoneinfo")  # Modules whose values have one usual spelling.
 _MAPPING_METHODS = frozenset({"get", "items", "keys", "values"})
 _CONTENT = attrgetter("_content")
-_SCALARS = frozenset({str, int, bool, Decimal, type(None)})
+SCALARS = frozenset({str, int, bool, Decimal, type(None)})
 _Place = tuple[
     Mapping[Any, list[Any]], int, Any
 ]  # Its chunk's columns, its row in them, and it or its maker.
@@ -165,7 +165,7 @@ class RecordFields(Mapping[str, Any]):
     def __getitem__(self, name: str) -> Any:
         columns, at, record = _place_of(self)
         if column := columns.get(name):
-            if type(value := column[at]) in _SCALARS:
+            if type(value := column[at]) in SCALARS:
                 return value
             if type(value) is MissingField:
                 raise MissingField(str(value))
@@ -269,7 +269,7 @@ def are_single_values(column: list[Any]) -> bool:
     with suppress(TypeError):
         "".join(column)  # The quickest test that all are texts.
         return True
-    return _SCALARS.issuperset(map(type, column))
+    return SCALARS.issuperset(map(type, column))
 
 
 def _nested(value: Any) -> Any:

@@ -25,7 +25,7 @@ from orchestrate.data.records import RecordsChunk
 from orchestrate.data.row import missing_field
 from orchestrate.data.search import count_in, holds
 from orchestrate.data.source import REASON_FIELD, RECORD_FIELD, Field, Needs, picked
-from orchestrate.data.values import fields_by_column
+from orchestrate.data.values import SCALARS, fields_by_column
 
 _PAIR = f'"{REASON_FIELD}"'.encode() + rb"\s*:\s*" + JSON_STRING
 _REASON = lazy.pattern(rb"(?<=\{)\s*" + _PAIR + rb"\s*,?|,\s*" + _PAIR)
@@ -34,7 +34,6 @@ _KEYS_OF_EACH = msgspec.json.Decoder(list[dict[str, msgspec.Raw]])
 _ENCODER = msgspec.json.Encoder(decimal_format="number")
 _PLAIN_NAME = lazy.pattern(r'[^\\"\0-\x1f]*')  # msgspec takes no other for a field.
 _MOST_NAMES = 1000
-_SCALARS = frozenset({str, int, Decimal, bool, type(None)})
 
 
 def _without_reason(value: bytes) -> bytes:
@@ -109,7 +108,7 @@ class JsonChunk(RecordsChunk):
         with suppress(TypeError):
             "".join(column)  # The quickest test that all are texts.
             return column
-        for at in compress(count(), map(not_, map(_SCALARS.__contains__, map(type, column)))):
+        for at in compress(count(), map(not_, map(SCALARS.__contains__, map(type, column)))):
             column[at] = self._slowly(at if positions is None else positions[at], field, column[at])
         return column
 

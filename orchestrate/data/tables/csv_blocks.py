@@ -14,6 +14,7 @@ from orchestrate.data.records import RecordsChunk
 from orchestrate.data.row import Header, Row, rows_under
 from orchestrate.data.search import holds, holds_any_of
 from orchestrate.data.source import Field, JoinedTexts, ReadRange, picked
+from orchestrate.data.streams import is_utf8
 from orchestrate.data.tables.chunk import column_position
 
 _ROW = lazy.pattern(rb'(?:[^"\r\n]++|"[^"]*+")++')
@@ -95,8 +96,10 @@ class BlockReader:
             if self._as_text:
                 shown = bytes.maketrans(separator + b"\n" + _HIDDEN, b"\0\1" + self._edges)
                 cells: list[Any] = marked.translate(shown).decode().split("\0")
+            elif is_utf8(block):
+                cells = marked.split(separator)
             else:
-                cells = marked.split(separator) if block.isascii() or block.decode() else []
+                return None
         except UnicodeDecodeError:
             return None
         cells.pop()
