@@ -28,8 +28,9 @@ from orchestrate.batching.select import Selector
 from orchestrate.batching.sharing import NotedClock
 from orchestrate.batching.sift import mapped_again
 from orchestrate.batching.spill import spilled
-from orchestrate.batching.tally import Account, Aside, Cause, LeftOut, Tally
+from orchestrate.batching.tally import Account, Aside, Cause, LeftOut, Tally, WithCell
 from orchestrate.data import SAME_CONTENT, Needs, Source, source_of
+from orchestrate.data.row import NestedRow
 from orchestrate.errors import FlowError, OrchestrateError
 from orchestrate.expressions import Conventions, Scope
 from orchestrate.expressions.origins import Origin, Origins
@@ -79,6 +80,9 @@ class Cutter:
         """What has been shown of a source that was cut to its end, in an auditor's words."""
         return list(checks_passed(self._rules, self.tally))
 
+    def name_cells(self, with_cell: WithCell) -> None:
+        self._account.with_cell = with_cell
+
     def set_aside(self) -> Iterator[Aside]:
         return self._account.asides()
 
@@ -94,7 +98,7 @@ class Cutter:
         deque(joiner.chunks(source, Needs(namespaces=self._scope.namespaces)), maxlen=0)
 
     def _begin(self, source: Source) -> None:
-        self._account.source, self._account.layout = source.name or self._name, lambda: source.layout
+        self._account.source = source.name or self._name
         origin = self._origin or origin_of(self._rules, self._scope, source)
         keys = key_fields(self._rules, self._name)
         self._scope = self._scope.replace(
@@ -298,11 +302,20 @@ def _with_last_marked(blocks: Iterator[BatchBlock]) -> Iterator[BatchBlock]:
         current = following
 
 
+def _with_cell(source: Source, reason: str, record: Any, _number: int) -> str:
+    if not isinstance(record, NestedRow):
+        return reason
+    from orchestrate.data.tables.locating import with_its_cell
+
+    return with_its_cell(reason, source.layout, record)
+
+
 class Batches(Iterator[Batch]):
     """Batches as they are cut. The tally and its warnings are complete after the last."""
 
     def __init__(self, cutter: Cutter, source: Source) -> None:
         self._cutter, self._batches = cutter, cutter.cut(source)
+        cutter.name_cells(partial(_with_cell, source))
 
     def __next__(self) -> Batch:
         return next(self._batches)

@@ -17,12 +17,14 @@ from orchestrate.batching.batch import Batch
 from orchestrate.batching.block import BatchBlock
 from orchestrate.batching.rows import GROUP, LINE, NUMBER, Rows
 from orchestrate.batching.spill import SpillFile, spilled
-from orchestrate.data import Layout, decode, encode, picked
-from orchestrate.data.row import NestedRow
+from orchestrate.data import decode, encode, picked
 from orchestrate.errors import InputError, OrchestrateError, Problem, Problems, counted
 
 SHOWN_EXAMPLES = 3
 _LEFT_OUT_ON_A_PAGE = 100_000
+WithCell = Callable[
+    [str, Any, int], str
+]  # Adds the cell at fault to a reason, given a record and its number.
 
 
 class Tally(msgspec.Struct):
@@ -85,15 +87,6 @@ def record_at(number: int, line: int, file: str = "") -> str:
     return f"record {number:,} ({where})" if where else f"record {number:,}"
 
 
-def located(reason: str, layout: Callable[[], Layout], record: object) -> str:
-    """Why a record is invalid, with the cell at fault if the record has several rows."""
-    if not isinstance(record, NestedRow):
-        return reason
-    from orchestrate.data.tables.locating import with_its_cell
-
-    return with_its_cell(reason, layout(), record)
-
-
 def examples(first: Sequence[str], count: int) -> str:
     shown = first[:SHOWN_EXAMPLES]
     return ", ".join(shown) + (f" and {count - len(shown):,} more" if count > len(shown) else "")
@@ -149,7 +142,7 @@ class Account:
     def __init__(self, source: str, *, skip_invalid: bool, whole_groups: bool, lazy: bool) -> None:
         self.source = source
         self.tally = Tally()
-        self.layout: Callable[[], Layout] = Layout  # That of the source, which is known once it is read.
+        self.with_cell: WithCell = lambda reason, _record, _number: reason
         self._skip_invalid, self._whole_groups, self._lazy = skip_invalid, whole_groups, lazy
         self._problems = Problems()
         self._broken: dict[int, str] = {}  # For each group, the place of its first invalid record.
@@ -194,7 +187,8 @@ class Account:
         invalid = batch.with_rows(batch.rows.take(positions))
         absent = [None] * invalid.count
         records = invalid.originals if invalid.has_items else absent
-        reasons = {at: located(reasons[at], self.layout, r) for at, r in zip(positions, records, strict=True)}
+        found = zip(positions, records, invalid.numbers, strict=True)
+        reasons = {at: self.with_cell(reasons[at], record, number) for at, record, number in found}
         entries = zip(invalid.numbers, invalid.lines, invalid.keys or absent, records, positions, strict=True)
         self._aside.extend([encode([*entry, "invalid", reasons[at]]) for *entry, at in entries])
         if not self._skip_invalid:

@@ -8,11 +8,12 @@ and this time the writes leave. Work that never meets a write runs just once.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import TypeVar
 
 from orchestrate.batching import Cause
-from orchestrate.batching.tally import located
-from orchestrate.data import Layout
+from orchestrate.data import Layout, Row
+from orchestrate.data.row import NestedRow
 from orchestrate.engine.context import Context, Pass
 from orchestrate.engine.control import Cached, Paused
 from orchestrate.engine.effects import Rehearsal, Rehearsed, SetAside
@@ -72,10 +73,31 @@ def place_of_record(context: Context, current: Pass, position: int) -> str:
 
 def with_cell(context: Context, current: Pass, position: int, message: str) -> str:
     """What is wrong with a record in the batch at hand, with the cell at fault if it has several rows."""
-    record = current.batch.originals[position] if current.batch.has_items else None
-    return located(
-        message, lambda: kept_layout(context.session.journal, current.part.loop) or Layout(), record
-    )
+    batch, layout = current.batch, partial(_layout_of, context, current)
+    record = batch.originals[position] if batch.has_items else None
+    return with_cell_in(context, layout, message, record, batch.numbers[position])
+
+
+def with_cell_in(
+    context: Context, layout: Callable[[], Layout], message: str, record: object, number: int
+) -> str:
+    """The same for any record. One that is a row of an outer loop's record is looked for there."""
+    if not isinstance(record, Row):
+        return message
+    from orchestrate.data.tables.locating import with_its_cell
+
+    if isinstance(record, NestedRow):
+        return with_its_cell(message, layout(), record)
+    for around in context.passes_around():
+        is_nested = around.batch.has_items and isinstance(around.batch.first_record, NestedRow)
+        for outer in around.batch.records if is_nested else ():
+            if isinstance(outer, NestedRow) and (found := outer.with_only(record, number - 1)):
+                return with_its_cell(message, _layout_of(context, around), found[0])
+    return message
+
+
+def _layout_of(context: Context, current: Pass) -> Layout:
+    return kept_layout(context.session.journal, current.part.loop) or Layout()
 
 
 def _refusal(problems: list[Problem], address: str) -> InputError:

@@ -9,6 +9,7 @@ from functools import partial
 from itertools import filterfalse
 from typing import Any, NamedTuple
 
+from orchestrate import lazy
 from orchestrate.data import Chunk, Needs, OnlyInTurn, Points, to_numbers
 from orchestrate.data.row import Cell, Header, was_a_number
 from orchestrate.data.tables.chunk import column_position
@@ -39,6 +40,8 @@ from orchestrate.expressions.origins import Origin, Place, knows_its_column
 from orchestrate.expressions.scope import Scope
 from orchestrate.expressions.usage import RecordUsage, Usage
 
+_A_DECIMAL_POINT = lazy.pattern(r"\.(?![0-9]{3}(?![0-9]))[0-9]")
+_SAMPLE = 30
 _Read = Callable[[str], Any]
 _AsCell = Callable[[str, str], Any]  # Reads a cell under a locale.
 
@@ -63,6 +66,7 @@ class Conventions:
         self._scope, self._loop_name, self.origin = scope, loop_name, scope.origins.loops[-1]
         self._columns: dict[Term, _Column] = {}
         self._points: dict[Term, Points | None] = {}
+        self._plain: set[tuple[Term, str]] = set()
         self._sums: dict[Term, str] = {}
         self._copies: dict[Term, Copies] = {}
         self._elsewhere: dict[Term, bool] = {}
@@ -80,13 +84,15 @@ class Conventions:
         values = self._less_cells(term, values, self._scope.origins.number)
         if not self._may_doubt_a_point(term, values, points):
             with suppress(EvaluationError):
-                return Numbers(to_numbers(values))
+                numbers = Numbers(to_numbers(values))
+                self._note_a_plain_point(term, values, points)
+                return numbers
         column = self._column(term, values, chunk)
         locale, values = self._locale_for(column), self._less_number_cells(term, values, chunk, points)
         own = self._points[term] = None if column.is_outer else points
         is_sure = self._is_alone(term, column) and (column.origin is None or column.origin.is_files())
-        if is_sure and (numbers := column.evidence.all_plainly(values, own)):
-            return Numbers(numbers)
+        if is_sure and (plain := column.evidence.all_plainly(values, own)):
+            return Numbers(plain)
         read = partial(column.evidence.number, locale=locale, points=own, totals=partial(self._totals, term))
         return self._each(term, column, read, self._scope.origins.number, values)
 
@@ -126,6 +132,15 @@ class Conventions:
         ):  # The workbook does not have it, so it is as the user wrote it.
             points = Points("typed", points.untyped & {value})
         return column.evidence.number(value, self._locale_for(column), points, partial(self._totals, term))
+
+    def _note_a_plain_point(self, term: Term, values: list[Any], points: Points) -> None:
+        """A column of numbers such as 850.50 is never searched, but a corrected reject may need its mark."""
+        if self.is_out_of_turn or points.usual == "typed" or (term, points.usual) in self._plain:
+            return
+        if _A_DECIMAL_POINT.search(" ".join(distinct_texts(values[:_SAMPLE]))):
+            self._plain.add((term, points.usual))
+            if self.origin.is_files() and points.usual != "decimal" and not self._reads_elsewhere(term):
+                self.origin.search.note_a_point(self._name_of(term), points.usual)
 
     def _each(
         self, term: Term, column: _Column, read: _Read, as_cell: _AsCell, values: list[Any]

@@ -39,7 +39,7 @@ class Search(Shared):
     """That of one source. It stays where the source was opened, and a cluster's workers ask it."""
 
     def __init__(self, find: Callable[[], Source]) -> None:
-        self._find, self._said = find, dict[str, str]()
+        self._find, self._said, self._points = find, dict[str, str](), dict[str, str]()
 
     @cached_property
     def source(self) -> Source:
@@ -127,8 +127,12 @@ class Search(Shared):
             self._said[key] = words if self._said.get(key, words) == words else ""
         return evidence
 
+    def note_a_point(self, name: str, usual: str) -> None:
+        """A column has a decimal point, unless a search of it shows otherwise."""
+        self._points |= {f"{noted_name(name)} {usual}": "decimal point"} if name else {}
+
     def said(self) -> dict[str, str]:
-        return dict(self._said)
+        return self._points | self._said
 
 
 class _Remade(Source):

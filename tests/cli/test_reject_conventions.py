@@ -200,3 +200,32 @@ def test_a_bad_value_in_a_child_sheet_is_named_by_its_cell(load, tmp_path, in_a_
     said, _ = load(source, item=item, read=read, in_a_step=in_a_step, skip_invalid=skip_invalid)
     assert 'See cell D4 of "Lines".' in said
     assert 'See cell D5 of "Lines".' in said
+
+
+@pytest.mark.parametrize("skip_invalid", [False, True])
+@pytest.mark.parametrize(
+    "inner", [{"batch_loop": "I", "sum": "item.pay"}, {"loop": "I"}], ids=["sum", "step"]
+)
+def test_an_inner_loop_names_the_cell_of_its_own_row(load, server, tmp_path, inner, skip_invalid):
+    lines = [["id", "pay"], ["A", 1], ["B", 2], ["B", "tbc"]]
+    source = workbook(tmp_path / "in.xlsx", Journals=[["id"], ["A"], ["B"]], Lines=lines)
+    sent = {"body": "batch"} if "sum" in inner else {"text": '[{"id": {{item.pay.toNumber()}} }]'}
+    post = {"http": "Post", "url": server.url, **sent}
+    steps = [inner | {"items": "item.Lines", "skip_invalid": skip_invalid, "steps": [post]}]
+    read = {"sheet": "Journals", "nest_by": "id", "child_sheets": ["Lines"]}
+    said, _ = load(source, read=read, in_a_step=True, skip_invalid=False, steps=steps)
+    assert 'See cell B4 of "Lines".' in said
+
+
+def test_a_column_of_plain_numbers_settles_a_mended_cell(load, server, write, tmp_path):
+    server.is_refusing, rejects = True, tmp_path / "rejects.csv"
+    load(write("in.csv", f"id;pay;due\nA;7.25;{ISO}\n"), "--rejects", rejects)
+    server.is_refusing = False
+    rejects.write_bytes(rejects.read_bytes().replace(b";7.25;", b";1,200;"))
+    assert load(rejects)[1] == {"A": [1200, ISO]}
+
+
+def test_batches_names_the_cell_of_a_nested_row(write):
+    source = o.read(write("in.csv", "id,pay\nA,1\nA,tbc\n"), nest_by="id")
+    with pytest.raises(o.InputError, match=r"See cell B3\."):
+        list(o.batches(source, sum='item.rows.sumOf("pay")'))

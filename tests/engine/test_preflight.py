@@ -32,7 +32,7 @@ def paying(server, write, amounts, **loop):
 @pytest.mark.parametrize("taken", ["data.Send.answer", "data.Note.seen", "data.Skipped.x.orElse(0)"])
 def test_a_rehearsal_lets_go_of_each_batch_though_its_outputs_are_lacking(taken):
     def batches_alive():
-        return sum(isinstance(each, Batch) for each in gc.get_objects())
+        return sum(issubclass(type(each), Batch) for each in gc.get_objects())
 
     with Server() as server:
         post = o.Http("Post", url=server.url, body="document")

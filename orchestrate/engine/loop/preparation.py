@@ -26,6 +26,7 @@ from orchestrate.engine.loop.concealing import all_revealed, concealed, may_conc
 from orchestrate.engine.loop.model import LoopModel
 from orchestrate.engine.loop.origin import in_the_spool, outer_place
 from orchestrate.engine.loop.used_filters import note_use_in_vain, refuse_if_used_up
+from orchestrate.engine.preflight import with_cell_in
 from orchestrate.engine.sequence import placed
 from orchestrate.errors import InputError, OrchestrateError
 from orchestrate.expressions import Expression, Scope, usage_of
@@ -112,7 +113,9 @@ class Preparation:
 
     @cached_property
     def _cutter(self) -> Cutter:
-        return cutter_for(self.loop, self.context, self._origin)
+        cutter, source = cutter_for(self.loop, self.context, self._origin), self._source
+        cutter.name_cells(partial(with_cell_in, self.context, lambda: source.layout))
+        return cutter
 
     def scope_of_passes(self) -> Scope:
         scope = self.context.scope
