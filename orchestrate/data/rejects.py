@@ -30,8 +30,8 @@ _TYPES: dict[str, tuple[Any, Callable[[str], Any]]] = {
 }
 _BRACKETS = lazy.pattern(r"""'[^']*'|"[^"]*"|[][]""")
 _BY_POSITION = lazy.pattern(r"^\s*[-\d:][-\d:,\s]*$|position\(|last\(|preceding|following|ancestor|\.\./")
-_MARKS = ("decimal point", "decimal comma")
-_NOTE = rf"\[(\w+) is read with (?:the|a) (day first|month first|{'|'.join(_MARKS)})\]"
+_ORDERS, _MARKS = ("day first", "month first"), ("decimal point", "decimal comma")
+_NOTE = rf"\[(\w+) is read with (?:the|a) ({'|'.join(_ORDERS + _MARKS)})\]"
 PART_NOTE = "[a part of its group was delivered]"
 
 
@@ -71,8 +71,10 @@ def _conventions_of(layout: Layout) -> Iterator[tuple[str, str]]:
     for key, convention in layout.conventions.items():
         name, _, kind = key.partition(" ")
         if kind in ("", layout.usual_points) or layout.format == "values":
-            # Both marks are noted of a column that mixes them, or the rows that are left would settle it.
-            yield from ((name, each) for each in ([convention] if convention else _MARKS if kind else ()))
+            # Both are noted of a column that mixes them, or the rows that are left would settle it.
+            yield from (
+                (name, each) for each in ([convention] if convention else _MARKS if kind else _ORDERS)
+            )
 
 
 def has_notes(reason: str) -> bool:

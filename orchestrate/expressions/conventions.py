@@ -38,6 +38,7 @@ from orchestrate.expressions.numbers import (
 )
 from orchestrate.expressions.origins import Origin, Place, knows_its_column
 from orchestrate.expressions.scope import Scope
+from orchestrate.expressions.stateless import fields_named_in
 from orchestrate.expressions.usage import RecordUsage, Usage
 
 _A_DECIMAL_POINT = lazy.pattern(r"\.(?![0-9]{3}(?![0-9]))[0-9]")
@@ -295,8 +296,9 @@ class Conventions:
     def _name_of(self, term: Term) -> str:
         """What a reject file's note calls its column. One such as `item[1]` goes by its literals."""
         usage = Usage(term)
-        if fields := usage.fields(self._loop_name)[0]:
-            return "_or_".join(dict.fromkeys(field.parts[-1] for field in fields))
+        names = [field.parts[-1] for field in usage.fields(self._loop_name)[0]]
+        if names := names or [name for function in usage.functions for name in fields_named_in(function)]:
+            return "_or_".join(dict.fromkeys(names))
         literals = (str(node.value) for node in term.walk() if isinstance(node, Literal))
         return "" if usage.functions else "_".join(["item", *literals])
 

@@ -103,10 +103,8 @@ class Evidence:
                 words = _IN_WORDS[convention]
                 if any(note[:2] == (name, words) and usual in ("", note[2]) for note in notes):
                     shown.setdefault(convention, f"{words}, as {REASON_FIELD} says")
-            if only := _only(shown, *conventions):
-                said[f"{name} {usual}".strip()] = _IN_WORDS[only]
-            elif POINT in shown:
-                said[f"{name} {usual}"] = ""
+            if not shown.keys().isdisjoint(conventions):
+                said[f"{name} {usual}".strip()] = _IN_WORDS.get(_only(shown, *conventions) or "", "")
         return said
 
     def held(self) -> set[str]:
@@ -299,6 +297,8 @@ def both_kinds(text: str) -> EvaluationError:
 
 
 def _mixed(what: str, one: str, other: str, *_: str, fix: str) -> EvaluationError:
+    if REASON_FIELD in one + other:
+        fix += f" Once they agree, delete the note that no longer holds from each {REASON_FIELD}."
     return EvaluationError(
         f'the column mixes {what}, as in "{one}" and "{other}". {fix}', code="mixed_column"
     )

@@ -168,6 +168,29 @@ def test_the_rejects_of_a_mixed_column_do_not_settle_it(load, write):
     assert ("C" in taken, "mixes a decimal point and a decimal comma" in said) == (False, True)
 
 
+def test_the_rejects_of_a_column_of_mixed_dates_do_not_settle_it(load, write, tmp_path):
+    source = write("in.csv", "id;pay;due\nA;1;12/25/2026\nB;1;25/12/2026\nC;1;03/04/2026\n")
+    assert not load(source, "--rejects", "rejects.csv", filter='item.id != "A"')[1]
+    said, taken = load("rejects.csv")
+    assert (taken, "delete the note that no longer holds" in said) == ({}, True)
+    mended = (tmp_path / "rejects.csv").read_text("utf-8").replace("[due is read with the month first]", "")
+    assert load(write("mended.csv", mended))[1]["C"] == [1, "2026-04-03"]
+
+
+def test_an_amount_that_a_function_picks_keeps_its_convention(server, write):
+    def total(source):
+        post = o.Http("Post", url=server.url, body="batch")
+        rules = {"sum": lambda item: item["pay"], "locale": "en_US", "fold": {"format": "json"}}
+        loop = o.BatchLoop("Load", items=o.read(source), size=1, on_failure="continue", steps=[post], **rules)
+        return o.Flow("f", steps=[loop]).run()
+
+    server.is_refusing = True
+    (rejects,) = total(write("in.csv", "id;pay\nA;7,25\nB;1,200\n")).reject_files
+    header, _, second = Path(rejects).read_text("utf-8").splitlines()
+    server.is_refusing = False
+    assert total(write("second.csv", f"{header}\n{second}\n")).loops[0].sum == Decimal("1.2")
+
+
 def test_a_value_from_either_of_two_columns_keeps_its_convention(load, server, write):
     item = '{"id": {{item.id}}, "pay": {{(if (item.debit == "") item.credit else item.debit).toNumber()}} }'
     source, server.is_refusing = write("in.csv", "id;debit;credit\nA;7,25;\nB;;1,200\n"), True
