@@ -259,6 +259,7 @@ def test_a_retry_does_not_part_a_group_unasked(feed, cli, loop):
     assert feed.payroll.received == ["b"]
 
 
+@pytest.mark.posix
 def test_a_part_is_noticed_on_a_cluster(feed, cli):
     after_a_refused_line(feed, cli)
     feed.refusal(feed.rejects)
