@@ -123,11 +123,16 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
 
 
 def reading_option(name: str, value: object) -> str:
-    """How to state one, in both places where a user may be."""
+    """How to state one, in both places where a user may be. `plan` and `run` have no such flags."""
     flag = f"--{name.replace('_', '-')} {value}"
     if isinstance(value, bool):
         flag, value = f"--{'' if value else 'no-'}{name.replace('_', '-')}", str(value).lower()
-    return f"{flag}, or `read: {{{name}: {value}}}` on a flow's input"
+    return f"`read: {{{name}: {value}}}` on a flow's input {as_a_flag(flag)}"
+
+
+def as_a_flag(flag: str) -> str:
+    """The same advice for the commands that read a file with no flow."""
+    return f"(for batch, inspect, init or reconcile, {flag})"
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from orchestrate import lazy
 from orchestrate.data.source import Candidate
-from orchestrate.errors import InputError
+from orchestrate.errors import InputError, as_a_flag
 from orchestrate.system import shell_word
 
 _REMARK = lazy.pattern(r"(error|(?<!de)fault|warning|message|link)s?\W*$", re.I)
@@ -34,7 +34,8 @@ def chosen(path: str, others: Sequence[Candidate] = ()) -> str:
 
 
 def error_reply(sign: str, path: str, name: str) -> InputError:
-    fix = f"If it is the data, give the items path, such as --items {shell_word(path)}."
+    flag = as_a_flag(f"--items {shell_word(path)}")
+    fix = f"If it is the data, give the items path {path} to a flow's iterator(…) {flag}."
     return InputError(f"{sign}. Is it an error reply, saved in place of the export? {fix}", name)
 
 

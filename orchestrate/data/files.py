@@ -33,6 +33,7 @@ from orchestrate.errors import (
     OrchestrateError,
     Problem,
     Problems,
+    as_a_flag,
     reading_option,
 )
 from orchestrate.system import shell_word
@@ -376,7 +377,7 @@ class _FilesSource(Chained):
         ours, theirs = (re.sub(r"[\w.-]+:(?!:)", "", path) for path in paths)
         if ours != theirs and not {ours, theirs} <= {"$", "$[*]"}:
             cause = f"its records seem to be {paths[1]}, but those of the files before it are {paths[0]}."
-            fix = "Say which with --items, or in iterator(…)."
+            fix = f"Say which in a flow's iterator(…) {as_a_flag('--items')}."
             raise InputError(f"{cause} {fix}", source.name, code="files_differ")
 
     def _note_copies(self, documents: list[Document]) -> None:

@@ -135,7 +135,7 @@ def _compiled(path: str, namespaces: _Bindings) -> Callable[[Element], Any] | No
         return None
     for prefix in sorted(prefixes_in(path) - {*known, "xml"}):
         declared = ", ".join(f"{name or '(default)'} = {uri}" for name, uri in namespaces)
-        fix = f"Add it under namespaces, or with --ns {prefix}=URI. Known here: {declared}."
+        fix = f"Add it under a flow's namespaces (for batch, --ns {prefix}=URI). Known here: {declared}."
         raise EvaluationError(f'the prefix "{prefix}" in {path} is not declared. {fix}')
     return etree.XPath(rewritten, namespaces=for_lxml(known), smart_strings=False, regexp=False)
 

@@ -175,7 +175,7 @@ def two_readings(text: str, by_locale: bool, totals: str = "") -> EvaluationErro
     as_point, as_comma = (f"{number_readings(text)[name].normalize(EXACT):f}" for name in (POINT, COMMA))
     fix = f'.toNumber("{POINT}") or .toNumber("{COMMA}")'
     if by_locale:
-        fix = f"--locale {POINT} or --locale {COMMA} (in a flow, `locale:`), or with {fix}"
+        fix = f"`locale: {POINT}` or `locale: {COMMA}` in a flow (for batch, --locale), or with {fix}"
     return EvaluationError(
         f'"{text.strip()}" is ambiguous: it is {as_point} with {POINT}, and {as_comma} with {COMMA}.{totals} '
         f"Say which with {fix}.",
