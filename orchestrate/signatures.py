@@ -537,6 +537,7 @@ if TYPE_CHECKING:
             locale: str | None = None,
             key: object = None,
             sum: object = None,
+            valid_if: object = None,
             skip_invalid: bool | None = None,
             expect: ExpectOptions | str | int | Decimal | Code | None = None,
         ) -> None: ...
@@ -721,6 +722,7 @@ if TYPE_CHECKING:
             locale: str | None = None,
             key: object = None,
             sum: object = None,
+            valid_if: object = None,
             skip_invalid: bool | None = None,
             expect: ExpectOptions | str | int | Decimal | Code | None = None,
         ) -> None: ...
@@ -1012,6 +1014,7 @@ if TYPE_CHECKING:
         locale: str | None = None,
         key: object = None,
         sum: object = None,
+        valid_if: object = None,
         skip_invalid: bool | None = None,
         expect: ExpectOptions | str | int | Decimal | Code | None = None,
         template: AnyTemplate | None = None,

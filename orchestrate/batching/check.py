@@ -14,6 +14,7 @@ from orchestrate.batching.batch import Batch
 from orchestrate.batching.block import BatchBlock
 from orchestrate.batching.bodies import Check, blame, schema_check, well_formed
 from orchestrate.batching.collation import loosely, quoted
+from orchestrate.batching.conditions import is_false, spelled
 from orchestrate.batching.cut import limit
 from orchestrate.batching.fold import Folding, refolded
 from orchestrate.batching.frames import rendered_for_each, templates_of, varies
@@ -21,7 +22,7 @@ from orchestrate.batching.rows import KEY, LINE, NUMBER, SAME, Rows
 from orchestrate.batching.rules import Batching, Expect, Selecting
 from orchestrate.batching.spill import SpillFile, scratch_database
 from orchestrate.batching.subjects import as_columns
-from orchestrate.batching.tally import Account, Tally
+from orchestrate.batching.tally import Account, Tally, key_at
 from orchestrate.errors import EvaluationError, FlowError, InputError, counted
 from orchestrate.expressions import Conventions, Expression, Scope, number_in, usage_of
 
@@ -138,8 +139,10 @@ class Finisher:
 
 
 def _described(batch: Batch, tally: Tally) -> str:
-    key = f" for {quoted(*batch.key)}" if batch.key else ""
-    return f"batch {batch.number:,}{key}, from {tally.record_at(batch.numbers[0], batch.lines[0])}"
+    first = tally.record_at(batch.numbers[0], batch.lines[0])
+    if batch.key:
+        return f"batch {batch.number:,} for {quoted(*batch.key)}, from {first}"
+    return f"batch {batch.number:,}, from {first}{key_at(batch.rows, 0)}"
 
 
 _MOST_HASHES = 600_000  # They take about 50 MB.
@@ -201,7 +204,7 @@ class ExpectChecker:
                 first = self._account.tally.record_at(batch.numbers[0], batch.lines[0])
                 only = " only in case or blanks" if loosely(values[at]) == loosely(values[0]) else ""
                 message = (
-                    f"{_spelled(value)} differs{only} from that of "
+                    f"{spelled(value)} differs{only} from that of "
                     f"{first}, which is in the same batch. Make them agree."
                 )
                 self._account.report_record("batch_disagrees", message, rows, at)
@@ -228,14 +231,22 @@ class ExpectChecker:
             )
         for condition in self._expect.each_batch:
             try:
-                if not condition.holds(self._scope.child(batch=batch)):
-                    totals = ", ".join(f"{name} {total:f}" for name, total in batch.totals.items())
-                    message = f"{_spelled(condition)} is false" + (f", with {totals}." if totals else ".")
-                    self._account.report(
-                        "batch_check", f"{_described(batch, self._account.tally)}: {message}"
-                    )
+                message = self._why_unmet(condition, batch)
             except EvaluationError as error:
-                self._account.report("batch_check", f"{_described(batch, self._account.tally)}: {error}")
+                message = str(error)
+            if message:
+                self._account.report("batch_check", f"{_described(batch, self._account.tally)}: {message}")
+
+    def _why_unmet(self, condition: Expression, batch: Batch) -> str | None:
+        if condition.holds(scope := self._scope.child(batch=batch)):
+            return None
+        if totals := ", ".join(f"{name} {total:f}" for name, total in batch.totals.items()):
+            cause = f"{spelled(condition)} is false, with {totals}."
+        else:
+            cause = is_false(condition, [side.evaluate(scope) for side in condition.sides()])
+        if batch.count > 1:
+            return f"{cause} Correct its records: a failed `expect` always stops the run."
+        return f"{cause} Correct it. To set such a record aside, check it in valid_if, with skip_invalid."
 
     def check_totals(self, amount: Expression | None) -> None:
         """`amount` is what the loop adds up."""
@@ -308,30 +319,26 @@ def checks_passed(rules: Selecting, tally: Tally) -> Iterator[str]:
     """A sentence for each check of a loop whose source was cut with no problem."""
     expect = rules.expect
     if rules.key:
-        yield f"No two records share the key {_spelled(rules.key)}."
+        yield f"No two records share the key {spelled(rules.key)}."
+    yield from (f"Every batched record met {spelled(condition)}." for condition in rules.valid_if)
     if not tally.is_of_rejects:
         if expect.count:
             yield f"The source held the expected {counted(tally.read, 'record')}."
         if expect.sum:
             yield f"The amounts added up to the control total, {tally.sum:,f}."
         if expect.at_least:
-            yield f"The records were no fewer than {_spelled(expect.at_least)}."
+            yield f"The records were no fewer than {spelled(expect.at_least)}."
         if expect.max_filtered is not None:
             yield f"The filter left out no more than {_percent(expect.max_filtered)} of the records."
     if expect.max_invalid is not None:
         yield f"No more than {_percent(expect.max_invalid)} of the records were invalid."
     if expect.max_batches:
-        yield f"The batches were no more than {_spelled(expect.max_batches)}."
-    yield from (f"Every batch met {_spelled(condition)}." for condition in expect.each_batch)
-    yield from (f"The records of each batch agreed on {_spelled(value)}." for value in expect.same_in_batch)
+        yield f"The batches were no more than {spelled(expect.max_batches)}."
+    yield from (f"Every batch met {spelled(condition)}." for condition in expect.each_batch)
+    yield from (f"The records of each batch agreed on {spelled(value)}." for value in expect.same_in_batch)
     if isinstance(rules, Batching) and rules.schema:
         yield f"Every batch was valid against {rules.schema.name}."
 
 
 def _percent(share: Decimal) -> str:
     return f"{(share * 100).normalize():f}%"
-
-
-def _spelled(expression: Expression) -> str:
-    source = expression.source
-    return f"`{source if isinstance(source, str) else getattr(source, '__name__', source)}`"

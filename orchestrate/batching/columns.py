@@ -9,6 +9,7 @@ from itertools import repeat
 from operator import add
 from typing import Any
 
+from orchestrate.batching.conditions import is_false
 from orchestrate.data import Chunk, Needs, picked
 from orchestrate.errors import EvaluationError
 from orchestrate.expressions import Expression, Scope, TextTemplate, usage_of
@@ -94,6 +95,15 @@ class Selection:
         if kinds_in(values) == {bool}:
             return values
         return self.checked(converted(_boolean, values), label)
+
+    def require(self, condition: Expression, label: str) -> None:
+        """Give a fault to each record that has none yet, and does not meet the condition."""
+        met = self.holds(condition, label)
+        if failing := [at for at, does in enumerate(met) if not does and at not in self.faults]:
+            sides = [side.evaluate_chunk(self.chunk, self._scope, self._name) for side in condition.sides()]
+            for at in failing:
+                cause = is_false(condition, [side[at] for side in sides])
+                self.faults[at] = f"{label}: {cause} Correct the record."
 
     def checked(self, values: list[Any], label: str) -> list[Any]:
         if not has_errors(values):

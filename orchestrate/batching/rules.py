@@ -227,6 +227,9 @@ class Selecting(Options):
     )
     key = option(EXPRESSION, "What identifies a record. No two records may share it.", None, per="record")
     sum = option(EXPRESSION, "An amount to add up exactly, as a control total.", None, per="record")
+    valid_if = option(
+        many(EXPRESSION), "Conditions that a record must meet, or else it is invalid.", [], per="record"
+    )
     skip_invalid = option(FLAG, "Set invalid records aside and go on, instead of stopping.", False)
     expect = option(nested(Expect), "What must be true before anything is sent.", {})
 

@@ -108,6 +108,7 @@ class Sifter:
     ) -> None:
         self.scope, self.name, self.folding, self._group_by = scope, name, folding, group_by
         self._map, self._filter, self._key = rules.map, rules.filter, rules.key
+        self._valid_if = rules.valid_if
         self._needs_keys = bool(rules.key) and getattr(rules, "may_write", False)
         self._readings = list(_readings(rules, scope))
         batching = rules if isinstance(rules, Batching) else Batching()
@@ -125,7 +126,7 @@ class Sifter:
 
     def _selecting(self) -> list[Expression]:
         conditions, readings = filter(None, [self._filter, self._break]), (r[1] for r in self._readings)
-        return [*conditions, *readings, *self._group_by]
+        return [*conditions, *readings, *self._group_by, *self._valid_if]
 
     def preparer(self) -> Preparer | None:
         """What can go ahead of functions that need order. None if they take whole records."""
@@ -176,6 +177,8 @@ class Sifter:
         columns = self._values(selection)
         if self._needs_keys:
             selection.faults |= _lacking_a_key(columns[column.KEY], selection.faults)
+        for condition in self._valid_if:
+            selection.require(condition, "valid_if")
         empty_keys = _with_an_empty_key(columns, selection.faults)
         if stretches:
             columns[column.STRETCH] = list(map(stretches.__getitem__, selection.positions))

@@ -15,7 +15,7 @@ import msgspec
 
 from orchestrate.batching.batch import Batch
 from orchestrate.batching.block import BatchBlock
-from orchestrate.batching.rows import GROUP, LINE, NUMBER, Rows
+from orchestrate.batching.rows import GROUP, KEY, LINE, NUMBER, Rows
 from orchestrate.batching.spill import SpillFile, spilled
 from orchestrate.data import decode, encode, picked
 from orchestrate.errors import InputError, OrchestrateError, Problem, Problems, counted
@@ -85,6 +85,12 @@ class Cause(NamedTuple):
 def record_at(number: int, line: int, file: str = "") -> str:
     where = ", ".join(filter(None, (file, f"line {line:,}" if line else "")))
     return f"record {number:,} ({where})" if where else f"record {number:,}"
+
+
+def key_at(rows: Rows, position: int) -> str:
+    """What follows a record's place in a message, if it has a key."""
+    key = rows[KEY][position] if KEY in rows else None
+    return f', key "{" ".join(key.split())}"' if key else ""
 
 
 def examples(first: Sequence[str], count: int) -> str:
@@ -158,7 +164,8 @@ class Account:
     def report_record(self, code: str, message: str, rows: Rows, position: int) -> None:
         number = rows[NUMBER][position]
         file = self.tally.file_of(number) or self.source
-        self.report(code, message, f"{file}, {record_at(number, rows[LINE][position])}")
+        key = key_at(rows, position) if code == "invalid_record" else ""
+        self.report(code, message, f"{file}, {record_at(number, rows[LINE][position])}{key}")
 
     def raise_problems(self) -> None:
         more = "{}: {:,} more like these, {:,} in all.".format

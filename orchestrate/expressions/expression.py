@@ -11,7 +11,8 @@ from orchestrate.data.row import untraced
 from orchestrate.errors import EvaluationError, MissingValue, Place
 from orchestrate.expressions.callables import PythonFunction
 from orchestrate.expressions.columns import Column, Columns, Flags, kinds_in
-from orchestrate.expressions.evaluation import Literal, Term
+from orchestrate.expressions.evaluation import Binary, Literal, Term
+from orchestrate.expressions.operators import COMPARISONS
 from orchestrate.expressions.parser import Parser
 from orchestrate.expressions.scope import Scope
 from orchestrate.expressions.usage import RecordUsage, Usage
@@ -98,6 +99,15 @@ class Expression(Program):
 
     def holds(self, scope: Scope) -> bool:
         return bool(self.value_of(self.tree, scope, condition, self.source))
+
+    def sides(self) -> list[Expression]:
+        """The two values that it compares. Empty if it is no comparison, or would call a function again."""
+        if not isinstance(self.tree, Binary) or self.tree.symbol not in COMPARISONS or self.usage.functions:
+            return []
+        sides = [Expression.__new__(Expression) for _ in self.tree.parts]
+        for side, part in zip(sides, self.tree.parts, strict=True):
+            side.source, side.tree, side.place = part.source, part, self.place
+        return sides
 
     def evaluate_chunk(self, chunk: Chunk, scope: Scope, loop_name: str) -> list[Any]:
         """For each record, its value or its EvaluationError."""

@@ -35,8 +35,10 @@ class RejectCause(msgspec.Struct):
     examples: list[str] = []  # The first few records, by key or else by number.
 
     def __str__(self) -> str:
-        records = counted(self.count, "record")
-        return f"{self.loop}: {records} {_WORDING[self.outcome]} ({self.for_example}): {self.reason}"
+        return self.told_as(_WORDING[self.outcome])
+
+    def told_as(self, fate: str) -> str:
+        return f"{self.loop}: {counted(self.count, 'record')} {fate} ({self.for_example}): {self.reason}"
 
     @property
     def for_example(self) -> str:

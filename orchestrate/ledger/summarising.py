@@ -242,9 +242,11 @@ class _Summariser:
     def name_invalid_records(self, loop: LoopEntry) -> None:
         if not loop.complete and any(problem.code == "invalid_record" for problem in self.run.errors):
             return  # The run stopped on them, so its own errors name them.
+        # A run that its checks have stopped writes no reject file.
+        fate = "is invalid" if self.run.ending == "invalid" else "was set aside"
         for aside in self.journal.find(AsideEntry, loop=loop.address):
             where = record_place(loop.source_of(aside.number), aside.number, aside.line, aside.key)
-            self.name_record(Problem("invalid_record", f"{where} was set aside: {aside.reason}"), True)
+            self.name_record(Problem("invalid_record", f"{where} {fate}: {aside.reason}"), True)
             record = aside.key or f"record {aside.number}"
             self.causes.add(
                 step_path(loop.address),

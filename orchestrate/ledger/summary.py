@@ -119,7 +119,11 @@ class Summary(msgspec.Struct):
         lines = len(self.errors) - len(others)
         if lines <= _NAMED_ONE_BY_ONE or len(self.causes) >= lines:
             return self.errors
-        causes = [Problem(cause.outcome, one_line(str(cause))) for cause in self.causes]
+        is_stopped = self.status == "invalid"  # Then there is no reject file, and nothing was set aside.
+        causes = [
+            Problem(cause.outcome, one_line(cause.told_as(cause.outcome) if is_stopped else str(cause)))
+            for cause in self.causes
+        ]
         return [*others, *causes]
 
     def _table(self) -> list[list[str]]:

@@ -145,7 +145,11 @@ def _cutting(draft: Draft) -> Iterator[str]:
     if balance := draft.balance:
         yield "    totals:"
         yield from (f"      {name}: {_scalar(amount)}" for name, amount in balance.items())
-        yield "    expect:\n      each_batch: batch.totals.debits == batch.totals.credits"
+        if kind == "lines":
+            yield "    expect:  # If any journal does not balance, none is sent."
+            yield "      each_batch: batch.totals.debits == batch.totals.credits"
+        else:
+            yield f"    valid_if: {_scalar(' == '.join(balance.values()))}"
 
 
 def _on_delivered_keys(draft: Draft) -> Iterator[str]:

@@ -230,7 +230,7 @@ def test_a_stated_format_applies_inside_a_zip_and_no_member_leaves_its_folder(cl
 def test_the_advice_for_a_total_in_one_file_costs_another_no_record(cli, write):
     write("in/a.csv", "id,pay\n1,10\n2,20\nTotal,30\n")
     write("in/b.csv", "id,pay\n3,1\n4,2\n5,9\n")
-    assert "give --total-rows drop" in cli("batch", "in").stderr
+    assert "reconcile, --total-rows drop)" in cli("batch", "in").stderr
     assert (
         "5 read in 1 batch, sum 42" in cli("batch", "in", "--sum", "item.pay", "--total-rows", "drop").stdout
     )

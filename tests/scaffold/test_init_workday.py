@@ -222,7 +222,7 @@ ONCE = "Spreadsheet Key;journal id;company;currency;date;account;debit;credit\n"
     ("rows", "said"),
     [
         (JOURNALS.replace("EUR", "GBP", 1), "currency"),
-        (JOURNALS.replace(";;5", ";;4"), "debits 5, credits 4"),
+        (JOURNALS.replace(";;5", ";;4"), "5 on the left and 4 on the right"),
         (
             NUMBERED + "J;1;A;EUR;2027-01-31;1;5;\nJ;2;A;USD;2027-01-31;2;;5",
             '"currency" differs between lines',
@@ -235,6 +235,20 @@ def test_a_journal_whose_lines_disagree_or_do_not_balance_stops_the_plan(init, c
     answer(*JOURNAL_ANSWERS)
     [error] = cli("plan", "load/flow.yaml", "--json").json["errors"]
     assert said in error["message"]
+
+
+def test_with_skip_invalid_only_the_journal_that_does_not_balance_stays_behind(init, cli, answer, tmp_path):
+    init("Import_Accounting_Journal", JOURNALS.replace(";;5", ";;4"), service="Financial_Management")
+    answer(*JOURNAL_ANSWERS)
+    flow, rejects = tmp_path / "load/flow.yaml", tmp_path / "rejects.csv"
+    flow.write_text(flow.read_text().replace("    mapping:", "    skip_invalid: true\n    mapping:"))
+    run = cli("run", "load/flow.yaml", "--sandbox", "--json", "--rejects", "rejects.csv")
+    assert (run.returncode, run.loop["accepted"], run.loop["invalid"]) == (1, 1, 1)
+    assert re.search(r"\(J2\) was set aside.* 5 on the left and 4 on", run.json["errors"][0]["message"])
+
+    rejects.write_text(rejects.read_text().replace(";;4", ";;5"))
+    again = cli("run", "load/flow.yaml", "--sandbox", "--json", "--input", "source=rejects.csv")
+    assert (again.returncode, again.loop["read"], again.loop["accepted"]) == (0, 1, 1)
 
 
 def test_a_header_that_is_given_once_makes_one_record_with_its_own_id_as_the_key(init, planned, tmp_path):
