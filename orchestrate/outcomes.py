@@ -43,6 +43,14 @@ class Judgement:
     try_again: frozenset[int] = frozenset()
     ids: Mapping[int, str] = field(default_factory=dict)  # What the server calls each record.
     warnings: Mapping[int, str] = field(default_factory=dict)
+    bases: Mapping[int, str] = field(default_factory=dict)  # Of those whose outcome came out later.
+
+    def basis_of(self, position: int) -> str:
+        return self.bases.get(position, self.basis)
+
+    @property
+    def every_basis(self) -> list[str]:
+        return list(dict.fromkeys([self.basis, *self.bases.values()]))
 
     def of(self, position: int) -> tuple[Outcome, str]:
         return self.exceptions.get(position, (self.outcome, self.message))

@@ -45,7 +45,7 @@ class Mark(NamedTuple):
 
 
 def mark_of(write: WriteEntry, at: int) -> Mark:
-    return Mark(*write.judgement.of(at), write.judgement.basis, write, at)
+    return Mark(*write.judgement.of(at), write.judgement.basis_of(at), write, at)
 
 
 INNER_LOOP = "inner loop"  # The basis of a mark from there: the record's own, or else the worst in the batch.
@@ -177,10 +177,11 @@ class BatchAccount:
         """The positions of the records of which a write says something of their own."""
         found = set(self._carried).union(*(each.outcomes for each in self.inner)) - {_WHOLE}
         for write in self._writes_of.get(0, ()):
-            found.update(write.judgement.exceptions)
+            found.update(write.judgement.exceptions, write.judgement.bases)
         for part in self.parts:
             for write in self._writes_of.get(part.number, ()) if part.positions else ():
-                found.update(self.positions_of(part)[at] for at in write.judgement.exceptions)
+                own = chain(write.judgement.exceptions, write.judgement.bases)
+                found.update(self.positions_of(part)[at] for at in own)
         return found
 
     def counts(self) -> Counter[Outcome]:

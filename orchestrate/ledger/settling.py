@@ -27,15 +27,18 @@ def settle_write(
     if write.judgement.basis == NO_USABLE_REPLY:  # A gateway's error page must not pass for its answer.
         journal.forget(write.address)
     outcomes = [write.judgement.of(position) for position in range(write.count)]
+    bases = dict(write.judgement.bases)
     for position, is_there in delivered.items():
         if outcomes[position][0] is Outcome.UNKNOWN:
+            bases[position] = basis
             known = _FOUND if is_there else _NOT_FOUND
             outcomes[position] = (Outcome.UNKNOWN, is_there) if isinstance(is_there, str) else known
     exceptions = {at: outcome for at, outcome in enumerate(outcomes) if outcome != outcomes[0]}
     receipt = write.receipt if any(outcome is not Outcome.NOT_SENT for outcome, _ in outcomes) else ""
-    judgement = Judgement(
-        *outcomes[0], basis, exceptions, ids=write.judgement.ids, warnings=write.judgement.warnings
-    )
+    usual = bases.get(0, basis) if len(bases) == write.count else write.judgement.basis
+    bases = {at: own for at, own in bases.items() if own != usual}
+    ids, warnings = write.judgement.ids, write.judgement.warnings
+    judgement = Judgement(*outcomes[0], usual, exceptions, ids=ids, warnings=warnings, bases=bases)
     journal.conclude(settled := replace(write, judgement=judgement, receipt=receipt, awaited=True))
     return settled
 

@@ -85,7 +85,7 @@ def _write(write: WriteEntry) -> Row:
     sent = write.address, write.destination, write.account, write.receipt
     judgement = write.judgement
     outcomes = ", ".join(sorted(map(words, judgement.outcomes(write.count))))
-    return *sent, write.request_hash, f"{outcomes} ({judgement.basis})", judgement.message
+    return *sent, write.request_hash, f"{outcomes} ({'; '.join(judgement.every_basis)})", judgement.message
 
 
 def _attempt(attempt: AttemptEntry) -> Row:

@@ -193,9 +193,10 @@ class _FactReader:
     def _note_settled(self, account: BatchAccount) -> int:
         total = 0
         for write in account.writes:
-            if write.judgement.basis.startswith(SETTLED_BY):
-                found = sum(write.outcome_of(at) is Outcome.ACCEPTED for at in range(write.count))
-                self._settled[write.judgement.basis.removeprefix(SETTLED_BY)] += found
+            for basis in (each for each in write.judgement.every_basis if each.startswith(SETTLED_BY)):
+                settled = (at for at in range(write.count) if write.judgement.basis_of(at) == basis)
+                found = sum(write.outcome_of(at) is Outcome.ACCEPTED for at in settled)
+                self._settled[basis.removeprefix(SETTLED_BY)] += found
                 total += found
         return total
 

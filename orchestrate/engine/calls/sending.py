@@ -41,7 +41,7 @@ def send(
     """Try until the request is taken in or may not go again. `earlier` is this address's last write."""
     journal, clock = context.session.journal, context.session.clock
     doubt = earlier.judgement if earlier and earlier.judgement.outcome is Outcome.UNKNOWN else None
-    if doubt and doubt.basis == NEVER_CLOSED.basis:
+    if doubt and doubt.every_basis == [NEVER_CLOSED.basis]:
         doubt = None
     entry = replace(entry, judgement=NEVER_CLOSED) if call.awaits_close else entry
     context.record_pass_so_far()
@@ -87,8 +87,10 @@ def _still_in_doubt(done: WriteEntry, doubt: Judgement) -> WriteEntry:
     if done.validate_only or done.outcomes <= ON_THE_SERVER:
         return done
     stored = {at: now.of(at) for at in range(done.count) if now.of(at)[0] is Outcome.ACCEPTED}
-    exceptions, basis = {**doubt.exceptions, **stored}, now.basis if stored else doubt.basis
-    judgement = Judgement(doubt.outcome, doubt.message, basis, exceptions, frozenset(), now.ids, now.warnings)
+    exceptions, bases = {**doubt.exceptions, **stored}, {**doubt.bases, **dict.fromkeys(stored, now.basis)}
+    judgement = Judgement(
+        doubt.outcome, doubt.message, doubt.basis, exceptions, frozenset(), now.ids, now.warnings, bases
+    )
     return replace(done, judgement=judgement, refused=False)
 
 

@@ -91,7 +91,7 @@ def _is_due_again(context: Context, call: OutgoingCall, earlier: WriteEntry) -> 
     if outcomes == {Outcome.NOT_SENT}:
         return not earlier.validate_only
     if outcomes == {Outcome.UNKNOWN}:
-        return call.safe_to_repeat or earlier.judgement.basis == NEVER_CLOSED.basis
+        return call.safe_to_repeat or earlier.judgement.every_basis == [NEVER_CLOSED.basis]
     return session.retrying and earlier.session < session.number and not earlier.may_have_landed
 
 
