@@ -46,8 +46,8 @@ class Tally(msgspec.Struct):
         at = bisect_right(self.files, number, key=itemgetter(0))
         return self.files[at - 1][1] if at else ""
 
-    def record_at(self, number: int, line: int) -> str:
-        return record_at(number, line, self.file_of(number))
+    def record_at(self, number: int, line: int, key: str = "") -> str:
+        return record_at(number, line, self.file_of(number), key)
 
     @property
     def accounted(self) -> int:
@@ -80,10 +80,11 @@ class Cause(NamedTuple):
     code: str
     text: str
     fix: str = ""
+    names_keys: bool = False  # The records are to be looked for elsewhere, so the warning gives their keys.
 
 
-def record_at(number: int, line: int, file: str = "") -> str:
-    where = ", ".join(filter(None, (file, f"line {line:,}" if line else "")))
+def record_at(number: int, line: int, file: str = "", key: str = "") -> str:
+    where = ", ".join(filter(None, (" ".join(key.split()), file, f"line {line:,}" if line else "")))
     return f"record {number:,} ({where})" if where else f"record {number:,}"
 
 
@@ -106,10 +107,17 @@ class Mentions:
         self.count = 0
         self._first: list[str] = []
 
-    def add(self, positions: Sequence[int], numbers: Sequence[int], lines: Sequence[int]) -> None:
+    def add(
+        self,
+        positions: Sequence[int],
+        numbers: Sequence[int],
+        lines: Sequence[int],
+        keys: Sequence[str] | None = None,
+    ) -> None:
         self.count += len(positions)
         room = SHOWN_EXAMPLES - len(self._first)
-        self._first += [self._tally.record_at(numbers[at], lines[at]) for at in positions[:room]]
+        for at in positions[:room]:
+            self._first.append(self._tally.record_at(numbers[at], lines[at], keys[at] if keys else ""))
 
     def __str__(self) -> str:
         return examples(self._first, self.count)
@@ -180,7 +188,7 @@ class Account:
             self.left_out[cause] = LeftOut(self.tally)
         left = self.left_out[cause]
         left.numbers.fromlist(numbers)
-        left.mentions.add(range(len(numbers)), numbers, lines)
+        left.mentions.add(range(len(numbers)), numbers, lines, keys if cause.names_keys else None)
         if keys:
             left.name(lines, keys)
         setattr(self.tally, cause.column, getattr(self.tally, cause.column) + len(numbers))

@@ -17,11 +17,12 @@ from orchestrate.engine.built import BuiltRequests
 from orchestrate.engine.clients import Clients
 from orchestrate.engine.sketch import Sketch
 from orchestrate.errors import Problem
+from orchestrate.ledger.destination import Destination
 from orchestrate.ledger.entries import CANCELLED, LogEntry, Mode, is_inside
 from orchestrate.ledger.evidence import undelivered
 from orchestrate.ledger.journal import Journal
 from orchestrate.ledger.outbox import Outbox
-from orchestrate.ledger.reject_ages import RejectAges
+from orchestrate.ledger.reject_ages import Overtaken, RejectAges
 from orchestrate.outcomes import Outcome
 from orchestrate.waiting import Shared
 
@@ -179,8 +180,8 @@ class Control(Shared):
                     self._undelivered[run] = undelivered(journal)
         return self._undelivered[run].get((loop, number), Outcome.ACCEPTED)
 
-    def newer_than_rejects(self, held: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
-        return self._reject_ages.newer_than_ours(held)
+    def overtaken_rejects(self, loop: str, there: Destination, senders: Mapping[str, str]) -> list[Overtaken]:
+        return self._reject_ages.overtaken(loop, there, senders)
 
     def tell(self, event: str, *details: Any) -> None:
         getattr(self._observer, event)(*details)

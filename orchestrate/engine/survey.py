@@ -21,6 +21,7 @@ from orchestrate.ledger.destination import Destination
 from orchestrate.ledger.entries import (
     HELD_IN_PART,
     HELD_UNKNOWN,
+    UNCHANGED,
     AsideEntry,
     Changes,
     LeftOutEntry,
@@ -44,7 +45,7 @@ class Standing(IntEnum):
     IN_PART = 64
 
 
-_UNCHANGED = Cause("filtered", "unchanged", "unchanged since it was delivered")
+_UNCHANGED = Cause("filtered", UNCHANGED, "unchanged since it was delivered")
 _PIECEMEAL = Cause(
     "filtered",
     HELD_IN_PART,
@@ -52,6 +53,7 @@ _PIECEMEAL = Cause(
     "Give the loop `group_parts: add` (for batch, --group-parts) if the destination added that part to the "
     "rest, and the group is unchanged. If the part took the place of the rest, `group_parts: replace` sends "
     "the group whole.",
+    names_keys=True,
 )
 _THEN = "Once that run is settled, run the flow again on its latest source."
 _UNDECIDED = (
@@ -63,10 +65,12 @@ _UNDECIDED = (
 def _cause(standing: int, run: str) -> Cause:
     if standing & Standing.UNKNOWN:
         fix = f"Look for them at the destination, and tell `orchestrate settle {run}` what you find. {_THEN}"
-        return Cause("filtered", HELD_UNKNOWN, f"held back, as run {run} left the outcome unknown", fix)
+        text = f"held back, as run {run} left the outcome unknown"
+        return Cause("filtered", HELD_UNKNOWN, text, fix, names_keys=True)
     if standing & Standing.IN_PART:
         fix = f"Finish it with `orchestrate retry {run}`."
-        return Cause("filtered", HELD_IN_PART, f"held back, as run {run} made only some of the writes", fix)
+        text = f"held back, as run {run} made only some of the writes"
+        return Cause("filtered", HELD_IN_PART, text, fix, names_keys=True)
     if standing & Standing.PIECEMEAL:
         return _PIECEMEAL
     return Cause("filtered", "held_back", f"delivered by run {run}", "That is what was asked for.")

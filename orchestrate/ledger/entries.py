@@ -28,6 +28,7 @@ SIGN_IN_REFUSED = "sign-in refused"  # A basis. It stops the run, which says so 
 # The codes of a loop's warnings about records that it held back, and that keep the run from succeeding.
 HELD_UNKNOWN = "held_unknown"
 HELD_IN_PART = "held_in_part"
+UNCHANGED = "unchanged"  # The code of the records that `skip_unchanged` left out.
 _CASE = re.compile(r"case\d+|otherwise")  # What an address calls the way that a branch went.
 _NO_COLUMNS = msgspec.Raw(b"null")
 Mode = Literal["plan", "sandbox", "live"]

@@ -87,11 +87,11 @@ def _takes_its_place(offer: Offer, write: _Earlier, later: _Earlier) -> bool:
     here, there = offer.destination, later.details.destination
     is_a_rival = there.flow == here.flow and there.step != here.step and there.step.startswith(offer.rivals)
     is_near = there.tenant == here.tenant and later.run.environment == write.run.environment
-    is_for_the_same = there.name == here.name or _settings(later.run) == _settings(write.run)
+    is_for_the_same = there.name == here.name or settings_of(later.run) == settings_of(write.run)
     return later.run.id != write.run.id and is_a_rival and is_near and is_for_the_same
 
 
-def _settings(run: RunEntry) -> dict[str, str]:
+def settings_of(run: RunEntry) -> dict[str, str]:
     """A run's inputs, less its sources."""
     texts = ((name, value) for name, value in run.inputs.items() if isinstance(value, str))
     return {name: value for name, value in texts if os.path.abspath(value) not in (run.files or ())}
@@ -360,6 +360,11 @@ class Register(Sendings):
                     sent = Sent(row.sending, their_id, group, is_refused, details.is_reload, details.adds_up)
                     found[str(row.record)].append(sent)
         return {key: sorted(set(history)) for key, history in found.items()}
+
+    def contents_sent(self, run: str, there: Destination, key: str) -> dict[str, bytes]:
+        """By run, a hash of what the others sent here under this key."""
+        rows = self._rows_at(run, there, False, [key])
+        return {self._sending(row.sending)[0]: row.content[:SENT_BYTES] for row in rows if row.content}
 
     def keys_in_groups(self, places: Reached, groups: Collection[bytes]) -> list[str]:
         """The keys that went to these origins under one of these group hashes. It reads all their rows."""

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 import msgspec
 
+from orchestrate.batching.tally import examples
 from orchestrate.errors import Problem, counted
 from orchestrate.ledger.destination import PYTHON, Destination
 
@@ -84,11 +85,16 @@ class Repeat(NamedTuple):
     step: str
     run: str
     detail: str = ""
+    record: tuple[int, str] | None = None  # Its number and its place, where the message names records.
 
 
 _FINISH = (
     "`orchestrate resume {run}` finishes that run, and `orchestrate retry {run}` resends its rejects. "
     "To send it all a second time, add --again."
+)
+_TAKE_OUT = (
+    "Take those out of the file (`orchestrate records {run}` lists what became of each), or add --again to "
+    "send them anyway."
 )
 _WORDING = {
     "request": "would repeat what run {run} delivered to the same destination, or left unknown there. "
@@ -103,8 +109,9 @@ _WORDING = {
     "doubt": "has {records} that run {run} sent to what may or may not be the same destination: {detail}",
     "newer": "would overwrite {records} that the newer run {run} has sent. Start a new run instead.",
     "old rejects": "would overwrite {records} that the newer run {run} has sent, with what the older run "
-    "{detail} set aside. Take those out of the file (`orchestrate records {run}` lists what it sent), or add "
-    "--again to send them anyway.",
+    f"{{detail}} set aside: {{named}}. {_TAKE_OUT}",
+    "old version": "would send {records} that the older run {detail} set aside, and that the source of the "
+    f"newer run {{run}} has in another state: {{named}}. {_TAKE_OUT}",
     "refused": "cannot tell whether the destination still holds {records} that it accepted once and then "
     "refused, in run {run}. If it was refreshed, run `orchestrate forget {detail}`. If not, send them with "
     "`resend_delivered`.",
@@ -177,11 +184,17 @@ def problems_of(repeats: Mapping[Repeat, int]) -> Iterator[Problem]:
     """Word each repeat with its count of records. A request is named only where its records are not."""
     by_record = {(repeat.step, repeat.run) for repeat in repeats if repeat.kind != "request"}
     doubted = {repeat.run for repeat in repeats if repeat.kind == "doubt"}
+    counts, named = Counter[Repeat](), defaultdict[Repeat, list[tuple[int, str]]](list)
     for repeat, count in repeats.items():
+        counts[alike := repeat._replace(record=None)] += count
+        named[alike] += filter(None, [repeat.record])
+    for repeat, count in counts.items():
         if repeat.kind == "in part" and repeat.run in doubted:  # It only seems so while a write is in doubt.
             continue
         if repeat.kind != "request" or (repeat.step, repeat.run) not in by_record:
-            said = _WORDING[repeat.kind].format(records=counted(count, "record"), **repeat._asdict())
+            first = examples([place for _, place in sorted(named[repeat])], count)
+            records = counted(count, "record")
+            said = _WORDING[repeat.kind].format(records=records, named=first, **repeat._asdict())
             yield Problem("repeat", f"Step {repeat.step} {said}")
 
 

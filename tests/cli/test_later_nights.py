@@ -148,6 +148,101 @@ def test_an_old_reject_file_does_not_overwrite_a_newer_delivery(feed, loop, bad,
     assert (feed.load(name, "--again"), feed.held) == ("a", "a15")
 
 
+@pytest.mark.parametrize(
+    ("first", "bad", "later"),
+    [
+        ("a14", "a10", ["a14"]),
+        ("a14", "a1x", ["a14"]),
+        ("a14", "a10", ["a20"]),
+        ("a14", "a10", ["a1x"]),
+        ("a14", "a1x", ["a1y"]),
+        ("a14", "a1x", ["a10"]),
+        ("a14", "a10", ["a14", "c15"]),
+        ("c15", "a10", ["a20"]),
+    ],
+    ids=str,
+)
+def test_an_old_reject_file_stops_once_the_source_has_moved_on(feed, first, bad, later):
+    feed.orders.kind, feed.loop = "add", {"size": 9}
+    feed.night(first)
+    feed.night(bad, "--rejects", "rej.csv")
+    for rows in later:
+        feed.night(rows)
+    feed.mend(bad, "a15")
+    assert feed.is_stopped("rej.csv")
+    assert "record 1 (a, line 2)" in feed.done.stdout + feed.done.stderr
+    assert feed.load("rej.csv", "--again") == "a"
+
+
+@pytest.mark.parametrize("loop", [{"size": 9}, UPDATES | {"stream": True}], ids=str)
+def test_an_old_reject_file_loads_while_the_nights_bring_the_same_faults(feed, loop):
+    feed.orders.kind, feed.loop = "add", loop
+    feed.night("a14 b14")
+    feed.night("a10 b1x", "--rejects", "rej.csv")
+    feed.night("c15 b1x a10")
+    feed.night("c16")
+    (feed.folder / "pay.csv").write_text("id,team,pay\na,1,4\n")
+    feed.cli("plan", "feed.yaml", "--input", "source=pay.csv")
+    feed.mend("a10", "a20")
+    feed.mend("b1x", "b1y")
+    assert feed.load("rej.csv") == "a"
+    feed.mend("a20", "a15")
+    feed.mend("b1y", "b15")
+    assert (feed.load("rej.csv"), feed.done.returncode) == ("ab", 0)
+
+
+@pytest.mark.parametrize(
+    ("kind", "whole", "record", "comma"),
+    [
+        ("json", "[%s]", '\n{"id": "%s", "team": "%s", "pay": "%s"}', ","),
+        ("xml", "<all>%s</all>", "\n<one><id>%s</id><team>%s</team><pay>%s</pay></one>", ""),
+    ],
+    ids=["json", "xml"],
+)
+def test_a_record_that_has_only_moved_in_its_file_is_the_same_version(feed, kind, whole, record, comma):
+    feed.loop = {"size": 9}
+
+    def night(rows, *options):
+        (feed.folder / f"pay.{kind}").write_text(whole % comma.join(record % (*r,) for r in rows.split()))
+        feed.load(f"pay.{kind}", *options)
+
+    night("a1?", "--rejects", (rejects := feed.folder / f"rej.{kind}").name)
+    night("c15 a1?")
+    rejects.write_text(rejects.read_text().replace('"?"', '"5"').replace(">?<", ">5<"))
+    assert feed.load(rejects.name) == "a"
+    night("c15 a1!")
+    rejects.write_text(rejects.read_text().replace('"5"', '"6"').replace(">5<", ">6<"))
+    assert feed.is_stopped(rejects.name)
+
+
+def test_a_column_that_is_not_sent_makes_no_other_version(feed):
+    for day in "12":
+        (feed.folder / "pay.csv").write_text(f"id,team,pay,day\na,1,0,{day}\n")
+        feed.load("pay.csv", "--rejects", f"rej{day}.csv")
+    feed.mend("a10", "a15", "rej1.csv")
+    assert feed.load("rej1.csv") == "a"
+
+
+def test_a_night_at_another_destination_overtakes_nothing(feed):
+    feed.night("a10 b2x", "--rejects", "rej.csv")
+    with Server(Orders()) as other:
+        own, feed.url = feed.url, other.url
+        feed.night("a20 b2y")
+    feed.url = own
+    feed.mend("a10", "a15")
+    feed.mend("b2x", "b25")
+    assert feed.load("rej.csv") == "ab"
+
+
+def test_the_stop_names_the_first_few_records(feed):
+    feed.orders.kind, feed.loop = "add", {"size": 2}
+    feed.night("a10 b10 c10 d10 e10", "--rejects", "rej.csv")
+    feed.night("a10 b15 c15 d15 e15")
+    assert feed.is_stopped("rej.csv")
+    named = "record 2 (b, line 3), record 3 (c, line 4), record 4 (d, line 5) and 1 more."
+    assert named in feed.done.stdout + feed.done.stderr
+
+
 @pytest.mark.parametrize("name", ["rej.csv", "copy.csv"])
 def test_a_refused_update_is_reloaded_as_often_as_it_is_mended(feed, name):
     feed.night("a14")

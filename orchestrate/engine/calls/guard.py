@@ -74,25 +74,35 @@ class Guard:
         return self._look_for_repeats() or may_be_parts or may_be_old
 
     def _look_for_old_rejects(self) -> bool:
-        """Keep a reject file from overwriting what was delivered after it. Gives whether it could."""
+        """Keep a reject file from undoing what a newer run has sent or read. Gives whether it could."""
         context, session = self._context, self._context.session
         if session.again or not (context.effects.rehearsal or any(map(_streams, self._around))):
             return False
         if not any(tally.is_of_rejects for tally in self._tallies()):
             return False
         repeats = Counter[Repeat]()
-        for offer, _, _ in islice(self._offers(), len(self._levels)):
-            if offer.known_by == "key" and offer.policy in ("skip_unchanged", "resend_delivered", "send"):
-                overwritten = [
-                    (str(key), held.run)
-                    for key, held in zip(offer.records, self._journal.look_up(offer), strict=True)
-                    if held and not (held.is_unchanged or held.is_regrouped or held.doubted)
-                ]
-                for newer, older in session.control.newer_than_rejects(overwritten) if overwritten else ():
-                    repeats[Repeat("old rejects", context.step_path, newer, older)] += 1
+        for offer, level, positions in islice(self._offers(), len(self._levels)):
+            if level and offer.known_by == "key" and offer.policy != "note":
+                repeats.update(self._outdated(offer, level, positions))
         if repeats:
             stop_for(context, repeats)
         return True
+
+    def _outdated(self, offer: Offer, level: Pass, positions: Sequence[int]) -> Iterator[Repeat]:
+        """A repeat for each record of a reject file that would go, though a newer run has overtaken it."""
+        updates = offer.policy in ("skip_unchanged", "resend_delivered", "send")
+        going = {
+            str(key): (at, held.run if held else "")
+            for key, at, held in zip(offer.records, positions, self._journal.look_up(offer), strict=True)
+            if not held or (updates and not (held.is_unchanged or held.is_regrouped or held.doubted))
+        }
+        senders, loop, batch = {key: run for key, (_, run) in going.items()}, level.part.loop, level.batch
+        found = self._context.session.control.overtaken_rejects(step_path(loop), offer.destination, senders)
+        for key, newer, older, was_sent in found:
+            at = going[key][0]
+            place = self._journal.source_facts(loop).record_at(batch.numbers[at], batch.lines[at], key)
+            kind = "old rejects" if was_sent else "old version"
+            yield Repeat(kind, self._context.step_path, newer, older, (batch.numbers[at], place))
 
     def _look_for_parts(self) -> bool:
         """Keep a part of a group from a destination that may replace the rest. Gives whether any could be."""
