@@ -91,7 +91,7 @@ def record_at(number: int, line: int, file: str = "", key: str = "") -> str:
 def key_at(rows: Rows, position: int) -> str:
     """What follows a record's place in a message, if it has a key."""
     key = rows[KEY][position] if KEY in rows else None
-    return f', key "{" ".join(key.split())}"' if key else ""
+    return f', key "{" ".join(key.split())}"' if key and key.strip() else ""
 
 
 def examples(first: Sequence[str], count: int) -> str:
