@@ -43,7 +43,7 @@ def needs_of(
     asked: list[Any] = []
     others = []
     for reader in filter(None, readers):
-        by_key = PythonFunction(reader.source).only_fields if callable(reader.source) else ()
+        by_key = next((each.only_fields for each in reader.tree.walk() if type(each) is PythonFunction), ())
         asked += [field for field in by_key if field not in asked]
         others += [] if by_key else [reader]
     fields, whole_records = usage_of(others).fields(name)

@@ -71,8 +71,6 @@ class SharedWork:
 
     def is_worthwhile(self, size: int | None) -> bool:
         """Whether workers can do it, and gain on a source of this size. None stands for any size."""
-        if size is not None and size < WORTHWHILE_FOR_FUNCTIONS:
-            return False
         least = WORTHWHILE_FOR_FUNCTIONS if any(map(is_pure, self._usage.functions)) else WORTHWHILE_BYTES
         if (size is not None and size < least) or WATCHER in self._whole.scope.names:
             return False
